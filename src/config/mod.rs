@@ -1,0 +1,5 @@
+//! The TOML config: its keys, presets, reading and checking.
+
+mod schema;
+
+pub use schema::*;

@@ -1,0 +1,156 @@
+//! Every key of a config, with its default. The defaults are microgpt.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub model: Model,
+    pub data: Data,
+    pub train: Train,
+    pub numerics: Numerics,
+    pub hardware: Hardware,
+    pub tapeout: Tapeout,
+}
+
+macro_rules! choices {
+    ($($name:ident { $($choice:ident),+ })+) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        pub enum $name { $($choice),+ }
+    )+};
+}
+
+choices! {
+    ModelKind { Decoder, Encoder }
+    Activation { Relu, Gelu }
+    Norm { RmsNorm, LayerNorm }
+    DataFormat { Lines, Stream }
+    Optimizer { Sgd, Momentum, Adam }
+    Schedule { Constant, Linear, Cosine }
+    Memory { Sram, Psram }
+}
+
+/// Declares a table of the config, with each key's default beside its type.
+macro_rules! table {
+    ($name:ident { $($(#[$doc:meta])* $key:ident: $type:ty = $default:expr,)+ }) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $($(#[$doc])* pub $key: $type,)+ }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)+ }
+            }
+        }
+    };
+}
+
+table!(Model {
+    kind: ModelKind = ModelKind::Decoder,
+    /// Taken from the data when left out. It is filled in before a graph is built.
+    vocab: Option<usize> = None,
+    context: usize = 16,
+    width: usize = 16,
+    heads: usize = 4,
+    layers: usize = 1,
+    mlp_width: usize = 64,
+    activation: Activation = Activation::Relu,
+    norm: Norm = Norm::RmsNorm,
+    norm_affine: bool = false,
+    embedding_norm: bool = true,
+    final_norm: bool = false,
+    bias: bool = false,
+    tie_embeddings: bool = false,
+});
+
+table!(Data {
+    path: Option<PathBuf> = None,
+    format: DataFormat = DataFormat::Lines,
+});
+
+table!(Train {
+    steps: u64 = 1000,
+    batch: usize = 1,
+    optimizer: Optimizer = Optimizer::Sgd,
+    /// On the loss summed over the step's tokens.
+    learning_rate: f64 = 0.03125,
+    schedule: Schedule = Schedule::Linear,
+    warmup_steps: u64 = 0,
+    /// Decoupled, as in AdamW: a step takes `learning_rate * weight_decay` of each matrix.
+    weight_decay: f64 = 0.0,
+    momentum: f64 = 0.9,
+    beta1: f64 = 0.9,
+    beta2: f64 = 0.99,
+    /// The standard deviation of the first weights.
+    init_deviation: f64 = 0.08,
+    seed: u64 = 0,
+});
+
+table!(Numerics {
+    master_weights: Format = Format::q(4, 12),
+    weights: Format = Format::q(4, 12),
+    activations: Format = Format::q(6, 10),
+    gradients: Format = Format::q(6, 10),
+    /// Summed over a step, for momentum and Adam.
+    weight_gradients: Format = Format::q(11, 13),
+    /// The decayed sum of weight gradients.
+    momentum: Format = Format::q(13, 11),
+    /// Adam's decayed sum of their squares.
+    variance: Format = Format::q(20, 12),
+    update_rounding: Rounding = Rounding::Stochastic,
+    gradient_rounding: Rounding = Rounding::Nearest,
+    /// The formats of single tensors, or of one kind of tensor in every layer.
+    tensors: BTreeMap<String, Format> = BTreeMap::new(),
+});
+
+table!(Hardware {
+    name: String = "tapegrad".into(),
+    multipliers: usize = 16,
+    /// Columns of the MAC array, a power of two. Chosen from `multipliers` when left out.
+    lanes: Option<usize> = None,
+    memory: Memory = Memory::Sram,
+    /// On-chip RAM is sized to the model when this is left out.
+    memory_bytes: Option<usize> = None,
+    /// The longest program. On-chip RAM that is sized to the model sizes this too.
+    instructions: Option<usize> = None,
+    /// The side of a PSRAM chip's buffers: 4 or 8 elements.
+    buffer_side: usize = 8,
+    /// The largest width, context, MLP width or vocabulary.
+    max_dimension: usize = 511,
+    /// Examples that the queue holds. Chosen from the memory and the batch when left out.
+    queue: Option<usize> = None,
+    gelu: bool = false,
+    /// Full-word multipliers in the vector lanes, which momentum and Adam need.
+    adam: bool = false,
+    /// Recompute attention scores in the backward pass. It changes the program, not the Verilog.
+    recompute: bool = false,
+    clock_mhz: f64 = 50.0,
+});
+
+table!(Tapeout {
+    tiles: String = "8x2".into(),
+    title: String = "tapegrad: a transformer trainer".into(),
+    author: String = "tapegrad user".into(),
+    /// `tt_um_` and the hardware's name when left out.
+    top: Option<String> = None,
+    shuttle: String = "ttsky26c".into(),
+});
+
+impl Numerics {
+    /// The width of the multipliers' operands.
+    pub fn operand_bits(&self) -> u32 {
+        self.weights.bits.max(self.activations.bits).max(self.gradients.bits).max(MIN_OPERAND_BITS)
+    }
+
+    /// The width of the widest stored value, with or without an optimizer's state.
+    pub fn word_bits(&self, with_optimizer_state: bool) -> u32 {
+        let state = self.weight_gradients.bits.max(self.momentum.bits).max(self.variance.bits);
+        let plain = self.master_weights.bits.max(self.operand_bits()).max(MIN_WORD_BITS);
+        if with_optimizer_state { plain.max(state) } else { plain }
+    }
+}

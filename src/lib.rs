@@ -1,0 +1,5 @@
+//! Turns a TOML file into a chip that trains a transformer.
+
+mod config;
+mod error;
+mod numerics;

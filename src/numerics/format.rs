@@ -1,0 +1,134 @@
+//! Fixed-point formats and rounding modes.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+/// Two's complement with `bits` bits, whose unit is `2^-fraction`. Written Qm.n, with m + n = `bits`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Format {
+    pub bits: u32,
+    /// May be negative or exceed `bits`, for values that are all large or all small.
+    pub fraction: i32,
+}
+
+impl Format {
+    pub const MIN_BITS: u32 = 4;
+    pub const MAX_BITS: u32 = 32;
+    /// How far the binary point may lie outside the bits.
+    const MAX_OVERHANG: i32 = 16;
+
+    pub const fn q(integer: i32, fraction: i32) -> Self {
+        Self { bits: (integer + fraction) as u32, fraction }
+    }
+
+    /// The finest format of `bits` bits that holds `magnitude`, which is above zero.
+    pub fn holding(magnitude: f64, bits: u32) -> Self {
+        let format = Self { bits, fraction: bits as i32 - 2 - magnitude.log2().floor() as i32 };
+        let rounds_over = (magnitude / format.unit()).round() > format.max() as f64;
+        Self { bits, fraction: format.fraction - i32::from(rounds_over) }
+    }
+
+    /// Bits above the binary point, sign included.
+    pub fn integer(self) -> i32 {
+        self.bits as i32 - self.fraction
+    }
+
+    pub fn unit(self) -> f64 {
+        2f64.powi(-self.fraction)
+    }
+
+    pub fn min(self) -> i64 {
+        -(1 << (self.bits - 1))
+    }
+
+    pub fn max(self) -> i64 {
+        (1 << (self.bits - 1)) - 1
+    }
+
+    /// The nearest value in units, saturated.
+    pub fn quantize(self, value: f64) -> i32 {
+        ((value / self.unit()).round() as i64).clamp(self.min(), self.max()) as i32
+    }
+
+    pub fn value(self, units: i32) -> f64 {
+        f64::from(units) * self.unit()
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("Q{}.{}", self.integer(), self.fraction))
+    }
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.trim().strip_prefix(['Q', 'q']).and_then(|rest| rest.split_once('.'));
+        let numbers = parts.and_then(|(m, n)| Some((m.parse::<i8>().ok()?, n.parse::<i8>().ok()?)));
+        let Some((integer, fraction)) = numbers.map(|(m, n)| (i32::from(m), i32::from(n))) else {
+            return Err(format!("{text:?} is not a format: write Qm.n, such as \"Q4.12\", with m + n bits"));
+        };
+        let (bits, fewest, most) = (integer + fraction, Self::MIN_BITS as i32, Self::MAX_BITS as i32);
+        if !(fewest..=most).contains(&bits) {
+            return Err(format!("{text} has {bits} bits: m + n must be from {fewest} to {most}"));
+        }
+        if integer.min(fraction) < -Self::MAX_OVERHANG {
+            return Err(format!("in {text}, m and n must both be at least -{}", Self::MAX_OVERHANG));
+        }
+        Ok(Self::q(integer, fraction))
+    }
+}
+
+impl From<Format> for String {
+    fn from(format: Format) -> Self {
+        format.to_string()
+    }
+}
+
+impl TryFrom<String> for Format {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// What is added to the guard bits before they are dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rounding {
+    /// Nothing. The graph uses it; a config cannot choose it.
+    #[serde(skip)]
+    Floor,
+    /// One half, so that ties go up.
+    Nearest,
+    /// The element's [noise](super::noise).
+    Stochastic,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formats_read_back_as_they_print() {
+        for text in ["Q4.12", "Q-2.10", "Q26.-2"] {
+            assert_eq!(text.parse::<Format>().unwrap().to_string(), text);
+        }
+        for text in ["4.12", "Q1.1", "Q20.20", "Q4", "Q40.-20"] {
+            assert!(text.parse::<Format>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_holding_format_is_the_finest_that_does_not_saturate() {
+        assert_eq!(Format::holding(1.0, 8), Format::q(2, 6));
+        assert_eq!(Format::holding(0.9, 8), Format::q(1, 7));
+        assert_eq!(Format::holding(0.999, 8), Format::q(2, 6));
+        assert_eq!(Format::holding(0.01, 8), Format::q(-5, 13));
+    }
+}

@@ -1,0 +1,25 @@
+//! Number formats, and the constants and tables that the golden model and the chip share.
+//!
+//! Nothing here computes a step: each of the two has its own arithmetic.
+
+mod format;
+pub mod noise;
+mod tables;
+
+pub use format::{Format, Rounding};
+pub use tables::Tables;
+
+/// Bits kept below a result's last place while its addend and rounding offset are added.
+pub const GUARD_BITS: u32 = 10;
+
+/// Integer bits of a base-2 logarithm, sign included: it spans sixteen octaves.
+pub const LOG_INTEGER_BITS: u32 = 4;
+
+/// Fraction bits that scaling by a power of two adds to its operand: one for each octave below 1.
+pub const SCALE_FRACTION_BITS: u32 = 1 << (LOG_INTEGER_BITS - 1);
+
+/// An operand also holds token ids and logarithms, so it is never narrower than this.
+pub const MIN_OPERAND_BITS: u32 = 8;
+
+/// A stored word also holds the key of the rounding noise, so it is never narrower than this.
+pub const MIN_WORD_BITS: u32 = 16;

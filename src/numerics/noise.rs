@@ -1,0 +1,36 @@
+//! The keys and constants of stochastic rounding.
+//!
+//! An element's noise is a hash with no multiplier, on 16-bit words:
+//!
+//! ```text
+//! x, y = column ^ key, row ^ salt
+//! ROUNDS times:  x = (rotate_right(x, RIGHT) + y) ^ key;  y = rotate_left(y, LEFT) ^ x
+//! noise = the top GUARD_BITS bits of x
+//! ```
+//!
+//! `row` and `column` are the element's coordinates in its tensor.
+
+use sha2::{Digest, Sha256};
+
+pub const BITS: u32 = 16;
+pub const ROUNDS: usize = 4;
+pub const RIGHT: u32 = 7;
+pub const LEFT: u32 = 2;
+
+/// The key of one example of one step.
+pub fn key(seed: u64, step: u64, example: u64) -> u16 {
+    // The finaliser of SplitMix64.
+    let mix = |mut word: u64| {
+        word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        word ^ (word >> 31)
+    };
+    (mix(mix(mix(seed) ^ step) ^ example) >> (64 - BITS)) as u16
+}
+
+/// The salt of the node called `name`.
+pub fn salt(name: &str) -> u16 {
+    let digest = Sha256::digest(name.as_bytes());
+    u16::from_le_bytes([digest[0], digest[1]])
+}
