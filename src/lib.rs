@@ -2,4 +2,5 @@
 
 mod config;
 mod error;
+mod graph;
 mod numerics;

@@ -1,0 +1,241 @@
+//! Adds tensors and nodes to a growing graph, and keeps the books of reverse-mode autodiff.
+
+use std::collections::HashMap;
+
+use super::{Addend, Axis, Causal, Finish, Input, Node, Operand, Role, Span, Sum, Tensor, TensorId, Term};
+use crate::{
+    config::{Config, Optimizer},
+    numerics::{Format, Rounding, Tables},
+};
+
+pub struct Builder<'a> {
+    pub config: &'a Config,
+    pub tables: Tables,
+    pub tensors: Vec<Tensor>,
+    /// The section that is being built.
+    pub nodes: Vec<Node>,
+    /// For each activation, the sum so far of its gradient's parts, and their number.
+    gradients: HashMap<TensorId, (TensorId, usize)>,
+}
+
+impl Sum {
+    pub(super) fn of(term: Term, a: Operand, b: Operand) -> Self {
+        Self { term, a, b, depth: Span::ONE, negate: false, exponent: 0, by_rate: false }
+    }
+
+    pub(super) fn product(a: Operand, b: Operand) -> Self {
+        Self::of(Term::Product, a, b)
+    }
+
+    pub(super) fn over(self, depth: Span) -> Self {
+        Self { depth, ..self }
+    }
+
+    pub(super) fn negated(self) -> Self {
+        Self { negate: true, ..self }
+    }
+
+    pub(super) fn times_power_of_two(self, exponent: i32) -> Self {
+        Self { exponent, ..self }
+    }
+}
+
+impl Node {
+    pub(super) fn plus(&mut self, addend: impl Into<Option<Operand>>) -> &mut Self {
+        self.addend = addend.into().map(Addend::Add);
+        self
+    }
+
+    pub(super) fn causal(&mut self, enabled: bool, key: Axis, query: Axis) -> &mut Self {
+        self.causal = enabled.then_some(Causal { key, query });
+        self
+    }
+
+    pub(super) fn rounded(&mut self, rounding: Rounding) -> &mut Self {
+        self.rounding = rounding;
+        self
+    }
+
+    pub(super) fn finished(&mut self, finish: Finish) -> &mut Self {
+        self.finish = finish;
+        if matches!(finish, Finish::Log { .. }) { self.rounded(Rounding::Floor) } else { self }
+    }
+
+    pub(super) fn quiet(&mut self) -> &mut Self {
+        self.quiet = true;
+        self
+    }
+
+    /// Tells apart several nodes that write one tensor.
+    pub(super) fn part(&mut self, suffix: &str) -> &mut Self {
+        self.name = format!("{}.{suffix}", self.name);
+        self
+    }
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(config: &'a Config) -> Self {
+        let tables = Tables::new(config.numerics.operand_bits());
+        Self { config, tables, tensors: Vec::new(), nodes: Vec::new(), gradients: HashMap::new() }
+    }
+
+    pub fn tokens(&self) -> Span {
+        Span { start: 0, end: self.config.model.context, per_token: true }
+    }
+
+    /// The width of statistics that are added but never multiplied.
+    pub fn word_bits(&self) -> u32 {
+        self.config.numerics.word_bits(self.config.train.optimizer != Optimizer::Sgd)
+    }
+
+    /// A tensor whose format follows from the key `setting`, and has no key of its own.
+    pub fn derived(&mut self, name: &str, shape: Shape, format: Format, setting: &'static str) -> TensorId {
+        let (rows, columns) = shape;
+        let role = if rows.per_token && columns.per_token { Role::Scores } else { Role::Temporary };
+        let name = name.to_owned();
+        let tensor =
+            Tensor { name, rows, columns, format, role, kind: None, setting, zero: 0.0, is_vector: false };
+        self.tensors.push(tensor);
+        TensorId(self.tensors.len() - 1)
+    }
+
+    /// A tensor whose format is `default` unless `[numerics.tensors]` names it or its kind.
+    pub fn settable(&mut self, name: &str, shape: Shape, default: Format, setting: &'static str) -> TensorId {
+        let id = self.derived(name, shape, self.format_of(name, default), setting);
+        self[id].kind = Some(kind_of(name));
+        id
+    }
+
+    pub fn format_of(&self, name: &str, default: Format) -> Format {
+        let formats = &self.config.numerics.tensors;
+        formats.get(name).or_else(|| formats.get(&kind_of(name))).copied().unwrap_or(default)
+    }
+
+    pub fn activation(&mut self, name: &str, shape: Shape) -> TensorId {
+        self.settable(name, shape, self.config.numerics.activations, "activations")
+    }
+
+    /// A tensor of the backward pass, called `gradient.` and `name`.
+    pub fn gradient(&mut self, name: &str, shape: Shape) -> TensorId {
+        self.settable(&format!("gradient.{name}"), shape, self.config.numerics.gradients, "gradients")
+    }
+
+    /// A vector with one element a position, in the log format.
+    pub fn logarithms(&mut self, name: &str) -> TensorId {
+        self.derived(name, (Span::ONE, self.tokens()), self.tables.log_format(), "activations")
+    }
+
+    /// A vector with one element a position, a word wide, with `extra` more integer bits than `like`.
+    pub fn statistic(&mut self, name: &str, like: TensorId, extra: i32) -> TensorId {
+        let bits = self.word_bits();
+        let format = Format { bits, fraction: bits as i32 - self[like].format.integer() - extra };
+        self.derived(name, (Span::ONE, self.tokens()), format, self[like].setting)
+    }
+
+    pub fn input(&mut self, input: Input) -> TensorId {
+        let bits = self.config.numerics.operand_bits();
+        let (ids, factor) = (Format { bits, fraction: 0 }, Format::holding(1.0, bits));
+        let (name, columns, format) = match input {
+            Input::Tokens => ("tokens", self.tokens(), ids),
+            Input::Targets => ("targets", self.tokens(), ids),
+            Input::TargetWeights => ("target_weights", self.tokens(), factor),
+            Input::Rate => ("rate", Span::ONE, factor),
+            Input::Decay => ("decay", Span::ONE, self.tables.log_format()),
+        };
+        self.shared(name, columns, format, Role::Input(input))
+    }
+
+    /// A constant at the full precision of an operand.
+    pub fn constant(&mut self, value: f64) -> Operand {
+        let magnitude = if value == 0.0 { 1.0 } else { value.abs() };
+        self.constant_in(value, Format::holding(magnitude, self.config.numerics.operand_bits()))
+    }
+
+    pub fn constant_in(&mut self, value: f64, format: Format) -> Operand {
+        self.shared(&format!("constant({value:.5})"), Span::ONE, format, Role::Constant(value)).scalar()
+    }
+
+    fn shared(&mut self, name: &str, columns: Span, format: Format, role: Role) -> TensorId {
+        let existing = self.tensors.iter().position(|tensor| tensor.role == role && tensor.format == format);
+        existing.map(TensorId).unwrap_or_else(|| {
+            let id = self.derived(name, (Span::ONE, columns), format, "activations");
+            self[id].role = role;
+            id
+        })
+    }
+
+    /// Adds the node that writes all of `out`, rounded as that class of tensor is.
+    pub fn write(&mut self, out: TensorId, sum: impl Into<Option<Sum>>) -> &mut Node {
+        let (tensor, numerics) = (&self.tensors[out.0], &self.config.numerics);
+        let rounding = match tensor.setting {
+            "activations" | "weights" => Rounding::Nearest,
+            "gradients" | "weight_gradients" => numerics.gradient_rounding,
+            _ => numerics.update_rounding,
+        };
+        self.nodes.push(Node {
+            name: tensor.name.clone(),
+            out,
+            rows: tensor.rows,
+            columns: tensor.columns,
+            causal: None,
+            sum: sum.into(),
+            addend: None,
+            rounding,
+            finish: Finish::Plain,
+            quiet: false,
+        });
+        let last = self.nodes.len() - 1;
+        &mut self.nodes[last]
+    }
+
+    pub fn shape(&self, id: TensorId) -> Shape {
+        (self[id].rows, self[id].columns)
+    }
+
+    /// The gradient of an activation. All of its readers have been differentiated.
+    pub fn gradient_of(&self, activation: TensorId) -> TensorId {
+        self.gradients[&activation].0
+    }
+
+    /// Makes `gradient` the first part of the gradient of `activation`.
+    pub fn start_gradient(&mut self, activation: TensorId, gradient: TensorId) {
+        let earlier = self.gradients.insert(activation, (gradient, 0));
+        debug_assert!(earlier.is_none(), "{} has a gradient already", self[activation].name);
+    }
+
+    /// Adds `part` to the gradient of `activation`.
+    pub fn add_gradient(&mut self, activation: TensorId, part: Sum) -> &mut Node {
+        let earlier = self.gradients.get(&activation).copied();
+        let count = earlier.map_or(0, |(_, count)| count);
+        let name = match count {
+            0 => self[activation].name.clone(),
+            _ => format!("{}.{count}", self[activation].name),
+        };
+        let total = self.gradient(&name, self.shape(activation));
+        self.gradients.insert(activation, (total, count + 1));
+        self.write(total, part).plus(earlier.map(|(sum, _)| sum.each()))
+    }
+}
+
+/// Rows and columns.
+pub type Shape = (Span, Span);
+
+/// A name without its layer, head and other numbers: `layers.2.mlp.up` is of the kind `mlp.up`.
+fn kind_of(name: &str) -> String {
+    let is_index = |part: &&str| matches!(*part, "layers" | "heads") || part.parse::<usize>().is_ok();
+    name.split('.').filter(|part| !is_index(part)).collect::<Vec<_>>().join(".")
+}
+
+impl std::ops::Index<TensorId> for Builder<'_> {
+    type Output = Tensor;
+
+    fn index(&self, id: TensorId) -> &Tensor {
+        &self.tensors[id.0]
+    }
+}
+
+impl std::ops::IndexMut<TensorId> for Builder<'_> {
+    fn index_mut(&mut self, id: TensorId) -> &mut Tensor {
+        &mut self.tensors[id.0]
+    }
+}

@@ -1,0 +1,212 @@
+//! The transformer, op by op. Running its tape in reverse gives the backward pass.
+
+use std::mem::take;
+
+use anyhow::Result;
+
+use super::{
+    Graph, Init, MAX_RATE_EXPONENT, Role, Span, TensorId,
+    builder::{Builder, Shape},
+    ops::{
+        Backward, attention::Attention, embedding::Embedding, gelu::Gelu, linear::Linear, loss, norm::Norm,
+    },
+    optimizer::Weight,
+};
+use crate::{
+    config::{self, Activation, Config},
+    error::refuse,
+};
+
+pub fn build(config: &Config) -> Result<Graph> {
+    let Some(vocab) = config.model.vocab else {
+        refuse!("the size of the vocabulary is not known: give --data, or set model.vocab");
+    };
+    let mut model = Transformer { graph: Builder::new(config), weights: Vec::new(), tape: Vec::new() };
+    let logits = model.forward(vocab);
+    let Transformer { mut graph, weights, tape } = model;
+    let forward = take(&mut graph.nodes);
+
+    let loss = loss::cross_entropy(&mut graph, logits);
+    tape.iter().rev().for_each(|op| op.backward(&mut graph));
+    let backward = take(&mut graph.nodes);
+
+    weights.iter().for_each(|weight| weight.begin_step(&mut graph));
+    let prologue = take(&mut graph.nodes);
+    weights.iter().for_each(|weight| weight.end_step(&mut graph));
+
+    let Builder { tensors, nodes: epilogue, tables, .. } = graph;
+    let graph = Graph { tensors, prologue, forward, backward, epilogue, logits, loss, tables };
+    check(config, &graph)?;
+    Ok(graph)
+}
+
+struct Transformer<'a> {
+    graph: Builder<'a>,
+    weights: Vec<Weight>,
+    tape: Vec<Box<dyn Backward>>,
+}
+
+impl Transformer<'_> {
+    fn forward(&mut self, vocab: usize) -> TensorId {
+        let model = &self.graph.config.model;
+        let (tokens, width, vocab) = (self.graph.tokens(), Span::fixed(model.width), Span::fixed(vocab));
+        let token = self.weight("token_embedding.weight", (vocab, width), Init::Normal);
+        let position =
+            self.weight("position_embedding.weight", (Span::fixed(model.context), width), Init::Normal);
+        let mut x = self.graph.activation("embedding", (tokens, width));
+        self.tape.push(Box::new(Embedding { token, position, output: x }.forward(&mut self.graph)));
+
+        if model.embedding_norm {
+            x = self.norm("embedding_norm", x);
+        }
+        for layer in 0..model.layers {
+            x = self.attention(&format!("layers.{layer}.attention"), x);
+            x = self.mlp(&format!("layers.{layer}.mlp"), x);
+        }
+        if model.final_norm {
+            x = self.norm("final_norm", x);
+        }
+
+        let weight = if model.tie_embeddings {
+            token
+        } else {
+            self.weight("head.weight", (vocab, width), Init::Normal)
+        };
+        let output = self.graph.activation("logits", (tokens, vocab));
+        self.run(Linear {
+            input: x,
+            input_is_rectified: false,
+            weight,
+            bias: None,
+            residual: None,
+            relu: false,
+            output,
+        })
+    }
+
+    fn attention(&mut self, name: &str, x: TensorId) -> TensorId {
+        let width = self.graph.config.model.width;
+        let normalized = self.norm(&format!("{name}_norm"), x);
+        let inputs = ["query", "key", "value"].map(|part| {
+            let projection = self.linear(&format!("{name}.{part}"), normalized, width);
+            self.run(projection)
+        });
+        let attention = Attention::forward(&mut self.graph, name, inputs);
+        let output = self.linear(&format!("{name}.output"), attention.output, width);
+        self.tape.push(Box::new(attention));
+        self.run(Linear { residual: Some(x), ..output })
+    }
+
+    fn mlp(&mut self, name: &str, x: TensorId) -> TensorId {
+        let model = &self.graph.config.model;
+        let relu = model.activation == Activation::Relu;
+        let normalized = self.norm(&format!("{name}_norm"), x);
+        let up = self.linear(&format!("{name}.up"), normalized, model.mlp_width);
+        let mut hidden = self.run(Linear { relu, ..up });
+        if !relu {
+            let output = self.graph.activation(&format!("{name}.gelu"), self.graph.shape(hidden));
+            self.tape.push(Box::new(Gelu { input: hidden, output }.forward(&mut self.graph)));
+            hidden = output;
+        }
+        let down = self.linear(&format!("{name}.down"), hidden, model.width);
+        self.run(Linear { input_is_rectified: relu, residual: Some(x), ..down })
+    }
+
+    fn norm(&mut self, name: &str, x: TensorId) -> TensorId {
+        let model = &self.graph.config.model;
+        let centers = model.norm == config::Norm::LayerNorm;
+        let shape = (Span::ONE, Span::fixed(model.width));
+        let gain = model.norm_affine.then(|| self.weight(&format!("{name}.weight"), shape, Init::Ones));
+        let bias =
+            (model.norm_affine && centers).then(|| self.weight(&format!("{name}.bias"), shape, Init::Zeros));
+        let norm = Norm::forward(&mut self.graph, name, x, centers, gain, bias);
+        let output = norm.output;
+        self.tape.push(Box::new(norm));
+        output
+    }
+
+    /// A plain linear layer with new weights, which has not run yet.
+    fn linear(&mut self, name: &str, input: TensorId, outputs: usize) -> Linear {
+        let ((tokens, inputs), outputs) = (self.graph.shape(input), Span::fixed(outputs));
+        let weight = self.weight(&format!("{name}.weight"), (outputs, inputs), Init::Normal);
+        let has_bias = self.graph.config.model.bias;
+        let bias = has_bias.then(|| self.weight(&format!("{name}.bias"), (Span::ONE, outputs), Init::Zeros));
+        let output = self.graph.activation(name, (tokens, outputs));
+        Linear { input, input_is_rectified: false, weight, bias, residual: None, relu: false, output }
+    }
+
+    fn run(&mut self, linear: Linear) -> TensorId {
+        self.tape.push(Box::new(linear.forward(&mut self.graph)));
+        linear.output
+    }
+
+    fn weight(&mut self, name: &str, shape: Shape, init: Init) -> Weight {
+        let weight = Weight::new(&mut self.graph, name, shape, init);
+        self.weights.push(weight);
+        weight
+    }
+}
+
+/// Refuses the settings that only the finished graph shows to be wrong.
+fn check(config: &Config, graph: &Graph) -> Result<()> {
+    let numerics = &config.numerics;
+    let (vocab, id_bits) = (graph[graph.logits].columns.end, numerics.operand_bits());
+    if vocab > 1 << id_bits {
+        refuse!(
+            "a vocabulary of {vocab} needs token ids of more than {id_bits} bits: \
+             widen numerics.activations to {} bits, or use data with fewer symbols",
+            vocab.next_power_of_two().ilog2()
+        );
+    }
+    if config.train.learning_rate > f64::from(1 << MAX_RATE_EXPONENT) {
+        refuse!("train.learning_rate must be at most {}", 1 << MAX_RATE_EXPONENT);
+    }
+    for (key, format) in &numerics.tensors {
+        let settable = || graph.tensors.iter().filter_map(|tensor| Some((tensor, tensor.kind.as_deref()?)));
+        let Some((tensor, _)) = settable().find(|(tensor, kind)| kind == key || tensor.name == *key) else {
+            // A preset names the optimizer's tensors, and must still work with another optimizer or op.
+            if is_optional(key) {
+                continue;
+            }
+            let kinds = settable().map(|(_, kind)| kind);
+            let nearest = kinds.min_by_key(|kind| strsim::levenshtein(kind, key)).unwrap_or_default();
+            refuse!(
+                "numerics.tensors names {key:?}, which this model does not have: did you mean {nearest:?}?"
+            );
+        };
+        let (setting, most) = match (tensor.role, tensor.setting) {
+            (Role::Parameter(_), _) => ("weights", numerics.weights.bits),
+            (_, "activations") => ("activations", numerics.activations.bits),
+            (_, "gradients") => ("gradients", numerics.gradients.bits),
+            (_, "weight_gradients") => ("weight_gradients", numerics.weight_gradients.bits),
+            (_, "momentum") => ("momentum", numerics.momentum.bits),
+            _ => ("variance", numerics.variance.bits),
+        };
+        if format.bits > most {
+            refuse!(
+                "numerics.tensors gives {key:?} {} bits, but numerics.{setting} has {most}: \
+                 move its binary point and keep its width, or widen numerics.{setting}",
+                format.bits
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether `kind` is a kind of tensor that some model has.
+fn is_optional(kind: &str) -> bool {
+    let model = config::Model {
+        vocab: Some(2),
+        width: 6,
+        heads: 2,
+        activation: Activation::Gelu,
+        norm: config::Norm::LayerNorm,
+        norm_affine: true,
+        final_norm: true,
+        bias: true,
+        ..Default::default()
+    };
+    let train = config::Train { optimizer: config::Optimizer::Adam, ..Default::default() };
+    let fullest = build(&Config { model, train, ..Default::default() });
+    fullest.is_ok_and(|graph| graph.tensors.iter().any(|tensor| tensor.kind.as_deref() == Some(kind)))
+}

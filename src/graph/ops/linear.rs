@@ -1,0 +1,68 @@
+//! `y = x W^T + bias + residual`, with an optional ReLU.
+
+use super::Backward;
+use crate::graph::{
+    Addend,
+    Axis::{Column, Depth, Row},
+    Finish, Sum, TensorId,
+    builder::Builder,
+    optimizer::Weight,
+};
+
+#[derive(Clone, Copy)]
+pub struct Linear {
+    /// Positions by inputs.
+    pub input: TensorId,
+    /// Whether a ReLU made `input`. Its mask is then applied as the input's gradient is written.
+    pub input_is_rectified: bool,
+    /// Outputs by inputs.
+    pub weight: Weight,
+    pub bias: Option<Weight>,
+    pub residual: Option<TensorId>,
+    pub relu: bool,
+    /// Positions by outputs.
+    pub output: TensorId,
+}
+
+impl Linear {
+    pub fn forward(self, graph: &mut Builder) -> Self {
+        let bias = self.bias.map(|bias| bias.value.along(Column));
+        let addend = match (bias, self.residual) {
+            // A node has one addend.
+            (Some(bias), Some(residual)) => {
+                let name = format!("{}.shortcut", graph[self.output].name);
+                let shortcut =
+                    graph.derived(&name, graph.shape(residual), graph[self.output].format, "activations");
+                let one = graph.constant(1.0);
+                graph.write(shortcut, Sum::product(residual.each(), one)).plus(bias);
+                Some(shortcut.each())
+            }
+            _ => bias.or(self.residual.map(TensorId::each)),
+        };
+        let product = Sum::product(self.input.at(Row, Depth), self.weight.value.at(Column, Depth));
+        let product = product.over(graph[self.input].columns);
+        let finish = if self.relu { Finish::Relu } else { Finish::Plain };
+        graph.write(self.output, product).plus(addend).finished(finish);
+        self
+    }
+}
+
+impl Backward for Linear {
+    fn backward(&self, graph: &mut Builder) {
+        let (dy, tokens) = (graph.gradient_of(self.output), graph.tokens());
+        if let Some(residual) = self.residual {
+            graph.start_gradient(residual, dy);
+        }
+        let dx = Sum::product(dy.at(Row, Depth), self.weight.value.at(Depth, Column));
+        let node = graph.add_gradient(self.input, dx.over(graph[dy].columns));
+        if self.input_is_rectified {
+            node.addend = Some(Addend::Mask(self.input.each()));
+        }
+        let dw = Sum::product(dy.at(Depth, Row), self.input.at(Depth, Column));
+        self.weight.add_gradient(graph, "update", dw.over(tokens));
+        if let Some(bias) = self.bias {
+            let column_sums = Sum::product(dy.at(Depth, Column), graph.constant(1.0));
+            bias.add_gradient(graph, "update", column_sums.over(tokens));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Tensors: named matrices with a format and a role.
+
+use super::{Axis, Input, Operand, Span};
+use crate::numerics::Format;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TensorId(pub usize);
+
+impl TensorId {
+    /// The element whose row and column follow these two loops.
+    pub fn at(self, row: Axis, column: Axis) -> Operand {
+        Operand { tensor: self, row: Some(row), column: Some(column) }
+    }
+
+    /// The element with the result's own coordinates.
+    pub fn each(self) -> Operand {
+        self.at(Axis::Row, Axis::Column)
+    }
+
+    /// The element of a vector that follows one loop.
+    pub fn along(self, axis: Axis) -> Operand {
+        Operand { tensor: self, row: None, column: Some(axis) }
+    }
+
+    pub fn scalar(self) -> Operand {
+        Operand { tensor: self, row: None, column: None }
+    }
+}
+
+/// A matrix. A vector has one row.
+#[derive(Clone, Debug)]
+pub struct Tensor {
+    /// For a persistent tensor, its name in a checkpoint.
+    pub name: String,
+    pub rows: Span,
+    pub columns: Span,
+    pub format: Format,
+    pub role: Role,
+    /// Its key in `[numerics.tensors]`, which it shares with its like in other layers and heads.
+    /// `None` where the format follows from other formats.
+    pub kind: Option<String>,
+    /// The key of `[numerics]` that its format comes from.
+    pub setting: &'static str,
+    /// The real value of zero units. A master weight is stored half a multiplied unit high, so that its
+    /// top bits are the weight rounded to nearest.
+    pub zero: f64,
+    /// Whether a checkpoint gives it one dimension.
+    pub is_vector: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// A master weight.
+    Parameter(Init),
+    /// An optimizer's state, which starts at zero.
+    OptimizerState,
+    /// Lasts for one step: a weight as multiplied, or a weight's gradient.
+    Step,
+    /// Lasts for one example, or within the epilogue.
+    Temporary,
+    /// A temporary of queries by keys, which a compiler may recompute.
+    Scores,
+    Input(Input),
+    Constant(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Init {
+    Normal,
+    Ones,
+    Zeros,
+}
+
+impl Role {
+    pub fn is_persistent(self) -> bool {
+        matches!(self, Self::Parameter(_) | Self::OptimizerState)
+    }
+}
+
+impl Tensor {
+    /// Its elements, at the full context.
+    pub fn len(&self) -> usize {
+        self.rows.end * self.columns.end
+    }
+
+    /// Its shape in a checkpoint.
+    pub fn shape(&self) -> Vec<usize> {
+        if self.is_vector { vec![self.columns.end] } else { vec![self.rows.end, self.columns.end] }
+    }
+
+    pub fn quantize(&self, value: f64) -> i32 {
+        self.format.quantize(value - self.zero)
+    }
+
+    pub fn value(&self, units: i32) -> f64 {
+        self.format.value(units) + self.zero
+    }
+}
