@@ -2,5 +2,6 @@
 
 mod config;
 mod error;
+pub mod hdl;
 mod graph;
 mod numerics;

@@ -1,0 +1,129 @@
+//! The checks that need the whole module.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+
+use super::names;
+use super::netlist::{Id, Netlist, Op};
+
+/// The mistakes in a module, one a line.
+#[derive(Clone)]
+pub struct Error {
+    module: String,
+    problems: Vec<String>,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "in module `{}`:", self.module)?;
+        self.problems.iter().try_for_each(|problem| write!(formatter, "\n  {problem}"))
+    }
+}
+
+/// As `Display`, so that `unwrap` and `?` in `main` print something readable.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl std::error::Error for Error {}
+
+pub(super) fn check(netlist: &Netlist) -> Result<Paths, Error> {
+    let mut problems = netlist.problems.clone();
+    problems.extend(names::objection(&netlist.name));
+    problems.extend(undriven(netlist));
+    problems.extend(clashing_modules(netlist));
+    match Paths::trace(netlist) {
+        Ok(paths) if problems.is_empty() => return Ok(paths),
+        Ok(_) => {}
+        Err(combinational_loop) => problems.push(combinational_loop),
+    }
+    let mut seen = HashSet::new();
+    problems.retain(|problem| seen.insert(problem.clone()));
+    Err(Error { module: netlist.name.clone(), problems })
+}
+
+fn undriven(netlist: &Netlist) -> Vec<String> {
+    let updated: HashSet<Id> = netlist.updates().map(|update| update.register).collect();
+    let mut labels = Vec::new();
+    for (id, node) in netlist.nodes.iter().enumerate() {
+        match node.op {
+            Op::Wire { driver: None } => labels.extend(netlist.label(id)),
+            Op::Register { .. } if !updated.contains(&id) => labels.extend(netlist.label(id)),
+            _ => {}
+        }
+    }
+    for child in &netlist.children {
+        let open = child.definition.ports().iter().zip(&child.connections).filter(|(_, id)| id.is_none());
+        labels.extend(open.map(|(port, _)| format!("{}.{}", child.name, port.name)));
+    }
+    labels.iter().map(|label| format!("`{label}` is never driven")).collect()
+}
+
+fn clashing_modules(netlist: &Netlist) -> Vec<String> {
+    let mut modules = Vec::new();
+    for child in &netlist.children {
+        child.definition.collect(&mut modules);
+    }
+    let mut seen = HashSet::from([netlist.name.as_str()]);
+    let objection = |name| match seen.insert(name) {
+        true => names::objection(name),
+        false => Some(format!("two different modules are named `{name}`")),
+    };
+    modules.iter().map(|module| module.name()).filter_map(objection).collect()
+}
+
+/// For each node, the inputs that it follows within a cycle.
+pub(super) struct Paths {
+    inputs: Vec<Option<BTreeSet<Id>>>,
+}
+
+impl Paths {
+    /// Fails with a description of the first combinational loop.
+    fn trace(netlist: &Netlist) -> Result<Self, String> {
+        let mut paths = Self { inputs: vec![None; netlist.nodes.len()] };
+        for id in 0..netlist.nodes.len() {
+            paths.visit(netlist, id, &mut Vec::new())?;
+        }
+        Ok(paths)
+    }
+
+    fn visit(&mut self, netlist: &Netlist, id: Id, trail: &mut Vec<Id>) -> Result<(), String> {
+        if self.inputs[id].is_some() {
+            return Ok(());
+        }
+        if let Some(start) = trail.iter().position(|&earlier| earlier == id) {
+            let labels: Vec<_> = trail[start..].iter().rev().filter_map(|&id| netlist.label(id)).collect();
+            return Err(format!("a combinational loop runs through `{}`", labels.join("`, `")));
+        }
+        let mut inputs = BTreeSet::new();
+        let sources = match &netlist.nodes[id].op {
+            Op::Input => {
+                inputs.insert(id);
+                Vec::new()
+            }
+            &Op::InstanceOutput { instance, port } => {
+                let child = &netlist.children[instance];
+                child.definition.ports()[port]
+                    .follows
+                    .iter()
+                    .filter_map(|&input| child.connections[input])
+                    .collect()
+            }
+            op => op.operands(),
+        };
+        trail.push(id);
+        for source in sources {
+            self.visit(netlist, source, trail)?;
+            inputs.extend(self.inputs_of(source));
+        }
+        trail.pop();
+        self.inputs[id] = Some(inputs);
+        Ok(())
+    }
+
+    pub fn inputs_of(&self, id: Id) -> impl Iterator<Item = Id> {
+        self.inputs[id].iter().flatten().copied()
+    }
+}

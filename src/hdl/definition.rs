@@ -1,0 +1,123 @@
+//! A finished module.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::check::Paths;
+use super::netlist::Netlist;
+use super::types::Type;
+use super::verilog;
+
+/// Which way a port points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Into the module.
+    Input,
+    /// Out of the module.
+    Output,
+}
+
+impl Direction {
+    pub(super) fn keyword(self) -> &'static str {
+        match self {
+            Self::Input => "input",
+            Self::Output => "output",
+        }
+    }
+}
+
+/// A port of a [`Definition`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its name in the Verilog.
+    pub name: String,
+    /// Its width and signedness.
+    pub ty: Type,
+    /// Input or output.
+    pub direction: Direction,
+    /// The positions of the inputs that an output follows within a cycle.
+    pub(super) follows: BTreeSet<usize>,
+}
+
+/// A checked module with its Verilog, and the modules inside it. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Definition(Arc<Contents>);
+
+#[derive(Debug)]
+struct Contents {
+    name: String,
+    verilog: String,
+    ports: Vec<Port>,
+    children: Vec<Definition>,
+}
+
+impl Definition {
+    /// Wraps a hand-written module, whose outputs count as registered.
+    ///
+    /// Inputs named `clk` and `reset` connect by themselves.
+    pub fn external(
+        name: impl Into<String>,
+        verilog: impl Into<String>,
+        inputs: &[(&str, Type)],
+        outputs: &[(&str, Type)],
+    ) -> Self {
+        let port = |direction| {
+            move |&(name, ty): &(&str, Type)| Port {
+                name: name.into(),
+                ty,
+                direction,
+                follows: BTreeSet::new(),
+            }
+        };
+        let inputs = inputs.iter().map(port(Direction::Input));
+        let ports = inputs.chain(outputs.iter().map(port(Direction::Output))).collect();
+        Self(Arc::new(Contents { name: name.into(), verilog: verilog.into(), ports, children: Vec::new() }))
+    }
+
+    pub(super) fn generated(netlist: &Netlist, paths: &Paths) -> Self {
+        let position = |input| netlist.ports.iter().position(|port| port.id == input);
+        let ports = netlist.ports.iter().map(|port| Port {
+            name: netlist.label(port.id).unwrap_or_default(),
+            ty: netlist.nodes[port.id].ty,
+            direction: port.direction,
+            follows: paths.inputs_of(port.id).filter_map(position).collect(),
+        });
+        Self(Arc::new(Contents {
+            name: netlist.name.clone(),
+            verilog: verilog::print(netlist),
+            ports: ports.collect(),
+            children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
+        }))
+    }
+
+    /// The module's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The ports in order, `clk` and `reset` included.
+    pub fn ports(&self) -> &[Port] {
+        &self.0.ports
+    }
+
+    /// The file name and the Verilog of each module in the hierarchy, once, children first.
+    pub fn files(&self) -> Vec<(String, String)> {
+        let mut modules = Vec::new();
+        self.collect(&mut modules);
+        modules.iter().map(|module| (format!("{}.v", module.name()), module.0.verilog.clone())).collect()
+    }
+
+    /// Adds the distinct modules of this hierarchy to `modules`, children first.
+    pub(super) fn collect<'d>(&'d self, modules: &mut Vec<&'d Self>) {
+        if modules.iter().any(|known| Arc::ptr_eq(&known.0, &self.0)) {
+            return;
+        }
+        for child in &self.0.children {
+            child.collect(modules);
+        }
+        if !modules.iter().any(|known| known.name() == self.name() && known.0.verilog == self.0.verilog) {
+            modules.push(self);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! One module placed inside another.
+
+use super::definition::{Definition, Direction};
+use super::module::Module;
+use super::netlist::{CLOCK, Child, Item, Op, RESET};
+use super::operators::Operand;
+use super::signal::Signal;
+use super::types::BIT;
+
+/// A [`Definition`] placed in a [`Module`].
+///
+/// Its `clk` and `reset` follow the parent's, unless they are connected to something else.
+#[derive(Clone, Copy)]
+pub struct Instance<'m> {
+    module: &'m Module,
+    index: usize,
+}
+
+impl<'m> Instance<'m> {
+    #[track_caller]
+    pub(super) fn new(module: &'m Module, name: String, definition: &Definition) -> Self {
+        let mut netlist = module.edit();
+        netlist.check_new_name(&name);
+        let instance = netlist.children.len();
+        let ports = definition.ports().iter().enumerate();
+        let connections = ports
+            .map(|(index, port)| match (port.direction, port.name.as_str()) {
+                (Direction::Input, "clk") => Some(CLOCK),
+                (Direction::Input, "reset") => Some(RESET),
+                (Direction::Input, _) => None,
+                (Direction::Output, _) => {
+                    Some(netlist.add_expression(Op::InstanceOutput { instance, port: index }, port.ty))
+                }
+            })
+            .collect();
+        netlist.children.push(Child { name, definition: definition.clone(), connections });
+        netlist.add_item(Item::ChildOutputs(instance));
+        netlist.add_item(Item::Child(instance));
+        Self { module, index: instance }
+    }
+
+    /// Drives an input, once.
+    #[track_caller]
+    pub fn connect(self, port: impl AsRef<str>, value: impl Operand) -> Self {
+        let port = port.as_ref();
+        let Some(position) = self.position(port, Direction::Input) else { return self };
+        let label = format!("`{}.{port}`", self.module.read().children[self.index].name);
+        let value = self.module.operand(value, self.definition().ports()[position].ty, || label.clone());
+        let mut netlist = self.module.edit();
+        let earlier = netlist.children[self.index].connections[position].replace(value);
+        if !matches!((port, earlier), (_, None) | ("clk", Some(CLOCK)) | ("reset", Some(RESET))) {
+            netlist.report(format!("{label} is driven twice"));
+        }
+        // Verilog wants declarations first, so the instance is printed after the last thing that it uses.
+        netlist.items.retain(|item| !matches!(item, Item::Child(index) if *index == self.index));
+        netlist.items.push(Item::Child(self.index));
+        self
+    }
+
+    /// Offers each input that is still open to `source`, and connects those for which it has a signal.
+    #[track_caller]
+    pub fn connect_all(self, mut source: impl FnMut(&str) -> Option<Signal<'m>>) -> Self {
+        for (position, port) in self.definition().ports().iter().enumerate() {
+            let is_open = self.module.read().children[self.index].connections[position].is_none();
+            if is_open && let Some(signal) = source(&port.name) {
+                self.connect(&port.name, signal);
+            }
+        }
+        self
+    }
+
+    /// An output, which may be used before the inputs are connected.
+    #[track_caller]
+    pub fn output(self, port: impl AsRef<str>) -> Signal<'m> {
+        let position = self.position(port.as_ref(), Direction::Output);
+        let id = position.and_then(|position| self.module.read().children[self.index].connections[position]);
+        id.map_or_else(|| self.module.constant(BIT, 0), |id| self.module.signal(id))
+    }
+
+    /// The inputs in order, without `clk` and `reset`.
+    pub fn input_names(self) -> Vec<String> {
+        let mut names = self.names(Direction::Input);
+        names.retain(|name| name != "clk" && name != "reset");
+        names
+    }
+
+    /// The outputs in order.
+    pub fn output_names(self) -> Vec<String> {
+        self.names(Direction::Output)
+    }
+
+    fn names(self, direction: Direction) -> Vec<String> {
+        let definition = self.definition();
+        let ports = definition.ports().iter().filter(|port| port.direction == direction);
+        ports.map(|port| port.name.clone()).collect()
+    }
+
+    fn definition(self) -> Definition {
+        self.module.read().children[self.index].definition.clone()
+    }
+
+    #[track_caller]
+    fn position(self, name: &str, direction: Direction) -> Option<usize> {
+        let definition = self.definition();
+        let position =
+            definition.ports().iter().position(|port| port.name == name && port.direction == direction);
+        if position.is_none() {
+            let instance = self.module.read().children[self.index].name.clone();
+            let (kind, known) = (direction.keyword(), self.names(direction).join(", "));
+            self.module.report(format!("`{instance}` has no {kind} `{name}`; its {kind}s are: {known}"));
+        }
+        position
+    }
+}

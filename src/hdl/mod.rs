@@ -1,0 +1,38 @@
+//! A small hardware description language with run-time widths, printed as Verilog-2005.
+//!
+//! A [`Module`] hands out [`Signal`]s, and Rust's operators combine them. Nothing widens, narrows or
+//! changes sign by itself. Mistakes are collected, and [`Module::finish`] reports them together.
+//!
+//! ```
+//! use tapegrad::hdl::{BIT, Module, unsigned};
+//!
+//! let m = Module::new("counter", "Counts the cycles in which `enable` is high.");
+//! let enable = m.input("enable", BIT);
+//! let count = m.register_reset("count", unsigned(8), 0);
+//! count.set_when(enable, count + 1);
+//! m.output("count", count);
+//!
+//! let (file_name, verilog) = &m.finish()?.files()[0];
+//! assert_eq!(file_name, "counter.v");
+//! assert!(verilog.contains("if (enable) count <= count + 8'd1;"));
+//! # Ok::<(), tapegrad::hdl::Error>(())
+//! ```
+
+mod check;
+mod definition;
+mod instance;
+mod module;
+mod names;
+mod netlist;
+mod operators;
+mod signal;
+mod types;
+mod verilog;
+
+pub use check::Error;
+pub use definition::{Definition, Direction, Port};
+pub use instance::Instance;
+pub use module::Module;
+pub use operators::Operand;
+pub use signal::{Signal, concat};
+pub use types::{BIT, Type, bits_for, signed, unsigned};

@@ -1,0 +1,246 @@
+//! The builder of one module: its ports, wires and registers.
+
+use std::cell::{Ref, RefCell, RefMut};
+
+use super::check::{self, Error};
+use super::definition::{Definition, Direction};
+use super::instance::Instance;
+use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET};
+use super::operators::Operand;
+use super::signal::Signal;
+use super::types::{BIT, Type};
+
+/// A module under construction.
+///
+/// It has one clock, `clk`, and one synchronous, active-high `reset`. Each becomes a port if a register
+/// or an instance needs it.
+pub struct Module {
+    netlist: RefCell<Netlist>,
+}
+
+impl Module {
+    /// Starts a module; `header` becomes the comment at the top of its file.
+    pub fn new(name: impl Into<String>, header: impl Into<String>) -> Self {
+        Self { netlist: RefCell::new(Netlist::new(name.into(), header.into())) }
+    }
+
+    /// Adds an input port. Naming `clk` or `reset` makes it a port even if nothing needs it.
+    #[track_caller]
+    pub fn input(&self, name: impl Into<String>, ty: Type) -> Signal<'_> {
+        let name = name.into();
+        let mut netlist = self.edit();
+        let id = match netlist.named.get(&name) {
+            Some(&id @ (CLOCK | RESET)) if ty == BIT && !netlist.is_port(id) => id,
+            _ => netlist.add_named(name, Op::Input, ty),
+        };
+        netlist.add_port(id, Direction::Input);
+        self.signal(id)
+    }
+
+    /// Adds an output port, which may share the name of the wire or register that it exports.
+    #[track_caller]
+    pub fn output<'m>(&'m self, name: impl Into<String>, signal: Signal<'m>) -> Signal<'m> {
+        let name = name.into();
+        let id = self.own(signal);
+        let exports_itself = {
+            let netlist = self.read();
+            netlist.named.get(&name) == Some(&id) && id > RESET && !netlist.is_port(id)
+        };
+        let comments = std::mem::take(&mut self.edit().comments);
+        let port = if exports_itself { signal } else { self.wire(name, signal) };
+        let mut netlist = self.edit();
+        netlist.comments = comments;
+        netlist.add_port(port.id, Direction::Output);
+        port
+    }
+
+    /// Names an expression.
+    #[track_caller]
+    pub fn wire<'m>(&'m self, name: impl Into<String>, signal: Signal<'m>) -> Signal<'m> {
+        let driver = Some(self.own(signal));
+        self.named(name.into(), Op::Wire { driver }, signal.ty(), Item::Define)
+    }
+
+    /// Adds a wire that can be used now and driven later, with [`Signal::drive`].
+    #[track_caller]
+    pub fn declare(&self, name: impl Into<String>, ty: Type) -> Signal<'_> {
+        self.named(name.into(), Op::Wire { driver: None }, ty, Item::Declare)
+    }
+
+    /// A constant, which must fit its type.
+    #[track_caller]
+    pub fn constant(&self, ty: Type, value: i128) -> Signal<'_> {
+        if ty.bits() == 0 {
+            self.report(format!("the constant {value} has zero width"));
+        } else if !ty.holds(value) {
+            self.report(format!("the constant {value} does not fit {ty}"));
+        }
+        self.expression(Op::Constant(value), ty)
+    }
+
+    /// Puts a comment before the next port, wire, register or instance.
+    pub fn comment(&self, text: impl Into<String>) {
+        self.edit().comments.push(text.into());
+    }
+
+    /// Adds a register with no reset. Write it with [`Signal::next`] and [`Signal::set_when`].
+    #[track_caller]
+    pub fn register(&self, name: impl Into<String>, ty: Type) -> Signal<'_> {
+        self.named(name.into(), Op::Register { reset: None }, ty, Item::Declare)
+    }
+
+    /// Adds a register that takes `value` at a clock edge while `reset` is high.
+    #[track_caller]
+    pub fn register_reset(&self, name: impl Into<String>, ty: Type, value: i128) -> Signal<'_> {
+        let name = name.into();
+        if !ty.holds(value) {
+            self.report(format!("the reset value {value} does not fit `{name}`, which is {ty}"));
+        }
+        self.named(name, Op::Register { reset: Some(value) }, ty, Item::Declare)
+    }
+
+    /// A register that holds `signal` one cycle later.
+    #[track_caller]
+    pub fn delay<'m>(&'m self, name: impl Into<String>, signal: Signal<'m>) -> Signal<'m> {
+        let register = self.register(name, signal.ty());
+        register.next(signal);
+        register
+    }
+
+    /// A register that takes `signal` in the cycles in which `enable` is high.
+    #[track_caller]
+    pub fn delay_when<'m>(
+        &'m self,
+        name: impl Into<String>,
+        enable: impl Operand,
+        signal: Signal<'m>,
+    ) -> Signal<'m> {
+        let register = self.register(name, signal.ty());
+        register.set_when(enable, signal);
+        register
+    }
+
+    /// The clock, as a signal.
+    pub fn clock(&self) -> Signal<'_> {
+        self.signal(CLOCK)
+    }
+
+    /// The reset, as a signal.
+    pub fn reset(&self) -> Signal<'_> {
+        self.signal(RESET)
+    }
+
+    /// Makes `reset` a wire driven by `signal`, in place of a port.
+    #[track_caller]
+    pub fn reset_from(&self, signal: Signal<'_>) {
+        let mut netlist = self.edit();
+        if netlist.nodes[RESET].op == Op::Input && !netlist.is_port(RESET) {
+            netlist.nodes[RESET].op = Op::Wire { driver: None };
+            netlist.items.insert(0, Item::Declare(RESET));
+        }
+        drop(netlist);
+        self.reset().drive(signal);
+    }
+
+    /// Places a finished module inside this one.
+    #[track_caller]
+    pub fn instance(&self, name: impl Into<String>, definition: &Definition) -> Instance<'_> {
+        Instance::new(self, name.into(), definition)
+    }
+
+    /// The port, wire or register of this name.
+    pub fn find(&self, name: &str) -> Option<Signal<'_>> {
+        self.read().named.get(name).map(|&id| self.signal(id))
+    }
+
+    /// Checks the module and prints it.
+    ///
+    /// # Errors
+    /// Lists every mistake: mismatched types, a signal that is undriven or driven twice, a combinational
+    /// loop, a name that is reserved or used twice, a zero width.
+    pub fn finish(&self) -> Result<Definition, Error> {
+        let mut netlist = self.edit();
+        let paths = check::check(&netlist)?;
+        netlist.add_clock_and_reset_ports();
+        Ok(Definition::generated(&netlist, &paths))
+    }
+
+    #[track_caller]
+    fn named(&self, name: String, op: Op, ty: Type, item: fn(Id) -> Item) -> Signal<'_> {
+        let mut netlist = self.edit();
+        let id = netlist.add_named(name, op, ty);
+        netlist.add_item(item(id));
+        self.signal(id)
+    }
+
+    pub(super) fn read(&self) -> Ref<'_, Netlist> {
+        self.netlist.borrow()
+    }
+
+    pub(super) fn edit(&self) -> RefMut<'_, Netlist> {
+        self.netlist.borrow_mut()
+    }
+
+    pub(super) fn signal(&self, id: Id) -> Signal<'_> {
+        Signal { module: self, id }
+    }
+
+    pub(super) fn expression(&self, op: Op, ty: Type) -> Signal<'_> {
+        let id = self.edit().add_expression(op, ty);
+        self.signal(id)
+    }
+
+    #[track_caller]
+    pub(super) fn report(&self, problem: String) {
+        self.edit().report(problem);
+    }
+
+    /// The node of a signal that should belong to this module.
+    #[track_caller]
+    pub(super) fn own(&self, signal: Signal<'_>) -> Id {
+        if std::ptr::eq(self, signal.module) {
+            return signal.id;
+        }
+        let owner = signal.module.read().name.clone();
+        self.report(format!("{} belongs to module `{owner}`: pass it through a port", signal.describe()));
+        self.expression(Op::Constant(0), signal.ty()).id
+    }
+
+    /// The node of an operand that must have type `ty`; `role` says where it is used.
+    #[track_caller]
+    pub(super) fn operand(&self, operand: impl Operand, ty: Type, role: impl Fn() -> String) -> Id {
+        match operand.as_signal() {
+            Ok(signal) => {
+                if signal.ty() != ty {
+                    let (found, actual) = (signal.describe(), signal.ty());
+                    self.report(format!("{} must be {ty}, but {found} is {actual}", role()));
+                }
+                self.own(signal)
+            }
+            Err(value) => {
+                if !ty.holds(value) {
+                    self.report(format!("{} must be {ty}, which cannot hold {value}", role()));
+                }
+                self.expression(Op::Constant(value), ty).id
+            }
+        }
+    }
+}
+
+impl Netlist {
+    fn add_clock_and_reset_ports(&mut self) {
+        for id in [RESET, CLOCK] {
+            let needed_by_node = |op: &Op| match op {
+                Op::Register { reset } => id == CLOCK || reset.is_some(),
+                _ => op.operands().contains(&id),
+            };
+            let needed = self.nodes.iter().any(|node| needed_by_node(&node.op))
+                || self.children.iter().any(|child| child.connections.contains(&Some(id)))
+                || self.updates().any(|update| update.value == id || update.condition == Some(id));
+            if needed && self.nodes[id].op == Op::Input && !self.is_port(id) {
+                self.add_port(id, Direction::Input);
+                self.ports.rotate_right(1);
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Expressions, written so that Verilog's rules on width and sign cannot change their value.
+//!
+//! Every expression is printed with exactly its own width, and stands only where that width is expected,
+//! so nothing is widened behind our back. The exception is a product, which fills an assignment of its own.
+//! Signedness matters only to ordering, products and `>>>`: their operands are cast as needed, and `>>>`
+//! also stands alone, since an unsigned neighbour would turn it into a logical shift.
+
+use super::{Printer, text};
+use crate::hdl::netlist::{Binary, Id, Op, Shift, Unary};
+
+/// A longer operand gets a wire of its own.
+const LONGEST_OPERAND: usize = 72;
+
+/// What holds an expression together, which decides where it needs parentheses.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Atom,
+    Prefix,
+    Chain(Binary),
+    Conditional,
+    Other,
+}
+
+pub(super) struct Expression {
+    pub text: String,
+    form: Form,
+    /// As Verilog sees it, which may differ from the node's type.
+    signed: bool,
+}
+
+impl Expression {
+    fn new(text: String, form: Form, signed: bool) -> Self {
+        Self { text, form, signed }
+    }
+
+    /// In parentheses, unless it is an atom or has one of the `bare` forms.
+    fn grouped(&self, bare: &[Form]) -> String {
+        if self.form == Form::Atom || bare.contains(&self.form) {
+            self.text.clone()
+        } else {
+            format!("({})", self.text)
+        }
+    }
+}
+
+impl Printer<'_> {
+    /// The whole right-hand side of an assignment.
+    pub(super) fn value(&mut self, id: Id, owner: &str) -> String {
+        if self.has_own_wire(id) { self.operand(id, owner).text } else { self.spell(id, owner).text }
+    }
+
+    /// A part of a larger expression. Helper wires are named after `owner`.
+    pub(super) fn operand(&mut self, id: Id, owner: &str) -> Expression {
+        let node = &self.netlist.nodes[id];
+        let stands_alone = match node.op {
+            Op::Binary(Binary::Multiply, ..) => true,
+            Op::ShiftByConstant(Shift::Right, ..) | Op::ShiftBySignal(Shift::Right, ..) => {
+                node.ty.is_signed()
+            }
+            _ => false,
+        };
+        if !stands_alone && !self.has_own_wire(id) {
+            let expression = self.spell(id, owner);
+            if expression.text.len() <= LONGEST_OPERAND {
+                return expression;
+            }
+            self.define_helper(id, owner, &expression.text);
+        }
+        self.reference(id, owner)
+    }
+
+    fn reference(&mut self, id: Id, owner: &str) -> Expression {
+        let ty = self.netlist.nodes[id].ty;
+        Expression::new(self.read_bits(id, 0, ty.bits(), owner), Form::Atom, ty.is_signed())
+    }
+
+    /// An operand whose signedness matters.
+    fn exact(&mut self, id: Id, owner: &str) -> Expression {
+        let expression = self.operand(id, owner);
+        let signed = self.netlist.nodes[id].ty.is_signed();
+        if expression.signed == signed {
+            return expression;
+        }
+        let cast = if signed { "$signed" } else { "$unsigned" };
+        Expression::new(format!("{cast}({})", expression.text), Form::Atom, signed)
+    }
+
+    /// An operand that keeps its value when Verilog widens it to the product's width.
+    fn factor(&mut self, id: Id, owner: &str) -> String {
+        let expression = self.exact(id, owner);
+        if expression.form == Form::Atom {
+            return expression.text;
+        }
+        self.define_helper(id, owner, &expression.text);
+        self.reference(id, owner).text
+    }
+
+    /// The node's own operation, applied to its operands.
+    pub(super) fn spell(&mut self, id: Id, owner: &str) -> Expression {
+        let node = &self.netlist.nodes[id];
+        let atom = |text, signed| Expression::new(text, Form::Atom, signed);
+        match node.op {
+            Op::Input | Op::Wire { .. } | Op::Register { .. } | Op::InstanceOutput { .. } | Op::Array(_) => {
+                self.reference(id, owner)
+            }
+            Op::Constant(value) => {
+                let text = text::literal(node.ty, value);
+                let form = if text.starts_with('-') { Form::Other } else { Form::Atom };
+                Expression::new(text, form, node.ty.is_signed())
+            }
+            Op::Unary(kind, of) => self.unary(kind, of, owner),
+            Op::Binary(kind, left, right) => self.binary(kind, left, right, owner),
+            Op::ShiftByConstant(direction, of, amount) => {
+                self.shift(direction, of, &amount.to_string(), owner)
+            }
+            Op::ShiftBySignal(direction, of, amount) => {
+                let amount = self.exact(amount, owner).grouped(&[]);
+                self.shift(direction, of, &amount, owner)
+            }
+            Op::Mux { condition, if_true, if_false } => {
+                let [condition, if_true, if_false] =
+                    [condition, if_true, if_false].map(|id| self.operand(id, owner));
+                let text = format!(
+                    "{} ? {} : {}",
+                    condition.grouped(&[Form::Prefix]),
+                    if_true.grouped(&[Form::Prefix]),
+                    if_false.grouped(&[Form::Prefix, Form::Conditional])
+                );
+                Expression::new(text, Form::Conditional, if_true.signed && if_false.signed)
+            }
+            Op::Slice { of, low } => atom(self.read_bits(of, low, node.ty.bits(), owner), false),
+            Op::Cast(of) => self.operand(of, owner),
+            Op::Concat(ref parts) => {
+                let parts: Vec<_> = parts.iter().map(|&part| self.operand(part, owner).text).collect();
+                atom(format!("{{{}}}", parts.join(", ")), false)
+            }
+            Op::Repeat(of, count) => atom(format!("{{{count}{{{}}}}}", self.operand(of, owner).text), false),
+            Op::Element { array, index } => {
+                // Tools disagree on the width of arithmetic between the brackets.
+                let index = self.factor(index, owner);
+                atom(format!("{}[{index}]", self.array(array, owner)), false)
+            }
+            Op::Lookup { index, ref entries } => {
+                let function = self.table(owner, self.netlist.nodes[index].ty, node.ty, entries);
+                atom(format!("{function}({})", self.operand(index, owner).text), false)
+            }
+        }
+    }
+
+    fn unary(&mut self, kind: Unary, of: Id, owner: &str) -> Expression {
+        let operand = self.operand(of, owner);
+        let (symbol, form, signed) = match kind {
+            Unary::Not => ("~", Form::Prefix, operand.signed),
+            Unary::Negate => ("-", Form::Other, operand.signed),
+            Unary::Any => ("|", Form::Other, false),
+            Unary::All => ("&", Form::Other, false),
+        };
+        Expression::new(format!("{symbol}{}", operand.grouped(&[])), form, signed)
+    }
+
+    fn binary(&mut self, kind: Binary, left: Id, right: Id, owner: &str) -> Expression {
+        let [left, right] = match kind {
+            Binary::Multiply => {
+                let text = format!("{} * {}", self.factor(left, owner), self.factor(right, owner));
+                return Expression::new(text, Form::Other, self.netlist.nodes[left].ty.is_signed());
+            }
+            Binary::Less | Binary::LessOrEqual | Binary::Greater | Binary::GreaterOrEqual => {
+                [left, right].map(|id| self.exact(id, owner))
+            }
+            _ => [left, right].map(|id| self.operand(id, owner)),
+        };
+        let chains = matches!(kind, Binary::Add | Binary::Subtract | Binary::And | Binary::Or | Binary::Xor);
+        let text = format!(
+            "{} {} {}",
+            left.grouped(&[Form::Prefix, Form::Chain(kind)]),
+            kind.symbol(),
+            right.grouped(&[Form::Prefix])
+        );
+        let form = if chains { Form::Chain(kind) } else { Form::Other };
+        Expression::new(text, form, chains && left.signed && right.signed)
+    }
+
+    fn shift(&mut self, direction: Shift, of: Id, amount: &str, owner: &str) -> Expression {
+        let (symbol, operand) = match direction {
+            Shift::Left => ("<<", self.operand(of, owner)),
+            Shift::Right if self.netlist.nodes[of].ty.is_signed() => (">>>", self.exact(of, owner)),
+            Shift::Right => (">>", self.operand(of, owner)),
+        };
+        Expression::new(format!("{} {symbol} {amount}", operand.grouped(&[])), Form::Other, operand.signed)
+    }
+}
