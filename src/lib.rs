@@ -1,7 +1,18 @@
 //! Turns a TOML file into a chip that trains a transformer.
 
+mod cli;
 mod config;
+mod console;
+mod data;
 mod error;
-pub mod hdl;
+mod files;
 mod graph;
+pub mod hdl;
 mod numerics;
+mod text;
+mod tools;
+
+#[doc(hidden)]
+pub use cli::main;
+pub use config::Config;
+pub use error::Failure;

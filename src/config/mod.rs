@@ -1,5 +1,12 @@
 //! The TOML config: its keys, presets, reading and checking.
 
+mod check;
+mod presets;
+mod read;
 mod schema;
+mod value;
 
+pub use check::MAX_DIMENSION;
+pub use presets::{PRESETS, edited_preset, preset_text};
 pub use schema::*;
+pub use value::nearest;

@@ -4,8 +4,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::value::{Setting, Table, choose};
 use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
 
+/// A model, how to train it, and the chip to train it on. Get one from [`Config::load`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -22,6 +24,12 @@ macro_rules! choices {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "lowercase")]
         pub enum $name { $($choice),+ }
+
+        impl Setting for $name {
+            fn read(value: &toml::Value) -> Result<Self, String> {
+                choose(value, &[$((stringify!($choice), Self::$choice)),+])
+            }
+        }
     )+};
 }
 
@@ -45,6 +53,19 @@ macro_rules! table {
         impl Default for $name {
             fn default() -> Self {
                 Self { $($key: $default,)+ }
+            }
+        }
+
+        impl Table for $name {
+            fn keys(&self) -> &'static [&'static str] {
+                &[$(stringify!($key)),+]
+            }
+
+            fn set(&mut self, key: &str, value: &toml::Value) -> Result<(), String> {
+                match key {
+                    $(stringify!($key) => self.$key.update(value),)+
+                    _ => Err("there is no such key".into()),
+                }
             }
         }
     };

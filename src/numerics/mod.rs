@@ -4,6 +4,7 @@
 
 mod format;
 pub mod noise;
+pub mod random;
 mod tables;
 
 pub use format::{Format, Rounding};

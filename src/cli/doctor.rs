@@ -1,0 +1,52 @@
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::flags::JsonFlag;
+use crate::{
+    console::say,
+    tools::{self, Tool},
+};
+
+/// Say which outside tools are found, and which are missing
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+/// Without these `train` cannot run the chip, so `doctor` fails.
+const REQUIRED: [Tool; 3] = [tools::VERILATOR, tools::MAKE, tools::CXX];
+
+#[derive(Serialize)]
+struct Finding {
+    name: &'static str,
+    path: Option<String>,
+    version: Option<String>,
+    problem: Option<String>,
+}
+
+fn examine(tool: &Tool) -> Finding {
+    let version = tool.version();
+    Finding {
+        name: tool.program,
+        path: tool.find().ok().map(|path| path.display().to_string()),
+        problem: version.as_ref().err().map(|error| format!("{error:#}")),
+        version: version.ok(),
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let findings: Vec<Finding> = tools::SIMULATION_TOOLS.iter().map(examine).collect();
+    let cache = tools::cache_dir().display().to_string();
+    arguments.json.print(&json!({ "tools": findings, "cache": cache }), || {
+        for Finding { name, path, version, problem } in &findings {
+            match (path, version) {
+                (Some(path), Some(version)) => say!("found    {name:<12} {version} ({path})"),
+                _ => say!("missing  {name:<12} {}", problem.as_deref().unwrap_or_default()),
+            }
+        }
+        say!("Builds are cached in {cache}");
+    })?;
+    REQUIRED.iter().try_for_each(|tool| tool.version().map(drop))
+}

@@ -1,0 +1,93 @@
+//! The flags that commands share.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use crate::{
+    config::Config,
+    console::{note, say},
+    data::Dataset,
+    files::OutputDir,
+};
+
+#[derive(Args)]
+pub struct ConfigFlags {
+    /// A TOML file, or a preset: microgpt, int8, encoder, gpt2-mini, shakespeare, wide, tinytapeout,
+    /// tinytapeout-small
+    pub config: PathBuf,
+    /// Change one key of the config; may be repeated
+    #[arg(long, value_name = "TABLE.KEY=VALUE")]
+    pub set: Vec<String>,
+    /// The text to learn from, in place of data.path or the built-in names
+    #[arg(long, value_name = "FILE")]
+    pub data: Option<PathBuf>,
+}
+
+impl ConfigFlags {
+    /// The config with `--set` and `--data` applied. Its `model.vocab` may still be missing.
+    pub fn config(&self) -> Result<Config> {
+        let mut config = Config::load(&self.config, &Vec::from_iter(self.set.iter().map(String::as_str)))?;
+        config.data.path = self.data.clone().or(config.data.path);
+        Ok(config)
+    }
+
+    /// The config, with `model.vocab` filled in, and its data. Notices about the data are printed.
+    pub fn load(&self) -> Result<(Config, Dataset)> {
+        let mut config = self.config()?;
+        let dataset = Dataset::load(&mut config)?;
+        print_notices(&dataset);
+        Ok((config, dataset))
+    }
+
+    /// The preset's name, or the file's without its extension.
+    pub fn name(&self) -> &Path {
+        Path::new(self.config.file_stem().unwrap_or_default())
+    }
+}
+
+pub fn print_notices(dataset: &Dataset) {
+    dataset.notices.iter().for_each(|notice| note!("note: {notice}"));
+}
+
+#[derive(Args)]
+pub struct ChipFlag {
+    /// Target the chip that this chip.toml describes, in place of [hardware]
+    #[arg(long, value_name = "FILE")]
+    pub chip: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct OutFlag {
+    /// Where to write [default: under build/]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+impl OutFlag {
+    /// `--out`, or else `default` under `build/`.
+    pub fn folder(&self, default: impl AsRef<Path>) -> OutputDir {
+        OutputDir::new(self.out.clone().unwrap_or_else(|| Path::new("build").join(default)))
+    }
+}
+
+#[derive(Args)]
+pub struct JsonFlag {
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl JsonFlag {
+    /// Prints `result` as JSON if that was asked for, and otherwise calls `for_people`.
+    pub fn print(&self, result: &impl Serialize, for_people: impl FnOnce()) -> Result<()> {
+        if self.json {
+            say!("{}", serde_json::to_string_pretty(result)?);
+        } else {
+            for_people();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+use anyhow::Result;
+use serde_json::json;
+
+use super::flags::JsonFlag;
+use crate::{config, console::say, error::refuse, files};
+
+/// Write a preset as a commented TOML file to edit
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// microgpt, int8, encoder, gpt2-mini, shakespeare, wide, tinytapeout or tinytapeout-small
+    preset: String,
+    /// Change one key of the preset; may be repeated
+    #[arg(long, value_name = "TABLE.KEY=VALUE")]
+    set: Vec<String>,
+    /// The text to learn from, to write as data.path
+    #[arg(long, value_name = "FILE")]
+    data: Option<std::path::PathBuf>,
+    /// The folder to write PRESET.toml in [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    out: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { preset, mut set, data, out, json } = arguments;
+    if let Some(data) = data {
+        // In the file, a relative path starts from the file's own folder.
+        let data = if out.is_some() { std::path::absolute(data)? } else { data };
+        set.push(format!("data.path={}", toml::Value::from(&*data.to_string_lossy())));
+    }
+    let text = config::edited_preset(&preset, &Vec::from_iter(set.iter().map(String::as_str)))?;
+    let path = out.unwrap_or_default().join(format!("{}.toml", preset.to_lowercase()));
+    if path.symlink_metadata().is_ok() && !std::fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+        refuse!("{} is there already. Move or delete it, or choose another --out", path.display());
+    }
+    files::write_atomic(&path, text)?;
+    let path = path.to_string_lossy();
+    json.print(&json!({ "config": path }), || say!("Wrote {path}. Edit it, then run: tapegrad train {path}"))
+}

@@ -1,0 +1,58 @@
+//! The command line: it parses and prints, and nothing else. One file a command.
+
+mod completions;
+mod doctor;
+mod flags;
+mod init;
+mod setup;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{
+    console::{note, stdout_error},
+    error::Failure,
+};
+
+/// Turns a TOML file into a chip that trains a transformer.
+#[derive(Parser)]
+#[command(name = "tapegrad", version, after_help = "Start with: tapegrad train microgpt")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Lists the commands. Each module has `Arguments`, whose doc comment is its help, and `run`.
+macro_rules! commands {
+    ($($name:ident => $module:ident,)+) => {
+        #[derive(Subcommand)]
+        enum Command { $($name($module::Arguments),)+ }
+
+        impl Command {
+            fn run(self) -> Result<()> {
+                match self { $(Self::$name(arguments) => $module::run(arguments),)+ }
+            }
+        }
+    };
+}
+
+commands! {
+    Init => init,
+    Setup => setup,
+    Doctor => doctor,
+    Completions => completions,
+}
+
+/// Runs the `tapegrad` program.
+pub fn main() -> ExitCode {
+    let outcome = Cli::parse().command.run().and_then(|()| match stdout_error() {
+        Some(error) => anyhow::bail!("cannot write to stdout: {error}"),
+        None => Ok(()),
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    note!("error: {error:#}");
+    // What is no `Failure` is a file that could not be read or written, which the user can mend.
+    error.downcast_ref().map_or(2, Failure::exit_status).into()
+}

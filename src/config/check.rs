@@ -1,0 +1,209 @@
+//! The ranges of keys, the rules between them, and the limits on a model's size.
+
+use std::{fmt::Display, ops::RangeInclusive};
+
+use super::{Config, Hardware, Memory, Model, ModelKind, Norm, Numerics, Tapeout, Train};
+use crate::numerics::Format;
+
+/// The largest vocabulary, context, width or MLP width.
+pub const MAX_DIMENSION: usize = 32_767;
+const MAX_LAYERS: usize = 256;
+const MAX_PARAMETERS: u64 = 50_000_000;
+const MAX_ACTIVATIONS: u64 = 250_000_000;
+const MAX_STEPS: u64 = 1_000_000_000;
+const MAX_BATCH: usize = 4096;
+const MAX_MULTIPLIERS: usize = 4096;
+const MAX_OPERAND_BITS: u32 = 24;
+const MAX_NAME_LENGTH: usize = 64;
+const TILES: [&str; 12] =
+    ["1x1", "1x2", "2x2", "3x2", "4x2", "6x2", "8x2", "3x4", "4x4", "5x4", "6x4", "8x4"];
+
+/// A broken rule, and the keys that take part in it.
+pub(super) struct Fault {
+    pub keys: Vec<String>,
+    pub message: String,
+}
+
+type Checked = Result<(), Fault>;
+
+fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Checked {
+    if holds {
+        Ok(())
+    } else {
+        Err(Fault { keys: keys.iter().map(|&key| key.into()).collect(), message: message() })
+    }
+}
+
+fn within<T: PartialOrd + Display>(
+    key: &str,
+    value: impl Into<Option<T>>,
+    range: RangeInclusive<T>,
+) -> Checked {
+    let holds = value.into().is_none_or(|value| range.contains(&value));
+    require(holds, &[key], || format!("{key} must be from {} to {}", range.start(), range.end()))
+}
+
+pub(super) fn check(config: &Config) -> Checked {
+    check_model(&config.model)?;
+    check_train(&config.train)?;
+    check_numerics(&config.numerics)?;
+    check_hardware(&config.hardware)?;
+    check_tapeout(&config.tapeout)
+}
+
+fn check_model(model: &Model) -> Checked {
+    let Model { context, width, heads, layers, mlp_width, .. } = *model;
+    within("model.vocab", model.vocab, 2..=MAX_DIMENSION)?;
+    // An encoder's first token is the boundary, which is never masked.
+    within("model.context", context, 1 + usize::from(model.kind == ModelKind::Encoder)..=MAX_DIMENSION)?;
+    within("model.width", width, 1..=MAX_DIMENSION)?;
+    within("model.heads", heads, 1..=MAX_DIMENSION)?;
+    within("model.layers", layers, 1..=MAX_LAYERS)?;
+    within("model.mlp_width", mlp_width, 1..=MAX_DIMENSION)?;
+    require(width % heads == 0, &["model.width", "model.heads"], || {
+        let divisors = (1..=width).rev().filter(|count| width % count == 0);
+        let nearest_heads = divisors.min_by_key(|count| count.abs_diff(heads)).unwrap_or(1);
+        let nearest_width = ((width + heads / 2) / heads).max(1) * heads;
+        format!(
+            "model.heads ({heads}) must divide model.width ({width}). \
+             The nearest choices are heads = {nearest_heads}, or width = {nearest_width}"
+        )
+    })?;
+
+    let sizes =
+        ["model.vocab", "model.context", "model.width", "model.heads", "model.layers", "model.mlp_width"];
+    let limit = |count: u64, most: u64, what: &str| {
+        require(count <= most, &sizes, || {
+            format!("the model has {count} {what}, and the limit is {most}: shrink it")
+        })
+    };
+    limit(model.parameters(), MAX_PARAMETERS, "parameters")?;
+    let per_token = layers * (heads * context + 8 * width + mlp_width) + model.vocab.unwrap_or(0);
+    limit(context as u64 * per_token as u64, MAX_ACTIVATIONS, "activations in an example")
+}
+
+impl Model {
+    /// The count of weights. Until the data has given `vocab`, those that depend on it are left out.
+    pub(crate) fn parameters(&self) -> u64 {
+        let [vocab, context, width, mlp_width, layers] =
+            [self.vocab.unwrap_or(0), self.context, self.width, self.mlp_width, self.layers]
+                .map(|size| size as u64);
+        let norms = 2 * layers + u64::from(self.embedding_norm) + u64::from(self.final_norm);
+        let per_norm = u64::from(self.norm_affine) * width * if self.norm == Norm::LayerNorm { 2 } else { 1 };
+        let per_layer =
+            4 * width * width + 2 * width * mlp_width + u64::from(self.bias) * (5 * width + mlp_width);
+        (vocab * if self.tie_embeddings { 1 } else { 2 } + context) * width
+            + layers * per_layer
+            + norms * per_norm
+    }
+}
+
+fn check_train(train: &Train) -> Checked {
+    within("train.steps", train.steps, 1..=MAX_STEPS)?;
+    within("train.batch", train.batch, 1..=MAX_BATCH)?;
+    within("train.warmup_steps", train.warmup_steps, 0..=MAX_STEPS)?;
+    within("train.learning_rate", train.learning_rate, 1e-9..=16.0)?;
+    within("train.weight_decay", train.weight_decay, 0.0..=16.0)?;
+    within("train.init_deviation", train.init_deviation, 1e-6..=16.0)?;
+    within("train.seed", train.seed, 0..=i64::MAX as u64)?;
+    for (key, decay) in
+        [("train.momentum", train.momentum), ("train.beta1", train.beta1), ("train.beta2", train.beta2)]
+    {
+        require((0.0..1.0).contains(&decay), &[key], || format!("{key} must be at least 0 and below 1"))?;
+    }
+    Ok(())
+}
+
+fn check_numerics(numerics: &Numerics) -> Checked {
+    let Numerics { master_weights, weights, activations, gradients, .. } = *numerics;
+    for (key, format) in [
+        ("numerics.weights", weights),
+        ("numerics.activations", activations),
+        ("numerics.gradients", gradients),
+    ] {
+        require(format.bits <= MAX_OPERAND_BITS, &[key], || {
+            let nearest = Format::q(format.integer(), MAX_OPERAND_BITS as i32 - format.integer());
+            format!(
+                "{key} has {} bits, but the multipliers take {} to {MAX_OPERAND_BITS}. The nearest choice is \"{nearest}\"",
+                format.bits,
+                Format::MIN_BITS
+            )
+        })?;
+    }
+    let holds = master_weights.bits >= weights.bits && master_weights.fraction >= weights.fraction;
+    require(holds, &["numerics.master_weights", "numerics.weights"], || {
+        let integer = master_weights.integer().max(weights.integer());
+        let nearest = Format::q(integer, master_weights.fraction.max(weights.fraction));
+        format!(
+            "numerics.master_weights ({master_weights}) needs at least as many bits and fraction bits as \
+             numerics.weights ({weights}). The nearest choice is master_weights = \"{nearest}\""
+        )
+    })
+}
+
+fn check_hardware(hardware: &Hardware) -> Checked {
+    let Hardware { multipliers, lanes, .. } = *hardware;
+    identifier("hardware.name", &hardware.name, "")?;
+    require(!hardware.name.starts_with("tt_um"), &["hardware.name"], || {
+        "hardware.name cannot start with tt_um, which marks the top module alone. Set tapeout.top instead"
+            .into()
+    })?;
+    within("hardware.multipliers", multipliers, 1..=MAX_MULTIPLIERS)?;
+    if let Some(lanes) = lanes {
+        let fits = |lanes: &usize| lanes.is_power_of_two() && multipliers % lanes == 0;
+        require(fits(&lanes), &["hardware.lanes", "hardware.multipliers"], || {
+            let nearest =
+                (1..=multipliers).filter(fits).min_by_key(|count| count.abs_diff(lanes)).unwrap_or(1);
+            format!(
+                "hardware.lanes ({lanes}) must be a power of two that divides hardware.multipliers ({multipliers}). \
+                 The nearest choice is lanes = {nearest}"
+            )
+        })?;
+    }
+    let most_bytes = if hardware.memory == Memory::Psram { 8 << 20 } else { 1 << 30 };
+    within("hardware.memory_bytes", hardware.memory_bytes, 1..=most_bytes)?;
+    within("hardware.instructions", hardware.instructions, 1..=1 << 20)?;
+    within("hardware.max_dimension", hardware.max_dimension, 1..=MAX_DIMENSION)?;
+    within("hardware.queue", hardware.queue, 1..=MAX_DIMENSION)?;
+    within("hardware.clock_mhz", hardware.clock_mhz, 0.001..=10_000.0)?;
+    require([4, 8].contains(&hardware.buffer_side), &["hardware.buffer_side"], || {
+        "hardware.buffer_side must be 4 or 8".into()
+    })
+}
+
+fn check_tapeout(tapeout: &Tapeout) -> Checked {
+    require(TILES.contains(&&*tapeout.tiles), &["tapeout.tiles"], || {
+        format!("tapeout.tiles must be one of {}", TILES.join(", "))
+    })?;
+    for (key, text) in [("tapeout.title", &tapeout.title), ("tapeout.author", &tapeout.author)] {
+        require(!text.trim().is_empty(), &[key], || format!("{key} cannot be empty"))?;
+    }
+    let is_tag = |symbol: char| symbol.is_ascii_alphanumeric() || "._-".contains(symbol);
+    require(
+        !tapeout.shuttle.is_empty() && tapeout.shuttle.chars().all(is_tag),
+        &["tapeout.shuttle"],
+        || format!("tapeout.shuttle must be a shuttle's tag, such as \"{}\"", Tapeout::default().shuttle),
+    )?;
+    tapeout.top.as_ref().map_or(Ok(()), |top| identifier("tapeout.top", top, "tt_um_"))
+}
+
+/// Requires a Verilog identifier that starts with `prefix`. A keyword will do: names get a suffix.
+fn identifier(key: &str, name: &str, prefix: &str) -> Checked {
+    let rest = name.strip_prefix(prefix).unwrap_or(name);
+    let mut valid: String =
+        rest.chars().map(|symbol| if symbol.is_ascii_alphanumeric() { symbol } else { '_' }).collect();
+    if valid.is_empty()
+        || (prefix.is_empty() && !valid.starts_with(|first: char| first.is_ascii_alphabetic()))
+    {
+        valid.insert_str(0, "chip");
+    }
+    valid.insert_str(0, prefix);
+    valid.truncate(MAX_NAME_LENGTH);
+    require(valid == name, &[key], || {
+        let start = if prefix.is_empty() { "a letter" } else { prefix };
+        format!(
+            "{key} must be a Verilog name: up to {MAX_NAME_LENGTH} letters, digits and underscores, \
+             starting with {start}. The nearest choice is \"{valid}\""
+        )
+    })
+}

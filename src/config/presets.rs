@@ -1,0 +1,88 @@
+//! The configs in `configs/`, built into the binary.
+
+use anyhow::Result;
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::{Config, nearest};
+use crate::error::refuse;
+
+macro_rules! presets {
+    ($($name:literal),+) => {
+        [$(($name, include_str!(concat!("../../configs/", $name, ".toml")))),+]
+    };
+}
+
+/// Each preset's name and its commented TOML.
+pub const PRESETS: [(&str, &str); 8] = presets![
+    "microgpt",
+    "int8",
+    "encoder",
+    "gpt2-mini",
+    "shakespeare",
+    "wide",
+    "tinytapeout",
+    "tinytapeout-small"
+];
+
+pub fn preset_text(name: &str) -> Result<&'static str> {
+    if let Some((_, text)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
+        return Ok(text);
+    }
+    let names = PRESETS.map(|(name, _)| name);
+    let hint = nearest(name, names).map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
+    refuse!("there is no preset called {name:?}.{hint}\nThe presets are {}.", names.join(", "))
+}
+
+/// The preset's text with `overrides` written into it, and its comments kept.
+pub fn edited_preset(name: &str, overrides: &[&str]) -> Result<String> {
+    let mut document: DocumentMut = preset_text(name)?.parse()?;
+    let resolved = |overrides| {
+        Ok::<DocumentMut, anyhow::Error>(
+            Config::parse(preset_text(name)?, name, overrides)?.to_toml().parse()?,
+        )
+    };
+    copy_changes(resolved(&[])?.as_table(), resolved(overrides)?.as_table(), document.as_table_mut());
+    Ok(document.to_string())
+}
+
+fn copy_changes(before: &Table, after: &Table, text: &mut Table) {
+    text.retain(|key, _| after.contains_key(key));
+    for (key, item) in after {
+        let old = before.get(key);
+        match item {
+            Item::Table(after) => {
+                let entry = text.entry(key).or_insert_with(|| {
+                    let mut unseen_while_empty = Table::new();
+                    unseen_while_empty.set_implicit(true);
+                    Item::Table(unseen_while_empty)
+                });
+                if let Some(text) = entry.as_table_mut() {
+                    copy_changes(old.and_then(Item::as_table).unwrap_or(&Table::new()), after, text);
+                }
+            }
+            Item::Value(value) if old.is_none_or(|old| old.to_string() != item.to_string()) => {
+                let mut value = value.clone();
+                if let Some(commented) = text.get(key).and_then(Item::as_value) {
+                    *value.decor_mut() = commented.decor().clone();
+                }
+                text[key] = Item::Value(value);
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edited_preset_keeps_its_comments() {
+        assert_eq!(edited_preset("wide", &[]).unwrap(), preset_text("wide").unwrap());
+        let overrides =
+            ["model.heads=2", "hardware.lanes=auto", "tapeout.author=Zoé", "numerics.tensors.a.b=Q4.4"];
+        let text = edited_preset("wide", &overrides).unwrap();
+        assert!(text.lines().any(|line| line.starts_with("heads = 2") && line.contains('#')), "{text}");
+        assert_eq!(Config::parse(&text, "edited", &[]).unwrap(), Config::load("wide", &overrides).unwrap());
+    }
+}

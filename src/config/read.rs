@@ -1,0 +1,264 @@
+//! Reads a config from a file, a preset and `--set`, remembering where each key was given.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use toml::{
+    Value,
+    de::{DeTable, DeValue},
+};
+
+use super::{
+    Config, check, nearest, preset_text,
+    value::{Setting, Table},
+};
+use crate::{
+    error::{Failure, refuse},
+    text::{self, excerpt},
+};
+
+const FORMAT_VERSION: u64 = 1;
+const MAX_CONFIG_BYTES: u64 = 1 << 20;
+
+impl Config {
+    /// Reads and checks a TOML file, or the preset of that name. Each of `overrides` is `table.key=value`.
+    pub fn load(file_or_preset: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
+        let path = file_or_preset.as_ref();
+        let name = path.to_string_lossy();
+        // A folder may share a preset's name, as `--out microgpt` makes one.
+        let is_file = path.exists() && !path.is_dir();
+        if !is_file && !name.contains(['/', '\\', '.']) {
+            return Self::parse(preset_text(&name)?, &format!("preset {name}"), overrides);
+        }
+        let mut reader = Reader::default();
+        reader.read_document(&text::read(path, MAX_CONFIG_BYTES, "config")?, &name)?;
+        if let (Some(data), Some(folder)) = (&mut reader.config.data.path, path.parent()) {
+            *data = folder.join(&data);
+        }
+        reader.finish(overrides)
+    }
+
+    /// Reads and checks TOML text, which errors call `name`.
+    pub(crate) fn parse(text: &str, name: &str, overrides: &[&str]) -> Result<Self> {
+        let mut reader = Reader::default();
+        reader.read_document(text, name)?;
+        reader.finish(overrides)
+    }
+
+    /// A checked copy with `overrides` applied, each `table.key=value`.
+    pub fn with(&self, overrides: &[&str]) -> Result<Self> {
+        Reader { config: self.clone(), origins: Vec::new() }.finish(overrides)
+    }
+
+    /// Every key that has a value, as TOML that reads back as this config.
+    pub fn to_toml(&self) -> String {
+        let mut config = self.clone();
+        config.data.path = config.data.path.map(|path| PathBuf::from(&*path.to_string_lossy()));
+        let tables = toml::to_string(&config).expect("every value of a config has a form in TOML");
+        format!("format_version = {FORMAT_VERSION}\n\n{tables}")
+    }
+
+    fn tables(&mut self) -> [(&'static str, &mut dyn Table); 6] {
+        [
+            ("model", &mut self.model),
+            ("data", &mut self.data),
+            ("train", &mut self.train),
+            ("numerics", &mut self.numerics),
+            ("hardware", &mut self.hardware),
+            ("tapeout", &mut self.tapeout),
+        ]
+    }
+}
+
+/// Where a key got its value.
+struct Origin {
+    key: String,
+    /// The file, the line and the line's text; or the flag.
+    place: String,
+}
+
+#[derive(Default)]
+struct Reader {
+    config: Config,
+    /// In the order read.
+    origins: Vec<Origin>,
+}
+
+impl Reader {
+    fn read_document(&mut self, text: &str, name: &str) -> Result<()> {
+        let line_starts: Vec<usize> =
+            [0].into_iter().chain(text.match_indices('\n').map(|(offset, _)| offset + 1)).collect();
+        let place = |offset: usize| {
+            let line = line_starts.partition_point(|start| *start <= offset);
+            let source = text[line_starts[line - 1]..].lines().next().unwrap_or_default();
+            format!("{name}:{line}: `{}`", excerpt(source.split(" #").next().unwrap_or_default().trim()))
+        };
+        let document = DeTable::parse(text).map_err(|error| {
+            let place = error.span().map_or(name.into(), |span| place(span.start));
+            let curly = place.contains(['“', '”', '‘', '’']);
+            let hint = if curly { ". Use straight quotes, not curly ones" } else { "" };
+            Failure::Input(format!("{place}: this is not valid TOML: {}{hint}", error.message()))
+        })?;
+        let mut entries = Vec::new();
+        flatten(document.get_ref(), "", &mut entries);
+        // A later format may have keys that this release lacks, so its version is read first.
+        entries.sort_by_key(|(key, offset, _)| (key != "format_version", *offset));
+        entries.into_iter().try_for_each(|(key, offset, value)| self.set(&key, value, place(offset)))
+    }
+
+    fn read_override(&mut self, text: &str) -> Result<()> {
+        let place = format!("`{}`", excerpt(text));
+        let Some((key, value)) = text.split_once('=') else {
+            refuse!("{place}: write a setting as table.key=value, such as train.steps=2000");
+        };
+        // Every type reads itself from text, so quotes are needed only for TOML's escapes.
+        let quoted = value.trim().parse::<Value>().ok().filter(Value::is_str);
+        self.set(&key.trim().replace('"', ""), quoted.unwrap_or_else(|| value.trim().into()), place)
+    }
+
+    fn set(&mut self, key: &str, value: Value, place: String) -> Result<()> {
+        self.assign(key, value).map_err(|cause| Failure::Input(format!("{place}: {cause}")))?;
+        self.origins.push(Origin { key: key.into(), place });
+        Ok(())
+    }
+
+    fn assign(&mut self, key: &str, value: Value) -> Result<(), String> {
+        if key == "format_version" {
+            return match u64::read(&value)? {
+                FORMAT_VERSION => Ok(()),
+                _ => Err(format!(
+                    "this release reads format {FORMAT_VERSION}; a later format needs a later tapegrad"
+                )),
+            };
+        }
+        let mut parts = key.splitn(3, '.');
+        let (table_name, field, entry) = (parts.next(), parts.next(), parts.next());
+        let table = self.config.tables().into_iter().find(|(name, _)| Some(*name) == table_name);
+        match (table, field) {
+            (Some(_), None) if value.is_table() => Ok(()),
+            (Some((name, table)), Some(field)) if table.keys().contains(&field) => {
+                let value = match entry {
+                    Some(entry) => Value::Table([(entry.to_string(), value)].into_iter().collect()),
+                    None => value,
+                };
+                table.set(field, &value).map_err(|cause| format!("bad {name}.{field}: {cause}"))
+            }
+            _ => Err(unknown_key(key)),
+        }
+    }
+
+    fn finish(mut self, overrides: &[&str]) -> Result<Config> {
+        overrides.iter().try_for_each(|text| self.read_override(text))?;
+        self.config.tapeout.tiles =
+            self.config.tapeout.tiles.to_lowercase().replace('×', "x").replace(' ', "");
+        let Err(fault) = check::check(&self.config) else { return Ok(self.config) };
+        // Of the keys that disagree, the one given last is the likeliest mistake.
+        match self.origins.iter().rev().find(|origin| fault.keys.contains(&origin.key)) {
+            Some(origin) => refuse!("{}: {}", origin.place, fault.message),
+            None => refuse!("{}", fault.message),
+        }
+    }
+}
+
+/// Lists each value with its dotted key and its offset in the text. An empty table counts as a value.
+fn flatten(table: &DeTable<'_>, prefix: &str, entries: &mut Vec<(String, usize, Value)>) {
+    for (name, value) in table {
+        let key = format!("{prefix}{}", name.get_ref());
+        let value = match value.get_ref() {
+            DeValue::Table(inner) if !inner.is_empty() => {
+                flatten(inner, &format!("{key}."), entries);
+                continue;
+            }
+            DeValue::Table(_) => Value::Table(toml::Table::new()),
+            DeValue::String(text) => Value::from(text.as_ref()),
+            DeValue::Boolean(flag) => Value::from(*flag),
+            DeValue::Integer(number) => {
+                i64::from_str_radix(number.as_str(), number.radix()).map_or(f64::NAN.into(), Value::from)
+            }
+            DeValue::Float(number) => number.as_str().parse().unwrap_or(f64::NAN).into(),
+            // No key takes either, so their contents do not matter.
+            DeValue::Array(_) | DeValue::Datetime(_) => Value::Array(Vec::new()),
+        };
+        entries.push((key, name.span().start, value));
+    }
+}
+
+/// What other frameworks call a key, which spelling alone would not find.
+const OTHER_NAMES: [(&str, &str); 9] = [
+    ("lr", "learning_rate"),
+    ("n_embd", "width"),
+    ("d_model", "width"),
+    ("hidden_size", "width"),
+    ("n_head", "heads"),
+    ("n_layer", "layers"),
+    ("block_size", "context"),
+    ("d_ff", "mlp_width"),
+    ("epochs", "steps"),
+];
+
+fn unknown_key(key: &str) -> String {
+    let tables = Config::default().tables().map(|(name, table)| (name, table.keys()));
+    let (table_name, field) = key.split_once('.').unwrap_or((key, key));
+    let field = OTHER_NAMES.iter().find(|(other, _)| *other == field).map_or(field, |(_, ours)| ours);
+    let own_table = tables.iter().find(|(name, _)| *name == table_name);
+    let full_name = |field: &str| {
+        let (name, _) = own_table.into_iter().chain(&tables).find(|(_, keys)| keys.contains(&field))?;
+        Some(format!("{name}.{field}"))
+    };
+    let problem = format!("there is no key {}", excerpt(key));
+    let guess = nearest(field, tables.iter().flat_map(|(_, keys)| keys.iter().copied())).and_then(full_name);
+    match (guess, own_table) {
+        (Some(guess), _) if key != table_name || own_table.is_none() => {
+            format!("{problem}. Did you mean {guess}?")
+        }
+        (_, Some((name, keys))) => format!("{problem}. The keys of [{name}] are {}", keys.join(", ")),
+        _ => format!("{problem}. The tables are {}", tables.map(|(name, _)| name).join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        config::{Norm, PRESETS},
+        numerics::Format,
+    };
+
+    #[test]
+    fn every_preset_reads_back_from_its_resolved_toml() {
+        for (name, _) in PRESETS {
+            let config =
+                Config::load(name, &["tapeout.title=\"a \\\"b\\\"\\n*/\"", "model.vocab=30"]).unwrap();
+            assert_eq!(config.tapeout.title, "a \"b\"\n*/");
+            assert_eq!(Config::parse(&config.to_toml(), name, &[]).unwrap(), config);
+        }
+    }
+
+    #[test]
+    fn the_defaults_are_microgpt() {
+        assert_eq!(Config::load("microgpt", &[]).unwrap(), Config::default());
+    }
+
+    #[test]
+    fn values_are_read_as_people_write_them() {
+        let text = "[train]\nlearning_rate = 1\nsteps = 1e4\nseed = 0x1_0\n\
+                    [model]\nnorm = \"LayerNorm\"\n[tapeout]\ntiles = \"4X2\"";
+        let config = Config::parse(text, "loose.toml", &["model.bias=True", "tapeout.author=1984"]).unwrap();
+        assert_eq!((config.train.learning_rate, config.train.steps, config.train.seed), (1.0, 10_000, 16));
+        assert_eq!((config.model.norm, config.model.bias), (Norm::LayerNorm, true));
+        assert_eq!((&*config.tapeout.tiles, &*config.tapeout.author), ("4x2", "1984"));
+    }
+
+    #[test]
+    fn a_tensor_name_keeps_its_dots_however_it_is_quoted() {
+        let text = "[numerics.tensors]\n\"a.b\" = \"Q4.4\"\nc.d = \"Q3.5\"";
+        let config = Config::parse(text, "dots.toml", &["numerics.tensors.e.f=Q2.6"]).unwrap();
+        let expected = [("a.b", Format::q(4, 4)), ("c.d", Format::q(3, 5)), ("e.f", Format::q(2, 6))];
+        assert_eq!(config.numerics.tensors, expected.map(|(name, format)| (name.to_string(), format)).into());
+    }
+
+    #[test]
+    fn auto_takes_back_a_value() {
+        assert_eq!(Config::load("wide", &["hardware.lanes=auto"]).unwrap().hardware.lanes, None);
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads one value as people write it: `1` for `1.0`, `1e4` for `10000`, `"RMSNorm"` for `"rmsnorm"`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use toml::Value;
+
+use crate::numerics::{Format, Rounding};
+
+/// A table of the config, whose keys can be set by name.
+pub(super) trait Table {
+    fn keys(&self) -> &'static [&'static str];
+    fn set(&mut self, key: &str, value: &Value) -> Result<(), String>;
+}
+
+/// The type of a key. An error says what was expected; the caller adds where.
+pub(super) trait Setting: Sized {
+    fn read(value: &Value) -> Result<Self, String>;
+
+    fn update(&mut self, value: &Value) -> Result<(), String> {
+        *self = Self::read(value)?;
+        Ok(())
+    }
+}
+
+/// The choice that is spelt most like `word`, if any is close.
+pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const CLOSE: f64 = 0.75;
+    let word: String = word.to_lowercase().chars().take(64).collect();
+    let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(&word, choice), choice));
+    scored.filter(|(score, _)| *score >= CLOSE).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+}
+
+/// One of `choices`, whatever its case, hyphens and underscores.
+pub(super) fn choose<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, String> {
+    let word = value.as_str().unwrap_or_default().to_lowercase().replace(['_', '-', ' '], "");
+    let names: Vec<String> = choices.iter().map(|(name, _)| name.to_lowercase()).collect();
+    if let Some(index) = names.iter().position(|name| *name == word) {
+        return Ok(choices[index].1);
+    }
+    let hint = nearest(&word, names.iter().map(String::as_str));
+    let hint = hint.map(|name| format!(". Did you mean \"{name}\"?")).unwrap_or_default();
+    Err(format!("the choices are \"{}\"{hint}", names.join("\", \"")))
+}
+
+impl Setting for f64 {
+    fn read(value: &Value) -> Result<Self, String> {
+        let number = match value {
+            Value::Integer(number) => Some(*number as f64),
+            Value::Float(number) => Some(*number),
+            Value::String(text) => text.trim().replace('_', "").parse().ok(),
+            _ => None,
+        };
+        number
+            .filter(|number: &f64| number.is_finite())
+            .ok_or("it must be a finite number, such as 0.5".into())
+    }
+}
+
+impl Setting for u64 {
+    fn read(value: &Value) -> Result<Self, String> {
+        const LARGEST_EXACT_FLOAT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        let integer = value.as_integer().or_else(|| value.as_str()?.trim().parse().ok());
+        let whole = |number: &f64| number.fract() == 0.0 && number.abs() <= LARGEST_EXACT_FLOAT;
+        match integer.or_else(|| f64::read(value).ok().filter(whole).map(|number| number as i64)) {
+            Some(number) => number.try_into().map_err(|_| "it cannot be negative".into()),
+            None => Err("it must be a whole number, below 2^63".into()),
+        }
+    }
+}
+
+impl Setting for usize {
+    fn read(value: &Value) -> Result<Self, String> {
+        u64::read(value)?.try_into().map_err(|_| "it is too large".into())
+    }
+}
+
+impl Setting for bool {
+    fn read(value: &Value) -> Result<Self, String> {
+        let spelt = || value.as_str()?.trim().to_lowercase().parse().ok();
+        value.as_bool().or_else(spelt).ok_or("it must be true or false".into())
+    }
+}
+
+impl Setting for String {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.as_str().map(Self::from).ok_or("it must be text in quotes".into())
+    }
+}
+
+impl Setting for PathBuf {
+    fn read(value: &Value) -> Result<Self, String> {
+        String::read(value).map(Self::from)
+    }
+}
+
+impl Setting for Format {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.as_str().ok_or("write a format as Qm.n in quotes, such as \"Q4.12\"")?.parse()
+    }
+}
+
+impl Setting for Rounding {
+    fn read(value: &Value) -> Result<Self, String> {
+        choose(value, &[("nearest", Self::Nearest), ("stochastic", Self::Stochastic)])
+    }
+}
+
+impl<T: Setting> Setting for Option<T> {
+    /// `"auto"` takes back a value that a file or a preset gave.
+    fn read(value: &Value) -> Result<Self, String> {
+        if value.as_str() == Some("auto") { Ok(None) } else { T::read(value).map(Some) }
+    }
+}
+
+impl<T: Setting> Setting for BTreeMap<String, T> {
+    fn read(value: &Value) -> Result<Self, String> {
+        let table = value.as_table().ok_or("it must be a table of names and values")?;
+        table.iter().map(|(name, value)| Ok((name.clone(), T::read(value)?))).collect()
+    }
+
+    fn update(&mut self, value: &Value) -> Result<(), String> {
+        self.append(&mut Self::read(value)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! A shuffle with no table, so that any step's examples are found at once.
+
+use crate::numerics::random::mix;
+
+const ROUNDS: u64 = 6;
+
+/// Where `index` goes in the permutation of `0..count` that `key` chooses.
+///
+/// A Feistel network permutes the next power of four, and is repeated until it lands in range:
+/// under four times on average.
+pub fn permute(index: usize, count: usize, key: u64) -> usize {
+    let half_bits = count.next_power_of_two().ilog2().div_ceil(2);
+    let half_mask = (1 << half_bits) - 1;
+    let mut place = index as u64;
+    loop {
+        let (mut high, mut low) = (place >> half_bits, place & half_mask);
+        for round in 0..ROUNDS {
+            (high, low) = (low, high ^ (mix(key ^ (round << 32) ^ low) & half_mask));
+        }
+        place = (high << half_bits) | low;
+        if place < count as u64 {
+            return place as usize;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_index_comes_once() {
+        for count in [1, 2, 3, 16, 17, 1000] {
+            let mut places: Vec<usize> = (0..count).map(|index| permute(index, count, 7)).collect();
+            places.sort_unstable();
+            assert!(places.into_iter().eq(0..count));
+        }
+    }
+
+    #[test]
+    fn neighbours_land_as_far_apart_as_chance_has_it() {
+        let count = 3000;
+        let distance = |index| permute(index, count, 1).abs_diff(permute(index + 1, count, 1));
+        let mean = (0..count - 1).map(distance).sum::<usize>() / (count - 1);
+        assert!(mean.abs_diff(count / 3) < 50, "{mean}");
+    }
+}

@@ -1,0 +1,50 @@
+//! SplitMix64, spelt out so that no dependency's version can change a run's results.
+
+/// A stream of random numbers that follows from its keys alone.
+#[derive(Clone, Debug)]
+pub struct Random {
+    state: u64,
+}
+
+const INCREMENT: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A bijection that spreads each bit over the whole word.
+pub fn mix(word: u64) -> u64 {
+    let mut word = word.wrapping_add(INCREMENT);
+    word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    word ^ (word >> 31)
+}
+
+impl Random {
+    pub fn keyed(keys: &[u64]) -> Self {
+        Self { state: keys.iter().fold(0, |state, key| mix(state ^ key)) }
+    }
+
+    pub fn word(&mut self) -> u64 {
+        let word = mix(self.state);
+        self.state = self.state.wrapping_add(INCREMENT);
+        word
+    }
+
+    /// From 0 up to, but not including, `bound`.
+    pub fn below(&mut self, bound: usize) -> usize {
+        ((u128::from(self.word()) * bound as u128) >> 64) as usize
+    }
+
+    /// From 0 up to, but not including, 1.
+    pub fn fraction(&mut self) -> f64 {
+        (self.word() >> (64 - f64::MANTISSA_DIGITS)) as f64 / (1u64 << f64::MANTISSA_DIGITS) as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stream_is_splitmix64() {
+        let mut random = Random::keyed(&[]);
+        assert_eq!([random.word(), random.word()], [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]);
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads text files however they were saved.
+
+use std::path::Path;
+
+use anyhow::Result;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+use crate::{error::Failure, files};
+
+/// The text of a file of at most `limit` bytes, as [`decode`] gives it. Errors call the file `what`.
+pub fn read(path: &Path, limit: u64, what: &str) -> Result<String> {
+    let text = decode(files::read(path, limit, what)?);
+    Ok(text.map_err(|(line, cause)| Failure::Input(format!("{}:{line}: {cause}", path.display())))?)
+}
+
+/// UTF-8, or UTF-16 or UTF-32 with a byte order mark, made [`normal`]. An error has a line and a cause.
+pub fn decode(bytes: Vec<u8>) -> Result<String, (usize, &'static str)> {
+    let text = match &bytes[..] {
+        [0xff, 0xfe, 0, 0, rest @ ..] => decode_utf32(rest, u32::from_le_bytes),
+        [0, 0, 0xfe, 0xff, rest @ ..] => decode_utf32(rest, u32::from_be_bytes),
+        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
+        _ => decode_utf8(bytes),
+    }?;
+    match text.bytes().position(is_binary) {
+        Some(offset) => Err((last_line(&text[..offset]), BINARY)),
+        None => Ok(normal(text)),
+    }
+}
+
+/// With LF line ends, no byte order marks and no DOS end-of-file mark, in NFC.
+pub fn normal(mut text: String) -> String {
+    text.truncate(text.trim_end_matches(DOS_END_OF_FILE).len());
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    if text.is_ascii() {
+        return text;
+    }
+    text.retain(|symbol| symbol != '\u{feff}');
+    if is_nfc(&text) { text } else { text.nfc().collect() }
+}
+
+/// The start of a user's text, safe to show in a message.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 80;
+    let shown = text.chars().take(LONGEST).map(|symbol| if symbol.is_control() { ' ' } else { symbol });
+    shown.chain(text.chars().nth(LONGEST).map(|_| '…')).collect()
+}
+
+const DOS_END_OF_FILE: char = '\u{1a}';
+const BINARY: &str = "this is a binary file, or UTF-16 with no byte order mark. Save it as UTF-8 text";
+const BROKEN: &str = "this UTF-16 or UTF-32 text is damaged or cut short. Save it again as UTF-8";
+const LEGACY: &str = "this line is not UTF-8; it may be Latin-1 or Windows-1252. \
+                      Save the file as UTF-8, or convert it with `iconv -f windows-1252 -t utf-8`";
+
+/// Control codes that no text holds.
+fn is_binary(byte: u8) -> bool {
+    matches!(byte, 0..=6 | 0x0e..=0x19)
+}
+
+fn last_line(text: &str) -> usize {
+    1 + text.matches(['\r', '\n']).count() - text.matches("\r\n").count()
+}
+
+fn decode_utf8(bytes: Vec<u8>) -> Result<String, (usize, &'static str)> {
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let cause = if error.as_bytes().iter().copied().any(is_binary) { BINARY } else { LEGACY };
+        (last_line(&String::from_utf8_lossy(valid)), cause)
+    })
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, (usize, &'static str)> {
+    let (units, rest) = bytes.as_chunks();
+    collect(char::decode_utf16(units.iter().copied().map(unit)).map(Result::ok), rest)
+}
+
+fn decode_utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, (usize, &'static str)> {
+    let (units, rest) = bytes.as_chunks();
+    collect(units.iter().copied().map(unit).map(char::from_u32), rest)
+}
+
+fn collect(
+    symbols: impl Iterator<Item = Option<char>>,
+    left_over: &[u8],
+) -> Result<String, (usize, &'static str)> {
+    let mut text = String::new();
+    for symbol in symbols.chain(left_over.iter().map(|_| None)) {
+        text.push(symbol.ok_or_else(|| (last_line(&text), BROKEN))?);
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_text() {
+        let clean = "zoé\nann\n𝒳\n";
+        let marked = "\u{feff}zoe\u{301}\r\nann\r𝒳\n\u{1a}";
+        let forms: [Vec<u8>; 5] = [
+            marked.into(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            marked.chars().flat_map(|symbol| u32::from(symbol).to_le_bytes()).collect(),
+            marked.chars().flat_map(|symbol| u32::from(symbol).to_be_bytes()).collect(),
+        ];
+        for bytes in forms {
+            assert_eq!(decode(bytes).unwrap(), clean);
+        }
+    }
+
+    #[test]
+    fn other_bytes_are_refused_with_their_line() {
+        assert_eq!(decode(b"ann\r\nbo\rzo\xe9\n".into()), Err((3, LEGACY)));
+        assert_eq!(decode(b"a\0n\0n\0".into()), Err((1, BINARY)));
+        assert_eq!(decode(b"\x89PNG\r\n\x1a\n\0".into()), Err((1, BINARY)));
+        assert_eq!(decode(b"\xff\xfea\0\n\0b".into()), Err((2, BROKEN)));
+    }
+}

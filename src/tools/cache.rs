@@ -1,0 +1,139 @@
+//! Builds, kept under the hash of all that went into them.
+
+use std::{
+    env,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use crate::files::hex;
+
+/// `$TAPEGRAD_CACHE`, or `tapegrad` in the user's cache folder. It is always safe to delete.
+pub fn cache_dir() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let folder =
+        variable("TAPEGRAD_CACHE").unwrap_or_else(|| user().unwrap_or_else(env::temp_dir).join("tapegrad"));
+    std::path::absolute(&folder).unwrap_or(folder)
+}
+
+/// The folder that `build` fills for these `inputs`, built only if no earlier run has done so.
+///
+/// `build` gets an empty folder whose path is safe in a Makefile. That folder is moved into place once
+/// `build` succeeds, so its contents must not refer to their own path. Runs that want the same entry wait
+/// for one another.
+pub fn cached(
+    kind: &str,
+    inputs: &[impl AsRef<[u8]>],
+    build: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    cached_in(&cache_dir().join(kind), inputs, build)
+}
+
+fn cached_in(
+    shelf: &Path,
+    inputs: &[impl AsRef<[u8]>],
+    build: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let mut hash = Sha256::new();
+    for input in inputs {
+        hash.update((input.as_ref().len() as u64).to_le_bytes());
+        hash.update(input);
+    }
+    let key = hex(&hash.finalize()[..16]);
+    let entry = shelf.join(&key);
+    if entry.is_dir() {
+        return Ok(entry);
+    }
+
+    let unusable =
+        || format!("cannot use the cache {}; set TAPEGRAD_CACHE to another folder", shelf.display());
+    fs::create_dir_all(shelf).with_context(unusable)?;
+    let lock = File::create(entry.with_extension("lock")).with_context(unusable)?;
+    lock.lock().with_context(unusable)?;
+    if entry.is_dir() {
+        return Ok(entry);
+    }
+    // Each attempt has a folder of its own, as a killed run's compiler may write for a moment longer.
+    let prefix = format!("{key}.partial-");
+    for old in fs::read_dir(shelf).with_context(unusable)?.flatten() {
+        if old.file_name().to_string_lossy().starts_with(&prefix) {
+            fs::remove_dir_all(old.path()).ok();
+        }
+    }
+    let partial = tempfile::Builder::new().prefix(&prefix).tempdir_in(shelf).with_context(unusable)?;
+    if is_plain(partial.path()) {
+        build(partial.path())?;
+    } else {
+        let elsewhere = Some(env::temp_dir()).filter(|folder| is_plain(folder)).unwrap_or("/tmp".into());
+        let elsewhere = tempfile::Builder::new().prefix("tapegrad-").tempdir_in(elsewhere)?;
+        build(elsewhere.path())?;
+        copy_folder(elsewhere.path(), partial.path()).with_context(unusable)?;
+    }
+    fs::rename(partial.path(), &entry).with_context(unusable)?;
+    Ok(entry)
+}
+
+/// Make breaks on spaces and most punctuation, and sees through links.
+fn is_plain(path: &Path) -> bool {
+    let plain = |path: &Path| {
+        path.to_string_lossy().chars().all(|symbol| symbol.is_ascii_alphanumeric() || "/._-".contains(symbol))
+    };
+    plain(path) && path.canonicalize().is_ok_and(|real| plain(&real))
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let entry = entry?;
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &target)
+        } else {
+            fs::copy(entry.path(), target).map(drop)
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn runs_at_once_build_once_even_under_a_path_with_a_space() {
+        let root = tempfile::tempdir().unwrap();
+        let (shelf, builds) = (root.path().join("a cache"), AtomicUsize::new(0));
+        let build = |folder: &Path| {
+            builds.fetch_add(1, Ordering::SeqCst);
+            assert!(is_plain(folder));
+            Ok(fs::write(folder.join("model"), "built")?)
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    assert!(cached_in(&shelf, &["a", "b"], build).unwrap().join("model").is_file())
+                });
+            }
+        });
+        assert_eq!(builds.load(Ordering::SeqCst), 1);
+        cached_in(&shelf, &["ab", ""], build).unwrap();
+        assert_eq!(builds.load(Ordering::SeqCst), 2);
+    }
+
+    #[test]
+    fn a_failed_build_leaves_no_entry() {
+        let shelf = tempfile::tempdir().unwrap();
+        let fail = |folder: &Path| {
+            fs::write(folder.join("half"), "")?;
+            anyhow::bail!("the compiler died")
+        };
+        assert!(cached_in(shelf.path(), &["a"], fail).is_err());
+        assert!(!cached_in(shelf.path(), &["a"], |_| Ok(())).unwrap().join("half").exists());
+    }
+}

@@ -1,0 +1,11 @@
+//! Outside programs: finding, installing and running them, and caching what they build.
+
+mod cache;
+mod child;
+mod install;
+mod tool;
+
+pub use cache::{cache_dir, cached};
+pub use child::{Child, run, tail};
+pub use install::install;
+pub use tool::*;
