@@ -4,6 +4,7 @@ mod cli;
 mod config;
 mod console;
 mod data;
+mod engine;
 mod error;
 mod files;
 mod graph;

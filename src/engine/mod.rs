@@ -1,0 +1,99 @@
+//! The engines that run a step graph in software, and the trait that they share with the simulated chip.
+
+mod float;
+mod golden;
+mod init;
+mod pass;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+pub use float::Float;
+pub use golden::{Golden, Plain, Written, input_units};
+pub use init::initial_tensors;
+pub use pass::results;
+
+use crate::{
+    data::Example,
+    error::refuse,
+    graph::{Graph, Role, Tensor},
+};
+
+/// Real values by tensor name, row after row.
+pub type Tensors = BTreeMap<String, Vec<f64>>;
+
+/// Trains one graph. An example has from 1 to `context` tokens, all inside the vocabulary.
+pub trait Engine {
+    fn graph(&self) -> &Graph;
+
+    /// Sets every persistent tensor, rounding to its format. Optimizer state that is left out becomes zero.
+    fn load(&mut self, tensors: &Tensors) -> Result<()>;
+
+    /// The exact value of every persistent tensor.
+    fn read(&mut self) -> Result<Tensors>;
+
+    /// Runs the step that has `step` steps before it. Gives its loss in nats, summed over the targets.
+    fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64>;
+
+    /// Runs one step for each batch, starting with step `first`, and gives their losses.
+    fn steps(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<Vec<f64>> {
+        (first..).zip(batches).map(|(step, examples)| self.step(step, examples)).collect()
+    }
+
+    /// Positions by vocabulary. It changes no weight and counts no saturation.
+    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>>;
+
+    /// The results that saturated in all steps so far.
+    fn saturations(&self) -> Saturations {
+        Saturations::default()
+    }
+
+    /// Makes later steps record [`Engine::ranges`], which slows them.
+    fn track_ranges(&mut self) {}
+
+    /// The largest magnitude written to each tensor while tracking. Empty if the engine cannot tell.
+    fn ranges(&self) -> BTreeMap<String, f64> {
+        BTreeMap::new()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Saturations {
+    pub total: u64,
+    /// The tensors that saturated, by name. A chip knows only the total.
+    pub by_tensor: BTreeMap<String, u64>,
+}
+
+impl Saturations {
+    /// From one count for each tensor of the graph.
+    fn new(graph: &Graph, counts: &[u64]) -> Self {
+        let counted = graph.tensors.iter().zip(counts).filter(|&(_, &count)| count > 0);
+        let by_tensor = counted.map(|(tensor, &count)| (tensor.name.clone(), count)).collect();
+        Self { total: counts.iter().sum(), by_tensor }
+    }
+}
+
+/// The values that [`Engine::load`] gives to one persistent tensor.
+pub fn values_to_load(tensor: &Tensor, tensors: &Tensors) -> Result<Vec<f64>> {
+    let name = &tensor.name;
+    match tensors.get(name) {
+        Some(values) if values.len() == tensor.len() => Ok(values.clone()),
+        Some(values) => refuse!(
+            "the tensor {name} has {} values, but this model needs {}: keep the [model] table it was trained with",
+            values.len(),
+            tensor.len()
+        ),
+        None if tensor.role == Role::OptimizerState => Ok(vec![0.0; tensor.len()]),
+        None => refuse!("the weights have no tensor {name}: keep the [model] table they were trained with"),
+    }
+}
+
+/// [`Engine::ranges`], from one magnitude for each tensor of the graph.
+fn ranges_by_name(graph: &Graph, magnitudes: &[f64]) -> BTreeMap<String, f64> {
+    let is_written = |tensor: &Tensor| !matches!(tensor.role, Role::Input(_) | Role::Constant(_));
+    let written = graph.tensors.iter().zip(magnitudes).filter(|(tensor, _)| is_written(tensor));
+    written.map(|(tensor, &magnitude)| (tensor.name.clone(), magnitude)).collect()
+}

@@ -1,0 +1,83 @@
+//! What all engines need to know of a node's loops and of the example that it runs on.
+
+use std::ops::Range;
+
+use crate::{
+    data::Example,
+    graph::{Axis, Causal, Graph, Input, Node, Operand, Rates},
+};
+
+/// The real value of an input tensor at `position`, which is 0 for a rate.
+pub fn input_value(input: Input, position: usize, example: &Example, rates: &Rates) -> f64 {
+    match input {
+        Input::Tokens => example.tokens[position].into(),
+        Input::Targets => example.targets[position].unwrap_or(0).into(),
+        Input::TargetWeights => example.targets[position].map_or(0.0, |_| rates.target_weight),
+        Input::Rate => rates.mantissa,
+        Input::Decay => rates.decay,
+    }
+}
+
+/// The row and column of each result that `node` writes for an example of `length` tokens.
+pub fn results(node: &Node, length: usize) -> impl Iterator<Item = (usize, usize)> {
+    let rows = node.rows.indices(length);
+    rows.flat_map(move |row| columns(node, length, row).map(move |column| (row, column)))
+}
+
+/// The columns that `node` writes in one row.
+pub(super) fn columns(node: &Node, length: usize, row: usize) -> Range<usize> {
+    let Range { start, end } = node.columns.indices(length);
+    match node.causal {
+        Some(Causal { key: Axis::Column, query: Axis::Row }) => start..end.min(row + 1),
+        Some(Causal { key: Axis::Row, query: Axis::Column }) => start.max(row)..end,
+        _ => start..end,
+    }
+}
+
+/// The depths that one result sums over.
+pub(super) fn depths(node: &Node, length: usize, row: usize, column: usize) -> Range<usize> {
+    let Range { start, end } = node.span(Axis::Depth).indices(length);
+    let index = |axis| if axis == Axis::Row { row } else { column };
+    match node.causal {
+        Some(Causal { key: Axis::Depth, query }) => start..end.min(index(query) + 1),
+        Some(Causal { key, query: Axis::Depth }) => start.max(index(key))..end,
+        _ => start..end,
+    }
+}
+
+/// How far an operand moves in its tensor's elements for one turn of each loop.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Strides {
+    pub row: usize,
+    pub column: usize,
+    pub depth: usize,
+}
+
+impl Strides {
+    /// For a tensor whose rows lie `pitch` elements apart.
+    pub fn with_pitch(operand: Operand, pitch: usize) -> Self {
+        let along =
+            |axis| usize::from(operand.row == Some(axis)) * pitch + usize::from(operand.column == Some(axis));
+        Self { row: along(Axis::Row), column: along(Axis::Column), depth: along(Axis::Depth) }
+    }
+
+    /// For a tensor with no gap between its rows.
+    pub fn new(graph: &Graph, operand: Operand) -> Self {
+        Self::with_pitch(operand, graph[operand.tensor].columns.end)
+    }
+
+    pub fn offset(self, row: usize, column: usize, depth: usize) -> usize {
+        row * self.row + column * self.column + depth * self.depth
+    }
+}
+
+/// An example to run forward only.
+pub(super) fn without_targets(tokens: &[u32]) -> Example {
+    Example { tokens: tokens.to_vec(), targets: vec![None; tokens.len()] }
+}
+
+/// The loss of an example, from the real value of each element of [`Graph::loss`].
+pub(super) fn summed_loss(example: &Example, value: impl Fn(usize) -> f64) -> f64 {
+    let scored = example.targets.iter().enumerate().filter(|(_, target)| target.is_some());
+    scored.map(|(position, _)| Graph::loss_in_nats(value(position))).sum()
+}
