@@ -1,5 +1,6 @@
 //! Turns a TOML file into a chip that trains a transformer.
 
+mod chip;
 mod cli;
 mod config;
 mod console;
