@@ -2,6 +2,7 @@
 
 mod chip;
 mod cli;
+mod compiler;
 mod config;
 mod console;
 mod data;
@@ -10,6 +11,7 @@ mod error;
 mod files;
 mod graph;
 pub mod hdl;
+mod isa;
 mod numerics;
 mod text;
 mod tools;

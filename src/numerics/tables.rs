@@ -23,7 +23,7 @@ pub struct Tables {
 
 impl Tables {
     pub fn new(operand_bits: u32) -> Self {
-        let log_fraction = (operand_bits / 2).min(10);
+        let log_fraction = Self::log_fraction_for(operand_bits);
         let steps = 1 << log_fraction;
         let exp2 = (0..steps).map(|index| (f64::from(index) / f64::from(steps)).exp2());
         let log2 = (0..2 * steps).map(|index| (1.0 + (f64::from(index) + 0.5) / f64::from(2 * steps)).log2());
@@ -44,6 +44,10 @@ impl Tables {
             gelu_gate: gelu_table(Self::exact_gelu_gate),
             gelu_slope: gelu_table(Self::exact_gelu_slope),
         }
+    }
+
+    pub fn log_fraction_for(operand_bits: u32) -> u32 {
+        (operand_bits / 2).min(10)
     }
 
     /// The format of every tensor that holds a logarithm.

@@ -1,0 +1,143 @@
+//! The finished program: the graph's sections, and the instructions that loop over them.
+
+use anyhow::Result;
+
+use super::{Task, allocate::MemoryMap, lower::Lowering, schedule};
+use crate::{
+    graph::{Graph, Node, TensorId},
+    isa::{AddendMode, Capture, Chip, Instruction, Opcode, Operand, Placement, SlotLine},
+    numerics::GUARD_BITS,
+};
+
+/// The check of the ID, three captures and three ends.
+pub const CONTROL_INSTRUCTIONS: usize = 7;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Section {
+    Prologue,
+    Forward,
+    Backward,
+    Epilogue,
+}
+
+impl Section {
+    pub const ALL: [Self; 4] = [Self::Prologue, Self::Forward, Self::Backward, Self::Epilogue];
+
+    pub fn nodes(self, graph: &Graph) -> &[Node] {
+        match self {
+            Self::Prologue => &graph.prologue,
+            Self::Forward => &graph.forward,
+            Self::Backward => &graph.backward,
+            Self::Epilogue => &graph.epilogue,
+        }
+    }
+}
+
+/// A node of the graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub section: Section,
+    pub index: usize,
+}
+
+impl Source {
+    pub fn node(self, graph: &Graph) -> &Node {
+        &self.section.nodes(graph)[self.index]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub instruction: Instruction,
+    /// `Forward` and `Backward` run for each example, the others once a step. The first entry runs once a run.
+    pub section: Section,
+    /// The node whose result this writes, or part of it. A capture has none: it rewrites what it reads.
+    pub source: Option<Source>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub chip: Chip,
+    pub entries: Vec<Entry>,
+    pub(super) map: MemoryMap,
+    /// [`Chip::data_address`], which takes too long to work out for each example.
+    pub(super) data_address: usize,
+}
+
+impl Program {
+    pub(super) fn new(chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
+        // The ID is known only once the memory is sized.
+        entries[0].instruction.immediate = chip.id().into();
+        Self { data_address: chip.data_address(), chip, entries, map }
+    }
+
+    pub fn placement(&self, tensor: TensorId) -> Placement {
+        self.map.placements[tensor.0]
+    }
+
+    /// The memory that the model needs on this chip.
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes_of(self.map.lines)
+    }
+
+    /// The part of it that activations and their gradients take.
+    pub fn activation_bytes(&self) -> usize {
+        self.bytes_of(self.map.temporary_lines)
+    }
+
+    fn bytes_of(&self, lines: usize) -> usize {
+        Chip { lines, ..self.chip.clone() }.memory_bytes()
+    }
+}
+
+pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<Vec<Entry>> {
+    let control = |section, opcode, target: usize| {
+        let instruction = Instruction { opcode, immediate: target as i64, ..Instruction::default() };
+        Entry { instruction, section, source: None }
+    };
+    let mut entries = vec![control(Section::Prologue, Opcode::CheckId, 0)];
+    let step_start = entries.len();
+    let mut example_start = 0;
+    for section in Section::ALL {
+        if section == Section::Forward {
+            example_start = entries.len();
+            let captures = [
+                (Capture::Key, SlotLine::Key),
+                (Capture::Control, SlotLine::Control),
+                (Capture::LastPosition, SlotLine::LastPosition),
+            ];
+            entries.extend(captures.map(|(register, line)| {
+                let instruction = capture(register, map.slot_line(line), lowering.chip);
+                Entry { instruction, section, source: None }
+            }));
+        }
+        let section_start = entries.len();
+        for (time, task) in tasks.iter().enumerate().filter(|(_, task)| task.section == section) {
+            let mut instruction = lowering.lower(&task.node, map)?;
+            let follows_captures = section == Section::Forward && entries.len() == section_start;
+            instruction.wait = if follows_captures { 1 } else { schedule::wait(&task.node, &tasks[..time]) };
+            entries.push(Entry { instruction, section, source: Some(task.source) });
+        }
+        entries.extend(match section {
+            Section::Prologue => None,
+            Section::Forward => Some(control(section, Opcode::EndForward, 0)),
+            Section::Backward => Some(control(section, Opcode::EndExample, example_start)),
+            Section::Epilogue => Some(control(section, Opcode::EndStep, step_start)),
+        });
+    }
+    Ok(entries)
+}
+
+/// Copies a number of the example's slot onto itself, and into a register on the way.
+fn capture(capture: Capture, placement: Placement, chip: &Chip) -> Instruction {
+    Instruction {
+        capture,
+        operands: [Operand { placement, row: None, column: None }; 4],
+        addend_mode: AddendMode::Add,
+        addend_shift: chip.lift_bits() - GUARD_BITS,
+        bits: chip.word_bits,
+        lanewise: true,
+        wait: Instruction::MAX_WAIT,
+        ..Instruction::default()
+    }
+}

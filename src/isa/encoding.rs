@@ -1,0 +1,172 @@
+//! The bits of an instruction. The compiler packs them and the chip unpacks them by this one table.
+
+use super::{Chip, Instruction, Loop, Port, chip::bits_to_count};
+use crate::{config::Memory, numerics::Tables};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    Opcode,
+    Immediate,
+    Term,
+    Lanewise,
+    Wait,
+    Start(Loop),
+    Last(Loop),
+    PerToken(Loop),
+    Causal,
+    CausalFrom,
+    Line(Port),
+    Pitch(Port),
+    RowLoop(Port),
+    ColumnLoop(Port),
+    Queued(Port),
+    Wide(Port),
+    Negate,
+    SumShift,
+    ByRate,
+    AddendMode,
+    AddendShift,
+    Rounding,
+    Finish,
+    /// One less than [`Instruction::bits`].
+    TopBit,
+    Quiet,
+    Capture,
+    GeluShift,
+}
+
+impl Field {
+    /// Its name in the Verilog and the docs, such as `lane_start` or `a_row_loop`.
+    pub fn name(self) -> String {
+        let text = format!("{self:?}");
+        let (field, owner) = text.trim_end_matches(')').split_once('(').unwrap_or((&text, ""));
+        let mut name = String::new();
+        for letter in owner.chars().chain(field.chars()) {
+            if letter.is_uppercase() && !name.is_empty() {
+                name.push('_');
+            }
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+
+    fn value(self, instruction: &Instruction) -> i64 {
+        let code = |axis: Option<Loop>| axis.map_or(0, |axis| axis as i64);
+        match self {
+            Self::Opcode => instruction.opcode as i64,
+            Self::Immediate => instruction.immediate,
+            Self::Term => instruction.term as i64,
+            Self::Lanewise => instruction.lanewise.into(),
+            Self::Wait => instruction.wait.into(),
+            Self::Start(axis) => instruction.range(axis).start as i64,
+            Self::Last(axis) => instruction.range(axis).last as i64,
+            Self::PerToken(axis) => instruction.range(axis).per_token.into(),
+            Self::Causal => code(instruction.causal),
+            Self::CausalFrom => instruction.causal_from.into(),
+            Self::Line(port) => instruction.operand(port).placement.line,
+            Self::Pitch(port) => instruction.operand(port).placement.pitch.into(),
+            Self::RowLoop(port) => code(instruction.operand(port).row),
+            Self::ColumnLoop(port) => code(instruction.operand(port).column),
+            Self::Queued(port) => instruction.operand(port).placement.queued.into(),
+            Self::Wide(port) => instruction.operand(port).placement.wide.into(),
+            Self::Negate => instruction.negate.into(),
+            Self::SumShift => instruction.sum_shift.into(),
+            Self::ByRate => instruction.by_rate.into(),
+            Self::AddendMode => instruction.addend_mode as i64,
+            Self::AddendShift => instruction.addend_shift.into(),
+            Self::Rounding => instruction.rounding as i64,
+            Self::Finish => instruction.finish as i64,
+            Self::TopBit => instruction.bits.saturating_sub(1).into(),
+            Self::Quiet => instruction.quiet.into(),
+            Self::Capture => instruction.capture as i64,
+            Self::GeluShift => instruction.gelu_shift.into(),
+        }
+    }
+}
+
+/// The fields that one chip has, from the lowest bit up, with their widths.
+#[derive(Clone, Debug)]
+pub struct Encoding {
+    pub fields: Vec<(Field, u32)>,
+}
+
+impl Encoding {
+    pub fn new(chip: &Chip) -> Self {
+        let is_psram = chip.memory == Memory::Psram;
+        let only = |present: bool, bits: u32| if present { bits } else { 0 };
+        // The opcode and the ID stand first on every chip, so that any chip can refuse any program.
+        let mut fields = vec![
+            (Field::Opcode, 3),
+            (Field::Immediate, (Tables::log_fraction_for(chip.operand_bits) + 10).max(16)),
+            (Field::Term, if chip.gelu { 4 } else { 3 }),
+            (Field::Lanewise, only(chip.rows > 1, 1)),
+            (Field::Wait, only(!is_psram, 3)),
+        ];
+        for axis in Loop::ALL {
+            let index = chip.index_bits();
+            fields.extend([
+                (Field::Start(axis), index),
+                (Field::Last(axis), index),
+                (Field::PerToken(axis), 1),
+            ]);
+        }
+        fields.extend([(Field::Causal, 2), (Field::CausalFrom, 1)]);
+        for port in Port::ALL {
+            fields.extend([
+                (Field::Line(port), chip.line_bits()),
+                (Field::Pitch(port), 4),
+                (Field::RowLoop(port), 2),
+                (Field::ColumnLoop(port), 2),
+                (Field::Queued(port), 1),
+                (Field::Wide(port), only(is_psram && chip.word_bytes() > chip.operand_bytes(), 1)),
+            ]);
+        }
+        fields.extend([
+            (Field::Negate, 1),
+            (Field::SumShift, bits_to_count((chip.sum_bits() + chip.lift_bits()) as usize) + 1),
+            (Field::ByRate, 1),
+            (Field::AddendMode, 2),
+            (Field::AddendShift, bits_to_count((chip.word_bits + chip.lift_bits()) as usize)),
+            (Field::Rounding, 2),
+            (Field::Finish, 2),
+            (Field::TopBit, bits_to_count(chip.word_bits as usize)),
+            (Field::Quiet, 1),
+            (Field::Capture, 2),
+            (Field::GeluShift, only(chip.gelu, 5)),
+        ]);
+        fields.retain(|&(_, bits)| bits > 0);
+        Self { fields }
+    }
+
+    pub fn bits(&self) -> u32 {
+        self.fields.iter().map(|(_, bits)| bits).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bits().div_ceil(8) as usize
+    }
+
+    /// The distance between instructions in memory.
+    pub fn stride(&self) -> usize {
+        self.bytes().next_power_of_two()
+    }
+
+    /// A field's lowest bit and width, if this chip has it.
+    pub fn place(&self, field: Field) -> Option<(u32, u32)> {
+        let position = self.fields.iter().position(|&(other, _)| other == field)?;
+        Some((self.fields[..position].iter().map(|(_, bits)| bits).sum(), self.fields[position].1))
+    }
+
+    /// `stride` bytes, lowest first. Negative values wrap.
+    pub fn encode(&self, instruction: &Instruction) -> Vec<u8> {
+        let mut bytes = vec![0; self.stride()];
+        let bits = self.fields.iter().flat_map(|&(field, bits)| {
+            let value = field.value(instruction);
+            (0..bits).map(move |bit| (value >> bit & 1) as u8)
+        });
+        for (position, bit) in bits.enumerate() {
+            bytes[position / 8] |= bit << (position % 8);
+        }
+        bytes
+    }
+}

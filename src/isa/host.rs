@@ -1,0 +1,72 @@
+//! The host protocol: the registers that start the chip and report on it.
+//!
+//! The host may touch memory only while the chip is halted.
+
+/// What [`ByteRegister::Protocol`] reads as: a mark in the high half, the version in the low.
+pub const PROTOCOL: u8 = 0xA1;
+
+/// The bits written to the control register. Any write clears `done` and `fault`.
+pub mod control {
+    /// Run the program from its start, and clear the saturation count. Without this bit, a write halts the chip.
+    pub const START: u32 = 0;
+    /// Halt after the forward pass of the current example, and stay on that example.
+    pub const FORWARD_ONLY: u32 = 1;
+    /// Go back to the queue's first slot. Otherwise a run goes on where the last one ended, and wraps.
+    pub const REWIND: u32 = 2;
+}
+
+/// The bits of the status register.
+pub mod status {
+    pub const BUSY: u32 = 0;
+    /// The last run has ended. With a Wishbone port this is also the interrupt.
+    pub const DONE: u32 = 1;
+    /// It ended on a program for another chip, or on something that is no instruction.
+    pub const FAULT: u32 = 2;
+}
+
+/// The width of the steps register, which counts down. A run of zero steps is one of 65,536.
+pub const STEP_BITS: u32 = 16;
+
+/// The 32-bit registers of the Wishbone port, by word address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WordRegister {
+    /// The chip's ID, with [`PROTOCOL`] above it in bits 16 to 23.
+    Id = 0,
+    /// Control when written, status when read.
+    Control = 1,
+    Steps = 2,
+    /// Results that saturated in the last run. It stops at its largest value.
+    Saturations = 3,
+}
+
+/// The registers of the byte protocol, which SPI or a UART carries. Numbers are little-endian.
+///
+/// A frame is a command byte, the register's number with [`WRITE`] for a write, and then one data byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByteRegister {
+    IdLow = 0,
+    IdHigh = 1,
+    /// Control when written, status when read.
+    Control = 2,
+    /// Write only: 0 to 3 extra clocks before the PSRAM's data is sampled.
+    ReadDelay = 3,
+    StepsLow = 4,
+    StepsHigh = 5,
+    /// The count stops at 65,535.
+    SaturationsLow = 6,
+    SaturationsHigh = 7,
+    /// Write only, like the next two.
+    AddressLow = 8,
+    AddressMiddle = 9,
+    AddressHigh = 10,
+    /// A write stores a byte. A read gives the byte that the read before it fetched, and fetches one.
+    /// Both move the address on.
+    Data = 11,
+    /// Write only: sends the PSRAM a bare command on one wire.
+    SpiCommand = 12,
+    /// The same on four wires.
+    QuadCommand = 13,
+    Protocol = 15,
+}
+
+pub const WRITE: u8 = 0x80;
