@@ -2,6 +2,7 @@
 
 /// Wrap one in an `anyhow::Error`; context may be added on the way up.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Failure {
     /// A mismatch, a hang or a failed sign-off.
     #[error("{0}")]
@@ -12,6 +13,9 @@ pub enum Failure {
     /// An outside tool is missing or broke.
     #[error("{0}")]
     Tool(String),
+    /// Ctrl-C.
+    #[error("{0}")]
+    Interrupted(String),
 }
 
 impl Failure {
@@ -20,6 +24,7 @@ impl Failure {
             Self::Check(_) => 1,
             Self::Input(_) => 2,
             Self::Tool(_) => 3,
+            Self::Interrupted(_) => 130,
         }
     }
 }

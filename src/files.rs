@@ -118,10 +118,18 @@ impl OutputDir {
         for (_, name) in self.manifest().lines().filter_map(|line| line.split_once("  ")) {
             let is_stale =
                 folder(name).is_some_and(|folder| folders.contains(&folder)) && !names.contains(&name);
-            if is_stale && self.owns(name) {
-                fs::remove_file(self.root.join(name))
-                    .with_context(|| format!("cannot remove the old {name}"))?;
+            if is_stale {
+                self.remove(name)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Removes a file, if it is there and is tapegrad's own.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.root.join(name);
+        if self.owns(name) && fs::remove_file(&path).is_err() && path.exists() {
+            refuse!("cannot remove the old {}", path.display());
         }
         Ok(())
     }

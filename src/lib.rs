@@ -1,5 +1,6 @@
 //! Turns a TOML file into a chip that trains a transformer.
 
+mod checkpoint;
 mod chip;
 mod cli;
 mod compiler;
@@ -13,6 +14,7 @@ mod graph;
 pub mod hdl;
 mod isa;
 mod numerics;
+mod run;
 mod text;
 mod tools;
 

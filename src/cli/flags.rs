@@ -7,10 +7,14 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::{
+    checkpoint::Checkpoint,
     config::Config,
     console::{note, say},
     data::Dataset,
+    error::refuse,
     files::OutputDir,
+    graph::Graph,
+    run::{EngineKind, Job, Runner},
 };
 
 #[derive(Args)]
@@ -42,9 +46,45 @@ impl ConfigFlags {
         Ok((config, dataset))
     }
 
+    /// The training run that the flags describe, from a checkpoint or from random weights.
+    pub fn job(&self, from: Option<&Path>) -> Result<Job> {
+        let job = Job::load(self.config()?, from.map(Checkpoint::read).transpose()?)?;
+        print_notices(&job.dataset);
+        Ok(job)
+    }
+
     /// The preset's name, or the file's without its extension.
     pub fn name(&self) -> &Path {
         Path::new(self.config.file_stem().unwrap_or_default())
+    }
+}
+
+#[derive(Args)]
+pub struct CheckpointFlags {
+    /// A model.safetensors from `train`, or its folder
+    checkpoint: PathBuf,
+    /// What does the arithmetic [default: golden, or float for a checkpoint trained in float]
+    #[arg(long, value_enum, ignore_case = true)]
+    engine: Option<EngineKind>,
+    /// Change one key of the checkpoint's config, outside [model]; may be repeated
+    #[arg(long, value_name = "TABLE.KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl CheckpointFlags {
+    pub fn read(&self) -> Result<Checkpoint> {
+        let checkpoint = Checkpoint::read(&self.checkpoint)?;
+        let config = checkpoint.config.with(&Vec::from_iter(self.set.iter().map(String::as_str)))?;
+        if config.model != checkpoint.config.model {
+            refuse!("--set cannot change the [model] table of a checkpoint");
+        }
+        Ok(Checkpoint { config, ..checkpoint })
+    }
+
+    pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {
+        let Checkpoint { config, tensors, .. } = checkpoint;
+        let engine = self.engine.unwrap_or(EngineKind::of(checkpoint));
+        Ok((engine, Runner::new(engine, config, &Graph::new(config)?, tensors)?))
     }
 }
 

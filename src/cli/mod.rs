@@ -2,9 +2,14 @@
 
 mod completions;
 mod doctor;
+mod eval;
+mod export;
 mod flags;
 mod init;
+mod progress;
+mod sample;
 mod setup;
+mod train;
 
 use std::process::ExitCode;
 
@@ -40,6 +45,10 @@ macro_rules! commands {
 
 commands! {
     Init => init,
+    Train => train,
+    Sample => sample,
+    Eval => eval,
+    Export => export,
     Setup => setup,
     Doctor => doctor,
     Completions => completions,

@@ -1,0 +1,198 @@
+//! What a checkpoint holds.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use super::tensor_file::{self, TensorFile};
+use crate::{
+    config::{Config, Model, ModelKind, Norm},
+    data::Vocabulary,
+    error::Failure,
+    files,
+    text::excerpt,
+};
+
+const FORMAT_VERSION: &str = "1";
+const MAX_CHECKPOINT_BYTES: u64 = 2 << 30;
+const OPTIMIZER_PREFIX: &str = "optimizer.";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    /// With `model.vocab` filled in.
+    pub config: Config,
+    pub vocabulary: Vocabulary,
+    /// The steps taken.
+    pub step: u64,
+    pub engine: String,
+    pub data_sha256: String,
+    /// The model's weights, and any optimizer state: real values by name, row after row.
+    pub tensors: BTreeMap<String, Vec<f64>>,
+}
+
+impl Checkpoint {
+    pub const FILE_NAME: &str = "model.safetensors";
+
+    /// Reads a file, or the checkpoint in a run's folder.
+    pub fn read(path: &Path) -> Result<Self> {
+        let path = if path.is_dir() { path.join(Self::FILE_NAME) } else { path.into() };
+        let checkpoint = Self::from_bytes(&files::read(&path, MAX_CHECKPOINT_BYTES, "checkpoint")?);
+        let unusable =
+            |error| Failure::Input(format!("cannot use the checkpoint {}: {error:#}", path.display()));
+        Ok(checkpoint.map_err(unusable)?)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let TensorFile { metadata, shapes, values } = tensor_file::decode(bytes)?;
+        let field = |key: &str| {
+            metadata.get(key).with_context(|| format!("it has no {key}, so tapegrad did not write it"))
+        };
+        let version = field("format_version")?;
+        ensure!(
+            version == FORMAT_VERSION,
+            "its format is {} and this release reads {FORMAT_VERSION}; a later format needs a later tapegrad",
+            excerpt(version)
+        );
+        let config = Config::parse(field("config")?, "its config", &[])?;
+        let strings: Vec<String> =
+            serde_json::from_str(field("vocabulary")?).context("its vocabulary is damaged")?;
+        let vocabulary = Vocabulary::from_strings(&strings)?;
+        ensure!(
+            config.model.vocab.is_some_and(|vocab| vocab >= vocabulary.size())
+                && vocabulary.mask().is_some() == (config.model.kind == ModelKind::Encoder),
+            "its vocabulary does not suit its model"
+        );
+
+        let weights = weight_shapes(&config.model);
+        for name in weights.keys().chain(shapes.keys()) {
+            let expected =
+                weights.get(weight_of(name)).with_context(|| format!("its model has no place for {name}"))?;
+            let shape = shapes.get(name).with_context(|| format!("it lacks the tensor {name}"))?;
+            ensure!(shape == expected, "its tensor {name} is {shape:?}, but its model needs {expected:?}");
+        }
+        Ok(Self {
+            config,
+            vocabulary,
+            step: field("step")?.parse().context("its step is damaged")?,
+            engine: field("engine")?.clone(),
+            data_sha256: field("data_sha256")?.clone(),
+            tensors: values,
+        })
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let metadata = [
+            ("format_version", FORMAT_VERSION.into()),
+            ("config", self.config.to_toml()),
+            ("vocabulary", serde_json::Value::from(self.vocabulary.to_strings()).to_string()),
+            ("step", self.step.to_string()),
+            ("engine", self.engine.clone()),
+            ("tapegrad_version", env!("CARGO_PKG_VERSION").into()),
+            ("data_sha256", self.data_sha256.clone()),
+        ];
+        let shapes = weight_shapes(&self.config.model);
+        let tensors =
+            self.tensors.iter().map(|(name, values)| (&**name, &*shapes[weight_of(name)], &**values));
+        tensor_file::encode(&metadata, tensors)
+    }
+
+    /// Drops the optimizer's state.
+    pub fn keep_weights_only(&mut self) {
+        self.tensors.retain(|name, _| !name.starts_with(OPTIMIZER_PREFIX));
+    }
+}
+
+/// The hash of the model's weights in name order, as little-endian f64. Optimizer state is left out.
+pub fn weights_sha256(tensors: &BTreeMap<String, Vec<f64>>) -> String {
+    let mut hash = Sha256::new();
+    for (_, values) in tensors.iter().filter(|(name, _)| !name.starts_with(OPTIMIZER_PREFIX)) {
+        values.iter().for_each(|value| hash.update(value.to_le_bytes()));
+    }
+    files::hex(&hash.finalize())
+}
+
+/// The weight that a tensor is, or is the `optimizer.KIND.` state of.
+fn weight_of(name: &str) -> &str {
+    name.strip_prefix(OPTIMIZER_PREFIX)
+        .and_then(|rest| rest.split_once('.'))
+        .map_or(name, |(_, weight)| weight)
+}
+
+/// The names and shapes of the reference model's `state_dict`.
+pub(super) fn weight_shapes(model: &Model) -> BTreeMap<String, Vec<usize>> {
+    let (vocab, width) = (model.vocab.unwrap_or(0), model.width);
+    let mut shapes = BTreeMap::new();
+    let mut module = |name: &str, shape: &[usize], present: bool, has_bias: bool| {
+        if present {
+            shapes.insert(format!("{name}.weight"), shape.to_vec());
+            shapes.extend(has_bias.then(|| (format!("{name}.bias"), vec![shape[0]])));
+        }
+    };
+    let norm_bias = model.norm == Norm::LayerNorm;
+    module("token_embedding", &[vocab, width], true, false);
+    module("position_embedding", &[model.context, width], true, false);
+    module("embedding_norm", &[width], model.embedding_norm && model.norm_affine, norm_bias);
+    module("final_norm", &[width], model.final_norm && model.norm_affine, norm_bias);
+    module("head", &[vocab, width], !model.tie_embeddings, false);
+    for layer in 0..model.layers {
+        for norm in ["attention_norm", "mlp_norm"] {
+            module(&format!("layers.{layer}.{norm}"), &[width], model.norm_affine, norm_bias);
+        }
+        for projection in ["query", "key", "value", "output"] {
+            module(&format!("layers.{layer}.attention.{projection}"), &[width, width], true, model.bias);
+        }
+        module(&format!("layers.{layer}.mlp.up"), &[model.mlp_width, width], true, model.bias);
+        module(&format!("layers.{layer}.mlp.down"), &[width, model.mlp_width], true, model.bias);
+    }
+    shapes
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::config::PRESETS;
+
+    /// Every value differs, and only those of the position embedding need F64.
+    pub fn checkpoint(preset: &str) -> Checkpoint {
+        let sizes = ["model.vocab=5", "model.width=4", "model.mlp_width=3", "model.context=2"];
+        let config = Config::load(preset, &sizes).unwrap();
+        let mut counter = (1..).map(|count| f64::from(count) / 1024.0);
+        let mut tensors: BTreeMap<String, Vec<f64>> = weight_shapes(&config.model)
+            .into_iter()
+            .map(|(name, shape)| (name, counter.by_ref().take(shape.iter().product()).collect()))
+            .collect();
+        tensors.get_mut("position_embedding.weight").unwrap()[0] = 0.1;
+        let vocabulary = Vocabulary::new("a\"é".chars(), config.model.kind == ModelKind::Encoder);
+        Checkpoint { config, vocabulary, step: 7, engine: "golden".into(), data_sha256: "00".into(), tensors }
+    }
+
+    #[test]
+    fn a_checkpoint_reads_back_exactly() {
+        for (preset, _) in PRESETS {
+            let mut original = checkpoint(preset);
+            assert_eq!(
+                original.tensors.values().flatten().count() as u64,
+                original.config.model.parameters()
+            );
+            let hash = weights_sha256(&original.tensors);
+            original.tensors.insert("optimizer.momentum.token_embedding.weight".into(), vec![0.5; 20]);
+            assert_eq!(weights_sha256(&original.tensors), hash);
+            assert_eq!(Checkpoint::from_bytes(&original.to_bytes()).unwrap(), original);
+        }
+    }
+
+    #[test]
+    fn a_checkpoint_cut_at_any_byte_is_refused() {
+        let bytes = checkpoint("microgpt").to_bytes();
+        assert!((0..bytes.len()).all(|length| Checkpoint::from_bytes(&bytes[..length]).is_err()));
+    }
+
+    #[test]
+    fn tensors_that_do_not_suit_the_model_are_refused() {
+        let mut lacking = checkpoint("microgpt");
+        lacking.tensors.remove("head.weight");
+        let error = Checkpoint::from_bytes(&lacking.to_bytes()).unwrap_err();
+        assert_eq!(error.to_string(), "it lacks the tensor head.weight");
+    }
+}

@@ -1,0 +1,73 @@
+//! The safetensors container, holding exact values.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use safetensors::{Dtype, SafeTensors};
+use serde_json::{Map, json};
+
+pub struct TensorFile {
+    pub metadata: BTreeMap<String, String>,
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    pub values: BTreeMap<String, Vec<f64>>,
+}
+
+pub fn fits_f32(values: &[f64]) -> bool {
+    values.iter().all(|&value| f64::from(value as f32) == value)
+}
+
+/// Each tensor is a name, a shape and values. The `safetensors` crate orders metadata at random, so the
+/// header is written here: equal checkpoints are then equal bytes.
+pub fn encode<'a>(
+    metadata: &[(&str, String)],
+    tensors: impl Iterator<Item = (&'a str, &'a [usize], &'a [f64])>,
+) -> Vec<u8> {
+    let mut tensors: Vec<_> =
+        tensors.map(|(name, shape, values)| (fits_f32(values), name, shape, values)).collect();
+    // F64 first keeps every tensor aligned.
+    tensors.sort_by_key(|&(is_f32, name, ..)| (is_f32, name));
+    let mut header = Map::new();
+    header.insert("__metadata__".into(), metadata.iter().cloned().collect());
+    let mut end = 0;
+    for &(is_f32, name, shape, values) in &tensors {
+        let (dtype, size) = if is_f32 { ("F32", 4) } else { ("F64", 8) };
+        let offsets = [end, end + size * values.len()];
+        header.insert(name.into(), json!({ "dtype": dtype, "shape": shape, "data_offsets": offsets }));
+        end = offsets[1];
+    }
+    let mut header = serde_json::Value::from(header).to_string().into_bytes();
+    header.resize(header.len().next_multiple_of(8), b' ');
+
+    let mut bytes = [&(header.len() as u64).to_le_bytes(), &header[..]].concat();
+    bytes.reserve_exact(end);
+    for (is_f32, _, _, values) in tensors {
+        if is_f32 {
+            bytes.extend(values.iter().flat_map(|&value| (value as f32).to_le_bytes()));
+        } else {
+            bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+        }
+    }
+    bytes
+}
+
+pub fn decode(bytes: &[u8]) -> Result<TensorFile> {
+    const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
+    let (_, header) = SafeTensors::read_metadata(bytes).ok().context(DAMAGED)?;
+    let metadata = header.metadata().clone().into_iter().flatten().collect();
+    let mut file = TensorFile { metadata, shapes: BTreeMap::new(), values: BTreeMap::new() };
+    for (name, view) in SafeTensors::deserialize(bytes).ok().context(DAMAGED)?.iter() {
+        let data = view.data();
+        let values: Vec<f64> = match view.dtype() {
+            Dtype::F32 => data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect(),
+            Dtype::F64 => data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
+            other => bail!("its tensor {name} is {other:?}, not F32 or F64"),
+        };
+        ensure!(
+            values.iter().all(|value| value.is_finite()),
+            "its tensor {name} holds NaN or infinity: training diverged"
+        );
+        file.shapes.insert(name.into(), view.shape().into());
+        file.values.insert(name.into(), values);
+    }
+    Ok(file)
+}

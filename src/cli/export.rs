@@ -1,0 +1,39 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::flags::{JsonFlag, OutFlag};
+use crate::{
+    checkpoint::{self, Checkpoint},
+    console::say,
+    error::refuse,
+};
+
+/// Write a GPT-2-shaped model as a folder that Hugging Face transformers loads
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A model.safetensors from `train`, or its folder
+    checkpoint: PathBuf,
+    #[command(flatten)]
+    out: OutFlag,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let files = checkpoint::export(&Checkpoint::read(&arguments.checkpoint)?)?;
+    let out = arguments.out.folder(Path::new("export"));
+    // The export's weights have the same file name as a checkpoint.
+    if Checkpoint::read(&out.path().join(Checkpoint::FILE_NAME)).is_ok() {
+        refuse!(
+            "{} holds a checkpoint, which the export would replace. Choose another --out",
+            out.path().display()
+        );
+    }
+    out.write_all(&files)?;
+    let folder = out.path().to_string_lossy();
+    arguments.json.print(&json!({ "folder": folder }), || {
+        say!("Wrote {folder}. Load it with AutoModelForCausalLM.from_pretrained and AutoTokenizer.from_pretrained");
+    })
+}

@@ -1,0 +1,160 @@
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use serde::Serialize;
+
+use super::{
+    flags::{ConfigFlags, JsonFlag, OutFlag},
+    progress::Progress,
+};
+use crate::{
+    checkpoint::Checkpoint,
+    console::{note, say},
+    error::Failure,
+    files::OutputDir,
+    run::{EngineKind, Job, LogRow, Record, Summary, Training},
+};
+
+/// Train a model, by default on the generated chip in Verilator
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigFlags,
+    /// What does the arithmetic
+    #[arg(long, value_enum, ignore_case = true, default_value = "rtl")]
+    engine: EngineKind,
+    /// Continue this checkpoint's run, or fine-tune it on other data
+    #[arg(long, value_name = "CHECKPOINT")]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    out: OutFlag,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(60);
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    samples: &'a [String],
+    checkpoint: &'a str,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { config, engine, from, out, json } = arguments;
+    let job = config.job(from.as_deref())?;
+    let out = out.folder(config.name());
+    out.check([Checkpoint::FILE_NAME, LogRow::FILE_NAME, Record::FILE_NAME])?;
+    announce(&job, engine);
+
+    let mut training = Training::new(&job, engine)?;
+    training.log = from.map(|from| log_before(&from, job.first_step)).unwrap_or_default();
+    let path = out.path().join(Checkpoint::FILE_NAME).display().to_string();
+    train(&job, &mut training, &out)?;
+    if !training.is_done() {
+        let step = training.step();
+        let message =
+            format!("interrupted after step {step}. To continue, run the same command with --from {path:?}");
+        return Err(Failure::Interrupted(message).into());
+    }
+
+    let record = training.record()?;
+    out.write(Record::FILE_NAME, serde_json::to_string_pretty(&record)? + "\n")?;
+    record.summary.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    let report = Report { summary: &record.summary, samples: &record.samples, checkpoint: &path };
+    json.print(&report, || print(&job, &report))
+}
+
+fn announce(job: &Job, engine: EngineKind) {
+    note!(
+        "Training {} weights on {} ({} examples), with the {engine} engine",
+        HumanCount(job.config.model.parameters()),
+        job.dataset.name,
+        HumanCount(job.dataset.training_count() as u64)
+    );
+    let hours = Training::expected_seconds(job, engine) / 3600.0;
+    if hours >= 1.0 {
+        let faster = match engine {
+            EngineKind::Rtl => {
+                "--engine golden gives the same weights far sooner, and `tapegrad diff` checks a few steps on the RTL. "
+            }
+            _ => "",
+        };
+        let hours = HumanCount(hours.ceil() as u64);
+        note!(
+            "warning: this will take hours, very roughly {hours}. {faster}Ctrl-C saves a checkpoint to continue from"
+        );
+    }
+}
+
+/// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
+fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
+    let folder = if checkpoint.is_dir() { checkpoint } else { checkpoint.parent().unwrap_or(checkpoint) };
+    LogRow::read(folder).unwrap_or_default().into_iter().take_while(|row| row.step <= step).collect()
+}
+
+/// Trains until done or interrupted, saving along the way and at the end.
+fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir) -> Result<()> {
+    // The first Ctrl-C waits for the steps under way. The second does not.
+    ctrlc::set_handler(|| {
+        if INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(Failure::Interrupted(String::new()).exit_status().into());
+        }
+        note!("\nSaving a checkpoint after this step. Ctrl-C again stops at once");
+    })?;
+    let mut progress = Progress::new(job.first_step, job.config.train.steps)?;
+    let mut saved = Instant::now();
+    loop {
+        training.advance()?;
+        progress.update(training);
+        let is_last = training.is_done() || INTERRUPTED.load(Ordering::Relaxed);
+        if is_last || saved.elapsed() >= BETWEEN_CHECKPOINTS {
+            let checkpoint = training.checkpoint()?.to_bytes();
+            out.write(Checkpoint::FILE_NAME, checkpoint)?;
+            // It would describe an earlier run's weights.
+            out.remove(Record::FILE_NAME)?;
+            out.write(LogRow::FILE_NAME, LogRow::to_csv(&training.log)?)?;
+            saved = Instant::now();
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
+fn print(job: &Job, report: &Report<'_>) {
+    let Report { summary, samples, checkpoint } = report;
+    let guessing = (job.dataset.vocabulary.size() as f64).ln();
+    let (steps, tokens) = (HumanCount(summary.steps), HumanCount(summary.tokens));
+    say!("Trained        {steps} steps, {tokens} tokens, in {:.2} s", summary.train_seconds);
+    say!("Held-out loss  {:.4} (guessing scores {guessing:.4})", summary.heldout_loss.unwrap_or(f64::NAN));
+    match samples {
+        [text] => say!("Sample         {}", text.replace('\n', "\n               ")),
+        _ => say!("Samples        {}", samples.join(", ")),
+    }
+    if let (Some(cycles), Some(multipliers), Some(utilization)) =
+        (summary.cycles, summary.multipliers, summary.utilization)
+    {
+        let clock = job.config.hardware.clock_mhz;
+        say!(
+            "Cycles         {} ({} a token), or {:.3} s at {clock} MHz; multipliers: {multipliers}, {:.0}% busy",
+            HumanCount(cycles),
+            HumanCount((cycles as f64 / summary.tokens as f64).round() as u64),
+            cycles as f64 / (clock * 1e6),
+            100.0 * utilization
+        );
+        say!("Verdict        bit-exact: every weight from the RTL equals the golden model's");
+    }
+    if summary.engine != EngineKind::Float {
+        say!("Saturations    {}", HumanCount(summary.saturations));
+    }
+    say!("Checkpoint     {checkpoint}");
+}

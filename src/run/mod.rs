@@ -1,0 +1,16 @@
+//! What the commands do with a model: train it, score it and sample from it.
+
+mod engines;
+mod health;
+mod job;
+mod record;
+mod sample;
+mod score;
+mod training;
+
+pub use engines::{EngineKind, Runner};
+pub use job::Job;
+pub use record::{LogRow, Record, Summary, TensorRange};
+pub use sample::{Sampler, Sampling};
+pub use score::{Score, score};
+pub use training::{Training, train_quietly};

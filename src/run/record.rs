@@ -1,0 +1,116 @@
+//! What a run leaves beside its checkpoint: `log.csv` and `run.json`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::EngineKind;
+use crate::{
+    error::{Failure, refuse},
+    files,
+    numerics::Format,
+};
+
+const MAX_RECORD_BYTES: u64 = 64 << 20;
+
+/// The outcome of training.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    pub engine: EngineKind,
+    /// The steps taken before this run, by the checkpoint that it continued.
+    pub first_step: u64,
+    /// The steps of this run, which `tokens`, `train_seconds`, `saturations` and `cycles` also cover.
+    pub steps: u64,
+    pub tokens: u64,
+    pub parameters: u64,
+    /// Mean nats per target. `None` if the float engine overflowed.
+    pub heldout_loss: Option<f64>,
+    pub weights_sha256: String,
+    /// The steps alone.
+    pub train_seconds: f64,
+    /// The results that did not fit their format.
+    pub saturations: u64,
+    pub diverged: bool,
+    pub warnings: Vec<String>,
+    /// For `rtl`, as are those below. A mismatch is an error, so this is never false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bit_exact: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub multipliers: Option<usize>,
+    /// Useful multiply-adds over `cycles * multipliers`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub utilization: Option<f64>,
+}
+
+/// The steps since the row before, up to and including `step`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogRow {
+    pub step: u64,
+    /// Mean nats per target, on the training examples before their update.
+    pub loss: f64,
+    /// That of the last of these steps.
+    pub learning_rate: f64,
+    pub tokens: u64,
+}
+
+impl LogRow {
+    pub const FILE_NAME: &str = "log.csv";
+
+    pub fn to_csv(rows: &[Self]) -> Result<Vec<u8>> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        rows.iter().try_for_each(|row| writer.serialize(row))?;
+        Ok(writer.into_inner()?)
+    }
+
+    /// The log in a run's folder.
+    pub fn read(folder: &Path) -> Result<Vec<Self>> {
+        let path = folder.join(Self::FILE_NAME);
+        let bytes = files::read(&path, MAX_RECORD_BYTES, "log")?;
+        let rows: Result<_, _> = csv::Reader::from_reader(&bytes[..]).deserialize().collect();
+        Ok(rows.map_err(|error| Failure::Input(format!("{} is damaged: {error}", path.display())))?)
+    }
+}
+
+/// A tensor's largest magnitude, in a few steps from the trained weights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TensorRange {
+    pub name: String,
+    pub format: Format,
+    pub largest: f64,
+    /// Over the whole run.
+    pub saturations: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format_version: u32,
+    pub tapegrad_version: String,
+    pub summary: Summary,
+    /// The resolved TOML.
+    pub config: String,
+    /// The data's name.
+    pub data: String,
+    pub samples: Vec<String>,
+    pub ranges: Vec<TensorRange>,
+}
+
+impl Record {
+    pub const FILE_NAME: &str = "run.json";
+    pub const FORMAT_VERSION: u32 = 1;
+
+    /// The record in a run's folder.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(Self::FILE_NAME);
+        let damaged = |error| Failure::Input(format!("{} is damaged: {error}", path.display()));
+        let value: serde_json::Value =
+            serde_json::from_slice(&files::read(&path, MAX_RECORD_BYTES, "run record")?).map_err(damaged)?;
+        if value["format_version"] != Self::FORMAT_VERSION {
+            refuse!("{} is not of format {}, which this release reads", path.display(), Self::FORMAT_VERSION);
+        }
+        Ok(serde_json::from_value(value).map_err(damaged)?)
+    }
+}

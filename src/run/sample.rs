@@ -1,0 +1,193 @@
+//! Text from a model: a decoder continues a prompt, and an encoder fills in its blanks.
+
+use anyhow::Result;
+
+use crate::{
+    config::{Config, DataFormat},
+    data::{Example, Vocabulary},
+    error::refuse,
+    numerics::random::Random,
+    text,
+};
+
+#[derive(Clone, Debug)]
+pub struct Sampling {
+    /// Divides the logits. Zero takes the likeliest token.
+    pub temperature: f64,
+    /// The characters to add to a stream. A line ends by itself, or at the context.
+    pub length: usize,
+    /// Marks what an encoder is to fill in.
+    pub blank: char,
+    pub seed: u64,
+}
+
+impl Sampling {
+    pub const DEFAULT: Self = Self { temperature: 0.7, length: 200, blank: '_', seed: 0 };
+}
+
+pub struct Sampler<'a> {
+    config: &'a Config,
+    vocabulary: &'a Vocabulary,
+    sampling: Sampling,
+    random: Random,
+}
+
+type Logits<'a> = &'a mut dyn FnMut(&[u32]) -> Result<Vec<f64>>;
+
+impl<'a> Sampler<'a> {
+    pub fn new(config: &'a Config, vocabulary: &'a Vocabulary, sampling: Sampling) -> Self {
+        Self { config, vocabulary, random: Random::keyed(&[sampling.seed]), sampling }
+    }
+
+    /// The tokens that a prompt gives the model. One that the model cannot take is refused.
+    pub fn tokens(&self, prompt: &str) -> Result<Vec<u32>> {
+        let (vocabulary, context, blank) = (self.vocabulary, self.config.model.context, self.sampling.blank);
+        let mut tokens = Vec::from_iter(self.is_lines().then_some(Vocabulary::BOUNDARY));
+        for symbol in text::normal(prompt.into()).chars() {
+            let Some(token) = vocabulary.mask().filter(|_| symbol == blank).or(vocabulary.token(symbol))
+            else {
+                let symbols = text::excerpt(&String::from_iter(vocabulary.symbols()));
+                refuse!("the prompt has {symbol:?}, which is not in the model's vocabulary: {symbols:?}");
+            };
+            tokens.push(token);
+        }
+        if vocabulary.mask().is_some_and(|mask| !tokens.contains(&mask)) {
+            refuse!(
+                "an encoder fills in blanks: give it a prompt that has some, such as --prompt em{blank}a"
+            );
+        }
+        if tokens.len() > context && (self.is_lines() || vocabulary.mask().is_some()) {
+            let most = context - usize::from(self.is_lines());
+            refuse!("the prompt is too long: model.context = {context} holds {most} characters");
+        }
+        if vocabulary.mask().is_some() && self.is_lines() && tokens.len() < context {
+            tokens.push(Vocabulary::BOUNDARY);
+        }
+        Ok(tokens)
+    }
+
+    /// One sample for a prompt's [`Self::tokens`], with the prompt in it.
+    pub fn sample(&mut self, logits: Logits<'_>, prompt: &[u32]) -> Result<String> {
+        let mut tokens = prompt.to_vec();
+        match self.vocabulary.mask() {
+            Some(mask) => self.fill(logits, &mut tokens, mask)?,
+            None => self.extend(logits, &mut tokens)?,
+        }
+        Ok(self.spell(&tokens))
+    }
+
+    /// A few samples that show what a run has learnt. An encoder fills in the `heldout` examples.
+    pub fn showcase(
+        &mut self,
+        logits: Logits<'_>,
+        heldout: impl Iterator<Item = Example>,
+    ) -> Result<Vec<String>> {
+        let count = if self.is_lines() { 10 } else { 1 };
+        if self.vocabulary.mask().is_none() {
+            let prompt = self.tokens("")?;
+            return (0..count).map(|_| self.sample(logits, &prompt)).collect();
+        }
+        let filled = |Example { tokens, .. }| {
+            Ok(format!("{} -> {}", self.spell(&tokens), self.sample(logits, &tokens)?))
+        };
+        heldout.take(count).map(filled).collect()
+    }
+
+    fn is_lines(&self) -> bool {
+        self.config.data.format == DataFormat::Lines
+    }
+
+    fn spell(&self, tokens: &[u32]) -> String {
+        let blank = |token| (Some(token) == self.vocabulary.mask()).then_some(self.sampling.blank);
+        tokens.iter().filter_map(|&token| self.vocabulary.symbol(token).or(blank(token))).collect()
+    }
+
+    fn extend(&mut self, logits: Logits<'_>, tokens: &mut Vec<u32>) -> Result<()> {
+        let context = self.config.model.context;
+        let is_unprompted = tokens.is_empty();
+        if is_unprompted {
+            // A stream has no boundaries, so it starts as if after a line's end.
+            tokens.push(self.vocabulary.token('\n').unwrap_or(1));
+        }
+        let end = if self.is_lines() { context + 1 } else { tokens.len() + self.sampling.length };
+        while tokens.len() < end {
+            let window = &tokens[tokens.len().saturating_sub(context)..];
+            // No line of the data is empty.
+            let may_end = self.is_lines() && tokens.len() > 1;
+            match self.draw(logits, window, window.len() - 1, may_end)? {
+                Vocabulary::BOUNDARY => break,
+                token => tokens.push(token),
+            }
+        }
+        tokens.drain(..usize::from(is_unprompted));
+        Ok(())
+    }
+
+    /// One blank at a time, so that each sees those before it.
+    fn fill(&mut self, logits: Logits<'_>, tokens: &mut [u32], mask: u32) -> Result<()> {
+        while let Some(position) = tokens.iter().position(|&token| token == mask) {
+            tokens[position] = self.draw(logits, tokens, position, false)?;
+        }
+        Ok(())
+    }
+
+    /// A symbol for `position`, or the boundary if `may_end`.
+    fn draw(&mut self, logits: Logits<'_>, tokens: &[u32], position: usize, may_end: bool) -> Result<u32> {
+        let logits = logits(tokens)?;
+        let first = usize::from(!may_end);
+        let row =
+            &logits[position * (logits.len() / tokens.len())..][first..=self.vocabulary.symbols().len()];
+        let largest = row.iter().copied().fold(f64::MIN, f64::max);
+        let temperature = self.sampling.temperature.max(f64::MIN_POSITIVE);
+        let weights: Vec<f64> = row.iter().map(|logit| ((logit - largest) / temperature).exp()).collect();
+        let mut left = self.random.fraction() * weights.iter().sum::<f64>();
+        let drawn = weights.iter().position(|weight| {
+            left -= weight;
+            left < 0.0
+        });
+        Ok((first + drawn.unwrap_or(0)) as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Samples from a model whose logits for the boundary, a, b and a fourth token are always `row`.
+    fn samples(
+        overrides: &[&str],
+        row: [f64; 4],
+        temperature: f64,
+        prompt: &str,
+        count: usize,
+    ) -> Vec<String> {
+        let config = Config::default().with(overrides).unwrap();
+        let vocabulary = Vocabulary::new(['a', 'b'], overrides.contains(&"model.kind=encoder"));
+        let mut sampler =
+            Sampler::new(&config, &vocabulary, Sampling { temperature, length: 5, ..Sampling::DEFAULT });
+        let mut logits = |tokens: &[u32]| {
+            assert!(tokens.len() <= config.model.context);
+            Ok(row.repeat(tokens.len()))
+        };
+        let prompt = sampler.tokens(prompt).unwrap();
+        (0..count).map(|_| sampler.sample(&mut logits, &prompt).unwrap()).collect()
+    }
+
+    #[test]
+    fn a_line_ends_at_the_boundary_or_the_context_and_a_stream_at_its_length() {
+        assert_eq!(samples(&[], [2.0, 0.0, 1.0, 9.0], 0.0, "", 1), ["b"]);
+        assert_eq!(samples(&["model.context=3"], [0.0, 0.0, 1.0, 9.0], 0.0, "a", 1), ["abb"]);
+        assert_eq!(
+            samples(&["model.context=3", "data.format=stream"], [2.0, 0.0, 1.0, 9.0], 0.0, "aaaa", 1),
+            ["aaaabbbbb"]
+        );
+    }
+
+    #[test]
+    fn blanks_are_filled_with_symbols_as_often_as_the_softmax_says() {
+        let filled = samples(&["model.kind=encoder"], [9.0, 0.0, 2.0 * 3f64.ln(), 9.0], 2.0, "a_a", 4000);
+        let count = |text: &str| filled.iter().filter(|sample| *sample == text).count();
+        assert_eq!(count("aaa") + count("aba"), 4000);
+        assert!(count("aba").abs_diff(3000) < 100);
+    }
+}

@@ -1,0 +1,47 @@
+//! The loss of a model on examples that it does not learn from.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::data::Example;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Score {
+    /// Mean nats per target.
+    pub loss: f64,
+    pub examples: u64,
+    pub targets: u64,
+}
+
+/// `logits` is the engine's forward pass. The softmax over them is exact, so engines compare fairly.
+pub fn score(
+    mut logits: impl FnMut(&[u32]) -> Result<Vec<f64>>,
+    examples: impl Iterator<Item = Example>,
+) -> Result<Score> {
+    let mut score = Score { loss: 0.0, examples: 0, targets: 0 };
+    for example in examples {
+        let logits = logits(&example.tokens)?;
+        for (row, target) in logits.chunks(logits.len() / example.tokens.len()).zip(&example.targets) {
+            let Some(target) = target else { continue };
+            let largest = row.iter().copied().fold(f64::MIN, f64::max);
+            let total: f64 = row.iter().map(|logit| (logit - largest).exp()).sum();
+            score.loss += total.ln() + largest - row[*target as usize];
+            score.targets += 1;
+        }
+        score.examples += 1;
+    }
+    Ok(Score { loss: score.loss / score.targets as f64, ..score })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loss_is_the_mean_over_targets_alone() {
+        let example = Example { tokens: vec![0; 3], targets: vec![Some(1), None, Some(0)] };
+        let logits = |_: &[u32]| Ok(vec![1000.0, 1000.0 + 3f64.ln(), 50.0, 0.0, 0.0, 0.0]);
+        let loss = score(logits, [example].into_iter()).unwrap().loss;
+        assert!((loss - (0.75f64 * 0.5).ln() / -2.0).abs() < 1e-12);
+    }
+}

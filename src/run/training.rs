@@ -1,0 +1,217 @@
+//! The training loop. It prints nothing and writes nothing: its caller does, between stretches of steps.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::{
+    EngineKind, Job, LogRow, Record, Runner, Sampler, Sampling, Summary, TensorRange,
+    health::{Work, divergence_warning, saturation_warnings},
+    score,
+};
+use crate::{
+    checkpoint::{Checkpoint, weights_sha256},
+    config::{Config, Memory},
+    data::{Dataset, Example},
+    graph::{Rates, useful_multiply_adds},
+};
+
+/// A longer run gives each row of its log several steps.
+const MAX_LOG_ROWS: u64 = 1000;
+
+/// Trains from random weights. `dataset` was loaded for `config`.
+pub fn train_quietly(config: &Config, dataset: &Dataset, engine: EngineKind) -> Result<Summary> {
+    let job = Job::fresh(config.clone(), dataset.clone())?;
+    let mut training = Training::new(&job, engine)?;
+    while !training.is_done() {
+        training.advance()?;
+    }
+    training.summary()
+}
+
+pub struct Training<'a> {
+    job: &'a Job,
+    engine: EngineKind,
+    runner: Runner,
+    /// The examples of one stretch, reused.
+    batches: Vec<Vec<Example>>,
+    work: Work,
+    elapsed: Duration,
+    pub log: Vec<LogRow>,
+    /// The loss, targets and tokens of the steps that have no row yet.
+    unlogged: (f64, usize, u64),
+    overflowed: bool,
+}
+
+impl<'a> Training<'a> {
+    pub fn new(job: &'a Job, engine: EngineKind) -> Result<Self> {
+        const MAX_STRETCH: f64 = 64.0;
+        const STRETCH_SECONDS: f64 = 0.2;
+        // It follows from the job and not from the clock, so that a run's cycles are repeatable.
+        let stretch = (STRETCH_SECONDS / seconds_per_step(job, engine)).clamp(1.0, MAX_STRETCH) as usize;
+        Ok(Self {
+            job,
+            engine,
+            runner: Runner::new(engine, &job.config, &job.graph, &job.tensors)?,
+            batches: vec![vec![Example::default(); job.config.train.batch]; stretch],
+            work: Work::default(),
+            elapsed: Duration::ZERO,
+            log: Vec::new(),
+            unlogged: (0.0, 0, 0),
+            overflowed: false,
+        })
+    }
+
+    /// A rough guess, good for telling minutes from hours before anything is built.
+    pub fn expected_seconds(job: &Job, engine: EngineKind) -> f64 {
+        seconds_per_step(job, engine) * (job.config.train.steps - job.first_step) as f64
+    }
+
+    /// The steps taken, by this run and before it.
+    pub fn step(&self) -> u64 {
+        self.job.first_step + self.work.steps
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.step() >= self.job.config.train.steps || self.overflowed
+    }
+
+    /// Takes a stretch of steps: a fraction of a second's worth, or one.
+    pub fn advance(&mut self) -> Result<()> {
+        let (start, first) = (Instant::now(), self.step());
+        let Config { model, train, .. } = &self.job.config;
+        self.batches.truncate((train.steps - first) as usize);
+        for (step, batch) in (first..).zip(&mut self.batches) {
+            self.job.dataset.fill_batch(train.seed, step, batch);
+        }
+        let losses = self.runner.steps(first, &self.batches)?;
+        self.elapsed += start.elapsed();
+
+        let steps_per_row = train.steps.div_ceil(MAX_LOG_ROWS);
+        for ((step, batch), loss) in (first + 1..).zip(&self.batches).zip(losses) {
+            let (summed_loss, targets, tokens) = &mut self.unlogged;
+            for example in batch {
+                *targets += example.target_count();
+                *tokens += example.tokens.len() as u64;
+                self.work.tokens += example.tokens.len() as u64;
+                self.work.multiply_adds += useful_multiply_adds(model, example.tokens.len());
+            }
+            *summed_loss += loss;
+            self.work.steps += 1;
+            self.work.examples += batch.len() as u64;
+            self.overflowed |= !loss.is_finite();
+            if step % steps_per_row == 0 || step == train.steps {
+                let learning_rate = Rates::new(train, step - 1).learning_rate;
+                self.log.push(LogRow {
+                    step,
+                    loss: *summed_loss / *targets as f64,
+                    learning_rate,
+                    tokens: *tokens,
+                });
+                self.unlogged = (0.0, 0, 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// The training loss over the last twentieth of a run, once there is a row of the log.
+    pub fn recent_loss(&self) -> Option<f64> {
+        let rows = self.job.config.train.steps.min(MAX_LOG_ROWS).div_ceil(20) as usize;
+        let recent = &self.log[self.log.len().saturating_sub(rows)..];
+        let tokens: u64 = recent.iter().map(|row| row.tokens).sum();
+        (tokens > 0)
+            .then(|| recent.iter().map(|row| row.loss * row.tokens as f64).sum::<f64>() / tokens as f64)
+    }
+
+    /// What has gone wrong so far, judging by `loss`. The flag says whether training has diverged.
+    pub fn warnings(&self, loss: f64) -> (Vec<String>, bool) {
+        let saturations = self.runner.software.saturations();
+        let mut warnings = saturation_warnings(&self.job.graph, &saturations, self.work);
+        let divergence = divergence_warning(&self.job.config, &saturations, self.step(), loss);
+        let diverged = divergence.is_some();
+        warnings.extend(divergence);
+        (warnings, diverged)
+    }
+
+    pub fn checkpoint(&mut self) -> Result<Checkpoint> {
+        Ok(self.job.checkpoint(self.step(), &self.engine.to_string(), self.runner.read()?))
+    }
+
+    /// Scores the held-out examples, in software.
+    pub fn summary(&mut self) -> Result<Summary> {
+        let weights_sha256 = weights_sha256(&self.runner.read()?);
+        let loss = score(|tokens| self.runner.software.logits(tokens), self.job.dataset.heldout())?.loss;
+        let (warnings, diverged) = self.warnings(loss);
+        Ok(Summary {
+            engine: self.engine,
+            first_step: self.job.first_step,
+            steps: self.work.steps,
+            tokens: self.work.tokens,
+            parameters: self.job.config.model.parameters(),
+            heldout_loss: loss.is_finite().then_some(loss),
+            weights_sha256,
+            train_seconds: self.elapsed.as_secs_f64(),
+            saturations: self.runner.software.saturations().total,
+            diverged,
+            warnings,
+            bit_exact: None,
+            cycles: None,
+            multipliers: None,
+            utilization: None,
+        })
+    }
+
+    /// The summary, with samples and each tensor's range.
+    pub fn record(&mut self) -> Result<Record> {
+        let Job { config, dataset, .. } = self.job;
+        let sampling = Sampling { seed: config.train.seed, ..Sampling::DEFAULT };
+        let mut sampler = Sampler::new(config, &dataset.vocabulary, sampling);
+        Ok(Record {
+            format_version: Record::FORMAT_VERSION,
+            tapegrad_version: env!("CARGO_PKG_VERSION").into(),
+            summary: self.summary()?,
+            config: config.to_toml(),
+            data: dataset.name.clone(),
+            samples: sampler
+                .showcase(&mut |tokens| self.runner.software.logits(tokens), dataset.heldout())?,
+            ranges: self.ranges()?,
+        })
+    }
+
+    /// Repeats the last stretch on a copy, since tracking ranges would slow the run itself.
+    fn ranges(&mut self) -> Result<Vec<TensorRange>> {
+        const MOST_STEPS: usize = 16;
+        let Job { config, graph, .. } = self.job;
+        let mut copy = self.engine.in_software(graph, config);
+        copy.load(&self.runner.software.read()?)?;
+        copy.track_ranges();
+        let batches = &self.batches[..self.batches.len().min(MOST_STEPS)];
+        copy.steps(self.step() - batches.len() as u64, batches)?;
+        let (magnitudes, saturations) = (copy.ranges(), self.runner.software.saturations().by_tensor);
+        let ranges = graph.tensors.iter().filter_map(|tensor| {
+            Some(TensorRange {
+                name: tensor.name.clone(),
+                format: tensor.format,
+                largest: *magnitudes.get(&tensor.name).filter(|largest| largest.is_finite())?,
+                saturations: saturations.get(&tensor.name).copied().unwrap_or(0),
+            })
+        });
+        Ok(ranges.collect())
+    }
+}
+
+fn seconds_per_step(job: &Job, engine: EngineKind) -> f64 {
+    const EXAMPLES: u64 = 16;
+    let multiply_adds_per_second = match (engine, job.config.hardware.memory) {
+        (EngineKind::Golden, _) => 4e9,
+        (EngineKind::Float, _) => 5e8,
+        (EngineKind::Rtl, Memory::Sram) => 4e6,
+        (EngineKind::Rtl, Memory::Psram) => 3e5,
+    };
+    let mut example = Example::default();
+    let multiply_adds = (0..EXAMPLES).map(|number| {
+        job.dataset.fill_training(0, number, &mut example);
+        useful_multiply_adds(&job.config.model, example.tokens.len()) as f64
+    });
+    multiply_adds.sum::<f64>() / EXAMPLES as f64 * job.config.train.batch as f64 / multiply_adds_per_second
+}
