@@ -15,6 +15,7 @@ pub mod hdl;
 mod isa;
 mod numerics;
 mod run;
+mod sim;
 mod text;
 mod tools;
 

@@ -26,6 +26,8 @@ mod names;
 mod netlist;
 mod operators;
 mod signal;
+#[cfg(test)]
+mod tests;
 mod types;
 mod verilog;
 

@@ -1,0 +1,80 @@
+//! Builds a saturating multiply-accumulate unit with `tapegrad::hdl`, prints its Verilog, and checks it in
+//! Icarus against plain Rust: `cargo run --example multiply_accumulate`.
+
+use std::{fmt::Write, fs, path::Path, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use tapegrad::hdl::{self, BIT, Definition, Module, signed};
+
+const FACTOR_BITS: u32 = 6;
+const SUM_BITS: u32 = 12;
+const GREATEST: i32 = (1 << (SUM_BITS - 1)) - 1;
+const LEAST: i32 = -GREATEST - 1;
+
+fn unit() -> Result<Definition, hdl::Error> {
+    let m = Module::new("multiply_accumulate", "Adds a * b to `sum` in each enabled cycle, and saturates.");
+    let enable = m.input("enable", BIT);
+    let [a, b] = ["a", "b"].map(|name| m.input(name, signed(FACTOR_BITS)));
+    let sum = m.register_reset("sum", signed(SUM_BITS), 0);
+
+    m.comment("One bit wider than the sum, so that it cannot wrap.");
+    let exact = m.wire("exact", sum.resize(SUM_BITS + 1) + (a * b).resize(SUM_BITS + 1));
+    sum.set_when(
+        enable,
+        exact.gt(GREATEST).mux(GREATEST, exact.lt(LEAST).mux(LEAST, exact.resize(SUM_BITS))),
+    );
+    m.output("sum", sum);
+    m.finish()
+}
+
+/// Resets the unit, and prints the sum after each pair of factors.
+fn bench(factors: &[(i32, i32)]) -> Result<String> {
+    let mut text = format!(
+        "module bench;
+            reg clk = 0, reset = 1;
+            reg signed [{FACTOR_BITS}-1:0] a, b;
+            wire signed [{SUM_BITS}-1:0] sum;
+            multiply_accumulate unit (.clk(clk), .reset(reset), .enable(1'b1), .a(a), .b(b), .sum(sum));
+            task tick; begin #1 clk = 1; #1 clk = 0; end endtask
+            initial begin tick; reset = 0;\n"
+    );
+    for (a, b) in factors {
+        writeln!(text, "a = {a}; b = {b}; tick; $display(\"%0d\", sum);")?;
+    }
+    Ok(text + "end endmodule\n")
+}
+
+fn run(folder: &Path, program: &str, arguments: &[&str]) -> Result<String> {
+    let output = Command::new(program).args(arguments).current_dir(folder).output();
+    let output = output.with_context(|| format!("cannot run {program}: install Icarus Verilog"))?;
+    ensure!(output.status.success(), "{program} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn main() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    for (name, verilog) in unit()?.files() {
+        println!("{verilog}");
+        fs::write(folder.path().join(name), verilog)?;
+    }
+
+    let range = -(1 << (FACTOR_BITS - 1))..1 << (FACTOR_BITS - 1);
+    let factors: Vec<_> = range.clone().flat_map(|a| range.clone().map(move |b| (a, b))).collect();
+    fs::write(folder.path().join("bench.v"), bench(&factors)?)?;
+    run(folder.path(), "iverilog", &["-o", "bench.vvp", "bench.v", "multiply_accumulate.v"])?;
+    let printed = run(folder.path(), "vvp", &["bench.vvp"])?;
+
+    let (mut expected, mut sums) = (0, printed.lines());
+    for &(a, b) in &factors {
+        expected = (expected + a * b).clamp(LEAST, GREATEST);
+        let actual = sums.next().context("the simulation ended early")?;
+        ensure!(actual == expected.to_string(), "after {a} * {b} the sum is {actual}, not {expected}");
+    }
+    println!("All {} sums are right.", factors.len());
+    Ok(())
+}
+
+#[test]
+fn the_unit_equals_plain_rust() -> Result<()> {
+    main()
+}

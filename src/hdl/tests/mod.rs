@@ -1,0 +1,3 @@
+mod errors;
+mod printing;
+mod random_expressions;

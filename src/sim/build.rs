@@ -1,0 +1,152 @@
+//! Compiles a bench and its chip with Verilator or Icarus, through the build cache.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+};
+
+use anyhow::Result;
+
+use crate::tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP};
+
+macro_rules! bench_files {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../tb/", $name)))),*] };
+}
+
+const VERILATOR_FILES: [(&str, &str); 3] = bench_files!("harness.cpp", "harness.mk", "psram.h");
+const ICARUS_FILES: [(&str, &str); 2] = bench_files!("harness.v", "psram.v");
+
+/// Lint is a check of its own: a user's Verilog and a foundry's cell models need not pass it here.
+const VERILATOR_FLAGS: &str = "--cc --exe harness.cpp --top-module bench --Mdir . -O3 --x-assign unique \
+    --x-initial unique --no-timing --timescale 1ps/1ps -Wno-fatal -Wno-lint -Wno-style --output-split 12000";
+const MAKE_FLAGS: &str = "-f harness.mk OPT_SLOW=-O0 OPT_GLOBAL=-O1";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Simulator {
+    /// Fast; everything starts at random
+    #[default]
+    Verilator,
+    /// Slow; everything starts unknown (X)
+    Icarus,
+}
+
+/// All that goes into a simulation's executable.
+pub struct Build {
+    pub simulator: Simulator,
+    /// The text of the module `bench`.
+    pub bench: String,
+    /// The name and text of each of the chip's files, in the order in which they are compiled.
+    pub sources: Vec<(String, String)>,
+    /// Each is `NAME` or `NAME=VALUE`.
+    pub defines: Vec<String>,
+    pub has_psram: bool,
+    pub wave: bool,
+    /// Whether the run is long enough to repay the C++ compiler's optimiser.
+    pub optimise: bool,
+}
+
+impl Build {
+    /// The command that starts the simulation, which is compiled first unless it is cached.
+    pub fn command(&self) -> Result<Command> {
+        match self.simulator {
+            Simulator::Verilator => Ok(Command::new(self.verilate()?.join("Vbench"))),
+            Simulator::Icarus => {
+                let mut command = VVP.command()?;
+                command.arg("-n").arg(self.compile_for_icarus()?.join("bench.vvp"));
+                command.args(self.wave.then_some("+wave"));
+                Ok(command)
+            }
+        }
+    }
+
+    /// The chip's files get a folder of their own, so that no name can clash with the bench's.
+    fn verilog(&self) -> Vec<(String, &str)> {
+        let chip = self.sources.iter().map(|(name, text)| (format!("rtl/{name}"), text.as_str()));
+        [("bench.v".into(), self.bench.as_str())].into_iter().chain(chip).collect()
+    }
+
+    /// The arguments that both compilers take alike.
+    fn arguments(&self) -> Vec<String> {
+        let defines = self.defines.iter().map(|define| format!("-D{define}"));
+        let files = self.verilog().into_iter().map(|(name, _)| name).filter(|name| !name.ends_with(".vh"));
+        defines.chain(["-Irtl".into()]).chain(files).collect()
+    }
+
+    /// The cached folder of `product`, which `compile` makes in a folder that holds all of the sources.
+    fn cached(
+        &self,
+        product: &str,
+        harness: &[(&str, &str)],
+        settings: &[&str],
+        compile: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let verilog = self.verilog();
+        let files =
+            || verilog.iter().map(|(name, text)| (name.as_str(), *text)).chain(harness.iter().copied());
+        let inputs: Vec<_> = files().flat_map(<[_; 2]>::from).chain(settings.iter().copied()).collect();
+        tools::cached("simulations", &inputs, |entry| {
+            let folder = entry.join("build");
+            fs::create_dir_all(folder.join("rtl"))?;
+            files().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+            compile(&folder)?;
+            fs::rename(folder.join(product), entry.join(product))?;
+            Ok(fs::remove_dir_all(folder)?)
+        })
+    }
+
+    fn compile_for_icarus(&self) -> Result<PathBuf> {
+        let mut arguments = words("-g2012 -s harness -o bench.vvp harness.v psram.v");
+        arguments.extend(self.has_psram.then(|| "-DPINS".into()));
+        arguments.extend(self.arguments());
+        self.cached("bench.vvp", &ICARUS_FILES, &[&ICARUS.version()?, &arguments.join(" ")], |folder| {
+            tools::run(ICARUS.command()?.current_dir(folder).args(&arguments)).map(drop)
+        })
+    }
+
+    fn verilate(&self) -> Result<PathBuf> {
+        let mut arguments = words(VERILATOR_FLAGS);
+        arguments.extend(words(if self.has_psram { "-CFLAGS -DPINS" } else { "" }));
+        arguments.extend(words(if self.wave { "--trace" } else { "" }));
+        arguments.extend(self.arguments());
+        let optimiser = if self.optimise { "OPT_FAST=-O2" } else { "OPT_FAST=-O0" };
+        let toolchain = [&VERILATOR.version()?, &CXX.version()?, VERILATOR_FLAGS, MAKE_FLAGS].join("\n");
+        self.cached("Vbench", &VERILATOR_FILES, &[&toolchain, optimiser, &arguments.join(" ")], |folder| {
+            tools::run(VERILATOR.command()?.current_dir(folder).args(&arguments))?;
+            self.add_runtime(folder, &toolchain)?;
+            make(folder, optimiser)
+        })
+    }
+
+    /// Verilator's own library takes longer to compile than a small chip, so it has its own cache entry.
+    fn add_runtime(&self, folder: &Path, toolchain: &str) -> Result<()> {
+        let copy_objects = |from: &Path, to: &Path| -> Result<()> {
+            for file in fs::read_dir(from)? {
+                let name = file?.file_name();
+                if Path::new(&name).extension() == Some("o".as_ref()) {
+                    // Not `fs::copy`, which on some systems keeps the old date, and make would start again.
+                    fs::write(to.join(&name), fs::read(from.join(&name))?)?;
+                }
+            }
+            Ok(())
+        };
+        let runtime = tools::cached("verilator-runtime", &[toolchain, &self.wave.to_string()], |entry| {
+            make(folder, "runtime")?;
+            copy_objects(folder, entry)
+        })?;
+        copy_objects(&runtime, folder)
+    }
+}
+
+fn make(folder: &Path, argument: &str) -> Result<()> {
+    let jobs = format!("-j{}", thread::available_parallelism().map_or(1, usize::from));
+    let mut make = MAKE.command()?;
+    // Verilator's makefile names the compiler that came with it, which is on Verilator's PATH.
+    make.envs(VERILATOR.command()?.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    tools::run(make.current_dir(folder).args(words(MAKE_FLAGS)).args([&jobs, argument])).map(drop)
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}

@@ -1,0 +1,53 @@
+// A chip with on-chip RAM, and a Wishbone B4 master for its host port.
+// The chip's inputs all come from registers, which spares Verilator a second pass over its logic.
+
+`timescale 1ps / 1ps
+`default_nettype none
+
+module bench (
+    input  wire clk,
+    input  wire reset,
+    // A cycle of `request` starts an access, which is over when `pending` falls.
+    input  wire request,
+    input  wire write,
+    input  wire [31:0] address,
+    input  wire [31:0] write_data,
+    output reg pending,
+    output reg [31:0] read_data,
+    output wire busy,
+    // The cycles in which the chip was busy.
+    output reg [63:0] cycles = 0,
+    // The probes print each store while `watching`, and the profile in a cycle of `report`.
+    input  wire watching,
+    input  wire report
+);
+    reg chip_reset = 1, wb_we;
+    reg [31:0] wb_address, wb_write_data;
+    wire [31:0] wb_read_data;
+    wire wb_ack;
+
+    __TOP__ chip (
+        .clk(clk), .reset(chip_reset), .wb_cyc_i(pending), .wb_stb_i(pending), .wb_we_i(wb_we),
+        .wb_adr_i(wb_address), .wb_dat_i(wb_write_data), .wb_dat_o(wb_read_data), .wb_ack_o(wb_ack),
+        .busy(busy)
+    );
+
+    wire counting = busy && !chip_reset;
+    always @(posedge clk) begin
+        chip_reset <= reset;
+        if (counting) cycles <= cycles + 1;
+        if (reset) begin
+            pending <= 0;
+        end else if (request) begin
+            {pending, wb_we, wb_address} <= {1'b1, write, address};
+            wb_write_data <= write ? write_data : 32'bx;
+        end else if (pending && wb_ack) begin
+            {pending, read_data} <= {1'b0, wb_read_data};
+            {wb_we, wb_address, wb_write_data} <= 65'bx;
+        end
+    end
+
+__PROBES__
+endmodule
+
+`default_nettype wire
