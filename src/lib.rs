@@ -1,6 +1,7 @@
 //! Turns a TOML file into a chip that trains a transformer.
 
 mod checkpoint;
+mod asic;
 mod chip;
 mod cli;
 mod compiler;

@@ -15,7 +15,7 @@ const MAX_BATCH: usize = 4096;
 const MAX_MULTIPLIERS: usize = 4096;
 const MAX_OPERAND_BITS: u32 = 24;
 const MAX_NAME_LENGTH: usize = 64;
-const TILES: [&str; 12] =
+pub const TILES: [&str; 12] =
     ["1x1", "1x2", "2x2", "3x2", "4x2", "6x2", "8x2", "3x4", "4x4", "5x4", "6x4", "8x4"];
 
 /// A broken rule, and the keys that take part in it.

@@ -6,7 +6,7 @@ mod read;
 mod schema;
 mod value;
 
-pub use check::MAX_DIMENSION;
+pub use check::{MAX_DIMENSION, TILES};
 pub use presets::{PRESETS, edited_preset, preset_text};
 pub use schema::*;
 pub use value::nearest;

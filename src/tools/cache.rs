@@ -79,7 +79,7 @@ fn cached_in(
 }
 
 /// Make breaks on spaces and most punctuation, and sees through links.
-fn is_plain(path: &Path) -> bool {
+pub fn is_plain(path: &Path) -> bool {
     let plain = |path: &Path| {
         path.to_string_lossy().chars().all(|symbol| symbol.is_ascii_alphanumeric() || "/._-".contains(symbol))
     };

@@ -5,7 +5,7 @@ mod child;
 mod install;
 mod tool;
 
-pub use cache::{cache_dir, cached};
+pub use cache::{cache_dir, cached, is_plain};
 pub use child::{Child, run, tail};
 pub use install::install;
 pub use tool::*;

@@ -1,0 +1,3 @@
+//! The way to silicon: synthesis, the Tiny Tapeout project, layout and sign-off.
+
+pub mod tiles;

@@ -1,0 +1,89 @@
+//! Tiny Tapeout's sizes: what each holds and costs.
+
+use std::fmt;
+
+use crate::config::TILES;
+
+const EUROS_A_TILE: u32 = 70;
+
+/// The share of the core that the cells may take after synthesis. Taps, buffers and the clock tree add to
+/// it, and the router needs the rest.
+pub const MAX_FILL: f64 = 0.57;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tiles {
+    columns: u32,
+    rows: u32,
+}
+
+impl Tiles {
+    /// From a name such as `4x2`, if the shuttle offers that size.
+    pub fn named(name: &str) -> Option<Self> {
+        let (columns, rows) = TILES.contains(&name).then_some(name)?.split_once('x')?;
+        Some(Self { columns: columns.parse().ok()?, rows: rows.parse().ok()? })
+    }
+
+    /// The cheapest size that holds this much synthesised logic. Sizes that are two tiles high come first:
+    /// taller ones are not on every shuttle.
+    pub fn smallest_for(area_um2: f64) -> Option<Self> {
+        let sizes = TILES.into_iter().filter_map(Self::named);
+        sizes.filter(|size| size.holds(area_um2)).min_by_key(|size| (size.rows > 2, size.price_eur()))
+    }
+
+    pub fn holds(self, area_um2: f64) -> bool {
+        area_um2 <= self.capacity_um2()
+    }
+
+    /// The most synthesised logic that it holds.
+    pub fn capacity_um2(self) -> f64 {
+        MAX_FILL * self.core_um2()
+    }
+
+    pub fn price_eur(self) -> u32 {
+        self.columns * self.rows * EUROS_A_TILE
+    }
+
+    /// The width and the height.
+    pub fn die_um(self) -> (f64, f64) {
+        let height = match self.rows {
+            1 => 111.52,
+            2 => 225.76,
+            _ => 511.36,
+        };
+        (161.0 + 173.88 * f64::from(self.columns - 1), height)
+    }
+
+    /// The die, less six sites at each side and a row above and below.
+    fn core_um2(self) -> f64 {
+        let (width, height) = self.die_um();
+        (width - 12.0 * 0.46) * (height - 2.0 * 2.72)
+    }
+}
+
+impl fmt::Display for Tiles {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}x{}", self.columns, self.rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cores_have_the_areas_that_the_floorplan_gives() {
+        for (name, area) in [("1x1", 16_493.0), ("3x2", 110_874.0), ("8x2", 302_420.0), ("4x4", 342_569.0)] {
+            assert!((Tiles::named(name).unwrap().core_um2() - area).abs() < 1.0, "{name}");
+        }
+        assert_eq!(Tiles::named("7x2"), None);
+    }
+
+    #[test]
+    fn the_smallest_size_is_two_high_where_one_will_do() {
+        let smallest = |area| Tiles::smallest_for(area).map(|size| size.to_string());
+        assert_eq!(smallest(80_000.0).unwrap(), "4x2");
+        assert_eq!(smallest(Tiles::named("3x4").unwrap().capacity_um2()).unwrap(), "8x2");
+        assert_eq!(smallest(250_000.0).unwrap(), "6x4");
+        assert_eq!(smallest(1e6), None);
+    }
+}
