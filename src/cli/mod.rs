@@ -1,5 +1,6 @@
 //! The command line: it parses and prints, and nothing else. One file a command.
 
+mod calibrate;
 mod completions;
 mod doctor;
 mod eval;
@@ -49,6 +50,7 @@ commands! {
     Sample => sample,
     Eval => eval,
     Export => export,
+    Calibrate => calibrate,
     Setup => setup,
     Doctor => doctor,
     Completions => completions,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use anyhow::Result;
 
 use super::{
-    Engine, Tensors,
+    Engine, Magnitudes, Tensors,
     pass::{self, Strides},
     ranges_by_name, values_to_load,
 };
@@ -25,8 +25,8 @@ pub struct Float {
 #[derive(Default)]
 struct State {
     values: Vec<Vec<f64>>,
-    /// The largest magnitude of each tensor, or nothing when ranges are not tracked.
-    ranges: Vec<f64>,
+    /// One for each tensor, or none when ranges are not tracked.
+    ranges: Vec<Magnitudes>,
     /// The sums of the row that is being computed.
     sums: Vec<f64>,
     /// The second factor of a matrix product, depth by column.
@@ -41,6 +41,11 @@ impl Float {
         });
         let state = State { values: values.collect(), ..State::default() };
         Self { graph: graph.clone(), train: train.clone(), state }
+    }
+
+    /// What was written to each tensor since [`Engine::track_ranges`].
+    pub(super) fn magnitudes(&self) -> &[Magnitudes] {
+        &self.state.ranges
     }
 }
 
@@ -86,11 +91,11 @@ impl Engine for Float {
     }
 
     fn track_ranges(&mut self) {
-        self.state.ranges.resize(self.graph.tensors.len(), 0.0);
+        self.state.ranges.resize(self.graph.tensors.len(), Magnitudes::default());
     }
 
     fn ranges(&self) -> BTreeMap<String, f64> {
-        ranges_by_name(&self.graph, &self.state.ranges)
+        ranges_by_name(&self.graph, self.state.ranges.iter().map(Magnitudes::peak))
     }
 }
 
@@ -211,7 +216,7 @@ impl State {
             };
         }
         if let Some(range) = self.ranges.get_mut(node.out.0) {
-            *range = out.iter().fold(*range, |range, value| range.max(value.abs()));
+            out.iter().for_each(|&value| range.add(value));
         }
     }
 }

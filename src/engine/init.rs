@@ -1,23 +1,18 @@
 //! The first weights. They are part of the promised bits, so the algorithm is spelt out here.
 
-use rand_chacha::{
-    ChaCha8Rng,
-    rand_core::{Rng, SeedableRng},
-};
-use sha2::{Digest, Sha256};
-
 use super::Tensors;
 use crate::{
     config::Train,
     graph::{Graph, Init, Role},
+    numerics::random::Random,
 };
 
 /// The parameters before the first step. Each depends only on the seed, its name and its size.
 pub fn initial_tensors(graph: &Graph, train: &Train) -> Tensors {
     let parameters = graph.tensors.iter().filter_map(|tensor| {
         let Role::Parameter(init) = tensor.role else { return None };
-        let seed = Sha256::new().chain_update(train.seed.to_le_bytes()).chain_update(&tensor.name).finalize();
-        let mut random = ChaCha8Rng::from_seed(seed.into());
+        let keys = Vec::from_iter([train.seed].into_iter().chain(tensor.name.bytes().map(u64::from)));
+        let mut random = Random::keyed(&keys);
         let value = |_| match init {
             Init::Normal => train.init_deviation * nearly_normal(&mut random),
             Init::Ones => 1.0,
@@ -29,6 +24,21 @@ pub fn initial_tensors(graph: &Graph, train: &Train) -> Tensors {
 }
 
 /// The sum of twelve uniform numbers, less six: unlike a logarithm or a cosine, exact on every machine.
-fn nearly_normal(random: &mut ChaCha8Rng) -> f64 {
-    (0..12).map(|_| f64::from(random.next_u32())).sum::<f64>() / 2f64.powi(32) - 6.0
+fn nearly_normal(random: &mut Random) -> f64 {
+    (0..12).map(|_| random.fraction()).sum::<f64>() - 6.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn first_weights_have_the_moments_of_a_normal_distribution() {
+        let mut random = Random::keyed(&[1]);
+        let values = Vec::from_iter((0..100_000).map(|_| nearly_normal(&mut random)));
+        for (power, expected, tolerance) in [(1, 0.0, 0.01), (2, 1.0, 0.02), (3, 0.0, 0.05), (4, 3.0, 0.2)] {
+            let moment = values.iter().map(|value| value.powi(power)).sum::<f64>() / values.len() as f64;
+            assert!((moment - expected).abs() < tolerance, "moment {power} is {moment}");
+        }
+    }
 }

@@ -1,8 +1,10 @@
 //! The engines that run a step graph in software, and the trait that they share with the simulated chip.
 
+mod calibrate;
 mod float;
 mod golden;
 mod init;
+mod magnitudes;
 mod pass;
 #[cfg(test)]
 mod tests;
@@ -11,9 +13,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+pub use calibrate::{calibrate, calibration_steps};
 pub use float::Float;
 pub use golden::{Golden, Plain, Written, input_units};
 pub use init::initial_tensors;
+use magnitudes::Magnitudes;
 pub use pass::results;
 
 use crate::{
@@ -92,8 +96,8 @@ pub fn values_to_load(tensor: &Tensor, tensors: &Tensors) -> Result<Vec<f64>> {
 }
 
 /// [`Engine::ranges`], from one magnitude for each tensor of the graph.
-fn ranges_by_name(graph: &Graph, magnitudes: &[f64]) -> BTreeMap<String, f64> {
+fn ranges_by_name(graph: &Graph, magnitudes: impl Iterator<Item = f64>) -> BTreeMap<String, f64> {
     let is_written = |tensor: &Tensor| !matches!(tensor.role, Role::Input(_) | Role::Constant(_));
     let written = graph.tensors.iter().zip(magnitudes).filter(|(tensor, _)| is_written(tensor));
-    written.map(|(tensor, &magnitude)| (tensor.name.clone(), magnitude)).collect()
+    written.map(|(tensor, magnitude)| (tensor.name.clone(), magnitude)).collect()
 }

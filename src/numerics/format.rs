@@ -17,7 +17,7 @@ impl Format {
     pub const MIN_BITS: u32 = 4;
     pub const MAX_BITS: u32 = 32;
     /// How far the binary point may lie outside the bits.
-    const MAX_OVERHANG: i32 = 16;
+    pub const MAX_OVERHANG: i32 = 16;
 
     pub const fn q(integer: i32, fraction: i32) -> Self {
         Self { bits: (integer + fraction) as u32, fraction }
