@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use serde::Serialize;
 
@@ -14,7 +14,9 @@ use crate::{
     error::refuse,
     files::OutputDir,
     graph::Graph,
+    isa::Chip,
     run::{EngineKind, Job, Runner},
+    text,
 };
 
 #[derive(Args)]
@@ -69,6 +71,8 @@ pub struct CheckpointFlags {
     /// Change one key of the checkpoint's config, outside [model]; may be repeated
     #[arg(long, value_name = "TABLE.KEY=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    chip: ChipFlag,
 }
 
 impl CheckpointFlags {
@@ -84,7 +88,7 @@ impl CheckpointFlags {
     pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {
         let Checkpoint { config, tensors, .. } = checkpoint;
         let engine = self.engine.unwrap_or(EngineKind::of(checkpoint));
-        Ok((engine, Runner::new(engine, config, &Graph::new(config)?, tensors)?))
+        Ok((engine, Runner::new(engine, config, &Graph::new(config)?, self.chip.load()?.as_ref(), tensors)?))
     }
 }
 
@@ -97,6 +101,17 @@ pub struct ChipFlag {
     /// Target the chip that this chip.toml describes, in place of [hardware]
     #[arg(long, value_name = "FILE")]
     pub chip: Option<PathBuf>,
+}
+
+impl ChipFlag {
+    pub fn load(&self) -> Result<Option<Chip>> {
+        const MAX_BYTES: u64 = 1 << 20;
+        let read = |path: &Path| {
+            let text = text::read(path, MAX_BYTES, "chip description")?;
+            Chip::from_toml(&text).with_context(|| path.display().to_string())
+        };
+        self.chip.as_deref().map(read).transpose()
+    }
 }
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::{
-    flags::{ConfigFlags, JsonFlag, OutFlag},
+    flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
     progress::Progress,
 };
 use crate::{
@@ -32,6 +32,8 @@ pub struct Arguments {
     #[arg(long, value_name = "CHECKPOINT")]
     from: Option<PathBuf>,
     #[command(flatten)]
+    chip: ChipFlag,
+    #[command(flatten)]
     out: OutFlag,
     #[command(flatten)]
     json: JsonFlag,
@@ -49,8 +51,8 @@ struct Report<'a> {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, engine, from, out, json } = arguments;
-    let job = config.job(from.as_deref())?;
+    let Arguments { config, engine, from, chip, out, json } = arguments;
+    let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
     let out = out.folder(config.name());
     out.check([Checkpoint::FILE_NAME, LogRow::FILE_NAME, Record::FILE_NAME])?;
     announce(&job, engine);

@@ -160,11 +160,15 @@ fn check_hardware(hardware: &Hardware) -> Checked {
             )
         })?;
     }
-    let most_bytes = if hardware.memory == Memory::Psram { 8 << 20 } else { 1 << 30 };
+    let most_bytes = if hardware.memory == Memory::Psram { 8 << 20 } else { 512 << 20 };
     within("hardware.memory_bytes", hardware.memory_bytes, 1..=most_bytes)?;
-    within("hardware.instructions", hardware.instructions, 1..=1 << 20)?;
-    within("hardware.max_dimension", hardware.max_dimension, 1..=MAX_DIMENSION)?;
-    within("hardware.queue", hardware.queue, 1..=MAX_DIMENSION)?;
+    within("hardware.instructions", hardware.instructions, 16..=1 << 16)?;
+    within("hardware.max_dimension", hardware.max_dimension, 7..=MAX_DIMENSION)?;
+    within("hardware.queue", hardware.queue, 2..=MAX_BATCH)?;
+    let queue = hardware.queue.unwrap_or(MAX_BATCH);
+    require(queue.is_power_of_two(), &["hardware.queue"], || {
+        format!("hardware.queue must be a power of two, such as {}", queue.next_power_of_two())
+    })?;
     within("hardware.clock_mhz", hardware.clock_mhz, 0.001..=10_000.0)?;
     require([4, 8].contains(&hardware.buffer_side), &["hardware.buffer_side"], || {
         "hardware.buffer_side must be 4 or 8".into()

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     checkpoint::Checkpoint,
+    compiler::compile,
     config::Config,
     data::Example,
     engine::{Engine, Float, Golden, Tensors},
     graph::Graph,
+    isa::Chip,
 };
 
 /// What does the arithmetic.
@@ -52,7 +54,17 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(kind: EngineKind, config: &Config, graph: &Graph, tensors: &Tensors) -> Result<Self> {
+    pub fn new(
+        kind: EngineKind,
+        config: &Config,
+        graph: &Graph,
+        chip: Option<&Chip>,
+        tensors: &Tensors,
+    ) -> Result<Self> {
+        // Software needs no program, but a model that the given chip cannot run is still refused.
+        if chip.is_some() {
+            compile(config, graph, chip)?;
+        }
         if kind == EngineKind::Rtl {
             crate::error::refuse!("this build has no rtl engine: use --engine golden");
         }

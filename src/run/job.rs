@@ -9,6 +9,7 @@ use crate::{
     engine::{Tensors, initial_tensors},
     error::refuse,
     graph::Graph,
+    isa::Chip,
 };
 
 pub struct Job {
@@ -20,6 +21,8 @@ pub struct Job {
     pub tensors: Tensors,
     /// The steps already taken. The job ends at `train.steps`.
     pub first_step: u64,
+    /// A chip that exists, in place of the one that the config describes.
+    pub chip: Option<Chip>,
 }
 
 impl Job {
@@ -27,7 +30,7 @@ impl Job {
     pub fn fresh(config: Config, dataset: Dataset) -> Result<Self> {
         let graph = Graph::new(&config)?;
         let tensors = initial_tensors(&graph, &config.train);
-        Ok(Self { config, dataset, graph, tensors, first_step: 0 })
+        Ok(Self { config, dataset, graph, tensors, first_step: 0, chip: None })
     }
 
     /// Reads the config's data. What the user should know is added to the dataset's notices.
@@ -73,7 +76,14 @@ impl Job {
             dataset.notices.push(format!("continuing from step {step} to step {}", train.steps));
             step
         };
-        Ok(Self { graph: Graph::new(&config)?, config, dataset, tensors: from.tensors, first_step })
+        Ok(Self {
+            graph: Graph::new(&config)?,
+            config,
+            dataset,
+            tensors: from.tensors,
+            first_step,
+            chip: None,
+        })
     }
 
     /// The job's model with `tensors`, after `step` steps on `engine`.

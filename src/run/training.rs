@@ -45,14 +45,15 @@ pub struct Training<'a> {
 
 impl<'a> Training<'a> {
     pub fn new(job: &'a Job, engine: EngineKind) -> Result<Self> {
-        const MAX_STRETCH: f64 = 64.0;
+        const STRETCHES: [usize; 5] = [50, 25, 10, 5, 2];
         const STRETCH_SECONDS: f64 = 0.2;
         // It follows from the job and not from the clock, so that a run's cycles are repeatable.
-        let stretch = (STRETCH_SECONDS / seconds_per_step(job, engine)).clamp(1.0, MAX_STRETCH) as usize;
+        let stretch = (STRETCH_SECONDS / seconds_per_step(job, engine)) as usize;
+        let stretch = STRETCHES.into_iter().find(|&round| round <= stretch).unwrap_or(1);
         Ok(Self {
             job,
             engine,
-            runner: Runner::new(engine, &job.config, &job.graph, &job.tensors)?,
+            runner: Runner::new(engine, &job.config, &job.graph, job.chip.as_ref(), &job.tensors)?,
             batches: vec![vec![Example::default(); job.config.train.batch]; stretch],
             work: Work::default(),
             elapsed: Duration::ZERO,
@@ -202,7 +203,8 @@ impl<'a> Training<'a> {
 
 fn seconds_per_step(job: &Job, engine: EngineKind) -> f64 {
     const EXAMPLES: u64 = 16;
-    let multiply_adds_per_second = match (engine, job.config.hardware.memory) {
+    let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
+    let multiply_adds_per_second = match (engine, memory) {
         (EngineKind::Golden, _) => 4e9,
         (EngineKind::Float, _) => 5e8,
         (EngineKind::Rtl, Memory::Sram) => 4e6,

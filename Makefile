@@ -1,0 +1,48 @@
+# `make run` and `make test` install the tools that they lack. Both need Rust and a C++ compiler.
+
+TAPEGRAD_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tapegrad
+export TAPEGRAD_CACHE
+# Python's tools come first; the simulators that `tapegrad setup` put in the cache come last.
+WITH_TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH:$(TAPEGRAD_CACHE)/tools/bin"
+TAPEGRAD = cargo run --locked --release --quiet --
+SOAK_CASES ?= 100000
+
+.PHONY: run test lint soak check-pytorch check-package tools
+
+# Trains microgpt on the generated chip.
+run:
+	cargo build --locked --release
+	$(TAPEGRAD) setup sim
+	$(TAPEGRAD) train microgpt
+
+test: tools
+	$(WITH_TOOLS) cargo test --locked
+
+lint: .venv/ready
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+# The tests with `random` in their names, on many more cases and a new seed. SOAK_SEED repeats a run.
+soak: tools
+	seed=$${SOAK_SEED:-$$(date +%s)}; echo "SOAK_SEED=$$seed"; \
+	$(WITH_TOOLS) SOAK_SEED=$$seed SOAK_CASES=$(SOAK_CASES) cargo test --locked random
+
+# Checkpoints and exports against PyTorch and transformers, which are too large to install for `make test`.
+check-pytorch: .venv/ready
+	.venv/bin/python -m pip install --quiet torch safetensors transformers
+	cargo build --locked
+	.venv/bin/python tests/oracle/check_files.py "$${CARGO_TARGET_DIR:-target}/debug/tapegrad"
+
+# Installs from the packaged crate, and trains in an empty folder.
+check-package: tools
+	scripts/check-package
+
+tools: .venv/ready
+	cargo run --locked -- setup sim
+
+.venv/ready: requirements.txt scripts/make-venv
+	scripts/make-venv
+	touch $@
