@@ -48,6 +48,7 @@ public:
         psram.on_write = [this](uint32_t address, uint8_t value) {
             if (bench.watching) std::printf("store %" PRIx64 " %x %x\n", uint64_t{bench.cycles}, address, value);
         };
+        psram.on_burst = [](uint32_t address, uint32_t bytes) { std::printf("burst %x %x\n", address, bytes); };
 #endif
     }
 

@@ -29,6 +29,7 @@ module harness;
     always @(posedge breached) $finish;
     always @(psram.written)
         if (watching) $display("store %0h %0h 'b%b", cycles, psram.written_address, psram.written_value);
+    always @(psram.burst_ended) $display("burst %0h %0h", psram.address, psram.count / 8);
 `endif
 
     bench bench (

@@ -19,6 +19,8 @@ public:
     std::vector<uint8_t> memory = std::vector<uint8_t>(BYTES);
     // Told of each byte that the chip writes.
     std::function<void(uint32_t address, uint8_t value)> on_write;
+    // Told of each read or write as it ends.
+    std::function<void(uint32_t address, uint32_t bytes)> on_burst;
 
     // `return_delay` is the way out through the pads and back.
     Psram(int64_t return_delay, uint64_t seed) : return_delay(return_delay), noise(seed * 2 + 1) { scramble(); }
@@ -209,6 +211,7 @@ private:
         require(phase != Phase::Write || count % 8 == 0, "a write ended within a byte");
         selected = false;
         cs_rose = now;
+        if (on_burst && (phase == Phase::Read || phase == Phase::Write)) on_burst(address, count / 8);
         if (released == NEVER) {
             released = now + OUTPUT_RELEASE;
             history[++launches % HISTORY] = {now, false, 0};

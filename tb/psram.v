@@ -36,6 +36,8 @@ module psram (
     event written;
     reg [22:0] written_address;
     reg [7:0] written_value;
+    // Fires as a read or a write of `count` bits at `address` ends.
+    event burst_ended;
 
     reg selected = 0, sck = 0, quad = 0, reset_enabled = 0, started = 0;
     reg [3:0] data = 0, driven = 0, answering = 0, returned = 4'bx;
@@ -166,6 +168,7 @@ module psram (
             require(phase != WRITING || count % 8 == 0, "a write ended within a byte");
             selected = 0;
             cs_rose = $time;
+            if (phase == READING || phase == WRITING) -> burst_ended;
             if (&released) begin
                 answer(answering, 4'bx);
                 released = $time + OUTPUT_RELEASE;

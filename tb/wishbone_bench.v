@@ -22,14 +22,15 @@ module bench (
     input  wire report
 );
     reg chip_reset = 1, wb_we;
-    reg [31:0] wb_address, wb_write_data;
+    reg [__ADDRESS_BITS__-1:0] wb_address;
+    reg [31:0] wb_write_data;
     wire [31:0] wb_read_data;
     wire wb_ack;
 
     __TOP__ chip (
         .clk(clk), .reset(chip_reset), .wb_cyc_i(pending), .wb_stb_i(pending), .wb_we_i(wb_we),
         .wb_adr_i(wb_address), .wb_dat_i(wb_write_data), .wb_dat_o(wb_read_data), .wb_ack_o(wb_ack),
-        .busy(busy)
+        .wb_err_o(), .interrupt(), .busy(busy)
     );
 
     wire counting = busy && !chip_reset;
@@ -39,11 +40,11 @@ module bench (
         if (reset) begin
             pending <= 0;
         end else if (request) begin
-            {pending, wb_we, wb_address} <= {1'b1, write, address};
+            {pending, wb_we, wb_address} <= {1'b1, write, address[__ADDRESS_BITS__-1:0]};
             wb_write_data <= write ? write_data : 32'bx;
         end else if (pending && wb_ack) begin
             {pending, read_data} <= {1'b0, wb_read_data};
-            {wb_we, wb_address, wb_write_data} <= 65'bx;
+            {wb_we, wb_address, wb_write_data} <= 'bx;
         end
     end
 

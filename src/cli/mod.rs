@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod completions;
+mod diff;
 mod doctor;
 mod eval;
 mod export;
@@ -47,6 +48,7 @@ macro_rules! commands {
 commands! {
     Init => init,
     Train => train,
+    Diff => diff,
     Sample => sample,
     Eval => eval,
     Export => export,

@@ -18,6 +18,7 @@ use crate::{
     error::Failure,
     files::OutputDir,
     run::{EngineKind, Job, LogRow, Record, Summary, Training},
+    sim::ProfileRow,
 };
 
 /// Train a model, by default on the generated chip in Verilator
@@ -54,7 +55,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, engine, from, chip, out, json } = arguments;
     let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
     let out = out.folder(config.name());
-    out.check([Checkpoint::FILE_NAME, LogRow::FILE_NAME, Record::FILE_NAME])?;
+    out.check([Checkpoint::FILE_NAME, LogRow::FILE_NAME, Record::FILE_NAME, ProfileRow::FILE_NAME])?;
     announce(&job, engine);
 
     let mut training = Training::new(&job, engine)?;
@@ -68,6 +69,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return Err(Failure::Interrupted(message).into());
     }
 
+    if let Some(profile) = training.profile()? {
+        out.write(ProfileRow::FILE_NAME, ProfileRow::to_csv(&profile)?)?;
+    }
     let record = training.record()?;
     out.write(Record::FILE_NAME, serde_json::to_string_pretty(&record)? + "\n")?;
     record.summary.warnings.iter().for_each(|warning| note!("warning: {warning}"));
@@ -121,8 +125,9 @@ fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir) -> Result<()> 
         if is_last || saved.elapsed() >= BETWEEN_CHECKPOINTS {
             let checkpoint = training.checkpoint()?.to_bytes();
             out.write(Checkpoint::FILE_NAME, checkpoint)?;
-            // It would describe an earlier run's weights.
+            // They would describe an earlier run.
             out.remove(Record::FILE_NAME)?;
+            out.remove(ProfileRow::FILE_NAME)?;
             out.write(LogRow::FILE_NAME, LogRow::to_csv(&training.log)?)?;
             saved = Instant::now();
         }

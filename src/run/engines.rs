@@ -11,8 +11,10 @@ use crate::{
     config::Config,
     data::Example,
     engine::{Engine, Float, Golden, Tensors},
+    error::Failure,
     graph::Graph,
     isa::Chip,
+    sim::{Mismatch, Options, Session},
 };
 
 /// What does the arithmetic.
@@ -51,6 +53,7 @@ impl fmt::Display for EngineKind {
 /// An engine with its weights loaded. For `rtl`, it is the chip and the golden model side by side.
 pub struct Runner {
     pub software: Box<dyn Engine>,
+    pub rtl: Option<Session>,
 }
 
 impl Runner {
@@ -62,26 +65,55 @@ impl Runner {
         tensors: &Tensors,
     ) -> Result<Self> {
         // Software needs no program, but a model that the given chip cannot run is still refused.
-        if chip.is_some() {
-            compile(config, graph, chip)?;
-        }
-        if kind == EngineKind::Rtl {
-            crate::error::refuse!("this build has no rtl engine: use --engine golden");
-        }
+        let program =
+            (kind == EngineKind::Rtl || chip.is_some()).then(|| compile(config, graph, chip)).transpose()?;
         let mut software = kind.in_software(graph, config);
         software.load(tensors)?;
-        Ok(Self { software })
+        let mut rtl = None;
+        if let (EngineKind::Rtl, Some(program)) = (kind, program) {
+            let options = Options {
+                return_delay_ns: Options::TYPICAL_RETURN_DELAY_NS,
+                examples: config.train.steps.saturating_mul(config.train.batch as u64),
+                ..Options::default()
+            };
+            rtl.insert(Session::new(config, graph, program, &options)?).load(tensors)?;
+        }
+        Ok(Self { software, rtl })
     }
 
+    /// The chip takes these steps unattended and keeps only its last loss, so the losses are the golden
+    /// model's. Afterwards every weight of the two must be equal.
     pub fn steps(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<Vec<f64>> {
-        self.software.steps(first, batches)
+        let losses = self.software.steps(first, batches)?;
+        if let Some(rtl) = &mut self.rtl {
+            rtl.steps(first, batches)?;
+            let last = first + batches.len() as u64 - 1;
+            rtl.compare_read_back(&mut *self.software, last).map_err(|error| {
+                match error.downcast::<Mismatch>() {
+                    Ok(mismatch) => {
+                        let advice =
+                            format!("`tapegrad diff --steps {}` finds the first op that differs", last + 1);
+                        Failure::Check(format!("{mismatch}\n{advice}")).into()
+                    }
+                    Err(error) => error,
+                }
+            })?;
+        }
+        Ok(losses)
     }
 
     pub fn read(&mut self) -> Result<Tensors> {
-        self.software.read()
+        self.rtl.as_mut().map_or_else(|| self.software.read(), Session::read)
     }
 
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        self.software.logits(tokens)
+        let expected = self.software.logits(tokens)?;
+        let Some(rtl) = &mut self.rtl else { return Ok(expected) };
+        let logits = rtl.logits(tokens)?;
+        if logits != expected {
+            let message = "the RTL's logits differ from the golden model's: `tapegrad diff` finds the op";
+            return Err(Failure::Check(message.into()).into());
+        }
+        Ok(logits)
     }
 }

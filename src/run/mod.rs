@@ -1,5 +1,6 @@
 //! What the commands do with a model: train it, score it and sample from it.
 
+mod diff;
 mod engines;
 mod health;
 mod job;
@@ -8,6 +9,7 @@ mod sample;
 mod score;
 mod training;
 
+pub use diff::{Diff, diff};
 pub use engines::{EngineKind, Runner};
 pub use job::Job;
 pub use record::{LogRow, Record, Summary, TensorRange};

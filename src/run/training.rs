@@ -14,6 +14,7 @@ use crate::{
     config::{Config, Memory},
     data::{Dataset, Example},
     graph::{Rates, useful_multiply_adds},
+    sim::{ProfileRow, Session},
 };
 
 /// A longer run gives each row of its log several steps.
@@ -143,6 +144,7 @@ impl<'a> Training<'a> {
         let weights_sha256 = weights_sha256(&self.runner.read()?);
         let loss = score(|tokens| self.runner.software.logits(tokens), self.job.dataset.heldout())?.loss;
         let (warnings, diverged) = self.warnings(loss);
+        let rtl = self.runner.rtl.as_ref();
         Ok(Summary {
             engine: self.engine,
             first_step: self.job.first_step,
@@ -155,11 +157,17 @@ impl<'a> Training<'a> {
             saturations: self.runner.software.saturations().total,
             diverged,
             warnings,
-            bit_exact: None,
-            cycles: None,
-            multipliers: None,
-            utilization: None,
+            bit_exact: rtl.map(|_| true),
+            cycles: rtl.map(|rtl| rtl.cycles),
+            multipliers: rtl.map(Session::multipliers),
+            utilization: rtl
+                .map(|rtl| self.work.multiply_adds as f64 / (rtl.cycles as f64 * rtl.multipliers() as f64)),
         })
+    }
+
+    /// Where the chip's cycles went, if a chip ran.
+    pub fn profile(&mut self) -> Result<Option<Vec<ProfileRow>>> {
+        self.runner.rtl.as_mut().map(Session::profile).transpose()
     }
 
     /// The summary, with samples and each tensor's range.

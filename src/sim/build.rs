@@ -39,8 +39,6 @@ pub struct Build {
     pub bench: String,
     /// The name and text of each of the chip's files, in the order in which they are compiled.
     pub sources: Vec<(String, String)>,
-    /// Each is `NAME` or `NAME=VALUE`.
-    pub defines: Vec<String>,
     pub has_psram: bool,
     pub wave: bool,
     /// Whether the run is long enough to repay the C++ compiler's optimiser.
@@ -69,9 +67,8 @@ impl Build {
 
     /// The arguments that both compilers take alike.
     fn arguments(&self) -> Vec<String> {
-        let defines = self.defines.iter().map(|define| format!("-D{define}"));
         let files = self.verilog().into_iter().map(|(name, _)| name).filter(|name| !name.ends_with(".vh"));
-        defines.chain(["-Irtl".into()]).chain(files).collect()
+        ["-Irtl".into()].into_iter().chain(files).collect()
     }
 
     /// The cached folder of `product`, which `compile` makes in a folder that holds all of the sources.

@@ -102,6 +102,8 @@ impl Word {
 pub enum Event {
     /// The chip wrote memory: a RAM word, or a byte of the PSRAM.
     Store { cycle: u64, address: Word, value: Word },
+    /// The chip has read or written a run of the PSRAM's bytes.
+    Burst { address: usize, bytes: u64 },
     /// One counter of the profile.
     Count { index: usize, count: u64 },
 }
@@ -124,6 +126,7 @@ impl<'line> Reply<'line> {
         Some(match kind {
             "value" => Self::Value(next()?),
             "store" => Self::Event(Event::Store { cycle: next()?.bits, address: next()?, value: next()? }),
+            "burst" => Self::Event(Event::Burst { address: next()?.bits as usize, bytes: next()?.bits }),
             "count" => Self::Event(Event::Count { index: next()?.bits as usize, count: next()?.bits }),
             "breach" => Self::Breach(rest),
             "unanswered" => Self::Unanswered,

@@ -1,0 +1,102 @@
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use indicatif::HumanCount;
+
+use super::flags::{ChipFlag, ConfigFlags, JsonFlag};
+use crate::{
+    console::{note, say},
+    error::refuse,
+    files::OutputDir,
+    run::{self, Job},
+    sim::{Design, Options, ProfileRow, Simulator},
+};
+
+const LONGEST_RETURN_DELAY_NS: f64 = 100.0;
+
+/// Run a few steps on the RTL and on the golden model, and compare every stored tensor
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    chip: ChipFlag,
+    /// How many steps [default: 3, or train.steps if that is less]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    steps: Option<u32>,
+    /// Start from this checkpoint's weights
+    #[arg(long, value_name = "CHECKPOINT")]
+    from: Option<PathBuf>,
+    /// Simulate your own copy of the rtl folder that `generate` wrote
+    #[arg(long, value_name = "DIR")]
+    rtl: Option<PathBuf>,
+    #[arg(long, value_enum, ignore_case = true, default_value = "verilator")]
+    simulator: Simulator,
+    /// Write a VCD waveform, which ends soon after the first mismatch
+    #[arg(long, value_name = "FILE")]
+    wave: Option<PathBuf>,
+    /// For a PSRAM chip: the time from its pins to the PSRAM and back
+    #[arg(long, value_name = "NS", default_value_t = Options::TYPICAL_RETURN_DELAY_NS)]
+    return_delay: f64,
+    /// For a PSRAM chip: load and read memory over the host link, as a real board does
+    #[arg(long)]
+    over_link: bool,
+    /// Write the cycle profile of a passing run to profile.csv in this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    const DEFAULT_STEPS: u64 = 3;
+    let Arguments { config, chip, steps, from, rtl, simulator, wave, return_delay, over_link, out, json } =
+        arguments;
+    if !(0.0..=LONGEST_RETURN_DELAY_NS).contains(&return_delay) {
+        refuse!("--return-delay must be from 0 to {LONGEST_RETURN_DELAY_NS} ns");
+    }
+    let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
+    let design = rtl.as_deref().map_or(Ok(Design::Generated), Design::read)?;
+    wave.as_deref().map(check_wave_path).transpose()?;
+    let out = out.map(OutputDir::new);
+    out.as_ref().map(|out| out.check([ProfileRow::FILE_NAME])).transpose()?;
+
+    let steps = steps.map_or(DEFAULT_STEPS.min(job.config.train.steps - job.first_step), u64::from);
+    note!("Comparing every stored tensor with the golden model, in {simulator:?}");
+    let options = Options {
+        simulator,
+        design,
+        return_delay_ns: return_delay,
+        load_over_link: over_link,
+        ..Options::default()
+    };
+    let diff = run::diff(&job, steps, options, wave.as_deref())?;
+    if let Some(out) = out.filter(|_| diff.bit_exact) {
+        out.write(ProfileRow::FILE_NAME, ProfileRow::to_csv(&diff.profile)?)?;
+    }
+    json.print(&diff, || {
+        if diff.bit_exact {
+            let [steps, tokens, cycles] = [diff.steps, diff.tokens, diff.cycles].map(HumanCount);
+            say!("Steps     {steps}, with {tokens} tokens");
+            say!("Cycles    {cycles} ({} a token)", HumanCount(diff.cycles / diff.tokens));
+            say!("Verdict   bit-exact: all {} stored results are equal", HumanCount(diff.elements_compared));
+        }
+        wave.iter().for_each(|wave| say!("Waveform  {}", wave.display()));
+    })?;
+    diff.check()
+}
+
+/// Only an earlier waveform may be replaced.
+fn check_wave_path(path: &Path) -> Result<()> {
+    let mut start = [0; 5];
+    let is_wave = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && [b"$date", b"$vers"].contains(&&start);
+    if path.exists() && !is_wave {
+        refuse!("{} exists and is no waveform: give --wave another name", path.display());
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! The chip against the golden model: at every store, or at the end of a run.
+
+use anyhow::Result;
+
+use super::{
+    mismatch::{Mismatch, Place},
+    session::Session,
+    stores::{Follower, Outputs, Pass},
+};
+use crate::{
+    data::Example,
+    engine::{Engine, Plain},
+    graph::TensorId,
+};
+
+impl Session {
+    /// Takes these steps on the chip and on `golden`, and gives the number of elements that were compared.
+    ///
+    /// The first difference is an error that holds a [`Mismatch`].
+    pub fn lock_step(&mut self, golden: &mut Plain, first: u64, batches: &[Vec<Example>]) -> Result<u64> {
+        let (mut follower, steps_in_a_run) = (Follower::new(self), self.steps_in_a_run());
+        for (first, batches) in (first..).step_by(steps_in_a_run).zip(batches.chunks(steps_in_a_run)) {
+            self.start_steps(first, batches, true)?;
+            for (step, batch) in (first..).zip(batches) {
+                self.follow_step(&mut follower, golden, step, batch)?;
+            }
+            follower.expect_halt(self)?;
+            self.finish_steps()?;
+            let last_step = first + batches.len() as u64 - 1;
+            self.compare_read_back(golden, last_step)?;
+            let length = batches.iter().flatten().next_back().map_or(0, |example| example.tokens.len());
+            self.compare_tensor(self.graph.loss, &golden.units(self.graph.loss)[..length], last_step)?;
+        }
+        Ok(follower.compared)
+    }
+
+    /// The chip follows one example behind, so that only that example's results are kept.
+    fn follow_step(
+        &mut self,
+        follower: &mut Follower,
+        golden: &mut Plain,
+        step: u64,
+        batch: &[Example],
+    ) -> Result<()> {
+        let pass = |example: usize| Pass {
+            step,
+            example,
+            length: batch[example].tokens.len(),
+            ends_step: example + 1 == batch.len(),
+        };
+        let (mut outputs, mut example, mut verdict) = (Outputs::new(), 0, Ok(()));
+        golden.watched_step(step, batch, |written| {
+            if written.example != example && verdict.is_ok() {
+                verdict = follower.follow(self, pass(example), &outputs);
+            }
+            example = written.example;
+            outputs.insert(written.node.name.clone(), written.units.to_vec());
+        });
+        verdict.and_then(|()| follower.follow(self, pass(example), &outputs))
+    }
+
+    /// Compares the weights, the optimizer's state and the saturation count, once both have taken `step`.
+    pub fn compare_read_back(&mut self, golden: &mut dyn Engine, step: u64) -> Result<()> {
+        let tensors = golden.read()?;
+        for id in golden.graph().persistent() {
+            let tensor = &golden.graph()[id];
+            let units: Vec<_> = tensors[&tensor.name].iter().map(|&value| tensor.quantize(value)).collect();
+            self.compare_tensor(id, &units, step)?;
+        }
+        let expected = golden.saturations().total;
+        if expected < self.saturations || (expected > self.saturations && !self.saturations_overflowed) {
+            return Err(Mismatch::of_saturations(self.after(step), expected, self.saturations).into());
+        }
+        Ok(())
+    }
+
+    fn compare_tensor(&mut self, id: TensorId, expected: &[i32], step: u64) -> Result<()> {
+        let actual = self.units(id)?;
+        match (0..expected.len()).find(|&index| actual[index] != Some(expected[index])) {
+            Some(index) => Err(Mismatch::of_element(
+                self.after(step),
+                &self.graph[id],
+                index,
+                expected[index],
+                actual[index],
+            )
+            .into()),
+            None => Ok(()),
+        }
+    }
+
+    fn after(&self, step: u64) -> Place {
+        Place { step, example: None, op: None, cycle: self.cycles }
+    }
+}

@@ -1,0 +1,174 @@
+//! Where the cycles of a run went, op by op.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::commands::Event;
+use crate::{
+    compiler::{Entry, Program, Section},
+    config::Memory,
+    data::Example,
+    error::Failure,
+    files,
+    graph::Graph,
+    isa::{Chip, Encoding, Loop, Port, Term},
+};
+
+const PROBE: &str = include_str!("../../tb/profile_probe.v");
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// The probe's counters for one instruction, in its order.
+#[derive(Clone, Copy)]
+enum Counter {
+    Working,
+    WaitingForResults,
+    WaitingForWriteBack,
+    WaitingForMemory,
+    WaitingForInstruction,
+    Elements,
+}
+
+const COUNTERS: usize = 8;
+
+/// One op over a whole run. `working` and the four waits add up to `cycles`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProfileRow {
+    /// The node's name, or `control` for the instructions that step through the queue.
+    pub op: String,
+    pub cycles: u64,
+    /// The multiply-adds of matrix products, without padding and masked scores.
+    pub multiply_adds: u64,
+    /// Through the RAM's ports, or over the PSRAM's bus.
+    pub bytes_moved: u64,
+    /// The array took in operands.
+    pub working: u64,
+    /// An earlier instruction had yet to write what this one reads.
+    pub waiting_for_results: u64,
+    /// The array's sums were still leaving it.
+    pub waiting_for_write_back: u64,
+    pub waiting_for_memory: u64,
+    pub waiting_for_instruction: u64,
+}
+
+impl ProfileRow {
+    pub const FILE_NAME: &str = "profile.csv";
+
+    pub fn to_csv(rows: &[Self]) -> Result<Vec<u8>> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        rows.iter().try_for_each(|row| writer.serialize(row))?;
+        Ok(writer.into_inner()?)
+    }
+
+    /// The profile in a run's folder.
+    pub fn read(folder: &Path) -> Result<Vec<Self>> {
+        let path = folder.join(Self::FILE_NAME);
+        let bytes = files::read(&path, MAX_FILE_BYTES, "profile")?;
+        let rows: Result<_, _> = csv::Reader::from_reader(&bytes[..]).deserialize().collect();
+        Ok(rows.map_err(|error| Failure::Input(format!("{} is damaged: {error}", path.display())))?)
+    }
+}
+
+/// The Verilog that counts, for the bench.
+pub(super) fn probe(chip: &Chip) -> String {
+    let memory = if chip.memory == Memory::Sram { "`define ON_CHIP_RAM\n" } else { "" };
+    memory.to_owned() + &PROBE.replace("__COUNTER_BITS__", &chip.counter_bits().to_string())
+}
+
+pub(super) struct Profile {
+    counts: Vec<[u64; COUNTERS]>,
+    bus_bytes: Vec<u64>,
+    instruction_stride: usize,
+    /// The instruction that a PSRAM chip fetched last.
+    fetched: usize,
+    /// How many examples had each length.
+    lengths: BTreeMap<usize, u64>,
+}
+
+impl Profile {
+    pub fn new(program: &Program) -> Self {
+        Self {
+            counts: vec![[0; COUNTERS]; program.entries.len()],
+            bus_bytes: vec![0; program.entries.len()],
+            instruction_stride: Encoding::new(&program.chip).stride(),
+            fetched: 0,
+            lengths: BTreeMap::new(),
+        }
+    }
+
+    pub fn add_step(&mut self, batch: &[Example]) {
+        for example in batch {
+            *self.lengths.entry(example.tokens.len()).or_default() += 1;
+        }
+    }
+
+    pub fn observe(&mut self, event: Event, is_running: bool) {
+        match event {
+            Event::Count { index, count } => {
+                if let Some(counts) = self.counts.get_mut(index / COUNTERS) {
+                    counts[index % COUNTERS] = count;
+                }
+            }
+            Event::Burst { address, bytes } if is_running => {
+                if address / self.instruction_stride < self.counts.len() {
+                    self.fetched = address / self.instruction_stride;
+                }
+                self.bus_bytes[self.fetched] += bytes;
+            }
+            Event::Burst { .. } | Event::Store { .. } => {}
+        }
+    }
+
+    /// In program order. The instructions of one node make one row.
+    pub fn rows(&self, program: &Program, graph: &Graph) -> Vec<ProfileRow> {
+        let (mut rows, mut positions) = (Vec::new(), BTreeMap::new());
+        for ((entry, counts), bus_bytes) in program.entries.iter().zip(&self.counts).zip(&self.bus_bytes) {
+            let op = entry.source.map_or("control", |source| &source.node(graph).name);
+            let position = *positions.entry(op).or_insert_with(|| {
+                rows.push(ProfileRow { op: op.into(), ..ProfileRow::default() });
+                rows.len() - 1
+            });
+            let (row, count) = (&mut rows[position], |counter: Counter| counts[counter as usize]);
+            row.cycles += counts[..Counter::Elements as usize].iter().sum::<u64>();
+            row.multiply_adds += self
+                .lengths
+                .iter()
+                .map(|(&length, examples)| examples * multiply_adds(entry, length))
+                .sum::<u64>();
+            row.bytes_moved += bus_bytes + count(Counter::Elements) * u64::from(program.chip.word_bits) / 8;
+            row.working += count(Counter::Working);
+            row.waiting_for_results += count(Counter::WaitingForResults);
+            row.waiting_for_write_back += count(Counter::WaitingForWriteBack);
+            row.waiting_for_memory += count(Counter::WaitingForMemory);
+            row.waiting_for_instruction += count(Counter::WaitingForInstruction);
+        }
+        rows
+    }
+}
+
+/// For an example of `length` tokens.
+fn multiply_adds(entry: &Entry, length: usize) -> u64 {
+    let instruction = &entry.instruction;
+    let is_matrix_product = instruction.term == Term::Product
+        && matches!(entry.section, Section::Forward | Section::Backward)
+        && [(Port::A, Loop::Row), (Port::B, Loop::Lane)].into_iter().all(|(port, axis)| {
+            instruction.operand(port).follows(axis) && instruction.operand(port).follows(Loop::Depth)
+        });
+    if !is_matrix_product {
+        return 0;
+    }
+    let indices = |axis: Loop| {
+        let range = instruction.range(axis);
+        range.start..if range.per_token { length.min(range.last + 1) } else { range.last + 1 }
+    };
+    let visible = |axis: Loop, lane: usize| {
+        let all = indices(axis);
+        match (instruction.causal == Some(axis), instruction.causal_from) {
+            (false, _) => all.len(),
+            (true, true) => (all.start.max(lane)..all.end).len(),
+            (true, false) => (all.start..all.end.min(lane + 1)).len(),
+        }
+    };
+    indices(Loop::Lane).map(|lane| (visible(Loop::Row, lane) * visible(Loop::Depth, lane)) as u64).sum()
+}

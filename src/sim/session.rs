@@ -1,0 +1,301 @@
+//! A simulated chip, and the host that feeds it.
+
+use std::{collections::VecDeque, path::Path};
+
+use anyhow::Result;
+
+use super::{
+    bench::{self, Options},
+    commands::{Commands, Event, Word},
+    host::Host,
+    process::Process,
+    profile::Profile,
+};
+use crate::{
+    compiler::{Program, Slot},
+    config::{Config, Memory, Train},
+    data::Example,
+    engine::{Tensors, values_to_load},
+    error::Failure,
+    graph::{Graph, Rates, TensorId},
+    isa::{
+        Block,
+        host::{PROTOCOL, control, status},
+    },
+    numerics::noise,
+};
+
+/// The clock runs on in stretches this long while stores are watched, which bounds the events in waiting.
+const WATCHED_CYCLES: u64 = 1000;
+
+pub struct Session {
+    pub(super) program: Program,
+    pub(super) graph: Graph,
+    train: Train,
+    process: Process,
+    host: Host,
+    profile: Profile,
+    /// Where the chip takes its next example from, once a run has rewound the queue.
+    next_slot: Option<usize>,
+    run: Run,
+    /// Stores and bursts that [`Self::next_event`] has yet to give.
+    events: VecDeque<Event>,
+    /// The cycles of all training steps so far.
+    pub cycles: u64,
+    /// The chip's count for all training steps so far.
+    pub saturations: u64,
+    /// Whether that count has ever stopped at its largest value.
+    pub saturations_overflowed: bool,
+}
+
+/// What the host knows of the run under way.
+#[derive(Clone, Copy, Default)]
+struct Run {
+    is_busy: bool,
+    is_watched: bool,
+    /// The bench's count of cycles at the start, and now.
+    first_cycle: u64,
+    cycle: u64,
+    most_cycles: u64,
+}
+
+impl Session {
+    /// Builds the simulation unless it is cached, and powers the chip up.
+    pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
+        let host = match program.chip.memory {
+            Memory::Sram => Host::Wishbone,
+            Memory::Psram if options.load_over_link => Host::Link,
+            Memory::Psram => Host::LinkAndPreload,
+        };
+        let mut session = Self {
+            process: bench::start(config, &program, options)?,
+            profile: Profile::new(&program),
+            program,
+            graph: graph.clone(),
+            train: config.train.clone(),
+            host,
+            next_slot: None,
+            run: Run::default(),
+            events: VecDeque::new(),
+            cycles: 0,
+            saturations: 0,
+            saturations_overflowed: false,
+        };
+        let mut commands = Commands::default();
+        host.power_up(&mut commands, session.program.chip.clock_mhz);
+        session.exchange(&mut commands)?;
+        Ok(session)
+    }
+
+    pub fn multipliers(&self) -> usize {
+        self.program.chip.multipliers()
+    }
+
+    /// Loads the program and every persistent tensor, as [`crate::engine::Engine::load`] does.
+    pub fn load(&mut self, tensors: &Tensors) -> Result<()> {
+        let expected = u64::from(PROTOCOL) << 16 | u64::from(self.program.chip.id());
+        let found = self.register(Host::ask_id, "ID")?;
+        if found != expected {
+            let ids = format!(
+                "the chip's ID and protocol read {found:#08x}, and this config's are {expected:#08x}"
+            );
+            return Err(Failure::Check(format!("{ids}: is the Verilog that of another config?")).into());
+        }
+        let mut blocks = self.program.code_blocks(&self.graph);
+        for id in self.graph.persistent() {
+            let tensor = &self.graph[id];
+            let units: Vec<_> =
+                values_to_load(tensor, tensors)?.iter().map(|&value| tensor.quantize(value)).collect();
+            blocks.extend(self.program.tensor_blocks(&self.graph, id, &units));
+        }
+        self.write(&blocks)
+    }
+
+    /// A tensor as the host reads it back, row after row. An element with an unknown bit is `None`.
+    pub fn units(&mut self, id: TensorId) -> Result<Vec<Option<i32>>> {
+        let (host, mut commands) = (self.host, Commands::default());
+        let mut blocks = self.program.blank_tensor_blocks(&self.graph, id);
+        blocks.iter().for_each(|block| host.read(&mut commands, block));
+        let answers = self.exchange(&mut commands)?;
+        let mut decode = |part| {
+            let mut answers = answers.iter().copied();
+            blocks.iter_mut().for_each(|block| host.fill(block, &mut answers, part));
+            self.program.read_tensor(&self.graph, id, &blocks)
+        };
+        let (units, unknown) = (decode(|word| word.bits), decode(|word| word.unknown));
+        Ok(units.into_iter().zip(unknown).map(|(units, unknown)| (unknown == 0).then_some(units)).collect())
+    }
+
+    /// The exact value of every persistent tensor.
+    pub fn read(&mut self) -> Result<Tensors> {
+        let ids: Vec<_> = self.graph.persistent().collect();
+        ids.into_iter()
+            .map(|id| Ok((self.graph[id].name.clone(), self.values(id, self.graph[id].len())?)))
+            .collect()
+    }
+
+    /// Runs the forward pass alone, and gives positions by vocabulary.
+    pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+        let slot = Slot { tokens, targets: &[], rates: Rates::new(&self.train, 0), key: 0, ends_step: true };
+        self.start(&[slot], 1, 1 << control::FORWARD_ONLY, false)?;
+        self.wait()?;
+        self.values(self.graph.logits, tokens.len() * self.graph[self.graph.logits].columns.end)
+    }
+
+    /// The steps whose examples fit in the queue.
+    pub fn steps_in_a_run(&self) -> usize {
+        self.program.chip.queue / self.train.batch
+    }
+
+    /// Takes one step for each batch. The chip runs unattended, but for a halt whenever its queue is spent.
+    pub fn steps(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<()> {
+        let steps_in_a_run = self.steps_in_a_run();
+        for (first, batches) in (first..).step_by(steps_in_a_run).zip(batches.chunks(steps_in_a_run)) {
+            self.start_steps(first, batches, false)?;
+            self.finish_steps()?;
+        }
+        Ok(())
+    }
+
+    /// Starts at most [`Self::steps_in_a_run`] steps. If they are watched, [`Self::next_event`] follows them.
+    pub(super) fn start_steps(
+        &mut self,
+        first: u64,
+        batches: &[Vec<Example>],
+        is_watched: bool,
+    ) -> Result<()> {
+        let mut slots = Vec::new();
+        for (step, batch) in (first..).zip(batches) {
+            slots.extend(batch.iter().enumerate().map(|(index, example)| Slot {
+                tokens: &example.tokens,
+                targets: &example.targets,
+                rates: Rates::new(&self.train, step),
+                key: noise::key(self.train.seed, step, index as u64),
+                ends_step: index + 1 == batch.len(),
+            }));
+            self.profile.add_step(batch);
+        }
+        self.start(&slots, batches.len() as u32, 0, is_watched)?;
+        self.next_slot = self.next_slot.map(|slot| (slot + slots.len()) % self.program.chip.queue);
+        Ok(())
+    }
+
+    /// The next store or burst of a watched run, or `None` once the chip has halted.
+    pub(super) fn next_event(&mut self) -> Result<Option<Event>> {
+        while self.events.is_empty() && self.run.is_busy {
+            self.clock(WATCHED_CYCLES)?;
+        }
+        Ok(self.events.pop_front())
+    }
+
+    pub(super) fn finish_steps(&mut self) -> Result<()> {
+        self.wait()?;
+        self.cycles = self.training_cycle(self.run.cycle);
+        self.run.first_cycle = self.run.cycle;
+        let saturations = self.register(Host::ask_saturations, "saturation count")?;
+        self.saturations += saturations;
+        self.saturations_overflowed |= saturations == self.host.most_saturations();
+        Ok(())
+    }
+
+    /// One of the bench's cycles in the run under way, counted as [`Self::cycles`] is.
+    pub(super) fn training_cycle(&self, bench_cycle: u64) -> u64 {
+        self.cycles + bench_cycle.saturating_sub(self.run.first_cycle)
+    }
+
+    /// How far the clock has run, counted as [`Self::cycles`] is.
+    pub(super) fn latest_cycle(&self) -> u64 {
+        self.training_cycle(self.run.cycle)
+    }
+
+    /// Where the cycles of the training steps went. Ask before any [`Self::logits`].
+    pub fn profile(&mut self) -> Result<Vec<super::ProfileRow>> {
+        self.exchange(Commands::default().report())?;
+        Ok(self.profile.rows(&self.program, &self.graph))
+    }
+
+    /// Ends a simulation that was started with [`Options::wave`].
+    pub fn save_wave(&mut self, path: &Path) -> Result<()> {
+        self.process.save_wave(path)
+    }
+
+    fn start(&mut self, slots: &[Slot], steps: u32, flags: u32, is_watched: bool) -> Result<()> {
+        let flags = flags | u32::from(self.next_slot.is_none()) << control::REWIND;
+        let first = *self.next_slot.get_or_insert(0);
+        let (before_end, wrapped) = slots.split_at(slots.len().min(self.program.chip.queue - first));
+        for (first, slots) in [(first, before_end), (0, wrapped)] {
+            if !slots.is_empty() {
+                self.write(&self.program.queue_blocks(&self.graph, first, slots))?;
+            }
+        }
+        let first_cycle = self.exchange(Commands::default().cycles().watch(is_watched))?[0].bits;
+        let most_cycles = slots.iter().map(|slot| bench::most_cycles(&self.program, slot.tokens.len())).sum();
+        self.run = Run { is_busy: true, is_watched, first_cycle, cycle: first_cycle, most_cycles };
+        let mut commands = Commands::default();
+        self.host.start(&mut commands, steps, flags);
+        self.exchange(&mut commands).map(drop)
+    }
+
+    fn clock(&mut self, cycles: u64) -> Result<()> {
+        let Run { first_cycle, cycle, most_cycles, .. } = self.run;
+        if cycle - first_cycle >= most_cycles {
+            return Err(Failure::Check(format!(
+                "the chip hangs: it is still busy after {most_cycles} cycles"
+            ))
+            .into());
+        }
+        let answers = self.exchange(Commands::default().run(cycles).cycles())?;
+        let busy = answers[0].known().ok_or_else(|| unknown("`busy` pin"))?;
+        (self.run.is_busy, self.run.cycle) = (busy != 0, answers[1].bits);
+        Ok(())
+    }
+
+    /// Runs the clock until the chip halts, which it must do without a fault.
+    pub(super) fn wait(&mut self) -> Result<()> {
+        self.run.is_watched = false;
+        self.events.clear();
+        self.exchange(Commands::default().watch(false))?;
+        while self.run.is_busy {
+            // In stretches, so that a harness that has lost its host soon finds out.
+            self.clock(self.run.most_cycles.min(1 << 20))?;
+        }
+        let problem = match self.register(Host::ask_status, "status")? {
+            status if status == 1 << status::DONE => return Ok(()),
+            status if status & 1 << status::FAULT != 0 => "the chip halted with a fault".into(),
+            status => format!("the chip halted with the status {status:#05b}, which is not \"done\""),
+        };
+        Err(Failure::Check(problem).into())
+    }
+
+    fn values(&mut self, id: TensorId, count: usize) -> Result<Vec<f64>> {
+        let (units, tensor) = (self.units(id)?, &self.graph[id]);
+        let values: Option<_> = units[..count].iter().map(|&units| Some(tensor.value(units?))).collect();
+        values.ok_or_else(|| unknown(&tensor.name))
+    }
+
+    fn register(&mut self, ask: fn(Host, &mut Commands), name: &str) -> Result<u64> {
+        let mut commands = Commands::default();
+        ask(self.host, &mut commands);
+        Host::number(&self.exchange(&mut commands)?).ok_or_else(|| unknown(name))
+    }
+
+    fn write(&mut self, blocks: &[Block]) -> Result<()> {
+        let mut commands = Commands::default();
+        blocks.iter().for_each(|block| self.host.write(&mut commands, block));
+        self.exchange(&mut commands).map(drop)
+    }
+
+    fn exchange(&mut self, commands: &mut Commands) -> Result<Vec<Word>> {
+        let mut events = Vec::new();
+        let answers = self.process.exchange(commands, &mut events)?;
+        for event in events {
+            self.profile.observe(event, self.run.is_busy);
+            self.events.extend(self.run.is_watched.then_some(event));
+        }
+        Ok(answers)
+    }
+}
+
+fn unknown(what: &str) -> anyhow::Error {
+    Failure::Check(format!("the chip's {what} is unknown (X)")).into()
+}
