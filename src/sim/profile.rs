@@ -13,7 +13,7 @@ use crate::{
     error::Failure,
     files,
     graph::Graph,
-    isa::{Chip, Encoding, Loop, Port, Term},
+    isa::{AddendMode, Chip, Encoding, Loop, Opcode, Port, Term},
 };
 
 const PROBE: &str = include_str!("../../tb/profile_probe.v");
@@ -27,7 +27,6 @@ enum Counter {
     WaitingForWriteBack,
     WaitingForMemory,
     WaitingForInstruction,
-    Elements,
 }
 
 const COUNTERS: usize = 8;
@@ -82,6 +81,7 @@ pub(super) struct Profile {
     instruction_stride: usize,
     /// The instruction that a PSRAM chip fetched last.
     fetched: usize,
+    steps: u64,
     /// How many examples had each length.
     lengths: BTreeMap<usize, u64>,
 }
@@ -93,11 +93,13 @@ impl Profile {
             bus_bytes: vec![0; program.entries.len()],
             instruction_stride: Encoding::new(&program.chip).stride(),
             fetched: 0,
+            steps: 0,
             lengths: BTreeMap::new(),
         }
     }
 
     pub fn add_step(&mut self, batch: &[Example]) {
+        self.steps += 1;
         for example in batch {
             *self.lengths.entry(example.tokens.len()).or_default() += 1;
         }
@@ -130,13 +132,16 @@ impl Profile {
                 rows.len() - 1
             });
             let (row, count) = (&mut rows[position], |counter: Counter| counts[counter as usize]);
-            row.cycles += counts[..Counter::Elements as usize].iter().sum::<u64>();
+            row.cycles += counts.iter().sum::<u64>();
             row.multiply_adds += self
                 .lengths
                 .iter()
                 .map(|(&length, examples)| examples * multiply_adds(entry, length))
                 .sum::<u64>();
-            row.bytes_moved += bus_bytes + count(Counter::Elements) * u64::from(program.chip.word_bits) / 8;
+            row.bytes_moved += match program.chip.memory {
+                Memory::Sram => self.ram_bytes(&program.chip, entry, count(Counter::Working)),
+                Memory::Psram => *bus_bytes,
+            };
             row.working += count(Counter::Working);
             row.waiting_for_results += count(Counter::WaitingForResults);
             row.waiting_for_write_back += count(Counter::WaitingForWriteBack);
@@ -144,6 +149,27 @@ impl Profile {
             row.waiting_for_instruction += count(Counter::WaitingForInstruction);
         }
         rows
+    }
+
+    /// The operands of `issues` cycles of the array, the addends and the results.
+    fn ram_bytes(&self, chip: &Chip, entry: &Entry, issues: u64) -> u64 {
+        let instruction = &entry.instruction;
+        let factor_elements = |port| match instruction.operand(port) {
+            _ if instruction.term == Term::Zero => 0,
+            operand if operand.follows(Loop::Lane) => chip.lanes,
+            operand if operand.follows(Loop::Row) && !instruction.lanewise => chip.rows,
+            _ => 1,
+        };
+        let results: u64 = match entry.section {
+            _ if instruction.opcode != Opcode::Compute => 0,
+            Section::Prologue | Section::Epilogue => self.steps * entry.results(1).count() as u64,
+            Section::Forward | Section::Backward => {
+                self.lengths.iter().map(|(&length, examples)| examples * entry.results(length).count() as u64).sum()
+            }
+        };
+        let addends = if instruction.addend_mode == AddendMode::None { 0 } else { results };
+        let factors = issues * (factor_elements(Port::A) + factor_elements(Port::B)) as u64;
+        (factors * u64::from(chip.operand_bits) + (addends + results) * u64::from(chip.word_bits)) / 8
     }
 }
 
