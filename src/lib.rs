@@ -1,7 +1,7 @@
 //! Turns a TOML file into a chip that trains a transformer.
 
-mod checkpoint;
 mod asic;
+mod checkpoint;
 mod chip;
 mod cli;
 mod compiler;

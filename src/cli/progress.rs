@@ -1,4 +1,4 @@
-//! A training run's progress, on stderr: a bar in a terminal, and ten lines of falling loss anywhere.
+//! A training run's progress, on stderr: a bar in a terminal, and anywhere a line for each tenth.
 
 use std::time::Duration;
 
@@ -7,13 +7,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{console::note, run::Training};
 
-const LINES: u64 = 10;
-
 pub struct Progress {
     bar: ProgressBar,
     steps: u64,
-    /// The tenths of the run that have had their line.
-    lines: u64,
+    /// The tenth of the run in which the last line was printed.
+    tenth: Option<u64>,
     has_warned: bool,
 }
 
@@ -23,7 +21,7 @@ impl Progress {
         let bar = ProgressBar::new(steps).with_style(style).with_position(first_step);
         let bar = bar.with_finish(ProgressFinish::AndClear);
         bar.reset_eta();
-        Ok(Self { bar, steps, lines: first_step * LINES / steps, has_warned: false })
+        Ok(Self { bar, steps, tenth: None, has_warned: false })
     }
 
     pub fn update(&mut self, training: &Training<'_>) {
@@ -31,12 +29,12 @@ impl Progress {
         const WORTH_STOPPING: Duration = Duration::from_secs(60);
         let step = training.step();
         self.bar.set_position(step);
-        let Some(loss) = training.recent_loss() else { return };
+        let loss = training.recent_loss();
         self.bar.set_message(format!("loss {loss:.3}"));
-        if step * LINES / self.steps == self.lines {
+        let tenth = step * 10 / self.steps;
+        if self.tenth.replace(tenth) == Some(tenth) {
             return;
         }
-        self.lines = step * LINES / self.steps;
         let width = self.steps.to_string().len();
         self.bar.suspend(|| note!("step {step:>width$}/{}  loss {loss:.3}", self.steps));
         if !self.has_warned && self.bar.elapsed() + self.bar.eta() > WORTH_STOPPING {

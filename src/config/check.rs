@@ -102,7 +102,7 @@ fn check_train(train: &Train) -> Checked {
     within("train.steps", train.steps, 1..=MAX_STEPS)?;
     within("train.batch", train.batch, 1..=MAX_BATCH)?;
     within("train.warmup_steps", train.warmup_steps, 0..=MAX_STEPS)?;
-    within("train.learning_rate", train.learning_rate, 1e-9..=16.0)?;
+    within("train.learning_rate", train.learning_rate, 0.0..=16.0)?;
     within("train.weight_decay", train.weight_decay, 0.0..=16.0)?;
     within("train.init_deviation", train.init_deviation, 1e-6..=16.0)?;
     within("train.seed", train.seed, 0..=i64::MAX as u64)?;

@@ -12,6 +12,8 @@
 
 use sha2::{Digest, Sha256};
 
+use super::random::mix;
+
 pub const BITS: u32 = 16;
 pub const ROUNDS: usize = 4;
 pub const RIGHT: u32 = 7;
@@ -19,13 +21,6 @@ pub const LEFT: u32 = 2;
 
 /// The key of one example of one step.
 pub fn key(seed: u64, step: u64, example: u64) -> u16 {
-    // The finaliser of SplitMix64.
-    let mix = |mut word: u64| {
-        word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        word ^ (word >> 31)
-    };
     (mix(mix(mix(seed) ^ step) ^ example) >> (64 - BITS)) as u16
 }
 

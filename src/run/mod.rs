@@ -2,6 +2,8 @@
 
 mod diff;
 mod engines;
+#[cfg(test)]
+mod fuzz;
 mod health;
 mod job;
 mod record;

@@ -47,7 +47,7 @@ pub struct Summary {
 }
 
 /// The steps since the row before, up to and including `step`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogRow {
     pub step: u64,
     /// Mean nats per target, on the training examples before their update.

@@ -39,8 +39,8 @@ pub struct Training<'a> {
     work: Work,
     elapsed: Duration,
     pub log: Vec<LogRow>,
-    /// The loss, targets and tokens of the steps that have no row yet.
-    unlogged: (f64, usize, u64),
+    /// The targets in the last row of the log, while it takes more steps.
+    open_targets: usize,
     overflowed: bool,
 }
 
@@ -59,7 +59,7 @@ impl<'a> Training<'a> {
             work: Work::default(),
             elapsed: Duration::ZERO,
             log: Vec::new(),
-            unlogged: (0.0, 0, 0),
+            open_targets: 0,
             overflowed: false,
         })
     }
@@ -90,39 +90,34 @@ impl<'a> Training<'a> {
         self.elapsed += start.elapsed();
 
         let steps_per_row = train.steps.div_ceil(MAX_LOG_ROWS);
-        for ((step, batch), loss) in (first + 1..).zip(&self.batches).zip(losses) {
-            let (summed_loss, targets, tokens) = &mut self.unlogged;
-            for example in batch {
-                *targets += example.target_count();
-                *tokens += example.tokens.len() as u64;
-                self.work.tokens += example.tokens.len() as u64;
-                self.work.multiply_adds += useful_multiply_adds(model, example.tokens.len());
-            }
-            *summed_loss += loss;
+        for ((step, batch), loss) in (first..).zip(&self.batches).zip(losses) {
+            let lengths = batch.iter().map(|example| example.tokens.len());
+            let tokens = lengths.clone().sum::<usize>() as u64;
             self.work.steps += 1;
             self.work.examples += batch.len() as u64;
+            self.work.tokens += tokens;
+            self.work.multiply_adds += lengths.map(|length| useful_multiply_adds(model, length)).sum::<u64>();
             self.overflowed |= !loss.is_finite();
-            if step % steps_per_row == 0 || step == train.steps {
-                let learning_rate = Rates::new(train, step - 1).learning_rate;
-                self.log.push(LogRow {
-                    step,
-                    loss: *summed_loss / *targets as f64,
-                    learning_rate,
-                    tokens: *tokens,
-                });
-                self.unlogged = (0.0, 0, 0);
-            }
+
+            let open = self.log.pop_if(|_| self.open_targets > 0).unwrap_or_default();
+            let targets = self.open_targets + batch.iter().map(Example::target_count).sum::<usize>();
+            self.log.push(LogRow {
+                step: step + 1,
+                loss: (open.loss * self.open_targets as f64 + loss) / targets as f64,
+                learning_rate: Rates::new(train, step).learning_rate,
+                tokens: open.tokens + tokens,
+            });
+            self.open_targets = if (step + 1) % steps_per_row == 0 { 0 } else { targets };
         }
         Ok(())
     }
 
-    /// The training loss over the last twentieth of a run, once there is a row of the log.
-    pub fn recent_loss(&self) -> Option<f64> {
+    /// The training loss over the last twentieth of a run.
+    pub fn recent_loss(&self) -> f64 {
         let rows = self.job.config.train.steps.min(MAX_LOG_ROWS).div_ceil(20) as usize;
         let recent = &self.log[self.log.len().saturating_sub(rows)..];
-        let tokens: u64 = recent.iter().map(|row| row.tokens).sum();
-        (tokens > 0)
-            .then(|| recent.iter().map(|row| row.loss * row.tokens as f64).sum::<f64>() / tokens as f64)
+        let tokens: f64 = recent.iter().map(|row| row.tokens as f64).sum();
+        recent.iter().map(|row| row.loss * row.tokens as f64).sum::<f64>() / tokens
     }
 
     /// What has gone wrong so far, judging by `loss`. The flag says whether training has diverged.

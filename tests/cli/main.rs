@@ -2,4 +2,8 @@
 
 mod sandbox;
 
+mod errors;
+mod faults;
 mod frame;
+mod saved_files;
+mod train;

@@ -86,5 +86,8 @@ fn a_reused_example_keeps_its_buffers() {
 fn the_built_in_names_and_their_order_never_change() {
     let data = Dataset::load(&mut Config::default()).unwrap();
     assert_eq!((data.line_count(), data.vocabulary.size()), (3007, 27));
-    assert_eq!(spelt(&data, training(&data, 0, 0..4).into_iter().flat_map(|example| example.tokens)), "PIN");
+    assert_eq!(
+        spelt(&data, training(&data, 0, 0..4).into_iter().flat_map(|example| example.tokens)),
+        ".aliya.vada.dallin.kenya"
+    );
 }

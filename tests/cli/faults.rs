@@ -1,0 +1,109 @@
+//! Interruptions, kills, full disks and files in the way.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read},
+    os::unix::fs::PermissionsExt,
+    process::{Child, ChildStderr, Command, Stdio},
+};
+
+use crate::sandbox::{Outcome, Sandbox};
+
+/// Starts `command`, and returns once it has printed a line with `cue` in it.
+fn run_until(command: &mut Command, cue: &str) -> (Child, BufReader<ChildStderr>) {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stderr = BufReader::new(child.stderr.take().unwrap());
+    assert!(stderr.by_ref().lines().any(|line| line.unwrap().contains(cue)), "it never said {cue:?}");
+    (child, stderr)
+}
+
+#[test]
+fn an_interrupted_and_continued_run_equals_an_uninterrupted_one() {
+    // A long warm-up makes the rate follow the step, wherever the run is to end.
+    let adam = "--set train.optimizer=adam --set train.batch=2 --set train.schedule=constant --set train.warmup_steps=1e4";
+    for run in ["encoder --engine golden", "microgpt --engine float"] {
+        let sandbox = Sandbox::new();
+        let train =
+            |steps: u64, out: &str| format!("train {run} {adam} --set train.steps={steps} --out {out}");
+        let (mut child, stderr) = run_until(&mut sandbox.command(&train(1_000_000_000, "parts")), "step ");
+        let interrupt = format!("kill -INT {}", child.id());
+        assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+        assert!(std::io::read_to_string(stderr).unwrap().contains("--from \"parts/model.safetensors\""));
+        assert_eq!(child.wait().unwrap().code(), Some(130));
+
+        let column = |out: &str, index: usize| -> Vec<u64> {
+            let log = sandbox.read(&format!("{out}/log.csv"));
+            log.lines().skip(1).map(|row| row.split(',').nth(index).unwrap().parse().unwrap()).collect()
+        };
+        let steps = column("parts", 0).last().unwrap() + 33;
+        assert_eq!(sandbox.json(&train(steps, "parts --from parts/model.safetensors"))["steps"], 33);
+        let whole = sandbox.json(&train(steps, "whole"));
+        let bytes = |path: &str| fs::read(sandbox.path(path)).unwrap();
+        assert!(bytes("whole/model.safetensors") == bytes("parts/model.safetensors"), "{run}");
+        assert_eq!(whole["tokens"], column("parts", 3).iter().sum::<u64>());
+    }
+}
+
+#[test]
+fn a_run_of_hours_says_so_first_and_a_kill_spares_the_last_checkpoint() {
+    let sandbox = Sandbox::new();
+    sandbox.run("train microgpt --engine golden --set train.steps=2").expect(0);
+    let before = sandbox.run("sample build/microgpt").expect(0).stdout;
+    let (mut child, _stderr) =
+        run_until(&mut sandbox.command("train microgpt --engine golden --set train.steps=1e9"), "hours");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(sandbox.run("sample build/microgpt").expect(0).stdout, before);
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_checkpoint_and_no_part_of_the_new() {
+    let sandbox = Sandbox::new();
+    let train = "train microgpt --engine golden --out run --set train.steps=";
+    sandbox.run(&format!("{train}1")).expect(0);
+    let state = || {
+        (
+            fs::read(sandbox.path("run/model.safetensors")).unwrap(),
+            fs::read_dir(sandbox.path("run")).unwrap().count(),
+        )
+    };
+    let before = state();
+    // A limit on the size of files fails a write part of the way through, as a full disk does.
+    let mut limited = Command::new("sh");
+    limited.args([
+        "-c",
+        &format!("trap '' XFSZ; ulimit -f 8; exec \"$0\" {train}2"),
+        env!("CARGO_BIN_EXE_tapegrad"),
+    ]);
+    let outcome = Outcome::of(limited.current_dir(sandbox.path(""))).expect(2);
+    assert!(outcome.stderr.contains("cannot write run/model.safetensors"), "{}", outcome.stderr);
+    assert!(state() == before);
+    sandbox.run(&format!("{train}2")).expect(0);
+}
+
+#[test]
+fn a_file_of_the_users_in_out_stops_the_run_before_it_trains() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mine/log.csv", "precious");
+    for out in ["mine", "mine/log.csv"] {
+        let outcome = sandbox.run(&format!("train microgpt --out {out}")).expect(2);
+        assert!(outcome.stderr.starts_with("error: mine/log.csv is"), "{}", outcome.stderr);
+    }
+    assert_eq!(sandbox.read("mine/log.csv"), "precious");
+    assert_eq!(fs::read_dir(sandbox.path("mine")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_kill_takes_a_running_tool_and_its_children_along() {
+    let sandbox = Sandbox::new();
+    assert!(Command::new("mkfifo").arg(sandbox.path("alive")).status().unwrap().success());
+    sandbox.write("bin/verilator", "#!/bin/sh\nexec 3>alive\n(sleep 20; echo survived >&3) &\nwait\n");
+    fs::set_permissions(sandbox.path("bin/verilator"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    let mut child = sandbox.command("doctor").env("PATH", path).spawn().unwrap();
+    // Opening waits for the tool to start, and reading for the last of its processes to end.
+    let alive = fs::File::open(sandbox.path("alive")).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(std::io::read_to_string(alive).unwrap(), "");
+}

@@ -1,0 +1,113 @@
+//! Training, and what is done with a checkpoint.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::sandbox::Sandbox;
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+#[test]
+fn microgpt_learns_names_and_writes_the_same_bytes_each_time() {
+    let sandbox = Sandbox::new();
+    let summary = sandbox.json("train microgpt --engine golden");
+    assert!(number(&summary["heldout_loss"]) < 2.40, "{summary}");
+    assert_eq!(summary["warnings"], Value::Array(Vec::new()));
+
+    let log = sandbox.read("build/microgpt/log.csv");
+    let tokens = log.lines().skip(1).map(|row| row.rsplit(',').next().unwrap().parse::<u64>().unwrap());
+    assert_eq!((log.lines().count(), Value::from(tokens.sum::<u64>())), (1001, summary["tokens"].clone()));
+    let record: Value = serde_json::from_str(&sandbox.read("build/microgpt/run.json")).unwrap();
+    assert_eq!(record["summary"]["weights_sha256"], summary["weights_sha256"]);
+    assert!(record["ranges"].as_array().unwrap().iter().any(|range| number(&range["largest"]) > 1.0));
+
+    sandbox.json("train microgpt --engine golden --out again");
+    let bytes = |folder: &str| fs::read(sandbox.path(folder).join("model.safetensors")).unwrap();
+    assert!(bytes("build/microgpt") == bytes("again"));
+}
+
+#[test]
+fn eval_on_the_held_out_lines_gives_the_held_out_loss() {
+    let words: Vec<String> = (100..400).map(|number| (number * 37).to_string()).collect();
+    let sandbox = Sandbox::new();
+    sandbox.write("all.txt", words.join("\n"));
+    sandbox.write("heldout.txt", words.into_iter().step_by(10).collect::<Vec<_>>().join("\n"));
+    for run in ["microgpt --engine golden", "encoder --engine float"] {
+        let summary = sandbox
+            .json(&format!("train {run} --data all.txt --set train.steps=20 --set train.seed=5 --out run"));
+        let score = sandbox.json("eval run/model.safetensors --data heldout.txt");
+        assert_eq!((&score["loss"], &score["engine"]), (&summary["heldout_loss"], &summary["engine"]));
+    }
+}
+
+#[test]
+fn samples_keep_their_prompt_and_follow_their_seed() {
+    let sandbox = Sandbox::new();
+    sandbox.run("train microgpt --engine golden --set train.steps=20").expect(0);
+    let sample = |seed| {
+        sandbox.run(&format!("sample build/microgpt --count 7 --prompt ka --seed {seed}")).expect(0).stdout
+    };
+    assert_eq!(sample(1).lines().filter(|name| name.starts_with("ka")).count(), 7);
+    assert!(sample(1) == sample(1) && sample(1) != sample(2));
+
+    sandbox.write("words.txt", "abc\ncba\n".repeat(10));
+    sandbox.run("train encoder --engine golden --set train.steps=300 --data words.txt").expect(0);
+    assert_eq!(
+        sandbox.run("sample build/encoder --count 1 --temperature 0 --prompt a_c").expect(0).stdout,
+        "abc\n"
+    );
+}
+
+#[test]
+fn fine_tuning_keeps_the_vocabulary_and_starts_from_the_weights() {
+    let sandbox = Sandbox::new();
+    sandbox.write("few.txt", "anna\nhannah\nnana\nada\n");
+    let base = sandbox.json("train microgpt --engine golden --set train.steps=300 --out base");
+    let before = sandbox.json("eval base --data few.txt");
+    let tune = |settings| {
+        sandbox.json(&format!("train microgpt --engine golden --from base --data few.txt {settings}"))
+    };
+    let unmoved = tune("--set train.steps=1 --set train.learning_rate=0");
+    assert_eq!(unmoved["weights_sha256"], base["weights_sha256"]);
+    assert_eq!(tune("--set train.steps=30")["first_step"], 0);
+    assert!(
+        number(&sandbox.json("eval build/microgpt --data few.txt")["loss"]) < number(&before["loss"]) - 0.3
+    );
+    sandbox.run("sample build/microgpt --prompt zo").expect(0);
+}
+
+#[test]
+fn heavy_saturation_names_a_tensor_and_a_setting_that_can_be_set() {
+    let sandbox = Sandbox::new();
+    let train = "train microgpt --engine golden --set train.steps=20 --set numerics.activations=Q1.15";
+    let stderr = sandbox.run(train).expect(0).stderr;
+    let warning = stderr.lines().find(|line| line.contains("or set numerics.tensors.")).expect(&stderr);
+    assert!(warning.contains("saturated Q1.15") && warning.contains("numerics.activations"), "{warning}");
+    let mended = sandbox.run(&format!("{train} --set {}", warning.rsplit(' ').next().unwrap())).expect(0);
+    assert!(!mended.stderr.contains(warning));
+}
+
+#[test]
+fn a_run_that_diverges_says_so() {
+    let sandbox = Sandbox::new();
+    for engine in ["golden", "float"] {
+        let summary = sandbox.json(&format!(
+            "train microgpt --engine {engine} --set train.steps=150 --set train.learning_rate=16"
+        ));
+        assert_eq!(summary["diverged"], true);
+        assert!(summary["warnings"].to_string().contains("train.learning_rate"));
+    }
+}
+
+#[test]
+fn an_export_never_replaces_its_checkpoint() {
+    let sandbox = Sandbox::new();
+    sandbox.run("train gpt2-mini --engine golden --set train.steps=1 --out run").expect(0);
+    sandbox.run("export run --out run").expect(2);
+    sandbox.run("export run").expect(0);
+    let tokenizer: Value = serde_json::from_str(&sandbox.read("build/export/tokenizer.json")).unwrap();
+    assert_eq!(tokenizer["model"]["vocab"]["z"], 26);
+}
