@@ -19,7 +19,7 @@ pub struct Builder<'a> {
 }
 
 impl Sum {
-    pub(super) fn of(term: Term, a: Operand, b: Operand) -> Self {
+    pub fn of(term: Term, a: Operand, b: Operand) -> Self {
         Self { term, a, b, depth: Span::ONE, negate: false, exponent: 0, by_rate: false }
     }
 

@@ -193,6 +193,11 @@ impl Node {
         }
     }
 
+    /// The tensors that the node reads, and the one that it writes.
+    pub fn tensors(&self) -> impl Iterator<Item = TensorId> + use<> {
+        self.operands().map(|operand| operand.tensor).chain([self.out])
+    }
+
     /// Everything that the node reads.
     pub fn operands(&self) -> impl Iterator<Item = Operand> + use<> {
         let factors = self.sum.into_iter().flat_map(|sum| [sum.a, sum.b]);

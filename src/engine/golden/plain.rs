@@ -11,7 +11,7 @@ use crate::{
         pass::{self, Strides},
         values_to_load,
     },
-    graph::{Addend, Finish, Graph, Input, Node, Operand, Rates, Role, Sum, Tensor, TensorId, Term},
+    graph::{Addend, Finish, Graph, Input, Node, Operand, Rates, Role, Tensor, TensorId, Term},
     numerics::{GUARD_BITS, noise},
 };
 
@@ -39,10 +39,23 @@ struct State {
 
 /// What a node's results depend on, besides tensors.
 #[derive(Clone, Copy)]
-struct Pass {
-    length: usize,
-    key: u16,
-    rate_exponent: i32,
+pub(super) struct Pass {
+    pub length: usize,
+    pub key: u16,
+    pub rate_exponent: i32,
+}
+
+impl Pass {
+    /// For example number `index` of a step.
+    pub fn new(train: &Train, rates: &Rates, step: u64, index: usize, example: &Example) -> Self {
+        let key = noise::key(train.seed, step, index as u64);
+        Self { length: example.tokens.len(), key, rate_exponent: rates.exponent }
+    }
+
+    /// The forward pass has no noise and no rate.
+    pub fn forward(tokens: &[u32]) -> Self {
+        Self { length: tokens.len(), key: 0, rate_exponent: 0 }
+    }
 }
 
 /// An element of an input tensor, as fixed-point engines and chips hold it. Token ids never saturate.
@@ -71,14 +84,13 @@ impl Plain {
         let (graph, state, rates) = (&self.graph, &mut self.state, Rates::new(&self.train, step));
         let mut loss = 0.0;
         for (index, example) in examples.iter().enumerate() {
-            let (length, key) = (example.tokens.len(), noise::key(self.train.seed, step, index as u64));
+            let pass = Pass::new(&self.train, &rates, step, index, example);
             let prologue = if index == 0 { &graph.prologue[..] } else { &[] };
             let epilogue = if index + 1 == examples.len() { &graph.epilogue[..] } else { &[] };
             state.feed(graph, example, &rates);
             for node in [prologue, &graph.forward, &graph.backward, epilogue].into_iter().flatten() {
-                state.saturations[node.out.0] +=
-                    state.run(graph, node, Pass { length, key, rate_exponent: rates.exponent });
-                watch(Written { node, example: index, length, units: &state.units[node.out.0] });
+                state.saturations[node.out.0] += state.run(graph, node, pass);
+                watch(Written { node, example: index, length: pass.length, units: &state.units[node.out.0] });
             }
             loss += pass::summed_loss(example, |position| {
                 graph[graph.loss].value(state.units[graph.loss.0][position])
@@ -121,7 +133,7 @@ impl Engine for Plain {
         let graph = &self.graph;
         self.state.feed(graph, &pass::without_targets(tokens), &Rates::new(&self.train, 0));
         for node in graph.prologue.iter().chain(&graph.forward) {
-            self.state.run(graph, node, Pass { length: tokens.len(), key: 0, rate_exponent: 0 });
+            self.state.run(graph, node, Pass::forward(tokens));
         }
         Ok(self.values(graph.logits).take(tokens.len() * graph[graph.logits].columns.end).collect())
     }
@@ -143,50 +155,55 @@ impl State {
 
     /// Runs one node, and gives the number of its saturations that count.
     fn run(&mut self, graph: &Graph, node: &Node, pass: Pass) -> u64 {
-        let (format, salt) = (node.rounded_format(graph), noise::salt(&node.name));
-        let fraction = format.fraction + GUARD_BITS as i32;
-        let mut saturations = 0;
+        let (salt, mut saturations) = (noise::salt(&node.name), 0);
         for (row, column) in pass::results(node, pass.length) {
-            let element = |operand: Operand| {
-                self.units[operand.tensor.0][Strides::new(graph, operand).offset(row, column, 0)]
+            let element = |operand: Operand, [row, column, depth]: [usize; 3]| {
+                self.units[operand.tensor.0][Strides::new(graph, operand).offset(row, column, depth)]
             };
-            let mut total = rounding_offset(node.rounding, pass.key, salt, row, column);
-            if let Some(sum) = node.sum {
-                let exact = self.sum(graph, node, sum, pass.length, row, column);
-                let rate = if sum.by_rate { pass.rate_exponent } else { 0 };
-                total += shift_left(
-                    if sum.negate { -exact } else { exact },
-                    fraction - sum.fraction(graph) + rate,
-                );
-            }
-            if let Some(Addend::Add(addend)) = node.addend {
-                total += shift_left(element(addend).into(), fraction - graph[addend.tensor].format.fraction);
-            }
-
-            let is_masked = matches!(node.addend, Some(Addend::Mask(mask)) if element(mask) == 0);
-            let is_zero = is_masked || (node.finish == Finish::Relu && total < 0);
-            let held = saturate(total, format);
-            saturations += u64::from(i128::from(held) != total && !node.quiet && !is_zero);
-            self.units[node.out.0][row * graph[node.out].columns.end + column] =
-                match (node.finish, node.log_offset(graph)) {
-                    _ if is_zero => 0,
-                    (Finish::Log { power, .. }, Some(offset)) => {
-                        logarithm(held, power, offset, &graph.tables)
-                    }
-                    _ => (held >> GUARD_BITS) as i32,
-                };
+            let (units, saturated) = result(graph, node, salt, pass, row, column, element);
+            self.units[node.out.0][row * graph[node.out].columns.end + column] = units;
+            saturations += u64::from(saturated && !node.quiet);
         }
         saturations
     }
+}
 
-    fn sum(&self, graph: &Graph, node: &Node, sum: Sum, length: usize, row: usize, column: usize) -> i128 {
-        let [(a, a_strides), (b, b_strides)] =
-            [sum.a, sum.b].map(|operand| (&self.units[operand.tensor.0], Strides::new(graph, operand)));
-        let b_format = graph[sum.b.tensor].format;
-        let terms = pass::depths(node, length, row, column).map(|depth| {
-            let (a, b) = (a[a_strides.offset(row, column, depth)], b[b_strides.offset(row, column, depth)]);
-            term(sum.term, a, b, b_format, [row, column, depth], &graph.tables)
+/// One result of a node, and whether it saturated. `element` reads an operand at a row, column and depth.
+pub(super) fn result(
+    graph: &Graph,
+    node: &Node,
+    salt: u16,
+    pass: Pass,
+    row: usize,
+    column: usize,
+    element: impl Fn(Operand, [usize; 3]) -> i32,
+) -> (i32, bool) {
+    let (format, here) = (node.rounded_format(graph), [row, column, 0]);
+    let fraction = format.fraction + GUARD_BITS as i32;
+    let mut total = rounding_offset(node.rounding, pass.key, salt, row, column);
+    if let Some(sum) = node.sum {
+        let terms = pass::depths(node, pass.length, row, column).map(|depth| {
+            let (index, b_format) = ([row, column, depth], graph[sum.b.tensor].format);
+            term(sum.term, element(sum.a, index), element(sum.b, index), b_format, index, &graph.tables)
         });
-        if sum.term == Term::Max { terms.max().unwrap_or(0) } else { terms.sum() }
+        let exact = if sum.term == Term::Max { terms.max().unwrap_or(0) } else { terms.sum() };
+        let rate = if sum.by_rate { pass.rate_exponent } else { 0 };
+        total += shift_left(if sum.negate { -exact } else { exact }, fraction - sum.fraction(graph) + rate);
     }
+    match node.addend {
+        Some(Addend::Add(addend)) => {
+            total +=
+                shift_left(element(addend, here).into(), fraction - graph[addend.tensor].format.fraction);
+        }
+        Some(Addend::Mask(mask)) if element(mask, here) == 0 => return (0, false),
+        _ => {}
+    }
+
+    let held = saturate(total, format);
+    let units = match (node.finish, node.log_offset(graph)) {
+        (Finish::Relu, _) if total < 0 => return (0, false),
+        (Finish::Log { power, .. }, Some(offset)) => logarithm(held, power, offset, &graph.tables),
+        _ => (held >> GUARD_BITS) as i32,
+    };
+    (units, i128::from(held) != total)
 }

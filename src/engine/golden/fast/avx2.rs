@@ -1,0 +1,248 @@
+//! The lane operations in AVX2.
+//!
+//! Every `unsafe` here rests on one fact: the two types are private to this file, and [`with_lanes`] hands
+//! them out only on a processor that has AVX2. The three that touch memory say why they stay in bounds.
+
+use std::arch::x86_64::*;
+
+use super::lanes::{Block, LANES, Lanes, Task, Total};
+
+#[derive(Clone, Copy)]
+struct Avx2(__m256i);
+
+/// The even lanes and the odd lanes, since AVX2 multiplies them apart.
+#[derive(Clone, Copy)]
+struct Wide([__m256i; 2]);
+
+/// Runs `task` in AVX2, or gives it back if the processor has none.
+pub fn with_lanes<T: Task>(task: T) -> Result<T::Output, T> {
+    if is_x86_feature_detected!("avx2") { Ok(task.run::<Avx2>()) } else { Err(task) }
+}
+
+/// Functions that must melt into the kernel that calls them, which is where AVX2 is switched on.
+macro_rules! intrinsics {
+    ($($(#[$doc:meta])* fn $name:ident($($parameter:tt)*) $(-> $output:ty)? $body:block)+) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        fn $name($($parameter)*) $(-> $output)? {
+            // SAFETY: see the top of the file.
+            unsafe { $body }
+        }
+    )+};
+}
+
+const ODD_LANES: i32 = 0b1010_1010;
+
+impl Lanes for Avx2 {
+    type Wide = Wide;
+
+    #[inline(always)]
+    fn enter<R>(kernel: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2")]
+        fn switched_on<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: see the top of the file.
+        unsafe { switched_on(kernel) }
+    }
+
+    intrinsics! {
+        fn splat(value: i32) -> Self { Self(_mm256_set1_epi32(value)) }
+        fn from_array(values: [i32; LANES]) -> Self { Self(std::mem::transmute::<[i32; LANES], __m256i>(values)) }
+        fn to_array(self) -> [i32; LANES] { std::mem::transmute::<__m256i, [i32; LANES]>(self.0) }
+        fn and(self, other: Self) -> Self { Self(_mm256_and_si256(self.0, other.0)) }
+        fn xor(self, other: Self) -> Self { Self(_mm256_xor_si256(self.0, other.0)) }
+        fn min(self, other: Self) -> Self { Self(_mm256_min_epi32(self.0, other.0)) }
+        fn equal(self, other: Self) -> Self { Self(_mm256_cmpeq_epi32(self.0, other.0)) }
+        fn greater(self, other: Self) -> Self { Self(_mm256_cmpgt_epi32(self.0, other.0)) }
+        fn widest(self, other: Self) -> Self { Self(_mm256_max_epu32(self.0, _mm256_abs_epi32(other.0))) }
+        fn multiply_pairs(self, other: Self) -> Self { Self(_mm256_madd_epi16(self.0, other.0)) }
+        fn add_halves(self, other: Self) -> Self { Self(_mm256_add_epi16(self.0, other.0)) }
+
+        /// The mask keeps every index from 0 to the table's last.
+        fn look_up(self, table: &[i32]) -> Self {
+            let last = i32::from(u16::try_from(table.len().wrapping_sub(1)).expect("a table has 1 to 65,536 entries"));
+            Self(_mm256_i32gather_epi32::<4>(table.as_ptr(), self.and(Self::splat(last)).0))
+        }
+
+        fn pair_with(self, second: Self) -> Self {
+            Self(_mm256_blend_epi16::<ODD_LANES>(self.0, _mm256_slli_epi32::<16>(second.0)))
+        }
+
+        fn rotate_halves_left(self, count: u32) -> Self {
+            let left = _mm256_sll_epi16(self.0, _mm_cvtsi32_si128(count as i32));
+            Self(_mm256_or_si256(left, _mm256_srl_epi16(self.0, _mm_cvtsi32_si128(16 - count as i32))))
+        }
+
+        fn transpose(blocks: [Self; LANES]) -> [Self; LANES] {
+            let [a, b, c, d, e, f, g, h] = blocks;
+            let (first, second) = (transpose_halves([a.0, b.0, c.0, d.0]), transpose_halves([e.0, f.0, g.0, h.0]));
+            let mut result = blocks;
+            for index in 0..LANES / 2 {
+                result[index] = Self(_mm256_permute2x128_si256::<0x20>(first[index], second[index]));
+                result[index + 4] = Self(_mm256_permute2x128_si256::<0x31>(first[index], second[index]));
+            }
+            result
+        }
+
+        fn transpose_into_pairs(blocks: [Self; LANES]) -> [Self; LANES / 2] {
+            let [a, b, c, d, e, f, g, h] = blocks;
+            let (first, second) = (pair_halves([a.0, b.0, c.0, d.0]), pair_halves([e.0, f.0, g.0, h.0]));
+            [
+                Self(_mm256_permute2x128_si256::<0x20>(first[0], second[0])),
+                Self(_mm256_permute2x128_si256::<0x20>(first[1], second[1])),
+                Self(_mm256_permute2x128_si256::<0x31>(first[0], second[0])),
+                Self(_mm256_permute2x128_si256::<0x31>(first[1], second[1])),
+            ]
+        }
+    }
+}
+
+intrinsics! {
+    /// Transposes the low four lanes of four vectors, and likewise the high four.
+    fn transpose_halves([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
+        let (low_ab, high_ab) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+        let (low_cd, high_cd) = (_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d));
+        [
+            _mm256_unpacklo_epi64(low_ab, low_cd),
+            _mm256_unpackhi_epi64(low_ab, low_cd),
+            _mm256_unpacklo_epi64(high_ab, high_cd),
+            _mm256_unpackhi_epi64(high_ab, high_cd),
+        ]
+    }
+
+    /// Pairs 0 and 2 of four vectors, then pairs 1 and 3.
+    fn pair_halves([a, b, c, d]: [__m256i; 4]) -> [__m256i; 2] {
+        let ab = _mm256_castsi256_ps(_mm256_packs_epi32(a, b));
+        let cd = _mm256_castsi256_ps(_mm256_packs_epi32(c, d));
+        [
+            _mm256_castps_si256(_mm256_shuffle_ps::<0b10_00_10_00>(ab, cd)),
+            _mm256_castps_si256(_mm256_shuffle_ps::<0b11_01_11_01>(ab, cd)),
+        ]
+    }
+
+    /// The even lanes and the odd lanes, each as 64 bits with no sign.
+    fn unsigned(values: Avx2) -> [__m256i; 2] {
+        [_mm256_blend_epi32::<ODD_LANES>(values.0, _mm256_setzero_si256()), _mm256_srli_epi64::<32>(values.0)]
+    }
+
+    /// The low 32 bits of the even lanes and of the odd lanes, back in order.
+    fn narrowed([even, odd]: [__m256i; 2]) -> Avx2 {
+        Avx2(_mm256_blend_epi32::<ODD_LANES>(even, _mm256_slli_epi64::<32>(odd)))
+    }
+}
+
+impl Total<Avx2> for Avx2 {
+    const BLOCKS: usize = 1;
+
+    intrinsics! {
+        /// A block is 32 bytes, and aligned to them.
+        fn load(blocks: &[Block]) -> Self { Self(_mm256_load_si256(std::ptr::from_ref(&blocks[0]).cast())) }
+        /// As `load`, and all of a block is cells, which may change behind a shared reference.
+        fn store(self, blocks: &[Block]) { _mm256_store_si256(std::ptr::from_ref(&blocks[0]).cast_mut().cast(), self.0) }
+        fn product(a: Self, b: Self) -> Self { Self(_mm256_mullo_epi32(a.0, b.0)) }
+        fn add(self, other: Self) -> Self { Self(_mm256_add_epi32(self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(_mm256_max_epi32(self.0, other.0)) }
+        fn shift_left(self, count: Self) -> Self { Self(_mm256_sllv_epi32(self.0, count.0)) }
+        fn shift_right(self, count: Self) -> Self { Self(_mm256_srav_epi32(self.0, count.0)) }
+        fn select(mask: Self, chosen: Self, otherwise: Self) -> Self {
+            Self(_mm256_or_si256(_mm256_and_si256(mask.0, chosen.0), _mm256_andnot_si256(mask.0, otherwise.0)))
+        }
+    }
+
+    #[inline(always)]
+    fn widen(values: Self) -> Self {
+        values
+    }
+
+    #[inline(always)]
+    fn scale(self, sign: Self, count: Self) -> Self {
+        Self::product(self, sign.shift_left(count))
+    }
+
+    #[inline(always)]
+    fn saturate(self, low: Self, high: Self) -> (Self, Self) {
+        let held = self.max(low).min(high);
+        (held, held.equal(self))
+    }
+
+    #[inline(always)]
+    fn to_integers(self) -> [i64; LANES] {
+        self.to_array().map(i64::from)
+    }
+}
+
+/// An expression for the even lanes and again for the odd ones, from each named pair of vectors.
+macro_rules! both {
+    ($($name:ident = $pair:expr),+ => $body:expr) => {{
+        $(let $name = $pair;)+
+        [{ $(let $name = $name[0];)+ $body }, { $(let $name = $name[1];)+ $body }]
+    }};
+}
+
+impl Total<Avx2> for Wide {
+    const BLOCKS: usize = 2;
+
+    #[inline(always)]
+    fn load(blocks: &[Block]) -> Self {
+        Self([Avx2::read(&blocks[0]).0, Avx2::read(&blocks[1]).0])
+    }
+
+    #[inline(always)]
+    fn store(self, blocks: &[Block]) {
+        Avx2(self.0[0]).write(&blocks[0]);
+        Avx2(self.0[1]).write(&blocks[1]);
+    }
+
+    intrinsics! {
+        fn widen(values: Avx2) -> Self {
+            let signs = _mm256_srai_epi32::<31>(values.0);
+            let even = _mm256_blend_epi32::<ODD_LANES>(values.0, _mm256_slli_epi64::<32>(signs));
+            Self([even, _mm256_blend_epi32::<ODD_LANES>(_mm256_srli_epi64::<32>(values.0), signs)])
+        }
+
+        fn product(a: Avx2, b: Avx2) -> Self {
+            let odd = _mm256_mul_epi32(_mm256_srli_epi64::<32>(a.0), _mm256_srli_epi64::<32>(b.0));
+            Self([_mm256_mul_epi32(a.0, b.0), odd])
+        }
+
+        fn add(self, other: Self) -> Self { Self(both!(a = self.0, b = other.0 => _mm256_add_epi64(a, b))) }
+
+        fn max(self, other: Self) -> Self {
+            Self(both!(a = self.0, b = other.0 => _mm256_blendv_epi8(b, a, _mm256_cmpgt_epi64(a, b))))
+        }
+
+        fn scale(self, sign: Avx2, count: Avx2) -> Self {
+            let flips = Self::widen(Avx2::splat(0).greater(sign)).0;
+            Self(both!(x = self.0, flip = flips => _mm256_sub_epi64(_mm256_xor_si256(x, flip), flip))).shift_left(count)
+        }
+
+        fn shift_left(self, count: Avx2) -> Self {
+            Self(both!(x = self.0, count = unsigned(count) => _mm256_sllv_epi64(x, count)))
+        }
+
+        /// AVX2 shifts 64 bits only without sign, so a negative value is inverted before and after.
+        fn shift_right(self, count: Avx2) -> Self {
+            Self(both!(x = self.0, count = unsigned(count) => {
+                let flip = _mm256_cmpgt_epi64(_mm256_setzero_si256(), x);
+                _mm256_xor_si256(_mm256_srlv_epi64(_mm256_xor_si256(x, flip), count), flip)
+            }))
+        }
+
+        fn select(mask: Avx2, chosen: Self, otherwise: Self) -> Self {
+            let masks = [_mm256_shuffle_epi32::<0b10_10_00_00>(mask.0), _mm256_shuffle_epi32::<0b11_11_01_01>(mask.0)];
+            Self(both!(mask = masks, a = chosen.0, b = otherwise.0 => Avx2::select(Avx2(mask), Avx2(a), Avx2(b)).0))
+        }
+
+        fn saturate(self, low: Avx2, high: Avx2) -> (Avx2, Avx2) {
+            let under = narrowed(both!(x = self.0, low = Self::widen(low).0 => _mm256_cmpgt_epi64(low, x)));
+            let over = narrowed(both!(x = self.0, high = Self::widen(high).0 => _mm256_cmpgt_epi64(x, high)));
+            (Avx2::select(over, high, Avx2::select(under, low, narrowed(self.0))), under.equal(over))
+        }
+
+        fn to_integers(self) -> [i64; LANES] {
+            let [even, odd] = std::mem::transmute::<[__m256i; 2], [[i64; LANES / 2]; 2]>(self.0);
+            [even[0], odd[0], even[1], odd[1], even[2], odd[2], even[3], odd[3]]
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Matrix products of 16-bit values, in tiles of eight lanes by eight lines.
+//!
+//! Both operands are first packed alike: a block holds two neighbouring depths of eight lanes, or of eight
+//! lines. Under a causal mask, the scores that do not exist are zeros, and are multiplied like the rest.
+
+use std::ops::Range;
+
+use super::{
+    lanes::{Block, LANES, Lanes, Total},
+    panel::{Panel, read_eight},
+    plan::{Loop, Source, Terms, pair_count},
+};
+
+/// Packs `b`, for every panel to use.
+#[inline(always)]
+pub fn pack_lines<V: Lanes>(
+    blocks: &[Block],
+    terms: &Terms,
+    lines: Range<usize>,
+    length: usize,
+    packed: &[Block],
+) {
+    let depths = terms.depth.indices(length);
+    let pairs = pair_count(depths.len());
+    for group in 0..lines.len().div_ceil(LANES) {
+        pack::<V>(blocks, &terms.b, lines.start + group * LANES, depths.clone(), &packed[group * pairs..]);
+    }
+}
+
+/// Packs the panel's part of `a`.
+#[inline(always)]
+pub fn pack_lanes<V: Lanes>(panel: &Panel, terms: &Terms) {
+    pack::<V>(panel.blocks, &terms.a, panel.first_lane(), panel.depths.clone(), &panel.scratch.operands[0]);
+}
+
+/// Packs the eight lanes or lines from `first`. Any past the last are junk, whose sums nothing reads.
+#[inline(always)]
+fn pack<V: Lanes>(blocks: &[Block], source: &Source, first: usize, depths: Range<usize>, packed: &[Block]) {
+    if source.line == Loop::Depth {
+        debug_assert!(first.is_multiple_of(LANES));
+        let (pairs, odd) = blocks[source.place.block(first / LANES, 0)..][depths].as_chunks();
+        for ([even, odd], pair) in pairs.iter().zip(packed) {
+            V::read(even).pair_with(V::read(odd)).write(pair);
+        }
+        if let [last] = odd {
+            V::read(last).pair_with(V::splat(0)).write(&packed[pairs.len()]);
+        }
+    } else {
+        debug_assert!(depths.start.is_multiple_of(LANES));
+        for (panel, packed) in
+            (depths.start / LANES..depths.end.div_ceil(LANES)).zip(packed.as_chunks::<4>().0)
+        {
+            let pairs = V::transpose_into_pairs(read_eight(&blocks[source.place.block(panel, first)..]));
+            for (pairs, block) in pairs.into_iter().zip(packed) {
+                pairs.write(block);
+            }
+        }
+    }
+}
+
+/// The largest sum of the magnitudes of one lane of the packed `a`: a closer bound than depth times peak.
+#[inline(always)]
+pub fn largest_lane<V: Lanes>(panel: &Panel) -> u32 {
+    let (zero, mut sums) = (V::splat(0), V::splat(0));
+    for pair in &panel.scratch.operands[0][..panel.depths.len().div_ceil(2)] {
+        let (pair, half) = (V::read(pair), V::splat(16));
+        sums = sums
+            .add(zero.widest(pair.shift_right(half)))
+            .add(zero.widest(pair.shift_left(half).shift_right(half)));
+    }
+    sums.to_array().into_iter().fold(0, |largest, sum| largest.max(sum as u32))
+}
+
+/// Fills the panel's sums. At most `chunk` pairs are summed in 32 bits before they are widened.
+#[inline(always)]
+pub fn multiply<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, length: usize, chunk: usize) {
+    let a = &panel.scratch.operands[0][..panel.depths.len().div_ceil(2)];
+    let all_depths = terms.depth.indices(length);
+    let (pairs, skipped) = (pair_count(all_depths.len()), (panel.depths.start - all_depths.start) / 2);
+    for group in 0..panel.lines.len().div_ceil(LANES) {
+        let b = &panel.scratch.packed_lines[group * pairs + skipped..][..a.len()];
+        let sums = &panel.scratch.sums[group * LANES * T::BLOCKS..];
+        if panel.lines.len() - group * LANES > LANES / 2 {
+            tile::<V, T, LANES>(a, b, chunk, sums);
+        } else {
+            tile::<V, T, { LANES / 2 }>(a, b, chunk, sums);
+        }
+    }
+}
+
+#[inline(always)]
+fn tile<V: Lanes, T: Total<V>, const LINES: usize>(a: &[Block], b: &[Block], chunk: usize, sums: &[Block]) {
+    let sums = &sums[..LINES * T::BLOCKS];
+    let mut done = 0;
+    while done < a.len() {
+        let end = if T::BLOCKS == 1 { a.len() } else { a.len().min(done + chunk) };
+        let mut parts = [V::splat(0); LINES];
+        for (a, b) in a[done..end].iter().zip(&b[done..end]) {
+            let a = V::read(a);
+            for (part, pair) in parts.iter_mut().zip(&b.0) {
+                *part = part.add(a.multiply_pairs(V::splat(pair.get())));
+            }
+        }
+        for (part, sum) in parts.into_iter().zip(sums.chunks_exact(T::BLOCKS)) {
+            let total = if done == 0 { T::widen(part) } else { T::load(sum).add(T::widen(part)) };
+            total.store(sum);
+        }
+        done = end;
+    }
+}

@@ -1,0 +1,162 @@
+//! The fast golden engine. It gives the bits of the plain one, eight results at a time.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod finish;
+mod lanes;
+mod matrix;
+mod memory;
+mod panel;
+mod plan;
+mod portable;
+mod program;
+mod run;
+mod split;
+mod sums;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use self::{
+    lanes::Block,
+    program::{Program, Worker},
+};
+use super::plain::Pass;
+use crate::{
+    config::Train,
+    data::Example,
+    engine::{Engine, Saturations, Tensors, pass, ranges_by_name, values_to_load},
+    graph::{Graph, Node, Rates, TensorId},
+};
+
+/// An example with fewer terms than this is over before a thread has woken.
+const TERMS_WORTH_A_THREAD: usize = 4_000_000;
+/// Each thread has all tensors to itself. Threads beyond the first may take this much together.
+const THREADS_BYTES: usize = 160 << 20;
+
+pub struct Golden {
+    graph: Graph,
+    program: Program,
+    /// One for each thread. The first has the weights.
+    workers: Vec<Worker>,
+    tracks_ranges: bool,
+}
+
+impl Golden {
+    /// A large model runs the examples of a step on rayon's threads.
+    pub fn new(graph: &Graph, train: &Train) -> Self {
+        let terms = |node: &Node| node.rows.end * node.columns.end * node.sum.map_or(1, |sum| sum.depth.end);
+        let is_large = graph.forward.iter().map(terms).sum::<usize>() >= TERMS_WORTH_A_THREAD;
+        Self::with(graph, train, if is_large { rayon::current_num_threads() } else { 1 }, false)
+    }
+
+    fn with(graph: &Graph, train: &Train, threads: usize, is_portable: bool) -> Self {
+        let (mut split, threads) = (graph.clone(), threads.min(train.batch));
+        let additions = if threads > 1 { split::split_totals(&mut split) } else { None };
+        let threads = if additions.is_some() { threads } else { 1 };
+        let program = Program::new(split, &additions.unwrap_or_default(), train, is_portable);
+        let memory = program.memory();
+        let affordable = 1 + THREADS_BYTES / (memory.blocks.len() * size_of::<Block>());
+        let workers = vec![Worker { memory, loss: 0.0 }; threads.min(affordable)];
+        Self { graph: graph.clone(), program, workers, tracks_ranges: false }
+    }
+
+    /// The first `rows` rows of a tensor.
+    fn values(&self, id: TensorId, rows: usize) -> Vec<f64> {
+        let (tensor, place, memory) = (&self.graph[id], self.program.places[id.0], &self.workers[0].memory);
+        let row =
+            |row| (0..tensor.columns.end).map(move |column| tensor.value(memory.get(place, row, column)));
+        (0..rows).flat_map(row).collect()
+    }
+}
+
+impl Engine for Golden {
+    fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    fn load(&mut self, tensors: &Tensors) -> Result<()> {
+        for id in self.graph.persistent() {
+            let tensor = &self.graph[id];
+            let units = values_to_load(tensor, tensors)?.into_iter().map(|value| tensor.quantize(value));
+            self.workers[0].memory.set(id, self.program.places[id.0], tensor.columns.end, units);
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<Tensors> {
+        let named = |id| (self.graph[id].name.clone(), self.values(id, self.graph[id].rows.end));
+        Ok(self.graph.persistent().map(named).collect())
+    }
+
+    fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
+        let (program, workers, rates) =
+            (&self.program, &mut self.workers, Rates::new(&self.program.train, step));
+        let pass = |index: usize| Pass::new(&program.train, &rates, step, index, &examples[index]);
+        let Some(last) = examples.len().checked_sub(1) else { return Ok(0.0) };
+        program.run(&program.prologue, &mut workers[0].memory, pass(0), true);
+        let (first, others) = workers.split_at_mut(1);
+        for other in others {
+            program
+                .weights
+                .iter()
+                .for_each(|&id| other.memory.copy_from(&first[0].memory, id, program.places[id.0]));
+        }
+
+        let mut loss = 0.0;
+        for start in (0..examples.len()).step_by(workers.len()) {
+            let count = workers.len().min(examples.len() - start);
+            let work = |(offset, worker)| {
+                program.learn(worker, &examples[start + offset], &rates, pass(start + offset))
+            };
+            if count == 1 {
+                work((0, &mut workers[0]));
+            } else {
+                workers[..count].par_iter_mut().enumerate().for_each(work);
+            }
+            let (first, others) = workers.split_at_mut(1);
+            for offset in 0..count {
+                let other = offset.checked_sub(1).map(|index| &others[index]);
+                loss += other.unwrap_or(&first[0]).loss;
+                program.add_parts(
+                    &mut first[0].memory,
+                    other.map(|other| &other.memory),
+                    pass(start + offset),
+                );
+            }
+        }
+        program.run(&program.epilogue, &mut workers[0].memory, pass(last), true);
+        Ok(loss)
+    }
+
+    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+        let (program, memory) = (&self.program, &mut self.workers[0].memory);
+        program.feed(memory, &pass::without_targets(tokens), &Rates::new(&program.train, 0));
+        program.run(&program.prologue, memory, Pass::forward(tokens), false);
+        program.run(&program.forward, memory, Pass::forward(tokens), false);
+        Ok(self.values(self.graph.logits, tokens.len()))
+    }
+
+    fn saturations(&self) -> Saturations {
+        let count = |id: TensorId| self.workers.iter().map(|worker| worker.memory.saturations[id.0]).sum();
+        Saturations::new(&self.graph, &Vec::from_iter(self.graph.ids().map(count)))
+    }
+
+    fn track_ranges(&mut self) {
+        if !std::mem::replace(&mut self.tracks_ranges, true) {
+            self.workers.iter_mut().for_each(|worker| worker.memory.ranges.fill(0));
+        }
+    }
+
+    fn ranges(&self) -> BTreeMap<String, f64> {
+        let range = |id: TensorId| {
+            let units = self.workers.iter().map(|worker| worker.memory.ranges[id.0]).max();
+            f64::from(units.unwrap_or(0)) * self.graph[id].format.unit()
+        };
+        ranges_by_name(&self.graph, self.graph.ids().filter(|_| self.tracks_ranges).map(range))
+    }
+}

@@ -1,0 +1,211 @@
+//! A node, worked out once in terms of lanes and lines.
+
+use std::ops::Range;
+
+use super::{lanes::LANES, memory::Place};
+use crate::{
+    graph::{Addend, Axis, Finish, Graph, Node, Operand, Role, Span, TensorId, Term},
+    numerics::{Format, GUARD_BITS, noise},
+};
+
+/// A loop of a node, named after the layout of its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loop {
+    Lane,
+    Line,
+    Depth,
+    /// What a coordinate follows that stays zero.
+    None,
+}
+
+/// An operand: its tensor, and the loop that each of that tensor's coordinates follows.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    pub tensor: TensorId,
+    pub place: Place,
+    pub lane: Loop,
+    pub line: Loop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    /// One term for each result.
+    Elementwise,
+    Reduction,
+    /// `a` follows the lanes and the depth, and `b` the lines and the depth.
+    Matrix,
+    OneHot(Loop),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub kernel: Kernel,
+    pub term: Term,
+    pub a: Source,
+    pub b: Source,
+    pub depth: Span,
+    pub b_fraction: i32,
+    /// The largest peak of each operand that is sure to fit an `i16`.
+    pub short_peaks: [u32; 2],
+    pub negate: bool,
+    pub by_rate: bool,
+    /// The left shift from the sum's unit to the result's, before the rate.
+    pub shift: i32,
+}
+
+/// How the totals are lined up. They keep only the guard bits that can be other than zero, to fit 32 bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Shifts {
+    pub guard: i32,
+    pub sum: i32,
+    pub addend: i32,
+    /// An addend with no bits below the result's unit is added after the guard bits are dropped.
+    pub addend_is_late: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub node: Node,
+    pub out: Place,
+    pub lanes: Span,
+    pub lines: Span,
+    /// The key and the query of the causal mask.
+    pub causal: Option<(Loop, Loop)>,
+    pub terms: Option<Terms>,
+    /// The addend or the mask.
+    pub addend: Option<Source>,
+    /// The left shift from the addend's unit to the result's.
+    addend_shift: Option<i32>,
+    pub format: Format,
+    pub log_offset: Option<i32>,
+    pub salt: u16,
+    /// Whether elements that the node leaves alone are still needed, so that their peak stands.
+    pub keeps_peak: bool,
+}
+
+impl Plan {
+    pub fn new(graph: &Graph, places: &[Place], node: &Node) -> Self {
+        let (out, tensor, format) = (places[node.out.0], &graph[node.out], node.rounded_format(graph));
+        let (lane_axis, _) = out.lane_and_line(Axis::Row, Axis::Column);
+        let to_loop = |axis| match axis {
+            None => Loop::None,
+            Some(Axis::Depth) => Loop::Depth,
+            Some(axis) if axis == lane_axis => Loop::Lane,
+            Some(_) => Loop::Line,
+        };
+        let source = |Operand { tensor, row, column }| {
+            let (lane, line) = places[tensor.0].lane_and_line(to_loop(row), to_loop(column));
+            Source { tensor, place: places[tensor.0], lane, line }
+        };
+        let terms = node.sum.map(|sum| {
+            let spans = |operand: Operand, other| {
+                source(operand).follows(Loop::Depth) && source(operand).follows(other)
+            };
+            let is_matrix = |a, b| sum.term == Term::Product && spans(a, Loop::Lane) && spans(b, Loop::Line);
+            let (a, b) = if is_matrix(sum.b, sum.a) { (sum.b, sum.a) } else { (sum.a, sum.b) };
+            let kernel = match sum.term {
+                Term::OneHot(axis) => Kernel::OneHot(to_loop(Some(axis))),
+                _ if is_matrix(a, b) => Kernel::Matrix,
+                _ if a.follows(Axis::Depth) || b.follows(Axis::Depth) => Kernel::Reduction,
+                _ => Kernel::Elementwise,
+            };
+            let short_peak =
+                |operand: Operand| i16::MAX as u32 + u32::from(graph[operand.tensor].format.bits <= 16);
+            Terms {
+                kernel,
+                term: sum.term,
+                a: source(a),
+                b: source(b),
+                depth: sum.depth,
+                b_fraction: graph[b.tensor].format.fraction,
+                short_peaks: [a, b].map(short_peak),
+                negate: sum.negate,
+                by_rate: sum.by_rate,
+                shift: format.fraction - sum.fraction(graph),
+            }
+        });
+
+        let (lanes, lines) = out.lane_and_line(node.rows, node.columns);
+        let causal = node.causal.map(|causal| (to_loop(Some(causal.key)), to_loop(Some(causal.query))));
+        assert!(
+            lanes == out.lane_and_line(tensor.rows, tensor.columns).0,
+            "{} writes part of a block",
+            node.name
+        );
+        assert!(causal.is_none_or(|mask| mask.1 == Loop::Lane || mask == (Loop::Lane, Loop::Depth)));
+        let is_partial = (node.rows, node.columns) != (tensor.rows, tensor.columns);
+        Self {
+            node: node.clone(),
+            out,
+            lanes,
+            lines,
+            causal,
+            terms,
+            addend: node.addend.map(|addend| source(addend.operand())),
+            addend_shift: match node.addend {
+                Some(Addend::Add(addend)) => Some(format.fraction - graph[addend.tensor].format.fraction),
+                _ => None,
+            },
+            format,
+            log_offset: node.log_offset(graph),
+            salt: noise::salt(&node.name),
+            keeps_peak: is_partial && (lines.start > 0 || tensor.role != Role::Temporary),
+        }
+    }
+
+    #[inline]
+    pub fn shifts(&self, rate_exponent: i32) -> Shifts {
+        let sum = self.terms.map_or(0, |terms| terms.shift + if terms.by_rate { rate_exponent } else { 0 });
+        let addend = self.addend_shift.unwrap_or(0);
+        let keeps_guard = matches!(self.node.finish, Finish::Log { .. });
+        let guard =
+            if keeps_guard { GUARD_BITS as i32 } else { (-sum.min(addend)).clamp(0, GUARD_BITS as i32) };
+        let addend_is_late = addend >= 0 && !keeps_guard;
+        Shifts {
+            guard,
+            sum: sum + guard,
+            addend: if addend_is_late { addend } else { addend + guard },
+            addend_is_late,
+        }
+    }
+
+    /// The lines that any lane of `panel` writes.
+    #[inline]
+    pub fn lines_of(&self, panel: usize, length: usize) -> Range<usize> {
+        self.masked(Loop::Line, self.lines.indices(length), panel)
+    }
+
+    /// The depths that any lane of `panel` sums over.
+    #[inline]
+    pub fn depths_of(&self, terms: &Terms, panel: usize, length: usize) -> Range<usize> {
+        self.masked(Loop::Depth, terms.depth.indices(length), panel)
+    }
+
+    #[inline]
+    fn masked(&self, which: Loop, all: Range<usize>, panel: usize) -> Range<usize> {
+        match self.causal {
+            Some((key, _)) if key == which => all.start..all.end.min((panel + 1) * LANES),
+            Some((_, query)) if query == which => panel * LANES..all.end,
+            _ => all,
+        }
+    }
+
+    /// The blocks that its packed `b` takes.
+    pub fn packed_blocks(&self) -> usize {
+        let matrix = self.terms.filter(|terms| terms.kernel == Kernel::Matrix);
+        matrix.map_or(0, |terms| {
+            (self.lines.end - self.lines.start).div_ceil(LANES) * pair_count(terms.depth.end)
+        })
+    }
+}
+
+/// The pairs that `depth` values are packed into, with padding to a whole block.
+pub fn pair_count(depth: usize) -> usize {
+    depth.next_multiple_of(LANES) / 2
+}
+
+impl Source {
+    pub fn follows(&self, which: Loop) -> bool {
+        self.lane == which || self.line == which
+    }
+}

@@ -1,0 +1,181 @@
+//! The lane operations in plain Rust: for every processor, and as the definition of the AVX2 ones.
+
+use std::array::from_fn;
+
+use super::lanes::{Block, LANES, Lanes, Total};
+
+#[derive(Clone, Copy)]
+pub struct Portable([i32; LANES]);
+
+#[derive(Clone, Copy)]
+pub struct Wide([i64; LANES]);
+
+fn halves(pair: i32) -> [i16; 2] {
+    [pair as i16, (pair >> 16) as i16]
+}
+
+fn pair([first, second]: [i16; 2]) -> i32 {
+    i32::from(first as u16) | i32::from(second) << 16
+}
+
+impl Portable {
+    #[inline]
+    fn zip(self, other: Self, operation: impl Fn(i32, i32) -> i32) -> Self {
+        Self(from_fn(|lane| operation(self.0[lane], other.0[lane])))
+    }
+}
+
+impl Lanes for Portable {
+    type Wide = Wide;
+
+    fn enter<R>(kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    fn splat(value: i32) -> Self {
+        Self([value; LANES])
+    }
+
+    fn from_array(values: [i32; LANES]) -> Self {
+        Self(values)
+    }
+
+    fn to_array(self) -> [i32; LANES] {
+        self.0
+    }
+
+    fn and(self, other: Self) -> Self {
+        self.zip(other, |a, b| a & b)
+    }
+
+    fn xor(self, other: Self) -> Self {
+        self.zip(other, |a, b| a ^ b)
+    }
+
+    fn min(self, other: Self) -> Self {
+        self.zip(other, Ord::min)
+    }
+
+    fn equal(self, other: Self) -> Self {
+        self.zip(other, |a, b| -i32::from(a == b))
+    }
+
+    fn greater(self, other: Self) -> Self {
+        self.zip(other, |a, b| -i32::from(a > b))
+    }
+
+    fn widest(self, other: Self) -> Self {
+        self.zip(other, |a, b| (a as u32).max(b.unsigned_abs()) as i32)
+    }
+
+    fn look_up(self, table: &[i32]) -> Self {
+        Self(self.0.map(|index| table[index as usize & (table.len() - 1)]))
+    }
+
+    fn transpose(blocks: [Self; LANES]) -> [Self; LANES] {
+        from_fn(|block| Self(from_fn(|lane| blocks[lane].0[block])))
+    }
+
+    fn pair_with(self, second: Self) -> Self {
+        self.zip(second, |a, b| pair([a as i16, b as i16]))
+    }
+
+    fn transpose_into_pairs(blocks: [Self; LANES]) -> [Self; LANES / 2] {
+        let half =
+            |block: usize, lane: usize| blocks[block].0[lane].clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+        from_fn(|index| Self(from_fn(|block| pair([half(block, 2 * index), half(block, 2 * index + 1)]))))
+    }
+
+    fn multiply_pairs(self, other: Self) -> Self {
+        self.zip(other, |a, b| {
+            let product = |half: usize| i32::from(halves(a)[half]) * i32::from(halves(b)[half]);
+            product(0).wrapping_add(product(1))
+        })
+    }
+
+    fn add_halves(self, other: Self) -> Self {
+        self.zip(other, |a, b| pair(from_fn(|half| halves(a)[half].wrapping_add(halves(b)[half]))))
+    }
+
+    fn rotate_halves_left(self, count: u32) -> Self {
+        Self(self.0.map(|value| pair(halves(value).map(|half| half.rotate_left(count)))))
+    }
+}
+
+/// The operations that read the same at both widths.
+macro_rules! arithmetic {
+    ($integer:ty) => {
+        fn widen(values: Portable) -> Self {
+            Self(values.0.map(<$integer>::from))
+        }
+
+        fn product(a: Portable, b: Portable) -> Self {
+            Self(from_fn(|lane| Self::widen(a).0[lane].wrapping_mul(Self::widen(b).0[lane])))
+        }
+
+        fn add(self, other: Self) -> Self {
+            Self(from_fn(|lane| self.0[lane].wrapping_add(other.0[lane])))
+        }
+
+        fn max(self, other: Self) -> Self {
+            Self(from_fn(|lane| self.0[lane].max(other.0[lane])))
+        }
+
+        fn scale(self, sign: Portable, count: Portable) -> Self {
+            Self(from_fn(|lane| self.0[lane].wrapping_mul(Self::widen(sign).0[lane]))).shift_left(count)
+        }
+
+        fn shift_left(self, count: Portable) -> Self {
+            Self(from_fn(|lane| self.0[lane].unbounded_shl(count.0[lane] as u32)))
+        }
+
+        fn shift_right(self, count: Portable) -> Self {
+            Self(from_fn(|lane| self.0[lane].unbounded_shr(count.0[lane] as u32)))
+        }
+
+        fn select(mask: Portable, chosen: Self, otherwise: Self) -> Self {
+            Self(from_fn(|lane| if mask.0[lane] < 0 { chosen.0[lane] } else { otherwise.0[lane] }))
+        }
+
+        fn saturate(self, low: Portable, high: Portable) -> (Portable, Portable) {
+            let (low, high) = (Self::widen(low), Self::widen(high));
+            let held: [$integer; LANES] = from_fn(|lane| self.0[lane].max(low.0[lane]).min(high.0[lane]));
+            let unchanged = from_fn(|lane| -i32::from(held[lane] == self.0[lane]));
+            (Portable(held.map(|value| value as i32)), Portable(unchanged))
+        }
+
+        fn to_integers(self) -> [i64; LANES] {
+            self.0.map(i64::from)
+        }
+    };
+}
+
+impl Total<Portable> for Portable {
+    const BLOCKS: usize = 1;
+
+    fn load(blocks: &[Block]) -> Self {
+        Self(from_fn(|lane| blocks[0].0[lane].get()))
+    }
+
+    fn store(self, blocks: &[Block]) {
+        blocks[0].0.iter().zip(self.0).for_each(|(cell, value)| cell.set(value));
+    }
+
+    arithmetic!(i32);
+}
+
+impl Total<Portable> for Wide {
+    const BLOCKS: usize = 2;
+
+    fn load(blocks: &[Block]) -> Self {
+        let [low, high] = [0, 1].map(|half| Portable::read(&blocks[half]).0);
+        Self(from_fn(|lane| i64::from(low[lane] as u32) | i64::from(high[lane]) << 32))
+    }
+
+    fn store(self, blocks: &[Block]) {
+        Portable(self.0.map(|value| value as i32)).write(&blocks[0]);
+        Portable(self.0.map(|value| (value >> 32) as i32)).write(&blocks[1]);
+    }
+
+    arithmetic!(i64);
+}

@@ -1,0 +1,169 @@
+//! The fast engine against the plain one, and the AVX2 operations against the portable ones.
+
+use proptest::prelude::*;
+
+use super::{
+    Golden,
+    lanes::{Block, LANES, Lanes, Task, Total},
+    portable::Portable,
+};
+use crate::{
+    config::{Activation, Config, Model, ModelKind, Norm, Numerics, Optimizer, Train},
+    data::Example,
+    engine::{Engine, Plain, initial_tensors},
+    graph::Graph,
+    numerics::{Format, Rounding, random::Random},
+};
+
+fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
+    choices[random.below(choices.len())]
+}
+
+/// A format near `usual`, or in a wild config any at all.
+fn random_format(random: &mut Random, usual: Format, most_bits: i32, is_wild: bool) -> Format {
+    let bits = if is_wild {
+        4 + random.below(most_bits as usize - 3) as i32
+    } else {
+        pick(random, &[8, 12, 16, most_bits])
+    };
+    let integer = if is_wild {
+        random.below(bits as usize + 17) as i32 - 8
+    } else {
+        usual.integer() - random.below(4) as i32
+    };
+    Format::q(integer, bits - integer)
+}
+
+fn random_config(random: &mut Random) -> Config {
+    let (heads, is_wild, usual) = (1 + random.below(3), random.below(3) == 0, Numerics::default());
+    let model = Model {
+        kind: pick(random, &[ModelKind::Decoder, ModelKind::Decoder, ModelKind::Encoder]),
+        vocab: Some(2 + random.below(20)),
+        context: 1 + random.below(20),
+        width: heads * (1 + random.below(10)),
+        heads,
+        layers: 1 + random.below(2),
+        mlp_width: 1 + random.below(30),
+        activation: pick(random, &[Activation::Relu, Activation::Gelu]),
+        norm: pick(random, &[Norm::RmsNorm, Norm::LayerNorm]),
+        norm_affine: random.below(2) == 0,
+        embedding_norm: random.below(2) == 0,
+        final_norm: random.below(2) == 0,
+        bias: random.below(2) == 0,
+        tie_embeddings: random.below(2) == 0,
+    };
+    let train = Train {
+        steps: 3,
+        batch: 1 + random.below(4),
+        optimizer: pick(random, &[Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam]),
+        learning_rate: pick(random, &[1e-9, 0.003, 0.03, 0.3, 16.0]),
+        weight_decay: pick(random, &[0.0, 0.05]),
+        init_deviation: pick(random, &[0.02, 0.3, 10.0]),
+        seed: random.word(),
+        ..Train::default()
+    };
+    let operand_bits = pick(random, &[16, 24]);
+    let weights = random_format(random, usual.weights, operand_bits, is_wild);
+    let finer = pick(random, &[0, 4, 8]);
+    let numerics = Numerics {
+        master_weights: Format::q(weights.integer(), weights.fraction + finer),
+        weights,
+        activations: random_format(random, usual.activations, operand_bits, is_wild),
+        gradients: random_format(random, usual.gradients, operand_bits, is_wild),
+        weight_gradients: random_format(random, usual.weight_gradients, 24, is_wild),
+        momentum: random_format(random, usual.momentum, 24, is_wild),
+        variance: random_format(random, usual.variance, 32, is_wild),
+        update_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
+        gradient_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
+        ..usual
+    };
+    Config { model, train, numerics, ..Config::default() }
+}
+
+fn random_example(random: &mut Random, model: &Model) -> Example {
+    let (length, vocab) = (1 + random.below(model.context), model.vocab.unwrap());
+    Example {
+        tokens: (0..length).map(|_| random.below(vocab) as u32).collect(),
+        targets: (0..length).map(|_| (random.below(4) > 0).then(|| random.below(vocab) as u32)).collect(),
+    }
+}
+
+/// Everything that can be seen of an engine, over a short run.
+fn outcome(mut engine: Box<dyn Engine>, config: &Config, batches: &[Vec<Example>]) -> impl PartialEq {
+    engine.load(&initial_tensors(engine.graph(), &config.train)).unwrap();
+    let before = engine.logits(&batches[1][0].tokens).unwrap();
+    let losses = engine.steps(0, batches).unwrap();
+    (
+        before,
+        losses,
+        engine.logits(&batches[0][0].tokens).unwrap(),
+        engine.read().unwrap(),
+        engine.saturations(),
+    )
+}
+
+/// The result of every operation, on the same values.
+#[derive(Clone, Copy)]
+struct Operations([[i32; LANES]; LANES]);
+
+impl Task for Operations {
+    type Output = Vec<[i64; LANES]>;
+
+    fn run<V: Lanes>(self) -> Self::Output {
+        fn of_totals<V: Lanes, T: Total<V>>([a, b, c, d, e, ..]: [V; LANES]) -> Vec<[i64; LANES]> {
+            let (x, y, room) = (T::product(a, b), T::widen(c), [Block::default(), Block::default()]);
+            let (mask, count) = (d.greater(e), d.and(V::splat(127)).add(V::splat(-2)));
+            let sign = V::select(mask, V::splat(1), V::splat(-1));
+            let (held, unchanged) = x.shift_right(count).saturate(d.min(e), d.max(e));
+            x.store(&room);
+            let moved = [x.scale(sign, count), x.shift_left(count), x.shift_right(count), T::load(&room)];
+            let mixed =
+                [x, y, x.add(y), x.max(y), T::select(mask, x, y), T::widen(held), T::widen(unchanged)];
+            moved.into_iter().chain(mixed).map(T::to_integers).collect()
+        }
+        let values @ [a, b, ..] = self.0.map(V::from_array);
+        let compared =
+            [a.and(b), a.xor(b), a.min(b), a.equal(b), a.greater(b), a.widest(b), a.look_up(&self.0[2])];
+        let paired = [a.pair_with(b), a.multiply_pairs(b), a.add_halves(b), a.rotate_halves_left(9)];
+        let all = compared
+            .into_iter()
+            .chain(paired)
+            .chain(V::transpose(values))
+            .chain(V::transpose_into_pairs(values));
+        all.map(V::to_integers)
+            .chain(of_totals::<V, V>(values))
+            .chain(of_totals::<V, V::Wide>(values))
+            .collect()
+    }
+}
+
+proptest! {
+    #[test]
+    fn every_kernel_and_thread_count_gives_the_plain_bits(seed: u64) {
+        let random = &mut Random::keyed(&[seed]);
+        let config = random_config(random);
+        let (graph, train) = (Graph::new(&config).unwrap(), &config.train);
+        let batch = |_| (0..train.batch).map(|_| random_example(random, &config.model)).collect();
+        let batches = Vec::from_iter((0..train.steps).map(batch));
+        let expected = outcome(Box::new(Plain::new(&graph, train)), &config, &batches);
+        for (threads, is_portable) in [(1, false), (1, true), (3, false)] {
+            let actual = outcome(Box::new(Golden::with(&graph, train, threads, is_portable)), &config, &batches);
+            prop_assert!(actual == expected, "{threads} threads, portable: {is_portable}\n{}", config.to_toml());
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[test]
+    fn each_avx2_operation_equals_its_portable_twin(
+        values in prop::array::uniform8(prop::array::uniform8(prop_oneof![
+            any::<i32>(),
+            -40_000..40_000,
+            prop::sample::select(&[i32::MIN, i32::MAX, -32_768, 32_767, -0x7fff_8000, -1, 0, 1]),
+        ]))
+    ) {
+        // Without AVX2 these operations never run, and there is nothing to compare.
+        if let Ok(results) = super::avx2::with_lanes(Operations(values)) {
+            prop_assert_eq!(results, Operations(values).run::<Portable>());
+        }
+    }
+}
