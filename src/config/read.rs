@@ -20,6 +20,14 @@ use crate::{
 const FORMAT_VERSION: u64 = 1;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
+/// What a word processor or a web page puts in a line, which the parser's own message would not point to.
+const PASTED_SYMBOLS: [(&[char], &str); 4] = [
+    (&['“', '”', '‘', '’'], "use straight quotes, not curly ones"),
+    (&['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}'], "the line has a no-break or invisible space; type it again"),
+    (&['−', '–'], "use a hyphen as the minus sign"),
+    (&['\\'], "in double quotes, a backslash starts an escape; put a path in single quotes"),
+];
+
 impl Config {
     /// Reads and checks a TOML file, or the preset of that name. Each of `overrides` is `table.key=value`.
     pub fn load(file_or_preset: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
@@ -95,9 +103,9 @@ impl Reader {
         };
         let document = DeTable::parse(text).map_err(|error| {
             let place = error.span().map_or(name.into(), |span| place(span.start));
-            let curly = place.contains(['“', '”', '‘', '’']);
-            let hint = if curly { ". Use straight quotes, not curly ones" } else { "" };
-            Failure::Input(format!("{place}: this is not valid TOML: {}{hint}", error.message()))
+            let pasted = PASTED_SYMBOLS.iter().find(|(symbols, _)| place.contains(*symbols));
+            let cause = pasted.map_or(error.message(), |(_, cause)| cause);
+            Failure::Input(format!("{place}: this is not valid TOML: {cause}"))
         })?;
         let mut entries = Vec::new();
         flatten(document.get_ref(), "", &mut entries);
@@ -231,6 +239,24 @@ mod tests {
                 Config::load(name, &["tapeout.title=\"a \\\"b\\\"\\n*/\"", "model.vocab=30"]).unwrap();
             assert_eq!(config.tapeout.title, "a \"b\"\n*/");
             assert_eq!(Config::parse(&config.to_toml(), name, &[]).unwrap(), config);
+        }
+    }
+
+    #[test]
+    fn the_manual_gives_every_key_with_its_default() {
+        let manual = include_str!("../../docs/config.md");
+        let defaults = toml::Table::try_from(Config::default()).unwrap();
+        for (name, table) in Config::default().tables() {
+            let section = manual.split("\n## ").find(|section| section.starts_with(&format!("`[{name}]`"))).unwrap();
+            for key in table.keys() {
+                let default = match defaults[name].get(key) {
+                    None => "auto".into(),
+                    Some(Value::Table(_)) => "none".into(),
+                    Some(value) => format!("`{value}`"),
+                };
+                let row = format!("| `{key}` | {default} |");
+                assert!(section.contains(&row), "[{name}] in docs/config.md lacks the row {row}");
+            }
         }
     }
 

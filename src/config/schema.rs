@@ -11,12 +11,12 @@ use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    pub model: Model,
-    pub data: Data,
-    pub train: Train,
-    pub numerics: Numerics,
-    pub hardware: Hardware,
-    pub tapeout: Tapeout,
+    pub(crate) model: Model,
+    pub(crate) data: Data,
+    pub(crate) train: Train,
+    pub(crate) numerics: Numerics,
+    pub(crate) hardware: Hardware,
+    pub(crate) tapeout: Tapeout,
 }
 
 macro_rules! choices {

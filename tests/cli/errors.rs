@@ -35,6 +35,8 @@ fn a_bad_config_is_refused_with_file_line_cause_and_the_nearest_choice() {
         "[model]\nnorm = \"rmsnrom\"",
         "[model]\nnorm = rmsnorm",
         "[model]\nnorm = “rmsnorm”",
+        "[model]\nwidth =\u{a0}8",
+        "[data]\npath = \"C:\\words.txt\"",
         "[model]\nbias = \"maybe\"",
         "[model]\nwidth = 8\nwidth = 16",
         "[train]\nlearning_rate = nan",
