@@ -107,13 +107,9 @@ pub fn issue_cycles(instruction: &Instruction, chip: &Chip, length: usize) -> u6
             }
             end.saturating_sub(start) + 1
         };
-        // Results leave the array one row a cycle.
-        let (rows, depth) = (count(Loop::Row), count(Loop::Depth));
-        let (full, rest) = (rows / rows_at_once, rows % rows_at_once);
-        match chip.memory {
-            Memory::Sram => full * depth.max(rows_at_once) + if rest > 0 { depth.max(rest) } else { 0 },
-            Memory::Psram => rows.div_ceil(rows_at_once) * depth,
-        }
+        // With on-chip RAM, results leave the array one row a cycle.
+        let draining = if chip.memory == Memory::Sram { rows_at_once } else { 1 };
+        count(Loop::Row).div_ceil(rows_at_once) * count(Loop::Depth).max(draining)
     };
     let lanes = (first_lane..=last(instruction.lanes).max(first_lane)).step_by(chip.lanes);
     lanes.map(|lane| cycles_of_lanes(lane) as u64).sum()

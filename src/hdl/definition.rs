@@ -42,7 +42,7 @@ pub struct Port {
 
 /// A checked module with its Verilog, and the modules inside it. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Definition(Arc<Contents>);
+pub struct Definition(Arc<Contents>, Vec<(String, i64)>);
 
 #[derive(Debug)]
 struct Contents {
@@ -72,7 +72,19 @@ impl Definition {
         };
         let inputs = inputs.iter().map(port(Direction::Input));
         let ports = inputs.chain(outputs.iter().map(port(Direction::Output))).collect();
-        Self(Arc::new(Contents { name: name.into(), verilog: verilog.into(), ports, children: Vec::new() }))
+        Self(
+            Arc::new(Contents { name: name.into(), verilog: verilog.into(), ports, children: Vec::new() }),
+            Vec::new(),
+        )
+    }
+
+    /// Gives the instances of a hand-written module these parameter values.
+    pub(crate) fn with_parameters(self, parameters: &[(&str, i64)]) -> Self {
+        Self(self.0, parameters.iter().map(|&(name, value)| (name.into(), value)).collect())
+    }
+
+    pub(super) fn parameters(&self) -> &[(String, i64)] {
+        &self.1
     }
 
     pub(super) fn generated(netlist: &Netlist, paths: &Paths) -> Self {
@@ -83,12 +95,15 @@ impl Definition {
             direction: port.direction,
             follows: paths.inputs_of(port.id).filter_map(position).collect(),
         });
-        Self(Arc::new(Contents {
-            name: netlist.name.clone(),
-            verilog: verilog::print(netlist),
-            ports: ports.collect(),
-            children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
-        }))
+        Self(
+            Arc::new(Contents {
+                name: netlist.name.clone(),
+                verilog: verilog::print(netlist),
+                ports: ports.collect(),
+                children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
+            }),
+            Vec::new(),
+        )
     }
 
     /// The module's name.

@@ -40,14 +40,7 @@ impl Field {
     pub fn name(self) -> String {
         let text = format!("{self:?}");
         let (field, owner) = text.trim_end_matches(')').split_once('(').unwrap_or((&text, ""));
-        let mut name = String::new();
-        for letter in owner.chars().chain(field.chars()) {
-            if letter.is_uppercase() && !name.is_empty() {
-                name.push('_');
-            }
-            name.push(letter.to_ascii_lowercase());
-        }
-        name
+        snake_case(&format!("{owner}{field}"))
     }
 
     fn value(self, instruction: &Instruction) -> i64 {
@@ -169,4 +162,16 @@ impl Encoding {
         }
         bytes
     }
+}
+
+/// `OneHotRow` as `one_hot_row`.
+pub fn snake_case(camel_case: &str) -> String {
+    let mut name = String::new();
+    for letter in camel_case.chars() {
+        if letter.is_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
 }

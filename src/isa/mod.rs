@@ -7,7 +7,7 @@ mod instruction;
 mod memory;
 
 pub use chip::{Chip, ISA_VERSION};
-pub use encoding::{Encoding, Field};
+pub use encoding::{Encoding, Field, snake_case};
 pub use instruction::{
     AddendMode, Capture, Finish, Instruction, Loop, LoopRange, Opcode, Operand, Port, RoundingMode, Term,
 };

@@ -1,7 +1,7 @@
 //! The PSRAM's bus controller: QPI bursts and bare commands, with SCK at half the clock.
 //!
-//! The client holds `request`, `write`, `command` and `address` through the cycle in which `done` pulses,
-//! and may ask again in the next. `advance` pulses once a byte. On a read, `read_data` holds the byte in
+//! The client holds `request`, `write` and `command` through the cycle in which `done` pulses, and `address`
+//! until the first byte. It may ask again in the next cycle. `advance` pulses once a byte. On a read, `read_data` holds the byte in
 //! the next cycle, straight from registers. On a write, `write_data` has been taken, and the next byte is
 //! due in the next cycle. `last` marks the client's current byte as the final one. With `command`,
 //! `write_data` goes out alone, on four wires or on one, and only `done` pulses.

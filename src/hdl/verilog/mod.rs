@@ -161,7 +161,10 @@ impl<'n> Printer<'n> {
             };
             connections.push(format!("{}.{}({value})", text::INDENT.repeat(2), port.name));
         }
-        self.line(&format!("{} {} (", child.definition.name(), child.name));
+        let values = child.definition.parameters().iter().map(|(name, value)| format!(".{name}({value})"));
+        let values = values.collect::<Vec<_>>().join(", ");
+        let parameters = if values.is_empty() { values } else { format!(" #({values})") };
+        self.line(&format!("{}{parameters} {} (", child.definition.name(), child.name));
         self.body += &(connections.join(",\n") + "\n");
         self.line(");");
         self.blank_line();

@@ -1,0 +1,64 @@
+//! Turns the operands of any term into two factors and a shift, so that one multiplier serves them all.
+
+use crate::{
+    chip::indices::index_type,
+    hdl::{BIT, Definition, Error, Module, Signal, concat, signed, unsigned},
+    isa::Chip,
+    numerics::{LOG_INTEGER_BITS, Tables},
+};
+
+/// Whether the token id in the low bits of `a` is `index`.
+pub fn matches<'m>(chip: &Chip, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> {
+    let bits = chip.operand_bits.max(index.bits());
+    a.slice(0, chip.operand_bits).resize(bits).eq(index.resize(bits))
+}
+
+pub fn factors(chip: &Chip) -> Result<Definition, Error> {
+    let m = Module::new(
+        format!("{}_factors", chip.name),
+        "The factors of one lane's term, with no register. The term is factor_a * factor_b, and for a\n\
+         power of two also times 2^octave.\n\
+         \x20 product, max   a * b\n\
+         \x20 one-hot        (a == index) * b\n\
+         \x20 scale          a * 2^b        the fraction of b by table, its integer part as the octave\n\
+         \x20 exp            1 * 2^(a + b)  likewise\n\
+         \x20 GELU           a * table(b)   where the chip has that option",
+    );
+    let (tables, (a_bits, b_bits)) = (chip.tables(), chip.vector_bits());
+    let (a, b) = (m.input("a", signed(a_bits)), m.input("b", signed(b_bits)));
+    let index = m.input("index", index_type(chip));
+    let [is_one_hot, is_power, is_exp] = ["is_one_hot", "is_power", "is_exp"].map(|name| m.input(name, BIT));
+
+    let (log_bits, fraction) = (tables.log_format().bits, tables.log_fraction);
+    let [log_a, log_b] = [a, b].map(|log| log.resize(log_bits).resize(log_bits + 1));
+    let exponent = m.wire("exponent", is_exp.mux(log_a, 0) + log_b);
+    let out_of_range = m.wire("out_of_range", exponent.msb() ^ exponent.bit(log_bits - 1));
+    let underflows = m.wire("underflows", out_of_range & exponent.msb());
+    m.comment("The exponent, saturated, plus 8.");
+    let biased = concat(&[!exponent.bit(log_bits - 1), exponent.slice(0, log_bits - 1)]);
+    let biased = m.wire("biased", biased | out_of_range.repeat(log_bits));
+    let mantissa_type = unsigned(tables.exp2_fraction() + 1);
+    let mantissa = biased.slice(0, fraction).lookup("mantissa", mantissa_type, &tables.exp2);
+    m.output("octave", biased.slice(fraction, LOG_INTEGER_BITS));
+
+    let one_or_zero = is_exp.mux(!underflows, matches(chip, a, index));
+    m.output("factor_a", (is_exp | is_one_hot).mux(one_or_zero.resize(a_bits).as_signed(), a));
+    let plain_b = if chip.gelu { gelu(&tables, b) } else { b };
+    m.output("factor_b", is_power.mux(mantissa.resize(b_bits).as_signed(), plain_b));
+    m.finish()
+}
+
+/// `b`, or for GELU and its slope the table's entry for `b`.
+fn gelu<'m>(tables: &Tables, b: Signal<'m>) -> Signal<'m> {
+    let (m, format) = (b.module(), tables.gelu_index);
+    let [is_gelu, is_slope] = ["is_gelu", "is_slope"].map(|name| m.input(name, BIT));
+    m.comment("The fraction bits of b.");
+    let shift = m.input("gelu_shift", unsigned(5));
+    let position = m.wire("gelu_position", b.shifted_up(format.fraction as u32) >> shift);
+    let clamped = m.wire("gelu_clamped", super::round::clamp(position, format.bits));
+    let entry = m.wire("gelu_entry", concat(&[!clamped.msb(), clamped.slice(0, format.bits - 1)]));
+    let entry_type = signed(tables.gelu_format.bits);
+    let gate = entry.lookup("gelu_gate", entry_type, &tables.gelu_gate);
+    let slope = entry.lookup("gelu_slope", entry_type, &tables.gelu_slope);
+    is_gelu.mux(is_slope.mux(slope, gate).resize(b.bits()), b)
+}

@@ -1,0 +1,17 @@
+//! The arithmetic, which is the same for both kinds of memory. `graph::node` defines its bits.
+//!
+//! The array's first row and the write-back lanes together are the softmax unit, the norm unit and the
+//! update engine.
+
+mod array;
+mod cell;
+mod factors;
+mod logarithm;
+mod noise;
+mod round;
+mod write_back;
+
+pub use array::mac_array;
+#[cfg(test)]
+pub use round::round;
+pub use write_back::write_back;

@@ -1,0 +1,84 @@
+//! Turns the walker's phases into bursts, and holds the instruction.
+
+use super::latch_file::latch_file;
+use crate::{
+    chip::{
+        fields::Fields,
+        indices::{Indices, OperandFields},
+    },
+    hdl::{BIT, Definition, Error, Module, Type, bits_for, concat, unsigned},
+    isa::{Chip, Encoding, Field, Port},
+};
+
+pub fn address_type(chip: &Chip) -> Type {
+    unsigned(chip.memory_bytes().ilog2())
+}
+
+pub fn plane_type(chip: &Chip) -> Type {
+    unsigned(bits_for(chip.word_bytes() - 1))
+}
+
+pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
+    let m = Module::new(
+        format!("{}_bursts", chip.name),
+        "Asks the bus for an instruction, or for one operand's part of the current block: its lines, in one\n\
+         burst for each plane of bytes. A scalar is a burst of one byte.\n\
+         line = operand's line + row + (column / side << pitch)",
+    );
+    let [fetching, loading, storing] = ["fetching", "loading", "storing"].map(|name| m.input(name, BIT));
+    let port = m.input("port", unsigned(2));
+    let indices = Indices::inputs(&m, chip);
+    let is_last_line = m.input("is_last_line", BIT);
+    let counter = m.input("counter", unsigned(chip.counter_bits()));
+    let slot = m.input("slot", unsigned(chip.slot_bits()));
+    let [byte_moves, burst_done] = ["byte_moves", "burst_done"].map(|name| m.input(name, BIT));
+    let read_data = m.input("read_data", unsigned(8));
+
+    let encoding = Encoding::new(chip);
+    let bytes = encoding.bytes() as u32;
+    m.comment("The byte of the instruction, or the column of the line.");
+    let position = m.register_reset("position", unsigned(encoding.stride().ilog2()), 0);
+    let plane = m.register_reset("plane", plane_type(chip), 0);
+
+    let store = m.instance(
+        "instruction_latches",
+        &latch_file(&format!("{}_instruction_latches", chip.name), bytes, 8)?,
+    );
+    let enables = (fetching & byte_moves).resize(bytes) << position;
+    store.connect("write", enables).connect("data", read_data);
+    let fields =
+        Fields::new(chip, m.output("instruction", store.output("words").resize(encoding.bits())), "");
+    let chosen = |field: fn(Port) -> Field| {
+        let name = field(Port::A).name().replacen("a_", "chosen_", 1);
+        m.wire(name, port.select(&Port::ALL.map(|port| fields.get(field(port)))))
+    };
+    let operand = OperandFields::from_fn(chosen);
+    let [line, _] = operand.locate(chip, "chosen", indices, slot);
+
+    let column = m.output("burst_column", position.resize(chip.side_bits()));
+    let is_scalar = m.wire("is_scalar", !operand.row_loop.any() & !operand.column_loop.any());
+    let line_ends = m.wire("line_ends", column.all() | is_scalar);
+    let last = m.output("burst_last", fetching.mux(position.eq(bytes - 1), line_ends & is_last_line));
+    let transferring = m.wire("transferring", loading | storing);
+    let requesting = m.output("burst_request", fetching | transferring);
+    position.set_when(requesting & byte_moves, last.mux(0, position + 1));
+    m.output("line_moved", transferring & byte_moves & line_ends);
+
+    let last_plane = chosen(Field::Wide)
+        .mux(m.constant(plane.ty(), chip.word_bytes() as i128 - 1), chip.operand_bytes() - 1);
+    let moved = m.output("moved", burst_done & (fetching | plane.eq(last_plane)));
+    plane.set_when(transferring & burst_done, moved.mux(0, plane + 1));
+
+    let address_bits = address_type(chip).bits();
+    let program_address = counter.shifted_up(position.bits()).resize(address_bits);
+    m.output(
+        "burst_address",
+        fetching.mux(program_address, concat(&[plane, line.shifted_up(chip.side_bits())])),
+    );
+    m.output("byte_loads", loading & byte_moves);
+    m.output("burst_write", storing);
+    m.output("plane", plane);
+    m.output("line_loop", operand.row_loop);
+    m.output("column_loop", operand.column_loop);
+    m.finish()
+}
