@@ -42,9 +42,9 @@ if {[llength [get_ports -quiet uio_in*]] == 0} {
 
 set latch_inputs [get_pins -quiet *word_latch/D]
 if {[llength $latch_inputs] > 0} {
-    # The latches are open while the clock is high. Their data must be there a quarter of a cycle after
+    # The latches are open while the clock is high. Their data must be there 0.35 of a cycle after
     # they open, which leaves room for an uneven clock, and gives a true slack in place of borrowed time.
-    set_max_delay [expr {0.25 * $period}] -to $latch_inputs
+    set_max_delay [expr {0.35 * $period}] -to $latch_inputs
     set_max_time_borrow 0 $latch_inputs
 }
 

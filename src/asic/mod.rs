@@ -1,3 +1,23 @@
 //! The way to silicon: synthesis, the Tiny Tapeout project, layout and sign-off.
 
+mod activity;
+mod cells;
+mod design;
+mod flow;
+mod gate_level;
+mod install;
+mod layout;
+mod library;
+mod picture;
+mod power;
+mod signoff;
+mod submission;
+mod synthesis;
 pub mod tiles;
+mod vectors;
+
+pub use design::Design;
+pub use install::{LIBRELANE, setup};
+pub use layout::{Layout, harden};
+pub use submission::submission;
+pub use synthesis::{Synthesis, require_fit, synthesise};

@@ -7,10 +7,13 @@ mod doctor;
 mod eval;
 mod export;
 mod flags;
+mod harden;
 mod init;
 mod progress;
 mod sample;
 mod setup;
+mod synth;
+mod tapeout;
 mod train;
 
 use std::process::ExitCode;
@@ -53,6 +56,9 @@ commands! {
     Eval => eval,
     Export => export,
     Calibrate => calibrate,
+    Synth => synth,
+    Tapeout => tapeout,
+    Harden => harden,
     Setup => setup,
     Doctor => doctor,
     Completions => completions,

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use crate::{console::say, tools};
+use crate::{asic, console::say, tools};
 
 /// Install the outside tools that are missing
 #[derive(clap::Args)]
@@ -13,6 +13,8 @@ pub struct Arguments {
 enum ToolSet {
     /// Verilator, Icarus and Yosys, by apt or from conda-forge
     Sim,
+    /// Those, and LibreLane from PyPI, which runs its own tools in Docker
+    Asic,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -20,6 +22,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ToolSet::Sim => {
             tools::install(&tools::SIMULATION_TOOLS)?;
             say!("The simulation tools are installed.");
+        }
+        ToolSet::Asic => {
+            asic::setup()?;
+            say!("The layout tools are installed.");
         }
     }
     Ok(())

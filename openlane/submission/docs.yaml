@@ -1,0 +1,9 @@
+name: docs
+on: [push, workflow_dispatch]
+
+jobs:
+  docs:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v6
+      - uses: TinyTapeout/tt-gds-action/docs@__SHUTTLE__

@@ -1,0 +1,75 @@
+//! The standard cells of a netlist or a layout: their units, output nets and places.
+
+pub const CELL_PREFIX: &str = "sky130_fd_sc_hd__";
+pub const ROW_HEIGHT_UM: f64 = 2.72;
+const OUTPUT_PINS: [&str; 7] = ["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"];
+
+/// The units of the cells that place and route adds.
+pub const CLOCK_TREE: &str = "clock tree";
+pub const BUFFERS: &str = "buffers and diodes";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Cell<'a> {
+    pub kind: &'a str,
+    /// Its instance's path, with no escapes.
+    pub name: String,
+    /// From a netlist: each output pin, with its net as Verilog.
+    pub outputs: Vec<(&'a str, &'a str)>,
+    /// From a layout: its lower left corner.
+    pub place_um: (f64, f64),
+}
+
+impl Cell<'_> {
+    /// The instance in the core, or beside it, that the cell belongs to. Numbered copies count as one.
+    pub fn unit(&self) -> String {
+        let path = self.name.strip_prefix("core.").unwrap_or(&self.name);
+        match path.split_once('.') {
+            _ if ["clkbuf_", "clkload", "delaybuf_"].iter().any(|start| path.starts_with(start)) => {
+                CLOCK_TREE
+            }
+            Some((instance, _)) if !path.starts_with("ANTENNA") => {
+                instance.trim_end_matches(|symbol: char| symbol.is_ascii_digit() || symbol == '_')
+            }
+            None if path.starts_with('_') => "glue",
+            _ => BUFFERS,
+        }
+        .into()
+    }
+
+    /// Fill, taps and decoupling are part of no circuit.
+    fn is_filler(&self) -> bool {
+        ["__fill", "__tap", "__decap"].iter().any(|kind| self.kind.contains(kind))
+    }
+}
+
+/// The cells of a structural Verilog netlist.
+pub fn netlist_cells(netlist: &str) -> Vec<Cell<'_>> {
+    let cell = |statement| {
+        let (kind, rest) = str::trim_start(statement).split_once(' ')?;
+        let (name, connections) = rest.split_once('(').filter(|_| kind.starts_with(CELL_PREFIX))?;
+        let pins = connections.split(',').filter_map(|connection| {
+            let (pin, net) = connection.trim_start().strip_prefix('.')?.split_once('(')?;
+            Some((pin, net.split(')').next()?))
+                .filter(|(pin, net)| OUTPUT_PINS.contains(pin) && !net.is_empty())
+        });
+        Some(Cell { kind, name: name.trim().replace('\\', ""), outputs: pins.collect(), ..Cell::default() })
+    };
+    netlist.split(';').filter_map(cell).filter(|cell| !cell.is_filler()).collect()
+}
+
+/// The cells of a DEF file, in which each reads `- name kind ... + PLACED ( x y ) N ;`.
+pub fn layout_cells(def: &str) -> Vec<Cell<'_>> {
+    let components = def.split("END COMPONENTS").next().unwrap_or_default();
+    let cell = |statement| {
+        let words: Vec<&str> = str::split_whitespace(statement).collect();
+        let ["-", name, kind, .., "(", x, y, ")", _] = words[..] else { return None };
+        let microns = |nanometres: &str| Some(nanometres.parse::<f64>().ok()? / 1000.0);
+        Some(Cell {
+            kind,
+            name: name.replace('\\', ""),
+            place_um: (microns(x)?, microns(y)?),
+            outputs: Vec::new(),
+        })
+    };
+    components.split(';').filter_map(cell).filter(|cell| !cell.is_filler()).collect()
+}

@@ -1,0 +1,225 @@
+//! A LibreLane run in a folder of its own, which carries on from wherever an earlier one stopped.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Stdio,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value};
+
+use super::install::librelane_command;
+use crate::{
+    console::note,
+    error::{Failure, refuse},
+    files::{OutputDir, sha256, write_atomic},
+    tools::{self, Child},
+};
+
+pub type Settings = Map<String, Value>;
+
+/// The tag of the run that goes from the sources to the layout.
+const MAIN_RUN: &str = "main";
+const INPUTS_HASH: &str = "inputs.sha256";
+
+pub struct Flow {
+    folder: PathBuf,
+    settings: Settings,
+    _lock: File,
+}
+
+/// What a step left behind: its files, and every metric so far.
+pub struct State {
+    path: PathBuf,
+    contents: Value,
+}
+
+impl Flow {
+    /// Sets out the `files` that `settings` refers to. Earlier work is kept if it had the same inputs.
+    pub fn open(out: &OutputDir, settings: Settings, files: &[(String, String)]) -> Result<Self> {
+        let mut home = out.work_folder("flow")?.canonicalize()?;
+        if !tools::is_plain(&home) {
+            // LibreLane's scripts break on spaces in a path.
+            home = std::env::temp_dir().join(format!("tapegrad-flow-{}", &sha256(format!("{home:?}"))[..16]));
+            fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
+        }
+        let lock = File::create(home.join("lock"))?;
+        if lock.try_lock().is_err() {
+            refuse!(
+                "another run is at work in {}. Wait for it, or choose another --out",
+                out.path().display()
+            );
+        }
+        let folder = home.join("design");
+        let hash = sha256(serde_json::to_string(&(folder.to_string_lossy(), &settings, files))?);
+        if fs::read_to_string(folder.join(INPUTS_HASH)).ok().as_ref() != Some(&hash) {
+            remove_folder(&folder)?;
+            for (name, contents) in files {
+                write_atomic(&folder.join(name), contents)?;
+            }
+            write_atomic(&folder.join(INPUTS_HASH), hash)?;
+        }
+        Ok(Self { folder, settings, _lock: lock })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Where LibreLane keeps each step's logs and reports.
+    pub fn steps_folder(&self) -> PathBuf {
+        self.run_folder(MAIN_RUN)
+    }
+
+    /// Runs the steps that are not yet done, up to and including `last`.
+    pub fn run_to(&self, last: &str) -> Result<State> {
+        if let Some(state) = self.state_after(MAIN_RUN, last)? {
+            return Ok(state);
+        }
+        let mut flags = vec!["--to".to_string(), last.into()];
+        // The newest step is run again, whether it was cut short or just ended the last stage.
+        match steps(&self.steps_folder()).into_iter().rev().find(|step| step.has("state_in.json")) {
+            Some(step) => {
+                let state = self.folder.join("resumed_state.json");
+                fs::copy(step.folder.join("state_in.json"), &state)?;
+                flags.extend(["--from".into(), step.id, "--with-initial-state".into()]);
+                flags.push(state.to_string_lossy().into());
+            }
+            None => flags.push("--overwrite".into()),
+        }
+        self.run(MAIN_RUN, &self.settings, &flags, last)
+    }
+
+    /// Runs one timing step on `state` at one corner, after the Tcl in `script`.
+    pub fn analyse(&self, tag: &str, step: &str, state: &State, corner: &str, script: &str) -> Result<State> {
+        remove_folder(&self.run_folder(tag))?;
+        write_atomic(&self.folder.join(format!("{tag}.tcl")), script)?;
+        let mut settings = self.settings.clone();
+        settings.insert("STA_EXTRA_CORNER_TCL_FILE".into(), format!("dir::{tag}.tcl").into());
+        settings.insert("STA_CORNERS".into(), vec![corner].into());
+        settings.remove("EXTRA_VERILOG_MODELS");
+        let flags = ["--only", step, "--with-initial-state", &state.path.to_string_lossy()].map(String::from);
+        self.run(tag, &settings, &flags, step)
+    }
+
+    /// `state` with another netlist.
+    pub fn with_netlist(&self, state: &State, netlist: &str) -> Result<State> {
+        let (mut contents, netlist_path) = (state.contents.clone(), self.folder.join("analysed.nl.v"));
+        write_atomic(&netlist_path, netlist)?;
+        contents["nl"] = netlist_path.to_string_lossy().into();
+        let path = self.folder.join("analysed_state.json");
+        write_atomic(&path, contents.to_string())?;
+        Ok(State { path, contents })
+    }
+
+    /// Every setting as LibreLane resolved it, the PDK's among them.
+    pub fn resolved(&self) -> Result<Value> {
+        read_json(&self.steps_folder().join("resolved.json"))
+    }
+
+    /// The exit status is ignored if `last` was reached: the caller judges the metrics, more strictly.
+    fn run(&self, tag: &str, settings: &Settings, flags: &[String], last: &str) -> Result<State> {
+        let (config, log) = (self.folder.join(format!("{tag}.json")), self.folder.join(format!("{tag}.log")));
+        write_atomic(&config, serde_json::to_string_pretty(settings)?)?;
+        let output = File::create(&log)?;
+        let mut command = librelane_command()?;
+        command.args(["--condensed", "--hide-progress-bar", "--run-tag", tag]).args(flags).arg(config);
+        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+
+        let newest = || steps(&self.run_folder(tag)).pop();
+        let (started, mut shown) = (Instant::now(), newest().map(|step| step.folder));
+        let mut child = Child::spawn(&mut command)?;
+        while child.try_wait()?.is_none() {
+            thread::sleep(Duration::from_millis(200));
+            if let Some(step) = newest().filter(|step| Some(&step.folder) != shown.as_ref()) {
+                let seconds = started.elapsed().as_secs();
+                note!("{:3}:{:02}  {}", seconds / 60, seconds % 60, step.id);
+                shown = Some(step.folder);
+            }
+        }
+        self.state_after(tag, last)?.ok_or_else(|| {
+            let text = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
+            let place = newest().map_or("at its start".into(), |step| format!("in {}", step.id));
+            let message =
+                format!("LibreLane failed {place}. The end of {}:\n{}", log.display(), tools::tail(&text));
+            Failure::Tool(message).into()
+        })
+    }
+
+    fn state_after(&self, tag: &str, id: &str) -> Result<Option<State>> {
+        let is_it = |step: &Step| step.id.eq_ignore_ascii_case(id) && step.has("state_out.json");
+        let Some(step) = steps(&self.run_folder(tag)).into_iter().rfind(is_it) else { return Ok(None) };
+        let path = step.folder.join("state_out.json");
+        Ok(Some(State { contents: read_json(&path)?, path }))
+    }
+
+    fn run_folder(&self, tag: &str) -> PathBuf {
+        self.folder.join("runs").join(tag)
+    }
+}
+
+impl State {
+    /// The file of one kind, such as `nl`, `def` or `gds`.
+    pub fn view(&self, kind: &str) -> Result<PathBuf> {
+        let path = self.contents[kind].as_str().map(PathBuf::from);
+        path.ok_or_else(|| Failure::Tool(format!("{} names no {kind} file", self.path.display())).into())
+    }
+
+    pub fn metrics(&self) -> &Value {
+        &self.contents["metrics"]
+    }
+
+    /// The folder of the step, with its reports.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}
+
+struct Step {
+    /// As LibreLane's flags take it, in lower case: `openroad.stamidpnr-1`.
+    id: String,
+    folder: PathBuf,
+}
+
+impl Step {
+    /// Whether this JSON file is there and whole.
+    fn has(&self, name: &str) -> bool {
+        read_json(&self.folder.join(name)).is_ok()
+    }
+}
+
+/// The steps that a run has begun, in order. Their folders are named like `36-openroad-stamidpnr-1`.
+fn steps(run: &Path) -> Vec<Step> {
+    let numbered = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        let (number, slug) = name.split_once('-')?;
+        Some((number.parse::<u32>().ok()?, Step { id: slug.replacen('-', ".", 1), folder: entry.path() }))
+    };
+    let mut steps: Vec<_> = fs::read_dir(run).into_iter().flatten().flatten().filter_map(numbered).collect();
+    steps.sort_by_key(|(number, _)| *number);
+    steps.into_iter().map(|(_, step)| step).collect()
+}
+
+/// A text file that LibreLane wrote or named.
+pub fn read_text(path: &Path) -> Result<String> {
+    fs::read_to_string(path)
+        .map_err(|error| Failure::Tool(format!("cannot read {}: {error}", path.display())).into())
+}
+
+fn read_json(path: &Path) -> Result<Value> {
+    // Python writes an unconstrained slack as a bare `Infinity`, which JSON does not have.
+    let text = ["-Infinity", "Infinity", "NaN"]
+        .iter()
+        .fold(read_text(path)?, |text, word| text.replace(&format!(": {word}"), ": null"));
+    serde_json::from_str(&text).map_err(|error| Failure::Tool(format!("{}: {error}", path.display())).into())
+}
+
+fn remove_folder(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot clear {}", folder.display()))?;
+    }
+    Ok(())
+}

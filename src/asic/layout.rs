@@ -1,0 +1,154 @@
+//! `harden`: from the Verilog to GDS, with a verdict, a gate-level test, power and a picture.
+
+use std::{collections::BTreeMap, fs};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    cells::{layout_cells, netlist_cells},
+    design::Design,
+    flow::{Flow, read_text},
+    gate_level::Netlist,
+    install::{librelane_command, tile_template},
+    library::{Library, TYPICAL_CORNER},
+    picture::draw,
+    power::Power,
+    signoff::Signoff,
+    synthesis::{self, require_fit},
+};
+use crate::{
+    console::note,
+    files::OutputDir,
+    run::{Diff, Job},
+    tools,
+};
+
+const LAST_STEP: &str = "Misc.ReportManufacturability";
+const TIMING_STEP: &str = "OpenROAD.STAPostPNR";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Layout {
+    pub format_version: u32,
+    pub top: String,
+    pub verilog_sha256: String,
+    pub librelane_version: String,
+    pub tiles: String,
+    pub price_eur: u32,
+    pub clock_mhz: f64,
+    pub gds: String,
+    pub netlist: String,
+    pub picture: String,
+    /// LibreLane's logs and reports.
+    pub reports: String,
+    #[serde(flatten)]
+    pub signoff: Signoff,
+    pub synthesised_area_um2: f64,
+    /// The cells after routing, without fill and taps.
+    pub area_um2: f64,
+    pub units: BTreeMap<String, f64>,
+    /// The share of the core that those cells and the taps take.
+    pub utilization: Option<f64>,
+    /// The steps that the routed netlist trained bit-exact: the config's in Verilator, a tiny model's in Icarus.
+    pub verilator_steps: u64,
+    pub icarus_steps: u64,
+    /// This and the next three are those of [`Power`].
+    pub power_mw: Option<f64>,
+    pub energy_nj_per_step: Option<f64>,
+    pub energy_nj_per_token: Option<f64>,
+    pub cycles_per_token: Option<f64>,
+}
+
+impl Layout {
+    pub const FILE_NAME: &str = "harden.json";
+    pub const PICTURE_NAME: &str = "layout.svg";
+}
+
+/// A layout that fails its sign-off is no error here: see [`Signoff::passed`].
+pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
+    let tiles = design.require_tiles()?;
+    // Named as Tiny Tapeout's precheck expects them.
+    let [gds, lef, powered] = ["gds", "lef", "v"].map(|ending| format!("{}.{ending}", design.top));
+    out.check([Layout::FILE_NAME, Layout::PICTURE_NAME, &gds, &lef, &powered])?;
+    librelane_command()?;
+    // Better to miss a simulator now than in an hour.
+    [tools::VERILATOR, tools::MAKE, tools::CXX, tools::ICARUS]
+        .iter()
+        .try_for_each(|tool| tool.find().map(drop))?;
+    let (settings, files) = design.layout_inputs(tile_template(tiles)?)?;
+    let flow = Flow::open(out, settings, &files)?;
+
+    let synthesised = read_text(&flow.run_to(synthesis::LAST_STEP)?.view("nl")?)?;
+    let resolved = flow.resolved()?;
+    let library = Library::of_run(&resolved)?;
+    let synthesised_area_um2 = library.area_by_unit(&netlist_cells(&synthesised))?.values().sum();
+    require_fit(synthesised_area_um2, tiles)?;
+    note!(
+        "{synthesised_area_um2:.0} um^2 fit {tiles} tiles. If the layout is interrupted, the same command resumes it"
+    );
+
+    let state = flow.run_to(LAST_STEP)?;
+    let keep = |kind: &str, name: &str| -> Result<String> {
+        let path = state.view(kind)?;
+        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(out.write(name, bytes)?.display().to_string())
+    };
+    keep("lef", &lef)?;
+    let def = read_text(&state.view("def")?)?;
+    let cells = layout_cells(&def);
+    let (width, height) = tiles.die_um();
+    let caption = format!("{}: {tiles} tiles, {width:.0} × {height:.0} µm of Sky130", design.top);
+    let picture = out.write(Layout::PICTURE_NAME, draw(&cells, &library, (width, height), &caption)?)?;
+    let units = library.area_by_unit(&cells)?;
+
+    let mut layout = Layout {
+        format_version: 1,
+        top: design.top.clone(),
+        verilog_sha256: design.verilog_sha256(),
+        librelane_version: resolved["meta"]["librelane_version"].as_str().unwrap_or("unknown").into(),
+        tiles: tiles.to_string(),
+        price_eur: tiles.price_eur(),
+        clock_mhz: design.chip.clock_mhz,
+        gds: keep("gds", &gds)?,
+        netlist: keep("pnl", &powered)?,
+        picture: picture.display().to_string(),
+        reports: flow.steps_folder().display().to_string(),
+        signoff: Signoff::judge(state.metrics()),
+        synthesised_area_um2,
+        area_um2: units.values().sum(),
+        units,
+        utilization: state.metrics()["design__instance__utilization__stdcell"].as_f64(),
+        verilator_steps: 0,
+        icarus_steps: 0,
+        power_mw: None,
+        energy_nj_per_step: None,
+        energy_nj_per_token: None,
+        cycles_per_token: None,
+    };
+    if layout.signoff.passed {
+        let text = read_text(&state.view("nl")?)?;
+        let netlist = Netlist::new(&flow, design, &library, &text);
+        let (trained, activity) = netlist.train_in_verilator(job)?;
+        layout.verilator_steps = exact_steps(&trained, "Verilator", &mut layout.signoff);
+        if trained.bit_exact {
+            let analysis = flow.analyse("power", TIMING_STEP, &state, TYPICAL_CORNER, &activity)?;
+            let power = Power::new(&analysis, &trained, &design.chip)?;
+            (layout.power_mw, layout.cycles_per_token) = (Some(power.power_mw), Some(power.cycles_per_token));
+            layout.energy_nj_per_step = Some(power.energy_nj_per_step);
+            layout.energy_nj_per_token = Some(power.energy_nj_per_token);
+        }
+        layout.icarus_steps = exact_steps(&netlist.train_in_icarus(job)?, "Icarus", &mut layout.signoff);
+    } else {
+        layout.signoff.not_run.push("gate-level training".into());
+    }
+    layout.signoff.not_run.extend(layout.power_mw.is_none().then(|| "power".into()));
+    out.write(Layout::FILE_NAME, serde_json::to_string_pretty(&layout)? + "\n")?;
+    Ok(layout)
+}
+
+fn exact_steps(trained: &Diff, simulator: &str, signoff: &mut Signoff) -> u64 {
+    if let Some(failure) = &trained.failure {
+        signoff.fail(format!("gate-level training in {simulator}: {failure}"));
+    }
+    if trained.bit_exact { trained.steps } else { 0 }
+}

@@ -1,0 +1,103 @@
+//! What the PDK's Liberty file says of each cell: its area and its logic.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{
+    cells::{CELL_PREFIX, Cell},
+    flow::read_text,
+};
+use crate::error::Failure;
+
+pub const TYPICAL_CORNER: &str = "nom_tt_025C_1v80";
+pub const SLOW_CORNER: &str = "nom_ss_100C_1v60";
+
+/// Zero-delay models of the cells with state. A latch shows its data only once it has closed: while open,
+/// it would race the flip-flops on the edge that opens it.
+const SEQUENTIAL_MODELS: [(&str, &str); 3] = [
+    ("dfxtp_", "reg state; always @(posedge CLK) state <= D; assign Q = state;"),
+    ("dlxtp_", "reg state; always @(negedge GATE) state <= D; assign Q = state;"),
+    ("dlclkp_", "reg state; always @(negedge CLK) state <= GATE; assign GCLK = CLK & state;"),
+];
+
+pub struct Library(BTreeMap<String, Kind>);
+
+#[derive(Default)]
+struct Kind {
+    area_um2: f64,
+    /// Each as Verilog declares it: `input A`.
+    ports: Vec<String>,
+    assignments: Vec<String>,
+}
+
+impl Library {
+    /// Reads the typical corner's file, which LibreLane's resolved settings name.
+    pub fn of_run(resolved: &Value) -> Result<Self> {
+        let mut corners = resolved["LIB"].as_object().into_iter().flatten();
+        let path =
+            corners.find(|(corner, _)| corner.contains("_tt_")).and_then(|(_, files)| files[0].as_str());
+        let path =
+            path.ok_or_else(|| Failure::Tool("LibreLane's settings name no typical library".into()))?;
+        Ok(Self::parse(&read_text(path.as_ref())?))
+    }
+
+    /// Sky130's files have one statement a line, and write functions with Verilog's operators.
+    pub fn parse(liberty: &str) -> Self {
+        let mut kinds = BTreeMap::<String, Kind>::new();
+        let (mut cell, mut pin) = ("", "");
+        for line in liberty.lines() {
+            let Some((key, value)) = line.split_once([':', '(']) else { continue };
+            let (key, value) = (key.trim(), value.trim_matches([' ', '"', ';', '{']));
+            let name = value.trim_matches(['"', ')']);
+            match (key, kinds.get_mut(cell)) {
+                ("cell", _) => {
+                    cell = name;
+                    kinds.insert(name.into(), Kind::default());
+                }
+                ("pin", _) => pin = name,
+                ("pg_pin", _) => pin = "",
+                ("area", Some(kind)) => kind.area_um2 = value.parse().unwrap_or_default(),
+                ("direction", Some(kind)) if !pin.is_empty() && value != "internal" => {
+                    kind.ports.push(format!("{value} {pin}"));
+                }
+                ("function", Some(kind)) => kind.assignments.push(format!("assign {pin} = {value};")),
+                _ => {}
+            }
+        }
+        Self(kinds)
+    }
+
+    pub fn area_um2(&self, cell: &Cell) -> Result<f64> {
+        Ok(self.kind(cell.kind)?.area_um2)
+    }
+
+    pub fn area_by_unit(&self, cells: &[Cell]) -> Result<BTreeMap<String, f64>> {
+        let mut units = BTreeMap::new();
+        for cell in cells {
+            *units.entry(cell.unit()).or_default() += self.area_um2(cell)?;
+        }
+        units.values_mut().for_each(|area: &mut f64| *area = area.round());
+        Ok(units)
+    }
+
+    /// A module for each kind of cell in `netlist`. Verilator cannot read the PDK's own, which use UDPs.
+    pub fn verilog_models(&self, netlist: &str) -> String {
+        let names: BTreeSet<&str> =
+            netlist.split_whitespace().filter(|word| word.starts_with(CELL_PREFIX)).collect();
+        let model = |name: &str| {
+            let family =
+                SEQUENTIAL_MODELS.iter().find(|(family, _)| name[CELL_PREFIX.len()..].starts_with(family));
+            // Fill and taps are in no timing library.
+            let Some(kind) = self.0.get(name) else { return format!("module {name} (); endmodule\n") };
+            let body = family.map_or_else(|| kind.assignments.join(" "), |(_, body)| (*body).into());
+            format!("module {name} ({}); {body} endmodule\n", kind.ports.join(", "))
+        };
+        names.into_iter().map(model).collect()
+    }
+
+    fn kind(&self, name: &str) -> Result<&Kind> {
+        self.0.get(name).ok_or_else(|| Failure::Tool(format!("the library has no cell {name}")).into())
+    }
+}

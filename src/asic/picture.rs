@@ -1,0 +1,87 @@
+//! The layout as an SVG: every cell in its place, coloured by its unit.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use anyhow::Result;
+
+use super::{
+    cells::{BUFFERS, CLOCK_TREE, Cell, ROW_HEIGHT_UM},
+    library::Library,
+};
+
+/// Tableau's palette, largest unit first.
+const COLOURS: [&str; 9] =
+    ["#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7"];
+/// The picture's unit of length, on whose grid every cell lies.
+const SITE_WIDTH_UM: f64 = 0.46;
+const WIDTH: f64 = 1200.0;
+const MARGIN: f64 = 12.0;
+const LEGEND_COLUMNS: usize = 4;
+const LINE_HEIGHT: f64 = 28.0;
+
+/// `caption` must need no escaping. Nor do units, which are named by Verilog identifiers.
+pub fn draw(cells: &[Cell], library: &Library, die_um: (f64, f64), caption: &str) -> Result<String> {
+    let mut units: Vec<(String, f64)> = library.area_by_unit(cells)?.into_iter().collect();
+    units.sort_by(|left, right| right.1.total_cmp(&left.1));
+    let mut strips: BTreeMap<String, Vec<Strip>> = BTreeMap::new();
+    for cell in cells {
+        let sites = |microns: f64| (microns / SITE_WIDTH_UM).round() as u32;
+        let (row, start) = ((cell.place_um.1 / ROW_HEIGHT_UM).round() as u32, sites(cell.place_um.0));
+        let end = start + sites(library.area_um2(cell)? / ROW_HEIGHT_UM);
+        strips.entry(cell.unit()).or_default().push(Strip { row, start, end });
+    }
+
+    let scale = WIDTH / die_um.0;
+    let (top, die_height) = (MARGIN + LINE_HEIGHT, die_um.1 * scale);
+    let legend_top = top + die_height + MARGIN;
+    let width = WIDTH + 2.0 * MARGIN;
+    let height = (legend_top + units.len().div_ceil(LEGEND_COLUMNS) as f64 * LINE_HEIGHT).ceil();
+    let mut svg = format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width} {height}\" font-family=\"sans-serif\" \
+         font-size=\"17\">\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n\
+         <text x=\"{MARGIN}\" y=\"{}\">{caption}</text>\n\
+         <rect x=\"{MARGIN}\" y=\"{top}\" width=\"{WIDTH}\" height=\"{die_height:.1}\" fill=\"#f6f6f6\" stroke=\"#333\"/>\n",
+        top - MARGIN
+    );
+    let (across, up, bottom) = (scale * SITE_WIDTH_UM, -scale * ROW_HEIGHT_UM, top + die_height);
+    let mut colours = COLOURS.into_iter().cycle();
+    for (index, (unit, area)) in units.iter().enumerate() {
+        let colour = match unit.as_str() {
+            CLOCK_TREE => "#222",
+            BUFFERS => "#aaa",
+            _ => colours.next().unwrap_or_default(),
+        };
+        let path = outline(strips.remove(unit).unwrap_or_default());
+        let transform = format!("matrix({across:.5} 0 0 {up:.5} {MARGIN} {bottom:.1})");
+        writeln!(
+            svg,
+            "<path fill=\"{colour}\" transform=\"{transform}\" d=\"{path}\"><title>{unit}</title></path>"
+        )?;
+        let x = MARGIN + (index % LEGEND_COLUMNS) as f64 * WIDTH / LEGEND_COLUMNS as f64;
+        let y = legend_top + (index / LEGEND_COLUMNS) as f64 * LINE_HEIGHT;
+        writeln!(svg, "<rect x=\"{x}\" y=\"{y:.1}\" width=\"18\" height=\"18\" fill=\"{colour}\"/>")?;
+        writeln!(svg, "<text x=\"{}\" y=\"{:.1}\">{unit}: {area} µm²</text>", x + 26.0, y + 15.0)?;
+    }
+    Ok(svg + "</svg>\n")
+}
+
+/// Sites of one row.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Strip {
+    row: u32,
+    start: u32,
+    end: u32,
+}
+
+/// Cells that touch become one rectangle, which keeps the file small.
+fn outline(mut strips: Vec<Strip>) -> String {
+    strips.sort();
+    strips.dedup_by(|next, kept| {
+        let touches = next.row == kept.row && next.start == kept.end;
+        if touches {
+            kept.end = next.end;
+        }
+        touches
+    });
+    strips.iter().map(|Strip { row, start, end }| format!("M{start} {row}H{end}v1H{start}")).collect()
+}

@@ -1,0 +1,32 @@
+//! Power and energy, from the switching activity of real training.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::flow::State;
+use crate::{error::Failure, isa::Chip, run::Diff};
+
+/// At the typical corner. Memory, whether on the chip or on the Pmod, and the pads are left out.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Power {
+    pub power_mw: f64,
+    pub energy_nj_per_step: f64,
+    pub energy_nj_per_token: f64,
+    /// Of the steps that gave the activity.
+    pub cycles_per_token: f64,
+}
+
+impl Power {
+    /// `analysis` is a timing step that was given the activity of `trained`.
+    pub(super) fn new(analysis: &State, trained: &Diff, chip: &Chip) -> Result<Self> {
+        let watts = analysis.metrics()["power__total"].as_f64();
+        let power_mw = 1000.0 * watts.ok_or_else(|| Failure::Tool("OpenSTA reported no power".into()))?;
+        let energy_nj = power_mw * trained.cycles as f64 / chip.clock_mhz;
+        Ok(Self {
+            power_mw,
+            energy_nj_per_step: energy_nj / trained.steps as f64,
+            energy_nj_per_token: energy_nj / trained.tokens as f64,
+            cycles_per_token: trained.cycles as f64 / trained.tokens as f64,
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! `synth`: LibreLane's synthesis, with area by unit and a first figure for timing.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    cells::netlist_cells,
+    design::Design,
+    flow::{Flow, State, read_text},
+    gate_level::Netlist,
+    install::librelane_command,
+    library::{Library, SLOW_CORNER, TYPICAL_CORNER},
+    power::Power,
+    tiles::Tiles,
+};
+use crate::{error::Failure, files::OutputDir, run::Job};
+
+/// The last of the checks on the synthesised netlist.
+pub(super) const LAST_STEP: &str = "Checker.NetlistAssignStatements";
+const TIMING_STEP: &str = "OpenROAD.STAPrePNR";
+const WIRE_MODEL: &str = include_str!("../../openlane/before_placement.tcl");
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Synthesis {
+    pub format_version: u32,
+    pub top: String,
+    pub verilog_sha256: String,
+    pub librelane_version: String,
+    /// Logic alone.
+    pub area_um2: f64,
+    pub cells: usize,
+    pub units: BTreeMap<String, f64>,
+    /// On-chip RAM, which no other figure includes.
+    pub ram_bits: usize,
+    /// The smallest size that holds a PSRAM chip, if any does.
+    pub tiles: Option<String>,
+    pub price_eur: Option<u32>,
+    pub clock_mhz: f64,
+    /// At the slow corner, with an ideal clock and modelled wires.
+    pub setup_slack_ns: Option<f64>,
+    /// OpenSTA's report of the worst paths.
+    pub timing_report: String,
+    #[serde(flatten)]
+    pub power: Option<Power>,
+}
+
+impl Synthesis {
+    pub const FILE_NAME: &str = "synth.json";
+}
+
+pub fn synthesise(job: &Job, design: &Design, out: &OutputDir, with_power: bool) -> Result<Synthesis> {
+    out.check([Synthesis::FILE_NAME])?;
+    librelane_command()?;
+    let flow = Flow::open(out, design.synthesis_settings()?, &design.flow_files())?;
+    let state = flow.run_to(LAST_STEP)?;
+    let resolved = flow.resolved()?;
+    let (library, text) = (Library::of_run(&resolved)?, read_text(&state.view("nl")?)?);
+    let cells = netlist_cells(&text);
+    let units = library.area_by_unit(&cells)?;
+    let area_um2 = units.values().sum();
+
+    let logic = flow.with_netlist(&state, &without_instances(&text, &design.ram_module()))?;
+    let timing = flow.analyse("timing", TIMING_STEP, &logic, SLOW_CORNER, WIRE_MODEL)?;
+    let power = with_power.then(|| {
+        let (trained, activity) = Netlist::new(&flow, design, &library, &text).train_in_verilator(job)?;
+        trained.check()?;
+        let script = activity + WIRE_MODEL;
+        Power::new(
+            &flow.analyse("power", TIMING_STEP, &logic, TYPICAL_CORNER, &script)?,
+            &trained,
+            &design.chip,
+        )
+    });
+    let tiles = design.tiles().and_then(|_| Tiles::smallest_for(area_um2));
+    let synthesis = Synthesis {
+        format_version: 1,
+        top: design.top.clone(),
+        verilog_sha256: design.verilog_sha256(),
+        librelane_version: resolved["meta"]["librelane_version"].as_str().unwrap_or("unknown").into(),
+        area_um2,
+        cells: cells.len(),
+        units,
+        ram_bits: design.chip.ram_bits(),
+        tiles: tiles.map(|tiles| tiles.to_string()),
+        price_eur: tiles.map(Tiles::price_eur),
+        clock_mhz: design.chip.clock_mhz,
+        setup_slack_ns: slow_slack(&timing),
+        timing_report: timing.folder().join(SLOW_CORNER).join("max.rpt").display().to_string(),
+        power: power.transpose()?,
+    };
+    out.write(Synthesis::FILE_NAME, serde_json::to_string_pretty(&synthesis)? + "\n")?;
+    Ok(synthesis)
+}
+
+/// Fails if `area_um2` of synthesised logic is too much for `tiles`, and names the size that it would fit.
+pub fn require_fit(area_um2: f64, tiles: Tiles) -> Result<()> {
+    if tiles.holds(area_um2) {
+        return Ok(());
+    }
+    let fix = match Tiles::smallest_for(area_um2) {
+        Some(larger) => format!("Set tapeout.tiles = \"{larger}\" (EUR {})", larger.price_eur()),
+        None => "No size is large enough: use fewer multipliers, narrower numbers or smaller buffers".into(),
+    };
+    let capacity = tiles.capacity_um2();
+    Err(Failure::Check(format!(
+        "the chip takes {area_um2:.0} um^2, and {tiles} tiles hold {capacity:.0}. {fix}"
+    ))
+    .into())
+}
+
+fn slow_slack(timing: &State) -> Option<f64> {
+    timing.metrics()[format!("timing__setup__ws__corner:{SLOW_CORNER}")].as_f64()
+}
+
+/// A netlist without the instances of a black box, nor their parameters, which timing analysis cannot read.
+fn without_instances(netlist: &str, module: &str) -> String {
+    let is_kept = |statement: &&str| {
+        statement.split_whitespace().next().is_none_or(|word| ![module, "defparam"].contains(&word))
+    };
+    netlist.split_inclusive(';').filter(is_kept).collect()
+}

@@ -1,0 +1,102 @@
+//! The vectors of the submitted project's cocotb test: a tiny model's training, by the golden engine.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    compiler::{Slot, compile},
+    config::{Config, Data, Model, Numerics, Train},
+    data::{Corpus, Dataset, Example},
+    engine::{Engine, Golden, Tensors},
+    files::hex,
+    graph::Rates,
+    isa::{Block, Chip},
+    numerics::noise,
+    run::Job,
+};
+
+/// With the boundary these are four symbols, and they fill the context.
+const WORDS: &str = "ada\ndab\nbad\nab\nadd\nbaa\n";
+
+/// Two steps of the smallest model worth testing, on the chip of `config`.
+pub fn tiny_job(config: &Config, chip: &Chip) -> Result<Job> {
+    let mut config = Config {
+        model: Model { context: 4, width: 4, heads: 1, mlp_width: 4, ..Model::default() },
+        data: Data::default(),
+        // Large weights and a high rate make the steps change most of the weights.
+        train: Train { steps: 2, learning_rate: 0.125, init_deviation: 0.4, ..Train::default() },
+        numerics: Numerics { tensors: BTreeMap::new(), ..config.numerics.clone() },
+        ..config.clone()
+    };
+    let corpus = Corpus { name: "the test's words".into(), text: WORDS.into() };
+    let dataset = Dataset::for_training(&corpus, &mut config, None)?;
+    Ok(Job { chip: Some(chip.clone()), ..Job::fresh(config, dataset)? })
+}
+
+pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Result<Value> {
+    let Job { config, dataset, graph, tensors, .. } = tiny_job(config, chip)?;
+    let (train, program) = (&config.train, compile(&config, &graph, Some(chip))?);
+    let mut batches = vec![vec![Example::default()]; train.steps as usize];
+    (0..).zip(&mut batches).for_each(|(step, batch)| dataset.fill_batch(train.seed, step, batch));
+
+    let mut golden = Golden::new(&graph, train);
+    golden.load(&tensors)?;
+    let first = golden.read()?;
+    golden.steps(0, &batches)?;
+    let trained = golden.read()?;
+
+    let blocks_of = |tensors: &Tensors, id| {
+        let tensor = &graph[id];
+        let units: Vec<i32> = tensors[&tensor.name].iter().map(|&value| tensor.quantize(value)).collect();
+        program.tensor_blocks(&graph, id, &units)
+    };
+    let slots = (0..).zip(batches.iter().flatten()).map(|(step, Example { tokens, targets })| Slot {
+        tokens,
+        targets,
+        rates: Rates::new(train, step),
+        key: noise::key(train.seed, step, 0),
+        ends_step: true,
+    });
+    let mut load = program.code_blocks(&graph);
+    load.extend(graph.persistent().flat_map(|id| blocks_of(&first, id)));
+    load.extend(program.queue_blocks(&graph, 0, &slots.collect::<Vec<_>>()));
+
+    let mut expect = Vec::new();
+    for id in graph.persistent() {
+        // The chip may write anything in the unused ends of a tensor's lines.
+        let masks = program.tensor_blocks(&graph, id, &vec![-1; graph[id].len()]);
+        let runs =
+            blocks_of(&trained, id).into_iter().zip(masks).flat_map(|(block, mask)| used_runs(&block, &mask));
+        let name = &graph[id].name;
+        expect.extend(
+            runs.map(|run| json!({ "tensor": name, "address": run.address, "bytes": hex(&run.bytes) })),
+        );
+    }
+    let load = load.iter().map(|block| json!({ "address": block.address, "bytes": hex(&block.bytes) }));
+    Ok(json!({
+        "format_version": 1,
+        "chip_id": chip.id(),
+        "clock_period_ps": clock_period_ps,
+        "steps": train.steps,
+        "saturations": golden.saturations().total,
+        "load": load.collect::<Vec<_>>(),
+        "expect": expect,
+    }))
+}
+
+/// The stretches of `block` under the bytes that are set in `mask`.
+fn used_runs(block: &Block, mask: &Block) -> Vec<Block> {
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for stretch in mask.bytes.chunk_by(|left, right| left == right) {
+        if stretch[0] != 0 {
+            runs.push(Block {
+                address: block.address + start,
+                bytes: block.bytes[start..][..stretch.len()].to_vec(),
+            });
+        }
+        start += stretch.len();
+    }
+    runs
+}

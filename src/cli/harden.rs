@@ -1,0 +1,67 @@
+use anyhow::Result;
+
+use super::{
+    flags::{ConfigFlags, JsonFlag, OutFlag},
+    synth::print_units,
+};
+use crate::{
+    asic::{Design, Layout, harden},
+    console::say,
+    error::Failure,
+};
+
+/// Lay the Tiny Tapeout chip out with LibreLane, sign it off, and train on its routed netlist
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    out: OutFlag,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { config, out, json } = arguments;
+    let job = config.job(None)?;
+    let layout = harden(&job, &Design::new(&job)?, &out.folder(config.name().join("harden")))?;
+    json.print(&layout, || print(&layout))?;
+    if layout.signoff.passed {
+        return Ok(());
+    }
+    let failures = layout.signoff.failures.join("\n  ");
+    Err(Failure::Check(format!("the layout is not fit to fabricate:\n  {failures}\nSee {}", layout.reports))
+        .into())
+}
+
+fn print(layout: &Layout) {
+    let signoff = &layout.signoff;
+    let count = |count: Option<u64>| count.map_or("not run".into(), |count| count.to_string());
+    let slack = |slack: &Option<f64>| slack.map_or("not run".into(), |slack| format!("{slack:+.3}"));
+    print_units(&layout.units);
+    say!("{:<20} {:>9} {:>9}", format!("Slack at {} MHz", layout.clock_mhz), "setup, ns", "hold, ns");
+    for ((corner, setup), hold) in signoff.setup_slack_ns.iter().zip(signoff.hold_slack_ns.values()) {
+        say!("{corner:<20} {:>9} {:>9}", slack(setup), slack(hold));
+    }
+    let fill = layout.utilization.map_or(String::new(), |share| format!(", {:.0}% full", 100.0 * share));
+    say!("\nTiles      {}, EUR {}{fill}", layout.tiles, layout.price_eur);
+    let [drc, lvs, antenna] = [signoff.drc_errors, signoff.lvs_errors, signoff.antenna_violations].map(count);
+    say!("Errors     DRC {drc}, LVS {lvs}, antenna {antenna}");
+    let [slew, capacitance, fanout] =
+        [signoff.slew_violations, signoff.capacitance_violations, signoff.fanout_violations].map(count);
+    say!("Warnings   slew {slew}, capacitance {capacitance}, fanout {fanout}");
+    say!(
+        "Bit-exact  steps on the netlist: {} in Verilator, {} in Icarus",
+        layout.verilator_steps,
+        layout.icarus_steps
+    );
+    if let (Some(power), Some(token), Some(step)) =
+        (layout.power_mw, layout.energy_nj_per_token, layout.energy_nj_per_step)
+    {
+        say!("Power      {power:.2} mW while training, without the pads and the PSRAM");
+        say!("Energy     {token:.0} nJ a token, {step:.0} nJ a step");
+    }
+    say!("Not run    {}", signoff.not_run.join(", "));
+    say!("GDS        {}\nPicture    {}", layout.gds, layout.picture);
+    say!("Sign-off   {}", if signoff.passed { "passed" } else { "FAILED" });
+}

@@ -1,0 +1,67 @@
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::flags::{ConfigFlags, JsonFlag, OutFlag};
+use crate::{
+    asic::{Design, Synthesis, require_fit, synthesise},
+    console::{note, say},
+};
+
+/// Synthesise for Sky130: area by unit, a first figure for timing, and the tiles that it fits
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigFlags,
+    /// Also train two steps on the netlist, and give power and energy from their activity
+    #[arg(long)]
+    power: bool,
+    #[command(flatten)]
+    out: OutFlag,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { config, power, out, json } = arguments;
+    let job = config.job(None)?;
+    let design = Design::new(&job)?;
+    let synthesis = synthesise(&job, &design, &out.folder(config.name().join("synth")), power)?;
+    json.print(&synthesis, || print(&synthesis))?;
+    if let Some(Err(error)) = design.tiles().map(|tiles| require_fit(synthesis.area_um2, tiles)) {
+        note!("warning: {error}");
+    }
+    Ok(())
+}
+
+fn print(synthesis: &Synthesis) {
+    print_units(&synthesis.units);
+    say!("Cells      {}", synthesis.cells);
+    match (&synthesis.tiles, synthesis.price_eur, synthesis.ram_bits) {
+        (Some(tiles), Some(price), _) => say!("Tiles      {tiles}, EUR {price}"),
+        (_, _, 0) => say!("Tiles      no size is large enough"),
+        (_, _, bits) => say!("RAM        {bits} bits, left out of area, timing and power"),
+    }
+    let slack = synthesis.setup_slack_ns.map_or("unknown".into(), |slack| format!("{slack:+.2} ns"));
+    say!("Slack      {slack} at {} MHz, in the slow corner, before placement", synthesis.clock_mhz);
+    say!("Paths      {}", synthesis.timing_report);
+    if let Some(power) = &synthesis.power {
+        say!("Power      {:.2} mW while training, without the clock tree and the memory", power.power_mw);
+        say!(
+            "Energy     {:.0} nJ a token, {:.0} nJ a step",
+            power.energy_nj_per_token,
+            power.energy_nj_per_step
+        );
+    }
+}
+
+/// The largest first, then their sum.
+pub fn print_units(units: &BTreeMap<String, f64>) {
+    let mut rows: Vec<(&str, f64)> = units.iter().map(|(unit, &area)| (unit.as_str(), area)).collect();
+    rows.sort_by(|left, right| right.1.total_cmp(&left.1));
+    let total: f64 = units.values().sum();
+    for (unit, area) in rows.into_iter().chain([("total", total)]) {
+        say!("{unit:<20} {area:>9.0} um^2 {:>5.1}%", 100.0 * area / total);
+    }
+    say!("");
+}
