@@ -30,7 +30,7 @@ module bench (
     __TOP__ chip (
         .clk(clk), .reset(chip_reset), .wb_cyc_i(pending), .wb_stb_i(pending), .wb_we_i(wb_we),
         .wb_adr_i(wb_address), .wb_dat_i(wb_write_data), .wb_dat_o(wb_read_data), .wb_ack_o(wb_ack),
-        .wb_err_o(), .interrupt(), .busy(busy)
+        .wb_err_o(), .irq(), .busy(busy)
     );
 
     wire counting = busy && !chip_reset;

@@ -86,16 +86,22 @@ impl Design {
     }
 }
 
-pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Result<Process> {
-    let chip = &program.chip;
-    let top = match chip.memory {
+fn top_name(config: &Config, chip: &Chip) -> String {
+    match chip.memory {
         Memory::Sram => format!("{}_top", chip.name),
         Memory::Psram => config.tapeout.top.clone().unwrap_or_else(|| format!("tt_um_{}", chip.name)),
-    };
+    }
+}
+
+pub fn generated_sources(config: &Config, chip: &Chip) -> Result<Sources> {
+    Ok(crate::chip::build(chip, &top_name(config, chip))?.files())
+}
+
+pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Result<Process> {
+    let chip = &program.chip;
+    let top = top_name(config, chip);
     let sources = match &options.design {
-        Design::Generated => {
-            refuse!("LEAD: put crate::chip::build(chip, &top)?.files() here, in src/sim/bench.rs")
-        }
+        Design::Generated => generated_sources(config, chip)?,
         Design::Copy(sources) | Design::Netlist(sources) => sources.clone(),
     };
     if !sources.iter().any(|(_, text)| text.contains(&top)) {
