@@ -38,7 +38,8 @@ fn examine(tool: &Tool) -> Finding {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let findings: Vec<Finding> = tools::SIMULATION_TOOLS.iter().chain([&asic::LIBRELANE]).map(examine).collect();
+    let findings: Vec<Finding> =
+        tools::SIMULATION_TOOLS.iter().chain([&asic::LIBRELANE]).map(examine).collect();
     let cache = tools::cache_dir().display().to_string();
     arguments.json.print(&json!({ "tools": findings, "cache": cache }), || {
         for Finding { name, path, version, problem } in &findings {

@@ -7,6 +7,7 @@ mod doctor;
 mod eval;
 mod export;
 mod flags;
+mod generate;
 mod harden;
 mod init;
 mod progress;
@@ -50,6 +51,7 @@ macro_rules! commands {
 
 commands! {
     Init => init,
+    Generate => generate,
     Train => train,
     Diff => diff,
     Sample => sample,

@@ -36,7 +36,8 @@ pub fn preset_text(name: &str) -> Result<&'static str> {
 /// The preset's text with `overrides` written into it, and its comments kept.
 pub fn edited_preset(name: &str, overrides: &[&str]) -> Result<String> {
     let text = preset_text(name)?;
-    let resolved = |overrides| -> Result<DocumentMut> { Ok(Config::parse(text, name, overrides)?.to_toml().parse()?) };
+    let resolved =
+        |overrides| -> Result<DocumentMut> { Ok(Config::parse(text, name, overrides)?.to_toml().parse()?) };
     let mut document: DocumentMut = text.parse()?;
     copy_changes(resolved(&[])?.as_table(), resolved(overrides)?.as_table(), document.as_table_mut());
     Ok(document.to_string())

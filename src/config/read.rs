@@ -23,7 +23,10 @@ const MAX_CONFIG_BYTES: u64 = 1 << 20;
 /// What a word processor or a web page puts in a line, which the parser's own message would not point to.
 const PASTED_SYMBOLS: [(&[char], &str); 4] = [
     (&['“', '”', '‘', '’'], "use straight quotes, not curly ones"),
-    (&['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}'], "the line has a no-break or invisible space; type it again"),
+    (
+        &['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}'],
+        "the line has a no-break or invisible space; type it again",
+    ),
     (&['−', '–'], "use a hyphen as the minus sign"),
     (&['\\'], "in double quotes, a backslash starts an escape; put a path in single quotes"),
 ];
@@ -247,7 +250,8 @@ mod tests {
         let manual = include_str!("../../docs/config.md");
         let defaults = toml::Table::try_from(Config::default()).unwrap();
         for (name, table) in Config::default().tables() {
-            let section = manual.split("\n## ").find(|section| section.starts_with(&format!("`[{name}]`"))).unwrap();
+            let section =
+                manual.split("\n## ").find(|section| section.starts_with(&format!("`[{name}]`"))).unwrap();
             for key in table.keys() {
                 let default = match defaults[name].get(key) {
                     None => "auto".into(),

@@ -8,8 +8,7 @@ use super::value::{Setting, Table, choose};
 use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
 
 /// A model, how to train it, and the chip to train it on. Get one from [`Config::load`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Config {
     pub(crate) model: Model,
     pub(crate) data: Data,

@@ -4,6 +4,7 @@ mod diff;
 mod engines;
 #[cfg(test)]
 mod fuzz;
+mod generate;
 mod health;
 mod job;
 mod record;
@@ -13,6 +14,7 @@ mod training;
 
 pub use diff::{Diff, diff};
 pub use engines::{EngineKind, Runner};
+pub use generate::{Generated, generate};
 pub use job::Job;
 pub use record::{LogRow, Record, Summary, TensorRange};
 pub use sample::{Sampler, Sampling};

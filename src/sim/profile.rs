@@ -163,9 +163,11 @@ impl Profile {
         let results: u64 = match entry.section {
             _ if instruction.opcode != Opcode::Compute => 0,
             Section::Prologue | Section::Epilogue => self.steps * entry.results(1).count() as u64,
-            Section::Forward | Section::Backward => {
-                self.lengths.iter().map(|(&length, examples)| examples * entry.results(length).count() as u64).sum()
-            }
+            Section::Forward | Section::Backward => self
+                .lengths
+                .iter()
+                .map(|(&length, examples)| examples * entry.results(length).count() as u64)
+                .sum(),
         };
         let addends = if instruction.addend_mode == AddendMode::None { 0 } else { results };
         let factors = issues * (factor_elements(Port::A) + factor_elements(Port::B)) as u64;

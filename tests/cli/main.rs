@@ -5,5 +5,6 @@ mod sandbox;
 mod errors;
 mod faults;
 mod frame;
+mod generate;
 mod saved_files;
 mod train;

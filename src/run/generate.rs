@@ -1,0 +1,37 @@
+//! The files that describe a chip and its program.
+
+use anyhow::Result;
+
+use super::Job;
+use crate::{
+    compiler::{Program, compile},
+    files::OutputDir,
+    sim::generated_sources,
+};
+
+pub struct Generated {
+    pub program: Program,
+    /// The top module's name.
+    pub top: String,
+    pub modules: usize,
+}
+
+/// Writes the Verilog, `chip.toml`, the program's listing and the memory map.
+pub fn generate(job: &Job, out: &OutputDir) -> Result<Generated> {
+    let program = compile(&job.config, &job.graph, job.chip.as_ref())?;
+    let sources = generated_sources(&job.config, &program.chip)?;
+    let file_list: String = sources.iter().map(|(name, _)| format!("{name}\n")).collect();
+    // Children come first, and each file is named after its module.
+    let top = sources.last().map_or("", |(name, _)| name.trim_end_matches(".v")).to_string();
+    let modules = sources.len();
+
+    let mut files: Vec<_> = sources.into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
+    files.extend([
+        ("rtl/files.f".into(), file_list),
+        ("chip.toml".into(), program.chip.to_toml()?),
+        ("program.txt".into(), program.listing(&job.graph)),
+        ("memory-map.txt".into(), program.memory_map(&job.graph)),
+    ]);
+    out.write_all(&files)?;
+    Ok(Generated { program, top, modules })
+}
