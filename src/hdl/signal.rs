@@ -141,7 +141,9 @@ impl<'m> Signal<'m> {
         if let Some(entry) = entries.iter().find(|&&entry| !ty.holds(entry.into())) {
             self.module.report(format!("the entry {entry} does not fit `{name}`, which is {ty}"));
         }
-        self.module.wire(name, self.derive(Op::Lookup { index: self.id, entries: entries.to_vec() }, ty))
+        let chosen = self.constant_value().and_then(|index| entries.get(index as usize).or(entries.last()));
+        let lookup = || Op::Lookup { index: self.id, entries: entries.to_vec() };
+        self.module.wire(name, self.derive(chosen.map_or_else(lookup, |&entry| Op::Constant(entry.into())), ty))
     }
 
     /// One bit; bit 0 is the least significant.

@@ -1,5 +1,12 @@
 //! A few steps in lock-step, with every stored tensor compared.
 
+#[cfg(test)]
+mod mutants;
+#[cfg(test)]
+mod random_configs;
+#[cfg(test)]
+mod tests;
+
 use std::path::Path;
 
 use anyhow::{Context, Result};

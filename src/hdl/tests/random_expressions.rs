@@ -252,7 +252,7 @@ pub fn run(folder: &Path, tool: Tool, arguments: &[&str]) -> String {
 
 #[test]
 fn random_expressions_equal_wide_integers_in_verilator_icarus_and_after_yosys() {
-    let seed = std::env::var("TAPEGRAD_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let seed = std::env::var("SOAK_SEED").map_or(0, |seed| seed.parse().unwrap());
     let m = Module::new("random", "Random expressions.");
     let random = Random::keyed(&[seed]);
     let mut generator = Generator { m: &m, random, inputs: Vec::new(), earlier: Vec::new(), names: 0 };

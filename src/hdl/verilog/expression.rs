@@ -140,10 +140,7 @@ impl Printer<'_> {
                 let index = self.factor(index, owner);
                 atom(format!("{}[{index}]", self.array(array, owner)), false)
             }
-            Op::Lookup { index, ref entries } => {
-                let function = self.table(owner, self.netlist.nodes[index].ty, node.ty, entries);
-                atom(format!("{function}({})", self.operand(index, owner).text), false)
-            }
+            Op::Lookup { index, ref entries } => atom(self.table(owner, index, node.ty, entries), node.ty.is_signed()),
         }
     }
 

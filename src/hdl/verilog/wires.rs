@@ -119,21 +119,21 @@ impl Printer<'_> {
         self.name(id)
     }
 
-    /// Prints a constant table as a function, and returns its name.
-    pub(super) fn table(&mut self, owner: &str, index_type: Type, ty: Type, entries: &[i32]) -> String {
-        let [function, index] = ["table", "index"].map(|role| self.fresh_name(&format!("{owner}_{role}")));
-        let shape = text::shape(crate::hdl::unsigned(ty.bits()));
-        self.line(&format!("function {shape}{function}(input {}{index});", text::shape(index_type)));
-        self.body += &text::statement(2, &format!("case ({index})"));
+    /// Prints a constant table, and returns the name of its entry. Verilator makes an array of a `case` only
+    /// in an `always` block of its own that reads one narrow signal; anywhere else it makes branches.
+    pub(super) fn table(&mut self, owner: &str, index: Id, ty: Type, entries: &[i32]) -> String {
+        let index_type = self.netlist.nodes[index].ty;
+        let index = self.read_bits(index, 0, index_type.bits(), owner);
+        let entry_name = self.fresh_name(&format!("{owner}_entry"));
+        self.line(&format!("reg {}{entry_name};", text::shape(ty)));
+        self.line(&format!("always @* case ({index})"));
         for (position, &entry) in entries.iter().enumerate() {
             let is_last = position + 1 == entries.len();
             let label = if is_last { "default".into() } else { text::literal(index_type, position as i128) };
-            self.body +=
-                &text::statement(3, &format!("{label}: {function} = {};", text::literal(ty, entry.into())));
+            self.body += &text::statement(2, &format!("{label}: {entry_name} = {};", text::literal(ty, entry.into())));
         }
-        self.body += &text::statement(2, "endcase");
-        self.line("endfunction");
-        function
+        self.line("endcase");
+        entry_name
     }
 
     /// Gathers the bits that nothing reads in a wire whose name tells lint that this is deliberate.
