@@ -7,6 +7,7 @@ mod orient;
 mod program;
 mod recompute;
 mod schedule;
+mod split;
 mod transfer;
 
 use anyhow::Result;
@@ -22,7 +23,7 @@ use crate::{
     isa::Chip,
 };
 
-/// A node to compile. Recomputation makes several of one node of the graph, each for part of its result.
+/// A node to compile. Recomputation and splitting make several of one node of the graph, each for part of its result.
 #[derive(Clone, Debug)]
 struct Task {
     node: Node,
@@ -57,7 +58,9 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
     };
     let lowering = lower::Lowering::new(config, &graph, &chip, typical_length);
     if chip.memory == Memory::Sram {
-        tasks = schedule::hide_latency(tasks, |node| lowering.cycles(node));
+        let cycles = |node: &Node| lowering.cycles(node);
+        tasks = tasks.into_iter().flat_map(|task| split::avoid_padding(task, chip.lanes, &cycles)).collect();
+        tasks = schedule::hide_latency(tasks, cycles);
     }
     let instructions = tasks.len() + program::CONTROL_INSTRUCTIONS;
     let map = allocate::allocate(&graph, &tasks, &aliases, &chip, instructions)?;
