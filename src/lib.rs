@@ -29,6 +29,7 @@ mod data;
 mod engine;
 mod error;
 mod files;
+mod fpga;
 mod graph;
 pub mod hdl;
 mod isa;

@@ -14,6 +14,7 @@ pub mod psram;
 mod sequencer;
 mod sram;
 pub mod tiny_tapeout;
+pub mod uart_top;
 mod wiring;
 
 use crate::{

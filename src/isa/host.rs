@@ -70,3 +70,6 @@ pub enum ByteRegister {
 }
 
 pub const WRITE: u8 = 0x80;
+
+/// The rate of the UART that carries the byte protocol on an FPGA.
+pub const BAUD: u32 = 1_000_000;

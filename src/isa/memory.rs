@@ -88,6 +88,11 @@ impl Chip {
         data.max(Encoding::new(self).stride() << self.counter_bits())
     }
 
+    /// The width of the Wishbone port's address, which spans four regions.
+    pub fn word_address_bits(&self) -> u32 {
+        (4 * self.region_bytes() / Self::HOST_WORD_BYTES).ilog2()
+    }
+
     pub fn program_address(&self) -> usize {
         match self.memory {
             Memory::Sram => self.region_bytes(),

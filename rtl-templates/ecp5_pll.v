@@ -1,0 +1,35 @@
+// __NAME__: an ECP5's PLL. fast = oscillator * MULTIPLY / DIVIDE, and its VCO runs at fast * VCO_RATIO.
+module __NAME__ #(
+    parameter DIVIDE = 1,
+    parameter MULTIPLY = 2,
+    parameter VCO_RATIO = 12
+) (
+    input wire oscillator,
+    output wire fast,
+    output wire locked
+);
+  // The loop filter's settings are the ones that Project Trellis's `ecppll` gives for every frequency.
+  (* ICP_CURRENT = "12", LPF_RESISTOR = "8", MFG_ENABLE_FILTEROPAMP = "1", MFG_GMCREF_SEL = "2" *)
+  EHXPLLL #(
+      .CLKI_DIV(DIVIDE),
+      .CLKFB_DIV(MULTIPLY),
+      .CLKOP_DIV(VCO_RATIO),
+      .CLKOP_CPHASE(VCO_RATIO / 2 - 1),
+      .CLKOP_ENABLE("ENABLED"),
+      .FEEDBK_PATH("CLKOP")
+  ) pll (
+      .CLKI(oscillator),
+      .CLKFB(fast),
+      .CLKOP(fast),
+      .LOCK(locked),
+      .RST(1'b0),
+      .STDBY(1'b0),
+      .PHASESEL0(1'b0),
+      .PHASESEL1(1'b0),
+      .PHASEDIR(1'b1),
+      .PHASESTEP(1'b1),
+      .PHASELOADREG(1'b1),
+      .PLLWAKESYNC(1'b0),
+      .ENCLKOP(1'b0)
+  );
+endmodule

@@ -1,0 +1,32 @@
+//! `synth --target ecp5`.
+
+use anyhow::Result;
+
+use super::flags::JsonFlag;
+use crate::{
+    compiler::compile,
+    console::say,
+    files::OutputDir,
+    fpga::{Board, Implementation, implement},
+    run::Job,
+};
+
+pub fn run(job: &Job, board: &Board, out: &OutputDir, json: &JsonFlag) -> Result<()> {
+    let program = compile(&job.config, &job.graph, job.chip.as_ref())?;
+    let implementation = implement(&program.chip, board, out)?;
+    json.print(&implementation, || print(&implementation))?;
+    implementation.check()
+}
+
+fn print(implementation: &Implementation) {
+    let Implementation { device, luts, flip_flops, dsps, block_rams, clock_mhz, max_clock_mhz, .. } =
+        implementation;
+    say!("Device      {device}");
+    for (name, usage) in [("LUTs", luts), ("Flip-flops", flip_flops), ("DSPs", dsps), ("Block RAMs", block_rams)] {
+        say!("{name:<11} {} of {}", usage.used, usage.available);
+    }
+    say!("Clock       {clock_mhz:.1} MHz, of at most {max_clock_mhz:.1}");
+    if let Some(bitstream) = &implementation.bitstream {
+        say!("Bitstream   {bitstream}");
+    }
+}
