@@ -14,6 +14,7 @@ mod progress;
 mod sample;
 mod setup;
 mod synth;
+mod synth_fpga;
 mod tapeout;
 mod train;
 

@@ -6,6 +6,8 @@ use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
     asic::{Design, Synthesis, require_fit, synthesise},
     console::{note, say},
+    error::refuse,
+    fpga::Board,
 };
 
 /// Synthesise for Sky130: area by unit, a first figure for timing, and the tiles that it fits
@@ -16,15 +18,32 @@ pub struct Arguments {
     /// Also train two steps on the netlist, and give power and energy from their activity
     #[arg(long)]
     power: bool,
+    /// With ecp5, place and route for that FPGA to a bitstream instead
+    #[arg(long, value_enum, ignore_case = true)]
+    target: Option<Target>,
     #[command(flatten)]
     out: OutFlag,
     #[command(flatten)]
     json: JsonFlag,
+    #[command(flatten)]
+    board: Board,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Target {
+    Sky130,
+    Ecp5,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, power, out, json } = arguments;
+    let Arguments { config, power, target, out, json, board } = arguments;
     let job = config.job(None)?;
+    if target == Some(Target::Ecp5) {
+        if power {
+            refuse!("--power is for Sky130 alone: leave it out");
+        }
+        return super::synth_fpga::run(&job, &board, &out.folder(config.name().join("ecp5")), &json);
+    }
     let design = Design::new(&job)?;
     let synthesis = synthesise(&job, &design, &out.folder(config.name().join("synth")), power)?;
     json.print(&synthesis, || print(&synthesis))?;

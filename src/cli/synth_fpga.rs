@@ -22,7 +22,9 @@ fn print(implementation: &Implementation) {
     let Implementation { device, luts, flip_flops, dsps, block_rams, clock_mhz, max_clock_mhz, .. } =
         implementation;
     say!("Device      {device}");
-    for (name, usage) in [("LUTs", luts), ("Flip-flops", flip_flops), ("DSPs", dsps), ("Block RAMs", block_rams)] {
+    for (name, usage) in
+        [("LUTs", luts), ("Flip-flops", flip_flops), ("DSPs", dsps), ("Block RAMs", block_rams)]
+    {
         say!("{name:<11} {} of {}", usage.used, usage.available);
     }
     say!("Clock       {clock_mhz:.1} MHz, of at most {max_clock_mhz:.1}");

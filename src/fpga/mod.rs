@@ -6,4 +6,4 @@ mod pll;
 mod top;
 
 pub use board::Board;
-pub use flow::{ECPPACK, Implementation, NEXTPNR, implement};
+pub use flow::{Implementation, implement};

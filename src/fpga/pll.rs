@@ -25,7 +25,8 @@ impl Pll {
     pub fn new(oscillator_mhz: f64, wanted_mhz: f64) -> Option<Self> {
         let dividers = (1..=LARGEST_DIVIDER)
             .filter(|&divide| PHASE_DETECTOR_MHZ.contains(&(oscillator_mhz / f64::from(divide))));
-        let ratios = dividers.flat_map(|divide| (1..=LARGEST_MULTIPLIER).map(move |multiply| (divide, multiply)));
+        let ratios =
+            dividers.flat_map(|divide| (1..=LARGEST_MULTIPLIER).map(move |multiply| (divide, multiply)));
         let candidates = ratios.map(|(divide, multiply)| {
             let output_mhz = oscillator_mhz * f64::from(multiply) / f64::from(divide);
             let vco_ratio = ((BEST_VCO_MHZ / output_mhz).round() as u32).clamp(2, LARGEST_DIVIDER);
@@ -55,7 +56,10 @@ mod tests {
 
     #[test]
     fn the_clock_is_the_fastest_that_is_not_too_fast() {
-        assert_eq!(Pll::new(25.0, 50.0), Some(Pll { divide: 1, multiply: 2, vco_ratio: 12, output_mhz: 50.0 }));
+        assert_eq!(
+            Pll::new(25.0, 50.0),
+            Some(Pll { divide: 1, multiply: 2, vco_ratio: 12, output_mhz: 50.0 })
+        );
         assert_eq!(Pll::new(12.0, 50.0).unwrap().output_mhz, 48.0);
         assert_eq!(Pll::new(25.0, 41.0).unwrap().output_mhz, 40.625);
         assert_eq!(Pll::new(25.0, 3.0), None);

@@ -46,7 +46,9 @@ pub fn top(chip: &Chip, pll: &Pll) -> Result<Definition> {
 fn power_on_reset(prefix: &str) -> Result<Definition> {
     let m = Module::new(
         format!("{prefix}_power_on"),
-        format!("Resets until the PLL has been locked for {RESET_CYCLES} cycles. An ECP5's flip-flops wake up at zero."),
+        format!(
+            "Resets until the PLL has been locked for {RESET_CYCLES} cycles. An ECP5's flip-flops wake up at zero."
+        ),
     );
     let locked = m.input("locked", BIT);
     let history = m.register("history", unsigned(RESET_CYCLES));
