@@ -5,6 +5,7 @@ export TAPEGRAD_CACHE
 # Python's tools come first; the simulators that `tapegrad setup` put in the cache come last.
 WITH_TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH:$(TAPEGRAD_CACHE)/tools/bin"
 TAPEGRAD = cargo run --locked --release --quiet --
+TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
 SOAK_CASES ?= 100000
 
 .PHONY: run test lint soak check-pytorch check-package tools
@@ -31,17 +32,18 @@ soak: tools
 	$(WITH_TOOLS) SOAK_SEED=$$seed SOAK_CASES=$(SOAK_CASES) cargo test --locked random
 
 # Checkpoints and exports against PyTorch and transformers, which are too large to install for `make test`.
-check-pytorch: .venv/ready
+check-pytorch: tools
 	.venv/bin/python -m pip install --quiet torch safetensors transformers
-	cargo build --locked
-	.venv/bin/python tests/oracle/check_files.py "$${CARGO_TARGET_DIR:-target}/debug/tapegrad"
+	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
 
 # Installs from the packaged crate, and trains in an empty folder.
 check-package: tools
 	scripts/check-package
 
+# The tests' own build gives the binary, which spares compiling it twice.
 tools: .venv/ready
-	cargo run --locked -- setup sim
+	cargo test --locked --no-run
+	"$(TEST_BINARY)" setup sim
 
 .venv/ready: requirements.txt scripts/make-venv
 	scripts/make-venv

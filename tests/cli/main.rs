@@ -6,5 +6,6 @@ mod errors;
 mod faults;
 mod frame;
 mod generate;
+mod manual;
 mod saved_files;
 mod train;
