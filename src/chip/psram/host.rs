@@ -57,8 +57,14 @@ pub fn host(chip: &Chip) -> Result<Definition, Error> {
 
     let address = m.register("host_address", burst_address.ty());
     let parts = [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
-    let moved = m.wire("moved_address", address + (ends & !commands).resize(address.bits())).resize(24);
-    let bytes = [2, 1, 0].map(|byte| sets(parts[byte]).mux(value, moved.slice(8 * byte as u32, 8)));
+    m.comment("It counts a byte at a time, so that a byte not yet written spreads no X to the others.");
+    let (whole, mut carry) = (address.resize(24), m.wire("address_moves", ends & !commands));
+    let mut bytes = Vec::new();
+    for (low, part) in (0..).step_by(8).zip(parts) {
+        let byte = whole.slice(low, 8);
+        bytes.insert(0, sets(part).mux(value, byte + carry.resize(8)));
+        carry = carry & byte.all();
+    }
     address.next(concat(&bytes).resize(address.bits()));
 
     m.output("request", pending | burst_request);
