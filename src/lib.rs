@@ -28,6 +28,7 @@ mod console;
 mod data;
 mod engine;
 mod error;
+mod explore;
 mod files;
 mod fpga;
 mod graph;

@@ -9,7 +9,7 @@ mod indices;
 pub mod link;
 #[cfg(test)]
 mod periphery_tests;
-mod pipeline;
+pub mod pipeline;
 pub mod psram;
 mod sequencer;
 mod sram;

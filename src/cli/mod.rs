@@ -4,6 +4,7 @@ mod calibrate;
 mod completions;
 mod diff;
 mod doctor;
+mod estimate;
 mod eval;
 mod export;
 mod flags;
@@ -59,6 +60,7 @@ commands! {
     Eval => eval,
     Export => export,
     Calibrate => calibrate,
+    Estimate => estimate,
     Synth => synth,
     Tapeout => tapeout,
     Harden => harden,

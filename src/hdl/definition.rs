@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::census::Logic;
 use super::check::Paths;
 use super::netlist::Netlist;
 use super::types::Type;
@@ -50,6 +51,8 @@ struct Contents {
     verilog: String,
     ports: Vec<Port>,
     children: Vec<Definition>,
+    /// `None` for a hand-written module.
+    logic: Option<Logic>,
 }
 
 impl Definition {
@@ -72,10 +75,8 @@ impl Definition {
         };
         let inputs = inputs.iter().map(port(Direction::Input));
         let ports = inputs.chain(outputs.iter().map(port(Direction::Output))).collect();
-        Self(
-            Arc::new(Contents { name: name.into(), verilog: verilog.into(), ports, children: Vec::new() }),
-            Vec::new(),
-        )
+        let (name, verilog) = (name.into(), verilog.into());
+        Self(Arc::new(Contents { name, verilog, ports, children: Vec::new(), logic: None }), Vec::new())
     }
 
     /// Gives the instances of a hand-written module these parameter values.
@@ -85,6 +86,10 @@ impl Definition {
 
     pub(super) fn parameters(&self) -> &[(String, i64)] {
         &self.1
+    }
+
+    pub(super) fn logic(&self) -> Option<&Logic> {
+        self.0.logic.as_ref()
     }
 
     pub(super) fn generated(netlist: &Netlist, paths: &Paths) -> Self {
@@ -101,6 +106,7 @@ impl Definition {
                 verilog: verilog::print(netlist),
                 ports: ports.collect(),
                 children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
+                logic: Some(Logic::of(netlist)),
             }),
             Vec::new(),
         )

@@ -18,6 +18,7 @@
 //! # Ok::<(), tapegrad::hdl::Error>(())
 //! ```
 
+pub(crate) mod census;
 mod check;
 mod definition;
 mod instance;

@@ -13,7 +13,7 @@ pub(super) type Id = usize;
 pub(super) const CLOCK: Id = 0;
 pub(super) const RESET: Id = 1;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Unary {
     Not,
     Negate,
@@ -21,7 +21,7 @@ pub(super) enum Unary {
     All,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Binary {
     Add,
     Subtract,
@@ -56,13 +56,13 @@ impl Binary {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Shift {
     Left,
     Right,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Op {
     Input,
     Wire {
@@ -132,13 +132,14 @@ pub(super) struct Node {
 }
 
 /// One assignment to a register.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Update {
     pub register: Id,
     pub condition: Option<Id>,
     pub value: Id,
 }
 
+#[derive(Clone, Debug)]
 pub(super) struct Child {
     pub name: String,
     pub definition: Definition,

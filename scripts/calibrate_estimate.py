@@ -1,0 +1,158 @@
+"""Fits `tapegrad estimate` to real synthesis, or checks it on configs that took no part in the fit.
+
+Measurements are kept in the work folder, and made again when the design's census changes.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+FACTORS = ROOT / "src/explore/estimate/factors.toml"
+CASES = ROOT / "scripts/estimate-cases.toml"
+# As many as `synth --power` trains.
+STEPS = 2
+TOLERANCES = {"cycles": 0.05, "area": 0.15}
+# In um^2: the plainest Sky130 cells for each part. The fit stays near these where the data says little.
+CELL_AREAS = {
+    "flip_flops": 20.0,
+    "latches": 15.0,
+    "clock_gates": 20.0,
+    "gates": 3.8,
+    "xors": 8.8,
+    "adder_bits": 25.0,
+    "multiplier_bits": 28.0,
+    "muxes": 10.0,
+    "selector_muxes": 7.0,
+    "shifter_muxes": 9.0,
+    "table_muxes": 7.0,
+}
+PULL_TO_CELL_AREAS = 300.0
+
+Json = dict[str, Any]
+# The counts of what the factors multiply, the measured total, and the weight of its squared error.
+Sample = tuple[dict[str, float], float, float]
+
+
+@dataclass
+class Case:
+    binary: str
+    folder: Path
+    config: str
+    power: bool
+
+    def run(self, command: str, *flags: str) -> Json:
+        preset, *keys = self.config.split()
+        settings = [f"--set={key}" for key in [*keys, f"train.steps={STEPS}"]]
+        line = [self.binary, command, preset, *settings, *flags, "--json"]
+        done = subprocess.run(line, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{' '.join(line)}\n{done.stderr}")
+        result: Json = json.loads(done.stdout)
+        return result
+
+    def kept(self, name: str, key: object, measure: Callable[[], Json]) -> Json:
+        path = self.folder / f"{name}.json"
+        record = json.loads(path.read_text()) if path.exists() else {}
+        if record.get("key") != [self.config, key]:
+            record = {"key": [self.config, key], "result": measure()}
+            self.folder.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(record))
+        result: Json = record["result"]
+        return result
+
+    def synthesis(self, estimate: Json) -> Json:
+        flags = ["--out", str(self.folder / "synth"), *["--power"] * self.power]
+        return self.kept("synthesis", [estimate["parts"], self.power], lambda: self.run("synth", *flags))
+
+    def cycles_per_token(self, estimate: Json) -> float:
+        diff = self.kept("diff", [estimate["parts"], estimate["cycles_per_token"]], lambda: self.run("diff"))
+        return float(diff["cycles"] / diff["tokens"])
+
+
+def least_squares(samples: list[Sample], names: list[str]) -> dict[str, float]:
+    """Non-negative factors, by coordinate descent."""
+    factors = dict.fromkeys(names, 0.0)
+    for name in names * 2000:
+        slope = curvature = 0.0
+        for counts, measured, weight in samples:
+            slope += weight * counts.get(name, 0) * (measured - total(counts, factors))
+            curvature += weight * counts.get(name, 0) ** 2
+        factors[name] = max(0.0, factors[name] + slope / curvature)
+    return factors
+
+
+def total(counts: dict[str, float], factors: dict[str, float]) -> float:
+    return sum(count * factors[name] for name, count in counts.items())
+
+
+def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> Sample:
+    units = estimate["parts"].values()
+    counts = {
+        "clocked": sum(parts.get("flip_flops", 0) + parts.get("clock_gates", 0) for parts in units),
+        "working_um2": sum(total(parts, areas) for parts in units) * estimate["cycle_shares"]["arithmetic"],
+    }
+    femtojoules = 1e6 * synthesis["energy_nj_per_token"] / synthesis["cycles_per_token"]
+    return counts, femtojoules, femtojoules**-2
+
+
+def fit(cases: list[Case]) -> None:
+    estimates = [case.run("estimate") for case in cases]
+    pairs = [(estimate, case.synthesis(estimate)) for case, estimate in zip(cases, estimates, strict=True)]
+    samples: list[Sample] = [({part: 1}, area, PULL_TO_CELL_AREAS / area**2) for part, area in CELL_AREAS.items()]
+    for estimate, synthesis in pairs:
+        samples += [(estimate["parts"].get(unit, {}), area, 1 / area) for unit, area in synthesis["units"].items()]
+    areas = least_squares(samples, list(CELL_AREAS))
+    powered = [energy_sample(*pair, areas) for pair in pairs if "energy_nj_per_token" in pair[1]]
+    tables = {"area_um2": areas, "energy_fj": least_squares(powered, list(powered[0][0]))}
+    text = f"# Written by `make calibrate-estimate`, with LibreLane {pairs[0][1]['librelane_version']}.\n"
+    for table, factors in tables.items():
+        text += f"\n[{table}]\n" + "".join(f"{name} = {factor:.3f}\n" for name, factor in factors.items())
+    FACTORS.write_text(text)
+    print(text)
+
+
+def check(cases: list[Case], figures: list[str]) -> None:
+    misses = 0
+    for case in cases:
+        estimate, pairs = case.run("estimate"), {}
+        if "cycles" in figures:
+            pairs["cycles"] = estimate["cycles_per_token"], case.cycles_per_token(estimate)
+        if "area" in figures:
+            synthesis = case.synthesis(estimate)
+            pairs["area"] = estimate["area_um2"], synthesis["area_um2"]
+            if case.power:
+                pairs["energy"] = estimate["energy_nj_per_token"], synthesis["energy_nj_per_token"]
+        errors = {figure: estimated / measured - 1 for figure, (estimated, measured) in pairs.items()}
+        misses += sum(abs(errors.get(figure, 0)) > most for figure, most in TOLERANCES.items())
+        cells = [f"{figure} {pairs[figure][1]:>9,.0f} {error:+7.2%}" for figure, error in errors.items()]
+        print(f"{case.folder.name:<18}", *cells, sep="   ", flush=True)
+    if misses:
+        sys.exit(f"{misses} estimates are further from the measurement than {TOLERANCES} allows")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=["calibrate", "check"])
+    parser.add_argument("binary", help="the tapegrad program")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/estimate")
+    parser.add_argument("--only", choices=list(TOLERANCES), help="check one figure alone")
+    arguments = parser.parse_args()
+    cases = [
+        Case(arguments.binary, arguments.folder / case["name"], case["config"], case.get("power", False))
+        for case in tomllib.loads(CASES.read_text())[arguments.task]
+    ]
+    if arguments.task == "calibrate":
+        fit(cases)
+    else:
+        check(cases, [arguments.only] if arguments.only else list(TOLERANCES))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+use anyhow::Result;
+use indicatif::{HumanBytes, HumanCount};
+
+use super::{
+    flags::{ChipFlag, ConfigFlags, JsonFlag},
+    synth::print_units,
+};
+use crate::{
+    asic::{require_fit, tiles::Tiles},
+    config::{Config, DataFormat},
+    console::{note, say},
+    explore::{Estimate, estimate, rounded},
+};
+
+/// Estimate cycles, memory, area, energy and tiles at once, with no outside tool
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    chip: ChipFlag,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (config, dataset) = arguments.config.load()?;
+    let chip = arguments.chip.load()?;
+    let estimate = estimate(&config, &dataset, chip.as_ref())?;
+    arguments.json.print(&estimate, || print(&config, &estimate))?;
+    let tiles = Tiles::named(&config.tapeout.tiles).filter(|_| estimate.ram_bits == 0 && chip.is_none());
+    if let Some(Err(error)) = tiles.map(|tiles| require_fit(estimate.area_um2, tiles)) {
+        note!("warning: by this estimate, {error}");
+    }
+    Ok(())
+}
+
+fn print(config: &Config, estimate: &Estimate) {
+    let Estimate { cycle_shares: shares, limit, multipliers, clock_mhz, .. } = estimate;
+    let percent = |share: f64| format!("{:.0}%", 100.0 * share);
+    let examples = if config.data.format == DataFormat::Lines { "lines" } else { "windows" };
+    print_units(&estimate.units);
+    say!("Model      {} weights, in {} of memory", HumanCount(estimate.parameters), HumanBytes(estimate.memory_bytes as u64));
+    say!(
+        "Cycles     {} a token; multipliers: {multipliers}, {} busy",
+        rounded(estimate.cycles_per_token),
+        percent(estimate.utilization)
+    );
+    say!(
+        "Limit      {limit} (arithmetic {}, memory {}, latency {})",
+        percent(shares.arithmetic),
+        percent(shares.memory),
+        percent(shares.latency)
+    );
+    say!(
+        "Speed      {} {examples} a second at {clock_mhz} MHz; {} steps take {} s",
+        rounded(estimate.examples_per_second),
+        HumanCount(config.train.steps),
+        rounded(estimate.train_seconds)
+    );
+    say!("Area       {} um^2 of Sky130 logic", rounded(estimate.area_um2));
+    match (&estimate.tiles, estimate.price_eur, estimate.ram_bits) {
+        (Some(tiles), Some(price), _) => say!("Tiles      {tiles}, EUR {price}"),
+        (_, _, 0) => say!("Tiles      no size is large enough"),
+        (_, _, bits) => {
+            say!("RAM        {} bits on the chip, apart from that area", HumanCount(bits as u64));
+            say!("Tiles      none: Tiny Tapeout needs hardware.memory = \"psram\"");
+        }
+    }
+    say!(
+        "Energy     {} nJ a token, {} mW, without the memory, the pads and the clock tree",
+        rounded(estimate.energy_nj_per_token),
+        rounded(estimate.power_mw)
+    );
+}

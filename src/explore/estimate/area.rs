@@ -1,0 +1,72 @@
+//! Area and energy, from a census of the generated design. `make calibrate-estimate` fits the factors.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::Cycles;
+use crate::{
+    chip,
+    hdl::{
+        Definition,
+        census::{Census, Counted, Part, census},
+    },
+    isa::Chip,
+};
+
+/// Units have the names that `synth` gives them.
+pub fn parts_by_unit(chip: &Chip) -> Result<BTreeMap<String, Census>> {
+    let mut units = BTreeMap::<String, Census>::new();
+    for Counted { path, definition, parts } in census(&chip::build(chip, &format!("tt_um_{}", chip.name))?) {
+        let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
+        for (part, count) in parts.unwrap_or_else(|| hand_written(&definition)) {
+            *units.entry(unit.into()).or_default().entry(part).or_default() += count;
+        }
+    }
+    Ok(units)
+}
+
+/// A latch file shows all of its words. The other hand-written module is the RAM, which is no logic.
+fn hand_written(definition: &Definition) -> Census {
+    let width = |name| definition.ports().iter().find(|port| port.name == name).map(|port| u64::from(port.ty.bits()));
+    match (width("words"), width("write")) {
+        (Some(bits), Some(words)) => [(Part::Latches, bits), (Part::ClockGates, words)].into(),
+        _ => Census::new(),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Factors {
+    area_um2: BTreeMap<Part, f64>,
+    energy_fj: Energies,
+}
+
+/// In femtojoules a cycle.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Energies {
+    /// For each flip-flop and clock gate, in every cycle.
+    clocked: f64,
+    /// For each um^2 of logic, in a cycle in which the array works.
+    working_um2: f64,
+}
+
+impl Factors {
+    pub fn calibrated() -> Self {
+        toml::from_str(include_str!("factors.toml")).expect("the factors are part of the source")
+    }
+
+    pub fn area_um2(&self, parts: &Census) -> f64 {
+        parts.iter().map(|(part, &count)| self.area_um2[part] * count as f64).sum::<f64>().round()
+    }
+
+    pub fn energy_nj(&self, units: &BTreeMap<String, Census>, cycles: Cycles) -> f64 {
+        let clocked = units.values().flatten().filter(|(part, _)| matches!(part, Part::FlipFlops | Part::ClockGates));
+        let clocked: u64 = clocked.map(|(_, count)| count).sum();
+        let area_um2: f64 = units.values().map(|parts| self.area_um2(parts)).sum();
+        let always = self.energy_fj.clocked * clocked as f64 * cycles.total();
+        (always + self.energy_fj.working_um2 * area_um2 * cycles.arithmetic) / 1e6
+    }
+}

@@ -1,0 +1,204 @@
+//! `estimate`: speed, area, energy and price, from the compiled program and the generated design alone.
+
+mod area;
+mod psram_cycles;
+mod sram_cycles;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    iter::Sum,
+    ops::{Add, Mul},
+};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::{
+    asic::tiles::Tiles,
+    compiler::{Entry, Program, Section, compile},
+    config::{Config, Memory},
+    data::{Dataset, Example},
+    graph::{Graph, useful_multiply_adds},
+    hdl::census::Census,
+    isa::Chip,
+};
+
+/// A longer run is judged by the lengths of its first examples.
+const MOST_EXAMPLES: u64 = 20_000;
+
+#[derive(Debug, Serialize)]
+pub struct Estimate {
+    pub parameters: u64,
+    /// What the model needs of the chip's memory.
+    pub memory_bytes: usize,
+    pub multipliers: usize,
+    pub clock_mhz: f64,
+    pub cycles_per_token: f64,
+    /// The shares of those cycles.
+    pub cycle_shares: Cycles,
+    pub limit: Limit,
+    /// Useful multiply-adds over `cycles * multipliers`.
+    pub utilization: f64,
+    pub tokens_per_second: f64,
+    pub examples_per_second: f64,
+    /// All of `train.steps`.
+    pub train_seconds: f64,
+    /// Logic alone.
+    pub area_um2: f64,
+    pub units: BTreeMap<String, f64>,
+    /// What each unit is made of.
+    pub parts: BTreeMap<String, Census>,
+    pub ram_bits: usize,
+    pub energy_nj_per_token: f64,
+    pub power_mw: f64,
+    pub energy_includes_memory: bool,
+    /// The smallest size that holds a PSRAM chip, if any does.
+    pub tiles: Option<String>,
+    pub price_eur: Option<u32>,
+}
+
+/// Cycles, by what the chip does in them.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Cycles {
+    /// The array takes in operands.
+    pub arithmetic: f64,
+    /// The PSRAM's bus is busy.
+    pub memory: f64,
+    /// Results are on their way through the pipeline.
+    pub latency: f64,
+}
+
+/// What takes most cycles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    Arithmetic,
+    Memory,
+    Latency,
+}
+
+/// For `config`'s run on `existing`, or else on its own chip. `dataset` was loaded for it.
+pub fn estimate(config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
+    let program = compile(config, &Graph::new(config)?, existing)?;
+    let (chip, batch) = (&program.chip, config.train.batch);
+    let lengths = length_shares(config, dataset);
+    let mean = |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
+    let tokens_per_example = mean(&|length| length as f64);
+    let multiply_adds = mean(&|length| useful_multiply_adds(&config.model, length) as f64) / tokens_per_example;
+
+    let per_step: Cycles = lengths.iter().map(|&(length, share)| step_cycles(&program, length, batch) * share).sum();
+    let per_token = per_step * (1.0 / (tokens_per_example * batch as f64));
+    let (cycles_per_token, hertz) = (per_token.total(), chip.clock_mhz * 1e6);
+
+    let parts = area::parts_by_unit(chip)?;
+    let factors = area::Factors::calibrated();
+    let units: BTreeMap<_, _> = parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
+    let area_um2 = units.values().sum();
+    let energy_nj_per_token = factors.energy_nj(&parts, per_token);
+    let tiles = Tiles::smallest_for(area_um2).filter(|_| chip.memory == Memory::Psram);
+    Ok(Estimate {
+        parameters: config.model.parameters(),
+        memory_bytes: program.memory_bytes(),
+        multipliers: chip.multipliers(),
+        clock_mhz: chip.clock_mhz,
+        cycles_per_token,
+        cycle_shares: per_token * (1.0 / cycles_per_token),
+        limit: per_token.limit(),
+        utilization: multiply_adds / (cycles_per_token * chip.multipliers() as f64),
+        tokens_per_second: hertz / cycles_per_token,
+        examples_per_second: hertz / cycles_per_token / tokens_per_example,
+        train_seconds: per_step.total() * config.train.steps as f64 / hertz,
+        area_um2,
+        units,
+        parts,
+        ram_bits: chip.ram_bits(),
+        energy_nj_per_token,
+        power_mw: energy_nj_per_token * chip.clock_mhz / cycles_per_token,
+        energy_includes_memory: false,
+        tiles: tiles.map(|tiles| tiles.to_string()),
+        price_eur: tiles.map(Tiles::price_eur),
+    })
+}
+
+/// Each length among the examples that the run trains on, with its share of them.
+fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
+    let examples = (config.train.steps * config.train.batch as u64).min(MOST_EXAMPLES);
+    let (mut example, mut counts) = (Example::default(), BTreeMap::<usize, f64>::new());
+    for number in 0..examples {
+        dataset.fill_training(config.train.seed, number, &mut example);
+        *counts.entry(example.tokens.len()).or_default() += 1.0;
+    }
+    counts.into_iter().map(|(length, count)| (length, count / examples as f64)).collect()
+}
+
+/// A step of `batch` examples, each of `length` tokens.
+fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
+    let cycles = |entries| match program.chip.memory {
+        Memory::Sram => sram_cycles::cycles(&program.chip, entries, length),
+        Memory::Psram => psram_cycles::cycles(&program.chip, entries, length),
+    };
+    // The first entry runs once a run. The last example leads on to the epilogue; the others jump back.
+    let whole = cycles(&program.entries[1..]);
+    if batch == 1 {
+        return whole;
+    }
+    let is_example = |entry: &Entry| {
+        matches!(entry.section, Section::Forward | Section::Backward)
+    };
+    let first = program.entries.iter().position(is_example).unwrap_or(0);
+    let count = program.entries.iter().filter(|entry| is_example(entry)).count();
+    whole + cycles(&program.entries[first..first + count]) * (batch - 1) as f64
+}
+
+impl Cycles {
+    fn total(self) -> f64 {
+        self.arithmetic + self.memory + self.latency
+    }
+
+    fn limit(self) -> Limit {
+        if self.memory > self.arithmetic.max(self.latency) {
+            Limit::Memory
+        } else if self.latency > self.arithmetic {
+            Limit::Latency
+        } else {
+            Limit::Arithmetic
+        }
+    }
+}
+
+impl Add for Cycles {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            arithmetic: self.arithmetic + other.arithmetic,
+            memory: self.memory + other.memory,
+            latency: self.latency + other.latency,
+        }
+    }
+}
+
+impl Mul<f64> for Cycles {
+    type Output = Self;
+
+    fn mul(self, times: f64) -> Self {
+        Self { arithmetic: self.arithmetic * times, memory: self.memory * times, latency: self.latency * times }
+    }
+}
+
+impl Sum for Cycles {
+    fn sum<I: Iterator<Item = Self>>(cycles: I) -> Self {
+        cycles.fold(Self::default(), Add::add)
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Arithmetic => "arithmetic",
+            Self::Memory => "memory",
+            Self::Latency => "latency",
+        })
+    }
+}

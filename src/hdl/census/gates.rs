@@ -1,0 +1,123 @@
+//! One-bit gates. Constants are folded and equal gates shared, as any synthesis tool would.
+
+use std::collections::HashMap;
+
+use super::Part;
+
+/// Twice a gate's number, plus one if inverted. Inverters are free: cells come in both polarities.
+pub(super) type Bit = u32;
+
+pub(super) const LOW: Bit = 0;
+pub(super) const HIGH: Bit = 1;
+
+pub(super) struct Gate {
+    /// What it is and how many of those, unless it is only a wire.
+    pub cost: Option<(Part, u32)>,
+    pub inputs: Vec<Bit>,
+}
+
+pub(super) struct Gates {
+    pub all: Vec<Gate>,
+    known: HashMap<(Part, [Bit; 3]), Bit>,
+}
+
+impl Gates {
+    pub fn new() -> Self {
+        Self { all: vec![Gate { cost: None, inputs: Vec::new() }], known: HashMap::new() }
+    }
+
+    pub fn add(&mut self, cost: Option<(Part, u32)>, inputs: Vec<Bit>) -> Bit {
+        self.all.push(Gate { cost, inputs });
+        2 * (self.all.len() as Bit - 1)
+    }
+
+    /// Gives a register or a wire an input that was not known when it was added.
+    pub fn connect(&mut self, bit: Bit, input: Bit) {
+        self.all[bit as usize / 2].inputs.push(input);
+    }
+
+    fn shared(&mut self, part: Part, inputs: [Bit; 3]) -> Bit {
+        if let Some(&bit) = self.known.get(&(part, inputs)) {
+            return bit;
+        }
+        let bit = self.add(Some((part, 1)), inputs.into());
+        self.known.insert((part, inputs), bit);
+        bit
+    }
+
+    pub fn and(&mut self, a: Bit, b: Bit) -> Bit {
+        match (a.min(b), a.max(b)) {
+            (LOW, _) => LOW,
+            (HIGH, other) => other,
+            (a, b) if a == b => a,
+            (a, b) if a == b ^ 1 => LOW,
+            (a, b) => self.shared(Part::Gates, [a, b, LOW]),
+        }
+    }
+
+    pub fn or(&mut self, a: Bit, b: Bit) -> Bit {
+        self.and(a ^ 1, b ^ 1) ^ 1
+    }
+
+    pub fn xor(&mut self, a: Bit, b: Bit) -> Bit {
+        let plain = match (a.min(b) & !1, a.max(b) & !1) {
+            (LOW, other) => other,
+            (a, b) if a == b => LOW,
+            (a, b) => self.shared(Part::Xors, [a, b, LOW]),
+        };
+        plain ^ ((a ^ b) & 1)
+    }
+
+    pub fn all_of(&mut self, bits: impl IntoIterator<Item = Bit>) -> Bit {
+        let mut bits = Vec::from_iter(bits);
+        bits.dedup();
+        bits.into_iter().fold(HIGH, |all, bit| self.and(all, bit))
+    }
+
+    pub fn mux(&mut self, part: Part, condition: Bit, if_true: Bit, if_false: Bit) -> Bit {
+        match (condition, if_true, if_false) {
+            (HIGH, ..) => if_true,
+            (LOW, ..) => if_false,
+            _ if if_true == if_false => if_true,
+            (_, LOW | HIGH, _) => self.and(condition ^ 1, if_false ^ if_true) ^ if_true,
+            (_, _, LOW | HIGH) => self.and(condition, if_true ^ if_false) ^ if_false,
+            _ => self.shared(part, [condition, if_true, if_false]),
+        }
+    }
+
+    /// A tree of multiplexers. Over constants it becomes a decision diagram.
+    pub fn select(&mut self, part: Part, index: &[Bit], mut choices: Vec<Bit>) -> Bit {
+        for &condition in index {
+            let choose = |pair: &[Bit]| self.mux(part, condition, pair[pair.len() - 1], pair[0]);
+            choices = choices.chunks(2).map(choose).collect();
+        }
+        choices[0]
+    }
+
+    pub fn sum(&mut self, a: &[Bit], b: &[Bit], mut carry: Bit) -> Vec<Bit> {
+        let add_bit = |(&a, &b): (&Bit, &Bit)| {
+            let mut inputs = [a, b, carry];
+            inputs.sort_unstable();
+            if let [constant @ (LOW | HIGH), a, b] = inputs {
+                carry = self.and(a ^ constant, b ^ constant) ^ constant;
+                return self.xor(a, b) ^ constant;
+            }
+            let sum = self.shared(Part::AdderBits, inputs);
+            carry = self.add(None, vec![sum]);
+            sum
+        };
+        a.iter().zip(b).map(add_bit).collect()
+    }
+
+    pub fn differs(&mut self, a: &[Bit], b: &[Bit]) -> Bit {
+        let same: Vec<Bit> = a.iter().zip(b).map(|(&a, &b)| self.xor(a, b) ^ 1).collect();
+        self.all_of(same) ^ 1
+    }
+
+    pub fn less(&mut self, a: &[Bit], b: &[Bit]) -> Bit {
+        a.iter().zip(b).fold(LOW, |less, (&a, &b)| {
+            let differs = self.xor(a, b);
+            self.mux(Part::Gates, differs, b, less)
+        })
+    }
+}
