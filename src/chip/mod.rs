@@ -13,6 +13,8 @@ pub mod pipeline;
 pub mod psram;
 mod sequencer;
 mod sram;
+#[cfg(test)]
+mod tests;
 pub mod tiny_tapeout;
 pub mod uart_top;
 mod wiring;

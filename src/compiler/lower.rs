@@ -98,15 +98,17 @@ impl<'a> Lowering<'a> {
         let left_shift = |fraction: i32| node.rounded_format(graph).fraction + GUARD_BITS as i32 - fraction;
         let too_far = |operand: graph::Operand| -> Result<()> {
             let (out, operand) = (&graph[node.out], &graph[operand.tensor]);
+            let fix = match out.setting == operand.setting {
+                true => format!("move the binary point of numerics.{}", out.setting),
+                false => format!("bring numerics.{} and numerics.{} closer", out.setting, operand.setting),
+            };
             refuse!(
-                "the binary points of {} ({}) and {} ({}) are further apart than the chip can shift: \
-                 bring numerics.{} and numerics.{} closer, as `tapegrad calibrate` proposes",
+                "the binary points of {} ({}) and {} ({}) are further apart than the chip can shift: {fix}, \
+                 as `tapegrad calibrate` proposes",
                 out.name,
                 node.rounded_format(graph),
                 operand.name,
                 operand.format,
-                out.setting,
-                operand.setting
             )
         };
         if let Some(sum) = node.sum {

@@ -8,6 +8,8 @@ mod program;
 mod recompute;
 mod schedule;
 mod split;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use anyhow::Result;

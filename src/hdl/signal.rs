@@ -143,7 +143,8 @@ impl<'m> Signal<'m> {
         }
         let chosen = self.constant_value().and_then(|index| entries.get(index as usize).or(entries.last()));
         let lookup = || Op::Lookup { index: self.id, entries: entries.to_vec() };
-        self.module.wire(name, self.derive(chosen.map_or_else(lookup, |&entry| Op::Constant(entry.into())), ty))
+        self.module
+            .wire(name, self.derive(chosen.map_or_else(lookup, |&entry| Op::Constant(entry.into())), ty))
     }
 
     /// One bit; bit 0 is the least significant.

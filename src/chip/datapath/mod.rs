@@ -8,10 +8,10 @@ mod cell;
 mod factors;
 mod logarithm;
 mod noise;
+#[cfg(test)]
+mod proof;
 mod round;
 mod write_back;
 
 pub use array::mac_array;
-#[cfg(test)]
-pub use round::round;
 pub use write_back::write_back;

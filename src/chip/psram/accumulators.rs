@@ -58,9 +58,19 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
         );
         let choices: Vec<_> = (0..words).map(|word| bank.output("words").slice(word * bits, bits)).collect();
         stored.push(m.wire(format!("stored_{number}"), read_word.select(&choices).as_signed()));
-        m.output(format!("partial_{number}"), stored[number].resize(own.bits()));
     }
-    let chosen = if chip.rows == 1 { stored[0] } else { row.resize(bank_bits).select(&stored) };
+    let chosen = if chip.rows == 1 {
+        stored[0]
+    } else {
+        let bank = valid.mux(row.resize(bank_bits), lanewise.mux(added.resize(bank_bits), 0));
+        m.wire("chosen", bank.select(&stored))
+    };
+    for (number, own) in sums.iter().enumerate() {
+        m.output(
+            format!("partial_{number}"),
+            if number == 0 { chosen } else { stored[number].resize(own.bits()) },
+        );
+    }
     m.output("sum_0", m.delay("sum_0", fields.is(Field::Term, code!(Term::Zero)).mux(0, chosen)));
     m.finish()
 }

@@ -140,7 +140,9 @@ impl Printer<'_> {
                 let index = self.factor(index, owner);
                 atom(format!("{}[{index}]", self.array(array, owner)), false)
             }
-            Op::Lookup { index, ref entries } => atom(self.table(owner, index, node.ty, entries), node.ty.is_signed()),
+            Op::Lookup { index, ref entries } => {
+                atom(self.table(owner, index, node.ty, entries), node.ty.is_signed())
+            }
         }
     }
 

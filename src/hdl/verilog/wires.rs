@@ -130,7 +130,8 @@ impl Printer<'_> {
         for (position, &entry) in entries.iter().enumerate() {
             let is_last = position + 1 == entries.len();
             let label = if is_last { "default".into() } else { text::literal(index_type, position as i128) };
-            self.body += &text::statement(2, &format!("{label}: {entry_name} = {};", text::literal(ty, entry.into())));
+            self.body +=
+                &text::statement(2, &format!("{label}: {entry_name} = {};", text::literal(ty, entry.into())));
         }
         self.line("endcase");
         entry_name

@@ -53,8 +53,10 @@ impl Subject {
         for (line, text) in self.sources[file].1.lines().enumerate() {
             let code = text.split("//").next().unwrap_or_default();
             for (operator, other) in SWAPS {
-                mutants.extend(code.match_indices(operator).map(|(start, _)| {
-                    Mutant { file, line, changed: format!("{}{other}{}", &text[..start], &text[start + operator.len()..]) }
+                mutants.extend(code.match_indices(operator).map(|(start, _)| Mutant {
+                    file,
+                    line,
+                    changed: format!("{}{other}{}", &text[..start], &text[start + operator.len()..]),
                 }));
             }
         }
@@ -68,7 +70,8 @@ impl Subject {
             lines[*line] = changed;
             sources[*file].1 = lines.join("\n") + "\n";
         }
-        let options = Options { simulator, design: Design::Copy(sources), load_over_link: false, ..Options::default() };
+        let options =
+            Options { simulator, design: Design::Copy(sources), load_over_link: false, ..Options::default() };
         diff(&self.job, steps, options, None).unwrap()
     }
 }
@@ -81,7 +84,8 @@ fn a_broken_operator_in_any_unit_is_caught() {
     assert!(on_chip.run(None, Simulator::Icarus, 1).bit_exact);
     let is_shared = |name: &String| on_chip.sources.iter().any(|(other, _)| other == name);
     let psram_units = (0..psram.sources.len()).filter(|&file| !is_shared(&psram.sources[file].0));
-    let units = (0..on_chip.sources.len()).map(|file| (&on_chip, file)).chain(psram_units.map(|file| (&psram, file)));
+    let units =
+        (0..on_chip.sources.len()).map(|file| (&on_chip, file)).chain(psram_units.map(|file| (&psram, file)));
     units.collect::<Vec<_>>().into_par_iter().for_each(|(subject, file)| {
         let mutants = subject.mutants(file);
         let mut tries = mutants.iter().rev().step_by(mutants.len() / 3 + 1);
@@ -123,7 +127,9 @@ fn diff_catches_95_of_100_mutants() {
         let survived: Vec<_> = unit.iter().map(|(.., mutant)| mutant).filter(survives).collect();
         let (memory, name) = (subject.job.config.hardware.memory, &subject.sources[first.file].0);
         println!("{memory:?} {name}: {} of {} caught", unit.len() - survived.len(), unit.len());
-        survived.iter().for_each(|mutant| println!("    line {}: {}", mutant.line + 1, mutant.changed.trim()));
+        survived
+            .iter()
+            .for_each(|mutant| println!("    line {}: {}", mutant.line + 1, mutant.changed.trim()));
         survivors += survived.len();
     }
     assert!(survivors <= MUTANTS / 20, "{survivors} of {MUTANTS} survived");

@@ -31,9 +31,12 @@ impl Dice {
             let (rows, lanes) = (self.pick(&[1, 1, 2, 3, 5]), self.pick(&[1, 2, 4, 8]));
             format!("multipliers={} lanes={lanes} memory_bytes=200000 instructions=1500", rows * lanes)
         };
-        let hardware = format!("{memory} gelu={} adam={} queue={}", self.flag(), self.flag(), self.pick(&[4, 32]));
+        let hardware =
+            format!("{memory} gelu={} adam={} queue={}", self.flag(), self.flag(), self.pick(&[4, 32]));
         let bits = self.pick(&[4, 6, 8, 9, 12, 16, 20, 24]);
-        let format = |integer: i32, bits: i32| format!("Q{0}.{1}", integer.min(bits - 2), bits - integer.min(bits - 2));
+        let format = |integer: i32, bits: i32| {
+            format!("Q{0}.{1}", integer.min(bits - 2), bits - integer.min(bits - 2))
+        };
         let (weight_integer, roundings) = (self.pick(&[2, 3]), ["nearest", "stochastic"]);
         let numerics = format!(
             "weights={} master_weights={} activations={} gradients={} update_rounding={} gradient_rounding={}",
@@ -73,7 +76,8 @@ impl Dice {
             self.pick(&[0.08, 0.4, 2.0]),
             self.size(1000)
         );
-        let rest = format!("data.format={} hardware.recompute={}", self.pick(&["lines", "stream"]), self.flag());
+        let rest =
+            format!("data.format={} hardware.recompute={}", self.pick(&["lines", "stream"]), self.flag());
         in_table("model", &model) + &in_table("train", &train) + &rest
     }
 }
@@ -84,7 +88,9 @@ fn in_table(table: &str, settings: &str) -> String {
 
 /// `None` if the config is refused.
 fn accepted(chip: &str, model: &str) -> Option<Job> {
-    match try_job("microgpt", &[chip, model]).and_then(|job| compile(&job.config, &job.graph, None).map(|_| job)) {
+    match try_job("microgpt", &[chip, model])
+        .and_then(|job| compile(&job.config, &job.graph, None).map(|_| job))
+    {
         Err(error) if matches!(error.downcast_ref(), Some(Failure::Input(_))) => None,
         job => Some(job.unwrap()),
     }
@@ -103,7 +109,8 @@ fn random_chips_train_random_models_bit_exact() {
             let jobs = models.filter_map(|model| Some((accepted(&chip, &model)?, format!("{chip}{model}"))));
             jobs.take(MODELS_ON_A_CHIP).collect::<Vec<_>>()
         };
-        let jobs = std::iter::repeat_with(draw).take(100).find(|jobs| jobs.len() == MODELS_ON_A_CHIP).unwrap();
+        let jobs =
+            std::iter::repeat_with(draw).take(100).find(|jobs| jobs.len() == MODELS_ON_A_CHIP).unwrap();
         for (job, settings) in jobs {
             let options = Options { return_delay_ns: dice.0.below(31) as f64, ..Options::default() };
             if let Err(error) = diff(&job, 2, options, None).and_then(|diff| diff.check()) {

@@ -22,7 +22,8 @@ pub fn try_job(preset: &str, settings: &[&str]) -> anyhow::Result<Job> {
     let words: Vec<_> = settings.iter().flat_map(|line| line.split_whitespace()).collect();
     let mut config = Config::load(preset, &words)?;
     let word = |number: usize| {
-        let letters = (0..1 + number * 7 % 19).map(move |place| b"abcd"[(number >> (place % 5)) * (place + 1) % 4]);
+        let letters =
+            (0..1 + number * 7 % 19).map(move |place| b"abcd"[(number >> (place % 5)) * (place + 1) % 4]);
         letters.chain(*b"\n")
     };
     let file = tempfile::NamedTempFile::new()?;
@@ -51,8 +52,9 @@ fn icarus() -> Options {
 #[test]
 fn three_shapes_are_bit_exact_on_1_4_and_16_multipliers() {
     for multipliers in [1, 4, 16] {
-        let hardware =
-            format!("hardware.multipliers={multipliers} hardware.memory_bytes=65536 hardware.instructions=512");
+        let hardware = format!(
+            "hardware.multipliers={multipliers} hardware.memory_bytes=65536 hardware.instructions=512"
+        );
         for shape in ["", LAYERNORM, ODD_SIZES] {
             bit_exact(&job("microgpt", &[&hardware, shape]), 2, Options::default());
         }
@@ -82,16 +84,23 @@ fn the_profile_accounts_for_every_cycle_and_every_useful_product() {
         let useful = useful_multiply_adds(&job.config.model, batch[0].tokens.len());
         assert_eq!(diff.profile.iter().map(|row| row.cycles).sum::<u64>(), diff.cycles);
         assert_eq!(diff.profile.iter().map(|row| row.multiply_adds).sum::<u64>(), useful);
-        assert!(diff.profile.iter().all(|row| row.working >= row.multiply_adds.max(1) && row.bytes_moved > 0));
+        assert!(
+            diff.profile.iter().all(|row| row.working >= row.multiply_adds.max(1) && row.bytes_moved > 0)
+        );
     }
 }
 
 #[test]
 fn both_psram_presets_train_through_the_pins_at_any_return_delay() {
     for preset in ["tinytapeout", "tinytapeout-small"] {
-        bit_exact(&job(preset, &["model.context=5"]), 1, Options { return_delay_ns: 30.0, ..Options::default() });
+        bit_exact(
+            &job(preset, &["model.context=5"]),
+            1,
+            Options { return_delay_ns: 30.0, ..Options::default() },
+        );
         for return_delay_ns in [0.0, 15.0] {
-            let options = Options { return_delay_ns, load_over_link: return_delay_ns == 0.0, ..Options::default() };
+            let options =
+                Options { return_delay_ns, load_over_link: return_delay_ns == 0.0, ..Options::default() };
             bit_exact(&job(preset, &[TINY]), 2, options);
         }
         let too_late = Options { return_delay_ns: 40.0, ..Options::default() };
