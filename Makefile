@@ -8,7 +8,7 @@ TAPEGRAD = cargo run --locked --release --quiet --
 TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
 SOAK_CASES ?= 100000
 
-.PHONY: run test lint soak check-pytorch check-package tools
+.PHONY: run test bench lint soak check-pytorch check-package tools
 
 # Trains microgpt on the generated chip.
 run:
@@ -35,6 +35,13 @@ soak: tools
 check-pytorch: tools
 	.venv/bin/python -m pip install --quiet torch safetensors transformers
 	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
+
+# Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
+bench: .venv/ready
+	.venv/bin/python -m pip install --quiet torch safetensors
+	$(TAPEGRAD) setup sim
+	$(WITH_TOOLS) python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" \
+		$(if $(NAMES),--names "$(NAMES)") $(if $(TEXT),--text "$(TEXT)") $(if $(ONLY),--only $(ONLY))
 
 # Installs from the packaged crate, and trains in an empty folder.
 check-package: tools

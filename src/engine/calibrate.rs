@@ -77,7 +77,7 @@ pub fn calibrate(
 }
 
 fn propose(current: Format, is_weight: bool, magnitudes: &Magnitudes) -> Format {
-    // What is zero in exact arithmetic, such as the gradient of a key's bias, is rounding error in fixed point.
+    // A tensor of zeros, such as the gradient of a norm of one feature, holds at most rounding error.
     const NEGLIGIBLE: f64 = 1e-9;
     if magnitudes.peak() < NEGLIGIBLE {
         return current;

@@ -78,6 +78,7 @@ impl Transformer<'_> {
             input_is_rectified: false,
             weight,
             bias: None,
+            bias_learns: false,
             residual: None,
             relu: false,
             output,
@@ -89,7 +90,9 @@ impl Transformer<'_> {
         let normalized = self.norm(&format!("{name}_norm"), x);
         let inputs = ["query", "key", "value"].map(|part| {
             let projection = self.linear(&format!("{name}.{part}"), normalized, width);
-            self.run(projection)
+            // A key's bias adds the same to a whole row of scores. Its computed gradient would be rounding
+            // error alone, which Adam follows at full speed until the scores saturate.
+            self.run(Linear { bias_learns: part != "key", ..projection })
         });
         let attention = Attention::forward(&mut self.graph, name, inputs);
         let output = self.linear(&format!("{name}.output"), attention.output, width);
@@ -132,7 +135,16 @@ impl Transformer<'_> {
         let has_bias = self.graph.config.model.bias;
         let bias = has_bias.then(|| self.weight(&format!("{name}.bias"), (Span::ONE, outputs), Init::Zeros));
         let output = self.graph.activation(name, (tokens, outputs));
-        Linear { input, input_is_rectified: false, weight, bias, residual: None, relu: false, output }
+        Linear {
+            input,
+            input_is_rectified: false,
+            weight,
+            bias,
+            bias_learns: true,
+            residual: None,
+            relu: false,
+            output,
+        }
     }
 
     fn run(&mut self, linear: Linear) -> TensorId {

@@ -1,5 +1,7 @@
 //! The golden engine, in fixed point. It defines the bits that every chip must give.
 
+#[cfg(test)]
+mod accuracy;
 mod arithmetic;
 mod fast;
 mod plain;

@@ -126,9 +126,7 @@ fn golden_training_moves_the_weights_as_pytorch_does() {
 
         let (before, weights) = (vector.under("before."), engine.read().unwrap());
         let distance = |from: &Tensors| -> f64 {
-            let mut after = vector.under("after.");
-            // A key's bias changes nothing, and Adam magnifies the rounding error of its zero gradient.
-            after.retain(|name, _| !name.ends_with("key.bias"));
+            let after = vector.under("after.");
             let pairs = after.iter().flat_map(|(name, values)| values.iter().zip(&from[name]));
             pairs.map(|(after, from)| (after - from).powi(2)).sum::<f64>().sqrt()
         };

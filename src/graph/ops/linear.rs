@@ -18,6 +18,8 @@ pub struct Linear {
     /// Outputs by inputs.
     pub weight: Weight,
     pub bias: Option<Weight>,
+    /// False where the bias cannot change the loss, so that its gradient is exactly zero.
+    pub bias_learns: bool,
     pub residual: Option<TensorId>,
     pub relu: bool,
     /// Positions by outputs.
@@ -60,7 +62,7 @@ impl Backward for Linear {
         }
         let dw = Sum::product(dy.at(Depth, Row), self.input.at(Depth, Column));
         self.weight.add_gradient(graph, "update", dw.over(tokens));
-        if let Some(bias) = self.bias {
+        if let Some(bias) = self.bias.filter(|_| self.bias_learns) {
             let column_sums = Sum::product(dy.at(Depth, Column), graph.constant(1.0));
             bias.add_gradient(graph, "update", column_sums.over(tokens));
         }
