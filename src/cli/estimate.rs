@@ -40,7 +40,11 @@ fn print(config: &Config, estimate: &Estimate) {
     let percent = |share: f64| format!("{:.0}%", 100.0 * share);
     let examples = if config.data.format == DataFormat::Lines { "lines" } else { "windows" };
     print_units(&estimate.units);
-    say!("Model      {} weights, in {} of memory", HumanCount(estimate.parameters), HumanBytes(estimate.memory_bytes as u64));
+    say!(
+        "Model      {} weights, in {} of memory",
+        HumanCount(estimate.parameters),
+        HumanBytes(estimate.memory_bytes as u64)
+    );
     say!(
         "Cycles     {} a token; multipliers: {multipliers}, {} busy",
         rounded(estimate.cycles_per_token),

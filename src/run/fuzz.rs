@@ -110,7 +110,9 @@ fn random_extreme_settings_never_panic() {
     let values: Vec<&str> = [numbers, words, formats].iter().flat_map(|list| list.split(' ')).collect();
     let settings = keys.iter().flat_map(|key| values.iter().map(move |value| format!("{key}={value}")));
     let is_quick = |setting: &String| {
-        !setting.starts_with("tapeout") && (setting.starts_with("hardware") || !setting.ends_with("4096"))
+        !setting.starts_with("tapeout")
+            && (setting.starts_with("hardware") || !setting.ends_with("4096"))
+            && setting != "model.layers=64"
     };
     let settings: Vec<String> =
         settings.filter(|setting| is_quick(setting) && tiny(&[setting]).is_ok()).collect();

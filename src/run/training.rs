@@ -206,11 +206,12 @@ impl<'a> Training<'a> {
 
 fn seconds_per_step(job: &Job, engine: EngineKind) -> f64 {
     const EXAMPLES: u64 = 16;
+    const SECONDS_PER_EXAMPLE: f64 = 1.5e-5;
     let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
     let multiply_adds_per_second = match (engine, memory) {
-        (EngineKind::Golden, _) => 4e9,
+        (EngineKind::Golden, _) => 2e10,
         (EngineKind::Float, _) => 5e8,
-        (EngineKind::Rtl, Memory::Sram) => 4e6,
+        (EngineKind::Rtl, Memory::Sram) => 1e7,
         (EngineKind::Rtl, Memory::Psram) => 3e5,
     };
     let mut example = Example::default();
@@ -218,5 +219,6 @@ fn seconds_per_step(job: &Job, engine: EngineKind) -> f64 {
         job.dataset.fill_training(0, number, &mut example);
         useful_multiply_adds(&job.config.model, example.tokens.len()) as f64
     });
-    multiply_adds.sum::<f64>() / EXAMPLES as f64 * job.config.train.batch as f64 / multiply_adds_per_second
+    let multiply_adds = multiply_adds.sum::<f64>() / EXAMPLES as f64;
+    job.config.train.batch as f64 * (SECONDS_PER_EXAMPLE + multiply_adds / multiply_adds_per_second)
 }

@@ -29,7 +29,8 @@ pub fn parts_by_unit(chip: &Chip) -> Result<BTreeMap<String, Census>> {
 
 /// A latch file shows all of its words. The other hand-written module is the RAM, which is no logic.
 fn hand_written(definition: &Definition) -> Census {
-    let width = |name| definition.ports().iter().find(|port| port.name == name).map(|port| u64::from(port.ty.bits()));
+    let width =
+        |name| definition.ports().iter().find(|port| port.name == name).map(|port| u64::from(port.ty.bits()));
     match (width("words"), width("write")) {
         (Some(bits), Some(words)) => [(Part::Latches, bits), (Part::ClockGates, words)].into(),
         _ => Census::new(),
@@ -63,7 +64,8 @@ impl Factors {
     }
 
     pub fn energy_nj(&self, units: &BTreeMap<String, Census>, cycles: Cycles) -> f64 {
-        let clocked = units.values().flatten().filter(|(part, _)| matches!(part, Part::FlipFlops | Part::ClockGates));
+        let clocked =
+            units.values().flatten().filter(|(part, _)| matches!(part, Part::FlipFlops | Part::ClockGates));
         let clocked: u64 = clocked.map(|(_, count)| count).sum();
         let area_um2: f64 = units.values().map(|parts| self.area_um2(parts)).sum();
         let always = self.energy_fj.clocked * clocked as f64 * cycles.total();

@@ -83,17 +83,21 @@ pub fn estimate(config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> 
     let program = compile(config, &Graph::new(config)?, existing)?;
     let (chip, batch) = (&program.chip, config.train.batch);
     let lengths = length_shares(config, dataset);
-    let mean = |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
+    let mean =
+        |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
     let tokens_per_example = mean(&|length| length as f64);
-    let multiply_adds = mean(&|length| useful_multiply_adds(&config.model, length) as f64) / tokens_per_example;
+    let multiply_adds =
+        mean(&|length| useful_multiply_adds(&config.model, length) as f64) / tokens_per_example;
 
-    let per_step: Cycles = lengths.iter().map(|&(length, share)| step_cycles(&program, length, batch) * share).sum();
+    let per_step: Cycles =
+        lengths.iter().map(|&(length, share)| step_cycles(&program, length, batch) * share).sum();
     let per_token = per_step * (1.0 / (tokens_per_example * batch as f64));
     let (cycles_per_token, hertz) = (per_token.total(), chip.clock_mhz * 1e6);
 
     let parts = area::parts_by_unit(chip)?;
     let factors = area::Factors::calibrated();
-    let units: BTreeMap<_, _> = parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
+    let units: BTreeMap<_, _> =
+        parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
     let area_um2 = units.values().sum();
     let energy_nj_per_token = factors.energy_nj(&parts, per_token);
     let tiles = Tiles::smallest_for(area_um2).filter(|_| chip.memory == Memory::Psram);
@@ -143,9 +147,7 @@ fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
     if batch == 1 {
         return whole;
     }
-    let is_example = |entry: &Entry| {
-        matches!(entry.section, Section::Forward | Section::Backward)
-    };
+    let is_example = |entry: &Entry| matches!(entry.section, Section::Forward | Section::Backward);
     let first = program.entries.iter().position(is_example).unwrap_or(0);
     let count = program.entries.iter().filter(|entry| is_example(entry)).count();
     whole + cycles(&program.entries[first..first + count]) * (batch - 1) as f64
@@ -183,7 +185,11 @@ impl Mul<f64> for Cycles {
     type Output = Self;
 
     fn mul(self, times: f64) -> Self {
-        Self { arithmetic: self.arithmetic * times, memory: self.memory * times, latency: self.latency * times }
+        Self {
+            arithmetic: self.arithmetic * times,
+            memory: self.memory * times,
+            latency: self.latency * times,
+        }
     }
 }
 

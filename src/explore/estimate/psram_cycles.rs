@@ -21,9 +21,13 @@ struct Blocks {
 }
 
 pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
-    let fetch = Cycles { memory: (READ_OVERHEAD + CYCLES_A_BYTE * Encoding::new(chip).bytes()) as f64, ..Cycles::default() };
+    let fetch = Cycles {
+        memory: (READ_OVERHEAD + CYCLES_A_BYTE * Encoding::new(chip).bytes()) as f64,
+        ..Cycles::default()
+    };
     let computing = entries.iter().filter(|entry| entry.instruction.opcode == Opcode::Compute);
-    let work: Cycles = computing.map(|entry| Walker { chip, instruction: &entry.instruction, length }.run()).sum();
+    let work: Cycles =
+        computing.map(|entry| Walker { chip, instruction: &entry.instruction, length }.run()).sum();
     fetch * entries.len() as f64 + work
 }
 
@@ -40,10 +44,12 @@ impl Walker<'_> {
         let mut lane_block = self.instruction.lanes.start / self.chip.side;
         for lanes in self.blocks(Loop::Lane, 0) {
             // Without a causal mask, one block of lanes stands for all of its size.
-            let (different, alike) = if self.instruction.causal.is_some() { (lanes.count, 1) } else { (1, lanes.count) };
+            let (different, alike) =
+                if self.instruction.causal.is_some() { (lanes.count, 1) } else { (1, lanes.count) };
             for _ in 0..different {
                 for rows in self.blocks(Loop::Row, lane_block) {
-                    cycles = cycles + self.results(rows.indices, lanes.indices, lane_block) * (rows.count * alike) as f64;
+                    cycles = cycles
+                        + self.results(rows.indices, lanes.indices, lane_block) * (rows.count * alike) as f64;
                 }
                 lane_block += alike;
             }
@@ -65,7 +71,8 @@ impl Walker<'_> {
         }
         let all = last.saturating_sub(range.start) + 1;
         let first = all.min(side - range.start % side);
-        let blocks = [(1, first, true), ((all - first) / side, side, false), (1, (all - first) % side, false)];
+        let blocks =
+            [(1, first, true), ((all - first) / side, side, false), (1, (all - first) % side, false)];
         let blocks = blocks.map(|(count, indices, is_first)| Blocks { count, indices, is_first });
         blocks.into_iter().filter(|blocks| blocks.count * blocks.indices > 0)
     }

@@ -117,7 +117,8 @@ impl Lowered {
                 })
             }
             Op::Element { array, .. } => {
-                let choices = logic.nodes[array].0.operands().into_iter().map(|id| self.bits(logic, id)).collect();
+                let choices =
+                    logic.nodes[array].0.operands().into_iter().map(|id| self.bits(logic, id)).collect();
                 self.select(Part::SelectorMuxes, &operands[1], choices, width)
             }
             Op::Lookup { ref entries, .. } => {
@@ -155,8 +156,10 @@ impl Lowered {
             Binary::GreaterOrEqual => vec![gates.less(a, b) ^ 1],
             Binary::LessOrEqual => vec![gates.less(b, a) ^ 1],
             Binary::Multiply => {
-                let distinct = |bits: &[Bit]| BTreeSet::from_iter(bits.iter().filter(|&&bit| bit != LOW)).len() as u32;
-                let product = gates.add(Some((Part::MultiplierBits, distinct(a) * distinct(b))), [a, b].concat());
+                let distinct =
+                    |bits: &[Bit]| BTreeSet::from_iter(bits.iter().filter(|&&bit| bit != LOW)).len() as u32;
+                let product =
+                    gates.add(Some((Part::MultiplierBits, distinct(a) * distinct(b))), [a, b].concat());
                 (0..width).map(|_| gates.add(None, vec![product])).collect()
             }
         }

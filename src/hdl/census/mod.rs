@@ -80,8 +80,10 @@ pub fn census(top: &Definition) -> Vec<Counted> {
     place(top, Vec::new(), None, &mut modules, &mut instances);
     let mut is_live: Vec<_> =
         instances.iter().map(|placed| vec![false; modules[placed.module].1.gates.all.len()]).collect();
-    let outputs = top.ports().iter().zip(&modules[0].1.ports).filter(|(port, _)| port.direction == Direction::Output);
-    let mut pending: Vec<(usize, Bit)> = outputs.flat_map(|(_, bits)| bits.iter().map(|&bit| (0, bit))).collect();
+    let outputs =
+        top.ports().iter().zip(&modules[0].1.ports).filter(|(port, _)| port.direction == Direction::Output);
+    let mut pending: Vec<(usize, Bit)> =
+        outputs.flat_map(|(_, bits)| bits.iter().map(|&bit| (0, bit))).collect();
     while let Some((instance, bit)) = pending.pop() {
         if std::mem::replace(&mut is_live[instance][bit as usize / 2], true) {
             continue;
@@ -122,7 +124,8 @@ fn place<'d>(
         modules.len() - 1
     });
     let (instance, logic) = (instances.len(), definition.logic());
-    let counted = Counted { path: path.clone(), definition: definition.clone(), parts: logic.map(|_| Census::new()) };
+    let counted =
+        Counted { path: path.clone(), definition: definition.clone(), parts: logic.map(|_| Census::new()) };
     instances.push(Placed { counted, module, parent, children: Vec::new() });
     for (number, child) in logic.iter().flat_map(|logic| &logic.children).enumerate() {
         let path = path.iter().chain([&child.name]).cloned().collect();
@@ -164,7 +167,8 @@ mod tests {
         let unit = m.instance("unit", &inner.finish().unwrap());
         unit.connect("early", m.delay("first", m.input("data", unsigned(8))));
         m.output("low", unit.output("late").slice(0, 3));
-        let counts = census(&m.finish().unwrap()).into_iter().map(|counted| counted.parts.unwrap()[&Part::FlipFlops]);
+        let counts =
+            census(&m.finish().unwrap()).into_iter().map(|counted| counted.parts.unwrap()[&Part::FlipFlops]);
         assert_eq!(Vec::from_iter(counts), [3, 3]);
     }
 }
