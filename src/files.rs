@@ -85,7 +85,7 @@ impl OutputDir {
             if let Some(file) = path.ancestors().skip(1).find(|folder| folder.is_file()) {
                 refuse!("{} is a file, not a folder. Choose another --out", file.display());
             }
-            if path.symlink_metadata().is_ok() && !self.owns(name.as_ref()) {
+            if self.is_foreign(name.as_ref()) {
                 return Err(self.foreign(name.as_ref()));
             }
         }
@@ -128,7 +128,7 @@ impl OutputDir {
     /// Removes a file, if it is there and is tapegrad's own.
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.root.join(name);
-        if self.owns(name) && fs::remove_file(&path).is_err() && path.exists() {
+        if !self.is_foreign(name) && fs::remove_file(&path).is_err() && path.exists() {
             refuse!("cannot remove the old {}", path.display());
         }
         Ok(())
@@ -147,10 +147,16 @@ impl OutputDir {
         Ok(path)
     }
 
-    fn owns(&self, name: &str) -> bool {
+    /// Another run may remove or replace the file meanwhile, so it is read once, and before the manifest.
+    fn is_foreign(&self, name: &str) -> bool {
         let path = self.root.join(name);
-        path.symlink_metadata().is_ok_and(|file| file.is_file())
-            && fs::read(path).is_ok_and(|contents| self.lists(&sha256(contents), name))
+        if path.symlink_metadata().is_ok_and(|file| !file.is_file()) {
+            return true;
+        }
+        match fs::read(path) {
+            Ok(contents) => !self.lists(&sha256(contents), name),
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        }
     }
 
     fn foreign(&self, name: &str) -> anyhow::Error {

@@ -1,6 +1,9 @@
 //! What a checkpoint holds.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
@@ -34,9 +37,13 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub const FILE_NAME: &str = "model.safetensors";
 
-    /// Reads a file, or the checkpoint in a run's folder.
+    /// The file that `path` names: itself, or the checkpoint in a run's folder.
+    pub fn file(path: &Path) -> PathBuf {
+        if path.is_dir() { path.join(Self::FILE_NAME) } else { path.into() }
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
-        let path = if path.is_dir() { path.join(Self::FILE_NAME) } else { path.into() };
+        let path = Self::file(path);
         let checkpoint = Self::from_bytes(&files::read(&path, MAX_CHECKPOINT_BYTES, "checkpoint")?);
         let unusable =
             |error| Failure::Input(format!("cannot use the checkpoint {}: {error:#}", path.display()));

@@ -59,7 +59,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     announce(&job, engine);
 
     let mut training = Training::new(&job, engine)?;
-    training.log = from.map(|from| log_before(&from, job.first_step)).unwrap_or_default();
+    match from {
+        Some(from) if job.first_step > 0 => training.log = log_before(&from, job.first_step),
+        Some(from) => keep_original(&from, &out)?,
+        None => {}
+    }
     let path = out.path().join(Checkpoint::FILE_NAME).display().to_string();
     train(&job, &mut training, &out)?;
     if !training.is_done() {
@@ -103,8 +107,18 @@ fn announce(job: &Job, engine: EngineKind) {
 
 /// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
 fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
-    let folder = if checkpoint.is_dir() { checkpoint } else { checkpoint.parent().unwrap_or(checkpoint) };
-    LogRow::read(folder).unwrap_or_default().into_iter().take_while(|row| row.step <= step).collect()
+    let rows = Checkpoint::file(checkpoint).parent().and_then(|folder| LogRow::read(folder).ok());
+    rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
+}
+
+/// Fine-tuning into the checkpoint's own folder would otherwise replace it.
+fn keep_original(checkpoint: &Path, out: &OutputDir) -> Result<()> {
+    let original = Checkpoint::file(checkpoint).canonicalize()?;
+    if out.path().join(Checkpoint::FILE_NAME).canonicalize().is_ok_and(|target| target == original) {
+        let copy = out.write("before-fine-tuning.safetensors", std::fs::read(original)?)?;
+        note!("note: the checkpoint will be replaced, so it is kept as {}", copy.display());
+    }
+    Ok(())
 }
 
 /// Trains until done or interrupted, saving along the way and at the end.

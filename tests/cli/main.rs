@@ -6,6 +6,7 @@ mod errors;
 mod faults;
 mod frame;
 mod generate;
+mod kept_files;
 mod manual;
 mod saved_files;
 mod train;

@@ -77,6 +77,9 @@ fn fine_tuning_keeps_the_vocabulary_and_starts_from_the_weights() {
         number(&sandbox.json("eval build/microgpt --data few.txt")["loss"]) < number(&before["loss"]) - 0.3
     );
     sandbox.run("sample build/microgpt --prompt zo").expect(0);
+
+    tune("--set train.steps=30 --out base");
+    assert_eq!(sandbox.json("eval base/before-fine-tuning.safetensors --data few.txt"), before);
 }
 
 #[test]

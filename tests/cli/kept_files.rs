@@ -1,0 +1,19 @@
+//! Files that the first release wrote or read. They are never regenerated.
+
+use std::fs;
+
+use crate::sandbox::{Sandbox, project_file};
+
+#[test]
+fn a_checkpoint_and_a_config_of_format_1_still_score_and_continue() {
+    /// From `tests/oracle/reference.py loss model.safetensors words.txt`.
+    const PYTORCH_LOSS: f64 = 1.7838;
+    let sandbox = Sandbox::new();
+    for name in ["config.toml", "model.safetensors", "words.txt"] {
+        sandbox.write(name, fs::read(project_file("tests/fixtures/format-1").join(name)).unwrap());
+    }
+    let score = sandbox.json("eval model.safetensors --data words.txt --engine float");
+    assert!((score["loss"].as_f64().unwrap() - PYTORCH_LOSS).abs() < 1e-4, "{score}");
+    let run = sandbox.json("train config.toml --engine golden --from model.safetensors --set train.steps=62");
+    assert_eq!(run["first_step"], 60);
+}
