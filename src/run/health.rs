@@ -68,12 +68,7 @@ pub fn divergence_warning(
     steps: u64,
     loss: f64,
 ) -> Option<String> {
-    let guessing = (config.model.vocab? as f64).ln();
-    // Random weights score somewhat worse than guessing, and take a while to improve.
-    let allowance = if steps < 100 { guessing } else { 0.0 };
-    if loss <= guessing + allowance {
-        return None;
-    }
+    let guessing = worse_than_guessing(config, steps, loss)?;
     let worst = saturations.by_tensor.iter().max_by_key(|(_, count)| **count);
     let worst = worst.map(|(name, _)| format!(", and {name} saturated most")).unwrap_or_default();
     Some(format!(
@@ -81,4 +76,21 @@ pub fn divergence_warning(
          train.learning_rate ({}); if --engine float learns, widen [numerics] or run `tapegrad calibrate`",
         config.train.learning_rate
     ))
+}
+
+/// A warning if a run that learnt its training examples fails on the held-out ones.
+pub fn overfitting_warning(config: &Config, steps: u64, heldout_loss: f64) -> Option<String> {
+    let guessing = worse_than_guessing(config, steps, heldout_loss)?;
+    Some(format!(
+        "the training loss fell, but the held-out loss is worse than guessing ({guessing:.3}): the model has \
+         probably learnt its examples by heart. Give it more data, or lower train.steps"
+    ))
+}
+
+/// The loss of uniform guessing, if `loss` is clearly worse or is no number.
+fn worse_than_guessing(config: &Config, steps: u64, loss: f64) -> Option<f64> {
+    let guessing = (config.model.vocab? as f64).ln();
+    // Random weights score somewhat worse than guessing, and take a while to improve.
+    let allowance = if steps < 100 { guessing } else { 0.0 };
+    (loss.is_nan() || loss > guessing + allowance).then_some(guessing)
 }

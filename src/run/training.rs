@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     EngineKind, Job, LogRow, Record, Runner, Sampler, Sampling, Summary, TensorRange,
-    health::{Work, divergence_warning, saturation_warnings},
+    health::{Work, divergence_warning, overfitting_warning, saturation_warnings},
     score,
 };
 use crate::{
@@ -138,7 +138,10 @@ impl<'a> Training<'a> {
     pub fn summary(&mut self) -> Result<Summary> {
         let weights_sha256 = weights_sha256(&self.runner.read()?);
         let loss = score(|tokens| self.runner.software.logits(tokens), self.job.dataset.heldout())?.loss;
-        let (warnings, diverged) = self.warnings(loss);
+        // A bad held-out loss alone may be overfitting, and a bad training loss alone may be chance.
+        let (mut warnings, diverged) =
+            self.warnings(if loss.is_finite() { loss.min(self.recent_loss()) } else { loss });
+        warnings.extend(overfitting_warning(&self.job.config, self.step(), loss).filter(|_| !diverged));
         let rtl = self.runner.rtl.as_ref();
         Ok(Summary {
             engine: self.engine,

@@ -106,6 +106,15 @@ fn a_run_that_diverges_says_so() {
 }
 
 #[test]
+fn learning_by_heart_is_not_called_divergence() {
+    let sandbox = Sandbox::new();
+    sandbox.write("two.txt", "xyz\nabc\n");
+    let summary = sandbox.json("train microgpt --engine golden --data two.txt --set train.steps=100");
+    assert_eq!(summary["diverged"], false);
+    assert!(summary["warnings"].to_string().contains("by heart"), "{summary}");
+}
+
+#[test]
 fn an_export_never_replaces_its_checkpoint() {
     let sandbox = Sandbox::new();
     sandbox.run("train gpt2-mini --engine golden --set train.steps=1 --out run").expect(0);
