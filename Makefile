@@ -8,7 +8,7 @@ TAPEGRAD = cargo run --locked --release --quiet --
 TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
 SOAK_CASES ?= 100000
 
-.PHONY: run test bench lint soak check-pytorch check-package tools
+.PHONY: run test bench lint soak mutants check-pytorch check-package tools
 
 # Trains microgpt on the generated chip.
 run:
@@ -30,6 +30,10 @@ lint: .venv/ready
 soak: tools
 	seed=$${SOAK_SEED:-$$(date +%s)}; echo "SOAK_SEED=$$seed"; \
 	$(WITH_TOOLS) SOAK_SEED=$$seed SOAK_CASES=$(SOAK_CASES) cargo test --locked random
+
+# How many single-operator faults in the Verilog `diff` catches, by unit.
+mutants: tools
+	$(WITH_TOOLS) cargo test --locked --lib diff_catches -- --ignored --nocapture
 
 # Checkpoints and exports against PyTorch and transformers, which are too large to install for `make test`.
 check-pytorch: tools

@@ -26,10 +26,11 @@ pub struct Diff {
     pub bit_exact: bool,
     /// The steps that were asked for.
     pub steps: u64,
-    /// This and the next two are complete only if the run is bit-exact.
+    /// This and the next three are complete only if the run is bit-exact.
     pub tokens: u64,
     pub cycles: u64,
     pub elements_compared: u64,
+    pub saturations: u64,
     #[serde(flatten)]
     pub mismatch: Option<Mismatch>,
     /// What went wrong, for people: the mismatch, or a hang, a fault or a breach of the PSRAM's rules.
@@ -70,7 +71,8 @@ pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Res
             }
             diff.elements_compared += session.lock_step(&mut golden, first, &batches)?;
         }
-        (diff.cycles, diff.profile) = (session.cycles, session.profile()?);
+        (diff.cycles, diff.saturations) = (session.cycles, session.saturations);
+        diff.profile = session.profile()?;
         Ok(())
     };
     match compare() {

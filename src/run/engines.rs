@@ -17,6 +17,9 @@ use crate::{
     sim::{Mismatch, Options, Session},
 };
 
+/// The chip trains this long between comparisons, so that reading its weights back adds about 2%.
+const CYCLES_FOR_A_WEIGHT: u64 = 250;
+
 /// What does the arithmetic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -54,6 +57,9 @@ impl fmt::Display for EngineKind {
 pub struct Runner {
     pub software: Box<dyn Engine>,
     pub rtl: Option<Session>,
+    /// The chip's last step, if its weights have not been compared since.
+    unchecked_step: Option<u64>,
+    checked_cycles: u64,
 }
 
 impl Runner {
@@ -78,32 +84,44 @@ impl Runner {
             };
             rtl.insert(Session::new(config, graph, program, &options)?).load(tensors)?;
         }
-        Ok(Self { software, rtl })
+        Ok(Self { software, rtl, unchecked_step: None, checked_cycles: 0 })
     }
 
     /// The chip takes these steps unattended and keeps only its last loss, so the losses are the golden
-    /// model's. Afterwards every weight of the two must be equal.
+    /// model's. The weights of the two are compared every so often, and before each [`Self::read`].
     pub fn steps(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<Vec<f64>> {
         let losses = self.software.steps(first, batches)?;
         if let Some(rtl) = &mut self.rtl {
             rtl.steps(first, batches)?;
-            let last = first + batches.len() as u64 - 1;
-            rtl.compare_read_back(&mut *self.software, last).map_err(|error| {
-                match error.downcast::<Mismatch>() {
-                    Ok(mismatch) => {
-                        let advice =
-                            format!("`tapegrad diff --steps {}` finds the first op that differs", last + 1);
-                        Failure::Check(format!("{mismatch}\n{advice}")).into()
-                    }
-                    Err(error) => error,
-                }
-            })?;
+            self.unchecked_step = Some(first + batches.len() as u64 - 1);
+            if rtl.cycles - self.checked_cycles
+                >= CYCLES_FOR_A_WEIGHT * self.software.graph().parameter_count() as u64
+            {
+                self.check()?;
+            }
         }
         Ok(losses)
     }
 
     pub fn read(&mut self) -> Result<Tensors> {
-        self.rtl.as_mut().map_or_else(|| self.software.read(), Session::read)
+        self.check()?;
+        self.software.read()
+    }
+
+    fn check(&mut self) -> Result<()> {
+        let (Some(rtl), Some(step)) = (&mut self.rtl, self.unchecked_step) else { return Ok(()) };
+        rtl.compare_read_back(&mut *self.software, step).map_err(|error| {
+            match error.downcast::<Mismatch>() {
+                Ok(mismatch) => {
+                    let advice =
+                        format!("`tapegrad diff --steps {}` finds the first op that differs", step + 1);
+                    Failure::Check(format!("{mismatch}\n{advice}")).into()
+                }
+                Err(error) => error,
+            }
+        })?;
+        (self.unchecked_step, self.checked_cycles) = (None, rtl.cycles);
+        Ok(())
     }
 
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {

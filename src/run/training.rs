@@ -214,8 +214,8 @@ fn seconds_per_step(job: &Job, engine: EngineKind) -> f64 {
     let multiply_adds_per_second = match (engine, memory) {
         (EngineKind::Golden, _) => 2e10,
         (EngineKind::Float, _) => 5e8,
-        (EngineKind::Rtl, Memory::Sram) => 1e7,
-        (EngineKind::Rtl, Memory::Psram) => 3e5,
+        (EngineKind::Rtl, Memory::Sram) => 1.5e7,
+        (EngineKind::Rtl, Memory::Psram) => 1e6,
     };
     let mut example = Example::default();
     let multiply_adds = (0..EXAMPLES).map(|number| {

@@ -107,7 +107,8 @@ impl Build {
         arguments.extend(words(if self.has_psram { "-CFLAGS -DPINS" } else { "" }));
         arguments.extend(words(if self.wave { "--trace" } else { "" }));
         arguments.extend(self.arguments());
-        let optimiser = if self.optimise { "OPT_FAST=-O2" } else { "OPT_FAST=-O0" };
+        // Unoptimised, a file costs little more than Verilator's headers do, so they all go into one.
+        let optimiser = if self.optimise { "OPT_FAST=-O2" } else { "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0" };
         let toolchain = [&VERILATOR.version()?, &CXX.version()?, VERILATOR_FLAGS, MAKE_FLAGS].join("\n");
         self.cached("Vbench", &VERILATOR_FILES, &[&toolchain, optimiser, &arguments.join(" ")], |folder| {
             tools::run(VERILATOR.command()?.current_dir(folder).args(&arguments))?;
@@ -136,12 +137,12 @@ impl Build {
     }
 }
 
-fn make(folder: &Path, argument: &str) -> Result<()> {
+fn make(folder: &Path, arguments: &str) -> Result<()> {
     let jobs = format!("-j{}", thread::available_parallelism().map_or(1, usize::from));
     let mut make = MAKE.command()?;
     // Verilator's makefile names the compiler that came with it, which is on Verilator's PATH.
     make.envs(VERILATOR.command()?.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    tools::run(make.current_dir(folder).args(words(MAKE_FLAGS)).args([&jobs, argument])).map(drop)
+    tools::run(make.current_dir(folder).args(words(MAKE_FLAGS)).args(words(arguments)).arg(jobs)).map(drop)
 }
 
 fn words(text: &str) -> Vec<String> {

@@ -16,7 +16,7 @@ mod psram_tests;
 mod session;
 mod stores;
 
-pub use bench::{Design, Options, Sources, generated_sources};
+pub use bench::{Design, Options, generated_sources};
 pub use build::Simulator;
 pub use mismatch::Mismatch;
 pub use profile::ProfileRow;

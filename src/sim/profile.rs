@@ -178,11 +178,13 @@ impl Profile {
 /// For an example of `length` tokens.
 fn multiply_adds(entry: &Entry, length: usize) -> u64 {
     let instruction = &entry.instruction;
+    let is_matrix =
+        |port, axis| [axis, Loop::Depth].iter().all(|&axis| instruction.operand(port).follows(axis));
     let is_matrix_product = instruction.term == Term::Product
         && matches!(entry.section, Section::Forward | Section::Backward)
-        && [(Port::A, Loop::Row), (Port::B, Loop::Lane)].into_iter().all(|(port, axis)| {
-            instruction.operand(port).follows(axis) && instruction.operand(port).follows(Loop::Depth)
-        });
+        && [(Port::A, Port::B), (Port::B, Port::A)]
+            .iter()
+            .any(|&(left, right)| is_matrix(left, Loop::Row) && is_matrix(right, Loop::Lane));
     if !is_matrix_product {
         return 0;
     }

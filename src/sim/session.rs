@@ -1,6 +1,9 @@
 //! A simulated chip, and the host that feeds it.
 
-use std::{collections::VecDeque, path::Path};
+use std::{
+    collections::{HashMap, VecDeque},
+    path::Path,
+};
 
 use anyhow::Result;
 
@@ -19,7 +22,7 @@ use crate::{
     error::Failure,
     graph::{Graph, Rates, TensorId},
     isa::{
-        Block,
+        Block, Chip,
         host::{PROTOCOL, control, status},
     },
     numerics::noise,
@@ -37,6 +40,8 @@ pub struct Session {
     profile: Profile,
     /// Where the chip takes its next example from, once a run has rewound the queue.
     next_slot: Option<usize>,
+    /// What the queue of a chip with on-chip RAM holds, by address.
+    queue_words: HashMap<usize, [u8; Chip::HOST_WORD_BYTES]>,
     run: Run,
     /// Stores and bursts that [`Self::next_event`] has yet to give.
     events: VecDeque<Event>,
@@ -60,14 +65,14 @@ struct Run {
 }
 
 impl Session {
-    /// Builds the simulation unless it is cached, and powers the chip up.
+    /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
         let host = match program.chip.memory {
             Memory::Sram => Host::Wishbone,
             Memory::Psram if options.load_over_link => Host::Link,
             Memory::Psram => Host::LinkAndPreload,
         };
-        let mut session = Self {
+        Ok(Self {
             process: bench::start(config, &program, options)?,
             profile: Profile::new(&program),
             program,
@@ -75,24 +80,24 @@ impl Session {
             train: config.train.clone(),
             host,
             next_slot: None,
+            queue_words: HashMap::new(),
             run: Run::default(),
             events: VecDeque::new(),
             cycles: 0,
             saturations: 0,
             saturations_overflowed: false,
-        };
-        let mut commands = Commands::default();
-        host.power_up(&mut commands, session.program.chip.clock_mhz);
-        session.exchange(&mut commands)?;
-        Ok(session)
+        })
     }
 
     pub fn multipliers(&self) -> usize {
         self.program.chip.multipliers()
     }
 
-    /// Loads the program and every persistent tensor, as [`crate::engine::Engine::load`] does.
+    /// Powers the chip up, and loads the program and every persistent tensor. Call it once, first.
     pub fn load(&mut self, tensors: &Tensors) -> Result<()> {
+        let mut commands = Commands::default();
+        self.host.power_up(&mut commands, self.program.chip.clock_mhz);
+        self.exchange(&mut commands)?;
         let expected = u64::from(PROTOCOL) << 16 | u64::from(self.program.chip.id());
         let found = self.register(Host::ask_id, "ID")?;
         if found != expected {
@@ -124,14 +129,6 @@ impl Session {
         };
         let (units, unknown) = (decode(|word| word.bits), decode(|word| word.unknown));
         Ok(units.into_iter().zip(unknown).map(|(units, unknown)| (unknown == 0).then_some(units)).collect())
-    }
-
-    /// The exact value of every persistent tensor.
-    pub fn read(&mut self) -> Result<Tensors> {
-        let ids: Vec<_> = self.graph.persistent().collect();
-        ids.into_iter()
-            .map(|id| Ok((self.graph[id].name.clone(), self.values(id, self.graph[id].len())?)))
-            .collect()
     }
 
     /// Runs the forward pass alone, and gives positions by vocabulary.
@@ -225,7 +222,7 @@ impl Session {
         let (before_end, wrapped) = slots.split_at(slots.len().min(self.program.chip.queue - first));
         for (first, slots) in [(first, before_end), (0, wrapped)] {
             if !slots.is_empty() {
-                self.write(&self.program.queue_blocks(&self.graph, first, slots))?;
+                self.refill(self.program.queue_blocks(&self.graph, first, slots))?;
             }
         }
         let first_cycle = self.exchange(Commands::default().cycles().watch(is_watched))?[0].bits;
@@ -277,6 +274,22 @@ impl Session {
         let mut commands = Commands::default();
         ask(self.host, &mut commands);
         Host::number(&self.exchange(&mut commands)?).ok_or_else(|| unknown(name))
+    }
+
+    /// Most of a slot stays as it was, and every word costs the simulation five cycles.
+    fn refill(&mut self, blocks: Vec<Block>) -> Result<()> {
+        if self.host != Host::Wishbone {
+            return self.write(&blocks);
+        }
+        let mut changed = Vec::new();
+        for Block { address, bytes } in blocks {
+            for (address, &word) in (address..).step_by(Chip::HOST_WORD_BYTES).zip(bytes.as_chunks().0) {
+                if self.queue_words.insert(address, word) != Some(word) {
+                    changed.push(Block { address, bytes: word.into() });
+                }
+            }
+        }
+        self.write(&changed)
     }
 
     fn write(&mut self, blocks: &[Block]) -> Result<()> {

@@ -79,7 +79,8 @@ fn two_runs_at_once_from_an_empty_cache_train_and_sample_as_the_golden_model_doe
         assert_eq!((&report["engine"], &report["bit_exact"]), (&"rtl".into(), &true.into()));
         assert_eq!(report["weights_sha256"], golden["weights_sha256"]);
         let profile = sandbox.read("one/profile.csv");
-        let cycles = profile.lines().skip(1).map(|row| row.split(',').nth(1).unwrap().parse::<u64>().unwrap());
+        let cycles =
+            profile.lines().skip(1).map(|row| row.split(',').nth(1).unwrap().parse::<u64>().unwrap());
         assert_eq!(report["cycles"], cycles.sum::<u64>());
     }
     let builds = fs::read_dir(sandbox.path("cache/simulations")).unwrap();

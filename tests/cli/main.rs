@@ -3,6 +3,7 @@
 mod sandbox;
 
 mod errors;
+mod diff;
 mod faults;
 mod frame;
 mod generate;

@@ -10,7 +10,7 @@ use crate::{
     compiler::compile,
     numerics::random::Random,
     run::Job,
-    sim::{Design, Options, Simulator, Sources, generated_sources},
+    sim::{Design, Options, Simulator, generated_sources},
 };
 
 const SWAPS: [(&str, &str); 13] = [
@@ -38,7 +38,7 @@ struct Mutant {
 
 struct Subject {
     job: Job,
-    sources: Sources,
+    sources: Vec<(String, String)>,
 }
 
 impl Subject {
@@ -70,8 +70,7 @@ impl Subject {
             lines[*line] = changed;
             sources[*file].1 = lines.join("\n") + "\n";
         }
-        let options =
-            Options { simulator, design: Design::Copy(sources), load_over_link: false, ..Options::default() };
+        let options = Options { simulator, design: Design::Copy(sources), ..Options::default() };
         diff(&self.job, steps, options, None).unwrap()
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     config::Config,
     data::{Corpus, Dataset, Example},
     graph::useful_multiply_adds,
-    run::Job,
+    run::{EngineKind, Job, Runner},
     sim::{Options, Simulator},
 };
 
@@ -64,7 +64,7 @@ fn three_shapes_are_bit_exact_on_1_4_and_16_multipliers() {
 #[test]
 fn batches_saturate_and_wrap_round_a_short_queue() {
     let settings = "hardware.multipliers=2 hardware.queue=4 train.batch=3 train.init_deviation=4";
-    bit_exact(&job("int8", &[TINY, settings]), 3, icarus());
+    assert!(bit_exact(&job("int8", &[TINY, settings]), 2, icarus()).saturations > 0);
 }
 
 #[test]
@@ -115,4 +115,17 @@ fn a_psram_chip_trains_a_deeper_model_than_it_was_made_for() {
     let deeper = job("tinytapeout", &[ODD_SIZES, "model.norm=layernorm"]);
     assert_eq!(compile(&deeper.config, &deeper.graph, None).unwrap().chip, chip);
     bit_exact(&Job { chip: Some(chip), ..deeper }, 1, Options::default());
+}
+
+#[test]
+fn a_psram_chip_runs_the_forward_pass_between_steps() {
+    let Job { config, dataset, graph, tensors, .. } = job("tinytapeout-small", &[TINY, "train.steps=2"]);
+    let mut runner = Runner::new(EngineKind::Rtl, &config, &graph, None, &tensors).unwrap();
+    for step in 0..2 {
+        let mut batch = vec![Example::default()];
+        dataset.fill_batch(0, step, &mut batch);
+        runner.steps(step, &[batch]).unwrap();
+        assert_eq!(runner.logits(&[0, 2]).unwrap().len(), 2 * dataset.vocabulary.size());
+    }
+    assert_ne!(runner.read().unwrap(), tensors);
 }
