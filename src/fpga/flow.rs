@@ -120,8 +120,9 @@ pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implemen
     };
 
     note!("synthesising with Yosys");
+    // The script's last part is left out: it only renames the cells, and in some releases takes the longest.
     let script = format!(
-        "read_verilog {}; synth_ecp5 -abc9 -top {} -json netlist.json",
+        "read_verilog {}; synth_ecp5 -abc9 -top {} -run :check; stat; blackbox =A:whitebox; write_json netlist.json",
         sources.join(" "),
         top.name()
     );

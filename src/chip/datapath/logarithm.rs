@@ -2,7 +2,8 @@
 
 use super::round::clamp;
 use crate::{
-    hdl::{BIT, Definition, Error, Module, bits_for, concat, signed, unsigned},
+    config::Memory,
+    hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
     isa::Chip,
     numerics::GUARD_BITS,
 };
@@ -12,11 +13,15 @@ pub fn offset_bits(chip: &Chip) -> u32 {
 }
 
 pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
+    let timing = match is_pipelined(chip) {
+        true => "\nThe total comes with `valid`; `halve`, the offset and the result a cycle later.",
+        false => " No register.",
+    };
     let m = Module::new(
         format!("{}_logarithm", chip.name),
-        "result = offset - log2(total), or half that logarithm for a square root. No register.\n\
+        format!("result = offset - log2(total), or half that logarithm for a square root.{timing}\n\
          The place of the top bit gives the integer part, and a table of the next bits the fraction.\n\
-         A total of zero counts as one. The total is never negative.",
+         A total of zero counts as one. The total is never negative."),
     );
     let (tables, magnitude_bits) = (chip.tables(), chip.word_bits + GUARD_BITS - 1);
     let total = m.input("total", signed(magnitude_bits + 1));
@@ -28,10 +33,14 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let steps = bits_for(magnitude_bits as usize - 1);
     let mut rest = total.slice(0, magnitude_bits).resize(1 << steps);
     let mut place = Vec::new();
-    for distance in (0..steps).rev().map(|step| 1 << step) {
-        let found = m.wire(format!("in_top_{distance}"), rest.slice(rest.bits() - distance, distance).any());
-        rest = m.wire(format!("after_{distance}"), found.mux(rest, rest << distance));
-        place.push(found);
+    let mut steps_left = steps;
+    while steps_left > 0 {
+        // Taking several steps at once costs gates and saves time, which an FPGA needs.
+        let at_once = if is_pipelined(chip) { steps_left.min(3) } else { 1 };
+        let (shifted, found) = search(rest, 0, 1 << (steps_left - 1), at_once);
+        steps_left -= at_once;
+        rest = m.wire(format!("after_{}", 1 << steps_left), shifted);
+        place.extend(found);
     }
     let fraction_bits = tables.log_fraction + 1;
     let next_bits = m.wire("next_bits", rest.slice(rest.bits() - 1 - fraction_bits, fraction_bits));
@@ -39,7 +48,27 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
 
     let bits = offset.bits() + 1;
     let log = m.wire("log2", concat(&place).shifted_up(fraction_bits).resize(bits) + fraction.resize(bits));
+    let log = if is_pipelined(chip) { m.delay_when("held_log2", m.input("valid", BIT), log) } else { log };
     let difference = m.wire("difference", offset.resize(bits) - halve.mux(log, log << 1).as_signed());
     m.output("result", clamp(difference.slice(2, bits - 2).as_signed(), tables.log_format().bits));
     m.finish()
+}
+
+/// Whether a register follows the table, which puts the rest a stage later.
+pub fn is_pipelined(chip: &Chip) -> bool {
+    chip.memory == Memory::Sram
+}
+
+/// `steps` steps of the search, the first of them `distance` long, in `value` without its top `skipped` bits.
+/// Gives the shifted value, and the bits of the place.
+fn search(value: Signal<'_>, skipped: u32, distance: u32, steps: u32) -> (Signal<'_>, Vec<Signal<'_>>) {
+    if steps == 0 {
+        return (if skipped == 0 { value } else { value << skipped }, Vec::new());
+    }
+    let name = if skipped == 0 { format!("in_top_{distance}") } else { format!("in_{distance}_below_{skipped}") };
+    let found = value.module().wire(name, value.slice(value.bits() - skipped - distance, distance).any());
+    let [(high, high_place), (low, low_place)] =
+        [skipped, skipped + distance].map(|skipped| search(value, skipped, distance / 2, steps - 1));
+    let lower_bits = high_place.into_iter().zip(low_place).map(|(high, low)| found.mux(high, low));
+    (found.mux(high, low), [found].into_iter().chain(lower_bits).collect())
 }

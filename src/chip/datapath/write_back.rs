@@ -1,7 +1,7 @@
 //! Write-back: one row of exact sums a cycle becomes one row of stored results.
 
 use super::{
-    logarithm::{logarithm, offset_bits},
+    logarithm::{is_pipelined, logarithm, offset_bits},
     noise::noise,
     round::{round, sum_shift_bits},
 };
@@ -42,9 +42,10 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     let beyond = !m.constant(unsigned(chip.word_bits), 0) << stages[2].get(Field::TopBit);
     let beyond = m.wire("beyond", beyond.shifted_up(GUARD_BITS));
     let finish_is = |finish: Finish| stages[3].is(Field::Finish, code!(finish));
-    let is_log = m.wire("is_log", finish_is(Finish::Log) | finish_is(Finish::HalfLog));
+    let log_stage = &stages[if is_pipelined(chip) { 4 } else { 3 }];
+    let is_log = m.wire("is_log", takes_log(log_stage));
     let log_offset =
-        m.wire("log_offset", stages[3].get(Field::Immediate).resize(offset_bits(chip)).as_signed());
+        m.wire("log_offset", log_stage.get(Field::Immediate).resize(offset_bits(chip)).as_signed());
     let coordinates = [Field::RowLoop(Port::Out), Field::ColumnLoop(Port::Out)].map(|field| {
         let first = Indices::of_result(row, lane).coordinate(stages[0].get(field));
         (m.wire(field.name().replace("loop", "first"), first), stages[0].is(field, code!(Loop::Lane)))
@@ -81,11 +82,17 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
         let is_zero = m.wire(format!("is_zero_{n}"), masked | (finish_is(Finish::Relu) & total.msb()));
         let log = m.instance(format!("logarithm_{n}"), &logarithm);
         log.connect("total", total)
-            .connect("halve", finish_is(Finish::HalfLog))
+            .connect("halve", log_stage.is(Field::Finish, code!(Finish::HalfLog)))
             .connect("offset", log_offset);
         let plain = is_zero.mux(0, total.slice(GUARD_BITS, chip.word_bits).as_signed());
-        let result = is_log.mux(log.output("result").resize(chip.word_bits), plain);
-        let result = m.output(format!("result_{n}"), hold(chip, format!("result_{n}"), valid[3], result));
+        let or_log = |plain| is_log.mux(log.output("result").resize(chip.word_bits), plain);
+        let result = if is_pipelined(chip) {
+            log.connect("valid", valid[3] & takes_log(&stages[3]));
+            m.wire(format!("result_{n}"), or_log(hold(chip, format!("plain_{n}"), valid[3], plain)))
+        } else {
+            hold(chip, format!("result_{n}"), valid[3], or_log(plain))
+        };
+        m.output(format!("result_{n}"), result);
         if n == 0 {
             m.output("captured", result.slice(0, KEY.bits()));
         }
@@ -99,6 +106,10 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     m.output("saturated", count);
     m.output("capture_register", valid[4].mux(stages[4].get(Field::Capture), 0));
     m.finish()
+}
+
+fn takes_log<'m>(fields: &Fields<'m>) -> Signal<'m> {
+    fields.is(Field::Finish, code!(Finish::Log)) | fields.is(Field::Finish, code!(Finish::HalfLog))
 }
 
 /// The instruction's shift plus the rate's, or the longest shift if that is less.

@@ -50,10 +50,13 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
     }
     m.output("read_a_pitch", issued.get(Field::Pitch(Port::A)));
 
-    let along_lanes = |field| drained.is(field, code!(Loop::Lane));
-    let [line, column] = OperandFields::of(&drained, Port::Addend).locate(chip, "addend", result, slot);
-    let has_addend = !drained.is(Field::AddendMode, code!(AddendMode::None));
-    m.output("read_addend_enable", (valid[0] & has_addend) | host_read);
+    let next = Fields::new(chip, m.input("next_instruction", instruction_type(chip)), "next_");
+    let [next_row, next_lane] = ["next_row", "next_lane"].map(|name| m.input(name, index_type(chip)));
+    let along_lanes = |field| next.is(field, code!(Loop::Lane));
+    let next_result = Indices::of_result(next_row, next_lane);
+    let [line, column] = OperandFields::of(&next, Port::Addend).locate(chip, "addend", next_result, slot);
+    let has_addend = !next.is(Field::AddendMode, code!(AddendMode::None));
+    m.output("read_addend_enable", (m.input("next_valid", BIT) & has_addend) | host_read);
     m.output("read_addend_line", busy.mux(line, host_line));
     m.output("read_addend_column", busy.mux(column, host_column));
     m.output("read_addend_down", busy & along_lanes(Field::RowLoop(Port::Addend)));
@@ -67,7 +70,7 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
     m.output("write_mask", writing.mux(late("mask", mask), host_write.resize(mask.bits())));
     m.output("write_line", writing.mux(late("line", line), host_line));
     m.output("write_column", writing.mux(late("column", column), host_column));
-    m.output("write_down", writing & late("down", along_lanes(Field::RowLoop(Port::Out))));
+    m.output("write_down", writing & late("down", drained.is(Field::RowLoop(Port::Out), code!(Loop::Lane))));
     for lane in 0..chip.lanes {
         let result = m.input(format!("result_{lane}"), signed(chip.word_bits));
         let host_word = host_data.resize(chip.word_bits).as_signed();

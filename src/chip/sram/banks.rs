@@ -60,7 +60,7 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
             "The data memory: {0} banks of {1} words, with one write port and a copy for each of three read\n\
              ports. Element (line, column) is in bank (line + column) mod {0}, so a port can move a run of\n\
              elements `across` a line or `down` a column; with neither, it repeats one element.\n\
-             a and b come two cycles after their address, the addend one.",
+             Operands come two cycles after their address, and the host's word one.",
             chip.side, chip.lines
         ),
     );
@@ -111,11 +111,12 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
 
         let rotation = m.delay_when(format!("{port}_first_bank"), enable, read.rotation);
         let is_run = m.delay_when(format!("{port}_is_run"), enable, read.down | across);
-        let arrived = (port != "addend").then(|| m.delay(format!("{port}_arrived"), enable));
+        let arrived = m.delay(format!("{port}_arrived"), enable);
         for n in 0..elements {
             let bank = if n == 0 { rotation } else { is_run.mux(rotation + n, rotation) };
             let (name, word) = (format!("{port}_{n}"), bank.select(&words));
-            m.output(&name, arrived.map_or(word, |arrived| m.delay_when(&name, arrived, word)));
+            let word = if (port, n) == ("addend", 0) { m.output("host_word", word) } else { word };
+            m.output(&name, m.delay_when(&name, arrived, word));
         }
     }
     m.finish()

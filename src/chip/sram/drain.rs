@@ -15,7 +15,7 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_drain", chip.name),
         "Follows each issue that completes a sum down the array's pipeline, and then hands write-back one\n\
-         row a cycle: its coordinates and mask, and a cycle later its sums.",
+         row a cycle: its coordinates and mask, and a cycle later its sums. `next_` is a cycle early, for the addend.",
     );
     let before = accumulate_latency(chip) - 1;
     let completes = valid_delays("completes", m.input("completes", BIT), before);
@@ -25,7 +25,7 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         let register = m.register(name, ty);
         (register, arriving)
     };
-    let held @ [(word, _), (row, _), (lane, _), (finishes, _)] = [
+    let held @ [(word, arriving_word), (row, arriving_row), (lane, arriving_lane), (finishes, _)] = [
         follow("instruction", instruction_type(chip)),
         follow("row", index_type(chip)),
         follow("lane", index_type(chip)),
@@ -61,7 +61,11 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         let loop_ends = reaches_end(chip, &fields, Loop::Row, row, lane, last_position);
         m.wire("is_last_row", fields.get(Field::Lanewise) | array_row.eq(chip.rows - 1) | loop_ends)
     };
-    valid.next(completes[before] | (valid & !is_last_row));
+    valid.next(m.output("next_valid", completes[before] | (valid & !is_last_row)));
+    let next = [("instruction", arriving_word, word), ("row", arriving_row, row + 1), ("lane", arriving_lane, lane)];
+    for (name, arriving, further) in next {
+        m.output(format!("next_{name}"), if chip.rows == 1 { arriving } else { completes[before].mux(arriving, further) });
+    }
     for (register, arriving) in held {
         register.set_when(completes[before], arriving);
     }

@@ -49,7 +49,7 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     for port in ["instruction", "valid", "mask", "row", "lane"] {
         addresses.connect(format!("drain_{port}"), drain.output(port));
     }
-    feed(addresses, &[walker, sequencer, host, write_back]);
+    feed(addresses, &[walker, sequencer, host, write_back, drain]);
     feed(memory, &[addresses]);
     feed(array, &[walker, memory]);
     for port in ["instruction", "row", "lane", "finishes"] {

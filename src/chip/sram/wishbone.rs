@@ -27,7 +27,7 @@ pub fn wishbone(chip: &Chip) -> Result<Definition, Error> {
     let saturations = m.input("saturations", saturations_type(chip));
     let program_data = m.input("program_data", unsigned(32));
     m.comment("Data is read through the addend's port.");
-    let data_word = m.input("addend_0", signed(chip.word_bits));
+    let data_word = m.input("host_word", signed(chip.word_bits));
 
     let [accessing, acknowledge, error] =
         ["accessing", "acknowledge", "error"].map(|name| m.register_reset(name, BIT, 0));
