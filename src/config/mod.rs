@@ -7,6 +7,8 @@ mod schema;
 mod value;
 
 pub use check::{MAX_DIMENSION, TILES};
-pub use presets::{PRESETS, edited_preset, preset_text};
+#[cfg(test)]
+pub use presets::PRESETS;
+pub use presets::{edited_preset, preset_text};
 pub use schema::*;
 pub use value::nearest;
