@@ -6,9 +6,10 @@ export TAPEGRAD_CACHE
 WITH_TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH:$(TAPEGRAD_CACHE)/tools/bin"
 TAPEGRAD = cargo run --locked --release --quiet --
 TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
+CONFIG ?= tinytapeout-small
 SOAK_CASES ?= 100000
 
-.PHONY: run test bench lint soak mutants check-pytorch check-package tools
+.PHONY: run test bench lint soak mutants check-pytorch check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
 run:
@@ -34,6 +35,18 @@ soak: tools
 # How many single-operator faults in the Verilog `diff` catches, by unit.
 mutants: tools
 	$(WITH_TOOLS) cargo test --locked --lib diff_catches -- --ignored --nocapture
+
+# Lays CONFIG out for Tiny Tapeout, under build/.
+gds:
+	$(TAPEGRAD) setup asic
+	$(TAPEGRAD) harden "$(CONFIG)"
+
+# Needs LibreLane: see `tapegrad setup asic`.
+check-synthesis:
+	scripts/check-synthesis
+
+check-submission: tools
+	$(WITH_TOOLS) scripts/check-submission
 
 # Checkpoints and exports against PyTorch and transformers, which are too large to install for `make test`.
 check-pytorch: tools

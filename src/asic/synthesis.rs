@@ -37,6 +37,8 @@ pub struct Synthesis {
     /// The smallest size that holds a PSRAM chip, if any does.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
+    /// Whether `tapeout.tiles` holds it.
+    pub fits: Option<bool>,
     pub clock_mhz: f64,
     /// At the slow corner, with an ideal clock and modelled wires.
     pub setup_slack_ns: Option<f64>,
@@ -85,6 +87,7 @@ pub fn synthesise(job: &Job, design: &Design, out: &OutputDir, with_power: bool)
         ram_bits: design.chip.ram_bits(),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
+        fits: design.tiles().map(|tiles| tiles.holds(area_um2)),
         clock_mhz: design.chip.clock_mhz,
         setup_slack_ns: slow_slack(&timing),
         timing_report: timing.folder().join(SLOW_CORNER).join("max.rpt").display().to_string(),

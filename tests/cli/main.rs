@@ -2,6 +2,7 @@
 
 mod sandbox;
 
+mod asic;
 mod errors;
 mod diff;
 mod faults;

@@ -1,0 +1,4 @@
+//! `synth`, `tapeout`, `harden` and `setup asic`, with a stand-in for LibreLane.
+
+mod flow;
+mod submission;
