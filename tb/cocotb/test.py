@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cocotb
 from cocotb.handle import HierarchyObject
-from cocotb.triggers import FallingEdge, First, RisingEdge, Timer
+from cocotb.triggers import FallingEdge, RisingEdge, Timer
 from cocotb.types import LogicArray
 
 VECTORS = json.loads((Path(__file__).parent / "vectors.json").read_text())
@@ -19,7 +19,7 @@ SPI_COMMAND, QUAD_COMMAND = 12, 13
 WRITE = 0x80
 START, REWIND = 0b001, 0b100
 DONE = 0b010
-MOST_CYCLES = 2_000_000
+POLL_CYCLES, MOST_CYCLES = 1000, 2_000_000
 
 
 class Host:
@@ -88,8 +88,10 @@ async def trains_as_the_golden_model_does(dut: HierarchyObject) -> None:
         await host.store(block["address"], bytes.fromhex(block["bytes"]))
     await host.write(STEPS, VECTORS["steps"], 2)
     await host.write(CONTROL, START | REWIND)
-    await First(FallingEdge(dut.busy), Timer(MOST_CYCLES * CLOCK_PS, "ps"))
-    await FallingEdge(dut.clk)
+    for _ in range(MOST_CYCLES // POLL_CYCLES):
+        await Timer(POLL_CYCLES * CLOCK_PS, "ps")
+        if not dut.busy.value:
+            break
     assert await host.read(CONTROL) == DONE
     assert await host.read(SATURATIONS, 2) == VECTORS["saturations"]
 
