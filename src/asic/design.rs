@@ -90,8 +90,11 @@ impl Design {
         let mut settings = self.project_settings()?;
         settings.insert("DESIGN_NAME".into(), self.top.as_str().into());
         settings.insert("VERILOG_FILES".into(), logic.rev().map(in_folder).collect());
-        settings
-            .extend(self.ram_source().map(|ram| ("EXTRA_VERILOG_MODELS".into(), json!([in_folder(ram)]))));
+        if let Some(ram) = self.ram_source() {
+            settings.insert("EXTRA_VERILOG_MODELS".into(), json!([in_folder(ram)]));
+            // The linter's copy of a black box has no parameters, and every instance of the RAM sets some.
+            settings.insert("RUN_LINTER".into(), 0.into());
+        }
         Ok(settings)
     }
 

@@ -9,7 +9,7 @@ use crate::{
     asic::{require_fit, tiles::Tiles},
     config::{Config, DataFormat},
     console::{note, say},
-    explore::{Estimate, estimate, rounded},
+    explore::{Estimate, Estimator, rounded},
 };
 
 /// Estimate cycles, memory, area, energy and tiles at once, with no outside tool
@@ -26,7 +26,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let (config, dataset) = arguments.config.load()?;
     let chip = arguments.chip.load()?;
-    let estimate = estimate(&config, &dataset, chip.as_ref())?;
+    let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
     let tiles = Tiles::named(&config.tapeout.tiles).filter(|_| estimate.ram_bits == 0 && chip.is_none());
     if let Some(Err(error)) = tiles.map(|tiles| require_fit(estimate.area_um2, tiles)) {

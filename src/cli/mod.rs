@@ -12,8 +12,10 @@ mod generate;
 mod harden;
 mod init;
 mod progress;
+mod report;
 mod sample;
 mod setup;
+mod sweep;
 mod synth;
 mod synth_fpga;
 mod tapeout;
@@ -61,6 +63,8 @@ commands! {
     Export => export,
     Calibrate => calibrate,
     Estimate => estimate,
+    Sweep => sweep,
+    Report => report,
     Synth => synth,
     Tapeout => tapeout,
     Harden => harden,

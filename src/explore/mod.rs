@@ -2,6 +2,11 @@
 
 mod estimate;
 mod numbers;
+mod report;
+mod stored;
+mod sweep;
 
-pub use estimate::{Estimate, estimate};
+pub use estimate::{Estimate, Estimator};
 pub use numbers::rounded;
+pub use report::{report, sweep_table};
+pub use sweep::{Grid, Point, Request, Shard, Status, Sweep, sweep};

@@ -5,6 +5,7 @@ mod sandbox;
 mod asic;
 mod errors;
 mod diff;
+mod errors;
 mod faults;
 mod frame;
 mod generate;

@@ -19,9 +19,11 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     };
     let m = Module::new(
         format!("{}_logarithm", chip.name),
-        format!("result = offset - log2(total), or half that logarithm for a square root.{timing}\n\
+        format!(
+            "result = offset - log2(total), or half that logarithm for a square root.{timing}\n\
          The place of the top bit gives the integer part, and a table of the next bits the fraction.\n\
-         A total of zero counts as one. The total is never negative."),
+         A total of zero counts as one. The total is never negative."
+        ),
     );
     let (tables, magnitude_bits) = (chip.tables(), chip.word_bits + GUARD_BITS - 1);
     let total = m.input("total", signed(magnitude_bits + 1));
@@ -65,7 +67,8 @@ fn search(value: Signal<'_>, skipped: u32, distance: u32, steps: u32) -> (Signal
     if steps == 0 {
         return (if skipped == 0 { value } else { value << skipped }, Vec::new());
     }
-    let name = if skipped == 0 { format!("in_top_{distance}") } else { format!("in_{distance}_below_{skipped}") };
+    let name =
+        if skipped == 0 { format!("in_top_{distance}") } else { format!("in_{distance}_below_{skipped}") };
     let found = value.module().wire(name, value.slice(value.bits() - skipped - distance, distance).any());
     let [(high, high_place), (low, low_place)] =
         [skipped, skipped + distance].map(|skipped| search(value, skipped, distance / 2, steps - 1));

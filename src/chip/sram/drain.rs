@@ -62,9 +62,13 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         m.wire("is_last_row", fields.get(Field::Lanewise) | array_row.eq(chip.rows - 1) | loop_ends)
     };
     valid.next(m.output("next_valid", completes[before] | (valid & !is_last_row)));
-    let next = [("instruction", arriving_word, word), ("row", arriving_row, row + 1), ("lane", arriving_lane, lane)];
+    let next =
+        [("instruction", arriving_word, word), ("row", arriving_row, row + 1), ("lane", arriving_lane, lane)];
     for (name, arriving, further) in next {
-        m.output(format!("next_{name}"), if chip.rows == 1 { arriving } else { completes[before].mux(arriving, further) });
+        m.output(
+            format!("next_{name}"),
+            if chip.rows == 1 { arriving } else { completes[before].mux(arriving, further) },
+        );
     }
     for (register, arriving) in held {
         register.set_when(completes[before], arriving);

@@ -15,9 +15,11 @@ use crate::{
     isa::Chip,
 };
 
-/// Units have the names that `synth` gives them.
-pub fn parts_by_unit(chip: &Chip) -> Result<BTreeMap<String, Census>> {
-    let mut units = BTreeMap::<String, Census>::new();
+/// By the names that `synth` gives them.
+pub type Units = BTreeMap<String, Census>;
+
+pub fn parts_by_unit(chip: &Chip) -> Result<Units> {
+    let mut units = Units::new();
     for Counted { path, definition, parts } in census(&chip::build(chip, &format!("tt_um_{}", chip.name))?) {
         let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
         for (part, count) in parts.unwrap_or_else(|| hand_written(&definition)) {
@@ -63,7 +65,7 @@ impl Factors {
         parts.iter().map(|(part, &count)| self.area_um2[part] * count as f64).sum::<f64>().round()
     }
 
-    pub fn energy_nj(&self, units: &BTreeMap<String, Census>, cycles: Cycles) -> f64 {
+    pub fn energy_nj(&self, units: &Units, cycles: Cycles) -> f64 {
         let clocked =
             units.values().flatten().filter(|(part, _)| matches!(part, Part::FlipFlops | Part::ClockGates));
         let clocked: u64 = clocked.map(|(_, count)| count).sum();

@@ -9,6 +9,7 @@ use std::{
     fmt,
     iter::Sum,
     ops::{Add, Mul},
+    sync::Mutex,
 };
 
 use anyhow::Result;
@@ -20,7 +21,6 @@ use crate::{
     config::{Config, Memory},
     data::{Dataset, Example},
     graph::{Graph, useful_multiply_adds},
-    hdl::census::Census,
     isa::Chip,
 };
 
@@ -48,7 +48,7 @@ pub struct Estimate {
     pub area_um2: f64,
     pub units: BTreeMap<String, f64>,
     /// What each unit is made of.
-    pub parts: BTreeMap<String, Census>,
+    pub parts: area::Units,
     pub ram_bits: usize,
     pub energy_nj_per_token: f64,
     pub power_mw: f64,
@@ -78,9 +78,32 @@ pub enum Limit {
     Latency,
 }
 
-/// For `config`'s run on `existing`, or else on its own chip. `dataset` was loaded for it.
-pub fn estimate(config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
-    let program = compile(config, &Graph::new(config)?, existing)?;
+/// Remembers each chip's census, which is most of the work.
+#[derive(Default)]
+pub struct Estimator(Mutex<BTreeMap<String, area::Units>>);
+
+impl Estimator {
+    /// For `config`'s run on `existing`, or else on its own chip. `dataset` was loaded for it.
+    pub fn estimate(&self, config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
+        let program = compile(config, &Graph::new(config)?, existing)?;
+        let (key, known) = (program.chip.to_toml()?, || self.0.lock().expect("no holder of the lock panics"));
+        let parts = known().get(&key).cloned();
+        let parts = parts.map_or_else(|| area::parts_by_unit(&program.chip), Ok)?;
+        known().insert(key, parts.clone());
+        Ok(estimate(config, dataset, &program, parts))
+    }
+}
+
+/// The most that the memory moves in a cycle. On-chip RAM gives two factors and an addend, and takes a result.
+pub fn peak_bytes_per_cycle(chip: &Chip) -> f64 {
+    let (factors, words) = (chip.rows.max(chip.lanes) + chip.lanes, 2 * chip.lanes);
+    match chip.memory {
+        Memory::Sram => (factors * chip.operand_bits as usize + words * chip.word_bits as usize) as f64 / 8.0,
+        Memory::Psram => 1.0 / psram_cycles::CYCLES_A_BYTE as f64,
+    }
+}
+
+fn estimate(config: &Config, dataset: &Dataset, program: &Program, parts: area::Units) -> Estimate {
     let (chip, batch) = (&program.chip, config.train.batch);
     let lengths = length_shares(config, dataset);
     let mean =
@@ -90,18 +113,17 @@ pub fn estimate(config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> 
         mean(&|length| useful_multiply_adds(&config.model, length) as f64) / tokens_per_example;
 
     let per_step: Cycles =
-        lengths.iter().map(|&(length, share)| step_cycles(&program, length, batch) * share).sum();
+        lengths.iter().map(|&(length, share)| step_cycles(program, length, batch) * share).sum();
     let per_token = per_step * (1.0 / (tokens_per_example * batch as f64));
     let (cycles_per_token, hertz) = (per_token.total(), chip.clock_mhz * 1e6);
 
-    let parts = area::parts_by_unit(chip)?;
     let factors = area::Factors::calibrated();
     let units: BTreeMap<_, _> =
         parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
     let area_um2 = units.values().sum();
     let energy_nj_per_token = factors.energy_nj(&parts, per_token);
     let tiles = Tiles::smallest_for(area_um2).filter(|_| chip.memory == Memory::Psram);
-    Ok(Estimate {
+    Estimate {
         parameters: config.model.parameters(),
         memory_bytes: program.memory_bytes(),
         multipliers: chip.multipliers(),
@@ -122,7 +144,7 @@ pub fn estimate(config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> 
         energy_includes_memory: false,
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
-    })
+    }
 }
 
 /// Each length among the examples that the run trains on, with its share of them.

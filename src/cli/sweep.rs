@@ -1,0 +1,110 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::flags::{ConfigFlags, JsonFlag, OutFlag};
+use crate::{
+    console::say,
+    error::Failure,
+    explore::{Grid, Request, Shard, Status, Sweep, sweep, sweep_table},
+};
+
+/// Try every combination of some keys' values: loss from the golden engine, costs from the estimate
+#[derive(clap::Args)]
+#[command(override_usage = "tapegrad sweep [OPTIONS] <CONFIG> --vary <TABLE.KEY=A,B,C>...\n       \
+                            tapegrad sweep --merge <DIR>... [--out <DIR>]")]
+pub struct Arguments {
+    #[command(flatten)]
+    config: Option<ConfigFlags>,
+    /// A key and the values to try; may be repeated, up to 10,000 combinations
+    #[arg(long, value_name = "TABLE.KEY=A,B,C", num_args = 1)]
+    vary: Vec<String>,
+    /// Train each point with this many seeds, from train.seed on, and give the mean loss
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    seeds: u32,
+    /// Also train each point on its RTL in Verilator, checked against the golden model
+    #[arg(long)]
+    cosim: bool,
+    /// Also synthesise each chip
+    #[arg(long)]
+    synth: bool,
+    /// Run only part I of N
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Join the folders of all shards into the whole sweep
+    #[arg(long, value_name = "DIR", num_args = 1..,
+          conflicts_with_all = ["config", "set", "data", "vary", "seeds", "cosim", "synth", "shard"])]
+    merge: Vec<PathBuf>,
+    #[command(flatten)]
+    out: OutFlag,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { config, vary, seeds, cosim, synth, shard, merge, out, json } = arguments;
+    let (out, (sweep, trainings)) = if let Some(flags) = config {
+        let name =
+            shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
+        let (out, shard) = (out.folder(flags.name().join(name)), shard.unwrap_or(Shard::WHOLE));
+        let request =
+            Request { config: flags.config()?, grid: Grid::new(&vary, seeds.into())?, shard, cosim, synth };
+        let results = sweep(&request, &out)?;
+        (out, results)
+    } else {
+        let (out, merged) = (out.folder("sweep"), Sweep::merge(&merge)?);
+        merged.write(&out)?;
+        (out, (merged, 0))
+    };
+
+    let count = |status| sweep.points.iter().filter(|point| point.status == status).count();
+    let [invalid, diverged, failed] = [Status::Invalid, Status::Diverged, Status::Failed].map(count);
+    let front: Vec<usize> =
+        sweep.points.iter().filter(|point| point.pareto).map(|point| point.point).collect();
+    let (points, table) = (sweep.points.len(), out.path().join(Sweep::TABLE_NAME).display().to_string());
+    let result = json!({
+        "table": table, "points": points, "trainings": trainings,
+        "invalid": invalid, "diverged": diverged, "failed": failed, "pareto": front,
+    });
+    json.print(&result, || {
+        print_points(&sweep);
+        say!(
+            "Points     {points}: {} on the Pareto front (*), {invalid} invalid, {diverged} diverged",
+            front.len()
+        );
+        say!("Table      {table}");
+        match sweep.shard {
+            Shard::WHOLE => say!("Plots      tapegrad report {:?}", out.path()),
+            shard => say!("Shard      {shard}. Join them all with: tapegrad sweep --merge DIR..."),
+        }
+    })?;
+    match sweep.points.iter().find(|point| point.status == Status::Failed) {
+        Some(point) => {
+            Err(Failure::Check(format!("the RTL of point {} failed: {}", point.point, point.reason)).into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// All of a small sweep, or the best of a large one's front.
+fn print_points(sweep: &Sweep) {
+    const MOST_ROWS: usize = 24;
+    let mut points = Vec::from_iter(&sweep.points);
+    if points.len() > MOST_ROWS {
+        points.retain(|point| point.pareto);
+        points.sort_by(|a, b| a.heldout_loss.unwrap_or(0.0).total_cmp(&b.heldout_loss.unwrap_or(0.0)));
+        points.truncate(MOST_ROWS);
+        say!("The {} points of the front with the lowest loss:", points.len());
+    }
+    let rows = sweep_table(sweep, &points);
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    for row in &rows {
+        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:>0$}", width(column)));
+        say!("{}", Vec::from_iter(cells).join("  ").trim_end());
+    }
+    say!("");
+    for point in points.iter().filter(|point| point.status != Status::Ok) {
+        say!("Point {:<4} {}", point.point, point.reason);
+    }
+}

@@ -1,0 +1,49 @@
+//! `report`: one self-contained page for a run, a sweep or a layout.
+
+mod axis;
+mod layout;
+mod page;
+mod plot;
+mod profile;
+mod run;
+mod sweep;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+pub use self::sweep::sweep_table;
+use super::Sweep;
+use crate::{asic::Layout, error::refuse, run::Record};
+
+/// The name and the text of the page for all results in `folder`, then of each of its plots.
+pub fn report(folder: &Path) -> Result<Vec<(String, String)>> {
+    if !folder.is_dir() {
+        refuse!("{} is no folder: give the one that `train`, `sweep` or `harden` wrote", folder.display());
+    }
+    let mut page = page::Page::default();
+    let names = [Record::FILE_NAME, Sweep::FILE_NAME, Layout::FILE_NAME];
+    for (name, describe) in names.into_iter().zip([run::describe, sweep::describe, layout::describe]) {
+        if folder.join(name).exists() {
+            describe(&mut page, folder)?;
+        }
+    }
+    let files = page.files()?;
+    if files.is_empty() {
+        refuse!(
+            "{} has none of {}. Give the folder of a `train`, `sweep` or `harden` that ran to its end",
+            folder.display(),
+            names.join(", ")
+        );
+    }
+    Ok(files)
+}
+
+/// A tensor's or an op's name with `*` for each number, which makes all layers and heads one.
+fn family(name: &str) -> String {
+    let parts = name.split('.').map(|part| {
+        let stem = part.trim_end_matches(|symbol: char| symbol.is_ascii_digit());
+        if stem != part && ["", "head", "head_"].contains(&stem) { format!("{stem}*") } else { part.into() }
+    });
+    Vec::from_iter(parts).join(".")
+}

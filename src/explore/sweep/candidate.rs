@@ -1,0 +1,144 @@
+//! A valid point of a sweep, and the work that can be done on it.
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Point, journal::key};
+use crate::{
+    asic::{Design, synthesise},
+    config::Config,
+    data::{Corpus, Dataset},
+    error::Failure,
+    explore::Estimator,
+    files::OutputDir,
+    run::{EngineKind, Job, Summary, train_quietly},
+    sim::Mismatch,
+};
+
+/// Each data file, read once.
+#[derive(Default)]
+pub(super) struct Corpora(Mutex<BTreeMap<Option<PathBuf>, Arc<Corpus>>>);
+
+impl Corpora {
+    pub fn of(&self, config: &Config) -> Result<Arc<Corpus>> {
+        let (mut known, path) = (self.0.lock().expect("reading does not panic"), &config.data.path);
+        if !known.contains_key(path) {
+            known.insert(path.clone(), Corpus::load(path.as_deref())?.into());
+        }
+        Ok(known[path].clone())
+    }
+}
+
+pub(super) struct Candidate {
+    /// With the estimate filled in.
+    pub point: Point,
+    config: Config,
+    corpus: Arc<Corpus>,
+    data_sha256: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Trained {
+    pub seed: u64,
+    pub heldout_loss: Option<f64>,
+    pub diverged: bool,
+    /// The gravest, or empty.
+    pub warning: String,
+}
+
+impl Candidate {
+    pub fn new(
+        point: usize,
+        base: &Config,
+        settings: &[String],
+        corpora: &Corpora,
+        estimator: &Estimator,
+    ) -> Result<Self> {
+        let mut config = base.with(&Vec::from_iter(settings.iter().map(String::as_str)))?;
+        let corpus = corpora.of(&config)?;
+        let dataset = Dataset::for_training(&corpus, &mut config, None)?;
+        let estimate = estimator.estimate(&config, &dataset, None)?;
+        let point = Point {
+            point,
+            parameters: Some(estimate.parameters),
+            memory_bytes: Some(estimate.memory_bytes),
+            cycles_per_token: Some(estimate.cycles_per_token),
+            tokens_per_second: Some(estimate.tokens_per_second),
+            area_um2: Some(estimate.area_um2),
+            ram_bits: Some(estimate.ram_bits),
+            energy_nj_per_token: Some(estimate.energy_nj_per_token),
+            tiles: estimate.tiles,
+            price_eur: estimate.price_eur,
+            ..Point::default()
+        };
+        Ok(Self { point, config, corpus, data_sha256: dataset.sha256 })
+    }
+
+    /// The same for all chips, since the bits do not depend on the hardware.
+    pub fn training_key(&self, later_seed: u64) -> String {
+        let mut config =
+            Config { hardware: Default::default(), tapeout: Default::default(), ..self.config.clone() };
+        let seed = std::mem::take(&mut config.train.seed) + later_seed;
+        config.data.path = None;
+        key("training", &format!("{} {seed} {}", self.data_sha256, config.to_toml()))
+    }
+
+    pub fn train(&self, later_seed: u64) -> Result<Trained> {
+        let seed = self.config.train.seed + later_seed;
+        let Summary { heldout_loss, diverged, mut warnings, .. } = self.run(seed, EngineKind::Golden)?;
+        let warning = if diverged { warnings.pop() } else { warnings.into_iter().next() };
+        Ok(Trained { seed, heldout_loss, diverged, warning: warning.unwrap_or_default() })
+    }
+
+    pub fn cosimulation_key(&self) -> String {
+        key("co-simulation", &format!("{} {}", self.data_sha256, self.config.to_toml()))
+    }
+
+    /// The RTL's cycles for a token, or how it failed.
+    pub fn cosimulate(&self) -> Result<Result<f64, String>> {
+        match self.run(self.config.train.seed, EngineKind::Rtl) {
+            Ok(summary) => Ok(Ok(summary.cycles.unwrap_or(0) as f64 / summary.tokens as f64)),
+            Err(error)
+                if error.is::<Mismatch>() || matches!(error.downcast_ref(), Some(Failure::Check(_))) =>
+            {
+                Ok(Err(format!("{error:#}")))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn synthesis_key(&self) -> Result<String> {
+        let design = Design::new(&self.job()?)?;
+        Ok(key("synthesis", &format!("{} {}", design.verilog_sha256(), design.chip.clock_mhz)))
+    }
+
+    /// The area.
+    pub fn synthesise(&self, out: &OutputDir) -> Result<f64> {
+        let job = self.job()?;
+        Ok(synthesise(&job, &Design::new(&job)?, out, false)?.area_um2)
+    }
+
+    fn run(&self, seed: u64, engine: EngineKind) -> Result<Summary> {
+        let (mut config, dataset) = self.load()?;
+        config.train.seed = seed;
+        train_quietly(&config, &dataset, engine)
+    }
+
+    fn job(&self) -> Result<Job> {
+        let (config, dataset) = self.load()?;
+        Job::fresh(config, dataset)
+    }
+
+    /// Tokens are made again for each task: thousands of points could not all keep theirs.
+    fn load(&self) -> Result<(Config, Dataset)> {
+        let mut config = self.config.clone();
+        let dataset = Dataset::for_training(&self.corpus, &mut config, None)?;
+        Ok((config, dataset))
+    }
+}

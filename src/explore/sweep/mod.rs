@@ -1,0 +1,135 @@
+//! `sweep`: a grid of configs, with the loss from the golden engine and the costs from the estimate.
+
+mod candidate;
+mod grid;
+mod journal;
+mod results;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use self::{
+    candidate::{Candidate, Corpora, Trained},
+    journal::Journal,
+    results::Plan,
+};
+pub use self::{
+    grid::{Grid, Shard},
+    results::{Point, Status, Sweep},
+};
+use super::Estimator;
+use crate::{config::Config, error::refuse, files::OutputDir};
+
+pub struct Request {
+    pub config: Config,
+    pub grid: Grid,
+    pub shard: Shard,
+    /// Also train each point on its RTL.
+    pub cosim: bool,
+    /// Also synthesise each chip.
+    pub synth: bool,
+}
+
+/// Runs what `out` does not yet hold and writes the results there. Also gives the number of trainings run.
+pub fn sweep(request: &Request, out: &OutputDir) -> Result<(Sweep, usize)> {
+    let Request { config, grid, shard, cosim, synth } = request;
+    check_folder(out, *shard)?;
+    let corpora = Corpora::default();
+    let plan = Plan {
+        tapegrad_version: env!("CARGO_PKG_VERSION").into(),
+        config: config.to_toml(),
+        data_sha256: corpora.of(config)?.sha256(),
+        grid: grid.clone(),
+        cosim: *cosim,
+        synth: *synth,
+    };
+    let (mut candidates, invalid) = prepare(request, &corpora)?;
+    let journal = Journal::open(out)?;
+    // These come first, so that a missing tool is found before any training.
+    if *synth {
+        let keys = candidates.iter().map(Candidate::synthesis_key).collect::<Result<Vec<_>>>()?;
+        let tasks =
+            keys.iter().zip(&candidates).map(|(key, candidate)| (key.clone(), (key, candidate))).collect();
+        let (areas, _) = journal.complete("Syntheses", tasks, |(key, candidate)| {
+            candidate.synthesise(&OutputDir::new(out.path().join("synth").join(&key[..12])))
+        })?;
+        for (key, candidate) in keys.iter().zip(&mut candidates) {
+            candidate.point.synth_area_um2 = Some(areas[key]);
+        }
+    }
+    if *cosim {
+        let tasks = candidates.iter().map(|candidate| (candidate.cosimulation_key(), candidate)).collect();
+        let (outcomes, _) = journal.complete("Co-simulations", tasks, Candidate::cosimulate)?;
+        for candidate in &mut candidates {
+            match outcomes[&candidate.cosimulation_key()].clone() {
+                Ok(cycles) => candidate.point.rtl_cycles_per_token = Some(cycles),
+                Err(reason) => (candidate.point.status, candidate.point.reason) = (Status::Failed, reason),
+            }
+        }
+    }
+    let trainings =
+        candidates.iter().flat_map(|candidate| (0..grid.seeds).map(move |seed| (candidate, seed)));
+    let tasks: BTreeMap<_, _> = trainings.map(|task| (task.0.training_key(task.1), task)).collect();
+    let (trained, count) = journal.complete("Trainings", tasks, |(candidate, seed)| candidate.train(seed))?;
+
+    let finish = |candidate: &Candidate| {
+        let runs: Vec<_> = (0..grid.seeds).map(|seed| &trained[&candidate.training_key(seed)]).collect();
+        with_loss(candidate.point.clone(), &runs)
+    };
+    let sweep = Sweep::new(plan, *shard, candidates.iter().map(finish).chain(invalid).collect());
+    sweep.write(out)?;
+    Ok((sweep, count))
+}
+
+fn check_folder(out: &OutputDir, shard: Shard) -> Result<()> {
+    out.check([Sweep::FILE_NAME, Sweep::TABLE_NAME])?;
+    match Sweep::read(out.path()) {
+        Ok(old) if old.shard != shard && old.shard.count == shard.count => {
+            refuse!("{} holds shard {}. Give each shard an --out of its own", out.path().display(), old.shard)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The shard's points: those to train, with their estimates, and those that were refused.
+fn prepare(request: &Request, corpora: &Corpora) -> Result<(Vec<Candidate>, Vec<Point>)> {
+    let Request { config, grid, shard, cosim, synth } = request;
+    let estimator = Estimator::default();
+    let candidate = |point| Candidate::new(point, config, &grid.settings(point), corpora, &estimator);
+    // A misspelt key spoils every point, in every shard.
+    if let Err(error) = candidate(0)
+        && !(1..grid.size()).any(|point| candidate(point).is_ok())
+    {
+        refuse!("no point of this sweep is valid. In the first, {error:#}");
+    }
+    // Points that share a training stay together, unless an outside tool takes most of the time.
+    let task = |point| if *cosim || *synth { point } else { grid.training(point) };
+    let points = (0..grid.size()).into_par_iter().filter(|&point| shard.takes(task(point)));
+    Ok(points.partition_map(|point| match candidate(point) {
+        Ok(candidate) => rayon::iter::Either::Left(candidate),
+        Err(error) => {
+            let reason = format!("{error:#}");
+            rayon::iter::Either::Right(Point { point, status: Status::Invalid, reason, ..Point::default() })
+        }
+    }))
+}
+
+fn with_loss(mut point: Point, runs: &[&Trained]) -> Point {
+    if let Some(losses) = runs.iter().map(|run| run.heldout_loss).collect::<Option<Vec<f64>>>() {
+        let count = losses.len() as f64;
+        let mean = losses.iter().sum::<f64>() / count;
+        let squares: f64 = losses.iter().map(|loss| (loss - mean).powi(2)).sum();
+        point.heldout_loss = Some(mean);
+        point.loss_deviation = (count > 1.0).then(|| (squares / (count - 1.0)).sqrt());
+    }
+    let diverged = runs.iter().find(|run| run.diverged);
+    if point.status == Status::Ok
+        && let Some(run) = diverged.or_else(|| runs.iter().find(|run| !run.warning.is_empty()))
+    {
+        point.status = if run.diverged { Status::Diverged } else { Status::Ok };
+        point.reason = format!("seed {}: {}", run.seed, run.warning);
+    }
+    point
+}

@@ -1,0 +1,220 @@
+//! A sweep's results: `sweep.json`, which a merge and a report read, and `sweep.csv`, for people.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Grid, Shard};
+use crate::{error::refuse, explore::stored, files::OutputDir};
+
+/// All that the shards of a sweep have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub tapegrad_version: String,
+    /// The resolved TOML that the grid's settings change.
+    pub config: String,
+    pub data_sha256: String,
+    pub grid: Grid,
+    pub cosim: bool,
+    pub synth: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sweep {
+    pub format_version: u32,
+    pub plan: Plan,
+    pub shard: Shard,
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Ok,
+    /// The config, its data or its chip was refused.
+    Invalid,
+    /// With at least one seed.
+    Diverged,
+    /// The RTL did not match the golden model.
+    Failed,
+}
+
+/// After `point`, the fields are the columns of `sweep.csv`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Point {
+    /// Its number in the grid.
+    pub point: usize,
+    pub status: Status,
+    pub pareto: bool,
+    /// The mean over the seeds.
+    pub heldout_loss: Option<f64>,
+    /// The sample standard deviation, given two seeds or more.
+    pub loss_deviation: Option<f64>,
+    pub parameters: Option<u64>,
+    pub memory_bytes: Option<usize>,
+    pub cycles_per_token: Option<f64>,
+    pub tokens_per_second: Option<f64>,
+    pub area_um2: Option<f64>,
+    pub ram_bits: Option<usize>,
+    pub energy_nj_per_token: Option<f64>,
+    pub tiles: Option<String>,
+    pub price_eur: Option<u32>,
+    pub rtl_cycles_per_token: Option<f64>,
+    pub synth_area_um2: Option<f64>,
+    /// Why the status is not `ok`, or else a warning.
+    pub reason: String,
+}
+
+impl Point {
+    /// Less is better in each.
+    fn costs(&self) -> Option<Vec<f64>> {
+        let (ram_bits, speed) = (self.ram_bits? as f64, self.tokens_per_second?);
+        let costs = vec![self.heldout_loss?, self.area_um2?, ram_bits, -speed, self.energy_nj_per_token?];
+        (self.status == Status::Ok).then_some(costs)
+    }
+}
+
+impl Status {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl Sweep {
+    pub const FILE_NAME: &str = "sweep.json";
+    pub const TABLE_NAME: &str = "sweep.csv";
+    pub const FORMAT_VERSION: u32 = 1;
+
+    /// Orders the points, and marks those that no other beats in one cost and equals or beats in all.
+    pub(super) fn new(plan: Plan, shard: Shard, mut points: Vec<Point>) -> Self {
+        points.sort_by_key(|point| point.point);
+        let all: Vec<_> = points.iter().filter_map(Point::costs).collect();
+        let beats = |other: &[f64], own: &[f64]| {
+            other != own && other.iter().zip(own).all(|(other, own)| other <= own)
+        };
+        for point in &mut points {
+            point.pareto = point.costs().is_some_and(|own| !all.iter().any(|other| beats(other, &own)));
+        }
+        Self { format_version: Self::FORMAT_VERSION, plan, shard, points }
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(Self::FILE_NAME);
+        let sweep: Self = stored::read(&path, "sweep's result")?;
+        let (size, Shard { number, count }) = (sweep.plan.grid.size(), sweep.shard);
+        if !(1..=count).contains(&number) || sweep.points.iter().any(|point| point.point >= size) {
+            refuse!("{} is damaged: its points lie outside its grid. Run the sweep again", path.display());
+        }
+        Ok(sweep)
+    }
+
+    /// The whole sweep, from the folders of all of its shards.
+    pub fn merge(folders: &[PathBuf]) -> Result<Self> {
+        let shards = folders.iter().map(|folder| Self::read(folder)).collect::<Result<Vec<_>>>()?;
+        let Some(Self { plan, shard: Shard { count, .. }, .. }) = shards.first() else {
+            refuse!("give --merge the folder of each shard");
+        };
+        for (place, other) in shards.iter().enumerate() {
+            let differences = [
+                (other.plan.tapegrad_version != plan.tapegrad_version, "release of tapegrad"),
+                (other.plan.config != plan.config, "config"),
+                (other.plan.data_sha256 != plan.data_sha256, "data"),
+                (other.plan != *plan, "--vary, --seeds, --cosim or --synth"),
+                (other.shard.count != *count, "number of shards"),
+            ];
+            let [first, own] = [0, place].map(|place| folders[place].display());
+            if let Some((_, what)) = differences.iter().find(|(differs, _)| *differs) {
+                refuse!("{own} and {first} differ in their {what}, so they are not shards of one sweep");
+            }
+            if let Some(twin) = shards[..place].iter().position(|earlier| earlier.shard == other.shard) {
+                refuse!(
+                    "{own} and {} are both shard {}: give each once",
+                    folders[twin].display(),
+                    other.shard
+                );
+            }
+        }
+        if let Some(number) =
+            (1..=*count).find(|&number| shards.iter().all(|given| given.shard.number != number))
+        {
+            refuse!("shard {number}/{count} is missing: run it, and add its folder to --merge");
+        }
+        Ok(Self::new(
+            plan.clone(),
+            Shard::WHOLE,
+            shards.iter().flat_map(|shard| shard.points.clone()).collect(),
+        ))
+    }
+
+    pub fn write(&self, out: &OutputDir) -> Result<()> {
+        let json = serde_json::to_string_pretty(self)? + "\n";
+        out.write_all(&[(Self::FILE_NAME, json.into_bytes()), (Self::TABLE_NAME, self.to_csv()?)])
+    }
+
+    fn to_csv(&self) -> Result<Vec<u8>> {
+        let fields = |point: &Point| match serde_json::to_value(point) {
+            Ok(Value::Object(fields)) => fields,
+            _ => unreachable!("a struct becomes an object"),
+        };
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        let mut write = |mut cells: Vec<String>, varied: Vec<String>| {
+            cells.splice(1..1, varied);
+            writer.write_record(cells.into_iter().map(inert))
+        };
+        let keys = self.plan.grid.axes.iter().map(|axis| axis.key.clone()).collect();
+        write(fields(&Point::default()).keys().cloned().collect(), keys)?;
+        for point in &self.points {
+            let cell = |value| match value {
+                Value::Null => String::new(),
+                Value::String(text) => text,
+                number => number.to_string(),
+            };
+            write(
+                fields(point).into_iter().map(|(_, value)| cell(value)).collect(),
+                self.plan.grid.values(point.point),
+            )?;
+        }
+        Ok(writer.into_inner()?)
+    }
+}
+
+/// A spreadsheet would run text that starts like a formula.
+fn inert(cell: String) -> String {
+    let is_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    if is_formula { format!("'{cell}") } else { cell }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_front_has_the_sound_points_that_nothing_beats() {
+        let cases = [
+            (Status::Ok, 2.0, 50.0, 10.0, true),
+            (Status::Ok, 2.0, 50.0, 10.0, true),
+            (Status::Ok, 2.1, 50.0, 10.0, false),
+            (Status::Ok, 2.1, 40.0, 10.0, true),
+            (Status::Ok, 2.2, 60.0, 11.0, true),
+            (Status::Ok, 2.0, 50.0, 9.0, false),
+            (Status::Diverged, 1.0, 1.0, 99.0, false),
+        ];
+        let points = cases.map(|(status, loss, area, speed, _)| Point {
+            status,
+            heldout_loss: Some(loss),
+            area_um2: Some(area),
+            tokens_per_second: Some(speed),
+            ram_bits: Some(0),
+            energy_nj_per_token: Some(1.0),
+            ..Point::default()
+        });
+        let (grid, [tapegrad_version, config, data_sha256]) =
+            (Grid::new(&[], 1).unwrap(), Default::default());
+        let plan = Plan { tapegrad_version, config, data_sha256, grid, cosim: false, synth: false };
+        let sweep = Sweep::new(plan, Shard::WHOLE, points.into());
+        assert_eq!(Vec::from_iter(sweep.points.iter().map(|point| point.pareto)), cases.map(|case| case.4));
+    }
+}
