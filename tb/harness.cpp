@@ -11,6 +11,9 @@
 #if VM_TRACE
 #include "verilated_vcd_c.h"
 #endif
+#if VM_COVERAGE
+#include "verilated_cov.h"
+#endif
 #ifdef PINS
 #include "psram.h"
 #endif
@@ -162,4 +165,7 @@ int main(int argc, char** argv) {
         std::printf("breach %s\n", breach.what());
         return 1;
     }
+#if VM_COVERAGE
+    context.coveragep()->write("coverage.dat");
+#endif
 }

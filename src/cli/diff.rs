@@ -13,7 +13,7 @@ use crate::{
     error::refuse,
     files::OutputDir,
     run::{self, Job},
-    sim::{Design, Options, ProfileRow, Simulator},
+    sim::{Coverage, Design, Options, ProfileRow, Simulator},
 };
 
 const LONGEST_RETURN_DELAY_NS: f64 = 100.0;
@@ -39,6 +39,9 @@ pub struct Arguments {
     /// Write a VCD waveform, which ends soon after the first mismatch
     #[arg(long, value_name = "FILE")]
     wave: Option<PathBuf>,
+    /// Report Verilator's line coverage, by unit
+    #[arg(long)]
+    coverage: bool,
     /// For a PSRAM chip: the time from its pins to the PSRAM and back
     #[arg(long, value_name = "NS", default_value_t = Options::TYPICAL_RETURN_DELAY_NS)]
     return_delay: f64,
@@ -54,10 +57,25 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     const DEFAULT_STEPS: u64 = 3;
-    let Arguments { config, chip, steps, from, rtl, simulator, wave, return_delay, over_link, out, json } =
-        arguments;
+    let Arguments {
+        config,
+        chip,
+        steps,
+        from,
+        rtl,
+        simulator,
+        wave,
+        coverage,
+        return_delay,
+        over_link,
+        out,
+        json,
+    } = arguments;
     if !(0.0..=LONGEST_RETURN_DELAY_NS).contains(&return_delay) {
         refuse!("--return-delay must be from 0 to {LONGEST_RETURN_DELAY_NS} ns");
+    }
+    if coverage && simulator != Simulator::Verilator {
+        refuse!("only Verilator measures coverage: leave out --coverage or --simulator");
     }
     let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
     let design = rtl.as_deref().map_or(Ok(Design::Generated), Design::read)?;
@@ -69,6 +87,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     note!("Comparing every stored tensor with the golden model, in {simulator:?}");
     let options = Options {
         simulator,
+        coverage,
         design,
         return_delay_ns: return_delay,
         load_over_link: over_link,
@@ -84,6 +103,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             say!("Steps     {steps}, with {tokens} tokens");
             say!("Cycles    {cycles} ({} a token)", HumanCount(diff.cycles / diff.tokens));
             say!("Verdict   bit-exact: all {} stored results are equal", HumanCount(diff.elements_compared));
+        }
+        for (file, Coverage { reached, points }) in &diff.coverage {
+            say!("Coverage  {reached:>5} of {points:>5} points in {file}");
         }
         wave.iter().for_each(|wave| say!("Waveform  {}", wave.display()));
     })?;

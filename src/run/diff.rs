@@ -7,7 +7,7 @@ mod random_configs;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -18,7 +18,7 @@ use crate::{
     data::Example,
     engine::{Engine, Plain},
     error::Failure,
-    sim::{Mismatch, Options, ProfileRow, Session},
+    sim::{Coverage, Mismatch, Options, ProfileRow, Session},
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -36,6 +36,9 @@ pub struct Diff {
     /// What went wrong, for people: the mismatch, or a hang, a fault or a breach of the PSRAM's rules.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// By Verilog file, for a bit-exact run with [`Options::coverage`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub coverage: BTreeMap<String, Coverage>,
     #[serde(skip)]
     pub profile: Vec<ProfileRow>,
 }
@@ -82,6 +85,9 @@ pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Res
             diff.mismatch = error.downcast().ok();
         }
         Err(error) => return Err(error),
+    }
+    if options.coverage && diff.bit_exact {
+        diff.coverage = session.coverage()?;
     }
     if let Some(path) = wave {
         session.save_wave(path).with_context(|| format!("cannot write the waveform {}", path.display()))?;

@@ -49,6 +49,8 @@ pub struct Options {
     pub load_over_link: bool,
     /// Record a waveform.
     pub wave: bool,
+    /// Count which lines run, which only Verilator can.
+    pub coverage: bool,
     /// About how many examples will run, which decides how hard the simulation is optimised.
     pub examples: u64,
 }
@@ -124,8 +126,8 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
         array_cycles(program, config.model.context.div_ceil(2)) * if has_psram { PSRAM_SLOWDOWN } else { 1 };
     let optimise = options.examples.saturating_mul(cycles * chip.multipliers() as u64) > LONG_RUN;
 
-    let Options { simulator, wave, return_delay_ns, .. } = *options;
-    let mut command = Build { simulator, bench, sources, has_psram, wave, optimise }.command()?;
+    let Options { simulator, wave, coverage, return_delay_ns, .. } = *options;
+    let mut command = Build { simulator, bench, sources, has_psram, wave, coverage, optimise }.command()?;
     command.args([
         format!("+half_period_ps={:.0}", (5e5 / chip.clock_mhz).max(2.0)),
         format!("+return_delay_ps={:.0}", 1e3 * return_delay_ns),

@@ -41,6 +41,7 @@ pub struct Build {
     pub sources: Vec<(String, String)>,
     pub has_psram: bool,
     pub wave: bool,
+    pub coverage: bool,
     /// Whether the run is long enough to repay the C++ compiler's optimiser.
     pub optimise: bool,
 }
@@ -106,6 +107,7 @@ impl Build {
         let mut arguments = words(VERILATOR_FLAGS);
         arguments.extend(words(if self.has_psram { "-CFLAGS -DPINS" } else { "" }));
         arguments.extend(words(if self.wave { "--trace" } else { "" }));
+        arguments.extend(words(if self.coverage { "--coverage-line" } else { "" }));
         arguments.extend(self.arguments());
         // Unoptimised, a file costs little more than Verilator's headers do, so they all go into one.
         let optimiser = if self.optimise { "OPT_FAST=-O2" } else { "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0" };
@@ -129,7 +131,8 @@ impl Build {
             }
             Ok(())
         };
-        let runtime = tools::cached("verilator-runtime", &[toolchain, &self.wave.to_string()], |entry| {
+        let features = format!("{} {}", self.wave, self.coverage);
+        let runtime = tools::cached("verilator-runtime", &[toolchain, &features], |entry| {
             make(folder, "runtime")?;
             copy_objects(folder, entry)
         })?;

@@ -7,6 +7,7 @@ mod bench;
 mod build;
 mod commands;
 mod compare;
+mod coverage;
 mod host;
 mod mismatch;
 mod process;
@@ -18,6 +19,7 @@ mod stores;
 
 pub use bench::{Design, Options, generated_sources};
 pub use build::Simulator;
+pub use coverage::Coverage;
 pub use mismatch::Mismatch;
 pub use profile::ProfileRow;
 pub use session::Session;

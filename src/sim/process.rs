@@ -1,9 +1,8 @@
 //! A running simulator.
 
 use std::{
-    fs,
     io::{self, BufRead, BufReader, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{ChildStdin, Command, Stdio},
     thread,
 };
@@ -83,18 +82,12 @@ impl Process {
         Err(failure.map_or_else(|| Failure::Tool(died().trim_end().into()), Failure::Check).into())
     }
 
-    /// Ends the simulation, and moves its waveform to `path`.
-    pub fn save_wave(&mut self, path: &Path) -> Result<()> {
+    /// Ends the simulation, and gives the path of a file that it leaves, which lasts as long as `self`.
+    pub fn finish(&mut self, file_name: &str) -> Result<PathBuf> {
         self.input = None;
         io::copy(&mut self.output, &mut io::sink())?;
         self.child.wait()?;
-        let folder =
-            path.parent().filter(|folder| *folder != Path::new("")).map_or(".".into(), PathBuf::from);
-        fs::create_dir_all(&folder)?;
-        let copy = tempfile::NamedTempFile::new_in(folder)?;
-        fs::copy(self.folder.path().join("wave.vcd"), copy.path())?;
-        copy.persist(path)?;
-        Ok(())
+        Ok(self.folder.path().join(file_name))
     }
 }
 

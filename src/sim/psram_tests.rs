@@ -95,7 +95,8 @@ impl Bus {
 
 fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &mut Bus) -> Result<Vec<Word>> {
     let (bench, sources) = (BENCH.into(), Vec::new());
-    let build = Build { simulator, bench, sources, has_psram: true, wave: false, optimise: false };
+    let build =
+        Build { simulator, bench, sources, has_psram: true, wave: false, coverage: false, optimise: false };
     let mut command = build.command()?;
     command.args([format!("+half_period_ps={HALF_PERIOD_PS}"), format!("+return_delay_ps={delay_ns}000")]);
     let mut bus = Bus { commands: Commands::default(), pins: IDLE };

@@ -1,7 +1,8 @@
 //! A simulated chip, and the host that feeds it.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
+    fs,
     path::Path,
 };
 
@@ -10,6 +11,7 @@ use anyhow::Result;
 use super::{
     bench::{self, Options},
     commands::{Commands, Event, Word},
+    coverage::{self, Coverage},
     host::Host,
     process::Process,
     profile::Profile,
@@ -213,7 +215,17 @@ impl Session {
 
     /// Ends a simulation that was started with [`Options::wave`].
     pub fn save_wave(&mut self, path: &Path) -> Result<()> {
-        self.process.save_wave(path)
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        let copy = tempfile::NamedTempFile::new_in(folder)?;
+        fs::copy(self.process.finish("wave.vcd")?, copy.path())?;
+        copy.persist(path)?;
+        Ok(())
+    }
+
+    /// Ends a simulation that was started with [`Options::coverage`].
+    pub fn coverage(&mut self) -> Result<BTreeMap<String, Coverage>> {
+        Ok(coverage::by_file(&fs::read_to_string(self.process.finish("coverage.dat")?)?))
     }
 
     fn start(&mut self, slots: &[Slot], steps: u32, flags: u32, is_watched: bool) -> Result<()> {

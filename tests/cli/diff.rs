@@ -97,3 +97,13 @@ fn a_missing_simulator_is_status_3_with_the_command_that_installs_it() {
     let outcome = Outcome::of(command.env("PATH", "").env("TAPEGRAD_CACHE", sandbox.path("cache"))).expect(3);
     assert!(outcome.stderr.contains("tapegrad setup sim"), "{}", outcome.stderr);
 }
+
+#[test]
+fn coverage_shows_that_training_takes_a_sequencers_branches_but_not_a_whole_table() {
+    let report = Sandbox::new().json(&format!("diff {TINY} --coverage"));
+    let share = |unit: &str| {
+        let coverage = &report["coverage"][format!("tapegrad_{unit}.v")];
+        coverage["reached"].as_f64().unwrap() / coverage["points"].as_f64().unwrap()
+    };
+    assert!(share("sequencer") > 0.8 && (0.01..1.0).contains(&share("logarithm")), "{report}");
+}

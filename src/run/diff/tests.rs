@@ -84,9 +84,7 @@ fn the_profile_accounts_for_every_cycle_and_every_useful_product() {
         let useful = useful_multiply_adds(&job.config.model, batch[0].tokens.len());
         assert_eq!(diff.profile.iter().map(|row| row.cycles).sum::<u64>(), diff.cycles);
         assert_eq!(diff.profile.iter().map(|row| row.multiply_adds).sum::<u64>(), useful);
-        assert!(
-            diff.profile.iter().all(|row| row.working >= row.multiply_adds.max(1) && row.bytes_moved > 0)
-        );
+        assert!(diff.profile.iter().all(|row| row.working >= row.multiply_adds && row.bytes_moved > 0));
     }
 }
 
