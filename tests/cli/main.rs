@@ -11,5 +11,6 @@ mod frame;
 mod generate;
 mod kept_files;
 mod manual;
+mod numerics;
 mod saved_files;
 mod train;

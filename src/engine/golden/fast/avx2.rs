@@ -38,6 +38,7 @@ impl Lanes for Avx2 {
 
     #[inline(always)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
+        #[inline(never)]
         #[target_feature(enable = "avx2")]
         fn switched_on<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
@@ -58,6 +59,12 @@ impl Lanes for Avx2 {
         fn widest(self, other: Self) -> Self { Self(_mm256_max_epu32(self.0, _mm256_abs_epi32(other.0))) }
         fn multiply_pairs(self, other: Self) -> Self { Self(_mm256_madd_epi16(self.0, other.0)) }
         fn add_halves(self, other: Self) -> Self { Self(_mm256_add_epi16(self.0, other.0)) }
+
+        fn largest(self) -> u32 {
+            let four = _mm_max_epu32(_mm256_castsi256_si128(self.0), _mm256_extracti128_si256::<1>(self.0));
+            let two = _mm_max_epu32(four, _mm_shuffle_epi32::<0b11_10>(four));
+            _mm_cvtsi128_si32(_mm_max_epu32(two, _mm_shuffle_epi32::<0b01>(two))) as u32
+        }
 
         /// The mask keeps every index from 0 to the table's last.
         fn look_up(self, table: &[i32]) -> Self {
@@ -167,6 +174,11 @@ impl Total<Avx2> for Avx2 {
     }
 
     #[inline(always)]
+    fn wrapped(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
     fn to_integers(self) -> [i64; LANES] {
         self.to_array().map(i64::from)
     }
@@ -192,6 +204,11 @@ impl Total<Avx2> for Wide {
     fn store(self, blocks: &[Block]) {
         Avx2(self.0[0]).write(&blocks[0]);
         Avx2(self.0[1]).write(&blocks[1]);
+    }
+
+    #[inline(always)]
+    fn wrapped(self) -> Avx2 {
+        narrowed(self.0)
     }
 
     intrinsics! {

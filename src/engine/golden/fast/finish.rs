@@ -1,13 +1,14 @@
 //! From a panel's sums to its results: addend, rounding, saturation, and the ReLU, mask or logarithm.
 
 use super::{
-    lanes::{LANES, Lanes, Total},
-    panel::{Panel, Run},
-    plan::{Loop, Shifts},
+    bounds::{Joining, Shifts},
+    lanes::{Block, LANES, Lanes, Total},
+    panel::Panel,
+    plan::Loop,
 };
 use crate::{
     engine::golden::arithmetic::logarithm,
-    graph::{Addend, Finish},
+    graph::Finish,
     numerics::{GUARD_BITS, Rounding, noise},
 };
 
@@ -18,35 +19,44 @@ pub struct Tally {
     pub saturations: u64,
 }
 
-const NO_ADDEND: u8 = 0;
-const EARLY_ADDEND: u8 = 1;
-const LATE_ADDEND: u8 = 2;
-const MASK: u8 = 3;
+impl Tally {
+    #[inline(always)]
+    fn of_lanes<V: Lanes>(peaks: V, saturations: V) -> Self {
+        Self { peak: peaks.largest(), saturations: saturations.to_array().into_iter().sum::<i32>() as u64 }
+    }
+}
 
 #[inline(always)]
-pub fn finish<V: Lanes, T: Total<V>>(panel: &Panel, shifts: Shifts, key: u16) -> Tally {
-    let (plan, scratch) = (panel.plan, panel.scratch);
+pub fn finish<V: Lanes, T: Total<V>>(panel: &Panel, shifts: &Shifts, key: u16) -> Tally {
+    let (plan, room) = (panel.plan, &panel.scratch.operands[1]);
     let addends = match &plan.addend {
-        Some(addend) => panel.along_lines::<V>(addend, &scratch.operands[1]),
-        None => Run::same(&scratch.offsets[0]),
+        Some(addend) => panel.along_lines::<V>(addend, room).spelt_out(panel.lines.len(), room),
+        None => &room[..panel.lines.len()],
     };
     if plan.log_offset.is_some() {
         return logarithms::<V, T>(panel, shifts, addends);
     }
-    let offsets = if plan.node.rounding == Rounding::Stochastic && shifts.guard > 0 {
+    let tally = if plan.rounding == Rounding::Stochastic && shifts.guard > 0 {
         fill_noise::<V>(panel, shifts.guard, key);
-        Run::each(&scratch.offsets)
+        let noise = &panel.scratch.offsets[..panel.lines.len()];
+        round::<V, T>(
+            panel,
+            shifts,
+            addends,
+            #[inline(always)]
+            |turn| V::read(&noise[turn]),
+        )
     } else {
-        let half = 1 << shifts.guard >> 1;
-        V::splat(if plan.node.rounding == Rounding::Nearest { half } else { 0 }).write(&scratch.offsets[0]);
-        Run::same(&scratch.offsets[0])
+        let offset = V::splat(if plan.rounding == Rounding::Nearest { 1 << shifts.guard >> 1 } else { 0 });
+        round::<V, T>(
+            panel,
+            shifts,
+            addends,
+            #[inline(always)]
+            |_| offset,
+        )
     };
-    match plan.node.addend {
-        None => round::<V, T, NO_ADDEND>(panel, shifts, offsets, addends),
-        Some(Addend::Mask(_)) => round::<V, T, MASK>(panel, shifts, offsets, addends),
-        Some(_) if shifts.addend_is_late => round::<V, T, LATE_ADDEND>(panel, shifts, offsets, addends),
-        Some(_) => round::<V, T, EARLY_ADDEND>(panel, shifts, offsets, addends),
-    }
+    if T::IS_NARROW && i64::from(tally.peak) > plan.format.max() { saturate::<V>(panel) } else { tally }
 }
 
 /// The top `guard` bits of each result's noise. Two lines share a block, one in each half of a lane.
@@ -90,7 +100,7 @@ impl<V: Lanes> Shift<V> {
     }
 
     #[inline(always)]
-    fn of_sum(panel: &Panel, shifts: Shifts) -> Self {
+    fn of_sum(panel: &Panel, shifts: &Shifts) -> Self {
         Self::new(shifts.sum, panel.plan.terms.as_ref().is_some_and(|terms| terms.negate))
     }
 
@@ -100,19 +110,56 @@ impl<V: Lanes> Shift<V> {
     }
 }
 
+/// `offset` gives what rounding adds on each line.
 #[inline(always)]
-fn round<V: Lanes, T: Total<V>, const ADDEND: u8>(
+fn round<V: Lanes, T: Total<V>>(
     panel: &Panel,
-    shifts: Shifts,
-    offsets: Run,
-    addends: Run,
+    shifts: &Shifts,
+    addends: &[Block],
+    offset: impl Fn(usize) -> V,
 ) -> Tally {
-    let (plan, zero) = (panel.plan, V::splat(0));
-    let (sum_shift, addend_shift) =
+    let (sum_shift, Shift { left, right, .. }) =
         (Shift::<V>::of_sum(panel, shifts), Shift::<V>::new(shifts.addend, false));
-    let (guard, low, high) =
-        (V::splat(shifts.guard), V::splat(plan.format.min() as i32), V::splat(plan.format.max() as i32));
-    let is_relu = plan.node.finish == Finish::Relu;
+    let (guard, zero) = (V::splat(shifts.guard), V::splat(0));
+    /// Each way for the addend to join gets a loop of its own.
+    macro_rules! results {
+        (|$total:ident, $addend:pat_param| $rounded:expr) => {
+            write::<V, T>(
+                panel,
+                addends,
+                #[inline(always)]
+                |turn, sum, $addend| {
+                    let $total = sum_shift.apply(sum).add(T::widen(offset(turn)));
+                    $rounded
+                },
+            )
+        };
+    }
+    match shifts.joining {
+        Joining::None => results!(|total, _| total.shift_right(guard)),
+        Joining::Early => results!(|total, addend| total
+            .add(T::widen(addend).shift_left(left).shift_right(right))
+            .shift_right(guard)),
+        Joining::Late => {
+            results!(|total, addend| total.shift_right(guard).add(T::widen(addend).shift_left(left)))
+        }
+        Joining::Mask => {
+            results!(|total, mask| T::select(mask.equal(zero), T::widen(zero), total.shift_right(guard)))
+        }
+    }
+}
+
+/// Writes `rounded(turn, sum, addend)` where a result exists, and zero elsewhere.
+/// Narrow results are left for [`saturate`], since their peak mostly shows that there is nothing to do.
+#[inline(always)]
+fn write<V: Lanes, T: Total<V>>(
+    panel: &Panel,
+    addends: &[Block],
+    rounded: impl Fn(usize, T, V) -> T,
+) -> Tally {
+    let (plan, results, zero) = (panel.plan, panel.results(), V::splat(0));
+    let (sums, addends) = (&panel.scratch.sums[..results.len() * T::BLOCKS], &addends[..results.len()]);
+    let (low, high) = limits::<V>(panel);
 
     // The lines that each lane has left to write.
     let lanes = V::counting_from(panel.first_lane());
@@ -123,53 +170,54 @@ fn round<V: Lanes, T: Total<V>, const ADDEND: u8>(
     };
     let mut remaining = ends.and(V::splat(panel.lane_count as i32).greater(lanes));
 
-    let (mut peaks, mut saturations) = (zero, V::splat(panel.lines.len() as i32));
-    let results = &panel.blocks[plan.out.block(panel.index, 0)..][panel.lines.clone()];
-    for (turn, (result, sum)) in results.iter().zip(panel.scratch.sums.chunks_exact(T::BLOCKS)).enumerate() {
-        let mut total = sum_shift.apply(T::load(sum)).add(T::widen(offsets.get(turn)));
-        if ADDEND == EARLY_ADDEND {
-            total = total.add(
-                T::widen(addends.get(turn)).shift_left(addend_shift.left).shift_right(addend_shift.right),
-            );
-        }
-        total = total.shift_right(guard);
-        if ADDEND == LATE_ADDEND {
-            total = total.add(T::widen(addends.get(turn)).shift_left(addend_shift.left));
-        }
-        let mut kept = remaining.greater(zero);
-        if ADDEND == MASK {
-            kept = V::select(addends.get::<V>(turn).equal(zero), zero, kept);
-        }
-        total = T::select(kept, total, T::widen(zero));
-        if is_relu {
+    let (mut peaks, mut saturations) = (zero, zero);
+    for turn in 0..results.len() {
+        let mut total = rounded(turn, T::load(&sums[turn * T::BLOCKS..]), V::read(&addends[turn]));
+        if plan.finish == Finish::Relu {
             total = total.max(T::widen(zero));
         }
-        let (units, unchanged) = total.saturate(low, high);
-        units.write(result);
-        (peaks, saturations) = (peaks.widest(units), saturations.add(unchanged));
+        total = T::select(remaining.greater(zero), total, T::widen(zero));
+        let (units, unchanged) =
+            if T::IS_NARROW { (total.wrapped(), V::splat(-1)) } else { total.saturate(low, high) };
+        units.write(&results[turn]);
+        (peaks, saturations) = (peaks.widest(units), saturations.add(unchanged).add(V::splat(1)));
         remaining = remaining.add(V::splat(-1));
     }
-    Tally {
-        peak: peaks.to_array().into_iter().fold(0, |peak, lane| peak.max(lane as u32)),
-        saturations: saturations.to_array().into_iter().fold(0, i32::wrapping_add) as u64,
-    }
+    Tally::of_lanes(peaks, saturations)
 }
 
 #[inline(always)]
-fn logarithms<V: Lanes, T: Total<V>>(panel: &Panel, shifts: Shifts, addends: Run) -> Tally {
+fn saturate<V: Lanes>(panel: &Panel) -> Tally {
+    let ((low, high), mut peaks, mut saturations) = (limits::<V>(panel), V::splat(0), V::splat(0));
+    for result in panel.results() {
+        let (units, unchanged) = V::read(result).saturate(low, high);
+        units.write(result);
+        (peaks, saturations) = (peaks.widest(units), saturations.add(unchanged).add(V::splat(1)));
+    }
+    Tally::of_lanes(peaks, saturations)
+}
+
+#[inline(always)]
+fn limits<V: Lanes>(panel: &Panel) -> (V, V) {
+    (V::splat(panel.plan.format.min() as i32), V::splat(panel.plan.format.max() as i32))
+}
+
+#[inline(always)]
+fn logarithms<V: Lanes, T: Total<V>>(panel: &Panel, shifts: &Shifts, addends: &[Block]) -> Tally {
     let (plan, mut tally) = (panel.plan, Tally::default());
-    let (Finish::Log { power, .. }, Some(offset)) = (plan.node.finish, plan.log_offset) else { return tally };
-    debug_assert!(plan.node.rounding == Rounding::Floor);
+    let (Finish::Log { power, .. }, Some(offset)) = (plan.finish, plan.log_offset) else { return tally };
+    debug_assert!(plan.rounding == Rounding::Floor);
     let (sum_shift, addend_shift) =
         (Shift::<V>::of_sum(panel, shifts), Shift::<V>::new(shifts.addend, false));
     let (limit, lanes) =
         (1 << (plan.format.bits + GUARD_BITS - 1), LANES.min(panel.lane_count - panel.first_lane()));
 
-    let results = &panel.blocks[plan.out.block(panel.index, 0)..][panel.lines.clone()];
-    for (turn, (result, sum)) in results.iter().zip(panel.scratch.sums.chunks_exact(T::BLOCKS)).enumerate() {
+    for (turn, (result, sum)) in
+        panel.results().iter().zip(panel.scratch.sums.chunks_exact(T::BLOCKS)).enumerate()
+    {
         let mut totals = sum_shift.apply(T::load(sum));
         if plan.addend.is_some() {
-            totals = totals.add(addend_shift.apply(T::widen(addends.get(turn))));
+            totals = totals.add(addend_shift.apply(T::widen(V::read(&addends[turn]))));
         }
         V::splat(0).write(result);
         for (&total, cell) in totals.to_integers()[..lanes].iter().zip(&result.0) {

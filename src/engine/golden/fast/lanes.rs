@@ -15,7 +15,7 @@ pub struct Block(pub [Cell<i32>; LANES]);
 pub trait Lanes: Total<Self> {
     type Wide: Total<Self>;
 
-    /// Runs `kernel`, compiled on its own for this instruction set. Mark it `#[inline(always)]`.
+    /// Runs `kernel`, compiled on its own for this instruction set. [`kernel`] calls it.
     fn enter<R>(kernel: impl FnOnce() -> R) -> R;
 
     fn splat(value: i32) -> Self;
@@ -28,6 +28,8 @@ pub trait Lanes: Total<Self> {
     fn greater(self, other: Self) -> Self;
     /// The larger of `self` and the magnitude of `other`, both unsigned.
     fn widest(self, other: Self) -> Self;
+    /// The largest lane, unsigned.
+    fn largest(self) -> u32;
     /// `table[self mod its length]`, which is a power of two.
     fn look_up(self, table: &[i32]) -> Self;
     fn transpose(blocks: [Self; LANES]) -> [Self; LANES];
@@ -62,6 +64,7 @@ pub trait Lanes: Total<Self> {
 pub trait Total<V>: Copy {
     /// The blocks that one takes in memory.
     const BLOCKS: usize;
+    const IS_NARROW: bool = Self::BLOCKS == 1;
 
     fn load(blocks: &[Block]) -> Self;
     fn store(self, blocks: &[Block]);
@@ -76,8 +79,22 @@ pub trait Total<V>: Copy {
     fn select(mask: V, chosen: Self, otherwise: Self) -> Self;
     /// The values held from `low` to `high`, and the mask of those that were there already.
     fn saturate(self, low: V, high: V) -> (V, V);
+    /// The low 32 bits.
+    fn wrapped(self) -> V;
     fn to_integers(self) -> [i64; LANES];
 }
+
+/// Compiles an expression for the instruction set of `$lanes`, in a function of its own. All that it calls
+/// must be `#[inline(always)]`. In one large function, every node would pay for the set-up of every kernel.
+macro_rules! kernel {
+    ($lanes:ty, $body:expr) => {
+        <$lanes as $crate::engine::golden::fast::lanes::Lanes>::enter(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(super) use kernel;
 
 /// Work that can be done with any [`Lanes`].
 pub trait Task {

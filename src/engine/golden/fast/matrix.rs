@@ -68,7 +68,7 @@ pub fn largest_lane<V: Lanes>(panel: &Panel) -> u32 {
             .add(zero.widest(pair.shift_right(half)))
             .add(zero.widest(pair.shift_left(half).shift_right(half)));
     }
-    sums.to_array().into_iter().fold(0, |largest, sum| largest.max(sum as u32))
+    sums.largest()
 }
 
 /// Fills the panel's sums. At most `chunk` pairs are summed in 32 bits before they are widened.
@@ -93,7 +93,7 @@ fn tile<V: Lanes, T: Total<V>, const LINES: usize>(a: &[Block], b: &[Block], chu
     let sums = &sums[..LINES * T::BLOCKS];
     let mut done = 0;
     while done < a.len() {
-        let end = if T::BLOCKS == 1 { a.len() } else { a.len().min(done + chunk) };
+        let end = if T::IS_NARROW { a.len() } else { a.len().min(done + chunk) };
         let mut parts = [V::splat(0); LINES];
         for (a, b) in a[done..end].iter().zip(&b[done..end]) {
             let a = V::read(a);

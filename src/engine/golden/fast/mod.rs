@@ -2,7 +2,9 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod bounds;
 mod finish;
+mod formulas;
 mod lanes;
 mod matrix;
 mod memory;

@@ -21,33 +21,27 @@ pub struct Panel<'a> {
     pub depths: Range<usize>,
 }
 
-/// An operand's block for each turn of a loop.
+/// An operand over the turns of a loop.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
-    blocks: &'a [Block],
-    /// 0 if every turn has the same block, and otherwise 1.
-    step: usize,
+pub enum Run<'a, V> {
+    /// Exactly one block for each turn.
+    Each(&'a [Block]),
+    Same(V),
 }
 
-impl<'a> Run<'a> {
+impl<'a, V: Lanes> Run<'a, V> {
+    /// A block for each of `turns`, in `room` if they are all the same.
     #[inline(always)]
-    pub fn each(blocks: &'a [Block]) -> Self {
-        Self { blocks, step: 1 }
-    }
-
-    #[inline(always)]
-    pub fn same(block: &'a Block) -> Self {
-        Self { blocks: std::slice::from_ref(block), step: 0 }
-    }
-
-    #[inline(always)]
-    pub fn is_same(self) -> bool {
-        self.step == 0
-    }
-
-    #[inline(always)]
-    pub fn get<V: Lanes>(self, turn: usize) -> V {
-        V::read(&self.blocks[turn * self.step])
+    pub fn spelt_out(self, turns: usize, room: &'a [Block]) -> &'a [Block] {
+        match self {
+            Self::Each(blocks) => &blocks[..turns],
+            Self::Same(values) => {
+                for block in &room[..turns] {
+                    values.write(block);
+                }
+                &room[..turns]
+            }
+        }
     }
 }
 
@@ -57,16 +51,21 @@ impl<'a> Panel<'a> {
         self.index * LANES
     }
 
+    #[inline(always)]
+    pub fn results(&self) -> &'a [Block] {
+        &self.blocks[self.plan.out.block(self.index, self.lines.start)..][..self.lines.len()]
+    }
+
     /// `source` along the lines, through `room` if it is stored otherwise.
     #[inline(always)]
-    pub fn along_lines<V: Lanes>(&self, source: &Source, room: &'a [Block]) -> Run<'a> {
-        self.along::<V>(source, Loop::Line, self.lines.clone(), 0, room)
+    pub fn along_lines<V: Lanes>(&self, source: &Source, room: &'a [Block]) -> Run<'a, V> {
+        self.along(source, Loop::Line, self.lines.clone(), 0, room)
     }
 
     /// `source` along the depth, for one line.
     #[inline(always)]
-    pub fn along_depth<V: Lanes>(&self, source: &Source, line: usize, room: &'a [Block]) -> Run<'a> {
-        self.along::<V>(source, Loop::Depth, self.depths.clone(), line, room)
+    pub fn along_depth<V: Lanes>(&self, source: &Source, line: usize, room: &'a [Block]) -> Run<'a, V> {
+        self.along(source, Loop::Depth, self.depths.clone(), line, room)
     }
 
     #[inline(always)]
@@ -77,20 +76,18 @@ impl<'a> Panel<'a> {
         turns: Range<usize>,
         line: usize,
         room: &'a [Block],
-    ) -> Run<'a> {
+    ) -> Run<'a, V> {
         let (place, blocks) = (source.place, self.blocks);
+        if source.lane == Loop::Lane && source.line == inner {
+            return Run::Each(&blocks[place.block(self.index, turns.start)..][..turns.len()]);
+        }
         let coordinate = |follows, turn| match follows {
             _ if follows == inner => turn,
             Loop::Line => line,
             _ => 0,
         };
         if source.lane == Loop::Lane {
-            let first = place.block(self.index, coordinate(source.line, turns.start));
-            return if source.line == inner {
-                Run::each(&blocks[first..])
-            } else {
-                Run::same(&blocks[first])
-            };
+            return Run::Same(V::read(&blocks[place.block(self.index, coordinate(source.line, 0))]));
         }
         if source.line == Loop::Lane {
             debug_assert_eq!(source.lane, inner);
@@ -100,14 +97,17 @@ impl<'a> Panel<'a> {
                     values.write(block);
                 }
             }
-            return Run::each(&room[turns.start..]);
+            return Run::Each(&room[turns]);
         }
-        let varies = source.follows(inner);
-        for (turn, block) in turns.zip(if varies { room } else { &room[..1] }) {
-            V::splat(place.cell(blocks, coordinate(source.lane, turn), coordinate(source.line, turn)).get())
-                .write(block);
+        let element =
+            |turn| place.cell(blocks, coordinate(source.lane, turn), coordinate(source.line, turn)).get();
+        if !source.follows(inner) {
+            return Run::Same(V::splat(element(0)));
         }
-        if varies { Run::each(room) } else { Run::same(&room[0]) }
+        for (turn, block) in turns.clone().zip(room) {
+            V::splat(element(turn)).write(block);
+        }
+        Run::Each(&room[..turns.len()])
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use super::{lanes::LANES, memory::Place};
+use super::{bounds::Shifts, lanes::LANES, memory::Place};
 use crate::{
-    graph::{Addend, Axis, Finish, Graph, Node, Operand, Role, Span, TensorId, Term},
-    numerics::{Format, GUARD_BITS, noise},
+    graph::{
+        Axis, Finish, Graph, MAX_RATE_EXPONENT, MAX_RATE_SHIFT, Node, Operand, Role, Span, TensorId, Term,
+    },
+    numerics::{Format, Rounding, noise},
 };
 
 /// A loop of a node, named after the layout of its result.
@@ -48,24 +50,15 @@ pub struct Terms {
     /// The largest peak of each operand that is sure to fit an `i16`.
     pub short_peaks: [u32; 2],
     pub negate: bool,
-    pub by_rate: bool,
-    /// The left shift from the sum's unit to the result's, before the rate.
-    pub shift: i32,
-}
-
-/// How the totals are lined up. They keep only the guard bits that can be other than zero, to fit 32 bits.
-#[derive(Clone, Copy, Debug)]
-pub struct Shifts {
-    pub guard: i32,
-    pub sum: i32,
-    pub addend: i32,
-    /// An addend with no bits below the result's unit is added after the guard bits are dropped.
-    pub addend_is_late: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub node: Node,
+    pub node: Box<Node>,
+    pub tensor: TensorId,
+    pub rounding: Rounding,
+    pub finish: Finish,
+    pub quiet: bool,
     pub out: Place,
     pub lanes: Span,
     pub lines: Span,
@@ -74,8 +67,9 @@ pub struct Plan {
     pub terms: Option<Terms>,
     /// The addend or the mask.
     pub addend: Option<Source>,
-    /// The left shift from the addend's unit to the result's.
-    addend_shift: Option<i32>,
+    /// One for each [`Rates::shift`](crate::graph::Rates::shift) if the rate matters, and otherwise none.
+    shifts_by_rate: Vec<Shifts>,
+    shifts: Shifts,
     pub format: Format,
     pub log_offset: Option<i32>,
     pub salt: u16,
@@ -120,8 +114,6 @@ impl Plan {
                 b_fraction: graph[b.tensor].format.fraction,
                 short_peaks: [a, b].map(short_peak),
                 negate: sum.negate,
-                by_rate: sum.by_rate,
-                shift: format.fraction - sum.fraction(graph),
             }
         });
 
@@ -134,18 +126,21 @@ impl Plan {
         );
         assert!(causal.is_none_or(|mask| mask.1 == Loop::Lane || mask == (Loop::Lane, Loop::Depth)));
         let is_partial = (node.rows, node.columns) != (tensor.rows, tensor.columns);
+        let rates = (0..=MAX_RATE_SHIFT as i32).filter(|_| node.sum.is_some_and(|sum| sum.by_rate));
         Self {
-            node: node.clone(),
+            node: Box::new(node.clone()),
+            tensor: node.out,
+            rounding: node.rounding,
+            finish: node.finish,
+            quiet: node.quiet,
             out,
             lanes,
             lines,
             causal,
             terms,
             addend: node.addend.map(|addend| source(addend.operand())),
-            addend_shift: match node.addend {
-                Some(Addend::Add(addend)) => Some(format.fraction - graph[addend.tensor].format.fraction),
-                _ => None,
-            },
+            shifts_by_rate: rates.map(|shift| Shifts::new(graph, node, MAX_RATE_EXPONENT - shift)).collect(),
+            shifts: Shifts::new(graph, node, 0),
             format,
             log_offset: node.log_offset(graph),
             salt: noise::salt(&node.name),
@@ -154,19 +149,8 @@ impl Plan {
     }
 
     #[inline]
-    pub fn shifts(&self, rate_exponent: i32) -> Shifts {
-        let sum = self.terms.map_or(0, |terms| terms.shift + if terms.by_rate { rate_exponent } else { 0 });
-        let addend = self.addend_shift.unwrap_or(0);
-        let keeps_guard = matches!(self.node.finish, Finish::Log { .. });
-        let guard =
-            if keeps_guard { GUARD_BITS as i32 } else { (-sum.min(addend)).clamp(0, GUARD_BITS as i32) };
-        let addend_is_late = addend >= 0 && !keeps_guard;
-        Shifts {
-            guard,
-            sum: sum + guard,
-            addend: if addend_is_late { addend } else { addend + guard },
-            addend_is_late,
-        }
+    pub fn shifts(&self, rate_exponent: i32) -> &Shifts {
+        self.shifts_by_rate.get((MAX_RATE_EXPONENT - rate_exponent) as usize).unwrap_or(&self.shifts)
     }
 
     /// The lines that any lane of `panel` writes.

@@ -28,6 +28,7 @@ impl Portable {
 impl Lanes for Portable {
     type Wide = Wide;
 
+    #[inline(never)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
         kernel()
     }
@@ -66,6 +67,10 @@ impl Lanes for Portable {
 
     fn widest(self, other: Self) -> Self {
         self.zip(other, |a, b| (a as u32).max(b.unsigned_abs()) as i32)
+    }
+
+    fn largest(self) -> u32 {
+        self.0.into_iter().fold(0, |largest, lane| largest.max(lane as u32))
     }
 
     fn look_up(self, table: &[i32]) -> Self {
@@ -141,7 +146,11 @@ macro_rules! arithmetic {
             let (low, high) = (Self::widen(low), Self::widen(high));
             let held: [$integer; LANES] = from_fn(|lane| self.0[lane].max(low.0[lane]).min(high.0[lane]));
             let unchanged = from_fn(|lane| -i32::from(held[lane] == self.0[lane]));
-            (Portable(held.map(|value| value as i32)), Portable(unchanged))
+            (Self(held).wrapped(), Portable(unchanged))
+        }
+
+        fn wrapped(self) -> Portable {
+            Portable(self.0.map(|value| value as i32))
         }
 
         fn to_integers(self) -> [i64; LANES] {
@@ -173,7 +182,7 @@ impl Total<Portable> for Wide {
     }
 
     fn store(self, blocks: &[Block]) {
-        Portable(self.0.map(|value| value as i32)).write(&blocks[0]);
+        self.wrapped().write(&blocks[0]);
         Portable(self.0.map(|value| (value >> 32) as i32)).write(&blocks[1]);
     }
 

@@ -1,126 +1,112 @@
 //! The kernels that fill a panel's sums, but for matrix products.
 
 use super::{
-    lanes::{LANES, Lanes, Total},
-    panel::Panel,
+    formulas::{Exp, Formula, Gelu, Product, Scale},
+    lanes::{Block, LANES, Lanes, Total, kernel},
+    panel::{Panel, Run},
     plan::{Kernel, Loop, Terms},
 };
-use crate::{graph::Term, numerics::SCALE_FRACTION_BITS};
+use crate::graph::Term;
 
 /// Every term but the one-hot one.
 #[inline(always)]
 pub fn of_terms<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms) {
-    let tables = panel.tables;
-    let (log_fraction, exp2_fraction) = (tables.log_fraction as i32, tables.exp2_fraction() as i32);
-    let (zero, raise) = (V::splat(0), V::splat((SCALE_FRACTION_BITS as i32) << log_fraction));
     match terms.term {
-        Term::Product | Term::Max | Term::OneHot(_) => {
-            fill::<V, T, V>(
-                panel,
-                terms,
-                #[inline(always)]
-                |b| b,
-                #[inline(always)]
-                |a, b| T::product(a, b),
-            );
-        }
-        Term::Scale => fill::<V, T, [V; 3]>(
-            panel,
-            terms,
-            #[inline(always)]
-            |b| {
-                let left = b.add(raise).shift_right(V::splat(log_fraction)).add(V::splat(-exp2_fraction));
-                [b.look_up(&tables.exp2), left.max(zero), left.scale(V::splat(-1), zero).max(zero)]
-            },
-            #[inline(always)]
-            |a, [mantissa, left, right]| T::product(a, mantissa).shift_left(left).shift_right(right),
-        ),
-        Term::Exp => fill::<V, T, V>(
-            panel,
-            terms,
-            #[inline(always)]
-            |b| b.add(raise),
-            #[inline(always)]
-            |a, b| {
-                // Below the range, the count is negative, and so the power is zero.
-                let raised = a.add(b).min(raise.add(raise).add(V::splat(-1)));
-                let power =
-                    raised.look_up(&tables.exp2).shift_left(raised.shift_right(V::splat(log_fraction)));
-                T::widen(power.shift_right(V::splat(exp2_fraction)))
-            },
-        ),
+        Term::Product | Term::Max | Term::OneHot(_) => kernel!(V, fill::<V, T>(panel, terms, Product)),
+        Term::Scale => kernel!(V, fill::<V, T>(panel, terms, Scale(panel.tables))),
+        Term::Exp => kernel!(V, fill::<V, T>(panel, terms, Exp(panel.tables))),
         Term::Gelu | Term::GeluSlope => {
-            let table = if terms.term == Term::Gelu { &tables.gelu_gate } else { &tables.gelu_slope };
-            let (format, shift) = (tables.gelu_index, tables.gelu_index.fraction - terms.b_fraction);
-            let (left, right) = (V::splat(shift.clamp(0, format.bits as i32)), V::splat((-shift).max(0)));
-            let (low, high) = (V::splat(format.min() as i32), V::splat(format.max() as i32));
-            fill::<V, T, V>(
-                panel,
-                terms,
-                #[inline(always)]
-                |b| {
-                    // Saturating first keeps the left shift from overflowing.
-                    let index =
-                        b.shift_right(right).saturate(low, high).0.shift_left(left).saturate(low, high).0;
-                    index.add(V::splat(-format.min() as i32)).look_up(table)
-                },
-                #[inline(always)]
-                |a, factor| T::product(a, factor),
-            );
+            kernel!(V, fill::<V, T>(panel, terms, Gelu::new(panel.tables, terms)))
         }
     }
 }
 
-/// A term is `apply(a, prepare(b))`, so that a `b` that does not change is prepared once.
 #[inline(always)]
-fn fill<V: Lanes, T: Total<V>, P: Copy>(
-    panel: &Panel,
-    terms: &Terms,
-    prepare: impl Fn(V) -> P,
-    apply: impl Fn(V, P) -> T,
-) {
+fn fill<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, term: impl Formula<V>) {
     let [a_room, b_room] = &panel.scratch.operands;
     let sums = panel.scratch.sums[..panel.lines.len() * T::BLOCKS].chunks_exact(T::BLOCKS);
     if terms.kernel == Kernel::Elementwise {
-        let (a, b) = (panel.along_lines::<V>(&terms.a, a_room), panel.along_lines::<V>(&terms.b, b_room));
-        if b.is_same() {
-            let b = prepare(b.get(0));
-            for (turn, sum) in sums.enumerate() {
-                apply(a.get(turn), b).store(sum);
+        let a = panel.along_lines::<V>(&terms.a, a_room).spelt_out(sums.len(), a_room);
+        match panel.along_lines(&terms.b, b_room) {
+            Run::Same(b) => {
+                let b = term.prepare(b);
+                for (a, sum) in a.iter().zip(sums) {
+                    term.apply::<T>(V::read(a), b).store(sum);
+                }
             }
-        } else {
-            for (turn, sum) in sums.enumerate() {
-                apply(a.get(turn), prepare(b.get(turn))).store(sum);
+            Run::Each(b) => {
+                for ((a, b), sum) in a.iter().zip(b).zip(sums) {
+                    term.apply::<T>(V::read(a), term.prepare(V::read(b))).store(sum);
+                }
             }
         }
         return;
     }
-
-    let lanes = V::counting_from(panel.first_lane());
     for (line, sum) in panel.lines.clone().zip(sums) {
-        let (a, b) =
-            (panel.along_depth::<V>(&terms.a, line, a_room), panel.along_depth::<V>(&terms.b, line, b_room));
-        let is_max = terms.term == Term::Max;
-        // Every lane has the first depth of a `Max`.
-        let mut total = if is_max { apply(a.get(0), prepare(b.get(0))) } else { T::widen(V::splat(0)) };
-        for (turn, depth) in panel.depths.clone().enumerate() {
-            let term = apply(a.get(turn), prepare(b.get(turn)));
-            let next = if is_max { total.max(term) } else { total.add(term) };
-            total = match panel.plan.causal {
-                Some((Loop::Depth, _)) => T::select(V::splat(depth as i32).greater(lanes), total, next),
-                Some((_, Loop::Depth)) => T::select(lanes.greater(V::splat(depth as i32)), total, next),
-                _ => next,
-            };
-        }
+        let a = panel.along_depth::<V>(&terms.a, line, a_room).spelt_out(panel.depths.len(), a_room);
+        let total: T = match panel.along_depth(&terms.b, line, b_room) {
+            Run::Same(b) => {
+                let b = term.prepare(b);
+                reduce(
+                    panel,
+                    terms,
+                    a,
+                    #[inline(always)]
+                    |a, _| term.apply::<T>(a, b),
+                )
+            }
+            Run::Each(b) => reduce(
+                panel,
+                terms,
+                a,
+                #[inline(always)]
+                |a, turn| term.apply::<T>(a, term.prepare(V::read(&b[turn]))),
+            ),
+        };
         total.store(sum);
     }
+}
+
+/// The sum or the largest of `term(a[turn], turn)`, over the depths that each lane has.
+#[inline(always)]
+fn reduce<V: Lanes, T: Total<V>>(
+    panel: &Panel,
+    terms: &Terms,
+    a: &[Block],
+    term: impl Fn(V, usize) -> T,
+) -> T {
+    // A lane has the depths above `before` and below `after`.
+    let (lanes, one) = (V::counting_from(panel.first_lane()), V::splat(1));
+    let before = if panel.plan.causal == Some((Loop::Lane, Loop::Depth)) {
+        lanes.add(V::splat(-1))
+    } else {
+        V::splat(-1)
+    };
+    let after = if panel.plan.causal == Some((Loop::Depth, Loop::Lane)) {
+        lanes.add(one)
+    } else {
+        V::splat(i32::MAX)
+    };
+    let mut depth = V::splat(panel.depths.start as i32);
+
+    // What a missing depth gives in place of its term. Every lane has the first depth of a `Max`.
+    let is_max = terms.term == Term::Max;
+    let neutral = if is_max { term(V::read(&a[0]), 0) } else { T::widen(V::splat(0)) };
+    let mut total = neutral;
+    for (turn, a) in a.iter().enumerate() {
+        let term =
+            T::select(depth.greater(before).and(after.greater(depth)), term(V::read(a), turn), neutral);
+        total = if is_max { total.max(term) } else { total.add(term) };
+        depth = depth.add(one);
+    }
+    total
 }
 
 /// The token gives the index of the loop `hot`, so that loop need not run. The sums must fit 32 bits.
 #[inline(always)]
 pub fn one_hot<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, hot: Loop) {
     let [narrow, room] = &panel.scratch.operands;
-    let (narrow, lines) = (&narrow[..panel.lines.len()], panel.lines.clone());
+    let narrow = &narrow[..panel.lines.end];
     narrow.iter().for_each(
         #[inline(always)]
         |sum| V::splat(0).write(sum),
@@ -130,24 +116,26 @@ pub fn one_hot<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, hot: Loop) {
     if terms.a.lane == Loop::Depth {
         // A scatter: each position adds a whole block to its token's line.
         debug_assert!(hot == Loop::Line && !terms.b.follows(Loop::Line));
-        let b = panel.along_depth::<V>(&terms.b, 0, room);
-        for (turn, depth) in panel.depths.clone().enumerate() {
-            let sum = &narrow[token(depth) - lines.start];
-            V::read(sum).add(b.get(turn)).write(sum);
+        let b = panel.along_depth::<V>(&terms.b, 0, room).spelt_out(panel.depths.len(), room);
+        for (b, depth) in b.iter().zip(panel.depths.clone()) {
+            let sum = &narrow[token(depth)];
+            V::read(sum).add(V::read(b)).write(sum);
         }
     } else {
         // Each lane has a token of its own.
         debug_assert!(terms.a.lane == Loop::Lane);
         for lane in panel.first_lane()..panel.lane_count.min(panel.first_lane() + LANES) {
             let token = token(lane);
-            for line in if hot == Loop::Line { token..token + 1 } else { lines.clone() } {
-                let index = [lane, line, token, 0];
-                let b = terms.b.place.cell(
-                    panel.blocks,
-                    index[terms.b.lane as usize],
-                    index[terms.b.line as usize],
-                );
-                narrow[line - lines.start].0[lane % LANES].set(b.get());
+            let (place, sums) = (terms.b.place, narrow.iter().map(|sum| &sum.0[lane % LANES]));
+            match (hot, terms.b.lane) {
+                // A label, from the lane's own weight.
+                (Loop::Line, _) => narrow[token].0[lane % LANES].set(place.cell(panel.blocks, lane, 0).get()),
+                // The token's row of an embedding.
+                (_, Loop::Line) => {
+                    sums.zip(0..).for_each(|(sum, line)| sum.set(place.cell(panel.blocks, line, token).get()))
+                }
+                // The token's element of the lane's own row.
+                _ => sums.for_each(|sum| sum.set(place.cell(panel.blocks, lane, token).get())),
             }
         }
     }

@@ -116,7 +116,13 @@ impl Task for Operations {
             let sign = V::select(mask, V::splat(1), V::splat(-1));
             let (held, unchanged) = x.shift_right(count).saturate(d.min(e), d.max(e));
             x.store(&room);
-            let moved = [x.scale(sign, count), x.shift_left(count), x.shift_right(count), T::load(&room)];
+            let moved = [
+                x.scale(sign, count),
+                x.shift_left(count),
+                x.shift_right(count),
+                T::load(&room),
+                T::widen(x.wrapped()),
+            ];
             let mixed =
                 [x, y, x.add(y), x.max(y), T::select(mask, x, y), T::widen(held), T::widen(unchanged)];
             moved.into_iter().chain(mixed).map(T::to_integers).collect()
@@ -125,9 +131,11 @@ impl Task for Operations {
         let compared =
             [a.and(b), a.xor(b), a.min(b), a.equal(b), a.greater(b), a.widest(b), a.look_up(&self.0[2])];
         let paired = [a.pair_with(b), a.multiply_pairs(b), a.add_halves(b), a.rotate_halves_left(9)];
+        let largest = [V::splat(a.largest() as i32)];
         let all = compared
             .into_iter()
             .chain(paired)
+            .chain(largest)
             .chain(V::transpose(values))
             .chain(V::transpose_into_pairs(values));
         all.map(V::to_integers)
@@ -137,21 +145,42 @@ impl Task for Operations {
     }
 }
 
-proptest! {
-    #[test]
-    fn every_kernel_and_thread_count_gives_the_plain_bits(seed: u64) {
-        let random = &mut Random::keyed(&[seed]);
+#[test]
+fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads() {
+    let variable = |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    let seed = variable("SOAK_SEED", 0);
+    for case in 0..variable("SOAK_CASES", 3000).div_ceil(10) {
+        let random = &mut Random::keyed(&[seed, case]);
         let config = random_config(random);
         let (graph, train) = (Graph::new(&config).unwrap(), &config.train);
         let batch = |_| (0..train.batch).map(|_| random_example(random, &config.model)).collect();
         let batches = Vec::from_iter((0..train.steps).map(batch));
         let expected = outcome(Box::new(Plain::new(&graph, train)), &config, &batches);
         for (threads, is_portable) in [(1, false), (1, true), (3, false)] {
-            let actual = outcome(Box::new(Golden::with(&graph, train, threads, is_portable)), &config, &batches);
-            prop_assert!(actual == expected, "{threads} threads, portable: {is_portable}\n{}", config.to_toml());
+            let actual =
+                outcome(Box::new(Golden::with(&graph, train, threads, is_portable)), &config, &batches);
+            assert!(
+                actual == expected,
+                "case {case}, {threads} threads, portable: {is_portable}\n{}",
+                config.to_toml()
+            );
         }
     }
+}
 
+#[test]
+fn a_step_allocates_nothing() {
+    for preset in ["microgpt", "int8", "shakespeare"] {
+        let config = Config::load(preset, &["model.vocab=27", "model.layers=1"]).unwrap();
+        let mut engine = Golden::with(&Graph::new(&config).unwrap(), &config.train, 1, false);
+        engine.load(&initial_tensors(engine.graph(), &config.train)).unwrap();
+        let batch = vec![random_example(&mut Random::keyed(&[1]), &config.model); config.train.batch];
+        let allocations = allocation_counter::measure(|| assert!(engine.step(0, &batch).unwrap() > 0.0));
+        assert_eq!(allocations.count_total, 0, "{preset}");
+    }
+}
+
+proptest! {
     #[cfg(target_arch = "x86_64")]
     #[test]
     fn each_avx2_operation_equals_its_portable_twin(

@@ -1,0 +1,109 @@
+//! The terms of a sum, eight at a time.
+
+use super::{
+    lanes::{Lanes, Total},
+    plan::Terms,
+};
+use crate::{
+    graph::Term,
+    numerics::{Format, SCALE_FRACTION_BITS, Tables},
+};
+
+/// A term is `apply(a, prepare(b))`, so that a `b` that does not change is prepared once.
+pub trait Formula<V> {
+    type Prepared: Copy;
+
+    fn prepare(&self, b: V) -> Self::Prepared;
+    fn apply<T: Total<V>>(&self, a: V, b: Self::Prepared) -> T;
+}
+
+pub struct Product;
+
+impl<V: Lanes> Formula<V> for Product {
+    type Prepared = V;
+
+    #[inline(always)]
+    fn prepare(&self, b: V) -> V {
+        b
+    }
+
+    #[inline(always)]
+    fn apply<T: Total<V>>(&self, a: V, b: V) -> T {
+        T::product(a, b)
+    }
+}
+
+pub struct Scale<'a>(pub &'a Tables);
+
+impl<V: Lanes> Formula<V> for Scale<'_> {
+    /// The mantissa, and the shifts to the left and right, of which one is zero.
+    type Prepared = [V; 3];
+
+    #[inline(always)]
+    fn prepare(&self, b: V) -> [V; 3] {
+        let (tables, zero) = (self.0, V::splat(0));
+        let octaves = b.shift_right(V::splat(tables.log_fraction as i32));
+        let left = octaves.add(V::splat(SCALE_FRACTION_BITS as i32 - tables.exp2_fraction() as i32));
+        [b.look_up(&tables.exp2), left.max(zero), left.scale(V::splat(-1), zero).max(zero)]
+    }
+
+    #[inline(always)]
+    fn apply<T: Total<V>>(&self, a: V, [mantissa, left, right]: [V; 3]) -> T {
+        T::product(a, mantissa).shift_left(left).shift_right(right)
+    }
+}
+
+pub struct Exp<'a>(pub &'a Tables);
+
+impl<V: Lanes> Formula<V> for Exp<'_> {
+    type Prepared = V;
+
+    #[inline(always)]
+    fn prepare(&self, b: V) -> V {
+        b.add(V::splat((SCALE_FRACTION_BITS as i32) << self.0.log_fraction))
+    }
+
+    /// Below the range the left shift is negative, which gives zero.
+    #[inline(always)]
+    fn apply<T: Total<V>>(&self, a: V, b: V) -> T {
+        let Tables { exp2, log_fraction, .. } = self.0;
+        let raised = a.add(b).min(V::splat(((2 * SCALE_FRACTION_BITS as i32) << log_fraction) - 1));
+        let power = raised.look_up(exp2).shift_left(raised.shift_right(V::splat(*log_fraction as i32)));
+        T::widen(power.shift_right(V::splat(self.0.exp2_fraction() as i32)))
+    }
+}
+
+/// GELU or its slope.
+pub struct Gelu<'a> {
+    table: &'a [i32],
+    index: Format,
+    /// From the unit of `b` to that of the index.
+    shift: i32,
+}
+
+impl<'a> Gelu<'a> {
+    #[inline(always)]
+    pub fn new(tables: &'a Tables, terms: &Terms) -> Self {
+        let table = if terms.term == Term::Gelu { &tables.gelu_gate } else { &tables.gelu_slope };
+        Self { table, index: tables.gelu_index, shift: tables.gelu_index.fraction - terms.b_fraction }
+    }
+}
+
+impl<V: Lanes> Formula<V> for Gelu<'_> {
+    type Prepared = V;
+
+    #[inline(always)]
+    fn prepare(&self, b: V) -> V {
+        let (low, high) = (V::splat(self.index.min() as i32), V::splat(self.index.max() as i32));
+        // Saturating first keeps the left shift from overflowing.
+        let held = b.shift_right(V::splat((-self.shift).max(0))).max(low).min(high);
+        let index =
+            held.shift_left(V::splat(self.shift.min(self.index.bits as i32).max(0))).max(low).min(high);
+        index.add(V::splat(-self.index.min() as i32)).look_up(self.table)
+    }
+
+    #[inline(always)]
+    fn apply<T: Total<V>>(&self, a: V, factor: V) -> T {
+        T::product(a, factor)
+    }
+}
