@@ -9,6 +9,7 @@ TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
 CONFIG ?= tinytapeout-small
 SOAK_CASES ?= 100000
 
+.PHONY: calibrate-estimate check-estimate figures
 .PHONY: run test bench lint soak mutants check-pytorch check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
@@ -59,6 +60,20 @@ bench: .venv/ready
 	$(TAPEGRAD) setup sim
 	$(WITH_TOOLS) python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" \
 		$(if $(NAMES),--names "$(NAMES)") $(if $(TEXT),--text "$(TEXT)") $(if $(ONLY),--only $(ONLY))
+
+# Fits the factors of `estimate` to real synthesis, and checks it on other configs. Both need LibreLane.
+calibrate-estimate check-estimate: tools
+	$(WITH_TOOLS) python scripts/calibrate_estimate.py $(@:-estimate=) "$(TEST_BINARY)"
+
+# The loss curve and the waveform in docs/images. NAMES is the word list of the curve.
+figures: tools
+	"$(TEST_BINARY)" train microgpt $(if $(NAMES),--data "$(NAMES)") --out build/figures
+	"$(TEST_BINARY)" report build/figures
+	cp build/figures/plots/loss.svg docs/images/loss.svg
+	"$(TEST_BINARY)" generate microgpt --out build/figures
+	"$(TEST_BINARY)" diff microgpt --steps 1 --wave build/figures/step.vcd
+	.venv/bin/python scripts/draw_waveform.py build/figures/step.vcd build/figures/program.txt > build/figures/step.svg
+	cp build/figures/step.svg docs/images/waveform.svg
 
 # Installs from the packaged crate, and trains in an empty folder.
 check-package: tools

@@ -139,13 +139,25 @@ class Bench:
         value = f"{run['utilization']:.1%} of {run['multipliers']:.0f}, {run['cycles']:,.0f} cycles"
         show("wide, RTL: multipliers busy over a step", value, "80%", run["utilization"] >= 0.8)
 
+    def sweep(self) -> None:
+        rates = ",".join(str(rate / 200) for rate in range(1, 11))
+        deviations = ",".join(str(deviation / 50) for deviation in range(1, 11))
+        flags = ["--vary", f"train.learning_rate={rates}"]
+        flags += ["--vary", f"train.init_deviation={deviations}"]
+        flags += ["--data", str(self.names)] if self.names else []
+        run = self.run("sweep", "microgpt", *flags, threads=os.cpu_count() or 1)
+        baseline = 5 * 1000 * min(pytorch_seconds_a_step("microgpt") for _ in range(REPEATS))
+        value = f"{run.cpu_seconds:.1f} s, PyTorch's 5 take {baseline:.1f} s"
+        figure = f"sweep of {run['trainings']:.0f} microgpt trainings: CPU time"
+        show(figure, value, "no longer", run.cpu_seconds <= baseline)
+
     def generate(self) -> None:
         seconds, preset = max((self.run("generate", name).wall_seconds, name) for name in PRESETS)
         show("generate: slowest preset", f"{seconds:.2f} s ({preset})", "1 s", seconds < 1)
 
 
 def main() -> None:
-    parts = ["microgpt", "shakespeare", "scaling", "generate", "chip", "wide"]
+    parts = ["microgpt", "shakespeare", "scaling", "sweep", "generate", "chip", "wide"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tapegrad", type=Path, help="a release build")
     parser.add_argument("--names", type=Path, help="a word list [default: the built-in names]")

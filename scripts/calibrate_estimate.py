@@ -19,7 +19,7 @@ CASES = ROOT / "scripts/estimate-cases.toml"
 # As many as `synth --power` trains.
 STEPS = 2
 TOLERANCES = {"cycles": 0.05, "area": 0.15}
-# In um^2: the plainest Sky130 cells for each part. The fit stays near these where the data says little.
+# In um^2: the plainest Sky130 cells. The fit stays near these where the data says little.
 CELL_AREAS = {
     "flip_flops": 20.0,
     "latches": 15.0,
@@ -69,10 +69,14 @@ class Case:
 
     def synthesis(self, estimate: Json) -> Json:
         flags = ["--out", str(self.folder / "synth"), *["--power"] * self.power]
-        return self.kept("synthesis", [estimate["parts"], self.power], lambda: self.run("synth", *flags))
+        return self.kept(
+            "synthesis", [estimate["parts"], self.power], lambda: self.run("synth", *flags)
+        )
 
     def cycles_per_token(self, estimate: Json) -> float:
-        diff = self.kept("diff", [estimate["parts"], estimate["cycles_per_token"]], lambda: self.run("diff"))
+        diff = self.kept(
+            "diff", [estimate["parts"], estimate["cycles_per_token"]], lambda: self.run("diff")
+        )
         return float(diff["cycles"] / diff["tokens"])
 
 
@@ -96,7 +100,8 @@ def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> S
     units = estimate["parts"].values()
     counts = {
         "clocked": sum(parts.get("flip_flops", 0) + parts.get("clock_gates", 0) for parts in units),
-        "working_um2": sum(total(parts, areas) for parts in units) * estimate["cycle_shares"]["arithmetic"],
+        "working_um2": sum(total(parts, areas) for parts in units)
+        * estimate["cycle_shares"]["arithmetic"],
     }
     femtojoules = 1e6 * synthesis["energy_nj_per_token"] / synthesis["cycles_per_token"]
     return counts, femtojoules, femtojoules**-2
@@ -104,16 +109,27 @@ def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> S
 
 def fit(cases: list[Case]) -> None:
     estimates = [case.run("estimate") for case in cases]
-    pairs = [(estimate, case.synthesis(estimate)) for case, estimate in zip(cases, estimates, strict=True)]
-    samples: list[Sample] = [({part: 1}, area, PULL_TO_CELL_AREAS / area**2) for part, area in CELL_AREAS.items()]
+    pairs = [
+        (estimate, case.synthesis(estimate))
+        for case, estimate in zip(cases, estimates, strict=True)
+    ]
+    samples: list[Sample] = [
+        ({part: 1}, area, PULL_TO_CELL_AREAS / area**2) for part, area in CELL_AREAS.items()
+    ]
     for estimate, synthesis in pairs:
-        samples += [(estimate["parts"].get(unit, {}), area, 1 / area) for unit, area in synthesis["units"].items()]
+        samples += [
+            (estimate["parts"].get(unit, {}), area, 1 / area)
+            for unit, area in synthesis["units"].items()
+        ]
     areas = least_squares(samples, list(CELL_AREAS))
     powered = [energy_sample(*pair, areas) for pair in pairs if "energy_nj_per_token" in pair[1]]
     tables = {"area_um2": areas, "energy_fj": least_squares(powered, list(powered[0][0]))}
-    text = f"# Written by `make calibrate-estimate`, with LibreLane {pairs[0][1]['librelane_version']}.\n"
+    version = pairs[0][1]["librelane_version"]
+    text = f"# Written by `make calibrate-estimate`, with LibreLane {version}.\n"
     for table, factors in tables.items():
-        text += f"\n[{table}]\n" + "".join(f"{name} = {factor:.3f}\n" for name, factor in factors.items())
+        text += f"\n[{table}]\n" + "".join(
+            f"{name} = {factor:.3f}\n" for name, factor in factors.items()
+        )
     FACTORS.write_text(text)
     print(text)
 
@@ -129,9 +145,13 @@ def check(cases: list[Case], figures: list[str]) -> None:
             pairs["area"] = estimate["area_um2"], synthesis["area_um2"]
             if case.power:
                 pairs["energy"] = estimate["energy_nj_per_token"], synthesis["energy_nj_per_token"]
-        errors = {figure: estimated / measured - 1 for figure, (estimated, measured) in pairs.items()}
+        errors = {
+            figure: estimated / measured - 1 for figure, (estimated, measured) in pairs.items()
+        }
         misses += sum(abs(errors.get(figure, 0)) > most for figure, most in TOLERANCES.items())
-        cells = [f"{figure} {pairs[figure][1]:>9,.0f} {error:+7.2%}" for figure, error in errors.items()]
+        cells = [
+            f"{figure} {pairs[figure][1]:>9,.0f} {error:+7.2%}" for figure, error in errors.items()
+        ]
         print(f"{case.folder.name:<18}", *cells, sep="   ", flush=True)
     if misses:
         sys.exit(f"{misses} estimates are further from the measurement than {TOLERANCES} allows")
@@ -145,7 +165,12 @@ def main() -> None:
     parser.add_argument("--only", choices=list(TOLERANCES), help="check one figure alone")
     arguments = parser.parse_args()
     cases = [
-        Case(arguments.binary, arguments.folder / case["name"], case["config"], case.get("power", False))
+        Case(
+            arguments.binary,
+            arguments.folder / case["name"],
+            case["config"],
+            case.get("power", False),
+        )
         for case in tomllib.loads(CASES.read_text())[arguments.task]
     ]
     if arguments.task == "calibrate":
