@@ -19,6 +19,7 @@
 //! An error that is the user's to mend, a failed check or a broken tool downcasts to a [`Failure`].
 
 mod asic;
+mod board;
 mod checkpoint;
 mod chip;
 mod cli;

@@ -7,8 +7,19 @@ use super::{
 };
 use crate::{
     hdl::{Definition, Error, Module},
-    isa::Chip,
+    isa::{Chip, host::BAUD},
 };
+
+const FEWEST_CYCLES_PER_BIT: f64 = 8.0;
+/// Both ends together may be off by about 4%.
+const BAUD_TOLERANCE: f64 = 0.02;
+
+/// What divides a clock to [`BAUD`], if anything does.
+pub fn cycles_per_bit(clock_mhz: f64) -> Option<usize> {
+    let exact = clock_mhz * 1e6 / f64::from(BAUD);
+    let is_close = (exact.round() / exact - 1.0).abs() <= BAUD_TOLERANCE;
+    (is_close && exact >= FEWEST_CYCLES_PER_BIT).then_some(exact.round() as usize)
+}
 
 pub fn uart_top(chip: &Chip, cycles_per_bit: usize) -> Result<Definition, Error> {
     let m = Module::new(

@@ -10,6 +10,8 @@ mod export;
 mod flags;
 mod generate;
 mod harden;
+mod image;
+mod import;
 mod init;
 mod progress;
 mod report;
@@ -60,6 +62,8 @@ commands! {
     Diff => diff,
     Sample => sample,
     Eval => eval,
+    Image => image,
+    Import => import,
     Export => export,
     Calibrate => calibrate,
     Estimate => estimate,

@@ -1,6 +1,7 @@
 //! From a graph to a program and a memory map. Each node becomes one instruction.
 
 mod allocate;
+mod layout;
 mod listing;
 mod lower;
 mod orient;
@@ -14,6 +15,7 @@ mod transfer;
 
 use anyhow::Result;
 
+pub use layout::Layout;
 pub use orient::issue_cycles;
 pub use program::{Entry, Program, Section, Source};
 pub use transfer::Slot;

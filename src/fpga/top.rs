@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::pll::Pll;
 use crate::{
-    chip::uart_top::uart_top,
+    chip::uart_top::{cycles_per_bit, uart_top},
     error::refuse,
     hdl::{BIT, Definition, Module, concat, unsigned},
     isa::{Chip, host::BAUD},
@@ -12,20 +12,15 @@ use crate::{
 
 pub const PORTS: [&str; 4] = ["oscillator", "rx", "tx", "busy"];
 
-const FEWEST_CYCLES_PER_BIT: f64 = 8.0;
-/// Both ends together may be off by about 4%.
-const BAUD_TOLERANCE: f64 = 0.02;
 const RESET_CYCLES: u32 = 8;
 
 pub fn top(chip: &Chip, pll: &Pll) -> Result<Definition> {
-    let cycles_per_bit = pll.output_mhz * 1e6 / f64::from(BAUD);
-    let error = (cycles_per_bit.round() / cycles_per_bit - 1.0).abs();
-    if cycles_per_bit < FEWEST_CYCLES_PER_BIT || error > BAUD_TOLERANCE {
+    let Some(cycles_per_bit) = cycles_per_bit(pll.output_mhz) else {
         refuse!(
             "the PLL's {:.3} MHz cannot time a UART at {BAUD} baud: set hardware.clock_mhz to 25 or more",
             pll.output_mhz
         );
-    }
+    };
     let m = Module::new(
         format!("{}_fpga", chip.name),
         format!("The top for an ECP5: a {:.3} MHz clock, and a UART at {BAUD} baud.", pll.output_mhz),
@@ -34,7 +29,7 @@ pub fn top(chip: &Chip, pll: &Pll) -> Result<Definition> {
     clocks.connect("oscillator", m.input("oscillator", BIT));
     let reset = m.instance("power_on", &power_on_reset(&chip.name)?);
     reset.connect("clk", clocks.output("fast")).connect("locked", clocks.output("locked"));
-    let core = m.instance("uart_top", &uart_top(chip, cycles_per_bit.round() as usize)?);
+    let core = m.instance("uart_top", &uart_top(chip, cycles_per_bit)?);
     core.connect("clk", clocks.output("fast")).connect("reset", reset.output("resetting"));
     core.connect("rx", m.input("rx", BIT));
     for port in ["tx", "busy"] {

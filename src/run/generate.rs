@@ -16,7 +16,7 @@ pub struct Generated {
     pub modules: usize,
 }
 
-/// Writes the Verilog, `chip.toml`, the program's listing and the memory map.
+/// Writes the Verilog, `chip.toml`, the program's listing, the memory map, and what an SoC's designer needs.
 pub fn generate(job: &Job, out: &OutputDir) -> Result<Generated> {
     let program = compile(&job.config, &job.graph, job.chip.as_ref())?;
     let sources = generated_sources(&job.config, &program.chip)?;
@@ -32,6 +32,7 @@ pub fn generate(job: &Job, out: &OutputDir) -> Result<Generated> {
         ("program.txt".into(), program.listing(&job.graph)),
         ("memory-map.txt".into(), program.memory_map(&job.graph)),
     ]);
+    files.extend(super::soc::files(job, &program, &top)?);
     out.write_all(&files)?;
     Ok(Generated { program, top, modules })
 }

@@ -10,6 +10,7 @@ mod job;
 mod record;
 mod sample;
 mod score;
+mod soc;
 mod training;
 
 pub use diff::{Diff, diff};

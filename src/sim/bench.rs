@@ -88,7 +88,7 @@ impl Design {
     }
 }
 
-fn top_name(config: &Config, chip: &Chip) -> String {
+pub fn top_name(config: &Config, chip: &Chip) -> String {
     match chip.memory {
         Memory::Sram => format!("{}_top", chip.name),
         Memory::Psram => config.tapeout.top.clone().unwrap_or_else(|| format!("tt_um_{}", chip.name)),
@@ -137,7 +137,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
 }
 
 /// Far more cycles than an example of `length` tokens can take: beyond them, the chip hangs.
-pub(super) fn most_cycles(program: &Program, length: usize) -> u64 {
+pub fn most_cycles(program: &Program, length: usize) -> u64 {
     let (for_each_issue, for_each_instruction) = match program.chip.memory {
         Memory::Sram => (4, 64),
         Memory::Psram => (200, 5000),

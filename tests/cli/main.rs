@@ -3,7 +3,7 @@
 mod sandbox;
 
 mod asic;
-mod errors;
+mod board;
 mod diff;
 mod errors;
 mod faults;
@@ -13,4 +13,5 @@ mod kept_files;
 mod manual;
 mod numerics;
 mod saved_files;
+mod soc;
 mod train;

@@ -46,6 +46,7 @@ pub struct Golden {
     /// One for each thread. The first has the weights.
     workers: Vec<Worker>,
     tracks_ranges: bool,
+    last_example_loss: f64,
 }
 
 impl Golden {
@@ -64,7 +65,12 @@ impl Golden {
         let memory = program.memory();
         let affordable = 1 + THREADS_BYTES / (memory.blocks.len() * size_of::<Block>());
         let workers = vec![Worker { memory, loss: 0.0 }; threads.min(affordable)];
-        Self { graph: graph.clone(), program, workers, tracks_ranges: false }
+        Self { graph: graph.clone(), program, workers, tracks_ranges: false, last_example_loss: 0.0 }
+    }
+
+    /// The part of the last step's loss that a chip still holds afterwards.
+    pub fn last_example_loss(&self) -> f64 {
+        self.last_example_loss
     }
 
     /// The first `rows` rows of a tensor.
@@ -123,7 +129,8 @@ impl Engine for Golden {
             let (first, others) = workers.split_at_mut(1);
             for offset in 0..count {
                 let other = offset.checked_sub(1).map(|index| &others[index]);
-                loss += other.unwrap_or(&first[0]).loss;
+                self.last_example_loss = other.unwrap_or(&first[0]).loss;
+                loss += self.last_example_loss;
                 program.add_parts(
                     &mut first[0].memory,
                     other.map(|other| &other.memory),

@@ -1,0 +1,402 @@
+"""Runs a tapegrad image on a real chip, in MicroPython or CPython.
+
+This file knows the host protocol and the image's format. A `Link` carries the frames:
+demo_board.py has one for Tiny Tapeout's board, and serial_port.py one for an FPGA.
+"""
+
+import json
+import math
+import random
+import struct
+from binascii import crc32
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+FORMAT_VERSION = 1
+MAGIC = b"tapegrad"
+END, WRITE, RUN, LOSS, READ = range(5)
+LONGEST_RECORD = 1 << 15
+
+ID, CONTROL, READ_DELAY, STEPS, SATURATIONS, ADDRESS = 0, 2, 3, 4, 6, 8
+DATA, SPI_COMMAND, QUAD_COMMAND, PROTOCOL = 11, 12, 13, 15
+WRITE_BIT = 0x80
+PROTOCOL_MARK = 0xA1
+START, FORWARD_ONLY, REWIND = 1, 2, 4
+BUSY, DONE, FAULT = 1, 2, 4
+ADDRESSES = 1 << 24
+MOST_SATURATIONS = 0xFFFF
+
+EXIT_QUAD = 0xF5
+RESET_THEN_ENTER_QUAD = (0x66, 0x99, 0x35)
+# By preference: where two settings work, the earlier one usually has more margin.
+READ_DELAYS = (1, 2, 0, 3)
+# Slow enough for any wiring, and still fast enough for the PSRAM while bursts are single bytes.
+SLOW_CLOCK_HZ = 10_000_000
+PATTERN = bytes((0x00, 0xFF, 0x0F, 0xF0, 0x5A, 0xA5, 0x12, 0x48, 0xED, 0xB7, 0x69, 0xC3))
+FORWARD_PASS_MILLISECONDS = 60_000
+REPORTS = 20
+
+
+class Problem(Exception):
+    """What is wrong, and what to do about it."""
+
+
+class Link:
+    """Carries frames of two bytes: a register's number with WRITE_BIT or without, then data."""
+
+    def send(self, frames: bytearray) -> None:
+        """Sends frames that all write."""
+        raise NotImplementedError
+
+    def ask(self, frames: bytes) -> bytes:
+        """Sends frames that all read, and gives a byte for each."""
+        raise NotImplementedError
+
+    def pause(self, milliseconds: int) -> None:
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        """Leaves the chip halted, and the link between two frames."""
+        raise NotImplementedError
+
+    def clock_hz(self) -> "int | None":
+        """The chip's clock, if the link knows it."""
+        return None
+
+    def set_clock(self, hz: int) -> None:
+        """Only a link that knows the clock is asked to change it."""
+        raise NotImplementedError
+
+
+class Image:
+    """A folder from `tapegrad image`. Its records are read one at a time."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        try:
+            with open(self.path("image.json"), "rb") as file:
+                self.facts = json.load(file)
+        except (OSError, ValueError):
+            raise Problem(f"{folder} has no image: write one with `tapegrad image`")  # noqa: B904
+        if self.facts["format_version"] != FORMAT_VERSION:
+            raise Problem("this image has another format: use the driver in its own folder")
+        self.chip = self.facts["chip"]
+        self.header = MAGIC + struct.pack("<II", FORMAT_VERSION, self.facts["image_id"])
+
+    def path(self, name: str) -> str:
+        return self.folder + "/" + name
+
+    def records(self, name: str) -> "Iterator[tuple[int, int, int, int, int, bytes]]":
+        """Each record's kind, its four arguments and its bytes, up to and including END."""
+        damaged = Problem(f"{name} is damaged, or part of another image: copy the image again")
+        with open(self.path(name), "rb") as file:
+            if file.read(len(self.header)) != self.header:
+                raise damaged
+            kind = WRITE
+            while kind != END:
+                numbers = file.read(20)
+                if len(numbers) < 20:
+                    raise damaged
+                kind, first, second, third, fourth = struct.unpack("<5I", numbers)
+                length = second if kind == WRITE else first if kind == LOSS else 0
+                data = file.read(min(length, LONGEST_RECORD))
+                if kind > READ or len(data) < length or (kind == WRITE and crc32(data) != third):
+                    raise damaged
+                yield kind, first, second, third, fourth, data
+
+
+class Chip:
+    """The registers and the memory of a chip."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    def get(self, register: int, length: int = 1) -> int:
+        frames = b"".join(bytes((register + offset, 0)) for offset in range(length))
+        return int.from_bytes(self.link.ask(frames), "little")
+
+    def set(self, register: int, value: int, length: int = 1) -> None:
+        frames = bytearray()
+        for offset in range(length):
+            frames.extend(bytes((WRITE_BIT | register + offset, value >> 8 * offset & 0xFF)))
+        self.link.send(frames)
+
+    def write(self, address: int, data: bytes) -> None:
+        frames = bytearray(bytes((WRITE_BIT | DATA, 0)) * len(data))
+        for index, byte in enumerate(data):
+            frames[2 * index + 1] = byte
+        self.set(ADDRESS, address, 3)
+        self.link.send(frames)
+
+    def read(self, address: int, length: int) -> bytes:
+        self.set(ADDRESS, address, 3)
+        # Each read gives the byte that the one before it fetched.
+        return self.link.ask(bytes((DATA, 0)) * (length + 1))[1:]
+
+    def read_row(self, layout: "dict[str, Any]", row: int, count: int) -> "list[int]":
+        """The first elements of a matrix's row, which are signed."""
+        side, size, elements = layout["side"], layout["element_bytes"], []
+        for column in range(0, count, side):
+            offset, length = _offset(layout, row, column), min(side, count - column) * size
+            planes = [self.read(plane + offset, length) for plane in layout["planes"]]
+            for start in range(0, length, size):
+                value = 0
+                for plane in planes:
+                    value = value << 8 * size | int.from_bytes(plane[start : start + size], "little")
+                elements.append(_signed(value, 8 * size * len(planes)))
+        return elements
+
+    def write_row(self, layout: "dict[str, Any]", elements: "list[int]") -> None:
+        side, size = layout["side"], layout["element_bytes"]
+        for column in range(0, len(elements), side):
+            for place, plane in enumerate(reversed(layout["planes"])):
+                shifts = range(8 * size * place, 8 * size * (place + 1), 8)
+                panel = elements[column : column + side]
+                data = bytes([element >> shift & 0xFF for element in panel for shift in shifts])
+                self.write(plane + _offset(layout, 0, column), data)
+
+    def run(self, steps: int, flags: int, most_milliseconds: int) -> None:
+        """Runs from the queue's first slot until the chip halts."""
+        self.set(STEPS, steps, 2)
+        self.set(CONTROL, START | REWIND | flags)
+        while (status := self.get(CONTROL)) & BUSY:
+            if most_milliseconds < 0:
+                self.set(CONTROL, 0)
+                raise Problem("the chip hangs: check its clock and its supply, and load it again")
+            self.link.pause(1)
+            most_milliseconds -= 1
+        if status & FAULT:
+            raise Problem("the chip refused its program, which is missing or damaged: load it again")
+        if status != DONE:
+            raise Problem("the chip stopped early: was it reset?")
+
+
+class Driver:
+    """Takes a chip through an image: `start`, `test_memory`, `load`, `train`, `sample`, `dump`."""
+
+    def __init__(self, link: Link, image: Image) -> None:
+        self.link, self.chip, self.image = link, Chip(link), image
+        self.has_psram = image.chip["memory"] == "psram"
+        self.step = 0
+
+    def run(self, dump: "str | None" = None) -> None:
+        """All of it. A chip that departs from the golden model is still dumped, for `import`."""
+        self.start()
+        self.test_memory()
+        self.load()
+        departure = self.train()
+        is_exact = self.dump(dump or self.image.path("dump.bin"))
+        if self.image.facts["sampling"]["mask_token"] is None:
+            for _ in range(5 if self.image.facts["sampling"]["format"] == "lines" else 1):
+                print("sample:", self.sample())
+        if departure is not None or not is_exact:
+            step = self.step if departure is None else departure
+            raise Problem(f"the chip departed from the golden model by step {step}: try a lower clock")
+        print("bit-exact: every checksum is the golden model's")
+
+    def start(self) -> None:
+        """Resets the chip, checks that it is the image's, and starts its PSRAM."""
+        wanted, clock = self.image.chip, self.link.clock_hz()
+        if wanted["memory_address"] + wanted["memory_bytes"] > ADDRESSES:
+            raise Problem("this chip has more memory than a serial link reaches: use its Wishbone port")
+        if clock is not None and clock < wanted["lowest_clock_hz"]:
+            raise Problem(
+                f"wrong clock: at {_mhz(clock)} the PSRAM would lose data. "
+                + f"This chip needs {_mhz(wanted['lowest_clock_hz'])} to {_mhz(wanted['clock_hz'])}"
+            )
+        problem = self._wake()
+        if problem is None:
+            return
+        if clock is not None and clock > SLOW_CLOCK_HZ:
+            self.link.set_clock(SLOW_CLOCK_HZ)
+            problem = self._wake(is_quiet=True) or (
+                f"wrong clock: all works at {_mhz(SLOW_CLOCK_HZ)}, but not at {_mhz(clock)}. Shorten "
+                + f"the Pmod's wires, or lower the clock, down to {_mhz(wanted['lowest_clock_hz'])}"
+            )
+            self.link.set_clock(clock)
+        raise Problem(problem)
+
+    def _wake(self, is_quiet: bool = False) -> "str | None":
+        """What stands in the way at the present clock, if anything."""
+        self.link.reset()
+        mark, found, wanted = self.chip.get(PROTOCOL), self.chip.get(ID, 2), self.image.chip["id"]
+        if mark in (0x00, 0xFF):
+            return "no answer: is the project selected, out of reset and clocked?"
+        if mark != PROTOCOL_MARK:
+            return f"wrong chip: it answers {mark:#04x}, so it is another project or protocol"
+        if found != wanted:
+            return (
+                f"wrong chip: its ID is {found:#06x}, and this image is for {wanted:#06x}. "
+                + "Write the image with --chip and this chip's chip.toml"
+            )
+        news = f"chip {found:#06x} answers"
+        if self.has_psram:
+            self.link.pause(1)
+            # A reset of the chip leaves the PSRAM in whichever mode it was.
+            self.chip.set(QUAD_COMMAND, EXIT_QUAD)
+            for command in RESET_THEN_ENTER_QUAD:
+                self.chip.set(SPI_COMMAND, command)
+            self.chip.write(0, PATTERN)
+            echoes = [self._echo(delay) for delay in READ_DELAYS]
+            if PATTERN not in echoes:
+                return _explain_echo(echoes[0])
+            delay = READ_DELAYS[echoes.index(PATTERN)]
+            self.chip.set(READ_DELAY, delay)
+            news += f", and so does its PSRAM at read delay {delay}"
+        if not is_quiet:
+            print(news)
+        return None
+
+    def _echo(self, delay: int) -> bytes:
+        self.chip.set(READ_DELAY, delay)
+        return self.chip.read(0, len(PATTERN))
+
+    def test_memory(self, elements: int = 256) -> None:
+        """Tests every address line, and the low byte of the first `elements`. It overwrites them."""
+        facts = self.image.chip
+        size = facts["element_bytes"]
+        count = facts["memory_bytes"] // size
+        powers = [0] + [1 << bit for bit in range(24) if 1 << bit < count]
+        for places in (powers, range(min(elements, count))):
+            for inversion in (0x00, 0xFF):
+                for is_checking in (False, True):
+                    for index, place in enumerate(places):
+                        address = facts["memory_address"] + place * size
+                        value = (index * 37 + (index >> 8) & 0xFF) ^ inversion
+                        if not is_checking:
+                            self.chip.write(address, bytes((value,)))
+                        elif (found := self.chip.read(address, 1)[0]) != value:
+                            raise Problem(f"bad memory: {address:#x} holds {found:#x}, not {value:#x}")
+        print("memory is sound")
+
+    def load(self, name: str = "load.bin") -> None:
+        """Loads the program and the first weights, or else a dump's weights, and reads them back."""
+        for kind, address, _, _, _, data in self.image.records(name):
+            if kind == WRITE:
+                self.chip.write(address, data)
+        for kind, first, length, _, _, data in self.image.records(name):
+            if kind == WRITE and self.chip.read(first, length) != data:
+                raise Problem(f"bad memory: the {length} bytes at {first:#x} do not read back")
+            if kind == END:
+                self.step = first
+        print("loaded and read back", name)
+
+    def train(self) -> "int | None":
+        """Takes the image's steps. Gives the first at which the chip was wrong, if it was."""
+        facts = self.image.facts
+        first_step, last_step = facts["first_step"], facts["last_step"]
+        departure, is_exact, nats, targets, reports = None, True, 0.0, 0, 0
+        for kind, first, second, third, fourth, data in self.image.records("train.bin"):
+            if kind == WRITE:
+                self.chip.write(first, data)
+            elif kind == RUN:
+                self.chip.run(first, 0, fourth)
+                self.step = second
+                is_exact = self.chip.get(SATURATIONS, 2) == min(third, MOST_SATURATIONS)
+            elif kind == LOSS:
+                losses = self.chip.read_row(facts["loss"], 0, first)
+                total = sum(loss * data[position] for position, loss in enumerate(losses))
+                if departure is None and not (is_exact and total == _signed(second, 32)):
+                    departure = self.step
+                nats += facts["loss_offset"] * sum(data) + facts["loss_unit"] * total
+                targets += sum(data)
+                due = (self.step - first_step) * REPORTS // (last_step - first_step)
+                if due > reports:
+                    verdict = "" if departure is None else "  NOT the golden model's"
+                    print(f"step {self.step}/{last_step}  loss {nats / targets:.3f}{verdict}")
+                    nats, targets, reports = 0.0, 0, due
+        return departure
+
+    def dump(self, path: str) -> bool:
+        """Writes the weights for `tapegrad import`. Says whether they are the ones to end with."""
+        line = self.image.facts["loss"]["side"] * self.image.chip["element_bytes"]
+        is_exact = True
+        with open(path, "wb") as file:
+            file.write(self.image.header)
+            for kind, address, length, expected, used, _ in self.image.records("check.bin"):
+                if kind == READ:
+                    data = bytearray(self.chip.read(address, length))
+                    for start in range(0, length, line):
+                        data[start + used : start + line] = bytes(line - used)
+                    is_exact = is_exact and crc32(data) == expected
+                    file.write(struct.pack("<5I", WRITE, address, length, crc32(data), 0))
+                    file.write(data)
+            file.write(struct.pack("<5I", END, self.step, 0, 0, 0))
+        print("dumped to", path)
+        return is_exact
+
+    def sample(self, prompt: str = "", temperature: float = 0.7, length: int = 80) -> str:
+        """A decoder continues the prompt, and an encoder fills in each `_` of it."""
+        facts = self.image.facts["sampling"]
+        symbols, mask, context = facts["symbols"], facts["mask_token"], facts["tokens"]["columns"]
+        is_lines = facts["format"] == "lines"
+        tokens = [0] if is_lines else []
+        for symbol in prompt:
+            token = mask if symbol == "_" and mask else symbols.find(symbol) + 1
+            if token == 0:
+                raise Problem(f"the prompt has {symbol}, which is not in the model's vocabulary")
+            tokens.append(token)
+        if len(tokens) > context and (is_lines or mask):
+            raise Problem(f"the prompt is too long for a context of {context}")
+        for kind, address, _, _, _, data in self.image.records("sample.bin"):
+            if kind == WRITE:
+                self.chip.write(address, data)
+
+        if mask:
+            tokens += [0] if is_lines and len(tokens) < context else []
+            while mask in tokens:
+                position = tokens.index(mask)
+                tokens[position] = self._draw(tokens, position, False, temperature)
+        else:
+            # A stream has no boundaries, so it starts as if after a line's end.
+            lead = [] if tokens else [symbols.find("\n") + 1 or 1]
+            end = context + 1 if is_lines else len(tokens) + length
+            while len(tokens) < end and (len(tokens) < 2 or tokens[-1] != 0):
+                window = (lead + tokens)[-context:]
+                may_end = is_lines and len(tokens) > 1
+                tokens.append(self._draw(window, len(window) - 1, may_end, temperature))
+        return "".join(symbols[token - 1] for token in tokens if token)
+
+    def _draw(self, tokens: "list[int]", position: int, may_end: bool, temperature: float) -> int:
+        facts = self.image.facts["sampling"]
+        self.chip.write_row(facts["tokens"], tokens)
+        self.chip.write_row(facts["last_position"], [len(tokens) - 1])
+        self.chip.run(1, FORWARD_ONLY, FORWARD_PASS_MILLISECONDS)
+        first = 0 if may_end else 1
+        logits = self.chip.read_row(facts["logits"], position, len(facts["symbols"]) + 1)[first:]
+        largest, scale = max(logits), facts["logit_unit"] / max(temperature, 1e-20)
+        weights = [math.exp(max((logit - largest) * scale, -80)) for logit in logits]
+        left = random.random() * sum(weights)
+        for token, weight in enumerate(weights):
+            left -= weight
+            if left < 0:
+                return first + token
+        return first + logits.index(largest)
+
+
+def _offset(layout: "dict[str, Any]", row: int, column: int) -> int:
+    """From the start of a plane to a row of the panel that starts at `column`."""
+    side = layout["side"]
+    return column // side * layout["panel_bytes"] + row * side * layout["element_bytes"]
+
+
+def _signed(value: int, bits: int) -> int:
+    return value - (value >> bits - 1 << bits)
+
+
+def _mhz(hz: int) -> str:
+    return f"{hz / 1e6:g} MHz"
+
+
+def _explain_echo(echo: bytes) -> str:
+    """Why the PSRAM gave `echo` for PATTERN."""
+    wrong = 0
+    for index, byte in enumerate(echo):
+        wrong |= byte ^ PATTERN[index]
+    lines = [f"SD{line}" for line in range(4) if wrong >> line & 0x11]
+    if len(lines) == 4:
+        return "no PSRAM: the chip answers, but its memory does not. Is the QSPI Pmod plugged in?"
+    return "bad PSRAM: wrong data on " + ", ".join(lines) + ". Check the Pmod's contacts"

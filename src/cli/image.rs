@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use indicatif::{HumanCount, ProgressBar};
+
+use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
+use crate::{board::write_image, config::Memory, console::say, run::Job};
+
+/// Write all that a host loads into a real chip, with the checksums to expect and a driver
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    config: ConfigFlags,
+    /// Start from this checkpoint, as `train --from` does
+    #[arg(long, value_name = "CHECKPOINT")]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    chip: ChipFlag,
+    #[command(flatten)]
+    out: OutFlag,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { config, from, chip, out, json } = arguments;
+    let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
+    let out = out.folder(config.name().join("image"));
+    let bar = ProgressBar::new(job.config.train.steps);
+    let image = write_image(&job, &out, |step| bar.set_position(step));
+    bar.finish_and_clear();
+    let (image, folder) = (image?, out.path().display());
+    json.print(&image, || {
+        say!(
+            "Image    {folder}: {} bytes for the chip {:#06x}",
+            HumanCount(image.bytes as u64),
+            image.chip_id
+        );
+        say!(
+            "Steps    {} to {}, in {} refills of the queue",
+            image.first_step,
+            image.last_step,
+            image.refills
+        );
+        say!("Weights  will end with the hash {}", image.weights_sha256);
+        match image.memory {
+            Memory::Psram => {
+                say!("Run it   mpremote mount {folder} exec \"import demo_board; demo_board.run()\"")
+            }
+            Memory::Sram => say!("Run it   python3 {folder}/serial_port.py /dev/ttyUSB0"),
+        }
+    })
+}

@@ -1,0 +1,144 @@
+//! The vectors of the self-checking bench: the edges of the Wishbone port, and then a little training.
+//!
+//! The bench describes the format.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+
+use crate::{
+    compiler::{Program, Slot},
+    data::Example,
+    engine::{Engine, Golden},
+    isa::{
+        Block, Chip, Encoding,
+        host::{PROTOCOL, WordRegister, control, status},
+    },
+    run::Job,
+    sim::most_cycles,
+};
+
+const FORMAT_VERSION: usize = 1;
+/// The steps are cut down to this, which keeps a large model's bench short.
+const STEPS: usize = 2;
+const MOST_EXAMPLES: usize = 2;
+const MOST_TOKENS: usize = 8;
+const RESTART: usize = 1 << control::START | 1 << control::REWIND;
+const FAULT_CYCLES: usize = 100;
+
+#[derive(Default)]
+struct Vectors(String);
+
+pub fn vectors(job: &Job, program: &Program) -> Result<String> {
+    let (graph, train, chip) = (&job.graph, &job.config.train, &program.chip);
+    let batches = short_batches(job, chip);
+    let slots = Slot::of_steps(train, 0, &batches);
+    let limit = slots.iter().map(|slot| most_cycles(program, slot.tokens.len())).sum::<u64>() as usize;
+    let mut golden = Golden::new(graph, train);
+    golden.load(&job.tensors)?;
+    golden.steps(0, &batches)?;
+    let trained = golden.read()?;
+
+    let mut vectors = Vectors::default();
+    vectors.line('v', FORMAT_VERSION, 0);
+    vectors.expect(WordRegister::Id, usize::from(PROTOCOL) << 16 | usize::from(chip.id()));
+    vectors.expect_status(0);
+    for address in unused_words(chip) {
+        vectors.line('x', address, 0).line('x', address, 1);
+    }
+
+    // A program for another chip.
+    let mut foreign = program.entries[0].instruction;
+    foreign.immediate ^= 1;
+    vectors
+        .block('w', &Block { address: chip.program_address(), bytes: Encoding::new(chip).encode(&foreign) });
+    vectors.set(WordRegister::Control, RESTART).line('u', FAULT_CYCLES, 0);
+    vectors.expect_status(1 << status::DONE | 1 << status::FAULT);
+
+    let (load, queue) = (program.load_blocks(graph, &job.tensors)?, program.queue_blocks(graph, 0, &slots));
+    load.iter().chain(&queue).for_each(|block| vectors.block('w', block));
+    let code = &load[0];
+    vectors.block('r', code);
+
+    // A run that is halted in its forward pass. Meanwhile memory is refused, and the writes must do nothing.
+    vectors
+        .set(WordRegister::Steps, STEPS)
+        .set(WordRegister::Control, RESTART)
+        .expect_status(1 << status::BUSY);
+    for block in [code, &queue[0]] {
+        let address = block.address / Chip::HOST_WORD_BYTES;
+        vectors.line('x', address, 0).line('x', address, 1);
+    }
+    vectors
+        .set(WordRegister::Control, 0)
+        .line('u', limit, 0)
+        .expect_status(0)
+        .expect(WordRegister::Steps, STEPS);
+
+    vectors.set(WordRegister::Control, RESTART).line('u', limit, 0).expect_status(1 << status::DONE);
+    vectors
+        .expect(WordRegister::Steps, 0)
+        .expect(WordRegister::Saturations, golden.saturations().total as usize);
+    for id in graph.persistent() {
+        program.value_blocks(graph, id, &trained)?.iter().for_each(|block| vectors.block('r', block));
+    }
+    vectors.set(WordRegister::Control, 0).expect_status(0).line('e', 0, 0);
+    Ok(vectors.0)
+}
+
+fn short_batches(job: &Job, chip: &Chip) -> Vec<Vec<Example>> {
+    let train = &job.config.train;
+    let batch = |step| {
+        let mut batch = vec![Example::default(); train.batch];
+        job.dataset.fill_batch(train.seed, step, &mut batch);
+        batch.truncate(MOST_EXAMPLES.min(chip.queue / STEPS));
+        for Example { tokens, targets } in &mut batch {
+            tokens.truncate(MOST_TOKENS);
+            targets.truncate(MOST_TOKENS);
+        }
+        batch
+    };
+    (0..STEPS as u64).map(batch).collect()
+}
+
+/// The first word after each region's contents, unless that is the next region's, and the last of all.
+fn unused_words(chip: &Chip) -> impl Iterator<Item = usize> {
+    let region = chip.region_bytes() / Chip::HOST_WORD_BYTES;
+    let program = chip.instructions * Encoding::new(chip).stride() / Chip::HOST_WORD_BYTES;
+    let used = [WordRegister::Saturations as usize + 1, program, chip.lines * chip.side, region - 1];
+    used.into_iter()
+        .enumerate()
+        .filter(move |&(_, used)| used < region)
+        .map(move |(index, used)| index * region + used)
+}
+
+impl Vectors {
+    fn line(&mut self, command: char, first: usize, second: usize) -> &mut Self {
+        writeln!(self.0, "{command} {first:x} {second:x}").expect("a String takes any write");
+        self
+    }
+
+    fn block(&mut self, command: char, block: &Block) {
+        let (words, _) = block.bytes.as_chunks();
+        self.line(command, block.address / Chip::HOST_WORD_BYTES, words.len());
+        words.iter().for_each(|&word| _ = self.word(u32::from_le_bytes(word) as usize));
+    }
+
+    fn word(&mut self, value: usize) -> &mut Self {
+        writeln!(self.0, "{value:x}").expect("a String takes any write");
+        self
+    }
+
+    fn set(&mut self, register: WordRegister, value: usize) -> &mut Self {
+        self.line('w', register as usize, 1).word(value)
+    }
+
+    fn expect(&mut self, register: WordRegister, value: usize) -> &mut Self {
+        self.line('r', register as usize, 1).word(value)
+    }
+
+    /// The register, and the pins that show two of its bits.
+    fn expect_status(&mut self, bits: usize) -> &mut Self {
+        self.expect(WordRegister::Control, bits).line('p', bits >> status::BUSY & 1, bits >> status::DONE & 1)
+    }
+}

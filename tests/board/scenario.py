@@ -1,0 +1,71 @@
+"""Sets the simulated board up as `scenario.py IMAGE NAME` asks, and runs the image's own driver on it."""
+
+import sys
+
+IMAGE, SCENARIO = sys.argv[1:]
+sys.path[:0] = [IMAGE, __file__.rsplit("/", 1)[0] + "/stand_ins"]
+
+import driver  # noqa: E402
+import wires  # noqa: E402
+
+RETURN_DELAYS_NS = {"long_wires": 45, "too_long_wires": 90}
+SD2 = 1 << 4
+
+
+def on_demo_board() -> None:
+    import demo_board
+    from ttboard.demoboard import DemoBoard
+
+    demo_board.time = wires  # type: ignore[assignment]
+    DemoBoard.is_clock_connected = SCENARIO != "no_clock"
+    if SCENARIO != "no_pmod":
+        wires.tell("pmod", 1000 * RETURN_DELAYS_NS.get(SCENARIO, 20))
+    if SCENARIO == "bad_contact":
+        wires.tell("stuck_high", SD2)
+    if SCENARIO == "run":
+        demo_board.run(IMAGE)
+    host = demo_board.connect(IMAGE, clock_hz=5_000_000 if SCENARIO == "slow_clock" else None)
+    after_power_up(host)
+
+
+def on_fpga() -> None:
+    import serial_port
+
+    serial_port.time = wires  # type: ignore[assignment]
+    link = serial_port.SerialLink("simulated")
+    for command, argument in [("clock", 8_000_000), ("reset", 1), ("microseconds", 2), ("reset", 0)]:
+        wires.tell(command, argument)
+    # An earlier host was stopped in the middle of a frame.
+    wires.transfer(bytes((driver.WRITE_BIT | driver.STEPS,)))
+    if SCENARIO == "run":
+        sys.argv[1:] = ["simulated"]
+        serial_port.main()
+    after_power_up(driver.Driver(link, driver.Image(IMAGE)))
+
+
+def after_power_up(host: driver.Driver) -> None:
+    host.start()
+    if SCENARIO == "run":
+        host.load()
+        host.load("dump.bin")
+        is_encoder = host.image.facts["sampling"]["mask_token"] is not None
+        print("likeliest:", host.sample("a_" if is_encoder else "", temperature=0))
+    elif SCENARIO == "no_program":
+        host.chip.write(0, bytes([0xFF]) * 64)
+        host.train()
+    elif SCENARIO == "flipped_bit":
+        load = host.load
+
+        def load_and_flip(name: str = "load.bin") -> None:
+            load(name)
+            address = [record[1] for record in host.image.records("check.bin")][0]
+            host.chip.write(address, bytes((host.chip.read(address, 1)[0] ^ 0x20,)))
+
+        host.load = load_and_flip  # type: ignore[method-assign]
+        host.run()
+
+
+try:
+    on_demo_board() if driver.Image(IMAGE).chip["memory"] == "psram" else on_fpga()
+except driver.Problem as problem:
+    print("problem:", problem)

@@ -1,0 +1,2 @@
+class RPMode:
+    ASIC_RP_CONTROL = 1

@@ -1,0 +1,184 @@
+//! `image`, the driver's own files on simulated pins, and `import`.
+//!
+//! `BOARD_PYTHON=micropython` runs the demo board's driver in MicroPython.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+use crate::sandbox::{Outcome, Sandbox, project_file};
+
+/// Columns that fill no line, and more examples than the queue holds.
+const TINY: &str = "--set model.width=6 --set model.heads=2 --set model.mlp_width=5 --set model.context=5 \
+    --set train.init_deviation=0.4";
+const TINY_TAPEOUT: &str = "tinytapeout-small --set hardware.queue=2";
+const FPGA: &str = "--set hardware.multipliers=4 --set hardware.clock_mhz=8 --set hardware.queue=4 \
+    --set hardware.memory_bytes=8192 --set hardware.instructions=128";
+
+/// A chip's description, and a board that simulates its Verilog.
+struct Board {
+    chip: PathBuf,
+    simulator: PathBuf,
+    python: String,
+}
+
+static DEMO_BOARD: LazyLock<Board> = LazyLock::new(|| Board {
+    python: env::var("BOARD_PYTHON").unwrap_or("python3".into()),
+    ..Board::build("demo-board", TINY_TAPEOUT, "--top-module tt_um_tapegrad -CFLAGS -DPINS")
+});
+static FPGA_BOARD: LazyLock<Board> = LazyLock::new(|| {
+    Board::build("fpga-board", &format!("microgpt {TINY} {FPGA}"), "--top-module tapegrad_uart_top")
+});
+
+impl Board {
+    /// The folder lasts, so that a later run of the tests need not compile again.
+    fn build(name: &str, config: &str, flags: &str) -> Self {
+        let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        // Verilator's makefile cannot work under a path with a space.
+        let parent = if parent.to_string_lossy().contains(' ') { env::temp_dir() } else { parent.into() };
+        let folder = parent.join(format!("tapegrad-{name}"));
+        Outcome::of(Sandbox::new().command(&format!("generate {config} --out")).arg(&folder)).expect(0);
+        for (from, to) in [("tests/board/board.cpp", "board.cpp"), ("tb/psram.h", "psram.h")] {
+            let text = fs::read(project_file(from)).unwrap();
+            if fs::read(folder.join(to)).ok().as_ref() != Some(&text) {
+                fs::write(folder.join(to), text).unwrap();
+            }
+        }
+        let script = format!(
+            "verilator --cc --exe --build -j 2 -O3 --no-timing --x-initial unique --prefix Vchip {flags} \
+             -MAKEFLAGS 'OPT_FAST=-O1 OPT_GLOBAL=-O0' board.cpp $(find . -name '*.v' ! -path './bench/*' | sort)"
+        );
+        Outcome::of(Command::new("sh").args(["-c", &script]).env_remove("MAKEFLAGS").current_dir(&folder))
+            .expect(0);
+        Self {
+            chip: folder.join("chip.toml"),
+            simulator: folder.join("obj_dir/Vchip"),
+            python: "python3".into(),
+        }
+    }
+
+    /// A sandbox with this chip's `chip.toml`.
+    fn sandbox(&self) -> Sandbox {
+        let sandbox = Sandbox::new();
+        fs::copy(&self.chip, sandbox.path("chip.toml")).unwrap();
+        sandbox
+    }
+
+    /// What the driver in the folder `image` prints in a scenario of tests/board/scenario.py.
+    fn drive(&self, sandbox: &Sandbox, scenario: &str) -> String {
+        let script = "rm -f commands answers; mkfifo commands answers; \"$0\" < commands > answers & \"$@\"";
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).arg(&self.simulator).arg(&self.python);
+        command.arg(project_file("tests/board/scenario.py")).args(["image", scenario]);
+        Outcome::of(command.env("PYTHONDONTWRITEBYTECODE", "1").current_dir(sandbox.path("")))
+            .expect(0)
+            .stdout
+    }
+
+    /// Trains on the pins, and expects the golden engine's weights and its likeliest sample.
+    fn trains_as_golden_does(&self, sandbox: &Sandbox, job: &str, prompt: &str) -> serde_json::Value {
+        let image = sandbox.json(&format!("image {job} --chip chip.toml --out image"));
+        let printed = self.drive(sandbox, "run");
+        assert!(printed.contains("bit-exact: every checksum") && !printed.contains("problem"), "{printed}");
+
+        let imported = sandbox.json("import image/dump.bin --image image --out imported");
+        let golden = sandbox.json(&format!("train {job} --engine golden --out golden"));
+        assert_eq!(imported["bit_exact"], true);
+        assert_eq!([&imported["weights_sha256"], &image["weights_sha256"]], [&golden["weights_sha256"]; 2]);
+        let likeliest =
+            sandbox.run(&format!("sample imported --count 1 --temperature 0 {prompt}")).expect(0).stdout;
+        assert!(printed.ends_with(&format!("likeliest: {likeliest}")), "{printed} but {likeliest}");
+        image
+    }
+}
+
+/// Words of one to three letters that use 100 symbols, of one to three bytes each.
+fn hundred_symbols() -> String {
+    let symbols: Vec<char> = ('a'..='z').chain('а'..='я').chain(('ぁ'..).take(42)).collect();
+    let word =
+        |index: usize| (0..=index % 3).map(|place| symbols[(index + 37 * place) % 100]).collect::<String>();
+    (0..200).map(|index| word(index) + "\n").collect()
+}
+
+#[test]
+fn a_list_of_100_symbols_trains_through_the_driver_and_the_pins_to_the_golden_weights() {
+    let sandbox = DEMO_BOARD.sandbox();
+    sandbox.write("words.txt", hundred_symbols());
+    let job = format!("{TINY_TAPEOUT} {TINY} --data words.txt --set train.steps=5");
+    assert_eq!(DEMO_BOARD.trains_as_golden_does(&sandbox, &job, "")["refills"], 5);
+    let manifest: serde_json::Value = serde_json::from_str(&sandbox.read("image/image.json")).unwrap();
+    assert_eq!(manifest["sampling"]["symbols"].as_str().unwrap().chars().count(), 100);
+}
+
+#[test]
+fn the_driver_tells_each_fault_of_a_board_from_the_others() {
+    let sandbox = DEMO_BOARD.sandbox();
+    sandbox.write("words.txt", "ab\nba\nabb\nb\n");
+    let job = format!("{TINY_TAPEOUT} {TINY} --data words.txt --set train.steps=2 --out image");
+    sandbox.run(&format!("image {job} --chip chip.toml")).expect(0);
+    let expect = |scenario, ending: &str| {
+        let printed = DEMO_BOARD.drive(&sandbox, scenario);
+        assert!(printed.lines().last().unwrap().contains(ending), "{scenario}: {printed}");
+    };
+    expect("start", "and so does its PSRAM at read delay 1");
+    expect("long_wires", "and so does its PSRAM at read delay 2");
+    expect("too_long_wires", "problem: wrong clock: all works at 10 MHz, but not at 50 MHz");
+    expect("slow_clock", "problem: wrong clock: at 5 MHz the PSRAM would lose data");
+    expect("no_clock", "problem: no answer");
+    expect("no_pmod", "problem: no PSRAM");
+    expect("bad_contact", "problem: bad PSRAM: wrong data on SD2.");
+    expect("no_program", "problem: the chip refused its program");
+    expect("flipped_bit", "problem: the chip departed from the golden model");
+    let mismatch = sandbox.run("import image/dump.bin --image image --json").expect(1);
+    assert_eq!(mismatch.json()["bit_exact"], false);
+    assert!(mismatch.stderr.contains("differ from the golden model's. The first is"), "{}", mismatch.stderr);
+
+    let mut load = fs::read(sandbox.path("image/load.bin")).unwrap();
+    load[100] ^= 1;
+    sandbox.write("image/load.bin", load);
+    expect("flipped_bit", "problem: load.bin is damaged");
+    fs::remove_file(sandbox.path("image/load.bin")).unwrap();
+
+    sandbox.run(&format!("image {job} --set hardware.queue=4")).expect(0);
+    expect("start", "problem: wrong chip: its ID is");
+    let stale = sandbox.run("import image/dump.bin --image image").expect(2);
+    assert!(stale.stderr.contains("was made with another image"), "{}", stale.stderr);
+}
+
+#[test]
+fn the_uart_top_trains_bit_exact_from_an_image_and_goes_on_from_its_own_checkpoint() {
+    let sandbox = FPGA_BOARD.sandbox();
+    sandbox.write("words.txt", "ab\nba\nabb\nb\ncab\nabcab\n");
+    let job = format!("microgpt {TINY} --data words.txt --set train.batch=2");
+    FPGA_BOARD.trains_as_golden_does(&sandbox, &format!("{job} --set train.steps=3"), "");
+    fs::rename(sandbox.path("imported"), sandbox.path("first")).unwrap();
+    let image =
+        FPGA_BOARD.trains_as_golden_does(&sandbox, &format!("{job} --set train.steps=4 --from first"), "");
+    assert_eq!(image["first_step"], 3);
+}
+
+#[test]
+fn an_encoder_trains_several_steps_for_each_refill_and_fills_in_a_blank() {
+    let sandbox = FPGA_BOARD.sandbox();
+    sandbox.write("words.txt", "ab\nba\naa\nb\n");
+    let job = format!("microgpt {TINY} --set model.kind=encoder --data words.txt --set train.steps=203");
+    assert_eq!(FPGA_BOARD.trains_as_golden_does(&sandbox, &job, "--prompt a_")["refills"], 102);
+}
+
+#[test]
+fn what_is_no_dump_or_would_be_too_large_an_image_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("image microgpt {TINY} --set train.steps=1 --out image")).expect(0);
+    let refusal = |line: &str| sandbox.run(line).expect(2).stderr;
+    assert!(refusal("import image/image.json --image image").contains("it is not a dump"));
+    assert!(refusal("import image/train.bin --image image").contains("it is not a dump"));
+    assert!(
+        refusal("import image/load.bin --image image")
+            .contains("dumped at step 0, and the image ends at step 1")
+    );
+    assert!(refusal("import image/load.bin --image .").contains("image.json"));
+    assert!(refusal("image microgpt --set train.steps=1e8").contains("lower train.steps to"));
+}
