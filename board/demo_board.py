@@ -39,9 +39,13 @@ class DemoBoardLink(Link):
         self.board.clock_project_PWM(hz)
         # That may have changed the system clock, from which SPI takes its own.
         pins = self.board.pins
-        wiring = {"sck": pins.ui_in1.raw_pin, "mosi": pins.ui_in2.raw_pin, "miso": pins.uo_out3.raw_pin}
+        wiring = {
+            "sck": pins.ui_in1.raw_pin,
+            "mosi": pins.ui_in2.raw_pin,
+            "miso": pins.uo_out3.raw_pin,
+        }
         try:
-            self.spi = SPI(0, baudrate=hz // CLOCKS_PER_BIT, **wiring)
+            self.spi: SPI | SoftSPI = SPI(0, baudrate=hz // CLOCKS_PER_BIT, **wiring)
         except ValueError:
             # On some revisions of the board, these pins are not SPI0's.
             self.spi = SoftSPI(baudrate=hz // CLOCKS_PER_BIT, **wiring)
@@ -69,10 +73,14 @@ class DemoBoardLink(Link):
         return bytes(answers[index] for index in range(1, len(answers), 2))
 
 
-def connect(folder: str = ".", project: "str | None" = None, clock_hz: "int | None" = None) -> Driver:
+def connect(
+    folder: str = ".", project: "str | None" = None, clock_hz: "int | None" = None
+) -> Driver:
     """Selects and clocks the project. By default its name and its clock are the image's."""
     image = Image(folder)
-    return Driver(DemoBoardLink(project or image.chip["top"], clock_hz or image.chip["clock_hz"]), image)
+    return Driver(
+        DemoBoardLink(project or image.chip["top"], clock_hz or image.chip["clock_hz"]), image
+    )
 
 
 def run(folder: str = ".", project: "str | None" = None, clock_hz: "int | None" = None) -> None:

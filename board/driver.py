@@ -145,7 +145,9 @@ class Chip:
             for start in range(0, length, size):
                 value = 0
                 for plane in planes:
-                    value = value << 8 * size | int.from_bytes(plane[start : start + size], "little")
+                    value = value << 8 * size | int.from_bytes(
+                        plane[start : start + size], "little"
+                    )
                 elements.append(_signed(value, 8 * size * len(planes)))
         return elements
 
@@ -169,7 +171,9 @@ class Chip:
             self.link.pause(1)
             most_milliseconds -= 1
         if status & FAULT:
-            raise Problem("the chip refused its program, which is missing or damaged: load it again")
+            raise Problem(
+                "the chip refused its program, which is missing or damaged: load it again"
+            )
         if status != DONE:
             raise Problem("the chip stopped early: was it reset?")
 
@@ -194,14 +198,18 @@ class Driver:
                 print("sample:", self.sample())
         if departure is not None or not is_exact:
             step = self.step if departure is None else departure
-            raise Problem(f"the chip departed from the golden model by step {step}: try a lower clock")
+            raise Problem(
+                f"the chip departed from the golden model by step {step}: try a lower clock"
+            )
         print("bit-exact: every checksum is the golden model's")
 
     def start(self) -> None:
         """Resets the chip, checks that it is the image's, and starts its PSRAM."""
         wanted, clock = self.image.chip, self.link.clock_hz()
         if wanted["memory_address"] + wanted["memory_bytes"] > ADDRESSES:
-            raise Problem("this chip has more memory than a serial link reaches: use its Wishbone port")
+            raise Problem(
+                "this chip has more memory than a serial link reaches: use its Wishbone port"
+            )
         if clock is not None and clock < wanted["lowest_clock_hz"]:
             raise Problem(
                 f"wrong clock: at {_mhz(clock)} the PSRAM would lose data. "
@@ -213,8 +221,8 @@ class Driver:
         if clock is not None and clock > SLOW_CLOCK_HZ:
             self.link.set_clock(SLOW_CLOCK_HZ)
             problem = self._wake(is_quiet=True) or (
-                f"wrong clock: all works at {_mhz(SLOW_CLOCK_HZ)}, but not at {_mhz(clock)}. Shorten "
-                + f"the Pmod's wires, or lower the clock, down to {_mhz(wanted['lowest_clock_hz'])}"
+                f"wrong clock: all works at {_mhz(SLOW_CLOCK_HZ)}, but not at {_mhz(clock)}. "
+                + f"Shorten the wires, or lower the clock, down to {_mhz(wanted['lowest_clock_hz'])}"
             )
             self.link.set_clock(clock)
         raise Problem(problem)
@@ -255,7 +263,7 @@ class Driver:
         return self.chip.read(0, len(PATTERN))
 
     def test_memory(self, elements: int = 256) -> None:
-        """Tests every address line, and the low byte of the first `elements`. It overwrites them."""
+        """Tests every address line, and the low byte of the first `elements`, destructively."""
         facts = self.image.chip
         size = facts["element_bytes"]
         count = facts["memory_bytes"] // size
@@ -269,11 +277,13 @@ class Driver:
                         if not is_checking:
                             self.chip.write(address, bytes((value,)))
                         elif (found := self.chip.read(address, 1)[0]) != value:
-                            raise Problem(f"bad memory: {address:#x} holds {found:#x}, not {value:#x}")
+                            raise Problem(
+                                f"bad memory: {address:#x} holds {found:#x}, not {value:#x}"
+                            )
         print("memory is sound")
 
     def load(self, name: str = "load.bin") -> None:
-        """Loads the program and the first weights, or else a dump's weights, and reads them back."""
+        """Loads the program and the first weights, or a dump's weights, and reads them back."""
         for kind, address, _, _, _, data in self.image.records(name):
             if kind == WRITE:
                 self.chip.write(address, data)

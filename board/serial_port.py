@@ -52,7 +52,9 @@ class SerialLink(Link):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", help="such as /dev/ttyUSB0")
-    parser.add_argument("--dump", help="where to write the weights [default: dump.bin, in the image]")
+    parser.add_argument(
+        "--dump", help="where to write the weights [default: dump.bin, in the image]"
+    )
     arguments = parser.parse_args()
     try:
         image = Image(os.path.dirname(os.path.abspath(__file__)))

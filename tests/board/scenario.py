@@ -1,4 +1,4 @@
-"""Sets the simulated board up as `scenario.py IMAGE NAME` asks, and runs the image's own driver on it."""
+"""`scenario.py IMAGE NAME` sets the simulated board up, and runs the image's own driver on it."""
 
 import sys
 
@@ -33,7 +33,12 @@ def on_fpga() -> None:
 
     serial_port.time = wires  # type: ignore[assignment]
     link = serial_port.SerialLink("simulated")
-    for command, argument in [("clock", 8_000_000), ("reset", 1), ("microseconds", 2), ("reset", 0)]:
+    for command, argument in [
+        ("clock", 8_000_000),
+        ("reset", 1),
+        ("microseconds", 2),
+        ("reset", 0),
+    ]:
         wires.tell(command, argument)
     # An earlier host was stopped in the middle of a frame.
     wires.transfer(bytes((driver.WRITE_BIT | driver.STEPS,)))

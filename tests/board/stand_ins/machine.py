@@ -1,14 +1,23 @@
-"""MicroPython's SPI, on the simulated pins."""
+"""MicroPython's pins and SPI, on the simulated board."""
 
 import wires
 
 
+class Pin:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def value(self, level: int) -> None:
+        assert self.name == "ui_in0"
+        wires.tell("select_n", level)
+
+
 class SoftSPI:
-    def __init__(self, *, baudrate: int, sck: str, mosi: str, miso: str) -> None:
-        assert (sck, mosi, miso) == ("ui_in1", "ui_in2", "uo_out3")
+    def __init__(self, *, baudrate: int, sck: Pin, mosi: Pin, miso: Pin) -> None:
+        assert (sck.name, mosi.name, miso.name) == ("ui_in1", "ui_in2", "uo_out3")
         wires.tell("baud", baudrate)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: "bytes | bytearray") -> None:
         wires.transfer(data)
 
     def write_readinto(self, data: bytes, answers: bytearray) -> None:
@@ -16,6 +25,6 @@ class SoftSPI:
 
 
 class SPI(SoftSPI):
-    def __init__(self, unit: int, *, baudrate: int, sck: str, mosi: str, miso: str) -> None:
+    def __init__(self, unit: int, *, baudrate: int, sck: Pin, mosi: Pin, miso: Pin) -> None:
         assert unit == 0
         super().__init__(baudrate=baudrate, sck=sck, mosi=mosi, miso=miso)

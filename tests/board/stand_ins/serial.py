@@ -12,7 +12,7 @@ class Serial:
         wires.tell("baud", round(baud * RATE_ERROR))
         self.waiting = b""
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: "bytes | bytearray") -> None:
         self.waiting += wires.transfer(data)
 
     def flush(self) -> None:

@@ -1,20 +1,16 @@
 """What the driver uses of the demo board's firmware, on the simulated pins."""
 
+import machine
 import wires
 
 
-class Select:
-    def value(self, level: int) -> None:
-        wires.tell("select_n", level)
-
-
 class Pin:
-    def __init__(self, raw_pin: "str | Select", is_input: bool = False) -> None:
-        self.raw_pin, self.is_input = raw_pin, is_input
+    def __init__(self, name: str, is_input: bool = False) -> None:
+        self.raw_pin, self.is_input = machine.Pin(name), is_input
 
 
 class Pins:
-    ui_in0, ui_in1, ui_in2 = Pin(Select()), Pin("ui_in1"), Pin("ui_in2")
+    ui_in0, ui_in1, ui_in2 = Pin("ui_in0"), Pin("ui_in1"), Pin("ui_in2")
     uo_out3 = Pin("uo_out3", is_input=True)
 
 
