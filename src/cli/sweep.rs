@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
 use serde_json::json;
@@ -104,7 +104,8 @@ fn print_points(sweep: &Sweep) {
         say!("{}", Vec::from_iter(cells).join("  ").trim_end());
     }
     say!("");
-    for point in points.iter().filter(|point| point.status != Status::Ok) {
+    let mut told = BTreeSet::new();
+    for point in points.iter().filter(|point| point.status != Status::Ok && told.insert(&point.reason)) {
         say!("Point {:<4} {}", point.point, point.reason);
     }
 }

@@ -39,11 +39,9 @@ pub fn report(folder: &Path) -> Result<Vec<(String, String)>> {
     Ok(files)
 }
 
-/// A tensor's or an op's name with `*` for each number, which makes all layers and heads one.
+/// A tensor's or an op's name with `*` for the number of its layer and of its head.
 fn family(name: &str) -> String {
-    let parts = name.split('.').map(|part| {
-        let stem = part.trim_end_matches(|symbol: char| symbol.is_ascii_digit());
-        if stem != part && ["", "head", "head_"].contains(&stem) { format!("{stem}*") } else { part.into() }
-    });
+    let parts = name.split('.').zip([""].into_iter().chain(name.split('.')));
+    let parts = parts.map(|(part, before)| if ["layers", "heads"].contains(&before) { "*" } else { part });
     Vec::from_iter(parts).join(".")
 }

@@ -27,7 +27,7 @@ const HEIGHT: u32 = 420;
 const ROW_HEIGHT: u32 = 20;
 const FONT: (&str, u32) = ("sans-serif", 16);
 /// Generous, since the reader's browser chooses the font.
-const LETTER_WIDTH: usize = 8;
+const LETTER_WIDTH: usize = 7;
 
 pub(super) type Position = (f64, f64);
 
@@ -86,7 +86,7 @@ impl Plot {
     /// Returns the dots' hints as SVG, since plotters has no element for them.
     fn draw(&self, page: &DrawingArea<SVGBackend<'_>, Shift>) -> Result<String> {
         let text = || FONT.into_font().color(&INK);
-        let left = (self.y.longest_label() * LETTER_WIDTH + if self.y.title.is_empty() { 8 } else { 40 })
+        let left = (self.y.longest_label() * LETTER_WIDTH + if self.y.title.is_empty() { 12 } else { 44 })
             .min(440) as i32;
         page.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(page)
@@ -142,7 +142,7 @@ impl Plot {
                 }
             }
             page.draw_text(name, &beside, (legend + 19, 18))?;
-            legend += 30 + width(name) * 9 / 10;
+            legend += 34 + width(name);
         }
         page.present()?;
         Ok(hints)

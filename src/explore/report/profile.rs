@@ -19,13 +19,13 @@ use crate::{
     sim::ProfileRow,
 };
 
-const MOST_BARS: usize = 20;
+const MOST_BARS: usize = 30;
 const CAUSES: [(&str, Colour); 5] = [
     ("working", BLUE),
-    ("waiting for memory", ORANGE),
-    ("for results", RED),
-    ("for write-back", GREEN),
-    ("for an instruction", GREY),
+    ("wait: memory", ORANGE),
+    ("wait: results", RED),
+    ("wait: write-back", GREEN),
+    ("wait: instruction", GREY),
 ];
 
 /// One op or several, for each trained token.
@@ -98,8 +98,9 @@ pub(super) fn describe(
 
     page.section(
         "Roofline",
-        "Each dot is a matrix product. The slope is what the memory can feed, and the flat part what the multipliers \
-         can do. Under the slope, more multipliers will not help. The whole step also pays for norms and softmax.",
+        "Each dot is a matrix product: rest the pointer on it for its name. The slope is what the \
+         memory can feed, and the flat part what the multipliers can do. \
+         Under the slope, more multipliers will not help. The whole step also pays for norms and softmax.",
     );
     // A run with --chip may have had another chip than its config describes.
     let chip = Chip::new(config).ok().filter(|chip| Some(chip.multipliers()) == summary.multipliers);

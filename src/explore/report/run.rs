@@ -48,7 +48,7 @@ fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("Held-out loss", summary.heldout_loss.map_or("overflowed".into(), |loss| format!("{loss:.4}"))),
         ("Weights", HumanCount(summary.parameters).to_string()),
-        ("Steps, tokens", format!("{}, {}", HumanCount(summary.steps), HumanCount(summary.tokens))),
+        ("Steps (tokens)", format!("{} ({})", HumanCount(summary.steps), HumanCount(summary.tokens))),
         ("Engine", summary.engine.to_string()),
     ];
     if let (Some(cycles), Some(multipliers), Some(utilization)) =

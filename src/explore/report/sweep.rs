@@ -53,7 +53,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     sound.sort_by(|a, b| loss(a).total_cmp(&loss(b)));
     let front: Vec<_> = sound.iter().copied().filter(|point| point.pareto).collect();
     page.facts(vec![
-        ("Points, seeds for each", format!("{}, {}", points.len(), grid.seeds)),
+        ("Points × seeds", format!("{} × {}", points.len(), grid.seeds)),
         ("On the Pareto front", front.len().to_string()),
         ("Invalid, diverged or failed", unsound.len().to_string()),
         (
@@ -117,6 +117,7 @@ fn plot(sweep: &Sweep, sound: &[&Point], cost: &Cost) -> Plot {
         }
     }
     let x = Axis::around_ratios(cost.axis, placed.iter().map(|(_, at)| at.0));
+    steps.extend(steps.last().map(|&(_, best)| (if cost.more_is_better { x.start } else { x.end }, best)));
     let mut plot = Plot::new(x, Axis::around("held-out loss", placed.iter().map(|(_, at)| at.1)));
     plot.add("the best loss for this cost alone", ORANGE, Shape::Line(steps, 1))
         .add("beaten", GREY, others)

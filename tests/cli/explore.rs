@@ -1,0 +1,211 @@
+//! `estimate`, `sweep` and `report`.
+
+use std::{collections::BTreeMap, fs};
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Outcome, Sandbox};
+
+const TINY: &str = "--set model.width=4 --set model.heads=2 --set model.mlp_width=6 --set train.steps=3";
+/// One small 3 x 2 array for every simulation here, so that it is built once.
+const ON_CHIP: &str = "--set hardware.multipliers=6 --set hardware.memory_bytes=65536";
+const WORDS: &str =
+    "ada\ngrace\nalan\nedsger\nbarbara\nken\ndennis\nmargaretta\nlinus\nniklaus\ndonald\nal\n";
+
+fn with_words() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.txt", WORDS);
+    sandbox
+}
+
+fn sweep(flags: &str) -> String {
+    format!("sweep int8 --data words.txt {TINY} {flags}")
+}
+
+fn rows(sandbox: &Sandbox, folder: &str) -> Vec<BTreeMap<String, String>> {
+    let table = sandbox.read(&format!("{folder}/sweep.csv"));
+    csv::Reader::from_reader(table.as_bytes()).deserialize().map(Result::unwrap).collect()
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[test]
+fn estimated_cycles_are_within_one_percent_of_the_rtl() {
+    let sandbox = with_words();
+    for config in [
+        &format!("int8 {ON_CHIP}"),
+        &format!("int8 {ON_CHIP} --set train.batch=2 --set hardware.recompute=true"),
+        "tinytapeout --set model.kind=encoder",
+        "tinytapeout-small --set train.batch=2 --set hardware.recompute=true",
+    ] {
+        let flags = format!("{config} --data words.txt {TINY}");
+        let (estimate, diff) =
+            (sandbox.json(&format!("estimate {flags}")), sandbox.json(&format!("diff {flags}")));
+        let ratio = number(&estimate["cycles_per_token"]) * number(&diff["tokens"]) / number(&diff["cycles"]);
+        assert!((ratio - 1.0).abs() < 0.01, "{config}: {ratio}");
+    }
+}
+
+#[test]
+fn an_estimate_needs_no_tool_and_tells_the_two_memories_apart() {
+    let sandbox = Sandbox::new();
+    let estimate = |preset: &str| {
+        let mut command = sandbox.command(&format!("estimate {preset} --json"));
+        Outcome::of(command.env("PATH", "").env("TAPEGRAD_CACHE", sandbox.path("cache"))).expect(0).json()
+    };
+    let (on_chip, small, fast) =
+        (estimate("microgpt"), estimate("tinytapeout-small"), estimate("tinytapeout"));
+    assert_eq!([&on_chip["limit"], &on_chip["tiles"]], [&json!("arithmetic"), &Value::Null]);
+    assert_eq!([&small["limit"], &small["ram_bits"]], [&json!("memory"), &json!(0)]);
+    assert!(number(&on_chip["ram_bits"]) > 8.0 * number(&on_chip["memory_bytes"]));
+    assert!(number(&small["price_eur"]) < number(&fast["price_eur"]));
+    assert!(number(&small["cycles_per_token"]) > number(&fast["cycles_per_token"]));
+}
+
+#[test]
+fn a_sweep_trains_once_for_all_chips_and_gives_the_mean_of_what_train_gives() {
+    let sandbox = with_words();
+    let result =
+        sandbox.json(&sweep("--vary model.heads=1,2 --vary hardware.multipliers=1,2,4 --seeds 2 --out grid"));
+    assert_eq!([&result["points"], &result["trainings"]], [6, 4]);
+    let loss = |seed| {
+        let line = format!("train int8 --engine golden --data words.txt {TINY} --set train.seed={seed}");
+        number(&sandbox.json(&line)["heldout_loss"])
+    };
+    let (rows, mean) = (rows(&sandbox, "grid"), (loss(0) + loss(1)) / 2.0);
+    assert!(rows[3..].iter().all(|row| row["heldout_loss"].parse() == Ok(mean)));
+    let estimate =
+        sandbox.json(&format!("estimate int8 --data words.txt {TINY} --set hardware.multipliers=4"));
+    assert_eq!(rows[5]["area_um2"].parse(), Ok(number(&estimate["area_um2"])));
+}
+
+#[test]
+fn invalid_and_diverging_points_are_recorded_with_their_reason() {
+    let sandbox = with_words();
+    let flags = "--set train.schedule=constant --vary model.heads=2,3,=1+1 --vary train.learning_rate=0.01,16 --out grid";
+    sandbox.run(&sweep(flags)).expect(0);
+    let rows = rows(&sandbox, "grid");
+    let statuses: Vec<_> = rows.iter().map(|row| (&*row["status"], &*row["pareto"])).collect();
+    assert_eq!(statuses[..3], [("ok", "true"), ("diverged", "false"), ("invalid", "false")]);
+    assert!(rows[1]["reason"].contains("train.learning_rate") && rows[2]["reason"].contains("must divide"));
+    assert_eq!(rows[4]["model.heads"], "'=1+1");
+}
+
+#[test]
+fn merged_shards_equal_the_whole_sweep() {
+    let sandbox = with_words();
+    let grid = "--vary hardware.multipliers=1,2 --vary model.heads=1,2,3,4";
+    let whole = number(&sandbox.json(&sweep(&format!("{grid} --out whole")))["trainings"]);
+    let shards =
+        (0..3).map(|shard| sandbox.json(&sweep(&format!("{grid} --shard {shard}/3 --out part{shard}"))));
+    assert_eq!(shards.map(|result| number(&result["trainings"])).sum::<f64>(), whole);
+    sandbox.run("sweep --merge part2 part0 part1 --out merged").expect(0);
+    for name in ["sweep.csv", "sweep.json"] {
+        assert_eq!(sandbox.read(&format!("merged/{name}")), sandbox.read(&format!("whole/{name}")));
+    }
+
+    sandbox.run(&sweep(&format!("{grid} --set train.seed=1 --shard 2/3 --out other"))).expect(0);
+    for (line, message) in [
+        ("sweep --merge part0 part1".into(), "shard 2/3 is missing"),
+        ("sweep --merge part0 part1 part1".into(), "are both shard 1/3"),
+        ("sweep --merge part0 part1 other".into(), "differ in their config"),
+        (sweep(&format!("{grid} --shard 1/3 --out part2")), "holds shard 2/3"),
+    ] {
+        let error = sandbox.run(&line).expect(2).stderr;
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn an_interrupted_sweep_does_only_what_is_left() {
+    let (sandbox, line) = (with_words(), sweep("--vary train.seed=1,2,3,4 --out grid"));
+    sandbox.json(&line);
+    let (table, journal) = (sandbox.read("grid/sweep.csv"), sandbox.read("grid/progress/journal.txt"));
+    // As a kill leaves it: no results, and a line cut short.
+    ["grid/sweep.csv", "grid/sweep.json"]
+        .iter()
+        .for_each(|name| fs::remove_file(sandbox.path(name)).unwrap());
+    sandbox.write("grid/progress/journal.txt", &journal[..journal.len() - 5]);
+    assert_eq!(sandbox.json(&line)["trainings"], 1);
+    assert_eq!(sandbox.read("grid/sweep.csv"), table);
+    assert_eq!(sandbox.json(&line)["trainings"], 0);
+    sandbox.write("words.txt", WORDS.replace("ken", "ned"));
+    assert_eq!(sandbox.json(&line)["trainings"], 4);
+}
+
+#[test]
+fn a_sweep_that_cannot_run_is_refused_before_anything_is_written() {
+    let sandbox = with_words();
+    let many = Vec::from_iter((1..=101).map(|value| value.to_string())).join(",");
+    for (flags, message) in [
+        ("--vary model.widht=4,8".into(), "Did you mean model.width?"),
+        ("--vary model.width".into(), "table.key=a,b,c"),
+        ("--vary model.width=4,,8".into(), "an empty value"),
+        ("--vary model.width=4,4".into(), "has 4 twice"),
+        ("--vary model.width=4 --vary model.width=8".into(), "varied twice"),
+        ("--shard 4/3".into(), "I at most N"),
+        (format!("--vary train.seed={many} --vary train.steps={many}"), "10201 points"),
+    ] {
+        let error = sandbox.run(&sweep(&flags)).expect(2).stderr;
+        assert!(error.contains(message), "{error}");
+    }
+    assert!(!sandbox.path("build").exists());
+}
+
+#[test]
+fn a_cosimulated_point_has_the_cycles_of_its_rtl() {
+    let sandbox = with_words();
+    sandbox.run(&sweep(&format!("{ON_CHIP} --cosim --out grid"))).expect(0);
+    let run = sandbox.json(&format!("train int8 --data words.txt {TINY} {ON_CHIP}"));
+    assert_eq!(
+        rows(&sandbox, "grid")[0]["rtl_cycles_per_token"].parse(),
+        Ok(number(&run["cycles"]) / number(&run["tokens"]))
+    );
+}
+
+/// The page, which must stand alone, hold these plots and have let no `<script>` through.
+fn page(sandbox: &Sandbox, folder: &str, plots: &[&str]) -> String {
+    sandbox.run(&format!("report {folder}")).expect(0);
+    let page = sandbox.read(&format!("{folder}/report.html"));
+    assert!(plots.iter().all(|name| page.contains(&sandbox.read(&format!("{folder}/plots/{name}.svg")))));
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("href"));
+    assert_eq!(page.matches("src=").count(), page.matches("src=\"data:").count());
+    page
+}
+
+#[test]
+fn a_run_and_a_sweep_get_pages_on_which_text_stays_text() {
+    let sandbox = with_words();
+    sandbox.write("<script>.txt", WORDS);
+    let run = sandbox.json(&format!("train int8 --data <script>.txt {TINY} {ON_CHIP} --out run"));
+    let loss = format!("{:.4}", number(&run["heldout_loss"]));
+    assert!(page(&sandbox, "run", &["loss", "profile", "roofline", "ranges"]).contains(&loss));
+    sandbox
+        .run(&sweep("--vary tapeout.author=<script>,me --vary model.heads=1,<script> --out grid"))
+        .expect(0);
+    assert!(page(&sandbox, "grid", &["area", "speed", "energy"]).contains("bad model.heads"));
+}
+
+#[test]
+fn a_layouts_page_shows_what_failed_and_what_did_not_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("die/layout.svg", "<svg xmlns=\"http://www.w3.org/2000/svg\"><script/></svg>");
+    let layout = r#"{
+        "format_version": 1, "top": "<script>", "verilog_sha256": "", "librelane_version": "", "tiles": "3x2",
+        "price_eur": 420, "clock_mhz": 50, "gds": "", "netlist": "", "picture": "", "reports": "",
+        "passed": false, "failures": ["setup"], "not_run": ["LVS"], "drc_errors": 0,
+        "setup_slack_ns": {"slow": -0.25}, "hold_slack_ns": {"slow": 0.1},
+        "synthesised_area_um2": 3, "area_um2": 4, "units": {"walker": 4}, "verilator_steps": 0, "icarus_steps": 0
+    }"#;
+    sandbox.write("die/harden.json", layout);
+    let page = page(&sandbox, "die", &["units"]).replace("</td><td>", "|");
+    for row in ["DRC errors|0|clean", "LVS errors||not run", "slow|-0.250|+0.100|failed"] {
+        assert!(page.contains(row), "{row}");
+    }
+
+    sandbox.write("die/harden.json", layout.replace("version\": 1", "version\": 2"));
+    assert!(sandbox.run("report die").expect(2).stderr.contains("is not of format 1"));
+    assert!(sandbox.run("report .").expect(2).stderr.contains("has none of run.json"));
+}
