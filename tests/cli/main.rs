@@ -6,6 +6,7 @@ mod asic;
 mod board;
 mod diff;
 mod errors;
+mod explore;
 mod faults;
 mod frame;
 mod generate;
