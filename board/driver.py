@@ -222,7 +222,7 @@ class Driver:
             self.link.set_clock(SLOW_CLOCK_HZ)
             problem = self._wake(is_quiet=True) or (
                 f"wrong clock: all works at {_mhz(SLOW_CLOCK_HZ)}, but not at {_mhz(clock)}. "
-                + f"Shorten the wires, or lower the clock, down to {_mhz(wanted['lowest_clock_hz'])}"
+                + f"Shorten the wires, or go down as far as {_mhz(wanted['lowest_clock_hz'])}"
             )
             self.link.set_clock(clock)
         raise Problem(problem)

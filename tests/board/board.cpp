@@ -42,6 +42,9 @@ public:
         else if (command == "select_n") set(CS_N, number), wait(bit_time);
         else if (command == "pmod") psram = std::make_unique<Psram>(number, 1);
         else if (command == "stuck_high") stuck_high = number;
+        else if (command == "other_project") is_foreign = number;
+        else if (command == "dead_address_line")
+            psram->on_write = [this, number](uint32_t at, uint8_t value) { psram->memory[at ^ 1 << number] = value; };
 #else
         else if (command == "reset") chip.reset = number, was_reset |= !number;
 #endif
@@ -75,6 +78,8 @@ private:
     // There is none until `pmod` plugs one in, with its return delay.
     std::unique_ptr<Psram> psram;
     uint8_t stuck_high = 0;
+    // Some other project is selected, whose answers mean nothing.
+    bool is_foreign = false;
 
     void set(uint8_t pin, bool level) { chip.ui_in = level ? chip.ui_in | pin : chip.ui_in & ~pin; }
 
@@ -87,6 +92,7 @@ private:
     }
 
     void send(uint8_t byte) {
+        if (is_foreign) return received.push_back(byte ^ 0x3c);
         for (int bit = 0; bit < 8; bit++) {
             set(MOSI, byte & 0x80);
             wait(bit_time / 2);

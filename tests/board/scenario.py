@@ -10,6 +10,7 @@ import wires  # noqa: E402
 
 RETURN_DELAYS_NS = {"long_wires": 45, "too_long_wires": 90}
 SD2 = 1 << 4
+BOARD_FAULTS = {"stuck_high": SD2, "other_project": 1, "dead_address_line": 20}
 
 
 def on_demo_board() -> None:
@@ -20,10 +21,11 @@ def on_demo_board() -> None:
     DemoBoard.is_clock_connected = SCENARIO != "no_clock"
     if SCENARIO != "no_pmod":
         wires.tell("pmod", 1000 * RETURN_DELAYS_NS.get(SCENARIO, 20))
-    if SCENARIO == "bad_contact":
-        wires.tell("stuck_high", SD2)
-    if SCENARIO == "run":
-        demo_board.run(IMAGE)
+    DemoBoard.pins.ui_in1.is_input = SCENARIO == "dip_switch"
+    if SCENARIO in BOARD_FAULTS:
+        wires.tell(SCENARIO, BOARD_FAULTS[SCENARIO])
+    if SCENARIO in ("run", "other_shuttle"):
+        demo_board.run(IMAGE, project=None if SCENARIO == "run" else "tt_um_other")
     host = demo_board.connect(IMAGE, clock_hz=5_000_000 if SCENARIO == "slow_clock" else None)
     after_power_up(host)
 
@@ -55,6 +57,12 @@ def after_power_up(host: driver.Driver) -> None:
         host.load("dump.bin")
         is_encoder = host.image.facts["sampling"]["mask_token"] is not None
         print("likeliest:", host.sample("a_" if is_encoder else "", temperature=0))
+    elif SCENARIO == "dead_address_line":
+        host.test_memory()
+    elif SCENARIO == "endless_run":
+        host.load()
+        host.load("sample.bin")
+        host.chip.run(0, 0, 0)
     elif SCENARIO == "no_program":
         host.chip.write(0, bytes([0xFF]) * 64)
         host.train()

@@ -129,7 +129,12 @@ fn the_driver_tells_each_fault_of_a_board_from_the_others() {
     expect("slow_clock", "problem: wrong clock: at 5 MHz the PSRAM would lose data");
     expect("no_clock", "problem: no answer");
     expect("no_pmod", "problem: no PSRAM");
-    expect("bad_contact", "problem: bad PSRAM: wrong data on SD2.");
+    expect("stuck_high", "problem: bad PSRAM: wrong data on SD2.");
+    expect("dead_address_line", "problem: bad memory: 0x0 holds");
+    expect("other_project", "problem: wrong chip: it answers 0x3c");
+    expect("other_shuttle", "problem: wrong chip: this shuttle has no tt_um_other");
+    expect("dip_switch", "turn their DIP switches off");
+    expect("endless_run", "problem: the chip hangs");
     expect("no_program", "problem: the chip refused its program");
     expect("flipped_bit", "problem: the chip departed from the golden model");
     let mismatch = sandbox.run("import image/dump.bin --image image --json").expect(1);

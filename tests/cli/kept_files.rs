@@ -17,3 +17,17 @@ fn a_checkpoint_and_a_config_of_format_1_still_score_and_continue() {
     let run = sandbox.json("train config.toml --engine golden --from model.safetensors --set train.steps=62");
     assert_eq!(run["first_step"], 60);
 }
+
+/// The dump is from the simulated pins of a Tiny Tapeout chip.
+#[test]
+fn an_image_of_format_1_still_imports_its_dump() {
+    let (sandbox, image) = (Sandbox::new(), project_file("tests/fixtures/format-1/image"));
+    let mut import = sandbox.command("import --json --image");
+    let imported =
+        crate::sandbox::Outcome::of(import.arg(&image).arg(image.join("dump.bin"))).expect(0).json();
+    assert_eq!(imported["bit_exact"], true);
+    assert_eq!(
+        imported["weights_sha256"],
+        "b7862973d6418f9c6680ef18c45f5bd09d04952ac1e9a40562b6f064a4db2ea4"
+    );
+}

@@ -59,6 +59,11 @@ fn two_cores_compile_together_and_each_passes_its_bench_in_verilator() {
 }
 
 #[test]
+fn the_uart_top_is_clean_under_verilator_s_lint() {
+    shell(&two_cores(), "verilator --lint-only -Wall left/uart/*.v left/rtl/*.v").expect(0);
+}
+
+#[test]
 fn the_bench_fails_on_a_broken_port_or_datapath() {
     let sandbox = two_cores();
     let breaks = [

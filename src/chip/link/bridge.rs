@@ -35,7 +35,7 @@ pub fn bridge(prefix: &str, word_address_bits: u32) -> Result<Definition, hdl::E
 
     let is = |wanted: ByteRegister| register.eq(wanted as u32);
     let is_data = m.wire("is_data", is(ByteRegister::Data));
-    let address = m.register("address", unsigned(word_address_bits + 2));
+    let address = m.register_reset("address", unsigned(word_address_bits + 2), 0);
     let (mut places, mut exists) = ([0; 16], [0; 16]);
     for (register, word, byte) in SHARED {
         (places[register as usize], exists[register as usize]) = (4 * word as i32 + byte as i32, 1);

@@ -2,13 +2,12 @@
 
 from binascii import hexlify, unhexlify
 
-_commands = open("commands", "wb")
+_commands = open("commands", "wb", buffering=0)
 _answers = open("answers", "rb")
 
 
 def tell(command: str, argument: "int | str") -> bytes:
     _commands.write(f"{command} {argument}\n".encode())
-    _commands.flush()
     answer = _answers.readline()
     if not answer.startswith(b"ok "):
         raise RuntimeError("the board: " + answer.decode())
