@@ -16,3 +16,4 @@ mod numerics;
 mod saved_files;
 mod soc;
 mod train;
+mod tutorial;
