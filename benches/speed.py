@@ -110,8 +110,10 @@ class Bench:
         word = "".join(chr(ord("a") + 7 * place % 26) for place in range(64))
         lines = "".join(f"{word[start : start + 3 + start % 7]}\n" for start in range(50))
         small, large = self.scratch / "small.txt", self.scratch / "large.txt"
-        small.write_text(lines * 2_000)
-        large.write_text(lines * 20_000)
+        # Piece by piece, since a child's peak memory starts at that of this process.
+        for path, pieces in [(small, 8_000), (large, 80_000)]:
+            with path.open("w") as file:
+                file.writelines(lines for _ in range(pieces))
         base = self.train("microgpt", "golden", 20_000, small)
         for what, steps, data in [("steps", 200_000, small), ("data", 20_000, large)]:
             run = self.train("microgpt", "golden", steps, data)

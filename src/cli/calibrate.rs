@@ -4,8 +4,8 @@ use serde_json::{Map, json};
 
 use super::flags::{ConfigFlags, JsonFlag};
 use crate::{
-    console::say,
-    engine::{calibrate, calibration_steps},
+    console::{note, say},
+    engine::{calibrate, calibration_advice, calibration_steps},
 };
 
 /// Propose binary points from a short float run
@@ -22,6 +22,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let (config, dataset) = arguments.config.load()?;
+    if let Some(advice) = calibration_advice(&config) {
+        note!("warning: {advice}");
+    }
     let steps = arguments.steps.unwrap_or_else(|| calibration_steps(&config));
     let progress = ProgressBar::new(steps);
     let proposals = calibrate(&config, &dataset, steps, || progress.inc(1));

@@ -10,7 +10,7 @@ use crate::{
     data::{Dataset, Example},
     error::refuse,
     graph::{Graph, Role, Tensor, useful_multiply_adds},
-    numerics::Format,
+    numerics::{Format, Rounding},
 };
 
 /// A format of this many bits or more has one to spare, for values that a short run does not show.
@@ -33,6 +33,16 @@ pub fn calibration_steps(config: &Config) -> u64 {
     let tokens = config.model.context.div_ceil(if config.data.format == DataFormat::Lines { 2 } else { 1 });
     let each = useful_multiply_adds(&config.model, tokens) * config.train.batch as u64;
     (MULTIPLY_ADDS / each).clamp(100, 10_000).min(config.train.steps).max(1)
+}
+
+/// What no binary point can make up for.
+pub fn calibration_advice(config: &Config) -> Option<&'static str> {
+    let numerics = &config.numerics;
+    let is_lossy = numerics.gradients.bits < ROOMY_BITS && numerics.gradient_rounding == Rounding::Nearest;
+    is_lossy.then_some(
+        "gradients this narrow vanish when rounded to nearest, and training tends to diverge: \
+         set numerics.gradient_rounding = \"stochastic\"",
+    )
 }
 
 /// Runs the first `steps` steps, calling `on_step` after each. Every format keeps its width.

@@ -13,12 +13,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-pub use calibrate::{calibrate, calibration_steps};
+pub use calibrate::{calibrate, calibration_advice, calibration_steps};
 pub use float::Float;
-pub use golden::{Golden, Plain, Written, input_units};
+pub use golden::{Golden, Plain};
 pub use init::initial_tensors;
 use magnitudes::Magnitudes;
-pub use pass::results;
 
 use crate::{
     data::Example,
@@ -55,7 +54,7 @@ pub trait Engine {
         Saturations::default()
     }
 
-    /// Makes later steps record [`Engine::ranges`], which slows them.
+    /// Makes later steps record [`Engine::ranges`], which may slow them.
     fn track_ranges(&mut self) {}
 
     /// The largest magnitude written to each tensor while tracking. Empty if the engine cannot tell.

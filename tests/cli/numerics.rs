@@ -49,3 +49,16 @@ fn calibration_refuses_a_run_that_diverges_in_float() {
     let outcome = Sandbox::new().run("calibrate microgpt --set train.learning_rate=16").expect(2);
     assert!(outcome.stderr.contains("lower train.learning_rate"), "{}", outcome.stderr);
 }
+
+#[test]
+fn calibration_warns_of_narrow_gradients_rounded_to_nearest() {
+    let warns = |flags| {
+        Sandbox::new()
+            .run(&format!("calibrate int8 --steps 1 {flags}"))
+            .expect(0)
+            .stderr
+            .contains("stochastic")
+    };
+    assert!(warns("--set numerics.gradient_rounding=nearest"));
+    assert!(!warns("--set numerics.gradient_rounding=stochastic"));
+}

@@ -7,4 +7,4 @@ mod fast;
 mod plain;
 
 pub use fast::Golden;
-pub use plain::{Plain, Written, input_units};
+pub use plain::Plain;

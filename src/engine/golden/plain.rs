@@ -21,13 +21,11 @@ pub struct Plain {
     state: State,
 }
 
-/// A node that has just run. [`results`](crate::engine::results) lists the elements that it wrote.
+/// A node that has just run.
 pub struct Written<'a> {
     pub node: &'a Node,
     /// The example's place in its step. The prologue goes with the first, and the epilogue with the last.
     pub example: usize,
-    /// That example's tokens.
-    pub length: usize,
     /// All of `node.out`, row after row, with `columns.end` elements in each.
     pub units: &'a [i32],
 }
@@ -59,7 +57,13 @@ impl Pass {
 }
 
 /// An element of an input tensor, as fixed-point engines and chips hold it. Token ids never saturate.
-pub fn input_units(tensor: &Tensor, input: Input, position: usize, example: &Example, rates: &Rates) -> i32 {
+pub(super) fn input_units(
+    tensor: &Tensor,
+    input: Input,
+    position: usize,
+    example: &Example,
+    rates: &Rates,
+) -> i32 {
     let value = pass::input_value(input, position, example, rates);
     if matches!(input, Input::Tokens | Input::Targets) { value as i32 } else { tensor.quantize(value) }
 }
@@ -90,7 +94,7 @@ impl Plain {
             state.feed(graph, example, &rates);
             for node in [prologue, &graph.forward, &graph.backward, epilogue].into_iter().flatten() {
                 state.saturations[node.out.0] += state.run(graph, node, pass);
-                watch(Written { node, example: index, length: pass.length, units: &state.units[node.out.0] });
+                watch(Written { node, example: index, units: &state.units[node.out.0] });
             }
             loss += pass::summed_loss(example, |position| {
                 graph[graph.loss].value(state.units[graph.loss.0][position])

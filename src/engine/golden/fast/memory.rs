@@ -2,7 +2,7 @@
 //!
 //! One coordinate of a tensor runs across the lanes of a block, and the other counts *lines*. The lanes
 //! take the tokens where there are any, so a sum over features needs no shuffle and a narrow head wastes no
-//! lane. A *panel* is all the lines of eight lanes. Lanes past the last are kept zero.
+//! lane. A *panel* is all the lines of eight lanes. A node writes zeros to the lanes past its last.
 
 use std::{cell::Cell, collections::HashMap};
 

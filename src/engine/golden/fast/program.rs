@@ -86,10 +86,11 @@ impl Program {
     pub fn run(&self, plans: &[Plan], memory: &mut Memory, pass: Pass, counts_saturations: bool) {
         let nodes =
             Nodes { graph: &self.graph, places: &self.places, plans, memory, pass, counts_saturations };
+        if self.is_portable {
+            return nodes.run::<Portable>();
+        }
         #[cfg(target_arch = "x86_64")]
-        let Err(nodes) = (if self.is_portable { Err(nodes) } else { super::avx2::with_lanes(nodes) }) else {
-            return;
-        };
+        let Err(nodes) = super::avx2::with_lanes(nodes) else { return };
         nodes.run::<Portable>();
     }
 
