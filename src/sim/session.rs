@@ -20,14 +20,13 @@ use crate::{
     compiler::{Program, Slot},
     config::{Config, Memory, Train},
     data::Example,
-    engine::{Tensors, values_to_load},
+    engine::Tensors,
     error::Failure,
     graph::{Graph, Rates, TensorId},
     isa::{
         Block, Chip,
         host::{PROTOCOL, control, status},
     },
-    numerics::noise,
 };
 
 /// The clock runs on in stretches this long while stores are watched, which bounds the events in waiting.
@@ -108,14 +107,7 @@ impl Session {
             );
             return Err(Failure::Check(format!("{ids}: is the Verilog that of another config?")).into());
         }
-        let mut blocks = self.program.code_blocks(&self.graph);
-        for id in self.graph.persistent() {
-            let tensor = &self.graph[id];
-            let units: Vec<_> =
-                values_to_load(tensor, tensors)?.iter().map(|&value| tensor.quantize(value)).collect();
-            blocks.extend(self.program.tensor_blocks(&self.graph, id, &units));
-        }
-        self.write(&blocks)
+        self.write(&self.program.load_blocks(&self.graph, tensors)?)
     }
 
     /// A tensor as the host reads it back, row after row. An element with an unknown bit is `None`.
@@ -163,17 +155,8 @@ impl Session {
         batches: &[Vec<Example>],
         is_watched: bool,
     ) -> Result<()> {
-        let mut slots = Vec::new();
-        for (step, batch) in (first..).zip(batches) {
-            slots.extend(batch.iter().enumerate().map(|(index, example)| Slot {
-                tokens: &example.tokens,
-                targets: &example.targets,
-                rates: Rates::new(&self.train, step),
-                key: noise::key(self.train.seed, step, index as u64),
-                ends_step: index + 1 == batch.len(),
-            }));
-            self.profile.add_step(batch);
-        }
+        let slots = Slot::of_steps(&self.train, first, batches);
+        batches.iter().for_each(|batch| self.profile.add_step(batch));
         self.start(&slots, batches.len() as u32, 0, is_watched)?;
         self.next_slot = self.next_slot.map(|slot| (slot + slots.len()) % self.program.chip.queue);
         Ok(())

@@ -76,21 +76,25 @@ impl Subject {
 }
 
 /// Some operators serve only what one step of a tiny model never does, so a unit has three tries.
-#[test]
-fn a_broken_operator_in_any_unit_is_caught() {
-    let on_chip = Subject::new("int8", &[TINY, "hardware.multipliers=4 hardware.lanes=2"]);
-    let psram = Subject::new("tinytapeout-small", &[TINY]);
-    assert!(on_chip.run(None, Simulator::Icarus, 1).bit_exact);
-    let is_shared = |name: &String| on_chip.sources.iter().any(|(other, _)| other == name);
-    let psram_units = (0..psram.sources.len()).filter(|&file| !is_shared(&psram.sources[file].0));
-    let units =
-        (0..on_chip.sources.len()).map(|file| (&on_chip, file)).chain(psram_units.map(|file| (&psram, file)));
-    units.collect::<Vec<_>>().into_par_iter().for_each(|(subject, file)| {
+fn assert_each_unit_is_observed(subject: &Subject) {
+    assert!(subject.run(None, Simulator::Icarus, 1).bit_exact);
+    (0..subject.sources.len()).into_par_iter().for_each(|file| {
         let mutants = subject.mutants(file);
         let mut tries = mutants.iter().rev().step_by(mutants.len() / 3 + 1);
         let is_caught = tries.any(|mutant| !subject.run(Some(mutant), Simulator::Icarus, 1).bit_exact);
         assert!(is_caught || mutants.is_empty(), "{}", subject.sources[file].0);
     });
+}
+
+#[test]
+fn a_broken_operator_in_any_unit_is_caught() {
+    assert_each_unit_is_observed(&Subject::new("int8", &[TINY, "hardware.multipliers=4 hardware.lanes=2"]));
+}
+
+#[test]
+#[ignore = "takes minutes in Icarus: `make mutants`"]
+fn diff_catches_a_broken_operator_in_any_unit_of_a_psram_chip() {
+    assert_each_unit_is_observed(&Subject::new("tinytapeout-small", &[TINY]));
 }
 
 /// Prints the catch of each unit, and every survivor.
