@@ -78,7 +78,11 @@ fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simul
     let (design, return_delay_ns) = (sim::Design::Netlist(sources), Options::TYPICAL_RETURN_DELAY_NS);
     let options = Options { design, simulator, return_delay_ns, ..Options::default() };
     if job.config.hardware.memory == Memory::Psram {
-        return diff(job, steps, options, None);
+        // A chip that fails as early as its power-up has failed this test, too.
+        return diff(job, steps, options, None).or_else(|error| match error.downcast_ref() {
+            Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),
+            _ => Err(error),
+        });
     }
     // The port of an on-chip RAM has no name in a netlist, so only the trained weights are compared.
     let Job { config, dataset, graph, tensors, .. } = job;
