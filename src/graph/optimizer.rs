@@ -110,7 +110,6 @@ impl Weight {
         let name = format!("optimizer.{setting}.{}", graph[self.master].name);
         let state = graph.settable(&name, graph.shape(self.master), format, setting);
         graph[state].role = Role::OptimizerState;
-        graph[state].is_vector = graph[self.master].is_vector;
         state
     }
 

@@ -44,7 +44,7 @@ pub struct Tensor {
     /// The real value of zero units. A master weight is stored half a multiplied unit high, so that its
     /// top bits are the weight rounded to nearest.
     pub zero: f64,
-    /// Whether a checkpoint gives it one dimension.
+    /// A bias or a gain, which weight decay leaves alone.
     pub is_vector: bool,
 }
 
@@ -81,11 +81,6 @@ impl Tensor {
     /// Its elements, at the full context.
     pub fn len(&self) -> usize {
         self.rows.end * self.columns.end
-    }
-
-    /// Its shape in a checkpoint.
-    pub fn shape(&self) -> Vec<usize> {
-        if self.is_vector { vec![self.columns.end] } else { vec![self.rows.end, self.columns.end] }
     }
 
     pub fn quantize(&self, value: f64) -> i32 {

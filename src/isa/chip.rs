@@ -10,7 +10,7 @@ use crate::{
     numerics::{GUARD_BITS, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding, Tables},
 };
 
-pub const ISA_VERSION: u32 = 1;
+const ISA_VERSION: u32 = 1;
 const FORMAT_VERSION: u32 = 1;
 
 const PSRAM_BYTES: usize = 8 << 20;

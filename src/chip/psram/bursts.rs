@@ -66,7 +66,9 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
 
     let last_plane = chosen(Field::Wide)
         .mux(m.constant(plane.ty(), chip.word_bytes() as i128 - 1), chip.operand_bytes() - 1);
-    m.comment("The host's bursts end too, while the instruction is unknown. That X must not reach the walker.");
+    m.comment(
+        "The host's bursts end too, while the instruction is unknown. That X must not reach the walker.",
+    );
     let moved = m.output("moved", burst_done & (fetching | (transferring & plane.eq(last_plane))));
     plane.set_when(transferring & burst_done, moved.mux(0, plane + 1));
 
