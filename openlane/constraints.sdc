@@ -1,5 +1,6 @@
 # Timing constraints for every step from synthesis to sign-off. Times are in ns.
 
+set step [expr {[info exists ::env(STEP_ID)] ? $::env(STEP_ID) : ""}]
 set period $::env(CLOCK_PERIOD)
 create_clock -name clk -period $period [get_ports clk]
 # Jitter takes from setup alone: a hold check is between two copies of one edge.
@@ -35,7 +36,8 @@ if {[llength [get_ports -quiet uio_in*]] == 0} {
     set arrival [expr {$clock_to_pin + $multiplexer_round_trip + $board_round_trip + $psram_access - $period}]
     # The other inputs go to synchronisers, for which any limit will do.
     set_input_delay -clock clk -max [expr {max($arrival, 1.5)}] $inputs
-    set_input_delay -clock clk -min 1.5 $inputs
+    # Routing makes the clock tree slower than the resizer estimates, so it repairs for earlier inputs.
+    set_input_delay -clock clk -min [expr {$step eq "OpenROAD.ResizerTimingPostCTS" ? 0.7 : 1.5}] $inputs
     # Reset raises the PSRAM's CS with no regard to the clock.
     set_false_path -from [get_ports rst_n] -to [all_outputs]
 }
@@ -56,6 +58,6 @@ if {[info exists ::env(OPENLANE_SDC_IDEAL_CLOCKS)] && $::env(OPENLANE_SDC_IDEAL_
 
 # Clock-tree synthesis would put three buffers behind each word's gate, which can drive its few latches
 # itself. So for that one step the clock ends at the gates.
-if {[info exists ::env(STEP_ID)] && $::env(STEP_ID) eq "OpenROAD.CTS"} {
+if {$step eq "OpenROAD.CTS"} {
     foreach gate [get_cells -quiet *word_gate] { set_disable_timing -from CLK -to GCLK $gate }
 }
