@@ -6,7 +6,7 @@ const OUTPUT_PINS: [&str; 7] = ["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"];
 
 /// The units of the cells that place and route adds.
 pub const CLOCK_TREE: &str = "clock tree";
-pub const BUFFERS: &str = "buffers and diodes";
+pub const REPEATERS: &str = "repeaters, diodes";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Cell<'a> {
@@ -31,7 +31,7 @@ impl Cell<'_> {
                 instance.trim_end_matches(|symbol: char| symbol.is_ascii_digit() || symbol == '_')
             }
             None if path.starts_with('_') => "glue",
-            _ => BUFFERS,
+            _ => REPEATERS,
         }
         .into()
     }

@@ -4,7 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{flow::Settings, tiles::Tiles};
-use crate::{compiler::compile, config::Memory, error::refuse, files::sha256, isa::Chip, run::Job};
+use crate::{
+    compiler::compile, config::Memory, error::refuse, files::sha256, isa::Chip, run::Job, sim::top_name,
+};
 
 const OUR_SETTINGS: &str = include_str!("../../openlane/config.json");
 /// What Tiny Tapeout asks every project to leave as it is.
@@ -29,9 +31,8 @@ pub struct Design {
 impl Design {
     pub fn new(job: &Job) -> Result<Self> {
         let chip = compile(&job.config, &job.graph, None)?.chip;
-        let name = job.config.tapeout.top.clone().unwrap_or_else(|| format!("tt_um_{}", chip.name));
-        let definition = crate::chip::build(&chip, &name)?;
-        let (top, sources) = (definition.name().into(), definition.files());
+        let top = top_name(&job.config, &chip);
+        let sources = crate::chip::build(&chip, &top)?.files();
         Ok(Self { chip, top, sources, tiles: Tiles::named(&job.config.tapeout.tiles) })
     }
 

@@ -5,13 +5,15 @@ use std::{collections::BTreeMap, fmt::Write};
 use anyhow::Result;
 
 use super::{
-    cells::{BUFFERS, CLOCK_TREE, Cell, ROW_HEIGHT_UM},
+    cells::{CLOCK_TREE, Cell, REPEATERS, ROW_HEIGHT_UM},
     library::Library,
 };
 
-/// Tableau's palette, largest unit first.
-const COLOURS: [&str; 9] =
-    ["#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7"];
+/// From Tableau's palettes, largest unit first.
+const COLOURS: [&str; 12] = [
+    "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7",
+    "#17becf", "#bcbd22", "#6a3d9a",
+];
 /// The picture's unit of length, on whose grid every cell lies.
 const SITE_WIDTH_UM: f64 = 0.46;
 const WIDTH: f64 = 1200.0;
@@ -48,7 +50,7 @@ pub fn draw(cells: &[Cell], library: &Library, die_um: (f64, f64), caption: &str
     for (index, (unit, area)) in units.iter().enumerate() {
         let colour = match unit.as_str() {
             CLOCK_TREE => "#222",
-            BUFFERS => "#aaa",
+            REPEATERS => "#aaa",
             _ => colours.next().unwrap_or_default(),
         };
         let path = outline(strips.remove(unit).unwrap_or_default());

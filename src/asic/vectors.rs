@@ -9,11 +9,9 @@ use crate::{
     compiler::{Slot, compile},
     config::{Config, Data, Model, Numerics, Train},
     data::{Corpus, Dataset, Example},
-    engine::{Engine, Golden, Tensors},
+    engine::{Engine, Golden},
     files::hex,
-    graph::Rates,
     isa::{Block, Chip},
-    numerics::noise,
     run::Job,
 };
 
@@ -43,32 +41,20 @@ pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Res
 
     let mut golden = Golden::new(&graph, train);
     golden.load(&tensors)?;
-    let first = golden.read()?;
     golden.steps(0, &batches)?;
     let trained = golden.read()?;
-
-    let blocks_of = |tensors: &Tensors, id| {
-        let tensor = &graph[id];
-        let units: Vec<i32> = tensors[&tensor.name].iter().map(|&value| tensor.quantize(value)).collect();
-        program.tensor_blocks(&graph, id, &units)
-    };
-    let slots = (0..).zip(batches.iter().flatten()).map(|(step, Example { tokens, targets })| Slot {
-        tokens,
-        targets,
-        rates: Rates::new(train, step),
-        key: noise::key(train.seed, step, 0),
-        ends_step: true,
-    });
-    let mut load = program.code_blocks(&graph);
-    load.extend(graph.persistent().flat_map(|id| blocks_of(&first, id)));
-    load.extend(program.queue_blocks(&graph, 0, &slots.collect::<Vec<_>>()));
+    let mut load = program.load_blocks(&graph, &tensors)?;
+    load.extend(program.queue_blocks(&graph, 0, &Slot::of_steps(train, 0, &batches)));
 
     let mut expect = Vec::new();
     for id in graph.persistent() {
         // The chip may write anything in the unused ends of a tensor's lines.
         let masks = program.tensor_blocks(&graph, id, &vec![-1; graph[id].len()]);
-        let runs =
-            blocks_of(&trained, id).into_iter().zip(masks).flat_map(|(block, mask)| used_runs(&block, &mask));
+        let runs = program
+            .value_blocks(&graph, id, &trained)?
+            .into_iter()
+            .zip(masks)
+            .flat_map(|(block, mask)| used_runs(&block, &mask));
         let name = &graph[id].name;
         expect.extend(
             runs.map(|run| json!({ "tensor": name, "address": run.address, "bytes": hex(&run.bytes) })),
