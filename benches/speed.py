@@ -124,10 +124,11 @@ class Bench:
             show(f"ten times the {what}: CPU time, memory", value, "11x", ratio <= 11)
 
     def chip(self) -> None:
-        cold = self.train("microgpt", "rtl", 1, self.names)
-        value = f"{cold.wall_seconds:.1f} s ({cold.cpu_seconds:.1f} s of CPU)"
-        show("microgpt, RTL: cold build", value, "60 s", cold.wall_seconds < 60)
-        run = self.train("microgpt", "rtl", 1000, self.names)
+        # The same run twice, since a shorter one would get another, unoptimised build.
+        cold, run = (self.train("microgpt", "rtl", 1000, self.names) for _ in range(2))
+        build_seconds = cold.wall_seconds - run.wall_seconds
+        value = f"{build_seconds:.1f} s ({cold.cpu_seconds - run.cpu_seconds:.1f} s of CPU)"
+        show("microgpt, RTL: cold build", value, "60 s", build_seconds < 60)
         cycles = run["cycles"] / run["tokens"]
         value = f"{cycles:.0f}, {run['utilization']:.1%} of {run['multipliers']:.0f} busy"
         show("microgpt, RTL: cycles a token", value, "918", cycles <= 918)
