@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Failure, refuse};
@@ -27,6 +28,19 @@ pub fn read(path: &Path, limit: u64, what: &str) -> Result<Vec<u8>> {
         refuse!("{} is too large: the limit on a {what} is {} MiB", path.display(), limit >> 20);
     }
     Ok(bytes)
+}
+
+/// The rows of a CSV file, which is read as by [`read`].
+pub fn read_csv<Row: DeserializeOwned>(path: &Path, limit: u64, what: &str) -> Result<Vec<Row>> {
+    let bytes = read(path, limit, what)?;
+    let rows: Result<_, _> = csv::Reader::from_reader(&bytes[..]).deserialize().collect();
+    Ok(rows.map_err(|error| Failure::Input(format!("{} is damaged: {error}", path.display())))?)
+}
+
+pub fn to_csv(rows: &[impl Serialize]) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.iter().try_for_each(|row| writer.serialize(row))?;
+    Ok(writer.into_inner()?)
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -11,7 +11,7 @@ use super::flags::{ChipFlag, ConfigFlags, JsonFlag};
 use crate::{
     console::{note, say},
     error::refuse,
-    files::OutputDir,
+    files::{self, OutputDir},
     run::{self, Job},
     sim::{Coverage, Design, Options, ProfileRow, Simulator},
 };
@@ -95,7 +95,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     };
     let diff = run::diff(&job, steps, options, wave.as_deref())?;
     if let Some(out) = out.filter(|_| diff.bit_exact) {
-        out.write(ProfileRow::FILE_NAME, ProfileRow::to_csv(&diff.profile)?)?;
+        out.write(ProfileRow::FILE_NAME, files::to_csv(&diff.profile)?)?;
     }
     json.print(&diff, || {
         if diff.bit_exact {

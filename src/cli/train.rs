@@ -16,7 +16,7 @@ use crate::{
     checkpoint::Checkpoint,
     console::{note, say},
     error::Failure,
-    files::OutputDir,
+    files::{self, OutputDir},
     run::{EngineKind, Job, LogRow, Record, Summary, Training},
     sim::ProfileRow,
 };
@@ -74,7 +74,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
 
     if let Some(profile) = training.profile()? {
-        out.write(ProfileRow::FILE_NAME, ProfileRow::to_csv(&profile)?)?;
+        out.write(ProfileRow::FILE_NAME, files::to_csv(&profile)?)?;
     }
     let record = training.record()?;
     out.write(Record::FILE_NAME, serde_json::to_string_pretty(&record)? + "\n")?;
@@ -142,7 +142,7 @@ fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir) -> Result<()> 
             // They would describe an earlier run.
             out.remove(Record::FILE_NAME)?;
             out.remove(ProfileRow::FILE_NAME)?;
-            out.write(LogRow::FILE_NAME, LogRow::to_csv(&training.log)?)?;
+            out.write(LogRow::FILE_NAME, files::to_csv(&training.log)?)?;
             saved = Instant::now();
         }
         if is_last {

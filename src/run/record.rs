@@ -60,18 +60,9 @@ pub struct LogRow {
 impl LogRow {
     pub const FILE_NAME: &str = "log.csv";
 
-    pub fn to_csv(rows: &[Self]) -> Result<Vec<u8>> {
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        rows.iter().try_for_each(|row| writer.serialize(row))?;
-        Ok(writer.into_inner()?)
-    }
-
     /// The log in a run's folder.
     pub fn read(folder: &Path) -> Result<Vec<Self>> {
-        let path = folder.join(Self::FILE_NAME);
-        let bytes = files::read(&path, MAX_RECORD_BYTES, "log")?;
-        let rows: Result<_, _> = csv::Reader::from_reader(&bytes[..]).deserialize().collect();
-        Ok(rows.map_err(|error| Failure::Input(format!("{} is damaged: {error}", path.display())))?)
+        files::read_csv(&folder.join(Self::FILE_NAME), MAX_RECORD_BYTES, "log")
     }
 }
 

@@ -10,7 +10,6 @@ use crate::{
     compiler::{Entry, Program, Section},
     config::Memory,
     data::Example,
-    error::Failure,
     files,
     graph::Graph,
     isa::{AddendMode, Chip, Encoding, Loop, Opcode, Port, Term},
@@ -54,18 +53,9 @@ pub struct ProfileRow {
 impl ProfileRow {
     pub const FILE_NAME: &str = "profile.csv";
 
-    pub fn to_csv(rows: &[Self]) -> Result<Vec<u8>> {
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        rows.iter().try_for_each(|row| writer.serialize(row))?;
-        Ok(writer.into_inner()?)
-    }
-
     /// The profile in a run's folder.
     pub fn read(folder: &Path) -> Result<Vec<Self>> {
-        let path = folder.join(Self::FILE_NAME);
-        let bytes = files::read(&path, MAX_FILE_BYTES, "profile")?;
-        let rows: Result<_, _> = csv::Reader::from_reader(&bytes[..]).deserialize().collect();
-        Ok(rows.map_err(|error| Failure::Input(format!("{} is damaged: {error}", path.display())))?)
+        files::read_csv(&folder.join(Self::FILE_NAME), MAX_FILE_BYTES, "profile")
     }
 }
 
