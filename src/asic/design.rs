@@ -50,7 +50,7 @@ impl Design {
         let Some(tiles) = self.tiles() else {
             refuse!(
                 "this chip has {} bits of on-chip RAM, and Tiny Tapeout has no RAM macro for Sky130. Set \
-                 hardware.memory = \"psram\", or start from the preset tinytapeout",
+                 hardware.memory = \"psram\" and hardware.multipliers = 4, or start from the preset tinytapeout",
                 self.chip.ram_bits()
             );
         };

@@ -24,7 +24,7 @@ use crate::{
     config::{Config, DataFormat, Memory, Optimizer},
     error::refuse,
     graph::{Graph, Node, Role, TensorId},
-    isa::Chip,
+    isa::{Chip, PSRAM_BYTES},
 };
 
 /// A node to compile. Recomputation and splitting make several of one node of the graph, each for part of its result.
@@ -74,7 +74,7 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
         chip.lines = map.lines.max(4 * chip.side);
         chip.instructions = config.hardware.instructions.unwrap_or(instructions);
     }
-    check_room(&chip, map.lines, instructions, existing.is_some())?;
+    check_room(config, &chip, map.lines, instructions, existing.is_some())?;
     Ok(Program::new(chip, entries, map))
 }
 
@@ -154,7 +154,7 @@ fn check_fit(config: &Config, graph: &Graph, chip: &Chip, exists: bool) -> Resul
     Ok(())
 }
 
-fn check_room(chip: &Chip, lines: usize, instructions: usize, exists: bool) -> Result<()> {
+fn check_room(config: &Config, chip: &Chip, lines: usize, instructions: usize, exists: bool) -> Result<()> {
     let raise = |key: &str| if exists { String::new() } else { format!("raise hardware.{key}, or ") };
     if instructions > chip.instructions {
         refuse!(
@@ -164,12 +164,13 @@ fn check_room(chip: &Chip, lines: usize, instructions: usize, exists: bool) -> R
         );
     }
     if lines > chip.lines {
+        let is_largest = chip.memory == Memory::Psram && chip.memory_bytes() == PSRAM_BYTES;
         refuse!(
-            "the model needs {} bytes of memory, and this chip has {}: {}make the model smaller, or try \
-             hardware.recompute = true",
+            "the model needs {} bytes of memory, and this chip has {}: {}make the model smaller{}",
             Chip { lines, ..chip.clone() }.memory_bytes(),
             chip.memory_bytes(),
-            raise("memory_bytes")
+            if is_largest { String::new() } else { raise("memory_bytes") },
+            if config.hardware.recompute { "" } else { ", or try hardware.recompute = true" }
         );
     }
     Ok(())

@@ -85,8 +85,8 @@ fn a_psram_chip_multiplies_the_top_bytes_of_its_master_weights_without_a_copy() 
 fn a_model_that_needs_what_the_chip_lacks_is_told_what_to_change() {
     let made = compiled(&config("microgpt", &[]), None).unwrap().chip;
     let messages = [
-        refusal("microgpt", &["model.activation=gelu"], None),
-        refusal("microgpt", &["train.optimizer=adam"], None),
+        refusal("tinytapeout", &["model.activation=gelu"], None),
+        refusal("microgpt", &["train.optimizer=adam", "hardware.adam=false"], None),
         refusal("microgpt", &["hardware.memory_bytes=4096"], None),
         refusal("microgpt", &["hardware.instructions=64"], None),
         refusal("microgpt", &["hardware.multipliers=67"], None),
@@ -99,6 +99,17 @@ fn a_model_that_needs_what_the_chip_lacks_is_told_what_to_change() {
         refusal("int8", &[], Some(&made)),
     ];
     insta::assert_snapshot!(messages.join("\n"));
+}
+
+#[test]
+fn a_chip_that_is_sized_to_its_model_gets_the_units_that_the_model_needs() {
+    let units = |settings: &[&str]| {
+        let chip = compiled(&config("microgpt", settings), None).unwrap().chip;
+        (chip.gelu, chip.adam_factor_bits.is_some())
+    };
+    assert_eq!(units(&[]), (false, false));
+    assert_eq!(units(&["model.activation=gelu"]), (true, false));
+    assert_eq!(units(&["train.optimizer=momentum"]), (false, true));
 }
 
 #[test]

@@ -144,9 +144,10 @@ table!(Hardware {
     max_dimension: usize = 511,
     /// Examples that the queue holds. Chosen from the memory and the batch when left out.
     queue: Option<usize> = None,
-    gelu: bool = false,
+    /// Left out, a chip that is sized to its model has this and the next if the model needs them.
+    gelu: Option<bool> = None,
     /// Full-word multipliers in the vector lanes, which momentum and Adam need.
-    adam: bool = false,
+    adam: Option<bool> = None,
     /// Recompute attention scores in the backward pass. It changes the program, not the Verilog.
     recompute: bool = false,
     clock_mhz: f64 = 50.0,

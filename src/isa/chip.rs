@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    config::{Config, Hardware, Memory},
+    config::{Activation, Config, Hardware, Memory, Optimizer},
     error::refuse,
     numerics::{GUARD_BITS, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding, Tables},
 };
@@ -13,7 +13,7 @@ use crate::{
 const ISA_VERSION: u32 = 1;
 const FORMAT_VERSION: u32 = 1;
 
-const PSRAM_BYTES: usize = 8 << 20;
+pub const PSRAM_BYTES: usize = 8 << 20;
 const MAX_SRAM_BYTES: usize = 512 << 20;
 const MAX_INSTRUCTIONS: usize = 1 << 16;
 const MAX_DIMENSION: usize = (1 << 15) - 1;
@@ -61,6 +61,9 @@ impl Chip {
         let (hardware, numerics) = (&config.hardware, &config.numerics);
         let (rows, lanes, side) = array_shape(hardware)?;
         let operand_bits = numerics.operand_bits();
+        let option =
+            |set: Option<bool>, needed: bool| set.unwrap_or(needed && Self::is_sized_to_model(hardware));
+        let adam = option(hardware.adam, config.train.optimizer != Optimizer::Sgd);
         let mut chip = Self {
             name: hardware.name.clone(),
             memory: hardware.memory,
@@ -73,9 +76,9 @@ impl Chip {
             queue: hardware.queue.unwrap_or(if hardware.memory == Memory::Psram { 1024 } else { 32 }),
             max_dimension: hardware.max_dimension,
             operand_bits,
-            word_bits: numerics.word_bits(hardware.adam),
-            adam_factor_bits: hardware.adam.then_some(numerics.weight_gradients.bits.max(operand_bits)),
-            gelu: hardware.gelu,
+            word_bits: numerics.word_bits(adam),
+            adam_factor_bits: adam.then_some(numerics.weight_gradients.bits.max(operand_bits)),
+            gelu: option(hardware.gelu, config.model.activation == Activation::Gelu),
             stochastic_rounding: [numerics.update_rounding, numerics.gradient_rounding]
                 .contains(&Rounding::Stochastic),
         };
@@ -286,8 +289,9 @@ fn array_shape(hardware: &Hardware) -> Result<(usize, usize, usize)> {
             || hardware.lanes.is_some_and(|lanes| lanes != 1)
         {
             refuse!(
-                "a PSRAM chip has one lane, and a power of two up to hardware.buffer_side ({side}) of \
-                 multipliers: set hardware.multipliers to 1, 2 or 4, and leave hardware.lanes out"
+                "a PSRAM chip has one lane, and its bus feeds at most hardware.buffer_side ({side}) multipliers: \
+                 set hardware.multipliers to {}, and leave hardware.lanes out",
+                if side == 8 { "1, 2, 4 or 8" } else { "1, 2 or 4" }
             );
         }
         return Ok((multipliers, 1, side));
