@@ -19,7 +19,7 @@ module __NAME__ (
     for (w = 0; w < WORDS; w = w + 1) begin : word
       wire open;
       // The constraints find the gates by this name, to keep clock buffers off their outputs.
-      sky130_fd_sc_hd__dlclkp_1 word_gate (.CLK(clk), .GATE(write[w]), .GCLK(open));
+      sky130_fd_sc_hd__dlclkp___DRIVE__ word_gate (.CLK(clk), .GATE(write[w]), .GCLK(open));
       for (b = 0; b < BITS; b = b + 1) begin : position
         sky130_fd_sc_hd__dlxtp_1 word_latch (.GATE(open), .D(data[b]), .Q(words[w*BITS+b]));
       end

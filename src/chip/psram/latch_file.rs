@@ -7,11 +7,14 @@
 use crate::hdl::{self, BIT, Definition, unsigned};
 
 const TEMPLATE: &str = include_str!("../../../rtl-templates/latch_file.v");
+/// With more, the gated clock rises too slowly in the slow corner.
+const LATCHES_ON_WEAKEST_GATE: u32 = 8;
 
 pub fn latch_file(module_name: &str, words: u32, bits: u32) -> Result<Definition, hdl::Error> {
     let verilog = TEMPLATE
         .replace("__WORDS__", &words.to_string())
         .replace("__BITS__", &bits.to_string())
+        .replace("__DRIVE__", if bits > LATCHES_ON_WEAKEST_GATE { "4" } else { "1" })
         .replace("__NAME__", module_name);
     let inputs = [("clk", BIT), ("write", unsigned(words)), ("data", unsigned(bits))];
     Ok(Definition::external(module_name, verilog, &inputs, &[("words", unsigned(words * bits))]))
