@@ -45,6 +45,18 @@ pub fn hold<'m>(chip: &Chip, name: impl Into<String>, valid: Signal<'m>, signal:
     }
 }
 
+/// Names the registers that [`hold`] loads with `valid`, so that a simulator skips their logic while they rest.
+pub fn stage(chip: &Chip, name: &str, valid: Signal<'_>) {
+    if chip.memory == Memory::Sram {
+        valid.module().stage(name, valid);
+    }
+}
+
+/// Zero unless `is_used`, so that the logic behind it rests. A PSRAM chip saves these gates too.
+pub fn isolate<'m>(chip: &Chip, is_used: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
+    if chip.memory == Memory::Sram { is_used.mux(signal, 0) } else { signal }
+}
+
 /// The instruction in each stage. A PSRAM chip finishes one before it fetches the next, and keeps no copies.
 pub fn instruction_stages<'m>(chip: &Chip, first: &Fields<'m>, valid: &[Signal<'m>]) -> Vec<Fields<'m>> {
     if chip.memory == Memory::Psram {

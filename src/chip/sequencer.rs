@@ -108,7 +108,9 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     saturations.next(count.resize(saturations.bits()) | count.msb().repeat(saturations.bits()));
     saturations.set_when(start, 0);
 
-    m.comment("A host that sees `done` may use the memory at once, so it waits for a fetch that is under way.");
+    m.comment(
+        "A host that sees `done` may use the memory at once, so it waits for a fetch that is under way.",
+    );
     m.output("status", concat(&[fault, done & !busy, busy]));
     for (name, register) in
         [("running", running), ("counter", counter), ("slot", slot), ("saturations", saturations)]

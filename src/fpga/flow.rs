@@ -120,9 +120,10 @@ pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implemen
     };
 
     note!("synthesising with Yosys");
+    // Wide LUTs would double the size of the shifters.
     // The script's last part is left out: it only renames the cells, and in some releases takes the longest.
     let script = format!(
-        "read_verilog {}; synth_ecp5 -abc9 -top {} -run :check; stat; blackbox =A:whitebox; write_json netlist.json",
+        "read_verilog {}; synth_ecp5 -abc9 -nowidelut -top {} -run :check; stat; blackbox =A:whitebox; write_json netlist.json",
         sources.join(" "),
         top.name()
     );

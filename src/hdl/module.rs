@@ -5,7 +5,7 @@ use std::cell::{Ref, RefCell, RefMut};
 use super::check::{self, Error};
 use super::definition::{Definition, Direction};
 use super::instance::Instance;
-use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET};
+use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET, Stage};
 use super::operators::Operand;
 use super::signal::Signal;
 use super::types::{BIT, Type};
@@ -118,6 +118,16 @@ impl Module {
         let register = self.register(name, signal.ty());
         register.set_when(enable, signal);
         register
+    }
+
+    /// Names the registers that load while `enable` is high. Wires that only they depend on are printed as
+    /// variables of a task, which a simulator skips in other cycles. The hardware is the same.
+    #[track_caller]
+    pub(crate) fn stage(&self, name: &str, enable: Signal<'_>) {
+        let enable = self.operand(enable, BIT, || format!("the enable of `{name}`"));
+        let mut netlist = self.edit();
+        netlist.check_new_name(name);
+        netlist.stages.push(Stage { name: name.into(), enable });
     }
 
     /// The clock, as a signal.

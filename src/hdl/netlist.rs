@@ -160,6 +160,12 @@ pub(super) enum Item {
     Child(usize),
 }
 
+/// The registers that load while `enable` is high.
+pub(super) struct Stage {
+    pub name: String,
+    pub enable: Id,
+}
+
 pub(super) struct PortNode {
     pub id: Id,
     pub direction: Direction,
@@ -174,6 +180,7 @@ pub(super) struct Netlist {
     pub ports: Vec<PortNode>,
     pub children: Vec<Child>,
     pub items: Vec<Item>,
+    pub stages: Vec<Stage>,
     pub named: HashMap<String, Id>,
     pub problems: Vec<String>,
     /// Comments that wait for the next named thing.
@@ -201,9 +208,14 @@ impl Netlist {
     pub fn check_new_name(&mut self, name: &str) {
         if let Some(objection) = names::objection(name) {
             self.report(objection);
-        } else if self.named.contains_key(name) || self.children.iter().any(|child| child.name == name) {
+        } else if self.named.contains_key(name) || self.scope_names().any(|scope| scope == name) {
             self.report(format!("the name `{name}` is used twice"));
         }
+    }
+
+    /// The names of instances and stages.
+    pub fn scope_names(&self) -> impl Iterator<Item = &String> {
+        self.children.iter().map(|child| &child.name).chain(self.stages.iter().map(|stage| &stage.name))
     }
 
     #[track_caller]

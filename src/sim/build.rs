@@ -19,8 +19,10 @@ const VERILATOR_FILES: [(&str, &str); 3] = bench_files!("harness.cpp", "harness.
 const ICARUS_FILES: [(&str, &str); 2] = bench_files!("harness.v", "psram.v");
 
 /// Lint is a check of its own: a user's Verilog and a foundry's cell models need not pass it here.
+/// The DFG pass would move logic out of the conditions under which it rests.
 const VERILATOR_FLAGS: &str = "--cc --exe harness.cpp --top-module bench --Mdir . -O3 --x-assign unique \
-    --x-initial unique --no-timing --timescale 1ps/1ps -Wno-fatal -Wno-lint -Wno-style --output-split 12000";
+    --x-initial unique --no-timing --timescale 1ps/1ps -Wno-fatal -Wno-lint -Wno-style --output-split 12000 \
+    -fno-dfg";
 const MAKE_FLAGS: &str = "-f harness.mk OPT_SLOW=-O0 OPT_GLOBAL=-O1";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

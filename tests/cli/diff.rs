@@ -1,6 +1,9 @@
 //! `diff`, and the `rtl` engine.
 
-use std::{fs, process::Stdio};
+use std::{
+    fs,
+    process::{Command, Stdio},
+};
 
 use crate::sandbox::{Outcome, Sandbox};
 
@@ -106,4 +109,19 @@ fn coverage_shows_that_training_takes_a_sequencers_branches_but_not_a_whole_tabl
         coverage["reached"].as_f64().unwrap() / coverage["points"].as_f64().unwrap()
     };
     assert!(share("sequencer") > 0.8 && (0.01..1.0).contains(&share("logarithm")), "{report}");
+}
+
+/// Yosys reads the tasks, tables and memories by its own rules, and a real chip has no first values.
+#[test]
+fn what_yosys_makes_of_a_chip_with_on_chip_ram_trains_from_unknown_values() {
+    let sandbox = Sandbox::new();
+    let config = format!("{TINY} --set hardware.multipliers=4 --set hardware.lanes=2");
+    sandbox.run(&format!("generate {config} --out chip")).expect(0);
+    sandbox.write("netlist/chip.v", "");
+    let script = "read_verilog chip/rtl/*.v; synth -top tapegrad_top -nofsm -noalumacc -run :fine; \
+        memory_map -rom-only; setattr -unset init; write_verilog -noattr netlist/chip.v";
+    Outcome::of(Command::new("yosys").args(["-q", "-p", script]).current_dir(sandbox.path(""))).expect(0);
+    assert!(!sandbox.read("netlist/chip.v").contains("initial"));
+    let report = sandbox.json(&format!("diff {config} --rtl netlist --simulator icarus --steps 1"));
+    assert_eq!(report["bit_exact"], true);
 }

@@ -1,7 +1,7 @@
 //! One multiplier of the array, with its accumulator.
 
 use crate::{
-    chip::pipeline::hold,
+    chip::pipeline::{hold, stage},
     config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, signed, unsigned},
     isa::Chip,
@@ -36,6 +36,7 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
     let multiply = m.input("multiply", BIT);
     let (a, b) = (m.input("factor_a", signed(a_bits)), m.input("factor_b", signed(b_bits)));
     let [accumulate, first, enable] = ["accumulate", "first", "enable"].map(|name| m.input(name, BIT));
+    stage(chip, "accumulating", accumulate);
 
     let product = hold(chip, "product", multiply, a * b);
     let sum = m.register("sum", signed(sum_bits));

@@ -1,7 +1,8 @@
 //! Turns the operands of any term into two factors and a shift, so that one multiplier serves them all.
 
 use crate::{
-    chip::indices::index_type,
+    chip::{indices::index_type, pipeline::isolate},
+    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, concat, signed, unsigned},
     isa::Chip,
     numerics::{LOG_INTEGER_BITS, Tables},
@@ -33,10 +34,12 @@ pub fn factors(chip: &Chip) -> Result<Definition, Error> {
     let [log_a, log_b] = [a, b].map(|log| log.resize(log_bits).resize(log_bits + 1));
     let exponent = m.wire("exponent", is_exp.mux(log_a, 0) + log_b);
     let out_of_range = m.wire("out_of_range", exponent.msb() ^ exponent.bit(log_bits - 1));
-    let underflows = m.wire("underflows", out_of_range & exponent.msb());
+    // The same either way. A wire with one reader can be skipped by a simulator while the table rests.
+    let beyond = if chip.memory == Memory::Sram { !exponent.bit(log_bits - 1) } else { out_of_range };
+    let underflows = m.wire("underflows", beyond & exponent.msb());
     m.comment("The exponent, saturated, plus 8.");
     let biased = concat(&[!exponent.bit(log_bits - 1), exponent.slice(0, log_bits - 1)]);
-    let biased = m.wire("biased", biased | out_of_range.repeat(log_bits));
+    let biased = m.wire("biased", isolate(chip, is_power, biased | out_of_range.repeat(log_bits)));
     let mantissa_type = unsigned(tables.exp2_fraction() + 1);
     let mantissa = biased.slice(0, fraction).lookup("mantissa", mantissa_type, &tables.exp2);
     m.output("octave", biased.slice(fraction, LOG_INTEGER_BITS));

@@ -1,15 +1,15 @@
 //! The base-2 logarithm, which stands in for division and the square root.
 
-use super::round::clamp;
+use super::round::clamp_within;
 use crate::{
     config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
     isa::Chip,
-    numerics::GUARD_BITS,
+    numerics::{GUARD_BITS, Tables},
 };
 
 pub fn offset_bits(chip: &Chip) -> u32 {
-    chip.tables().log_fraction + 10
+    Tables::log_fraction_for(chip.operand_bits) + 10
 }
 
 pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
@@ -30,6 +30,8 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let halve = m.input("halve", BIT);
     m.comment("With two more fraction bits than the result.");
     let offset = m.input("offset", signed(offset_bits(chip)));
+    let valid = is_pipelined(chip).then(|| m.input("valid", BIT));
+    valid.into_iter().for_each(|valid| m.stage("searching", valid));
 
     // A binary search for the top bit, which moves it to the top. Zero ends where one does.
     let steps = bits_for(magnitude_bits as usize - 1);
@@ -40,6 +42,8 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
         // Taking several steps at once costs gates and saves time, which an FPGA needs.
         let at_once = if is_pipelined(chip) { steps_left.min(3) } else { 1 };
         let (shifted, found) = search(rest, 0, 1 << (steps_left - 1), at_once);
+        // Few results take a logarithm. For the others, the rest of the search and the table rest.
+        let shifted = valid.filter(|_| steps_left == steps).map_or(shifted, |valid| valid.mux(shifted, 0));
         steps_left -= at_once;
         rest = m.wire(format!("after_{}", 1 << steps_left), shifted);
         place.extend(found);
@@ -50,9 +54,12 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
 
     let bits = offset.bits() + 1;
     let log = m.wire("log2", concat(&place).shifted_up(fraction_bits).resize(bits) + fraction.resize(bits));
-    let log = if is_pipelined(chip) { m.delay_when("held_log2", m.input("valid", BIT), log) } else { log };
+    let log = valid.map_or(log, |valid| m.delay_when("held_log2", valid, log));
     let difference = m.wire("difference", offset.resize(bits) - halve.mux(log, log << 1).as_signed());
-    m.output("result", clamp(difference.slice(2, bits - 2).as_signed(), tables.log_format().bits));
+    let log_bits = tables.log_format().bits;
+    // With no register behind it, a narrower result would cost a simulator one more wire in every cycle.
+    let width = if is_pipelined(chip) { chip.word_bits.max(log_bits) } else { log_bits };
+    m.output("result", clamp_within(difference.slice(2, bits - 2).as_signed(), log_bits, width));
     m.finish()
 }
 

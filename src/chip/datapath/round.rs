@@ -1,7 +1,7 @@
 //! Aligns a sum and its addend, adds them with the rounding offset, and saturates.
 
 use crate::{
-    chip::pipeline::hold,
+    chip::pipeline::{hold, stage},
     hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
     isa::Chip,
     numerics::GUARD_BITS,
@@ -13,12 +13,17 @@ pub fn sum_shift_bits(chip: &Chip) -> u32 {
 
 /// A signed value, saturated to fewer bits.
 pub fn clamp(value: Signal<'_>, bits: u32) -> Signal<'_> {
+    clamp_within(value, bits, bits)
+}
+
+/// The same, extended to `width`.
+pub fn clamp_within(value: Signal<'_>, bits: u32, width: u32) -> Signal<'_> {
     if value.bits() <= bits {
-        return value.resize(bits);
+        return value.resize(width);
     }
     let top = value.slice(bits - 1, value.bits() - bits + 1);
-    let limit = concat(&[value.msb(), (!value.msb()).repeat(bits - 1)]).as_signed();
-    (top.all() | !top.any()).mux(value.resize(bits), limit)
+    let limit = concat(&[value.msb().repeat(width - bits + 1), (!value.msb()).repeat(bits - 1)]).as_signed();
+    (top.all() | !top.any()).mux(value.resize(width), limit)
 }
 
 pub fn round(chip: &Chip) -> Result<Definition, Error> {
@@ -40,6 +45,8 @@ pub fn round(chip: &Chip) -> Result<Definition, Error> {
     let offset = m.input("offset", unsigned(GUARD_BITS));
     let add = m.input("add", BIT);
     let beyond = m.input("beyond", unsigned(total_bits));
+    stage(chip, "aligning", align);
+    stage(chip, "adding", add);
 
     let shifted_sum = m.wire("shifted_sum", negate.mux(-sum, sum).shifted_up(lift) >> sum_shift);
     m.comment("No addend can bring a sum that is clamped here back into range.");

@@ -9,9 +9,10 @@ use crate::{
     chip::{
         fields::{Fields, code},
         indices::{Indices, index_type},
-        pipeline::{WRITE_BACK_LATENCY, data_delays, hold, instruction_stages, valid_delays},
+        pipeline::{WRITE_BACK_LATENCY, data_delays, hold, instruction_stages, stage, valid_delays},
         sequencer::{KEY, RATE_SHIFT},
     },
+    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, bits_for, signed, unsigned},
     isa::{AddendMode, Chip, Field, Finish, Loop, Port, RoundingMode},
     numerics::GUARD_BITS,
@@ -100,9 +101,15 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
         saturated = saturated + counts.resize(saturated.bits());
     }
     let is_counted = valid[3] & !stages[3].get(Field::Quiet);
+    stage(chip, "finishing", valid[3]);
     m.comment("The lanes that saturated, in stage 4.");
-    let count = m.register_reset("saturated", saturated.ty(), 0);
-    count.next(is_counted.mux(saturated, 0));
+    let count = if chip.memory == Memory::Sram {
+        valid[4].mux(m.delay_when("count", valid[3], is_counted.mux(saturated, 0)), 0)
+    } else {
+        let count = m.register_reset("saturated", saturated.ty(), 0);
+        count.next(is_counted.mux(saturated, 0));
+        count
+    };
     m.output("saturated", count);
     m.output("capture_register", valid[4].mux(stages[4].get(Field::Capture), 0));
     m.finish()

@@ -71,14 +71,13 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
         (0..chip.lanes).map(|n| m.input(format!("write_data_{n}"), signed(chip.word_bits))).collect();
     m.comment("The mask, rotated onto the banks.");
     let rotated = m.wire("rotated_mask", concat(&[mask, mask]) << write.rotation);
+    let data = rotate("write_data", &data, m.wire("write_turn", -write.rotation), chip.lanes);
     let writes: Vec<_> = (0..chip.side)
         .map(|bank| {
-            let lane = write.bank(bank) - write.rotation;
-            let word = if chip.lanes == 1 { data[0] } else { lane.resize(chip.lanes.ilog2()).select(&data) };
             [
                 ("write", rotated.bit((chip.side + bank) as u32)),
                 ("write_address", m.wire(format!("bank_{bank}_write_address"), write.address(bank))),
-                ("write_data", m.wire(format!("bank_{bank}_write_data"), word.as_unsigned())),
+                ("write_data", data[bank % chip.lanes].as_unsigned()),
             ]
         })
         .collect();
@@ -112,12 +111,33 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
         let rotation = m.delay_when(format!("{port}_first_bank"), enable, read.rotation);
         let is_run = m.delay_when(format!("{port}_is_run"), enable, read.down | across);
         let arrived = m.delay(format!("{port}_arrived"), enable);
-        for n in 0..elements {
-            let bank = if n == 0 { rotation } else { is_run.mux(rotation + n, rotation) };
-            let (name, word) = (format!("{port}_{n}"), bank.select(&words));
-            let word = if (port, n) == ("addend", 0) { m.output("host_word", word) } else { word };
-            m.output(&name, m.delay_when(&name, arrived, word));
+        m.stage(&format!("rotating_{port}"), arrived);
+        let words = rotate(port, &words, rotation, elements);
+        if port == "addend" {
+            m.output("host_word", words[0]);
+        }
+        for (n, &word) in words.iter().enumerate() {
+            let name = format!("{port}_{n}");
+            m.output(
+                &name,
+                m.delay_when(&name, arrived, if n == 0 { word } else { is_run.mux(word, words[0]) }),
+            );
         }
     }
     m.finish()
+}
+
+/// The first `count` of `words` from place `first` on, round the end. There is a row of two-way choices for
+/// each bit of `first`, which is far smaller than a choice among all words for each result.
+fn rotate<'m>(name: &str, words: &[Signal<'m>], first: Signal<'m>, count: usize) -> Vec<Signal<'m>> {
+    let mut row = words.to_vec();
+    for bit in (0..words.len().ilog2()).rev() {
+        let distance = 1 << bit;
+        let choose = |n: usize| {
+            let word = first.bit(bit).mux(row[(n + distance) % words.len()], row[n]);
+            first.module().wire(format!("{name}_by_{distance}_{n}"), word)
+        };
+        row = (0..words.len().min(count + distance - 1)).map(choose).collect();
+    }
+    row
 }

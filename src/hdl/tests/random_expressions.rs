@@ -215,7 +215,7 @@ impl<'m> Generator<'m> {
 /// A bench that prints a line for each output that is wrong, and then `checked`.
 fn bench(inputs: &[Known], outputs: &[Known]) -> String {
     let name = |known: &Known| known.signal.module().read().label(known.signal.id).unwrap();
-    let mut text = String::from("module bench;\ninteger vector;\n");
+    let mut text = String::from("module bench;\ninteger vector;\nreg clk = 0;\n");
     for (kind, known) in
         inputs.iter().map(|known| ("reg", known)).chain(outputs.iter().map(|known| ("wire", known)))
     {
@@ -227,13 +227,13 @@ fn bench(inputs: &[Known], outputs: &[Known]) -> String {
     }
     let ports: Vec<_> =
         inputs.iter().chain(outputs).map(|known| format!(".{0}({0})\n", name(known))).collect();
-    writeln!(text, "random unit({});", ports.join(",")).unwrap();
+    writeln!(text, "random unit(.clk(clk), .load_0(1'b1), .load_1(1'b1), {});", ports.join(",")).unwrap();
     writeln!(text, "initial begin for (vector = 0; vector < {VECTORS}; vector = vector + 1) begin").unwrap();
     let current = |known: &Known| format!("{}_all[vector * {1} +: {1}]", name(known), known.signal.bits());
     for input in inputs {
         writeln!(text, "{} = {};", name(input), current(input)).unwrap();
     }
-    text += "#1;\n";
+    text += "#1 clk = 1; #1 clk = 0;\n";
     for output in outputs {
         writeln!(
             text,
@@ -256,15 +256,22 @@ fn random_expressions_equal_wide_integers_in_verilator_icarus_and_after_yosys() 
     let m = Module::new("random", "Random expressions.");
     let random = Random::keyed(&[seed]);
     let mut generator = Generator { m: &m, random, inputs: Vec::new(), earlier: Vec::new(), names: 0 };
+    let enables = [0, 1].map(|stage| m.input(format!("load_{stage}"), BIT));
+    (0..).zip(enables).for_each(|(stage, enable)| m.stage(&format!("stage_{stage}"), enable));
     let mut outputs = Vec::new();
     for index in 0..EXPRESSIONS {
         let ty = generator.any_type();
         let Known { signal, values } = generator.expression(ty, index as u32 % 3);
+        // Half go through a register, so that their wires may be variables of a stage's task.
+        let enable = enables.get(index % 4);
+        let signal = enable.map_or(signal, |&enable| m.delay_when(generator.name("held"), enable, signal));
         outputs.push(Known { signal: m.output(generator.name("out"), signal), values });
     }
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    std::fs::write(folder.join("random.v"), &m.finish().unwrap().files()[0].1).unwrap();
+    let verilog = m.finish().unwrap().files().remove(0).1;
+    assert!(verilog.contains("task stage_0;") && verilog.contains("task stage_1;"));
+    std::fs::write(folder.join("random.v"), verilog).unwrap();
     std::fs::write(folder.join("bench.v"), bench(&generator.inputs, &outputs)).unwrap();
     let assert_passes =
         |tool: &str, log: String| assert!(log.starts_with("checked"), "seed {seed}, {tool}:\n{log}");

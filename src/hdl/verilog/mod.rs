@@ -1,27 +1,30 @@
 //! Prints a checked netlist as Verilog-2005.
 
 mod expression;
+mod stages;
 mod text;
 mod wires;
 
 use std::collections::HashSet;
 
+use self::stages::Task;
 use super::definition::Direction;
 use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET, Update};
 
 pub(super) fn print(netlist: &Netlist) -> String {
     let mut printer = Printer::new(netlist);
-    let mut after_comment = false;
-    for item in &netlist.items {
-        let is_comment = matches!(item, Item::Comment(_));
-        if is_comment && !after_comment {
+    for items in netlist.items.split_inclusive(|item| !matches!(item, Item::Comment(_))) {
+        let stage = if let Some(&Item::Define(wire)) = items.last() { printer.homes[wire] } else { None };
+        if stage.is_none() && matches!(items[0], Item::Comment(_)) {
             printer.blank_line();
         }
-        after_comment = is_comment;
-        printer.item(item);
+        items.iter().for_each(|item| printer.item(item, stage));
     }
     printer.clocked_block();
-    printer.gather_unused();
+    if let Some((name, bits)) = printer.gather_unused(None) {
+        printer.body.push('\n');
+        printer.line(&format!("wire {name} = {bits};"));
+    }
     format!(
         "{}\n`default_nettype none\n\nmodule {} (\n{});\n{}\nendmodule\n\n`default_nettype wire\n",
         text::comment(0, &netlist.header),
@@ -41,12 +44,15 @@ struct Printer<'n> {
     netlist: &'n Netlist,
     body: String,
     groups: Vec<Group>,
+    /// One for each stage.
+    tasks: Vec<Task>,
     taken: HashSet<String>,
     /// The wires from `Item::Define` that have been printed.
     defined: HashSet<Id>,
     // One entry for each node:
     names: Vec<Option<String>>,
     aliases: Vec<Option<Id>>,
+    homes: Vec<Option<usize>>,
     uses: Vec<usize>,
     is_port: Vec<bool>,
     bits_read: Vec<Vec<bool>>,
@@ -54,17 +60,25 @@ struct Printer<'n> {
 
 impl<'n> Printer<'n> {
     fn new(netlist: &'n Netlist) -> Self {
-        let instances = netlist.children.iter().map(|child| &child.name);
+        let aliases = wires::find_aliases(netlist);
         let mut is_port = vec![false; netlist.nodes.len()];
         netlist.ports.iter().for_each(|port| is_port[port.id] = true);
         Self {
             netlist,
             body: String::new(),
             groups: Vec::new(),
-            taken: netlist.named.keys().chain(instances).chain([&netlist.name]).cloned().collect(),
+            tasks: vec![Task::default(); netlist.stages.len()],
+            taken: netlist
+                .named
+                .keys()
+                .chain(netlist.scope_names())
+                .chain([&netlist.name])
+                .cloned()
+                .collect(),
             defined: HashSet::new(),
             names: netlist.nodes.iter().map(|node| node.name.clone()).collect(),
-            aliases: wires::find_aliases(netlist),
+            homes: stages::find_homes(netlist, &aliases),
+            aliases,
             uses: wires::count_uses(netlist),
             is_port,
             bits_read: vec![Vec::new(); netlist.nodes.len()],
@@ -104,12 +118,16 @@ impl<'n> Printer<'n> {
         list
     }
 
-    fn item(&mut self, item: &Item) {
+    /// `stage` is the home of the wire that a comment stands before.
+    fn item(&mut self, item: &Item, stage: Option<usize>) {
         match *item {
-            Item::Comment(ref comment) => self.body += &text::comment(1, comment),
+            Item::Comment(ref comment) => match stage {
+                Some(stage) => self.tasks[stage].statements += &text::comment(3, comment),
+                None => self.body += &text::comment(1, comment),
+            },
             Item::Declare(id) if self.is_port[id] => {}
             Item::Declare(id) => self.line(&format!("{};", self.declaration(id))),
-            Item::Drive(wire) => self.assign(wire, &format!("assign {}", self.name(wire))),
+            Item::Drive(wire) => self.assign(wire, true),
             Item::Define(wire) => self.define(wire),
             Item::Update(update) => self.update(update),
             Item::ChildOutputs(index) => self.child_outputs(index),
@@ -120,16 +138,11 @@ impl<'n> Printer<'n> {
     /// Prints a named wire, unless an earlier use of its expression has done so.
     fn define(&mut self, wire: Id) {
         if self.defined.insert(wire) {
-            let target = if self.is_port[wire] {
-                format!("assign {}", self.name(wire))
-            } else {
-                self.declaration(wire)
-            };
-            self.assign(wire, &target);
+            self.assign(wire, self.is_port[wire]);
         }
     }
 
-    fn assign(&mut self, wire: Id, target: &str) {
+    fn assign(&mut self, wire: Id, is_declared: bool) {
         let owner = self.name(wire);
         for driver in self.netlist.nodes[wire].op.operands() {
             let value = if self.aliases[driver] == Some(wire) {
@@ -137,7 +150,20 @@ impl<'n> Printer<'n> {
             } else {
                 self.value(driver, &owner)
             };
-            self.line(&format!("{target} = {value};"));
+            if is_declared {
+                self.line(&format!("assign {owner} = {value};"));
+            } else {
+                self.introduce(wire, &value);
+            }
+        }
+    }
+
+    /// Declares a named node and gives it its value, as a wire or as a variable of its stage's task.
+    fn introduce(&mut self, id: Id, value: &str) {
+        let (shape, name) = (text::shape(self.netlist.nodes[id].ty), self.name(id));
+        match self.homes[id] {
+            Some(stage) => self.tasks[stage].add(&shape, &name, value),
+            None => self.line(&format!("wire {shape}{name} = {value};")),
         }
     }
 
@@ -200,24 +226,28 @@ impl<'n> Printer<'n> {
             let condition = Some((RESET, self.operand(RESET, "reset").text));
             self.groups.push(Group { condition, assignments });
         }
-        self.blank_line();
-        let clock = self.operand(CLOCK, "clk").text;
-        self.line(&format!("always @(posedge {clock}) begin"));
+        let mut statements = String::new();
         for Group { condition, assignments } in std::mem::take(&mut self.groups) {
             let lines =
                 |depth| assignments.iter().map(|(_, line)| text::statement(depth, line)).collect::<String>();
-            self.body += &match (condition, assignments.as_slice()) {
-                (None, _) => lines(2),
-                (Some((_, condition)), [(_, only)]) => {
-                    text::statement(2, &format!("if ({condition}) {only}"))
-                }
-                (Some((_, condition)), _) => {
+            let Some((enable, condition)) = condition else {
+                statements += &lines(2);
+                continue;
+            };
+            statements += &match (self.task(enable, &lines(3)), assignments.as_slice()) {
+                (Some(task), _) => text::statement(2, &format!("if ({condition}) {task};")),
+                (None, [(_, only)]) => text::statement(2, &format!("if ({condition}) {only}")),
+                (None, _) => {
                     text::statement(2, &format!("if ({condition}) begin"))
                         + &lines(3)
                         + &text::statement(2, "end")
                 }
             };
         }
+        self.blank_line();
+        let clock = self.operand(CLOCK, "clk").text;
+        self.line(&format!("always @(posedge {clock}) begin"));
+        self.body += &statements;
         self.line("end");
     }
 }

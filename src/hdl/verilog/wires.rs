@@ -69,10 +69,8 @@ impl Printer<'_> {
     }
 
     pub(super) fn define_helper(&mut self, id: Id, owner: &str, value: &str) {
-        let node = &self.netlist.nodes[id];
-        let name = self.fresh_name(&format!("{owner}_{}", self.role(id)));
-        self.line(&format!("wire {}{name} = {value};", text::shape(node.ty)));
-        self.names[id] = Some(name);
+        self.names[id] = Some(self.fresh_name(&format!("{owner}_{}", self.role(id))));
+        self.introduce(id, value);
     }
 
     /// The word that a helper wire adds to the name of the signal that it feeds.
@@ -137,13 +135,13 @@ impl Printer<'_> {
         entry_name
     }
 
-    /// Gathers the bits that nothing reads in a wire whose name tells lint that this is deliberate.
-    pub(super) fn gather_unused(&mut self) {
+    /// The bits of a stage, or of the module, that nothing reads, and a name that tells lint it is deliberate.
+    pub(super) fn gather_unused(&mut self, stage: Option<usize>) -> Option<(String, String)> {
         let mut parts = Vec::new();
         for (id, node) in self.netlist.nodes.iter().enumerate() {
             let Some(name) = &self.names[id] else { continue };
             let is_input = node.op == Op::Input;
-            if is_input != self.is_port[id] || matches!(node.op, Op::Array(_)) {
+            if self.homes[id] != stage || is_input != self.is_port[id] || matches!(node.op, Op::Array(_)) {
                 continue;
             }
             if self.bits_read[id].is_empty() {
@@ -157,10 +155,6 @@ impl Printer<'_> {
                 low += run.len() as u32;
             }
         }
-        if !parts.is_empty() {
-            let name = self.fresh_name("unused");
-            self.body.push('\n');
-            self.line(&format!("wire {name} = &{{1'b0, {}}};", parts.join(", ")));
-        }
+        (!parts.is_empty()).then(|| (self.fresh_name("unused"), format!("&{{1'b0, {}}}", parts.join(", "))))
     }
 }
