@@ -32,13 +32,26 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, (usize, &'static str)> {
 pub fn normal(mut text: String) -> String {
     text.truncate(text.trim_end_matches(DOS_END_OF_FILE).len());
     if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n");
+        text = with_line_feeds(text);
     }
     if text.is_ascii() {
         return text;
     }
     text.retain(|symbol| symbol != '\u{feff}');
     if is_nfc(&text) { text } else { text.nfc().collect() }
+}
+
+/// In place, since the text may be large.
+fn with_line_feeds(text: String) -> String {
+    let (mut bytes, mut before) = (text.into_bytes(), 0);
+    bytes.retain_mut(|byte| {
+        let completes_pair = (std::mem::replace(&mut before, *byte), *byte) == (b'\r', b'\n');
+        if *byte == b'\r' {
+            *byte = b'\n';
+        }
+        !completes_pair
+    });
+    String::from_utf8(bytes).expect("only ASCII bytes were changed")
 }
 
 /// The start of a user's text, safe to show in a message.

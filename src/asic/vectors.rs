@@ -28,7 +28,7 @@ pub fn tiny_job(config: &Config, chip: &Chip) -> Result<Job> {
         numerics: Numerics { tensors: BTreeMap::new(), ..config.numerics.clone() },
         ..config.clone()
     };
-    let corpus = Corpus { name: "the test's words".into(), text: WORDS.into() };
+    let corpus = Corpus::new("the test's words", WORDS);
     let dataset = Dataset::for_training(&corpus, &mut config, None)?;
     Ok(Job { chip: Some(chip.clone()), ..Job::fresh(config, dataset)? })
 }

@@ -1,6 +1,6 @@
 //! The text that a model learns from: a file, or the built-in names.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 use fake::locales::{Data, EN};
@@ -12,28 +12,29 @@ const MAX_DATA_BYTES: u64 = 256 << 20;
 pub struct Corpus {
     /// What messages call it.
     pub name: String,
-    /// With LF line ends, in NFC.
-    pub text: String,
+    /// With LF line ends, in NFC. Datasets share it.
+    pub text: Arc<String>,
 }
 
 impl Corpus {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { name: name.into(), text: Arc::new(text.into()) }
+    }
+
     /// The file at `path`, or else the built-in names.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else { return Ok(Self::built_in()) };
-        Ok(Self { name: path.display().to_string(), text: text::read(path, MAX_DATA_BYTES, "data file")? })
+        Ok(Self::new(path.display().to_string(), text::read(path, MAX_DATA_BYTES, "data file")?))
     }
 
     /// The English first names of the `fake` crate (copyright 2016 cksac, MIT or Apache-2.0), in a to z.
     pub fn built_in() -> Self {
         let names =
             EN::NAME_FIRST_NAME.iter().filter(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic()));
-        Self {
-            name: "the built-in names".into(),
-            text: names.map(|name| name.to_lowercase() + "\n").collect(),
-        }
+        Self::new("the built-in names", names.map(|name| name.to_lowercase() + "\n").collect::<String>())
     }
 
     pub fn sha256(&self) -> String {
-        files::sha256(&self.text)
+        files::sha256(self.text.as_bytes())
     }
 }

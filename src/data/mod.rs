@@ -2,7 +2,9 @@
 
 mod corpus;
 mod dataset;
+mod pieces;
 mod shuffle;
+mod survey;
 mod vocabulary;
 
 pub use corpus::Corpus;

@@ -70,7 +70,7 @@ fn decoded(bytes: Vec<u8>) -> Result<String> {
 
 fn job(mut config: Config, text: String) -> Result<Job> {
     config.train.steps = config.train.steps.min(2);
-    let dataset = Dataset::for_training(&Corpus { name: "words".into(), text }, &mut config, None)?;
+    let dataset = Dataset::for_training(&Corpus::new("words", text), &mut config, None)?;
     Job::fresh(config, dataset)
 }
 
@@ -149,8 +149,7 @@ fn random_changes_to_a_checkpoint_never_panic() {
     for_random_cases(1, |random| {
         let Checkpoint { config, vocabulary, tensors, .. } =
             Checkpoint::from_bytes(&mutated(&original, random))?;
-        let dataset =
-            Dataset::new(&Corpus { name: "words".into(), text: WORDS.into() }, &config, vocabulary)?;
+        let dataset = Dataset::new(&Corpus::new("words", WORDS), &config, vocabulary)?;
         train(&Job { tensors, ..Job::fresh(config, dataset)? }, EngineKind::Golden).map(drop)
     });
 }

@@ -1,7 +1,9 @@
+use std::ops::Range;
+
 use super::*;
 
 fn dataset(text: &str, overrides: &[&str]) -> Dataset {
-    let corpus = Corpus { name: "words.txt".into(), text: text.into() };
+    let corpus = Corpus::new("words.txt", text);
     Dataset::for_training(&corpus, &mut Config::default().with(overrides).unwrap(), None).unwrap()
 }
 
@@ -85,7 +87,7 @@ fn a_reused_example_keeps_its_buffers() {
 #[test]
 fn the_built_in_names_and_their_order_never_change() {
     let data = Dataset::load(&mut Config::default()).unwrap();
-    assert_eq!((data.line_count(), data.vocabulary.size()), (3007, 27));
+    assert_eq!((data.pieces.count(), data.vocabulary.size()), (3007, 27));
     assert_eq!(
         spelt(&data, training(&data, 0, 0..4).into_iter().flat_map(|example| example.tokens)),
         ".aliya.vada.dallin.kenya"

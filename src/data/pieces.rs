@@ -1,0 +1,87 @@
+//! A text's lines or characters by number, with no second copy of it.
+
+use std::sync::Arc;
+
+use crate::config::DataFormat;
+
+/// A search reads about this much, and the landmarks take a thirty-second of the text.
+const BYTES_BETWEEN_LANDMARKS: usize = 256;
+
+/// A piece's number, and the byte at which it starts.
+#[derive(Clone, Copy, Debug)]
+struct Landmark {
+    number: u32,
+    offset: u32,
+}
+
+/// In `lines`, a piece is a line that is not blank, without the blanks around it. In `stream`, a character.
+#[derive(Clone, Debug)]
+pub(super) struct Pieces {
+    text: Arc<String>,
+    landmarks: Vec<Landmark>,
+    count: usize,
+}
+
+impl Pieces {
+    pub fn new(text: Arc<String>, format: DataFormat) -> Self {
+        let mut landmarks = Vec::with_capacity(text.len() / BYTES_BETWEEN_LANDMARKS + 1);
+        let (mut count, mut next_landmark) = (0, 0);
+        let mut add = |offset: usize| {
+            if offset >= next_landmark {
+                landmarks.push(Landmark { number: count as u32, offset: offset as u32 });
+                next_landmark = offset + BYTES_BETWEEN_LANDMARKS;
+            }
+            count += 1;
+        };
+        match format {
+            DataFormat::Lines => {
+                lines(&text).for_each(|line| add(line.as_ptr().addr() - text.as_ptr().addr()))
+            }
+            DataFormat::Stream => text.char_indices().for_each(|(offset, _)| add(offset)),
+        }
+        Self { text, landmarks, count }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn line(&self, number: usize) -> &str {
+        let (text, skipped) = self.near(number);
+        lines(text).nth(skipped).unwrap_or_default()
+    }
+
+    /// The characters from this one to the end of the text.
+    pub fn characters(&self, first: usize) -> std::str::Chars<'_> {
+        let (text, skipped) = self.near(first);
+        let mut characters = text.chars();
+        characters.by_ref().take(skipped).for_each(drop);
+        characters
+    }
+
+    /// The text from a landmark on, and how many pieces of it come before this one.
+    fn near(&self, number: usize) -> (&str, usize) {
+        let landmark = self.landmarks[self.landmarks.partition_point(|at| at.number as usize <= number) - 1];
+        (&self.text[landmark.offset as usize..], number - landmark.number as usize)
+    }
+}
+
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split('\n').map(str::trim).filter(|line| !line.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_piece_is_found_whatever_the_lengths_around_it() {
+        let line =
+            |number: usize| format!("{} é{} \n", "\n".repeat(number % 3 * 150), "𝒳a".repeat(number % 70));
+        let text = Arc::new((0..200).map(line).collect::<String>());
+        let by_line = Pieces::new(text.clone(), DataFormat::Lines);
+        assert!((0..by_line.count()).map(|number| by_line.line(number)).eq(text.split_whitespace()));
+        let stream = Pieces::new(text.clone(), DataFormat::Stream);
+        assert!((0..stream.count()).filter_map(|first| stream.characters(first).next()).eq(text.chars()));
+    }
+}
