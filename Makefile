@@ -8,8 +8,9 @@ TAPEGRAD = cargo run --locked --release --quiet --
 TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
 CONFIG ?= tinytapeout-small
 SOAK_CASES ?= 100000
+VERILATOR_VERSION ?= 5.052
 
-.PHONY: calibrate-estimate check-estimate figures
+.PHONY: check-verilator calibrate-estimate check-estimate figures
 .PHONY: run test bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
@@ -45,6 +46,10 @@ gds:
 # Needs LibreLane: see `tapegrad setup asic`.
 check-synthesis:
 	scripts/check-synthesis
+
+# `make test` uses the machine's own Verilator. This needs micromamba.
+check-verilator: tools
+	scripts/check-verilator "$(TEST_BINARY)" $(VERILATOR_VERSION)
 
 check-submission: tools
 	$(WITH_TOOLS) scripts/check-submission
