@@ -49,7 +49,8 @@ pub use run::{EngineKind, Summary};
 
 /// Writes what `tapegrad generate` does into `folder`. It replaces no file that tapegrad did not write.
 pub fn generate(config: &Config, folder: impl AsRef<std::path::Path>) -> anyhow::Result<()> {
-    run::generate(&run::Job::load(config.clone(), None)?, &files::OutputDir::new(folder.as_ref())).map(drop)
+    let out = files::OutputDir::new(folder.as_ref(), "generate");
+    run::generate(&run::Job::load(config.clone(), None)?, &out).map(drop)
 }
 
 /// Trains from random weights on the config's data, and scores the held-out part. It writes no results.

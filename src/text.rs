@@ -61,6 +61,12 @@ pub fn excerpt(text: &str) -> String {
     shown.chain(text.chars().nth(LONGEST).map(|_| '…')).collect()
 }
 
+/// As a shell must be given it, in a command that a message suggests.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = word.chars().all(|symbol| symbol.is_alphanumeric() || "_-./+=:,@%".contains(symbol));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 const DOS_END_OF_FILE: char = '\u{1a}';
 const BINARY: &str = "this is a binary file, or UTF-16 with no byte order mark. Save it as UTF-8 text";
 const BROKEN: &str = "this UTF-16 or UTF-32 text is damaged or cut short. Save it again as UTF-8";

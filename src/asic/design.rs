@@ -4,9 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{flow::Settings, tiles::Tiles};
-use crate::{
-    compiler::compile, config::Memory, error::refuse, files::sha256, isa::Chip, run::Job, sim::top_name,
-};
+use crate::{compiler::compile, config::Memory, error::refuse, files::sha256, isa::Chip, run::Job};
 
 const OUR_SETTINGS: &str = include_str!("../../openlane/config.json");
 /// What Tiny Tapeout asks every project to leave as it is.
@@ -16,9 +14,6 @@ const FILES_OF_SETTINGS: [(&str, &str); 2] = [
     ("excluded_cells.txt", include_str!("../../openlane/excluded_cells.txt")),
 ];
 const TILE_TEMPLATE: &str = "tile.def";
-
-/// Above this, the three cycles between bursts are under the 50 ns that some PSRAMs need.
-const HIGHEST_CLOCK_MHZ: f64 = 60.0;
 
 pub struct Design {
     pub chip: Chip,
@@ -31,8 +26,8 @@ pub struct Design {
 impl Design {
     pub fn new(job: &Job) -> Result<Self> {
         let chip = compile(&job.config, &job.graph, None)?.chip;
-        let top = top_name(&job.config, &chip);
-        let sources = crate::chip::build(&chip, &top)?.files();
+        let top = chip.top_name();
+        let sources = crate::chip::build(&chip)?.files();
         Ok(Self { chip, top, sources, tiles: Tiles::named(&job.config.tapeout.tiles) })
     }
 
@@ -54,11 +49,6 @@ impl Design {
                 self.chip.ram_bits()
             );
         };
-        if self.chip.clock_mhz > HIGHEST_CLOCK_MHZ {
-            refuse!(
-                "the PSRAM's bus cannot follow so fast a clock: set hardware.clock_mhz to {HIGHEST_CLOCK_MHZ} or less"
-            );
-        }
         Ok(tiles)
     }
 

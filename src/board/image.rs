@@ -20,7 +20,7 @@ use crate::{
     graph::{Graph, Rates},
     isa::{Block, SlotLine},
     run::{EngineKind, Job},
-    sim::{most_cycles, top_name},
+    sim::most_cycles,
 };
 
 const RECORD_FILES: [&str; 4] = ["load.bin", "train.bin", "check.bin", "sample.bin"];
@@ -179,7 +179,7 @@ fn manifest(job: &Job, program: &Program, image_id: u32) -> Manifest {
         image_id,
         chip: Target {
             id: chip.id(),
-            top: top_name(&job.config, chip),
+            top: chip.top_name(),
             memory: chip.memory,
             clock_hz: (1e6 * chip.clock_mhz).round() as u64,
             lowest_clock_hz: (1e6 * lowest_clock_mhz).round() as u64,

@@ -80,6 +80,9 @@ pub fn import(dump_path: &Path, image: &Path) -> Result<Imported> {
         }
         values += tensor.len();
     }
+    if !checkpoint.is_finite() {
+        refuse!("the image's {TENSORS} is damaged: write it again with `tapegrad image`");
+    }
     Ok(Imported { checkpoint, values, differences, first_difference })
 }
 

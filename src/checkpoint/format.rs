@@ -91,7 +91,7 @@ impl Checkpoint {
     pub fn to_bytes(&self) -> Vec<u8> {
         let metadata = [
             ("format_version", FORMAT_VERSION.into()),
-            ("config", self.config.to_toml()),
+            ("config", self.config.to_full_toml()),
             ("vocabulary", serde_json::Value::from(self.vocabulary.to_strings()).to_string()),
             ("step", self.step.to_string()),
             ("engine", self.engine.clone()),
@@ -102,6 +102,11 @@ impl Checkpoint {
         let tensors =
             self.tensors.iter().map(|(name, values)| (&**name, &*shapes[weight_of(name)], &**values));
         tensor_file::encode(&metadata, tensors)
+    }
+
+    /// One that is not cannot be read back.
+    pub fn is_finite(&self) -> bool {
+        self.tensors.values().flatten().all(|value| value.is_finite())
     }
 
     /// Drops the optimizer's state.

@@ -25,10 +25,10 @@ use crate::{
     isa::Chip,
 };
 
-/// The whole chip. With PSRAM its top is Tiny Tapeout's, called `tiny_tapeout_top`; otherwise it is `NAME_top`.
-pub fn build(chip: &Chip, tiny_tapeout_top: &str) -> Result<Definition, Error> {
+/// The whole chip. With PSRAM its top is Tiny Tapeout's.
+pub fn build(chip: &Chip) -> Result<Definition, Error> {
     match chip.memory {
         Memory::Sram => sram::top(chip),
-        Memory::Psram => tiny_tapeout::top(tiny_tapeout_top, &chip.name, &psram::core(chip)?),
+        Memory::Psram => tiny_tapeout::top(&chip.top_name(), &chip.name, &psram::core(chip)?),
     }
 }

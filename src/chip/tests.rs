@@ -12,7 +12,7 @@ fn every_preset_is_lint_clean_and_accepted_by_icarus_and_yosys() {
     for (preset, _) in PRESETS {
         let config = Config::load(preset, &["model.vocab=27"]).unwrap();
         let program = compile(&config, &Graph::new(&config).unwrap(), None).unwrap();
-        let top = super::build(&program.chip, "tt_um_example").unwrap();
+        let top = super::build(&program.chip).unwrap();
         let folder = tempfile::tempdir().unwrap();
         let mut files = Vec::new();
         for (name, text) in top.files() {

@@ -4,6 +4,7 @@ use serde_json::{Map, json};
 
 use super::flags::{ConfigFlags, JsonFlag};
 use crate::{
+    config::MAX_STEPS,
     console::{note, say},
     engine::{calibrate, calibration_advice, calibration_steps},
 };
@@ -14,7 +15,7 @@ pub struct Arguments {
     #[command(flatten)]
     config: ConfigFlags,
     /// The length of the run [default: from 100 to 10000, by the model's size]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_STEPS))]
     steps: Option<u64>,
     #[command(flatten)]
     json: JsonFlag,

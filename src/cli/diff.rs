@@ -77,10 +77,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if coverage && simulator != Simulator::Verilator {
         refuse!("only Verilator measures coverage: leave out --coverage or --simulator");
     }
-    let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
+    let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
     let design = rtl.as_deref().map_or(Ok(Design::Generated), Design::read)?;
     wave.as_deref().map(check_wave_path).transpose()?;
-    let out = out.map(OutputDir::new);
+    let out = out.map(|out| OutputDir::new(out, "diff"));
     out.as_ref().map(|out| out.check([ProfileRow::FILE_NAME])).transpose()?;
 
     let steps = steps.map_or(DEFAULT_STEPS.min(job.config.train.steps - job.first_step), u64::from);

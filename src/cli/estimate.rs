@@ -25,7 +25,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let (config, dataset) = arguments.config.load()?;
-    let chip = arguments.chip.load()?;
+    let chip = arguments.chip.load(&arguments.config.set)?;
     let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
     let tiles = Tiles::named(&config.tapeout.tiles).filter(|_| estimate.ram_bits == 0 && chip.is_none());

@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
@@ -7,7 +7,6 @@ use super::flags::{JsonFlag, OutFlag};
 use crate::{
     checkpoint::{self, Checkpoint},
     console::say,
-    error::refuse,
 };
 
 /// Write a GPT-2-shaped model as a folder that Hugging Face transformers loads
@@ -23,14 +22,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let files = checkpoint::export(&Checkpoint::read(&arguments.checkpoint)?)?;
-    let out = arguments.out.folder(Path::new("export"));
-    // The export's weights have the same file name as a checkpoint.
-    if Checkpoint::read(&out.path().join(Checkpoint::FILE_NAME)).is_ok() {
-        refuse!(
-            "{} holds a checkpoint, which the export would replace. Choose another --out",
-            out.path().display()
-        );
-    }
+    let out = arguments.out.folder("export", "export");
     out.write_all(&files)?;
     let folder = out.path().to_string_lossy();
     arguments.json.print(&json!({ "folder": folder }), || {

@@ -88,7 +88,10 @@ impl CheckpointFlags {
     pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {
         let Checkpoint { config, tensors, .. } = checkpoint;
         let engine = self.engine.unwrap_or(EngineKind::of(checkpoint));
-        Ok((engine, Runner::new(engine, config, &Graph::new(config)?, self.chip.load()?.as_ref(), tensors)?))
+        Ok((
+            engine,
+            Runner::new(engine, config, &Graph::new(config)?, self.chip.load(&self.set)?.as_ref(), tensors)?,
+        ))
     }
 }
 
@@ -104,7 +107,18 @@ pub struct ChipFlag {
 }
 
 impl ChipFlag {
-    pub fn load(&self) -> Result<Option<Chip>> {
+    /// `set` has the command's `--set` flags, none of which may ask for other hardware.
+    pub fn load(&self, set: &[String]) -> Result<Option<Chip>> {
+        let is_of_chip = |setting: &&String| {
+            let key = setting.split('=').next().unwrap_or_default().trim().replace('"', "");
+            key.starts_with("hardware.") && key != "hardware.recompute"
+        };
+        if let Some(setting) = set.iter().find(is_of_chip).filter(|_| self.chip.is_some()) {
+            refuse!(
+                "`{}` cannot change the chip that --chip describes: leave one of them out",
+                text::excerpt(setting)
+            );
+        }
         const MAX_BYTES: u64 = 1 << 20;
         let read = |path: &Path| {
             let text = text::read(path, MAX_BYTES, "chip description")?;
@@ -123,8 +137,8 @@ pub struct OutFlag {
 
 impl OutFlag {
     /// `--out`, or else `default` under `build/`.
-    pub fn folder(&self, default: impl AsRef<Path>) -> OutputDir {
-        OutputDir::new(self.out.clone().unwrap_or_else(|| Path::new("build").join(default)))
+    pub fn folder(&self, command: &'static str, default: impl AsRef<Path>) -> OutputDir {
+        OutputDir::new(self.out.clone().unwrap_or_else(|| Path::new("build").join(default)), command)
     }
 }
 

@@ -22,8 +22,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let job = Job { chip: arguments.chip.load()?, ..arguments.config.job(None)? };
-    let out = arguments.out.folder(arguments.config.name());
+    let job = Job { chip: arguments.chip.load(&arguments.config.set)?, ..arguments.config.job(None)? };
+    let out = arguments.out.folder("generate", arguments.config.name());
     let Generated { program, top, modules } = generate(&job, &out)?;
     let (chip, folder) = (&program.chip, out.path().to_string_lossy());
     let result = json!({

@@ -4,7 +4,7 @@ use anyhow::Result;
 use indicatif::{HumanCount, ProgressBar};
 
 use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
-use crate::{board::write_image, config::Memory, console::say, run::Job};
+use crate::{board::write_image, config::Memory, console::say, run::Job, text::shell_word};
 
 /// Write all that a host loads into a real chip, with the checksums to expect and a driver
 #[derive(clap::Args)]
@@ -24,8 +24,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, from, chip, out, json } = arguments;
-    let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
-    let out = out.folder(config.name().join("image"));
+    let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
+    let out = out.folder("image", config.name().join("image"));
     let bar = ProgressBar::new(job.config.train.steps);
     let image = write_image(&job, &out, |step| bar.set_position(step));
     bar.finish_and_clear();
@@ -43,6 +43,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             image.refills
         );
         say!("Weights  will end with the hash {}", image.weights_sha256);
+        let folder = shell_word(&folder.to_string());
         match image.memory {
             Memory::Psram => {
                 say!("Run it   mpremote mount {folder} exec \"import demo_board; demo_board.run()\"")

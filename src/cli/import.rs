@@ -29,7 +29,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Imported { checkpoint, values, differences, first_difference } =
         import(&arguments.dump, &arguments.image)?;
-    let path = arguments.out.folder("imported").write(Checkpoint::FILE_NAME, checkpoint.to_bytes())?;
+    let path =
+        arguments.out.folder("import", "imported").write(Checkpoint::FILE_NAME, checkpoint.to_bytes())?;
     let result = json!({
         "checkpoint": path.to_string_lossy(),
         "steps": checkpoint.step,

@@ -2,7 +2,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::flags::JsonFlag;
-use crate::{config, console::say, error::refuse, files};
+use crate::{
+    config::{self, Config},
+    console::say,
+    error::refuse,
+    files,
+    text::shell_word,
+};
 
 /// Write a preset as a commented TOML file to edit
 #[derive(clap::Args)]
@@ -24,10 +30,14 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { preset, mut set, data, out, json } = arguments;
-    if let Some(data) = data {
+    let settings = Vec::from_iter(set.iter().map(String::as_str));
+    if let Some(data) = data.or(Config::parse(config::preset_text(&preset)?, &preset, &settings)?.data.path) {
         // In the file, a relative path starts from the file's own folder.
         let data = if out.is_some() { std::path::absolute(data)? } else { data };
-        set.push(format!("data.path={}", toml::Value::from(&*data.to_string_lossy())));
+        let Some(data) = data.to_str() else {
+            refuse!("the path {} is not UTF-8, which a TOML file cannot hold: rename it", data.display());
+        };
+        set.push(format!("data.path={}", toml::Value::from(data)));
     }
     let text = config::edited_preset(&preset, &Vec::from_iter(set.iter().map(String::as_str)))?;
     let path = out.unwrap_or_default().join(format!("{}.toml", preset.to_lowercase()));
@@ -36,5 +46,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     files::write_atomic(&path, text)?;
     let path = path.to_string_lossy();
-    json.print(&json!({ "config": path }), || say!("Wrote {path}. Edit it, then run: tapegrad train {path}"))
+    json.print(&json!({ "config": path }), || {
+        say!("Wrote {path}. Edit it, then run: tapegrad train {}", shell_word(&path))
+    })
 }

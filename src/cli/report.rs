@@ -22,7 +22,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { folder, out, json } = arguments;
     let files = report(&folder)?;
-    let out = OutputDir::new(out.unwrap_or(folder));
+    let out = OutputDir::new(out.unwrap_or(folder), "report");
     out.write_all(&files)?;
     let paths: Vec<String> =
         files.iter().map(|(name, _)| out.path().join(name).display().to_string()).collect();

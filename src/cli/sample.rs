@@ -4,7 +4,7 @@ use serde_json::json;
 use super::flags::{CheckpointFlags, JsonFlag};
 use crate::{
     config::DataFormat,
-    console::say,
+    console::{note, say},
     error::refuse,
     run::{Sampler, Sampling},
 };
@@ -31,13 +31,12 @@ pub struct Arguments {
     /// Higher is more varied; 0 takes the likeliest character
     #[arg(long, default_value_t = Sampling::DEFAULT.temperature)]
     temperature: f64,
-    /// The characters to add, for a model of running text
-    #[arg(long, value_name = "N", default_value_t = Sampling::DEFAULT.length as u32)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=MOST))]
-    length: u32,
-    /// The character that marks a blank
-    #[arg(long, value_name = "CHARACTER", default_value_t = Sampling::DEFAULT.blank)]
-    blank: char,
+    /// The characters to add, for a model of running text [default: 200]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST))]
+    length: Option<u32>,
+    /// The character that marks a blank, for an encoder [default: _]
+    #[arg(long, value_name = "CHARACTER")]
+    blank: Option<char>,
     /// Another seed gives other samples
     #[arg(long, default_value_t = Sampling::DEFAULT.seed)]
     seed: u64,
@@ -51,12 +50,24 @@ pub fn run(arguments: Arguments) -> Result<()> {
         refuse!("--temperature must be 0 or more, such as {}", Sampling::DEFAULT.temperature);
     }
     let checkpoint = flags.read()?;
-    let sampling = Sampling { temperature, length: length as usize, blank, seed };
+    let is_lines = checkpoint.config.data.format == DataFormat::Lines;
+    let is_encoder = checkpoint.vocabulary.mask().is_some();
+    if length.is_some() && (is_lines || is_encoder) {
+        note!("note: --length has no effect: it is for a decoder of running text");
+    }
+    if blank.is_some() && !is_encoder {
+        note!("note: --blank has no effect: it is for an encoder");
+    }
+    let length = length.map_or(Sampling::DEFAULT.length, |length| length as usize);
+    let sampling = Sampling { temperature, length, blank: blank.unwrap_or(Sampling::DEFAULT.blank), seed };
     let mut sampler = Sampler::new(&checkpoint.config, &checkpoint.vocabulary, sampling);
     let prompt = sampler.tokens(&prompt)?;
     let (engine, mut runner) = flags.runner(&checkpoint)?;
-    let count = count.unwrap_or(if checkpoint.config.data.format == DataFormat::Lines { 10 } else { 1 });
-    let samples = (0..count).map(|_| sampler.sample(&mut |tokens| runner.logits(tokens), &prompt));
-    let samples = samples.collect::<Result<Vec<_>>>()?;
-    json.print(&json!({ "engine": engine, "samples": samples }), || say!("{}", samples.join("\n")))
+    let count = count.unwrap_or(if is_lines { 10 } else { 1 });
+    let mut samples = (0..count).map(|_| sampler.sample(&mut |tokens| runner.logits(tokens), &prompt));
+    if json.json {
+        return json
+            .print(&json!({ "engine": engine, "samples": samples.collect::<Result<Vec<_>>>()? }), || ());
+    }
+    samples.try_for_each(|sample| sample.map(|sample| say!("{sample}")))
 }

@@ -8,6 +8,7 @@ use crate::{
     console::say,
     error::Failure,
     explore::{Grid, Request, Shard, Status, Sweep, sweep, sweep_table},
+    text::{excerpt, shell_word},
 };
 
 /// Try every combination of some keys' values: loss from the golden engine, costs from the estimate
@@ -47,13 +48,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (out, (sweep, trainings)) = if let Some(flags) = config {
         let name =
             shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
-        let (out, shard) = (out.folder(flags.name().join(name)), shard.unwrap_or(Shard::WHOLE));
+        let (out, shard) = (out.folder("sweep", flags.name().join(name)), shard.unwrap_or(Shard::WHOLE));
         let request =
             Request { config: flags.config()?, grid: Grid::new(&vary, seeds.into())?, shard, cosim, synth };
         let results = sweep(&request, &out)?;
         (out, results)
     } else {
-        let (out, merged) = (out.folder("sweep"), Sweep::merge(&merge)?);
+        let (out, merged) = (out.folder("sweep --merge", "sweep"), Sweep::merge(&merge)?);
         merged.write(&out)?;
         (out, (merged, 0))
     };
@@ -75,7 +76,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         );
         say!("Table      {table}");
         match sweep.shard {
-            Shard::WHOLE => say!("Plots      tapegrad report {:?}", out.path()),
+            Shard::WHOLE => say!("Plots      tapegrad report {}", shell_word(&out.path().to_string_lossy())),
             shard => say!("Shard      {shard}. Join them all with: tapegrad sweep --merge DIR..."),
         }
     })?;
@@ -97,7 +98,8 @@ fn print_points(sweep: &Sweep) {
         points.truncate(MOST_ROWS);
         say!("The {} points of the front with the lowest loss:", points.len());
     }
-    let rows = sweep_table(sweep, &points);
+    let mut rows = sweep_table(sweep, &points);
+    rows.iter_mut().flatten().for_each(|cell| *cell = excerpt(cell));
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     for row in &rows {
         let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:>0$}", width(column)));

@@ -42,10 +42,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
         if power {
             refuse!("--power is for Sky130 alone: leave it out");
         }
-        return super::synth_fpga::run(&job, &board, &out.folder(config.name().join("ecp5")), &json);
+        return super::synth_fpga::run(
+            &job,
+            &board,
+            &out.folder("synth --target ecp5", config.name().join("ecp5")),
+            &json,
+        );
     }
     let design = Design::new(&job)?;
-    let synthesis = synthesise(&job, &design, &out.folder(config.name().join("synth")), power)?;
+    let synthesis = synthesise(&job, &design, &out.folder("synth", config.name().join("synth")), power)?;
     json.print(&synthesis, || print(&synthesis))?;
     if let Some(Err(error)) = design.tiles().map(|tiles| require_fit(synthesis.area_um2, tiles)) {
         note!("warning: {error}");

@@ -3,8 +3,9 @@ use serde_json::json;
 
 use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
-    asic::{Design, submission},
+    asic::{Design, require_fit, submission},
     console::{note, say},
+    explore::Estimator,
 };
 
 /// Write a Tiny Tapeout project, ready to push
@@ -22,8 +23,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, out, json } = arguments;
     let job = config.job(None)?;
     let design = Design::new(&job)?;
-    let (tiles, out) = (design.require_tiles()?, out.folder(config.name().join("tapeout")));
+    let (tiles, out) = (design.require_tiles()?, out.folder("tapeout", config.name().join("tapeout")));
     out.write_all(&submission(&job.config, &design)?)?;
+    let estimate = Estimator::default().estimate(&job.config, &job.dataset, None)?;
+    if let Err(error) = require_fit(estimate.area_um2, tiles) {
+        note!("warning: by its estimate, {error}");
+    }
     if job.config.tapeout.top.is_none() {
         note!(
             "note: the top module's name must be unique on the shuttle: set tapeout.top to one of your own"

@@ -7,6 +7,10 @@ use std::{
 use anyhow::Result;
 use indicatif::HumanCount;
 use serde::Serialize;
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    iterator::Signals,
+};
 
 use super::{
     flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
@@ -14,11 +18,13 @@ use super::{
 };
 use crate::{
     checkpoint::Checkpoint,
+    config::Train,
     console::{note, say},
     error::Failure,
     files::{self, OutputDir},
     run::{EngineKind, Job, LogRow, Record, Summary, Training},
     sim::ProfileRow,
+    text::shell_word,
 };
 
 /// Train a model, by default on the generated chip in Verilator
@@ -53,23 +59,24 @@ struct Report<'a> {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, engine, from, chip, out, json } = arguments;
-    let job = Job { chip: chip.load()?, ..config.job(from.as_deref())? };
-    let out = out.folder(config.name());
+    let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
+    let out = out.folder("train", config.name());
     out.check([Checkpoint::FILE_NAME, LogRow::FILE_NAME, Record::FILE_NAME, ProfileRow::FILE_NAME])?;
     announce(&job, engine);
 
     let mut training = Training::new(&job, engine)?;
-    match from {
-        Some(from) if job.first_step > 0 => training.log = log_before(&from, job.first_step),
-        Some(from) => keep_original(&from, &out)?,
-        None => {}
+    if let Some(from) = from {
+        keep_original(&from, &job, &out)?;
+        training.log = log_before(&from, job.first_step);
     }
     let path = out.path().join(Checkpoint::FILE_NAME).display().to_string();
     train(&job, &mut training, &out)?;
     if !training.is_done() {
         let step = training.step();
-        let message =
-            format!("interrupted after step {step}. To continue, run the same command with --from {path:?}");
+        let message = format!(
+            "interrupted after step {step}. To continue, run the same command with --from {}",
+            shell_word(&path)
+        );
         return Err(Failure::Interrupted(message).into());
     }
 
@@ -107,29 +114,54 @@ fn announce(job: &Job, engine: EngineKind) {
 
 /// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
 fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
-    let rows = Checkpoint::file(checkpoint).parent().and_then(|folder| LogRow::read(folder).ok());
+    let folder = Checkpoint::file(checkpoint).with_file_name("");
+    if step == 0 || !folder.join(LogRow::FILE_NAME).exists() {
+        return Vec::new();
+    }
+    let rows = LogRow::read(&folder).inspect_err(|error| note!("note: the log starts anew, since {error:#}"));
     rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
 }
 
-/// Fine-tuning into the checkpoint's own folder would otherwise replace it.
-fn keep_original(checkpoint: &Path, out: &OutputDir) -> Result<()> {
+/// A run into the checkpoint's own folder replaces it. Unless it only goes on as before, a copy is kept.
+fn keep_original(checkpoint: &Path, job: &Job, out: &OutputDir) -> Result<()> {
     let original = Checkpoint::file(checkpoint).canonicalize()?;
-    if out.path().join(Checkpoint::FILE_NAME).canonicalize().is_ok_and(|target| target == original) {
-        let copy = out.write("before-fine-tuning.safetensors", std::fs::read(original)?)?;
-        note!("note: the checkpoint will be replaced, so it is kept as {}", copy.display());
+    if !out.path().join(Checkpoint::FILE_NAME).canonicalize().is_ok_and(|target| target == original) {
+        return Ok(());
     }
+    let bytes = std::fs::read(original)?;
+    let (before, now) = (Checkpoint::from_bytes(&bytes)?.config, &job.config);
+    let train = Train { steps: now.train.steps, ..before.train };
+    if job.first_step > 0 && train == now.train && before.numerics == now.numerics {
+        return Ok(());
+    }
+    let mut name = "before-fine-tuning.safetensors".to_string();
+    for copy in 2.. {
+        if !out.path().join(&name).exists() || out.holds(&name, &bytes) {
+            break;
+        }
+        name = format!("before-fine-tuning-{copy}.safetensors");
+    }
+    note!("note: the checkpoint will be replaced, so it is kept as {}", out.write(&name, bytes)?.display());
+    Ok(())
+}
+
+/// The first Ctrl-C, or a scheduler's SIGTERM, waits for the steps under way. The second does not.
+fn watch_for_interruption() -> Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(Failure::Interrupted(String::new()).exit_status().into());
+            }
+            note!("\nSaving a checkpoint after this step. Ctrl-C again stops at once");
+        }
+    });
     Ok(())
 }
 
 /// Trains until done or interrupted, saving along the way and at the end.
 fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir) -> Result<()> {
-    // The first Ctrl-C waits for the steps under way. The second does not.
-    ctrlc::set_handler(|| {
-        if INTERRUPTED.swap(true, Ordering::Relaxed) {
-            std::process::exit(Failure::Interrupted(String::new()).exit_status().into());
-        }
-        note!("\nSaving a checkpoint after this step. Ctrl-C again stops at once");
-    })?;
+    watch_for_interruption()?;
     let mut progress = Progress::new(job.first_step, job.config.train.steps)?;
     let mut saved = Instant::now();
     loop {
@@ -137,8 +169,16 @@ fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir) -> Result<()> 
         progress.update(training);
         let is_last = training.is_done() || INTERRUPTED.load(Ordering::Relaxed);
         if is_last || saved.elapsed() >= BETWEEN_CHECKPOINTS {
-            let checkpoint = training.checkpoint()?.to_bytes();
-            out.write(Checkpoint::FILE_NAME, checkpoint)?;
+            let checkpoint = training.checkpoint()?;
+            if !checkpoint.is_finite() {
+                return Err(Failure::Check(format!(
+                    "training diverged: after step {} the weights are no longer numbers, so they are not saved. \
+                     Lower train.learning_rate",
+                    checkpoint.step
+                ))
+                .into());
+            }
+            out.write(Checkpoint::FILE_NAME, checkpoint.to_bytes())?;
             // They would describe an earlier run.
             out.remove(Record::FILE_NAME)?;
             out.remove(ProfileRow::FILE_NAME)?;
@@ -164,7 +204,7 @@ fn print(job: &Job, report: &Report<'_>) {
     if let (Some(cycles), Some(multipliers), Some(utilization)) =
         (summary.cycles, summary.multipliers, summary.utilization)
     {
-        let clock = job.config.hardware.clock_mhz;
+        let clock = job.chip.as_ref().map_or(job.config.hardware.clock_mhz, |chip| chip.clock_mhz);
         say!(
             "Cycles         {} ({} a token), or {:.3} s at {clock} MHz; multipliers: {multipliers}, {:.0}% busy",
             HumanCount(cycles),

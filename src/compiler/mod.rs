@@ -1,6 +1,7 @@
 //! From a graph to a program and a memory map. Each node becomes one instruction.
 
 mod allocate;
+mod fit;
 mod layout;
 mod listing;
 mod lower;
@@ -21,10 +22,9 @@ pub use program::{Entry, Program, Section, Source};
 pub use transfer::Slot;
 
 use crate::{
-    config::{Config, DataFormat, Memory, Optimizer},
-    error::refuse,
-    graph::{Graph, Node, Role, TensorId},
-    isa::{Chip, PSRAM_BYTES},
+    config::{Config, DataFormat, Memory},
+    graph::{Graph, Node, TensorId},
+    isa::Chip,
 };
 
 /// A node to compile. Recomputation and splitting make several of one node of the graph, each for part of its result.
@@ -39,7 +39,7 @@ struct Task {
 /// Compiles for `existing`, or else for the chip that the config describes.
 pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Result<Program> {
     let mut chip = existing.map_or_else(|| Chip::new(config), |chip| Ok(chip.clone()))?;
-    check_fit(config, graph, &chip, existing.is_some())?;
+    fit::check_units(config, graph, &chip, existing.is_some())?;
 
     let mut tasks: Vec<Task> = Section::ALL
         .into_iter()
@@ -67,6 +67,7 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
         tasks = schedule::hide_latency(tasks, cycles);
     }
     let instructions = tasks.len() + program::CONTROL_INSTRUCTIONS;
+    fit::check_program(&chip, instructions, existing.is_some())?;
     let map = allocate::allocate(&graph, &tasks, &aliases, &chip, instructions)?;
     let entries = program::assemble(&tasks, &lowering, &map)?;
 
@@ -74,16 +75,13 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
         chip.lines = map.lines.max(4 * chip.side);
         chip.instructions = config.hardware.instructions.unwrap_or(instructions);
     }
-    check_room(config, &chip, map.lines, instructions, existing.is_some())?;
+    fit::check_memory(config, &chip, map.lines, existing.is_some())?;
     Ok(Program::new(chip, entries, map))
 }
 
 /// The multiplied weights that need no copy, each with its master: in PSRAM they are the master's top planes.
 fn find_aliases(config: &Config, graph: &Graph, chip: &Chip) -> Vec<(TensorId, TensorId)> {
-    let train = &config.train;
-    let changes_while_read =
-        train.optimizer == Optimizer::Sgd && (train.batch > 1 || train.weight_decay > 0.0);
-    if chip.memory != Memory::Psram || changes_while_read {
+    if chip.memory != Memory::Psram || config.train.changes_weights_while_read() {
         return Vec::new();
     }
     let low_bits = 8 * (chip.word_bytes() - chip.operand_bytes()) as i32;
@@ -95,83 +93,4 @@ fn find_aliases(config: &Config, graph: &Graph, chip: &Chip) -> Vec<(TensorId, T
             && master.bits > 8 * chip.operand_bytes() as u32
     };
     copies.filter(|&(copy, master)| is_top_of(copy, master)).collect()
-}
-
-/// Refuses a model that needs a unit, a width or a size that the chip lacks.
-fn check_fit(config: &Config, graph: &Graph, chip: &Chip, exists: bool) -> Result<()> {
-    let (model, numerics, optimizer) = (&config.model, &config.numerics, config.train.optimizer);
-    let either = |hardware: &str, model: &str| match exists {
-        true => model.to_owned(),
-        false => format!("set hardware.{hardware}, or {model}"),
-    };
-    if model.activation == crate::config::Activation::Gelu && !chip.gelu {
-        refuse!("this chip has no GELU unit: {}", either("gelu = true", "set model.activation = \"relu\""));
-    }
-    if optimizer != Optimizer::Sgd && chip.adam_factor_bits.is_none() {
-        let fix = either("adam = true", "set train.optimizer = \"sgd\"");
-        refuse!("this chip has no unit for momentum and Adam: {fix}");
-    }
-    if numerics.operand_bits() != chip.operand_bits {
-        refuse!(
-            "this chip multiplies {0} bits, and the config {1}: make the widest of numerics.weights, \
-             activations and gradients {0} bits",
-            chip.operand_bits,
-            numerics.operand_bits()
-        );
-    }
-    if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.format.bits > chip.word_bits) {
-        let is_named = matches!(tensor.role, Role::Parameter(_) | Role::OptimizerState | Role::Step);
-        let setting = if is_named { tensor.setting } else { "master_weights and the optimizer's formats" };
-        refuse!(
-            "this chip stores {} bits, and {} has more: narrow numerics.{setting}",
-            chip.word_bits,
-            tensor.name
-        );
-    }
-    if optimizer != Optimizer::Sgd && Some(numerics.weight_gradients.bits) > chip.adam_factor_bits {
-        refuse!("this chip squares {} bits: narrow numerics.weight_gradients", chip.vector_bits().1);
-    }
-    if !chip.stochastic_rounding
-        && graph.nodes().any(|node| node.rounding == crate::numerics::Rounding::Stochastic)
-    {
-        refuse!("this chip cannot round stochastically: set both roundings in [numerics] to \"nearest\"");
-    }
-    let vocab = graph[graph.logits].columns.end;
-    let sizes = [
-        ("context", model.context),
-        ("width", model.width),
-        ("mlp_width", model.mlp_width),
-        ("vocab", vocab),
-    ];
-    if let Some((key, size)) = sizes.into_iter().find(|&(_, size)| size > chip.max_dimension) {
-        let fix = either(&format!("max_dimension = {size}"), "make the model smaller");
-        refuse!("model.{key} is {size}, and this chip counts to {}: {fix}", chip.max_dimension);
-    }
-    if config.train.batch > chip.queue {
-        let fix = either(&format!("queue = {}", config.train.batch.next_power_of_two()), "lower train.batch");
-        refuse!("a batch of {} does not fit a queue of {} examples: {fix}", config.train.batch, chip.queue);
-    }
-    Ok(())
-}
-
-fn check_room(config: &Config, chip: &Chip, lines: usize, instructions: usize, exists: bool) -> Result<()> {
-    let raise = |key: &str| if exists { String::new() } else { format!("raise hardware.{key}, or ") };
-    if instructions > chip.instructions {
-        refuse!(
-            "the program has {instructions} instructions, and this chip holds {}: {}use fewer layers or heads",
-            chip.instructions,
-            raise("instructions")
-        );
-    }
-    if lines > chip.lines {
-        let is_largest = chip.memory == Memory::Psram && chip.memory_bytes() == PSRAM_BYTES;
-        refuse!(
-            "the model needs {} bytes of memory, and this chip has {}: {}make the model smaller{}",
-            Chip { lines, ..chip.clone() }.memory_bytes(),
-            chip.memory_bytes(),
-            if is_largest { String::new() } else { raise("memory_bytes") },
-            if config.hardware.recompute { "" } else { ", or try hardware.recompute = true" }
-        );
-    }
-    Ok(())
 }

@@ -8,9 +8,11 @@ use crate::numerics::Format;
 /// The largest vocabulary, context, width or MLP width.
 pub const MAX_DIMENSION: usize = 32_767;
 const MAX_LAYERS: usize = 256;
+/// Each head takes a dozen instructions, and a program has at most 65,536.
+const MAX_HEADS: u64 = 4096;
 const MAX_PARAMETERS: u64 = 50_000_000;
 const MAX_ACTIVATIONS: u64 = 250_000_000;
-const MAX_STEPS: u64 = 1_000_000_000;
+pub const MAX_STEPS: u64 = 1_000_000_000;
 const MAX_BATCH: usize = 4096;
 const MAX_MULTIPLIERS: usize = 4096;
 const MAX_OPERAND_BITS: u32 = 24;
@@ -78,6 +80,7 @@ fn check_model(model: &Model) -> Checked {
         })
     };
     limit(model.parameters(), MAX_PARAMETERS, "parameters")?;
+    limit((layers * heads) as u64, MAX_HEADS, "heads in all of its layers")?;
     let per_token = layers * (heads * context + 8 * width + mlp_width) + model.vocab.unwrap_or(0);
     limit(context as u64 * per_token as u64, MAX_ACTIVATIONS, "activations in an example")
 }

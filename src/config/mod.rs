@@ -6,7 +6,7 @@ mod read;
 mod schema;
 mod value;
 
-pub use check::{MAX_DIMENSION, TILES};
+pub use check::{MAX_DIMENSION, MAX_STEPS, TILES};
 #[cfg(test)]
 pub use presets::PRESETS;
 pub use presets::{edited_preset, preset_text};

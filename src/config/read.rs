@@ -69,6 +69,17 @@ impl Config {
         format!("format_version = {FORMAT_VERSION}\n\n{tables}")
     }
 
+    /// The same with every key, `"auto"` where it has no value.
+    pub(crate) fn to_full_toml(&self) -> String {
+        let mut document: toml_edit::DocumentMut = self.to_toml().parse().expect("`to_toml` writes TOML");
+        for (name, table) in self.clone().tables() {
+            let missing: Vec<_> =
+                table.keys().iter().filter(|key| document[name].get(key).is_none()).collect();
+            missing.into_iter().for_each(|key| document[name][key] = toml_edit::value("auto"));
+        }
+        document.to_string()
+    }
+
     fn tables(&mut self) -> [(&'static str, &mut dyn Table); 6] {
         [
             ("model", &mut self.model),
@@ -242,6 +253,8 @@ mod tests {
                 Config::load(name, &["tapeout.title=\"a \\\"b\\\"\\n*/\"", "model.vocab=30"]).unwrap();
             assert_eq!(config.tapeout.title, "a \"b\"\n*/");
             assert_eq!(Config::parse(&config.to_toml(), name, &[]).unwrap(), config);
+            assert_eq!(Config::parse(&config.to_full_toml(), name, &[]).unwrap(), config);
+            assert!(config.to_full_toml().contains("top = \"auto\""));
         }
     }
 

@@ -162,6 +162,13 @@ table!(Tapeout {
     shuttle: String = "ttsky26c".into(),
 });
 
+impl Train {
+    /// Whether a step updates the master weights before it has last read them, so that it needs a copy.
+    pub fn changes_weights_while_read(&self) -> bool {
+        self.optimizer == Optimizer::Sgd && (self.batch > 1 || self.weight_decay > 0.0)
+    }
+}
+
 impl Numerics {
     /// The width of the multipliers' operands.
     pub fn operand_bits(&self) -> u32 {

@@ -54,7 +54,8 @@ pub fn calibrate(
 ) -> Result<Vec<Proposal>> {
     let graph = Graph::new(config)?;
     // The largest values come at the full rate, so the run must get there.
-    let train = Train { warmup_steps: config.train.warmup_steps.min(steps / 2), ..config.train.clone() };
+    let warmup_steps = config.train.warmup_steps.min(steps / 2);
+    let train = Train { warmup_steps, steps: config.train.steps.max(steps), ..config.train.clone() };
     let mut engine = Float::new(&graph, &train);
     engine.load(&initial_tensors(&graph, &train))?;
     engine.track_ranges();

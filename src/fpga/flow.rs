@@ -111,7 +111,6 @@ pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implemen
     files.extend([("pins.lpf".into(), constraints.clone()), ("chip.toml".into(), chip.to_toml()?)]);
     out.check([BITSTREAM, SUMMARY])?;
     out.write_all(&files)?;
-    [BITSTREAM, SUMMARY].into_iter().try_for_each(|name| out.remove(name))?;
     let work = out.work_folder("work")?;
     // The WebAssembly tools see their working folder, and not always what is above it.
     fs::write(work.join("pins.lpf"), constraints)?;

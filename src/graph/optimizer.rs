@@ -36,8 +36,7 @@ impl Weight {
         }
 
         let is_sgd = train.optimizer == Optimizer::Sgd;
-        let changes_while_read = is_sgd && (train.batch > 1 || train.weight_decay > 0.0);
-        let value = if stored != multiplied || changes_while_read {
+        let value = if stored != multiplied || train.changes_weights_while_read() {
             let copy = graph.derived(&format!("multiplied.{name}"), shape, multiplied, "weights");
             graph[copy].role = Role::Step;
             copy

@@ -15,18 +15,23 @@ const FORMAT_VERSION: u32 = 1;
 
 pub const PSRAM_BYTES: usize = 8 << 20;
 const MAX_SRAM_BYTES: usize = 512 << 20;
-const MAX_INSTRUCTIONS: usize = 1 << 16;
+pub const MAX_INSTRUCTIONS: usize = 1 << 16;
 const MAX_DIMENSION: usize = (1 << 15) - 1;
 const MAX_QUEUE: usize = 4096;
 const MAX_SIDE: usize = 64;
 /// The PSRAM loses data if it is selected for longer.
 const MAX_BURST_MICROSECONDS: f64 = 8.0;
+/// Above this, the three cycles between bursts are under the 50 ns that some PSRAMs need.
+const HIGHEST_PSRAM_CLOCK_MHZ: f64 = 60.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Chip {
     /// The prefix of every module.
     pub name: String,
+    /// A PSRAM chip's top module, by which a shuttle knows it, unless that follows from the name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top: Option<String>,
     pub memory: Memory,
     pub clock_mhz: f64,
     /// The MAC array is `rows` by `lanes`. Its first row also does the vector work.
@@ -66,6 +71,7 @@ impl Chip {
         let adam = option(hardware.adam, config.train.optimizer != Optimizer::Sgd);
         let mut chip = Self {
             name: hardware.name.clone(),
+            top: config.tapeout.top.clone().filter(|_| hardware.memory == Memory::Psram),
             memory: hardware.memory,
             clock_mhz: hardware.clock_mhz,
             rows,
@@ -134,6 +140,11 @@ impl Chip {
         if !self.lines.is_power_of_two() || self.memory_bytes() > PSRAM_BYTES {
             refuse!("hardware.memory_bytes must be a power of two up to {PSRAM_BYTES} for PSRAM");
         }
+        if self.clock_mhz > HIGHEST_PSRAM_CLOCK_MHZ {
+            refuse!(
+                "the PSRAM's bus cannot follow so fast a clock: set hardware.clock_mhz to {HIGHEST_PSRAM_CLOCK_MHZ} or less"
+            );
+        }
         if self.clock_mhz < self.lowest_clock_mhz() {
             refuse!(
                 "at {} MHz a burst would hold the PSRAM for over {MAX_BURST_MICROSECONDS} us: raise \
@@ -197,22 +208,34 @@ impl Chip {
             Ok(description) => description,
             Err(error) => refuse!("this is no chip description, such as `tapegrad generate` writes: {error}"),
         };
-        let is_identifier = chip.name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        // These may be edited, since the ID does not depend on them.
+        let name = format!("hardware.name={}", toml::Value::from(&*chip.name));
+        let top = format!("tapeout.top={}", toml::Value::from(chip.top.as_deref().unwrap_or("auto")));
+        Config::default().with(&[&name, &top, &format!("hardware.clock_mhz={}", chip.clock_mhz)])?;
+        let suits_psram = chip.lanes == 1 && chip.rows.is_power_of_two() && [4, 8].contains(&chip.side);
         let is_possible = (4..=MAX_SIDE).contains(&chip.side)
             && [chip.side, chip.lanes].iter().all(|count| count.is_power_of_two())
             && [chip.rows, chip.lanes].iter().all(|count| (1..=chip.side).contains(count))
+            && (chip.memory == Memory::Sram || suits_psram)
             && chip.lines <= MAX_SRAM_BYTES
             && chip.max_dimension <= MAX_DIMENSION
             && (MIN_OPERAND_BITS..=24).contains(&chip.operand_bits)
             && (MIN_WORD_BITS.max(chip.operand_bits)..=32).contains(&chip.word_bits)
             && chip.adam_factor_bits.is_none_or(|bits| (chip.operand_bits..=chip.word_bits).contains(&bits));
-        if !is_identifier || !is_possible || chip.id() != id {
+        if !is_possible || chip.id() != id {
             refuse!(
                 "this chip description was edited, and no chip has its ID: use the file that `generate` wrote"
             );
         }
         chip.check()?;
         Ok(chip)
+    }
+
+    pub fn top_name(&self) -> String {
+        match self.memory {
+            Memory::Sram => format!("{}_top", self.name),
+            Memory::Psram => self.top.clone().unwrap_or_else(|| format!("tt_um_{}", self.name)),
+        }
     }
 
     pub fn multipliers(&self) -> usize {

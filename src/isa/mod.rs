@@ -6,7 +6,7 @@ pub mod host;
 mod instruction;
 mod memory;
 
-pub use chip::{Chip, PSRAM_BYTES};
+pub use chip::{Chip, MAX_INSTRUCTIONS, PSRAM_BYTES};
 pub use encoding::{Encoding, Field, snake_case};
 pub use instruction::{
     AddendMode, Capture, Finish, Instruction, Loop, LoopRange, Opcode, Operand, Port, RoundingMode, Term,

@@ -19,11 +19,9 @@ pub struct Generated {
 /// Writes the Verilog, `chip.toml`, the program's listing, the memory map, and what an SoC's designer needs.
 pub fn generate(job: &Job, out: &OutputDir) -> Result<Generated> {
     let program = compile(&job.config, &job.graph, job.chip.as_ref())?;
-    let sources = generated_sources(&job.config, &program.chip)?;
+    let sources = generated_sources(&program.chip)?;
     let file_list: String = sources.iter().map(|(name, _)| format!("{name}\n")).collect();
-    // Children come first, and each file is named after its module.
-    let top = sources.last().map_or("", |(name, _)| name.trim_end_matches(".v")).to_string();
-    let modules = sources.len();
+    let (top, modules) = (program.chip.top_name(), sources.len());
 
     let mut files: Vec<_> = sources.into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
     files.extend([

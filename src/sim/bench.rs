@@ -88,22 +88,15 @@ impl Design {
     }
 }
 
-pub fn top_name(config: &Config, chip: &Chip) -> String {
-    match chip.memory {
-        Memory::Sram => format!("{}_top", chip.name),
-        Memory::Psram => config.tapeout.top.clone().unwrap_or_else(|| format!("tt_um_{}", chip.name)),
-    }
-}
-
-pub fn generated_sources(config: &Config, chip: &Chip) -> Result<Sources> {
-    Ok(crate::chip::build(chip, &top_name(config, chip))?.files())
+pub fn generated_sources(chip: &Chip) -> Result<Sources> {
+    Ok(crate::chip::build(chip)?.files())
 }
 
 pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Result<Process> {
     let chip = &program.chip;
-    let top = top_name(config, chip);
+    let top = chip.top_name();
     let sources = match &options.design {
-        Design::Generated => generated_sources(config, chip)?,
+        Design::Generated => generated_sources(chip)?,
         Design::Copy(sources) | Design::Netlist(sources) => sources.clone(),
     };
     if !sources.iter().any(|(_, text)| text.contains(&top)) {

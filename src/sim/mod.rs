@@ -17,7 +17,7 @@ mod psram_tests;
 mod session;
 mod stores;
 
-pub use bench::{Design, Options, generated_sources, most_cycles, top_name};
+pub use bench::{Design, Options, generated_sources, most_cycles};
 pub use build::Simulator;
 pub use coverage::Coverage;
 pub use mismatch::Mismatch;

@@ -32,6 +32,7 @@ fn a_bad_config_is_refused_with_file_line_cause_and_the_nearest_choice() {
         "[model]\nwidth = 32768",
         "[model]\nwidth = 8192\nlayers = 96",
         "[model]\ncontext = 32767",
+        "[model]\nwidth = 32\nheads = 32\nlayers = 170",
         "[model]\nnorm = \"rmsnrom\"",
         "[model]\nnorm = rmsnorm",
         "[model]\nnorm = “rmsnorm”",
@@ -74,6 +75,7 @@ fn bad_flags_are_refused() {
             "train microgpt --set train.lr=0.1",
             "train microgpt --set model.width=18",
             "train microgpt --chip chip.toml",
+            "estimate microgpt --chip chip.toml --set hardware.multipliers=4",
         ]
     ));
 }

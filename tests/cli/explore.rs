@@ -209,3 +209,24 @@ fn a_layouts_page_shows_what_failed_and_what_did_not_run() {
     assert!(sandbox.run("report die").expect(2).stderr.contains("is not of format 1"));
     assert!(sandbox.run("report .").expect(2).stderr.contains("has none of run.json"));
 }
+
+#[test]
+fn a_damaged_or_extreme_sweep_is_refused_or_drawn_but_never_panics() {
+    let sandbox = Sandbox::new();
+    let long = "x".repeat(70_000);
+    sandbox
+        .run(&format!("sweep microgpt --set train.steps=1 --vary tapeout.title=a,{long} --out good"))
+        .expect(0);
+    let good: serde_json::Value = serde_json::from_str(&sandbox.read("good/sweep.json")).unwrap();
+    let axes = vec![good["plan"]["grid"]["axes"][0].clone(); 65];
+    for (place, value, status) in [
+        ("/plan/grid/axes", axes.into(), 2),
+        ("/points/1/point", 0.into(), 2),
+        ("/points/1/area_um2", 1e-310.into(), 0),
+    ] {
+        let mut changed = good.clone();
+        *changed.pointer_mut(place).unwrap() = value;
+        sandbox.write("changed/sweep.json", changed.to_string());
+        sandbox.run("report changed").expect(status);
+    }
+}

@@ -1,6 +1,7 @@
 //! Interruptions, kills, full disks and files in the way.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{BufRead, BufReader, Read},
     os::unix::fs::PermissionsExt,
@@ -17,18 +18,29 @@ fn run_until(command: &mut Command, cue: &str) -> (Child, BufReader<ChildStderr>
     (child, stderr)
 }
 
+/// A limit on the size of files fails a write part of the way through, as a full disk does.
+fn on_full_disk(sandbox: &Sandbox, line: &str) -> Outcome {
+    let mut limited = Command::new("sh");
+    limited.args([
+        "-c",
+        &format!("trap '' XFSZ; ulimit -f 16; exec \"$0\" {line}"),
+        env!("CARGO_BIN_EXE_tapegrad"),
+    ]);
+    Outcome::of(limited.current_dir(sandbox.path(""))).expect(2)
+}
+
 #[test]
 fn an_interrupted_and_continued_run_equals_an_uninterrupted_one() {
     // A long warm-up makes the rate follow the step, wherever the run is to end.
     let adam = "--set train.optimizer=adam --set train.batch=2 --set train.schedule=constant --set train.warmup_steps=1e4";
-    for run in ["encoder --engine golden", "microgpt --engine float"] {
+    for (run, signal) in [("encoder --engine golden", "INT"), ("microgpt --engine float", "TERM")] {
         let sandbox = Sandbox::new();
         let train =
             |steps: u64, out: &str| format!("train {run} {adam} --set train.steps={steps} --out {out}");
         let (mut child, stderr) = run_until(&mut sandbox.command(&train(1_000_000_000, "parts")), "step ");
-        let interrupt = format!("kill -INT {}", child.id());
+        let interrupt = format!("kill -{signal} {}", child.id());
         assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
-        assert!(std::io::read_to_string(stderr).unwrap().contains("--from \"parts/model.safetensors\""));
+        assert!(std::io::read_to_string(stderr).unwrap().contains("--from parts/model.safetensors"));
         assert_eq!(child.wait().unwrap().code(), Some(130));
 
         let column = |out: &str, index: usize| -> Vec<u64> {
@@ -68,14 +80,7 @@ fn a_full_disk_leaves_the_old_checkpoint_and_no_part_of_the_new() {
         )
     };
     let before = state();
-    // A limit on the size of files fails a write part of the way through, as a full disk does.
-    let mut limited = Command::new("sh");
-    limited.args([
-        "-c",
-        &format!("trap '' XFSZ; ulimit -f 8; exec \"$0\" {train}2"),
-        env!("CARGO_BIN_EXE_tapegrad"),
-    ]);
-    let outcome = Outcome::of(limited.current_dir(sandbox.path(""))).expect(2);
+    let outcome = on_full_disk(&sandbox, &format!("{train}2"));
     assert!(outcome.stderr.contains("cannot write run/model.safetensors"), "{}", outcome.stderr);
     assert!(state() == before);
     sandbox.run(&format!("{train}2")).expect(0);
@@ -106,4 +111,35 @@ fn a_kill_takes_a_running_tool_and_its_children_along() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!(std::io::read_to_string(alive).unwrap(), "");
+}
+
+#[test]
+fn a_full_disk_leaves_a_generated_chip_as_it_was() {
+    let sandbox = Sandbox::new();
+    sandbox.run("generate microgpt --out chip").expect(0);
+    let state = || {
+        let files = fs::read_dir(sandbox.path("chip/rtl")).unwrap().map(|file| file.unwrap().path());
+        files.map(|path| (fs::read(&path).unwrap(), path)).collect::<BTreeSet<_>>()
+    };
+    let before = state();
+    let outcome = on_full_disk(&sandbox, "generate microgpt --set hardware.multipliers=4 --out chip");
+    assert!(outcome.stderr.contains("cannot write"), "{}", outcome.stderr);
+    assert!(state() == before);
+}
+
+#[test]
+fn training_in_place_never_loses_the_checkpoint_that_it_started_from() {
+    let sandbox = Sandbox::new();
+    let bytes = |name: &str| fs::read(sandbox.path(&format!("run/{name}.safetensors"))).unwrap();
+    let train = "train microgpt --engine float --out run --set train.steps=";
+    sandbox.run(&format!("{train}5")).expect(0);
+    for copy in ["before-fine-tuning", "before-fine-tuning-2"] {
+        let original = bytes("model");
+        sandbox.run(&format!("{train}5 --from run")).expect(0);
+        assert!(bytes(copy) == original && bytes("model") != original);
+    }
+    let last = bytes("model");
+    let outcome = sandbox.run(&format!("{train}3000 --from run --set train.learning_rate=16")).expect(1);
+    assert!(outcome.stderr.contains("training diverged"), "{}", outcome.stderr);
+    assert!(bytes("model") == last);
 }

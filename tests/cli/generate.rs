@@ -65,3 +65,28 @@ fn an_edited_module_is_never_replaced() {
     );
     assert!(rtl(&sandbox, "chip") == before);
 }
+
+#[test]
+fn a_chips_description_keeps_the_name_that_its_shuttle_knows_it_by() {
+    let sandbox = Sandbox::new();
+    sandbox.run("generate tinytapeout-small --set tapeout.top=tt_um_mine --out chip").expect(0);
+    sandbox.run("image tinytapeout --chip chip/chip.toml --set train.steps=1 --out image").expect(0);
+    assert!(sandbox.read("image/image.json").contains("\"tt_um_mine\""));
+}
+
+#[test]
+fn a_chips_name_and_clock_may_be_edited_within_the_configs_rules() {
+    let sandbox = Sandbox::new();
+    sandbox.run("generate tinytapeout-small --out chip").expect(0);
+    let clock = "clock_mhz = 50.0";
+    for (old, new, status) in [
+        (clock, "clock_mhz = 25.0", 0),
+        (clock, "clock_mhz = nan", 2),
+        (clock, "clock_mhz = 90.0", 2),
+        ("name = \"tapegrad\"", "name = \"\"", 2),
+        ("name = \"tapegrad\"", "name = \"mine\"\ntop = \"1 */\"", 2),
+    ] {
+        sandbox.write("edited.toml", sandbox.read("chip/chip.toml").replace(old, new));
+        sandbox.run("estimate tinytapeout --chip edited.toml").expect(status);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::sandbox::{Sandbox, project_file};
+use crate::sandbox::{Outcome, Sandbox, project_file};
 
 #[test]
 fn a_checkpoint_and_a_config_of_format_1_still_score_and_continue() {
@@ -23,11 +23,53 @@ fn a_checkpoint_and_a_config_of_format_1_still_score_and_continue() {
 fn an_image_of_format_1_still_imports_its_dump() {
     let (sandbox, image) = (Sandbox::new(), project_file("tests/fixtures/format-1/image"));
     let mut import = sandbox.command("import --json --image");
-    let imported =
-        crate::sandbox::Outcome::of(import.arg(&image).arg(image.join("dump.bin"))).expect(0).json();
+    let imported = Outcome::of(import.arg(&image).arg(image.join("dump.bin"))).expect(0).json();
     assert_eq!(imported["bit_exact"], true);
     assert_eq!(
         imported["weights_sha256"],
         "b7862973d6418f9c6680ef18c45f5bd09d04952ac1e9a40562b6f064a4db2ea4"
     );
+}
+
+/// Silicon outlives releases: today's compiler must run on the first release's Verilog.
+#[test]
+fn the_kept_chips_train_what_is_compiled_for_them_today() {
+    let sandbox = Sandbox::new();
+    let model = "--set model.context=5 --set model.width=6 --set model.heads=2 --set model.mlp_width=7";
+    for (chip, settings) in [
+        ("tinytapeout-small", "--set model.norm=layernorm --set model.layers=2"),
+        ("on-chip-ram", "--set model.activation=gelu --set train.optimizer=adam --set train.batch=2"),
+    ] {
+        let folder = project_file("tests/fixtures/format-1/chips").join(chip);
+        let mut diff = sandbox.command(&format!("diff tinytapeout {model} {settings} --json --rtl"));
+        diff.arg(&folder).arg("--chip").arg(folder.join("chip.toml"));
+        assert_eq!(Outcome::of(&mut diff).expect(0).json()["bit_exact"], true, "{chip}");
+    }
+}
+
+#[test]
+fn every_preset_trains_the_weights_that_it_always_has() {
+    let hashes = fs::read_to_string(project_file("tests/fixtures/format-1/weights.toml")).unwrap();
+    let hashes: toml::Table = hashes.parse().unwrap();
+    assert_eq!(hashes.len(), fs::read_dir(project_file("configs")).unwrap().count());
+    for (preset, hash) in hashes {
+        let run = Sandbox::new().json(&format!("train {preset} --engine golden --set train.steps=2"));
+        assert_eq!(run["weights_sha256"].as_str(), hash.as_str(), "{preset}");
+    }
+}
+
+#[test]
+fn the_results_of_format_1_still_get_their_reports() {
+    let sandbox = Sandbox::new();
+    for (folder, heading) in [("run", "Cycles"), ("sweep", "Pareto")] {
+        for file in fs::read_dir(project_file("tests/fixtures/format-1").join(folder)).unwrap() {
+            let file = file.unwrap();
+            sandbox
+                .write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
+        }
+        sandbox.run(&format!("report {folder}")).expect(0);
+        assert!(sandbox.read(&format!("{folder}/report.html")).contains(heading), "{folder}");
+    }
+    sandbox.run("sweep --merge sweep --out merged").expect(0);
+    assert_eq!(sandbox.read("merged/sweep.csv"), sandbox.read("sweep/sweep.csv"));
 }

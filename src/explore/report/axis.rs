@@ -49,7 +49,7 @@ impl Axis {
 
     /// The same for positive values, and logarithmic if they span a factor of ten.
     pub fn around_ratios(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
-        let (least, most) = extremes(values.into_iter().filter(|&value| value > 0.0));
+        let (least, most) = extremes(values.into_iter().filter(|&value| value > 1e-30));
         if most < 10.0 * least {
             return Self::around(title, [least, most]);
         }

@@ -35,7 +35,7 @@ impl Axis {
         if let Some(value) = repeated(values.iter()) {
             refuse!("`{}` has {} twice: remove one", excerpt(text), excerpt(value));
         }
-        Ok(Self { key: key.trim().into(), values })
+        Ok(Self { key: key.trim().replace('"', ""), values })
     }
 
     fn changes_training(&self) -> bool {
@@ -63,7 +63,7 @@ impl Grid {
             refuse!("{} is varied twice: give all of its values in one --vary", excerpt(key));
         }
         let grid = Self { axes, seeds };
-        if grid.size() > MOST_POINTS || grid.size().saturating_mul(seeds as usize) > MOST_TRAININGS {
+        if !grid.is_within_limits() {
             refuse!(
                 "this sweep has {} points and {seeds} seeds for each. The limits are {MOST_POINTS} points and \
                  {MOST_TRAININGS} trainings: vary fewer keys at once, or try fewer values",
@@ -71,6 +71,11 @@ impl Grid {
             );
         }
         Ok(grid)
+    }
+
+    pub(super) fn is_within_limits(&self) -> bool {
+        (1..=MOST_POINTS).contains(&self.size())
+            && self.size().saturating_mul(self.seeds as usize) <= MOST_TRAININGS
     }
 
     pub fn size(&self) -> usize {

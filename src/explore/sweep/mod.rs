@@ -53,7 +53,7 @@ pub fn sweep(request: &Request, out: &OutputDir) -> Result<(Sweep, usize)> {
         let tasks =
             keys.iter().zip(&candidates).map(|(key, candidate)| (key.clone(), (key, candidate))).collect();
         let (areas, _) = journal.complete("Syntheses", tasks, |(key, candidate)| {
-            candidate.synthesise(&OutputDir::new(out.path().join("synth").join(&key[..12])))
+            candidate.synthesise(&OutputDir::new(out.path().join("synth").join(&key[..12]), "synth"))
         })?;
         for (key, candidate) in keys.iter().zip(&mut candidates) {
             candidate.point.synth_area_um2 = Some(areas[key]);

@@ -104,11 +104,22 @@ impl Sweep {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(Self::FILE_NAME);
         let sweep: Self = stored::read(&path, "sweep's result")?;
-        let (size, Shard { number, count }) = (sweep.plan.grid.size(), sweep.shard);
-        if !(1..=count).contains(&number) || sweep.points.iter().any(|point| point.point >= size) {
-            refuse!("{} is damaged: its points lie outside its grid. Run the sweep again", path.display());
+        if !sweep.is_sound() {
+            refuse!(
+                "{} is damaged: its points are not those of its grid. Run the sweep again",
+                path.display()
+            );
         }
         Ok(sweep)
+    }
+
+    fn is_sound(&self) -> bool {
+        let (grid, Shard { number, count }) = (&self.plan.grid, self.shard);
+        grid.is_within_limits()
+            && (1..=count).contains(&number)
+            && self.points.is_sorted_by(|one, next| one.point < next.point)
+            && self.points.last().is_none_or(|last| last.point < grid.size())
+            && (count > 1 || self.points.len() == grid.size())
     }
 
     /// The whole sweep, from the folders of all of its shards.
@@ -142,11 +153,12 @@ impl Sweep {
         {
             refuse!("shard {number}/{count} is missing: run it, and add its folder to --merge");
         }
-        Ok(Self::new(
-            plan.clone(),
-            Shard::WHOLE,
-            shards.iter().flat_map(|shard| shard.points.clone()).collect(),
-        ))
+        let points = shards.iter().flat_map(|shard| shard.points.clone()).collect();
+        let whole = Self::new(plan.clone(), Shard::WHOLE, points);
+        if !whole.is_sound() {
+            refuse!("a shard is damaged: together they do not hold each point once. Run them again");
+        }
+        Ok(whole)
     }
 
     pub fn write(&self, out: &OutputDir) -> Result<()> {

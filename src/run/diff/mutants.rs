@@ -45,7 +45,7 @@ impl Subject {
     fn new(preset: &str, settings: &[&str]) -> Self {
         let job = job(preset, settings);
         let chip = compile(&job.config, &job.graph, None).unwrap().chip;
-        Self { sources: generated_sources(&job.config, &chip).unwrap(), job }
+        Self { sources: generated_sources(&chip).unwrap(), job }
     }
 
     fn mutants(&self, file: usize) -> Vec<Mutant> {

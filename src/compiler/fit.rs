@@ -1,0 +1,91 @@
+//! Refuses a model that its chip cannot run. For a chip that `exists`, the advice is about the model alone.
+
+use anyhow::Result;
+
+use crate::{
+    config::{Activation, Config, Memory, Optimizer},
+    error::refuse,
+    graph::{Graph, Role},
+    isa::{Chip, MAX_INSTRUCTIONS, PSRAM_BYTES},
+    numerics::Rounding,
+};
+
+/// Refuses a model that needs a unit, a width or a size that the chip lacks.
+pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) -> Result<()> {
+    let (model, numerics, optimizer) = (&config.model, &config.numerics, config.train.optimizer);
+    let either = |hardware: &str, model: &str| match exists {
+        true => model.to_owned(),
+        false => format!("set hardware.{hardware}, or {model}"),
+    };
+    if model.activation == Activation::Gelu && !chip.gelu {
+        refuse!("this chip has no GELU unit: {}", either("gelu = true", "set model.activation = \"relu\""));
+    }
+    if optimizer != Optimizer::Sgd && chip.adam_factor_bits.is_none() {
+        let fix = either("adam = true", "set train.optimizer = \"sgd\"");
+        refuse!("this chip has no unit for momentum and Adam: {fix}");
+    }
+    if numerics.operand_bits() != chip.operand_bits {
+        refuse!(
+            "this chip multiplies {0} bits, and the config {1}: make the widest of numerics.weights, \
+             activations and gradients {0} bits",
+            chip.operand_bits,
+            numerics.operand_bits()
+        );
+    }
+    if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.format.bits > chip.word_bits) {
+        let is_named = matches!(tensor.role, Role::Parameter(_) | Role::OptimizerState | Role::Step);
+        let setting = if is_named { tensor.setting } else { "master_weights and the optimizer's formats" };
+        refuse!(
+            "this chip stores {} bits, and {} has more: narrow numerics.{setting}",
+            chip.word_bits,
+            tensor.name
+        );
+    }
+    if optimizer != Optimizer::Sgd && Some(numerics.weight_gradients.bits) > chip.adam_factor_bits {
+        refuse!("this chip squares {} bits: narrow numerics.weight_gradients", chip.vector_bits().1);
+    }
+    if !chip.stochastic_rounding && graph.nodes().any(|node| node.rounding == Rounding::Stochastic) {
+        refuse!("this chip cannot round stochastically: set both roundings in [numerics] to \"nearest\"");
+    }
+    let vocab = graph[graph.logits].columns.end;
+    let sizes = [
+        ("context", model.context),
+        ("width", model.width),
+        ("mlp_width", model.mlp_width),
+        ("vocab", vocab),
+    ];
+    if let Some((key, size)) = sizes.into_iter().find(|&(_, size)| size > chip.max_dimension) {
+        let fix = either(&format!("max_dimension = {size}"), "make the model smaller");
+        refuse!("model.{key} is {size}, and this chip counts to {}: {fix}", chip.max_dimension);
+    }
+    if config.train.batch > chip.queue {
+        let fix = either(&format!("queue = {}", config.train.batch.next_power_of_two()), "lower train.batch");
+        refuse!("a batch of {} does not fit a queue of {} examples: {fix}", config.train.batch, chip.queue);
+    }
+    Ok(())
+}
+
+pub(super) fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<()> {
+    if instructions > chip.instructions {
+        refuse!(
+            "the program has {instructions} instructions, and this chip holds {}: {}use fewer layers or heads",
+            chip.instructions,
+            if exists || instructions > MAX_INSTRUCTIONS { "" } else { "raise hardware.instructions, or " }
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
+    if lines > chip.lines {
+        let is_largest = chip.memory == Memory::Psram && chip.memory_bytes() == PSRAM_BYTES;
+        refuse!(
+            "the model needs {} bytes of memory, and this chip has {}: {}make the model smaller{}",
+            Chip { lines, ..chip.clone() }.memory_bytes(),
+            chip.memory_bytes(),
+            if exists || is_largest { "" } else { "raise hardware.memory_bytes, or " },
+            if config.hardware.recompute { "" } else { ", or try hardware.recompute = true" }
+        );
+    }
+    Ok(())
+}
