@@ -46,15 +46,23 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     let index = is(0, Term::OneHotRow).mux(indices.row, indices.depth);
     let index = data_delays(chip, "index", index, &valid[..read])[read];
 
-    m.wire("is_one_hot", is(read, Term::OneHotRow) | is(read, Term::OneHotDepth));
-    m.wire("is_power", is(read, Term::Scale) | is(read, Term::Exp));
-    m.wire("is_exp", is(read, Term::Exp));
+    // These reach every lane. Where each stage has its own copy of the instruction, they are decoded early.
+    let flag = |name: &str, stage: usize, terms: &[Term]| {
+        let any = |stage| terms[1..].iter().fold(is(stage, terms[0]), |any, &term| any | is(stage, term));
+        match chip.memory {
+            Memory::Sram => m.delay_when(name, valid[stage - 1], any(stage - 1)),
+            Memory::Psram => m.wire(name, any(stage)),
+        }
+    };
+    let is_one_hot = flag("is_one_hot", read, &[Term::OneHotRow, Term::OneHotDepth]);
+    flag("is_power", read, &[Term::Scale, Term::Exp]);
+    flag("is_exp", read, &[Term::Exp]);
     if chip.gelu {
-        m.wire("is_gelu", is(read, Term::Gelu) | is(read, Term::GeluSlope));
-        m.wire("is_slope", is(read, Term::GeluSlope));
+        flag("is_gelu", read, &[Term::Gelu, Term::GeluSlope]);
+        flag("is_slope", read, &[Term::GeluSlope]);
     }
-    m.wire("scales", is(add, Term::Scale) | is(add, Term::Exp));
-    m.wire("keeps_largest", is(add, Term::Max));
+    flag("scales", add, &[Term::Scale, Term::Exp]);
+    flag("keeps_largest", add, &[Term::Max]);
     if chip.memory == Memory::Psram {
         m.comment("This and `partial` are due in the cycle in which the term is added.");
         m.input("resume", BIT);
@@ -101,7 +109,6 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
         for (row, &a) in a.iter().enumerate().take(chip.rows).skip(1) {
             let index = index.resize(index.bits() + 1);
             let hit = matches(chip, a, is(read, Term::OneHotRow).mux(index + row, index));
-            let is_one_hot = is(read, Term::OneHotRow) | is(read, Term::OneHotDepth);
             let factor =
                 is_one_hot.mux(hit.resize(chip.operand_bits).as_signed(), a.resize(chip.operand_bits));
             let factor = prepared.name(format!("row_{row}_factor_a"), factor);

@@ -14,7 +14,7 @@ pub fn offset_bits(chip: &Chip) -> u32 {
 
 pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let timing = match is_pipelined(chip) {
-        true => "\nThe total comes with `valid`; `halve`, the offset and the result a cycle later.",
+        true => "\nThe inputs come with `valid`, and the result a cycle later.",
         false => " No register.",
     };
     let m = Module::new(
@@ -41,7 +41,8 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     while steps_left > 0 {
         // Taking several steps at once costs gates and saves time, which an FPGA needs.
         let at_once = if is_pipelined(chip) { steps_left.min(3) } else { 1 };
-        let (shifted, found) = search(rest, 0, 1 << (steps_left - 1), at_once);
+        let padding = if steps_left == steps { rest.bits() - magnitude_bits } else { 0 };
+        let (shifted, found) = search(rest, padding, 0, 1 << (steps_left - 1), at_once);
         // Few results take a logarithm. For the others, the rest of the search and the table rest.
         let shifted = valid.filter(|_| steps_left == steps).map_or(shifted, |valid| valid.mux(shifted, 0));
         steps_left -= at_once;
@@ -53,14 +54,27 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let fraction = next_bits.lookup("fraction", unsigned(fraction_bits + 1), &tables.log2);
 
     let bits = offset.bits() + 1;
-    let log = m.wire("log2", concat(&place).shifted_up(fraction_bits).resize(bits) + fraction.resize(bits));
-    let log = valid.map_or(log, |valid| m.delay_when("held_log2", valid, log));
-    let difference = m.wire("difference", offset.resize(bits) - halve.mux(log, log << 1).as_signed());
+    let (whole, fraction) = (concat(&place).shifted_up(fraction_bits).resize(bits), fraction.resize(bits));
+    let scaled = |log| in_result_units(halve, log);
+    let difference = match valid {
+        Some(valid) => {
+            let without_whole = offset.resize(bits) - scaled(m.wire("whole", whole));
+            m.comment("The integer part is taken off while the table is read.");
+            m.delay_when("without_whole", valid, without_whole)
+                - m.delay_when("held_fraction", valid, scaled(fraction))
+        }
+        None => offset.resize(bits) - scaled(m.wire("log2", whole + fraction)),
+    };
+    let difference = m.wire("difference", difference);
     let log_bits = tables.log_format().bits;
     // With no register behind it, a narrower result would cost a simulator one more wire in every cycle.
     let width = if is_pipelined(chip) { chip.word_bits.max(log_bits) } else { log_bits };
     m.output("result", clamp_within(difference.slice(2, bits - 2).as_signed(), log_bits, width));
     m.finish()
+}
+
+fn in_result_units<'m>(halve: Signal<'m>, log: Signal<'m>) -> Signal<'m> {
+    halve.mux(log, log << 1).as_signed()
 }
 
 /// Whether a register follows the table, which puts the rest a stage later.
@@ -69,16 +83,27 @@ pub fn is_pipelined(chip: &Chip) -> bool {
 }
 
 /// `steps` steps of the search, the first of them `distance` long, in `value` without its top `skipped` bits.
-/// Gives the shifted value, and the bits of the place.
-fn search(value: Signal<'_>, skipped: u32, distance: u32, steps: u32) -> (Signal<'_>, Vec<Signal<'_>>) {
+/// Its top `padding` bits are zero. Gives the shifted value, and the bits of the place.
+fn search(
+    value: Signal<'_>,
+    padding: u32,
+    skipped: u32,
+    distance: u32,
+    steps: u32,
+) -> (Signal<'_>, Vec<Signal<'_>>) {
     if steps == 0 {
         return (if skipped == 0 { value } else { value << skipped }, Vec::new());
+    }
+    // Verilator 5.006 miscompiles a choice between two bits if it finds out late that one is constant.
+    if skipped + distance <= padding {
+        let (low, low_place) = search(value, padding, skipped + distance, distance / 2, steps - 1);
+        return (low, [value.module().constant(BIT, 0)].into_iter().chain(low_place).collect());
     }
     let name =
         if skipped == 0 { format!("in_top_{distance}") } else { format!("in_{distance}_below_{skipped}") };
     let found = value.module().wire(name, value.slice(value.bits() - skipped - distance, distance).any());
     let [(high, high_place), (low, low_place)] =
-        [skipped, skipped + distance].map(|skipped| search(value, skipped, distance / 2, steps - 1));
+        [skipped, skipped + distance].map(|skipped| search(value, padding, skipped, distance / 2, steps - 1));
     let lower_bits = high_place.into_iter().zip(low_place).map(|(high, low)| found.mux(high, low));
     (found.mux(high, low), [found].into_iter().chain(lower_bits).collect())
 }

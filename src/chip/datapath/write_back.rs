@@ -43,10 +43,12 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     let beyond = !m.constant(unsigned(chip.word_bits), 0) << stages[2].get(Field::TopBit);
     let beyond = m.wire("beyond", beyond.shifted_up(GUARD_BITS));
     let finish_is = |finish: Finish| stages[3].is(Field::Finish, code!(finish));
-    let log_stage = &stages[if is_pipelined(chip) { 4 } else { 3 }];
-    let is_log = m.wire("is_log", takes_log(log_stage));
+    let is_log = match is_pipelined(chip) {
+        true => m.delay_when("is_log", valid[3], takes_log(&stages[3])),
+        false => m.wire("is_log", takes_log(&stages[3])),
+    };
     let log_offset =
-        m.wire("log_offset", log_stage.get(Field::Immediate).resize(offset_bits(chip)).as_signed());
+        m.wire("log_offset", stages[3].get(Field::Immediate).resize(offset_bits(chip)).as_signed());
     let coordinates = [Field::RowLoop(Port::Out), Field::ColumnLoop(Port::Out)].map(|field| {
         let first = Indices::of_result(row, lane).coordinate(stages[0].get(field));
         (m.wire(field.name().replace("loop", "first"), first), stages[0].is(field, code!(Loop::Lane)))
@@ -83,7 +85,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
         let is_zero = m.wire(format!("is_zero_{n}"), masked | (finish_is(Finish::Relu) & total.msb()));
         let log = m.instance(format!("logarithm_{n}"), &logarithm);
         log.connect("total", total)
-            .connect("halve", log_stage.is(Field::Finish, code!(Finish::HalfLog)))
+            .connect("halve", finish_is(Finish::HalfLog))
             .connect("offset", log_offset);
         let plain = is_zero.mux(0, total.slice(GUARD_BITS, chip.word_bits).as_signed());
         let or_log = |plain| is_log.mux(log.output("result").resize(chip.word_bits), plain);
