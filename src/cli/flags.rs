@@ -107,17 +107,14 @@ pub struct ChipFlag {
 }
 
 impl ChipFlag {
-    /// `set` has the command's `--set` flags, none of which may ask for other hardware.
+    /// `set` has the command's `--set` flags. One that asks for other hardware gets a notice.
     pub fn load(&self, set: &[String]) -> Result<Option<Chip>> {
         let is_of_chip = |setting: &&String| {
             let key = setting.split('=').next().unwrap_or_default().trim().replace('"', "");
             key.starts_with("hardware.") && key != "hardware.recompute"
         };
-        if let Some(setting) = set.iter().find(is_of_chip).filter(|_| self.chip.is_some()) {
-            refuse!(
-                "`{}` cannot change the chip that --chip describes: leave one of them out",
-                text::excerpt(setting)
-            );
+        for setting in set.iter().filter(is_of_chip).filter(|_| self.chip.is_some()) {
+            note!("note: `{}` has no effect, since --chip stands in for [hardware]", text::excerpt(setting));
         }
         const MAX_BYTES: u64 = 1 << 20;
         let read = |path: &Path| {

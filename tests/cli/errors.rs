@@ -75,7 +75,6 @@ fn bad_flags_are_refused() {
             "train microgpt --set train.lr=0.1",
             "train microgpt --set model.width=18",
             "train microgpt --chip chip.toml",
-            "estimate microgpt --chip chip.toml --set hardware.multipliers=4",
         ]
     ));
 }

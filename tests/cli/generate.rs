@@ -70,7 +70,8 @@ fn an_edited_module_is_never_replaced() {
 fn a_chips_description_keeps_the_name_that_its_shuttle_knows_it_by() {
     let sandbox = Sandbox::new();
     sandbox.run("generate tinytapeout-small --set tapeout.top=tt_um_mine --out chip").expect(0);
-    sandbox.run("image tinytapeout --chip chip/chip.toml --set train.steps=1 --out image").expect(0);
+    let image = "image tinytapeout --chip chip/chip.toml --set train.steps=1 --set hardware.multipliers=2 --out image";
+    assert!(sandbox.run(image).expect(0).stderr.contains("`hardware.multipliers=2` has no effect"));
     assert!(sandbox.read("image/image.json").contains("\"tt_um_mine\""));
 }
 
