@@ -96,9 +96,9 @@ fn heavy_saturation_names_a_tensor_and_a_setting_that_can_be_set() {
 #[test]
 fn a_run_that_diverges_says_so() {
     let sandbox = Sandbox::new();
-    for (engine, rate) in [("golden", 16.0), ("float", 0.5)] {
+    for engine in ["golden", "float --set train.optimizer=adam"] {
         let summary = sandbox.json(&format!(
-            "train microgpt --engine {engine} --set train.steps=150 --set train.learning_rate={rate}"
+            "train microgpt --engine {engine} --set train.steps=150 --set train.learning_rate=16"
         ));
         assert_eq!(summary["diverged"], true);
         assert!(summary["warnings"].to_string().contains("train.learning_rate"));

@@ -6,7 +6,6 @@ use crate::{
         pipeline::{hold, stage},
         sequencer::KEY,
     },
-    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, concat},
     isa::Chip,
     numerics::{
@@ -28,8 +27,6 @@ pub fn noise(chip: &Chip) -> Result<Definition, Error> {
     let [key, salt] = ["key", "salt"].map(|name| m.input(name, KEY));
     stage(chip, "first_rounds", valid);
 
-    // A single round can be skipped by a simulator while its result is not wanted.
-    let rounds_before_register = if chip.memory == Memory::Sram { ROUNDS - 1 } else { ROUNDS / 2 };
     let mut x = m.wire("x_0", column.resize(BITS) ^ key);
     let mut y = m.wire("y_0", row.resize(BITS) ^ salt);
     for round in 1..=ROUNDS {
@@ -37,7 +34,7 @@ pub fn noise(chip: &Chip) -> Result<Definition, Error> {
         if round < ROUNDS {
             y = m.wire(format!("y_{round}"), rotate_left(y, LEFT) ^ x);
         }
-        if round == rounds_before_register {
+        if round == ROUNDS / 2 {
             (x, y) = (hold(chip, "x_held", valid, x), hold(chip, "y_held", valid, y));
         }
     }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{
-    Diff, diff,
+    diff,
     tests::{TINY, job},
 };
 use crate::{
@@ -36,16 +36,19 @@ struct Mutant {
     changed: String,
 }
 
+/// A chip, and the models that it is tried with.
 struct Subject {
-    job: Job,
+    jobs: Vec<Job>,
     sources: Vec<(String, String)>,
 }
 
 impl Subject {
-    fn new(preset: &str, settings: &[&str]) -> Self {
-        let job = job(preset, settings);
-        let chip = compile(&job.config, &job.graph, None).unwrap().chip;
-        Self { sources: generated_sources(&chip).unwrap(), job }
+    fn new(preset: &str, hardware: &str, models: &[&str]) -> Self {
+        let jobs: Vec<_> = models.iter().map(|model| job(preset, &[hardware, model])).collect();
+        let chips: Vec<_> =
+            jobs.iter().map(|job| compile(&job.config, &job.graph, None).unwrap().chip).collect();
+        assert!(chips.iter().all(|chip| *chip == chips[0]));
+        Self { sources: generated_sources(&chips[0]).unwrap(), jobs }
     }
 
     fn mutants(&self, file: usize) -> Vec<Mutant> {
@@ -63,7 +66,7 @@ impl Subject {
         mutants
     }
 
-    fn run(&self, mutant: Option<&Mutant>, simulator: Simulator, steps: u64) -> Diff {
+    fn passes(&self, mutant: Option<&Mutant>, simulator: Simulator, steps: u64) -> bool {
         let mut sources = self.sources.clone();
         if let Some(Mutant { file, line, changed }) = mutant {
             let mut lines: Vec<_> = sources[*file].1.lines().collect();
@@ -71,30 +74,34 @@ impl Subject {
             sources[*file].1 = lines.join("\n") + "\n";
         }
         let options = Options { simulator, design: Design::Copy(sources), ..Options::default() };
-        diff(&self.job, steps, options, None).unwrap()
+        self.jobs.iter().enumerate().all(|(number, job)| {
+            // The host's link is slow, so it is used for the second model alone.
+            let options = Options { load_over_link: number == 1, ..options.clone() };
+            diff(job, steps, options, None).unwrap().bit_exact
+        })
     }
 }
 
 /// Some operators serve only what one step of a tiny model never does, so a unit has three tries.
 fn assert_each_unit_is_observed(subject: &Subject) {
-    assert!(subject.run(None, Simulator::Icarus, 1).bit_exact);
+    assert!(subject.passes(None, Simulator::Icarus, 1));
     (0..subject.sources.len()).into_par_iter().for_each(|file| {
         let mutants = subject.mutants(file);
         let mut tries = mutants.iter().rev().step_by(mutants.len() / 3 + 1);
-        let is_caught = tries.any(|mutant| !subject.run(Some(mutant), Simulator::Icarus, 1).bit_exact);
+        let is_caught = tries.any(|mutant| !subject.passes(Some(mutant), Simulator::Icarus, 1));
         assert!(is_caught || mutants.is_empty(), "{}", subject.sources[file].0);
     });
 }
 
 #[test]
 fn a_broken_operator_in_any_unit_is_caught() {
-    assert_each_unit_is_observed(&Subject::new("int8", &[TINY, "hardware.multipliers=4 hardware.lanes=2"]));
+    assert_each_unit_is_observed(&Subject::new("int8", "hardware.multipliers=4 hardware.lanes=2", &[TINY]));
 }
 
 #[test]
 #[ignore = "takes minutes in Icarus: `make mutants`"]
 fn diff_catches_a_broken_operator_in_any_unit_of_a_psram_chip() {
-    assert_each_unit_is_observed(&Subject::new("tinytapeout-small", &[TINY]));
+    assert_each_unit_is_observed(&Subject::new("tinytapeout-small", "", &[TINY]));
 }
 
 /// Prints the catch of each unit, and every survivor.
@@ -104,11 +111,19 @@ fn diff_catches_95_of_100_mutants() {
     const MUTANTS: usize = 100;
     let model = "model.context=9 model.width=9 model.heads=3 model.layers=1 model.mlp_width=10 train.batch=2 \
         train.init_deviation=0.9 train.learning_rate=0.2";
-    let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true train.optimizer=adam";
-    let subjects = [Subject::new("gpt2-mini", &[model, on_chip]), Subject::new("tinytapeout", &[model])];
+    let extreme = format!("{TINY} model.kind=encoder model.norm=layernorm train.init_deviation=8");
+    let stream = "data.format=stream model.context=19 model.width=4 model.heads=1 model.layers=1 model.mlp_width=3 \
+        model.activation=relu hardware.recompute=true train.weight_decay=0.1";
+    let adam = format!("{model} train.optimizer=adam");
+    let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true hardware.gelu=true \
+        hardware.memory_bytes=200000 hardware.instructions=1000";
+    let subjects = [
+        Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream]),
+        Subject::new("tinytapeout", "", &[model, &extreme, stream]),
+    ];
     let mut units = Vec::new();
     for subject in &subjects {
-        assert!(subject.run(None, Simulator::Verilator, 3).bit_exact);
+        assert!(subject.passes(None, Simulator::Verilator, 3));
         units.extend((0..subject.sources.len()).map(|file| (subject, subject.mutants(file))));
     }
     let mut random = Random::keyed(&[std::env::var("SOAK_SEED").map_or(0, |seed| seed.parse().unwrap())]);
@@ -126,9 +141,9 @@ fn diff_catches_95_of_100_mutants() {
     let mut survivors = 0;
     for unit in drawn.chunk_by(|one, other| one.0 == other.0) {
         let (_, subject, first) = &unit[0];
-        let survives = |mutant: &&Mutant| subject.run(Some(mutant), Simulator::Verilator, 3).bit_exact;
+        let survives = |mutant: &&Mutant| subject.passes(Some(mutant), Simulator::Verilator, 3);
         let survived: Vec<_> = unit.iter().map(|(.., mutant)| mutant).filter(survives).collect();
-        let (memory, name) = (subject.job.config.hardware.memory, &subject.sources[first.file].0);
+        let (memory, name) = (subject.jobs[0].config.hardware.memory, &subject.sources[first.file].0);
         println!("{memory:?} {name}: {} of {} caught", unit.len() - survived.len(), unit.len());
         survived
             .iter()
