@@ -31,8 +31,8 @@ lint: .venv/ready
 
 # The tests with `random` in their names, on many more cases and a new seed. SOAK_SEED repeats a run.
 soak: tools
-	seed=$${SOAK_SEED:-$$(date +%s)}; echo "SOAK_SEED=$$seed"; \
-	$(WITH_TOOLS) SOAK_SEED=$$seed SOAK_CASES=$(SOAK_CASES) cargo test --locked random
+	export $(WITH_TOOLS) SOAK_SEED=$${SOAK_SEED:-$$(date +%s)} SOAK_CASES=$(SOAK_CASES); echo "SOAK_SEED=$$SOAK_SEED"; \
+	cargo test --locked random -- --skip random_chips && cargo test --locked --lib random_chips -- --nocapture
 
 # How many single-operator faults in the Verilog `diff` catches, by unit.
 mutants: tools

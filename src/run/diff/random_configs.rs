@@ -118,6 +118,8 @@ fn random_chips_train_random_models_bit_exact() {
                 failures.push(number);
             }
         }
+        let exact = MODELS_ON_A_CHIP - failures.iter().filter(|&&failed| failed == number).count();
+        println!("chip {number}: {exact} of {MODELS_ON_A_CHIP} models bit-exact");
     }
     assert!(failures.is_empty(), "of {chips} chips, these failed: {failures:?}");
 }
