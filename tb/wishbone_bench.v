@@ -25,24 +25,27 @@ module bench (
     reg [__ADDRESS_BITS__-1:0] wb_address;
     reg [31:0] wb_write_data;
     wire [31:0] wb_read_data;
-    wire wb_ack;
+    wire wb_ack, wb_err;
+    // The host asks for nothing that may fail, so after an error or an unasked answer no access ends.
+    reg port_failed = 0;
 
     __TOP__ chip (
         .clk(clk), .reset(chip_reset), .wb_cyc_i(pending), .wb_stb_i(pending), .wb_we_i(wb_we),
         .wb_adr_i(wb_address), .wb_dat_i(wb_write_data), .wb_dat_o(wb_read_data), .wb_ack_o(wb_ack),
-        .wb_err_o(), .irq(), .busy(busy)
+        .wb_err_o(wb_err), .irq(), .busy(busy)
     );
 
     wire counting = busy && !chip_reset;
     always @(posedge clk) begin
         chip_reset <= reset;
         if (counting) cycles <= cycles + 1;
+        if (!chip_reset && (wb_err || wb_ack && !pending)) port_failed <= 1;
         if (reset) begin
             pending <= 0;
         end else if (request) begin
             {pending, wb_we, wb_address} <= {1'b1, write, address[__ADDRESS_BITS__-1:0]};
             wb_write_data <= write ? write_data : 32'bx;
-        end else if (pending && wb_ack) begin
+        end else if (pending && wb_ack && !port_failed) begin
             {pending, read_data} <= {1'b0, wb_read_data};
             {wb_we, wb_address, wb_write_data} <= 'bx;
         end

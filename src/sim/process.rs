@@ -71,7 +71,9 @@ impl Process {
                 Some(Reply::Breach(rule)) => {
                     failure = Some(format!("the chip broke a rule of the PSRAM: {rule}"))
                 }
-                Some(Reply::Unanswered) => failure = Some("the chip's host port did not answer".into()),
+                Some(Reply::Unanswered) => {
+                    failure = Some("the chip's host port did not answer, or gave an error".into())
+                }
                 _ if self.chatter.len() < CHATTER_BYTES => self.chatter += &text,
                 _ => {}
             }

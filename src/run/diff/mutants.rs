@@ -53,9 +53,18 @@ impl Subject {
 
     fn mutants(&self, file: usize) -> Vec<Mutant> {
         let mut mutants = Vec::new();
+        // The branch with the PDK's own cells is compiled for a layout alone.
+        let mut is_simulated = true;
         for (line, text) in self.sources[file].1.lines().enumerate() {
-            let code = text.split("//").next().unwrap_or_default();
+            if text.starts_with('`') {
+                is_simulated = !text.starts_with("`ifdef SCL_");
+            }
+            let code = text.split("//").next().filter(|_| is_simulated).unwrap_or_default();
             for (operator, other) in SWAPS {
+                // A loop that counts away from its end describes no circuit.
+                if operator == " + " && code.contains("for (") {
+                    continue;
+                }
                 mutants.extend(code.match_indices(operator).map(|(start, _)| Mutant {
                     file,
                     line,
@@ -96,6 +105,18 @@ fn assert_each_unit_is_observed(subject: &Subject) {
 #[test]
 fn a_broken_operator_in_any_unit_is_caught() {
     assert_each_unit_is_observed(&Subject::new("int8", "hardware.multipliers=4 hardware.lanes=2", &[TINY]));
+}
+
+#[test]
+fn a_host_port_that_errs_or_answers_unasked_is_caught() {
+    let subject = Subject::new("int8", "hardware.multipliers=4 hardware.lanes=2", &[TINY]);
+    let file = subject.sources.iter().position(|(name, _)| name.ends_with("_wishbone.v")).unwrap();
+    for (port, value) in [("wb_err_o", "acknowledge"), ("wb_ack_o", "acknowledge | ~requested")] {
+        let assignment = format!("assign {port} = ");
+        let line = subject.sources[file].1.lines().position(|line| line.contains(&assignment)).unwrap();
+        let mutant = Mutant { file, line, changed: format!("{assignment}{value};") };
+        assert!(!subject.passes(Some(&mutant), Simulator::Icarus, 1), "{port}");
+    }
 }
 
 #[test]
