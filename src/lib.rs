@@ -57,5 +57,5 @@ pub fn generate(config: &Config, folder: impl AsRef<std::path::Path>) -> anyhow:
 pub fn train(config: &Config, engine: EngineKind) -> anyhow::Result<Summary> {
     let mut config = config.clone();
     let dataset = data::Dataset::load(&mut config)?;
-    run::train_quietly(&config, &dataset, engine)
+    run::train_quietly(&run::Job::fresh(config, dataset)?, engine)
 }

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags::{ConfigFlags, JsonFlag, OutFlag};
+use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
 use crate::{
     console::say,
     error::Failure,
@@ -18,6 +18,8 @@ use crate::{
 pub struct Arguments {
     #[command(flatten)]
     config: Option<ConfigFlags>,
+    #[command(flatten)]
+    chip: ChipFlag,
     /// A key and the values to try; may be repeated, up to 10,000 combinations
     #[arg(long, value_name = "TABLE.KEY=A,B,C", num_args = 1)]
     vary: Vec<String>,
@@ -28,14 +30,14 @@ pub struct Arguments {
     #[arg(long)]
     cosim: bool,
     /// Also synthesise each chip
-    #[arg(long)]
+    #[arg(long, conflicts_with = "chip")]
     synth: bool,
     /// Run only part I of N
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Join the folders of all shards into the whole sweep
     #[arg(long, value_name = "DIR", num_args = 1..,
-          conflicts_with_all = ["config", "set", "data", "vary", "seeds", "cosim", "synth", "shard"])]
+          conflicts_with_all = ["config", "set", "data", "chip", "vary", "seeds", "cosim", "synth", "shard"])]
     merge: Vec<PathBuf>,
     #[command(flatten)]
     out: OutFlag,
@@ -44,13 +46,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, vary, seeds, cosim, synth, shard, merge, out, json } = arguments;
+    let Arguments { config, chip, vary, seeds, cosim, synth, shard, merge, out, json } = arguments;
     let (out, (sweep, trainings)) = if let Some(flags) = config {
         let name =
             shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
         let (out, shard) = (out.folder("sweep", flags.name().join(name)), shard.unwrap_or(Shard::WHOLE));
-        let request =
-            Request { config: flags.config()?, grid: Grid::new(&vary, seeds.into())?, shard, cosim, synth };
+        let (config, grid) = (flags.config()?, Grid::new(&vary, seeds.into())?);
+        let chip = chip.load(&[flags.set, vary].concat())?;
+        let request = Request { config, chip, grid, shard, cosim, synth };
         let results = sweep(&request, &out)?;
         (out, results)
     } else {

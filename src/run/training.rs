@@ -12,7 +12,7 @@ use super::{
 use crate::{
     checkpoint::{Checkpoint, weights_sha256},
     config::{Config, Memory},
-    data::{Dataset, Example},
+    data::Example,
     graph::{Rates, useful_multiply_adds},
     sim::{ProfileRow, Session},
 };
@@ -20,10 +20,9 @@ use crate::{
 /// A longer run gives each row of its log several steps.
 const MAX_LOG_ROWS: u64 = 1000;
 
-/// Trains from random weights. `dataset` was loaded for `config`.
-pub fn train_quietly(config: &Config, dataset: &Dataset, engine: EngineKind) -> Result<Summary> {
-    let job = Job::fresh(config.clone(), dataset.clone())?;
-    let mut training = Training::new(&job, engine)?;
+/// Runs the whole job, with no progress shown and no file written.
+pub fn train_quietly(job: &Job, engine: EngineKind) -> Result<Summary> {
+    let mut training = Training::new(job, engine)?;
     while !training.is_done() {
         training.advance()?;
     }

@@ -94,6 +94,22 @@ fn invalid_and_diverging_points_are_recorded_with_their_reason() {
 }
 
 #[test]
+fn a_sweep_for_a_chip_that_exists_keeps_its_area_and_refuses_what_it_cannot_run() {
+    let sandbox = with_words();
+    sandbox.run(&format!("generate int8 {ON_CHIP} --out chip")).expect(0);
+    let flags = "--vary model.layers=1,2 --vary model.activation=relu,gelu --cosim";
+    sandbox.run(&sweep(&format!("{flags} --chip chip/chip.toml --out grid"))).expect(0);
+    let (rows, area) =
+        (rows(&sandbox, "grid"), &sandbox.json("estimate int8 --chip chip/chip.toml")["area_um2"]);
+    for row in [&rows[0], &rows[2]] {
+        let cycles = |column: &str| row[column].parse::<f64>().unwrap();
+        assert_eq!(row["area_um2"].parse(), Ok(number(area)));
+        assert!((cycles("rtl_cycles_per_token") / cycles("cycles_per_token") - 1.0).abs() < 0.01);
+    }
+    assert!(rows[1]["status"] == "invalid" && rows[1]["reason"].contains("GELU"), "{:?}", rows[1]);
+}
+
+#[test]
 fn merged_shards_equal_the_whole_sweep() {
     let sandbox = with_words();
     let grid = "--vary hardware.multipliers=1,2 --vary model.heads=1,2,3,4";

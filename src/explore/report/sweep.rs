@@ -79,6 +79,9 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     page.section("All points", "A point's config is the one below, with its settings given to --set.");
     page.table((points.len() > 40).then_some("The table"), sweep_table(&sweep, &Vec::from_iter(points)));
     page.listing("The config that the points change", &sweep.plan.config);
+    if let Some(chip) = &sweep.plan.chip {
+        page.listing("The chip that every point runs on, given to --chip", chip);
+    }
     let reasons = points.iter().filter(|point| !point.reason.is_empty());
     let reasons: Vec<_> = reasons.map(|point| row![point.point, point.status.name(), point.reason]).collect();
     if !reasons.is_empty() {

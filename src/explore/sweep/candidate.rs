@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Point, journal::key};
+use super::{Point, Request, journal::key};
 use crate::{
     asic::{Design, synthesise},
     config::Config,
@@ -17,6 +17,7 @@ use crate::{
     error::Failure,
     explore::Estimator,
     files::OutputDir,
+    isa::Chip,
     run::{EngineKind, Job, Summary, train_quietly},
     sim::Mismatch,
 };
@@ -35,10 +36,11 @@ impl Corpora {
     }
 }
 
-pub(super) struct Candidate {
+pub(super) struct Candidate<'a> {
     /// With the estimate filled in.
     pub point: Point,
     config: Config,
+    chip: Option<&'a Chip>,
     corpus: Arc<Corpus>,
     data_sha256: String,
 }
@@ -52,18 +54,13 @@ pub(super) struct Trained {
     pub warning: String,
 }
 
-impl Candidate {
-    pub fn new(
-        point: usize,
-        base: &Config,
-        settings: &[String],
-        corpora: &Corpora,
-        estimator: &Estimator,
-    ) -> Result<Self> {
-        let mut config = base.with(&Vec::from_iter(settings.iter().map(String::as_str)))?;
+impl<'a> Candidate<'a> {
+    pub fn new(point: usize, request: &'a Request, corpora: &Corpora, estimator: &Estimator) -> Result<Self> {
+        let (settings, chip) = (request.grid.settings(point), request.chip.as_ref());
+        let mut config = request.config.with(&Vec::from_iter(settings.iter().map(String::as_str)))?;
         let corpus = corpora.of(&config)?;
         let dataset = Dataset::for_training(&corpus, &mut config, None)?;
-        let estimate = estimator.estimate(&config, &dataset, None)?;
+        let estimate = estimator.estimate(&config, &dataset, chip)?;
         let point = Point {
             point,
             parameters: Some(estimate.parameters),
@@ -77,7 +74,7 @@ impl Candidate {
             price_eur: estimate.price_eur,
             ..Point::default()
         };
-        Ok(Self { point, config, corpus, data_sha256: dataset.sha256 })
+        Ok(Self { point, config, chip, corpus, data_sha256: dataset.sha256 })
     }
 
     /// The same for all chips, since the bits do not depend on the hardware.
@@ -105,7 +102,8 @@ impl Candidate {
     }
 
     pub fn cosimulation_key(&self) -> String {
-        key("co-simulation", &format!("{} {}", self.data_sha256, self.config.to_toml()))
+        let chip = self.chip.map_or(String::new(), |chip| format!("{chip:?}"));
+        key("co-simulation", &format!("{} {}{chip}", self.data_sha256, self.config.to_toml()))
     }
 
     /// The RTL's cycles for a token, or how it failed.
@@ -122,31 +120,25 @@ impl Candidate {
     }
 
     pub fn synthesis_key(&self) -> Result<String> {
-        let design = Design::new(&self.job()?)?;
+        let design = Design::new(&self.job(self.config.train.seed)?)?;
         Ok(key("synthesis", &format!("{} {}", design.verilog_sha256(), design.chip.clock_mhz)))
     }
 
     /// The area.
     pub fn synthesise(&self, out: &OutputDir) -> Result<f64> {
-        let job = self.job()?;
+        let job = self.job(self.config.train.seed)?;
         Ok(synthesise(&job, &Design::new(&job)?, out, false)?.area_um2)
     }
 
     fn run(&self, seed: u64, engine: EngineKind) -> Result<Summary> {
-        let (mut config, dataset) = self.load()?;
-        config.train.seed = seed;
-        train_quietly(&config, &dataset, engine)
-    }
-
-    fn job(&self) -> Result<Job> {
-        let (config, dataset) = self.load()?;
-        Job::fresh(config, dataset)
+        train_quietly(&self.job(seed)?, engine)
     }
 
     /// Tokens are made again for each task: thousands of points could not all keep theirs.
-    fn load(&self) -> Result<(Config, Dataset)> {
+    fn job(&self, seed: u64) -> Result<Job> {
         let mut config = self.config.clone();
+        config.train.seed = seed;
         let dataset = Dataset::for_training(&self.corpus, &mut config, None)?;
-        Ok((config, dataset))
+        Ok(Job { chip: self.chip.cloned(), ..Job::fresh(config, dataset)? })
     }
 }

@@ -20,10 +20,12 @@ pub use self::{
     results::{Point, Status, Sweep},
 };
 use super::Estimator;
-use crate::{config::Config, error::refuse, files::OutputDir};
+use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip};
 
 pub struct Request {
     pub config: Config,
+    /// A chip that exists, for every point.
+    pub chip: Option<Chip>,
     pub grid: Grid,
     pub shard: Shard,
     /// Also train each point on its RTL.
@@ -34,12 +36,13 @@ pub struct Request {
 
 /// Runs what `out` does not yet hold and writes the results there. Also gives the number of trainings run.
 pub fn sweep(request: &Request, out: &OutputDir) -> Result<(Sweep, usize)> {
-    let Request { config, grid, shard, cosim, synth } = request;
+    let Request { config, chip, grid, shard, cosim, synth } = request;
     check_folder(out, *shard)?;
     let corpora = Corpora::default();
     let plan = Plan {
         tapegrad_version: env!("CARGO_PKG_VERSION").into(),
         config: config.to_toml(),
+        chip: chip.as_ref().map(Chip::to_toml).transpose()?,
         data_sha256: corpora.of(config)?.sha256(),
         grid: grid.clone(),
         cosim: *cosim,
@@ -94,10 +97,10 @@ fn check_folder(out: &OutputDir, shard: Shard) -> Result<()> {
 }
 
 /// The shard's points: those to train, with their estimates, and those that were refused.
-fn prepare(request: &Request, corpora: &Corpora) -> Result<(Vec<Candidate>, Vec<Point>)> {
-    let Request { config, grid, shard, cosim, synth } = request;
+fn prepare<'a>(request: &'a Request, corpora: &Corpora) -> Result<(Vec<Candidate<'a>>, Vec<Point>)> {
+    let Request { grid, shard, cosim, synth, .. } = request;
     let estimator = Estimator::default();
-    let candidate = |point| Candidate::new(point, config, &grid.settings(point), corpora, &estimator);
+    let candidate = |point| Candidate::new(point, request, corpora, &estimator);
     // A misspelt key spoils every point, in every shard.
     if let Err(error) = candidate(0)
         && !(1..grid.size()).any(|point| candidate(point).is_ok())

@@ -15,6 +15,9 @@ pub struct Plan {
     pub tapegrad_version: String,
     /// The resolved TOML that the grid's settings change.
     pub config: String,
+    /// The `chip.toml` that stands in for the config's `[hardware]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chip: Option<String>,
     pub data_sha256: String,
     pub grid: Grid,
     pub cosim: bool,
@@ -132,6 +135,7 @@ impl Sweep {
             let differences = [
                 (other.plan.tapegrad_version != plan.tapegrad_version, "release of tapegrad"),
                 (other.plan.config != plan.config, "config"),
+                (other.plan.chip != plan.chip, "--chip"),
                 (other.plan.data_sha256 != plan.data_sha256, "data"),
                 (other.plan != *plan, "--vary, --seeds, --cosim or --synth"),
                 (other.shard.count != *count, "number of shards"),
@@ -225,7 +229,8 @@ mod tests {
         });
         let (grid, [tapegrad_version, config, data_sha256]) =
             (Grid::new(&[], 1).unwrap(), Default::default());
-        let plan = Plan { tapegrad_version, config, data_sha256, grid, cosim: false, synth: false };
+        let plan =
+            Plan { tapegrad_version, config, chip: None, data_sha256, grid, cosim: false, synth: false };
         let sweep = Sweep::new(plan, Shard::WHOLE, points.into());
         assert_eq!(Vec::from_iter(sweep.points.iter().map(|point| point.pareto)), cases.map(|case| case.4));
     }
