@@ -16,7 +16,7 @@ const MANIFEST_HEADER: &str = "# format_version 1. A command replaces a file onl
 /// Stands in the manifest in place of a hash, for a folder whose whole contents are tapegrad's.
 const WHOLE_FOLDER: &str = "folder";
 
-/// It replaces only files that the same command wrote and nobody has changed since.
+/// It replaces only files that the same command wrote, no other command shares and nobody has changed since.
 ///
 /// A manifest gains a line with each file's hash before the file appears, so the two agree after a kill,
 /// and between runs that share the folder. Nothing is created until the first write.
@@ -60,7 +60,9 @@ impl OutputDir {
 
     /// Writes one file atomically, and returns its path. `name` may hold folders, as in `rtl/top.v`.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
-        if !self.holds(name, contents.as_ref()) {
+        if self.holds(name, contents.as_ref()) {
+            self.share(name, contents.as_ref())?;
+        } else {
             self.check([name])?;
             self.stage(name, contents.as_ref())?.finish()?;
         }
@@ -76,6 +78,7 @@ impl OutputDir {
         self.check(changed.iter().map(|(name, _)| name))?;
         let staged = changed.iter().map(|(name, contents)| self.stage(name, contents));
         let staged = staged.collect::<Result<Vec<_>>>()?;
+        same.iter().try_for_each(|(name, contents)| self.share(name, contents))?;
         let mut old: Vec<_> = self.manifest().into_iter().map(|entry| entry.name).collect();
         old.sort();
         old.dedup();
@@ -120,6 +123,16 @@ impl OutputDir {
             && fs::read(&path).is_ok_and(|old| old == contents)
     }
 
+    /// Joins the writers of another command's file, so that it cannot change under this one's results.
+    fn share(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let hash = sha256(contents);
+        let writers = self.writers(&hash, name);
+        if writers.is_empty() || writers.iter().any(|command| command == self.command) {
+            return Ok(());
+        }
+        self.record(&hash, name)
+    }
+
     fn stage(&self, name: &str, contents: &[u8]) -> Result<Staged> {
         self.record(&sha256(contents), name)?;
         Staged::new(&self.root.join(name), contents)
@@ -136,12 +149,12 @@ impl OutputDir {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             Err(_) => Vec::new(),
         };
-        let is_own = writers.iter().any(|command| command == self.command);
+        let is_own = !writers.is_empty() && writers.iter().all(|command| command == self.command);
         if is_own { Ok(()) } else { Err(self.in_the_way(name, &writers)) }
     }
 
     fn in_the_way(&self, name: &str, writers: &[String]) -> anyhow::Error {
-        let cause = match writers.last() {
+        let cause = match writers.iter().rfind(|command| *command != self.command) {
             Some(command) => format!("it is a result of `tapegrad {command}`"),
             None => "tapegrad did not write it, or it has been changed since".into(),
         };
@@ -214,6 +227,8 @@ mod tests {
         generate.write_all(&[("chip.toml", "submitted")]).unwrap();
         let error = generate.write_all(&[("chip.toml", "another")]).unwrap_err().to_string();
         assert!(error.contains("a result of `tapegrad tapeout`"), "{error}");
+        let error = tapeout.write("chip.toml", "another").unwrap_err().to_string();
+        assert!(error.contains("a result of `tapegrad generate`"), "{error}");
         generate.write_all(&[("other", "")]).unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), "submitted");
     }
