@@ -55,6 +55,10 @@ impl Checkpoint {
         let field = |key: &str| {
             metadata.get(key).with_context(|| format!("it has no {key}, so tapegrad did not write it"))
         };
+        ensure!(
+            metadata.contains_key("format_version") || !metadata.contains_key("format"),
+            "it is an export, or another program's weights. Give the folder that `tapegrad train` wrote"
+        );
         let version = field("format_version")?;
         ensure!(
             version == FORMAT_VERSION,

@@ -6,6 +6,7 @@ use crate::console::say;
 /// Print a script that completes tapegrad's commands in your shell
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[arg(ignore_case = true)]
     shell: clap_complete::Shell,
 }
 

@@ -9,6 +9,7 @@ use indicatif::HumanCount;
 
 use super::flags::{ChipFlag, ConfigFlags, JsonFlag};
 use crate::{
+    config::Memory,
     console::{note, say},
     error::refuse,
     files::{self, OutputDir},
@@ -78,6 +79,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         refuse!("only Verilator measures coverage: leave out --coverage or --simulator");
     }
     let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
+    let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
+    if memory == Memory::Sram && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {
+        note!("note: --over-link and --return-delay have no effect, since this chip has no PSRAM");
+    }
+    if wave.as_ref().is_some_and(|wave| wave.extension().is_some_and(|extension| extension == "fst")) {
+        note!("note: the waveform is a VCD, whatever its name. GTKWave's vcd2fst converts it");
+    }
     let design = rtl.as_deref().map_or(Ok(Design::Generated), Design::read)?;
     wave.as_deref().map(check_wave_path).transpose()?;
     let out = out.map(|out| OutputDir::new(out, "diff"));

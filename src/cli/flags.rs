@@ -15,7 +15,7 @@ use crate::{
     files::OutputDir,
     graph::Graph,
     isa::Chip,
-    run::{EngineKind, Job, Runner},
+    run::{EngineKind, Job, Runner, clipping_notice},
     text,
 };
 
@@ -88,10 +88,11 @@ impl CheckpointFlags {
     pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {
         let Checkpoint { config, tensors, .. } = checkpoint;
         let engine = self.engine.unwrap_or(EngineKind::of(checkpoint));
-        Ok((
-            engine,
-            Runner::new(engine, config, &Graph::new(config)?, self.chip.load(&self.set)?.as_ref(), tensors)?,
-        ))
+        let (graph, chip) = (Graph::new(config)?, self.chip.load(&self.set)?);
+        if let Some(notice) = clipping_notice(&graph, tensors).filter(|_| engine != EngineKind::Float) {
+            note!("note: {notice}");
+        }
+        Ok((engine, Runner::new(engine, config, &graph, chip.as_ref(), tensors)?))
     }
 }
 
@@ -111,10 +112,10 @@ impl ChipFlag {
     pub fn load(&self, set: &[String]) -> Result<Option<Chip>> {
         let is_of_chip = |setting: &&String| {
             let key = setting.split('=').next().unwrap_or_default().trim().replace('"', "");
-            key.starts_with("hardware.") && key != "hardware.recompute"
+            (key.starts_with("hardware.") && key != "hardware.recompute") || key == "tapeout.top"
         };
         for setting in set.iter().filter(is_of_chip).filter(|_| self.chip.is_some()) {
-            note!("note: `{}` has no effect, since --chip stands in for [hardware]", text::excerpt(setting));
+            note!("note: `{}` has no effect, since --chip describes the hardware", text::excerpt(setting));
         }
         const MAX_BYTES: u64 = 1 << 20;
         let read = |path: &Path| {

@@ -24,7 +24,9 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, out, json } = arguments;
     let job = config.job(None)?;
-    let layout = harden(&job, &Design::new(&job)?, &out.folder("harden", config.name().join("harden")))?;
+    let out = out.folder("harden", config.name().join("harden"));
+    let layout = harden(&job, &Design::new(&job)?, &out)?;
+    super::report::note_if_stale(&out);
     json.print(&layout, || print(&layout))?;
     if layout.signoff.passed {
         return Ok(());

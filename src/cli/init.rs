@@ -4,7 +4,7 @@ use serde_json::json;
 use super::flags::JsonFlag;
 use crate::{
     config::{self, Config},
-    console::say,
+    console::{note, say},
     error::refuse,
     files,
     text::shell_word,
@@ -32,6 +32,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { preset, mut set, data, out, json } = arguments;
     let settings = Vec::from_iter(set.iter().map(String::as_str));
     if let Some(data) = data.or(Config::parse(config::preset_text(&preset)?, &preset, &settings)?.data.path) {
+        if !data.exists() {
+            note!("note: there is no {} yet", data.display());
+        }
         // In the file, a relative path starts from the file's own folder.
         let data = if out.is_some() { std::path::absolute(data)? } else { data };
         let Some(data) = data.to_str() else {

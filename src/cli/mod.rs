@@ -1,5 +1,6 @@
 //! The command line: it parses and prints, and nothing else. One file a command.
 
+mod backups;
 mod calibrate;
 mod completions;
 mod diff;

@@ -24,7 +24,7 @@ impl Progress {
         Ok(Self { bar, steps, tenth: None, has_warned: false })
     }
 
-    pub fn update(&mut self, training: &Training<'_>) {
+    pub fn update(&mut self, training: &mut Training<'_>) -> Result<()> {
         /// A shorter run gets its warnings at the end alone.
         const WORTH_STOPPING: Duration = Duration::from_secs(60);
         let step = training.step();
@@ -33,14 +33,15 @@ impl Progress {
         self.bar.set_message(format!("loss {loss:.3}"));
         let tenth = step * 10 / self.steps;
         if self.tenth.replace(tenth) == Some(tenth) {
-            return;
+            return Ok(());
         }
         let width = self.steps.to_string().len();
         self.bar.suspend(|| note!("step {step:>width$}/{}  loss {loss:.3}", self.steps));
         if !self.has_warned && self.bar.elapsed() + self.bar.eta() > WORTH_STOPPING {
-            let (warnings, _) = training.warnings(loss);
+            let (warnings, _) = training.warnings(loss)?;
             self.bar.suspend(|| warnings.iter().for_each(|warning| note!("warning: {warning}")));
             self.has_warned = !warnings.is_empty();
         }
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 
 /// Try every combination of some keys' values: loss from the golden engine, costs from the estimate
 #[derive(clap::Args)]
-#[command(override_usage = "tapegrad sweep [OPTIONS] <CONFIG> --vary <TABLE.KEY=A,B,C>...\n       \
+#[command(override_usage = "tapegrad sweep [OPTIONS] <CONFIG> [--vary <TABLE.KEY=A,B,C>]...\n       \
                             tapegrad sweep --merge <DIR>... [--out <DIR>]")]
 pub struct Arguments {
     #[command(flatten)]
@@ -61,6 +61,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         merged.write(&out)?;
         (out, (merged, 0))
     };
+    super::report::note_if_stale(&out);
 
     let count = |status| sweep.points.iter().filter(|point| point.status == status).count();
     let [invalid, diverged, failed] = [Status::Invalid, Status::Diverged, Status::Failed].map(count);
@@ -110,7 +111,7 @@ fn print_points(sweep: &Sweep) {
     }
     say!("");
     let mut told = BTreeSet::new();
-    for point in points.iter().filter(|point| point.status != Status::Ok && told.insert(&point.reason)) {
+    for point in points.iter().filter(|point| !point.reason.is_empty() && told.insert(&point.reason)) {
         say!("Point {:<4} {}", point.point, point.reason);
     }
 }

@@ -13,12 +13,13 @@ use signal_hook::{
 };
 
 use super::{
+    backups,
     flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
     progress::Progress,
+    report::note_if_stale,
 };
 use crate::{
     checkpoint::Checkpoint,
-    config::Train,
     console::{note, say},
     error::Failure,
     files::{self, OutputDir},
@@ -61,16 +62,26 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, engine, from, chip, out, json } = arguments;
     let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
     let out = out.folder("train", config.name());
-    out.check([Checkpoint::FILE_NAME, LogRow::FILE_NAME, Record::FILE_NAME, ProfileRow::FILE_NAME])?;
+    out.check([
+        Checkpoint::FILE_NAME,
+        LogRow::FILE_NAME,
+        Record::FILE_NAME,
+        ProfileRow::FILE_NAME,
+        backups::PREVIOUS_NAME,
+    ])?;
     announce(&job, engine);
 
     let mut training = Training::new(&job, engine)?;
+    let is_in_place = from.as_ref().map_or(Ok(false), |from| backups::is_in(from, &out))?;
+    if is_in_place {
+        backups::keep_original(&job, &out)?;
+    }
     if let Some(from) = from {
-        keep_original(&from, &job, &out)?;
         training.log = log_before(&from, job.first_step);
     }
     let path = out.path().join(Checkpoint::FILE_NAME).display().to_string();
-    train(&job, &mut training, &out)?;
+    train(&job, &mut training, &out, !is_in_place)?;
+    note_if_stale(&out);
     if !training.is_done() {
         let step = training.step();
         let message = format!(
@@ -122,29 +133,6 @@ fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
     rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
 }
 
-/// A run into the checkpoint's own folder replaces it. Unless it only goes on as before, a copy is kept.
-fn keep_original(checkpoint: &Path, job: &Job, out: &OutputDir) -> Result<()> {
-    let original = Checkpoint::file(checkpoint).canonicalize()?;
-    if !out.path().join(Checkpoint::FILE_NAME).canonicalize().is_ok_and(|target| target == original) {
-        return Ok(());
-    }
-    let bytes = std::fs::read(original)?;
-    let (before, now) = (Checkpoint::from_bytes(&bytes)?.config, &job.config);
-    let train = Train { steps: now.train.steps, ..before.train };
-    if job.first_step > 0 && train == now.train && before.numerics == now.numerics {
-        return Ok(());
-    }
-    let mut name = "before-fine-tuning.safetensors".to_string();
-    for copy in 2.. {
-        if !out.path().join(&name).exists() || out.holds(&name, &bytes) {
-            break;
-        }
-        name = format!("before-fine-tuning-{copy}.safetensors");
-    }
-    note!("note: the checkpoint will be replaced, so it is kept as {}", out.write(&name, bytes)?.display());
-    Ok(())
-}
-
 /// The first Ctrl-C, or a scheduler's SIGTERM, waits for the steps under way. The second does not.
 fn watch_for_interruption() -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
@@ -160,13 +148,13 @@ fn watch_for_interruption() -> Result<()> {
 }
 
 /// Trains until done or interrupted, saving along the way and at the end.
-fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir) -> Result<()> {
+fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir, mut keeps_previous: bool) -> Result<()> {
     watch_for_interruption()?;
     let mut progress = Progress::new(job.first_step, job.config.train.steps)?;
     let mut saved = Instant::now();
     loop {
         training.advance()?;
-        progress.update(training);
+        progress.update(training)?;
         let is_last = training.is_done() || INTERRUPTED.load(Ordering::Relaxed);
         if is_last || saved.elapsed() >= BETWEEN_CHECKPOINTS {
             let checkpoint = training.checkpoint()?;
@@ -178,7 +166,11 @@ fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir) -> Result<()> 
                 ))
                 .into());
             }
-            out.write(Checkpoint::FILE_NAME, checkpoint.to_bytes())?;
+            let bytes = checkpoint.to_bytes();
+            if std::mem::take(&mut keeps_previous) {
+                backups::keep_previous(&bytes, out)?;
+            }
+            out.write(Checkpoint::FILE_NAME, bytes)?;
             // They would describe an earlier run.
             out.remove(Record::FILE_NAME)?;
             out.remove(ProfileRow::FILE_NAME)?;

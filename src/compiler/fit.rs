@@ -6,7 +6,7 @@ use crate::{
     config::{Activation, Config, Memory, Optimizer},
     error::refuse,
     graph::{Graph, Role},
-    isa::{Chip, MAX_INSTRUCTIONS, PSRAM_BYTES},
+    isa::{Chip, MAX_INSTRUCTIONS, PSRAM_BYTES, SLOT_LINES},
     numerics::Rounding,
 };
 
@@ -79,10 +79,16 @@ pub(super) fn check_program(chip: &Chip, instructions: usize, exists: bool) -> R
 pub(super) fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
     if lines > chip.lines {
         let is_largest = chip.memory == Memory::Psram && chip.memory_bytes() == PSRAM_BYTES;
+        let queue_lines = chip.queue * SLOT_LINES * config.model.context.div_ceil(chip.side);
         refuse!(
-            "the model needs {} bytes of memory, and this chip has {}: {}make the model smaller{}",
+            "the model needs {} bytes of memory, and this chip has {}: {}{}make the model smaller{}",
             Chip { lines, ..chip.clone() }.memory_bytes(),
             chip.memory_bytes(),
+            if exists || queue_lines < lines / 2 {
+                ""
+            } else {
+                "lower hardware.queue, which takes most of it, or "
+            },
             if exists || is_largest { "" } else { "raise hardware.memory_bytes, or " },
             if config.hardware.recompute { "" } else { ", or try hardware.recompute = true" }
         );

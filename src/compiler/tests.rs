@@ -88,6 +88,7 @@ fn a_model_that_needs_what_the_chip_lacks_is_told_what_to_change() {
         refusal("tinytapeout", &["model.activation=gelu"], None),
         refusal("microgpt", &["train.optimizer=adam", "hardware.adam=false"], None),
         refusal("microgpt", &["hardware.memory_bytes=4096"], None),
+        refusal("tinytapeout", &["hardware.memory_bytes=65536"], None),
         refusal("microgpt", &["hardware.instructions=64"], None),
         refusal("microgpt", &["hardware.multipliers=67"], None),
         refusal("microgpt", &["numerics.activations=Q15.1"], None),

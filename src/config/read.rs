@@ -39,7 +39,11 @@ impl Config {
         // A folder may share a preset's name, as `--out microgpt` makes one.
         let is_file = path.exists() && !path.is_dir();
         if !is_file && !name.contains(['/', '\\', '.']) {
-            return Self::parse(preset_text(&name)?, &format!("preset {name}"), overrides);
+            let preset = preset_text(&name);
+            if preset.is_err() && path.with_extension("toml").is_file() {
+                refuse!("there is no preset called {name:?}. Did you mean the file {name}.toml?");
+            }
+            return Self::parse(preset?, &format!("preset {name}"), overrides);
         }
         let mut reader = Reader::default();
         reader.read_document(&text::read(path, MAX_CONFIG_BYTES, "config")?, &name)?;

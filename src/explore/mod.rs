@@ -8,5 +8,5 @@ mod sweep;
 
 pub use estimate::{Estimate, Estimator};
 pub use numbers::rounded;
-pub use report::{report, sweep_table};
+pub use report::{REPORT_NAME, report, sweep_table};
 pub use sweep::{Grid, Point, Request, Shard, Status, Sweep, sweep};

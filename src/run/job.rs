@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::clipping_notice;
 use crate::{
     checkpoint::Checkpoint,
     config::{Config, DataFormat, Model},
@@ -76,14 +77,9 @@ impl Job {
             dataset.notices.push(format!("continuing from step {step} to step {}", train.steps));
             step
         };
-        Ok(Self {
-            graph: Graph::new(&config)?,
-            config,
-            dataset,
-            tensors: from.tensors,
-            first_step,
-            chip: None,
-        })
+        let graph = Graph::new(&config)?;
+        dataset.notices.extend(clipping_notice(&graph, &from.tensors));
+        Ok(Self { graph, config, dataset, tensors: from.tensors, first_step, chip: None })
     }
 
     /// The job's model with `tensors`, after `step` steps on `engine`.

@@ -16,6 +16,7 @@ mod training;
 pub use diff::{Diff, diff};
 pub use engines::{EngineKind, Runner};
 pub use generate::{Generated, generate};
+pub use health::clipping_notice;
 pub use job::Job;
 pub use record::{LogRow, Record, Summary, TensorRange};
 pub use sample::{Sampler, Sampling};

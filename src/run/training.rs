@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     EngineKind, Job, LogRow, Record, Runner, Sampler, Sampling, Summary, TensorRange,
-    health::{Work, divergence_warning, overfitting_warning, saturation_warnings},
+    health::{Trouble, Work, have_moved, saturation_warnings},
     score,
 };
 use crate::{
@@ -120,13 +120,17 @@ impl<'a> Training<'a> {
     }
 
     /// What has gone wrong so far, judging by `loss`. The flag says whether training has diverged.
-    pub fn warnings(&self, loss: f64) -> (Vec<String>, bool) {
+    pub fn warnings(&mut self, loss: f64) -> Result<(Vec<String>, bool)> {
+        let Job { config, graph, tensors, .. } = self.job;
         let saturations = self.runner.software.saturations();
-        let mut warnings = saturation_warnings(&self.job.graph, &saturations, self.work);
-        let divergence = divergence_warning(&self.job.config, &saturations, self.step(), loss);
-        let diverged = divergence.is_some();
-        warnings.extend(divergence);
-        (warnings, diverged)
+        let mut warnings = saturation_warnings(graph, &saturations, self.work);
+        if !Trouble::shows_in(config, self.step(), loss) {
+            return Ok((warnings, false));
+        }
+        let weights_have_moved = have_moved(graph, tensors, &self.runner.software.read()?);
+        let trouble = Trouble::of(config, loss, self.recent_loss(), weights_have_moved);
+        warnings.push(trouble.warning(config, &saturations, loss));
+        Ok((warnings, trouble == Trouble::Diverged))
     }
 
     pub fn checkpoint(&mut self) -> Result<Checkpoint> {
@@ -137,10 +141,7 @@ impl<'a> Training<'a> {
     pub fn summary(&mut self) -> Result<Summary> {
         let weights_sha256 = weights_sha256(&self.runner.read()?);
         let loss = score(|tokens| self.runner.software.logits(tokens), self.job.dataset.heldout())?.loss;
-        // A bad held-out loss alone may be overfitting, and a bad training loss alone may be chance.
-        let (mut warnings, diverged) =
-            self.warnings(if loss.is_finite() { loss.min(self.recent_loss()) } else { loss });
-        warnings.extend(overfitting_warning(&self.job.config, self.step(), loss).filter(|_| !diverged));
+        let (warnings, diverged) = self.warnings(loss)?;
         let rtl = self.runner.rtl.as_ref();
         Ok(Summary {
             engine: self.engine,

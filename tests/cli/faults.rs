@@ -80,9 +80,15 @@ fn a_full_disk_leaves_the_old_checkpoint_and_no_part_of_the_new() {
         )
     };
     let before = state();
-    let outcome = on_full_disk(&sandbox, &format!("{train}2"));
-    assert!(outcome.stderr.contains("cannot write run/model.safetensors"), "{}", outcome.stderr);
-    assert!(state() == before);
+    for (flags, name) in [("--from run", "model"), ("", "previous")] {
+        let outcome = on_full_disk(&sandbox, &format!("{train}2 {flags}"));
+        assert!(
+            outcome.stderr.contains(&format!("cannot write run/{name}.safetensors")),
+            "{}",
+            outcome.stderr
+        );
+        assert!(state() == before);
+    }
     sandbox.run(&format!("{train}2")).expect(0);
 }
 

@@ -15,6 +15,13 @@ fn init_writes_the_preset_and_never_replaces_an_edited_one() {
 }
 
 #[test]
+fn a_config_named_without_its_extension_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mine.toml", "");
+    assert!(sandbox.run("estimate mine").expect(2).stderr.contains("the file mine.toml"));
+}
+
+#[test]
 fn a_closed_stdout_is_no_error_but_a_full_one_is() {
     let sandbox = Sandbox::new();
     let (reader, writer) = io::pipe().unwrap();

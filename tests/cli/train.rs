@@ -106,6 +106,57 @@ fn a_run_that_diverges_says_so() {
 }
 
 #[test]
+fn a_short_run_that_diverges_is_not_said_to_overfit() {
+    let summary = Sandbox::new()
+        .json("train microgpt --engine golden --set train.steps=20 --set train.learning_rate=16");
+    assert!(
+        summary["diverged"] == true && !summary["warnings"].to_string().contains("by heart"),
+        "{summary}"
+    );
+}
+
+#[test]
+fn a_rate_too_low_to_learn_is_not_told_to_fall() {
+    let sandbox = Sandbox::new();
+    for optimizer in ["sgd", "adam"] {
+        let summary = sandbox.json(&format!(
+            "train microgpt --engine golden --set train.learning_rate=1e-5 --set train.optimizer={optimizer}"
+        ));
+        assert_eq!(summary["diverged"], false);
+        assert!(summary["warnings"].to_string().contains("Raise train.learning_rate"), "{summary}");
+    }
+}
+
+#[test]
+fn weights_that_a_format_clips_on_loading_are_counted() {
+    let sandbox = Sandbox::new();
+    let train = "train microgpt --engine golden --set train.steps=1";
+    sandbox.run(&format!("{train} --set train.init_deviation=1 --out run")).expect(0);
+    for command in ["sample run", &format!("{train} --from run")] {
+        let clips = |flags| sandbox.run(&format!("{command} {flags}")).expect(0).stderr.contains("clips");
+        assert!(clips("--set numerics.master_weights=Q1.15 --set numerics.weights=Q1.15") && !clips(""));
+    }
+}
+
+#[test]
+fn a_new_run_keeps_the_last_ones_checkpoint_and_points_out_its_report() {
+    let sandbox = Sandbox::new();
+    let train = |steps: u32| {
+        sandbox
+            .run(&format!("train microgpt --engine golden --set train.steps={steps} --out run"))
+            .expect(0)
+            .stderr
+    };
+    let bytes = |name: &str| fs::read(sandbox.path(&format!("run/{name}.safetensors"))).ok();
+    assert!(!train(5).contains("note") && !train(5).contains("note") && bytes("previous").is_none());
+    let first = bytes("model");
+    sandbox.run("report run").expect(0);
+    let notes = train(1);
+    assert!(notes.contains("previous.safetensors") && notes.contains("tapegrad report run"), "{notes}");
+    assert!(bytes("previous") == first && bytes("model") != first);
+}
+
+#[test]
 fn learning_by_heart_is_not_called_divergence() {
     let sandbox = Sandbox::new();
     sandbox.write("two.txt", "xyz\nabc\n");

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-pub use self::sweep::sweep_table;
+pub use self::{page::REPORT_NAME, sweep::sweep_table};
 use super::Sweep;
 use crate::{asic::Layout, error::refuse, run::Record};
 

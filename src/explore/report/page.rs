@@ -5,7 +5,7 @@ use minijinja::{Environment, Value, context};
 
 use super::plot::Plot;
 
-const FILE_NAME: &str = "report.html";
+pub const REPORT_NAME: &str = "report.html";
 
 #[derive(Default)]
 pub(super) struct Page {
@@ -80,8 +80,8 @@ impl Page {
     pub fn files(self) -> Result<Vec<(String, String)>> {
         let Some(title) = self.title else { return Ok(Vec::new()) };
         let values = context! { title => title, blocks => self.blocks, version => env!("CARGO_PKG_VERSION") };
-        let html = Environment::new().render_named_str(FILE_NAME, include_str!("page.html"), values)?;
-        Ok([(FILE_NAME.into(), html)].into_iter().chain(self.plots).collect())
+        let html = Environment::new().render_named_str(REPORT_NAME, include_str!("page.html"), values)?;
+        Ok([(REPORT_NAME.into(), html)].into_iter().chain(self.plots).collect())
     }
 }
 

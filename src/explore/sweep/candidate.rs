@@ -88,17 +88,8 @@ impl<'a> Candidate<'a> {
 
     pub fn train(&self, later_seed: u64) -> Result<Trained> {
         let seed = self.config.train.seed + later_seed;
-        let Summary { heldout_loss, mut diverged, mut warnings, .. } = self.run(seed, EngineKind::Golden)?;
-        // A short run can end before its training loss shows it.
-        let guessing = (self.config.model.vocab.unwrap_or(0) as f64).ln();
-        if let Some(loss) = heldout_loss.filter(|&loss| !diverged && loss > 2.0 * guessing) {
-            warnings.push(format!(
-                "the held-out loss is {loss:.3}, over twice that of guessing. Lower train.learning_rate"
-            ));
-            diverged = true;
-        }
-        let warning = if diverged { warnings.pop() } else { warnings.into_iter().next() };
-        Ok(Trained { seed, heldout_loss, diverged, warning: warning.unwrap_or_default() })
+        let Summary { heldout_loss, diverged, warnings, .. } = self.run(seed, EngineKind::Golden)?;
+        Ok(Trained { seed, heldout_loss, diverged, warning: warnings.last().cloned().unwrap_or_default() })
     }
 
     pub fn cosimulation_key(&self) -> String {
