@@ -15,6 +15,8 @@ use anyhow::Result;
 
 pub use calibrate::{calibrate, calibration_advice, calibration_steps};
 pub use float::Float;
+#[cfg(test)]
+pub use golden::logarithm;
 pub use golden::{Golden, Plain};
 pub use init::initial_tensors;
 use magnitudes::Magnitudes;

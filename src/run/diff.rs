@@ -1,6 +1,8 @@
 //! A few steps in lock-step, with every stored tensor compared.
 
 #[cfg(test)]
+mod logarithms;
+#[cfg(test)]
 mod mutants;
 #[cfg(test)]
 mod random_configs;

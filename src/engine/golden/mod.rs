@@ -6,5 +6,7 @@ mod arithmetic;
 mod fast;
 mod plain;
 
+#[cfg(test)]
+pub use arithmetic::logarithm;
 pub use fast::Golden;
 pub use plain::Plain;
