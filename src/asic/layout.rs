@@ -12,6 +12,7 @@ use super::{
     gate_level::Netlist,
     install::{librelane_command, tile_template},
     library::{Library, TYPICAL_CORNER},
+    notches::notches,
     picture::draw,
     power::Power,
     signoff::Signoff,
@@ -125,6 +126,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
         energy_nj_per_token: None,
         cycles_per_token: None,
     };
+    notches(&cells).into_iter().for_each(|reason| layout.signoff.fail(reason));
     if layout.signoff.passed {
         let text = read_text(&state.view("nl")?)?;
         let netlist = Netlist::new(&flow, design, &library, &text);

@@ -8,6 +8,7 @@ mod gate_level;
 mod install;
 mod layout;
 mod library;
+mod notches;
 mod picture;
 mod power;
 mod signoff;
