@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    fs::{self, File},
     path::{Path, PathBuf},
 };
 
@@ -44,27 +45,23 @@ impl Checkpoint {
 
     pub fn read(path: &Path) -> Result<Self> {
         let path = Self::file(path);
-        let checkpoint = Self::from_bytes(&files::read(&path, MAX_CHECKPOINT_BYTES, "checkpoint")?);
         let unusable =
             |error| Failure::Input(format!("cannot use the checkpoint {}: {error:#}", path.display()));
-        Ok(checkpoint.map_err(unusable)?)
+        // Another program's weights may be gigabytes, and their header tells. A pipe can be read only once.
+        if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= MAX_CHECKPOINT_BYTES)
+            && let Ok(file) = File::open(&path)
+        {
+            tensor_file::read_metadata(file)
+                .and_then(|metadata| check_format(&metadata))
+                .map_err(unusable)?;
+        }
+        Ok(Self::from_bytes(&files::read(&path, MAX_CHECKPOINT_BYTES, "checkpoint")?).map_err(unusable)?)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let TensorFile { metadata, shapes, values } = tensor_file::decode(bytes)?;
-        let field = |key: &str| {
-            metadata.get(key).with_context(|| format!("it has no {key}, so tapegrad did not write it"))
-        };
-        ensure!(
-            metadata.contains_key("format_version") || !metadata.contains_key("format"),
-            "it is an export, or another program's weights. Give the folder that `tapegrad train` wrote"
-        );
-        let version = field("format_version")?;
-        ensure!(
-            version == FORMAT_VERSION,
-            "its format is {} and this release reads {FORMAT_VERSION}; a later format needs a later tapegrad",
-            excerpt(version)
-        );
+        check_format(&metadata)?;
+        let field = |key| field(&metadata, key);
         let config = Config::parse(field("config")?, "its config", &[])?;
         let strings: Vec<String> =
             serde_json::from_str(field("vocabulary")?).context("its vocabulary is damaged")?;
@@ -117,6 +114,24 @@ impl Checkpoint {
     pub fn keep_weights_only(&mut self) {
         self.tensors.retain(|name, _| !name.starts_with(OPTIMIZER_PREFIX));
     }
+}
+
+fn field<'a>(metadata: &'a BTreeMap<String, String>, key: &str) -> Result<&'a String> {
+    metadata.get(key).with_context(|| format!("it has no {key}, so tapegrad did not write it"))
+}
+
+fn check_format(metadata: &BTreeMap<String, String>) -> Result<()> {
+    ensure!(
+        metadata.contains_key("format_version") || !metadata.contains_key("format"),
+        "it is an export, or another program's weights. Give the folder that `tapegrad train` wrote"
+    );
+    let version = field(metadata, "format_version")?;
+    ensure!(
+        version == FORMAT_VERSION,
+        "its format is {} and this release reads {FORMAT_VERSION}; a later format needs a later tapegrad",
+        excerpt(version)
+    );
+    Ok(())
 }
 
 /// The hash of the model's weights in name order, as little-endian f64. Optimizer state is left out.
@@ -202,6 +217,17 @@ pub(super) mod tests {
     fn a_checkpoint_cut_at_any_byte_is_refused() {
         let bytes = checkpoint("microgpt").to_bytes();
         assert!((0..bytes.len()).all(|length| Checkpoint::from_bytes(&bytes[..length]).is_err()));
+    }
+
+    #[test]
+    fn another_programs_weights_are_refused_by_their_header_alone() {
+        let bytes =
+            tensor_file::encode(&[("format", "pt".into())], [("a", &[2][..], &[1.0, 2.0][..])].into_iter());
+        // Without its tensors, a reader of the whole file would call it damaged.
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, &bytes[..bytes.len() - 8]).unwrap();
+        let error = Checkpoint::read(file.path()).unwrap_err();
+        assert!(error.to_string().contains("another program's weights"), "{error}");
     }
 
     #[test]

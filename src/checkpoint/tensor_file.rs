@@ -1,10 +1,18 @@
 //! The safetensors container, holding exact values.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    io::{BufReader, Read},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use safetensors::{Dtype, SafeTensors};
+use serde::Deserialize;
 use serde_json::{Map, json};
+
+const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
+/// The container's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 pub struct TensorFile {
     pub metadata: BTreeMap<String, String>,
@@ -50,10 +58,23 @@ pub fn encode<'a>(
     bytes
 }
 
+/// Reads the header, and none of the tensors.
+pub fn read_metadata(mut file: impl Read) -> Result<BTreeMap<String, String>> {
+    #[derive(Deserialize)]
+    struct Header {
+        #[serde(rename = "__metadata__")]
+        metadata: Option<BTreeMap<String, String>>,
+    }
+    let mut length = [0; 8];
+    file.read_exact(&mut length).ok().context(DAMAGED)?;
+    let length = u64::from_le_bytes(length);
+    ensure!(length <= MAX_HEADER_BYTES, DAMAGED);
+    let header: Header = serde_json::from_reader(BufReader::new(file.take(length))).ok().context(DAMAGED)?;
+    Ok(header.metadata.unwrap_or_default())
+}
+
 pub fn decode(bytes: &[u8]) -> Result<TensorFile> {
-    const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
-    let (_, header) = SafeTensors::read_metadata(bytes).ok().context(DAMAGED)?;
-    let metadata = header.metadata().clone().into_iter().flatten().collect();
+    let metadata = read_metadata(bytes)?;
     let mut file = TensorFile { metadata, shapes: BTreeMap::new(), values: BTreeMap::new() };
     for (name, view) in SafeTensors::deserialize(bytes).ok().context(DAMAGED)?.iter() {
         let data = view.data();
