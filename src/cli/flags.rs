@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     checkpoint::Checkpoint,
-    config::Config,
+    config::{Config, Optimizer},
     console::{note, say},
     data::Dataset,
     error::refuse,
@@ -43,6 +43,7 @@ impl ConfigFlags {
     /// The config, with `model.vocab` filled in, and its data. Notices about the data are printed.
     pub fn load(&self) -> Result<(Config, Dataset)> {
         let mut config = self.config()?;
+        note_unused_rates(&config, &self.set);
         let dataset = Dataset::load(&mut config)?;
         print_notices(&dataset);
         Ok((config, dataset))
@@ -51,6 +52,7 @@ impl ConfigFlags {
     /// The training run that the flags describe, from a checkpoint or from random weights.
     pub fn job(&self, from: Option<&Path>) -> Result<Job> {
         let job = Job::load(self.config()?, from.map(Checkpoint::read).transpose()?)?;
+        note_unused_rates(&job.config, &self.set);
         print_notices(&job.dataset);
         Ok(job)
     }
@@ -100,6 +102,25 @@ pub fn print_notices(dataset: &Dataset) {
     dataset.notices.iter().for_each(|notice| note!("note: {notice}"));
 }
 
+/// A notice for each of `settings` that only another optimizer than the config's reads.
+pub fn note_unused_rates(config: &Config, settings: &[String]) {
+    for setting in settings {
+        let (reader, name) = match key_of(setting).as_str() {
+            "train.momentum" => (Optimizer::Momentum, "momentum"),
+            "train.beta1" | "train.beta2" => (Optimizer::Adam, "adam"),
+            _ => continue,
+        };
+        if config.train.optimizer != reader {
+            note!("note: `{}` has no effect without train.optimizer={name}", text::excerpt(setting));
+        }
+    }
+}
+
+/// The key of a `--set` or a `--vary`.
+pub fn key_of(setting: &str) -> String {
+    setting.split('=').next().unwrap_or_default().trim().replace('"', "")
+}
+
 #[derive(Args)]
 pub struct ChipFlag {
     /// Target the chip that this chip.toml describes, in place of [hardware]
@@ -111,7 +132,7 @@ impl ChipFlag {
     /// `set` has the command's `--set` flags. One that asks for other hardware gets a notice.
     pub fn load(&self, set: &[String]) -> Result<Option<Chip>> {
         let is_of_chip = |setting: &&String| {
-            let key = setting.split('=').next().unwrap_or_default().trim().replace('"', "");
+            let key = key_of(setting);
             (key.starts_with("hardware.") && key != "hardware.recompute") || key == "tapeout.top"
         };
         for setting in set.iter().filter(is_of_chip).filter(|_| self.chip.is_some()) {

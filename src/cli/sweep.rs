@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
+use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag, key_of, note_unused_rates};
 use crate::{
     console::say,
     error::Failure,
@@ -52,7 +52,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
             shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
         let (out, shard) = (out.folder("sweep", flags.name().join(name)), shard.unwrap_or(Shard::WHOLE));
         let (config, grid) = (flags.config()?, Grid::new(&vary, seeds.into())?);
-        let chip = chip.load(&[flags.set, vary].concat())?;
+        let varies_optimizer = vary.iter().any(|axis| key_of(axis) == "train.optimizer");
+        let settings = [flags.set, vary].concat();
+        if !varies_optimizer {
+            note_unused_rates(&config, &settings);
+        }
+        let chip = chip.load(&settings)?;
         let request = Request { config, chip, grid, shard, cosim, synth };
         let results = sweep(&request, &out)?;
         (out, results)

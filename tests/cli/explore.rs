@@ -171,6 +171,21 @@ fn a_sweep_that_cannot_run_is_refused_before_anything_is_written() {
 }
 
 #[test]
+fn a_rate_that_the_optimizer_does_not_read_is_pointed_out() {
+    let sandbox = with_words();
+    for (line, is_unused) in [
+        (sweep("--vary train.momentum=0.5,0.9"), true),
+        (sweep("--vary train.momentum=0.5,0.9 --vary train.optimizer=sgd,momentum"), false),
+        (format!("train microgpt --engine golden {TINY} --set train.beta2=0.9"), true),
+        ("estimate microgpt --set train.momentum=0.5".into(), true),
+        ("estimate microgpt --set train.beta1=0.5 --set train.optimizer=adam".into(), false),
+    ] {
+        let notices = sandbox.run(&line).expect(0).stderr;
+        assert_eq!(notices.contains("has no effect without train.optimizer"), is_unused, "{line}: {notices}");
+    }
+}
+
+#[test]
 fn a_cosimulated_point_has_the_cycles_of_its_rtl() {
     let sandbox = with_words();
     sandbox.run(&sweep(&format!("{ON_CHIP} --cosim --out grid"))).expect(0);
