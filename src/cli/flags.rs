@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     checkpoint::Checkpoint,
-    config::{Config, Optimizer},
+    config::{Config, Optimizer, key_of},
     console::{note, say},
     data::Dataset,
     error::refuse,
@@ -114,11 +114,6 @@ pub fn note_unused_rates(config: &Config, settings: &[String]) {
             note!("note: `{}` has no effect without train.optimizer={name}", text::excerpt(setting));
         }
     }
-}
-
-/// The key of a `--set` or a `--vary`.
-pub fn key_of(setting: &str) -> String {
-    setting.split('=').next().unwrap_or_default().trim().replace('"', "")
 }
 
 #[derive(Args)]

@@ -3,8 +3,9 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag, key_of, note_unused_rates};
+use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag, note_unused_rates};
 use crate::{
+    config::key_of,
     console::say,
     error::Failure,
     explore::{Grid, Request, Shard, Status, Sweep, sweep, sweep_table},

@@ -10,5 +10,6 @@ pub use check::{MAX_DIMENSION, MAX_STEPS, TILES};
 #[cfg(test)]
 pub use presets::PRESETS;
 pub use presets::{edited_preset, preset_text};
+pub use read::key_of;
 pub use schema::*;
 pub use value::nearest;

@@ -31,6 +31,11 @@ const PASTED_SYMBOLS: [(&[char], &str); 4] = [
     (&['\\'], "in double quotes, a backslash starts an escape; put a path in single quotes"),
 ];
 
+/// The key of a `--set` or a `--vary`.
+pub fn key_of(setting: &str) -> String {
+    setting.split('=').next().unwrap_or_default().trim().replace('"', "")
+}
+
 impl Config {
     /// Reads and checks a TOML file, or the preset of that name. Each of `overrides` is `table.key=value`.
     pub fn load(file_or_preset: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
@@ -134,12 +139,12 @@ impl Reader {
 
     fn read_override(&mut self, text: &str) -> Result<()> {
         let place = format!("`{}`", excerpt(text));
-        let Some((key, value)) = text.split_once('=') else {
+        let Some((_, value)) = text.split_once('=') else {
             refuse!("{place}: write a setting as table.key=value, such as train.steps=2000");
         };
         // Every type reads itself from text, so quotes are needed only for TOML's escapes.
         let quoted = value.trim().parse::<Value>().ok().filter(Value::is_str);
-        self.set(&key.trim().replace('"', ""), quoted.unwrap_or_else(|| value.trim().into()), place)
+        self.set(&key_of(text), quoted.unwrap_or_else(|| value.trim().into()), place)
     }
 
     fn set(&mut self, key: &str, value: Value, place: String) -> Result<()> {

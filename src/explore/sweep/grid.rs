@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{error::refuse, text::excerpt};
+use crate::{config::key_of, error::refuse, text::excerpt};
 
 const MOST_POINTS: usize = 10_000;
 const MOST_TRAININGS: usize = 100_000;
@@ -20,7 +20,7 @@ pub struct Axis {
 impl Axis {
     /// From `table.key=a,b,c`. A comma between double quotes belongs to its value.
     fn parse(text: &str) -> Result<Self> {
-        let Some((key, list)) = text.split_once('=') else {
+        let Some((_, list)) = text.split_once('=') else {
             refuse!("`{}`: write --vary table.key=a,b,c, such as model.width=8,16,32", excerpt(text));
         };
         let mut is_quoted = false;
@@ -35,7 +35,7 @@ impl Axis {
         if let Some(value) = repeated(values.iter()) {
             refuse!("`{}` has {} twice: remove one", excerpt(text), excerpt(value));
         }
-        Ok(Self { key: key.trim().replace('"', ""), values })
+        Ok(Self { key: key_of(text), values })
     }
 
     fn changes_training(&self) -> bool {
