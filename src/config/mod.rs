@@ -1,12 +1,15 @@
 //! The TOML config: its keys, presets, reading and checking.
 
 mod check;
+mod data;
+mod declare;
 mod presets;
 mod read;
 mod schema;
 mod value;
 
 pub use check::{MAX_DIMENSION, MAX_STEPS, TILES};
+pub use data::*;
 #[cfg(test)]
 pub use presets::PRESETS;
 pub use presets::{edited_preset, preset_text};

@@ -269,7 +269,7 @@ mod tests {
 
     #[test]
     fn the_manual_gives_every_key_with_its_default() {
-        let manual = include_str!("../../docs/config.md");
+        let manual = concat!(include_str!("../../docs/config.md"), include_str!("../../docs/data.md"));
         let defaults = toml::Table::try_from(Config::default()).unwrap();
         for (name, table) in Config::default().tables() {
             let section =
@@ -281,7 +281,7 @@ mod tests {
                     Some(value) => format!("`{value}`"),
                 };
                 let row = format!("| `{key}` | {default} |");
-                assert!(section.contains(&row), "[{name}] in docs/config.md lacks the row {row}");
+                assert!(section.contains(&row), "[{name}] in the manual lacks the row {row}");
             }
         }
     }

@@ -1,10 +1,13 @@
-//! Every key of a config, with its default. The defaults are microgpt.
+//! The keys of a config, with their defaults. The defaults are microgpt.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::value::{Setting, Table, choose};
+use super::{
+    Data,
+    declare::{choices, table},
+};
 use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
 
 /// A model, how to train it, and the chip to train it on. Get one from [`Config::load`].
@@ -18,56 +21,13 @@ pub struct Config {
     pub(crate) tapeout: Tapeout,
 }
 
-macro_rules! choices {
-    ($($name:ident { $($choice:ident),+ })+) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-        #[serde(rename_all = "lowercase")]
-        pub enum $name { $($choice),+ }
-
-        impl Setting for $name {
-            fn read(value: &toml::Value) -> Result<Self, String> {
-                choose(value, &[$((stringify!($choice), Self::$choice)),+])
-            }
-        }
-    )+};
-}
-
 choices! {
     ModelKind { Decoder, Encoder }
     Activation { Relu, Gelu }
     Norm { RmsNorm, LayerNorm }
-    DataFormat { Lines, Stream }
     Optimizer { Sgd, Momentum, Adam }
     Schedule { Constant, Linear, Cosine }
     Memory { Sram, Psram }
-}
-
-/// Declares a table of the config, with each key's default beside its type.
-macro_rules! table {
-    ($name:ident { $($(#[$doc:meta])* $key:ident: $type:ty = $default:expr,)+ }) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
-        pub struct $name { $($(#[$doc])* pub $key: $type,)+ }
-
-        impl Default for $name {
-            fn default() -> Self {
-                Self { $($key: $default,)+ }
-            }
-        }
-
-        impl Table for $name {
-            fn keys(&self) -> &'static [&'static str] {
-                &[$(stringify!($key)),+]
-            }
-
-            fn set(&mut self, key: &str, value: &toml::Value) -> Result<(), String> {
-                match key {
-                    $(stringify!($key) => self.$key.update(value),)+
-                    _ => Err("there is no such key".into()),
-                }
-            }
-        }
-    };
 }
 
 table!(Model {
@@ -86,11 +46,6 @@ table!(Model {
     final_norm: bool = false,
     bias: bool = false,
     tie_embeddings: bool = false,
-});
-
-table!(Data {
-    path: Option<PathBuf> = None,
-    format: DataFormat = DataFormat::Lines,
 });
 
 table!(Train {
