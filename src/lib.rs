@@ -45,7 +45,10 @@ mod tools;
 pub use cli::main;
 pub use config::Config;
 pub use error::Failure;
-pub use run::{EngineKind, Summary};
+pub use run::{EngineKind, Summary, Verdict};
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(format!("K_{name}")).map_or(default, |v| v.parse().unwrap())
+}
 
 /// Writes what `tapegrad generate` does into `folder`. It replaces no file that tapegrad did not write.
 pub fn generate(config: &Config, folder: impl AsRef<std::path::Path>) -> anyhow::Result<()> {
@@ -57,5 +60,5 @@ pub fn generate(config: &Config, folder: impl AsRef<std::path::Path>) -> anyhow:
 pub fn train(config: &Config, engine: EngineKind) -> anyhow::Result<Summary> {
     let mut config = config.clone();
     let dataset = data::Dataset::load(&mut config)?;
-    run::train_quietly(&run::Job::fresh(config, dataset)?, engine)
+    run::train_quietly(run::Job::fresh(config, dataset)?, engine)
 }

@@ -19,7 +19,7 @@ use crate::{
     files::OutputDir,
     graph::{Graph, Rates},
     isa::{Block, SlotLine},
-    run::{EngineKind, Job},
+    run::{Conclusion, EngineKind, Job, Monitor, Verdict, conclude, score},
     sim::most_cycles,
 };
 
@@ -40,6 +40,9 @@ pub struct Image {
     pub bytes: usize,
     /// What the chip must end with.
     pub weights_sha256: String,
+    pub heldout_loss: f64,
+    pub verdict: Verdict,
+    pub warnings: Vec<String>,
 }
 
 /// `on_step` hears of each step that the golden model reaches.
@@ -65,7 +68,11 @@ pub fn write_image(job: &Job, out: &OutputDir, on_step: impl FnMut(u64)) -> Resu
     load.write(&program.load_blocks(graph, &job.tensors)?);
     sample.write(&blank_slot);
     let steps_in_a_run = steps.div_ceil(LOSS_READINGS).clamp(1, (program.chip.queue / train.batch) as u64);
-    let training = train_records(job, &program, &mut golden, steps_in_a_run, on_step)?;
+    let mut monitor = Monitor::new(job);
+    let training = train_records(job, &program, (&mut golden, &mut monitor), steps_in_a_run, on_step)?;
+    let heldout_loss = score(|tokens| golden.logits(tokens), job.dataset.heldout())?.loss;
+    let Conclusion { verdict, warnings } =
+        conclude(job, &monitor, (EngineKind::Golden, &mut golden), heldout_loss)?;
     let trained = golden.read()?;
     let records = [load, training, check_records(graph, &program, &trained)?, sample];
 
@@ -88,6 +95,9 @@ pub fn write_image(job: &Job, out: &OutputDir, on_step: impl FnMut(u64)) -> Resu
         refills: steps.div_ceil(steps_in_a_run),
         bytes: files.iter().map(|(_, bytes)| bytes.len()).sum(),
         weights_sha256: weights_sha256(&trained),
+        heldout_loss,
+        verdict,
+        warnings,
     };
     let stored = |id| {
         let tensor = &graph[id];
@@ -105,7 +115,7 @@ pub fn write_image(job: &Job, out: &OutputDir, on_step: impl FnMut(u64)) -> Resu
 
 /// The first slot, as long as it can be, for a host to put its own tokens in.
 fn blank_slot(job: &Job, program: &Program) -> Vec<Block> {
-    let (tokens, rates) = (vec![0; job.config.model.context], Rates::new(&job.config.train, 0));
+    let (tokens, rates) = (vec![0; job.config.model.context], Rates::unused(&job.config.train));
     program.queue_blocks(
         &job.graph,
         0,
@@ -117,7 +127,7 @@ fn blank_slot(job: &Job, program: &Program) -> Vec<Block> {
 fn train_records(
     job: &Job,
     program: &Program,
-    golden: &mut Golden,
+    (golden, monitor): (&mut Golden, &mut Monitor),
     steps_in_a_run: u64,
     mut on_step: impl FnMut(u64),
 ) -> Result<Records> {
@@ -131,7 +141,7 @@ fn train_records(
         batches.truncate((train.steps - first) as usize);
         (first..).zip(&mut batches).for_each(|(step, batch)| job.dataset.fill_batch(train.seed, step, batch));
         let saturations_before = golden.saturations().total;
-        golden.steps(first, &batches)?;
+        batches.iter().try_for_each(|batch| monitor.step(golden, batch))?;
         let (slots, reached) = (Slot::of_steps(train, first, &batches), first + batches.len() as u64);
         records.write(&program.queue_blocks(graph, 0, &slots));
         let saturations = u32::try_from(golden.saturations().total - saturations_before).unwrap_or(u32::MAX);

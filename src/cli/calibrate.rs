@@ -1,20 +1,26 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 use indicatif::ProgressBar;
 use serde_json::{Map, json};
 
 use super::flags::{ConfigFlags, JsonFlag};
 use crate::{
-    config::MAX_STEPS,
+    config::{MAX_STEPS, Numerics},
     console::{note, say},
-    engine::{calibrate, calibration_advice, calibration_steps},
+    numerics::Rounding,
+    run::{Proposal, propose},
 };
 
-/// Propose binary points from a short float run
+/// Print the binary points that bare widths would get, as a table to edit
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     config: ConfigFlags,
-    /// The length of the run [default: from 100 to 10000, by the model's size]
+    /// Start from this checkpoint, as `train --from` does
+    #[arg(long, value_name = "CHECKPOINT")]
+    from: Option<PathBuf>,
+    /// The length of the rehearsal [default: the whole run; on 16 bits or more, an eighth of a costly one]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_STEPS))]
     steps: Option<u64>,
     #[command(flatten)]
@@ -22,28 +28,57 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (config, dataset) = arguments.config.load()?;
-    if let Some(advice) = calibration_advice(&config) {
-        note!("warning: {advice}");
-    }
-    let steps = arguments.steps.unwrap_or_else(|| calibration_steps(&config));
+    let job = arguments.config.job(arguments.from.as_deref())?;
+    warn(&job.config.numerics);
+    let steps = arguments.steps.unwrap_or_else(|| job.rehearsal_steps(|_| true));
     let progress = ProgressBar::new(steps);
-    let proposals = calibrate(&config, &dataset, steps, || progress.inc(1));
+    let proposals = propose(&job, steps, || progress.inc(1));
     progress.finish_and_clear();
-    let proposals = proposals?;
+    let entries = table(proposals?);
 
-    let tensors: Map<_, _> = proposals.iter().map(|each| (each.kind.clone(), json!(each.proposed))).collect();
-    let peaks: Map<_, _> = proposals.iter().map(|each| (each.kind.clone(), json!(each.peak))).collect();
+    let tensors: Map<_, _> = entries.iter().map(|each| (each.name.clone(), json!(each.proposed))).collect();
+    let peaks: Map<_, _> = entries.iter().map(|each| (each.name.clone(), json!(each.peak))).collect();
     arguments.json.print(&json!({ "steps": steps, "tensors": tensors, "peaks": peaks }), || {
-        say!(
-            "# From {steps} steps in float. Put this in the config, in place of any table of the same name."
-        );
+        say!("# From a rehearsal of {steps} steps. Put this in the config, in place of any table of the same name.");
         say!("[numerics.tensors]");
-        let lines =
-            Vec::from_iter(proposals.iter().map(|each| format!("\"{}\" = \"{}\"", each.kind, each.proposed)));
+        let lines = Vec::from_iter(entries.iter().map(|each| format!("\"{}\" = \"{}\"", each.name, each.proposed)));
         let width = lines.iter().map(String::len).max().unwrap_or(0);
-        for (line, each) in lines.iter().zip(&proposals) {
+        for (line, each) in lines.iter().zip(&entries) {
             say!("{line:width$}  # now {}, reaches {:.3}", each.current, each.peak);
         }
     })
+}
+
+fn warn(numerics: &Numerics) {
+    /// Narrower gradients are mostly below their unit.
+    const ROOMY_BITS: u32 = 12;
+    if numerics.gradients.bits < ROOMY_BITS && numerics.gradient_rounding == Rounding::Nearest {
+        note!(
+            "warning: gradients this narrow vanish when rounded to nearest, and training tends to diverge: \
+             set numerics.gradient_rounding = \"stochastic\""
+        );
+    }
+    if numerics.bits.is_some() {
+        note!(
+            "note: numerics.bits wins over this table. To use it, give each class its width in place of that key"
+        );
+    }
+}
+
+/// An entry for each kind, which holds its largest tensor, and one for each tensor that can be finer.
+fn table(mut proposals: Vec<Proposal>) -> Vec<Proposal> {
+    proposals.sort_by(|one, other| one.kind.cmp(&other.kind));
+    let entries = |kind: &[Proposal]| {
+        // A tensor that has its kind's name takes that entry, so the others must be named.
+        let namesake = kind.iter().find(|each| each.name == each.kind);
+        let widest = kind.iter().max_by_key(|each| each.proposed.integer());
+        let shared = namesake.or(widest).expect("a chunk is not empty");
+        let alike = kind.iter().filter(|each| each.proposed == shared.proposed);
+        let peak = alike.map(|each| each.peak).fold(0.0, f64::max);
+        let others = kind.iter().filter(|each| each.proposed != shared.proposed).cloned();
+        Vec::from_iter(
+            [Proposal { name: shared.kind.clone(), peak, ..shared.clone() }].into_iter().chain(others),
+        )
+    };
+    proposals.chunk_by(|one, other| one.kind == other.kind).flat_map(entries).collect()
 }

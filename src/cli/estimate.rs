@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     asic::{require_fit, tiles::Tiles},
+    compiler::without_guards_if_needed,
     config::{Config, DataFormat},
     console::{note, say},
     explore::{Estimate, Estimator, rounded},
@@ -26,6 +27,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let (config, dataset) = arguments.config.load()?;
     let chip = arguments.chip.load(&arguments.config.set)?;
+    let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
     let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
     let tiles = Tiles::named(&config.tapeout.tiles).filter(|_| estimate.ram_bits == 0 && chip.is_none());

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::{
     checkpoint::Checkpoint,
+    compiler::without_guards_if_needed,
     config::{Config, Optimizer, key_of},
     console::{note, say},
     data::Dataset,
@@ -15,7 +16,7 @@ use crate::{
     files::OutputDir,
     graph::Graph,
     isa::Chip,
-    run::{EngineKind, Job, Runner, clipping_notice},
+    run::{EngineKind, Job, LogRow, Runner, clipping_notice, for_reading},
     text,
 };
 
@@ -54,6 +55,15 @@ impl ConfigFlags {
         let job = Job::load(self.config()?, from.map(Checkpoint::read).transpose()?)?;
         note_unused_rates(&job.config, &self.set);
         print_notices(&job.dataset);
+        let earlier_log = from.map(|from| log_before(from, job.first_step)).unwrap_or_default();
+        Ok(Job { earlier_log, ..job })
+    }
+
+    /// The same for the chip that `chip` names, if it names one.
+    pub fn job_on(&self, chip: &ChipFlag, from: Option<&Path>) -> Result<Job> {
+        let chip = chip.load(&self.set)?;
+        let (job, notice) = self.job(from)?.on_chip(chip)?;
+        notice.inspect(|notice| note!("note: {notice}"));
         Ok(job)
     }
 
@@ -61,6 +71,16 @@ impl ConfigFlags {
     pub fn name(&self) -> &Path {
         Path::new(self.config.file_stem().unwrap_or_default())
     }
+}
+
+/// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
+fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
+    let folder = Checkpoint::file(checkpoint).with_file_name("");
+    if step == 0 || !folder.join(LogRow::FILE_NAME).exists() {
+        return Vec::new();
+    }
+    let rows = LogRow::read(&folder).inspect_err(|error| note!("note: the log starts anew, since {error:#}"));
+    rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
 }
 
 #[derive(Args)]
@@ -88,13 +108,16 @@ impl CheckpointFlags {
     }
 
     pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {
-        let Checkpoint { config, tensors, .. } = checkpoint;
-        let engine = self.engine.unwrap_or(EngineKind::of(checkpoint));
-        let (graph, chip) = (Graph::new(config)?, self.chip.load(&self.set)?);
+        let (engine, tensors) = (self.engine.unwrap_or(EngineKind::of(checkpoint)), &checkpoint.tensors);
+        let config =
+            if engine == EngineKind::Float { checkpoint.config.clone() } else { for_reading(checkpoint)? };
+        let chip = self.chip.load(&self.set)?;
+        let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
+        let graph = Graph::new(&config)?;
         if let Some(notice) = clipping_notice(&graph, tensors).filter(|_| engine != EngineKind::Float) {
             note!("note: {notice}");
         }
-        Ok((engine, Runner::new(engine, config, &graph, chip.as_ref(), tensors)?))
+        Ok((engine, Runner::new(engine, &config, &graph, chip.as_ref(), tensors)?))
     }
 }
 

@@ -3,8 +3,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::{HumanCount, ProgressBar};
 
-use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
-use crate::{board::write_image, config::Memory, console::say, run::Job, text::shell_word};
+use super::{
+    flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
+    progress::with_points,
+};
+use crate::{
+    board::write_image,
+    config::Memory,
+    console::{note, say},
+    text::shell_word,
+};
 
 /// Write all that a host loads into a real chip, with the checksums to expect and a driver
 #[derive(clap::Args)]
@@ -24,12 +32,13 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, from, chip, out, json } = arguments;
-    let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
+    let job = with_points(config.job_on(&chip, from.as_deref())?)?;
     let out = out.folder("image", config.name().join("image"));
     let bar = ProgressBar::new(job.config.train.steps);
     let image = write_image(&job, &out, |step| bar.set_position(step));
     bar.finish_and_clear();
     let (image, folder) = (image?, out.path().display());
+    image.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     json.print(&image, || {
         say!(
             "Image    {folder}: {} bytes for the chip {:#06x}",
@@ -43,6 +52,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
             image.refills
         );
         say!("Weights  will end with the hash {}", image.weights_sha256);
+        say!("Loss     will be {:.4} on the held-out data", image.heldout_loss);
+        say!("Verdict  {}", image.verdict);
         let folder = shell_word(&folder.to_string());
         match image.memory {
             Memory::Psram => {

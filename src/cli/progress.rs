@@ -1,11 +1,15 @@
 //! A training run's progress, on stderr: a bar in a terminal, and anywhere a line for each tenth.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::{console::note, run::Training};
+use crate::{
+    config::Precision,
+    console::note,
+    run::{Job, Training, clipping_notice},
+};
 
 pub struct Progress {
     bar: ProgressBar,
@@ -24,7 +28,7 @@ impl Progress {
         Ok(Self { bar, steps, tenth: None, has_warned: false })
     }
 
-    pub fn update(&mut self, training: &mut Training<'_>) -> Result<()> {
+    pub fn update(&mut self, training: &Training<'_>) {
         /// A shorter run gets its warnings at the end alone.
         const WORTH_STOPPING: Duration = Duration::from_secs(60);
         let step = training.step();
@@ -33,15 +37,50 @@ impl Progress {
         self.bar.set_message(format!("loss {loss:.3}"));
         let tenth = step * 10 / self.steps;
         if self.tenth.replace(tenth) == Some(tenth) {
-            return Ok(());
+            return;
         }
         let width = self.steps.to_string().len();
         self.bar.suspend(|| note!("step {step:>width$}/{}  loss {loss:.3}", self.steps));
         if !self.has_warned && self.bar.elapsed() + self.bar.eta() > WORTH_STOPPING {
-            let (warnings, _) = training.warnings(loss)?;
+            let warnings = training.warnings();
             self.bar.suspend(|| warnings.iter().for_each(|warning| note!("warning: {warning}")));
             self.has_warned = !warnings.is_empty();
         }
-        Ok(())
+    }
+}
+
+/// The job ready for fixed point, after a rehearsal if it has bare widths.
+pub fn with_points(job: Job) -> Result<Job> {
+    let steps = job.rehearsal_steps(Precision::is_bare);
+    if steps > 0 {
+        note!("Choosing binary points from a rehearsal of {} steps", HumanCount(steps));
+    }
+    let bar = ProgressBar::new(steps).with_finish(ProgressFinish::AndClear);
+    let job = job.with_points(|| bar.inc(1))?;
+    clipping_notice(&job.graph, &job.tensors).inspect(|notice| note!("note: {notice}"));
+    Ok(job)
+}
+
+/// The progress of scoring, which says nothing unless it takes a while.
+pub struct Scoring {
+    examples: u64,
+    last_line: Instant,
+}
+
+impl Scoring {
+    pub fn new() -> Self {
+        Self { examples: 0, last_line: Instant::now() }
+    }
+
+    pub fn update(&mut self) {
+        const BETWEEN_LINES: Duration = Duration::from_secs(3);
+        self.examples += 1;
+        if self.last_line.elapsed() >= BETWEEN_LINES {
+            note!(
+                "scored {} held-out examples so far; data.heldout_tokens can limit them",
+                HumanCount(self.examples)
+            );
+            self.last_line = Instant::now();
+        }
     }
 }

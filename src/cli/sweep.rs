@@ -70,18 +70,21 @@ pub fn run(arguments: Arguments) -> Result<()> {
     super::report::note_if_stale(&out);
 
     let count = |status| sweep.points.iter().filter(|point| point.status == status).count();
-    let [invalid, diverged, failed] = [Status::Invalid, Status::Diverged, Status::Failed].map(count);
+    let [invalid, diverged, stalled, overfitted, failed] =
+        [Status::Invalid, Status::Diverged, Status::Stalled, Status::Overfitted, Status::Failed].map(count);
     let front: Vec<usize> =
         sweep.points.iter().filter(|point| point.pareto).map(|point| point.point).collect();
     let (points, table) = (sweep.points.len(), out.path().join(Sweep::TABLE_NAME).display().to_string());
     let result = json!({
         "table": table, "points": points, "trainings": trainings,
-        "invalid": invalid, "diverged": diverged, "failed": failed, "pareto": front,
+        "invalid": invalid, "diverged": diverged, "stalled": stalled, "overfitted": overfitted,
+        "failed": failed, "pareto": front,
     });
     json.print(&result, || {
         print_points(&sweep);
         say!(
-            "Points     {points}: {} on the Pareto front (*), {invalid} invalid, {diverged} diverged",
+            "Points     {points}: {} on the Pareto front (*), {invalid} invalid, {diverged} diverged, \
+             {stalled} stalled, {overfitted} overfitted",
             front.len()
         );
         say!("Table      {table}");

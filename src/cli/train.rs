@@ -1,5 +1,5 @@
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
@@ -8,14 +8,14 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use serde::Serialize;
 use signal_hook::{
-    consts::{SIGINT, SIGTERM},
+    consts::{SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
 };
 
 use super::{
     backups,
     flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
-    progress::Progress,
+    progress::{Progress, Scoring, with_points},
     report::note_if_stale,
 };
 use crate::{
@@ -55,12 +55,13 @@ struct Report<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     samples: &'a [String],
-    checkpoint: &'a str,
+    /// `None` if there was nothing worth saving.
+    checkpoint: Option<&'a str>,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, engine, from, chip, out, json } = arguments;
-    let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
+    let job = config.job_on(&chip, from.as_deref())?;
     let out = out.folder("train", config.name());
     out.check([
         Checkpoint::FILE_NAME,
@@ -70,17 +71,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
         backups::PREVIOUS_NAME,
     ])?;
     announce(&job, engine);
+    let job = if engine == EngineKind::Float { job } else { with_points(job)? };
 
     let mut training = Training::new(&job, engine)?;
     let is_in_place = from.as_ref().map_or(Ok(false), |from| backups::is_in(from, &out))?;
     if is_in_place {
         backups::keep_original(&job, &out)?;
     }
-    if let Some(from) = from {
-        training.log = log_before(&from, job.first_step);
-    }
     let path = out.path().join(Checkpoint::FILE_NAME).display().to_string();
-    train(&job, &mut training, &out, !is_in_place)?;
+    if !train(&job, &mut training, &out, !is_in_place)? {
+        return overflowed(&mut training, &json);
+    }
     note_if_stale(&out);
     if !training.is_done() {
         let step = training.step();
@@ -94,11 +95,33 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(profile) = training.profile()? {
         out.write(ProfileRow::FILE_NAME, files::to_csv(&profile)?)?;
     }
-    let record = training.record()?;
+    let mut scoring = Scoring::new();
+    let summary = training.summary(|| {
+        scoring.update();
+        match INTERRUPTED.load(Ordering::Relaxed) {
+            true => Err(Failure::Interrupted(format!(
+                "interrupted while scoring. The trained model is in {path}"
+            ))
+            .into()),
+            false => Ok(()),
+        }
+    })?;
+    let record = training.record(summary)?;
     out.write(Record::FILE_NAME, serde_json::to_string_pretty(&record)? + "\n")?;
     record.summary.warnings.iter().for_each(|warning| note!("warning: {warning}"));
-    let report = Report { summary: &record.summary, samples: &record.samples, checkpoint: &path };
+    let report = Report { summary: &record.summary, samples: &record.samples, checkpoint: Some(&path) };
     json.print(&report, || print(&job, &report))
+}
+
+/// Ends a float run whose weights are no longer numbers.
+fn overflowed(training: &mut Training<'_>, json: &JsonFlag) -> Result<()> {
+    let summary = training.summary(|| Ok(()))?;
+    json.print(&Report { summary: &summary, samples: &[], checkpoint: None }, || {})?;
+    let (step, warnings) = (training.step(), summary.warnings.join("\n"));
+    Err(Failure::Check(format!(
+        "after step {step} the weights are no longer numbers, so they are not saved\n{warnings}"
+    ))
+    .into())
 }
 
 fn announce(job: &Job, engine: EngineKind) {
@@ -108,7 +131,7 @@ fn announce(job: &Job, engine: EngineKind) {
         job.dataset.name,
         HumanCount(job.dataset.training_count() as u64)
     );
-    let hours = Training::expected_seconds(job, engine) / 3600.0;
+    let hours = job.seconds_per_step(engine) * job.steps_left() as f64 / 3600.0;
     if hours >= 1.0 {
         let faster = match engine {
             EngineKind::Rtl => {
@@ -123,22 +146,13 @@ fn announce(job: &Job, engine: EngineKind) {
     }
 }
 
-/// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
-fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
-    let folder = Checkpoint::file(checkpoint).with_file_name("");
-    if step == 0 || !folder.join(LogRow::FILE_NAME).exists() {
-        return Vec::new();
-    }
-    let rows = LogRow::read(&folder).inspect_err(|error| note!("note: the log starts anew, since {error:#}"));
-    rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
-}
-
-/// The first Ctrl-C, or a scheduler's SIGTERM, waits for the steps under way. The second does not.
+/// The first Ctrl-C, a scheduler's SIGTERM or a closed terminal waits for the steps under way. A second
+/// signal does not, unless it is a hangup, which a shell may send twice.
 fn watch_for_interruption() -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     std::thread::spawn(move || {
-        for _ in signals.forever() {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+        for signal in signals.forever() {
+            if INTERRUPTED.swap(true, Ordering::Relaxed) && signal != SIGHUP {
                 std::process::exit(Failure::Interrupted(String::new()).exit_status().into());
             }
             note!("\nSaving a checkpoint after this step. Ctrl-C again stops at once");
@@ -147,24 +161,19 @@ fn watch_for_interruption() -> Result<()> {
     Ok(())
 }
 
-/// Trains until done or interrupted, saving along the way and at the end.
-fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir, mut keeps_previous: bool) -> Result<()> {
+/// Trains until done or interrupted, saving along the way and at the end. Gives false if it overflowed.
+fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir, mut keeps_previous: bool) -> Result<bool> {
     watch_for_interruption()?;
     let mut progress = Progress::new(job.first_step, job.config.train.steps)?;
     let mut saved = Instant::now();
     loop {
         training.advance()?;
-        progress.update(training)?;
+        progress.update(training);
         let is_last = training.is_done() || INTERRUPTED.load(Ordering::Relaxed);
         if is_last || saved.elapsed() >= BETWEEN_CHECKPOINTS {
             let checkpoint = training.checkpoint()?;
             if !checkpoint.is_finite() {
-                return Err(Failure::Check(format!(
-                    "training diverged: after step {} the weights are no longer numbers, so they are not saved. \
-                     Lower train.learning_rate",
-                    checkpoint.step
-                ))
-                .into());
+                return Ok(false);
             }
             let bytes = checkpoint.to_bytes();
             if std::mem::take(&mut keeps_previous) {
@@ -174,11 +183,11 @@ fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir, mut keeps_prev
             // They would describe an earlier run.
             out.remove(Record::FILE_NAME)?;
             out.remove(ProfileRow::FILE_NAME)?;
-            out.write(LogRow::FILE_NAME, files::to_csv(&training.log)?)?;
+            out.write(LogRow::FILE_NAME, files::to_csv(training.log())?)?;
             saved = Instant::now();
         }
         if is_last {
-            return Ok(());
+            return Ok(true);
         }
     }
 }
@@ -189,6 +198,7 @@ fn print(job: &Job, report: &Report<'_>) {
     let (steps, tokens) = (HumanCount(summary.steps), HumanCount(summary.tokens));
     say!("Trained        {steps} steps, {tokens} tokens, in {:.2} s", summary.train_seconds);
     say!("Held-out loss  {:.4} (guessing scores {guessing:.4})", summary.heldout_loss.unwrap_or(f64::NAN));
+    say!("Verdict        {}", summary.verdict);
     match samples {
         [text] => say!("Sample         {}", text.replace('\n', "\n               ")),
         _ => say!("Samples        {}", samples.join(", ")),
@@ -204,10 +214,10 @@ fn print(job: &Job, report: &Report<'_>) {
             cycles as f64 / (clock * 1e6),
             100.0 * utilization
         );
-        say!("Verdict        bit-exact: every weight from the RTL equals the golden model's");
+        say!("RTL            bit-exact: every weight from the RTL equals the golden model's");
     }
     if summary.engine != EngineKind::Float {
         say!("Saturations    {}", HumanCount(summary.saturations));
     }
-    say!("Checkpoint     {checkpoint}");
+    checkpoint.inspect(|checkpoint| say!("Checkpoint     {checkpoint}"));
 }

@@ -199,6 +199,6 @@ pub fn slot_line_of(input: Input) -> SlotLine {
         Input::Targets => SlotLine::Targets,
         Input::TargetWeights => SlotLine::TargetWeights,
         Input::Rate => SlotLine::Rate,
-        Input::Decay => SlotLine::Decay,
+        Input::Decay | Input::Share => SlotLine::Decay,
     }
 }

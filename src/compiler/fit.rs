@@ -34,7 +34,11 @@ pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: b
     }
     if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.format.bits > chip.word_bits) {
         let is_named = matches!(tensor.role, Role::Parameter(_) | Role::OptimizerState | Role::Step);
-        let setting = if is_named { tensor.setting } else { "master_weights and the optimizer's formats" };
+        let setting = if is_named {
+            tensor.class.to_string()
+        } else {
+            "master_weights and the optimizer's formats".into()
+        };
         refuse!(
             "this chip stores {} bits, and {} has more: narrow numerics.{setting}",
             chip.word_bits,

@@ -96,10 +96,11 @@ impl<'a> Slot<'a> {
     /// The examples of one step for each batch, starting with step `first`.
     pub fn of_steps(train: &Train, first: u64, batches: &'a [Vec<Example>]) -> Vec<Self> {
         let steps = (first..).zip(batches).flat_map(|(step, batch)| {
+            let rates = Rates::new(train, step, batch.iter().map(Example::target_count).sum());
             batch.iter().enumerate().map(move |(index, example)| Self {
                 tokens: &example.tokens,
                 targets: &example.targets,
-                rates: Rates::new(train, step),
+                rates,
                 key: noise::key(train.seed, step, index as u64),
                 ends_step: index + 1 == batch.len(),
             })

@@ -84,6 +84,12 @@ impl<'a> Lowering<'a> {
         Ok(instruction)
     }
 
+    /// Whether the chip can shift the node's sum and addend to its result's binary point.
+    pub fn can_align(&self, node: &Node) -> bool {
+        let (_, mut instruction) = Orientation::best(node, self.graph, self.chip, self.typical_length);
+        self.align(node, &mut instruction).is_ok()
+    }
+
     /// Whether a burst would overwrite columns that other nodes write.
     fn shares_a_line(&self, node: &Node) -> bool {
         let (columns, side) = (node.columns, self.chip.side);
@@ -98,17 +104,18 @@ impl<'a> Lowering<'a> {
         let left_shift = |fraction: i32| node.rounded_format(graph).fraction + GUARD_BITS as i32 - fraction;
         let too_far = |operand: graph::Operand| -> Result<()> {
             let (out, operand) = (&graph[node.out], &graph[operand.tensor]);
-            let fix = match out.setting == operand.setting {
-                true => format!("move the binary point of numerics.{}", out.setting),
-                false => format!("bring numerics.{} and numerics.{} closer", out.setting, operand.setting),
+            let fix = match out.class == operand.class {
+                true => format!("move the binary point of numerics.{}", out.class),
+                false => format!("bring numerics.{} and numerics.{} closer", out.class, operand.class),
             };
             refuse!(
                 "the binary points of {} ({}) and {} ({}) are further apart than the chip can shift: {fix}, \
-                 as `tapegrad calibrate` proposes",
+                 or set numerics.bits={} for automatic points",
                 out.name,
                 node.rounded_format(graph),
                 operand.name,
                 operand.format,
+                chip.operand_bits,
             )
         };
         if let Some(sum) = node.sum {

@@ -14,6 +14,8 @@ mod split;
 mod tests;
 mod transfer;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 pub use layout::Layout;
@@ -22,7 +24,7 @@ pub use program::{Entry, Program, Section, Source};
 pub use transfer::Slot;
 
 use crate::{
-    config::{Config, DataFormat, Memory},
+    config::{Config, DataFormat, Hardware, Memory, Numerics},
     graph::{Graph, Node, TensorId},
     isa::Chip,
 };
@@ -77,6 +79,25 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
     }
     fit::check_memory(config, &chip, map.lines, existing.is_some())?;
     Ok(Program::new(chip, entries, map))
+}
+
+/// The names of the results whose points are out of reach of the narrowest chip for the config's widths.
+pub fn too_fine(config: &Config, graph: &Graph) -> Result<BTreeSet<String>> {
+    let chip = Chip::new(&Config { hardware: Hardware::default(), ..config.clone() })?;
+    let lowering = lower::Lowering::new(config, graph, &chip, 1);
+    Ok(graph
+        .nodes()
+        .filter(|node| !lowering.can_align(node))
+        .map(|node| graph[node.out].name.clone())
+        .collect())
+}
+
+/// `config` without its guards, if only so does it fit `chip`: one that was sized to a program without them.
+pub fn without_guards_if_needed(config: &Config, chip: &Chip) -> Option<Config> {
+    let fits =
+        |config: &Config| Graph::new(config).and_then(|graph| compile(config, &graph, Some(chip))).is_ok();
+    let plain = Config { numerics: Numerics { guards: false, ..config.numerics.clone() }, ..config.clone() };
+    (config.numerics.guards && !fits(config) && fits(&plain)).then_some(plain)
 }
 
 /// The multiplied weights that need no copy, each with its master: in PSRAM they are the master's top planes.

@@ -101,6 +101,10 @@ impl Program {
                     }
                     Input::Rate => put(line, &mut [tensor.quantize(slot.rates.mantissa)].into_iter()),
                     Input::Decay => put(line, &mut [tensor.quantize(slot.rates.decay)].into_iter()),
+                    Input::Share => put(
+                        line,
+                        &mut [slot.rates.decay, slot.rates.share].map(|log| tensor.quantize(log)).into_iter(),
+                    ),
                 }
             }
         }

@@ -2,7 +2,9 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
-use super::{Config, Hardware, Memory, Model, ModelKind, Norm, Numerics, Tapeout, Train};
+use super::{
+    Class, Config, Hardware, Memory, Model, ModelKind, Norm, Numerics, Optimizer, Precision, Tapeout, Train,
+};
 use crate::numerics::Format;
 
 /// The largest vocabulary, context, width or MLP width.
@@ -13,9 +15,10 @@ const MAX_HEADS: u64 = 4096;
 const MAX_PARAMETERS: u64 = 50_000_000;
 const MAX_ACTIVATIONS: u64 = 250_000_000;
 pub const MAX_STEPS: u64 = 1_000_000_000;
+pub const MAX_RATE: f64 = 16.0;
 const MAX_BATCH: usize = 4096;
 const MAX_MULTIPLIERS: usize = 4096;
-const MAX_OPERAND_BITS: u32 = 24;
+pub const MAX_OPERAND_BITS: u32 = 24;
 const MAX_NAME_LENGTH: usize = 64;
 pub const TILES: [&str; 12] =
     ["1x1", "1x2", "2x2", "3x2", "4x2", "6x2", "8x2", "3x4", "4x4", "5x4", "6x4", "8x4"];
@@ -105,9 +108,20 @@ fn check_train(train: &Train) -> Checked {
     within("train.steps", train.steps, 1..=MAX_STEPS)?;
     within("train.batch", train.batch, 1..=MAX_BATCH)?;
     within("train.warmup_steps", train.warmup_steps, 0..=MAX_STEPS)?;
-    within("train.learning_rate", train.learning_rate, 0.0..=16.0)?;
+    within("train.learning_rate", train.learning_rate, 0.0..=MAX_RATE)?;
     within("train.weight_decay", train.weight_decay, 0.0..=16.0)?;
     within("train.init_deviation", train.init_deviation, 1e-6..=16.0)?;
+    within("train.eval_every", train.eval_every, 1..=MAX_STEPS)?;
+    within("train.clip", train.clip, 0.001..=1e6)?;
+    require(
+        train.clip.is_none() || train.optimizer != Optimizer::Sgd,
+        &["train.clip", "train.optimizer"],
+        || {
+            "plain SGD keeps no gradient for train.clip to clip. For the same updates with clipping, set \
+         train.optimizer = \"momentum\" and train.momentum = 0"
+                .into()
+        },
+    )?;
     within("train.seed", train.seed, 0..=i64::MAX as u64)?;
     for (key, decay) in
         [("train.momentum", train.momentum), ("train.beta1", train.beta1), ("train.beta2", train.beta2)]
@@ -118,23 +132,29 @@ fn check_train(train: &Train) -> Checked {
 }
 
 fn check_numerics(numerics: &Numerics) -> Checked {
-    let Numerics { master_weights, weights, activations, gradients, .. } = *numerics;
-    for (key, format) in [
-        ("numerics.weights", weights),
-        ("numerics.activations", activations),
-        ("numerics.gradients", gradients),
-    ] {
-        require(format.bits <= MAX_OPERAND_BITS, &[key], || {
-            let nearest = Format::q(format.integer(), MAX_OPERAND_BITS as i32 - format.integer());
+    within("numerics.bits", numerics.bits, Format::MIN_BITS..=MAX_OPERAND_BITS)?;
+    for class in [Class::Weights, Class::Activations, Class::Gradients] {
+        let (key, Precision { bits, fraction }) = (format!("numerics.{class}"), numerics.precision(class));
+        require(bits <= MAX_OPERAND_BITS, &[&key], || {
+            let fraction = fraction.map(|fraction| fraction - (bits - MAX_OPERAND_BITS) as i32);
             format!(
-                "{key} has {} bits, but the multipliers take {} to {MAX_OPERAND_BITS}. The nearest choice is \"{nearest}\"",
-                format.bits,
-                Format::MIN_BITS
+                "{key} has {bits} bits, but the multipliers take {} to {MAX_OPERAND_BITS}. The nearest choice is {}",
+                Format::MIN_BITS,
+                toml::Value::from(Precision { bits: MAX_OPERAND_BITS, fraction })
             )
         })?;
     }
+    let [master_weights, weights] =
+        [Class::MasterWeights, Class::Weights].map(|class| numerics.format(class));
     let holds = master_weights.bits >= weights.bits && master_weights.fraction >= weights.fraction;
     require(holds, &["numerics.master_weights", "numerics.weights"], || {
+        if numerics.master_weights.is_bare() || numerics.weights.is_bare() {
+            return format!(
+                "numerics.master_weights has {} bits, fewer than numerics.weights. The nearest choice is \
+                 master_weights = {}",
+                master_weights.bits, weights.bits
+            );
+        }
         let integer = master_weights.integer().max(weights.integer());
         let nearest = Format::q(integer, master_weights.fraction.max(weights.fraction));
         format!(

@@ -3,13 +3,15 @@
 mod check;
 mod data;
 mod declare;
+mod numerics;
 mod presets;
 mod read;
 mod schema;
 mod value;
 
-pub use check::{MAX_DIMENSION, MAX_STEPS, TILES};
+pub use check::{MAX_DIMENSION, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
+pub use numerics::{Class, Numerics, Precision, kind_of};
 #[cfg(test)]
 pub use presets::PRESETS;
 pub use presets::{edited_preset, preset_text};

@@ -180,6 +180,7 @@ impl Reader {
 
     fn finish(mut self, overrides: &[&str]) -> Result<Config> {
         overrides.iter().try_for_each(|text| self.read_override(text))?;
+        self.config.numerics.apply_bits();
         self.config.tapeout.tiles =
             self.config.tapeout.tiles.to_lowercase().replace('×', "x").replace(' ', "");
         let Err(fault) = check::check(&self.config) else { return Ok(self.config) };

@@ -1,14 +1,11 @@
 //! The keys of a config, with their defaults. The defaults are microgpt.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use super::{
-    Data,
+    Data, Numerics,
     declare::{choices, table},
 };
-use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
 
 /// A model, how to train it, and the chip to train it on. Get one from [`Config::load`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -27,6 +24,7 @@ choices! {
     Norm { RmsNorm, LayerNorm }
     Optimizer { Sgd, Momentum, Adam }
     Schedule { Constant, Linear, Cosine }
+    Reduction { Sum, Mean }
     Memory { Sram, Psram }
 }
 
@@ -52,35 +50,23 @@ table!(Train {
     steps: u64 = 1000,
     batch: usize = 1,
     optimizer: Optimizer = Optimizer::Sgd,
-    /// On the loss summed over the step's tokens.
+    /// Of the losses of a step's targets, which gives the loss that `learning_rate` and `clip` are for.
+    reduction: Reduction = Reduction::Sum,
     learning_rate: f64 = 0.03125,
     schedule: Schedule = Schedule::Linear,
     warmup_steps: u64 = 0,
     /// Decoupled, as in AdamW: a step takes `learning_rate * weight_decay` of each matrix.
     weight_decay: f64 = 0.0,
+    /// The largest norm of a step's gradient.
+    clip: Option<f64> = None,
     momentum: f64 = 0.9,
     beta1: f64 = 0.9,
     beta2: f64 = 0.99,
     /// The standard deviation of the first weights.
     init_deviation: f64 = 0.08,
     seed: u64 = 0,
-});
-
-table!(Numerics {
-    master_weights: Format = Format::q(4, 12),
-    weights: Format = Format::q(4, 12),
-    activations: Format = Format::q(6, 10),
-    gradients: Format = Format::q(6, 10),
-    /// Summed over a step, for momentum and Adam.
-    weight_gradients: Format = Format::q(11, 13),
-    /// The decayed sum of weight gradients.
-    momentum: Format = Format::q(13, 11),
-    /// Adam's decayed sum of their squares.
-    variance: Format = Format::q(20, 12),
-    update_rounding: Rounding = Rounding::Stochastic,
-    gradient_rounding: Rounding = Rounding::Nearest,
-    /// The formats of single tensors, or of one kind of tensor in every layer.
-    tensors: BTreeMap<String, Format> = BTreeMap::new(),
+    /// Steps between held-out scores in the log.
+    eval_every: Option<u64> = None,
 });
 
 table!(Hardware {
@@ -121,19 +107,5 @@ impl Train {
     /// Whether a step updates the master weights before it has last read them, so that it needs a copy.
     pub fn changes_weights_while_read(&self) -> bool {
         self.optimizer == Optimizer::Sgd && (self.batch > 1 || self.weight_decay > 0.0)
-    }
-}
-
-impl Numerics {
-    /// The width of the multipliers' operands.
-    pub fn operand_bits(&self) -> u32 {
-        self.weights.bits.max(self.activations.bits).max(self.gradients.bits).max(MIN_OPERAND_BITS)
-    }
-
-    /// The width of the widest stored value, with or without an optimizer's state.
-    pub fn word_bits(&self, with_optimizer_state: bool) -> u32 {
-        let state = self.weight_gradients.bits.max(self.momentum.bits).max(self.variance.bits);
-        let plain = self.master_weights.bits.max(self.operand_bits()).max(MIN_WORD_BITS);
-        if with_optimizer_state { plain.max(state) } else { plain }
     }
 }

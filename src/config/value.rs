@@ -74,6 +74,12 @@ impl Setting for usize {
     }
 }
 
+impl Setting for u32 {
+    fn read(value: &Value) -> Result<Self, String> {
+        u64::read(value)?.try_into().map_err(|_| "it is too large".into())
+    }
+}
+
 impl Setting for bool {
     fn read(value: &Value) -> Result<Self, String> {
         let spelt = || value.as_str()?.trim().to_lowercase().parse().ok();

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use anyhow::Result;
 
 use super::{
-    Engine, Magnitudes, Tensors,
+    Engine, Tensors,
     pass::{self, Strides},
     ranges_by_name, values_to_load,
 };
@@ -26,7 +26,7 @@ pub struct Float {
 struct State {
     values: Vec<Vec<f64>>,
     /// One for each tensor, or none when ranges are not tracked.
-    ranges: Vec<Magnitudes>,
+    ranges: Vec<f64>,
     /// The sums of the row that is being computed.
     sums: Vec<f64>,
     /// The second factor of a matrix product, depth by column.
@@ -41,11 +41,6 @@ impl Float {
         });
         let state = State { values: values.collect(), ..State::default() };
         Self { graph: graph.clone(), train: train.clone(), state }
-    }
-
-    /// What was written to each tensor since [`Engine::track_ranges`].
-    pub(super) fn magnitudes(&self) -> &[Magnitudes] {
-        &self.state.ranges
     }
 }
 
@@ -67,7 +62,7 @@ impl Engine for Float {
     }
 
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
-        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::new(&self.train, step));
+        let (graph, state, rates) = (&self.graph, &mut self.state, pass::rates(&self.train, step, examples));
         let mut loss = 0.0;
         state.run(graph, &graph.prologue, 0, &rates);
         for example in examples {
@@ -81,7 +76,7 @@ impl Engine for Float {
     }
 
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::new(&self.train, 0));
+        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::unused(&self.train));
         let ranges = std::mem::take(&mut state.ranges);
         state.feed(graph, &pass::without_targets(tokens), &rates);
         state.run(graph, &graph.prologue, 0, &rates);
@@ -91,11 +86,11 @@ impl Engine for Float {
     }
 
     fn track_ranges(&mut self) {
-        self.state.ranges.resize(self.graph.tensors.len(), Magnitudes::default());
+        self.state.ranges = vec![0.0; self.graph.tensors.len()];
     }
 
     fn ranges(&self) -> BTreeMap<String, f64> {
-        ranges_by_name(&self.graph, self.state.ranges.iter().map(Magnitudes::peak))
+        ranges_by_name(&self.graph, self.state.ranges.iter().copied())
     }
 }
 
@@ -117,6 +112,7 @@ impl State {
                 self.sums.clear();
                 self.sums.resize(columns.len(), 0.0);
                 match node.sum {
+                    _ if matches!(node.finish, Finish::Log { power: Power::HalfWithEpsilon, .. }) => {}
                     Some(sum) if is_matrix_product => self.multiply_row(graph, node, sum, length, row),
                     Some(sum) => self.sum_row(graph, node, sum, length, row),
                     None => {}
@@ -216,7 +212,7 @@ impl State {
             };
         }
         if let Some(range) = self.ranges.get_mut(node.out.0) {
-            out.iter().for_each(|&value| range.add(value));
+            *range = out.iter().fold(*range, |range, value| range.max(value.abs()));
         }
     }
 }

@@ -1,43 +1,44 @@
 //! A histogram of the sizes of a tensor's values.
 
 /// Octaves counted on each side of 1. No format reaches further.
-const REACH: i32 = 48;
+const REACH: u64 = 48;
+/// An octave has two to this power of bins.
+const BIN_BITS: u32 = 2;
+const BINS: usize = (2 * REACH as usize) << BIN_BITS;
+/// A bin is the top bits of a float: its exponent and the start of its mantissa.
+const SHIFT: u32 = f64::MANTISSA_DIGITS - 1 - BIN_BITS;
+const FIRST_BIN: u64 = (f64::MAX_EXP as u64 - 1 - REACH) << BIN_BITS;
 
-#[derive(Clone, Debug)]
-pub(super) struct Magnitudes {
-    peak: f64,
-    /// Entry `REACH + n` counts the magnitudes from `2^(n - 1)` up to `2^n`.
-    octaves: [u64; 2 * REACH as usize + 1],
-}
-
-impl Default for Magnitudes {
-    fn default() -> Self {
-        Self { peak: 0.0, octaves: [0; 2 * REACH as usize + 1] }
-    }
+/// Zeros are not counted, since any format holds them.
+#[derive(Clone, Debug, Default)]
+pub struct Magnitudes {
+    /// Empty until a value is added.
+    counts: Vec<u64>,
 }
 
 impl Magnitudes {
     pub fn add(&mut self, value: f64) {
-        let biased_exponent = (value.abs().to_bits() >> (f64::MANTISSA_DIGITS - 1)) as i32;
-        let octave = biased_exponent - (f64::MAX_EXP - 2);
-        self.octaves[(octave.clamp(-REACH, REACH) + REACH) as usize] += 1;
-        self.peak = self.peak.max(value.abs());
+        if value != 0.0 {
+            self.counts.resize(BINS, 0);
+            let bin = (value.abs().to_bits() >> SHIFT).saturating_sub(FIRST_BIN);
+            self.counts[(bin as usize).min(BINS - 1)] += 1;
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.octaves.iter_mut().zip(other.octaves).for_each(|(count, more)| *count += more);
-        self.peak = self.peak.max(other.peak);
+        self.counts.resize(self.counts.len().max(other.counts.len()), 0);
+        self.counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
     }
 
-    pub fn peak(&self) -> f64 {
-        self.peak
-    }
-
-    /// The least `n` for which at most `share` of the values reach `2^n`.
-    pub fn octave_above_all_but(&self, share: f64) -> i32 {
-        let allowed = (share * self.octaves.iter().sum::<u64>() as f64) as u64;
-        let reaching = |octave: i32| self.octaves[(octave + REACH + 1) as usize..].iter().sum::<u64>();
-        (-REACH..REACH).find(|&octave| reaching(octave) <= allowed).unwrap_or(REACH)
+    /// A magnitude that all but `share` of the values are below. Zero if there are none.
+    pub fn bound_of_all_but(&self, share: f64) -> f64 {
+        let allowed = (share * self.counts.iter().sum::<u64>() as f64) as u64;
+        let mut above = 0;
+        let highest = self.counts.iter().rposition(|count| {
+            above += count;
+            above > allowed
+        });
+        highest.map_or(0.0, |bin| f64::from_bits((FIRST_BIN + bin as u64 + 1) << SHIFT))
     }
 }
 
@@ -48,9 +49,9 @@ mod tests {
     #[test]
     fn a_share_of_outliers_can_be_given_up() {
         let mut magnitudes = Magnitudes::default();
-        [0.0, 0.3, -0.49, -4.0].into_iter().for_each(|value| magnitudes.add(value));
-        assert_eq!(magnitudes.peak(), 4.0);
-        assert_eq!(magnitudes.octave_above_all_but(0.0), 3);
-        assert_eq!(magnitudes.octave_above_all_but(0.25), -1);
+        assert_eq!(magnitudes.bound_of_all_but(0.0), 0.0);
+        [0.0, 0.0, 0.1, 0.3, -0.49, -4.0].into_iter().for_each(|value| magnitudes.add(value));
+        assert_eq!(magnitudes.bound_of_all_but(0.0), 5.0);
+        assert_eq!(magnitudes.bound_of_all_but(0.25), 0.5);
     }
 }

@@ -1,6 +1,6 @@
 //! The engines that run a step graph in software, and the trait that they share with the simulated chip.
 
-mod calibrate;
+mod elastic;
 mod float;
 mod golden;
 mod init;
@@ -13,13 +13,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-pub use calibrate::{calibrate, calibration_advice, calibration_steps};
+pub use elastic::{ELASTIC_BITS, Elastic, Usage};
 pub use float::Float;
 #[cfg(test)]
 pub use golden::logarithm;
 pub use golden::{Golden, Plain};
 pub use init::initial_tensors;
-use magnitudes::Magnitudes;
+pub use magnitudes::Magnitudes;
 
 use crate::{
     data::Example,
@@ -48,7 +48,7 @@ pub trait Engine {
         (first..).zip(batches).map(|(step, examples)| self.step(step, examples)).collect()
     }
 
-    /// Positions by vocabulary. It changes no weight and counts no saturation.
+    /// Positions by vocabulary. It changes no weight.
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>>;
 
     /// The results that saturated in all steps so far.
@@ -56,7 +56,12 @@ pub trait Engine {
         Saturations::default()
     }
 
-    /// Makes later steps record [`Engine::ranges`], which may slow them.
+    /// Those in all calls of [`Engine::logits`] so far.
+    fn scoring_saturations(&self) -> Saturations {
+        Saturations::default()
+    }
+
+    /// Starts [`Engine::ranges`] anew, which may slow later steps.
     fn track_ranges(&mut self) {}
 
     /// The largest magnitude written to each tensor while tracking. Empty if the engine cannot tell.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::{
+    config::Train,
     data::Example,
     graph::{Axis, Causal, Graph, Input, Node, Operand, Rates},
 };
@@ -14,7 +15,7 @@ pub fn input_value(input: Input, position: usize, example: &Example, rates: &Rat
         Input::Targets => example.targets[position].unwrap_or(0).into(),
         Input::TargetWeights => example.targets[position].map_or(0.0, |_| rates.target_weight),
         Input::Rate => rates.mantissa,
-        Input::Decay => rates.decay,
+        Input::Decay | Input::Share => [rates.decay, rates.share][position],
     }
 }
 
@@ -69,6 +70,11 @@ impl Strides {
     pub fn offset(self, row: usize, column: usize, depth: usize) -> usize {
         row * self.row + column * self.column + depth * self.depth
     }
+}
+
+/// The rates of the step that has `step` steps before it.
+pub fn rates(train: &Train, step: u64, examples: &[Example]) -> Rates {
+    Rates::new(train, step, examples.iter().map(Example::target_count).sum())
 }
 
 /// An example to run forward only.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Addend, Axis, Causal, Finish, Input, Node, Operand, Role, Span, Sum, Tensor, TensorId, Term};
 use crate::{
-    config::{Config, Optimizer},
+    config::{Class, Config, Optimizer, kind_of},
     numerics::{Format, Rounding, Tables},
 };
 
@@ -88,48 +88,53 @@ impl<'a> Builder<'a> {
         self.config.numerics.word_bits(self.config.train.optimizer != Optimizer::Sgd)
     }
 
-    /// A tensor whose format follows from the key `setting`, and has no key of its own.
-    pub fn derived(&mut self, name: &str, shape: Shape, format: Format, setting: &'static str) -> TensorId {
+    /// A tensor whose format follows from the key of `class`, and has no key of its own.
+    pub fn derived(&mut self, name: &str, shape: Shape, format: Format, class: Class) -> TensorId {
         let (rows, columns) = shape;
         let role = if rows.per_token && columns.per_token { Role::Scores } else { Role::Temporary };
         let name = name.to_owned();
         let tensor =
-            Tensor { name, rows, columns, format, role, kind: None, setting, zero: 0.0, is_vector: false };
+            Tensor { name, rows, columns, format, role, kind: None, class, zero: 0.0, is_vector: false };
         self.tensors.push(tensor);
         TensorId(self.tensors.len() - 1)
     }
 
-    /// A tensor whose format is `default` unless `[numerics.tensors]` names it or its kind.
-    pub fn settable(&mut self, name: &str, shape: Shape, default: Format, setting: &'static str) -> TensorId {
-        let id = self.derived(name, shape, self.format_of(name, default), setting);
+    /// A tensor whose format is that of its class, unless `[numerics.tensors]` names it or its kind.
+    pub fn settable(&mut self, name: &str, shape: Shape, class: Class) -> TensorId {
+        let id = self.derived(name, shape, self.config.numerics.format_of(name, class), class);
         self[id].kind = Some(kind_of(name));
         id
     }
 
-    pub fn format_of(&self, name: &str, default: Format) -> Format {
-        let formats = &self.config.numerics.tensors;
-        formats.get(name).or_else(|| formats.get(&kind_of(name))).copied().unwrap_or(default)
-    }
-
     pub fn activation(&mut self, name: &str, shape: Shape) -> TensorId {
-        self.settable(name, shape, self.config.numerics.activations, "activations")
+        self.settable(name, shape, Class::Activations)
     }
 
     /// A tensor of the backward pass, called `gradient.` and `name`.
     pub fn gradient(&mut self, name: &str, shape: Shape) -> TensorId {
-        self.settable(&format!("gradient.{name}"), shape, self.config.numerics.gradients, "gradients")
+        self.settable(&format!("gradient.{name}"), shape, Class::Gradients)
     }
 
     /// A vector with one element a position, in the log format.
     pub fn logarithms(&mut self, name: &str) -> TensorId {
-        self.derived(name, (Span::ONE, self.tokens()), self.tables.log_format(), "activations")
+        self.derived(name, (Span::ONE, self.tokens()), self.tables.log_format(), Class::Activations)
+    }
+
+    /// A tensor of values from 0 to 1.
+    pub fn fractions(&mut self, name: &str, shape: Shape, bits: u32) -> TensorId {
+        self.derived(name, shape, Format::q(1, bits as i32 - 1), Class::Activations)
+    }
+
+    /// For results whose mean matters more than each one: stochastic, if the chip has the noise for it.
+    pub fn unbiased_rounding(&self) -> Rounding {
+        if self.config.numerics.has_noise() { Rounding::Stochastic } else { Rounding::Nearest }
     }
 
     /// A vector with one element a position, a word wide, with `extra` more integer bits than `like`.
     pub fn statistic(&mut self, name: &str, like: TensorId, extra: i32) -> TensorId {
         let bits = self.word_bits();
         let format = Format { bits, fraction: bits as i32 - self[like].format.integer() - extra };
-        self.derived(name, (Span::ONE, self.tokens()), format, self[like].setting)
+        self.derived(name, (Span::ONE, self.tokens()), format, self[like].class)
     }
 
     pub fn input(&mut self, input: Input) -> TensorId {
@@ -141,6 +146,7 @@ impl<'a> Builder<'a> {
             Input::TargetWeights => ("target_weights", self.tokens(), factor),
             Input::Rate => ("rate", Span::ONE, factor),
             Input::Decay => ("decay", Span::ONE, self.tables.log_format()),
+            Input::Share => ("share", Span::fixed(2), self.tables.log_format()),
         };
         self.shared(name, columns, format, Role::Input(input))
     }
@@ -158,7 +164,7 @@ impl<'a> Builder<'a> {
     fn shared(&mut self, name: &str, columns: Span, format: Format, role: Role) -> TensorId {
         let existing = self.tensors.iter().position(|tensor| tensor.role == role && tensor.format == format);
         existing.map(TensorId).unwrap_or_else(|| {
-            let id = self.derived(name, (Span::ONE, columns), format, "activations");
+            let id = self.derived(name, (Span::ONE, columns), format, Class::Activations);
             self[id].role = role;
             id
         })
@@ -167,9 +173,9 @@ impl<'a> Builder<'a> {
     /// Adds the node that writes all of `out`, rounded as that class of tensor is.
     pub fn write(&mut self, out: TensorId, sum: impl Into<Option<Sum>>) -> &mut Node {
         let (tensor, numerics) = (&self.tensors[out.0], &self.config.numerics);
-        let rounding = match tensor.setting {
-            "activations" | "weights" => Rounding::Nearest,
-            "gradients" | "weight_gradients" => numerics.gradient_rounding,
+        let rounding = match tensor.class {
+            Class::Activations | Class::Weights => Rounding::Nearest,
+            Class::Gradients | Class::WeightGradients => numerics.gradient_rounding,
             _ => numerics.update_rounding,
         };
         self.nodes.push(Node {
@@ -219,12 +225,6 @@ impl<'a> Builder<'a> {
 
 /// Rows and columns.
 pub type Shape = (Span, Span);
-
-/// A name without its layer, head and other numbers: `layers.2.mlp.up` is of the kind `mlp.up`.
-fn kind_of(name: &str) -> String {
-    let is_index = |part: &&str| matches!(*part, "layers" | "heads") || part.parse::<usize>().is_ok();
-    name.split('.').filter(|part| !is_index(part)).collect::<Vec<_>>().join(".")
-}
 
 impl std::ops::Index<TensorId> for Builder<'_> {
     type Output = Tensor;

@@ -2,6 +2,7 @@
 
 mod builder;
 mod feed;
+mod gradient_scale;
 mod model;
 mod node;
 mod ops;
@@ -12,6 +13,7 @@ use anyhow::Result;
 
 pub use feed::{Input, MAX_RATE_EXPONENT, MAX_RATE_SHIFT, Rates};
 pub use node::{Addend, Axis, Causal, Finish, Node, Operand, Power, Span, Sum, Term};
+pub use optimizer::source_of;
 pub use tensor::{Init, Role, Tensor, TensorId};
 
 use crate::{config::Config, numerics::Tables};

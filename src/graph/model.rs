@@ -1,11 +1,11 @@
 //! The transformer, op by op. Running its tape in reverse gives the backward pass.
 
-use std::mem::take;
+use std::{collections::HashMap, mem::take};
 
 use anyhow::Result;
 
 use super::{
-    Graph, Init, MAX_RATE_EXPONENT, Role, Span, TensorId,
+    Graph, Init, MAX_RATE_EXPONENT, Span, TensorId,
     builder::{Builder, Shape},
     ops::{
         Backward, attention::Attention, embedding::Embedding, gelu::Gelu, linear::Linear, loss, norm::Norm,
@@ -32,7 +32,7 @@ pub fn build(config: &Config) -> Result<Graph> {
 
     weights.iter().for_each(|weight| weight.begin_step(&mut graph));
     let prologue = take(&mut graph.nodes);
-    weights.iter().for_each(|weight| weight.end_step(&mut graph));
+    Weight::end_step(&mut graph, &weights);
 
     let Builder { tensors, nodes: epilogue, tables, .. } = graph;
     let graph = Graph { tensors, prologue, forward, backward, epilogue, logits, loss, tables };
@@ -166,16 +166,19 @@ fn check(config: &Config, graph: &Graph) -> Result<()> {
     if vocab > 1 << id_bits {
         refuse!(
             "a vocabulary of {vocab} needs token ids of more than {id_bits} bits: \
-             widen numerics.activations to {} bits, or use data with fewer symbols",
+             widen numerics.{} to {} bits, or use data with fewer symbols",
+            if numerics.bits.is_some() { "bits" } else { "activations" },
             vocab.next_power_of_two().ilog2()
         );
     }
     if config.train.learning_rate > f64::from(1 << MAX_RATE_EXPONENT) {
         refuse!("train.learning_rate must be at most {}", 1 << MAX_RATE_EXPONENT);
     }
+    let settable = || graph.tensors.iter().filter_map(|tensor| Some((tensor, tensor.kind.as_deref()?)));
+    let by_key: HashMap<_, _> =
+        settable().flat_map(|(tensor, kind)| [(kind, tensor), (&tensor.name, tensor)]).collect();
     for (key, format) in &numerics.tensors {
-        let settable = || graph.tensors.iter().filter_map(|tensor| Some((tensor, tensor.kind.as_deref()?)));
-        let Some((tensor, _)) = settable().find(|(tensor, kind)| kind == key || tensor.name == *key) else {
+        let Some(tensor) = by_key.get(key.as_str()) else {
             // A preset names the optimizer's tensors, and must still work with another optimizer or op.
             if is_optional(key) {
                 continue;
@@ -186,14 +189,8 @@ fn check(config: &Config, graph: &Graph) -> Result<()> {
                 "numerics.tensors names {key:?}, which this model does not have: did you mean {nearest:?}?"
             );
         };
-        let (setting, most) = match (tensor.role, tensor.setting) {
-            (Role::Parameter(_), _) => ("weights", numerics.weights.bits),
-            (_, "activations") => ("activations", numerics.activations.bits),
-            (_, "gradients") => ("gradients", numerics.gradients.bits),
-            (_, "weight_gradients") => ("weight_gradients", numerics.weight_gradients.bits),
-            (_, "momentum") => ("momentum", numerics.momentum.bits),
-            _ => ("variance", numerics.variance.bits),
-        };
+        let setting = tensor.keyed_class();
+        let most = numerics.precision(setting).bits;
         if format.bits > most {
             refuse!(
                 "numerics.tensors gives {key:?} {} bits, but numerics.{setting} has {most}: \

@@ -131,8 +131,8 @@ pub enum Finish {
 pub enum Power {
     One,
     Half,
-    /// `Half`, but the float engine adds [`Rates::adam_epsilon`](super::Rates::adam_epsilon) to the square
-    /// root. In fixed point the total's floor of one unit does that job.
+    /// `Half`, where the node's sum keeps the total from zero. The float engine leaves the sum out, and adds
+    /// [`Rates::adam_epsilon`](super::Rates::adam_epsilon) to the square root.
     HalfWithEpsilon,
 }
 

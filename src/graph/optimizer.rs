@@ -4,11 +4,19 @@ use super::{
     Finish, Init, Input, Node, Power, Role, Span, Sum, TensorId, Term,
     builder::{Builder, Shape},
     feed::PEAK_DECAY,
+    gradient_scale,
 };
 use crate::{
-    config::Optimizer,
+    config::{Class, Optimizer},
     numerics::{Format, Rounding, SCALE_FRACTION_BITS},
 };
+
+const MULTIPLIED: &str = "multiplied.";
+
+/// The name of the weight that a tensor is the multiplied copy of, or else its own.
+pub fn source_of(name: &str) -> &str {
+    name.strip_prefix(MULTIPLIED).unwrap_or(name)
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Weight {
@@ -22,12 +30,13 @@ pub struct Weight {
 impl Weight {
     pub fn new(graph: &mut Builder, name: &str, shape: Shape, init: Init) -> Self {
         let (numerics, train) = (&graph.config.numerics, &graph.config.train);
-        let multiplied = graph.format_of(name, numerics.weights);
+        let multiplied = numerics.format_of(name, Class::Weights);
         // The master's binary point moves with that of the multiplied weight.
-        let fraction = numerics.master_weights.fraction + numerics.weights.integer() - multiplied.integer();
-        let stored = Format { fraction, ..numerics.master_weights };
+        let [masters, weights] = [Class::MasterWeights, Class::Weights].map(|class| numerics.format(class));
+        let stored =
+            Format { fraction: masters.fraction + weights.integer() - multiplied.integer(), ..masters };
 
-        let master = graph.settable(name, shape, multiplied, "master_weights");
+        let master = graph.settable(name, shape, Class::MasterWeights);
         graph[master].format = stored;
         graph[master].role = Role::Parameter(init);
         graph[master].is_vector = init != Init::Normal;
@@ -37,15 +46,14 @@ impl Weight {
 
         let is_sgd = train.optimizer == Optimizer::Sgd;
         let value = if stored != multiplied || train.changes_weights_while_read() {
-            let copy = graph.derived(&format!("multiplied.{name}"), shape, multiplied, "weights");
+            let copy = graph.derived(&format!("{MULTIPLIED}{name}"), shape, multiplied, Class::Weights);
             graph[copy].role = Role::Step;
             copy
         } else {
             master
         };
         let gradient = (!is_sgd).then(|| {
-            let format = numerics.weight_gradients;
-            let gradient = graph.settable(&format!("gradient.{name}"), shape, format, "weight_gradients");
+            let gradient = graph.settable(&format!("gradient.{name}"), shape, Class::WeightGradients);
             graph[gradient].role = Role::Step;
             gradient
         });
@@ -70,12 +78,22 @@ impl Weight {
         }
     }
 
-    pub fn end_step(self, graph: &mut Builder) {
+    /// Updates all of `weights`.
+    pub fn end_step(graph: &mut Builder, weights: &[Self]) {
+        let gradients =
+            gradient_scale::prepare(graph, weights.iter().filter_map(|weight| weight.gradient).collect());
+        let mut gradients = gradients.into_iter();
+        for weight in weights {
+            weight.update(graph, weight.gradient.and_then(|_| gradients.next()));
+        }
+    }
+
+    fn update(self, graph: &mut Builder, gradient: Option<TensorId>) {
         let train = &graph.config.train;
         if train.weight_decay > 0.0 && !graph[self.master].is_vector {
             self.decay(graph);
         }
-        let Some(gradient) = self.gradient else { return };
+        let Some(gradient) = gradient else { return };
         let direction = match train.optimizer {
             Optimizer::Adam => self.adam(graph, gradient),
             _ => self.momentum(graph, gradient, train.momentum),
@@ -87,14 +105,14 @@ impl Weight {
     /// `master -= learning_rate * weight_decay * weight`.
     fn decay(self, graph: &mut Builder) {
         let train = &graph.config.train;
-        let peak = (train.learning_rate * train.weight_decay).max(f64::MIN_POSITIVE).log2();
+        let peak = libm::log2((train.learning_rate * train.weight_decay).max(f64::MIN_POSITIVE));
         let exponent = peak.floor().max(-64.0);
         // The schedule's factor arrives as a logarithm, and the peak's fraction of an octave joins it.
         let amount = graph.derived(
             &format!("decay.{}", graph[self.master].name),
             (Span::ONE, Span::ONE),
             graph.tables.log_format(),
-            "activations",
+            Class::Activations,
         );
         let schedule = Sum::product(graph.input(Input::Decay).scalar(), graph.constant(1.0));
         let rest = graph.constant_in((peak - exponent).max(-8.0), graph.tables.log_format());
@@ -105,9 +123,9 @@ impl Weight {
         graph.write(self.master, share).plus(self.master.each()).part("decay");
     }
 
-    fn state(self, graph: &mut Builder, setting: &'static str, format: Format) -> TensorId {
-        let name = format!("optimizer.{setting}.{}", graph[self.master].name);
-        let state = graph.settable(&name, graph.shape(self.master), format, setting);
+    fn state(self, graph: &mut Builder, class: Class) -> TensorId {
+        let name = format!("optimizer.{class}.{}", graph[self.master].name);
+        let state = graph.settable(&name, graph.shape(self.master), class);
         graph[state].role = Role::OptimizerState;
         state
     }
@@ -120,7 +138,7 @@ impl Weight {
 
     /// `momentum = beta * momentum + gradient`.
     fn momentum(self, graph: &mut Builder, gradient: TensorId, beta: f64) -> TensorId {
-        let momentum = self.state(graph, "momentum", graph.config.numerics.momentum);
+        let momentum = self.state(graph, Class::Momentum);
         let bits = graph.config.numerics.weight_gradients.bits.max(graph.config.numerics.operand_bits());
         let beta = graph.constant_in(beta, Format::holding(1.0, bits));
         graph.write(momentum, Sum::product(momentum.each(), beta)).plus(gradient.each());
@@ -132,7 +150,7 @@ impl Weight {
         let (train, shape) = (&graph.config.train, graph.shape(self.master));
         let name = graph[self.master].name.clone();
         let momentum = self.momentum(graph, gradient, train.beta1);
-        let variance = self.state(graph, "variance", graph.config.numerics.variance);
+        let variance = self.state(graph, Class::Variance);
         Self::forget(graph, variance, train.beta2);
         graph.write(variance, Sum::product(gradient.each(), gradient.each())).plus(variance.each());
 
@@ -140,13 +158,18 @@ impl Weight {
         let input = graph[variance].format;
         let offset = input.integer().div_euclid(2) - SCALE_FRACTION_BITS as i32;
         let scale =
-            graph.derived(&format!("adam.scale.{name}"), shape, graph.tables.log_format(), "variance");
+            graph.derived(&format!("adam.scale.{name}"), shape, graph.tables.log_format(), Class::Variance);
         let finish = Finish::Log { input, power: Power::HalfWithEpsilon, offset: offset.into() };
-        graph.write(scale, None).plus(variance.each()).finished(finish);
+        // A small variance often rounds to nothing, and dividing by that would give a step of full size.
+        let one = graph.constant(1.0);
+        let half_unit =
+            Sum::product(one, one).times_power_of_two(-input.fraction - crate::knob("EPS", 1.0) as i32);
+        graph.write(scale, half_unit).plus(variance.each()).finished(finish);
 
         // By Cauchy-Schwarz, the most that the quotient can be.
         let bound = (1.0 - train.beta1.powi(2) / train.beta2).max(1.0 / 256.0).sqrt().recip();
-        let direction = graph.derived(&format!("adam.{name}"), shape, Format::holding(bound, 16), "momentum");
+        let direction =
+            graph.derived(&format!("adam.{name}"), shape, Format::holding(bound, 16), Class::Momentum);
         let quotient = Sum::of(Term::Scale, momentum.each(), scale.each()).times_power_of_two(-offset);
         graph.write(direction, quotient).rounded(Rounding::Nearest).quiet();
         direction

@@ -1,7 +1,7 @@
 //! Tensors: named matrices with a format and a role.
 
 use super::{Axis, Input, Operand, Span};
-use crate::numerics::Format;
+use crate::{config::Class, numerics::Format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TensorId(pub usize);
@@ -40,7 +40,7 @@ pub struct Tensor {
     /// `None` where the format follows from other formats.
     pub kind: Option<String>,
     /// The key of `[numerics]` that its format comes from.
-    pub setting: &'static str,
+    pub class: Class,
     /// The real value of zero units. A master weight is stored half a multiplied unit high, so that its
     /// top bits are the weight rounded to nearest.
     pub zero: f64,
@@ -81,6 +81,11 @@ impl Tensor {
     /// Its elements, at the full context.
     pub fn len(&self) -> usize {
         self.rows.end * self.columns.end
+    }
+
+    /// The class whose format its key in `[numerics.tensors]` replaces: for a weight, that as multiplied.
+    pub fn keyed_class(&self) -> Class {
+        if self.class == Class::MasterWeights { Class::Weights } else { self.class }
     }
 
     pub fn quantize(&self, value: f64) -> i32 {

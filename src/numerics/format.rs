@@ -25,7 +25,7 @@ impl Format {
 
     /// The finest format of `bits` bits that holds `magnitude`, which is above zero.
     pub fn holding(magnitude: f64, bits: u32) -> Self {
-        let format = Self { bits, fraction: bits as i32 - 2 - magnitude.log2().floor() as i32 };
+        let format = Self { bits, fraction: bits as i32 - 2 - libm::ilogb(magnitude) };
         let rounds_over = (magnitude / format.unit()).round() > format.max() as f64;
         Self { bits, fraction: format.fraction - i32::from(rounds_over) }
     }
@@ -37,6 +37,16 @@ impl Format {
 
     pub fn unit(self) -> f64 {
         2f64.powi(-self.fraction)
+    }
+
+    /// The magnitude that saturates.
+    pub fn limit(self) -> f64 {
+        2f64.powi(self.integer() - 1)
+    }
+
+    /// The fewest integer bits whose limit is not below `magnitude`, which is above zero.
+    pub fn integer_bits_above(magnitude: f64) -> i32 {
+        libm::ilogb(magnitude.next_down()) + 2
     }
 
     pub fn min(self) -> i64 {

@@ -56,7 +56,7 @@ impl Diff {
 ///
 /// A chip that fails is no error here: see [`Diff::check`]. `wave` gets the waveform either way.
 pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Result<Diff> {
-    let Job { config, dataset, graph, tensors, first_step, chip } = job;
+    let Job { config, dataset, graph, tensors, first_step, chip, .. } = job;
     let program = compile(config, graph, chip.as_ref())?;
     let mut golden = Plain::new(graph, &config.train);
     golden.load(tensors)?;

@@ -87,10 +87,9 @@ impl Runner {
         Ok(Self { software, rtl, unchecked_step: None, checked_cycles: 0 })
     }
 
-    /// The chip takes these steps unattended and keeps only its last loss, so the losses are the golden
-    /// model's. The weights of the two are compared every so often, and before each [`Self::read`].
-    pub fn steps(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<Vec<f64>> {
-        let losses = self.software.steps(first, batches)?;
+    /// Has the chip, if there is one, take the steps that `software` has just taken. The weights of the two
+    /// are compared every so often, and before each [`Self::read`].
+    pub fn follow(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<()> {
         if let Some(rtl) = &mut self.rtl {
             rtl.steps(first, batches)?;
             self.unchecked_step = Some(first + batches.len() as u64 - 1);
@@ -100,7 +99,7 @@ impl Runner {
                 self.check()?;
             }
         }
-        Ok(losses)
+        Ok(())
     }
 
     pub fn read(&mut self) -> Result<Tensors> {

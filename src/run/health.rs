@@ -1,9 +1,9 @@
-//! Warnings about a run, each with the setting to change.
+//! What a run did to its tensors: which saturated and when, and how far the weights moved.
 
 use std::collections::BTreeMap;
 
+use super::{Job, PointSource};
 use crate::{
-    config::Config,
     engine::{Saturations, Tensors},
     graph::{Graph, Role, Tensor},
     numerics::Format,
@@ -22,43 +22,120 @@ pub struct Work {
     pub multiply_adds: u64,
 }
 
-/// A warning for each of the kinds of tensor that saturated most.
-pub fn saturation_warnings(graph: &Graph, saturations: &Saturations, work: Work) -> Vec<String> {
-    let mut worst_of_kind: BTreeMap<&str, (f64, &Tensor)> = BTreeMap::new();
-    for tensor in &graph.tensors {
-        let Some(&count) = saturations.by_tensor.get(&tensor.name) else { continue };
-        let share = (count as f64 / results(tensor, work)).min(1.0);
-        let worst =
-            worst_of_kind.entry(tensor.kind.as_deref().unwrap_or(tensor.setting)).or_insert((share, tensor));
-        if share > worst.0 {
-            *worst = (share, tensor);
-        }
+impl Work {
+    /// About how many elements of `tensor` were written.
+    fn results(self, tensor: &Tensor) -> f64 {
+        let length = self.tokens as f64 / self.examples as f64;
+        let [rows, columns] =
+            [tensor.rows, tensor.columns].map(|span| if span.per_token { length } else { span.end as f64 });
+        rows * columns * self.examples as f64
     }
-    let mut heavy: Vec<_> =
-        worst_of_kind.into_values().filter(|(share, _)| *share > HEAVY_SATURATION).collect();
-    heavy.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let warning = |&(share, tensor): &(f64, &Tensor)| {
-        let Tensor { name, format, setting, .. } = tensor;
-        let mut fix = format!("Give numerics.{setting} more integer bits");
-        if matches!(tensor.role, Role::Parameter(_)) {
-            fix += ", and numerics.weights likewise, or lower train.learning_rate";
-        } else if let Some(kind) = &tensor.kind {
-            fix += &format!(
-                ", or set numerics.tensors.{kind}={}",
-                Format { fraction: format.fraction - 1, ..*format }
-            );
-        }
-        format!("{name} saturated {format} in about {:.1}% of its results. {fix}", 100.0 * share)
-    };
-    heavy.iter().take(MOST_TENSORS_NAMED).map(warning).collect()
 }
 
-/// About how many elements of `tensor` were written.
-fn results(tensor: &Tensor, work: Work) -> f64 {
-    let length = work.tokens as f64 / work.examples as f64;
-    let [rows, columns] =
-        [tensor.rows, tensor.columns].map(|span| if span.per_token { length } else { span.end as f64 });
-    rows * columns * work.examples as f64
+/// The tensors that saturated, each with the share of its results that did.
+fn saturated<'a>(
+    graph: &'a Graph,
+    saturations: &'a Saturations,
+    work: Work,
+) -> impl Iterator<Item = (&'a Tensor, f64)> {
+    graph.tensors.iter().filter_map(move |tensor| {
+        Some((tensor, (*saturations.by_tensor.get(&tensor.name)? as f64 / work.results(tensor)).min(1.0)))
+    })
+}
+
+/// The step by which each tensor first saturated heavily.
+#[derive(Default)]
+pub struct Onsets {
+    steps: BTreeMap<String, u64>,
+    /// As they stood at the last update.
+    saturations: Saturations,
+    work: Work,
+}
+
+impl Onsets {
+    pub fn update(&mut self, graph: &Graph, saturations: Saturations, work: Work, step: u64) {
+        let (earlier, earlier_work) = (std::mem::replace(&mut self.saturations, saturations), self.work);
+        self.work = work;
+        if earlier.total == self.saturations.total {
+            return;
+        }
+        let since = Work {
+            examples: work.examples - earlier_work.examples,
+            tokens: work.tokens - earlier_work.tokens,
+            ..work
+        };
+        for tensor in &graph.tensors {
+            let count =
+                |saturations: &Saturations| saturations.by_tensor.get(&tensor.name).copied().unwrap_or(0);
+            if (count(&self.saturations) - count(&earlier)) as f64 > HEAVY_SATURATION * since.results(tensor)
+            {
+                self.steps.entry(tensor.name.clone()).or_insert(step);
+            }
+        }
+    }
+}
+
+/// Of the tensors that saturated a good deal, names the one that began first.
+pub fn first_to_saturate(
+    graph: &Graph,
+    saturations: &Saturations,
+    onsets: &Onsets,
+    work: Work,
+) -> Option<String> {
+    let largest = saturated(graph, saturations, work).map(|(_, share)| share).fold(0.0, f64::max);
+    let notable =
+        saturated(graph, saturations, work).filter(|&(_, share)| share >= HEAVY_SATURATION.min(largest));
+    // Within a step, what is computed first comes first.
+    let place = |tensor: &Tensor| graph.nodes().position(|node| graph[node.out].name == tensor.name);
+    let begun = notable.filter_map(|(tensor, _)| Some((*onsets.steps.get(&tensor.name)?, tensor)));
+    let (step, Tensor { name, format, .. }) = begun.min_by_key(|&(step, tensor)| (step, place(tensor)))?;
+    Some(format!("The first tensor to saturate heavily was {name} ({format}), by step {step}"))
+}
+
+/// A warning for each of the kinds of tensor that saturated most in training.
+pub fn saturation_warnings(job: &Job, saturations: &Saturations, work: Work) -> Vec<String> {
+    let fix = |tensor: &Tensor| match job.points {
+        PointSource::Rehearsal { .. } => String::new(),
+        PointSource::Config => {
+            let numerics = &job.config.numerics;
+            let format = numerics.format_of(&tensor.name, tensor.keyed_class());
+            let wider = Format { fraction: format.fraction - 1, ..format };
+            let key = if numerics.tensors.contains_key(&tensor.name) {
+                Some(&tensor.name)
+            } else {
+                tensor.kind.as_ref()
+            };
+            let by_hand = key.map(|key| format!(", or numerics.tensors.{key}={wider}")).unwrap_or_default();
+            format!(". Set numerics.bits={} for automatic binary points{by_hand}", numerics.operand_bits())
+        }
+    };
+    heavy_saturations(&job.graph, saturations, work)
+        .into_iter()
+        .map(|(tensor, fact)| fact + &fix(tensor))
+        .collect()
+}
+
+/// The worst tensor of each of the kinds that saturated most, with a sentence that says how much.
+pub fn heavy_saturations<'a>(
+    graph: &'a Graph,
+    saturations: &'a Saturations,
+    work: Work,
+) -> Vec<(&'a Tensor, String)> {
+    let mut heavy: Vec<_> =
+        saturated(graph, saturations, work).filter(|&(_, share)| share > HEAVY_SATURATION).collect();
+    heavy.sort_by(|one, other| other.1.total_cmp(&one.1));
+    let mut named: Vec<(&Tensor, String)> = Vec::new();
+    for (tensor @ Tensor { name, format, .. }, share) in heavy {
+        let is_new =
+            named.iter().all(|(other, _)| (&other.kind, other.class) != (&tensor.kind, tensor.class));
+        if is_new && named.len() < MOST_TENSORS_NAMED {
+            named.push((
+                tensor,
+                format!("{name} saturated {format} in about {:.1}% of its results", 100.0 * share),
+            ));
+        }
+    }
+    named
 }
 
 /// A notice if loading `tensors` into the graph's formats would clip weights.
@@ -69,85 +146,50 @@ pub fn clipping_notice(graph: &Graph, tensors: &Tensors) -> Option<String> {
         (values.iter().filter(is_clipped).count(), tensor)
     });
     let clipped: Vec<_> = clipped.filter(|&(count, _)| count > 0).collect();
-    let (_, Tensor { name, format, setting, .. }) = clipped.iter().max_by_key(|(count, _)| count)?;
+    let (_, Tensor { name, format, .. }) = clipped.iter().max_by_key(|(count, _)| count)?;
     let count: usize = clipped.iter().map(|(count, _)| count).sum();
     Some(format!(
-        "fixed point clips {count} of the checkpoint's weights, most of them in {name} ({format}). \
-         Give numerics.{setting} more integer bits, and numerics.weights likewise"
+        "fixed point clips {count} of the starting weights, most of them in {name} ({format}). \
+         Give numerics.master_weights more integer bits, and numerics.weights likewise"
     ))
 }
 
-/// Whether the weights have changed by more than a fifth of their size.
-pub fn have_moved(graph: &Graph, before: &Tensors, after: &Tensors) -> bool {
-    let (mut size, mut change) = (0.0, 0.0);
+/// How the weights changed in a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Movement {
+    /// Of the weights, those that are not as they were loaded.
+    pub changed_share: f64,
+    /// The length of the change, over that of the first weights.
+    pub distance: f64,
+}
+
+impl Movement {
+    pub fn is_none(self) -> bool {
+        self.changed_share < 0.1
+    }
+
+    pub fn is_far(self) -> bool {
+        self.distance > 0.2
+    }
+}
+
+pub fn movement(graph: &Graph, before: &Tensors, after: &Tensors) -> Movement {
+    let (mut size, mut change, mut changed) = (0.0, 0.0, 0usize);
     for ((tensor, before), (_, after)) in weights(graph, before).zip(weights(graph, after)) {
-        for (before, after) in before.iter().zip(after) {
-            size += (before - tensor.zero).powi(2);
-            change += (after - before).powi(2);
+        for (&before, &after) in before.iter().zip(after) {
+            size += before * before;
+            change += (after - before) * (after - before);
+            // Float loads a weight as it is, and fixed point rounds it.
+            changed += usize::from(after != before && after != tensor.value(tensor.quantize(before)));
         }
     }
-    change.sqrt() > size.sqrt() / 5.0
+    Movement {
+        changed_share: changed as f64 / graph.parameter_count() as f64,
+        distance: (change / size).sqrt(),
+    }
 }
 
 fn weights<'a>(graph: &'a Graph, tensors: &'a Tensors) -> impl Iterator<Item = (&'a Tensor, &'a Vec<f64>)> {
     let parameters = graph.tensors.iter().filter(|tensor| matches!(tensor.role, Role::Parameter(_)));
     parameters.filter_map(|tensor| Some((tensor, tensors.get(&tensor.name)?)))
-}
-
-/// Why a model scores worse than guessing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
-    Stalled,
-    Overfitted,
-    Diverged,
-}
-
-impl Trouble {
-    /// Whether `loss`, after `steps` steps, is clearly worse than guessing, or is no number.
-    pub fn shows_in(config: &Config, steps: u64, loss: f64) -> bool {
-        // Random weights score somewhat worse than guessing, and take a while to improve.
-        let allowance = if steps < 100 { 2.0 } else { 1.0 };
-        loss.is_nan() || loss > allowance * guessing(config)
-    }
-
-    /// The cause of a `loss` in which trouble shows.
-    pub fn of(config: &Config, loss: f64, training_loss: f64, weights_have_moved: bool) -> Self {
-        if !loss.is_finite() {
-            Self::Diverged
-        } else if !weights_have_moved {
-            Self::Stalled
-        } else if training_loss < guessing(config) {
-            Self::Overfitted
-        } else {
-            Self::Diverged
-        }
-    }
-
-    pub fn warning(self, config: &Config, saturations: &Saturations, loss: f64) -> String {
-        let (guessing, rate) = (guessing(config), config.train.learning_rate);
-        match self {
-            Self::Stalled => format!(
-                "the model has not learnt: the loss is {loss:.3}, worse than guessing ({guessing:.3}), and the \
-                 weights have hardly moved. Raise train.learning_rate ({rate}) or train.steps"
-            ),
-            Self::Overfitted => format!(
-                "the training loss fell, but the held-out loss is worse than guessing ({guessing:.3}): the model \
-                 has probably learnt its examples by heart. Give it more data, or lower train.steps"
-            ),
-            Self::Diverged => {
-                let worst = saturations.by_tensor.iter().max_by_key(|(_, count)| **count);
-                let worst = worst.map(|(name, _)| format!(", and {name} saturated most")).unwrap_or_default();
-                format!(
-                    "training diverged: the loss is {loss:.3}, worse than guessing ({guessing:.3}){worst}. Lower \
-                     train.learning_rate ({rate}); if --engine float learns, widen [numerics] or run \
-                     `tapegrad calibrate`"
-                )
-            }
-        }
-    }
-}
-
-/// The loss of giving every token the same chance.
-fn guessing(config: &Config) -> f64 {
-    config.model.vocab.map_or(f64::INFINITY, |vocab| (vocab as f64).ln())
 }

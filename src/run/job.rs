@@ -1,22 +1,25 @@
 //! What to train, on what, and from where.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
-use super::clipping_notice;
+use super::{EngineKind, LogRow, PointSource, points};
 use crate::{
     checkpoint::Checkpoint,
-    config::{Config, DataFormat, Model},
-    data::{Corpus, Dataset},
+    compiler::without_guards_if_needed,
+    config::{Config, DataFormat, Memory, Model, Train},
+    data::{Corpus, Dataset, Example},
     engine::{Tensors, initial_tensors},
     error::refuse,
-    graph::Graph,
+    graph::{Graph, useful_multiply_adds},
     isa::Chip,
 };
 
 pub struct Job {
     /// With `model.vocab` filled in.
     pub config: Config,
-    pub dataset: Dataset,
+    pub dataset: Arc<Dataset>,
     pub graph: Graph,
     /// What to load before `first_step`.
     pub tensors: Tensors,
@@ -24,6 +27,9 @@ pub struct Job {
     pub first_step: u64,
     /// A chip that exists, in place of the one that the config describes.
     pub chip: Option<Chip>,
+    pub points: PointSource,
+    /// The log of the steps before `first_step`, where it is known.
+    pub earlier_log: Vec<LogRow>,
 }
 
 impl Job {
@@ -31,7 +37,17 @@ impl Job {
     pub fn fresh(config: Config, dataset: Dataset) -> Result<Self> {
         let graph = Graph::new(&config)?;
         let tensors = initial_tensors(&graph, &config.train);
-        Ok(Self { config, dataset, graph, tensors, first_step: 0, chip: None })
+        let (dataset, points) = (dataset.into(), PointSource::Config);
+        Ok(Self {
+            config,
+            dataset,
+            graph,
+            tensors,
+            first_step: 0,
+            chip: None,
+            points,
+            earlier_log: Vec::new(),
+        })
     }
 
     /// Reads the config's data. What the user should know is added to the dataset's notices.
@@ -77,9 +93,69 @@ impl Job {
             dataset.notices.push(format!("continuing from step {step} to step {}", train.steps));
             step
         };
-        let graph = Graph::new(&config)?;
-        dataset.notices.extend(clipping_notice(&graph, &from.tensors));
-        Ok(Self { graph, config, dataset, tensors: from.tensors, first_step, chip: None })
+        let inherited = if first_step > 0 { points::inherited(&config, &from.config)? } else { None };
+        let points =
+            if inherited.is_some() { PointSource::Rehearsal { loss: None } } else { PointSource::Config };
+        let config = inherited.unwrap_or(config);
+        let (graph, dataset, tensors) = (Graph::new(&config)?, dataset.into(), from.tensors);
+        Ok(Self { graph, config, dataset, tensors, first_step, chip: None, points, earlier_log: Vec::new() })
+    }
+
+    /// The job for a chip that exists, if one is given. Also gives a notice if that changes the arithmetic.
+    pub fn on_chip(self, chip: Option<Chip>) -> Result<(Self, Option<&'static str>)> {
+        const NOTICE: &str = "this chip has no room for the softmax's guards, so numerics.guards is set to false. \
+                              A long run or a large vocabulary may then diverge; a newly generated chip has the room";
+        match chip.as_ref().and_then(|chip| without_guards_if_needed(&self.config, chip)) {
+            Some(config) => Ok((Self { graph: Graph::new(&config)?, config, chip, ..self }, Some(NOTICE))),
+            None => Ok((Self { chip, ..self }, None)),
+        }
+    }
+
+    /// The same data and first weights under another config, in software.
+    pub(super) fn with_config(&self, config: Config) -> Result<Self> {
+        let (dataset, tensors, earlier_log) =
+            (self.dataset.clone(), self.tensors.clone(), self.earlier_log.clone());
+        Ok(Self { graph: Graph::new(&config)?, config, dataset, tensors, chip: None, earlier_log, ..*self })
+    }
+
+    /// The job with the rest of its schedule pressed into `steps` steps, and no scoring on the way.
+    pub(super) fn shortened(&self, steps: u64) -> Result<Self> {
+        let train = &self.config.train;
+        let scaled =
+            |step: u64| (u128::from(step) * u128::from(steps) / u128::from(self.steps_left())) as u64;
+        let (first_step, warmup_steps) = (scaled(self.first_step), scaled(train.warmup_steps));
+        let train = Train { steps: first_step + steps, warmup_steps, eval_every: None, ..train.clone() };
+        let job = self.with_config(Config { train, ..self.config.clone() })?;
+        Ok(Self { first_step, earlier_log: Vec::new(), ..job })
+    }
+
+    pub fn steps_left(&self) -> u64 {
+        self.config.train.steps - self.first_step
+    }
+
+    /// How often the training data has been seen after `steps` steps.
+    pub(super) fn passes(&self, steps: u64) -> f64 {
+        (steps * self.config.train.batch as u64) as f64 / self.dataset.training_count() as f64
+    }
+
+    /// A rough guess that follows from the job alone, good for telling minutes from hours.
+    pub fn seconds_per_step(&self, engine: EngineKind) -> f64 {
+        const EXAMPLES: u64 = 16;
+        const SECONDS_PER_EXAMPLE: f64 = 1.5e-5;
+        let memory = self.chip.as_ref().map_or(self.config.hardware.memory, |chip| chip.memory);
+        let multiply_adds_per_second = match (engine, memory) {
+            (EngineKind::Golden, _) => 2e10,
+            (EngineKind::Float, _) => 5e8,
+            (EngineKind::Rtl, Memory::Sram) => 1.5e7,
+            (EngineKind::Rtl, Memory::Psram) => 1e6,
+        };
+        let mut example = Example::default();
+        let multiply_adds = (0..EXAMPLES).map(|number| {
+            self.dataset.fill_training(0, number, &mut example);
+            useful_multiply_adds(&self.config.model, example.tokens.len()) as f64
+        });
+        let multiply_adds = multiply_adds.sum::<f64>() / EXAMPLES as f64;
+        self.config.train.batch as f64 * (SECONDS_PER_EXAMPLE + multiply_adds / multiply_adds_per_second)
     }
 
     /// The job's model with `tensors`, after `step` steps on `engine`.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::EngineKind;
+use super::{EngineKind, Verdict};
 use crate::{
     error::{Failure, refuse},
     files,
@@ -27,11 +27,14 @@ pub struct Summary {
     pub parameters: u64,
     /// Mean nats per target. `None` if the float engine overflowed.
     pub heldout_loss: Option<f64>,
+    #[serde(default)]
+    pub verdict: Verdict,
     pub weights_sha256: String,
     /// The steps alone.
     pub train_seconds: f64,
     /// The results that did not fit their format.
     pub saturations: u64,
+    /// Whether `verdict` is [`Verdict::Diverged`].
     pub diverged: bool,
     pub warnings: Vec<String>,
     /// For `rtl`, as are those below. A mismatch is an error, so this is never false.
@@ -55,10 +58,18 @@ pub struct LogRow {
     /// That of the last of these steps.
     pub learning_rate: f64,
     pub tokens: u64,
+    /// After this step, if `train.eval_every` asks for it.
+    #[serde(default)]
+    pub heldout_loss: Option<f64>,
 }
 
 impl LogRow {
     pub const FILE_NAME: &str = "log.csv";
+
+    pub fn mean_loss(rows: &[Self]) -> f64 {
+        let tokens: f64 = rows.iter().map(|row| row.tokens as f64).sum();
+        rows.iter().map(|row| row.loss * row.tokens as f64).sum::<f64>() / tokens
+    }
 
     /// The log in a run's folder.
     pub fn read(folder: &Path) -> Result<Vec<Self>> {
@@ -102,6 +113,21 @@ impl Record {
         if value["format_version"] != Self::FORMAT_VERSION {
             refuse!("{} is not of format {}, which this release reads", path.display(), Self::FORMAT_VERSION);
         }
-        Ok(serde_json::from_value(value).map_err(damaged)?)
+        let has_verdict = value["summary"].get("verdict").is_some();
+        let mut record: Self = serde_json::from_value(value).map_err(damaged)?;
+        if !has_verdict {
+            record.summary.verdict = verdict_in_warnings(&record.summary);
+        }
+        Ok(record)
+    }
+}
+
+/// A record of version 0.1 gives its verdict only by how its last warning starts.
+fn verdict_in_warnings(summary: &Summary) -> Verdict {
+    match summary.warnings.last() {
+        _ if summary.diverged => Verdict::Diverged,
+        Some(warning) if warning.starts_with("the model has not learnt") => Verdict::Stalled,
+        Some(warning) if warning.starts_with("the training loss fell") => Verdict::Overfitted,
+        _ => Verdict::Learnt,
     }
 }

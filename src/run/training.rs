@@ -5,28 +5,24 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{
-    EngineKind, Job, LogRow, Record, Runner, Sampler, Sampling, Summary, TensorRange,
-    health::{Trouble, Work, have_moved, saturation_warnings},
+    EngineKind, Job, LogRow, Monitor, Record, Runner, Sampler, Sampling, Summary, TensorRange, Verdict,
     score,
+    verdict::{Conclusion, conclude, early_warnings},
 };
 use crate::{
     checkpoint::{Checkpoint, weights_sha256},
-    config::{Config, Memory},
     data::Example,
-    graph::{Rates, useful_multiply_adds},
     sim::{ProfileRow, Session},
 };
 
-/// A longer run gives each row of its log several steps.
-const MAX_LOG_ROWS: u64 = 1000;
-
 /// Runs the whole job, with no progress shown and no file written.
-pub fn train_quietly(job: &Job, engine: EngineKind) -> Result<Summary> {
-    let mut training = Training::new(job, engine)?;
+pub fn train_quietly(job: Job, engine: EngineKind) -> Result<Summary> {
+    let job = if engine == EngineKind::Float { job } else { job.with_points(|| {})? };
+    let mut training = Training::new(&job, engine)?;
     while !training.is_done() {
         training.advance()?;
     }
-    training.summary()
+    training.summary(|| Ok(()))
 }
 
 pub struct Training<'a> {
@@ -35,12 +31,8 @@ pub struct Training<'a> {
     runner: Runner,
     /// The examples of one stretch, reused.
     batches: Vec<Vec<Example>>,
-    work: Work,
+    monitor: Monitor<'a>,
     elapsed: Duration,
-    pub log: Vec<LogRow>,
-    /// The targets in the last row of the log, while it takes more steps.
-    open_targets: usize,
-    overflowed: bool,
 }
 
 impl<'a> Training<'a> {
@@ -48,118 +40,84 @@ impl<'a> Training<'a> {
         const STRETCHES: [usize; 5] = [50, 25, 10, 5, 2];
         const STRETCH_SECONDS: f64 = 0.2;
         // It follows from the job and not from the clock, so that a run's cycles are repeatable.
-        let stretch = (STRETCH_SECONDS / seconds_per_step(job, engine)) as usize;
+        let stretch = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;
         let stretch = STRETCHES.into_iter().find(|&round| round <= stretch).unwrap_or(1);
         Ok(Self {
             job,
             engine,
             runner: Runner::new(engine, &job.config, &job.graph, job.chip.as_ref(), &job.tensors)?,
             batches: vec![vec![Example::default(); job.config.train.batch]; stretch],
-            work: Work::default(),
+            monitor: Monitor::new(job),
             elapsed: Duration::ZERO,
-            log: Vec::new(),
-            open_targets: 0,
-            overflowed: false,
         })
-    }
-
-    /// A rough guess, good for telling minutes from hours before anything is built.
-    pub fn expected_seconds(job: &Job, engine: EngineKind) -> f64 {
-        seconds_per_step(job, engine) * (job.config.train.steps - job.first_step) as f64
     }
 
     /// The steps taken, by this run and before it.
     pub fn step(&self) -> u64 {
-        self.job.first_step + self.work.steps
+        self.monitor.steps_taken()
     }
 
     pub fn is_done(&self) -> bool {
-        self.step() >= self.job.config.train.steps || self.overflowed
+        self.step() >= self.job.config.train.steps || self.monitor.has_overflowed
     }
 
     /// Takes a stretch of steps: a fraction of a second's worth, or one.
     pub fn advance(&mut self) -> Result<()> {
-        let (start, first) = (Instant::now(), self.step());
-        let Config { model, train, .. } = &self.job.config;
+        let (start, first, train) = (Instant::now(), self.step(), &self.job.config.train);
         self.batches.truncate((train.steps - first) as usize);
         for (step, batch) in (first..).zip(&mut self.batches) {
             self.job.dataset.fill_batch(train.seed, step, batch);
+            self.monitor.step(&mut *self.runner.software, batch)?;
         }
-        let losses = self.runner.steps(first, &self.batches)?;
+        self.runner.follow(first, &self.batches)?;
         self.elapsed += start.elapsed();
-
-        let steps_per_row = train.steps.div_ceil(MAX_LOG_ROWS);
-        for ((step, batch), loss) in (first..).zip(&self.batches).zip(losses) {
-            let lengths = batch.iter().map(|example| example.tokens.len());
-            let tokens = lengths.clone().sum::<usize>() as u64;
-            self.work.steps += 1;
-            self.work.examples += batch.len() as u64;
-            self.work.tokens += tokens;
-            self.work.multiply_adds += lengths.map(|length| useful_multiply_adds(model, length)).sum::<u64>();
-            self.overflowed |= !loss.is_finite();
-
-            let open = self.log.pop_if(|_| self.open_targets > 0).unwrap_or_default();
-            let targets = self.open_targets + batch.iter().map(Example::target_count).sum::<usize>();
-            self.log.push(LogRow {
-                step: step + 1,
-                loss: (open.loss * self.open_targets as f64 + loss) / targets as f64,
-                learning_rate: Rates::new(train, step).learning_rate,
-                tokens: open.tokens + tokens,
-            });
-            self.open_targets = if (step + 1) % steps_per_row == 0 { 0 } else { targets };
-        }
         Ok(())
     }
 
-    /// The training loss over the last twentieth of a run.
-    pub fn recent_loss(&self) -> f64 {
-        let rows = self.job.config.train.steps.min(MAX_LOG_ROWS).div_ceil(20) as usize;
-        let recent = &self.log[self.log.len().saturating_sub(rows)..];
-        let tokens: f64 = recent.iter().map(|row| row.tokens as f64).sum();
-        recent.iter().map(|row| row.loss * row.tokens as f64).sum::<f64>() / tokens
+    pub fn log(&self) -> &[LogRow] {
+        &self.monitor.log
     }
 
-    /// What has gone wrong so far, judging by `loss`. The flag says whether training has diverged.
-    pub fn warnings(&mut self, loss: f64) -> Result<(Vec<String>, bool)> {
-        let Job { config, graph, tensors, .. } = self.job;
-        let saturations = self.runner.software.saturations();
-        let mut warnings = saturation_warnings(graph, &saturations, self.work);
-        if !Trouble::shows_in(config, self.step(), loss) {
-            return Ok((warnings, false));
-        }
-        let weights_have_moved = have_moved(graph, tensors, &self.runner.software.read()?);
-        let trouble = Trouble::of(config, loss, self.recent_loss(), weights_have_moved);
-        warnings.push(trouble.warning(config, &saturations, loss));
-        Ok((warnings, trouble == Trouble::Diverged))
+    pub fn recent_loss(&self) -> f64 {
+        self.monitor.recent_loss()
+    }
+
+    /// What has gone wrong so far.
+    pub fn warnings(&self) -> Vec<String> {
+        early_warnings(self.job, &self.monitor, &*self.runner.software)
     }
 
     pub fn checkpoint(&mut self) -> Result<Checkpoint> {
         Ok(self.job.checkpoint(self.step(), &self.engine.to_string(), self.runner.read()?))
     }
 
-    /// Scores the held-out examples, in software.
-    pub fn summary(&mut self) -> Result<Summary> {
+    /// Scores the held-out examples, in software. `on_example` comes before each, and its error stops that.
+    pub fn summary(&mut self, mut on_example: impl FnMut() -> Result<()>) -> Result<Summary> {
         let weights_sha256 = weights_sha256(&self.runner.read()?);
-        let loss = score(|tokens| self.runner.software.logits(tokens), self.job.dataset.heldout())?.loss;
-        let (warnings, diverged) = self.warnings(loss)?;
+        let (software, work) = (&mut *self.runner.software, self.monitor.work);
+        let logits = |tokens: &[u32]| on_example().and_then(|()| software.logits(tokens));
+        let loss = score(logits, self.job.dataset.heldout())?.loss;
+        let Conclusion { verdict, warnings } =
+            conclude(self.job, &self.monitor, (self.engine, software), loss)?;
         let rtl = self.runner.rtl.as_ref();
         Ok(Summary {
             engine: self.engine,
             first_step: self.job.first_step,
-            steps: self.work.steps,
-            tokens: self.work.tokens,
+            steps: work.steps,
+            tokens: work.tokens,
             parameters: self.job.config.model.parameters(),
             heldout_loss: loss.is_finite().then_some(loss),
+            verdict,
             weights_sha256,
-            train_seconds: self.elapsed.as_secs_f64(),
+            train_seconds: self.elapsed.saturating_sub(self.monitor.scoring).as_secs_f64(),
             saturations: self.runner.software.saturations().total,
-            diverged,
+            diverged: verdict == Verdict::Diverged,
             warnings,
             bit_exact: rtl.map(|_| true),
             cycles: rtl.map(|rtl| rtl.cycles),
             multipliers: rtl.map(Session::multipliers),
             utilization: rtl
-                .map(|rtl| self.work.multiply_adds as f64 / (rtl.cycles as f64 * rtl.multipliers() as f64)),
+                .map(|rtl| work.multiply_adds as f64 / (rtl.cycles as f64 * rtl.multipliers() as f64)),
         })
     }
 
@@ -168,15 +126,15 @@ impl<'a> Training<'a> {
         self.runner.rtl.as_mut().map(Session::profile).transpose()
     }
 
-    /// The summary, with samples and each tensor's range.
-    pub fn record(&mut self) -> Result<Record> {
+    /// `summary`, with samples and each tensor's range.
+    pub fn record(&mut self, summary: Summary) -> Result<Record> {
         let Job { config, dataset, .. } = self.job;
         let sampling = Sampling { seed: config.train.seed, ..Sampling::DEFAULT };
         let mut sampler = Sampler::new(config, &dataset.vocabulary, sampling);
         Ok(Record {
             format_version: Record::FORMAT_VERSION,
             tapegrad_version: env!("CARGO_PKG_VERSION").into(),
-            summary: self.summary()?,
+            summary,
             config: config.to_toml(),
             data: dataset.name.clone(),
             samples: sampler
@@ -205,23 +163,4 @@ impl<'a> Training<'a> {
         });
         Ok(ranges.collect())
     }
-}
-
-fn seconds_per_step(job: &Job, engine: EngineKind) -> f64 {
-    const EXAMPLES: u64 = 16;
-    const SECONDS_PER_EXAMPLE: f64 = 1.5e-5;
-    let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
-    let multiply_adds_per_second = match (engine, memory) {
-        (EngineKind::Golden, _) => 2e10,
-        (EngineKind::Float, _) => 5e8,
-        (EngineKind::Rtl, Memory::Sram) => 1.5e7,
-        (EngineKind::Rtl, Memory::Psram) => 1e6,
-    };
-    let mut example = Example::default();
-    let multiply_adds = (0..EXAMPLES).map(|number| {
-        job.dataset.fill_training(0, number, &mut example);
-        useful_multiply_adds(&job.config.model, example.tokens.len()) as f64
-    });
-    let multiply_adds = multiply_adds.sum::<f64>() / EXAMPLES as f64;
-    job.config.train.batch as f64 * (SECONDS_PER_EXAMPLE + multiply_adds / multiply_adds_per_second)
 }

@@ -127,7 +127,7 @@ impl Session {
 
     /// Runs the forward pass alone, and gives positions by vocabulary.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        let slot = Slot { tokens, targets: &[], rates: Rates::new(&self.train, 0), key: 0, ends_step: true };
+        let slot = Slot { tokens, targets: &[], rates: Rates::unused(&self.train), key: 0, ends_step: true };
         self.start(&[slot], 1, 1 << control::FORWARD_ONLY, false)?;
         self.wait()?;
         self.values(self.graph.logits, tokens.len() * self.graph[self.graph.logits].columns.end)

@@ -50,7 +50,7 @@ impl Pass {
         Self { length: example.tokens.len(), key, rate_exponent: rates.exponent }
     }
 
-    /// The forward pass has no noise and no rate.
+    /// A forward pass alone has no rate, and the same noise each time.
     pub fn forward(tokens: &[u32]) -> Self {
         Self { length: tokens.len(), key: 0, rate_exponent: 0 }
     }
@@ -85,7 +85,7 @@ impl Plain {
 
     /// [`Engine::step`], calling `watch` after each node, in the order of [`Graph::nodes`] for each example.
     pub fn watched_step(&mut self, step: u64, examples: &[Example], mut watch: impl FnMut(Written)) -> f64 {
-        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::new(&self.train, step));
+        let (graph, state, rates) = (&self.graph, &mut self.state, pass::rates(&self.train, step, examples));
         let mut loss = 0.0;
         for (index, example) in examples.iter().enumerate() {
             let pass = Pass::new(&self.train, &rates, step, index, example);
@@ -135,7 +135,7 @@ impl Engine for Plain {
 
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
         let graph = &self.graph;
-        self.state.feed(graph, &pass::without_targets(tokens), &Rates::new(&self.train, 0));
+        self.state.feed(graph, &pass::without_targets(tokens), &Rates::unused(&self.train));
         for node in graph.prologue.iter().chain(&graph.forward) {
             self.state.run(graph, node, Pass::forward(tokens));
         }

@@ -47,6 +47,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
 fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("Held-out loss", summary.heldout_loss.map_or("overflowed".into(), |loss| format!("{loss:.4}"))),
+        ("Verdict", summary.verdict.to_string()),
         ("Weights", HumanCount(summary.parameters).to_string()),
         ("Steps (tokens)", format!("{} ({})", HumanCount(summary.steps), HumanCount(summary.tokens))),
         ("Engine", summary.engine.to_string()),
@@ -67,20 +68,23 @@ fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
 }
 
 fn loss_plot(log: &[LogRow], summary: &Summary, config: &Config) -> Plot {
-    let log: Vec<_> = log.iter().filter(|row| row.loss.is_finite()).collect();
+    let log: Vec<_> = log.iter().filter(|row| row.loss.is_finite()).cloned().collect();
     let raw: Vec<_> = log.iter().map(|row| (row.step as f64, row.loss)).collect();
     let reach = (log.len() / 40).min(100);
     let mean_around = |index: usize| {
         // The window narrows at the start, where the loss falls fast.
         let near = &log[index - reach.min(index)..log.len().min(index + reach.min(index) + 1)];
-        let tokens: f64 = near.iter().map(|row| row.tokens as f64).sum();
-        (raw[index].0, near.iter().map(|row| row.loss * row.tokens as f64).sum::<f64>() / tokens)
+        (raw[index].0, LogRow::mean_loss(near))
     };
     let smooth: Vec<_> = (0..log.len()).map(mean_around).collect();
     let end = summary.first_step.saturating_add(summary.steps) as f64;
     let guessing = (config.model.vocab.unwrap_or(1) as f64).ln();
-    let losses = raw.iter().map(|&(_, loss)| loss).chain(summary.heldout_loss).chain([guessing]);
-    let heldout = |loss| Dot { at: (end, loss), label: String::new(), hint: format!("{loss:.4}") };
+    let on_the_way = log
+        .iter()
+        .filter_map(|row| Some((row.step as f64, row.heldout_loss.filter(|loss| loss.is_finite())?)));
+    let scores: Vec<_> = on_the_way.chain(summary.heldout_loss.map(|loss| (end, loss))).collect();
+    let losses = raw.iter().chain(&scores).map(|&(_, loss)| loss).chain([guessing]);
+    let heldout = |&at: &(f64, f64)| Dot { at, label: String::new(), hint: format!("{:.4}", at.1) };
 
     let mut plot = Plot::new(Axis::linear("step", 0.0, end), Axis::around("loss", losses));
     plot.add("training", PALE_BLUE, Shape::Line(raw, 1))
@@ -89,7 +93,7 @@ fn loss_plot(log: &[LogRow], summary: &Summary, config: &Config) -> Plot {
         .add(
             format!("held out: {:.3}", summary.heldout_loss.unwrap_or(0.0)),
             ORANGE,
-            Shape::Dots(Vec::from_iter(summary.heldout_loss.map(heldout))),
+            Shape::Dots(scores.iter().map(heldout).collect()),
         );
     plot
 }

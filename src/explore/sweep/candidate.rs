@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::{Point, Request, journal::key};
 use crate::{
     asic::{Design, synthesise},
+    compiler::without_guards_if_needed,
     config::Config,
     data::{Corpus, Dataset},
     error::Failure,
     explore::Estimator,
     files::OutputDir,
     isa::Chip,
-    run::{EngineKind, Job, Summary, train_quietly},
+    run::{EngineKind, Job, Summary, Verdict, train_quietly},
     sim::Mismatch,
 };
 
@@ -49,7 +50,7 @@ pub(super) struct Candidate<'a> {
 pub(super) struct Trained {
     pub seed: u64,
     pub heldout_loss: Option<f64>,
-    pub diverged: bool,
+    pub verdict: Verdict,
     /// The gravest, or empty.
     pub warning: String,
 }
@@ -60,6 +61,7 @@ impl<'a> Candidate<'a> {
         let mut config = request.config.with(&Vec::from_iter(settings.iter().map(String::as_str)))?;
         let corpus = corpora.of(&config)?;
         let dataset = Dataset::for_training(&corpus, &mut config, None)?;
+        let config = chip.and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
         let estimate = estimator.estimate(&config, &dataset, chip)?;
         let point = Point {
             point,
@@ -88,8 +90,8 @@ impl<'a> Candidate<'a> {
 
     pub fn train(&self, later_seed: u64) -> Result<Trained> {
         let seed = self.config.train.seed + later_seed;
-        let Summary { heldout_loss, diverged, warnings, .. } = self.run(seed, EngineKind::Golden)?;
-        Ok(Trained { seed, heldout_loss, diverged, warning: warnings.last().cloned().unwrap_or_default() })
+        let Summary { heldout_loss, verdict, warnings, .. } = self.run(seed, EngineKind::Golden)?;
+        Ok(Trained { seed, heldout_loss, verdict, warning: warnings.last().cloned().unwrap_or_default() })
     }
 
     pub fn cosimulation_key(&self) -> String {
@@ -122,7 +124,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn run(&self, seed: u64, engine: EngineKind) -> Result<Summary> {
-        train_quietly(&self.job(seed)?, engine)
+        train_quietly(self.job(seed)?, engine)
     }
 
     /// Tokens are made again for each task: thousands of points could not all keep theirs.

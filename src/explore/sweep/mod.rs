@@ -20,7 +20,7 @@ pub use self::{
     results::{Point, Status, Sweep},
 };
 use super::Estimator;
-use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip};
+use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip, run::Verdict};
 
 pub struct Request {
     pub config: Config,
@@ -127,11 +127,13 @@ fn with_loss(mut point: Point, runs: &[&Trained]) -> Point {
         point.heldout_loss = Some(mean);
         point.loss_deviation = (count > 1.0).then(|| (squares / (count - 1.0)).sqrt());
     }
-    let diverged = runs.iter().find(|run| run.diverged);
+    let gravest = [Verdict::Diverged, Verdict::Stalled, Verdict::Overfitted]
+        .into_iter()
+        .find_map(|verdict| runs.iter().find(|run| run.verdict == verdict));
     if point.status == Status::Ok
-        && let Some(run) = diverged.or_else(|| runs.iter().find(|run| !run.warning.is_empty()))
+        && let Some(run) = gravest.or_else(|| runs.iter().find(|run| !run.warning.is_empty()))
     {
-        point.status = if run.diverged { Status::Diverged } else { Status::Ok };
+        point.status = run.verdict.into();
         point.reason = format!("seed {}: {}", run.seed, run.warning);
     }
     point

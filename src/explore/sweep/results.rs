@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Grid, Shard};
-use crate::{error::refuse, explore::stored, files::OutputDir};
+use crate::{error::refuse, explore::stored, files::OutputDir, run::Verdict};
 
 /// All that the shards of a sweep have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,8 +39,10 @@ pub enum Status {
     Ok,
     /// The config, its data or its chip was refused.
     Invalid,
-    /// With at least one seed.
+    /// The gravest verdict of any seed, as are the next two.
     Diverged,
+    Stalled,
+    Overfitted,
     /// The RTL did not match the golden model.
     Failed,
 }
@@ -77,6 +79,17 @@ impl Point {
         let (ram_bits, speed) = (self.ram_bits? as f64, self.tokens_per_second?);
         let costs = vec![self.heldout_loss?, self.area_um2?, ram_bits, -speed, self.energy_nj_per_token?];
         (self.status == Status::Ok).then_some(costs)
+    }
+}
+
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Learnt => Self::Ok,
+            Verdict::Stalled => Self::Stalled,
+            Verdict::Diverged => Self::Diverged,
+            Verdict::Overfitted => Self::Overfitted,
+        }
     }
 }
 

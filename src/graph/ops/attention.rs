@@ -7,15 +7,22 @@
 //! ```
 //!
 //! `rowsum(dO * O)` equals the usual `rowsum(dP * P)`, and is a head's width long, not the context's.
+//! It leaves a row of `dS` summing to zero only if `P` and `O` are exact. What rounding leaves over would make
+//! queries and keys grow without end, so it is measured and taken off.
 
-use super::{Backward, softmax::Softmax, split_power_of_two};
+use super::{
+    Backward,
+    softmax::{Purpose, Softmax},
+    split_power_of_two,
+};
 use crate::{
-    config::ModelKind,
+    config::{Class, ModelKind},
     graph::{
         Axis::{Column, Depth, Row},
         Node, Span, Sum, TensorId,
         builder::Builder,
     },
+    numerics::Format,
 };
 
 pub struct Attention {
@@ -31,7 +38,7 @@ struct Head {
     name: String,
     index: usize,
     features: Span,
-    probabilities: TensorId,
+    softmax: Softmax,
 }
 
 impl Head {
@@ -40,6 +47,27 @@ impl Head {
         let node = graph.write(out, product.over(graph.tokens())).part(&format!("heads.{}", self.index));
         node.columns = self.features;
         node
+    }
+
+    /// What to add to `P * advantage`, whose format is `d_scores`, so that each row sums to its pull.
+    fn correction(&self, graph: &mut Builder, advantage: TensorId, d_scores: Format) -> TensorId {
+        let (name, probabilities) = (&self.name, self.softmax.probabilities);
+        let (tokens, causal) = (graph.tokens(), is_causal(graph));
+        let pull = self.softmax.pull(graph);
+        // It is small, so it gets a finer unit, as far as a chip can shift the pull.
+        let fraction =
+            (d_scores.fraction + crate::knob("FINER", 2.0) as i32).min(graph.word_bits() as i32 + 2);
+        let format = Format { bits: graph.config.numerics.operand_bits(), fraction };
+        let [remainder, correction] =
+            [("remainder", Span::ONE), ("correction", tokens)].map(|(part, rows)| {
+                graph.derived(&format!("gradient.{name}.{part}"), (rows, tokens), format, Class::Gradients)
+            });
+        let row_sum = Sum::product(probabilities.at(Column, Depth), advantage.at(Column, Depth)).over(tokens);
+        graph.write(remainder, row_sum.negated()).plus(pull.each()).quiet().causal(causal, Depth, Column);
+        graph
+            .write(correction, Sum::product(probabilities.each(), remainder.along(Row)))
+            .causal(causal, Column, Row);
+        correction
     }
 }
 
@@ -69,10 +97,10 @@ impl Attention {
             let scores = graph.activation(&format!("{name}.scores"), (tokens, tokens));
             let product = Sum::product(query.at(Row, Depth), key.at(Column, Depth)).over(features);
             graph.write(scores, product.times_power_of_two(exponent)).causal(causal, Column, Row);
-            let probabilities = Softmax::forward(graph, &name, scores, mantissa, causal).probabilities;
+            let softmax = Softmax::forward(graph, &name, scores, mantissa, Purpose::Attention { causal });
 
-            let head = Head { name, index, features, probabilities };
-            let mix = Sum::product(probabilities.at(Row, Depth), value.at(Depth, Column));
+            let mix = Sum::product(softmax.probabilities.at(Row, Depth), value.at(Depth, Column));
+            let head = Head { name, index, features, softmax };
             head.write(graph, output, mix).causal(causal, Depth, Row);
             heads.push(head);
         }
@@ -97,7 +125,8 @@ impl Backward for Attention {
             graph.write(d_scaled, Sum::product(d_output.each(), mantissa));
         }
 
-        for head @ Head { name, features, probabilities, .. } in &self.heads {
+        for head @ Head { name, features, softmax, .. } in &self.heads {
+            let probabilities = softmax.probabilities;
             let over_head = |a, b| Sum::product(a, b).over(*features).times_power_of_two(exponent);
             let advantage = graph.gradient(&format!("{name}.advantage"), (tokens, tokens));
             let baseline = graph.statistic(&format!("gradient.{name}.baseline"), advantage, 2);
@@ -109,14 +138,16 @@ impl Backward for Attention {
             graph.write(advantage, d_probabilities).plus(baseline.along(Row)).causal(causal, Column, Row);
 
             let d_scores = graph.gradient(&format!("{name}.scores"), (tokens, tokens));
+            let guards = graph.config.numerics.guards && crate::knob("RESID", 1.0) > 0.0;
+            let correction = guards.then(|| head.correction(graph, advantage, graph[d_scores].format));
             graph
                 .write(d_scores, Sum::product(probabilities.each(), advantage.each()))
+                .plus(correction.map(TensorId::each))
                 .causal(causal, Column, Row);
 
             let by_keys = Sum::product(d_scores.at(Row, Depth), self.key.at(Depth, Column));
             head.write(graph, d_query, by_keys).causal(causal, Depth, Row);
-            for (out, scores, factor) in [(d_key, d_scores, self.query), (d_value, *probabilities, d_output)]
-            {
+            for (out, scores, factor) in [(d_key, d_scores, self.query), (d_value, probabilities, d_output)] {
                 let by_queries = Sum::product(scores.at(Depth, Row), factor.at(Depth, Column));
                 head.write(graph, out, by_queries).causal(causal, Row, Depth);
             }

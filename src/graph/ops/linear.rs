@@ -1,6 +1,7 @@
 //! `y = x W^T + bias + residual`, with an optional ReLU.
 
 use super::Backward;
+use crate::config::Class;
 use crate::graph::{
     Addend,
     Axis::{Column, Depth, Row},
@@ -33,8 +34,12 @@ impl Linear {
             // A node has one addend.
             (Some(bias), Some(residual)) => {
                 let name = format!("{}.shortcut", graph[self.output].name);
-                let shortcut =
-                    graph.derived(&name, graph.shape(residual), graph[self.output].format, "activations");
+                let shortcut = graph.derived(
+                    &name,
+                    graph.shape(residual),
+                    graph[self.output].format,
+                    Class::Activations,
+                );
                 let one = graph.constant(1.0);
                 graph.write(shortcut, Sum::product(residual.each(), one)).plus(bias);
                 Some(shortcut.each())

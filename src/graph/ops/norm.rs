@@ -17,10 +17,12 @@ use crate::{
         builder::Builder,
         optimizer::Weight,
     },
-    numerics::Format,
+    numerics::{Format, GUARD_BITS},
 };
 
 const EPSILON: f64 = 1e-5;
+/// A logarithm divides by at most 256. An input with more integer bits than this moves that window up.
+const LARGEST_UNSHIFTED_INTEGER: i32 = 11;
 
 pub struct Norm {
     name: String,
@@ -28,8 +30,9 @@ pub struct Norm {
     centers: bool,
     gain: Option<Weight>,
     bias: Option<Weight>,
-    /// `log2(r)` for each position.
+    /// `log2(r) + shift` for each position.
     scale: TensorId,
+    shift: i32,
     normalized: TensorId,
     pub output: TensorId,
 }
@@ -58,13 +61,15 @@ impl Norm {
 
         let scale = graph.logarithms(&format!("{name}.scale"));
         let input_format = sum_of_squares_format(graph[x].format, features.end, graph.word_bits());
-        let finish = Finish::Log { input: input_format, power: Power::Half, offset: 0.5 * width.log2() };
+        let shift = (graph[x].format.integer() - LARGEST_UNSHIFTED_INTEGER).max(0);
+        let offset = 0.5 * width.log2() + f64::from(shift);
+        let finish = Finish::Log { input: input_format, power: Power::Half, offset };
         let epsilon = graph.constant(EPSILON * width);
         let squares = Sum::product(x.at(Column, Depth), x.at(Column, Depth)).over(features);
         graph.write(scale, squares).plus(epsilon).finished(finish);
 
         let normalized = graph.activation(&format!("{name}.normalized"), shape);
-        graph.write(normalized, Sum::of(Term::Scale, x.each(), scale.along(Row)));
+        graph.write(normalized, Sum::of(Term::Scale, x.each(), scale.along(Row)).times_power_of_two(-shift));
 
         let mut output = normalized;
         if let Some(gain) = gain {
@@ -72,7 +77,7 @@ impl Norm {
             let scaled = Sum::product(normalized.each(), gain.value.along(Column));
             graph.write(output, scaled).plus(bias.map(|bias| bias.value.along(Column)));
         }
-        Self { name: name.into(), input, centers, gain, bias, scale, normalized, output }
+        Self { name: name.into(), input, centers, gain, bias, scale, shift, normalized, output }
     }
 
     /// Minus the mean of `products` for each position, as a tensor that can be multiplied.
@@ -107,7 +112,8 @@ impl Backward for Norm {
             self.negative_mean(graph, "radial", Sum::product(dy.at(Column, Depth), y.at(Column, Depth)));
         let tangent = graph.gradient(&format!("{name}.tangent"), shape);
         graph.write(tangent, Sum::product(y.each(), radial.along(Row))).plus(dy.each());
-        graph.add_gradient(self.input, Sum::of(Term::Scale, tangent.each(), self.scale.along(Row)));
+        let scaled = Sum::of(Term::Scale, tangent.each(), self.scale.along(Row));
+        graph.add_gradient(self.input, scaled.times_power_of_two(-self.shift));
 
         for (weight, factor) in [(self.gain, y.at(Depth, Column)), (self.bias, one)] {
             if let Some(weight) = weight {
@@ -117,10 +123,11 @@ impl Backward for Norm {
     }
 }
 
-/// The format of the sum of `width` squares. A short word gives up the rows whose every element is near
-/// the largest, to resolve small rows.
+/// The format of the sum of `width` squares. A word that is too short for the exact sum gives up the rows
+/// whose every element is near the largest, to resolve small rows.
 fn sum_of_squares_format(element: Format, width: usize, bits: u32) -> Format {
     let largest = 2 * (element.integer() - 1) + width.next_power_of_two().ilog2() as i32;
-    let given_up = if bits < 20 { 3 } else { 0 };
+    let exact_bits = largest + 2 * element.fraction + 3;
+    let given_up = if bits < 20 { (exact_bits - (bits + GUARD_BITS) as i32).clamp(0, 3) } else { 0 };
     Format { bits, fraction: bits as i32 - 1 - largest + given_up }
 }

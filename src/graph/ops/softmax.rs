@@ -7,12 +7,21 @@
 //! p        = 2^(exponent + norm - HEADROOM)
 //! ```
 //!
+//! A logarithm spans too few octaves for a long row, so there the same steps give square roots:
+//!
+//! ```text
+//! exponent = c x / 2 + peak                  q = 2^(exponent - HEADROOM)
+//! norm     = -log2(sum(q * q)) / 2           r = 2^(exponent + norm - HEADROOM)
+//! p        = r * r
+//! ```
+//!
 //! Its gradient is folded into those of attention and of the loss.
 
 use crate::{
+    config::Class,
     graph::{
         Axis::{Column, Depth, Row},
-        Finish, Power, Sum, TensorId, Term,
+        Finish, Node, Power, Sum, TensorId, Term,
         builder::Builder,
     },
     numerics::{Format, Rounding},
@@ -21,10 +30,22 @@ use crate::{
 /// The log format spans -8 to 8, so a probability of 1 is placed at `2^HEADROOM`.
 pub const HEADROOM: i32 = 7;
 
-/// Rows up to this many bits long cannot overflow a sum of powers or underflow `norm`.
+/// The powers of a row must sum to less than `2^(HEADROOM + SHORT_ROW_BITS)`, or `norm` underflows.
 const SHORT_ROW_BITS: u32 = 8;
 
+/// What the probabilities are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Attention { causal: bool },
+    Loss,
+}
+
 pub struct Softmax {
+    name: String,
+    input: TensorId,
+    causal: bool,
+    /// Whether `exponent` and `norm` are those of the probabilities' square roots.
+    pub is_rooted: bool,
     pub exponent: TensorId,
     pub norm: TensorId,
     pub probabilities: TensorId,
@@ -32,19 +53,22 @@ pub struct Softmax {
 
 impl Softmax {
     /// The softmax of `scale * x`, where `scale` is below 2.
-    pub fn forward(graph: &mut Builder, name: &str, x: TensorId, scale: f64, causal: bool) -> Self {
+    pub fn forward(graph: &mut Builder, name: &str, x: TensorId, scale: f64, purpose: Purpose) -> Self {
         let shape @ (_, row) = graph.shape(x);
-        let log_format = graph.tables.log_format();
-        let row_bits = row.end.ilog2() + 1;
-        let top = HEADROOM - row_bits.saturating_sub(SHORT_ROW_BITS) as i32;
-        let c = graph.constant(scale * std::f64::consts::LOG2_E);
+        let (numerics, log_format) = (&graph.config.numerics, graph.tables.log_format());
+        let causal = purpose == Purpose::Attention { causal: true };
+        // A higher top keeps `norm` below zero. A clamped exponent then gives zero, and its gradient stops.
+        let lift: f64 = if purpose == Purpose::Loss && numerics.guards { 0.125 } else { 0.0 };
+        let is_long = row.end as f64 * (1.0 + lift) >= f64::from(1 << SHORT_ROW_BITS);
+        let is_rooted = is_long && numerics.guards;
+        let top = f64::from(top_of(row.end, is_rooted)) + if is_rooted { 0.0 } else { lift };
+        let c = graph.constant(scale * std::f64::consts::LOG2_E / if is_rooted { 2.0 } else { 1.0 });
 
         let peak = graph.statistic(&format!("{name}.peak"), x, (5 - graph[x].format.integer()).max(3));
-        let top_constant = graph.constant_in(top.into(), log_format);
+        let top = graph.constant_in(top, log_format);
         let largest = Sum::of(Term::Max, x.at(Column, Depth), c).over(row).negated();
-        graph.write(peak, largest).plus(top_constant).rounded(Rounding::Floor).causal(causal, Depth, Column);
-
-        let exponent = graph.derived(&format!("{name}.exponent"), shape, log_format, "activations");
+        graph.write(peak, largest).plus(top).rounded(Rounding::Floor).causal(causal, Depth, Column);
+        let exponent = graph.derived(&format!("{name}.exponent"), shape, log_format, Class::Activations);
         graph
             .write(exponent, Sum::product(x.each(), c))
             .plus(peak.along(Row))
@@ -52,16 +76,90 @@ impl Softmax {
             .causal(causal, Column, Row);
 
         let norm = graph.logarithms(&format!("{name}.norm"));
-        let powers = Sum::of(Term::Exp, exponent.at(Column, Depth), graph.constant_in(0.0, log_format));
-        let input = Format::q(top + row_bits as i32 + 1, 15 - top - row_bits as i32);
-        let finish = Finish::Log { input, power: Power::One, offset: HEADROOM.into() };
-        graph.write(norm, powers.over(row)).finished(finish).causal(causal, Depth, Column);
-
-        // A probability of exactly 1 saturates by one unit.
-        let format = Format::q(1, graph.config.numerics.activations.bits as i32 - 1);
-        let probabilities = graph.derived(&format!("{name}.probabilities"), shape, format, "activations");
-        let power = Sum::of(Term::Exp, exponent.each(), norm.along(Row)).times_power_of_two(-HEADROOM);
-        graph.write(probabilities, power).quiet().causal(causal, Column, Row);
-        Self { exponent, norm, probabilities }
+        let bits = if purpose == Purpose::Loss { numerics.operand_bits() } else { numerics.activations.bits };
+        let probabilities = graph.fractions(&format!("{name}.probabilities"), shape, bits);
+        let softmax = Self { name: name.into(), input: x, causal, is_rooted, exponent, norm, probabilities };
+        // Rounding to nearest would drop the many small probabilities that a gradient or a long row needs.
+        let needs_small_ones = purpose == Purpose::Loss || is_long || row.end >= 1 << bits;
+        let rounding = if needs_small_ones { graph.unbiased_rounding() } else { Rounding::Nearest };
+        if is_rooted {
+            softmax.by_roots(graph, rounding)
+        } else {
+            softmax.directly(graph, rounding)
+        }
+        softmax
     }
+
+    fn directly(&self, graph: &mut Builder, rounding: Rounding) {
+        let row = graph[self.input].columns;
+        let zero = graph.constant_in(0.0, graph.tables.log_format());
+        let powers = Sum::of(Term::Exp, self.exponent.at(Column, Depth), zero);
+        let integer = top_of(row.end, false) + row.end.ilog2() as i32 + 3;
+        let input = Format::q(integer, 16 - integer);
+        let finish = Finish::Log { input, power: Power::One, offset: HEADROOM.into() };
+        graph.write(self.norm, powers.over(row)).finished(finish).causal(self.causal, Depth, Column);
+        self.write_fractions(graph, self.probabilities, self.normalized_powers()).rounded(rounding);
+    }
+
+    fn by_roots(&self, graph: &mut Builder, rounding: Rounding) {
+        let (name, shape @ (_, row)) = (&self.name, graph.shape(self.input));
+        let bits = graph.config.numerics.operand_bits();
+        let [powers, roots] =
+            ["powers", "roots"].map(|part| graph.fractions(&format!("{name}.{part}"), shape, bits));
+        let zero = graph.constant_in(0.0, graph.tables.log_format());
+        let power = Sum::of(Term::Exp, self.exponent.each(), zero).times_power_of_two(-HEADROOM);
+        self.write_fractions(graph, powers, power);
+
+        let integer = row.end.ilog2() as i32 + 2;
+        let finish = Finish::Log { input: Format::q(integer, 16 - integer), power: Power::Half, offset: 0.0 };
+        let squares = Sum::product(powers.at(Column, Depth), powers.at(Column, Depth)).over(row);
+        graph.write(self.norm, squares).finished(finish).causal(self.causal, Depth, Column);
+        self.write_fractions(graph, roots, self.normalized_powers()).rounded(rounding);
+        self.write_fractions(graph, self.probabilities, Sum::product(roots.each(), roots.each()))
+            .rounded(rounding);
+    }
+
+    fn normalized_powers(&self) -> Sum {
+        Sum::of(Term::Exp, self.exponent.each(), self.norm.along(Row)).times_power_of_two(-HEADROOM)
+    }
+
+    /// A fraction of exactly 1 saturates by one unit.
+    fn write_fractions<'g>(&self, graph: &'g mut Builder, out: TensorId, sum: Sum) -> &'g mut Node {
+        graph.write(out, sum).quiet().causal(self.causal, Column, Row)
+    }
+
+    /// What to add to the sum of each row's gradient, so that no row drifts into saturation, where a
+    /// gradient would push for ever. It is zero while the row's largest input is within three quarters of
+    /// its format's range, and always in float: it is what saturation takes off 4/3 of that input.
+    pub fn pull(&self, graph: &mut Builder) -> TensorId {
+        /// An input at its limit gets a third of 2 to this power.
+        const STRENGTH: i32 = -2;
+        let (format, row) = (graph[self.input].format, graph[self.input].columns);
+        let exponent = crate::knob("STRENGTH", STRENGTH as f64) as i32 + 1 - format.integer();
+        let largest = Sum::of(Term::Max, self.input.at(Column, Depth), graph.constant(4.0 / 3.0));
+        let largest = largest.over(row).times_power_of_two(exponent);
+        let mut vector = |part: &str, fraction: i32| {
+            let (name, shape) = (format!("gradient.{}.{part}", self.name), graph.shape(self.norm));
+            graph.derived(&name, shape, Format { fraction, ..format }, Class::Gradients)
+        };
+        // The pull is the coarser, so that the rounding error of what is held rounds to nothing.
+        let (held, pull) =
+            (vector("held", format.fraction - exponent), vector("pull", format.fraction - exponent - 1));
+        graph.write(held, largest.negated()).rounded(Rounding::Nearest).quiet().causal(
+            self.causal,
+            Depth,
+            Column,
+        );
+        graph.write(pull, largest).plus(held.each()).rounded(Rounding::Nearest).causal(
+            self.causal,
+            Depth,
+            Column,
+        );
+        pull
+    }
+}
+
+/// The largest exponent of a row. Without roots, a long row gives up its smallest powers.
+fn top_of(length: usize, is_rooted: bool) -> i32 {
+    HEADROOM - if is_rooted { 0 } else { (length.ilog2() + 1).saturating_sub(SHORT_ROW_BITS) as i32 }
 }

@@ -7,7 +7,10 @@
 use std::{cell::Cell, collections::HashMap};
 
 use super::lanes::{Block, LANES};
-use crate::graph::{Graph, Role, Tensor, TensorId};
+use crate::{
+    engine::Magnitudes,
+    graph::{Graph, Role, Tensor, TensorId},
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Place {
@@ -87,6 +90,10 @@ pub struct Memory {
     /// The largest that each peak has been.
     pub ranges: Vec<u32>,
     pub saturations: Vec<u64>,
+    /// Those of forward passes that are no part of a step.
+    pub scoring_saturations: Vec<u64>,
+    /// One for each tensor during a sampled step, and otherwise none.
+    pub magnitudes: Vec<Magnitudes>,
     pub scratch: Scratch,
 }
 
@@ -110,6 +117,8 @@ impl Memory {
             peaks: vec![0; places.len()],
             ranges: vec![0; places.len()],
             saturations: vec![0; places.len()],
+            scoring_saturations: vec![0; places.len()],
+            magnitudes: Vec::new(),
             scratch: Scratch {
                 sums: zeros(2 * (longest + LANES)),
                 operands: [zeros(longest), zeros(longest)],

@@ -31,7 +31,7 @@ use super::plain::Pass;
 use crate::{
     config::Train,
     data::Example,
-    engine::{Engine, Saturations, Tensors, pass, ranges_by_name, values_to_load},
+    engine::{Engine, Magnitudes, Saturations, Tensors, pass, ranges_by_name, values_to_load},
     graph::{Graph, Node, Rates, TensorId},
 };
 
@@ -73,6 +73,23 @@ impl Golden {
         self.last_example_loss
     }
 
+    /// [`Engine::step`], which also gives the magnitudes of each tensor that is multiplied. It is slower.
+    pub(in crate::engine) fn sampled_step(
+        &mut self,
+        step: u64,
+        examples: &[Example],
+    ) -> Result<(f64, Vec<Magnitudes>)> {
+        for Worker { memory, .. } in &mut self.workers {
+            memory.magnitudes.resize(memory.peaks.len(), Magnitudes::default());
+        }
+        let loss = self.step(step, examples)?;
+        let mut all = vec![Magnitudes::default(); self.graph.tensors.len()];
+        for Worker { memory, .. } in &mut self.workers {
+            all.iter_mut().zip(memory.magnitudes.drain(..)).for_each(|(all, part)| all.merge(&part));
+        }
+        Ok((loss, all))
+    }
+
     /// The first `rows` rows of a tensor.
     fn values(&self, id: TensorId, rows: usize) -> Vec<f64> {
         let (tensor, place, memory) = (&self.graph[id], self.program.places[id.0], &self.workers[0].memory);
@@ -103,7 +120,7 @@ impl Engine for Golden {
 
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
         let (program, workers, rates) =
-            (&self.program, &mut self.workers, Rates::new(&self.program.train, step));
+            (&self.program, &mut self.workers, pass::rates(&self.program.train, step, examples));
         let pass = |index: usize| Pass::new(&program.train, &rates, step, index, &examples[index]);
         let Some(last) = examples.len().checked_sub(1) else { return Ok(0.0) };
         program.run(&program.prologue, &mut workers[0].memory, pass(0), true);
@@ -144,7 +161,7 @@ impl Engine for Golden {
 
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
         let (program, memory) = (&self.program, &mut self.workers[0].memory);
-        program.feed(memory, &pass::without_targets(tokens), &Rates::new(&program.train, 0));
+        program.feed(memory, &pass::without_targets(tokens), &Rates::unused(&program.train));
         program.run(&program.prologue, memory, Pass::forward(tokens), false);
         program.run(&program.forward, memory, Pass::forward(tokens), false);
         Ok(self.values(self.graph.logits, tokens.len()))
@@ -155,10 +172,13 @@ impl Engine for Golden {
         Saturations::new(&self.graph, &Vec::from_iter(self.graph.ids().map(count)))
     }
 
+    fn scoring_saturations(&self) -> Saturations {
+        Saturations::new(&self.graph, &self.workers[0].memory.scoring_saturations[..self.graph.tensors.len()])
+    }
+
     fn track_ranges(&mut self) {
-        if !std::mem::replace(&mut self.tracks_ranges, true) {
-            self.workers.iter_mut().for_each(|worker| worker.memory.ranges.fill(0));
-        }
+        self.tracks_ranges = true;
+        self.workers.iter_mut().for_each(|worker| worker.memory.ranges.fill(0));
     }
 
     fn ranges(&self) -> BTreeMap<String, f64> {

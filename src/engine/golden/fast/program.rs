@@ -83,9 +83,8 @@ impl Program {
         }
     }
 
-    pub fn run(&self, plans: &[Plan], memory: &mut Memory, pass: Pass, counts_saturations: bool) {
-        let nodes =
-            Nodes { graph: &self.graph, places: &self.places, plans, memory, pass, counts_saturations };
+    pub fn run(&self, plans: &[Plan], memory: &mut Memory, pass: Pass, is_training: bool) {
+        let nodes = Nodes { graph: &self.graph, places: &self.places, plans, memory, pass, is_training };
         if self.is_portable {
             return nodes.run::<Portable>();
         }

@@ -11,6 +11,7 @@ use super::{
     sums,
 };
 use crate::{
+    config::Class,
     engine::{
         golden::plain::{Pass, result},
         pass,
@@ -25,7 +26,7 @@ pub struct Nodes<'a> {
     pub plans: &'a [Plan],
     pub memory: &'a mut Memory,
     pub pass: Pass,
-    pub counts_saturations: bool,
+    pub is_training: bool,
 }
 
 impl Task for Nodes<'_> {
@@ -38,10 +39,33 @@ impl Task for Nodes<'_> {
                 tally.unwrap_or_else(|| one_by_one(self.graph, self.places, plan, self.memory, self.pass));
             let (memory, out) = (&mut *self.memory, plan.tensor.0);
             memory.peaks[out] = tally.peak.max(if plan.keeps_peak { memory.peaks[out] } else { 0 });
-            if self.counts_saturations {
+            let saturations = if plan.quiet { 0 } else { tally.saturations };
+            if self.is_training {
                 memory.ranges[out] = memory.ranges[out].max(tally.peak);
-                memory.saturations[out] += if plan.quiet { 0 } else { tally.saturations };
+                memory.saturations[out] += saturations;
+            } else {
+                memory.scoring_saturations[out] += saturations;
             }
+            if !memory.magnitudes.is_empty() {
+                count_magnitudes(self.graph, plan, memory, self.pass);
+            }
+        }
+    }
+}
+
+/// Counts the results of the tensors whose points follow from their magnitudes.
+#[cold]
+fn count_magnitudes(graph: &Graph, plan: &Plan, memory: &mut Memory, pass: Pass) {
+    let tensor = &graph[plan.tensor];
+    let is_operand = tensor.kind.is_some() && matches!(tensor.class, Class::Activations | Class::Gradients);
+    if !is_operand && tensor.class != Class::Weights {
+        return;
+    }
+    let (unit, magnitudes) = (tensor.format.unit(), &mut memory.magnitudes[plan.tensor.0]);
+    for panel in 0..plan.lanes.indices(pass.length).end.div_ceil(LANES) {
+        for line in plan.lines_of(panel, pass.length) {
+            let block = &memory.blocks[plan.out.block(panel, line)];
+            block.0.iter().for_each(|units| magnitudes.add(f64::from(units.get()) * unit));
         }
     }
 }

@@ -1,0 +1,228 @@
+//! The `[numerics]` table: a width for each class of tensor, with or without its binary point.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{declare::table, value::Setting};
+use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
+
+table!(Numerics {
+    /// [`Numerics::apply_bits`] sets the other keys from it.
+    bits: Option<u32> = None,
+    master_weights: Precision = Precision::q(4, 12),
+    weights: Precision = Precision::q(4, 12),
+    activations: Precision = Precision::q(6, 10),
+    gradients: Precision = Precision::q(6, 10),
+    /// Summed over a step, for momentum and Adam.
+    weight_gradients: Precision = Precision::q(11, 13),
+    /// The decayed sum of weight gradients.
+    momentum: Precision = Precision::q(13, 11),
+    /// Adam's decayed sum of their squares.
+    variance: Precision = Precision::q(20, 12),
+    update_rounding: Rounding = Rounding::Stochastic,
+    gradient_rounding: Rounding = Rounding::Nearest,
+    /// The nodes that keep a softmax sound. They are left out only for a chip that has no room for them.
+    guards: bool = true,
+    /// The formats of single tensors, or of one kind of tensor in every layer.
+    tensors: BTreeMap<String, Format> = BTreeMap::new(),
+});
+
+/// The tensors that share a key of `[numerics]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    MasterWeights,
+    Weights,
+    Activations,
+    Gradients,
+    WeightGradients,
+    Momentum,
+    Variance,
+}
+
+impl Class {
+    /// Those whose tensors have points of their own. A master weight's follows that of its multiplied copy.
+    pub const KEYED: [Self; 6] = [
+        Self::Weights,
+        Self::Activations,
+        Self::Gradients,
+        Self::WeightGradients,
+        Self::Momentum,
+        Self::Variance,
+    ];
+}
+
+impl std::fmt::Display for Class {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(match self {
+            Self::MasterWeights => "master_weights",
+            Self::Weights => "weights",
+            Self::Activations => "activations",
+            Self::Gradients => "gradients",
+            Self::WeightGradients => "weight_gradients",
+            Self::Momentum => "momentum",
+            Self::Variance => "variance",
+        })
+    }
+}
+
+/// A format, or a bare width whose binary points are automatic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "toml::Value", try_from = "toml::Value")]
+pub struct Precision {
+    pub bits: u32,
+    pub fraction: Option<i32>,
+}
+
+impl Precision {
+    const fn q(integer: i32, fraction: i32) -> Self {
+        Self { bits: (integer + fraction) as u32, fraction: Some(fraction) }
+    }
+
+    pub const fn width(bits: u32) -> Self {
+        Self { bits, fraction: None }
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.fraction.is_none()
+    }
+
+    pub fn format(self) -> Option<Format> {
+        self.fraction.map(|fraction| Format { bits: self.bits, fraction })
+    }
+}
+
+impl From<Format> for Precision {
+    fn from(format: Format) -> Self {
+        Self { bits: format.bits, fraction: Some(format.fraction) }
+    }
+}
+
+impl From<Precision> for toml::Value {
+    fn from(precision: Precision) -> Self {
+        precision.format().map_or(precision.bits.into(), |format| format.to_string().into())
+    }
+}
+
+impl TryFrom<toml::Value> for Precision {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let Ok(bits) = u32::read(&value) else {
+            return Format::read(&value)
+                .map(Self::from)
+                .map_err(|cause| cause + "; or a bare width, such as 16");
+        };
+        match (Format::MIN_BITS..=Format::MAX_BITS).contains(&bits) {
+            true => Ok(Self::width(bits)),
+            false => Err(format!("a width must be from {} to {} bits", Format::MIN_BITS, Format::MAX_BITS)),
+        }
+    }
+}
+
+impl Setting for Precision {
+    fn read(value: &toml::Value) -> Result<Self, String> {
+        Self::try_from(value.clone())
+    }
+}
+
+impl Numerics {
+    /// Lets `bits` win over the other keys.
+    pub(super) fn apply_bits(&mut self) {
+        let Some(bits) = self.bits else { return };
+        let (defaults, operand) = (Self::default(), Precision::width(bits));
+        *self = Self {
+            bits: self.bits,
+            master_weights: Precision::width(bits.max(MIN_WORD_BITS)),
+            weights: operand,
+            activations: operand,
+            gradients: operand,
+            weight_gradients: Precision::width(defaults.weight_gradients.bits),
+            momentum: Precision::width(defaults.momentum.bits),
+            variance: Precision::width(defaults.variance.bits),
+            update_rounding: Rounding::Stochastic,
+            gradient_rounding: Rounding::Stochastic,
+            guards: self.guards,
+            tensors: BTreeMap::new(),
+        };
+    }
+
+    pub fn precision(&self, class: Class) -> Precision {
+        match class {
+            Class::MasterWeights => self.master_weights,
+            Class::Weights => self.weights,
+            Class::Activations => self.activations,
+            Class::Gradients => self.gradients,
+            Class::WeightGradients => self.weight_gradients,
+            Class::Momentum => self.momentum,
+            Class::Variance => self.variance,
+        }
+    }
+
+    /// The format of a class. A bare width gets a point that suits a small model's first steps: enough to
+    /// generate, test and cost a chip, none of which depends on points.
+    pub fn format(&self, class: Class) -> Format {
+        let Precision { bits, fraction } = self.precision(class);
+        let half = bits as i32 / 2;
+        let integer = match class {
+            Class::MasterWeights => self.format(Class::Weights).integer(),
+            Class::Weights => self.master_weights.format().map_or((half / 2).min(4), Format::integer),
+            Class::Activations => (half + 1).min(6),
+            Class::Gradients => (half - 1).min(6),
+            Class::WeightGradients => (half - 1).min(11),
+            Class::Momentum => (half + 1).min(13),
+            Class::Variance => (half + 4).min(20),
+        };
+        Format { bits, fraction: fraction.unwrap_or(bits as i32 - integer) }
+    }
+
+    /// The format of a tensor of `class`, unless `tensors` names it or its kind.
+    pub fn format_of(&self, name: &str, class: Class) -> Format {
+        let given = self.tensors.get(name).or_else(|| self.tensors.get(&kind_of(name)));
+        given.copied().unwrap_or(self.format(class))
+    }
+
+    /// The same widths with every binary point stated: `points` by tensor, beside those given already.
+    pub fn with_points(&self, points: impl IntoIterator<Item = (String, Format)>) -> Self {
+        let stated = |class| Precision::from(self.format(class));
+        Self {
+            bits: None,
+            master_weights: stated(Class::MasterWeights),
+            weights: stated(Class::Weights),
+            activations: stated(Class::Activations),
+            gradients: stated(Class::Gradients),
+            weight_gradients: stated(Class::WeightGradients),
+            momentum: stated(Class::Momentum),
+            variance: stated(Class::Variance),
+            tensors: self.tensors.clone().into_iter().chain(points).collect(),
+            ..*self
+        }
+    }
+
+    pub fn has_bare_widths(&self) -> bool {
+        Class::KEYED.into_iter().any(|class| self.precision(class).is_bare())
+    }
+
+    /// Whether the chip needs the noise of stochastic rounding.
+    pub fn has_noise(&self) -> bool {
+        [self.update_rounding, self.gradient_rounding].contains(&Rounding::Stochastic)
+    }
+
+    /// The width of the multipliers' operands.
+    pub fn operand_bits(&self) -> u32 {
+        self.weights.bits.max(self.activations.bits).max(self.gradients.bits).max(MIN_OPERAND_BITS)
+    }
+
+    /// The width of the widest stored value, with or without an optimizer's state.
+    pub fn word_bits(&self, with_optimizer_state: bool) -> u32 {
+        let state = self.weight_gradients.bits.max(self.momentum.bits).max(self.variance.bits);
+        let plain = self.master_weights.bits.max(self.operand_bits()).max(MIN_WORD_BITS);
+        if with_optimizer_state { plain.max(state) } else { plain }
+    }
+}
+
+/// A name without its layer, head and other numbers: `layers.2.mlp.up` is of the kind `mlp.up`.
+pub fn kind_of(name: &str) -> String {
+    let is_index = |part: &&str| matches!(*part, "layers" | "heads") || part.parse::<usize>().is_ok();
+    name.split('.').filter(|part| !is_index(part)).collect::<Vec<_>>().join(".")
+}

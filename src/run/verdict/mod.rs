@@ -1,0 +1,159 @@
+//! Whether a run has learnt.
+
+mod advice;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::advice::{Conclusion, conclude, early_warnings};
+use super::{LogRow, health::Movement};
+
+/// A loss that is higher by less than this many nats has not risen.
+const RISE: f64 = 0.1;
+/// A run of fewer steps is too short to be judged by its progress, and its loss may still swing.
+const SETTLING_STEPS: u64 = 100;
+
+/// How a run of training ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// None of the others applies.
+    #[default]
+    Learnt,
+    /// The weights hardly changed, or the loss is still that of guessing.
+    Stalled,
+    /// The training loss rose and stayed up.
+    Diverged,
+    /// After a whole pass over the data, the held-out loss rose while the training loss did not.
+    Overfitted,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+pub(super) struct Evidence<'a> {
+    pub log: &'a [LogRow],
+    pub steps: u64,
+    /// Whether the first of `steps` were another run's.
+    pub is_continued: bool,
+    /// Over the training data.
+    pub passes: f64,
+    /// The loss of giving every token the same chance.
+    pub guessing: f64,
+    /// On the same few training examples, as is `loss_after`.
+    pub loss_before: f64,
+    pub loss_after: f64,
+    pub heldout_loss: f64,
+    /// On the same few held-out examples, by step.
+    pub heldout_probes: BTreeMap<u64, f64>,
+    pub movement: Movement,
+}
+
+pub(super) struct Finding {
+    pub verdict: Verdict,
+    /// What shows it, for a verdict other than [`Verdict::Learnt`].
+    pub symptom: String,
+    /// For an overfitted run, the steps after which it was best, where that is known.
+    pub best_step: Option<u64>,
+}
+
+impl Evidence<'_> {
+    pub fn judge(&self) -> Finding {
+        let finding = |verdict, symptom| Finding { verdict, symptom, best_step: None };
+        let diverged = || self.divergence().map(|symptom| finding(Verdict::Diverged, symptom));
+        let stalled = || self.stall().map(|symptom| finding(Verdict::Stalled, symptom));
+        diverged()
+            .or_else(stalled)
+            .or_else(|| self.overfitting())
+            .unwrap_or(finding(Verdict::Learnt, String::new()))
+    }
+
+    fn divergence(&self) -> Option<String> {
+        let Self { loss_before: before, loss_after: after, guessing, .. } = *self;
+        if !after.is_finite() || !self.heldout_loss.is_finite() {
+            return Some("the loss is no longer a number".into());
+        }
+        if let Some(rise) = lasting_rise(self.log) {
+            return Some(rise);
+        }
+        let is_settled = self.steps >= SETTLING_STEPS;
+        // The last steps of a run say little on their own: the log above has the whole of it.
+        let allowance = if is_settled && !self.is_continued { RISE } else { 10.0 * RISE };
+        if after > before + allowance {
+            return Some(format!("the loss rose from {before:.3} to {after:.3}"));
+        }
+        let is_lost =
+            is_settled && self.movement.is_far() && after > guessing + RISE && after > before - RISE;
+        is_lost.then(|| format!("the loss is {after:.3}, worse than guessing ({guessing:.3})"))
+    }
+
+    fn stall(&self) -> Option<String> {
+        const NO_PROGRESS: f64 = 0.01;
+        let Self { loss_before: before, loss_after: after, guessing, .. } = *self;
+        // The last steps of a schedule are small, so a continued run is judged by its loss alone.
+        if !self.is_continued && self.movement.is_none() && after > before - NO_PROGRESS {
+            let changed = 100.0 * self.movement.changed_share;
+            return Some(format!(
+                "the updates round to nothing, and {changed:.1}% of the weights have changed"
+            ));
+        }
+        let is_guessing = self.steps >= SETTLING_STEPS && after > guessing - NO_PROGRESS;
+        is_guessing.then(|| format!("the loss is {after:.3}, no better than guessing ({guessing:.3})"))
+    }
+
+    fn overfitting(&self) -> Option<Finding> {
+        if self.passes < 1.0 {
+            return None;
+        }
+        let best = self.heldout_probes.iter().min_by(|one, other| one.1.total_cmp(other.1));
+        let (&best_step, &best) = best?;
+        let (_, &last) = self.heldout_probes.last_key_value()?;
+        let symptom = if last > best + RISE {
+            format!(
+                "the training loss fell, but the held-out loss rose by {:.3} after step {best_step}",
+                last - best
+            )
+        } else if self.heldout_loss > self.guessing && self.steps >= SETTLING_STEPS {
+            format!(
+                "the training loss fell, but the held-out loss is worse than guessing ({:.3})",
+                self.guessing
+            )
+        } else {
+            return None;
+        };
+        let best_step = (best_step > 0 && last > best).then_some(best_step);
+        Some(Finding { verdict: Verdict::Overfitted, symptom, best_step })
+    }
+}
+
+/// Says so if the log's last tenth is above its best earlier tenth by more than its noise explains.
+fn lasting_rise(log: &[LogRow]) -> Option<String> {
+    const STANDARD_ERRORS: f64 = 4.0;
+    let window = log.len() / 10;
+    if window < 5 {
+        return None;
+    }
+    let (earlier, recent) = log.split_at(log.len() - window);
+    let windows = earlier.windows(window).step_by(window / 4);
+    let best = windows.min_by(|one, other| LogRow::mean_loss(one).total_cmp(&LogRow::mean_loss(other)))?;
+    // Neighbouring rows differ by noise alone, however the loss moves over the run.
+    let variance_of_mean = |rows: &[LogRow]| {
+        let squares: f64 = rows.windows(2).map(|pair| (pair[1].loss - pair[0].loss).powi(2)).sum();
+        squares / (2 * (window - 1) * window) as f64
+    };
+    let noise = (variance_of_mean(best) + variance_of_mean(recent)).sqrt();
+    let (lowest, last) = (LogRow::mean_loss(best), LogRow::mean_loss(recent));
+    (last > lowest + RISE.max(STANDARD_ERRORS * noise)).then(|| {
+        format!(
+            "the loss rose from {lowest:.3} around step {} to {last:.3}, and stayed up",
+            best[window / 2].step
+        )
+    })
+}
