@@ -25,12 +25,12 @@ pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: b
         refuse!("this chip has no unit for momentum and Adam: {fix}");
     }
     if numerics.operand_bits() != chip.operand_bits {
-        refuse!(
-            "this chip multiplies {0} bits, and the config {1}: make the widest of numerics.weights, \
-             activations and gradients {0} bits",
-            chip.operand_bits,
-            numerics.operand_bits()
-        );
+        let bits = chip.operand_bits;
+        let fix = match numerics.bits {
+            Some(_) => format!("set numerics.bits = {bits}"),
+            None => format!("make the widest of numerics.weights, activations and gradients {bits} bits"),
+        };
+        refuse!("this chip multiplies {bits} bits, and the config {}: {fix}", numerics.operand_bits());
     }
     if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.format.bits > chip.word_bits) {
         let is_named = matches!(tensor.role, Role::Parameter(_) | Role::OptimizerState | Role::Step);

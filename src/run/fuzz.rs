@@ -77,7 +77,8 @@ fn job(mut config: Config, text: String) -> Result<Job> {
 fn train(job: &Job, engine: EngineKind) -> Result<Checkpoint> {
     let mut training = Training::new(job, engine)?;
     training.advance()?;
-    training.record()?;
+    let summary = training.summary(|| Ok(()))?;
+    training.record(summary)?;
     training.checkpoint()
 }
 

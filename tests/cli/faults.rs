@@ -18,6 +18,11 @@ fn run_until(command: &mut Command, cue: &str) -> (Child, BufReader<ChildStderr>
     (child, stderr)
 }
 
+fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
 /// A limit on the size of files fails a write part of the way through, as a full disk does.
 fn on_full_disk(sandbox: &Sandbox, line: &str) -> Outcome {
     let mut limited = Command::new("sh");
@@ -33,13 +38,17 @@ fn on_full_disk(sandbox: &Sandbox, line: &str) -> Outcome {
 fn an_interrupted_and_continued_run_equals_an_uninterrupted_one() {
     // A long warm-up makes the rate follow the step, wherever the run is to end.
     let adam = "--set train.optimizer=adam --set train.batch=2 --set train.schedule=constant --set train.warmup_steps=1e4";
-    for (run, signal) in [("encoder --engine golden", "INT"), ("microgpt --engine float", "TERM")] {
+    let runs = [
+        ("encoder --engine golden", "INT"),
+        ("microgpt --engine float", "TERM"),
+        ("microgpt --engine golden", "HUP"),
+    ];
+    for (run, name) in runs {
         let sandbox = Sandbox::new();
         let train =
             |steps: u64, out: &str| format!("train {run} {adam} --set train.steps={steps} --out {out}");
         let (mut child, stderr) = run_until(&mut sandbox.command(&train(1_000_000_000, "parts")), "step ");
-        let interrupt = format!("kill -{signal} {}", child.id());
-        assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+        signal(&child, name);
         assert!(std::io::read_to_string(stderr).unwrap().contains("--from parts/model.safetensors"));
         assert_eq!(child.wait().unwrap().code(), Some(130));
 
@@ -54,6 +63,34 @@ fn an_interrupted_and_continued_run_equals_an_uninterrupted_one() {
         assert!(bytes("whole/model.safetensors") == bytes("parts/model.safetensors"), "{run}");
         assert_eq!(whole["tokens"], column("parts", 3).iter().sum::<u64>());
     }
+}
+
+#[test]
+fn an_interrupted_run_keeps_its_automatic_points() {
+    let sandbox = Sandbox::new();
+    let train = "train microgpt --engine golden --set numerics.bits=8 --set train.steps=30000 --out";
+    let (mut child, _stderr) = run_until(&mut sandbox.command(&format!("{train} parts")), "  loss ");
+    signal(&child, "INT");
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert!(sandbox.json(&format!("{train} parts --from parts"))["first_step"].as_u64() > Some(0));
+    sandbox.run(&format!("{train} whole")).expect(0);
+    let bytes = |path: &str| fs::read(sandbox.path(path)).unwrap();
+    assert!(bytes("whole/model.safetensors") == bytes("parts/model.safetensors"));
+}
+
+#[test]
+fn long_scoring_shows_its_progress_and_stops_with_the_checkpoint_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text.txt", "the quick brown fox jumps over the lazy dog\n".repeat(500_000));
+    let train =
+        "train shakespeare --engine float --data text.txt --set train.steps=1 --set train.batch=1 --out run";
+    let (mut child, stderr) = run_until(&mut sandbox.command(train), "scored ");
+    signal(&child, "INT");
+    assert!(
+        std::io::read_to_string(stderr).unwrap().contains("The trained model is in run/model.safetensors")
+    );
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    sandbox.run("sample run --count 1").expect(0);
 }
 
 #[test]

@@ -14,6 +14,8 @@ fn a_checkpoint_and_a_config_of_format_1_still_score_and_continue() {
     }
     let score = sandbox.json("eval model.safetensors --data words.txt --engine float");
     assert!((score["loss"].as_f64().unwrap() - PYTORCH_LOSS).abs() < 1e-4, "{score}");
+    let golden = sandbox.json("eval model.safetensors --data words.txt --engine golden");
+    assert!((golden["loss"].as_f64().unwrap() - PYTORCH_LOSS).abs() < 0.002, "{golden}");
     let run = sandbox.json("train config.toml --engine golden --from model.safetensors --set train.steps=62");
     assert_eq!(run["first_step"], 60);
 }
@@ -48,8 +50,8 @@ fn the_kept_chips_train_what_is_compiled_for_them_today() {
 }
 
 #[test]
-fn every_preset_trains_the_weights_that_it_always_has() {
-    let hashes = fs::read_to_string(project_file("tests/fixtures/format-1/weights.toml")).unwrap();
+fn every_preset_trains_its_recorded_weights() {
+    let hashes = fs::read_to_string(project_file("tests/fixtures/preset-weights.toml")).unwrap();
     let hashes: toml::Table = hashes.parse().unwrap();
     assert_eq!(hashes.len(), fs::read_dir(project_file("configs")).unwrap().count());
     for (preset, hash) in hashes {

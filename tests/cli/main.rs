@@ -1,5 +1,6 @@
 //! Tests of the `tapegrad` binary, run as a user runs it.
 
+mod points;
 mod sandbox;
 
 mod asic;
@@ -17,3 +18,4 @@ mod saved_files;
 mod soc;
 mod train;
 mod tutorial;
+mod verdicts;

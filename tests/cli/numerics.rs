@@ -1,9 +1,6 @@
-//! Fixed point against float over whole runs, and `calibrate`.
+//! Fixed point against float over whole runs.
 
 use crate::sandbox::Sandbox;
-
-const EIGHT_BITS: &str = "--set numerics.master_weights=Q2.14 --set numerics.weights=Q2.6 \
-    --set numerics.activations=Q5.3 --set numerics.gradients=Q3.5 --set numerics.gradient_rounding=stochastic";
 
 fn heldout_loss(sandbox: &Sandbox, arguments: &str) -> f64 {
     sandbox.json(&format!("train {arguments}"))["heldout_loss"].as_f64().unwrap()
@@ -20,45 +17,58 @@ fn the_golden_engine_learns_as_well_as_float() {
     }
 }
 
+/// Float needs minutes for such a run, so the yardstick is the same model on 16 bits.
 #[test]
-fn calibration_lets_a_gpt2_model_learn_on_eight_bits() {
+fn eight_bits_go_on_learning_in_a_long_run() {
     let sandbox = Sandbox::new();
-    sandbox.run(&format!("init gpt2-mini {EIGHT_BITS} --set train.steps=3000")).expect(0);
-    let table = sandbox.run("calibrate gpt2-mini.toml").expect(0).stdout;
-    sandbox.write("calibrated.toml", sandbox.read("gpt2-mini.toml") + &table);
-    let float = heldout_loss(&sandbox, "gpt2-mini.toml --engine float");
-    let golden = heldout_loss(&sandbox, "calibrated.toml --engine golden");
-    assert!(golden < float + 0.05, "{golden} against {float}");
+    sandbox.write("words.txt", words(26));
+    let [wide, narrow] = ["microgpt", "int8"].map(|preset| {
+        heldout_loss(&sandbox, &format!("{preset} --engine golden --data words.txt --set train.steps=60000"))
+    });
+    assert!(narrow < wide + 0.06, "{narrow} against {wide}");
 }
 
 #[test]
-fn calibration_keeps_every_width_and_holds_every_peak_of_a_wide_format() {
-    let result = Sandbox::new().json("calibrate microgpt --steps 50");
-    let tensors = result["tensors"].as_object().unwrap();
-    assert!(tensors.contains_key("mlp.up") && tensors.contains_key("gradient.logits"), "{result}");
-    for (kind, format) in tensors {
-        let (integer, fraction) = format.as_str().unwrap()[1..].split_once('.').unwrap();
-        let [integer, fraction] = [integer, fraction].map(|bits| bits.parse::<i32>().unwrap());
-        assert_eq!(integer + fraction, 16, "{kind}");
-        assert!(result["peaks"][kind].as_f64().unwrap() < 2f64.powi(integer - 1), "{kind}");
+fn a_large_vocabulary_learns_as_float_does() {
+    let sandbox = Sandbox::new();
+    sandbox.write("280.txt", words(280));
+    for run in ["--data 280.txt", "--set model.vocab=1024 --set train.steps=300"] {
+        let [float, golden] = ["float", "golden"]
+            .map(|engine| heldout_loss(&sandbox, &format!("microgpt {run} --engine {engine}")));
+        assert!((golden - float).abs() < 0.03, "{run}: {golden} against {float}");
     }
 }
 
 #[test]
-fn calibration_refuses_a_run_that_diverges_in_float() {
-    let outcome = Sandbox::new().run("calibrate microgpt --set train.learning_rate=16").expect(2);
-    assert!(outcome.stderr.contains("lower train.learning_rate"), "{}", outcome.stderr);
+fn the_log_has_a_held_out_score_every_so_many_steps_and_the_weights_are_the_same() {
+    let sandbox = Sandbox::new();
+    let train = "train microgpt --engine golden --set train.steps=3000 --out run";
+    let plain = sandbox.json(train);
+    let scored = sandbox.json(&format!("{train} --set train.eval_every=1000"));
+    let log = sandbox.read("run/log.csv");
+    let rows =
+        log.lines().skip(1).map(|row| (row.split(',').next().unwrap(), row.rsplit(',').next().unwrap()));
+    let (steps, losses): (Vec<_>, Vec<_>) = rows.filter(|(_, loss)| !loss.is_empty()).unzip();
+    assert_eq!(steps, ["1000", "2000", "3000"]);
+    assert_eq!(scored["heldout_loss"], losses[2].parse::<f64>().unwrap());
+    assert_eq!(scored["weights_sha256"], plain["weights_sha256"]);
 }
 
-#[test]
-fn calibration_warns_of_narrow_gradients_rounded_to_nearest() {
-    let warns = |flags| {
-        Sandbox::new()
-            .run(&format!("calibrate int8 --steps 1 {flags}"))
-            .expect(0)
-            .stderr
-            .contains("stochastic")
+/// Made-up words, in which each symbol has a few likely followers.
+fn words(alphabet: u32) -> String {
+    let mut state = 1u32;
+    let mut below = |count: u32| {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 16) % count
     };
-    assert!(warns("--set numerics.gradient_rounding=nearest"));
-    assert!(!warns("--set numerics.gradient_rounding=stochastic"));
+    let mut text = String::new();
+    for _ in 0..20_000 {
+        let mut symbol = below(alphabet);
+        for _ in 0..3 + below(6) {
+            text.extend(char::from_u32(0x4e00 + symbol));
+            symbol = (7 * symbol + below(3) * below(4)) % alphabet;
+        }
+        text.push('\n');
+    }
+    text
 }

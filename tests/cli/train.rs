@@ -18,7 +18,7 @@ fn microgpt_learns_names_and_writes_the_same_bytes_each_time() {
     assert_eq!(summary["warnings"], Value::Array(Vec::new()));
 
     let log = sandbox.read("build/microgpt/log.csv");
-    let tokens = log.lines().skip(1).map(|row| row.rsplit(',').next().unwrap().parse::<u64>().unwrap());
+    let tokens = log.lines().skip(1).map(|row| row.split(',').nth(3).unwrap().parse::<u64>().unwrap());
     assert_eq!((log.lines().count(), Value::from(tokens.sum::<u64>())), (1001, summary["tokens"].clone()));
     let record: Value = serde_json::from_str(&sandbox.read("build/microgpt/run.json")).unwrap();
     assert_eq!(record["summary"]["weights_sha256"], summary["weights_sha256"]);
@@ -87,44 +87,10 @@ fn heavy_saturation_names_a_tensor_and_a_setting_that_can_be_set() {
     let sandbox = Sandbox::new();
     let train = "train microgpt --engine golden --set train.steps=20 --set numerics.activations=Q1.15";
     let stderr = sandbox.run(train).expect(0).stderr;
-    let warning = stderr.lines().find(|line| line.contains("or set numerics.tensors.")).expect(&stderr);
-    assert!(warning.contains("saturated Q1.15") && warning.contains("numerics.activations"), "{warning}");
+    let warning = stderr.lines().find(|line| line.contains("or numerics.tensors.")).expect(&stderr);
+    assert!(warning.contains("saturated Q1.15") && warning.contains("numerics.bits=16"), "{warning}");
     let mended = sandbox.run(&format!("{train} --set {}", warning.rsplit(' ').next().unwrap())).expect(0);
     assert!(!mended.stderr.contains(warning));
-}
-
-#[test]
-fn a_run_that_diverges_says_so() {
-    let sandbox = Sandbox::new();
-    for engine in ["golden", "float --set train.optimizer=adam"] {
-        let summary = sandbox.json(&format!(
-            "train microgpt --engine {engine} --set train.steps=150 --set train.learning_rate=16"
-        ));
-        assert_eq!(summary["diverged"], true);
-        assert!(summary["warnings"].to_string().contains("train.learning_rate"));
-    }
-}
-
-#[test]
-fn a_short_run_that_diverges_is_not_said_to_overfit() {
-    let summary = Sandbox::new()
-        .json("train microgpt --engine golden --set train.steps=20 --set train.learning_rate=16");
-    assert!(
-        summary["diverged"] == true && !summary["warnings"].to_string().contains("by heart"),
-        "{summary}"
-    );
-}
-
-#[test]
-fn a_rate_too_low_to_learn_is_not_told_to_fall() {
-    let sandbox = Sandbox::new();
-    for optimizer in ["sgd", "adam"] {
-        let summary = sandbox.json(&format!(
-            "train microgpt --engine golden --set train.learning_rate=1e-5 --set train.optimizer={optimizer}"
-        ));
-        assert_eq!(summary["diverged"], false);
-        assert!(summary["warnings"].to_string().contains("Raise train.learning_rate"), "{summary}");
-    }
 }
 
 #[test]
@@ -154,15 +120,6 @@ fn a_new_run_keeps_the_last_ones_checkpoint_and_points_out_its_report() {
     let notes = train(1);
     assert!(notes.contains("previous.safetensors") && notes.contains("tapegrad report run"), "{notes}");
     assert!(bytes("previous") == first && bytes("model") != first);
-}
-
-#[test]
-fn learning_by_heart_is_not_called_divergence() {
-    let sandbox = Sandbox::new();
-    sandbox.write("two.txt", "xyz\nabc\n");
-    let summary = sandbox.json("train microgpt --engine golden --data two.txt --set train.steps=100");
-    assert_eq!(summary["diverged"], false);
-    assert!(summary["warnings"].to_string().contains("by heart"), "{summary}");
 }
 
 #[test]

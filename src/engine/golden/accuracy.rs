@@ -5,7 +5,7 @@ use super::{
     arithmetic::{logarithm, rounding_offset, term},
 };
 use crate::{
-    config::{Config, MAX_DIMENSION},
+    config::{Class, Config, MAX_DIMENSION},
     data::Example,
     engine::{Engine, Tensors},
     graph::{Graph, Power, Role, Term},
@@ -99,7 +99,7 @@ fn softmax_is_close_on_tied_close_and_extreme_logits() {
     for (preset, share) in [("microgpt", 0.006), ("int8", 0.08)] {
         for vocab in [2, 27, 256] {
             let config = Config::load(preset, &["model.context=1", &format!("model.vocab={vocab}")]).unwrap();
-            let (graph, format) = (part(&config, "softmax."), config.numerics.activations);
+            let (graph, format) = (part(&config, "softmax."), config.numerics.format(Class::Activations));
             let (low, high, unit) =
                 (format.min() as f64 * format.unit(), format.max() as f64 * format.unit(), format.unit());
             let rows: [&dyn Fn(usize) -> f64; 7] = [
@@ -139,7 +139,7 @@ fn the_longest_dot_product_of_extreme_values_is_exact() {
         let format = Format::q(4, bits as i32 - 4);
         (config.model.context, config.model.mlp_width) = (1, MAX_DIMENSION);
         (config.numerics.master_weights, config.numerics.weights, config.numerics.activations) =
-            (format, format, format);
+            (format.into(), format.into(), format.into());
         let mut graph = part(&config, "layers.0.mlp.down");
         graph.forward.truncate(1);
         let (out, result) = (graph.forward[0].out, Format::q(26, 6));

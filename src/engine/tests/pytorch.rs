@@ -11,7 +11,7 @@ use crate::{
 };
 
 const SHAPES: [&str; 5] = ["microgpt", "layernorm", "odd-sizes", "gpt2", "encoder"];
-const OPTIMIZERS: [&str; 3] = ["decay", "momentum", "adam"];
+const OPTIMIZERS: [&str; 6] = ["decay", "momentum", "adam", "mean", "clipped-momentum", "clipped-adam"];
 const TOLERANCE: f64 = 1e-9;
 
 struct Vector {
@@ -119,7 +119,7 @@ fn golden_training_moves_the_weights_as_pytorch_does() {
     for name in SHAPES.into_iter().chain(OPTIMIZERS) {
         let mut vector = Vector::read(name);
         // These models are tiny, and so are their gradients.
-        vector.config.numerics.variance = Format::q(12, 20);
+        vector.config.numerics.variance = Format::q(12, 20).into();
         let mut engine = vector.start(Plain::new);
         let losses = engine.steps(0, &vector.batches()).unwrap();
         assert_close(name, &losses[..1], &vector.tensors["losses"][..1], 0.05);

@@ -60,7 +60,7 @@ impl Dice {
             heads * self.size(5),
             self.size(2),
             self.size(18),
-            5 + self.size(9),
+            self.pick(&[5, 5, 5, 5, 235]) + self.size(9),
             self.pick(&["relu", "gelu"]),
             self.pick(&["rmsnorm", "layernorm"])
         );
@@ -68,9 +68,11 @@ impl Dice {
             model += &format!(" {key}={}", self.flag());
         }
         let train = format!(
-            "batch={} optimizer={} weight_decay={} learning_rate={} init_deviation={} seed={}",
+            "batch={} optimizer={} reduction={} clip={} weight_decay={} learning_rate={} init_deviation={} seed={}",
             self.pick(&[1, 1, 2, 3]),
             self.pick(&["sgd", "momentum", "adam"]),
+            self.pick(&["sum", "mean"]),
+            self.pick(&["auto", "auto", "0.1", "5"]),
             self.pick(&[0.0, 0.0, 0.1]),
             self.pick(&[0.003, 0.05, 1.0]),
             self.pick(&[0.08, 0.4, 2.0]),

@@ -75,6 +75,16 @@ fn a_two_dimensional_array_runs_every_gpt2_option_with_adam() {
 }
 
 #[test]
+fn the_mean_clipping_and_long_rows_are_bit_exact_on_both_memories() {
+    let settings =
+        "model.vocab=240 train.batch=2 train.optimizer=momentum train.reduction=mean train.clip=0.1";
+    for preset in ["microgpt", "tinytapeout"] {
+        let room = "hardware.adam=true hardware.multipliers=2";
+        bit_exact(&job(preset, &[TINY, settings, room]), 2, Options::default());
+    }
+}
+
+#[test]
 fn the_profile_accounts_for_every_cycle_and_every_useful_product() {
     for preset in ["microgpt", "tinytapeout-small"] {
         let job = job(preset, &[TINY, "hardware.multipliers=1"]);
@@ -122,7 +132,8 @@ fn a_psram_chip_runs_the_forward_pass_between_steps() {
     for step in 0..2 {
         let mut batch = vec![Example::default()];
         dataset.fill_batch(0, step, &mut batch);
-        runner.steps(step, &[batch]).unwrap();
+        runner.software.step(step, &batch).unwrap();
+        runner.follow(step, &[batch]).unwrap();
         assert_eq!(runner.logits(&[0, 2]).unwrap().len(), 2 * dataset.vocabulary.size());
     }
     assert_ne!(runner.read().unwrap(), tensors);

@@ -1,1 +1,68 @@
+use super::*;
+use crate::numerics::random::Random;
 
+const GUESSING: f64 = 3.3;
+
+/// A thousand rows that follow `curve` from 0 to 1, each off by up to `noise`.
+fn log(noise: f64, curve: impl Fn(f64) -> f64) -> Vec<LogRow> {
+    let mut random = Random::keyed(&[]);
+    let row = |step: u64| {
+        let loss = curve(step as f64 / 1000.0) + noise * (random.below(2001) as f64 / 1000.0 - 1.0);
+        LogRow { step, loss, tokens: 7, ..LogRow::default() }
+    };
+    (1..=1000).map(row).collect()
+}
+
+fn falling(time: f64) -> f64 {
+    2.2 + 1.1 * (-20.0 * time).exp()
+}
+
+fn sound(log: &[LogRow]) -> Evidence<'_> {
+    Evidence {
+        log,
+        steps: 1000,
+        is_continued: false,
+        passes: 3.0,
+        guessing: GUESSING,
+        loss_before: GUESSING,
+        loss_after: 2.2,
+        heldout_loss: 2.25,
+        heldout_probes: [(0, GUESSING), (500, 2.3), (1000, 2.25)].into(),
+        movement: Movement { changed_share: 1.0, distance: 1.0 },
+    }
+}
+
+#[test]
+fn noise_and_a_spike_that_passes_are_no_divergence() {
+    let spike = |time: f64| falling(time) + if (0.5..0.6).contains(&time) { 2.0 } else { 0.0 };
+    for log in [log(0.0, falling), log(1.5, falling), log(0.3, spike)] {
+        assert_eq!(sound(&log).judge().verdict, Verdict::Learnt);
+    }
+}
+
+#[test]
+fn a_loss_that_rose_and_stayed_up_has_diverged_though_it_beats_guessing() {
+    let log = log(0.5, |time| if time < 0.6 { falling(time) } else { 2.8 });
+    let finding = Evidence { loss_after: 2.8, heldout_loss: 2.8, ..sound(&log) }.judge();
+    assert_eq!(finding.verdict, Verdict::Diverged);
+    assert!(finding.symptom.contains("stayed up"), "{}", finding.symptom);
+}
+
+#[test]
+fn nothing_has_overfitted_before_one_pass_over_its_data() {
+    let log = log(0.3, falling);
+    let after = |passes| {
+        let heldout_probes = [(0, GUESSING), (500, 2.3), (1000, 4.0)].into();
+        let finding = Evidence { passes, heldout_loss: 4.0, heldout_probes, ..sound(&log) }.judge();
+        (finding.verdict, finding.best_step)
+    };
+    assert_eq!(after(0.99), (Verdict::Learnt, None));
+    assert_eq!(after(1.0), (Verdict::Overfitted, Some(500)));
+}
+
+#[test]
+fn weights_that_do_not_move_have_stalled_however_good_they_were() {
+    let log = log(0.3, |_| 2.2);
+    let movement = Movement { changed_share: 0.0, distance: 0.0 };
+    assert_eq!(Evidence { loss_before: 2.2, movement, ..sound(&log) }.judge().verdict, Verdict::Stalled);
+}

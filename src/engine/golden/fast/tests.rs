@@ -8,7 +8,7 @@ use super::{
     portable::Portable,
 };
 use crate::{
-    config::{Activation, Config, Model, ModelKind, Norm, Numerics, Optimizer, Train},
+    config::{Activation, Config, Model, ModelKind, Norm, Numerics, Optimizer, Precision, Reduction, Train},
     data::Example,
     engine::{Engine, Plain, initial_tensors},
     graph::Graph,
@@ -20,7 +20,7 @@ fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
 }
 
 /// A format near `usual`, or in a wild config any at all.
-fn random_format(random: &mut Random, usual: Format, most_bits: i32, is_wild: bool) -> Format {
+fn random_format(random: &mut Random, usual: Precision, most_bits: i32, is_wild: bool) -> Precision {
     let bits = if is_wild {
         4 + random.below(most_bits as usize - 3) as i32
     } else {
@@ -29,16 +29,16 @@ fn random_format(random: &mut Random, usual: Format, most_bits: i32, is_wild: bo
     let integer = if is_wild {
         random.below(bits as usize + 17) as i32 - 8
     } else {
-        usual.integer() - random.below(4) as i32
+        usual.format().unwrap().integer() - random.below(4) as i32
     };
-    Format::q(integer, bits - integer)
+    Format::q(integer, bits - integer).into()
 }
 
 fn random_config(random: &mut Random) -> Config {
     let (heads, is_wild, usual) = (1 + random.below(3), random.below(3) == 0, Numerics::default());
     let model = Model {
         kind: pick(random, &[ModelKind::Decoder, ModelKind::Decoder, ModelKind::Encoder]),
-        vocab: Some(2 + random.below(20)),
+        vocab: Some(pick(random, &[2, 2, 2, 2, 240]) + random.below(15)),
         context: 1 + random.below(20),
         width: heads * (1 + random.below(10)),
         heads,
@@ -52,10 +52,13 @@ fn random_config(random: &mut Random) -> Config {
         bias: random.below(2) == 0,
         tie_embeddings: random.below(2) == 0,
     };
+    let optimizer = pick(random, &[Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam]);
     let train = Train {
         steps: 3,
         batch: 1 + random.below(4),
-        optimizer: pick(random, &[Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam]),
+        optimizer,
+        reduction: pick(random, &[Reduction::Sum, Reduction::Mean]),
+        clip: pick(random, &[None, None, Some(0.1), Some(30.0)]).filter(|_| optimizer != Optimizer::Sgd),
         learning_rate: pick(random, &[1e-9, 0.003, 0.03, 0.3, 16.0]),
         weight_decay: pick(random, &[0.0, 0.05]),
         init_deviation: pick(random, &[0.02, 0.3, 10.0]),
@@ -66,7 +69,10 @@ fn random_config(random: &mut Random) -> Config {
     let weights = random_format(random, usual.weights, operand_bits, is_wild);
     let finer = pick(random, &[0, 4, 8]);
     let numerics = Numerics {
-        master_weights: Format::q(weights.integer(), weights.fraction + finer),
+        master_weights: Precision {
+            bits: weights.bits + finer,
+            fraction: weights.fraction.map(|fraction| fraction + finer as i32),
+        },
         weights,
         activations: random_format(random, usual.activations, operand_bits, is_wild),
         gradients: random_format(random, usual.gradients, operand_bits, is_wild),
@@ -75,6 +81,7 @@ fn random_config(random: &mut Random) -> Config {
         variance: random_format(random, usual.variance, 32, is_wild),
         update_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
         gradient_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
+        guards: random.below(5) > 0,
         ..usual
     };
     Config { model, train, numerics, ..Config::default() }
