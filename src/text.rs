@@ -74,7 +74,7 @@ const LEGACY: &str = "this line is not UTF-8; it may be Latin-1 or Windows-1252.
                       Save the file as UTF-8, or convert it with `iconv -f windows-1252 -t utf-8`";
 
 /// Control codes that no text holds.
-fn is_binary(byte: u8) -> bool {
+pub fn is_binary(byte: u8) -> bool {
     matches!(byte, 0..=6 | 0x0e..=0x19)
 }
 

@@ -22,7 +22,7 @@ pub fn export(checkpoint: &Checkpoint) -> Result<Vec<(&'static str, Vec<u8>)>> {
     let config = json!({
         "model_type": "gpt2",
         "architectures": ["GPT2LMHeadModel"],
-        "vocab_size": model.vocab,
+        "vocab_size": checkpoint.vocabulary.size(),
         "n_positions": model.context,
         "n_embd": model.width,
         "n_head": model.heads,
@@ -38,10 +38,16 @@ pub fn export(checkpoint: &Checkpoint) -> Result<Vec<(&'static str, Vec<u8>)>> {
         "tie_word_embeddings": true,
         "dtype": if is_f32 { "float32" } else { "float64" },
     });
+    // The model has no position past its context, and `generate` does not know that by itself.
+    let generation_config =
+        json!({ "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0, "max_length": model.context });
     let tokenizer_config = json!({
         "tokenizer_class": "PreTrainedTokenizerFast",
         "bos_token": BOUNDARY,
         "eos_token": BOUNDARY,
+        "pad_token": BOUNDARY,
+        // Generation goes on from the right end of each text.
+        "padding_side": "left",
         "model_max_length": model.context,
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": false,
@@ -53,6 +59,7 @@ pub fn export(checkpoint: &Checkpoint) -> Result<Vec<(&'static str, Vec<u8>)>> {
         ("model.safetensors", tensor_file::encode(&[("format", "pt".into())], views)),
         ("tokenizer.json", pretty(tokenizer(checkpoint))),
         ("tokenizer_config.json", pretty(tokenizer_config)),
+        ("generation_config.json", pretty(generation_config)),
     ])
 }
 
@@ -88,6 +95,11 @@ fn gpt2_tensors(checkpoint: &Checkpoint) -> Vec<(String, Vec<usize>, Vec<f64>)> 
             shape[0] *= sources.len();
             let mut values: Vec<f64> =
                 sources.iter().flat_map(|source| &checkpoint.tensors[source]).copied().collect();
+            if name == "wte" {
+                // The tokenizer could not spell the spare tokens of a larger `model.vocab`.
+                shape[0] = checkpoint.vocabulary.size();
+                values.truncate(shape.iter().product());
+            }
             if let (true, &[rows, columns]) = (is_projection, &shape[..]) {
                 values =
                     (0..values.len()).map(|index| values[index % rows * columns + index / rows]).collect();
@@ -122,13 +134,15 @@ fn tokenizer(checkpoint: &Checkpoint) -> Value {
     let mut texts = checkpoint.vocabulary.to_strings();
     texts[0] = BOUNDARY.into();
     let vocab: Map<String, Value> = texts.into_iter().zip((0..).map(Value::from)).collect();
-    // A model of lines has only ever seen text that follows a boundary.
+    // A model of lines has only ever seen text that follows a boundary, and a prompt ends in another.
     let start = json!({ "SpecialToken": { "id": BOUNDARY, "type_id": 0 } });
     let sequence = |id| json!({ "Sequence": { "id": id, "type_id": 0 } });
+    let mut single = vec![start.clone(), sequence("A")];
+    single.extend(checkpoint.config.data.prompt_column.is_some().then(|| start.clone()));
     let add_boundary = (checkpoint.config.data.format == DataFormat::Lines).then(|| {
         json!({
             "type": "TemplateProcessing",
-            "single": [start, sequence("A")],
+            "single": single,
             "pair": [start, sequence("A"), start, sequence("B")],
             "special_tokens": { BOUNDARY: { "id": BOUNDARY, "ids": [0], "tokens": [BOUNDARY] } },
         })
@@ -162,6 +176,16 @@ mod tests {
         let (input, output) = (3, 2);
         let key = checkpoint.tensors["layers.1.attention.key.weight"][output * 4 + input];
         assert_eq!(file.values[joined][input * 12 + 4 + output], key);
-        assert_eq!(file.values.values().flatten().count() as u64, checkpoint.config.model.parameters());
+    }
+
+    #[test]
+    fn every_weight_is_exported_but_those_of_spare_tokens() {
+        let checkpoint = checkpoint("gpt2-mini");
+        let files = export(&checkpoint).unwrap();
+        let config: Value = serde_json::from_slice(&files[0].1).unwrap();
+        assert_eq!((checkpoint.config.model.vocab, config["vocab_size"].as_u64()), (Some(5), Some(4)));
+        let values = tensor_file::decode(&files[1].1).unwrap().values;
+        assert_eq!(values["transformer.wte.weight"], checkpoint.tensors["token_embedding.weight"][..16]);
+        assert_eq!(values.values().flatten().count() as u64, checkpoint.config.model.parameters() - 4);
     }
 }

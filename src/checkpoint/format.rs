@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::tensor_file::{self, TensorFile};
 use crate::{
-    config::{Config, Model, ModelKind, Norm},
+    config::{Config, Model, ModelKind, Norm, Records},
     data::Vocabulary,
     error::Failure,
     files,
@@ -20,6 +20,7 @@ use crate::{
 
 const FORMAT_VERSION: &str = "1";
 const MAX_CHECKPOINT_BYTES: u64 = 2 << 30;
+const CHECKSUM: &str = "checksum";
 const OPTIMIZER_PREFIX: &str = "optimizer.";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +63,14 @@ impl Checkpoint {
         let TensorFile { metadata, shapes, values } = tensor_file::decode(bytes)?;
         check_format(&metadata)?;
         let field = |key| field(&metadata, key);
-        let config = Config::parse(field("config")?, "its config", &[])?;
+        if let Some(stored) = metadata.get(CHECKSUM) {
+            ensure!(
+                *stored == checksum(metadata.iter().map(|(key, text)| (&**key, &**text)), &values),
+                "it is damaged: its contents do not match its checksum. Use another copy; or, if you edited it \
+                 on purpose, remove `{CHECKSUM}` from its metadata"
+            );
+        }
+        let config = stored_config(field("config")?)?;
         let strings: Vec<String> =
             serde_json::from_str(field("vocabulary")?).context("its vocabulary is damaged")?;
         let vocabulary = Vocabulary::from_strings(&strings)?;
@@ -90,7 +98,7 @@ impl Checkpoint {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let metadata = [
+        let mut metadata = vec![
             ("format_version", FORMAT_VERSION.into()),
             ("config", self.config.to_full_toml()),
             ("vocabulary", serde_json::Value::from(self.vocabulary.to_strings()).to_string()),
@@ -99,6 +107,8 @@ impl Checkpoint {
             ("tapegrad_version", env!("CARGO_PKG_VERSION").into()),
             ("data_sha256", self.data_sha256.clone()),
         ];
+        metadata
+            .push((CHECKSUM, checksum(metadata.iter().map(|(key, text)| (*key, &**text)), &self.tensors)));
         let shapes = weight_shapes(&self.config.model);
         let tensors =
             self.tensors.iter().map(|(name, values)| (&**name, &*shapes[weight_of(name)], &**values));
@@ -114,6 +124,34 @@ impl Checkpoint {
     pub fn keep_weights_only(&mut self) {
         self.tensors.retain(|name, _| !name.starts_with(OPTIMIZER_PREFIX));
     }
+}
+
+/// A config that lacks `data.records` is of a model that learnt every file as plain text.
+fn stored_config(text: &str) -> Result<Config> {
+    let mut config = Config::parse(text, "its config", &[])?;
+    let tables: toml::Table = text.parse().unwrap_or_default();
+    if tables.get("data").and_then(|data| data.get("records")).is_none() {
+        config.data.records = Some(Records::None);
+    }
+    Ok(config)
+}
+
+/// A CRC-32 of the other metadata and the tensors. It does not depend on how the file lays them out.
+fn checksum<'a>(
+    metadata: impl Iterator<Item = (&'a str, &'a str)>,
+    tensors: &BTreeMap<String, Vec<f64>>,
+) -> String {
+    let mut crc = crc32fast::Hasher::new();
+    for (key, text) in BTreeMap::from_iter(metadata.filter(|(key, _)| *key != CHECKSUM)) {
+        crc.update(format!("{key}\0{text}\0").as_bytes());
+    }
+    for (name, values) in tensors {
+        crc.update(format!("{name}\0").as_bytes());
+        for stretch in values.chunks(1024) {
+            crc.update(Vec::from_iter(stretch.iter().map(|value| value.to_le_bytes())).as_flattened());
+        }
+    }
+    format!("{:08x}", crc.finalize())
 }
 
 fn field<'a>(metadata: &'a BTreeMap<String, String>, key: &str) -> Result<&'a String> {
@@ -217,6 +255,17 @@ pub(super) mod tests {
     fn a_checkpoint_cut_at_any_byte_is_refused() {
         let bytes = checkpoint("microgpt").to_bytes();
         assert!((0..bytes.len()).all(|length| Checkpoint::from_bytes(&bytes[..length]).is_err()));
+    }
+
+    #[test]
+    fn a_change_to_any_byte_is_refused_or_changes_nothing() {
+        let original = checkpoint("microgpt");
+        let mut bytes = original.to_bytes();
+        for place in 0..bytes.len() {
+            bytes[place] ^= 1;
+            assert!(Checkpoint::from_bytes(&bytes).ok().is_none_or(|read| read == original), "byte {place}");
+            bytes[place] ^= 1;
+        }
     }
 
     #[test]

@@ -31,16 +31,18 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { preset, mut set, data, out, json } = arguments;
     let settings = Vec::from_iter(set.iter().map(String::as_str));
-    if let Some(data) = data.or(Config::parse(config::preset_text(&preset)?, &preset, &settings)?.data.path) {
-        if !data.exists() {
-            note!("note: there is no {} yet", data.display());
+    let mut wanted = Config::parse(config::preset_text(&preset)?, &preset, &settings)?.data;
+    wanted.path = data.or(wanted.path);
+    for (key, file) in wanted.files() {
+        if !file.exists() {
+            note!("note: there is no {} yet", file.display());
         }
-        // In the file, a relative path starts from the file's own folder.
-        let data = if out.is_some() { std::path::absolute(data)? } else { data };
-        let Some(data) = data.to_str() else {
-            refuse!("the path {} is not UTF-8, which a TOML file cannot hold: rename it", data.display());
+        // In the config, a relative path starts from the config's own folder.
+        let file = if out.is_some() { std::path::absolute(file)? } else { file.clone() };
+        let Some(file) = file.to_str() else {
+            refuse!("the path {} is not UTF-8, which a TOML file cannot hold: rename it", file.display());
         };
-        set.push(format!("data.path={}", toml::Value::from(data)));
+        set.push(format!("{key}={}", toml::Value::from(file)));
     }
     let text = config::edited_preset(&preset, &Vec::from_iter(set.iter().map(String::as_str)))?;
     let path = out.unwrap_or_default().join(format!("{}.toml", preset.to_lowercase()));

@@ -16,10 +16,10 @@ const MOST: i64 = 1_000_000;
 pub struct Arguments {
     #[command(flatten)]
     checkpoint: CheckpointFlags,
-    /// How many samples [default: 10 lines, or 1 stream]
+    /// How many samples [default: 10 lines, 1 stream, or 1 completion of a prompt]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST))]
     count: Option<u32>,
-    /// The text to continue; for an encoder, the text to fill in, such as em_a
+    /// The text to continue or answer; for an encoder, the text to fill in, such as em_a
     #[arg(
         long,
         value_name = "TEXT",
@@ -28,9 +28,9 @@ pub struct Arguments {
         allow_hyphen_values = true
     )]
     prompt: String,
-    /// Higher is more varied; 0 takes the likeliest character
-    #[arg(long, default_value_t = Sampling::DEFAULT.temperature)]
-    temperature: f64,
+    /// Higher is more varied; 0 takes the likeliest character [default: 0.7, or 0 for one completion of a prompt]
+    #[arg(long)]
+    temperature: Option<f64>,
     /// The characters to add, for a model of running text [default: 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST))]
     length: Option<u32>,
@@ -46,7 +46,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { checkpoint: flags, count, prompt, temperature, length, blank, seed, json } = arguments;
-    if !(0.0..f64::INFINITY).contains(&temperature) {
+    if temperature.is_some_and(|temperature| !(0.0..f64::INFINITY).contains(&temperature)) {
         refuse!("--temperature must be 0 or more, such as {}", Sampling::DEFAULT.temperature);
     }
     let checkpoint = flags.read()?;
@@ -59,11 +59,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
         note!("note: --blank has no effect: it is for an encoder");
     }
     let length = length.map_or(Sampling::DEFAULT.length, |length| length as usize);
+    let has_prompts = checkpoint.config.data.prompt_column.is_some();
+    let count = count.unwrap_or(if is_lines && !has_prompts { 10 } else { 1 });
+    // Whoever asks for one answer or label wants the model's best.
+    let usual_temperature = if has_prompts && count == 1 { 0.0 } else { Sampling::DEFAULT.temperature };
+    let temperature = temperature.unwrap_or(usual_temperature);
     let sampling = Sampling { temperature, length, blank: blank.unwrap_or(Sampling::DEFAULT.blank), seed };
     let mut sampler = Sampler::new(&checkpoint.config, &checkpoint.vocabulary, sampling);
     let prompt = sampler.tokens(&prompt)?;
     let (engine, mut runner) = flags.runner(&checkpoint)?;
-    let count = count.unwrap_or(if is_lines { 10 } else { 1 });
     let mut samples = (0..count).map(|_| sampler.sample(&mut |tokens| runner.logits(tokens), &prompt));
     if json.json {
         return json

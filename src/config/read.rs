@@ -9,7 +9,9 @@ use toml::{
 };
 
 use super::{
-    Config, check, nearest, preset_text,
+    Config, DataFormat, check,
+    data::check_data,
+    preset_text,
     value::{Setting, Table},
 };
 use crate::{
@@ -52,8 +54,8 @@ impl Config {
         }
         let mut reader = Reader::default();
         reader.read_document(&text::read(path, MAX_CONFIG_BYTES, "config")?, &name)?;
-        if let (Some(data), Some(folder)) = (&mut reader.config.data.path, path.parent()) {
-            *data = folder.join(&data);
+        if let Some(folder) = path.parent() {
+            reader.config.data.files().for_each(|(_, file)| *file = folder.join(&file));
         }
         reader.finish(overrides)
     }
@@ -73,7 +75,7 @@ impl Config {
     /// Every key that has a value, as TOML that reads back as this config.
     pub fn to_toml(&self) -> String {
         let mut config = self.clone();
-        config.data.path = config.data.path.map(|path| PathBuf::from(&*path.to_string_lossy()));
+        config.data.files().for_each(|(_, file)| *file = PathBuf::from(&*file.to_string_lossy()));
         let tables = toml::to_string(&config).expect("every value of a config has a form in TOML");
         format!("format_version = {FORMAT_VERSION}\n\n{tables}")
     }
@@ -183,7 +185,11 @@ impl Reader {
         self.config.numerics.apply_bits();
         self.config.tapeout.tiles =
             self.config.tapeout.tiles.to_lowercase().replace('×', "x").replace(' ', "");
-        let Err(fault) = check::check(&self.config) else { return Ok(self.config) };
+        if self.config.data.prompt_column.is_some() {
+            self.config.data.format = DataFormat::Lines;
+        }
+        let checked = check::check(&self.config).and_then(|()| check_data(&self.config));
+        let Err(fault) = checked else { return Ok(self.config) };
         // Of the keys that disagree, the one given last is the likeliest mistake.
         match self.origins.iter().rev().find(|origin| fault.keys.contains(&origin.key)) {
             Some(origin) => refuse!("{}: {}", origin.place, fault.message),
@@ -216,7 +222,7 @@ fn flatten(table: &DeTable<'_>, prefix: &str, entries: &mut Vec<(String, usize, 
 }
 
 /// What other frameworks call a key, which spelling alone would not find.
-const OTHER_NAMES: [(&str, &str); 9] = [
+const OTHER_NAMES: [(&str, &str); 16] = [
     ("lr", "learning_rate"),
     ("n_embd", "width"),
     ("d_model", "width"),
@@ -226,7 +232,26 @@ const OTHER_NAMES: [(&str, &str); 9] = [
     ("block_size", "context"),
     ("d_ff", "mlp_width"),
     ("epochs", "steps"),
+    ("max_steps", "steps"),
+    ("max_iters", "steps"),
+    ("batch_size", "batch"),
+    ("vocab_size", "vocab"),
+    ("num_heads", "heads"),
+    ("num_layers", "layers"),
+    ("context_length", "context"),
 ];
+
+/// The key that `word` is a slip for, or the start of. Of two that are as near, the first.
+fn near_key<'a>(word: &str, keys: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    const LETTERS_FOR_A_SLIP: usize = 4;
+    let word: String = word.to_lowercase().chars().take(64).collect();
+    let is_near = |&(slips, key): &(usize, &str)| {
+        slips <= key.len() / LETTERS_FOR_A_SLIP
+            || (word.len() >= LETTERS_FOR_A_SLIP && key.starts_with(&word))
+    };
+    let scored = keys.map(|key| (strsim::osa_distance(&word, key), key));
+    scored.filter(is_near).min_by_key(|(slips, _)| *slips).map(|(_, key)| key)
+}
 
 fn unknown_key(key: &str) -> String {
     let tables = Config::default().tables().map(|(name, table)| (name, table.keys()));
@@ -238,7 +263,8 @@ fn unknown_key(key: &str) -> String {
         Some(format!("{name}.{field}"))
     };
     let problem = format!("there is no key {}", excerpt(key));
-    let guess = nearest(field, tables.iter().flat_map(|(_, keys)| keys.iter().copied())).and_then(full_name);
+    let keys = own_table.into_iter().chain(&tables).flat_map(|(_, keys)| keys.iter().copied());
+    let guess = near_key(field, keys).and_then(full_name);
     match (guess, own_table) {
         (Some(guess), _) if key != table_name || own_table.is_none() => {
             format!("{problem}. Did you mean {guess}?")
@@ -308,6 +334,35 @@ mod tests {
         let config = Config::parse(text, "dots.toml", &["numerics.tensors.e.f=Q2.6"]).unwrap();
         let expected = [("a.b", Format::q(4, 4)), ("c.d", Format::q(3, 5)), ("e.f", Format::q(2, 6))];
         assert_eq!(config.numerics.tensors, expected.map(|(name, format)| (name.to_string(), format)).into());
+    }
+
+    #[test]
+    fn a_key_is_suggested_only_if_it_is_near() {
+        for (typed, meant) in [
+            ("train.setps", "train.steps"),
+            ("train.learningrate", "train.learning_rate"),
+            ("train.warmup", "train.warmup_steps"),
+            ("train.batch_size", "train.batch"),
+            ("data.colum", "data.column"),
+            ("data.headers", "data.header"),
+            ("model.Layer", "model.layers"),
+            ("train.multipliers", "hardware.multipliers"),
+        ] {
+            assert!(
+                unknown_key(typed).ends_with(&format!("Did you mean {meant}?")),
+                "{}",
+                unknown_key(typed)
+            );
+        }
+        for typed in ["train.dropout", "model.dropout", "train.patience", "data.shuffle", "hardware.voltage"]
+        {
+            let table = typed.split('.').next().unwrap();
+            assert!(
+                unknown_key(typed).contains(&format!("The keys of [{table}] are")),
+                "{}",
+                unknown_key(typed)
+            );
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::{files, text};
 const MAX_DATA_BYTES: u64 = 256 << 20;
 
 pub struct Corpus {
-    /// What messages call it.
+    /// What messages call it. Its extension may say that it holds records.
     pub name: String,
     /// With LF line ends, in NFC. Datasets share it.
     pub text: Arc<String>,
@@ -25,6 +25,11 @@ impl Corpus {
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else { return Ok(Self::built_in()) };
         Ok(Self::new(path.display().to_string(), text::read(path, MAX_DATA_BYTES, "data file")?))
+    }
+
+    /// The file that `data.validation` names.
+    pub(super) fn validation(path: &Path) -> Result<Self> {
+        Ok(Self::new(path.display().to_string(), text::read(path, MAX_DATA_BYTES, "validation file")?))
     }
 
     /// The English first names of the `fake` crate (copyright 2016 cksac, MIT or Apache-2.0), in a to z.

@@ -1,23 +1,24 @@
 //! A corpus as tokens, cut into training and held-out examples.
 
-use std::str::Chars;
-
 use anyhow::Result;
 
 use super::{
     Corpus, Example, Vocabulary,
+    advice::cut_notice,
+    overlap::{repeated_lines, repeated_windows},
+    part::{HOLD_OUT, Part},
     pieces::Pieces,
+    selection::{Selection, symbol_of},
     shuffle::permute,
-    survey::{check_symbols, cut_notice, vocabulary_of},
+    survey::Survey,
 };
 use crate::{
-    config::{Config, DataFormat},
+    config::{Config, DataFormat, Train},
     error::refuse,
+    files,
     numerics::random::Random,
 };
 
-/// One part in this many is held out.
-const HOLD_OUT: usize = 10;
 const MASK_PROBABILITY: f64 = 0.15;
 
 /// Keeps apart the random streams that one seed gives.
@@ -32,13 +33,19 @@ enum Purpose {
 pub struct Dataset {
     pub name: String,
     pub vocabulary: Vocabulary,
-    /// Of the decoded text.
+    /// Of the decoded text, or of the columns that are read from records.
     pub sha256: String,
     /// What the user should know, such as how many lines were cut.
     pub notices: Vec<String>,
-    format: DataFormat,
     context: usize,
+    has_prompts: bool,
     pieces: Pieces,
+    /// Held out in place of a tenth of `pieces`.
+    validation: Option<Pieces>,
+    /// How many held-out examples to score, if not all.
+    most_scored: Option<usize>,
+    /// Whether each of [`Self::heldout`] is also trained on. Empty if too few are to matter.
+    repeated: Vec<bool>,
 }
 
 impl Dataset {
@@ -53,18 +60,28 @@ impl Dataset {
         config: &mut Config,
         vocabulary: Option<&Vocabulary>,
     ) -> Result<Self> {
-        let vocabulary = vocabulary.cloned().map_or_else(|| vocabulary_of(corpus, config), Ok)?;
-        let dataset = Self::new(corpus, config, vocabulary)?;
-        let (count, (fewest, unit)) = (
-            dataset.pieces.count(),
-            if dataset.format == DataFormat::Lines { (2, "lines") } else { (HOLD_OUT + 1, "characters") },
-        );
-        if count < fewest {
-            refuse!(
-                "{} is too small to train on and hold some out: it needs at least {fewest} {unit}, and has {count}",
-                corpus.name
-            );
+        let selection = Selection::new(corpus, config)?;
+        let validation = match &config.data.validation {
+            Some(path) => Some(Selection::new(&Corpus::validation(path)?, config)?),
+            None => None,
+        };
+        let (survey, validation_survey) = (Survey::new(&selection), validation.as_ref().map(Survey::new));
+        let vocabulary =
+            vocabulary.cloned().map_or_else(|| survey.vocabulary(validation_survey.as_ref(), config), Ok)?;
+        survey.require_known(&vocabulary)?;
+        validation_survey.map_or(Ok(()), |survey| survey.require_known(&vocabulary))?;
+
+        let mut dataset = Self::of_selection(&selection, config, vocabulary)?;
+        dataset.notices.extend(survey.odd_symbols_notice());
+        match &validation {
+            Some(validation) => {
+                dataset.validation = Some(pieces_of(validation)?);
+                dataset.notices.extend(notices_of(validation, config));
+            }
+            None => require_a_tenth(&selection, dataset.pieces.count())?,
         }
+        dataset.most_scored = config.data.heldout_tokens.map(|targets| dataset.examples_with(targets));
+        dataset.find_repeats(&config.train);
         config.model.vocab.get_or_insert(dataset.vocabulary.size());
         *config = config.with(&[])?;
         Ok(dataset)
@@ -72,34 +89,48 @@ impl Dataset {
 
     /// The corpus in a given vocabulary, with at least one example to score.
     pub fn new(corpus: &Corpus, config: &Config, vocabulary: Vocabulary) -> Result<Self> {
-        let (format, context) = (config.data.format, config.model.context);
-        check_symbols(corpus, format, &vocabulary)?;
-        if corpus.text.trim().is_empty() {
-            refuse!("{} is empty: it needs text to learn from, such as one word a line", corpus.name);
-        }
-        let pieces = Pieces::new(corpus.text.clone(), format);
-        if format == DataFormat::Stream && pieces.count() < 2 {
-            refuse!("{} is too small: a stream needs at least 2 characters", corpus.name);
-        }
-        let notices =
-            Vec::from_iter(if format == DataFormat::Lines { cut_notice(corpus, context) } else { None });
+        let selection = Selection::new(corpus, config)?;
+        Survey::new(&selection).require_known(&vocabulary)?;
+        Self::of_selection(&selection, config, vocabulary)
+    }
+
+    fn of_selection(selection: &Selection, config: &Config, vocabulary: Vocabulary) -> Result<Self> {
         Ok(Self {
-            name: corpus.name.clone(),
+            name: selection.name.clone(),
             vocabulary,
-            sha256: corpus.sha256(),
-            notices,
-            format,
-            context,
-            pieces,
+            sha256: files::sha256(selection.text.as_bytes()),
+            notices: notices_of(selection, config),
+            context: config.model.context,
+            has_prompts: config.data.prompt_column.is_some(),
+            pieces: pieces_of(selection)?,
+            validation: None,
+            most_scored: None,
+            repeated: Vec::new(),
         })
+    }
+
+    /// Differs whenever the text that is trained on or held out does.
+    pub fn fingerprint(&self) -> String {
+        let validation = self.validation.as_ref().map(|pieces| files::sha256(pieces.text()));
+        self.sha256.clone() + &validation.unwrap_or_default()
     }
 
     /// The examples in one pass over the training data.
     pub fn training_count(&self) -> usize {
-        match self.format {
-            DataFormat::Lines => self.pieces.count() - self.pieces.count().div_ceil(HOLD_OUT),
-            DataFormat::Stream => ((self.stream_split() - 1) / self.context).max(1),
+        match self.pieces.format {
+            DataFormat::Lines if self.validation.is_some() => self.pieces.count(),
+            DataFormat::Lines => self.pieces.count() - self.heldout_part().count,
+            DataFormat::Stream => ((self.stream_end() - 1) / self.context).max(1),
         }
+    }
+
+    /// How many times the training data has been seen, after this many examples of the training order.
+    pub fn passes(&self, examples_seen: u64) -> f64 {
+        let examples_in_a_pass = match self.pieces.format {
+            DataFormat::Lines => self.training_count() as f64,
+            DataFormat::Stream => ((self.stream_end() - 1) as f64 / self.context as f64).max(1.0),
+        };
+        examples_seen as f64 / examples_in_a_pass
     }
 
     /// Fills `example` with number `step * batch + index` of the training order. A reused one does not allocate.
@@ -110,15 +141,16 @@ impl Dataset {
         let mut order = Random::keyed(&[Purpose::Order as u64, seed, number / count as u64]);
         let index = permute((number % count as u64) as usize, count, order.word());
         let mask_keys = [Purpose::TrainingMask as u64, seed, number];
-        match self.format {
+        match self.pieces.format {
             DataFormat::Lines => {
-                self.fill(self.line(index + index / (HOLD_OUT - 1) + 1), &mask_keys, example)
+                let held_out_before = if self.validation.is_some() { 0 } else { index / (HOLD_OUT - 1) + 1 };
+                self.fill(self.line(self.pieces.line(index + held_out_before)), &mask_keys, example)
             }
             DataFormat::Stream => {
-                let end = self.stream_split();
+                let end = self.stream_end();
                 let start = index * self.context + order.below(self.context);
                 let start = start.min(end.saturating_sub(self.context + 1));
-                self.fill(self.stream(start).take(end - start), &mask_keys, example);
+                self.fill(self.tokens(self.pieces.rest(start)).take(end - start), &mask_keys, example);
             }
         }
     }
@@ -131,48 +163,103 @@ impl Dataset {
         }
     }
 
-    /// The held-out examples. An encoder's masks are the same for every seed.
-    pub fn heldout(&self) -> impl Iterator<Item = Example> + '_ {
-        self.scored(HOLD_OUT, self.stream_split())
+    /// The held-out examples that are to be scored. An encoder's masks are the same for every seed.
+    pub fn heldout(&self) -> impl ExactSizeIterator<Item = Example> + '_ {
+        let part = self.heldout_part();
+        self.scored_numbers().map(move |number| self.scored(part, number))
+    }
+
+    /// Those of [`Self::heldout`] that are not also trained on, if that is neither nearly all nor none.
+    pub fn unseen(&self) -> Option<impl Iterator<Item = Example> + '_> {
+        let unseen = self.heldout().zip(&self.repeated).filter(|(_, is_repeated)| !**is_repeated);
+        self.repeated.contains(&false).then(|| unseen.map(|(example, _)| example))
     }
 
     /// All of the corpus as examples.
-    pub fn all(&self) -> impl Iterator<Item = Example> + '_ {
-        self.scored(1, 0)
+    pub fn all(&self) -> impl ExactSizeIterator<Item = Example> + '_ {
+        let part = Part::whole(&self.pieces, self.context);
+        (0..part.count).map(move |number| self.scored(part, number))
     }
 
-    fn scored(&self, line_stride: usize, stream_start: usize) -> impl Iterator<Item = Example> + '_ {
-        let starts = match self.format {
-            DataFormat::Lines => (0..self.pieces.count()).step_by(line_stride),
-            DataFormat::Stream => (stream_start..self.pieces.count() - 1).step_by(self.context),
-        };
-        (0..).zip(starts).map(|(number, start)| {
-            let (mask_keys, mut example) = ([Purpose::ScoringMask as u64, number], Example::default());
-            match self.format {
-                DataFormat::Lines => self.fill(self.line(start), &mask_keys, &mut example),
-                DataFormat::Stream => self.fill(self.stream(start), &mask_keys, &mut example),
+    fn heldout_part(&self) -> Part<'_> {
+        match &self.validation {
+            Some(pieces) => Part::whole(pieces, self.context),
+            None => Part::tenth(&self.pieces, self.context),
+        }
+    }
+
+    fn scored_numbers(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
+        self.heldout_part().spread(self.most_scored.unwrap_or(usize::MAX))
+    }
+
+    /// How many held-out examples have about this many targets between them.
+    fn examples_with(&self, targets: usize) -> usize {
+        const MEASURED: usize = 2000;
+        let part = self.heldout_part();
+        let measured: usize =
+            part.spread(MEASURED).map(|number| self.scored(part, number).target_count()).sum();
+        (targets.saturating_mul(part.count.min(MEASURED)) / measured).max(1)
+    }
+
+    fn find_repeats(&mut self, train: &Train) {
+        /// Less overlap moves the loss too little to tell of.
+        const TELLING_SHARE: f64 = 0.05;
+        let part = self.heldout_part();
+        let starts = self.scored_numbers().map(|number| part.start(number));
+        let (repeated, unit) = match self.pieces.format {
+            DataFormat::Lines => {
+                let is_trained = |number: usize| self.validation.is_some() || number % HOLD_OUT != 0;
+                let training = self.pieces.lines().enumerate().filter(|(number, _)| is_trained(*number));
+                let heldout = starts.map(|start| part.pieces.line(start));
+                (repeated_lines(heldout, training.map(|(_, line)| line), self.context), "lines")
             }
-            example
-        })
+            DataFormat::Stream => {
+                let tail = if self.validation.is_some() { "" } else { self.pieces.rest(self.stream_end()) };
+                let training = &self.pieces.text()[..self.pieces.text().len() - tail.len()];
+                (repeated_windows(starts.map(|start| part.pieces.rest(start)), training), "windows")
+            }
+        };
+        let (count, all) = (repeated.iter().filter(|is_repeated| **is_repeated).count(), repeated.len());
+        if (count as f64) < TELLING_SHARE * all as f64 {
+            return;
+        }
+        self.repeated = repeated;
+        let effect = if self.unseen().is_some() { "flatters the model" } else { "tells nothing of new text" };
+        self.notices.push(format!(
+            "{count} of the {all} held-out {unit} are also in the training part of {}, which train.steps goes \
+             through {:.2} times. The held-out loss {effect}: remove the repeats, or hold out new text with \
+             data.validation",
+            self.name,
+            self.passes(train.steps * train.batch as u64)
+        ));
+    }
+
+    fn scored(&self, part: Part<'_>, number: usize) -> Example {
+        let (mask_keys, mut example) = ([Purpose::ScoringMask as u64, number as u64], Example::default());
+        let start = part.start(number);
+        match self.pieces.format {
+            DataFormat::Lines => self.fill(self.line(part.pieces.line(start)), &mask_keys, &mut example),
+            DataFormat::Stream => self.fill(self.tokens(part.pieces.rest(start)), &mask_keys, &mut example),
+        }
+        example
     }
 
     /// With a boundary at each end.
-    fn line(&self, number: usize) -> impl Iterator<Item = u32> + Clone {
+    fn line(&self, text: &str) -> impl Iterator<Item = u32> + Clone {
         let boundary = std::iter::once(Vocabulary::BOUNDARY);
-        boundary.clone().chain(self.tokens(self.pieces.line(number).chars())).chain(boundary)
+        boundary.clone().chain(self.tokens(text)).chain(boundary)
     }
 
-    fn stream(&self, start: usize) -> impl Iterator<Item = u32> + Clone {
-        self.tokens(self.pieces.characters(start))
+    /// Every symbol was found in the vocabulary at the start. A prompt ends in a boundary.
+    fn tokens(&self, text: &str) -> impl Iterator<Item = u32> + Clone {
+        let token = |symbol| self.vocabulary.token(symbol);
+        text.chars()
+            .map(move |character| symbol_of(character).and_then(token).unwrap_or(Vocabulary::BOUNDARY))
     }
 
-    /// Every symbol was found in the vocabulary at the start.
-    fn tokens(&self, symbols: Chars<'_>) -> impl Iterator<Item = u32> + Clone {
-        symbols.filter_map(|symbol| self.vocabulary.token(symbol))
-    }
-
-    fn stream_split(&self) -> usize {
-        self.pieces.count() * (HOLD_OUT - 1) / HOLD_OUT
+    /// The characters of a stream that are trained on.
+    fn stream_end(&self) -> usize {
+        if self.validation.is_some() { self.pieces.count() } else { self.heldout_part().start(0) }
     }
 
     /// Makes an example of as much of `run` as the context holds.
@@ -185,6 +272,10 @@ impl Dataset {
         let Some(mask) = self.vocabulary.mask() else {
             targets.extend(run.clone().skip(1).take(self.context).map(Some));
             tokens.extend(run.take(targets.len()));
+            if self.has_prompts {
+                let prompt_end = tokens.iter().rposition(|&token| token == Vocabulary::BOUNDARY);
+                targets[..prompt_end.unwrap_or(0)].fill(None);
+            }
             return;
         };
 
@@ -203,6 +294,33 @@ impl Dataset {
             *token = mask;
         }
     }
+}
+
+fn pieces_of(selection: &Selection) -> Result<Pieces> {
+    let pieces = Pieces::new(selection.text.clone(), selection.format);
+    if selection.format == DataFormat::Stream && pieces.count() < 2 {
+        refuse!("{} is too small: a stream needs at least 2 characters", selection.name);
+    }
+    Ok(pieces)
+}
+
+fn notices_of(selection: &Selection, config: &Config) -> Vec<String> {
+    selection.notices.iter().cloned().chain(cut_notice(selection, config)).collect()
+}
+
+fn require_a_tenth(selection: &Selection, pieces: usize) -> Result<()> {
+    let (fewest, unit) = match selection.format {
+        DataFormat::Lines => (2, "lines"),
+        DataFormat::Stream => (HOLD_OUT + 1, "characters"),
+    };
+    if pieces < fewest {
+        refuse!(
+            "{} is too small to train on and hold some out: it needs at least {fewest} {unit}, and has {pieces}{}",
+            selection.name,
+            selection.hint()
+        );
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,8 +1,13 @@
-//! Text as examples: the vocabulary, the hold-out, the training order and an encoder's masks.
+//! Text and records as examples: the vocabulary, the hold-out, the training order and an encoder's masks.
 
+mod advice;
 mod corpus;
 mod dataset;
+mod overlap;
+mod part;
 mod pieces;
+mod records;
+mod selection;
 mod shuffle;
 mod survey;
 mod vocabulary;

@@ -17,6 +17,7 @@ struct Landmark {
 /// In `lines`, a piece is a line that is not blank, without the blanks around it. In `stream`, a character.
 #[derive(Clone, Debug)]
 pub(super) struct Pieces {
+    pub format: DataFormat,
     text: Arc<String>,
     landmarks: Vec<Landmark>,
     count: usize,
@@ -39,11 +40,19 @@ impl Pieces {
             }
             DataFormat::Stream => text.char_indices().for_each(|(offset, _)| add(offset)),
         }
-        Self { text, landmarks, count }
+        Self { format, text, landmarks, count }
     }
 
     pub fn count(&self) -> usize {
         self.count
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        lines(&self.text)
     }
 
     pub fn line(&self, number: usize) -> &str {
@@ -51,12 +60,12 @@ impl Pieces {
         lines(text).nth(skipped).unwrap_or_default()
     }
 
-    /// The characters from this one to the end of the text.
-    pub fn characters(&self, first: usize) -> std::str::Chars<'_> {
+    /// The text from this character to its end.
+    pub fn rest(&self, first: usize) -> &str {
         let (text, skipped) = self.near(first);
         let mut characters = text.chars();
         characters.by_ref().take(skipped).for_each(drop);
-        characters
+        characters.as_str()
     }
 
     /// The text from a landmark on, and how many pieces of it come before this one.
@@ -66,7 +75,7 @@ impl Pieces {
     }
 }
 
-pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.split('\n').map(str::trim).filter(|line| !line.is_empty())
 }
 
@@ -82,6 +91,6 @@ mod tests {
         let by_line = Pieces::new(text.clone(), DataFormat::Lines);
         assert!((0..by_line.count()).map(|number| by_line.line(number)).eq(text.split_whitespace()));
         let stream = Pieces::new(text.clone(), DataFormat::Stream);
-        assert!((0..stream.count()).filter_map(|first| stream.characters(first).next()).eq(text.chars()));
+        assert!((0..stream.count()).filter_map(|first| stream.rest(first).chars().next()).eq(text.chars()));
     }
 }

@@ -1,5 +1,6 @@
 //! Reading within a limit, and writing that leaves whole files.
 
+mod lock;
 mod output;
 
 use std::{

@@ -4,11 +4,12 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result};
 
-use super::{Staged, file_sha256, sha256};
+use super::{Staged, file_sha256, lock::FolderLock, sha256};
 use crate::error::{Failure, refuse};
 
 const MANIFEST: &str = ".tapegrad-files";
@@ -18,12 +19,13 @@ const WHOLE_FOLDER: &str = "folder";
 
 /// It replaces only files that the same command wrote, no other command shares and nobody has changed since.
 ///
-/// A manifest gains a line with each file's hash before the file appears, so the two agree after a kill,
-/// and between runs that share the folder. Nothing is created until the first write.
+/// A manifest gains a line with each file's hash before the file appears, so the two agree after a kill.
+/// The folder is locked from the first check or write until this is dropped, so a second run is refused.
 #[derive(Clone, Debug)]
 pub struct OutputDir {
     root: PathBuf,
     command: &'static str,
+    lock: Arc<Mutex<Option<FolderLock>>>,
 }
 
 /// A line of the manifest. Two blanks part its fields.
@@ -35,7 +37,7 @@ struct Entry {
 
 impl OutputDir {
     pub fn new(root: impl Into<PathBuf>, command: &'static str) -> Self {
-        Self { root: root.into(), command }
+        Self { root: root.into(), command, lock: Arc::default() }
     }
 
     pub fn path(&self) -> &Path {
@@ -44,22 +46,19 @@ impl OutputDir {
 
     /// Refuses now, before any long work, if one of these files could not be written later.
     pub fn check(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        self.lock()?;
         for name in names {
             let path = self.root.join(name.as_ref());
-            if let Some(file) = path.ancestors().skip(1).find(|folder| folder.is_file()) {
-                refuse!("{} is a file, not a folder. Choose another --out", file.display());
-            }
+            path.parent().map_or(Ok(()), require_folder)?;
             self.require_own(name.as_ref())?;
         }
-        let nearest = self.root.ancestors().find(|folder| folder.symlink_metadata().is_ok());
-        if let Err(error) = tempfile::tempfile_in(nearest.unwrap_or(Path::new("."))) {
-            refuse!("cannot write in {}: {}. Choose another --out", self.root.display(), error.kind());
-        }
+        tempfile::tempfile_in(Path::new(".").join(&self.root)).map_err(|error| self.unwritable(&error))?;
         Ok(())
     }
 
     /// Writes one file atomically, and returns its path. `name` may hold folders, as in `rtl/top.v`.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
+        self.lock()?;
         if self.holds(name, contents.as_ref()) {
             self.share(name, contents.as_ref())?;
         } else {
@@ -72,6 +71,7 @@ impl OutputDir {
     /// Makes these the command's only files here. A file in the way or a full disk leaves the old ones as
     /// they were. A kill may leave some missing, but never mixes old and new.
     pub fn write_all(&self, files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Result<()> {
+        self.lock()?;
         let files = files.iter().map(|(name, contents)| (name.as_ref(), contents.as_ref()));
         let (same, changed): (Vec<_>, Vec<_>) =
             files.partition(|(name, contents)| self.holds(name, contents));
@@ -90,6 +90,7 @@ impl OutputDir {
 
     /// Removes a file, if it is there and is the command's own, and then its subfolder if that is empty.
     pub fn remove(&self, name: &str) -> Result<()> {
+        self.lock()?;
         let path = self.root.join(name);
         if self.require_own(name).is_err() {
             return Ok(());
@@ -105,6 +106,7 @@ impl OutputDir {
 
     /// A subfolder for an outside tool to work in. One that the command did not make is refused.
     pub fn work_folder(&self, name: &str) -> Result<PathBuf> {
+        self.lock()?;
         let path = self.root.join(name);
         let writers = self.writers(WHOLE_FOLDER, name);
         if !writers.iter().any(|command| command == self.command) {
@@ -123,6 +125,29 @@ impl OutputDir {
             && fs::read(&path).is_ok_and(|old| old == contents)
     }
 
+    fn lock(&self) -> Result<()> {
+        let mut lock = self.lock.lock().expect("locking a folder does not panic");
+        if lock.is_none() {
+            require_folder(&self.root)?;
+            *lock = FolderLock::take(&self.root).map_err(|error| self.unwritable(&error))?;
+        }
+        if lock.is_none() {
+            refuse!(
+                "another run is at work in {}. Wait for it, or choose another --out",
+                self.root.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Failure {
+        Failure::Input(format!(
+            "cannot write in {}: {}. Choose another --out",
+            self.root.display(),
+            error.kind()
+        ))
+    }
+
     /// Joins the writers of another command's file, so that it cannot change under this one's results.
     fn share(&self, name: &str, contents: &[u8]) -> Result<()> {
         let hash = sha256(contents);
@@ -138,7 +163,6 @@ impl OutputDir {
         Staged::new(&self.root.join(name), contents)
     }
 
-    /// Another run may remove or replace the file meanwhile, so it is read once, and before the manifest.
     fn require_own(&self, name: &str) -> Result<()> {
         let path = self.root.join(name);
         if path.symlink_metadata().is_ok_and(|file| !file.is_file()) {
@@ -186,13 +210,19 @@ impl OutputDir {
 
     fn record(&self, hash: &str, name: &str) -> Result<()> {
         let append = || -> io::Result<()> {
-            fs::create_dir_all(&self.root)?;
             let mut file = File::options().create(true).append(true).open(self.root.join(MANIFEST))?;
             let header = if file.metadata()?.len() == 0 { MANIFEST_HEADER } else { "" };
             // The line break comes first, so that a line cut short cannot spoil the next one.
             file.write_all(format!("{header}\n{hash}  {}  {name}", self.command).as_bytes())
         };
         append().with_context(|| format!("cannot write in {}", self.root.display()))
+    }
+}
+
+fn require_folder(path: &Path) -> Result<()> {
+    match path.ancestors().find(|folder| folder.is_file()) {
+        Some(file) => refuse!("{} is a file, not a folder. Choose another --out", file.display()),
+        None => Ok(()),
     }
 }
 
@@ -221,16 +251,36 @@ mod tests {
     #[test]
     fn another_commands_file_may_be_shared_but_not_changed() {
         let folder = tempfile::tempdir().unwrap();
+        let root = folder.path();
         let [tapeout, generate] =
-            ["tapeout", "generate"].map(|command| OutputDir::new(folder.path(), command));
-        let path = tapeout.write("chip.toml", "submitted").unwrap();
-        generate.write_all(&[("chip.toml", "submitted")]).unwrap();
-        let error = generate.write_all(&[("chip.toml", "another")]).unwrap_err().to_string();
+            ["tapeout", "generate"].map(|command| move || OutputDir::new(root, command));
+        let path = tapeout().write("chip.toml", "submitted").unwrap();
+        generate().write_all(&[("chip.toml", "submitted")]).unwrap();
+        let error = generate().write_all(&[("chip.toml", "another")]).unwrap_err().to_string();
         assert!(error.contains("a result of `tapegrad tapeout`"), "{error}");
-        let error = tapeout.write("chip.toml", "another").unwrap_err().to_string();
+        let error = tapeout().write("chip.toml", "another").unwrap_err().to_string();
         assert!(error.contains("a result of `tapegrad generate`"), "{error}");
-        generate.write_all(&[("other", "")]).unwrap();
+        generate().write_all(&[("other", "")]).unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), "submitted");
+    }
+
+    #[test]
+    fn a_folder_takes_one_run_at_a_time_and_a_check_alone_leaves_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second] =
+            ["train", "import"].map(|command| OutputDir::new(folder.path().join("a/b"), command));
+        first.check(["model"]).unwrap();
+        let refusals = [
+            second.check(["other"]),
+            second.write("other", "").map(drop),
+            second.write_all(&[("other", "")]),
+            second.remove("other"),
+            second.work_folder("other").map(drop),
+        ];
+        assert!(refusals.into_iter().all(|refusal| refusal.unwrap_err().to_string().contains("another run")));
+        drop(first);
+        assert!(!folder.path().join("a").exists());
+        assert!(second.write("other", "").unwrap().is_file());
     }
 
     #[test]

@@ -146,7 +146,10 @@ fn random_changes_to_data_never_panic() {
 #[test]
 fn random_changes_to_a_checkpoint_never_panic() {
     let job = job(tiny(&["train.optimizer=momentum"]).unwrap(), WORDS.into()).unwrap();
-    let original = train(&job, EngineKind::Golden).unwrap().to_bytes();
+    let mut original = train(&job, EngineKind::Golden).unwrap().to_bytes();
+    // A checksum would refuse every change before the rest of the reader saw it.
+    let key = original.windows(8).position(|bytes| bytes == b"checksum").unwrap();
+    original[key] = b'_';
     for_random_cases(1, |random| {
         let Checkpoint { config, vocabulary, tensors, .. } =
             Checkpoint::from_bytes(&mutated(&original, random))?;

@@ -65,20 +65,22 @@ impl Job {
             }
             return Self::fresh(config, dataset);
         };
-        let is_same_data = corpus.sha256() == from.data_sha256;
-        if config.data.path.is_none() && !is_same_data {
+        let is_same_text = corpus.sha256() == from.data_sha256;
+        if config.data.path.is_none() && !is_same_text {
             let source = from.config.data.path.map_or("other data".into(), |path| path.display().to_string());
             refuse!(
                 "the checkpoint was trained on {source}, not the built-in names. Give the text to learn from with --data"
             );
         }
+        // A table that the checkpoint learnt as plain text stays plain text.
+        config.data.records = config.data.records.or(from.config.data.records.filter(|_| is_same_text));
         config.model.vocab = config.model.vocab.or(from.config.model.vocab);
         require_same_model(&config.model, &from.config.model)?;
         let mut dataset = Dataset::for_training(&corpus, &mut config, Some(&from.vocabulary))?;
 
         let (train, step) = (&config.train, from.step);
         let why_anew = [
-            (!is_same_data, "the data is not the checkpoint's".into()),
+            (dataset.sha256 != from.data_sha256, "the data is not the checkpoint's".into()),
             (train.optimizer != from.config.train.optimizer, "the optimizer is not the checkpoint's".into()),
             (
                 step >= train.steps,

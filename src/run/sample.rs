@@ -1,4 +1,4 @@
-//! Text from a model: a decoder continues a prompt, and an encoder fills in its blanks.
+//! Text from a model: a decoder continues or answers a prompt, and an encoder fills in its blanks.
 
 use anyhow::Result;
 
@@ -43,6 +43,11 @@ impl<'a> Sampler<'a> {
     pub fn tokens(&self, prompt: &str) -> Result<Vec<u32>> {
         let (vocabulary, context, blank) = (self.vocabulary, self.config.model.context, self.sampling.blank);
         let mut tokens = Vec::from_iter(self.is_lines().then_some(Vocabulary::BOUNDARY));
+        // The prompts of the data were trimmed.
+        let prompt = if self.answers() { prompt.trim() } else { prompt };
+        if self.answers() && prompt.is_empty() {
+            refuse!("this model was trained to complete prompts: give it one with --prompt");
+        }
         for symbol in text::normal(prompt.into()).chars() {
             let Some(token) = vocabulary.mask().filter(|_| symbol == blank).or(vocabulary.token(symbol))
             else {
@@ -56,8 +61,9 @@ impl<'a> Sampler<'a> {
                 "an encoder fills in blanks: give it a prompt that has some, such as --prompt em{blank}a"
             );
         }
+        tokens.extend(self.answers().then_some(Vocabulary::BOUNDARY));
         if tokens.len() > context && (self.is_lines() || vocabulary.mask().is_some()) {
-            let most = context - usize::from(self.is_lines());
+            let most = context.saturating_sub(usize::from(self.is_lines()) + usize::from(self.answers()));
             refuse!("the prompt is too long: model.context = {context} holds {most} characters");
         }
         if vocabulary.mask().is_some() && self.is_lines() && tokens.len() < context {
@@ -66,23 +72,33 @@ impl<'a> Sampler<'a> {
         Ok(tokens)
     }
 
-    /// One sample for a prompt's [`Self::tokens`], with the prompt in it.
+    /// One sample for a prompt's [`Self::tokens`]. It has the prompt in it, unless the model answers prompts.
     pub fn sample(&mut self, logits: Logits<'_>, prompt: &[u32]) -> Result<String> {
         let mut tokens = prompt.to_vec();
         match self.vocabulary.mask() {
             Some(mask) => self.fill(logits, &mut tokens, mask)?,
             None => self.extend(logits, &mut tokens)?,
         }
-        Ok(self.spell(&tokens))
+        Ok(self.spell(&tokens[if self.answers() { prompt.len() } else { 0 }..]))
     }
 
-    /// A few samples that show what a run has learnt. An encoder fills in the `heldout` examples.
+    /// A few samples that show what a run has learnt. An encoder fills in the `heldout` examples, and a model of
+    /// prompts gives its likeliest answers to theirs.
     pub fn showcase(
         &mut self,
         logits: Logits<'_>,
         heldout: impl Iterator<Item = Example>,
     ) -> Result<Vec<String>> {
         let count = if self.is_lines() { 10 } else { 1 };
+        if self.answers() {
+            let mut likeliest =
+                Self::new(self.config, self.vocabulary, Sampling { temperature: 0.0, ..self.sampling });
+            let answered = |Example { tokens, targets }| {
+                let prompt = &tokens[..=targets.iter().take_while(|target| target.is_none()).count()];
+                Ok(format!("{} -> {}", self.spell(prompt), likeliest.sample(logits, prompt)?))
+            };
+            return heldout.take(count).map(answered).collect();
+        }
         if self.vocabulary.mask().is_none() {
             let prompt = self.tokens("")?;
             return (0..count).map(|_| self.sample(logits, &prompt)).collect();
@@ -91,6 +107,11 @@ impl<'a> Sampler<'a> {
             Ok(format!("{} -> {}", self.spell(&tokens), self.sample(logits, &tokens)?))
         };
         heldout.take(count).map(filled).collect()
+    }
+
+    /// Whether the model learnt completions that follow prompts.
+    fn answers(&self) -> bool {
+        self.config.data.prompt_column.is_some()
     }
 
     fn is_lines(&self) -> bool {
@@ -112,8 +133,8 @@ impl<'a> Sampler<'a> {
         let end = if self.is_lines() { context + 1 } else { tokens.len() + self.sampling.length };
         while tokens.len() < end {
             let window = &tokens[tokens.len().saturating_sub(context)..];
-            // No line of the data is empty.
-            let may_end = self.is_lines() && tokens.len() > 1;
+            // No line or completion of the data is empty.
+            let may_end = self.is_lines() && tokens.last() != Some(&Vocabulary::BOUNDARY);
             match self.draw(logits, window, window.len() - 1, may_end)? {
                 Vocabulary::BOUNDARY => break,
                 token => tokens.push(token),

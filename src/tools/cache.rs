@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, File},
-    io,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -67,15 +67,35 @@ fn cached_in(
     }
     let partial = tempfile::Builder::new().prefix(&prefix).tempdir_in(shelf).with_context(unusable)?;
     if is_plain(partial.path()) {
-        build(partial.path())?;
+        build_in(partial.path(), "TAPEGRAD_CACHE", build)?;
     } else {
         let elsewhere = Some(env::temp_dir()).filter(|folder| is_plain(folder)).unwrap_or("/tmp".into());
-        let elsewhere = tempfile::Builder::new().prefix("tapegrad-").tempdir_in(elsewhere)?;
-        build(elsewhere.path())?;
+        let made = tempfile::Builder::new().prefix("tapegrad-").tempdir_in(&elsewhere);
+        let elsewhere = made.with_context(|| unwritable(&elsewhere, "TMPDIR"))?;
+        build_in(elsewhere.path(), "TMPDIR", build)?;
         copy_folder(elsewhere.path(), partial.path()).with_context(unusable)?;
     }
     fs::rename(partial.path(), &entry).with_context(unusable)?;
     Ok(entry)
+}
+
+/// If the disk is at fault, the error names the folder and the `variable` that moves it.
+fn build_in(folder: &Path, variable: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    const SPARE_BYTES: usize = 4 << 20;
+    let Err(error) = build(folder) else { return Ok(()) };
+    // A tool that runs out of room seldom says so: it may blame a file that it cut short itself.
+    let probe = tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&vec![0; SPARE_BYTES]));
+    let is_full = error.downcast_ref().is_some_and(|error: &io::Error| {
+        matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    });
+    if is_full || probe.is_err() {
+        return Err(error.context(unwritable(folder.parent().unwrap_or(folder), variable)));
+    }
+    Err(error)
+}
+
+fn unwritable(folder: &Path, variable: &str) -> String {
+    format!("cannot write in {}; make room there, or set {variable} to another folder", folder.display())
 }
 
 /// Make breaks on spaces and most punctuation, and sees through links.

@@ -73,6 +73,7 @@ fn bad_flags_are_refused() {
             "init gpt3",
             "train microgpt --set steps",
             "train microgpt --set train.lr=0.1",
+            "train microgpt --set data.shuffle=true",
             "train microgpt --set model.width=18",
             "train microgpt --chip chip.toml",
         ]
@@ -103,6 +104,44 @@ fn bad_data_is_refused() {
             "train microgpt --data many.txt",
         ]
     ));
+}
+
+#[test]
+fn bad_records_are_refused() {
+    let sandbox = Sandbox::new();
+    let files = [
+        ("pets.csv", "id,Name,kind\n1,rex,dog\n2,tom,cat\n"),
+        ("numbers.csv", "a;b\n0,5;1\n1,5;2\n"),
+        ("twice.csv", "name,name\nrex,dog\ntom,cat\n"),
+        ("header.csv", "name,count\n"),
+        ("headless.csv", "emma,3\nann,4\nbo,5\n"),
+        ("headers.csv", "Who,How many\nname,count\nemma,3\nann,4\n"),
+        ("total.csv", "name,count\nemma,3\nann,4\nTotal,7\n"),
+        ("footer.csv", "name,count\nemma,3\nann,4\nFrom the census\n"),
+        ("comma.csv", "name,count\nemma,3\nann, jr,4\nbo,5\n"),
+        ("quote.csv", "name,count\nemma,3\n\"ann,4\nbo,5\n"),
+        ("cut.json", "[\"emma\",\n\"an"),
+        ("columns.json", r#"{"name": {"0": "emma"}, "count": {"0": 3}}"#),
+        ("mixed.jsonl", "{\"text\": \"emma\"}\n\"ann\"\n"),
+        ("chat.jsonl", "{\"messages\": [\"hi\"]}\n"),
+        ("list.txt", r#"["emma", "ann"]"#),
+    ];
+    files.iter().for_each(|(name, text)| sandbox.write(name, text));
+    let pets = [
+        "column=nmae",
+        "column=4",
+        "column=kind --set data.prompt_column=3",
+        "prompt_column=name --set model.kind=encoder",
+        "prompt_column=name --set model.context=4",
+        "prompt_column=name --set data.records=none",
+        "column=name --set data.validation=absent.csv",
+        "heldout_tokens=0",
+    ];
+    let lines = files.iter().map(|(name, _)| name.to_string());
+    let lines = lines.chain(pets.map(|settings| format!("pets.csv --set data.{settings}")));
+    let lines = lines.chain(["list.txt --set data.prompt_column=1".into()]);
+    let lines = Vec::from_iter(lines.map(|rest| format!("train microgpt --data {rest}")));
+    insta::assert_snapshot!(transcript(&sandbox, &Vec::from_iter(lines.iter().map(String::as_str))));
 }
 
 #[test]

@@ -20,6 +20,40 @@ fn a_checkpoint_and_a_config_of_format_1_still_score_and_continue() {
     assert_eq!(run["first_step"], 60);
 }
 
+/// It was trained on `words.txt` of format 1, and has a checksum and the keys of records.
+#[test]
+fn a_checkpoint_with_a_checksum_still_opens_and_still_tells_damage() {
+    let sandbox = Sandbox::new();
+    let mut bytes = fs::read(project_file("tests/fixtures/checksum/model.safetensors")).unwrap();
+    sandbox.write("whole.safetensors", &bytes);
+    sandbox.write("words.txt", fs::read(project_file("tests/fixtures/format-1/words.txt")).unwrap());
+    sandbox.write("words.csv", format!("word\n{}", sandbox.read("words.txt")));
+    let score = |file| sandbox.json(&format!("eval whole.safetensors --data {file}"));
+    assert_eq!(score("words.csv"), score("words.txt"));
+
+    *bytes.last_mut().unwrap() ^= 1;
+    sandbox.write("damaged.safetensors", bytes);
+    assert!(sandbox.run("sample damaged.safetensors").expect(2).stderr.contains("checksum"));
+}
+
+#[test]
+fn a_checkpoint_of_format_1_takes_a_table_for_plain_text_until_told_otherwise() {
+    let sandbox = Sandbox::new();
+    for name in ["config.toml", "model.safetensors", "words.txt"] {
+        sandbox.write(name, fs::read(project_file("tests/fixtures/format-1").join(name)).unwrap());
+    }
+    sandbox.write("words.csv", sandbox.read("words.txt"));
+    let score = |flags: &str| sandbox.json(&format!("eval model.safetensors --data {flags}"));
+    assert_eq!(score("words.csv"), score("words.txt"));
+    let train = "train config.toml --engine golden --from model.safetensors --set train.steps=62";
+    assert_eq!(sandbox.json(&format!("{train} --data words.csv"))["first_step"], 60);
+
+    sandbox.write("counts.csv", sandbox.read("words.txt").replace('\n', ",1\n"));
+    let advice = sandbox.run("eval model.safetensors --data counts.csv").expect(2).stderr;
+    let flags = advice.split_once(", add ").unwrap().1;
+    assert_eq!(score(&format!("counts.csv {flags}")), score("words.txt"));
+}
+
 /// The dump is from the simulated pins of a Tiny Tapeout chip.
 #[test]
 fn an_image_of_format_1_still_imports_its_dump() {

@@ -5,6 +5,7 @@ mod sandbox;
 
 mod asic;
 mod board;
+mod data;
 mod diff;
 mod errors;
 mod explore;
@@ -14,6 +15,8 @@ mod generate;
 mod kept_files;
 mod manual;
 mod numerics;
+mod prompts;
+mod results;
 mod saved_files;
 mod soc;
 mod train;

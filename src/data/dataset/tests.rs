@@ -84,6 +84,127 @@ fn a_reused_example_keeps_its_buffers() {
     assert_eq!(buffers(&example), before);
 }
 
+/// Distinct words of three letters.
+fn words(count: usize) -> Vec<String> {
+    let word = |number: usize| {
+        [number / 676, number / 26, number].map(|digit| char::from(b'a' + (digit % 26) as u8))
+    };
+    (0..count).map(|number| String::from_iter(word(number))).collect()
+}
+
+/// Text in which no long passage comes twice.
+fn noise(seed: u64, length: usize) -> String {
+    let mut random = Random::keyed(&[seed]);
+    (0..length).map(|_| ['a', 'b', 'é', ' '][random.below(4)]).collect()
+}
+
+fn with_validation(text: &str, validation: &str, overrides: &[&str]) -> Dataset {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, validation).unwrap();
+    dataset(text, &[&[&*format!("data.validation={}", file.path().display())], overrides].concat())
+}
+
+#[test]
+fn with_a_validation_file_all_of_the_data_is_trained_on() {
+    let lines = with_validation("a\nb\nc\n", "z\ny\n", &[]);
+    let mut seen = Vec::from_iter(training(&lines, 0, 0..3).iter().map(|example| example.tokens[1]));
+    seen.sort_unstable();
+    assert_eq!(spelt(&lines, seen), "abc");
+    assert_eq!(spelt(&lines, lines.heldout().flat_map(|example| example.tokens)), ".z.y");
+    assert_ne!(lines.fingerprint(), with_validation("a\nb\nc\n", "y\nz\n", &[]).fingerprint());
+
+    let stream =
+        with_validation(&("a".repeat(99) + "b"), "aaaaaaa", &["data.format=stream", "model.context=4"]);
+    let targets = training(&stream, 0, 0..500).into_iter().flat_map(|example| example.targets).flatten();
+    assert_eq!(targets.max(), stream.vocabulary.token('b'));
+    assert_eq!(Vec::from_iter(stream.heldout().map(|example| example.tokens.len())), [4, 2]);
+}
+
+#[test]
+fn the_scored_examples_have_about_the_wanted_targets_and_span_the_held_out_data() {
+    let (lines, stream) = (words(10_000).join("\n"), noise(0, 100_000));
+    for (text, settings) in [
+        (&lines, ["data.format=lines", "model.kind=decoder"]),
+        (&lines, ["data.format=lines", "model.kind=encoder"]),
+        (&stream, ["data.format=stream", "model.kind=decoder"]),
+        (&stream, ["data.format=stream", "model.kind=encoder"]),
+    ] {
+        let scored = |tokens: &str| {
+            let setting = format!("data.heldout_tokens={tokens}");
+            Vec::from_iter(dataset(text, &[settings[0], settings[1], &setting]).heldout())
+        };
+        let (all, some) = (scored("auto"), scored("400"));
+        let targets: usize = some.iter().map(Example::target_count).sum();
+        assert!(targets.abs_diff(400) <= 40, "{settings:?}: {targets}");
+        let place = |example| all.iter().position(|other| other == example).unwrap();
+        let fifths = std::collections::BTreeSet::from_iter(some.iter().map(|one| 5 * place(one) / all.len()));
+        assert_eq!(fifths.len(), 5, "{settings:?}");
+        assert_eq!((scored("1").len(), scored("1e15")), (1, all));
+    }
+}
+
+#[test]
+fn passes_count_the_training_part_alone() {
+    assert_eq!(dataset(&words(100).join("\n"), &[]).passes(135), 1.5);
+    assert_eq!(with_validation(&words(100).join("\n"), "ab", &[]).passes(150), 1.5);
+    let stream = |context| dataset(&noise(0, 90), &["data.format=stream", context]);
+    assert_eq!(stream("model.context=32").passes(5), 2.0);
+    assert_eq!(stream("model.context=200").passes(5), 5.0);
+}
+
+#[test]
+fn held_out_lines_that_are_also_trained_on_are_counted_and_set_apart() {
+    let mut lines = words(40);
+    assert!(dataset(&lines.join("\n"), &[]).unseen().is_none());
+    // Two held-out lines that equal each other are still unseen.
+    (lines[5], lines[30]) = (lines[10].clone(), lines[20].clone());
+    let data = dataset(&lines.join("\n"), &[]);
+    assert!(data.notices[0].starts_with("1 of the 4 held-out lines"), "{:?}", data.notices);
+    assert_eq!(spelt(&data, data.unseen().unwrap().flat_map(|example| example.tokens)), ".aaa.aau.aau");
+
+    let same = with_validation("ab\ncd", "cd\nab", &[]);
+    assert!(same.notices[0].starts_with("2 of the 2") && same.unseen().is_none());
+}
+
+#[test]
+fn held_out_windows_that_are_also_trained_on_are_counted_and_set_apart() {
+    let settings = ["data.format=stream", "model.context=100"];
+    let text = noise(0, 9500);
+    assert_eq!(dataset(&text, &settings).notices, [""; 0]);
+    let copied: String = text.chars().skip(1234).take(500).collect();
+    let data = dataset(&(text + &copied), &settings);
+    assert!(data.notices[0].starts_with("5 of the 10 held-out windows"), "{:?}", data.notices);
+    assert!(data.unseen().unwrap().eq(data.heldout().take(5)));
+}
+
+#[test]
+fn only_a_completion_and_its_end_are_targets() {
+    let settings = ["data.records=csv", "data.prompt_column=q", "model.context=6", "data.format=stream"];
+    let data = dataset("q,a\nab,c\n,d\nabcd,ef\nabcde,f\n\"a\nb\",c\n", &settings);
+    let shown = |Example { tokens, targets }| {
+        let target = |target: Option<u32>| target.map_or("_".into(), |token| spelt(&data, [token]));
+        format!("{} {}", spelt(&data, tokens), String::from_iter(targets.into_iter().map(target)))
+    };
+    assert_eq!(
+        Vec::from_iter(data.all().map(shown)),
+        [".ab.c ___c.", "..d _d.", ".abcd. _____e", ".a\nb.c ____c."]
+    );
+    assert!(data.notices[0].starts_with("1 of the 5 prompts"), "{:?}", data.notices);
+    assert!(data.notices[1].starts_with("1 of the 4 lines"), "{:?}", data.notices);
+}
+
+#[test]
+fn symbols_of_a_title_or_of_no_width_are_named_with_their_lines() {
+    let notices = |text: String| dataset(&text, &[]).notices.concat();
+    let list = words(100).join("\n");
+    assert_eq!(notices(format!("{list}\nquiz")), "");
+    let title = notices(format!("\nTop 9:\n{list}"));
+    assert!(["'T'", "' '", "'9'", "':'"].iter().all(|symbol| title.contains(&format!("{symbol} (line 2)"))));
+    let hidden = notices(list.replace("ab", "a\u{200b}b").replace("aaz", "a\u{a0}z"));
+    assert!(hidden.contains("U+200B (line 2 and 26 more), the invisible U+00A0 (line 26)"), "{hidden}");
+    assert!(notices(list.replace("aac", "a\u{430}c")).contains("'\u{430}' (line 3)"));
+}
+
 #[test]
 fn the_built_in_names_and_their_order_never_change() {
     let data = Dataset::load(&mut Config::default()).unwrap();

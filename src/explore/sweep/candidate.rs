@@ -76,7 +76,7 @@ impl<'a> Candidate<'a> {
             price_eur: estimate.price_eur,
             ..Point::default()
         };
-        Ok(Self { point, config, chip, corpus, data_sha256: dataset.sha256 })
+        Ok(Self { point, config, chip, corpus, data_sha256: dataset.fingerprint() })
     }
 
     /// The same for all chips, since the bits do not depend on the hardware.

@@ -1,0 +1,142 @@
+//! Records, held-out data, and the notices about data.
+
+use serde_json::{Value, json};
+
+use crate::sandbox::Sandbox;
+
+const TRAIN: &str = "train microgpt --engine golden";
+
+/// Distinct words of three syllables.
+fn words(count: usize) -> Vec<String> {
+    const SYLLABLES: [&str; 11] = ["ka", "lé", "mi", "no", "ru", "sa", "te", "vi", "do", "bu", "ge"];
+    let word =
+        |number: usize| [number, number / 11, number / 121].map(|digit| SYLLABLES[digit % 11]).concat();
+    (0..count).map(|number| word(number * 37 % 1331)).collect()
+}
+
+fn lines(words: &[String], line: impl Fn(usize, &str) -> String) -> String {
+    words.iter().enumerate().map(|(number, word)| line(number, word) + "\n").collect()
+}
+
+/// The flags at the end of the notice that has `cue` in it.
+fn advice<'a>(stderr: &'a str, cue: &str) -> &'a str {
+    let notice = stderr.lines().find(|line| line.contains(cue)).expect(stderr);
+    &notice[notice.find("--set").expect(notice)..]
+}
+
+#[test]
+fn every_kind_of_records_trains_the_weights_of_the_plain_list() {
+    let (sandbox, words) = (Sandbox::new(), words(40));
+    let weights = |name: &str, contents: Vec<u8>| {
+        sandbox.write(name, contents);
+        sandbox.json(&format!("{TRAIN} --set train.steps=40 --data {name}"))["weights_sha256"].clone()
+    };
+    let clean = weights("words.txt", words.join("\n").into());
+    let sheet =
+        format!("\u{feff}Words\t\r\nword\tshare\r\n{}", lines(&words, |n, word| format!("{word}\t0,{n}\r")));
+    for (name, contents) in [
+        ("words.csv", format!("name,count\n{}", lines(&words, |n, word| format!("\"{word}\",{n}"))).into()),
+        ("words.TSV", sheet.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("words.json", json!(words).to_string().into()),
+        ("words.jsonl", lines(&words, |n, word| json!({ "id": n, "text": word }).to_string()).into()),
+    ] {
+        assert_eq!(weights(name, contents), clean, "{name}");
+    }
+
+    assert_ne!(weights("counts.txt", lines(&words, |n, word| format!("{word},F,{n}")).into()), clean);
+    let train = format!("{TRAIN} --set train.steps=40 --data counts.txt");
+    let stderr = sandbox.run(&train).expect(0).stderr;
+    assert_eq!(
+        sandbox.json(&format!("{train} {}", advice(&stderr, "looks like a table")))["weights_sha256"],
+        clean
+    );
+}
+
+#[test]
+fn another_column_of_the_same_file_is_other_data() {
+    let sandbox = Sandbox::new();
+    let reversed = |word: &str| String::from_iter(word.chars().rev());
+    sandbox.write(
+        "two.csv",
+        format!("a,b\n{}", lines(&words(40), |_, word| format!("{word},{}", reversed(word)))),
+    );
+    let train = format!("{TRAIN} --data two.csv --set data.column=");
+    sandbox.run(&format!("{train}a --set train.steps=5 --out base")).expect(0);
+    let first_step = |column| {
+        sandbox.json(&format!("{train}{column} --set train.steps=9 --from base"))["first_step"].clone()
+    };
+    assert_eq!([first_step("1"), first_step("b")], [5, 0]);
+}
+
+#[test]
+fn a_validation_file_beside_the_config_is_scored_as_eval_scores_it() {
+    let (sandbox, words) = (Sandbox::new(), words(60));
+    sandbox.write("project/train.txt", words[..40].join("\n"));
+    sandbox.write("project/check.txt", words[40..].join("\n") + "\nxyz");
+    sandbox.write(
+        "project/run.toml",
+        "[data]\npath = 'train.txt'\nvalidation = 'check.txt'\n[train]\nsteps = 20",
+    );
+    for setting in ["data.format=lines", "data.format=stream", "model.kind=encoder"] {
+        let summary = sandbox.json(&format!("train project/run.toml --engine golden --set {setting}"));
+        assert_eq!(summary["heldout_loss"], sandbox.json("eval build/run --data project/check.txt")["loss"]);
+    }
+
+    sandbox
+        .run("init microgpt --data project/train.txt --set data.validation=project/check.txt --out new")
+        .expect(0);
+    sandbox.run("train new/microgpt.toml --engine golden --set train.steps=1").expect(0);
+}
+
+#[test]
+fn a_sweep_trains_again_when_the_validation_file_changes() {
+    let sandbox = Sandbox::new();
+    let trainings = |validation: &str| {
+        sandbox.write("check.txt", validation);
+        sandbox.json("sweep microgpt --set train.steps=2 --set data.validation=check.txt")["trainings"]
+            .clone()
+    };
+    assert_eq!(["abc", "abc", "cba"].map(trainings), [1, 0, 1]);
+}
+
+#[test]
+fn fewer_held_out_tokens_change_the_score_a_little_and_neither_the_weights_nor_eval() {
+    let sandbox = Sandbox::new();
+    sandbox.write("few.txt", "emma\nolivia\nava\n");
+    let all = sandbox.json(&format!("{TRAIN} --set train.steps=200"));
+    let some = sandbox.json(&format!("{TRAIN} --set train.steps=200 --set data.heldout_tokens=1000"));
+    let difference = all["heldout_loss"].as_f64().unwrap() - some["heldout_loss"].as_f64().unwrap();
+    assert!(difference != 0.0 && difference.abs() < 0.1, "{difference}");
+    assert_eq!(all["weights_sha256"], some["weights_sha256"]);
+    assert_eq!(sandbox.json("eval build/microgpt --data few.txt --set data.heldout_tokens=1")["targets"], 16);
+}
+
+#[test]
+fn the_advice_for_long_lines_gives_a_run_that_learns() {
+    let (sandbox, words) = (Sandbox::new(), words(12));
+    let sentence = |line: usize| {
+        (0..20).map(|place| &*words[(line * line + place * (line % 7 + 1)) % 12]).collect::<Vec<_>>()
+    };
+    sandbox.write("long.txt", String::from_iter((0..100).map(|line| sentence(line).join(" ") + "\n")));
+    for optimizer in ["sgd", "momentum --set train.learning_rate=0.003"] {
+        let train =
+            format!("{TRAIN} --data long.txt --set train.steps=300 --set train.optimizer={optimizer}");
+        let stderr = sandbox.run(&train).expect(0).stderr;
+        let summary = sandbox.json(&format!("{train} {}", advice(&stderr, "are cut")));
+        assert!(summary["heldout_loss"].as_f64().unwrap() < 1.5, "{summary}");
+        assert_eq!(summary["diverged"], Value::Bool(false));
+    }
+    let adam =
+        sandbox.run(&format!("{TRAIN} --data long.txt --set train.steps=1 --set train.optimizer=adam"));
+    assert_eq!(advice(&adam.stderr, "are cut"), "--set model.context=140");
+}
+
+#[test]
+fn eval_tells_its_progress_on_a_large_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("large.txt", "a\n".repeat(70_000));
+    sandbox.run(&format!("{TRAIN} --set train.steps=1")).expect(0);
+    let outcome = sandbox.run("eval build/microgpt --data large.txt --json").expect(0);
+    assert_eq!(outcome.json()["examples"], 70_000);
+    assert!(outcome.stderr.contains("scored 35,000 of 70,000") && outcome.stderr.lines().count() == 10);
+}
