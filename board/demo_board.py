@@ -3,33 +3,66 @@
 mpremote mount IMAGE exec "import demo_board; demo_board.run()"
 """
 
+import os
 import time
 
 from driver import Driver, Image, Link, Problem
 from machine import SPI, SoftSPI
-from ttboard.demoboard import DemoBoard
-from ttboard.mode import RPMode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ttboard import demoboard
 
 # The chip takes SCK up to an eighth of its clock.
 CLOCKS_PER_BIT = 10
 
 
+def _select(project: str, force: bool) -> "demoboard.DemoBoard":
+    """Starts the firmware, as its main.py would, and gives the board with `project` enabled."""
+    from ttboard.boot.demoboard_detect import DemoboardDetect
+    from ttboard.demoboard import DemoBoard
+    from ttboard.mode import RPMode
+    from ttboard.util.platform import write_ui_in_byte
+
+    # The firmware lets go of the inputs, and takes one that stays high for a closed DIP switch.
+    # Its default project leaves ui_in[0] high.
+    write_ui_in_byte(0)
+    if not DemoboardDetect.CarrierPresent:
+        DemoboardDetect.probe()
+    board = DemoBoard.get()
+    write_ui_in_byte(0)
+    board.mode = RPMode.ASIC_RP_CONTROL
+    # All eight address the ROM that names the shuttle.
+    if any(getattr(board.pins, f"ui_in{index}").is_input for index in range(8)):
+        raise Problem("the inputs are not free: turn the DIP switches off, and restart the board")
+    if not board.shuttle.has(project):
+        if not DemoboardDetect.CarrierPresent:
+            raise Problem("no chip: the board finds none. Unplug it, and seat the chip's carrier")
+        raise Problem(
+            f"wrong chip: the shuttle {board.shuttle.run} has no {project}. Give its name as "
+            + "`project`, or update the board's firmware if that is older than the shuttle"
+        )
+    if not board.shuttle.get(project).enable(force):
+        raise Problem(
+            f"the firmware will not enable {project}, which the shuttle does not list as safe. "
+            + "Find out why from Tiny Tapeout; `force=True` enables it all the same"
+        )
+    return board
+
+
 class DemoBoardLink(Link):
     """SPI on ui_in[2:0] and uo_out[3]. The Pmod's pins are left to the chip."""
 
-    def __init__(self, project: str, clock_hz: int) -> None:
-        self.board = board = DemoBoard.get()
-        board.mode = RPMode.ASIC_RP_CONTROL
-        if not board.shuttle.has(project):
-            raise Problem(f"wrong chip: this shuttle has no {project}. Give its name as `project`")
-        board.shuttle.get(project).enable()
-        board.uio_oe_pico.value = 0
-        pins = board.pins
-        # The board does not drive an input that it finds high.
-        if any(pin.is_input for pin in (pins.ui_in0, pins.ui_in1, pins.ui_in2)):
-            raise Problem("ui_in[0] to ui_in[2] are not free: turn their DIP switches off")
-        self.select_n = pins.ui_in0.raw_pin
-        self.select_n.value(1)
+    def __init__(self, project: str, clock_hz: int, force: bool = False) -> None:
+        # mpremote works in the folder that it lends, and the firmware looks for its files in /.
+        folder = os.getcwd()
+        os.chdir("/")
+        try:
+            self.board = _select(project, force)
+        finally:
+            os.chdir(folder)
+        self.board.uio_oe_pico.value = 0
+        self.select_n = self.board.pins.ui_in0.raw_pin
         self.set_clock(clock_hz)
 
     def clock_hz(self) -> int:
@@ -61,28 +94,40 @@ class DemoBoardLink(Link):
         time.sleep(milliseconds / 1000)
 
     def send(self, frames: bytearray) -> None:
-        self.select_n.value(0)
+        self._restart_frame()
         self.spi.write(frames)
-        self.select_n.value(1)
 
     def ask(self, frames: bytes) -> bytes:
         answers = bytearray(len(frames))
-        self.select_n.value(0)
+        self._restart_frame()
         self.spi.write_readinto(frames, answers)
-        self.select_n.value(1)
         return bytes(answers[index] for index in range(1, len(answers), 2))
+
+    def _restart_frame(self) -> None:
+        """CS rests low, so that the firmware finds ui_in[0] free however this program ends."""
+        try:
+            self.select_n.value(1)
+        finally:
+            self.select_n.value(0)
 
 
 def connect(
-    folder: str = ".", project: "str | None" = None, clock_hz: "int | None" = None
+    folder: str = ".",
+    project: "str | None" = None,
+    clock_hz: "int | None" = None,
+    force: bool = False,
 ) -> Driver:
     """Selects and clocks the project. By default its name and its clock are the image's."""
     image = Image(folder)
-    return Driver(
-        DemoBoardLink(project or image.chip["top"], clock_hz or image.chip["clock_hz"]), image
-    )
+    link = DemoBoardLink(project or image.chip["top"], clock_hz or image.chip["clock_hz"], force)
+    return Driver(link, image)
 
 
-def run(folder: str = ".", project: "str | None" = None, clock_hz: "int | None" = None) -> None:
+def run(
+    folder: str = ".",
+    project: "str | None" = None,
+    clock_hz: "int | None" = None,
+    force: bool = False,
+) -> None:
     """Tests, loads, trains, dumps and samples."""
-    connect(folder, project, clock_hz).run()
+    connect(folder, project, clock_hz, force).run()

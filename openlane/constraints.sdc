@@ -34,6 +34,8 @@ if {[llength [get_ports -quiet uio_in*]] == 0} {
     set board_round_trip 1.5
     set psram_access 5.5
     set arrival [expr {$clock_to_pin + $multiplexer_round_trip + $board_round_trip + $psram_access - $period}]
+    # Above 52 MHz that leaves no time to reach a register. The host then sets the next read delay.
+    if {$period - $arrival < 3.0} { set arrival [expr {$arrival - $period}] }
     # The other inputs go to synchronisers, for which any limit will do.
     set_input_delay -clock clk -max [expr {max($arrival, 1.5)}] $inputs
     # Routing makes the clock tree slower than the resizer estimates, so it repairs for earlier inputs.

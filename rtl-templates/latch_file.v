@@ -1,7 +1,7 @@
 // __NAME__: __WORDS__ words of __BITS__ bits, with every word on view at once.
-//
 // A bit of `write` comes one cycle before `data`, which comes straight from a register. The word holds
 // the data from the second cycle after its enable, and must not be used in the cycle between.
+// verilator lint_off TIMESCALEMOD
 module __NAME__ (
     input wire clk,
     input wire [__WORDS__-1:0] write,

@@ -3,6 +3,7 @@
 // One write port and one read port. `read_data` comes one cycle after `read`, and holds until the next.
 // What a read gives does not matter if its word is written in the same cycle, has never been written, or
 // lies past the last word.
+// verilator lint_off TIMESCALEMOD
 module __NAME__ #(
     parameter WORDS = 2,
     parameter ADDRESS_BITS = 1,

@@ -37,7 +37,7 @@ uint64_t number(VerilatedContext& context, const std::string& name) {
 class Harness {
 public:
     explicit Harness(VerilatedContext& context)
-        : bench(&context), half_period(number(context, "half_period_ps"))
+        : bench(&context), half_period(number(context, "half_period_ps")), pulse_period(number(context, "pulse"))
 #ifdef PINS
         , psram(number(context, "return_delay_ps"), number(context, "seed"))
 #endif
@@ -59,6 +59,7 @@ public:
 
     // Returns false if the simulation cannot go on.
     bool obey(char command, uint64_t first, uint64_t second) {
+        pulse();
         switch (command) {
         case 'z': reset(); break;
         case 'w': return access(true, first, second);
@@ -89,6 +90,8 @@ public:
 private:
     Vbench bench;
     const int64_t half_period;
+    const uint64_t pulse_period;
+    uint64_t beats = 0;
     int64_t now = 0;
 #ifdef PINS
     Psram psram;
@@ -113,7 +116,18 @@ private:
 #endif
     }
 
+    // Shows the host that no loop has stopped the clock. It kills a harness that is stuck, so the waveform is saved too.
+    void pulse() {
+        if (!pulse_period || ++beats % pulse_period) return;
+#if VM_TRACE
+        wave.flush();
+#endif
+        std::puts("pulse");
+        std::fflush(stdout);
+    }
+
     void tick() {
+        pulse();
         edge(true);
         edge(false);
     }

@@ -14,7 +14,8 @@ module harness;
     wire pending, busy;
     wire [31:0] read_data;
     wire [63:0] cycles;
-    integer half_period;
+    integer half_period, pulse_period, beats = 0;
+    reg has_wave = 0;
 
 `ifdef PINS
     reg powered = 0;
@@ -41,9 +42,22 @@ module harness;
         .watching(watching), .report(report)
     );
 
+    // Shows the host that no loop has stopped the clock. It kills a harness that is stuck, so the waveform is saved too.
+    task pulse;
+        if (pulse_period != 0) begin
+            beats = (beats + 1) % pulse_period;
+            if (beats == 0) begin
+                if (has_wave) $dumpflush;
+                $display("pulse");
+                $fflush;
+            end
+        end
+    endtask
+
     // It returns just after the falling edge has done its work.
     task tick;
         begin
+            pulse;
             #(half_period - 1) clk = 1;
             #half_period clk = 0;
             #1;
@@ -68,11 +82,14 @@ module harness;
 
     initial begin
         if (!$value$plusargs("half_period_ps=%d", half_period)) $finish;
-        if ($test$plusargs("wave")) begin
+        if (!$value$plusargs("pulse=%d", pulse_period)) pulse_period = 0;
+        has_wave = $test$plusargs("wave");
+        if (has_wave) begin
             $dumpfile("wave.vcd");
             $dumpvars(0, bench);
         end
         while ($fscanf(STDIN, " %c %h %h", command, first, second) == 3) begin
+            pulse;
             case (command)
                 "z": begin
                     reset = 1;

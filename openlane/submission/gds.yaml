@@ -9,6 +9,9 @@ jobs:
       - uses: TinyTapeout/tt-gds-action@__SHUTTLE__
         with:
           pdk: sky130A
+      # This run's layout is the one that is fabricated, so it must pass what `tapegrad harden` asks.
+      - name: Sign off
+        run: python signoff/signoff.py runs/wokwi
 
   precheck:
     needs: gds

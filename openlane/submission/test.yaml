@@ -15,5 +15,5 @@ jobs:
         working-directory: test
         run: |
           make
-          test -f results.xml
-          ! grep failure results.xml
+          grep -q '<testcase' results.xml
+          ! grep -E '<(failure|error|skipped)' results.xml

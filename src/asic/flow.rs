@@ -11,12 +11,12 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::install::librelane_command;
+use super::install::LibreLane;
 use crate::{
     console::note,
     error::{Failure, refuse},
     files::{OutputDir, sha256, write_atomic},
-    tools::{self, Child},
+    tools,
 };
 
 pub type Settings = Map<String, Value>;
@@ -26,6 +26,7 @@ const MAIN_RUN: &str = "main";
 const INPUTS_HASH: &str = "inputs.sha256";
 
 pub struct Flow {
+    librelane: LibreLane,
     folder: PathBuf,
     settings: Settings,
     _lock: File,
@@ -40,6 +41,7 @@ pub struct State {
 impl Flow {
     /// Sets out the `files` that `settings` refers to. Earlier work is kept if it had the same inputs.
     pub fn open(out: &OutputDir, settings: Settings, files: &[(String, String)]) -> Result<Self> {
+        let librelane = LibreLane::find()?;
         let mut home = out.work_folder("flow")?.canonicalize()?;
         if !tools::is_plain(&home) {
             // LibreLane's scripts break on spaces in a path.
@@ -62,7 +64,7 @@ impl Flow {
             }
             write_atomic(&folder.join(INPUTS_HASH), hash)?;
         }
-        Ok(Self { folder, settings, _lock: lock })
+        Ok(Self { librelane, folder, settings, _lock: lock })
     }
 
     pub fn folder(&self) -> &Path {
@@ -74,9 +76,30 @@ impl Flow {
         self.run_folder(MAIN_RUN)
     }
 
+    /// The folder of a step's last attempt. `name` is as in that folder's: `magic-drc`.
+    pub fn step_folder(&self, name: &str) -> Option<PathBuf> {
+        steps(&self.steps_folder()).into_iter().rfind(|step| step.is_named(name)).map(|step| step.folder)
+    }
+
+    /// Has the next [`Self::run_to`] start again from the earliest of these steps.
+    pub fn redo(&self, names: &[String]) -> Result<()> {
+        let steps = steps(&self.steps_folder());
+        let last_attempts =
+            names.iter().filter_map(|name| steps.iter().rposition(|step| step.is_named(name)));
+        let Some(first) = last_attempts.min() else { return Ok(()) };
+        note!("Starting again from {}, which did not finish", steps[first].id);
+        // From the end, so that whatever an interruption leaves is a run that can resume.
+        steps[first + 1..].iter().rev().try_for_each(|step| remove_folder(&step.folder))
+    }
+
+    /// The state after `last`, if an earlier run got so far.
+    pub fn reached(&self, last: &str) -> Result<Option<State>> {
+        self.state_after(MAIN_RUN, last)
+    }
+
     /// Runs the steps that are not yet done, up to and including `last`.
     pub fn run_to(&self, last: &str) -> Result<State> {
-        if let Some(state) = self.state_after(MAIN_RUN, last)? {
+        if let Some(state) = self.reached(last)? {
             return Ok(state);
         }
         let mut flags = vec!["--to".to_string(), last.into()];
@@ -125,13 +148,14 @@ impl Flow {
         let (config, log) = (self.folder.join(format!("{tag}.json")), self.folder.join(format!("{tag}.log")));
         write_atomic(&config, serde_json::to_string_pretty(settings)?)?;
         let output = File::create(&log)?;
-        let mut command = librelane_command()?;
-        command.args(["--condensed", "--hide-progress-bar", "--run-tag", tag]).args(flags).arg(config);
-        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        let errors = output.try_clone()?;
 
         let newest = || steps(&self.run_folder(tag)).pop();
         let (started, mut shown) = (Instant::now(), newest().map(|step| step.folder));
-        let mut child = Child::spawn(&mut command)?;
+        let mut child = self.librelane.spawn(|command| {
+            command.args(["--condensed", "--hide-progress-bar", "--run-tag", tag]).args(flags).arg(config);
+            command.current_dir(&self.folder).stdin(Stdio::null()).stdout(output).stderr(errors);
+        })?;
         while child.try_wait()?.is_none() {
             thread::sleep(Duration::from_millis(200));
             if let Some(step) = newest().filter(|step| Some(&step.folder) != shown.as_ref()) {
@@ -185,6 +209,10 @@ struct Step {
 }
 
 impl Step {
+    fn is_named(&self, name: &str) -> bool {
+        self.id.replacen('.', "-", 1) == name
+    }
+
     /// Whether this JSON file is there and whole.
     fn has(&self, name: &str) -> bool {
         read_json(&self.folder.join(name)).is_ok()

@@ -9,15 +9,16 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::tiles::Tiles;
+use super::{container::Engine, tiles::Tiles};
 use crate::{
     console::note,
     error::Failure,
-    tools::{self, Tool, cache_dir, cached, run},
+    tools::{self, Child, Tool, cache_dir, cached, run},
 };
 
 /// The release that the default shuttle pins.
-const LIBRELANE_REQUIREMENT: &str = "librelane==3.0.3";
+const LIBRELANE_VERSION: &str = "3.0.14";
+const PDK: &str = "sky130A";
 const SUPPORT_TOOLS: &str = "https://github.com/TinyTapeout/tt-support-tools";
 const SUPPORT_TOOLS_COMMIT: &str = "dfa73d614c6e8f7e55b860a743016d58cfe428e8";
 
@@ -25,33 +26,41 @@ const fn for_layout(program: &'static str, purpose: &'static str, apt_package: O
     Tool {
         program,
         purpose,
-        version_flag: "--version",
+        version_arguments: &["--version"],
+        oldest_version: None,
         setup: "tapegrad setup asic",
         apt_package,
         conda_package: None,
     }
 }
 
-pub const LIBRELANE: Tool = for_layout("librelane", "synthesis and layout", None);
-const PYTHON: Tool = for_layout("python3", "installing LibreLane", Some("python3-venv"));
+/// The settings use variables that came with 3.0.
+pub const LIBRELANE: Tool =
+    Tool { oldest_version: Some("3.0"), ..for_layout("librelane", "synthesis and layout", None) };
+/// Debian's `python3` cannot make an environment until `python3-venv` gives it `ensurepip`.
+const PYTHON: Tool = Tool {
+    version_arguments: &["-c", "import ensurepip, platform; print(platform.python_version())"],
+    oldest_version: Some("3.10"),
+    conda_package: Some("python=3.12"),
+    ..for_layout("python3", "installing LibreLane", Some("python3-venv"))
+};
 const GIT: Tool = for_layout("git", "fetching Tiny Tapeout's tile templates", Some("git"));
 
 /// Installs what is missing. LibreLane comes from PyPI, as in Tiny Tapeout's guide; it then runs its tools
 /// in Docker, and fetches their image and the PDK on its first run.
 pub fn setup() -> Result<()> {
     tools::install(&tools::SIMULATION_TOOLS)?;
-    if LIBRELANE.find().is_err() {
+    let link = tools::private_prefix().join("bin/librelane");
+    // A copy that an earlier tapegrad installed follows the pin. Any other is the user's choice.
+    let is_outdated = LIBRELANE.find().is_ok_and(|found| found == link)
+        && tools::is_older(&LIBRELANE.version()?, LIBRELANE_VERSION);
+    if is_outdated || LIBRELANE.find().is_err() {
         tools::install(&[PYTHON])?;
-        let environment = cache_dir().join("librelane");
-        note!("installing {LIBRELANE_REQUIREMENT} in {}", environment.display());
+        let (environment, requirement) =
+            (cache_dir().join("librelane"), format!("librelane=={LIBRELANE_VERSION}"));
+        note!("installing {requirement} in {}", environment.display());
         run(PYTHON.command()?.args(["-m", "venv", "--clear"]).arg(&environment))?;
-        run(Command::new(environment.join("bin/python")).args([
-            "-m",
-            "pip",
-            "install",
-            LIBRELANE_REQUIREMENT,
-        ]))?;
-        let link = tools::private_prefix().join("bin/librelane");
+        run(Command::new(environment.join("bin/python")).args(["-m", "pip", "install", &requirement]))?;
         fs::create_dir_all(tools::private_prefix().join("bin"))?;
         // A link whose target has been deleted may be in the way.
         fs::remove_file(&link).ok();
@@ -61,23 +70,38 @@ pub fn setup() -> Result<()> {
         tools::install(&[GIT])?;
     }
     template_folder()?;
-    librelane_command().map(drop)
+    LibreLane::find().map(drop)
 }
 
-/// LibreLane, in its Docker mode if it is the bare Python package and its tools are not on PATH.
-pub fn librelane_command() -> Result<Command> {
-    let mut command = LIBRELANE.command()?;
-    if is_python_entry_point(&LIBRELANE.find()?) && which::which("openroad").is_err() {
-        if ["docker", "podman"].iter().all(|engine| which::which(engine).is_err()) {
-            let advice = "LibreLane needs Docker to run its tools. Install it with `sudo apt-get install \
-                          docker.io`, or work in LibreLane's Nix shell";
-            return Err(Failure::Tool(advice.into()).into());
-        }
-        // The flags after `--dockerized` go to the copy in the container; this one has it mount the PDK.
-        command.args(pdk_root_flag()).args(["--docker-no-tty", "--dockerized"]);
+/// A LibreLane that can run its tools.
+pub struct LibreLane {
+    /// For the bare Python package, if its tools are not on PATH.
+    engine: Option<Engine>,
+}
+
+impl LibreLane {
+    pub fn find() -> Result<Self> {
+        let is_bare = is_python_entry_point(&LIBRELANE.find()?) && which::which("openroad").is_err();
+        Ok(Self { engine: is_bare.then(Engine::find).transpose()? })
     }
-    command.args(pdk_root_flag());
-    Ok(command)
+
+    /// Starts it, once `prepare` has added to its command.
+    pub(super) fn spawn(&self, prepare: impl FnOnce(&mut Command)) -> Result<Child> {
+        let mut command = LIBRELANE.command()?;
+        if self.engine.is_some() {
+            // The flags after `--dockerized` go to the copy in the container; this one has it mount the PDK.
+            command.args(pdk_root_flag()).args(["--docker-no-tty", "--dockerized"]);
+        }
+        // LibreLane would take these from a shell that is set up for another process.
+        for variable in ["PDK", "STD_CELL_LIBRARY", "PAD_CELL_LIBRARY"] {
+            command.env_remove(variable);
+        }
+        prepare(command.args(pdk_root_flag()).args(["--pdk", PDK]));
+        match &self.engine {
+            Some(engine) => engine.spawn(&mut command),
+            None => Child::spawn(&mut command),
+        }
+    }
 }
 
 fn pdk_root_flag() -> Vec<PathBuf> {

@@ -10,7 +10,7 @@ use super::{
     design::Design,
     flow::{Flow, read_text},
     gate_level::Netlist,
-    install::{librelane_command, tile_template},
+    install::{LibreLane, tile_template},
     library::{Library, TYPICAL_CORNER},
     notches::notches,
     picture::draw,
@@ -71,9 +71,9 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
     // Named as Tiny Tapeout's precheck expects them.
     let [gds, lef, powered] = ["gds", "lef", "v"].map(|ending| format!("{}.{ending}", design.top));
     out.check([Layout::FILE_NAME, Layout::PICTURE_NAME, &gds, &lef, &powered])?;
-    librelane_command()?;
+    LibreLane::find()?;
     // Better to miss a simulator now than in an hour.
-    [tools::VERILATOR, tools::MAKE, tools::CXX, tools::ICARUS]
+    [tools::VERILATOR, tools::MAKE, tools::CXX, tools::ICARUS, tools::VVP]
         .iter()
         .try_for_each(|tool| tool.find().map(drop))?;
     let (settings, files) = design.layout_inputs(tile_template(tiles)?)?;
@@ -88,6 +88,9 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
         "{synthesised_area_um2:.0} um^2 fit {tiles} tiles. If the layout is interrupted, the same command resumes it"
     );
 
+    if let Some(earlier) = flow.reached(LAST_STEP)? {
+        flow.redo(&Signoff::judge(&flow, &design.top, earlier.metrics())?.unfinished_steps)?;
+    }
     let state = flow.run_to(LAST_STEP)?;
     let keep = |kind: &str, name: &str| -> Result<String> {
         let path = state.view(kind)?;
@@ -114,7 +117,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
         netlist: keep("pnl", &powered)?,
         picture: picture.display().to_string(),
         reports: flow.steps_folder().display().to_string(),
-        signoff: Signoff::judge(state.metrics()),
+        signoff: Signoff::judge(&flow, &design.top, state.metrics())?,
         synthesised_area_um2,
         area_um2: units.values().sum(),
         units,
@@ -126,6 +129,9 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
         energy_nj_per_token: None,
         cycles_per_token: None,
     };
+    if cells.is_empty() || !def.trim_end().ends_with("END DESIGN") {
+        layout.signoff.fail(format!("{} is cut short, or places no cells", state.view("def")?.display()));
+    }
     notches(&cells).into_iter().for_each(|reason| layout.signoff.fail(reason));
     if layout.signoff.passed {
         let text = read_text(&state.view("nl")?)?;

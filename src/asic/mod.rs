@@ -2,6 +2,8 @@
 
 mod activity;
 mod cells;
+mod checks;
+mod container;
 mod design;
 mod flow;
 mod gate_level;
@@ -18,7 +20,7 @@ pub mod tiles;
 mod vectors;
 
 pub use design::Design;
-pub use install::{LIBRELANE, setup};
+pub use install::{LIBRELANE, LibreLane, setup};
 pub use layout::{Layout, harden};
 pub use submission::submission;
 pub use synthesis::{Synthesis, require_fit, synthesise};

@@ -1,15 +1,20 @@
-//! The verdict on a layout. LibreLane's exit status lets slow-corner setup and antenna violations through.
+//! The verdict on a layout. LibreLane's exit status lets antenna violations through, and tools that stopped early.
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Three extractions of the wires, at each of three corners of process, temperature and voltage.
-const WIRE_CORNERS: [&str; 3] = ["nom", "min", "max"];
-const CELL_CORNERS: [&str; 3] = ["tt_025C_1v80", "ss_100C_1v60", "ff_n40C_1v95"];
+use super::{
+    checks::{Check, Checks, Unfinished},
+    flow::Flow,
+};
 
-/// A figure is `None` if its check did not run.
+/// With no path to time, OpenSTA gives a huge slack.
+const LARGEST_SLACK_NS: f64 = 1e6;
+
+/// A figure is `None` if its check did not run, or did not finish.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Signoff {
     pub passed: bool,
@@ -26,36 +31,44 @@ pub struct Signoff {
     pub capacitance_violations: Option<u64>,
     pub fanout_violations: Option<u64>,
     pub not_run: Vec<String>,
+    /// The steps that gave a good figure with no proof of their work.
+    #[serde(skip)]
+    pub unfinished_steps: Vec<String>,
 }
 
 impl Signoff {
-    pub fn judge(metrics: &Value) -> Self {
-        let mut verdict = Self::default();
+    pub(super) fn judge(flow: &Flow, top: &str, metrics: &Value) -> Result<Self> {
+        let (mut verdict, checks) = (Self::default(), Checks::load()?);
         let count = |key: &str| metrics[key].as_u64();
-        let routing = verdict.require_none("routing DRC", count("route__drc_errors"));
-        let magic = verdict.require_none("Magic DRC", count("magic__drc_error__count"));
-        let klayout = count("klayout__drc_error__count");
-        if klayout.is_some() {
-            verdict.require_none("KLayout DRC", klayout);
-        } else {
-            verdict.not_run.push("KLayout DRC".into());
+        let mut counts = BTreeMap::new();
+        for check in &checks.counts {
+            let figure = check.metric.as_deref().map_or(Some(0), count);
+            let unfinished = || check.unfinished(flow, top, "");
+            counts.insert(check.name.as_str(), verdict.require(&check.name, figure, violations, unfinished));
         }
-        verdict.drc_errors =
-            routing.zip(magic).map(|(routing, magic)| routing + magic + klayout.unwrap_or(0));
-        verdict.require_none("illegal overlap", count("magic__illegal_overlap__count"));
-        verdict.require_none("disconnected pin", count("design__critical_disconnected_pin__count"));
-        verdict.require_none("power grid", count("design__power_grid_violation__count"));
-        verdict.lvs_errors = verdict.require_none("LVS", count("design__lvs_error__count"));
-        verdict.antenna_violations = verdict.require_none("antenna", count("antenna__violating__nets"));
-        verdict.setup_slack_ns = verdict.require_slack("setup", metrics);
-        verdict.hold_slack_ns = verdict.require_slack("hold", metrics);
+        let klayout = verdict.note("KLayout DRC", count("klayout__drc_error__count"));
+        if let Some(problem) = klayout.and_then(violations) {
+            verdict.fail(format!("KLayout DRC: {problem}"));
+        }
+        let drc = counts["routing DRC"].zip(counts["Magic DRC"]);
+        verdict.drc_errors = drc.map(|(routing, magic)| routing + magic + klayout.unwrap_or(0));
+        (verdict.lvs_errors, verdict.antenna_violations) = (counts["LVS"], counts["antenna"]);
+
+        let mut slacks: BTreeMap<&str, BTreeMap<_, _>> = BTreeMap::new();
+        for check in &checks.slacks {
+            for corner in checks.corners() {
+                let slack = verdict.require_slack(check, flow, top, &corner, metrics);
+                slacks.entry(&check.name).or_default().insert(corner, slack);
+            }
+        }
+        (verdict.setup_slack_ns, verdict.hold_slack_ns) = (slacks["setup"].clone(), slacks["hold"].clone());
         verdict.slew_violations = verdict.note("slew", count("design__max_slew_violation__count"));
         verdict.capacitance_violations =
             verdict.note("capacitance", count("design__max_cap_violation__count"));
         verdict.fanout_violations = verdict.note("fanout", count("design__max_fanout_violation__count"));
         verdict.not_run.push("Tiny Tapeout's precheck".into());
         verdict.passed = verdict.failures.is_empty();
-        verdict
+        Ok(verdict)
     }
 
     pub fn fail(&mut self, reason: String) {
@@ -70,33 +83,43 @@ impl Signoff {
         figure
     }
 
-    fn require<T>(&mut self, check: &str, figure: Option<T>) -> Option<T> {
-        if figure.is_none() {
-            self.fail(format!("{check}: not run"));
+    /// A bad figure is believed, and a good one only with proof.
+    fn require<T: Copy>(
+        &mut self,
+        check: &str,
+        mut figure: Option<T>,
+        problem: fn(T) -> Option<String>,
+        unfinished: impl FnOnce() -> Option<Unfinished>,
+    ) -> Option<T> {
+        if let Some(problem) = figure.map_or(Some("not run".into()), problem) {
+            self.fail(format!("{check}: {problem}"));
+        } else if let Some(Unfinished { step, reason }) = unfinished() {
+            self.fail(format!("{check}: did not finish: {reason}"));
+            self.unfinished_steps.push(step);
+            figure = None;
         }
         self.note(check, figure)
     }
 
-    fn require_none(&mut self, check: &str, count: Option<u64>) -> Option<u64> {
-        if let Some(count @ 1..) = count {
-            self.fail(format!("{check}: {count} violation{}", if count == 1 { "" } else { "s" }));
-        }
-        self.require(check, count)
+    fn require_slack(
+        &mut self,
+        check: &Check,
+        flow: &Flow,
+        top: &str,
+        corner: &str,
+        metrics: &Value,
+    ) -> Option<f64> {
+        let slack =
+            check.metric.as_ref().and_then(|metric| metrics[metric.replace("{corner}", corner)].as_f64());
+        self.require(
+            &format!("{} at {corner}", check.name),
+            slack.filter(|slack| *slack < LARGEST_SLACK_NS),
+            |slack| (slack < 0.0).then(|| format!("slack {slack:.3} ns")),
+            || check.unfinished(flow, top, corner),
+        )
     }
+}
 
-    fn require_slack(&mut self, kind: &str, metrics: &Value) -> BTreeMap<String, Option<f64>> {
-        let corners =
-            CELL_CORNERS.iter().flat_map(|cells| WIRE_CORNERS.map(|wires| format!("{wires}_{cells}")));
-        let judge_corner = |corner: String| {
-            let check = format!("{kind} at {corner}");
-            // With no path to time, OpenSTA gives a huge slack.
-            let slack =
-                metrics[format!("timing__{kind}__ws__corner:{corner}")].as_f64().filter(|slack| *slack < 1e6);
-            if let Some(slack) = slack.filter(|slack| *slack < 0.0) {
-                self.fail(format!("{check}: slack {slack:.3} ns"));
-            }
-            (corner, self.require(&check, slack))
-        };
-        corners.map(judge_corner).collect()
-    }
+fn violations(count: u64) -> Option<String> {
+    (count > 0).then(|| format!("{count} violation{}", if count == 1 { "" } else { "s" }))
 }

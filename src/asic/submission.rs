@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{design::Design, vectors::cocotb_vectors};
+use super::{checks, design::Design, vectors::cocotb_vectors};
 use crate::{
     chip::tiny_tapeout::{INPUT_PINS, OUTPUT_PINS, PMOD_PINS},
     config::Config,
@@ -13,7 +13,7 @@ macro_rules! templates {
     ($($name:literal <= $path:literal,)+) => { [$(($name, include_str!(concat!("../../", $path)))),+] };
 }
 
-const TEMPLATES: [(&str, &str); 13] = templates! {
+const TEMPLATES: [(&str, &str); 14] = templates! {
     "info.yaml" <= "openlane/submission/info.yaml",
     "README.md" <= "openlane/submission/README.md",
     "LICENSE" <= "LICENSE",
@@ -22,6 +22,7 @@ const TEMPLATES: [(&str, &str); 13] = templates! {
     ".github/workflows/docs.yaml" <= "openlane/submission/docs.yaml",
     ".github/workflows/gds.yaml" <= "openlane/submission/gds.yaml",
     ".github/workflows/test.yaml" <= "openlane/submission/test.yaml",
+    "signoff/signoff.py" <= "openlane/submission/signoff.py",
     "test/Makefile" <= "tb/cocotb/Makefile",
     "test/psram.v" <= "tb/psram.v",
     "test/requirements.txt" <= "tb/cocotb/requirements.txt",
@@ -38,7 +39,7 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
         [("ui", INPUT_PINS), ("uo", OUTPUT_PINS), ("uio", PMOD_PINS)].into_iter().flat_map(|(bus, uses)| {
             uses.into_iter().enumerate().map(move |(index, usage)| format!("  {bus}[{index}]: \"{usage}\""))
         });
-    let half_period_ps = (500_000.0 / chip.clock_mhz).ceil() as u64;
+    let half_period_ps = chip.half_period_ps();
     let multipliers = chip.multipliers();
     let values = [
         ("TITLE", yaml_string(&config.tapeout.title)),
@@ -64,6 +65,7 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
         TEMPLATES.iter().map(|&(name, text)| (name.into(), fill(text, &values))).collect();
     let vectors = cocotb_vectors(config, chip, 2 * half_period_ps)?;
     files.push(("test/vectors.json".into(), serde_json::to_string_pretty(&vectors)? + "\n"));
+    files.push(("signoff/signoff.json".into(), checks::TABLE.into()));
     files.push(("chip.toml".into(), chip.to_toml()?));
     files.push(("src/config.json".into(), serde_json::to_string_pretty(&design.project_settings()?)? + "\n"));
     files.extend(design.flow_files().into_iter().map(|(name, text)| (format!("src/{name}"), text)));

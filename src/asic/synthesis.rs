@@ -10,7 +10,6 @@ use super::{
     design::Design,
     flow::{Flow, State, read_text},
     gate_level::Netlist,
-    install::librelane_command,
     library::{Library, SLOW_CORNER, TYPICAL_CORNER},
     power::Power,
     tiles::Tiles,
@@ -54,7 +53,6 @@ impl Synthesis {
 
 pub fn synthesise(job: &Job, design: &Design, out: &OutputDir, with_power: bool) -> Result<Synthesis> {
     out.check([Synthesis::FILE_NAME])?;
-    librelane_command()?;
     let flow = Flow::open(out, design.synthesis_settings()?, &design.flow_files())?;
     let state = flow.run_to(LAST_STEP)?;
     let resolved = flow.resolved()?;

@@ -5,6 +5,8 @@ use std::fmt;
 use crate::config::TILES;
 
 const EUROS_A_TILE: u32 = 70;
+/// What it takes to get a chip, beside the price of its tiles.
+pub const OTHER_COSTS: &str = "about EUR 300 for the chip on its board, 15 for shipping, and a QSPI Pmod";
 
 /// The share of the core that the cells may take after synthesis. Taps, buffers and the clock tree add to
 /// it, and the router needs the rest.

@@ -1,5 +1,7 @@
 //! Every preset's Verilog, through every tool that a user may give it to.
 
+use std::process::Command;
+
 use crate::{
     compiler::compile,
     config::{Config, PRESETS},
@@ -7,8 +9,10 @@ use crate::{
     tools::{self, ICARUS, VERILATOR, YOSYS},
 };
 
+const SLANG: &str = include_str!("../../scripts/slang.py");
+
 #[test]
-fn every_preset_is_lint_clean_and_accepted_by_icarus_and_yosys() {
+fn every_preset_is_lint_clean_and_accepted_by_icarus_yosys_and_slang() {
     for (preset, _) in PRESETS {
         let config = Config::load(preset, &["model.vocab=27"]).unwrap();
         let program = compile(&config, &Graph::new(&config).unwrap(), None).unwrap();
@@ -16,8 +20,9 @@ fn every_preset_is_lint_clean_and_accepted_by_icarus_and_yosys() {
         let folder = tempfile::tempdir().unwrap();
         let mut files = Vec::new();
         for (name, text) in top.files() {
-            for banned in ["initial ", "$readmem", "lint_off"] {
-                assert!(!text.contains(banned), "{name} of {preset} has {banned}");
+            let code = text.replace("lint_off TIMESCALEMOD", "");
+            for banned in ["initial ", "$readmem", "lint_off", "`timescale"] {
+                assert!(!code.contains(banned), "{name} of {preset} has {banned}");
             }
             assert!(text.starts_with("//"), "{name} of {preset} has no header comment");
             std::fs::write(folder.path().join(&name), text).unwrap();
@@ -34,5 +39,8 @@ fn every_preset_is_lint_clean_and_accepted_by_icarus_and_yosys() {
                 tools::run(tool.command().unwrap().current_dir(folder.path()).args(arguments).args(&files));
             outcome.unwrap_or_else(|error| panic!("{preset}: {error:#}"));
         }
+        let mut slang = Command::new("python3");
+        slang.current_dir(folder.path()).args(["-c", SLANG]).args(&files);
+        tools::run(&mut slang).unwrap_or_else(|error| panic!("{preset}: {error:#}"));
     }
 }

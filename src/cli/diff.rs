@@ -115,7 +115,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         for (file, Coverage { reached, points }) in &diff.coverage {
             say!("Coverage  {reached:>5} of {points:>5} points in {file}");
         }
-        wave.iter().for_each(|wave| say!("Waveform  {}", wave.display()));
+        match &wave {
+            Some(wave) if diff.has_wave => say!("Waveform  {}", wave.display()),
+            Some(_) => say!("Waveform  none: the simulation ended before it had written any"),
+            None => {}
+        }
     })?;
     diff.check()
 }

@@ -9,7 +9,7 @@ use crate::{
     tools::{self, Tool},
 };
 
-/// Say which outside tools are found, and which are missing
+/// Say which outside tools are found, and which are missing or too old
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -28,7 +28,12 @@ struct Finding {
 }
 
 fn examine(tool: &Tool) -> Finding {
-    let version = tool.version();
+    let version = tool.version().and_then(|version| {
+        if tool.program == asic::LIBRELANE.program {
+            asic::LibreLane::find()?;
+        }
+        Ok(version)
+    });
     Finding {
         name: tool.program,
         path: tool.find().ok().map(|path| path.display().to_string()),

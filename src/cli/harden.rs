@@ -5,7 +5,7 @@ use super::{
     synth::print_units,
 };
 use crate::{
-    asic::{Design, Layout, harden},
+    asic::{Design, Layout, harden, tiles::OTHER_COSTS},
     console::say,
     error::Failure,
 };
@@ -32,8 +32,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return Ok(());
     }
     let failures = layout.signoff.failures.join("\n  ");
-    Err(Failure::Check(format!("the layout is not fit to fabricate:\n  {failures}\nSee {}", layout.reports))
-        .into())
+    let mut message = format!("the layout is not fit to fabricate:\n  {failures}\nSee {}", layout.reports);
+    if !layout.signoff.unfinished_steps.is_empty() {
+        message += ". The same command starts again from the first step that did not finish";
+    }
+    Err(Failure::Check(message).into())
 }
 
 fn print(layout: &Layout) {
@@ -47,6 +50,7 @@ fn print(layout: &Layout) {
     }
     let fill = layout.utilization.map_or(String::new(), |share| format!(", {:.0}% full", 100.0 * share));
     say!("\nTiles      {}, EUR {}{fill}", layout.tiles, layout.price_eur);
+    say!("Also       {OTHER_COSTS}");
     let [drc, lvs, antenna] = [signoff.drc_errors, signoff.lvs_errors, signoff.antenna_violations].map(count);
     say!("Errors     DRC {drc}, LVS {lvs}, antenna {antenna}");
     let [slew, capacitance, fanout] =

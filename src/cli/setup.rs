@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use crate::{asic, console::say, tools};
 
-/// Install the outside tools that are missing
+/// Install the outside tools that are missing or too old
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(value_enum, default_value = "sim")]

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
-    asic::{Design, Synthesis, require_fit, synthesise},
+    asic::{Design, Synthesis, require_fit, synthesise, tiles::OTHER_COSTS},
     console::{note, say},
     error::refuse,
     fpga::Board,
@@ -62,7 +62,7 @@ fn print(synthesis: &Synthesis) {
     print_units(&synthesis.units);
     say!("Cells      {}", synthesis.cells);
     match (&synthesis.tiles, synthesis.price_eur, synthesis.ram_bits) {
-        (Some(tiles), Some(price), _) => say!("Tiles      {tiles}, EUR {price}"),
+        (Some(tiles), Some(price), _) => say!("Tiles      {tiles}, EUR {price}\nAlso       {OTHER_COSTS}"),
         (_, _, 0) => say!("Tiles      no size is large enough"),
         (_, _, bits) => say!("RAM        {bits} bits, left out of area, timing and power"),
     }

@@ -100,7 +100,7 @@ table!(Tapeout {
     author: String = "tapegrad user".into(),
     /// `tt_um_` and the hardware's name when left out.
     top: Option<String> = None,
-    shuttle: String = "ttsky26c".into(),
+    shuttle: String = "ttsky26d".into(),
 });
 
 impl Train {

@@ -1,11 +1,10 @@
 //! The FPGA's top module: the PLL, a reset that ends once it locks, and the chip behind its UART.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::pll::Pll;
 use crate::{
     chip::uart_top::{cycles_per_bit, uart_top},
-    error::refuse,
     hdl::{BIT, Definition, Module, concat, unsigned},
     isa::{Chip, host::BAUD},
 };
@@ -15,12 +14,7 @@ pub const PORTS: [&str; 4] = ["oscillator", "rx", "tx", "busy"];
 const RESET_CYCLES: u32 = 8;
 
 pub fn top(chip: &Chip, pll: &Pll) -> Result<Definition> {
-    let Some(cycles_per_bit) = cycles_per_bit(pll.output_mhz) else {
-        refuse!(
-            "the PLL's {:.3} MHz cannot time a UART at {BAUD} baud: set hardware.clock_mhz to 25 or more",
-            pll.output_mhz
-        );
-    };
+    let cycles_per_bit = cycles_per_bit(pll.output_mhz).context("the PLL's clock cannot time the UART")?;
     let m = Module::new(
         format!("{}_fpga", chip.name),
         format!("The top for an ECP5: a {:.3} MHz clock, and a UART at {BAUD} baud.", pll.output_mhz),

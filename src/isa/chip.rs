@@ -163,6 +163,11 @@ impl Chip {
         ((2 * (18 + 2 * bytes)) as f64 / MAX_BURST_MICROSECONDS).ceil()
     }
 
+    /// Rounded up, so that a simulated clock is never faster than the chip's.
+    pub fn half_period_ps(&self) -> u64 {
+        (500_000.0 / self.clock_mhz).ceil() as u64
+    }
+
     /// What the chip reports, and what a program checks first. The name and the clock do not change it.
     pub fn id(&self) -> u16 {
         let facts = [

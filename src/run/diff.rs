@@ -43,6 +43,8 @@ pub struct Diff {
     pub coverage: BTreeMap<String, Coverage>,
     #[serde(skip)]
     pub profile: Vec<ProfileRow>,
+    #[serde(skip)]
+    pub has_wave: bool,
 }
 
 impl Diff {
@@ -92,7 +94,9 @@ pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Res
         diff.coverage = session.coverage()?;
     }
     if let Some(path) = wave {
-        session.save_wave(path).with_context(|| format!("cannot write the waveform {}", path.display()))?;
+        diff.has_wave = session
+            .save_wave(path)
+            .with_context(|| format!("cannot write the waveform {}", path.display()))?;
     }
     Ok(diff)
 }

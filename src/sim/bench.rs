@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{
     build::{Build, Simulator},
     process::Process,
-    profile,
+    profile, stall,
 };
 use crate::{
     compiler::{Program, issue_cycles},
@@ -122,11 +122,16 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
     let Options { simulator, wave, coverage, return_delay_ns, .. } = *options;
     let mut command = Build { simulator, bench, sources, has_psram, wave, coverage, optimise }.command()?;
     command.args([
-        format!("+half_period_ps={:.0}", (5e5 / chip.clock_mhz).max(2.0)),
+        format!("+half_period_ps={}", chip.half_period_ps()),
         format!("+return_delay_ps={:.0}", 1e3 * return_delay_ns),
         format!("+seed={}", config.train.seed),
     ]);
-    Process::spawn(command)
+    // Only Verilog that a user may have edited can hold a loop that never ends.
+    if !matches!(options.design, Design::Copy(_)) {
+        return Process::spawn(command);
+    }
+    command.arg(if simulator == Simulator::Icarus { "+pulse=4" } else { "+pulse=256" });
+    Ok(Process::spawn(command)?.with_patience(stall::patience_seconds(chip)))
 }
 
 /// Far more cycles than an example of `length` tokens can take: beyond them, the chip hangs.

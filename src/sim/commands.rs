@@ -114,6 +114,8 @@ pub(super) enum Reply<'line> {
     Breach(&'line str),
     /// The host port never finished an access.
     Unanswered,
+    /// The simulation is getting on. A harness that is given `+pulse=N` says so every N cycles or commands.
+    Pulse,
     Sync,
 }
 
@@ -130,6 +132,7 @@ impl<'line> Reply<'line> {
             "count" => Self::Event(Event::Count { index: next()?.bits as usize, count: next()?.bits }),
             "breach" => Self::Breach(rest),
             "unanswered" => Self::Unanswered,
+            "pulse" => Self::Pulse,
             "sync" => Self::Sync,
             _ => return None,
         })

@@ -15,6 +15,7 @@ mod profile;
 #[cfg(test)]
 mod psram_tests;
 mod session;
+mod stall;
 mod stores;
 
 pub use bench::{Design, Options, generated_sources, most_cycles};

@@ -196,14 +196,18 @@ impl Session {
         Ok(self.profile.rows(&self.program, &self.graph))
     }
 
-    /// Ends a simulation that was started with [`Options::wave`].
-    pub fn save_wave(&mut self, path: &Path) -> Result<()> {
+    /// Ends a simulation that was started with [`Options::wave`]. One that hung at once has no waveform.
+    pub fn save_wave(&mut self, path: &Path) -> Result<bool> {
+        let wave = self.process.finish("wave.vcd")?;
+        if !fs::metadata(&wave).is_ok_and(|file| file.len() > 0) {
+            return Ok(false);
+        }
         let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         let copy = tempfile::NamedTempFile::new_in(folder)?;
-        fs::copy(self.process.finish("wave.vcd")?, copy.path())?;
+        fs::copy(wave, copy.path())?;
         copy.persist(path)?;
-        Ok(())
+        Ok(true)
     }
 
     /// Ends a simulation that was started with [`Options::coverage`].

@@ -14,8 +14,10 @@ use anyhow::Result;
 use crate::error::Failure;
 
 /// Leads the child's process group and waits on a pipe. A line ends the group at once. If the pipe just
-/// closes, tapegrad has died, even by SIGKILL, and the group gets a second to clean up.
-const WATCHDOG: &str = "trap '' TERM HUP; read -r line || { kill -s TERM 0; sleep 1; }; kill -s KILL 0";
+/// closes, tapegrad has died, even by SIGKILL, and the group gets a second to clean up. Either way its
+/// arguments, if it has any, run as a command.
+const WATCHDOG: &str =
+    r#"trap '' TERM HUP; read -r line || { kill -s TERM 0; "$@"; sleep 1; }; "$@"; kill -s KILL 0"#;
 
 /// A running program, which ends with all of its descendants when this is dropped or tapegrad dies.
 ///
@@ -29,10 +31,23 @@ struct Watchdog(process::Child);
 
 impl Child {
     pub fn spawn(command: &mut Command) -> Result<Self> {
+        Self::watched(command, None)
+    }
+
+    /// For a program that starts work which is not its descendant. `cleanup` ends that, and may run twice.
+    pub fn spawn_with_cleanup(command: &mut Command, cleanup: &Command) -> Result<Self> {
+        Self::watched(command, Some(cleanup))
+    }
+
+    fn watched(command: &mut Command, cleanup: Option<&Command>) -> Result<Self> {
         let name = name_of(command);
         let unstarted = |error| Failure::Tool(format!("cannot start {name}: {error}"));
         let mut watchdog = Command::new("/bin/sh");
-        watchdog.args(["-c", WATCHDOG]).process_group(0).stdin(Stdio::piped());
+        watchdog.args(["-c", WATCHDOG, "watchdog"]).process_group(0).stdin(Stdio::piped());
+        if let Some(cleanup) = cleanup {
+            watchdog.arg(cleanup.get_program()).args(cleanup.get_args());
+            watchdog.envs(cleanup.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        }
         let watchdog =
             Watchdog(watchdog.stdout(Stdio::null()).stderr(Stdio::null()).spawn().map_err(unstarted)?);
         let process = command.process_group(watchdog.0.id() as i32).spawn().map_err(unstarted)?;

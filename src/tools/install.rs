@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::{Tool, private_prefix, run};
 use crate::{console::note, error::Failure};
 
-/// Installs those of `tools` that are missing, and leaves the rest alone.
+/// Installs those of `tools` that are missing or too old, and leaves the rest alone.
 pub fn install(tools: &[Tool]) -> Result<()> {
     let missing = || -> Vec<&Tool> { tools.iter().filter(|tool| tool.find().is_err()).collect() };
     let packages = |package: fn(&Tool) -> Option<&'static str>| {
@@ -32,13 +32,22 @@ pub fn install(tools: &[Tool]) -> Result<()> {
     if missing().is_empty() {
         return Ok(());
     }
-    Err(Failure::Tool(format!(
-        "could not install {}. Use your package manager, as in `sudo apt-get install {}`, \
-         or put micromamba on PATH and try again",
-        missing().iter().map(|tool| tool.program).collect::<Vec<_>>().join(", "),
-        packages(apt).join(" ")
-    ))
-    .into())
+    let defects: Vec<String> = missing().into_iter().filter_map(Tool::first_defect).collect();
+    let mut message = format!(
+        "could not install {}. Put micromamba on PATH and try again",
+        missing().iter().map(|tool| tool.program).collect::<Vec<_>>().join(", ")
+    );
+    // The package manager is where an old copy came from.
+    if defects.len() < missing().len() {
+        message += &format!(
+            ", or use your package manager, as in `sudo apt-get install {}`",
+            packages(apt).join(" ")
+        );
+    }
+    for defect in defects {
+        message += &format!("\n  {defect}");
+    }
+    Err(Failure::Tool(message).into())
 }
 
 fn with_apt(packages: &[&str]) -> Result<()> {

@@ -1,6 +1,12 @@
 //! The programs that tapegrad calls, and where they are.
 
-use std::{env, path::PathBuf, process::Command};
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::Result;
 
@@ -12,37 +18,45 @@ pub struct Tool {
     pub program: &'static str,
     /// Completes "it is needed for".
     pub purpose: &'static str,
-    pub version_flag: &'static str,
+    pub version_arguments: &'static [&'static str],
+    /// A copy that is older than this, or that fails when asked, counts as missing.
+    pub oldest_version: Option<&'static str>,
     /// The command that installs it.
     pub setup: &'static str,
     pub apt_package: Option<&'static str>,
     pub conda_package: Option<&'static str>,
 }
 
-const fn packaged(
-    program: &'static str,
-    package: &'static str,
-    flag: &'static str,
-    purpose: &'static str,
-) -> Tool {
-    let package = Some(package);
+const fn packaged(program: &'static str, package: &'static str, purpose: &'static str) -> Tool {
     Tool {
         program,
         purpose,
-        version_flag: flag,
+        version_arguments: &["--version"],
+        oldest_version: None,
         setup: "tapegrad setup sim",
-        apt_package: package,
-        conda_package: package,
+        apt_package: Some(package),
+        conda_package: Some(package),
     }
 }
 
-pub const VERILATOR: Tool = packaged("verilator", "verilator", "--version", "simulating the chip");
-pub const MAKE: Tool = packaged("make", "make", "--version", "building Verilator's models");
+/// 5.002 brought `--no-timing` and `-fno-dfg`.
+pub const VERILATOR: Tool =
+    Tool { oldest_version: Some("5.002"), ..packaged("verilator", "verilator", "simulating the chip") };
+pub const MAKE: Tool = packaged("make", "make", "building Verilator's models");
 pub const CXX: Tool =
-    Tool { conda_package: Some("gxx"), ..packaged("g++", "g++", "--version", "building Verilator's models") };
-pub const ICARUS: Tool = packaged("iverilog", "iverilog", "-V", "four-state simulation");
-pub const VVP: Tool = packaged("vvp", "iverilog", "-V", "running Icarus's models");
-pub const YOSYS: Tool = packaged("yosys", "yosys", "-V", "proofs and FPGA synthesis");
+    Tool { conda_package: Some("gxx"), ..packaged("g++", "g++", "building Verilator's models") };
+/// This and the next two ask for Debian 12's releases, the oldest that the tests have run on.
+pub const ICARUS: Tool = Tool {
+    version_arguments: &["-V"],
+    oldest_version: Some("11.0"),
+    ..packaged("iverilog", "iverilog", "four-state simulation")
+};
+pub const VVP: Tool = Tool { program: "vvp", purpose: "running Icarus's models", ..ICARUS };
+pub const YOSYS: Tool = Tool {
+    version_arguments: &["-V"],
+    oldest_version: Some("0.23"),
+    ..packaged("yosys", "yosys", "proofs and FPGA synthesis")
+};
 
 /// What `setup sim` installs.
 pub const SIMULATION_TOOLS: [Tool; 6] = [VERILATOR, MAKE, CXX, ICARUS, VVP, YOSYS];
@@ -52,40 +66,116 @@ pub fn private_prefix() -> PathBuf {
     cache_dir().join("tools")
 }
 
+/// What each usable copy said of its version. Some take a second to answer.
+static VERSIONS: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+
 impl Tool {
-    /// On PATH, or else where `setup` put it.
+    /// The first usable copy on PATH, or else where `setup` put it.
     pub fn find(&self) -> Result<PathBuf> {
-        let private = || which::which_in(self.program, Some(private_prefix().join("bin")), ".");
-        which::which(self.program).or_else(|_| private()).map_err(|_| {
-            let Self { program, purpose, setup, .. } = self;
-            Failure::Tool(format!(
-                "{program} is not installed, and is needed for {purpose}. Install it with `{setup}`"
-            ))
-            .into()
+        if let Some(copy) =
+            self.copies().find(|copy| self.oldest_version.is_none() || self.version_of(copy).is_ok())
+        {
+            return Ok(copy);
+        }
+        let Self { program, purpose, setup, .. } = self;
+        Err(Failure::Tool(match self.first_defect() {
+            None => {
+                format!("{program} is not installed, and is needed for {purpose}. Install it with `{setup}`")
+            }
+            Some(defect) => {
+                format!("{defect}. A copy that works is needed for {purpose}. Install one with `{setup}`")
+            }
         })
+        .into())
+    }
+
+    /// Why the first copy is of no use, if there is such a copy.
+    pub fn first_defect(&self) -> Option<String> {
+        self.version_of(&self.copies().next()?).err()
+    }
+
+    fn copies(&self) -> impl Iterator<Item = PathBuf> {
+        let private = which::which_in(self.program, Some(private_prefix().join("bin")), ".");
+        which::which_all(self.program).into_iter().flatten().chain(private)
     }
 
     /// A command that runs it, whatever environment tapegrad itself was started in.
     pub fn command(&self) -> Result<Command> {
-        let program = self.find()?;
-        // A conda build calls the compiler and the helpers that lie beside it.
-        let beside = program.canonicalize()?.parent().map(PathBuf::from);
-        let beside = beside.filter(|folder| folder.with_file_name("conda-meta").is_dir());
-        let inherited = env::var_os("PATH").unwrap_or_default();
-        let folders =
-            beside.into_iter().chain(env::split_paths(&inherited)).chain([private_prefix().join("bin")]);
-        let mut command = Command::new(program);
-        command.env("PATH", env::join_paths(folders).unwrap_or_else(|_| inherited.clone()));
-        // The first would send Verilator to another version's files, the rest a make to its parent's jobs.
-        for variable in ["VERILATOR_ROOT", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"] {
-            command.env_remove(variable);
-        }
-        Ok(command)
+        Ok(command_for(&self.find()?))
     }
 
     /// The first line that it prints about its version.
     pub fn version(&self) -> Result<String> {
-        let output = run(self.command()?.arg(self.version_flag))?;
-        Ok(output.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim().into())
+        self.version_of(&self.find()?).map_err(|defect| Failure::Tool(defect).into())
+    }
+
+    /// The error says why this copy is of no use.
+    fn version_of(&self, copy: &Path) -> Result<String, String> {
+        let known = || VERSIONS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(version) = known().get(copy) {
+            return Ok(version.clone());
+        }
+        let output = run(command_for(copy).args(self.version_arguments)).map_err(|error| {
+            let last_line = error.to_string().trim_end().lines().last().unwrap_or_default().to_owned();
+            format!("{} does not work ({last_line})", copy.display())
+        })?;
+        let version = output.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim();
+        if let Some(oldest) = self.oldest_version.filter(|oldest| is_older(version, oldest)) {
+            return Err(format!(
+                "{} is too old: it is {version}, and tapegrad needs {oldest} or newer",
+                copy.display()
+            ));
+        }
+        known().insert(copy.into(), version.into());
+        Ok(version.into())
+    }
+}
+
+fn command_for(program: &Path) -> Command {
+    // A conda build calls the compiler and the helpers that lie beside it.
+    let beside = program.canonicalize().ok().and_then(|real| real.parent().map(PathBuf::from));
+    let beside = beside.filter(|folder| folder.with_file_name("conda-meta").is_dir());
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let folders =
+        beside.into_iter().chain(env::split_paths(&inherited)).chain([private_prefix().join("bin")]);
+    let mut command = Command::new(program);
+    command.env("PATH", env::join_paths(folders).unwrap_or_else(|_| inherited.clone()));
+    // The first would send Verilator to another version's files, the rest a make to its parent's jobs.
+    for variable in ["VERILATOR_ROOT", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"] {
+        command.env_remove(variable);
+    }
+    command
+}
+
+/// By the first dotted number in each. A line without one may be a new build's, so it is not older.
+pub fn is_older(version_line: &str, than: &str) -> bool {
+    let numbers = |text: &str| {
+        let mut words = text.split(|symbol: char| !symbol.is_ascii_digit() && symbol != '.');
+        words.find_map(|word| {
+            let numbers: Vec<u64> = word.split('.').map_while(|part| part.parse().ok()).collect();
+            (numbers.len() > 1).then_some(numbers)
+        })
+    };
+    numbers(version_line).is_some_and(|found| Some(found) < numbers(than))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_are_compared_as_numbers() {
+        for (line, oldest, expected) in [
+            ("Verilator 4.038 2020-07-11 rev v4.036-114-g0cd4a57ad", "5.002", true),
+            ("Verilator 5.002 2022-10-29", "5.002", false),
+            ("Yosys 0.9 (git sha1 1979e0b)", "0.23", true),
+            ("Yosys 0.100+12 (git sha1 1979e0b, g++ 9.1.0)", "0.23", false),
+            ("Icarus Verilog version 10.3 (stable) ()", "11.0", true),
+            ("LibreLane v3.0.3", "3.0.14", true),
+            ("LibreLane v3.1.0.dev4", "3.0.14", false),
+            ("Verilator devel rev 7", "5.002", false),
+        ] {
+            assert_eq!(is_older(line, oldest), expected, "{line}");
+        }
     }
 }

@@ -33,7 +33,8 @@ public:
         if (command == "transfer") return transfer(argument);
         const int64_t number = std::stoll(argument);
         if (command == "clock") {
-            half_period = number ? SECOND / (2 * number) : 0;
+            // Rounded up, so that the clock is never faster than was asked.
+            half_period = number ? (SECOND + 2 * number - 1) / (2 * number) : 0;
             next_edge = now + half_period;
         } else if (command == "baud") bit_time = SECOND / number;
         else if (command == "microseconds") wait(number * 1000000);

@@ -1,33 +1,53 @@
 """`scenario.py IMAGE NAME` sets the simulated board up, and runs the image's own driver on it."""
 
+import os
 import sys
 
-IMAGE, SCENARIO = sys.argv[1:]
+IMAGE, SCENARIO = os.getcwd() + "/" + sys.argv[1], sys.argv[2]
 sys.path[:0] = [IMAGE, __file__.rsplit("/", 1)[0] + "/stand_ins"]
 
 import driver  # noqa: E402
 import wires  # noqa: E402
 
 RETURN_DELAYS_NS = {"long_wires": 45, "too_long_wires": 90}
+PROJECTS = {"other_shuttle": "tt_um_other", "unsafe": "tt_um_unsafe", "forced": "tt_um_unsafe"}
+CLOCKS_HZ = {"slow_clock": 5_000_000, "lowest_clock": 19_000_000, "highest_clock": 60_000_000}
 SD2 = 1 << 4
 BOARD_FAULTS = {"stuck_high": SD2, "other_project": 1, "dead_address_line": 20}
 
 
 def on_demo_board() -> None:
     import demo_board
-    from ttboard.demoboard import DemoBoard
+    import machine
+
+    os.chdir("/")
+    from ttboard import demoboard
+    from ttboard.boot.demoboard_detect import DemoboardDetect
 
     demo_board.time = wires  # type: ignore[assignment]
-    DemoBoard.is_clock_connected = SCENARIO != "no_clock"
+    demoboard.DemoBoard.is_clock_connected = SCENARIO != "no_clock"
+    DemoboardDetect.is_seated = SCENARIO != "no_carrier"
     if SCENARIO != "no_pmod":
         wires.tell("pmod", 1000 * RETURN_DELAYS_NS.get(SCENARIO, 20))
-    DemoBoard.pins.ui_in1.is_input = SCENARIO == "dip_switch"
+    if SCENARIO == "dip_switch":
+        demoboard.CLOSED_SWITCHES.append(5)
     if SCENARIO in BOARD_FAULTS:
         wires.tell(SCENARIO, BOARD_FAULTS[SCENARIO])
-    if SCENARIO in ("run", "other_shuttle"):
-        demo_board.run(IMAGE, project=None if SCENARIO == "run" else "tt_um_other")
-    host = demo_board.connect(IMAGE, clock_hz=5_000_000 if SCENARIO == "slow_clock" else None)
-    after_power_up(host)
+    if SCENARIO == "run":
+        # The run must import the firmware by itself.
+        del sys.modules["ttboard.demoboard"]
+
+    # As mpremote leaves the board: in the folder that it lends, with the pins as they were at boot.
+    os.chdir(IMAGE)
+    machine.UI_IN[0].value(1)
+    try:
+        if SCENARIO == "run":
+            demo_board.run()
+        project, clock_hz = PROJECTS.get(SCENARIO), CLOCKS_HZ.get(SCENARIO)
+        after_power_up(demo_board.connect(".", project, clock_hz, force=SCENARIO == "forced"))
+    finally:
+        assert machine.UI_IN[0].level == 0, "the firmware would take ui_in[0] for a closed switch"
+        assert os.getcwd() == IMAGE
 
 
 def on_fpga() -> None:

@@ -132,8 +132,13 @@ fn the_driver_tells_each_fault_of_a_board_from_the_others() {
     expect("stuck_high", "problem: bad PSRAM: wrong data on SD2.");
     expect("dead_address_line", "problem: bad memory: 0x0 holds");
     expect("other_project", "problem: wrong chip: it answers 0x3c");
-    expect("other_shuttle", "problem: wrong chip: this shuttle has no tt_um_other");
-    expect("dip_switch", "turn their DIP switches off");
+    expect("other_shuttle", "problem: wrong chip: the shuttle ttsky26d has no tt_um_other");
+    expect("no_carrier", "problem: no chip");
+    expect("unsafe", "problem: the firmware will not enable tt_um_unsafe");
+    for scenario in ["forced", "lowest_clock", "highest_clock"] {
+        expect(scenario, "and so does its PSRAM at read delay 1");
+    }
+    expect("dip_switch", "turn the DIP switches off");
     expect("endless_run", "problem: the chip hangs");
     expect("no_program", "problem: the chip refused its program");
     expect("flipped_bit", "problem: the chip departed from the golden model");

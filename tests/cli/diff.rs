@@ -3,6 +3,7 @@
 use std::{
     fs,
     process::{Command, Stdio},
+    thread,
 };
 
 use crate::sandbox::{Outcome, Sandbox};
@@ -37,6 +38,49 @@ fn a_chip_that_hangs_fails_at_the_cycle_limit() {
     let sandbox = with_broken_chip("walker", "assign accept = ", "assign accept = 1'b0 & ");
     let outcome = sandbox.run(&format!("diff {TINY} --rtl chip --simulator icarus --steps 1")).expect(1);
     assert!(outcome.stderr.contains("the chip hangs"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_loop_that_takes_no_time_is_a_hang_in_either_simulator() {
+    let endless = "integer turns; always @(posedge clk) if (accept) \
+        for (turns = 0; turns < 2; turns = turns & 0) $write(\".\"); endmodule";
+    let at_power_up = "reg stuck = 1; initial while (stuck !== 0) stuck = 1; endmodule";
+    let ring = "reg ring = 0; always @(ring or accept) if (accept) ring <= !ring; endmodule";
+    thread::scope(|scope| {
+        for (simulator, verilog) in
+            [("verilator", endless), ("verilator", ring), ("icarus", at_power_up), ("icarus", ring)]
+        {
+            scope.spawn(move || {
+                let sandbox = with_broken_chip("walker", "endmodule", verilog);
+                let line = format!(
+                    "diff {TINY} --rtl chip --simulator {simulator} --steps 1 --wave loop.vcd --json"
+                );
+                let report = sandbox.run(&line).expect(1).json();
+                let failure = report["failure"].as_str().unwrap();
+                assert!(
+                    failure.starts_with("the chip hangs") && failure.contains("no simulated time"),
+                    "{failure}"
+                );
+                assert!(verilog == at_power_up || sandbox.read("loop.vcd").contains("$enddefinitions"));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_psram_chip_trains_at_its_highest_and_its_lowest_clock_and_no_further() {
+    let sandbox = Sandbox::new();
+    let tiny =
+        "--set model.context=8 --set model.width=8 --set model.heads=1 --set model.mlp_width=8 --steps 1";
+    for (preset, limits) in
+        [("tinytapeout-small", [(60.0, 60.1), (19.0, 18.9)]), ("tinytapeout", [(60.0, 60.1), (37.0, 36.9)])]
+    {
+        for (limit, beyond) in limits {
+            let line = |mhz: f64| format!("diff {preset} {tiny} --set hardware.clock_mhz={mhz}");
+            assert_eq!(sandbox.json(&line(limit))["bit_exact"], true);
+            sandbox.run(&line(beyond)).expect(2);
+        }
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::sandbox::{Outcome, Sandbox};
+use crate::sandbox::{Outcome, Sandbox, project_file};
 
 const TINY: &str = "--set model.width=6 --set model.heads=2 --set model.mlp_width=5 --set model.context=4";
 const VECTORS: &str =
@@ -51,7 +51,7 @@ fn two_cores_compile_together_and_each_passes_its_bench_in_verilator() {
     // Its makefile cannot work under a path with a space.
     let build = tempfile::tempdir().unwrap();
     let script = format!(
-        "verilator --binary -j 2 --timescale 1ns/1ps -Wno-MULTITOP -MAKEFLAGS 'OPT_FAST=-O0 OPT_GLOBAL=-O0' \
+        "verilator --binary -j 2 -Wno-MULTITOP -MAKEFLAGS 'OPT_FAST=-O0 OPT_GLOBAL=-O0' \
          --Mdir '{0}' -o both */bench/*.v */rtl/*.v && '{0}/both' {VECTORS}",
         build.path().display()
     );
@@ -61,6 +61,55 @@ fn two_cores_compile_together_and_each_passes_its_bench_in_verilator() {
 #[test]
 fn the_uart_top_is_clean_under_verilator_s_lint() {
     shell(&two_cores(), "verilator --lint-only -Wall left/uart/*.v left/rtl/*.v").expect(0);
+}
+
+#[test]
+fn the_verilog_is_clean_beside_files_with_a_timescale_or_without() {
+    let sandbox = two_cores();
+    sandbox.run("generate tinytapeout-small --out tile").expect(0);
+    sandbox.write("timed.v", "`timescale 1ns / 1ps\nmodule timed;\nendmodule\n");
+    sandbox.write("untimed.v", "module untimed;\nendmodule\n");
+    let lint = |files: &str| shell(&sandbox, &format!("verilator --lint-only -Wall -Wno-MULTITOP {files}"));
+    for ours in ["left/uart/*.v -F left/rtl/files.f", "-F tile/rtl/files.f"] {
+        for theirs in ["timed.v", "untimed.v"] {
+            lint(&format!("{ours} {theirs}")).expect(0);
+            lint(&format!("{theirs} {ours}")).expect(0);
+        }
+    }
+    // The waiver hides nothing in the user's own files.
+    assert!(
+        lint("-F tile/rtl/files.f untimed.v timed.v").expect(1).stderr.contains("TIMESCALEMOD: untimed.v")
+    );
+}
+
+#[test]
+fn slang_compiles_the_benches_and_the_uart_tops() {
+    let sandbox = two_cores();
+    let script =
+        format!("python3 '{}' */bench/*.v */uart/*.v */rtl/*.v", project_file("scripts/slang.py").display());
+    shell(&sandbox, &script).expect(0);
+    sandbox.write(
+        "left/bench/wrong.v",
+        "module wrong; reg [7:0] name; initial $fclose($fopen(name)); missing unit(); endmodule",
+    );
+    shell(&sandbox, &script).expect(1);
+}
+
+#[test]
+fn a_large_model_gets_a_short_bench_that_still_tries_every_address_line() {
+    let sandbox = Sandbox::new();
+    let large =
+        "--set model.width=128 --set model.mlp_width=512 --set model.layers=2 --set hardware.multipliers=2";
+    sandbox.run(&format!("generate microgpt {large} --out chip")).expect(0);
+    assert!(sandbox.read("chip/bench/tapegrad_vectors.txt").len() < 200_000);
+    let bench = "cd chip/bench && iverilog *.v ../rtl/*.v && vvp a.out";
+    assert!(shell(&sandbox, bench).expect(0).stdout.contains("PASSED"));
+
+    // The upper half of each large RAM falls on the lower.
+    let (name, halved) =
+        ("chip/rtl/tapegrad_ram.v", "_address % (WORDS > 9999 ? 1 << ADDRESS_BITS - 1 : WORDS)]");
+    sandbox.write(name, sandbox.read(name).replace("_address]", halved));
+    assert!(shell(&sandbox, bench).expect(1).stdout.contains("a word differs"));
 }
 
 #[test]
@@ -116,6 +165,7 @@ fn an_fpga_build_that_cannot_work_is_refused_before_any_tool_runs() {
         ("microgpt --set model.width=128 --device 25k", "and an ECP5 25k has 1008"),
         ("microgpt --pins pins.lpf", "does not place the port rx"),
         ("microgpt --oscillator-mhz 1", "cannot make 50 MHz from 1"),
+        ("microgpt --oscillator-mhz 8", "must be from 10 to 400"),
         ("microgpt --set hardware.clock_mhz=5", "cannot time a UART"),
     ];
     for (arguments, message) in refusals {

@@ -11,6 +11,10 @@ use self::stages::Task;
 use super::definition::Direction;
 use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET, Update};
 
+/// A module without delays needs no timescale, and one of its own would make Verilator fault the user's
+/// files that have none. The waiver ends with the file.
+const TIMESCALE_WAIVER: &str = "// verilator lint_off TIMESCALEMOD";
+
 pub(super) fn print(netlist: &Netlist) -> String {
     let mut printer = Printer::new(netlist);
     for items in netlist.items.split_inclusive(|item| !matches!(item, Item::Comment(_))) {
@@ -26,7 +30,7 @@ pub(super) fn print(netlist: &Netlist) -> String {
         printer.line(&format!("wire {name} = {bits};"));
     }
     format!(
-        "{}\n`default_nettype none\n\nmodule {} (\n{});\n{}\nendmodule\n\n`default_nettype wire\n",
+        "{}\n`default_nettype none\n{TIMESCALE_WAIVER}\nmodule {} (\n{});\n{}\nendmodule\n\n`default_nettype wire\n",
         text::comment(0, &netlist.header),
         netlist.name,
         printer.port_list(),

@@ -1,6 +1,7 @@
 //! What `generate` writes for whoever puts the chip in a design of their own.
 
 mod vectors;
+mod workload;
 
 use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, Value, context};

@@ -6,9 +6,9 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
+use super::workload::{Miniature, STEPS, batches};
 use crate::{
     compiler::{Program, Slot},
-    data::Example,
     engine::{Engine, Golden},
     isa::{
         Block, Chip, Encoding,
@@ -19,10 +19,6 @@ use crate::{
 };
 
 const FORMAT_VERSION: usize = 1;
-/// The steps are cut down to this, which keeps a large model's bench short.
-const STEPS: usize = 2;
-const MOST_EXAMPLES: usize = 2;
-const MOST_TOKENS: usize = 8;
 const RESTART: usize = 1 << control::START | 1 << control::REWIND;
 const FAULT_CYCLES: usize = 100;
 
@@ -30,12 +26,19 @@ const FAULT_CYCLES: usize = 100;
 struct Vectors(String);
 
 pub fn vectors(job: &Job, program: &Program) -> Result<String> {
-    let (graph, train, chip) = (&job.graph, &job.config.train, &program.chip);
-    let batches = short_batches(job, chip);
+    let (train, chip) = (&job.config.train, &program.chip);
+    let (mut batches, miniature) = (batches(job, chip), Miniature::of(&job.config, chip)?);
+    let (graph, program, tensors) = match &miniature {
+        Some(miniature) => {
+            miniature.fold(&mut batches);
+            (&miniature.graph, &miniature.program, &miniature.tensors)
+        }
+        None => (&job.graph, program, &job.tensors),
+    };
     let slots = Slot::of_steps(train, 0, &batches);
     let limit = slots.iter().map(|slot| most_cycles(program, slot.tokens.len())).sum::<u64>() as usize;
     let mut golden = Golden::new(graph, train);
-    golden.load(&job.tensors)?;
+    golden.load(tensors)?;
     golden.steps(0, &batches)?;
     let trained = golden.read()?;
 
@@ -46,6 +49,10 @@ pub fn vectors(job: &Job, program: &Program) -> Result<String> {
     for address in unused_words(chip) {
         vectors.line('x', address, 0).line('x', address, 1);
     }
+    let probes = address_probes(program);
+    for command in ['w', 'r'] {
+        probes.iter().for_each(|block| vectors.block(command, block));
+    }
 
     // A program for another chip.
     let mut foreign = program.entries[0].instruction;
@@ -55,7 +62,7 @@ pub fn vectors(job: &Job, program: &Program) -> Result<String> {
     vectors.set(WordRegister::Control, RESTART).line('u', FAULT_CYCLES, 0);
     vectors.expect_status(1 << status::DONE | 1 << status::FAULT);
 
-    let (load, queue) = (program.load_blocks(graph, &job.tensors)?, program.queue_blocks(graph, 0, &slots));
+    let (load, queue) = (program.load_blocks(graph, tensors)?, program.queue_blocks(graph, 0, &slots));
     load.iter().chain(&queue).for_each(|block| vectors.block('w', block));
     let code = &load[0];
     vectors.block('r', code);
@@ -86,19 +93,27 @@ pub fn vectors(job: &Job, program: &Program) -> Result<String> {
     Ok(vectors.0)
 }
 
-fn short_batches(job: &Job, chip: &Chip) -> Vec<Vec<Example>> {
-    let train = &job.config.train;
-    let batch = |step| {
-        let mut batch = vec![Example::default(); train.batch];
-        job.dataset.fill_batch(train.seed, step, &mut batch);
-        batch.truncate(MOST_EXAMPLES.min(chip.queue / STEPS));
-        for Example { tokens, targets } in &mut batch {
-            tokens.truncate(MOST_TOKENS);
-            targets.truncate(MOST_TOKENS);
-        }
-        batch
+/// Different contents for the first and the last instruction and data word, and for those at powers of two.
+/// Two of them share a place if an address line is broken.
+fn address_probes(program: &Program) -> Vec<Block> {
+    let (chip, encoding) = (&program.chip, Encoding::new(&program.chip));
+    let places = |count: usize| {
+        let powers = (0..usize::BITS).map(|bit| 1 << bit).take_while(move |&place| place < count - 1);
+        [0].into_iter().chain(powers).chain([count - 1]).zip(1u8..)
     };
-    (0..STEPS as u64).map(batch).collect()
+    let instructions = places(chip.instructions).map(|(place, mark)| {
+        let mut instruction = program.entries[0].instruction;
+        instruction.immediate = mark.into();
+        Block {
+            address: chip.program_address() + place * encoding.stride(),
+            bytes: encoding.encode(&instruction),
+        }
+    });
+    let words = places(chip.lines * chip.side).map(|(place, mark)| Block {
+        address: chip.data_address() + place * Chip::HOST_WORD_BYTES,
+        bytes: u32::from(mark).to_le_bytes().into(),
+    });
+    instructions.chain(words).collect()
 }
 
 /// The first word after each region's contents, unless that is the next region's, and the last of all.

@@ -4,12 +4,18 @@ import wires
 
 
 class Pin:
+    """A pad keeps its last level when it becomes an input, as an RP2350's may."""
+
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.level = name, 0
 
     def value(self, level: int) -> None:
-        assert self.name == "ui_in0"
-        wires.tell("select_n", level)
+        self.level = level
+        if self.name == "ui_in0":
+            wires.tell("select_n", level)
+
+
+UI_IN = [Pin(f"ui_in{index}") for index in range(8)]
 
 
 class SoftSPI:

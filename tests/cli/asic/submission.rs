@@ -1,4 +1,6 @@
-use serde_json::Value;
+use std::process::Command;
+
+use serde_json::{Value, json};
 
 use crate::sandbox::{Outcome, Sandbox};
 
@@ -51,4 +53,59 @@ fn a_chip_that_tiny_tapeout_cannot_make_is_refused_before_anything_is_written() 
         assert!(stderr.contains(fix), "{stderr}");
         assert!(!sandbox.path("build").exists());
     }
+}
+
+#[test]
+fn a_closed_shuttle_and_the_board_s_cost_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    for (setting, tag, is_closed) in [
+        ("", "ttsky26d", true),
+        ("--set tapeout.shuttle=ttsky26c", "ttsky26c", true),
+        ("--set tapeout.shuttle=ttsky27a", "ttsky27a", false),
+    ] {
+        let outcome = sandbox.run(&format!("tapeout tinytapeout-small {setting} --out project")).expect(0);
+        assert_eq!(outcome.stderr.contains("set tapeout.shuttle"), is_closed, "{}", outcome.stderr);
+        assert!(outcome.stdout.contains("EUR 300"), "{}", outcome.stdout);
+        assert!(
+            sandbox.read("project/.github/workflows/gds.yaml").contains(&format!("tt-gds-action@{tag}\n"))
+        );
+    }
+    let settings: Value = serde_json::from_str(&sandbox.read("project/src/config.json")).unwrap();
+    assert_eq!(settings["SETUP_VIOLATION_CORNERS"], json!(["*"]));
+}
+
+#[test]
+fn the_test_workflow_reads_the_results_of_either_cocotb() {
+    let sandbox = Sandbox::new();
+    sandbox.run("tapeout tinytapeout-small --out project").expect(0);
+    let workflow = sandbox.read("project/.github/workflows/test.yaml");
+    let (_, verdict) = workflow.split_once("  make\n").unwrap();
+    for (results, status) in [
+        (r#"<testsuite name="all"><testcase name="trains" /></testsuite>"#, 0),
+        (r#"<testsuite errors="0" failures="0" skipped="0"><testcase name="trains" /></testsuite>"#, 0),
+        (r#"<testsuite failures="1"><testcase name="trains"><failure /></testcase></testsuite>"#, 1),
+        (r#"<testsuite errors="1"><testcase name="trains"><error /></testcase></testsuite>"#, 1),
+        (r#"<testsuite tests="0" />"#, 1),
+    ] {
+        sandbox.write("results.xml", results);
+        Outcome::of(Command::new("bash").args(["-ec", verdict]).current_dir(sandbox.path(""))).expect(status);
+    }
+}
+
+/// The constraints are Tcl, which Yosys can run. Every command but the one that matters does nothing.
+#[test]
+fn read_data_has_time_to_reach_its_register_at_every_clock() {
+    let sandbox = Sandbox::new();
+    sandbox.run("tapeout tinytapeout-small --out project").expect(0);
+    let script = "array set ::env {MAX_FANOUT_CONSTRAINT 24 MAX_TRANSITION_CONSTRAINT 1}
+        proc unknown args {}; proc get_ports args { return pins }
+        proc set_input_delay {_ clock bound delay ports} { if {$bound eq {-max}} { puts [list spare [expr {$::period - $delay}]] } }
+        foreach mhz {19 37 50 52 53 57 60} { set ::env(CLOCK_PERIOD) [expr {1000.0 / $mhz}]; source project/src/constraints.sdc }";
+    sandbox.write("clocks.tcl", script);
+    let printed =
+        Outcome::of(Command::new("yosys").args(["-q", "-c", "clocks.tcl"]).current_dir(sandbox.path("")));
+    let printed = printed.expect(0).stdout;
+    let spare_ns: Vec<f64> =
+        printed.lines().filter_map(|line| line.strip_prefix("spare ")?.parse().ok()).collect();
+    assert!(spare_ns.len() == 7 && spare_ns[2] == 5.0 && spare_ns.iter().all(|&ns| ns >= 3.0), "{printed}");
 }

@@ -1,0 +1,75 @@
+//! Docker or Podman, in which the bare LibreLane package runs its tools.
+
+use std::{
+    env, fs,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    process::{self, Command},
+    sync::atomic::{AtomicU32, Ordering},
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use anyhow::Result;
+
+use crate::{
+    error::Failure,
+    tools::{self, Child},
+};
+
+const WRAPPER: &str = include_str!("../../openlane/container_engine.sh");
+/// By which LibreLane lets a user choose the engine. The first wins.
+const ENGINE_VARIABLES: [&str; 2] = ["LIBRELANE_CONTAINER_ENGINE", "OPENLANE_CONTAINER_ENGINE"];
+
+pub struct Engine {
+    program: PathBuf,
+}
+
+impl Engine {
+    /// The first engine that can run containers for this user.
+    pub fn find() -> Result<Self> {
+        let chosen =
+            ENGINE_VARIABLES.iter().find_map(|name| env::var_os(name).filter(|value| !value.is_empty()));
+        let names = chosen.map_or(vec!["docker".into(), "podman".into()], |name| vec![name]);
+        let mut first_problem = None;
+        for program in names.iter().filter_map(|name| std::path::absolute(which::which(name).ok()?).ok()) {
+            match tools::run(Command::new(&program).arg("info")) {
+                Ok(_) => return Ok(Self { program }),
+                Err(error) => first_problem = first_problem.or(Some(advice(&program, &error.to_string()))),
+            }
+        }
+        let missing = "LibreLane needs Docker to run its tools. Install it with `sudo apt-get install docker.io`, \
+                       or work in LibreLane's Nix shell";
+        Err(Failure::Tool(first_problem.unwrap_or(missing.into())).into())
+    }
+
+    /// Starts LibreLane so that its container ends when the child does.
+    ///
+    /// Signals will not do: LibreLane is process 1 there and ignores TERM, and KILL reaches only the client.
+    pub fn spawn(&self, librelane: &mut Command) -> Result<Child> {
+        static RUNS: AtomicU32 = AtomicU32::new(0);
+        let folder = tools::cached("container-engine", &[WRAPPER], |folder| {
+            fs::write(folder.join("engine"), WRAPPER)?;
+            Ok(fs::set_permissions(folder.join("engine"), fs::Permissions::from_mode(0o755))?)
+        })?;
+        let (wrapper, now) = (folder.join("engine"), SystemTime::now().duration_since(UNIX_EPOCH)?);
+        let label =
+            format!("tapegrad={}-{}-{}", process::id(), now.as_secs(), RUNS.fetch_add(1, Ordering::Relaxed));
+        let mut cleanup = Command::new(&wrapper);
+        for command in [&mut *librelane, cleanup.arg("remove-labelled")] {
+            command.env("TAPEGRAD_CONTAINER_ENGINE", &self.program).env("TAPEGRAD_CONTAINER_LABEL", &label);
+        }
+        Child::spawn_with_cleanup(librelane.env(ENGINE_VARIABLES[0], wrapper), &cleanup)
+    }
+}
+
+/// What to do about an engine whose `info` failed with this message.
+fn advice(program: &std::path::Path, message: &str) -> String {
+    let fix = if !program.ends_with("docker") {
+        "Mend that, or install Docker"
+    } else if message.to_lowercase().contains("permission denied") {
+        "Join its group with `sudo usermod -aG docker $USER`, and log in again"
+    } else {
+        "Start it with `sudo systemctl start docker`, or open Docker Desktop"
+    };
+    format!("LibreLane needs {} to run its tools, and `info` fails. {fix}.\n{message}", program.display())
+}

@@ -1,0 +1,141 @@
+//! `setup`, `doctor` and Docker mode, on machines that are made of stand-ins.
+
+use std::{fs, io, os::unix::fs::symlink, process::Command};
+
+use super::stand_in::{clean_metrics, command, with_results, write_program};
+use crate::sandbox::{Outcome, Sandbox};
+
+/// It can make an environment only once `apt-get` has run, and pip then installs the stand-in for LibreLane.
+const PYTHON: &str = r#"#!/bin/sh
+case $1$2 in
+    -c*) [ -f "$FAKE_FLOW/installed" ] && echo 3.11.2 && exit; echo "No module named 'ensurepip'"; exit 1 ;;
+    -mvenv) mkdir -p "$4/bin"; cp "$0" "$4/bin/python" ;;
+    -mpip) echo "$*" >> "$FAKE_FLOW/calls"; cp "$FAKE_FLOW/package" "${0%/*}/librelane" ;;
+esac
+"#;
+const APT_GET: &str = "#!/bin/sh\necho \"$*\" >> \"$FAKE_FLOW/installed\"\n";
+/// Its container is a file, which no signal reaches.
+const DOCKER: &str = r#"#!/bin/sh
+cd "$FAKE_FLOW"
+case $1 in
+    info) if [ -f refusal ]; then cat refusal; exit 1; fi ;;
+    run) if [ -p running ]; then echo "$3" > container; echo > running; sleep 60; fi ;;
+    ps) if [ -f container ] && [ "$5" = "label=$(cat container)" ]; then echo container; fi ;;
+    rm) rm "$3" && echo removed > running ;;
+esac
+"#;
+
+/// Only stand-ins, and the few programs that they call, are on PATH.
+fn bare_machine() -> Sandbox {
+    let sandbox = with_results(&clean_metrics(), 100);
+    let package = sandbox.read("bin/librelane").replacen('\n', "\n# from librelane.__main__ import cli\n", 1);
+    fs::remove_file(sandbox.path("bin/librelane")).unwrap();
+    write_program(&sandbox, "package", &package);
+    write_program(&sandbox, "bin/python3", PYTHON);
+    write_program(&sandbox, "bin/apt-get", APT_GET);
+    write_program(&sandbox, "bin/id", "#!/bin/sh\necho 0\n");
+    for program in ["verilator", "make", "g++", "iverilog", "vvp", "yosys"] {
+        write_program(&sandbox, &format!("bin/{program}"), "#!/bin/sh\n");
+    }
+    for program in ["cat", "cp", "env", "ls", "mkdir", "rm", "sleep", "tr", "wc"] {
+        symlink(which::which(program).unwrap(), sandbox.path("bin").join(program)).unwrap();
+    }
+    sandbox
+}
+
+fn on(machine: &Sandbox, line: &str) -> Command {
+    let mut command = command(machine, line);
+    command.env("PATH", machine.path("bin")).env("TAPEGRAD_CACHE", machine.path("cache"));
+    command
+}
+
+fn run(machine: &Sandbox, line: &str) -> Outcome {
+    Outcome::of(&mut on(machine, line))
+}
+
+fn machine_with_docker() -> Sandbox {
+    let machine = bare_machine();
+    write_program(&machine, "bin/docker", DOCKER);
+    run(&machine, "setup asic").expect(0);
+    machine
+}
+
+#[test]
+fn setup_installs_python_s_venv_and_the_pinned_package_which_then_runs_in_docker() {
+    let machine = bare_machine();
+    assert!(run(&machine, "setup asic").expect(3).stderr.contains("needs Docker"));
+    assert!(machine.read("installed").ends_with("python3-venv\n"));
+    assert_eq!(machine.read("calls"), "-m pip install librelane==3.0.14\n");
+
+    write_program(&machine, "bin/docker", DOCKER);
+    run(&machine, "setup asic").expect(0);
+    run(&machine, "synth tinytapeout-small").expect(0);
+    assert!(machine.read("calls").contains("--docker-no-tty --dockerized --pdk sky130A"));
+    assert_eq!(machine.read("calls").matches("pip install").count(), 1);
+}
+
+#[test]
+fn setup_brings_its_own_older_librelane_up_to_the_pin() {
+    let (machine, program) = (machine_with_docker(), "cache/librelane/bin/librelane");
+    machine.write(program, machine.read(program).replace("v3.0.14", "v3.0.3"));
+    run(&machine, "setup asic").expect(0);
+    assert!(run(&machine, "doctor").expect(0).stdout.contains("LibreLane v3.0.14"));
+}
+
+#[test]
+fn a_docker_that_cannot_run_containers_gets_advice_unless_podman_can() {
+    let machine = machine_with_docker();
+    for (refusal, advice) in [
+        ("permission denied while trying to connect to the Docker daemon socket", "usermod -aG docker"),
+        ("Cannot connect to the Docker daemon. Is the docker daemon running?", "systemctl start docker"),
+    ] {
+        machine.write("refusal", refusal);
+        for line in ["setup asic", "synth tinytapeout-small"] {
+            assert!(run(&machine, line).expect(3).stderr.contains(advice), "{line}");
+        }
+        assert!(run(&machine, "doctor").expect(0).stdout.contains(advice));
+    }
+    write_program(&machine, "bin/podman", "#!/bin/sh\necho \"$1\" >> \"$FAKE_FLOW/podman\"\n");
+    run(&machine, "synth tinytapeout-small").expect(0);
+    assert!(machine.read("podman").contains("run"));
+}
+
+#[test]
+fn the_container_ends_when_tapegrad_is_interrupted_or_killed() {
+    let machine = machine_with_docker();
+    assert!(Command::new("mkfifo").arg(machine.path("running")).status().unwrap().success());
+    let next_news = || io::read_to_string(fs::File::open(machine.path("running")).unwrap()).unwrap();
+    for signal in ["TERM", "KILL"] {
+        let mut synth = on(&machine, "synth tinytapeout-small").spawn().unwrap();
+        next_news();
+        assert!(machine.read("container").starts_with("tapegrad="));
+        Outcome::of(Command::new("sh").args(["-c", &format!("kill -{signal} {}", synth.id())])).expect(0);
+        synth.wait().unwrap();
+        assert_eq!(next_news(), "removed\n");
+        assert!(!machine.path("container").exists());
+    }
+}
+
+#[test]
+fn a_tool_that_is_too_old_counts_as_missing_until_setup_installs_a_newer_one() {
+    for (program, old, new) in [
+        ("verilator", "Verilator 4.038 2020-07-11", "Verilator 5.052"),
+        ("iverilog", "Icarus Verilog version 10.3 (stable)", "Icarus Verilog version 12.0"),
+        ("yosys", "Yosys 0.9 (git sha1 1979e0b)", "Yosys 0.69"),
+    ] {
+        let machine = bare_machine();
+        write_program(&machine, &format!("bin/{program}"), &format!("#!/bin/sh\necho '{old}'\n"));
+        let doctor = run(&machine, "doctor").expect(if program == "verilator" { 3 } else { 0 }).stdout;
+        let finding = doctor.lines().find(|line| line.starts_with(&format!("missing  {program}"))).unwrap();
+        assert!(finding.contains("is too old") && finding.contains("`tapegrad setup sim`"), "{finding}");
+        // apt has nothing newer.
+        let refusal = run(&machine, "setup sim").expect(3).stderr;
+        assert!(refusal.contains("Put micromamba on PATH") && !refusal.contains("sudo apt-get"), "{refusal}");
+
+        write_program(&machine, "newer", &format!("#!/bin/sh\necho '{new}'\n"));
+        let micromamba = "#!/bin/sh\nmkdir -p \"$8/bin\"; cp \"$FAKE_FLOW/newer\" \"$8/bin/$9\"\n";
+        write_program(&machine, "bin/micromamba", micromamba);
+        run(&machine, "setup sim").expect(0);
+        assert!(run(&machine, "doctor").expect(0).stdout.contains(new));
+    }
+}
