@@ -7,13 +7,13 @@ use std::{
 use anyhow::Result;
 use indicatif::HumanCount;
 
-use super::flags::{ChipFlag, ConfigFlags, JsonFlag};
+use super::{flags::{ChipFlag, ConfigFlags, JsonFlag}, progress::with_points};
 use crate::{
     config::Memory,
     console::{note, say},
     error::refuse,
     files::{self, OutputDir},
-    run::{self, Job},
+    run,
     sim::{Coverage, Design, Options, ProfileRow, Simulator},
 };
 
@@ -78,7 +78,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if coverage && simulator != Simulator::Verilator {
         refuse!("only Verilator measures coverage: leave out --coverage or --simulator");
     }
-    let job = Job { chip: chip.load(&config.set)?, ..config.job(from.as_deref())? };
+    let job = with_points(config.job_on(&chip, from.as_deref())?)?;
     let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
     if memory == Memory::Sram && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {
         note!("note: --over-link and --return-delay have no effect, since this chip has no PSRAM");

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
 use crate::{
     console::say,
-    run::{Generated, Job, generate},
+    run::{Generated, generate},
 };
 
 /// Write the chip's Verilog and description, and the program's listing and memory map
@@ -22,7 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let job = Job { chip: arguments.chip.load(&arguments.config.set)?, ..arguments.config.job(None)? };
+    let job = arguments.config.job_on(&arguments.chip, None)?;
     let out = arguments.out.folder("generate", arguments.config.name());
     let Generated { program, top, modules } = generate(&job, &out)?;
     let (chip, folder) = (&program.chip, out.path().to_string_lossy());

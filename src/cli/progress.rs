@@ -1,12 +1,12 @@
 //! A training run's progress, on stderr: a bar in a terminal, and anywhere a line for each tenth.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
-    config::Precision,
+    config::{Config, Precision},
     console::note,
     run::{Job, Training, clipping_notice},
 };
@@ -61,26 +61,33 @@ pub fn with_points(job: Job) -> Result<Job> {
     Ok(job)
 }
 
-/// The progress of scoring, which says nothing unless it takes a while.
+/// The progress of scoring: a bar in a terminal, and anywhere a line for each tenth if it is large or slow.
 pub struct Scoring {
+    bar: ProgressBar,
     examples: u64,
-    last_line: Instant,
+    is_large: bool,
+    /// The tenth in which the last line was printed.
+    tenth: Option<u64>,
 }
 
 impl Scoring {
-    pub fn new() -> Self {
-        Self { examples: 0, last_line: Instant::now() }
+    pub fn new(examples: usize, config: &Config) -> Result<Self> {
+        const MANY_TOKENS: usize = 1_000_000;
+        let (is_large, examples) = (examples * config.model.context >= MANY_TOKENS, examples as u64);
+        let style = ProgressStyle::with_template("{bar:30} {human_pos}/{human_len}  {eta} left")?;
+        let bar = ProgressBar::new(examples).with_style(style).with_finish(ProgressFinish::AndClear);
+        Ok(Self { bar, examples, is_large, tenth: None })
     }
 
+    /// Comes before each example.
     pub fn update(&mut self) {
-        const BETWEEN_LINES: Duration = Duration::from_secs(3);
-        self.examples += 1;
-        if self.last_line.elapsed() >= BETWEEN_LINES {
-            note!(
-                "scored {} held-out examples so far; data.heldout_tokens can limit them",
-                HumanCount(self.examples)
-            );
-            self.last_line = Instant::now();
+        const LONG_SILENCE: Duration = Duration::from_secs(2);
+        let done = self.bar.position();
+        let tenth = Some(done * 10 / self.examples);
+        if tenth != self.tenth && done < self.examples && (self.is_large || self.bar.elapsed() > LONG_SILENCE) {
+            self.tenth = tenth;
+            self.bar.suspend(|| note!("scored {} of {} examples", HumanCount(done), HumanCount(self.examples)));
         }
+        self.bar.inc(1);
     }
 }

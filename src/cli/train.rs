@@ -95,14 +95,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(profile) = training.profile()? {
         out.write(ProfileRow::FILE_NAME, files::to_csv(&profile)?)?;
     }
-    let mut scoring = Scoring::new();
-    let summary = training.summary(|| {
+    let stop = format!("interrupted while scoring. The trained model is in {path}. data.heldout_tokens makes scoring shorter");
+    let mut scoring = Scoring::new(job.dataset.heldout().len(), &job.config)?;
+    let summary = training.summary(move || {
         scoring.update();
         match INTERRUPTED.load(Ordering::Relaxed) {
-            true => Err(Failure::Interrupted(format!(
-                "interrupted while scoring. The trained model is in {path}"
-            ))
-            .into()),
+            true => Err(Failure::Interrupted(stop.clone()).into()),
             false => Ok(()),
         }
     })?;
@@ -198,6 +196,7 @@ fn print(job: &Job, report: &Report<'_>) {
     let (steps, tokens) = (HumanCount(summary.steps), HumanCount(summary.tokens));
     say!("Trained        {steps} steps, {tokens} tokens, in {:.2} s", summary.train_seconds);
     say!("Held-out loss  {:.4} (guessing scores {guessing:.4})", summary.heldout_loss.unwrap_or(f64::NAN));
+    summary.unseen_loss.inspect(|loss| say!("               {loss:.4} on those that are not also trained on"));
     say!("Verdict        {}", summary.verdict);
     match samples {
         [text] => say!("Sample         {}", text.replace('\n', "\n               ")),

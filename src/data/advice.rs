@@ -1,7 +1,7 @@
 //! What to tell a user whose examples are longer than the context.
 
 use super::selection::{PROMPT_END, Selection};
-use crate::config::{Config, DataFormat, Optimizer};
+use crate::config::{Config, DataFormat, Optimizer, Reduction};
 
 pub(super) fn cut_notice(selection: &Selection, config: &Config) -> Option<String> {
     if selection.format == DataFormat::Stream {
@@ -46,7 +46,7 @@ pub(super) fn context_advice(config: &Config, context: usize, kept_share: f64) -
     advice
 }
 
-/// The rate is on the loss summed over a step's targets. Adam divides that size out again.
+/// A summed loss does. Adam divides that size out again.
 fn step_grows_with_targets(config: &Config) -> bool {
-    config.train.optimizer != Optimizer::Adam
+    config.train.reduction == Reduction::Sum && config.train.optimizer != Optimizer::Adam
 }

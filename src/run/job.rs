@@ -137,7 +137,7 @@ impl Job {
 
     /// How often the training data has been seen after `steps` steps.
     pub(super) fn passes(&self, steps: u64) -> f64 {
-        (steps * self.config.train.batch as u64) as f64 / self.dataset.training_count() as f64
+        self.dataset.passes(steps * self.config.train.batch as u64)
     }
 
     /// A rough guess that follows from the job alone, good for telling minutes from hours.

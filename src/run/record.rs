@@ -27,6 +27,9 @@ pub struct Summary {
     pub parameters: u64,
     /// Mean nats per target. `None` if the float engine overflowed.
     pub heldout_loss: Option<f64>,
+    /// The same on the held-out examples that are not also trained on, if many are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unseen_loss: Option<f64>,
     #[serde(default)]
     pub verdict: Verdict,
     pub weights_sha256: String,

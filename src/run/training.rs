@@ -95,8 +95,9 @@ impl<'a> Training<'a> {
     pub fn summary(&mut self, mut on_example: impl FnMut() -> Result<()>) -> Result<Summary> {
         let weights_sha256 = weights_sha256(&self.runner.read()?);
         let (software, work) = (&mut *self.runner.software, self.monitor.work);
-        let logits = |tokens: &[u32]| on_example().and_then(|()| software.logits(tokens));
-        let loss = score(logits, self.job.dataset.heldout())?.loss;
+        let mut logits = |tokens: &[u32]| on_example().and_then(|()| software.logits(tokens));
+        let loss = score(&mut logits, self.job.dataset.heldout())?.loss;
+        let unseen = self.job.dataset.unseen().map(|examples| score(logits, examples)).transpose()?;
         let Conclusion { verdict, warnings } =
             conclude(self.job, &self.monitor, (self.engine, software), loss)?;
         let rtl = self.runner.rtl.as_ref();
@@ -107,6 +108,7 @@ impl<'a> Training<'a> {
             tokens: work.tokens,
             parameters: self.job.config.model.parameters(),
             heldout_loss: loss.is_finite().then_some(loss),
+            unseen_loss: unseen.map(|score| score.loss).filter(|loss| loss.is_finite()),
             verdict,
             weights_sha256,
             train_seconds: self.elapsed.saturating_sub(self.monitor.scoring).as_secs_f64(),
