@@ -46,9 +46,6 @@ pub use cli::main;
 pub use config::Config;
 pub use error::Failure;
 pub use run::{EngineKind, Summary, Verdict};
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |v| v.parse().unwrap())
-}
 
 /// Writes what `tapegrad generate` does into `folder`. It replaces no file that tapegrad did not write.
 pub fn generate(config: &Config, folder: impl AsRef<std::path::Path>) -> anyhow::Result<()> {

@@ -7,7 +7,10 @@ use std::{
 use anyhow::Result;
 use indicatif::HumanCount;
 
-use super::{flags::{ChipFlag, ConfigFlags, JsonFlag}, progress::with_points};
+use super::{
+    flags::{ChipFlag, ConfigFlags, JsonFlag},
+    progress::with_points,
+};
 use crate::{
     config::Memory,
     console::{note, say},

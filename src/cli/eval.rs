@@ -4,7 +4,10 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use serde_json::json;
 
-use super::{flags::{CheckpointFlags, JsonFlag, print_notices}, progress::Scoring};
+use super::{
+    flags::{CheckpointFlags, JsonFlag, print_notices},
+    progress::Scoring,
+};
 use crate::{
     console::{note, say},
     data::{Corpus, Dataset},

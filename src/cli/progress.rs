@@ -84,9 +84,11 @@ impl Scoring {
         const LONG_SILENCE: Duration = Duration::from_secs(2);
         let done = self.bar.position();
         let tenth = Some(done * 10 / self.examples);
-        if tenth != self.tenth && done < self.examples && (self.is_large || self.bar.elapsed() > LONG_SILENCE) {
+        if tenth != self.tenth && done < self.examples && (self.is_large || self.bar.elapsed() > LONG_SILENCE)
+        {
             self.tenth = tenth;
-            self.bar.suspend(|| note!("scored {} of {} examples", HumanCount(done), HumanCount(self.examples)));
+            self.bar
+                .suspend(|| note!("scored {} of {} examples", HumanCount(done), HumanCount(self.examples)));
         }
         self.bar.inc(1);
     }

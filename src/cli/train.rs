@@ -95,7 +95,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if let Some(profile) = training.profile()? {
         out.write(ProfileRow::FILE_NAME, files::to_csv(&profile)?)?;
     }
-    let stop = format!("interrupted while scoring. The trained model is in {path}. data.heldout_tokens makes scoring shorter");
+    let stop = format!(
+        "interrupted while scoring. The trained model is in {path}. data.heldout_tokens makes scoring shorter"
+    );
     let mut scoring = Scoring::new(job.dataset.heldout().len(), &job.config)?;
     let summary = training.summary(move || {
         scoring.update();
@@ -196,7 +198,9 @@ fn print(job: &Job, report: &Report<'_>) {
     let (steps, tokens) = (HumanCount(summary.steps), HumanCount(summary.tokens));
     say!("Trained        {steps} steps, {tokens} tokens, in {:.2} s", summary.train_seconds);
     say!("Held-out loss  {:.4} (guessing scores {guessing:.4})", summary.heldout_loss.unwrap_or(f64::NAN));
-    summary.unseen_loss.inspect(|loss| say!("               {loss:.4} on those that are not also trained on"));
+    summary
+        .unseen_loss
+        .inspect(|loss| say!("               {loss:.4} on those that are not also trained on"));
     say!("Verdict        {}", summary.verdict);
     match samples {
         [text] => say!("Sample         {}", text.replace('\n', "\n               ")),

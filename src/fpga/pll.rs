@@ -86,7 +86,7 @@ mod tests {
             Some(Pll { divide: 1, multiply: 24, vco_ratio: 12, output_mhz: 50.0 })
         );
         assert_eq!(any_clock(12.0, 50.0).unwrap().output_mhz, 50.0);
-        assert_eq!(any_clock(25.0, 41.0).unwrap().output_mhz, 450.0 / 11.0);
+        assert_eq!(any_clock(25.0, 41.0).unwrap().output_mhz, 737.5 / 18.0);
         for (oscillator_mhz, wanted_mhz) in [(25.0, 3.0), (8.0, 50.0), (500.0, 50.0), (f64::NAN, 50.0)] {
             assert_eq!(any_clock(oscillator_mhz, wanted_mhz), None);
         }

@@ -162,8 +162,7 @@ impl Weight {
         let finish = Finish::Log { input, power: Power::HalfWithEpsilon, offset: offset.into() };
         // A small variance often rounds to nothing, and dividing by that would give a step of full size.
         let one = graph.constant(1.0);
-        let half_unit =
-            Sum::product(one, one).times_power_of_two(-input.fraction - crate::knob("EPS", 1.0) as i32);
+        let half_unit = Sum::product(one, one).times_power_of_two(-input.fraction - 1);
         graph.write(scale, half_unit).plus(variance.each()).finished(finish);
 
         // By Cauchy-Schwarz, the most that the quotient can be.

@@ -54,7 +54,8 @@ fn compare(seed: u64, sources: &[Source], multiply_adds: f64, is_long: bool) -> 
         let summary = train(&case.settings, &format!("{rate} numerics.bits={bits}"), EngineKind::Golden);
         (summary.heldout_loss.unwrap() - float, !summary.warnings.is_empty())
     });
-    println!("{seed}: float {float:.4}, then {widths:+.3?} for {rate} {}", case.settings.join(" "));
+    let costs = widths.map(|(cost, has_warned)| format!("{cost:+.3}{}", if has_warned { "!" } else { "" }));
+    println!("{seed}: float {float:.4}, then {} for {rate} {}", costs.join(" "), case.settings.join(" "));
     Comparison { case, passed_over, widths }
 }
 
@@ -103,14 +104,4 @@ fn many_drawn_configs_learn_as_float_does() {
     let setting = |name, default| env::var(name).map_or(default, |number| number.parse::<u64>().unwrap());
     let first = 1000 * setting("NUMERICS_SEED", 1);
     check(first..first + setting("NUMERICS_CASES", 200), 1e9, |seed| seed % 10 == 0);
-}
-
-#[test]
-#[ignore = "scratch"]
-fn scratch() {
-    let sources = sources(std::path::Path::new("/tmp/x"));
-    for seed in 5000..5150 {
-        let case = Case::draw(&mut Dice::new(seed), &sources, 1e9, seed % 15 == 0);
-        println!("CASE {seed} train.learning_rate={} {}", case.learning_rate, case.settings.join(" "));
-    }
 }

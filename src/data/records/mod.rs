@@ -109,6 +109,10 @@ pub(super) fn read(
     let mut notices = Vec::new();
     let above = if is_grid && data.header { layout::take_header(&mut sample, data) } else { Vec::new() };
     let header = above.last();
+    // Files that were joined have a header each.
+    let is_header =
+        |row: &Row| header.is_some_and(|header| header.filled_width() > 1 && header.cells == row.cells);
+    sample.retain(|row| !is_header(row));
     if sample.is_empty() {
         let besides =
             header.map_or(String::new(), |header| format!(" below its header, {}", header.quoted()));
@@ -132,8 +136,7 @@ pub(super) fn read(
     let (mut first_blank, mut blanks, mut last) = (0, 0, None);
     for row in sample.into_iter().map(Ok).chain(rows) {
         let row = row?;
-        // Files that were joined have a header each.
-        if header.is_some_and(|header| header.filled_width() > 1 && header.cells == row.cells) {
+        if is_header(&row) {
             continue;
         }
         if is_grid {

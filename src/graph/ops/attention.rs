@@ -50,13 +50,13 @@ impl Head {
     }
 
     /// What to add to `P * advantage`, whose format is `d_scores`, so that each row sums to its pull.
-    fn correction(&self, graph: &mut Builder, advantage: TensorId, d_scores: Format) -> TensorId {
+    /// Nothing without `numerics.guards`.
+    fn correction(&self, graph: &mut Builder, advantage: TensorId, d_scores: Format) -> Option<TensorId> {
         let (name, probabilities) = (&self.name, self.softmax.probabilities);
         let (tokens, causal) = (graph.tokens(), is_causal(graph));
-        let pull = self.softmax.pull(graph);
+        let pull = self.softmax.pull(graph)?;
         // It is small, so it gets a finer unit, as far as a chip can shift the pull.
-        let fraction =
-            (d_scores.fraction + crate::knob("FINER", 2.0) as i32).min(graph.word_bits() as i32 + 2);
+        let fraction = (d_scores.fraction + 2).min(graph.word_bits() as i32 + 2);
         let format = Format { bits: graph.config.numerics.operand_bits(), fraction };
         let [remainder, correction] =
             [("remainder", Span::ONE), ("correction", tokens)].map(|(part, rows)| {
@@ -67,7 +67,7 @@ impl Head {
         graph
             .write(correction, Sum::product(probabilities.each(), remainder.along(Row)))
             .causal(causal, Column, Row);
-        correction
+        Some(correction)
     }
 }
 
@@ -138,8 +138,7 @@ impl Backward for Attention {
             graph.write(advantage, d_probabilities).plus(baseline.along(Row)).causal(causal, Column, Row);
 
             let d_scores = graph.gradient(&format!("{name}.scores"), (tokens, tokens));
-            let guards = graph.config.numerics.guards && crate::knob("RESID", 1.0) > 0.0;
-            let correction = guards.then(|| head.correction(graph, advantage, graph[d_scores].format));
+            let correction = head.correction(graph, advantage, graph[d_scores].format);
             graph
                 .write(d_scores, Sum::product(probabilities.each(), advantage.each()))
                 .plus(correction.map(TensorId::each))

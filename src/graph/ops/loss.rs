@@ -30,27 +30,15 @@ pub fn cross_entropy(graph: &mut Builder, logits: TensorId) -> TensorId {
 }
 
 fn write_balanced(graph: &mut Builder, softmax: &Softmax, gradient: TensorId) {
-    let (targets, mut weights) = (graph.input(Input::Targets), graph.input(Input::TargetWeights));
+    let (targets, weights) = (graph.input(Input::Targets), graph.input(Input::TargetWeights));
     let (shape @ (_, vocabulary), format) = (graph.shape(gradient), graph[gradient].format);
     let (one, rounding) = (graph.constant(1.0), graph.unbiased_rounding());
-    let mut pull = None;
-    if crate::knob("LOGITPULL", 0.0) > 0.0 {
-        let amount = softmax.pull(graph);
-        let pulled = graph.derived(
-            "gradient.softmax.weights",
-            graph.shape(weights),
-            graph[weights].format,
-            Class::Gradients,
-        );
-        graph.write(pulled, Sum::product(amount.each(), one)).plus(weights.each());
-        (pull, weights) = (Some(amount.each()), pulled);
-    }
     let weighted = graph.derived("gradient.softmax.weighted", shape, format, Class::Gradients);
     graph.write(weighted, Sum::product(softmax.probabilities.each(), weights.along(Row))).rounded(rounding);
 
     let operand = Format { bits: graph.config.numerics.operand_bits(), ..format };
     let balance = graph.derived("gradient.softmax.balance", graph.shape(weights), operand, Class::Gradients);
-    graph.write(balance, Sum::product(weighted.at(Column, Depth), one).over(vocabulary).negated()).plus(pull);
+    graph.write(balance, Sum::product(weighted.at(Column, Depth), one).over(vocabulary).negated());
     let label = Sum::of(Term::OneHot(Column), targets.along(Row), balance.along(Row));
     graph.write(gradient, label).plus(weighted.each()).rounded(Rounding::Floor);
 }

@@ -43,6 +43,8 @@ pub enum Purpose {
 pub struct Softmax {
     name: String,
     input: TensorId,
+    /// The largest input of each row, if [`Self::pull`] will need it.
+    largest: Option<TensorId>,
     causal: bool,
     /// Whether `exponent` and `norm` are those of the probabilities' square roots.
     pub is_rooted: bool,
@@ -62,12 +64,24 @@ impl Softmax {
         let is_long = row.end as f64 * (1.0 + lift) >= f64::from(1 << SHORT_ROW_BITS);
         let is_rooted = is_long && numerics.guards;
         let top = f64::from(top_of(row.end, is_rooted)) + if is_rooted { 0.0 } else { lift };
+        let has_pull = purpose != Purpose::Loss && numerics.guards;
         let c = graph.constant(scale * std::f64::consts::LOG2_E / if is_rooted { 2.0 } else { 1.0 });
 
         let peak = graph.statistic(&format!("{name}.peak"), x, (5 - graph[x].format.integer()).max(3));
         let top = graph.constant_in(top, log_format);
-        let largest = Sum::of(Term::Max, x.at(Column, Depth), c).over(row).negated();
-        graph.write(peak, largest).plus(top).rounded(Rounding::Floor).causal(causal, Depth, Column);
+        let largest_times = |factor| Sum::of(Term::Max, x.at(Column, Depth), factor).over(row);
+        let largest = has_pull.then(|| {
+            let (shape, format, one) = (graph.shape(peak), graph[x].format, graph.constant(1.0));
+            let largest = graph.derived(&format!("{name}.largest"), shape, format, Class::Activations);
+            graph.write(largest, largest_times(one)).causal(causal, Depth, Column);
+            largest
+        });
+        let scaled = largest.map_or(largest_times(c), |largest| Sum::product(largest.each(), c));
+        graph.write(peak, scaled.negated()).plus(top).rounded(Rounding::Floor).causal(
+            causal && !has_pull,
+            Depth,
+            Column,
+        );
         let exponent = graph.derived(&format!("{name}.exponent"), shape, log_format, Class::Activations);
         graph
             .write(exponent, Sum::product(x.each(), c))
@@ -78,7 +92,8 @@ impl Softmax {
         let norm = graph.logarithms(&format!("{name}.norm"));
         let bits = if purpose == Purpose::Loss { numerics.operand_bits() } else { numerics.activations.bits };
         let probabilities = graph.fractions(&format!("{name}.probabilities"), shape, bits);
-        let softmax = Self { name: name.into(), input: x, causal, is_rooted, exponent, norm, probabilities };
+        let softmax =
+            Self { name: name.into(), input: x, largest, causal, is_rooted, exponent, norm, probabilities };
         // Rounding to nearest would drop the many small probabilities that a gradient or a long row needs.
         let needs_small_ones = purpose == Purpose::Loss || is_long || row.end >= 1 << bits;
         let rounding = if needs_small_ones { graph.unbiased_rounding() } else { Rounding::Nearest };
@@ -131,13 +146,13 @@ impl Softmax {
     /// What to add to the sum of each row's gradient, so that no row drifts into saturation, where a
     /// gradient would push for ever. It is zero while the row's largest input is within three quarters of
     /// its format's range, and always in float: it is what saturation takes off 4/3 of that input.
-    pub fn pull(&self, graph: &mut Builder) -> TensorId {
+    pub fn pull(&self, graph: &mut Builder) -> Option<TensorId> {
         /// An input at its limit gets a third of 2 to this power.
         const STRENGTH: i32 = -2;
-        let (format, row) = (graph[self.input].format, graph[self.input].columns);
-        let exponent = crate::knob("STRENGTH", STRENGTH as f64) as i32 + 1 - format.integer();
-        let largest = Sum::of(Term::Max, self.input.at(Column, Depth), graph.constant(4.0 / 3.0));
-        let largest = largest.over(row).times_power_of_two(exponent);
+        let format = graph[self.input].format;
+        let exponent = STRENGTH + 1 - format.integer();
+        let largest =
+            Sum::product(self.largest?.each(), graph.constant(4.0 / 3.0)).times_power_of_two(exponent);
         let mut vector = |part: &str, fraction: i32| {
             let (name, shape) = (format!("gradient.{}.{part}", self.name), graph.shape(self.norm));
             graph.derived(&name, shape, Format { fraction, ..format }, Class::Gradients)
@@ -145,17 +160,9 @@ impl Softmax {
         // The pull is the coarser, so that the rounding error of what is held rounds to nothing.
         let (held, pull) =
             (vector("held", format.fraction - exponent), vector("pull", format.fraction - exponent - 1));
-        graph.write(held, largest.negated()).rounded(Rounding::Nearest).quiet().causal(
-            self.causal,
-            Depth,
-            Column,
-        );
-        graph.write(pull, largest).plus(held.each()).rounded(Rounding::Nearest).causal(
-            self.causal,
-            Depth,
-            Column,
-        );
-        pull
+        graph.write(held, largest.negated()).rounded(Rounding::Nearest).quiet();
+        graph.write(pull, largest).plus(held.each()).rounded(Rounding::Nearest);
+        Some(pull)
     }
 }
 

@@ -35,31 +35,28 @@ pub fn choose(
 }
 
 fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i32 {
+    /// The share of its values that a narrow tensor may saturate.
+    const RARE: f64 = 1e-3;
     let class = tensor.keyed_class();
     let (given_up, least) = match class {
-        Class::MasterWeights | Class::Weights => (crate::knob("GW", 1e-3), -1),
-        Class::Activations => (crate::knob("GA", 1e-3), -1),
+        Class::MasterWeights | Class::Weights | Class::Activations => (RARE, -1),
         // A row of this holds the whole weight of its target.
         Class::Gradients if tensor.name == "gradient.logits" => (0.0, 2),
-        Class::Gradients => (crate::knob("GG", 1e-3), -Format::MAX_OVERHANG),
+        Class::Gradients => (RARE, -Format::MAX_OVERHANG),
         Class::WeightGradients | Class::Momentum | Class::Variance => (0.0, -Format::MAX_OVERHANG),
     };
     // A narrow format gains more from a finer unit than it loses by saturating a few values.
     let sampled = usage.periods.iter().map(|period| period.bound_of_all_but(given_up)).fold(0.0, f64::max);
     let level = if bits < ELASTIC_BITS && sampled > 0.0 { sampled.min(usage.peak) } else { usage.peak };
-    // A softmax pulls back what lies in the top quarter of its input's range.
-    let is_pulled = class == Class::Activations && (tensor.role == Role::Scores || tensor.name == "logits");
-    let level = if is_pulled { level * crate::knob("PULLROOM", 4.0 / 3.0) } else { level };
+    // A softmax's input keeps the top quarter of its range free: attention pulls back what lies there.
+    let feeds_softmax =
+        class == Class::Activations && (tensor.role == Role::Scores || tensor.name == "logits");
+    let level = if feeds_softmax { level * (4.0 / 3.0) } else { level };
     let spare = match bits {
         ..10 => 0,
         10..ELASTIC_BITS => 1,
-        ELASTIC_BITS.. => {
-            if is_whole {
-                1
-            } else {
-                3
-            }
-        }
+        _ if is_whole => 1,
+        _ => 3,
     };
     (Format::integer_bits_above(level) + spare).clamp(least, bits as i32 + Format::MAX_OVERHANG)
 }
