@@ -10,7 +10,7 @@ CONFIG ?= tinytapeout-small
 SOAK_CASES ?= 100000
 VERILATOR_VERSION ?= 5.052
 
-.PHONY: check-verilator calibrate-estimate check-estimate figures
+.PHONY: check-numerics check-verilator calibrate-estimate check-estimate figures
 .PHONY: run test bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
@@ -33,6 +33,10 @@ lint: .venv/ready
 soak: tools
 	export $(WITH_TOOLS) SOAK_SEED=$${SOAK_SEED:-$$(date +%s)} SOAK_CASES=$(SOAK_CASES); echo "SOAK_SEED=$$SOAK_SEED"; \
 	cargo test --locked random -- --skip random_chips && cargo test --locked --lib random_chips -- --nocapture
+
+# Fixed point against float, on random configs. NAMES and TEXT add real data; NUMERICS_SEED and NUMERICS_CASES draw others.
+check-numerics:
+	NAMES="$(abspath $(NAMES))" TEXT="$(abspath $(TEXT))" cargo test --locked --test numerics -- --ignored --nocapture
 
 # How many single-operator faults in the Verilog `diff` catches, by unit.
 mutants: tools
