@@ -220,17 +220,17 @@ impl Dataset {
             }
         };
         let (count, all) = (repeated.iter().filter(|is_repeated| **is_repeated).count(), repeated.len());
-        if (count as f64) < TELLING_SHARE * all as f64 {
+        let passes = self.passes(train.steps * train.batch as u64);
+        if count as f64 * passes.min(1.0) < TELLING_SHARE * all as f64 {
             return;
         }
         self.repeated = repeated;
         let effect = if self.unseen().is_some() { "flatters the model" } else { "tells nothing of new text" };
         self.notices.push(format!(
             "{count} of the {all} held-out {unit} are also in the training part of {}, which train.steps goes \
-             through {:.2} times. The held-out loss {effect}: remove the repeats, or hold out new text with \
+             through {passes:.2} times. The held-out loss {effect}: remove the repeats, or hold out new text with \
              data.validation",
             self.name,
-            self.passes(train.steps * train.batch as u64)
         ));
     }
 

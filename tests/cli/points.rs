@@ -52,8 +52,9 @@ fn the_chip_and_its_image_follow_the_points_and_the_verilog_does_not() {
     let rtl = sandbox.json(&format!("train {config}"));
     sandbox.run(&format!("image {config} --out image")).expect(0);
     assert_eq!((&rtl["weights_sha256"], &rtl["bit_exact"]), (&golden["weights_sha256"], &true.into()));
+    sandbox.write("few.txt", "emma\nolivia\n");
     let scores = ["image/expected.safetensors", "build/tinytapeout-small"]
-        .map(|checkpoint| sandbox.json(&format!("eval {checkpoint}"))["loss"].clone());
+        .map(|checkpoint| sandbox.json(&format!("eval {checkpoint} --data few.txt"))["loss"].clone());
     assert_eq!(scores[0], scores[1]);
 
     sandbox.run("generate tinytapeout-small --out preset").expect(0);

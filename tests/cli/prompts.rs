@@ -28,7 +28,8 @@ fn a_model_trained_on_the_rtl_labels_held_out_rows_far_better_than_the_commonest
     write_table(&sandbox, "train.csv", &labelled(0..900));
     write_table(&sandbox, "check.csv", &labelled(900..1050));
     let summary = sandbox.json(
-        "train microgpt --data train.csv --set data.prompt_column=text --set data.validation=check.csv --out run",
+        "train microgpt --data train.csv --set data.prompt_column=text --set data.validation=check.csv \
+         --set train.steps=2000 --out run",
     );
     assert_eq!(summary["bit_exact"], true);
     let score = sandbox.json("eval run --data check.csv --engine rtl");

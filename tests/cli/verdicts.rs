@@ -53,11 +53,20 @@ fn advice_mends_a_run_that_a_long_context_or_a_large_batch_broke() {
 
 #[test]
 fn a_format_that_is_too_tight_is_named_with_its_first_tensor_and_step() {
-    let run = "int8 --engine golden --set train.steps=5000 --set numerics.activations=Q1.7 \
-               --set numerics.gradients=Q5.3 --set numerics.gradient_rounding=nearest";
-    let warnings = mended(&Sandbox::new(), run, "diverged");
-    for part in ["The first tensor to saturate heavily was", "by step", "The rate is sound"] {
-        assert!(warnings.contains(part), "{warnings}");
+    for (run, first) in [
+        ("int8 --set numerics.tensors.mlp.down=Q1.7 --set train.steps=10000", "layers.0.mlp.down (Q1.7)"),
+        ("int8 --set numerics.guards=false --set train.steps=32000", "logits (Q5.3)"),
+        (
+            "microgpt --set train.optimizer=adam --set train.learning_rate=0.01 --set numerics.variance=Q-8.32",
+            "optimizer.variance.token_embedding.weight (Q-8.32)",
+        ),
+    ] {
+        let warnings = mended(&Sandbox::new(), &format!("{run} --engine golden"), "diverged");
+        for part in
+            [&format!("The first tensor to saturate heavily was {first}, by step"), "The rate is sound"]
+        {
+            assert!(warnings.contains(part), "{warnings}");
+        }
     }
 }
 

@@ -67,7 +67,9 @@ impl<'a> Doubts<'a> {
     /// `rows` are the first below the header.
     pub fn about_the_top(&self, rows: &[Row]) -> Result<Option<String>> {
         let is_word = |text: &str| !is_missing_number(text) && !text.contains(char::is_numeric);
-        if let Some(heading) = rows.iter().take(TOP_ROWS).find(|row| self.has_for_numbers(row, is_word)) {
+        let mut fitting =
+            rows.iter().take(TOP_ROWS).filter(|row| row.filled_width() <= self.columns.names.len());
+        if let Some(heading) = fitting.find(|row| self.has_for_numbers(row, is_word)) {
             let fix = if self.header.is_some() { "delete it" } else { "set data.header = true" };
             return self
                 .raise(heading, &format!("has no numbers where other rows do. If it is a heading, {fix}"));
