@@ -38,18 +38,23 @@ fn temporaries_share_their_memory() {
     assert!(3 * elements < unshared, "{elements} of {unshared}");
 }
 
-#[test]
-fn the_wide_preset_issues_useful_work_in_four_cycles_of_five() {
-    let config = config("wide", &[]);
+/// The share of the multipliers' cycles in a step of `wide` that a matrix product needs.
+fn useful_share_of_wide(settings: &[&str]) -> f64 {
+    let config = config("wide", settings);
     let program = compiled(&config, None).unwrap();
     let (batch, length) = (config.train.batch as u64, config.model.context);
     let cycles = program.entries.iter().map(|entry| {
         let runs = if matches!(entry.section, Section::Forward | Section::Backward) { batch } else { 1 };
         runs * issue_cycles(&entry.instruction, &program.chip, length)
     });
-    let busy =
-        (batch * useful_multiply_adds(&config.model, length)) as f64 / (256 * cycles.sum::<u64>()) as f64;
-    assert!(busy >= 0.8, "{busy}");
+    (batch * useful_multiply_adds(&config.model, length)) as f64 / (256 * cycles.sum::<u64>()) as f64
+}
+
+#[test]
+fn the_wide_preset_issues_useful_work_in_four_cycles_of_five_and_its_guards_cost_under_two_percent() {
+    let (plain, guarded) = (useful_share_of_wide(&["numerics.guards=false"]), useful_share_of_wide(&[]));
+    assert!(plain >= 0.8, "{plain}");
+    assert!(plain / guarded < 1.02, "{guarded} against {plain}");
 }
 
 #[test]

@@ -53,6 +53,27 @@ fn every_kind_of_records_trains_the_weights_of_the_plain_list() {
 }
 
 #[test]
+fn a_list_that_repeats_itself_also_gets_the_loss_on_unseen_lines() {
+    let sandbox = Sandbox::new();
+    let (rare, common) = (words(300), words(1331).split_off(1321));
+    sandbox.write("repeats.txt", lines(&[rare, vec![common; 100].concat()].concat(), |_, word| word.into()));
+    let run = sandbox.json(&format!("{TRAIN} --data repeats.txt --set train.steps=3000"));
+    let [all, unseen] = ["heldout_loss", "unseen_loss"].map(|key| run[key].as_f64().unwrap());
+    assert!(unseen > all + 0.2, "{run}");
+}
+
+#[test]
+fn eval_names_a_tensor_that_saturates() {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.txt", words(100).join("\n"));
+    sandbox.json(&format!("{TRAIN} --data words.txt --out run"));
+    assert_eq!(sandbox.json("eval run --data words.txt")["saturations"], 0);
+    let tight = sandbox.run("eval run --data words.txt --set numerics.tensors.logits=Q2.14 --json").expect(0);
+    assert!(tight.stderr.contains("logits saturated Q2.14"), "{}", tight.stderr);
+    assert!(tight.json()["saturations"].as_u64().unwrap() > 0);
+}
+
+#[test]
 fn another_column_of_the_same_file_is_other_data() {
     let sandbox = Sandbox::new();
     let reversed = |word: &str| String::from_iter(word.chars().rev());

@@ -83,6 +83,17 @@ fn the_kept_chips_train_what_is_compiled_for_them_today() {
     }
 }
 
+/// Version 0.1 wrote this description for `microgpt`, with no instruction to spare.
+#[test]
+fn a_chip_that_was_sized_to_its_program_still_trains_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("chip.toml", fs::read(project_file("tests/fixtures/sized-chip/chip.toml")).unwrap());
+    let run = sandbox.run("train microgpt --chip chip.toml --engine golden --json").expect(0);
+    assert!(run.stderr.contains("numerics.guards is set to false"), "{}", run.stderr);
+    assert_eq!(run.json()["verdict"], "learnt");
+    assert_eq!(sandbox.json("diff microgpt --chip chip.toml --steps 1")["bit_exact"], true);
+}
+
 #[test]
 fn every_preset_trains_its_recorded_weights() {
     let hashes = fs::read_to_string(project_file("tests/fixtures/preset-weights.toml")).unwrap();
