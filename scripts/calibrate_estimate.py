@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-FACTORS = ROOT / "src/explore/estimate/factors.toml"
+FACTORS = ROOT / "src/process/sky130/factors.toml"
 CASES = ROOT / "scripts/estimate-cases.toml"
 # As many as `synth --power` trains.
 STEPS = 2

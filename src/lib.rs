@@ -19,13 +19,11 @@
 //! An error that is the user's to mend, a failed check or a broken tool downcasts to a [`Failure`].
 
 mod asic;
-mod board;
 mod checkpoint;
 mod chip;
 mod cli;
 mod compiler;
 mod config;
-mod console;
 mod data;
 mod engine;
 mod error;
@@ -34,28 +32,31 @@ mod files;
 mod fpga;
 mod graph;
 pub mod hdl;
+mod host;
 mod isa;
+mod memory;
 mod numerics;
-mod run;
+mod process;
 mod sim;
 mod text;
 mod tools;
+mod train;
 
 #[doc(hidden)]
 pub use cli::main;
 pub use config::Config;
 pub use error::Failure;
-pub use run::{EngineKind, Summary, Verdict};
+pub use train::{EngineKind, Summary, Verdict};
 
 /// Writes what `tapegrad generate` does into `folder`. It replaces no file that tapegrad did not write.
 pub fn generate(config: &Config, folder: impl AsRef<std::path::Path>) -> anyhow::Result<()> {
     let out = files::OutputDir::new(folder.as_ref(), "generate");
-    run::generate(&run::Job::load(config.clone(), None)?, &out).map(drop)
+    host::generate(train::Job::load(config.clone(), None)?.workload(), &out).map(drop)
 }
 
 /// Trains from random weights on the config's data, and scores the held-out part. It writes no results.
 pub fn train(config: &Config, engine: EngineKind) -> anyhow::Result<Summary> {
     let mut config = config.clone();
     let dataset = data::Dataset::load(&mut config)?;
-    run::train_quietly(run::Job::fresh(config, dataset)?, engine)
+    train::train_quietly(train::Job::fresh(config, dataset)?, engine)
 }

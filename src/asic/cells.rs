@@ -1,8 +1,6 @@
 //! The standard cells of a netlist or a layout: their units, output nets and places.
 
-pub const CELL_PREFIX: &str = "sky130_fd_sc_hd__";
-pub const ROW_HEIGHT_UM: f64 = 2.72;
-const OUTPUT_PINS: [&str; 7] = ["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"];
+use crate::process::Cells;
 
 /// The units of the cells that place and route adds.
 pub const CLOCK_TREE: &str = "clock tree";
@@ -43,14 +41,14 @@ impl Cell<'_> {
 }
 
 /// The cells of a structural Verilog netlist.
-pub fn netlist_cells(netlist: &str) -> Vec<Cell<'_>> {
+pub fn netlist_cells<'a>(cells: &Cells, netlist: &'a str) -> Vec<Cell<'a>> {
     let cell = |statement| {
         let (kind, rest) = str::trim_start(statement).split_once(' ')?;
-        let (name, connections) = rest.split_once('(').filter(|_| kind.starts_with(CELL_PREFIX))?;
+        let (name, connections) = rest.split_once('(').filter(|_| kind.starts_with(cells.prefix))?;
         let pins = connections.split(',').filter_map(|connection| {
             let (pin, net) = connection.trim_start().strip_prefix('.')?.split_once('(')?;
             Some((pin, net.split(')').next()?))
-                .filter(|(pin, net)| OUTPUT_PINS.contains(pin) && !net.is_empty())
+                .filter(|(pin, net)| cells.output_pins.contains(pin) && !net.is_empty())
         });
         Some(Cell { kind, name: name.trim().replace('\\', ""), outputs: pins.collect(), ..Cell::default() })
     };

@@ -1,4 +1,4 @@
-//! The checks of `openlane/signoff.json`, and the proof that their tools finished.
+//! The checks of a process's `signoff.json`, and the proof that their tools finished.
 
 use std::fs;
 
@@ -6,9 +6,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::flow::Flow;
-
-/// The submission's workflow reads the same table.
-pub const TABLE: &str = include_str!("../../openlane/signoff.json");
+use crate::process::Process;
 
 #[derive(Deserialize)]
 pub struct Checks {
@@ -44,8 +42,8 @@ pub struct Unfinished {
 }
 
 impl Checks {
-    pub fn load() -> Result<Self> {
-        Ok(serde_json::from_str(TABLE)?)
+    pub fn load(process: &Process) -> Result<Self> {
+        Ok(serde_json::from_str(process.flow.signoff)?)
     }
 
     /// Each extraction of the wires, at each corner of process, temperature and voltage.

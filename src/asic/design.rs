@@ -3,20 +3,22 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{flow::Settings, tiles::Tiles};
-use crate::{compiler::compile, config::Memory, error::refuse, files::sha256, isa::Chip, run::Job};
+use super::flow::Settings;
+use crate::{
+    config::Config,
+    error::refuse,
+    files::sha256,
+    graph::Graph,
+    isa::{Chip, Link},
+    memory::{self, compile},
+    process::{self, Process, Tiles},
+};
 
-const OUR_SETTINGS: &str = include_str!("../../openlane/config.json");
-/// What Tiny Tapeout asks every project to leave as it is.
-const SHUTTLE_SETTINGS: &str = include_str!("../../openlane/tiny_tapeout.json");
-const FILES_OF_SETTINGS: [(&str, &str); 2] = [
-    ("constraints.sdc", include_str!("../../openlane/constraints.sdc")),
-    ("excluded_cells.txt", include_str!("../../openlane/excluded_cells.txt")),
-];
 const TILE_TEMPLATE: &str = "tile.def";
 
 pub struct Design {
     pub chip: Chip,
+    pub process: &'static Process,
     pub top: String,
     /// The name and the text of each file, the top last.
     pub sources: Vec<(String, String)>,
@@ -24,11 +26,15 @@ pub struct Design {
 }
 
 impl Design {
-    pub fn new(job: &Job) -> Result<Self> {
-        let chip = compile(&job.config, &job.graph, None)?.chip;
-        let top = chip.top_name();
-        let sources = crate::chip::build(&chip)?.files();
-        Ok(Self { chip, top, sources, tiles: Tiles::named(&job.config.tapeout.tiles) })
+    /// `model.vocab` is filled in.
+    pub fn new(config: &Config) -> Result<Self> {
+        let (chip, process) = (compile(config, &Graph::new(config)?, None)?.chip, process::of(config));
+        let (top, sources) = (chip.top_name(), memory::verilog(&chip)?);
+        Ok(Self { chip, process, top, sources, tiles: Tiles::named(process, &config.tapeout.tiles) })
+    }
+
+    pub fn ram_bits(&self) -> usize {
+        memory::of(&self.chip).ram_bits(&self.chip)
     }
 
     /// The hash of the Verilog files, joined in the order of `files.f`.
@@ -38,15 +44,17 @@ impl Design {
 
     /// The config's tiles, unless the chip is not one for Tiny Tapeout.
     pub fn tiles(&self) -> Option<Tiles> {
-        self.tiles.filter(|_| self.chip.memory == Memory::Psram)
+        self.tiles.filter(|_| self.chip.options.link == Link::Spi)
     }
 
     pub fn require_tiles(&self) -> Result<Tiles> {
         let Some(tiles) = self.tiles() else {
             refuse!(
-                "this chip has {} bits of on-chip RAM, and Tiny Tapeout has no RAM macro for Sky130. Set \
-                 hardware.memory = \"psram\" and hardware.multipliers = 4, or start from the preset tinytapeout",
-                self.chip.ram_bits()
+                "this chip has {} bits of on-chip RAM, and Tiny Tapeout has no RAM macro for {}. Set \
+                 hardware.memory = \"{}\" and hardware.multipliers = 4, or start from the preset tinytapeout",
+                self.ram_bits(),
+                self.process.name,
+                memory::with_link(Link::Spi)
             );
         };
         Ok(tiles)
@@ -63,15 +71,15 @@ impl Design {
 
     /// The files that the settings refer to, by their names in the folder of `config.json`.
     pub fn flow_files(&self) -> Vec<(String, String)> {
-        let others = FILES_OF_SETTINGS.map(|(name, text)| (name.into(), text.into()));
+        let others = self.process.flow.files.iter().map(|&(name, text)| (name.into(), text.into()));
         self.sources.iter().cloned().chain(others).collect()
     }
 
     /// A submission's `src/config.json`.
     pub fn project_settings(&self) -> Result<Settings> {
-        let mut settings: Settings = serde_json::from_str(OUR_SETTINGS)?;
+        let mut settings: Settings = serde_json::from_str(self.process.flow.settings)?;
         settings.insert("CLOCK_PERIOD".into(), (1000.0 / self.chip.clock_mhz).into());
-        settings.extend(serde_json::from_str::<Settings>(SHUTTLE_SETTINGS)?);
+        settings.extend(serde_json::from_str::<Settings>(self.process.flow.shuttle_settings)?);
         Ok(settings)
     }
 
@@ -95,12 +103,11 @@ impl Design {
         let added = [
             ("DIE_AREA", format!("0 0 {width:.2} {height:.2}")),
             ("FP_DEF_TEMPLATE", format!("dir::{TILE_TEMPLATE}")),
-            ("VDD_PIN", "VPWR".into()),
-            ("GND_PIN", "VGND".into()),
-            ("RT_MAX_LAYER", "met4".into()),
         ];
         let (mut settings, mut files) = (self.synthesis_settings()?, self.flow_files());
         settings.extend(added.map(|(key, value)| (key.into(), value.into())));
+        settings
+            .extend(self.process.flow.layout_settings.iter().map(|&(key, value)| (key.into(), value.into())));
         files.push((TILE_TEMPLATE.into(), tile_template));
         Ok((settings, files))
     }

@@ -13,9 +13,9 @@ use serde_json::{Map, Value};
 
 use super::install::LibreLane;
 use crate::{
-    console::note,
     error::{Failure, refuse},
     files::{OutputDir, sha256, write_atomic},
+    process::Process,
     tools,
 };
 
@@ -26,6 +26,7 @@ const MAIN_RUN: &str = "main";
 const INPUTS_HASH: &str = "inputs.sha256";
 
 pub struct Flow {
+    pub process: &'static Process,
     librelane: LibreLane,
     folder: PathBuf,
     settings: Settings,
@@ -40,7 +41,12 @@ pub struct State {
 
 impl Flow {
     /// Sets out the `files` that `settings` refers to. Earlier work is kept if it had the same inputs.
-    pub fn open(out: &OutputDir, settings: Settings, files: &[(String, String)]) -> Result<Self> {
+    pub fn open(
+        process: &'static Process,
+        out: &OutputDir,
+        settings: Settings,
+        files: &[(String, String)],
+    ) -> Result<Self> {
         let librelane = LibreLane::find()?;
         let mut home = out.work_folder("flow")?.canonicalize()?;
         if !tools::is_plain(&home) {
@@ -64,7 +70,7 @@ impl Flow {
             }
             write_atomic(&folder.join(INPUTS_HASH), hash)?;
         }
-        Ok(Self { librelane, folder, settings, _lock: lock })
+        Ok(Self { process, librelane, folder, settings, _lock: lock })
     }
 
     pub fn folder(&self) -> &Path {
@@ -87,7 +93,7 @@ impl Flow {
         let last_attempts =
             names.iter().filter_map(|name| steps.iter().rposition(|step| step.is_named(name)));
         let Some(first) = last_attempts.min() else { return Ok(()) };
-        note!("Starting again from {}, which did not finish", steps[first].id);
+        log::info!("Starting again from {}, which did not finish", steps[first].id);
         // From the end, so that whatever an interruption leaves is a run that can resume.
         steps[first + 1..].iter().rev().try_for_each(|step| remove_folder(&step.folder))
     }
@@ -152,7 +158,7 @@ impl Flow {
 
         let newest = || steps(&self.run_folder(tag)).pop();
         let (started, mut shown) = (Instant::now(), newest().map(|step| step.folder));
-        let mut child = self.librelane.spawn(|command| {
+        let mut child = self.librelane.spawn(self.process, |command| {
             command.args(["--condensed", "--hide-progress-bar", "--run-tag", tag]).args(flags).arg(config);
             command.current_dir(&self.folder).stdin(Stdio::null()).stdout(output).stderr(errors);
         })?;
@@ -160,7 +166,7 @@ impl Flow {
             thread::sleep(Duration::from_millis(200));
             if let Some(step) = newest().filter(|step| Some(&step.folder) != shown.as_ref()) {
                 let seconds = started.elapsed().as_secs();
-                note!("{:3}:{:02}  {}", seconds / 60, seconds % 60, step.id);
+                log::info!("{:3}:{:02}  {}", seconds / 60, seconds % 60, step.id);
                 shown = Some(step.folder);
             }
         }

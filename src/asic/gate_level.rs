@@ -13,21 +13,15 @@ use super::{
     vectors::tiny_job,
 };
 use crate::{
-    compiler::compile,
-    config::Memory,
-    console::note,
-    data::Example,
     engine::{Engine, Golden},
     error::Failure,
-    run::{Diff, Job, diff},
+    isa::Link,
+    memory::{self, compile},
     sim::{self, Options, Session, Simulator},
+    train::{Diff, Job, diff},
 };
 
 const STEPS: u64 = 2;
-
-/// The cycles between samples of activity: primes, so that no loop of the chip keeps step with them.
-const PSRAM_SAMPLE_PERIOD: u32 = 251;
-const SRAM_SAMPLE_PERIOD: u32 = 7;
 
 pub struct Netlist<'a> {
     flow: &'a Flow,
@@ -43,15 +37,19 @@ impl<'a> Netlist<'a> {
 
     /// The job's first steps. Also gives the Tcl that annotates their activity, if they were bit-exact.
     pub fn train_in_verilator(&self, job: &Job) -> Result<(Diff, String)> {
-        note!("Training {STEPS} steps on the netlist, in Verilator");
+        log::info!("Training {STEPS} steps on the netlist, in Verilator");
         let samples = self.flow.folder().join("activity.txt");
-        let probe = Probe::new(&netlist_cells(self.text));
-        let probed = match self.design.chip.memory {
-            Memory::Psram => probe.attach(self.text, "uo_out[0]", PSRAM_SAMPLE_PERIOD, &samples),
-            Memory::Sram => probe.attach(self.text, "busy", SRAM_SAMPLE_PERIOD, &samples),
+        let cells = &self.design.process.cells;
+        let probe = Probe::new(&netlist_cells(cells, self.text));
+        // The cycles between samples are primes, so that no loop of the chip keeps step with them.
+        let probed = match self.design.chip.options.link {
+            Link::Spi => probe.attach(self.text, "uo_out[0]", 251, &samples),
+            Link::Wishbone => probe.attach(self.text, "busy", 7, &samples),
         };
-        let mut sources =
-            vec![("cells.v".into(), self.library.verilog_models(self.text)), ("netlist.v".into(), probed)];
+        let mut sources = vec![
+            ("cells.v".into(), self.library.verilog_models(cells, self.text)),
+            ("netlist.v".into(), probed),
+        ];
         sources.extend(self.design.ram_source().cloned());
         let trained = train(job, STEPS, sources, Simulator::Verilator)?;
         let activity =
@@ -62,7 +60,7 @@ impl<'a> Netlist<'a> {
 
     /// A step of a tiny model on the PDK's own cell models, where all that is not reset starts unknown.
     pub fn train_in_icarus(&self, job: &Job) -> Result<Diff> {
-        note!("Training a tiny model on the netlist, in Icarus");
+        log::info!("Training a tiny model on the netlist, in Icarus");
         let mut models = String::from("`define FUNCTIONAL\n`define UNIT_DELAY #1\n");
         let resolved = self.flow.resolved()?;
         let files = resolved["CELL_VERILOG_MODELS"].as_array();
@@ -75,9 +73,9 @@ impl<'a> Netlist<'a> {
 }
 
 fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simulator) -> Result<Diff> {
-    let (design, return_delay_ns) = (sim::Design::Netlist(sources), Options::TYPICAL_RETURN_DELAY_NS);
+    let (design, return_delay_ns) = (sim::UnderTest::Netlist(sources), Options::TYPICAL_RETURN_DELAY_NS);
     let options = Options { design, simulator, return_delay_ns, ..Options::default() };
-    if job.config.hardware.memory == Memory::Psram {
+    if memory::kind(job.config.hardware.memory).simulation().device.is_some() {
         // A chip that fails as early as its power-up has failed this test, too.
         return diff(job, steps, options, None).or_else(|error| match error.downcast_ref() {
             Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),
@@ -86,8 +84,7 @@ fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simul
     }
     // The port of an on-chip RAM has no name in a netlist, so only the trained weights are compared.
     let Job { config, dataset, graph, tensors, .. } = job;
-    let mut batches = vec![vec![Example::default(); config.train.batch]; steps as usize];
-    (0..).zip(&mut batches).for_each(|(step, batch)| dataset.fill_batch(config.train.seed, step, batch));
+    let batches = dataset.batches(&config.train, 0..steps);
     let mut golden = Golden::new(graph, &config.train);
     let mut session = Session::new(config, graph, compile(config, graph, None)?, &options)?;
     golden.load(tensors)?;

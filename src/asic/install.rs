@@ -9,16 +9,15 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{container::Engine, tiles::Tiles};
+use super::container::Engine;
 use crate::{
-    console::note,
     error::Failure,
+    process::{Process, Tiles},
     tools::{self, Child, Tool, cache_dir, cached, run},
 };
 
 /// The release that the default shuttle pins.
 const LIBRELANE_VERSION: &str = "3.0.14";
-const PDK: &str = "sky130A";
 const SUPPORT_TOOLS: &str = "https://github.com/TinyTapeout/tt-support-tools";
 const SUPPORT_TOOLS_COMMIT: &str = "dfa73d614c6e8f7e55b860a743016d58cfe428e8";
 
@@ -58,7 +57,7 @@ pub fn setup() -> Result<()> {
         tools::install(&[PYTHON])?;
         let (environment, requirement) =
             (cache_dir().join("librelane"), format!("librelane=={LIBRELANE_VERSION}"));
-        note!("installing {requirement} in {}", environment.display());
+        log::info!("installing {requirement} in {}", environment.display());
         run(PYTHON.command()?.args(["-m", "venv", "--clear"]).arg(&environment))?;
         run(Command::new(environment.join("bin/python")).args(["-m", "pip", "install", &requirement]))?;
         fs::create_dir_all(tools::private_prefix().join("bin"))?;
@@ -68,8 +67,8 @@ pub fn setup() -> Result<()> {
     }
     if env::var_os("TT_DEF_DIR").is_none() {
         tools::install(&[GIT])?;
+        support_tools()?;
     }
-    template_folder()?;
     LibreLane::find().map(drop)
 }
 
@@ -86,7 +85,7 @@ impl LibreLane {
     }
 
     /// Starts it, once `prepare` has added to its command.
-    pub(super) fn spawn(&self, prepare: impl FnOnce(&mut Command)) -> Result<Child> {
+    pub(super) fn spawn(&self, process: &Process, prepare: impl FnOnce(&mut Command)) -> Result<Child> {
         let mut command = LIBRELANE.command()?;
         if self.engine.is_some() {
             // The flags after `--dockerized` go to the copy in the container; this one has it mount the PDK.
@@ -96,7 +95,7 @@ impl LibreLane {
         for variable in ["PDK", "STD_CELL_LIBRARY", "PAD_CELL_LIBRARY"] {
             command.env_remove(variable);
         }
-        prepare(command.args(pdk_root_flag()).args(["--pdk", PDK]));
+        prepare(command.args(pdk_root_flag()).args(["--pdk", process.pdk]));
         match &self.engine {
             Some(engine) => engine.spawn(&mut command),
             None => Child::spawn(&mut command),
@@ -118,25 +117,25 @@ fn is_python_entry_point(program: &Path) -> bool {
 
 /// The DEF file that places the pins of a project of this size.
 pub fn tile_template(tiles: Tiles) -> Result<String> {
-    let path = template_folder()?.join(format!("tt_block_{tiles}_pg.def"));
+    let in_tools = format!("tech/{}/def", tiles.process.pdk);
+    let folder = match env::var_os("TT_DEF_DIR") {
+        Some(folder) => folder.into(),
+        None => support_tools()?.join(&in_tools),
+    };
+    let path = folder.join(format!("tt_block_{tiles}_pg.def"));
     fs::read_to_string(&path).map_err(|error| {
-        let fix = "Point TT_DEF_DIR at tech/sky130A/def of tt-support-tools, or unset it";
+        let fix = format!("Point TT_DEF_DIR at {in_tools} of tt-support-tools, or unset it");
         Failure::Tool(format!("cannot read the tile template {}: {error}. {fix}", path.display())).into()
     })
 }
 
-fn template_folder() -> Result<PathBuf> {
-    if let Some(folder) = env::var_os("TT_DEF_DIR") {
-        return Ok(folder.into());
-    }
+fn support_tools() -> Result<PathBuf> {
     let checkout = cached("tt-support-tools", &[SUPPORT_TOOLS_COMMIT], |folder| {
-        note!("fetching the tile templates from {SUPPORT_TOOLS}");
+        log::info!("fetching the tile templates from {SUPPORT_TOOLS}");
         let git = |arguments: &[&str]| run(GIT.command()?.current_dir(folder).args(arguments));
         git(&["init", "--quiet"])?;
         git(&["fetch", "--quiet", "--depth=1", SUPPORT_TOOLS, SUPPORT_TOOLS_COMMIT])?;
         git(&["checkout", "--quiet", SUPPORT_TOOLS_COMMIT]).map(drop)
     });
-    Ok(checkout
-        .context("cannot fetch the tile templates; set TT_DEF_DIR to a copy")?
-        .join("tech/sky130A/def"))
+    checkout.context("cannot fetch the tile templates; set TT_DEF_DIR to a copy")
 }

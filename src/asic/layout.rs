@@ -11,7 +11,7 @@ use super::{
     flow::{Flow, read_text},
     gate_level::Netlist,
     install::{LibreLane, tile_template},
-    library::{Library, TYPICAL_CORNER},
+    library::Library,
     notches::notches,
     picture::draw,
     power::Power,
@@ -19,17 +19,16 @@ use super::{
     synthesis::{self, require_fit},
 };
 use crate::{
-    console::note,
     files::OutputDir,
-    run::{Diff, Job},
     tools,
+    train::{Diff, Job},
 };
 
 const LAST_STEP: &str = "Misc.ReportManufacturability";
 const TIMING_STEP: &str = "OpenROAD.STAPostPNR";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Layout {
+pub struct Hardened {
     pub format_version: u32,
     pub top: String,
     pub verilog_sha256: String,
@@ -60,31 +59,32 @@ pub struct Layout {
     pub cycles_per_token: Option<f64>,
 }
 
-impl Layout {
+impl Hardened {
     pub const FILE_NAME: &str = "harden.json";
     pub const PICTURE_NAME: &str = "layout.svg";
 }
 
 /// A layout that fails its sign-off is no error here: see [`Signoff::passed`].
-pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
+pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     let tiles = design.require_tiles()?;
     // Named as Tiny Tapeout's precheck expects them.
     let [gds, lef, powered] = ["gds", "lef", "v"].map(|ending| format!("{}.{ending}", design.top));
-    out.check([Layout::FILE_NAME, Layout::PICTURE_NAME, &gds, &lef, &powered])?;
+    out.check([Hardened::FILE_NAME, Hardened::PICTURE_NAME, &gds, &lef, &powered])?;
     LibreLane::find()?;
     // Better to miss a simulator now than in an hour.
     [tools::VERILATOR, tools::MAKE, tools::CXX, tools::ICARUS, tools::VVP]
         .iter()
         .try_for_each(|tool| tool.find().map(drop))?;
     let (settings, files) = design.layout_inputs(tile_template(tiles)?)?;
-    let flow = Flow::open(out, settings, &files)?;
+    let flow = Flow::open(design.process, out, settings, &files)?;
 
     let synthesised = read_text(&flow.run_to(synthesis::LAST_STEP)?.view("nl")?)?;
     let resolved = flow.resolved()?;
     let library = Library::of_run(&resolved)?;
-    let synthesised_area_um2 = library.area_by_unit(&netlist_cells(&synthesised))?.values().sum();
+    let synthesised_area_um2 =
+        library.area_by_unit(&netlist_cells(&design.process.cells, &synthesised))?.values().sum();
     require_fit(synthesised_area_um2, tiles)?;
-    note!(
+    log::info!(
         "{synthesised_area_um2:.0} um^2 fit {tiles} tiles. If the layout is interrupted, the same command resumes it"
     );
 
@@ -101,11 +101,12 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
     let def = read_text(&state.view("def")?)?;
     let cells = layout_cells(&def);
     let (width, height) = tiles.die_um();
-    let caption = format!("{}: {tiles} tiles, {width:.0} × {height:.0} µm of Sky130", design.top);
-    let picture = out.write(Layout::PICTURE_NAME, draw(&cells, &library, (width, height), &caption)?)?;
+    let caption =
+        format!("{}: {tiles} tiles, {width:.0} × {height:.0} µm of {}", design.top, design.process.name);
+    let picture = out.write(Hardened::PICTURE_NAME, draw(&cells, &library, tiles, &caption)?)?;
     let units = library.area_by_unit(&cells)?;
 
-    let mut layout = Layout {
+    let mut layout = Hardened {
         format_version: 1,
         top: design.top.clone(),
         verilog_sha256: design.verilog_sha256(),
@@ -132,14 +133,15 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
     if cells.is_empty() || !def.trim_end().ends_with("END DESIGN") {
         layout.signoff.fail(format!("{} is cut short, or places no cells", state.view("def")?.display()));
     }
-    notches(&cells).into_iter().for_each(|reason| layout.signoff.fail(reason));
+    notches(&design.process.cells, &cells).into_iter().for_each(|reason| layout.signoff.fail(reason));
     if layout.signoff.passed {
         let text = read_text(&state.view("nl")?)?;
         let netlist = Netlist::new(&flow, design, &library, &text);
         let (trained, activity) = netlist.train_in_verilator(job)?;
         layout.verilator_steps = exact_steps(&trained, "Verilator", &mut layout.signoff);
         if trained.bit_exact {
-            let analysis = flow.analyse("power", TIMING_STEP, &state, TYPICAL_CORNER, &activity)?;
+            let analysis =
+                flow.analyse("power", TIMING_STEP, &state, design.process.typical_corner, &activity)?;
             let power = Power::new(&analysis, &trained, &design.chip)?;
             (layout.power_mw, layout.cycles_per_token) = (Some(power.power_mw), Some(power.cycles_per_token));
             layout.energy_nj_per_step = Some(power.energy_nj_per_step);
@@ -150,7 +152,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Layout> {
         layout.signoff.not_run.push("gate-level training".into());
     }
     layout.signoff.not_run.extend(layout.power_mw.is_none().then(|| "power".into()));
-    out.write(Layout::FILE_NAME, serde_json::to_string_pretty(&layout)? + "\n")?;
+    out.write(Hardened::FILE_NAME, serde_json::to_string_pretty(&layout)? + "\n")?;
     Ok(layout)
 }
 

@@ -5,22 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{
-    cells::{CELL_PREFIX, Cell},
-    flow::read_text,
-};
-use crate::error::Failure;
-
-pub const TYPICAL_CORNER: &str = "nom_tt_025C_1v80";
-pub const SLOW_CORNER: &str = "nom_ss_100C_1v60";
-
-/// Zero-delay models of the cells with state. A latch shows its data only once it has closed: while open,
-/// it would race the flip-flops on the edge that opens it.
-const SEQUENTIAL_MODELS: [(&str, &str); 3] = [
-    ("dfxtp_", "reg state; always @(posedge CLK) state <= D; assign Q = state;"),
-    ("dlxtp_", "reg state; always @(negedge GATE) state <= D; assign Q = state;"),
-    ("dlclkp_", "reg state; always @(negedge CLK) state <= GATE; assign GCLK = CLK & state;"),
-];
+use super::{cells::Cell, flow::read_text};
+use crate::{error::Failure, process::Cells};
 
 pub struct Library(BTreeMap<String, Kind>);
 
@@ -43,7 +29,7 @@ impl Library {
         Ok(Self::parse(&read_text(path.as_ref())?))
     }
 
-    /// Sky130's files have one statement a line, and write functions with Verilog's operators.
+    /// The PDK's files have one statement a line, and write functions with Verilog's operators.
     pub fn parse(liberty: &str) -> Self {
         let mut kinds = BTreeMap::<String, Kind>::new();
         let (mut cell, mut pin) = ("", "");
@@ -83,12 +69,14 @@ impl Library {
     }
 
     /// A module for each kind of cell in `netlist`. Verilator cannot read the PDK's own, which use UDPs.
-    pub fn verilog_models(&self, netlist: &str) -> String {
+    pub fn verilog_models(&self, cells: &Cells, netlist: &str) -> String {
         let names: BTreeSet<&str> =
-            netlist.split_whitespace().filter(|word| word.starts_with(CELL_PREFIX)).collect();
+            netlist.split_whitespace().filter(|word| word.starts_with(cells.prefix)).collect();
         let model = |name: &str| {
-            let family =
-                SEQUENTIAL_MODELS.iter().find(|(family, _)| name[CELL_PREFIX.len()..].starts_with(family));
+            let family = cells
+                .sequential_models
+                .iter()
+                .find(|(family, _)| name[cells.prefix.len()..].starts_with(family));
             // Fill and taps are in no timing library.
             let Some(kind) = self.0.get(name) else { return format!("module {name} (); endmodule\n") };
             let body = family.map_or_else(|| kind.assignments.join(" "), |(_, body)| (*body).into());

@@ -16,11 +16,10 @@ mod power;
 mod signoff;
 mod submission;
 mod synthesis;
-pub mod tiles;
 mod vectors;
 
 pub use design::Design;
 pub use install::{LIBRELANE, LibreLane, setup};
-pub use layout::{Layout, harden};
+pub use layout::{Hardened, harden};
 pub use submission::submission;
 pub use synthesis::{Synthesis, require_fit, synthesise};

@@ -1,21 +1,18 @@
-//! Neighbouring cells that break Sky130's rule npc.2, which the precheck tests and Magic does not.
+//! Neighbouring cells that break a rule which the precheck tests and Magic does not.
 
-use super::cells::{CELL_PREFIX, Cell};
-
-const TIE: (&str, f64) = ("conb_1", 1.38);
-/// With their widths. The PDK's own list excludes the other cells that clash with a neighbour.
-const CLASHING: [(&str, f64); 2] = [("and3_1", 2.3), ("a21boi_2", 4.14)];
+use super::cells::Cell;
+use crate::process::Cells;
 
 /// A reason to fail the layout for each such cell that touches a tie. `constraints.sdc` parts them.
-pub fn notches(cells: &[Cell]) -> Vec<String> {
+pub fn notches(kinds: &Cells, cells: &[Cell]) -> Vec<String> {
     let edges = |(kind, width_um): (&'static str, f64)| {
-        let of_kind = cells.iter().filter(move |cell| cell.kind.strip_prefix(CELL_PREFIX) == Some(kind));
+        let of_kind = cells.iter().filter(move |cell| cell.kind.strip_prefix(kinds.prefix) == Some(kind));
         of_kind.flat_map(move |cell| {
             let (x, y) = cell.place_um;
             [x, x + width_um].map(|x| ([x, y].map(|microns| (microns * 1000.0).round() as i64), &cell.name))
         })
     };
-    let ties: Vec<_> = edges(TIE).collect();
+    let ties: Vec<_> = edges(kinds.tie).collect();
     let reason = |(edge, name)| {
         let (_, tie) = ties.iter().find(|(tie_edge, _)| *tie_edge == edge)?;
         Some(format!(
@@ -23,7 +20,7 @@ pub fn notches(cells: &[Cell]) -> Vec<String> {
              A small change to [hardware] gives another placement"
         ))
     };
-    CLASHING.into_iter().flat_map(edges).filter_map(reason).collect()
+    kinds.clashing.iter().copied().flat_map(edges).filter_map(reason).collect()
 }
 
 #[cfg(test)]
@@ -33,12 +30,13 @@ mod tests {
 
     #[test]
     fn only_a_clashing_cell_that_touches_a_tie_is_a_notch() {
+        let kinds @ Cells { prefix, .. } = &crate::process::ALL[0].cells;
         let count = |kind: &str, x: u32, y: u32| {
             let def = format!(
-                "- tie {CELL_PREFIX}conb_1 + SOURCE TIMING + PLACED ( 80960 146880 ) FS ;
-                 - gate {CELL_PREFIX}{kind} + PLACED ( {x} {y} ) FS ;"
+                "- tie {prefix}conb_1 + SOURCE TIMING + PLACED ( 80960 146880 ) FS ;
+                 - gate {prefix}{kind} + PLACED ( {x} {y} ) FS ;"
             );
-            notches(&layout_cells(&def)).len()
+            notches(kinds, &layout_cells(&def)).len()
         };
         assert_eq!([count("and3_1", 82340, 146880), count("a21boi_2", 76820, 146880)], [1, 1]);
         let apart = [count("and3_1", 82800, 146880), count("and3_1", 82340, 149600)];

@@ -5,31 +5,34 @@ use std::{collections::BTreeMap, fmt::Write};
 use anyhow::Result;
 
 use super::{
-    cells::{CLOCK_TREE, Cell, REPEATERS, ROW_HEIGHT_UM},
+    cells::{CLOCK_TREE, Cell, REPEATERS},
     library::Library,
 };
+use crate::process::{Cells, Tiles};
 
 /// From Tableau's palettes, largest unit first.
 const COLOURS: [&str; 12] = [
     "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7",
     "#17becf", "#bcbd22", "#6a3d9a",
 ];
-/// The picture's unit of length, on whose grid every cell lies.
-const SITE_WIDTH_UM: f64 = 0.46;
+
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 12.0;
 const LEGEND_COLUMNS: usize = 4;
 const LINE_HEIGHT: f64 = 28.0;
 
+/// The unit of length is a site, on whose grid every cell lies.
+///
 /// `caption` must need no escaping. Nor do units, which are named by Verilog identifiers.
-pub fn draw(cells: &[Cell], library: &Library, die_um: (f64, f64), caption: &str) -> Result<String> {
+pub fn draw(cells: &[Cell], library: &Library, tiles: Tiles, caption: &str) -> Result<String> {
+    let (die_um, Cells { row_height_um, site_width_um, .. }) = (tiles.die_um(), &tiles.process.cells);
     let mut units: Vec<(String, f64)> = library.area_by_unit(cells)?.into_iter().collect();
     units.sort_by(|left, right| right.1.total_cmp(&left.1));
     let mut strips: BTreeMap<String, Vec<Strip>> = BTreeMap::new();
     for cell in cells {
-        let sites = |microns: f64| (microns / SITE_WIDTH_UM).round() as u32;
-        let (row, start) = ((cell.place_um.1 / ROW_HEIGHT_UM).round() as u32, sites(cell.place_um.0));
-        let end = start + sites(library.area_um2(cell)? / ROW_HEIGHT_UM);
+        let sites = |microns: f64| (microns / site_width_um).round() as u32;
+        let (row, start) = ((cell.place_um.1 / row_height_um).round() as u32, sites(cell.place_um.0));
+        let end = start + sites(library.area_um2(cell)? / row_height_um);
         strips.entry(cell.unit()).or_default().push(Strip { row, start, end });
     }
 
@@ -45,7 +48,7 @@ pub fn draw(cells: &[Cell], library: &Library, die_um: (f64, f64), caption: &str
          <rect x=\"{MARGIN}\" y=\"{top}\" width=\"{WIDTH}\" height=\"{die_height:.1}\" fill=\"#f6f6f6\" stroke=\"#333\"/>\n",
         top - MARGIN
     );
-    let (across, up, bottom) = (scale * SITE_WIDTH_UM, -scale * ROW_HEIGHT_UM, top + die_height);
+    let (across, up, bottom) = (scale * site_width_um, -scale * row_height_um, top + die_height);
     let mut colours = COLOURS.into_iter().cycle();
     for (index, (unit, area)) in units.iter().enumerate() {
         let colour = match unit.as_str() {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::flow::State;
-use crate::{error::Failure, isa::Chip, run::Diff};
+use crate::{error::Failure, isa::Chip, train::Diff};
 
 /// At the typical corner. Memory, whether on the chip or on the Pmod, and the pads are left out.
 #[derive(Debug, Serialize, Deserialize)]

@@ -38,7 +38,7 @@ pub struct Signoff {
 
 impl Signoff {
     pub(super) fn judge(flow: &Flow, top: &str, metrics: &Value) -> Result<Self> {
-        let (mut verdict, checks) = (Self::default(), Checks::load()?);
+        let (mut verdict, checks) = (Self::default(), Checks::load(flow.process)?);
         let count = |key: &str| metrics[key].as_u64();
         let mut counts = BTreeMap::new();
         for check in &checks.counts {

@@ -2,18 +2,19 @@
 
 use anyhow::Result;
 
-use super::{checks, design::Design, vectors::cocotb_vectors};
+use super::{design::Design, vectors::cocotb_vectors};
 use crate::{
     chip::tiny_tapeout::{INPUT_PINS, OUTPUT_PINS, PMOD_PINS},
     config::Config,
     isa::host::PROTOCOL,
+    memory,
 };
 
 macro_rules! templates {
     ($($name:literal <= $path:literal,)+) => { [$(($name, include_str!(concat!("../../", $path)))),+] };
 }
 
-const TEMPLATES: [(&str, &str); 14] = templates! {
+const TEMPLATES: [(&str, &str); 13] = templates! {
     "info.yaml" <= "openlane/submission/info.yaml",
     "README.md" <= "openlane/submission/README.md",
     "LICENSE" <= "LICENSE",
@@ -24,7 +25,6 @@ const TEMPLATES: [(&str, &str); 14] = templates! {
     ".github/workflows/test.yaml" <= "openlane/submission/test.yaml",
     "signoff/signoff.py" <= "openlane/submission/signoff.py",
     "test/Makefile" <= "tb/cocotb/Makefile",
-    "test/psram.v" <= "tb/psram.v",
     "test/requirements.txt" <= "tb/cocotb/requirements.txt",
     "test/tb.v" <= "tb/cocotb/tb.v",
     "test/test.py" <= "tb/cocotb/test.py",
@@ -52,7 +52,7 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
         ("PINOUT", pins.collect::<Vec<_>>().join("\n")),
         ("CLOCK_HZ", format!("{:.0}", chip.clock_mhz * 1e6)),
         ("CLOCK_MHZ", chip.clock_mhz.to_string()),
-        ("LOWEST_CLOCK_MHZ", chip.lowest_clock_mhz().to_string()),
+        ("LOWEST_CLOCK_MHZ", memory::of(chip).lowest_clock_mhz(chip).to_string()),
         ("HALF_PERIOD_NS", format!("{:.3}", half_period_ps as f64 / 1000.0)),
         ("MULTIPLIERS", format!("{multipliers} multiplier{}", if multipliers == 1 { "" } else { "s" })),
         ("OPERAND_BITS", chip.operand_bits.to_string()),
@@ -63,10 +63,12 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
 
     let mut files: Vec<_> =
         TEMPLATES.iter().map(|&(name, text)| (name.into(), fill(text, &values))).collect();
+    let model = memory::of(chip).simulation().device.as_ref().map(|device| device.verilog_model);
+    files.extend(model.map(|(name, text)| (format!("test/{name}"), text.into())));
     let vectors = cocotb_vectors(config, chip, 2 * half_period_ps)?;
     files.push(("test/vectors.json".into(), serde_json::to_string_pretty(&vectors)? + "\n"));
-    files.push(("signoff/signoff.json".into(), checks::TABLE.into()));
-    files.push(("chip.toml".into(), chip.to_toml()?));
+    files.push(("signoff/signoff.json".into(), design.process.flow.signoff.into()));
+    files.push(("chip.toml".into(), memory::to_toml(chip)?));
     files.push(("src/config.json".into(), serde_json::to_string_pretty(&design.project_settings()?)? + "\n"));
     files.extend(design.flow_files().into_iter().map(|(name, text)| (format!("src/{name}"), text)));
     Ok(files)

@@ -8,18 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::{
     cells::netlist_cells,
     design::Design,
-    flow::{Flow, State, read_text},
+    flow::{Flow, read_text},
     gate_level::Netlist,
-    library::{Library, SLOW_CORNER, TYPICAL_CORNER},
+    library::Library,
     power::Power,
-    tiles::Tiles,
 };
-use crate::{error::Failure, files::OutputDir, run::Job};
+use crate::{error::Failure, files::OutputDir, process::Tiles, train::Job};
 
 /// The last of the checks on the synthesised netlist.
 pub(super) const LAST_STEP: &str = "Checker.NetlistAssignStatements";
 const TIMING_STEP: &str = "OpenROAD.STAPrePNR";
-const WIRE_MODEL: &str = include_str!("../../openlane/before_placement.tcl");
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Synthesis {
@@ -33,7 +31,7 @@ pub struct Synthesis {
     pub units: BTreeMap<String, f64>,
     /// On-chip RAM, which no other figure includes.
     pub ram_bits: usize,
-    /// The smallest size that holds a PSRAM chip, if any does.
+    /// The smallest size that holds a chip with Tiny Tapeout's pins, if any does.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
     /// Whether `tapeout.tiles` holds it.
@@ -51,29 +49,31 @@ impl Synthesis {
     pub const FILE_NAME: &str = "synth.json";
 }
 
-pub fn synthesise(job: &Job, design: &Design, out: &OutputDir, with_power: bool) -> Result<Synthesis> {
+/// With `power_job`, the netlist also trains its first steps, which gives the power.
+pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> Result<Synthesis> {
+    let (process, wire_model) = (design.process, design.process.flow.wire_model);
     out.check([Synthesis::FILE_NAME])?;
-    let flow = Flow::open(out, design.synthesis_settings()?, &design.flow_files())?;
+    let flow = Flow::open(process, out, design.synthesis_settings()?, &design.flow_files())?;
     let state = flow.run_to(LAST_STEP)?;
     let resolved = flow.resolved()?;
     let (library, text) = (Library::of_run(&resolved)?, read_text(&state.view("nl")?)?);
-    let cells = netlist_cells(&text);
+    let cells = netlist_cells(&process.cells, &text);
     let units = library.area_by_unit(&cells)?;
     let area_um2 = units.values().sum();
 
     let logic = flow.with_netlist(&state, &without_instances(&text, &design.ram_module()))?;
-    let timing = flow.analyse("timing", TIMING_STEP, &logic, SLOW_CORNER, WIRE_MODEL)?;
-    let power = with_power.then(|| {
+    let timing = flow.analyse("timing", TIMING_STEP, &logic, process.slow_corner, wire_model)?;
+    let power = power_job.map(|job| {
         let (trained, activity) = Netlist::new(&flow, design, &library, &text).train_in_verilator(job)?;
         trained.check()?;
-        let script = activity + WIRE_MODEL;
+        let script = activity + wire_model;
         Power::new(
-            &flow.analyse("power", TIMING_STEP, &logic, TYPICAL_CORNER, &script)?,
+            &flow.analyse("power", TIMING_STEP, &logic, process.typical_corner, &script)?,
             &trained,
             &design.chip,
         )
     });
-    let tiles = design.tiles().and_then(|_| Tiles::smallest_for(area_um2));
+    let tiles = design.tiles().and_then(|_| Tiles::smallest_for(process, area_um2));
     let synthesis = Synthesis {
         format_version: 1,
         top: design.top.clone(),
@@ -82,13 +82,14 @@ pub fn synthesise(job: &Job, design: &Design, out: &OutputDir, with_power: bool)
         area_um2,
         cells: cells.len(),
         units,
-        ram_bits: design.chip.ram_bits(),
+        ram_bits: design.ram_bits(),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
         fits: design.tiles().map(|tiles| tiles.holds(area_um2)),
         clock_mhz: design.chip.clock_mhz,
-        setup_slack_ns: slow_slack(&timing),
-        timing_report: timing.folder().join(SLOW_CORNER).join("max.rpt").display().to_string(),
+        setup_slack_ns: timing.metrics()[format!("timing__setup__ws__corner:{}", process.slow_corner)]
+            .as_f64(),
+        timing_report: timing.folder().join(process.slow_corner).join("max.rpt").display().to_string(),
         power: power.transpose()?,
     };
     out.write(Synthesis::FILE_NAME, serde_json::to_string_pretty(&synthesis)? + "\n")?;
@@ -100,7 +101,7 @@ pub fn require_fit(area_um2: f64, tiles: Tiles) -> Result<()> {
     if tiles.holds(area_um2) {
         return Ok(());
     }
-    let fix = match Tiles::smallest_for(area_um2) {
+    let fix = match Tiles::smallest_for(tiles.process, area_um2) {
         Some(larger) => format!("Set tapeout.tiles = \"{larger}\" (EUR {})", larger.price_eur()),
         None => "No size is large enough: use fewer multipliers, narrower numbers or smaller buffers".into(),
     };
@@ -109,10 +110,6 @@ pub fn require_fit(area_um2: f64, tiles: Tiles) -> Result<()> {
         "the chip takes {area_um2:.0} um^2, and {tiles} tiles hold {capacity:.0}. {fix}"
     ))
     .into())
-}
-
-fn slow_slack(timing: &State) -> Option<f64> {
-    timing.metrics()[format!("timing__setup__ws__corner:{SLOW_CORNER}")].as_f64()
 }
 
 /// A netlist without the instances of a black box, nor their parameters, which timing analysis cannot read.

@@ -6,13 +6,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
-    compiler::{Slot, compile},
     config::{Config, Data, Model, Numerics, Train},
-    data::{Corpus, Dataset, Example},
+    data::{Corpus, Dataset},
     engine::{Engine, Golden},
     files::hex,
+    host::Slot,
     isa::{Block, Chip},
-    run::Job,
+    memory::compile,
+    train::Job,
 };
 
 /// With the boundary these are four symbols, and they fill the context.
@@ -36,8 +37,7 @@ pub fn tiny_job(config: &Config, chip: &Chip) -> Result<Job> {
 pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Result<Value> {
     let Job { config, dataset, graph, tensors, .. } = tiny_job(config, chip)?;
     let (train, program) = (&config.train, compile(&config, &graph, Some(chip))?);
-    let mut batches = vec![vec![Example::default()]; train.steps as usize];
-    (0..).zip(&mut batches).for_each(|(step, batch)| dataset.fill_batch(train.seed, step, batch));
+    let batches = dataset.batches(train, 0..train.steps);
 
     let mut golden = Golden::new(&graph, train);
     golden.load(&tensors)?;

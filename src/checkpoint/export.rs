@@ -186,6 +186,6 @@ mod tests {
         assert_eq!((checkpoint.config.model.vocab, config["vocab_size"].as_u64()), (Some(5), Some(4)));
         let values = tensor_file::decode(&files[1].1).unwrap().values;
         assert_eq!(values["transformer.wte.weight"], checkpoint.tensors["token_embedding.weight"][..16]);
-        assert_eq!(values.values().flatten().count() as u64, checkpoint.config.model.parameters() - 4);
+        assert_eq!(values.values().flatten().count() as u64, checkpoint.config.model.parameter_count() - 4);
     }
 }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::tensor_file::{self, TensorFile};
 use crate::{
-    config::{Config, Model, ModelKind, Norm, Records},
+    config::{Config, Model, ModelKind, Records},
     data::Vocabulary,
     error::Failure,
     files,
@@ -188,33 +188,8 @@ fn weight_of(name: &str) -> &str {
         .map_or(name, |(_, weight)| weight)
 }
 
-/// The names and shapes of the reference model's `state_dict`.
 pub(super) fn weight_shapes(model: &Model) -> BTreeMap<String, Vec<usize>> {
-    let (vocab, width) = (model.vocab.unwrap_or(0), model.width);
-    let mut shapes = BTreeMap::new();
-    let mut module = |name: &str, shape: &[usize], present: bool, has_bias: bool| {
-        if present {
-            shapes.insert(format!("{name}.weight"), shape.to_vec());
-            shapes.extend(has_bias.then(|| (format!("{name}.bias"), vec![shape[0]])));
-        }
-    };
-    let norm_bias = model.norm == Norm::LayerNorm;
-    module("token_embedding", &[vocab, width], true, false);
-    module("position_embedding", &[model.context, width], true, false);
-    module("embedding_norm", &[width], model.embedding_norm && model.norm_affine, norm_bias);
-    module("final_norm", &[width], model.final_norm && model.norm_affine, norm_bias);
-    module("head", &[vocab, width], !model.tie_embeddings, false);
-    for layer in 0..model.layers {
-        for norm in ["attention_norm", "mlp_norm"] {
-            module(&format!("layers.{layer}.{norm}"), &[width], model.norm_affine, norm_bias);
-        }
-        for projection in ["query", "key", "value", "output"] {
-            module(&format!("layers.{layer}.attention.{projection}"), &[width, width], true, model.bias);
-        }
-        module(&format!("layers.{layer}.mlp.up"), &[model.mlp_width, width], true, model.bias);
-        module(&format!("layers.{layer}.mlp.down"), &[width, model.mlp_width], true, model.bias);
-    }
-    shapes
+    model.parameters().into_iter().map(|parameter| (parameter.name, parameter.shape)).collect()
 }
 
 #[cfg(test)]
@@ -242,7 +217,7 @@ pub(super) mod tests {
             let mut original = checkpoint(preset);
             assert_eq!(
                 original.tensors.values().flatten().count() as u64,
-                original.config.model.parameters()
+                original.config.model.parameter_count()
             );
             let hash = weights_sha256(&original.tensors);
             original.tensors.insert("optimizer.momentum.token_embedding.weight".into(), vec![0.5; 20]);

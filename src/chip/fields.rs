@@ -60,4 +60,4 @@ macro_rules! code {
         ($variant as u32, $crate::isa::snake_case(&format!("{:?}", $variant)))
     };
 }
-pub(super) use code;
+pub(crate) use code;

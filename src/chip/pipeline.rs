@@ -1,17 +1,7 @@
 //! Pipeline registers, and the latencies that units must agree on.
 
 use super::fields::Fields;
-use crate::{config::Memory, hdl::Signal, isa::Chip};
-
-/// Cycles from an issue until the operands reach the array.
-pub fn read_latency(chip: &Chip) -> usize {
-    if chip.memory == Memory::Sram { 2 } else { 1 }
-}
-
-/// Cycles from an issue to the one in which its product is added.
-pub fn accumulate_latency(chip: &Chip) -> usize {
-    if chip.memory == Memory::Sram { 4 } else { 2 }
-}
+use crate::{hdl::Signal, isa::Chip};
 
 /// Cycles from a result's coordinates entering write-back until its value is in the result register.
 pub const WRITE_BACK_LATENCY: usize = 4;
@@ -37,29 +27,29 @@ pub fn data_delays<'m>(chip: &Chip, name: &str, signal: Signal<'m>, valid: &[Sig
     })
 }
 
-/// A data register. It rests while idle, to save power, except on a PSRAM chip, where area counts for more.
+/// A data register. It rests while idle, if the chip gates its idle logic.
 pub fn hold<'m>(chip: &Chip, name: impl Into<String>, valid: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
-    match chip.memory {
-        Memory::Sram => signal.module().delay_when(name, valid, signal),
-        Memory::Psram => signal.module().delay(name, signal),
+    match chip.options.gates_idle_logic {
+        true => signal.module().delay_when(name, valid, signal),
+        false => signal.module().delay(name, signal),
     }
 }
 
 /// Names the registers that [`hold`] loads with `valid`, so that a simulator skips their logic while they rest.
 pub fn stage(chip: &Chip, name: &str, valid: Signal<'_>) {
-    if chip.memory == Memory::Sram {
+    if chip.options.gates_idle_logic {
         valid.module().stage(name, valid);
     }
 }
 
-/// Zero unless `is_used`, so that the logic behind it rests. A PSRAM chip saves these gates too.
+/// Zero unless `is_used`, so that the logic behind it rests.
 pub fn isolate<'m>(chip: &Chip, is_used: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
-    if chip.memory == Memory::Sram { is_used.mux(signal, 0) } else { signal }
+    if chip.options.gates_idle_logic { is_used.mux(signal, 0) } else { signal }
 }
 
-/// The instruction in each stage. A PSRAM chip finishes one before it fetches the next, and keeps no copies.
+/// The instruction in each stage. A chip that finishes one before it starts the next keeps no copies.
 pub fn instruction_stages<'m>(chip: &Chip, first: &Fields<'m>, valid: &[Signal<'m>]) -> Vec<Fields<'m>> {
-    if chip.memory == Memory::Psram {
+    if !chip.options.overlaps_instructions {
         return vec![first.clone(); valid.len() + 1];
     }
     let words = data_delays(chip, "instruction", first.word, valid).into_iter().enumerate().skip(1);

@@ -5,14 +5,12 @@ use super::{
     indices::index_type,
 };
 use crate::{
-    config::Memory,
-    graph::MAX_RATE_SHIFT,
     hdl::{BIT, Definition, Error, Module, Type, bits_for, concat, unsigned},
     isa::{
         Capture, Chip, Field, Opcode, SlotLine,
         host::{STEP_BITS, control},
     },
-    numerics::noise,
+    numerics::{MAX_RATE_SHIFT, noise},
 };
 
 pub const RATE_SHIFT: Type = unsigned(bits_for(MAX_RATE_SHIFT as usize));
@@ -21,7 +19,7 @@ pub const CONTROL: Type = unsigned(3);
 pub const STATUS: Type = unsigned(3);
 
 pub fn saturations_type(chip: &Chip) -> Type {
-    unsigned(if chip.memory == Memory::Sram { 32 } else { 16 })
+    unsigned(chip.options.saturation_bits)
 }
 
 pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {

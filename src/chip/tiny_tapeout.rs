@@ -1,4 +1,4 @@
-//! The `tt_um_` top: a PSRAM core on Tiny Tapeout's pins, with an SPI link to the demo board.
+//! The `tt_um_` top: a core with a QSPI bus on Tiny Tapeout's pins, with an SPI link to the demo board.
 
 use super::link::spi;
 use crate::hdl::{self, BIT, Definition, Module, concat, unsigned};

@@ -1,13 +1,12 @@
-//! A chip with on-chip RAM behind a serial port, for an FPGA. Nothing in it belongs to one vendor.
+//! A chip with a Wishbone port behind a serial port, for an FPGA. Nothing in it belongs to one vendor.
 
 use super::{
     link::{bridge, uart},
-    sram,
     wiring::{feed, place_at_pins},
 };
 use crate::{
     hdl::{Definition, Error, Module},
-    isa::{Chip, host::BAUD},
+    isa::host::BAUD,
 };
 
 const FEWEST_CYCLES_PER_BIT: f64 = 8.0;
@@ -21,15 +20,17 @@ pub fn cycles_per_bit(clock_mhz: f64) -> Option<usize> {
     (is_close && exact >= FEWEST_CYCLES_PER_BIT).then_some(exact.round() as usize)
 }
 
-pub fn uart_top(chip: &Chip, cycles_per_bit: usize) -> Result<Definition, Error> {
+pub fn uart_top(prefix: &str, core: &Definition, cycles_per_bit: usize) -> Result<Definition, Error> {
+    let address =
+        core.ports().iter().find(|port| port.name == "wb_adr_i").expect("the core has a Wishbone port");
     let m = Module::new(
-        format!("{}_uart_top", chip.name),
+        format!("{prefix}_uart_top"),
         "The chip behind a UART, which speaks the byte protocol of the Tiny Tapeout chip.\n\n\
          \x20 rx, tx <-> link <-> bridge <-> chip",
     );
-    let link = place_at_pins(&m, "link", &uart(&chip.name, cycles_per_bit)?, |port| port == "rx");
-    let bridge = m.instance("bridge", &bridge(&chip.name, chip.word_address_bits())?);
-    let core = m.instance("chip", &sram::top(chip)?);
+    let link = place_at_pins(&m, "link", &uart(prefix, cycles_per_bit)?, |port| port == "rx");
+    let bridge = m.instance("bridge", &bridge(prefix, address.ty.bits())?);
+    let core = m.instance("chip", core);
     feed(link, &[bridge]);
     feed(bridge, &[link, core]);
     feed(core, &[bridge]);

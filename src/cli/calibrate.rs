@@ -6,10 +6,10 @@ use serde_json::{Map, json};
 
 use super::flags::{ConfigFlags, JsonFlag};
 use crate::{
+    cli::console::{note, say},
     config::{MAX_STEPS, Numerics},
-    console::{note, say},
     numerics::Rounding,
-    run::{Proposal, propose},
+    train::{Proposal, propose},
 };
 
 /// Print the binary points that bare widths would get, as a table to edit

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::CommandFactory;
 
-use crate::console::say;
+use crate::cli::console::say;
 
 /// Print a script that completes tapegrad's commands in your shell
 #[derive(clap::Args)]

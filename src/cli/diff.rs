@@ -12,12 +12,12 @@ use super::{
     progress::with_points,
 };
 use crate::{
-    config::Memory,
-    console::{note, say},
+    cli::console::{note, say},
     error::refuse,
     files::{self, OutputDir},
-    run,
-    sim::{Coverage, Design, Options, ProfileRow, Simulator},
+    memory,
+    sim::{Coverage, Options, ProfileRow, Simulator, UnderTest},
+    train,
 };
 
 const LONGEST_RETURN_DELAY_NS: f64 = 100.0;
@@ -83,13 +83,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let job = with_points(config.job_on(&chip, from.as_deref())?)?;
     let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
-    if memory == Memory::Sram && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {
+    let has_pins = memory::kind(memory).simulation().device.is_some();
+    if !has_pins && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {
         note!("note: --over-link and --return-delay have no effect, since this chip has no PSRAM");
     }
     if wave.as_ref().is_some_and(|wave| wave.extension().is_some_and(|extension| extension == "fst")) {
         note!("note: the waveform is a VCD, whatever its name. GTKWave's vcd2fst converts it");
     }
-    let design = rtl.as_deref().map_or(Ok(Design::Generated), Design::read)?;
+    let design = rtl.as_deref().map_or(Ok(UnderTest::Generated), UnderTest::read)?;
     wave.as_deref().map(check_wave_path).transpose()?;
     let out = out.map(|out| OutputDir::new(out, "diff"));
     out.as_ref().map(|out| out.check([ProfileRow::FILE_NAME])).transpose()?;
@@ -104,7 +105,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         load_over_link: over_link,
         ..Options::default()
     };
-    let diff = run::diff(&job, steps, options, wave.as_deref())?;
+    let diff = train::diff(&job, steps, options, wave.as_deref())?;
     if let Some(out) = out.filter(|_| diff.bit_exact) {
         out.write(ProfileRow::FILE_NAME, files::to_csv(&diff.profile)?)?;
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::flags::JsonFlag;
 use crate::{
     asic,
-    console::say,
+    cli::console::say,
     tools::{self, Tool},
 };
 

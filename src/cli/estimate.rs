@@ -6,11 +6,13 @@ use super::{
     synth::print_units,
 };
 use crate::{
-    asic::{require_fit, tiles::Tiles},
-    compiler::without_guards_if_needed,
+    asic::require_fit,
+    cli::console::{note, say},
     config::{Config, DataFormat},
-    console::{note, say},
     explore::{Estimate, Estimator, rounded},
+    isa::Link,
+    memory::{self, without_guards_if_needed},
+    process::{self, Tiles},
 };
 
 /// Estimate cycles, memory, area, energy and tiles at once, with no outside tool
@@ -30,7 +32,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
     let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
-    let tiles = Tiles::named(&config.tapeout.tiles).filter(|_| estimate.ram_bits == 0 && chip.is_none());
+    let tiles = Tiles::named(process::of(&config), &config.tapeout.tiles)
+        .filter(|_| estimate.ram_bits == 0 && chip.is_none());
     if let Some(Err(error)) = tiles.map(|tiles| require_fit(estimate.area_um2, tiles)) {
         note!("warning: by this estimate, {error}");
     }
@@ -64,13 +67,16 @@ fn print(config: &Config, estimate: &Estimate) {
         HumanCount(config.train.steps),
         rounded(estimate.train_seconds)
     );
-    say!("Area       {} um^2 of Sky130 logic", rounded(estimate.area_um2));
+    say!("Area       {} um^2 of {} logic", rounded(estimate.area_um2), process::of(config).name);
     match (&estimate.tiles, estimate.price_eur, estimate.ram_bits) {
         (Some(tiles), Some(price), _) => say!("Tiles      {tiles}, EUR {price}"),
         (_, _, 0) => say!("Tiles      no size is large enough"),
         (_, _, bits) => {
             say!("RAM        {} bits on the chip, apart from that area", HumanCount(bits as u64));
-            say!("Tiles      none: Tiny Tapeout needs hardware.memory = \"psram\"");
+            say!(
+                "Tiles      none: Tiny Tapeout needs hardware.memory = \"{}\"",
+                memory::with_link(Link::Spi)
+            );
         }
     }
     say!(

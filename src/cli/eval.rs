@@ -9,9 +9,9 @@ use super::{
     progress::Scoring,
 };
 use crate::{
-    console::{note, say},
+    cli::console::{note, say},
     data::{Corpus, Dataset},
-    run::{EngineKind, Score, Work, heavy_saturations, score},
+    train::{EngineKind, Score, Work, heavy_saturations, score},
 };
 
 /// Give a checkpoint's loss on all of a file

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::flags::{JsonFlag, OutFlag};
 use crate::{
     checkpoint::{self, Checkpoint},
-    console::say,
+    cli::console::say,
 };
 
 /// Write a GPT-2-shaped model as a folder that Hugging Face transformers loads

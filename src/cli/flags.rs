@@ -8,16 +8,16 @@ use serde::Serialize;
 
 use crate::{
     checkpoint::Checkpoint,
-    compiler::without_guards_if_needed,
+    cli::console::{note, say},
     config::{Config, Optimizer, key_of},
-    console::{note, say},
     data::Dataset,
     error::refuse,
     files::OutputDir,
     graph::Graph,
     isa::Chip,
-    run::{EngineKind, Job, LogRow, Runner, clipping_notice, for_reading},
+    memory::{self, without_guards_if_needed},
     text,
+    train::{EngineKind, Job, LogRow, Runner, clipping_notice, for_reading},
 };
 
 #[derive(Args)]
@@ -159,7 +159,7 @@ impl ChipFlag {
         const MAX_BYTES: u64 = 1 << 20;
         let read = |path: &Path| {
             let text = text::read(path, MAX_BYTES, "chip description")?;
-            Chip::from_toml(&text).with_context(|| path.display().to_string())
+            memory::from_toml(&text).with_context(|| path.display().to_string())
         };
         self.chip.as_deref().map(read).transpose()
     }

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
 use crate::{
-    console::say,
-    run::{Generated, generate},
+    cli::console::say,
+    host::{Generated, generate},
 };
 
 /// Write the chip's Verilog and description, and the program's listing and memory map
@@ -24,7 +24,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let job = arguments.config.job_on(&arguments.chip, None)?;
     let out = arguments.out.folder("generate", arguments.config.name());
-    let Generated { program, top, modules } = generate(&job, &out)?;
+    let Generated { program, top, modules } = generate(job.workload(), &out)?;
     let (chip, folder) = (&program.chip, out.path().to_string_lossy());
     let result = json!({
         "folder": folder,

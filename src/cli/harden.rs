@@ -5,9 +5,10 @@ use super::{
     synth::print_units,
 };
 use crate::{
-    asic::{Design, Layout, harden, tiles::OTHER_COSTS},
-    console::say,
+    asic::{Design, Hardened, harden},
+    cli::console::say,
     error::Failure,
+    process::OTHER_COSTS,
 };
 
 /// Lay the Tiny Tapeout chip out with LibreLane, sign it off, and train on its routed netlist
@@ -25,7 +26,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, out, json } = arguments;
     let job = config.job(None)?;
     let out = out.folder("harden", config.name().join("harden"));
-    let layout = harden(&job, &Design::new(&job)?, &out)?;
+    let layout = harden(&job, &Design::new(&job.config)?, &out)?;
     super::report::note_if_stale(&out);
     json.print(&layout, || print(&layout))?;
     if layout.signoff.passed {
@@ -39,7 +40,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Err(Failure::Check(message).into())
 }
 
-fn print(layout: &Layout) {
+fn print(layout: &Hardened) {
     let signoff = &layout.signoff;
     let count = |count: Option<u64>| count.map_or("not run".into(), |count| count.to_string());
     let slack = |slack: &Option<f64>| slack.map_or("not run".into(), |slack| format!("{slack:+.3}"));
@@ -64,7 +65,7 @@ fn print(layout: &Layout) {
     if let (Some(power), Some(token), Some(step)) =
         (layout.power_mw, layout.energy_nj_per_token, layout.energy_nj_per_step)
     {
-        say!("Power      {power:.2} mW while training, without the pads and the PSRAM");
+        say!("Power      {power:.2} mW while training, without the pads and the external memory");
         say!("Energy     {token:.0} nJ a token, {step:.0} nJ a step");
     }
     say!("Not run    {}", signoff.not_run.join(", "));

@@ -8,10 +8,10 @@ use super::{
     progress::with_points,
 };
 use crate::{
-    board::write_image,
-    config::Memory,
-    console::{note, say},
+    cli::console::{note, say},
+    isa::Link,
     text::shell_word,
+    train::write_image,
 };
 
 /// Write all that a host loads into a real chip, with the checksums to expect and a driver
@@ -55,11 +55,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         say!("Loss     will be {:.4} on the held-out data", image.heldout_loss);
         say!("Verdict  {}", image.verdict);
         let folder = shell_word(&folder.to_string());
-        match image.memory {
-            Memory::Psram => {
+        match image.link {
+            Link::Spi => {
                 say!("Run it   mpremote mount {folder} exec \"import demo_board; demo_board.run()\"")
             }
-            Memory::Sram => say!("Run it   python3 {folder}/serial_port.py /dev/ttyUSB0"),
+            Link::Wishbone => say!("Run it   python3 {folder}/serial_port.py /dev/ttyUSB0"),
         }
     })
 }

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::flags::{JsonFlag, OutFlag};
 use crate::{
-    board::{Imported, import},
     checkpoint::{Checkpoint, weights_sha256},
-    console::say,
+    cli::console::say,
     error::Failure,
+    host::image::{Imported, import},
 };
 
 /// Turn a chip's memory into a checkpoint, and compare it with the golden model

@@ -3,8 +3,8 @@ use serde_json::json;
 
 use super::flags::JsonFlag;
 use crate::{
+    cli::console::{note, say},
     config::{self, Config},
-    console::{note, say},
     error::refuse,
     files,
     text::shell_word,

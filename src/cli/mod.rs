@@ -1,8 +1,8 @@
 //! The command line: it parses and prints, and nothing else. One file a command.
 
-mod backups;
 mod calibrate;
 mod completions;
+mod console;
 mod diff;
 mod doctor;
 mod estimate;
@@ -30,7 +30,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::{
-    console::{note, stdout_error},
+    cli::console::{note, stdout_error},
     error::Failure,
 };
 
@@ -80,6 +80,7 @@ commands! {
 
 /// Runs the `tapegrad` program.
 pub fn main() -> ExitCode {
+    console::print_log();
     let outcome = Cli::parse().command.run().and_then(|()| match stdout_error() {
         Some(error) => anyhow::bail!("cannot write to stdout: {error}"),
         None => Ok(()),

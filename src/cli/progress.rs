@@ -6,9 +6,9 @@ use anyhow::Result;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
+    cli::console::note,
     config::{Config, Precision},
-    console::note,
-    run::{Job, Training, clipping_notice},
+    train::{Job, Trainer, clipping_notice},
 };
 
 pub struct Progress {
@@ -28,12 +28,12 @@ impl Progress {
         Ok(Self { bar, steps, tenth: None, has_warned: false })
     }
 
-    pub fn update(&mut self, training: &Training<'_>) {
+    pub fn update(&mut self, trainer: &Trainer) {
         /// A shorter run gets its warnings at the end alone.
         const WORTH_STOPPING: Duration = Duration::from_secs(60);
-        let step = training.step();
+        let step = trainer.step();
         self.bar.set_position(step);
-        let loss = training.recent_loss();
+        let loss = trainer.recent_loss();
         self.bar.set_message(format!("loss {loss:.3}"));
         let tenth = step * 10 / self.steps;
         if self.tenth.replace(tenth) == Some(tenth) {
@@ -42,11 +42,17 @@ impl Progress {
         let width = self.steps.to_string().len();
         self.bar.suspend(|| note!("step {step:>width$}/{}  loss {loss:.3}", self.steps));
         if !self.has_warned && self.bar.elapsed() + self.bar.eta() > WORTH_STOPPING {
-            let warnings = training.warnings();
+            let warnings = trainer.warnings();
             self.bar.suspend(|| warnings.iter().for_each(|warning| note!("warning: {warning}")));
             self.has_warned = !warnings.is_empty();
         }
     }
+}
+
+/// A bar with the time left, which only a terminal shows.
+pub fn bar(length: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{bar:30} {human_pos}/{human_len}  {eta} left")?;
+    Ok(ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
 /// The job ready for fixed point, after a rehearsal if it has bare widths.
@@ -55,7 +61,7 @@ pub fn with_points(job: Job) -> Result<Job> {
     if steps > 0 {
         note!("Choosing binary points from a rehearsal of {} steps", HumanCount(steps));
     }
-    let bar = ProgressBar::new(steps).with_finish(ProgressFinish::AndClear);
+    let bar = bar(steps)?;
     let job = job.with_points(|| bar.inc(1))?;
     clipping_notice(&job.graph, &job.tensors).inspect(|notice| note!("note: {notice}"));
     Ok(job)
@@ -74,9 +80,7 @@ impl Scoring {
     pub fn new(examples: usize, config: &Config) -> Result<Self> {
         const MANY_TOKENS: usize = 1_000_000;
         let (is_large, examples) = (examples * config.model.context >= MANY_TOKENS, examples as u64);
-        let style = ProgressStyle::with_template("{bar:30} {human_pos}/{human_len}  {eta} left")?;
-        let bar = ProgressBar::new(examples).with_style(style).with_finish(ProgressFinish::AndClear);
-        Ok(Self { bar, examples, is_large, tenth: None })
+        Ok(Self { bar: bar(examples)?, examples, is_large, tenth: None })
     }
 
     /// Comes before each example.

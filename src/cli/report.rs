@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::flags::JsonFlag;
 use crate::{
-    console::{note, say},
+    cli::console::{note, say},
     explore::{REPORT_NAME, report},
     files::OutputDir,
     text::shell_word,

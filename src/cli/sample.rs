@@ -3,10 +3,10 @@ use serde_json::json;
 
 use super::flags::{CheckpointFlags, JsonFlag};
 use crate::{
+    cli::console::{note, say},
     config::DataFormat,
-    console::{note, say},
     error::refuse,
-    run::{Sampler, Sampling},
+    train::{Sampler, Sampling},
 };
 
 const MOST: i64 = 1_000_000;

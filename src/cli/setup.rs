@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use crate::{asic, console::say, tools};
+use crate::{asic, cli::console::say, tools};
 
 /// Install the outside tools that are missing or too old
 #[derive(clap::Args)]

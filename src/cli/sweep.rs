@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag, note_unused_rates};
 use crate::{
+    cli::console::say,
     config::key_of,
-    console::say,
     error::Failure,
     explore::{Grid, Request, Shard, Status, Sweep, sweep, sweep_table},
     text::{excerpt, shell_word},
@@ -60,7 +60,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
         let chip = chip.load(&settings)?;
         let request = Request { config, chip, grid, shard, cosim, synth };
-        let results = sweep(&request, &out)?;
+        let bar = super::progress::bar(0)?;
+        let results = sweep(&request, &out, &|done, count| {
+            bar.set_length(count as u64);
+            bar.set_position(done as u64);
+            if done == 0 {
+                bar.reset();
+            }
+            if done == count {
+                bar.finish_and_clear();
+            }
+        })?;
         (out, results)
     } else {
         let (out, merged) = (out.folder("sweep --merge", "sweep"), Sweep::merge(&merge)?);

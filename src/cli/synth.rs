@@ -4,10 +4,11 @@ use anyhow::Result;
 
 use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
-    asic::{Design, Synthesis, require_fit, synthesise, tiles::OTHER_COSTS},
-    console::{note, say},
+    asic::{Design, Synthesis, require_fit, synthesise},
+    cli::console::{note, say},
     error::refuse,
     fpga::Board,
+    process::OTHER_COSTS,
 };
 
 /// Synthesise for Sky130: area by unit, a first figure for timing, and the tiles that it fits
@@ -49,8 +50,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             &json,
         );
     }
-    let design = Design::new(&job)?;
-    let synthesis = synthesise(&job, &design, &out.folder("synth", config.name().join("synth")), power)?;
+    let design = Design::new(&job.config)?;
+    let synthesis =
+        synthesise(&design, &out.folder("synth", config.name().join("synth")), power.then_some(&job))?;
     json.print(&synthesis, || print(&synthesis))?;
     if let Some(Err(error)) = design.tiles().map(|tiles| require_fit(synthesis.area_um2, tiles)) {
         note!("warning: {error}");

@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::flags::JsonFlag;
 use crate::{
-    compiler::compile,
-    console::say,
+    cli::console::say,
     files::OutputDir,
     fpga::{Board, Implementation, implement},
-    run::Job,
+    memory::compile,
+    train::Job,
 };
 
 pub fn run(job: &Job, board: &Board, out: &OutputDir, json: &JsonFlag) -> Result<()> {

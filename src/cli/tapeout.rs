@@ -3,10 +3,11 @@ use serde_json::json;
 
 use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
-    asic::{Design, require_fit, submission, tiles::OTHER_COSTS},
+    asic::{Design, require_fit, submission},
+    cli::console::{note, say},
     config::Config,
-    console::{note, say},
     explore::Estimator,
+    process::OTHER_COSTS,
 };
 
 /// Write a Tiny Tapeout project, ready to push
@@ -22,25 +23,26 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, out, json } = arguments;
-    let job = config.job(None)?;
-    let design = Design::new(&job)?;
-    let (tiles, out) = (design.require_tiles()?, out.folder("tapeout", config.name().join("tapeout")));
-    out.write_all(&submission(&job.config, &design)?)?;
-    let estimate = Estimator::default().estimate(&job.config, &job.dataset, None)?;
+    let (name, (config, dataset)) = (config.name(), config.load()?);
+    let design = Design::new(&config)?;
+    let (tiles, out) = (design.require_tiles()?, out.folder("tapeout", name.join("tapeout")));
+    out.write_all(&submission(&config, &design)?)?;
+    let estimate = Estimator::default().estimate(&config, &dataset, None)?;
     if let Err(error) = require_fit(estimate.area_um2, tiles) {
         note!("warning: by its estimate, {error}");
     }
-    if job.config.tapeout.top.is_none() {
+    if config.tapeout.top.is_none() {
         note!(
             "note: the top module's name must be unique on the shuttle: set tapeout.top to one of your own"
         );
     }
-    let shuttle = &job.config.tapeout.shuttle;
-    // Sky130's tags sort by date, and the default's shuttle has closed too.
-    if shuttle.starts_with("ttsky") && *shuttle <= Config::default().tapeout.shuttle {
+    let shuttle = &config.tapeout.shuttle;
+    // The default's shuttle has closed too.
+    if shuttle.starts_with(design.process.shuttle_prefix) && *shuttle <= Config::default().tapeout.shuttle {
         note!(
-            "note: the shuttle {shuttle} has closed: set tapeout.shuttle to the tag of the open Sky130 shuttle, \
-             which https://tinytapeout.com names"
+            "note: the shuttle {shuttle} has closed: set tapeout.shuttle to the tag of the open {} shuttle, \
+             which https://tinytapeout.com names",
+            design.process.name
         );
     }
     let (folder, top, price) = (out.path().display().to_string(), &design.top, tiles.price_eur());

@@ -1,7 +1,7 @@
 use std::{
+    ops::ControlFlow,
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
-    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -13,19 +13,16 @@ use signal_hook::{
 };
 
 use super::{
-    backups,
     flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
     progress::{Progress, Scoring, with_points},
     report::note_if_stale,
 };
 use crate::{
     checkpoint::Checkpoint,
-    console::{note, say},
+    cli::console::{note, say},
     error::Failure,
-    files::{self, OutputDir},
-    run::{EngineKind, Job, LogRow, Record, Summary, Training},
-    sim::ProfileRow,
     text::shell_word,
+    train::{Ending, EngineKind, Job, RunFolder, Summary, Trainer},
 };
 
 /// Train a model, by default on the generated chip in Verilator
@@ -47,7 +44,6 @@ pub struct Arguments {
     json: JsonFlag,
 }
 
-const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(60);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Serialize)]
@@ -63,61 +59,54 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, engine, from, chip, out, json } = arguments;
     let job = config.job_on(&chip, from.as_deref())?;
     let out = out.folder("train", config.name());
-    out.check([
-        Checkpoint::FILE_NAME,
-        LogRow::FILE_NAME,
-        Record::FILE_NAME,
-        ProfileRow::FILE_NAME,
-        backups::PREVIOUS_NAME,
-    ])?;
+    let folder = RunFolder::open(&out, from.as_deref())?;
     announce(&job, engine);
     let job = if engine == EngineKind::Float { job } else { with_points(job)? };
-
-    let mut training = Training::new(&job, engine)?;
-    let is_in_place = from.as_ref().map_or(Ok(false), |from| backups::is_in(from, &out))?;
-    if is_in_place {
-        backups::keep_original(&job, &out)?;
-    }
+    let mut trainer = Trainer::new(job, engine)?;
     let path = out.path().join(Checkpoint::FILE_NAME).display().to_string();
-    if !train(&job, &mut training, &out, !is_in_place)? {
-        return overflowed(&mut training, &json);
+
+    watch_for_interruption()?;
+    let mut progress = Progress::new(trainer.step(), trainer.job().config.train.steps)?;
+    let ending = folder.train(&mut trainer, move |trainer| {
+        progress.update(trainer);
+        if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    if ending == Ending::Overflowed {
+        return overflowed(&mut trainer, &json);
     }
     note_if_stale(&out);
-    if !training.is_done() {
-        let step = training.step();
+    if ending == Ending::Stopped {
         let message = format!(
-            "interrupted after step {step}. To continue, run the same command with --from {}",
+            "interrupted after step {}. To continue, run the same command with --from {}",
+            trainer.step(),
             shell_word(&path)
         );
         return Err(Failure::Interrupted(message).into());
     }
 
-    if let Some(profile) = training.profile()? {
-        out.write(ProfileRow::FILE_NAME, files::to_csv(&profile)?)?;
-    }
     let stop = format!(
         "interrupted while scoring. The trained model is in {path}. data.heldout_tokens makes scoring shorter"
     );
-    let mut scoring = Scoring::new(job.dataset.heldout().len(), &job.config)?;
-    let summary = training.summary(move || {
+    let mut scoring = Scoring::new(trainer.job().dataset.heldout().len(), &trainer.job().config)?;
+    let summary = trainer.summary(move || {
         scoring.update();
         match INTERRUPTED.load(Ordering::Relaxed) {
             true => Err(Failure::Interrupted(stop.clone()).into()),
             false => Ok(()),
         }
     })?;
-    let record = training.record(summary)?;
-    out.write(Record::FILE_NAME, serde_json::to_string_pretty(&record)? + "\n")?;
+    let record = trainer.record(summary)?;
+    folder.write_record(&record)?;
     record.summary.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     let report = Report { summary: &record.summary, samples: &record.samples, checkpoint: Some(&path) };
-    json.print(&report, || print(&job, &report))
+    json.print(&report, || print(trainer.job(), &report))
 }
 
 /// Ends a float run whose weights are no longer numbers.
-fn overflowed(training: &mut Training<'_>, json: &JsonFlag) -> Result<()> {
-    let summary = training.summary(|| Ok(()))?;
+fn overflowed(trainer: &mut Trainer, json: &JsonFlag) -> Result<()> {
+    let summary = trainer.summary(|| Ok(()))?;
     json.print(&Report { summary: &summary, samples: &[], checkpoint: None }, || {})?;
-    let (step, warnings) = (training.step(), summary.warnings.join("\n"));
+    let (step, warnings) = (trainer.step(), summary.warnings.join("\n"));
     Err(Failure::Check(format!(
         "after step {step} the weights are no longer numbers, so they are not saved\n{warnings}"
     ))
@@ -127,7 +116,7 @@ fn overflowed(training: &mut Training<'_>, json: &JsonFlag) -> Result<()> {
 fn announce(job: &Job, engine: EngineKind) {
     note!(
         "Training {} weights on {} ({} examples), with the {engine} engine",
-        HumanCount(job.config.model.parameters()),
+        HumanCount(job.config.model.parameter_count()),
         job.dataset.name,
         HumanCount(job.dataset.training_count() as u64)
     );
@@ -159,37 +148,6 @@ fn watch_for_interruption() -> Result<()> {
         }
     });
     Ok(())
-}
-
-/// Trains until done or interrupted, saving along the way and at the end. Gives false if it overflowed.
-fn train(job: &Job, training: &mut Training<'_>, out: &OutputDir, mut keeps_previous: bool) -> Result<bool> {
-    watch_for_interruption()?;
-    let mut progress = Progress::new(job.first_step, job.config.train.steps)?;
-    let mut saved = Instant::now();
-    loop {
-        training.advance()?;
-        progress.update(training);
-        let is_last = training.is_done() || INTERRUPTED.load(Ordering::Relaxed);
-        if is_last || saved.elapsed() >= BETWEEN_CHECKPOINTS {
-            let checkpoint = training.checkpoint()?;
-            if !checkpoint.is_finite() {
-                return Ok(false);
-            }
-            let bytes = checkpoint.to_bytes();
-            if std::mem::take(&mut keeps_previous) {
-                backups::keep_previous(&bytes, out)?;
-            }
-            out.write(Checkpoint::FILE_NAME, bytes)?;
-            // They would describe an earlier run.
-            out.remove(Record::FILE_NAME)?;
-            out.remove(ProfileRow::FILE_NAME)?;
-            out.write(LogRow::FILE_NAME, files::to_csv(training.log())?)?;
-            saved = Instant::now();
-        }
-        if is_last {
-            return Ok(true);
-        }
-    }
 }
 
 fn print(job: &Job, report: &Report<'_>) {

@@ -6,10 +6,9 @@ use anyhow::Result;
 
 use super::Task;
 use crate::{
-    config::Memory,
     error::refuse,
     graph::{Graph, Input, Role, Span, TensorId},
-    isa::{Chip, Encoding, Placement, SLOT_LINES, SlotLine},
+    isa::{Chip, Placement, SLOT_LINES, SlotLine},
 };
 
 /// The largest value of an instruction's pitch field.
@@ -123,11 +122,8 @@ pub fn allocate(
     tasks: &[Task],
     aliases: &[(TensorId, TensorId)],
     chip: &Chip,
-    instructions: usize,
+    program_lines: usize,
 ) -> Result<MemoryMap> {
-    let is_psram = chip.memory == Memory::Psram;
-    let program_lines =
-        if is_psram { (instructions * Encoding::new(chip).stride()).div_ceil(chip.side) } else { 0 };
     let mut free =
         FreeLines { runs: BTreeMap::from([(program_lines, usize::MAX)]), highest: 0, taken: program_lines };
     let footprint = |id: TensorId| Footprint::new(graph[id].rows, graph[id].columns, chip.side);
@@ -135,7 +131,7 @@ pub fn allocate(
     let placement = |id: TensorId, first: usize| {
         let (tensor, pitch) = (&graph[id], footprint(id).pitch);
         let skipped = tensor.rows.start + ((tensor.columns.start / chip.side) << pitch);
-        let wide = is_psram && tensor.format.bits > narrow_bits;
+        let wide = chip.options.has_planes && tensor.format.bits > narrow_bits;
         Placement { line: first as i64 - skipped as i64, pitch, queued: false, wide }
     };
 
@@ -148,7 +144,7 @@ pub fn allocate(
         queue: Placement { line: free.take(queue) as i64, pitch: queue.pitch, ..Placement::default() },
         lines: 0,
         temporary_lines: 0,
-        has_narrow_planes: is_psram && chip.word_bytes() > chip.operand_bytes(),
+        has_narrow_planes: chip.has_narrow_planes(),
         positions_are_wide: graph[graph.logits].rows.end > 1 << (narrow_bits - 1),
     };
 

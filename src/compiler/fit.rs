@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use crate::{
-    config::{Activation, Config, Memory, Optimizer},
+    config::{Activation, Config, Optimizer},
     error::refuse,
     graph::{Graph, Role},
-    isa::{Chip, MAX_INSTRUCTIONS, PSRAM_BYTES, SLOT_LINES},
+    isa::{Chip, MAX_INSTRUCTIONS, SLOT_LINES},
     numerics::Rounding,
 };
 
@@ -82,11 +82,11 @@ pub(super) fn check_program(chip: &Chip, instructions: usize, exists: bool) -> R
 
 pub(super) fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
     if lines > chip.lines {
-        let is_largest = chip.memory == Memory::Psram && chip.memory_bytes() == PSRAM_BYTES;
+        let is_largest = chip.memory_bytes() == chip.memory.most_bytes();
         let queue_lines = chip.queue * SLOT_LINES * config.model.context.div_ceil(chip.side);
         refuse!(
             "the model needs {} bytes of memory, and this chip has {}: {}{}make the model smaller{}",
-            Chip { lines, ..chip.clone() }.memory_bytes(),
+            chip.bytes_of(lines),
             chip.memory_bytes(),
             if exists || queue_lines < lines / 2 {
                 ""

@@ -34,7 +34,7 @@ impl Program {
              {:<56} {:<10} {:>11} {:>8} {:>8} {:>6} {:>10}\n",
             self.memory_bytes(),
             self.activation_bytes(),
-            chip.program_address(),
+            self.addresses.program,
             "tensor",
             "role",
             "shape",
@@ -58,8 +58,8 @@ impl Program {
                 Role::Input(_) => "input",
                 Role::Constant(_) => "constant",
             };
-            let offsets = chip.element_bytes(chip.element_index(placement, 0, 0), placement.wide);
-            let address = self.data_address + offsets.map(|(offset, _)| offset).min().unwrap_or(0);
+            let bytes = self.addresses.element_bytes(chip.element_index(placement, 0, 0), placement.wide);
+            let address = bytes.map(|(address, _)| address).min().unwrap_or(0);
             let shape = format!("{} x {}", tensor.rows.end, tensor.columns.end);
             let _ = writeln!(
                 text,

@@ -7,11 +7,11 @@ use super::{
     orient::{Orientation, issue_cycles},
 };
 use crate::{
-    config::{Config, Memory, Optimizer},
+    config::{Config, Optimizer},
     error::refuse,
     graph::{self, Addend, Graph, MAX_RATE_EXPONENT, Node, Power},
     isa::{AddendMode, Chip, Finish, Instruction, Operand, Port, RoundingMode, Term},
-    numerics::{GUARD_BITS, Rounding, noise},
+    numerics::{GUARD_BITS, MAX_RATE_SHIFT, Rounding, noise},
 };
 
 pub struct Lowering<'a> {
@@ -28,7 +28,7 @@ impl<'a> Lowering<'a> {
         let bias_correction =
             if train.optimizer == Optimizer::Adam { (1.0 - train.beta2).sqrt().recip() } else { 1.0 };
         let exponent = (train.learning_rate * bias_correction).log2().ceil().max(-64.0) as i32;
-        let least_rate_shift = (MAX_RATE_EXPONENT - exponent).clamp(0, graph::MAX_RATE_SHIFT as i32);
+        let least_rate_shift = (MAX_RATE_EXPONENT - exponent).clamp(0, MAX_RATE_SHIFT as i32);
         Self { graph, chip, typical_length, least_rate_shift }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Lowering<'a> {
     fn shares_a_line(&self, node: &Node) -> bool {
         let (columns, side) = (node.columns, self.chip.side);
         let ends_inside = columns.end % side != 0 && columns.end < self.graph[node.out].columns.end;
-        self.chip.memory == Memory::Psram && (columns.start % side != 0 || ends_inside)
+        self.chip.options.has_planes && (columns.start % side != 0 || ends_inside)
     }
 
     /// Sets the shifts that bring the sum and the addend to the result's binary point.

@@ -1,7 +1,6 @@
 //! Chooses which of a node's axes lies along the array's lanes.
 
 use crate::{
-    config::Memory,
     graph::{self, Axis, Graph, Node, Span},
     isa::{Chip, Instruction, Loop, LoopRange, Term},
 };
@@ -99,7 +98,7 @@ pub fn issue_cycles(instruction: &Instruction, chip: &Chip, length: usize) -> u6
     let cycles_of_lanes = |lane: usize| {
         let count = |axis: Loop| {
             let (mut start, mut end) = (instruction.range(axis).start, last(instruction.range(axis)));
-            if instruction.causal == Some(axis) && chip.memory == Memory::Sram {
+            if instruction.causal == Some(axis) && chip.options.skips_masked {
                 match instruction.causal_from {
                     true => start = lane,
                     false => end = end.min(lane + chip.lanes - 1),
@@ -107,8 +106,7 @@ pub fn issue_cycles(instruction: &Instruction, chip: &Chip, length: usize) -> u6
             }
             end.saturating_sub(start) + 1
         };
-        // With on-chip RAM, results leave the array one row a cycle.
-        let draining = if chip.memory == Memory::Sram { rows_at_once } else { 1 };
+        let draining = if chip.options.drains_rows { rows_at_once } else { 1 };
         count(Loop::Row).div_ceil(rows_at_once) * count(Loop::Depth).max(draining)
     };
     let lanes = (first_lane..=last(instruction.lanes).max(first_lane)).step_by(chip.lanes);

@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Task, allocate::MemoryMap, lower::Lowering, schedule};
+use super::{Task, allocate::MemoryMap, dependence, lower::Lowering};
 use crate::{
     graph::{Graph, Node, TensorId},
-    isa::{AddendMode, Capture, Chip, Instruction, Opcode, Operand, Placement, SlotLine},
+    isa::{
+        AddendMode, AddressMap, Capture, Chip, Instruction, Loop, Opcode, Operand, Placement, Port, SlotLine,
+    },
     numerics::GUARD_BITS,
 };
 
@@ -55,38 +57,73 @@ pub struct Entry {
     pub source: Option<Source>,
 }
 
+impl Entry {
+    /// The row and column of each result that this writes for an example of `length` tokens.
+    pub fn results(&self, length: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let instruction = self.instruction;
+        let indices = move |axis: Loop| {
+            let range = instruction.range(axis);
+            range.start..=if range.per_token { range.last.min(length - 1) } else { range.last }
+        };
+        let is_visible = move |&(row, lane): &(usize, usize)| match instruction.causal {
+            Some(Loop::Row) if instruction.causal_from => row >= lane,
+            Some(Loop::Row) => row <= lane,
+            _ => true,
+        };
+        let points = indices(Loop::Lane).flat_map(move |lane| indices(Loop::Row).map(move |row| (row, lane)));
+        points.filter(is_visible).map(move |(row, lane)| {
+            let coordinate = |axis| {
+                if axis == Some(Loop::Row) {
+                    row
+                } else if axis == Some(Loop::Lane) {
+                    lane
+                } else {
+                    0
+                }
+            };
+            let out = instruction.operand(Port::Out);
+            (coordinate(out.row), coordinate(out.column))
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Program {
     pub chip: Chip,
     pub entries: Vec<Entry>,
     pub(super) map: MemoryMap,
-    /// [`Chip::data_address`], which takes too long to work out for each example.
-    pub(super) data_address: usize,
+    pub addresses: AddressMap,
 }
 
 impl Program {
-    pub(super) fn new(chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
+    pub(super) fn new(addresses: AddressMap, chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
         // The ID is known only once the memory is sized.
         entries[0].instruction.immediate = chip.id().into();
-        Self { data_address: chip.data_address(), chip, entries, map }
+        Self { addresses, chip, entries, map }
     }
 
     pub fn placement(&self, tensor: TensorId) -> Placement {
         self.map.placements[tensor.0]
     }
 
+    /// A line of the current example's slot.
+    pub fn slot_line(&self, line: SlotLine) -> Placement {
+        self.map.slot_line(line)
+    }
+
+    /// The array's cycles for an example of `length` tokens, without any wait.
+    pub fn issue_cycles(&self, length: usize) -> u64 {
+        self.entries.iter().map(|entry| super::issue_cycles(&entry.instruction, &self.chip, length)).sum()
+    }
+
     /// The memory that the model needs on this chip.
     pub fn memory_bytes(&self) -> usize {
-        self.bytes_of(self.map.lines)
+        self.chip.bytes_of(self.map.lines)
     }
 
     /// The part of it that activations and their gradients take.
     pub fn activation_bytes(&self) -> usize {
-        self.bytes_of(self.map.temporary_lines)
-    }
-
-    fn bytes_of(&self, lines: usize) -> usize {
-        Chip { lines, ..self.chip.clone() }.memory_bytes()
+        self.chip.bytes_of(self.map.temporary_lines)
     }
 }
 
@@ -115,7 +152,8 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
         for (time, task) in tasks.iter().enumerate().filter(|(_, task)| task.section == section) {
             let mut instruction = lowering.lower(&task.node, map)?;
             let follows_captures = section == Section::Forward && entries.len() == section_start;
-            instruction.wait = if follows_captures { 1 } else { schedule::wait(&task.node, &tasks[..time]) };
+            instruction.wait =
+                if follows_captures { 1 } else { dependence::wait(&task.node, &tasks[..time]) };
             entries.push(Entry { instruction, section, source: Some(task.source) });
         }
         entries.extend(match section {

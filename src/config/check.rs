@@ -2,9 +2,7 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
-use super::{
-    Class, Config, Hardware, Memory, Model, ModelKind, Norm, Numerics, Optimizer, Precision, Tapeout, Train,
-};
+use super::{Class, Config, Hardware, Model, ModelKind, Numerics, Optimizer, Precision, Tapeout, Train};
 use crate::numerics::Format;
 
 /// The largest vocabulary, context, width or MLP width.
@@ -82,26 +80,10 @@ fn check_model(model: &Model) -> Checked {
             format!("the model has {count} {what}, and the limit is {most}: shrink it")
         })
     };
-    limit(model.parameters(), MAX_PARAMETERS, "parameters")?;
+    limit(model.parameter_count(), MAX_PARAMETERS, "parameters")?;
     limit((layers * heads) as u64, MAX_HEADS, "heads in all of its layers")?;
     let per_token = layers * (heads * context + 8 * width + mlp_width) + model.vocab.unwrap_or(0);
     limit(context as u64 * per_token as u64, MAX_ACTIVATIONS, "activations in an example")
-}
-
-impl Model {
-    /// The count of weights. Until the data has given `vocab`, those that depend on it are left out.
-    pub(crate) fn parameters(&self) -> u64 {
-        let [vocab, context, width, mlp_width, layers] =
-            [self.vocab.unwrap_or(0), self.context, self.width, self.mlp_width, self.layers]
-                .map(|size| size as u64);
-        let norms = 2 * layers + u64::from(self.embedding_norm) + u64::from(self.final_norm);
-        let per_norm = u64::from(self.norm_affine) * width * if self.norm == Norm::LayerNorm { 2 } else { 1 };
-        let per_layer =
-            4 * width * width + 2 * width * mlp_width + u64::from(self.bias) * (5 * width + mlp_width);
-        (vocab * if self.tie_embeddings { 1 } else { 2 } + context) * width
-            + layers * per_layer
-            + norms * per_norm
-    }
 }
 
 fn check_train(train: &Train) -> Checked {
@@ -183,8 +165,7 @@ fn check_hardware(hardware: &Hardware) -> Checked {
             )
         })?;
     }
-    let most_bytes = if hardware.memory == Memory::Psram { 8 << 20 } else { 512 << 20 };
-    within("hardware.memory_bytes", hardware.memory_bytes, 1..=most_bytes)?;
+    within("hardware.memory_bytes", hardware.memory_bytes, 1..=hardware.memory.most_bytes())?;
     within("hardware.instructions", hardware.instructions, 16..=1 << 16)?;
     within("hardware.max_dimension", hardware.max_dimension, 7..=MAX_DIMENSION)?;
     within("hardware.queue", hardware.queue, 2..=MAX_BATCH)?;

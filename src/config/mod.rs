@@ -4,6 +4,7 @@ mod check;
 mod data;
 mod declare;
 mod numerics;
+mod parameters;
 mod presets;
 mod read;
 mod schema;
@@ -12,6 +13,7 @@ mod value;
 pub use check::{MAX_DIMENSION, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
 pub use numerics::{Class, Numerics, Precision, kind_of};
+pub use parameters::{Init, Parameter};
 #[cfg(test)]
 pub use presets::PRESETS;
 pub use presets::{edited_preset, preset_text};

@@ -103,6 +103,24 @@ table!(Tapeout {
     shuttle: String = "ttsky26d".into(),
 });
 
+impl Memory {
+    pub const ALL: [Self; 2] = [Self::Sram, Self::Psram];
+
+    /// The limit of `hardware.memory_bytes`.
+    pub fn most_bytes(self) -> usize {
+        match self {
+            Self::Sram => 512 << 20,
+            Self::Psram => 8 << 20,
+        }
+    }
+}
+
+impl std::fmt::Display for Memory {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
 impl Train {
     /// Whether a step updates the master weights before it has last read them, so that it needs a copy.
     pub fn changes_weights_while_read(&self) -> bool {

@@ -163,6 +163,16 @@ impl Dataset {
         }
     }
 
+    /// The examples of each of these steps.
+    pub fn batches(&self, train: &Train, steps: std::ops::Range<u64>) -> Vec<Vec<Example>> {
+        let batch = |step| {
+            let mut batch = vec![Example::default(); train.batch];
+            self.fill_batch(train.seed, step, &mut batch);
+            batch
+        };
+        steps.map(batch).collect()
+    }
+
     /// The held-out examples that are to be scored. An encoder's masks are the same for every seed.
     pub fn heldout(&self) -> impl ExactSizeIterator<Item = Example> + '_ {
         let part = self.heldout_part();

@@ -2,8 +2,8 @@
 
 use super::Tensors;
 use crate::{
-    config::Train,
-    graph::{Graph, Init, Role},
+    config::{Init, Train},
+    graph::{Graph, Role},
     numerics::random::Random,
 };
 

@@ -12,11 +12,10 @@ use super::{
 };
 use crate::{
     chip::uart_top::cycles_per_bit,
-    config::Memory,
-    console::note,
     error::{Failure, refuse},
     files::OutputDir,
-    isa::{Chip, host::BAUD},
+    isa::{Chip, Link, host::BAUD},
+    memory,
     tools::{self, Tool, YOSYS},
 };
 
@@ -93,15 +92,17 @@ struct Frequency {
 
 /// Writes the Verilog, `chip.toml` and, if timing is met, the bitstream.
 pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implementation> {
-    if chip.memory == Memory::Psram {
+    let ram_bits = memory::of(chip).ram_bits(chip);
+    if chip.options.link != Link::Wishbone {
         refuse!(
-            "an FPGA keeps its memory in block RAM: set hardware.memory = \"sram\", or use the preset microgpt"
+            "an FPGA keeps its memory in block RAM: set hardware.memory = \"{}\", or use the preset microgpt",
+            memory::with_link(Link::Wishbone)
         );
     }
-    if chip.ram_bits() > board.ram_bits() {
+    if ram_bits > board.ram_bits() {
         refuse!(
             "the chip has {} kbit of RAM, and an ECP5 {} has {}: make the model or hardware.queue smaller",
-            chip.ram_bits() >> 10,
+            ram_bits >> 10,
             board.device,
             board.ram_bits() >> 10
         );
@@ -130,7 +131,7 @@ pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implemen
     let mut files: Vec<_> =
         top.files().into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
     let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
-    files.extend([("pins.lpf".into(), constraints.clone()), ("chip.toml".into(), chip.to_toml()?)]);
+    files.extend([("pins.lpf".into(), constraints.clone()), ("chip.toml".into(), memory::to_toml(chip)?)]);
     out.check([BITSTREAM, SUMMARY])?;
     out.write_all(&files)?;
     let work = out.work_folder("work")?;
@@ -146,7 +147,7 @@ pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implemen
         tools::run(tool.command()?.current_dir(&work).args(arguments.split(' ')).args(last))
     };
 
-    note!("synthesising with Yosys");
+    log::info!("synthesising with Yosys");
     // Wide LUTs would double the size of the shifters.
     // The script's last part is left out: it only renames the cells, and in some releases takes the longest.
     let script = format!(
@@ -156,7 +157,7 @@ pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implemen
     );
     run(YOSYS, "-q -l yosys.log -p", &[script])?;
     let log = work.join("nextpnr.log");
-    note!("placing and routing, which takes minutes: see {}", log.display());
+    log::info!("placing and routing, which takes minutes: see {}", log.display());
     let Board { device, package, speed, .. } = board;
     let arguments = format!(
         "--{device} --package {package} --speed {speed} --json netlist.json --lpf pins.lpf --textcfg routed.config \

@@ -7,6 +7,7 @@ use crate::{
     chip::uart_top::{cycles_per_bit, uart_top},
     hdl::{BIT, Definition, Module, concat, unsigned},
     isa::{Chip, host::BAUD},
+    memory,
 };
 
 pub const PORTS: [&str; 4] = ["oscillator", "rx", "tx", "busy"];
@@ -23,7 +24,7 @@ pub fn top(chip: &Chip, pll: &Pll) -> Result<Definition> {
     clocks.connect("oscillator", m.input("oscillator", BIT));
     let reset = m.instance("power_on", &power_on_reset(&chip.name)?);
     reset.connect("clk", clocks.output("fast")).connect("locked", clocks.output("locked"));
-    let core = m.instance("uart_top", &uart_top(chip, cycles_per_bit)?);
+    let core = m.instance("uart_top", &uart_top(&chip.name, &memory::of(chip).build(chip)?, cycles_per_bit)?);
     core.connect("clk", clocks.output("fast")).connect("reset", reset.output("resetting"));
     core.connect("rx", m.input("rx", BIT));
     for port in ["tx", "busy"] {

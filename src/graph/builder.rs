@@ -1,8 +1,9 @@
-//! Adds tensors and nodes to a growing graph, and keeps the books of reverse-mode autodiff.
+//! Adds tensors and nodes to a growing graph.
 
-use std::collections::HashMap;
-
-use super::{Addend, Axis, Causal, Finish, Input, Node, Operand, Role, Span, Sum, Tensor, TensorId, Term};
+use super::{
+    Addend, Axis, Causal, Finish, Input, Node, Operand, Role, Span, Sum, Tensor, TensorId, Term,
+    gradients::Gradients,
+};
 use crate::{
     config::{Class, Config, Optimizer, kind_of},
     numerics::{Format, Rounding, Tables},
@@ -14,8 +15,7 @@ pub struct Builder<'a> {
     pub tensors: Vec<Tensor>,
     /// The section that is being built.
     pub nodes: Vec<Node>,
-    /// For each activation, the sum so far of its gradient's parts, and their number.
-    gradients: HashMap<TensorId, (TensorId, usize)>,
+    pub(super) gradients: Gradients,
 }
 
 impl Sum {
@@ -76,7 +76,7 @@ impl Node {
 impl<'a> Builder<'a> {
     pub fn new(config: &'a Config) -> Self {
         let tables = Tables::new(config.numerics.operand_bits());
-        Self { config, tables, tensors: Vec::new(), nodes: Vec::new(), gradients: HashMap::new() }
+        Self { config, tables, tensors: Vec::new(), nodes: Vec::new(), gradients: Gradients::default() }
     }
 
     pub fn tokens(&self) -> Span {
@@ -196,30 +196,6 @@ impl<'a> Builder<'a> {
 
     pub fn shape(&self, id: TensorId) -> Shape {
         (self[id].rows, self[id].columns)
-    }
-
-    /// The gradient of an activation. All of its readers have been differentiated.
-    pub fn gradient_of(&self, activation: TensorId) -> TensorId {
-        self.gradients[&activation].0
-    }
-
-    /// Makes `gradient` the first part of the gradient of `activation`.
-    pub fn start_gradient(&mut self, activation: TensorId, gradient: TensorId) {
-        let earlier = self.gradients.insert(activation, (gradient, 0));
-        debug_assert!(earlier.is_none(), "{} has a gradient already", self[activation].name);
-    }
-
-    /// Adds `part` to the gradient of `activation`.
-    pub fn add_gradient(&mut self, activation: TensorId, part: Sum) -> &mut Node {
-        let earlier = self.gradients.get(&activation).copied();
-        let count = earlier.map_or(0, |(_, count)| count);
-        let name = match count {
-            0 => self[activation].name.clone(),
-            _ => format!("{}.{count}", self[activation].name),
-        };
-        let total = self.gradient(&name, self.shape(activation));
-        self.gradients.insert(activation, (total, count + 1));
-        self.write(total, part).plus(earlier.map(|(sum, _)| sum.each()))
     }
 }
 

@@ -1,10 +1,12 @@
 //! What the host supplies with each example: its tokens and the step's rates.
 
-use crate::config::{Optimizer, Reduction, Schedule, Train};
+use crate::{
+    config::{Optimizer, Reduction, Schedule, Train},
+    numerics::MAX_RATE_SHIFT,
+};
 
 /// A rate is `mantissa * 2^(MAX_RATE_EXPONENT - shift)`.
 pub const MAX_RATE_EXPONENT: i32 = 4;
-pub const MAX_RATE_SHIFT: u32 = 63;
 
 pub(super) const ADAM_EPSILON: f64 = 1e-8;
 /// [`Input::Decay`] at the peak of the schedule.

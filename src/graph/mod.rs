@@ -3,6 +3,7 @@
 mod builder;
 mod feed;
 mod gradient_scale;
+mod gradients;
 mod model;
 mod node;
 mod ops;
@@ -11,10 +12,10 @@ mod tensor;
 
 use anyhow::Result;
 
-pub use feed::{Input, MAX_RATE_EXPONENT, MAX_RATE_SHIFT, Rates};
+pub use feed::{Input, MAX_RATE_EXPONENT, Rates};
 pub use node::{Addend, Axis, Causal, Finish, Node, Operand, Power, Span, Sum, Term};
 pub use optimizer::source_of;
-pub use tensor::{Init, Role, Tensor, TensorId};
+pub use tensor::{Role, Tensor, TensorId};
 
 use crate::{config::Config, numerics::Tables};
 

@@ -5,15 +5,15 @@ use std::{collections::HashMap, mem::take};
 use anyhow::Result;
 
 use super::{
-    Graph, Init, MAX_RATE_EXPONENT, Span, TensorId,
-    builder::{Builder, Shape},
+    Graph, MAX_RATE_EXPONENT, Span, TensorId,
+    builder::Builder,
     ops::{
         Backward, attention::Attention, embedding::Embedding, gelu::Gelu, linear::Linear, loss, norm::Norm,
     },
     optimizer::Weight,
 };
 use crate::{
-    config::{self, Activation, Config},
+    config::{self, Activation, Config, Parameter},
     error::refuse,
 };
 
@@ -21,13 +21,20 @@ pub fn build(config: &Config) -> Result<Graph> {
     let Some(vocab) = config.model.vocab else {
         refuse!("the size of the vocabulary is not known: give --data, or set model.vocab");
     };
-    let mut model = Transformer { graph: Builder::new(config), weights: Vec::new(), tape: Vec::new() };
+    let parameters = config.model.parameters().into_iter().map(|each| (each.name.clone(), each)).collect();
+    let mut model =
+        Transformer { graph: Builder::new(config), parameters, weights: Vec::new(), tape: Vec::new() };
     let logits = model.forward(vocab);
-    let Transformer { mut graph, weights, tape } = model;
+    let Transformer { mut graph, weights, tape, .. } = model;
     let forward = take(&mut graph.nodes);
+    graph.trace_forward(&forward);
 
     let loss = loss::cross_entropy(&mut graph, logits);
-    tape.iter().rev().for_each(|op| op.backward(&mut graph));
+    for op in tape.iter().rev() {
+        if graph.needs_gradient(op.output()) {
+            op.backward(&mut graph);
+        }
+    }
     let backward = take(&mut graph.nodes);
 
     weights.iter().for_each(|weight| weight.begin_step(&mut graph));
@@ -42,6 +49,8 @@ pub fn build(config: &Config) -> Result<Graph> {
 
 struct Transformer<'a> {
     graph: Builder<'a>,
+    /// Those that have no weight yet, by name.
+    parameters: HashMap<String, Parameter>,
     weights: Vec<Weight>,
     tape: Vec<Box<dyn Backward>>,
 }
@@ -50,9 +59,7 @@ impl Transformer<'_> {
     fn forward(&mut self, vocab: usize) -> TensorId {
         let model = &self.graph.config.model;
         let (tokens, width, vocab) = (self.graph.tokens(), Span::fixed(model.width), Span::fixed(vocab));
-        let token = self.weight("token_embedding.weight", (vocab, width), Init::Normal);
-        let position =
-            self.weight("position_embedding.weight", (Span::fixed(model.context), width), Init::Normal);
+        let [token, position] = ["token_embedding", "position_embedding"].map(|module| self.matrix(module));
         let mut x = self.graph.activation("embedding", (tokens, width));
         self.tape.push(Box::new(Embedding { token, position, output: x }.forward(&mut self.graph)));
 
@@ -67,15 +74,10 @@ impl Transformer<'_> {
             x = self.norm("final_norm", x);
         }
 
-        let weight = if model.tie_embeddings {
-            token
-        } else {
-            self.weight("head.weight", (vocab, width), Init::Normal)
-        };
+        let weight = self.weight("head.weight").unwrap_or(token);
         let output = self.graph.activation("logits", (tokens, vocab));
         self.run(Linear {
             input: x,
-            input_is_rectified: false,
             weight,
             bias: None,
             bias_learns: false,
@@ -86,42 +88,36 @@ impl Transformer<'_> {
     }
 
     fn attention(&mut self, name: &str, x: TensorId) -> TensorId {
-        let width = self.graph.config.model.width;
         let normalized = self.norm(&format!("{name}_norm"), x);
         let inputs = ["query", "key", "value"].map(|part| {
-            let projection = self.linear(&format!("{name}.{part}"), normalized, width);
+            let projection = self.linear(&format!("{name}.{part}"), normalized);
             // A key's bias adds the same to a whole row of scores. Its computed gradient would be rounding
             // error alone, which Adam follows at full speed until the scores saturate.
             self.run(Linear { bias_learns: part != "key", ..projection })
         });
         let attention = Attention::forward(&mut self.graph, name, inputs);
-        let output = self.linear(&format!("{name}.output"), attention.output, width);
+        let output = self.linear(&format!("{name}.output"), attention.output);
         self.tape.push(Box::new(attention));
         self.run(Linear { residual: Some(x), ..output })
     }
 
     fn mlp(&mut self, name: &str, x: TensorId) -> TensorId {
-        let model = &self.graph.config.model;
-        let relu = model.activation == Activation::Relu;
+        let relu = self.graph.config.model.activation == Activation::Relu;
         let normalized = self.norm(&format!("{name}_norm"), x);
-        let up = self.linear(&format!("{name}.up"), normalized, model.mlp_width);
+        let up = self.linear(&format!("{name}.up"), normalized);
         let mut hidden = self.run(Linear { relu, ..up });
         if !relu {
             let output = self.graph.activation(&format!("{name}.gelu"), self.graph.shape(hidden));
             self.tape.push(Box::new(Gelu { input: hidden, output }.forward(&mut self.graph)));
             hidden = output;
         }
-        let down = self.linear(&format!("{name}.down"), hidden, model.width);
-        self.run(Linear { input_is_rectified: relu, residual: Some(x), ..down })
+        let down = self.linear(&format!("{name}.down"), hidden);
+        self.run(Linear { residual: Some(x), ..down })
     }
 
     fn norm(&mut self, name: &str, x: TensorId) -> TensorId {
-        let model = &self.graph.config.model;
-        let centers = model.norm == config::Norm::LayerNorm;
-        let shape = (Span::ONE, Span::fixed(model.width));
-        let gain = model.norm_affine.then(|| self.weight(&format!("{name}.weight"), shape, Init::Ones));
-        let bias =
-            (model.norm_affine && centers).then(|| self.weight(&format!("{name}.bias"), shape, Init::Zeros));
+        let centers = self.graph.config.model.norm == config::Norm::LayerNorm;
+        let [gain, bias] = ["weight", "bias"].map(|part| self.weight(&format!("{name}.{part}")));
         let norm = Norm::forward(&mut self.graph, name, x, centers, gain, bias);
         let output = norm.output;
         self.tape.push(Box::new(norm));
@@ -129,22 +125,10 @@ impl Transformer<'_> {
     }
 
     /// A plain linear layer with new weights, which has not run yet.
-    fn linear(&mut self, name: &str, input: TensorId, outputs: usize) -> Linear {
-        let ((tokens, inputs), outputs) = (self.graph.shape(input), Span::fixed(outputs));
-        let weight = self.weight(&format!("{name}.weight"), (outputs, inputs), Init::Normal);
-        let has_bias = self.graph.config.model.bias;
-        let bias = has_bias.then(|| self.weight(&format!("{name}.bias"), (Span::ONE, outputs), Init::Zeros));
-        let output = self.graph.activation(name, (tokens, outputs));
-        Linear {
-            input,
-            input_is_rectified: false,
-            weight,
-            bias,
-            bias_learns: true,
-            residual: None,
-            relu: false,
-            output,
-        }
+    fn linear(&mut self, name: &str, input: TensorId) -> Linear {
+        let (weight, bias) = (self.matrix(name), self.weight(&format!("{name}.bias")));
+        let output = self.graph.activation(name, (self.graph.tokens(), self.graph[weight.value].rows));
+        Linear { input, weight, bias, bias_learns: true, residual: None, relu: false, output }
     }
 
     fn run(&mut self, linear: Linear) -> TensorId {
@@ -152,10 +136,15 @@ impl Transformer<'_> {
         linear.output
     }
 
-    fn weight(&mut self, name: &str, shape: Shape, init: Init) -> Weight {
-        let weight = Weight::new(&mut self.graph, name, shape, init);
+    fn matrix(&mut self, module: &str) -> Weight {
+        self.weight(&format!("{module}.weight")).expect("every model has this matrix")
+    }
+
+    /// Adds the parameter of this name to the graph, if the model has it.
+    fn weight(&mut self, name: &str) -> Option<Weight> {
+        let weight = Weight::new(&mut self.graph, &self.parameters.remove(name)?);
         self.weights.push(weight);
-        weight
+        Some(weight)
     }
 }
 

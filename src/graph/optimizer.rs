@@ -1,13 +1,11 @@
 //! Weights, where their gradients go, and the updates at the ends of a step.
 
 use super::{
-    Finish, Init, Input, Node, Power, Role, Span, Sum, TensorId, Term,
-    builder::{Builder, Shape},
-    feed::PEAK_DECAY,
+    Finish, Input, Node, Power, Role, Span, Sum, TensorId, Term, builder::Builder, feed::PEAK_DECAY,
     gradient_scale,
 };
 use crate::{
-    config::{Class, Optimizer},
+    config::{Class, Optimizer, Parameter},
     numerics::{Format, Rounding, SCALE_FRACTION_BITS},
 };
 
@@ -28,7 +26,10 @@ pub struct Weight {
 }
 
 impl Weight {
-    pub fn new(graph: &mut Builder, name: &str, shape: Shape, init: Init) -> Self {
+    pub fn new(graph: &mut Builder, parameter: &Parameter) -> Self {
+        let (name, is_vector) = (&*parameter.name, parameter.shape.len() == 1);
+        let rows = if is_vector { 1 } else { parameter.shape[0] };
+        let shape = (Span::fixed(rows), Span::fixed(parameter.len() / rows));
         let (numerics, train) = (&graph.config.numerics, &graph.config.train);
         let multiplied = numerics.format_of(name, Class::Weights);
         // The master's binary point moves with that of the multiplied weight.
@@ -38,8 +39,8 @@ impl Weight {
 
         let master = graph.settable(name, shape, Class::MasterWeights);
         graph[master].format = stored;
-        graph[master].role = Role::Parameter(init);
-        graph[master].is_vector = init != Init::Normal;
+        graph[master].role = Role::Parameter(parameter.init);
+        graph[master].is_vector = is_vector;
         if stored.fraction > multiplied.fraction {
             graph[master].zero = -multiplied.unit() / 2.0;
         }
@@ -57,6 +58,7 @@ impl Weight {
             graph[gradient].role = Role::Step;
             gradient
         });
+        graph.require_gradient(value);
         Self { master, value, gradient }
     }
 

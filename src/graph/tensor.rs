@@ -1,7 +1,10 @@
 //! Tensors: named matrices with a format and a role.
 
 use super::{Axis, Input, Operand, Span};
-use crate::{config::Class, numerics::Format};
+use crate::{
+    config::{Class, Init},
+    numerics::Format,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TensorId(pub usize);
@@ -41,8 +44,8 @@ pub struct Tensor {
     pub kind: Option<String>,
     /// The key of `[numerics]` that its format comes from.
     pub class: Class,
-    /// The real value of zero units. A master weight is stored half a multiplied unit high, so that its
-    /// top bits are the weight rounded to nearest.
+    /// The real value of zero units. It is not zero for a master weight that is finer than its multiplied copy:
+    /// half of that copy's unit is added to the master in advance, so that dropping its low bits rounds it.
     pub zero: f64,
     /// A bias or a gain, which weight decay leaves alone.
     pub is_vector: bool,
@@ -62,13 +65,6 @@ pub enum Role {
     Scores,
     Input(Input),
     Constant(f64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Init {
-    Normal,
-    Ones,
-    Zeros,
 }
 
 impl Role {

@@ -1,7 +1,7 @@
 //! The bits of an instruction. The compiler packs them and the chip unpacks them by this one table.
 
 use super::{Chip, Instruction, Loop, Port, chip::bits_to_count};
-use crate::{config::Memory, numerics::Tables};
+use crate::numerics::Tables;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
@@ -85,7 +85,6 @@ pub struct Encoding {
 
 impl Encoding {
     pub fn new(chip: &Chip) -> Self {
-        let is_psram = chip.memory == Memory::Psram;
         let only = |present: bool, bits: u32| if present { bits } else { 0 };
         // The opcode and the ID stand first on every chip, so that any chip can refuse any program.
         let mut fields = vec![
@@ -93,7 +92,7 @@ impl Encoding {
             (Field::Immediate, (Tables::log_fraction_for(chip.operand_bits) + 10).max(16)),
             (Field::Term, if chip.gelu { 4 } else { 3 }),
             (Field::Lanewise, only(chip.rows > 1, 1)),
-            (Field::Wait, only(!is_psram, 3)),
+            (Field::Wait, only(chip.options.overlaps_instructions, 3)),
         ];
         for axis in Loop::ALL {
             let index = chip.index_bits();
@@ -111,7 +110,7 @@ impl Encoding {
                 (Field::RowLoop(port), 2),
                 (Field::ColumnLoop(port), 2),
                 (Field::Queued(port), 1),
-                (Field::Wide(port), only(is_psram && chip.word_bytes() > chip.operand_bytes(), 1)),
+                (Field::Wide(port), only(chip.has_narrow_planes(), 1)),
             ]);
         }
         fields.extend([

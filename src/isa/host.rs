@@ -48,7 +48,7 @@ pub enum ByteRegister {
     IdHigh = 1,
     /// Control when written, status when read.
     Control = 2,
-    /// Write only: 0 to 3 extra clocks before the PSRAM's data is sampled.
+    /// Write only: 0 to 3 extra clocks before the external memory's data is sampled.
     ReadDelay = 3,
     StepsLow = 4,
     StepsHigh = 5,
@@ -62,7 +62,7 @@ pub enum ByteRegister {
     /// A write stores a byte. A read gives the byte that the read before it fetched, and fetches one.
     /// Both move the address on.
     Data = 11,
-    /// Write only: sends the PSRAM a bare command on one wire.
+    /// Write only: sends the external memory a bare command on one wire.
     SpiCommand = 12,
     /// The same on four wires.
     QuadCommand = 13,

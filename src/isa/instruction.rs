@@ -2,6 +2,8 @@
 
 use super::Placement;
 
+pub const MAX_INSTRUCTIONS: usize = 1 << 16;
+
 /// Codes 0 and 7 are what blank or missing memory reads as. They and code 6 halt the chip with a fault.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Opcode {
@@ -83,7 +85,7 @@ pub enum AddendMode {
     None = 0,
     Add = 1,
     Mask = 2,
-    /// The addend is the output, and is only loaded: a PSRAM burst writes whole lines.
+    /// The addend is the output, and is only loaded, for a memory that is written in whole lines.
     Keep = 3,
 }
 

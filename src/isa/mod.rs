@@ -1,14 +1,19 @@
 //! What the compiler and the chip agree on: the chip's description, instructions, addresses and host protocol.
 
+mod address_map;
 mod chip;
 mod encoding;
 pub mod host;
 mod instruction;
-mod memory;
+mod options;
+mod placement;
 
-pub use chip::{Chip, MAX_INSTRUCTIONS, PSRAM_BYTES};
+pub use address_map::{AddressMap, Block, Elements};
+pub use chip::{Chip, ISA_VERSION};
 pub use encoding::{Encoding, Field, snake_case};
 pub use instruction::{
-    AddendMode, Capture, Finish, Instruction, Loop, LoopRange, Opcode, Operand, Port, RoundingMode, Term,
+    AddendMode, Capture, Finish, Instruction, Loop, LoopRange, MAX_INSTRUCTIONS, Opcode, Operand, Port,
+    RoundingMode, Term,
 };
-pub use memory::{Block, Placement, SLOT_LINES, SlotLine};
+pub use options::{Link, Options};
+pub use placement::{Placement, SLOT_LINES, SlotLine};

@@ -24,3 +24,6 @@ pub const MIN_OPERAND_BITS: u32 = 8;
 
 /// A stored word also holds the key of the rounding noise, so it is never narrower than this.
 pub const MIN_WORD_BITS: u32 = 16;
+
+/// The longest shift to the right that a learning rate can ask for.
+pub const MAX_RATE_SHIFT: u32 = 63;

@@ -9,14 +9,17 @@ use std::{
 
 use anyhow::Result;
 
-use crate::tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP};
+use crate::{
+    memory::Device,
+    tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP},
+};
 
 macro_rules! bench_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../tb/", $name)))),*] };
 }
 
-const VERILATOR_FILES: [(&str, &str); 3] = bench_files!("harness.cpp", "harness.mk", "psram.h");
-const ICARUS_FILES: [(&str, &str); 2] = bench_files!("harness.v", "psram.v");
+const VERILATOR_FILES: [(&str, &str); 2] = bench_files!("harness.cpp", "harness.mk");
+const ICARUS_FILES: [(&str, &str); 1] = bench_files!("harness.v");
 
 /// Lint is a check of its own: a user's Verilog and a foundry's cell models need not pass it here.
 /// The DFG pass would move logic out of the conditions under which it rests.
@@ -41,7 +44,8 @@ pub struct Build {
     pub bench: String,
     /// The name and text of each of the chip's files, in the order in which they are compiled.
     pub sources: Vec<(String, String)>,
-    pub has_psram: bool,
+    /// The memory on the chip's pins.
+    pub device: Option<&'static Device>,
     pub wave: bool,
     pub coverage: bool,
     /// Whether the run is long enough to repay the C++ compiler's optimiser.
@@ -97,24 +101,28 @@ impl Build {
     }
 
     fn compile_for_icarus(&self) -> Result<PathBuf> {
-        let mut arguments = words("-g2012 -s harness -o bench.vvp harness.v psram.v");
-        arguments.extend(self.has_psram.then(|| "-DPINS".into()));
+        let mut arguments = words("-g2012 -s harness -o bench.vvp harness.v");
+        let model = self.device.map(|device| device.verilog_model);
+        arguments.extend(model.into_iter().flat_map(|(name, _)| [name.into(), "-DPINS".into()]));
+        let harness = Vec::from_iter(ICARUS_FILES.into_iter().chain(model));
         arguments.extend(self.arguments());
-        self.cached("bench.vvp", &ICARUS_FILES, &[&ICARUS.version()?, &arguments.join(" ")], |folder| {
+        self.cached("bench.vvp", &harness, &[&ICARUS.version()?, &arguments.join(" ")], |folder| {
             tools::run(ICARUS.command()?.current_dir(folder).args(&arguments)).map(drop)
         })
     }
 
     fn verilate(&self) -> Result<PathBuf> {
         let mut arguments = words(VERILATOR_FLAGS);
-        arguments.extend(words(if self.has_psram { "-CFLAGS -DPINS" } else { "" }));
+        arguments.extend(words(if self.device.is_some() { "-CFLAGS -DPINS" } else { "" }));
         arguments.extend(words(if self.wave { "--trace" } else { "" }));
         arguments.extend(words(if self.coverage { "--coverage-line" } else { "" }));
         arguments.extend(self.arguments());
         // Unoptimised, a file costs little more than Verilator's headers do, so they all go into one.
         let optimiser = if self.optimise { "OPT_FAST=-O2" } else { "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0" };
         let toolchain = [&VERILATOR.version()?, &CXX.version()?, VERILATOR_FLAGS, MAKE_FLAGS].join("\n");
-        self.cached("Vbench", &VERILATOR_FILES, &[&toolchain, optimiser, &arguments.join(" ")], |folder| {
+        let harness =
+            Vec::from_iter(VERILATOR_FILES.into_iter().chain(self.device.map(|device| device.cpp_model)));
+        self.cached("Vbench", &harness, &[&toolchain, optimiser, &arguments.join(" ")], |folder| {
             tools::run(VERILATOR.command()?.current_dir(folder).args(&arguments))?;
             self.add_runtime(folder, &toolchain)?;
             make(folder, optimiser)

@@ -55,12 +55,12 @@ impl Commands {
         self.push('d', 0, 0)
     }
 
-    /// Writes the PSRAM model directly.
+    /// Writes the model of an external memory directly.
     pub fn poke(&mut self, address: u32, byte: u8) -> &mut Self {
         self.push('p', address.into(), byte.into())
     }
 
-    /// Answers with a byte of the PSRAM model.
+    /// Answers with a byte of that model.
     pub fn peek(&mut self, address: u32) -> &mut Self {
         self.push('g', address.into(), 0)
     }
@@ -100,9 +100,9 @@ impl Word {
 /// What a bench's probes say unasked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// The chip wrote memory: a RAM word, or a byte of the PSRAM.
+    /// The chip wrote memory: a RAM word, or a byte of an external memory.
     Store { cycle: u64, address: Word, value: Word },
-    /// The chip has read or written a run of the PSRAM's bytes.
+    /// The chip has read or written a run of an external memory's bytes.
     Burst { address: usize, bytes: u64 },
     /// One counter of the profile.
     Count { index: usize, count: u64 },

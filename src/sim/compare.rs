@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{
     mismatch::{Mismatch, Place},
     session::Session,
-    stores::{Follower, Outputs, Pass},
+    stores::{Follower, Outputs, Turn},
 };
 use crate::{
     data::Example,
@@ -42,7 +42,7 @@ impl Session {
         step: u64,
         batch: &[Example],
     ) -> Result<()> {
-        let pass = |example: usize| Pass {
+        let turn = |example: usize| Turn {
             step,
             example,
             length: batch[example].tokens.len(),
@@ -51,12 +51,12 @@ impl Session {
         let (mut outputs, mut example, mut verdict) = (Outputs::new(), 0, Ok(()));
         golden.watched_step(step, batch, |written| {
             if written.example != example && verdict.is_ok() {
-                verdict = follower.follow(self, pass(example), &outputs);
+                verdict = follower.follow(self, turn(example), &outputs);
             }
             example = written.example;
             outputs.insert(written.node.name.clone(), written.units.to_vec());
         });
-        verdict.and_then(|()| follower.follow(self, pass(example), &outputs))
+        verdict.and_then(|()| follower.follow(self, turn(example), &outputs))
     }
 
     /// Compares the weights, the optimizer's state and the saturation count, once both have taken `step`.

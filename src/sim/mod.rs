@@ -8,17 +8,17 @@ mod build;
 mod commands;
 mod compare;
 mod coverage;
-mod host;
+mod link;
 mod mismatch;
 mod process;
 mod profile;
-#[cfg(test)]
-mod psram_tests;
 mod session;
 mod stall;
 mod stores;
+#[cfg(test)]
+mod tests;
 
-pub use bench::{Design, Options, generated_sources, most_cycles};
+pub use bench::{Options, UnderTest};
 pub use build::Simulator;
 pub use coverage::Coverage;
 pub use mismatch::Mismatch;

@@ -124,7 +124,7 @@ impl Output {
                 Some(Reply::Value(word)) => answers.push(word),
                 Some(Reply::Event(event)) => events.push(event),
                 Some(Reply::Breach(rule)) => {
-                    self.failure = Some(format!("the chip broke a rule of the PSRAM: {rule}"))
+                    self.failure = Some(format!("the chip broke a rule of its memory: {rule}"))
                 }
                 Some(Reply::Unanswered) => {
                     self.failure = Some("the chip's host port did not answer, or gave an error".into())

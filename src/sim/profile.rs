@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::commands::Event;
 use crate::{
     compiler::{Entry, Program, Section},
-    config::Memory,
     data::Example,
     files,
     graph::Graph,
     isa::{AddendMode, Chip, Encoding, Loop, Opcode, Port, Term},
+    memory,
 };
 
 const PROBE: &str = include_str!("../../tb/profile_probe.v");
@@ -38,7 +38,7 @@ pub struct ProfileRow {
     pub cycles: u64,
     /// The multiply-adds of matrix products, without padding and masked scores.
     pub multiply_adds: u64,
-    /// Through the RAM's ports, or over the PSRAM's bus.
+    /// Through the RAM's ports, or over an external memory's bus.
     pub bytes_moved: u64,
     /// The array took in operands.
     pub working: u64,
@@ -61,15 +61,15 @@ impl ProfileRow {
 
 /// The Verilog that counts, for the bench.
 pub(super) fn probe(chip: &Chip) -> String {
-    let memory = if chip.memory == Memory::Sram { "`define ON_CHIP_RAM\n" } else { "" };
-    memory.to_owned() + &PROBE.replace("__COUNTER_BITS__", &chip.counter_bits().to_string())
+    let probe = PROBE.replace("__CAUSES__", &memory::of(chip).probes(chip));
+    probe.replace("__COUNTER_BITS__", &chip.counter_bits().to_string())
 }
 
 pub(super) struct Profile {
     counts: Vec<[u64; COUNTERS]>,
     bus_bytes: Vec<u64>,
     instruction_stride: usize,
-    /// The instruction that a PSRAM chip fetched last.
+    /// The instruction that the chip fetched last from an external memory.
     fetched: usize,
     steps: u64,
     /// How many examples had each length.
@@ -128,9 +128,9 @@ impl Profile {
                 .iter()
                 .map(|(&length, examples)| examples * multiply_adds(entry, length))
                 .sum::<u64>();
-            row.bytes_moved += match program.chip.memory {
-                Memory::Sram => self.ram_bytes(&program.chip, entry, count(Counter::Working)),
-                Memory::Psram => *bus_bytes,
+            row.bytes_moved += match memory::of(&program.chip).simulation().device {
+                None => self.ram_bytes(&program.chip, entry, count(Counter::Working)),
+                Some(_) => *bus_bytes,
             };
             row.working += count(Counter::Working);
             row.waiting_for_results += count(Counter::WaitingForResults);

@@ -12,21 +12,23 @@ use super::{
     bench::{self, Options},
     commands::{Commands, Event, Word},
     coverage::{self, Coverage},
-    host::Host,
+    link::Host,
     process::Process,
     profile::Profile,
 };
 use crate::{
-    compiler::{Program, Slot},
-    config::{Config, Memory, Train},
+    compiler::Program,
+    config::{Config, Train},
     data::Example,
     engine::Tensors,
     error::Failure,
     graph::{Graph, Rates, TensorId},
+    host::Slot,
     isa::{
-        Block, Chip,
+        AddressMap, Block, Link,
         host::{PROTOCOL, control, status},
     },
+    memory::most_cycles,
 };
 
 /// The clock runs on in stretches this long while stores are watched, which bounds the events in waiting.
@@ -42,7 +44,7 @@ pub struct Session {
     /// Where the chip takes its next example from, once a run has rewound the queue.
     next_slot: Option<usize>,
     /// What the queue of a chip with on-chip RAM holds, by address.
-    queue_words: HashMap<usize, [u8; Chip::HOST_WORD_BYTES]>,
+    queue_words: HashMap<usize, [u8; AddressMap::WORD_BYTES]>,
     run: Run,
     /// Stores and bursts that [`Self::next_event`] has yet to give.
     events: VecDeque<Event>,
@@ -68,10 +70,10 @@ struct Run {
 impl Session {
     /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
-        let host = match program.chip.memory {
-            Memory::Sram => Host::Wishbone,
-            Memory::Psram if options.load_over_link => Host::Link,
-            Memory::Psram => Host::LinkAndPreload,
+        let host = match program.chip.options.link {
+            Link::Wishbone => Host::Wishbone,
+            Link::Spi if options.load_over_link => Host::Link,
+            Link::Spi => Host::LinkAndPreload,
         };
         Ok(Self {
             process: bench::start(config, &program, options)?,
@@ -97,7 +99,7 @@ impl Session {
     /// Powers the chip up, and loads the program and every persistent tensor. Call it once, first.
     pub fn load(&mut self, tensors: &Tensors) -> Result<()> {
         let mut commands = Commands::default();
-        self.host.power_up(&mut commands, self.program.chip.clock_mhz);
+        Host::power_up(&mut commands, &self.program.chip);
         self.exchange(&mut commands)?;
         let expected = u64::from(PROTOCOL) << 16 | u64::from(self.program.chip.id());
         let found = self.register(Host::ask_id, "ID")?;
@@ -176,7 +178,7 @@ impl Session {
         self.run.first_cycle = self.run.cycle;
         let saturations = self.register(Host::ask_saturations, "saturation count")?;
         self.saturations += saturations;
-        self.saturations_overflowed |= saturations == self.host.most_saturations();
+        self.saturations_overflowed |= saturations == (1 << self.program.chip.options.saturation_bits) - 1;
         Ok(())
     }
 
@@ -225,7 +227,7 @@ impl Session {
             }
         }
         let first_cycle = self.exchange(Commands::default().cycles().watch(is_watched))?[0].bits;
-        let most_cycles = slots.iter().map(|slot| bench::most_cycles(&self.program, slot.tokens.len())).sum();
+        let most_cycles = slots.iter().map(|slot| most_cycles(&self.program, slot.tokens.len())).sum();
         self.run = Run { is_busy: true, is_watched, first_cycle, cycle: first_cycle, most_cycles };
         let mut commands = Commands::default();
         self.host.start(&mut commands, steps, flags);
@@ -282,7 +284,7 @@ impl Session {
         }
         let mut changed = Vec::new();
         for Block { address, bytes } in blocks {
-            for (address, &word) in (address..).step_by(Chip::HOST_WORD_BYTES).zip(bytes.as_chunks().0) {
+            for (address, &word) in (address..).step_by(AddressMap::WORD_BYTES).zip(bytes.as_chunks().0) {
                 if self.queue_words.insert(address, word) != Some(word) {
                     changed.push(Block { address, bytes: word.into() });
                 }

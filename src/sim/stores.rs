@@ -1,7 +1,7 @@
 //! Follows a run store by store, and compares each with the golden model's result.
 //!
 //! Instructions write in program order, and within one the order is the chip's own affair. On-chip RAM is
-//! written exactly where a result belongs. A PSRAM is written in whole lines, so there the fetch of the next
+//! written exactly where a result belongs. A memory with planes is written in whole lines, so there the fetch of the next
 //! instruction, which shows at the pins too, tells when an instruction's bytes must be in place.
 
 use std::collections::HashMap;
@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     compiler::{Entry, Section},
-    config::Memory,
     error::Failure,
     isa::{Encoding, Opcode, Port},
 };
@@ -25,14 +24,14 @@ pub type Outputs = HashMap<String, Vec<i32>>;
 
 /// One example of a step.
 #[derive(Clone, Copy)]
-pub struct Pass {
+pub struct Turn {
     pub step: u64,
     pub example: usize,
     pub length: usize,
     pub ends_step: bool,
 }
 
-impl Pass {
+impl Turn {
     pub fn runs(self, section: Section) -> bool {
         match section {
             Section::Prologue => self.example == 0,
@@ -61,7 +60,7 @@ pub struct Follower {
     /// The elements that were found equal.
     pub compared: u64,
     instruction_stride: usize,
-    /// The instruction that a PSRAM chip fetched last.
+    /// The instruction that the chip fetched last over its pins.
     fetched: Option<usize>,
 }
 
@@ -71,11 +70,11 @@ impl Follower {
     }
 
     /// Follows the chip through one example. A difference is an error that holds a [`Mismatch`].
-    pub fn follow(&mut self, session: &mut Session, pass: Pass, outputs: &Outputs) -> Result<()> {
+    pub fn follow(&mut self, session: &mut Session, turn: Turn, outputs: &Outputs) -> Result<()> {
         for position in 0..session.program.entries.len() {
             let entry = session.program.entries[position].clone();
-            if entry.instruction.opcode == Opcode::Compute && pass.runs(entry.section) {
-                self.follow_entry(session, position, &entry, pass, outputs)?;
+            if entry.instruction.opcode == Opcode::Compute && turn.runs(entry.section) {
+                self.follow_entry(session, position, &entry, turn, outputs)?;
             }
         }
         Ok(())
@@ -100,19 +99,19 @@ impl Follower {
         session: &mut Session,
         position: usize,
         entry: &Entry,
-        pass: Pass,
+        turn: Turn,
         outputs: &Outputs,
     ) -> Result<()> {
         let (chip, placement) = (&session.program.chip, entry.instruction.operand(Port::Out).placement);
         let Some(source) = entry.source else {
             // A capture rewrites one number of the queue. What it captures shows in the results after it.
-            return if chip.memory == Memory::Sram { session.next_event().map(drop) } else { Ok(()) };
+            return if chip.options.has_planes { Ok(()) } else { session.next_event().map(drop) };
         };
         let owe = |(row, column)| Owed { element: chip.element_index(placement, row, column), row, column };
-        let owed: Vec<_> = entry.results(pass.length).map(owe).collect();
-        let outcomes = match chip.memory {
-            Memory::Sram => stored_in_ram(session, &owed)?,
-            Memory::Psram => self.stored_in_psram(session, position, placement.wide, &owed)?,
+        let owed: Vec<_> = entry.results(turn.length).map(owe).collect();
+        let outcomes = match chip.options.has_planes {
+            false => stored_in_words(session, &owed)?,
+            true => self.stored_in_planes(session, position, placement.wide, &owed)?,
         };
 
         let node = source.node(&session.graph);
@@ -125,7 +124,7 @@ impl Follower {
                 Outcome::Missing { cause, cycle } => (None, cycle, Some(cause)),
             };
             let place =
-                Place { step: pass.step, cycle, op: Some(node.name.clone()), example: Some(pass.example) };
+                Place { step: turn.step, cycle, op: Some(node.name.clone()), example: Some(turn.example) };
             let mismatch = Mismatch::of_element(place, tensor, index, golden[index], actual);
             return Err(Mismatch { cause: cause.unwrap_or(mismatch.cause.clone()), ..mismatch }.into());
         }
@@ -133,7 +132,7 @@ impl Follower {
         Ok(())
     }
 
-    fn stored_in_psram(
+    fn stored_in_planes(
         &mut self,
         session: &mut Session,
         position: usize,
@@ -163,7 +162,7 @@ impl Follower {
         let latest = bytes.values().map(|&(cycle, _)| cycle).max().unwrap_or(session.latest_cycle());
         let assemble = |owed: &Owed| {
             let (mut word, mut bits, mut last_cycle) = (Word::default(), 0, 0);
-            for (address, shift) in session.program.chip.element_bytes(owed.element, wide) {
+            for (address, shift) in session.program.addresses.element_bytes(owed.element, wide) {
                 let Some(&(cycle, byte)) = bytes.get(&address) else {
                     return Outcome::Missing { cause: cause.clone(), cycle: latest };
                 };
@@ -179,7 +178,7 @@ impl Follower {
 }
 
 /// The outcomes in the order of the stores, up to the first store that is out of place.
-fn stored_in_ram(session: &mut Session, owed: &[Owed]) -> Result<Vec<(Owed, Outcome)>> {
+fn stored_in_words(session: &mut Session, owed: &[Owed]) -> Result<Vec<(Owed, Outcome)>> {
     let mut open: HashMap<u64, Owed> = owed.iter().map(|owed| (owed.element as u64, *owed)).collect();
     let mut outcomes = Vec::with_capacity(owed.len());
     while !open.is_empty() {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 
 use super::{Tool, private_prefix, run};
-use crate::{console::note, error::Failure};
+use crate::error::Failure;
 
 /// Installs those of `tools` that are missing or too old, and leaves the rest alone.
 pub fn install(tools: &[Tool]) -> Result<()> {
@@ -26,7 +26,7 @@ pub fn install(tools: &[Tool]) -> Result<()> {
         if !packages.is_empty()
             && let Err(error) = installer(&packages)
         {
-            note!("note: {error:#}");
+            log::warn!("{error:#}");
         }
     }
     if missing().is_empty() {
@@ -65,7 +65,7 @@ fn with_apt(packages: &[&str]) -> Result<()> {
     };
     // One unreachable source fails the update, though the others may have what is needed.
     if let Err(error) = apt_get(&["update"]) {
-        note!("note: {error:#}");
+        log::warn!("{error:#}");
     }
     apt_get(&[&["install", "--yes", "--no-install-recommends"], packages].concat())
 }
@@ -87,7 +87,7 @@ fn run_in_view(command: &mut Command) -> Result<()> {
     let words =
         [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy());
     let line = words.collect::<Vec<_>>().join(" ");
-    note!("running {line}");
+    log::info!("running {line}");
     let status = command.stdout(io::stderr()).status();
     anyhow::ensure!(status.is_ok_and(|status| status.success()), "`{line}` failed");
     Ok(())

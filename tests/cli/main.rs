@@ -3,6 +3,7 @@
 mod points;
 mod sandbox;
 
+mod architecture;
 mod asic;
 mod board;
 mod data;

@@ -8,15 +8,14 @@ use crate::{
     chip::{
         fields::{Fields, code},
         indices::{Indices, LaneMasks},
-        pipeline::{accumulate_latency, data_delays, hold, instruction_stages, read_latency, valid_delays},
+        pipeline::{data_delays, hold, instruction_stages, valid_delays},
     },
-    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, signed},
     isa::{Chip, Field, Loop, Term},
 };
 
 pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
-    let (read, add) = (read_latency(chip), accumulate_latency(chip));
+    let (read, add) = (chip.options.read_latency, chip.options.accumulate_latency);
     let m = Module::new(
         format!("{}_mac_array", chip.name),
         format!(
@@ -49,9 +48,9 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     // These reach every lane. Where each stage has its own copy of the instruction, they are decoded early.
     let flag = |name: &str, stage: usize, terms: &[Term]| {
         let any = |stage| terms[1..].iter().fold(is(stage, terms[0]), |any, &term| any | is(stage, term));
-        match chip.memory {
-            Memory::Sram => m.delay_when(name, valid[stage - 1], any(stage - 1)),
-            Memory::Psram => m.wire(name, any(stage)),
+        match chip.options.overlaps_instructions {
+            true => m.delay_when(name, valid[stage - 1], any(stage - 1)),
+            false => m.wire(name, any(stage)),
         }
     };
     let is_one_hot = flag("is_one_hot", read, &[Term::OneHotRow, Term::OneHotDepth]);
@@ -63,7 +62,7 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     }
     flag("scales", add, &[Term::Scale, Term::Exp]);
     flag("keeps_largest", add, &[Term::Max]);
-    if chip.memory == Memory::Psram {
+    if chip.options.resumes_sums {
         m.comment("This and `partial` are due in the cycle in which the term is added.");
         m.input("resume", BIT);
     }
@@ -73,7 +72,7 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
         unit.connect("multiply", multiply).connect("accumulate", accumulate);
         unit.connect("first", first).connect("enable", enable.bit(lane as u32));
         let sum = m.output(format!("sum_{row}_{lane}"), unit.output("sum"));
-        if chip.memory == Memory::Psram {
+        if chip.options.resumes_sums {
             unit.connect("partial", m.input(format!("partial_{row}"), sum.ty()));
         }
         unit
@@ -122,7 +121,7 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     m.finish()
 }
 
-/// The stage between the tables and the multipliers, which only a chip with on-chip RAM pays for.
+/// The stage between the tables and the multipliers, which only a deep pipeline has.
 struct Prepared<'c, 'm> {
     chip: &'c Chip,
     valid: Signal<'m>,

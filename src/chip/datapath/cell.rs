@@ -2,7 +2,6 @@
 
 use crate::{
     chip::pipeline::{hold, stage},
-    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, signed, unsigned},
     isa::Chip,
     numerics::LOG_INTEGER_BITS,
@@ -40,7 +39,7 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
 
     let product = hold(chip, "product", multiply, a * b);
     let sum = m.register("sum", signed(sum_bits));
-    let (initial, is_fresh) = if chip.memory == Memory::Psram {
+    let (initial, is_fresh) = if chip.options.resumes_sums {
         m.comment("With `resume`, a sum starts from what an earlier block of the same dot product left.");
         let (resume, partial) = (m.input("resume", BIT), m.input("partial", sum.ty()));
         (resume.mux(partial, 0), first & !resume)
@@ -59,10 +58,10 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
             (keeps_largest & counts).mux(0, so_far) + counts.mux(term, 0)
         }
     };
-    match chip.memory {
-        Memory::Sram => sum.set_when(accumulate, next),
+    match chip.options.resumes_sums {
+        false => sum.set_when(accumulate, next),
         // The sum is used only in the cycle after its last product.
-        Memory::Psram => sum.next(next),
+        true => sum.next(next),
     }
     m.output("sum", sum);
     m.finish()

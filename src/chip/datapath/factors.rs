@@ -2,7 +2,6 @@
 
 use crate::{
     chip::{indices::index_type, pipeline::isolate},
-    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, concat, signed, unsigned},
     isa::Chip,
     numerics::{LOG_INTEGER_BITS, Tables},
@@ -35,7 +34,7 @@ pub fn factors(chip: &Chip) -> Result<Definition, Error> {
     let exponent = m.wire("exponent", is_exp.mux(log_a, 0) + log_b);
     let out_of_range = m.wire("out_of_range", exponent.msb() ^ exponent.bit(log_bits - 1));
     // The same either way. A wire with one reader can be skipped by a simulator while the table rests.
-    let beyond = if chip.memory == Memory::Sram { !exponent.bit(log_bits - 1) } else { out_of_range };
+    let beyond = if chip.options.gates_idle_logic { !exponent.bit(log_bits - 1) } else { out_of_range };
     let underflows = m.wire("underflows", beyond & exponent.msb());
     m.comment("The exponent, saturated, plus 8.");
     let biased = concat(&[!exponent.bit(log_bits - 1), exponent.slice(0, log_bits - 1)]);

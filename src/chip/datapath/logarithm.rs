@@ -2,7 +2,6 @@
 
 use super::round::clamp_within;
 use crate::{
-    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
     isa::Chip,
     numerics::{GUARD_BITS, Tables},
@@ -13,7 +12,7 @@ pub fn offset_bits(chip: &Chip) -> u32 {
 }
 
 pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
-    let timing = match is_pipelined(chip) {
+    let timing = match chip.options.pipelines_logarithm {
         true => "\nThe inputs come with `valid`, and the result a cycle later.",
         false => " No register.",
     };
@@ -30,7 +29,7 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let halve = m.input("halve", BIT);
     m.comment("With two more fraction bits than the result.");
     let offset = m.input("offset", signed(offset_bits(chip)));
-    let valid = is_pipelined(chip).then(|| m.input("valid", BIT));
+    let valid = chip.options.pipelines_logarithm.then(|| m.input("valid", BIT));
     valid.into_iter().for_each(|valid| m.stage("searching", valid));
 
     // A binary search for the top bit, which moves it to the top. Zero ends where one does.
@@ -40,7 +39,7 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let mut steps_left = steps;
     while steps_left > 0 {
         // Taking several steps at once costs gates and saves time, which an FPGA needs.
-        let at_once = if is_pipelined(chip) { steps_left.min(3) } else { 1 };
+        let at_once = if chip.options.pipelines_logarithm { steps_left.min(3) } else { 1 };
         let padding = if steps_left == steps { rest.bits() - magnitude_bits } else { 0 };
         let (shifted, found) = search(rest, padding, 0, 1 << (steps_left - 1), at_once);
         // Few results take a logarithm. For the others, the rest of the search and the table rest.
@@ -68,18 +67,13 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let difference = m.wire("difference", difference);
     let log_bits = tables.log_format().bits;
     // With no register behind it, a narrower result would cost a simulator one more wire in every cycle.
-    let width = if is_pipelined(chip) { chip.word_bits.max(log_bits) } else { log_bits };
+    let width = if chip.options.pipelines_logarithm { chip.word_bits.max(log_bits) } else { log_bits };
     m.output("result", clamp_within(difference.slice(2, bits - 2).as_signed(), log_bits, width));
     m.finish()
 }
 
 fn in_result_units<'m>(halve: Signal<'m>, log: Signal<'m>) -> Signal<'m> {
     halve.mux(log, log << 1).as_signed()
-}
-
-/// Whether a register follows the table, which puts the rest a stage later.
-pub fn is_pipelined(chip: &Chip) -> bool {
-    chip.memory == Memory::Sram
 }
 
 /// `steps` steps of the search, the first of them `distance` long, in `value` without its top `skipped` bits.

@@ -1,4 +1,4 @@
-//! The arithmetic, which is the same for both kinds of memory. `graph::node` defines its bits.
+//! The arithmetic, which is the same for every kind of memory. `graph::node` defines its bits.
 //!
 //! The array's first row and the write-back lanes together are the softmax unit, the norm unit and the
 //! update engine.
@@ -8,9 +8,7 @@ mod cell;
 mod factors;
 mod logarithm;
 mod noise;
-#[cfg(test)]
-mod proof;
-mod round;
+pub(super) mod round;
 mod write_back;
 
 pub use array::mac_array;

@@ -1,7 +1,7 @@
 //! Write-back: one row of exact sums a cycle becomes one row of stored results.
 
 use super::{
-    logarithm::{is_pipelined, logarithm, offset_bits},
+    logarithm::{logarithm, offset_bits},
     noise::noise,
     round::{round, sum_shift_bits},
 };
@@ -12,7 +12,6 @@ use crate::{
         pipeline::{WRITE_BACK_LATENCY, data_delays, hold, instruction_stages, stage, valid_delays},
         sequencer::{KEY, RATE_SHIFT},
     },
-    config::Memory,
     hdl::{BIT, Definition, Error, Module, Signal, bits_for, signed, unsigned},
     isa::{AddendMode, Chip, Field, Finish, Loop, Port, RoundingMode},
     numerics::GUARD_BITS,
@@ -43,7 +42,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     let beyond = !m.constant(unsigned(chip.word_bits), 0) << stages[2].get(Field::TopBit);
     let beyond = m.wire("beyond", beyond.shifted_up(GUARD_BITS));
     let finish_is = |finish: Finish| stages[3].is(Field::Finish, code!(finish));
-    let is_log = match is_pipelined(chip) {
+    let is_log = match chip.options.pipelines_logarithm {
         true => m.delay_when("is_log", valid[3], takes_log(&stages[3])),
         false => m.wire("is_log", takes_log(&stages[3])),
     };
@@ -89,7 +88,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
             .connect("offset", log_offset);
         let plain = is_zero.mux(0, total.slice(GUARD_BITS, chip.word_bits).as_signed());
         let or_log = |plain| is_log.mux(log.output("result").resize(chip.word_bits), plain);
-        let result = if is_pipelined(chip) {
+        let result = if chip.options.pipelines_logarithm {
             log.connect("valid", valid[3] & takes_log(&stages[3]));
             m.wire(format!("result_{n}"), or_log(hold(chip, format!("plain_{n}"), valid[3], plain)))
         } else {
@@ -105,7 +104,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     let is_counted = valid[3] & !stages[3].get(Field::Quiet);
     stage(chip, "finishing", valid[3]);
     m.comment("The lanes that saturated, in stage 4.");
-    let count = if chip.memory == Memory::Sram {
+    let count = if chip.options.gates_idle_logic {
         valid[4].mux(m.delay_when("count", valid[3], is_counted.mux(saturated, 0)), 0)
     } else {
         let count = m.register_reset("saturated", saturated.ty(), 0);

@@ -1,10 +1,10 @@
 //! The golden engine, in fixed point. It defines the bits that every chip must give.
 
-#[cfg(test)]
-mod accuracy;
 mod arithmetic;
 mod fast;
 mod plain;
+#[cfg(test)]
+mod tests;
 
 #[cfg(test)]
 pub use arithmetic::logarithm;

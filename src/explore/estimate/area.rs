@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::Cycles;
 use crate::{
-    chip,
     hdl::{
         Definition,
         census::{Census, Counted, Part, census},
     },
     isa::Chip,
+    memory::{self, Cycles},
+    process::Process,
 };
 
 /// By the names that `synth` gives them.
@@ -20,7 +20,7 @@ pub type Units = BTreeMap<String, Census>;
 
 pub fn parts_by_unit(chip: &Chip) -> Result<Units> {
     let mut units = Units::new();
-    for Counted { path, definition, parts } in census(&chip::build(chip)?) {
+    for Counted { path, definition, parts } in census(&memory::of(chip).build(chip)?) {
         let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
         for (part, count) in parts.unwrap_or_else(|| hand_written(&definition)) {
             *units.entry(unit.into()).or_default().entry(part).or_default() += count;
@@ -57,8 +57,8 @@ struct Energies {
 }
 
 impl Factors {
-    pub fn calibrated() -> Self {
-        toml::from_str(include_str!("factors.toml")).expect("the factors are part of the source")
+    pub fn of(process: &Process) -> Self {
+        toml::from_str(process.factors).expect("the factors are part of the source")
     }
 
     pub fn area_um2(&self, parts: &Census) -> f64 {

@@ -1,27 +1,20 @@
 //! `estimate`: speed, area, energy and price, from the compiled program and the generated design alone.
 
 mod area;
-mod psram_cycles;
-mod sram_cycles;
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    iter::Sum,
-    ops::{Add, Mul},
-    sync::Mutex,
-};
+use std::{collections::BTreeMap, fmt, sync::Mutex};
 
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
-    asic::tiles::Tiles,
-    compiler::{Entry, Program, Section, compile},
-    config::{Config, Memory},
+    compiler::{Entry, Program, Section},
+    config::Config,
     data::{Dataset, Example},
     graph::{Graph, useful_multiply_adds},
-    isa::Chip,
+    isa::{Chip, Link},
+    memory::{self, Cycles, compile},
+    process::{self, Tiles},
 };
 
 /// A longer run is judged by the lengths of its first examples.
@@ -53,20 +46,9 @@ pub struct Estimate {
     pub energy_nj_per_token: f64,
     pub power_mw: f64,
     pub energy_includes_memory: bool,
-    /// The smallest size that holds a PSRAM chip, if any does.
+    /// The smallest size that holds a chip with Tiny Tapeout's pins, if any does.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
-}
-
-/// Cycles, by what the chip does in them.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Cycles {
-    /// The array takes in operands.
-    pub arithmetic: f64,
-    /// The PSRAM's bus is busy.
-    pub memory: f64,
-    /// Results are on their way through the pipeline.
-    pub latency: f64,
 }
 
 /// What takes most cycles.
@@ -86,7 +68,8 @@ impl Estimator {
     /// For `config`'s run on `existing`, or else on its own chip. `dataset` was loaded for it.
     pub fn estimate(&self, config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
         let program = compile(config, &Graph::new(config)?, existing)?;
-        let (key, known) = (program.chip.to_toml()?, || self.0.lock().expect("no holder of the lock panics"));
+        let (key, known) =
+            (memory::to_toml(&program.chip)?, || self.0.lock().expect("no holder of the lock panics"));
         let parts = known().get(&key).cloned();
         let parts = parts.map_or_else(|| area::parts_by_unit(&program.chip), Ok)?;
         known().insert(key, parts.clone());
@@ -94,17 +77,8 @@ impl Estimator {
     }
 }
 
-/// The most that the memory moves in a cycle. On-chip RAM gives two factors and an addend, and takes a result.
-pub fn peak_bytes_per_cycle(chip: &Chip) -> f64 {
-    let (factors, words) = (chip.rows.max(chip.lanes) + chip.lanes, 2 * chip.lanes);
-    match chip.memory {
-        Memory::Sram => (factors * chip.operand_bits as usize + words * chip.word_bits as usize) as f64 / 8.0,
-        Memory::Psram => 1.0 / psram_cycles::CYCLES_A_BYTE as f64,
-    }
-}
-
 fn estimate(config: &Config, dataset: &Dataset, program: &Program, parts: area::Units) -> Estimate {
-    let (chip, batch) = (&program.chip, config.train.batch);
+    let (chip, batch, process) = (&program.chip, config.train.batch, process::of(config));
     let lengths = length_shares(config, dataset);
     let mean =
         |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
@@ -117,20 +91,20 @@ fn estimate(config: &Config, dataset: &Dataset, program: &Program, parts: area::
     let per_token = per_step * (1.0 / (tokens_per_example * batch as f64));
     let (cycles_per_token, hertz) = (per_token.total(), chip.clock_mhz * 1e6);
 
-    let factors = area::Factors::calibrated();
+    let factors = area::Factors::of(process);
     let units: BTreeMap<_, _> =
         parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
     let area_um2 = units.values().sum();
     let energy_nj_per_token = factors.energy_nj(&parts, per_token);
-    let tiles = Tiles::smallest_for(area_um2).filter(|_| chip.memory == Memory::Psram);
+    let tiles = Tiles::smallest_for(process, area_um2).filter(|_| chip.options.link == Link::Spi);
     Estimate {
-        parameters: config.model.parameters(),
+        parameters: config.model.parameter_count(),
         memory_bytes: program.memory_bytes(),
         multipliers: chip.multipliers(),
         clock_mhz: chip.clock_mhz,
         cycles_per_token,
         cycle_shares: per_token * (1.0 / cycles_per_token),
-        limit: per_token.limit(),
+        limit: Limit::of(per_token),
         utilization: multiply_adds / (cycles_per_token * chip.multipliers() as f64),
         tokens_per_second: hertz / cycles_per_token,
         examples_per_second: hertz / cycles_per_token / tokens_per_example,
@@ -138,7 +112,7 @@ fn estimate(config: &Config, dataset: &Dataset, program: &Program, parts: area::
         area_um2,
         units,
         parts,
-        ram_bits: chip.ram_bits(),
+        ram_bits: memory::of(chip).ram_bits(chip),
         energy_nj_per_token,
         power_mw: energy_nj_per_token * chip.clock_mhz / cycles_per_token,
         energy_includes_memory: false,
@@ -160,10 +134,7 @@ fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
 
 /// A step of `batch` examples, each of `length` tokens.
 fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
-    let cycles = |entries| match program.chip.memory {
-        Memory::Sram => sram_cycles::cycles(&program.chip, entries, length),
-        Memory::Psram => psram_cycles::cycles(&program.chip, entries, length),
-    };
+    let cycles = |entries| memory::of(&program.chip).cycles(&program.chip, entries, length);
     // The first entry runs once a run. The last example leads on to the epilogue; the others jump back.
     let whole = cycles(&program.entries[1..]);
     if batch == 1 {
@@ -175,49 +146,15 @@ fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
     whole + cycles(&program.entries[first..first + count]) * (batch - 1) as f64
 }
 
-impl Cycles {
-    fn total(self) -> f64 {
-        self.arithmetic + self.memory + self.latency
-    }
-
-    fn limit(self) -> Limit {
-        if self.memory > self.arithmetic.max(self.latency) {
-            Limit::Memory
-        } else if self.latency > self.arithmetic {
-            Limit::Latency
+impl Limit {
+    fn of(Cycles { arithmetic, memory, latency }: Cycles) -> Self {
+        if memory > arithmetic.max(latency) {
+            Self::Memory
+        } else if latency > arithmetic {
+            Self::Latency
         } else {
-            Limit::Arithmetic
+            Self::Arithmetic
         }
-    }
-}
-
-impl Add for Cycles {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            arithmetic: self.arithmetic + other.arithmetic,
-            memory: self.memory + other.memory,
-            latency: self.latency + other.latency,
-        }
-    }
-}
-
-impl Mul<f64> for Cycles {
-    type Output = Self;
-
-    fn mul(self, times: f64) -> Self {
-        Self {
-            arithmetic: self.arithmetic * times,
-            memory: self.memory * times,
-            latency: self.latency * times,
-        }
-    }
-}
-
-impl Sum for Cycles {
-    fn sum<I: Iterator<Item = Self>>(cycles: I) -> Self {
-        cycles.fold(Self::default(), Add::add)
     }
 }
 

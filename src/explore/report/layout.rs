@@ -10,7 +10,7 @@ use super::{
     plot::{BLUE, Plot, Shape},
 };
 use crate::{
-    asic::Layout,
+    asic::Hardened,
     explore::{rounded, stored},
     files,
 };
@@ -18,7 +18,7 @@ use crate::{
 const NOT_RUN: &str = "not run";
 
 pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
-    let layout: Layout = stored::read(&folder.join(Layout::FILE_NAME), "layout's result")?;
+    let layout: Hardened = stored::read(&folder.join(Hardened::FILE_NAME), "layout's result")?;
     let figure = |value: Option<f64>, unit: &str| {
         value.map_or(NOT_RUN.into(), |value| format!("{} {unit}", rounded(value)))
     };
@@ -40,7 +40,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
         layout.librelane_version, layout.verilog_sha256
     );
     page.section("Die", &origin);
-    let picture = files::read(&folder.join(Layout::PICTURE_NAME), stored::MAX_BYTES, "layout's picture")?;
+    let picture = files::read(&folder.join(Hardened::PICTURE_NAME), stored::MAX_BYTES, "layout's picture")?;
     page.picture("The cells on the die, coloured by unit", &picture);
 
     let mut units = Vec::from_iter(&layout.units);
@@ -61,7 +61,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn describe_signoff(page: &mut Page, layout: &Layout) {
+fn describe_signoff(page: &mut Page, layout: &Hardened) {
     let signoff = &layout.signoff;
     let counts = [
         ("DRC errors", signoff.drc_errors, "failed"),

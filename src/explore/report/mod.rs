@@ -14,7 +14,7 @@ use anyhow::Result;
 
 pub use self::{page::REPORT_NAME, sweep::sweep_table};
 use super::Sweep;
-use crate::{asic::Layout, error::refuse, run::Record};
+use crate::{asic::Hardened, error::refuse, train::Record};
 
 /// The name and the text of the page for all results in `folder`, then of each of its plots.
 pub fn report(folder: &Path) -> Result<Vec<(String, String)>> {
@@ -22,7 +22,7 @@ pub fn report(folder: &Path) -> Result<Vec<(String, String)>> {
         refuse!("{} is no folder: give the one that `train`, `sweep` or `harden` wrote", folder.display());
     }
     let mut page = page::Page::default();
-    let names = [Record::FILE_NAME, Sweep::FILE_NAME, Layout::FILE_NAME];
+    let names = [Record::FILE_NAME, Sweep::FILE_NAME, Hardened::FILE_NAME];
     for (name, describe) in names.into_iter().zip([run::describe, sweep::describe, layout::describe]) {
         if folder.join(name).exists() {
             describe(&mut page, folder)?;

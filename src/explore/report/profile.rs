@@ -11,13 +11,7 @@ use super::{
     page::{Page, row},
     plot::{BLUE, Colour, Dot, GREEN, GREY, ORANGE, Plot, RED, Shape},
 };
-use crate::{
-    config::Config,
-    explore::{estimate::peak_bytes_per_cycle, rounded},
-    isa::Chip,
-    run::Summary,
-    sim::ProfileRow,
-};
+use crate::{config::Config, explore::rounded, memory, sim::ProfileRow, train::Summary};
 
 const MOST_BARS: usize = 30;
 const CAUSES: [(&str, Colour); 5] = [
@@ -103,11 +97,16 @@ pub(super) fn describe(
          Under the slope, more multipliers will not help. The whole step also pays for norms and softmax.",
     );
     // A run with --chip may have had another chip than its config describes.
-    let chip = Chip::new(config).ok().filter(|chip| Some(chip.multipliers()) == summary.multipliers);
+    let chip = memory::describe(config).ok().filter(|chip| Some(chip.multipliers()) == summary.multipliers);
     let peak = summary.multipliers.unwrap_or(1) as f64;
     page.plot(
         "roofline",
-        &roofline(&ops, Cost::of(rows, summary.tokens), peak, chip.as_ref().map(peak_bytes_per_cycle)),
+        &roofline(
+            &ops,
+            Cost::of(rows, summary.tokens),
+            peak,
+            chip.map(|chip| memory::of(&chip).peak_bytes_per_cycle(&chip)),
+        ),
     )
 }
 

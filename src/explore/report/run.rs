@@ -15,8 +15,8 @@ use super::{
 use crate::{
     config::Config,
     explore::rounded,
-    run::{EngineKind, LogRow, Record, Summary, TensorRange},
     sim::ProfileRow,
+    train::{EngineKind, LogRow, Record, Summary, TensorRange},
 };
 
 pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {

@@ -12,15 +12,15 @@ use serde::{Deserialize, Serialize};
 use super::{Point, Request, journal::key};
 use crate::{
     asic::{Design, synthesise},
-    compiler::without_guards_if_needed,
     config::Config,
     data::{Corpus, Dataset},
     error::Failure,
     explore::Estimator,
     files::OutputDir,
     isa::Chip,
-    run::{EngineKind, Job, Summary, Verdict, train_quietly},
+    memory::without_guards_if_needed,
     sim::Mismatch,
+    train::{EngineKind, Job, Summary, Verdict, train_quietly},
 };
 
 /// Each data file, read once.
@@ -113,14 +113,13 @@ impl<'a> Candidate<'a> {
     }
 
     pub fn synthesis_key(&self) -> Result<String> {
-        let design = Design::new(&self.job(self.config.train.seed)?)?;
+        let design = Design::new(&self.config)?;
         Ok(key("synthesis", &format!("{} {}", design.verilog_sha256(), design.chip.clock_mhz)))
     }
 
     /// The area.
     pub fn synthesise(&self, out: &OutputDir) -> Result<f64> {
-        let job = self.job(self.config.train.seed)?;
-        Ok(synthesise(&job, &Design::new(&job)?, out, false)?.area_um2)
+        Ok(synthesise(&Design::new(&self.config)?, out, None)?.area_um2)
     }
 
     fn run(&self, seed: u64, engine: EngineKind) -> Result<Summary> {

@@ -9,17 +9,19 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Sweep;
 use crate::{
-    console::note,
     error::refuse,
     files::{OutputDir, sha256},
 };
 
-pub(super) struct Journal {
+/// Hears how many of a stage's tasks are done, and how many there are.
+pub type OnProgress<'a> = &'a (dyn Fn(usize, usize) + Sync);
+
+pub(super) struct Journal<'a> {
+    on_progress: OnProgress<'a>,
     file: File,
     /// Each result as JSON.
     known: BTreeMap<String, String>,
@@ -30,8 +32,8 @@ pub(super) fn key(kind: &str, inputs: &str) -> String {
     sha256(format!("{} {} {kind} {inputs}", Sweep::FORMAT_VERSION, env!("CARGO_PKG_VERSION")))
 }
 
-impl Journal {
-    pub fn open(out: &OutputDir) -> Result<Self> {
+impl<'a> Journal<'a> {
+    pub fn open(out: &OutputDir, on_progress: OnProgress<'a>) -> Result<Self> {
         let path = out.work_folder("progress")?.join("journal.txt");
         let file = File::options().create(true).append(true).open(&path);
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;
@@ -45,7 +47,11 @@ impl Journal {
         let bytes = fs::read(&path)?;
         let text = String::from_utf8_lossy(&bytes);
         let entries = text.lines().filter_map(|line| line.split_once(' '));
-        Ok(Self { file, known: entries.map(|(key, result)| (key.into(), result.into())).collect() })
+        Ok(Self {
+            on_progress,
+            file,
+            known: entries.map(|(key, result)| (key.into(), result.into())).collect(),
+        })
     }
 
     /// Every task's result, and how many were worked out now, on all cores. People know the tasks as `what`.
@@ -64,13 +70,13 @@ impl Journal {
             }
         }
         let count = pending.len();
-        match results.len() {
+        let known = results.len();
+        match known {
             0 if count == 0 => {}
-            0 => note!("{what}: {count} to do"),
-            known => note!("{what}: {count} to do, and {known} kept from an earlier run"),
+            0 => log::info!("{what}: {count} to do"),
+            _ => log::info!("{what}: {count} to do, and {known} kept from an earlier run"),
         }
-        let style = ProgressStyle::with_template("{bar:30} {human_pos}/{human_len}  {eta} left")?;
-        let bar = ProgressBar::new(count as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+        (self.on_progress)(0, count);
 
         let (pending, done) = (Mutex::new(pending), Mutex::new(results));
         let take = || pending.lock().ok()?.pop();
@@ -81,7 +87,7 @@ impl Journal {
                 let Ok(mut done) = done.lock() else { break };
                 (&self.file).write_all(line.as_bytes()).context("cannot write the sweep's journal")?;
                 done.insert(key, result);
-                bar.inc(1);
+                (self.on_progress)(done.len() - known, count);
             }
             Ok(())
         };

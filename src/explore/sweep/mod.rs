@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use self::{
     candidate::{Candidate, Corpora, Trained},
-    journal::Journal,
+    journal::{Journal, OnProgress},
     results::Plan,
 };
 pub use self::{
@@ -20,7 +20,7 @@ pub use self::{
     results::{Point, Status, Sweep},
 };
 use super::Estimator;
-use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip, run::Verdict};
+use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip, train::Verdict};
 
 pub struct Request {
     pub config: Config,
@@ -35,21 +35,21 @@ pub struct Request {
 }
 
 /// Runs what `out` does not yet hold and writes the results there. Also gives the number of trainings run.
-pub fn sweep(request: &Request, out: &OutputDir) -> Result<(Sweep, usize)> {
+pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Result<(Sweep, usize)> {
     let Request { config, chip, grid, shard, cosim, synth } = request;
     check_folder(out, *shard)?;
     let corpora = Corpora::default();
     let plan = Plan {
         tapegrad_version: env!("CARGO_PKG_VERSION").into(),
         config: config.to_toml(),
-        chip: chip.as_ref().map(Chip::to_toml).transpose()?,
+        chip: chip.as_ref().map(crate::memory::to_toml).transpose()?,
         data_sha256: corpora.of(config)?.sha256(),
         grid: grid.clone(),
         cosim: *cosim,
         synth: *synth,
     };
     let (mut candidates, invalid) = prepare(request, &corpora)?;
-    let journal = Journal::open(out)?;
+    let journal = Journal::open(out, on_progress)?;
     // These come first, so that a missing tool is found before any training.
     if *synth {
         let keys = candidates.iter().map(Candidate::synthesis_key).collect::<Result<Vec<_>>>()?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Grid, Shard};
-use crate::{error::refuse, explore::stored, files::OutputDir, run::Verdict};
+use crate::{error::refuse, explore::stored, files::OutputDir, train::Verdict};
 
 /// All that the shards of a sweep have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -109,13 +109,17 @@ impl Attention {
 }
 
 impl Backward for Attention {
+    fn output(&self) -> TensorId {
+        self.output
+    }
+
     fn backward(&self, graph: &mut Builder) {
         let (tokens, causal) = (graph.tokens(), is_causal(graph));
         let (mantissa, exponent) = score_scale(graph);
         let d_output = graph.gradient_of(self.output);
         let [d_query, d_key, d_value] = [self.query, self.key, self.value].map(|input| {
             let gradient = graph.gradient(&graph[input].name.clone(), graph.shape(input));
-            graph.start_gradient(input, gradient);
+            graph.pass_gradient(input, gradient);
             gradient
         });
         let mut d_scaled = d_output;

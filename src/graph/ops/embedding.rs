@@ -30,6 +30,10 @@ impl Embedding {
 }
 
 impl Backward for Embedding {
+    fn output(&self) -> TensorId {
+        self.output
+    }
+
     fn backward(&self, graph: &mut Builder) {
         let (dy, positions) = (graph.gradient_of(self.output), graph.tokens());
         let scatter =

@@ -17,6 +17,10 @@ impl Gelu {
 }
 
 impl Backward for Gelu {
+    fn output(&self) -> TensorId {
+        self.output
+    }
+
     fn backward(&self, graph: &mut Builder) {
         let dy = graph.gradient_of(self.output);
         graph.add_gradient(self.input, Sum::of(Term::GeluSlope, dy.each(), self.input.each()));

@@ -3,7 +3,6 @@
 use super::Backward;
 use crate::config::Class;
 use crate::graph::{
-    Addend,
     Axis::{Column, Depth, Row},
     Finish, Sum, TensorId,
     builder::Builder,
@@ -14,8 +13,6 @@ use crate::graph::{
 pub struct Linear {
     /// Positions by inputs.
     pub input: TensorId,
-    /// Whether a ReLU made `input`. Its mask is then applied as the input's gradient is written.
-    pub input_is_rectified: bool,
     /// Outputs by inputs.
     pub weight: Weight,
     pub bias: Option<Weight>,
@@ -55,16 +52,17 @@ impl Linear {
 }
 
 impl Backward for Linear {
+    fn output(&self) -> TensorId {
+        self.output
+    }
+
     fn backward(&self, graph: &mut Builder) {
         let (dy, tokens) = (graph.gradient_of(self.output), graph.tokens());
         if let Some(residual) = self.residual {
-            graph.start_gradient(residual, dy);
+            graph.pass_gradient(residual, dy);
         }
         let dx = Sum::product(dy.at(Row, Depth), self.weight.value.at(Depth, Column));
-        let node = graph.add_gradient(self.input, dx.over(graph[dy].columns));
-        if self.input_is_rectified {
-            node.addend = Some(Addend::Mask(self.input.each()));
-        }
+        graph.add_gradient(self.input, dx.over(graph[dy].columns));
         let dw = Sum::product(dy.at(Depth, Row), self.input.at(Depth, Column));
         self.weight.add_gradient(graph, "update", dw.over(tokens));
         if let Some(bias) = self.bias.filter(|_| self.bias_learns) {

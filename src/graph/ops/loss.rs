@@ -20,7 +20,7 @@ const LOSS_FORMAT: Format = Format::q(6, 10);
 pub fn cross_entropy(graph: &mut Builder, logits: TensorId) -> TensorId {
     let softmax = Softmax::forward(graph, "softmax", logits, 1.0, Purpose::Loss);
     let gradient = graph.gradient("logits", graph.shape(logits));
-    graph.start_gradient(logits, gradient);
+    graph.pass_gradient(logits, gradient);
     if graph.config.numerics.guards {
         write_balanced(graph, &softmax, gradient);
     } else {

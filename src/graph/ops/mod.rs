@@ -8,10 +8,12 @@ pub mod loss;
 pub mod norm;
 pub mod softmax;
 
-use super::builder::Builder;
+use super::{TensorId, builder::Builder};
 
 /// An op that has run forward, with what it saved for its gradient.
 pub trait Backward {
+    fn output(&self) -> TensorId;
+
     /// Takes the gradient of the op's output, and adds to those of its inputs and weights.
     fn backward(&self, graph: &mut Builder);
 }

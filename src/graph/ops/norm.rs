@@ -95,6 +95,10 @@ impl Norm {
 }
 
 impl Backward for Norm {
+    fn output(&self) -> TensorId {
+        self.output
+    }
+
     fn backward(&self, graph: &mut Builder) {
         let (dz, y, name) = (graph.gradient_of(self.output), self.normalized, &self.name);
         let shape @ (tokens, _) = graph.shape(y);

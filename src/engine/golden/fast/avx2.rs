@@ -5,7 +5,7 @@
 
 use std::arch::x86_64::*;
 
-use super::lanes::{Block, LANES, Lanes, Task, Total};
+use super::lanes::{Group, LANES, Lanes, Task, Total};
 
 #[derive(Clone, Copy)]
 struct Avx2(__m256i);
@@ -144,9 +144,9 @@ impl Total<Avx2> for Avx2 {
 
     intrinsics! {
         /// A block is 32 bytes, and aligned to them.
-        fn load(blocks: &[Block]) -> Self { Self(_mm256_load_si256(std::ptr::from_ref(&blocks[0]).cast())) }
+        fn load(blocks: &[Group]) -> Self { Self(_mm256_load_si256(std::ptr::from_ref(&blocks[0]).cast())) }
         /// As `load`, and all of a block is cells, which may change behind a shared reference.
-        fn store(self, blocks: &[Block]) { _mm256_store_si256(std::ptr::from_ref(&blocks[0]).cast_mut().cast(), self.0) }
+        fn store(self, blocks: &[Group]) { _mm256_store_si256(std::ptr::from_ref(&blocks[0]).cast_mut().cast(), self.0) }
         fn product(a: Self, b: Self) -> Self { Self(_mm256_mullo_epi32(a.0, b.0)) }
         fn add(self, other: Self) -> Self { Self(_mm256_add_epi32(self.0, other.0)) }
         fn max(self, other: Self) -> Self { Self(_mm256_max_epi32(self.0, other.0)) }
@@ -196,12 +196,12 @@ impl Total<Avx2> for Wide {
     const BLOCKS: usize = 2;
 
     #[inline(always)]
-    fn load(blocks: &[Block]) -> Self {
+    fn load(blocks: &[Group]) -> Self {
         Self([Avx2::read(&blocks[0]).0, Avx2::read(&blocks[1]).0])
     }
 
     #[inline(always)]
-    fn store(self, blocks: &[Block]) {
+    fn store(self, blocks: &[Group]) {
         Avx2(self.0[0]).write(&blocks[0]);
         Avx2(self.0[1]).write(&blocks[1]);
     }

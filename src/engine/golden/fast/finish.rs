@@ -2,7 +2,7 @@
 
 use super::{
     bounds::{Joining, Shifts},
-    lanes::{Block, LANES, Lanes, Total},
+    lanes::{Group, LANES, Lanes, Total},
     panel::Panel,
     plan::Loop,
 };
@@ -115,7 +115,7 @@ impl<V: Lanes> Shift<V> {
 fn round<V: Lanes, T: Total<V>>(
     panel: &Panel,
     shifts: &Shifts,
-    addends: &[Block],
+    addends: &[Group],
     offset: impl Fn(usize) -> V,
 ) -> Tally {
     let (sum_shift, Shift { left, right, .. }) =
@@ -154,7 +154,7 @@ fn round<V: Lanes, T: Total<V>>(
 #[inline(always)]
 fn write<V: Lanes, T: Total<V>>(
     panel: &Panel,
-    addends: &[Block],
+    addends: &[Group],
     rounded: impl Fn(usize, T, V) -> T,
 ) -> Tally {
     let (plan, results, zero) = (panel.plan, panel.results(), V::splat(0));
@@ -203,7 +203,7 @@ fn limits<V: Lanes>(panel: &Panel) -> (V, V) {
 }
 
 #[inline(always)]
-fn logarithms<V: Lanes, T: Total<V>>(panel: &Panel, shifts: &Shifts, addends: &[Block]) -> Tally {
+fn logarithms<V: Lanes, T: Total<V>>(panel: &Panel, shifts: &Shifts, addends: &[Group]) -> Tally {
     let (plan, mut tally) = (panel.plan, Tally::default());
     let (Finish::Log { power, .. }, Some(offset)) = (plan.finish, plan.log_offset) else { return tally };
     debug_assert!(plan.rounding == Rounding::Floor);

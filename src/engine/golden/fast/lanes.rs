@@ -9,7 +9,7 @@ pub const LANES: usize = 8;
 /// Eight integers in memory. Cells let a node read the tensor that it writes.
 #[derive(Clone, Debug, Default)]
 #[repr(C, align(32))]
-pub struct Block(pub [Cell<i32>; LANES]);
+pub struct Group(pub [Cell<i32>; LANES]);
 
 /// Eight `i32`. A mask has -1 or 0 in each lane, and a pair is two `i16`, the first in the low half.
 pub trait Lanes: Total<Self> {
@@ -44,12 +44,12 @@ pub trait Lanes: Total<Self> {
     fn rotate_halves_left(self, count: u32) -> Self;
 
     #[inline(always)]
-    fn read(block: &Block) -> Self {
+    fn read(block: &Group) -> Self {
         Self::load(std::slice::from_ref(block))
     }
 
     #[inline(always)]
-    fn write(self, block: &Block) {
+    fn write(self, block: &Group) {
         self.store(std::slice::from_ref(block));
     }
 
@@ -66,8 +66,8 @@ pub trait Total<V>: Copy {
     const BLOCKS: usize;
     const IS_NARROW: bool = Self::BLOCKS == 1;
 
-    fn load(blocks: &[Block]) -> Self;
-    fn store(self, blocks: &[Block]);
+    fn load(blocks: &[Group]) -> Self;
+    fn store(self, blocks: &[Group]);
     fn widen(values: V) -> Self;
     fn product(a: V, b: V) -> Self;
     fn add(self, other: Self) -> Self;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{
-    lanes::{Block, LANES, Lanes, Total},
+    lanes::{Group, LANES, Lanes, Total},
     panel::{Panel, read_eight},
     plan::{Loop, Source, Terms, pair_count},
 };
@@ -14,11 +14,11 @@ use super::{
 /// Packs `b`, for every panel to use.
 #[inline(always)]
 pub fn pack_lines<V: Lanes>(
-    blocks: &[Block],
+    blocks: &[Group],
     terms: &Terms,
     lines: Range<usize>,
     length: usize,
-    packed: &[Block],
+    packed: &[Group],
 ) {
     let depths = terms.depth.indices(length);
     let pairs = pair_count(depths.len());
@@ -35,7 +35,7 @@ pub fn pack_lanes<V: Lanes>(panel: &Panel, terms: &Terms) {
 
 /// Packs the eight lanes or lines from `first`. Any past the last are junk, whose sums nothing reads.
 #[inline(always)]
-fn pack<V: Lanes>(blocks: &[Block], source: &Source, first: usize, depths: Range<usize>, packed: &[Block]) {
+fn pack<V: Lanes>(blocks: &[Group], source: &Source, first: usize, depths: Range<usize>, packed: &[Group]) {
     if source.line == Loop::Depth {
         debug_assert!(first.is_multiple_of(LANES));
         let (pairs, odd) = blocks[source.place.block(first / LANES, 0)..][depths].as_chunks();
@@ -89,7 +89,7 @@ pub fn multiply<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, length: usi
 }
 
 #[inline(always)]
-fn tile<V: Lanes, T: Total<V>, const LINES: usize>(a: &[Block], b: &[Block], chunk: usize, sums: &[Block]) {
+fn tile<V: Lanes, T: Total<V>, const LINES: usize>(a: &[Group], b: &[Group], chunk: usize, sums: &[Group]) {
     let sums = &sums[..LINES * T::BLOCKS];
     let mut done = 0;
     while done < a.len() {

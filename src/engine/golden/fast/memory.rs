@@ -6,7 +6,7 @@
 
 use std::{cell::Cell, collections::HashMap};
 
-use super::lanes::{Block, LANES};
+use super::lanes::{Group, LANES};
 use crate::{
     engine::Magnitudes,
     graph::{Graph, Role, Tensor, TensorId},
@@ -42,7 +42,7 @@ impl Place {
         self.first_block..self.block(self.panels, 0)
     }
 
-    pub fn cell(self, blocks: &[Block], lane: usize, line: usize) -> &Cell<i32> {
+    pub fn cell(self, blocks: &[Group], lane: usize, line: usize) -> &Cell<i32> {
         &blocks[self.block(lane / LANES, line)].0[lane % LANES]
     }
 }
@@ -84,7 +84,7 @@ pub fn lay_out(graph: &Graph) -> Vec<Place> {
 /// The values of all tensors, and room for the kernels to work in.
 #[derive(Clone)]
 pub struct Memory {
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<Group>,
     /// For each tensor, a magnitude that none of its elements exceeds. It proves which sums fit 32 bits.
     pub peaks: Vec<u32>,
     /// The largest that each peak has been.
@@ -100,17 +100,17 @@ pub struct Memory {
 /// All but `packed_lines` hold one panel.
 #[derive(Clone)]
 pub struct Scratch {
-    pub sums: Vec<Block>,
+    pub sums: Vec<Group>,
     /// For an operand that is not stored in the order that it is read.
-    pub operands: [Vec<Block>; 2],
-    pub offsets: Vec<Block>,
-    pub packed_lines: Vec<Block>,
+    pub operands: [Vec<Group>; 2],
+    pub offsets: Vec<Group>,
+    pub packed_lines: Vec<Group>,
 }
 
 impl Memory {
     pub fn new(places: &[Place], packed_blocks: usize) -> Self {
         // Transposing reads eight lines at a time, and may run past the last.
-        let zeros = |count: usize| vec![Block::default(); count + LANES];
+        let zeros = |count: usize| vec![Group::default(); count + LANES];
         let longest = places.iter().map(|place| place.lines.max(place.panels * LANES)).max().unwrap_or(0);
         Self {
             blocks: zeros(places.iter().map(|place| place.blocks().end).max().unwrap_or(0)),

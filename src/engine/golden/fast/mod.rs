@@ -11,7 +11,7 @@ mod memory;
 mod panel;
 mod plan;
 mod portable;
-mod program;
+mod routine;
 mod run;
 mod split;
 mod sums;
@@ -24,8 +24,8 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use self::{
-    lanes::Block,
-    program::{Program, Worker},
+    lanes::Group,
+    routine::{Routine, Worker},
 };
 use super::plain::Pass;
 use crate::{
@@ -42,7 +42,7 @@ const THREADS_BYTES: usize = 160 << 20;
 
 pub struct Golden {
     graph: Graph,
-    program: Program,
+    program: Routine,
     /// One for each thread. The first has the weights.
     workers: Vec<Worker>,
     tracks_ranges: bool,
@@ -61,9 +61,9 @@ impl Golden {
         let (mut split, threads) = (graph.clone(), threads.min(train.batch));
         let additions = if threads > 1 { split::split_totals(&mut split) } else { None };
         let threads = if additions.is_some() { threads } else { 1 };
-        let program = Program::new(split, &additions.unwrap_or_default(), train, is_portable);
+        let program = Routine::new(split, &additions.unwrap_or_default(), train, is_portable);
         let memory = program.memory();
-        let affordable = 1 + THREADS_BYTES / (memory.blocks.len() * size_of::<Block>());
+        let affordable = 1 + THREADS_BYTES / (memory.blocks.len() * size_of::<Group>());
         let workers = vec![Worker { memory, loss: 0.0 }; threads.min(affordable)];
         Self { graph: graph.clone(), program, workers, tracks_ranges: false, last_example_loss: 0.0 }
     }

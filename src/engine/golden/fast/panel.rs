@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    lanes::{Block, LANES, Lanes},
+    lanes::{Group, LANES, Lanes},
     memory::Scratch,
     plan::{Loop, Plan, Source},
 };
@@ -11,7 +11,7 @@ use crate::numerics::Tables;
 
 pub struct Panel<'a> {
     pub plan: &'a Plan,
-    pub blocks: &'a [Block],
+    pub blocks: &'a [Group],
     pub scratch: &'a Scratch,
     pub tables: &'a Tables,
     pub index: usize,
@@ -25,14 +25,14 @@ pub struct Panel<'a> {
 #[derive(Clone, Copy)]
 pub enum Run<'a, V> {
     /// Exactly one block for each turn.
-    Each(&'a [Block]),
+    Each(&'a [Group]),
     Same(V),
 }
 
 impl<'a, V: Lanes> Run<'a, V> {
     /// A block for each of `turns`, in `room` if they are all the same.
     #[inline(always)]
-    pub fn spelt_out(self, turns: usize, room: &'a [Block]) -> &'a [Block] {
+    pub fn spelt_out(self, turns: usize, room: &'a [Group]) -> &'a [Group] {
         match self {
             Self::Each(blocks) => &blocks[..turns],
             Self::Same(values) => {
@@ -52,19 +52,19 @@ impl<'a> Panel<'a> {
     }
 
     #[inline(always)]
-    pub fn results(&self) -> &'a [Block] {
+    pub fn results(&self) -> &'a [Group] {
         &self.blocks[self.plan.out.block(self.index, self.lines.start)..][..self.lines.len()]
     }
 
     /// `source` along the lines, through `room` if it is stored otherwise.
     #[inline(always)]
-    pub fn along_lines<V: Lanes>(&self, source: &Source, room: &'a [Block]) -> Run<'a, V> {
+    pub fn along_lines<V: Lanes>(&self, source: &Source, room: &'a [Group]) -> Run<'a, V> {
         self.along(source, Loop::Line, self.lines.clone(), 0, room)
     }
 
     /// `source` along the depth, for one line.
     #[inline(always)]
-    pub fn along_depth<V: Lanes>(&self, source: &Source, line: usize, room: &'a [Block]) -> Run<'a, V> {
+    pub fn along_depth<V: Lanes>(&self, source: &Source, line: usize, room: &'a [Group]) -> Run<'a, V> {
         self.along(source, Loop::Depth, self.depths.clone(), line, room)
     }
 
@@ -75,7 +75,7 @@ impl<'a> Panel<'a> {
         inner: Loop,
         turns: Range<usize>,
         line: usize,
-        room: &'a [Block],
+        room: &'a [Group],
     ) -> Run<'a, V> {
         let (place, blocks) = (source.place, self.blocks);
         if source.lane == Loop::Lane && source.line == inner {
@@ -112,7 +112,7 @@ impl<'a> Panel<'a> {
 }
 
 #[inline(always)]
-pub fn read_eight<V: Lanes>(blocks: &[Block]) -> [V; LANES] {
+pub fn read_eight<V: Lanes>(blocks: &[Group]) -> [V; LANES] {
     let mut values = [V::splat(0); LANES];
     for (values, block) in values.iter_mut().zip(&blocks[..LANES]) {
         *values = V::read(block);

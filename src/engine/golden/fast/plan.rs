@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use super::{bounds::Shifts, lanes::LANES, memory::Place};
 use crate::{
-    graph::{
-        Axis, Finish, Graph, MAX_RATE_EXPONENT, MAX_RATE_SHIFT, Node, Operand, Role, Span, TensorId, Term,
-    },
-    numerics::{Format, Rounding, noise},
+    graph::{Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
+    numerics::{Format, MAX_RATE_SHIFT, Rounding, noise},
 };
 
 /// A loop of a node, named after the layout of its result.

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::lanes::{Block, LANES, Lanes, Total};
+use super::lanes::{Group, LANES, Lanes, Total};
 
 #[derive(Clone, Copy)]
 pub struct Portable([i32; LANES]);
@@ -162,11 +162,11 @@ macro_rules! arithmetic {
 impl Total<Portable> for Portable {
     const BLOCKS: usize = 1;
 
-    fn load(blocks: &[Block]) -> Self {
+    fn load(blocks: &[Group]) -> Self {
         Self(from_fn(|lane| blocks[0].0[lane].get()))
     }
 
-    fn store(self, blocks: &[Block]) {
+    fn store(self, blocks: &[Group]) {
         blocks[0].0.iter().zip(self.0).for_each(|(cell, value)| cell.set(value));
     }
 
@@ -176,12 +176,12 @@ impl Total<Portable> for Portable {
 impl Total<Portable> for Wide {
     const BLOCKS: usize = 2;
 
-    fn load(blocks: &[Block]) -> Self {
+    fn load(blocks: &[Group]) -> Self {
         let [low, high] = [0, 1].map(|half| Portable::read(&blocks[half]).0);
         Self(from_fn(|lane| i64::from(low[lane] as u32) | i64::from(high[lane]) << 32))
     }
 
-    fn store(self, blocks: &[Block]) {
+    fn store(self, blocks: &[Group]) {
         self.wrapped().write(&blocks[0]);
         Portable(self.0.map(|value| (value >> 32) as i32)).write(&blocks[1]);
     }

@@ -2,7 +2,7 @@
 
 use super::{
     formulas::{Exp, Formula, Gelu, Product, Scale},
-    lanes::{Block, LANES, Lanes, Total, kernel},
+    lanes::{Group, LANES, Lanes, Total, kernel},
     panel::{Panel, Run},
     plan::{Kernel, Loop, Terms},
 };
@@ -72,7 +72,7 @@ fn fill<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, term: impl Formula<
 fn reduce<V: Lanes, T: Total<V>>(
     panel: &Panel,
     terms: &Terms,
-    a: &[Block],
+    a: &[Group],
     term: impl Fn(V, usize) -> T,
 ) -> T {
     // A lane has the depths above `before` and below `after`.

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::{
     Golden,
-    lanes::{Block, LANES, Lanes, Task, Total},
+    lanes::{Group, LANES, Lanes, Task, Total},
     portable::Portable,
 };
 use crate::{
@@ -118,7 +118,7 @@ impl Task for Operations {
 
     fn run<V: Lanes>(self) -> Self::Output {
         fn of_totals<V: Lanes, T: Total<V>>([a, b, c, d, e, ..]: [V; LANES]) -> Vec<[i64; LANES]> {
-            let (x, y, room) = (T::product(a, b), T::widen(c), [Block::default(), Block::default()]);
+            let (x, y, room) = (T::product(a, b), T::widen(c), [Group::default(), Group::default()]);
             let (mask, count) = (d.greater(e), d.and(V::splat(127)).add(V::splat(-2)));
             let sign = V::select(mask, V::splat(1), V::splat(-1));
             let (held, unchanged) = x.shift_right(count).saturate(d.min(e), d.max(e));

@@ -1,0 +1,59 @@
+//! Yosys proves that the rounding unit equals a plain specification, for every input.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    chip::datapath::round::round,
+    config::{Config, PRESETS},
+    isa::Chip,
+    memory,
+    numerics::GUARD_BITS,
+    tools,
+};
+
+const SPECIFICATION: &str = include_str!("../../../tb/units/round_specification.v");
+
+/// Runs the proof on `verilog`, a rounding unit of `chip`.
+fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let widths = [
+        ("SUM", chip.sum_bits()),
+        ("WORD", chip.word_bits),
+        ("GUARD", GUARD_BITS),
+        ("LIFT", chip.lift_bits()),
+        ("ALIGNED", chip.aligned_bits()),
+    ];
+    let defines: String = widths.map(|(name, bits)| format!("`define {name} {bits}\n")).concat();
+    std::fs::write(folder.path().join("proof.v"), defines + SPECIFICATION + verilog)?;
+    // Shifters that are the same cell on both sides merge. Their outputs are then left free, which proves more
+    // and takes less time.
+    let script = "read_verilog proof.v; hierarchy -top specification; proc; flatten; opt -full; \
+                  cutpoint t:$sshr; sat -seq 3 -prove-skip 2 -prove holds 1 -verify";
+    tools::run(tools::YOSYS.command()?.current_dir(folder.path()).args(["-q", "-p", script]))?;
+    Ok(())
+}
+
+fn unit(preset: &str) -> (Chip, String) {
+    let chip = memory::describe(&Config::load(preset, &["hardware.name=tapegrad"]).unwrap()).unwrap();
+    let verilog = round(&chip).unwrap().files().remove(0).1;
+    (chip, verilog)
+}
+
+#[test]
+fn rounding_and_saturation_equal_their_specification_at_every_presets_widths() {
+    let mut proven = BTreeSet::new();
+    for (chip, verilog) in PRESETS.iter().map(|(name, _)| unit(name)) {
+        if proven.insert(verilog.clone()) {
+            prove(&chip, &verilog).unwrap();
+        }
+    }
+    assert!(proven.len() >= 3);
+}
+
+#[test]
+fn the_proof_fails_for_a_unit_that_saturates_the_wrong_way() {
+    let (chip, verilog) = unit("tinytapeout");
+    let broken = verilog.replace("beyond : ~beyond", "~beyond : beyond");
+    assert_ne!(broken, verilog);
+    assert!(format!("{:#}", prove(&chip, &broken).unwrap_err()).contains("proof did fail"));
+}

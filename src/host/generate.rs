@@ -1,0 +1,51 @@
+//! The files that describe a chip and its program.
+
+use anyhow::Result;
+
+use crate::{
+    compiler::Program,
+    config::Config,
+    data::Dataset,
+    engine::Tensors,
+    files::OutputDir,
+    graph::Graph,
+    isa::Chip,
+    memory::{self, compile},
+};
+
+/// A model with its data and first weights, and the chip that is to train it.
+#[derive(Clone, Copy)]
+pub struct Workload<'a> {
+    pub config: &'a Config,
+    pub dataset: &'a Dataset,
+    pub graph: &'a Graph,
+    pub tensors: &'a Tensors,
+    /// A chip that exists, in place of the one that the config describes.
+    pub chip: Option<&'a Chip>,
+}
+
+pub struct Generated {
+    pub program: Program,
+    /// The top module's name.
+    pub top: String,
+    pub modules: usize,
+}
+
+/// Writes the Verilog, `chip.toml`, the program's listing, the memory map, and what an SoC's designer needs.
+pub fn generate(job: Workload, out: &OutputDir) -> Result<Generated> {
+    let program = compile(job.config, job.graph, job.chip)?;
+    let sources = memory::verilog(&program.chip)?;
+    let file_list: String = sources.iter().map(|(name, _)| format!("{name}\n")).collect();
+    let (top, modules) = (program.chip.top_name(), sources.len());
+
+    let mut files: Vec<_> = sources.into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
+    files.extend([
+        ("rtl/files.f".into(), file_list),
+        ("chip.toml".into(), memory::to_toml(&program.chip)?),
+        ("program.txt".into(), program.listing(job.graph)),
+        ("memory-map.txt".into(), program.memory_map(job.graph)),
+    ]);
+    files.extend(super::soc::files(job, &program, &top)?);
+    out.write_all(&files)?;
+    Ok(Generated { program, top, modules })
+}

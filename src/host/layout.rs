@@ -1,0 +1,56 @@
+//! What a host needs of a program, in terms that outlast the compiler's choices.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    compiler::Program,
+    graph::{Graph, TensorId},
+    isa::{Placement, SlotLine},
+};
+
+/// Where a matrix lies. In each plane, an element has `element_bytes` bytes, the lowest first, at
+/// `plane + column / side * panel_bytes + (row * side + column % side) * element_bytes`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub rows: usize,
+    pub columns: usize,
+    /// The address of the first element in each plane, the most significant first.
+    pub planes: Vec<usize>,
+    pub element_bytes: usize,
+    pub side: usize,
+    pub panel_bytes: usize,
+}
+
+impl Layout {
+    /// The addresses of an element's bytes, the most significant first.
+    pub fn addresses(&self, row: usize, column: usize) -> impl Iterator<Item = usize> {
+        let offset = column / self.side * self.panel_bytes
+            + (row * self.side + column % self.side) * self.element_bytes;
+        self.planes.iter().flat_map(move |plane| (plane + offset..plane + offset + self.element_bytes).rev())
+    }
+}
+
+impl Program {
+    pub fn layout(&self, graph: &Graph, id: TensorId) -> Layout {
+        self.layout_at(self.placement(id), graph[id].rows.end, graph[id].columns.end)
+    }
+
+    /// One line of the queue's first slot.
+    pub fn slot_layout(&self, line: SlotLine, columns: usize) -> Layout {
+        self.layout_at(self.slot_line(line), 1, columns)
+    }
+
+    fn layout_at(&self, placement: Placement, rows: usize, columns: usize) -> Layout {
+        let chip = &self.chip;
+        let element_bytes = self.addresses.element_stride();
+        let bytes = self.addresses.element_bytes(chip.element_index(placement, 0, 0), placement.wide);
+        Layout {
+            rows,
+            columns,
+            planes: bytes.step_by(element_bytes).map(|(address, _)| address).collect(),
+            element_bytes,
+            side: chip.side,
+            panel_bytes: (chip.side * element_bytes) << placement.pitch,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What `generate` writes for whoever puts the chip in a design of their own.
+
+mod miniature;
+mod vectors;
+
+use anyhow::Result;
+use minijinja::{Environment, UndefinedBehavior, Value, context};
+
+use super::Workload;
+use crate::{
+    chip::{
+        link::BYTE_ADDRESS_BITS,
+        uart_top::{cycles_per_bit, uart_top},
+    },
+    compiler::Program,
+    isa::{
+        AddressMap, Encoding, Link,
+        host::{BAUD, ByteRegister, PROTOCOL, WRITE, WordRegister, control, status},
+        snake_case,
+    },
+    memory,
+};
+
+const HEADER: &str = include_str!("../../../rtl-templates/soc/registers.h.jinja");
+const PORTS: &str = include_str!("../../../rtl-templates/soc/ports.md.jinja");
+const BENCH: &str = include_str!("../../../rtl-templates/soc/bench.v.jinja");
+
+/// A C header and a page on the ports. With a Wishbone port also a bench with its vectors, and a UART top.
+pub fn files(job: Workload, program: &Program, top: &str) -> Result<Vec<(String, String)>> {
+    let (chip, name) = (&program.chip, &program.chip.name);
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    let facts = facts(program, top);
+    let render = |template| {
+        environment.render_str(template, facts.clone()).map(|text| text.trim_end().to_owned() + "\n")
+    };
+
+    let mut files = vec![(format!("{name}.h"), render(HEADER)?), ("ports.md".into(), render(PORTS)?)];
+    if chip.options.link != Link::Wishbone {
+        return Ok(files);
+    }
+    files.push((format!("bench/{name}_bench.v"), render(BENCH)?));
+    files.push((format!("bench/{name}_vectors.txt"), vectors::vectors(job, program)?));
+    if let Some(cycles_per_bit) = uart_cycles_per_bit(program) {
+        let own = ["uart", "bridge", "uart_top"].map(|unit| format!("{name}_{unit}.v"));
+        let modules = uart_top(&chip.name, &memory::of(chip).build(chip)?, cycles_per_bit)?
+            .files()
+            .into_iter()
+            .filter(|(file, _)| own.contains(file));
+        files.extend(modules.map(|(file, text)| (format!("uart/{file}"), text)));
+    }
+    Ok(files)
+}
+
+/// There is no UART top if the clock does not suit its rate, or if its addresses do not reach all of the memory.
+fn uart_cycles_per_bit(program: &Program) -> Option<usize> {
+    cycles_per_bit(program.chip.clock_mhz).filter(|_| program.addresses.bits <= BYTE_ADDRESS_BITS)
+}
+
+fn facts(program: &Program, top: &str) -> Value {
+    use ByteRegister::*;
+    let Program { chip, addresses, .. } = program;
+    let constant = |register: &dyn std::fmt::Debug| snake_case(&format!("{register:?}")).to_uppercase();
+    let word_registers =
+        [WordRegister::Id, WordRegister::Control, WordRegister::Steps, WordRegister::Saturations]
+            .map(|register| (constant(&register), register as usize * AddressMap::WORD_BYTES));
+    let byte_registers = [
+        IdLow,
+        IdHigh,
+        Control,
+        ReadDelay,
+        StepsLow,
+        StepsHigh,
+        SaturationsLow,
+        SaturationsHigh,
+        AddressLow,
+        AddressMiddle,
+        AddressHigh,
+        Data,
+        SpiCommand,
+        QuadCommand,
+        Protocol,
+    ];
+    let hex = |number: usize| format!("0x{number:X}");
+    let stride = Encoding::new(chip).stride();
+    let bits = [
+        ("CONTROL_START", control::START),
+        ("CONTROL_FORWARD_ONLY", control::FORWARD_ONLY),
+        ("CONTROL_REWIND", control::REWIND),
+        ("STATUS_BUSY", status::BUSY),
+        ("STATUS_DONE", status::DONE),
+        ("STATUS_FAULT", status::FAULT),
+    ];
+    context! {
+        name => chip.name.clone(),
+        prefix => chip.name.to_uppercase(),
+        top,
+        has_spi => chip.options.link == Link::Spi,
+        id => format!("0x{:04X}", chip.id()),
+        protocol => hex(PROTOCOL.into()),
+        write_bit => hex(WRITE.into()),
+        word_registers => pairs(word_registers),
+        byte_registers => pairs(byte_registers.map(|register| (constant(&register), register as u8))),
+        bits => pairs(bits),
+        address_bits => addresses.word_address_bits(),
+        program_address => hex(addresses.program),
+        program_bytes => hex(chip.instructions * stride),
+        instructions => chip.instructions,
+        instruction_bytes => stride,
+        data_address => hex(addresses.data),
+        data_bytes => hex(addresses.data_bytes),
+        word_bits => chip.word_bits,
+        side => chip.side,
+        lines => chip.lines,
+        queue => chip.queue,
+        clock_mhz => chip.clock_mhz.to_string(),
+        lowest_clock_mhz => memory::of(chip).lowest_clock_mhz(chip).to_string(),
+        has_uart => uart_cycles_per_bit(program).is_some(),
+        baud => BAUD,
+    }
+}
+
+fn pairs(items: impl IntoIterator<Item = (impl Into<Value>, impl Into<Value>)>) -> Vec<Value> {
+    items.into_iter().map(|(name, number)| vec![name.into(), number.into()].into()).collect()
+}

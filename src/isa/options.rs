@@ -1,0 +1,37 @@
+//! What a kind of memory asks of the core, the compiler and the host. They see these, and never the kind.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    pub link: Link,
+    /// Cycles from an issue until its operands reach the array.
+    pub read_latency: usize,
+    /// Cycles from an issue to the one in which its product is added.
+    pub accumulate_latency: usize,
+    /// An instruction starts before the last has ended. So it says what it must wait for, and each stage of
+    /// the pipeline has its own copy of the fields that it reads.
+    pub overlaps_instructions: bool,
+    /// Registers and tables rest while they are idle, which costs area and saves power.
+    pub gates_idle_logic: bool,
+    /// A register follows the logarithm's table.
+    pub pipelines_logarithm: bool,
+    /// A dot product is summed in blocks, each resuming from what the last one left outside the array.
+    pub resumes_sums: bool,
+    /// Sums leave the array one row a cycle.
+    pub drains_rows: bool,
+    /// The loops skip all that the causal mask hides from every lane.
+    pub skips_masked: bool,
+    /// Each byte of an element lies in a plane of its own, and memory is written in whole lines.
+    pub has_planes: bool,
+    /// The width of the count of saturations.
+    pub saturation_bits: u32,
+}
+
+/// How the host reaches the chip.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Link {
+    /// A bus port with [`super::host::WordRegister`]s, for an SoC or an FPGA.
+    #[default]
+    Wishbone,
+    /// Tiny Tapeout's pins, with [`super::host::ByteRegister`]s.
+    Spi,
+}

@@ -1,0 +1,79 @@
+//! The interface of a kind of memory.
+
+use anyhow::Result;
+
+use super::Cycles;
+use crate::{
+    compiler::{Entry, Target},
+    config::Hardware,
+    hdl::{Definition, Error},
+    isa::{Chip, Options, host::ByteRegister},
+};
+
+/// The longest line, and so the most rows and lanes.
+pub const MAX_SIDE: usize = 64;
+
+pub trait MemoryKind: Target + Sync {
+    fn options(&self) -> Options;
+
+    /// The array and the sizes that a config asks for, with this kind's defaults for what it leaves out.
+    fn plan(&self, hardware: &Hardware) -> Result<Plan>;
+
+    /// Whether the chip's memories and units follow the model.
+    fn is_sized_to_model(&self, hardware: &Hardware) -> bool;
+
+    /// Whether this kind can feed the chip's array.
+    fn feeds(&self, chip: &Chip) -> bool;
+
+    /// Refuses a size or a clock that cannot work.
+    fn check(&self, chip: &Chip) -> Result<()>;
+
+    /// Zero if any slow clock will do.
+    fn lowest_clock_mhz(&self, chip: &Chip) -> f64;
+
+    /// The whole chip.
+    fn build(&self, chip: &Chip) -> Result<Definition, Error>;
+
+    /// The RAM on the die, which its logic's area leaves out.
+    fn ram_bits(&self, chip: &Chip) -> usize;
+
+    /// From the first of `entries` until the last of them, a jump, has been taken, for `length` tokens.
+    fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles;
+
+    fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64;
+
+    fn simulation(&self) -> &'static Simulation;
+
+    /// Verilog for a bench that gives the `position` and the `cause` of each cycle, and prints each store
+    /// that no [`Device`] sees.
+    fn probes(&self, chip: &Chip) -> String;
+}
+
+pub struct Plan {
+    pub rows: usize,
+    pub lanes: usize,
+    pub side: usize,
+    pub bytes: usize,
+    pub queue: usize,
+}
+
+/// What a simulator must know.
+pub struct Simulation {
+    pub device: Option<Device>,
+    /// Roughly, the chip's cycles for each in which its array works.
+    pub cycles_for_an_issue: u64,
+    pub most_cycles_for_an_issue: u64,
+    pub most_cycles_for_an_instruction: u64,
+    /// Roughly, in Verilator.
+    pub multiply_adds_per_second: f64,
+}
+
+/// A memory outside the chip.
+pub struct Device {
+    /// The file name and the text of its model, in C++ and in Verilog.
+    pub cpp_model: (&'static str, &'static str),
+    pub verilog_model: (&'static str, &'static str),
+    pub power_up_microseconds: f64,
+    /// The writes that then bring it up, in whichever mode it was left.
+    pub wake_up: &'static [(ByteRegister, u8)],
+}

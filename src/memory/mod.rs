@@ -1,0 +1,73 @@
+//! The kinds of memory. Each is one folder behind [`MemoryKind`], with its hardware, address map, passes and
+//! cycle model. Nothing else tells them apart.
+
+mod cycles;
+mod description;
+mod kind;
+mod psram;
+mod sram;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+
+pub use cycles::Cycles;
+pub use description::{describe, from_toml, to_toml};
+pub use kind::{Device, MemoryKind, Simulation};
+
+use crate::{
+    compiler::{self, Program, Sizing},
+    config::{Config, Memory, Numerics},
+    graph::Graph,
+    isa::{Chip, Link},
+};
+
+pub fn kind(memory: Memory) -> &'static dyn MemoryKind {
+    match memory {
+        Memory::Sram => &sram::Sram,
+        Memory::Psram => &psram::Psram,
+    }
+}
+
+pub fn of(chip: &Chip) -> &'static dyn MemoryKind {
+    kind(chip.memory)
+}
+
+/// The kind to advise to whoever needs a chip with this link.
+pub fn with_link(link: Link) -> Memory {
+    Memory::ALL.into_iter().find(|&memory| kind(memory).options().link == link).expect("each link has a chip")
+}
+
+/// Compiles for `existing`, or else for the chip that the config describes.
+pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Result<Program> {
+    let (chip, sizing) = match existing {
+        Some(chip) => (chip.clone(), Sizing::Made),
+        None if kind(config.hardware.memory).is_sized_to_model(&config.hardware) => {
+            (describe(config)?, Sizing::ToModel)
+        }
+        None => (describe(config)?, Sizing::Given),
+    };
+    let target = of(&chip);
+    compiler::compile(config, graph, chip, sizing, target)
+}
+
+/// `config` without its guards, if only so does it fit `chip`: one that was sized to a program without them.
+pub fn without_guards_if_needed(config: &Config, chip: &Chip) -> Option<Config> {
+    let fits =
+        |config: &Config| Graph::new(config).and_then(|graph| compile(config, &graph, Some(chip))).is_ok();
+    let plain = Config { numerics: Numerics { guards: false, ..config.numerics.clone() }, ..config.clone() };
+    (config.numerics.guards && !fits(config) && fits(&plain)).then_some(plain)
+}
+
+/// The name and the text of each file of the chip's Verilog, the top last.
+pub fn verilog(chip: &Chip) -> Result<Vec<(String, String)>> {
+    Ok(of(chip).build(chip)?.files())
+}
+
+/// Far more cycles than an example of `length` tokens can take: beyond them, the chip hangs.
+pub fn most_cycles(program: &Program, length: usize) -> u64 {
+    let Simulation { most_cycles_for_an_issue, most_cycles_for_an_instruction, .. } =
+        of(&program.chip).simulation();
+    most_cycles_for_an_issue * program.issue_cycles(length)
+        + most_cycles_for_an_instruction * program.entries.len() as u64
+}

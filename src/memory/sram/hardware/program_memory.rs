@@ -1,0 +1,48 @@
+//! The program's RAM: a whole instruction a cycle for the sequencer, 32 bits at a time for the host.
+
+use super::ram::ram;
+use crate::{
+    hdl::{BIT, Definition, Error, Module, concat, unsigned},
+    isa::{AddressMap, Chip, Encoding},
+};
+
+/// The bits of a host address that choose a word within an instruction.
+pub fn part_bits(chip: &Chip) -> u32 {
+    (Encoding::new(chip).stride() / AddressMap::WORD_BYTES).ilog2()
+}
+
+pub fn program_memory(chip: &Chip) -> Result<Definition, Error> {
+    let bits = Encoding::new(chip).bits();
+    let m = Module::new(
+        format!("{}_program_memory", chip.name),
+        format!(
+            "{} instructions of {bits} bits, in parts of 32. While the chip runs, `instruction` is the one that\n\
+             `next_counter` named a cycle ago. While it is halted, the host reads and writes single parts.",
+            chip.instructions
+        ),
+    );
+    let running = m.input("running", BIT);
+    let next_counter = m.input("next_counter", unsigned(chip.counter_bits()));
+    let [read, write] = ["program_read", "program_write"].map(|name| m.input(name, BIT));
+    let address = m.input("host_instruction", next_counter.ty());
+    let part = m.input("host_part", unsigned(part_bits(chip)));
+    let data = m.input("host_data", unsigned(32));
+
+    let read_address = m.wire("read_address", running.mux(next_counter, address));
+    let mut parts = Vec::new();
+    for number in 0..bits.div_ceil(32) {
+        let part_bits = 32.min(bits - 32 * number);
+        let unit = m.instance(format!("part_{number}"), &ram(chip, chip.instructions, part_bits));
+        unit.connect("write", write & part.eq(number)).connect("write_address", address);
+        unit.connect("write_data", data.resize(part_bits));
+        unit.connect("read", running | read).connect("read_address", read_address);
+        parts.push(unit.output("read_data"));
+    }
+    let mut words: Vec<_> = parts.iter().map(|part| part.resize(32)).collect();
+    words.resize(1 << part.bits(), m.constant(data.ty(), 0));
+    m.output("program_data", part.select(&words));
+    parts.reverse();
+    m.output("instruction", concat(&parts));
+    m.output("fetched", m.delay("fetched", running));
+    m.finish()
+}

@@ -1,0 +1,26 @@
+//! What a bench watches inside the chip.
+
+use crate::isa::Chip;
+
+pub fn probes(chip: &Chip) -> String {
+    include_str!("probe.v").to_owned() + &store_probe(chip)
+}
+
+/// Prints each element that reaches the write port of the on-chip RAM.
+fn store_probe(chip: &Chip) -> String {
+    let side = chip.side;
+    let lane = |lane| {
+        format!(
+            "        if (chip.memory.write_mask{bit} !== 1'b0)\n            \
+             $display(\"store %0h %0h %0h\", cycles, first_element + {lane} * lane_step, chip.memory.write_data_{lane});\n",
+            bit = if chip.lanes == 1 { String::new() } else { format!("[{lane}]") }
+        )
+    };
+    format!(
+        "    reg [31:0] first_element, lane_step;\n    \
+         always @(posedge clk) if (watching && counting) begin\n        \
+         first_element = chip.memory.write_line * {side} + chip.memory.write_column;\n        \
+         lane_step = chip.memory.write_down ? {side} : 1;\n{}    end\n",
+        (0..chip.lanes).map(lane).collect::<String>()
+    )
+}

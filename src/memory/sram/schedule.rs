@@ -1,0 +1,59 @@
+//! Orders instructions so that the pipeline stays full.
+
+use crate::{
+    compiler::{Task, must_precede, reads_from},
+    graph::Node,
+};
+
+/// Cycles from an instruction's last issue until another may read its results.
+const LATENCY: u64 = 8;
+/// How far a node may be put off. Putting off a weight's gradient keeps two more tensors alive.
+const WINDOW: usize = 48;
+/// A node this long is not worth the memory that putting it off costs.
+const LONG: u64 = 128 * LATENCY;
+
+/// Fills the waits between dependent nodes with independent ones, within each section.
+pub fn hide_latency(tasks: Vec<Task>, cycles: impl Fn(&Node) -> u64) -> Vec<Task> {
+    let sections = tasks.chunk_by(|one, other| one.section == other.section);
+    sections
+        .flat_map(|section| order(section, &cycles).into_iter().map(|index| section[index].clone()))
+        .collect()
+}
+
+/// List scheduling: of the nodes that can start soonest, take the one with the most waits ahead of it.
+fn order(tasks: &[Task], cycles: &impl Fn(&Node) -> u64) -> Vec<usize> {
+    let nodes: Vec<&Node> = tasks.iter().map(|task| &task.node).collect();
+    let cycles: Vec<u64> = nodes.iter().map(|node| cycles(node)).collect();
+    let window_before = |index: usize| index.saturating_sub(WINDOW)..index;
+
+    let mut chain = vec![0; nodes.len()];
+    for later in (0..nodes.len()).rev() {
+        for earlier in window_before(later).filter(|&earlier| must_precede(nodes[earlier], nodes[later])) {
+            chain[earlier] = chain[earlier].max(chain[later] + 1);
+        }
+    }
+
+    let mut written_at: Vec<Option<u64>> = vec![None; nodes.len()];
+    let (mut order, mut now, mut oldest) = (Vec::new(), 0, 0);
+    while oldest < nodes.len() {
+        let reach = if cycles[oldest] >= LONG { 1 } else { WINDOW };
+        let start_of = |index: usize| {
+            window_before(index).try_fold(now, |start, earlier| match written_at[earlier] {
+                None => (!must_precede(nodes[earlier], nodes[index])).then_some(start),
+                Some(time) => {
+                    Some(if reads_from(nodes[index], nodes[earlier]) { start.max(time) } else { start })
+                }
+            })
+        };
+        let (start, _, index) = (oldest..nodes.len().min(oldest + reach))
+            .filter(|&index| written_at[index].is_none())
+            .filter_map(|index| Some((start_of(index)?, std::cmp::Reverse(chain[index]), index)))
+            .min()
+            .expect("the oldest node waits for none");
+        now = start + cycles[index];
+        written_at[index] = Some(now + LATENCY);
+        order.push(index);
+        oldest += written_at[oldest..].iter().take_while(|time| time.is_some()).count();
+    }
+    order
+}

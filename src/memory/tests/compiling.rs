@@ -1,0 +1,144 @@
+use crate::{
+    compiler::{Program, Section, issue_cycles},
+    config::Config,
+    graph::{Graph, useful_multiply_adds},
+    isa::{Chip, Encoding},
+    memory::{self, compile},
+};
+
+fn config(preset: &str, settings: &[&str]) -> Config {
+    let vocab = if ["shakespeare", "wide"].contains(&preset) { "model.vocab=66" } else { "model.vocab=27" };
+    Config::load(preset, &[&[vocab], settings].concat()).unwrap()
+}
+
+fn compiled(config: &Config, chip: Option<&Chip>) -> anyhow::Result<Program> {
+    compile(config, &Graph::new(config)?, chip)
+}
+
+fn refusal(preset: &str, settings: &[&str], chip: Option<&Chip>) -> String {
+    compiled(&config(preset, settings), chip).unwrap_err().to_string()
+}
+
+#[test]
+fn recomputation_makes_activation_memory_linear_in_the_context() {
+    let bytes = |context: usize, recompute: bool| {
+        let settings = [&format!("model.context={context}")[..], &format!("hardware.recompute={recompute}")];
+        compiled(&config("shakespeare", &settings), None).unwrap().activation_bytes() as f64
+    };
+    let (short, long, stored) = (bytes(128, true), bytes(512, true), bytes(512, false));
+    assert!(long <= 4.2 * short, "{long} at 512 and {short} at 128");
+    assert!(long <= 0.5 * stored, "{long} recomputed and {stored} stored");
+}
+
+#[test]
+fn temporaries_share_their_memory() {
+    let config = config("microgpt", &[]);
+    let graph = Graph::new(&config).unwrap();
+    let unshared: usize = graph.forward.iter().chain(&graph.backward).map(|node| graph[node.out].len()).sum();
+    let elements = compiled(&config, None).unwrap().activation_bytes() / 2;
+    assert!(3 * elements < unshared, "{elements} of {unshared}");
+}
+
+/// The share of the multipliers' cycles in a step of `wide` that a matrix product needs.
+fn useful_share_of_wide(settings: &[&str]) -> f64 {
+    let config = config("wide", settings);
+    let program = compiled(&config, None).unwrap();
+    let (batch, length) = (config.train.batch as u64, config.model.context);
+    let cycles = program.entries.iter().map(|entry| {
+        let runs = if matches!(entry.section, Section::Forward | Section::Backward) { batch } else { 1 };
+        runs * issue_cycles(&entry.instruction, &program.chip, length)
+    });
+    (batch * useful_multiply_adds(&config.model, length)) as f64 / (256 * cycles.sum::<u64>()) as f64
+}
+
+#[test]
+fn the_wide_preset_issues_useful_work_in_four_cycles_of_five_and_its_guards_cost_under_two_percent() {
+    let (plain, guarded) = (useful_share_of_wide(&["numerics.guards=false"]), useful_share_of_wide(&[]));
+    assert!(plain >= 0.8, "{plain}");
+    assert!(plain / guarded < 1.02, "{guarded} against {plain}");
+}
+
+#[test]
+fn a_psram_chip_does_not_depend_on_the_model() {
+    let larger = [
+        "model.layers=4",
+        "model.width=64",
+        "model.mlp_width=256",
+        "model.norm=layernorm",
+        "model.context=32",
+    ];
+    let [small, large] =
+        [&[][..], &larger].map(|settings| compiled(&config("tinytapeout", settings), None).unwrap());
+    assert_eq!(small.chip, large.chip);
+    assert!(large.entries.len() > 3 * small.entries.len());
+}
+
+#[test]
+fn a_psram_chip_multiplies_the_top_bytes_of_its_master_weights_without_a_copy() {
+    let copies = |settings: &[&str]| {
+        let program = compiled(&config("tinytapeout", settings), None).unwrap();
+        program
+            .entries
+            .iter()
+            .filter(|entry| entry.section == Section::Prologue && entry.source.is_some())
+            .count()
+    };
+    assert_eq!(copies(&[]), 0);
+    assert_eq!(copies(&["train.batch=2"]), 9);
+}
+
+#[test]
+fn a_model_that_needs_what_the_chip_lacks_is_told_what_to_change() {
+    let made = compiled(&config("microgpt", &[]), None).unwrap().chip;
+    let messages = [
+        refusal("tinytapeout", &["model.activation=gelu"], None),
+        refusal("microgpt", &["train.optimizer=adam", "hardware.adam=false"], None),
+        refusal("microgpt", &["hardware.memory_bytes=4096"], None),
+        refusal("tinytapeout", &["hardware.memory_bytes=65536"], None),
+        refusal("microgpt", &["hardware.instructions=64"], None),
+        refusal("microgpt", &["hardware.multipliers=67"], None),
+        refusal("microgpt", &["numerics.activations=Q15.1"], None),
+        refusal("tinytapeout", &["model.mlp_width=512"], None),
+        refusal("tinytapeout", &["hardware.clock_mhz=20"], None),
+        refusal("tinytapeout", &["hardware.multipliers=16"], None),
+        refusal("microgpt", &["model.activation=gelu"], Some(&made)),
+        refusal("microgpt", &["model.layers=2"], Some(&made)),
+        refusal("int8", &[], Some(&made)),
+    ];
+    insta::assert_snapshot!(messages.join("\n"));
+}
+
+#[test]
+fn a_chip_that_is_sized_to_its_model_gets_the_units_that_the_model_needs() {
+    let units = |settings: &[&str]| {
+        let chip = compiled(&config("microgpt", settings), None).unwrap().chip;
+        (chip.gelu, chip.adam_factor_bits.is_some())
+    };
+    assert_eq!(units(&[]), (false, false));
+    assert_eq!(units(&["model.activation=gelu"]), (true, false));
+    assert_eq!(units(&["train.optimizer=momentum"]), (false, true));
+}
+
+#[test]
+fn a_chip_description_reads_back_whole_and_refuses_edits_and_newer_versions() {
+    for preset in ["microgpt", "tinytapeout", "gpt2-mini"] {
+        let chip = compiled(&config(preset, &[]), None).unwrap().chip;
+        let text = memory::to_toml(&chip).unwrap();
+        assert_eq!(memory::from_toml(&text).unwrap(), chip);
+        let error = |from, to| memory::from_toml(&text.replace(from, to)).unwrap_err().to_string();
+        assert!(error("stochastic_rounding = true", "stochastic_rounding = false").contains("was edited"));
+        assert!(error("isa_version = 1", "isa_version = 2").contains("install a newer one"));
+    }
+}
+
+/// Silicon cannot follow a change to this table.
+#[test]
+fn the_encoding_of_instruction_set_one_never_changes() {
+    let layout = |preset| {
+        let fields =
+            Encoding::new(&memory::describe(&config(preset, &["hardware.memory_bytes=1048576"])).unwrap())
+                .fields;
+        fields.iter().map(|(field, bits)| format!("{}:{bits}", field.name())).collect::<Vec<_>>().join(" ")
+    };
+    insta::assert_snapshot!(["microgpt", "tinytapeout"].map(layout).join("\n\n"));
+}

@@ -1,0 +1,3 @@
+mod compiling;
+mod lint;
+mod periphery;

@@ -1,0 +1,63 @@
+//! SkyWater's 130 nm process, with its high-density cells.
+
+use super::{Cells, FlowFiles, Process, TileGrid};
+
+macro_rules! flow_file {
+    ($name:literal) => {
+        include_str!(concat!("../../../openlane/sky130/", $name))
+    };
+}
+
+pub const SKY130: Process = Process {
+    name: "Sky130",
+    pdk: "sky130A",
+    shuttle_prefix: "ttsky",
+    cells: Cells {
+        prefix: "sky130_fd_sc_hd__",
+        row_height_um: 2.72,
+        site_width_um: 0.46,
+        output_pins: &["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"],
+        // A latch shows its data only once it has closed: while open, it would race the flip-flops on the
+        // edge that opens it.
+        sequential_models: &[
+            ("dfxtp_", "reg state; always @(posedge CLK) state <= D; assign Q = state;"),
+            ("dlxtp_", "reg state; always @(negedge GATE) state <= D; assign Q = state;"),
+            ("dlclkp_", "reg state; always @(negedge CLK) state <= GATE; assign GCLK = CLK & state;"),
+        ],
+        // Side by side they break the rule npc.2. The PDK's own list excludes the other cells that clash.
+        tie: ("conb_1", 1.38),
+        clashing: &[("and3_1", 2.3), ("a21boi_2", 4.14)],
+    },
+    cell_macro: "SCL_sky130_fd_sc_hd",
+    latches,
+    typical_corner: "nom_tt_025C_1v80",
+    slow_corner: "nom_ss_100C_1v60",
+    tiles: TileGrid { euros_a_tile: 70, max_fill: 0.57, die_um },
+    factors: include_str!("factors.toml"),
+    flow: FlowFiles {
+        settings: flow_file!("config.json"),
+        shuttle_settings: flow_file!("tiny_tapeout.json"),
+        layout_settings: &[("VDD_PIN", "VPWR"), ("GND_PIN", "VGND"), ("RT_MAX_LAYER", "met4")],
+        files: &[
+            ("constraints.sdc", flow_file!("constraints.sdc")),
+            ("excluded_cells.txt", flow_file!("excluded_cells.txt")),
+        ],
+        wire_model: flow_file!("before_placement.tcl"),
+        signoff: flow_file!("signoff.json"),
+    },
+};
+
+fn latches(bits: u32) -> String {
+    /// With more, the gated clock rises too slowly in the slow corner.
+    const LATCHES_ON_WEAKEST_GATE: u32 = 8;
+    include_str!("latches.v").replace("__DRIVE__", if bits > LATCHES_ON_WEAKEST_GATE { "4" } else { "1" })
+}
+
+fn die_um(columns: u32, rows: u32) -> (f64, f64) {
+    let height = match rows {
+        1 => 111.52,
+        2 => 225.76,
+        _ => 511.36,
+    };
+    (161.0 + 173.88 * f64::from(columns - 1), height)
+}

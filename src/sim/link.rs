@@ -1,0 +1,134 @@
+//! The host's side of both protocols, as commands for a harness.
+
+use super::commands::{Commands, Word};
+use crate::isa::{
+    AddressMap, Block, Chip,
+    host::{ByteRegister, WordRegister, control},
+};
+use crate::memory;
+
+/// From the end of the write that starts the chip until it shows `busy`.
+const START_CYCLES: u64 = 4;
+
+/// How the host reaches the chip and its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Host {
+    Wishbone,
+    /// The SPI link, which takes over a hundred cycles for each byte.
+    Link,
+    /// The SPI link for registers, and the model's own array for an external memory.
+    LinkAndPreload,
+}
+
+impl Host {
+    /// Resets the chip, and brings up its external memory.
+    pub fn power_up(commands: &mut Commands, chip: &Chip) {
+        commands.reset();
+        if let Some(device) = &memory::of(chip).simulation().device {
+            commands.idle((device.power_up_microseconds * chip.clock_mhz).ceil() as u64);
+            for &(register, value) in device.wake_up {
+                commands.write(register as u32, value.into());
+            }
+        }
+    }
+
+    /// [`Self::number`] of the answers is the chip's ID, with the protocol above it.
+    pub fn ask_id(self, commands: &mut Commands) {
+        self.ask(
+            commands,
+            WordRegister::Id,
+            &[ByteRegister::IdLow, ByteRegister::IdHigh, ByteRegister::Protocol],
+        );
+    }
+
+    pub fn ask_status(self, commands: &mut Commands) {
+        self.ask(commands, WordRegister::Control, &[ByteRegister::Control]);
+    }
+
+    pub fn ask_saturations(self, commands: &mut Commands) {
+        let bytes = [ByteRegister::SaturationsLow, ByteRegister::SaturationsHigh];
+        self.ask(commands, WordRegister::Saturations, &bytes);
+    }
+
+    /// Joins the answers for one register.
+    pub fn number(answers: &[Word]) -> Option<u64> {
+        answers.iter().rev().try_fold(0, |number, answer| Some(number << 8 | answer.known()?))
+    }
+
+    fn ask(self, commands: &mut Commands, word: WordRegister, bytes: &[ByteRegister]) {
+        if self == Self::Wishbone {
+            commands.read(word as u32);
+        } else {
+            for &register in bytes {
+                commands.read(register as u32);
+            }
+        }
+    }
+
+    /// `flags` are further bits of the control register.
+    pub fn start(self, commands: &mut Commands, steps: u32, flags: u32) {
+        let control = 1 << control::START | flags;
+        if self == Self::Wishbone {
+            commands.write(WordRegister::Steps as u32, steps).write(WordRegister::Control as u32, control);
+        } else {
+            commands.write(ByteRegister::StepsLow as u32, steps & 0xff);
+            commands.write(ByteRegister::StepsHigh as u32, steps >> 8);
+            commands.write(ByteRegister::Control as u32, control);
+        }
+        commands.idle(START_CYCLES);
+    }
+
+    pub fn write(self, commands: &mut Commands, block: &Block) {
+        self.seek(commands, block);
+        for (address, bytes) in self.accesses(block) {
+            let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
+            match self {
+                Self::Wishbone | Self::Link => commands.write(address, value),
+                Self::LinkAndPreload => commands.poke(address, value as u8),
+            };
+        }
+    }
+
+    /// Asks for the bytes of a block, which [`Self::fill`] then puts into it.
+    pub fn read(self, commands: &mut Commands, block: &Block) {
+        self.seek(commands, block);
+        if self == Self::Link {
+            commands.read(ByteRegister::Data as u32);
+        }
+        for (address, _) in self.accesses(block) {
+            match self {
+                Self::Wishbone | Self::Link => commands.read(address),
+                Self::LinkAndPreload => commands.peek(address),
+            };
+        }
+    }
+
+    /// Takes the block's share of `answers`. `part` picks a word's bits, or which of them are unknown.
+    pub fn fill(self, block: &mut Block, answers: &mut impl Iterator<Item = Word>, part: fn(Word) -> u64) {
+        // The link's first answer is the byte that an earlier read fetched.
+        let answers = answers.skip(usize::from(self == Self::Link));
+        for (bytes, answer) in block.bytes.chunks_mut(self.access_bytes()).zip(answers) {
+            bytes.copy_from_slice(&part(answer).to_le_bytes()[..bytes.len()]);
+        }
+    }
+
+    fn seek(self, commands: &mut Commands, block: &Block) {
+        if self == Self::Link {
+            let registers =
+                [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
+            for (register, byte) in registers.into_iter().zip(block.address.to_le_bytes()) {
+                commands.write(register as u32, byte.into());
+            }
+        }
+    }
+
+    fn access_bytes(self) -> usize {
+        if self == Self::Wishbone { AddressMap::WORD_BYTES } else { 1 }
+    }
+
+    /// The address and the bytes of each access to a block.
+    fn accesses(self, block: &Block) -> impl Iterator<Item = (u32, &[u8])> {
+        let address = move |index| if self == Self::Link { ByteRegister::Data as u32 } else { index as u32 };
+        (block.address / self.access_bytes()..).map(address).zip(block.bytes.chunks(self.access_bytes()))
+    }
+}

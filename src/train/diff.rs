@@ -1,0 +1,89 @@
+//! A few steps in lock-step, with every stored tensor compared.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::Job;
+use crate::{
+    engine::{Engine, Plain},
+    error::Failure,
+    memory::compile,
+    sim::{Coverage, Mismatch, Options, ProfileRow, Session},
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Diff {
+    pub bit_exact: bool,
+    /// The steps that were asked for.
+    pub steps: u64,
+    /// This and the next three are complete only if the run is bit-exact.
+    pub tokens: u64,
+    pub cycles: u64,
+    pub elements_compared: u64,
+    pub saturations: u64,
+    #[serde(flatten)]
+    pub mismatch: Option<Mismatch>,
+    /// What went wrong, for people: the mismatch, or a hang, a fault or a breach of the memory's rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// By Verilog file, for a bit-exact run with [`Options::coverage`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub coverage: BTreeMap<String, Coverage>,
+    #[serde(skip)]
+    pub profile: Vec<ProfileRow>,
+    #[serde(skip)]
+    pub has_wave: bool,
+}
+
+impl Diff {
+    /// Fails unless the run was bit-exact.
+    pub fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), |failure| Err(Failure::Check(failure).into()))
+    }
+}
+
+/// Takes the job's next `steps` steps on its chip and on the golden model.
+///
+/// A chip that fails is no error here: see [`Diff::check`]. `wave` gets the waveform either way.
+pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Result<Diff> {
+    let Job { config, dataset, graph, tensors, first_step, chip, .. } = job;
+    let program = compile(config, graph, chip.as_ref())?;
+    let mut golden = Plain::new(graph, &config.train);
+    golden.load(tensors)?;
+    let options = Options { wave: wave.is_some(), examples: steps * config.train.batch as u64, ..options };
+    let mut session = Session::new(config, graph, program, &options)?;
+
+    let mut diff = Diff { steps, ..Diff::default() };
+    let mut compare = || -> Result<()> {
+        session.load(tensors)?;
+        let end = first_step + steps;
+        for first in (*first_step..end).step_by(session.steps_in_a_run()) {
+            let batches =
+                dataset.batches(&config.train, first..end.min(first + session.steps_in_a_run() as u64));
+            diff.tokens += batches.iter().flatten().map(|example| example.tokens.len() as u64).sum::<u64>();
+            diff.elements_compared += session.lock_step(&mut golden, first, &batches)?;
+        }
+        (diff.cycles, diff.saturations) = (session.cycles, session.saturations);
+        diff.profile = session.profile()?;
+        Ok(())
+    };
+    match compare() {
+        Ok(()) => diff.bit_exact = true,
+        Err(error) if error.is::<Mismatch>() || matches!(error.downcast_ref(), Some(Failure::Check(_))) => {
+            diff.failure = Some(error.to_string());
+            diff.mismatch = error.downcast().ok();
+        }
+        Err(error) => return Err(error),
+    }
+    if options.coverage && diff.bit_exact {
+        diff.coverage = session.coverage()?;
+    }
+    if let Some(path) = wave {
+        diff.has_wave = session
+            .save_wave(path)
+            .with_context(|| format!("cannot write the waveform {}", path.display()))?;
+    }
+    Ok(diff)
+}

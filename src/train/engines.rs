@@ -1,0 +1,136 @@
+//! Chooses an engine.
+
+use std::fmt;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    checkpoint::Checkpoint,
+    config::Config,
+    data::Example,
+    engine::{Engine, Float, Golden, Tensors},
+    error::Failure,
+    graph::Graph,
+    isa::Chip,
+    memory::compile,
+    sim::{Mismatch, Options, Session},
+};
+
+/// The chip trains this long between comparisons, so that reading its weights back adds about 2%.
+const CYCLES_FOR_A_WEIGHT: u64 = 250;
+
+/// What does the arithmetic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EngineKind {
+    /// The generated Verilog in Verilator, checked against the golden model as it runs
+    Rtl,
+    /// Fixed point in software: the same bits as the chip, and much faster
+    Golden,
+    /// f64, to show what fixed point costs
+    Float,
+}
+
+impl EngineKind {
+    /// The engine in software that computes what a checkpoint was trained with.
+    pub(crate) fn of(checkpoint: &Checkpoint) -> Self {
+        if checkpoint.engine == Self::Float.to_string() { Self::Float } else { Self::Golden }
+    }
+
+    pub(super) fn in_software(self, graph: &Graph, config: &Config) -> Box<dyn Engine> {
+        match self {
+            Self::Float => Box::new(Float::new(graph, &config.train)),
+            Self::Rtl | Self::Golden => Box::new(Golden::new(graph, &config.train)),
+        }
+    }
+}
+
+impl fmt::Display for EngineKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// An engine with its weights loaded. For `rtl`, it is the chip and the golden model side by side.
+pub struct Runner {
+    pub software: Box<dyn Engine>,
+    pub rtl: Option<Session>,
+    /// The chip's last step, if its weights have not been compared since.
+    unchecked_step: Option<u64>,
+    checked_cycles: u64,
+}
+
+impl Runner {
+    pub fn new(
+        kind: EngineKind,
+        config: &Config,
+        graph: &Graph,
+        chip: Option<&Chip>,
+        tensors: &Tensors,
+    ) -> Result<Self> {
+        // Software needs no program, but a model that the given chip cannot run is still refused.
+        let program =
+            (kind == EngineKind::Rtl || chip.is_some()).then(|| compile(config, graph, chip)).transpose()?;
+        let mut software = kind.in_software(graph, config);
+        software.load(tensors)?;
+        let mut rtl = None;
+        if let (EngineKind::Rtl, Some(program)) = (kind, program) {
+            let options = Options {
+                return_delay_ns: Options::TYPICAL_RETURN_DELAY_NS,
+                examples: config.train.steps.saturating_mul(config.train.batch as u64),
+                ..Options::default()
+            };
+            rtl.insert(Session::new(config, graph, program, &options)?).load(tensors)?;
+        }
+        Ok(Self { software, rtl, unchecked_step: None, checked_cycles: 0 })
+    }
+
+    /// Has the chip, if there is one, take the steps that `software` has just taken. The weights of the two
+    /// are compared every so often, and before each [`Self::read`].
+    pub fn follow(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<()> {
+        if let Some(rtl) = &mut self.rtl {
+            rtl.steps(first, batches)?;
+            self.unchecked_step = Some(first + batches.len() as u64 - 1);
+            if rtl.cycles - self.checked_cycles
+                >= CYCLES_FOR_A_WEIGHT * self.software.graph().parameter_count() as u64
+            {
+                self.check()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read(&mut self) -> Result<Tensors> {
+        self.check()?;
+        self.software.read()
+    }
+
+    fn check(&mut self) -> Result<()> {
+        let (Some(rtl), Some(step)) = (&mut self.rtl, self.unchecked_step) else { return Ok(()) };
+        rtl.compare_read_back(&mut *self.software, step).map_err(|error| {
+            match error.downcast::<Mismatch>() {
+                Ok(mismatch) => {
+                    let advice =
+                        format!("`tapegrad diff --steps {}` finds the first op that differs", step + 1);
+                    Failure::Check(format!("{mismatch}\n{advice}")).into()
+                }
+                Err(error) => error,
+            }
+        })?;
+        (self.unchecked_step, self.checked_cycles) = (None, rtl.cycles);
+        Ok(())
+    }
+
+    pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+        let expected = self.software.logits(tokens)?;
+        let Some(rtl) = &mut self.rtl else { return Ok(expected) };
+        let logits = rtl.logits(tokens)?;
+        if logits != expected {
+            let message = "the RTL's logits differ from the golden model's: `tapegrad diff` finds the op";
+            return Err(Failure::Check(message.into()).into());
+        }
+        Ok(logits)
+    }
+}

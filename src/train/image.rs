@@ -1,0 +1,66 @@
+//! `image`: the golden model takes the whole run that a real chip is to take.
+
+use anyhow::Result;
+
+use super::{Conclusion, EngineKind, Job, Monitor, Verdict, conclude, score};
+use crate::{
+    checkpoint::weights_sha256,
+    config::Memory,
+    engine::{Engine, Golden},
+    files::OutputDir,
+    host::image::{ImageWriter, Refill},
+    isa::Link,
+};
+
+#[derive(Debug, serde::Serialize)]
+pub struct Image {
+    pub chip_id: u16,
+    pub memory: Memory,
+    #[serde(skip)]
+    pub link: Link,
+    pub first_step: u64,
+    pub last_step: u64,
+    /// How often the host fills the queue and starts the chip.
+    pub refills: u64,
+    /// Of the files that a host reads.
+    pub bytes: usize,
+    /// What the chip must end with.
+    pub weights_sha256: String,
+    pub heldout_loss: f64,
+    pub verdict: Verdict,
+    pub warnings: Vec<String>,
+}
+
+/// `on_step` hears of each step that the golden model reaches.
+pub fn write_image(job: &Job, out: &OutputDir, mut on_step: impl FnMut(u64)) -> Result<Image> {
+    let (train, mut writer) = (&job.config.train, ImageWriter::new(job.workload(), job.first_step, out)?);
+    let (mut golden, mut monitor) = (Golden::new(&job.graph, train), Monitor::new(job));
+    golden.load(&job.tensors)?;
+    let steps_in_a_refill = writer.steps_in_a_refill();
+    for first_step in (job.first_step..train.steps).step_by(steps_in_a_refill as usize) {
+        let end = train.steps.min(first_step + steps_in_a_refill);
+        let (batches, earlier) = (job.dataset.batches(train, first_step..end), golden.saturations().total);
+        batches.iter().try_for_each(|batch| monitor.step(job, &mut golden, batch))?;
+        let (saturations, last_loss) = (golden.saturations().total - earlier, golden.last_example_loss());
+        writer.add(Refill { first_step, batches: &batches, saturations, last_loss });
+        on_step(end);
+    }
+    let heldout_loss = score(|tokens| golden.logits(tokens), job.dataset.heldout())?.loss;
+    let Conclusion { verdict, warnings } =
+        conclude(job, &monitor, (EngineKind::Golden, &mut golden), heldout_loss)?;
+    let trained = job.checkpoint(train.steps, &EngineKind::Golden.to_string(), golden.read()?);
+    let chip = writer.program.chip.clone();
+    Ok(Image {
+        chip_id: chip.id(),
+        memory: chip.memory,
+        link: chip.options.link,
+        first_step: job.first_step,
+        last_step: train.steps,
+        refills: job.steps_left().div_ceil(steps_in_a_refill),
+        bytes: writer.finish(&trained, out)?,
+        weights_sha256: weights_sha256(&trained.tensors),
+        heldout_loss,
+        verdict,
+        warnings,
+    })
+}

@@ -1,0 +1,32 @@
+//! What the commands do with a model: train it, score it and sample from it. Nothing here prints.
+
+mod diff;
+mod engines;
+mod folder;
+mod health;
+mod image;
+mod job;
+mod monitor;
+mod points;
+mod record;
+mod sample;
+mod score;
+#[cfg(test)]
+mod tests;
+mod trainer;
+mod trial;
+mod verdict;
+
+pub use diff::{Diff, diff};
+pub use engines::{EngineKind, Runner};
+pub use folder::{Ending, RunFolder};
+pub use health::{Work, clipping_notice, heavy_saturations};
+pub use image::write_image;
+pub use job::Job;
+pub use monitor::Monitor;
+pub use points::{PointSource, Proposal, for_reading, propose};
+pub use record::{LogRow, Record, Summary, TensorRange};
+pub use sample::{Sampler, Sampling};
+pub use score::{Score, score};
+pub use trainer::{Trainer, train_quietly};
+pub use verdict::{Conclusion, Verdict, conclude};

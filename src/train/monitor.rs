@@ -1,0 +1,174 @@
+//! Takes a run's steps on an engine in software, and keeps its log and what its verdict will need.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{
+    Job, LogRow,
+    health::{Onsets, Work, movement},
+    score,
+    verdict::Evidence,
+};
+use crate::{
+    data::Example,
+    engine::Engine,
+    graph::{Rates, useful_multiply_adds},
+};
+
+/// A longer run gives each row of its log several steps.
+const MAX_LOG_ROWS: u64 = 1000;
+/// A probe scores the same few examples each time, so that a change in its loss is not the examples' noise.
+const PROBE_TARGETS: usize = 1000;
+/// How often the held-out examples are probed in a run that may overfit.
+const HELDOUT_PROBES: u64 = 8;
+
+/// Each method takes the job that it was made for.
+pub struct Monitor {
+    /// The steps taken, by this run and before it.
+    pub steps_taken: u64,
+    pub work: Work,
+    pub log: Vec<LogRow>,
+    /// The targets in the last row of the log, while it takes more steps.
+    open_targets: usize,
+    pub has_overflowed: bool,
+    /// The time that went on scoring, between steps.
+    pub scoring: Duration,
+    first_probe: f64,
+    /// By the steps before each.
+    heldout_probes: BTreeMap<u64, f64>,
+    pub(super) onsets: Onsets,
+}
+
+impl Monitor {
+    pub fn new(job: &Job) -> Self {
+        Self {
+            steps_taken: job.first_step,
+            work: Work::default(),
+            log: job.earlier_log.clone(),
+            open_targets: 0,
+            has_overflowed: false,
+            scoring: Duration::ZERO,
+            first_probe: f64::NAN,
+            heldout_probes: BTreeMap::new(),
+            onsets: Onsets::default(),
+        }
+    }
+
+    /// Takes the next step.
+    pub fn step(&mut self, job: &Job, engine: &mut dyn Engine, batch: &[Example]) -> Result<()> {
+        let (step, model, train) = (self.steps_taken, &job.config.model, &job.config.train);
+        self.probe(job, engine)?;
+        let loss = engine.step(step, batch)?;
+        self.has_overflowed |= !loss.is_finite();
+
+        let lengths = batch.iter().map(|example| example.tokens.len());
+        let tokens = lengths.clone().sum::<usize>() as u64;
+        self.steps_taken += 1;
+        self.work.steps += 1;
+        self.work.examples += batch.len() as u64;
+        self.work.tokens += tokens;
+        self.work.multiply_adds += lengths.map(|length| useful_multiply_adds(model, length)).sum::<u64>();
+
+        let open = self.log.pop_if(|_| self.open_targets > 0).unwrap_or_default();
+        let targets = self.open_targets + batch.iter().map(Example::target_count).sum::<usize>();
+        let is_scored = train.eval_every.is_some_and(|every| (step + 1) % every == 0);
+        let heldout_loss = is_scored.then(|| self.timed(|| heldout_sample_loss(job, engine, usize::MAX)));
+        self.log.push(LogRow {
+            step: step + 1,
+            loss: (open.loss * self.open_targets as f64 + loss) / targets as f64,
+            learning_rate: Rates::learning_rate(train, step),
+            tokens: open.tokens + tokens,
+            heldout_loss: heldout_loss.transpose()?,
+        });
+        let ends_row = (step + 1) % train.steps.div_ceil(MAX_LOG_ROWS) == 0;
+        self.open_targets = if ends_row || is_scored { 0 } else { targets };
+        if ends_row {
+            self.onsets.update(engine.graph(), engine.saturations(), self.work, step + 1);
+        }
+        Ok(())
+    }
+
+    fn probe(&mut self, job: &Job, engine: &mut dyn Engine) -> Result<()> {
+        let step = self.steps_taken;
+        if self.work.steps == 0 {
+            self.first_probe = self.timed(|| training_probe(job, engine))?;
+        }
+        let is_due = self.work.steps == 0 || step % job.config.train.steps.div_ceil(HELDOUT_PROBES) == 0;
+        if is_due && job.passes(job.config.train.steps) >= 1.0 {
+            let loss = self.timed(|| heldout_sample_loss(job, engine, PROBE_TARGETS))?;
+            self.heldout_probes.insert(step, loss);
+        }
+        Ok(())
+    }
+
+    fn timed<T>(&mut self, scoring: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = scoring();
+        self.scoring += start.elapsed();
+        result
+    }
+
+    /// The training loss over the last twentieth of a run.
+    pub fn recent_loss(&self, job: &Job) -> f64 {
+        let rows = job.config.train.steps.min(MAX_LOG_ROWS).div_ceil(20) as usize;
+        LogRow::mean_loss(&self.log[self.log.len().saturating_sub(rows)..])
+    }
+
+    /// What is known of the run so far. `engine` took its steps, and scores `heldout_loss`.
+    pub(super) fn evidence(
+        &self,
+        job: &Job,
+        engine: &mut dyn Engine,
+        heldout_loss: f64,
+    ) -> Result<Evidence<'_>> {
+        let steps = self.steps_taken;
+        let mut heldout_probes = self.heldout_probes.clone();
+        if !heldout_probes.is_empty() {
+            heldout_probes.insert(steps, heldout_sample_loss(job, engine, PROBE_TARGETS)?);
+        }
+        let tensors = engine.read()?;
+        Ok(Evidence {
+            log: &self.log,
+            steps,
+            is_continued: job.first_step > 0,
+            passes: job.passes(steps),
+            guessing: libm::log(job.graph[job.graph.logits].columns.end as f64),
+            loss_before: self.first_probe,
+            loss_after: training_probe(job, engine)?,
+            heldout_loss,
+            heldout_probes,
+            movement: movement(engine.graph(), &job.tensors, &tensors),
+        })
+    }
+}
+
+/// The loss on the first held-out examples, as many as have about `targets` targets.
+pub(super) fn heldout_sample_loss(job: &Job, engine: &mut dyn Engine, targets: usize) -> Result<f64> {
+    loss_on_first(engine, job.dataset.heldout(), targets)
+}
+
+fn training_probe(job: &Job, engine: &mut dyn Engine) -> Result<f64> {
+    let examples = (0..).map(|number| {
+        let mut example = Example::default();
+        job.dataset.fill_training(job.config.train.seed, number, &mut example);
+        example
+    });
+    loss_on_first(engine, examples.take(PROBE_TARGETS), PROBE_TARGETS)
+}
+
+fn loss_on_first(
+    engine: &mut dyn Engine,
+    examples: impl Iterator<Item = Example>,
+    targets: usize,
+) -> Result<f64> {
+    let mut taken = 0;
+    let first = examples.take_while(|example| {
+        taken += example.target_count();
+        taken - example.target_count() < targets
+    });
+    Ok(score(|tokens| engine.logits(tokens), first)?.loss)
+}

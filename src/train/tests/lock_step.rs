@@ -1,0 +1,139 @@
+//! Chips in lock-step with the golden model.
+
+use crate::{
+    config::Config,
+    data::{Corpus, Dataset, Example},
+    graph::useful_multiply_adds,
+    memory::compile,
+    sim::{Options, Simulator},
+    train::{Diff, EngineKind, Job, Runner, diff},
+};
+
+const LAYERNORM: &str = "model.vocab=11 model.context=8 model.width=8 model.heads=2 model.layers=2 \
+    model.mlp_width=16 model.norm=layernorm model.norm_affine=true model.final_norm=true";
+const ODD_SIZES: &str = "model.vocab=5 model.context=7 model.width=9 model.heads=3 model.layers=2 \
+    model.mlp_width=13 model.norm_affine=true";
+/// Small enough for Icarus.
+pub const TINY: &str = "model.context=3 model.width=4 model.heads=2 model.mlp_width=5";
+
+/// A preset with `settings`, on words of four letters.
+pub fn try_job(preset: &str, settings: &[&str]) -> anyhow::Result<Job> {
+    let words: Vec<_> = settings.iter().flat_map(|line| line.split_whitespace()).collect();
+    let mut config = Config::load(preset, &words)?;
+    let word = |number: usize| {
+        let letters =
+            (0..1 + number * 7 % 19).map(move |place| b"abcd"[(number >> (place % 5)) * (place + 1) % 4]);
+        letters.chain(*b"\n")
+    };
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, (0..200).flat_map(word).collect::<Vec<_>>())?;
+    let dataset = Dataset::for_training(&Corpus::load(Some(file.path()))?, &mut config, None)?;
+    Job::fresh(config, dataset)
+}
+
+pub fn job(preset: &str, settings: &[&str]) -> Job {
+    try_job(preset, settings).unwrap()
+}
+
+#[track_caller]
+fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
+    let diff = diff(job, steps, options, None).unwrap();
+    diff.check().unwrap();
+    assert!(diff.bit_exact && diff.elements_compared > steps * job.config.model.parameter_count());
+    diff
+}
+
+fn icarus() -> Options {
+    Options { simulator: Simulator::Icarus, ..Options::default() }
+}
+
+/// All equal the golden model, which knows nothing of multipliers, so all give the same weights.
+#[test]
+fn three_shapes_are_bit_exact_on_1_4_and_16_multipliers() {
+    for multipliers in [1, 4, 16] {
+        let hardware = format!(
+            "hardware.multipliers={multipliers} hardware.memory_bytes=65536 hardware.instructions=512"
+        );
+        for shape in ["", LAYERNORM, ODD_SIZES] {
+            bit_exact(&job("microgpt", &[&hardware, shape]), 2, Options::default());
+        }
+    }
+}
+
+#[test]
+fn batches_saturate_and_wrap_round_a_short_queue() {
+    let settings = "hardware.multipliers=2 hardware.queue=4 train.batch=3 train.init_deviation=4";
+    assert!(bit_exact(&job("int8", &[TINY, settings]), 2, icarus()).saturations > 0);
+}
+
+#[test]
+fn a_two_dimensional_array_runs_every_gpt2_option_with_adam() {
+    let settings = "model.context=9 model.width=6 model.heads=2 model.layers=1 model.mlp_width=7 train.batch=2 \
+        hardware.multipliers=6 hardware.lanes=2 hardware.recompute=true hardware.adam=true train.optimizer=adam";
+    bit_exact(&job("gpt2-mini", &[settings]), 2, Options::default());
+}
+
+#[test]
+fn the_mean_clipping_and_long_rows_are_bit_exact_on_both_memories() {
+    let settings =
+        "model.vocab=240 train.batch=2 train.optimizer=momentum train.reduction=mean train.clip=0.1";
+    for preset in ["microgpt", "tinytapeout"] {
+        let room = "hardware.adam=true hardware.multipliers=2";
+        bit_exact(&job(preset, &[TINY, settings, room]), 2, Options::default());
+    }
+}
+
+#[test]
+fn the_profile_accounts_for_every_cycle_and_every_useful_product() {
+    for preset in ["microgpt", "tinytapeout-small"] {
+        let job = job(preset, &[TINY, "hardware.multipliers=1"]);
+        let diff = bit_exact(&job, 1, icarus());
+        let mut batch = [Example::default()];
+        job.dataset.fill_batch(0, 0, &mut batch);
+        let useful = useful_multiply_adds(&job.config.model, batch[0].tokens.len());
+        assert_eq!(diff.profile.iter().map(|row| row.cycles).sum::<u64>(), diff.cycles);
+        assert_eq!(diff.profile.iter().map(|row| row.multiply_adds).sum::<u64>(), useful);
+        assert!(diff.profile.iter().all(|row| row.working >= row.multiply_adds && row.bytes_moved > 0));
+    }
+}
+
+#[test]
+fn both_psram_presets_train_through_the_pins_at_any_return_delay() {
+    for preset in ["tinytapeout", "tinytapeout-small"] {
+        bit_exact(
+            &job(preset, &["model.context=5"]),
+            1,
+            Options { return_delay_ns: 30.0, ..Options::default() },
+        );
+        for return_delay_ns in [0.0, 15.0] {
+            let options =
+                Options { return_delay_ns, load_over_link: return_delay_ns == 0.0, ..Options::default() };
+            bit_exact(&job(preset, &[TINY]), 2, options);
+        }
+        let too_late = Options { return_delay_ns: 40.0, ..Options::default() };
+        assert!(!diff(&job(preset, &[TINY]), 1, too_late, None).unwrap().bit_exact);
+    }
+}
+
+#[test]
+fn a_psram_chip_trains_a_deeper_model_than_it_was_made_for() {
+    let first = job("tinytapeout", &[]);
+    let chip = compile(&first.config, &first.graph, None).unwrap().chip;
+    let deeper = job("tinytapeout", &[ODD_SIZES, "model.norm=layernorm"]);
+    assert_eq!(compile(&deeper.config, &deeper.graph, None).unwrap().chip, chip);
+    bit_exact(&Job { chip: Some(chip), ..deeper }, 1, Options::default());
+}
+
+#[test]
+fn a_psram_chip_runs_the_forward_pass_between_steps() {
+    let Job { config, dataset, graph, tensors, .. } = job("tinytapeout-small", &[TINY, "train.steps=2"]);
+    let mut runner = Runner::new(EngineKind::Rtl, &config, &graph, None, &tensors).unwrap();
+    for step in 0..2 {
+        let mut batch = vec![Example::default()];
+        dataset.fill_batch(0, step, &mut batch);
+        runner.software.step(step, &batch).unwrap();
+        runner.follow(step, &[batch]).unwrap();
+        assert_eq!(runner.logits(&[0, 2]).unwrap().len(), 2 * dataset.vocabulary.size());
+    }
+    assert_ne!(runner.read().unwrap(), tensors);
+}

@@ -1,0 +1,58 @@
+//! The logarithm unit against the golden model, on totals that training hardly reaches.
+
+use std::fs;
+
+use crate::{
+    config::Config,
+    engine::logarithm,
+    graph::Power,
+    isa::Chip,
+    memory,
+    numerics::{GUARD_BITS, random::Random},
+    tools::{ICARUS, VVP, run},
+};
+
+const BENCH: &str = include_str!("../../../tb/units/logarithm_bench.v");
+
+/// The calls of the bench's `check`: for each place of the top bit, both powers, and both ends of the offset.
+fn checks(chip: &Chip) -> String {
+    let (tables, mut random) = (chip.tables(), Random::keyed(&[0]));
+    let octave = 4 << tables.log_fraction;
+    let mut checks = String::new();
+    for length in 0..chip.word_bits + GUARD_BITS {
+        for (halve, power) in [Power::One, Power::Half].into_iter().enumerate() {
+            let balanced = (length as i32 * octave) >> halve;
+            for offset in [balanced, balanced + 1, balanced - octave / 3, -128 * octave, 128 * octave - 1] {
+                let total = ((random.word() | 1 << 63) >> 1 >> (63 - length)) as i64;
+                let expected = logarithm(total, power, offset, &tables);
+                checks += &format!("check(64'd{total}, {halve}, {offset}, {expected});\n");
+            }
+        }
+    }
+    checks
+}
+
+/// Simulates the preset's unit, after `edit` has had its Verilog.
+fn simulate(preset: &str, edit: impl Fn(&str) -> String) -> anyhow::Result<String> {
+    let chip = memory::describe(&Config::load(preset, &[])?)?;
+    let sources = memory::verilog(&chip)?;
+    let (_, unit) = sources.iter().find(|(name, _)| name == "tapegrad_logarithm.v").unwrap();
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("checks.vh"), checks(&chip))?;
+    fs::write(folder.path().join("bench.v"), BENCH.to_owned() + &edit(unit))?;
+    run(ICARUS.command()?.current_dir(&folder).args(["-g2012", "bench.v"]))?;
+    run(VVP.command()?.current_dir(&folder).arg("a.out"))
+}
+
+#[test]
+fn the_logarithm_equals_the_golden_models_for_every_place_of_the_top_bit() {
+    for preset in ["microgpt", "int8", "shakespeare", "tinytapeout"] {
+        assert!(simulate(preset, str::to_owned).unwrap().contains("passed"), "{preset}");
+    }
+}
+
+#[test]
+fn a_wrong_shift_for_the_largest_totals_is_caught() {
+    let error = simulate("shakespeare", |unit| unit.replace("bits << 16", "bits >> 16")).unwrap_err();
+    assert!(format!("{error:#}").contains("log2 of"), "{error:#}");
+}

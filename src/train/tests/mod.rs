@@ -1,0 +1,5 @@
+mod fuzz;
+mod lock_step;
+mod logarithms;
+mod mutants;
+mod random_configs;

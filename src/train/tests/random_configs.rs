@@ -1,0 +1,133 @@
+//! Random chips with random models, in lock-step.
+
+use super::lock_step::try_job;
+use crate::{
+    error::Failure,
+    memory::compile,
+    numerics::random::Random,
+    sim::Options,
+    train::{Job, diff},
+};
+
+const MODELS_ON_A_CHIP: usize = 5;
+/// `make soak` asks for cases by the thousand, as suits a parser. A chip is worth this many.
+const CASES_FOR_A_CHIP: u64 = 1666;
+
+struct Dice(Random);
+
+impl Dice {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.0.below(choices.len())]
+    }
+
+    fn flag(&mut self) -> bool {
+        self.pick(&[false, true])
+    }
+
+    fn size(&mut self, most: usize) -> usize {
+        let any = 1 + self.0.below(most);
+        self.pick(&[1, any, any, any, any])
+    }
+
+    /// What the Verilog follows from.
+    fn chip(&mut self, is_psram: bool) -> String {
+        let memory = if is_psram {
+            format!("memory=psram multipliers={} buffer_side={}", self.pick(&[1, 2, 4]), self.pick(&[4, 8]))
+        } else {
+            let (rows, lanes) = (self.pick(&[1, 1, 2, 3, 5]), self.pick(&[1, 2, 4, 8]));
+            format!("multipliers={} lanes={lanes} memory_bytes=200000 instructions=1500", rows * lanes)
+        };
+        let hardware =
+            format!("{memory} gelu={} adam={} queue={}", self.flag(), self.flag(), self.pick(&[4, 32]));
+        let bits = self.pick(&[4, 6, 8, 9, 12, 16, 20, 24]);
+        let format = |integer: i32, bits: i32| {
+            format!("Q{0}.{1}", integer.min(bits - 2), bits - integer.min(bits - 2))
+        };
+        let (weight_integer, roundings) = (self.pick(&[2, 3]), ["nearest", "stochastic"]);
+        let numerics = format!(
+            "weights={} master_weights={} activations={} gradients={} update_rounding={} gradient_rounding={}",
+            format(weight_integer, bits),
+            format(weight_integer.min(bits - 2), bits + self.pick(&[0, 3, 8])),
+            format(self.pick(&[3, 5, 6]), bits),
+            format(self.pick(&[2, 4]), bits),
+            self.pick(&roundings),
+            self.pick(&roundings)
+        );
+        in_table("hardware", &hardware) + &in_table("numerics", &numerics)
+    }
+
+    /// What only the program follows from.
+    fn model(&mut self) -> String {
+        let heads = self.size(3);
+        let mut model = format!(
+            "kind={} context={} width={} heads={heads} layers={} mlp_width={} vocab={} activation={} norm={}",
+            self.pick(&["decoder", "decoder", "encoder"]),
+            self.size(11),
+            heads * self.size(5),
+            self.size(2),
+            self.size(18),
+            self.pick(&[5, 5, 5, 5, 235]) + self.size(9),
+            self.pick(&["relu", "gelu"]),
+            self.pick(&["rmsnorm", "layernorm"])
+        );
+        for key in ["norm_affine", "embedding_norm", "final_norm", "bias", "tie_embeddings"] {
+            model += &format!(" {key}={}", self.flag());
+        }
+        let train = format!(
+            "batch={} optimizer={} reduction={} clip={} weight_decay={} learning_rate={} init_deviation={} seed={}",
+            self.pick(&[1, 1, 2, 3]),
+            self.pick(&["sgd", "momentum", "adam"]),
+            self.pick(&["sum", "mean"]),
+            self.pick(&["auto", "auto", "0.1", "5"]),
+            self.pick(&[0.0, 0.0, 0.1]),
+            self.pick(&[0.003, 0.05, 1.0]),
+            self.pick(&[0.08, 0.4, 2.0]),
+            self.size(1000)
+        );
+        let rest =
+            format!("data.format={} hardware.recompute={}", self.pick(&["lines", "stream"]), self.flag());
+        in_table("model", &model) + &in_table("train", &train) + &rest
+    }
+}
+
+fn in_table(table: &str, settings: &str) -> String {
+    settings.split_whitespace().map(|setting| format!("{table}.{setting} ")).collect()
+}
+
+/// `None` if the config is refused.
+fn accepted(chip: &str, model: &str) -> Option<Job> {
+    match try_job("microgpt", &[chip, model])
+        .and_then(|job| compile(&job.config, &job.graph, None).map(|_| job))
+    {
+        Err(error) if matches!(error.downcast_ref(), Some(Failure::Input(_))) => None,
+        job => Some(job.unwrap()),
+    }
+}
+
+#[test]
+fn random_chips_train_random_models_bit_exact() {
+    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let chips = setting("SOAK_CASES").map_or(0, |cases| cases / CASES_FOR_A_CHIP).max(2);
+    let mut dice = Dice(Random::keyed(&[setting("SOAK_SEED").unwrap_or(0)]));
+    let mut failures = Vec::new();
+    for number in 0..chips {
+        let draw = || {
+            let chip = dice.chip(number % 2 == 1);
+            let models = (0..20 * MODELS_ON_A_CHIP).map(|_| dice.model());
+            let jobs = models.filter_map(|model| Some((accepted(&chip, &model)?, format!("{chip}{model}"))));
+            jobs.take(MODELS_ON_A_CHIP).collect::<Vec<_>>()
+        };
+        let jobs =
+            std::iter::repeat_with(draw).take(100).find(|jobs| jobs.len() == MODELS_ON_A_CHIP).unwrap();
+        for (job, settings) in jobs {
+            let options = Options { return_delay_ns: dice.0.below(31) as f64, ..Options::default() };
+            if let Err(error) = diff(&job, 2, options, None).and_then(|diff| diff.check()) {
+                eprintln!("chip {number}: {settings}\n{error:#}");
+                failures.push(number);
+            }
+        }
+        let exact = MODELS_ON_A_CHIP - failures.iter().filter(|&&failed| failed == number).count();
+        println!("chip {number}: {exact} of {MODELS_ON_A_CHIP} models bit-exact");
+    }
+    assert!(failures.is_empty(), "of {chips} chips, these failed: {failures:?}");
+}

@@ -1,0 +1,184 @@
+//! The training loop. It prints nothing and writes nothing: its caller does, when it is called back.
+
+use std::{
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{
+    EngineKind, Job, LogRow, Monitor, Record, Runner, Sampler, Sampling, Summary, TensorRange, Verdict,
+    score,
+    verdict::{Conclusion, conclude, early_warnings},
+};
+use crate::{
+    checkpoint::{Checkpoint, weights_sha256},
+    data::Example,
+    sim::{ProfileRow, Session},
+};
+
+/// Runs the whole job, with no progress shown and no file written.
+pub fn train_quietly(job: Job, engine: EngineKind) -> Result<Summary> {
+    let job = if engine == EngineKind::Float { job } else { job.with_points(|| {})? };
+    let mut trainer = Trainer::new(job, engine)?;
+    trainer.run(|_| Ok(ControlFlow::Continue(())))?;
+    trainer.summary(|| Ok(()))
+}
+
+pub struct Trainer {
+    job: Job,
+    engine: EngineKind,
+    runner: Runner,
+    /// The examples of one stretch, reused.
+    batches: Vec<Vec<Example>>,
+    monitor: Monitor,
+    elapsed: Duration,
+}
+
+impl Trainer {
+    pub fn new(job: Job, engine: EngineKind) -> Result<Self> {
+        const STRETCHES: [usize; 5] = [50, 25, 10, 5, 2];
+        const STRETCH_SECONDS: f64 = 0.2;
+        // It follows from the job and not from the clock, so that a run's cycles are repeatable.
+        let stretch = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;
+        let stretch = STRETCHES.into_iter().find(|&round| round <= stretch).unwrap_or(1);
+        Ok(Self {
+            engine,
+            runner: Runner::new(engine, &job.config, &job.graph, job.chip.as_ref(), &job.tensors)?,
+            batches: vec![vec![Example::default(); job.config.train.batch]; stretch],
+            monitor: Monitor::new(&job),
+            elapsed: Duration::ZERO,
+            job,
+        })
+    }
+
+    /// The steps taken, by this run and before it.
+    pub fn step(&self) -> u64 {
+        self.monitor.steps_taken
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.step() >= self.job.config.train.steps || self.monitor.has_overflowed
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Trains until the job is done or `on_progress` breaks. That is called after each stretch of steps: a
+    /// fraction of a second's worth, or one.
+    pub fn run(&mut self, mut on_progress: impl FnMut(&mut Self) -> Result<ControlFlow<()>>) -> Result<()> {
+        while !self.is_done() {
+            self.advance()?;
+            if on_progress(self)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        let (start, first, train) = (Instant::now(), self.step(), &self.job.config.train);
+        self.batches.truncate((train.steps - first) as usize);
+        for (step, batch) in (first..).zip(&mut self.batches) {
+            self.job.dataset.fill_batch(train.seed, step, batch);
+            self.monitor.step(&self.job, &mut *self.runner.software, batch)?;
+        }
+        self.runner.follow(first, &self.batches)?;
+        self.elapsed += start.elapsed();
+        Ok(())
+    }
+
+    pub fn log(&self) -> &[LogRow] {
+        &self.monitor.log
+    }
+
+    pub fn recent_loss(&self) -> f64 {
+        self.monitor.recent_loss(&self.job)
+    }
+
+    /// What has gone wrong so far.
+    pub fn warnings(&self) -> Vec<String> {
+        early_warnings(&self.job, &self.monitor, &*self.runner.software)
+    }
+
+    pub fn checkpoint(&mut self) -> Result<Checkpoint> {
+        Ok(self.job.checkpoint(self.step(), &self.engine.to_string(), self.runner.read()?))
+    }
+
+    /// Scores the held-out examples, in software. `on_example` comes before each, and its error stops that.
+    pub fn summary(&mut self, mut on_example: impl FnMut() -> Result<()>) -> Result<Summary> {
+        let weights_sha256 = weights_sha256(&self.runner.read()?);
+        let (software, work) = (&mut *self.runner.software, self.monitor.work);
+        let mut logits = |tokens: &[u32]| on_example().and_then(|()| software.logits(tokens));
+        let loss = score(&mut logits, self.job.dataset.heldout())?.loss;
+        let unseen = self.job.dataset.unseen().map(|examples| score(logits, examples)).transpose()?;
+        let Conclusion { verdict, warnings } =
+            conclude(&self.job, &self.monitor, (self.engine, software), loss)?;
+        let rtl = self.runner.rtl.as_ref();
+        Ok(Summary {
+            engine: self.engine,
+            first_step: self.job.first_step,
+            steps: work.steps,
+            tokens: work.tokens,
+            parameters: self.job.config.model.parameter_count(),
+            heldout_loss: loss.is_finite().then_some(loss),
+            unseen_loss: unseen.map(|score| score.loss).filter(|loss| loss.is_finite()),
+            verdict,
+            weights_sha256,
+            train_seconds: self.elapsed.saturating_sub(self.monitor.scoring).as_secs_f64(),
+            saturations: self.runner.software.saturations().total,
+            diverged: verdict == Verdict::Diverged,
+            warnings,
+            bit_exact: rtl.map(|_| true),
+            cycles: rtl.map(|rtl| rtl.cycles),
+            multipliers: rtl.map(Session::multipliers),
+            utilization: rtl
+                .map(|rtl| work.multiply_adds as f64 / (rtl.cycles as f64 * rtl.multipliers() as f64)),
+        })
+    }
+
+    /// Where the chip's cycles went, if a chip ran.
+    pub fn profile(&mut self) -> Result<Option<Vec<ProfileRow>>> {
+        self.runner.rtl.as_mut().map(Session::profile).transpose()
+    }
+
+    /// `summary`, with samples and each tensor's range.
+    pub fn record(&mut self, summary: Summary) -> Result<Record> {
+        let Job { config, dataset, .. } = &self.job;
+        let sampling = Sampling { seed: config.train.seed, ..Sampling::DEFAULT };
+        let mut sampler = Sampler::new(config, &dataset.vocabulary, sampling);
+        Ok(Record {
+            format_version: Record::FORMAT_VERSION,
+            tapegrad_version: env!("CARGO_PKG_VERSION").into(),
+            summary,
+            config: config.to_toml(),
+            data: dataset.name.clone(),
+            samples: sampler
+                .showcase(&mut |tokens| self.runner.software.logits(tokens), dataset.heldout())?,
+            ranges: self.ranges()?,
+        })
+    }
+
+    /// Repeats the last stretch on a copy, since tracking ranges would slow the run itself.
+    fn ranges(&mut self) -> Result<Vec<TensorRange>> {
+        const MOST_STEPS: usize = 16;
+        let Job { config, graph, .. } = &self.job;
+        let mut copy = self.engine.in_software(graph, config);
+        copy.load(&self.runner.software.read()?)?;
+        copy.track_ranges();
+        let batches = &self.batches[..self.batches.len().min(MOST_STEPS)];
+        copy.steps(self.step() - batches.len() as u64, batches)?;
+        let (magnitudes, saturations) = (copy.ranges(), self.runner.software.saturations().by_tensor);
+        let ranges = graph.tensors.iter().filter_map(|tensor| {
+            Some(TensorRange {
+                name: tensor.name.clone(),
+                format: tensor.format,
+                largest: *magnitudes.get(&tensor.name).filter(|largest| largest.is_finite())?,
+                saturations: saturations.get(&tensor.name).copied().unwrap_or(0),
+            })
+        });
+        Ok(ranges.collect())
+    }
+}
