@@ -1,6 +1,6 @@
 // __NAME__: __WORDS__ words of __BITS__ bits, with every word on view at once.
-// A bit of `write` comes one cycle before `data`, which comes straight from a register. The word holds
-// the data from the second cycle after its enable, and must not be used in the cycle between.
+// A bit of `write` comes one cycle before `data`, which must settle in the first half of its cycle. The word
+// holds the data from the second cycle after its enable, and must not be used in the cycle between.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ (
     input wire clk,

@@ -1,25 +1,61 @@
 //! The fields of an instruction, as named wires of the module that reads them.
 
 use crate::{
-    hdl::{Module, Signal, Type, unsigned},
-    isa::{Chip, Encoding, Field, Loop},
+    hdl::{Module, Signal, Type, snake_case, unsigned},
+    isa::{AddendMode, Capture, Chip, Encoding, Field, Finish, Loop, Opcode, Port, RoundingMode, Term},
 };
 
 pub fn instruction_type(chip: &Chip) -> Type {
     unsigned(Encoding::new(chip).bits())
 }
 
+/// An enum whose variants a field holds. Each is a `localparam`, such as `LOOP_ROW`.
+pub trait Code: Copy + std::fmt::Debug {
+    const FAMILY: &str;
+
+    fn value(self) -> u32;
+
+    /// The constant, of the type of `signal`.
+    fn like(self, signal: Signal<'_>) -> Signal<'_> {
+        signal.module().parameter(
+            &format!("{}_{}", Self::FAMILY, snake_case(&self)),
+            signal.ty(),
+            self.value(),
+        )
+    }
+
+    /// Whether `signal` holds this code.
+    fn is_in(self, signal: Signal<'_>) -> Signal<'_> {
+        signal.eq(self.like(signal))
+    }
+}
+
+macro_rules! codes {
+    ($($kind:ty: $family:literal),+) => {$(
+        impl Code for $kind {
+            const FAMILY: &str = $family;
+
+            fn value(self) -> u32 {
+                self as u32
+            }
+        }
+    )+};
+}
+codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port");
+
 #[derive(Clone)]
 pub struct Fields<'m> {
     pub word: Signal<'m>,
     encoding: Encoding,
     prefix: String,
+    /// The enable of each register that a field has passed since `word`.
+    delays: Vec<Signal<'m>>,
 }
 
 impl<'m> Fields<'m> {
     /// The fields of `word`, with `prefix` before their names.
     pub fn new(chip: &Chip, word: Signal<'m>, prefix: &str) -> Self {
-        Self { word, encoding: Encoding::new(chip), prefix: prefix.into() }
+        Self { word, encoding: Encoding::new(chip), prefix: prefix.into(), delays: Vec::new() }
     }
 
     /// The fields of a new input port, `instruction`.
@@ -27,37 +63,40 @@ impl<'m> Fields<'m> {
         Self::new(chip, m.input("instruction", instruction_type(chip)), "")
     }
 
-    /// A field's value. One that this chip lacks is a zero bit.
-    pub fn get(&self, field: Field) -> Signal<'m> {
-        let (m, name) = (self.word.module(), format!("{}{}", self.prefix, field.name()));
-        match self.encoding.place(field) {
-            Some((low, bits)) => m.find(&name).unwrap_or_else(|| m.wire(name, self.word.slice(low, bits))),
-            None => m.constant(unsigned(1), 0),
+    /// The same fields some stages later, each of which loads with its bit of `valid`. Only a field that is
+    /// read gets its registers.
+    pub fn delayed(&self, valid: &[Signal<'m>]) -> Self {
+        Self { delays: valid.into(), ..self.clone() }
+    }
+
+    fn name(&self, stem: &str) -> String {
+        match self.delays.len() {
+            0 => format!("{}{stem}", self.prefix),
+            stage => format!("{}{stem}_{stage}", self.prefix),
         }
     }
 
-    /// Whether a field holds the code of an enum's variant. The wire is named after both.
-    pub fn is(&self, field: Field, (code, variant): (u32, String)) -> Signal<'m> {
-        let name = format!("{}{}_is_{variant}", self.prefix, field.name());
-        let m = self.word.module();
-        m.find(&name).unwrap_or_else(|| m.wire(name, self.get(field).eq(code)))
+    /// A field's value. One that this chip lacks is a zero bit.
+    pub fn get(&self, field: Field) -> Signal<'m> {
+        let (m, name) = (self.word.module(), self.name(&field.name()));
+        let Some((low, bits)) = self.encoding.place(field) else { return m.constant(unsigned(1), 0) };
+        m.find(&name).unwrap_or_else(|| match self.delays.split_last() {
+            Some((&valid, earlier)) => m.delay_when(name, valid, self.delayed(earlier).get(field)),
+            None => m.wire(name, self.word.field(&format!("{}_at", field.name()), low, bits)),
+        })
+    }
+
+    pub fn is(&self, field: Field, code: impl Code) -> Signal<'m> {
+        code.is_in(self.get(field))
     }
 
     /// Whether the causal mask keeps this loop from passing the lane's index.
     pub fn stops_at_lane(&self, axis: Loop) -> Signal<'m> {
-        self.is(Field::Causal, code!(axis)) & !self.get(Field::CausalFrom)
+        self.is(Field::Causal, axis) & !self.get(Field::CausalFrom)
     }
 
     /// Whether the causal mask starts this loop at the lane's index.
     pub fn starts_at_lane(&self, axis: Loop) -> Signal<'m> {
-        self.is(Field::Causal, code!(axis)) & self.get(Field::CausalFrom)
+        self.is(Field::Causal, axis) & self.get(Field::CausalFrom)
     }
 }
-
-/// An enum's variant as [`Fields::is`] takes it.
-macro_rules! code {
-    ($variant:expr) => {
-        ($variant as u32, $crate::isa::snake_case(&format!("{:?}", $variant)))
-    };
-}
-pub(crate) use code;

@@ -1,8 +1,8 @@
 //! The three loop indices, and what follows from them: addresses and masks.
 
-use super::fields::{Fields, code};
+use super::fields::{Code, Fields};
 use crate::{
-    hdl::{Module, Signal, Type, unsigned},
+    hdl::{Signal, Type, bundle, unsigned},
     isa::{Chip, Field, Loop, Port, SLOT_LINES},
 };
 
@@ -18,21 +18,18 @@ pub fn index_name(axis: Loop) -> &'static str {
     }
 }
 
-/// The indices of the array's first row and first lane.
-#[derive(Clone, Copy)]
-pub struct Indices<'m> {
-    pub row: Signal<'m>,
-    pub lane: Signal<'m>,
-    pub depth: Signal<'m>,
+bundle! {
+    /// The indices of the array's first row and first lane.
+    Indices(chip: &Chip) {
+        row: index_type(chip),
+        lane: index_type(chip),
+        depth: index_type(chip),
+    }
 }
 
 impl<'m> Indices<'m> {
-    pub fn from_fn(mut index: impl FnMut(Loop) -> Signal<'m>) -> Self {
+    pub fn by_loop(mut index: impl FnMut(Loop) -> Signal<'m>) -> Self {
         Self { row: index(Loop::Row), lane: index(Loop::Lane), depth: index(Loop::Depth) }
-    }
-
-    pub fn inputs(m: &'m Module, chip: &Chip) -> Self {
-        Self::from_fn(|axis| m.input(index_name(axis), index_type(chip)))
     }
 
     /// The indices of a result, whose depth is summed away.
@@ -40,17 +37,10 @@ impl<'m> Indices<'m> {
         Self { row, lane, depth: row.module().constant(row.ty(), 0) }
     }
 
-    pub fn get(self, axis: Loop) -> Signal<'m> {
-        match axis {
-            Loop::Row => self.row,
-            Loop::Lane => self.lane,
-            Loop::Depth => self.depth,
-        }
-    }
-
-    /// The coordinate that follows the loop with this code.
-    pub fn coordinate(self, code: Signal<'m>) -> Signal<'m> {
-        code.select(&[code.module().constant(self.row.ty(), 0), self.row, self.lane, self.depth])
+    /// A wire with the index of the loop that has this code. The code of no loop gives `otherwise`.
+    pub fn follow(self, name: &str, code: Signal<'m>, otherwise: u32) -> Signal<'m> {
+        let arms = [(Loop::Row, self.row), (Loop::Lane, self.lane), (Loop::Depth, self.depth)];
+        code.case(name, &arms.map(|(axis, index)| (axis.like(code), index)), otherwise)
     }
 }
 
@@ -82,13 +72,17 @@ impl<'m> OperandFields<'m> {
     /// An element's line, and its column within the line. The wires' names start with `name`.
     pub fn locate(self, chip: &Chip, name: &str, indices: Indices<'m>, slot: Signal<'m>) -> [Signal<'m>; 2] {
         let (m, line_bits, side_bits) = (slot.module(), chip.line_bits(), chip.side_bits());
-        let row = m.wire(format!("{name}_matrix_row"), indices.coordinate(self.row_loop));
-        let column = m.wire(format!("{name}_matrix_column"), indices.coordinate(self.column_loop));
+        let row = indices.follow(&format!("{name}_matrix_row"), self.row_loop, 0);
+        let column = indices.follow(&format!("{name}_matrix_column"), self.column_loop, 0);
         let panel = column.slice(side_bits, column.bits() - side_bits).resize(line_bits);
         // What lies in the queue is a vector, so the slot takes the place of the row.
         let down =
             self.queued.mux(slot.shifted_up(SLOT_LINES.ilog2()).resize(line_bits), row.resize(line_bits));
-        let line = m.wire(format!("{name}_element_line"), self.line + down + (panel << self.pitch));
+        let (down, across) = (
+            m.wire(format!("{name}_lines_down"), down),
+            m.wire(format!("{name}_lines_across"), panel << self.pitch),
+        );
+        let line = m.wire(format!("{name}_element_line"), self.line + down + across);
         [line, m.wire(format!("{name}_element_column"), column.slice(0, side_bits))]
     }
 }
@@ -130,21 +124,27 @@ impl<'m> LaneMasks<'m> {
 
     /// The lanes for which the causal mask lets a loop have this index.
     pub fn causal(&self, fields: &Fields<'m>, axis: Loop, index: Signal<'m>) -> Signal<'m> {
-        let visible = fields.get(Field::CausalFrom).mux(self.up_to(index), self.from(index));
-        fields.is(Field::Causal, code!(axis)).mux(visible, self.all())
+        let m = index.module();
+        let (up_to, from) =
+            (m.wire("up_to_diagonal", self.up_to(index)), m.wire("from_diagonal", self.from(index)));
+        let visible = fields.get(Field::CausalFrom).mux(up_to, from);
+        let visible = m.wire("unmasked", visible);
+        fields.is(Field::Causal, axis).mux(visible, self.all())
     }
 
     /// The lanes that have a result to write in this row.
     pub fn results(&self, fields: &Fields<'m>, row: Signal<'m>, last_position: Signal<'m>) -> Signal<'m> {
-        let in_example = fields.get(Field::PerToken(Loop::Lane)).mux(self.up_to(last_position), self.all());
+        let in_example = row.module().wire("in_example", self.up_to(last_position));
+        let in_example = fields.get(Field::PerToken(Loop::Lane)).mux(in_example, self.all());
         let visible = in_example & self.causal(fields, Loop::Row, row);
         // A single lane never leaves its loop's range.
         match self.lanes {
             1 => visible,
             _ => {
+                let m = row.module();
                 visible
-                    & self.from(fields.get(Field::Start(Loop::Lane)))
-                    & self.up_to(fields.get(Field::Last(Loop::Lane)))
+                    & m.wire("from_start", self.from(fields.get(Field::Start(Loop::Lane))))
+                    & m.wire("up_to_last", self.up_to(fields.get(Field::Last(Loop::Lane))))
             }
         }
     }

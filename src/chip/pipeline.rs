@@ -49,12 +49,8 @@ pub fn isolate<'m>(chip: &Chip, is_used: Signal<'m>, signal: Signal<'m>) -> Sign
 
 /// The instruction in each stage. A chip that finishes one before it starts the next keeps no copies.
 pub fn instruction_stages<'m>(chip: &Chip, first: &Fields<'m>, valid: &[Signal<'m>]) -> Vec<Fields<'m>> {
-    if !chip.options.overlaps_instructions {
-        return vec![first.clone(); valid.len() + 1];
-    }
-    let words = data_delays(chip, "instruction", first.word, valid).into_iter().enumerate().skip(1);
-    let later = words.map(|(stage, word)| Fields::new(chip, word, &format!("stage{stage}_")));
-    [first.clone()].into_iter().chain(later).collect()
+    let stage = |stage| first.delayed(if chip.options.overlaps_instructions { &valid[..stage] } else { &[] });
+    (0..=valid.len()).map(stage).collect()
 }
 
 fn chain<'m>(

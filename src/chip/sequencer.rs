@@ -1,26 +1,14 @@
 //! The sequencer: the program counter, the loops over examples and steps, and the state that the host sees.
 
 use super::{
-    fields::{Fields, code},
+    fields::{Code, Fields},
     indices::index_type,
+    ports::{Control, Feedback, Progress, RATE_SHIFT},
 };
 use crate::{
-    hdl::{BIT, Definition, Error, Module, Type, bits_for, concat, unsigned},
-    isa::{
-        Capture, Chip, Field, Opcode, SlotLine,
-        host::{STEP_BITS, control},
-    },
-    numerics::{MAX_RATE_SHIFT, noise},
+    hdl::{BIT, Bundle, Definition, Error, Module, concat, unsigned},
+    isa::{Capture, Chip, Field, Opcode, SlotLine, host::control},
 };
-
-pub const RATE_SHIFT: Type = unsigned(bits_for(MAX_RATE_SHIFT as usize));
-pub const KEY: Type = unsigned(noise::BITS);
-pub const CONTROL: Type = unsigned(3);
-pub const STATUS: Type = unsigned(3);
-
-pub fn saturations_type(chip: &Chip) -> Type {
-    unsigned(chip.options.saturation_bits)
-}
 
 pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
@@ -29,32 +17,32 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
          others itself: the check of the ID, and the ends of the forward pass, an example and a step.\n\
          It holds the numbers that the program captures from each example, and counts saturations.",
     );
-    let control_write = m.input("control_write", BIT);
-    let command = m.input("control", CONTROL);
-    m.comment("One enable for each byte.");
-    let steps_write = m.input("steps_write", unsigned(2));
-    let steps_data = m.input("steps_data", unsigned(STEP_BITS));
+    let Control { control_write, control: command, steps_write, steps_data } = Control::inputs(&m, "");
     let fields = Fields::input(&m, chip);
     m.comment("`instruction` is the one at `counter`.");
     let fetched = m.input("fetched", BIT);
     let accept = m.input("accept", BIT);
     m.comment("Some instruction has results still to write.");
     let working = m.input("working", BIT);
-    let capture = m.input("capture_register", unsigned(2));
-    let captured = m.input("captured", KEY);
-    let saturated = m.input("saturated", unsigned(bits_for(chip.lanes)));
+    let Feedback { capture_register, captured, saturated } = Feedback::inputs(&m, "", chip);
 
     let [running, done, fault] = ["running", "done", "fault"].map(|name| m.register_reset(name, BIT, 0));
     let counter = m.register("counter", unsigned(chip.counter_bits()));
     let slot = m.register_reset("slot", unsigned(chip.slot_bits()), 0);
-    let steps_bytes = [0, 1].map(|byte| m.register(format!("steps_byte_{byte}"), unsigned(8)));
-    let steps = m.output("steps", concat(&[steps_bytes[1], steps_bytes[0]]));
+    let steps_bytes = ["steps_low", "steps_high"].map(|name| m.register(name, unsigned(8)));
+    let steps = m.wire("steps", concat(&[steps_bytes[1], steps_bytes[0]]));
 
     let busy = m.output("busy", running | working);
-    let start = m.wire("start", control_write & command.bit(control::START) & !busy);
-    let forward_only = m.delay_when("forward_only", start, command.bit(control::FORWARD_ONLY));
+    let [starts, wants_forward_only, rewinds] = [
+        ("control_start", control::START),
+        ("control_forward_only", control::FORWARD_ONLY),
+        ("control_rewind", control::REWIND),
+    ]
+    .map(|(name, bit)| command.field(name, bit, 1));
+    let start = m.wire("start", control_write & starts & !busy);
+    let forward_only = m.delay_when("forward_only", start, wants_forward_only);
 
-    let captures = |register: Capture| capture.eq(register as u32);
+    let captures = |register: Capture| register.is_in(capture_register);
     let last_position = captured.resize(index_type(chip).bits());
     m.output("last_position", m.delay_when("last_position", captures(Capture::LastPosition), last_position));
     m.output("key", m.delay_when("key", captures(Capture::Key), captured));
@@ -62,18 +50,21 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
         "rate_shift",
         m.delay_when("rate_shift", captures(Capture::Control), captured.resize(RATE_SHIFT.bits())),
     );
-    let ends_step =
-        m.delay_when("ends_step", captures(Capture::Control), captured.bit(SlotLine::ENDS_STEP_BIT));
+    let ends_step = m.delay_when(
+        "ends_step",
+        captures(Capture::Control),
+        captured.field("ends_step_at", SlotLine::ENDS_STEP_BIT, 1),
+    );
 
     let current = m.wire("current", running & fetched);
-    let is = |opcode: Opcode| fields.is(Field::Opcode, code!(opcode));
+    let is = |opcode: Opcode| fields.is(Field::Opcode, opcode);
     let immediate = fields.get(Field::Immediate);
     m.output("compute", current & is(Opcode::Compute));
+    let is_own_program =
+        m.wire("is_own_program", is(Opcode::CheckId) & immediate.resize(16).is("chip_id", chip.id()));
     let passes = m.wire(
         "passes",
-        (is(Opcode::CheckId) & immediate.resize(16).eq(chip.id()))
-            | (is(Opcode::EndForward) & !forward_only)
-            | (is(Opcode::EndExample) & ends_step),
+        is_own_program | (is(Opcode::EndForward) & !forward_only) | (is(Opcode::EndExample) & ends_step),
     );
     m.comment("Whatever leaves the example waits until its last result is written.");
     let leaves = m.wire("leaves", current & !is(Opcode::Compute) & !passes & !working);
@@ -87,20 +78,20 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     counter.next(m.output("next_counter", busy.mux(moved, 0)));
 
     slot.set_when(jumps, slot + 1);
-    slot.set_when(control_write & command.bit(control::REWIND) & !busy, 0);
+    slot.set_when(control_write & rewinds & !busy, 0);
     let fewer_steps = m.wire("fewer_steps", steps - 1);
     for (byte, register) in (0..).zip(steps_bytes) {
         register.set_when(step_ends, fewer_steps.slice(8 * byte, 8));
         register.set_when(steps_write.bit(byte), steps_data.slice(8 * byte, 8));
     }
-    running.set_when(halts | (control_write & !command.bit(control::START)), 0);
+    running.set_when(halts | (control_write & !starts), 0);
     running.set_when(start, 1);
     done.set_when(control_write, 0);
     done.set_when(halts, 1);
     fault.set_when(control_write, 0);
     fault.set_when(halts & !jumps & !is(Opcode::EndForward), 1);
 
-    let saturations = m.register("saturations", saturations_type(chip));
+    let saturations = m.register("saturations", unsigned(chip.options.saturation_bits));
     let count = m
         .wire("count", saturations.resize(saturations.bits() + 1) + saturated.resize(saturations.bits() + 1));
     saturations.next(count.resize(saturations.bits()) | count.msb().repeat(saturations.bits()));
@@ -109,11 +100,10 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     m.comment(
         "A host that sees `done` may use the memory at once, so it waits for a fetch that is under way.",
     );
-    m.output("status", concat(&[fault, done & !busy, busy]));
-    for (name, register) in
-        [("running", running), ("counter", counter), ("slot", slot), ("saturations", saturations)]
-    {
+    let status = m.wire("status", concat(&[fault, done & !busy, busy]));
+    Progress { status, steps, saturations }.output(&m, "");
+    for (name, register) in [("running", running), ("counter", counter), ("slot", slot)] {
         m.output(name, register);
     }
-    m.finish()
+    m.finish_lean()
 }

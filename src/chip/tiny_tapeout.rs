@@ -1,7 +1,7 @@
 //! The `tt_um_` top: a core with a QSPI bus on Tiny Tapeout's pins, with an SPI link to the demo board.
 
-use super::link::spi;
-use crate::hdl::{self, BIT, Definition, Module, concat, unsigned};
+use super::{link::spi, ports::Frame};
+use crate::hdl::{self, BIT, Bundle, Definition, Module, concat, unsigned};
 
 /// What each of `ui_in`, `uo_out` and `uio` carries, from pin 0 up. The link's pins are those of SPI0 on
 /// the demo board's RP2350: GPIO 17, 18, 19 and 36.
@@ -27,9 +27,7 @@ pub fn top(top_name: &str, prefix: &str, core: &Definition) -> Result<Definition
     let core = m.instance("core", core);
     link.connect("cs_n", ui_in.bit(0)).connect("sck", ui_in.bit(1)).connect("mosi", ui_in.bit(2));
     link.connect("host_read_data", core.output("host_read_data"));
-    for port in ["host_write", "host_read", "host_register", "host_write_data"] {
-        core.connect(port, link.output(port));
-    }
+    Frame::of(link, "host_").feed(core, "host_");
     core.connect("sd_in", concat(&[uio_in.slice(4, 2), uio_in.slice(1, 2)]));
 
     let high = m.constant(BIT, 1);

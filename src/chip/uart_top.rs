@@ -2,10 +2,10 @@
 
 use super::{
     link::{bridge, uart},
-    wiring::{feed, place_at_pins},
+    ports::{Answer, Request},
 };
 use crate::{
-    hdl::{Definition, Error, Module},
+    hdl::{BIT, Bundle, Definition, Error, Module},
     isa::host::BAUD,
 };
 
@@ -28,12 +28,13 @@ pub fn uart_top(prefix: &str, core: &Definition, cycles_per_bit: usize) -> Resul
         "The chip behind a UART, which speaks the byte protocol of the Tiny Tapeout chip.\n\n\
          \x20 rx, tx <-> link <-> bridge <-> chip",
     );
-    let link = place_at_pins(&m, "link", &uart(prefix, cycles_per_bit)?, |port| port == "rx");
+    let link = m.instance("link", &uart(prefix, cycles_per_bit)?);
     let bridge = m.instance("bridge", &bridge(prefix, address.ty.bits())?);
     let core = m.instance("chip", core);
-    feed(link, &[bridge]);
-    feed(bridge, &[link, core]);
-    feed(core, &[bridge]);
+    link.connect("rx", m.input("rx", BIT)).take(bridge, &["answer", "host_read_data"]);
+    bridge.take(link, &["host_access", "host_is_write", "host_register", "host_write_data"]);
+    Answer::of(core, "").feed(bridge, "");
+    Request::of(bridge, "").feed(core, "");
     m.output("tx", link.output("tx"));
     m.output("busy", core.output("busy"));
     m.finish()

@@ -129,7 +129,7 @@ pub fn implement(chip: &Chip, board: &Board, out: &OutputDir) -> Result<Implemen
     let versions = [YOSYS.version()?, last_line(&tools::run(nextpnr.command()?.arg("--version"))?)];
 
     let mut files: Vec<_> =
-        top.files().into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
+        crate::chip::files(&top).into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
     let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
     files.extend([("pins.lpf".into(), constraints.clone()), ("chip.toml".into(), memory::to_toml(chip)?)]);
     out.check([BITSTREAM, SUMMARY])?;

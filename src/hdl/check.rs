@@ -33,6 +33,7 @@ pub(super) fn check(netlist: &Netlist) -> Result<Paths, Error> {
     let mut problems = netlist.problems.clone();
     problems.extend(names::objection(&netlist.name));
     problems.extend(undriven(netlist));
+    problems.extend(out_of_their_loops(netlist));
     problems.extend(clashing_modules(netlist));
     match Paths::trace(netlist) {
         Ok(paths) if problems.is_empty() => return Ok(paths),
@@ -59,6 +60,26 @@ fn undriven(netlist: &Netlist) -> Vec<String> {
         labels.extend(open.map(|(port, _)| format!("{}.{}", child.name, port.name)));
     }
     labels.iter().map(|label| format!("`{label}` is never driven")).collect()
+}
+
+/// What differs from turn to turn leaves its loop only as a bus.
+fn out_of_their_loops(netlist: &Netlist) -> Vec<String> {
+    let nodes = &netlist.nodes;
+    let mut uses: Vec<(Option<usize>, Id)> = netlist.ports.iter().map(|port| (None, port.id)).collect();
+    for node in nodes.iter().filter(|node| !matches!(node.op, Op::Gather { .. } | Op::Turns { .. })) {
+        uses.extend(node.op.operands().into_iter().map(|operand| (node.repeat, operand)));
+    }
+    for update in netlist.updates() {
+        uses.extend(
+            update.condition.into_iter().chain([update.value]).map(|id| (nodes[update.register].repeat, id)),
+        );
+    }
+    for child in &netlist.children {
+        uses.extend(child.connections.iter().flatten().map(|&id| (child.repeat, id)));
+    }
+    let strays =
+        uses.into_iter().filter(|&(place, id)| nodes[id].repeat.is_some() && nodes[id].repeat != place);
+    strays.map(|(_, id)| format!("{} is used outside its loop", netlist.describe(id))).collect()
 }
 
 fn clashing_modules(netlist: &Netlist) -> Vec<String> {

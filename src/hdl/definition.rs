@@ -50,6 +50,7 @@ struct Contents {
     name: String,
     verilog: String,
     ports: Vec<Port>,
+    dropped_inputs: Vec<String>,
     children: Vec<Definition>,
     /// `None` for a hand-written module.
     logic: Option<Logic>,
@@ -76,7 +77,17 @@ impl Definition {
         let inputs = inputs.iter().map(port(Direction::Input));
         let ports = inputs.chain(outputs.iter().map(port(Direction::Output))).collect();
         let (name, verilog) = (name.into(), verilog.into());
-        Self(Arc::new(Contents { name, verilog, ports, children: Vec::new(), logic: None }), Vec::new())
+        Self(
+            Arc::new(Contents {
+                name,
+                verilog,
+                ports,
+                dropped_inputs: Vec::new(),
+                children: Vec::new(),
+                logic: None,
+            }),
+            Vec::new(),
+        )
     }
 
     /// Gives the instances of a hand-written module these parameter values.
@@ -86,6 +97,10 @@ impl Definition {
 
     pub(super) fn parameters(&self) -> &[(String, i64)] {
         &self.1
+    }
+
+    pub(super) fn has_dropped(&self, input: &str) -> bool {
+        self.0.dropped_inputs.iter().any(|name| name == input)
     }
 
     pub(super) fn logic(&self) -> Option<&Logic> {
@@ -105,6 +120,7 @@ impl Definition {
                 name: netlist.name.clone(),
                 verilog: verilog::print(netlist),
                 ports: ports.collect(),
+                dropped_inputs: netlist.dropped_inputs.clone(),
                 children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
                 logic: Some(Logic::of(netlist)),
             }),

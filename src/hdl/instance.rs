@@ -33,7 +33,8 @@ impl<'m> Instance<'m> {
                 }
             })
             .collect();
-        netlist.children.push(Child { name, definition: definition.clone(), connections });
+        let repeat = netlist.open_repeat;
+        netlist.children.push(Child { name, definition: definition.clone(), connections, repeat });
         netlist.add_item(Item::ChildOutputs(instance));
         netlist.add_item(Item::Child(instance));
         Self { module, index: instance }
@@ -43,6 +44,9 @@ impl<'m> Instance<'m> {
     #[track_caller]
     pub fn connect(self, port: impl AsRef<str>, value: impl Operand) -> Self {
         let port = port.as_ref();
+        if self.definition().has_dropped(port) {
+            return self;
+        }
         let Some(position) = self.position(port, Direction::Input) else { return self };
         let label = format!("`{}.{port}`", self.module.read().children[self.index].name);
         let value = self.module.operand(value, self.definition().ports()[position].ty, || label.clone());
@@ -65,6 +69,15 @@ impl<'m> Instance<'m> {
             if is_open && let Some(signal) = source(&port.name) {
                 self.connect(&port.name, signal);
             }
+        }
+        self
+    }
+
+    /// Drives these inputs from the outputs of the same names on `source`.
+    #[track_caller]
+    pub(crate) fn take(self, source: Self, ports: &[&str]) -> Self {
+        for port in ports {
+            self.connect(port, source.output(port));
         }
         self
     }

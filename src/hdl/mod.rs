@@ -18,24 +18,32 @@
 //! # Ok::<(), tapegrad::hdl::Error>(())
 //! ```
 
+mod bundle;
 pub(crate) mod census;
 mod check;
 mod definition;
 mod instance;
 mod module;
+mod named;
 mod names;
 mod netlist;
+mod op;
 mod operators;
+mod prune;
+mod repeat;
 mod signal;
 #[cfg(test)]
 mod tests;
 mod types;
 mod verilog;
 
+pub(crate) use bundle::{Bundle, bundle};
 pub use check::Error;
 pub use definition::{Definition, Direction, Port};
 pub use instance::Instance;
 pub use module::Module;
+pub(crate) use named::snake_case;
 pub use operators::Operand;
+pub(crate) use repeat::bus;
 pub use signal::{Signal, concat};
 pub use types::{BIT, Type, bits_for, signed, unsigned};

@@ -46,7 +46,10 @@ impl Module {
             let netlist = self.read();
             netlist.named.get(&name) == Some(&id) && id > RESET && !netlist.is_port(id)
         };
-        let comments = std::mem::take(&mut self.edit().comments);
+        let mut comments = std::mem::take(&mut self.edit().comments);
+        if exports_itself {
+            comments.extend(self.edit().take_comments_of_declaration(id));
+        }
         let port = if exports_itself { signal } else { self.wire(name, signal) };
         let mut netlist = self.edit();
         netlist.comments = comments;
@@ -102,9 +105,7 @@ impl Module {
     /// A register that holds `signal` one cycle later.
     #[track_caller]
     pub fn delay<'m>(&'m self, name: impl Into<String>, signal: Signal<'m>) -> Signal<'m> {
-        let register = self.register(name, signal.ty());
-        register.next(signal);
-        register
+        self.delay_when(name, true, signal)
     }
 
     /// A register that takes `signal` in the cycles in which `enable` is high.
@@ -116,6 +117,8 @@ impl Module {
         signal: Signal<'m>,
     ) -> Signal<'m> {
         let register = self.register(name, signal.ty());
+        let repeat = signal.module.read().nodes[signal.id].repeat;
+        self.edit().nodes[register.id].repeat = repeat;
         register.set_when(enable, signal);
         register
     }
@@ -175,8 +178,16 @@ impl Module {
         Ok(Definition::generated(&netlist, &paths))
     }
 
+    /// [`Self::finish`], without the wires, registers and inputs that nothing reads. Whoever places the
+    /// module may still connect those inputs.
+    pub(crate) fn finish_lean(&self) -> Result<Definition, Error> {
+        check::check(&self.read())?;
+        self.edit().prune();
+        self.finish()
+    }
+
     #[track_caller]
-    fn named(&self, name: String, op: Op, ty: Type, item: fn(Id) -> Item) -> Signal<'_> {
+    pub(super) fn named(&self, name: String, op: Op, ty: Type, item: fn(Id) -> Item) -> Signal<'_> {
         let mut netlist = self.edit();
         let id = netlist.add_named(name, op, ty);
         netlist.add_item(item(id));
@@ -238,6 +249,17 @@ impl Module {
 }
 
 impl Netlist {
+    /// A register that becomes a port is declared there, so its comment goes along.
+    fn take_comments_of_declaration(&mut self, id: Id) -> Vec<String> {
+        let end =
+            self.items.iter().position(|item| matches!(*item, Item::Declare(declared) if declared == id));
+        let before = &self.items[..end.unwrap_or(0)];
+        let start =
+            before.iter().rposition(|item| !matches!(item, Item::Comment(_))).map_or(0, |last| last + 1);
+        let text = |item| if let Item::Comment(text) = item { Some(text) } else { None };
+        self.items.drain(start..end.unwrap_or(0)).filter_map(text).collect()
+    }
+
     fn add_clock_and_reset_ports(&mut self) {
         for id in [RESET, CLOCK] {
             let needed_by_node = |op: &Op| match op {

@@ -5,6 +5,7 @@ use std::panic::Location;
 
 use super::definition::{Definition, Direction};
 use super::names;
+pub(super) use super::op::{Binary, Op, Shift, Unary};
 use super::types::{BIT, Type};
 
 /// An index into [`Netlist::nodes`].
@@ -13,122 +14,12 @@ pub(super) type Id = usize;
 pub(super) const CLOCK: Id = 0;
 pub(super) const RESET: Id = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Unary {
-    Not,
-    Negate,
-    Any,
-    All,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Binary {
-    Add,
-    Subtract,
-    And,
-    Or,
-    Xor,
-    Multiply,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-impl Binary {
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Self::Add => "+",
-            Self::Subtract => "-",
-            Self::And => "&",
-            Self::Or => "|",
-            Self::Xor => "^",
-            Self::Multiply => "*",
-            Self::Equal => "==",
-            Self::NotEqual => "!=",
-            Self::Less => "<",
-            Self::LessOrEqual => "<=",
-            Self::Greater => ">",
-            Self::GreaterOrEqual => ">=",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Shift {
-    Left,
-    Right,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Op {
-    Input,
-    Wire {
-        driver: Option<Id>,
-    },
-    Register {
-        reset: Option<i128>,
-    },
-    InstanceOutput {
-        instance: usize,
-        port: usize,
-    },
-    Constant(i128),
-    Unary(Unary, Id),
-    Binary(Binary, Id, Id),
-    ShiftByConstant(Shift, Id, u32),
-    ShiftBySignal(Shift, Id, Id),
-    Mux {
-        condition: Id,
-        if_true: Id,
-        if_false: Id,
-    },
-    Slice {
-        of: Id,
-        low: u32,
-    },
-    /// The same bits with the other signedness.
-    Cast(Id),
-    Concat(Vec<Id>),
-    Repeat(Id, u32),
-    /// The choices of a selection: a node of its own, so that selections can share it.
-    Array(Vec<Id>),
-    Element {
-        array: Id,
-        index: Id,
-    },
-    Lookup {
-        index: Id,
-        entries: Vec<i32>,
-    },
-}
-
-impl Op {
-    /// The nodes of this module that the value follows within a cycle.
-    pub fn operands(&self) -> Vec<Id> {
-        match *self {
-            Self::Input | Self::Register { .. } | Self::InstanceOutput { .. } | Self::Constant(_) => vec![],
-            Self::Wire { driver } => driver.into_iter().collect(),
-            Self::Unary(_, of)
-            | Self::ShiftByConstant(_, of, _)
-            | Self::Slice { of, .. }
-            | Self::Cast(of)
-            | Self::Repeat(of, _)
-            | Self::Lookup { index: of, .. } => vec![of],
-            Self::Binary(_, left, right) | Self::ShiftBySignal(_, left, right) => vec![left, right],
-            Self::Element { array, index } => vec![array, index],
-            Self::Mux { condition, if_true, if_false } => vec![condition, if_true, if_false],
-            Self::Concat(ref parts) | Self::Array(ref parts) => parts.clone(),
-        }
-    }
-}
-
 pub(super) struct Node {
     pub op: Op,
     pub ty: Type,
     pub name: Option<String>,
+    /// The loop in each turn of which it exists anew.
+    pub repeat: Option<usize>,
 }
 
 /// One assignment to a register.
@@ -145,6 +36,7 @@ pub(super) struct Child {
     pub definition: Definition,
     /// The node at each of the definition's ports.
     pub connections: Vec<Option<Id>>,
+    pub repeat: Option<usize>,
 }
 
 /// The module's body, in the order in which it was described and is printed.
@@ -158,6 +50,15 @@ pub(super) enum Item {
     Update(Update),
     ChildOutputs(usize),
     Child(usize),
+    /// The end of a loop.
+    Repeat(usize),
+}
+
+/// A `generate` loop.
+pub(super) struct Repeat {
+    pub name: String,
+    pub variable: String,
+    pub count: usize,
 }
 
 /// The registers that load while `enable` is high.
@@ -181,6 +82,11 @@ pub(super) struct Netlist {
     pub children: Vec<Child>,
     pub items: Vec<Item>,
     pub stages: Vec<Stage>,
+    pub repeats: Vec<Repeat>,
+    /// The loop whose body is being described.
+    pub open_repeat: Option<usize>,
+    /// The inputs that were left out, since nothing read them.
+    pub dropped_inputs: Vec<String>,
     pub named: HashMap<String, Id>,
     pub problems: Vec<String>,
     /// Comments that wait for the next named thing.
@@ -213,9 +119,14 @@ impl Netlist {
         }
     }
 
-    /// The names of instances and stages.
+    /// The names of instances, stages and loops.
     pub fn scope_names(&self) -> impl Iterator<Item = &String> {
-        self.children.iter().map(|child| &child.name).chain(self.stages.iter().map(|stage| &stage.name))
+        let loops = self.repeats.iter().flat_map(|repeat| [&repeat.name, &repeat.variable]);
+        self.children
+            .iter()
+            .map(|child| &child.name)
+            .chain(self.stages.iter().map(|stage| &stage.name))
+            .chain(loops)
     }
 
     #[track_caller]
@@ -225,16 +136,27 @@ impl Netlist {
             self.report(format!("`{name}` has zero width"));
         }
         self.named.insert(name.clone(), self.nodes.len());
-        self.nodes.push(Node { op, ty, name: Some(name) });
+        self.nodes.push(Node { repeat: self.repeat_of(&op), op, ty, name: Some(name) });
         self.nodes.len() - 1
     }
 
     /// Equal expressions are one node.
     pub fn add_expression(&mut self, op: Op, ty: Type) -> Id {
+        let repeat = self.repeat_of(&op);
         *self.expressions.entry((op.clone(), ty)).or_insert_with(|| {
-            self.nodes.push(Node { op, ty, name: None });
+            self.nodes.push(Node { op, ty, name: None, repeat });
             self.nodes.len() - 1
         })
+    }
+
+    /// What does not depend on a loop's turn stands outside the loop, wherever it was described.
+    fn repeat_of(&self, op: &Op) -> Option<usize> {
+        match *op {
+            Op::Turn(repeat) | Op::Part { repeat, .. } => Some(repeat),
+            Op::Gather { .. } | Op::Turns { .. } => None,
+            Op::InstanceOutput { .. } => self.open_repeat,
+            _ => op.operands().into_iter().find_map(|operand| self.nodes[operand].repeat),
+        }
     }
 
     pub fn add_item(&mut self, item: Item) {

@@ -4,7 +4,7 @@ use std::ops;
 
 use super::netlist::{Binary, Id, Op, Shift, Unary};
 use super::signal::Signal;
-use super::types::BIT;
+use super::types::{BIT, bits_for, unsigned};
 
 mod sealed {
     pub trait Sealed: Copy {
@@ -61,7 +61,7 @@ macro_rules! shift_operators {
             fn $method(self, amount: u32) -> Self {
                 match amount.min(self.bits()) {
                     0 => self,
-                    amount => self.derive(Op::ShiftByConstant(Shift::$direction, self.id, amount), self.ty()),
+                    amount => self.shift(Shift::$direction, amount),
                 }
             }
         }
@@ -94,9 +94,15 @@ impl ops::Not for Signal<'_> {
     type Output = Self;
 
     fn not(self) -> Self {
-        match self.constant_value().and_then(|value| self.ty().wrap(!value)) {
-            Some(value) => self.derive(Op::Constant(value), self.ty()),
-            None => self.derive(Op::Unary(Unary::Not, self.id), self.ty()),
+        if let Some(value) = self.constant_value().and_then(|value| self.ty().wrap(!value)) {
+            return self.derive(Op::Constant(value), self.ty());
+        }
+        match self.op() {
+            Op::Unary(Unary::Not, of) => self.module.signal(of),
+            Op::Binary(kind, left, right) if kind.opposite().is_some() => {
+                self.derive(Op::Binary(kind.opposite().unwrap_or(kind), left, right), BIT)
+            }
+            _ => self.derive(Op::Unary(Unary::Not, self.id), self.ty()),
         }
     }
 }
@@ -140,6 +146,26 @@ impl Signal<'_> {
         self.reduce(Unary::All)
     }
 
+    fn shift(self, direction: Shift, amount: u32) -> Self {
+        let shifted = |value: i128| if direction == Shift::Left { value << amount } else { value >> amount };
+        // Within 64 bits, no shift overflows the number that stands for a constant.
+        let value = self
+            .constant_value()
+            .filter(|_| self.bits() < 64)
+            .and_then(|value| self.ty().wrap(shifted(value)));
+        self.derive(value.map_or(Op::ShiftByConstant(direction, self.id, amount), Op::Constant), self.ty())
+    }
+
+    /// How many bits are set.
+    pub(crate) fn count_ones(self) -> Self {
+        let ty = unsigned(bits_for(self.bits() as usize));
+        if self.bits() == 1 {
+            self.as_unsigned()
+        } else {
+            self.derive(Op::Unary(Unary::CountOnes, self.id), ty)
+        }
+    }
+
     fn reduce(self, kind: Unary) -> Self {
         if self.bits() == 1 { self.as_unsigned() } else { self.derive(Op::Unary(kind, self.id), BIT) }
     }
@@ -161,12 +187,21 @@ impl Signal<'_> {
         )
     }
 
-    /// Leaves out the `x + 0` and `x & 1'b1` that a parameterised design is full of.
+    /// Leaves out the `x + 0`, `x & 1'b1` and `x & 1'b0` that a parameterised design is full of.
     fn wrapping(self, kind: Binary, other: Id) -> Self {
         let other = self.module.signal(other);
         let neutral = if kind == Binary::And { self.ty().wrap(-1) } else { Some(0) };
-        let is_neutral = |side: Self| neutral.is_some() && Some(side.op()) == neutral.map(Op::Constant);
-        if is_neutral(other) {
+        let is_neutral = |side: Self| neutral.is_some() && side.constant_value() == neutral;
+        let decisive = match kind {
+            Binary::And => Some(0),
+            Binary::Or => self.ty().wrap(-1),
+            _ => None,
+        };
+        if let Some(value) =
+            decisive.filter(|&value| [self, other].iter().any(|side| side.constant_value() == Some(value)))
+        {
+            self.derive(Op::Constant(value), self.ty())
+        } else if is_neutral(other) {
             self
         } else if is_neutral(self) && kind != Binary::Subtract && other.ty() == self.ty() {
             other
@@ -178,6 +213,11 @@ impl Signal<'_> {
     /// A comparison that the type alone decides, such as unsigned `x >= 0`, becomes a constant: lint
     /// would object to it.
     fn compare(self, kind: Binary, other: Id) -> Self {
+        if let (Binary::Equal | Binary::NotEqual, BIT, Some(value)) =
+            (kind, self.ty(), self.module.signal(other).constant_value())
+        {
+            return if (value == 1) == (kind == Binary::Equal) { self } else { !self };
+        }
         let span = |side: Self| side.constant_value().map(|value| (value, value)).or(side.ty().range());
         let (left, right) = (span(self), span(self.module.signal(other)));
         let is_less = |left: Option<(i128, i128)>, right: Option<(i128, i128)>| match (left, right) {
@@ -191,6 +231,10 @@ impl Signal<'_> {
             Binary::Greater => is_less(right, left),
             Binary::GreaterOrEqual => is_less(left, right).map(|less| !less),
             Binary::LessOrEqual => is_less(right, left).map(|less| !less),
+            Binary::Equal | Binary::NotEqual => {
+                let constants = self.constant_value().zip(self.module.signal(other).constant_value());
+                constants.map(|(left, right)| (left == right) == (kind == Binary::Equal))
+            }
             _ => None,
         };
         self.derive(known.map_or(Op::Binary(kind, self.id, other), |known| Op::Constant(known.into())), BIT)

@@ -27,7 +27,17 @@ pub fn concat<'m>(parts: &[Signal<'m>]) -> Signal<'m> {
     }
     let mut ids = Vec::new();
     for &part in parts {
-        ids.push(first.module.own(part));
+        let part = first.module.signal(first.module.own(part)).as_unsigned();
+        for id in if let Op::Concat(inner) = part.op() { inner } else { vec![part.id] } {
+            let (low, high) = (first.module.signal(id), ids.last().map(|&id| first.module.signal(id)));
+            match high.and_then(|high| high.joined(low)) {
+                Some(joined) => *ids.last_mut().expect("it was joined to the last") = joined.id,
+                None => ids.push(id),
+            }
+        }
+    }
+    if let [only] = ids[..] {
+        return first.module.signal(only);
     }
     first.derive(Op::Concat(ids), unsigned(parts.iter().map(|part| part.bits()).sum()))
 }
@@ -103,6 +113,11 @@ impl<'m> Signal<'m> {
         let (if_true, if_false) = (module.operand(if_true, ty, role), module.operand(if_false, ty, role));
         match self.constant_value() {
             Some(0) => module.signal(if_false),
+            None if ty == BIT
+                && [if_true, if_false].iter().any(|&side| module.signal(side).constant_value().is_some()) =>
+            {
+                module.signal(condition).gate(module.signal(if_true), module.signal(if_false))
+            }
             None if if_true != if_false => self.derive(Op::Mux { condition, if_true, if_false }, ty),
             _ => module.signal(if_true),
         }
@@ -171,9 +186,23 @@ impl<'m> Signal<'m> {
         } else if bits == self.bits() {
             return self.as_unsigned();
         }
+        let is_inside = bits > 0 && low.saturating_add(bits) <= self.bits();
         match self.op() {
             Op::Slice { of, low: base } => self.derive(Op::Slice { of, low: base.saturating_add(low) }, ty),
-            Op::Cast(of) => self.derive(Op::Slice { of, low }, ty),
+            Op::Cast(of) if is_inside => self.module.signal(of).slice(low, bits),
+            Op::Concat(parts) if is_inside => {
+                let mut end = self.bits();
+                let overlap = |part: Self| {
+                    let (start, part_end) = (end - part.bits(), end);
+                    end = start;
+                    let (from, to) = (start.max(low), part_end.min(low + bits));
+                    (from < to).then(|| part.slice(from - start, to - from))
+                };
+                concat(&Vec::from_iter(
+                    parts.into_iter().map(|part| self.module.signal(part)).filter_map(overlap),
+                ))
+            }
+            Op::Repeat(of, count) if is_inside && count == self.bits() => self.module.signal(of).repeat(bits),
             _ => self.fold(|value| value >> low.min(127), Op::Slice { of: self.id, low }, ty),
         }
     }
@@ -220,10 +249,36 @@ impl<'m> Signal<'m> {
             1 => return self.as_unsigned(),
             _ => {}
         }
-        self.derive(Op::Repeat(self.id, count), unsigned(self.bits() * count))
+        let op = if self.constant_value() == Some(0) { Op::Constant(0) } else { Op::Repeat(self.id, count) };
+        self.derive(op, unsigned(self.bits() * count))
     }
 
-    fn cast(self, ty: Type) -> Self {
+    /// A choice between two bits of which one is constant, as a gate.
+    fn gate(self, if_true: Self, if_false: Self) -> Self {
+        match (if_true.constant_value(), if_false.constant_value()) {
+            (_, Some(0)) => self & if_true,
+            (Some(0), _) => !self & if_false,
+            (Some(_), Some(_)) => if_true,
+            (Some(_), None) => self | if_false,
+            (None, _) => !self | if_true,
+        }
+    }
+
+    /// This above `low` as one node, if they are both zero or neighbouring slices.
+    fn joined(self, low: Self) -> Option<Self> {
+        let bits = self.bits() + low.bits();
+        match (self.op(), low.op()) {
+            (Op::Constant(0), Op::Constant(0)) => Some(self.derive(Op::Constant(0), unsigned(bits))),
+            (Op::Slice { of, low: above }, Op::Slice { of: same, low: start })
+                if of == same && above == start + low.bits() =>
+            {
+                Some(self.module.signal(of).slice(start, bits))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn cast(self, ty: Type) -> Self {
         match self.op() {
             _ if ty == self.ty() => self,
             Op::Cast(of) => self.module.signal(of),

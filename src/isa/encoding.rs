@@ -1,7 +1,7 @@
 //! The bits of an instruction. The compiler packs them and the chip unpacks them by this one table.
 
 use super::{Chip, Instruction, Loop, Port, chip::bits_to_count};
-use crate::numerics::Tables;
+use crate::{hdl::snake_case, numerics::Tables};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
@@ -40,7 +40,7 @@ impl Field {
     pub fn name(self) -> String {
         let text = format!("{self:?}");
         let (field, owner) = text.trim_end_matches(')').split_once('(').unwrap_or((&text, ""));
-        snake_case(&format!("{owner}{field}"))
+        snake_case(&format_args!("{owner}{field}"))
     }
 
     fn value(self, instruction: &Instruction) -> i64 {
@@ -161,16 +161,4 @@ impl Encoding {
         }
         bytes
     }
-}
-
-/// `OneHotRow` as `one_hot_row`.
-pub fn snake_case(camel_case: &str) -> String {
-    let mut name = String::new();
-    for letter in camel_case.chars() {
-        if letter.is_uppercase() && !name.is_empty() {
-            name.push('_');
-        }
-        name.push(letter.to_ascii_lowercase());
-    }
-    name
 }

@@ -10,7 +10,7 @@ mod placement;
 
 pub use address_map::{AddressMap, Block, Elements};
 pub use chip::{Chip, ISA_VERSION};
-pub use encoding::{Encoding, Field, snake_case};
+pub use encoding::{Encoding, Field};
 pub use instruction::{
     AddendMode, Capture, Finish, Instruction, Loop, LoopRange, MAX_INSTRUCTIONS, Opcode, Operand, Port,
     RoundingMode, Term,

@@ -45,8 +45,8 @@ pub trait MemoryKind: Target + Sync {
     fn simulation(&self) -> &'static Simulation;
 
     /// Verilog for a bench that gives the `position` and the `cause` of each cycle, and prints each store
-    /// that no [`Device`] sees.
-    fn probes(&self, chip: &Chip) -> String;
+    /// that no [`Device`] sees. `sources` are the chip's files, which may be an earlier release's.
+    fn probes(&self, chip: &Chip, sources: &[(String, String)]) -> String;
 }
 
 pub struct Plan {

@@ -61,7 +61,7 @@ pub fn without_guards_if_needed(config: &Config, chip: &Chip) -> Option<Config> 
 
 /// The name and the text of each file of the chip's Verilog, the top last.
 pub fn verilog(chip: &Chip) -> Result<Vec<(String, String)>> {
-    Ok(of(chip).build(chip)?.files())
+    Ok(crate::chip::files(&of(chip).build(chip)?))
 }
 
 /// Far more cycles than an example of `length` tokens can take: beyond them, the chip hangs.

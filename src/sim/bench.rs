@@ -94,7 +94,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
     }
     let probes = match options.design {
         UnderTest::Netlist(_) => String::new(),
-        _ => profile::probe(chip),
+        _ => profile::probe(chip, &sources),
     };
     let bench = if chip.options.link == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }
         .replace("__ADDRESS_BITS__", &program.addresses.word_address_bits().to_string())

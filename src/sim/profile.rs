@@ -60,8 +60,8 @@ impl ProfileRow {
 }
 
 /// The Verilog that counts, for the bench.
-pub(super) fn probe(chip: &Chip) -> String {
-    let probe = PROBE.replace("__CAUSES__", &memory::of(chip).probes(chip));
+pub(super) fn probe(chip: &Chip, sources: &super::bench::Sources) -> String {
+    let probe = PROBE.replace("__CAUSES__", &memory::of(chip).probes(chip, sources));
     probe.replace("__COUNTER_BITS__", &chip.counter_bits().to_string())
 }
 

@@ -28,7 +28,7 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_{name}", chip.name),
         format!(
-            "sum += factor_a * factor_b, exactly. The factors come with `multiply`, the rest a cycle later.\n\
+            "sum += factor_a * factor_b, exactly. The factors come a cycle before the other inputs.\n\
              `first` starts a new sum, and a product without `enable` is left out.{more}"
         ),
     );
@@ -39,13 +39,10 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
 
     let product = hold(chip, "product", multiply, a * b);
     let sum = m.register("sum", signed(sum_bits));
-    let (initial, is_fresh) = if chip.options.resumes_sums {
-        m.comment("With `resume`, a sum starts from what an earlier block of the same dot product left.");
-        let (resume, partial) = (m.input("resume", BIT), m.input("partial", sum.ty()));
-        (resume.mux(partial, 0), first & !resume)
-    } else {
-        (m.constant(sum.ty(), 0), first)
-    };
+    m.comment("With `resume`, a sum starts from what an earlier block of the same dot product left.");
+    let (resume, partial) =
+        (m.input("resume", BIT) & chip.options.resumes_sums, m.input("partial", sum.ty()));
+    let (initial, is_fresh) = (resume.mux(partial, 0), first & !resume);
     let so_far = m.wire("so_far", first.mux(initial, sum));
 
     let next = match kind {
@@ -53,6 +50,7 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
         Cell::Vector => {
             let [scales, keeps_largest] = ["scales", "keeps_largest"].map(|name| m.input(name, BIT));
             let term = scales.mux(scaled(chip, product, multiply).resize(sum_bits), product.resize(sum_bits));
+            let term = m.wire("term", term);
             let is_larger = m.wire("is_larger", is_fresh | product.gt(so_far.resize(product.bits())));
             let counts = m.wire("counts", enable & (!keeps_largest | is_larger));
             (keeps_largest & counts).mux(0, so_far) + counts.mux(term, 0)
@@ -64,7 +62,7 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
         true => sum.next(next),
     }
     m.output("sum", sum);
-    m.finish()
+    m.finish_lean()
 }
 
 /// `product * 2^octave`, without the fraction bits of the table's mantissa.
@@ -73,6 +71,7 @@ fn scaled<'m>(chip: &Chip, product: Signal<'m>, multiply: Signal<'m>) -> Signal<
     let octave = hold(chip, "product_octave", multiply, m.input("octave", unsigned(LOG_INTEGER_BITS)));
     let product_bits = chip.vector_bits().0 + mantissa_fraction + 1;
     let shifted_bits = product_bits + (1 << LOG_INTEGER_BITS) - 1;
-    let shifted = m.wire("shifted", product.resize(product_bits).resize(shifted_bits) << octave);
+    let narrow = m.wire("product_of_mantissa", product.resize(product_bits));
+    let shifted = m.wire("shifted", narrow.resize(shifted_bits) << octave);
     shifted.slice(mantissa_fraction, shifted_bits - mantissa_fraction).as_signed()
 }

@@ -1,11 +1,31 @@
 //! Turns the operands of any term into two factors and a shift, so that one multiplier serves them all.
 
+use super::table::table;
 use crate::{
     chip::{indices::index_type, pipeline::isolate},
-    hdl::{BIT, Definition, Error, Module, Signal, concat, signed, unsigned},
+    hdl::{BIT, Definition, Error, Module, Signal, bundle, concat, signed, unsigned},
     isa::Chip,
     numerics::{LOG_INTEGER_BITS, Tables},
 };
+
+bundle! {
+    /// Which term the operands are for.
+    TermFlags(chip: &Chip) {
+        /// What a one-hot term compares its token with.
+        index: index_type(chip),
+        is_one_hot: BIT,
+        is_power: BIT,
+        is_exp: BIT,
+        is_gelu: BIT,
+        is_slope: BIT,
+        /// The fraction bits of GELU's input.
+        gelu_shift: unsigned(TermFlags::SHIFT_BITS),
+    }
+}
+
+impl TermFlags<'_> {
+    pub const SHIFT_BITS: u32 = 5;
+}
 
 /// Whether the token id in the low bits of `a` is `index`.
 pub fn matches<'m>(chip: &Chip, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> {
@@ -26,8 +46,7 @@ pub fn factors(chip: &Chip) -> Result<Definition, Error> {
     );
     let (tables, (a_bits, b_bits)) = (chip.tables(), chip.vector_bits());
     let (a, b) = (m.input("a", signed(a_bits)), m.input("b", signed(b_bits)));
-    let index = m.input("index", index_type(chip));
-    let [is_one_hot, is_power, is_exp] = ["is_one_hot", "is_power", "is_exp"].map(|name| m.input(name, BIT));
+    let flags @ TermFlags { index, is_one_hot, is_power, is_exp, .. } = TermFlags::inputs(&m, "", chip);
 
     let (log_bits, fraction) = (tables.log_format().bits, tables.log_fraction);
     let [log_a, log_b] = [a, b].map(|log| log.resize(log_bits).resize(log_bits + 1));
@@ -40,27 +59,32 @@ pub fn factors(chip: &Chip) -> Result<Definition, Error> {
     let biased = concat(&[!exponent.bit(log_bits - 1), exponent.slice(0, log_bits - 1)]);
     let biased = m.wire("biased", isolate(chip, is_power, biased | out_of_range.repeat(log_bits)));
     let mantissa_type = unsigned(tables.exp2_fraction() + 1);
-    let mantissa = biased.slice(0, fraction).lookup("mantissa", mantissa_type, &tables.exp2);
+    let mantissa = table(
+        chip,
+        "exp2_mantissa",
+        m.wire("fraction", biased.slice(0, fraction)),
+        mantissa_type,
+        &tables.exp2,
+    );
     m.output("octave", biased.slice(fraction, LOG_INTEGER_BITS));
 
-    let one_or_zero = is_exp.mux(!underflows, matches(chip, a, index));
+    let one_or_zero = m.wire("one_or_zero", is_exp.mux(!underflows, matches(chip, a, index)));
     m.output("factor_a", (is_exp | is_one_hot).mux(one_or_zero.resize(a_bits).as_signed(), a));
-    let plain_b = if chip.gelu { gelu(&tables, b) } else { b };
+    let plain_b = if chip.gelu { gelu(chip, &tables, b, flags) } else { b };
     m.output("factor_b", is_power.mux(mantissa.resize(b_bits).as_signed(), plain_b));
-    m.finish()
+    m.finish_lean()
 }
 
 /// `b`, or for GELU and its slope the table's entry for `b`.
-fn gelu<'m>(tables: &Tables, b: Signal<'m>) -> Signal<'m> {
+fn gelu<'m>(chip: &Chip, tables: &Tables, b: Signal<'m>, flags: TermFlags<'m>) -> Signal<'m> {
     let (m, format) = (b.module(), tables.gelu_index);
-    let [is_gelu, is_slope] = ["is_gelu", "is_slope"].map(|name| m.input(name, BIT));
-    m.comment("The fraction bits of b.");
-    let shift = m.input("gelu_shift", unsigned(5));
+    let TermFlags { is_gelu, is_slope, gelu_shift: shift, .. } = flags;
+    m.comment("`gelu_shift` is the number of b's fraction bits.");
     let position = m.wire("gelu_position", b.shifted_up(format.fraction as u32) >> shift);
     let clamped = m.wire("gelu_clamped", super::round::clamp(position, format.bits));
     let entry = m.wire("gelu_entry", concat(&[!clamped.msb(), clamped.slice(0, format.bits - 1)]));
     let entry_type = signed(tables.gelu_format.bits);
-    let gate = entry.lookup("gelu_gate", entry_type, &tables.gelu_gate);
-    let slope = entry.lookup("gelu_slope", entry_type, &tables.gelu_slope);
-    is_gelu.mux(is_slope.mux(slope, gate).resize(b.bits()), b)
+    let gate = table(chip, "gelu_gate", entry, entry_type, &tables.gelu_gate);
+    let slope = table(chip, "gelu_slope", entry, entry_type, &tables.gelu_slope);
+    is_gelu.mux(m.wire("gelu_factor", is_slope.mux(slope, gate)).resize(b.bits()), b)
 }

@@ -1,6 +1,6 @@
 //! The base-2 logarithm, which stands in for division and the square root.
 
-use super::round::clamp_within;
+use super::{round::clamp_within, table::table};
 use crate::{
     hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
     isa::Chip,
@@ -34,7 +34,7 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
 
     // A binary search for the top bit, which moves it to the top. Zero ends where one does.
     let steps = bits_for(magnitude_bits as usize - 1);
-    let mut rest = total.slice(0, magnitude_bits).resize(1 << steps);
+    let mut rest = m.wire("magnitude", total.slice(0, magnitude_bits).resize(1 << steps));
     let mut place = Vec::new();
     let mut steps_left = steps;
     while steps_left > 0 {
@@ -49,11 +49,12 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
         place.extend(found);
     }
     let fraction_bits = tables.log_fraction + 1;
-    let next_bits = m.wire("next_bits", rest.slice(rest.bits() - 1 - fraction_bits, fraction_bits));
-    let fraction = next_bits.lookup("fraction", unsigned(fraction_bits + 1), &tables.log2);
+    let leading = m.wire("leading", rest.slice(rest.bits() - 1 - fraction_bits, fraction_bits));
+    let fraction = table(chip, "log2_fraction", leading, unsigned(fraction_bits + 1), &tables.log2);
 
     let bits = offset.bits() + 1;
-    let (whole, fraction) = (concat(&place).shifted_up(fraction_bits).resize(bits), fraction.resize(bits));
+    let (whole, fraction) =
+        (m.wire("place", concat(&place)).shifted_up(fraction_bits).resize(bits), fraction.resize(bits));
     let scaled = |log| in_result_units(halve, log);
     let difference = match valid {
         Some(valid) => {
@@ -69,7 +70,7 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     // With no register behind it, a narrower result would cost a simulator one more wire in every cycle.
     let width = if chip.options.pipelines_logarithm { chip.word_bits.max(log_bits) } else { log_bits };
     m.output("result", clamp_within(difference.slice(2, bits - 2).as_signed(), log_bits, width));
-    m.finish()
+    m.finish_lean()
 }
 
 fn in_result_units<'m>(halve: Signal<'m>, log: Signal<'m>) -> Signal<'m> {
@@ -95,9 +96,19 @@ fn search(
     }
     let name =
         if skipped == 0 { format!("in_top_{distance}") } else { format!("in_{distance}_below_{skipped}") };
-    let found = value.module().wire(name, value.slice(value.bits() - skipped - distance, distance).any());
+    let known_zeros = padding.saturating_sub(skipped);
+    let found = value
+        .module()
+        .wire(name, value.slice(value.bits() - skipped - distance, distance - known_zeros).any());
     let [(high, high_place), (low, low_place)] =
         [skipped, skipped + distance].map(|skipped| search(value, padding, skipped, distance / 2, steps - 1));
     let lower_bits = high_place.into_iter().zip(low_place).map(|(high, low)| found.mux(high, low));
-    (found.mux(high, low), [found].into_iter().chain(lower_bits).collect())
+    let is_halfway = steps == 2;
+    let shifted = found.mux(high, low);
+    let shifted = if is_halfway {
+        value.module().wire(format!("top_of_{}_below_{skipped}", 2 * distance), shifted)
+    } else {
+        shifted
+    };
+    (shifted, [found].into_iter().chain(lower_bits).collect())
 }

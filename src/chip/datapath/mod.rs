@@ -5,10 +5,13 @@
 
 mod array;
 mod cell;
+mod column;
 mod factors;
+mod lane;
 mod logarithm;
 mod noise;
 pub(super) mod round;
+mod table;
 mod write_back;
 
 pub use array::mac_array;

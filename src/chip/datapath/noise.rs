@@ -4,7 +4,7 @@ use crate::{
     chip::{
         indices::index_type,
         pipeline::{hold, stage},
-        sequencer::KEY,
+        ports::KEY,
     },
     hdl::{BIT, Definition, Error, Module, Signal, concat},
     isa::Chip,
@@ -39,7 +39,7 @@ pub fn noise(chip: &Chip) -> Result<Definition, Error> {
         }
     }
     m.output("noise", x.slice(BITS - GUARD_BITS, GUARD_BITS));
-    m.finish()
+    m.finish_lean()
 }
 
 fn rotate_left(word: Signal<'_>, places: u32) -> Signal<'_> {

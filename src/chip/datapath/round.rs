@@ -11,6 +11,10 @@ pub fn sum_shift_bits(chip: &Chip) -> u32 {
     bits_for((chip.sum_bits() + chip.lift_bits()) as usize - 1)
 }
 
+pub fn addend_shift_bits(chip: &Chip) -> u32 {
+    bits_for((chip.word_bits + chip.lift_bits()) as usize - 1)
+}
+
 /// A signed value, saturated to fewer bits.
 pub fn clamp(value: Signal<'_>, bits: u32) -> Signal<'_> {
     clamp_within(value, bits, bits)
@@ -33,22 +37,23 @@ pub fn round(chip: &Chip) -> Result<Definition, Error> {
         format!("{}_round", chip.name),
         format!(
             "total = saturate((+-sum << {lift} >> sum_shift) + (addend << {lift} >> addend_shift) + offset)\n\
-             The total has {GUARD_BITS} guard bits, and is ready two cycles after `align`. `add` and `beyond` come\n\
-             in the cycle between; `beyond` has ones from the total's sign bit up."
+             The total has {GUARD_BITS} guard bits, and is ready two cycles after the sum. `beyond` comes\n\
+             in the cycle between, and has ones from the total's sign bit up."
         ),
     );
     let align = m.input("align", BIT);
     let (sum, negate) = (m.input("sum", signed(chip.sum_bits())), m.input("negate", BIT));
     let sum_shift = m.input("sum_shift", unsigned(sum_shift_bits(chip)));
     let addend = m.input("addend", signed(chip.word_bits));
-    let addend_shift = m.input("addend_shift", unsigned(bits_for((chip.word_bits + lift) as usize - 1)));
+    let addend_shift = m.input("addend_shift", unsigned(addend_shift_bits(chip)));
     let offset = m.input("offset", unsigned(GUARD_BITS));
     let add = m.input("add", BIT);
     let beyond = m.input("beyond", unsigned(total_bits));
     stage(chip, "aligning", align);
     stage(chip, "adding", add);
 
-    let shifted_sum = m.wire("shifted_sum", negate.mux(-sum, sum).shifted_up(lift) >> sum_shift);
+    let shifted_sum =
+        m.wire("shifted_sum", m.wire("signed_sum", negate.mux(-sum, sum)).shifted_up(lift) >> sum_shift);
     m.comment("No addend can bring a sum that is clamped here back into range.");
     let aligned_sum = hold(chip, "aligned_sum", align, clamp(shifted_sum, aligned_bits + 1));
     let shifted_addend = m.wire("shifted_addend", addend.shifted_up(lift) >> addend_shift);
@@ -56,7 +61,7 @@ pub fn round(chip: &Chip) -> Result<Definition, Error> {
     let held_offset = hold(chip, "held_offset", align, offset);
 
     let exact_bits = aligned_bits + 2;
-    let parts = aligned_sum.resize(exact_bits) + aligned_addend.resize(exact_bits);
+    let parts = m.wire("parts", aligned_sum.resize(exact_bits) + aligned_addend.resize(exact_bits));
     let exact = m.wire("exact", parts + held_offset.resize(exact_bits).as_signed());
     let differs_from_sign = m.wire("differs_from_sign", exact.as_unsigned() ^ exact.msb().repeat(exact_bits));
     let overflows =
@@ -64,5 +69,5 @@ pub fn round(chip: &Chip) -> Result<Definition, Error> {
     let limit = exact.msb().mux(beyond, !beyond).as_signed();
     m.output("total", hold(chip, "total", add, overflows.mux(limit, exact.resize(total_bits))));
     m.output("saturated", hold(chip, "saturated", add, overflows));
-    m.finish()
+    m.finish_lean()
 }

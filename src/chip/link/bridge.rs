@@ -1,7 +1,8 @@
 //! The byte protocol's registers, made of accesses to a Wishbone port.
 
 use crate::{
-    hdl::{self, BIT, Definition, Module, concat, unsigned},
+    chip::ports::{Answer, Request, byte_register},
+    hdl::{self, BIT, Bundle, Definition, Module, concat, unsigned},
     isa::host::{ByteRegister, WordRegister},
 };
 
@@ -30,10 +31,9 @@ pub fn bridge(prefix: &str, word_address_bits: u32) -> Result<Definition, hdl::E
     let [access, is_write] = ["host_access", "host_is_write"].map(|name| m.input(name, BIT));
     let register = m.input("host_register", unsigned(4));
     let value = m.input("host_write_data", unsigned(8));
-    let bus_data = m.input("wb_dat_o", unsigned(32));
-    let [acknowledged, refused] = ["wb_ack_o", "wb_err_o"].map(|name| m.input(name, BIT));
+    let Answer { wb_dat_o: bus_data, wb_ack_o: acknowledged, wb_err_o: refused } = Answer::inputs(&m, "");
 
-    let is = |wanted: ByteRegister| register.eq(wanted as u32);
+    let is = |wanted: ByteRegister| register.eq(byte_register(&m, wanted));
     let is_data = m.wire("is_data", is(ByteRegister::Data));
     let address = m.register_reset("address", unsigned(word_address_bits + 2), 0);
     let (mut places, mut exists) = ([0; 16], [0; 16]);
@@ -60,7 +60,10 @@ pub fn bridge(prefix: &str, word_address_bits: u32) -> Result<Definition, hdl::E
     let fetched = m.delay_when("fetched", moves, is_write.mux(value, byte));
     let moved = m.wire("moved_address", address + moves.resize(address.bits())).resize(BYTE_ADDRESS_BITS);
     let parts = [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
-    let set = |part: usize| (access & is_write & is(parts[part])).mux(value, moved.slice(8 * part as u32, 8));
+    let set = |part: usize| {
+        let byte = (access & is_write & is(parts[part])).mux(value, moved.slice(8 * part as u32, 8));
+        m.wire(format!("next_{}", hdl::snake_case(&parts[part])), byte)
+    };
     address.next(concat(&[2, 1, 0].map(set)).resize(address.bits()));
 
     let is_count = is(ByteRegister::SaturationsLow) | is(ByteRegister::SaturationsHigh);
@@ -68,10 +71,10 @@ pub fn bridge(prefix: &str, word_address_bits: u32) -> Result<Definition, hdl::E
     m.output("answer", has_word & !is_write);
     m.output("host_read_data", is_data.mux(fetched, is_shared.mux(byte | count_stops.repeat(8), 0)));
     let requesting = m.wire("requesting", reading | writing);
-    m.output("wb_cyc_i", requesting);
-    m.output("wb_stb_i", requesting);
-    m.output("wb_we_i", writing);
-    m.output("wb_adr_i", target.slice(2, word_address_bits));
-    m.output("wb_dat_i", concat(&[3, 2, 1, 0].map(|index| lane.eq(index).mux(value, bytes[index]))));
-    m.finish()
+    let changed = [3, 2, 1, 0]
+        .map(|index| m.wire(format!("written_byte_{index}"), lane.eq(index).mux(value, bytes[index])));
+    let (wb_adr_i, wb_dat_i) = (target.slice(2, word_address_bits), concat(&changed));
+    Request { wb_cyc_i: requesting, wb_stb_i: requesting, wb_we_i: writing, wb_adr_i, wb_dat_i }
+        .output(&m, "");
+    m.finish_lean()
 }

@@ -4,7 +4,10 @@
 //! bits), then the data, which for a read comes back on MISO. Any number of frames may share one CS.
 //! `host_write` and `host_read` pulse for one cycle; the register and the data then hold for at least 32.
 
-use crate::hdl::{self, BIT, Definition, Module, Signal, concat, unsigned};
+use crate::{
+    chip::ports::Frame,
+    hdl::{self, BIT, Bundle, Definition, Module, Signal, concat, unsigned},
+};
 
 pub fn spi(prefix: &str) -> Result<Definition, hdl::Error> {
     let m = Module::new(
@@ -30,11 +33,11 @@ pub fn spi(prefix: &str) -> Result<Definition, hdl::Error> {
     let is_write = m.delay_when("is_write", rises & position.eq(0), bit_in);
 
     let host_write = m.register_reset("host_write", BIT, 0);
-    host_write.next(rises & position.eq(15) & is_write);
+    host_write.next(rises & position.is("last_of_frame", 15) & is_write);
     let host_read = m.register_reset("host_read", BIT, 0);
-    host_read.next(rises & position.eq(7) & !is_write);
+    host_read.next(rises & position.is("last_of_command", 7) & !is_write);
 
-    m.comment("Each shifts in its own part of the frame alone, so neither needs a copy to hold still.");
+    m.comment("This and the data each shift in their own part of the frame, and then hold still.");
     let register = m.register("host_register", unsigned(4));
     register.set_when(rises & !in_data & position.bit(2), shift_in(register, bit_in));
     let data = m.register("host_write_data", unsigned(8));
@@ -42,11 +45,8 @@ pub fn spi(prefix: &str) -> Result<Definition, hdl::Error> {
     data.set_when(host_read, read_data);
 
     m.output("miso", data.msb() & in_data & !is_write & !host_read);
-    m.output("host_write", host_write);
-    m.output("host_read", host_read);
-    m.output("host_register", register);
-    m.output("host_write_data", data);
-    m.finish()
+    Frame { write: host_write, read: host_read, register, write_data: data }.output(&m, "host_");
+    m.finish_lean()
 }
 
 fn shift_in<'m>(register: Signal<'m>, bit: Signal<'m>) -> Signal<'m> {

@@ -32,7 +32,7 @@ pub fn uart(prefix: &str, cycles_per_bit: usize) -> Result<Definition, hdl::Erro
     m.output("host_register", command.slice(0, 4));
     m.output("host_write_data", m.delay_when("host_write_data", arrives & in_data, byte));
     m.output("tx", transmit(answer, read_data, cycles_per_bit));
-    m.finish()
+    m.finish_lean()
 }
 
 /// A pulse in the middle of each stop bit, and the byte before it.

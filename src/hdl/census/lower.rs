@@ -97,14 +97,14 @@ impl Lowered {
                 (0..width).map(|_| self.gates.add(cost, Vec::new())).collect()
             }
             Op::InstanceOutput { instance, port } => self.crossing(Some(instance), port, ty.bits()),
-            Op::Constant(value) => constant(value, width),
+            Op::Constant(value) | Op::Parameter(_, value) => constant(value, width),
             Op::Wire { .. } | Op::Cast(_) => operands.concat(),
             // Selections read the choices themselves.
             Op::Array(_) => Vec::new(),
             Op::Concat(_) => operands.into_iter().rev().flatten().collect(),
             Op::Repeat(_, count) => operands[0].repeat(count as usize),
-            Op::Slice { low, .. } => operands[0][low as usize..].to_vec(),
-            Op::Unary(operator, _) => self.unary(operator, &operands[0]),
+            Op::Slice { low, .. } | Op::Field { low, .. } => operands[0][low as usize..].to_vec(),
+            Op::Unary(operator, _) => self.unary(operator, &operands[0], width),
             Op::Binary(operator, ..) => self.binary(operator, &operands[0], &operands[1], width),
             Op::Mux { .. } => self.mux(Part::Muxes, operands[0][0], &operands[1], &operands[2]),
             Op::ShiftByConstant(direction, _, distance) => {
@@ -121,6 +121,17 @@ impl Lowered {
                     logic.nodes[array].0.operands().into_iter().map(|id| self.bits(logic, id)).collect();
                 self.select(Part::SelectorMuxes, &operands[1], choices, width)
             }
+            Op::Case { .. } => {
+                let mut choices = vec![operands[1].clone(); 1 << operands[0].len()];
+                for arm in operands[2..].chunks(2) {
+                    choices[arm[0].iter().rev().fold(0, |label, &bit| 2 * label + bit as usize)] =
+                        arm[1].clone();
+                }
+                self.select(Part::SelectorMuxes, &operands[0], choices, width)
+            }
+            Op::Turn(_) | Op::Part { .. } | Op::Gather { .. } | Op::Turns { .. } => {
+                unreachable!("loops are written out")
+            }
             Op::Lookup { ref entries, .. } => {
                 let choices = entries.iter().map(|&entry| constant(entry.into(), width)).collect();
                 self.select(Part::TableMuxes, &operands[0], choices, width)
@@ -131,8 +142,11 @@ impl Lowered {
         bits
     }
 
-    fn unary(&mut self, operator: Unary, bits: &[Bit]) -> Vec<Bit> {
+    fn unary(&mut self, operator: Unary, bits: &[Bit], width: usize) -> Vec<Bit> {
         match operator {
+            Unary::CountOnes => bits
+                .iter()
+                .fold(constant(0, width), |count, &bit| self.gates.sum(&count, &constant(0, width), bit)),
             Unary::Not => inverted(bits),
             Unary::Negate => self.gates.sum(&inverted(bits), &constant(0, bits.len()), HIGH),
             Unary::All => vec![self.gates.all_of(bits.to_vec())],

@@ -4,16 +4,15 @@
 
 mod gates;
 mod lower;
+mod unroll;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::unroll::Logic;
 use self::{gates::Bit, lower::Lowered};
-use super::{
-    Definition, Direction, Type,
-    netlist::{Child, Id, Netlist, Op, Update},
-};
+use super::{Definition, Direction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,27 +34,6 @@ pub enum Part {
 }
 
 pub type Census = BTreeMap<Part, u64>;
-
-/// What a finished module keeps of its netlist.
-#[derive(Debug)]
-pub(super) struct Logic {
-    nodes: Vec<(Op, Type)>,
-    updates: Vec<Update>,
-    /// The node at each port.
-    ports: Vec<Id>,
-    children: Vec<Child>,
-}
-
-impl Logic {
-    pub fn of(netlist: &Netlist) -> Self {
-        Self {
-            nodes: netlist.nodes.iter().map(|node| (node.op.clone(), node.ty)).collect(),
-            updates: netlist.updates().collect(),
-            ports: netlist.ports.iter().map(|port| port.id).collect(),
-            children: netlist.children.clone(),
-        }
-    }
-}
 
 /// One instance in the hierarchy.
 pub struct Counted {

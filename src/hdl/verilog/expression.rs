@@ -5,11 +5,15 @@
 //! Signedness matters only to ordering, products and `>>>`: their operands are cast as needed, and `>>>`
 //! also stands alone, since an unsigned neighbour would turn it into a logical shift.
 
-use super::{Printer, text};
-use crate::hdl::netlist::{Binary, Id, Op, Shift, Unary};
+use super::{Printer, loops, text};
+use crate::hdl::{
+    bits_for,
+    netlist::{Binary, Id, Op, Shift, Unary},
+    unsigned,
+};
 
 /// A longer operand gets a wire of its own.
-const LONGEST_OPERAND: usize = 72;
+const LONGEST_OPERAND: usize = 120;
 
 /// What holds an expression together, which decides where it needs parentheses.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,8 +104,39 @@ impl Printer<'_> {
         let node = &self.netlist.nodes[id];
         let atom = |text, signed| Expression::new(text, Form::Atom, signed);
         match node.op {
-            Op::Input | Op::Wire { .. } | Op::Register { .. } | Op::InstanceOutput { .. } | Op::Array(_) => {
-                self.reference(id, owner)
+            Op::Input
+            | Op::Wire { .. }
+            | Op::Register { .. }
+            | Op::InstanceOutput { .. }
+            | Op::Array(_)
+            | Op::Gather { .. }
+            | Op::Turns { .. }
+            | Op::Lookup { .. }
+            | Op::Case { .. } => self.reference(id, owner),
+            Op::Parameter(ref name, value) => {
+                atom(self.constant(name, Some(node.ty), value), node.ty.is_signed())
+            }
+            Op::Field { of, ref name, low } => {
+                let (word, low) = (
+                    self.read_whole_name(of, low, node.ty.bits(), owner),
+                    self.constant(name, None, low.into()),
+                );
+                atom(
+                    if node.ty.bits() == 1 {
+                        format!("{word}[{low}]")
+                    } else {
+                        format!("{word}[{low} +: {}]", node.ty.bits())
+                    },
+                    false,
+                )
+            }
+            Op::Turn(repeat) => {
+                atom(text::bit_range(&self.netlist.repeats[repeat].variable, 0, node.ty.bits()), false)
+            }
+            Op::Part { of, repeat } => {
+                let (repeat, bits) = (&self.netlist.repeats[repeat], node.ty.bits());
+                let bus = self.read_whole_name(of, 0, repeat.count as u32 * bits, owner);
+                atom(loops::part(&bus, &repeat.variable, bits), false)
             }
             Op::Constant(value) => {
                 let text = text::literal(node.ty, value);
@@ -124,7 +159,10 @@ impl Printer<'_> {
                     "{} ? {} : {}",
                     condition.grouped(&[Form::Prefix]),
                     if_true.grouped(&[Form::Prefix]),
-                    if_false.grouped(&[Form::Prefix, Form::Conditional])
+                    if_false.grouped(&[
+                        Form::Prefix,
+                        if if_true.form == Form::Conditional { Form::Prefix } else { Form::Conditional }
+                    ])
                 );
                 Expression::new(text, Form::Conditional, if_true.signed && if_false.signed)
             }
@@ -138,17 +176,33 @@ impl Printer<'_> {
             Op::Element { array, index } => {
                 // Tools disagree on the width of arithmetic between the brackets.
                 let index = self.factor(index, owner);
-                atom(format!("{}[{index}]", self.array(array, owner)), false)
-            }
-            Op::Lookup { index, ref entries } => {
-                atom(self.table(owner, index, node.ty, entries), node.ty.is_signed())
+                let (choices, is_array) =
+                    (self.netlist.nodes[array].op.operands(), self.names[array].is_none());
+                let array = match self.bus_of(&choices).filter(|_| is_array && node.ty.bits() == 1) {
+                    Some(bus) if self.netlist.nodes[bus].ty.bits() as usize == choices.len() => {
+                        self.reference(bus, owner).text
+                    }
+                    _ => self.array(array, owner),
+                };
+                atom(format!("{array}[{index}]"), false)
             }
         }
     }
 
     fn unary(&mut self, kind: Unary, of: Id, owner: &str) -> Expression {
-        let operand = self.operand(of, owner);
+        let (operand, source) = (self.operand(of, owner), &self.netlist.nodes[of]);
         let (symbol, form, signed) = match kind {
+            Unary::CountOnes => {
+                let counter =
+                    self.ones_counter(source.ty.bits(), unsigned(bits_for(source.ty.bits() as usize)));
+                return Expression::new(format!("{counter}({})", operand.text), Form::Atom, false);
+            }
+            Unary::Not
+                if matches!(source.op, Op::Unary(Unary::Any | Unary::All, _))
+                    && operand.form != Form::Atom =>
+            {
+                return Expression::new(format!("~{}", operand.text), Form::Other, false);
+            }
             Unary::Not => ("~", Form::Prefix, operand.signed),
             Unary::Negate => ("-", Form::Other, operand.signed),
             Unary::Any => ("|", Form::Other, false),
@@ -173,7 +227,10 @@ impl Printer<'_> {
             "{} {} {}",
             left.grouped(&[Form::Prefix, Form::Chain(kind)]),
             kind.symbol(),
-            right.grouped(&[Form::Prefix])
+            right.grouped(&[
+                Form::Prefix,
+                if chains && kind != Binary::Subtract { Form::Chain(kind) } else { Form::Prefix }
+            ])
         );
         let form = if chains { Form::Chain(kind) } else { Form::Other };
         Expression::new(text, form, chains && left.signed && right.signed)

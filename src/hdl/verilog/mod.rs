@@ -1,15 +1,18 @@
 //! Prints a checked netlist as Verilog-2005.
 
+mod cases;
+mod clocked;
 mod expression;
+mod loops;
 mod stages;
 mod text;
 mod wires;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use self::stages::Task;
+use self::{clocked::Group, stages::Task};
 use super::definition::Direction;
-use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET, Update};
+use super::netlist::{Id, Item, Netlist, Op};
 
 /// A module without delays needs no timescale, and one of its own would make Verilator fault the user's
 /// files that have none. The waiver ends with the file.
@@ -18,36 +21,42 @@ const TIMESCALE_WAIVER: &str = "// verilator lint_off TIMESCALEMOD";
 pub(super) fn print(netlist: &Netlist) -> String {
     let mut printer = Printer::new(netlist);
     for items in netlist.items.split_inclusive(|item| !matches!(item, Item::Comment(_))) {
-        let stage = if let Some(&Item::Define(wire)) = items.last() { printer.homes[wire] } else { None };
+        let (stage, repeat) = match items[items.len() - 1] {
+            Item::Define(id) => (printer.homes[id], netlist.nodes[id].repeat),
+            Item::Declare(id) | Item::Drive(id) => (None, netlist.nodes[id].repeat),
+            Item::ChildOutputs(child) | Item::Child(child) => (None, netlist.children[child].repeat),
+            _ => (None, None),
+        };
         if stage.is_none() && matches!(items[0], Item::Comment(_)) {
-            printer.blank_line();
+            printer.blank_line(repeat);
         }
-        items.iter().for_each(|item| printer.item(item, stage));
+        items.iter().for_each(|item| printer.item(item, stage, repeat));
     }
-    printer.clocked_block();
-    if let Some((name, bits)) = printer.gather_unused(None) {
-        printer.body.push('\n');
-        printer.line(&format!("wire {name} = {bits};"));
-    }
+    printer.end_scope(None);
     format!(
-        "{}\n`default_nettype none\n{TIMESCALE_WAIVER}\nmodule {} (\n{});\n{}\nendmodule\n\n`default_nettype wire\n",
+        "{}\n`default_nettype none\n{TIMESCALE_WAIVER}\nmodule {} (\n{});\n{}{}\nendmodule\n\n`default_nettype wire\n",
         text::comment(0, &netlist.header),
         netlist.name,
         printer.port_list(),
+        printer.preamble(),
         printer.body.trim_end()
     )
 }
 
-/// The register assignments under one condition.
-struct Group {
-    condition: Option<(Id, String)>,
-    assignments: Vec<(Id, String)>,
+/// How far the statements of the module, or of a loop, are indented.
+fn depth(repeat: Option<usize>) -> usize {
+    if repeat.is_some() { 3 } else { 1 }
 }
 
 struct Printer<'n> {
     netlist: &'n Netlist,
     body: String,
-    groups: Vec<Group>,
+    /// That of the loop that is being printed.
+    loop_body: String,
+    /// The declaration of each `localparam` and function that is used, in the order of the keys.
+    constants: BTreeMap<(String, i128, String), String>,
+    /// The module's, and the loop's.
+    groups: [Vec<Group>; 2],
     /// One for each stage.
     tasks: Vec<Task>,
     taken: HashSet<String>,
@@ -70,7 +79,9 @@ impl<'n> Printer<'n> {
         Self {
             netlist,
             body: String::new(),
-            groups: Vec::new(),
+            loop_body: String::new(),
+            constants: BTreeMap::new(),
+            groups: Default::default(),
             tasks: vec![Task::default(); netlist.stages.len()],
             taken: netlist
                 .named
@@ -93,20 +104,45 @@ impl<'n> Printer<'n> {
         self.names[id].clone().expect("a node is named before it is mentioned")
     }
 
-    fn line(&mut self, statement: &str) {
-        self.body += &text::statement(1, statement);
+    fn text(&mut self, repeat: Option<usize>) -> &mut String {
+        if repeat.is_some() { &mut self.loop_body } else { &mut self.body }
     }
 
-    fn blank_line(&mut self) {
-        if !self.body.is_empty() && !self.body.ends_with("\n\n") {
-            self.body.push('\n');
+    fn line(&mut self, repeat: Option<usize>, statement: &str) {
+        *self.text(repeat) += &text::statement(depth(repeat), statement);
+    }
+
+    fn blank_line(&mut self, repeat: Option<usize>) {
+        let text = self.text(repeat);
+        if !text.is_empty() && !text.ends_with("\n\n") {
+            text.push('\n');
         }
     }
 
     fn declaration(&self, id: Id) -> String {
         let node = &self.netlist.nodes[id];
-        let kind = if matches!(node.op, Op::Register { .. }) { "reg" } else { "wire" };
+        let kind =
+            if matches!(node.op, Op::Register { .. }) || self.case_of(id).is_some() { "reg" } else { "wire" };
         format!("{kind} {}{}", text::shape(node.ty), self.name(id))
+    }
+
+    fn declare(&mut self, id: Id) {
+        if !self.is_port[id] {
+            self.line(self.netlist.nodes[id].repeat, &format!("{};", self.declaration(id)));
+        }
+    }
+
+    fn preamble(&self) -> String {
+        let text: String = self.constants.values().map(String::as_str).collect();
+        if text.is_empty() { text } else { text + "\n" }
+    }
+
+    fn end_scope(&mut self, repeat: Option<usize>) {
+        self.clocked_block(repeat);
+        if let Some((name, bits)) = self.gather_unused(None, repeat) {
+            self.blank_line(repeat);
+            self.line(repeat, &format!("wire {name} = {bits};"));
+        }
     }
 
     fn port_list(&self) -> String {
@@ -122,27 +158,32 @@ impl<'n> Printer<'n> {
         list
     }
 
-    /// `stage` is the home of the wire that a comment stands before.
-    fn item(&mut self, item: &Item, stage: Option<usize>) {
+    /// `stage` and `repeat` are the home of what a comment stands before.
+    fn item(&mut self, item: &Item, stage: Option<usize>, repeat: Option<usize>) {
         match *item {
             Item::Comment(ref comment) => match stage {
                 Some(stage) => self.tasks[stage].statements += &text::comment(3, comment),
-                None => self.body += &text::comment(1, comment),
+                None => *self.text(repeat) += &text::comment(depth(repeat), comment),
             },
-            Item::Declare(id) if self.is_port[id] => {}
-            Item::Declare(id) => self.line(&format!("{};", self.declaration(id))),
+            Item::Declare(id) => self.declare(id),
             Item::Drive(wire) => self.assign(wire, true),
             Item::Define(wire) => self.define(wire),
             Item::Update(update) => self.update(update),
             Item::ChildOutputs(index) => self.child_outputs(index),
             Item::Child(index) => self.child(index),
+            Item::Repeat(repeat) => self.repeat(repeat),
         }
     }
 
     /// Prints a named wire, unless an earlier use of its expression has done so.
     fn define(&mut self, wire: Id) {
-        if self.defined.insert(wire) {
-            self.assign(wire, self.is_port[wire]);
+        if !self.defined.insert(wire) {
+            return;
+        }
+        match (self.case_of(wire), &self.netlist.nodes[wire].op) {
+            (Some(case), _) => self.case(wire, case),
+            (None, Op::Wire { .. }) => self.assign(wire, self.is_port[wire]),
+            (None, _) => self.collect_turns(wire),
         }
     }
 
@@ -155,7 +196,7 @@ impl<'n> Printer<'n> {
                 self.value(driver, &owner)
             };
             if is_declared {
-                self.line(&format!("assign {owner} = {value};"));
+                self.line(self.netlist.nodes[wire].repeat, &format!("assign {owner} = {value};"));
             } else {
                 self.introduce(wire, &value);
             }
@@ -167,7 +208,7 @@ impl<'n> Printer<'n> {
         let (shape, name) = (text::shape(self.netlist.nodes[id].ty), self.name(id));
         match self.homes[id] {
             Some(stage) => self.tasks[stage].add(&shape, &name, value),
-            None => self.line(&format!("wire {shape}{name} = {value};")),
+            None => self.line(self.netlist.nodes[id].repeat, &format!("wire {shape}{name} = {value};")),
         }
     }
 
@@ -176,7 +217,7 @@ impl<'n> Printer<'n> {
         for (port, id) in child.definition.ports().iter().zip(&child.connections) {
             if let (Direction::Output, &Some(id)) = (port.direction, id) {
                 self.names[id] = Some(self.fresh_name(&format!("{}_{}", child.name, port.name)));
-                self.line(&format!("{};", self.declaration(id)));
+                self.declare(id);
             }
         }
     }
@@ -189,69 +230,18 @@ impl<'n> Printer<'n> {
                 Direction::Input => self.operand(id, &format!("{}_{}", child.name, port.name)).text,
                 Direction::Output => self.name(id),
             };
-            connections.push(format!("{}.{}({value})", text::INDENT.repeat(2), port.name));
+            connections.push(format!(
+                "{}.{}({value})",
+                text::INDENT.repeat(depth(child.repeat) + 1),
+                port.name
+            ));
         }
         let values = child.definition.parameters().iter().map(|(name, value)| format!(".{name}({value})"));
         let values = values.collect::<Vec<_>>().join(", ");
         let parameters = if values.is_empty() { values } else { format!(" #({values})") };
-        self.line(&format!("{}{parameters} {} (", child.definition.name(), child.name));
-        self.body += &(connections.join(",\n") + "\n");
-        self.line(");");
-        self.blank_line();
-    }
-
-    /// Joins the first group with the same condition that follows the register's earlier updates.
-    fn update(&mut self, Update { register, condition, value }: Update) {
-        let name = self.name(register);
-        let assignment = (register, format!("{name} <= {};", self.value(value, &name)));
-        let sets_register = |group: &Group| group.assignments.iter().any(|(target, _)| *target == register);
-        let first_allowed = self.groups.iter().rposition(sets_register).unwrap_or(0);
-        let has_condition = |group: &&mut Group| group.condition.as_ref().map(|(id, _)| *id) == condition;
-        if let Some(group) = self.groups[first_allowed..].iter_mut().find(has_condition) {
-            group.assignments.push(assignment);
-        } else {
-            let condition = condition.map(|id| (id, self.operand(id, &name).text));
-            self.groups.push(Group { condition, assignments: vec![assignment] });
-        }
-    }
-
-    fn clocked_block(&mut self) {
-        if self.groups.is_empty() {
-            return;
-        }
-        let resets = self.netlist.nodes.iter().enumerate().filter_map(|(id, node)| match node.op {
-            Op::Register { reset: Some(value) } => {
-                Some((id, format!("{} <= {};", self.name(id), text::literal(node.ty, value))))
-            }
-            _ => None,
-        });
-        let assignments: Vec<_> = resets.collect();
-        if !assignments.is_empty() {
-            let condition = Some((RESET, self.operand(RESET, "reset").text));
-            self.groups.push(Group { condition, assignments });
-        }
-        let mut statements = String::new();
-        for Group { condition, assignments } in std::mem::take(&mut self.groups) {
-            let lines =
-                |depth| assignments.iter().map(|(_, line)| text::statement(depth, line)).collect::<String>();
-            let Some((enable, condition)) = condition else {
-                statements += &lines(2);
-                continue;
-            };
-            statements += &match (self.task(enable, &lines(3)), assignments.as_slice()) {
-                (Some(task), _) => text::statement(2, &format!("if ({condition}) {task};")),
-                (None, [(_, only)]) => text::statement(2, &format!("if ({condition}) {only}")),
-                (None, _) => {
-                    text::statement(2, &format!("if ({condition}) begin"))
-                        + &lines(3)
-                        + &text::statement(2, "end")
-                }
-            };
-        }
-        self.blank_line();
-        let clock = self.operand(CLOCK, "clk").text;
-        self.line(&format!("always @(posedge {clock}) begin"));
-        self.body += &statements;
-        self.line("end");
+        self.line(child.repeat, &format!("{}{parameters} {} (", child.definition.name(), child.name));
+        *self.text(child.repeat) += &(connections.join(",\n") + "\n");
+        self.line(child.repeat, ");");
+        self.blank_line(child.repeat);
     }
 }

@@ -27,15 +27,15 @@ impl Printer<'_> {
         if task.declarations.is_empty() {
             return None;
         }
-        if let Some((name, bits)) = self.gather_unused(Some(stage)) {
+        if let Some((name, bits)) = self.gather_unused(Some(stage), None) {
             task.add("", &name, &bits);
         }
         let name = self.netlist.stages[stage].name.clone();
         let [begin, end] = ["begin", "end"].map(|word| text::statement(2, word));
-        self.blank_line();
-        self.line(&format!("task {name};"));
+        self.blank_line(None);
+        self.line(None, &format!("task {name};"));
         self.body += &[&task.declarations, &begin, &task.statements, assignments, &end].concat();
-        self.line("endtask");
+        self.line(None, "endtask");
         Some(name)
     }
 }
@@ -86,7 +86,8 @@ pub(super) fn find_homes(netlist: &Netlist, aliases: &[Option<Id>]) -> Vec<Optio
             (_, Readers::None) if aliases[id].is_none() => continue,
             (_, Readers::None) => readers[id] = Readers::Module,
             (Op::Input | Op::Register { .. } | Op::InstanceOutput { .. }, _) => readers[id] = Readers::Module,
-            (Op::Array(_) | Op::Lookup { .. }, _) => readers[id] = Readers::Module,
+            (Op::Array(_) | Op::Lookup { .. } | Op::Case { .. }, _) => readers[id] = Readers::Module,
+            (Op::Gather { .. } | Op::Turns { .. }, _) => readers[id] = Readers::Module,
             _ => {}
         }
         let own = readers[id];

@@ -40,27 +40,40 @@ pub fn comment(depth: usize, text: &str) -> String {
         let start = line.trim_start().to_lowercase();
         let is_directive =
             ["verilator", "synopsys", "synthesis", "pragma"].iter().any(|word| start.starts_with(word));
-        wrap(&prefix, &prefix, &format!("{}{line}", if is_directive { "- " } else { "" }))
+        wrap(&prefix, &prefix, &format!("{}{line}", if is_directive { "- " } else { "" }), |_| 0)
     };
     text.lines().map(line).collect()
 }
 
 /// One statement, on as many lines as it needs.
 pub fn statement(depth: usize, text: &str) -> String {
-    wrap(&INDENT.repeat(depth), &INDENT.repeat(depth + 1), text)
+    // A line breaks before an operator or after a comma, inside as few brackets as it can.
+    let cost = |place: usize| {
+        let count = |brackets: [char; 3]| text[..place].matches(brackets).count();
+        let (nesting, rest) = (count(['(', '{', '[']) - count([')', '}', ']']), &text[place + 1..]);
+        let operators = [": ", "? ", "| ", "^ ", "& ", "+ ", "- "];
+        let rank = operators.iter().position(|operator| rest.starts_with(operator));
+        10 * nesting + if text[..place].ends_with(',') { 0 } else { rank.unwrap_or(50) }
+    };
+    wrap(&INDENT.repeat(depth), &INDENT.repeat(depth + 1), text, cost)
 }
 
-fn wrap(first_prefix: &str, later_prefix: &str, text: &str) -> String {
-    let mut lines = String::new();
-    let mut line = first_prefix.to_owned();
-    for (index, word) in text.split(' ').enumerate() {
-        if index > 0 && line.len() + word.len() > LINE_WIDTH {
-            lines += line.trim_end();
-            lines.push('\n');
-            line = later_prefix.to_owned();
+/// Breaks each line at the last of the cheapest blanks that leave it at least a third full.
+fn wrap(first_prefix: &str, later_prefix: &str, text: &str, cost: impl Fn(usize) -> usize) -> String {
+    let (mut lines, mut prefix, mut start) = (String::new(), first_prefix, 0);
+    loop {
+        let room = LINE_WIDTH.saturating_sub(prefix.len());
+        let blanks = || text[start..].match_indices(' ').map(|(offset, _)| start + offset);
+        let fitting =
+            blanks().take_while(|&place| place - start <= room).filter(|&place| place - start > room / 3);
+        let place = fitting.min_by_key(|&place| (cost(place), std::cmp::Reverse(place)));
+        let place = place.or_else(|| blanks().find(|&place| place - start > room));
+        let end = place.filter(|_| text.len() - start > room).unwrap_or(text.len());
+        lines += format!("{prefix}{}", &text[start..end]).trim_end();
+        lines.push('\n');
+        if end == text.len() {
+            return lines;
         }
-        line += word;
-        line.push(' ');
+        (prefix, start) = (later_prefix, end + 1);
     }
-    lines + line.trim_end() + "\n"
 }

@@ -2,7 +2,9 @@
 
 use super::{Printer, text};
 use crate::hdl::netlist::{Id, Item, Netlist, Op};
-use crate::hdl::types::Type;
+
+/// A longer expression that is used twice gets a wire.
+const MOST_WORDS_REPEATED: usize = 3;
 
 /// How many printed expressions use each node.
 pub(super) fn count_uses(netlist: &Netlist) -> Vec<usize> {
@@ -41,7 +43,8 @@ fn is_brief(netlist: &Netlist, id: Id) -> bool {
     use crate::hdl::netlist::Unary::Not;
     match netlist.nodes[id].op {
         Op::Input | Op::Wire { .. } | Op::Register { .. } | Op::InstanceOutput { .. } => true,
-        Op::Constant(_) | Op::Slice { .. } => true,
+        Op::Constant(_) | Op::Parameter(..) | Op::Slice { .. } | Op::Field { .. } => true,
+        Op::Turn(_) | Op::Part { .. } | Op::Gather { .. } => true,
         Op::Cast(of) | Op::Unary(Not, of) | Op::Repeat(of, _) => is_brief(netlist, of),
         _ => false,
     }
@@ -49,12 +52,39 @@ fn is_brief(netlist: &Netlist, id: Id) -> bool {
 
 impl Printer<'_> {
     pub(super) fn has_own_wire(&self, id: Id) -> bool {
-        self.names[id].is_some() || (self.uses[id] > 1 && !is_brief(self.netlist, id))
+        let is_worth_a_name = || self.aliases[id].is_some() || self.words(id) > MOST_WORDS_REPEATED;
+        self.names[id].is_some() || (self.uses[id] > 1 && is_worth_a_name())
+    }
+
+    /// About how many names and numbers it takes to write a node. Arithmetic is never written twice.
+    fn words(&self, id: Id) -> usize {
+        use crate::hdl::netlist::Binary;
+        let op = &self.netlist.nodes[id].op;
+        match op {
+            _ if is_brief(self.netlist, id) || self.names[id].is_some() || self.aliases[id].is_some() => 1,
+            Op::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, ..) | Op::ShiftBySignal(..) => {
+                1 + MOST_WORDS_REPEATED
+            }
+            _ => {
+                let add = |sum: usize, operand| {
+                    if sum > MOST_WORDS_REPEATED { sum } else { sum + self.words(operand) }
+                };
+                op.operands().into_iter().fold(0, add)
+            }
+        }
     }
 
     /// Names some bits of a node, first giving it a wire if it has none.
-    pub(super) fn read_bits(&mut self, mut id: Id, low: u32, bits: u32, owner: &str) -> String {
-        if let Some(wire) = self.aliases[id] {
+    pub(super) fn read_bits(&mut self, id: Id, low: u32, bits: u32, owner: &str) -> String {
+        let name = self.read_whole_name(id, low, bits, owner);
+        if bits == self.netlist.nodes[id].ty.bits() { name } else { text::bit_range(&name, low, bits) }
+    }
+
+    /// The same, but gives the name of the whole node.
+    pub(super) fn read_whole_name(&mut self, mut id: Id, low: u32, bits: u32, owner: &str) -> String {
+        if let Op::Parameter(..) = self.netlist.nodes[id].op {
+            return self.spell(id, owner).text;
+        } else if let Some(wire) = self.aliases[id] {
             self.define(wire);
             id = wire;
         } else if self.names[id].is_none() {
@@ -64,8 +94,7 @@ impl Printer<'_> {
         let width = self.netlist.nodes[id].ty.bits();
         self.bits_read[id].resize(width as usize, false);
         self.bits_read[id][low as usize..(low + bits) as usize].fill(true);
-        let name = self.name(id);
-        if bits == width { name } else { text::bit_range(&name, low, bits) }
+        self.name(id)
     }
 
     pub(super) fn define_helper(&mut self, id: Id, owner: &str, value: &str) {
@@ -100,52 +129,26 @@ impl Printer<'_> {
         name
     }
 
-    /// The name of the array that holds a selection's choices.
-    pub(super) fn array(&mut self, id: Id, owner: &str) -> String {
-        if self.names[id].is_none() {
-            let node = &self.netlist.nodes[id];
-            let choices: Vec<_> =
-                node.op.operands().iter().map(|&choice| self.value(choice, owner)).collect();
-            let name = self.fresh_name(&format!("{owner}_choices"));
-            let shape = text::shape(crate::hdl::unsigned(node.ty.bits()));
-            self.line(&format!("wire {shape}{name} [0:{}];", choices.len() - 1));
-            for (index, choice) in choices.iter().enumerate() {
-                self.line(&format!("assign {name}[{index}] = {choice};"));
-            }
-            self.names[id] = Some(name);
-        }
-        self.name(id)
-    }
-
-    /// Prints a constant table, and returns the name of its entry. Verilator makes an array of a `case` only
-    /// in an `always` block of its own that reads one narrow signal; anywhere else it makes branches.
-    pub(super) fn table(&mut self, owner: &str, index: Id, ty: Type, entries: &[i32]) -> String {
-        let index_type = self.netlist.nodes[index].ty;
-        let index = self.read_bits(index, 0, index_type.bits(), owner);
-        let entry_name = self.fresh_name(&format!("{owner}_entry"));
-        self.line(&format!("reg {}{entry_name};", text::shape(ty)));
-        self.line(&format!("always @* case ({index})"));
-        for (position, &entry) in entries.iter().enumerate() {
-            let is_last = position + 1 == entries.len();
-            let label = if is_last { "default".into() } else { text::literal(index_type, position as i128) };
-            self.body +=
-                &text::statement(2, &format!("{label}: {entry_name} = {};", text::literal(ty, entry.into())));
-        }
-        self.line("endcase");
-        entry_name
-    }
-
-    /// The bits of a stage, or of the module, that nothing reads, and a name that tells lint it is deliberate.
-    pub(super) fn gather_unused(&mut self, stage: Option<usize>) -> Option<(String, String)> {
+    /// The bits of a stage, a loop or the module that nothing reads, and a name that tells lint it is deliberate.
+    pub(super) fn gather_unused(
+        &mut self,
+        stage: Option<usize>,
+        repeat: Option<usize>,
+    ) -> Option<(String, String)> {
         let mut parts = Vec::new();
         for (id, node) in self.netlist.nodes.iter().enumerate() {
             let Some(name) = &self.names[id] else { continue };
             let is_input = node.op == Op::Input;
-            if self.homes[id] != stage || is_input != self.is_port[id] || matches!(node.op, Op::Array(_)) {
+            if (self.homes[id], node.repeat) != (stage, repeat)
+                || is_input != self.is_port[id]
+                || matches!(node.op, Op::Array(_) | Op::Turns { .. })
+            {
                 continue;
             }
-            if self.bits_read[id].is_empty() {
+            // A wide word of which only some fields are read is named whole.
+            if self.bits_read[id].is_empty() || (node.ty.bits() > 64 && self.bits_read[id].contains(&false)) {
                 parts.push(name.clone());
+                continue;
             }
             let mut low = 0;
             for run in self.bits_read[id].chunk_by(|a, b| a == b) {
@@ -155,6 +158,8 @@ impl Printer<'_> {
                 low += run.len() as u32;
             }
         }
-        (!parts.is_empty()).then(|| (self.fresh_name("unused"), format!("&{{1'b0, {}}}", parts.join(", "))))
+        let name = repeat
+            .map_or("unused".into(), |repeat| format!("unused_in_{}", self.netlist.repeats[repeat].name));
+        (!parts.is_empty()).then(|| (self.fresh_name(&name), format!("&{{1'b0, {}}}", parts.join(", "))))
     }
 }

@@ -13,10 +13,10 @@ use crate::{
         uart_top::{cycles_per_bit, uart_top},
     },
     compiler::Program,
+    hdl::snake_case,
     isa::{
         AddressMap, Encoding, Link,
         host::{BAUD, ByteRegister, PROTOCOL, WRITE, WordRegister, control, status},
-        snake_case,
     },
     memory,
 };
@@ -43,10 +43,10 @@ pub fn files(job: Workload, program: &Program, top: &str) -> Result<Vec<(String,
     files.push((format!("bench/{name}_vectors.txt"), vectors::vectors(job, program)?));
     if let Some(cycles_per_bit) = uart_cycles_per_bit(program) {
         let own = ["uart", "bridge", "uart_top"].map(|unit| format!("{name}_{unit}.v"));
-        let modules = uart_top(&chip.name, &memory::of(chip).build(chip)?, cycles_per_bit)?
-            .files()
-            .into_iter()
-            .filter(|(file, _)| own.contains(file));
+        let modules =
+            crate::chip::files(&uart_top(&chip.name, &memory::of(chip).build(chip)?, cycles_per_bit)?)
+                .into_iter()
+                .filter(|(file, _)| own.contains(file));
         files.extend(modules.map(|(file, text)| (format!("uart/{file}"), text)));
     }
     Ok(files)
@@ -60,7 +60,7 @@ fn uart_cycles_per_bit(program: &Program) -> Option<usize> {
 fn facts(program: &Program, top: &str) -> Value {
     use ByteRegister::*;
     let Program { chip, addresses, .. } = program;
-    let constant = |register: &dyn std::fmt::Debug| snake_case(&format!("{register:?}")).to_uppercase();
+    let constant = |register: &dyn std::fmt::Debug| snake_case(&register).to_uppercase();
     let word_registers =
         [WordRegister::Id, WordRegister::Control, WordRegister::Steps, WordRegister::Saturations]
             .map(|register| (constant(&register), register as usize * AddressMap::WORD_BYTES));

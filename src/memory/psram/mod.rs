@@ -137,7 +137,7 @@ impl MemoryKind for Psram {
         }
     }
 
-    fn probes(&self, _: &Chip) -> String {
+    fn probes(&self, _: &Chip, _: &[(String, String)]) -> String {
         include_str!("probe.v").into()
     }
 }

@@ -114,8 +114,8 @@ impl MemoryKind for Sram {
         }
     }
 
-    fn probes(&self, chip: &Chip) -> String {
-        probes::probes(chip)
+    fn probes(&self, chip: &Chip, sources: &[(String, String)]) -> String {
+        probes::probes(chip, sources)
     }
 }
 

@@ -2,17 +2,20 @@
 
 use crate::isa::Chip;
 
-pub fn probes(chip: &Chip) -> String {
-    include_str!("probe.v").to_owned() + &store_probe(chip)
+pub fn probes(chip: &Chip, sources: &[(String, String)]) -> String {
+    // The Verilog of version 0.1 has a port for each lane.
+    let has_lane_ports = sources.iter().any(|(_, text)| text.contains("write_data_0"));
+    include_str!("probe.v").to_owned() + &store_probe(chip, has_lane_ports)
 }
 
 /// Prints each element that reaches the write port of the on-chip RAM.
-fn store_probe(chip: &Chip) -> String {
-    let side = chip.side;
+fn store_probe(chip: &Chip, has_lane_ports: bool) -> String {
+    let (side, bits) = (chip.side, chip.word_bits);
     let lane = |lane| {
         format!(
             "        if (chip.memory.write_mask{bit} !== 1'b0)\n            \
-             $display(\"store %0h %0h %0h\", cycles, first_element + {lane} * lane_step, chip.memory.write_data_{lane});\n",
+             $display(\"store %0h %0h %0h\", cycles, first_element + {lane} * lane_step, chip.memory.write_data{part});\n",
+            part = if has_lane_ports { format!("_{lane}") } else { format!("[{lane} * {bits} +: {bits}]") },
             bit = if chip.lanes == 1 { String::new() } else { format!("[{lane}]") }
         )
     };

@@ -10,6 +10,20 @@ use crate::{
 };
 
 const SLANG: &str = include_str!("../../../scripts/slang.py");
+/// What a foundry's flow rejects, what a constant should have folded away, and the printer's own names for wires.
+const BANNED: [&str; 11] = [
+    "initial ",
+    "$readmem",
+    "lint_off",
+    "`timescale",
+    "& 1'b0",
+    "| 1'b1",
+    "~(~",
+    "_flag",
+    "_chosen ",
+    "_negated",
+    "_bits =",
+];
 
 #[test]
 fn every_preset_is_lint_clean_and_accepted_by_icarus_yosys_and_slang() {
@@ -19,12 +33,16 @@ fn every_preset_is_lint_clean_and_accepted_by_icarus_yosys_and_slang() {
         let top = crate::memory::of(&program.chip).build(&program.chip).unwrap();
         let folder = tempfile::tempdir().unwrap();
         let mut files = Vec::new();
-        for (name, text) in top.files() {
+        for (name, text) in crate::chip::files(&top) {
             let code = text.replace("lint_off TIMESCALEMOD", "");
-            for banned in ["initial ", "$readmem", "lint_off", "`timescale"] {
+            for banned in BANNED {
                 assert!(!code.contains(banned), "{name} of {preset} has {banned}");
             }
-            assert!(text.starts_with("//"), "{name} of {preset} has no header comment");
+            assert!(text.starts_with("// SPDX"), "{name} of {preset} has no header");
+            assert!(
+                text.lines().count() <= 500 || name.ends_with("_table.v"),
+                "{name} of {preset} is too long"
+            );
             std::fs::write(folder.path().join(&name), text).unwrap();
             files.push(name);
         }

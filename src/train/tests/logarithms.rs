@@ -36,10 +36,11 @@ fn checks(chip: &Chip) -> String {
 fn simulate(preset: &str, edit: impl Fn(&str) -> String) -> anyhow::Result<String> {
     let chip = memory::describe(&Config::load(preset, &[])?)?;
     let sources = memory::verilog(&chip)?;
-    let (_, unit) = sources.iter().find(|(name, _)| name == "tapegrad_logarithm.v").unwrap();
+    let unit: String =
+        sources.into_iter().filter(|(name, _)| name.contains("_log")).map(|(_, text)| text).collect();
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("checks.vh"), checks(&chip))?;
-    fs::write(folder.path().join("bench.v"), BENCH.to_owned() + &edit(unit))?;
+    fs::write(folder.path().join("bench.v"), BENCH.to_owned() + &edit(&unit))?;
     run(ICARUS.command()?.current_dir(&folder).args(["-g2012", "bench.v"]))?;
     run(VVP.command()?.current_dir(&folder).arg("a.out"))
 }
@@ -53,6 +54,7 @@ fn the_logarithm_equals_the_golden_models_for_every_place_of_the_top_bit() {
 
 #[test]
 fn a_wrong_shift_for_the_largest_totals_is_caught() {
-    let error = simulate("shakespeare", |unit| unit.replace("bits << 16", "bits >> 16")).unwrap_err();
+    let error =
+        simulate("shakespeare", |unit| unit.replace("magnitude << 16", "magnitude >> 16")).unwrap_err();
     assert!(format!("{error:#}").contains("log2 of"), "{error:#}");
 }

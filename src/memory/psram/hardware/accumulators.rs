@@ -3,11 +3,11 @@
 use super::latch_file::latch_file;
 use crate::{
     chip::{
-        fields::{Fields, code},
+        fields::Fields,
         indices::index_type,
         pipeline::{delays, valid_delays},
     },
-    hdl::{BIT, Definition, Error, Module, concat, signed},
+    hdl::{BIT, Definition, Error, Module, bus, concat, unsigned},
     isa::{Chip, Field, Term},
 };
 
@@ -23,11 +23,8 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let fields = Fields::input(&m, chip);
     let [completes, resumes, valid] = ["completes", "resumes", "valid"].map(|name| m.input(name, BIT));
     let [row, lane] = ["row", "lane"].map(|name| m.input(name, index_type(chip)));
-    let sum = |row: usize| {
-        let bits = if row == 0 { chip.sum_bits() } else { chip.dot_product_bits() };
-        m.input(format!("sum_{row}_0"), signed(bits))
-    };
-    let sums: Vec<_> = (0..chip.rows).map(sum).collect();
+    let sum_type = unsigned(chip.sum_bits());
+    let sums = m.input("sums", bus(chip.rows, sum_type));
 
     let (late, bank_bits, side_bits) = (chip.options.accumulate_latency, chip.rows.ilog2(), chip.side_bits());
     let completed = valid_delays("completed", completes, late);
@@ -42,35 +39,26 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
 
     let (words, bits, lanewise) = (1 << word_bits, chip.sum_bits(), fields.get(Field::Lanewise));
     let latches = latch_file(&format!("{}_accumulator_latches", chip.name), words, bits)?;
-    let mut stored = Vec::new();
-    for (number, &own) in sums.iter().enumerate() {
-        // A lanewise instruction uses the array's first row for every result.
-        let is_addressed = if chip.rows == 1 {
-            completed[late]
-        } else {
-            completed[late] & (!lanewise | added.resize(bank_bits).eq(number))
-        };
-        let bank = m.instance(format!("bank_{number}"), &latches);
-        bank.connect("write", is_addressed.resize(words) << written_word);
-        bank.connect(
-            "data",
-            if number == 0 { own } else { lanewise.mux(sums[0], own.resize(bits)) }.as_unsigned(),
-        );
-        let choices: Vec<_> = (0..words).map(|word| bank.output("words").slice(word * bits, bits)).collect();
-        stored.push(m.wire(format!("stored_{number}"), read_word.select(&choices).as_signed()));
-    }
+    let own_bank =
+        if chip.rows == 1 { m.constant(BIT, 0) } else { m.wire("own_bank", added.resize(bank_bits)) };
+    // A lanewise instruction has all of its sums from the array's first row.
+    let stored = m.repeat("banks", "bank", chip.rows, |bank| {
+        let is_addressed = completed[late] & (!lanewise | own_bank.eq(bank.number(own_bank.ty())));
+        let latches = m.instance("latches", &latches);
+        latches.connect("write", is_addressed.resize(words) << written_word);
+        latches.connect("data", lanewise.mux(sums.resize(bits), bank.part(sums, sum_type)));
+        bank.gather(
+            "stored_sums",
+            m.wire("stored", read_word.select(&latches.output("words").parts(sum_type))),
+        )
+    });
     let chosen = if chip.rows == 1 {
-        stored[0]
+        stored
     } else {
-        let bank = valid.mux(row.resize(bank_bits), lanewise.mux(added.resize(bank_bits), 0));
-        m.wire("chosen", bank.select(&stored))
+        let bank = m.wire("chosen_bank", valid.mux(row.resize(bank_bits), lanewise.mux(own_bank, 0)));
+        m.wire("chosen", bank.select(&stored.parts(sum_type)))
     };
-    for (number, own) in sums.iter().enumerate() {
-        m.output(
-            format!("partial_{number}"),
-            if number == 0 { chosen } else { stored[number].resize(own.bits()) },
-        );
-    }
-    m.output("sum_0", m.delay("sum_0", fields.is(Field::Term, code!(Term::Zero)).mux(0, chosen)));
-    m.finish()
+    m.output("partials", stored.with_first(chosen));
+    m.output("finished", m.delay("finished", fields.is(Field::Term, Term::Zero).mux(0, chosen)));
+    m.finish_lean()
 }

@@ -3,46 +3,74 @@
 //! `a` and `b` each have their own squares while products are summed. Then the addend is loaded over them,
 //! and each result replaces its addend. So there is no third buffer.
 
-use super::{bursts::plane_type, latch_file::latch_file};
+use super::{
+    bursts::plane_type,
+    latch_file::latch_file,
+    square::{RowReader, Spot},
+};
 use crate::{
     chip::{
-        fields::Fields,
+        fields::{Code, Fields},
         indices::Indices,
         pipeline::{WRITE_BACK_LATENCY, delays, valid_delays},
+        ports::BYTE,
     },
-    hdl::{BIT, Definition, Error, Module, Signal, concat, signed, unsigned},
-    isa::{Chip, Field, Loop, Port},
+    hdl::{BIT, Definition, Error, Module, Signal, concat, unsigned},
+    isa::{Chip, Field, Port},
 };
 
-/// A byte of a square.
-#[derive(Clone, Copy)]
-struct Spot<'m> {
-    line: Signal<'m>,
-    column: Signal<'m>,
+/// What may be written into the squares in this cycle, or for data in the next.
+struct Writes<'m> {
+    /// One bit for each byte of a square.
+    chosen_byte: Signal<'m>,
+    byte_loads: Signal<'m>,
+    loads_b: Signal<'m>,
+    plane: Signal<'m>,
+    read_data: Signal<'m>,
+    result_comes: Signal<'m>,
+    takes_results: Signal<'m>,
+    result: Signal<'m>,
+    result_is_wide: Signal<'m>,
 }
 
-impl<'m> Spot<'m> {
-    /// Where an operand's element lies. A vector is kept in the last line and a scalar in the last byte,
-    /// which are the last that results overwrite.
-    fn of(chip: &Chip, indices: Indices<'m>, [row_loop, column_loop]: [Signal<'m>; 2]) -> Self {
-        let bits = chip.side_bits();
-        let is_vector = !row_loop.any();
-        let is_scalar = is_vector & !column_loop.any();
-        Self {
-            line: indices.coordinate(row_loop).resize(bits) | is_vector.repeat(bits),
-            column: indices.coordinate(column_loop).resize(bits) | is_scalar.repeat(bits),
-        }
-    }
+/// The squares that `a` has, and so does `b`.
+fn factor_squares(chip: &Chip) -> usize {
+    if chip.adam_factor_bits.is_some() { chip.word_bytes() } else { chip.operand_bytes() }
+}
 
-    fn index(self) -> Signal<'m> {
-        concat(&[self.line, self.column])
+impl<'m> Writes<'m> {
+    /// The enables and the data of one square.
+    fn of_square(&self, chip: &Chip, number: usize) -> [Signal<'m>; 2] {
+        let (m, narrow, wide) = (self.plane.module(), chip.operand_bytes(), chip.word_bytes());
+        let has_plane = |plane: Option<usize>, planes| {
+            plane.filter(|&plane| plane < planes).map_or(m.constant(BIT, 0), |plane| self.plane.eq(plane))
+        };
+        let plane_of_b = number.checked_sub(factor_squares(chip));
+        let is_loaded =
+            self.loads_b.mux(has_plane(plane_of_b, factor_squares(chip)), has_plane(Some(number), wide));
+        let holds_results = number < wide;
+        let enable = (self.byte_loads & is_loaded) | (self.result_comes & holds_results);
+        let enables = self.chosen_byte
+            & m.wire(format!("square_{number}_is_written"), enable).repeat(self.chosen_byte.bits());
+        if !holds_results {
+            return [enables, self.read_data];
+        }
+        let byte_of = |planes: usize| {
+            self.result.as_signed().resize(8 * planes as u32).slice(8 * (planes - 1 - number) as u32, 8)
+        };
+        let result = if number < narrow {
+            self.result_is_wide.mux(byte_of(wide), byte_of(narrow))
+        } else {
+            byte_of(wide)
+        };
+        [enables, self.takes_results.mux(result, self.read_data)]
     }
 }
 
 pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
     let (a_bits, b_bits) = chip.vector_bits();
     let (narrow, wide) = (chip.operand_bytes(), chip.word_bytes());
-    let a_planes = if chip.adam_factor_bits.is_some() { wide } else { narrow };
+    let a_planes = factor_squares(chip);
     let m = Module::new(
         format!("{}_buffers", chip.name),
         format!(
@@ -53,7 +81,7 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
         ),
     );
     let fields = Fields::input(&m, chip);
-    let indices = Indices::inputs(&m, chip);
+    let indices = Indices::inputs(&m, "", chip);
     let [issue, all_rows, valid, mask, storing] =
         ["issue", "all_rows", "valid", "mask", "storing"].map(|name| m.input(name, BIT));
     let port = m.input("port", unsigned(2));
@@ -61,108 +89,71 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
     let burst_column = m.input("burst_column", unsigned(chip.side_bits()));
     let (plane, byte_loads) = (m.input("plane", plane_type(chip)), m.input("byte_loads", BIT));
     let read_data = m.input("read_data", unsigned(8));
-    let result = m.input("result_0", signed(chip.word_bits));
+    let result = m.input("result", unsigned(chip.word_bits));
 
-    let spot_of = |port| {
+    let spot_of = |name, port| {
         Spot::of(
             chip,
+            name,
             indices,
             [Field::RowLoop(port), Field::ColumnLoop(port)].map(|field| fields.get(field)),
         )
     };
-    let element = Spot::of(chip, indices, chosen_loops);
-    let is_scalar = !chosen_loops[0].any() & !chosen_loops[1].any();
-    let column = (issue | valid | is_scalar).mux(element.column, burst_column);
-    let spot = Spot { line: m.wire("spot_line", element.line), column: m.wire("spot_column", column) };
-    let b_index = m.wire("b_index", issue.mux(spot_of(Port::B).index(), spot.index()));
-
-    // A latch's enable comes a cycle before its data.
-    let early = WRITE_BACK_LATENCY - 1;
-    let result_comes = valid_delays("result_comes", valid & mask, early)[early];
-    let result_index = delays("result_index", spot_of(Port::Out).index(), early)[early];
-    let takes_results = m.wire("takes_results", valid | storing);
-    let squares = (chip.side * chip.side) as u32;
-    let write_index = m.wire("write_index", takes_results.mux(result_index, spot.index()));
-    let chosen_byte = m.wire("chosen_byte", m.constant(unsigned(squares), 1) << write_index);
-    let loads_b = m.wire("loads_b", port.eq(Port::B as u32));
-
-    let latches = latch_file(&format!("{}_buffer_latches", chip.name), squares, 8)?;
-    let result_byte = |count: usize, number: usize| {
-        result.resize(8 * count as u32).slice(8 * (count - 1 - number) as u32, 8)
+    let element = Spot::of(chip, "chosen", indices, chosen_loops);
+    let is_scalar = m.find("chosen_is_scalar").expect("the spot has named it");
+    m.comment("A burst runs along the line by itself.");
+    let spot = Spot {
+        column: m.wire("current_column", (issue | valid | is_scalar).mux(element.column, burst_column)),
+        ..element
     };
+    let index = m.wire("current_index", spot.index());
+    let b_index = m.wire("b_index", issue.mux(spot_of("b", Port::B).index(), index));
+
+    let (early, out) = (WRITE_BACK_LATENCY - 1, spot_of("out", Port::Out));
+    m.comment("A latch's enable comes a cycle before its data.");
+    let result_comes = valid_delays("result_comes", valid & mask, early)[early];
+    let result_index = delays("result_index", out.index(), early)[early];
+    let takes_results = m.wire("takes_results", valid | storing);
+    let square_bytes = (chip.side * chip.side) as u32;
+    let write_index = m.wire("write_index", takes_results.mux(result_index, index));
+    let writes = Writes {
+        chosen_byte: m.wire("chosen_byte", m.constant(unsigned(square_bytes), 1) << write_index),
+        loads_b: m.wire("loads_b", Port::B.is_in(port)),
+        result_is_wide: fields.get(Field::Wide(Port::Out)),
+        byte_loads,
+        plane,
+        read_data,
+        result_comes,
+        takes_results,
+        result,
+    };
+
+    let latches = latch_file(&format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
+    let rows = (chip.rows > 1).then(|| RowReader::new(chip, spot, all_rows, chosen_loops));
     let mut bytes_by_row = vec![Vec::new(); chip.rows];
     for number in 0..wide.max(2 * a_planes) {
-        let own_load = if number < wide { !loads_b & plane.eq(number) } else { m.constant(BIT, 0) };
-        let is_of_b = (a_planes..2 * a_planes).contains(&number);
-        let loads =
-            byte_loads & if is_of_b { own_load | (loads_b & plane.eq(number - a_planes)) } else { own_load };
-        let (enable, data) = if number < wide {
-            let as_narrow = result_byte(narrow, number.min(narrow - 1));
-            let byte = fields.get(Field::Wide(Port::Out)).mux(result_byte(wide, number), as_narrow);
-            (
-                loads | result_comes,
-                takes_results.mux(if number < narrow { byte } else { result_byte(wide, number) }, read_data),
-            )
-        } else {
-            (loads, read_data)
-        };
-        let square = m.instance(format!("square_{number}"), &latches);
-        square.connect("write", chosen_byte & enable.repeat(squares)).connect("data", data);
-        let bytes: Vec<_> = (0..squares).map(|byte| square.output("words").slice(8 * byte, 8)).collect();
-        let read = match number {
-            _ if number < narrow && chip.rows > 1 => {
-                read_rows(chip, number, &bytes, spot, all_rows, chosen_loops)
-            }
-            _ if number < a_planes => vec![spot.index().select(&bytes)],
-            _ => vec![b_index.select(&bytes)],
+        let (name, [enables, data]) = (format!("square_{number}"), writes.of_square(chip, number));
+        let square = m.instance(&name, &latches).connect("write", enables).connect("data", data);
+        let bytes = square.output("words").parts(BYTE);
+        let read = match rows.as_ref().filter(|_| number < narrow) {
+            Some(rows) => rows.read(&name, &bytes),
+            None => vec![if number < a_planes { index } else { b_index }.select(&bytes)],
         };
         for (row, byte) in read.into_iter().enumerate() {
-            bytes_by_row[row].push(m.delay(format!("square_{number}_byte_{row}"), byte));
+            let suffix = if row == 0 { String::new() } else { format!("_of_row_{row}") };
+            bytes_by_row[row].push(m.delay(format!("{name}_byte{suffix}"), byte));
         }
     }
 
     let bytes = &bytes_by_row[0];
     let value = |port: Port, first: usize, planes: usize, bits: u32| {
-        let of = |count: usize| concat(&bytes[first..first + count]).as_signed().resize(bits);
+        let of = |count: usize| concat(&bytes[first..first + count]).as_signed().resize(bits).as_unsigned();
         if planes > narrow { fields.get(Field::Wide(port)).mux(of(planes), of(narrow)) } else { of(narrow) }
     };
-    m.output("a_0", value(Port::A, 0, a_planes, a_bits));
-    for (row, bytes) in bytes_by_row.iter().enumerate().skip(1) {
-        m.output(format!("a_{row}"), concat(bytes).as_signed().resize(a_bits));
-    }
-    m.output("b_0", value(Port::B, a_planes, a_planes, b_bits));
-    m.output("addend_0", value(Port::Addend, 0, wide, chip.word_bits));
+    let other_rows = bytes_by_row[1..].iter().rev().map(|bytes| concat(bytes).as_signed().resize(a_bits));
+    m.output("a", concat(&Vec::from_iter(other_rows.chain([value(Port::A, 0, a_planes, a_bits)]))));
+    m.output("b", value(Port::B, a_planes, a_planes, b_bits));
+    m.output("addend", value(Port::Addend, 0, wide, chip.word_bits));
     m.output("burst_data", plane.select(&bytes[..wide]));
-    m.finish()
-}
-
-/// One byte of `a` for each row of the array, which may lie along a line or down a column. Byte (line, column)
-/// counts as in bank `(line + column) mod rows`, so this costs little more than one read port.
-fn read_rows<'m>(
-    chip: &Chip,
-    square: usize,
-    bytes: &[Signal<'m>],
-    spot: Spot<'m>,
-    all_rows: Signal<'m>,
-    loops: [Signal<'m>; 2],
-) -> Vec<Signal<'m>> {
-    let (m, rows, bank_bits) = (all_rows.module(), chip.rows, chip.rows.ilog2());
-    let [down, across] = loops.map(|code| all_rows & code.eq(Loop::Row as u32));
-    let [line_bank, column_bank] = [spot.line, spot.column].map(|coordinate| coordinate.resize(bank_bits));
-    let banks: Vec<_> = (0..rows)
-        .map(|bank| {
-            let line_here = down.mux(m.constant(line_bank.ty(), bank as i128) - column_bank, line_bank);
-            let line = ((spot.line >> bank_bits) << bank_bits) | line_here.resize(spot.line.bits());
-            let index = concat(&[line, spot.column]).slice(bank_bits, 2 * spot.line.bits() - bank_bits);
-            let is_here = |&byte: &usize| (byte / chip.side + byte) % rows == bank;
-            let members: Vec<_> = (0..bytes.len()).filter(is_here).map(|byte| bytes[byte]).collect();
-            m.wire(format!("square_{square}_bank_{bank}"), index.select(&members))
-        })
-        .collect();
-    // The array's rows start at a multiple of their number, whatever the loop's own start.
-    let first_bank =
-        m.wire(format!("square_{square}_first_bank"), down.mux(0, line_bank) + across.mux(0, column_bank));
-    let bank_of =
-        |row: usize| if row == 0 { first_bank } else { (down | across).mux(first_bank + row, first_bank) };
-    (0..rows).map(|row| bank_of(row).select(&banks)).collect()
+    m.finish_lean()
 }

@@ -3,12 +3,23 @@
 use super::latch_file::latch_file;
 use crate::{
     chip::{
-        fields::Fields,
+        fields::{Code, Fields},
         indices::{Indices, OperandFields},
     },
-    hdl::{BIT, Definition, Error, Module, Type, bits_for, concat, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, Type, bits_for, bundle, concat, unsigned},
     isa::{Chip, Encoding, Field, Port},
 };
+
+bundle! {
+    /// What the core asks of the bus.
+    Burst(chip: &Chip) {
+        request: BIT,
+        write: BIT,
+        /// The current byte is the last.
+        last: BIT,
+        address: address_type(chip),
+    }
+}
 
 pub fn address_type(chip: &Chip) -> Type {
     unsigned(chip.memory_bytes().ilog2())
@@ -27,7 +38,7 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     );
     let [fetching, loading, storing] = ["fetching", "loading", "storing"].map(|name| m.input(name, BIT));
     let port = m.input("port", unsigned(2));
-    let indices = Indices::inputs(&m, chip);
+    let indices = Indices::inputs(&m, "", chip);
     let is_last_line = m.input("is_last_line", BIT);
     let counter = m.input("counter", unsigned(chip.counter_bits()));
     let slot = m.input("slot", unsigned(chip.slot_bits()));
@@ -50,7 +61,11 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
         Fields::new(chip, m.output("instruction", store.output("words").resize(encoding.bits())), "");
     let chosen = |field: fn(Port) -> Field| {
         let name = field(Port::A).name().replacen("a_", "chosen_", 1);
-        m.wire(name, port.select(&Port::ALL.map(|port| fields.get(field(port)))))
+        let arms = [Port::A, Port::B, Port::Addend].map(|each| (each.like(port), fields.get(field(each))));
+        match encoding.place(field(Port::A)) {
+            Some(_) => port.case(&name, &arms, fields.get(field(Port::Out))),
+            None => arms[0].1,
+        }
     };
     let operand = OperandFields::from_fn(chosen);
     let [line, _] = operand.locate(chip, "chosen", indices, slot);
@@ -58,14 +73,18 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     let column = m.output("burst_column", position.resize(chip.side_bits()));
     let is_scalar = m.wire("is_scalar", !operand.row_loop.any() & !operand.column_loop.any());
     let line_ends = m.wire("line_ends", column.all() | is_scalar);
-    let last = m.output("burst_last", fetching.mux(position.eq(bytes - 1), line_ends & is_last_line));
+    let last = m.wire(
+        "burst_last",
+        fetching.mux(position.is("last_instruction_byte", bytes - 1), line_ends & is_last_line),
+    );
     let transferring = m.wire("transferring", loading | storing);
-    let requesting = m.output("burst_request", fetching | transferring);
+    let requesting = m.wire("burst_request", fetching | transferring);
     position.set_when(requesting & byte_moves, last.mux(0, position + 1));
     m.output("line_moved", transferring & byte_moves & line_ends);
 
     let last_plane = chosen(Field::Wide)
         .mux(m.constant(plane.ty(), chip.word_bytes() as i128 - 1), chip.operand_bytes() - 1);
+    let last_plane = m.wire("last_plane", last_plane);
     m.comment(
         "The host's bursts end too, while the instruction is unknown. That X must not reach the walker.",
     );
@@ -74,14 +93,11 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
 
     let address_bits = address_type(chip).bits();
     let program_address = counter.shifted_up(position.bits()).resize(address_bits);
-    m.output(
-        "burst_address",
-        fetching.mux(program_address, concat(&[plane, line.shifted_up(chip.side_bits())])),
-    );
+    let address = fetching.mux(program_address, concat(&[plane, line.shifted_up(chip.side_bits())]));
+    Burst { request: requesting, write: storing, last, address }.output(&m, "burst_");
     m.output("byte_loads", loading & byte_moves);
-    m.output("burst_write", storing);
     m.output("plane", plane);
     m.output("line_loop", operand.row_loop);
     m.output("column_loop", operand.column_loop);
-    m.finish()
+    m.finish_lean()
 }

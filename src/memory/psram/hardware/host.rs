@@ -1,12 +1,15 @@
 //! The registers of the byte protocol, and the host's turn on the bus while the chip is halted.
 
-use super::bursts::address_type;
+use super::{
+    bursts::Burst,
+    qspi::{ADDRESS_BITS, Transfer},
+};
 use crate::{
-    chip::sequencer::{CONTROL, STATUS, saturations_type},
-    hdl::{BIT, Definition, Error, Module, concat, unsigned},
+    chip::ports::{BYTE, CONTROL, Control, Frame, Progress, byte_register},
+    hdl::{BIT, Bundle, Definition, Error, Module, concat, snake_case, unsigned},
     isa::{
         Chip,
-        host::{ByteRegister, PROTOCOL, STEP_BITS, status},
+        host::{ByteRegister, PROTOCOL},
     },
 };
 
@@ -17,77 +20,81 @@ pub fn host(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_host", chip.name),
         "The host's registers. Its reads and writes of memory are bursts of one byte, and are ignored while\n\
-         the chip is busy.\n\
-         \x20 0, 1 ID          2 control, status   3 read delay     4, 5 steps    6, 7 saturations\n\
-         \x20 8-10 address     11 data             12, 13 command   15 protocol",
+         the chip is busy.",
     );
-    let [host_write, host_read] = ["host_write", "host_read"].map(|name| m.input(name, BIT));
-    let register = m.input("host_register", unsigned(4));
-    let value = m.input("host_write_data", unsigned(8));
-    let chip_status = m.input("status", STATUS);
-    let steps = m.input("steps", unsigned(STEP_BITS));
-    let saturations = m.input("saturations", saturations_type(chip));
-    let [burst_request, burst_write, burst_last, burst_done] =
-        ["burst_request", "burst_write", "burst_last", "burst_done"].map(|name| m.input(name, BIT));
-    let burst_address = m.input("burst_address", address_type(chip));
-    let [burst_data, read_data] = ["burst_data", "read_data"].map(|name| m.input(name, unsigned(8)));
+    let Frame { write: host_write, read: host_read, register, write_data: value } =
+        Frame::inputs(&m, "host_");
+    let progress = Progress::inputs(&m, "", chip);
+    let burst = Burst::inputs(&m, "burst_", chip);
+    let burst_done = m.input("burst_done", BIT);
+    let [burst_data, read_data] = ["burst_data", "read_data"].map(|name| m.input(name, BYTE));
 
-    let is = |wanted: ByteRegister| register.eq(wanted as u32);
+    let is = |wanted: ByteRegister| register.eq(byte_register(&m, wanted));
     let sets = |wanted: ByteRegister| host_write & is(wanted);
-    m.output("control_write", sets(ByteRegister::Control));
-    m.output("control", value.resize(CONTROL.bits()));
-    m.output("steps_write", concat(&[sets(ByteRegister::StepsHigh), sets(ByteRegister::StepsLow)]));
-    m.output("steps_data", value.repeat(2));
+    let control = Control {
+        control_write: sets(ByteRegister::Control),
+        control: value.resize(CONTROL.bits()),
+        steps_write: concat(&[sets(ByteRegister::StepsHigh), sets(ByteRegister::StepsLow)]),
+        steps_data: value.repeat(2),
+    };
+    control.output(&m, "");
     let read_delay = m.register_reset("read_delay", unsigned(2), FIRST_READ_DELAY.into());
     read_delay.set_when(sets(ByteRegister::ReadDelay), value.resize(2));
-    m.output("read_delay", read_delay);
 
     let names_command = m.wire("names_command", is(ByteRegister::SpiCommand) | is(ByteRegister::QuadCommand));
-    let asks = ((host_write | host_read) & is(ByteRegister::Data)) | (host_write & names_command);
+    let asks =
+        m.wire("asks", ((host_write | host_read) & is(ByteRegister::Data)) | (host_write & names_command));
     let pending = m.register_reset("pending", BIT, 0);
-    let begins = m.wire("begins", asks & !chip_status.bit(status::BUSY) & !pending);
+    let begins = m.wire("begins", asks & !progress.is_busy() & !pending);
     let ends = m.wire("ends", pending & burst_done);
     pending.next(begins | (pending & !burst_done));
     let writes = m.delay_when("writes", begins, host_write);
     let commands = m.delay_when("commands", begins, names_command);
-    m.output("command_quad", m.delay_when("command_quad", begins, is(ByteRegister::QuadCommand)));
+    let command_quad = m.delay_when("command_quad", begins, is(ByteRegister::QuadCommand));
     let data = m.register("data", unsigned(8));
     data.set_when(begins & host_write, value);
     data.set_when(ends & !writes, read_data);
 
-    let address = m.register("host_address", burst_address.ty());
+    let address = m.register("host_address", burst.address.ty());
     let parts = [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
     m.comment("It counts a byte at a time, so that a byte not yet written spreads no X to the others.");
-    let (whole, mut carry) = (address.resize(24), m.wire("address_moves", ends & !commands));
+    let mut carry = m.wire("address_moves", ends & !commands);
     let mut bytes = Vec::new();
-    for (low, part) in (0..).step_by(8).zip(parts) {
-        let byte = whole.slice(low, 8);
-        bytes.insert(0, sets(part).mux(value, byte + carry.resize(8)));
-        carry = carry & byte.all();
+    for (low, part) in (0..address.bits()).step_by(8).zip(parts) {
+        let (byte, name) = (address.slice(low, 8.min(address.bits() - low)), snake_case(&part));
+        let next = sets(part).mux(value.resize(byte.bits()), byte + carry.resize(byte.bits()));
+        bytes.insert(0, m.wire(format!("next_{name}"), next));
+        carry = m.wire(format!("{name}_carries"), carry & byte.all());
     }
-    address.next(concat(&bytes).resize(address.bits()));
+    address.next(concat(&bytes));
 
-    m.output("request", pending | burst_request);
-    m.output("write", pending.mux(writes, burst_write));
-    m.output("command", pending & commands);
-    m.output("address", pending.mux(address, burst_address).resize(23));
-    m.output("last", pending | burst_last);
-    m.output("write_data", pending.mux(data, burst_data));
+    let transfer = Transfer {
+        request: pending | burst.request,
+        write: pending.mux(writes, burst.write),
+        address: pending.mux(address, burst.address).resize(ADDRESS_BITS),
+        last: pending | burst.last,
+        write_data: pending.mux(data, burst_data),
+        command: pending & commands,
+        command_quad,
+        read_delay,
+    };
+    transfer.output(&m, "");
 
-    let (id, byte) =
-        (m.constant(unsigned(16), chip.id().into()), |value: u8| m.constant(unsigned(8), value.into()));
-    let mut readable = [byte(0); 16];
-    for (low, pair) in [
-        (ByteRegister::IdLow, id),
-        (ByteRegister::StepsLow, steps),
-        (ByteRegister::SaturationsLow, saturations),
-    ] {
-        readable[low as usize] = pair.slice(0, 8);
-        readable[low as usize + 1] = pair.slice(8, 8);
-    }
-    readable[ByteRegister::Control as usize] = chip_status.resize(8);
-    readable[ByteRegister::Data as usize] = data;
-    readable[ByteRegister::Protocol as usize] = byte(PROTOCOL);
-    m.output("host_read_data", register.select(&readable));
-    m.finish()
+    let [id, steps, saturations] =
+        [m.parameter("chip_id", unsigned(16), chip.id()), progress.steps, progress.saturations]
+            .map(|pair| pair.parts(BYTE));
+    let readable = [
+        (ByteRegister::IdLow, id[0]),
+        (ByteRegister::IdHigh, id[1]),
+        (ByteRegister::Control, progress.status.resize(8)),
+        (ByteRegister::StepsLow, steps[0]),
+        (ByteRegister::StepsHigh, steps[1]),
+        (ByteRegister::SaturationsLow, saturations[0]),
+        (ByteRegister::SaturationsHigh, saturations[1]),
+        (ByteRegister::Data, data),
+        (ByteRegister::Protocol, m.parameter("protocol_mark", BYTE, PROTOCOL)),
+    ];
+    let arms = readable.map(|(register, byte)| (byte_register(&m, register), byte));
+    m.output("host_read_data", register.case("host_read_data", &arms, 0));
+    m.finish_lean()
 }

@@ -1,7 +1,7 @@
 //! Storage at half the area of flip-flops: a clock gate and a row of latches for each word.
 //!
-//! `write` has one enable a word. It comes one cycle before `data`, which must come straight from a
-//! register. `words` shows every word, word 0 lowest; a word is valid from the second cycle after its
+//! `write` has one enable a word. It comes one cycle before `data`, which must settle within the first half
+//! of its cycle, while the latches are open. `words` shows every word, word 0 lowest; a word is valid from the second cycle after its
 //! enable, and undefined in the cycle between. Outside a layout it is flip-flops with the same timing.
 
 use crate::{

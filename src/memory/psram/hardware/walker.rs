@@ -8,16 +8,17 @@
 //!
 //! One counter for each loop serves all of these: every phase runs it through the block and rewinds it.
 
+use super::counter::Counter;
 use crate::{
     chip::{
-        fields::{Fields, code},
+        fields::{Code, Fields},
         indices::{Indices, LaneMasks, index_name, index_type},
     },
-    hdl::{BIT, Definition, Error, Module, Signal, concat, unsigned},
+    hdl::{BIT, Definition, Error, Module, concat, unsigned},
     isa::{AddendMode, Chip, Field, Loop, Port, Term},
 };
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
     Idle,
     Fetch,
@@ -39,65 +40,6 @@ const PHASES: [Phase; 11] = {
     [Idle, Fetch, Decode, Begin, LoadA, LoadB, Multiply, Settle, LoadAddend, WriteBack, Store]
 };
 
-/// A loop's index: the number of its block, and its offset in the block.
-#[derive(Clone, Copy)]
-struct Counter<'m> {
-    axis: Loop,
-    block: Signal<'m>,
-    offset: Signal<'m>,
-    in_first_block: Signal<'m>,
-    start: Signal<'m>,
-}
-
-impl<'m> Counter<'m> {
-    fn new(m: &'m Module, chip: &Chip, fields: &Fields<'m>, axis: Loop) -> Self {
-        let name = index_name(axis);
-        Self {
-            axis,
-            block: m.register(format!("{name}_block"), unsigned(chip.index_bits() - chip.side_bits())),
-            offset: m.register(format!("{name}_offset"), unsigned(chip.side_bits())),
-            in_first_block: m.register(format!("{name}_in_first_block"), BIT),
-            start: fields.get(Field::Start(axis)),
-        }
-    }
-
-    fn split(self, index: Signal<'m>) -> (Signal<'m>, Signal<'m>) {
-        (index.slice(self.offset.bits(), self.block.bits()), index.resize(self.offset.bits()))
-    }
-
-    /// Whether the loop ends in this block, and whether the block ends at `offset`.
-    fn ends(self, fields: &Fields<'m>, offset: Signal<'m>, last_position: Signal<'m>) -> [Signal<'m>; 2] {
-        let (last_block, last_offset) = self.split(fields.get(Field::Last(self.axis)));
-        let (position_block, position_offset) = self.split(last_position);
-        let range_ends = self.block.eq(last_block);
-        // Only a block of lanes can start after the example's end.
-        let is_past = if self.axis == Loop::Lane {
-            self.block.ge(position_block)
-        } else {
-            self.block.eq(position_block)
-        };
-        let example_ends = fields.get(Field::PerToken(self.axis)) & is_past;
-        let block_ends = offset.all()
-            | (range_ends & offset.ge(last_offset))
-            | (example_ends & offset.ge(position_offset));
-        [range_ends | example_ends, block_ends]
-    }
-
-    /// Steps on from `offset`, or back to the block's start from its end.
-    fn step(self, when: Signal<'m>, offset: Signal<'m>, block_ends: Signal<'m>) {
-        let first_offset = self.in_first_block.mux(self.split(self.start).1, 0);
-        self.offset.set_when(when, block_ends.mux(first_offset, offset + 1));
-    }
-
-    /// Goes to the next block, or with `restart` to the loop's start.
-    fn change_block(self, when: Signal<'m>, restart: Signal<'m>) {
-        let (first_block, first_offset) = self.split(self.start);
-        self.block.set_when(when, restart.mux(first_block, self.block + 1));
-        self.offset.set_when(when, restart.mux(first_offset, 0));
-        self.in_first_block.set_when(when, restart);
-    }
-}
-
 pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
@@ -117,20 +59,22 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let [line_moved, moved, multiplying] =
         ["line_moved", "moved", "multiplying"].map(|name| m.input(name, BIT));
 
-    let phases = PHASES.map(|phase| {
-        let (number, name) = code!(phase);
-        m.register_reset(format!("in_{name}"), BIT, (number == 0).into())
-    });
-    let is = |phase: Phase| phases[phase as usize];
+    let machine = m.machine("phase", &PHASES);
+    // Named together, where the register is.
+    PHASES.into_iter().for_each(|phase| _ = machine.is(phase));
+    let is = |phase: Phase| machine.is(phase);
     let [row, lane, depth] = Loop::ALL.map(|axis| Counter::new(&m, chip, &fields, axis));
-    let indices = Indices::from_fn(|axis| {
+    let indices = Indices::by_loop(|axis| {
         let counter = [row, lane, depth][axis as usize - 1];
         m.output(index_name(axis), concat(&[counter.block, counter.offset]))
     });
 
     m.comment("All of the array's rows work at once.");
     let all_rows = m.output("all_rows", is(Phase::Multiply) & !fields.get(Field::Lanewise));
-    let last_row_offset = all_rows.mux(row.offset | (chip.rows - 1), row.offset);
+    let last_row_offset = match chip.rows {
+        1 => row.offset,
+        rows => m.wire("last_row_offset", all_rows.mux(row.offset | (rows - 1), row.offset)),
+    };
     let [[last_rows, rows_end], [last_lanes, lanes_end], [last_depth, depth_ends]] =
         [(row, last_row_offset), (lane, lane.offset), (depth, depth.offset)].map(|(counter, offset)| {
             let (name, [mut loop_ends, block_ends]) =
@@ -143,7 +87,8 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
                 m.wire(format!("{name}_block_ends"), block_ends),
             ]
         });
-    m.output("is_last_line", line_loop.select(&[m.constant(BIT, 1), rows_end, lanes_end, depth_ends]));
+    let block_ends = Indices { row: rows_end, lane: lanes_end, depth: depth_ends };
+    m.output("is_last_line", block_ends.follow("is_last_line", line_loop, 1));
 
     let completes = m.output("completes", is(Phase::Multiply) & depth_ends);
     let multiplied = m.wire("multiplied", completes & rows_end & lanes_end);
@@ -151,10 +96,10 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     m.comment(
         "Results are written a line at a time, so that a vector addend in the last line is overwritten last.",
     );
-    let rows_inside = m
-        .wire("rows_inside", is(Phase::Multiply) | fields.is(Field::ColumnLoop(Port::Out), code!(Loop::Row)));
+    let rows_inside =
+        m.wire("rows_inside", is(Phase::Multiply) | fields.is(Field::ColumnLoop(Port::Out), Loop::Row));
     let next_result = m.wire("next_result", completes | is(Phase::WriteBack));
-    let follows_lines = |axis: Loop| line_moved & line_loop.eq(axis as u32);
+    let follows_lines = |axis: Loop| line_moved & axis.is_in(line_loop);
     depth.step(is(Phase::Multiply) | follows_lines(Loop::Depth), depth.offset, depth_ends);
     row.step((next_result & (rows_inside | lanes_end)) | follows_lines(Loop::Row), last_row_offset, rows_end);
     lane.step((next_result & (!rows_inside | rows_end)) | follows_lines(Loop::Lane), lane.offset, lanes_end);
@@ -165,35 +110,30 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     row.change_block(stored | is(Phase::Decode), is(Phase::Decode) | last_rows);
     lane.change_block((stored & last_rows) | is(Phase::Decode), is(Phase::Decode));
 
-    let has_term = !fields.is(Field::Term, code!(Term::Zero));
-    let has_addend = !fields.is(Field::AddendMode, code!(AddendMode::None));
-    let follows_depth = |field: fn(Port) -> Field| fields.is(field(Port::B), code!(Loop::Depth));
+    let has_term = m.wire("has_term", !fields.is(Field::Term, Term::Zero));
+    let has_addend = m.wire("has_addend", !fields.is(Field::AddendMode, AddendMode::None));
+    let follows_depth = |field: fn(Port) -> Field| fields.is(field(Port::B), Loop::Depth);
     m.comment("A b that is the same for every block of depth is loaded once.");
     let needs_b = m.wire(
         "needs_b",
         depth.in_first_block | follows_depth(Field::RowLoop) | follows_depth(Field::ColumnLoop),
     );
-    let summed = m.wire("summed", (multiplied & last_depth) | (is(Phase::Begin) & !has_term));
-    let settled = m.wire("settled", is(Phase::Settle) & !multiplying);
-    let ends = |phase: Phase| is(phase) & moved;
-    let halts = m.wire("halts", is(Phase::Decode) & !running);
-    // Each phase, with the condition that enters it and the one that leaves it.
-    let transitions = [
-        (Phase::Idle, halts, running),
-        (Phase::Fetch, (is(Phase::Idle) & running) | advance, moved),
-        (Phase::Decode, ends(Phase::Fetch), halts | compute | advance),
-        (Phase::Begin, compute | (stored & !accept), m.constant(BIT, 1)),
-        (Phase::LoadA, (is(Phase::Begin) & has_term) | (multiplied & !last_depth), moved),
-        (Phase::LoadB, ends(Phase::LoadA) & needs_b, moved),
-        (Phase::Multiply, ends(Phase::LoadB) | (ends(Phase::LoadA) & !needs_b), multiplied),
-        (Phase::Settle, summed & !has_addend, settled),
-        (Phase::LoadAddend, summed & has_addend, moved),
-        (Phase::WriteBack, settled | ends(Phase::LoadAddend), written),
-        (Phase::Store, written, moved),
-    ];
-    for (phase, enters, leaves) in transitions {
-        is(phase).next(enters | (is(phase) & !leaves));
-    }
+    let after_sums = |summed| [(summed & has_addend, Phase::LoadAddend), (summed, Phase::Settle)];
+    machine.run(|phase| match phase {
+        Phase::Idle => vec![(running, Phase::Fetch)],
+        Phase::Fetch => vec![(moved, Phase::Decode)],
+        Phase::Decode => vec![(!running, Phase::Idle), (compute, Phase::Begin), (advance, Phase::Fetch)],
+        Phase::Begin => [&[(has_term, Phase::LoadA)][..], &after_sums(machine.always())].concat(),
+        Phase::LoadA => vec![(moved & needs_b, Phase::LoadB), (moved, Phase::Multiply)],
+        Phase::LoadB => vec![(moved, Phase::Multiply)],
+        Phase::Multiply => {
+            [&[(multiplied & !last_depth, Phase::LoadA)][..], &after_sums(multiplied)].concat()
+        }
+        Phase::Settle => vec![(!multiplying, Phase::WriteBack)],
+        Phase::LoadAddend => vec![(moved, Phase::WriteBack)],
+        Phase::WriteBack => vec![(written, Phase::Store)],
+        Phase::Store => vec![(accept, Phase::Fetch), (moved, Phase::Begin)],
+    });
 
     m.output("fetched", is(Phase::Decode));
     m.output("working", !is(Phase::Idle) & !is(Phase::Decode));
@@ -208,5 +148,5 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     m.output("resumes", !depth.in_first_block);
     m.output("valid", is(Phase::WriteBack));
     m.output("mask", LaneMasks::new(chip, indices.lane).results(&fields, indices.row, last_position));
-    m.finish()
+    m.finish_lean()
 }

@@ -5,51 +5,66 @@
 
 use super::ram::ram;
 use crate::{
-    hdl::{BIT, Definition, Error, Module, Signal, concat, signed, unsigned},
+    hdl::{BIT, Definition, Error, Module, Signal, Type, bundle, bus, concat, unsigned},
     isa::Chip,
 };
 
-/// Where a port's first element lies, and which way the others follow.
+pub const READ_PORTS: [&str; 3] = ["a", "b", "addend"];
+
+bundle! {
+    /// What a read port is asked for: its first element, and which way the others follow.
+    Run(chip: &Chip) {
+        enable: BIT,
+        line: unsigned(chip.line_bits()),
+        column: unsigned(chip.side_bits()),
+        down: BIT,
+        across: BIT,
+    }
+}
+
+bundle! {
+    /// The host's access to one element.
+    HostAccess(chip: &Chip) {
+        read: BIT,
+        write: BIT,
+        line: unsigned(chip.line_bits()),
+        column: unsigned(chip.side_bits()),
+        word: unsigned(32),
+    }
+}
+
+/// Where a port's first element lies.
 #[derive(Clone, Copy)]
-struct Access<'m> {
+struct Start<'m> {
     line: Signal<'m>,
     column: Signal<'m>,
     down: Signal<'m>,
-    /// The bank of the first element.
-    rotation: Signal<'m>,
+    bank: Signal<'m>,
 }
 
-impl<'m> Access<'m> {
-    fn inputs(m: &'m Module, chip: &Chip, name: &str) -> Self {
-        let line = m.input(format!("{name}_line"), unsigned(chip.line_bits()));
-        let column = m.input(format!("{name}_column"), unsigned(chip.side_bits()));
-        let down = m.input(format!("{name}_down"), BIT);
+impl<'m> Start<'m> {
+    fn new(name: &str, line: Signal<'m>, column: Signal<'m>, down: Signal<'m>) -> Self {
         Self {
             line,
             column,
             down,
-            rotation: m.wire(format!("{name}_rotation"), line.resize(column.bits()) + column),
+            bank: line.module().wire(format!("{name}_first_bank"), line.resize(column.bits()) + column),
         }
     }
 
-    fn bank(self, bank: usize) -> Signal<'m> {
-        self.line.module().constant(self.column.ty(), bank as i128)
-    }
-
-    /// A bank's address, for a run that stays within one square of `side` lines.
-    fn address(self, bank: usize) -> Signal<'m> {
+    /// A bank's address, for a run that stays within one square of `side` lines. `square` is a line of that.
+    fn address(self, bank: Signal<'m>, square: Signal<'m>) -> Signal<'m> {
         let low_bits = self.column.bits();
-        let low = self.down.mux(self.bank(bank) - self.column, self.line.resize(low_bits));
-        concat(&[self.line.slice(low_bits, self.line.bits() - low_bits), low])
+        let low = self.down.mux(bank - self.column, self.line.resize(low_bits));
+        concat(&[square.slice(low_bits, square.bits() - low_bits), low])
     }
 
     /// The same for a run that may go on into the next square, as an attention head's features do.
-    fn crossing_address(self, bank: usize, next_square: Signal<'m>) -> Signal<'m> {
-        let low_bits = self.column.bits();
-        let start = self.down.mux(self.line.resize(low_bits), self.column);
-        let crosses = (self.bank(bank) - self.rotation + start).lt(start);
-        let own = self.address(bank);
-        crosses.mux(concat(&[next_square.slice(low_bits, own.bits() - low_bits), own.resize(low_bits)]), own)
+    fn crossing_address(self, bank: Signal<'m>, next_square: Signal<'m>) -> Signal<'m> {
+        let m = bank.module();
+        let start = m.wire("start_in_square", self.down.mux(self.line.resize(bank.bits()), self.column));
+        let crosses = m.wire("crosses", (bank - self.bank + start).lt(start));
+        self.address(bank, m.wire("square", crosses.mux(next_square, self.line)))
     }
 }
 
@@ -64,80 +79,72 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
             chip.side, chip.lines
         ),
     );
-    let bank_ram = ram(chip, chip.lines, chip.word_bits);
+    let (bank_ram, word) = (ram(chip, chip.lines, chip.word_bits), unsigned(chip.word_bits));
     let mask = m.input("write_mask", unsigned(chip.lanes as u32)).resize(chip.side as u32);
-    let write = Access::inputs(&m, chip, "write");
-    let data: Vec<_> =
-        (0..chip.lanes).map(|n| m.input(format!("write_data_{n}"), signed(chip.word_bits))).collect();
-    m.comment("The mask, rotated onto the banks.");
-    let rotated = m.wire("rotated_mask", concat(&[mask, mask]) << write.rotation);
-    let data = rotate("write_data", &data, m.wire("write_turn", -write.rotation), chip.lanes);
-    let writes: Vec<_> = (0..chip.side)
-        .map(|bank| {
-            [
-                ("write", rotated.bit((chip.side + bank) as u32)),
-                ("write_address", m.wire(format!("bank_{bank}_write_address"), write.address(bank))),
-                ("write_data", data[bank % chip.lanes].as_unsigned()),
-            ]
-        })
-        .collect();
+    let (line, column) = (
+        m.input("write_line", unsigned(chip.line_bits())),
+        m.input("write_column", unsigned(chip.side_bits())),
+    );
+    let write = Start::new("write", line, column, m.input("write_down", BIT));
+    let data = m.input("write_data", bus(chip.lanes, word));
+    m.comment("The mask and the data, rotated onto the banks.");
+    let writes =
+        m.wire("doubled_mask", concat(&[mask, mask]) << write.bank).slice(chip.side as u32, chip.side as u32);
+    let writes = m.wire("bank_writes", writes);
+    let data = rotate("write_data", data, word, m.wire("write_turn", -write.bank));
+    let data = m.wire("bank_data", data.repeat((chip.side / chip.lanes) as u32));
 
     let (a_bits, b_bits) = chip.vector_bits();
-    let ports = [
-        ("a", chip.rows.max(chip.lanes), a_bits),
-        ("b", chip.lanes, b_bits),
-        ("addend", chip.lanes, chip.word_bits),
-    ];
-    for (port, elements, bits) in ports {
-        let name = format!("read_{port}");
-        let enable = m.input(format!("{name}_enable"), BIT);
-        let read = Access::inputs(&m, chip, &name);
-        let across = m.input(format!("{name}_across"), BIT);
-        let next_square = (port == "a" && chip.rows > 1).then(|| {
-            let next_panel = m.constant(read.line.ty(), 1) << m.input("read_a_pitch", unsigned(4));
-            m.wire("next_square", read.line + read.down.mux(chip.side, across.mux(next_panel, 0)))
-        });
-        let words: Vec<_> = (0..chip.side)
-            .map(|bank| {
-                let address =
-                    next_square.map_or_else(|| read.address(bank), |next| read.crossing_address(bank, next));
-                let copy = m.instance(format!("bank_{bank}_{port}"), &bank_ram);
-                writes[bank].iter().for_each(|&(pin, signal)| _ = copy.connect(pin, signal));
-                copy.connect("read", enable).connect("read_address", address);
-                copy.output("read_data").resize(bits).as_signed()
-            })
-            .collect();
+    let shapes = [(chip.rows.max(chip.lanes), a_bits), (chip.lanes, b_bits), (chip.lanes, chip.word_bits)];
+    let runs = READ_PORTS.map(|port| Run::inputs(&m, &format!("read_{port}_"), chip));
+    let starts = [0, 1, 2]
+        .map(|port| Start::new(READ_PORTS[port], runs[port].line, runs[port].column, runs[port].down));
+    let next_square = (chip.rows > 1).then(|| {
+        let Run { line, down, across, .. } = runs[0];
+        let next_panel = m.constant(line.ty(), 1) << m.input("read_a_pitch", unsigned(4));
+        m.wire("next_square", line + down.mux(chip.side, across.mux(next_panel, 0)))
+    });
+    let by_bank = m.repeat("banks", "bank", chip.side, |bank| {
+        let number = bank.number(column.ty());
+        let write_address = m.wire("write_address", write.address(number, write.line));
+        [0, 1, 2].map(|port| {
+            let (name, start) = (READ_PORTS[port], starts[port]);
+            let address = match next_square.filter(|_| port == 0) {
+                Some(next) => start.crossing_address(number, next),
+                None => start.address(number, start.line),
+            };
+            let copy = m.instance(format!("copy_{name}"), &bank_ram);
+            copy.connect("write", bank.part(writes, BIT)).connect("write_address", write_address);
+            copy.connect("write_data", bank.part(data, word));
+            copy.connect("read", runs[port].enable).connect("read_address", address);
+            bank.gather(&format!("{name}_by_bank"), copy.output("read_data").resize(shapes[port].1))
+        })
+    });
 
-        let rotation = m.delay_when(format!("{port}_first_bank"), enable, read.rotation);
-        let is_run = m.delay_when(format!("{port}_is_run"), enable, read.down | across);
-        let arrived = m.delay(format!("{port}_arrived"), enable);
-        m.stage(&format!("rotating_{port}"), arrived);
-        let words = rotate(port, &words, rotation, elements);
-        if port == "addend" {
-            m.output("host_word", words[0]);
+    for (port, name) in READ_PORTS.into_iter().enumerate() {
+        let (Run { enable, down, across, .. }, (elements, bits)) = (runs[port], shapes[port]);
+        m.comment(format!("What the banks give for {name}, put back in order."));
+        let first_bank = m.delay_when(format!("{name}_first_bank_1"), enable, starts[port].bank);
+        let is_run = m.delay_when(format!("{name}_is_run"), enable, down | across);
+        let arrived = m.delay(format!("{name}_arrived"), enable);
+        m.stage(&format!("rotating_{name}"), arrived);
+        let in_order = rotate(name, by_bank[port], unsigned(bits), first_bank).resize(elements as u32 * bits);
+        let first = in_order.slice(0, bits);
+        if name == "addend" {
+            m.output("host_word", first.as_signed());
         }
-        for (n, &word) in words.iter().enumerate() {
-            let name = format!("{port}_{n}");
-            m.output(
-                &name,
-                m.delay_when(&name, arrived, if n == 0 { word } else { is_run.mux(word, words[0]) }),
-            );
-        }
+        m.output(name, m.delay_when(name, arrived, is_run.mux(in_order, first.repeat(elements as u32))));
     }
-    m.finish()
+    m.finish_lean()
 }
 
-/// The first `count` of `words` from place `first` on, round the end. There is a row of two-way choices for
-/// each bit of `first`, which is far smaller than a choice among all words for each result.
-fn rotate<'m>(name: &str, words: &[Signal<'m>], first: Signal<'m>, count: usize) -> Vec<Signal<'m>> {
-    let mut row = words.to_vec();
-    for bit in (0..words.len().ilog2()).rev() {
-        let distance = 1 << bit;
-        let choose = |n: usize| {
-            let word = first.bit(bit).mux(row[(n + distance) % words.len()], row[n]);
-            first.module().wire(format!("{name}_by_{distance}_{n}"), word)
-        };
-        row = (0..words.len().min(count + distance - 1)).map(choose).collect();
+/// The parts of a bus from place `first` on, round the end. There is a row of two-way choices for each bit of
+/// `first`, which is far smaller than a choice among all parts for each result.
+fn rotate<'m>(name: &str, mut parts: Signal<'m>, part: Type, first: Signal<'m>) -> Signal<'m> {
+    for bit in (0..(parts.bits() / part.bits()).ilog2()).rev() {
+        let distance = part.bits() << bit;
+        let rotated = concat(&[parts.slice(0, distance), parts.slice(distance, parts.bits() - distance)]);
+        parts = first.module().wire(format!("{name}_by_{}", 1 << bit), first.bit(bit).mux(rotated, parts));
     }
-    row
+    parts
 }

@@ -6,64 +6,67 @@ use crate::{
         fields::{Fields, instruction_type},
         indices::{LaneMasks, index_type},
         pipeline::{WRITE_BACK_LATENCY, data_delays, valid_delays},
+        ports::ResultRow,
     },
-    hdl::{BIT, Definition, Error, Module, bits_for, signed, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, bits_for, bundle, unsigned},
     isa::{Chip, Field, Loop},
 };
+
+bundle! {
+    /// An issue that completes its sums.
+    Issued(chip: &Chip) {
+        instruction: instruction_type(chip),
+        row: index_type(chip),
+        lane: index_type(chip),
+        /// It is its instruction's last.
+        finishes: BIT,
+    }
+}
 
 pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_drain", chip.name),
         "Follows each issue that completes a sum down the array's pipeline, and then hands write-back one\n\
-         row a cycle: its coordinates and mask, and a cycle later its sums. `next_` is a cycle early, for the addend.",
+         row a cycle: its coordinates and mask, a cycle before the array gives its sums. `next_` is a cycle early, for the addend.",
     );
     let before = chip.options.accumulate_latency - 1;
     let completes = valid_delays("completes", m.input("completes", BIT), before);
-    let follow = |name: &str, ty| {
-        let issued = m.input(format!("issued_{name}"), ty);
+    let issued = Issued::inputs(&m, "issued_", chip);
+    let follow = |name: &str, issued| {
         let arriving = data_delays(chip, name, issued, &completes[..before])[before];
-        let register = m.register(name, ty);
+        let register = m.register(name, arriving.ty());
         (register, arriving)
     };
     let held @ [(word, arriving_word), (row, arriving_row), (lane, arriving_lane), (finishes, _)] = [
-        follow("instruction", instruction_type(chip)),
-        follow("row", index_type(chip)),
-        follow("lane", index_type(chip)),
-        follow("finishes", BIT),
+        follow("instruction", issued.instruction),
+        follow("row", issued.row),
+        follow("lane", issued.lane),
+        follow("finishes", issued.finishes),
     ];
     let last_position = m.input("last_position", index_type(chip));
     let fields = Fields::new(chip, word, "");
-    let sum = |row: usize, lane: usize| {
-        let bits = if row == 0 { chip.sum_bits() } else { chip.dot_product_bits() };
-        m.input(format!("sum_{row}_{lane}"), signed(bits))
-    };
 
+    let following_row = m.wire("following_row", row + 1);
     let valid = m.register_reset("valid", BIT, 0);
     let is_last_row = if chip.rows == 1 {
-        (0..chip.lanes).for_each(|lane| _ = m.output(format!("sum_{lane}"), sum(0, lane)));
         m.constant(BIT, 1)
     } else {
         let array_row = m.register("array_row", unsigned(bits_for(chip.rows - 1)));
         array_row.set_when(valid, array_row + 1);
         array_row.set_when(completes[before], 0);
-        row.set_when(valid, row + 1);
-        let chosen_row = m.delay_when("chosen_row", valid, array_row);
-        m.comment("The first row is read from the array itself. The others are copied out in that cycle.");
-        let copies = m.delay("copies", valid & !array_row.any());
-        for lane in 0..chip.lanes {
-            let first = sum(0, lane);
-            let others =
-                (1..chip.rows).map(|row| m.delay_when(format!("copy_{row}_{lane}"), copies, sum(row, lane)));
-            let rows: Vec<_> =
-                [first].into_iter().chain(others.map(|copy| copy.resize(first.bits()))).collect();
-            m.output(format!("sum_{lane}"), chosen_row.select(&rows));
-        }
-        let loop_ends = reaches_end(chip, &fields, Loop::Row, row, lane, last_position);
+        row.set_when(valid, following_row);
+        m.output("chosen_row", m.delay_when("chosen_row", valid, array_row));
+        m.comment("The first row is read from the array itself. The others are set aside in that cycle.");
+        m.output("copies", m.delay("copies", valid & !array_row.any()));
+        let loop_ends = m.wire("rows_end", reaches_end(chip, &fields, Loop::Row, row, lane, last_position));
         m.wire("is_last_row", fields.get(Field::Lanewise) | array_row.eq(chip.rows - 1) | loop_ends)
     };
     valid.next(m.output("next_valid", completes[before] | (valid & !is_last_row)));
-    let next =
-        [("instruction", arriving_word, word), ("row", arriving_row, row + 1), ("lane", arriving_lane, lane)];
+    let next = [
+        ("instruction", arriving_word, word),
+        ("row", arriving_row, following_row),
+        ("lane", arriving_lane, lane),
+    ];
     for (name, arriving, further) in next {
         m.output(
             format!("next_{name}"),
@@ -74,13 +77,12 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         register.set_when(completes[before], arriving);
     }
 
-    m.output("mask", LaneMasks::new(chip, lane).results(&fields, row, last_position));
+    let mask = LaneMasks::new(chip, lane).results(&fields, row, last_position);
+    ResultRow { valid, mask, row, lane }.output(&m, "");
     m.output(
         "retire",
         valid_delays("retiring", valid & finishes & is_last_row, WRITE_BACK_LATENCY)[WRITE_BACK_LATENCY],
     );
-    for (name, register) in [("valid", valid), ("instruction", word), ("row", row), ("lane", lane)] {
-        m.output(name, register);
-    }
-    m.finish()
+    m.output("instruction", word);
+    m.finish_lean()
 }

@@ -8,13 +8,19 @@ mod ram;
 mod walker;
 mod wishbone;
 
-use crate::chip::{
-    datapath::{mac_array, write_back},
-    sequencer::sequencer,
-    wiring::{feed, place_at_pins},
+use self::{
+    banks::{HostAccess, READ_PORTS, Run},
+    drain::Issued,
 };
+use super::regions::address_map;
 use crate::{
-    hdl::{Definition, Error, Module},
+    chip::{
+        datapath::{mac_array, write_back},
+        indices::Indices,
+        ports::{Answer, Control, Feedback, Progress, Request, ResultRow},
+        sequencer::sequencer,
+    },
+    hdl::{Bundle, Definition, Error, Module},
     isa::Chip,
 };
 
@@ -25,13 +31,14 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
             "A transformer trainer: {} multipliers and {} bytes of on-chip RAM, with a Wishbone B4 slave port.\n\
              Its ID is {:04x}. `reset` is synchronous. `irq` is high from the end of a run until the\n\
              next write to the control register.\n\n\
-             \x20 sequencer -> walker -> addresses -> memory -> mac_array -> drain -> write_back -> memory",
+             \x20 sequencer -> walker -> addresses -> memory -> mac_array -> write_back -> memory\n\
+             \x20 walker -> drain -> write_back",
             chip.multipliers(),
             chip.memory_bytes(),
             chip.id()
         ),
     );
-    let host = place_at_pins(&m, "host", &wishbone::wishbone(chip)?, |port| port.starts_with("wb_"));
+    let host = m.instance("host", &wishbone::wishbone(chip)?);
     let program = m.instance("program_memory", &program_memory::program_memory(chip)?);
     let sequencer = m.instance("sequencer", &sequencer(chip)?);
     let walker = m.instance("walker", &walker::walker(chip)?);
@@ -41,26 +48,52 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let drain = m.instance("drain", &drain::drain(chip)?);
     let write_back = m.instance("write_back", &write_back(chip)?);
 
-    feed(host, &[sequencer, program, memory]);
-    feed(program, &[host, sequencer]);
-    feed(sequencer, &[host, program, walker, write_back]);
-    walker.connect("offered", program.output("instruction"));
-    feed(walker, &[program, sequencer, drain]);
-    for port in ["instruction", "valid", "mask", "row", "lane"] {
-        addresses.connect(format!("drain_{port}"), drain.output(port));
-    }
-    feed(addresses, &[walker, sequencer, host, write_back, drain]);
-    feed(memory, &[addresses]);
-    feed(array, &[walker, memory]);
-    for port in ["instruction", "row", "lane", "finishes"] {
-        drain.connect(format!("issued_{port}"), walker.output(port));
-    }
-    feed(drain, &[walker, sequencer, array]);
-    feed(write_back, &[drain, sequencer, memory]);
+    Request::inputs(&m, "", address_map(chip).word_address_bits()).feed(host, "");
+    Progress::of(sequencer, "").feed(host, "");
+    host.take(program, &["program_data"]).take(memory, &["host_word"]);
 
-    for port in ["wb_dat_o", "wb_ack_o", "wb_err_o", "irq"] {
-        m.output(port, host.output(port));
+    program.take(host, &["program_read", "program_write", "host_instruction", "host_part"]);
+    program.connect("host_data", host.output("data_word")).take(sequencer, &["running", "next_counter"]);
+
+    Control::of(host, "").feed(sequencer, "");
+    Feedback::of(write_back, "").feed(sequencer, "");
+    sequencer.take(program, &["instruction", "fetched"]).take(walker, &["accept", "working"]);
+
+    walker.connect("offered", program.output("instruction"));
+    walker.take(sequencer, &["compute", "last_position"]).take(drain, &["retire"]);
+
+    let (indices, results) = (Indices::of(walker, ""), ResultRow::of(drain, ""));
+    indices.feed(addresses, "");
+    results.feed(addresses, "drain_");
+    HostAccess::of(host, "data_").feed(addresses, "host_");
+    addresses
+        .take(walker, &["instruction", "issue"])
+        .take(sequencer, &["slot", "busy"])
+        .take(write_back, &["results"]);
+    addresses.connect("drain_instruction", drain.output("instruction"));
+    addresses.take(drain, &["next_instruction", "next_valid", "next_row", "next_lane"]);
+
+    for prefix in READ_PORTS.map(|port| format!("read_{port}_")) {
+        Run::of(addresses, &prefix).feed(memory, &prefix);
     }
+    memory.take(addresses, &["write_mask", "write_line", "write_column", "write_down", "write_data"]);
+
+    indices.feed(array, "");
+    array.take(walker, &["instruction", "issue", "first"]).take(memory, &["a", "b"]);
+    if chip.rows > 1 {
+        array.take(drain, &["copies", "chosen_row"]);
+        memory.take(addresses, &["read_a_pitch"]);
+    }
+
+    Issued::of(walker, "").feed(drain, "issued_");
+    drain.take(walker, &["completes"]).take(sequencer, &["last_position"]);
+
+    results.feed(write_back, "");
+    write_back.take(drain, &["instruction"]).take(sequencer, &["key", "rate_shift"]);
+    write_back.take(array, &["sums"]).connect("addends", memory.output("addend"));
+
+    Answer::of(host, "").output(&m, "");
+    m.output("irq", host.output("irq"));
     m.output("busy", sequencer.output("busy"));
     m.finish()
 }

@@ -29,20 +29,22 @@ pub fn program_memory(chip: &Chip) -> Result<Definition, Error> {
     let data = m.input("host_data", unsigned(32));
 
     let read_address = m.wire("read_address", running.mux(next_counter, address));
-    let mut parts = Vec::new();
-    for number in 0..bits.div_ceil(32) {
-        let part_bits = 32.min(bits - 32 * number);
-        let unit = m.instance(format!("part_{number}"), &ram(chip, chip.instructions, part_bits));
+    let place = |name: &str, number, bits| {
+        let unit = m.instance(name, &ram(chip, chip.instructions, bits));
         unit.connect("write", write & part.eq(number)).connect("write_address", address);
-        unit.connect("write_data", data.resize(part_bits));
-        unit.connect("read", running | read).connect("read_address", read_address);
-        parts.push(unit.output("read_data"));
-    }
-    let mut words: Vec<_> = parts.iter().map(|part| part.resize(32)).collect();
-    words.resize(1 << part.bits(), m.constant(data.ty(), 0));
-    m.output("program_data", part.select(&words));
-    parts.reverse();
-    m.output("instruction", concat(&parts));
+        unit.connect("write_data", data.resize(bits));
+        unit.connect("read", running | read).connect("read_address", read_address).output("read_data")
+    };
+    let whole = (bits - 1) / 32;
+    let low = m.repeat("parts", "n", whole as usize, |turn| {
+        turn.gather("whole_parts", place("ram", turn.number(part.ty()), 32))
+    });
+    let high = place("last_part", m.constant(part.ty(), whole.into()), bits - 32 * whole);
+    let instruction = m.output("instruction", concat(&[high, low]));
+    m.output(
+        "program_data",
+        part.select(&m.wire("padded", instruction.resize(32 << part.bits())).parts(data.ty())),
+    );
     m.output("fetched", m.delay("fetched", running));
-    m.finish()
+    m.finish_lean()
 }

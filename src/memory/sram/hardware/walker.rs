@@ -5,7 +5,7 @@ use crate::{
         fields::{Fields, instruction_type},
         indices::{Indices, index_name, index_type},
     },
-    hdl::{BIT, Definition, Error, Module, Signal, bits_for, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, unsigned},
     isa::{Chip, Field, Instruction, Loop},
 };
 
@@ -21,6 +21,7 @@ pub fn reaches_end<'m>(
     let reaches = |bound: Signal<'m>| index.ge(bound.resize(index.bits()));
     let in_range =
         reaches(fields.get(Field::Last(axis))) | (fields.get(Field::PerToken(axis)) & reaches(last_position));
+    let in_range = index.module().wire(format!("{}_range_ends", index_name(axis)), in_range);
     match axis {
         Loop::Lane => in_range,
         _ => in_range | (fields.stops_at_lane(axis) & reaches(lane | (chip.lanes - 1))),
@@ -43,7 +44,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let active = m.register_reset("active", BIT, 0);
     let fields = Fields::new(chip, m.register("instruction", instruction_type(chip)), "");
     let indices @ Indices { row, lane, depth } =
-        Indices::from_fn(|axis| m.register(index_name(axis), index_type(chip)));
+        Indices::by_loop(|axis| m.register(index_name(axis), index_type(chip)));
     let first = m.register("first", BIT);
     m.comment("Instructions accepted and not yet retired.");
     let in_flight = m.register_reset("in_flight", unsigned(bits_for(Instruction::MAX_WAIT as usize)), 0);
@@ -55,12 +56,17 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
         last_row = m.wire("last_row", row.resize(row.bits() + 1) + more_rows);
         next_row = last_row.resize(row.bits()) + 1;
     }
-    let ends = |axis, index| reaches_end(chip, &fields, axis, index, lane, last_position);
-    let depth_ends = m.wire("depth_ends", ends(Loop::Depth, depth));
+    let ends = |axis, index| {
+        m.wire(
+            format!("{}_is_last", index_name(axis)),
+            reaches_end(chip, &fields, axis, index, lane, last_position),
+        )
+    };
+    let depth_ends = ends(Loop::Depth, depth);
     let rows_end = m.wire("rows_end", depth_ends & ends(Loop::Row, last_row));
     let lanes_end = m.wire("lanes_end", rows_end & ends(Loop::Lane, lane | (chip.lanes - 1)));
 
-    let stalled = m.declare("stalled", BIT);
+    let stalled = if chip.rows > 1 { m.declare("stalled", BIT) } else { m.constant(BIT, 0) };
     let issue = m.output("issue", active & !stalled);
     let completes = m.output("completes", issue & depth_ends);
     if chip.rows > 1 {
@@ -69,8 +75,6 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
         draining.set_when(draining.any(), draining - 1);
         draining.set_when(completes & !fields.get(Field::Lanewise), chip.rows - 1);
         stalled.drive(depth_ends & draining.any());
-    } else {
-        stalled.drive(false);
     }
     let finishes = m.output("finishes", issue & lanes_end);
     let unwritten = m.wire("unwritten", in_flight - retire.resize(in_flight.bits()));
@@ -98,10 +102,8 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
 
     m.output("instruction", fields.word);
     m.output("first", first);
-    for axis in Loop::ALL {
-        m.output(index_name(axis), indices.get(axis));
-    }
-    m.finish()
+    indices.output(&m, "");
+    m.finish_lean()
 }
 
 fn start_index<'m>(fields: &Fields<'m>, axis: Loop, lane: Signal<'m>) -> Signal<'m> {
