@@ -55,7 +55,7 @@ fn every_kind_of_records_trains_the_weights_of_the_plain_list() {
 #[test]
 fn a_list_that_repeats_itself_also_gets_the_loss_on_unseen_lines() {
     let sandbox = Sandbox::new();
-    let (rare, common) = (words(300), words(1331).split_off(1321));
+    let (rare, common) = (words(300), words(1331).split_off(1320));
     sandbox.write("repeats.txt", lines(&[rare, vec![common; 100].concat()].concat(), |_, word| word.into()));
     let run = sandbox.json(&format!("{TRAIN} --data repeats.txt --set train.steps=3000"));
     let [all, unseen] = ["heldout_loss", "unseen_loss"].map(|key| run[key].as_f64().unwrap());
