@@ -12,7 +12,7 @@ module bench;
   wire [7:0] write_data = index * 37 + salt;
   wire [7:0] read_data;
   wire [3:0] sd_out;
-  wire advance, done, busy, sck, cs_n, sd_enable;
+  wire advance, done, sck, cs_n, sd_enable;
   wire last = index + 1 == length;
   unit_qspi controller (.*);
   always #10 clk = !clk;
@@ -90,7 +90,7 @@ module bench;
     command_quad <= 1;
     transfer(1, 1);
     repeat (8) @(posedge clk);
-    check(!busy, "it comes to rest");
+    check(cs_n && !sck && sd_enable, "it comes to rest");
     $display("passed");
     $finish;
   end

@@ -39,8 +39,11 @@ module specification (
   wire signed [TOTAL-1:0] total;
   wire saturated;
   tapegrad_round unit (
-      .clk(clk), .align(1'b1), .sum(sum), .negate(negate), .sum_shift(sum_shift), .addend(addend),
-      .addend_shift(addend_shift), .offset(offset), .add(1'b1), .beyond(least[TOTAL-1:0]), .total(total),
+`ifdef GATED
+      .align(1'b1), .add(1'b1),
+`endif
+      .clk(clk), .sum(sum), .negate(negate), .sum_shift(sum_shift), .addend(addend),
+      .addend_shift(addend_shift), .offset(offset), .beyond(least[TOTAL-1:0]), .total(total),
       .saturated(saturated)
   );
   assign holds = !allowed || (total == expected && saturated == expected_saturated);

@@ -152,7 +152,7 @@ fn coverage_shows_that_training_takes_a_sequencers_branches_but_not_a_whole_tabl
         let coverage = &report["coverage"][format!("tapegrad_{unit}.v")];
         coverage["reached"].as_f64().unwrap() / coverage["points"].as_f64().unwrap()
     };
-    assert!(share("sequencer") > 0.8 && (0.01..1.0).contains(&share("logarithm")), "{report}");
+    assert!(share("sequencer") > 0.8 && (0.01..1.0).contains(&share("log2_fraction_table")), "{report}");
 }
 
 /// Yosys reads the tasks, tables and memories by its own rules, and a real chip has no first values.

@@ -24,7 +24,8 @@ fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
         ("ALIGNED", chip.aligned_bits()),
     ];
     let defines: String = widths.map(|(name, bits)| format!("`define {name} {bits}\n")).concat();
-    std::fs::write(folder.path().join("proof.v"), defines + SPECIFICATION + verilog)?;
+    let gated = if chip.options.gates_idle_logic { "`define GATED\n" } else { "" };
+    std::fs::write(folder.path().join("proof.v"), defines + gated + SPECIFICATION + verilog)?;
     // Shifters that are the same cell on both sides merge. Their outputs are then left free, which proves more
     // and takes less time.
     let script = "read_verilog proof.v; hierarchy -top specification; proc; flatten; opt -full; \

@@ -185,7 +185,7 @@ fn every_breach_fails_the_run() {
         for (rule, script) in breaches.into_iter().chain([too_fast]) {
             let error = simulate(simulator, 0, script).expect_err(rule).to_string();
             assert!(
-                error.starts_with("the chip broke a rule of the PSRAM") && error.contains(rule),
+                error.starts_with("the chip broke a rule of its memory") && error.contains(rule),
                 "{rule}: {error}"
             );
         }
