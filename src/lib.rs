@@ -33,6 +33,7 @@ mod fpga;
 mod graph;
 pub mod hdl;
 mod host;
+mod hub;
 mod isa;
 mod memory;
 mod numerics;

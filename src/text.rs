@@ -13,6 +13,14 @@ pub fn read(path: &Path, limit: u64, what: &str) -> Result<String> {
     Ok(text.map_err(|(line, cause)| Failure::Input(format!("{}:{line}: {cause}", path.display())))?)
 }
 
+/// A small JSON file of settings.
+pub fn read_json(path: &Path) -> Result<serde_json::Value> {
+    const MAX_BYTES: u64 = 16 << 20;
+    let value = serde_json::from_str(&read(path, MAX_BYTES, "file")?);
+    Ok(value
+        .map_err(|error| Failure::Input(format!("{} is cut short or damaged: {error}", path.display())))?)
+}
+
 /// UTF-8, or UTF-16 or UTF-32 with a byte order mark, made [`normal`]. An error has a line and a cause.
 pub fn decode(bytes: Vec<u8>) -> Result<String, (usize, &'static str)> {
     let text = match &bytes[..] {

@@ -7,19 +7,22 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::tensor_file::{self, TensorFile};
 use crate::{
-    config::{Config, Model, ModelKind, Records},
-    data::Vocabulary,
+    config::{Config, ModelKind, Records},
+    data::{Subwords, Vocabulary},
     error::Failure,
     files,
+    numerics::{Tensors, Values},
     text::excerpt,
 };
 
-const FORMAT_VERSION: &str = "1";
-const MAX_CHECKPOINT_BYTES: u64 = 2 << 30;
+/// The second is for a checkpoint with a tokenizer or a base.
+const FORMAT_VERSIONS: [&str; 2] = ["1", "2"];
 const CHECKSUM: &str = "checksum";
 const OPTIMIZER_PREFIX: &str = "optimizer.";
 
@@ -32,12 +35,32 @@ pub struct Checkpoint {
     pub step: u64,
     pub engine: String,
     pub data_sha256: String,
-    /// The model's weights, and any optimizer state: real values by name, row after row.
-    pub tensors: BTreeMap<String, Vec<f64>>,
+    /// The model's weights, and any optimizer state.
+    pub tensors: Tensors,
+    /// Where a LoRA run's frozen weights are. The file does not hold them, and so [`Self::read`] gives none.
+    pub base: Option<Base>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    /// A name on the hub, or an absolute path.
+    pub name: String,
+    /// Its [`weights_sha256`].
+    pub sha256: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SpecialTokens {
+    begin: Option<u32>,
+    end: Option<u32>,
 }
 
 impl Checkpoint {
     pub const FILE_NAME: &str = "model.safetensors";
+    /// The most weights, in float, with Adam's state.
+    pub const MAX_BYTES: u64 = 5 << 30;
+    /// The `engine` of a model that another program trained.
+    pub const IMPORTED: &str = "imported";
 
     /// The file that `path` names: itself, or the checkpoint in a run's folder.
     pub fn file(path: &Path) -> PathBuf {
@@ -49,18 +72,18 @@ impl Checkpoint {
         let unusable =
             |error| Failure::Input(format!("cannot use the checkpoint {}: {error:#}", path.display()));
         // Another program's weights may be gigabytes, and their header tells. A pipe can be read only once.
-        if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= MAX_CHECKPOINT_BYTES)
+        if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= Self::MAX_BYTES)
             && let Ok(file) = File::open(&path)
         {
             tensor_file::read_metadata(file)
                 .and_then(|metadata| check_format(&metadata))
                 .map_err(unusable)?;
         }
-        Ok(Self::from_bytes(&files::read(&path, MAX_CHECKPOINT_BYTES, "checkpoint")?).map_err(unusable)?)
+        Ok(Self::from_bytes(&files::read(&path, Self::MAX_BYTES, "checkpoint")?).map_err(unusable)?)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let TensorFile { metadata, shapes, values } = tensor_file::decode(bytes)?;
+        let TensorFile { metadata, shapes, values } = tensor_file::decode(bytes, |_| true)?;
         check_format(&metadata)?;
         let field = |key| field(&metadata, key);
         if let Some(stored) = metadata.get(CHECKSUM) {
@@ -71,16 +94,16 @@ impl Checkpoint {
             );
         }
         let config = stored_config(field("config")?)?;
-        let strings: Vec<String> =
-            serde_json::from_str(field("vocabulary")?).context("its vocabulary is damaged")?;
-        let vocabulary = Vocabulary::from_strings(&strings)?;
+        let vocabulary = stored_vocabulary(&metadata)?;
+        let base = metadata.get("base").map(|base| serde_json::from_str(base)).transpose();
+        let base: Option<Base> = base.context("its base is damaged")?;
         ensure!(
             config.model.vocab.is_some_and(|vocab| vocab >= vocabulary.size())
                 && vocabulary.mask().is_some() == (config.model.kind == ModelKind::Encoder),
             "its vocabulary does not suit its model"
         );
 
-        let weights = weight_shapes(&config.model);
+        let weights = stored_shapes(&config, base.is_some());
         for name in weights.keys().chain(shapes.keys()) {
             let expected =
                 weights.get(weight_of(name)).with_context(|| format!("its model has no place for {name}"))?;
@@ -94,36 +117,68 @@ impl Checkpoint {
             engine: field("engine")?.clone(),
             data_sha256: field("data_sha256")?.clone(),
             tensors: values,
+            base,
         })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
+        let (subwords, shapes) =
+            (self.vocabulary.subwords(), stored_shapes(&self.config, self.base.is_some()));
+        let version = FORMAT_VERSIONS[usize::from(subwords.is_some() || self.base.is_some())];
         let mut metadata = vec![
-            ("format_version", FORMAT_VERSION.into()),
+            ("format_version", version.into()),
             ("config", self.config.to_full_toml()),
-            ("vocabulary", serde_json::Value::from(self.vocabulary.to_strings()).to_string()),
+            match subwords {
+                Some(subwords) => ("tokenizer", subwords.json.clone()),
+                None => ("vocabulary", json!(self.vocabulary.to_strings()).to_string()),
+            },
             ("step", self.step.to_string()),
             ("engine", self.engine.clone()),
             ("tapegrad_version", env!("CARGO_PKG_VERSION").into()),
             ("data_sha256", self.data_sha256.clone()),
         ];
-        metadata
-            .push((CHECKSUM, checksum(metadata.iter().map(|(key, text)| (*key, &**text)), &self.tensors)));
-        let shapes = weight_shapes(&self.config.model);
-        let tensors =
-            self.tensors.iter().map(|(name, values)| (&**name, &*shapes[weight_of(name)], &**values));
-        tensor_file::encode(&metadata, tensors)
+        let special = subwords.map(|&Subwords { begin, end, .. }| SpecialTokens { begin, end });
+        metadata.extend(special.map(|special| ("special_tokens", json!(special).to_string())));
+        metadata.extend(self.base.as_ref().map(|base| ("base", json!(base).to_string())));
+        let mut stored = self.tensors.clone();
+        stored.retain(|name, _| shapes.contains_key(weight_of(name)));
+        metadata.push((CHECKSUM, checksum(metadata.iter().map(|(key, text)| (*key, &**text)), &stored)));
+        tensor_file::encode(
+            &metadata,
+            stored.iter().map(|(name, values)| (&**name, &*shapes[weight_of(name)], values)),
+        )
+    }
+
+    /// The [`weights_sha256`] of the weights that learn.
+    pub fn trained_sha256(&self) -> String {
+        let frozen = self.config.frozen_names();
+        weights_sha256(&self.tensors.clone().into_iter().filter(|(name, _)| !frozen.contains(name)).collect())
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.engine == Self::IMPORTED
     }
 
     /// One that is not cannot be read back.
     pub fn is_finite(&self) -> bool {
-        self.tensors.values().flatten().all(|value| value.is_finite())
+        self.tensors.values().all(|values| values.iter().all(f64::is_finite))
     }
 
     /// Drops the optimizer's state.
     pub fn keep_weights_only(&mut self) {
         self.tensors.retain(|name, _| !name.starts_with(OPTIMIZER_PREFIX));
     }
+}
+
+fn stored_vocabulary(metadata: &BTreeMap<String, String>) -> Result<Vocabulary> {
+    const DAMAGED: &str = "its vocabulary is damaged";
+    let Some(tokenizer) = metadata.get("tokenizer") else {
+        let strings: Vec<String> = serde_json::from_str(field(metadata, "vocabulary")?).context(DAMAGED)?;
+        return Vocabulary::from_strings(&strings);
+    };
+    let SpecialTokens { begin, end } =
+        serde_json::from_str(field(metadata, "special_tokens")?).context(DAMAGED)?;
+    Ok(Subwords::new(tokenizer.clone(), begin, end, "its tokenizer")?.into())
 }
 
 /// A config that lacks `data.records` is of a model that learnt every file as plain text.
@@ -137,21 +192,25 @@ fn stored_config(text: &str) -> Result<Config> {
 }
 
 /// A CRC-32 of the other metadata and the tensors. It does not depend on how the file lays them out.
-fn checksum<'a>(
-    metadata: impl Iterator<Item = (&'a str, &'a str)>,
-    tensors: &BTreeMap<String, Vec<f64>>,
-) -> String {
+fn checksum<'a>(metadata: impl Iterator<Item = (&'a str, &'a str)>, tensors: &Tensors) -> String {
     let mut crc = crc32fast::Hasher::new();
     for (key, text) in BTreeMap::from_iter(metadata.filter(|(key, _)| *key != CHECKSUM)) {
         crc.update(format!("{key}\0{text}\0").as_bytes());
     }
     for (name, values) in tensors {
         crc.update(format!("{name}\0").as_bytes());
-        for stretch in values.chunks(1024) {
-            crc.update(Vec::from_iter(stretch.iter().map(|value| value.to_le_bytes())).as_flattened());
-        }
+        as_doubles(values, |bytes| crc.update(bytes));
     }
     format!("{:08x}", crc.finalize())
+}
+
+/// Gives `take` the values as little-endian f64, a stretch at a time.
+fn as_doubles(values: &Values, mut take: impl FnMut(&[u8])) {
+    const STRETCH: usize = 1024;
+    for start in (0..values.len()).step_by(STRETCH) {
+        let stretch = (start..values.len().min(start + STRETCH)).map(|index| values.get(index).to_le_bytes());
+        take(Vec::from_iter(stretch).as_flattened());
+    }
 }
 
 fn field<'a>(metadata: &'a BTreeMap<String, String>, key: &str) -> Result<&'a String> {
@@ -165,18 +224,19 @@ fn check_format(metadata: &BTreeMap<String, String>) -> Result<()> {
     );
     let version = field(metadata, "format_version")?;
     ensure!(
-        version == FORMAT_VERSION,
-        "its format is {} and this release reads {FORMAT_VERSION}; a later format needs a later tapegrad",
-        excerpt(version)
+        FORMAT_VERSIONS.contains(&version.as_str()),
+        "its format is {} and this release reads {}; a later format needs a later tapegrad",
+        excerpt(version),
+        FORMAT_VERSIONS.join(" and ")
     );
     Ok(())
 }
 
 /// The hash of the model's weights in name order, as little-endian f64. Optimizer state is left out.
-pub fn weights_sha256(tensors: &BTreeMap<String, Vec<f64>>) -> String {
+pub fn weights_sha256(tensors: &Tensors) -> String {
     let mut hash = Sha256::new();
     for (_, values) in tensors.iter().filter(|(name, _)| !name.starts_with(OPTIMIZER_PREFIX)) {
-        values.iter().for_each(|value| hash.update(value.to_le_bytes()));
+        as_doubles(values, |bytes| hash.update(bytes));
     }
     files::hex(&hash.finalize())
 }
@@ -188,8 +248,9 @@ fn weight_of(name: &str) -> &str {
         .map_or(name, |(_, weight)| weight)
 }
 
-pub(super) fn weight_shapes(model: &Model) -> BTreeMap<String, Vec<usize>> {
-    model.parameters().into_iter().map(|parameter| (parameter.name, parameter.shape)).collect()
+fn stored_shapes(config: &Config, has_base: bool) -> BTreeMap<String, Vec<usize>> {
+    let stored = config.parameters().into_iter().filter(|parameter| !(has_base && parameter.is_frozen));
+    stored.map(|parameter| (parameter.name, parameter.shape)).collect()
 }
 
 #[cfg(test)]
@@ -197,30 +258,35 @@ pub(super) mod tests {
     use super::*;
     use crate::config::PRESETS;
 
-    /// Every value differs, and only those of the position embedding need F64.
+    /// Every value differs, and only those of one matrix need F64.
     pub fn checkpoint(preset: &str) -> Checkpoint {
-        let sizes = ["model.vocab=5", "model.width=4", "model.mlp_width=3", "model.context=2"];
+        let sizes = ["model.vocab=5", "model.width=8", "model.mlp_width=3", "model.context=2"];
         let config = Config::load(preset, &sizes).unwrap();
         let mut counter = (1..).map(|count| f64::from(count) / 1024.0);
-        let mut tensors: BTreeMap<String, Vec<f64>> = weight_shapes(&config.model)
+        let mut tensors: Tensors = stored_shapes(&config, false)
             .into_iter()
             .map(|(name, shape)| (name, counter.by_ref().take(shape.iter().product()).collect()))
             .collect();
-        tensors.get_mut("position_embedding.weight").unwrap()[0] = 0.1;
+        let first = tensors.get_mut("layers.0.mlp.up.weight").unwrap();
+        *first = first.iter().map(|value| value + 0.1).collect();
         let vocabulary = Vocabulary::new("a\"é".chars(), config.model.kind == ModelKind::Encoder);
-        Checkpoint { config, vocabulary, step: 7, engine: "golden".into(), data_sha256: "00".into(), tensors }
+        Checkpoint {
+            config,
+            vocabulary,
+            step: 7,
+            engine: "golden".into(),
+            data_sha256: "00".into(),
+            tensors,
+            base: None,
+        }
     }
 
     #[test]
     fn a_checkpoint_reads_back_exactly() {
         for (preset, _) in PRESETS {
             let mut original = checkpoint(preset);
-            assert_eq!(
-                original.tensors.values().flatten().count() as u64,
-                original.config.model.parameter_count()
-            );
             let hash = weights_sha256(&original.tensors);
-            original.tensors.insert("optimizer.momentum.token_embedding.weight".into(), vec![0.5; 20]);
+            original.tensors.insert("optimizer.momentum.token_embedding.weight".into(), vec![0.5; 40].into());
             assert_eq!(weights_sha256(&original.tensors), hash);
             assert_eq!(Checkpoint::from_bytes(&original.to_bytes()).unwrap(), original);
         }
@@ -245,8 +311,10 @@ pub(super) mod tests {
 
     #[test]
     fn another_programs_weights_are_refused_by_their_header_alone() {
-        let bytes =
-            tensor_file::encode(&[("format", "pt".into())], [("a", &[2][..], &[1.0, 2.0][..])].into_iter());
+        let bytes = tensor_file::encode(
+            &[("format", "pt".into())],
+            [("a", &[2][..], &vec![1.0, 2.0].into())].into_iter(),
+        );
         // Without its tensors, a reader of the whole file would call it damaged.
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, &bytes[..bytes.len() - 8]).unwrap();

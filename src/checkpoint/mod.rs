@@ -1,8 +1,9 @@
-//! A trained model as one safetensors file, and as a folder that Hugging Face loads.
+//! A trained model as one safetensors file.
 
-mod export;
 mod format;
-mod tensor_file;
+mod reshape;
+pub mod tensor_file;
 
-pub use export::export;
-pub use format::{Checkpoint, weights_sha256};
+#[cfg(test)]
+pub use format::tests::checkpoint as example;
+pub use format::{Base, Checkpoint, weights_sha256};

@@ -6,32 +6,32 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use half::{bf16, f16};
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 use serde_json::{Map, json};
+
+use crate::numerics::{Tensors, Values};
 
 const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
 /// The container's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
+#[derive(Default)]
 pub struct TensorFile {
     pub metadata: BTreeMap<String, String>,
     pub shapes: BTreeMap<String, Vec<usize>>,
-    pub values: BTreeMap<String, Vec<f64>>,
-}
-
-pub fn fits_f32(values: &[f64]) -> bool {
-    values.iter().all(|&value| f64::from(value as f32) == value)
+    pub values: Tensors,
 }
 
 /// Each tensor is a name, a shape and values. The `safetensors` crate orders metadata at random, so the
 /// header is written here: equal checkpoints are then equal bytes.
 pub fn encode<'a>(
     metadata: &[(&str, String)],
-    tensors: impl Iterator<Item = (&'a str, &'a [usize], &'a [f64])>,
+    tensors: impl Iterator<Item = (&'a str, &'a [usize], &'a Values)>,
 ) -> Vec<u8> {
     let mut tensors: Vec<_> =
-        tensors.map(|(name, shape, values)| (fits_f32(values), name, shape, values)).collect();
+        tensors.map(|(name, shape, values)| (values.fits_single(), name, shape, values)).collect();
     // F64 first keeps every tensor aligned.
     tensors.sort_by_key(|&(is_f32, name, ..)| (is_f32, name));
     let mut header = Map::new();
@@ -50,7 +50,7 @@ pub fn encode<'a>(
     bytes.reserve_exact(end);
     for (is_f32, _, _, values) in tensors {
         if is_f32 {
-            bytes.extend(values.iter().flat_map(|&value| (value as f32).to_le_bytes()));
+            bytes.extend(values.iter().flat_map(|value| (value as f32).to_le_bytes()));
         } else {
             bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
         }
@@ -73,15 +73,20 @@ pub fn read_metadata(mut file: impl Read) -> Result<BTreeMap<String, String>> {
     Ok(header.metadata.unwrap_or_default())
 }
 
-pub fn decode(bytes: &[u8]) -> Result<TensorFile> {
+/// The tensors that `is_wanted` by their names.
+pub fn decode(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<TensorFile> {
     let metadata = read_metadata(bytes)?;
-    let mut file = TensorFile { metadata, shapes: BTreeMap::new(), values: BTreeMap::new() };
-    for (name, view) in SafeTensors::deserialize(bytes).ok().context(DAMAGED)?.iter() {
+    let mut file = TensorFile { metadata, ..TensorFile::default() };
+    for (name, view) in
+        SafeTensors::deserialize(bytes).ok().context(DAMAGED)?.iter().filter(|(name, _)| is_wanted(name))
+    {
         let data = view.data();
-        let values: Vec<f64> = match view.dtype() {
-            Dtype::F32 => data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect(),
+        let values: Values = match view.dtype() {
+            Dtype::F16 => singles(data, |bytes| f16::from_le_bytes(bytes).to_f32()),
+            Dtype::BF16 => singles(data, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+            Dtype::F32 => singles(data, f32::from_le_bytes),
             Dtype::F64 => data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
-            other => bail!("its tensor {name} is {other:?}, not F32 or F64"),
+            other => bail!("its tensor {name} is {other:?}, and only F16, BF16, F32 and F64 are read"),
         };
         ensure!(
             values.iter().all(|value| value.is_finite()),
@@ -91,4 +96,8 @@ pub fn decode(bytes: &[u8]) -> Result<TensorFile> {
         file.values.insert(name.into(), values);
     }
     Ok(file)
+}
+
+fn singles<const BYTES: usize>(data: &[u8], convert: impl Fn([u8; BYTES]) -> f32) -> Values {
+    Vec::from_iter(data.as_chunks().0.iter().copied().map(convert)).into()
 }

@@ -1,10 +1,8 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use indicatif::ProgressBar;
 use serde_json::{Map, json};
 
-use super::flags::{ConfigFlags, JsonFlag};
+use super::flags::{ConfigFlags, FromFlags, JsonFlag};
 use crate::{
     cli::console::{note, say},
     config::{MAX_STEPS, Numerics},
@@ -17,9 +15,8 @@ use crate::{
 pub struct Arguments {
     #[command(flatten)]
     config: ConfigFlags,
-    /// Start from this checkpoint, as `train --from` does
-    #[arg(long, value_name = "CHECKPOINT")]
-    from: Option<PathBuf>,
+    #[command(flatten)]
+    from: FromFlags,
     /// The length of the rehearsal [default: the whole run; on 16 bits or more, an eighth of a costly one]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_STEPS))]
     steps: Option<u64>,
@@ -28,7 +25,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let job = arguments.config.job(arguments.from.as_deref())?;
+    let job = arguments.config.job(&arguments.from)?;
     warn(&job.config.numerics);
     let steps = arguments.steps.unwrap_or_else(|| job.rehearsal_steps(|_| true));
     let progress = ProgressBar::new(steps);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::{
-    flags::{ChipFlag, ConfigFlags, JsonFlag},
+    flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag},
     progress::with_points,
 };
 use crate::{
@@ -32,9 +32,8 @@ pub struct Arguments {
     /// How many steps [default: 3, or train.steps if that is less]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     steps: Option<u32>,
-    /// Start from this checkpoint's weights
-    #[arg(long, value_name = "CHECKPOINT")]
-    from: Option<PathBuf>,
+    #[command(flatten)]
+    from: FromFlags,
     /// Simulate your own copy of the rtl folder that `generate` wrote
     #[arg(long, value_name = "DIR")]
     rtl: Option<PathBuf>,
@@ -81,7 +80,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if coverage && simulator != Simulator::Verilator {
         refuse!("only Verilator measures coverage: leave out --coverage or --simulator");
     }
-    let job = with_points(config.job_on(&chip, from.as_deref())?)?;
+    let job = with_points(config.job_on(&chip, &from)?)?;
     let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
     let has_pins = memory::kind(memory).simulation().device.is_some();
     if !has_pins && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {

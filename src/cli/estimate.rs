@@ -2,7 +2,7 @@ use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::{
-    flags::{ChipFlag, ConfigFlags, JsonFlag},
+    flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag},
     synth::print_units,
 };
 use crate::{
@@ -21,13 +21,18 @@ pub struct Arguments {
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
+    from: FromFlags,
+    #[command(flatten)]
     chip: ChipFlag,
     #[command(flatten)]
     json: JsonFlag,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (config, dataset) = arguments.config.load()?;
+    let (config, dataset) = match arguments.from.from {
+        Some(_) => arguments.config.job(&arguments.from).map(|job| (job.config, job.dataset))?,
+        None => arguments.config.load().map(|(config, dataset)| (config, dataset.into()))?,
+    };
     let chip = arguments.chip.load(&arguments.config.set)?;
     let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
     let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;

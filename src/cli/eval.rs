@@ -5,16 +5,17 @@ use indicatif::HumanCount;
 use serde_json::json;
 
 use super::{
-    flags::{CheckpointFlags, JsonFlag, print_notices},
+    flags::{JsonFlag, print_notices},
+    model::CheckpointFlags,
     progress::Scoring,
 };
 use crate::{
     cli::console::{note, say},
     data::{Corpus, Dataset},
-    train::{EngineKind, Score, Work, heavy_saturations, score},
+    train::{EngineKind, Score, Work, heavy_saturations, score_completions},
 };
 
-/// Give a checkpoint's loss on all of a file
+/// Give a model's loss on all of a file
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -27,7 +28,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let checkpoint = arguments.checkpoint.read()?;
+    let checkpoint = arguments.checkpoint.read(Some(&arguments.data))?;
     let corpus = Corpus::load(Some(&arguments.data))?;
     let dataset = Dataset::new(&corpus, &checkpoint.config, checkpoint.vocabulary.clone())?;
     print_notices(&dataset);
@@ -37,7 +38,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         work.examples += 1;
         work.tokens += example.tokens.len() as u64;
     });
-    let Score { loss, examples, targets, exact } = score(|tokens| runner.logits(tokens), examples)?;
+    let Score { loss, examples, targets, exact } =
+        score_completions(|tokens| runner.logits(tokens), examples, checkpoint.vocabulary.end())?;
     let saturations = runner.software.scoring_saturations();
     for (_, fact) in heavy_saturations(runner.software.graph(), &saturations, work) {
         note!("warning: {fact}. --engine float gives the loss without that");

@@ -1,19 +1,21 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags::{JsonFlag, OutFlag};
-use crate::{
-    checkpoint::{self, Checkpoint},
-    cli::console::say,
+use super::{
+    console::{note, say},
+    flags::{JsonFlag, OutFlag},
+    model::ModelFlags,
 };
+use crate::hub;
 
-/// Write a GPT-2-shaped model as a folder that Hugging Face transformers loads
+/// Write a GPT-2-shaped or Llama-shaped model for Hugging Face transformers, or a LoRA run as a PEFT adapter
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A model.safetensors from `train`, or its folder
-    checkpoint: PathBuf,
+    #[command(flatten)]
+    model: ModelFlags,
+    /// Write the whole model, with the adapters added to its weights
+    #[arg(long)]
+    merge: bool,
     #[command(flatten)]
     out: OutFlag,
     #[command(flatten)]
@@ -21,11 +23,18 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let files = checkpoint::export(&Checkpoint::read(&arguments.checkpoint)?)?;
+    let mut checkpoint = arguments.model.open(&[], None)?.checkpoint;
+    match (arguments.merge, checkpoint.config.train.lora_rank) {
+        (true, 0) => note!("note: --merge has no effect, since the model has no adapters"),
+        (true, _) => checkpoint.merge(),
+        (false, _) => {}
+    }
+    let files = hub::export(&checkpoint)?;
     let out = arguments.out.folder("export", "export");
     out.write_all(&files)?;
     let folder = out.path().to_string_lossy();
-    arguments.json.print(&json!({ "folder": folder }), || {
-        say!("Wrote {folder}. Load it with AutoModelForCausalLM.from_pretrained and AutoTokenizer.from_pretrained");
+    arguments.json.print(&json!({ "folder": folder }), || match &checkpoint.base {
+        Some(base) => say!("Wrote {folder}. Load it onto {} with PeftModel.from_pretrained", base.name),
+        None => say!("Wrote {folder}. Load it with AutoModelForCausalLM.from_pretrained and AutoTokenizer.from_pretrained"),
     })
 }

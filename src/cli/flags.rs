@@ -13,17 +13,16 @@ use crate::{
     data::Dataset,
     error::refuse,
     files::OutputDir,
-    graph::Graph,
+    hub,
     isa::Chip,
-    memory::{self, without_guards_if_needed},
-    text,
-    train::{EngineKind, Job, LogRow, Runner, clipping_notice, for_reading},
+    memory, text,
+    train::{Job, LogRow},
 };
 
 #[derive(Args)]
 pub struct ConfigFlags {
-    /// A TOML file, or a preset: microgpt, int8, encoder, gpt2-mini, shakespeare, wide, tinytapeout,
-    /// tinytapeout-small
+    /// A TOML file, or a preset: microgpt, int8, encoder, gpt2-mini, llama-mini, lora, shakespeare, wide,
+    /// tinytapeout, tinytapeout-small
     pub config: PathBuf,
     /// Change one key of the config; may be repeated
     #[arg(long, value_name = "TABLE.KEY=VALUE")]
@@ -50,17 +49,31 @@ impl ConfigFlags {
         Ok((config, dataset))
     }
 
-    /// The training run that the flags describe, from a checkpoint or from random weights.
-    pub fn job(&self, from: Option<&Path>) -> Result<Job> {
-        let job = Job::load(self.config()?, from.map(Checkpoint::read).transpose()?)?;
+    /// The training run that the flags describe, from a model or from random weights.
+    pub fn job(&self, from: &FromFlags) -> Result<Job> {
+        let config = self.config()?;
+        let open = |path| hub::open(path, from.base.as_deref(), &config).map(|opened| opened.checkpoint);
+        let job = Job::load(config.clone(), from.from.as_deref().map(open).transpose()?)?;
+        let is_overruled = |setting: &&String| {
+            let is_of_shape = key_of(setting).starts_with("model.") && key_of(setting) != "model.vocab";
+            is_of_shape && value_of(&job.config, setting) != value_of(&config, setting)
+        };
+        if let Some(setting) = self.set.iter().find(is_overruled) {
+            let own = value_of(&job.config, setting).map_or("auto".into(), |value| value.to_string());
+            refuse!(
+                "`{}` does not suit the model that --from names, which has {own}: leave it out",
+                text::excerpt(setting)
+            );
+        }
         note_unused_rates(&job.config, &self.set);
         print_notices(&job.dataset);
-        let earlier_log = from.map(|from| log_before(from, job.first_step)).unwrap_or_default();
+        let earlier_log =
+            from.from.as_deref().map(|from| log_before(from, job.first_step)).unwrap_or_default();
         Ok(Job { earlier_log, ..job })
     }
 
     /// The same for the chip that `chip` names, if it names one.
-    pub fn job_on(&self, chip: &ChipFlag, from: Option<&Path>) -> Result<Job> {
+    pub fn job_on(&self, chip: &ChipFlag, from: &FromFlags) -> Result<Job> {
         let chip = chip.load(&self.set)?;
         let (job, notice) = self.job(from)?.on_chip(chip)?;
         notice.inspect(|notice| note!("note: {notice}"));
@@ -73,6 +86,21 @@ impl ConfigFlags {
     }
 }
 
+/// What `config` has for the key of `[model]` that `setting` sets.
+fn value_of(config: &Config, setting: &str) -> Option<toml::Value> {
+    toml::Table::try_from(&config.model).ok()?.remove(key_of(setting).strip_prefix("model.")?)
+}
+
+#[derive(Args, Default)]
+pub struct FromFlags {
+    /// Start from a checkpoint, a Hugging Face folder or a name on the hub. An unfinished run is continued
+    #[arg(long, value_name = "MODEL")]
+    pub from: Option<PathBuf>,
+    /// Where the base of an adapter is, if it has moved
+    #[arg(long, value_name = "MODEL", requires = "from")]
+    base: Option<PathBuf>,
+}
+
 /// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
 fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
     let folder = Checkpoint::file(checkpoint).with_file_name("");
@@ -81,44 +109,6 @@ fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
     }
     let rows = LogRow::read(&folder).inspect_err(|error| note!("note: the log starts anew, since {error:#}"));
     rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
-}
-
-#[derive(Args)]
-pub struct CheckpointFlags {
-    /// A model.safetensors from `train`, or its folder
-    checkpoint: PathBuf,
-    /// What does the arithmetic [default: golden, or float for a checkpoint trained in float]
-    #[arg(long, value_enum, ignore_case = true)]
-    engine: Option<EngineKind>,
-    /// Change one key of the checkpoint's config, outside [model]; may be repeated
-    #[arg(long, value_name = "TABLE.KEY=VALUE")]
-    set: Vec<String>,
-    #[command(flatten)]
-    chip: ChipFlag,
-}
-
-impl CheckpointFlags {
-    pub fn read(&self) -> Result<Checkpoint> {
-        let checkpoint = Checkpoint::read(&self.checkpoint)?;
-        let config = checkpoint.config.with(&Vec::from_iter(self.set.iter().map(String::as_str)))?;
-        if config.model != checkpoint.config.model {
-            refuse!("--set cannot change the [model] table of a checkpoint");
-        }
-        Ok(Checkpoint { config, ..checkpoint })
-    }
-
-    pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {
-        let (engine, tensors) = (self.engine.unwrap_or(EngineKind::of(checkpoint)), &checkpoint.tensors);
-        let config =
-            if engine == EngineKind::Float { checkpoint.config.clone() } else { for_reading(checkpoint)? };
-        let chip = self.chip.load(&self.set)?;
-        let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
-        let graph = Graph::new(&config)?;
-        if let Some(notice) = clipping_notice(&graph, tensors).filter(|_| engine != EngineKind::Float) {
-            note!("note: {notice}");
-        }
-        Ok((engine, Runner::new(engine, &config, &graph, chip.as_ref(), tensors)?))
-    }
 }
 
 pub fn print_notices(dataset: &Dataset) {

@@ -2,7 +2,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use serde_json::json;
 
-use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
+use super::flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag};
 use crate::{
     cli::console::say,
     host::{Generated, generate},
@@ -14,6 +14,8 @@ pub struct Arguments {
     #[command(flatten)]
     config: ConfigFlags,
     #[command(flatten)]
+    from: FromFlags,
+    #[command(flatten)]
     chip: ChipFlag,
     #[command(flatten)]
     out: OutFlag,
@@ -22,7 +24,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let job = arguments.config.job_on(&arguments.chip, None)?;
+    let job = arguments.config.job_on(&arguments.chip, &arguments.from)?;
     let out = arguments.out.folder("generate", arguments.config.name());
     let Generated { program, top, modules } = generate(job.workload(), &out)?;
     let (chip, folder) = (&program.chip, out.path().to_string_lossy());

@@ -24,7 +24,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, out, json } = arguments;
-    let job = config.job(None)?;
+    let job = config.job(&Default::default())?;
     let out = out.folder("harden", config.name().join("harden"));
     let layout = harden(&job, &Design::new(&job.config)?, &out)?;
     super::report::note_if_stale(&out);

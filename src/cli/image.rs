@@ -1,10 +1,8 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use indicatif::{HumanCount, ProgressBar};
 
 use super::{
-    flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
+    flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
     progress::with_points,
 };
 use crate::{
@@ -19,9 +17,8 @@ use crate::{
 pub struct Arguments {
     #[command(flatten)]
     config: ConfigFlags,
-    /// Start from this checkpoint, as `train --from` does
-    #[arg(long, value_name = "CHECKPOINT")]
-    from: Option<PathBuf>,
+    #[command(flatten)]
+    from: FromFlags,
     #[command(flatten)]
     chip: ChipFlag,
     #[command(flatten)]
@@ -32,7 +29,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, from, chip, out, json } = arguments;
-    let job = with_points(config.job_on(&chip, from.as_deref())?)?;
+    let job = with_points(config.job_on(&chip, &from)?)?;
     let out = out.folder("image", config.name().join("image"));
     let bar = ProgressBar::new(job.config.train.steps);
     let image = write_image(&job, &out, |step| bar.set_position(step));

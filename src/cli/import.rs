@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::flags::{JsonFlag, OutFlag};
 use crate::{
-    checkpoint::{Checkpoint, weights_sha256},
+    checkpoint::Checkpoint,
     cli::console::say,
     error::Failure,
     host::image::{Imported, import},
@@ -34,7 +34,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let result = json!({
         "checkpoint": path.to_string_lossy(),
         "steps": checkpoint.step,
-        "weights_sha256": weights_sha256(&checkpoint.tensors),
+        "weights_sha256": checkpoint.trained_sha256(),
         "bit_exact": differences == 0,
         "differences": differences,
         "first_difference": first_difference,

@@ -14,6 +14,7 @@ mod harden;
 mod image;
 mod import;
 mod init;
+mod model;
 mod progress;
 mod report;
 mod sample;

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags::{CheckpointFlags, JsonFlag};
+use super::{flags::JsonFlag, model::CheckpointFlags};
 use crate::{
     cli::console::{note, say},
     config::DataFormat,
@@ -28,10 +28,10 @@ pub struct Arguments {
         allow_hyphen_values = true
     )]
     prompt: String,
-    /// Higher is more varied; 0 takes the likeliest character [default: 0.7, or 0 for one completion of a prompt]
+    /// Higher is more varied; 0 takes the likeliest token [default: 0.7, or 0 for one completion of a prompt]
     #[arg(long)]
     temperature: Option<f64>,
-    /// The characters to add, for a model of running text [default: 200]
+    /// The tokens to add, for a model of running text [default: 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST))]
     length: Option<u32>,
     /// The character that marks a blank, for an encoder [default: _]
@@ -49,7 +49,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if temperature.is_some_and(|temperature| !(0.0..f64::INFINITY).contains(&temperature)) {
         refuse!("--temperature must be 0 or more, such as {}", Sampling::DEFAULT.temperature);
     }
-    let checkpoint = flags.read()?;
+    let checkpoint = flags.read(None)?;
     let is_lines = checkpoint.config.data.format == DataFormat::Lines;
     let is_encoder = checkpoint.vocabulary.mask().is_some();
     if length.is_some() && (is_lines || is_encoder) {
@@ -68,7 +68,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut sampler = Sampler::new(&checkpoint.config, &checkpoint.vocabulary, sampling);
     let prompt = sampler.tokens(&prompt)?;
     let (engine, mut runner) = flags.runner(&checkpoint)?;
-    let mut samples = (0..count).map(|_| sampler.sample(&mut |tokens| runner.logits(tokens), &prompt));
+    let mut samples = (0..count)
+        .map(|_| sampler.sample(&mut |tokens, position| runner.logits_at(tokens, position), &prompt));
     if json.json {
         return json
             .print(&json!({ "engine": engine, "samples": samples.collect::<Result<Vec<_>>>()? }), || ());

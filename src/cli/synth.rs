@@ -38,7 +38,7 @@ enum Target {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, power, target, out, json, board } = arguments;
-    let job = config.job(None)?;
+    let job = config.job(&Default::default())?;
     if target == Some(Target::Ecp5) {
         if power {
             refuse!("--power is for Sky130 alone: leave it out");

@@ -1,6 +1,5 @@
 use std::{
     ops::ControlFlow,
-    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -13,7 +12,7 @@ use signal_hook::{
 };
 
 use super::{
-    flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag},
+    flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
     progress::{Progress, Scoring, with_points},
     report::note_if_stale,
 };
@@ -33,9 +32,8 @@ pub struct Arguments {
     /// What does the arithmetic
     #[arg(long, value_enum, ignore_case = true, default_value = "rtl")]
     engine: EngineKind,
-    /// Continue this checkpoint's run, or fine-tune it on other data
-    #[arg(long, value_name = "CHECKPOINT")]
-    from: Option<PathBuf>,
+    #[command(flatten)]
+    from: FromFlags,
     #[command(flatten)]
     chip: ChipFlag,
     #[command(flatten)]
@@ -57,9 +55,10 @@ struct Report<'a> {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, engine, from, chip, out, json } = arguments;
-    let job = config.job_on(&chip, from.as_deref())?;
+    let job = config.job_on(&chip, &from)?;
     let out = out.folder("train", config.name());
-    let folder = RunFolder::open(&out, from.as_deref())?;
+    let folder = RunFolder::open(&out, from.from.as_deref())?;
+    folder.require_base_kept(&job)?;
     announce(&job, engine);
     let job = if engine == EngineKind::Float { job } else { with_points(job)? };
     let mut trainer = Trainer::new(job, engine)?;
@@ -114,9 +113,11 @@ fn overflowed(trainer: &mut Trainer, json: &JsonFlag) -> Result<()> {
 }
 
 fn announce(job: &Job, engine: EngineKind) {
+    let (all, learning) = (job.config.model.parameter_count(), job.config.trainable_count());
+    let frozen = if learning == all { String::new() } else { format!(" of a model of {}", HumanCount(all)) };
     note!(
-        "Training {} weights on {} ({} examples), with the {engine} engine",
-        HumanCount(job.config.model.parameter_count()),
+        "Training {} weights{frozen} on {} ({} examples), with the {engine} engine",
+        HumanCount(learning),
         job.dataset.name,
         HumanCount(job.dataset.training_count() as u64)
     );

@@ -11,9 +11,6 @@ use crate::{
     isa::{Chip, Placement, SLOT_LINES, SlotLine},
 };
 
-/// The largest value of an instruction's pitch field.
-const MAX_PITCH: u32 = 15;
-
 #[derive(Clone, Debug)]
 pub struct MemoryMap {
     /// By tensor. That of a tensor which is never stored whole means nothing.
@@ -26,12 +23,17 @@ pub struct MemoryMap {
     pub temporary_lines: usize,
     has_narrow_planes: bool,
     positions_are_wide: bool,
+    ids_are_wide: bool,
 }
 
 impl MemoryMap {
     /// A line of the current example's slot.
     pub fn slot_line(&self, line: SlotLine) -> Placement {
-        let is_wide = line == SlotLine::Key || (line == SlotLine::LastPosition && self.positions_are_wide);
+        let is_wide = match line {
+            SlotLine::LastPosition => self.positions_are_wide,
+            SlotLine::Tokens | SlotLine::Targets => self.ids_are_wide,
+            _ => line == SlotLine::Key,
+        };
         Placement {
             line: self.queue.line + line as i64,
             queued: true,
@@ -136,7 +138,7 @@ pub fn allocate(
     };
 
     let queue = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph[graph.logits].rows, chip.side);
-    if queue.pitch > MAX_PITCH {
+    if queue.pitch >= 1 << chip.pitch_bits() {
         refuse!("the queue is too long for an instruction to address: lower hardware.queue");
     }
     let mut map = MemoryMap {
@@ -146,6 +148,7 @@ pub fn allocate(
         temporary_lines: 0,
         has_narrow_planes: chip.has_narrow_planes(),
         positions_are_wide: graph[graph.logits].rows.end > 1 << (narrow_bits - 1),
+        ids_are_wide: graph[graph.logits].columns.end > 1 << chip.operand_bits,
     };
 
     // The host reads the loss after the step.

@@ -6,7 +6,7 @@ use crate::{
     config::{Activation, Config, Optimizer},
     error::refuse,
     graph::{Graph, Role},
-    isa::{Chip, MAX_INSTRUCTIONS, SLOT_LINES},
+    isa::{AddressMap, Chip, MAX_INSTRUCTIONS, SLOT_LINES},
     numerics::Rounding,
 };
 
@@ -33,7 +33,8 @@ pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: b
         refuse!("this chip multiplies {bits} bits, and the config {}: {fix}", numerics.operand_bits());
     }
     if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.format.bits > chip.word_bits) {
-        let is_named = matches!(tensor.role, Role::Parameter(_) | Role::OptimizerState | Role::Step);
+        let is_named =
+            matches!(tensor.role, Role::Parameter(_) | Role::Frozen | Role::OptimizerState | Role::Step);
         let setting = if is_named {
             tensor.class.to_string()
         } else {
@@ -52,6 +53,14 @@ pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: b
         refuse!("this chip cannot round stochastically: set both roundings in [numerics] to \"nearest\"");
     }
     let vocab = graph[graph.logits].columns.end;
+    if config.has_wide_ids() && !chip.wide_ids {
+        let most = 1 << chip.operand_bits;
+        let fix = either("wide_ids = true", &format!("use a vocabulary of at most {most}"));
+        refuse!(
+            "a vocabulary of {vocab} needs token ids of more than this chip's {} bits: {fix}",
+            chip.operand_bits
+        );
+    }
     let sizes = [
         ("context", model.context),
         ("width", model.width),
@@ -82,7 +91,8 @@ pub(super) fn check_program(chip: &Chip, instructions: usize, exists: bool) -> R
 
 pub(super) fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
     if lines > chip.lines {
-        let is_largest = chip.memory_bytes() == chip.memory.most_bytes();
+        let is_largest = chip.memory_bytes() == chip.memory.most_bytes()
+            || chip.lines * chip.side == AddressMap::MOST_WORDS;
         let queue_lines = chip.queue * SLOT_LINES * config.model.context.div_ceil(chip.side);
         refuse!(
             "the model needs {} bytes of memory, and this chip has {}: {}{}make the model smaller{}",

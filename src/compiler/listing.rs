@@ -56,7 +56,8 @@ impl Program {
                 Role::Step => "step",
                 Role::Temporary | Role::Scores => "temporary",
                 Role::Input(_) => "input",
-                Role::Constant(_) => "constant",
+                Role::Constant(_) | Role::Pattern(_) => "constant",
+                Role::Frozen => "frozen",
             };
             let bytes = self.addresses.element_bytes(chip.element_index(placement, 0, 0), placement.wide);
             let address = bytes.map(|(address, _)| address).min().unwrap_or(0);

@@ -2,15 +2,17 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
-use super::{Class, Config, Hardware, Model, ModelKind, Numerics, Optimizer, Precision, Tapeout, Train};
+use super::{
+    Class, Config, Hardware, Model, ModelKind, Numerics, Optimizer, Positions, Precision, Tapeout, Train,
+};
 use crate::numerics::Format;
 
 /// The largest vocabulary, context, width or MLP width.
-pub const MAX_DIMENSION: usize = 32_767;
+pub const MAX_DIMENSION: usize = 65_535;
 const MAX_LAYERS: usize = 256;
 /// Each head takes a dozen instructions, and a program has at most 65,536.
 const MAX_HEADS: u64 = 4096;
-const MAX_PARAMETERS: u64 = 50_000_000;
+const MAX_PARAMETERS: u64 = 200_000_000;
 const MAX_ACTIVATIONS: u64 = 250_000_000;
 pub const MAX_STEPS: u64 = 1_000_000_000;
 pub const MAX_RATE: f64 = 16.0;
@@ -49,6 +51,7 @@ fn within<T: PartialOrd + Display>(
 pub(super) fn check(config: &Config) -> Checked {
     check_model(&config.model)?;
     check_train(&config.train)?;
+    check_learning(config)?;
     check_numerics(&config.numerics)?;
     check_hardware(&config.hardware)?;
     check_tapeout(&config.tapeout)
@@ -72,6 +75,24 @@ fn check_model(model: &Model) -> Checked {
              The nearest choices are heads = {nearest_heads}, or width = {nearest_width}"
         )
     })?;
+    within("model.kv_heads", model.kv_heads, 1..=heads)?;
+    require(heads % model.kv_heads.unwrap_or(1) == 0, &["model.kv_heads", "model.heads"], || {
+        format!("model.kv_heads must divide model.heads ({heads}). \"auto\" gives each head its own keys")
+    })?;
+    let is_rotary = model.positions == Positions::Rotary;
+    require(
+        !is_rotary || model.head_width() % 2 == 0,
+        &["model.positions", "model.width", "model.heads"],
+        || {
+            format!(
+                "rotary positions turn pairs of features, and a head has {}. The nearest choice is model.width = {}",
+                model.head_width(),
+                width + heads
+            )
+        },
+    )?;
+    within("model.rope_theta", model.rope_theta, 1.0..=1e12)?;
+    within("model.norm_epsilon", model.norm_epsilon, 1e-12..=0.1)?;
 
     let sizes =
         ["model.vocab", "model.context", "model.width", "model.heads", "model.layers", "model.mlp_width"];
@@ -111,6 +132,22 @@ fn check_train(train: &Train) -> Checked {
         require((0.0..1.0).contains(&decay), &[key], || format!("{key} must be at least 0 and below 1"))?;
     }
     Ok(())
+}
+
+fn check_learning(config: &Config) -> Checked {
+    const MAX_RANK: usize = 1024;
+    let Train { trainable, lora_rank, lora_alpha, lora_targets, .. } = &config.train;
+    within("train.lora_rank", *lora_rank, 0..=MAX_RANK)?;
+    within("train.lora_alpha", *lora_alpha, 0.001..=65_536.0)?;
+    require(
+        lora_targets.as_ref().is_none_or(|targets| !targets.is_empty()),
+        &["train.lora_targets"],
+        || "train.lora_targets is empty: name a projection, or set it to \"auto\"".into(),
+    )?;
+    const MAX_PATTERNS: usize = 256;
+    require(trainable.len() <= MAX_PATTERNS, &["train.trainable"], || {
+        format!("train.trainable takes at most {MAX_PATTERNS} patterns: `*` stands for any part of a name")
+    })
 }
 
 fn check_numerics(numerics: &Numerics) -> Checked {

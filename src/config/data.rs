@@ -32,12 +32,18 @@ table!(Data {
     validation: Option<PathBuf> = None,
     /// About how many held-out targets to score.
     heldout_tokens: Option<usize> = None,
+    /// A `tokenizer.json`. Left out, the model's own, or else one token for each character.
+    tokenizer: Option<PathBuf> = None,
 });
 
 impl Data {
     /// The keys that name a file, with their values.
     pub fn files(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
-        let files = [("data.path", &mut self.path), ("data.validation", &mut self.validation)];
+        let files = [
+            ("data.path", &mut self.path),
+            ("data.validation", &mut self.validation),
+            ("data.tokenizer", &mut self.tokenizer),
+        ];
         files.into_iter().filter_map(|(key, path)| Some((key, path.as_mut()?)))
     }
 }
@@ -71,8 +77,13 @@ impl fmt::Display for Column {
 }
 
 pub(super) fn check_data(config: &Config) -> Result<(), Fault> {
-    let Data { records, prompt_column, heldout_tokens, .. } = &config.data;
-    let rules: [(bool, &[&str], &str); 3] = [
+    let Data { records, prompt_column, heldout_tokens, tokenizer, .. } = &config.data;
+    let rules: [(bool, &[&str], &str); 4] = [
+        (
+            tokenizer.is_some() && config.model.kind == ModelKind::Encoder,
+            &["data.tokenizer", "model.kind"],
+            "data.tokenizer needs model.kind = \"decoder\": an encoder reads characters",
+        ),
         (*heldout_tokens == Some(0), &["data.heldout_tokens"], "data.heldout_tokens must be at least 1"),
         (
             prompt_column.is_some() && config.model.kind == ModelKind::Encoder,

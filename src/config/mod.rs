@@ -3,6 +3,7 @@
 mod check;
 mod data;
 mod declare;
+mod learning;
 mod numerics;
 mod parameters;
 mod presets;
@@ -12,6 +13,7 @@ mod value;
 
 pub use check::{MAX_DIMENSION, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
+pub use learning::{Adapter, Projection};
 pub use numerics::{Class, Numerics, Precision, kind_of};
 pub use parameters::{Init, Parameter};
 #[cfg(test)]

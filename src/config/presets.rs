@@ -13,11 +13,13 @@ macro_rules! presets {
 }
 
 /// Each preset's name and its commented TOML.
-pub const PRESETS: [(&str, &str); 8] = presets![
+pub const PRESETS: [(&str, &str); 10] = presets![
     "microgpt",
     "int8",
     "encoder",
     "gpt2-mini",
+    "llama-mini",
+    "lora",
     "shakespeare",
     "wide",
     "tinytapeout",

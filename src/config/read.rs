@@ -202,22 +202,25 @@ impl Reader {
 fn flatten(table: &DeTable<'_>, prefix: &str, entries: &mut Vec<(String, usize, Value)>) {
     for (name, value) in table {
         let key = format!("{prefix}{}", name.get_ref());
-        let value = match value.get_ref() {
-            DeValue::Table(inner) if !inner.is_empty() => {
-                flatten(inner, &format!("{key}."), entries);
-                continue;
-            }
-            DeValue::Table(_) => Value::Table(toml::Table::new()),
-            DeValue::String(text) => Value::from(text.as_ref()),
-            DeValue::Boolean(flag) => Value::from(*flag),
-            DeValue::Integer(number) => {
-                i64::from_str_radix(number.as_str(), number.radix()).map_or(f64::NAN.into(), Value::from)
-            }
-            DeValue::Float(number) => number.as_str().parse().unwrap_or(f64::NAN).into(),
-            // No key takes either, so their contents do not matter.
-            DeValue::Array(_) | DeValue::Datetime(_) => Value::Array(Vec::new()),
-        };
-        entries.push((key, name.span().start, value));
+        match value.get_ref() {
+            DeValue::Table(inner) if !inner.is_empty() => flatten(inner, &format!("{key}."), entries),
+            value => entries.push((key, name.span().start, plain(value))),
+        }
+    }
+}
+
+fn plain(value: &DeValue<'_>) -> Value {
+    match value {
+        DeValue::String(text) => Value::from(text.as_ref()),
+        DeValue::Boolean(flag) => Value::from(*flag),
+        DeValue::Integer(number) => {
+            i64::from_str_radix(number.as_str(), number.radix()).map_or(f64::NAN.into(), Value::from)
+        }
+        DeValue::Float(number) => number.as_str().parse().unwrap_or(f64::NAN).into(),
+        DeValue::Array(items) => Value::Array(items.iter().map(|item| plain(item.get_ref())).collect()),
+        DeValue::Table(_) => Value::Table(toml::Table::new()),
+        // No key takes a date, so it only has to be refused.
+        DeValue::Datetime(_) => f64::NAN.into(),
     }
 }
 

@@ -20,7 +20,8 @@ pub struct Config {
 
 choices! {
     ModelKind { Decoder, Encoder }
-    Activation { Relu, Gelu }
+    Activation { Relu, Gelu, Swiglu }
+    Positions { Learned, Rotary }
     Norm { RmsNorm, LayerNorm }
     Optimizer { Sgd, Momentum, Adam }
     Schedule { Constant, Linear, Cosine }
@@ -35,10 +36,16 @@ table!(Model {
     context: usize = 16,
     width: usize = 16,
     heads: usize = 4,
+    /// Heads of keys and values, each shared by a group of queries. As many as `heads` when left out.
+    kv_heads: Option<usize> = None,
     layers: usize = 1,
     mlp_width: usize = 64,
     activation: Activation = Activation::Relu,
+    positions: Positions = Positions::Learned,
+    /// The base of the wavelengths of rotary positions.
+    rope_theta: f64 = 10_000.0,
     norm: Norm = Norm::RmsNorm,
+    norm_epsilon: f64 = 1e-5,
     norm_affine: bool = false,
     embedding_norm: bool = true,
     final_norm: bool = false,
@@ -67,6 +74,14 @@ table!(Train {
     seed: u64 = 0,
     /// Steps between held-out scores in the log.
     eval_every: Option<u64> = None,
+    /// Patterns of the names of the weights that learn, or with LoRA of those that may get an adapter.
+    trainable: Vec<String> = vec!["*".into()],
+    /// Zero for no LoRA.
+    lora_rank: usize = 0,
+    /// An adapter is scaled by this over its rank.
+    lora_alpha: f64 = 16.0,
+    /// The projections to adapt. PEFT's choice for the architecture when left out.
+    lora_targets: Option<Vec<String>> = None,
 });
 
 table!(Hardware {
@@ -85,10 +100,12 @@ table!(Hardware {
     max_dimension: usize = 511,
     /// Examples that the queue holds. Chosen from the memory and the batch when left out.
     queue: Option<usize> = None,
-    /// Left out, a chip that is sized to its model has this and the next if the model needs them.
+    /// Left out, a chip that is sized to its model has this and the next two if the model needs them.
     gelu: Option<bool> = None,
     /// Full-word multipliers in the vector lanes, which momentum and Adam need.
     adam: Option<bool> = None,
+    /// Token ids of up to a word, for a vocabulary that an operand cannot count.
+    wide_ids: Option<bool> = None,
     /// Recompute attention scores in the backward pass. It changes the program, not the Verilog.
     recompute: bool = false,
     clock_mhz: f64 = 50.0,
@@ -109,7 +126,7 @@ impl Memory {
     /// The limit of `hardware.memory_bytes`.
     pub fn most_bytes(self) -> usize {
         match self {
-            Self::Sram => 512 << 20,
+            Self::Sram => 1 << 30,
             Self::Psram => 8 << 20,
         }
     }
@@ -118,6 +135,24 @@ impl Memory {
 impl std::fmt::Display for Memory {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Model {
+    pub fn head_width(&self) -> usize {
+        self.width / self.heads
+    }
+
+    /// The width of the keys, and of the values.
+    pub fn kv_width(&self) -> usize {
+        self.head_width() * self.kv_heads.unwrap_or(self.heads)
+    }
+}
+
+impl Config {
+    /// Whether an operand is too narrow to tell the tokens apart.
+    pub(crate) fn has_wide_ids(&self) -> bool {
+        self.model.vocab.unwrap_or(0) > 1 << self.numerics.operand_bits()
     }
 }
 

@@ -111,6 +111,19 @@ impl Setting for Rounding {
     }
 }
 
+impl Setting for Vec<String> {
+    /// A shell takes the quotes out of `--set key=["a","b"]`, so text is a list too.
+    fn read(value: &Value) -> Result<Self, String> {
+        const EXPECTED: &str = "it must be a list of names in quotes, such as [\"a\", \"b\"]";
+        if let Some(text) = value.as_str() {
+            let words = text.split(',').map(|word| word.trim_matches(['[', ']', '"', '\'', ' ']));
+            return Ok(words.filter(|word| !word.is_empty()).map(String::from).collect());
+        }
+        let items = value.as_array().ok_or(EXPECTED)?;
+        items.iter().map(|item| item.as_str().map(String::from).ok_or(EXPECTED.into())).collect()
+    }
+}
+
 impl<T: Setting> Setting for Option<T> {
     /// `"auto"` takes back a value that a file or a preset gave.
     fn read(value: &Value) -> Result<Self, String> {

@@ -1,22 +1,32 @@
 //! What to tell a user whose examples are longer than the context.
 
-use super::selection::{PROMPT_END, Selection};
+use super::{
+    pieces::Pieces,
+    selection::{PROMPT_END, Selection},
+};
 use crate::config::{Config, DataFormat, Optimizer, Reduction};
 
-pub(super) fn cut_notice(selection: &Selection, config: &Config) -> Option<String> {
+pub(super) fn cut_notice(selection: &Selection, pieces: &Pieces, config: &Config) -> Option<String> {
     if selection.format == DataFormat::Stream {
         return None;
     }
     let (context, has_prompts) = (config.model.context, config.data.prompt_column.is_some());
     let (mut count, mut cut, mut longest, mut targets, mut kept_targets) = (0, 0, 0, 0, 0);
-    for (_, line) in selection.numbered_lines() {
+    let mut add = |length: usize, unscored: usize| {
+        (count, cut, longest) = (count + 1, cut + usize::from(length > context), longest.max(length));
+        targets += length - unscored;
+        kept_targets += length.min(context).saturating_sub(unscored);
+    };
+    for line in pieces.encoded.iter().flat_map(|encoded| encoded.lines()) {
+        let (end, inputs) = (line.last(), &line[..line.len() - 1]);
+        let prompt_end = inputs.iter().rposition(|token| has_prompts && Some(token) == end);
+        add(inputs.len(), prompt_end.unwrap_or(0));
+    }
+    for (_, line) in selection.numbered_lines().take_while(|_| pieces.encoded.is_none()) {
         // The boundary before it takes a place too.
         let length = line.chars().count() + 1;
         let prompt_end = has_prompts.then(|| line.chars().position(|symbol| symbol == PROMPT_END)).flatten();
-        let unscored = prompt_end.map_or(0, |end| end + 1);
-        (count, cut, longest) = (count + 1, cut + usize::from(length > context), longest.max(length));
-        targets += length - unscored;
-        kept_targets += length.min(context) - unscored;
+        add(length, prompt_end.map_or(0, |end| end + 1));
     }
     (cut > 0).then(|| {
         let stream = if has_prompts { "" } else { "For running text, set data.format = \"stream\". " };

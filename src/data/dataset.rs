@@ -1,10 +1,14 @@
 //! A corpus as tokens, cut into training and held-out examples.
 
-use anyhow::Result;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
 
 use super::{
-    Corpus, Example, Vocabulary,
+    Corpus, Example, Subwords, Vocabulary,
     advice::cut_notice,
+    choice::choose,
+    encoded::Encoded,
     overlap::{repeated_lines, repeated_windows},
     part::{HOLD_OUT, Part},
     pieces::Pieces,
@@ -54,55 +58,68 @@ impl Dataset {
         Self::for_training(&Corpus::load(config.data.path.as_deref())?, config, None)
     }
 
-    /// Like [`Self::load`], on text already read. A model that has been trained keeps its `vocabulary`.
+    /// Like [`Self::load`], on text already read. A model that has been trained keeps its `vocabulary`,
+    /// which may gain symbols.
     pub fn for_training(
         corpus: &Corpus,
         config: &mut Config,
         vocabulary: Option<&Vocabulary>,
     ) -> Result<Self> {
-        let selection = Selection::new(corpus, config)?;
-        let validation = match &config.data.validation {
-            Some(path) => Some(Selection::new(&Corpus::validation(path)?, config)?),
-            None => None,
-        };
-        let (survey, validation_survey) = (Survey::new(&selection), validation.as_ref().map(Survey::new));
-        let vocabulary =
-            vocabulary.cloned().map_or_else(|| survey.vocabulary(validation_survey.as_ref(), config), Ok)?;
-        survey.require_known(&vocabulary)?;
-        validation_survey.map_or(Ok(()), |survey| survey.require_known(&vocabulary))?;
+        let own = config
+            .data
+            .tokenizer
+            .as_deref()
+            .filter(|_| vocabulary.is_none())
+            .map(Subwords::read)
+            .transpose()?;
+        let given = own.map(Vocabulary::from).or(vocabulary.cloned());
+        let select =
+            |corpus: &Corpus| Selection::new(corpus, config, given.as_ref().and_then(Vocabulary::subwords));
+        let selection = select(corpus)?;
+        let validation =
+            config.data.validation.as_ref().map(|path| select(&Corpus::validation(path)?)).transpose()?;
+        let (vocabulary, notices) = choose(&selection, validation.as_ref(), config, given)?;
 
-        let mut dataset = Self::of_selection(&selection, config, vocabulary)?;
-        dataset.notices.extend(survey.odd_symbols_notice());
+        let mut dataset = Self::of_selection(&selection, config, vocabulary, validation.is_none())?;
+        dataset.notices.extend(notices);
         match &validation {
             Some(validation) => {
-                dataset.validation = Some(pieces_of(validation)?);
-                dataset.notices.extend(notices_of(validation, config));
+                let pieces = pieces_of(validation, &dataset.vocabulary, false)?;
+                dataset.notices.extend(notices_of(validation, &pieces, config));
+                dataset.validation = Some(pieces);
             }
-            None => require_a_tenth(&selection, dataset.pieces.count())?,
+            None => require_a_tenth(&selection, &dataset.pieces)?,
         }
         dataset.most_scored = config.data.heldout_tokens.map(|targets| dataset.examples_with(targets));
         dataset.find_repeats(&config.train);
-        config.model.vocab.get_or_insert(dataset.vocabulary.size());
         *config = config.with(&[])?;
         Ok(dataset)
     }
 
     /// The corpus in a given vocabulary, with at least one example to score.
     pub fn new(corpus: &Corpus, config: &Config, vocabulary: Vocabulary) -> Result<Self> {
-        let selection = Selection::new(corpus, config)?;
-        Survey::new(&selection).require_known(&vocabulary)?;
-        Self::of_selection(&selection, config, vocabulary)
+        let selection = Selection::new(corpus, config, vocabulary.subwords())?;
+        if vocabulary.subwords().is_none() {
+            Survey::new(&selection).require_known(&vocabulary)?;
+        }
+        Self::of_selection(&selection, config, vocabulary, false)
     }
 
-    fn of_selection(selection: &Selection, config: &Config, vocabulary: Vocabulary) -> Result<Self> {
+    fn of_selection(
+        selection: &Selection,
+        config: &Config,
+        vocabulary: Vocabulary,
+        is_cut: bool,
+    ) -> Result<Self> {
+        let pieces = pieces_of(selection, &vocabulary, is_cut)?;
         Ok(Self {
             name: selection.name.clone(),
             vocabulary,
             sha256: files::sha256(selection.text.as_bytes()),
-            notices: notices_of(selection, config),
+            notices: notices_of(selection, &pieces, config),
             context: config.model.context,
             has_prompts: config.data.prompt_column.is_some(),
-            pieces: pieces_of(selection)?,
+            pieces,
             validation: None,
             most_scored: None,
             repeated: Vec::new(),
@@ -144,13 +161,13 @@ impl Dataset {
         match self.pieces.format {
             DataFormat::Lines => {
                 let held_out_before = if self.validation.is_some() { 0 } else { index / (HOLD_OUT - 1) + 1 };
-                self.fill(self.line(self.pieces.line(index + held_out_before)), &mask_keys, example)
+                self.fill_line(&self.pieces, index + held_out_before, &mask_keys, example);
             }
             DataFormat::Stream => {
                 let end = self.stream_end();
                 let start = index * self.context + order.below(self.context);
                 let start = start.min(end.saturating_sub(self.context + 1));
-                self.fill(self.tokens(self.pieces.rest(start)).take(end - start), &mask_keys, example);
+                self.fill_window(&self.pieces, start..end, &mask_keys, example);
             }
         }
     }
@@ -164,7 +181,7 @@ impl Dataset {
     }
 
     /// The examples of each of these steps.
-    pub fn batches(&self, train: &Train, steps: std::ops::Range<u64>) -> Vec<Vec<Example>> {
+    pub fn batches(&self, train: &Train, steps: Range<u64>) -> Vec<Vec<Example>> {
         let batch = |step| {
             let mut batch = vec![Example::default(); train.batch];
             self.fill_batch(train.seed, step, &mut batch);
@@ -221,7 +238,8 @@ impl Dataset {
                 let is_trained = |number: usize| self.validation.is_some() || number % HOLD_OUT != 0;
                 let training = self.pieces.lines().enumerate().filter(|(number, _)| is_trained(*number));
                 let heldout = starts.map(|start| part.pieces.line(start));
-                (repeated_lines(heldout, training.map(|(_, line)| line), self.context), "lines")
+                let characters = if self.pieces.encoded.is_some() { usize::MAX } else { self.context };
+                (repeated_lines(heldout, training.map(|(_, line)| line), characters), "lines")
             }
             DataFormat::Stream => {
                 let tail = if self.validation.is_some() { "" } else { self.pieces.rest(self.stream_end()) };
@@ -248,16 +266,32 @@ impl Dataset {
         let (mask_keys, mut example) = ([Purpose::ScoringMask as u64, number as u64], Example::default());
         let start = part.start(number);
         match self.pieces.format {
-            DataFormat::Lines => self.fill(self.line(part.pieces.line(start)), &mask_keys, &mut example),
-            DataFormat::Stream => self.fill(self.tokens(part.pieces.rest(start)), &mask_keys, &mut example),
+            DataFormat::Lines => self.fill_line(part.pieces, start, &mask_keys, &mut example),
+            DataFormat::Stream => {
+                self.fill_window(part.pieces, start..part.pieces.count(), &mask_keys, &mut example)
+            }
         }
         example
     }
 
-    /// With a boundary at each end.
-    fn line(&self, text: &str) -> impl Iterator<Item = u32> + Clone {
+    /// A line has a boundary at each end.
+    fn fill_line(&self, pieces: &Pieces, number: usize, mask_keys: &[u64], example: &mut Example) {
+        if let Some(encoded) = &pieces.encoded {
+            return self.fill(encoded.line(number).iter().copied(), mask_keys, example);
+        }
         let boundary = std::iter::once(Vocabulary::BOUNDARY);
-        boundary.clone().chain(self.tokens(text)).chain(boundary)
+        self.fill(
+            boundary.clone().chain(self.tokens(pieces.line(number))).chain(boundary),
+            mask_keys,
+            example,
+        );
+    }
+
+    fn fill_window(&self, pieces: &Pieces, run: Range<usize>, mask_keys: &[u64], example: &mut Example) {
+        match &pieces.encoded {
+            Some(encoded) => self.fill(encoded.tokens[run].iter().copied(), mask_keys, example),
+            None => self.fill(self.tokens(pieces.rest(run.start)).take(run.len()), mask_keys, example),
+        }
     }
 
     /// Every symbol was found in the vocabulary at the start. A prompt ends in a boundary.
@@ -267,7 +301,7 @@ impl Dataset {
             .map(move |character| symbol_of(character).and_then(token).unwrap_or(Vocabulary::BOUNDARY))
     }
 
-    /// The characters of a stream that are trained on.
+    /// The pieces of a stream that are trained on.
     fn stream_end(&self) -> usize {
         if self.validation.is_some() { self.pieces.count() } else { self.heldout_part().start(0) }
     }
@@ -283,7 +317,7 @@ impl Dataset {
             targets.extend(run.clone().skip(1).take(self.context).map(Some));
             tokens.extend(run.take(targets.len()));
             if self.has_prompts {
-                let prompt_end = tokens.iter().rposition(|&token| token == Vocabulary::BOUNDARY);
+                let prompt_end = tokens.iter().rposition(|&token| Some(token) == self.vocabulary.end());
                 targets[..prompt_end.unwrap_or(0)].fill(None);
             }
             return;
@@ -306,22 +340,30 @@ impl Dataset {
     }
 }
 
-fn pieces_of(selection: &Selection) -> Result<Pieces> {
-    let pieces = Pieces::new(selection.text.clone(), selection.format);
+fn pieces_of(selection: &Selection, vocabulary: &Vocabulary, is_cut: bool) -> Result<Pieces> {
+    let mut pieces = Pieces::new(selection.text.clone(), selection.format);
+    if let Some(subwords) = vocabulary.subwords() {
+        let encoded = Encoded::new(selection, subwords, is_cut).with_context(|| selection.name.clone())?;
+        pieces = pieces.with_tokens(encoded);
+    }
     if selection.format == DataFormat::Stream && pieces.count() < 2 {
-        refuse!("{} is too small: a stream needs at least 2 characters", selection.name);
+        let unit = if pieces.encoded.is_some() { "tokens" } else { "characters" };
+        refuse!("{} is too small: a stream needs at least 2 {unit}", selection.name);
     }
     Ok(pieces)
 }
 
-fn notices_of(selection: &Selection, config: &Config) -> Vec<String> {
-    selection.notices.iter().cloned().chain(cut_notice(selection, config)).collect()
+fn notices_of(selection: &Selection, pieces: &Pieces, config: &Config) -> Vec<String> {
+    selection.notices.iter().cloned().chain(cut_notice(selection, pieces, config)).collect()
 }
 
-fn require_a_tenth(selection: &Selection, pieces: usize) -> Result<()> {
-    let (fewest, unit) = match selection.format {
-        DataFormat::Lines => (2, "lines"),
-        DataFormat::Stream => (HOLD_OUT + 1, "characters"),
+fn require_a_tenth(selection: &Selection, pieces: &Pieces) -> Result<()> {
+    let (fewest, unit, pieces) = match selection.format {
+        DataFormat::Lines => (2, "lines", pieces.count()),
+        DataFormat::Stream if pieces.encoded.is_some() => {
+            (2, "tokens on each side of its last tenth", pieces.tenth().min(pieces.count() - pieces.tenth()))
+        }
+        DataFormat::Stream => (HOLD_OUT + 1, "characters", pieces.count()),
     };
     if pieces < fewest {
         refuse!(

@@ -26,7 +26,7 @@ impl<'a> Part<'a> {
     pub fn tenth(pieces: &'a Pieces, context: usize) -> Self {
         match pieces.format {
             DataFormat::Lines => Self::lines(pieces, HOLD_OUT),
-            DataFormat::Stream => Self::windows(pieces, pieces.count() * (HOLD_OUT - 1) / HOLD_OUT, context),
+            DataFormat::Stream => Self::windows(pieces, pieces.tenth(), context),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{encoded::Encoded, part::HOLD_OUT};
 use crate::config::DataFormat;
 
 /// A search reads about this much, and the landmarks take a thirty-second of the text.
@@ -14,13 +15,15 @@ struct Landmark {
     offset: u32,
 }
 
-/// In `lines`, a piece is a line that is not blank, without the blanks around it. In `stream`, a character.
+/// In `lines`, a piece is a line that is not blank, without the blanks around it. In `stream`, a character,
+/// or a token if the text is encoded.
 #[derive(Clone, Debug)]
 pub(super) struct Pieces {
     pub format: DataFormat,
     text: Arc<String>,
     landmarks: Vec<Landmark>,
     count: usize,
+    pub encoded: Option<Encoded>,
 }
 
 impl Pieces {
@@ -40,7 +43,17 @@ impl Pieces {
             }
             DataFormat::Stream => text.char_indices().for_each(|(offset, _)| add(offset)),
         }
-        Self { format, text, landmarks, count }
+        Self { format, text, landmarks, count, encoded: None }
+    }
+
+    pub fn with_tokens(self, encoded: Encoded) -> Self {
+        let count = if self.format == DataFormat::Stream { encoded.tokens.len() } else { self.count };
+        Self { count, encoded: Some(encoded), ..self }
+    }
+
+    /// The first piece of a stream's last tenth.
+    pub fn tenth(&self) -> usize {
+        self.encoded.as_ref().map_or(self.count * (HOLD_OUT - 1) / HOLD_OUT, |encoded| encoded.tenth)
     }
 
     pub fn count(&self) -> usize {
@@ -60,8 +73,11 @@ impl Pieces {
         lines(text).nth(skipped).unwrap_or_default()
     }
 
-    /// The text from this character to its end.
+    /// The text from this piece of a stream to its end.
     pub fn rest(&self, first: usize) -> &str {
+        if let Some(encoded) = &self.encoded {
+            return self.text.get(encoded.offsets[first] as usize..).unwrap_or_default();
+        }
         let (text, skipped) = self.near(first);
         let mut characters = text.chars();
         characters.by_ref().take(skipped).for_each(drop);

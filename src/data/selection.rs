@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use anyhow::Result;
 
 use super::{
-    Corpus,
+    Corpus, Subwords,
     advice::context_advice,
     records::{self, Record, table_advice},
 };
@@ -41,7 +41,7 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub fn new(corpus: &Corpus, config: &Config) -> Result<Self> {
+    pub fn new(corpus: &Corpus, config: &Config, subwords: Option<&Subwords>) -> Result<Self> {
         let data = &config.data;
         if corpus.text.trim().is_empty() {
             refuse!("{} is empty: it needs text to learn from, such as one word a line", corpus.name);
@@ -54,9 +54,9 @@ impl Selection {
             table_advice: None,
             file_lines: Vec::new(),
         };
-        match kind_of(corpus, data) {
+        match kind_of(corpus, data, subwords.is_some()) {
             Records::None => selection.check_plain_text(corpus, data)?,
-            kind => selection.read_records(corpus, kind, config)?,
+            kind => selection.read_records(corpus, kind, config, subwords)?,
         }
         Ok(selection)
     }
@@ -70,6 +70,10 @@ impl Selection {
             .enumerate()
             .filter(|(_, line)| !line.is_empty())
             .map(move |(index, line)| (in_file(index), line))
+    }
+
+    pub fn has_records(&self) -> bool {
+        !self.file_lines.is_empty()
     }
 
     /// To follow a refusal that reading the file as records might mend.
@@ -96,7 +100,18 @@ impl Selection {
         Ok(())
     }
 
-    fn read_records(&mut self, corpus: &Corpus, kind: Records, config: &Config) -> Result<()> {
+    fn read_records(
+        &mut self,
+        corpus: &Corpus,
+        kind: Records,
+        config: &Config,
+        subwords: Option<&Subwords>,
+    ) -> Result<()> {
+        // A text that the tokenizer cannot spell is refused later.
+        let length = |text: &str| match subwords {
+            Some(subwords) => subwords.encode(text).map_or(0, |encoding| encoding.len()),
+            None => text.chars().count(),
+        };
         let (context, has_prompts) = (config.model.context, config.data.prompt_column.is_some());
         let (mut selected, mut crowded, mut longest) = (String::new(), 0, 0);
         let one_line = |text: &'_ str, selected: &mut String| {
@@ -105,7 +120,7 @@ impl Selection {
         self.notices = records::read(corpus, kind, &config.data, |Record { line, prompt, text }| {
             if has_prompts {
                 // A boundary comes before the prompt, and another after it.
-                let (before, targets) = (prompt.chars().count() + 2, text.chars().count() + 1);
+                let (before, targets) = (length(prompt) + 2, length(text) + 1);
                 longest = longest.max(before + targets - 1);
                 // To cut a prompt until its completion fits would give away the completion's length.
                 if before > context {
@@ -141,13 +156,14 @@ impl Selection {
     }
 }
 
-fn kind_of(corpus: &Corpus, data: &Data) -> Records {
+fn kind_of(corpus: &Corpus, data: &Data, has_tokenizer: bool) -> Records {
     let extension = Path::new(&corpus.name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    data.records.unwrap_or(match (data.format, &*extension) {
-        (DataFormat::Lines, "csv") => Records::Csv,
-        (DataFormat::Lines, "tsv") => Records::Tsv,
-        (DataFormat::Lines, "json") => Records::Json,
-        (DataFormat::Lines, "jsonl" | "ndjson") => Records::Jsonl,
+    data.records.unwrap_or(match &*extension {
+        _ if data.format == DataFormat::Stream && !has_tokenizer => Records::None,
+        "csv" => Records::Csv,
+        "tsv" => Records::Tsv,
+        "json" => Records::Json,
+        "jsonl" | "ndjson" => Records::Jsonl,
         _ => Records::None,
     })
 }

@@ -85,12 +85,16 @@ impl<'a> Survey<'a> {
         )
     }
 
+    pub fn symbols(&self) -> impl Iterator<Item = char> {
+        self.symbols.iter().map(|&(symbol, _)| symbol)
+    }
+
     pub fn require_known(&self, vocabulary: &Vocabulary) -> Result<()> {
         let unknown = self.symbols.iter().filter(|(symbol, _)| vocabulary.token(*symbol).is_none());
         let Some((symbol, tally)) = unknown.min_by_key(|(_, tally)| tally.first_line) else { return Ok(()) };
         refuse!(
             "{}:{}: {symbol:?} is not in the model's vocabulary, which is {:?}. \
-             Remove it from the data, or train a new model on data that has it{}",
+             Remove it from the data, or fine-tune all of the model on data that has it{}",
             self.selection.name,
             tally.first_line,
             excerpt(&String::from_iter(vocabulary.symbols())),

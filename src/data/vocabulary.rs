@@ -1,28 +1,40 @@
 //! One token a character: the boundary, the symbols in code-point order, then an encoder's mask.
+//! Or else the tokens of a tokenizer.
+
+use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::Subwords;
 use crate::error::refuse;
 
 /// Longer than one character, so that no symbol is spelt the same.
 const MASK_TEXT: &str = "[MASK]";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Vocabulary {
     /// Ascending. Symbol `n` is token `n + 1`.
     symbols: Vec<char>,
     has_mask: bool,
+    /// With these there are no symbols.
+    subwords: Option<Arc<Subwords>>,
+}
+
+impl From<Subwords> for Vocabulary {
+    fn from(subwords: Subwords) -> Self {
+        Self { symbols: Vec::new(), has_mask: false, subwords: Some(subwords.into()) }
+    }
 }
 
 impl Vocabulary {
-    /// Starts and ends a line.
+    /// Starts and ends a line of characters.
     pub const BOUNDARY: u32 = 0;
 
     pub fn new(symbols: impl IntoIterator<Item = char>, has_mask: bool) -> Self {
         let mut symbols: Vec<char> = symbols.into_iter().collect();
         symbols.sort_unstable();
         symbols.dedup();
-        Self { symbols, has_mask }
+        Self { symbols, has_mask, subwords: None }
     }
 
     /// Reads what [`Self::to_strings`] gives.
@@ -43,7 +55,27 @@ impl Vocabulary {
 
     /// The count of tokens. `model.vocab` may be larger, which leaves tokens unused.
     pub fn size(&self) -> usize {
-        1 + self.symbols.len() + usize::from(self.has_mask)
+        self.subwords().map_or(1 + self.symbols.len() + usize::from(self.has_mask), |subwords| subwords.size)
+    }
+
+    pub fn subwords(&self) -> Option<&Subwords> {
+        self.subwords.as_deref()
+    }
+
+    /// The token that a line starts with.
+    pub fn begin(&self) -> Option<u32> {
+        self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.begin)
+    }
+
+    /// The token that ends a line, a prompt or a record.
+    pub fn end(&self) -> Option<u32> {
+        self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.end)
+    }
+
+    /// For each of its tokens, the one that stands for the same in an `older` vocabulary of characters.
+    pub fn tokens_in(&self, older: &Self) -> Vec<Option<u32>> {
+        let symbols = self.symbols.iter().map(|&symbol| older.token(symbol));
+        [Some(Self::BOUNDARY)].into_iter().chain(symbols).chain(self.has_mask.then(|| older.mask())).collect()
     }
 
     pub fn symbols(&self) -> &[char] {

@@ -11,7 +11,7 @@ use super::{Engine, Golden, Magnitudes, Tensors};
 use crate::{
     config::{Class, Config, Numerics, Precision},
     data::Example,
-    graph::{Graph, Tensor, source_of},
+    graph::{Graph, Role, Tensor, source_of},
     numerics::{Format, Rounding},
 };
 
@@ -47,20 +47,32 @@ impl Elastic {
     pub fn new(config: &Config, tensors: &Tensors, first_step: u64, batch: &[Example]) -> Result<Self> {
         /// Each try moves a point by several bits, and mends what the try before it let through.
         const MOST_TRIES: usize = 24;
-        let config = Config { numerics: widened(&config.numerics), ..config.clone() };
-        let golden = Golden::new(&Graph::new(&config)?, &config.train);
+        let mut config = Config { numerics: widened(&config.numerics), ..config.clone() };
+        // A frozen weight's point is known at once, so it is loaded only once.
+        let frozen = config.frozen_names();
+        let (fixed, moving): (Tensors, Tensors) =
+            tensors.clone().into_iter().partition(|(name, _)| frozen.contains(name));
+        let peaks = Vec::from_iter(fixed.iter().map(|(name, values)| (name.clone(), values.peak())));
+        let bits = config.numerics.weights.bits;
+        config
+            .numerics
+            .tensors
+            .extend(peaks.iter().map(|(name, peak)| (name.clone(), frozen_format(*peak, bits))));
+        let mut golden = Golden::new(&Graph::new(&config)?, &config.train);
+        golden.load(tensors)?;
         let (levels, usage) = Default::default();
         let mut elastic = Self { config, golden, first_step, next_review: first_step + 1, levels, usage };
         for _ in 0..MOST_TRIES {
-            elastic.load(tensors)?;
+            elastic.load(&moving)?;
             elastic.golden.step(first_step, batch)?;
             elastic.levels.clear();
             if !elastic.review()? {
                 break;
             }
         }
-        elastic.usage.clear();
-        elastic.load(tensors)?;
+        elastic.usage =
+            peaks.into_iter().map(|(name, peak)| (name, Usage { peak, ..Usage::default() })).collect();
+        elastic.load(&moving)?;
         Ok(elastic)
     }
 
@@ -78,7 +90,13 @@ impl Elastic {
             *peak = peak.max(range);
         }
         let (mut points, mut is_due) = (Vec::new(), false);
-        for tensor in self.golden.graph().tensors.iter().filter(|tensor| tensor.kind.is_some()) {
+        for tensor in self
+            .golden
+            .graph()
+            .tensors
+            .iter()
+            .filter(|tensor| tensor.kind.is_some() && tensor.role != Role::Frozen)
+        {
             let (name, peak) = (&tensor.name, peaks[&tensor.name]);
             let usage = self.usage.entry(name.clone()).or_default();
             usage.peak = usage.peak.max(peak);
@@ -93,8 +111,8 @@ impl Elastic {
         }
         if is_due {
             let tensors = self.golden.read()?;
-            self.config.numerics.tensors = points.into_iter().collect();
-            self.golden = Golden::new(&Graph::new(&self.config)?, &self.config.train);
+            self.config.numerics.tensors.extend(points);
+            self.golden.move_points(&Graph::new(&self.config)?, &self.config.train);
             self.golden.load(&tensors)?;
         }
         self.golden.track_ranges();
@@ -102,12 +120,18 @@ impl Elastic {
     }
 }
 
+/// The finest format for a weight that will never be larger than `peak`.
+pub fn frozen_format(peak: f64, bits: u32) -> Format {
+    let (least, most) = (Format::q(-1, bits as i32 + 1), Format::q(bits as i32 + 8, -8));
+    Format::holding(peak.clamp(least.limit() / 2.0, most.limit() / 2.0), bits)
+}
+
 /// Operands that are at least [`ELASTIC_BITS`] wide, with ample master weights and state.
 fn widened(numerics: &Numerics) -> Numerics {
     let operand = Precision::width(numerics.operand_bits().max(ELASTIC_BITS));
     let wide = Numerics {
         master_weights: Precision::width(operand.bits + 6),
-        weights: operand,
+        weights: Precision::width(numerics.weights.bits.max(ELASTIC_BITS)),
         activations: operand,
         gradients: operand,
         weight_gradients: Precision::width(24),

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, ops::Range};
 use anyhow::Result;
 
 use super::{
-    Engine, Tensors,
-    pass::{self, Strides},
-    ranges_by_name, values_to_load,
+    Engine, Tensors, all_to_load,
+    pass::{self, Seen, Strides},
+    ranges_by_name,
 };
 use crate::{
     config::Train,
@@ -20,6 +20,7 @@ pub struct Float {
     graph: Graph,
     train: Train,
     state: State,
+    seen: Seen,
 }
 
 #[derive(Default)]
@@ -35,12 +36,25 @@ struct State {
 
 impl Float {
     pub fn new(graph: &Graph, train: &Train) -> Self {
-        let values = graph.tensors.iter().map(|tensor| match tensor.role {
-            Role::Constant(value) => vec![value],
-            _ => vec![0.0; tensor.len()],
-        });
+        let values =
+            graph.tensors.iter().map(|tensor| tensor.constants().unwrap_or_else(|| vec![0.0; tensor.len()]));
         let state = State { values: values.collect(), ..State::default() };
-        Self { graph: graph.clone(), train: train.clone(), state }
+        Self { graph: graph.clone(), train: train.clone(), state, seen: Seen::default() }
+    }
+
+    /// The logits of these positions.
+    fn forward(&mut self, tokens: &[u32], positions: Range<usize>) -> Vec<f64> {
+        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::unused(&self.train));
+        let ranges = std::mem::take(&mut state.ranges);
+        state.feed(graph, &pass::without_targets(tokens), &rates);
+        if !self.seen.has_weights() {
+            state.run(graph, &graph.prologue, 0..0, &rates);
+        }
+        let first = self.seen.replace(graph, tokens, positions.start);
+        state.run(graph, &graph.forward, first..tokens.len(), &rates);
+        state.ranges = ranges;
+        let vocabulary = graph[graph.logits].columns.end;
+        state.values[graph.logits.0][positions.start * vocabulary..positions.end * vocabulary].to_vec()
     }
 }
 
@@ -50,39 +64,39 @@ impl Engine for Float {
     }
 
     fn load(&mut self, tensors: &Tensors) -> Result<()> {
-        for id in self.graph.persistent() {
-            self.state.values[id.0] = values_to_load(&self.graph[id], tensors)?;
+        self.seen.forget();
+        for (id, values) in all_to_load(&self.graph, tensors)? {
+            self.state.values[id.0] = values.to_vec();
         }
         Ok(())
     }
 
     fn read(&mut self) -> Result<Tensors> {
-        let named = |id| (self.graph[id].name.clone(), self.state.values[id.0].clone());
+        let named = |id| (self.graph[id].name.clone(), self.state.values[id.0].iter().copied().collect());
         Ok(self.graph.persistent().map(named).collect())
     }
 
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
         let (graph, state, rates) = (&self.graph, &mut self.state, pass::rates(&self.train, step, examples));
         let mut loss = 0.0;
-        state.run(graph, &graph.prologue, 0, &rates);
+        self.seen.forget();
+        state.run(graph, &graph.prologue, 0..0, &rates);
         for example in examples {
             state.feed(graph, example, &rates);
-            state.run(graph, &graph.forward, example.tokens.len(), &rates);
-            state.run(graph, &graph.backward, example.tokens.len(), &rates);
+            state.run(graph, &graph.forward, 0..example.tokens.len(), &rates);
+            state.run(graph, &graph.backward, 0..example.tokens.len(), &rates);
             loss += pass::summed_loss(example, |position| state.values[graph.loss.0][position]);
         }
-        state.run(graph, &graph.epilogue, 0, &rates);
+        state.run(graph, &graph.epilogue, 0..0, &rates);
         Ok(loss)
     }
 
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::unused(&self.train));
-        let ranges = std::mem::take(&mut state.ranges);
-        state.feed(graph, &pass::without_targets(tokens), &rates);
-        state.run(graph, &graph.prologue, 0, &rates);
-        state.run(graph, &graph.forward, tokens.len(), &rates);
-        state.ranges = ranges;
-        Ok(state.values[graph.logits.0][..tokens.len() * graph[graph.logits].columns.end].to_vec())
+        Ok(self.forward(tokens, 0..tokens.len()))
+    }
+
+    fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
+        Ok(self.forward(tokens, position..position + 1))
     }
 
     fn track_ranges(&mut self) {
@@ -104,10 +118,12 @@ impl State {
         }
     }
 
-    fn run(&mut self, graph: &Graph, nodes: &[Node], length: usize, rates: &Rates) {
+    /// The rows of the tokens before `positions` are left as they are.
+    fn run(&mut self, graph: &Graph, nodes: &[Node], positions: Range<usize>, rates: &Rates) {
+        let length = positions.end;
         for node in nodes {
             let is_matrix_product = node.sum.is_some_and(|sum| self.pack(graph, node, sum, length));
-            for row in node.rows.indices(length) {
+            for row in node.rows.indices(length).skip(if node.rows.per_token { positions.start } else { 0 }) {
                 let columns = pass::columns(node, length, row);
                 self.sums.clear();
                 self.sums.resize(columns.len(), 0.0);
@@ -165,7 +181,11 @@ impl State {
         let [(a, a_strides), (b, b_strides)] =
             [sum.a, sum.b].map(|operand| (&self.values[operand.tensor.0], Strides::new(graph, operand)));
         for (column, total) in pass::columns(node, length, row).zip(&mut self.sums) {
-            let terms = pass::depths(node, length, row, column).map(|depth| {
+            let mut depths = pass::depths(node, length, row, column);
+            if sum.term == Term::OneHot(Axis::Depth) {
+                depths = pass::hot_depth(depths, a[a_strides.offset(row, column, 0)] as usize);
+            }
+            let terms = depths.map(|depth| {
                 let (a, b) =
                     (a[a_strides.offset(row, column, depth)], b[b_strides.offset(row, column, depth)]);
                 match sum.term {

@@ -2,25 +2,26 @@
 
 use super::Tensors;
 use crate::{
-    config::{Init, Train},
-    graph::{Graph, Role},
-    numerics::random::Random,
+    config::{Config, Init, Parameter, Train},
+    numerics::{Values, random::Random},
 };
 
-/// The parameters before the first step. Each depends only on the seed, its name and its size.
-pub fn initial_tensors(graph: &Graph, train: &Train) -> Tensors {
-    let parameters = graph.tensors.iter().filter_map(|tensor| {
-        let Role::Parameter(init) = tensor.role else { return None };
-        let keys = Vec::from_iter([train.seed].into_iter().chain(tensor.name.bytes().map(u64::from)));
-        let mut random = Random::keyed(&keys);
-        let value = |_| match init {
-            Init::Normal => train.init_deviation * nearly_normal(&mut random),
-            Init::Ones => 1.0,
-            Init::Zeros => 0.0,
-        };
-        Some((tensor.name.clone(), (0..tensor.len()).map(value).collect()))
-    });
-    parameters.collect()
+/// The parameters before the first step.
+pub fn initial_tensors(config: &Config) -> Tensors {
+    config.parameters().iter().map(|each| (each.name.clone(), initial_values(each, &config.train))).collect()
+}
+
+/// They depend only on the seed, and on the parameter's name and size.
+pub fn initial_values(parameter: &Parameter, train: &Train) -> Values {
+    let keys = Vec::from_iter([train.seed].into_iter().chain(parameter.name.bytes().map(u64::from)));
+    let mut random = Random::keyed(&keys);
+    let value = |_| match parameter.init {
+        Init::Normal => train.init_deviation * nearly_normal(&mut random),
+        Init::Uniform(bound) => bound * (2.0 * random.fraction() - 1.0),
+        Init::Ones => 1.0,
+        Init::Zeros => 0.0,
+    };
+    (0..parameter.len()).map(value).collect()
 }
 
 /// The sum of twelve uniform numbers, less six: unlike a logarithm or a cosine, exact on every machine.

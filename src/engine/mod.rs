@@ -13,28 +13,28 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-pub use elastic::{ELASTIC_BITS, Elastic, Usage};
+pub use elastic::{ELASTIC_BITS, Elastic, Usage, frozen_format};
 pub use float::Float;
 #[cfg(test)]
 pub use golden::logarithm;
 pub use golden::{Golden, Plain};
-pub use init::initial_tensors;
+pub use init::{initial_tensors, initial_values};
 pub use magnitudes::Magnitudes;
 
+pub use crate::numerics::Tensors;
 use crate::{
     data::Example,
     error::refuse,
-    graph::{Graph, Role, Tensor},
+    graph::{Graph, Role, Tensor, TensorId},
+    numerics::Values,
 };
-
-/// Real values by tensor name, row after row.
-pub type Tensors = BTreeMap<String, Vec<f64>>;
 
 /// Trains one graph. An example has from 1 to `context` tokens, all inside the vocabulary.
 pub trait Engine {
     fn graph(&self) -> &Graph;
 
     /// Sets every persistent tensor, rounding to its format. Optimizer state that is left out becomes zero.
+    /// Sets the frozen weights too, of which one that is left out stays as it is.
     fn load(&mut self, tensors: &Tensors) -> Result<()>;
 
     /// The exact value of every persistent tensor.
@@ -50,6 +50,12 @@ pub trait Engine {
 
     /// Positions by vocabulary. It changes no weight.
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>>;
+
+    /// One row of [`Engine::logits`]. An engine may keep the keys and values of the tokens that it saw last.
+    fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
+        let vocabulary = self.graph()[self.graph().logits].columns.end;
+        Ok(self.logits(tokens)?[position * vocabulary..][..vocabulary].into())
+    }
 
     /// The results that saturated in all steps so far.
     fn saturations(&self) -> Saturations {
@@ -86,8 +92,8 @@ impl Saturations {
     }
 }
 
-/// The values that [`Engine::load`] gives to one persistent tensor.
-pub fn values_to_load(tensor: &Tensor, tensors: &Tensors) -> Result<Vec<f64>> {
+/// The values that [`Engine::load`] gives to one tensor.
+pub fn values_to_load(tensor: &Tensor, tensors: &Tensors) -> Result<Values> {
     let name = &tensor.name;
     match tensors.get(name) {
         Some(values) if values.len() == tensor.len() => Ok(values.clone()),
@@ -96,14 +102,23 @@ pub fn values_to_load(tensor: &Tensor, tensors: &Tensors) -> Result<Vec<f64>> {
             values.len(),
             tensor.len()
         ),
-        None if tensor.role == Role::OptimizerState => Ok(vec![0.0; tensor.len()]),
+        None if tensor.role == Role::OptimizerState => Ok(vec![0f32; tensor.len()].into()),
         None => refuse!("the weights have no tensor {name}: keep the [model] table they were trained with"),
     }
 }
 
+/// Each tensor that [`Engine::load`] sets, with its values.
+fn all_to_load(graph: &Graph, tensors: &Tensors) -> Result<Vec<(TensorId, Values)>> {
+    let given =
+        graph.loaded().filter(|&id| graph[id].role != Role::Frozen || tensors.contains_key(&graph[id].name));
+    given.map(|id| Ok((id, values_to_load(&graph[id], tensors)?))).collect()
+}
+
 /// [`Engine::ranges`], from one magnitude for each tensor of the graph.
 fn ranges_by_name(graph: &Graph, magnitudes: impl Iterator<Item = f64>) -> BTreeMap<String, f64> {
-    let is_written = |tensor: &Tensor| !matches!(tensor.role, Role::Input(_) | Role::Constant(_));
+    let is_written = |tensor: &Tensor| {
+        !matches!(tensor.role, Role::Input(_) | Role::Constant(_) | Role::Pattern(_) | Role::Frozen)
+    };
     let written = graph.tensors.iter().zip(magnitudes).filter(|(tensor, _)| is_written(tensor));
     written.map(|(tensor, magnitude)| (tensor.name.clone(), magnitude)).collect()
 }

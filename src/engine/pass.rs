@@ -46,6 +46,33 @@ pub(super) fn depths(node: &Node, length: usize, row: usize, column: usize) -> R
     }
 }
 
+/// Of `depths`, the one at which a one-hot term's `token` is not zero.
+pub(super) fn hot_depth(depths: Range<usize>, token: usize) -> Range<usize> {
+    depths.start.max(token)..depths.end.min(token + 1)
+}
+
+/// The tokens of the last forward pass, while its keys and values still stand.
+#[derive(Default)]
+pub(super) struct Seen(Vec<u32>);
+
+impl Seen {
+    pub fn forget(&mut self) {
+        self.0.clear();
+    }
+
+    /// Whether a step's prologue has run on the present weights.
+    pub fn has_weights(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// The first position that a pass over `tokens` must compute, to have the logits from `wanted` on.
+    pub fn replace(&mut self, graph: &Graph, tokens: &[u32], wanted: usize) -> usize {
+        let same = self.0.iter().zip(tokens).take_while(|(old, new)| old == new).count();
+        tokens.clone_into(&mut self.0);
+        if graph.is_causal { same.min(wanted) } else { 0 }
+    }
+}
+
 /// How far an operand moves in its tensor's elements for one turn of each loop.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Strides {

@@ -1,8 +1,8 @@
 //! Adds tensors and nodes to a growing graph.
 
 use super::{
-    Addend, Axis, Causal, Finish, Input, Node, Operand, Role, Span, Sum, Tensor, TensorId, Term,
-    gradients::Gradients,
+    Addend, Axis, Causal, Finish, Input, Node, Operand, Pattern, Role, Span, Sum, Tensor, TensorId, Term,
+    UsefulWork, gradients::Gradients,
 };
 use crate::{
     config::{Class, Config, Optimizer, kind_of},
@@ -16,6 +16,9 @@ pub struct Builder<'a> {
     /// The section that is being built.
     pub nodes: Vec<Node>,
     pub(super) gradients: Gradients,
+    pub(super) useful: UsefulWork,
+    /// The inputs and the constants, of which each is made once.
+    shared: Vec<TensorId>,
 }
 
 impl Sum {
@@ -76,7 +79,8 @@ impl Node {
 impl<'a> Builder<'a> {
     pub fn new(config: &'a Config) -> Self {
         let tables = Tables::new(config.numerics.operand_bits());
-        Self { config, tables, tensors: Vec::new(), nodes: Vec::new(), gradients: Gradients::default() }
+        let (tensors, nodes, gradients, useful, shared) = Default::default();
+        Self { config, tables, tensors, nodes, gradients, useful, shared }
     }
 
     pub fn tokens(&self) -> Span {
@@ -139,7 +143,8 @@ impl<'a> Builder<'a> {
 
     pub fn input(&mut self, input: Input) -> TensorId {
         let bits = self.config.numerics.operand_bits();
-        let (ids, factor) = (Format { bits, fraction: 0 }, Format::holding(1.0, bits));
+        let id_bits = if self.config.has_wide_ids() { self.word_bits() } else { bits };
+        let (ids, factor) = (Format { bits: id_bits, fraction: 0 }, Format::holding(1.0, bits));
         let (name, columns, format) = match input {
             Input::Tokens => ("tokens", self.tokens(), ids),
             Input::Targets => ("targets", self.tokens(), ids),
@@ -148,7 +153,7 @@ impl<'a> Builder<'a> {
             Input::Decay => ("decay", Span::ONE, self.tables.log_format()),
             Input::Share => ("share", Span::fixed(2), self.tables.log_format()),
         };
-        self.shared(name, columns, format, Role::Input(input))
+        self.shared(name, (Span::ONE, columns), format, Role::Input(input))
     }
 
     /// A constant at the full precision of an operand.
@@ -158,13 +163,32 @@ impl<'a> Builder<'a> {
     }
 
     pub fn constant_in(&mut self, value: f64, format: Format) -> Operand {
-        self.shared(&format!("constant({value:.5})"), Span::ONE, format, Role::Constant(value)).scalar()
+        self.shared(&format!("constant({value:.5})"), (Span::ONE, Span::ONE), format, Role::Constant(value))
+            .scalar()
     }
 
-    fn shared(&mut self, name: &str, columns: Span, format: Format, role: Role) -> TensorId {
-        let existing = self.tensors.iter().position(|tensor| tensor.role == role && tensor.format == format);
-        existing.map(TensorId).unwrap_or_else(|| {
-            let id = self.derived(name, (Span::ONE, columns), format, Class::Activations);
+    /// The one tensor with this pattern, wherever it is asked for.
+    pub fn pattern(&mut self, name: &str, shape: Shape, pattern: Pattern) -> TensorId {
+        let format = match pattern {
+            Pattern::Swap { .. } | Pattern::Repeat { .. } => Format::q(8, 0),
+            Pattern::Cosines { .. } | Pattern::Sines { .. } => {
+                Format::holding(1.0, self.config.numerics.operand_bits())
+            }
+        };
+        self.shared(name, shape, format, Role::Pattern(pattern))
+    }
+
+    /// A tensor with the shape, the format and the class of `other`.
+    pub fn like(&mut self, name: &str, other: TensorId) -> TensorId {
+        self.derived(name, self.shape(other), self[other].format, self[other].class)
+    }
+
+    fn shared(&mut self, name: &str, shape: Shape, format: Format, role: Role) -> TensorId {
+        let existing =
+            self.shared.iter().copied().find(|&id| self[id].role == role && self[id].format == format);
+        existing.unwrap_or_else(|| {
+            let id = self.derived(name, shape, format, Class::Activations);
+            self.shared.push(id);
             self[id].role = role;
             id
         })

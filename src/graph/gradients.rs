@@ -39,8 +39,11 @@ impl Builder<'_> {
         self.gradients.sums[&activation].0
     }
 
-    /// Adds a tensor to the gradient of `activation`. As the first part, it costs no node.
+    /// Adds a tensor to the gradient of `activation`, if that needs one. As the first part, it costs no node.
     pub fn pass_gradient(&mut self, activation: TensorId, part: TensorId) {
+        if !self.needs_gradient(activation) {
+            return;
+        }
         let Gradients { rectified, sums, .. } = &mut self.gradients;
         if sums.contains_key(&activation) || rectified.contains(&activation) {
             let one = self.constant(1.0);

@@ -1,6 +1,7 @@
 //! A training step as a graph of tensors and nodes. All three engines run this one graph.
 
 mod builder;
+mod check;
 mod feed;
 mod gradient_scale;
 mod gradients;
@@ -8,6 +9,7 @@ mod model;
 mod node;
 mod ops;
 mod optimizer;
+mod pattern;
 mod tensor;
 
 use anyhow::Result;
@@ -15,6 +17,7 @@ use anyhow::Result;
 pub use feed::{Input, MAX_RATE_EXPONENT, Rates};
 pub use node::{Addend, Axis, Causal, Finish, Node, Operand, Power, Span, Sum, Term};
 pub use optimizer::source_of;
+pub use pattern::Pattern;
 pub use tensor::{Role, Tensor, TensorId};
 
 use crate::{config::Config, numerics::Tables};
@@ -33,6 +36,17 @@ pub struct Graph {
     /// One element a position, which [`Graph::loss_in_nats`] converts.
     pub loss: TensorId,
     pub tables: Tables,
+    /// Whether a position's results depend on no later one.
+    pub is_causal: bool,
+    useful: UsefulWork,
+}
+
+/// The multiply-adds that no implementation can avoid.
+#[derive(Clone, Copy, Debug, Default)]
+struct UsefulWork {
+    for_each_token: usize,
+    /// Of a query and a key that it sees.
+    for_each_pair: usize,
 }
 
 impl Graph {
@@ -50,10 +64,22 @@ impl Graph {
         self.ids().filter(|&id| self[id].role.is_persistent())
     }
 
+    /// What a host loads: those, and the frozen weights.
+    pub fn loaded(&self) -> impl Iterator<Item = TensorId> {
+        self.ids().filter(|&id| self[id].role.is_persistent() || self[id].role == Role::Frozen)
+    }
+
+    /// The multiply-adds that no implementation can avoid, in training on an example of `tokens` tokens.
+    pub fn useful_multiply_adds(&self, tokens: usize) -> u64 {
+        let pairs = if self.is_causal { tokens * (tokens + 1) / 2 } else { tokens * tokens };
+        (tokens * self.useful.for_each_token + pairs * self.useful.for_each_pair) as u64
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.prologue.iter().chain(&self.forward).chain(&self.backward).chain(&self.epilogue)
     }
 
+    /// The count of the weights that learn.
     pub fn parameter_count(&self) -> usize {
         let parameters = self.tensors.iter().filter(|tensor| matches!(tensor.role, Role::Parameter(_)));
         parameters.map(Tensor::len).sum()
@@ -71,16 +97,4 @@ impl std::ops::Index<TensorId> for Graph {
     fn index(&self, id: TensorId) -> &Tensor {
         &self.tensors[id.0]
     }
-}
-
-/// The multiply-adds that no implementation can avoid, for an example of `tokens` tokens.
-pub fn useful_multiply_adds(model: &crate::config::Model, tokens: usize) -> u64 {
-    let pairs = match model.kind {
-        crate::config::ModelKind::Decoder => tokens * (tokens + 1) / 2,
-        crate::config::ModelKind::Encoder => tokens * tokens,
-    };
-    let (width, layers) = (model.width, model.layers);
-    let weights =
-        layers * (4 * width * width + 2 * width * model.mlp_width) + width * model.vocab.unwrap_or(0);
-    3 * (tokens * weights + 2 * layers * width * pairs) as u64
 }

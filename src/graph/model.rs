@@ -5,15 +5,17 @@ use std::{collections::HashMap, mem::take};
 use anyhow::Result;
 
 use super::{
-    Graph, MAX_RATE_EXPONENT, Span, TensorId,
+    Graph, Span, TensorId,
     builder::Builder,
+    check::check,
     ops::{
-        Backward, attention::Attention, embedding::Embedding, gelu::Gelu, linear::Linear, loss, norm::Norm,
+        Backward, attention::Attention, embedding::Embedding, gelu::Gelu, heads::Repeated, linear::Linear,
+        loss, norm::Norm, rotary::Rotary, scaled::Scaled, swiglu::Swiglu,
     },
     optimizer::Weight,
 };
 use crate::{
-    config::{self, Activation, Config, Parameter},
+    config::{self, Activation, Adapter, Config, ModelKind, Parameter, Positions, Projection},
     error::refuse,
 };
 
@@ -21,9 +23,15 @@ pub fn build(config: &Config) -> Result<Graph> {
     let Some(vocab) = config.model.vocab else {
         refuse!("the size of the vocabulary is not known: give --data, or set model.vocab");
     };
-    let parameters = config.model.parameters().into_iter().map(|each| (each.name.clone(), each)).collect();
-    let mut model =
-        Transformer { graph: Builder::new(config), parameters, weights: Vec::new(), tape: Vec::new() };
+    config.check_names()?;
+    let mut model = Transformer {
+        graph: Builder::new(config),
+        parameters: config.parameters().into_iter().map(|each| (each.name.clone(), each)).collect(),
+        adapters: config.adapters(),
+        narrowed: HashMap::new(),
+        weights: Vec::new(),
+        tape: Vec::new(),
+    };
     let logits = model.forward(vocab);
     let Transformer { mut graph, weights, tape, .. } = model;
     let forward = take(&mut graph.nodes);
@@ -41,8 +49,10 @@ pub fn build(config: &Config) -> Result<Graph> {
     let prologue = take(&mut graph.nodes);
     Weight::end_step(&mut graph, &weights);
 
-    let Builder { tensors, nodes: epilogue, tables, .. } = graph;
-    let graph = Graph { tensors, prologue, forward, backward, epilogue, logits, loss, tables };
+    let Builder { tensors, nodes: epilogue, tables, useful, .. } = graph;
+    let is_causal = config.model.kind == ModelKind::Decoder;
+    let graph =
+        Graph { tensors, prologue, forward, backward, epilogue, logits, loss, tables, is_causal, useful };
     check(config, &graph)?;
     Ok(graph)
 }
@@ -51,6 +61,10 @@ struct Transformer<'a> {
     graph: Builder<'a>,
     /// Those that have no weight yet, by name.
     parameters: HashMap<String, Parameter>,
+    adapters: Vec<Adapter>,
+    /// The scaled result of each adapter's first matrix, by its module.
+    narrowed: HashMap<String, TensorId>,
+    /// Those that learn.
     weights: Vec<Weight>,
     tape: Vec<Box<dyn Backward>>,
 }
@@ -59,16 +73,16 @@ impl Transformer<'_> {
     fn forward(&mut self, vocab: usize) -> TensorId {
         let model = &self.graph.config.model;
         let (tokens, width, vocab) = (self.graph.tokens(), Span::fixed(model.width), Span::fixed(vocab));
-        let [token, position] = ["token_embedding", "position_embedding"].map(|module| self.matrix(module));
-        let mut x = self.graph.activation("embedding", (tokens, width));
-        self.tape.push(Box::new(Embedding { token, position, output: x }.forward(&mut self.graph)));
+        let (token, position) = (self.matrix("token_embedding"), self.weight("position_embedding.weight"));
+        let output = self.graph.activation("embedding", (tokens, width));
+        let mut x = self.record(|graph| Embedding { token, position, output }.forward(graph));
 
         if model.embedding_norm {
             x = self.norm("embedding_norm", x);
         }
         for layer in 0..model.layers {
-            x = self.attention(&format!("layers.{layer}.attention"), x);
-            x = self.mlp(&format!("layers.{layer}.mlp"), x);
+            x = self.attention(layer, x);
+            x = self.mlp(layer, x);
         }
         if model.final_norm {
             x = self.norm("final_norm", x);
@@ -87,41 +101,82 @@ impl Transformer<'_> {
         })
     }
 
-    fn attention(&mut self, name: &str, x: TensorId) -> TensorId {
+    fn attention(&mut self, layer: usize, x: TensorId) -> TensorId {
+        let (model, name) = (&self.graph.config.model, format!("layers.{layer}.attention"));
+        let is_rotary = model.positions == Positions::Rotary;
         let normalized = self.norm(&format!("{name}_norm"), x);
-        let inputs = ["query", "key", "value"].map(|part| {
-            let projection = self.linear(&format!("{name}.{part}"), normalized);
-            // A key's bias adds the same to a whole row of scores. Its computed gradient would be rounding
-            // error alone, which Adam follows at full speed until the scores saturate.
-            self.run(Linear { bias_learns: part != "key", ..projection })
+        let inputs = [Projection::Query, Projection::Key, Projection::Value].map(|part| {
+            let linear = self.projection(layer, part, normalized, None);
+            // Unless it is turned, a key's bias adds the same to a whole row of scores. Its computed gradient
+            // would be rounding error alone, which Adam follows at full speed until the scores saturate.
+            let mut result = self.run(Linear { bias_learns: part != Projection::Key || is_rotary, ..linear });
+            if is_rotary && part != Projection::Value {
+                result = self.record(|graph| Rotary::forward(graph, result));
+            }
+            if self.graph[result].columns.end < model.width {
+                result = self.record(|graph| Repeated::forward(graph, result));
+            }
+            result
         });
-        let attention = Attention::forward(&mut self.graph, name, inputs);
-        let output = self.linear(&format!("{name}.output"), attention.output);
-        self.tape.push(Box::new(attention));
-        self.run(Linear { residual: Some(x), ..output })
+        let mixed = self.record(|graph| Attention::forward(graph, &name, inputs));
+        let output = self.projection(layer, Projection::Output, mixed, Some(x));
+        self.run(output)
     }
 
-    fn mlp(&mut self, name: &str, x: TensorId) -> TensorId {
-        let relu = self.graph.config.model.activation == Activation::Relu;
+    fn mlp(&mut self, layer: usize, x: TensorId) -> TensorId {
+        let (activation, name) = (self.graph.config.model.activation, format!("layers.{layer}.mlp"));
         let normalized = self.norm(&format!("{name}_norm"), x);
-        let up = self.linear(&format!("{name}.up"), normalized);
-        let mut hidden = self.run(Linear { relu, ..up });
-        if !relu {
-            let output = self.graph.activation(&format!("{name}.gelu"), self.graph.shape(hidden));
-            self.tape.push(Box::new(Gelu { input: hidden, output }.forward(&mut self.graph)));
-            hidden = output;
+        let mut project = |part| {
+            let linear = self.projection(layer, part, normalized, None);
+            self.run(Linear { relu: activation == Activation::Relu, ..linear })
+        };
+        let hidden = match activation {
+            Activation::Relu => project(Projection::Up),
+            Activation::Gelu => {
+                let input = project(Projection::Up);
+                let output = self.graph.activation(&format!("{name}.gelu"), self.graph.shape(input));
+                self.record(|graph| Gelu { input, output }.forward(graph))
+            }
+            Activation::Swiglu => {
+                let [gate, up] = [Projection::Gate, Projection::Up].map(project);
+                self.record(|graph| Swiglu::forward(graph, &name, gate, up))
+            }
+        };
+        let down = self.projection(layer, Projection::Down, hidden, Some(x));
+        self.run(down)
+    }
+
+    /// A layer's projection, which has not run yet. Its adapter has, and is then part of its residual.
+    fn projection(
+        &mut self,
+        layer: usize,
+        part: Projection,
+        input: TensorId,
+        mut residual: Option<TensorId>,
+    ) -> Linear {
+        let adapter = self.adapters.iter().find(|each| (each.layer, each.projection) == (layer, part));
+        if let Some(Adapter { down, up, .. }) = adapter.cloned() {
+            let narrowed = self.narrowed(down, input);
+            let linear = self.linear(&up, narrowed);
+            residual = Some(self.run(Linear { residual, ..linear }));
         }
-        let down = self.linear(&format!("{name}.down"), hidden);
-        self.run(Linear { residual: Some(x), ..down })
+        Linear { residual, ..self.linear(&part.module(layer), input) }
+    }
+
+    fn narrowed(&mut self, module: String, input: TensorId) -> TensorId {
+        if !self.narrowed.contains_key(&module) {
+            let (linear, scale) = (self.linear(&module, input), self.graph.config.lora_scale());
+            let narrowed = self.run(linear);
+            let scaled = self.record(|graph| Scaled::forward(graph, narrowed, scale));
+            self.narrowed.insert(module.clone(), scaled);
+        }
+        self.narrowed[&module]
     }
 
     fn norm(&mut self, name: &str, x: TensorId) -> TensorId {
         let centers = self.graph.config.model.norm == config::Norm::LayerNorm;
         let [gain, bias] = ["weight", "bias"].map(|part| self.weight(&format!("{name}.{part}")));
-        let norm = Norm::forward(&mut self.graph, name, x, centers, gain, bias);
-        let output = norm.output;
-        self.tape.push(Box::new(norm));
-        output
+        self.record(|graph| Norm::forward(graph, name, x, centers, gain, bias))
     }
 
     /// A plain linear layer with new weights, which has not run yet.
@@ -132,8 +187,15 @@ impl Transformer<'_> {
     }
 
     fn run(&mut self, linear: Linear) -> TensorId {
-        self.tape.push(Box::new(linear.forward(&mut self.graph)));
-        linear.output
+        self.record(|graph| linear.forward(graph))
+    }
+
+    /// Runs an op forward, puts it on the tape, and gives its output.
+    fn record<Op: Backward + 'static>(&mut self, forward: impl FnOnce(&mut Builder) -> Op) -> TensorId {
+        let op = forward(&mut self.graph);
+        let output = op.output();
+        self.tape.push(Box::new(op));
+        output
     }
 
     fn matrix(&mut self, module: &str) -> Weight {
@@ -143,68 +205,7 @@ impl Transformer<'_> {
     /// Adds the parameter of this name to the graph, if the model has it.
     fn weight(&mut self, name: &str) -> Option<Weight> {
         let weight = Weight::new(&mut self.graph, &self.parameters.remove(name)?);
-        self.weights.push(weight);
+        self.weights.extend(weight.learns.then_some(weight));
         Some(weight)
     }
-}
-
-/// Refuses the settings that only the finished graph shows to be wrong.
-fn check(config: &Config, graph: &Graph) -> Result<()> {
-    let numerics = &config.numerics;
-    let (vocab, id_bits) = (graph[graph.logits].columns.end, numerics.operand_bits());
-    if vocab > 1 << id_bits {
-        refuse!(
-            "a vocabulary of {vocab} needs token ids of more than {id_bits} bits: \
-             widen numerics.{} to {} bits, or use data with fewer symbols",
-            if numerics.bits.is_some() { "bits" } else { "activations" },
-            vocab.next_power_of_two().ilog2()
-        );
-    }
-    if config.train.learning_rate > f64::from(1 << MAX_RATE_EXPONENT) {
-        refuse!("train.learning_rate must be at most {}", 1 << MAX_RATE_EXPONENT);
-    }
-    let settable = || graph.tensors.iter().filter_map(|tensor| Some((tensor, tensor.kind.as_deref()?)));
-    let by_key: HashMap<_, _> =
-        settable().flat_map(|(tensor, kind)| [(kind, tensor), (&tensor.name, tensor)]).collect();
-    for (key, format) in &numerics.tensors {
-        let Some(tensor) = by_key.get(key.as_str()) else {
-            // A preset names the optimizer's tensors, and must still work with another optimizer or op.
-            if is_optional(key) {
-                continue;
-            }
-            let kinds = settable().map(|(_, kind)| kind);
-            let nearest = kinds.min_by_key(|kind| strsim::levenshtein(kind, key)).unwrap_or_default();
-            refuse!(
-                "numerics.tensors names {key:?}, which this model does not have: did you mean {nearest:?}?"
-            );
-        };
-        let setting = tensor.keyed_class();
-        let most = numerics.precision(setting).bits;
-        if format.bits > most {
-            refuse!(
-                "numerics.tensors gives {key:?} {} bits, but numerics.{setting} has {most}: \
-                 move its binary point and keep its width, or widen numerics.{setting}",
-                format.bits
-            );
-        }
-    }
-    Ok(())
-}
-
-/// Whether `kind` is a kind of tensor that some model has.
-fn is_optional(kind: &str) -> bool {
-    let model = config::Model {
-        vocab: Some(2),
-        width: 6,
-        heads: 2,
-        activation: Activation::Gelu,
-        norm: config::Norm::LayerNorm,
-        norm_affine: true,
-        final_norm: true,
-        bias: true,
-        ..Default::default()
-    };
-    let train = config::Train { optimizer: config::Optimizer::Adam, ..Default::default() };
-    let fullest = build(&Config { model, train, ..Default::default() });
-    fullest.is_ok_and(|graph| graph.tensors.iter().any(|tensor| tensor.kind.as_deref() == Some(kind)))
 }

@@ -23,6 +23,7 @@ pub struct Weight {
     pub value: TensorId,
     /// The step's gradient. Plain SGD has none: it adds each example's straight to `master`.
     gradient: Option<TensorId>,
+    pub learns: bool,
 }
 
 impl Weight {
@@ -31,6 +32,11 @@ impl Weight {
         let rows = if is_vector { 1 } else { parameter.shape[0] };
         let shape = (Span::fixed(rows), Span::fixed(parameter.len() / rows));
         let (numerics, train) = (&graph.config.numerics, &graph.config.train);
+        if parameter.is_frozen {
+            let value = graph.settable(name, shape, Class::Weights);
+            graph[value].role = Role::Frozen;
+            return Self { master: value, value, gradient: None, learns: false };
+        }
         let multiplied = numerics.format_of(name, Class::Weights);
         // The master's binary point moves with that of the multiplied weight.
         let [masters, weights] = [Class::MasterWeights, Class::Weights].map(|class| numerics.format(class));
@@ -59,10 +65,10 @@ impl Weight {
             gradient
         });
         graph.require_gradient(value);
-        Self { master, value, gradient }
+        Self { master, value, gradient, learns: true }
     }
 
-    /// Adds one example's part of the gradient. No later node of the example may read the weight.
+    /// Adds one example's part of the gradient of a weight that learns. No later node of the example may read the weight.
     pub fn add_gradient<'g>(self, graph: &'g mut Builder, reader: &str, part: Sum) -> &'g mut Node {
         let (total, part) = match self.gradient {
             Some(gradient) => (gradient, part),

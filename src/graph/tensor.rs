@@ -1,6 +1,6 @@
 //! Tensors: named matrices with a format and a role.
 
-use super::{Axis, Input, Operand, Span};
+use super::{Axis, Input, Operand, Pattern, Span};
 use crate::{
     config::{Class, Init},
     numerics::Format,
@@ -55,6 +55,8 @@ pub struct Tensor {
 pub enum Role {
     /// A master weight.
     Parameter(Init),
+    /// A weight that does not learn, as multiplied. It is loaded, and never read back.
+    Frozen,
     /// An optimizer's state, which starts at zero.
     OptimizerState,
     /// Lasts for one step: a weight as multiplied, or a weight's gradient.
@@ -65,6 +67,7 @@ pub enum Role {
     Scores,
     Input(Input),
     Constant(f64),
+    Pattern(Pattern),
 }
 
 impl Role {
@@ -82,6 +85,23 @@ impl Tensor {
     /// The class whose format its key in `[numerics.tensors]` replaces: for a weight, that as multiplied.
     pub fn keyed_class(&self) -> Class {
         if self.class == Class::MasterWeights { Class::Weights } else { self.class }
+    }
+
+    /// The real values of a tensor that the graph itself gives, row after row.
+    pub fn constants(&self) -> Option<Vec<f64>> {
+        let columns = self.columns.end;
+        match self.role {
+            Role::Constant(value) => Some(vec![value]),
+            Role::Pattern(pattern) => {
+                Some((0..self.len()).map(|index| pattern.value(index / columns, index % columns)).collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// The same in units.
+    pub fn constant_units(&self) -> Option<Vec<i32>> {
+        Some(self.constants()?.into_iter().map(|value| self.quantize(value)).collect())
     }
 
     pub fn quantize(&self, value: f64) -> i32 {

@@ -19,25 +19,25 @@ impl Program {
         let bytes = self.entries.iter().flat_map(|entry| encoding.encode(&entry.instruction)).collect();
         let mut blocks = vec![Block { address: self.addresses.program, bytes }];
         for id in graph.ids() {
-            if let Role::Constant(value) = graph[id].role {
-                blocks.extend(self.tensor_blocks(graph, id, &[graph[id].quantize(value)]));
+            if let Some(units) = graph[id].constant_units() {
+                blocks.extend(self.tensor_blocks(graph, id, &units));
             }
         }
         blocks
     }
 
-    /// A persistent tensor, with the values that [`crate::engine::Engine::load`] would give it.
+    /// A tensor that is loaded, with the values that [`crate::engine::Engine::load`] would give it.
     pub fn value_blocks(&self, graph: &Graph, id: TensorId, tensors: &Tensors) -> Result<Vec<Block>> {
         let tensor = &graph[id];
         let units: Vec<_> =
-            values_to_load(tensor, tensors)?.iter().map(|&value| tensor.quantize(value)).collect();
+            values_to_load(tensor, tensors)?.iter().map(|value| tensor.quantize(value)).collect();
         Ok(self.tensor_blocks(graph, id, &units))
     }
 
     /// All that a host loads before the first examples.
     pub fn load_blocks(&self, graph: &Graph, tensors: &Tensors) -> Result<Vec<Block>> {
         let mut blocks = self.code_blocks(graph);
-        for id in graph.persistent() {
+        for id in graph.loaded() {
             blocks.extend(self.value_blocks(graph, id, tensors)?);
         }
         Ok(blocks)
@@ -79,10 +79,10 @@ impl Program {
     pub fn queue_blocks(&self, graph: &Graph, first: usize, slots: &[Slot]) -> Vec<Block> {
         let rows = first * SLOT_LINES..(first + slots.len()) * SLOT_LINES;
         let longest = slots.iter().map(|slot| slot.tokens.len()).max().unwrap_or(0);
-        // Only a slot's single numbers can have further planes, and they lie in its first panel.
-        let narrow = self.slot_line(SlotLine::Tokens);
-        let wide = Placement { wide: self.slot_line(SlotLine::Key).wide, ..narrow };
-        let mut blocks = self.blank_blocks(narrow, rows.clone(), longest);
+        // A slot's single numbers may have planes that its tokens lack, and lie in its first panel.
+        let tokens = self.slot_line(SlotLine::Tokens);
+        let wide = Placement { wide: self.slot_line(SlotLine::Key).wide, ..tokens };
+        let mut blocks = self.blank_blocks(tokens, rows.clone(), longest);
         blocks.extend(self.blank_blocks(wide, rows, 1));
         blocks.sort_by_key(|block| block.address);
         blocks.dedup_by_key(|block| block.address);

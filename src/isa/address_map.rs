@@ -32,6 +32,8 @@ pub struct Block {
 impl AddressMap {
     /// A word of the Wishbone port.
     pub const WORD_BYTES: usize = 4;
+    /// What a quarter of a 32-bit address space holds.
+    pub const MOST_WORDS: usize = (1 << 30) / Self::WORD_BYTES;
 
     /// The width of an address that counts words.
     pub fn word_address_bits(&self) -> u32 {

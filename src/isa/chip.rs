@@ -41,6 +41,9 @@ pub struct Chip {
     pub adam_factor_bits: Option<u32>,
     pub gelu: bool,
     pub stochastic_rounding: bool,
+    /// The first row compares token ids of up to a word.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wide_ids: bool,
     /// They follow from `memory`.
     #[serde(skip)]
     pub options: Options,
@@ -70,7 +73,10 @@ impl Chip {
             usize::from(self.gelu),
             usize::from(self.stochastic_rounding),
         ];
-        let digest = Sha256::digest(facts.map(|fact| (fact as u64).to_le_bytes()).as_flattened());
+        // An option that a chip lacks adds nothing, so chips keep their IDs as options are added.
+        let options = if self.wide_ids { "wide_ids" } else { "" };
+        let facts = facts.map(|fact| (fact as u64).to_le_bytes());
+        let digest = Sha256::new().chain_update(facts.as_flattened()).chain_update(options).finalize();
         // All zeros and all ones are what a host reads when no chip answers.
         u16::from_le_bytes([digest[0], digest[1]]).clamp(1, u16::MAX - 1)
     }
@@ -113,8 +119,18 @@ impl Chip {
 
     /// The widths of `a` and `b` in the array's first row.
     pub fn vector_bits(&self) -> (u32, u32) {
-        self.adam_factor_bits
-            .map_or((self.operand_bits, self.operand_bits), |factor| (self.word_bits, factor))
+        let a = if self.reads_words() { self.word_bits } else { self.operand_bits };
+        (a, self.adam_factor_bits.unwrap_or(self.operand_bits))
+    }
+
+    /// Whether the first row's `a` may be a whole word.
+    pub fn reads_words(&self) -> bool {
+        self.adam_factor_bits.is_some() || self.wide_ids
+    }
+
+    /// The width of an operand's pitch, which is the logarithm of its rows.
+    pub fn pitch_bits(&self) -> u32 {
+        bits_to_count(self.index_bits() as usize + 1).max(4)
     }
 
     /// Holds the longest dot product of operands.

@@ -106,7 +106,7 @@ impl Encoding {
         for port in Port::ALL {
             fields.extend([
                 (Field::Line(port), chip.line_bits()),
-                (Field::Pitch(port), 4),
+                (Field::Pitch(port), chip.pitch_bits()),
                 (Field::RowLoop(port), 2),
                 (Field::ColumnLoop(port), 2),
                 (Field::Queued(port), 1),

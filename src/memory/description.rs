@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::{Activation, Config, MAX_DIMENSION, Optimizer},
     error::refuse,
-    isa::{Chip, ISA_VERSION, Link, MAX_INSTRUCTIONS},
+    isa::{AddressMap, Chip, ISA_VERSION, Link, MAX_INSTRUCTIONS},
     numerics::{MIN_OPERAND_BITS, MIN_WORD_BITS},
 };
 
@@ -52,10 +52,12 @@ pub fn describe(config: &Config) -> Result<Chip> {
         adam_factor_bits: adam.then_some(numerics.weight_gradients.bits.max(operand_bits)),
         gelu: option(hardware.gelu, config.model.activation == Activation::Gelu),
         stochastic_rounding: numerics.has_noise(),
+        wide_ids: option(hardware.wide_ids, config.has_wide_ids()),
         options,
     };
     chip.lines = 8 * bytes / (side * chip.element_bits());
     if is_sized {
+        chip.lines = chip.lines.min(AddressMap::MOST_WORDS / side);
         let model = &config.model;
         let largest = model.context.max(model.width).max(model.mlp_width).max(model.vocab.unwrap_or(0));
         chip.max_dimension = chip.max_dimension.max(largest);

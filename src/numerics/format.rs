@@ -36,7 +36,8 @@ impl Format {
     }
 
     pub fn unit(self) -> f64 {
-        2f64.powi(-self.fraction)
+        // The exponent's field of an f64. A large model is quantized a value at a time.
+        f64::from_bits(((f64::MAX_EXP - 1 - self.fraction) as u64) << (f64::MANTISSA_DIGITS - 1))
     }
 
     /// The magnitude that saturates.

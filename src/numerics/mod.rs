@@ -6,9 +6,14 @@ mod format;
 pub mod noise;
 pub mod random;
 mod tables;
+mod values;
 
 pub use format::{Format, Rounding};
 pub use tables::Tables;
+pub use values::Values;
+
+/// Real values by tensor name.
+pub type Tensors = std::collections::BTreeMap<String, Values>;
 
 /// Bits kept below a result's last place while its addend and rounding offset are added.
 pub const GUARD_BITS: u32 = 10;

@@ -64,7 +64,7 @@ impl Session {
         let tensors = golden.read()?;
         for id in golden.graph().persistent() {
             let tensor = &golden.graph()[id];
-            let units: Vec<_> = tensors[&tensor.name].iter().map(|&value| tensor.quantize(value)).collect();
+            let units: Vec<_> = tensors[&tensor.name].iter().map(|value| tensor.quantize(value)).collect();
             self.compare_tensor(id, &units, step)?;
         }
         let expected = golden.saturations().total;

@@ -123,6 +123,15 @@ impl Runner {
         Ok(())
     }
 
+    /// One row of [`Self::logits`].
+    pub fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
+        if self.rtl.is_none() {
+            return self.software.logits_at(tokens, position);
+        }
+        let logits = self.logits(tokens)?;
+        Ok(logits.chunks(logits.len() / tokens.len()).nth(position).unwrap_or_default().into())
+    }
+
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
         let expected = self.software.logits(tokens)?;
         let Some(rtl) = &mut self.rtl else { return Ok(expected) };

@@ -14,6 +14,7 @@ use super::{Job, LogRow, Record, Trainer};
 use crate::{
     checkpoint::Checkpoint,
     config::Train,
+    error::refuse,
     files::{self, OutputDir},
     sim::ProfileRow,
 };
@@ -48,6 +49,19 @@ impl<'a> RunFolder<'a> {
         let original = from.and_then(|from| Checkpoint::file(from).canonicalize().ok());
         let target = out.path().join(Checkpoint::FILE_NAME).canonicalize().ok();
         Ok(Self { out, is_in_place: original.is_some() && original == target })
+    }
+
+    /// Refuses to put an adapter in the place of its own base.
+    pub fn require_base_kept(&self, job: &Job) -> Result<()> {
+        let base =
+            job.base.as_ref().and_then(|base| Checkpoint::file(Path::new(&base.name)).canonicalize().ok());
+        if base.is_some() && base == self.out.path().join(Checkpoint::FILE_NAME).canonicalize().ok() {
+            refuse!(
+                "the adapter would replace its own base in {}: give another folder with --out",
+                self.out.path().display()
+            );
+        }
+        Ok(())
     }
 
     /// Trains until done or until `on_progress` breaks, and saves along the way and at the end.

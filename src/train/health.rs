@@ -6,7 +6,7 @@ use super::{Job, PointSource};
 use crate::{
     engine::{Saturations, Tensors},
     graph::{Graph, Role, Tensor},
-    numerics::Format,
+    numerics::{Format, Values},
 };
 
 /// The share of a tensor's results that may saturate before it is worth a warning.
@@ -140,11 +140,15 @@ pub fn heavy_saturations<'a>(
 
 /// A notice if loading `tensors` into the graph's formats would clip weights.
 pub fn clipping_notice(graph: &Graph, tensors: &Tensors) -> Option<String> {
-    let clipped = weights(graph, tensors).map(|(tensor, values)| {
-        let is_clipped =
-            |&&value: &&f64| (tensor.value(tensor.quantize(value)) - value).abs() > tensor.format.unit();
-        (values.iter().filter(is_clipped).count(), tensor)
-    });
+    let loaded = graph.loaded().map(|id| &graph[id]).filter(|tensor| tensor.role != Role::OptimizerState);
+    let clipped =
+        loaded.filter_map(|tensor| Some((tensor, tensors.get(&tensor.name)?))).map(|(tensor, values)| {
+            let (near, unit) = (tensor.format.limit() / 2.0, tensor.format.unit());
+            let is_clipped = |&value: &f64| {
+                value.abs() > near && (tensor.value(tensor.quantize(value)) - value).abs() > unit
+            };
+            (values.iter().filter(is_clipped).count(), tensor)
+        });
     let clipped: Vec<_> = clipped.filter(|&(count, _)| count > 0).collect();
     let (_, Tensor { name, format, .. }) = clipped.iter().max_by_key(|(count, _)| count)?;
     let count: usize = clipped.iter().map(|(count, _)| count).sum();
@@ -176,7 +180,7 @@ impl Movement {
 pub fn movement(graph: &Graph, before: &Tensors, after: &Tensors) -> Movement {
     let (mut size, mut change, mut changed) = (0.0, 0.0, 0usize);
     for ((tensor, before), (_, after)) in weights(graph, before).zip(weights(graph, after)) {
-        for (&before, &after) in before.iter().zip(after) {
+        for (before, after) in before.iter().zip(after.iter()) {
             size += before * before;
             change += (after - before) * (after - before);
             // Float loads a weight as it is, and fixed point rounds it.
@@ -189,7 +193,7 @@ pub fn movement(graph: &Graph, before: &Tensors, after: &Tensors) -> Movement {
     }
 }
 
-fn weights<'a>(graph: &'a Graph, tensors: &'a Tensors) -> impl Iterator<Item = (&'a Tensor, &'a Vec<f64>)> {
+fn weights<'a>(graph: &'a Graph, tensors: &'a Tensors) -> impl Iterator<Item = (&'a Tensor, &'a Values)> {
     let parameters = graph.tensors.iter().filter(|tensor| matches!(tensor.role, Role::Parameter(_)));
     parameters.filter_map(|tensor| Some((tensor, tensors.get(&tensor.name)?)))
 }

@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::{Conclusion, EngineKind, Job, Monitor, Verdict, conclude, score};
 use crate::{
-    checkpoint::weights_sha256,
     config::Memory,
     engine::{Engine, Golden},
     files::OutputDir,
@@ -58,7 +57,7 @@ pub fn write_image(job: &Job, out: &OutputDir, mut on_step: impl FnMut(u64)) -> 
         last_step: train.steps,
         refills: job.steps_left().div_ceil(steps_in_a_refill),
         bytes: writer.finish(&trained, out)?,
-        weights_sha256: weights_sha256(&trained.tensors),
+        weights_sha256: trained.trained_sha256(),
         heldout_loss,
         verdict,
         warnings,

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{EngineKind, LogRow, PointSource, points};
+use super::{EngineKind, LogRow, PointSource};
 use crate::{
-    checkpoint::Checkpoint,
-    config::{Config, DataFormat, Model, Train},
-    data::{Corpus, Dataset, Example},
-    engine::{Tensors, initial_tensors},
+    checkpoint::{Base, Checkpoint},
+    config::{Config, Train},
+    data::{Dataset, Example},
+    engine::{Tensors, initial_values},
     error::refuse,
-    graph::{Graph, useful_multiply_adds},
+    graph::Graph,
     host::Workload,
     isa::Chip,
     memory::{self, without_guards_if_needed},
@@ -24,6 +24,8 @@ pub struct Job {
     pub graph: Graph,
     /// What to load before `first_step`.
     pub tensors: Tensors,
+    /// Where the frozen weights of a LoRA run came from.
+    pub base: Option<Base>,
     /// The steps already taken. The job ends at `train.steps`.
     pub first_step: u64,
     /// A chip that exists, in place of the one that the config describes.
@@ -34,74 +36,38 @@ pub struct Job {
 }
 
 impl Job {
+    pub(super) const MANY_WEIGHTS: u64 = 10_000_000;
+
     /// From random weights. `dataset` was loaded for `config`.
     pub fn fresh(config: Config, dataset: Dataset) -> Result<Self> {
+        Self::new(config, dataset, Tensors::new())
+    }
+
+    /// At step 0. A parameter that `tensors` lacks gets its first values.
+    pub(super) fn new(config: Config, dataset: Dataset, mut tensors: Tensors) -> Result<Self> {
         let graph = Graph::new(&config)?;
-        let tensors = initial_tensors(&graph, &config.train);
-        let (dataset, points) = (dataset.into(), PointSource::Config);
+        if config.trainable_count() == 0 {
+            refuse!(
+                "nothing would learn: widen train.trainable, which with LoRA must match a matrix that is adapted"
+            );
+        }
+        for parameter in config.parameters() {
+            tensors
+                .entry(parameter.name.clone())
+                .or_insert_with(|| initial_values(&parameter, &config.train));
+        }
+        let (dataset, points, earlier_log) = (dataset.into(), PointSource::Config, Vec::new());
         Ok(Self {
             config,
             dataset,
             graph,
             tensors,
+            base: None,
             first_step: 0,
             chip: None,
             points,
-            earlier_log: Vec::new(),
+            earlier_log,
         })
-    }
-
-    /// Reads the config's data. What the user should know is added to the dataset's notices.
-    ///
-    /// A checkpoint of the same data and optimizer, short of `train.steps`, is continued. Any other gives
-    /// the first weights of a new schedule.
-    pub fn load(mut config: Config, from: Option<Checkpoint>) -> Result<Self> {
-        let corpus = Corpus::load(config.data.path.as_deref())?;
-        let Some(mut from) = from else {
-            let mut dataset = Dataset::for_training(&corpus, &mut config, None)?;
-            if config.data.path.is_none() && config.data.format == DataFormat::Stream {
-                dataset
-                    .notices
-                    .push("no text was given with --data, so the built-in names serve as the stream".into());
-            }
-            return Self::fresh(config, dataset);
-        };
-        let is_same_text = corpus.sha256() == from.data_sha256;
-        if config.data.path.is_none() && !is_same_text {
-            let source = from.config.data.path.map_or("other data".into(), |path| path.display().to_string());
-            refuse!(
-                "the checkpoint was trained on {source}, not the built-in names. Give the text to learn from with --data"
-            );
-        }
-        // A table that the checkpoint learnt as plain text stays plain text.
-        config.data.records = config.data.records.or(from.config.data.records.filter(|_| is_same_text));
-        config.model.vocab = config.model.vocab.or(from.config.model.vocab);
-        require_same_model(&config.model, &from.config.model)?;
-        let mut dataset = Dataset::for_training(&corpus, &mut config, Some(&from.vocabulary))?;
-
-        let (train, step) = (&config.train, from.step);
-        let why_anew = [
-            (dataset.sha256 != from.data_sha256, "the data is not the checkpoint's".into()),
-            (train.optimizer != from.config.train.optimizer, "the optimizer is not the checkpoint's".into()),
-            (
-                step >= train.steps,
-                format!("the checkpoint has taken {step} steps, and train.steps asks for no more"),
-            ),
-        ];
-        let first_step = if let Some((_, reason)) = why_anew.iter().find(|(applies, _)| *applies) {
-            dataset.notices.push(format!("{reason}: fine-tuning its weights for {} new steps", train.steps));
-            from.keep_weights_only();
-            0
-        } else {
-            dataset.notices.push(format!("continuing from step {step} to step {}", train.steps));
-            step
-        };
-        let inherited = if first_step > 0 { points::inherited(&config, &from.config)? } else { None };
-        let points =
-            if inherited.is_some() { PointSource::Rehearsal { loss: None } } else { PointSource::Config };
-        let config = inherited.unwrap_or(config);
-        let (graph, dataset, tensors) = (Graph::new(&config)?, dataset.into(), from.tensors);
-        Ok(Self { graph, config, dataset, tensors, first_step, chip: None, points, earlier_log: Vec::new() })
     }
 
     /// The job for a chip that exists, if one is given. Also gives a notice if that changes the arithmetic.
@@ -118,7 +84,16 @@ impl Job {
     pub(super) fn with_config(&self, config: Config) -> Result<Self> {
         let (dataset, tensors, earlier_log) =
             (self.dataset.clone(), self.tensors.clone(), self.earlier_log.clone());
-        Ok(Self { graph: Graph::new(&config)?, config, dataset, tensors, chip: None, earlier_log, ..*self })
+        Ok(Self {
+            graph: Graph::new(&config)?,
+            config,
+            dataset,
+            tensors,
+            base: self.base.clone(),
+            chip: None,
+            earlier_log,
+            ..*self
+        })
     }
 
     /// The job with the rest of its schedule pressed into `steps` steps, and no scoring on the way.
@@ -135,6 +110,11 @@ impl Job {
     pub fn workload(&self) -> Workload<'_> {
         let Self { config, dataset, graph, tensors, chip, .. } = self;
         Workload { config, dataset, graph, tensors, chip: chip.as_ref() }
+    }
+
+    /// Whether a step takes seconds, so that none can be spared for a trial.
+    pub(super) fn is_large(&self) -> bool {
+        self.config.model.parameter_count() > Self::MANY_WEIGHTS
     }
 
     pub fn steps_left(&self) -> u64 {
@@ -159,31 +139,24 @@ impl Job {
         let mut example = Example::default();
         let multiply_adds = (0..EXAMPLES).map(|number| {
             self.dataset.fill_training(0, number, &mut example);
-            useful_multiply_adds(&self.config.model, example.tokens.len()) as f64
+            self.graph.useful_multiply_adds(example.tokens.len()) as f64
         });
         let multiply_adds = multiply_adds.sum::<f64>() / EXAMPLES as f64;
         self.config.train.batch as f64 * (SECONDS_PER_EXAMPLE + multiply_adds / multiply_adds_per_second)
     }
 
-    /// The job's model with `tensors`, after `step` steps on `engine`.
-    pub fn checkpoint(&self, step: u64, engine: &str, tensors: Tensors) -> Checkpoint {
+    /// The job's model with the `trained` tensors, after `step` steps on `engine`.
+    pub fn checkpoint(&self, step: u64, engine: &str, trained: Tensors) -> Checkpoint {
+        let frozen = self.config.frozen_names();
+        let kept = self.tensors.clone().into_iter().filter(|(name, _)| frozen.contains(name));
         Checkpoint {
             config: self.config.clone(),
             vocabulary: self.dataset.vocabulary.clone(),
             step,
             engine: engine.into(),
             data_sha256: self.dataset.sha256.clone(),
-            tensors,
+            tensors: kept.chain(trained).collect(),
+            base: self.base.clone(),
         }
     }
-}
-
-fn require_same_model(wanted: &Model, trained: &Model) -> Result<()> {
-    let (wanted, trained) = (toml::Table::try_from(wanted)?, toml::Table::try_from(trained)?);
-    let differences = trained.iter().filter(|(key, value)| wanted.get(*key) != Some(value));
-    let differences: Vec<String> = differences.map(|(key, value)| format!("model.{key} = {value}")).collect();
-    if !differences.is_empty() {
-        refuse!("the checkpoint holds another model. To use it, set:\n  {}", differences.join("\n  "));
-    }
-    Ok(())
 }

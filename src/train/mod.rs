@@ -11,6 +11,7 @@ mod points;
 mod record;
 mod sample;
 mod score;
+mod start;
 #[cfg(test)]
 mod tests;
 mod trainer;
@@ -27,6 +28,6 @@ pub use monitor::Monitor;
 pub use points::{PointSource, Proposal, for_reading, propose};
 pub use record::{LogRow, Record, Summary, TensorRange};
 pub use sample::{Sampler, Sampling};
-pub use score::{Score, score};
+pub use score::{Score, score, score_completions};
 pub use trainer::{Trainer, train_quietly};
 pub use verdict::{Conclusion, Verdict, conclude};

@@ -13,16 +13,10 @@ use super::{
     score,
     verdict::Evidence,
 };
-use crate::{
-    data::Example,
-    engine::Engine,
-    graph::{Rates, useful_multiply_adds},
-};
+use crate::{data::Example, engine::Engine, graph::Rates};
 
 /// A longer run gives each row of its log several steps.
 const MAX_LOG_ROWS: u64 = 1000;
-/// A probe scores the same few examples each time, so that a change in its loss is not the examples' noise.
-const PROBE_TARGETS: usize = 1000;
 /// How often the held-out examples are probed in a run that may overfit.
 const HELDOUT_PROBES: u64 = 8;
 
@@ -60,7 +54,7 @@ impl Monitor {
 
     /// Takes the next step.
     pub fn step(&mut self, job: &Job, engine: &mut dyn Engine, batch: &[Example]) -> Result<()> {
-        let (step, model, train) = (self.steps_taken, &job.config.model, &job.config.train);
+        let (step, train) = (self.steps_taken, &job.config.train);
         self.probe(job, engine)?;
         let loss = engine.step(step, batch)?;
         self.has_overflowed |= !loss.is_finite();
@@ -71,7 +65,7 @@ impl Monitor {
         self.work.steps += 1;
         self.work.examples += batch.len() as u64;
         self.work.tokens += tokens;
-        self.work.multiply_adds += lengths.map(|length| useful_multiply_adds(model, length)).sum::<u64>();
+        self.work.multiply_adds += lengths.map(|length| job.graph.useful_multiply_adds(length)).sum::<u64>();
 
         let open = self.log.pop_if(|_| self.open_targets > 0).unwrap_or_default();
         let targets = self.open_targets + batch.iter().map(Example::target_count).sum::<usize>();
@@ -99,7 +93,7 @@ impl Monitor {
         }
         let is_due = self.work.steps == 0 || step % job.config.train.steps.div_ceil(HELDOUT_PROBES) == 0;
         if is_due && job.passes(job.config.train.steps) >= 1.0 {
-            let loss = self.timed(|| heldout_sample_loss(job, engine, PROBE_TARGETS))?;
+            let loss = self.timed(|| heldout_sample_loss(job, engine, probe_targets(job)))?;
             self.heldout_probes.insert(step, loss);
         }
         Ok(())
@@ -128,7 +122,7 @@ impl Monitor {
         let steps = self.steps_taken;
         let mut heldout_probes = self.heldout_probes.clone();
         if !heldout_probes.is_empty() {
-            heldout_probes.insert(steps, heldout_sample_loss(job, engine, PROBE_TARGETS)?);
+            heldout_probes.insert(steps, heldout_sample_loss(job, engine, probe_targets(job))?);
         }
         let tensors = engine.read()?;
         Ok(Evidence {
@@ -151,13 +145,18 @@ pub(super) fn heldout_sample_loss(job: &Job, engine: &mut dyn Engine, targets: u
     loss_on_first(engine, job.dataset.heldout(), targets)
 }
 
+/// A probe scores the same few examples each time, so that a change in its loss is not the examples' noise.
+fn probe_targets(job: &Job) -> usize {
+    if job.is_large() { 250 } else { 1000 }
+}
+
 fn training_probe(job: &Job, engine: &mut dyn Engine) -> Result<f64> {
     let examples = (0..).map(|number| {
         let mut example = Example::default();
         job.dataset.fill_training(job.config.train.seed, number, &mut example);
         example
     });
-    loss_on_first(engine, examples.take(PROBE_TARGETS), PROBE_TARGETS)
+    loss_on_first(engine, examples.take(probe_targets(job)), probe_targets(job))
 }
 
 fn loss_on_first(

@@ -14,7 +14,7 @@ use crate::{
 pub struct Sampling {
     /// Divides the logits. Zero takes the likeliest token.
     pub temperature: f64,
-    /// The characters to add to a stream. A line ends by itself, or at the context.
+    /// The tokens to add to a stream. A line ends by itself, or at the context.
     pub length: usize,
     /// Marks what an encoder is to fill in.
     pub blank: char,
@@ -32,7 +32,8 @@ pub struct Sampler<'a> {
     random: Random,
 }
 
-type Logits<'a> = &'a mut dyn FnMut(&[u32]) -> Result<Vec<f64>>;
+/// The logits at one position of some tokens.
+type Logits<'a> = &'a mut dyn FnMut(&[u32], usize) -> Result<Vec<f64>>;
 
 impl<'a> Sampler<'a> {
     pub fn new(config: &'a Config, vocabulary: &'a Vocabulary, sampling: Sampling) -> Self {
@@ -42,34 +43,44 @@ impl<'a> Sampler<'a> {
     /// The tokens that a prompt gives the model. One that the model cannot take is refused.
     pub fn tokens(&self, prompt: &str) -> Result<Vec<u32>> {
         let (vocabulary, context, blank) = (self.vocabulary, self.config.model.context, self.sampling.blank);
-        let mut tokens = Vec::from_iter(self.is_lines().then_some(Vocabulary::BOUNDARY));
+        let mut tokens = Vec::from_iter(vocabulary.begin().filter(|_| self.is_lines()));
         // The prompts of the data were trimmed.
         let prompt = if self.answers() { prompt.trim() } else { prompt };
         if self.answers() && prompt.is_empty() {
             refuse!("this model was trained to complete prompts: give it one with --prompt");
         }
-        for symbol in text::normal(prompt.into()).chars() {
-            let Some(token) = vocabulary.mask().filter(|_| symbol == blank).or(vocabulary.token(symbol))
-            else {
-                let symbols = text::excerpt(&String::from_iter(vocabulary.symbols()));
-                refuse!("the prompt has {symbol:?}, which is not in the model's vocabulary: {symbols:?}");
-            };
-            tokens.push(token);
-        }
+        tokens.extend(self.encode(&text::normal(prompt.into()))?);
         if vocabulary.mask().is_some_and(|mask| !tokens.contains(&mask)) {
             refuse!(
                 "an encoder fills in blanks: give it a prompt that has some, such as --prompt em{blank}a"
             );
         }
-        tokens.extend(self.answers().then_some(Vocabulary::BOUNDARY));
+        tokens.extend(vocabulary.end().filter(|_| self.answers()));
         if tokens.len() > context && (self.is_lines() || vocabulary.mask().is_some()) {
             let most = context.saturating_sub(usize::from(self.is_lines()) + usize::from(self.answers()));
-            refuse!("the prompt is too long: model.context = {context} holds {most} characters");
+            let unit = if vocabulary.subwords().is_some() { "tokens" } else { "characters" };
+            refuse!("the prompt is too long: model.context = {context} holds {most} {unit}");
         }
         if vocabulary.mask().is_some() && self.is_lines() && tokens.len() < context {
             tokens.push(Vocabulary::BOUNDARY);
         }
         Ok(tokens)
+    }
+
+    fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let (vocabulary, blank) = (self.vocabulary, self.sampling.blank);
+        if let Some(subwords) = vocabulary.subwords() {
+            return Ok(subwords.encode(text)?.get_ids().into());
+        }
+        let token = |symbol| {
+            let Some(token) = vocabulary.mask().filter(|_| symbol == blank).or(vocabulary.token(symbol))
+            else {
+                let symbols = text::excerpt(&String::from_iter(vocabulary.symbols()));
+                refuse!("the prompt has {symbol:?}, which is not in the model's vocabulary: {symbols:?}");
+            };
+            Ok(token)
+        };
+        text.chars().map(token).collect()
     }
 
     /// One sample for a prompt's [`Self::tokens`]. It has the prompt in it, unless the model answers prompts.
@@ -79,7 +90,7 @@ impl<'a> Sampler<'a> {
             Some(mask) => self.fill(logits, &mut tokens, mask)?,
             None => self.extend(logits, &mut tokens)?,
         }
-        Ok(self.spell(&tokens[if self.answers() { prompt.len() } else { 0 }..]))
+        self.spell(&tokens[if self.answers() { prompt.len() } else { 0 }..])
     }
 
     /// A few samples that show what a run has learnt. An encoder fills in the `heldout` examples, and a model of
@@ -89,13 +100,14 @@ impl<'a> Sampler<'a> {
         logits: Logits<'_>,
         heldout: impl Iterator<Item = Example>,
     ) -> Result<Vec<String>> {
-        let count = if self.is_lines() { 10 } else { 1 };
+        let lines = if self.vocabulary.subwords().is_some() { 2 } else { 10 };
+        let count = if self.is_lines() { lines } else { 1 };
         if self.answers() {
             let mut likeliest =
                 Self::new(self.config, self.vocabulary, Sampling { temperature: 0.0, ..self.sampling });
             let answered = |Example { tokens, targets }| {
                 let prompt = &tokens[..=targets.iter().take_while(|target| target.is_none()).count()];
-                Ok(format!("{} -> {}", self.spell(prompt), likeliest.sample(logits, prompt)?))
+                Ok(format!("{} -> {}", self.spell(prompt)?, likeliest.sample(logits, prompt)?))
             };
             return heldout.take(count).map(answered).collect();
         }
@@ -104,7 +116,7 @@ impl<'a> Sampler<'a> {
             return (0..count).map(|_| self.sample(logits, &prompt)).collect();
         }
         let filled = |Example { tokens, .. }| {
-            Ok(format!("{} -> {}", self.spell(&tokens), self.sample(logits, &tokens)?))
+            Ok(format!("{} -> {}", self.spell(&tokens)?, self.sample(logits, &tokens)?))
         };
         heldout.take(count).map(filled).collect()
     }
@@ -118,25 +130,33 @@ impl<'a> Sampler<'a> {
         self.config.data.format == DataFormat::Lines
     }
 
-    fn spell(&self, tokens: &[u32]) -> String {
+    fn spell(&self, tokens: &[u32]) -> Result<String> {
+        if let Some(subwords) = self.vocabulary.subwords() {
+            return subwords.decode(tokens);
+        }
         let blank = |token| (Some(token) == self.vocabulary.mask()).then_some(self.sampling.blank);
-        tokens.iter().filter_map(|&token| self.vocabulary.symbol(token).or(blank(token))).collect()
+        Ok(tokens.iter().filter_map(|&token| self.vocabulary.symbol(token).or(blank(token))).collect())
     }
 
     fn extend(&mut self, logits: Logits<'_>, tokens: &mut Vec<u32>) -> Result<()> {
-        let context = self.config.model.context;
-        let is_unprompted = tokens.is_empty();
+        let (context, vocabulary) = (self.config.model.context, self.vocabulary);
+        let (is_unprompted, has_subwords) = (tokens.is_empty(), vocabulary.subwords().is_some());
         if is_unprompted {
-            // A stream has no boundaries, so it starts as if after a line's end.
-            tokens.push(self.vocabulary.token('\n').unwrap_or(1));
+            // A stream of characters has no boundaries, so it starts as if after a line's end.
+            let special = vocabulary.begin().or(vocabulary.end()).filter(|_| has_subwords);
+            tokens.push(special.or(vocabulary.token('\n')).unwrap_or(1));
         }
         let end = if self.is_lines() { context + 1 } else { tokens.len() + self.sampling.length };
+        // Kept keys and values hold only while the window stays. With a tokenizer it moves by half its length.
+        let stride = if has_subwords { context.div_ceil(2) } else { 1 };
+        let mut start = tokens.len().saturating_sub(context);
         while tokens.len() < end {
-            let window = &tokens[tokens.len().saturating_sub(context)..];
-            // No line or completion of the data is empty.
-            let may_end = self.is_lines() && tokens.last() != Some(&Vocabulary::BOUNDARY);
-            match self.draw(logits, window, window.len() - 1, may_end)? {
-                Vocabulary::BOUNDARY => break,
+            start += if tokens.len() - start > context { stride } else { 0 };
+            // No line, record or completion of the data is empty.
+            let is_empty = [vocabulary.begin(), vocabulary.end()].contains(&tokens.last().copied());
+            let may_end = (self.is_lines() || has_subwords) && !is_empty;
+            match self.draw(logits, &tokens[start..], tokens.len() - start - 1, may_end)? {
+                token if Some(token) == vocabulary.end() => break,
                 token => tokens.push(token),
             }
         }
@@ -154,10 +174,11 @@ impl<'a> Sampler<'a> {
 
     /// A symbol for `position`, or the boundary if `may_end`.
     fn draw(&mut self, logits: Logits<'_>, tokens: &[u32], position: usize, may_end: bool) -> Result<u32> {
-        let logits = logits(tokens)?;
-        let first = usize::from(!may_end);
-        let row =
-            &logits[position * (logits.len() / tokens.len())..][first..=self.vocabulary.symbols().len()];
+        let mut row = logits(tokens, position)?;
+        row.truncate(self.vocabulary.mask().map_or(self.vocabulary.size(), |mask| mask as usize));
+        if let Some(end) = self.vocabulary.end().filter(|_| !may_end) {
+            row[end as usize] = f64::NEG_INFINITY;
+        }
         let largest = row.iter().copied().fold(f64::MIN, f64::max);
         let temperature = self.sampling.temperature.max(f64::MIN_POSITIVE);
         let weights: Vec<f64> = row.iter().map(|logit| ((logit - largest) / temperature).exp()).collect();
@@ -166,7 +187,7 @@ impl<'a> Sampler<'a> {
             left -= weight;
             left < 0.0
         });
-        Ok((first + drawn.unwrap_or(0)) as u32)
+        Ok(drawn.or(row.iter().position(|&logit| logit == largest)).unwrap_or(1) as u32)
     }
 }
 
@@ -186,9 +207,9 @@ mod tests {
         let vocabulary = Vocabulary::new(['a', 'b'], overrides.contains(&"model.kind=encoder"));
         let mut sampler =
             Sampler::new(&config, &vocabulary, Sampling { temperature, length: 5, ..Sampling::DEFAULT });
-        let mut logits = |tokens: &[u32]| {
+        let mut logits = |tokens: &[u32], _| {
             assert!(tokens.len() <= config.model.context);
-            Ok(row.repeat(tokens.len()))
+            Ok(row.into())
         };
         let prompt = sampler.tokens(prompt).unwrap();
         (0..count).map(|_| sampler.sample(&mut logits, &prompt).unwrap()).collect()

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::data::{Example, Vocabulary};
+use crate::data::Example;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Score {
@@ -17,13 +17,22 @@ pub struct Score {
 
 /// `logits` is the engine's forward pass. The softmax over them is exact, so engines compare fairly.
 pub fn score(
+    logits: impl FnMut(&[u32]) -> Result<Vec<f64>>,
+    examples: impl Iterator<Item = Example>,
+) -> Result<Score> {
+    score_completions(logits, examples, None)
+}
+
+/// The same with [`Score::exact`], where `end` is the boundary.
+pub fn score_completions(
     mut logits: impl FnMut(&[u32]) -> Result<Vec<f64>>,
     examples: impl Iterator<Item = Example>,
+    end: Option<u32>,
 ) -> Result<Score> {
     let mut score = Score { loss: 0.0, examples: 0, targets: 0, exact: 0 };
     for example in examples {
         let logits = logits(&example.tokens)?;
-        let mut is_exact = example.targets.last() == Some(&Some(Vocabulary::BOUNDARY));
+        let mut is_exact = example.targets.last() == Some(&end) && end.is_some();
         for (row, target) in logits.chunks(logits.len() / example.tokens.len()).zip(&example.targets) {
             let Some(target) = target else { continue };
             let largest = row.iter().copied().fold(f64::MIN, f64::max);
@@ -56,7 +65,7 @@ mod tests {
         let logits = |tokens: &[u32]| Ok([0.0, 0.0, 0.0, 1.0, 1.0, 0.0][..2 * tokens.len()].to_vec());
         let exact = |targets: &[Option<u32>]| {
             let example = Example { tokens: vec![0; targets.len()], targets: targets.into() };
-            score(logits, [example].into_iter()).unwrap().exact
+            score_completions(logits, [example].into_iter(), Some(0)).unwrap().exact
         };
         assert_eq!(exact(&[None, Some(1), Some(0)]), 1);
         assert_eq!(exact(&[None, Some(0), Some(0)]), 0);

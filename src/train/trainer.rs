@@ -144,10 +144,13 @@ impl Trainer {
         self.runner.rtl.as_mut().map(Session::profile).transpose()
     }
 
-    /// `summary`, with samples and each tensor's range.
+    /// `summary`, with samples and each tensor's range. It comes last, since it adds to the engine's saturations.
     pub fn record(&mut self, summary: Summary) -> Result<Record> {
         let Job { config, dataset, .. } = &self.job;
-        let sampling = Sampling { seed: config.train.seed, ..Sampling::DEFAULT };
+        /// As much text as the usual length gives in characters.
+        const SUBWORDS: usize = 40;
+        let length = dataset.vocabulary.subwords().map_or(Sampling::DEFAULT.length, |_| SUBWORDS);
+        let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
         let mut sampler = Sampler::new(config, &dataset.vocabulary, sampling);
         Ok(Record {
             format_version: Record::FORMAT_VERSION,
@@ -155,22 +158,24 @@ impl Trainer {
             summary,
             config: config.to_toml(),
             data: dataset.name.clone(),
-            samples: sampler
-                .showcase(&mut |tokens| self.runner.software.logits(tokens), dataset.heldout())?,
+            samples: sampler.showcase(
+                &mut |tokens, position| self.runner.software.logits_at(tokens, position),
+                dataset.heldout(),
+            )?,
             ranges: self.ranges()?,
         })
     }
 
-    /// Repeats the last stretch on a copy, since tracking ranges would slow the run itself.
+    /// Repeats the last stretch and takes it back, since tracking ranges would slow the run itself.
     fn ranges(&mut self) -> Result<Vec<TensorRange>> {
         const MOST_STEPS: usize = 16;
-        let Job { config, graph, .. } = &self.job;
-        let mut copy = self.engine.in_software(graph, config);
-        copy.load(&self.runner.software.read()?)?;
-        copy.track_ranges();
-        let batches = &self.batches[..self.batches.len().min(MOST_STEPS)];
-        copy.steps(self.step() - batches.len() as u64, batches)?;
-        let (magnitudes, saturations) = (copy.ranges(), self.runner.software.saturations().by_tensor);
+        let (batches, step) = (&self.batches[..self.batches.len().min(MOST_STEPS)], self.step());
+        let (graph, software) = (&self.job.graph, &mut self.runner.software);
+        let (trained, saturations) = (software.read()?, software.saturations().by_tensor);
+        software.track_ranges();
+        software.steps(step - batches.len() as u64, batches)?;
+        software.load(&trained)?;
+        let magnitudes = software.ranges();
         let ranges = graph.tensors.iter().filter_map(|tensor| {
             Some(TensorRange {
                 name: tensor.name.clone(),

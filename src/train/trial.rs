@@ -24,17 +24,30 @@ pub struct Outcome {
 
 /// All the job's steps if they are cheap, and otherwise at least one in `parts`.
 pub fn affordable_steps(job: &Job, parts: u64) -> u64 {
-    const FEWEST: u64 = 16;
+    let fewest = if job.is_large() { 4 } else { 16 };
     let cheap = (AFFORDABLE_SECONDS / job.seconds_per_step(EngineKind::Golden)) as u64;
-    cheap.max(job.steps_left() / parts).max(FEWEST).min(job.steps_left())
+    cheap.max(job.steps_left() / parts).max(fewest).min(job.steps_left())
 }
 
 /// The job as float would run it, with how large each tensor got.
 pub fn in_wide_formats(job: &Job, on_step: impl FnMut()) -> Result<(Outcome, BTreeMap<String, Usage>)> {
-    let mut batch = vec![Example::default(); job.config.train.batch];
-    job.dataset.fill_batch(job.config.train.seed, job.first_step, &mut batch);
-    let mut elastic = Elastic::new(&job.config, &job.tensors, job.first_step, &batch)?;
+    let mut elastic = elastic(job)?;
     Ok((run(job, &mut elastic, on_step)?, elastic.into_usage()?))
+}
+
+/// How large each tensor got, with no time spent on judging the run.
+pub fn usage(job: &Job, mut on_step: impl FnMut()) -> Result<BTreeMap<String, Usage>> {
+    let (train, mut elastic) = (&job.config.train, elastic(job)?);
+    for step in job.first_step..train.steps {
+        elastic.steps(step, &job.dataset.batches(train, step..step + 1))?;
+        on_step();
+    }
+    elastic.into_usage()
+}
+
+fn elastic(job: &Job) -> Result<Elastic> {
+    let first = job.dataset.batches(&job.config.train, job.first_step..job.first_step + 1);
+    Elastic::new(&job.config, &job.tensors, job.first_step, &first[0])
 }
 
 pub fn in_own_formats(job: &Job) -> Result<Outcome> {

@@ -43,7 +43,7 @@ impl Sandbox {
     /// The binary with the words of `line` as its arguments. All tests share one build cache.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tapegrad"));
-        command.args(line.split_whitespace()).current_dir(self.folder.path());
+        command.args(line.split_whitespace()).current_dir(self.folder.path()).env("HF_HUB_OFFLINE", "1");
         command
     }
 

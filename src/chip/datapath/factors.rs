@@ -29,8 +29,9 @@ impl TermFlags<'_> {
 
 /// Whether the token id in the low bits of `a` is `index`.
 pub fn matches<'m>(chip: &Chip, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> {
-    let bits = chip.operand_bits.max(index.bits());
-    a.slice(0, chip.operand_bits).resize(bits).eq(index.resize(bits))
+    let id_bits = if chip.wide_ids { chip.word_bits } else { chip.operand_bits };
+    let bits = id_bits.max(index.bits());
+    a.slice(0, id_bits).resize(bits).eq(index.resize(bits))
 }
 
 pub fn factors(chip: &Chip) -> Result<Definition, Error> {

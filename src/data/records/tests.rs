@@ -4,7 +4,7 @@ use crate::{config::Config, data::selection::Selection, numerics::random::Random
 const CLEAN: &str = "zoé\nann\nbo\ndan\n";
 
 fn select(name: &str, text: &str, settings: &[&str]) -> Result<Selection> {
-    Selection::new(&Corpus::new(name, text::normal(text.into())), &Config::default().with(settings)?)
+    Selection::new(&Corpus::new(name, text::normal(text.into())), &Config::default().with(settings)?, None)
 }
 
 #[track_caller]

@@ -7,11 +7,10 @@ use crate::{
     config::Train,
     data::Example,
     engine::{
-        Engine, Saturations, Tensors,
+        Engine, Saturations, Tensors, all_to_load,
         pass::{self, Strides},
-        values_to_load,
     },
-    graph::{Addend, Finish, Graph, Input, Node, Operand, Rates, Role, Tensor, TensorId, Term},
+    graph::{Addend, Axis, Finish, Graph, Input, Node, Operand, Rates, Role, Tensor, TensorId, Term},
     numerics::{GUARD_BITS, noise},
 };
 
@@ -39,6 +38,8 @@ struct State {
 #[derive(Clone, Copy)]
 pub(super) struct Pass {
     pub length: usize,
+    /// The results for the tokens before this one may be left as they are.
+    pub first: usize,
     pub key: u16,
     pub rate_exponent: i32,
 }
@@ -47,12 +48,12 @@ impl Pass {
     /// For example number `index` of a step.
     pub fn new(train: &Train, rates: &Rates, step: u64, index: usize, example: &Example) -> Self {
         let key = noise::key(train.seed, step, index as u64);
-        Self { length: example.tokens.len(), key, rate_exponent: rates.exponent }
+        Self { length: example.tokens.len(), first: 0, key, rate_exponent: rates.exponent }
     }
 
     /// A forward pass alone has no rate, and the same noise each time.
     pub fn forward(tokens: &[u32]) -> Self {
-        Self { length: tokens.len(), key: 0, rate_exponent: 0 }
+        Self { length: tokens.len(), first: 0, key: 0, rate_exponent: 0 }
     }
 }
 
@@ -70,10 +71,10 @@ pub(super) fn input_units(
 
 impl Plain {
     pub fn new(graph: &Graph, train: &Train) -> Self {
-        let units = graph.tensors.iter().map(|tensor| match tensor.role {
-            Role::Constant(value) => vec![tensor.quantize(value)],
-            _ => vec![0; tensor.len()],
-        });
+        let units = graph
+            .tensors
+            .iter()
+            .map(|tensor| tensor.constant_units().unwrap_or_else(|| vec![0; tensor.len()]));
         let state = State { units: units.collect(), saturations: vec![0; graph.tensors.len()] };
         Self { graph: graph.clone(), train: train.clone(), state }
     }
@@ -114,9 +115,8 @@ impl Engine for Plain {
     }
 
     fn load(&mut self, tensors: &Tensors) -> Result<()> {
-        for id in self.graph.persistent() {
-            let values = values_to_load(&self.graph[id], tensors)?;
-            self.state.units[id.0] = values.into_iter().map(|value| self.graph[id].quantize(value)).collect();
+        for (id, values) in all_to_load(&self.graph, tensors)? {
+            self.state.units[id.0] = values.iter().map(|value| self.graph[id].quantize(value)).collect();
         }
         Ok(())
     }
@@ -186,7 +186,11 @@ pub(super) fn result(
     let fraction = format.fraction + GUARD_BITS as i32;
     let mut total = rounding_offset(node.rounding, pass.key, salt, row, column);
     if let Some(sum) = node.sum {
-        let terms = pass::depths(node, pass.length, row, column).map(|depth| {
+        let mut depths = pass::depths(node, pass.length, row, column);
+        if sum.term == Term::OneHot(Axis::Depth) {
+            depths = pass::hot_depth(depths, element(sum.a, here) as usize);
+        }
+        let terms = depths.map(|depth| {
             let (index, b_format) = ([row, column, depth], graph[sum.b.tensor].format);
             term(sum.term, element(sum.a, index), element(sum.b, index), b_format, index, &graph.tables)
         });

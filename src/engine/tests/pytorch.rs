@@ -7,7 +7,7 @@ use crate::{
     data::Example,
     engine::{Engine, Float, Plain, Tensors},
     graph::Graph,
-    numerics::Format,
+    numerics::{Format, Values},
 };
 
 const SHAPES: [&str; 5] = ["microgpt", "layernorm", "odd-sizes", "gpt2", "encoder"];
@@ -46,15 +46,16 @@ impl Vector {
 
     fn under(&self, prefix: &str) -> Tensors {
         let stripped =
-            |(name, values): (&String, &Vec<f64>)| Some((name.strip_prefix(prefix)?.into(), values.clone()));
+            |(name, values): (&String, &Values)| Some((name.strip_prefix(prefix)?.into(), values.clone()));
         let tensors: Tensors = self.tensors.iter().filter_map(stripped).collect();
         assert!(!tensors.is_empty(), "no tensor starts with {prefix}");
         tensors
     }
 
     fn batches(&self) -> Vec<Vec<Example>> {
-        let rows = |name: &str| self.tensors[name].chunks(self.config.model.context - 1);
-        let examples = rows("tokens").zip(rows("targets")).map(|(tokens, targets)| Example {
+        let [tokens, targets] = ["tokens", "targets"].map(|name| self.tensors[name].to_vec());
+        let length = self.config.model.context - 1;
+        let examples = tokens.chunks(length).zip(targets.chunks(length)).map(|(tokens, targets)| Example {
             tokens: tokens.iter().map(|&token| token as u32).collect(),
             targets: targets.iter().map(|&target| (target >= 0.0).then_some(target as u32)).collect(),
         });
@@ -68,9 +69,9 @@ impl Vector {
     }
 }
 
-fn assert_close(what: &str, actual: &[f64], expected: &[f64], tolerance: f64) {
+fn assert_close(what: &str, actual: &[f64], expected: &Values, tolerance: f64) {
     assert_eq!(actual.len(), expected.len(), "{what}");
-    for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+    for (index, (actual, expected)) in actual.iter().zip(expected.iter()).enumerate() {
         assert!((actual - expected).abs() <= tolerance, "{what}[{index}] is {actual}, not {expected}");
     }
 }
@@ -95,7 +96,7 @@ fn float_gradients_equal_pytorchs() {
         let state = engine.read().unwrap();
         for (weight, gradient) in vector.under("gradient.") {
             let momentum = &state[&format!("optimizer.momentum.{weight}")];
-            assert_close(&format!("{name}: {weight}"), momentum, &gradient, TOLERANCE);
+            assert_close(&format!("{name}: {weight}"), &momentum.to_vec(), &gradient, TOLERANCE);
         }
     }
 }
@@ -109,7 +110,7 @@ fn float_training_equals_pytorchs_with_every_optimizer() {
         assert_close(name, &losses, &vector.tensors["losses"], TOLERANCE);
         let weights = engine.read().unwrap();
         for (weight, expected) in vector.under("after.") {
-            assert_close(&format!("{name}: {weight}"), &weights[&weight], &expected, TOLERANCE);
+            assert_close(&format!("{name}: {weight}"), &weights[&weight].to_vec(), &expected, TOLERANCE);
         }
     }
 }
@@ -122,12 +123,12 @@ fn golden_training_moves_the_weights_as_pytorch_does() {
         vector.config.numerics.variance = Format::q(12, 20).into();
         let mut engine = vector.start(Plain::new);
         let losses = engine.steps(0, &vector.batches()).unwrap();
-        assert_close(name, &losses[..1], &vector.tensors["losses"][..1], 0.05);
+        assert_close(name, &losses[..1], &vector.tensors["losses"].picked(0..1), 0.05);
 
         let (before, weights) = (vector.under("before."), engine.read().unwrap());
         let distance = |from: &Tensors| -> f64 {
             let after = vector.under("after.");
-            let pairs = after.iter().flat_map(|(name, values)| values.iter().zip(&from[name]));
+            let pairs = after.iter().flat_map(|(name, values)| values.iter().zip(from[name].iter()));
             pairs.map(|(after, from)| (after - from).powi(2)).sum::<f64>().sqrt()
         };
         let share = distance(&weights) / distance(&before);

@@ -11,7 +11,7 @@ use crate::{
     compiler::{Entry, Program, Section},
     config::Config,
     data::{Dataset, Example},
-    graph::{Graph, useful_multiply_adds},
+    graph::Graph,
     isa::{Chip, Link},
     memory::{self, Cycles, compile},
     process::{self, Tiles},
@@ -67,24 +67,30 @@ pub struct Estimator(Mutex<BTreeMap<String, area::Units>>);
 impl Estimator {
     /// For `config`'s run on `existing`, or else on its own chip. `dataset` was loaded for it.
     pub fn estimate(&self, config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
-        let program = compile(config, &Graph::new(config)?, existing)?;
+        let graph = Graph::new(config)?;
+        let program = compile(config, &graph, existing)?;
         let (key, known) =
             (memory::to_toml(&program.chip)?, || self.0.lock().expect("no holder of the lock panics"));
         let parts = known().get(&key).cloned();
         let parts = parts.map_or_else(|| area::parts_by_unit(&program.chip), Ok)?;
         known().insert(key, parts.clone());
-        Ok(estimate(config, dataset, &program, parts))
+        Ok(estimate(config, dataset, &graph, &program, parts))
     }
 }
 
-fn estimate(config: &Config, dataset: &Dataset, program: &Program, parts: area::Units) -> Estimate {
+fn estimate(
+    config: &Config,
+    dataset: &Dataset,
+    graph: &Graph,
+    program: &Program,
+    parts: area::Units,
+) -> Estimate {
     let (chip, batch, process) = (&program.chip, config.train.batch, process::of(config));
     let lengths = length_shares(config, dataset);
     let mean =
         |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
     let tokens_per_example = mean(&|length| length as f64);
-    let multiply_adds =
-        mean(&|length| useful_multiply_adds(&config.model, length) as f64) / tokens_per_example;
+    let multiply_adds = mean(&|length| graph.useful_multiply_adds(length) as f64) / tokens_per_example;
 
     let per_step: Cycles =
         lengths.iter().map(|&(length, share)| step_cycles(program, length, batch) * share).sum();

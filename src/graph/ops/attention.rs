@@ -31,7 +31,7 @@ pub struct Attention {
     key: TensorId,
     value: TensorId,
     heads: Vec<Head>,
-    pub output: TensorId,
+    output: TensorId,
 }
 
 struct Head {
@@ -75,18 +75,14 @@ fn is_causal(graph: &Builder) -> bool {
     graph.config.model.kind == ModelKind::Decoder
 }
 
-fn head_width(graph: &Builder) -> usize {
-    graph.config.model.width / graph.config.model.heads
-}
-
 /// s, as a mantissa and an exponent.
 fn score_scale(graph: &Builder) -> (f64, i32) {
-    split_power_of_two((head_width(graph) as f64).sqrt().recip())
+    split_power_of_two((graph.config.model.head_width() as f64).sqrt().recip())
 }
 
 impl Attention {
     pub fn forward(graph: &mut Builder, name: &str, [query, key, value]: [TensorId; 3]) -> Self {
-        let (tokens, causal, width) = (graph.tokens(), is_causal(graph), head_width(graph));
+        let (tokens, causal, width) = (graph.tokens(), is_causal(graph), graph.config.model.head_width());
         let (mantissa, exponent) = score_scale(graph);
         let output = graph.activation(&format!("{name}.mixed"), graph.shape(value));
         let mut heads = Vec::new();
@@ -104,7 +100,28 @@ impl Attention {
             head.write(graph, output, mix).causal(causal, Depth, Row);
             heads.push(head);
         }
+        graph.useful.for_each_pair += 2 * graph.config.model.width;
         Self { name: name.into(), query, key, value, heads, output }
+    }
+
+    /// `dS` of one head, from `s dO`.
+    fn scores_gradient(&self, graph: &mut Builder, head: &Head, d_scaled: TensorId) -> TensorId {
+        let (tokens, causal, (_, exponent)) = (graph.tokens(), is_causal(graph), score_scale(graph));
+        let (Head { name, features, .. }, probabilities) = (head, head.softmax.probabilities);
+        let over_head = |a, b| Sum::product(a, b).over(*features).times_power_of_two(exponent);
+        let advantage = graph.gradient(&format!("{name}.advantage"), (tokens, tokens));
+        let baseline = graph.statistic(&format!("gradient.{name}.baseline"), advantage, 2);
+        graph.write(baseline, over_head(d_scaled.at(Column, Depth), self.output.at(Column, Depth)).negated());
+        let d_probabilities = over_head(d_scaled.at(Row, Depth), self.value.at(Column, Depth));
+        graph.write(advantage, d_probabilities).plus(baseline.along(Row)).causal(causal, Column, Row);
+
+        let d_scores = graph.gradient(&format!("{name}.scores"), (tokens, tokens));
+        let correction = head.correction(graph, advantage, graph[d_scores].format);
+        graph
+            .write(d_scores, Sum::product(probabilities.each(), advantage.each()))
+            .plus(correction.map(TensorId::each))
+            .causal(causal, Column, Row);
+        d_scores
     }
 }
 
@@ -114,43 +131,34 @@ impl Backward for Attention {
     }
 
     fn backward(&self, graph: &mut Builder) {
-        let (tokens, causal) = (graph.tokens(), is_causal(graph));
-        let (mantissa, exponent) = score_scale(graph);
+        let (causal, (mantissa, _)) = (is_causal(graph), score_scale(graph));
         let d_output = graph.gradient_of(self.output);
         let [d_query, d_key, d_value] = [self.query, self.key, self.value].map(|input| {
-            let gradient = graph.gradient(&graph[input].name.clone(), graph.shape(input));
-            graph.pass_gradient(input, gradient);
-            gradient
+            graph.needs_gradient(input).then(|| {
+                let gradient = graph.gradient(&graph[input].name.clone(), graph.shape(input));
+                graph.pass_gradient(input, gradient);
+                gradient
+            })
         });
+        let needs_scores = d_query.is_some() || d_key.is_some();
+        let products = [d_query, d_key, d_value].iter().flatten().count() + usize::from(needs_scores);
+        graph.useful.for_each_pair += products * graph.config.model.width;
         let mut d_scaled = d_output;
-        if mantissa != 1.0 {
+        if mantissa != 1.0 && needs_scores {
             d_scaled = graph.gradient(&format!("{}.scaled", self.name), graph.shape(d_output));
             let mantissa = graph.constant(mantissa);
             graph.write(d_scaled, Sum::product(d_output.each(), mantissa));
         }
 
-        for head @ Head { name, features, softmax, .. } in &self.heads {
-            let probabilities = softmax.probabilities;
-            let over_head = |a, b| Sum::product(a, b).over(*features).times_power_of_two(exponent);
-            let advantage = graph.gradient(&format!("{name}.advantage"), (tokens, tokens));
-            let baseline = graph.statistic(&format!("gradient.{name}.baseline"), advantage, 2);
-            graph.write(
-                baseline,
-                over_head(d_scaled.at(Column, Depth), self.output.at(Column, Depth)).negated(),
-            );
-            let d_probabilities = over_head(d_scaled.at(Row, Depth), self.value.at(Column, Depth));
-            graph.write(advantage, d_probabilities).plus(baseline.along(Row)).causal(causal, Column, Row);
-
-            let d_scores = graph.gradient(&format!("{name}.scores"), (tokens, tokens));
-            let correction = head.correction(graph, advantage, graph[d_scores].format);
-            graph
-                .write(d_scores, Sum::product(probabilities.each(), advantage.each()))
-                .plus(correction.map(TensorId::each))
-                .causal(causal, Column, Row);
-
-            let by_keys = Sum::product(d_scores.at(Row, Depth), self.key.at(Depth, Column));
-            head.write(graph, d_query, by_keys).causal(causal, Depth, Row);
+        for head in &self.heads {
+            let d_scores = needs_scores.then(|| self.scores_gradient(graph, head, d_scaled));
+            if let (Some(out), Some(d_scores)) = (d_query, d_scores) {
+                let by_keys = Sum::product(d_scores.at(Row, Depth), self.key.at(Depth, Column));
+                head.write(graph, out, by_keys).causal(causal, Depth, Row);
+            }
+            let probabilities = Some(head.softmax.probabilities);
             for (out, scores, factor) in [(d_key, d_scores, self.query), (d_value, probabilities, d_output)] {
+                let (Some(out), Some(scores)) = (out, scores) else { continue };
                 let by_queries = Sum::product(scores.at(Depth, Row), factor.at(Depth, Column));
                 head.write(graph, out, by_queries).causal(causal, Row, Depth);
             }

@@ -1,7 +1,7 @@
-//! `y[t] = token_embedding[token[t]] + position_embedding[t]`.
+//! `y[t] = token_embedding[token[t]] + position_embedding[t]`, the latter unless positions are rotary.
 //!
-//! The lookup is a product with a one-hot matrix, so that repeated tokens sum exactly in the gradient
-//! and no address depends on data.
+//! On a chip the lookup is a product with a one-hot matrix, so that repeated tokens sum exactly in the gradient
+//! and no address depends on data. The engines in software go straight to the token's row.
 
 use super::Backward;
 use crate::graph::{
@@ -16,7 +16,7 @@ pub struct Embedding {
     /// Vocabulary by width.
     pub token: Weight,
     /// Context by width.
-    pub position: Weight,
+    pub position: Option<Weight>,
     pub output: TensorId,
 }
 
@@ -24,7 +24,9 @@ impl Embedding {
     pub fn forward(self, graph: &mut Builder) -> Self {
         let (tokens, table) = (graph.input(Input::Tokens), self.token.value);
         let lookup = Sum::of(Term::OneHot(Depth), tokens.along(Row), table.at(Depth, Column));
-        graph.write(self.output, lookup.over(graph[table].rows)).plus(self.position.value.each());
+        graph
+            .write(self.output, lookup.over(graph[table].rows))
+            .plus(self.position.map(|position| position.value.each()));
         self
     }
 }
@@ -36,10 +38,14 @@ impl Backward for Embedding {
 
     fn backward(&self, graph: &mut Builder) {
         let (dy, positions) = (graph.gradient_of(self.output), graph.tokens());
-        let scatter =
-            Sum::of(Term::OneHot(Row), graph.input(Input::Tokens).along(Depth), dy.at(Depth, Column));
-        self.token.add_gradient(graph, "scatter", scatter.over(positions));
-        let one = graph.constant(1.0);
-        self.position.add_gradient(graph, "update", Sum::product(dy.each(), one)).rows = positions;
+        if self.token.learns {
+            let scatter =
+                Sum::of(Term::OneHot(Row), graph.input(Input::Tokens).along(Depth), dy.at(Depth, Column));
+            self.token.add_gradient(graph, "scatter", scatter.over(positions));
+        }
+        if let Some(position) = self.position.filter(|position| position.learns) {
+            let one = graph.constant(1.0);
+            position.add_gradient(graph, "update", Sum::product(dy.each(), one)).rows = positions;
+        }
     }
 }

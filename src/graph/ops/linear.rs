@@ -47,6 +47,7 @@ impl Linear {
         let product = product.over(graph[self.input].columns);
         let finish = if self.relu { Finish::Relu } else { Finish::Plain };
         graph.write(self.output, product).plus(addend).finished(finish);
+        graph.useful.for_each_token += graph[self.weight.value].len();
         self
     }
 }
@@ -63,9 +64,13 @@ impl Backward for Linear {
         }
         let dx = Sum::product(dy.at(Row, Depth), self.weight.value.at(Depth, Column));
         graph.add_gradient(self.input, dx.over(graph[dy].columns));
-        let dw = Sum::product(dy.at(Depth, Row), self.input.at(Depth, Column));
-        self.weight.add_gradient(graph, "update", dw.over(tokens));
-        if let Some(bias) = self.bias.filter(|_| self.bias_learns) {
+        if self.weight.learns {
+            let dw = Sum::product(dy.at(Depth, Row), self.input.at(Depth, Column));
+            self.weight.add_gradient(graph, "update", dw.over(tokens));
+        }
+        let products = usize::from(graph.needs_gradient(self.input)) + usize::from(self.weight.learns);
+        graph.useful.for_each_token += products * graph[self.weight.value].len();
+        if let Some(bias) = self.bias.filter(|bias| bias.learns && self.bias_learns) {
             let column_sums = Sum::product(dy.at(Depth, Column), graph.constant(1.0));
             bias.add_gradient(graph, "update", column_sums.over(tokens));
         }

@@ -3,10 +3,14 @@
 pub mod attention;
 pub mod embedding;
 pub mod gelu;
+pub mod heads;
 pub mod linear;
 pub mod loss;
 pub mod norm;
+pub mod rotary;
+pub mod scaled;
 pub mod softmax;
+pub mod swiglu;
 
 use super::{TensorId, builder::Builder};
 

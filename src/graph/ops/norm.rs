@@ -20,9 +20,10 @@ use crate::{
     numerics::{Format, GUARD_BITS},
 };
 
-const EPSILON: f64 = 1e-5;
 /// A logarithm divides by at most 256. An input with more integer bits than this moves that window up.
 const LARGEST_UNSHIFTED_INTEGER: i32 = 11;
+/// An input of more bits than this is so wide for the sake of a few outliers. Its window stays lower.
+const MOST_BITS_WITHOUT_OUTLIERS: u32 = 20;
 
 pub struct Norm {
     name: String,
@@ -34,7 +35,7 @@ pub struct Norm {
     scale: TensorId,
     shift: i32,
     normalized: TensorId,
-    pub output: TensorId,
+    output: TensorId,
 }
 
 impl Norm {
@@ -61,10 +62,11 @@ impl Norm {
 
         let scale = graph.logarithms(&format!("{name}.scale"));
         let input_format = sum_of_squares_format(graph[x].format, features.end, graph.word_bits());
-        let shift = (graph[x].format.integer() - LARGEST_UNSHIFTED_INTEGER).max(0);
+        let lowering = if graph[x].format.bits > MOST_BITS_WITHOUT_OUTLIERS { 2 } else { 0 };
+        let shift = (graph[x].format.integer() - LARGEST_UNSHIFTED_INTEGER - lowering).max(0);
         let offset = 0.5 * width.log2() + f64::from(shift);
         let finish = Finish::Log { input: input_format, power: Power::Half, offset };
-        let epsilon = graph.constant(EPSILON * width);
+        let epsilon = graph.constant(graph.config.model.norm_epsilon * width);
         let squares = Sum::product(x.at(Column, Depth), x.at(Column, Depth)).over(features);
         graph.write(scale, squares).plus(epsilon).finished(finish);
 
@@ -78,6 +80,25 @@ impl Norm {
             graph.write(output, scaled).plus(bias.map(|bias| bias.value.along(Column)));
         }
         Self { name: name.into(), input, centers, gain, bias, scale, shift, normalized, output }
+    }
+
+    fn add_input_gradient(&self, graph: &mut Builder, dz: TensorId) {
+        let (y, name) = (self.normalized, &self.name);
+        let (shape, one) = (graph.shape(y), graph.constant(1.0));
+        let mut dy = dz;
+        if self.centers || self.gain.is_some() {
+            let gain = |axis| self.gain.map_or(one, |gain| gain.value.along(axis));
+            let products = Sum::product(dz.at(Column, Depth), gain(Depth));
+            let mean = self.centers.then(|| self.negative_mean(graph, "mean", products));
+            dy = graph.gradient(&format!("{name}.centered"), shape);
+            graph.write(dy, Sum::product(dz.each(), gain(Column))).plus(mean.map(|mean| mean.along(Row)));
+        }
+        let radial =
+            self.negative_mean(graph, "radial", Sum::product(dy.at(Column, Depth), y.at(Column, Depth)));
+        let tangent = graph.gradient(&format!("{name}.tangent"), shape);
+        graph.write(tangent, Sum::product(y.each(), radial.along(Row))).plus(dy.each());
+        let scaled = Sum::of(Term::Scale, tangent.each(), self.scale.along(Row));
+        graph.add_gradient(self.input, scaled.times_power_of_two(-self.shift));
     }
 
     /// Minus the mean of `products` for each position, as a tensor that can be multiplied.
@@ -100,27 +121,12 @@ impl Backward for Norm {
     }
 
     fn backward(&self, graph: &mut Builder) {
-        let (dz, y, name) = (graph.gradient_of(self.output), self.normalized, &self.name);
-        let shape @ (tokens, _) = graph.shape(y);
-        let one = graph.constant(1.0);
-
-        let mut dy = dz;
-        if self.centers || self.gain.is_some() {
-            let gain = |axis| self.gain.map_or(one, |gain| gain.value.along(axis));
-            let products = Sum::product(dz.at(Column, Depth), gain(Depth));
-            let mean = self.centers.then(|| self.negative_mean(graph, "mean", products));
-            dy = graph.gradient(&format!("{name}.centered"), shape);
-            graph.write(dy, Sum::product(dz.each(), gain(Column))).plus(mean.map(|mean| mean.along(Row)));
+        let (dz, tokens, one) = (graph.gradient_of(self.output), graph.tokens(), graph.constant(1.0));
+        if graph.needs_gradient(self.input) {
+            self.add_input_gradient(graph, dz);
         }
-        let radial =
-            self.negative_mean(graph, "radial", Sum::product(dy.at(Column, Depth), y.at(Column, Depth)));
-        let tangent = graph.gradient(&format!("{name}.tangent"), shape);
-        graph.write(tangent, Sum::product(y.each(), radial.along(Row))).plus(dy.each());
-        let scaled = Sum::of(Term::Scale, tangent.each(), self.scale.along(Row));
-        graph.add_gradient(self.input, scaled.times_power_of_two(-self.shift));
-
-        for (weight, factor) in [(self.gain, y.at(Depth, Column)), (self.bias, one)] {
-            if let Some(weight) = weight {
+        for (weight, factor) in [(self.gain, self.normalized.at(Depth, Column)), (self.bias, one)] {
+            if let Some(weight) = weight.filter(|weight| weight.learns) {
                 weight.add_gradient(graph, "update", Sum::product(dz.at(Depth, Column), factor).over(tokens));
             }
         }

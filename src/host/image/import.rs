@@ -58,12 +58,14 @@ pub fn import(dump_path: &Path, image: &Path) -> Result<Imported> {
     }
 
     let (mut values, mut differences, mut first_difference) = (0, 0, None);
-    for (name, tensor) in &mut checkpoint.tensors {
+    let frozen = checkpoint.config.frozen_names();
+    for (name, tensor) in checkpoint.tensors.iter_mut().filter(|(name, _)| !frozen.contains(*name)) {
         let stored = layouts.get(name).filter(|stored| describes(&stored.layout, tensor.len()));
         let Some(StoredTensor { zero, unit, layout }) = stored else {
             refuse!("the image's {TENSORS} does not describe {name}: write it again with `tapegrad image`");
         };
-        for (position, value) in tensor.iter_mut().enumerate() {
+        let mut dumped = tensor.to_vec();
+        for (position, value) in dumped.iter_mut().enumerate() {
             let index = [position / layout.columns, position % layout.columns];
             let units = element(&dump, layout, index).with_context(|| format!("it lacks part of {name}"));
             let (expected, actual) = (*value, f64::from(units.map_err(unusable)?) * unit + zero);
@@ -79,6 +81,7 @@ pub fn import(dump_path: &Path, image: &Path) -> Result<Imported> {
             *value = actual;
         }
         values += tensor.len();
+        *tensor = dumped.into_iter().collect();
     }
     if !checkpoint.is_finite() {
         refuse!("the image's {TENSORS} is damaged: write it again with `tapegrad image`");

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     compiler::Program,
-    config::{Config, Model},
+    config::{Config, Model, Train},
     data::Example,
     engine::{Tensors, initial_tensors},
     graph::Graph,
@@ -53,14 +53,23 @@ impl Miniature {
         let vocab = cut(model.vocab.unwrap_or(SMALLEST_CUT));
         let [context, width, mlp_width] = [model.context, model.width, model.mlp_width].map(cut);
         let mut config = config.clone();
-        config.model =
-            Model { vocab: Some(vocab), context, width, mlp_width, heads: 1, layers: 1, ..model.clone() };
+        config.model = Model {
+            vocab: Some(vocab),
+            context,
+            width,
+            mlp_width,
+            heads: 1,
+            kv_heads: None,
+            layers: 1,
+            ..model.clone()
+        };
         // These may name layers that are gone.
         config.numerics.tensors.clear();
+        config.train.trainable = Train::default().trainable;
         let graph = Graph::new(&config)?;
         // A chip that is sized to the full model has no instruction to spare.
         let Ok(program) = compile(&config, &graph, Some(chip)) else { return Ok(None) };
-        let tensors = initial_tensors(&graph, &config.train);
+        let tensors = initial_tensors(&config);
         Ok(Some(Self { graph, program, tensors, vocab: vocab as u32 }))
     }
 

@@ -61,7 +61,7 @@ impl MemoryKind for Sram {
             rows,
             lanes,
             side: lanes.max(rows.next_power_of_two()).max(4),
-            bytes: hardware.memory_bytes.unwrap_or(hardware.memory.most_bytes() / 2),
+            bytes: hardware.memory_bytes.unwrap_or(hardware.memory.most_bytes()),
             queue: hardware.queue.unwrap_or(32),
         })
     }
@@ -75,8 +75,12 @@ impl MemoryKind for Sram {
     }
 
     fn check(&self, chip: &Chip) -> Result<()> {
-        if chip.memory_bytes() > chip.memory.most_bytes() {
-            refuse!("hardware.memory_bytes must be at most {} for on-chip RAM", chip.memory.most_bytes());
+        let most = chip.bytes_of(AddressMap::MOST_WORDS / chip.side);
+        if chip.memory_bytes() > most {
+            refuse!(
+                "hardware.memory_bytes must be at most {most} for on-chip RAM of {}-bit words",
+                chip.word_bits
+            );
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 use crate::{
     compiler::{Program, Section, issue_cycles},
     config::Config,
-    graph::{Graph, useful_multiply_adds},
+    graph::Graph,
     isa::{Chip, Encoding},
     memory::{self, compile},
 };
@@ -48,7 +48,8 @@ fn useful_share_of_wide(settings: &[&str]) -> f64 {
         let runs = if matches!(entry.section, Section::Forward | Section::Backward) { batch } else { 1 };
         runs * issue_cycles(&entry.instruction, &program.chip, length)
     });
-    (batch * useful_multiply_adds(&config.model, length)) as f64 / (256 * cycles.sum::<u64>()) as f64
+    (batch * Graph::new(&config).unwrap().useful_multiply_adds(length)) as f64
+        / (256 * cycles.sum::<u64>()) as f64
 }
 
 #[test]

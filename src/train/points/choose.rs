@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     compiler::too_fine,
     config::{Class, Config, Hardware},
-    engine::{ELASTIC_BITS, Usage},
+    engine::{ELASTIC_BITS, Usage, frozen_format},
     graph::{Graph, Role, Tensor},
     memory,
     numerics::Format,
@@ -38,6 +38,9 @@ pub fn choose(
 fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i32 {
     /// The share of its values that a narrow tensor may saturate.
     const RARE: f64 = 1e-3;
+    if tensor.role == Role::Frozen {
+        return frozen_format(usage.peak, bits).integer();
+    }
     let class = tensor.keyed_class();
     let (given_up, least) = match class {
         Class::MasterWeights | Class::Weights | Class::Activations => (RARE, -1),
@@ -56,7 +59,17 @@ fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i3
     let spare = match bits {
         ..10 => 0,
         10..ELASTIC_BITS => 1,
+        // A norm counts on this room in an activation that is wide for its outliers.
+        21.. if class == Class::Activations && is_whole => 3,
         _ if is_whole => 1,
+        // An adapter starts from zero, and its gradients grow with it.
+        _ if tensor.name.contains(".lora_") => {
+            if class == Class::Variance {
+                10
+            } else {
+                5
+            }
+        }
         _ => 3,
     };
     (Format::integer_bits_above(level) + spare).clamp(least, bits as i32 + Format::MAX_OVERHANG)

@@ -8,12 +8,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use self::choose::choose;
-use super::{Job, Verdict, trial};
+use super::{
+    Job, Verdict,
+    trial::{self, Outcome},
+};
 use crate::{
     checkpoint::Checkpoint,
-    config::{Class, Config, Optimizer, Precision, Train},
+    config::{Class, Config, Optimizer, Precision, Reduction, Train},
     data::Example,
-    engine::{ELASTIC_BITS, Elastic, Engine},
+    engine::{ELASTIC_BITS, Elastic, Engine, Usage},
     error::refuse,
     graph::{Graph, Tensor},
     numerics::{Format, random::Random},
@@ -47,15 +50,33 @@ impl Job {
         if steps == 0 {
             return Ok(self);
         }
-        let (outcome, usage) = trial::in_wide_formats(&self.shortened(steps)?, on_step)?;
+        let (outcome, mut usage) = self.rehearse(steps, on_step)?;
+        let mut is_whole = steps == self.steps_left();
         // The sizes in a run that blew up say nothing. The run itself will show what is wrong.
-        let is_sound = outcome.verdict != Verdict::Diverged;
-        let usage = if is_sound { usage } else { BTreeMap::new() };
-        let is_whole = steps == self.steps_left();
+        if outcome.is_some_and(|outcome| outcome.verdict == Verdict::Diverged) {
+            // The usual points suit a small model, and would wreck a pretrained one before its first step.
+            let is_pretrained = self.dataset.vocabulary.subwords().is_some();
+            usage = if is_pretrained { trial::usage(&self.shortened(1)?, || {})? } else { BTreeMap::new() };
+            is_whole = false;
+        }
         let points = choose(&self.config, &usage, is_whole, |tensor| is_automatic(&self.config, tensor))?;
         let config = Config { numerics: self.config.numerics.with_points(points), ..self.config };
-        let points = PointSource::Rehearsal { loss: (is_whole && is_sound).then_some(outcome.heldout_loss) };
+        let points =
+            PointSource::Rehearsal { loss: outcome.filter(|_| is_whole).map(|outcome| outcome.heldout_loss) };
         Ok(Self { graph: Graph::new(&config)?, config, points, ..self })
+    }
+
+    /// A large model's rehearsal is not judged, since that would take longer than its steps.
+    fn rehearse(
+        &self,
+        steps: u64,
+        on_step: impl FnMut(),
+    ) -> Result<(Option<Outcome>, BTreeMap<String, Usage>)> {
+        let short = self.shortened(steps)?;
+        if self.is_large() {
+            return Ok((None, trial::usage(&short, on_step)?));
+        }
+        trial::in_wide_formats(&short, on_step).map(|(outcome, usage)| (Some(outcome), usage))
     }
 }
 
@@ -86,28 +107,34 @@ pub(super) fn inherited(config: &Config, interrupted: &Config) -> Result<Option<
 /// The config of a checkpoint that is only to be read, with a point for every tensor of a bare width. The
 /// points come from random text, so they are the same whatever is then scored or sampled.
 pub fn for_reading(checkpoint: &Checkpoint) -> Result<Config> {
-    const EXAMPLES: usize = 16;
     let config = &checkpoint.config;
+    let examples = if config.model.parameter_count() > Job::MANY_WEIGHTS { 1 } else { 16 };
     if !config.numerics.has_bare_widths() {
         return Ok(config.clone());
     }
     let mut random = Random::keyed(&[]);
     let mut example = || {
         let later = (1..config.model.context).map(|_| random.below(checkpoint.vocabulary.size()) as u32);
-        let tokens: Vec<u32> = [0].into_iter().chain(later).collect();
+        let tokens: Vec<u32> =
+            [checkpoint.vocabulary.begin().unwrap_or(0)].into_iter().chain(later).collect();
         Example { targets: tokens.iter().copied().map(Some).collect(), tokens }
     };
-    let batch: Vec<_> = (0..EXAMPLES).map(|_| example()).collect();
+    let batch: Vec<_> = (0..examples).map(|_| example()).collect();
     let train = Train {
         steps: 1,
-        batch: EXAMPLES,
+        batch: examples,
         learning_rate: 0.0,
         optimizer: Optimizer::Sgd,
-        ..Train::default()
+        reduction: Reduction::Sum,
+        clip: None,
+        weight_decay: 0.0,
+        ..config.train.clone()
     };
     let mut elastic = Elastic::new(&Config { train, ..config.clone() }, &checkpoint.tensors, 0, &batch)?;
     elastic.step(0, &batch)?;
-    let points = choose(config, &elastic.into_usage()?, true, |tensor| is_automatic(config, tensor))?;
+    // A pretrained model is stirred more by real text than by this.
+    let is_whole = checkpoint.vocabulary.subwords().is_none();
+    let points = choose(config, &elastic.into_usage()?, is_whole, |tensor| is_automatic(config, tensor))?;
     Ok(Config { numerics: config.numerics.with_points(points), ..config.clone() })
 }
 
@@ -123,8 +150,8 @@ pub struct Proposal {
 
 /// The point that each tensor would get if its width were bare, from a rehearsal of `steps` steps.
 pub fn propose(job: &Job, steps: u64, on_step: impl FnMut()) -> Result<Vec<Proposal>> {
-    let (outcome, usage) = trial::in_wide_formats(&job.shortened(steps)?, on_step)?;
-    if outcome.verdict == Verdict::Diverged {
+    let (outcome, usage) = job.rehearse(steps, on_step)?;
+    if outcome.is_some_and(|outcome| outcome.verdict == Verdict::Diverged) {
         refuse!(
             "the run diverges in wide formats too, so no binary point can help: lower train.learning_rate"
         );

@@ -3,7 +3,6 @@
 use crate::{
     config::Config,
     data::{Corpus, Dataset, Example},
-    graph::useful_multiply_adds,
     memory::compile,
     sim::{Options, Simulator},
     train::{Diff, EngineKind, Job, Runner, diff},
@@ -39,7 +38,7 @@ pub fn job(preset: &str, settings: &[&str]) -> Job {
 fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
     let diff = diff(job, steps, options, None).unwrap();
     diff.check().unwrap();
-    assert!(diff.bit_exact && diff.elements_compared > steps * job.config.model.parameter_count());
+    assert!(diff.bit_exact && diff.elements_compared > steps * job.config.trainable_count());
     diff
 }
 
@@ -84,13 +83,24 @@ fn the_mean_clipping_and_long_rows_are_bit_exact_on_both_memories() {
 }
 
 #[test]
+fn llamas_ops_adapters_and_ids_wider_than_an_operand_are_bit_exact_on_both_memories() {
+    let llama = "model.positions=rotary model.activation=swiglu model.width=8 model.heads=4 model.kv_heads=2";
+    let adapted = "train.lora_rank=2 train.lora_targets=all-linear";
+    for preset in ["int8", "tinytapeout"] {
+        let room = "hardware.wide_ids=true hardware.multipliers=2 model.vocab=300";
+        bit_exact(&job(preset, &[TINY, llama, room]), 2, Options::default());
+        bit_exact(&job(preset, &[TINY, llama, room, adapted]), 2, Options::default());
+    }
+}
+
+#[test]
 fn the_profile_accounts_for_every_cycle_and_every_useful_product() {
     for preset in ["microgpt", "tinytapeout-small"] {
         let job = job(preset, &[TINY, "hardware.multipliers=1"]);
         let diff = bit_exact(&job, 1, icarus());
         let mut batch = [Example::default()];
         job.dataset.fill_batch(0, 0, &mut batch);
-        let useful = useful_multiply_adds(&job.config.model, batch[0].tokens.len());
+        let useful = job.graph.useful_multiply_adds(batch[0].tokens.len());
         assert_eq!(diff.profile.iter().map(|row| row.cycles).sum::<u64>(), diff.cycles);
         assert_eq!(diff.profile.iter().map(|row| row.multiply_adds).sum::<u64>(), useful);
         assert!(diff.profile.iter().all(|row| row.working >= row.multiply_adds && row.bytes_moved > 0));

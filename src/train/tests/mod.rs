@@ -3,3 +3,4 @@ mod lock_step;
 mod logarithms;
 mod mutants;
 mod random_configs;
+mod transformers;

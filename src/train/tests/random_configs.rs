@@ -37,8 +37,13 @@ impl Dice {
             let (rows, lanes) = (self.pick(&[1, 1, 2, 3, 5]), self.pick(&[1, 2, 4, 8]));
             format!("multipliers={} lanes={lanes} memory_bytes=200000 instructions=1500", rows * lanes)
         };
-        let hardware =
-            format!("{memory} gelu={} adam={} queue={}", self.flag(), self.flag(), self.pick(&[4, 32]));
+        let hardware = format!(
+            "{memory} gelu={} adam={} wide_ids={} queue={}",
+            self.flag(),
+            self.flag(),
+            self.flag(),
+            self.pick(&[4, 32])
+        );
         let bits = self.pick(&[4, 6, 8, 9, 12, 16, 20, 24]);
         let format = |integer: i32, bits: i32| {
             format!("Q{0}.{1}", integer.min(bits - 2), bits - integer.min(bits - 2))
@@ -63,12 +68,17 @@ impl Dice {
             "kind={} context={} width={} heads={heads} layers={} mlp_width={} vocab={} activation={} norm={}",
             self.pick(&["decoder", "decoder", "encoder"]),
             self.size(11),
-            heads * self.size(5),
+            heads * self.size(6),
             self.size(2),
             self.size(18),
-            self.pick(&[5, 5, 5, 5, 235]) + self.size(9),
-            self.pick(&["relu", "gelu"]),
+            self.pick(&[5, 5, 5, 5, 235, 260]) + self.size(9),
+            self.pick(&["relu", "gelu", "swiglu"]),
             self.pick(&["rmsnorm", "layernorm"])
+        );
+        model += &format!(
+            " positions={} kv_heads={}",
+            self.pick(&["learned", "rotary"]),
+            self.pick(&["auto", "1"])
         );
         for key in ["norm_affine", "embedding_norm", "final_norm", "bias", "tie_embeddings"] {
             model += &format!(" {key}={}", self.flag());
@@ -84,9 +94,15 @@ impl Dice {
             self.pick(&[0.08, 0.4, 2.0]),
             self.size(1000)
         );
+        let learning = format!(
+            "lora_rank={} lora_targets={} trainable={}",
+            self.pick(&[0, 0, 0, 3]),
+            self.pick(&["auto", "all-linear"]),
+            self.pick(&["*", "*", "*", "*.key.*,*.down.*"])
+        );
         let rest =
             format!("data.format={} hardware.recompute={}", self.pick(&["lines", "stream"]), self.flag());
-        in_table("model", &model) + &in_table("train", &train) + &rest
+        in_table("model", &model) + &in_table("train", &train) + &in_table("train", &learning) + &rest
     }
 }
 

@@ -91,6 +91,12 @@ fn better_formats(job: &Job) -> String {
 
 /// Tells a rate that no format could take from a format that is too tight.
 fn remedy(job: &Job, kind: EngineKind, verdict: Verdict) -> Result<String> {
+    if job.is_large() {
+        let way = if verdict == Verdict::Diverged { "lower" } else { "higher" };
+        return Ok(format!(
+            "The model is too large to try remedies on. The usual one is a {way} train.learning_rate"
+        ));
+    }
     let (trial, rate) =
         (job.shortened(trial::affordable_steps(job, TRIAL_PARTS))?, job.config.train.learning_rate);
     let is_float = kind == EngineKind::Float;

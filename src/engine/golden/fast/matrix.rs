@@ -11,7 +11,20 @@ use super::{
     plan::{Loop, Source, Terms, pair_count},
 };
 
-/// Packs `b`, for every panel to use.
+/// One run of [`multiply`]: the whole product, or that of two digits.
+#[derive(Clone, Copy, Default)]
+pub struct Part {
+    /// At most this many pairs are summed in 32 bits before they are widened.
+    pub chunk: usize,
+    /// Where its `b` starts among the packed lines.
+    pub first_block: usize,
+    /// Its weight in a wide sum.
+    pub shift: i32,
+    /// Whether the sums hold an earlier part.
+    pub adds: bool,
+}
+
+/// Packs a `digit` of `b`, for every panel to use.
 #[inline(always)]
 pub fn pack_lines<V: Lanes>(
     blocks: &[Group],
@@ -19,38 +32,64 @@ pub fn pack_lines<V: Lanes>(
     lines: Range<usize>,
     length: usize,
     packed: &[Group],
+    digit: impl Fn(V) -> V + Copy,
 ) {
     let depths = terms.depth.indices(length);
     let pairs = pair_count(depths.len());
     for group in 0..lines.len().div_ceil(LANES) {
-        pack::<V>(blocks, &terms.b, lines.start + group * LANES, depths.clone(), &packed[group * pairs..]);
+        pack::<V>(
+            blocks,
+            &terms.b,
+            lines.start + group * LANES,
+            depths.clone(),
+            &packed[group * pairs..],
+            digit,
+        );
     }
 }
 
 /// Packs the panel's part of `a`.
 #[inline(always)]
-pub fn pack_lanes<V: Lanes>(panel: &Panel, terms: &Terms) {
-    pack::<V>(panel.blocks, &terms.a, panel.first_lane(), panel.depths.clone(), &panel.scratch.operands[0]);
+pub fn pack_lanes<V: Lanes>(panel: &Panel, terms: &Terms, digit: impl Fn(V) -> V + Copy) {
+    pack::<V>(
+        panel.blocks,
+        &terms.a,
+        panel.first_lane(),
+        panel.depths.clone(),
+        &panel.scratch.operands[0],
+        digit,
+    );
 }
 
 /// Packs the eight lanes or lines from `first`. Any past the last are junk, whose sums nothing reads.
 #[inline(always)]
-fn pack<V: Lanes>(blocks: &[Group], source: &Source, first: usize, depths: Range<usize>, packed: &[Group]) {
+fn pack<V: Lanes>(
+    blocks: &[Group],
+    source: &Source,
+    first: usize,
+    depths: Range<usize>,
+    packed: &[Group],
+    digit: impl Fn(V) -> V + Copy,
+) {
     if source.line == Loop::Depth {
         debug_assert!(first.is_multiple_of(LANES));
         let (pairs, odd) = blocks[source.place.block(first / LANES, 0)..][depths].as_chunks();
         for ([even, odd], pair) in pairs.iter().zip(packed) {
-            V::read(even).pair_with(V::read(odd)).write(pair);
+            digit(V::read(even)).pair_with(digit(V::read(odd))).write(pair);
         }
         if let [last] = odd {
-            V::read(last).pair_with(V::splat(0)).write(&packed[pairs.len()]);
+            digit(V::read(last)).pair_with(V::splat(0)).write(&packed[pairs.len()]);
         }
     } else {
         debug_assert!(depths.start.is_multiple_of(LANES));
         for (panel, packed) in
             (depths.start / LANES..depths.end.div_ceil(LANES)).zip(packed.as_chunks::<4>().0)
         {
-            let pairs = V::transpose_into_pairs(read_eight(&blocks[source.place.block(panel, first)..]));
+            let mut eight = read_eight(&blocks[source.place.block(panel, first)..]);
+            for values in &mut eight {
+                *values = digit(*values);
+            }
+            let pairs = V::transpose_into_pairs(eight);
             for (pairs, block) in pairs.into_iter().zip(packed) {
                 pairs.write(block);
             }
@@ -71,25 +110,26 @@ pub fn largest_lane<V: Lanes>(panel: &Panel) -> u32 {
     sums.largest()
 }
 
-/// Fills the panel's sums. At most `chunk` pairs are summed in 32 bits before they are widened.
+/// Fills the panel's sums.
 #[inline(always)]
-pub fn multiply<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, length: usize, chunk: usize) {
+pub fn multiply<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, length: usize, part: Part) {
     let a = &panel.scratch.operands[0][..panel.depths.len().div_ceil(2)];
     let all_depths = terms.depth.indices(length);
     let (pairs, skipped) = (pair_count(all_depths.len()), (panel.depths.start - all_depths.start) / 2);
     for group in 0..panel.lines.len().div_ceil(LANES) {
-        let b = &panel.scratch.packed_lines[group * pairs + skipped..][..a.len()];
+        let b = &panel.scratch.packed_lines[part.first_block + group * pairs + skipped..][..a.len()];
         let sums = &panel.scratch.sums[group * LANES * T::BLOCKS..];
         if panel.lines.len() - group * LANES > LANES / 2 {
-            tile::<V, T, LANES>(a, b, chunk, sums);
+            tile::<V, T, LANES>(a, b, part, sums);
         } else {
-            tile::<V, T, { LANES / 2 }>(a, b, chunk, sums);
+            tile::<V, T, { LANES / 2 }>(a, b, part, sums);
         }
     }
 }
 
 #[inline(always)]
-fn tile<V: Lanes, T: Total<V>, const LINES: usize>(a: &[Group], b: &[Group], chunk: usize, sums: &[Group]) {
+fn tile<V: Lanes, T: Total<V>, const LINES: usize>(a: &[Group], b: &[Group], part: Part, sums: &[Group]) {
+    let Part { chunk, shift, adds, .. } = part;
     let sums = &sums[..LINES * T::BLOCKS];
     let mut done = 0;
     while done < a.len() {
@@ -102,7 +142,8 @@ fn tile<V: Lanes, T: Total<V>, const LINES: usize>(a: &[Group], b: &[Group], chu
             }
         }
         for (part, sum) in parts.into_iter().zip(sums.chunks_exact(T::BLOCKS)) {
-            let total = if done == 0 { T::widen(part) } else { T::load(sum).add(T::widen(part)) };
+            let part = if T::IS_NARROW { T::widen(part) } else { T::widen(part).shift_left(V::splat(shift)) };
+            let total = if T::IS_NARROW || (done == 0 && !adds) { part } else { T::load(sum).add(part) };
             total.store(sum);
         }
         done = end;

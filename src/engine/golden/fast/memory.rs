@@ -9,7 +9,7 @@ use std::{cell::Cell, collections::HashMap};
 use super::lanes::{Group, LANES};
 use crate::{
     engine::Magnitudes,
-    graph::{Graph, Role, Tensor, TensorId},
+    graph::{Axis, Graph, Role, Tensor, TensorId},
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,10 +48,17 @@ impl Place {
 }
 
 /// The place of each tensor. A temporary takes over the blocks of a dead one, which are likely in the cache.
+/// Frozen weights come first. Keys and values stay, for a later pass over a longer text.
 pub fn lay_out(graph: &Graph) -> Vec<Place> {
-    let is_temporary = |id: TensorId| {
-        matches!(graph[id].role, Role::Temporary | Role::Scores) && id != graph.logits && id != graph.loss
-    };
+    let mut is_kept = vec![false; graph.tensors.len()];
+    for node in graph.forward.iter().filter(|node| node.rows.per_token) {
+        for operand in node.operands().filter(|operand| graph[operand.tensor].rows.per_token) {
+            is_kept[operand.tensor.0] |= operand.row != Some(Axis::Row);
+        }
+    }
+    [graph.logits, graph.loss].iter().for_each(|id| is_kept[id.0] = true);
+    let is_temporary =
+        |id: TensorId| matches!(graph[id].role, Role::Temporary | Role::Scores) && !is_kept[id.0];
     let mut last_use = vec![0; graph.tensors.len()];
     for (index, node) in graph.nodes().enumerate() {
         node.tensors().for_each(|id| last_use[id.0] = index);
@@ -66,7 +73,9 @@ pub fn lay_out(graph: &Graph) -> Vec<Place> {
         end = end.max(place.blocks().end);
         place
     };
-    for id in graph.ids().filter(|&id| !is_temporary(id)) {
+    let mut lasting = Vec::from_iter(graph.ids().filter(|&id| !is_temporary(id)));
+    lasting.sort_by_key(|&id| graph[id].role != Role::Frozen);
+    for id in lasting {
         places[id.0] = Some(allocate(id, &mut free));
     }
     for (index, node) in graph.nodes().enumerate() {
@@ -108,12 +117,15 @@ pub struct Scratch {
 }
 
 impl Memory {
-    pub fn new(places: &[Place], packed_blocks: usize) -> Self {
+    pub fn new(places: &[Place], packed_blocks: usize, mut blocks: Vec<Group>) -> Self {
         // Transposing reads eight lines at a time, and may run past the last.
         let zeros = |count: usize| vec![Group::default(); count + LANES];
         let longest = places.iter().map(|place| place.lines.max(place.panels * LANES)).max().unwrap_or(0);
+        let count = places.iter().map(|place| place.blocks().end).max().unwrap_or(0) + LANES;
+        blocks.reserve_exact(count - blocks.len());
+        blocks.resize(count, Group::default());
         Self {
-            blocks: zeros(places.iter().map(|place| place.blocks().end).max().unwrap_or(0)),
+            blocks,
             peaks: vec![0; places.len()],
             ranges: vec![0; places.len()],
             saturations: vec![0; places.len()],

@@ -3,6 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod bounds;
+mod digits;
 mod finish;
 mod formulas;
 mod lanes;
@@ -18,7 +19,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -31,8 +32,13 @@ use super::plain::Pass;
 use crate::{
     config::Train,
     data::Example,
-    engine::{Engine, Magnitudes, Saturations, Tensors, pass, ranges_by_name, values_to_load},
-    graph::{Graph, Node, Rates, TensorId},
+    engine::{
+        Engine, Magnitudes, Saturations, Tensors, all_to_load,
+        pass::{self, Seen},
+        ranges_by_name,
+    },
+    graph::{Graph, Node, Rates, Role, TensorId},
+    numerics::Values,
 };
 
 /// An example with fewer terms than this is over before a thread has woken.
@@ -47,25 +53,50 @@ pub struct Golden {
     workers: Vec<Worker>,
     tracks_ranges: bool,
     last_example_loss: f64,
+    seen: Seen,
 }
 
 impl Golden {
     /// A large model runs the examples of a step on rayon's threads.
     pub fn new(graph: &Graph, train: &Train) -> Self {
-        let terms = |node: &Node| node.rows.end * node.columns.end * node.sum.map_or(1, |sum| sum.depth.end);
-        let is_large = graph.forward.iter().map(terms).sum::<usize>() >= TERMS_WORTH_A_THREAD;
-        Self::with(graph, train, if is_large { rayon::current_num_threads() } else { 1 }, false)
+        Self::with(graph, train, Self::threads_for(graph), false, Vec::new())
     }
 
-    fn with(graph: &Graph, train: &Train, threads: usize, is_portable: bool) -> Self {
+    /// Takes other binary points for all but the frozen weights, which alone keep their values.
+    pub(in crate::engine) fn move_points(&mut self, graph: &Graph, train: &Train) {
+        let frozen = |graph: &Graph| Vec::from_iter(graph.ids().filter(|&id| graph[id].role == Role::Frozen));
+        let (old, memory) = (frozen(&self.graph), &mut self.workers[0].memory);
+        let (mut blocks, peaks) = (std::mem::take(&mut memory.blocks), std::mem::take(&mut memory.peaks));
+        blocks.truncate(old.iter().map(|id| self.program.places[id.0].blocks().end).max().unwrap_or(0));
+        *self = Self::with(graph, train, Self::threads_for(graph), false, blocks);
+        for (new, old) in frozen(graph).into_iter().zip(old) {
+            self.workers[0].memory.peaks[new.0] = peaks[old.0];
+        }
+    }
+
+    fn threads_for(graph: &Graph) -> usize {
+        let terms = |node: &Node| node.rows.end * node.columns.end * node.sum.map_or(1, |sum| sum.depth.end);
+        let is_large = graph.forward.iter().map(terms).sum::<usize>() >= TERMS_WORTH_A_THREAD;
+        if is_large { rayon::current_num_threads() } else { 1 }
+    }
+
+    /// `blocks` is the start of its memory.
+    fn with(graph: &Graph, train: &Train, threads: usize, is_portable: bool, blocks: Vec<Group>) -> Self {
         let (mut split, threads) = (graph.clone(), threads.min(train.batch));
         let additions = if threads > 1 { split::split_totals(&mut split) } else { None };
         let threads = if additions.is_some() { threads } else { 1 };
         let program = Routine::new(split, &additions.unwrap_or_default(), train, is_portable);
-        let memory = program.memory();
+        let memory = program.memory(blocks);
         let affordable = 1 + THREADS_BYTES / (memory.blocks.len() * size_of::<Group>());
         let workers = vec![Worker { memory, loss: 0.0 }; threads.min(affordable)];
-        Self { graph: graph.clone(), program, workers, tracks_ranges: false, last_example_loss: 0.0 }
+        Self {
+            graph: graph.clone(),
+            program,
+            workers,
+            tracks_ranges: false,
+            last_example_loss: 0.0,
+            seen: Seen::default(),
+        }
     }
 
     /// The part of the last step's loss that a chip still holds afterwards.
@@ -90,12 +121,23 @@ impl Golden {
         Ok((loss, all))
     }
 
-    /// The first `rows` rows of a tensor.
-    fn values(&self, id: TensorId, rows: usize) -> Vec<f64> {
+    /// The logits of these positions.
+    fn forward(&mut self, tokens: &[u32], positions: Range<usize>) -> Vec<f64> {
+        let (program, memory) = (&self.program, &mut self.workers[0].memory);
+        program.feed(memory, &pass::without_targets(tokens), &Rates::unused(&program.train));
+        if !self.seen.has_weights() {
+            program.run(&program.prologue, memory, Pass::forward(tokens), false);
+        }
+        let first = self.seen.replace(&self.graph, tokens, positions.start);
+        program.run(&program.forward, memory, Pass { first, ..Pass::forward(tokens) }, false);
+        self.values(self.graph.logits, positions)
+    }
+
+    fn values(&self, id: TensorId, rows: Range<usize>) -> Vec<f64> {
         let (tensor, place, memory) = (&self.graph[id], self.program.places[id.0], &self.workers[0].memory);
         let row =
             |row| (0..tensor.columns.end).map(move |column| tensor.value(memory.get(place, row, column)));
-        (0..rows).flat_map(row).collect()
+        rows.flat_map(row).collect()
     }
 }
 
@@ -105,16 +147,19 @@ impl Engine for Golden {
     }
 
     fn load(&mut self, tensors: &Tensors) -> Result<()> {
-        for id in self.graph.persistent() {
+        self.seen.forget();
+        for (id, values) in all_to_load(&self.graph, tensors)? {
             let tensor = &self.graph[id];
-            let units = values_to_load(tensor, tensors)?.into_iter().map(|value| tensor.quantize(value));
+            let units = values.iter().map(|value| tensor.quantize(value));
             self.workers[0].memory.set(id, self.program.places[id.0], tensor.columns.end, units);
         }
         Ok(())
     }
 
     fn read(&mut self) -> Result<Tensors> {
-        let named = |id| (self.graph[id].name.clone(), self.values(id, self.graph[id].rows.end));
+        let named = |id| {
+            (self.graph[id].name.clone(), Values::Double(self.values(id, 0..self.graph[id].rows.end).into()))
+        };
         Ok(self.graph.persistent().map(named).collect())
     }
 
@@ -122,6 +167,7 @@ impl Engine for Golden {
         let (program, workers, rates) =
             (&self.program, &mut self.workers, pass::rates(&self.program.train, step, examples));
         let pass = |index: usize| Pass::new(&program.train, &rates, step, index, &examples[index]);
+        self.seen.forget();
         let Some(last) = examples.len().checked_sub(1) else { return Ok(0.0) };
         program.run(&program.prologue, &mut workers[0].memory, pass(0), true);
         let (first, others) = workers.split_at_mut(1);
@@ -160,11 +206,11 @@ impl Engine for Golden {
     }
 
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        let (program, memory) = (&self.program, &mut self.workers[0].memory);
-        program.feed(memory, &pass::without_targets(tokens), &Rates::unused(&program.train));
-        program.run(&program.prologue, memory, Pass::forward(tokens), false);
-        program.run(&program.forward, memory, Pass::forward(tokens), false);
-        Ok(self.values(self.graph.logits, tokens.len()))
+        Ok(self.forward(tokens, 0..tokens.len()))
+    }
+
+    fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
+        Ok(self.forward(tokens, position..position + 1))
     }
 
     fn saturations(&self) -> Saturations {

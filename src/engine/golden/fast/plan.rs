@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{bounds::Shifts, lanes::LANES, memory::Place};
 use crate::{
+    engine::golden::plain::Pass,
     graph::{Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
     numerics::{Format, MAX_RATE_SHIFT, Rounding, noise},
 };
@@ -95,9 +96,14 @@ impl Plan {
             };
             let is_matrix = |a, b| sum.term == Term::Product && spans(a, Loop::Lane) && spans(b, Loop::Line);
             let (a, b) = if is_matrix(sum.b, sum.a) { (sum.b, sum.a) } else { (sum.a, sum.b) };
+            // Packing takes whole blocks, and a narrow head may start inside one.
+            let starts_a_block = |operand: Operand| {
+                let (across_lanes, _) = places[operand.tensor.0].lane_and_line(operand.row, operand.column);
+                across_lanes.is_none_or(|axis| node.span(axis).start.is_multiple_of(LANES))
+            };
             let kernel = match sum.term {
                 Term::OneHot(axis) => Kernel::OneHot(to_loop(Some(axis))),
-                _ if is_matrix(a, b) => Kernel::Matrix,
+                _ if is_matrix(a, b) && starts_a_block(b) => Kernel::Matrix,
                 _ if a.follows(Axis::Depth) || b.follows(Axis::Depth) => Kernel::Reduction,
                 _ => Kernel::Elementwise,
             };
@@ -151,6 +157,13 @@ impl Plan {
         self.shifts_by_rate.get((MAX_RATE_EXPONENT - rate_exponent) as usize).unwrap_or(&self.shifts)
     }
 
+    /// The panels that a pass writes.
+    #[inline]
+    pub fn panels(&self, pass: Pass) -> Range<usize> {
+        let first = if self.lanes.per_token { pass.first / LANES } else { 0 };
+        first..self.lanes.indices(pass.length).end.div_ceil(LANES)
+    }
+
     /// The lines that any lane of `panel` writes.
     #[inline]
     pub fn lines_of(&self, panel: usize, length: usize) -> Range<usize> {
@@ -176,7 +189,8 @@ impl Plan {
     pub fn packed_blocks(&self) -> usize {
         let matrix = self.terms.filter(|terms| terms.kernel == Kernel::Matrix);
         matrix.map_or(0, |terms| {
-            (self.lines.end - self.lines.start).div_ceil(LANES) * pair_count(terms.depth.end)
+            let digits = if terms.short_peaks[1] > i16::MAX as u32 { 1 } else { 2 };
+            digits * (self.lines.end - self.lines.start).div_ceil(LANES) * pair_count(terms.depth.end)
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The planned graph, which all threads share, and what each thread does with it.
 
 use super::{
-    lanes::Task,
+    lanes::{Group, Task},
     memory::{Memory, Place, lay_out},
     plan::Plan,
     portable::Portable,
@@ -49,7 +49,9 @@ impl Routine {
         let read = graph.forward.iter().flat_map(Node::tensors);
         Self {
             inputs: graph.ids().filter_map(input).collect(),
-            weights: read.filter(|&id| matches!(graph[id].role, Role::Step | Role::Parameter(_))).collect(),
+            weights: read
+                .filter(|&id| matches!(graph[id].role, Role::Step | Role::Parameter(_) | Role::Frozen))
+                .collect(),
             prologue: plan(&graph.prologue),
             forward: plan(&graph.forward),
             backward: plan(&graph.backward),
@@ -62,13 +64,13 @@ impl Routine {
         }
     }
 
-    /// Zeros, but for the constants.
-    pub fn memory(&self) -> Memory {
+    /// Zeros, but for the constants and the `first_blocks`.
+    pub fn memory(&self, first_blocks: Vec<Group>) -> Memory {
         let packed_blocks = self.forward.iter().chain(&self.backward).map(Plan::packed_blocks).max();
-        let mut memory = Memory::new(&self.places, packed_blocks.unwrap_or(0));
+        let mut memory = Memory::new(&self.places, packed_blocks.unwrap_or(0), first_blocks);
         for id in self.graph.ids() {
-            if let Role::Constant(value) = self.graph[id].role {
-                memory.set(id, self.places[id.0], 1, [self.graph[id].quantize(value)].into_iter());
+            if let Some(units) = self.graph[id].constant_units() {
+                memory.set(id, self.places[id.0], self.graph[id].columns.end, units.into_iter());
             }
         }
         memory

@@ -2,9 +2,10 @@
 
 use super::{
     bounds::{NARROW_LIMIT, Shifts, largest_sum},
+    digits::WideProduct,
     finish::{Tally, finish},
     lanes::{LANES, Lanes, Task, Total, kernel},
-    matrix,
+    matrix::{self, Part},
     memory::{Memory, Place},
     panel::Panel,
     plan::{Kernel, Plan, Terms},
@@ -38,7 +39,8 @@ impl Task for Nodes<'_> {
             let tally =
                 tally.unwrap_or_else(|| one_by_one(self.graph, self.places, plan, self.memory, self.pass));
             let (memory, out) = (&mut *self.memory, plan.tensor.0);
-            memory.peaks[out] = tally.peak.max(if plan.keeps_peak { memory.peaks[out] } else { 0 });
+            memory.peaks[out] =
+                tally.peak.max(if plan.keeps_peak || self.pass.first > 0 { memory.peaks[out] } else { 0 });
             let saturations = if plan.quiet { 0 } else { tally.saturations };
             if self.is_training {
                 memory.ranges[out] = memory.ranges[out].max(tally.peak);
@@ -62,7 +64,7 @@ fn count_magnitudes(graph: &Graph, plan: &Plan, memory: &mut Memory, pass: Pass)
         return;
     }
     let (unit, magnitudes) = (tensor.format.unit(), &mut memory.magnitudes[plan.tensor.0]);
-    for panel in 0..plan.lanes.indices(pass.length).end.div_ceil(LANES) {
+    for panel in plan.panels(pass) {
         for line in plan.lines_of(panel, pass.length) {
             let block = &memory.blocks[plan.out.block(panel, line)];
             block.0.iter().for_each(|units| magnitudes.add(f64::from(units.get()) * unit));
@@ -90,12 +92,26 @@ fn in_lanes<V: Lanes>(plan: &Plan, memory: &Memory, tables: &Tables, pass: Pass)
     });
     if let Some(terms) = packed {
         let (lines, packed) = (plan.lines.indices(length), &memory.scratch.packed_lines);
-        kernel!(V, matrix::pack_lines::<V>(&memory.blocks, terms, lines, length, packed));
+        kernel!(
+            V,
+            matrix::pack_lines::<V>(
+                &memory.blocks,
+                terms,
+                lines,
+                length,
+                packed,
+                #[inline(always)]
+                |whole| whole
+            )
+        );
     }
+    let wide = terms
+        .filter(|terms| terms.kernel == Kernel::Matrix && packed.is_none())
+        .and_then(|terms| Some((terms, WideProduct::pack::<V>(plan, terms, memory, peaks, length)?)));
 
     let (lane_count, narrow_room, mut tally) =
         (plan.lanes.indices(length).end, shifts.narrow_room, Tally::default());
-    for index in 0..lane_count.div_ceil(LANES) {
+    for index in plan.panels(pass) {
         let panel = Panel {
             plan,
             blocks: &memory.blocks,
@@ -108,12 +124,23 @@ fn in_lanes<V: Lanes>(plan: &Plan, memory: &Memory, tables: &Tables, pass: Pass)
         };
         let mut bound = bound;
         if let Some(terms) = packed {
-            kernel!(V, matrix::pack_lanes::<V>(&panel, terms));
+            kernel!(
+                V,
+                matrix::pack_lanes::<V>(
+                    &panel,
+                    terms,
+                    #[inline(always)]
+                    |whole| whole
+                )
+            );
             if bound > narrow_room {
                 bound = i64::from(kernel!(V, matrix::largest_lane::<V>(&panel))) * i64::from(peaks[1]);
             }
         }
-        let part = if bound <= narrow_room {
+        let part = if let Some((terms, product)) = wide {
+            product.multiply::<V>(&panel, terms, length);
+            kernel!(V, finish::<V, V::Wide>(&panel, shifts, pass.key))
+        } else if bound <= narrow_room {
             fill_and_finish::<V, V>(&panel, packed.map(|_| 0), shifts, pass)
         } else {
             let chunk = |_| {
@@ -130,7 +157,7 @@ fn in_lanes<V: Lanes>(plan: &Plan, memory: &Memory, tables: &Tables, pass: Pass)
     Some(tally)
 }
 
-/// `chunk` is there if the operands are packed, and is what [`matrix::multiply`] takes.
+/// `chunk` is there if the operands are packed, and is that of [`Part`].
 #[inline(always)]
 fn fill_and_finish<V: Lanes, T: Total<V>>(
     panel: &Panel,
@@ -139,7 +166,9 @@ fn fill_and_finish<V: Lanes, T: Total<V>>(
     pass: Pass,
 ) -> Tally {
     match (&panel.plan.terms, chunk) {
-        (Some(terms), Some(chunk)) => kernel!(V, matrix::multiply::<V, T>(panel, terms, pass.length, chunk)),
+        (Some(terms), Some(chunk)) => {
+            kernel!(V, matrix::multiply::<V, T>(panel, terms, pass.length, Part { chunk, ..Part::default() }))
+        }
         (Some(terms @ Terms { kernel: Kernel::OneHot(hot), .. }), _) => {
             kernel!(V, sums::one_hot::<V, T>(panel, terms, *hot))
         }
@@ -162,7 +191,7 @@ fn one_by_one(graph: &Graph, places: &[Place], plan: &Plan, memory: &Memory, pas
             [operand.row, operand.column].map(|axis| axis.map_or(0, |axis| index[axis as usize]));
         memory.get(places[operand.tensor.0], row, column)
     };
-    for lane in 0..plan.lanes.indices(pass.length).end.next_multiple_of(LANES) {
+    for lane in plan.panels(pass).flat_map(|panel| panel * LANES..(panel + 1) * LANES) {
         for line in plan.lines_of(lane / LANES, pass.length) {
             let (row, column) = plan.out.lane_and_line(lane, line);
             let exists = node.rows.indices(pass.length).contains(&row)

@@ -8,7 +8,10 @@ use super::{
     portable::Portable,
 };
 use crate::{
-    config::{Activation, Config, Model, ModelKind, Norm, Numerics, Optimizer, Precision, Reduction, Train},
+    config::{
+        Activation, Config, Model, ModelKind, Norm, Numerics, Optimizer, Positions, Precision, Reduction,
+        Train,
+    },
     data::Example,
     engine::{Engine, Plain, initial_tensors},
     graph::Graph,
@@ -36,21 +39,27 @@ fn random_format(random: &mut Random, usual: Precision, most_bits: i32, is_wild:
 
 fn random_config(random: &mut Random) -> Config {
     let (heads, is_wild, usual) = (1 + random.below(3), random.below(3) == 0, Numerics::default());
+    let positions = pick(random, &[Positions::Learned, Positions::Rotary]);
+    let head_width =
+        (1 + random.below(10)).next_multiple_of(if positions == Positions::Rotary { 2 } else { 1 });
     let model = Model {
         kind: pick(random, &[ModelKind::Decoder, ModelKind::Decoder, ModelKind::Encoder]),
         vocab: Some(pick(random, &[2, 2, 2, 2, 240]) + random.below(15)),
         context: 1 + random.below(20),
-        width: heads * (1 + random.below(10)),
+        width: heads * head_width,
         heads,
+        kv_heads: pick(random, &[None, Some(1)]),
+        positions,
         layers: 1 + random.below(2),
         mlp_width: 1 + random.below(30),
-        activation: pick(random, &[Activation::Relu, Activation::Gelu]),
+        activation: pick(random, &[Activation::Relu, Activation::Gelu, Activation::Swiglu]),
         norm: pick(random, &[Norm::RmsNorm, Norm::LayerNorm]),
         norm_affine: random.below(2) == 0,
         embedding_norm: random.below(2) == 0,
         final_norm: random.below(2) == 0,
         bias: random.below(2) == 0,
         tie_embeddings: random.below(2) == 0,
+        ..Model::default()
     };
     let optimizer = pick(random, &[Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam]);
     let train = Train {
@@ -63,6 +72,9 @@ fn random_config(random: &mut Random) -> Config {
         weight_decay: pick(random, &[0.0, 0.05]),
         init_deviation: pick(random, &[0.02, 0.3, 10.0]),
         seed: random.word(),
+        trainable: vec![pick(random, &["*", "*", "*", "*.value.*", "*.mlp.up.*"]).into()],
+        lora_rank: pick(random, &[0, 0, 0, 1, 9]),
+        lora_targets: Some(vec!["all-linear".into()]),
         ..Train::default()
     };
     let operand_bits = pick(random, &[16, 24]);
@@ -97,10 +109,18 @@ fn random_example(random: &mut Random, model: &Model) -> Example {
 
 /// Everything that can be seen of an engine, over a short run.
 fn outcome(mut engine: Box<dyn Engine>, config: &Config, batches: &[Vec<Example>]) -> impl PartialEq {
-    engine.load(&initial_tensors(engine.graph(), &config.train)).unwrap();
+    engine.load(&initial_tensors(config)).unwrap();
     let before = engine.logits(&batches[1][0].tokens).unwrap();
     let losses = engine.steps(0, batches).unwrap();
+    // A text that grows, and then changes in its middle.
+    let mut text = batches[2][0].tokens.clone();
+    let mut rows =
+        Vec::from_iter((0..text.len()).map(|last| engine.logits_at(&text[..=last], last).unwrap()));
+    let (middle, last) = (text.len() / 2, text.len() - 1);
+    text[middle] = u32::from(text[middle] == 0);
+    rows.push(engine.logits_at(&text, last).unwrap());
     (
+        rows,
         before,
         losses,
         engine.logits(&batches[0][0].tokens).unwrap(),
@@ -164,8 +184,11 @@ fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads()
         let batches = Vec::from_iter((0..train.steps).map(batch));
         let expected = outcome(Box::new(Plain::new(&graph, train)), &config, &batches);
         for (threads, is_portable) in [(1, false), (1, true), (3, false)] {
-            let actual =
-                outcome(Box::new(Golden::with(&graph, train, threads, is_portable)), &config, &batches);
+            let actual = outcome(
+                Box::new(Golden::with(&graph, train, threads, is_portable, Vec::new())),
+                &config,
+                &batches,
+            );
             assert!(
                 actual == expected,
                 "case {case}, {threads} threads, portable: {is_portable}\n{}",
@@ -179,8 +202,8 @@ fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads()
 fn a_step_allocates_nothing() {
     for preset in ["microgpt", "int8", "shakespeare"] {
         let config = Config::load(preset, &["model.vocab=27", "model.layers=1"]).unwrap();
-        let mut engine = Golden::with(&Graph::new(&config).unwrap(), &config.train, 1, false);
-        engine.load(&initial_tensors(engine.graph(), &config.train)).unwrap();
+        let mut engine = Golden::with(&Graph::new(&config).unwrap(), &config.train, 1, false, Vec::new());
+        engine.load(&initial_tensors(&config)).unwrap();
         let batch = vec![random_example(&mut Random::keyed(&[1]), &config.model); config.train.batch];
         let allocations = allocation_counter::measure(|| assert!(engine.step(0, &batch).unwrap() > 0.0));
         assert_eq!(allocations.count_total, 0, "{preset}");

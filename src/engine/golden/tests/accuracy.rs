@@ -82,7 +82,8 @@ fn part(config: &Config, prefix: &str) -> Graph {
 
 /// The tensors after one token, on which both golden engines agree, and the saturations that counted.
 fn run<const N: usize>(graph: &Graph, config: &Config, given: [(&str, Vec<f64>); N]) -> (Tensors, u64) {
-    let given = given.into_iter().map(|(name, values)| (name.to_owned(), values)).collect();
+    let given =
+        given.into_iter().map(|(name, values)| (name.to_owned(), values.into_iter().collect())).collect();
     let engines: [&mut dyn Engine; 2] =
         [&mut Plain::new(graph, &config.train), &mut Golden::new(graph, &config.train)];
     let [plain, fast] = engines.map(|engine| {
@@ -152,7 +153,10 @@ fn the_longest_dot_product_of_extreme_values_is_exact() {
             let given = [("layers.0.mlp.up", filled(a)), ("layers.0.mlp.down.weight", filled(b))];
             let dropped = 2 * format.fraction - result.fraction;
             let exact = (i128::from(a * b) * MAX_DIMENSION as i128 + (1 << (dropped - 1))) >> dropped;
-            assert_eq!(run(&graph, &config, given).0["layers.0.mlp.down"], [result.value(exact as i32)]);
+            assert_eq!(
+                run(&graph, &config, given).0["layers.0.mlp.down"].to_vec(),
+                [result.value(exact as i32)]
+            );
         }
     }
 }

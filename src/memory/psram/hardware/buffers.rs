@@ -35,7 +35,7 @@ struct Writes<'m> {
 
 /// The squares that `a` has, and so does `b`.
 fn factor_squares(chip: &Chip) -> usize {
-    if chip.adam_factor_bits.is_some() { chip.word_bytes() } else { chip.operand_bytes() }
+    if chip.reads_words() { chip.word_bytes() } else { chip.operand_bytes() }
 }
 
 impl<'m> Writes<'m> {

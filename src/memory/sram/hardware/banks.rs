@@ -101,7 +101,7 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
         .map(|port| Start::new(READ_PORTS[port], runs[port].line, runs[port].column, runs[port].down));
     let next_square = (chip.rows > 1).then(|| {
         let Run { line, down, across, .. } = runs[0];
-        let next_panel = m.constant(line.ty(), 1) << m.input("read_a_pitch", unsigned(4));
+        let next_panel = m.constant(line.ty(), 1) << m.input("read_a_pitch", unsigned(chip.pitch_bits()));
         m.wire("next_square", line + down.mux(chip.side, across.mux(next_panel, 0)))
     });
     let by_bank = m.repeat("banks", "bank", chip.side, |bank| {

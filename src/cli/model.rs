@@ -1,0 +1,83 @@
+//! The flags of the commands that only read a model.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{console::note, flags::ChipFlag};
+use crate::{
+    checkpoint::Checkpoint,
+    config::{Config, Model},
+    error::refuse,
+    graph::Graph,
+    hub::{self, Opened},
+    memory::without_guards_if_needed,
+    train::{EngineKind, Runner, clipping_notice, for_reading},
+};
+
+#[derive(Args)]
+pub struct ModelFlags {
+    /// A model.safetensors from `train` or its folder, a Hugging Face folder, or a name on the hub
+    checkpoint: PathBuf,
+    /// Where the base of an adapter is, if it has moved
+    #[arg(long, value_name = "MODEL")]
+    base: Option<PathBuf>,
+}
+
+impl ModelFlags {
+    /// `settings` and `data` say what another program's weights leave unsaid.
+    pub fn open(&self, settings: &[&str], data: Option<&Path>) -> Result<Opened> {
+        // The settings are for the model, and are checked against that.
+        let mut wanted = Config::default().with(settings).unwrap_or_default();
+        wanted.data.path = wanted.data.path.or(data.map(PathBuf::from));
+        wanted.train.lora_rank = 0;
+        hub::open(&self.checkpoint, self.base.as_deref(), &wanted)
+    }
+}
+
+#[derive(Args)]
+pub struct CheckpointFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// What does the arithmetic [default: golden, or float for a checkpoint trained in float]
+    #[arg(long, value_enum, ignore_case = true)]
+    engine: Option<EngineKind>,
+    /// Change one key of the checkpoint's config, which in [model] can only be the context; may be repeated
+    #[arg(long, value_name = "TABLE.KEY=VALUE")]
+    set: Vec<String>,
+    #[command(flatten)]
+    chip: ChipFlag,
+}
+
+impl CheckpointFlags {
+    /// `data` is the text that it is to read, if any.
+    pub fn read(&self, data: Option<&Path>) -> Result<Checkpoint> {
+        let settings = Vec::from_iter(self.set.iter().map(String::as_str));
+        let Opened { mut checkpoint, context } = self.model.open(&settings, data)?;
+        let model = Model { context, ..checkpoint.config.model.clone() };
+        let config = Config { model: model.clone(), ..checkpoint.config.clone() }.with(&settings)?;
+        if (Model { context, ..config.model.clone() }) != model {
+            refuse!("--set cannot change the [model] table of a checkpoint, but for model.context");
+        }
+        let adapters = |config: &Config| (config.train.lora_rank, config.adapters().len());
+        if adapters(&config) != adapters(&checkpoint.config) {
+            refuse!("--set cannot change which adapters a checkpoint has");
+        }
+        checkpoint.set_context(config.model.context)?;
+        Ok(Checkpoint { config, ..checkpoint })
+    }
+
+    pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {
+        let (engine, tensors) = (self.engine.unwrap_or(EngineKind::of(checkpoint)), &checkpoint.tensors);
+        let config =
+            if engine == EngineKind::Float { checkpoint.config.clone() } else { for_reading(checkpoint)? };
+        let chip = self.chip.load(&self.set)?;
+        let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
+        let graph = Graph::new(&config)?;
+        if let Some(notice) = clipping_notice(&graph, tensors).filter(|_| engine != EngineKind::Float) {
+            note!("note: {notice}");
+        }
+        Ok((engine, Runner::new(engine, &config, &graph, chip.as_ref(), tensors)?))
+    }
+}

@@ -1,0 +1,161 @@
+//! What a run changes: the weights that `train.trainable` names, or LoRA's adapters.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use wildmatch::WildMatch;
+
+use super::{Config, Init, Parameter, Positions};
+use crate::{error::refuse, text::excerpt};
+
+/// The matrices of a layer, in the order of the forward pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Projection {
+    Query,
+    Key,
+    Value,
+    Output,
+    Gate,
+    Up,
+    Down,
+}
+
+impl Projection {
+    pub const ALL: [Self; 7] =
+        [Self::Query, Self::Key, Self::Value, Self::Output, Self::Gate, Self::Up, Self::Down];
+
+    /// Within a layer: here, in Llama and in GPT-2.
+    pub fn names(self) -> [&'static str; 3] {
+        match self {
+            Self::Query => ["attention.query", "self_attn.q_proj", "attn.c_attn"],
+            Self::Key => ["attention.key", "self_attn.k_proj", "attn.c_attn"],
+            Self::Value => ["attention.value", "self_attn.v_proj", "attn.c_attn"],
+            Self::Output => ["attention.output", "self_attn.o_proj", "attn.c_proj"],
+            Self::Gate => ["mlp.gate", "mlp.gate_proj", "mlp.gate"],
+            Self::Up => ["mlp.up", "mlp.up_proj", "mlp.c_fc"],
+            Self::Down => ["mlp.down", "mlp.down_proj", "mlp.c_proj"],
+        }
+    }
+
+    pub fn module(self, layer: usize) -> String {
+        format!("layers.{layer}.{}", self.names()[0])
+    }
+
+    /// As in PEFT, a target is the end of a module's name.
+    fn is_named(self, target: &str) -> bool {
+        let ends =
+            |name: &&str| *name == target || name.split_once('.').is_some_and(|(_, last)| last == target);
+        target == "all-linear" || self.names().iter().any(ends)
+    }
+}
+
+/// `weight + lora_alpha / lora_rank * up * down` stands in for a frozen weight.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    pub layer: usize,
+    pub projection: Projection,
+    /// The module of the matrix of rank by inputs. GPT-2's queries, keys and values share one.
+    pub down: String,
+    /// The module of the matrix of outputs by rank.
+    pub up: String,
+}
+
+impl Config {
+    /// The model's parameters, and then the adapters'.
+    pub(crate) fn parameters(&self) -> Vec<Parameter> {
+        let (rank, is_chosen) = (self.train.lora_rank, self.chooser());
+        let mut all = self.model.parameters();
+        all.iter_mut().for_each(|parameter| parameter.is_frozen = rank > 0 || !is_chosen(&parameter.name));
+        let mut listed = HashSet::new();
+        for Adapter { projection, down, up, .. } in self.adapters() {
+            let [outputs, inputs] = self.model.shape_of(projection).expect("only what exists is adapted");
+            // PEFT's first values.
+            let uniform = Init::Uniform((inputs as f64).sqrt().recip());
+            for (module, shape, init) in [(down, [rank, inputs], uniform), (up, [outputs, rank], Init::Zeros)]
+            {
+                let name = format!("{module}.weight");
+                if listed.insert(module) {
+                    all.push(Parameter { name, shape: shape.into(), init, is_frozen: false });
+                }
+            }
+        }
+        all
+    }
+
+    pub(crate) fn frozen_names(&self) -> HashSet<String> {
+        self.parameters().into_iter().filter(|each| each.is_frozen).map(|each| each.name).collect()
+    }
+
+    /// The count of the values that training changes.
+    pub(crate) fn trainable_count(&self) -> u64 {
+        self.parameters().iter().filter(|each| !each.is_frozen).map(|each| each.len() as u64).sum()
+    }
+
+    pub(crate) fn adapters(&self) -> Vec<Adapter> {
+        let (targets, is_chosen, is_joined) = (self.lora_targets(), self.chooser(), self.joins_inputs());
+        let mut adapters = Vec::new();
+        for layer in (0..self.model.layers).filter(|_| self.train.lora_rank > 0) {
+            for projection in Projection::ALL.into_iter().filter(|&each| self.model.shape_of(each).is_some())
+            {
+                let module = projection.module(layer);
+                let is_target = targets.iter().any(|target| projection.is_named(target));
+                if is_target && is_chosen(&format!("{module}.weight")) {
+                    let is_shared = is_joined && projection.is_named("c_attn");
+                    let owner = if is_shared { format!("layers.{layer}.attention") } else { module.clone() };
+                    let (down, up) = (format!("{owner}.lora_A"), format!("{module}.lora_B"));
+                    adapters.push(Adapter { layer, projection, down, up });
+                }
+            }
+        }
+        adapters
+    }
+
+    pub(crate) fn lora_scale(&self) -> f64 {
+        self.train.lora_alpha / self.train.lora_rank as f64
+    }
+
+    /// Refuses a pattern or a target that names nothing. Only a finished `[model]` can tell.
+    pub(crate) fn check_names(&self) -> Result<()> {
+        let parameters = self.model.parameters();
+        for pattern in &self.train.trainable {
+            let matcher = WildMatch::new(pattern);
+            if !parameters.iter().any(|parameter| matcher.matches(&parameter.name)) {
+                refuse!(
+                    "train.trainable has {:?}, which matches no weight. `*` stands for any part of a name, as in \
+                     \"layers.0.*\", \"*.mlp.*\" or \"token_embedding.weight\"",
+                    excerpt(pattern)
+                );
+            }
+        }
+        let existing = || Projection::ALL.into_iter().filter(|&each| self.model.shape_of(each).is_some());
+        for target in self.lora_targets().into_iter().filter(|_| self.train.lora_rank > 0) {
+            if !existing().any(|projection| projection.is_named(target)) {
+                refuse!(
+                    "train.lora_targets has {:?}, which this model lacks. It has {}. PEFT's names for them will \
+                     do, and so will all-linear",
+                    excerpt(target),
+                    Vec::from_iter(existing().map(|projection| projection.names()[0])).join(", ")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// GPT-2 computes queries, keys and values with one matrix, so PEFT gives the three one adapter.
+    fn joins_inputs(&self) -> bool {
+        self.model.positions == Positions::Learned
+    }
+
+    fn lora_targets(&self) -> Vec<&str> {
+        match &self.train.lora_targets {
+            Some(targets) => targets.iter().map(String::as_str).collect(),
+            None if self.joins_inputs() => vec!["c_attn"],
+            None => vec!["q_proj", "v_proj"],
+        }
+    }
+
+    fn chooser(&self) -> impl Fn(&str) -> bool {
+        let patterns = Vec::from_iter(self.train.trainable.iter().map(|pattern| WildMatch::new(pattern)));
+        move |name| patterns.iter().any(|pattern| pattern.matches(name))
+    }
+}

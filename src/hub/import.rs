@@ -1,0 +1,198 @@
+//! Another program's weights as a checkpoint.
+
+use std::{collections::BTreeSet, path::Path};
+
+use anyhow::{Context, Result, bail, ensure};
+use log::warn;
+
+use super::{names::Family, settings, source::Source};
+use crate::{
+    checkpoint::{
+        Checkpoint,
+        tensor_file::{self, TensorFile},
+    },
+    config::{Config, MAX_DIMENSION, Model},
+    data::{Dataset, Subwords, Vocabulary},
+    files,
+    numerics::Tensors,
+    text::{self, excerpt},
+};
+
+const INDEX: &str = "model.safetensors.index.json";
+/// What older files hold beside the weights, and follows from the model's shape.
+const BUFFERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq"];
+const HEAD: &str = "lm_head.weight";
+
+/// A GPT-2 or Llama folder. Unless the vocabulary is `known`, `wanted` may give a tokenizer in place of the
+/// folder's, or the data whose characters serve if there is none.
+pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>) -> Result<Checkpoint> {
+    let Some(settings) = source.file("config.json")? else {
+        ensure!(
+            !source.has("adapter_config.json")?,
+            "it is a PEFT adapter, which is not read. Give the folder that `tapegrad train` wrote, or a merged model"
+        );
+        bail!("it has no config.json");
+    };
+    let mut model = settings::model_of(&text::read_json(&settings)?)?;
+    // The limits come before any large download.
+    reading_config(&Model { context: 1, ..model.clone() })?;
+    let vocabulary = match known {
+        Some(known) => known.clone(),
+        None => vocabulary(tokenizer(source, wanted)?, &model, wanted)?,
+    };
+    let family = Family::of(&model);
+    let mut file = weights(source)?;
+    let mut take = |name: &str| {
+        let bare = name.strip_prefix(family.prefix()).unwrap_or(name);
+        [name, bare].into_iter().find_map(|name| Some((file.shapes.remove(name)?, file.values.remove(name)?)))
+    };
+
+    let (mut tensors, head) = (Tensors::new(), model.tie_embeddings.then(|| take(HEAD)).flatten());
+    for link in family.links(&model) {
+        // A file may keep either one of two tied tensors.
+        let tied = head.clone().filter(|_| link.ours[0] == "token_embedding.weight");
+        let (shape, values) =
+            take(&link.theirs).or(tied).with_context(|| format!("it lacks the tensor {}", link.theirs))?;
+        let needed = link.their_shape();
+        ensure!(
+            shape == needed,
+            "its tensor {} is {shape:?}, but its config.json needs {needed:?}",
+            link.theirs
+        );
+        tensors.extend(link.split(values));
+    }
+    if let Some(name) = file.shapes.keys().next() {
+        bail!(
+            "it has the tensor {}, for which a language model of its config.json has no place",
+            excerpt(name)
+        );
+    }
+    if let Some((_, head)) = head.filter(|(_, head)| *head != tensors["token_embedding.weight"]) {
+        ensure!(
+            head.len() == tensors["token_embedding.weight"].len(),
+            "its {HEAD} does not match its embedding"
+        );
+        model.tie_embeddings = false;
+        tensors.insert("head.weight".into(), head);
+    }
+    model.context = model.context.min(MAX_DIMENSION);
+    checkpoint(model, vocabulary, tensors, wanted)
+}
+
+/// A file with the names of the reference model. It states no shape, so `wanted` must.
+pub fn from_plain(path: &Path, wanted: &Config, known: Option<&Vocabulary>) -> Result<Checkpoint> {
+    let TensorFile { shapes, values, .. } = read_weights(path)?;
+    let vocab = shapes.get("token_embedding.weight").and_then(|shape| shape.first()).context(
+        "it has no token_embedding.weight, so its names are not the reference model's. For a Hugging Face model, \
+         give the folder that has its config.json",
+    )?;
+    let model = Model { vocab: Some(*vocab), ..wanted.model.clone() };
+    const FIX: &str =
+        "It states no shape of its own, so set the [model] table to the one that it was trained with";
+    let parameters = model.parameters();
+    for parameter in &parameters {
+        let (name, needed) = (&parameter.name, &parameter.shape);
+        let shape = shapes.get(name).with_context(|| format!("it lacks the tensor {name}. {FIX}"))?;
+        ensure!(shape == needed, "its tensor {name} is {shape:?}, but the model needs {needed:?}. {FIX}");
+    }
+    if let Some(name) = shapes.keys().find(|&name| parameters.iter().all(|parameter| parameter.name != *name))
+    {
+        bail!("the model has no place for its tensor {}. {FIX}", excerpt(name));
+    }
+    let own =
+        || vocabulary(wanted.data.tokenizer.as_deref().map(Subwords::read).transpose()?, &model, wanted);
+    let vocabulary = known.cloned().map_or_else(own, Ok)?;
+    checkpoint(model, vocabulary, values, wanted)
+}
+
+/// The `lora` preset, with nothing to learn.
+fn reading_config(model: &Model) -> Result<Config> {
+    let preset = Config::load("lora", &["train.lora_rank=0", "train.trainable="])?;
+    Config { model: model.clone(), ..preset }.with(&[])
+}
+
+fn checkpoint(model: Model, vocabulary: Vocabulary, tensors: Tensors, wanted: &Config) -> Result<Checkpoint> {
+    // The longest context may be past the limits, and is checked when one is chosen.
+    let mut config = reading_config(&Model { context: 2, ..model.clone() })?;
+    config.model = model;
+    if vocabulary.subwords().is_none() {
+        config.data.format = wanted.data.format;
+    }
+    let (engine, data_sha256) = (Checkpoint::IMPORTED.into(), String::new());
+    Ok(Checkpoint { config, vocabulary, step: 0, engine, data_sha256, tensors, base: None })
+}
+
+fn vocabulary(subwords: Option<Subwords>, model: &Model, wanted: &Config) -> Result<Vocabulary> {
+    let Some(subwords) = subwords else {
+        let model =
+            Model { kind: model.kind, vocab: model.vocab, context: wanted.model.context, ..Model::default() };
+        let dataset = Dataset::load(&mut Config { model, data: wanted.data.clone(), ..Config::default() })
+            .context("it has no tokenizer, so its tokens must be the data's characters")?;
+        warn!("the model has no tokenizer, so its tokens are taken to be the characters of {}", dataset.name);
+        return Ok(dataset.vocabulary);
+    };
+    let (needed, rows) = (subwords.size, model.vocab.unwrap_or(0));
+    ensure!(
+        needed <= rows,
+        "the tokenizer has {needed} tokens, and the model only {rows}. Give it the tokenizer that it was trained \
+         with, as data.tokenizer"
+    );
+    Ok(subwords.into())
+}
+
+fn tokenizer(source: &Source, wanted: &Config) -> Result<Option<Subwords>> {
+    if let Some(path) = &wanted.data.tokenizer {
+        return Subwords::read(path).map(Some);
+    }
+    let Some(path) = source.file("tokenizer.json")? else {
+        for other in ["tokenizer.model", "vocab.json"] {
+            ensure!(
+                !source.has(other)?,
+                "it has a {other}, and only a tokenizer.json is read. AutoTokenizer's save_pretrained writes one"
+            );
+        }
+        return Ok(None);
+    };
+    source.file("tokenizer_config.json")?;
+    Subwords::read(&path).map(Some)
+}
+
+fn weights(source: &Source) -> Result<TensorFile> {
+    if let Some(path) = source.file(Checkpoint::FILE_NAME)? {
+        return read_weights(&path);
+    }
+    let Some(index) = source.file(INDEX)? else {
+        for pickle in ["pytorch_model.bin", "pytorch_model.bin.index.json"] {
+            ensure!(
+                !source.has(pickle)?,
+                "its weights are a pickle ({pickle}), which is not read. transformers' save_pretrained writes \
+                 them as safetensors"
+            );
+        }
+        bail!("it has no {}", Checkpoint::FILE_NAME);
+    };
+    let index = text::read_json(&index)?;
+    let shards = index["weight_map"].as_object().with_context(|| format!("its {INDEX} has no weight_map"))?;
+    let mut all = TensorFile::default();
+    for shard in BTreeSet::from_iter(shards.values().filter_map(|shard| shard.as_str())) {
+        let path = source
+            .file(shard)?
+            .with_context(|| format!("its shard {} is missing: fetch it again", excerpt(shard)))?;
+        let mut part = read_weights(&path)?;
+        all.shapes.append(&mut part.shapes);
+        all.values.append(&mut part.values);
+    }
+    Ok(all)
+}
+
+fn read_weights(path: &Path) -> Result<TensorFile> {
+    let bytes = files::read(path, Checkpoint::MAX_BYTES, "file of weights")?;
+    let name = path.display();
+    ensure!(
+        !bytes.starts_with(b"version https://git-lfs"),
+        "{name} is a pointer of Git LFS: run `git lfs pull`"
+    );
+    let is_weight = |name: &str| !BUFFERS.iter().any(|buffer| name.ends_with(buffer));
+    tensor_file::decode(&bytes, is_weight)
+        .with_context(|| format!("cannot read {name}, so remove it and fetch it again"))
+}

@@ -1,0 +1,138 @@
+//! Where a job starts: from random weights, from a run that it continues, or from a model that it fine-tunes.
+
+use anyhow::Result;
+
+use super::{Job, PointSource, points};
+use crate::{
+    checkpoint::Checkpoint,
+    config::{Config, DataFormat, Model},
+    data::{Corpus, Dataset, Subwords},
+    error::refuse,
+};
+
+impl Job {
+    /// Reads the config's data. What the user should know is added to the dataset's notices.
+    ///
+    /// A checkpoint of the same data and optimizer, short of `train.steps`, is continued. Any other gives
+    /// the first weights of a new schedule.
+    pub fn load(mut config: Config, from: Option<Checkpoint>) -> Result<Self> {
+        let corpus = Corpus::load(config.data.path.as_deref())?;
+        let is_built_in_stream = config.data.path.is_none() && config.data.format == DataFormat::Stream;
+        let no_text = "no text was given with --data, so the built-in names serve as the stream";
+        let mut notices = Vec::from_iter(is_built_in_stream.then(|| no_text.to_string()));
+        let Some(mut from) = from else {
+            let mut dataset = Dataset::for_training(&corpus, &mut config, None)?;
+            dataset.notices.extend(notices);
+            return Self::fresh(config, dataset);
+        };
+        let is_same_text = corpus.sha256() == from.data_sha256;
+        if config.data.path.is_none() && !is_same_text && !from.is_imported() {
+            let source = from.config.data.path.map_or("other data".into(), |path| path.display().to_string());
+            refuse!(
+                "the checkpoint was trained on {source}, not the built-in names. Give the text to learn from with --data"
+            );
+        }
+        // A table that the checkpoint learnt as plain text stays plain text.
+        config.data.records = config.data.records.or(from.config.data.records.filter(|_| is_same_text));
+        notices.extend(take_model(&mut config, &mut from)?);
+        require_same_tokenizer(&config, &from)?;
+        let mut dataset = Dataset::for_training(&corpus, &mut config, Some(&from.vocabulary))?;
+
+        let first_step = match why_anew(&config, &dataset, &from) {
+            None => {
+                notices.push(format!("continuing from step {} to step {}", from.step, config.train.steps));
+                from.step
+            }
+            Some(reason) => {
+                let notice =
+                    format!("{reason}: fine-tuning its weights for {} new steps", config.train.steps);
+                notices.extend((!from.is_imported()).then_some(notice));
+                from.keep_weights_only();
+                0
+            }
+        };
+        if from.config.train.lora_rank > 0 && !has_same_adapters(&config, &from.config) {
+            notices.push(
+                "the checkpoint's adapters are not the config's, so they are merged into its weights".into(),
+            );
+            from.merge();
+        }
+        if dataset.vocabulary != from.vocabulary {
+            from.grow(&dataset.vocabulary, config.model.vocab.unwrap_or(0));
+        }
+        dataset.notices.extend(notices);
+        let inherited = if first_step > 0 { points::inherited(&config, &from.config)? } else { None };
+        let points =
+            if inherited.is_some() { PointSource::Rehearsal { loss: None } } else { PointSource::Config };
+        let job = Self::new(inherited.unwrap_or(config), dataset, from.tensors)?;
+        Ok(Self { first_step, points, base: from.base, ..job })
+    }
+}
+
+/// A pretrained model, or one to be adapted, fills in `[model]` but for its context. Any other must match it.
+fn take_model(config: &mut Config, from: &mut Checkpoint) -> Result<Option<String>> {
+    let has_lora = config.train.lora_rank > 0 || from.config.train.lora_rank > 0;
+    if !(has_lora || from.is_imported() || from.vocabulary.subwords().is_some()) {
+        config.model.vocab = config.model.vocab.or(from.config.model.vocab);
+        return require_same_model(&config.model, &from.config.model).map(|()| None);
+    }
+    let (wanted, context) = (config.model.clone(), config.model.context.min(from.most_context()));
+    from.set_context(context)?;
+    config.model = from.config.model.clone();
+    *config = config.with(&[])?;
+    let is_stated = wanted != Model { context: wanted.context, ..Model::default() };
+    Ok(if context < wanted.context {
+        Some(format!("the model has learnt {context} positions, so model.context is {context}"))
+    } else {
+        (is_stated && Model { vocab: config.model.vocab, ..wanted } != config.model)
+            .then(|| "the model that --from names takes the place of the config's [model] table".into())
+    })
+}
+
+fn require_same_model(wanted: &Model, trained: &Model) -> Result<()> {
+    let (wanted, trained) = (toml::Table::try_from(wanted)?, toml::Table::try_from(trained)?);
+    let differences = trained.iter().filter(|(key, value)| wanted.get(*key) != Some(value));
+    let unset =
+        wanted.keys().filter(|key| !trained.contains_key(*key)).map(|key| format!("model.{key} = \"auto\""));
+    let differences =
+        Vec::from_iter(differences.map(|(key, value)| format!("model.{key} = {value}")).chain(unset));
+    if !differences.is_empty() {
+        refuse!("the checkpoint holds another model. To use it, set:\n  {}", differences.join("\n  "));
+    }
+    Ok(())
+}
+
+fn require_same_tokenizer(config: &Config, from: &Checkpoint) -> Result<()> {
+    let Some(path) = config.data.tokenizer.as_deref().filter(|_| !from.is_imported()) else { return Ok(()) };
+    if from.vocabulary.subwords().map(|own| &own.json) != Some(&Subwords::read(path)?.json) {
+        refuse!(
+            "the checkpoint's tokens are not those of {}: set data.tokenizer to \"auto\"",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+fn has_same_adapters(one: &Config, other: &Config) -> bool {
+    let names = |config: &Config| Vec::from_iter(config.adapters().into_iter().map(|adapter| adapter.up));
+    let size = |config: &Config| (config.train.lora_rank, config.train.lora_alpha);
+    size(one) == size(other) && names(one) == names(other)
+}
+
+/// Why the checkpoint's run cannot simply go on.
+fn why_anew(config: &Config, dataset: &Dataset, from: &Checkpoint) -> Option<String> {
+    let (train, step, has_lora) = (&config.train, from.step, config.train.lora_rank > 0);
+    let learns_the_same = config.frozen_names() == from.config.frozen_names()
+        && (!has_lora || has_same_adapters(config, &from.config));
+    let reasons = [
+        (dataset.sha256 != from.data_sha256, "the data is not the checkpoint's".into()),
+        (dataset.vocabulary != from.vocabulary, "the symbols are not the checkpoint's".into()),
+        (train.optimizer != from.config.train.optimizer, "the optimizer is not the checkpoint's".into()),
+        (!learns_the_same, "the weights that learn are not the checkpoint's".into()),
+        (
+            step >= train.steps,
+            format!("the checkpoint has taken {step} steps, and train.steps asks for no more"),
+        ),
+    ];
+    reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
+}
