@@ -58,10 +58,11 @@ check-verilator: tools
 check-submission: tools
 	$(WITH_TOOLS) scripts/check-submission
 
-# Checkpoints and exports against PyTorch and transformers, which are too large to install for `make test`.
+# Checkpoints, imports and exports against PyTorch, transformers and PEFT, which are too large to install for `make test`.
 check-pytorch: tools
-	.venv/bin/python -m pip install --quiet torch safetensors transformers
+	.venv/bin/python -m pip install --quiet torch safetensors transformers peft
 	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
+	.venv/bin/python tests/oracle/pretrained.py check "$(TEST_BINARY)"
 
 # Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
 bench: .venv/ready

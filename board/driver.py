@@ -343,7 +343,9 @@ class Driver:
         facts = self.image.facts["sampling"]
         symbols, mask, context = facts["symbols"], facts["mask_token"], facts["tokens"]["columns"]
         if not symbols:
-            raise Problem("this model has a tokenizer: dump it, and use `tapegrad import` and `tapegrad sample`")
+            raise Problem(
+                "this model has a tokenizer: dump it, and use `tapegrad import` and `tapegrad sample`"
+            )
         is_lines = facts["format"] == "lines"
         tokens = [0] if is_lines else []
         for symbol in prompt:

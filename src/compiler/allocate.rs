@@ -44,7 +44,7 @@ impl MemoryMap {
 }
 
 /// The lines that a matrix takes, counted from its first: `rows` of every `2^pitch`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Footprint {
     rows: usize,
     panels: usize,
@@ -74,12 +74,14 @@ struct FreeLines {
     runs: BTreeMap<usize, usize>,
     highest: usize,
     taken: usize,
+    /// For each footprint, a line before which it fits nowhere. A deep model asks for the same few again and again.
+    searched: BTreeMap<Footprint, usize>,
 }
 
 impl FreeLines {
     /// First fit.
     fn take(&mut self, footprint: Footprint) -> usize {
-        let mut first = 0;
+        let mut first = self.searched.get(&footprint).map_or(0, |line| line.next_multiple_of(footprint.alignment));
         // Each panel that does not fit says how far on it could.
         while let Some(further) = footprint
             .starts(first)
@@ -88,6 +90,7 @@ impl FreeLines {
         {
             first = (first + further).next_multiple_of(footprint.alignment);
         }
+        self.searched.insert(footprint, first);
         for start in footprint.starts(first) {
             let (&run_start, &run_end) = self.runs.range(..=start).next_back().expect("the panel fits");
             self.runs.remove(&run_start);
@@ -107,6 +110,9 @@ impl FreeLines {
     }
 
     fn give_back(&mut self, footprint: Footprint, first: usize) {
+        for (other, line) in &mut self.searched {
+            *line = first.saturating_sub(other.panels << other.pitch).min(*line);
+        }
         for mut start in footprint.starts(first) {
             let end = start + footprint.rows;
             let end = self.runs.remove(&end).unwrap_or(end);
@@ -127,7 +133,7 @@ pub fn allocate(
     program_lines: usize,
 ) -> Result<MemoryMap> {
     let mut free =
-        FreeLines { runs: BTreeMap::from([(program_lines, usize::MAX)]), highest: 0, taken: program_lines };
+        FreeLines { runs: BTreeMap::from([(program_lines, usize::MAX)]), highest: 0, taken: program_lines, searched: BTreeMap::new() };
     let footprint = |id: TensorId| Footprint::new(graph[id].rows, graph[id].columns, chip.side);
     let narrow_bits = 8 * chip.operand_bytes() as u32;
     let placement = |id: TensorId, first: usize| {

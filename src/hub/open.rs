@@ -44,7 +44,8 @@ pub fn open(path: &Path, base: Option<&Path>, wanted: &Config) -> Result<Opened>
 
 fn name_of(path: &Path) -> String {
     // A file in Hugging Face's cache is a link, whose target has no config.json beside it.
-    let absolute = std::path::absolute(path).ok().filter(|path| path.exists());
+    let absolute = if path.is_dir() { path.canonicalize() } else { std::path::absolute(path) };
+    let absolute = absolute.ok().filter(|path| path.exists());
     absolute.as_deref().unwrap_or(path).to_string_lossy().into()
 }
 

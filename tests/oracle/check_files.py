@@ -76,7 +76,9 @@ def check_export(checkpoint: Path, folder: Path, text: str) -> None:
     assert tokens[0].tolist() == start + [vocabulary.index(symbol) for symbol in text]
     assert tokenizer.decode(tokens[0], skip_special_tokens=True) == text
     exported = AutoModelForCausalLM.from_pretrained(folder).double()
-    difference = (exported(tokens).logits - model(tokens)[..., : len(vocabulary)]).abs().max().item()
+    difference = (
+        (exported(tokens).logits - model(tokens)[..., : len(vocabulary)]).abs().max().item()
+    )
     assert difference < 1e-9, difference
     print(f"  transformers' logits differ from the reference's by {difference:.1e}")
 
@@ -109,7 +111,9 @@ def check_generation(folder: Path, texts: list[str]) -> None:
 def check_completions(folder: Path, words: list[str]) -> None:
     """The loss and the answers of a model of prompts, against transformers on its export."""
     # A fifth of the labels are at odds with the rule, so that some answers are wrong.
-    labels = ["yes" if ("ka" in word) == (index % 5 > 0) else "no" for index, word in enumerate(words)]
+    labels = [
+        "yes" if ("ka" in word) == (index % 5 > 0) else "no" for index, word in enumerate(words)
+    ]
     rows = [(word, label) for word, label in zip(words, labels, strict=True) if len(word) < 10]
     data, export = folder / "labels.csv", folder / "export"
     with data.open("w", encoding="utf-8", newline="") as file:

@@ -41,13 +41,18 @@ def tokenizer():
     pairs.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(vocab_size=36, special_tokens=["<s>", END], show_progress=False)
     pairs.train_from_iterator([made_up_text()], trainer)
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=pairs, bos_token="<s>", eos_token=END)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=pairs, bos_token="<s>", eos_token=END
+    )
 
 
 def random_config(family, dice):
     shared_heads, layers = dice.randint(1, 2), dice.randint(1, 3)
     common = dict(
-        vocab_size=dice.randint(36, 40), bos_token_id=0, eos_token_id=1, tie_word_embeddings=dice.random() < 0.5
+        vocab_size=dice.randint(36, 40),
+        bos_token_id=0,
+        eos_token_id=1,
+        tie_word_embeddings=dice.random() < 0.5,
     )
     if family == "gpt2":
         return transformers.GPT2Config(
@@ -82,7 +87,9 @@ def summed_loss(model: nn.Module, run: Tensor) -> Tensor:
 def write_vectors(root):
     torch.manual_seed(0)
     sizes = dict(vocab_size=38, bos_token_id=0, eos_token_id=1)
-    gpt2 = transformers.GPT2Config(n_positions=16, n_embd=12, n_head=2, n_layer=2, n_inner=20, **sizes)
+    gpt2 = transformers.GPT2Config(
+        n_positions=16, n_embd=12, n_head=2, n_layer=2, n_inner=20, **sizes
+    )
     llama = transformers.LlamaConfig(
         max_position_embeddings=16, hidden_size=24, num_attention_heads=4, num_key_value_heads=2,
         num_hidden_layers=2, intermediate_size=20, rope_theta=500.0, rms_norm_eps=1e-4, **sizes,
@@ -113,7 +120,9 @@ def require_same_loss(model, ours, data, *flags):
     tokens = torch.tensor(tokenizer()(data.read_text("utf-8"), add_special_tokens=False).input_ids)
     runs = [tokens[start : start + CONTEXT + 1] for start in range(0, len(tokens) - 1, CONTEXT)]
     expected = sum(summed_loss(model, run).item() for run in runs) / (len(tokens) - 1)
-    found = tapegrad("eval", ours, f"--data={data}", f"--set=model.context={CONTEXT}", *flags)["loss"]
+    found = tapegrad("eval", ours, f"--data={data}", f"--set=model.context={CONTEXT}", *flags)[
+        "loss"
+    ]
     assert abs(found - expected) < (TOLERANCE if flags else 0.02), (found, expected)
     return abs(found - expected)
 
@@ -124,11 +133,24 @@ def gradient_error(base, folder):
     data.write_text(f"{line}\n{line}\n", "utf-8")
     settings = "lora_rank=0 optimizer=sgd reduction=sum learning_rate=1 steps=1".split()
     flags = [f"--set=train.{setting}" for setting in settings] + ["--set=data.format=lines"]
-    tapegrad("train", "lora", f"--from={base}", f"--data={data}", "--engine=float", *flags, f"--out={folder}/step")
+    tapegrad(
+        "train",
+        "lora",
+        f"--from={base}",
+        f"--data={data}",
+        "--engine=float",
+        *flags,
+        f"--out={folder}/step",
+    )
     tapegrad("export", folder / "step", "--out", folder / "stepped")
     model, stepped = load(base), load_file(folder / "stepped/model.safetensors")
-    summed_loss(model, torch.tensor([0, *tokenizer()(line, add_special_tokens=False).input_ids, 1])).backward()
-    errors = [(weight - stepped[name] - weight.grad).abs().max() for name, weight in model.named_parameters()]
+    summed_loss(
+        model, torch.tensor([0, *tokenizer()(line, add_special_tokens=False).input_ids, 1])
+    ).backward()
+    errors = [
+        (weight - stepped[name] - weight.grad).abs().max()
+        for name, weight in model.named_parameters()
+    ]
     assert max(errors) < TOLERANCE, errors
     return max(errors).item()
 
@@ -140,7 +162,10 @@ def check_shape(number, folder):
     data.write_text(made_up_text(), "utf-8")
     dtype = dice.choice([torch.float32, torch.float16, torch.bfloat16])
     save_random(random_config(family, dice), base, dtype, dice.choice(["1GB", "2KB"]))
-    errors = [require_same_loss(load(base), base, data, "--engine=float"), gradient_error(base, folder)]
+    errors = [
+        require_same_loss(load(base), base, data, "--engine=float"),
+        gradient_error(base, folder),
+    ]
     fixed = require_same_loss(load(base), base, data)
 
     settings = [
@@ -154,9 +179,14 @@ def check_shape(number, folder):
     tapegrad("train", "lora", *flags, *(f"--set={setting}" for setting in settings))
     tapegrad("export", run, "--out", folder / "adapter")
     tapegrad("export", run, "--merge", "--out", folder / "merged")
-    for model in [peft.PeftModel.from_pretrained(load(base), folder / "adapter").eval(), load(folder / "merged")]:
+    for model in [
+        peft.PeftModel.from_pretrained(load(base), folder / "adapter").eval(),
+        load(folder / "merged"),
+    ]:
         errors.append(require_same_loss(model, run, data, "--engine=float"))
-    print(f"{family} {number}: float within {max(errors):.1e} of transformers and PEFT, fixed point {fixed:.1e}")
+    print(
+        f"{family} {number}: float within {max(errors):.1e} of transformers and PEFT, fixed point {fixed:.1e}"
+    )
 
 
 def main():
