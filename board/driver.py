@@ -344,7 +344,7 @@ class Driver:
         symbols, mask, context = facts["symbols"], facts["mask_token"], facts["tokens"]["columns"]
         if not symbols:
             raise Problem(
-                "this model has a tokenizer: dump it, and use `tapegrad import` and `tapegrad sample`"
+                "this model has a tokenizer: dump it, then `tapegrad import` and `sample`"
             )
         is_lines = facts["format"] == "lines"
         tokens = [0] if is_lines else []

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{
     flags::{JsonFlag, print_notices},
     model::CheckpointFlags,
-    progress::Scoring,
+    progress::Count,
 };
 use crate::{
     cli::console::{note, say},
@@ -33,7 +33,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let dataset = Dataset::new(&corpus, &checkpoint.config, checkpoint.vocabulary.clone())?;
     print_notices(&dataset);
     let (engine, mut runner) = arguments.checkpoint.runner(&checkpoint)?;
-    let (mut scoring, mut work) = (Scoring::new(dataset.all().len(), &checkpoint.config)?, Work::default());
+    let (mut scoring, mut work) = (Count::scoring(dataset.all().len(), &checkpoint.config)?, Work::default());
     let examples = dataset.all().inspect(move |_| scoring.update()).inspect(|example| {
         work.examples += 1;
         work.tokens += example.tokens.len() as u64;

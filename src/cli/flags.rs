@@ -94,7 +94,8 @@ fn value_of(config: &Config, setting: &str) -> Option<toml::Value> {
 #[derive(Args, Default)]
 pub struct FromFlags {
     /// Start from a checkpoint, a Hugging Face folder or a name on the hub. An unfinished run is continued
-    #[arg(long, value_name = "MODEL")]
+    // The advice after Ctrl-C is to add one, so the last wins.
+    #[arg(long, value_name = "MODEL", overrides_with = "from")]
     pub from: Option<PathBuf>,
     /// Where the base of an adapter is, if it has moved
     #[arg(long, value_name = "MODEL", requires = "from")]

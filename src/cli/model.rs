@@ -64,6 +64,9 @@ impl CheckpointFlags {
         if adapters(&config) != adapters(&checkpoint.config) {
             refuse!("--set cannot change which adapters a checkpoint has");
         }
+        if config.data.tokenizer != checkpoint.config.data.tokenizer && !checkpoint.is_imported() {
+            refuse!("--set cannot change data.tokenizer: a checkpoint keeps the tokens that it was trained on");
+        }
         checkpoint.set_context(config.model.context)?;
         Ok(Checkpoint { config, ..checkpoint })
     }

@@ -61,38 +61,41 @@ pub fn with_points(job: Job) -> Result<Job> {
     if steps > 0 {
         note!("Choosing binary points from a rehearsal of {} steps", HumanCount(steps));
     }
-    let bar = bar(steps)?;
-    let job = job.with_points(|| bar.inc(1))?;
+    let mut count = Count::new(steps, ["rehearsed", "steps"], false)?;
+    let job = job.with_points(move || count.update())?;
     clipping_notice(&job.graph, &job.tensors).inspect(|notice| note!("note: {notice}"));
     Ok(job)
 }
 
-/// The progress of scoring: a bar in a terminal, and anywhere a line for each tenth if it is large or slow.
-pub struct Scoring {
+/// Progress through like items: a bar in a terminal, and anywhere a line for each tenth if they are many or slow.
+pub struct Count {
     bar: ProgressBar,
-    examples: u64,
+    all: u64,
+    /// What is done, and to what.
+    words: [&'static str; 2],
     is_large: bool,
     /// The tenth in which the last line was printed.
     tenth: Option<u64>,
 }
 
-impl Scoring {
-    pub fn new(examples: usize, config: &Config) -> Result<Self> {
-        const MANY_TOKENS: usize = 1_000_000;
-        let (is_large, examples) = (examples * config.model.context >= MANY_TOKENS, examples as u64);
-        Ok(Self { bar: bar(examples)?, examples, is_large, tenth: None })
+impl Count {
+    fn new(all: u64, words: [&'static str; 2], is_large: bool) -> Result<Self> {
+        Ok(Self { bar: bar(all)?, all, words, is_large, tenth: None })
     }
 
-    /// Comes before each example.
+    pub fn scoring(examples: usize, config: &Config) -> Result<Self> {
+        const MANY_TOKENS: usize = 1_000_000;
+        Self::new(examples as u64, ["scored", "examples"], examples * config.model.context >= MANY_TOKENS)
+    }
+
+    /// Comes once for each item.
     pub fn update(&mut self) {
         const LONG_SILENCE: Duration = Duration::from_secs(2);
-        let done = self.bar.position();
-        let tenth = Some(done * 10 / self.examples);
-        if tenth != self.tenth && done < self.examples && (self.is_large || self.bar.elapsed() > LONG_SILENCE)
-        {
+        let (done, [verb, items]) = (self.bar.position(), self.words);
+        let tenth = Some(done * 10 / self.all);
+        if tenth != self.tenth && done < self.all && (self.is_large || self.bar.elapsed() > LONG_SILENCE) {
             self.tenth = tenth;
-            self.bar
-                .suspend(|| note!("scored {} of {} examples", HumanCount(done), HumanCount(self.examples)));
+            self.bar.suspend(|| note!("{verb} {} of {} {items}", HumanCount(done), HumanCount(self.all)));
         }
         self.bar.inc(1);
     }

@@ -13,7 +13,7 @@ use signal_hook::{
 
 use super::{
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
-    progress::{Progress, Scoring, with_points},
+    progress::{Progress, Count, with_points},
     report::note_if_stale,
 };
 use crate::{
@@ -86,7 +86,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let stop = format!(
         "interrupted while scoring. The trained model is in {path}. data.heldout_tokens makes scoring shorter"
     );
-    let mut scoring = Scoring::new(trainer.job().dataset.heldout().len(), &trainer.job().config)?;
+    let mut scoring = Count::scoring(trainer.job().dataset.heldout().len(), &trainer.job().config)?;
     let summary = trainer.summary(move || {
         scoring.update();
         match INTERRUPTED.load(Ordering::Relaxed) {

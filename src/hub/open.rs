@@ -66,7 +66,7 @@ fn add_base(adapter: &mut Checkpoint, recorded: &Base, moved: Option<&Path>) -> 
     }
     let frozen = adapter.config.frozen_names();
     adapter.tensors.extend(base.tensors.into_iter().filter(|(name, _)| frozen.contains(name)));
-    adapter.config.model.context = context;
+    adapter.config.model.context = adapter.config.model.context.max(context);
     adapter.base = Some(Base { name: name_of(path), sha256 });
     Ok(())
 }

@@ -151,6 +151,9 @@ impl Trainer {
         const SUBWORDS: usize = 40;
         let length = dataset.vocabulary.subwords().map_or(Sampling::DEFAULT.length, |_| SUBWORDS);
         let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
+        if self.job.is_large() {
+            log::info!("Drawing a sample, and measuring each tensor's range");
+        }
         let mut sampler = Sampler::new(config, &dataset.vocabulary, sampling);
         Ok(Record {
             format_version: Record::FORMAT_VERSION,

@@ -71,7 +71,7 @@ fn a_lora_checkpoint_holds_no_frozen_weight_and_continues_to_the_same_bits() {
     let points = String::from_iter(points.split_whitespace().map(|point| format!(" --set numerics.{point}")));
     let hash = |flags: &str| sandbox.json(&format!("{LORA} {points} {flags}"))["weights_sha256"].clone();
     hash("--from llama --set train.steps=4 --out half");
-    assert_eq!(hash("--from half --set train.steps=8"), hash("--from llama --set train.steps=8"));
+    assert_eq!(hash("--from llama --from half --set train.steps=8"), hash("--from llama --set train.steps=8"));
     let bytes = fs::read(sandbox.path("half/model.safetensors")).unwrap();
     let file = safetensors::SafeTensors::deserialize(&bytes).unwrap();
     assert!(file.len() == 24 && file.names().iter().all(|name| name.contains(".lora_")));

@@ -28,14 +28,14 @@ TOLERANCE = 1e-5
 SHAPES = 12
 
 
-def made_up_text():
+def made_up_text() -> str:
     choose = random.Random(0).choices
     syllables = ["ka", "lé", "mi", "no", "ru", "ß"]
     words = ["".join(choose(syllables, k=1 + index % 3)) for index in range(12)]
     return "".join(" ".join(choose(words, k=5)) + "\n" for _ in range(200))
 
 
-def tokenizer():
+def tokenizer() -> transformers.PreTrainedTokenizerFast:
     pairs = Tokenizer(models.BPE())
     pairs.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     pairs.decoder = decoders.ByteLevel()
@@ -46,7 +46,7 @@ def tokenizer():
     )
 
 
-def random_config(family, dice):
+def random_config(family: str, dice: random.Random) -> transformers.PretrainedConfig:
     shared_heads, layers = dice.randint(1, 2), dice.randint(1, 3)
     common = dict(
         vocab_size=dice.randint(36, 40),
@@ -56,19 +56,33 @@ def random_config(family, dice):
     )
     if family == "gpt2":
         return transformers.GPT2Config(
-            n_positions=16, n_embd=shared_heads * dice.randint(4, 9), n_head=shared_heads, n_layer=layers,
-            n_inner=dice.choice([None, 11]), layer_norm_epsilon=dice.choice([1e-5, 1e-3]), **common,
-        )  # fmt: skip
+            n_positions=16,
+            n_embd=shared_heads * dice.randint(4, 9),
+            n_head=shared_heads,
+            n_layer=layers,
+            n_inner=dice.choice([None, 11]),
+            layer_norm_epsilon=dice.choice([1e-5, 1e-3]),
+            **common,
+        )
     heads, bias = shared_heads * dice.randint(1, 3), dice.random() < 0.3
     return transformers.LlamaConfig(
-        max_position_embeddings=16, hidden_size=heads * 2 * dice.randint(2, 4), num_attention_heads=heads,
-        num_key_value_heads=shared_heads, num_hidden_layers=layers, intermediate_size=dice.randint(5, 20),
-        rope_theta=dice.choice([100.0, 1e5]), rms_norm_eps=dice.choice([1e-6, 1e-3]), attention_bias=bias,
-        mlp_bias=bias, **common,
-    )  # fmt: skip
+        max_position_embeddings=16,
+        hidden_size=heads * 2 * dice.randint(2, 4),
+        num_attention_heads=heads,
+        num_key_value_heads=shared_heads,
+        num_hidden_layers=layers,
+        intermediate_size=dice.randint(5, 20),
+        rope_theta=dice.choice([100.0, 1e5]),
+        rms_norm_eps=dice.choice([1e-6, 1e-3]),
+        attention_bias=bias,
+        mlp_bias=bias,
+        **common,
+    )
 
 
-def save_random(config, folder, dtype, shard_size):
+def save_random(
+    config: transformers.PretrainedConfig, folder: Path, dtype: torch.dtype, shard_size: str
+) -> None:
     model = transformers.AutoModelForCausalLM.from_config(config)
     for name, weight in model.named_parameters():
         nn.init.normal_(weight, mean=float(weight.dim() == 1 and name.endswith("weight")), std=0.25)
@@ -76,7 +90,7 @@ def save_random(config, folder, dtype, shard_size):
     tokenizer().save_pretrained(folder)
 
 
-def load(folder):
+def load(folder: Path) -> nn.Module:
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64).eval()
 
 
@@ -84,16 +98,23 @@ def summed_loss(model: nn.Module, run: Tensor) -> Tensor:
     return F.cross_entropy(model(run[None, :-1]).logits[0], run[1:], reduction="sum")
 
 
-def write_vectors(root):
+def write_vectors(root: Path) -> None:
     torch.manual_seed(0)
     sizes = dict(vocab_size=38, bos_token_id=0, eos_token_id=1)
     gpt2 = transformers.GPT2Config(
         n_positions=16, n_embd=12, n_head=2, n_layer=2, n_inner=20, **sizes
     )
     llama = transformers.LlamaConfig(
-        max_position_embeddings=16, hidden_size=24, num_attention_heads=4, num_key_value_heads=2,
-        num_hidden_layers=2, intermediate_size=20, rope_theta=500.0, rms_norm_eps=1e-4, **sizes,
-    )  # fmt: skip
+        max_position_embeddings=16,
+        hidden_size=24,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        num_hidden_layers=2,
+        intermediate_size=20,
+        rope_theta=500.0,
+        rms_norm_eps=1e-4,
+        **sizes,
+    )
     for name, config, dtype, shard_size in [
         ("gpt2", gpt2, torch.float16, "1GB"),
         ("llama", llama, torch.bfloat16, "10KB"),
@@ -108,7 +129,7 @@ def write_vectors(root):
     (root / "text.txt").write_text(made_up_text(), "utf-8")
 
 
-def tapegrad(*arguments):
+def tapegrad(*arguments: object) -> dict:
     command = [sys.argv[2], *map(str, arguments), "--json"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
@@ -116,7 +137,7 @@ def tapegrad(*arguments):
 
 
 @torch.no_grad()
-def require_same_loss(model, ours, data, *flags):
+def require_same_loss(model: nn.Module, ours: Path, data: Path, *flags: str) -> float:
     tokens = torch.tensor(tokenizer()(data.read_text("utf-8"), add_special_tokens=False).input_ids)
     runs = [tokens[start : start + CONTEXT + 1] for start in range(0, len(tokens) - 1, CONTEXT)]
     expected = sum(summed_loss(model, run).item() for run in runs) / (len(tokens) - 1)
@@ -127,7 +148,7 @@ def require_same_loss(model, ours, data, *flags):
     return abs(found - expected)
 
 
-def gradient_error(base, folder):
+def gradient_error(base: Path, folder: Path) -> float:
     """One step of plain SGD at a rate of 1, on one line, takes the gradient from each weight."""
     line, data = "kano lémi ru", folder / "line.txt"
     data.write_text(f"{line}\n{line}\n", "utf-8")
@@ -155,7 +176,7 @@ def gradient_error(base, folder):
     return max(errors).item()
 
 
-def check_shape(number, folder):
+def check_shape(number: int, folder: Path) -> None:
     dice, family = random.Random(number), ["gpt2", "llama"][number % 2]
     torch.manual_seed(number)
     base, data, run = folder / "base", folder / "text.txt", folder / "run"
@@ -184,12 +205,10 @@ def check_shape(number, folder):
         load(folder / "merged"),
     ]:
         errors.append(require_same_loss(model, run, data, "--engine=float"))
-    print(
-        f"{family} {number}: float within {max(errors):.1e} of transformers and PEFT, fixed point {fixed:.1e}"
-    )
+    print(f"{family} {number}: float is within {max(errors):.1e}, and fixed point {fixed:.1e}")
 
 
-def main():
+def main() -> None:
     transformers.logging.disable_progress_bar()
     match sys.argv[1:]:
         case ["vectors", folder]:

@@ -28,6 +28,10 @@ class Pin:
 
 
 class Pins:
+    ui_in0: Pin
+    ui_in1: Pin
+    ui_in2: Pin
+
     def __init__(self) -> None:
         """The firmware drives no input that it finds high."""
         self.inputs = [
