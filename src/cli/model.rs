@@ -65,7 +65,9 @@ impl CheckpointFlags {
             refuse!("--set cannot change which adapters a checkpoint has");
         }
         if config.data.tokenizer != checkpoint.config.data.tokenizer && !checkpoint.is_imported() {
-            refuse!("--set cannot change data.tokenizer: a checkpoint keeps the tokens that it was trained on");
+            refuse!(
+                "--set cannot change data.tokenizer: a checkpoint keeps the tokens that it was trained on"
+            );
         }
         checkpoint.set_context(config.model.context)?;
         Ok(Checkpoint { config, ..checkpoint })

@@ -13,7 +13,7 @@ use signal_hook::{
 
 use super::{
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
-    progress::{Progress, Count, with_points},
+    progress::{Count, Progress, with_points},
     report::note_if_stale,
 };
 use crate::{

@@ -81,7 +81,8 @@ struct FreeLines {
 impl FreeLines {
     /// First fit.
     fn take(&mut self, footprint: Footprint) -> usize {
-        let mut first = self.searched.get(&footprint).map_or(0, |line| line.next_multiple_of(footprint.alignment));
+        let mut first =
+            self.searched.get(&footprint).map_or(0, |line| line.next_multiple_of(footprint.alignment));
         // Each panel that does not fit says how far on it could.
         while let Some(further) = footprint
             .starts(first)
@@ -132,8 +133,12 @@ pub fn allocate(
     chip: &Chip,
     program_lines: usize,
 ) -> Result<MemoryMap> {
-    let mut free =
-        FreeLines { runs: BTreeMap::from([(program_lines, usize::MAX)]), highest: 0, taken: program_lines, searched: BTreeMap::new() };
+    let mut free = FreeLines {
+        runs: BTreeMap::from([(program_lines, usize::MAX)]),
+        highest: 0,
+        taken: program_lines,
+        searched: BTreeMap::new(),
+    };
     let footprint = |id: TensorId| Footprint::new(graph[id].rows, graph[id].columns, chip.side);
     let narrow_bits = 8 * chip.operand_bytes() as u32;
     let placement = |id: TensorId, first: usize| {

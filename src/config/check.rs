@@ -81,7 +81,7 @@ fn check_model(model: &Model) -> Checked {
     })?;
     let is_rotary = model.positions == Positions::Rotary;
     require(
-        !is_rotary || model.head_width() % 2 == 0,
+        !is_rotary || model.head_width().is_multiple_of(2),
         &["model.positions", "model.width", "model.heads"],
         || {
             format!(

@@ -235,7 +235,8 @@ impl Dataset {
         let starts = self.scored_numbers().map(|number| part.start(number));
         let (repeated, unit) = match self.pieces.format {
             DataFormat::Lines => {
-                let is_trained = |number: usize| self.validation.is_some() || number % HOLD_OUT != 0;
+                let is_trained =
+                    |number: usize| self.validation.is_some() || !number.is_multiple_of(HOLD_OUT);
                 let training = self.pieces.lines().enumerate().filter(|(number, _)| is_trained(*number));
                 let heldout = starts.map(|start| part.pieces.line(start));
                 let characters = if self.pieces.encoded.is_some() { usize::MAX } else { self.context };

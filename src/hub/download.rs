@@ -1,13 +1,14 @@
 //! Fetches a model's files into the cache that Hugging Face's own libraries use, and reads what they left there.
 
 use std::{
-    env, fs, io,
+    env, fs,
+    io::{self, Read},
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use indicatif::HumanBytes;
 use log::info;
 use ureq::{
     Agent, Body,
@@ -20,6 +21,7 @@ use crate::{checkpoint::Checkpoint, files};
 
 /// A larger download is announced.
 const SILENT_BYTES: u64 = 8 << 20;
+const BETWEEN_REPORTS: Duration = Duration::from_secs(3);
 
 pub struct Repository {
     name: String,
@@ -153,12 +155,17 @@ impl Repository {
         let folder = path.parent().unwrap_or(&self.snapshot);
         let staged = fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder));
         let mut staged = staged.with_context(|| format!("cannot write in {}", folder.display()))?;
-        let bar = ProgressBar::new(length)
-            .with_style(ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes}  {eta} left")?);
-        let copied = io::copy(&mut bar.wrap_read(body.into_reader()), &mut staged);
-        bar.finish_and_clear();
-        copied
-            .with_context(|| format!("the download of its {file} was cut short, so run the command again"))?;
+        let (mut reader, mut done, mut told) = (body.into_reader(), 0, Instant::now());
+        let cut = || format!("the download of its {file} was cut short, so run the command again");
+        while let more @ 1.. =
+            io::copy(&mut reader.by_ref().take(SILENT_BYTES), &mut staged).with_context(cut)?
+        {
+            done += more;
+            if told.elapsed() > BETWEEN_REPORTS {
+                info!("downloaded {} of {}", HumanBytes(done), HumanBytes(length));
+                told = Instant::now();
+            }
+        }
         staged.persist(path)?;
         Ok(())
     }

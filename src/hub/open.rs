@@ -74,7 +74,8 @@ fn add_base(adapter: &mut Checkpoint, recorded: &Base, moved: Option<&Path>) -> 
 /// `vocabulary` stands in for that of another program's weights.
 fn read(path: &Path, wanted: &Config, vocabulary: Option<&Vocabulary>) -> Result<Checkpoint> {
     let (file, name) = (Checkpoint::file(path), path.to_string_lossy());
-    let metadata = File::open(&file).ok().filter(|_| file.is_file()).map(tensor_file::read_metadata);
+    // A pipe can be read only once.
+    let metadata = file.is_file().then(|| File::open(&file).ok()).flatten().map(tensor_file::read_metadata);
     let is_ours = matches!(&metadata, Some(Ok(metadata)) if metadata.contains_key("format_version"));
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let is_in_folder =

@@ -91,7 +91,8 @@ impl Monitor {
         if self.work.steps == 0 {
             self.first_probe = self.timed(|| training_probe(job, engine))?;
         }
-        let is_due = self.work.steps == 0 || step % job.config.train.steps.div_ceil(HELDOUT_PROBES) == 0;
+        let is_due =
+            self.work.steps == 0 || step.is_multiple_of(job.config.train.steps.div_ceil(HELDOUT_PROBES));
         if is_due && job.passes(job.config.train.steps) >= 1.0 {
             let loss = self.timed(|| heldout_sample_loss(job, engine, probe_targets(job)))?;
             self.heldout_probes.insert(step, loss);

@@ -22,7 +22,8 @@ impl Job {
         let mut notices = Vec::from_iter(is_built_in_stream.then(|| no_text.to_string()));
         let Some(mut from) = from else {
             let mut dataset = Dataset::for_training(&corpus, &mut config, None)?;
-            let no_base = "with no --from, LoRA adapts frozen weights that are random. Name a pretrained model there";
+            let no_base =
+                "with no --from, LoRA adapts frozen weights that are random. Name a pretrained model there";
             notices.extend((config.train.lora_rank > 0).then(|| no_base.into()));
             dataset.notices.extend(notices);
             return Self::fresh(config, dataset);

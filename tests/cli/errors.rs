@@ -29,7 +29,7 @@ fn a_bad_config_is_refused_with_file_line_cause_and_the_nearest_choice() {
         "[model]\nlayers = -1",
         "[model]\nwidth = 16.5",
         "[model]\nwidth = [16]",
-        "[model]\nwidth = 32768",
+        "[model]\nwidth = 65536",
         "[model]\nwidth = 8192\nlayers = 96",
         "[model]\ncontext = 32767",
         "[model]\nwidth = 32\nheads = 32\nlayers = 170",
@@ -89,7 +89,7 @@ fn bad_data_is_refused() {
     sandbox.write("sheet.xlsx", b"PK\x03\x04\x14\0\x06\0\xe9");
     sandbox.write("words.txt", "banana\nbandana\ncabana\n");
     sandbox
-        .write("many.txt", ('\u{20000}'..='\u{28000}').flat_map(|symbol| [symbol, '\n']).collect::<String>());
+        .write("many.txt", ('\u{20000}'..='\u{30000}').flat_map(|symbol| [symbol, '\n']).collect::<String>());
     insta::assert_snapshot!(transcript(
         &sandbox,
         &[
@@ -171,7 +171,7 @@ fn a_checkpoint_that_cannot_serve_is_refused() {
             "eval microgpt --data other.txt",
             "export microgpt",
             "train microgpt --from microgpt",
-            "train microgpt --from microgpt --data other.txt",
+            "train microgpt --from microgpt --data other.txt --set train.lora_rank=2",
             "train encoder --from microgpt --data words.txt",
         ]
     ));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, project_file};
 
-pub const LORA: &str = "train lora --data text.txt --engine golden --set train.learning_rate=0.02";
+pub const LORA: &str = "train lora --data text.txt --engine golden --set train.learning_rate=0.005";
 
 /// A sandbox with the folders `gpt2` and `llama`, and `text.txt`.
 pub fn with_models() -> Sandbox {
@@ -46,7 +46,7 @@ fn an_adapter_learns_as_in_float_and_its_merged_export_reads_back_with_the_same_
         let line = format!("{LORA} --from {family} --set model.context=16");
         let fixed = sandbox.json(&format!("{line} --out run"))["heldout_loss"].as_f64().unwrap();
         let float = sandbox.json(&format!("{} --out float", line.replace("golden", "float")));
-        assert!((fixed - float["heldout_loss"].as_f64().unwrap()).abs() < 0.03, "{fixed} against {float}");
+        assert!((fixed - float["heldout_loss"].as_f64().unwrap()).abs() < 0.005, "{fixed} against {float}");
         let after = loss(&sandbox, "run");
         assert!(after < before - 0.1, "{family}: from {before} to {after}");
 
@@ -71,7 +71,10 @@ fn a_lora_checkpoint_holds_no_frozen_weight_and_continues_to_the_same_bits() {
     let points = String::from_iter(points.split_whitespace().map(|point| format!(" --set numerics.{point}")));
     let hash = |flags: &str| sandbox.json(&format!("{LORA} {points} {flags}"))["weights_sha256"].clone();
     hash("--from llama --set train.steps=4 --out half");
-    assert_eq!(hash("--from llama --from half --set train.steps=8"), hash("--from llama --set train.steps=8"));
+    assert_eq!(
+        hash("--from llama --from half --set train.steps=8"),
+        hash("--from llama --set train.steps=8")
+    );
     let bytes = fs::read(sandbox.path("half/model.safetensors")).unwrap();
     let file = safetensors::SafeTensors::deserialize(&bytes).unwrap();
     assert!(file.len() == 24 && file.names().iter().all(|name| name.contains(".lora_")));
@@ -184,7 +187,7 @@ fn records_join_into_a_stream_or_are_prompts_and_completions() {
 
     let settings =
         "--set data.prompt_column=prompt --set train.steps=300 --set train.lora_targets=all-linear";
-    let line = LORA.replace("text.txt", "mine.jsonl").replace("0.02", "0.005");
+    let line = LORA.replace("text.txt", "mine.jsonl");
     sandbox.run(&format!("{line} --from llama {settings} --out run")).expect(0);
     assert!(sandbox.json("eval run --data mine.jsonl")["exact_match"].as_f64().unwrap() > 0.95);
     let word = text.split_whitespace().next().unwrap();
@@ -237,8 +240,16 @@ fn new_symbols_get_rows_and_the_old_ones_keep_theirs() {
         assert!(
             sandbox.run(&format!("{more} --set train.learning_rate=0")).expect(0).stderr.contains("aczé")
         );
-        let (before, after) = (loss(&sandbox, "old"), loss(&sandbox, "new"));
-        assert!(after < before + 0.2, "{preset}: from {before} to {after}");
+        let [old, new] =
+            ["old", "new"].map(|run| fs::read(sandbox.path(run).join("model.safetensors")).unwrap());
+        let [old, new] = [&old, &new].map(|bytes| safetensors::SafeTensors::deserialize(bytes).unwrap());
+        for (name, old) in old.iter().filter(|(name, _)| name.contains("token") || name.contains("head")) {
+            let row_bytes = old.data().len() / old.shape()[0];
+            let rows = Vec::from_iter(new.tensor(name).unwrap().data().chunks(row_bytes));
+            assert_eq!(rows.len(), old.shape()[0] + 4);
+            // The boundary, b, d, o, and an encoder's mask.
+            assert!(old.data().chunks(row_bytes).zip([0, 2, 4, 5, 8]).all(|(row, token)| row == rows[token]));
+        }
         assert!(sandbox.json(&more)["verdict"] == "learnt");
         assert_refused(
             &sandbox,

@@ -77,7 +77,8 @@ fn float_gives_transformers_gradients_which_export_puts_under_its_names() {
         let files = hub::export(&Checkpoint { tensors: gradients(&model, &example), ..model }).unwrap();
         let actual = tensor_file::decode(&files[1].1, |_| true).unwrap().values;
         // The loss of `transformers` is a mean.
-        let of_mean = |sums: &Values| Vec::from_iter(sums.iter().map(|sum| sum / example.target_count() as f64));
+        let of_mean =
+            |sums: &Values| Vec::from_iter(sums.iter().map(|sum| sum / example.target_count() as f64));
         assert_eq!(actual.len() + 2, expected.len());
         for (name, gradient) in actual {
             assert_close(&name, &of_mean(&gradient), &of_mean(&expected[&name]));
