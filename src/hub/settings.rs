@@ -90,7 +90,7 @@ fn llama(settings: &Settings) -> Result<Model> {
     let activation = settings.get("hidden_act", String::from("silu"))?;
     ensure!(
         ["silu", "swish"].contains(&&*activation),
-        "its hidden_act is {}, and only silu is implemented",
+        "its hidden_act is {:?}, and only silu is implemented",
         excerpt(&activation)
     );
     let (width, heads): (usize, usize) =

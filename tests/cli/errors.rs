@@ -88,8 +88,10 @@ fn bad_data_is_refused() {
     sandbox.write("latin1.txt", b"emma\nzo\xe9\n");
     sandbox.write("sheet.xlsx", b"PK\x03\x04\x14\0\x06\0\xe9");
     sandbox.write("words.txt", "banana\nbandana\ncabana\n");
-    sandbox
-        .write("many.txt", ('\u{20000}'..='\u{30000}').flat_map(|symbol| [symbol, '\n']).collect::<String>());
+    sandbox.write(
+        "many.txt",
+        ('\u{f0000}'..='\u{100000}').flat_map(|symbol| [symbol, '\n']).collect::<String>(),
+    );
     insta::assert_snapshot!(transcript(
         &sandbox,
         &[

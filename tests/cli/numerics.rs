@@ -40,6 +40,16 @@ fn a_large_vocabulary_learns_as_float_does() {
 }
 
 #[test]
+fn eight_bits_learn_with_more_tokens_than_they_can_count() {
+    let (sandbox, run) = (Sandbox::new(), "--engine golden --set model.vocab=8000 --set train.steps=300");
+    let wide = heldout_loss(&sandbox, &format!("microgpt {run}"));
+    for narrow in ["int8", "microgpt --set numerics.bits=8"] {
+        let loss = heldout_loss(&sandbox, &format!("{narrow} {run}"));
+        assert!(loss < wide + 0.06, "{narrow}: {loss} against {wide}");
+    }
+}
+
+#[test]
 fn the_log_has_a_held_out_score_every_so_many_steps_and_the_weights_are_the_same() {
     let sandbox = Sandbox::new();
     let train = "train microgpt --engine golden --set train.steps=3000 --out run";

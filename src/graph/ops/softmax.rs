@@ -98,7 +98,7 @@ impl Softmax {
         let needs_small_ones = purpose == Purpose::Loss || is_long || row.end >= 1 << bits;
         let rounding = if needs_small_ones { graph.unbiased_rounding() } else { Rounding::Nearest };
         if is_rooted {
-            softmax.by_roots(graph, rounding)
+            softmax.by_roots(graph, rounding, purpose == Purpose::Loss && graph.config.has_wide_ids())
         } else {
             softmax.directly(graph, rounding)
         }
@@ -116,22 +116,37 @@ impl Softmax {
         self.write_fractions(graph, self.probabilities, self.normalized_powers()).rounded(rounding);
     }
 
-    fn by_roots(&self, graph: &mut Builder, rounding: Rounding) {
+    /// Rounding noise adds to a square. In a row that `is_coarse` for its operands that would outweigh the square
+    /// itself, so each factor is rounded apart.
+    fn by_roots(&self, graph: &mut Builder, rounding: Rounding, is_coarse: bool) {
         let (name, shape @ (_, row)) = (&self.name, graph.shape(self.input));
         let bits = graph.config.numerics.operand_bits();
         let [powers, roots] =
             ["powers", "roots"].map(|part| graph.fractions(&format!("{name}.{part}"), shape, bits));
+        let factors = |graph: &mut Builder, first: TensorId, sum: Sum, rounding| {
+            self.write_fractions(graph, first, sum).rounded(rounding);
+            if !is_coarse {
+                return [first; 2];
+            }
+            let second = graph.like(&format!("{}.again", graph[first].name), first);
+            self.write_fractions(graph, second, sum).rounded(rounding);
+            [first, second]
+        };
         let zero = graph.constant_in(0.0, graph.tables.log_format());
         let power = Sum::of(Term::Exp, self.exponent.each(), zero).times_power_of_two(-HEADROOM);
-        self.write_fractions(graph, powers, power);
+        let [one, other] =
+            factors(graph, powers, power, if is_coarse { rounding } else { Rounding::Nearest })
+                .map(|factor| factor.at(Column, Depth));
 
         let integer = row.end.ilog2() as i32 + 2;
         let finish = Finish::Log { input: Format::q(integer, 16 - integer), power: Power::Half, offset: 0.0 };
-        let squares = Sum::product(powers.at(Column, Depth), powers.at(Column, Depth)).over(row);
-        graph.write(self.norm, squares).finished(finish).causal(self.causal, Depth, Column);
-        self.write_fractions(graph, roots, self.normalized_powers()).rounded(rounding);
-        self.write_fractions(graph, self.probabilities, Sum::product(roots.each(), roots.each()))
-            .rounded(rounding);
+        graph.write(self.norm, Sum::product(one, other).over(row)).finished(finish).causal(
+            self.causal,
+            Depth,
+            Column,
+        );
+        let [one, other] = factors(graph, roots, self.normalized_powers(), rounding).map(TensorId::each);
+        self.write_fractions(graph, self.probabilities, Sum::product(one, other)).rounded(rounding);
     }
 
     fn normalized_powers(&self) -> Sum {

@@ -38,11 +38,17 @@ pub fn choose(
 fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i32 {
     /// The share of its values that a narrow tensor may saturate.
     const RARE: f64 = 1e-3;
+    const LONG_ROW: usize = 256;
+    const SHORT_ROW: f64 = 32.0;
     if tensor.role == Role::Frozen {
         return frozen_format(usage.peak, bits).integer();
     }
     let class = tensor.keyed_class();
     let (given_up, least) = match class {
+        // The few logits of a long row that matter must not all count as rare.
+        Class::Activations if tensor.name == "logits" && tensor.columns.end > LONG_ROW => {
+            (RARE * SHORT_ROW / tensor.columns.end as f64, -1)
+        }
         Class::MasterWeights | Class::Weights | Class::Activations => (RARE, -1),
         // A row of this holds the whole weight of its target.
         Class::Gradients if tensor.name == "gradient.logits" => (0.0, 2),
