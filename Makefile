@@ -48,15 +48,15 @@ gds:
 	$(TAPEGRAD) harden "$(CONFIG)"
 
 # Needs LibreLane: see `tapegrad setup asic`.
-check-synthesis:
-	scripts/check-synthesis
+check-synthesis: tools
+	scripts/check-synthesis "$(TEST_BINARY)"
 
 # `make test` uses the machine's own Verilator. This needs micromamba.
 check-verilator: tools
 	scripts/check-verilator "$(TEST_BINARY)" $(VERILATOR_VERSION)
 
 check-submission: tools
-	$(WITH_TOOLS) scripts/check-submission
+	$(WITH_TOOLS) scripts/check-submission "$(TEST_BINARY)"
 
 # Checkpoints, imports and exports against PyTorch, transformers and PEFT, which are too large to install for `make test`.
 check-pytorch: tools
