@@ -99,7 +99,7 @@ fn a_few_drawn_configs_learn_as_float_does() {
 }
 
 #[test]
-#[ignore = "takes half an hour: make check-numerics"]
+#[ignore = "takes two CPU-hours: make check-numerics"]
 fn many_drawn_configs_learn_as_float_does() {
     let setting = |name, default| env::var(name).map_or(default, |number| number.parse::<u64>().unwrap());
     let first = 1000 * setting("NUMERICS_SEED", 1);
