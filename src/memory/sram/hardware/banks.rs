@@ -131,7 +131,7 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
         let in_order = rotate(name, by_bank[port], unsigned(bits), first_bank).resize(elements as u32 * bits);
         let first = in_order.slice(0, bits);
         if name == "addend" {
-            m.output("host_word", first.as_signed());
+            m.output("host_word", first_part("host_words", by_bank[port], bits, first_bank).as_signed());
         }
         m.output(name, m.delay_when(name, arrived, is_run.mux(in_order, first.repeat(elements as u32))));
     }
@@ -145,6 +145,16 @@ fn rotate<'m>(name: &str, mut parts: Signal<'m>, part: Type, first: Signal<'m>) 
         let distance = part.bits() << bit;
         let rotated = concat(&[parts.slice(0, distance), parts.slice(distance, parts.bits() - distance)]);
         parts = first.module().wire(format!("{name}_by_{}", 1 << bit), first.bit(bit).mux(rotated, parts));
+    }
+    parts
+}
+
+/// The first part of what [`rotate`] gives, from the same choices, which synthesis merges. To read the rotation
+/// itself would keep a simulator at work on all of it in every cycle.
+fn first_part<'m>(name: &str, mut parts: Signal<'m>, bits: u32, first: Signal<'m>) -> Signal<'m> {
+    for bit in (0..(parts.bits() / bits).ilog2()).rev() {
+        let [lower, upper] = [0, bits << bit].map(|start| parts.slice(start, bits << bit));
+        parts = first.module().wire(format!("{name}_{}_left", 1 << bit), first.bit(bit).mux(upper, lower));
     }
     parts
 }
