@@ -1,26 +1,30 @@
 // __NAME__: all of the chip's RAM is made of this. Replace it to use a foundry's macros.
 //
-// One write port and one read port. `read_data` comes one cycle after `read`, and holds until the next.
-// What a read gives does not matter if its word is written in the same cycle, has never been written, or
-// lies past the last word.
+// One write port and one read port. `write` has one bit, or with two PARTS one for each half of a word.
+// `read_data` comes one cycle after `read`, and is used in that cycle alone. What a read gives does not matter
+// if its word is written in the same cycle, has never been written, or lies past the last word.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ #(
     parameter WORDS = 2,
     parameter ADDRESS_BITS = 1,
-    parameter BITS = 1
+    parameter BITS = 1,
+    parameter PARTS = 1
 ) (
     input wire clk,
-    input wire write,
+    input wire [PARTS-1:0] write,
     input wire [ADDRESS_BITS-1:0] write_address,
     input wire [BITS-1:0] write_data,
     input wire read,
     input wire [ADDRESS_BITS-1:0] read_address,
     output reg [BITS-1:0] read_data
 );
+  localparam PART = BITS / PARTS;
+
   (* no_rw_check *) reg [BITS-1:0] words[0:WORDS-1];
 
   always @(posedge clk) begin
-    if (write) words[write_address] <= write_data;
+    if (write[0]) words[write_address][PART-1:0] <= write_data[PART-1:0];
+    if (PARTS == 2 && write[PARTS-1]) words[write_address][BITS-1-:PART] <= write_data[BITS-1-:PART];
     if (read) read_data <= words[read_address];
   end
 endmodule

@@ -1,8 +1,9 @@
 //! The fields of an instruction, as named wires of the module that reads them.
 
+use super::indices::index_name;
 use crate::{
-    hdl::{Module, Signal, Type, snake_case, unsigned},
-    isa::{AddendMode, Capture, Chip, Encoding, Field, Finish, Loop, Opcode, Port, RoundingMode, Term},
+    hdl::{Module, Signal, Type, concat, snake_case, unsigned},
+    isa::{AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Port, RoundingMode, Term},
 };
 
 pub fn instruction_type(chip: &Chip) -> Type {
@@ -41,7 +42,7 @@ macro_rules! codes {
         }
     )+};
 }
-codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port");
+codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port", Half: "half");
 
 #[derive(Clone)]
 pub struct Fields<'m> {
@@ -88,6 +89,41 @@ impl<'m> Fields<'m> {
 
     pub fn is(&self, field: Field, code: impl Code) -> Signal<'m> {
         code.is_in(self.get(field))
+    }
+
+    pub fn takes_log(&self) -> Signal<'m> {
+        self.is(Field::Finish, Finish::Log) | self.is(Field::Finish, Finish::HalfLog)
+    }
+
+    /// The instruction as it is to run. In a pass for the `newest` position, its loop over queries starts there.
+    /// In any other, no loop is marked as that.
+    pub fn resolved(&self, newest: Signal<'m>, last_position: Signal<'m>) -> Signal<'m> {
+        let m = self.word.module();
+        if self.encoding.place(Field::OverQueries(Loop::Row)).is_none() {
+            return self.word;
+        }
+        let [row, lane] = [Loop::Row, Loop::Lane].map(|axis| {
+            let name = index_name(axis);
+            let is_cut = m.wire(format!("{name}_is_newest"), newest & self.get(Field::OverQueries(axis)));
+            [
+                is_cut,
+                m.wire(format!("{name}_begins_at"), is_cut.mux(last_position, self.get(Field::Start(axis)))),
+            ]
+        });
+        let mut low = 0;
+        let parts = self.encoding.fields.iter().map(|&(field, bits)| {
+            low += bits;
+            match field {
+                Field::OverQueries(Loop::Row) => row[0],
+                Field::OverQueries(Loop::Lane) => lane[0],
+                Field::Start(Loop::Row) => row[1],
+                Field::Start(Loop::Lane) => lane[1],
+                _ => self.word.slice(low - bits, bits),
+            }
+        });
+        let mut parts: Vec<_> = parts.collect();
+        parts.reverse();
+        m.wire("resolved", concat(&parts))
     }
 
     /// Whether the causal mask keeps this loop from passing the lane's index.

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub const BYTE: Type = unsigned(8);
-pub const CONTROL: Type = unsigned(3);
+pub const CONTROL: Type = unsigned(4);
 pub const KEY: Type = unsigned(noise::BITS);
 pub const RATE_SHIFT: Type = unsigned(bits_for(MAX_RATE_SHIFT as usize));
 /// The number of a [`ByteRegister`].

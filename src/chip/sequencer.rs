@@ -24,6 +24,8 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let accept = m.input("accept", BIT);
     m.comment("Some instruction has results still to write.");
     let working = m.input("working", BIT);
+    m.comment("Some instruction has operands still to read.");
+    let active = m.input("active", BIT);
     let Feedback { capture_register, captured, saturated } = Feedback::inputs(&m, "", chip);
 
     let [running, done, fault] = ["running", "done", "fault"].map(|name| m.register_reset(name, BIT, 0));
@@ -41,6 +43,12 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     .map(|(name, bit)| command.field(name, bit, 1));
     let start = m.wire("start", control_write & starts & !busy);
     let forward_only = m.delay_when("forward_only", start, wants_forward_only);
+
+    let wants_newest = wants_forward_only & command.field("control_newest", control::NEWEST, 1);
+    let newest = match chip.options.keeps_keys {
+        true => m.output("newest", m.delay_when("newest", start, wants_newest)),
+        false => m.constant(BIT, 0),
+    };
 
     let captures = |register: Capture| register.is_in(capture_register);
     let last_position = captured.resize(index_type(chip).bits());
@@ -62,19 +70,29 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     m.output("compute", current & is(Opcode::Compute));
     let is_own_program =
         m.wire("is_own_program", is(Opcode::CheckId) & immediate.resize(16).is("chip_id", chip.id()));
+    let may_skip =
+        if chip.options.keeps_keys { m.wire("may_skip", is(Opcode::SkipPrologue)) } else { newest };
     let passes = m.wire(
         "passes",
-        is_own_program | (is(Opcode::EndForward) & !forward_only) | (is(Opcode::EndExample) & ends_step),
+        is_own_program
+            | may_skip
+            | (is(Opcode::EndForward) & !forward_only)
+            | (is(Opcode::EndExample) & ends_step),
     );
-    m.comment("Whatever leaves the example waits until its last result is written.");
-    let leaves = m.wire("leaves", current & !is(Opcode::Compute) & !passes & !working);
+    let (unfinished, until) = match chip.options.chains_instructions {
+        true => (active, "operand is read"),
+        false => (working, "result is written"),
+    };
+    m.comment(format!("Whatever leaves the example waits until its last {until}."));
+    let leaves = m.wire("leaves", current & !is(Opcode::Compute) & !passes & !unfinished);
     let step_ends = m.wire("step_ends", leaves & is(Opcode::EndStep));
     let jumps = m.wire("jumps", step_ends | (leaves & is(Opcode::EndExample)));
     let halts = m.wire("halts", leaves & (!jumps | (step_ends & steps.eq(1))));
 
     let goes_on = m.wire("goes_on", accept | (current & passes));
     m.output("advance", goes_on | jumps);
-    let moved = jumps.mux(immediate.resize(counter.bits()), goes_on.mux(counter + 1, counter));
+    let moved = (jumps | (current & may_skip & newest))
+        .mux(immediate.resize(counter.bits()), goes_on.mux(counter + 1, counter));
     counter.next(m.output("next_counter", busy.mux(moved, 0)));
 
     slot.set_when(jumps, slot + 1);

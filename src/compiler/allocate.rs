@@ -1,29 +1,49 @@
 //! Gives each tensor its lines. Temporaries share lines wherever their lifetimes allow.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::Result;
 
-use super::Task;
+use super::{
+    Lowering, Section, Sizing, Task,
+    free_lines::{Footprint, FreeLines},
+    generation,
+    rams::{self, Wish},
+};
 use crate::{
     error::refuse,
-    graph::{Graph, Input, Role, Span, TensorId},
-    isa::{Chip, Placement, SLOT_LINES, SlotLine},
+    graph::{Input, Role, Span, TensorId},
+    isa::{Chip, Half, Placement, SLOT_LINES, SlotLine},
 };
 
-#[derive(Clone, Debug)]
+/// How far apart RAMs start while they may still grow.
+const ROOM: usize = 1 << 40;
+
+#[derive(Clone, Debug, Default)]
 pub struct MemoryMap {
     /// By tensor. That of a tensor which is never stored whole means nothing.
-    pub placements: Vec<Placement>,
-    /// The first line of the queue's first slot.
-    queue: Placement,
+    pub homes: Vec<Home>,
+    /// From the first line of its first slot.
+    pub queue: Home,
     /// Lines up to the last one in use.
     pub lines: usize,
     /// Those of them that hold nothing permanent.
     pub temporary_lines: usize,
+    /// [`Chip::rams`], as this map needs them.
+    pub rams: Vec<usize>,
     has_narrow_planes: bool,
     positions_are_wide: bool,
     ids_are_wide: bool,
+}
+
+/// Where a tensor lies.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Home {
+    pub placement: Placement,
+    /// One bit for each on-chip RAM that has a part of it.
+    pub rams: u32,
+    /// A folded instruction can read it.
+    pub is_paired: bool,
 }
 
 impl MemoryMap {
@@ -35,172 +55,225 @@ impl MemoryMap {
             _ => line == SlotLine::Key,
         };
         Placement {
-            line: self.queue.line + line as i64,
+            line: self.queue.placement.line + line as i64,
             queued: true,
             wide: is_wide && self.has_narrow_planes,
-            ..self.queue
+            ..self.queue.placement
         }
     }
 }
 
-/// The lines that a matrix takes, counted from its first: `rows` of every `2^pitch`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Footprint {
-    rows: usize,
-    panels: usize,
-    pitch: u32,
-    alignment: usize,
+/// Lines that are taken.
+#[derive(Clone, Copy)]
+struct Site {
+    first: usize,
+    footprint: Footprint,
 }
 
-impl Footprint {
-    fn new(rows: Span, columns: Span, side: usize) -> Self {
-        let count = rows.end - rows.start;
-        Self {
-            rows: count,
-            panels: (columns.end - columns.start).div_ceil(side),
-            pitch: count.max(side).next_power_of_two().ilog2(),
-            // A burst stays within a square of `side` lines, and so does a read down a column of the banks.
-            alignment: if rows.end > 1 { side } else { 1 },
-        }
-    }
-
-    fn starts(self, first: usize) -> impl Iterator<Item = usize> {
-        (0..self.panels).map(move |panel| first + (panel << self.pitch))
-    }
+struct Sites {
+    by_tensor: Vec<Option<Site>>,
+    queue: Site,
+    permanent_lines: usize,
 }
 
-/// The runs of free lines, as start and end. The last never ends.
-struct FreeLines {
-    runs: BTreeMap<usize, usize>,
-    highest: usize,
-    taken: usize,
-    /// For each footprint, a line before which it fits nowhere. A deep model asks for the same few again and again.
-    searched: BTreeMap<Footprint, usize>,
-}
-
-impl FreeLines {
-    /// First fit.
-    fn take(&mut self, footprint: Footprint) -> usize {
-        let mut first =
-            self.searched.get(&footprint).map_or(0, |line| line.next_multiple_of(footprint.alignment));
-        // Each panel that does not fit says how far on it could.
-        while let Some(further) = footprint
-            .starts(first)
-            .map(|start| self.distance_to_room(start, footprint.rows))
-            .find(|&distance| distance > 0)
-        {
-            first = (first + further).next_multiple_of(footprint.alignment);
-        }
-        self.searched.insert(footprint, first);
-        for start in footprint.starts(first) {
-            let (&run_start, &run_end) = self.runs.range(..=start).next_back().expect("the panel fits");
-            self.runs.remove(&run_start);
-            let rests = [(run_start, start), (start + footprint.rows, run_end)];
-            self.runs.extend(rests.into_iter().filter(|(start, end)| start < end));
-            self.highest = self.highest.max(start + footprint.rows);
-            self.taken += footprint.rows;
-        }
-        first
+impl Sites {
+    fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.by_tensor
+            .iter()
+            .flatten()
+            .chain([&self.queue])
+            .map(|site| site.first..site.footprint.end(site.first))
     }
 
-    fn distance_to_room(&self, start: usize, rows: usize) -> usize {
-        let around = self.runs.range(..=start).next_back().map(|(_, &end)| (start, end));
-        let later = self.runs.range(start + 1..).map(|(&start, &end)| (start, end));
-        let mut rooms = around.into_iter().chain(later).filter(|&(start, end)| start + rows <= end);
-        rooms.next().expect("the last run never ends").0 - start
+    fn highest(&self) -> usize {
+        self.spans().map(|span| span.end).max().unwrap_or(0)
     }
 
-    fn give_back(&mut self, footprint: Footprint, first: usize) {
-        for (other, line) in &mut self.searched {
-            *line = first.saturating_sub(other.panels << other.pitch).min(*line);
+    /// Moves RAMs that start [`ROOM`] apart together, and gives their sizes.
+    fn close_up(&mut self, chip: &Chip) -> Vec<usize> {
+        let mut sizes = vec![4 * chip.side; chip.rams.len()];
+        for span in self.spans() {
+            let size = &mut sizes[span.start / ROOM];
+            *size = (span.end % ROOM).next_multiple_of(2 * chip.side).max(*size);
         }
-        for mut start in footprint.starts(first) {
-            let end = start + footprint.rows;
-            let end = self.runs.remove(&end).unwrap_or(end);
-            if let Some((&before, _)) = self.runs.range(..start).next_back().filter(|&(_, &end)| end == start)
-            {
-                start = before;
-            }
-            self.runs.insert(start, end);
+        for site in self.by_tensor.iter_mut().flatten().chain([&mut self.queue]) {
+            site.first = site.first % ROOM + sizes[..site.first / ROOM].iter().sum::<usize>();
         }
+        sizes
     }
 }
 
 pub fn allocate(
-    graph: &Graph,
     tasks: &[Task],
-    aliases: &[(TensorId, TensorId)],
-    chip: &Chip,
+    lowering: &Lowering,
     program_lines: usize,
+    sizing: Sizing,
 ) -> Result<MemoryMap> {
-    let mut free = FreeLines {
-        runs: BTreeMap::from([(program_lines, usize::MAX)]),
-        highest: 0,
-        taken: program_lines,
-        searched: BTreeMap::new(),
+    let (graph, chip) = (lowering.graph, lowering.chip);
+    let wishes = rams::choose(tasks, lowering);
+    let grows = sizing == Sizing::ToModel && !chip.rams.is_empty();
+    let (starts, end) = match grows {
+        true => ((0..chip.rams.len()).map(|ram| ram * ROOM).collect(), usize::MAX),
+        false => (chip.ram_lines().map(|lines| lines.start).collect::<Vec<_>>(), chip.lines),
     };
-    let footprint = |id: TensorId| Footprint::new(graph[id].rows, graph[id].columns, chip.side);
-    let narrow_bits = 8 * chip.operand_bytes() as u32;
-    let placement = |id: TensorId, first: usize| {
-        let (tensor, pitch) = (&graph[id], footprint(id).pitch);
-        let skipped = tensor.rows.start + ((tensor.columns.start / chip.side) << pitch);
-        let wide = chip.options.has_planes && tensor.format.bits > narrow_bits;
-        Placement { line: first as i64 - skipped as i64, pitch, queued: false, wide }
-    };
-
-    let queue = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph[graph.logits].rows, chip.side);
-    if queue.pitch >= 1 << chip.pitch_bits() {
+    let mut sites = find_sites(tasks, lowering, &wishes, &starts, program_lines..end);
+    if sites.highest() > end && !starts.is_empty() {
+        // A model that only just fits gives up its speed.
+        sites = find_sites(tasks, lowering, &vec![Wish::default(); wishes.len()], &[], program_lines..end);
+    }
+    if sites.queue.footprint.pitch >= 1 << chip.pitch_bits() {
         refuse!("the queue is too long for an instruction to address: lower hardware.queue");
     }
+    let chip = &Chip { rams: if grows { sites.close_up(chip) } else { chip.rams.clone() }, ..chip.clone() };
+
+    let narrow_bits = 8 * chip.operand_bytes() as u32;
+    let lines = if grows { chip.rams.iter().sum() } else { sites.highest().next_multiple_of(chip.side) };
     let mut map = MemoryMap {
-        placements: vec![Placement::default(); graph.tensors.len()],
-        queue: Placement { line: free.take(queue) as i64, pitch: queue.pitch, ..Placement::default() },
-        lines: 0,
-        temporary_lines: 0,
+        homes: vec![Home::default(); graph.tensors.len()],
+        queue: home(sites.queue, chip),
+        lines,
+        temporary_lines: lines - sites.permanent_lines,
+        rams: chip.rams.clone(),
         has_narrow_planes: chip.has_narrow_planes(),
         positions_are_wide: graph[graph.logits].rows.end > 1 << (narrow_bits - 1),
         ids_are_wide: graph[graph.logits].columns.end > 1 << chip.operand_bits,
     };
+    for id in graph.ids() {
+        let (tensor, stored) = (&graph[id], lowering.stored_in(id));
+        map.homes[id.0] = match (tensor.role, sites.by_tensor[stored.0]) {
+            (Role::Input(input), _) => {
+                Home { placement: map.slot_line(slot_line_of(input)), is_paired: false, ..map.queue }
+            }
+            (_, None) => continue,
+            (_, Some(site)) => {
+                let mut home = home(site, chip);
+                let skipped =
+                    tensor.rows.start + ((tensor.columns.start / chip.side) << site.footprint.pitch);
+                home.placement.line -= skipped as i64;
+                home.placement.wide = chip.options.has_planes && tensor.format.bits > narrow_bits;
+                if stored != id && chip.packs {
+                    home.placement.half = Half::High;
+                }
+                home
+            }
+        };
+    }
+    Ok(map)
+}
+
+fn home(Site { first, footprint }: Site, chip: &Chip) -> Home {
+    let Footprint { pitch, half, .. } = footprint;
+    let holds_part =
+        |(_, lines): &(usize, Range<usize>)| lines.start < footprint.end(first) && first < lines.end;
+    let rams = chip.ram_lines().enumerate().filter(holds_part).map(|(ram, _)| 1 << ram).sum();
+    Home {
+        placement: Placement { line: first as i64, pitch, half, ..Placement::default() },
+        rams,
+        is_paired: rams == 1 && first % paired_alignment(footprint) == 0,
+    }
+}
+
+/// The two squares that a folded instruction reads must differ in one bit of their lines.
+fn paired_alignment(footprint: Footprint) -> usize {
+    2 << footprint.pitch
+}
+
+/// Each tensor goes into the first gap from the start of the RAM that it wishes for, or else from the start of all.
+fn find_sites(
+    tasks: &[Task],
+    lowering: &Lowering,
+    wishes: &[Wish],
+    starts: &[usize],
+    lines: Range<usize>,
+) -> Sites {
+    let (graph, chip) = (lowering.graph, lowering.chip);
+    let mut free = FreeLines::from(lines.start, chip.packs);
+    let take = |free: &mut FreeLines, mut footprint: Footprint, wish: Wish, halves: &[Half]| {
+        if wish.is_paired {
+            footprint.alignment = paired_alignment(footprint);
+        }
+        let mut find = |lowest| {
+            let site = |&half| {
+                let footprint = Footprint { half, ..footprint };
+                Site { first: free.find(footprint, lowest), footprint }
+            };
+            halves.iter().map(site).min_by_key(|site| site.first).expect("a tensor has a half, or both")
+        };
+        let wished = find(starts.get(wish.ram).copied().unwrap_or(0));
+        let site = if wished.footprint.end(wished.first) <= lines.end { wished } else { find(0) };
+        free.take(site.footprint, site.first);
+        site
+    };
+    let footprint = |id: TensorId| Footprint::new(graph[id].rows, graph[id].columns, chip.side);
+    let take_for = |free: &mut FreeLines, id: TensorId| {
+        // The host moves whole words.
+        let is_private = matches!(graph[id].role, Role::Temporary | Role::Scores | Role::Step)
+            && ![graph.logits, graph.loss].contains(&id);
+        let packs = chip.packs && is_private && graph[id].format.bits <= chip.half_bits();
+        take(free, footprint(id), wishes[id.0], if packs { &[Half::Low, Half::High] } else { &[Half::Both] })
+    };
+
+    let is_input = |id: &TensorId| matches!(graph[*id].role, Role::Input(_));
+    let slots = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph[graph.logits].rows, chip.side);
+    let queue_wish = graph.ids().find(is_input).map_or(Wish::default(), |id| wishes[id.0]);
+    let queue = take(&mut free, slots, queue_wish, &[Half::Both]);
+    let mut sites = Sites { by_tensor: vec![None; graph.tensors.len()], queue, permanent_lines: 0 };
 
     // The host reads the loss after the step.
     let is_temporary =
         |id: TensorId| matches!(graph[id].role, Role::Temporary | Role::Scores) && id != graph.loss;
-    let mut permanent: Vec<TensorId> = graph.ids().filter(|&id| !is_temporary(id)).collect();
-    permanent.retain(|&id| aliases.iter().all(|&(copy, _)| copy != id));
+    let mut permanent: Vec<TensorId> = graph
+        .ids()
+        .filter(|&id| !is_temporary(id) && !is_input(&id) && lowering.stored_in(id) == id)
+        .collect();
     // Tall matrices go first, so that short ones fill the gaps between their panels.
     permanent.sort_by_key(|&id| std::cmp::Reverse(footprint(id).rows));
     for id in permanent {
-        map.placements[id.0] = match graph[id].role {
-            Role::Input(input) => map.slot_line(slot_line_of(input)),
-            _ => placement(id, free.take(footprint(id))),
-        };
+        sites.by_tensor[id.0] = Some(take_for(&mut free, id));
     }
-    for &(copy, master) in aliases {
-        map.placements[copy.0] = Placement { wide: false, ..map.placements[master.0] };
-    }
-    let permanent_lines = free.taken;
+    let half_lines = |Site { footprint, .. }: &Site| {
+        footprint.rows * footprint.panels * if footprint.half == Half::Both { 2 } else { 1 }
+    };
+    sites.permanent_lines =
+        lines.start + sites.by_tensor.iter().flatten().chain([&queue]).map(half_lines).sum::<usize>() / 2;
 
-    let touched = |task: &Task| task.node.operands().map(|operand| operand.tensor).chain([task.node.out]);
-    let mut last_use = vec![0; graph.tensors.len()];
-    for (time, task) in tasks.iter().enumerate() {
-        touched(task).for_each(|id| last_use[id.0] = time);
+    let (mut born, mut dying) = (vec![Vec::new(); tasks.len()], vec![Vec::new(); tasks.len()]);
+    for (id, first, last) in lifetimes(tasks, lowering).into_iter().filter(|&(id, ..)| is_temporary(id)) {
+        born[first].push(id);
+        dying[last].push(id);
     }
-    let mut first_lines: Vec<Option<usize>> = vec![None; graph.tensors.len()];
-    for (time, task) in tasks.iter().enumerate() {
-        let out = task.node.out;
-        if is_temporary(out) && first_lines[out.0].is_none() {
-            let first = free.take(footprint(out));
-            (first_lines[out.0], map.placements[out.0]) = (Some(first), placement(out, first));
+    for (born, dying) in born.into_iter().zip(dying) {
+        for id in born {
+            sites.by_tensor[id.0] = Some(take_for(&mut free, id));
         }
-        for id in touched(task).filter(|id| last_use[id.0] == time) {
-            if let Some(first) = first_lines[id.0].take() {
-                free.give_back(footprint(id), first);
-            }
+        for Site { first, footprint } in dying.into_iter().filter_map(|id| sites.by_tensor[id.0]) {
+            free.give_back(footprint, first);
         }
     }
-    map.lines = free.highest.next_multiple_of(chip.side);
-    map.temporary_lines = map.lines - permanent_lines;
-    Ok(map)
+    sites
+}
+
+/// Each tensor that the tasks touch, with the first and the last of them during which it needs its lines.
+fn lifetimes(tasks: &[Task], lowering: &Lowering) -> Vec<(TensorId, usize, usize)> {
+    let mut lives: Vec<Option<(usize, usize)>> = vec![None; lowering.graph.tensors.len()];
+    let mut needed = |id: TensorId, time: usize| {
+        let (first, last) = lives[id.0].unwrap_or((time, time));
+        lives[id.0] = Some((first.min(time), last.max(time)));
+    };
+    let is_forward = |task: &Task| task.section == Section::Forward;
+    let forward_ends = [tasks.iter().position(is_forward), tasks.iter().rposition(is_forward)];
+    for (time, task) in tasks.iter().enumerate() {
+        task.node.tensors().for_each(|id| needed(id, time));
+        for id in generation::kept(task, lowering.graph, lowering.chip) {
+            forward_ends.into_iter().flatten().for_each(|time| needed(id, time));
+        }
+    }
+    lowering
+        .graph
+        .ids()
+        .zip(lives)
+        .filter_map(|(id, life)| life.map(|(first, last)| (id, first, last)))
+        .collect()
 }
 
 pub fn slot_line_of(input: Input) -> SlotLine {

@@ -1,24 +1,29 @@
 //! Which nodes must wait for which.
 
-use super::Task;
+use super::{Lowering, Task};
 use crate::{graph::Node, isa::Instruction};
 
-/// Whether `reader` may read something that `writer` writes.
-pub fn reads_from(reader: &Node, writer: &Node) -> bool {
-    reader.operands().filter(|operand| operand.tensor == writer.out).any(|operand| {
-        // Heads write separate columns of one tensor.
-        let columns = operand.column.map(|axis| reader.span(axis));
-        columns.is_none_or(|columns| columns.start < writer.columns.end && writer.columns.start < columns.end)
-    })
-}
+impl Lowering<'_> {
+    /// Whether `reader` may read something that `writer` writes.
+    pub fn reads_from(&self, reader: &Node, writer: &Node) -> bool {
+        reader.operands().filter(|operand| self.stored_in(operand.tensor) == writer.out).any(|operand| {
+            // Heads write separate columns of one tensor.
+            let columns = operand.column.map(|axis| reader.span(axis));
+            columns.is_none_or(|columns| {
+                columns.start < writer.columns.end && writer.columns.start < columns.end
+            })
+        })
+    }
 
-pub fn must_precede(earlier: &Node, later: &Node) -> bool {
-    let overwrites = earlier.out == later.out && earlier.columns == later.columns;
-    overwrites || reads_from(later, earlier) || reads_from(earlier, later)
-}
+    pub fn must_precede(&self, earlier: &Node, later: &Node) -> bool {
+        let overwrites = earlier.out == later.out && earlier.columns == later.columns;
+        overwrites || self.reads_from(later, earlier) || self.reads_from(earlier, later)
+    }
 
-/// [`Instruction::wait`] for `node`: how many instructions back its nearest source is.
-pub fn wait(node: &Node, before: &[Task]) -> u32 {
-    let recent = before.iter().rev().take(Instruction::MAX_WAIT as usize - 1);
-    1 + recent.take_while(|earlier| !reads_from(node, &earlier.node)).count() as u32
+    /// [`Instruction::wait`] for `node`: how many instructions back its nearest source is. The last `skipped` of
+    /// those `before` it count as none.
+    pub(super) fn wait(&self, node: &Node, before: &[Task], skipped: usize) -> u32 {
+        let recent = before.iter().rev().take(Instruction::MAX_WAIT as usize - 1).skip(skipped);
+        (1 + skipped + recent.take_while(|earlier| !self.reads_from(node, &earlier.node)).count()) as u32
+    }
 }

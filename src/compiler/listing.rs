@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{Entry, Program};
 use crate::{
     graph::{Graph, Role},
-    isa::{AddendMode, Capture, Finish, Instruction, Loop, Opcode, Port, Term},
+    isa::{AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Placement, Port, Term},
 };
 
 impl Program {
@@ -31,7 +31,7 @@ impl Program {
             "# {} bytes in all, of which activations take {}. The program is at host address {:#x}.\n\
              # A line has {side} elements. Element [r, c] is in line: line + r + (c / {side}) * pitch.\n\
              # Temporaries share lines. Inputs are given for the queue's first slot.\n\n\
-             {:<56} {:<10} {:>11} {:>8} {:>8} {:>6} {:>10}\n",
+             {:<56} {:<10} {:>11} {:>8} {:>11} {:>6} {:>10}\n",
             self.memory_bytes(),
             self.activation_bytes(),
             self.addresses.program,
@@ -64,10 +64,10 @@ impl Program {
             let shape = format!("{} x {}", tensor.rows.end, tensor.columns.end);
             let _ = writeln!(
                 text,
-                "{:<56} {role:<10} {shape:>11} {:>8} {:>8} {:>6} {address:>#10x}",
+                "{:<56} {role:<10} {shape:>11} {:>8} {:>11} {:>6} {address:>#10x}",
                 tensor.name,
                 tensor.format,
-                placement.line,
+                format!("{}{}", placement.line, half(placement)),
                 1 << placement.pitch
             );
         }
@@ -86,6 +86,14 @@ impl Entry {
     }
 }
 
+fn half(placement: Placement) -> &'static str {
+    match placement.half {
+        Half::Both => "",
+        Half::Low => ".low",
+        Half::High => ".high",
+    }
+}
+
 fn index_name(axis: Loop) -> &'static str {
     match axis {
         Loop::Row => "i",
@@ -99,13 +107,14 @@ fn describe(instruction: &Instruction) -> String {
         Opcode::CheckId => return format!("{:04x}", instruction.immediate),
         Opcode::EndForward => return "halt if forward only".into(),
         Opcode::EndExample | Opcode::EndStep => return format!("repeat from {}", instruction.immediate),
+        Opcode::SkipPrologue => return format!("go to {} if newest only", instruction.immediate),
         Opcode::Compute => {}
     }
     let [a, b, addend, out] = Port::ALL.map(|port| {
         let operand = instruction.operand(port);
         let indices: Vec<_> = [operand.row, operand.column].into_iter().flatten().map(index_name).collect();
         let slot = if operand.placement.queued { "slot+" } else { "" };
-        format!("@{slot}{}[{}]", operand.placement.line, indices.join(","))
+        format!("@{slot}{}{}[{}]", operand.placement.line, half(operand.placement), indices.join(","))
     });
     let term = match instruction.term {
         Term::Zero => "0".into(),
@@ -141,6 +150,12 @@ fn describe(instruction: &Instruction) -> String {
     }
     let relation = if instruction.causal_from { ">=" } else { "<=" };
     loops.extend(instruction.causal.map(|axis| format!("{} {relation} j", index_name(axis))));
+    let modes = [
+        (instruction.folded, "folded"),
+        (instruction.lookup, "by lookup"),
+        (instruction.takes_turns, "in turns"),
+    ];
+    loops.extend(modes.into_iter().filter(|&(is_set, _)| is_set).map(|(_, name)| name.into()));
     loops.push(format!("{:?} to {} bits", instruction.rounding, instruction.bits).to_lowercase());
     format!("{out} = {result}; {}", loops.join(", "))
 }

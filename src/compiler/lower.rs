@@ -1,63 +1,114 @@
 //! Turns one node into one instruction: loops, operands and shifts.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
-use super::{
-    allocate::MemoryMap,
-    orient::{Orientation, issue_cycles},
-};
+use super::{Task, allocate::MemoryMap, generation, orient::Orientation};
 use crate::{
-    config::{Config, Optimizer},
+    config::{Config, DataFormat, Optimizer},
     error::refuse,
-    graph::{self, Addend, Graph, MAX_RATE_EXPONENT, Node, Power},
-    isa::{AddendMode, Chip, Finish, Instruction, Operand, Port, RoundingMode, Term},
+    graph::{self, Addend, Graph, MAX_RATE_EXPONENT, Node, TensorId},
+    isa::{AddendMode, Chip, Instruction, Loop, Operand, Port, RoundingMode, Term},
     numerics::{GUARD_BITS, MAX_RATE_SHIFT, Rounding, noise},
 };
 
 pub struct Lowering<'a> {
     pub graph: &'a Graph,
     pub chip: &'a Chip,
-    typical_length: usize,
+    /// The multiplied weights that need no copy, and the master that each is read from.
+    pub(super) aliases: BTreeMap<TensorId, TensorId>,
+    typical_lengths: Vec<usize>,
     /// The least shift that the schedule can ask for.
     least_rate_shift: i32,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(config: &Config, graph: &'a Graph, chip: &'a Chip, typical_length: usize) -> Self {
-        let train = &config.train;
+    pub fn new(
+        config: &Config,
+        graph: &'a Graph,
+        chip: &'a Chip,
+        aliases: BTreeMap<TensorId, TensorId>,
+    ) -> Self {
+        let (train, context) = (&config.train, config.model.context);
         let bias_correction =
             if train.optimizer == Optimizer::Adam { (1.0 - train.beta2).sqrt().recip() } else { 1.0 };
         let exponent = (train.learning_rate * bias_correction).log2().ceil().max(-64.0) as i32;
         let least_rate_shift = (MAX_RATE_EXPONENT - exponent).clamp(0, MAX_RATE_SHIFT as i32);
-        Self { graph, chip, typical_length, least_rate_shift }
+        let typical_lengths = match config.data.format {
+            DataFormat::Stream => vec![context],
+            // One length alone might happen to fill the lanes.
+            DataFormat::Lines if chip.lanes > 1 => [6, 7, 9].map(|part| (context * part).div_ceil(16)).into(),
+            DataFormat::Lines => vec![context.div_ceil(2)],
+        };
+        Self { graph, chip, aliases, typical_lengths, least_rate_shift }
+    }
+
+    /// The tensor whose lines this one is read from.
+    pub fn stored_in(&self, id: TensorId) -> TensorId {
+        self.aliases.get(&id).copied().unwrap_or(id)
     }
 
     /// The array's cycles for a typical example.
     pub fn cycles(&self, node: &Node) -> u64 {
-        let (_, loops) = Orientation::best(node, self.graph, self.chip, self.typical_length);
-        issue_cycles(&loops, self.chip, self.typical_length)
+        self.typical_cycles(&self.plan(node).1).div_ceil(self.typical_lengths.len() as u64)
     }
 
-    pub fn lower(&self, node: &Node, map: &MemoryMap) -> Result<Instruction> {
-        let graph = self.graph;
-        let (orientation, mut instruction) = Orientation::best(node, graph, self.chip, self.typical_length);
-        let mut connect = |port: Port, operand: graph::Operand| {
+    fn typical_cycles(&self, loops: &Instruction) -> u64 {
+        self.typical_lengths.iter().map(|&length| loops.issue_cycles(self.chip, length)).sum()
+    }
+
+    /// The fastest way to run a node, wherever its tensors may be put.
+    pub(super) fn plan(&self, node: &Node) -> (Orientation, Instruction) {
+        self.plan_with(node, |_| true)
+    }
+
+    /// The same, folding only where `is_paired` says that `b` lies as that needs.
+    fn plan_with(&self, node: &Node, is_paired: impl Fn(TensorId) -> bool) -> (Orientation, Instruction) {
+        let cost = |loops: &Instruction| {
+            let cycles = self.typical_cycles(loops);
+            match loops.folded {
+                // With positions on its rows, it is as fast for a single one.
+                true if loops.rows.per_token => (cycles, 0),
+                // Its `b` is bound to one RAM, where it may have to take turns.
+                true => (cycles + cycles / 4, 2),
+                false => (cycles, 1),
+            }
+        };
+        Orientation::all(node, self.graph, self.chip)
+            .filter(|(way, loops)| {
+                !loops.folded || way.factors(node).is_some_and(|[_, b]| is_paired(b.tensor))
+            })
+            .min_by_key(|(_, loops)| cost(loops))
+            .expect("the graph's ops make only nodes that the array can run")
+    }
+
+    pub fn lower(&self, task: &Task, map: &MemoryMap) -> Result<Instruction> {
+        let (graph, node) = (self.graph, &task.node);
+        let (orientation, mut instruction) = self.plan_with(node, |id| map.homes[id.0].is_paired);
+        let mut connect = |port: Port, operand: graph::Operand, is_used: bool| {
             // A coordinate that is always zero follows no loop, which lets a vector start on any line.
-            let tensor = &graph[operand.tensor];
+            let (tensor, home) = (&graph[operand.tensor], map.homes[operand.tensor.0]);
             let follow =
                 |axis: Option<_>, size| axis.filter(|_| size > 1).map(|axis| orientation.loop_of(axis));
             instruction.operands[port as usize] = Operand {
-                placement: map.placements[operand.tensor.0],
+                placement: home.placement,
                 row: follow(operand.row, tensor.rows.end),
                 column: follow(operand.column, tensor.columns.end),
+                rams: if is_used { home.rams } else { 0 },
             };
         };
-        connect(Port::Out, node.out.each());
-        connect(Port::Addend, node.addend.map_or(node.out.each(), Addend::operand));
-        if let Some(sum) = node.sum {
-            let (a, b) = if orientation.swapped { (sum.b, sum.a) } else { (sum.a, sum.b) };
-            connect(Port::A, a);
-            connect(Port::B, b);
+        connect(Port::Out, node.out.each(), true);
+        connect(Port::Addend, node.addend.map_or(node.out.each(), Addend::operand), node.addend.is_some());
+        if let Some([a, b]) = orientation.factors(node) {
+            connect(Port::A, a, true);
+            connect(Port::B, b, true);
+        }
+        self.share_rams(&mut instruction);
+        match generation::query_axis(task, graph, self.chip).map(|axis| orientation.loop_of(axis)) {
+            Some(Loop::Row) => instruction.rows.over_queries = true,
+            Some(_) => instruction.lanes.over_queries = true,
+            None => {}
         }
 
         instruction.addend_mode = match node.addend {
@@ -71,12 +122,6 @@ impl<'a> Lowering<'a> {
             Rounding::Nearest => RoundingMode::Nearest,
             Rounding::Stochastic => RoundingMode::Stochastic,
         };
-        instruction.finish = match node.finish {
-            graph::Finish::Plain => Finish::Plain,
-            graph::Finish::Relu => Finish::Relu,
-            graph::Finish::Log { power: Power::One, .. } => Finish::Log,
-            graph::Finish::Log { .. } => Finish::HalfLog,
-        };
         instruction.immediate = node.log_offset(graph).map_or(noise::salt(&node.name).into(), i64::from);
         instruction.bits = node.rounded_format(graph).bits;
         instruction.quiet = node.quiet;
@@ -86,8 +131,15 @@ impl<'a> Lowering<'a> {
 
     /// Whether the chip can shift the node's sum and addend to its result's binary point.
     pub fn can_align(&self, node: &Node) -> bool {
-        let (_, mut instruction) = Orientation::best(node, self.graph, self.chip, self.typical_length);
-        self.align(node, &mut instruction).is_ok()
+        self.align(node, &mut self.plan(node).1).is_ok()
+    }
+
+    fn share_rams(&self, instruction: &mut Instruction) {
+        let [a, b] = [Port::A, Port::B].map(|port| *instruction.operand(port));
+        // A run for the array's rows may go on into the next square, but not into the next RAM.
+        instruction.lanewise |= a.rams.count_ones() > 1 && !instruction.folded;
+        let is_one_read = a == b && instruction.rows_at_once(self.chip) == 1 && !instruction.folded;
+        instruction.takes_turns = a.rams & b.rams != 0 && !is_one_read;
     }
 
     /// Whether a burst would overwrite columns that other nodes write.

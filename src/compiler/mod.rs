@@ -1,12 +1,17 @@
 //! From a graph to a program and a memory map. Each node becomes one instruction.
 
+mod aliases;
 mod allocate;
+mod chain;
 mod dependence;
 mod fit;
+mod free_lines;
+mod generation;
 mod listing;
 mod lower;
 mod orient;
 mod program;
+mod rams;
 mod recompute;
 mod target;
 
@@ -15,14 +20,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 pub use allocate::slot_line_of;
-pub use dependence::{must_precede, reads_from};
 pub use lower::Lowering;
-pub use orient::issue_cycles;
 pub use program::{Entry, Program, Section, Source};
 pub use target::{Sizing, Target};
 
 use crate::{
-    config::{Config, DataFormat},
+    config::Config,
     graph::{Graph, Node},
     isa::Chip,
 };
@@ -53,27 +56,23 @@ pub fn compile(
             nodes.map(move |(index, node)| Task { node, section, source: Source { section, index } })
         })
         .collect();
-    let aliases = target.aliases(config, graph, &chip);
-    tasks.retain(|task| !aliases.iter().any(|&(copy, _)| copy == task.node.out));
+    let aliases = aliases::find(config, graph, &chip);
+    tasks.retain(|task| !aliases.contains_key(&task.node.out));
 
     // Recomputation adds tensors.
     let mut graph = graph.clone();
     if config.hardware.recompute {
         tasks = recompute::in_blocks(tasks, &mut graph, &chip);
     }
-    let typical_length = match config.data.format {
-        DataFormat::Lines => config.model.context.div_ceil(2),
-        DataFormat::Stream => config.model.context,
-    };
-    let lowering = Lowering::new(config, &graph, &chip, typical_length);
+    let lowering = Lowering::new(config, &graph, &chip, aliases);
     let tasks = target.arrange(tasks, &lowering);
-    let instructions = tasks.len() + program::CONTROL_INSTRUCTIONS;
+    let instructions = tasks.len() + program::control_instructions(&tasks, &chip);
     fit::check_program(&chip, instructions, exists)?;
-    let map = allocate::allocate(&graph, &tasks, &aliases, &chip, target.program_lines(&chip, instructions))?;
+    let map = allocate::allocate(&tasks, &lowering, target.program_lines(&chip, instructions), sizing)?;
     let entries = program::assemble(&tasks, &lowering, &map)?;
 
     if sizing == Sizing::ToModel && map.lines <= chip.lines {
-        chip.lines = map.lines.max(4 * chip.side);
+        (chip.lines, chip.rams) = (map.lines.max(4 * chip.side), map.rams.clone());
         chip.instructions = config.hardware.instructions.unwrap_or(instructions);
     }
     fit::check_memory(config, &chip, map.lines, exists)?;
@@ -82,6 +81,6 @@ pub fn compile(
 
 /// The names of the results whose points are further from their operands' than the chip can shift.
 pub fn too_fine(config: &Config, graph: &Graph, chip: &Chip) -> BTreeSet<String> {
-    let lowering = Lowering::new(config, graph, chip, 1);
+    let lowering = Lowering::new(config, graph, chip, Default::default());
     graph.nodes().filter(|node| !lowering.can_align(node)).map(|node| graph[node.out].name.clone()).collect()
 }

@@ -1,8 +1,8 @@
-//! Chooses which of a node's axes lies along the array's lanes.
+//! Chooses how a node lies on the array: which axis runs along the lanes, and what the other rows do.
 
 use crate::{
     graph::{self, Axis, Graph, Node, Span},
-    isa::{Chip, Instruction, Loop, LoopRange, Term},
+    isa::{Chip, Finish, Instruction, Loop, LoopRange, Term},
 };
 
 /// A way to lay a node on the array.
@@ -10,21 +10,30 @@ use crate::{
 pub struct Orientation {
     lane: Axis,
     /// A product's factors change places.
-    pub swapped: bool,
+    swapped: bool,
+    folded: bool,
+    lookup: bool,
 }
 
 impl Orientation {
-    /// The orientation that takes the fewest cycles for an example of `length` tokens, with its loops.
-    pub fn best(node: &Node, graph: &Graph, chip: &Chip, length: usize) -> (Self, Instruction) {
-        let context = graph[graph.logits].rows.end;
-        let options = [Axis::Column, Axis::Row]
-            .into_iter()
-            .flat_map(|lane| [false, true].map(|swapped| Self { lane, swapped }));
+    /// Every way that the chip can run the node, with its loops. The plainest come first.
+    pub fn all<'a>(
+        node: &'a Node,
+        graph: &'a Graph,
+        chip: &'a Chip,
+    ) -> impl Iterator<Item = (Self, Instruction)> {
+        let choices = |is_offered: bool| [false, true].into_iter().take(1 + usize::from(is_offered));
+        let is_one_hot = node.sum.is_some_and(|sum| matches!(sum.term, graph::Term::OneHot(_)));
+        let modes = choices(chip.options.looks_up && is_one_hot)
+            .flat_map(move |lookup| choices(chip.folds).map(move |folded| (lookup, folded)));
+        let options = modes.flat_map(|(lookup, folded)| {
+            [Axis::Column, Axis::Row]
+                .into_iter()
+                .flat_map(move |lane| [false, true].map(|swapped| Self { lane, swapped, folded, lookup }))
+        });
         options
-            .filter(|option| option.is_possible(node, graph, chip, context))
+            .filter(|option| option.is_possible(node, graph, chip))
             .map(|option| (option, option.loops(node, graph, chip)))
-            .min_by_key(|(_, loops)| issue_cycles(loops, chip, length))
-            .expect("the graph's ops make only nodes that the array can run")
     }
 
     pub fn loop_of(self, axis: Axis) -> Loop {
@@ -35,27 +44,78 @@ impl Orientation {
         }
     }
 
+    /// The operands of the ports `a` and `b`.
+    pub fn factors(self, node: &Node) -> Option<[graph::Operand; 2]> {
+        node.sum.map(|sum| if self.swapped { [sum.b, sum.a] } else { [sum.a, sum.b] })
+    }
+
     fn row(self) -> Axis {
         if self.lane == Axis::Row { Axis::Column } else { Axis::Row }
     }
 
-    fn is_possible(self, node: &Node, graph: &Graph, chip: &Chip, context: usize) -> bool {
+    fn is_possible(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
         let term = node.sum.map(|sum| sum.term);
         let is_narrow = |operand: graph::Operand| graph[operand.tensor].format.bits <= chip.operand_bits;
         let commutes = node.sum.is_some_and(|sum| sum.term == graph::Term::Product && is_narrow(sum.a));
         // Only lanes are masked one by one, which a block of positions needs if the example ends before it.
         let row = node.span(self.row());
-        let row_is_block = row.per_token && (row.start, row.end) != (0, context);
+        let row_is_block = row.per_token && (row.start, row.end) != (0, graph[graph.logits].rows.end);
         (commutes || !self.swapped)
             && term != Some(graph::Term::OneHot(self.lane))
             && node.causal.is_none_or(|causal| [causal.key, causal.query].contains(&self.lane))
             && !row_is_block
+            && (!self.folded || self.can_fold(node, graph, chip))
+            && (!self.lookup || self.can_look_up(node, graph))
+    }
+
+    /// Whether every row of the array can take part: `a` is the same along a row, and `b` down a lane.
+    fn is_outer_product(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
+        let (Some(sum), Some([a, b])) = (node.sum, self.factors(node)) else { return false };
+        let fits = |factor: graph::Operand, bits| graph[factor.tensor].format.bits <= bits;
+        let a_fits = match sum.term {
+            graph::Term::Product => fits(a, chip.factor_bits()),
+            graph::Term::OneHot(_) => fits(a, chip.operand_bits) || self.lookup,
+            _ => false,
+        };
+        let waits_for_logarithms =
+            chip.shared_logarithms.is_some() && matches!(node.finish, graph::Finish::Log { .. });
+        a_fits
+            && fits(b, chip.factor_bits())
+            && !a.follows(self.lane)
+            && !b.follows(self.row())
+            && !waits_for_logarithms
+    }
+
+    fn can_fold(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
+        let is_whole_matrix = |[_, b]: [graph::Operand; 2]| {
+            let tensor = &graph[b.tensor];
+            b.follows(self.lane) && tensor.rows.end > 1 && (tensor.rows.start, tensor.columns.start) == (0, 0)
+        };
+        self.is_outer_product(node, graph, chip)
+            && node.causal.is_none()
+            && self.factors(node).is_some_and(is_whole_matrix)
+    }
+
+    /// A gather finds one depth for each row. A scatter finds the rows that have any term, and leaves the others
+    /// as they are, which is right only where it adds to its own result.
+    fn can_look_up(self, node: &Node, graph: &Graph) -> bool {
+        let Some(sum) = node.sum.filter(|_| node.causal.is_none()) else { return false };
+        match sum.term {
+            graph::Term::OneHot(Axis::Depth) => sum.a == sum.a.tensor.along(self.row()),
+            _ => {
+                sum.a == sum.a.tensor.along(Axis::Depth)
+                    && node.addend == Some(graph::Addend::Add(node.out.each()))
+                    && (self.row(), node.rows) == (Axis::Row, graph[node.out].rows)
+            }
+        }
     }
 
     /// The instruction's loops, term and mode.
     fn loops(self, node: &Node, graph: &Graph, chip: &Chip) -> Instruction {
-        let range =
-            |span: Span| LoopRange { start: span.start, last: span.end - 1, per_token: span.per_token };
+        let range = |axis: Axis| {
+            let Span { start, end, per_token } = node.span(axis);
+            LoopRange { start, last: end - 1, per_token, over_queries: false }
+        };
         let term = node.sum.map_or(Term::Zero, |sum| match sum.term {
             graph::Term::Product => Term::Product,
             graph::Term::Max => Term::Max,
@@ -66,49 +126,38 @@ impl Orientation {
             graph::Term::Gelu => Term::Gelu,
             graph::Term::GeluSlope => Term::GeluSlope,
         });
-        let is_outer_product = node.sum.is_some_and(|sum| {
-            let (a, b) = if self.swapped { (sum.b, sum.a) } else { (sum.a, sum.b) };
-            matches!(term, Term::Product | Term::OneHotRow | Term::OneHotDepth)
-                && !a.follows(self.lane)
-                && !b.follows(self.row())
-                && [a, b].iter().all(|factor| graph[factor.tensor].format.bits <= chip.operand_bits)
-        });
+        let (rows, depth) = match term {
+            Term::OneHotDepth if self.lookup => (range(self.row()), LoopRange::default()),
+            _ if self.lookup => (range(Axis::Depth), range(Axis::Depth)),
+            _ => (range(self.row()), range(Axis::Depth)),
+        };
+        // The two rows of a chip that folds read within one square of its memory.
+        let may_cross = chip.folds && rows.start % chip.rows != 0;
+        let uses_rows = self.is_outer_product(node, graph, chip) && !self.lookup && !may_cross;
         let causal_from = node.causal.is_some_and(|causal| causal.key == self.lane);
         Instruction {
             term,
-            lanewise: !is_outer_product,
-            rows: range(node.span(self.row())),
-            lanes: range(node.span(self.lane)),
-            depth: range(node.span(Axis::Depth)),
+            lanewise: !uses_rows && !self.folded,
+            folded: self.folded,
+            lookup: self.lookup,
+            rows,
+            lanes: range(self.lane),
+            depth,
             causal: node
                 .causal
                 .map(|causal| self.loop_of(if causal_from { causal.query } else { causal.key })),
             causal_from,
+            finish: finish(node),
             ..Instruction::default()
         }
     }
 }
 
-/// The cycles that the array spends on an instruction for an example of `length` tokens, waits for memory
-/// and for other instructions left out.
-pub fn issue_cycles(instruction: &Instruction, chip: &Chip, length: usize) -> u64 {
-    let last = |range: LoopRange| if range.per_token { range.last.min(length - 1) } else { range.last };
-    let rows_at_once = if instruction.lanewise { 1 } else { chip.rows };
-    let first_lane = instruction.lanes.start / chip.lanes * chip.lanes;
-    let cycles_of_lanes = |lane: usize| {
-        let count = |axis: Loop| {
-            let (mut start, mut end) = (instruction.range(axis).start, last(instruction.range(axis)));
-            if instruction.causal == Some(axis) && chip.options.skips_masked {
-                match instruction.causal_from {
-                    true => start = lane,
-                    false => end = end.min(lane + chip.lanes - 1),
-                }
-            }
-            end.saturating_sub(start) + 1
-        };
-        let draining = if chip.options.drains_rows { rows_at_once } else { 1 };
-        count(Loop::Row).div_ceil(rows_at_once) * count(Loop::Depth).max(draining)
-    };
-    let lanes = (first_lane..=last(instruction.lanes).max(first_lane)).step_by(chip.lanes);
-    lanes.map(|lane| cycles_of_lanes(lane) as u64).sum()
+fn finish(node: &Node) -> Finish {
+    match node.finish {
+        graph::Finish::Plain => Finish::Plain,
+        graph::Finish::Relu => Finish::Relu,
+        graph::Finish::Log { power: graph::Power::One, .. } => Finish::Log,
+        graph::Finish::Log { .. } => Finish::HalfLog,
+    }
 }

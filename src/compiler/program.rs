@@ -1,18 +1,28 @@
 //! The finished program: the graph's sections, and the instructions that loop over them.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
-use super::{Task, allocate::MemoryMap, dependence, lower::Lowering};
+use super::{Task, allocate::MemoryMap, chain, lower::Lowering};
 use crate::{
     graph::{Graph, Node, TensorId},
     isa::{
         AddendMode, AddressMap, Capture, Chip, Instruction, Loop, Opcode, Operand, Placement, Port, SlotLine,
+        Term,
     },
     numerics::GUARD_BITS,
 };
 
-/// The check of the ID, three captures and three ends.
-pub const CONTROL_INSTRUCTIONS: usize = 7;
+/// The check of the ID, three captures and three ends, and perhaps a jump over the prologue.
+pub fn control_instructions(tasks: &[Task], chip: &Chip) -> usize {
+    7 + usize::from(may_skip_prologue(tasks, chip))
+}
+
+fn may_skip_prologue(tasks: &[Task], chip: &Chip) -> bool {
+    let has_room = tasks.len() + 8 <= chip.instructions;
+    chip.options.keeps_keys && has_room && tasks.iter().any(|task| task.section == Section::Prologue)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Section {
@@ -51,16 +61,16 @@ impl Source {
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub instruction: Instruction,
-    /// `Forward` and `Backward` run for each example, the others once a step. The first entry runs once a run.
+    /// `Forward` and `Backward` run for each example, the others once a step. The first entries run once a run.
     pub section: Section,
     /// The node whose result this writes, or part of it. A capture has none: it rewrites what it reads.
     pub source: Option<Source>,
 }
 
 impl Entry {
-    /// The row and column of each result that this writes for an example of `length` tokens.
-    pub fn results(&self, length: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let instruction = self.instruction;
+    /// The row and column of each result that this writes for an example with these tokens.
+    pub fn results(&self, tokens: &[u32]) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let (instruction, length) = (self.instruction, tokens.len());
         let indices = move |axis: Loop| {
             let range = instruction.range(axis);
             range.start..=if range.per_token { range.last.min(length - 1) } else { range.last }
@@ -70,7 +80,11 @@ impl Entry {
             Some(Loop::Row) => row <= lane,
             _ => true,
         };
-        let points = indices(Loop::Lane).flat_map(move |lane| indices(Loop::Row).map(move |row| (row, lane)));
+        let rows: BTreeSet<usize> = match instruction.term {
+            Term::OneHotRow if instruction.lookup => tokens.iter().map(|&token| token as usize).collect(),
+            _ => indices(Loop::Row).collect(),
+        };
+        let points = rows.into_iter().flat_map(move |row| indices(Loop::Lane).map(move |lane| (row, lane)));
         points.filter(is_visible).map(move |(row, lane)| {
             let coordinate = |axis| {
                 if axis == Some(Loop::Row) {
@@ -103,7 +117,13 @@ impl Program {
     }
 
     pub fn placement(&self, tensor: TensorId) -> Placement {
-        self.map.placements[tensor.0]
+        self.map.homes[tensor.0].placement
+    }
+
+    /// The entries that run in every step.
+    pub fn step_entries(&self) -> &[Entry] {
+        let end_of_step = self.entries.last().expect("a program ends its step");
+        &self.entries[end_of_step.instruction.immediate as usize..]
     }
 
     /// A line of the current example's slot.
@@ -113,7 +133,7 @@ impl Program {
 
     /// The array's cycles for an example of `length` tokens, without any wait.
     pub fn issue_cycles(&self, length: usize) -> u64 {
-        self.entries.iter().map(|entry| super::issue_cycles(&entry.instruction, &self.chip, length)).sum()
+        self.entries.iter().map(|entry| entry.instruction.issue_cycles(&self.chip, length)).sum()
     }
 
     /// The memory that the model needs on this chip.
@@ -133,27 +153,41 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
         Entry { instruction, section, source: None }
     };
     let mut entries = vec![control(Section::Prologue, Opcode::CheckId, 0)];
+    let (chip, context) = (lowering.chip, lowering.graph[lowering.graph.logits].rows.end);
+    if may_skip_prologue(tasks, chip) {
+        let prologue = tasks.iter().filter(|task| task.section == Section::Prologue).count();
+        entries.push(control(Section::Prologue, Opcode::SkipPrologue, entries.len() + 1 + prologue));
+    }
     let step_start = entries.len();
     let mut example_start = 0;
     for section in Section::ALL {
         if section == Section::Forward {
             example_start = entries.len();
+            // The length comes first, since the next instruction needs it as it is accepted.
             let captures = [
+                (Capture::LastPosition, SlotLine::LastPosition),
                 (Capture::Key, SlotLine::Key),
                 (Capture::Control, SlotLine::Control),
-                (Capture::LastPosition, SlotLine::LastPosition),
             ];
             entries.extend(captures.map(|(register, line)| {
-                let instruction = capture(register, map.slot_line(line), lowering.chip);
+                let instruction = capture(register, map.slot_line(line), map.queue.rams, chip);
                 Entry { instruction, section, source: None }
             }));
         }
         let section_start = entries.len();
         for (time, task) in tasks.iter().enumerate().filter(|(_, task)| task.section == section) {
-            let mut instruction = lowering.lower(&task.node, map)?;
-            let follows_captures = section == Section::Forward && entries.len() == section_start;
-            instruction.wait =
-                if follows_captures { 1 } else { dependence::wait(&task.node, &tasks[..time]) };
+            let mut instruction = lowering.lower(task, map)?;
+            // What comes before these two sections is not the task before them.
+            let is_first =
+                matches!(section, Section::Prologue | Section::Forward) && entries.len() == section_start;
+            instruction.wait = if is_first { 1 } else { lowering.wait(&task.node, &tasks[..time], 0) };
+            if instruction.wait == 1 && entries.len() > section_start && chip.options.chains_instructions {
+                let writer = &entries[entries.len() - 1].instruction;
+                if let Some(chain) = chain::shortest(writer, &instruction, chip, context) {
+                    (instruction.chain, instruction.wait) =
+                        (chain, lowering.wait(&task.node, &tasks[..time], 1));
+                }
+            }
             entries.push(Entry { instruction, section, source: Some(task.source) });
         }
         entries.extend(match section {
@@ -167,10 +201,10 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
 }
 
 /// Copies a number of the example's slot onto itself, and into a register on the way.
-fn capture(capture: Capture, placement: Placement, chip: &Chip) -> Instruction {
+fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Instruction {
     Instruction {
         capture,
-        operands: [Operand { placement, row: None, column: None }; 4],
+        operands: [0, 0, rams, rams].map(|rams| Operand { placement, row: None, column: None, rams }),
         addend_mode: AddendMode::Add,
         addend_shift: chip.lift_bits() - GUARD_BITS,
         bits: chip.word_bits,

@@ -1,20 +1,13 @@
 //! What the compiler asks of a kind of memory.
 
 use super::{Lowering, Task};
-use crate::{
-    config::Config,
-    graph::{Graph, TensorId},
-    isa::{AddressMap, Chip},
-};
+use crate::isa::{AddressMap, Chip};
 
 pub trait Target {
     fn address_map(&self, chip: &Chip) -> AddressMap;
 
     /// The first lines of the data memory, which a program of this length takes.
     fn program_lines(&self, chip: &Chip, instructions: usize) -> usize;
-
-    /// The multiplied weights that need no copy, each with the master that it is read from.
-    fn aliases(&self, config: &Config, graph: &Graph, chip: &Chip) -> Vec<(TensorId, TensorId)>;
 
     /// Cuts and orders the tasks to suit the memory. No result may change.
     fn arrange(&self, tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task>;

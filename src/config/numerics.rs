@@ -24,6 +24,8 @@ table!(Numerics {
     gradient_rounding: Rounding = Rounding::Nearest,
     /// The nodes that keep a softmax sound. They are left out only for a chip that has no room for them.
     guards: bool = true,
+    /// Widths under 8 bits get multipliers that narrow, in each row of the array but the first.
+    narrow_multipliers: bool = false,
     /// The formats of single tensors, or of one kind of tensor in every layer.
     tensors: BTreeMap<String, Format> = BTreeMap::new(),
 });
@@ -143,6 +145,7 @@ impl Numerics {
             update_rounding: Rounding::Stochastic,
             gradient_rounding: Rounding::Stochastic,
             guards: self.guards,
+            narrow_multipliers: bits < MIN_OPERAND_BITS,
             tensors: BTreeMap::new(),
         };
     }
@@ -210,7 +213,12 @@ impl Numerics {
 
     /// The width of the multipliers' operands.
     pub fn operand_bits(&self) -> u32 {
-        self.weights.bits.max(self.activations.bits).max(self.gradients.bits).max(MIN_OPERAND_BITS)
+        self.factor_bits().max(MIN_OPERAND_BITS)
+    }
+
+    /// The widest factor of a matrix product.
+    pub fn factor_bits(&self) -> u32 {
+        self.weights.bits.max(self.activations.bits).max(self.gradients.bits)
     }
 
     /// The width of the widest stored value, with or without an optimizer's state.

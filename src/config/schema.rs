@@ -89,7 +89,13 @@ table!(Hardware {
     multipliers: usize = 16,
     /// Columns of the MAC array, a power of two. Chosen from `multipliers` when left out.
     lanes: Option<usize> = None,
+    /// Logarithm units, a power of two that the lanes share. Chosen from the optimizer when left out.
+    logarithms: Option<usize> = None,
     memory: Memory = Memory::Sram,
+    /// The on-chip RAMs that can be read at once, from 1 to 3. Chosen from `single_port` when left out.
+    rams: Option<usize> = None,
+    /// On-chip RAM either reads or writes in a cycle.
+    single_port: bool = false,
     /// On-chip RAM is sized to the model when this is left out.
     memory_bytes: Option<usize> = None,
     /// The longest program. On-chip RAM that is sized to the model sizes this too.

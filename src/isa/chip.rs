@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The newest instruction set. A chip keeps the one that it was made with.
-pub const ISA_VERSION: u32 = 1;
+pub const ISA_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,7 +44,25 @@ pub struct Chip {
     /// The first row compares token ids of up to a word.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wide_ids: bool,
-    /// They follow from `memory`.
+    /// The width of the multipliers in each row but the first, if they are narrower than an operand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub narrow_bits: Option<u32>,
+    /// The logarithm units, if the lanes share them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_logarithms: Option<usize>,
+    /// The array's two rows can also work side by side, as one row of twice the lanes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folds: bool,
+    /// The lines of each on-chip RAM, in the order of their addresses. With none, each read port has a copy of all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rams: Vec<usize>,
+    /// Each of them either reads or writes in a cycle.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub single_port: bool,
+    /// Each half of a word can hold a narrow element of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub packs: bool,
+    /// They follow from `memory` and the version.
     #[serde(skip)]
     pub options: Options,
 }
@@ -74,7 +92,17 @@ impl Chip {
             usize::from(self.stochastic_rounding),
         ];
         // An option that a chip lacks adds nothing, so chips keep their IDs as options are added.
-        let options = if self.wide_ids { "wide_ids" } else { "" };
+        let named = |name: &str, is_present: bool| is_present.then(|| name.to_owned());
+        let options = [
+            named("wide_ids", self.wide_ids),
+            self.narrow_bits.map(|bits| format!("narrow_bits {bits}")),
+            self.shared_logarithms.map(|count| format!("shared_logarithms {count}")),
+            named("folds", self.folds),
+            named("single_port", self.single_port),
+            named("packs", self.packs),
+        ];
+        let rams = self.rams.iter().map(|lines| format!("ram {lines}"));
+        let options = Vec::from_iter(options.into_iter().flatten().chain(rams)).join(", ");
         let facts = facts.map(|fact| (fact as u64).to_le_bytes());
         let digest = Sha256::new().chain_update(facts.as_flattened()).chain_update(options).finalize();
         // All zeros and all ones are what a host reads when no chip answers.
@@ -90,6 +118,20 @@ impl Chip {
 
     pub fn multipliers(&self) -> usize {
         self.rows * self.lanes
+    }
+
+    /// The width of the factors in each row but the first.
+    pub fn factor_bits(&self) -> u32 {
+        self.narrow_bits.unwrap_or(self.operand_bits)
+    }
+
+    pub fn logarithms(&self) -> usize {
+        self.shared_logarithms.unwrap_or(self.lanes)
+    }
+
+    /// The cycles that a row of logarithms spends in write-back.
+    pub fn logarithm_passes(&self) -> usize {
+        self.lanes / self.logarithms()
     }
 
     pub fn tables(&self) -> Tables {
@@ -133,15 +175,15 @@ impl Chip {
         bits_to_count(self.index_bits() as usize + 1).max(4)
     }
 
-    /// Holds the longest dot product of operands.
-    pub fn dot_product_bits(&self) -> u32 {
-        2 * self.operand_bits + self.index_bits() - 1
+    /// Holds the longest dot product of factors of so many bits.
+    pub fn dot_product_bits(&self, factor_bits: u32) -> u32 {
+        2 * factor_bits + self.index_bits() - 1
     }
 
     /// Holds any sum: that, a product of the first row, or its `a` scaled by sixteen octaves.
     pub fn sum_bits(&self) -> u32 {
         let (a, b) = self.vector_bits();
-        self.dot_product_bits().max(a + b).max(a + 16)
+        self.dot_product_bits(self.operand_bits).max(a + b).max(a + 16)
     }
 
     /// A sum or an addend is aligned by a shift left of this many bits, then a variable shift right.

@@ -33,6 +33,14 @@ pub enum Field {
     Quiet,
     Capture,
     GeluShift,
+    OverQueries(Loop),
+    Folded,
+    Lookup,
+    Chain,
+    TakesTurns,
+    FactorRams,
+    Rams(Port),
+    Half(Port),
 }
 
 impl Field {
@@ -73,6 +81,14 @@ impl Field {
             Self::Quiet => instruction.quiet.into(),
             Self::Capture => instruction.capture as i64,
             Self::GeluShift => instruction.gelu_shift.into(),
+            Self::OverQueries(axis) => instruction.range(axis).over_queries.into(),
+            Self::Folded => instruction.folded.into(),
+            Self::Lookup => instruction.lookup.into(),
+            Self::Chain => instruction.chain as i64,
+            Self::TakesTurns => instruction.takes_turns.into(),
+            Self::FactorRams => instruction.factor_rams().into(),
+            Self::Rams(port) => instruction.operand(port).rams.into(),
+            Self::Half(port) => instruction.operand(port).placement.half as i64,
         }
     }
 }
@@ -126,6 +142,19 @@ impl Encoding {
             (Field::Capture, 2),
             (Field::GeluShift, only(chip.gelu, 5)),
         ]);
+        let (options, rams) = (chip.options, chip.rams.len() as u32);
+        fields.extend([
+            (Field::OverQueries(Loop::Row), only(options.keeps_keys, 1)),
+            (Field::OverQueries(Loop::Lane), only(options.keeps_keys, 1)),
+            (Field::Folded, only(chip.folds, 1)),
+            (Field::Lookup, only(options.looks_up, 1)),
+            (Field::Chain, only(options.chains_instructions, bits_to_count(Instruction::MAX_CHAIN + 1))),
+            (Field::TakesTurns, rams.min(1)),
+            (Field::FactorRams, rams),
+            (Field::Rams(Port::Addend), rams),
+            (Field::Rams(Port::Out), only(chip.single_port, rams)),
+        ]);
+        fields.extend(Port::ALL.map(|port| (Field::Half(port), only(chip.packs, 2))));
         fields.retain(|&(_, bits)| bits > 0);
         Self { fields }
     }

@@ -13,6 +13,9 @@ pub mod control {
     pub const FORWARD_ONLY: u32 = 1;
     /// Go back to the queue's first slot. Otherwise a run goes on where the last one ended, and wraps.
     pub const REWIND: u32 = 2;
+    /// With [`FORWARD_ONLY`], compute the last position alone: the run before was a forward pass of the others.
+    /// Instruction set 1 ignores it.
+    pub const NEWEST: u32 = 3;
 }
 
 /// The bits of the status register.

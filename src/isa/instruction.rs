@@ -4,7 +4,7 @@ use super::Placement;
 
 pub const MAX_INSTRUCTIONS: usize = 1 << 16;
 
-/// Codes 0 and 7 are what blank or missing memory reads as. They and code 6 halt the chip with a fault.
+/// Codes 0 and 7 are what blank or missing memory reads as. They halt the chip with a fault.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Opcode {
     #[default]
@@ -17,6 +17,8 @@ pub enum Opcode {
     EndExample = 4,
     /// Go on to the next example and jump to the immediate. Halt after the last step.
     EndStep = 5,
+    /// Jump to the immediate if the host asked for the newest position alone. In instruction set 1 it is a fault.
+    SkipPrologue = 6,
 }
 
 /// `Lane` is outermost and `Depth` innermost. The array works on several rows and lanes at once.
@@ -37,6 +39,8 @@ pub struct LoopRange {
     pub start: usize,
     pub last: usize,
     pub per_token: bool,
+    /// It starts at that position if the host asks for the newest alone.
+    pub over_queries: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +61,8 @@ pub struct Operand {
     pub placement: Placement,
     pub row: Option<Loop>,
     pub column: Option<Loop>,
+    /// One bit for each on-chip RAM that it lies in, and none if it is not read.
+    pub rams: u32,
 }
 
 impl Operand {
@@ -125,8 +131,16 @@ pub struct Instruction {
     pub term: Term,
     /// Only the array's first row works, and each of its lanes has its own `a`.
     pub lanewise: bool,
+    /// The array's second row works beside the first, on the next lanes of the same row of results.
+    pub folded: bool,
+    /// The one-hot term's own loop takes only the value of the token at the row loop's position.
+    pub lookup: bool,
     /// Start once fewer than this many earlier instructions have results still to write.
     pub wait: u32,
+    /// If this is above the example's last position, or is not zero in a pass for the newest position, wait for all.
+    pub chain: usize,
+    /// `a` and `b` share a RAM, so each issue takes two cycles.
+    pub takes_turns: bool,
     pub rows: LoopRange,
     pub lanes: LoopRange,
     pub depth: LoopRange,
@@ -153,9 +167,18 @@ pub struct Instruction {
 
 impl Instruction {
     pub const MAX_WAIT: u32 = 7;
+    pub const MAX_CHAIN: usize = 15;
 
     pub fn operand(&self, port: Port) -> &Operand {
         &self.operands[port as usize]
+    }
+
+    pub fn factor_rams(&self) -> u32 {
+        self.operand(Port::A).rams | self.operand(Port::B).rams
+    }
+
+    pub fn takes_log(&self) -> bool {
+        matches!(self.finish, Finish::Log | Finish::HalfLog)
     }
 
     pub fn range(&self, axis: Loop) -> LoopRange {

@@ -7,6 +7,7 @@ pub mod host;
 mod instruction;
 mod options;
 mod placement;
+mod walk;
 
 pub use address_map::{AddressMap, Block, Elements};
 pub use chip::{Chip, ISA_VERSION};
@@ -16,4 +17,5 @@ pub use instruction::{
     RoundingMode, Term,
 };
 pub use options::{Link, Options};
-pub use placement::{Placement, SLOT_LINES, SlotLine};
+pub use placement::{Half, Placement, SLOT_LINES, SlotLine};
+pub use walk::{LaneGroup, SEEK_CYCLES};

@@ -10,6 +10,13 @@ pub struct Options {
     /// An instruction starts before the last has ended. So it says what it must wait for, and each stage of
     /// the pipeline has its own copy of the fields that it reads.
     pub overlaps_instructions: bool,
+    /// An instruction may start while the one before still writes what it will read, and an example while the
+    /// one before is in write-back.
+    pub chains_instructions: bool,
+    /// A one-hot term can go straight to its token's row.
+    pub looks_up: bool,
+    /// A forward pass can compute the last position alone, from the keys and values that earlier passes left.
+    pub keeps_keys: bool,
     /// Registers and tables rest while they are idle, which costs area and saves power.
     pub gates_idle_logic: bool,
     /// A register follows the logarithm's table.

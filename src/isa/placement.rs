@@ -3,6 +3,8 @@
 //! Memory is a row of *lines*, each `side` elements long. A matrix is cut into *panels* of `side` columns.
 //! A panel's rows are consecutive lines, and its neighbour starts `2^pitch` lines on.
 
+use std::ops::Range;
+
 use super::Chip;
 
 /// Each example in the queue has this many lines, in the order of [`SlotLine`].
@@ -34,6 +36,16 @@ pub struct Placement {
     pub queued: bool,
     /// Where memory has planes, it has a word's and not just an operand's.
     pub wide: bool,
+    pub half: Half,
+}
+
+/// The part of each word that a matrix has, on a chip that packs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Half {
+    #[default]
+    Both = 0,
+    Low = 1,
+    High = 2,
 }
 
 impl Chip {
@@ -48,6 +60,19 @@ impl Chip {
     /// Whether some tensors take fewer planes than others.
     pub fn has_narrow_planes(&self) -> bool {
         self.options.has_planes && self.word_bytes() > self.operand_bytes()
+    }
+
+    /// The width of a [`Half`].
+    pub fn half_bits(&self) -> u32 {
+        self.word_bits / 2
+    }
+
+    /// The lines of each on-chip RAM.
+    pub fn ram_lines(&self) -> impl Iterator<Item = Range<usize>> {
+        self.rams.iter().scan(0, |end, lines| {
+            *end += lines;
+            Some(*end - lines..*end)
+        })
     }
 
     /// The bits of memory that an element takes.

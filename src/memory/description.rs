@@ -31,7 +31,7 @@ pub fn describe(config: &Config) -> Result<Chip> {
     let (hardware, numerics, kind) = (&config.hardware, &config.numerics, kind(config.hardware.memory));
     let Plan { rows, lanes, side, bytes, queue } = kind.plan(hardware)?;
     let (options, operand_bits, is_sized) =
-        (kind.options(), numerics.operand_bits(), kind.is_sized_to_model(hardware));
+        (kind.options(ISA_VERSION), numerics.operand_bits(), kind.is_sized_to_model(hardware));
     let option = |set: Option<bool>, needed: bool| set.unwrap_or(needed && is_sized);
     let adam = option(hardware.adam, config.train.optimizer != Optimizer::Sgd);
     let mut chip = Chip {
@@ -53,6 +53,13 @@ pub fn describe(config: &Config) -> Result<Chip> {
         gelu: option(hardware.gelu, config.model.activation == Activation::Gelu),
         stochastic_rounding: numerics.has_noise(),
         wide_ids: option(hardware.wide_ids, config.has_wide_ids()),
+        narrow_bits: Some(numerics.factor_bits())
+            .filter(|&bits| numerics.narrow_multipliers && bits < operand_bits && rows > 1),
+        shared_logarithms: None,
+        folds: false,
+        rams: Vec::new(),
+        single_port: false,
+        packs: false,
         options,
     };
     chip.lines = 8 * bytes / (side * chip.element_bits());
@@ -64,6 +71,7 @@ pub fn describe(config: &Config) -> Result<Chip> {
         chip.instructions = hardware.instructions.unwrap_or(MAX_INSTRUCTIONS);
         chip.queue = hardware.queue.unwrap_or(chip.queue.max(config.train.batch.next_power_of_two()));
     }
+    kind.equip(hardware, &mut chip)?;
     check(&chip)?;
     Ok(chip)
 }
@@ -110,7 +118,7 @@ pub fn from_toml(text: &str) -> Result<Chip> {
         Ok(description) => description,
         Err(error) => refuse!("this is no chip description, such as `tapegrad generate` writes: {error}"),
     };
-    let chip = Chip { isa_version, options: of(&chip).options(), ..chip };
+    let chip = Chip { isa_version, options: of(&chip).options(isa_version), ..chip };
     // These may be edited, since the ID does not depend on them.
     let name = format!("hardware.name={}", toml::Value::from(&*chip.name));
     let top = format!("tapeout.top={}", toml::Value::from(chip.top.as_deref().unwrap_or("auto")));
@@ -123,6 +131,7 @@ pub fn from_toml(text: &str) -> Result<Chip> {
         && chip.max_dimension <= MAX_DIMENSION
         && (MIN_OPERAND_BITS..=24).contains(&chip.operand_bits)
         && (MIN_WORD_BITS.max(chip.operand_bits)..=32).contains(&chip.word_bits)
+        && chip.narrow_bits.is_none_or(|bits| (2..chip.operand_bits).contains(&bits))
         && chip.adam_factor_bits.is_none_or(|bits| (chip.operand_bits..=chip.word_bits).contains(&bits));
     if !is_possible || chip.id() != id {
         refuse!(

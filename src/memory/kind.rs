@@ -14,15 +14,19 @@ use crate::{
 pub const MAX_SIDE: usize = 64;
 
 pub trait MemoryKind: Target + Sync {
-    fn options(&self) -> Options;
+    /// Those of a chip with this version of the instruction set.
+    fn options(&self, isa_version: u32) -> Options;
 
     /// The array and the sizes that a config asks for, with this kind's defaults for what it leaves out.
     fn plan(&self, hardware: &Hardware) -> Result<Plan>;
 
+    /// Adds this kind's own options to a chip whose array, widths and lines are settled.
+    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()>;
+
     /// Whether the chip's memories and units follow the model.
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool;
 
-    /// Whether this kind can feed the chip's array.
+    /// Whether this kind can feed the chip's array, and has its options.
     fn feeds(&self, chip: &Chip) -> bool;
 
     /// Refuses a size or a clock that cannot work.

@@ -19,7 +19,7 @@ use crate::{
     compiler::{self, Program, Sizing},
     config::{Config, Memory, Numerics},
     graph::Graph,
-    isa::{Chip, Link},
+    isa::{Chip, ISA_VERSION, Link},
 };
 
 pub fn kind(memory: Memory) -> &'static dyn MemoryKind {
@@ -35,7 +35,10 @@ pub fn of(chip: &Chip) -> &'static dyn MemoryKind {
 
 /// The kind to advise to whoever needs a chip with this link.
 pub fn with_link(link: Link) -> Memory {
-    Memory::ALL.into_iter().find(|&memory| kind(memory).options().link == link).expect("each link has a chip")
+    Memory::ALL
+        .into_iter()
+        .find(|&memory| kind(memory).options(ISA_VERSION).link == link)
+        .expect("each link has a chip")
 }
 
 /// Compiles for `existing`, or else for the chip that the config describes.

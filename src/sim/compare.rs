@@ -45,7 +45,7 @@ impl Session {
         let turn = |example: usize| Turn {
             step,
             example,
-            length: batch[example].tokens.len(),
+            tokens: &batch[example].tokens,
             ends_step: example + 1 == batch.len(),
         };
         let (mut outputs, mut example, mut verdict) = (Outputs::new(), 0, Ok(()));

@@ -146,18 +146,19 @@ impl Profile {
         let instruction = &entry.instruction;
         let factor_elements = |port| match instruction.operand(port) {
             _ if instruction.term == Term::Zero => 0,
+            operand if operand.follows(Loop::Lane) && instruction.folded => chip.multipliers(),
             operand if operand.follows(Loop::Lane) => chip.lanes,
-            operand if operand.follows(Loop::Row) && !instruction.lanewise => chip.rows,
+            operand if operand.follows(Loop::Row) => instruction.rows_at_once(chip),
             _ => 1,
         };
+        // As if no token came twice.
+        let count = |length: usize| entry.results(&Vec::from_iter(0..length as u32)).count() as u64;
         let results: u64 = match entry.section {
             _ if instruction.opcode != Opcode::Compute => 0,
-            Section::Prologue | Section::Epilogue => self.steps * entry.results(1).count() as u64,
-            Section::Forward | Section::Backward => self
-                .lengths
-                .iter()
-                .map(|(&length, examples)| examples * entry.results(length).count() as u64)
-                .sum(),
+            Section::Prologue | Section::Epilogue => self.steps * count(1),
+            Section::Forward | Section::Backward => {
+                self.lengths.iter().map(|(&length, examples)| examples * count(length)).sum()
+            }
         };
         let addends = if instruction.addend_mode == AddendMode::None { 0 } else { results };
         let factors = issues * (factor_elements(Port::A) + factor_elements(Port::B)) as u64;

@@ -24,14 +24,14 @@ pub type Outputs = HashMap<String, Vec<i32>>;
 
 /// One example of a step.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct Turn<'a> {
     pub step: u64,
     pub example: usize,
-    pub length: usize,
+    pub tokens: &'a [u32],
     pub ends_step: bool,
 }
 
-impl Turn {
+impl Turn<'_> {
     pub fn runs(self, section: Section) -> bool {
         match section {
             Section::Prologue => self.example == 0,
@@ -108,7 +108,7 @@ impl Follower {
             return if chip.options.has_planes { Ok(()) } else { session.next_event().map(drop) };
         };
         let owe = |(row, column)| Owed { element: chip.element_index(placement, row, column), row, column };
-        let owed: Vec<_> = entry.results(turn.length).map(owe).collect();
+        let owed: Vec<_> = entry.results(turn.tokens).map(owe).collect();
         let outcomes = match chip.options.has_planes {
             false => stored_in_words(session, &owed)?,
             true => self.stored_in_planes(session, position, placement.wide, &owed)?,

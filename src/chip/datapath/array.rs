@@ -34,6 +34,9 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     let [a_type, b_type] = <[_; 2]>::from(chip.vector_bits()).map(signed);
     let a = m.input("a", bus(chip.rows.max(chip.lanes), a_type));
     let b = m.input("b", bus(chip.lanes, b_type));
+    let factor_type = signed(chip.factor_bits());
+    m.comment("For a folded instruction, the b of as many lanes again.");
+    let next_b = m.input("next_b", bus(chip.lanes, factor_type));
 
     let stages = instruction_stages(chip, &issued, &valid[..add]);
     let is = |stage: usize, term: Term| stages[stage].is(Field::Term, term);
@@ -76,7 +79,10 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
         for (port, stage) in [("rows_multiply", add - 1), ("rows_accumulate", add)] {
             shared.push((port, m.wire(port, valid[stage] & !stages[stage].get(Field::Lanewise))));
         }
-        shared.push(("row_factors", row_factors(chip, a, flags, is(read, Term::OneHotRow), valid[read])));
+        let folded = stages[read].get(Field::Folded);
+        let counts_rows = is(read, Term::OneHotRow) & !folded;
+        shared.push(("row_factors", row_factors(chip, a, flags, counts_rows, valid[read])));
+        shared.extend(chip.folds.then_some(("folded", folded)));
         shared.push(("copies", m.input("copies", BIT)));
         shared.push(("chosen_row", m.input("chosen_row", unsigned(bits_for(chip.rows - 1)))));
     }
@@ -96,6 +102,9 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
         let unit = m.instance("column", &column);
         unit.connect("a", own_a).connect("b", lane.part(b, b_type)).connect("enable", lane.part(enable, BIT));
         unit.connect("partials", lane.part(partials, sums_of_a_lane));
+        if chip.folds {
+            unit.connect("next_b", lane.part(next_b, factor_type));
+        }
         flags.feed(unit, "");
         adding.feed(unit, "");
         shared.iter().for_each(|&(port, signal)| _ = unit.connect(port, signal));
@@ -113,7 +122,7 @@ fn row_factors<'m>(
     counts_rows: Signal<'m>,
     valid: Signal<'m>,
 ) -> Signal<'m> {
-    let (m, a_type, bits) = (a.module(), signed(chip.vector_bits().0), chip.operand_bits);
+    let (m, a_type, bits) = (a.module(), signed(chip.vector_bits().0), chip.factor_bits());
     let index = flags.index.resize(flags.index.bits() + 1);
     let others = m.wire("a_of_other_rows", a.slice(a_type.bits(), (chip.rows as u32 - 1) * a_type.bits()));
     m.repeat("other_rows", "r", chip.rows - 1, |row| {

@@ -17,7 +17,9 @@ pub enum Cell {
 
 pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
     let (name, more, (a_bits, b_bits), sum_bits) = match kind {
-        Cell::Plain => ("mac", "", (chip.operand_bits, chip.operand_bits), chip.dot_product_bits()),
+        Cell::Plain => {
+            ("mac", "", (chip.factor_bits(), chip.factor_bits()), chip.dot_product_bits(chip.factor_bits()))
+        }
         Cell::Vector => (
             "vector_mac",
             "\nWith `scales` the product is shifted by its octave. With `keeps_largest` the largest is kept.",

@@ -65,15 +65,20 @@ pub fn column(chip: &Chip) -> Result<Definition, Error> {
         return m.finish_lean();
     }
 
-    let (factor_type, plain_cell) = (signed(chip.operand_bits), cell(chip, Cell::Plain)?);
+    let (factor_type, plain_cell) = (signed(chip.factor_bits()), cell(chip, Cell::Plain)?);
     let row_factors = m.input("row_factors", bus(chip.rows - 1, factor_type));
     let [multiply, accumulate, copies] =
         ["rows_multiply", "rows_accumulate", "copies"].map(|name| m.input(name, BIT));
     let chosen_row = m.input("chosen_row", unsigned(bits_for(chip.rows - 1)));
+    let mut factor_b = factor_b.resize(factor_type.bits());
+    if chip.folds {
+        m.comment("While the array is folded, the second row has a b of its own.");
+        let (folded, next_b) = (m.input("folded", BIT), m.input("next_b", factor_type));
+        factor_b = prepare(chip, "row_factor_b", prepares, folded.mux(next_b, b.resize(factor_type.bits())));
+    }
     let sums = m.repeat("other_rows", "r", chip.rows - 1, |row| {
         let unit = m.instance("mac", &plain_cell);
-        unit.connect("factor_a", row.part(row_factors, factor_type))
-            .connect("factor_b", factor_b.resize(factor_type.bits()));
+        unit.connect("factor_a", row.part(row_factors, factor_type)).connect("factor_b", factor_b);
         unit.connect("multiply", multiply).connect("accumulate", accumulate);
         unit.connect("first", adding.first).connect("resume", adding.resume).connect("enable", enable);
         if chip.options.drains_rows {
@@ -84,7 +89,7 @@ pub fn column(chip: &Chip) -> Result<Definition, Error> {
             m.wire("other_partials", partials.slice(sum_type.bits(), partials.bits() - sum_type.bits()));
         unit.connect(
             "partial",
-            m.wire("partial", row.part(others, sum_type)).resize(chip.dot_product_bits()),
+            m.wire("partial", row.part(others, sum_type)).resize(chip.dot_product_bits(chip.factor_bits())),
         );
         concat(&[row.gather("other_sums", unit.output("sum").resize(sum_type.bits())), first_sum])
     });

@@ -1,7 +1,7 @@
 //! One lane of write-back: from an exact sum to a stored result.
 
 use super::{
-    logarithm::{logarithm, offset_bits},
+    logarithm::result_type,
     noise::noise,
     round::{addend_shift_bits, round, sum_shift_bits},
 };
@@ -34,9 +34,6 @@ bundle! {
         beyond: unsigned(chip.word_bits + GUARD_BITS),
         finishes: BIT,
         rectifies: BIT,
-        starts_log: BIT,
-        halves_log: BIT,
-        log_offset: signed(offset_bits(chip)),
         is_log: BIT,
     }
 }
@@ -45,7 +42,8 @@ pub fn lane(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_write_back_lane", chip.name),
         "One lane of write-back, whose header gives the stages. The result's row and column come in stage 0,\n\
-         and the sum and the addend in stage 1. `saturated` is ready in stage 3, and the result in stage 4.",
+         and the sum and the addend in stage 1. `saturated` and `total` are ready in stage 3, and the result\n\
+         in stage 4. `log` is what a logarithm unit makes of the total.",
     );
     let [row, column] = ["row", "column"].map(|name| m.input(name, index_type(chip)));
     let (sum, addend) = (m.input("sum", signed(chip.sum_bits())), m.input("addend", signed(chip.word_bits)));
@@ -63,19 +61,17 @@ pub fn lane(chip: &Chip) -> Result<Definition, Error> {
     rounder.connect("negate", recipe.negate).connect("offset", offset);
     rounder.connect("addend", recipe.adds.mux(addend, 0)).connect("addend_shift", recipe.addend_shift);
     rounder.connect("add", recipe.add).connect("beyond", recipe.beyond);
-    let total = rounder.output("total");
+    let total = m.output("total", rounder.output("total"));
 
     m.comment("The gradient of a ReLU is zero where the addend, its result, is.");
     let masked = data_delays(chip, "masked", recipe.masks & !addend.any(), &[recipe.align, recipe.add])[2];
     let is_zero = m.wire("is_zero", masked | (recipe.rectifies & total.msb()));
     m.output("saturated", rounder.output("saturated") & !is_zero);
 
-    let log = m.instance("logarithm", &logarithm(chip)?);
-    log.connect("total", total).connect("halve", recipe.halves_log).connect("offset", recipe.log_offset);
+    let log = m.input("log", result_type(chip));
     let plain = is_zero.mux(0, total.slice(GUARD_BITS, chip.word_bits).as_signed());
-    let or_log = |plain| recipe.is_log.mux(log.output("result").resize(chip.word_bits), plain);
+    let or_log = |plain| recipe.is_log.mux(log.resize(chip.word_bits), plain);
     let result = if chip.options.pipelines_logarithm {
-        log.connect("valid", recipe.starts_log);
         or_log(hold(chip, "plain", recipe.finishes, plain))
     } else {
         hold(chip, "result", recipe.finishes, or_log(m.wire("plain", plain)))

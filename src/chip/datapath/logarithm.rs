@@ -2,13 +2,19 @@
 
 use super::{round::clamp_within, table::table};
 use crate::{
-    hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
+    hdl::{BIT, Definition, Error, Module, Signal, Type, bits_for, concat, signed, unsigned},
     isa::Chip,
     numerics::{GUARD_BITS, Tables},
 };
 
 pub fn offset_bits(chip: &Chip) -> u32 {
     Tables::log_fraction_for(chip.operand_bits) + 10
+}
+
+/// With no register behind it, a narrower result would cost a simulator one more wire in every cycle.
+pub fn result_type(chip: &Chip) -> Type {
+    let log_bits = chip.tables().log_format().bits;
+    signed(if chip.options.pipelines_logarithm { chip.word_bits.max(log_bits) } else { log_bits })
 }
 
 pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
@@ -66,9 +72,7 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
         None => offset.resize(bits) - scaled(m.wire("log2", whole + fraction)),
     };
     let difference = m.wire("difference", difference);
-    let log_bits = tables.log_format().bits;
-    // With no register behind it, a narrower result would cost a simulator one more wire in every cycle.
-    let width = if chip.options.pipelines_logarithm { chip.word_bits.max(log_bits) } else { log_bits };
+    let (log_bits, width) = (tables.log_format().bits, result_type(chip).bits());
     m.output("result", clamp_within(difference.slice(2, bits - 2).as_signed(), log_bits, width));
     m.finish_lean()
 }

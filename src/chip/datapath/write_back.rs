@@ -2,7 +2,7 @@
 
 use super::{
     lane::{Recipe, lane},
-    logarithm::offset_bits,
+    logarithm::{logarithm, offset_bits, result_type},
     round::sum_shift_bits,
 };
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         pipeline::{WRITE_BACK_LATENCY, data_delays, hold, instruction_stages, stage, valid_delays},
         ports::{Feedback, KEY, RATE_SHIFT, ResultRow},
     },
-    hdl::{Bundle, Definition, Error, Module, Signal, bus, signed, unsigned},
+    hdl::{Bundle, Definition, Error, Module, Signal, bits_for, bus, signed, unsigned},
     isa::{AddendMode, Chip, Field, Finish, Loop, Port, RoundingMode},
     numerics::GUARD_BITS,
 };
@@ -37,13 +37,21 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     let stages = instruction_stages(chip, &entering, &valid[..WRITE_BACK_LATENCY]);
     let mask = data_delays(chip, "mask", mask, &valid[..3])[3];
 
+    m.comment(
+        "A row of logarithms comes once for each share of its lanes. Its sums come with the first pass.",
+    );
+    let pass = m.input("pass", unsigned(bits_for(chip.logarithm_passes() - 1)));
+    let pass = data_delays(chip, "pass", pass, &valid[..3]);
+    let is_new =
+        if chip.shared_logarithms.is_some() { m.wire("is_new", valid[1] & !pass[1].any()) } else { valid[1] };
+
     let is_stochastic = |stage: usize| stages[stage].is(Field::Rounding, RoundingMode::Stochastic);
     let beyond = !m.constant(unsigned(chip.word_bits), 0) << stages[2].get(Field::TopBit);
     let recipe = Recipe {
         draws_noise: m.wire("draws_noise", valid[0] & is_stochastic(0)),
         key,
         salt: stages[0].get(Field::Immediate).resize(KEY.bits()),
-        align: valid[1],
+        align: is_new,
         negate: stages[1].get(Field::Negate),
         sum_shift: hold(chip, "whole_sum_shift", valid[0], sum_shift(chip, &stages[0], rate_shift)),
         addend_shift: stages[1].get(Field::AddendShift),
@@ -55,12 +63,9 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
         beyond: m.wire("beyond", beyond.shifted_up(GUARD_BITS)),
         finishes: valid[3],
         rectifies: m.wire("rectifies", stages[3].is(Field::Finish, Finish::Relu)),
-        starts_log: m.wire("starts_log", valid[3] & takes_log(&stages[3])),
-        halves_log: m.wire("halves_log", stages[3].is(Field::Finish, Finish::HalfLog)),
-        log_offset: stages[3].get(Field::Immediate).resize(offset_bits(chip)).as_signed(),
         is_log: match chip.options.pipelines_logarithm {
-            true => m.delay_when("is_log", valid[3], takes_log(&stages[3])),
-            false => m.wire("is_log", takes_log(&stages[3])),
+            true => m.delay_when("is_log", valid[3], stages[3].takes_log()),
+            false => m.wire("is_log", stages[3].takes_log()),
         },
     };
     let coordinates = [("row", Field::RowLoop(Port::Out)), ("column", Field::ColumnLoop(Port::Out))].map(
@@ -72,18 +77,21 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     );
 
     let definition = lane(chip)?;
-    let (results, saturated) = m.repeat("lanes", "n", chip.lanes, |lane| {
+    let logs = m.declare("logs", bus(chip.lanes, result_type(chip)));
+    let (results, saturated, totals) = m.repeat("lanes", "n", chip.lanes, |lane| {
         let unit = m.instance("own", &definition);
         unit.connect("sum", lane.part(sums, sum_type)).connect("addend", lane.part(addends, word_type));
         for (port, first, along_lanes) in coordinates {
             unit.connect(port, along_lanes.mux(first | lane.number(first.ty()), first));
         }
-        recipe.feed(unit, "");
+        recipe.feed(unit.connect("log", lane.part(logs, result_type(chip))), "");
         (
             lane.gather("results", unit.output("result")),
             lane.gather("lanes_saturated", unit.output("saturated")),
+            lane.gather("totals", unit.output("total")),
         )
     });
+    logs.drive(logarithms(chip, totals, pass[3], valid[3], &stages[3])?);
     let captured = m.output("results", results).slice(0, KEY.bits());
 
     let count = (valid[3] & !stages[3].get(Field::Quiet)).mux((mask & saturated).count_ones(), 0);
@@ -98,8 +106,33 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     m.finish_lean()
 }
 
-fn takes_log<'m>(fields: &Fields<'m>) -> Signal<'m> {
-    fields.is(Field::Finish, Finish::Log) | fields.is(Field::Finish, Finish::HalfLog)
+/// One for each lane. Where the lanes share the units, only those of this pass get their own.
+fn logarithms<'m>(
+    chip: &Chip,
+    totals: Signal<'m>,
+    pass: Signal<'m>,
+    valid: Signal<'m>,
+    fields: &Fields<'m>,
+) -> Result<Signal<'m>, Error> {
+    let (m, total_type, definition) = (pass.module(), signed(chip.word_bits + GUARD_BITS), logarithm(chip)?);
+    let totals = match chip.shared_logarithms {
+        Some(count) => m.wire("totals_of_pass", pass.select(&totals.parts(bus(count, total_type)))),
+        None => totals,
+    };
+    let starts_log = m.wire("starts_log", valid & fields.takes_log());
+    let halves_log = m.wire("halves_log", fields.is(Field::Finish, Finish::HalfLog));
+    let offset = fields.get(Field::Immediate).resize(offset_bits(chip)).as_signed();
+    let logs = m.repeat("logarithms", "u", chip.logarithms(), |turn| {
+        let unit = m.instance("logarithm", &definition);
+        unit.connect("total", turn.part(totals, total_type))
+            .connect("halve", halves_log)
+            .connect("offset", offset);
+        if chip.options.pipelines_logarithm {
+            unit.connect("valid", starts_log);
+        }
+        turn.gather("logs_of_pass", unit.output("result"))
+    });
+    Ok(logs.repeat(chip.logarithm_passes() as u32))
 }
 
 /// The instruction's shift plus the rate's, or the longest shift if that is less.

@@ -141,8 +141,8 @@ fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
 /// A step of `batch` examples, each of `length` tokens.
 fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
     let cycles = |entries| memory::of(&program.chip).cycles(&program.chip, entries, length);
-    // The first entry runs once a run. The last example leads on to the epilogue; the others jump back.
-    let whole = cycles(&program.entries[1..]);
+    // The last example leads on to the epilogue; the others jump back.
+    let whole = cycles(program.step_entries());
     if batch == 1 {
         return whole;
     }

@@ -1,6 +1,5 @@
 //! A QSPI PSRAM beside the chip: the core works on square blocks, which bursts bring into latches.
 
-mod aliases;
 mod cycles;
 pub(super) mod hardware;
 
@@ -10,9 +9,8 @@ use super::{Cycles, Device, MemoryKind, Simulation, kind::Plan};
 use crate::{
     chip::tiny_tapeout,
     compiler::{Entry, Lowering, Target, Task},
-    config::{Config, Hardware},
+    config::Hardware,
     error::refuse,
-    graph::{Graph, TensorId},
     hdl::{Definition, Error},
     isa::{AddressMap, Chip, Elements, Encoding, Link, Options, host::ByteRegister},
 };
@@ -43,12 +41,15 @@ const DEVICE: Device = Device {
 pub struct Psram;
 
 impl MemoryKind for Psram {
-    fn options(&self) -> Options {
+    fn options(&self, isa_version: u32) -> Options {
         Options {
             link: Link::Spi,
             read_latency: 1,
             accumulate_latency: 2,
             overlaps_instructions: false,
+            chains_instructions: false,
+            looks_up: false,
+            keeps_keys: isa_version > 1,
             gates_idle_logic: false,
             pipelines_logarithm: false,
             resumes_sums: true,
@@ -75,12 +76,29 @@ impl MemoryKind for Psram {
         Ok(Plan { rows: multipliers, lanes: 1, side, bytes, queue: hardware.queue.unwrap_or(1024) })
     }
 
+    fn equip(&self, hardware: &Hardware, _: &mut Chip) -> Result<()> {
+        if hardware.rams.is_some()
+            || hardware.single_port
+            || hardware.logarithms.is_some_and(|count| count > 1)
+        {
+            refuse!(
+                "hardware.rams, single_port and logarithms are for on-chip RAM, and a PSRAM chip has none: leave them out"
+            );
+        }
+        Ok(())
+    }
+
     fn is_sized_to_model(&self, _: &Hardware) -> bool {
         false
     }
 
     fn feeds(&self, chip: &Chip) -> bool {
-        chip.lanes == 1 && chip.rows.is_power_of_two() && [4, 8].contains(&chip.side)
+        let has_ram_options = chip.folds || chip.packs || chip.single_port || !chip.rams.is_empty();
+        !has_ram_options
+            && chip.shared_logarithms.is_none()
+            && chip.lanes == 1
+            && chip.rows.is_power_of_two()
+            && [4, 8].contains(&chip.side)
     }
 
     fn check(&self, chip: &Chip) -> Result<()> {
@@ -152,10 +170,6 @@ impl Target for Psram {
 
     fn program_lines(&self, chip: &Chip, instructions: usize) -> usize {
         (instructions * Encoding::new(chip).stride()).div_ceil(chip.side)
-    }
-
-    fn aliases(&self, config: &Config, graph: &Graph, chip: &Chip) -> Vec<(TensorId, TensorId)> {
-        aliases::find(config, graph, chip)
     }
 
     /// One instruction ends before the next is fetched, so no order is faster than another.

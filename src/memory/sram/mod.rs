@@ -1,4 +1,4 @@
-//! On-chip RAM: a pipeline that never waits for memory, behind a Wishbone port.
+//! On-chip RAM: a pipeline that seldom waits for memory, behind a Wishbone port.
 
 mod cycles;
 mod hardware;
@@ -15,22 +15,38 @@ use super::{
 };
 use crate::{
     compiler::{Entry, Lowering, Target, Task},
-    config::{Config, Hardware},
+    config::Hardware,
     error::refuse,
-    graph::{Graph, Node, TensorId},
+    graph::Node,
     hdl::{Definition, Error},
     isa::{AddressMap, Chip, Encoding, Link, Options},
 };
 
+/// One for each read port.
+const MOST_RAMS: usize = 3;
+
 pub struct Sram;
 
+fn can_fold(chip: &Chip) -> bool {
+    chip.rows == 2 && chip.lanes == chip.side && !chip.single_port
+}
+
+fn can_pack(chip: &Chip) -> bool {
+    chip.word_bits.is_multiple_of(2) && chip.operand_bits <= chip.half_bits()
+}
+
 impl MemoryKind for Sram {
-    fn options(&self) -> Options {
+    fn options(&self, isa_version: u32) -> Options {
+        // RAMs that the ports share need a cycle more for their addresses.
+        let shares_rams = isa_version > 1;
         Options {
             link: Link::Wishbone,
-            read_latency: 2,
-            accumulate_latency: 4,
+            read_latency: 2 + usize::from(shares_rams),
+            accumulate_latency: 4 + usize::from(shares_rams),
             overlaps_instructions: true,
+            chains_instructions: shares_rams,
+            looks_up: shares_rams,
+            keeps_keys: shares_rams,
             gates_idle_logic: true,
             pipelines_logarithm: true,
             resumes_sums: false,
@@ -44,6 +60,8 @@ impl MemoryKind for Sram {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
         let multipliers = hardware.multipliers;
         let widest = match multipliers {
+            // Two rows that fold keep as busy as one, on half the write-back.
+            8 | 16 => multipliers / 2,
             ..=128 => 16,
             129..=1024 => 32,
             _ => 64,
@@ -66,12 +84,49 @@ impl MemoryKind for Sram {
         })
     }
 
+    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
+        // Adam takes a logarithm of every weight's variance. Otherwise there are a few for each position.
+        let usual = if chip.adam_factor_bits.is_some() { chip.lanes } else { chip.lanes.div_ceil(4) };
+        let logarithms = hardware.logarithms.unwrap_or(usual);
+        if !logarithms.is_power_of_two() || logarithms > chip.lanes {
+            refuse!("hardware.logarithms must be a power of two up to the {} lanes: try {usual}", chip.lanes);
+        }
+        chip.shared_logarithms = Some(logarithms).filter(|&count| count < chip.lanes);
+        chip.single_port = hardware.single_port;
+        chip.folds = can_fold(chip);
+        chip.packs = can_pack(chip);
+        // The first RAM, which the weights go to, gets half.
+        let others = hardware.rams.unwrap_or(if hardware.single_port { 1 } else { MOST_RAMS }) - 1;
+        let square_pair = 2 * chip.side;
+        let first = (chip.lines / 2).next_multiple_of(square_pair);
+        let second = (chip.lines / 4).next_multiple_of(square_pair);
+        chip.rams = [first, second]
+            .into_iter()
+            .take(if chip.lines >= 8 * square_pair { others } else { 0 })
+            .collect();
+        chip.rams.push(chip.lines - chip.rams.iter().sum::<usize>());
+        chip.folds &= chip.rams[0].is_multiple_of(square_pair);
+        Ok(())
+    }
+
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool {
         hardware.memory_bytes.is_none()
     }
 
-    fn feeds(&self, _: &Chip) -> bool {
-        true
+    fn feeds(&self, chip: &Chip) -> bool {
+        let Some((_, whole_squares)) = chip.rams.split_last() else {
+            let has_options =
+                chip.folds || chip.packs || chip.single_port || chip.shared_logarithms.is_some();
+            return chip.isa_version == 1 && !has_options;
+        };
+        chip.isa_version > 1
+            && chip.rams.len() <= MOST_RAMS
+            && chip.rams.iter().all(|lines| (2 * chip.side..=chip.lines).contains(lines))
+            && chip.rams.iter().sum::<usize>() == chip.lines
+            && whole_squares.iter().all(|lines| lines.is_multiple_of(chip.side))
+            && (!chip.folds || can_fold(chip) && chip.rams[0].is_multiple_of(2 * chip.side))
+            && (!chip.packs || can_pack(chip))
+            && chip.shared_logarithms.is_none_or(|count| count.is_power_of_two() && count < chip.lanes)
     }
 
     fn check(&self, chip: &Chip) -> Result<()> {
@@ -93,9 +148,10 @@ impl MemoryKind for Sram {
         hardware::top(chip)
     }
 
-    /// The program, and a copy of the data for each of three read ports.
+    /// The data and the program.
     fn ram_bits(&self, chip: &Chip) -> usize {
-        3 * 8 * chip.memory_bytes() + chip.instructions * Encoding::new(chip).bits() as usize
+        let copies = if chip.rams.is_empty() { MOST_RAMS } else { 1 };
+        copies * 8 * chip.memory_bytes() + chip.instructions * Encoding::new(chip).bits() as usize
     }
 
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
@@ -112,7 +168,7 @@ impl MemoryKind for Sram {
         &Simulation {
             device: None,
             cycles_for_an_issue: 1,
-            most_cycles_for_an_issue: 4,
+            most_cycles_for_an_issue: 12,
             most_cycles_for_an_instruction: 64,
             multiply_adds_per_second: 1.5e7,
         }
@@ -133,14 +189,10 @@ impl Target for Sram {
         0
     }
 
-    fn aliases(&self, _: &Config, _: &Graph, _: &Chip) -> Vec<(TensorId, TensorId)> {
-        Vec::new()
-    }
-
     fn arrange(&self, tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
         let cycles = |node: &Node| lowering.cycles(node);
         let parts =
             tasks.into_iter().flat_map(|task| split::avoid_padding(task, lowering.chip.lanes, &cycles));
-        schedule::hide_latency(parts.collect(), cycles)
+        schedule::hide_latency(parts.collect(), lowering)
     }
 }

@@ -5,7 +5,8 @@ use crate::isa::Chip;
 pub fn probes(chip: &Chip, sources: &[(String, String)]) -> String {
     // The Verilog of version 0.1 has a port for each lane.
     let has_lane_ports = sources.iter().any(|(_, text)| text.contains("write_data_0"));
-    include_str!("probe.v").to_owned() + &store_probe(chip, has_lane_ports)
+    let has_operands = if chip.rams.is_empty() { "1'b1" } else { "chip.walker.has_operands" };
+    include_str!("probe.v").replace("__HAS_OPERANDS__", has_operands) + &store_probe(chip, has_lane_ports)
 }
 
 /// Prints each element that reaches the write port of the on-chip RAM.

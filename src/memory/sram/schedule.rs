@@ -1,7 +1,7 @@
 //! Orders instructions so that the pipeline stays full.
 
 use crate::{
-    compiler::{Task, must_precede, reads_from},
+    compiler::{Lowering, Task},
     graph::Node,
 };
 
@@ -13,22 +13,24 @@ const WINDOW: usize = 48;
 const LONG: u64 = 128 * LATENCY;
 
 /// Fills the waits between dependent nodes with independent ones, within each section.
-pub fn hide_latency(tasks: Vec<Task>, cycles: impl Fn(&Node) -> u64) -> Vec<Task> {
+pub fn hide_latency(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
     let sections = tasks.chunk_by(|one, other| one.section == other.section);
     sections
-        .flat_map(|section| order(section, &cycles).into_iter().map(|index| section[index].clone()))
+        .flat_map(|section| order(section, lowering).into_iter().map(|index| section[index].clone()))
         .collect()
 }
 
 /// List scheduling: of the nodes that can start soonest, take the one with the most waits ahead of it.
-fn order(tasks: &[Task], cycles: &impl Fn(&Node) -> u64) -> Vec<usize> {
+fn order(tasks: &[Task], lowering: &Lowering) -> Vec<usize> {
     let nodes: Vec<&Node> = tasks.iter().map(|task| &task.node).collect();
-    let cycles: Vec<u64> = nodes.iter().map(|node| cycles(node)).collect();
+    let cycles: Vec<u64> = nodes.iter().map(|node| lowering.cycles(node)).collect();
     let window_before = |index: usize| index.saturating_sub(WINDOW)..index;
 
     let mut chain = vec![0; nodes.len()];
     for later in (0..nodes.len()).rev() {
-        for earlier in window_before(later).filter(|&earlier| must_precede(nodes[earlier], nodes[later])) {
+        for earlier in
+            window_before(later).filter(|&earlier| lowering.must_precede(nodes[earlier], nodes[later]))
+        {
             chain[earlier] = chain[earlier].max(chain[later] + 1);
         }
     }
@@ -39,10 +41,12 @@ fn order(tasks: &[Task], cycles: &impl Fn(&Node) -> u64) -> Vec<usize> {
         let reach = if cycles[oldest] >= LONG { 1 } else { WINDOW };
         let start_of = |index: usize| {
             window_before(index).try_fold(now, |start, earlier| match written_at[earlier] {
-                None => (!must_precede(nodes[earlier], nodes[index])).then_some(start),
-                Some(time) => {
-                    Some(if reads_from(nodes[index], nodes[earlier]) { start.max(time) } else { start })
-                }
+                None => (!lowering.must_precede(nodes[earlier], nodes[index])).then_some(start),
+                Some(time) => Some(if lowering.reads_from(nodes[index], nodes[earlier]) {
+                    start.max(time)
+                } else {
+                    start
+                }),
             })
         };
         let (start, _, index) = (oldest..nodes.len().min(oldest + reach))

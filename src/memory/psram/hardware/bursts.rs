@@ -4,7 +4,7 @@ use super::latch_file::latch_file;
 use crate::{
     chip::{
         fields::{Code, Fields},
-        indices::{Indices, OperandFields},
+        indices::{Indices, OperandFields, index_type},
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Type, bits_for, bundle, concat, unsigned},
     isa::{Chip, Encoding, Field, Port},
@@ -57,8 +57,11 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     );
     let enables = (fetching & byte_moves).resize(bytes) << position;
     store.connect("write", enables).connect("data", read_data);
-    let fields =
-        Fields::new(chip, m.output("instruction", store.output("words").resize(encoding.bits())), "");
+    let fields = Fields::new(chip, m.wire("stored", store.output("words").resize(encoding.bits())), "");
+    m.output(
+        "instruction",
+        fields.resolved(m.input("newest", BIT), m.input("last_position", index_type(chip))),
+    );
     let chosen = |field: fn(Port) -> Field| {
         let name = field(Port::A).name().replacen("a_", "chosen_", 1);
         let arms = [Port::A, Port::B, Port::Addend].map(|each| (each.like(port), fields.get(field(each))));

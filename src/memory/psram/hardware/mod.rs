@@ -76,6 +76,10 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
         .connect("burst_done", done)
         .connect("read_data", read_data);
 
+    if chip.options.keeps_keys {
+        bursts.take(sequencer, &["newest", "last_position"]);
+    }
+
     buffers.take(walker, &["issue", "all_rows", "valid", "mask", "storing", "port"]);
     buffers.take(bursts, &["line_loop", "column_loop", "burst_column", "plane", "byte_loads"]);
     buffers.connect("read_data", read_data).connect("result", write_back.output("results"));

@@ -1,6 +1,6 @@
-//! The address generators of the memory's four ports. The host borrows two of them while the chip is halted.
+//! The address generators of the memory's ports. The host borrows two of them while the chip is halted.
 
-use super::banks::{HostAccess, Run};
+use super::banks::{HALF, HostAccess, Run, crosses_squares};
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
@@ -8,7 +8,7 @@ use crate::{
         pipeline::{WRITE_BACK_LATENCY, data_delays, valid_delays},
         ports::ResultRow,
     },
-    hdl::{BIT, Bundle, Definition, Error, Module, bus, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, unsigned},
     isa::{AddendMode, Chip, Field, Loop, Port},
 };
 
@@ -20,48 +20,65 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
          line = operand's line + row + (column / side << pitch)",
     );
     let issued = Fields::input(&m, chip);
-    let issue = m.input("issue", BIT);
     let indices = Indices::inputs(&m, "", chip);
-    let drained = Fields::new(chip, m.input("drain_instruction", instruction_type(chip)), "");
-    let ResultRow { valid, mask, row, lane } = ResultRow::inputs(&m, "drain_", chip);
-    let (valid, result) = (valid_delays("writing", valid, WRITE_BACK_LATENCY), Indices::of_result(row, lane));
-    let slot = m.input("slot", unsigned(chip.slot_bits()));
-    let busy = m.input("busy", BIT);
+    let [slot, addend_slot, drain_slot] =
+        ["slot", "next_slot", "drain_slot"].map(|name| m.input(name, unsigned(chip.slot_bits())));
     let host = HostAccess::inputs(&m, "host_", chip);
 
-    for (port, name) in [(Port::A, "a"), (Port::B, "b")] {
-        let operand = OperandFields::of(&issued, port);
-        let [line, column] = operand.locate(chip, name, indices, slot);
-        let follows = |field: fn(Port) -> Field| {
-            let lanes = issued.is(field(port), Loop::Lane);
-            match port == Port::A && chip.rows > 1 {
-                true => issued.get(Field::Lanewise).mux(lanes, issued.is(field(port), Loop::Row)),
-                false => lanes,
+    let uses_rows = !issued.get(Field::Lanewise) & !issued.get(Field::Folded);
+    let [a, b] = [(Port::A, "a"), (Port::B, "b")].map(|(port, name)| {
+        let [line, column] = OperandFields::of(&issued, port).locate(chip, name, indices, slot);
+        let [down, across] = [Field::RowLoop(port), Field::ColumnLoop(port)].map(|field| match port {
+            Port::A if chip.rows > 1 => {
+                uses_rows.mux(issued.is(field, Loop::Row), issued.is(field, Loop::Lane))
             }
-        };
-        let [down, across] = [Field::RowLoop, Field::ColumnLoop].map(follows);
-        Run { enable: issue, line, column, down, across }.output(&m, &format!("read_{name}_"));
+            _ => issued.is(field, Loop::Lane),
+        });
+        let (enable, half) = (m.input(format!("reads_{name}"), BIT), half(&issued, port));
+        let run = Run { enable, line, column, down, across, half };
+        staged(chip, name, run).output(&m, &format!("read_{name}_"));
+        run
+    });
+    if crosses_squares(chip) {
+        m.output(
+            "read_a_next_line",
+            stage(chip, "a_next_line_1", a.enable, a.line + square_step(chip, &issued, a, Port::A)),
+        );
     }
-    if chip.rows > 1 {
-        m.output("read_a_pitch", issued.get(Field::Pitch(Port::A)));
+    if chip.folds {
+        let enable = b.enable & issued.get(Field::Folded);
+        m.output("read_next_b_enable", valid_delays("next_b_enable", enable, 1)[1]);
+        m.comment("A folded instruction's b is so aligned that this carries nothing.");
+        m.output(
+            "read_next_b_line",
+            stage(chip, "next_b_line_1", b.enable, b.line | square_step(chip, &issued, b, Port::B)),
+        );
     }
 
     let next = Fields::new(chip, m.input("next_instruction", instruction_type(chip)), "next_");
     let [next_row, next_lane] = ["next_row", "next_lane"].map(|name| m.input(name, index_type(chip)));
-    let along_lanes = |field| next.is(field, Loop::Lane);
     let next_result = Indices::of_result(next_row, next_lane);
-    let [line, column] = OperandFields::of(&next, Port::Addend).locate(chip, "addend", next_result, slot);
-    let has_addend = !next.is(Field::AddendMode, AddendMode::None);
+    let [line, column] =
+        OperandFields::of(&next, Port::Addend).locate(chip, "addend", next_result, addend_slot);
+    let [down, across] =
+        [Field::RowLoop, Field::ColumnLoop].map(|field| next.is(field(Port::Addend), Loop::Lane));
+    let enable = m.input("next_valid", BIT) & !next.is(Field::AddendMode, AddendMode::None);
+    let own =
+        staged(chip, "addend", Run { enable, line, column, down, across, half: half(&next, Port::Addend) });
     let addend = Run {
-        enable: (m.input("next_valid", BIT) & has_addend) | host.read,
-        line: busy.mux(line, host.line),
-        column: busy.mux(column, host.column),
-        down: busy & along_lanes(Field::RowLoop(Port::Addend)),
-        across: busy & along_lanes(Field::ColumnLoop(Port::Addend)),
+        enable: own.enable | host.read,
+        line: own.enable.mux(own.line, host.line),
+        column: own.enable.mux(own.column, host.column),
+        down: own.enable & own.down,
+        across: own.enable & own.across,
+        half: own.enable.mux(own.half, 0),
     };
     addend.output(&m, "read_addend_");
 
-    let [line, column] = OperandFields::of(&drained, Port::Out).locate(chip, "out", result, slot);
+    let drained = Fields::new(chip, m.input("drain_instruction", instruction_type(chip)), "");
+    let ResultRow { valid, mask, row, lane } = ResultRow::inputs(&m, "drain_", chip);
+    let (valid, result) = (valid_delays("writing", valid, WRITE_BACK_LATENCY), Indices::of_result(row, lane));
+    let [line, column] = OperandFields::of(&drained, Port::Out).locate(chip, "out", result, drain_slot);
     let late = |name: &str, signal| {
         data_delays(chip, name, signal, &valid[..WRITE_BACK_LATENCY])[WRITE_BACK_LATENCY]
     };
@@ -70,6 +87,9 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
     m.output("write_line", writing.mux(late("line", line), host.line));
     m.output("write_column", writing.mux(late("column", column), host.column));
     m.output("write_down", writing & late("down", drained.is(Field::RowLoop(Port::Out), Loop::Lane)));
+    if chip.packs {
+        m.output("write_half", writing.mux(late("half", half(&drained, Port::Out)), 0));
+    }
     let word = unsigned(chip.word_bits);
     let results = m.input("results", bus(chip.lanes, word));
     m.output(
@@ -77,4 +97,34 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
         results.with_first(writing.mux(results.resize(word.bits()), host.word.resize(word.bits()))),
     );
     m.finish_lean()
+}
+
+/// The lines from a run's square to the next one in its direction.
+fn square_step<'m>(chip: &Chip, fields: &Fields<'m>, run: Run<'m>, port: Port) -> Signal<'m> {
+    let m = run.line.module();
+    let next_panel = m.constant(run.line.ty(), 1) << fields.get(Field::Pitch(port));
+    m.wire("square_step", run.down.mux(chip.side, run.across.mux(next_panel, 0)))
+}
+
+fn half<'m>(fields: &Fields<'m>, port: Port) -> Signal<'m> {
+    fields.get(Field::Half(port)).resize(HALF.bits())
+}
+
+/// Where ports share RAMs, an address passes a register on its way.
+fn stage<'m>(chip: &Chip, name: &str, enable: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
+    if chip.rams.is_empty() { signal } else { signal.module().delay_when(name, enable, signal) }
+}
+
+fn staged<'m>(chip: &Chip, name: &str, run: Run<'m>) -> Run<'m> {
+    let part = |part: &str, signal| stage(chip, &format!("{name}_{part}_1"), run.enable, signal);
+    Run {
+        enable: valid_delays(&format!("{name}_enable"), run.enable, usize::from(!chip.rams.is_empty()))
+            .pop()
+            .unwrap_or(run.enable),
+        line: part("first_line", run.line),
+        column: part("first_column", run.column),
+        down: part("down", run.down),
+        across: part("across", run.across),
+        half: if chip.packs { part("half", run.half) } else { run.half },
+    }
 }

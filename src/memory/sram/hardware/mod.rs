@@ -3,14 +3,17 @@
 mod addresses;
 mod banks;
 mod drain;
+mod lookup;
 mod program_memory;
 mod ram;
+mod stores;
 mod walker;
 mod wishbone;
 
 use self::{
-    banks::{HostAccess, READ_PORTS, Run},
+    banks::{HostAccess, Run},
     drain::Issued,
+    stores::READ_PORTS,
 };
 use super::regions::address_map;
 use crate::{
@@ -23,6 +26,10 @@ use crate::{
     hdl::{Bundle, Definition, Error, Module},
     isa::Chip,
 };
+
+/// The cycles after a completing issue in which its addend, and its result, are where a new issue's factors would be.
+pub const ADDEND_TURN: u64 = 3;
+pub const RESULT_TURN: u64 = 8;
 
 pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
@@ -57,23 +64,30 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
 
     Control::of(host, "").feed(sequencer, "");
     Feedback::of(write_back, "").feed(sequencer, "");
-    sequencer.take(program, &["instruction", "fetched"]).take(walker, &["accept", "working"]);
+    sequencer.take(program, &["instruction", "fetched"]).take(walker, &["accept", "working", "active"]);
 
-    walker.connect("offered", program.output("instruction"));
+    walker.connect("fetched", program.output("instruction"));
     walker.take(sequencer, &["compute", "last_position"]).take(drain, &["retire"]);
+    if !chip.rams.is_empty() {
+        walker.take(sequencer, &["newest"]).take(drain, &["rams_taken"]);
+        walker.connect("id", memory.output("a").resize(lookup::id_bits(chip)));
+        drain.take(walker, &["repeats"]);
+    }
 
     let (indices, results) = (Indices::of(walker, ""), ResultRow::of(drain, ""));
     indices.feed(addresses, "");
     results.feed(addresses, "drain_");
     HostAccess::of(host, "data_").feed(addresses, "host_");
     addresses
-        .take(walker, &["instruction", "issue"])
-        .take(sequencer, &["slot", "busy"])
+        .take(walker, &["instruction", "reads_a", "reads_b"])
+        .take(sequencer, &["slot"])
         .take(write_back, &["results"]);
-    addresses.connect("drain_instruction", drain.output("instruction"));
-    addresses.take(drain, &["next_instruction", "next_valid", "next_row", "next_lane"]);
+    addresses
+        .connect("drain_instruction", drain.output("instruction"))
+        .connect("drain_slot", drain.output("slot"));
+    addresses.take(drain, &["next_instruction", "next_valid", "next_row", "next_lane", "next_slot"]);
 
-    for prefix in READ_PORTS.map(|port| format!("read_{port}_")) {
+    for prefix in READ_PORTS[..3].iter().map(|port| format!("read_{port}_")) {
         Run::of(addresses, &prefix).feed(memory, &prefix);
     }
     memory.take(addresses, &["write_mask", "write_line", "write_column", "write_down", "write_data"]);
@@ -82,15 +96,29 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     array.take(walker, &["instruction", "issue", "first"]).take(memory, &["a", "b"]);
     if chip.rows > 1 {
         array.take(drain, &["copies", "chosen_row"]);
-        memory.take(addresses, &["read_a_pitch"]);
+    }
+    if banks::crosses_squares(chip) {
+        memory.take(addresses, &["read_a_next_line"]);
+    }
+    if chip.folds {
+        memory.take(addresses, &["read_next_b_enable", "read_next_b_line"]);
+        array.take(memory, &["next_b"]);
+    }
+    if chip.packs {
+        memory.take(addresses, &["write_half"]);
     }
 
     Issued::of(walker, "").feed(drain, "issued_");
     drain.take(walker, &["completes"]).take(sequencer, &["last_position"]);
+    drain.connect("issued_slot", sequencer.output("slot"));
 
     results.feed(write_back, "");
     write_back.take(drain, &["instruction"]).take(sequencer, &["key", "rate_shift"]);
     write_back.take(array, &["sums"]).connect("addends", memory.output("addend"));
+
+    if chip.shared_logarithms.is_some() {
+        write_back.take(drain, &["pass"]);
+    }
 
     Answer::of(host, "").output(&m, "");
     m.output("irq", host.output("irq"));

@@ -1,6 +1,6 @@
 //! The program's RAM: a whole instruction a cycle for the sequencer, 32 bits at a time for the host.
 
-use super::ram::ram;
+use super::ram::{Access, ram};
 use crate::{
     hdl::{BIT, Definition, Error, Module, concat, unsigned},
     isa::{AddressMap, Chip, Encoding},
@@ -30,10 +30,9 @@ pub fn program_memory(chip: &Chip) -> Result<Definition, Error> {
 
     let read_address = m.wire("read_address", running.mux(next_counter, address));
     let place = |name: &str, number, bits| {
-        let unit = m.instance(name, &ram(chip, chip.instructions, bits));
-        unit.connect("write", write & part.eq(number)).connect("write_address", address);
-        unit.connect("write_data", data.resize(bits));
-        unit.connect("read", running | read).connect("read_address", read_address).output("read_data")
+        let (write, write_data) = (write & part.eq(number), data.resize(bits));
+        let access = Access { write, write_address: address, write_data, read: running | read, read_address };
+        ram(chip, "program", name, chip.instructions, access)
     };
     let whole = (bits - 1) / 32;
     let low = m.repeat("parts", "n", whole as usize, |turn| {

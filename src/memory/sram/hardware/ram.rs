@@ -1,28 +1,51 @@
-//! The one hand-written RAM, which a designer replaces with a macro.
+//! The hand-written RAMs, which a process or an FPGA family replaces with its own.
 
 use crate::{
-    hdl::{BIT, Definition, bits_for, unsigned},
+    hdl::{BIT, Definition, Signal, bits_for, unsigned},
     isa::Chip,
 };
 
-const TEMPLATE: &str = include_str!("../../../../rtl-templates/ram.v");
+const TWO_PORTS: &str = include_str!("../../../../rtl-templates/ram.v");
+const ONE_PORT: &str = include_str!("../../../../rtl-templates/single_port_ram.v");
 
-/// A RAM of `words` by `bits`: an instance of the wrapper with those parameters.
-pub fn ram(chip: &Chip, words: usize, bits: u32) -> Definition {
-    let name = format!("{}_ram", chip.name);
-    let (address, data) = (unsigned(bits_for(words - 1)), unsigned(bits));
-    let inputs = [
-        ("clk", BIT),
-        ("write", BIT),
-        ("write_address", address),
-        ("write_data", data),
-        ("read", BIT),
-        ("read_address", address),
+/// What a RAM is asked to do. `write` has a bit for each part of a word, and addresses are cut to the RAM's size.
+pub struct Access<'m> {
+    pub write: Signal<'m>,
+    pub write_address: Signal<'m>,
+    pub write_data: Signal<'m>,
+    pub read: Signal<'m>,
+    pub read_address: Signal<'m>,
+}
+
+/// The module of a RAM that holds the `bank`s of data or the `program`. Single-port ones are apart, since an FPGA
+/// has only a few large ones.
+pub fn module_name(chip: &Chip, contents: &str) -> String {
+    if chip.single_port { format!("{}_{contents}_ram", chip.name) } else { format!("{}_ram", chip.name) }
+}
+
+/// Places a RAM of so many words, and gives what it reads.
+pub fn ram<'m>(chip: &Chip, contents: &str, name: &str, words: usize, access: Access<'m>) -> Signal<'m> {
+    let Access { write, write_address, write_data, read, read_address } = access;
+    let (module, address_bits) = (module_name(chip, contents), bits_for(words - 1));
+    let (write_address, read_address) =
+        (write_address.resize(address_bits), read_address.resize(address_bits));
+    let (template, mut inputs) = match chip.single_port {
+        true => (ONE_PORT, vec![("address", write.any().mux(write_address, read_address))]),
+        false => (TWO_PORTS, vec![("write_address", write_address), ("read_address", read_address)]),
+    };
+    inputs.extend([("write", write), ("write_data", write_data), ("read", read)]);
+    let ports = Vec::from_iter(
+        [("clk", BIT)].into_iter().chain(inputs.iter().map(|&(port, input)| (port, input.ty()))),
+    );
+    let mut parameters = vec![
+        ("WORDS", words as i64),
+        ("ADDRESS_BITS", address_bits.into()),
+        ("BITS", write_data.bits().into()),
     ];
-    Definition::external(&name, TEMPLATE.replace("__NAME__", &name), &inputs, &[("read_data", data)])
-        .with_parameters(&[
-            ("WORDS", words as i64),
-            ("ADDRESS_BITS", address.bits().into()),
-            ("BITS", bits.into()),
-        ])
+    parameters.extend((write.bits() > 1).then_some(("PARTS", write.bits().into())));
+    let verilog = template.replace("__NAME__", &module);
+    let definition =
+        Definition::external(module, verilog, &ports, &[("read_data", unsigned(write_data.bits()))]);
+    let unit = read.module().instance(name, &definition.with_parameters(&parameters));
+    inputs.into_iter().fold(unit, |unit, (port, input)| unit.connect(port, input)).output("read_data")
 }

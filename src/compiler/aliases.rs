@@ -1,0 +1,28 @@
+//! A weight that is multiplied at its master's top bits needs no copy, where memory can give those alone: they
+//! are the master's first planes, or the high half of its words.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    config::Config,
+    graph::{Graph, TensorId},
+    isa::Chip,
+};
+
+/// Each such weight, with its master.
+pub fn find(config: &Config, graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
+    let (top_bits, low_bits) = match chip.options.has_planes {
+        _ if config.train.changes_weights_while_read() => return BTreeMap::new(),
+        true => (8 * chip.operand_bytes() as u32, 8 * (chip.word_bytes() - chip.operand_bytes()) as u32),
+        false if chip.packs => (chip.half_bits(), chip.half_bits()),
+        false => return BTreeMap::new(),
+    };
+    let copies = graph.prologue.iter().filter_map(|node| Some((node.out, node.addend?.operand().tensor)));
+    let is_top_of = |copy: TensorId, master: TensorId| {
+        let (copy, master) = (graph[copy].format, graph[master].format);
+        copy.integer() == master.integer()
+            && master.fraction - copy.fraction == low_bits as i32
+            && master.bits > top_bits
+    };
+    copies.filter(|&(copy, master)| is_top_of(copy, master)).collect()
+}

@@ -1,0 +1,99 @@
+//! Lets an instruction start at once behind the one whose results it reads.
+//!
+//! Only the last few results are still in the pipeline, and they are seldom the first to be read. Whatever else
+//! stalls either instruction only moves a write further ahead of its read.
+
+use std::ops::Range;
+
+use crate::isa::{Chip, Instruction, LaneGroup, Loop, Operand, Port, Term};
+
+/// Cycles from the issue that completes a sum to the first that may read the result.
+const READABLE_AFTER: usize = 9;
+/// An addend is read this much later than the factors of the issue that completes its sum.
+const ADDEND_DELAY: usize = 3;
+/// Beyond these a wait is too small a share to be worth the search.
+const MOST_CYCLES: u64 = 4096;
+const LONGEST_CONTEXT: usize = 64;
+
+/// [`Instruction::chain`] for `reader`, if it can follow `writer` without a wait in all but short examples.
+pub fn shortest(writer: &Instruction, reader: &Instruction, chip: &Chip, context: usize) -> Option<usize> {
+    if context > LONGEST_CONTEXT || writer.issue_cycles(chip, context) > MOST_CYCLES {
+        return None;
+    }
+    let too_short = (1..=context).rev().find(|&length| collides(writer, reader, chip, length)).unwrap_or(1);
+    Some(too_short).filter(|&length| length <= Instruction::MAX_CHAIN.min(context / 2))
+}
+
+/// One block of sums, and when its first issue is, at the soonest.
+struct Block {
+    rows: Range<usize>,
+    lanes: Range<usize>,
+    depth: Range<usize>,
+    start: usize,
+}
+
+impl Block {
+    fn last_issue(&self) -> usize {
+        self.start + self.depth.len() - 1
+    }
+
+    /// The rows and the columns of an operand that the block touches at these depths.
+    fn touches(
+        &self,
+        instruction: &Instruction,
+        operand: &Operand,
+        depth: Range<usize>,
+    ) -> [Range<usize>; 2] {
+        let by_token = if instruction.term == Term::OneHotRow { Loop::Row } else { Loop::Depth };
+        [operand.row, operand.column].map(|axis| match axis {
+            None => 0..1,
+            Some(axis) if instruction.lookup && axis == by_token => 0..usize::MAX,
+            Some(Loop::Row) => self.rows.clone(),
+            Some(Loop::Lane) => self.lanes.clone(),
+            Some(Loop::Depth) => depth.clone(),
+        })
+    }
+}
+
+fn blocks(instruction: &Instruction, chip: &Chip, length: usize) -> impl Iterator<Item = Block> {
+    let (at_once, lane_range) = (instruction.rows_at_once(chip), instruction.lanes);
+    let untimed = instruction.lane_groups(chip, length).flat_map(move |LaneGroup { lanes, rows, depth }| {
+        let lanes = lanes.start.max(lane_range.start)..lanes.end.min(lane_range.last + 1);
+        let block = move |row: usize| (row..rows.end.min(row + at_once), lanes.clone(), depth.clone());
+        rows.clone().step_by(at_once).map(block)
+    });
+    untimed.scan(0, |now, (rows, lanes, depth)| {
+        let start = *now + instruction.seek_cycles();
+        *now = start + depth.len();
+        Some(Block { rows, lanes, depth, start })
+    })
+}
+
+fn collides(writer: &Instruction, reader: &Instruction, chip: &Chip, length: usize) -> bool {
+    let (out, written): (_, Vec<_>) = (writer.operand(Port::Out), blocks(writer, chip, length).collect());
+    let reader_starts = written.last().map_or(0, |block| block.last_issue() + 1);
+    let readable = |block: &Block| block.last_issue() + writer.drain_cycles(chip) - 1 + READABLE_AFTER;
+    let pending: Vec<_> = written.iter().filter(|block| readable(block) > reader_starts).collect();
+    let horizon = pending.last().map_or(0, |block| readable(block) - reader_starts);
+
+    let is_early = |block: &Block, port: Port, depth: Range<usize>, time: usize| {
+        let operand = reader.operand(port);
+        let read = block.touches(reader, operand, depth);
+        let overlaps = |write: &Block| {
+            let written = write.touches(writer, out, 0..1);
+            read.iter()
+                .zip(written)
+                .all(|(read, written)| read.start < written.end && written.start < read.end)
+        };
+        operand.rams != 0
+            && operand.placement.line == out.placement.line
+            && pending.iter().any(|write| readable(write) > reader_starts + time && overlaps(write))
+    };
+    blocks(reader, chip, length).take_while(|block| block.start < horizon).any(|block| {
+        let mut issues = (block.start..horizon).zip(block.depth.clone());
+        is_early(&block, Port::Addend, 0..1, block.last_issue() + ADDEND_DELAY)
+            || issues.any(|(time, depth)| {
+                [Port::A, Port::B].into_iter().any(|port| is_early(&block, port, depth..depth + 1, time))
+            })
+    })
+}

@@ -1,0 +1,116 @@
+//! The lines of memory that no tensor has yet.
+
+use std::collections::BTreeMap;
+
+use crate::{graph::Span, isa::Half};
+
+/// The lines that a matrix takes, counted from its first: `rows` of every `2^pitch`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Footprint {
+    pub rows: usize,
+    pub panels: usize,
+    pub pitch: u32,
+    pub alignment: usize,
+    pub half: Half,
+}
+
+impl Footprint {
+    pub fn new(rows: Span, columns: Span, side: usize) -> Self {
+        let count = rows.end - rows.start;
+        Self {
+            rows: count,
+            panels: (columns.end - columns.start).div_ceil(side),
+            pitch: count.max(side).next_power_of_two().ilog2(),
+            // A burst stays within a square of `side` lines, and so does a read down a column of the banks.
+            alignment: if rows.end > 1 { side } else { 1 },
+            half: Half::Both,
+        }
+    }
+
+    /// The line after its last.
+    pub fn end(self, first: usize) -> usize {
+        first + ((self.panels - 1) << self.pitch) + self.rows
+    }
+
+    fn starts(self, first: usize) -> impl Iterator<Item = usize> {
+        (0..self.panels).map(move |panel| first + (panel << self.pitch))
+    }
+}
+
+pub struct FreeLines {
+    /// The runs of free lines, as start and end: for both halves of the words, or for whole words. The last run
+    /// never ends.
+    halves: Vec<BTreeMap<usize, usize>>,
+    /// For each footprint and the line that its search starts on, a line before which it fits nowhere. A deep
+    /// model asks for the same few again and again.
+    searched: BTreeMap<(Footprint, usize), usize>,
+}
+
+impl FreeLines {
+    pub fn from(first: usize, has_halves: bool) -> Self {
+        let runs = BTreeMap::from([(first, usize::MAX)]);
+        Self { halves: vec![runs; 1 + usize::from(has_halves)], searched: BTreeMap::new() }
+    }
+
+    fn lists(&self, half: Half) -> std::ops::Range<usize> {
+        match half {
+            Half::Both => 0..self.halves.len(),
+            Half::Low => 0..1,
+            Half::High => 1..2,
+        }
+    }
+
+    /// The first line from `lowest` on where the footprint fits.
+    pub fn find(&mut self, footprint: Footprint, lowest: usize) -> usize {
+        let known = self.searched.get(&(footprint, lowest)).copied().unwrap_or(0);
+        let mut first = known.max(lowest).next_multiple_of(footprint.alignment);
+        let lists = &self.halves[self.lists(footprint.half)];
+        // Each panel that does not fit says how far on it could.
+        while let Some(further) = footprint
+            .starts(first)
+            .flat_map(|start| lists.iter().map(move |runs| distance_to_room(runs, start, footprint.rows)))
+            .find(|&distance| distance > 0)
+        {
+            first = (first + further).next_multiple_of(footprint.alignment);
+        }
+        self.searched.insert((footprint, lowest), first);
+        first
+    }
+
+    /// Takes what [`Self::find`] has found.
+    pub fn take(&mut self, footprint: Footprint, first: usize) {
+        let lists = self.lists(footprint.half);
+        for runs in &mut self.halves[lists] {
+            for start in footprint.starts(first) {
+                let (&run_start, &run_end) = runs.range(..=start).next_back().expect("the panel fits");
+                runs.remove(&run_start);
+                let rests = [(run_start, start), (start + footprint.rows, run_end)];
+                runs.extend(rests.into_iter().filter(|(start, end)| start < end));
+            }
+        }
+    }
+
+    pub fn give_back(&mut self, footprint: Footprint, first: usize) {
+        for (&(other, lowest), line) in &mut self.searched {
+            if footprint.end(first) > lowest {
+                *line = first.saturating_sub(other.panels << other.pitch).min(*line);
+            }
+        }
+        let lists = self.lists(footprint.half);
+        for runs in &mut self.halves[lists] {
+            for start in footprint.starts(first) {
+                let end = start + footprint.rows;
+                let end = runs.remove(&end).unwrap_or(end);
+                let before = runs.range(..start).next_back().filter(|&(_, &end)| end == start);
+                runs.insert(before.map_or(start, |(&before, _)| before), end);
+            }
+        }
+    }
+}
+
+fn distance_to_room(runs: &BTreeMap<usize, usize>, start: usize, rows: usize) -> usize {
+    let around = runs.range(..=start).next_back().map(|(_, &end)| (start, end));
+    let later = runs.range(start + 1..).map(|(&start, &end)| (start, end));
+    let mut rooms = around.into_iter().chain(later).filter(|&(start, end)| start + rows <= end);
+    rooms.next().expect("the last run never ends").0 - start
+}

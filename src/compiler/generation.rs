@@ -1,0 +1,31 @@
+//! A forward pass for the newest position alone, from the keys and values that earlier passes left.
+
+use super::{Section, Task};
+use crate::{
+    graph::{Axis, Graph, Node, TensorId},
+    isa::Chip,
+};
+
+/// The axis that such a pass cuts down to one position. A block of recomputed scores has none, and runs whole.
+pub fn query_axis(task: &Task, graph: &Graph, chip: &Chip) -> Option<Axis> {
+    let positions = graph[graph.logits].rows;
+    queries(&task.node).filter(|&axis| applies(task, graph, chip) && task.node.span(axis) == positions)
+}
+
+/// The tensors of which the task reads earlier positions. Their lines must be theirs for the whole pass.
+pub fn kept(task: &Task, graph: &Graph, chip: &Chip) -> impl Iterator<Item = TensorId> {
+    let is_kept = move |operand: &crate::graph::Operand| {
+        applies(task, graph, chip)
+            && graph[operand.tensor].rows.per_token
+            && operand.row != queries(&task.node)
+    };
+    task.node.operands().filter(is_kept).map(|operand| operand.tensor)
+}
+
+fn applies(task: &Task, graph: &Graph, chip: &Chip) -> bool {
+    chip.options.keeps_keys && graph.is_causal && task.section == Section::Forward
+}
+
+fn queries(node: &Node) -> Option<Axis> {
+    [Axis::Row, Axis::Column].into_iter().find(|&axis| node.span(axis).per_token)
+}

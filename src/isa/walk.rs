@@ -1,0 +1,70 @@
+//! How the array walks an instruction's loops: groups of lanes outermost, then blocks of rows, then depth.
+
+use std::ops::Range;
+
+use super::{Chip, Instruction, Loop};
+
+/// From asking memory for a lookup's token until the first issue that uses it.
+pub const SEEK_CYCLES: usize = 4;
+
+/// The lanes that work at once, and the rows and depths that they run through.
+#[derive(Clone, Debug)]
+pub struct LaneGroup {
+    pub lanes: Range<usize>,
+    pub rows: Range<usize>,
+    pub depth: Range<usize>,
+}
+
+impl Instruction {
+    pub fn rows_at_once(&self, chip: &Chip) -> usize {
+        if self.lanewise || self.folded { 1 } else { chip.rows }
+    }
+
+    /// The cycles for which write-back is given over to a block of sums.
+    pub fn drain_cycles(&self, chip: &Chip) -> usize {
+        match self.lanewise {
+            _ if !chip.options.drains_rows => 1,
+            true if self.takes_log() => chip.logarithm_passes(),
+            true => 1,
+            false => chip.rows,
+        }
+    }
+
+    /// The cycles before each block's first issue.
+    pub fn seek_cycles(&self) -> usize {
+        if self.lookup { SEEK_CYCLES } else { 0 }
+    }
+
+    /// For an example of `length` tokens. Every loop runs at least once.
+    pub fn lane_groups(&self, chip: &Chip, length: usize) -> impl Iterator<Item = LaneGroup> + use<> {
+        let (instruction, skips_masked) = (*self, chip.options.skips_masked);
+        let last = move |axis: Loop| {
+            let range = instruction.range(axis);
+            if range.per_token { range.last.min(length - 1) } else { range.last }
+        };
+        let lanes = if self.folded { chip.multipliers() } else { chip.lanes };
+        let first_lane = self.lanes.start / lanes * lanes;
+        (first_lane..=last(Loop::Lane).max(first_lane)).step_by(lanes).map(move |lane| {
+            let [rows, depth] = [Loop::Row, Loop::Depth].map(|axis| {
+                let (start, last) = (instruction.range(axis).start, last(axis));
+                let (start, last) =
+                    match (skips_masked && instruction.causal == Some(axis), instruction.causal_from) {
+                        (false, _) => (start, last),
+                        (true, true) => (lane, last),
+                        (true, false) => (start, last.min(lane + lanes - 1)),
+                    };
+                start..last.max(start) + 1
+            });
+            LaneGroup { lanes: lane..lane + lanes, rows, depth }
+        })
+    }
+
+    /// The cycles that the array spends, without waits for memory and for other instructions.
+    pub fn issue_cycles(&self, chip: &Chip, length: usize) -> u64 {
+        let (rows_at_once, draining) = (self.rows_at_once(chip), self.drain_cycles(chip));
+        let cycles = |LaneGroup { rows, depth, .. }| {
+            (rows.len().div_ceil(rows_at_once) * (self.seek_cycles() + depth.len()).max(draining)) as u64
+        };
+        self.lane_groups(chip, length).map(cycles).sum()
+    }
+}
