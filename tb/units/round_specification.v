@@ -13,7 +13,8 @@ module specification (
 );
   localparam WIDE = `SUM + `LIFT + 2, TOTAL = `WORD + `GUARD;
 
-  wire signed [`SUM-1:0] signed_sum = negate ? -sum : sum;
+  // The array starts a sum that is to be negated at -1.
+  wire signed [`SUM-1:0] signed_sum = negate ? -(sum + 1) : sum;
   wire signed [`SUM+`LIFT-1:0] aligned_sum = $signed({signed_sum, {`LIFT{1'b0}}}) >>> sum_shift;
   wire signed [`WORD+`LIFT-1:0] aligned_addend = $signed({addend, {`LIFT{1'b0}}}) >>> addend_shift;
 

@@ -16,6 +16,7 @@ bundle! {
         multiply: BIT,
         accumulate: BIT,
         first: BIT,
+        negated: BIT,
         resume: BIT,
         scales: BIT,
         keeps_largest: BIT,
@@ -54,10 +55,13 @@ pub fn column(chip: &Chip) -> Result<Definition, Error> {
 
     let terms = m.instance("factors", &factors(chip)?);
     flags.feed(terms.connect("a", a).connect("b", b), "");
-    let ports = ["factor_a", "factor_b", "octave"];
-    let prepared @ [_, factor_b, _] = ports.map(|port| prepare(chip, port, prepares, terms.output(port)));
+    // With a register right behind it, an FPGA keeps the table in a block RAM.
+    let [factor_a, factor_b, mantissa, octave] = ["factor_a", "factor_b", "mantissa", "octave"]
+        .map(|port| prepare(chip, port, prepares, terms.output(port)));
+    let is_power = prepare(chip, "takes_mantissa", prepares, flags.is_power);
     let first_row = m.instance("first_row", &cell(chip, Cell::Vector)?);
-    ports.into_iter().zip(prepared).for_each(|(port, factor)| _ = first_row.connect(port, factor));
+    first_row.connect("factor_a", factor_a).connect("octave", octave);
+    first_row.connect("factor_b", is_power.mux(mantissa.resize(b_bits).as_signed(), factor_b));
     adding.feed(first_row.connect("enable", enable).connect("partial", partials.parts(sum_type)[0]), "");
     let first_sum = first_row.output("sum");
     if chip.rows == 1 {
@@ -81,6 +85,7 @@ pub fn column(chip: &Chip) -> Result<Definition, Error> {
         unit.connect("factor_a", row.part(row_factors, factor_type)).connect("factor_b", factor_b);
         unit.connect("multiply", multiply).connect("accumulate", accumulate);
         unit.connect("first", adding.first).connect("resume", adding.resume).connect("enable", enable);
+        unit.connect("negated", adding.negated);
         if chip.options.drains_rows {
             let copy = m.delay_when("copy", copies, unit.output("sum"));
             return row.select("row_sums", chosen_row, first_sum, copy.resize(sum_type.bits())).as_unsigned();

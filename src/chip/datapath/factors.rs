@@ -37,8 +37,8 @@ pub fn matches<'m>(chip: &Chip, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> 
 pub fn factors(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_factors", chip.name),
-        "The factors of one lane's term, with no register. The term is factor_a * factor_b, and for a\n\
-         power of two also times 2^octave.\n\
+        "The factors of one lane's term, with no register. The term is factor_a * factor_b, or for a\n\
+         power of two factor_a * mantissa * 2^octave.\n\
          \x20 product, max   a * b\n\
          \x20 one-hot        (a == index) * b\n\
          \x20 scale          a * 2^b        the fraction of b by table, its integer part as the octave\n\
@@ -71,8 +71,8 @@ pub fn factors(chip: &Chip) -> Result<Definition, Error> {
 
     let one_or_zero = m.wire("one_or_zero", is_exp.mux(!underflows, matches(chip, a, index)));
     m.output("factor_a", (is_exp | is_one_hot).mux(one_or_zero.resize(a_bits).as_signed(), a));
-    let plain_b = if chip.gelu { gelu(chip, &tables, b, flags) } else { b };
-    m.output("factor_b", is_power.mux(mantissa.resize(b_bits).as_signed(), plain_b));
+    m.output("factor_b", if chip.gelu { gelu(chip, &tables, b, flags) } else { b });
+    m.output("mantissa", mantissa);
     m.finish_lean()
 }
 

@@ -30,15 +30,41 @@ pub fn clamp_within(value: Signal<'_>, bits: u32, width: u32) -> Signal<'_> {
     (top.all() | !top.any()).mux(value.resize(width), limit)
 }
 
+/// The low `bits` of `value >> shift`, and whether any above them differs from the sign. The longest step comes
+/// first, so that each later one has fewer bits to move.
+fn shift_into<'m>(value: Signal<'m>, shift: Signal<'m>, bits: u32) -> (Signal<'m>, Signal<'m>) {
+    let (m, sign) = (value.module(), value.msb());
+    let (mut rest, mut losses) = (value, Vec::new());
+    for step in (0..shift.bits()).rev() {
+        let (distance, is_taken) = (1 << step, shift.bit(step));
+        let kept = rest.bits().min(bits + distance - 1);
+        if kept < rest.bits() {
+            let dropped = rest.slice(kept, rest.bits() - kept);
+            losses.push(
+                m.wire(format!("lost_at_{distance}"), !is_taken & dropped.ne(sign.repeat(dropped.bits()))),
+            );
+        }
+        let extended = match (kept + distance).saturating_sub(rest.bits()) {
+            0 => rest,
+            more => concat(&[sign.repeat(more), rest]),
+        };
+        rest = m.wire(
+            format!("sum_after_{distance}"),
+            is_taken.mux(extended.slice(distance, kept), rest.slice(0, kept)),
+        );
+    }
+    (rest, m.wire("is_beyond", concat(&losses).any()))
+}
+
 pub fn round(chip: &Chip) -> Result<Definition, Error> {
     let (lift, aligned_bits, total_bits) =
         (chip.lift_bits(), chip.aligned_bits(), chip.word_bits + GUARD_BITS);
     let m = Module::new(
         format!("{}_round", chip.name),
         format!(
-            "total = saturate((+-sum << {lift} >> sum_shift) + (addend << {lift} >> addend_shift) + offset)\n\
+            "total = saturate((sum << {lift} >> sum_shift) + (addend << {lift} >> addend_shift) + offset)\n\
              The total has {GUARD_BITS} guard bits, and is ready two cycles after the sum. `beyond` comes\n\
-             in the cycle between, and has ones from the total's sign bit up."
+             in the cycle between, and has ones from the total's sign bit up. `negate` inverts the sum."
         ),
     );
     let align = m.input("align", BIT);
@@ -52,15 +78,18 @@ pub fn round(chip: &Chip) -> Result<Definition, Error> {
     stage(chip, "aligning", align);
     stage(chip, "adding", add);
 
-    let shifted_sum =
-        m.wire("shifted_sum", m.wire("signed_sum", negate.mux(-sum, sum)).shifted_up(lift) >> sum_shift);
-    m.comment("No addend can bring a sum that is clamped here back into range.");
-    let aligned_sum = hold(chip, "aligned_sum", align, clamp(shifted_sum, aligned_bits + 1));
+    let signed_sum = m.wire("signed_sum", negate.mux(!sum, sum));
+    let (window, is_beyond) = shift_into(signed_sum.shifted_up(lift), sum_shift, aligned_bits);
+    m.comment(
+        "A sum beyond this window only has to stay so large that no addend can bring it back into range.",
+    );
+    let top = [signed_sum.msb(), signed_sum.msb() ^ is_beyond];
+    let aligned_sum = hold(chip, "aligned_sum", align, concat(&[top[0], top[1], window]).as_signed());
     let shifted_addend = m.wire("shifted_addend", addend.shifted_up(lift) >> addend_shift);
     let aligned_addend = hold(chip, "aligned_addend", align, shifted_addend.resize(aligned_bits));
     let held_offset = hold(chip, "held_offset", align, offset);
 
-    let exact_bits = aligned_bits + 2;
+    let exact_bits = aligned_bits + 3;
     let parts = m.wire("parts", aligned_sum.resize(exact_bits) + aligned_addend.resize(exact_bits));
     let exact = m.wire("exact", parts + held_offset.resize(exact_bits).as_signed());
     let differs_from_sign = m.wire("differs_from_sign", exact.as_unsigned() ^ exact.msb().repeat(exact_bits));

@@ -26,10 +26,8 @@ fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
     let defines: String = widths.map(|(name, bits)| format!("`define {name} {bits}\n")).concat();
     let gated = if chip.options.gates_idle_logic { "`define GATED\n" } else { "" };
     std::fs::write(folder.path().join("proof.v"), defines + gated + SPECIFICATION + verilog)?;
-    // Shifters that are the same cell on both sides merge. Their outputs are then left free, which proves more
-    // and takes less time.
     let script = "read_verilog proof.v; hierarchy -top specification; proc; flatten; opt -full; \
-                  cutpoint t:$sshr; sat -seq 3 -prove-skip 2 -prove holds 1 -verify";
+                  sat -seq 3 -prove-skip 2 -prove holds 1 -verify";
     tools::run(tools::YOSYS.command()?.current_dir(folder.path()).args(["-q", "-p", script]))?;
     Ok(())
 }
