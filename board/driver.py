@@ -24,7 +24,7 @@ ID, CONTROL, READ_DELAY, STEPS, SATURATIONS, ADDRESS = 0, 2, 3, 4, 6, 8
 DATA, SPI_COMMAND, QUAD_COMMAND, PROTOCOL = 11, 12, 13, 15
 WRITE_BIT = 0x80
 PROTOCOL_MARK = 0xA1
-START, FORWARD_ONLY, REWIND = 1, 2, 4
+START, FORWARD_ONLY, REWIND, NEWEST = 1, 2, 4, 8
 BUSY, DONE, FAULT = 1, 2, 4
 ADDRESSES = 1 << 24
 MOST_SATURATIONS = 0xFFFF
@@ -185,6 +185,8 @@ class Driver:
         self.link, self.chip, self.image = link, Chip(link), image
         self.has_psram = image.chip["memory"] == "psram"
         self.step = 0
+        # The tokens of a sample's last forward pass, whose keys and values the chip still has.
+        self.seen: "list[int]" = []
 
     def run(self, dump: "str | None" = None) -> None:
         """All of it. A chip that departs from the golden model is still dumped, for `import`."""
@@ -358,6 +360,7 @@ class Driver:
         for kind, address, _, _, _, data in self.image.records("sample.bin"):
             if kind == WRITE:
                 self.chip.write(address, data)
+        self.seen = []
 
         if mask:
             tokens += [0] if is_lines and len(tokens) < context else []
@@ -378,7 +381,9 @@ class Driver:
         facts = self.image.facts["sampling"]
         self.chip.write_row(facts["tokens"], tokens)
         self.chip.write_row(facts["last_position"], [len(tokens) - 1])
-        self.chip.run(1, FORWARD_ONLY, FORWARD_PASS_MILLISECONDS)
+        follows = facts.get("keeps_keys") and self.seen and self.seen == tokens[:-1]
+        self.chip.run(1, FORWARD_ONLY | (NEWEST if follows else 0), FORWARD_PASS_MILLISECONDS)
+        self.seen = tokens[:]
         first = 0 if may_end else 1
         logits = self.chip.read_row(facts["logits"], position, len(facts["symbols"]) + 1)[first:]
         largest, scale = max(logits), facts["logit_unit"] / max(temperature, 1e-20)

@@ -71,8 +71,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut samples = (0..count)
         .map(|_| sampler.sample(&mut |tokens, position| runner.logits_at(tokens, position), &prompt));
     if json.json {
-        return json
-            .print(&json!({ "engine": engine, "samples": samples.collect::<Result<Vec<_>>>()? }), || ());
+        let mut result = json!({ "engine": engine, "samples": samples.collect::<Result<Vec<_>>>()? });
+        if let Some(rtl) = &runner.rtl {
+            result["cycles_per_token"] = json!(rtl.cycles_per_generated_token());
+        }
+        return json.print(&result, || ());
     }
     samples.try_for_each(|sample| sample.map(|sample| say!("{sample}")))
 }

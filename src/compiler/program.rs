@@ -120,6 +120,11 @@ impl Program {
         self.map.homes[tensor.0].placement
     }
 
+    /// Whether a forward pass can be for the newest position alone.
+    pub fn keeps_keys(&self, graph: &Graph) -> bool {
+        self.chip.options.keeps_keys && graph.is_causal
+    }
+
     /// The entries that run in every step.
     pub fn step_entries(&self) -> &[Entry] {
         let end_of_step = self.entries.last().expect("a program ends its step");

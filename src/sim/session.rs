@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
     fs,
+    ops::Range,
     path::Path,
 };
 
@@ -48,6 +49,10 @@ pub struct Session {
     run: Run,
     /// Stores and bursts that [`Self::next_event`] has yet to give.
     events: VecDeque<Event>,
+    /// The tokens of the last forward pass, while its keys and values still stand.
+    seen: Vec<u32>,
+    /// The calls of [`Self::logits_at`] so far, and their cycles.
+    generated: (u64, u64),
     /// The cycles of all training steps so far.
     pub cycles: u64,
     /// The chip's count for all training steps so far.
@@ -86,6 +91,8 @@ impl Session {
             queue_words: HashMap::new(),
             run: Run::default(),
             events: VecDeque::new(),
+            seen: Vec::new(),
+            generated: (0, 0),
             cycles: 0,
             saturations: 0,
             saturations_overflowed: false,
@@ -129,10 +136,36 @@ impl Session {
 
     /// Runs the forward pass alone, and gives positions by vocabulary.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+        self.forward(tokens, false)?;
+        self.logit_rows(0..tokens.len())
+    }
+
+    /// One row of [`Self::logits`]. If it is the last, and the chip has seen the tokens before, it computes no other.
+    pub fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
+        let follows = position + 1 == tokens.len()
+            && !self.seen.is_empty()
+            && self.seen.starts_with(&tokens[..position]);
+        self.forward(tokens, follows && self.program.keeps_keys(&self.graph))?;
+        self.generated = (self.generated.0 + 1, self.generated.1 + self.run.cycle - self.run.first_cycle);
+        self.logit_rows(position..position + 1)
+    }
+
+    /// The mean for a call of [`Self::logits_at`].
+    pub fn cycles_per_generated_token(&self) -> Option<f64> {
+        let (tokens, cycles) = self.generated;
+        (tokens > 0).then(|| cycles as f64 / tokens as f64)
+    }
+
+    fn forward(&mut self, tokens: &[u32], is_newest_alone: bool) -> Result<()> {
         let slot = Slot { tokens, targets: &[], rates: Rates::unused(&self.train), key: 0, ends_step: true };
-        self.start(&[slot], 1, 1 << control::FORWARD_ONLY, false)?;
-        self.wait()?;
-        self.values(self.graph.logits, tokens.len() * self.graph[self.graph.logits].columns.end)
+        self.start(
+            &[slot],
+            1,
+            1 << control::FORWARD_ONLY | u32::from(is_newest_alone) << control::NEWEST,
+            false,
+        )?;
+        tokens.clone_into(&mut self.seen);
+        self.wait()
     }
 
     /// The steps whose examples fit in the queue.
@@ -158,6 +191,7 @@ impl Session {
         is_watched: bool,
     ) -> Result<()> {
         let slots = Slot::of_steps(&self.train, first, batches);
+        self.seen.clear();
         batches.iter().for_each(|batch| self.profile.add_step(batch));
         self.start(&slots, batches.len() as u32, 0, is_watched)?;
         self.next_slot = self.next_slot.map(|slot| (slot + slots.len()) % self.program.chip.queue);
@@ -265,9 +299,10 @@ impl Session {
         Err(Failure::Check(problem).into())
     }
 
-    fn values(&mut self, id: TensorId, count: usize) -> Result<Vec<f64>> {
-        let (units, tensor) = (self.units(id)?, &self.graph[id]);
-        let values: Option<_> = units[..count].iter().map(|&units| Some(tensor.value(units?))).collect();
+    fn logit_rows(&mut self, rows: Range<usize>) -> Result<Vec<f64>> {
+        let (units, tensor) = (self.units(self.graph.logits)?, &self.graph[self.graph.logits]);
+        let units = &units[rows.start * tensor.columns.end..rows.end * tensor.columns.end];
+        let values: Option<_> = units.iter().map(|&units| Some(tensor.value(units?))).collect();
         values.ok_or_else(|| unknown(&tensor.name))
     }
 

@@ -125,21 +125,22 @@ impl Runner {
 
     /// One row of [`Self::logits`].
     pub fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
-        if self.rtl.is_none() {
-            return self.software.logits_at(tokens, position);
-        }
-        let logits = self.logits(tokens)?;
-        Ok(logits.chunks(logits.len() / tokens.len()).nth(position).unwrap_or_default().into())
+        let expected = self.software.logits_at(tokens, position)?;
+        self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.logits_at(tokens, position)?, &expected))?;
+        Ok(expected)
     }
 
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
         let expected = self.software.logits(tokens)?;
-        let Some(rtl) = &mut self.rtl else { return Ok(expected) };
-        let logits = rtl.logits(tokens)?;
-        if logits != expected {
-            let message = "the RTL's logits differ from the golden model's: `tapegrad diff` finds the op";
-            return Err(Failure::Check(message.into()).into());
-        }
-        Ok(logits)
+        self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.logits(tokens)?, &expected))?;
+        Ok(expected)
     }
+}
+
+fn check_logits(of_chip: &[f64], expected: &[f64]) -> Result<()> {
+    if of_chip != expected {
+        let message = "the RTL's logits differ from the golden model's: `tapegrad diff` finds the op";
+        return Err(Failure::Check(message.into()).into());
+    }
+    Ok(())
 }

@@ -56,6 +56,26 @@ fn shift_into<'m>(value: Signal<'m>, shift: Signal<'m>, bits: u32) -> (Signal<'m
     (rest, m.wire("is_beyond", concat(&losses).any()))
 }
 
+/// The low `bits` of `value << lift >> shift`, as a rotation and two masks. All lanes have the same masks, which
+/// synthesis makes once, so this is the smaller where there are many.
+fn shift_by_masks<'m>(value: Signal<'m>, lift: u32, shift: Signal<'m>, bits: u32) -> Signal<'m> {
+    let (m, period) = (value.module(), value.bits().next_power_of_two());
+    let mut turned = value.resize(period).as_unsigned();
+    for step in 0..period.ilog2() {
+        let (low, high) = (turned.slice(0, 1 << step), turned.slice(1 << step, period - (1 << step)));
+        turned =
+            m.wire(format!("addend_by_{}", 1 << step), shift.bit(step).mux(concat(&[low, high]), turned));
+    }
+    let first = lift.next_multiple_of(period) - lift;
+    let copies = m.wire("addend_copies", turned.repeat((first + bits).div_ceil(period))).slice(first, bits);
+    let from = |name: &str, place: u32| {
+        let ones = (!m.constant(unsigned(bits.saturating_sub(place).max(1)), 0)).as_signed();
+        m.wire(name, ones.shifted_up(place) >> shift).slice(0, bits)
+    };
+    let (is_own, is_sign) = (from("from_lowest_bit", lift), from("from_sign_bit", lift + period - 1));
+    ((is_sign & value.msb().repeat(bits)) | (!is_sign & is_own & copies)).as_signed()
+}
+
 pub fn round(chip: &Chip) -> Result<Definition, Error> {
     let (lift, aligned_bits, total_bits) =
         (chip.lift_bits(), chip.aligned_bits(), chip.word_bits + GUARD_BITS);
@@ -85,8 +105,11 @@ pub fn round(chip: &Chip) -> Result<Definition, Error> {
     );
     let top = [signed_sum.msb(), signed_sum.msb() ^ is_beyond];
     let aligned_sum = hold(chip, "aligned_sum", align, concat(&[top[0], top[1], window]).as_signed());
-    let shifted_addend = m.wire("shifted_addend", addend.shifted_up(lift) >> addend_shift);
-    let aligned_addend = hold(chip, "aligned_addend", align, shifted_addend.resize(aligned_bits));
+    let shifted_addend = match chip.lanes {
+        ..=2 => m.wire("shifted_addend", addend.shifted_up(lift) >> addend_shift).resize(aligned_bits),
+        _ => shift_by_masks(addend, lift, addend_shift, aligned_bits),
+    };
+    let aligned_addend = hold(chip, "aligned_addend", align, shifted_addend);
     let held_offset = hold(chip, "held_offset", align, offset);
 
     let exact_bits = aligned_bits + 3;

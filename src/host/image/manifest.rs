@@ -59,6 +59,9 @@ pub struct Sampling {
     pub last_position: Layout,
     pub logits: Layout,
     pub logit_unit: f64,
+    /// The chip can compute the newest position alone.
+    #[serde(default)]
+    pub keeps_keys: bool,
 }
 
 pub type Layouts = BTreeMap<String, StoredTensor>;

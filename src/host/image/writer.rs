@@ -58,8 +58,8 @@ impl<'a> ImageWriter<'a> {
                 (first_step + most_steps).min(u32::MAX.into())
             );
         };
-        let others = [MANIFEST, TENSORS, EXPECTED, "chip.toml", DRIVER.0, transport(&program).0];
-        out.check(RECORD_FILES.iter().chain(&others))?;
+        let others = [MANIFEST, TENSORS, EXPECTED, "chip.toml"];
+        out.check(RECORD_FILES.into_iter().chain(others).chain(drivers(&program).map(|(name, _)| name)))?;
         Ok(Self { job, program, first_step, last_step, training: Records::default() })
     }
 
@@ -103,7 +103,7 @@ impl<'a> ImageWriter<'a> {
             .zip(steps_reached)
             .map(|(records, step)| records.into_file(manifest.image_id, step));
         let mut files: Vec<_> = RECORD_FILES.into_iter().zip(bodies).collect();
-        files.extend([DRIVER, transport(&program)].map(|(name, text)| (name, text.into())));
+        files.extend(drivers(&program).map(|(name, text)| (name, text.into())));
         files.push((MANIFEST, serde_json::to_vec_pretty(&manifest)?));
         let bytes = files.iter().map(|(_, bytes)| bytes.len()).sum();
         let stored = |id| {
@@ -121,11 +121,9 @@ impl<'a> ImageWriter<'a> {
     }
 }
 
-fn transport(program: &Program) -> (&'static str, &'static str) {
-    match program.chip.options.link {
-        Link::Spi => DEMO_BOARD,
-        Link::Wishbone => SERIAL_PORT,
-    }
+/// Any chip can be in an FPGA, behind a serial port.
+fn drivers(program: &Program) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+    [DRIVER, SERIAL_PORT].into_iter().chain((program.chip.options.link == Link::Spi).then_some(DEMO_BOARD))
 }
 
 /// The first slot, as long as it can be, for a host to put its own tokens in.
@@ -188,6 +186,7 @@ fn manifest(job: Workload, program: &Program, first_step: u64, image_id: u32) ->
             last_position: program.slot_layout(SlotLine::LastPosition, 1),
             logits: program.layout(graph, graph.logits),
             logit_unit: graph[graph.logits].format.unit(),
+            keeps_keys: program.keeps_keys(graph),
         },
     }
 }

@@ -87,6 +87,7 @@ fn facts(program: &Program, top: &str) -> Value {
         ("CONTROL_START", control::START),
         ("CONTROL_FORWARD_ONLY", control::FORWARD_ONLY),
         ("CONTROL_REWIND", control::REWIND),
+        ("CONTROL_NEWEST", control::NEWEST),
         ("STATUS_BUSY", status::BUSY),
         ("STATUS_DONE", status::DONE),
         ("STATUS_FAULT", status::FAULT),
@@ -115,6 +116,7 @@ fn facts(program: &Program, top: &str) -> Value {
         queue => chip.queue,
         clock_mhz => chip.clock_mhz.to_string(),
         lowest_clock_mhz => memory::of(chip).lowest_clock_mhz(chip).to_string(),
+        keeps_keys => chip.options.keeps_keys,
         has_uart => uart_cycles_per_bit(program).is_some(),
         baud => BAUD,
     }

@@ -86,7 +86,7 @@ impl MemoryKind for Sram {
 
     fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
         // Adam takes a logarithm of every weight's variance. Otherwise there are a few for each position.
-        let usual = if chip.adam_factor_bits.is_some() { chip.lanes } else { chip.lanes.div_ceil(4) };
+        let usual = if chip.adam_factor_bits.is_some() { chip.lanes } else { chip.lanes.div_ceil(8) };
         let logarithms = hardware.logarithms.unwrap_or(usual);
         if !logarithms.is_power_of_two() || logarithms > chip.lanes {
             refuse!("hardware.logarithms must be a power of two up to the {} lanes: try {usual}", chip.lanes);
