@@ -7,7 +7,7 @@ use crate::{
     asic::{Design, Synthesis, require_fit, synthesise},
     cli::console::{note, say},
     error::refuse,
-    fpga::Board,
+    fpga::{BoardFlags, Ecp5, Family, Ice40},
     process::OTHER_COSTS,
 };
 
@@ -19,7 +19,7 @@ pub struct Arguments {
     /// Also train two steps on the netlist, and give power and energy from their activity
     #[arg(long)]
     power: bool,
-    /// With ecp5, place and route for that FPGA to a bitstream instead
+    /// With ecp5 or ice40, place and route for that FPGA to a bitstream instead
     #[arg(long, value_enum, ignore_case = true)]
     target: Option<Target>,
     #[command(flatten)]
@@ -27,26 +27,33 @@ pub struct Arguments {
     #[command(flatten)]
     json: JsonFlag,
     #[command(flatten)]
-    board: Board,
+    board: BoardFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Target {
     Sky130,
     Ecp5,
+    Ice40,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, power, target, out, json, board } = arguments;
     let job = config.job(&Default::default())?;
-    if target == Some(Target::Ecp5) {
+    let family: Option<(&str, &str, &dyn Family)> = match target {
+        Some(Target::Ecp5) => Some(("synth --target ecp5", "ecp5", &Ecp5)),
+        Some(Target::Ice40) => Some(("synth --target ice40", "ice40", &Ice40)),
+        Some(Target::Sky130) | None => None,
+    };
+    if let Some((command, name, family)) = family {
         if power {
             refuse!("--power is for Sky130 alone: leave it out");
         }
         return super::synth_fpga::run(
             &job,
+            family,
             &board,
-            &out.folder("synth --target ecp5", config.name().join("ecp5")),
+            &out.folder(command, config.name().join(name)),
             &json,
         );
     }

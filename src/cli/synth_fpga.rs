@@ -1,4 +1,4 @@
-//! `synth --target ecp5`.
+//! `synth --target` for an FPGA.
 
 use anyhow::Result;
 
@@ -6,14 +6,20 @@ use super::flags::JsonFlag;
 use crate::{
     cli::console::say,
     files::OutputDir,
-    fpga::{Board, Implementation, implement},
+    fpga::{BoardFlags, Family, Implementation, implement},
     memory::compile,
     train::Job,
 };
 
-pub fn run(job: &Job, board: &Board, out: &OutputDir, json: &JsonFlag) -> Result<()> {
+pub fn run(
+    job: &Job,
+    family: &dyn Family,
+    board: &BoardFlags,
+    out: &OutputDir,
+    json: &JsonFlag,
+) -> Result<()> {
     let program = compile(&job.config, &job.graph, job.chip.as_ref())?;
-    let implementation = implement(&program.chip, board, out)?;
+    let implementation = implement(&program.chip, family, board, out)?;
     json.print(&implementation, || print(&implementation))?;
     implementation.check()
 }
@@ -26,6 +32,9 @@ fn print(implementation: &Implementation) {
         [("LUTs", luts), ("Flip-flops", flip_flops), ("DSPs", dsps), ("Block RAMs", block_rams)]
     {
         say!("{name:<11} {} of {}", usage.used, usage.available);
+    }
+    if let Some(usage) = &implementation.large_rams {
+        say!("SPRAMs      {} of {}", usage.used, usage.available);
     }
     say!("Clock       {clock_mhz:.1} MHz, of at most {max_clock_mhz:.1}");
     if let Some(bitstream) = &implementation.bitstream {

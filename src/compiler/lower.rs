@@ -51,11 +51,14 @@ impl<'a> Lowering<'a> {
 
     /// The array's cycles for a typical example.
     pub fn cycles(&self, node: &Node) -> u64 {
-        self.typical_cycles(&self.plan(node).1).div_ceil(self.typical_lengths.len() as u64)
+        let (_, loops) = self.plan(node);
+        self.typical(|length| loops.issue_cycles(self.chip, length))
+            .div_ceil(self.typical_lengths.len() as u64)
     }
 
-    fn typical_cycles(&self, loops: &Instruction) -> u64 {
-        self.typical_lengths.iter().map(|&length| loops.issue_cycles(self.chip, length)).sum()
+    /// The sum of a count over the typical lengths.
+    pub(super) fn typical(&self, count: impl Fn(usize) -> u64) -> u64 {
+        self.typical_lengths.iter().copied().map(count).sum()
     }
 
     /// The fastest way to run a node, wherever its tensors may be put.
@@ -66,7 +69,7 @@ impl<'a> Lowering<'a> {
     /// The same, folding only where `is_paired` says that `b` lies as that needs.
     fn plan_with(&self, node: &Node, is_paired: impl Fn(TensorId) -> bool) -> (Orientation, Instruction) {
         let cost = |loops: &Instruction| {
-            let cycles = self.typical_cycles(loops);
+            let cycles = self.typical(|length| loops.issue_cycles(self.chip, length));
             match loops.folded {
                 // With positions on its rows, it is as fast for a single one.
                 true if loops.rows.per_token => (cycles, 0),
@@ -137,8 +140,9 @@ impl<'a> Lowering<'a> {
     fn share_rams(&self, instruction: &mut Instruction) {
         let [a, b] = [Port::A, Port::B].map(|port| *instruction.operand(port));
         // A run for the array's rows may go on into the next square, but not into the next RAM.
-        instruction.lanewise |= a.rams.count_ones() > 1 && !instruction.folded;
-        let is_one_read = a == b && instruction.rows_at_once(self.chip) == 1 && !instruction.folded;
+        let can_cross = a.rams.count_ones() <= 1 && a.rams & !self.chip.crossing_rams() == 0;
+        instruction.lanewise |= instruction.may_cross_squares(self.chip) && !can_cross;
+        let is_one_read = a == b && (instruction.lanewise || (a.row, a.column) == (None, None));
         instruction.takes_turns = a.rams & b.rams != 0 && !is_one_read;
     }
 

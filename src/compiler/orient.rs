@@ -131,8 +131,7 @@ impl Orientation {
             _ if self.lookup => (range(Axis::Depth), range(Axis::Depth)),
             _ => (range(self.row()), range(Axis::Depth)),
         };
-        // The two rows of a chip that folds read within one square of its memory.
-        let may_cross = chip.folds && rows.start % chip.rows != 0;
+        let may_cross = chip.crossing_rams() == 0 && !rows.start.is_multiple_of(chip.rows);
         let uses_rows = self.is_outer_product(node, graph, chip) && !self.lookup && !may_cross;
         let causal_from = node.causal.is_some_and(|causal| causal.key == self.lane);
         Instruction {

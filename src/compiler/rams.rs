@@ -37,25 +37,30 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
     let queue = graph.ids().find(is_input);
     let owner = |id: TensorId| queue.filter(|_| is_input(&id)).unwrap_or(lowering.stored_in(id)).0;
 
+    // One more stands for the first RAM itself, for what should keep out of it.
+    let first_ram = wishes.len();
+    wishes.push(Wish { ram: 0, is_paired: true });
     let mut rivals: Rivals = vec![BTreeMap::new(); wishes.len()];
     for Task { node, .. } in tasks {
-        let ((orientation, loops), cycles) = (lowering.plan(node), lowering.cycles(node));
-        let mut part = |one: TensorId, other: TensorId, cycles: u64| {
-            let (one, other) = (owner(one), owner(other));
+        let (orientation, loops) = lowering.plan(node);
+        let cycles = lowering.typical(|length| loops.issue_cycles(chip, length));
+        let mut part = |one: usize, other: usize, cycles: u64| {
             if one != other {
                 *rivals[one].entry(other).or_default() += cycles;
                 *rivals[other].entry(one).or_default() += cycles;
             }
         };
         let Some([a, b]) = orientation.factors(node) else { continue };
-        wishes[owner(b.tensor)].is_paired |= loops.folded;
-        part(a.tensor, b.tensor, cycles);
-        let depth = (loops.depth.last + 1 - loops.depth.start) >> u32::from(loops.depth.per_token);
-        let rows_written =
-            (cycles * loops.drain_cycles(chip) as u64).div_ceil(depth.max(1) as u64).min(cycles);
+        let [a, b] = [a, b].map(|factor| owner(factor.tensor));
+        wishes[b].is_paired |= loops.folded;
+        part(a, b, cycles);
+        if chip.folds && loops.may_cross_squares(chip) {
+            part(a, first_ram, cycles * chip.rows as u64);
+        }
+        let rows_written = lowering.typical(|length| loops.drained_rows(chip, length));
         let addend = node.addend.map(|addend| Addend::operand(addend).tensor);
         for late in addend.into_iter().chain(chip.single_port.then_some(node.out)) {
-            [a, b].into_iter().for_each(|factor| part(late, factor.tensor, rows_written));
+            [a, b].into_iter().for_each(|factor| part(owner(late), factor, rows_written));
         }
     }
     anneal(&mut wishes, &rivals, chip);

@@ -13,7 +13,7 @@ macro_rules! presets {
 }
 
 /// Each preset's name and its commented TOML.
-pub const PRESETS: [(&str, &str); 10] = presets![
+pub const PRESETS: [(&str, &str); 11] = presets![
     "microgpt",
     "int8",
     "encoder",
@@ -22,6 +22,7 @@ pub const PRESETS: [(&str, &str); 10] = presets![
     "lora",
     "shakespeare",
     "wide",
+    "icebreaker",
     "tinytapeout",
     "tinytapeout-small"
 ];

@@ -2,33 +2,59 @@
 
 use anyhow::{Context, Result};
 
-use super::pll::Pll;
+use super::family::{Clock, Family};
 use crate::{
-    chip::uart_top::{cycles_per_bit, uart_top},
+    chip::{
+        NOTICE,
+        uart_top::{cycles_per_bit, uart_top},
+    },
     hdl::{BIT, Definition, Module, concat, unsigned},
-    isa::{Chip, host::BAUD},
+    isa::{Chip, Link, host::BAUD},
     memory,
 };
 
-pub const PORTS: [&str; 4] = ["oscillator", "rx", "tx", "busy"];
-
+const PADS: &str = include_str!("../../rtl-templates/fpga/pmod_pads.v");
 const RESET_CYCLES: u32 = 8;
 
-pub fn top(chip: &Chip, pll: &Pll) -> Result<Definition> {
-    let cycles_per_bit = cycles_per_bit(pll.output_mhz).context("the PLL's clock cannot time the UART")?;
-    let m = Module::new(
-        format!("{}_fpga", chip.name),
-        format!("The top for an ECP5: a {:.3} MHz clock, and a UART at {BAUD} baud.", pll.output_mhz),
-    );
-    let clocks = m.instance("pll", &pll.definition(&chip.name));
-    clocks.connect("oscillator", m.input("oscillator", BIT));
+pub fn top_name(chip: &Chip) -> String {
+    format!("{}_fpga", chip.name)
+}
+
+/// The name and the text of each file, with the family's own RAMs.
+pub fn files(chip: &Chip, family: &dyn Family, clock: &Clock) -> Result<Vec<(String, String)>> {
+    let (top, has_pmod) = (top_name(chip), chip.options.link == Link::Spi);
+    let inner = if has_pmod { format!("{}_clocked", chip.name) } else { top.clone() };
+    let mut files = crate::chip::files(&clocked(&inner, chip, clock)?);
+    if has_pmod {
+        files.push((
+            format!("{top}.v"),
+            NOTICE.to_owned() + &PADS.replace("__NAME__", &top).replace("__INNER__", &inner),
+        ));
+    }
+    for (name, text) in family.rams(chip) {
+        files.iter_mut().filter(|file| file.0 == name).for_each(|file| file.1 = NOTICE.to_owned() + &text);
+    }
+    Ok(files)
+}
+
+fn clocked(name: &str, chip: &Chip, clock: &Clock) -> Result<Definition> {
+    let cycles_per_bit = cycles_per_bit(clock.mhz).context("the PLL's clock cannot time the UART")?;
+    let m =
+        Module::new(name, format!("The chip with a {:.3} MHz clock, and a UART at {BAUD} baud.", clock.mhz));
+    let oscillator = m.input("oscillator", BIT);
+    let [fast, locked] = clock.pll.as_ref().map_or([oscillator, m.constant(BIT, 1)], |pll| {
+        let pll = m.instance("pll", pll).connect("oscillator", oscillator);
+        ["fast", "locked"].map(|port| pll.output(port))
+    });
     let reset = m.instance("power_on", &power_on_reset(&chip.name)?);
-    reset.connect("clk", clocks.output("fast")).connect("locked", clocks.output("locked"));
+    reset.connect("clk", fast).connect("locked", locked);
     let core = m.instance("uart_top", &uart_top(&chip.name, &memory::of(chip).build(chip)?, cycles_per_bit)?);
-    core.connect("clk", clocks.output("fast")).connect("reset", reset.output("resetting"));
-    core.connect("rx", m.input("rx", BIT));
-    for port in ["tx", "busy"] {
-        m.output(port, core.output(port));
+    core.connect("clk", fast).connect("reset", reset.output("resetting")).connect("rx", m.input("rx", BIT));
+    if chip.options.link == Link::Spi {
+        core.connect("uio_in", m.input("uio_in", unsigned(8)));
+    }
+    for port in core.output_names() {
+        m.output(&port, core.output(&port));
     }
     Ok(m.finish()?)
 }
@@ -37,7 +63,7 @@ fn power_on_reset(prefix: &str) -> Result<Definition> {
     let m = Module::new(
         format!("{prefix}_power_on"),
         format!(
-            "Resets until the PLL has been locked for {RESET_CYCLES} cycles. An ECP5's flip-flops wake up at zero."
+            "Resets until the PLL has been locked for {RESET_CYCLES} cycles. The FPGA's flip-flops wake up at zero."
         ),
     );
     let locked = m.input("locked", BIT);

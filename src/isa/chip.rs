@@ -50,7 +50,7 @@ pub struct Chip {
     /// The logarithm units, if the lanes share them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_logarithms: Option<usize>,
-    /// The array's two rows can also work side by side, as one row of twice the lanes.
+    /// The array's first two rows can also work side by side, as one row of twice the lanes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub folds: bool,
     /// The lines of each on-chip RAM, in the order of their addresses. With none, each read port has a copy of all.
@@ -123,6 +123,16 @@ impl Chip {
     /// The width of the factors in each row but the first.
     pub fn factor_bits(&self) -> u32 {
         self.narrow_bits.unwrap_or(self.operand_bits)
+    }
+
+    /// The RAMs, one bit each, in which a run for the array's rows may go on into the next square, as an attention
+    /// head's features do. Two rows seldom need that, and the RAM that a folded array reads cannot.
+    pub fn crossing_rams(&self) -> u32 {
+        match self.rows {
+            1 => 0,
+            2 if self.folds => 0,
+            _ => u32::MAX << u32::from(self.folds),
+        }
     }
 
     pub fn logarithms(&self) -> usize {

@@ -26,8 +26,15 @@ impl Instruction {
             _ if !chip.options.drains_rows => 1,
             true if self.takes_log() => chip.logarithm_passes(),
             true => 1,
+            false if self.folded => 2,
             false => chip.rows,
         }
+    }
+
+    /// Whether a block of its rows may lie in two squares of memory.
+    pub fn may_cross_squares(&self, chip: &Chip) -> bool {
+        self.rows_at_once(chip) > 1
+            && !(self.rows.start.is_multiple_of(chip.rows) && chip.rows.is_power_of_two())
     }
 
     /// The cycles before each block's first issue.
@@ -42,7 +49,7 @@ impl Instruction {
             let range = instruction.range(axis);
             if range.per_token { range.last.min(length - 1) } else { range.last }
         };
-        let lanes = if self.folded { chip.multipliers() } else { chip.lanes };
+        let lanes = if self.folded { 2 * chip.lanes } else { chip.lanes };
         let first_lane = self.lanes.start / lanes * lanes;
         (first_lane..=last(Loop::Lane).max(first_lane)).step_by(lanes).map(move |lane| {
             let [rows, depth] = [Loop::Row, Loop::Depth].map(|axis| {
@@ -57,6 +64,13 @@ impl Instruction {
             });
             LaneGroup { lanes: lane..lane + lanes, rows, depth }
         })
+    }
+
+    /// The cycles in which write-back takes a row.
+    pub fn drained_rows(&self, chip: &Chip, length: usize) -> u64 {
+        let blocks =
+            self.lane_groups(chip, length).map(|group| group.rows.len().div_ceil(self.rows_at_once(chip)));
+        (blocks.sum::<usize>() * self.drain_cycles(chip)) as u64
     }
 
     /// The cycles that the array spends, without waits for memory and for other instructions.

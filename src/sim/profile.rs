@@ -146,7 +146,7 @@ impl Profile {
         let instruction = &entry.instruction;
         let factor_elements = |port| match instruction.operand(port) {
             _ if instruction.term == Term::Zero => 0,
-            operand if operand.follows(Loop::Lane) && instruction.folded => chip.multipliers(),
+            operand if operand.follows(Loop::Lane) && instruction.folded => 2 * chip.lanes,
             operand if operand.follows(Loop::Lane) => chip.lanes,
             operand if operand.follows(Loop::Row) => instruction.rows_at_once(chip),
             _ => 1,

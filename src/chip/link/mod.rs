@@ -2,8 +2,10 @@
 
 mod bridge;
 mod spi;
+mod spi_master;
 mod uart;
 
 pub use bridge::{BYTE_ADDRESS_BITS, bridge};
 pub use spi::spi;
+pub use spi_master::spi_master;
 pub use uart::uart;

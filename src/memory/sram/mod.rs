@@ -28,7 +28,7 @@ const MOST_RAMS: usize = 3;
 pub struct Sram;
 
 fn can_fold(chip: &Chip) -> bool {
-    chip.rows == 2 && chip.lanes == chip.side && !chip.single_port
+    chip.rows > 1 && chip.rows.is_power_of_two() && chip.lanes == chip.side && !chip.single_port
 }
 
 fn can_pack(chip: &Chip) -> bool {
@@ -105,7 +105,8 @@ impl MemoryKind for Sram {
             .take(if chip.lines >= 8 * square_pair { others } else { 0 })
             .collect();
         chip.rams.push(chip.lines - chip.rams.iter().sum::<usize>());
-        chip.folds &= chip.rams[0].is_multiple_of(square_pair);
+        chip.folds &=
+            chip.rams[0].is_multiple_of(square_pair) && (chip.rows == 2 || chip.rams.len() == MOST_RAMS);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The address generators of the memory's ports. The host borrows two of them while the chip is halted.
 
-use super::banks::{HALF, HostAccess, Run, crosses_squares};
+use super::banks::{HALF, HostAccess, Run};
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
@@ -8,7 +8,7 @@ use crate::{
         pipeline::{WRITE_BACK_LATENCY, data_delays, valid_delays},
         ports::ResultRow,
     },
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, snake_case, unsigned},
     isa::{AddendMode, Chip, Field, Loop, Port},
 };
 
@@ -39,7 +39,7 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
         staged(chip, name, run).output(&m, &format!("read_{name}_"));
         run
     });
-    if crosses_squares(chip) {
+    if chip.crossing_rams() != 0 {
         m.output(
             "read_a_next_line",
             stage(chip, "a_next_line_1", a.enable, a.line + square_step(chip, &issued, a, Port::A)),
@@ -103,7 +103,10 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
 fn square_step<'m>(chip: &Chip, fields: &Fields<'m>, run: Run<'m>, port: Port) -> Signal<'m> {
     let m = run.line.module();
     let next_panel = m.constant(run.line.ty(), 1) << fields.get(Field::Pitch(port));
-    m.wire("square_step", run.down.mux(chip.side, run.across.mux(next_panel, 0)))
+    m.wire(
+        format!("{}_square_step", snake_case(&port)),
+        run.down.mux(chip.side, run.across.mux(next_panel, 0)),
+    )
 }
 
 fn half<'m>(fields: &Fields<'m>, port: Port) -> Signal<'m> {

@@ -38,11 +38,6 @@ bundle! {
     }
 }
 
-/// Whether a run for the array's rows may go on into the next square, as an attention head's features do.
-pub fn crosses_squares(chip: &Chip) -> bool {
-    chip.rows > 1 && !chip.folds
-}
-
 /// Where the first element of a run lies in a store.
 #[derive(Clone, Copy)]
 struct Start<'m> {
@@ -75,7 +70,7 @@ impl<'m> Start<'m> {
         };
         let line = choose("line", &|port| runs[port].line);
         let square = m.wire(format!("{name}_square"), store.own_square(chip, line));
-        let next_square = next_line.filter(|_| store.readers[0] == 0).map(|next| {
+        let next_square = next_line.filter(|_| store.readers[0] == 0 && store.parity.is_none()).map(|next| {
             m.wire(format!("{name}_next_square"), asks[0].mux(store.own_square(chip, next), square))
         });
         let (column, down) =
@@ -131,7 +126,7 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
             (m.input("read_next_b_enable", BIT), m.input("read_next_b_line", write.line.ty()));
         runs.push(Run { enable, line, ..runs[1] });
     }
-    let next_line = crosses_squares(chip).then(|| m.input("read_a_next_line", write.line.ty()));
+    let next_line = (chip.crossing_rams() != 0).then(|| m.input("read_a_next_line", write.line.ty()));
 
     let holds = |store: &Store, port: usize| store.holds(chip, READ_PORTS[port], runs[port].line);
     let requests = Vec::from_iter(stores.iter().map(|store| {

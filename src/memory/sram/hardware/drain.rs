@@ -31,7 +31,9 @@ pub fn most_turns(chip: &Chip) -> usize {
 /// One less than [`crate::isa::Instruction::drain_cycles`], in so many bits.
 pub fn last_turn<'m>(chip: &Chip, fields: &Fields<'m>, bits: u32) -> Signal<'m> {
     let last = |count: usize| fields.word.module().constant(unsigned(bits), count as i128 - 1);
-    let of_rows = fields.get(Field::Lanewise).mux(0, last(chip.rows));
+    let of_rows = fields
+        .get(Field::Lanewise)
+        .mux(0, fields.get(Field::Folded).mux(last(2.min(chip.rows)), last(chip.rows)));
     chip.shared_logarithms.map_or(of_rows, |_| fields.takes_log().mux(last(chip.logarithm_passes()), of_rows))
 }
 

@@ -97,7 +97,7 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     if chip.rows > 1 {
         array.take(drain, &["copies", "chosen_row"]);
     }
-    if banks::crosses_squares(chip) {
+    if chip.crossing_rams() != 0 {
         memory.take(addresses, &["read_a_next_line"]);
     }
     if chip.folds {

@@ -16,7 +16,7 @@ pub struct Store {
     lines: Range<usize>,
     /// It has only the squares whose numbers have an odd count of ones, or only the others. So two squares that
     /// differ in one bit can be read at once.
-    parity: Option<bool>,
+    pub parity: Option<bool>,
     /// The read ports that reach it, by their precedence.
     pub readers: Vec<usize>,
 }

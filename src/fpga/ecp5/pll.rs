@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::hdl::{BIT, Definition};
 
-const TEMPLATE: &str = include_str!("../../rtl-templates/ecp5_pll.v");
+const TEMPLATE: &str = include_str!("../../../rtl-templates/fpga/ecp5_pll.v");
 
 const LARGEST_DIVIDER: u32 = 128;
 /// Below this the PLL does not report its lock, and so the chip would stay in reset.
