@@ -78,6 +78,12 @@ fn print(config: &Config, estimate: &Estimate) {
         (_, _, 0) => say!("Tiles      no size is large enough"),
         (_, _, bits) => {
             say!("RAM        {} bits on the chip, apart from that area", HumanCount(bits as u64));
+            match estimate.fpga_for_ram {
+                Some(device) => say!("           An {device} has that much"),
+                None => say!(
+                    "           No FPGA or die that tapegrad builds for could hold that: the chip can only be simulated"
+                ),
+            }
             say!(
                 "Tiles      none: Tiny Tapeout needs hardware.memory = \"{}\"",
                 memory::with_link(Link::Spi)

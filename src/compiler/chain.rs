@@ -12,12 +12,12 @@ const READABLE_AFTER: usize = 9;
 /// An addend is read this much later than the factors of the issue that completes its sum.
 const ADDEND_DELAY: usize = 3;
 /// Beyond these a wait is too small a share to be worth the search.
-const MOST_CYCLES: u64 = 4096;
-const LONGEST_CONTEXT: usize = 64;
+const MOST_LANE_GROUPS: usize = 64;
+const LONGEST_CONTEXT: usize = 256;
 
 /// [`Instruction::chain`] for `reader`, if it can follow `writer` without a wait in all but short examples.
 pub fn shortest(writer: &Instruction, reader: &Instruction, chip: &Chip, context: usize) -> Option<usize> {
-    if context > LONGEST_CONTEXT || writer.issue_cycles(chip, context) > MOST_CYCLES {
+    if context > LONGEST_CONTEXT || writer.lane_groups(chip, context).nth(MOST_LANE_GROUPS).is_some() {
         return None;
     }
     let too_short = (1..=context).rev().find(|&length| collides(writer, reader, chip, length)).unwrap_or(1);
@@ -55,9 +55,14 @@ impl Block {
     }
 }
 
-fn blocks(instruction: &Instruction, chip: &Chip, length: usize) -> impl Iterator<Item = Block> {
+/// The blocks of these groups of lanes, one after another.
+fn blocks(
+    instruction: &Instruction,
+    chip: &Chip,
+    groups: impl Iterator<Item = LaneGroup>,
+) -> impl Iterator<Item = Block> {
     let (at_once, lane_range) = (instruction.rows_at_once(chip), instruction.lanes);
-    let untimed = instruction.lane_groups(chip, length).flat_map(move |LaneGroup { lanes, rows, depth }| {
+    let untimed = groups.flat_map(move |LaneGroup { lanes, rows, depth }| {
         let lanes = lanes.start.max(lane_range.start)..lanes.end.min(lane_range.last + 1);
         let block = move |row: usize| (row..rows.end.min(row + at_once), lanes.clone(), depth.clone());
         rows.clone().step_by(at_once).map(block)
@@ -69,8 +74,23 @@ fn blocks(instruction: &Instruction, chip: &Chip, length: usize) -> impl Iterato
     })
 }
 
+/// The end of an instruction's loops, with all the blocks that can still be in the pipeline after it.
+fn last_groups(instruction: &Instruction, chip: &Chip, length: usize) -> Vec<LaneGroup> {
+    let (mut groups, at_once) =
+        (Vec::from_iter(instruction.lane_groups(chip, length)), instruction.rows_at_once(chip));
+    // Blocks are at least their drain apart, so that the last row of one is written before the next one's first.
+    let mut wanted = READABLE_AFTER;
+    for group in groups.iter_mut().rev() {
+        let blocks = group.rows.len().div_ceil(at_once);
+        group.rows.start += blocks.saturating_sub(wanted) * at_once;
+        wanted = wanted.saturating_sub(blocks);
+    }
+    groups
+}
+
 fn collides(writer: &Instruction, reader: &Instruction, chip: &Chip, length: usize) -> bool {
-    let (out, written): (_, Vec<_>) = (writer.operand(Port::Out), blocks(writer, chip, length).collect());
+    let out = writer.operand(Port::Out);
+    let written = Vec::from_iter(blocks(writer, chip, last_groups(writer, chip, length).into_iter()));
     let reader_starts = written.last().map_or(0, |block| block.last_issue() + 1);
     let readable = |block: &Block| block.last_issue() + writer.drain_cycles(chip) - 1 + READABLE_AFTER;
     let pending: Vec<_> = written.iter().filter(|block| readable(block) > reader_starts).collect();
@@ -89,11 +109,13 @@ fn collides(writer: &Instruction, reader: &Instruction, chip: &Chip, length: usi
             && operand.placement.line == out.placement.line
             && pending.iter().any(|write| readable(write) > reader_starts + time && overlaps(write))
     };
-    blocks(reader, chip, length).take_while(|block| block.start < horizon).any(|block| {
-        let mut issues = (block.start..horizon).zip(block.depth.clone());
-        is_early(&block, Port::Addend, 0..1, block.last_issue() + ADDEND_DELAY)
-            || issues.any(|(time, depth)| {
-                [Port::A, Port::B].into_iter().any(|port| is_early(&block, port, depth..depth + 1, time))
-            })
-    })
+    blocks(reader, chip, reader.lane_groups(chip, length)).take_while(|block| block.start < horizon).any(
+        |block| {
+            let mut issues = (block.start..horizon).zip(block.depth.clone());
+            is_early(&block, Port::Addend, 0..1, block.last_issue() + ADDEND_DELAY)
+                || issues.any(|(time, depth)| {
+                    [Port::A, Port::B].into_iter().any(|port| is_early(&block, port, depth..depth + 1, time))
+                })
+        },
+    )
 }

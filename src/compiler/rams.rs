@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use super::{Lowering, Task};
 use crate::{
     graph::{Addend, Role, TensorId},
-    isa::Chip,
+    isa::{Chip, MOST_RAMS},
     numerics::random::Random,
 };
 
 /// The search for a better choice tries about this many moves for each tensor, and this many at most.
-const MOVES_A_TENSOR: usize = 200;
-const MOST_MOVES: usize = 200_000;
+const MOVES_A_TENSOR: usize = 400;
+const MOST_MOVES: usize = 500_000;
 
 /// Where a tensor should go.
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,38 +70,40 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
 /// Greedy choices, and then random moves of which ever fewer may be for the worse. It has no floats, so that
 /// every machine makes the same chip.
 fn anneal(wishes: &mut [Wish], rivals: &Rivals, chip: &Chip) {
-    let cost = |wishes: &[Wish], tensor: usize, ram: usize, known: usize| -> u64 {
-        rivals[tensor]
-            .range(..known)
-            .filter(|&(&other, _)| wishes[other].ram == ram)
-            .map(|(_, cost)| cost)
-            .sum()
+    let rivals = Vec::from_iter(rivals.iter().map(|rivals| Vec::from_iter(rivals.clone())));
+    let costs = |rams: &[usize], tensor: usize| {
+        let mut costs = [0; MOST_RAMS + 1];
+        rivals[tensor].iter().for_each(|&(other, cost)| costs[rams[other]] += cost as i64);
+        costs
     };
-    let settle = |wishes: &mut [Wish], tensor: usize, known: usize| {
-        let best = (0..chip.rams.len()).rev().min_by_key(|&ram| cost(wishes, tensor, ram, known));
-        wishes[tensor].ram = best.unwrap_or(0);
+    let settle = |rams: &mut [usize], tensor: usize| {
+        let costs = costs(rams, tensor);
+        rams[tensor] = (0..chip.rams.len()).rev().min_by_key(|&ram| costs[ram]).unwrap_or(0);
     };
     let free: Vec<_> =
         (0..wishes.len()).filter(|&tensor| !wishes[tensor].is_paired && !rivals[tensor].is_empty()).collect();
-    free.iter().for_each(|&tensor| settle(wishes, tensor, tensor));
+    let mut rams = vec![0; wishes.len()];
+    // One past the last stands for no choice yet.
+    free.iter().for_each(|&tensor| rams[tensor] = MOST_RAMS);
+    free.iter().for_each(|&tensor| settle(&mut rams, tensor));
 
-    let mut costs: Vec<u64> = rivals.iter().flat_map(|rivals| rivals.values().copied()).collect();
-    costs.sort_unstable();
-    let (all, moves) = (wishes.len(), (MOVES_A_TENSOR * free.len()).min(MOST_MOVES));
-    let (mut random, mut best, mut excess) = (Random::keyed(&[]), wishes.to_vec(), 0);
+    let moves = (MOVES_A_TENSOR * free.len()).min(MOST_MOVES);
+    let dearest = rivals.iter().flatten().map(|&(_, cost)| cost).max().unwrap_or(0);
+    let (mut random, mut best, mut excess) = (Random::keyed(&[]), rams.clone(), 0);
     for left in (0..moves).rev() {
         let (tensor, ram) = (free[random.below(free.len())], random.below(chip.rams.len()));
-        let change =
-            cost(wishes, tensor, ram, all) as i64 - cost(wishes, tensor, wishes[tensor].ram, all) as i64;
-        let tolerance = (2 * costs[costs.len() / 2] * left as u64 / moves as u64) >> random.below(8);
-        if change <= tolerance as i64 {
-            (wishes[tensor].ram, excess) = (ram, excess + change);
+        let costs = costs(&rams, tensor);
+        // What a move may lose falls by octaves, from the dearest conflict's cost.
+        let octaves = (dearest.max(1).ilog2() as usize + 1) * (moves - left) / moves;
+        let (change, tolerance) = (costs[ram] - costs[rams[tensor]], dearest >> octaves >> random.below(8));
+        if change <= random.below(tolerance as usize + 1) as i64 {
+            (rams[tensor], excess) = (ram, excess + change);
         }
-        if excess < 0 {
-            best.copy_from_slice(wishes);
+        if excess < 0 && left % free.len() == 0 {
+            best.copy_from_slice(&rams);
             excess = 0;
         }
     }
-    wishes.copy_from_slice(&best);
-    free.iter().for_each(|&tensor| settle(wishes, tensor, all));
+    free.iter().for_each(|&tensor| settle(&mut best, tensor));
+    wishes.iter_mut().zip(best).for_each(|(wish, ram)| wish.ram = ram);
 }

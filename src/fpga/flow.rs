@@ -132,9 +132,6 @@ fn attempt(
 ) -> Result<Implementation> {
     let (facts, board) = (family.facts(), flags.board(family));
     let constraints = flags.constraints(family, chip.options.link == Link::Spi)?;
-    let (nextpnr, packer) = (installed(facts.nextpnr), installed(facts.packer));
-    packer.find()?;
-    let versions = [YOSYS.version()?, last_line(&tools::run(nextpnr.command()?.arg("--version"))?)];
 
     let mut files: Vec<_> = top::files(chip, family, clock)?
         .into_iter()
@@ -148,6 +145,11 @@ fn attempt(
     files.extend([(pins.clone(), constraints.clone()), ("chip.toml".into(), description)]);
     out.check([facts.bitstream, SUMMARY])?;
     out.write_all(&files)?;
+
+    // Whoever has other tools still gets the sources.
+    let (nextpnr, packer) = (installed(facts.nextpnr), installed(facts.packer));
+    packer.find()?;
+    let versions = [YOSYS.version()?, last_line(&tools::run(nextpnr.command()?.arg("--version"))?)];
     let work = out.work_folder("work")?;
     // An earlier run's files must not stand in for those of a tool that stops early.
     for name in ["netlist.json", "routed.config", "report.json", "packed.bit"] {

@@ -11,6 +11,8 @@ use crate::{
 
 /// The newest instruction set. A chip keeps the one that it was made with.
 pub const ISA_VERSION: u32 = 2;
+/// One for each read port.
+pub const MOST_RAMS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -10,7 +10,7 @@ mod placement;
 mod walk;
 
 pub use address_map::{AddressMap, Block, Elements};
-pub use chip::{Chip, ISA_VERSION};
+pub use chip::{Chip, ISA_VERSION, MOST_RAMS};
 pub use encoding::{Encoding, Field};
 pub use instruction::{
     AddendMode, Capture, Finish, Instruction, Loop, LoopRange, MAX_INSTRUCTIONS, Opcode, Operand, Port,

@@ -1,5 +1,6 @@
 // A board for the driver's tests: a chip, its clock and its wires, moved by commands on stdin.
-// With PINS defined it is Tiny Tapeout's, with SPI and the Pmod; otherwise an FPGA with a UART.
+// With PINS defined it is Tiny Tapeout's, with SPI and the Pmod; otherwise it has a UART. FPGA makes that
+// an FPGA's own top, which resets itself, and PMOD gives it the Pmod.
 // Each line is a word and an argument, and gets one line back. Times are in picoseconds.
 
 #include <cstdio>
@@ -10,8 +11,11 @@
 
 #include "Vchip.h"
 #include "verilated.h"
-#ifdef PINS
+#if defined(PINS) || defined(PMOD)
 #include "psram.h"
+#endif
+#ifdef FPGA
+#define clk oscillator
 #endif
 
 namespace {
@@ -46,6 +50,8 @@ public:
         else if (command == "other_project") is_foreign = number;
         else if (command == "dead_address_line")
             psram->on_write = [this, number](uint32_t at, uint8_t value) { psram->memory[at ^ 1 << number] = value; };
+#elif defined(FPGA)
+        else if (command == "reset") was_reset |= !number;
 #else
         else if (command == "reset") chip.reset = number, was_reset |= !number;
 #endif
@@ -108,10 +114,19 @@ private:
     int64_t next_sample = 0;
     // The bits that have arrived of a symbol, or -1 between two.
     int bits = -1, symbol = 0;
+#ifdef PMOD
+    Psram psram{10000, 1};
+#endif
 
     void edge(int64_t time) {
+#ifdef PMOD
+        chip.uio_in = psram.sample(time);
+#endif
         chip.clk = !chip.clk;
         chip.eval();
+#ifdef PMOD
+        if (was_reset) psram.drive(time, chip.uio_out, chip.uio_oe);
+#endif
         if (bits < 0 && was_reset && !chip.tx) bits = symbol = 0, next_sample = time + bit_time / 2;
         if (bits < 0 || time < next_sample) return;
         symbol |= chip.tx << bits++;
@@ -132,7 +147,10 @@ private:
 
 int main() {
     VerilatedContext context;
+#ifndef FPGA
+    // An FPGA's flip-flops wake up at zero.
     context.randReset(2);
+#endif
     context.randSeed(1);
     Board board(context);
     try {

@@ -1,4 +1,7 @@
-"""`scenario.py IMAGE NAME` sets the simulated board up, and runs the image's own driver on it."""
+"""`scenario.py IMAGE NAME [HZ]` sets the simulated board up, and runs the image's own driver on it.
+
+With a clock, the board has a UART. Without one it is the demo board.
+"""
 
 import os
 import sys
@@ -56,7 +59,7 @@ def on_fpga() -> None:
     serial_port.time = wires  # type: ignore[assignment]
     link = serial_port.SerialLink("simulated")
     for command, argument in [
-        ("clock", 8_000_000),
+        ("clock", int(sys.argv[3])),
         ("reset", 1),
         ("microseconds", 2),
         ("reset", 0),
@@ -99,6 +102,6 @@ def after_power_up(host: driver.Driver) -> None:
 
 
 try:
-    on_demo_board() if driver.Image(IMAGE).chip["memory"] == "psram" else on_fpga()
+    on_fpga() if sys.argv[3:] else on_demo_board()
 except driver.Problem as problem:
     print("problem:", problem)

@@ -23,24 +23,39 @@ struct Board {
     chip: PathBuf,
     simulator: PathBuf,
     python: String,
+    /// That of a board with a UART.
+    clock_hz: Option<u64>,
 }
 
 static DEMO_BOARD: LazyLock<Board> = LazyLock::new(|| Board {
     python: env::var("BOARD_PYTHON").unwrap_or("python3".into()),
-    ..Board::build("demo-board", TINY_TAPEOUT, "--top-module tt_um_tapegrad -CFLAGS -DPINS")
+    clock_hz: None,
+    ..Board::build(
+        "demo-board",
+        &format!("generate {TINY_TAPEOUT}"),
+        "--top-module tt_um_tapegrad -CFLAGS -DPINS",
+    )
 });
 static FPGA_BOARD: LazyLock<Board> = LazyLock::new(|| {
-    Board::build("fpga-board", &format!("microgpt {TINY} {FPGA}"), "--top-module tapegrad_uart_top")
+    Board::build("fpga-board", &format!("generate microgpt {TINY} {FPGA}"), "--top-module tapegrad_uart_top")
 });
 
 impl Board {
     /// The folder lasts, so that a later run of the tests need not compile again.
-    fn build(name: &str, config: &str, flags: &str) -> Self {
+    fn build(name: &str, command: &str, flags: &str) -> Self {
         let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
         // Verilator's makefile cannot work under a path with a space.
         let parent = if parent.to_string_lossy().contains(' ') { env::temp_dir() } else { parent.into() };
         let folder = parent.join(format!("tapegrad-{name}"));
-        Outcome::of(Sandbox::new().command(&format!("generate {config} --out")).arg(&folder)).expect(0);
+        // With no tools, `synth` stops once it has written the sources.
+        let is_fpga = command.starts_with("synth");
+        Outcome::of(Sandbox::new().command(&format!("{command} --out")).arg(&folder).env("PATH", ""))
+            .expect(if is_fpga { 3 } else { 0 });
+        if is_fpga {
+            fs::copy(project_file("tests/board/ice40_pll.v"), folder.join("pll.v")).unwrap();
+            let script = "read_verilog -defer +/ice40/cells_sim.v; hierarchy -top SB_SPRAM256KA; proc; write_verilog spram.v";
+            Outcome::of(Command::new("yosys").args(["-q", "-p", script]).current_dir(&folder)).expect(0);
+        }
         for (from, to) in [("tests/board/board.cpp", "board.cpp"), ("tb/psram.h", "psram.h")] {
             let text = fs::read(project_file(from)).unwrap();
             if fs::read(folder.join(to)).ok().as_ref() != Some(&text) {
@@ -53,7 +68,9 @@ impl Board {
         );
         Outcome::of(Command::new("sh").args(["-c", &script]).env_remove("MAKEFLAGS").current_dir(&folder))
             .expect(0);
+        let description: toml::Table = fs::read_to_string(folder.join("chip.toml")).unwrap().parse().unwrap();
         Self {
+            clock_hz: description["chip"]["clock_mhz"].as_float().map(|mhz| (1e6 * mhz) as u64),
             chip: folder.join("chip.toml"),
             simulator: folder.join("obj_dir/Vchip"),
             python: "python3".into(),
@@ -73,6 +90,7 @@ impl Board {
         let mut command = Command::new("sh");
         command.args(["-c", script]).arg(&self.simulator).arg(&self.python);
         command.arg(project_file("tests/board/scenario.py")).args(["image", scenario]);
+        command.args(self.clock_hz.map(|hz| hz.to_string()));
         Outcome::of(command.env("PYTHONDONTWRITEBYTECODE", "1").current_dir(sandbox.path("")))
             .expect(0)
             .stdout
@@ -168,6 +186,23 @@ fn the_uart_top_trains_bit_exact_from_an_image_and_goes_on_from_its_own_checkpoi
     let image =
         FPGA_BOARD.trains_as_golden_does(&sandbox, &format!("{job} --set train.steps=4 --from first"), "");
     assert_eq!(image["first_step"], 3);
+}
+
+#[test]
+fn an_ice40s_top_trains_bit_exact_from_its_sprams_and_from_the_pmod() {
+    for (preset, top) in [("icebreaker", "tapegrad_fpga"), (TINY_TAPEOUT, "tapegrad_clocked -CFLAGS -DPMOD")]
+    {
+        let (name, flags) =
+            (format!("ice40-{}", &preset[..4]), format!("-Wno-lint -CFLAGS -DFPGA --top-module {top}"));
+        let board = Board::build(&name, &format!("synth {preset} --target ice40"), &flags);
+        let sandbox = board.sandbox();
+        sandbox.write("words.txt", "ab\nba\nabb\nb\ncab\nabcab\n");
+        board.trains_as_golden_does(
+            &sandbox,
+            &format!("{preset} {TINY} --data words.txt --set train.steps=2"),
+            "",
+        );
+    }
 }
 
 #[test]

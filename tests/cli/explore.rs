@@ -37,6 +37,8 @@ fn estimated_cycles_are_within_one_percent_of_the_rtl() {
     for config in [
         &format!("int8 {ON_CHIP}"),
         &format!("int8 {ON_CHIP} --set train.batch=2 --set hardware.recompute=true"),
+        "int8 --set hardware.multipliers=8 --set model.vocab=40",
+        "icebreaker",
         "tinytapeout --set model.kind=encoder",
         "tinytapeout-small --set train.batch=2 --set hardware.recompute=true",
     ] {
@@ -62,6 +64,40 @@ fn an_estimate_needs_no_tool_and_tells_the_two_memories_apart() {
     assert!(number(&on_chip["ram_bits"]) > 8.0 * number(&on_chip["memory_bytes"]));
     assert!(number(&small["price_eur"]) < number(&fast["price_eur"]));
     assert!(number(&small["cycles_per_token"]) > number(&fast["cycles_per_token"]));
+}
+
+#[test]
+fn an_estimate_says_whether_any_device_has_the_ram_and_narrower_numbers_cost_less() {
+    let sandbox = Sandbox::new();
+    let printed = |preset: &str| sandbox.run(&format!("estimate {preset}")).expect(0).stdout;
+    assert!(
+        printed("icebreaker").contains("An iCE40UP5K has") && printed("microgpt").contains("An ECP5-25F has")
+    );
+    assert!(printed("wide").contains("No FPGA or die"));
+    for preset in ["int8", "tinytapeout"] {
+        let area = |bits| {
+            number(&sandbox.json(&format!("estimate {preset} --set numerics.bits={bits}"))["area_um2"])
+        };
+        assert!(area(4) < area(6) && area(6) < area(8), "{preset}");
+    }
+    let stated = "--set numerics.weights=Q2.2 --set numerics.activations=Q3.1 --set numerics.gradients=Q2.2";
+    let area = |flags| sandbox.json(&format!("estimate tinytapeout {flags}"))["area_um2"].clone();
+    assert_eq!(area(stated), area(""));
+}
+
+#[test]
+fn microgpt_trains_and_generates_within_its_budgets_of_cycles_and_ram() {
+    let sandbox = Sandbox::new();
+    let [wide, narrow] = ["microgpt", "int8"].map(|preset| sandbox.json(&format!("estimate {preset}")));
+    assert!(
+        number(&wide["ram_bits"]) <= 350_000.0 && number(&narrow["ram_bits"]) <= number(&wide["ram_bits"])
+    );
+    let run = sandbox.json("train microgpt --set train.steps=100 --out run");
+    assert!(number(&run["cycles_per_token"]) <= 880.0, "{run}");
+    let [chip, golden] =
+        ["rtl", "golden"].map(|engine| sandbox.json(&format!("sample run --engine {engine}")));
+    assert_eq!(chip["samples"], golden["samples"]);
+    assert!(number(&chip["cycles_per_token"]) <= 600.0, "{chip}");
 }
 
 #[test]

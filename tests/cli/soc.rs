@@ -1,4 +1,4 @@
-//! What `generate` writes for an SoC, used without tapegrad, and what `synth --target ecp5` refuses.
+//! What `generate` writes for an SoC, used without tapegrad, and what `synth` refuses for an FPGA.
 
 use std::process::Command;
 
@@ -160,8 +160,11 @@ fn the_headers_of_several_chips_compile_together_and_give_each_chip_s_id() {
 fn an_fpga_build_that_cannot_work_is_refused_before_any_tool_runs() {
     let sandbox = Sandbox::new();
     sandbox.write("pins.lpf", "LOCATE COMP \"oscillator\" SITE \"A1\";\n# LOCATE COMP \"rx\" SITE \"A2\";\n");
+    sandbox.write("plain.lpf", std::fs::read(project_file("rtl-templates/fpga/ulx3s.lpf")).unwrap());
+    sandbox.write("pins.pcf", "set_io oscillator 35\nset_frequency rx 1\n");
     let refusals = [
-        ("tinytapeout", "set hardware.memory = \"sram\""),
+        ("tinytapeout --pins plain.lpf", "does not place the port pmod[0]"),
+        ("microgpt --device up5k", "choose from 12k, 25k"),
         ("microgpt --set model.width=128 --device 25k", "and an ECP5 25k has 1008"),
         ("microgpt --pins pins.lpf", "does not place the port rx"),
         ("microgpt --oscillator-mhz 1", "cannot make 50 MHz from 1"),
@@ -170,6 +173,17 @@ fn an_fpga_build_that_cannot_work_is_refused_before_any_tool_runs() {
     ];
     for (arguments, message) in refusals {
         let outcome = sandbox.run(&format!("synth --target ecp5 {arguments}")).expect(2);
+        assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
+    }
+    let refusals = [
+        ("microgpt", "a UP5K has 120: start from the preset icebreaker"),
+        ("icebreaker --set hardware.rams=2", "need 8 SPRAMs"),
+        ("icebreaker --set hardware.memory_bytes=200000", "SPRAMs hold 131072"),
+        ("icebreaker --set hardware.clock_mhz=10", "set hardware.clock_mhz to 12 or more"),
+        ("icebreaker --pins pins.pcf", "does not place the port rx"),
+    ];
+    for (arguments, message) in refusals {
+        let outcome = sandbox.run(&format!("synth --target ice40 {arguments}")).expect(2);
         assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
     }
     assert!(!sandbox.path("build").exists());

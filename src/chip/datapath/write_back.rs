@@ -41,7 +41,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
         "A row of logarithms comes once for each share of its lanes. Its sums come with the first pass.",
     );
     let pass = m.input("pass", unsigned(bits_for(chip.logarithm_passes() - 1)));
-    let pass = data_delays(chip, "pass", pass, &valid[..3]);
+    let pass = data_delays(chip, "pass", pass, &valid[..2]);
     let is_new =
         if chip.shared_logarithms.is_some() { m.wire("is_new", valid[1] & !pass[1].any()) } else { valid[1] };
 
@@ -91,7 +91,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
             lane.gather("totals", unit.output("total")),
         )
     });
-    logs.drive(logarithms(chip, totals, pass[3], valid[3], &stages[3])?);
+    logs.drive(logarithms(chip, totals, &pass, &valid, &stages[3])?);
     let captured = m.output("results", results).slice(0, KEY.bits());
 
     let count = (valid[3] & !stages[3].get(Field::Quiet)).mux((mask & saturated).count_ones(), 0);
@@ -110,16 +110,31 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
 fn logarithms<'m>(
     chip: &Chip,
     totals: Signal<'m>,
-    pass: Signal<'m>,
-    valid: Signal<'m>,
+    pass: &[Signal<'m>],
+    valid: &[Signal<'m>],
     fields: &Fields<'m>,
 ) -> Result<Signal<'m>, Error> {
-    let (m, total_type, definition) = (pass.module(), signed(chip.word_bits + GUARD_BITS), logarithm(chip)?);
+    let (m, total_type, definition) =
+        (totals.module(), signed(chip.word_bits + GUARD_BITS), logarithm(chip)?);
     let totals = match chip.shared_logarithms {
-        Some(count) => m.wire("totals_of_pass", pass.select(&totals.parts(bus(count, total_type)))),
+        Some(count) => {
+            let shares = totals.parts(bus(count, total_type));
+            m.comment(
+                "The totals stand still after the first pass, so a later one chooses its own a stage early.",
+            );
+            let early = m.delay_when(
+                "later_totals",
+                valid[2],
+                pass[2].select(&[&shares[1..2], &shares[1..]].concat()),
+            );
+            m.wire(
+                "totals_of_pass",
+                m.delay_when("is_later_pass", valid[2], pass[2].any()).mux(early, shares[0]),
+            )
+        }
         None => totals,
     };
-    let starts_log = m.wire("starts_log", valid & fields.takes_log());
+    let starts_log = m.wire("starts_log", valid[3] & fields.takes_log());
     let halves_log = m.wire("halves_log", fields.is(Field::Finish, Finish::HalfLog));
     let offset = fields.get(Field::Immediate).resize(offset_bits(chip)).as_signed();
     let logs = m.repeat("logarithms", "u", chip.logarithms(), |turn| {

@@ -11,6 +11,7 @@ use crate::{
     compiler::{Entry, Program, Section},
     config::Config,
     data::{Dataset, Example},
+    fpga,
     graph::Graph,
     isa::{Chip, Link},
     memory::{self, Cycles, compile},
@@ -43,6 +44,8 @@ pub struct Estimate {
     /// What each unit is made of.
     pub parts: area::Units,
     pub ram_bits: usize,
+    /// The smallest FPGA that `synth` knows with that much RAM, if any has it.
+    pub fpga_for_ram: Option<&'static str>,
     pub energy_nj_per_token: f64,
     pub power_mw: f64,
     pub energy_includes_memory: bool,
@@ -119,6 +122,7 @@ fn estimate(
         units,
         parts,
         ram_bits: memory::of(chip).ram_bits(chip),
+        fpga_for_ram: fpga::smallest_for_ram(chip),
         energy_nj_per_token,
         power_mw: energy_nj_per_token * chip.clock_mhz / cycles_per_token,
         energy_includes_memory: false,

@@ -36,7 +36,7 @@ const FACTS: Facts = Facts {
 pub struct Ecp5;
 
 /// Each block holds 18 kbit.
-pub fn block_ram_bits(device: &str) -> usize {
+fn block_ram_bits(device: &str) -> usize {
     let blocks = match device.rsplit('-').next() {
         Some("85k") => 208,
         Some("45k") => 108,

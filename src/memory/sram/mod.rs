@@ -19,11 +19,8 @@ use crate::{
     error::refuse,
     graph::Node,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, Encoding, Link, Options},
+    isa::{AddressMap, Chip, Encoding, Link, MOST_RAMS, Options},
 };
-
-/// One for each read port.
-const MOST_RAMS: usize = 3;
 
 pub struct Sram;
 

@@ -1,5 +1,5 @@
 use crate::{
-    compiler::{Program, Section, issue_cycles},
+    compiler::{Entry, Program, Section},
     config::Config,
     graph::Graph,
     isa::{Chip, Encoding},
@@ -44,18 +44,17 @@ fn useful_share_of_wide(settings: &[&str]) -> f64 {
     let config = config("wide", settings);
     let program = compiled(&config, None).unwrap();
     let (batch, length) = (config.train.batch as u64, config.model.context);
-    let cycles = program.entries.iter().map(|entry| {
-        let runs = if matches!(entry.section, Section::Forward | Section::Backward) { batch } else { 1 };
-        runs * issue_cycles(&entry.instruction, &program.chip, length)
-    });
-    (batch * Graph::new(&config).unwrap().useful_multiply_adds(length)) as f64
-        / (256 * cycles.sum::<u64>()) as f64
+    let cycles = |entries: &[Entry]| memory::of(&program.chip).cycles(&program.chip, entries, length).total();
+    let mut example = program.entries.clone();
+    example.retain(|entry| matches!(entry.section, Section::Forward | Section::Backward));
+    let step = cycles(program.step_entries()) + (batch - 1) as f64 * cycles(&example);
+    (batch * Graph::new(&config).unwrap().useful_multiply_adds(length)) as f64 / (256.0 * step)
 }
 
 #[test]
-fn the_wide_preset_issues_useful_work_in_four_cycles_of_five_and_its_guards_cost_under_two_percent() {
+fn the_wide_preset_does_useful_work_in_four_cycles_of_five_and_its_guards_cost_under_two_percent() {
     let (plain, guarded) = (useful_share_of_wide(&["numerics.guards=false"]), useful_share_of_wide(&[]));
-    assert!(plain >= 0.8, "{plain}");
+    assert!(guarded >= 0.8, "{guarded}");
     assert!(plain / guarded < 1.02, "{guarded} against {plain}");
 }
 
@@ -128,18 +127,56 @@ fn a_chip_description_reads_back_whole_and_refuses_edits_and_newer_versions() {
         assert_eq!(memory::from_toml(&text).unwrap(), chip);
         let error = |from, to| memory::from_toml(&text.replace(from, to)).unwrap_err().to_string();
         assert!(error("stochastic_rounding = true", "stochastic_rounding = false").contains("was edited"));
-        assert!(error("isa_version = 1", "isa_version = 2").contains("install a newer one"));
+        assert!(error("isa_version = 2", "isa_version = 3").contains("install a newer one"));
     }
 }
 
-/// Silicon cannot follow a change to this table.
+fn layout(chip: &Chip) -> String {
+    let fields = Encoding::new(chip).fields;
+    fields.iter().map(|(field, bits)| format!("{}:{bits}", field.name())).collect::<Vec<_>>().join(" ")
+}
+
+fn with_a_megabyte(preset: &str) -> Chip {
+    memory::describe(&config(preset, &["hardware.memory_bytes=1048576"])).unwrap()
+}
+
+/// Silicon cannot follow a change to these tables.
 #[test]
 fn the_encoding_of_instruction_set_one_never_changes() {
-    let layout = |preset| {
-        let fields =
-            Encoding::new(&memory::describe(&config(preset, &["hardware.memory_bytes=1048576"])).unwrap())
-                .fields;
-        fields.iter().map(|(field, bits)| format!("{}:{bits}", field.name())).collect::<Vec<_>>().join(" ")
+    let released = |preset, side: usize| {
+        let chip = with_a_megabyte(preset);
+        let (lines, options) = (chip.lines * chip.side / side, memory::of(&chip).options(1));
+        let (rows, lanes) = if chip.folds { (1, side) } else { (chip.rows, chip.lanes) };
+        layout(&Chip {
+            isa_version: 1,
+            options,
+            rows,
+            lanes,
+            side,
+            lines,
+            folds: false,
+            rams: Vec::new(),
+            ..chip
+        })
     };
-    insta::assert_snapshot!(["microgpt", "tinytapeout"].map(layout).join("\n\n"));
+    insta::assert_snapshot!([released("microgpt", 16), released("tinytapeout", 8)].join("\n\n"));
+}
+
+#[test]
+fn the_encoding_of_instruction_set_two_never_changes() {
+    insta::assert_snapshot!(
+        ["int8", "icebreaker", "tinytapeout"].map(|preset| layout(&with_a_megabyte(preset))).join("\n\n")
+    );
+}
+
+#[test]
+fn a_model_that_fills_a_given_memory_still_fits_when_its_tensors_cannot_lie_where_they_wish() {
+    let fits = |bytes: usize| {
+        let memory = format!("hardware.memory_bytes={bytes}");
+        compiled(&config("microgpt", &["model.mlp_width=200", "hardware.queue=2", &memory]), None)
+    };
+    let smallest = (20..).map(|kilobytes| kilobytes << 10).find_map(|bytes| fits(bytes).ok()).unwrap();
+    let straddles =
+        |entry: &Entry| entry.instruction.operands.iter().any(|operand| operand.rams.count_ones() > 1);
+    assert!(smallest.entries.iter().any(straddles));
 }

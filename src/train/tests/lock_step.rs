@@ -3,8 +3,9 @@
 use crate::{
     config::Config,
     data::{Corpus, Dataset, Example},
+    engine::{Engine, Plain},
     memory::compile,
-    sim::{Options, Simulator},
+    sim::{Options, Session, Simulator},
     train::{Diff, EngineKind, Job, Runner, diff},
 };
 
@@ -42,6 +43,29 @@ fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
     diff
 }
 
+/// Grows two texts token by token, the second from the first's start, with the chip's logits checked for each.
+/// Gives the cycles that a token took.
+pub fn generates(job: &Job, options: &Options) -> anyhow::Result<f64> {
+    let Job { config, graph, tensors, chip, .. } = job;
+    let mut session = Session::new(config, graph, compile(config, graph, chip.as_ref())?, options)?;
+    let mut golden = Plain::new(graph, &config.train);
+    session.load(tensors)?;
+    golden.load(tensors)?;
+    let (context, vocab) = (config.model.context, graph[graph.logits].columns.end);
+    for (kept, stride) in [(0, 3), (context / 2, 1)] {
+        let token = |place: usize| (place * if place < kept { 3 } else { stride } % vocab) as u32;
+        let tokens = Vec::from_iter((0..context).map(token));
+        for end in kept + 1..=context {
+            let expected = golden.logits(&tokens[..end])?.split_off((end - 1) * vocab);
+            anyhow::ensure!(
+                session.logits_at(&tokens[..end], end - 1)? == expected,
+                "the logits of {end} tokens differ"
+            );
+        }
+    }
+    Ok(session.cycles_per_generated_token().unwrap())
+}
+
 fn icarus() -> Options {
     Options { simulator: Simulator::Icarus, ..Options::default() }
 }
@@ -56,6 +80,31 @@ fn three_shapes_are_bit_exact_on_1_4_and_16_multipliers() {
         for shape in ["", LAYERNORM, ODD_SIZES] {
             bit_exact(&job("microgpt", &[&hardware, shape]), 2, Options::default());
         }
+    }
+}
+
+#[test]
+fn every_way_to_share_rams_trains_and_generates_with_no_unknown_bit() {
+    let model = "model.vocab=21 model.context=5 model.width=6 model.heads=2 model.mlp_width=9";
+    for hardware in [
+        "hardware.multipliers=8",
+        "hardware.multipliers=16 hardware.lanes=4 train.batch=2",
+        "hardware.multipliers=6 hardware.lanes=2 hardware.rams=2 hardware.single_port=true",
+        "hardware.multipliers=8 hardware.rams=1 hardware.logarithms=2 numerics.bits=5",
+        "hardware.multipliers=3 hardware.lanes=1 hardware.memory_bytes=3072 hardware.queue=2",
+    ] {
+        let job = job("int8", &[model, hardware]);
+        bit_exact(&job, 1, icarus());
+        generates(&job, &icarus()).expect(hardware);
+    }
+}
+
+#[test]
+fn a_chip_that_keeps_its_keys_and_values_generates_in_under_half_the_cycles() {
+    let llama = "model.positions=rotary model.width=8 model.heads=2 model.kv_heads=1 model.layers=2 model.mlp_width=8";
+    for (preset, chip) in [("microgpt", "hardware.multipliers=1"), ("tinytapeout-small", "")] {
+        let cycles = |kind| generates(&job(preset, &[llama, chip, kind]), &Options::default()).unwrap();
+        assert!(cycles("model.kind=decoder") < 0.5 * cycles("model.kind=encoder"), "{preset}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::lock_step::{TINY, job};
+use super::lock_step::{TINY, generates, job};
 use crate::{
     memory::{self, compile},
     numerics::random::Random,
@@ -83,7 +83,8 @@ impl Subject {
         self.jobs.iter().enumerate().all(|(number, job)| {
             // The host's link is slow, so it is used for the second model alone.
             let options = Options { load_over_link: number == 1, ..options.clone() };
-            diff(job, steps, options, None).unwrap().bit_exact
+            diff(job, steps, options.clone(), None).unwrap().bit_exact
+                && (number > 0 || generates(job, &options).is_ok())
         })
     }
 }
@@ -101,7 +102,7 @@ fn assert_each_unit_is_observed(subject: &Subject) {
 
 #[test]
 fn a_broken_operator_in_any_unit_is_caught() {
-    assert_each_unit_is_observed(&Subject::new("int8", "hardware.multipliers=4 hardware.lanes=2", &[TINY]));
+    assert_each_unit_is_observed(&Subject::new("int8", "hardware.multipliers=8 model.vocab=21", &[TINY]));
 }
 
 #[test]
@@ -135,8 +136,11 @@ fn diff_catches_95_of_100_mutants() {
     let adam = format!("{model} train.optimizer=adam");
     let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true hardware.gelu=true \
         hardware.memory_bytes=200000 hardware.instructions=1000";
+    let given = "hardware.memory_bytes=60000 hardware.instructions=1000";
     let subjects = [
         Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream]),
+        Subject::new("int8", &format!("{given} hardware.multipliers=8"), &[model, &extreme, stream]),
+        Subject::new("icebreaker", "hardware.instructions=1000", &[model, &extreme, stream]),
         Subject::new("tinytapeout", "", &[model, &extreme, stream]),
     ];
     let mut units = Vec::new();

@@ -1,6 +1,6 @@
 //! Random chips with random models, in lock-step.
 
-use super::lock_step::try_job;
+use super::lock_step::{generates, try_job};
 use crate::{
     error::Failure,
     memory::compile,
@@ -34,8 +34,15 @@ impl Dice {
         let memory = if is_psram {
             format!("memory=psram multipliers={} buffer_side={}", self.pick(&[1, 2, 4]), self.pick(&[4, 8]))
         } else {
-            let (rows, lanes) = (self.pick(&[1, 1, 2, 3, 5]), self.pick(&[1, 2, 4, 8]));
-            format!("multipliers={} lanes={lanes} memory_bytes=200000 instructions=1500", rows * lanes)
+            let (rows, lanes) = (self.pick(&[1, 2, 2, 2, 3, 4, 5]), self.pick(&[1, 2, 4, 4, 8]));
+            format!(
+                "multipliers={} lanes={lanes} logarithms={} memory_bytes={} instructions=1500 rams={} single_port={}",
+                rows * lanes,
+                self.pick(&[1, 2, 8]).min(lanes),
+                self.pick(&[40_000, 200_000]),
+                self.pick(&[1, 2, 3, 3, 3]),
+                self.pick(&[false, false, true])
+            )
         };
         let hardware = format!(
             "{memory} gelu={} adam={} wide_ids={} queue={}",
@@ -58,7 +65,8 @@ impl Dice {
             self.pick(&roundings),
             self.pick(&roundings)
         );
-        in_table("hardware", &hardware) + &in_table("numerics", &numerics)
+        in_table("hardware", &hardware)
+            + &in_table("numerics", &format!("{numerics} narrow_multipliers={}", self.flag()))
     }
 
     /// What only the program follows from.
@@ -137,7 +145,8 @@ fn random_chips_train_random_models_bit_exact() {
             std::iter::repeat_with(draw).take(100).find(|jobs| jobs.len() == MODELS_ON_A_CHIP).unwrap();
         for (job, settings) in jobs {
             let options = Options { return_delay_ns: dice.0.below(31) as f64, ..Options::default() };
-            if let Err(error) = diff(&job, 2, options, None).and_then(|diff| diff.check()) {
+            let trains = diff(&job, 2, options.clone(), None).and_then(|diff| diff.check());
+            if let Err(error) = trains.and_then(|()| generates(&job, &options)) {
                 eprintln!("chip {number}: {settings}\n{error:#}");
                 failures.push(number);
             }
