@@ -1,7 +1,6 @@
 //! A config's Verilog, with the settings that LibreLane builds it by.
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::flow::Settings;
 use crate::{
@@ -60,13 +59,13 @@ impl Design {
         Ok(tiles)
     }
 
-    /// The module that stands for RAM macros, which synthesis leaves as a black box.
-    pub fn ram_module(&self) -> String {
-        format!("{}_ram", self.chip.name)
+    /// The files that stand for RAM macros, which synthesis leaves as black boxes.
+    pub fn ram_sources(&self) -> impl Iterator<Item = &(String, String)> {
+        self.sources.iter().filter(|source| self.is_ram(source))
     }
 
-    pub fn ram_source(&self) -> Option<&(String, String)> {
-        self.sources.iter().find(|(name, _)| *name == self.ram_module() + ".v")
+    fn is_ram(&self, (name, _): &(String, String)) -> bool {
+        self.ram_bits() > 0 && name.ends_with("_ram.v")
     }
 
     /// The files that the settings refer to, by their names in the folder of `config.json`.
@@ -85,12 +84,12 @@ impl Design {
 
     pub fn synthesis_settings(&self) -> Result<Settings> {
         let in_folder = |(name, _): &(String, String)| format!("dir::{name}");
-        let logic = self.sources.iter().filter(|source| Some(*source) != self.ram_source());
+        let logic = self.sources.iter().filter(|source| !self.is_ram(source));
         let mut settings = self.project_settings()?;
         settings.insert("DESIGN_NAME".into(), self.top.as_str().into());
         settings.insert("VERILOG_FILES".into(), logic.rev().map(in_folder).collect());
-        if let Some(ram) = self.ram_source() {
-            settings.insert("EXTRA_VERILOG_MODELS".into(), json!([in_folder(ram)]));
+        if self.ram_bits() > 0 {
+            settings.insert("EXTRA_VERILOG_MODELS".into(), self.ram_sources().map(in_folder).collect());
             // The linter's copy of a black box has no parameters, and every instance of the RAM sets some.
             settings.insert("RUN_LINTER".into(), 0.into());
         }

@@ -50,7 +50,7 @@ impl<'a> Netlist<'a> {
             ("cells.v".into(), self.library.verilog_models(cells, self.text)),
             ("netlist.v".into(), probed),
         ];
-        sources.extend(self.design.ram_source().cloned());
+        sources.extend(self.design.ram_sources().cloned());
         let trained = train(job, STEPS, sources, Simulator::Verilator)?;
         let activity =
             if trained.bit_exact { probe.annotations(&read_text(&samples)?)? } else { String::new() };

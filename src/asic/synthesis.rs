@@ -61,7 +61,9 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
     let units = library.area_by_unit(&cells)?;
     let area_um2 = units.values().sum();
 
-    let logic = flow.with_netlist(&state, &without_instances(&text, &design.ram_module()))?;
+    let rams = design.ram_sources().map(|(name, _)| name.trim_end_matches(".v"));
+    let logic =
+        flow.with_netlist(&state, &rams.fold(text.clone(), |text, ram| without_instances(&text, ram)))?;
     let timing = flow.analyse("timing", TIMING_STEP, &logic, process.slow_corner, wire_model)?;
     let power = power_job.map(|job| {
         let (trained, activity) = Netlist::new(&flow, design, &library, &text).train_in_verilator(job)?;

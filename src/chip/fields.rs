@@ -92,7 +92,10 @@ impl<'m> Fields<'m> {
     }
 
     pub fn takes_log(&self) -> Signal<'m> {
-        self.is(Field::Finish, Finish::Log) | self.is(Field::Finish, Finish::HalfLog)
+        let (m, name) = (self.word.module(), self.name("takes_log"));
+        m.find(&name).unwrap_or_else(|| {
+            m.wire(name, self.is(Field::Finish, Finish::Log) | self.is(Field::Finish, Finish::HalfLog))
+        })
     }
 
     /// The instruction as it is to run. In a pass for the `newest` position, its loop over queries starts there.

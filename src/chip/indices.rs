@@ -118,15 +118,11 @@ impl<'m> LaneMasks<'m> {
         self.beyond(bound, false)
     }
 
-    pub fn up_to(&self, bound: Signal<'m>) -> Signal<'m> {
-        !self.beyond(bound, true)
-    }
-
     /// The lanes for which the causal mask lets a loop have this index.
     pub fn causal(&self, fields: &Fields<'m>, axis: Loop, index: Signal<'m>) -> Signal<'m> {
         let m = index.module();
         let (up_to, from) =
-            (m.wire("up_to_diagonal", self.up_to(index)), m.wire("from_diagonal", self.from(index)));
+            (!m.wire("past_diagonal", self.beyond(index, true)), m.wire("from_diagonal", self.from(index)));
         let visible = fields.get(Field::CausalFrom).mux(up_to, from);
         let visible = m.wire("unmasked", visible);
         fields.is(Field::Causal, axis).mux(visible, self.all())
@@ -134,17 +130,18 @@ impl<'m> LaneMasks<'m> {
 
     /// The lanes that have a result to write in this row.
     pub fn results(&self, fields: &Fields<'m>, row: Signal<'m>, last_position: Signal<'m>) -> Signal<'m> {
-        let in_example = row.module().wire("in_example", self.up_to(last_position));
-        let in_example = fields.get(Field::PerToken(Loop::Lane)).mux(in_example, self.all());
-        let visible = in_example & self.causal(fields, Loop::Row, row);
+        let m = row.module();
+        let in_example = !m.wire("past_example", self.beyond(last_position, true));
+        let in_example =
+            m.wire("in_example", fields.get(Field::PerToken(Loop::Lane)).mux(in_example, self.all()));
+        let visible = m.wire("visible", in_example & self.causal(fields, Loop::Row, row));
         // A single lane never leaves its loop's range.
         match self.lanes {
             1 => visible,
             _ => {
-                let m = row.module();
                 visible
                     & m.wire("from_start", self.from(fields.get(Field::Start(Loop::Lane))))
-                    & m.wire("up_to_last", self.up_to(fields.get(Field::Last(Loop::Lane))))
+                    & !m.wire("past_last", self.beyond(fields.get(Field::Last(Loop::Lane)), true))
             }
         }
     }

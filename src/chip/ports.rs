@@ -97,6 +97,7 @@ pub fn byte_register(m: &Module, register: ByteRegister) -> Signal<'_> {
     m.parameter(&snake_case(&register), REGISTER, register as u32)
 }
 
-pub fn word_register(m: &Module, register: WordRegister) -> Signal<'_> {
-    m.parameter(&format!("register_{}", snake_case(&register)), unsigned(2), register as u32)
+/// The register's number, of the type of `like`.
+pub fn word_register(like: Signal<'_>, register: WordRegister) -> Signal<'_> {
+    like.module().parameter(&format!("register_{}", snake_case(&register)), like.ty(), register as u32)
 }

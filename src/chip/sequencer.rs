@@ -18,6 +18,8 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
          It holds the numbers that the program captures from each example, and counts saturations.",
     );
     let Control { control_write, control: command, steps_write, steps_data } = Control::inputs(&m, "");
+    m.comment("Add `steps_data` to the steps.");
+    let adds_steps = m.input("adds_steps", BIT) & chip.options.refills;
     let fields = Fields::input(&m, chip);
     m.comment("`instruction` is the one at `counter`.");
     let fetched = m.input("fetched", BIT);
@@ -87,7 +89,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let leaves = m.wire("leaves", current & !is(Opcode::Compute) & !passes & !unfinished);
     let step_ends = m.wire("step_ends", leaves & is(Opcode::EndStep));
     let jumps = m.wire("jumps", step_ends | (leaves & is(Opcode::EndExample)));
-    let halts = m.wire("halts", leaves & (!jumps | (step_ends & steps.eq(1))));
+    let halts = m.wire("halts", leaves & (!jumps | (step_ends & steps.eq(1) & !adds_steps)));
 
     let goes_on = m.wire("goes_on", accept | (current & passes));
     m.output("advance", goes_on | jumps);
@@ -97,17 +99,27 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
 
     slot.set_when(jumps, slot + 1);
     slot.set_when(control_write & rewinds & !busy, 0);
-    let fewer_steps = m.wire("fewer_steps", steps - 1);
+    let steps_left = match chip.options.refills {
+        true => steps + adds_steps.mux(steps_data, 0) - step_ends.resize(steps.bits()),
+        false => steps - 1,
+    };
+    let steps_left = m.wire("steps_left", steps_left);
     for (byte, register) in (0..).zip(steps_bytes) {
-        register.set_when(step_ends, fewer_steps.slice(8 * byte, 8));
+        register.set_when(step_ends | adds_steps, steps_left.slice(8 * byte, 8));
         register.set_when(steps_write.bit(byte), steps_data.slice(8 * byte, 8));
     }
-    running.set_when(halts | (control_write & !starts), 0);
+    let mut breaks = m.constant(BIT, 0);
+    if chip.options.checks_slots {
+        let mark = captured.field("mark_at", SlotLine::MARK_AT, SlotLine::MARK_BITS);
+        breaks =
+            m.wire("slot_is_blank", running & captures(Capture::Control) & !mark.is("mark", SlotLine::MARK));
+    }
+    running.set_when(halts | breaks | (control_write & !starts), 0);
     running.set_when(start, 1);
     done.set_when(control_write, 0);
-    done.set_when(halts, 1);
+    done.set_when(halts | breaks, 1);
     fault.set_when(control_write, 0);
-    fault.set_when(halts & !jumps & !is(Opcode::EndForward), 1);
+    fault.set_when(breaks | (halts & !jumps & !is(Opcode::EndForward)), 1);
 
     let saturations = m.register("saturations", unsigned(chip.options.saturation_bits));
     let count = m

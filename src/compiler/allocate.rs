@@ -32,6 +32,7 @@ pub struct MemoryMap {
     /// [`Chip::rams`], as this map needs them.
     pub rams: Vec<usize>,
     has_narrow_planes: bool,
+    has_marks: bool,
     positions_are_wide: bool,
     ids_are_wide: bool,
 }
@@ -52,6 +53,7 @@ impl MemoryMap {
         let is_wide = match line {
             SlotLine::LastPosition => self.positions_are_wide,
             SlotLine::Tokens | SlotLine::Targets => self.ids_are_wide,
+            SlotLine::Control => self.has_marks,
             _ => line == SlotLine::Key,
         };
         Placement {
@@ -135,6 +137,7 @@ pub fn allocate(
         temporary_lines: lines - sites.permanent_lines,
         rams: chip.rams.clone(),
         has_narrow_planes: chip.has_narrow_planes(),
+        has_marks: chip.options.checks_slots,
         positions_are_wide: graph[graph.logits].rows.end > 1 << (narrow_bits - 1),
         ids_are_wide: graph[graph.logits].columns.end > 1 << chip.operand_bits,
     };

@@ -12,7 +12,7 @@ const MAX_CONSTRAINT_BYTES: u64 = 1 << 20;
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "For an FPGA: the ULX3S 85F with --target ecp5, the iCEBreaker with ice40")]
 pub struct BoardFlags {
-    /// A constraint file (LPF or PCF) that locates the ports oscillator, rx, tx, busy and, for a PSRAM, pmod
+    /// A constraint file (LPF or PCF) that locates the ports oscillator, rx, tx, busy and, for the QSPI Pmod, pmod
     #[arg(long, value_name = "FILE", requires = "target")]
     pins: Option<PathBuf>,
     /// The board's oscillator [default: 25, or 12]

@@ -97,7 +97,7 @@ pub fn implement(
     };
     if clock.mhz < lowest_mhz {
         refuse!(
-            "the PLL makes {:.1} MHz, and the PSRAM needs {lowest_mhz}: raise hardware.clock_mhz",
+            "the PLL makes {:.1} MHz, and the Pmod's RAM needs {lowest_mhz}: raise hardware.clock_mhz",
             clock.mhz
         );
     }
@@ -107,7 +107,7 @@ pub fn implement(
         if implementation.bitstream.is_some() || first_clock_mhz.is_none() {
             return Ok(implementation);
         }
-        // Without a margin, if the PSRAM leaves room for no other clock.
+        // Without a margin, if the Pmod leaves room for no other clock.
         let slower = [MARGIN, 1.0].into_iter().filter_map(|share| clock_up_to(share * reached_mhz).ok()?);
         clock = match slower.into_iter().find(|slower| slower.mhz >= lowest_mhz) {
             Some(slower) => slower,
@@ -115,7 +115,7 @@ pub fn implement(
             None => {
                 let advice = "lower hardware.multipliers, or try another --seed";
                 let cause =
-                    format!("the design reaches {reached_mhz:.1} MHz, and its PSRAM needs {lowest_mhz}");
+                    format!("the design reaches {reached_mhz:.1} MHz, and the Pmod's RAM needs {lowest_mhz}");
                 return Err(Failure::Check(format!("{cause}: {advice}")).into());
             }
         };

@@ -8,6 +8,7 @@ pub(super) enum Unary {
     Negate,
     Any,
     All,
+    Parity,
     CountOnes,
 }
 

@@ -156,6 +156,11 @@ impl Signal<'_> {
         self.derive(value.map_or(Op::ShiftByConstant(direction, self.id, amount), Op::Constant), self.ty())
     }
 
+    /// Whether an odd number of bits is set.
+    pub(crate) fn parity(self) -> Self {
+        self.reduce(Unary::Parity)
+    }
+
     /// How many bits are set.
     pub(crate) fn count_ones(self) -> Self {
         let ty = unsigned(bits_for(self.bits() as usize));

@@ -23,8 +23,19 @@ pub mod status {
     pub const BUSY: u32 = 0;
     /// The last run has ended. With a Wishbone port this is also the interrupt.
     pub const DONE: u32 = 1;
-    /// It ended on a program for another chip, or on something that is no instruction.
+    /// It ended on a program for another chip, on something that is no instruction, on a slot that was never
+    /// filled, or on an error from memory.
     pub const FAULT: u32 = 2;
+}
+
+/// The bits of [`WordRegister::Mode`].
+pub mod mode {
+    /// An access that is refused gets an acknowledgement, for a processor that ignores errors.
+    pub const ACKS_REFUSALS: u32 = 0;
+    /// The host may write data while the chip is busy, to refill the queue. Such a write may have to wait.
+    pub const REFILLS: u32 = 1;
+    /// Read only: an access has been refused since this register was last written.
+    pub const REFUSED: u32 = 2;
 }
 
 /// The width of the steps register, which counts down. A run of zero steps is one of 65,536.
@@ -40,6 +51,17 @@ pub enum WordRegister {
     Steps = 2,
     /// Results that saturated in the last run. It stops at its largest value.
     Saturations = 3,
+    /// Instruction set 1 has none from here on.
+    Mode = 4,
+    /// What is written is added to the steps, even during a run. It reads as zero.
+    MoreSteps = 5,
+}
+
+impl WordRegister {
+    pub fn all(options: &super::Options) -> &'static [Self] {
+        use WordRegister::*;
+        &[Id, Control, Steps, Saturations, Mode, MoreSteps][..if options.refills { 6 } else { 4 }]
+    }
 }
 
 /// The registers of the byte protocol, which SPI or a UART carries. Numbers are little-endian.

@@ -17,6 +17,10 @@ pub struct Options {
     pub looks_up: bool,
     /// A forward pass can compute the last position alone, from the keys and values that earlier passes left.
     pub keeps_keys: bool,
+    /// A slot without [`super::SlotLine::MARK`] ends the run with a fault.
+    pub checks_slots: bool,
+    /// The Wishbone port has [`super::host::mode`]s, and the host can add steps to a run.
+    pub refills: bool,
     /// Registers and tables rest while they are idle, which costs area and saves power.
     pub gates_idle_logic: bool,
     /// A register follows the logarithm's table.

@@ -25,6 +25,10 @@ pub enum SlotLine {
 impl SlotLine {
     /// In `Control`, the bit above the rate's shift, which is set in the last example of a step.
     pub const ENDS_STEP_BIT: u32 = 6;
+    /// The nine bits above that, which tell a slot that was filled from blank or random memory.
+    pub const MARK: u32 = 0x0b5;
+    pub const MARK_AT: u32 = 7;
+    pub const MARK_BITS: u32 = 9;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

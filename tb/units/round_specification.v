@@ -1,5 +1,6 @@
 // What the rounding unit must do, in wide arithmetic with no clamp before the last.
-// The test defines the widths, and Yosys proves `holds` for every input.
+// The test defines the widths, and Yosys proves for every input that `is_aligned` is true after one cycle, and
+// that `holds` follows from it after the next.
 module specification (
     input wire clk,
     input wire signed [`SUM-1:0] sum,
@@ -9,6 +10,7 @@ module specification (
     input wire [$clog2(`WORD + `LIFT)-1:0] addend_shift,
     input wire [`GUARD-1:0] offset,
     input wire [$clog2(`WORD)-1:0] top_bit,
+    output wire is_aligned,
     output wire holds
 );
   localparam WIDE = `SUM + `LIFT + 2, TOTAL = `WORD + `GUARD;
@@ -39,13 +41,21 @@ module specification (
 
   wire signed [TOTAL-1:0] total;
   wire saturated;
+  wire [`ALIGNED+1:0] own_sum;
+  wire [`ALIGNED-1:0] own_addend;
+  wire [`GUARD-1:0] own_offset;
   tapegrad_round unit (
 `ifdef GATED
       .align(1'b1), .add(1'b1),
 `endif
       .clk(clk), .sum(sum), .negate(negate), .sum_shift(sum_shift), .addend(addend),
       .addend_shift(addend_shift), .offset(offset), .beyond(least[TOTAL-1:0]), .total(total),
-      .saturated(saturated)
+      .saturated(saturated), .aligned_sum(own_sum), .aligned_addend(own_addend), .held_offset(own_offset)
   );
+  wire sign = sum_1[WIDE-1];
+  wire is_far = sum_1 != $signed(sum_1[`ALIGNED:0]) || sum_1[`ALIGNED] != sign;
+  assign is_aligned = own_sum == {sign, sign ^ is_far, sum_1[`ALIGNED-1:0]}
+      && own_addend == addend_1[`ALIGNED-1:0] && own_offset == offset_1
+      && sum_1 == $signed(sum_1[`SUM+`LIFT-1:0]);
   assign holds = !allowed || (total == expected && saturated == expected_saturated);
 endmodule

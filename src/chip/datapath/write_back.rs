@@ -65,7 +65,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
         rectifies: m.wire("rectifies", stages[3].is(Field::Finish, Finish::Relu)),
         is_log: match chip.options.pipelines_logarithm {
             true => m.delay_when("is_log", valid[3], stages[3].takes_log()),
-            false => m.wire("is_log", stages[3].takes_log()),
+            false => stages[3].takes_log(),
         },
     };
     let coordinates = [("row", Field::RowLoop(Port::Out)), ("column", Field::ColumnLoop(Port::Out))].map(

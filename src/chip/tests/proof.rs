@@ -26,8 +26,11 @@ fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
     let defines: String = widths.map(|(name, bits)| format!("`define {name} {bits}\n")).concat();
     let gated = if chip.options.gates_idle_logic { "`define GATED\n" } else { "" };
     std::fs::write(folder.path().join("proof.v"), defines + gated + SPECIFICATION + verilog)?;
-    let script = "read_verilog proof.v; hierarchy -top specification; proc; flatten; opt -full; \
-                  sat -seq 3 -prove-skip 2 -prove holds 1 -verify";
+    // In one piece the proof would take minutes.
+    let script = "read_verilog proof.v; proc; expose tapegrad_round/w:aligned_* tapegrad_round/w:held_offset; \
+                  hierarchy -top specification; proc; flatten; opt -full; \
+                  sat -seq 2 -prove-skip 1 -prove is_aligned 1 -verify; \
+                  sat -seq 2 -set-at 1 is_aligned 1 -prove-skip 1 -prove holds 1 -verify";
     tools::run(tools::YOSYS.command()?.current_dir(folder.path()).args(["-q", "-p", script]))?;
     Ok(())
 }

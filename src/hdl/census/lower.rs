@@ -149,6 +149,7 @@ impl Lowered {
                 .fold(constant(0, width), |count, &bit| self.gates.sum(&count, &constant(0, width), bit)),
             Unary::Not => inverted(bits),
             Unary::Negate => self.gates.sum(&inverted(bits), &constant(0, bits.len()), HIGH),
+            Unary::Parity => vec![bits.iter().fold(HIGH ^ 1, |odd, &bit| self.gates.xor(odd, bit))],
             Unary::All => vec![self.gates.all_of(bits.to_vec())],
             Unary::Any => vec![self.gates.all_of(inverted(bits)) ^ 1],
         }

@@ -206,6 +206,7 @@ impl Printer<'_> {
             Unary::Not => ("~", Form::Prefix, operand.signed),
             Unary::Negate => ("-", Form::Other, operand.signed),
             Unary::Any => ("|", Form::Other, false),
+            Unary::Parity => ("^", Form::Other, false),
             Unary::All => ("&", Form::Other, false),
         };
         Expression::new(format!("{symbol}{}", operand.grouped(&[])), form, signed)

@@ -16,7 +16,7 @@ use crate::{
     hdl::snake_case,
     isa::{
         AddressMap, Encoding, Link,
-        host::{BAUD, ByteRegister, PROTOCOL, WRITE, WordRegister, control, status},
+        host::{BAUD, ByteRegister, PROTOCOL, WRITE, WordRegister, control, mode, status},
     },
     memory,
 };
@@ -61,9 +61,9 @@ fn facts(program: &Program, top: &str) -> Value {
     use ByteRegister::*;
     let Program { chip, addresses, .. } = program;
     let constant = |register: &dyn std::fmt::Debug| snake_case(&register).to_uppercase();
-    let word_registers =
-        [WordRegister::Id, WordRegister::Control, WordRegister::Steps, WordRegister::Saturations]
-            .map(|register| (constant(&register), register as usize * AddressMap::WORD_BYTES));
+    let word_registers = WordRegister::all(&chip.options)
+        .iter()
+        .map(|&register| (constant(&register), register as usize * AddressMap::WORD_BYTES));
     let byte_registers = [
         IdLow,
         IdHigh,
@@ -88,6 +88,9 @@ fn facts(program: &Program, top: &str) -> Value {
         ("CONTROL_FORWARD_ONLY", control::FORWARD_ONLY),
         ("CONTROL_REWIND", control::REWIND),
         ("CONTROL_NEWEST", control::NEWEST),
+        ("MODE_ACKS_REFUSALS", mode::ACKS_REFUSALS),
+        ("MODE_REFILLS", mode::REFILLS),
+        ("MODE_REFUSED", mode::REFUSED),
         ("STATUS_BUSY", status::BUSY),
         ("STATUS_DONE", status::DONE),
         ("STATUS_FAULT", status::FAULT),

@@ -122,7 +122,7 @@ fn address_probes(program: &Program) -> Vec<Block> {
 fn unused_words(program: &Program) -> impl Iterator<Item = usize> {
     let (chip, region) = (&program.chip, program.addresses.program / AddressMap::WORD_BYTES);
     let program = chip.instructions * Encoding::new(chip).stride() / AddressMap::WORD_BYTES;
-    let used = [WordRegister::Saturations as usize + 1, program, chip.lines * chip.side, region - 1];
+    let used = [WordRegister::all(&chip.options).len(), program, chip.lines * chip.side, region - 1];
     used.into_iter()
         .enumerate()
         .filter(move |&(_, used)| used < region)

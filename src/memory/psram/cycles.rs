@@ -20,8 +20,9 @@ struct Blocks {
 }
 
 pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+    let bytes = Encoding::new(chip).bytes();
     let fetch = Cycles {
-        memory: (READ_OVERHEAD + CYCLES_A_BYTE * Encoding::new(chip).bytes()) as f64,
+        memory: (READ_OVERHEAD * bytes.div_ceil(super::longest_fetch(chip)) + CYCLES_A_BYTE * bytes) as f64,
         ..Cycles::default()
     };
     let computing = entries.iter().filter(|entry| entry.instruction.opcode == Opcode::Compute);

@@ -40,6 +40,12 @@ const DEVICE: Device = Device {
 
 pub struct Psram;
 
+/// The bytes of an instruction that one burst brings. No more than a square's, lest they set the lowest clock.
+fn longest_fetch(chip: &Chip) -> usize {
+    let bytes = Encoding::new(chip).bytes();
+    if chip.isa_version > 1 { bytes.min(chip.side * chip.side) } else { bytes }
+}
+
 impl MemoryKind for Psram {
     fn options(&self, isa_version: u32) -> Options {
         Options {
@@ -50,6 +56,8 @@ impl MemoryKind for Psram {
             chains_instructions: false,
             looks_up: false,
             keeps_keys: isa_version > 1,
+            checks_slots: isa_version > 1,
+            refills: false,
             gates_idle_logic: false,
             pipelines_logarithm: false,
             resumes_sums: true,
@@ -125,7 +133,7 @@ impl MemoryKind for Psram {
 
     /// The lowest clock at which the longest burst ends in time: 14 bus clocks, 2 a byte and a few to spare.
     fn lowest_clock_mhz(&self, chip: &Chip) -> f64 {
-        let bytes = (chip.side * chip.side).max(Encoding::new(chip).bytes());
+        let bytes = (chip.side * chip.side).max(longest_fetch(chip));
         ((2 * (18 + 2 * bytes)) as f64 / MAX_BURST_MICROSECONDS).ceil()
     }
 

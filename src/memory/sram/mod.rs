@@ -44,6 +44,8 @@ impl MemoryKind for Sram {
             chains_instructions: shares_rams,
             looks_up: shares_rams,
             keeps_keys: shares_rams,
+            checks_slots: shares_rams,
+            refills: shares_rams,
             gates_idle_logic: true,
             pipelines_logarithm: true,
             resumes_sums: false,

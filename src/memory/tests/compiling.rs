@@ -35,8 +35,11 @@ fn temporaries_share_their_memory() {
     let config = config("microgpt", &[]);
     let graph = Graph::new(&config).unwrap();
     let unshared: usize = graph.forward.iter().chain(&graph.backward).map(|node| graph[node.out].len()).sum();
-    let elements = compiled(&config, None).unwrap().activation_bytes() / 2;
-    assert!(3 * elements < unshared, "{elements} of {unshared}");
+    let elements = |rams| compiled(&config.with(&[rams]).unwrap(), None).unwrap().activation_bytes() / 2;
+    let (in_one, in_three) = (elements("hardware.rams=1"), elements("hardware.rams=3"));
+    assert!(3 * in_one < unshared, "{in_one} of {unshared}");
+    // Each RAM has a peak of its own.
+    assert!(2 * in_three < 3 * in_one, "{in_three} and {in_one}");
 }
 
 /// The share of the multipliers' cycles in a step of `wide` that a matrix product needs.

@@ -91,7 +91,7 @@ fn every_way_to_share_rams_trains_and_generates_with_no_unknown_bit() {
         "hardware.multipliers=16 hardware.lanes=4 train.batch=2",
         "hardware.multipliers=6 hardware.lanes=2 hardware.rams=2 hardware.single_port=true",
         "hardware.multipliers=8 hardware.rams=1 hardware.logarithms=2 numerics.bits=5",
-        "hardware.multipliers=3 hardware.lanes=1 hardware.memory_bytes=3072 hardware.queue=2",
+        "hardware.multipliers=3 hardware.lanes=1 hardware.memory_bytes=3840 hardware.queue=2",
     ] {
         let job = job("int8", &[model, hardware]);
         bit_exact(&job, 1, icarus());

@@ -8,6 +8,7 @@ use crate::{
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Type, bits_for, bundle, concat, unsigned},
     isa::{Chip, Encoding, Field, Port},
+    memory::psram::longest_fetch,
 };
 
 bundle! {
@@ -76,13 +77,21 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     let column = m.output("burst_column", position.resize(chip.side_bits()));
     let is_scalar = m.wire("is_scalar", !operand.row_loop.any() & !operand.column_loop.any());
     let line_ends = m.wire("line_ends", column.all() | is_scalar);
-    let last = m.wire(
-        "burst_last",
+    let ends = m.wire(
+        "ends",
         fetching.mux(position.is("last_instruction_byte", bytes - 1), line_ends & is_last_line),
     );
+    let (mut last, mut is_fetched, mut fetch_start) = (ends, fetching, m.constant(position.ty(), 0));
+    if longest_fetch(chip) < encoding.bytes() {
+        let part_bits = longest_fetch(chip).ilog2();
+        let part = position.slice(part_bits, position.bits() - part_bits);
+        m.comment("An instruction comes in parts, so that no burst is longer than a square's.");
+        last = m.wire("burst_last", ends | (fetching & position.resize(part_bits).all()));
+        (is_fetched, fetch_start) = (fetching & !part.any(), part.shifted_up(part_bits));
+    }
     let transferring = m.wire("transferring", loading | storing);
     let requesting = m.wire("burst_request", fetching | transferring);
-    position.set_when(requesting & byte_moves, last.mux(0, position + 1));
+    position.set_when(requesting & byte_moves, ends.mux(0, position + 1));
     m.output("line_moved", transferring & byte_moves & line_ends);
 
     let last_plane = chosen(Field::Wide)
@@ -91,11 +100,11 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     m.comment(
         "The host's bursts end too, while the instruction is unknown. That X must not reach the walker.",
     );
-    let moved = m.output("moved", burst_done & (fetching | (transferring & plane.eq(last_plane))));
+    let moved = m.output("moved", burst_done & (is_fetched | (transferring & plane.eq(last_plane))));
     plane.set_when(transferring & burst_done, moved.mux(0, plane + 1));
 
     let address_bits = address_type(chip).bits();
-    let program_address = counter.shifted_up(position.bits()).resize(address_bits);
+    let program_address = concat(&[counter, fetch_start]).resize(address_bits);
     let address = fetching.mux(program_address, concat(&[plane, line.shifted_up(chip.side_bits())]));
     Burst { request: requesting, write: storing, last, address }.output(&m, "burst_");
     m.output("byte_loads", loading & byte_moves);

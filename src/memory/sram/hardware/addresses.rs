@@ -8,7 +8,7 @@ use crate::{
         pipeline::{WRITE_BACK_LATENCY, data_delays, valid_delays},
         ports::ResultRow,
     },
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, snake_case, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, concat, snake_case, unsigned},
     isa::{AddendMode, Chip, Field, Loop, Port},
 };
 
@@ -34,6 +34,8 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
             }
             _ => issued.is(field, Loop::Lane),
         });
+        let [down, across] = [("down", down), ("across", across)]
+            .map(|(way, runs)| m.wire(format!("{name}_runs_{way}"), runs));
         let (enable, half) = (m.input(format!("reads_{name}"), BIT), half(&issued, port));
         let run = Run { enable, line, column, down, across, half };
         staged(chip, name, run).output(&m, &format!("read_{name}_"));
@@ -83,6 +85,12 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
         data_delays(chip, name, signal, &valid[..WRITE_BACK_LATENCY])[WRITE_BACK_LATENCY]
     };
     let writing = valid[WRITE_BACK_LATENCY];
+    if chip.options.refills {
+        let reads =
+            || ["a", "b", "addend"].map(|port| m.find(&format!("{port}_enable_1")).expect("it is staged"));
+        m.comment("The host cannot write in this cycle.");
+        m.output("is_occupied", if chip.single_port { writing | concat(&reads()).any() } else { writing });
+    }
     m.output("write_mask", writing.mux(late("mask", mask), host.write.resize(mask.bits())));
     m.output("write_line", writing.mux(late("line", line), host.line));
     m.output("write_column", writing.mux(late("column", column), host.column));

@@ -166,7 +166,10 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
         let words = Vec::from_iter(stores.iter().zip(&requests).map(
             |(store, &(read, start, is_written, square))| {
                 let access = Access {
-                    write: (bank.part(write.banks, BIT) & is_written).mux(write.parts, 0),
+                    write: m.wire(
+                        format!("{}_write", store.name),
+                        (bank.part(write.banks, BIT) & is_written).mux(write.parts, 0),
+                    ),
                     write_address: concat(&[square, write_line]),
                     write_data: bank.part(write.data, word),
                     read,

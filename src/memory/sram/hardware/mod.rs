@@ -72,6 +72,8 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
         walker.take(sequencer, &["newest"]).take(drain, &["rams_taken"]);
         walker.connect("id", memory.output("a").resize(lookup::id_bits(chip)));
         drain.take(walker, &["repeats"]);
+        host.take(addresses, &["is_occupied"]);
+        sequencer.take(host, &["adds_steps"]);
     }
 
     let (indices, results) = (Indices::of(walker, ""), ResultRow::of(drain, ""));

@@ -26,11 +26,17 @@ pub fn module_name(chip: &Chip, contents: &str) -> String {
 /// Places a RAM of so many words, and gives what it reads.
 pub fn ram<'m>(chip: &Chip, contents: &str, name: &str, words: usize, access: Access<'m>) -> Signal<'m> {
     let Access { write, write_address, write_data, read, read_address } = access;
-    let (module, address_bits) = (module_name(chip, contents), bits_for(words - 1));
+    let (m, module, address_bits) = (read.module(), module_name(chip, contents), bits_for(words - 1));
     let (write_address, read_address) =
         (write_address.resize(address_bits), read_address.resize(address_bits));
     let (template, mut inputs) = match chip.single_port {
-        true => (ONE_PORT, vec![("address", write.any().mux(write_address, read_address))]),
+        true => (
+            ONE_PORT,
+            vec![(
+                "address",
+                m.wire(format!("{name}_address"), write.any().mux(write_address, read_address)),
+            )],
+        ),
         false => (TWO_PORTS, vec![("write_address", write_address), ("read_address", read_address)]),
     };
     inputs.extend([("write", write), ("write_data", write_data), ("read", read)]);
@@ -46,6 +52,6 @@ pub fn ram<'m>(chip: &Chip, contents: &str, name: &str, words: usize, access: Ac
     let verilog = template.replace("__NAME__", &module);
     let definition =
         Definition::external(module, verilog, &ports, &[("read_data", unsigned(write_data.bits()))]);
-    let unit = read.module().instance(name, &definition.with_parameters(&parameters));
+    let unit = m.instance(name, &definition.with_parameters(&parameters));
     inputs.into_iter().fold(unit, |unit, (port, input)| unit.connect(port, input)).output("read_data")
 }

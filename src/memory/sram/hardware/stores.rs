@@ -64,8 +64,7 @@ impl Store {
             _ if bound == chip.lines => m.constant(BIT, 0),
             _ => named(format!("{port}_from_line_{bound}"), &|| square.ge(bound / chip.side)),
         };
-        let is_odd =
-            || square.parts(BIT).into_iter().reduce(|odd, bit| odd ^ bit).expect("a number has bits");
+        let is_odd = || square.parity();
         let is_inside = reaches(self.lines.start) & !reaches(self.lines.end);
         match self.parity {
             None => is_inside,
