@@ -1,5 +1,5 @@
 // Clocks a bench in Verilator and obeys commands from stdin. src/sim/commands.rs describes them.
-// harness.v does the same in Icarus. With PINS defined, the bench's chip has a PSRAM.
+// harness.v does the same in Icarus. With PINS defined, the bench's chip has a PSRAM, and with DRAM an AXI master.
 
 #include <cinttypes>
 #include <cstdio>
@@ -16,6 +16,11 @@
 #endif
 #ifdef PINS
 #include "psram.h"
+#endif
+
+#ifdef DRAM
+#include "Vbench___024root.h"
+#define DRAM_BYTES bench.rootp->bench__DOT__dram__DOT__bytes
 #endif
 
 namespace {
@@ -78,6 +83,10 @@ public:
 #ifdef PINS
         case 'p': psram.memory.at(first) = second; break;
         case 'g': return reply(psram.memory.at(first));
+#endif
+#ifdef DRAM
+        case 'l': return std::fread(&DRAM_BYTES[first], 1, second, stdin) == second;
+        case 'g': return reply(DRAM_BYTES[first]);
 #endif
         case 's':
             std::puts("sync");

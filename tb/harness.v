@@ -1,5 +1,5 @@
 // Clocks a bench in Icarus and obeys commands from stdin. src/sim/commands.rs describes them.
-// harness.cpp does the same in Verilator. With PINS defined, the bench's chip has a PSRAM.
+// harness.cpp does the same in Verilator. With PINS defined, the bench's chip has a PSRAM, and with DRAM an AXI master.
 
 `timescale 1ps / 1ps
 `default_nettype none
@@ -120,6 +120,13 @@ module harness;
 `ifdef PINS
                 "p": psram.poke(first[22:0], second[7:0]);
                 "g": $display("value 'b%b", psram.peek(first[22:0]));
+`endif
+`ifdef DRAM
+                "l": if ($fgetc(STDIN) == "\n") repeat (second) begin
+                    bench.dram.bytes[first] = $fgetc(STDIN);
+                    first = first + 1;
+                end
+                "g": $display("value 'b%b", bench.dram.bytes[first]);
 `endif
                 "s": begin
                     $display("sync");

@@ -1,4 +1,4 @@
-// A chip with on-chip RAM, and a Wishbone B4 master for its host port.
+// A Wishbone B4 master for a chip's host port, and for a chip on AXI its memory.
 // The chip's inputs all come from registers, which spares Verilator a second pass over its logic.
 
 `timescale 1ps / 1ps
@@ -29,7 +29,8 @@ module bench (
     // The host asks for nothing that may fail, so after an error or an unasked answer no access ends.
     reg port_failed = 0;
 
-    __TOP__ chip (
+__MEMORY__
+    __TOP__ chip (__MEMORY_PORTS__
         .clk(clk), .reset(chip_reset), .wb_cyc_i(pending), .wb_stb_i(pending), .wb_we_i(wb_we),
         .wb_adr_i(wb_address), .wb_dat_i(wb_write_data), .wb_dat_o(wb_read_data), .wb_ack_o(wb_ack),
         .wb_err_o(wb_err), .irq(), .busy(busy)

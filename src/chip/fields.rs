@@ -3,7 +3,10 @@
 use super::indices::index_name;
 use crate::{
     hdl::{Module, Signal, Type, concat, snake_case, unsigned},
-    isa::{AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Port, RoundingMode, Term},
+    isa::{
+        AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Port, RoundingMode, Term,
+        Transfer,
+    },
 };
 
 pub fn instruction_type(chip: &Chip) -> Type {
@@ -42,7 +45,7 @@ macro_rules! codes {
         }
     )+};
 }
-codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port", Half: "half");
+codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port", Half: "half", Transfer: "transfer");
 
 #[derive(Clone)]
 pub struct Fields<'m> {

@@ -114,6 +114,11 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
         breaks =
             m.wire("slot_is_blank", running & captures(Capture::Control) & !mark.is("mark", SlotLine::MARK));
     }
+    if chip.options.transfers {
+        m.output("jumps", jumps);
+        breaks = m.wire("breaks", breaks | m.input("bus_fails", BIT));
+        m.output("start", start);
+    }
     running.set_when(halts | breaks | (control_write & !starts), 0);
     running.set_when(start, 1);
     done.set_when(control_write, 0);

@@ -15,8 +15,9 @@ use crate::{
     cli::console::{note, say},
     error::refuse,
     files::{self, OutputDir},
+    isa::ISA_VERSION,
     memory,
-    sim::{Coverage, Options, ProfileRow, Simulator, UnderTest},
+    sim::{Coverage, Dram, Options, ProfileRow, Simulator, UnderTest},
     train,
 };
 
@@ -51,6 +52,12 @@ pub struct Arguments {
     /// For a PSRAM chip: load and read memory over the host link, as a real board does
     #[arg(long)]
     over_link: bool,
+    /// For a chip on AXI: the cycles from an address to its data
+    #[arg(long, value_name = "CYCLES", default_value_t = Dram::default().latency, value_parser = clap::value_parser!(u64).range(1..=500))]
+    dram_latency: u64,
+    /// For a chip on AXI: how often its memory holds each channel up
+    #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u64).range(0..=90))]
+    dram_stalls: u64,
     /// Write the cycle profile of a passing run to profile.csv in this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -71,6 +78,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         coverage,
         return_delay,
         over_link,
+        dram_latency,
+        dram_stalls,
         out,
         json,
     } = arguments;
@@ -85,6 +94,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let has_pins = memory::kind(memory).simulation().device.is_some();
     if !has_pins && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {
         note!("note: --over-link and --return-delay have no effect, since this chip has no PSRAM");
+    }
+    let dram = Dram { latency: dram_latency, stalls: dram_stalls, ..Dram::default() };
+    if dram != Dram::default() && !memory::kind(memory).options(ISA_VERSION).transfers {
+        note!("note: --dram-latency and --dram-stalls have no effect, since this chip has no AXI master");
     }
     if wave.as_ref().is_some_and(|wave| wave.extension().is_some_and(|extension| extension == "fst")) {
         note!("note: the waveform is a VCD, whatever its name. GTKWave's vcd2fst converts it");
@@ -102,6 +115,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         design,
         return_delay_ns: return_delay,
         load_over_link: over_link,
+        dram,
         ..Options::default()
     };
     let diff = train::diff(&job, steps, options, wave.as_deref())?;

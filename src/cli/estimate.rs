@@ -81,7 +81,11 @@ fn print(config: &Config, estimate: &Estimate) {
             match estimate.fpga_for_ram {
                 Some(device) => say!("           An {device} has that much"),
                 None => say!(
-                    "           No FPGA or die that tapegrad builds for could hold that: the chip can only be simulated"
+                    "           No FPGA or die that tapegrad builds for could hold that: {}",
+                    match estimate.external_energy_nj_per_token {
+                        Some(_) => "lower hardware.scratchpad_bytes",
+                        None => "try hardware.memory = \"axi\"",
+                    }
                 ),
             }
             say!(
@@ -95,4 +99,7 @@ fn print(config: &Config, estimate: &Estimate) {
         rounded(estimate.energy_nj_per_token),
         rounded(estimate.power_mw)
     );
+    if let Some(energy) = estimate.external_energy_nj_per_token {
+        say!("           Roughly {} nJ a token more in the external memory", rounded(energy));
+    }
 }

@@ -14,7 +14,7 @@ pub fn find(config: &Config, graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, T
     let (top_bits, low_bits) = match chip.options.has_planes {
         _ if config.train.changes_weights_while_read() => return BTreeMap::new(),
         true => (8 * chip.operand_bytes() as u32, 8 * (chip.word_bytes() - chip.operand_bytes()) as u32),
-        false if chip.packs => (chip.half_bits(), chip.half_bits()),
+        false if chip.packs && !chip.options.transfers => (chip.half_bits(), chip.half_bits()),
         false => return BTreeMap::new(),
     };
     let copies = graph.prologue.iter().filter_map(|node| Some((node.out, node.addend?.operand().tensor)));

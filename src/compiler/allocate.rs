@@ -31,10 +31,8 @@ pub struct MemoryMap {
     pub temporary_lines: usize,
     /// [`Chip::rams`], as this map needs them.
     pub rams: Vec<usize>,
-    has_narrow_planes: bool,
-    has_marks: bool,
-    positions_are_wide: bool,
-    ids_are_wide: bool,
+    /// The lines of a slot that have a word's planes.
+    pub wide_lines: Vec<SlotLine>,
 }
 
 /// Where a tensor lies.
@@ -50,16 +48,10 @@ pub struct Home {
 impl MemoryMap {
     /// A line of the current example's slot.
     pub fn slot_line(&self, line: SlotLine) -> Placement {
-        let is_wide = match line {
-            SlotLine::LastPosition => self.positions_are_wide,
-            SlotLine::Tokens | SlotLine::Targets => self.ids_are_wide,
-            SlotLine::Control => self.has_marks,
-            _ => line == SlotLine::Key,
-        };
         Placement {
             line: self.queue.placement.line + line as i64,
             queued: true,
-            wide: is_wide && self.has_narrow_planes,
+            wide: self.wide_lines.contains(&line),
             ..self.queue.placement
         }
     }
@@ -130,16 +122,25 @@ pub fn allocate(
 
     let narrow_bits = 8 * chip.operand_bytes() as u32;
     let lines = if grows { chip.rams.iter().sum() } else { sites.highest().next_multiple_of(chip.side) };
+    let (positions, ids) = (graph[graph.logits].rows.end, graph[graph.logits].columns.end);
+    let wide_lines = [
+        (SlotLine::Key, true),
+        (SlotLine::Control, chip.options.checks_slots),
+        (SlotLine::LastPosition, positions > 1 << (narrow_bits - 1)),
+        (SlotLine::Tokens, ids > 1 << chip.operand_bits),
+        (SlotLine::Targets, ids > 1 << chip.operand_bits),
+    ];
     let mut map = MemoryMap {
         homes: vec![Home::default(); graph.tensors.len()],
         queue: home(sites.queue, chip),
         lines,
         temporary_lines: lines - sites.permanent_lines,
         rams: chip.rams.clone(),
-        has_narrow_planes: chip.has_narrow_planes(),
-        has_marks: chip.options.checks_slots,
-        positions_are_wide: graph[graph.logits].rows.end > 1 << (narrow_bits - 1),
-        ids_are_wide: graph[graph.logits].columns.end > 1 << chip.operand_bits,
+        wide_lines: wide_lines
+            .into_iter()
+            .filter(|&(_, is_wide)| is_wide && chip.has_narrow_planes())
+            .map(|(line, _)| line)
+            .collect(),
     };
     for id in graph.ids() {
         let (tensor, stored) = (&graph[id], lowering.stored_in(id));

@@ -6,7 +6,7 @@ use crate::{
     config::{Activation, Config, Optimizer},
     error::refuse,
     graph::{Graph, Role},
-    isa::{AddressMap, Chip, MAX_INSTRUCTIONS, SLOT_LINES},
+    isa::{AddressMap, Chip, SLOT_LINES},
     numerics::Rounding,
 };
 
@@ -78,12 +78,16 @@ pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: b
     Ok(())
 }
 
-pub(super) fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<()> {
+pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<()> {
     if instructions > chip.instructions {
         refuse!(
             "the program has {instructions} instructions, and this chip holds {}: {}use fewer layers or heads",
             chip.instructions,
-            if exists || instructions > MAX_INSTRUCTIONS { "" } else { "raise hardware.instructions, or " }
+            if exists || instructions > chip.memory.most_instructions() {
+                ""
+            } else {
+                "raise hardware.instructions, or "
+            }
         );
     }
     Ok(())

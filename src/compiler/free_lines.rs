@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{graph::Span, isa::Half};
 
 /// The lines that a matrix takes, counted from its first: `rows` of every `2^pitch`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Footprint {
     pub rows: usize,
     pub panels: usize,

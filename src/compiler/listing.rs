@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{Entry, Program};
 use crate::{
     graph::{Graph, Role},
-    isa::{AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Placement, Port, Term},
+    isa::{AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Placement, Port, Term, Transfer},
 };
 
 impl Program {
@@ -80,6 +80,7 @@ impl Entry {
     pub fn name(&self, graph: &Graph) -> String {
         match (self.source, self.instruction.capture) {
             (Some(source), _) => source.node(graph).name.clone(),
+            (None, Capture::None) if self.instruction.transfer != Transfer::None => "Slot".into(),
             (None, Capture::None) => format!("{:?}", self.instruction.opcode),
             (None, register) => format!("Capture{register:?}"),
         }
@@ -116,6 +117,28 @@ fn describe(instruction: &Instruction) -> String {
         let slot = if operand.placement.queued { "slot+" } else { "" };
         format!("@{slot}{}{}[{}]", operand.placement.line, half(operand.placement), indices.join(","))
     });
+    if instruction.transfer != Transfer::None {
+        let (rows, [count, panels]) = (instruction.rows, instruction.transfer_size(usize::MAX));
+        let past = if instruction.lookup {
+            " + token"
+        } else if instruction.operand(Port::A).placement.queued {
+            " + slot"
+        } else {
+            ""
+        };
+        let count = if rows.per_token {
+            format!("rows {}..min(T,{})", rows.start, rows.last + 1)
+        } else {
+            format!("{count} rows")
+        };
+        let (verb, way) =
+            if instruction.transfer == Transfer::Load { ("load", "from") } else { ("store", "to") };
+        return format!(
+            "{verb} {} {way} {}{past}; {count} of {panels} panels",
+            out.trim_end_matches("[]"),
+            instruction.address
+        );
+    }
     let term = match instruction.term {
         Term::Zero => "0".into(),
         Term::Product => format!("{a} * {b}"),
@@ -154,6 +177,8 @@ fn describe(instruction: &Instruction) -> String {
         (instruction.folded, "folded"),
         (instruction.lookup, "by lookup"),
         (instruction.takes_turns, "in turns"),
+        (instruction.continues, "continued"),
+        (instruction.pauses, "paused"),
     ];
     loops.extend(modes.into_iter().filter(|&(is_set, _)| is_set).map(|(_, name)| name.into()));
     loops.push(format!("{:?} to {} bits", instruction.rounding, instruction.bits).to_lowercase());

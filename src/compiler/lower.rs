@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Task, allocate::MemoryMap, generation, orient::Orientation};
+use super::{
+    Task,
+    allocate::{Home, MemoryMap},
+    generation,
+    orient::Orientation,
+};
 use crate::{
     config::{Config, DataFormat, Optimizer},
     error::refuse,
@@ -62,12 +67,16 @@ impl<'a> Lowering<'a> {
     }
 
     /// The fastest way to run a node, wherever its tensors may be put.
-    pub(super) fn plan(&self, node: &Node) -> (Orientation, Instruction) {
-        self.plan_with(node, |_| true)
+    pub fn plan(&self, node: &Node) -> (Orientation, Instruction) {
+        self.plan_with(node, |_, _| true)
     }
 
-    /// The same, folding only where `is_paired` says that `b` lies as that needs.
-    fn plan_with(&self, node: &Node, is_paired: impl Fn(TensorId) -> bool) -> (Orientation, Instruction) {
+    /// The fastest of the ways that `suit`.
+    pub fn plan_with(
+        &self,
+        node: &Node,
+        suits: impl Fn(Orientation, &Instruction) -> bool,
+    ) -> (Orientation, Instruction) {
         let cost = |loops: &Instruction| {
             let cycles = self.typical(|length| loops.issue_cycles(self.chip, length));
             match loops.folded {
@@ -79,19 +88,29 @@ impl<'a> Lowering<'a> {
             }
         };
         Orientation::all(node, self.graph, self.chip)
-            .filter(|(way, loops)| {
-                !loops.folded || way.factors(node).is_some_and(|[_, b]| is_paired(b.tensor))
-            })
+            .filter(|(way, loops)| suits(*way, loops))
             .min_by_key(|(_, loops)| cost(loops))
             .expect("the graph's ops make only nodes that the array can run")
     }
 
     pub fn lower(&self, task: &Task, map: &MemoryMap) -> Result<Instruction> {
+        let plan = self.plan_with(&task.node, |way, loops| {
+            !loops.folded || way.factors(&task.node).is_some_and(|[_, b]| map.homes[b.tensor.0].is_paired)
+        });
+        self.lower_as(task, plan, |_, id| map.homes[id.0])
+    }
+
+    /// By a given plan. `home` says where each port finds its tensor.
+    pub fn lower_as(
+        &self,
+        task: &Task,
+        (orientation, mut instruction): (Orientation, Instruction),
+        home: impl Fn(Port, TensorId) -> Home,
+    ) -> Result<Instruction> {
         let (graph, node) = (self.graph, &task.node);
-        let (orientation, mut instruction) = self.plan_with(node, |id| map.homes[id.0].is_paired);
         let mut connect = |port: Port, operand: graph::Operand, is_used: bool| {
             // A coordinate that is always zero follows no loop, which lets a vector start on any line.
-            let (tensor, home) = (&graph[operand.tensor], map.homes[operand.tensor.0]);
+            let (tensor, home) = (&graph[operand.tensor], home(port, operand.tensor));
             let follow =
                 |axis: Option<_>, size| axis.filter(|_| size > 1).map(|axis| orientation.loop_of(axis));
             instruction.operands[port as usize] = Operand {
@@ -140,7 +159,9 @@ impl<'a> Lowering<'a> {
     fn share_rams(&self, instruction: &mut Instruction) {
         let [a, b] = [Port::A, Port::B].map(|port| *instruction.operand(port));
         // A run for the array's rows may go on into the next square, but not into the next RAM.
-        let can_cross = a.rams.count_ones() <= 1 && a.rams & !self.chip.crossing_rams() == 0;
+        let can_cross = a.rams.count_ones() <= 1
+            && a.rams & !self.chip.crossing_rams() == 0
+            && a.placement.pitch >= self.chip.side_bits();
         instruction.lanewise |= instruction.may_cross_squares(self.chip) && !can_cross;
         let is_one_read = a == b && (instruction.lanewise || (a.row, a.column) == (None, None));
         instruction.takes_turns = a.rams & b.rams != 0 && !is_one_read;

@@ -19,15 +19,19 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-pub use allocate::slot_line_of;
+pub use allocate::{Home, MemoryMap, slot_line_of};
+pub use fit::check_program;
+pub use free_lines::{Footprint, FreeLines};
 pub use lower::Lowering;
-pub use program::{Entry, Program, Section, Source};
+pub use orient::Orientation;
+pub use program::{CAPTURES, Entry, Program, Section, Source, capture};
+pub use rams::{Wish, choose as choose_rams};
 pub use target::{Sizing, Target};
 
 use crate::{
     config::Config,
     graph::{Graph, Node},
-    isa::Chip,
+    isa::{AddressMap, Chip},
 };
 
 /// A node to compile. Recomputation and splitting make several of one node of the graph, each for part of its result.
@@ -42,12 +46,11 @@ pub struct Task {
 pub fn compile(
     config: &Config,
     graph: &Graph,
-    mut chip: Chip,
+    chip: Chip,
     sizing: Sizing,
     target: &dyn Target,
 ) -> Result<Program> {
-    let exists = sizing == Sizing::Made;
-    fit::check_units(config, graph, &chip, exists)?;
+    fit::check_units(config, graph, &chip, sizing == Sizing::Made)?;
 
     let mut tasks: Vec<Task> = Section::ALL
         .into_iter()
@@ -59,24 +62,36 @@ pub fn compile(
     let aliases = aliases::find(config, graph, &chip);
     tasks.retain(|task| !aliases.contains_key(&task.node.out));
 
-    // Recomputation adds tensors.
+    // Both of these may add tensors.
     let mut graph = graph.clone();
     if config.hardware.recompute {
         tasks = recompute::in_blocks(tasks, &mut graph, &chip);
     }
-    let lowering = Lowering::new(config, &graph, &chip, aliases);
-    let tasks = target.arrange(tasks, &lowering);
-    let instructions = tasks.len() + program::control_instructions(&tasks, &chip);
+    let tasks = target.prepare(tasks, &mut graph, &chip);
+    target.assemble(config, tasks, &Lowering::new(config, &graph, &chip, aliases), sizing)
+}
+
+/// For a memory that holds every tensor whole, and the program in its first `program_lines`.
+pub fn in_place(
+    config: &Config,
+    tasks: &[Task],
+    lowering: &Lowering,
+    sizing: Sizing,
+    program_lines: impl Fn(usize) -> usize,
+    address_map: impl Fn(&Chip) -> AddressMap,
+) -> Result<Program> {
+    let (mut chip, exists) = (lowering.chip.clone(), sizing == Sizing::Made);
+    let instructions = tasks.len() + program::control_instructions(tasks, &chip);
     fit::check_program(&chip, instructions, exists)?;
-    let map = allocate::allocate(&tasks, &lowering, target.program_lines(&chip, instructions), sizing)?;
-    let entries = program::assemble(&tasks, &lowering, &map)?;
+    let map = allocate::allocate(tasks, lowering, program_lines(instructions), sizing)?;
+    let entries = program::assemble(tasks, lowering, &map)?;
 
     if sizing == Sizing::ToModel && map.lines <= chip.lines {
         (chip.lines, chip.rams) = (map.lines.max(4 * chip.side), map.rams.clone());
         chip.instructions = config.hardware.instructions.unwrap_or(instructions);
     }
     fit::check_memory(config, &chip, map.lines, exists)?;
-    Ok(Program::new(target.address_map(&chip), chip, entries, map))
+    Ok(Program::new(address_map(&chip), chip, entries, map))
 }
 
 /// The names of the results whose points are further from their operands' than the chip can shift.

@@ -44,6 +44,11 @@ impl Orientation {
         }
     }
 
+    /// The axis that the row loop runs over, and the one along the lanes.
+    pub fn axes(self) -> [Axis; 2] {
+        [self.row(), self.lane]
+    }
+
     /// The operands of the ports `a` and `b`.
     pub fn factors(self, node: &Node) -> Option<[graph::Operand; 2]> {
         node.sum.map(|sum| if self.swapped { [sum.b, sum.a] } else { [sum.a, sum.b] })
@@ -63,7 +68,7 @@ impl Orientation {
         (commutes || !self.swapped)
             && term != Some(graph::Term::OneHot(self.lane))
             && node.causal.is_none_or(|causal| [causal.key, causal.query].contains(&self.lane))
-            && !row_is_block
+            && (!row_is_block || chip.options.transfers)
             && (!self.folded || self.can_fold(node, graph, chip))
             && (!self.lookup || self.can_look_up(node, graph))
     }
@@ -111,7 +116,7 @@ impl Orientation {
     }
 
     /// The instruction's loops, term and mode.
-    fn loops(self, node: &Node, graph: &Graph, chip: &Chip) -> Instruction {
+    pub fn loops(self, node: &Node, graph: &Graph, chip: &Chip) -> Instruction {
         let range = |axis: Axis| {
             let Span { start, end, per_token } = node.span(axis);
             LoopRange { start, last: end - 1, per_token, over_queries: false }

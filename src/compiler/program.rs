@@ -9,10 +9,17 @@ use crate::{
     graph::{Graph, Node, TensorId},
     isa::{
         AddendMode, AddressMap, Capture, Chip, Instruction, Loop, Opcode, Operand, Placement, Port, SlotLine,
-        Term,
+        Term, Transfer,
     },
     numerics::GUARD_BITS,
 };
+
+/// What an example starts with. The length comes first, since the next instruction needs it as it is accepted.
+pub const CAPTURES: [(Capture, SlotLine); 3] = [
+    (Capture::LastPosition, SlotLine::LastPosition),
+    (Capture::Key, SlotLine::Key),
+    (Capture::Control, SlotLine::Control),
+];
 
 /// The check of the ID, three captures and three ends, and perhaps a jump over the prologue.
 pub fn control_instructions(tasks: &[Task], chip: &Chip) -> usize {
@@ -63,11 +70,16 @@ pub struct Entry {
     pub instruction: Instruction,
     /// `Forward` and `Backward` run for each example, the others once a step. The first entries run once a run.
     pub section: Section,
-    /// The node whose result this writes, or part of it. A capture has none: it rewrites what it reads.
+    /// The node whose result this writes, or part of it, or that a transfer serves. A capture has none: it rewrites what it reads.
     pub source: Option<Source>,
 }
 
 impl Entry {
+    pub fn control(section: Section, opcode: Opcode, target: usize) -> Self {
+        let instruction = Instruction { opcode, immediate: target as i64, ..Instruction::default() };
+        Self { instruction, section, source: None }
+    }
+
     /// The row and column of each result that this writes for an example with these tokens.
     pub fn results(&self, tokens: &[u32]) -> impl Iterator<Item = (usize, usize)> + use<> {
         let (instruction, length) = (self.instruction, tokens.len());
@@ -81,6 +93,7 @@ impl Entry {
             _ => true,
         };
         let rows: BTreeSet<usize> = match instruction.term {
+            _ if instruction.pauses || instruction.transfer != Transfer::None => BTreeSet::new(),
             Term::OneHotRow if instruction.lookup => tokens.iter().map(|&token| token as usize).collect(),
             _ => indices(Loop::Row).collect(),
         };
@@ -110,7 +123,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub(super) fn new(addresses: AddressMap, chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
+    pub fn new(addresses: AddressMap, chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
         // The ID is known only once the memory is sized.
         entries[0].instruction.immediate = chip.id().into();
         Self { addresses, chip, entries, map }
@@ -153,10 +166,7 @@ impl Program {
 }
 
 pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<Vec<Entry>> {
-    let control = |section, opcode, target: usize| {
-        let instruction = Instruction { opcode, immediate: target as i64, ..Instruction::default() };
-        Entry { instruction, section, source: None }
-    };
+    let control = Entry::control;
     let mut entries = vec![control(Section::Prologue, Opcode::CheckId, 0)];
     let (chip, context) = (lowering.chip, lowering.graph[lowering.graph.logits].rows.end);
     if may_skip_prologue(tasks, chip) {
@@ -168,13 +178,7 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
     for section in Section::ALL {
         if section == Section::Forward {
             example_start = entries.len();
-            // The length comes first, since the next instruction needs it as it is accepted.
-            let captures = [
-                (Capture::LastPosition, SlotLine::LastPosition),
-                (Capture::Key, SlotLine::Key),
-                (Capture::Control, SlotLine::Control),
-            ];
-            entries.extend(captures.map(|(register, line)| {
+            entries.extend(CAPTURES.map(|(register, line)| {
                 let instruction = capture(register, map.slot_line(line), map.queue.rams, chip);
                 Entry { instruction, section, source: None }
             }));
@@ -206,7 +210,7 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
 }
 
 /// Copies a number of the example's slot onto itself, and into a register on the way.
-fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Instruction {
+pub fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Instruction {
     Instruction {
         capture,
         operands: [0, 0, rams, rams].map(|rams| Operand { placement, row: None, column: None, rams }),

@@ -1,16 +1,24 @@
 //! What the compiler asks of a kind of memory.
 
-use super::{Lowering, Task};
-use crate::isa::{AddressMap, Chip};
+use anyhow::Result;
+
+use super::{Lowering, Program, Task};
+use crate::{config::Config, graph::Graph, isa::Chip};
 
 pub trait Target {
-    fn address_map(&self, chip: &Chip) -> AddressMap;
+    /// Adds the tasks and the tensors that this memory needs. No result may change.
+    fn prepare(&self, tasks: Vec<Task>, _: &mut Graph, _: &Chip) -> Vec<Task> {
+        tasks
+    }
 
-    /// The first lines of the data memory, which a program of this length takes.
-    fn program_lines(&self, chip: &Chip, instructions: usize) -> usize;
-
-    /// Cuts and orders the tasks to suit the memory. No result may change.
-    fn arrange(&self, tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task>;
+    /// Cuts and orders the tasks to suit the memory, places their tensors, and lowers them.
+    fn assemble(
+        &self,
+        config: &Config,
+        tasks: Vec<Task>,
+        lowering: &Lowering,
+        sizing: Sizing,
+    ) -> Result<Program>;
 }
 
 /// How far the chip may follow the model.

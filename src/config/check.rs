@@ -205,7 +205,8 @@ fn check_hardware(hardware: &Hardware) -> Checked {
     within("hardware.logarithms", hardware.logarithms, 1..=64)?;
     within("hardware.rams", hardware.rams, 1..=3)?;
     within("hardware.memory_bytes", hardware.memory_bytes, 1..=hardware.memory.most_bytes())?;
-    within("hardware.instructions", hardware.instructions, 16..=1 << 16)?;
+    within("hardware.instructions", hardware.instructions, 16..=hardware.memory.most_instructions())?;
+    within("hardware.scratchpad_bytes", hardware.scratchpad_bytes, 1..=64 << 20)?;
     within("hardware.max_dimension", hardware.max_dimension, 7..=MAX_DIMENSION)?;
     within("hardware.queue", hardware.queue, 2..=MAX_BATCH)?;
     let queue = hardware.queue.unwrap_or(MAX_BATCH);

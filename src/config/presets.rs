@@ -13,7 +13,7 @@ macro_rules! presets {
 }
 
 /// Each preset's name and its commented TOML.
-pub const PRESETS: [(&str, &str); 11] = presets![
+pub const PRESETS: [(&str, &str); 12] = presets![
     "microgpt",
     "int8",
     "encoder",
@@ -22,6 +22,7 @@ pub const PRESETS: [(&str, &str); 11] = presets![
     "lora",
     "shakespeare",
     "wide",
+    "wide-dram",
     "icebreaker",
     "tinytapeout",
     "tinytapeout-small"

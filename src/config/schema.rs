@@ -26,7 +26,7 @@ choices! {
     Optimizer { Sgd, Momentum, Adam }
     Schedule { Constant, Linear, Cosine }
     Reduction { Sum, Mean }
-    Memory { Sram, Psram }
+    Memory { Sram, Psram, Axi }
 }
 
 table!(Model {
@@ -98,6 +98,10 @@ table!(Hardware {
     single_port: bool = false,
     /// On-chip RAM is sized to the model when this is left out.
     memory_bytes: Option<usize> = None,
+    /// The on-chip RAM of a chip on AXI. Chosen from the lanes when left out.
+    scratchpad_bytes: Option<usize> = None,
+    /// The width of its bus. 128, or what the lanes take in a cycle, when left out.
+    bus_bits: Option<u32> = None,
     /// The longest program. On-chip RAM that is sized to the model sizes this too.
     instructions: Option<usize> = None,
     /// The side of a PSRAM chip's buffers: 4 or 8 elements.
@@ -127,14 +131,20 @@ table!(Tapeout {
 });
 
 impl Memory {
-    pub const ALL: [Self; 2] = [Self::Sram, Self::Psram];
+    pub const ALL: [Self; 3] = [Self::Sram, Self::Psram, Self::Axi];
 
     /// The limit of `hardware.memory_bytes`.
     pub fn most_bytes(self) -> usize {
         match self {
             Self::Sram => 1 << 30,
             Self::Psram => 8 << 20,
+            Self::Axi => 2 << 30,
         }
+    }
+
+    /// The limit of `hardware.instructions`.
+    pub fn most_instructions(self) -> usize {
+        if self == Self::Axi { 1 << 22 } else { 1 << 16 }
     }
 }
 

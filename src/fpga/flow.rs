@@ -80,6 +80,11 @@ pub fn implement(
     out: &OutputDir,
 ) -> Result<Implementation> {
     let (board, first_clock_mhz) = (flags.board(family), family.facts().first_clock_mhz);
+    if chip.options.transfers {
+        refuse!(
+            "a chip on AXI needs an SoC with a DRAM controller: `tapegrad generate` writes the core for one"
+        );
+    }
     family.check(chip, &board)?;
     let lowest_mhz = memory::of(chip).lowest_clock_mhz(chip);
     let clock_up_to = |mhz: f64| family.clock(&chip.name, board.oscillator_mhz, mhz);

@@ -8,7 +8,7 @@ pub struct AddressMap {
     pub data: usize,
     /// The addresses that the data takes.
     pub data_bytes: usize,
-    /// The width of an address.
+    /// The width of an address of the host's port.
     pub bits: u32,
     pub elements: Elements,
 }
@@ -17,9 +17,9 @@ pub struct AddressMap {
 pub enum Elements {
     /// Each is a word of [`AddressMap::WORD_BYTES`], its lowest byte first.
     Words,
-    /// Each has a byte in `narrow` planes, or in `wide` ones. The planes lie `stride` apart, the top byte's first,
-    /// so that the top of a master weight can be read alone.
-    Planes { stride: usize, narrow: usize, wide: usize },
+    /// Each has so many `bytes` in `narrow` planes, or in `wide` ones. The planes lie `stride` apart, the top
+    /// one first, so that the top of a master weight can be read alone.
+    Planes { stride: usize, bytes: usize, narrow: usize, wide: usize },
 }
 
 /// Bytes at a host address.
@@ -42,20 +42,23 @@ impl AddressMap {
 
     /// How far apart neighbouring elements lie.
     pub fn element_stride(&self) -> usize {
-        if self.elements == Elements::Words { Self::WORD_BYTES } else { 1 }
+        match self.elements {
+            Elements::Words => Self::WORD_BYTES,
+            Elements::Planes { bytes, .. } => bytes,
+        }
     }
 
     /// For each byte of the element at [`super::Chip::element_index`], its address and how far up it lies in the value.
     pub fn element_bytes(&self, index: usize, is_wide: bool) -> impl Iterator<Item = (usize, u32)> + use<> {
-        let (first, elements) = (self.data + index * self.element_stride(), self.elements);
-        let count = match elements {
-            Elements::Words => Self::WORD_BYTES,
-            Elements::Planes { wide, .. } if is_wide => wide,
-            Elements::Planes { narrow, .. } => narrow,
+        let bytes = self.element_stride();
+        let (planes, stride) = match self.elements {
+            Elements::Words => (1, 0),
+            Elements::Planes { stride, narrow, wide, .. } => (if is_wide { wide } else { narrow }, stride),
         };
-        (0..count).map(move |byte| match elements {
-            Elements::Words => (first + byte, 8 * byte as u32),
-            Elements::Planes { stride, .. } => (first + byte * stride, 8 * (count - 1 - byte) as u32),
+        let first = self.data + index * bytes;
+        (0..planes * bytes).map(move |number| {
+            let (plane, byte) = (number / bytes, number % bytes);
+            (first + plane * stride + byte, 8 * ((planes - 1 - plane) * bytes + byte) as u32)
         })
     }
 }

@@ -64,6 +64,9 @@ pub struct Chip {
     /// Each half of a word can hold a narrow element of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub packs: bool,
+    /// The width of an AXI master's data. On-chip RAM is then a scratchpad.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bus_bits: Option<u32>,
     /// They follow from `memory` and the version.
     #[serde(skip)]
     pub options: Options,
@@ -102,6 +105,7 @@ impl Chip {
             named("folds", self.folds),
             named("single_port", self.single_port),
             named("packs", self.packs),
+            self.bus_bits.map(|bits| format!("bus_bits {bits}")),
         ];
         let rams = self.rams.iter().map(|lines| format!("ram {lines}"));
         let options = Vec::from_iter(options.into_iter().flatten().chain(rams)).join(", ");

@@ -41,6 +41,12 @@ pub enum Field {
     FactorRams,
     Rams(Port),
     Half(Port),
+    Transfer,
+    Address,
+    OpenLoads,
+    OpenStores,
+    Continues,
+    Pauses,
 }
 
 impl Field {
@@ -89,6 +95,12 @@ impl Field {
             Self::FactorRams => instruction.factor_rams().into(),
             Self::Rams(port) => instruction.operand(port).rams.into(),
             Self::Half(port) => instruction.operand(port).placement.half as i64,
+            Self::Transfer => instruction.transfer as i64,
+            Self::Address => instruction.address as i64,
+            Self::OpenLoads => instruction.open_loads as i64,
+            Self::OpenStores => instruction.open_stores as i64,
+            Self::Continues => instruction.continues.into(),
+            Self::Pauses => instruction.pauses.into(),
         }
     }
 }
@@ -155,6 +167,17 @@ impl Encoding {
             (Field::Rams(Port::Out), only(chip.single_port, rams)),
         ]);
         fields.extend(Port::ALL.map(|port| (Field::Half(port), only(chip.packs, 2))));
+        if options.transfers {
+            let open = bits_to_count(Instruction::MAX_OPEN + 1);
+            fields.extend([
+                (Field::Transfer, 2),
+                (Field::Address, 32 - chip.half_line_bytes().ilog2()),
+                (Field::OpenLoads, open),
+                (Field::OpenStores, open),
+                (Field::Continues, 1),
+                (Field::Pauses, 1),
+            ]);
+        }
         fields.retain(|&(_, bits)| bits > 0);
         Self { fields }
     }

@@ -38,6 +38,9 @@ pub mod mode {
     pub const REFUSED: u32 = 2;
 }
 
+/// [`WordRegister::Base`] has no bits below these.
+pub const PAGE_BITS: u32 = 12;
+
 /// The width of the steps register, which counts down. A run of zero steps is one of 65,536.
 pub const STEP_BITS: u32 = 16;
 
@@ -55,12 +58,23 @@ pub enum WordRegister {
     Mode = 4,
     /// What is written is added to the steps, even during a run. It reads as zero.
     MoreSteps = 5,
+    /// A chip on AXI alone has this and the next: where its memory starts, a multiple of 4,096.
+    Base = 6,
+    /// The address of the first error response in the last run, with bit 0 set. Zero if there was none.
+    BusError = 7,
 }
 
 impl WordRegister {
     pub fn all(options: &super::Options) -> &'static [Self] {
         use WordRegister::*;
-        &[Id, Control, Steps, Saturations, Mode, MoreSteps][..if options.refills { 6 } else { 4 }]
+        let count = if options.transfers {
+            8
+        } else if options.refills {
+            6
+        } else {
+            4
+        };
+        &[Id, Control, Steps, Saturations, Mode, MoreSteps, Base, BusError][..count]
     }
 }
 

@@ -2,8 +2,6 @@
 
 use super::Placement;
 
-pub const MAX_INSTRUCTIONS: usize = 1 << 16;
-
 /// Codes 0 and 7 are what blank or missing memory reads as. They halt the chip with a fault.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Opcode {
@@ -123,6 +121,19 @@ pub enum Capture {
     Control = 3,
 }
 
+/// In place of any arithmetic, one half of some lines is moved between the system's memory and the scratchpad.
+///
+/// The result's operand is their place in the scratchpad. They are the row loop's rows of as many panels as the lane
+/// loop counts. `a` has their pitch in the system's memory, and says whether they lie in the current slot. A
+/// `lookup` adds the captured key to the address, as a token.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Transfer {
+    #[default]
+    None = 0,
+    Load = 1,
+    Store = 2,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Instruction {
     pub opcode: Opcode,
@@ -163,11 +174,23 @@ pub struct Instruction {
     pub capture: Capture,
     /// The fraction bits of GELU's input.
     pub gelu_shift: u32,
+    pub transfer: Transfer,
+    /// Of a transfer, in half lines from the base address.
+    pub address: usize,
+    /// Start once at most so many of the earlier loads, and of the earlier stores, are unfinished.
+    pub open_loads: usize,
+    pub open_stores: usize,
+    /// Its one block of sums goes on from where the instruction before paused.
+    pub continues: bool,
+    /// It writes no result.
+    pub pauses: bool,
 }
 
 impl Instruction {
     pub const MAX_WAIT: u32 = 7;
     pub const MAX_CHAIN: usize = 15;
+    /// No more transfers of one direction are ever unfinished.
+    pub const MAX_OPEN: usize = 31;
 
     pub fn operand(&self, port: Port) -> &Operand {
         &self.operands[port as usize]

@@ -21,6 +21,9 @@ pub struct Options {
     pub checks_slots: bool,
     /// The Wishbone port has [`super::host::mode`]s, and the host can add steps to a run.
     pub refills: bool,
+    /// On-chip RAM is a scratchpad, which transfers fill from the system's memory. An instruction is then a tile of
+    /// a node, whose loops may start after the example's end.
+    pub transfers: bool,
     /// Registers and tables rest while they are idle, which costs area and saves power.
     pub gates_idle_logic: bool,
     /// A register follows the logarithm's table.

@@ -23,6 +23,10 @@ pub enum SlotLine {
 }
 
 impl SlotLine {
+    pub const ALL: [Self; SLOT_LINES] = {
+        use SlotLine::*;
+        [Tokens, Targets, TargetWeights, LastPosition, Key, Control, Rate, Decay]
+    };
     /// In `Control`, the bit above the rate's shift, which is set in the last example of a step.
     pub const ENDS_STEP_BIT: u32 = 6;
     /// The nine bits above that, which tell a slot that was filled from blank or random memory.
@@ -69,6 +73,11 @@ impl Chip {
     /// The width of a [`Half`].
     pub fn half_bits(&self) -> u32 {
         self.word_bits / 2
+    }
+
+    /// One half of each word of a line, which is what a transfer counts in.
+    pub fn half_line_bytes(&self) -> usize {
+        self.side * self.half_bits() as usize / 8
     }
 
     /// The lines of each on-chip RAM.

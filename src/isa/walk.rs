@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Chip, Instruction, Loop};
+use super::{Chip, Instruction, Loop, Transfer};
 
 /// From asking memory for a lookup's token until the first issue that uses it.
 pub const SEEK_CYCLES: usize = 4;
@@ -57,7 +57,7 @@ impl Instruction {
                 let (start, last) =
                     match (skips_masked && instruction.causal == Some(axis), instruction.causal_from) {
                         (false, _) => (start, last),
-                        (true, true) => (lane, last),
+                        (true, true) => (lane.max(start), last),
                         (true, false) => (start, last.min(lane + lanes - 1)),
                     };
                 start..last.max(start) + 1
@@ -79,6 +79,13 @@ impl Instruction {
         let cycles = |LaneGroup { rows, depth, .. }| {
             (rows.len().div_ceil(rows_at_once) * (self.seek_cycles() + depth.len()).max(draining)) as u64
         };
-        self.lane_groups(chip, length).map(cycles).sum()
+        if self.transfer == Transfer::None { self.lane_groups(chip, length).map(cycles).sum() } else { 0 }
+    }
+
+    /// The half lines that a transfer moves from each panel, and its panels.
+    pub fn transfer_size(&self, length: usize) -> [usize; 2] {
+        let last = if self.rows.per_token { self.rows.last.min(length - 1) } else { self.rows.last };
+        let rows = if self.transfer == Transfer::None { 0 } else { last.saturating_sub(self.rows.start) + 1 };
+        [rows, self.lanes.last + 1]
     }
 }

@@ -16,6 +16,9 @@ pub struct Cycles {
     pub memory: f64,
     /// Results are on their way through the pipeline.
     pub latency: f64,
+    /// What crosses a bus to the system's memory meanwhile.
+    #[serde(skip)]
+    pub bus_bytes: f64,
 }
 
 impl Cycles {
@@ -32,6 +35,7 @@ impl Add for Cycles {
             arithmetic: self.arithmetic + other.arithmetic,
             memory: self.memory + other.memory,
             latency: self.latency + other.latency,
+            bus_bytes: self.bus_bytes + other.bus_bytes,
         }
     }
 }
@@ -44,6 +48,7 @@ impl Mul<f64> for Cycles {
             arithmetic: self.arithmetic * times,
             memory: self.memory * times,
             latency: self.latency * times,
+            bus_bytes: self.bus_bytes * times,
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::{Activation, Config, MAX_DIMENSION, Optimizer},
     error::refuse,
-    isa::{AddressMap, Chip, ISA_VERSION, Link, MAX_INSTRUCTIONS},
+    isa::{AddressMap, Chip, ISA_VERSION, Link},
     numerics::{MIN_OPERAND_BITS, MIN_WORD_BITS},
 };
 
@@ -30,9 +30,9 @@ struct Description {
 pub fn describe(config: &Config) -> Result<Chip> {
     let (hardware, numerics, kind) = (&config.hardware, &config.numerics, kind(config.hardware.memory));
     let Plan { rows, lanes, side, bytes, queue } = kind.plan(hardware)?;
-    let (options, operand_bits, is_sized) =
-        (kind.options(ISA_VERSION), numerics.operand_bits(), kind.is_sized_to_model(hardware));
-    let option = |set: Option<bool>, needed: bool| set.unwrap_or(needed && is_sized);
+    let (options, operand_bits, is_equipped) =
+        (kind.options(ISA_VERSION), numerics.operand_bits(), kind.is_equipped_for_model(hardware));
+    let option = |set: Option<bool>, needed: bool| set.unwrap_or(needed && is_equipped);
     let adam = option(hardware.adam, config.train.optimizer != Optimizer::Sgd);
     let mut chip = Chip {
         isa_version: ISA_VERSION,
@@ -60,15 +60,18 @@ pub fn describe(config: &Config) -> Result<Chip> {
         rams: Vec::new(),
         single_port: false,
         packs: false,
+        bus_bits: None,
         options,
     };
     chip.lines = 8 * bytes / (side * chip.element_bits());
-    if is_sized {
+    if kind.is_sized_to_model(hardware) {
         chip.lines = chip.lines.min(AddressMap::MOST_WORDS / side);
+    }
+    if is_equipped {
         let model = &config.model;
         let largest = model.context.max(model.width).max(model.mlp_width).max(model.vocab.unwrap_or(0));
         chip.max_dimension = chip.max_dimension.max(largest);
-        chip.instructions = hardware.instructions.unwrap_or(MAX_INSTRUCTIONS);
+        chip.instructions = hardware.instructions.unwrap_or(chip.memory.most_instructions());
         chip.queue = hardware.queue.unwrap_or(chip.queue.max(config.train.batch.next_power_of_two()));
     }
     kind.equip(hardware, &mut chip)?;
@@ -78,7 +81,7 @@ pub fn describe(config: &Config) -> Result<Chip> {
 
 fn check(chip: &Chip) -> Result<()> {
     let limits = [
-        ("instructions", chip.instructions, 16, MAX_INSTRUCTIONS),
+        ("instructions", chip.instructions, 16, chip.memory.most_instructions()),
         ("queue", chip.queue, 2, MAX_QUEUE),
         ("max_dimension", chip.max_dimension, 2 * chip.side - 1, MAX_DIMENSION),
     ];

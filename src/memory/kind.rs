@@ -23,8 +23,13 @@ pub trait MemoryKind: Target + Sync {
     /// Adds this kind's own options to a chip whose array, widths and lines are settled.
     fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()>;
 
-    /// Whether the chip's memories and units follow the model.
+    /// Whether the chip's memories follow the model.
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool;
+
+    /// Whether the chip gets the units and the counters that the model needs, unless the config says otherwise.
+    fn is_equipped_for_model(&self, hardware: &Hardware) -> bool {
+        self.is_sized_to_model(hardware)
+    }
 
     /// Whether this kind can feed the chip's array, and has its options.
     fn feeds(&self, chip: &Chip) -> bool;
@@ -43,6 +48,11 @@ pub trait MemoryKind: Target + Sync {
 
     /// From the first of `entries` until the last of them, a jump, has been taken, for `length` tokens.
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles;
+
+    /// A rough figure for a memory outside the chip, if there is one.
+    fn external_energy_nj(&self, _: &Chip, _: Cycles) -> Option<f64> {
+        None
+    }
 
     fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64;
 

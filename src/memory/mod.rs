@@ -1,6 +1,7 @@
 //! The kinds of memory. Each is one folder behind [`MemoryKind`], with its hardware, address map, passes and
 //! cycle model. Nothing else tells them apart.
 
+mod axi;
 mod cycles;
 mod description;
 mod kind;
@@ -11,12 +12,13 @@ mod tests;
 
 use anyhow::Result;
 
+pub use axi::TYPICAL_LATENCY;
 pub use cycles::Cycles;
 pub use description::{describe, from_toml, to_toml};
 pub use kind::{Device, MemoryKind, Simulation};
 
 use crate::{
-    compiler::{self, Program, Sizing},
+    compiler::{self, Entry, Program, Sizing},
     config::{Config, Memory, Numerics},
     graph::Graph,
     isa::{Chip, ISA_VERSION, Link},
@@ -26,6 +28,7 @@ pub fn kind(memory: Memory) -> &'static dyn MemoryKind {
     match memory {
         Memory::Sram => &sram::Sram,
         Memory::Psram => &psram::Psram,
+        Memory::Axi => &axi::Axi,
     }
 }
 
@@ -71,6 +74,8 @@ pub fn verilog(chip: &Chip) -> Result<Vec<(String, String)>> {
 pub fn most_cycles(program: &Program, length: usize) -> u64 {
     let Simulation { most_cycles_for_an_issue, most_cycles_for_an_instruction, .. } =
         of(&program.chip).simulation();
+    let moved = |entry: &Entry| entry.instruction.transfer_size(length).into_iter().product::<usize>() as u64;
     most_cycles_for_an_issue * program.issue_cycles(length)
+        + most_cycles_for_an_instruction * program.entries.iter().map(moved).sum::<u64>()
         + most_cycles_for_an_instruction * program.entries.len() as u64
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{
     build::{Build, Simulator},
+    dram::{self, Dram},
     process::Process,
     profile, stall,
 };
@@ -39,6 +40,8 @@ pub struct Options {
     pub return_delay_ns: f64,
     /// Reach an external memory through the chip's host link, in place of the model's array.
     pub load_over_link: bool,
+    /// For a chip on AXI.
+    pub dram: Dram,
     /// Record a waveform.
     pub wave: bool,
     /// Count which lines run, which only Verilator can.
@@ -94,19 +97,26 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
     }
     let probes = match options.design {
         UnderTest::Netlist(_) => String::new(),
-        _ => profile::probe(chip, &sources),
+        _ => profile::probe(program, &sources),
     };
+    let [memory, memory_ports] = dram::instance(program);
     let bench = if chip.options.link == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }
         .replace("__ADDRESS_BITS__", &program.addresses.word_address_bits().to_string())
         .replace("__PROBES__", &probes)
-        .replace("__TOP__", &top);
+        .replace("__MEMORY__", &memory)
+        .replace("__MEMORY_PORTS__", &memory_ports)
+        .replace("__TOP__", &top)
+        + if memory.is_empty() { "" } else { dram::MODEL };
     let simulation = memory::of(chip).simulation();
     let cycles = program.issue_cycles(config.model.context.div_ceil(2)) * simulation.cycles_for_an_issue;
     let optimise = options.examples.saturating_mul(cycles * chip.multipliers() as u64) > LONG_RUN;
 
     let Options { simulator, wave, coverage, return_delay_ns, .. } = *options;
     let device = simulation.device.as_ref();
-    let mut command = Build { simulator, bench, sources, device, wave, coverage, optimise }.command()?;
+    let mut command =
+        Build { simulator, bench, sources, device, has_dram: !memory.is_empty(), wave, coverage, optimise }
+            .command()?;
+    command.args(options.dram.arguments());
     command.args([
         format!("+half_period_ps={}", chip.half_period_ps()),
         format!("+return_delay_ps={:.0}", 1e3 * return_delay_ns),

@@ -46,6 +46,8 @@ pub struct Build {
     pub sources: Vec<(String, String)>,
     /// The memory on the chip's pins.
     pub device: Option<&'static Device>,
+    /// The bench has the model of the system's memory.
+    pub has_dram: bool,
     pub wave: bool,
     pub coverage: bool,
     /// Whether the run is long enough to repay the C++ compiler's optimiser.
@@ -104,6 +106,7 @@ impl Build {
         let mut arguments = words("-g2012 -s harness -o bench.vvp harness.v");
         let model = self.device.map(|device| device.verilog_model);
         arguments.extend(model.into_iter().flat_map(|(name, _)| [name.into(), "-DPINS".into()]));
+        arguments.extend(self.has_dram.then(|| "-DDRAM".into()));
         let harness = Vec::from_iter(ICARUS_FILES.into_iter().chain(model));
         arguments.extend(self.arguments());
         self.cached("bench.vvp", &harness, &[&ICARUS.version()?, &arguments.join(" ")], |folder| {
@@ -114,6 +117,7 @@ impl Build {
     fn verilate(&self) -> Result<PathBuf> {
         let mut arguments = words(VERILATOR_FLAGS);
         arguments.extend(words(if self.device.is_some() { "-CFLAGS -DPINS" } else { "" }));
+        arguments.extend(words(if self.has_dram { "-CFLAGS -DDRAM" } else { "" }));
         arguments.extend(words(if self.wave { "--trace" } else { "" }));
         arguments.extend(words(if self.coverage { "--coverage-line" } else { "" }));
         arguments.extend(self.arguments());

@@ -60,7 +60,13 @@ impl Commands {
         self.push('p', address.into(), byte.into())
     }
 
-    /// Answers with a byte of that model.
+    /// Writes the model of the system's memory directly. The bytes follow the command's line as they are.
+    pub fn load(&mut self, address: usize, bytes: &[u8]) -> &mut Self {
+        self.push('l', address as u64, bytes.len() as u64).text.extend(bytes);
+        self
+    }
+
+    /// Answers with a byte of either model.
     pub fn peek(&mut self, address: u32) -> &mut Self {
         self.push('g', address.into(), 0)
     }

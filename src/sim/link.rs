@@ -1,6 +1,9 @@
 //! The host's side of both protocols, as commands for a harness.
 
-use super::commands::{Commands, Word};
+use super::{
+    commands::{Commands, Word},
+    dram::Dram,
+};
 use crate::isa::{
     AddressMap, Block, Chip,
     host::{ByteRegister, WordRegister, control},
@@ -18,12 +21,17 @@ pub enum Host {
     Link,
     /// The SPI link for registers, and the model's own array for an external memory.
     LinkAndPreload,
+    /// Wishbone for registers, and the model's own array for the system's memory.
+    WishboneAndPreload,
 }
 
 impl Host {
     /// Resets the chip, and brings up its external memory.
     pub fn power_up(commands: &mut Commands, chip: &Chip) {
         commands.reset();
+        if chip.options.transfers {
+            commands.write(WordRegister::Base as u32, Dram::BASE);
+        }
         if let Some(device) = &memory::of(chip).simulation().device {
             commands.idle((device.power_up_microseconds * chip.clock_mhz).ceil() as u64);
             for &(register, value) in device.wake_up {
@@ -55,8 +63,16 @@ impl Host {
         answers.iter().rev().try_fold(0, |number, answer| Some(number << 8 | answer.known()?))
     }
 
+    pub fn ask_bus_error(self, commands: &mut Commands) {
+        self.ask(commands, WordRegister::BusError, &[]);
+    }
+
+    fn has_words(self) -> bool {
+        matches!(self, Self::Wishbone | Self::WishboneAndPreload)
+    }
+
     fn ask(self, commands: &mut Commands, word: WordRegister, bytes: &[ByteRegister]) {
-        if self == Self::Wishbone {
+        if self.has_words() {
             commands.read(word as u32);
         } else {
             for &register in bytes {
@@ -68,7 +84,7 @@ impl Host {
     /// `flags` are further bits of the control register.
     pub fn start(self, commands: &mut Commands, steps: u32, flags: u32) {
         let control = 1 << control::START | flags;
-        if self == Self::Wishbone {
+        if self.has_words() {
             commands.write(WordRegister::Steps as u32, steps).write(WordRegister::Control as u32, control);
         } else {
             commands.write(ByteRegister::StepsLow as u32, steps & 0xff);
@@ -79,12 +95,16 @@ impl Host {
     }
 
     pub fn write(self, commands: &mut Commands, block: &Block) {
+        if self == Self::WishboneAndPreload {
+            commands.load(block.address, &block.bytes);
+            return;
+        }
         self.seek(commands, block);
         for (address, bytes) in self.accesses(block) {
             let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
             match self {
                 Self::Wishbone | Self::Link => commands.write(address, value),
-                Self::LinkAndPreload => commands.poke(address, value as u8),
+                _ => commands.poke(address, value as u8),
             };
         }
     }
@@ -98,7 +118,7 @@ impl Host {
         for (address, _) in self.accesses(block) {
             match self {
                 Self::Wishbone | Self::Link => commands.read(address),
-                Self::LinkAndPreload => commands.peek(address),
+                _ => commands.peek(address),
             };
         }
     }

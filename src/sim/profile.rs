@@ -60,9 +60,12 @@ impl ProfileRow {
 }
 
 /// The Verilog that counts, for the bench.
-pub(super) fn probe(chip: &Chip, sources: &super::bench::Sources) -> String {
+pub(super) fn probe(Program { chip, entries, .. }: &Program, sources: &super::bench::Sources) -> String {
     let probe = PROBE.replace("__CAUSES__", &memory::of(chip).probes(chip, sources));
-    probe.replace("__COUNTER_BITS__", &chip.counter_bits().to_string())
+    probe.replace(
+        "__COUNTER_BITS__",
+        &chip.counter_bits().min(entries.len().max(1 << 13).next_power_of_two().ilog2()).to_string(),
+    )
 }
 
 pub(super) struct Profile {
@@ -129,6 +132,7 @@ impl Profile {
                 .map(|(&length, examples)| examples * multiply_adds(entry, length))
                 .sum::<u64>();
             row.bytes_moved += match memory::of(&program.chip).simulation().device {
+                None if program.chip.options.transfers => self.transferred_bytes(&program.chip, entry),
                 None => self.ram_bytes(&program.chip, entry, count(Counter::Working)),
                 Some(_) => *bus_bytes,
             };
@@ -139,6 +143,19 @@ impl Profile {
             row.waiting_for_instruction += count(Counter::WaitingForInstruction);
         }
         rows
+    }
+
+    fn transferred_bytes(&self, chip: &Chip, entry: &Entry) -> u64 {
+        let bytes = |length| {
+            (entry.instruction.transfer_size(length).into_iter().product::<usize>() * chip.half_line_bytes())
+                as u64
+        };
+        match entry.section {
+            Section::Prologue | Section::Epilogue => self.steps * bytes(1),
+            Section::Forward | Section::Backward => {
+                self.lengths.iter().map(|(&length, examples)| examples * bytes(length)).sum()
+            }
+        }
     }
 
     /// The operands of `issues` cycles of the array, the addends and the results.

@@ -76,6 +76,7 @@ impl Session {
     /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
         let host = match program.chip.options.link {
+            Link::Wishbone if program.chip.options.transfers => Host::WishboneAndPreload,
             Link::Wishbone => Host::Wishbone,
             Link::Spi if options.load_over_link => Host::Link,
             Link::Spi => Host::LinkAndPreload,
@@ -293,7 +294,19 @@ impl Session {
         }
         let problem = match self.register(Host::ask_status, "status")? {
             status if status == 1 << status::DONE => return Ok(()),
-            status if status & 1 << status::FAULT != 0 => "the chip halted with a fault".into(),
+            status if status & 1 << status::FAULT != 0 => {
+                let error = if self.program.chip.options.transfers {
+                    self.register(Host::ask_bus_error, "bus error")?
+                } else {
+                    0
+                };
+                let cause = if error == 0 {
+                    String::new()
+                } else {
+                    format!(": its memory gave an error at {:#x}", error - 1)
+                };
+                format!("the chip halted with a fault{cause}")
+            }
             status => format!("the chip halted with the status {status:#05b}, which is not \"done\""),
         };
         Err(Failure::Check(problem).into())

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     compiler::{Entry, Section},
     error::Failure,
-    isa::{Encoding, Opcode, Port},
+    isa::{Encoding, Opcode, Port, Transfer},
 };
 
 /// For each node's name, the golden model's whole output tensor just after that node ran.
@@ -73,7 +73,9 @@ impl Follower {
     pub fn follow(&mut self, session: &mut Session, turn: Turn, outputs: &Outputs) -> Result<()> {
         for position in 0..session.program.entries.len() {
             let entry = session.program.entries[position].clone();
-            if entry.instruction.opcode == Opcode::Compute && turn.runs(entry.section) {
+            let is_arithmetic =
+                entry.instruction.opcode == Opcode::Compute && entry.instruction.transfer == Transfer::None;
+            if is_arithmetic && turn.runs(entry.section) {
                 self.follow_entry(session, position, &entry, turn, outputs)?;
             }
         }

@@ -41,7 +41,11 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     let stages = instruction_stages(chip, &issued, &valid[..add]);
     let is = |stage: usize, term: Term| stages[stage].is(Field::Term, term);
     let visible = LaneMasks::new(chip, indices.lane).causal(&issued, Loop::Depth, indices.depth);
-    let enable = data_delays(chip, "enable", is(0, Term::Zero).mux(0, visible), &valid[..add - 1])[add - 1];
+    m.comment("The depth is beyond the example's end.");
+    let is_void = m.input("is_void", BIT) & chip.options.transfers;
+    let enable =
+        data_delays(chip, "enable", (is(0, Term::Zero) | is_void).mux(0, visible), &valid[..add - 1])
+            [add - 1];
     let first = data_delays(chip, "first", first, &valid[..add])[add];
     let index = is(0, Term::OneHotRow).mux(indices.row, indices.depth);
     m.comment("What a one-hot term compares its token with.");

@@ -49,6 +49,8 @@ pub struct Estimate {
     pub energy_nj_per_token: f64,
     pub power_mw: f64,
     pub energy_includes_memory: bool,
+    /// That of a memory outside the chip, which the two above leave out.
+    pub external_energy_nj_per_token: Option<f64>,
     /// The smallest size that holds a chip with Tiny Tapeout's pins, if any does.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
@@ -126,6 +128,7 @@ fn estimate(
         energy_nj_per_token,
         power_mw: energy_nj_per_token * chip.clock_mhz / cycles_per_token,
         energy_includes_memory: false,
+        external_energy_nj_per_token: memory::of(chip).external_energy_nj(chip, per_token),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
     }
@@ -157,7 +160,7 @@ fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
 }
 
 impl Limit {
-    fn of(Cycles { arithmetic, memory, latency }: Cycles) -> Self {
+    fn of(Cycles { arithmetic, memory, latency, .. }: Cycles) -> Self {
         if memory > arithmetic.max(latency) {
             Self::Memory
         } else if latency > arithmetic {

@@ -36,7 +36,7 @@ pub fn files(job: Workload, program: &Program, top: &str) -> Result<Vec<(String,
     };
 
     let mut files = vec![(format!("{name}.h"), render(HEADER)?), ("ports.md".into(), render(PORTS)?)];
-    if chip.options.link != Link::Wishbone {
+    if chip.options.link != Link::Wishbone || chip.options.transfers {
         return Ok(files);
     }
     files.push((format!("bench/{name}_bench.v"), render(BENCH)?));
@@ -54,7 +54,8 @@ pub fn files(job: Workload, program: &Program, top: &str) -> Result<Vec<(String,
 
 /// There is no UART top if the clock does not suit its rate, or if its addresses do not reach all of the memory.
 fn uart_cycles_per_bit(program: &Program) -> Option<usize> {
-    cycles_per_bit(program.chip.clock_mhz).filter(|_| program.addresses.bits <= BYTE_ADDRESS_BITS)
+    cycles_per_bit(program.chip.clock_mhz)
+        .filter(|_| program.addresses.bits <= BYTE_ADDRESS_BITS && !program.chip.options.transfers)
 }
 
 fn facts(program: &Program, top: &str) -> Value {

@@ -95,7 +95,12 @@ impl Walker<'_> {
             _ => memory += self.transfer(Port::Addend, READ_OVERHEAD, [rows, lanes, 1]) - 1,
         }
         memory += self.transfer(Port::Out, WRITE_OVERHEAD, [rows, lanes, 1]);
-        Cycles { arithmetic: arithmetic as f64, memory: memory as f64, latency: latency as f64 }
+        Cycles {
+            arithmetic: arithmetic as f64,
+            memory: memory as f64,
+            latency: latency as f64,
+            bus_bytes: 0.0,
+        }
     }
 
     /// An operand's part of a block with these numbers of rows, lanes and depth: a burst for each plane.

@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::{Cycles, Device, MemoryKind, Simulation, kind::Plan};
 use crate::{
     chip::tiny_tapeout,
-    compiler::{Entry, Lowering, Target, Task},
-    config::Hardware,
+    compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
+    config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
     isa::{AddressMap, Chip, Elements, Encoding, Link, Options, host::ByteRegister},
@@ -19,6 +19,9 @@ use crate::{
 const MAX_BURST_MICROSECONDS: f64 = 8.0;
 /// Above this, the three cycles between bursts are under the 50 ns that some PSRAMs need.
 const HIGHEST_CLOCK_MHZ: f64 = 60.0;
+
+/// An assumption: 7 mA at 3.3 V while it is selected.
+const ACTIVE_MILLIWATTS: f64 = 23.0;
 
 const EXIT_QUAD: u8 = 0xf5;
 const ENABLE_RESET: u8 = 0x66;
@@ -58,6 +61,7 @@ impl MemoryKind for Psram {
             keeps_keys: isa_version > 1,
             checks_slots: isa_version > 1,
             refills: false,
+            transfers: false,
             gates_idle_logic: false,
             pipelines_logarithm: false,
             resumes_sums: true,
@@ -101,7 +105,8 @@ impl MemoryKind for Psram {
     }
 
     fn feeds(&self, chip: &Chip) -> bool {
-        let has_ram_options = chip.folds || chip.packs || chip.single_port || !chip.rams.is_empty();
+        let has_ram_options =
+            chip.folds || chip.packs || chip.single_port || !chip.rams.is_empty() || chip.bus_bits.is_some();
         !has_ram_options
             && chip.shared_logarithms.is_none()
             && chip.lanes == 1
@@ -149,6 +154,10 @@ impl MemoryKind for Psram {
         cycles::cycles(chip, entries, length)
     }
 
+    fn external_energy_nj(&self, chip: &Chip, cycles: Cycles) -> Option<f64> {
+        Some(ACTIVE_MILLIWATTS * cycles.memory / chip.clock_mhz)
+    }
+
     fn peak_bytes_per_cycle(&self, _: &Chip) -> f64 {
         1.0 / cycles::CYCLES_A_BYTE as f64
     }
@@ -169,19 +178,24 @@ impl MemoryKind for Psram {
 }
 
 impl Target for Psram {
-    /// The program opens the first plane.
-    fn address_map(&self, chip: &Chip) -> AddressMap {
-        let (narrow, wide, data_bytes) = (chip.operand_bytes(), chip.word_bytes(), chip.memory_bytes());
-        let elements = Elements::Planes { stride: chip.lines * chip.side, narrow, wide };
-        AddressMap { program: 0, data: 0, data_bytes, bits: data_bytes.ilog2(), elements }
-    }
-
-    fn program_lines(&self, chip: &Chip, instructions: usize) -> usize {
-        (instructions * Encoding::new(chip).stride()).div_ceil(chip.side)
-    }
-
     /// One instruction ends before the next is fetched, so no order is faster than another.
-    fn arrange(&self, tasks: Vec<Task>, _: &Lowering) -> Vec<Task> {
-        tasks
+    fn assemble(
+        &self,
+        config: &Config,
+        tasks: Vec<Task>,
+        lowering: &Lowering,
+        sizing: Sizing,
+    ) -> Result<Program> {
+        let chip = lowering.chip;
+        let program_lines =
+            |instructions: usize| (instructions * Encoding::new(chip).stride()).div_ceil(chip.side);
+        in_place(config, &tasks, lowering, sizing, program_lines, address_map)
     }
+}
+
+/// The program opens the first plane.
+fn address_map(chip: &Chip) -> AddressMap {
+    let (narrow, wide, data_bytes) = (chip.operand_bytes(), chip.word_bytes(), chip.memory_bytes());
+    let elements = Elements::Planes { stride: chip.lines * chip.side, bytes: 1, narrow, wide };
+    AddressMap { program: 0, data: 0, data_bytes, bits: data_bytes.ilog2(), elements }
 }

@@ -14,20 +14,20 @@ const FOLLOWED_BLOCKS: usize = 24;
 
 /// Times are numbers of cycles.
 #[derive(Default)]
-struct Walker {
+pub struct Walker {
     /// When the sequencer first offers its next instruction.
-    offered: u64,
+    pub offered: u64,
     /// The last cycle in which the walker did anything.
-    now: u64,
+    pub now: u64,
     /// When the array may next complete its sums, and when it may if they have an addend.
     drained: u64,
     written: u64,
     /// The cycles in which addends and results have RAMs, and which ones.
     taken: VecDeque<(u64, u32)>,
-    issues: u64,
-    memory_waits: u64,
+    pub issues: u64,
+    pub memory_waits: u64,
     /// When an instruction that reads each one's results may be accepted.
-    retired: Vec<u64>,
+    pub retired: Vec<u64>,
 }
 
 /// From the first of `entries` until the last of them, a jump, has been taken.
@@ -46,11 +46,12 @@ pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
         arithmetic: issues as f64,
         memory: memory_waits as f64,
         latency: (jump + 1).saturating_sub(issues + memory_waits) as f64,
+        bus_bytes: 0.0,
     }
 }
 
 impl Walker {
-    fn compute(&mut self, chip: &Chip, instruction: &Instruction, length: usize) {
+    pub fn compute(&mut self, chip: &Chip, instruction: &Instruction, length: usize) {
         let wait = if length <= instruction.chain { 1 } else { instruction.wait };
         let source = self.retired.len().checked_sub(wait as usize);
         let source_written = source.and_then(|source| self.retired.get(source)).copied().unwrap_or(0);
@@ -124,7 +125,7 @@ impl Walker {
         self.now = end;
     }
 
-    fn skip(&mut self, cycles: u64) {
+    pub fn skip(&mut self, cycles: u64) {
         let taken = self.taken.iter_mut().map(|(time, _)| time);
         taken.chain([&mut self.now, &mut self.drained, &mut self.written]).for_each(|time| *time += cycles);
     }

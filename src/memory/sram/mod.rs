@@ -1,8 +1,8 @@
 //! On-chip RAM: a pipeline that seldom waits for memory, behind a Wishbone port.
 
-mod cycles;
-mod hardware;
-mod probes;
+pub(super) mod cycles;
+pub(super) mod hardware;
+pub(super) mod probes;
 mod regions;
 mod schedule;
 mod split;
@@ -14,8 +14,8 @@ use super::{
     kind::{MAX_SIDE, Plan},
 };
 use crate::{
-    compiler::{Entry, Lowering, Target, Task},
-    config::Hardware,
+    compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
+    config::{Config, Hardware},
     error::refuse,
     graph::Node,
     hdl::{Definition, Error},
@@ -46,6 +46,7 @@ impl MemoryKind for Sram {
             keeps_keys: shares_rams,
             checks_slots: shares_rams,
             refills: shares_rams,
+            transfers: false,
             gates_idle_logic: true,
             pipelines_logarithm: true,
             resumes_sums: false,
@@ -115,11 +116,15 @@ impl MemoryKind for Sram {
 
     fn feeds(&self, chip: &Chip) -> bool {
         let Some((_, whole_squares)) = chip.rams.split_last() else {
-            let has_options =
-                chip.folds || chip.packs || chip.single_port || chip.shared_logarithms.is_some();
+            let has_options = chip.folds
+                || chip.packs
+                || chip.single_port
+                || chip.shared_logarithms.is_some()
+                || chip.bus_bits.is_some();
             return chip.isa_version == 1 && !has_options;
         };
         chip.isa_version > 1
+            && chip.bus_bits.is_some() == chip.options.transfers
             && chip.rams.len() <= MOST_RAMS
             && chip.rams.iter().all(|lines| (2 * chip.side..=chip.lines).contains(lines))
             && chip.rams.iter().sum::<usize>() == chip.lines
@@ -179,20 +184,22 @@ impl MemoryKind for Sram {
     }
 }
 
+/// Cuts and orders the tasks to keep the array and its pipeline full.
+pub(super) fn arrange(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
+    let cycles = |node: &Node| lowering.cycles(node);
+    let parts = tasks.into_iter().flat_map(|task| split::avoid_padding(task, lowering.chip.lanes, &cycles));
+    schedule::hide_latency(parts.collect(), lowering)
+}
+
 impl Target for Sram {
-    fn address_map(&self, chip: &Chip) -> AddressMap {
-        regions::address_map(chip)
-    }
-
     /// The program has a RAM of its own.
-    fn program_lines(&self, _: &Chip, _: usize) -> usize {
-        0
-    }
-
-    fn arrange(&self, tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
-        let cycles = |node: &Node| lowering.cycles(node);
-        let parts =
-            tasks.into_iter().flat_map(|task| split::avoid_padding(task, lowering.chip.lanes, &cycles));
-        schedule::hide_latency(parts.collect(), lowering)
+    fn assemble(
+        &self,
+        config: &Config,
+        tasks: Vec<Task>,
+        lowering: &Lowering,
+        sizing: Sizing,
+    ) -> Result<Program> {
+        in_place(config, &arrange(tasks, lowering), lowering, sizing, |_| 0, regions::address_map)
     }
 }

@@ -97,6 +97,7 @@ impl Bus {
 fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &mut Bus) -> Result<Vec<Word>> {
     let (bench, sources) = (BENCH.into(), Vec::new());
     let build = Build {
+        has_dram: false,
         simulator,
         bench,
         sources,

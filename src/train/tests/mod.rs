@@ -1,3 +1,4 @@
+mod axi;
 mod fuzz;
 mod lock_step;
 mod logarithms;

@@ -6,7 +6,7 @@ use super::lock_step::{TINY, generates, job};
 use crate::{
     memory::{self, compile},
     numerics::random::Random,
-    sim::{Options, Simulator, UnderTest},
+    sim::{Dram, Options, Simulator, UnderTest},
     train::{Job, diff},
 };
 
@@ -83,6 +83,8 @@ impl Subject {
         self.jobs.iter().enumerate().all(|(number, job)| {
             // The host's link is slow, so it is used for the second model alone.
             let options = Options { load_over_link: number == 1, ..options.clone() };
+            let options =
+                Options { dram: Dram { stalls: 30 * (number as u64 % 2), ..options.dram }, ..options };
             diff(job, steps, options.clone(), None).unwrap().bit_exact
                 && (number > 0 || generates(job, &options).is_ok())
         })
@@ -137,11 +139,13 @@ fn diff_catches_95_of_100_mutants() {
     let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true hardware.gelu=true \
         hardware.memory_bytes=200000 hardware.instructions=1000";
     let given = "hardware.memory_bytes=60000 hardware.instructions=1000";
+    let on_axi = "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=800";
     let subjects = [
         Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream]),
         Subject::new("int8", &format!("{given} hardware.multipliers=8"), &[model, &extreme, stream]),
         Subject::new("icebreaker", "hardware.instructions=1000", &[model, &extreme, stream]),
         Subject::new("tinytapeout", "", &[model, &extreme, stream]),
+        Subject::new("microgpt", on_axi, &[model, &extreme, stream, &format!("{TINY} model.vocab=100")]),
     ];
     let mut units = Vec::new();
     for subject in &subjects {

@@ -5,7 +5,7 @@ use crate::{
     error::Failure,
     memory::compile,
     numerics::random::Random,
-    sim::Options,
+    sim::{Dram, Options},
     train::{Job, diff},
 };
 
@@ -30,8 +30,16 @@ impl Dice {
     }
 
     /// What the Verilog follows from.
-    fn chip(&mut self, is_psram: bool) -> String {
-        let memory = if is_psram {
+    fn chip(&mut self, kind: u64) -> String {
+        let memory = if kind == 2 {
+            let (rows, lanes) = self.pick(&[(1, 4), (2, 4), (3, 4), (4, 4), (2, 8)]);
+            format!(
+                "memory=axi multipliers={} lanes={lanes} scratchpad_bytes={} bus_bits={}",
+                rows * lanes,
+                self.pick(&[100, 130, 400, 3000]) * lanes * lanes,
+                self.pick(&[32, 32, 64])
+            )
+        } else if kind == 1 {
             format!("memory=psram multipliers={} buffer_side={}", self.pick(&[1, 2, 4]), self.pick(&[4, 8]))
         } else {
             let (rows, lanes) = (self.pick(&[1, 2, 2, 2, 3, 4, 5]), self.pick(&[1, 2, 4, 4, 8]));
@@ -131,12 +139,12 @@ fn accepted(chip: &str, model: &str) -> Option<Job> {
 #[test]
 fn random_chips_train_random_models_bit_exact() {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let chips = setting("SOAK_CASES").map_or(0, |cases| cases / CASES_FOR_A_CHIP).max(2);
+    let chips = setting("SOAK_CASES").map_or(0, |cases| cases / CASES_FOR_A_CHIP).max(3);
     let mut dice = Dice(Random::keyed(&[setting("SOAK_SEED").unwrap_or(0)]));
     let mut failures = Vec::new();
     for number in 0..chips {
         let draw = || {
-            let chip = dice.chip(number % 2 == 1);
+            let chip = dice.chip(number % 3);
             let models = (0..20 * MODELS_ON_A_CHIP).map(|_| dice.model());
             let jobs = models.filter_map(|model| Some((accepted(&chip, &model)?, format!("{chip}{model}"))));
             jobs.take(MODELS_ON_A_CHIP).collect::<Vec<_>>()
@@ -144,7 +152,8 @@ fn random_chips_train_random_models_bit_exact() {
         let jobs =
             std::iter::repeat_with(draw).take(100).find(|jobs| jobs.len() == MODELS_ON_A_CHIP).unwrap();
         for (job, settings) in jobs {
-            let options = Options { return_delay_ns: dice.0.below(31) as f64, ..Options::default() };
+            let dram = Dram { latency: dice.size(80) as u64, stalls: dice.pick(&[0, 10, 60]), error: None };
+            let options = Options { return_delay_ns: dice.0.below(31) as f64, dram, ..Options::default() };
             let trains = diff(&job, 2, options.clone(), None).and_then(|diff| diff.check());
             if let Err(error) = trains.and_then(|()| generates(&job, &options)) {
                 eprintln!("chip {number}: {settings}\n{error:#}");

@@ -1,6 +1,6 @@
 //! The address generators of the memory's ports. The host borrows two of them while the chip is halted.
 
-use super::banks::{HALF, HostAccess, Run};
+use super::banks::{HALF, HostAccess, LineMove, Run};
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
@@ -65,8 +65,11 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
     let [down, across] =
         [Field::RowLoop, Field::ColumnLoop].map(|field| next.is(field(Port::Addend), Loop::Lane));
     let enable = m.input("next_valid", BIT) & !next.is(Field::AddendMode, AddendMode::None);
-    let own =
-        staged(chip, "addend", Run { enable, line, column, down, across, half: half(&next, Port::Addend) });
+    let mut own = Run { enable, line, column, down, across, half: half(&next, Port::Addend) };
+    if chip.options.transfers {
+        own = lend_addend_port(chip, own);
+    }
+    let own = staged(chip, "addend", own);
     let addend = Run {
         enable: own.enable | host.read,
         line: own.enable.mux(own.line, host.line),
@@ -75,7 +78,7 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
         across: own.enable & own.across,
         half: own.enable.mux(own.half, 0),
     };
-    addend.output(&m, "read_addend_");
+    if chip.options.transfers { own } else { addend }.output(&m, "read_addend_");
 
     let drained = Fields::new(chip, m.input("drain_instruction", instruction_type(chip)), "");
     let ResultRow { valid, mask, row, lane } = ResultRow::inputs(&m, "drain_", chip);
@@ -88,8 +91,25 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
     if chip.options.refills {
         let reads =
             || ["a", "b", "addend"].map(|port| m.find(&format!("{port}_enable_1")).expect("it is staged"));
-        m.comment("The host cannot write in this cycle.");
+        m.comment("Nothing else can write in this cycle.");
         m.output("is_occupied", if chip.single_port { writing | concat(&reads()).any() } else { writing });
+    }
+    let word = unsigned(chip.word_bits);
+    if chip.options.transfers {
+        let (load, results) =
+            (LineMove::inputs(&m, "load_", chip), m.input("results", bus(chip.lanes, word)));
+        let element = unsigned(chip.half_bits());
+        let loaded = m.input("load_data", bus(chip.lanes, element));
+        let loaded = m.repeat("lanes", "n", chip.lanes, |lane| {
+            lane.gather("loaded", lane.part(loaded, element).resize(word.bits()))
+        });
+        m.output("write_mask", writing.mux(late("mask", mask), load.asks.repeat(mask.bits())));
+        m.output("write_line", writing.mux(late("line", line), load.line));
+        m.output("write_column", writing.mux(late("column", column), 0));
+        m.output("write_down", writing & late("down", drained.is(Field::RowLoop(Port::Out), Loop::Lane)));
+        m.output("write_half", writing.mux(late("half", half(&drained, Port::Out)), load.half));
+        m.output("write_data", writing.mux(results, loaded));
+        return m.finish_lean();
     }
     m.output("write_mask", writing.mux(late("mask", mask), host.write.resize(mask.bits())));
     m.output("write_line", writing.mux(late("line", line), host.line));
@@ -98,13 +118,27 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
     if chip.packs {
         m.output("write_half", writing.mux(late("half", half(&drained, Port::Out)), 0));
     }
-    let word = unsigned(chip.word_bits);
     let results = m.input("results", bus(chip.lanes, word));
     m.output(
         "write_data",
         results.with_first(writing.mux(results.resize(word.bits()), host.word.resize(word.bits()))),
     );
     m.finish_lean()
+}
+
+/// A store reads a line through the addend's port in any cycle that leaves it free.
+fn lend_addend_port<'m>(chip: &Chip, addend: Run<'m>) -> Run<'m> {
+    let m = addend.enable.module();
+    let (store, is_own) = (LineMove::inputs(m, "store_", chip), m.wire("reads_addend", addend.enable));
+    m.output("store_granted", store.asks & !is_own);
+    Run {
+        enable: m.wire("uses_addend_port", is_own | store.asks),
+        line: is_own.mux(addend.line, store.line),
+        column: is_own.mux(addend.column, 0),
+        down: is_own & addend.down,
+        across: !is_own | addend.across,
+        half: is_own.mux(addend.half, store.half),
+    }
 }
 
 /// The lines from a run's square to the next one in its direction.

@@ -38,6 +38,15 @@ bundle! {
     }
 }
 
+bundle! {
+    /// A transfer's access to one half of a line.
+    LineMove(chip: &Chip) {
+        asks: BIT,
+        line: unsigned(chip.line_bits()),
+        half: HALF,
+    }
+}
+
 /// Where the first element of a run lies in a store.
 #[derive(Clone, Copy)]
 struct Start<'m> {
@@ -201,7 +210,7 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
         let arrived = m.delay(format!("{name}_arrived"), enable);
         m.stage(&format!("rotating_{name}"), arrived);
         let in_order = rotate(name, by_bank[port], unsigned(bits), first_bank).resize(elements as u32 * bits);
-        if name == "addend" {
+        if name == "addend" && !chip.options.transfers {
             m.output("host_word", first_part("host_words", by_bank[port], bits, first_bank).as_signed());
         }
         let repeated = in_order.slice(0, bits).repeat(elements as u32);

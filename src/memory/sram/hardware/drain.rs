@@ -97,6 +97,12 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         mask = (m.input("repeats", BIT) & fields.get(Field::Lookup)).mux(0, mask);
     }
 
+    if chip.options.transfers {
+        let is_past =
+            fields.get(Field::PerToken(Loop::Row)) & row.gt(last_position) & !fields.get(Field::Lookup);
+        mask = m.wire("writes_nothing", fields.get(Field::Pauses) | is_past).mux(0, mask);
+    }
+
     let (to_write_back, to_result) =
         (chip.options.accumulate_latency - before - 1, (RESULT_TURN - ADDEND_TURN) as usize);
     let valids = valid_delays("draining", valid, to_result);

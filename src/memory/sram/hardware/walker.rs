@@ -99,21 +99,25 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let next_lane = m.wire("next_lane", rows_end.mux(last_lane + 1, lane));
     let first_lane =
         m.wire("first_lane", offered.get(Field::Start(Loop::Lane)) & !other_lanes(chip, &offered));
-    depth.set_when(issue, depth_ends.mux(start_index(&fields, Loop::Depth, next_lane), depth + 1));
-    row.set_when(completes, rows_end.mux(start_index(&fields, Loop::Row, next_lane), next_row));
+    depth.set_when(issue, depth_ends.mux(start_index(chip, &fields, Loop::Depth, next_lane), depth + 1));
+    row.set_when(completes, rows_end.mux(start_index(chip, &fields, Loop::Row, next_lane), next_row));
     lane.set_when(completes, next_lane);
     first.set_when(issue, depth_ends);
     active.set_when(finishes, 0);
 
     fields.word.set_when(accept, offered.word);
-    depth.set_when(accept, start_index(&offered, Loop::Depth, first_lane));
-    row.set_when(accept, start_index(&offered, Loop::Row, first_lane));
+    depth.set_when(accept, start_index(chip, &offered, Loop::Depth, first_lane));
+    row.set_when(accept, start_index(chip, &offered, Loop::Row, first_lane));
     lane.set_when(accept, first_lane);
-    first.set_when(accept, 1);
+    first.set_when(accept, !fetched.get(Field::Continues));
     active.set_when(accept, 1);
 
     for (name, register) in [("instruction", fields.word), ("first", first), ("active", active)] {
         m.output(name, register);
+    }
+    if chip.options.transfers {
+        m.output("unwritten", unwritten);
+        m.output("is_void", fields.get(Field::PerToken(Loop::Depth)) & depth.gt(last_position));
     }
     indices.output(&m, "");
     m.finish_lean()
@@ -129,9 +133,11 @@ fn other_lanes<'m>(chip: &Chip, fields: &Fields<'m>) -> Signal<'m> {
     }
 }
 
-fn start_index<'m>(fields: &Fields<'m>, axis: Loop, lane: Signal<'m>) -> Signal<'m> {
-    (fields.starts_at_lane(axis) & !fields.get(Field::OverQueries(axis)))
-        .mux(lane, fields.get(Field::Start(axis)))
+fn start_index<'m>(chip: &Chip, fields: &Fields<'m>, axis: Loop, lane: Signal<'m>) -> Signal<'m> {
+    let start = fields.get(Field::Start(axis));
+    // A tile's loop may start beyond the diagonal.
+    let is_later = if chip.options.transfers { start.gt(lane) } else { fields.get(Field::OverQueries(axis)) };
+    (fields.starts_at_lane(axis) & !is_later).mux(lane, start)
 }
 
 /// Whether earlier sums keep the next ones from completing.

@@ -1,0 +1,182 @@
+//! The system's memory, over AXI: the core of on-chip RAM works on tiles in a scratchpad, while transfers bring
+//! the next ones.
+
+mod cycles;
+mod emit;
+mod hardware;
+mod homes;
+mod scratchpad;
+mod tiles;
+
+use anyhow::Result;
+
+use super::{Cycles, MemoryKind, Simulation, kind::Plan, sram, sram::Sram};
+use crate::{
+    compiler::{Entry, Lowering, Program, Sizing, Target, Task, choose_rams},
+    config::{Config, Hardware},
+    error::refuse,
+    graph::Graph,
+    hdl::{Definition, Error},
+    isa::{Chip, Encoding, MOST_RAMS, Options},
+};
+
+/// The cycles from an address to its data that `estimate` assumes, and the DRAM's model unless told otherwise.
+pub const TYPICAL_LATENCY: u64 = 40;
+/// An assumption: 20 pJ a bit, which is about what DDR3 takes with its bus.
+const NANOJOULES_A_BYTE: f64 = 0.16;
+const BUS_BITS: [u32; 4] = [32, 64, 128, 256];
+/// Each RAM of the scratchpad holds at least so many squares.
+const FEWEST_SQUARES: usize = 8;
+
+pub struct Axi;
+
+fn bus_bytes(chip: &Chip) -> usize {
+    chip.bus_bits.unwrap_or(0) as usize / 8
+}
+
+/// The most half lines in a burst. Bursts start at multiples of that, so none crosses 4 KB.
+fn longest_burst(chip: &Chip) -> usize {
+    (64 * bus_bytes(chip) / chip.half_line_bytes()).max(1)
+}
+
+impl MemoryKind for Axi {
+    fn options(&self, isa_version: u32) -> Options {
+        Options { transfers: true, keeps_keys: false, ..Sram.options(isa_version) }
+    }
+
+    fn plan(&self, hardware: &Hardware) -> Result<Plan> {
+        let plan = Sram.plan(hardware)?;
+        if plan.lanes != plan.side {
+            refuse!(
+                "a chip on AXI needs at least 4 lanes, and no more rows than lanes: {} multipliers give it {} by {}. \
+                 Try hardware.multipliers = 16, and leave hardware.lanes out",
+                hardware.multipliers,
+                plan.rows,
+                plan.lanes
+            );
+        }
+        Ok(Plan { bytes: hardware.scratchpad_bytes.unwrap_or(384 * plan.side * plan.side), ..plan })
+    }
+
+    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
+        if hardware.single_port || hardware.rams.is_some_and(|rams| rams != MOST_RAMS) {
+            refuse!(
+                "a scratchpad is three RAMs with two ports each: leave hardware.rams and single_port out"
+            );
+        }
+        // Each half of a word is whole bytes.
+        let bits = chip.lines * chip.side * chip.word_bits as usize;
+        chip.word_bits = chip.word_bits.next_multiple_of(16);
+        let square_bits = chip.side * chip.side * chip.word_bits as usize;
+        let squares = bits / square_bits / MOST_RAMS;
+        if squares < FEWEST_SQUARES {
+            refuse!(
+                "hardware.scratchpad_bytes must be at least {}",
+                FEWEST_SQUARES * MOST_RAMS * square_bits / 8 + 4 * chip.side
+            );
+        }
+        chip.lines = MOST_RAMS * squares * chip.side;
+        Sram.equip(hardware, chip)?;
+        (chip.rams, chip.folds, chip.packs) = (vec![squares * chip.side; MOST_RAMS], false, true);
+
+        let widest = (8 * chip.half_line_bytes() as u32).min(256);
+        let bus_bits = hardware.bus_bits.unwrap_or(widest.min(128));
+        if !BUS_BITS.contains(&bus_bits) || bus_bits > widest {
+            refuse!(
+                "hardware.bus_bits must be a power of two from 32 to {widest}, which is what {} lanes can take",
+                chip.lanes
+            );
+        }
+        chip.bus_bits = Some(bus_bits);
+        Ok(())
+    }
+
+    fn is_sized_to_model(&self, _: &Hardware) -> bool {
+        false
+    }
+
+    fn is_equipped_for_model(&self, _: &Hardware) -> bool {
+        true
+    }
+
+    fn feeds(&self, chip: &Chip) -> bool {
+        let is_bus = |bits| BUS_BITS.contains(&bits) && bits as usize <= 8 * chip.half_line_bytes();
+        Sram.feeds(&Chip { packs: false, ..chip.clone() })
+            && (chip.packs, chip.folds, chip.single_port) == (true, false, false)
+            && chip.word_bits.is_multiple_of(16)
+            && chip.lanes == chip.side
+            && chip.bus_bits.is_some_and(is_bus)
+            && chip.rams == [chip.lines / MOST_RAMS; MOST_RAMS]
+            && chip.rams[0] >= FEWEST_SQUARES * chip.side
+    }
+
+    fn check(&self, _: &Chip) -> Result<()> {
+        Ok(())
+    }
+
+    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
+        0.0
+    }
+
+    fn build(&self, chip: &Chip) -> Result<Definition, Error> {
+        hardware::top(chip)
+    }
+
+    /// The scratchpad, and the instructions that are fetched ahead.
+    fn ram_bits(&self, chip: &Chip) -> usize {
+        8 * chip.memory_bytes() + hardware::FETCHED * Encoding::new(chip).bits() as usize
+    }
+
+    fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+        cycles::cycles(chip, entries, length)
+    }
+
+    fn external_energy_nj(&self, _: &Chip, cycles: Cycles) -> Option<f64> {
+        Some(NANOJOULES_A_BYTE * cycles.bus_bytes)
+    }
+
+    /// Reads and writes have a channel each.
+    fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64 {
+        2.0 * bus_bytes(chip) as f64
+    }
+
+    fn simulation(&self) -> &'static Simulation {
+        &Simulation {
+            device: None,
+            cycles_for_an_issue: 2,
+            most_cycles_for_an_issue: 12,
+            most_cycles_for_an_instruction: 2000,
+            multiply_adds_per_second: 5e6,
+        }
+    }
+
+    fn probes(&self, chip: &Chip, _: &[(String, String)]) -> String {
+        include_str!("probe.v").to_owned()
+            + &sram::probes::store_probe(chip, false, "chip.addresses.writing_4")
+    }
+}
+
+impl Target for Axi {
+    fn prepare(&self, tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> Vec<Task> {
+        tiles::gather_large_tables(tasks, graph, chip)
+    }
+
+    fn assemble(
+        &self,
+        config: &Config,
+        tasks: Vec<Task>,
+        lowering: &Lowering,
+        sizing: Sizing,
+    ) -> Result<Program> {
+        let tasks = sram::arrange(tasks, lowering);
+        let wishes = choose_rams(&tasks, lowering);
+        // Large tiles spare the bus. Those of a third of a RAM fit however they fall.
+        for sixths in [5, 2] {
+            let tiles = tiles::cut(&tasks, lowering, lowering.chip.rams[0] * sixths / 6);
+            if let Some(schedule) = scratchpad::schedule(&tiles, &wishes, lowering) {
+                return emit::program(config, &tiles, &schedule, lowering, sizing);
+            }
+        }
+        refuse!("the scratchpad cannot hold this model's tiles: raise hardware.scratchpad_bytes");
+    }
+}

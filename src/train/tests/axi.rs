@@ -1,0 +1,58 @@
+//! Chips on AXI, against the model of the system's memory.
+
+use super::lock_step::{TINY, generates, job};
+use crate::{
+    isa::Transfer,
+    memory::compile,
+    sim::{Dram, Options, Simulator},
+    train::diff,
+};
+
+/// One chip for all of these, with the smallest scratchpad that four lanes can have.
+const SMALL: &str =
+    "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=800";
+
+fn with(dram: Dram) -> Options {
+    Options { dram, ..Options::default() }
+}
+
+#[test]
+fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
+    let deep = "model.context=3 model.width=4 model.heads=1 model.mlp_width=90";
+    let many_tokens = "model.context=5 model.width=8 model.heads=2 model.mlp_width=4 model.vocab=100";
+    let long =
+        "data.format=stream model.context=41 model.width=4 model.heads=2 model.mlp_width=4 train.batch=2";
+    for (model, latency, stalls) in [(deep, 1, 0), (many_tokens, 100, 0), (long, 7, 50)] {
+        let (job, options) = (job("microgpt", &[SMALL, model]), with(Dram { latency, stalls, error: None }));
+        let entries = compile(&job.config, &job.graph, None).unwrap().entries;
+        let has =
+            |is: fn(&crate::isa::Instruction) -> bool| entries.iter().any(|entry| is(&entry.instruction));
+        assert!(model != deep || has(|instruction| instruction.pauses));
+        assert!(
+            model != many_tokens
+                || has(|instruction| instruction.transfer == Transfer::Load && instruction.lookup)
+        );
+        diff(&job, 2, options.clone(), None).unwrap().check().expect(model);
+        generates(&job, &options).expect(model);
+    }
+}
+
+#[test]
+fn no_unknown_bit_reaches_a_result() {
+    let options =
+        Options { simulator: Simulator::Icarus, ..with(Dram { latency: 5, stalls: 20, error: None }) };
+    diff(&job("microgpt", &[SMALL, TINY]), 1, options, None).unwrap().check().unwrap();
+}
+
+#[test]
+fn an_error_response_halts_the_chip_with_its_address() {
+    let job = job("microgpt", &[SMALL, TINY]);
+    let program = compile(&job.config, &job.graph, None).unwrap();
+    let weights = program.blank_tensor_blocks(&job.graph, job.graph.persistent().next().unwrap())[0].address;
+    for address in [program.addresses.program + 64, weights] {
+        let options = with(Dram { error: Some(address), ..Dram::default() });
+        let error = diff(&job, 1, options, None).and_then(|diff| diff.check()).unwrap_err();
+        let expected = format!("its memory gave an error at {:#x}", Dram::BASE as usize + address);
+        assert!(format!("{error:#}").contains(&expected), "{error:#}");
+    }
+}
