@@ -10,10 +10,14 @@ import random
 import struct
 from binascii import crc32
 
+from slots import SLOT_ROWS, TOP_EXPONENT, slots
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
+
+    from slots import Example
 
 FORMAT_VERSION = 1
 MAGIC = b"tapegrad"
@@ -151,14 +155,14 @@ class Chip:
                 elements.append(_signed(value, 8 * size * len(planes)))
         return elements
 
-    def write_row(self, layout: "dict[str, Any]", elements: "list[int]") -> None:
+    def write_row(self, layout: "dict[str, Any]", elements: "list[int]", row: int = 0) -> None:
         side, size = layout["side"], layout["element_bytes"]
         for column in range(0, len(elements), side):
             for place, plane in enumerate(reversed(layout["planes"])):
                 shifts = range(8 * size * place, 8 * size * (place + 1), 8)
                 panel = elements[column : column + side]
                 data = bytes([element >> shift & 0xFF for element in panel for shift in shifts])
-                self.write(plane + _offset(layout, 0, column), data)
+                self.write(plane + _offset(layout, row, column), data)
 
     def run(self, steps: int, flags: int, most_milliseconds: int) -> None:
         """Runs from the queue's first slot until the chip halts."""
@@ -187,6 +191,10 @@ class Driver:
         self.step = 0
         # The tokens of a sample's last forward pass, whose keys and values the chip still has.
         self.seen: "list[int]" = []
+        self.rate: float = image.facts["learning"]["learning_rate"]
+        # The examples in the queue, and the targets of the last that was.
+        self.queued = 0
+        self.targets: "list[int | None]" = []
 
     def run(self, dump: "str | None" = None) -> None:
         """All of it. A chip that departs from the golden model is still dumped, for `import`."""
@@ -208,6 +216,8 @@ class Driver:
     def start(self) -> None:
         """Resets the chip, checks that it is the image's, and starts its PSRAM."""
         wanted, clock = self.image.chip, self.link.clock_hz()
+        if wanted["memory"] == "axi":
+            raise Problem("this chip's memory is its system's, which no link reaches: use C")
         if wanted["memory_address"] + wanted["memory_bytes"] > ADDRESSES:
             raise Problem(
                 "this chip has more memory than a serial link reaches: use its Wishbone port"
@@ -293,7 +303,7 @@ class Driver:
             if kind == WRITE and self.chip.read(first, length) != data:
                 raise Problem(f"bad memory: the {length} bytes at {first:#x} do not read back")
             if kind == END:
-                self.step = first
+                self.step, self.queued, self.seen = first, 0, []
         print("loaded and read back", name)
 
     def train(self) -> "int | None":
@@ -306,7 +316,7 @@ class Driver:
                 self.chip.write(first, data)
             elif kind == RUN:
                 self.chip.run(first, 0, fourth)
-                self.step = second
+                self.step, self.seen = second, []
                 is_exact = self.chip.get(SATURATIONS, 2) == min(third, MOST_SATURATIONS)
             elif kind == LOSS:
                 losses = self.chip.read_row(facts["loss"], 0, first)
@@ -340,6 +350,101 @@ class Driver:
         print("dumped to", path)
         return is_exact
 
+    def set_rate(self, rate: float) -> None:
+        """For the steps that are queued from now on. It starts as the config's own."""
+        if not 0 < rate <= 2**TOP_EXPONENT:
+            raise Problem(f"a rate must be above 0 and at most {2**TOP_EXPONENT}")
+        self.rate = rate
+
+    def queue(self, batch: "list[Example]") -> None:
+        """Queues one step. An example is its tokens, and for each the one to predict or None."""
+        facts, logits = self.image.facts["learning"], self.image.facts["sampling"]["logits"]
+        if len(batch) != facts["batch"]:
+            raise Problem(f"a step of this model has {facts['batch']} examples")
+        if self.queued + len(batch) > facts["queue"]:
+            raise Problem("the queue is full: call take_steps()")
+        for tokens, targets in batch:
+            self._check(tokens)
+            self._check([target or 0 for target in targets])
+            if len(targets) != len(tokens):
+                raise Problem(f"each of up to {logits['rows']} tokens needs a target, or None")
+        for rows in slots(facts, batch, self.step, self.rate):
+            for number, row in enumerate(rows):
+                self.chip.write_row(facts["rows"][number], row, self.queued * SLOT_ROWS)
+            self.queued += 1
+        self.step, self.targets = self.step + 1, batch[-1][1]
+
+    def take_steps(self) -> None:
+        """Trains on what is in the queue."""
+        examples, self.queued, self.seen = self.queued, 0, []
+        if examples:
+            steps = examples // self.image.facts["learning"]["batch"]
+            self.chip.run(steps, 0, 3 * examples * FORWARD_PASS_MILLISECONDS)
+
+    def loss(self) -> float:
+        """The mean for the last example that was trained on, in nats."""
+        facts = self.image.facts
+        row = self.chip.read_row(facts["loss"], 0, len(self.targets))
+        losses = [loss for position, loss in enumerate(row) if self.targets[position] is not None]
+        if not losses:
+            raise Problem("there is no loss before a step with a target")
+        return facts["loss_offset"] + facts["loss_unit"] * sum(losses) / len(losses)
+
+    def learn(self, text: str) -> float:
+        """Goes once through a text's lines, or its windows if it is a stream. Gives `loss()`."""
+        facts, learning = self.image.facts["sampling"], self.image.facts["learning"]
+        if facts["mask_token"] is not None or not facts["symbols"]:
+            raise Problem("only a decoder of characters learns text: give queue() the tokens")
+        context = facts["tokens"]["columns"]
+        if facts["format"] == "lines":
+            lines = [line.strip() for line in text.split("\n") if line.strip()]
+            runs = [([0] + self._tokens(line) + [0])[: context + 1] for line in lines]
+        else:
+            tokens = self._tokens(text)
+            runs = [tokens[at : at + context + 1] for at in range(0, len(tokens) - 1, context)]
+        if not runs:
+            raise Problem("the text has nothing to learn")
+        size = learning["batch"]
+        for first in range(0, len(runs), size):
+            if self.queued + size > learning["queue"]:
+                self.take_steps()
+            # A last step that is short is filled from the start.
+            batch = [runs[(first + index) % len(runs)] for index in range(size)]
+            self.queue([(run[:-1], list(run[1:])) for run in batch])
+        self.take_steps()
+        return self.loss()
+
+    def logits(self, tokens: "list[int]", position: int = -1) -> "list[float]":
+        """Runs the forward pass, and gives one position's logits."""
+        facts, position = self.image.facts["sampling"], position % max(len(tokens), 1)
+        self._check(tokens)
+        if self.queued:
+            raise Problem("the queue is in use: call take_steps()")
+        if not self.seen:
+            for kind, address, _, _, _, data in self.image.records("sample.bin"):
+                if kind == WRITE:
+                    self.chip.write(address, data)
+        self.chip.write_row(facts["tokens"], tokens)
+        self.chip.write_row(facts["last_position"], [len(tokens) - 1])
+        follows = facts["keeps_keys"] and self.seen == tokens[:-1] and 0 < position == len(self.seen)
+        self.chip.run(1, FORWARD_ONLY | (NEWEST if follows else 0), FORWARD_PASS_MILLISECONDS)
+        self.seen = tokens[:]
+        row = self.chip.read_row(facts["logits"], position, facts["logits"]["columns"])
+        return [logit * facts["logit_unit"] for logit in row]
+
+    def _check(self, tokens: "list[int]") -> None:
+        logits = self.image.facts["sampling"]["logits"]
+        context, vocab = logits["rows"], logits["columns"]
+        if not 0 < len(tokens) <= context or not 0 <= min(tokens) <= max(tokens) < vocab:
+            raise Problem(f"an example has 1 to {context} tokens, each from 0 to {vocab - 1}")
+
+    def _tokens(self, text: str) -> "list[int]":
+        tokens = [self.image.facts["sampling"]["symbols"].find(symbol) + 1 for symbol in text]
+        if 0 in tokens:
+            symbol = text[tokens.index(0)]
+            raise Problem(f"the text has {symbol!r}, which is not in the model's vocabulary")
+        return tokens
+
     def sample(self, prompt: str = "", temperature: float = 0.7, length: int = 80) -> str:
         """A decoder continues the prompt, and an encoder fills in each `_` of it."""
         facts = self.image.facts["sampling"]
@@ -357,9 +462,6 @@ class Driver:
             tokens.append(token)
         if len(tokens) > context and (is_lines or mask):
             raise Problem(f"the prompt is too long for a context of {context}")
-        for kind, address, _, _, _, data in self.image.records("sample.bin"):
-            if kind == WRITE:
-                self.chip.write(address, data)
         self.seen = []
 
         if mask:
@@ -378,15 +480,10 @@ class Driver:
         return "".join(symbols[token - 1] for token in tokens if token)
 
     def _draw(self, tokens: "list[int]", position: int, may_end: bool, temperature: float) -> int:
-        facts = self.image.facts["sampling"]
-        self.chip.write_row(facts["tokens"], tokens)
-        self.chip.write_row(facts["last_position"], [len(tokens) - 1])
-        follows = facts.get("keeps_keys") and self.seen and self.seen == tokens[:-1]
-        self.chip.run(1, FORWARD_ONLY | (NEWEST if follows else 0), FORWARD_PASS_MILLISECONDS)
-        self.seen = tokens[:]
         first = 0 if may_end else 1
-        logits = self.chip.read_row(facts["logits"], position, len(facts["symbols"]) + 1)[first:]
-        largest, scale = max(logits), facts["logit_unit"] / max(temperature, 1e-20)
+        known = len(self.image.facts["sampling"]["symbols"]) + 1
+        logits = self.logits(tokens, position)[first:known]
+        largest, scale = max(logits), 1 / max(temperature, 1e-20)
         weights = [math.exp(max((logit - largest) * scale, -80)) for logit in logits]
         left = random.random() * sum(weights)
         for token, weight in enumerate(weights):

@@ -3,6 +3,7 @@
 //! `sequencer` and `datapath` are the core. A kind of memory adds its storage, the walker that suits it, and
 //! a host port.
 
+pub mod bus_tops;
 pub mod datapath;
 pub mod fields;
 pub mod indices;

@@ -5,7 +5,7 @@ use super::module::Module;
 use super::netlist::{CLOCK, Child, Item, Op, RESET};
 use super::operators::Operand;
 use super::signal::Signal;
-use super::types::BIT;
+use super::types::{BIT, Type};
 
 /// A [`Definition`] placed in a [`Module`].
 ///
@@ -95,6 +95,12 @@ impl<'m> Instance<'m> {
         let mut names = self.names(Direction::Input);
         names.retain(|name| name != "clk" && name != "reset");
         names
+    }
+
+    /// A bit, if there is no such input.
+    #[track_caller]
+    pub(crate) fn input_type(self, port: &str) -> Type {
+        self.position(port, Direction::Input).map_or(BIT, |position| self.definition().ports()[position].ty)
     }
 
     /// The outputs in order.

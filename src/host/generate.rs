@@ -34,7 +34,8 @@ pub struct Generated {
 /// Writes the Verilog, `chip.toml`, the program's listing, the memory map, and what an SoC's designer needs.
 pub fn generate(job: Workload, out: &OutputDir) -> Result<Generated> {
     let program = compile(job.config, job.graph, job.chip)?;
-    let sources = memory::verilog(&program.chip)?;
+    let core = memory::of(&program.chip).build(&program.chip)?;
+    let sources = crate::chip::files(&core);
     let file_list: String = sources.iter().map(|(name, _)| format!("{name}\n")).collect();
     let (top, modules) = (program.chip.top_name(), sources.len());
 
@@ -45,7 +46,7 @@ pub fn generate(job: Workload, out: &OutputDir) -> Result<Generated> {
         ("program.txt".into(), program.listing(job.graph)),
         ("memory-map.txt".into(), program.memory_map(job.graph)),
     ]);
-    files.extend(super::soc::files(job, &program, &top)?);
+    files.extend(super::soc::files(job, &program, &core)?);
     out.write_all(&files)?;
     Ok(Generated { program, top, modules })
 }

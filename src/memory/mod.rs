@@ -7,6 +7,21 @@ mod description;
 mod kind;
 mod psram;
 mod sram;
+/// What a scratchpad takes from the chip with on-chip RAM.
+mod on_chip {
+    pub(super) use super::sram::{
+        Sram as OnChip,
+        cycles::Walker,
+        hardware::{
+            Core,
+            banks::{HALF, LineMove},
+            ram::{Access, ram},
+            wishbone::wishbone,
+        },
+        probes::store_probe,
+        without_padding,
+    };
+}
 #[cfg(test)]
 mod tests;
 

@@ -21,6 +21,8 @@ mod tests;
 
 pub use bench::{Options, UnderTest};
 pub use build::Simulator;
+#[cfg(test)]
+pub(crate) use commands::Commands;
 pub use coverage::Coverage;
 pub use dram::Dram;
 pub use mismatch::Mismatch;

@@ -347,7 +347,7 @@ impl Session {
         self.exchange(&mut commands).map(drop)
     }
 
-    fn exchange(&mut self, commands: &mut Commands) -> Result<Vec<Word>> {
+    pub(crate) fn exchange(&mut self, commands: &mut Commands) -> Result<Vec<Word>> {
         let mut events = Vec::new();
         let answers = self.process.exchange(commands, &mut events)?;
         for event in events {

@@ -80,6 +80,11 @@ def after_power_up(host: driver.Driver) -> None:
         host.load("dump.bin")
         is_encoder = host.image.facts["sampling"]["mask_token"] is not None
         print("likeliest:", host.sample("a_" if is_encoder else "", temperature=0))
+    elif SCENARIO == "learn":
+        host.load()
+        print("loss", host.learn("abb\r\n" * 10))
+        print("exact" if host.dump("dump.bin") else "departed")
+        host.learn("abc")
     elif SCENARIO == "dead_address_line":
         host.test_memory()
     elif SCENARIO == "endless_run":

@@ -53,8 +53,10 @@ impl Board {
             .expect(if is_fpga { 3 } else { 0 });
         if is_fpga {
             fs::copy(project_file("tests/board/ice40_pll.v"), folder.join("pll.v")).unwrap();
-            let script = "read_verilog -defer +/ice40/cells_sim.v; hierarchy -top SB_SPRAM256KA; proc; write_verilog spram.v";
-            Outcome::of(Command::new("yosys").args(["-q", "-p", script]).current_dir(&folder)).expect(0);
+            // Yosys's own model of the SPRAM.
+            let script = "yosys -q -p 'write_file cells.txt +/ice40/cells_sim.v' && \
+                sed -n '/^module SB_SPRAM256KA/,/^endmodule/p' cells.txt > spram.v";
+            Outcome::of(Command::new("sh").args(["-c", script]).current_dir(&folder)).expect(0);
         }
         for (from, to) in [("tests/board/board.cpp", "board.cpp"), ("tb/psram.h", "psram.h")] {
             let text = fs::read(project_file(from)).unwrap();
@@ -129,6 +131,21 @@ fn a_list_of_100_symbols_trains_through_the_driver_and_the_pins_to_the_golden_we
     assert_eq!(DEMO_BOARD.trains_as_golden_does(&sandbox, &job, "")["refills"], 5);
     let manifest: serde_json::Value = serde_json::from_str(&sandbox.read("image/image.json")).unwrap();
     assert_eq!(manifest["sampling"]["symbols"].as_str().unwrap().chars().count(), 100);
+}
+
+#[test]
+fn the_driver_learns_a_text_to_the_weights_that_the_golden_model_gets_from_it() {
+    for (board, job) in [(&*DEMO_BOARD, TINY_TAPEOUT), (&*FPGA_BOARD, "microgpt --set train.reduction=mean")]
+    {
+        let sandbox = board.sandbox();
+        sandbox.write("words.txt", "abb\n".repeat(20));
+        let train = "--set train.steps=5 --set train.batch=2 --set train.schedule=constant";
+        sandbox
+            .run(&format!("image {job} {TINY} {train} --data words.txt --chip chip.toml --out image"))
+            .expect(0);
+        let printed = board.drive(&sandbox, "learn");
+        assert!(printed.contains("\nexact\n") && printed.contains("problem: the text has 'c'"), "{printed}");
+    }
 }
 
 #[test]

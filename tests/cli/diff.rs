@@ -73,7 +73,7 @@ fn a_psram_chip_trains_at_its_highest_and_its_lowest_clock_and_no_further() {
     let tiny =
         "--set model.context=8 --set model.width=8 --set model.heads=1 --set model.mlp_width=8 --steps 1";
     for (preset, limits) in
-        [("tinytapeout-small", [(60.0, 60.1), (19.0, 18.9)]), ("tinytapeout", [(60.0, 60.1), (37.0, 36.9)])]
+        [("tinytapeout-small", [(60.0, 60.1), (13.0, 12.9)]), ("tinytapeout", [(60.0, 60.1), (37.0, 36.9)])]
     {
         for (limit, beyond) in limits {
             let line = |mhz: f64| format!("diff {preset} {tiny} --set hardware.clock_mhz={mhz}");

@@ -83,7 +83,7 @@ fn a_lora_checkpoint_holds_no_frozen_weight_and_continues_to_the_same_bits() {
 #[test]
 fn an_adapter_is_bit_exact_on_the_rtl_and_has_an_estimate_and_an_image() {
     let sandbox = with_models();
-    let run = "lora --from llama --data text.txt --set model.context=4 --set train.steps=2 --set hardware.multipliers=2";
+    let run = "lora --from llama --data text.txt --set model.context=4 --set train.steps=2 --set hardware.multipliers=4";
     assert_eq!(sandbox.json(&format!("diff {run}"))["bit_exact"], true);
     assert_eq!(sandbox.json(&format!("estimate {run}"))["parameters"], 8280);
     let trained = sandbox.json(&format!("train {run} --engine golden"));

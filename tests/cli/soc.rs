@@ -64,6 +64,22 @@ fn the_uart_top_is_clean_under_verilator_s_lint() {
 }
 
 #[test]
+fn the_axi_ports_keep_to_the_protocol_of_cocotbext_axi_under_random_stalls() {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.txt", "ab\nba\nabb\nb\ncab\n");
+    for memory in ["axi", "sram"] {
+        let job = format!(
+            "microgpt {TINY} --data words.txt --set hardware.multipliers=4 --set hardware.memory={memory} --set train.steps=2"
+        );
+        sandbox.run(&format!("generate {job} --out {memory}")).expect(0);
+        sandbox.run(&format!("image {job} --out image")).expect(0);
+        shell(&sandbox, &format!("verilator --lint-only -Wall {memory}/bus/*.v {memory}/rtl/*.v")).expect(0);
+        let script = project_file("tests/board/axi_buses.py");
+        shell(&sandbox, &format!("python3 -B '{}' {memory} image", script.display())).expect(0);
+    }
+}
+
+#[test]
 fn the_verilog_is_clean_beside_files_with_a_timescale_or_without() {
     let sandbox = two_cores();
     sandbox.run("generate tinytapeout-small --out tile").expect(0);

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::learning::Learning;
 use crate::{
     config::{DataFormat, Memory},
     error::refuse,
@@ -18,6 +19,8 @@ pub const MANIFEST: &str = "image.json";
 pub const EXPECTED: &str = "expected.safetensors";
 /// Where the weights lie. A host does not need it, so it takes none of a microcontroller's RAM.
 pub const TENSORS: &str = "tensors.json";
+/// The model, for the C driver.
+pub const MODEL: &str = "model.bin";
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -34,6 +37,8 @@ pub struct Manifest {
     pub loss_offset: f64,
     pub loss_unit: f64,
     pub sampling: Sampling,
+    #[serde(default)]
+    pub learning: Option<Learning>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Bring-up: the image that a host loads into a real chip, and the way back from the chip's memory.
 
 mod import;
+mod learning;
 mod manifest;
 mod records;
 mod writer;
@@ -10,5 +11,6 @@ pub use writer::{ImageWriter, Refill};
 
 /// The driver, which every image carries: the protocol, and then a transport for each kind of chip.
 const DRIVER: (&str, &str) = ("driver.py", include_str!("../../../board/driver.py"));
+const SLOTS: (&str, &str) = ("slots.py", include_str!("../../../board/slots.py"));
 const DEMO_BOARD: (&str, &str) = ("demo_board.py", include_str!("../../../board/demo_board.py"));
 const SERIAL_PORT: (&str, &str) = ("serial_port.py", include_str!("../../../board/serial_port.py"));

@@ -65,9 +65,13 @@ impl Records {
 
     pub fn into_file(mut self, image_id: u32, step_reached: u32) -> Vec<u8> {
         self.push(Kind::End, [step_reached, 0, 0, 0], &[]);
-        self.bytes.splice(..0, [MAGIC, &FORMAT_VERSION.to_le_bytes(), &image_id.to_le_bytes()].concat());
+        self.bytes.splice(..0, header(image_id));
         self.bytes
     }
+}
+
+pub fn header(image_id: u32) -> Vec<u8> {
+    [MAGIC, &FORMAT_VERSION.to_le_bytes(), &image_id.to_le_bytes()].concat()
 }
 
 fn pieces(block: &Block) -> impl Iterator<Item = (u32, &[u8])> {

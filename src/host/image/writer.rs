@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::{
-    DEMO_BOARD, DRIVER, SERIAL_PORT,
+    DEMO_BOARD, DRIVER, SERIAL_PORT, SLOTS,
+    learning::Learning,
     manifest::{
-        EXPECTED, FORMAT_VERSION, Layouts, MANIFEST, Manifest, Sampling, StoredTensor, TENSORS, Target,
+        EXPECTED, FORMAT_VERSION, Layouts, MANIFEST, MODEL, Manifest, Sampling, StoredTensor, TENSORS, Target,
     },
     records::Records,
 };
@@ -58,7 +59,7 @@ impl<'a> ImageWriter<'a> {
                 (first_step + most_steps).min(u32::MAX.into())
             );
         };
-        let others = [MANIFEST, TENSORS, EXPECTED, "chip.toml"];
+        let others = [MANIFEST, MODEL, TENSORS, EXPECTED, "chip.toml"];
         out.check(RECORD_FILES.into_iter().chain(others).chain(drivers(&program).map(|(name, _)| name)))?;
         Ok(Self { job, program, first_step, last_step, training: Records::default() })
     }
@@ -104,6 +105,7 @@ impl<'a> ImageWriter<'a> {
             .map(|(records, step)| records.into_file(manifest.image_id, step));
         let mut files: Vec<_> = RECORD_FILES.into_iter().zip(bodies).collect();
         files.extend(drivers(&program).map(|(name, text)| (name, text.into())));
+        files.extend(manifest.learning.as_ref().map(|learning| (MODEL, learning.for_c(&manifest))));
         files.push((MANIFEST, serde_json::to_vec_pretty(&manifest)?));
         let bytes = files.iter().map(|(_, bytes)| bytes.len()).sum();
         let stored = |id| {
@@ -123,7 +125,9 @@ impl<'a> ImageWriter<'a> {
 
 /// Any chip can be in an FPGA, behind a serial port.
 fn drivers(program: &Program) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
-    [DRIVER, SERIAL_PORT].into_iter().chain((program.chip.options.link == Link::Spi).then_some(DEMO_BOARD))
+    [DRIVER, SLOTS, SERIAL_PORT]
+        .into_iter()
+        .chain((program.chip.options.link == Link::Spi).then_some(DEMO_BOARD))
 }
 
 /// The first slot, as long as it can be, for a host to put its own tokens in.
@@ -178,6 +182,7 @@ fn manifest(job: Workload, program: &Program, first_step: u64, image_id: u32) ->
         loss: program.layout(graph, graph.loss),
         loss_offset,
         loss_unit,
+        learning: Some(Learning::new(job, program)),
         sampling: Sampling {
             format: job.config.data.format,
             symbols: vocabulary.symbols().iter().collect(),

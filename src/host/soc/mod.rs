@@ -6,16 +6,17 @@ mod vectors;
 use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
-use super::Workload;
+use super::{Slot, Workload};
 use crate::{
     chip::{
+        bus_tops::{axi_lite_top, wishbone_top},
         link::BYTE_ADDRESS_BITS,
         uart_top::{cycles_per_bit, uart_top},
     },
     compiler::Program,
-    hdl::snake_case,
+    hdl::{Definition, snake_case},
     isa::{
-        AddressMap, Encoding, Link,
+        AddressMap, Encoding, Link, SlotLine,
         host::{BAUD, ByteRegister, PROTOCOL, WRITE, WordRegister, control, mode, status},
     },
     memory,
@@ -24,30 +25,46 @@ use crate::{
 const HEADER: &str = include_str!("../../../rtl-templates/soc/registers.h.jinja");
 const PORTS: &str = include_str!("../../../rtl-templates/soc/ports.md.jinja");
 const BENCH: &str = include_str!("../../../rtl-templates/soc/bench.v.jinja");
+const DRIVER_HEADER: &str = include_str!("../../../rtl-templates/soc/driver.h.jinja");
+const DRIVER: &str = include_str!("../../../rtl-templates/soc/driver.c.jinja");
+const FUSESOC: &str = include_str!("../../../rtl-templates/soc/fusesoc.core.jinja");
 
-/// A C header and a page on the ports. With a Wishbone port also a bench with its vectors, and a UART top.
-pub fn files(job: Workload, program: &Program, top: &str) -> Result<Vec<(String, String)>> {
+/// A C driver, a FuseSoC core and a page on the ports. With a Wishbone port also tops for other buses; and with
+/// on-chip RAM a bench with its vectors. `core` is the design in `rtl/`.
+pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<(String, String)>> {
     let (chip, name) = (&program.chip, &program.chip.name);
+    let rtl = Vec::from_iter(crate::chip::files(core).into_iter().map(|(file, _)| file));
+    let beside = |folder: &str, top: &Definition| {
+        let own = crate::chip::files(top).into_iter().filter(|(file, _)| !rtl.contains(file));
+        Vec::from_iter(own.map(|(file, text)| (format!("{folder}/{file}"), text)))
+    };
+    let has_words = chip.options.link == Link::Wishbone;
+    let mut files =
+        if has_words { beside("bus", &axi_lite_top(name, &wishbone_top(name, core)?)?) } else { Vec::new() };
+    let sources =
+        rtl.iter().map(|file| format!("rtl/{file}")).chain(files.iter().map(|(file, _)| file.clone()));
+    let has_bench = has_words && !chip.options.transfers;
+    let facts = context! { sources => Vec::from_iter(sources), has_bench, ..facts(program, core.name()) };
+
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    let facts = facts(program, top);
-    let render = |template| {
-        environment.render_str(template, facts.clone()).map(|text| text.trim_end().to_owned() + "\n")
-    };
-
-    let mut files = vec![(format!("{name}.h"), render(HEADER)?), ("ports.md".into(), render(PORTS)?)];
-    if chip.options.link != Link::Wishbone || chip.options.transfers {
-        return Ok(files);
+    let pages = [
+        (format!("{name}.h"), HEADER),
+        (format!("{name}_driver.h"), DRIVER_HEADER),
+        (format!("{name}_driver.c"), DRIVER),
+        (format!("{name}.core"), FUSESOC),
+        ("ports.md".into(), PORTS),
+    ];
+    for (file, template) in
+        pages.into_iter().chain(has_bench.then(|| (format!("bench/{name}_bench.v"), BENCH)))
+    {
+        files.push((file, environment.render_str(template, facts.clone())?.trim_end().to_owned() + "\n"));
     }
-    files.push((format!("bench/{name}_bench.v"), render(BENCH)?));
-    files.push((format!("bench/{name}_vectors.txt"), vectors::vectors(job, program)?));
-    if let Some(cycles_per_bit) = uart_cycles_per_bit(program) {
-        let own = ["uart", "bridge", "uart_top"].map(|unit| format!("{name}_{unit}.v"));
-        let modules =
-            crate::chip::files(&uart_top(&chip.name, &memory::of(chip).build(chip)?, cycles_per_bit)?)
-                .into_iter()
-                .filter(|(file, _)| own.contains(file));
-        files.extend(modules.map(|(file, text)| (format!("uart/{file}"), text)));
+    if has_bench {
+        files.push((format!("bench/{name}_vectors.txt"), vectors::vectors(job, program)?));
+    }
+    if let Some(cycles_per_bit) = uart_cycles_per_bit(program).filter(|_| has_words) {
+        files.extend(beside("uart", &uart_top(name, core, cycles_per_bit)?));
     }
     Ok(files)
 }
@@ -118,6 +135,9 @@ fn facts(program: &Program, top: &str) -> Value {
         data_bytes => hex(addresses.data_bytes),
         word_bits => chip.word_bits,
         side => chip.side,
+        element_bytes => addresses.element_stride(),
+        slot_mark => hex(Slot::mark(chip) as usize),
+        ends_step => 1 << SlotLine::ENDS_STEP_BIT,
         lines => chip.lines,
         queue => chip.queue,
         clock_mhz => chip.clock_mhz.to_string(),

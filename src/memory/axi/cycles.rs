@@ -8,7 +8,7 @@ use super::{
 use crate::{
     compiler::Entry,
     isa::{Chip, Encoding, Instruction, Opcode, Port, Transfer},
-    memory::{Cycles, sram::cycles::Walker},
+    memory::{Cycles, on_chip::Walker},
 };
 
 /// From a transfer's start to its first address, and from its last beat until it counts as done.

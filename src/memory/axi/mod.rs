@@ -5,12 +5,17 @@ mod cycles;
 mod emit;
 mod hardware;
 mod homes;
+mod order;
 mod scratchpad;
 mod tiles;
 
 use anyhow::Result;
 
-use super::{Cycles, MemoryKind, Simulation, kind::Plan, sram, sram::Sram};
+use super::{
+    Cycles, MemoryKind, Simulation,
+    kind::Plan,
+    on_chip::{OnChip, store_probe},
+};
 use crate::{
     compiler::{Entry, Lowering, Program, Sizing, Target, Task, choose_rams},
     config::{Config, Hardware},
@@ -41,11 +46,11 @@ fn longest_burst(chip: &Chip) -> usize {
 
 impl MemoryKind for Axi {
     fn options(&self, isa_version: u32) -> Options {
-        Options { transfers: true, keeps_keys: false, ..Sram.options(isa_version) }
+        Options { transfers: true, keeps_keys: false, ..OnChip.options(isa_version) }
     }
 
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
-        let plan = Sram.plan(hardware)?;
+        let plan = OnChip.plan(hardware)?;
         if plan.lanes != plan.side {
             refuse!(
                 "a chip on AXI needs at least 4 lanes, and no more rows than lanes: {} multipliers give it {} by {}. \
@@ -76,7 +81,7 @@ impl MemoryKind for Axi {
             );
         }
         chip.lines = MOST_RAMS * squares * chip.side;
-        Sram.equip(hardware, chip)?;
+        OnChip.equip(hardware, chip)?;
         (chip.rams, chip.folds, chip.packs) = (vec![squares * chip.side; MOST_RAMS], false, true);
 
         let widest = (8 * chip.half_line_bytes() as u32).min(256);
@@ -101,7 +106,7 @@ impl MemoryKind for Axi {
 
     fn feeds(&self, chip: &Chip) -> bool {
         let is_bus = |bits| BUS_BITS.contains(&bits) && bits as usize <= 8 * chip.half_line_bytes();
-        Sram.feeds(&Chip { packs: false, ..chip.clone() })
+        OnChip.feeds(&Chip { packs: false, ..chip.clone() })
             && (chip.packs, chip.folds, chip.single_port) == (true, false, false)
             && chip.word_bits.is_multiple_of(16)
             && chip.lanes == chip.side
@@ -151,8 +156,9 @@ impl MemoryKind for Axi {
     }
 
     fn probes(&self, chip: &Chip, _: &[(String, String)]) -> String {
-        include_str!("probe.v").to_owned()
-            + &sram::probes::store_probe(chip, false, "chip.addresses.writing_4")
+        let probes =
+            include_str!("probe.v").to_owned() + &store_probe(chip, false, "chip.addresses.writing_4");
+        probes.replace("chip.", "chip.core.")
     }
 }
 
@@ -168,7 +174,7 @@ impl Target for Axi {
         lowering: &Lowering,
         sizing: Sizing,
     ) -> Result<Program> {
-        let tasks = sram::arrange(tasks, lowering);
+        let tasks = order::for_locality(tasks, lowering);
         let wishes = choose_rams(&tasks, lowering);
         // Large tiles spare the bus. Those of a third of a RAM fit however they fall.
         for sixths in [5, 2] {

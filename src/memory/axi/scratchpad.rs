@@ -16,7 +16,9 @@ use crate::{
 };
 
 /// A load goes at most so many tiles ahead, lest the queue of transfers fill and hold the array up.
-const MOST_TILES_AHEAD: usize = 5;
+const MOST_TILES_AHEAD: usize = 16;
+/// An optimizer waits for the bus about so many cycles for each of its own.
+const BUS_CYCLES_FOR_AN_UPDATE: u64 = 20;
 /// The search for a window's next reader gives up after so many of its tensor's.
 const MOST_READS_AHEAD: usize = 256;
 
@@ -104,7 +106,7 @@ struct Cache<'a> {
     /// By tensor: the tiles that read it and their ports, and its stores so far.
     reads: Vec<Vec<(usize, usize)>>,
     stores: Vec<Vec<(Region, Turn)>>,
-    /// The array's cycles before each tile.
+    /// The cycles before each tile, roughly.
     cycles: Vec<u64>,
     windows: Vec<Window>,
     /// What must have finished before lines that no window has are used.
@@ -130,7 +132,10 @@ pub fn schedule(tiles: &Tiles, wishes: &[Wish], lowering: &Lowering) -> Option<S
             }
             _ => 1,
         };
-        cycles.push(cycles[index] + own);
+        cycles.push(
+            cycles[index]
+                + own * if tile.section == Section::Epilogue { BUS_CYCLES_FOR_AN_UPDATE } else { 1 },
+        );
     }
     let (stores, windows) = (vec![Vec::new(); graph.tensors.len()], Vec::new());
     let (settled, schedule) = Default::default();
@@ -286,9 +291,10 @@ impl Cache<'_> {
 
     /// Lets go of the windows that nothing needs and that were last used long ago.
     fn forget(&mut self, tile: usize) {
+        let ahead = self.most_ahead(tile);
         let is_done = |window: &Window| {
             (!window.is_valid || window.next_read.is_none())
-                && window.after.tile < tile.checked_sub(MOST_TILES_AHEAD + 2)
+                && window.after.tile < tile.checked_sub(ahead + 2)
         };
         self.flush(tile, is_done);
         for window in self.windows.extract_if(.., |window| is_done(window)) {
@@ -356,9 +362,13 @@ impl Cache<'_> {
         Some(self.windows.len() - 1)
     }
 
+    fn most_ahead(&self, tile: usize) -> usize {
+        MOST_TILES_AHEAD / if self.tiles.all[tile].section == Section::Epilogue { 2 } else { 1 }
+    }
+
     /// The capture after which an example's length is known, if that is recent.
     fn length_known(&self, tile: usize) -> Option<usize> {
-        (tile.saturating_sub(MOST_TILES_AHEAD + 2)..tile)
+        (tile.saturating_sub(self.most_ahead(tile) + 2)..tile)
             .rfind(|&earlier| matches!(self.tiles.all[earlier].work, Work::Capture(..)))
     }
 
@@ -376,10 +386,10 @@ impl Cache<'_> {
     /// The tile before which a load for this one should stand: about a RAM's worth of transfers ahead.
     fn early_enough(&self, tile: usize) -> usize {
         let chip = self.lowering.chip;
-        let ahead = (chip.rams[0] * chip.half_line_bytes() / bus_bytes(chip)) as u64;
+        let ahead = (2 * chip.rams[0] * chip.half_line_bytes() / bus_bytes(chip)) as u64;
         // It starts as the tile before that one does.
         let is_ahead = |&turn: &usize| self.cycles[tile] - self.cycles[turn.saturating_sub(1)] >= ahead;
-        let earliest = tile.saturating_sub(MOST_TILES_AHEAD).max(self.floor.min(tile));
+        let earliest = tile.saturating_sub(self.most_ahead(tile)).max(self.floor.min(tile));
         (earliest..=tile).rfind(is_ahead).unwrap_or(earliest)
     }
 
@@ -406,9 +416,14 @@ impl Cache<'_> {
             let free = window.after.tile.map_or(0, |used| used + 2).min(tile + 1);
             let is_stored_late =
                 free + 1 >= tile && (self.must_be_stored(window) || window.after.store.is_some());
-            let delay = early.map_or(0, |early| {
-                self.cycles[free.saturating_sub(1)].saturating_sub(self.cycles[early.saturating_sub(1)])
-            });
+            let is_stored = self.must_be_stored(window) || window.after.store.is_some();
+            let stored = window
+                .last_write
+                .filter(|_| is_stored)
+                .map_or(0, |written| self.cycles[tile.min(written + 1)] + beats);
+            let needed = self.cycles[early.unwrap_or(tile + 1).saturating_sub(1)];
+            let delay =
+                early.map_or(0, |_| self.cycles[free.saturating_sub(1)]).max(stored).saturating_sub(needed);
             (window.after.tile != Some(tile))
                 .then_some((returns + if is_stored_late { 2 * beats } else { 0 }, delay))
         }));

@@ -96,9 +96,12 @@ pub struct Tiles {
 
 impl Tiles {
     fn limit(&self, id: TensorId, section: Section, graph: &Graph) -> usize {
-        let is_kept =
-            matches!(graph[id].role, Role::Temporary | Role::Scores) && section != Section::Epilogue;
-        if is_kept { self.large } else { self.small }
+        match graph[id].role {
+            // An optimizer has many operands, and needs room for those of the next tile too.
+            _ if section == Section::Epilogue => self.small / 2,
+            Role::Temporary | Role::Scores => self.large,
+            _ => self.small / 3,
+        }
     }
 
     /// What to bring for a region: all of its tensor, if that is small enough.

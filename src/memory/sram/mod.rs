@@ -186,9 +186,12 @@ impl MemoryKind for Sram {
 
 /// Cuts and orders the tasks to keep the array and its pipeline full.
 pub(super) fn arrange(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
+    schedule::hide_latency(without_padding(tasks, lowering), lowering)
+}
+
+pub(super) fn without_padding(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
     let cycles = |node: &Node| lowering.cycles(node);
-    let parts = tasks.into_iter().flat_map(|task| split::avoid_padding(task, lowering.chip.lanes, &cycles));
-    schedule::hide_latency(parts.collect(), lowering)
+    tasks.into_iter().flat_map(|task| split::avoid_padding(task, lowering.chip.lanes, &cycles)).collect()
 }
 
 impl Target for Sram {

@@ -8,9 +8,9 @@ use crate::{
     train::diff,
 };
 
-/// One chip for all of these, with the smallest scratchpad that four lanes can have.
+/// One chip for all of these, with a scratchpad of 132 lines.
 const SMALL: &str =
-    "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=800";
+    "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=2112";
 
 fn with(dram: Dram) -> Options {
     Options { dram, ..Options::default() }
@@ -18,10 +18,10 @@ fn with(dram: Dram) -> Options {
 
 #[test]
 fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
-    let deep = "model.context=3 model.width=4 model.heads=1 model.mlp_width=90";
+    let deep = "model.context=3 model.width=4 model.heads=1 model.mlp_width=150";
     let many_tokens = "model.context=5 model.width=8 model.heads=2 model.mlp_width=4 model.vocab=100";
     let long =
-        "data.format=stream model.context=41 model.width=4 model.heads=2 model.mlp_width=4 train.batch=2";
+        "data.format=stream model.context=19 model.width=4 model.heads=2 model.mlp_width=4 train.batch=2";
     for (model, latency, stalls) in [(deep, 1, 0), (many_tokens, 100, 0), (long, 7, 50)] {
         let (job, options) = (job("microgpt", &[SMALL, model]), with(Dram { latency, stalls, error: None }));
         let entries = compile(&job.config, &job.graph, None).unwrap().entries;

@@ -1,5 +1,7 @@
 mod axi;
+mod c_driver;
 mod fuzz;
+mod host_port;
 mod lock_step;
 mod logarithms;
 mod mutants;

@@ -139,7 +139,7 @@ fn diff_catches_95_of_100_mutants() {
     let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true hardware.gelu=true \
         hardware.memory_bytes=200000 hardware.instructions=1000";
     let given = "hardware.memory_bytes=60000 hardware.instructions=1000";
-    let on_axi = "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=800";
+    let on_axi = "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=2112";
     let subjects = [
         Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream]),
         Subject::new("int8", &format!("{given} hardware.multipliers=8"), &[model, &extreme, stream]),

@@ -5,7 +5,7 @@ use crate::{
     chip::indices::index_type,
     hdl::{BIT, Definition, Error, Module, Type, bits_for, unsigned},
     isa::Chip,
-    memory::{axi::longest_burst, sram::hardware::banks::HALF},
+    memory::{axi::longest_burst, on_chip::HALF},
 };
 
 /// An address that counts half lines.

@@ -5,7 +5,7 @@ use crate::{
     isa::{Chip, Encoding},
     memory::{
         axi::bus_bytes,
-        sram::hardware::ram::{Access, ram},
+        on_chip::{Access, ram},
     },
 };
 

@@ -1,6 +1,7 @@
 //! The units that give the core an AXI master, and the top that joins them.
 
 mod bursts;
+mod core;
 mod dispatcher;
 mod fetcher;
 mod fifo;
@@ -14,12 +15,12 @@ pub use self::{
 use super::bus_bytes;
 use crate::{
     chip::{
+        bus_tops::pass_through,
         ports::{Answer, Control, Progress, Request},
-        sequencer::sequencer,
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, concat, unsigned},
     isa::{Chip, host::WordRegister},
-    memory::sram::hardware::{Core, banks::LineMove, wishbone::wishbone},
+    memory::on_chip::{LineMove, wishbone},
 };
 
 /// The bursts of each direction that may be under way.
@@ -42,59 +43,41 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     );
     let host = m.instance("host", &wishbone(chip)?);
     let fetcher = m.instance("fetcher", &fetcher::fetcher(chip)?);
-    let sequencer = m.instance("sequencer", &sequencer(chip)?);
     let dispatcher = m.instance("dispatcher", &dispatcher::dispatcher(chip)?);
     let reader = m.instance("reader", &reader::reader(chip)?);
     let writer = m.instance("writer", &writer::writer(chip)?);
-    let Core { walker, addresses, memory, drain } = Core::place(&m, chip, sequencer)?;
+    let core = m.instance("core", &core::core(chip)?);
 
     Request::inputs(&m, "", WordRegister::all(&chip.options).len().ilog2()).feed(host, "");
-    Progress::of(sequencer, "").feed(host, "");
-    Control::of(host, "").feed(sequencer, "");
-    sequencer.take(host, &["adds_steps"]).take(fetcher, &["instruction", "fetched"]);
-    sequencer.take(dispatcher, &["accept", "bus_fails"]);
-    sequencer.connect(
-        "working",
-        walker.output("working") | dispatcher.output("moving") | fetcher.output("fetching"),
-    );
+    Progress::of(core, "").feed(host, "");
+    Control::of(host, "").feed(core, "");
+    core.take(host, &["adds_steps"]).take(fetcher, &["instruction", "fetched"]);
+    core.take(dispatcher, &["accept", "bus_fails", "may_compute"]);
+    core.connect("is_moving", dispatcher.output("moving") | fetcher.output("fetching"));
     host.take(dispatcher, &["bus_error"]);
 
-    fetcher.take(sequencer, &["running", "counter", "next_counter", "jumps"]).take(host, &["base"]);
+    fetcher.take(core, &["running", "counter", "next_counter", "jumps"]).take(host, &["base"]);
     fetcher.take(reader, &["fetch_taken", "fetch_beat", "beat_data"]);
 
-    dispatcher.take(fetcher, &["instruction"]).take(host, &["base"]).take(walker, &["unwritten"]);
-    dispatcher.take(sequencer, &["compute", "start", "slot", "key", "last_position"]);
-    dispatcher.connect("walker_accepts", walker.output("accept"));
+    dispatcher.take(fetcher, &["instruction"]).take(host, &["base"]);
+    dispatcher
+        .take(core, &["compute", "start", "slot", "key", "last_position", "unwritten", "walker_accepts"]);
     dispatcher.take(reader, &["takes_load", "loaded", "read_fails", "read_address"]);
     dispatcher.take(writer, &["takes_store", "stored", "write_fails", "write_address"]);
 
-    walker
-        .connect("fetched", fetcher.output("instruction"))
-        .connect("compute", dispatcher.output("may_compute"));
-    walker.connect("rams_taken", drain.output("rams_taken") | writer.output("rams_taken"));
-
     reader.take(dispatcher, &["has_load", "load"]).take(fetcher, &["wants_fetch", "fetch_address"]);
-    reader.take(addresses, &["is_occupied"]);
-    LineMove::of(reader, "load_").feed(addresses, "load_");
-    addresses.take(reader, &["load_data"]);
+    reader.take(core, &["is_occupied"]);
+    LineMove::of(reader, "load_").feed(core, "load_");
+    core.take(reader, &["load_data"]).take(writer, &["rams_taken"]);
 
-    writer
-        .take(dispatcher, &["has_store", "store"])
-        .take(addresses, &["store_granted"])
-        .take(memory, &["addend"]);
-    LineMove::of(writer, "store_").feed(addresses, "store_");
+    writer.take(dispatcher, &["has_store", "store"]).take(core, &["store_granted", "addend"]);
+    LineMove::of(writer, "store_").feed(core, "store_");
 
     Answer::of(host, "").output(&m, "");
-    m.output("irq", host.output("irq"));
-    m.output("busy", sequencer.output("busy"));
-    for (unit, definition) in [(writer, writer::writer(chip)?), (reader, reader::reader(chip)?)] {
-        for port in definition.ports().iter().filter(|port| port.name.starts_with("m_axi_")) {
-            match unit.output_names().contains(&port.name) {
-                true => _ = m.output(&port.name, unit.output(&port.name)),
-                false => _ = unit.connect(&port.name, m.input(&port.name, port.ty)),
-            }
-        }
-    }
+    pass_through(&m, host, &["irq"]);
+    pass_through(&m, core, &["busy"]);
+    pass_through(&m, writer, &["m_axi_"]);
+    pass_through(&m, reader, &["m_axi_"]);
     m.finish()
 }
 

@@ -12,7 +12,7 @@ use crate::{
     isa::Chip,
     memory::{
         axi::bus_bytes,
-        sram::hardware::banks::{HALF, LineMove},
+        on_chip::{HALF, LineMove},
     },
 };
 

@@ -10,7 +10,7 @@ use crate::{
     chip::pipeline::{delays, valid_delays},
     hdl::{BIT, Bundle, Definition, Error, Module, bits_for, bus, unsigned},
     isa::Chip,
-    memory::{axi::bus_bytes, sram::hardware::banks::LineMove},
+    memory::{axi::bus_bytes, on_chip::LineMove},
 };
 
 /// Enough to keep the bus fed across the scratchpad's latency.

@@ -1,0 +1,81 @@
+"""`check_soc.py TAPEGRAD` types new words into the example SoC, and checks what the core learns.
+
+The SoC gets an image of one word list. An image of a second list says in which order the golden
+model sees those words, and which weights it ends with.
+"""
+
+import struct
+import subprocess
+import sys
+from binascii import crc32
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+EXAMPLE, WORK = ROOT / "examples/litex", ROOT / "build/soc"
+# Both have the same letters, and so the same vocabulary and first weights.
+LISTS = {
+    "shipped": "aelm nort lerma tonal metro".split(),
+    "typed": "mara lena nora tom leon anton marlen roman".split(),
+}
+STEPS = 40
+
+
+def run(*line: object, folder: Path = WORK) -> None:
+    subprocess.run([str(word) for word in line], cwd=folder, check=True)
+
+
+def words_in_order() -> list[str]:
+    """Each run of the second image has one example, whose tokens are the first row of a slot."""
+    import driver
+
+    image, memory, words = driver.Image(str(WORK / "typed")), bytearray(1 << 20), []
+    tokens, symbols = (image.facts["sampling"][key] for key in ("tokens", "symbols"))
+    for kind, address, _, _, _, data in image.records("train.bin"):
+        if kind == driver.WRITE:
+            memory[address : address + len(data)] = data
+        elif kind == driver.LOSS:
+            side, size = tokens["side"], tokens["element_bytes"]
+            places = [at // side * tokens["panel_bytes"] + at % side * size for at in range(address)]
+            ids = [memory[tokens["planes"][-1] + place] for place in places[1:]]
+            words.append("".join(symbols[token - 1] for token in ids))
+    return words
+
+
+def main() -> None:
+    tapegrad, config = Path(sys.argv[1]).resolve(), EXAMPLE / "trainer.toml"
+    WORK.mkdir(parents=True, exist_ok=True)
+    for name, words in LISTS.items():
+        (WORK / f"{name}.txt").write_text("\n".join(words * 3) + "\n")
+        steps = f"--set=train.steps={STEPS if name == 'typed' else 1}"
+        run(tapegrad, "image", config, "--data", f"{name}.txt", steps, "--out", name)
+    run(tapegrad, "generate", config, "--data", "shipped.txt", "--out", "chip")
+    run(tapegrad, "generate", "microgpt", "--set=hardware.multipliers=2", "--out", "on-chip")
+    for folder, target, name in [("chip", "lint", "trainer"), ("on-chip", "sim", "tapegrad")]:
+        run("fusesoc", "--cores-root", folder, "run", "--target", target, f"tapegrad:core:{name}")
+    run(sys.executable, EXAMPLE / "soc.py", "chip", "shipped", "sim")
+
+    sys.path.append(str(WORK / "typed"))
+    import driver
+
+    image, words = driver.Image(str(WORK / "typed")), words_in_order()
+    assert len(words) == STEPS and set(words) <= set(LISTS["typed"])
+    reads = [record[1:3] for record in image.records("check.bin") if record[0] == driver.READ]
+    lines = [*words, *(f"?{address:x} {length:x}" for address, length in reads), "!"]
+    typed = "".join(line + "\n" for line in lines)
+    console = subprocess.check_output("./soc", input=typed, cwd=WORK / "sim", text=True, timeout=1800)
+    answers = console.split(">\n")[1:]
+    print(*(f"{word:8} {answer}" for word, answer in zip(words, answers, strict=False)), sep="")
+
+    dump = image.header
+    for (address, length), answer in zip(reads, answers[STEPS:], strict=False):
+        data = bytes.fromhex(answer)
+        dump += struct.pack("<5I", driver.WRITE, address, length, crc32(data), 0) + data
+    (WORK / "dump.bin").write_bytes(dump + struct.pack("<5I", driver.END, STEPS, 0, 0, 0))
+    run(tapegrad, "import", "dump.bin", "--image", "typed", "--out", "learnt")
+    samples = answers[len(lines) - 1]
+    print(samples, end="")
+    assert samples.count("sample ") == 5 and "failed" not in console
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+//! What instruction set 2 adds to the Wishbone port.
+
+use super::lock_step::{TINY, job};
+use crate::{
+    engine::{Engine, Golden},
+    host::Slot,
+    isa::{
+        Block,
+        host::{WordRegister, control, mode, status},
+    },
+    memory::compile,
+    sim::{Commands, Options, Session},
+    train::Job,
+};
+
+const START: u32 = 1 << control::START | 1 << control::REWIND;
+
+fn loaded() -> (Job, Session) {
+    let job = job("microgpt", &[TINY, "hardware.multipliers=2 hardware.queue=4"]);
+    let program = compile(&job.config, &job.graph, None).unwrap();
+    let mut session = Session::new(&job.config, &job.graph, program, &Options::default()).unwrap();
+    session.load(&job.tensors).unwrap();
+    (job, session)
+}
+
+/// The slots of these steps, each in its own place.
+fn fill(commands: &mut Commands, job: &Job, steps: std::ops::Range<u64>) {
+    let (program, train) = (compile(&job.config, &job.graph, None).unwrap(), &job.config.train);
+    let batches = job.dataset.batches(train, steps.clone());
+    let slots = Slot::of_steps(train, steps.start, &batches);
+    for Block { address, bytes } in program.queue_blocks(&job.graph, steps.start as usize, &slots) {
+        for (word, bytes) in (address as u32 / 4..).zip(bytes.as_chunks().0) {
+            commands.write(word, u32::from_le_bytes(*bytes));
+        }
+    }
+}
+
+fn last_answer(session: &mut Session, commands: &mut Commands) -> u64 {
+    session.exchange(commands).unwrap().last().unwrap().bits
+}
+
+#[test]
+fn a_slot_that_was_never_filled_ends_the_run_with_a_fault() {
+    let ((job, mut session), mut commands) = (loaded(), Commands::default());
+    fill(&mut commands, &job, 0..1);
+    commands
+        .write(WordRegister::Steps as u32, 3)
+        .write(WordRegister::Control as u32, START)
+        .idle(4)
+        .run(1 << 20);
+    assert_eq!(
+        last_answer(&mut session, commands.read(WordRegister::Control as u32)),
+        1 << status::DONE | 1 << status::FAULT
+    );
+    assert_eq!(last_answer(&mut session, Commands::default().read(WordRegister::Steps as u32)), 2);
+}
+
+#[test]
+fn a_queue_that_is_refilled_during_a_run_trains_the_golden_weights() {
+    let ((job, mut session), mut commands) = (loaded(), Commands::default());
+    commands.write(WordRegister::Mode as u32, 1 << mode::REFILLS);
+    fill(&mut commands, &job, 0..3);
+    commands.write(WordRegister::Steps as u32, 3).write(WordRegister::Control as u32, START);
+    fill(&mut commands, &job, 3..4);
+    commands.write(WordRegister::MoreSteps as u32, 1).read(WordRegister::Control as u32);
+    assert_eq!(last_answer(&mut session, &mut commands), 1 << status::BUSY);
+    assert_eq!(
+        last_answer(&mut session, Commands::default().run(1 << 20).read(WordRegister::Control as u32)),
+        1 << status::DONE
+    );
+
+    let mut golden = Golden::new(&job.graph, &job.config.train);
+    golden.load(&job.tensors).unwrap();
+    golden.steps(0, &job.dataset.batches(&job.config.train, 0..4)).unwrap();
+    assert_eq!(session.logits(&[0, 1, 2]).unwrap(), golden.logits(&[0, 1, 2]).unwrap());
+}
+
+#[test]
+fn a_refusal_may_be_acknowledged_and_is_then_remembered() {
+    let ((_, mut session), register) = (loaded(), WordRegister::Mode as u32);
+    let acks = 1 << mode::ACKS_REFUSALS;
+    let mut commands = Commands::default();
+    commands.write(register, acks).write(7, 0).read(register).write(register, 0).read(register);
+    let answers = session.exchange(&mut commands).unwrap();
+    assert_eq!([answers[0].bits, answers[1].bits], [u64::from(acks | 1 << mode::REFUSED), 0]);
+    assert!(session.exchange(Commands::default().write(7, 0)).is_err());
+}
