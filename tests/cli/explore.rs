@@ -93,7 +93,7 @@ fn microgpt_trains_and_generates_within_its_budgets_of_cycles_and_ram() {
         number(&wide["ram_bits"]) <= 350_000.0 && number(&narrow["ram_bits"]) <= number(&wide["ram_bits"])
     );
     let run = sandbox.json("train microgpt --set train.steps=100 --out run");
-    assert!(number(&run["cycles_per_token"]) <= 880.0, "{run}");
+    assert!(number(&run["cycles"]) / number(&run["tokens"]) <= 880.0, "{run}");
     let [chip, golden] =
         ["rtl", "golden"].map(|engine| sandbox.json(&format!("sample run --engine {engine}")));
     assert_eq!(chip["samples"], golden["samples"]);
