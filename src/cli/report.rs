@@ -14,10 +14,10 @@ use crate::{
 /// Write report.html, one page with plots, for the folder of a run, a sweep or a layout
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What `train`, `sweep` or `harden` wrote
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-    /// Where to write [default: in DIR]
+    /// What `train`, `sweep` or `harden` wrote. Several runs go on one plot
+    #[arg(value_name = "DIR", required = true)]
+    folders: Vec<PathBuf>,
+    /// Where to write [default: in DIR, or for several in build/report]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -25,9 +25,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { folder, out, json } = arguments;
-    let files = report(&folder)?;
-    let out = OutputDir::new(out.unwrap_or(folder), "report");
+    let Arguments { folders, out, json } = arguments;
+    let files = report(&folders)?;
+    let usual = if let [folder] = &folders[..] { folder.clone() } else { "build/report".into() };
+    let out = OutputDir::new(out.unwrap_or(usual), "report");
     out.write_all(&files)?;
     let paths: Vec<String> =
         files.iter().map(|(name, _)| out.path().join(name).display().to_string()).collect();

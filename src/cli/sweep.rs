@@ -8,7 +8,7 @@ use crate::{
     cli::console::say,
     config::key_of,
     error::Failure,
-    explore::{Grid, Request, Shard, Status, Sweep, sweep, sweep_table},
+    explore::{Budget, Grid, Point, Request, Shard, Status, Sweep, sweep, sweep_table},
     text::{excerpt, shell_word},
 };
 
@@ -24,6 +24,15 @@ pub struct Arguments {
     /// A key and the values to try; may be repeated, up to 10,000 combinations
     #[arg(long, value_name = "TABLE.KEY=A,B,C", num_args = 1)]
     vary: Vec<String>,
+    /// A key that changes in step with the first --vary, and has as many values; may be repeated
+    #[arg(long, value_name = "TABLE.KEY=A,B,C", num_args = 1, requires = "vary")]
+    with: Vec<String>,
+    /// Also train each point in float, as a baseline
+    #[arg(long)]
+    float: bool,
+    /// Name the point with the lowest loss within tiles=N, area=UM2 or cycles=N; may be repeated
+    #[arg(long, value_name = "COST=MOST")]
+    budget: Vec<Budget>,
     /// Train each point with this many seeds, from train.seed on, and give the mean loss
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     seeds: u32,
@@ -38,7 +47,7 @@ pub struct Arguments {
     shard: Option<Shard>,
     /// Join the folders of all shards into the whole sweep
     #[arg(long, value_name = "DIR", num_args = 1..,
-          conflicts_with_all = ["config", "set", "data", "chip", "vary", "seeds", "cosim", "synth", "shard"])]
+          conflicts_with_all = ["config", "set", "data", "chip", "vary", "with", "float", "seeds", "cosim", "synth", "shard"])]
     merge: Vec<PathBuf>,
     #[command(flatten)]
     out: OutFlag,
@@ -47,19 +56,21 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, chip, vary, seeds, cosim, synth, shard, merge, out, json } = arguments;
+    let Arguments { config, chip, vary, with, float, budget, seeds, cosim, synth, shard, merge, out, json } = arguments;
     let (out, (sweep, trainings)) = if let Some(flags) = config {
         let name =
             shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
         let (out, shard) = (out.folder("sweep", flags.name().join(name)), shard.unwrap_or(Shard::WHOLE));
-        let (config, grid) = (flags.config()?, Grid::new(&vary, seeds.into())?);
+        let mut groups = Vec::from_iter(vary.into_iter().map(|axis| vec![axis]));
+        groups.iter_mut().take(1).for_each(|first| first.extend_from_slice(&with));
+        let (config, grid, vary) = (flags.config()?, Grid::new(&groups, seeds.into())?, groups.concat());
         let varies_optimizer = vary.iter().any(|axis| key_of(axis) == "train.optimizer");
         let settings = [flags.set, vary].concat();
         if !varies_optimizer {
             note_unused_rates(&config, &settings);
         }
         let chip = chip.load(&settings)?;
-        let request = Request { config, chip, grid, shard, cosim, synth };
+        let request = Request { config, chip, grid, shard, cosim, synth, float };
         let bar = super::progress::bar(0)?;
         let results = sweep(&request, &out, &|done, count| {
             bar.set_length(count as u64);
@@ -85,10 +96,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let front: Vec<usize> =
         sweep.points.iter().filter(|point| point.pareto).map(|point| point.point).collect();
     let (points, table) = (sweep.points.len(), out.path().join(Sweep::TABLE_NAME).display().to_string());
+    let best = Budget::best(&budget, &sweep.points);
     let result = json!({
         "table": table, "points": points, "trainings": trainings,
         "invalid": invalid, "diverged": diverged, "stalled": stalled, "overfitted": overfitted,
-        "failed": failed, "pareto": front,
+        "failed": failed, "pareto": front, "best": best.map(|best| best.point),
     });
     json.print(&result, || {
         print_points(&sweep);
@@ -97,6 +109,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
              {stalled} stalled, {overfitted} overfitted",
             front.len()
         );
+        if !budget.is_empty() {
+            print_best(&sweep, &budget, best);
+        }
         say!("Table      {table}");
         match sweep.shard {
             Shard::WHOLE => say!("Plots      tapegrad report {}", shell_word(&out.path().to_string_lossy())),
@@ -108,6 +123,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
             Err(Failure::Check(format!("the RTL of point {} failed: {}", point.point, point.reason)).into())
         }
         None => Ok(()),
+    }
+}
+
+fn print_best(sweep: &Sweep, budgets: &[Budget], best: Option<&Point>) {
+    let limits = Vec::from_iter(budgets.iter().map(Budget::to_string)).join(" and ");
+    match best {
+        Some(&Point { point, .. }) => {
+            let flags = sweep.plan.grid.settings(point).into_iter().map(|key| format!(" --set {}", shell_word(&key)));
+            say!("Best       point {point}, within {limits}:{}", String::from_iter(flags));
+        }
+        None => say!("Best       no point that is ok lies within {limits}"),
     }
 }
 

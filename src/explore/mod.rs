@@ -9,4 +9,4 @@ mod sweep;
 pub use estimate::{Estimate, Estimator};
 pub use numbers::rounded;
 pub use report::{REPORT_NAME, report, sweep_table};
-pub use sweep::{Grid, Point, Request, Shard, Status, Sweep, sweep};
+pub use sweep::{Budget, Grid, Point, Request, Shard, Status, Sweep, sweep};

@@ -43,9 +43,10 @@ fn saturated<'a>(
     })
 }
 
-/// The step by which each tensor first saturated heavily.
+/// The step by which each tensor first saturated at all, and by which it did heavily.
 #[derive(Default)]
 pub struct Onsets {
+    pub first_steps: BTreeMap<String, u64>,
     steps: BTreeMap<String, u64>,
     /// As they stood at the last update.
     saturations: Saturations,
@@ -67,6 +68,9 @@ impl Onsets {
         for tensor in &graph.tensors {
             let count =
                 |saturations: &Saturations| saturations.by_tensor.get(&tensor.name).copied().unwrap_or(0);
+            if count(&earlier) == 0 && count(&self.saturations) > 0 {
+                self.first_steps.insert(tensor.name.clone(), step);
+            }
             if (count(&self.saturations) - count(&earlier)) as f64 > HEAVY_SATURATION * since.results(tensor)
             {
                 self.steps.entry(tensor.name.clone()).or_insert(step);

@@ -88,6 +88,9 @@ pub struct TensorRange {
     pub largest: f64,
     /// Over the whole run.
     pub saturations: u64,
+    /// The step by which it first did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_saturated: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

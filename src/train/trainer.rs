@@ -185,6 +185,9 @@ impl Trainer {
                 format: tensor.format,
                 largest: *magnitudes.get(&tensor.name).filter(|largest| largest.is_finite())?,
                 saturations: saturations.get(&tensor.name).copied().unwrap_or(0),
+                first_saturated: saturations
+                    .contains_key(&tensor.name)
+                    .then(|| self.monitor.onsets.first_steps.get(&tensor.name).copied().unwrap_or(step)),
             })
         });
         Ok(ranges.collect())

@@ -7,7 +7,7 @@ use plotters::coord::{
     types::RangedCoordf64,
 };
 
-use crate::explore::rounded;
+use crate::{explore::rounded, text::excerpt};
 
 const TICKS: usize = 8;
 /// The share of a fitted axis that is left free at each end.
@@ -60,6 +60,18 @@ impl Axis {
         let ticks = decades.flat_map(|decade| steps.iter().map(move |step| step * 10f64.powi(decade)));
         let ticks = ticks.filter(|tick| (start..=end).contains(tick)).map(|tick| (tick, label(tick)));
         Self { is_logarithmic: true, ..Self::with_ticks(title, start, end, ticks.collect()) }
+    }
+
+    /// For the values of a key, with the position of each: by its size if all are numbers, and otherwise in a row.
+    pub fn of_values(title: &str, values: &[String]) -> (Self, Vec<f64>) {
+        let number = |value: &String| value.parse().ok().filter(|number: &f64| number.abs() < 1e30);
+        let (axis, positions) = match values.iter().map(number).collect::<Option<Vec<f64>>>() {
+            Some(numbers) if numbers.iter().all(|&number| number > 1e-30) => (Self::around_ratios(title, numbers.clone()), numbers),
+            Some(numbers) => (Self::around(title, numbers.clone()), numbers),
+            None => (Self::linear(title, -0.5, values.len() as f64 - 0.5), (0..values.len()).map(|place| place as f64).collect()),
+        };
+        let ticks = positions.iter().copied().zip(values.iter().map(|value| excerpt(value)));
+        (if values.len() <= 2 * TICKS { Self { ticks: ticks.collect(), ..axis } } else { axis }, positions)
     }
 
     pub fn longest_label(&self) -> usize {

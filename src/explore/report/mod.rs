@@ -2,13 +2,16 @@
 
 mod axis;
 mod layout;
+mod losses;
 mod page;
 mod plot;
 mod profile;
+mod ranges;
 mod run;
 mod sweep;
+mod trade_offs;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -16,12 +19,16 @@ pub use self::{page::REPORT_NAME, sweep::sweep_table};
 use super::Sweep;
 use crate::{asic::Hardened, error::refuse, train::Record};
 
-/// The name and the text of the page for all results in `folder`, then of each of its plots.
-pub fn report(folder: &Path) -> Result<Vec<(String, String)>> {
-    if !folder.is_dir() {
+/// The name and the text of the page for all results in one folder, or for several runs. Then those of its plots.
+pub fn report(folders: &[PathBuf]) -> Result<Vec<(String, String)>> {
+    if let Some(folder) = folders.iter().find(|folder| !folder.is_dir()) {
         refuse!("{} is no folder: give the one that `train`, `sweep` or `harden` wrote", folder.display());
     }
     let mut page = page::Page::default();
+    let [folder] = folders else {
+        losses::compare(&mut page, folders)?;
+        return page.files();
+    };
     let names = [Record::FILE_NAME, Sweep::FILE_NAME, Hardened::FILE_NAME];
     for (name, describe) in names.into_iter().zip([run::describe, sweep::describe, layout::describe]) {
         if folder.join(name).exists() {

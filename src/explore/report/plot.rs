@@ -6,6 +6,7 @@ use anyhow::Result;
 use minijinja::HtmlEscape;
 use plotters::{
     coord::Shift,
+    element::DashedPathElement,
     prelude::*,
     style::text_anchor::{HPos, Pos, VPos},
 };
@@ -19,7 +20,10 @@ pub(super) const ORANGE: Colour = RGBColor(0xe6, 0x86, 0x1f);
 pub(super) const RED: Colour = RGBColor(0xc9, 0x3a, 0x3a);
 pub(super) const GREEN: Colour = RGBColor(0x3f, 0x9a, 0x6b);
 pub(super) const GREY: Colour = RGBColor(0xa0, 0xa8, 0xb3);
-const INK: Colour = RGBColor(0x33, 0x3b, 0x47);
+/// For series that have no colour of their own.
+pub(super) const PALETTE: [Colour; 6] =
+    [BLUE, ORANGE, GREEN, RGBColor(0x84, 0x5e, 0xc2), RGBColor(0x8c, 0x5a, 0x3c), RGBColor(0x1b, 0xa8, 0xb8)];
+pub(super) const INK: Colour = RGBColor(0x33, 0x3b, 0x47);
 const GRID: Colour = RGBColor(0xe8, 0xeb, 0xef);
 
 const WIDTH: u32 = 920;
@@ -30,9 +34,14 @@ const FONT: (&str, u32) = ("sans-serif", 16);
 const LETTER_WIDTH: usize = 7;
 
 pub(super) type Position = (f64, f64);
+type Pixel = (i32, i32);
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
+#[derive(Default)]
 pub(super) struct Dot {
     pub at: Position,
+    /// How far its error bar reaches, up and down.
+    pub spread: f64,
     /// Written beside it, if there is room.
     pub label: String,
     /// Shown when the pointer rests on it.
@@ -42,7 +51,13 @@ pub(super) struct Dot {
 pub(super) enum Shape {
     /// With its width.
     Line(Vec<Position>, u32),
+    /// A thin one, for a baseline.
+    Dashes(Vec<Position>),
     Dots(Vec<Dot>),
+    /// Dots with a line through them.
+    Curve(Vec<Dot>),
+    /// What failed.
+    Crosses(Vec<Dot>),
     /// Each with its row, and where it starts and ends.
     Bars(Vec<(usize, f64, f64)>),
 }
@@ -51,7 +66,7 @@ pub(super) struct Plot {
     x: Axis,
     y: Axis,
     height: u32,
-    /// Each with its name in the legend.
+    /// Each with its name in the legend, if it has one.
     series: Vec<(String, Colour, Shape)>,
 }
 
@@ -66,8 +81,8 @@ impl Plot {
 
     pub fn add(&mut self, name: impl Into<String>, colour: Colour, shape: Shape) -> &mut Self {
         let is_empty = match &shape {
-            Shape::Line(positions, _) => positions.is_empty(),
-            Shape::Dots(dots) => dots.is_empty(),
+            Shape::Line(positions, _) | Shape::Dashes(positions) => positions.is_empty(),
+            Shape::Dots(dots) | Shape::Curve(dots) | Shape::Crosses(dots) => dots.is_empty(),
             Shape::Bars(bars) => bars.iter().all(|(_, start, end)| start == end),
         };
         self.series.extend((!is_empty).then(|| (name.into(), colour, shape)));
@@ -76,75 +91,119 @@ impl Plot {
 
     pub fn to_svg(&self) -> Result<String> {
         let mut svg = String::new();
-        let hints =
-            self.draw(&SVGBackend::with_string(&mut svg, (WIDTH, self.height)).into_drawing_area())?;
+        let size = (WIDTH, self.height + self.legend().1);
+        let hints = self.draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area())?;
         // XML has no way to write a control character.
         let svg = svg.replace("</svg>", &(hints + "</svg>"));
         Ok(svg.replace(|symbol: char| symbol.is_control() && symbol != '\n', "\u{fffd}"))
     }
 
+    /// The pixels to the left of the axes.
+    fn left(&self) -> i32 {
+        (self.y.longest_label() * LETTER_WIDTH + if self.y.title.is_empty() { 12 } else { 44 }).min(440) as i32
+    }
+
+    /// Where each series' key starts, and the height of the legend's rows after the first.
+    fn legend(&self) -> (Vec<Pixel>, u32) {
+        let (first, mut rows) = (self.left().min(80), 0);
+        let mut x = first;
+        let keys = self.series.iter().map(|(name, ..)| {
+            let room = if name.is_empty() { 0 } else { 34 + width(name) };
+            if x > first && x + room > WIDTH as i32 {
+                (x, rows) = (first, rows + ROW_HEIGHT);
+            }
+            x += room;
+            (x - room, 18 + rows as i32)
+        });
+        (keys.collect(), rows)
+    }
+
     /// Returns the dots' hints as SVG, since plotters has no element for them.
-    fn draw(&self, page: &DrawingArea<SVGBackend<'_>, Shift>) -> Result<String> {
+    fn draw(&self, page: &Area) -> Result<String> {
         let text = || FONT.into_font().color(&INK);
-        let left = (self.y.longest_label() * LETTER_WIDTH + if self.y.title.is_empty() { 12 } else { 44 })
-            .min(440) as i32;
+        let (keys, legend_height) = self.legend();
         page.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(page)
-            .margin_top(40)
+            .margin_top(40 + legend_height)
             .margin_right(30)
             .margin_left(6)
             .margin_bottom(6)
             .x_label_area_size(48)
-            .y_label_area_size(left)
+            .y_label_area_size(self.left())
             .build_cartesian_2d(self.x.clone(), self.y.clone())?;
         let mut mesh = chart.configure_mesh();
         mesh.bold_line_style(GRID).axis_style(GREY).label_style(text()).axis_desc_style(text());
         mesh.x_desc(&self.x.title).y_desc(&self.y.title).draw()?;
 
-        let (mut hints, mut labelled, mut legend) =
-            (String::new(), Vec::<(i32, i32, i32)>::new(), left.min(80));
         let beside = text().pos(Pos::new(HPos::Left, VPos::Center));
-        let width = |text: &str| (text.chars().count() * LETTER_WIDTH) as i32;
-        for (name, colour, shape) in &self.series {
-            let pixel = |position: &Position| chart.backend_coord(position);
+        let (pixel, mut marks) = (|position: &Position| chart.backend_coord(position), Vec::new());
+        for ((name, colour, shape), (x, y)) in self.series.iter().zip(keys) {
+            let line = |pixels: Vec<Pixel>, thickness| page.draw(&PathElement::new(pixels, colour.stroke_width(thickness)));
             match shape {
-                Shape::Line(positions, thickness) => {
-                    let pixels: Vec<_> = positions.iter().map(pixel).collect();
-                    page.draw(&PathElement::new(pixels, colour.stroke_width(*thickness)))?;
-                    page.draw(&Rectangle::new([(legend, 17), (legend + 14, 20)], colour.filled()))?;
+                Shape::Line(positions, thickness) => line(positions.iter().map(pixel).collect(), *thickness)?,
+                Shape::Dashes(positions) => {
+                    page.draw(&DashedPathElement::new(positions.iter().map(pixel), 6, 4, colour))?
                 }
                 Shape::Bars(bars) => {
                     for &(row, start, end) in bars.iter().filter(|(_, start, end)| end > start) {
                         let corners = [(start, row as f64 - 0.35), (end, row as f64 + 0.35)];
                         page.draw(&Rectangle::new(corners.each_ref().map(pixel), colour.filled()))?;
                     }
-                    page.draw(&Rectangle::new([(legend, 12), (legend + 14, 24)], colour.filled()))?;
                 }
-                Shape::Dots(dots) => {
-                    for Dot { at, label, hint } in dots {
-                        let (x, y) = pixel(at);
-                        page.draw(&Circle::new((x, y), 4, colour.filled()))?;
-                        let (start, end) = (x + 7, x + 7 + width(label));
-                        let overlaps = |other: &(i32, i32, i32)| {
-                            other.0 < end && start < other.1 && (other.2 - y).abs() < 14
-                        };
-                        if !label.is_empty() && end < WIDTH as i32 && !labelled.iter().any(overlaps) {
-                            page.draw_text(label, &beside, (start, y - 8))?;
-                            labelled.push((start, end, y));
-                        }
-                        let hint = HtmlEscape(hint);
-                        writeln!(
-                            hints,
-                            "<circle cx=\"{x}\" cy=\"{y}\" r=\"7\" opacity=\"0\"><title>{hint}</title></circle>"
-                        )?;
+                Shape::Dots(dots) | Shape::Curve(dots) | Shape::Crosses(dots) => {
+                    if matches!(shape, Shape::Curve(_)) {
+                        line(dots.iter().map(|dot| pixel(&dot.at)).collect(), 2)?;
                     }
-                    page.draw(&Circle::new((legend + 7, 18), 4, colour.filled()))?;
+                    for dot @ &Dot { at, spread, .. } in dots {
+                        if spread > 0.0 {
+                            let [(x, top), (_, bottom)] = [spread, -spread].map(|reach| pixel(&(at.0, at.1 + reach)));
+                            let cap = |y| [(x, y), (x - 4, y), (x + 4, y), (x, y)];
+                            line([cap(top), cap(bottom)].concat(), 1)?;
+                        }
+                        mark(page, shape, *colour, pixel(&at))?;
+                        marks.push((pixel(&at), dot));
+                    }
                 }
             }
-            page.draw_text(name, &beside, (legend + 19, 18))?;
-            legend += 34 + width(name);
+            if !name.is_empty() {
+                mark(page, shape, *colour, (x + 7, y))?;
+                page.draw_text(name, &beside, (x + 19, y))?;
+            }
+        }
+
+        let (mut hints, mut labelled) = (String::new(), Vec::<(i32, i32, i32)>::new());
+        for ((x, y), Dot { label, hint, .. }) in marks {
+            let is_free = |&(start, y): &Pixel| {
+                let end = start + width(label);
+                let overlaps = |other: &(i32, i32, i32)| other.0 < end && start < other.1 && (other.2 - y).abs() < 14;
+                !label.is_empty() && start > self.left() && end < WIDTH as i32 && !labelled.iter().any(overlaps)
+            };
+            let (right, left) = (x + 7, x - 7 - width(label));
+            let corners = [(right, y - 9), (right, y + 10), (left, y - 9), (left, y + 10)];
+            if let Some((start, y)) = corners.into_iter().find(is_free) {
+                page.draw_text(label, &beside, (start, y))?;
+                labelled.push((start, start + width(label), y));
+            }
+            let hint = HtmlEscape(hint);
+            writeln!(hints, "<circle cx=\"{x}\" cy=\"{y}\" r=\"7\" opacity=\"0\"><title>{hint}</title></circle>")?;
         }
         page.present()?;
         Ok(hints)
     }
+}
+
+fn width(text: &str) -> i32 {
+    (text.chars().count() * LETTER_WIDTH) as i32
+}
+
+/// A dot or a cross, and for other shapes what stands for them in the legend.
+fn mark(page: &Area, shape: &Shape, colour: Colour, (x, y): Pixel) -> Result<()> {
+    let bar = |[left, right]: [i32; 2], half| page.draw(&Rectangle::new([(x + left, y - half), (x + right, y + half)], colour.filled()));
+    Ok(match shape {
+        Shape::Line(..) => bar([-7, 7], 1),
+        Shape::Dashes(_) => bar([-7, -2], 1).and(bar([2, 7], 1)),
+        Shape::Bars(_) => bar([-7, 7], 6),
+        Shape::Dots(_) | Shape::Curve(_) => page.draw(&Circle::new((x, y), 4, colour.filled())),
+        Shape::Crosses(_) => page.draw(&Cross::new((x, y), 4, colour.stroke_width(2))),
+    }?)
 }

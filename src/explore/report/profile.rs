@@ -128,7 +128,7 @@ fn roofline(ops: &[(String, Cost)], whole: Cost, multipliers: f64, bytes_per_cyc
     let dot = |name: &str, cost: &Cost| {
         let at = (cost.multiply_adds / cost.bytes, cost.multiply_adds / cost.cycles());
         let hint = format!("{name}: {} multiply-adds a byte, {} a cycle", rounded(at.0), rounded(at.1));
-        [at.0, at.1].iter().all(|value| value.is_normal()).then(|| Dot { at, label: String::new(), hint })
+        [at.0, at.1].iter().all(|value| value.is_normal()).then(|| Dot { at, hint, ..Dot::default() })
     };
     let products: Vec<_> = ops.iter().filter_map(|(name, cost)| dot(name, cost)).collect();
     let whole = Vec::from_iter(dot("the whole step", &whole));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Point, Request, journal::key};
 use crate::{
     asic::{Design, synthesise},
-    config::Config,
+    config::{Config, Numerics},
     data::{Corpus, Dataset},
     error::Failure,
     explore::Estimator,
@@ -79,18 +79,26 @@ impl<'a> Candidate<'a> {
         Ok(Self { point, config, chip, corpus, data_sha256: dataset.fingerprint() })
     }
 
-    /// The same for all chips, since the bits do not depend on the hardware.
-    pub fn training_key(&self, later_seed: u64) -> String {
-        let mut config =
-            Config { hardware: Default::default(), tapeout: Default::default(), ..self.config.clone() };
+    /// The same for all chips, since the bits do not depend on the hardware. In float it is the same for all widths.
+    pub fn training_key(&self, (engine, later_seed): (EngineKind, u64)) -> String {
+        let mut config = Config { hardware: Default::default(), tapeout: Default::default(), ..self.config(engine) };
         let seed = std::mem::take(&mut config.train.seed) + later_seed;
         config.data.path = None;
-        key("training", &format!("{} {seed} {}", self.data_sha256, config.to_toml()))
+        let kind = if engine == EngineKind::Float { "float training" } else { "training" };
+        key(kind, &format!("{} {seed} {}", self.data_sha256, config.to_toml()))
     }
 
-    pub fn train(&self, later_seed: u64) -> Result<Trained> {
+    fn config(&self, engine: EngineKind) -> Config {
+        let mut config = self.config.clone();
+        if engine == EngineKind::Float {
+            config.numerics = Numerics::default();
+        }
+        config
+    }
+
+    pub fn train(&self, (engine, later_seed): (EngineKind, u64)) -> Result<Trained> {
         let seed = self.config.train.seed + later_seed;
-        let Summary { heldout_loss, verdict, warnings, .. } = self.run(seed, EngineKind::Golden)?;
+        let Summary { heldout_loss, verdict, warnings, .. } = self.run(seed, engine)?;
         Ok(Trained { seed, heldout_loss, verdict, warning: warnings.last().cloned().unwrap_or_default() })
     }
 
@@ -122,15 +130,11 @@ impl<'a> Candidate<'a> {
         Ok(synthesise(&Design::new(&self.config)?, out, None)?.area_um2)
     }
 
-    fn run(&self, seed: u64, engine: EngineKind) -> Result<Summary> {
-        train_quietly(self.job(seed)?, engine)
-    }
-
     /// Tokens are made again for each task: thousands of points could not all keep theirs.
-    fn job(&self, seed: u64) -> Result<Job> {
-        let mut config = self.config.clone();
+    fn run(&self, seed: u64, engine: EngineKind) -> Result<Summary> {
+        let mut config = self.config(engine);
         config.train.seed = seed;
         let dataset = Dataset::for_training(&self.corpus, &mut config, None)?;
-        Ok(Job { chip: self.chip.cloned(), ..Job::fresh(config, dataset)? })
+        train_quietly(Job { chip: self.chip.cloned(), ..Job::fresh(config, dataset)? }, engine)
     }
 }

@@ -15,11 +15,14 @@ const MOST_TRAININGS: usize = 100_000;
 pub struct Axis {
     pub key: String,
     pub values: Vec<String>,
+    /// It goes through its values in step with the axis before it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_tied: bool,
 }
 
 impl Axis {
     /// From `table.key=a,b,c`. A comma between double quotes belongs to its value.
-    fn parse(text: &str) -> Result<Self> {
+    fn parse(text: &str, is_tied: bool) -> Result<Self> {
         let Some((_, list)) = text.split_once('=') else {
             refuse!("`{}`: write --vary table.key=a,b,c, such as model.width=8,16,32", excerpt(text));
         };
@@ -32,10 +35,12 @@ impl Axis {
         if values.iter().any(String::is_empty) {
             refuse!("`{}` has an empty value: give values with one comma between them", excerpt(text));
         }
-        if let Some(value) = repeated(values.iter()) {
-            refuse!("`{}` has {} twice: remove one", excerpt(text), excerpt(value));
-        }
-        Ok(Self { key: key_of(text), values })
+        Ok(Self { key: key_of(text), values, is_tied })
+    }
+
+    /// The key without its table.
+    pub fn short_key(&self) -> &str {
+        self.key.split_once('.').map_or(&self.key, |(_, key)| key)
     }
 
     fn changes_training(&self) -> bool {
@@ -43,12 +48,12 @@ impl Axis {
     }
 }
 
-fn repeated<'a>(mut texts: impl Iterator<Item = &'a String>) -> Option<&'a String> {
+fn repeated<T: Ord + Clone>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let mut seen = std::collections::BTreeSet::new();
-    texts.find(|text| !seen.insert(*text))
+    items.find(|item| !seen.insert(item.clone()))
 }
 
-/// Every combination of the axes' values. Points count from 0, and the last axis changes fastest.
+/// Every combination of the values of the axes that are not tied. Points count from 0, and the last axis changes fastest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     pub axes: Vec<Axis>,
@@ -57,12 +62,29 @@ pub struct Grid {
 }
 
 impl Grid {
-    pub fn new(vary: &[String], seeds: u64) -> Result<Self> {
-        let axes = vary.iter().map(|text| Axis::parse(text)).collect::<Result<Vec<_>>>()?;
+    /// The keys in each of `groups` vary together.
+    pub fn new(groups: &[Vec<String>], seeds: u64) -> Result<Self> {
+        let texts = groups.iter().flat_map(|group| group.iter().enumerate());
+        let axes = texts.map(|(place, text)| Axis::parse(text, place > 0)).collect::<Result<Vec<_>>>()?;
         if let Some(key) = repeated(axes.iter().map(|axis| &axis.key)) {
             refuse!("{} is varied twice: give all of its values in one --vary", excerpt(key));
         }
         let grid = Self { axes, seeds };
+        for group in grid.groups() {
+            let (key, values) = (excerpt(&group[0].key), &group[0].values);
+            if let Some(other) = group.iter().find(|other| other.values.len() != values.len()) {
+                refuse!(
+                    "{key} has {} values, and {} has {}: give keys that vary together as many each",
+                    values.len(),
+                    excerpt(&other.key),
+                    other.values.len()
+                );
+            }
+            let choice = |place: usize| Vec::from_iter(group.iter().map(|axis| &*axis.values[place]));
+            if let Some(twice) = repeated((0..values.len()).map(choice)) {
+                refuse!("{key} has {} twice: remove one", excerpt(&twice.join(" with ")));
+            }
+        }
         if !grid.is_within_limits() {
             refuse!(
                 "this sweep has {} points and {seeds} seeds for each. The limits are {MOST_POINTS} points and \
@@ -75,19 +97,29 @@ impl Grid {
 
     pub(super) fn is_within_limits(&self) -> bool {
         (1..=MOST_POINTS).contains(&self.size())
+            && self.groups().all(|group| group.iter().all(|axis| axis.values.len() == group[0].values.len()))
             && self.size().saturating_mul(self.seeds as usize) <= MOST_TRAININGS
     }
 
     pub fn size(&self) -> usize {
-        self.axes.iter().fold(1, |size, axis| size.saturating_mul(axis.values.len()))
+        self.groups().fold(1, |size, group| size.saturating_mul(group[0].values.len()))
     }
 
-    /// Each axis, with the position of the point's value in it.
-    fn choices(&self, point: usize) -> impl Iterator<Item = (&Axis, usize)> {
-        self.axes.iter().scan(self.size(), move |stride, axis| {
-            *stride /= axis.values.len();
-            Some((axis, point / *stride % axis.values.len()))
+    /// The runs of axes that vary together.
+    pub fn groups(&self) -> impl Iterator<Item = &[Axis]> {
+        self.axes.chunk_by(|_, next| next.is_tied)
+    }
+
+    /// Each group, with the position of the point's values in it.
+    pub fn places(&self, point: usize) -> impl Iterator<Item = (&[Axis], usize)> {
+        self.groups().scan(self.size(), move |stride, group| {
+            *stride /= group[0].values.len();
+            Some((group, point / *stride % group[0].values.len()))
         })
+    }
+
+    fn choices(&self, point: usize) -> impl Iterator<Item = (&Axis, usize)> {
+        self.places(point).flat_map(|(group, place)| group.iter().map(move |axis| (axis, place)))
     }
 
     pub fn values(&self, point: usize) -> Vec<String> {
@@ -101,8 +133,8 @@ impl Grid {
 
     /// A number that is the same for the points that share their training.
     pub(super) fn training(&self, point: usize) -> usize {
-        let choices = self.choices(point).filter(|(axis, _)| axis.changes_training());
-        choices.fold(0, |number, (axis, choice)| number * axis.values.len() + choice)
+        let places = self.places(point).filter(|(group, _)| group.iter().any(Axis::changes_training));
+        places.fold(0, |number, (group, place)| number * group[0].values.len() + place)
     }
 }
 
@@ -148,7 +180,7 @@ mod tests {
     #[test]
     fn points_that_differ_in_hardware_alone_share_a_training() {
         let vary = ["hardware.multipliers=1,2", "tapeout.title=\"a, b\"", "model.width=8, 16,32"];
-        let grid = Grid::new(&vary.map(String::from), 1).unwrap();
+        let grid = Grid::new(&vary.map(|axis| vec![axis.into()]), 1).unwrap();
         assert_eq!(grid.values(4), ["2", "\"a, b\"", "16"]);
         assert_eq!(Vec::from_iter((0..grid.size()).map(|point| grid.training(point))), [0, 1, 2, 0, 1, 2]);
     }

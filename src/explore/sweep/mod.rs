@@ -1,5 +1,6 @@
 //! `sweep`: a grid of configs, with the loss from the golden engine and the costs from the estimate.
 
+mod budget;
 mod candidate;
 mod grid;
 mod journal;
@@ -16,11 +17,12 @@ use self::{
     results::Plan,
 };
 pub use self::{
+    budget::Budget,
     grid::{Grid, Shard},
     results::{Point, Status, Sweep},
 };
 use super::Estimator;
-use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip, train::Verdict};
+use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip, train::{EngineKind, Verdict}};
 
 pub struct Request {
     pub config: Config,
@@ -32,11 +34,13 @@ pub struct Request {
     pub cosim: bool,
     /// Also synthesise each chip.
     pub synth: bool,
+    /// Also train each point in float.
+    pub float: bool,
 }
 
 /// Runs what `out` does not yet hold and writes the results there. Also gives the number of trainings run.
 pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Result<(Sweep, usize)> {
-    let Request { config, chip, grid, shard, cosim, synth } = request;
+    let Request { config, chip, grid, shard, cosim, synth, float } = request;
     check_folder(out, *shard)?;
     let corpora = Corpora::default();
     let plan = Plan {
@@ -47,6 +51,7 @@ pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Res
         grid: grid.clone(),
         cosim: *cosim,
         synth: *synth,
+        float: *float,
     };
     let (mut candidates, invalid) = prepare(request, &corpora)?;
     let journal = Journal::open(out, on_progress)?;
@@ -72,14 +77,17 @@ pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Res
             }
         }
     }
-    let trainings =
-        candidates.iter().flat_map(|candidate| (0..grid.seeds).map(move |seed| (candidate, seed)));
+    let engines = [EngineKind::Golden, EngineKind::Float].into_iter().take(1 + usize::from(*float));
+    let runs = Vec::from_iter(engines.flat_map(|engine| (0..grid.seeds).map(move |seed| (engine, seed))));
+    let trainings = candidates.iter().flat_map(|candidate| runs.iter().map(move |&run| (candidate, run)));
     let tasks: BTreeMap<_, _> = trainings.map(|task| (task.0.training_key(task.1), task)).collect();
-    let (trained, count) = journal.complete("Trainings", tasks, |(candidate, seed)| candidate.train(seed))?;
+    let (trained, count) = journal.complete("Trainings", tasks, |(candidate, run)| candidate.train(run))?;
 
     let finish = |candidate: &Candidate| {
-        let runs: Vec<_> = (0..grid.seeds).map(|seed| &trained[&candidate.training_key(seed)]).collect();
-        with_loss(candidate.point.clone(), &runs)
+        let runs = Vec::from_iter(runs.iter().map(|&run| &trained[&candidate.training_key(run)]));
+        let (golden, float) = runs.split_at(grid.seeds as usize);
+        let [float_loss, float_deviation] = mean_and_deviation(float);
+        Point { float_loss, float_deviation, ..with_loss(candidate.point.clone(), golden) }
     };
     let sweep = Sweep::new(plan, *shard, candidates.iter().map(finish).chain(invalid).collect());
     sweep.write(out)?;
@@ -119,14 +127,16 @@ fn prepare<'a>(request: &'a Request, corpora: &Corpora) -> Result<(Vec<Candidate
     }))
 }
 
+fn mean_and_deviation(runs: &[&Trained]) -> [Option<f64>; 2] {
+    let losses: Vec<f64> = runs.iter().map(|run| run.heldout_loss).collect::<Option<_>>().unwrap_or_default();
+    let count = losses.len() as f64;
+    let mean = losses.iter().sum::<f64>() / count;
+    let squares: f64 = losses.iter().map(|loss| (loss - mean).powi(2)).sum();
+    [(count > 0.0).then_some(mean), (count > 1.0).then(|| (squares / (count - 1.0)).sqrt())]
+}
+
 fn with_loss(mut point: Point, runs: &[&Trained]) -> Point {
-    if let Some(losses) = runs.iter().map(|run| run.heldout_loss).collect::<Option<Vec<f64>>>() {
-        let count = losses.len() as f64;
-        let mean = losses.iter().sum::<f64>() / count;
-        let squares: f64 = losses.iter().map(|loss| (loss - mean).powi(2)).sum();
-        point.heldout_loss = Some(mean);
-        point.loss_deviation = (count > 1.0).then(|| (squares / (count - 1.0)).sqrt());
-    }
+    [point.heldout_loss, point.loss_deviation] = mean_and_deviation(runs);
     let gravest = [Verdict::Diverged, Verdict::Stalled, Verdict::Overfitted]
         .into_iter()
         .find_map(|verdict| runs.iter().find(|run| run.verdict == verdict));

@@ -22,6 +22,8 @@ pub struct Plan {
     pub grid: Grid,
     pub cosim: bool,
     pub synth: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub float: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,6 +60,11 @@ pub struct Point {
     pub heldout_loss: Option<f64>,
     /// The sample standard deviation, given two seeds or more.
     pub loss_deviation: Option<f64>,
+    /// The same two in float. Only a sweep that trained in float has these columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub float_loss: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub float_deviation: Option<f64>,
     pub parameters: Option<u64>,
     pub memory_bytes: Option<usize>,
     pub cycles_per_token: Option<f64>,
@@ -150,7 +157,7 @@ impl Sweep {
                 (other.plan.config != plan.config, "config"),
                 (other.plan.chip != plan.chip, "--chip"),
                 (other.plan.data_sha256 != plan.data_sha256, "data"),
-                (other.plan != *plan, "--vary, --seeds, --cosim or --synth"),
+                (other.plan != *plan, "--vary, --seeds, --float, --cosim or --synth"),
                 (other.shard.count != *count, "number of shards"),
             ];
             let [first, own] = [0, place].map(|place| folders[place].display());
@@ -194,17 +201,17 @@ impl Sweep {
             writer.write_record(cells.into_iter().map(inert))
         };
         let keys = self.plan.grid.axes.iter().map(|axis| axis.key.clone()).collect();
-        write(fields(&Point::default()).keys().cloned().collect(), keys)?;
+        let float_loss = self.plan.float.then_some(0.0);
+        let columns = fields(&Point { float_loss, float_deviation: float_loss, ..Point::default() });
+        write(columns.keys().cloned().collect(), keys)?;
         for point in &self.points {
-            let cell = |value| match value {
-                Value::Null => String::new(),
-                Value::String(text) => text,
-                number => number.to_string(),
+            let mut fields = fields(point);
+            let cell = |column| match fields.remove(column) {
+                None | Some(Value::Null) => String::new(),
+                Some(Value::String(text)) => text,
+                Some(number) => number.to_string(),
             };
-            write(
-                fields(point).into_iter().map(|(_, value)| cell(value)).collect(),
-                self.plan.grid.values(point.point),
-            )?;
+            write(columns.keys().map(cell).collect(), self.plan.grid.values(point.point))?;
         }
         Ok(writer.into_inner()?)
     }
@@ -243,7 +250,7 @@ mod tests {
         let (grid, [tapegrad_version, config, data_sha256]) =
             (Grid::new(&[], 1).unwrap(), Default::default());
         let plan =
-            Plan { tapegrad_version, config, chip: None, data_sha256, grid, cosim: false, synth: false };
+            Plan { tapegrad_version, config, chip: None, data_sha256, grid, cosim: false, synth: false, float: false };
         let sweep = Sweep::new(plan, Shard::WHOLE, points.into());
         assert_eq!(Vec::from_iter(sweep.points.iter().map(|point| point.pareto)), cases.map(|case| case.4));
     }

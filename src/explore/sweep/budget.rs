@@ -1,0 +1,67 @@
+//! The limits within which a sweep names its best point.
+
+use std::{fmt, str::FromStr};
+
+use super::{Point, Status};
+
+#[derive(Clone, Copy, Debug)]
+enum Cost {
+    Tiles,
+    Area,
+    Cycles,
+}
+
+/// The most of one cost.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    cost: Cost,
+    most: f64,
+    text: String,
+}
+
+/// The count of a size such as `3x2`, or a plain count.
+fn tile_count(size: &str) -> Option<f64> {
+    size.split('x').map(|factor| factor.trim().parse::<u16>().ok().map(f64::from)).product()
+}
+
+impl Budget {
+    /// What was measured counts in place of its estimate.
+    fn admits(&self, point: &Point) -> bool {
+        let spent = match self.cost {
+            Cost::Tiles => point.tiles.as_deref().and_then(tile_count),
+            Cost::Area => point.synth_area_um2.or(point.area_um2),
+            Cost::Cycles => point.rtl_cycles_per_token.or(point.cycles_per_token),
+        };
+        spent.is_some_and(|spent| spent <= self.most)
+    }
+
+    /// The sound point with the lowest loss within all of `budgets`. Of equals it is the fastest, then the smallest.
+    pub fn best<'a>(budgets: &[Self], points: &'a [Point]) -> Option<&'a Point> {
+        let is_within = |point: &&Point| budgets.iter().all(|budget| budget.admits(point));
+        let rank = |point: &Point| [point.heldout_loss, point.cycles_per_token, point.area_um2];
+        let admitted = points.iter().filter(|point| point.status == Status::Ok).filter(is_within);
+        admitted.reduce(|best, point| if rank(point) < rank(best) { point } else { best })
+    }
+}
+
+impl FromStr for Budget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = |most: &str| most.trim().parse().ok();
+        let (cost, most) = match text.split_once('=').map(|(cost, most)| (cost.trim(), most)) {
+            Some(("tiles", most)) => (Cost::Tiles, tile_count(most)),
+            Some(("area", most)) => (Cost::Area, number(most)),
+            Some(("cycles", most)) => (Cost::Cycles, number(most)),
+            _ => (Cost::Area, None),
+        };
+        let most = most.filter(|&most| most > 0.0).ok_or("write tiles=6, area=80000 (in um^2) or cycles=50000")?;
+        Ok(Self { cost, most, text: text.into() })
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
