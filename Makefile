@@ -6,6 +6,7 @@ export TAPEGRAD_CACHE
 WITH_TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH:$(TAPEGRAD_CACHE)/tools/bin"
 TAPEGRAD = cargo run --locked --release --quiet --
 TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
+FIRST_RELEASE = build/first-release/target/release/tapegrad
 CONFIG ?= tinytapeout-small
 SOAK_CASES ?= 100000
 VERILATOR_VERSION ?= 5.052
@@ -64,22 +65,30 @@ check-pytorch: tools
 	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
 	.venv/bin/python tests/oracle/pretrained.py check "$(TEST_BINARY)"
 
-# Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
-bench: .venv/ready
-	.venv/bin/python -m pip install --quiet torch safetensors
+# Speed beside PyTorch's and the first release's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
+bench: .venv/ready $(FIRST_RELEASE)
+	.venv/bin/python -m pip install --quiet torch safetensors transformers peft
 	$(TAPEGRAD) setup sim
-	$(WITH_TOOLS) python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" \
+	$(WITH_TOOLS) python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" $(FIRST_RELEASE) \
 		$(if $(NAMES),--names "$(NAMES)") $(if $(TEXT),--text "$(TEXT)") $(if $(ONLY),--only $(ONLY))
+
+$(FIRST_RELEASE):
+	mkdir -p build/first-release
+	git archive c12b5c4 | tar -x -C build/first-release
+	cd build/first-release && cargo build --locked --release --target-dir target
 
 # Fits the factors of `estimate` to real synthesis, and checks it on other configs. Both need LibreLane.
 calibrate-estimate check-estimate: tools
 	$(WITH_TOOLS) python scripts/calibrate_estimate.py $(@:-estimate=) "$(TEST_BINARY)"
 
-# The loss curve and the waveform in docs/images. NAMES is the word list of the curve.
+# The plots and the waveform in docs/images. NAMES is their word list.
 figures: tools
 	"$(TEST_BINARY)" train microgpt $(if $(NAMES),--data "$(NAMES)") --out build/figures
 	"$(TEST_BINARY)" report build/figures
 	cp build/figures/plots/loss.svg docs/images/loss.svg
+	"$(TEST_BINARY)" sweep int8 $(if $(NAMES),--data "$(NAMES)") --vary numerics.bits=4,6,8,12,16 --seeds 3 --float --out build/bits
+	"$(TEST_BINARY)" report build/bits
+	for cost in area energy; do cp build/bits/plots/$$cost.svg docs/images/bits-$$cost.svg; done
 	"$(TEST_BINARY)" generate microgpt --out build/figures
 	"$(TEST_BINARY)" diff microgpt --steps 1 --wave build/figures/step.vcd
 	.venv/bin/python scripts/draw_waveform.py build/figures/step.vcd build/figures/program.txt > build/figures/step.svg

@@ -1,23 +1,25 @@
 #!/usr/bin/env python3
 """Prints tapegrad's speed figures, each timing beside its baseline from the same run.
 
-Needs torch and safetensors. A figure that misses its goal is marked, and is no error:
+Needs torch, transformers and peft. A figure that misses its goal is marked, and is no error:
 timings depend on the machine.
 """
 
 import argparse
 import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PRESETS = sorted(path.stem for path in (ROOT / "configs").glob("*.toml"))
 REPEATS = 3
+PRETRAINED = "distilbert/distilgpt2"
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,26 @@ def pytorch_seconds_a_step(preset: str) -> float:
     return float(measure(command, {}).output)
 
 
+def processor() -> tuple[str, bool]:
+    """Its name, and whether it is an Intel with AVX-512, on which PyTorch does better."""
+    path = Path("/proc/cpuinfo")
+    lines = path.read_text().splitlines() if path.exists() else []
+    facts = {key.strip(): value for key, _, value in (line.partition(": ") for line in lines)}
+    name = facts.get("model name", platform.machine())
+    if "cpu family" in facts:
+        name += f" (family {facts['cpu family']}, model {facts['model']})"
+    return name, "Intel" in name and "avx512f" in facts.get("flags", "")
+
+
 def show(figure: str, value: str, goal: str = "", is_met: bool = True) -> None:
     verdict = f"goal {goal}{'' if is_met else ': MISSED'}" if goal else ""
-    print(f"{figure:<48}{value:<44}{verdict}".rstrip(), flush=True)
+    print(f"{figure:<48}{value:<48}{verdict}".rstrip(), flush=True)
 
 
 @dataclass(frozen=True)
 class Bench:
     tapegrad: Path
+    first_release: Path
     names: Path | None
     text: Path | None
     scratch: Path
@@ -80,31 +94,54 @@ class Bench:
         flags += ["--data", str(data)] if data else []
         return self.run("train", preset, *flags, threads=threads)
 
-    def golden_seconds_a_step(self, preset: str, steps: int, data: Path | None) -> float:
+    def seconds_a_step(self, preset: str, engine: str, steps: int, data: Path | None) -> float:
         """CPU time, as for PyTorch. A short run is taken off, for the loading and scoring."""
         short, long = (
-            min(self.train(preset, "golden", count, data).cpu_seconds for _ in range(REPEATS))
+            min(self.train(preset, engine, count, data).cpu_seconds for _ in range(REPEATS))
             for count in (steps // 10, steps // 10 + steps)
         )
         return (long - short) / steps
 
+    def show_threads(self, figure: str, one: Run, two: Run, goal: float) -> None:
+        alone, both = (run["train_seconds"] / run["steps"] * 1e3 for run in (one, two))
+        value = f"{both:.1f} ms, one {alone:.1f} ms: {alone / both:.2f}x; {two.megabytes:.0f} MB"
+        show(f"{figure}: two threads, on the clock", value, f"{goal}x", alone / both >= goal)
+
     def microgpt(self) -> None:
+        ours, first = (
+            bench.seconds_a_step("microgpt", "golden", 100_000, self.names)
+            for bench in (self, replace(self, tapegrad=self.first_release))
+        )
+        value = f"{ours * 1e6:.1f} us, version 0.1 {first * 1e6:.1f} us: {first / ours:.2f}x"
+        show("microgpt, golden: CPU time a step", value, "1.4x", first / ours >= 1.4)
         baseline = min(pytorch_seconds_a_step("microgpt") for _ in range(REPEATS))
-        ours = self.golden_seconds_a_step("microgpt", 100_000, self.names)
-        ratio = baseline / ours
-        value = f"{ours * 1e6:.1f} us, PyTorch {baseline * 1e6:.0f} us: {ratio:.0f}x"
-        show("microgpt, golden: CPU time a step", value, "100x", ratio >= 100)
+        show("", f"PyTorch {baseline * 1e6:.0f} us: {baseline / ours:.0f}x")
 
     def shakespeare(self) -> None:
-        baseline = pytorch_seconds_a_step("shakespeare")
-        ours = self.golden_seconds_a_step("shakespeare", 100, self.text)
-        value = f"{ours * 1e3:.1f} ms, PyTorch {baseline * 1e3:.1f} ms: {baseline / ours:.1f}x"
-        show("shakespeare, golden: CPU time a step", value, "1x", ours <= baseline)
-        for threads in sorted({1, os.cpu_count() or 1}):
-            run = self.train("shakespeare", "golden", 50, self.text, threads)
-            value = f"{run['train_seconds'] / run['steps'] * 1e3:.1f} ms, {run.megabytes:.0f} MB"
-            figure = f"shakespeare, golden: wall time, threads = {threads}"
-            show(figure, value, "300 MB", run.megabytes < 300)
+        baseline = min(pytorch_seconds_a_step("shakespeare") for _ in range(REPEATS))
+        beside = f"ms, PyTorch {baseline * 1e3:.1f} ms"
+        ours = self.seconds_a_step("shakespeare", "golden", 100, self.text)
+        value, goal = f"{ours * 1e3:.1f} {beside}: {baseline / ours:.2f}x", 2.0
+        if processor()[1]:
+            goal = 1.4
+        show("shakespeare, golden: CPU time a step", value, f"{goal}x", baseline / ours >= goal)
+        runs = [self.train("shakespeare", "golden", 100, self.text, n) for n in [1, 2] * REPEATS]
+        one, two = (min(runs[n::2], key=lambda run: run["train_seconds"]) for n in (0, 1))
+        self.show_threads("shakespeare, golden", one, two, 1.7)
+        ours = self.seconds_a_step("shakespeare", "float", 20, self.text)
+        value = f"{ours * 1e3:.1f} {beside}: {ours / baseline:.1f}x as long"
+        show("shakespeare, float: CPU time a step", value, "4x", ours <= 4 * baseline)
+
+    def lora(self) -> None:
+        text = str(self.text or ROOT / "docs/numerics.md")
+        command = [sys.executable, str(ROOT / "tests/oracle/finetune.py"), "train"]
+        baseline = float(measure([*command, PRETRAINED, text], {}).output.split()[-1])
+        flags = ["--from", PRETRAINED, "--data", text, "--engine", "golden"]
+        one, two = (self.run("train", "lora", *flags, threads=threads) for threads in (1, 2))
+        ours = one["train_seconds"] / one["steps"]
+        value = f"{ours * 1e3:.0f} ms, PEFT {baseline * 1e3:.0f} ms: {baseline / ours:.2f}x"
+        show("distilgpt2 with LoRA, golden: a step", value, "1x", ours <= baseline)
+        self.show_threads("distilgpt2 with LoRA", one, two, 1.5)
 
     def scaling(self) -> None:
         word = "".join(chr(ord("a") + 7 * place % 26) for place in range(64))
@@ -131,11 +168,11 @@ class Bench:
         show("microgpt, RTL: cold build", value, "60 s", build_seconds < 60)
         cycles = run["cycles"] / run["tokens"]
         value = f"{cycles:.0f}, {run['utilization']:.1%} of {run['multipliers']:.0f} busy"
-        show("microgpt, RTL: cycles a token", value, "918", cycles <= 918)
+        show("microgpt, RTL: cycles a token", value, "880", cycles <= 880)
         baseline = pytorch_seconds_a_step("microgpt") * run["steps"]
         ratio = run.cpu_seconds / baseline
         value = f"{run.cpu_seconds:.1f} s, PyTorch {baseline:.1f} s: {ratio:.1f}x as long"
-        show("microgpt, RTL: CPU time of the whole command", value, "3x", ratio <= 3)
+        show("microgpt, RTL: CPU time of the whole command", value, "2x", ratio <= 2)
 
     def wide(self) -> None:
         run = self.train("wide", "rtl", 1, self.text)
@@ -160,15 +197,18 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["microgpt", "shakespeare", "scaling", "sweep", "generate", "chip", "wide"]
+    parts = ["microgpt", "shakespeare", "lora", "scaling", "sweep", "generate", "chip", "wide"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tapegrad", type=Path, help="a release build")
+    parser.add_argument("first_release", type=Path, help="one of version 0.1")
     parser.add_argument("--names", type=Path, help="a word list [default: the built-in names]")
     parser.add_argument("--text", type=Path, help="running text [default: the built-in names]")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(arguments.tapegrad.resolve(), arguments.names, arguments.text, Path(scratch))
+        ours, first = arguments.tapegrad.resolve(), arguments.first_release.resolve()
+        bench = Bench(ours, first, arguments.names, arguments.text, Path(scratch))
+        show("processor", processor()[0])
         for part in arguments.only:
             getattr(bench, part)()
 

@@ -56,7 +56,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, chip, vary, with, float, budget, seeds, cosim, synth, shard, merge, out, json } = arguments;
+    let Arguments { config, chip, vary, with, float, budget, seeds, cosim, synth, shard, merge, out, json } =
+        arguments;
     let (out, (sweep, trainings)) = if let Some(flags) = config {
         let name =
             shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
@@ -130,7 +131,8 @@ fn print_best(sweep: &Sweep, budgets: &[Budget], best: Option<&Point>) {
     let limits = Vec::from_iter(budgets.iter().map(Budget::to_string)).join(" and ");
     match best {
         Some(&Point { point, .. }) => {
-            let flags = sweep.plan.grid.settings(point).into_iter().map(|key| format!(" --set {}", shell_word(&key)));
+            let flags =
+                sweep.plan.grid.settings(point).into_iter().map(|key| format!(" --set {}", shell_word(&key)));
             say!("Best       point {point}, within {limits}:{}", String::from_iter(flags));
         }
         None => say!("Best       no point that is ok lies within {limits}"),

@@ -10,6 +10,7 @@ from typing import Any
 
 import cocotb
 from cocotb.clock import Clock
+from cocotb.handle import ArrayObject, HierarchyArrayObject, HierarchyObject
 from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
@@ -32,6 +33,16 @@ def stall(*sides: Any) -> None:  # noqa: ANN401
                 getattr(side, channel + "_channel").set_pause_generator(pauses())
 
 
+def power_up(unit: Any) -> None:  # noqa: ANN401
+    """Fills each RAM with noise, as silicon does. A store sends whole lines, padding and all."""
+    for child in unit:
+        if isinstance(child, HierarchyObject | HierarchyArrayObject):
+            power_up(child)
+        elif isinstance(child, ArrayObject) and unit._def_name == "tapegrad_ram":
+            for word in child:
+                word.value = random.getrandbits(len(word))
+
+
 @cocotb.test()
 async def trains_an_image(dut: Any) -> None:  # noqa: ANN401
     import driver
@@ -46,6 +57,7 @@ async def trains_an_image(dut: Any) -> None:  # noqa: ANN401
     if image.chip["memory"] == "axi":
         ram = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.reset, size=1 << 20)
         stall(ram.write_if, ram.read_if)
+        power_up(dut)
     dut.reset.value = 0
 
     assert await host.read_word(ID) == image.chip["id"]

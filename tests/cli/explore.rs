@@ -118,6 +118,65 @@ fn a_sweep_trains_once_for_all_chips_and_gives_the_mean_of_what_train_gives() {
 }
 
 #[test]
+fn a_sweep_has_a_float_baseline_only_if_asked_and_it_is_what_train_gives() {
+    let sandbox = with_words();
+    sandbox.run(&sweep("--vary numerics.bits=6,12 --out fixed")).expect(0);
+    assert!(!sandbox.read("fixed/sweep.csv").contains("float_loss"));
+    sandbox.run(&sweep("--vary numerics.bits=6,12 --seeds 2 --float --out both")).expect(0);
+    let loss = |seed| {
+        let line = format!("train int8 --engine float --data words.txt {TINY} --set train.seed={seed}");
+        number(&sandbox.json(&line)["heldout_loss"])
+    };
+    let mean = (loss(0) + loss(1)) / 2.0;
+    let rows = rows(&sandbox, "both");
+    assert!(
+        rows.iter().all(|row| (row["float_loss"].parse::<f64>().unwrap() - mean).abs() < 1e-9),
+        "{rows:?}"
+    );
+    sandbox.run("report both").expect(0);
+    for plot in ["area", "energy"].map(|name| sandbox.read(&format!("both/plots/{name}.svg"))) {
+        assert!(plot.contains(&format!("float at its best: {mean:.3}")) && plot.contains("bits=12"));
+    }
+    assert!(sandbox.read("both/plots/by-numerics-bits.svg").contains("numerics.bits"));
+}
+
+#[test]
+fn tied_keys_vary_together_and_a_budget_names_the_best_point_within_it() {
+    let sandbox = with_words();
+    let grid =
+        "--vary model.width=4,8 --with model.mlp_width=6,12 --vary hardware.multipliers=1,4 --out grid";
+    assert_eq!(sandbox.json(&sweep(grid))["points"], 4);
+    let rows = rows(&sandbox, "grid");
+    assert!(rows.iter().all(|row| (row["model.width"] == "4") == (row["model.mlp_width"] == "6")));
+    let figure = |point: usize, column: &str| rows[point][column].parse::<f64>().unwrap();
+    let best = |budget: String| sandbox.json(&sweep(&format!("{grid} --budget {budget}")))["best"].clone();
+    let better = if figure(0, "heldout_loss") < figure(2, "heldout_loss") { 0 } else { 2 };
+    assert_eq!(best("cycles=1e9".into()), better + 1);
+    assert_eq!(best(format!("area={}", figure(0, "area_um2").max(figure(2, "area_um2")))), better);
+    assert_eq!(best(format!("cycles={}", figure(1, "cycles_per_token"))), 1);
+    assert_eq!(best("tiles=8x4".into()), Value::Null);
+    let uneven = sweep("--vary model.width=4,8 --with model.heads=1");
+    assert!(sandbox.run(&uneven).expect(2).stderr.contains("model.heads"));
+    assert!(sandbox.run(&sweep("--budget euros=3")).expect(2).stderr.contains("tiles=6"));
+}
+
+#[test]
+fn runs_share_a_plot_and_a_run_shows_when_its_tensors_began_to_saturate() {
+    let sandbox = with_words();
+    let train = format!("train int8 --engine golden --data words.txt {TINY} --set train.eval_every=1");
+    sandbox.run(&format!("{train} --out calm")).expect(0);
+    sandbox.run(&format!("{train} --set numerics.activations=Q1.7 --out tight")).expect(0);
+    sandbox.run("report tight").expect(0);
+    assert!(sandbox.read("tight/plots/saturation.svg").contains("embedding"));
+    sandbox.run("report calm tight --out both").expect(0);
+    for plot in ["loss", "heldout"].map(|name| sandbox.read(&format!("both/plots/{name}.svg"))) {
+        assert!(plot.contains("calm") && plot.contains("tight"));
+    }
+    assert!(sandbox.read("both/report.html").contains("Q1.7"));
+    assert!(sandbox.run("report calm both").expect(2).stderr.contains("run.json"));
+}
+
+#[test]
 fn invalid_and_diverging_points_are_recorded_with_their_reason() {
     let sandbox = with_words();
     let flags = "--set train.schedule=constant --vary model.heads=2,3,=1+1 --vary train.learning_rate=0.01,16 --out grid";

@@ -66,9 +66,14 @@ impl Axis {
     pub fn of_values(title: &str, values: &[String]) -> (Self, Vec<f64>) {
         let number = |value: &String| value.parse().ok().filter(|number: &f64| number.abs() < 1e30);
         let (axis, positions) = match values.iter().map(number).collect::<Option<Vec<f64>>>() {
-            Some(numbers) if numbers.iter().all(|&number| number > 1e-30) => (Self::around_ratios(title, numbers.clone()), numbers),
+            Some(numbers) if numbers.iter().all(|&number| number > 1e-30) => {
+                (Self::around_ratios(title, numbers.clone()), numbers)
+            }
             Some(numbers) => (Self::around(title, numbers.clone()), numbers),
-            None => (Self::linear(title, -0.5, values.len() as f64 - 0.5), (0..values.len()).map(|place| place as f64).collect()),
+            None => (
+                Self::linear(title, -0.5, values.len() as f64 - 0.5),
+                (0..values.len()).map(|place| place as f64).collect(),
+            ),
         };
         let ticks = positions.iter().copied().zip(values.iter().map(|value| excerpt(value)));
         (if values.len() <= 2 * TICKS { Self { ticks: ticks.collect(), ..axis } } else { axis }, positions)

@@ -46,7 +46,9 @@ impl Run {
 
     fn scores(&self) -> Vec<Dot> {
         let earlier = self.log.iter().filter(|row| (row.step as f64) < self.end());
-        let scores = earlier.map(|row| (row.step as f64, row.heldout_loss)).chain([(self.end(), self.record.summary.heldout_loss)]);
+        let scores = earlier
+            .map(|row| (row.step as f64, row.heldout_loss))
+            .chain([(self.end(), self.record.summary.heldout_loss)]);
         let scores = scores.filter_map(|(step, loss)| Some((step, loss.filter(|loss| loss.is_finite())?)));
         scores.map(|at| Dot { at, hint: format!("{:.4}", at.1), ..Dot::default() }).collect()
     }
@@ -59,13 +61,26 @@ pub(super) fn training_plot(run: &Run, config: &Config) -> Plot {
     let mut plot = Plot::new(Axis::linear("step", 0.0, run.end()), Axis::around("loss", losses));
     plot.add("training", PALE_BLUE, Shape::Line(raw, 1))
         .add("smoothed", BLUE, Shape::Line(run.smoothed(), 2))
-        .add(format!("guessing: {guessing:.3}"), GREY, Shape::Line(vec![(0.0, guessing), (run.end(), guessing)], 1))
-        .add(format!("held out: {:.3}", run.record.summary.heldout_loss.unwrap_or(0.0)), ORANGE, Shape::Dots(scores));
+        .add(
+            format!("guessing: {guessing:.3}"),
+            GREY,
+            Shape::Line(vec![(0.0, guessing), (run.end(), guessing)], 1),
+        )
+        .add(
+            format!("held out: {:.3}", run.record.summary.heldout_loss.unwrap_or(0.0)),
+            ORANGE,
+            Shape::Dots(scores),
+        );
     plot
 }
 
 /// A series for each run, on axes that hold all that `positions` gives.
-fn side_by_side(runs: &[Run], title: &str, positions: fn(&Run) -> Vec<Position>, shape: fn(&Run) -> Shape) -> Plot {
+fn side_by_side(
+    runs: &[Run],
+    title: &str,
+    positions: fn(&Run) -> Vec<Position>,
+    shape: fn(&Run) -> Shape,
+) -> Plot {
     let x = Axis::linear("step", 0.0, runs.iter().map(Run::end).fold(0.0, f64::max));
     let mut plot = Plot::new(x, Axis::around(title, runs.iter().flat_map(positions).map(|(_, loss)| loss)));
     for (run, colour) in runs.iter().zip(PALETTE) {
@@ -76,12 +91,18 @@ fn side_by_side(runs: &[Run], title: &str, positions: fn(&Run) -> Vec<Position>,
 
 pub(super) fn describe_heldout(page: &mut Page, runs: &[Run]) -> Result<()> {
     if runs.iter().all(|run| run.scores().len() <= 1) {
-        page.section("Held-out loss over time", "It was scored at the end alone. Set train.eval_every to get a curve.");
+        page.section(
+            "Held-out loss over time",
+            "It was scored at the end alone. Set train.eval_every to get a curve.",
+        );
         return Ok(());
     }
     page.section("Held-out loss over time", "Every train.eval_every steps, and at the end.");
     let positions = |run: &Run| run.scores().iter().map(|dot| dot.at).collect();
-    page.plot("heldout", &side_by_side(runs, "held-out loss, nats", positions, |run| Shape::Curve(run.scores())))
+    page.plot(
+        "heldout",
+        &side_by_side(runs, "held-out loss, nats", positions, |run| Shape::Curve(run.scores())),
+    )
 }
 
 /// The page of several runs.
@@ -99,7 +120,8 @@ pub(super) fn compare(page: &mut Page, folders: &[PathBuf]) -> Result<()> {
     }
     // The lines of a config that another run's lacks.
     let differences = |run: &Run| {
-        let is_own = |line: &&str| runs.iter().any(|other| !other.record.config.lines().any(|known| known == *line));
+        let is_own =
+            |line: &&str| runs.iter().any(|other| !other.record.config.lines().any(|known| known == *line));
         excerpt(&Vec::from_iter(run.record.config.lines().filter(is_own)).join(", "))
     };
     let cells = |run: &Run| {

@@ -100,7 +100,8 @@ impl Plot {
 
     /// The pixels to the left of the axes.
     fn left(&self) -> i32 {
-        (self.y.longest_label() * LETTER_WIDTH + if self.y.title.is_empty() { 12 } else { 44 }).min(440) as i32
+        (self.y.longest_label() * LETTER_WIDTH + if self.y.title.is_empty() { 12 } else { 44 }).min(440)
+            as i32
     }
 
     /// Where each series' key starts, and the height of the legend's rows after the first.
@@ -138,7 +139,9 @@ impl Plot {
         let beside = text().pos(Pos::new(HPos::Left, VPos::Center));
         let (pixel, mut marks) = (|position: &Position| chart.backend_coord(position), Vec::new());
         for ((name, colour, shape), (x, y)) in self.series.iter().zip(keys) {
-            let line = |pixels: Vec<Pixel>, thickness| page.draw(&PathElement::new(pixels, colour.stroke_width(thickness)));
+            let line = |pixels: Vec<Pixel>, thickness| {
+                page.draw(&PathElement::new(pixels, colour.stroke_width(thickness)))
+            };
             match shape {
                 Shape::Line(positions, thickness) => line(positions.iter().map(pixel).collect(), *thickness)?,
                 Shape::Dashes(positions) => {
@@ -156,7 +159,8 @@ impl Plot {
                     }
                     for dot @ &Dot { at, spread, .. } in dots {
                         if spread > 0.0 {
-                            let [(x, top), (_, bottom)] = [spread, -spread].map(|reach| pixel(&(at.0, at.1 + reach)));
+                            let [(x, top), (_, bottom)] =
+                                [spread, -spread].map(|reach| pixel(&(at.0, at.1 + reach)));
                             let cap = |y| [(x, y), (x - 4, y), (x + 4, y), (x, y)];
                             line([cap(top), cap(bottom)].concat(), 1)?;
                         }
@@ -175,8 +179,12 @@ impl Plot {
         for ((x, y), Dot { label, hint, .. }) in marks {
             let is_free = |&(start, y): &Pixel| {
                 let end = start + width(label);
-                let overlaps = |other: &(i32, i32, i32)| other.0 < end && start < other.1 && (other.2 - y).abs() < 14;
-                !label.is_empty() && start > self.left() && end < WIDTH as i32 && !labelled.iter().any(overlaps)
+                let overlaps =
+                    |other: &(i32, i32, i32)| other.0 < end && start < other.1 && (other.2 - y).abs() < 14;
+                !label.is_empty()
+                    && start > self.left()
+                    && end < WIDTH as i32
+                    && !labelled.iter().any(overlaps)
             };
             let (right, left) = (x + 7, x - 7 - width(label));
             let corners = [(right, y - 9), (right, y + 10), (left, y - 9), (left, y + 10)];
@@ -185,7 +193,10 @@ impl Plot {
                 labelled.push((start, start + width(label), y));
             }
             let hint = HtmlEscape(hint);
-            writeln!(hints, "<circle cx=\"{x}\" cy=\"{y}\" r=\"7\" opacity=\"0\"><title>{hint}</title></circle>")?;
+            writeln!(
+                hints,
+                "<circle cx=\"{x}\" cy=\"{y}\" r=\"7\" opacity=\"0\"><title>{hint}</title></circle>"
+            )?;
         }
         page.present()?;
         Ok(hints)
@@ -198,7 +209,9 @@ fn width(text: &str) -> i32 {
 
 /// A dot or a cross, and for other shapes what stands for them in the legend.
 fn mark(page: &Area, shape: &Shape, colour: Colour, (x, y): Pixel) -> Result<()> {
-    let bar = |[left, right]: [i32; 2], half| page.draw(&Rectangle::new([(x + left, y - half), (x + right, y + half)], colour.filled()));
+    let bar = |[left, right]: [i32; 2], half| {
+        page.draw(&Rectangle::new([(x + left, y - half), (x + right, y + half)], colour.filled()))
+    };
     Ok(match shape {
         Shape::Line(..) => bar([-7, 7], 1),
         Shape::Dashes(_) => bar([-7, -2], 1).and(bar([2, 7], 1)),

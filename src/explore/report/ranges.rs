@@ -69,7 +69,13 @@ pub(super) fn describe(page: &mut Page, record: &Record) -> Result<()> {
     );
     page.plot("ranges", &plot)?;
     let cells = |range: &TensorRange| {
-        row![range.name, range.format, rounded(range.largest), HumanCount(range.saturations), range.first_saturated.map_or(String::new(), |step| HumanCount(step).to_string())]
+        row![
+            range.name,
+            range.format,
+            rounded(range.largest),
+            HumanCount(range.saturations),
+            range.first_saturated.map_or(String::new(), |step| HumanCount(step).to_string())
+        ]
     };
     let header = row!["tensor", "format", "largest", "saturations", "first, by step"];
     page.table(Some("Every tensor"), [header].into_iter().chain(record.ranges.iter().map(cells)).collect());

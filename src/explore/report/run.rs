@@ -65,4 +65,3 @@ fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
     }
     facts
 }
-

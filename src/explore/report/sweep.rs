@@ -37,7 +37,11 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
          one. Losses are from the golden engine, and costs are estimates.",
     );
     page.table(None, sweep_table(&sweep, &front));
-    let bars = if grid.seeds > 1 { format!("Bars are one standard deviation over {} seeds. ", grid.seeds) } else { String::new() };
+    let bars = if grid.seeds > 1 {
+        format!("Bars are one standard deviation over {} seeds. ", grid.seeds)
+    } else {
+        String::new()
+    };
     let legend = bars + "A cross on the top edge has a loss above it, or none.";
     for (number, group) in grid.groups().enumerate().filter(|(_, group)| group[0].values.len() > 1) {
         page.section(&format!("Loss against {}", group[0].key), &legend);
@@ -86,13 +90,10 @@ pub fn sweep_table(sweep: &Sweep, points: &[&Point]) -> Vec<Vec<String>> {
         "synth um^2",
         "status",
     ];
-    header.splice(
-        1..1,
-        grid.axes.iter().map(|axis| axis.short_key().into()),
-    );
+    header.splice(1..1, grid.axes.iter().map(|axis| axis.short_key().into()));
     let cells = |point: &&Point| {
-        let [loss, deviation, float] =
-            [point.heldout_loss, point.loss_deviation, point.float_loss].map(|loss| loss.map(|loss| format!("{loss:.3}")));
+        let [loss, deviation, float] = [point.heldout_loss, point.loss_deviation, point.float_loss]
+            .map(|loss| loss.map(|loss| format!("{loss:.3}")));
         let ram_kilobits = point.ram_bits.filter(|&bits| bits > 0).map(|bits| bits as f64 / 1000.0);
         let costs = [
             point.cycles_per_token,
@@ -100,8 +101,14 @@ pub fn sweep_table(sweep: &Sweep, points: &[&Point]) -> Vec<Vec<String>> {
             point.rtl_cycles_per_token,
             point.synth_area_um2,
         ];
-        let figures =
-            [loss, deviation, float, point.area_um2.map(rounded), ram_kilobits.map(rounded), point.tiles.clone()];
+        let figures = [
+            loss,
+            deviation,
+            float,
+            point.area_um2.map(rounded),
+            ram_kilobits.map(rounded),
+            point.tiles.clone(),
+        ];
         let figures = figures.into_iter().chain(costs.map(|cost| cost.map(rounded)));
         let mut cells = row![format!("{}{}", if point.pareto { "* " } else { "" }, point.point)];
         cells.extend(grid.values(point.point).into_iter().chain(figures.map(Option::unwrap_or_default)));

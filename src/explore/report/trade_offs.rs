@@ -55,15 +55,19 @@ fn is_sound(point: &Point) -> bool {
 fn loss_axis(sweep: &Sweep) -> Axis {
     let has_sound = sweep.points.iter().any(is_sound);
     let shown = sweep.points.iter().filter(|point| is_sound(point) || !has_sound);
-    let losses = shown.flat_map(|point| [(point.heldout_loss, point.loss_deviation), (point.float_loss, point.float_deviation)]);
+    let losses = shown.flat_map(|point| {
+        [(point.heldout_loss, point.loss_deviation), (point.float_loss, point.float_deviation)]
+    });
     let ends = losses.filter_map(|(loss, spread)| Some((loss?, spread.unwrap_or(0.0))));
     Axis::around("held-out loss, nats", ends.flat_map(|(loss, spread)| [loss - spread, loss + spread]))
 }
 
 /// The point's settings, without the keys' tables. The group `skipped` is left out.
 fn label(sweep: &Sweep, point: &Point, skipped: Option<usize>) -> String {
-    let places = sweep.plan.grid.places(point.point).enumerate().filter(|&(number, _)| Some(number) != skipped);
-    let settings = places.map(|(_, (group, place))| format!("{}={}", group[0].short_key(), group[0].values[place]));
+    let places =
+        sweep.plan.grid.places(point.point).enumerate().filter(|&(number, _)| Some(number) != skipped);
+    let settings =
+        places.map(|(_, (group, place))| format!("{}={}", group[0].short_key(), group[0].values[place]));
     excerpt(&Vec::from_iter(settings).join(", "))
 }
 
@@ -83,7 +87,8 @@ pub(super) fn against_key(sweep: &Sweep, number: usize) -> Plot {
     let group = grid.groups().nth(number).expect("the grid has this group");
     let title = Vec::from_iter(group.iter().map(|axis| &*axis.key)).join(", with ");
     let (x, positions) = Axis::of_values(&excerpt(&title), &group[0].values);
-    let x_of = |point: &Point| grid.places(point.point).nth(number).map_or(0.0, |(_, place)| positions[place]);
+    let x_of =
+        |point: &Point| grid.places(point.point).nth(number).map_or(0.0, |(_, place)| positions[place]);
     let mut curves = BTreeMap::<Vec<usize>, Vec<&Point>>::new();
     for point in &sweep.points {
         let mut others = Vec::from_iter(grid.places(point.point).map(|(_, place)| place));
@@ -108,7 +113,11 @@ pub(super) fn against_key(sweep: &Sweep, number: usize) -> Plot {
         };
     }
     let failed = sweep.points.iter().filter(|point| !is_sound(point));
-    plot.add("not ok", RED, Shape::Crosses(failed.map(|point| dot(sweep, point, x_of(point), point.status.name())).collect()));
+    plot.add(
+        "not ok",
+        RED,
+        Shape::Crosses(failed.map(|point| dot(sweep, point, x_of(point), point.status.name())).collect()),
+    );
     plot
 }
 

@@ -55,7 +55,8 @@ impl FromStr for Budget {
             Some(("cycles", most)) => (Cost::Cycles, number(most)),
             _ => (Cost::Area, None),
         };
-        let most = most.filter(|&most| most > 0.0).ok_or("write tiles=6, area=80000 (in um^2) or cycles=50000")?;
+        let most =
+            most.filter(|&most| most > 0.0).ok_or("write tiles=6, area=80000 (in um^2) or cycles=50000")?;
         Ok(Self { cost, most, text: text.into() })
     }
 }

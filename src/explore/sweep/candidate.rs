@@ -81,7 +81,8 @@ impl<'a> Candidate<'a> {
 
     /// The same for all chips, since the bits do not depend on the hardware. In float it is the same for all widths.
     pub fn training_key(&self, (engine, later_seed): (EngineKind, u64)) -> String {
-        let mut config = Config { hardware: Default::default(), tapeout: Default::default(), ..self.config(engine) };
+        let mut config =
+            Config { hardware: Default::default(), tapeout: Default::default(), ..self.config(engine) };
         let seed = std::mem::take(&mut config.train.seed) + later_seed;
         config.data.path = None;
         let kind = if engine == EngineKind::Float { "float training" } else { "training" };

@@ -11,18 +11,24 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use self::{
-    candidate::{Candidate, Corpora, Trained},
-    journal::{Journal, OnProgress},
-    results::Plan,
-};
 pub use self::{
     budget::Budget,
     grid::{Grid, Shard},
     results::{Point, Status, Sweep},
 };
+use self::{
+    candidate::{Candidate, Corpora, Trained},
+    journal::{Journal, OnProgress},
+    results::Plan,
+};
 use super::Estimator;
-use crate::{config::Config, error::refuse, files::OutputDir, isa::Chip, train::{EngineKind, Verdict}};
+use crate::{
+    config::Config,
+    error::refuse,
+    files::OutputDir,
+    isa::Chip,
+    train::{EngineKind, Verdict},
+};
 
 pub struct Request {
     pub config: Config,

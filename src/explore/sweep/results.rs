@@ -249,8 +249,16 @@ mod tests {
         });
         let (grid, [tapegrad_version, config, data_sha256]) =
             (Grid::new(&[], 1).unwrap(), Default::default());
-        let plan =
-            Plan { tapegrad_version, config, chip: None, data_sha256, grid, cosim: false, synth: false, float: false };
+        let plan = Plan {
+            tapegrad_version,
+            config,
+            chip: None,
+            data_sha256,
+            grid,
+            cosim: false,
+            synth: false,
+            float: false,
+        };
         let sweep = Sweep::new(plan, Shard::WHOLE, points.into());
         assert_eq!(Vec::from_iter(sweep.points.iter().map(|point| point.pareto)), cases.map(|case| case.4));
     }

@@ -56,7 +56,8 @@ fn learns_as_golden_does(preset: &str, settings: &str) {
     );
     let (job, folder) = (job(preset, &[TINY, &schedule, settings]), tempfile::tempdir().unwrap());
     let (out, train) = (OutputDir::new(folder.path(), "image"), &job.config.train);
-    let program = generate(job.workload(), &OutputDir::new(folder.path().join("chip"), "generate")).unwrap().program;
+    let program =
+        generate(job.workload(), &OutputDir::new(folder.path().join("chip"), "generate")).unwrap().program;
     write_image(&job, &out, |_| ()).unwrap();
     let (mut golden, mut steps) = (Golden::new(&job.graph, train), String::new());
     golden.load(&job.tensors).unwrap();

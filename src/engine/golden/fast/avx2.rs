@@ -76,9 +76,8 @@ impl Lanes for Avx2 {
             Self(_mm256_blend_epi16::<ODD_LANES>(self.0, _mm256_slli_epi32::<16>(second.0)))
         }
 
-        fn rotate_halves_left(self, count: u32) -> Self {
-            let left = _mm256_sll_epi16(self.0, _mm_cvtsi32_si128(count as i32));
-            Self(_mm256_or_si256(left, _mm256_srl_epi16(self.0, _mm_cvtsi32_si128(16 - count as i32))))
+        fn rotate_halves_left(self, bits: u32) -> Self {
+            Self(_mm256_or_si256(_mm256_sll_epi16(self.0, count(bits)), _mm256_srl_epi16(self.0, count(16 - bits))))
         }
 
         fn transpose(blocks: [Self; LANES]) -> [Self; LANES] {
@@ -92,16 +91,21 @@ impl Lanes for Avx2 {
             result
         }
 
-        fn transpose_into_pairs(blocks: [Self; LANES]) -> [Self; LANES / 2] {
-            let [a, b, c, d, e, f, g, h] = blocks;
-            let (first, second) = (pair_halves([a.0, b.0, c.0, d.0]), pair_halves([e.0, f.0, g.0, h.0]));
-            [
-                Self(_mm256_permute2x128_si256::<0x20>(first[0], second[0])),
-                Self(_mm256_permute2x128_si256::<0x20>(first[1], second[1])),
-                Self(_mm256_permute2x128_si256::<0x31>(first[0], second[0])),
-                Self(_mm256_permute2x128_si256::<0x31>(first[1], second[1])),
-            ]
+        fn transpose_pairs(blocks: [Self; LANES / 2]) -> [Self; LANES / 2] {
+            let order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15));
+            let [a, b, c, d] = blocks;
+            let (a, b) = (_mm256_shuffle_epi8(a.0, order), _mm256_shuffle_epi8(b.0, order));
+            let (c, d) = (_mm256_shuffle_epi8(c.0, order), _mm256_shuffle_epi8(d.0, order));
+            joined(
+                [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)],
+                [_mm256_unpacklo_epi64(c, d), _mm256_unpackhi_epi64(c, d)],
+            )
         }
+    }
+
+    #[inline(always)]
+    fn transpose_into_pairs([a, b, c, d, e, f, g, h]: [Self; LANES]) -> [Self; LANES / 2] {
+        joined(pair_halves([a.0, b.0, c.0, d.0]), pair_halves([e.0, f.0, g.0, h.0]))
     }
 }
 
@@ -117,6 +121,18 @@ intrinsics! {
             _mm256_unpackhi_epi64(high_ab, high_cd),
         ]
     }
+
+    /// The low halves of `first` and `second` side by side, and then the high halves.
+    fn joined(first: [__m256i; 2], second: [__m256i; 2]) -> [Avx2; 4] {
+        [
+            Avx2(_mm256_permute2x128_si256::<0x20>(first[0], second[0])),
+            Avx2(_mm256_permute2x128_si256::<0x20>(first[1], second[1])),
+            Avx2(_mm256_permute2x128_si256::<0x31>(first[0], second[0])),
+            Avx2(_mm256_permute2x128_si256::<0x31>(first[1], second[1])),
+        ]
+    }
+
+    fn count(bits: u32) -> __m128i { _mm_cvtsi32_si128(bits as i32) }
 
     /// Pairs 0 and 2 of four vectors, then pairs 1 and 3.
     fn pair_halves([a, b, c, d]: [__m256i; 4]) -> [__m256i; 2] {
@@ -150,6 +166,10 @@ impl Total<Avx2> for Avx2 {
         fn product(a: Self, b: Self) -> Self { Self(_mm256_mullo_epi32(a.0, b.0)) }
         fn add(self, other: Self) -> Self { Self(_mm256_add_epi32(self.0, other.0)) }
         fn max(self, other: Self) -> Self { Self(_mm256_max_epi32(self.0, other.0)) }
+        fn negated(self) -> Self { Self(_mm256_sub_epi32(_mm256_setzero_si256(), self.0)) }
+        fn raised(self, bits: u32) -> Self { Self(_mm256_sll_epi32(self.0, count(bits))) }
+        fn lowered(self, bits: u32) -> Self { Self(_mm256_sra_epi32(self.0, count(bits))) }
+        fn fits(self, bits: u32) -> bool { _mm256_movemask_epi8(self.raised(32 - bits).lowered(32 - bits).equal(self).0) == -1 }
         fn shift_left(self, count: Self) -> Self { Self(_mm256_sllv_epi32(self.0, count.0)) }
         fn shift_right(self, count: Self) -> Self { Self(_mm256_srav_epi32(self.0, count.0)) }
         fn select(mask: Self, chosen: Self, otherwise: Self) -> Self {
@@ -160,11 +180,6 @@ impl Total<Avx2> for Avx2 {
     #[inline(always)]
     fn widen(values: Self) -> Self {
         values
-    }
-
-    #[inline(always)]
-    fn scale(self, sign: Self, count: Self) -> Self {
-        Self::product(self, sign.shift_left(count))
     }
 
     #[inline(always)]
@@ -229,9 +244,19 @@ impl Total<Avx2> for Wide {
             Self(both!(a = self.0, b = other.0 => _mm256_blendv_epi8(b, a, _mm256_cmpgt_epi64(a, b))))
         }
 
-        fn scale(self, sign: Avx2, count: Avx2) -> Self {
-            let flips = Self::widen(Avx2::splat(0).greater(sign)).0;
-            Self(both!(x = self.0, flip = flips => _mm256_sub_epi64(_mm256_xor_si256(x, flip), flip))).shift_left(count)
+        fn negated(self) -> Self { Self(both!(x = self.0 => _mm256_sub_epi64(_mm256_setzero_si256(), x))) }
+        fn raised(self, bits: u32) -> Self { Self(both!(x = self.0 => _mm256_sll_epi64(x, count(bits)))) }
+
+        /// Raised by 2^63 a value has no sign, and what is left of that after the shift is taken off.
+        fn lowered(self, bits: u32) -> Self {
+            let (top, bits) = (_mm256_set1_epi64x(i64::MIN), count(bits.min(63)));
+            let left = _mm256_srl_epi64(top, bits);
+            Self(both!(x = self.0 => _mm256_sub_epi64(_mm256_srl_epi64(_mm256_xor_si256(x, top), bits), left)))
+        }
+
+        fn fits(self, bits: u32) -> bool {
+            let [even, odd] = both!(x = self.0 => _mm256_add_epi64(x, _mm256_set1_epi64x(1 << (bits - 1))));
+            _mm256_testz_si256(_mm256_or_si256(even, odd), _mm256_set1_epi64x(-1 << bits)) != 0
         }
 
         fn shift_left(self, count: Avx2) -> Self {

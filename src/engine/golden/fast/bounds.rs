@@ -24,6 +24,7 @@ pub enum Joining {
 /// Totals keep only the guard bits that can be other than zero, so that more of them fit 32 bits.
 #[derive(Clone, Copy, Debug)]
 pub struct Shifts {
+    pub negate: bool,
     pub guard: i32,
     /// To the left, as is `addend`.
     pub sum: i32,
@@ -65,7 +66,15 @@ impl Shifts {
             let room = if sum >= 0 { left.unbounded_shr(sum as u32) } else { left << (-sum).min(63) };
             room.clamp(-1, limit.into()) as i64
         };
-        Self { guard, sum, addend, joining, narrow_room: room(NARROW_LIMIT), wide_room: room(WIDE_LIMIT) }
+        Self {
+            negate: node.sum.is_some_and(|sum| sum.negate),
+            guard,
+            sum,
+            addend,
+            joining,
+            narrow_room: room(NARROW_LIMIT),
+            wide_room: room(WIDE_LIMIT),
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! From a panel's sums to its results: addend, rounding, saturation, and the ReLU, mask or logarithm.
 
 use super::{
-    bounds::{Joining, Shifts},
-    lanes::{Group, LANES, Lanes, Total},
+    bounds::Joining,
+    lanes::{Group, LANES, Lanes, Total, kernel},
     panel::Panel,
     plan::Loop,
 };
@@ -19,50 +19,58 @@ pub struct Tally {
     pub saturations: u64,
 }
 
-impl Tally {
+impl std::ops::AddAssign for Tally {
     #[inline(always)]
-    fn of_lanes<V: Lanes>(peaks: V, saturations: V) -> Self {
-        Self { peak: peaks.largest(), saturations: saturations.to_array().into_iter().sum::<i32>() as u64 }
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { peak: self.peak.max(other.peak), saturations: self.saturations + other.saturations };
+    }
+}
+
+impl Tally {
+    /// `unchanged` is a mask.
+    #[inline(always)]
+    fn count<V: Lanes>(&mut self, unchanged: V) {
+        self.saturations += (LANES as i32 + unchanged.to_array().into_iter().sum::<i32>()) as u64;
     }
 }
 
 #[inline(always)]
-pub fn finish<V: Lanes, T: Total<V>>(panel: &Panel, shifts: &Shifts, key: u16) -> Tally {
-    let (plan, room) = (panel.plan, &panel.scratch.operands[1]);
-    let addends = match &plan.addend {
-        Some(addend) => panel.along_lines::<V>(addend, room).spelt_out(panel.lines.len(), room),
-        None => &room[..panel.lines.len()],
-    };
-    if plan.log_offset.is_some() {
-        return logarithms::<V, T>(panel, shifts, addends);
-    }
-    let tally = if plan.rounding == Rounding::Stochastic && shifts.guard > 0 {
-        fill_noise::<V>(panel, shifts.guard, key);
-        let noise = &panel.scratch.offsets[..panel.lines.len()];
-        round::<V, T>(
-            panel,
-            shifts,
-            addends,
-            #[inline(always)]
-            |turn| V::read(&noise[turn]),
-        )
-    } else {
-        let offset = V::splat(if plan.rounding == Rounding::Nearest { 1 << shifts.guard >> 1 } else { 0 });
-        round::<V, T>(
-            panel,
-            shifts,
-            addends,
-            #[inline(always)]
-            |_| offset,
-        )
-    };
-    if T::IS_NARROW && i64::from(tally.peak) > plan.format.max() { saturate::<V>(panel) } else { tally }
+pub fn finish<V: Lanes, T: Total<V>>(panel: &Panel) -> Tally {
+    kernel!(V, {
+        let (plan, room, guard) = (panel.plan, &panel.scratch.operands[1], panel.shifts.guard);
+        let addends = match &plan.addend {
+            Some(addend) => panel.along_lines::<V>(addend, room).spelt_out(panel.lines.len(), room),
+            None => &room[..panel.lines.len()],
+        };
+        if plan.log_offset.is_some() {
+            return kernel!(V, logarithms::<V, T>(panel, addends));
+        }
+        let tally = if plan.rounding == Rounding::Stochastic && guard > 0 {
+            fill_noise::<V>(panel, guard as u32);
+            let noise = &panel.scratch.offsets[..panel.lines.len()];
+            round::<V, T>(
+                panel,
+                addends,
+                #[inline(always)]
+                |turn| V::read(&noise[turn]),
+            )
+        } else {
+            let offset = V::splat(if plan.rounding == Rounding::Nearest { 1 << guard >> 1 } else { 0 });
+            round::<V, T>(
+                panel,
+                addends,
+                #[inline(always)]
+                |_| offset,
+            )
+        };
+        if T::IS_NARROW && i64::from(tally.peak) > plan.format.max() { saturate::<V>(panel) } else { tally }
+    })
 }
 
 /// The top `guard` bits of each result's noise. Two lines share a block, one in each half of a lane.
 #[inline(always)]
-fn fill_noise<V: Lanes>(panel: &Panel, guard: i32, key: u16) {
-    let (key, salt) = (V::splat(key.into()), V::splat(panel.plan.salt.into()));
+fn fill_noise<V: Lanes>(panel: &Panel, guard: u32) {
+    let (key, salt) = (V::splat(panel.key.into()), V::splat(panel.plan.salt.into()));
     let (key, salt) = (key.pair_with(key), salt.pair_with(salt));
     let lanes = V::counting_from(panel.first_lane());
     let (lanes, first) = (lanes.pair_with(lanes), panel.lines.start as i32);
@@ -75,52 +83,33 @@ fn fill_noise<V: Lanes>(panel: &Panel, guard: i32, key: u16) {
             x = x.rotate_halves_left(noise::BITS - noise::RIGHT).add_halves(y).xor(key);
             y = y.rotate_halves_left(noise::LEFT).xor(x);
         }
-        x.shift_right(V::splat(16 - guard)).and(kept).write(even);
-        x.shift_right(V::splat(32 - guard)).and(kept).write(odd);
+        x.lowered(16 - guard).and(kept).write(even);
+        x.lowered(32 - guard).and(kept).write(odd);
         lines = lines.add_halves(two);
     }
 }
 
-/// A shift either way.
-#[derive(Clone, Copy)]
-struct Shift<V> {
-    sign: V,
-    left: V,
-    right: V,
-}
-
-impl<V: Lanes> Shift<V> {
-    #[inline(always)]
-    fn new(left: i32, negate: bool) -> Self {
-        Self {
-            sign: V::splat(if negate { -1 } else { 1 }),
-            left: V::splat(left.max(0)),
-            right: V::splat((-left).max(0)),
-        }
-    }
-
-    #[inline(always)]
-    fn of_sum(panel: &Panel, shifts: &Shifts) -> Self {
-        Self::new(shifts.sum, panel.plan.terms.as_ref().is_some_and(|terms| terms.negate))
-    }
-
-    #[inline(always)]
-    fn apply<T: Total<V>>(self, total: T) -> T {
-        total.scale(self.sign, self.left).shift_right(self.right)
+/// To the left if `shift` is positive.
+#[inline(always)]
+fn shifted<V: Lanes, T: Total<V>>(total: T, shift: i32) -> T {
+    match shift {
+        0 => total,
+        1.. => total.raised(shift as u32),
+        _ => total.lowered(shift.unsigned_abs()),
     }
 }
 
 /// `offset` gives what rounding adds on each line.
 #[inline(always)]
-fn round<V: Lanes, T: Total<V>>(
-    panel: &Panel,
-    shifts: &Shifts,
-    addends: &[Group],
-    offset: impl Fn(usize) -> V,
-) -> Tally {
-    let (sum_shift, Shift { left, right, .. }) =
-        (Shift::<V>::of_sum(panel, shifts), Shift::<V>::new(shifts.addend, false));
-    let (guard, zero) = (V::splat(shifts.guard), V::splat(0));
+fn round<V: Lanes, T: Total<V>>(panel: &Panel, addends: &[Group], offset: impl Fn(usize) -> V) -> Tally {
+    let (shifts, all) = (*panel.shifts, V::splat(-1));
+    // This is rare, and so has a loop of its own.
+    if shifts.sum > 0 {
+        for sum in panel.sums[..addends.len() * T::BLOCKS].chunks_exact(T::BLOCKS) {
+            T::load(sum).raised(shifts.sum as u32).store(sum);
+        }
+    }
+    let (right, guard) = ((-shifts.sum).max(0) as u32, shifts.guard as u32);
     /// Each way for the addend to join gets a loop of its own.
     macro_rules! results {
         (|$total:ident, $addend:pat_param| $rounded:expr) => {
@@ -129,72 +118,81 @@ fn round<V: Lanes, T: Total<V>>(
                 addends,
                 #[inline(always)]
                 |turn, sum, $addend| {
-                    let $total = sum_shift.apply(sum).add(T::widen(offset(turn)));
+                    let $total = if shifts.negate { sum.negated() } else { sum }
+                        .lowered(right)
+                        .add(T::widen(offset(turn)));
                     $rounded
                 },
             )
         };
     }
     match shifts.joining {
-        Joining::None => results!(|total, _| total.shift_right(guard)),
-        Joining::Early => results!(|total, addend| total
-            .add(T::widen(addend).shift_left(left).shift_right(right))
-            .shift_right(guard)),
-        Joining::Late => {
-            results!(|total, addend| total.shift_right(guard).add(T::widen(addend).shift_left(left)))
+        Joining::None => results!(|total, _| (total.lowered(guard), all)),
+        Joining::Early => results!(|total, addend| (
+            total.add(shifted(T::widen(addend), shifts.addend)).lowered(guard),
+            all
+        )),
+        Joining::Late if shifts.addend == 0 => {
+            results!(|total, addend| (total.lowered(guard).add(T::widen(addend)), all))
         }
-        Joining::Mask => {
-            results!(|total, mask| T::select(mask.equal(zero), T::widen(zero), total.shift_right(guard)))
-        }
+        Joining::Late => results!(|total, addend| (
+            total.lowered(guard).add(T::widen(addend).raised(shifts.addend as u32)),
+            all
+        )),
+        Joining::Mask => results!(|total, mask| (total.lowered(guard), mask.equal(V::splat(0)).xor(all))),
     }
 }
 
-/// Writes `rounded(turn, sum, addend)` where a result exists, and zero elsewhere.
+/// Writes what `rounded(turn, sum, addend)` gives, where its mask is set and a result exists; and zero elsewhere.
 /// Narrow results are left for [`saturate`], since their peak mostly shows that there is nothing to do.
 #[inline(always)]
 fn write<V: Lanes, T: Total<V>>(
     panel: &Panel,
     addends: &[Group],
-    rounded: impl Fn(usize, T, V) -> T,
+    rounded: impl Fn(usize, T, V) -> (T, V),
 ) -> Tally {
     let (plan, results, zero) = (panel.plan, panel.results(), V::splat(0));
-    let (sums, addends) = (&panel.scratch.sums[..results.len() * T::BLOCKS], &addends[..results.len()]);
-    let (low, high) = limits::<V>(panel);
+    let (sums, addends) = (&panel.sums[..results.len() * T::BLOCKS], &addends[..results.len()]);
+    let (is_relu, bits) = (plan.finish == Finish::Relu, plan.format.bits);
+    let least = V::splat(if is_relu { 0 } else { i32::MIN });
 
     // The lines that each lane has left to write.
     let lanes = V::counting_from(panel.first_lane());
-    let ends = if plan.causal == Some((Loop::Line, Loop::Lane)) {
-        lanes.add(V::splat(1))
-    } else {
-        V::splat(i32::MAX)
-    };
+    let is_causal = plan.causal == Some((Loop::Line, Loop::Lane));
+    let ends = if is_causal { lanes.add(V::splat(1 - panel.lines.start as i32)) } else { V::splat(i32::MAX) };
     let mut remaining = ends.and(V::splat(panel.lane_count as i32).greater(lanes));
 
-    let (mut peaks, mut saturations) = (zero, zero);
+    let (mut peaks, mut tally) = (zero, Tally::default());
     for turn in 0..results.len() {
-        let mut total = rounded(turn, T::load(&sums[turn * T::BLOCKS..]), V::read(&addends[turn]));
-        if plan.finish == Finish::Relu {
-            total = total.max(T::widen(zero));
-        }
-        total = T::select(remaining.greater(zero), total, T::widen(zero));
-        let (units, unchanged) =
-            if T::IS_NARROW { (total.wrapped(), V::splat(-1)) } else { total.saturate(low, high) };
+        let (total, mask) = rounded(turn, T::load(&sums[turn * T::BLOCKS..]), V::read(&addends[turn]));
+        let exists = remaining.greater(zero).and(mask);
+        let units = if T::IS_NARROW || total.fits(bits) {
+            total.wrapped().max(least).and(exists)
+        } else {
+            let ((low, high), zero) = (limits::<V>(panel), T::widen(zero));
+            let (units, unchanged) =
+                T::select(exists, if is_relu { total.max(zero) } else { total }, zero).saturate(low, high);
+            tally.count(unchanged);
+            units
+        };
         units.write(&results[turn]);
-        (peaks, saturations) = (peaks.widest(units), saturations.add(unchanged).add(V::splat(1)));
-        remaining = remaining.add(V::splat(-1));
+        (peaks, remaining) = (peaks.widest(units), remaining.add(V::splat(-1)));
     }
-    Tally::of_lanes(peaks, saturations)
+    Tally { peak: peaks.largest(), ..tally }
 }
 
 #[inline(always)]
 fn saturate<V: Lanes>(panel: &Panel) -> Tally {
-    let ((low, high), mut peaks, mut saturations) = (limits::<V>(panel), V::splat(0), V::splat(0));
+    let ((low, high), mut peaks, mut tally) = (limits::<V>(panel), V::splat(0), Tally::default());
     for result in panel.results() {
         let (units, unchanged) = V::read(result).saturate(low, high);
         units.write(result);
-        (peaks, saturations) = (peaks.widest(units), saturations.add(unchanged).add(V::splat(1)));
+        peaks = peaks.widest(units);
+        if !panel.plan.quiet {
+            tally.count(unchanged);
+        }
     }
-    Tally::of_lanes(peaks, saturations)
+    Tally { peak: peaks.largest(), ..tally }
 }
 
 #[inline(always)]
@@ -203,21 +201,18 @@ fn limits<V: Lanes>(panel: &Panel) -> (V, V) {
 }
 
 #[inline(always)]
-fn logarithms<V: Lanes, T: Total<V>>(panel: &Panel, shifts: &Shifts, addends: &[Group]) -> Tally {
-    let (plan, mut tally) = (panel.plan, Tally::default());
+fn logarithms<V: Lanes, T: Total<V>>(panel: &Panel, addends: &[Group]) -> Tally {
+    let (plan, shifts, mut tally) = (panel.plan, panel.shifts, Tally::default());
     let (Finish::Log { power, .. }, Some(offset)) = (plan.finish, plan.log_offset) else { return tally };
     debug_assert!(plan.rounding == Rounding::Floor);
-    let (sum_shift, addend_shift) =
-        (Shift::<V>::of_sum(panel, shifts), Shift::<V>::new(shifts.addend, false));
     let (limit, lanes) =
         (1 << (plan.format.bits + GUARD_BITS - 1), LANES.min(panel.lane_count - panel.first_lane()));
 
-    for (turn, (result, sum)) in
-        panel.results().iter().zip(panel.scratch.sums.chunks_exact(T::BLOCKS)).enumerate()
-    {
-        let mut totals = sum_shift.apply(T::load(sum));
+    for (turn, (result, sum)) in panel.results().iter().zip(panel.sums.chunks_exact(T::BLOCKS)).enumerate() {
+        let sum = T::load(sum);
+        let mut totals = shifted(if shifts.negate { sum.negated() } else { sum }, shifts.sum);
         if plan.addend.is_some() {
-            totals = totals.add(addend_shift.apply(T::widen(V::read(&addends[turn]))));
+            totals = totals.add(shifted(T::widen(V::read(&addends[turn])), shifts.addend));
         }
         V::splat(0).write(result);
         for (&total, cell) in totals.to_integers()[..lanes].iter().zip(&result.0) {

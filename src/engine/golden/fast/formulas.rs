@@ -42,9 +42,9 @@ impl<V: Lanes> Formula<V> for Scale<'_> {
     #[inline(always)]
     fn prepare(&self, b: V) -> [V; 3] {
         let (tables, zero) = (self.0, V::splat(0));
-        let octaves = b.shift_right(V::splat(tables.log_fraction as i32));
+        let octaves = b.lowered(tables.log_fraction);
         let left = octaves.add(V::splat(SCALE_FRACTION_BITS as i32 - tables.exp2_fraction() as i32));
-        [b.look_up(&tables.exp2), left.max(zero), left.scale(V::splat(-1), zero).max(zero)]
+        [b.look_up(&tables.exp2), left.max(zero), left.negated().max(zero)]
     }
 
     #[inline(always)]
@@ -68,8 +68,8 @@ impl<V: Lanes> Formula<V> for Exp<'_> {
     fn apply<T: Total<V>>(&self, a: V, b: V) -> T {
         let Tables { exp2, log_fraction, .. } = self.0;
         let raised = a.add(b).min(V::splat(((2 * SCALE_FRACTION_BITS as i32) << log_fraction) - 1));
-        let power = raised.look_up(exp2).shift_left(raised.shift_right(V::splat(*log_fraction as i32)));
-        T::widen(power.shift_right(V::splat(self.0.exp2_fraction() as i32)))
+        let power = raised.look_up(exp2).shift_left(raised.lowered(*log_fraction));
+        T::widen(power.lowered(self.0.exp2_fraction()))
     }
 }
 
@@ -96,9 +96,8 @@ impl<V: Lanes> Formula<V> for Gelu<'_> {
     fn prepare(&self, b: V) -> V {
         let (low, high) = (V::splat(self.index.min() as i32), V::splat(self.index.max() as i32));
         // Saturating first keeps the left shift from overflowing.
-        let held = b.shift_right(V::splat((-self.shift).max(0))).max(low).min(high);
-        let index =
-            held.shift_left(V::splat(self.shift.min(self.index.bits as i32).max(0))).max(low).min(high);
+        let held = b.lowered((-self.shift).max(0) as u32).max(low).min(high);
+        let index = held.raised(self.shift.min(self.index.bits as i32).max(0) as u32).max(low).min(high);
         index.add(V::splat(-self.index.min() as i32)).look_up(self.table)
     }
 

@@ -11,6 +11,11 @@ pub const LANES: usize = 8;
 #[repr(C, align(32))]
 pub struct Group(pub [Cell<i32>; LANES]);
 
+// SAFETY: threads run the vector kernels on one array of these, which atomics would keep from being vectors. No
+// block is written by one thread while another uses it: a node's tasks write apart, examples have tensors of their
+// own, and the nodes that `deal` parts share nothing that they write.
+unsafe impl Sync for Group {}
+
 /// Eight `i32`. A mask has -1 or 0 in each lane, and a pair is two `i16`, the first in the low half.
 pub trait Lanes: Total<Self> {
     type Wide: Total<Self>;
@@ -38,6 +43,8 @@ pub trait Lanes: Total<Self> {
     fn pair_with(self, second: Self) -> Self;
     /// Lane `n` of result `p` pairs lanes `2p` and `2p + 1` of block `n`, each saturated to an `i16`.
     fn transpose_into_pairs(blocks: [Self; LANES]) -> [Self; LANES / 2];
+    /// Transposes eight by eight halves. Lane `n` of block `p` is pair `p` of row `n`.
+    fn transpose_pairs(blocks: [Self; LANES / 2]) -> [Self; LANES / 2];
     /// The dot product of each lane's two pairs.
     fn multiply_pairs(self, other: Self) -> Self;
     fn add_halves(self, other: Self) -> Self;
@@ -72,13 +79,17 @@ pub trait Total<V>: Copy {
     fn product(a: V, b: V) -> Self;
     fn add(self, other: Self) -> Self;
     fn max(self, other: Self) -> Self;
-    /// `self * sign << count`, where `sign` is 1 or -1.
-    fn scale(self, sign: V, count: V) -> Self;
+    fn negated(self) -> Self;
+    /// These two shift all lanes alike, which some processors do faster.
+    fn raised(self, count: u32) -> Self;
+    fn lowered(self, count: u32) -> Self;
     fn shift_left(self, count: V) -> Self;
     fn shift_right(self, count: V) -> Self;
     fn select(mask: V, chosen: Self, otherwise: Self) -> Self;
     /// The values held from `low` to `high`, and the mask of those that were there already.
     fn saturate(self, low: V, high: V) -> (V, V);
+    /// Whether all fit so many bits, from 1 to 32.
+    fn fits(self, bits: u32) -> bool;
     /// The low 32 bits.
     fn wrapped(self) -> V;
     fn to_integers(self) -> [i64; LANES];

@@ -1,24 +1,62 @@
-//! One panel of a node's result, and the reading of operands in its order.
+//! A node at work, one panel of its result, and the reading of operands in its order.
 
 use std::ops::Range;
 
 use super::{
+    bounds::Shifts,
     lanes::{Group, LANES, Lanes},
     memory::Scratch,
     plan::{Loop, Plan, Source},
+    tile::Sixteen,
 };
 use crate::numerics::Tables;
 
-pub struct Panel<'a> {
+/// What all tasks of a node share.
+pub struct Work<'a> {
     pub plan: &'a Plan,
     pub blocks: &'a [Group],
-    pub scratch: &'a Scratch,
     pub tables: &'a Tables,
-    pub index: usize,
+    pub shifts: &'a Shifts,
+    pub sixteen: Option<Sixteen>,
+    /// Of the example, as is the `key` of its noise.
+    pub length: usize,
+    pub key: u16,
+    pub panels: Range<usize>,
     /// The lanes of the whole result, in all panels.
     pub lane_count: usize,
+    /// No sum is larger.
+    pub bound: i64,
+}
+
+impl<'a> Work<'a> {
+    #[inline(always)]
+    pub fn panel(
+        &'a self,
+        index: usize,
+        lines: Range<usize>,
+        scratch: &'a Scratch,
+        sums: &'a [Group],
+    ) -> Panel<'a> {
+        Panel { work: self, scratch, sums, index, lines }
+    }
+}
+
+/// Some lines of a panel.
+pub struct Panel<'a> {
+    work: &'a Work<'a>,
+    pub scratch: &'a Scratch,
+    pub sums: &'a [Group],
+    pub index: usize,
     pub lines: Range<usize>,
-    pub depths: Range<usize>,
+}
+
+impl<'a> std::ops::Deref for Panel<'a> {
+    type Target = Work<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Work<'a> {
+        self.work
+    }
 }
 
 /// An operand over the turns of a loop.
@@ -52,6 +90,11 @@ impl<'a> Panel<'a> {
     }
 
     #[inline(always)]
+    pub fn depths(&self) -> Range<usize> {
+        self.plan.terms.as_ref().map_or(0..0, |terms| self.plan.depths_of(terms, self.index, self.length))
+    }
+
+    #[inline(always)]
     pub fn results(&self) -> &'a [Group] {
         &self.blocks[self.plan.out.block(self.index, self.lines.start)..][..self.lines.len()]
     }
@@ -65,7 +108,7 @@ impl<'a> Panel<'a> {
     /// `source` along the depth, for one line.
     #[inline(always)]
     pub fn along_depth<V: Lanes>(&self, source: &Source, line: usize, room: &'a [Group]) -> Run<'a, V> {
-        self.along(source, Loop::Depth, self.depths.clone(), line, room)
+        self.along(source, Loop::Depth, self.depths(), line, room)
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{bounds::Shifts, lanes::LANES, memory::Place};
+use super::{bounds::Shifts, lanes::LANES, place::Place};
 use crate::{
     engine::golden::plain::Pass,
     graph::{Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
@@ -19,10 +19,9 @@ pub enum Loop {
     None,
 }
 
-/// An operand: its tensor, and the loop that each of that tensor's coordinates follows.
+/// An operand: where it lies, and the loop that each of its coordinates follows.
 #[derive(Clone, Copy, Debug)]
 pub struct Source {
-    pub tensor: TensorId,
     pub place: Place,
     pub lane: Loop,
     pub line: Loop,
@@ -46,9 +45,8 @@ pub struct Terms {
     pub b: Source,
     pub depth: Span,
     pub b_fraction: i32,
-    /// The largest peak of each operand that is sure to fit an `i16`.
-    pub short_peaks: [u32; 2],
-    pub negate: bool,
+    /// Whether its format fits an `i16`.
+    pub b_is_short: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -88,7 +86,7 @@ impl Plan {
         };
         let source = |Operand { tensor, row, column }| {
             let (lane, line) = places[tensor.0].lane_and_line(to_loop(row), to_loop(column));
-            Source { tensor, place: places[tensor.0], lane, line }
+            Source { place: places[tensor.0], lane, line }
         };
         let terms = node.sum.map(|sum| {
             let spans = |operand: Operand, other| {
@@ -107,8 +105,6 @@ impl Plan {
                 _ if a.follows(Axis::Depth) || b.follows(Axis::Depth) => Kernel::Reduction,
                 _ => Kernel::Elementwise,
             };
-            let short_peak =
-                |operand: Operand| i16::MAX as u32 + u32::from(graph[operand.tensor].format.bits <= 16);
             Terms {
                 kernel,
                 term: sum.term,
@@ -116,8 +112,7 @@ impl Plan {
                 b: source(b),
                 depth: sum.depth,
                 b_fraction: graph[b.tensor].format.fraction,
-                short_peaks: [a, b].map(short_peak),
-                negate: sum.negate,
+                b_is_short: graph[b.tensor].format.bits <= 16,
             }
         });
 
@@ -185,13 +180,9 @@ impl Plan {
         }
     }
 
-    /// The blocks that its packed `b` takes.
-    pub fn packed_blocks(&self) -> usize {
-        let matrix = self.terms.filter(|terms| terms.kernel == Kernel::Matrix);
-        matrix.map_or(0, |terms| {
-            let digits = if terms.short_peaks[1] > i16::MAX as u32 { 1 } else { 2 };
-            digits * (self.lines.end - self.lines.start).div_ceil(LANES) * pair_count(terms.depth.end)
-        })
+    #[inline]
+    pub fn matrix(&self) -> Option<&Terms> {
+        self.terms.as_ref().filter(|terms| terms.kernel == Kernel::Matrix)
     }
 }
 

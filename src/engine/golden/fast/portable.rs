@@ -1,4 +1,5 @@
-//! The lane operations in plain Rust: for every processor, and as the definition of the AVX2 ones.
+//! The lane operations in plain Rust: for every processor, and as the definition of the AVX2 ones. The compiler
+//! makes vectors of them, but for the products of pairs, which `wide` gives in Neon and SSE2.
 
 use std::array::from_fn;
 
@@ -91,11 +92,14 @@ impl Lanes for Portable {
         from_fn(|index| Self(from_fn(|block| pair([half(block, 2 * index), half(block, 2 * index + 1)]))))
     }
 
+    fn transpose_pairs(blocks: [Self; LANES / 2]) -> [Self; LANES / 2] {
+        let half = |row: usize, column: usize| halves(blocks[column / 2].0[row])[column % 2];
+        from_fn(|index| Self(from_fn(|column| pair([half(2 * index, column), half(2 * index + 1, column)]))))
+    }
+
     fn multiply_pairs(self, other: Self) -> Self {
-        self.zip(other, |a, b| {
-            let product = |half: usize| i32::from(halves(a)[half]) * i32::from(halves(b)[half]);
-            product(0).wrapping_add(product(1))
-        })
+        let spread = |pairs: Self| wide::i16x16::new(from_fn(|index| halves(pairs.0[index / 2])[index % 2]));
+        Self(spread(self).dot(spread(other)).to_array())
     }
 
     fn add_halves(self, other: Self) -> Self {
@@ -126,8 +130,20 @@ macro_rules! arithmetic {
             Self(from_fn(|lane| self.0[lane].max(other.0[lane])))
         }
 
-        fn scale(self, sign: Portable, count: Portable) -> Self {
-            Self(from_fn(|lane| self.0[lane].wrapping_mul(Self::widen(sign).0[lane]))).shift_left(count)
+        fn negated(self) -> Self {
+            Self(self.0.map(<$integer>::wrapping_neg))
+        }
+
+        fn raised(self, count: u32) -> Self {
+            Self(self.0.map(|value| value.unbounded_shl(count)))
+        }
+
+        fn lowered(self, count: u32) -> Self {
+            Self(self.0.map(|value| value.unbounded_shr(count)))
+        }
+
+        fn fits(self, bits: u32) -> bool {
+            self.lowered(bits - 1).0.iter().all(|&sign| sign == 0 || sign == -1)
         }
 
         fn shift_left(self, count: Portable) -> Self {

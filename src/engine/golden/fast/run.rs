@@ -1,15 +1,21 @@
 //! Runs nodes, each in the narrowest arithmetic that its operands' peaks prove exact.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
 use super::{
-    bounds::{NARROW_LIMIT, Shifts, largest_sum},
-    digits::WideProduct,
+    bounds::{NARROW_LIMIT, largest_sum},
+    digits::LARGEST_PEAK,
     finish::{Tally, finish},
     lanes::{LANES, Lanes, Task, Total, kernel},
-    matrix::{self, Part},
-    memory::{Memory, Place},
-    panel::Panel,
+    matrix::Product,
+    memory::{Memory, Scratch, Worker},
+    panel::{Panel, Work},
+    place::Place,
     plan::{Kernel, Plan, Terms},
     sums,
+    tile::Sixteen,
 };
 use crate::{
     config::Class,
@@ -18,14 +24,23 @@ use crate::{
         pass,
     },
     graph::{Graph, Operand},
-    numerics::Tables,
 };
+
+/// A node with fewer terms than this is over before a thread has woken. A matrix product's are cheaper.
+const TERMS_WORTH_SHARING: usize = if cfg!(test) { 0 } else { 1 << 15 };
+const MATRIX_TERMS_WORTH_SHARING: usize = 32 * TERMS_WORTH_SHARING;
+/// An element-wise node does so many lines at a time, whose sums stay in the cache.
+const MOST_LINES: usize = if cfg!(test) { 16 } else { 128 };
 
 pub struct Nodes<'a> {
     pub graph: &'a Graph,
     pub places: &'a [Place],
     pub plans: &'a [Plan],
-    pub memory: &'a mut Memory,
+    pub memory: &'a Memory,
+    pub worker: &'a mut Worker,
+    /// One for each thread that may share a node.
+    pub scratches: &'a [Scratch],
+    pub sixteen: Option<Sixteen>,
     pub pass: Pass,
     pub is_training: bool,
 }
@@ -33,153 +48,169 @@ pub struct Nodes<'a> {
 impl Task for Nodes<'_> {
     type Output = ();
 
-    fn run<V: Lanes>(self) {
-        for plan in self.plans {
-            let tally = kernel!(V, in_lanes::<V>(plan, self.memory, &self.graph.tables, self.pass));
-            let tally =
-                tally.unwrap_or_else(|| one_by_one(self.graph, self.places, plan, self.memory, self.pass));
-            let (memory, out) = (&mut *self.memory, plan.tensor.0);
-            memory.peaks[out] =
-                tally.peak.max(if plan.keeps_peak || self.pass.first > 0 { memory.peaks[out] } else { 0 });
-            let saturations = if plan.quiet { 0 } else { tally.saturations };
-            if self.is_training {
-                memory.ranges[out] = memory.ranges[out].max(tally.peak);
-                memory.saturations[out] += saturations;
-            } else {
-                memory.scoring_saturations[out] += saturations;
+    fn run<V: Lanes>(mut self) {
+        kernel!(V, {
+            let Self { graph, memory, pass, .. } = self;
+            for plan in self.plans {
+                let tally = self
+                    .in_lanes::<V>(plan)
+                    .unwrap_or_else(|| one_by_one(graph, self.places, plan, memory, pass));
+                let kept = if plan.keeps_peak || pass.first > 0 { memory.peak(&plan.out) } else { 0 };
+                memory.set_peak(&plan.out, tally.peak.max(kept));
+                let (counts, saturations) =
+                    (&mut self.worker.counts[plan.tensor.0], if plan.quiet { 0 } else { tally.saturations });
+                if self.is_training {
+                    counts.range = counts.range.max(tally.peak);
+                    counts.saturations += saturations;
+                } else {
+                    counts.scoring_saturations += saturations;
+                }
+                if !self.worker.magnitudes.is_empty() {
+                    count_magnitudes(graph, plan, memory, self.worker, pass);
+                }
             }
-            if !memory.magnitudes.is_empty() {
-                count_magnitudes(self.graph, plan, memory, self.pass);
-            }
-        }
+        })
     }
+}
+
+impl Nodes<'_> {
+    /// Gives nothing if a total might not fit 64 bits.
+    #[inline(always)]
+    fn in_lanes<V: Lanes>(&mut self, plan: &Plan) -> Option<Tally> {
+        let Self { memory, scratches, sixteen, pass: pass @ Pass { length, key, .. }, .. } = *self;
+        let (shifts, terms, tables) =
+            (plan.shifts(pass.rate_exponent), plan.terms.as_ref(), &self.graph.tables);
+        let peaks = terms.map_or([0, 0], |terms| [memory.peak(&terms.a.place), memory.peak(&terms.b.place)]);
+        let bound = terms.map_or(0, |terms| largest_sum(terms, peaks, tables, length));
+        let is_too_wide = match terms.map(|terms| terms.kernel) {
+            Some(Kernel::OneHot(_)) => bound > NARROW_LIMIT,
+            Some(Kernel::Matrix) => peaks[0].max(peaks[1]) > LARGEST_PEAK,
+            _ => false,
+        };
+        if is_too_wide || bound > shifts.wide_room {
+            return None;
+        }
+
+        let (panels, lane_count) = (plan.panels(pass), plan.lanes.indices(length).end);
+        let work = &Work {
+            plan,
+            blocks: &memory.blocks,
+            tables,
+            shifts,
+            sixteen,
+            length,
+            key,
+            panels,
+            lane_count,
+            bound,
+        };
+        let size = || {
+            work.panels.len()
+                * LANES
+                * plan.lines.indices(length).len()
+                * terms.map_or(1, |terms| terms.depth.indices(length).len())
+        };
+        Some(if let Some(terms) = plan.matrix() {
+            let product = Product::new::<V>(work, terms, peaks, &mut self.worker.packed);
+            let threads = if scratches.len() > 1 && size() >= MATRIX_TERMS_WORTH_SHARING {
+                scratches
+            } else {
+                &scratches[..1]
+            };
+            share(
+                threads,
+                product.bands(),
+                #[inline(always)]
+                |band, scratch| kernel!(V, product.band::<V>(band, scratch)),
+            )
+        } else {
+            let threads = if scratches.len() > 1 && size() >= TERMS_WORTH_SHARING {
+                scratches
+            } else {
+                &scratches[..1]
+            };
+            share(
+                threads,
+                work.panels.len(),
+                #[inline(always)]
+                |number, scratch| whole_panel::<V>(work, work.panels.start + number, scratch),
+            )
+        })
+    }
+}
+
+/// Runs each task, on as many threads as there are `scratches`.
+#[inline(always)]
+fn share(scratches: &[Scratch], tasks: usize, run: impl Fn(usize, &Scratch) -> Tally + Sync) -> Tally {
+    if scratches.len().min(tasks) > 1 {
+        return on_threads(&scratches[..scratches.len().min(tasks)], tasks, &run);
+    }
+    let mut tally = Tally::default();
+    for task in 0..tasks {
+        tally += run(task, &scratches[0]);
+    }
+    tally
+}
+
+fn on_threads(scratches: &[Scratch], tasks: usize, run: &(dyn Fn(usize, &Scratch) -> Tally + Sync)) -> Tally {
+    let (next, add) = (AtomicUsize::new(0), |mut sum: Tally, tally| {
+        sum += tally;
+        sum
+    });
+    let take_turns = |scratch| {
+        let own = std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|&task| task < tasks));
+        own.map(|task| run(task, scratch)).fold(Tally::default(), add)
+    };
+    scratches.par_iter().map(take_turns).reduce(Tally::default, add)
+}
+
+#[inline(always)]
+fn whole_panel<V: Lanes>(work: &Work, index: usize, scratch: &Scratch) -> Tally {
+    let (mut lines, mut tally) = (work.plan.lines_of(index, work.length), Tally::default());
+    let is_one_hot = matches!(work.plan.terms, Some(Terms { kernel: Kernel::OneHot(_), .. }));
+    while !lines.is_empty() {
+        let end = if is_one_hot { lines.end } else { lines.end.min(lines.start + MOST_LINES) };
+        let panel = &work.panel(index, lines.start..end, scratch, &scratch.sums);
+        let is_narrow = work.bound <= work.shifts.narrow_room;
+        tally +=
+            if is_narrow { fill_and_finish::<V, V>(panel) } else { fill_and_finish::<V, V::Wide>(panel) };
+        lines.start = end;
+    }
+    tally
+}
+
+#[inline(always)]
+fn fill_and_finish<V: Lanes, T: Total<V>>(panel: &Panel) -> Tally {
+    match &panel.plan.terms {
+        Some(terms @ Terms { kernel: Kernel::OneHot(hot), .. }) => {
+            kernel!(V, sums::one_hot::<V, T>(panel, terms, *hot))
+        }
+        Some(terms) => sums::of_terms::<V, T>(panel, terms),
+        None => kernel!(
+            V,
+            for sum in &panel.sums[..panel.lines.len() * T::BLOCKS] {
+                V::splat(0).write(sum)
+            }
+        ),
+    }
+    finish::<V, T>(panel)
 }
 
 /// Counts the results of the tensors whose points follow from their magnitudes.
 #[cold]
-fn count_magnitudes(graph: &Graph, plan: &Plan, memory: &mut Memory, pass: Pass) {
+fn count_magnitudes(graph: &Graph, plan: &Plan, memory: &Memory, worker: &mut Worker, pass: Pass) {
     let tensor = &graph[plan.tensor];
     let is_operand = tensor.kind.is_some() && matches!(tensor.class, Class::Activations | Class::Gradients);
     if !is_operand && tensor.class != Class::Weights {
         return;
     }
-    let (unit, magnitudes) = (tensor.format.unit(), &mut memory.magnitudes[plan.tensor.0]);
+    let (unit, magnitudes) = (tensor.format.unit(), &mut worker.magnitudes[plan.tensor.0]);
     for panel in plan.panels(pass) {
         for line in plan.lines_of(panel, pass.length) {
             let block = &memory.blocks[plan.out.block(panel, line)];
             block.0.iter().for_each(|units| magnitudes.add(f64::from(units.get()) * unit));
         }
     }
-}
-
-/// Gives nothing if a total might not fit 64 bits.
-#[inline(always)]
-fn in_lanes<V: Lanes>(plan: &Plan, memory: &Memory, tables: &Tables, pass: Pass) -> Option<Tally> {
-    let (shifts, length) = (plan.shifts(pass.rate_exponent), pass.length);
-    let terms = plan.terms.as_ref();
-    let peaks =
-        terms.map_or([0, 0], |terms| [&terms.a, &terms.b].map(|source| memory.peaks[source.tensor.0]));
-    let bound = terms.map_or(0, |terms| largest_sum(terms, peaks, tables, length));
-    let is_one_hot = terms.is_some_and(|terms| matches!(terms.kernel, Kernel::OneHot(_)));
-    if bound > shifts.wide_room || (is_one_hot && bound > NARROW_LIMIT) {
-        return None;
-    }
-
-    let product = i64::from(peaks[0]) * i64::from(peaks[1]);
-    let packed = terms.filter(|terms| {
-        let are_short = peaks[0] <= terms.short_peaks[0] && peaks[1] <= terms.short_peaks[1];
-        terms.kernel == Kernel::Matrix && are_short && product < 1 << 30
-    });
-    if let Some(terms) = packed {
-        let (lines, packed) = (plan.lines.indices(length), &memory.scratch.packed_lines);
-        kernel!(
-            V,
-            matrix::pack_lines::<V>(
-                &memory.blocks,
-                terms,
-                lines,
-                length,
-                packed,
-                #[inline(always)]
-                |whole| whole
-            )
-        );
-    }
-    let wide = terms
-        .filter(|terms| terms.kernel == Kernel::Matrix && packed.is_none())
-        .and_then(|terms| Some((terms, WideProduct::pack::<V>(plan, terms, memory, peaks, length)?)));
-
-    let (lane_count, narrow_room, mut tally) =
-        (plan.lanes.indices(length).end, shifts.narrow_room, Tally::default());
-    for index in plan.panels(pass) {
-        let panel = Panel {
-            plan,
-            blocks: &memory.blocks,
-            scratch: &memory.scratch,
-            tables,
-            index,
-            lane_count,
-            lines: plan.lines_of(index, length),
-            depths: terms.map_or(0..0, |terms| plan.depths_of(terms, index, length)),
-        };
-        let mut bound = bound;
-        if let Some(terms) = packed {
-            kernel!(
-                V,
-                matrix::pack_lanes::<V>(
-                    &panel,
-                    terms,
-                    #[inline(always)]
-                    |whole| whole
-                )
-            );
-            if bound > narrow_room {
-                bound = i64::from(kernel!(V, matrix::largest_lane::<V>(&panel))) * i64::from(peaks[1]);
-            }
-        }
-        let part = if let Some((terms, product)) = wide {
-            product.multiply::<V>(&panel, terms, length);
-            kernel!(V, finish::<V, V::Wide>(&panel, shifts, pass.key))
-        } else if bound <= narrow_room {
-            fill_and_finish::<V, V>(&panel, packed.map(|_| 0), shifts, pass)
-        } else {
-            let chunk = |_| {
-                if bound <= NARROW_LIMIT {
-                    panel.depths.len()
-                } else {
-                    (NARROW_LIMIT / (2 * product)) as usize
-                }
-            };
-            fill_and_finish::<V, V::Wide>(&panel, packed.map(chunk), shifts, pass)
-        };
-        tally = Tally { peak: tally.peak.max(part.peak), saturations: tally.saturations + part.saturations };
-    }
-    Some(tally)
-}
-
-/// `chunk` is there if the operands are packed, and is that of [`Part`].
-#[inline(always)]
-fn fill_and_finish<V: Lanes, T: Total<V>>(
-    panel: &Panel,
-    chunk: Option<usize>,
-    shifts: &Shifts,
-    pass: Pass,
-) -> Tally {
-    match (&panel.plan.terms, chunk) {
-        (Some(terms), Some(chunk)) => {
-            kernel!(V, matrix::multiply::<V, T>(panel, terms, pass.length, Part { chunk, ..Part::default() }))
-        }
-        (Some(terms @ Terms { kernel: Kernel::OneHot(hot), .. }), _) => {
-            kernel!(V, sums::one_hot::<V, T>(panel, terms, *hot))
-        }
-        (Some(terms), _) => sums::of_terms::<V, T>(panel, terms),
-        (None, _) => {
-            for sum in &panel.scratch.sums[..panel.lines.len() * T::BLOCKS] {
-                V::splat(0).write(sum);
-            }
-        }
-    }
-    kernel!(V, finish::<V, T>(panel, shifts, pass.key))
 }
 
 /// The plain engine's arithmetic, for formats so far apart that 64 bits might not do.
@@ -189,7 +220,7 @@ fn one_by_one(graph: &Graph, places: &[Place], plan: &Plan, memory: &Memory, pas
     let element = |operand: Operand, index: [usize; 3]| {
         let [row, column] =
             [operand.row, operand.column].map(|axis| axis.map_or(0, |axis| index[axis as usize]));
-        memory.get(places[operand.tensor.0], row, column)
+        places[operand.tensor.0].get(&memory.blocks, row, column)
     };
     for lane in plan.panels(pass).flat_map(|panel| panel * LANES..(panel + 1) * LANES) {
         for line in plan.lines_of(lane / LANES, pass.length) {

@@ -4,6 +4,8 @@
 //! units, so `round(sum)` can be taken alone, and added later in the examples' order. Two more integer
 //! bits than the total has are enough for that part: what saturates it, saturates the total too.
 
+use std::{cmp::Reverse, collections::BTreeMap};
+
 use crate::{
     graph::{Graph, Node, Role, Span, Sum, Tensor, TensorId, Term},
     numerics::{Format, Rounding},
@@ -42,4 +44,35 @@ pub fn split_totals(graph: &mut Graph) -> Option<Vec<Node>> {
         (node.out, node.addend, node.quiet) = (part, None, true);
     }
     Some(additions)
+}
+
+/// Parts `nodes` into so many `hands` of about equal work. No hand touches a tensor that another writes.
+pub fn deal(nodes: &[Node], hands: usize) -> Vec<Vec<&Node>> {
+    let mut leaders = BTreeMap::from_iter(nodes.iter().map(|node| (node.out, node.out)));
+    let leader = |leaders: &BTreeMap<TensorId, TensorId>, mut id| {
+        while *leaders.get(&id)? != id {
+            id = leaders[&id];
+        }
+        Some(id)
+    };
+    for node in nodes {
+        let joined = Vec::from_iter(node.tensors().filter_map(|id| leader(&leaders, id)));
+        let first = joined.iter().fold(node.out, |first, &id| first.min(id));
+        leaders.extend(joined.into_iter().map(|id| (id, first)));
+    }
+    let mut sizes = BTreeMap::<_, usize>::new();
+    for node in nodes {
+        *sizes.entry(leader(&leaders, node.out)).or_default() += node.rows.end * node.columns.end;
+    }
+    let mut chains = Vec::from_iter(sizes);
+    chains.sort_by_key(|&(_, size)| Reverse(size));
+    let (mut loads, mut owners) = (vec![0; hands], BTreeMap::new());
+    for (chain, size) in chains {
+        let hand = (0..hands).min_by_key(|&hand| loads[hand]).unwrap_or(0);
+        loads[hand] += size;
+        owners.insert(chain, hand);
+    }
+    // In the graph's order, by which temporaries take over each other's blocks.
+    let hand = |hand| nodes.iter().filter(|node| owners[&leader(&leaders, node.out)] == hand).collect();
+    (0..hands).map(hand).collect()
 }

@@ -24,7 +24,7 @@ pub fn of_terms<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms) {
 #[inline(always)]
 fn fill<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, term: impl Formula<V>) {
     let [a_room, b_room] = &panel.scratch.operands;
-    let sums = panel.scratch.sums[..panel.lines.len() * T::BLOCKS].chunks_exact(T::BLOCKS);
+    let sums = panel.sums[..panel.lines.len() * T::BLOCKS].chunks_exact(T::BLOCKS);
     if terms.kernel == Kernel::Elementwise {
         let a = panel.along_lines::<V>(&terms.a, a_room).spelt_out(sums.len(), a_room);
         match panel.along_lines(&terms.b, b_room) {
@@ -43,7 +43,7 @@ fn fill<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, term: impl Formula<
         return;
     }
     for (line, sum) in panel.lines.clone().zip(sums) {
-        let a = panel.along_depth::<V>(&terms.a, line, a_room).spelt_out(panel.depths.len(), a_room);
+        let a = panel.along_depth::<V>(&terms.a, line, a_room).spelt_out(panel.depths().len(), a_room);
         let total: T = match panel.along_depth(&terms.b, line, b_room) {
             Run::Same(b) => {
                 let b = term.prepare(b);
@@ -87,7 +87,7 @@ fn reduce<V: Lanes, T: Total<V>>(
     } else {
         V::splat(i32::MAX)
     };
-    let mut depth = V::splat(panel.depths.start as i32);
+    let mut depth = V::splat(panel.depths().start as i32);
 
     // What a missing depth gives in place of its term. Every lane has the first depth of a `Max`.
     let is_max = terms.term == Term::Max;
@@ -116,8 +116,8 @@ pub fn one_hot<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, hot: Loop) {
     if terms.a.lane == Loop::Depth {
         // A scatter: each position adds a whole block to its token's line.
         debug_assert!(hot == Loop::Line && !terms.b.follows(Loop::Line));
-        let b = panel.along_depth::<V>(&terms.b, 0, room).spelt_out(panel.depths.len(), room);
-        for (b, depth) in b.iter().zip(panel.depths.clone()) {
+        let b = panel.along_depth::<V>(&terms.b, 0, room).spelt_out(panel.depths().len(), room);
+        for (b, depth) in b.iter().zip(panel.depths()) {
             let sum = &narrow[token(depth)];
             V::read(sum).add(V::read(b)).write(sum);
         }
@@ -131,6 +131,9 @@ pub fn one_hot<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, hot: Loop) {
                 // A label, from the lane's own weight.
                 (Loop::Line, _) => narrow[token].0[lane % LANES].set(place.cell(panel.blocks, lane, 0).get()),
                 // The token's row of an embedding.
+                _ if place.is_packed => {
+                    sums.zip(0..).for_each(|(sum, line)| sum.set(place.get(panel.blocks, token, line)))
+                }
                 (_, Loop::Line) => {
                     sums.zip(0..).for_each(|(sum, line)| sum.set(place.cell(panel.blocks, line, token).get()))
                 }
@@ -139,7 +142,7 @@ pub fn one_hot<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, hot: Loop) {
             }
         }
     }
-    for (narrow, sum) in narrow.iter().zip(panel.scratch.sums.chunks_exact(T::BLOCKS)) {
+    for (narrow, sum) in narrow.iter().zip(panel.sums.chunks_exact(T::BLOCKS)) {
         T::widen(V::read(narrow)).store(sum);
     }
 }

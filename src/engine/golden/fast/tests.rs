@@ -1,11 +1,14 @@
-//! The fast engine against the plain one, and the AVX2 operations against the portable ones.
+//! The fast engine against the plain one, and the vector operations against the portable ones.
+
+use std::{array::from_fn, cell::Cell};
 
 use proptest::prelude::*;
 
 use super::{
-    Golden,
+    Golden, Kernels,
     lanes::{Group, LANES, Lanes, Task, Total},
     portable::Portable,
+    tile::SixteenLines,
 };
 use crate::{
     config::{
@@ -140,11 +143,14 @@ impl Task for Operations {
         fn of_totals<V: Lanes, T: Total<V>>([a, b, c, d, e, ..]: [V; LANES]) -> Vec<[i64; LANES]> {
             let (x, y, room) = (T::product(a, b), T::widen(c), [Group::default(), Group::default()]);
             let (mask, count) = (d.greater(e), d.and(V::splat(127)).add(V::splat(-2)));
-            let sign = V::select(mask, V::splat(1), V::splat(-1));
+            let (bits, narrow) = (count.to_array()[0].unsigned_abs(), x.lowered(d.to_array()[1] as u32 % 64));
             let (held, unchanged) = x.shift_right(count).saturate(d.min(e), d.max(e));
             x.store(&room);
             let moved = [
-                x.scale(sign, count),
+                x.negated(),
+                x.raised(bits),
+                x.lowered(bits),
+                T::widen(V::splat(narrow.fits(1 + bits % 32).into())),
                 x.shift_left(count),
                 x.shift_right(count),
                 T::load(&room),
@@ -164,12 +170,23 @@ impl Task for Operations {
             .chain(paired)
             .chain(largest)
             .chain(V::transpose(values))
-            .chain(V::transpose_into_pairs(values));
+            .chain(V::transpose_into_pairs(values))
+            .chain(V::transpose_pairs([a, b, values[2], values[3]]));
         all.map(V::to_integers)
             .chain(of_totals::<V, V>(values))
             .chain(of_totals::<V, V::Wide>(values))
             .collect()
     }
+}
+
+fn plain_sixteen(a: &[Group], b: [&[Group]; 2]) -> SixteenLines {
+    let product =
+        |a: i32, b: i32| ((a >> 16) * (b >> 16)).wrapping_add(i32::from(a as i16) * i32::from(b as i16));
+    let dot = |lane: usize, group: usize, line: usize| {
+        let products = a.iter().zip(b[group]).map(|(a, b)| product(a.0[lane].get(), b.0[line].get()));
+        products.fold(0, i32::wrapping_add)
+    };
+    from_fn(|lane| from_fn(|group| from_fn(|line| dot(lane, group, line))))
 }
 
 #[test]
@@ -183,15 +200,18 @@ fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads()
         let batch = |_| (0..train.batch).map(|_| random_example(random, &config.model)).collect();
         let batches = Vec::from_iter((0..train.steps).map(batch));
         let expected = outcome(Box::new(Plain::new(&graph, train)), &config, &batches);
-        for (threads, is_portable) in [(1, false), (1, true), (3, false)] {
+        let portable = Kernels { is_portable: true, sixteen: Some(plain_sixteen) };
+        let eight_lanes = Kernels { sixteen: None, ..Kernels::widest() };
+        for (threads, kernels) in [(1, eight_lanes), (1, portable), (3, Kernels::widest())] {
             let actual = outcome(
-                Box::new(Golden::with(&graph, train, threads, is_portable, Vec::new())),
+                Box::new(Golden::with(&graph, train, threads, kernels, Vec::new())),
                 &config,
                 &batches,
             );
             assert!(
                 actual == expected,
-                "case {case}, {threads} threads, portable: {is_portable}\n{}",
+                "case {case}, {threads} threads, portable: {}\n{}",
+                kernels.is_portable,
                 config.to_toml()
             );
         }
@@ -202,7 +222,8 @@ fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads()
 fn a_step_allocates_nothing() {
     for preset in ["microgpt", "int8", "shakespeare"] {
         let config = Config::load(preset, &["model.vocab=27", "model.layers=1"]).unwrap();
-        let mut engine = Golden::with(&Graph::new(&config).unwrap(), &config.train, 1, false, Vec::new());
+        let mut engine =
+            Golden::with(&Graph::new(&config).unwrap(), &config.train, 1, Kernels::widest(), Vec::new());
         engine.load(&initial_tensors(&config)).unwrap();
         let batch = vec![random_example(&mut Random::keyed(&[1]), &config.model); config.train.batch];
         let allocations = allocation_counter::measure(|| assert!(engine.step(0, &batch).unwrap() > 0.0));
@@ -213,13 +234,18 @@ fn a_step_allocates_nothing() {
 proptest! {
     #[cfg(target_arch = "x86_64")]
     #[test]
-    fn each_avx2_operation_equals_its_portable_twin(
+    fn each_vector_operation_equals_its_portable_twin(
         values in prop::array::uniform8(prop::array::uniform8(prop_oneof![
             any::<i32>(),
             -40_000..40_000,
             prop::sample::select(&[i32::MIN, i32::MAX, -32_768, 32_767, -0x7fff_8000, -1, 0, 1]),
         ]))
     ) {
+        let blocks = values.map(|block| Group(block.map(Cell::new)));
+        let (a, b) = (&blocks[..2], [&blocks[2..4], &blocks[4..6]]);
+        if let Some(sixteen) = super::avx512::sixteen() {
+            prop_assert_eq!(sixteen(a, b), plain_sixteen(a, b));
+        }
         // Without AVX2 these operations never run, and there is nothing to compare.
         if let Ok(results) = super::avx2::with_lanes(Operations(values)) {
             prop_assert_eq!(results, Operations(values).run::<Portable>());

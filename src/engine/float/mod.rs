@@ -1,0 +1,101 @@
+//! The float engine: each node's formula in f64, with no rounding, saturation or table.
+
+mod nodes;
+mod terms;
+
+use std::{collections::BTreeMap, ops::Range};
+
+use anyhow::Result;
+
+use self::nodes::State;
+use super::{
+    Engine, Tensors, all_to_load,
+    pass::{self, Seen},
+    ranges_by_name,
+};
+use crate::{
+    config::Train,
+    data::Example,
+    graph::{Graph, Rates},
+};
+
+pub struct Float {
+    graph: Graph,
+    train: Train,
+    state: State,
+    seen: Seen,
+}
+
+impl Float {
+    pub fn new(graph: &Graph, train: &Train) -> Self {
+        let values =
+            graph.tensors.iter().map(|tensor| tensor.constants().unwrap_or_else(|| vec![0.0; tensor.len()]));
+        let state = State { values: values.collect(), ..State::default() };
+        Self { graph: graph.clone(), train: train.clone(), state, seen: Seen::default() }
+    }
+
+    /// The logits of these positions.
+    fn forward(&mut self, tokens: &[u32], positions: Range<usize>) -> Vec<f64> {
+        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::unused(&self.train));
+        let ranges = std::mem::take(&mut state.ranges);
+        state.feed(graph, &pass::without_targets(tokens), &rates);
+        if !self.seen.has_weights() {
+            state.run(graph, &graph.prologue, 0..0, &rates);
+        }
+        let first = self.seen.replace(graph, tokens, positions.start);
+        state.run(graph, &graph.forward, first..tokens.len(), &rates);
+        state.ranges = ranges;
+        let vocabulary = graph[graph.logits].columns.end;
+        state.values[graph.logits.0][positions.start * vocabulary..positions.end * vocabulary].to_vec()
+    }
+}
+
+impl Engine for Float {
+    fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    fn load(&mut self, tensors: &Tensors) -> Result<()> {
+        self.seen.forget();
+        for (id, values) in all_to_load(&self.graph, tensors)? {
+            self.state.values[id.0] = values.to_vec();
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<Tensors> {
+        let named = |id| (self.graph[id].name.clone(), self.state.values[id.0].iter().copied().collect());
+        Ok(self.graph.persistent().map(named).collect())
+    }
+
+    fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
+        let (graph, state, rates) = (&self.graph, &mut self.state, pass::rates(&self.train, step, examples));
+        let mut loss = 0.0;
+        self.seen.forget();
+        state.run(graph, &graph.prologue, 0..0, &rates);
+        for example in examples {
+            state.feed(graph, example, &rates);
+            state.run(graph, &graph.forward, 0..example.tokens.len(), &rates);
+            state.run(graph, &graph.backward, 0..example.tokens.len(), &rates);
+            loss += pass::summed_loss(example, |position| state.values[graph.loss.0][position]);
+        }
+        state.run(graph, &graph.epilogue, 0..0, &rates);
+        Ok(loss)
+    }
+
+    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+        Ok(self.forward(tokens, 0..tokens.len()))
+    }
+
+    fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
+        Ok(self.forward(tokens, position..position + 1))
+    }
+
+    fn track_ranges(&mut self) {
+        self.state.ranges = vec![0.0; self.graph.tensors.len()];
+    }
+
+    fn ranges(&self) -> BTreeMap<String, f64> {
+        ranges_by_name(&self.graph, self.state.ranges.iter().copied())
+    }
+}

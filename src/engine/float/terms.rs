@@ -1,0 +1,139 @@
+//! A node's sums: a matrix product by a library's kernels, and any other row by row.
+
+use std::ops::Range;
+
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, linalg::general_mat_mul};
+
+use crate::{
+    engine::pass::{self, Strides},
+    graph::{Axis, Graph, Node, Operand, Sum, Term},
+    numerics::Tables,
+};
+
+pub struct Factors<'a> {
+    node: &'a Node,
+    term: Term,
+    a: (&'a [f64], Strides),
+    b: (&'a [f64], Strides),
+    length: usize,
+}
+
+fn union(one: Range<usize>, other: Range<usize>) -> Range<usize> {
+    one.start.min(other.start)..one.end.max(other.end)
+}
+
+impl<'a> Factors<'a> {
+    pub fn make_a_matrix_product(sum: Sum) -> bool {
+        let spans = |operand: Operand, axis| operand.follows(axis) && operand.follows(Axis::Depth);
+        sum.term == Term::Product && spans(sum.a, Axis::Row) && spans(sum.b, Axis::Column)
+    }
+
+    pub fn new(graph: &Graph, node: &'a Node, sum: Sum, values: &'a [Vec<f64>], length: usize) -> Self {
+        let [a, b] =
+            [sum.a, sum.b].map(|operand| (&values[operand.tensor.0][..], Strides::new(graph, operand)));
+        Self { node, term: sum.term, a, b, length }
+    }
+
+    /// Scores that a causal mask leaves out are never written, and so are zeros to multiply.
+    pub fn multiply(&self, rows: Range<usize>, sums: &mut [f64]) {
+        let Self { node, a: (a, a_strides), b: (b, b_strides), length, .. } = *self;
+        let (all, ends) = (node.columns.indices(length), [rows.start, rows.end - 1]);
+        let [first, last] = ends.map(|row| pass::columns(node, length, row));
+        let columns = union(first, last);
+        let [first, last] = ends.map(|row| pass::depths(node, length, row, columns.start));
+        let depths = union(first, last);
+        let view = |values: &'a [f64], shape: (usize, usize), strides| {
+            ArrayView2::from_shape(shape.strides(strides), values).expect("a node stays inside its operands")
+        };
+        let a = &a[a_strides.offset(rows.start, 0, depths.start)..];
+        let b = &b[b_strides.offset(0, columns.start, depths.start)..];
+        let a = view(a, (rows.len(), depths.len()), (a_strides.row, a_strides.depth));
+        let b = view(b, (depths.len(), columns.len()), (b_strides.depth, b_strides.column));
+        let shape = (rows.len(), columns.len()).strides((all.len(), 1));
+        let sums = ArrayViewMut2::from_shape(shape, &mut sums[columns.start - all.start..]);
+        general_mat_mul(1.0, &a, &b, 0.0, &mut sums.expect("there is a sum for each result"));
+    }
+
+    pub fn sum_row(&self, row: usize, sums: &mut [f64]) {
+        let add = |total, term| total + term;
+        match self.term {
+            Term::Product => self.fold(row, sums, add, |a, b| a * b),
+            Term::Max => {
+                sums.fill(f64::MIN);
+                self.fold(row, sums, f64::max, |a, b| a * b);
+            }
+            Term::OneHot(axis) => self.one_hot(axis, row, sums),
+            Term::Scale => self.fold(row, sums, add, |a, b| a * b.exp2()),
+            Term::Exp => self.fold(row, sums, add, |a, b| (a + b).exp2()),
+            Term::Gelu => self.fold(row, sums, add, |a, b| a * Tables::exact_gelu_gate(b)),
+            Term::GeluSlope => self.fold(row, sums, add, |a, b| a * Tables::exact_gelu_slope(b)),
+        }
+    }
+
+    /// The columns of `row`, their sums, and the depths that those all run over.
+    fn spans<'s>(&self, row: usize, sums: &'s mut [f64]) -> (usize, &'s mut [f64], Range<usize>) {
+        let Self { node, length, .. } = *self;
+        let columns = pass::columns(node, length, row);
+        let depths = pass::depths(node, length, row, columns.start);
+        debug_assert_eq!(depths, pass::depths(node, length, row, columns.end - 1));
+        (columns.start, &mut sums[columns.start - node.columns.start..][..columns.len()], depths)
+    }
+
+    fn fold(
+        &self,
+        row: usize,
+        sums: &mut [f64],
+        join: impl Fn(f64, f64) -> f64,
+        term: impl Fn(f64, f64) -> f64,
+    ) {
+        let ((a, a_strides), (b, b_strides)) = (self.a, self.b);
+        let (column, sums, depths) = self.spans(row, sums);
+        let from =
+            |depth| (&a[a_strides.offset(row, column, depth)..], &b[b_strides.offset(row, column, depth)..]);
+        if let [total] = sums {
+            let (a, b) = from(depths.start);
+            let terms =
+                (0..depths.len()).map(|turn| term(a[turn * a_strides.depth], b[turn * b_strides.depth]));
+            *total = terms.fold(*total, join);
+            return;
+        }
+        for (a, b) in depths.map(from) {
+            let (totals, (first_a, first_b)) = (sums.iter_mut(), (a[0], b[0]));
+            let add = |total: &mut f64, a, b| *total = join(*total, term(a, b));
+            // The usual strides have loops of their own, which the compiler turns into vectors.
+            match (a_strides.column, b_strides.column) {
+                (1, 1) => totals.zip(a).zip(b).for_each(|((total, &a), &b)| add(total, a, b)),
+                (1, 0) => totals.zip(a).for_each(|(total, &a)| add(total, a, first_b)),
+                (0, 1) => totals.zip(b).for_each(|(total, &b)| add(total, first_a, b)),
+                (a_step, b_step) => totals
+                    .enumerate()
+                    .for_each(|(turn, total)| add(total, a[turn * a_step], b[turn * b_step])),
+            }
+        }
+    }
+
+    fn one_hot(&self, axis: Axis, row: usize, sums: &mut [f64]) {
+        let ((tokens, token_strides), (b, b_strides)) = (self.a, self.b);
+        let (first, sums, depths) = self.spans(row, sums);
+        let all = first..first + sums.len();
+        let token = |column, depth| tokens[token_strides.offset(row, column, depth)] as usize;
+        let mut add = |column: usize, depth| sums[column - first] += b[b_strides.offset(row, column, depth)];
+        match axis {
+            Axis::Row => {
+                for depth in depths.filter(|&depth| token(0, depth) == row) {
+                    all.clone().for_each(|column| add(column, depth));
+                }
+            }
+            Axis::Column => {
+                for depth in depths {
+                    pass::hot_depth(all.clone(), token(0, depth)).for_each(|column| add(column, depth));
+                }
+            }
+            Axis::Depth => {
+                for column in all {
+                    pass::hot_depth(depths.clone(), token(column, 0)).for_each(|depth| add(column, depth));
+                }
+            }
+        }
+    }
+}
