@@ -68,11 +68,19 @@ pub fn saturate(total: i128, format: Format) -> i64 {
 
 /// The result of `Finish::Log`, where `offset` is `Node::log_offset`.
 pub fn logarithm(total: i64, power: Power, offset: i32, tables: &Tables) -> i32 {
-    let (total, index_bits) = (total.max(1), tables.log_fraction + 1);
-    let top = total.ilog2();
-    let next = (total << index_bits >> top) as usize % (1 << index_bits);
-    let log = (i64::from(top) << index_bits) + i64::from(tables.log2[next]);
-    let log = if power == Power::One { 2 * log } else { log };
-    let format = tables.log_format();
-    ((i64::from(offset) - log) >> 2).clamp(format.min(), format.max()) as i32
+    logarithm_by(power, offset, tables)(total)
+}
+
+/// The same, for many totals.
+#[inline(always)]
+pub fn logarithm_by(power: Power, offset: i32, tables: &Tables) -> impl Fn(i64) -> i32 {
+    let (index_bits, table, format) = (tables.log_fraction + 1, &tables.log2[..], tables.log_format());
+    let (factor, least, most) = (if power == Power::One { 2 } else { 1 }, format.min(), format.max());
+    move |total| {
+        let total = total.max(1);
+        let top = total.ilog2();
+        let next = (total << index_bits >> top) as usize % (1 << index_bits);
+        let log = (i64::from(top) << index_bits) + i64::from(table[next]);
+        ((i64::from(offset) - factor * log) >> 2).max(least).min(most) as i32
+    }
 }

@@ -167,6 +167,7 @@ impl Total<Avx2> for Avx2 {
         fn add(self, other: Self) -> Self { Self(_mm256_add_epi32(self.0, other.0)) }
         fn max(self, other: Self) -> Self { Self(_mm256_max_epi32(self.0, other.0)) }
         fn negated(self) -> Self { Self(_mm256_sub_epi32(_mm256_setzero_si256(), self.0)) }
+        fn signed(self, sign: Self) -> Self { Self(_mm256_sign_epi32(self.0, sign.0)) }
         fn raised(self, bits: u32) -> Self { Self(_mm256_sll_epi32(self.0, count(bits))) }
         fn lowered(self, bits: u32) -> Self { Self(_mm256_sra_epi32(self.0, count(bits))) }
         fn fits(self, bits: u32) -> bool { _mm256_movemask_epi8(self.raised(32 - bits).lowered(32 - bits).equal(self).0) == -1 }
@@ -245,6 +246,7 @@ impl Total<Avx2> for Wide {
         }
 
         fn negated(self) -> Self { Self(both!(x = self.0 => _mm256_sub_epi64(_mm256_setzero_si256(), x))) }
+        fn signed(self, sign: Avx2) -> Self { if _mm256_cvtsi256_si32(sign.0) < 0 { self.negated() } else { self } }
         fn raised(self, bits: u32) -> Self { Self(both!(x = self.0 => _mm256_sll_epi64(x, count(bits)))) }
 
         /// Raised by 2^63 a value has no sign, and what is left of that after the shift is taken off.

@@ -3,7 +3,7 @@
 use super::plan::{Kernel, Loop, Terms};
 use crate::{
     graph::{Addend, Graph, Node, Term},
-    numerics::{GUARD_BITS, SCALE_FRACTION_BITS, Tables},
+    numerics::{GUARD_BITS, Rounding, SCALE_FRACTION_BITS, Tables},
 };
 
 pub const NARROW_LIMIT: i64 = i32::MAX as i64;
@@ -24,11 +24,16 @@ pub enum Joining {
 /// Totals keep only the guard bits that can be other than zero, so that more of them fit 32 bits.
 #[derive(Clone, Copy, Debug)]
 pub struct Shifts {
-    pub negate: bool,
+    /// 1 or -1.
+    pub sign: i32,
     pub guard: i32,
     /// To the left, as is `addend`.
     pub sum: i32,
     pub addend: i32,
+    /// `sum`, if it is to the right.
+    pub right: u32,
+    /// What rounding adds, unless it is noise.
+    pub offset: i32,
     pub joining: Joining,
     /// The largest sum for which every total fits an `i32`. Negative if there is none.
     pub narrow_room: i64,
@@ -67,7 +72,9 @@ impl Shifts {
             room.clamp(-1, limit.into()) as i64
         };
         Self {
-            negate: node.sum.is_some_and(|sum| sum.negate),
+            sign: if node.sum.is_some_and(|sum| sum.negate) { -1 } else { 1 },
+            right: (-sum).max(0) as u32,
+            offset: if node.rounding == Rounding::Nearest { 1 << guard >> 1 } else { 0 },
             guard,
             sum,
             addend,

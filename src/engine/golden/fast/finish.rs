@@ -3,11 +3,11 @@
 use super::{
     bounds::Joining,
     lanes::{Group, LANES, Lanes, Total, kernel},
-    panel::Panel,
+    panel::Work,
     plan::Loop,
 };
 use crate::{
-    engine::golden::arithmetic::logarithm,
+    engine::golden::arithmetic::logarithm_by,
     graph::Finish,
     numerics::{GUARD_BITS, Rounding, noise},
 };
@@ -34,50 +34,61 @@ impl Tally {
     }
 }
 
+/// Some lines of a panel, whose sums are ready.
+#[derive(Clone, Copy)]
+pub struct Sheet<'a> {
+    pub work: &'a Work<'a>,
+    pub first_lane: usize,
+    pub first_line: usize,
+    pub results: &'a [Group],
+    pub sums: &'a [Group],
+    pub addends: &'a [Group],
+    /// Room for its noise.
+    pub offsets: &'a [Group],
+}
+
 #[inline(always)]
-pub fn finish<V: Lanes, T: Total<V>>(panel: &Panel) -> Tally {
-    kernel!(V, {
-        let (plan, room, guard) = (panel.plan, &panel.scratch.operands[1], panel.shifts.guard);
-        let addends = match &plan.addend {
-            Some(addend) => panel.along_lines::<V>(addend, room).spelt_out(panel.lines.len(), room),
-            None => &room[..panel.lines.len()],
-        };
-        if plan.log_offset.is_some() {
-            return kernel!(V, logarithms::<V, T>(panel, addends));
+pub fn finish<V: Lanes, T: Total<V>>(sheet: Sheet) -> Tally {
+    let (plan, guard) = (sheet.work.plan, sheet.work.shifts.guard);
+    if plan.log_offset.is_some() {
+        return kernel!(V, move logarithms::<V, T>(sheet));
+    }
+    let tally = if plan.rounding == Rounding::Stochastic && guard > 0 {
+        match plan.out.rows_in_lanes {
+            true => fill_noise::<V, true>(sheet, guard as u32),
+            false => fill_noise::<V, false>(sheet, guard as u32),
         }
-        let tally = if plan.rounding == Rounding::Stochastic && guard > 0 {
-            fill_noise::<V>(panel, guard as u32);
-            let noise = &panel.scratch.offsets[..panel.lines.len()];
-            round::<V, T>(
-                panel,
-                addends,
-                #[inline(always)]
-                |turn| V::read(&noise[turn]),
-            )
-        } else {
-            let offset = V::splat(if plan.rounding == Rounding::Nearest { 1 << guard >> 1 } else { 0 });
-            round::<V, T>(
-                panel,
-                addends,
-                #[inline(always)]
-                |_| offset,
-            )
-        };
-        if T::IS_NARROW && i64::from(tally.peak) > plan.format.max() { saturate::<V>(panel) } else { tally }
-    })
+        let noise = &sheet.offsets[..sheet.results.len()];
+        round::<V, T>(
+            sheet,
+            #[inline(always)]
+            |turn| V::read(&noise[turn]),
+        )
+    } else {
+        let offset = V::splat(sheet.work.shifts.offset);
+        round::<V, T>(
+            sheet,
+            #[inline(always)]
+            |_| offset,
+        )
+    };
+    if T::IS_NARROW && tally.peak >> (plan.format.bits - 1) > 0 {
+        return kernel!(V, move saturate::<V>(sheet));
+    }
+    tally
 }
 
 /// The top `guard` bits of each result's noise. Two lines share a block, one in each half of a lane.
 #[inline(always)]
-fn fill_noise<V: Lanes>(panel: &Panel, guard: u32) {
-    let (key, salt) = (V::splat(panel.key.into()), V::splat(panel.plan.salt.into()));
+fn fill_noise<V: Lanes, const ROWS_IN_LANES: bool>(sheet: Sheet, guard: u32) {
+    let (key, salt) = (V::splat(sheet.work.key.into()), V::splat(sheet.work.plan.salt.into()));
     let (key, salt) = (key.pair_with(key), salt.pair_with(salt));
-    let lanes = V::counting_from(panel.first_lane());
-    let (lanes, first) = (lanes.pair_with(lanes), panel.lines.start as i32);
+    let lanes = V::counting_from(sheet.first_lane);
+    let (lanes, first) = (lanes.pair_with(lanes), sheet.first_line as i32);
     let mut lines = V::splat(first).pair_with(V::splat(first + 1));
     let (two, kept) = (V::splat(2).pair_with(V::splat(2)), V::splat((1 << guard) - 1));
-    for [even, odd] in &panel.scratch.offsets.as_chunks().0[..panel.lines.len().div_ceil(2)] {
-        let (row, column) = panel.plan.out.lane_and_line(lanes, lines);
+    for [even, odd] in &sheet.offsets.as_chunks().0[..sheet.results.len().div_ceil(2)] {
+        let (row, column) = if ROWS_IN_LANES { (lanes, lines) } else { (lines, lanes) };
         let (mut x, mut y) = (column.xor(key), row.xor(salt));
         for _ in 0..noise::ROUNDS {
             x = x.rotate_halves_left(noise::BITS - noise::RIGHT).add_halves(y).xor(key);
@@ -101,26 +112,24 @@ fn shifted<V: Lanes, T: Total<V>>(total: T, shift: i32) -> T {
 
 /// `offset` gives what rounding adds on each line.
 #[inline(always)]
-fn round<V: Lanes, T: Total<V>>(panel: &Panel, addends: &[Group], offset: impl Fn(usize) -> V) -> Tally {
-    let (shifts, all) = (*panel.shifts, V::splat(-1));
+fn round<V: Lanes, T: Total<V>>(sheet: Sheet, offset: impl Fn(usize) -> V) -> Tally {
+    let (shifts, all) = (sheet.work.shifts, V::splat(-1));
     // This is rare, and so has a loop of its own.
     if shifts.sum > 0 {
-        for sum in panel.sums[..addends.len() * T::BLOCKS].chunks_exact(T::BLOCKS) {
+        for sum in sheet.sums[..sheet.results.len() * T::BLOCKS].chunks_exact(T::BLOCKS) {
             T::load(sum).raised(shifts.sum as u32).store(sum);
         }
     }
-    let (right, guard) = ((-shifts.sum).max(0) as u32, shifts.guard as u32);
+    let (right, guard) = (shifts.right, shifts.guard as u32);
+    let (sign, left) = (V::splat(shifts.sign), shifts.addend);
     /// Each way for the addend to join gets a loop of its own.
     macro_rules! results {
         (|$total:ident, $addend:pat_param| $rounded:expr) => {
             write::<V, T>(
-                panel,
-                addends,
+                sheet,
                 #[inline(always)]
                 |turn, sum, $addend| {
-                    let $total = if shifts.negate { sum.negated() } else { sum }
-                        .lowered(right)
-                        .add(T::widen(offset(turn)));
+                    let $total = sum.signed(sign).lowered(right).add(T::widen(offset(turn)));
                     $rounded
                 },
             )
@@ -129,16 +138,17 @@ fn round<V: Lanes, T: Total<V>>(panel: &Panel, addends: &[Group], offset: impl F
     match shifts.joining {
         Joining::None => results!(|total, _| (total.lowered(guard), all)),
         Joining::Early => results!(|total, addend| (
-            total.add(shifted(T::widen(addend), shifts.addend)).lowered(guard),
+            total
+                .add(T::widen(addend).raised(left.max(0) as u32).lowered((-left).max(0) as u32))
+                .lowered(guard),
             all
         )),
-        Joining::Late if shifts.addend == 0 => {
+        Joining::Late if left == 0 => {
             results!(|total, addend| (total.lowered(guard).add(T::widen(addend)), all))
         }
-        Joining::Late => results!(|total, addend| (
-            total.lowered(guard).add(T::widen(addend).raised(shifts.addend as u32)),
-            all
-        )),
+        Joining::Late => {
+            results!(|total, addend| (total.lowered(guard).add(T::widen(addend).raised(left as u32)), all))
+        }
         Joining::Mask => results!(|total, mask| (total.lowered(guard), mask.equal(V::splat(0)).xor(all))),
     }
 }
@@ -146,30 +156,37 @@ fn round<V: Lanes, T: Total<V>>(panel: &Panel, addends: &[Group], offset: impl F
 /// Writes what `rounded(turn, sum, addend)` gives, where its mask is set and a result exists; and zero elsewhere.
 /// Narrow results are left for [`saturate`], since their peak mostly shows that there is nothing to do.
 #[inline(always)]
-fn write<V: Lanes, T: Total<V>>(
-    panel: &Panel,
-    addends: &[Group],
-    rounded: impl Fn(usize, T, V) -> (T, V),
-) -> Tally {
-    let (plan, results, zero) = (panel.plan, panel.results(), V::splat(0));
-    let (sums, addends) = (&panel.sums[..results.len() * T::BLOCKS], &addends[..results.len()]);
+fn write<V: Lanes, T: Total<V>>(sheet: Sheet, rounded: impl Fn(usize, T, V) -> (T, V)) -> Tally {
+    let (plan, results, zero) = (sheet.work.plan, sheet.results, V::splat(0));
+    let (sums, addends) = (&sheet.sums[..results.len() * T::BLOCKS], &sheet.addends[..results.len()]);
+    let lanes = V::counting_from(sheet.first_lane);
+    let (is_there, mut peaks) = (V::splat(sheet.work.lane_count as i32).greater(lanes), zero);
+    if T::IS_NARROW && !plan.zeroes_some {
+        for (turn, ((result, sum), addend)) in results.iter().zip(sums).zip(addends).enumerate() {
+            let (total, _) = rounded(turn, T::widen(V::read(sum)), V::read(addend));
+            let units = total.wrapped().and(is_there);
+            units.write(result);
+            peaks = peaks.widest(units);
+        }
+        return Tally { peak: peaks.largest(), saturations: 0 };
+    }
+
     let (is_relu, bits) = (plan.finish == Finish::Relu, plan.format.bits);
     let least = V::splat(if is_relu { 0 } else { i32::MIN });
 
     // The lines that each lane has left to write.
-    let lanes = V::counting_from(panel.first_lane());
     let is_causal = plan.causal == Some((Loop::Line, Loop::Lane));
-    let ends = if is_causal { lanes.add(V::splat(1 - panel.lines.start as i32)) } else { V::splat(i32::MAX) };
-    let mut remaining = ends.and(V::splat(panel.lane_count as i32).greater(lanes));
+    let ends = if is_causal { lanes.add(V::splat(1 - sheet.first_line as i32)) } else { V::splat(i32::MAX) };
+    let mut remaining = ends.and(is_there);
 
-    let (mut peaks, mut tally) = (zero, Tally::default());
-    for turn in 0..results.len() {
-        let (total, mask) = rounded(turn, T::load(&sums[turn * T::BLOCKS..]), V::read(&addends[turn]));
+    let mut tally = Tally::default();
+    for (turn, sum) in (0..results.len()).zip(sums.chunks_exact(T::BLOCKS)) {
+        let (total, mask) = rounded(turn, T::load(sum), V::read(&addends[turn]));
         let exists = remaining.greater(zero).and(mask);
         let units = if T::IS_NARROW || total.fits(bits) {
             total.wrapped().max(least).and(exists)
         } else {
-            let ((low, high), zero) = (limits::<V>(panel), T::widen(zero));
+            let ((low, high), zero) = (limits::<V>(sheet), T::widen(zero));
             let (units, unchanged) =
                 T::select(exists, if is_relu { total.max(zero) } else { total }, zero).saturate(low, high);
             tally.count(unchanged);
@@ -182,13 +199,13 @@ fn write<V: Lanes, T: Total<V>>(
 }
 
 #[inline(always)]
-fn saturate<V: Lanes>(panel: &Panel) -> Tally {
-    let ((low, high), mut peaks, mut tally) = (limits::<V>(panel), V::splat(0), Tally::default());
-    for result in panel.results() {
+fn saturate<V: Lanes>(sheet: Sheet) -> Tally {
+    let ((low, high), mut peaks, mut tally) = (limits::<V>(sheet), V::splat(0), Tally::default());
+    for result in sheet.results {
         let (units, unchanged) = V::read(result).saturate(low, high);
         units.write(result);
         peaks = peaks.widest(units);
-        if !panel.plan.quiet {
+        if !sheet.work.plan.quiet {
             tally.count(unchanged);
         }
     }
@@ -196,28 +213,29 @@ fn saturate<V: Lanes>(panel: &Panel) -> Tally {
 }
 
 #[inline(always)]
-fn limits<V: Lanes>(panel: &Panel) -> (V, V) {
-    (V::splat(panel.plan.format.min() as i32), V::splat(panel.plan.format.max() as i32))
+fn limits<V: Lanes>(sheet: Sheet) -> (V, V) {
+    (V::splat(sheet.work.plan.format.min() as i32), V::splat(sheet.work.plan.format.max() as i32))
 }
 
 #[inline(always)]
-fn logarithms<V: Lanes, T: Total<V>>(panel: &Panel, addends: &[Group]) -> Tally {
-    let (plan, shifts, mut tally) = (panel.plan, panel.shifts, Tally::default());
+fn logarithms<V: Lanes, T: Total<V>>(sheet: Sheet) -> Tally {
+    let (plan, shifts, mut tally) = (sheet.work.plan, sheet.work.shifts, Tally::default());
     let (Finish::Log { power, .. }, Some(offset)) = (plan.finish, plan.log_offset) else { return tally };
     debug_assert!(plan.rounding == Rounding::Floor);
     let (limit, lanes) =
-        (1 << (plan.format.bits + GUARD_BITS - 1), LANES.min(panel.lane_count - panel.first_lane()));
+        (1 << (plan.format.bits + GUARD_BITS - 1), LANES.min(sheet.work.lane_count - sheet.first_lane));
+    let logarithm = logarithm_by(power, offset, sheet.work.tables);
 
-    for (turn, (result, sum)) in panel.results().iter().zip(panel.sums.chunks_exact(T::BLOCKS)).enumerate() {
+    for (turn, (result, sum)) in sheet.results.iter().zip(sheet.sums.chunks_exact(T::BLOCKS)).enumerate() {
         let sum = T::load(sum);
-        let mut totals = shifted(if shifts.negate { sum.negated() } else { sum }, shifts.sum);
+        let mut totals = shifted(sum.signed(V::splat(shifts.sign)), shifts.sum);
         if plan.addend.is_some() {
-            totals = totals.add(shifted(T::widen(V::read(&addends[turn])), shifts.addend));
+            totals = totals.add(shifted(T::widen(V::read(&sheet.addends[turn])), shifts.addend));
         }
         V::splat(0).write(result);
         for (&total, cell) in totals.to_integers()[..lanes].iter().zip(&result.0) {
             let held = total.max(-limit).min(limit - 1);
-            cell.set(logarithm(held, power, offset, panel.tables));
+            cell.set(logarithm(held));
             tally.peak = tally.peak.max(cell.get().unsigned_abs());
             tally.saturations += u64::from(held != total);
         }

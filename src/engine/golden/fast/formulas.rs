@@ -10,13 +10,14 @@ use crate::{
 };
 
 /// A term is `apply(a, prepare(b))`, so that a `b` that does not change is prepared once.
-pub trait Formula<V> {
+pub trait Formula<V>: Copy {
     type Prepared: Copy;
 
     fn prepare(&self, b: V) -> Self::Prepared;
     fn apply<T: Total<V>>(&self, a: V, b: Self::Prepared) -> T;
 }
 
+#[derive(Clone, Copy)]
 pub struct Product;
 
 impl<V: Lanes> Formula<V> for Product {
@@ -33,7 +34,30 @@ impl<V: Lanes> Formula<V> for Product {
     }
 }
 
-pub struct Scale<'a>(pub &'a Tables);
+/// A copy of what the powers of two need, which a loop can keep in registers.
+#[derive(Clone, Copy)]
+struct Powers<'a> {
+    table: &'a [i32],
+    log_fraction: u32,
+    fraction: u32,
+}
+
+impl<'a> Powers<'a> {
+    #[inline(always)]
+    fn new(tables: &'a Tables) -> Self {
+        Self { table: &tables.exp2, log_fraction: tables.log_fraction, fraction: tables.exp2_fraction() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scale<'a>(Powers<'a>);
+
+impl<'a> Scale<'a> {
+    #[inline(always)]
+    pub fn new(tables: &'a Tables) -> Self {
+        Self(Powers::new(tables))
+    }
+}
 
 impl<V: Lanes> Formula<V> for Scale<'_> {
     /// The mantissa, and the shifts to the left and right, of which one is zero.
@@ -41,10 +65,10 @@ impl<V: Lanes> Formula<V> for Scale<'_> {
 
     #[inline(always)]
     fn prepare(&self, b: V) -> [V; 3] {
-        let (tables, zero) = (self.0, V::splat(0));
-        let octaves = b.lowered(tables.log_fraction);
-        let left = octaves.add(V::splat(SCALE_FRACTION_BITS as i32 - tables.exp2_fraction() as i32));
-        [b.look_up(&tables.exp2), left.max(zero), left.negated().max(zero)]
+        let (Powers { table, log_fraction, fraction }, zero) = (self.0, V::splat(0));
+        let octaves = b.lowered(log_fraction);
+        let left = octaves.add(V::splat(SCALE_FRACTION_BITS as i32 - fraction as i32));
+        [b.look_up(table), left.max(zero), left.negated().max(zero)]
     }
 
     #[inline(always)]
@@ -53,7 +77,15 @@ impl<V: Lanes> Formula<V> for Scale<'_> {
     }
 }
 
-pub struct Exp<'a>(pub &'a Tables);
+#[derive(Clone, Copy)]
+pub struct Exp<'a>(Powers<'a>);
+
+impl<'a> Exp<'a> {
+    #[inline(always)]
+    pub fn new(tables: &'a Tables) -> Self {
+        Self(Powers::new(tables))
+    }
+}
 
 impl<V: Lanes> Formula<V> for Exp<'_> {
     type Prepared = V;
@@ -66,14 +98,15 @@ impl<V: Lanes> Formula<V> for Exp<'_> {
     /// Below the range the left shift is negative, which gives zero.
     #[inline(always)]
     fn apply<T: Total<V>>(&self, a: V, b: V) -> T {
-        let Tables { exp2, log_fraction, .. } = self.0;
+        let Powers { table, log_fraction, fraction } = self.0;
         let raised = a.add(b).min(V::splat(((2 * SCALE_FRACTION_BITS as i32) << log_fraction) - 1));
-        let power = raised.look_up(exp2).shift_left(raised.lowered(*log_fraction));
-        T::widen(power.lowered(self.0.exp2_fraction()))
+        let power = raised.look_up(table).shift_left(raised.lowered(log_fraction));
+        T::widen(power.lowered(fraction))
     }
 }
 
 /// GELU or its slope.
+#[derive(Clone, Copy)]
 pub struct Gelu<'a> {
     table: &'a [i32],
     index: Format,

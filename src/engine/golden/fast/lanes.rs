@@ -80,6 +80,8 @@ pub trait Total<V>: Copy {
     fn add(self, other: Self) -> Self;
     fn max(self, other: Self) -> Self;
     fn negated(self) -> Self;
+    /// Times `sign`, which is 1 or -1 in all lanes.
+    fn signed(self, sign: V) -> Self;
     /// These two shift all lanes alike, which some processors do faster.
     fn raised(self, count: u32) -> Self;
     fn lowered(self, count: u32) -> Self;
@@ -97,7 +99,14 @@ pub trait Total<V>: Copy {
 
 /// Compiles an expression for the instruction set of `$lanes`, in a function of its own. All that it calls
 /// must be `#[inline(always)]`. In one large function, every node would pay for the set-up of every kernel.
+/// With `move`, the caller's values may stay in registers.
 macro_rules! kernel {
+    ($lanes:ty, move $body:expr) => {
+        <$lanes as $crate::engine::golden::fast::lanes::Lanes>::enter(
+            #[inline(always)]
+            move || $body,
+        )
+    };
     ($lanes:ty, $body:expr) => {
         <$lanes as $crate::engine::golden::fast::lanes::Lanes>::enter(
             #[inline(always)]

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::{
     bounds::NARROW_LIMIT,
     digits::{Digits, SHORT_PEAK},
-    finish::{Tally, finish},
+    finish::Tally,
     lanes::{Group, LANES, Lanes, kernel},
     memory::Scratch,
     pack::{Slab, largest_lane},
@@ -91,7 +91,7 @@ impl<'a> Product<'a> {
         let b = if terms.b_is_short { Digits::whole(b_peak) } else { Digits::even(b_peak) };
         let is_plain = a_peak <= SHORT_PEAK && b.count() == 1 && work.bound <= work.shifts.narrow_room;
         for (number, panel) in work.panels.clone().enumerate() {
-            let own_depths = work.plan.depths_of(terms, panel, work.length);
+            let own_depths = work.plan.depths_of(panel, work.length);
             for piece in 0..pieces {
                 let (depths, index) =
                     (overlap(&part(&depths, PIECE, piece), &own_depths), number * pieces + piece);
@@ -127,10 +127,8 @@ impl<'a> Product<'a> {
             let depths = part(&self.depths, PIECE, piece);
             let (b, b_stride) = self.pack_band::<V>(&band, &depths, scratch);
             for (number, index) in work.panels.clone().enumerate() {
-                let (lines, own_depths) = (
-                    overlap(&band, &plan.lines_of(index, length)),
-                    plan.depths_of(self.terms, index, length),
-                );
+                let (lines, own_depths) =
+                    (overlap(&band, &plan.lines_of(index, length)), plan.depths_of(index, length));
                 let Range { start, end } = overlap(&depths, &own_depths);
                 if lines.is_empty() || start >= end {
                     continue;
@@ -158,7 +156,7 @@ impl<'a> Product<'a> {
                 }
                 if end == own_depths.end {
                     let panel = work.panel(index, lines, scratch, sums);
-                    tally += if is_narrow { finish::<V, V>(&panel) } else { finish::<V, V::Wide>(&panel) };
+                    tally += if is_narrow { panel.finish::<V, V>() } else { panel.finish::<V, V::Wide>() };
                 }
             }
         }

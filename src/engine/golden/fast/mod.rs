@@ -5,6 +5,7 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod bounds;
+mod brief;
 mod digits;
 mod finish;
 mod formulas;
@@ -16,6 +17,7 @@ mod panel;
 mod place;
 mod plan;
 mod portable;
+mod route;
 mod routine;
 mod run;
 mod split;

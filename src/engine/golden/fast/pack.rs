@@ -63,27 +63,18 @@ impl Slab<'_> {
     }
 
     #[inline(always)]
-    fn pack_with<V: Lanes>(&self, packed: &[Group], digit: impl Fn(V) -> V) {
-        let (place, depths) = (self.source.place, &self.depths);
+    fn pack_with<V: Lanes>(&self, packed: &[Group], digit: impl Fn(V) -> V + Copy) {
+        let (place, depths) = (&self.source.place, &self.depths);
         for group in 0..self.count {
             let (first, packed) = (self.first + group * LANES, &packed[group * self.stride..]);
             if self.source.line == Loop::Depth {
                 debug_assert!(first.is_multiple_of(LANES));
-                let (pairs, odd) = self.blocks[place.block(first / LANES, 0)..][depths.clone()].as_chunks();
-                for ([even, odd], pair) in pairs.iter().zip(packed) {
-                    digit(V::read(even)).pair_with(digit(V::read(odd))).write(pair);
-                }
-                if let [last] = odd {
-                    digit(V::read(last)).pair_with(V::splat(0)).write(&packed[pairs.len()]);
-                }
-                continue;
-            }
-            for (panel, packed) in self.panels().zip(packed.as_chunks::<4>().0) {
-                let mut eight = read_eight(&self.blocks[place.block(panel, first)..]);
-                for values in &mut eight {
-                    *values = digit(*values);
-                }
-                write_four(V::transpose_into_pairs(eight), packed);
+                let lines = &self.blocks[place.block(first / LANES, 0)..][depths.clone()];
+                pair_lines(lines, packed, digit);
+            } else {
+                let (start, packed) =
+                    (place.block(self.panels().start, first), &packed[..4 * self.panels().len()]);
+                turn_runs(self.blocks, start, place.lines, packed, digit);
             }
         }
     }
@@ -105,6 +96,37 @@ impl Slab<'_> {
     fn panels(&self) -> Range<usize> {
         debug_assert!(self.depths.start.is_multiple_of(LANES));
         self.depths.start / LANES..self.depths.end.div_ceil(LANES)
+    }
+}
+
+/// For a depth that runs along the lines.
+#[inline(always)]
+pub fn pair_lines<V: Lanes>(lines: &[Group], packed: &[Group], digit: impl Fn(V) -> V) {
+    let (pairs, odd) = lines.as_chunks();
+    for ([even, odd], pair) in pairs.iter().zip(&packed[..pairs.len()]) {
+        digit(V::read(even)).pair_with(digit(V::read(odd))).write(pair);
+    }
+    if let [last] = odd {
+        digit(V::read(last)).pair_with(V::splat(0)).write(&packed[pairs.len()]);
+    }
+}
+
+/// For one that runs across the lanes: fills `packed` from runs of eight blocks, which lie `step` apart.
+#[inline(always)]
+pub fn turn_runs<V: Lanes>(
+    blocks: &[Group],
+    mut start: usize,
+    step: usize,
+    packed: &[Group],
+    digit: impl Fn(V) -> V,
+) {
+    for packed in packed.as_chunks::<4>().0 {
+        let mut eight = read_eight(&blocks[start..start + LANES]);
+        for values in &mut eight {
+            *values = digit(*values);
+        }
+        write_four(V::transpose_into_pairs(eight), packed);
+        start += step;
     }
 }
 

@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use super::{
     bounds::Shifts,
-    lanes::{Group, LANES, Lanes},
+    finish::{Sheet, Tally, finish},
+    lanes::{Group, LANES, Lanes, Total, kernel},
     memory::Scratch,
+    place::Place,
     plan::{Loop, Plan, Source},
     tile::Sixteen,
 };
@@ -91,12 +93,30 @@ impl<'a> Panel<'a> {
 
     #[inline(always)]
     pub fn depths(&self) -> Range<usize> {
-        self.plan.terms.as_ref().map_or(0..0, |terms| self.plan.depths_of(terms, self.index, self.length))
+        self.plan.depths_of(self.index, self.length)
+    }
+
+    /// For when its sums are ready.
+    #[inline(always)]
+    pub fn finish<V: Lanes, T: Total<V>>(&self) -> Tally {
+        kernel!(V, finish::<V, T>(self.sheet::<V>()))
     }
 
     #[inline(always)]
-    pub fn results(&self) -> &'a [Group] {
-        &self.blocks[self.plan.out.block(self.index, self.lines.start)..][..self.lines.len()]
+    fn sheet<V: Lanes>(&self) -> Sheet<'a> {
+        let (room, count) = (&self.scratch.operands[1], self.lines.len());
+        Sheet {
+            work: self.work,
+            first_lane: self.first_lane(),
+            first_line: self.lines.start,
+            results: &self.blocks[self.plan.out.block(self.index, self.lines.start)..][..count],
+            sums: self.sums,
+            addends: match &self.plan.addend {
+                Some(addend) => self.along_lines::<V>(addend, room).spelt_out(count, room),
+                None => room,
+            },
+            offsets: &self.scratch.offsets,
+        }
     }
 
     /// `source` along the lines, through `room` if it is stored otherwise.
@@ -134,24 +154,48 @@ impl<'a> Panel<'a> {
         }
         if source.line == Loop::Lane {
             debug_assert_eq!(source.lane, inner);
-            for panel in turns.start / LANES..turns.end.div_ceil(LANES) {
-                let transposed = V::transpose(read_eight(&blocks[place.block(panel, self.first_lane())..]));
-                for (values, block) in transposed.into_iter().zip(&room[panel * LANES..][..LANES]) {
-                    values.write(block);
+            let (first, panels) = (self.first_lane(), turns.start / LANES..turns.end.div_ceil(LANES));
+            kernel!(V, {
+                for (panel, room) in panels.clone().zip(&room.as_chunks::<LANES>().0[panels]) {
+                    let transposed = V::transpose(read_eight(&blocks[place.block(panel, first)..]));
+                    for line in 0..LANES {
+                        transposed[line].write(&room[line]);
+                    }
                 }
-            }
+            });
             return Run::Each(&room[turns]);
         }
-        let element =
-            |turn| place.cell(blocks, coordinate(source.lane, turn), coordinate(source.line, turn)).get();
-        if !source.follows(inner) {
-            return Run::Same(V::splat(element(0)));
+        if source.lane == inner {
+            return spread::<V>(blocks, &place, coordinate(source.line, 0), turns, room);
         }
-        for (turn, block) in turns.clone().zip(room) {
-            V::splat(element(turn)).write(block);
+        let lane = coordinate(source.lane, 0);
+        if source.line != inner {
+            return Run::Same(V::splat(place.cell(blocks, lane, coordinate(source.line, 0)).get()));
+        }
+        let lines = &blocks[place.block(lane / LANES, turns.start)..][..turns.len()];
+        for (line, block) in lines.iter().zip(room) {
+            V::splat(line.0[lane % LANES].get()).write(block);
         }
         Run::Each(&room[..turns.len()])
     }
+}
+
+/// A block for each of some lanes of one line.
+#[inline(always)]
+pub fn spread<'a, V: Lanes>(
+    blocks: &[Group],
+    place: &Place,
+    line: usize,
+    lanes: Range<usize>,
+    room: &'a [Group],
+) -> Run<'a, V> {
+    let panels = lanes.start / LANES..lanes.end.div_ceil(LANES);
+    for (panel, room) in panels.clone().zip(&room.as_chunks::<LANES>().0[panels]) {
+        for (cell, block) in blocks[place.block(panel, line)].0.iter().zip(room) {
+            V::splat(cell.get()).write(block);
+        }
+    }
+    Run::Each(&room[lanes])
 }
 
 #[inline(always)]

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::{bounds::Shifts, lanes::LANES, place::Place};
+use super::{bounds::Shifts, lanes::LANES, place::Place, route::Routes};
 use crate::{
     engine::golden::plain::Pass,
-    graph::{Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
+    graph::{Addend, Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
     numerics::{Format, MAX_RATE_SHIFT, Rounding, noise},
 };
 
@@ -61,6 +61,8 @@ pub struct Plan {
     pub lines: Span,
     /// The key and the query of the causal mask.
     pub causal: Option<(Loop, Loop)>,
+    /// Whether a ReLU, a mask or the causal mask may zero a result.
+    pub zeroes_some: bool,
     pub terms: Option<Terms>,
     /// The addend or the mask.
     pub addend: Option<Source>,
@@ -72,6 +74,8 @@ pub struct Plan {
     pub salt: u16,
     /// Whether elements that the node leaves alone are still needed, so that their peak stands.
     pub keeps_peak: bool,
+    /// By length, from 1 on. Only small nodes have any.
+    pub routes: Vec<Routes>,
 }
 
 impl Plan {
@@ -126,7 +130,9 @@ impl Plan {
         assert!(causal.is_none_or(|mask| mask.1 == Loop::Lane || mask == (Loop::Lane, Loop::Depth)));
         let is_partial = (node.rows, node.columns) != (tensor.rows, tensor.columns);
         let rates = (0..=MAX_RATE_SHIFT as i32).filter(|_| node.sum.is_some_and(|sum| sum.by_rate));
-        Self {
+        let addend = node.addend.map(|addend| source(addend.operand()));
+        let plan = Self {
+            routes: Vec::new(),
             node: Box::new(node.clone()),
             tensor: node.out,
             rounding: node.rounding,
@@ -136,15 +142,19 @@ impl Plan {
             lanes,
             lines,
             causal,
+            zeroes_some: node.finish == Finish::Relu
+                || matches!(node.addend, Some(Addend::Mask(_)))
+                || causal == Some((Loop::Line, Loop::Lane)),
             terms,
-            addend: node.addend.map(|addend| source(addend.operand())),
+            addend,
             shifts_by_rate: rates.map(|shift| Shifts::new(graph, node, MAX_RATE_EXPONENT - shift)).collect(),
             shifts: Shifts::new(graph, node, 0),
             format,
             log_offset: node.log_offset(graph),
             salt: noise::salt(&node.name),
             keeps_peak: is_partial && (lines.start > 0 || tensor.role != Role::Temporary),
-        }
+        };
+        Self { routes: Routes::all(&plan, graph[graph.logits].rows.end), ..plan }
     }
 
     #[inline]
@@ -167,8 +177,8 @@ impl Plan {
 
     /// The depths that any lane of `panel` sums over.
     #[inline]
-    pub fn depths_of(&self, terms: &Terms, panel: usize, length: usize) -> Range<usize> {
-        self.masked(Loop::Depth, terms.depth.indices(length), panel)
+    pub fn depths_of(&self, panel: usize, length: usize) -> Range<usize> {
+        self.masked(Loop::Depth, self.terms.as_ref().map_or(0..1, |terms| terms.depth.indices(length)), panel)
     }
 
     #[inline]

@@ -134,6 +134,10 @@ macro_rules! arithmetic {
             Self(self.0.map(<$integer>::wrapping_neg))
         }
 
+        fn signed(self, sign: Portable) -> Self {
+            if sign.0[0] < 0 { self.negated() } else { self }
+        }
+
         fn raised(self, count: u32) -> Self {
             Self(self.0.map(|value| value.unbounded_shl(count)))
         }

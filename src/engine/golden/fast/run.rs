@@ -6,15 +6,16 @@ use rayon::prelude::*;
 
 use super::{
     bounds::{NARROW_LIMIT, largest_sum},
-    digits::LARGEST_PEAK,
-    finish::{Tally, finish},
+    brief,
+    digits::{LARGEST_PEAK, SHORT_PEAK},
+    finish::Tally,
     lanes::{LANES, Lanes, Task, Total, kernel},
     matrix::Product,
     memory::{Memory, Scratch, Worker},
     panel::{Panel, Work},
     place::Place,
     plan::{Kernel, Plan, Terms},
-    sums,
+    sums::{self, with_formula},
     tile::Sixteen,
 };
 use crate::{
@@ -50,11 +51,30 @@ impl Task for Nodes<'_> {
 
     fn run<V: Lanes>(mut self) {
         kernel!(V, {
-            let Self { graph, memory, pass, .. } = self;
+            let Self { graph, memory, pass: pass @ Pass { length, key, .. }, sixteen, .. } = self;
+            let Some(plan) = self.plans.first() else { return };
+            let (blocks, tables, shifts) =
+                (&memory.blocks[..], &graph.tables, plan.shifts(pass.rate_exponent));
+            let mut work = Work {
+                plan,
+                blocks,
+                tables,
+                shifts,
+                sixteen,
+                length,
+                key,
+                panels: 0..0,
+                lane_count: 0,
+                bound: 0,
+            };
             for plan in self.plans {
-                let tally = self
-                    .in_lanes::<V>(plan)
-                    .unwrap_or_else(|| one_by_one(graph, self.places, plan, memory, pass));
+                (work.plan, work.shifts) = (plan, plan.shifts(pass.rate_exponent));
+                let peaks = plan
+                    .terms
+                    .as_ref()
+                    .map_or([0, 0], |terms| [memory.peak(&terms.a.place), memory.peak(&terms.b.place)]);
+                work.bound = plan.terms.as_ref().map_or(0, |terms| largest_sum(terms, peaks, tables, length));
+                let tally = self.run_one::<V>(&mut work, peaks);
                 let kept = if plan.keeps_peak || pass.first > 0 { memory.peak(&plan.out) } else { 0 };
                 memory.set_peak(&plan.out, tally.peak.max(kept));
                 let (counts, saturations) =
@@ -74,68 +94,51 @@ impl Task for Nodes<'_> {
 }
 
 impl Nodes<'_> {
-    /// Gives nothing if a total might not fit 64 bits.
     #[inline(always)]
-    fn in_lanes<V: Lanes>(&mut self, plan: &Plan) -> Option<Tally> {
-        let Self { memory, scratches, sixteen, pass: pass @ Pass { length, key, .. }, .. } = *self;
-        let (shifts, terms, tables) =
-            (plan.shifts(pass.rate_exponent), plan.terms.as_ref(), &self.graph.tables);
-        let peaks = terms.map_or([0, 0], |terms| [memory.peak(&terms.a.place), memory.peak(&terms.b.place)]);
-        let bound = terms.map_or(0, |terms| largest_sum(terms, peaks, tables, length));
+    fn run_one<V: Lanes>(&mut self, work: &mut Work, peaks: [u32; 2]) -> Tally {
+        let (plan, scratch) = (work.plan, &self.scratches[0]);
+        if let (Some(terms), Some(routes)) = (&plan.terms, plan.routes.get(work.length.wrapping_sub(1)))
+            && work.bound <= work.shifts.narrow_room
+            && (routes.b.is_empty() || peaks[0].max(peaks[1]) <= SHORT_PEAK)
+            && self.pass.first == 0
+        {
+            work.lane_count = routes.lane_count;
+            let (work, mut tally) = (&*work, Tally::default());
+            brief::pack_b::<V>(work.blocks, routes, scratch);
+            for route in &routes.panels {
+                tally += kernel!(V, move brief::panel::<V>(work, terms, route, scratch));
+            }
+            return tally;
+        }
+        (work.panels, work.lane_count) = (plan.panels(self.pass), plan.lanes.indices(work.length).end);
+        self.run_large::<V>(work, peaks)
+    }
+
+    #[inline(never)]
+    fn run_large<V: Lanes>(&mut self, work: &Work, peaks: [u32; 2]) -> Tally {
+        let (&Work { plan, length, bound, shifts, .. }, terms) = (work, work.plan.terms.as_ref());
         let is_too_wide = match terms.map(|terms| terms.kernel) {
             Some(Kernel::OneHot(_)) => bound > NARROW_LIMIT,
             Some(Kernel::Matrix) => peaks[0].max(peaks[1]) > LARGEST_PEAK,
             _ => false,
         };
         if is_too_wide || bound > shifts.wide_room {
-            return None;
+            return one_by_one(self.graph, self.places, plan, self.memory, self.pass);
         }
-
-        let (panels, lane_count) = (plan.panels(pass), plan.lanes.indices(length).end);
-        let work = &Work {
-            plan,
-            blocks: &memory.blocks,
-            tables,
-            shifts,
-            sixteen,
-            length,
-            key,
-            panels,
-            lane_count,
-            bound,
-        };
-        let size = || {
-            work.panels.len()
-                * LANES
-                * plan.lines.indices(length).len()
-                * terms.map_or(1, |terms| terms.depth.indices(length).len())
-        };
-        Some(if let Some(terms) = plan.matrix() {
-            let product = Product::new::<V>(work, terms, peaks, &mut self.worker.packed);
-            let threads = if scratches.len() > 1 && size() >= MATRIX_TERMS_WORTH_SHARING {
-                scratches
-            } else {
-                &scratches[..1]
-            };
-            share(
-                threads,
-                product.bands(),
-                #[inline(always)]
-                |band, scratch| kernel!(V, product.band::<V>(band, scratch)),
-            )
-        } else {
-            let threads = if scratches.len() > 1 && size() >= TERMS_WORTH_SHARING {
-                scratches
-            } else {
-                &scratches[..1]
-            };
-            share(
-                threads,
-                work.panels.len(),
-                #[inline(always)]
-                |number, scratch| whole_panel::<V>(work, work.panels.start + number, scratch),
-            )
-        })
+        let depth = terms.map_or(1, |terms| terms.depth.indices(length).len());
+        let size = work.panels.len() * LANES * plan.lines.indices(length).len() * depth;
+        let threads = |worth| if size >= worth { self.scratches } else { &self.scratches[..1] };
+        match plan.matrix() {
+            Some(terms) => {
+                let threads = threads(MATRIX_TERMS_WORTH_SHARING);
+                let packed = &mut self.worker.packed;
+                let product = kernel!(V, move Product::new::<V>(work, terms, peaks, packed));
+                share(threads, product.bands(), |band, scratch| kernel!(V, product.band::<V>(band, scratch)))
+            }
+            None => share(threads(TERMS_WORTH_SHARING), work.panels.len(), |number, scratch| {
+                whole_panel::<V>(work, work.panels.start + number, scratch)
+            }),
+        }
     }
 }
 
@@ -185,7 +188,9 @@ fn fill_and_finish<V: Lanes, T: Total<V>>(panel: &Panel) -> Tally {
         Some(terms @ Terms { kernel: Kernel::OneHot(hot), .. }) => {
             kernel!(V, sums::one_hot::<V, T>(panel, terms, *hot))
         }
-        Some(terms) => sums::of_terms::<V, T>(panel, terms),
+        Some(terms) => {
+            with_formula!(terms, panel.tables, |term| kernel!(V, sums::fill::<V, T>(panel, terms, term)))
+        }
         None => kernel!(
             V,
             for sum in &panel.sums[..panel.lines.len() * T::BLOCKS] {
@@ -193,7 +198,7 @@ fn fill_and_finish<V: Lanes, T: Total<V>>(panel: &Panel) -> Tally {
             }
         ),
     }
-    finish::<V, T>(panel)
+    panel.finish::<V, T>()
 }
 
 /// Counts the results of the tensors whose points follow from their magnitudes.

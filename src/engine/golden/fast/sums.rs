@@ -1,103 +1,148 @@
 //! The kernels that fill a panel's sums, but for matrix products.
 
 use super::{
-    formulas::{Exp, Formula, Gelu, Product, Scale},
-    lanes::{Group, LANES, Lanes, Total, kernel},
+    formulas::Formula,
+    lanes::{Group, LANES, Lanes, Total},
     panel::{Panel, Run},
-    plan::{Kernel, Loop, Terms},
+    plan::{Kernel, Loop, Plan, Terms},
 };
 use crate::graph::Term;
 
-/// Every term but the one-hot one.
+/// Gives `$body` the formula of any term but the one-hot one.
+macro_rules! with_formula {
+    ($terms:expr, $tables:expr, |$formula:ident| $body:expr) => {{
+        use $crate::{engine::golden::fast::formulas, graph::Term};
+        match $terms.term {
+            Term::Product | Term::Max | Term::OneHot(_) => {
+                let $formula = formulas::Product;
+                $body
+            }
+            Term::Scale => {
+                let $formula = formulas::Scale::new($tables);
+                $body
+            }
+            Term::Exp => {
+                let $formula = formulas::Exp::new($tables);
+                $body
+            }
+            Term::Gelu | Term::GeluSlope => {
+                let $formula = formulas::Gelu::new($tables, $terms);
+                $body
+            }
+        }
+    }};
+}
+pub(super) use with_formula;
+
 #[inline(always)]
-pub fn of_terms<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms) {
-    match terms.term {
-        Term::Product | Term::Max | Term::OneHot(_) => kernel!(V, fill::<V, T>(panel, terms, Product)),
-        Term::Scale => kernel!(V, fill::<V, T>(panel, terms, Scale(panel.tables))),
-        Term::Exp => kernel!(V, fill::<V, T>(panel, terms, Exp(panel.tables))),
-        Term::Gelu | Term::GeluSlope => {
-            kernel!(V, fill::<V, T>(panel, terms, Gelu::new(panel.tables, terms)))
+pub fn fill<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, term: impl Formula<V>) {
+    let ([a_room, b_room], count) = (&panel.scratch.operands, panel.lines.len());
+    if terms.kernel == Kernel::Elementwise {
+        let a = panel.along_lines::<V>(&terms.a, a_room).spelt_out(count, a_room);
+        return each::<V, T>(a, panel.along_lines(&terms.b, b_room), panel.sums, term);
+    }
+    for (line, sum) in panel.lines.clone().zip(panel.sums.chunks_exact(T::BLOCKS)) {
+        let a = panel.along_depth::<V>(&terms.a, line, a_room).spelt_out(panel.depths().len(), a_room);
+        let b = panel.along_depth(&terms.b, line, b_room);
+        total::<V, T>(panel.plan, terms, panel.first_lane(), a, b, term).store(sum);
+    }
+}
+
+/// One term for each block of `a`.
+#[inline(always)]
+pub fn each<V: Lanes, T: Total<V>>(a: &[Group], b: Run<V>, sums: &[Group], term: impl Formula<V>) {
+    let pairs = a.iter().zip(sums[..a.len() * T::BLOCKS].chunks_exact(T::BLOCKS));
+    match b {
+        Run::Same(b) => {
+            let b = term.prepare(b);
+            for (a, sum) in pairs {
+                term.apply::<T>(V::read(a), b).store(sum);
+            }
+        }
+        Run::Each(b) => {
+            for ((a, sum), b) in pairs.zip(&b[..a.len()]) {
+                term.apply::<T>(V::read(a), term.prepare(V::read(b))).store(sum);
+            }
         }
     }
 }
 
+/// The terms of all blocks of `a` in one.
 #[inline(always)]
-fn fill<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, term: impl Formula<V>) {
-    let [a_room, b_room] = &panel.scratch.operands;
-    let sums = panel.sums[..panel.lines.len() * T::BLOCKS].chunks_exact(T::BLOCKS);
-    if terms.kernel == Kernel::Elementwise {
-        let a = panel.along_lines::<V>(&terms.a, a_room).spelt_out(sums.len(), a_room);
-        match panel.along_lines(&terms.b, b_room) {
-            Run::Same(b) => {
-                let b = term.prepare(b);
-                for (a, sum) in a.iter().zip(sums) {
-                    term.apply::<T>(V::read(a), b).store(sum);
-                }
-            }
-            Run::Each(b) => {
-                for ((a, b), sum) in a.iter().zip(b).zip(sums) {
-                    term.apply::<T>(V::read(a), term.prepare(V::read(b))).store(sum);
-                }
-            }
-        }
-        return;
-    }
-    for (line, sum) in panel.lines.clone().zip(sums) {
-        let a = panel.along_depth::<V>(&terms.a, line, a_room).spelt_out(panel.depths().len(), a_room);
-        let total: T = match panel.along_depth(&terms.b, line, b_room) {
-            Run::Same(b) => {
-                let b = term.prepare(b);
-                reduce(
-                    panel,
-                    terms,
-                    a,
-                    #[inline(always)]
-                    |a, _| term.apply::<T>(a, b),
-                )
-            }
-            Run::Each(b) => reduce(
-                panel,
+pub fn total<V: Lanes, T: Total<V>>(
+    plan: &Plan,
+    terms: &Terms,
+    first_lane: usize,
+    a: &[Group],
+    b: Run<V>,
+    term: impl Formula<V>,
+) -> T {
+    match b {
+        Run::Same(b) => {
+            let b = term.prepare(b);
+            reduce(
+                plan,
                 terms,
+                first_lane,
+                a,
+                #[inline(always)]
+                |a, _| term.apply::<T>(a, b),
+            )
+        }
+        Run::Each(b) => {
+            let b = &b[..a.len()];
+            reduce(
+                plan,
+                terms,
+                first_lane,
                 a,
                 #[inline(always)]
                 |a, turn| term.apply::<T>(a, term.prepare(V::read(&b[turn]))),
-            ),
-        };
-        total.store(sum);
+            )
+        }
     }
 }
 
 /// The sum or the largest of `term(a[turn], turn)`, over the depths that each lane has.
 #[inline(always)]
 fn reduce<V: Lanes, T: Total<V>>(
-    panel: &Panel,
+    plan: &Plan,
     terms: &Terms,
+    first_lane: usize,
     a: &[Group],
     term: impl Fn(V, usize) -> T,
 ) -> T {
-    // A lane has the depths above `before` and below `after`.
-    let (lanes, one) = (V::counting_from(panel.first_lane()), V::splat(1));
-    let before = if panel.plan.causal == Some((Loop::Lane, Loop::Depth)) {
-        lanes.add(V::splat(-1))
-    } else {
-        V::splat(-1)
-    };
-    let after = if panel.plan.causal == Some((Loop::Depth, Loop::Lane)) {
-        lanes.add(one)
-    } else {
-        V::splat(i32::MAX)
-    };
-    let mut depth = V::splat(panel.depths().start as i32);
-
     // What a missing depth gives in place of its term. Every lane has the first depth of a `Max`.
     let is_max = terms.term == Term::Max;
     let neutral = if is_max { term(V::read(&a[0]), 0) } else { T::widen(V::splat(0)) };
     let mut total = neutral;
-    for (turn, a) in a.iter().enumerate() {
-        let term =
-            T::select(depth.greater(before).and(after.greater(depth)), term(V::read(a), turn), neutral);
+    // The causal mask parts the lanes only at the depths of their own positions: the first eight, or the last.
+    let (own, mut distance) = (a.len().min(LANES), V::counting_from(0));
+    let (shared, parted) = match plan.causal {
+        Some((Loop::Lane, Loop::Depth)) => {
+            distance = distance.negated();
+            (own..a.len(), 0..own)
+        }
+        Some((Loop::Depth, Loop::Lane)) => {
+            let first = first_lane.min(a.len());
+            (0..first, first..a.len())
+        }
+        _ => (0..a.len(), 0..0),
+    };
+    if is_max {
+        for turn in shared.start..shared.end.min(a.len()) {
+            total = total.max(term(V::read(&a[turn]), turn));
+        }
+    } else {
+        for turn in shared.start..shared.end.min(a.len()) {
+            total = total.add(term(V::read(&a[turn]), turn));
+        }
+    }
+    let step = V::splat(if plan.causal == Some((Loop::Lane, Loop::Depth)) { 1 } else { -1 });
+    for turn in parted {
+        let term = T::select(distance.greater(V::splat(-1)), term(V::read(&a[turn]), turn), neutral);
         total = if is_max { total.max(term) } else { total.add(term) };
-        depth = depth.add(one);
+        distance = distance.add(step);
     }
     total
 }
@@ -135,7 +180,11 @@ pub fn one_hot<V: Lanes, T: Total<V>>(panel: &Panel, terms: &Terms, hot: Loop) {
                     sums.zip(0..).for_each(|(sum, line)| sum.set(place.get(panel.blocks, token, line)))
                 }
                 (_, Loop::Line) => {
-                    sums.zip(0..).for_each(|(sum, line)| sum.set(place.cell(panel.blocks, line, token).get()))
+                    for (index, sums) in narrow.chunks(LANES).enumerate() {
+                        for (sum, cell) in sums.iter().zip(&panel.blocks[place.block(index, token)].0) {
+                            sum.0[lane % LANES].set(cell.get());
+                        }
+                    }
                 }
                 // The token's element of the lane's own row.
                 _ => sums.for_each(|sum| sum.set(place.cell(panel.blocks, lane, token).get())),

@@ -82,15 +82,25 @@ fn tile<V: Lanes, T: Total<V>, const LINES: usize>(
 }
 
 #[inline(always)]
-fn dots<V: Lanes, const LINES: usize>(a: &[Group], b: &[Group]) -> [V; LINES] {
-    let mut sums = [V::splat(0); LINES];
-    for (a, b) in a.iter().zip(b) {
-        let a = V::read(a);
-        for (sum, pair) in sums.iter_mut().zip(&b.0) {
-            *sum = sum.add(a.multiply_pairs(V::splat(pair.get())));
-        }
+pub fn dots<V: Lanes, const LINES: usize>(a: &[Group], b: &[Group]) -> [V; LINES] {
+    let (mut sums, b) = ([V::splat(0); LINES], &b[..a.len()]);
+    let ((twos, odd), (b_twos, b_odd)) = (a.as_chunks::<2>(), b.as_chunks::<2>());
+    for (a, b) in twos.iter().zip(b_twos) {
+        add_pair(&mut sums, &a[0], &b[0]);
+        add_pair(&mut sums, &a[1], &b[1]);
+    }
+    if let ([a], [b]) = (odd, b_odd) {
+        add_pair(&mut sums, a, b);
     }
     sums
+}
+
+#[inline(always)]
+fn add_pair<V: Lanes, const LINES: usize>(sums: &mut [V; LINES], a: &Group, b: &Group) {
+    let a = V::read(a);
+    for line in 0..LINES {
+        sums[line] = sums[line].add(a.multiply_pairs(V::splat(b.0[line].get())));
+    }
 }
 
 #[inline(always)]
