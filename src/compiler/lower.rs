@@ -82,8 +82,8 @@ impl<'a> Lowering<'a> {
             match loops.folded {
                 // With positions on its rows, it is as fast for a single one.
                 true if loops.rows.per_token => (cycles, 0),
-                // A mere vector draws its `b` into the weights' RAM, which only a large gain repays.
-                true if self.graph[node.out].rows.end == 1 => (2 * cycles, 2),
+                // A low array folds its linear layers too. A mere vector must not draw its `b` into their weights' RAM.
+                true if self.graph[node.out].rows.end == 1 && self.chip.rows <= 4 => (3 * cycles, 2),
                 // Its `b` is bound to one RAM, where it may have to take turns.
                 true => (cycles + cycles / 4, 2),
                 false => (cycles, 1),

@@ -40,8 +40,8 @@ impl<'a> Factors<'a> {
         let (all, ends) = (node.columns.indices(length), [rows.start, rows.end - 1]);
         let [first, last] = ends.map(|row| pass::columns(node, length, row));
         let columns = union(first, last);
-        let [first, last] = ends.map(|row| pass::depths(node, length, row, columns.start));
-        let depths = union(first, last);
+        let depths = |row, column| pass::depths(node, length, row, column);
+        let depths = union(depths(rows.start, columns.start), depths(rows.end - 1, columns.end - 1));
         let view = |values: &'a [f64], shape: (usize, usize), strides| {
             ArrayView2::from_shape(shape.strides(strides), values).expect("a node stays inside its operands")
         };
@@ -70,13 +70,10 @@ impl<'a> Factors<'a> {
         }
     }
 
-    /// The columns of `row`, their sums, and the depths that those all run over.
-    fn spans<'s>(&self, row: usize, sums: &'s mut [f64]) -> (usize, &'s mut [f64], Range<usize>) {
-        let Self { node, length, .. } = *self;
-        let columns = pass::columns(node, length, row);
-        let depths = pass::depths(node, length, row, columns.start);
-        debug_assert_eq!(depths, pass::depths(node, length, row, columns.end - 1));
-        (columns.start, &mut sums[columns.start - node.columns.start..][..columns.len()], depths)
+    /// The columns of `row`, and their sums.
+    fn own<'s>(&self, row: usize, sums: &'s mut [f64]) -> (Range<usize>, &'s mut [f64]) {
+        let columns = pass::columns(self.node, self.length, row);
+        (columns.clone(), &mut sums[columns.start - self.node.columns.start..][..columns.len()])
     }
 
     fn fold(
@@ -87,17 +84,20 @@ impl<'a> Factors<'a> {
         term: impl Fn(f64, f64) -> f64,
     ) {
         let ((a, a_strides), (b, b_strides)) = (self.a, self.b);
-        let (column, sums, depths) = self.spans(row, sums);
-        let from =
-            |depth| (&a[a_strides.offset(row, column, depth)..], &b[b_strides.offset(row, column, depth)..]);
-        if let [total] = sums {
-            let (a, b) = from(depths.start);
-            let terms =
-                (0..depths.len()).map(|turn| term(a[turn * a_strides.depth], b[turn * b_strides.depth]));
-            *total = terms.fold(*total, join);
+        let (columns, sums) = self.own(row, sums);
+        let depths = |column| pass::depths(self.node, self.length, row, column);
+        let from = |column, depth| {
+            (&a[a_strides.offset(row, column, depth)..], &b[b_strides.offset(row, column, depth)..])
+        };
+        if a_strides.depth == 1 || depths(columns.start) != depths(columns.end - 1) {
+            for (column, total) in columns.zip(sums) {
+                let (a, b) = from(column, depths(column).start);
+                let term = |turn| term(a[turn * a_strides.depth], b[turn * b_strides.depth]);
+                *total = (0..depths(column).len()).map(term).fold(*total, &join);
+            }
             return;
         }
-        for (a, b) in depths.map(from) {
+        for (a, b) in depths(columns.start).map(|depth| from(columns.start, depth)) {
             let (totals, (first_a, first_b)) = (sums.iter_mut(), (a[0], b[0]));
             let add = |total: &mut f64, a, b| *total = join(*total, term(a, b));
             // The usual strides have loops of their own, which the compiler turns into vectors.
@@ -114,8 +114,8 @@ impl<'a> Factors<'a> {
 
     fn one_hot(&self, axis: Axis, row: usize, sums: &mut [f64]) {
         let ((tokens, token_strides), (b, b_strides)) = (self.a, self.b);
-        let (first, sums, depths) = self.spans(row, sums);
-        let all = first..first + sums.len();
+        let (all, sums) = self.own(row, sums);
+        let (first, depths) = (all.start, self.node.span(Axis::Depth).indices(self.length));
         let token = |column, depth| tokens[token_strides.offset(row, column, depth)] as usize;
         let mut add = |column: usize, depth| sums[column - first] += b[b_strides.offset(row, column, depth)];
         match axis {
