@@ -93,6 +93,8 @@ figures: tools
 	"$(TEST_BINARY)" diff microgpt --steps 1 --wave build/figures/step.vcd
 	.venv/bin/python scripts/draw_waveform.py build/figures/step.vcd build/figures/program.txt > build/figures/step.svg
 	cp build/figures/step.svg docs/images/waveform.svg
+	.venv/bin/python scripts/draw_utilization.py "$(TEST_BINARY)" > build/figures/utilization.svg
+	cp build/figures/utilization.svg docs/images/utilization.svg
 
 # microgpt's LUTs, and bitstreams for an ECP5-25F and an iCE40UP5K, which take too long for `make test`.
 check-fpga: tools
