@@ -426,7 +426,9 @@ class Driver:
                     self.chip.write(address, data)
         self.chip.write_row(facts["tokens"], tokens)
         self.chip.write_row(facts["last_position"], [len(tokens) - 1])
-        follows = facts["keeps_keys"] and self.seen == tokens[:-1] and 0 < position == len(self.seen)
+        follows = (
+            facts["keeps_keys"] and self.seen == tokens[:-1] and 0 < position == len(self.seen)
+        )
         self.chip.run(1, FORWARD_ONLY | (NEWEST if follows else 0), FORWARD_PASS_MILLISECONDS)
         self.seen = tokens[:]
         row = self.chip.read_row(facts["logits"], position, facts["logits"]["columns"])

@@ -35,7 +35,9 @@ def words_in_order() -> list[str]:
             memory[address : address + len(data)] = data
         elif kind == driver.LOSS:
             side, size = tokens["side"], tokens["element_bytes"]
-            places = [at // side * tokens["panel_bytes"] + at % side * size for at in range(address)]
+            places = [
+                at // side * tokens["panel_bytes"] + at % side * size for at in range(address)
+            ]
             ids = [memory[tokens["planes"][-1] + place] for place in places[1:]]
             words.append("".join(symbols[token - 1] for token in ids))
     return words
@@ -62,7 +64,9 @@ def main() -> None:
     reads = [record[1:3] for record in image.records("check.bin") if record[0] == driver.READ]
     lines = [*words, *(f"?{address:x} {length:x}" for address, length in reads), "!"]
     typed = "".join(line + "\n" for line in lines)
-    console = subprocess.check_output("./soc", input=typed, cwd=WORK / "sim", text=True, timeout=1800)
+    console = subprocess.check_output(
+        "./soc", input=typed, cwd=WORK / "sim", text=True, timeout=1800
+    )
     answers = console.split(">\n")[1:]
     print(*(f"{word:8} {answer}" for word, answer in zip(words, answers, strict=False)), sep="")
 

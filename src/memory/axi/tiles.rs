@@ -59,6 +59,7 @@ impl Region {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly all work is a node")]
 pub enum Work {
     Node {
         task: Task,

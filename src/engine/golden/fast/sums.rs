@@ -129,13 +129,14 @@ fn reduce<V: Lanes, T: Total<V>>(
         }
         _ => (0..a.len(), 0..0),
     };
+    let shared = shared.clone().zip(&a[shared]);
     if is_max {
-        for turn in shared.start..shared.end.min(a.len()) {
-            total = total.max(term(V::read(&a[turn]), turn));
+        for (turn, a) in shared {
+            total = total.max(term(V::read(a), turn));
         }
     } else {
-        for turn in shared.start..shared.end.min(a.len()) {
-            total = total.add(term(V::read(&a[turn]), turn));
+        for (turn, a) in shared {
+            total = total.add(term(V::read(a), turn));
         }
     }
     let step = V::splat(if plan.causal == Some((Loop::Lane, Loop::Depth)) { 1 } else { -1 });

@@ -98,8 +98,8 @@ pub fn dots<V: Lanes, const LINES: usize>(a: &[Group], b: &[Group]) -> [V; LINES
 #[inline(always)]
 fn add_pair<V: Lanes, const LINES: usize>(sums: &mut [V; LINES], a: &Group, b: &Group) {
     let a = V::read(a);
-    for line in 0..LINES {
-        sums[line] = sums[line].add(a.multiply_pairs(V::splat(b.0[line].get())));
+    for (sum, pair) in sums.iter_mut().zip(&b.0) {
+        *sum = sum.add(a.multiply_pairs(V::splat(pair.get())));
     }
 }
 
