@@ -4,7 +4,7 @@ use super::indices::index_name;
 use crate::{
     hdl::{Module, Signal, Type, concat, snake_case, unsigned},
     isa::{
-        AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Port, RoundingMode, Term,
+        AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Pairing, Port, RoundingMode, Term,
         Transfer,
     },
 };
@@ -45,7 +45,7 @@ macro_rules! codes {
         }
     )+};
 }
-codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port", Half: "half", Transfer: "transfer");
+codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port", Half: "half", Pairing: "pairing", Transfer: "transfer");
 
 #[derive(Clone)]
 pub struct Fields<'m> {

@@ -31,7 +31,8 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let Feedback { capture_register, captured, saturated } = Feedback::inputs(&m, "", chip);
 
     let [running, done, fault] = ["running", "done", "fault"].map(|name| m.register_reset(name, BIT, 0));
-    let counter = m.register("counter", unsigned(chip.counter_bits()));
+    let counter_type = unsigned(chip.counter_bits());
+    let counter = if chip.options.has_aids { m.register_reset("counter", counter_type, 0) } else { m.register("counter", counter_type) };
     let slot = m.register_reset("slot", unsigned(chip.slot_bits()), 0);
     let steps_bytes = ["steps_low", "steps_high"].map(|name| m.register(name, unsigned(8)));
     let steps = m.wire("steps", concat(&[steps_bytes[1], steps_bytes[0]]));
@@ -95,7 +96,15 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     m.output("advance", goes_on | jumps);
     let moved = (jumps | (current & may_skip & newest))
         .mux(immediate.resize(counter.bits()), goes_on.mux(counter + 1, counter));
-    counter.next(m.output("next_counter", busy.mux(moved, 0)));
+    let mut pauses = m.constant(BIT, 0);
+    if chip.options.has_aids {
+        let single_steps = m.input("single_steps", BIT);
+        m.comment("It stays where the chip halted, for the host to see.");
+        counter.next((start & (rewinds | !single_steps)).mux(0, moved));
+        pauses = m.wire("pauses", single_steps & running & (goes_on | jumps));
+    } else {
+        counter.next(m.output("next_counter", busy.mux(moved, 0)));
+    }
 
     slot.set_when(jumps, slot + 1);
     slot.set_when(control_write & rewinds & !busy, 0);
@@ -119,10 +128,10 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
         breaks = m.wire("breaks", breaks | m.input("bus_fails", BIT));
         m.output("start", start);
     }
-    running.set_when(halts | breaks | (control_write & !starts), 0);
+    running.set_when(halts | pauses | breaks | (control_write & !starts), 0);
     running.set_when(start, 1);
     done.set_when(control_write, 0);
-    done.set_when(halts | breaks, 1);
+    done.set_when(halts | pauses | breaks, 1);
     fault.set_when(control_write, 0);
     fault.set_when(breaks | (halts & !jumps & !is(Opcode::EndForward)), 1);
 

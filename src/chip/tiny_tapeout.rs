@@ -6,7 +6,7 @@ use crate::hdl::{self, BIT, Bundle, Definition, Module, concat, unsigned};
 /// What each of `ui_in`, `uo_out` and `uio` carries, from pin 0 up. The link's pins are those of SPI0 on
 /// the demo board's RP2350: GPIO 17, 18, 19 and 36.
 pub const INPUT_PINS: [&str; 8] = ["HOST_CS_N", "HOST_SCK", "HOST_MOSI", "", "", "", "", ""];
-pub const OUTPUT_PINS: [&str; 8] = ["BUSY", "", "", "HOST_MISO", "", "", "", ""];
+pub const OUTPUT_PINS: [&str; 8] = ["BUSY", "VIEW0", "VIEW1", "HOST_MISO", "VIEW2", "VIEW3", "VIEW4", "VIEW5"];
 pub const PMOD_PINS: [&str; 8] =
     ["FLASH_CS_N", "SD0", "SD1", "SCK", "SD2", "SD3", "RAM_A_CS_N", "RAM_B_CS_N"];
 
@@ -15,6 +15,7 @@ pub fn top(top_name: &str, prefix: &str, core: &Definition) -> Result<Definition
         top_name,
         "The Tiny Tapeout top.\n\
          ui_in[2:0] are the host's MOSI, SCK and CS. uo_out[3] is its MISO, and uo_out[0] is busy.\n\
+         The other outputs show the program counter or the state, on a chip that has those aids.\n\
          uio is the QSPI Pmod, of which only RAM A is used.",
     );
     m.input("clk", BIT);
@@ -31,8 +32,11 @@ pub fn top(top_name: &str, prefix: &str, core: &Definition) -> Result<Definition
     core.connect("sd_in", concat(&[uio_in.slice(4, 2), uio_in.slice(1, 2)]));
 
     let high = m.constant(BIT, 1);
-    let low = |bits| m.constant(unsigned(bits), 0);
-    m.output("uo_out", concat(&[low(4), link.output("miso"), low(2), core.output("busy")]));
+    let has_view = core.output_names().contains(&"view".into());
+    let view = if has_view { core.output("view") } else { m.constant(unsigned(6), 0) };
+    m.comment("From a register, so that it cannot glitch.");
+    let busy = m.delay("busy", core.output("busy"));
+    m.output("uo_out", concat(&[view.slice(2, 4), link.output("miso"), view.slice(0, 2), busy]));
     m.comment("Reset raises CS even with no clock, so that the PSRAM goes on refreshing.");
     let ram_cs_n = m.wire("ram_cs_n", core.output("cs_n") | !rst_n);
     let (data, driving) = (core.output("sd_out"), core.output("sd_enable").repeat(2));

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{Entry, Program};
 use crate::{
     graph::{Graph, Role},
-    isa::{AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Placement, Port, Term, Transfer},
+    isa::{AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Pairing, Placement, Port, Term, Transfer},
 };
 
 impl Program {
@@ -139,6 +139,12 @@ fn describe(instruction: &Instruction) -> String {
             instruction.address
         );
     }
+    let (a, b) = match instruction.pairing {
+        Pairing::Plain => (&a, &b),
+        Pairing::Exchanged => (&b, &a),
+        Pairing::Squared => (&b, &b),
+    };
+    let is_cut = |port| instruction.operand(port).is_cut;
     let term = match instruction.term {
         Term::Zero => "0".into(),
         Term::Product => format!("{a} * {b}"),
@@ -177,6 +183,8 @@ fn describe(instruction: &Instruction) -> String {
         (instruction.folded, "folded"),
         (instruction.lookup, "by lookup"),
         (instruction.takes_turns, "in turns"),
+        (is_cut(Port::B) || is_cut(Port::Addend), "read byte by byte"),
+        (is_cut(Port::Out), "stored line by line"),
         (instruction.continues, "continued"),
         (instruction.pauses, "paused"),
     ];

@@ -120,6 +120,7 @@ impl<'a> Lowering<'a> {
                 row: follow(operand.row, tensor.rows.end),
                 column: follow(operand.column, tensor.columns.end),
                 rams: if is_used { home.rams } else { 0 },
+                is_cut: self.chip.streams && port == Port::Out && self.shares_a_line(node),
             };
         };
         connect(Port::Out, node.out.each(), true);
@@ -138,7 +139,7 @@ impl<'a> Lowering<'a> {
         instruction.addend_mode = match node.addend {
             Some(Addend::Add(_)) => AddendMode::Add,
             Some(Addend::Mask(_)) => AddendMode::Mask,
-            None if self.shares_a_line(node) => AddendMode::Keep,
+            None if self.shares_a_line(node) && !self.chip.streams => AddendMode::Keep,
             None => AddendMode::None,
         };
         instruction.rounding = match node.rounding {

@@ -13,7 +13,7 @@ macro_rules! presets {
 }
 
 /// Each preset's name and its commented TOML.
-pub const PRESETS: [(&str, &str); 12] = presets![
+pub const PRESETS: [(&str, &str); 13] = presets![
     "microgpt",
     "int8",
     "encoder",
@@ -25,7 +25,8 @@ pub const PRESETS: [(&str, &str); 12] = presets![
     "wide-dram",
     "icebreaker",
     "tinytapeout",
-    "tinytapeout-small"
+    "tinytapeout-small",
+    "tinytapeout-mini"
 ];
 
 pub fn preset_text(name: &str) -> Result<&'static str> {

@@ -106,6 +106,8 @@ table!(Hardware {
     instructions: Option<usize> = None,
     /// The side of a PSRAM chip's buffers: 4 or 8 elements.
     buffer_side: usize = 8,
+    /// A PSRAM chip of 8-bit operands with one buffer and a serial write-back: smaller, and a little slower.
+    compact: bool = false,
     /// The largest width, context, MLP width or vocabulary.
     max_dimension: usize = 511,
     /// Examples that the queue holds. Chosen from the memory and the batch when left out.

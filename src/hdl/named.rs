@@ -90,6 +90,11 @@ impl<'m, S: Copy + Debug + PartialEq> Machine<'m, S> {
         self.register.set_when(m.reset(), first);
     }
 
+    /// The place of its state among all.
+    pub fn number(&self) -> Signal<'m> {
+        self.register
+    }
+
     /// The condition of an exit that is always taken.
     pub fn always(&self) -> Signal<'m> {
         self.register.module.constant(BIT, 1)

@@ -67,6 +67,12 @@ pub struct Chip {
     /// The width of an AXI master's data. On-chip RAM is then a scratchpad.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bus_bits: Option<u32>,
+    /// `b` and the addend go to the arithmetic byte by byte, as they come off the bus.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub streams: bool,
+    /// It keeps one square of `a` in place of two, sums two rows of results at a time, and takes four cycles to round a result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compact: bool,
     /// They follow from `memory` and the version.
     #[serde(skip)]
     pub options: Options,
@@ -105,6 +111,8 @@ impl Chip {
             named("folds", self.folds),
             named("single_port", self.single_port),
             named("packs", self.packs),
+            named("streams", self.streams),
+            named("compact", self.compact),
             self.bus_bits.map(|bits| format!("bus_bits {bits}")),
         ];
         let rams = self.rams.iter().map(|lines| format!("ram {lines}"));
@@ -139,6 +147,21 @@ impl Chip {
             2 if self.folds => 0,
             _ => u32::MAX << u32::from(self.folds),
         }
+    }
+
+    /// The squares of `a` that a chip that streams can keep.
+    pub fn kept_squares(&self) -> usize {
+        if self.compact { 1 } else { 2 }
+    }
+
+    /// The rows of results that a chip with planes sums at a time.
+    pub fn block_rows(&self) -> usize {
+        if self.compact { 2 } else { self.side }
+    }
+
+    /// The cycles from one result to the next, in each lane of write-back.
+    pub fn cycles_a_result(&self) -> usize {
+        if self.compact { 4 } else { 1 }
     }
 
     pub fn logarithms(&self) -> usize {

@@ -1,5 +1,7 @@
 //! The bits of an instruction. The compiler packs them and the chip unpacks them by this one table.
 
+use std::ops::Range;
+
 use super::{Chip, Instruction, Loop, Port, chip::bits_to_count};
 use crate::{hdl::snake_case, numerics::Tables};
 
@@ -47,6 +49,9 @@ pub enum Field {
     OpenStores,
     Continues,
     Pauses,
+    Pairing,
+    Cut(Port),
+    Brief,
 }
 
 impl Field {
@@ -55,6 +60,18 @@ impl Field {
         let text = format!("{self:?}");
         let (field, owner) = text.trim_end_matches(')').split_once('(').unwrap_or((&text, ""));
         snake_case(&format_args!("{owner}{field}"))
+    }
+
+    /// Its bits from this one up seldom change from one instruction to the next.
+    fn first_rare_bit(self) -> u32 {
+        match self {
+            Self::Capture | Self::Queued(_) | Self::Start(Loop::Lane) => 0,
+            Self::Pitch(_) => 3,
+            Self::Start(_) => 4,
+            Self::Last(_) => 6,
+            Self::Line(_) => 11,
+            _ => u32::MAX,
+        }
     }
 
     fn value(self, instruction: &Instruction) -> i64 {
@@ -101,6 +118,9 @@ impl Field {
             Self::OpenStores => instruction.open_stores as i64,
             Self::Continues => instruction.continues.into(),
             Self::Pauses => instruction.pauses.into(),
+            Self::Pairing => instruction.pairing as i64,
+            Self::Brief => instruction.is_brief.into(),
+            Self::Cut(port) => instruction.operand(port).is_cut.into(),
         }
     }
 }
@@ -138,7 +158,7 @@ impl Encoding {
                 (Field::RowLoop(port), 2),
                 (Field::ColumnLoop(port), 2),
                 (Field::Queued(port), 1),
-                (Field::Wide(port), only(chip.has_narrow_planes(), 1)),
+                (Field::Wide(port), only(chip.has_narrow_planes() && !(chip.streams && [Port::A, Port::B].contains(&port)), 1)),
             ]);
         }
         fields.extend([
@@ -178,6 +198,12 @@ impl Encoding {
                 (Field::Pauses, 1),
             ]);
         }
+        if chip.streams {
+            // It must be in its latch well before a brief fetch ends.
+            fields.insert(2, (Field::Brief, only(!chip.compact, 1)));
+            fields.push((Field::Pairing, 2));
+            fields.extend([Port::B, Port::Addend, Port::Out].map(|port| (Field::Cut(port), 1)));
+        }
         fields.retain(|&(_, bits)| bits > 0);
         Self { fields }
     }
@@ -201,12 +227,27 @@ impl Encoding {
         Some((self.fields[..position].iter().map(|(_, bits)| bits).sum(), self.fields[position].1))
     }
 
+    /// The runs of bits as they lie in memory: each one's field, and which of its bits. On a chip with
+    /// [`Field::Brief`], the rare ones come last.
+    pub fn runs(&self) -> Vec<(Field, Range<u32>)> {
+        let cut = |field: Field, bits: u32| self.place(Field::Brief).map_or(bits, |_| field.first_rare_bit().min(bits));
+        let common = self.fields.iter().map(|&(field, bits)| (field, 0..cut(field, bits)));
+        let rare = self.fields.iter().map(|&(field, bits)| (field, cut(field, bits)..bits));
+        common.chain(rare).filter(|(_, bits)| !bits.is_empty()).collect()
+    }
+
+    /// The bytes that a brief fetch brings.
+    pub fn brief_bytes(&self) -> usize {
+        let common = self.fields.iter().map(|&(field, bits)| field.first_rare_bit().min(bits));
+        self.place(Field::Brief).map_or(self.bytes(), |_| common.sum::<u32>().div_ceil(8) as usize)
+    }
+
     /// `stride` bytes, lowest first. Negative values wrap.
     pub fn encode(&self, instruction: &Instruction) -> Vec<u8> {
         let mut bytes = vec![0; self.stride()];
-        let bits = self.fields.iter().flat_map(|&(field, bits)| {
+        let bits = self.runs().into_iter().flat_map(|(field, bits)| {
             let value = field.value(instruction);
-            (0..bits).map(move |bit| (value >> bit & 1) as u8)
+            bits.map(move |bit| (value >> bit & 1) as u8)
         });
         for (position, bit) in bits.enumerate() {
             bytes[position / 8] |= bit << (position % 8);

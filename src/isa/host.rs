@@ -28,6 +28,29 @@ pub mod status {
     pub const FAULT: u32 = 2;
 }
 
+/// The bits written to [`ByteRegister::Aids`].
+pub mod aids {
+    /// A start runs one instruction, and only one that rewinds goes back to the program's first.
+    pub const SINGLE_STEPS: u32 = 0;
+    /// No burst is longer than a line, which suits a slow clock. After reset it is set if the chip's own clock needs it.
+    pub const SHORT_BURSTS: u32 = 1;
+    /// Two bits: a [`View`].
+    pub const VIEW: u32 = 2;
+
+    /// What the register reads as. The spare outputs show its low six bits.
+    #[derive(Clone, Copy, Debug)]
+    pub enum View {
+        /// The program counter's bits 7 to 0.
+        Counter = 0,
+        /// Its bits 13 to 6.
+        CounterHigh = 1,
+        /// From the top: the counter's bits 15 and 14, `fault`, `done`, and four bits for the walker's phase.
+        State = 2,
+        /// The byte of the instruction's latches that the address names.
+        Instruction = 3,
+    }
+}
+
 /// The bits of [`WordRegister::Mode`].
 pub mod mode {
     /// An access that is refused gets an acknowledgement, for a processor that ignores errors.
@@ -105,6 +128,8 @@ pub enum ByteRegister {
     SpiCommand = 12,
     /// The same on four wires.
     QuadCommand = 13,
+    /// See [`aids`]. Instruction set 1 lacks it.
+    Aids = 14,
     Protocol = 15,
 }
 

@@ -61,6 +61,9 @@ pub struct Operand {
     pub column: Option<Loop>,
     /// One bit for each on-chip RAM that it lies in, and none if it is not read.
     pub rams: u32,
+    /// On a chip that streams, its bursts are cut: to a byte if that starts more work than its time on the bus
+    /// allows, and for the result to a line if other nodes write the rest of that line.
+    pub is_cut: bool,
 }
 
 impl Operand {
@@ -108,6 +111,17 @@ pub enum Finish {
     Relu = 1,
     Log = 2,
     HalfLog = 3,
+}
+
+/// Which operand each side of the term gets, on a chip that streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pairing {
+    #[default]
+    Plain = 0,
+    /// The term's `a` is what streams.
+    Exchanged = 1,
+    /// Both are, and no square is loaded.
+    Squared = 2,
 }
 
 /// The register of the sequencer that also takes the result.
@@ -160,6 +174,9 @@ pub struct Instruction {
     pub causal_from: bool,
     /// By [`Port`].
     pub operands: [Operand; 4],
+    pub pairing: Pairing,
+    /// Its fetch leaves out the rare bits, since the chip holds the same already or needs none.
+    pub is_brief: bool,
     pub negate: bool,
     /// The shift right after [`super::Chip::lift_bits`]. With `by_rate`, the rate's shift is added.
     pub sum_shift: i32,

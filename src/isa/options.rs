@@ -36,6 +36,8 @@ pub struct Options {
     pub skips_masked: bool,
     /// Each byte of an element lies in a plane of its own, and memory is written in whole lines.
     pub has_planes: bool,
+    /// The byte protocol has [`super::host::ByteRegister::Aids`].
+    pub has_aids: bool,
     /// The width of the count of saturations.
     pub saturation_bits: u32,
 }

@@ -61,6 +61,8 @@ pub fn describe(config: &Config) -> Result<Chip> {
         single_port: false,
         packs: false,
         bus_bits: None,
+        streams: false,
+        compact: false,
         options,
     };
     chip.lines = 8 * bytes / (side * chip.element_bits());

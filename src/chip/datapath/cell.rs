@@ -38,6 +38,8 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
     let [multiply, enable] = ["multiply", "enable"].map(|name| m.input(name, BIT));
     let (a, b) = (m.input("factor_a", signed(a_bits)), m.input("factor_b", signed(b_bits)));
     let [accumulate, first, negated] = ["accumulate", "first", "negated"].map(|name| m.input(name, BIT));
+    // On a chip that streams, each product goes straight back to the accumulators.
+    let first = first | chip.streams;
     stage(chip, "accumulating", accumulate);
 
     let product = hold(chip, "product", multiply, enable.mux(a * b, 0));

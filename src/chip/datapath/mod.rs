@@ -11,8 +11,10 @@ mod lane;
 mod logarithm;
 mod noise;
 pub(super) mod round;
+mod serial;
 mod table;
 mod write_back;
 
 pub use array::mac_array;
+pub use serial::serial_write_back;
 pub use write_back::write_back;

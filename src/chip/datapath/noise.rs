@@ -30,9 +30,9 @@ pub fn noise(chip: &Chip) -> Result<Definition, Error> {
     let mut x = m.wire("x_0", column.resize(BITS) ^ key);
     let mut y = m.wire("y_0", row.resize(BITS) ^ salt);
     for round in 1..=ROUNDS {
-        x = m.wire(format!("x_{round}"), (rotate_left(x, BITS - RIGHT) + y) ^ key);
+        x = m.wire(format!("x_{round}"), next_x(x, y, key));
         if round < ROUNDS {
-            y = m.wire(format!("y_{round}"), rotate_left(y, LEFT) ^ x);
+            y = m.wire(format!("y_{round}"), next_y(x, y));
         }
         if round == ROUNDS / 2 {
             (x, y) = (hold(chip, "x_held", valid, x), hold(chip, "y_held", valid, y));
@@ -40,6 +40,15 @@ pub fn noise(chip: &Chip) -> Result<Definition, Error> {
     }
     m.output("noise", x.slice(BITS - GUARD_BITS, GUARD_BITS));
     m.finish_lean()
+}
+
+pub fn next_x<'m>(x: Signal<'m>, y: Signal<'m>, key: Signal<'m>) -> Signal<'m> {
+    (rotate_left(x, BITS - RIGHT) + y) ^ key
+}
+
+/// From the round's new `x`.
+pub fn next_y<'m>(x: Signal<'m>, y: Signal<'m>) -> Signal<'m> {
+    rotate_left(y, LEFT) ^ x
 }
 
 fn rotate_left(word: Signal<'_>, places: u32) -> Signal<'_> {

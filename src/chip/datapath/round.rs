@@ -32,7 +32,7 @@ pub fn clamp_within(value: Signal<'_>, bits: u32, width: u32) -> Signal<'_> {
 
 /// The low `bits` of `value >> shift`, and whether any above them differs from the sign. The longest step comes
 /// first, so that each later one has fewer bits to move.
-fn shift_into<'m>(value: Signal<'m>, shift: Signal<'m>, bits: u32) -> (Signal<'m>, Signal<'m>) {
+pub(super) fn shift_into<'m>(value: Signal<'m>, shift: Signal<'m>, bits: u32) -> (Signal<'m>, Signal<'m>) {
     let (m, sign) = (value.module(), value.msb());
     let (mut rest, mut losses) = (value, Vec::new());
     for step in (0..shift.bits()).rev() {

@@ -151,7 +151,7 @@ fn logarithms<'m>(
 }
 
 /// The instruction's shift plus the rate's, or the longest shift if that is less.
-fn sum_shift<'m>(chip: &Chip, fields: &Fields<'m>, rate_shift: Signal<'m>) -> Signal<'m> {
+pub(super) fn sum_shift<'m>(chip: &Chip, fields: &Fields<'m>, rate_shift: Signal<'m>) -> Signal<'m> {
     let (own, bits) = (fields.get(Field::SumShift), sum_shift_bits(chip));
     let both = own + fields.get(Field::ByRate).mux(rate_shift.resize(own.bits()), 0);
     let both = rate_shift.module().wire("both_shifts", both);

@@ -1,5 +1,6 @@
 //! A QSPI PSRAM beside the chip: the core works on square blocks, which bursts bring into latches.
 
+mod arrange;
 mod cycles;
 pub(super) mod hardware;
 
@@ -12,7 +13,7 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, Elements, Encoding, Link, Options, host::ByteRegister},
+    isa::{AddressMap, Chip, Elements, Encoding, Link, LoopRange, Options, host::ByteRegister},
 };
 
 /// The PSRAM loses data if it is selected for longer.
@@ -43,10 +44,37 @@ const DEVICE: Device = Device {
 
 pub struct Psram;
 
-/// The bytes of an instruction that one burst brings. No more than a square's, lest they set the lowest clock.
-fn longest_fetch(chip: &Chip) -> usize {
-    let bytes = Encoding::new(chip).bytes();
-    if chip.isa_version > 1 { bytes.min(chip.side * chip.side) } else { bytes }
+/// The longest burst of a chip whose bursts are cut short.
+const SHORT_BURST_BYTES: usize = 8;
+
+/// The most bytes of an instruction that one burst brings.
+fn fetch_burst_bytes(chip: &Chip, is_short: bool) -> usize {
+    if is_short { SHORT_BURST_BYTES } else { Encoding::new(chip).bytes() }
+}
+
+/// The lowest clock at which a burst ends in time: 14 bus clocks, 2 a byte and a few to spare.
+fn clock_for_burst(bytes: usize) -> f64 {
+    ((2 * (18 + 2 * bytes)) as f64 / MAX_BURST_MICROSECONDS).ceil()
+}
+
+/// Below this clock, a chip must cut its bursts short.
+pub fn whole_bursts_mhz(chip: &Chip) -> f64 {
+    clock_for_burst((chip.side * chip.side).max(Encoding::new(chip).bytes()))
+}
+
+/// At its own clock.
+fn has_short_bursts(chip: &Chip) -> bool {
+    chip.options.has_aids && chip.clock_mhz < whole_bursts_mhz(chip)
+}
+
+/// Whether a byte of `b` is a whole factor, and its products with a square's rows take no longer than its time on the bus.
+fn can_stream(chip: &Chip) -> bool {
+    let has_bytes = (chip.operand_bytes(), chip.word_bytes()) == (1, 2) && !chip.reads_words();
+    chip.isa_version > 1 && has_bytes && chip.side <= cycles::CYCLES_A_BYTE * chip.rows
+}
+
+fn can_be_compact(chip: &Chip) -> bool {
+    chip.streams && (chip.rows, chip.side) == (1, 4)
 }
 
 impl MemoryKind for Psram {
@@ -68,6 +96,7 @@ impl MemoryKind for Psram {
             drains_rows: false,
             skips_masked: false,
             has_planes: true,
+            has_aids: isa_version > 1,
             saturation_bits: 16,
         }
     }
@@ -88,13 +117,20 @@ impl MemoryKind for Psram {
         Ok(Plan { rows: multipliers, lanes: 1, side, bytes, queue: hardware.queue.unwrap_or(1024) })
     }
 
-    fn equip(&self, hardware: &Hardware, _: &mut Chip) -> Result<()> {
+    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
         if hardware.rams.is_some()
             || hardware.single_port
             || hardware.logarithms.is_some_and(|count| count > 1)
         {
             refuse!(
                 "hardware.rams, single_port and logarithms are for on-chip RAM, and a PSRAM chip has none: leave them out"
+            );
+        }
+        (chip.streams, chip.compact) = (can_stream(chip), hardware.compact);
+        if chip.compact && !can_be_compact(chip) {
+            refuse!(
+                "a compact chip has one multiplier, a buffer_side of 4, operands of up to 8 bits, words of up to 16, \
+                 and neither Adam nor wide ids: set hardware.compact = false"
             );
         }
         Ok(())
@@ -110,6 +146,8 @@ impl MemoryKind for Psram {
         !has_ram_options
             && chip.shared_logarithms.is_none()
             && chip.lanes == 1
+            && (!chip.streams || can_stream(chip))
+            && (!chip.compact || can_be_compact(chip))
             && chip.rows.is_power_of_two()
             && [4, 8].contains(&chip.side)
     }
@@ -127,19 +165,15 @@ impl MemoryKind for Psram {
         if chip.clock_mhz < lowest_clock_mhz {
             refuse!(
                 "at {} MHz a burst would hold the PSRAM for over {MAX_BURST_MICROSECONDS} us: raise \
-                 hardware.clock_mhz to {:.0} or more{}",
-                chip.clock_mhz,
-                lowest_clock_mhz,
-                if chip.side > 4 { ", or set hardware.buffer_side = 4" } else { "" }
+                 hardware.clock_mhz to {lowest_clock_mhz:.0} or more",
+                chip.clock_mhz
             );
         }
         Ok(())
     }
 
-    /// The lowest clock at which the longest burst ends in time: 14 bus clocks, 2 a byte and a few to spare.
     fn lowest_clock_mhz(&self, chip: &Chip) -> f64 {
-        let bytes = (chip.side * chip.side).max(longest_fetch(chip));
-        ((2 * (18 + 2 * bytes)) as f64 / MAX_BURST_MICROSECONDS).ceil()
+        if chip.options.has_aids { clock_for_burst(SHORT_BURST_BYTES) } else { whole_bursts_mhz(chip) }
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
@@ -172,8 +206,8 @@ impl MemoryKind for Psram {
         }
     }
 
-    fn probes(&self, _: &Chip, _: &[(String, String)]) -> String {
-        include_str!("probe.v").into()
+    fn probes(&self, chip: &Chip, _: &[(String, String)]) -> String {
+        if chip.streams { include_str!("hardware/streams/probe.v") } else { include_str!("hardware/blocks/probe.v") }.into()
     }
 }
 
@@ -189,7 +223,12 @@ impl Target for Psram {
         let chip = lowering.chip;
         let program_lines =
             |instructions: usize| (instructions * Encoding::new(chip).stride()).div_ceil(chip.side);
-        in_place(config, &tasks, lowering, sizing, program_lines, address_map)
+        let mut program = in_place(config, &tasks, lowering, sizing, program_lines, address_map)?;
+        let positions = LoopRange { last: config.model.context - 1, ..LoopRange::default() };
+        if chip.streams {
+            arrange::arrange(&mut program.entries, chip, positions);
+        }
+        Ok(program)
     }
 }
 

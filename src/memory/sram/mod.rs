@@ -53,6 +53,7 @@ impl MemoryKind for Sram {
             drains_rows: true,
             skips_masked: true,
             has_planes: false,
+            has_aids: false,
             saturation_bits: 32,
         }
     }
@@ -85,6 +86,9 @@ impl MemoryKind for Sram {
     }
 
     fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
+        if hardware.compact {
+            refuse!("hardware.compact is for a PSRAM chip: leave it out");
+        }
         // Adam takes a logarithm of every weight's variance. Otherwise there are a few for each position.
         let usual = if chip.adam_factor_bits.is_some() { chip.lanes } else { chip.lanes.div_ceil(8) };
         let logarithms = hardware.logarithms.unwrap_or(usual);
@@ -115,6 +119,9 @@ impl MemoryKind for Sram {
     }
 
     fn feeds(&self, chip: &Chip) -> bool {
+        if chip.streams || chip.compact {
+            return false;
+        }
         let Some((_, whole_squares)) = chip.rams.split_last() else {
             let has_options = chip.folds
                 || chip.packs

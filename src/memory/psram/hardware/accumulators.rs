@@ -5,7 +5,7 @@ use crate::{
     chip::{
         fields::Fields,
         indices::index_type,
-        pipeline::{delays, valid_delays},
+        pipeline::{WRITE_BACK_LATENCY, delays, valid_delays},
     },
     hdl::{BIT, Definition, Error, Module, bus, concat, unsigned},
     isa::{Chip, Field, Term},
@@ -15,9 +15,14 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_accumulators", chip.name),
         format!(
-            "The unrounded sums of {0} x {0} results, in one bank for each row of the array. The array leaves a\n\
-             sum here after each block of depth, and resumes from it. Write-back gets one a cycle after its indices.",
-            chip.side
+            "The unrounded sums of {2} x {0} results, in one bank for each row of the array. The array leaves a\n\
+             sum here after each block of depth, and resumes from it. {1}",
+            chip.side,
+            match chip.streams {
+                true => "\nWrite-back replaces each with its result, which a store then reads.",
+                false => "Write-back gets one a cycle after its indices.",
+            },
+            chip.block_rows()
         ),
     );
     let fields = Fields::input(&m, chip);
@@ -31,22 +36,51 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     m.comment("A sum is still on its way. It can be read a cycle after this falls.");
     m.output("multiplying", completed[1] | completed[late]);
     m.output("resume", delays("resumes", resumes, late)[late]);
-    let result = m.wire("result", concat(&[lane.resize(side_bits), row.resize(side_bits)]));
-    let added = delays("result", result, late)[late];
+    let result = m.wire("result", concat(&[lane.resize(side_bits), row.resize(chip.block_rows().ilog2())]));
+    let summed = delays("result", result, late)[late];
+    let mut added = summed;
+    let (mut writes, mut lanewise) = (completed[late], fields.get(Field::Lanewise));
+    let (mut first_data, mut data_is_shared) = (sums.resize(chip.sum_bits()), lanewise);
+    if chip.streams {
+        m.comment("A latch's enable comes a cycle before its data.");
+        let (comes, index) = match chip.compact {
+            true => (m.input("result_comes", BIT), m.delay_when("rounded", m.input("takes_addend", BIT), result)),
+            false => {
+                let early = WRITE_BACK_LATENCY - 1;
+                (valid_delays("result_comes", valid, early)[early], delays("rounded", added, early - late)[early - late])
+            }
+        };
+        let (is_result, results) = (m.delay("is_result", comes), m.input("results", unsigned(chip.word_bits)));
+        let low = is_result.mux(results.as_signed().resize(16).as_unsigned(), first_data.resize(16));
+        (first_data, data_is_shared) = (m.wire("first_data", first_data.with_first(low)), lanewise | is_result);
+        (added, writes, lanewise) = (m.wire("written", comes.mux(index, added)), writes | comes, lanewise | comes);
+    }
     let word_bits = result.bits() - bank_bits;
     let written_word = m.wire("written_word", added.slice(bank_bits, word_bits));
-    let read_word = m.wire("read_word", valid.mux(result.slice(bank_bits, word_bits), written_word));
+    let reads_for_bus = m.input("reads_for_bus", BIT) & chip.streams;
+    let mut wanted = result;
+    if chip.streams && !chip.compact {
+        let on_bus = ["bus_lane", "bus_row"].map(|name| m.input(name, index_type(chip)).resize(side_bits));
+        wanted = m.wire("wanted", reads_for_bus.mux(concat(&on_bus), result));
+    }
+    let mut is_wanted = valid | reads_for_bus;
+    if chip.compact {
+        m.comment("Neither reader needs its first cycle, and the path on through write-back is long.");
+        is_wanted = m.delay("is_wanted", is_wanted);
+    }
+    let read = m.wire("read", is_wanted.mux(wanted, summed));
+    let read_word = m.wire("read_word", read.slice(bank_bits, word_bits));
 
-    let (words, bits, lanewise) = (1 << word_bits, chip.sum_bits(), fields.get(Field::Lanewise));
+    let (words, bits) = (1 << word_bits, chip.sum_bits());
     let latches = latch_file(&format!("{}_accumulator_latches", chip.name), words, bits)?;
     let own_bank =
         if chip.rows == 1 { m.constant(BIT, 0) } else { m.wire("own_bank", added.resize(bank_bits)) };
     // A lanewise instruction has all of its sums from the array's first row.
     let stored = m.repeat("banks", "bank", chip.rows, |bank| {
-        let is_addressed = completed[late] & (!lanewise | own_bank.eq(bank.number(own_bank.ty())));
+        let is_addressed = writes & (!lanewise | own_bank.eq(bank.number(own_bank.ty())));
         let latches = m.instance("latches", &latches);
         latches.connect("write", is_addressed.resize(words) << written_word);
-        latches.connect("data", lanewise.mux(sums.resize(bits), bank.part(sums, sum_type)));
+        latches.connect("data", data_is_shared.mux(first_data, bank.part(sums, sum_type)));
         bank.gather(
             "stored_sums",
             m.wire("stored", read_word.select(&latches.output("words").parts(sum_type))),
@@ -55,10 +89,15 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let chosen = if chip.rows == 1 {
         stored
     } else {
-        let bank = m.wire("chosen_bank", valid.mux(row.resize(bank_bits), lanewise.mux(own_bank, 0)));
+        let bank = m.wire("chosen_bank", (is_wanted | fields.get(Field::Lanewise)).mux(read.resize(bank_bits), 0));
         m.wire("chosen", bank.select(&stored.parts(sum_type)))
     };
     m.output("partials", stored.with_first(chosen));
-    m.output("finished", m.delay("finished", fields.is(Field::Term, Term::Zero).mux(0, chosen)));
+    let finished = fields.is(Field::Term, Term::Zero).mux(0, chosen);
+    m.output("finished", if chip.compact { finished } else { m.delay("finished", finished) });
+    if chip.streams {
+        let byte = m.input("is_high_plane", BIT).mux(chosen.slice(8, 8), chosen.resize(8));
+        m.output("burst_data", if chip.compact { byte } else { m.delay_when("burst_data", reads_for_bus, byte) });
+    }
     m.finish_lean()
 }

@@ -1,16 +1,17 @@
 //! The registers of the byte protocol, and the host's turn on the bus while the chip is halted.
 
 use super::{
-    bursts::Burst,
+    bus::{Burst, fetch_bits},
     qspi::{ADDRESS_BITS, Transfer},
 };
 use crate::{
     chip::ports::{BYTE, CONTROL, Control, Frame, Progress, byte_register},
-    hdl::{BIT, Bundle, Definition, Error, Module, concat, snake_case, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, Signal, concat, snake_case, unsigned},
     isa::{
         Chip,
-        host::{ByteRegister, PROTOCOL},
+        host::{ByteRegister, PROTOCOL, aids::{self, View}},
     },
+    memory::psram::has_short_bursts,
 };
 
 /// Suits return delays of up to 34 ns at 50 MHz.
@@ -94,7 +95,29 @@ pub fn host(chip: &Chip) -> Result<Definition, Error> {
         (ByteRegister::Data, data),
         (ByteRegister::Protocol, m.parameter("protocol_mark", BYTE, PROTOCOL)),
     ];
-    let arms = readable.map(|(register, byte)| (byte_register(&m, register), byte));
+    let view = chip.options.has_aids.then(|| (ByteRegister::Aids, aids(chip, sets(ByteRegister::Aids), value, address, progress)));
+    let arms = Vec::from_iter(readable.into_iter().chain(view).map(|(register, byte)| (byte_register(&m, register), byte)));
     m.output("host_read_data", register.case("host_read_data", &arms, 0));
     m.finish_lean()
+}
+
+/// The register of the aids for bring-up. Gives what it reads as.
+fn aids<'m>(chip: &Chip, is_written: Signal<'m>, value: Signal<'m>, address: Signal<'m>, progress: Progress<'m>) -> Signal<'m> {
+    let m = value.module();
+    let setting = |name: &str, low, bits, first: bool| {
+        let register = m.register_reset(name, unsigned(bits), first.into());
+        register.set_when(is_written, value.field(&format!("{name}_at"), low, bits));
+        register
+    };
+    m.output("single_steps", setting("single_steps", aids::SINGLE_STEPS, 1, false));
+    m.output("short_bursts", setting("short_bursts", aids::SHORT_BURSTS, 1, has_short_bursts(chip)));
+    m.output("shown_byte", address.resize(fetch_bits(chip)));
+    let chosen = setting("chosen_view", aids::VIEW, 2, false);
+    let counter = m.wire("whole_counter", m.input("counter", unsigned(chip.counter_bits())).resize(16));
+    let state = concat(&[counter.slice(14, 2), progress.status.slice(1, 2), m.input("phase_number", unsigned(4))]);
+    let views = [(View::Counter, counter.slice(0, 8)), (View::CounterHigh, counter.slice(6, 8)), (View::State, state), (View::Instruction, m.input("instruction_byte", BYTE))];
+    let arms = views.map(|(view, byte)| (m.parameter(&format!("view_{}", snake_case(&view)), chosen.ty(), view as u32), byte));
+    let byte = chosen.case("viewed", &arms[..3], arms[3].1);
+    m.output("view", byte.resize(6));
+    byte
 }

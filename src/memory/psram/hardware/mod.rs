@@ -1,28 +1,40 @@
 //! The units that give the core its PSRAM, and the module that joins them.
 
 mod accumulators;
-mod buffers;
-mod bursts;
-mod counter;
+mod blocks;
+mod bus;
 mod host;
 pub mod latch_file;
 pub mod qspi;
 mod square;
-mod walker;
+mod streams;
 
 pub use host::FIRST_READ_DELAY;
 
-use self::{bursts::Burst, qspi::Transfer};
+use self::{bus::Burst, qspi::Transfer};
 use crate::{
     chip::{
-        datapath::{mac_array, write_back},
+        datapath::{mac_array, serial_write_back, write_back},
         indices::Indices,
         ports::{Control, Feedback, Frame, Progress, ResultRow},
         sequencer::sequencer,
     },
-    hdl::{Bundle, Definition, Error, Module, unsigned},
+    hdl::{Bundle, Definition, Error, Instance, Module, unsigned},
     isa::Chip,
 };
+
+/// Those whose joining depends on whether the chip streams.
+#[derive(Clone, Copy)]
+struct Units<'m> {
+    host: Instance<'m>,
+    qspi: Instance<'m>,
+    walker: Instance<'m>,
+    bursts: Instance<'m>,
+    buffers: Instance<'m>,
+    array: Instance<'m>,
+    accumulators: Instance<'m>,
+    write_back: Instance<'m>,
+}
 
 pub fn core(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
@@ -31,26 +43,29 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
             "A transformer trainer with {} x 1 multipliers, whose program and data live in a QSPI PSRAM.\n\
              Its ID is {:04x}.\n\n\
              \x20 sequencer -> walker -> bursts <-> qspi\n\
-             \x20 qspi -> buffers -> mac_array -> accumulators -> write_back -> buffers -> qspi",
+             \x20 {}",
             chip.multipliers(),
-            chip.id()
+            chip.id(),
+            if chip.streams { streams::FLOW } else { blocks::FLOW }
         ),
     );
     let host = m.instance("host", &host::host(chip)?);
     let qspi = m.instance("qspi", &qspi::qspi(&chip.name)?);
     let sequencer = m.instance("sequencer", &sequencer(chip)?);
-    let walker = m.instance("walker", &walker::walker(chip)?);
-    let bursts = m.instance("bursts", &bursts::bursts(chip)?);
-    let buffers = m.instance("buffers", &buffers::buffers(chip)?);
+    let [walker, bursts, buffers] = if chip.streams { streams::units(chip) } else { blocks::units(chip) }?;
+    let [walker, bursts, buffers] =
+        [("walker", walker), ("bursts", bursts), ("buffers", buffers)].map(|(name, unit)| m.instance(name, &unit));
     let array = m.instance("mac_array", &mac_array(chip)?);
     let accumulators = m.instance("accumulators", &accumulators::accumulators(chip)?);
-    let write_back = m.instance("write_back", &write_back(chip)?);
+    let write_back = m.instance("write_back", &if chip.compact { serial_write_back(chip) } else { write_back(chip) }?);
+    let units = Units { host, qspi, walker, bursts, buffers, array, accumulators, write_back };
+    if chip.streams { streams::join(chip, units) } else { blocks::join(units) }
 
     let (done, read_data) = (qspi.output("done"), qspi.output("read_data"));
     Frame::inputs(&m, "host_").feed(host, "host_");
     Progress::of(sequencer, "").feed(host, "");
     Burst::of(bursts, "burst_").feed(host, "burst_");
-    host.connect("burst_done", done).connect("read_data", read_data).take(buffers, &["burst_data"]);
+    host.connect("burst_done", done).connect("read_data", read_data);
 
     Transfer::of(host, "").feed(qspi, "");
     qspi.connect("sd_in", m.input("sd_in", unsigned(4)));
@@ -60,16 +75,16 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
     sequencer.take(walker, &["fetched", "accept", "working"]);
 
     walker.take(sequencer, &["running", "compute", "advance", "last_position"]);
-    walker.take(bursts, &["line_loop", "line_moved", "moved"]).take(accumulators, &["multiplying"]);
+    walker.take(bursts, &["moved"]).take(accumulators, &["multiplying"]);
 
     for unit in [sequencer, walker, buffers, array, accumulators, write_back] {
         unit.take(bursts, &["instruction"]);
     }
-    for unit in [bursts, buffers, array] {
+    for unit in [buffers, array] {
         Indices::of(walker, "").feed(unit, "");
     }
     bursts
-        .take(walker, &["fetching", "loading", "storing", "port", "is_last_line"])
+        .take(walker, &["fetching", "loading", "storing", "port"])
         .take(sequencer, &["counter", "slot"]);
     bursts
         .connect("byte_moves", qspi.output("advance"))
@@ -80,15 +95,20 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
         bursts.take(sequencer, &["newest", "last_position"]);
     }
 
-    buffers.take(walker, &["issue", "all_rows", "valid", "mask", "storing", "port"]);
-    buffers.take(bursts, &["line_loop", "column_loop", "burst_column", "plane", "byte_loads"]);
-    buffers.connect("read_data", read_data).connect("result", write_back.output("results"));
+    if chip.options.has_aids {
+        host.take(sequencer, &["counter"]).take(walker, &["phase_number"]).take(bursts, &["instruction_byte"]);
+        sequencer.take(host, &["single_steps"]);
+        bursts.take(host, &["short_bursts", "shown_byte"]);
+        m.output("view", host.output("view"));
+    }
+
+    buffers.connect("read_data", read_data);
 
     array
-        .take(walker, &["issue", "first"])
+        .take(walker, &["issue"])
         .take(buffers, &["a", "b"])
         .take(accumulators, &["resume", "partials"]);
-    accumulators.take(walker, &["completes", "resumes", "valid", "row", "lane"]).take(array, &["sums"]);
+    accumulators.take(walker, &["resumes", "valid", "row", "lane"]).take(array, &["sums"]);
 
     ResultRow::of(walker, "").feed(write_back, "");
     write_back.take(sequencer, &["key", "rate_shift"]);

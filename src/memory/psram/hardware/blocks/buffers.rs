@@ -3,11 +3,6 @@
 //! `a` and `b` each have their own squares while products are summed. Then the addend is loaded over them,
 //! and each result replaces its addend. So there is no third buffer.
 
-use super::{
-    bursts::plane_type,
-    latch_file::latch_file,
-    square::{RowReader, Spot},
-};
 use crate::{
     chip::{
         fields::{Code, Fields},
@@ -17,6 +12,7 @@ use crate::{
     },
     hdl::{BIT, Definition, Error, Module, Signal, concat, unsigned},
     isa::{Chip, Field, Port},
+    memory::psram::hardware::{bus::plane_type, latch_file::latch_file, square::{RowReader, Spot}},
 };
 
 /// What may be written into the squares in this cycle, or for data in the next.

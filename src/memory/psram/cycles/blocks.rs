@@ -1,34 +1,13 @@
-//! The cycle model: the walker's phases for each block, and the bursts that they ask for.
+//! For a chip that buffers both factors: the walker's phases for each block, and the bursts that they ask for.
 
+use super::{Blocks, CYCLES_A_BYTE, READ_OVERHEAD, WRITE_OVERHEAD, last_index};
 use crate::{
-    compiler::Entry,
-    isa::{AddendMode, Chip, Encoding, Instruction, Loop, Opcode, Port, Term},
-    memory::Cycles,
+    isa::{AddendMode, Chip, Instruction, Loop, Port, Term},
+    memory::{Cycles, psram::has_short_bursts},
 };
 
-/// Back to back, a burst takes one of these and `CYCLES_A_BYTE` for each byte.
-const READ_OVERHEAD: usize = 31;
-const WRITE_OVERHEAD: usize = 19;
-pub const CYCLES_A_BYTE: usize = 4;
-
-/// `count` blocks of a loop, with `indices` in each.
-#[derive(Clone, Copy)]
-struct Blocks {
-    count: usize,
-    indices: usize,
-    is_first: bool,
-}
-
-pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
-    let bytes = Encoding::new(chip).bytes();
-    let fetch = Cycles {
-        memory: (READ_OVERHEAD * bytes.div_ceil(super::longest_fetch(chip)) + CYCLES_A_BYTE * bytes) as f64,
-        ..Cycles::default()
-    };
-    let computing = entries.iter().filter(|entry| entry.instruction.opcode == Opcode::Compute);
-    let work: Cycles =
-        computing.map(|entry| Walker { chip, instruction: &entry.instruction, length }.run()).sum();
-    fetch * entries.len() as f64 + work
+pub fn cycles(chip: &Chip, instruction: &Instruction, length: usize) -> Cycles {
+    Walker { chip, instruction, length }.run()
 }
 
 struct Walker<'a> {
@@ -57,24 +36,13 @@ impl Walker<'_> {
         cycles
     }
 
-    /// A loop's first block, its full ones and its last.
     fn blocks(&self, axis: Loop, lane_block: usize) -> impl Iterator<Item = Blocks> {
         let (side, range) = (self.chip.side, self.instruction.range(axis));
-        let mut last = range.last;
-        if range.per_token {
-            // Lanes that start after the example's end stop at its place in their first block.
-            let end = self.length - 1;
-            last = last.min(end.max(range.start / side * side + end % side));
-        }
+        let mut last = last_index(range, side, self.length);
         if self.instruction.causal == Some(axis) && !self.instruction.causal_from {
             last = last.min(lane_block * side + side - 1);
         }
-        let all = last.saturating_sub(range.start) + 1;
-        let first = all.min(side - range.start % side);
-        let blocks =
-            [(1, first, true), ((all - first) / side, side, false), (1, (all - first) % side, false)];
-        let blocks = blocks.map(|(count, indices, is_first)| Blocks { count, indices, is_first });
-        blocks.into_iter().filter(|blocks| blocks.count * blocks.indices > 0)
+        Blocks::of(range.start, last, side)
     }
 
     /// One block of results, from its first load to its store.
@@ -112,6 +80,7 @@ impl Walker<'_> {
             (Some(axis), _) => chip.side * block[axis as usize - 1],
         };
         let planes = if operand.placement.wide { chip.word_bytes() } else { chip.operand_bytes() };
-        planes * (overhead + CYCLES_A_BYTE * bytes)
+        let bursts = if has_short_bursts(chip) { bytes.div_ceil(chip.side) } else { 1 };
+        planes * (bursts * overhead + CYCLES_A_BYTE * bytes)
     }
 }
