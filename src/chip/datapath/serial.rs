@@ -21,7 +21,7 @@ use crate::{
 pub fn serial_write_back(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_write_back", chip.name),
-        "Turns a sum into a result. `valid`, the coordinates and the sum hold for four turns, and the next may follow.\n\
+        "Turns a sum into a result. `valid` and the coordinates hold for four turns, and the next may follow.\n\
          \x20 0 to 3  a round of the noise in each\n\
          \x20 2       the total takes the aligned sum\n\
          \x20 3       it adds the aligned addend\n\

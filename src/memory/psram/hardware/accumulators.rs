@@ -63,11 +63,7 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
         let on_bus = ["bus_lane", "bus_row"].map(|name| m.input(name, index_type(chip)).resize(side_bits));
         wanted = m.wire("wanted", reads_for_bus.mux(concat(&on_bus), result));
     }
-    let mut is_wanted = valid | reads_for_bus;
-    if chip.compact {
-        m.comment("Neither reader needs its first cycle, and the path on through write-back is long.");
-        is_wanted = m.delay("is_wanted", is_wanted);
-    }
+    let is_wanted = valid | reads_for_bus;
     let read = m.wire("read", is_wanted.mux(wanted, summed));
     let read_word = m.wire("read_word", read.slice(bank_bits, word_bits));
 
@@ -93,8 +89,7 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
         m.wire("chosen", bank.select(&stored.parts(sum_type)))
     };
     m.output("partials", stored.with_first(chosen));
-    let finished = fields.is(Field::Term, Term::Zero).mux(0, chosen);
-    m.output("finished", if chip.compact { finished } else { m.delay("finished", finished) });
+    m.output("finished", m.delay("finished", fields.is(Field::Term, Term::Zero).mux(0, chosen)));
     if chip.streams {
         let byte = m.input("is_high_plane", BIT).mux(chosen.slice(8, 8), chosen.resize(8));
         m.output("burst_data", if chip.compact { byte } else { m.delay_when("burst_data", reads_for_bus, byte) });

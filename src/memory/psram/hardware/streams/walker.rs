@@ -166,7 +166,7 @@ fn work<'m>(chip: &Chip, fields: &Fields<'m>, counters: [Counter<'m>; 3], starts
     if chip.rows > 1 {
         m.comment("All of the array's rows work at once.");
         let all_rows = m.output("all_rows", !is_late & !fields.get(Field::Lanewise));
-        row_offset = m.wire("last_row_offset", all_rows.mux(row.offset | (chip.rows - 1), row.offset));
+        row_offset = m.wire("offset_of_array_end", all_rows.mux(row.offset | (chip.rows - 1), row.offset));
     }
     let [[follows_rows, rows_end], [follows_lanes, lanes_end]] = [(row, row_offset), (lane, lane.offset)].map(|(counter, offset)| {
         let (name, axis) = (index_name(counter.axis), counter.axis);
