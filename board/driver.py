@@ -21,15 +21,16 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MAGIC = b"tapegrad"
-END, WRITE, RUN, LOSS, READ = range(5)
+END, WRITE, RUN, LOSS, READ, STEP, EXPECT = range(7)
 LONGEST_RECORD = 1 << 15
 
 ID, CONTROL, READ_DELAY, STEPS, SATURATIONS, ADDRESS = 0, 2, 3, 4, 6, 8
-DATA, SPI_COMMAND, QUAD_COMMAND, PROTOCOL = 11, 12, 13, 15
+DATA, SPI_COMMAND, QUAD_COMMAND, AIDS, PROTOCOL = 11, 12, 13, 14, 15
 WRITE_BIT = 0x80
 PROTOCOL_MARK = 0xA1
 START, FORWARD_ONLY, REWIND, NEWEST = 1, 2, 4, 8
 BUSY, DONE, FAULT = 1, 2, 4
+SINGLE_STEPS, SHORT_BURSTS = 1, 2
 ADDRESSES = 1 << 24
 MOST_SATURATIONS = 0xFFFF
 
@@ -105,9 +106,9 @@ class Image:
                 if len(numbers) < 20:
                     raise damaged
                 kind, first, second, third, fourth = struct.unpack("<5I", numbers)
-                length = second if kind == WRITE else first if kind == LOSS else 0
+                length = second if kind in (WRITE, STEP, EXPECT) else first if kind == LOSS else 0
                 data = file.read(min(length, LONGEST_RECORD))
-                if kind > READ or len(data) < length or (kind == WRITE and crc32(data) != third):
+                if kind > EXPECT or len(data) < length or (kind == WRITE and crc32(data) != third):
                     raise damaged
                 yield kind, first, second, third, fourth, data
 
@@ -188,6 +189,9 @@ class Driver:
     def __init__(self, link: Link, image: Image) -> None:
         self.link, self.chip, self.image = link, Chip(link), image
         self.has_psram = image.chip["memory"] == "psram"
+        self.has_aids = "whole_bursts_hz" in image.chip
+        # SHORT_BURSTS, if the clock needs that.
+        self.bursts = 0
         self.step = 0
         # The tokens of a sample's last forward pass, whose keys and values the chip still has.
         self.seen: "list[int]" = []
@@ -200,6 +204,8 @@ class Driver:
         """All of it. A chip that departs from the golden model is still dumped, for `import`."""
         self.start()
         self.test_memory()
+        if self.has_aids:
+            self.test_latches()
         self.load()
         departure = self.train()
         is_exact = self.dump(dump or self.image.path("dump.bin"))
@@ -208,9 +214,9 @@ class Driver:
                 print("sample:", self.sample())
         if departure is not None or not is_exact:
             step = self.step if departure is None else departure
-            raise Problem(
-                f"the chip departed from the golden model by step {step}: try a lower clock"
-            )
+            fault = self.find_fault() if self.has_aids else None
+            cause = fault or "try a lower clock"
+            raise Problem(f"the chip departed from the golden model by step {step}: {cause}")
         print("bit-exact: every checksum is the golden model's")
 
     def start(self) -> None:
@@ -253,6 +259,10 @@ class Driver:
                 + "Write the image with --chip and this chip's chip.toml"
             )
         news = f"chip {found:#06x} answers"
+        if self.has_aids:
+            clock = self.link.clock_hz() or self.image.chip["clock_hz"]
+            self.bursts = SHORT_BURSTS if clock < self.image.chip["whole_bursts_hz"] else 0
+            self.chip.set(AIDS, self.bursts)
         if self.has_psram:
             self.link.pause(1)
             # A reset of the chip leaves the PSRAM in whichever mode it was.
@@ -294,6 +304,25 @@ class Driver:
                             )
         print("memory is sound")
 
+    def test_latches(self) -> None:
+        """Passes patterns through every latch word, and names one that is wrong. Load after it."""
+        self._aids().test_latches(self)
+
+    def find_fault(self) -> "str | None":
+        """Loads, takes an example in single steps, and names the first wrong instruction."""
+        return self._aids().find_fault(self)
+
+    def whereabouts(self) -> str:
+        """The program counter and the walker's phase."""
+        return self._aids().whereabouts(self)
+
+    def _aids(self) -> "Any":  # noqa: ANN401
+        if not self.has_aids:
+            raise Problem("this chip has no aids: only a PSRAM chip of instruction set 2 has them")
+        import aids
+
+        return aids
+
     def load(self, name: str = "load.bin") -> None:
         """Loads the program and the first weights, or a dump's weights, and reads them back."""
         for kind, address, _, _, _, data in self.image.records(name):
@@ -306,6 +335,17 @@ class Driver:
                 self.step, self.queued, self.seen = first, 0, []
         print("loaded and read back", name)
 
+    def _run(self, steps: int, flags: int, most_milliseconds: int) -> None:
+        """A time limit is for the chip's own clock. Short bursts take up to thrice the cycles."""
+        own_hz = self.image.chip["clock_hz"]
+        slowness = (3 if self.bursts else 1) * own_hz / (self.link.clock_hz() or own_hz)
+        try:
+            self.chip.run(steps, flags, int(most_milliseconds * max(slowness, 1)))
+        except Problem as problem:
+            if not self.has_aids:
+                raise
+            raise Problem(f"{problem} ({self.whereabouts()})")  # noqa: B904
+
     def train(self) -> "int | None":
         """Takes the image's steps. Gives the first at which the chip was wrong, if it was."""
         facts = self.image.facts
@@ -315,7 +355,7 @@ class Driver:
             if kind == WRITE:
                 self.chip.write(first, data)
             elif kind == RUN:
-                self.chip.run(first, 0, fourth)
+                self._run(first, 0, fourth)
                 self.step, self.seen = second, []
                 is_exact = self.chip.get(SATURATIONS, 2) == min(third, MOST_SATURATIONS)
             elif kind == LOSS:
@@ -379,7 +419,7 @@ class Driver:
         examples, self.queued, self.seen = self.queued, 0, []
         if examples:
             steps = examples // self.image.facts["learning"]["batch"]
-            self.chip.run(steps, 0, 3 * examples * FORWARD_PASS_MILLISECONDS)
+            self._run(steps, 0, 3 * examples * FORWARD_PASS_MILLISECONDS)
 
     def loss(self) -> float:
         """The mean for the last example that was trained on, in nats."""
@@ -429,7 +469,7 @@ class Driver:
         follows = (
             facts["keeps_keys"] and self.seen == tokens[:-1] and 0 < position == len(self.seen)
         )
-        self.chip.run(1, FORWARD_ONLY | (NEWEST if follows else 0), FORWARD_PASS_MILLISECONDS)
+        self._run(1, FORWARD_ONLY | (NEWEST if follows else 0), FORWARD_PASS_MILLISECONDS)
         self.seen = tokens[:]
         row = self.chip.read_row(facts["logits"], position, facts["logits"]["columns"])
         return [logit * facts["logit_unit"] for logit in row]

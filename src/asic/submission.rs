@@ -52,6 +52,7 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
         ("PINOUT", pins.collect::<Vec<_>>().join("\n")),
         ("CLOCK_HZ", format!("{:.0}", chip.clock_mhz * 1e6)),
         ("CLOCK_MHZ", chip.clock_mhz.to_string()),
+        ("WHOLE_BURSTS_MHZ", memory::of(chip).whole_bursts_mhz(chip).to_string()),
         ("LOWEST_CLOCK_MHZ", memory::of(chip).lowest_clock_mhz(chip).to_string()),
         ("HALF_PERIOD_NS", format!("{:.3}", half_period_ps as f64 / 1000.0)),
         ("MULTIPLIERS", format!("{multipliers} multiplier{}", if multipliers == 1 { "" } else { "s" })),

@@ -4,8 +4,8 @@ use super::indices::index_name;
 use crate::{
     hdl::{Module, Signal, Type, concat, snake_case, unsigned},
     isa::{
-        AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Pairing, Port, RoundingMode, Term,
-        Transfer,
+        AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Pairing, Port, RoundingMode,
+        Term, Transfer,
     },
 };
 

@@ -32,7 +32,11 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
 
     let [running, done, fault] = ["running", "done", "fault"].map(|name| m.register_reset(name, BIT, 0));
     let counter_type = unsigned(chip.counter_bits());
-    let counter = if chip.options.has_aids { m.register_reset("counter", counter_type, 0) } else { m.register("counter", counter_type) };
+    let counter = if chip.options.has_aids {
+        m.register_reset("counter", counter_type, 0)
+    } else {
+        m.register("counter", counter_type)
+    };
     let slot = m.register_reset("slot", unsigned(chip.slot_bits()), 0);
     let steps_bytes = ["steps_low", "steps_high"].map(|name| m.register(name, unsigned(8)));
     let steps = m.wire("steps", concat(&[steps_bytes[1], steps_bytes[0]]));

@@ -6,7 +6,8 @@ use crate::hdl::{self, BIT, Bundle, Definition, Module, concat, unsigned};
 /// What each of `ui_in`, `uo_out` and `uio` carries, from pin 0 up. The link's pins are those of SPI0 on
 /// the demo board's RP2350: GPIO 17, 18, 19 and 36.
 pub const INPUT_PINS: [&str; 8] = ["HOST_CS_N", "HOST_SCK", "HOST_MOSI", "", "", "", "", ""];
-pub const OUTPUT_PINS: [&str; 8] = ["BUSY", "VIEW0", "VIEW1", "HOST_MISO", "VIEW2", "VIEW3", "VIEW4", "VIEW5"];
+pub const OUTPUT_PINS: [&str; 8] =
+    ["BUSY", "VIEW0", "VIEW1", "HOST_MISO", "VIEW2", "VIEW3", "VIEW4", "VIEW5"];
 pub const PMOD_PINS: [&str; 8] =
     ["FLASH_CS_N", "SD0", "SD1", "SCK", "SD2", "SD3", "RAM_A_CS_N", "RAM_B_CS_N"];
 

@@ -5,7 +5,10 @@ use std::fmt::Write;
 use super::{Entry, Program};
 use crate::{
     graph::{Graph, Role},
-    isa::{AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Pairing, Placement, Port, Term, Transfer},
+    isa::{
+        AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Pairing, Placement, Port, Term,
+        Transfer,
+    },
 };
 
 impl Program {

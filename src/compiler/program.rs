@@ -213,7 +213,13 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
 pub fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Instruction {
     Instruction {
         capture,
-        operands: [0, 0, rams, rams].map(|rams| Operand { placement, row: None, column: None, rams, is_cut: false }),
+        operands: [0, 0, rams, rams].map(|rams| Operand {
+            placement,
+            row: None,
+            column: None,
+            rams,
+            is_cut: false,
+        }),
         addend_mode: AddendMode::Add,
         addend_shift: chip.lift_bits() - GUARD_BITS,
         bits: chip.word_bits,

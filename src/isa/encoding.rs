@@ -158,7 +158,13 @@ impl Encoding {
                 (Field::RowLoop(port), 2),
                 (Field::ColumnLoop(port), 2),
                 (Field::Queued(port), 1),
-                (Field::Wide(port), only(chip.has_narrow_planes() && !(chip.streams && [Port::A, Port::B].contains(&port)), 1)),
+                (
+                    Field::Wide(port),
+                    only(
+                        chip.has_narrow_planes() && !(chip.streams && [Port::A, Port::B].contains(&port)),
+                        1,
+                    ),
+                ),
             ]);
         }
         fields.extend([
@@ -230,7 +236,9 @@ impl Encoding {
     /// The runs of bits as they lie in memory: each one's field, and which of its bits. On a chip with
     /// [`Field::Brief`], the rare ones come last.
     pub fn runs(&self) -> Vec<(Field, Range<u32>)> {
-        let cut = |field: Field, bits: u32| self.place(Field::Brief).map_or(bits, |_| field.first_rare_bit().min(bits));
+        let cut = |field: Field, bits: u32| {
+            self.place(Field::Brief).map_or(bits, |_| field.first_rare_bit().min(bits))
+        };
         let common = self.fields.iter().map(|&(field, bits)| (field, 0..cut(field, bits)));
         let rare = self.fields.iter().map(|&(field, bits)| (field, cut(field, bits)..bits));
         common.chain(rare).filter(|(_, bits)| !bits.is_empty()).collect()

@@ -13,8 +13,8 @@ pub use address_map::{AddressMap, Block, Elements};
 pub use chip::{Chip, ISA_VERSION, MOST_RAMS};
 pub use encoding::{Encoding, Field};
 pub use instruction::{
-    AddendMode, Capture, Finish, Instruction, Loop, LoopRange, Opcode, Operand, Pairing, Port, RoundingMode, Term,
-    Transfer,
+    AddendMode, Capture, Finish, Instruction, Loop, LoopRange, Opcode, Operand, Pairing, Port, RoundingMode,
+    Term, Transfer,
 };
 pub use options::{Link, Options};
 pub use placement::{Half, Placement, SLOT_LINES, SlotLine};

@@ -40,6 +40,11 @@ pub trait MemoryKind: Target + Sync {
     /// Zero if any slow clock will do.
     fn lowest_clock_mhz(&self, chip: &Chip) -> f64;
 
+    /// Below this clock, a chip with aids must cut its bursts short.
+    fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
+        self.lowest_clock_mhz(chip)
+    }
+
     /// The whole chip.
     fn build(&self, chip: &Chip) -> Result<Definition, Error>;
 

@@ -14,7 +14,7 @@ import wires  # noqa: E402
 
 RETURN_DELAYS_NS = {"long_wires": 45, "too_long_wires": 90}
 PROJECTS = {"other_shuttle": "tt_um_other", "unsafe": "tt_um_unsafe", "forced": "tt_um_unsafe"}
-CLOCKS_HZ = {"slow_clock": 5_000_000, "lowest_clock": 13_000_000, "highest_clock": 60_000_000}
+CLOCKS_HZ = {"slow_clock": 5_000_000, "lowest_clock": 10_000_000, "highest_clock": 60_000_000}
 SD2 = 1 << 4
 BOARD_FAULTS = {"stuck_high": SD2, "other_project": 1, "dead_address_line": 20}
 
@@ -85,6 +85,11 @@ def after_power_up(host: driver.Driver) -> None:
         print("loss", host.learn("abb\r\n" * 10))
         print("exact" if host.dump("dump.bin") else "departed")
         host.learn("abc")
+    elif SCENARIO in ("lowest_clock", "long_wires", "planted"):
+        host.run()
+    elif SCENARIO == "single_steps":
+        host.test_latches()
+        print("fault:", host.find_fault())
     elif SCENARIO == "dead_address_line":
         host.test_memory()
     elif SCENARIO == "endless_run":

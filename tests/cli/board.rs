@@ -43,10 +43,18 @@ static FPGA_BOARD: LazyLock<Board> = LazyLock::new(|| {
 impl Board {
     /// The folder lasts, so that a later run of the tests need not compile again.
     fn build(name: &str, command: &str, flags: &str) -> Self {
+        Self::build_with(name, command, flags, &[])
+    }
+
+    /// `plants` are a module, a text of it, and what replaces that.
+    fn build_with(name: &str, command: &str, flags: &str, plants: &[[&str; 3]]) -> Self {
         let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
         // Verilator's makefile cannot work under a path with a space.
         let parent = if parent.to_string_lossy().contains(' ') { env::temp_dir() } else { parent.into() };
         let folder = parent.join(format!("tapegrad-{name}"));
+        if !plants.is_empty() {
+            _ = fs::remove_dir_all(&folder);
+        }
         // With no tools, `synth` stops once it has written the sources.
         let is_fpga = command.starts_with("synth");
         Outcome::of(Sandbox::new().command(&format!("{command} --out")).arg(&folder).env("PATH", ""))
@@ -57,6 +65,12 @@ impl Board {
             let script = "yosys -q -p 'write_file cells.txt +/ice40/cells_sim.v' && \
                 sed -n '/^module SB_SPRAM256KA/,/^endmodule/p' cells.txt > spram.v";
             Outcome::of(Command::new("sh").args(["-c", script]).current_dir(&folder)).expect(0);
+        }
+        for [module, sound, faulty] in plants {
+            let path = folder.join(format!("rtl/tapegrad_{module}.v"));
+            let text = fs::read_to_string(&path).unwrap();
+            assert!(text.contains(sound), "{module} has no `{sound}`");
+            fs::write(path, text.replace(sound, faulty)).unwrap();
         }
         for (from, to) in [("tests/board/board.cpp", "board.cpp"), ("tb/psram.h", "psram.h")] {
             let text = fs::read(project_file(from)).unwrap();
@@ -159,7 +173,9 @@ fn the_driver_tells_each_fault_of_a_board_from_the_others() {
         assert!(printed.lines().last().unwrap().contains(ending), "{scenario}: {printed}");
     };
     expect("start", "and so does its PSRAM at read delay 1");
-    expect("long_wires", "and so does its PSRAM at read delay 2");
+    let printed = DEMO_BOARD.drive(&sandbox, "long_wires");
+    assert!(printed.contains("read delay 2") && printed.contains("bit-exact: every"), "{printed}");
+    expect("lowest_clock", "bit-exact: every checksum");
     expect("too_long_wires", "problem: wrong clock: all works at 10 MHz, but not at 50 MHz");
     expect("slow_clock", "problem: wrong clock: at 5 MHz the PSRAM would lose data");
     expect("no_clock", "problem: no answer");
@@ -170,12 +186,12 @@ fn the_driver_tells_each_fault_of_a_board_from_the_others() {
     expect("other_shuttle", "problem: wrong chip: the shuttle ttsky26d has no tt_um_other");
     expect("no_carrier", "problem: no chip");
     expect("unsafe", "problem: the firmware will not enable tt_um_unsafe");
-    for scenario in ["forced", "lowest_clock", "highest_clock"] {
+    for scenario in ["forced", "highest_clock"] {
         expect(scenario, "and so does its PSRAM at read delay 1");
     }
     expect("dip_switch", "turn the DIP switches off");
     expect("endless_run", "problem: the chip hangs");
-    expect("no_program", "problem: the chip refused its program");
+    expect("no_program", "damaged: load it again (at instruction 0, in phase 0)");
     expect("flipped_bit", "problem: the chip departed from the golden model");
     let mismatch = sandbox.run("import image/dump.bin --image image --json").expect(1);
     assert_eq!(mismatch.json()["bit_exact"], false);
@@ -191,6 +207,55 @@ fn the_driver_tells_each_fault_of_a_board_from_the_others() {
     expect("start", "problem: wrong chip: its ID is");
     let stale = sandbox.run("import image/dump.bin --image image").expect(2);
     assert!(stale.stderr.contains("was made with another image"), "{}", stale.stderr);
+}
+
+/// What the driver prints in a scenario, for a preset's chip with these faults.
+fn with_faults(preset: &str, name: &str, plants: &[[&str; 3]], scenario: &str) -> String {
+    let (command, flags) = (format!("generate {preset}"), "--top-module tt_um_tapegrad -CFLAGS -DPINS");
+    let board = Board { clock_hz: None, ..Board::build_with(name, &command, flags, plants) };
+    let sandbox = board.sandbox();
+    sandbox.write("words.txt", "abcab\nba\nabb\nb\n");
+    let job = format!("{preset} {TINY} --data words.txt --set train.steps=2");
+    sandbox.run(&format!("image {job} --chip chip.toml --out image")).expect(0);
+    board.drive(&sandbox, scenario)
+}
+
+#[test]
+fn a_sound_chip_passes_the_test_of_its_latches_and_every_single_step() {
+    for preset in ["tinytapeout", "tinytapeout-mini"] {
+        let printed = with_faults(preset, preset, &[], "single_steps");
+        assert!(printed.contains("latches are sound") && printed.ends_with("fault: None\n"), "{printed}");
+    }
+}
+
+#[test]
+fn the_driver_names_a_stuck_latchs_word_and_a_wrong_adders_instruction() {
+    let words = "assign words = stored;";
+    let stuck = |bit: u32, how: &str| {
+        format!("assign words = stored {how}({{{{(WORDS*BITS-1){{1'b0}}}}, 1'b1}} << {bit});")
+    };
+    for (preset, module, sound, faulty, named) in [
+        ("tinytapeout", "buffer_latches", words, stuck(8 * 29 + 3, "& ~"), "line 3, column 5 of square 0"),
+        ("tinytapeout-mini", "accumulator_latches", words, stuck(24 * 5 + 20, "| "), "row 1, lane 2"),
+        (
+            "tinytapeout-mini",
+            "instruction_latches",
+            words,
+            stuck(8 * 17 + 1, "| "),
+            "byte 17 of the instruction",
+        ),
+        (
+            "tinytapeout-small",
+            "vector_mac",
+            "base + term",
+            "((base + term) ^ {20'd0, base[9] & term[6], 3'd0} << 5)".into(),
+            ": instruction ",
+        ),
+    ] {
+        let printed = with_faults(preset, module, &[[module, sound, &faulty]], "planted");
+        let last = printed.lines().last().unwrap();
+        assert!(last.starts_with("problem:") && last.contains(named), "{module}: {printed}");
+    }
 }
 
 #[test]

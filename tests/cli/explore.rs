@@ -41,6 +41,8 @@ fn estimated_cycles_are_within_one_percent_of_the_rtl() {
         "icebreaker",
         "tinytapeout --set model.kind=encoder",
         "tinytapeout-small --set train.batch=2 --set hardware.recompute=true",
+        "tinytapeout-mini --set hardware.clock_mhz=10",
+        "tinytapeout-small --set hardware.wide_ids=true --set hardware.clock_mhz=10",
     ] {
         let flags = format!("{config} --data words.txt {TINY}");
         let (estimate, diff) =
@@ -83,6 +85,17 @@ fn an_estimate_says_whether_any_device_has_the_ram_and_narrower_numbers_cost_les
     let stated = "--set numerics.weights=Q2.2 --set numerics.activations=Q3.1 --set numerics.gradients=Q2.2";
     let area = |flags| sandbox.json(&format!("estimate tinytapeout {flags}"))["area_um2"].clone();
     assert_eq!(area(stated), area(""));
+}
+
+#[test]
+fn the_tiny_tapeout_presets_fit_their_tiles_and_their_budgets_of_cycles() {
+    let sandbox = Sandbox::new();
+    for (preset, tiles, most) in
+        [("tinytapeout", "6x2", 36e3), ("tinytapeout-small", "3x2", 72e3), ("tinytapeout-mini", "2x2", 150e3)]
+    {
+        let estimate = sandbox.json(&format!("estimate {preset}"));
+        assert!(estimate["tiles"] == tiles && number(&estimate["cycles_per_token"]) <= most, "{estimate}");
+    }
 }
 
 #[test]

@@ -48,6 +48,9 @@ pub struct Target {
     pub memory: Memory,
     pub clock_hz: u64,
     pub lowest_clock_hz: u64,
+    /// Only a chip with the aids for bring-up has this: below it, bursts must be short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole_bursts_hz: Option<u64>,
     /// The data memory, for testing it: its first address, its size, and the bytes from one element to the next.
     pub memory_address: usize,
     pub memory_bytes: usize,

@@ -1,9 +1,11 @@
 //! Bring-up: the image that a host loads into a real chip, and the way back from the chip's memory.
 
 mod import;
+mod latches;
 mod learning;
 mod manifest;
 mod records;
+mod trace;
 mod writer;
 
 pub use import::{Imported, import};
@@ -14,3 +16,4 @@ const DRIVER: (&str, &str) = ("driver.py", include_str!("../../../board/driver.p
 const SLOTS: (&str, &str) = ("slots.py", include_str!("../../../board/slots.py"));
 const DEMO_BOARD: (&str, &str) = ("demo_board.py", include_str!("../../../board/demo_board.py"));
 const SERIAL_PORT: (&str, &str) = ("serial_port.py", include_str!("../../../board/serial_port.py"));
+const AIDS: (&str, &str) = ("aids.py", include_str!("../../../board/aids.py"));

@@ -25,6 +25,20 @@ enum Kind {
     Loss = 3,
     /// Address, length, the CRC-32 to expect, and how many bytes of each line count. The others are taken as zero.
     Read = 4,
+    /// The program counter to expect, a name's length, and the milliseconds after which the chip hangs. The name follows.
+    Step = 5,
+    /// Address, length, and two numbers for the [`Latches`] that it tests, if any. The bytes to expect follow.
+    Expect = 6,
+}
+
+#[derive(Clone, Copy)]
+pub enum Latches {
+    Instruction,
+    /// They hold so many rows of a square at a time.
+    Accumulators {
+        rows: usize,
+    },
+    Square(usize),
 }
 
 #[derive(Default)]
@@ -56,6 +70,22 @@ impl Records {
         for (address, bytes) in pieces(expected) {
             let arguments = [address, bytes.len() as u32, crc32fast::hash(bytes), used_of_each_line as u32];
             self.push(Kind::Read, arguments, &[]);
+        }
+    }
+
+    pub fn step(&mut self, position: usize, name: &str, most_milliseconds: u32) {
+        self.push(Kind::Step, [position as u32, name.len() as u32, most_milliseconds, 0], name.as_bytes());
+    }
+
+    pub fn expect(&mut self, block: &Block, latches: Option<Latches>) {
+        let [family, number] = match latches {
+            None => [0, 0],
+            Some(Latches::Instruction) => [1, 0],
+            Some(Latches::Accumulators { rows }) => [2, rows as u32],
+            Some(Latches::Square(number)) => [3, number as u32],
+        };
+        for (address, bytes) in pieces(block) {
+            self.push(Kind::Expect, [address, bytes.len() as u32, family, number], bytes);
         }
     }
 

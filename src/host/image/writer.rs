@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::{
-    DEMO_BOARD, DRIVER, SERIAL_PORT, SLOTS,
+    AIDS, DEMO_BOARD, DRIVER, SERIAL_PORT, SLOTS, latches,
     learning::Learning,
     manifest::{
         EXPECTED, FORMAT_VERSION, Layouts, MANIFEST, MODEL, Manifest, Sampling, StoredTensor, TENSORS, Target,
     },
     records::Records,
+    trace,
 };
 use crate::{
     checkpoint::Checkpoint,
@@ -24,6 +25,7 @@ use crate::{
 };
 
 const RECORD_FILES: [&str; 4] = ["load.bin", "train.bin", "check.bin", "sample.bin"];
+const AID_FILES: [&str; 2] = ["latches.bin", "trace.bin"];
 const MAX_TRAINING_BYTES: u64 = 1 << 30;
 /// The chip keeps only its last example's loss, so a run is cut into at least this many to show it falling.
 const LOSS_READINGS: u64 = 200;
@@ -59,7 +61,9 @@ impl<'a> ImageWriter<'a> {
                 (first_step + most_steps).min(u32::MAX.into())
             );
         };
-        let others = [MANIFEST, MODEL, TENSORS, EXPECTED, "chip.toml"];
+        let others = [MANIFEST, MODEL, TENSORS, EXPECTED, "chip.toml"]
+            .into_iter()
+            .chain(AID_FILES.into_iter().filter(|_| program.chip.options.has_aids));
         out.check(RECORD_FILES.into_iter().chain(others).chain(drivers(&program).map(|(name, _)| name)))?;
         Ok(Self { job, program, first_step, last_step, training: Records::default() })
     }
@@ -104,6 +108,12 @@ impl<'a> ImageWriter<'a> {
             .zip(steps_reached)
             .map(|(records, step)| records.into_file(manifest.image_id, step));
         let mut files: Vec<_> = RECORD_FILES.into_iter().zip(bodies).collect();
+        if program.chip.options.has_aids {
+            let aids = [latches::records(&program), trace::records(job, &program, first_step)?];
+            files.extend(
+                AID_FILES.into_iter().zip(aids.map(|records| records.into_file(manifest.image_id, 0))),
+            );
+        }
         files.extend(drivers(&program).map(|(name, text)| (name, text.into())));
         files.extend(manifest.learning.as_ref().map(|learning| (MODEL, learning.for_c(&manifest))));
         files.push((MANIFEST, serde_json::to_vec_pretty(&manifest)?));
@@ -128,6 +138,7 @@ fn drivers(program: &Program) -> impl Iterator<Item = (&'static str, &'static st
     [DRIVER, SLOTS, SERIAL_PORT]
         .into_iter()
         .chain((program.chip.options.link == Link::Spi).then_some(DEMO_BOARD))
+        .chain(program.chip.options.has_aids.then_some(AIDS))
 }
 
 /// The first slot, as long as it can be, for a host to put its own tokens in.
@@ -173,6 +184,10 @@ fn manifest(job: Workload, program: &Program, first_step: u64, image_id: u32) ->
             memory: chip.memory,
             clock_hz: (1e6 * chip.clock_mhz).round() as u64,
             lowest_clock_hz: (1e6 * lowest_clock_mhz).round() as u64,
+            whole_bursts_hz: chip
+                .options
+                .has_aids
+                .then(|| (1e6 * memory::of(chip).whole_bursts_mhz(chip)).round() as u64),
             memory_address: program.addresses.data,
             memory_bytes: program.addresses.data_bytes,
             element_bytes: program.addresses.element_stride(),

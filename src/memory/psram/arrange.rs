@@ -4,13 +4,17 @@
 //! factor streams, and which axis the rows take, decide whether that work keeps up with the bus.
 
 use super::cycles::{CYCLES_A_BYTE, READ_OVERHEAD, streams::cycles};
-use crate::{compiler::Entry, isa::{AddendMode, Chip, Encoding, Instruction, Loop, LoopRange, Opcode, Pairing, Port, Term}};
+use crate::{
+    compiler::Entry,
+    isa::{AddendMode, Chip, Encoding, Instruction, Loop, LoopRange, Opcode, Pairing, Port, Term},
+};
 
 /// `positions` is the range of a whole example.
 pub fn arrange(entries: &mut [Entry], chip: &Chip, positions: LoopRange) {
     let encoding = Encoding::new(chip);
     let is_jump = |opcode| matches!(opcode, Opcode::EndExample | Opcode::EndStep | Opcode::SkipPrologue);
-    let jumps = entries.iter().map(|entry| entry.instruction).filter(|instruction| is_jump(instruction.opcode));
+    let jumps =
+        entries.iter().map(|entry| entry.instruction).filter(|instruction| is_jump(instruction.opcode));
     let targets = Vec::from_iter(jumps.map(|jump| jump.immediate as usize));
     // The rare bits that the chip still holds, where only one way leads.
     let mut held = None;
@@ -33,7 +37,9 @@ fn fastest(instruction: Instruction, chip: &Chip, positions: LoopRange) -> Instr
     let turns = [Some(instruction), transposed(instruction, positions)].into_iter().flatten();
     let ways = turns.flat_map(|way| [Some(way), exchanged(way)]).flatten().filter_map(|way| paced(way, chip));
     let lengths = [4, 2, 1].map(|part| (positions.last + 1).div_ceil(part));
-    let cost = |way: &Instruction| lengths.map(|length| cycles(chip, way, length).total() as u64).iter().sum::<u64>();
+    let cost = |way: &Instruction| {
+        lengths.map(|length| cycles(chip, way, length).total() as u64).iter().sum::<u64>()
+    };
     ways.min_by_key(cost).expect("some factor of each node can stream")
 }
 
@@ -74,7 +80,9 @@ fn paced(mut instruction: Instruction, chip: &Chip) -> Option<Instruction> {
     if a == b && term != Term::Zero {
         instruction.pairing = Pairing::Squared;
     }
-    let is_outer = matches!(term, Term::Product | Term::OneHotRow | Term::OneHotDepth) && a != b && !b.follows(Loop::Row);
+    let is_outer = matches!(term, Term::Product | Term::OneHotRow | Term::OneHotDepth)
+        && a != b
+        && !b.follows(Loop::Row);
     let fits_all_rows = chip.narrow_bits.is_none() || !instruction.lanewise;
     instruction.lanewise = !(is_outer && pairing == Pairing::Plain && fits_all_rows);
 

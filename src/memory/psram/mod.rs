@@ -57,14 +57,9 @@ fn clock_for_burst(bytes: usize) -> f64 {
     ((2 * (18 + 2 * bytes)) as f64 / MAX_BURST_MICROSECONDS).ceil()
 }
 
-/// Below this clock, a chip must cut its bursts short.
-pub fn whole_bursts_mhz(chip: &Chip) -> f64 {
-    clock_for_burst((chip.side * chip.side).max(Encoding::new(chip).bytes()))
-}
-
 /// At its own clock.
 fn has_short_bursts(chip: &Chip) -> bool {
-    chip.options.has_aids && chip.clock_mhz < whole_bursts_mhz(chip)
+    chip.options.has_aids && chip.clock_mhz < Psram.whole_bursts_mhz(chip)
 }
 
 /// Whether a byte of `b` is a whole factor, and its products with a square's rows take no longer than its time on the bus.
@@ -173,7 +168,11 @@ impl MemoryKind for Psram {
     }
 
     fn lowest_clock_mhz(&self, chip: &Chip) -> f64 {
-        if chip.options.has_aids { clock_for_burst(SHORT_BURST_BYTES) } else { whole_bursts_mhz(chip) }
+        if chip.options.has_aids { clock_for_burst(SHORT_BURST_BYTES) } else { self.whole_bursts_mhz(chip) }
+    }
+
+    fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
+        clock_for_burst((chip.side * chip.side).max(Encoding::new(chip).bytes()))
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
@@ -207,7 +206,12 @@ impl MemoryKind for Psram {
     }
 
     fn probes(&self, chip: &Chip, _: &[(String, String)]) -> String {
-        if chip.streams { include_str!("hardware/streams/probe.v") } else { include_str!("hardware/blocks/probe.v") }.into()
+        if chip.streams {
+            include_str!("hardware/streams/probe.v")
+        } else {
+            include_str!("hardware/blocks/probe.v")
+        }
+        .into()
     }
 }
 

@@ -157,8 +157,8 @@ fn the_profile_accounts_for_every_cycle_and_every_useful_product() {
 }
 
 #[test]
-fn both_psram_presets_train_through_the_pins_at_any_return_delay() {
-    for preset in ["tinytapeout", "tinytapeout-small"] {
+fn the_psram_presets_train_through_the_pins_at_any_return_delay() {
+    for preset in ["tinytapeout", "tinytapeout-small", "tinytapeout-mini"] {
         bit_exact(
             &job(preset, &["model.context=5"]),
             1,

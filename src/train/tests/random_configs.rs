@@ -31,7 +31,17 @@ impl Dice {
 
     /// What the Verilog follows from.
     fn chip(&mut self, kind: u64) -> String {
-        let memory = if kind == 2 {
+        // Few PSRAM chips have the narrow numbers with which they stream.
+        let streams = kind == 3;
+        let memory = if streams {
+            let size = [
+                "compact=true multipliers=1 buffer_side=4",
+                "multipliers=2 buffer_side=4",
+                "multipliers=2",
+                "multipliers=8",
+            ];
+            format!("memory=psram {} clock_mhz={}", self.pick(&size), self.pick(&[50, 50, 10]))
+        } else if kind == 2 {
             let (rows, lanes) = self.pick(&[(1, 4), (2, 4), (3, 4), (4, 4), (2, 8)]);
             format!(
                 "memory=axi multipliers={} lanes={lanes} scratchpad_bytes={} bus_bits={}",
@@ -40,7 +50,9 @@ impl Dice {
                 self.pick(&[32, 32, 64])
             )
         } else if kind == 1 {
-            format!("memory=psram multipliers={} buffer_side={}", self.pick(&[1, 2, 4]), self.pick(&[4, 8]))
+            let (multipliers, side, clock) =
+                (self.pick(&[1, 2, 4]), self.pick(&[4, 8]), self.pick(&[50, 50, 10]));
+            format!("memory=psram multipliers={multipliers} buffer_side={side} clock_mhz={clock}")
         } else {
             let (rows, lanes) = (self.pick(&[1, 2, 2, 2, 3, 4, 5]), self.pick(&[1, 2, 4, 4, 8]));
             format!(
@@ -55,11 +67,11 @@ impl Dice {
         let hardware = format!(
             "{memory} gelu={} adam={} wide_ids={} queue={}",
             self.flag(),
-            self.flag(),
-            self.flag(),
+            self.flag() && !streams,
+            self.flag() && !streams,
             self.pick(&[4, 32])
         );
-        let bits = self.pick(&[4, 6, 8, 9, 12, 16, 20, 24]);
+        let bits = self.pick(&[4, 6, 8, 9, 12, 16, 20, 24][..if streams { 3 } else { 8 }]);
         let format = |integer: i32, bits: i32| {
             format!("Q{0}.{1}", integer.min(bits - 2), bits - integer.min(bits - 2))
         };
@@ -139,12 +151,12 @@ fn accepted(chip: &str, model: &str) -> Option<Job> {
 #[test]
 fn random_chips_train_random_models_bit_exact() {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let chips = setting("SOAK_CASES").map_or(0, |cases| cases / CASES_FOR_A_CHIP).max(3);
+    let chips = setting("SOAK_CASES").map_or(0, |cases| cases / CASES_FOR_A_CHIP).max(4);
     let mut dice = Dice(Random::keyed(&[setting("SOAK_SEED").unwrap_or(0)]));
     let mut failures = Vec::new();
     for number in 0..chips {
         let draw = || {
-            let chip = dice.chip(number % 3);
+            let chip = dice.chip(number % 4);
             let models = (0..20 * MODELS_ON_A_CHIP).map(|_| dice.model());
             let jobs = models.filter_map(|model| Some((accepted(&chip, &model)?, format!("{chip}{model}"))));
             jobs.take(MODELS_ON_A_CHIP).collect::<Vec<_>>()

@@ -17,12 +17,15 @@ pub const CYCLES_A_BYTE: usize = 4;
 
 pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
     let encoding = Encoding::new(chip);
-    let (brief, whole, burst) = (encoding.brief_bytes(), encoding.bytes(), fetch_burst_bytes(chip, has_short_bursts(chip)));
+    let (brief, whole, burst) =
+        (encoding.brief_bytes(), encoding.bytes(), fetch_burst_bytes(chip, has_short_bursts(chip)));
     let bytes = entries.iter().map(|entry| if entry.instruction.is_brief { brief } else { whole });
-    let fetches: usize = bytes.map(|bytes| READ_OVERHEAD * bytes.div_ceil(burst) + CYCLES_A_BYTE * bytes).sum();
+    let fetches: usize =
+        bytes.map(|bytes| READ_OVERHEAD * bytes.div_ceil(burst) + CYCLES_A_BYTE * bytes).sum();
     let run = if chip.streams { streams::cycles } else { blocks::cycles };
     let computing = entries.iter().filter(|entry| entry.instruction.opcode == Opcode::Compute);
-    Cycles { memory: fetches as f64, ..Cycles::default() } + computing.map(|entry| run(chip, &entry.instruction, length)).sum()
+    Cycles { memory: fetches as f64, ..Cycles::default() }
+        + computing.map(|entry| run(chip, &entry.instruction, length)).sum()
 }
 
 /// `count` blocks of a loop, with `indices` in each.
@@ -38,7 +41,8 @@ impl Blocks {
     fn of(start: usize, last: usize, side: usize) -> impl Iterator<Item = Self> {
         let all = last.saturating_sub(start) + 1;
         let first = all.min(side - start % side);
-        let blocks = [(1, first, true), ((all - first) / side, side, false), (1, (all - first) % side, false)];
+        let blocks =
+            [(1, first, true), ((all - first) / side, side, false), (1, (all - first) % side, false)];
         let blocks = blocks.map(|(count, indices, is_first)| Self { count, indices, is_first });
         blocks.into_iter().filter(|blocks| blocks.count * blocks.indices > 0)
     }

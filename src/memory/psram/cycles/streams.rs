@@ -13,18 +13,25 @@ pub fn cycles(chip: &Chip, instruction: &Instruction, length: usize) -> Cycles {
     let (walker, side) = (Walker { chip, instruction, length }, chip.side);
     // Without a causal mask, one block stands for all of its size.
     let runs = |axis: Loop, last: usize| {
-        let (start, side) = (instruction.range(axis).start, if axis == Loop::Row { chip.block_rows() } else { side });
+        let (start, side) =
+            (instruction.range(axis).start, if axis == Loop::Row { chip.block_rows() } else { side });
         let mut number = start / side;
         Blocks::of(start, last, side).flat_map(move |blocks| {
             let alike = if instruction.causal.is_some() { 1 } else { blocks.count };
             number += blocks.count;
-            (number - blocks.count..number).step_by(alike).map(move |block| (block, Blocks { count: alike, ..blocks }))
+            (number - blocks.count..number)
+                .step_by(alike)
+                .map(move |block| (block, Blocks { count: alike, ..blocks }))
         })
     };
     let mut cycles = Cycles { latency: 1.0, ..Cycles::default() };
     for (row_block, rows) in runs(Loop::Row, walker.last(Loop::Row)) {
         let stops_at_row = instruction.causal == Some(Loop::Row) && instruction.causal_from;
-        let most = if stops_at_row { (row_block * chip.block_rows()).max(instruction.lanes.start) | (side - 1) } else { usize::MAX };
+        let most = if stops_at_row {
+            (row_block * chip.block_rows()).max(instruction.lanes.start) | (side - 1)
+        } else {
+            usize::MAX
+        };
         let mut kept = [false; 2];
         for (lane_block, lanes) in runs(Loop::Lane, walker.last(Loop::Lane).min(most)) {
             let block = walker.results([rows.indices, lanes.indices], lane_block, &mut kept);
@@ -50,17 +57,25 @@ impl Walker<'_> {
         let Self { chip, instruction, .. } = *self;
         let (squares, row_turns) = (chip.kept_squares(), rows.div_ceil(instruction.rows_at_once(chip)));
         let work = |port, rows: usize| {
-            let unless_followed = |axis, turns| if instruction.operand(port).follows(axis) { 1 } else { turns };
+            let unless_followed =
+                |axis, turns| if instruction.operand(port).follows(axis) { 1 } else { turns };
             unless_followed(Loop::Row, rows) * unless_followed(Loop::Lane, lanes)
         };
         let stops_at_lane = instruction.causal == Some(Loop::Depth) && !instruction.causal_from;
-        let last = self.last(Loop::Depth).min(if stops_at_lane { (lane_block + 1) * chip.side - 1 } else { usize::MAX });
+        let last = self.last(Loop::Depth).min(if stops_at_lane {
+            (lane_block + 1) * chip.side - 1
+        } else {
+            usize::MAX
+        });
         let [mut arithmetic, mut all, mut done] = [0; 3];
-        for depth in Blocks::of(instruction.depth.start, last, chip.side).filter(|_| instruction.term != Term::Zero) {
+        for depth in
+            Blocks::of(instruction.depth.start, last, chip.side).filter(|_| instruction.term != Term::Zero)
+        {
             let read = |port| self.transfer(port, READ_OVERHEAD, [rows, lanes, depth.indices]);
             let spared = (done..squares.min(done + depth.count)).filter(|&square| kept[square]).count();
             let loads = if instruction.pairing == Pairing::Squared { 0 } else { depth.count - spared };
-            all += loads * read(Port::A) + depth.count * (read(Port::B) + work(Port::B, row_turns).max(2) - 1);
+            all +=
+                loads * read(Port::A) + depth.count * (read(Port::B) + work(Port::B, row_turns).max(2) - 1);
             let is_b_by_rows = instruction.operand(Port::B).follows(Loop::Row);
             arithmetic += depth.count * if is_b_by_rows { rows } else { row_turns } * lanes * depth.indices;
             done += depth.count;
@@ -71,7 +86,9 @@ impl Walker<'_> {
         }
         let rounding = chip.cycles_a_result() * work(Port::Addend, rows);
         let latency = match instruction.addend_mode {
-            AddendMode::None if !chip.compact && instruction.operand(Port::Out).row != Some(Loop::Lane) => SETTLING,
+            AddendMode::None if !chip.compact && instruction.operand(Port::Out).row != Some(Loop::Lane) => {
+                SETTLING
+            }
             AddendMode::None => SETTLING + rounding,
             _ => {
                 kept[squares - 1] &= !instruction.operand(Port::Addend).placement.wide;
@@ -87,7 +104,8 @@ impl Walker<'_> {
     /// An operand's part of a block with these numbers of rows, lanes and depth.
     fn transfer(&self, port: Port, overhead: usize, block: [usize; 3]) -> usize {
         let operand = self.instruction.operand(port);
-        let [lines, columns] = [operand.row, operand.column].map(|axis| axis.map_or(1, |axis| block[axis as usize - 1]));
+        let [lines, columns] =
+            [operand.row, operand.column].map(|axis| axis.map_or(1, |axis| block[axis as usize - 1]));
         let by_lines = lines * (overhead + CYCLES_A_BYTE * columns);
         let whole = match has_short_bursts(self.chip) {
             true => by_lines,

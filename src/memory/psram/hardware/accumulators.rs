@@ -44,16 +44,24 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     if chip.streams {
         m.comment("A latch's enable comes a cycle before its data.");
         let (comes, index) = match chip.compact {
-            true => (m.input("result_comes", BIT), m.delay_when("rounded", m.input("takes_addend", BIT), result)),
+            true => {
+                (m.input("result_comes", BIT), m.delay_when("rounded", m.input("takes_addend", BIT), result))
+            }
             false => {
                 let early = WRITE_BACK_LATENCY - 1;
-                (valid_delays("result_comes", valid, early)[early], delays("rounded", added, early - late)[early - late])
+                (
+                    valid_delays("result_comes", valid, early)[early],
+                    delays("rounded", added, early - late)[early - late],
+                )
             }
         };
-        let (is_result, results) = (m.delay("is_result", comes), m.input("results", unsigned(chip.word_bits)));
+        let (is_result, results) =
+            (m.delay("is_result", comes), m.input("results", unsigned(chip.word_bits)));
         let low = is_result.mux(results.as_signed().resize(16).as_unsigned(), first_data.resize(16));
-        (first_data, data_is_shared) = (m.wire("first_data", first_data.with_first(low)), lanewise | is_result);
-        (added, writes, lanewise) = (m.wire("written", comes.mux(index, added)), writes | comes, lanewise | comes);
+        (first_data, data_is_shared) =
+            (m.wire("first_data", first_data.with_first(low)), lanewise | is_result);
+        (added, writes, lanewise) =
+            (m.wire("written", comes.mux(index, added)), writes | comes, lanewise | comes);
     }
     let word_bits = result.bits() - bank_bits;
     let written_word = m.wire("written_word", added.slice(bank_bits, word_bits));
@@ -85,14 +93,18 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let chosen = if chip.rows == 1 {
         stored
     } else {
-        let bank = m.wire("chosen_bank", (is_wanted | fields.get(Field::Lanewise)).mux(read.resize(bank_bits), 0));
+        let bank =
+            m.wire("chosen_bank", (is_wanted | fields.get(Field::Lanewise)).mux(read.resize(bank_bits), 0));
         m.wire("chosen", bank.select(&stored.parts(sum_type)))
     };
     m.output("partials", stored.with_first(chosen));
     m.output("finished", m.delay("finished", fields.is(Field::Term, Term::Zero).mux(0, chosen)));
     if chip.streams {
         let byte = m.input("is_high_plane", BIT).mux(chosen.slice(8, 8), chosen.resize(8));
-        m.output("burst_data", if chip.compact { byte } else { m.delay_when("burst_data", reads_for_bus, byte) });
+        m.output(
+            "burst_data",
+            if chip.compact { byte } else { m.delay_when("burst_data", reads_for_bus, byte) },
+        );
     }
     m.finish_lean()
 }

@@ -49,7 +49,12 @@ pub struct Fetch<'m> {
 
 impl<'m> Fetch<'m> {
     /// Byte `position` of the instruction comes in the cycle after `arrives`.
-    pub fn new(chip: &Chip, position: Signal<'m>, arrives: Signal<'m>, is_short: Signal<'m>) -> Result<Self, Error> {
+    pub fn new(
+        chip: &Chip,
+        position: Signal<'m>,
+        arrives: Signal<'m>,
+        is_short: Signal<'m>,
+    ) -> Result<Self, Error> {
         let (m, encoding) = (position.module(), Encoding::new(chip));
         let (bytes, position) = (encoding.bytes() as u32, position.resize(fetch_bits(chip)));
         let latches = latch_file(&format!("{}_instruction_latches", chip.name), bytes, 8)?;
@@ -57,7 +62,10 @@ impl<'m> Fetch<'m> {
         store.connect("write", arrives.resize(bytes) << position).connect("data", m.input("read_data", BYTE));
         let stored = m.wire("stored", store.output("words").resize(encoding.bits()));
         let fields = Fields::new(chip, by_fields(&encoding, stored), "");
-        m.output("instruction", fields.resolved(m.input("newest", BIT), m.input("last_position", index_type(chip))));
+        m.output(
+            "instruction",
+            fields.resolved(m.input("newest", BIT), m.input("last_position", index_type(chip))),
+        );
         if chip.options.has_aids {
             m.comment("For the host, which tests these latches.");
             let shown = m.input("shown_byte", position.ty());
@@ -66,7 +74,9 @@ impl<'m> Fetch<'m> {
 
         let mut ends = position.is("last_instruction_byte", bytes - 1);
         if encoding.brief_bytes() < encoding.bytes() {
-            ends = ends | (position.is("last_brief_byte", encoding.brief_bytes() as u32 - 1) & fields.get(Field::Brief));
+            ends = ends
+                | (position.is("last_brief_byte", encoding.brief_bytes() as u32 - 1)
+                    & fields.get(Field::Brief));
         }
         let ends = m.wire("fetch_ends", ends);
         let part_ends = is_short & position.resize(fetch_burst_bytes(chip, true).ilog2()).all();
@@ -78,7 +88,8 @@ impl<'m> Fetch<'m> {
     /// A field of the operand at `port`. One that lacks it has zero.
     pub fn chosen(&self, chip: &Chip, port: Signal<'m>, field: fn(Port) -> Field) -> Signal<'m> {
         let name = field(Port::A).name().replacen("a_", "chosen_", 1);
-        let arms = [Port::A, Port::B, Port::Addend].map(|each| (each.like(port), self.fields.get(field(each))));
+        let arms =
+            [Port::A, Port::B, Port::Addend].map(|each| (each.like(port), self.fields.get(field(each))));
         match Encoding::new(chip).place(field(Port::Out)) {
             Some(_) => port.case(&name, &arms, self.fields.get(field(Port::Out))),
             None => arms[0].1,
@@ -104,7 +115,9 @@ fn by_fields<'m>(encoding: &Encoding, stored: Signal<'m>) -> Signal<'m> {
             _ => joined.push(run),
         }
     }
-    stored.module().comment("In memory, the bits that seldom change come last, and a brief fetch leaves them as they are.");
+    stored.module().comment(
+        "In memory, the bits that seldom change come last, and a brief fetch leaves them as they are.",
+    );
     let parts = joined.iter().rev().map(|run| stored.slice(run.start, run.len() as u32));
     stored.module().wire("by_fields", concat(&Vec::from_iter(parts)))
 }

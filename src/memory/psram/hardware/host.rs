@@ -9,7 +9,10 @@ use crate::{
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, concat, snake_case, unsigned},
     isa::{
         Chip,
-        host::{ByteRegister, PROTOCOL, aids::{self, View}},
+        host::{
+            ByteRegister, PROTOCOL,
+            aids::{self, View},
+        },
     },
     memory::psram::has_short_bursts,
 };
@@ -95,14 +98,25 @@ pub fn host(chip: &Chip) -> Result<Definition, Error> {
         (ByteRegister::Data, data),
         (ByteRegister::Protocol, m.parameter("protocol_mark", BYTE, PROTOCOL)),
     ];
-    let view = chip.options.has_aids.then(|| (ByteRegister::Aids, aids(chip, sets(ByteRegister::Aids), value, address, progress)));
-    let arms = Vec::from_iter(readable.into_iter().chain(view).map(|(register, byte)| (byte_register(&m, register), byte)));
+    let view = chip
+        .options
+        .has_aids
+        .then(|| (ByteRegister::Aids, aids(chip, sets(ByteRegister::Aids), value, address, progress)));
+    let arms = Vec::from_iter(
+        readable.into_iter().chain(view).map(|(register, byte)| (byte_register(&m, register), byte)),
+    );
     m.output("host_read_data", register.case("host_read_data", &arms, 0));
     m.finish_lean()
 }
 
 /// The register of the aids for bring-up. Gives what it reads as.
-fn aids<'m>(chip: &Chip, is_written: Signal<'m>, value: Signal<'m>, address: Signal<'m>, progress: Progress<'m>) -> Signal<'m> {
+fn aids<'m>(
+    chip: &Chip,
+    is_written: Signal<'m>,
+    value: Signal<'m>,
+    address: Signal<'m>,
+    progress: Progress<'m>,
+) -> Signal<'m> {
     let m = value.module();
     let setting = |name: &str, low, bits, first: bool| {
         let register = m.register_reset(name, unsigned(bits), first.into());
@@ -114,9 +128,17 @@ fn aids<'m>(chip: &Chip, is_written: Signal<'m>, value: Signal<'m>, address: Sig
     m.output("shown_byte", address.resize(fetch_bits(chip)));
     let chosen = setting("chosen_view", aids::VIEW, 2, false);
     let counter = m.wire("whole_counter", m.input("counter", unsigned(chip.counter_bits())).resize(16));
-    let state = concat(&[counter.slice(14, 2), progress.status.slice(1, 2), m.input("phase_number", unsigned(4))]);
-    let views = [(View::Counter, counter.slice(0, 8)), (View::CounterHigh, counter.slice(6, 8)), (View::State, state), (View::Instruction, m.input("instruction_byte", BYTE))];
-    let arms = views.map(|(view, byte)| (m.parameter(&format!("view_{}", snake_case(&view)), chosen.ty(), view as u32), byte));
+    let state =
+        concat(&[counter.slice(14, 2), progress.status.slice(1, 2), m.input("phase_number", unsigned(4))]);
+    let views = [
+        (View::Counter, counter.slice(0, 8)),
+        (View::CounterHigh, counter.slice(6, 8)),
+        (View::State, state),
+        (View::Instruction, m.input("instruction_byte", BYTE)),
+    ];
+    let arms = views.map(|(view, byte)| {
+        (m.parameter(&format!("view_{}", snake_case(&view)), chosen.ty(), view as u32), byte)
+    });
     let byte = chosen.case("viewed", &arms[..3], arms[3].1);
     m.output("view", byte.resize(6));
     byte

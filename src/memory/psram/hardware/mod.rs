@@ -53,13 +53,18 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
     let qspi = m.instance("qspi", &qspi::qspi(&chip.name)?);
     let sequencer = m.instance("sequencer", &sequencer(chip)?);
     let [walker, bursts, buffers] = if chip.streams { streams::units(chip) } else { blocks::units(chip) }?;
-    let [walker, bursts, buffers] =
-        [("walker", walker), ("bursts", bursts), ("buffers", buffers)].map(|(name, unit)| m.instance(name, &unit));
+    let [walker, bursts, buffers] = [("walker", walker), ("bursts", bursts), ("buffers", buffers)]
+        .map(|(name, unit)| m.instance(name, &unit));
     let array = m.instance("mac_array", &mac_array(chip)?);
     let accumulators = m.instance("accumulators", &accumulators::accumulators(chip)?);
-    let write_back = m.instance("write_back", &if chip.compact { serial_write_back(chip) } else { write_back(chip) }?);
+    let write_back =
+        m.instance("write_back", &if chip.compact { serial_write_back(chip) } else { write_back(chip) }?);
     let units = Units { host, qspi, walker, bursts, buffers, array, accumulators, write_back };
-    if chip.streams { streams::join(chip, units) } else { blocks::join(units) }
+    if chip.streams {
+        streams::join(chip, units)
+    } else {
+        blocks::join(units)
+    }
 
     let (done, read_data) = (qspi.output("done"), qspi.output("read_data"));
     Frame::inputs(&m, "host_").feed(host, "host_");
@@ -83,9 +88,7 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
     for unit in [buffers, array] {
         Indices::of(walker, "").feed(unit, "");
     }
-    bursts
-        .take(walker, &["fetching", "loading", "storing", "port"])
-        .take(sequencer, &["counter", "slot"]);
+    bursts.take(walker, &["fetching", "loading", "storing", "port"]).take(sequencer, &["counter", "slot"]);
     bursts
         .connect("byte_moves", qspi.output("advance"))
         .connect("burst_done", done)
@@ -96,7 +99,9 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
     }
 
     if chip.options.has_aids {
-        host.take(sequencer, &["counter"]).take(walker, &["phase_number"]).take(bursts, &["instruction_byte"]);
+        host.take(sequencer, &["counter"])
+            .take(walker, &["phase_number"])
+            .take(bursts, &["instruction_byte"]);
         sequencer.take(host, &["single_steps"]);
         bursts.take(host, &["short_bursts", "shown_byte"]);
         m.output("view", host.output("view"));
@@ -104,10 +109,7 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
 
     buffers.connect("read_data", read_data);
 
-    array
-        .take(walker, &["issue"])
-        .take(buffers, &["a", "b"])
-        .take(accumulators, &["resume", "partials"]);
+    array.take(walker, &["issue"]).take(buffers, &["a", "b"]).take(accumulators, &["resume", "partials"]);
     accumulators.take(walker, &["resumes", "valid", "row", "lane"]).take(array, &["sums"]);
 
     ResultRow::of(walker, "").feed(write_back, "");

@@ -12,7 +12,11 @@ use crate::{
     },
     hdl::{BIT, Definition, Error, Module, Signal, concat, unsigned},
     isa::{Chip, Field, Port},
-    memory::psram::hardware::{bus::plane_type, latch_file::latch_file, square::{RowReader, Spot}},
+    memory::psram::hardware::{
+        bus::plane_type,
+        latch_file::latch_file,
+        square::{RowReader, Spot},
+    },
 };
 
 /// What may be written into the squares in this cycle, or for data in the next.

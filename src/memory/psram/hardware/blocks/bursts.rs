@@ -27,7 +27,7 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     let plane = m.register_reset("plane", plane_type(chip), 0);
     let fetch = Fetch::new(chip, position, fetching & byte_moves, is_short)?;
     let chosen = |field| fetch.chosen(chip, port, field);
-    let operand = OperandFields::from_fn(|field| chosen(field));
+    let operand = OperandFields::from_fn(chosen);
     let [line, _] = operand.locate(chip, "chosen", indices, slot);
 
     let column = m.output("burst_column", position.resize(chip.side_bits()));

@@ -26,23 +26,42 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
     let (fields, bits) = (Fields::input(&m, chip), chip.side_bits());
     let (indices, port) = (Indices::inputs(&m, "", chip), m.input("port", unsigned(2)));
     let [line, column] = ["burst_line", "burst_column"].map(|name| m.input(name, unsigned(bits)));
-    let [byte_is_kept, byte_streams, all_rows] = ["byte_is_kept", "byte_streams", "all_rows"].map(|name| m.input(name, BIT));
+    let [byte_is_kept, byte_streams, all_rows] =
+        ["byte_is_kept", "byte_streams", "all_rows"].map(|name| m.input(name, BIT));
     let (read_data, square) = (m.input("read_data", BYTE), m.input("square", BIT) & !chip.compact);
 
-    let loops = [("line_loop", Field::RowLoop as fn(Port) -> Field), ("column_loop", Field::ColumnLoop)].map(|(name, field)| {
-        m.wire(name, Port::Addend.is_in(port).mux(fields.get(field(Port::Addend)), fields.get(field(Port::A))))
-    });
-    let in_block = Indices { row: indices.row.resize(bits), lane: indices.lane.resize(bits), depth: indices.depth.resize(bits) };
-    let spot = Spot { line: in_block.follow("read_line", loops[0], 0), column: in_block.follow("read_column", loops[1], 0) };
+    let loops = [("line_loop", Field::RowLoop as fn(Port) -> Field), ("column_loop", Field::ColumnLoop)].map(
+        |(name, field)| {
+            m.wire(
+                name,
+                Port::Addend.is_in(port).mux(fields.get(field(Port::Addend)), fields.get(field(Port::A))),
+            )
+        },
+    );
+    let in_block = Indices {
+        row: indices.row.resize(bits),
+        lane: indices.lane.resize(bits),
+        depth: indices.depth.resize(bits),
+    };
+    let spot = Spot {
+        line: in_block.follow("read_line", loops[0], 0),
+        column: in_block.follow("read_column", loops[1], 0),
+    };
     let rows = (chip.rows > 1).then(|| RowReader::new(chip, spot, all_rows, loops));
 
     let square_bytes = (chip.side * chip.side) as u32;
     let latches = latch_file(&format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
     let squares = Vec::from_iter((0..chip.kept_squares()).map(|number| {
         let name = format!("square_{number}");
-        let is_written = m.wire(format!("{name}_is_written"), byte_is_kept & if number == 0 { !square } else { square });
+        let is_written =
+            m.wire(format!("{name}_is_written"), byte_is_kept & if number == 0 { !square } else { square });
         let enables = is_written.resize(square_bytes) << Spot { line, column }.index();
-        let bytes = m.instance(&name, &latches).connect("write", enables).connect("data", read_data).output("words").parts(BYTE);
+        let bytes = m
+            .instance(&name, &latches)
+            .connect("write", enables)
+            .connect("data", read_data)
+            .output("words")
+            .parts(BYTE);
         rows.as_ref().map_or_else(|| vec![spot.index().select(&bytes)], |rows| rows.read(&name, &bytes))
     }));
     let kept = Vec::from_iter((0..chip.rows).map(|row| {

@@ -15,19 +15,23 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
          its last, in one burst for each plane. Bursts may be cut to a line, or to a byte.\n\
          line = operand's line + row + (column / side << pitch)",
     );
-    let [fetching, loading, streaming, storing] = ["fetching", "loading", "streaming", "storing"].map(|name| m.input(name, BIT));
-    let (port, indices, bounds) = (m.input("port", unsigned(2)), Indices::inputs(&m, "", chip), Bounds::inputs(&m, "", chip));
+    let [fetching, loading, streaming, storing] =
+        ["fetching", "loading", "streaming", "storing"].map(|name| m.input(name, BIT));
+    let (port, indices, bounds) =
+        (m.input("port", unsigned(2)), Indices::inputs(&m, "", chip), Bounds::inputs(&m, "", chip));
     let slot = m.input("slot", unsigned(chip.slot_bits()));
-    let [byte_moves, burst_done, is_short] = ["byte_moves", "burst_done", "short_bursts"].map(|name| m.input(name, BIT));
+    let [byte_moves, burst_done, is_short] =
+        ["byte_moves", "burst_done", "short_bursts"].map(|name| m.input(name, BIT));
 
     let bits = chip.side_bits();
     m.comment("The byte of the instruction, or the line and the column in a square.");
     let position = m.register("position", unsigned(fetch_bits(chip).max(2 * bits)));
-    let (line, column) = (m.output("burst_line", position.slice(bits, bits)), m.output("burst_column", position.resize(bits)));
+    let (line, column) =
+        (m.output("burst_line", position.slice(bits, bits)), m.output("burst_column", position.resize(bits)));
     let plane = m.register_reset("plane", BIT, 0);
     let fetch = Fetch::new(chip, position, fetching & byte_moves, is_short)?;
     let chosen = |field| fetch.chosen(chip, port, field);
-    let operand = OperandFields::from_fn(|field| chosen(field));
+    let operand = OperandFields::from_fn(chosen);
     let is_high_plane = m.output("is_high_plane", chosen(Field::Wide) & !plane);
 
     let is_cut = chosen(Field::Cut);
@@ -46,7 +50,9 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     let at = |line| concat(&[line, bounds.first_column]).resize(position.bits());
     position.set_when(is_fresh, fetching.mux(0, at(bounds.first_line)));
     position.set_when(moves, skips.mux(at(line + 1), position + 1));
-    m.comment("The host's bursts end too, while the instruction is unknown. That X must not reach the walker.");
+    m.comment(
+        "The host's bursts end too, while the instruction is unknown. That X must not reach the walker.",
+    );
     let plane_moved = m.wire("plane_moved", requesting & burst_done & is_fresh);
     let moved = m.output("moved", plane_moved & (fetching | !is_high_plane));
     plane.set_when(plane_moved, !moved);

@@ -21,10 +21,12 @@ pub struct Counter<'m> {
 
 impl<'m> Counter<'m> {
     pub fn new(chip: &Chip, fields: &Fields<'m>, axis: Loop, last_position: Signal<'m>) -> Self {
-        let (m, bits) = (last_position.module(), if axis == Loop::Row { chip.block_rows() } else { chip.side }.ilog2());
+        let (m, bits) =
+            (last_position.module(), if axis == Loop::Row { chip.block_rows() } else { chip.side }.ilog2());
         let name = |part: &str| format!("{}_{part}", index_name(axis));
         let block = m.register(name("block"), unsigned(chip.index_bits() - bits));
-        let (offset, in_first_block) = (m.register(name("offset"), unsigned(bits)), m.register(name("in_first_block"), BIT));
+        let (offset, in_first_block) =
+            (m.register(name("offset"), unsigned(bits)), m.register(name("in_first_block"), BIT));
         let [(first_block, start_offset), (last_block, end_offset), (position_block, position_offset)] =
             [fields.get(Field::Start(axis)), fields.get(Field::Last(axis)), last_position]
                 .map(|index| (index.slice(bits, block.bits()), index.resize(bits)));

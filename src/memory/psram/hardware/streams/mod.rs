@@ -30,13 +30,18 @@ pub fn units(chip: &Chip) -> Result<[Definition; 3], Error> {
     Ok([walker::walker(chip)?, bursts::bursts(chip)?, buffers::buffers(chip)?])
 }
 
-pub fn join(chip: &Chip, Units { host, qspi, walker, bursts, buffers, array: _, accumulators, write_back }: Units) {
+pub fn join(
+    chip: &Chip,
+    Units { host, qspi, walker, bursts, buffers, array: _, accumulators, write_back }: Units,
+) {
     host.take(accumulators, &["burst_data"]);
     walker.take(bursts, &["line_loop", "column_loop", "burst_line", "burst_column", "byte_streams"]);
     Indices::of(walker, "bus_").feed(bursts, "");
     Bounds::of(walker, "").feed(bursts, "");
     bursts.take(walker, &["streaming"]);
-    buffers.take(walker, &["port"]).take(bursts, &["burst_line", "burst_column", "byte_is_kept", "byte_streams"]);
+    buffers
+        .take(walker, &["port"])
+        .take(bursts, &["burst_line", "burst_column", "byte_is_kept", "byte_streams"]);
     accumulators.take(bursts, &["is_high_plane"]);
     accumulators.connect("completes", walker.output("issue")).take(write_back, &["results"]);
     if chip.rows > 1 {

@@ -49,21 +49,30 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let fields = Fields::input(&m, chip);
     let [running, compute, advance] = ["running", "compute", "advance"].map(|name| m.input(name, BIT));
     let last_position = m.input("last_position", index_type(chip));
-    let [byte_streams, moved, multiplying] = ["byte_streams", "moved", "multiplying"].map(|name| m.input(name, BIT));
+    let [byte_streams, moved, multiplying] =
+        ["byte_streams", "moved", "multiplying"].map(|name| m.input(name, BIT));
 
     let machine = m.machine("phase", &PHASES);
     // Named together, where the register is.
     PHASES.into_iter().for_each(|phase| _ = machine.is(phase));
     let is = |phase: Phase| machine.is(phase);
-    let counters @ [row, lane, depth] = Loop::ALL.map(|axis| Counter::new(chip, &fields, axis, last_position));
-    let is_late = m.wire("is_late", is(Phase::Settle) | is(Phase::StreamAddend) | is(Phase::WriteBack) | is(Phase::Store));
+    let counters @ [row, lane, depth] =
+        Loop::ALL.map(|axis| Counter::new(chip, &fields, axis, last_position));
+    let is_late = m.wire(
+        "is_late",
+        is(Phase::Settle) | is(Phase::StreamAddend) | is(Phase::WriteBack) | is(Phase::Store),
+    );
     let starts = byte_streams | (is(Phase::Settle) & !multiplying);
     let is_quiet = work(chip, &fields, counters, starts, is_late, is(Phase::Store));
 
     let row_square = row.block.slice(row.block.bits() - lane.block.bits(), lane.block.bits());
     let last_rows = m.wire("last_rows", row.ends_here);
-    let last_lanes = m.wire("last_lanes", lane.ends_here | (fields.starts_at_lane(Loop::Row) & lane.block.ge(row_square)));
-    let last_depth = m.wire("last_depth", depth.ends_here | (fields.stops_at_lane(Loop::Depth) & depth.block.eq(lane.block)));
+    let last_lanes =
+        m.wire("last_lanes", lane.ends_here | (fields.starts_at_lane(Loop::Row) & lane.block.ge(row_square)));
+    let last_depth = m.wire(
+        "last_depth",
+        depth.ends_here | (fields.stops_at_lane(Loop::Depth) & depth.block.eq(lane.block)),
+    );
     let multiplied = m.wire("multiplied", is(Phase::Multiply) & is_quiet);
     let stored = m.wire("stored", is(Phase::Store) & moved);
     let accept = m.output("accept", stored & last_rows & last_lanes);
@@ -82,10 +91,13 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
         m.output("square", square | is_late);
     }
     let follows_lanes = |field: fn(Port) -> Field| fields.is(field(Port::A), Loop::Lane);
-    let may_keep = m.wire("may_keep", is_early & !follows_lanes(Field::RowLoop) & !follows_lanes(Field::ColumnLoop));
+    let may_keep =
+        m.wire("may_keep", is_early & !follows_lanes(Field::RowLoop) & !follows_lanes(Field::ColumnLoop));
     let kept = Vec::from_iter((0..chip.kept_squares()).map(|number| {
         let kept = m.register(format!("square_{number}_is_kept"), BIT);
-        let takes_addend = is(Phase::StreamAddend) & fields.get(Field::Wide(Port::Addend)) & (number + 1 == chip.kept_squares());
+        let takes_addend = is(Phase::StreamAddend)
+            & fields.get(Field::Wide(Port::Addend))
+            & (number + 1 == chip.kept_squares());
         kept.set_when(is(Phase::LoadA) & if number == 0 { !square } else { square }, may_keep);
         kept.set_when(next_rows | takes_addend, 0);
         kept
@@ -102,10 +114,15 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
         Phase::Idle => vec![(running, Phase::Fetch)],
         Phase::Fetch => vec![(moved, Phase::Decode)],
         Phase::Decode => vec![(!running, Phase::Idle), (compute, Phase::Begin), (advance, Phase::Fetch)],
-        Phase::Begin => [[(has_term & needs_a, Phase::LoadA), (has_term, Phase::StreamB)], after_sums(machine.always())].concat(),
+        Phase::Begin => {
+            [[(has_term & needs_a, Phase::LoadA), (has_term, Phase::StreamB)], after_sums(machine.always())]
+                .concat()
+        }
         Phase::LoadA => vec![(moved, Phase::StreamB)],
         Phase::StreamB => vec![(moved, Phase::Multiply)],
-        Phase::Multiply => [&[(multiplied & !last_depth, Phase::Begin)][..], &after_sums(multiplied)].concat(),
+        Phase::Multiply => {
+            [&[(multiplied & !last_depth, Phase::Begin)][..], &after_sums(multiplied)].concat()
+        }
         Phase::Settle => vec![(!multiplying & may_store, Phase::Store), (!multiplying, Phase::WriteBack)],
         Phase::StreamAddend => vec![(moved, Phase::WriteBack)],
         Phase::WriteBack => vec![(is_quiet, Phase::Store)],
@@ -132,14 +149,26 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
 
 /// Runs the offsets through the work that `starts`: products, or if it `is_late` results. Gives whether none is left
 /// for the next cycle. Between two works, the offsets follow the byte on the bus.
-fn work<'m>(chip: &Chip, fields: &Fields<'m>, counters: [Counter<'m>; 3], starts: Signal<'m>, is_late: Signal<'m>, storing: Signal<'m>) -> Signal<'m> {
+fn work<'m>(
+    chip: &Chip,
+    fields: &Fields<'m>,
+    counters: [Counter<'m>; 3],
+    starts: Signal<'m>,
+    is_late: Signal<'m>,
+    storing: Signal<'m>,
+) -> Signal<'m> {
     let (m, [row, lane, _]) = (starts.module(), counters);
-    m.comment("The loops that the lines and the columns of the operand on the bus follow, and its current byte.");
+    m.comment(
+        "The loops that the lines and the columns of the operand on the bus follow, and its current byte.",
+    );
     let [line_loop, column_loop] = ["line_loop", "column_loop"].map(|name| m.input(name, unsigned(2)));
     let [line, column] = ["burst_line", "burst_column"].map(|name| m.input(name, lane.offset.ty()));
-    let each = |part: fn(Counter<'m>) -> Signal<'m>| Indices::by_loop(|axis| {
- let counter = counters[axis as usize - 1];
- counter.index(part(counter)).resize(line.bits()) });
+    let each = |part: fn(Counter<'m>) -> Signal<'m>| {
+        Indices::by_loop(|axis| {
+            let counter = counters[axis as usize - 1];
+            counter.index(part(counter)).resize(line.bits())
+        })
+    };
     let (firsts, lasts) = (each(|counter| counter.first_offset), each(|counter| counter.last_offset));
     let bounds = Bounds {
         first_line: firsts.follow("first_line", line_loop, 0),
@@ -168,11 +197,15 @@ fn work<'m>(chip: &Chip, fields: &Fields<'m>, counters: [Counter<'m>; 3], starts
         let all_rows = m.output("all_rows", !is_late & !fields.get(Field::Lanewise));
         row_offset = m.wire("offset_of_array_end", all_rows.mux(row.offset | (chip.rows - 1), row.offset));
     }
-    let [[follows_rows, rows_end], [follows_lanes, lanes_end]] = [(row, row_offset), (lane, lane.offset)].map(|(counter, offset)| {
-        let (name, axis) = (index_name(counter.axis), counter.axis);
-        let follows = m.wire(format!("byte_sets_{name}"), (axis.is_in(line_loop) | axis.is_in(column_loop)) & !storing);
-        [follows, m.wire(format!("{name}s_end"), follows | offset.ge(counter.last_offset))]
-    });
+    let [[follows_rows, rows_end], [follows_lanes, lanes_end]] = [(row, row_offset), (lane, lane.offset)]
+        .map(|(counter, offset)| {
+            let (name, axis) = (index_name(counter.axis), counter.axis);
+            let follows = m.wire(
+                format!("byte_sets_{name}"),
+                (axis.is_in(line_loop) | axis.is_in(column_loop)) & !storing,
+            );
+            [follows, m.wire(format!("{name}s_end"), follows | offset.ge(counter.last_offset))]
+        });
     let is_quiet = m.wire("is_quiet", !is_active | (steps & rows_end & lanes_end));
     is_active.next(starts | !is_quiet);
 

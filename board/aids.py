@@ -1,0 +1,114 @@
+"""Looks inside a chip that has the aids for bring-up. The driver imports this when it needs it."""
+
+from driver import (
+    ADDRESS,
+    AIDS,
+    BUSY,
+    CONTROL,
+    EXPECT,
+    FAULT,
+    FORWARD_ONLY,
+    REWIND,
+    RUN,
+    SINGLE_STEPS,
+    START,
+    STEP,
+    STEPS,
+    WRITE,
+    Driver,
+    Problem,
+)
+
+COUNTER, COUNTER_HIGH, STATE, INSTRUCTION = (view << 2 for view in range(4))
+OF_INSTRUCTION, OF_ACCUMULATORS = 1, 2
+
+
+def view(host: Driver, which: int, mode: int = 0) -> int:
+    host.chip.set(AIDS, host.bursts | mode | which)
+    return host.chip.get(AIDS)
+
+
+def counter(host: Driver, mode: int = 0) -> int:
+    """The instruction that the chip is at, or will run next."""
+    top, high = view(host, STATE, mode) >> 6, view(host, COUNTER_HIGH, mode)
+    return top << 14 | high << 6 | view(host, COUNTER, mode)
+
+
+def whereabouts(host: Driver) -> str:
+    phase = view(host, STATE) & 15
+    return f"at instruction {counter(host)}, in phase {phase}"
+
+
+def _wait(host: Driver, control: int, most_milliseconds: int) -> int:
+    """Starts the chip, and gives its status once it halts or its time is up."""
+    host.chip.set(CONTROL, control)
+    while (status := host.chip.get(CONTROL)) & BUSY and most_milliseconds > 0:
+        host.link.pause(1)
+        most_milliseconds -= 1
+    return status
+
+
+def test_latches(host: Driver) -> None:
+    side = host.image.facts["loss"]["side"]
+    for kind, first, length, third, fourth, data in host.image.records("latches.bin"):
+        if kind == WRITE:
+            host.chip.write(first, data)
+        elif kind == RUN and _wait(host, START | REWIND | FORWARD_ONLY, fourth) & BUSY:
+            raise Problem(f"the chip hangs in the test of its latches, {whereabouts(host)}")
+        elif kind == EXPECT:
+            if third == OF_INSTRUCTION:
+                found = _instruction(host, length)
+            else:
+                found = host.chip.read(first, length)
+            wrong = [place for place in range(length) if found[place] != data[place]]
+            if not wrong:
+                continue
+            # Wrong arithmetic spoils all the words that hold one value, which are half at least.
+            if third != OF_INSTRUCTION and len(wrong) > length // 4:
+                print("the latches cannot be tested: the arithmetic around them is wrong")
+                return
+            row, column = divmod(wrong[0], side)
+            if third == OF_INSTRUCTION:
+                word = f"byte {wrong[0]} of the instruction"
+            elif third == OF_ACCUMULATORS:
+                word = f"the accumulator of row {row % fourth}, lane {column}"
+            else:
+                word = f"line {row}, column {column} of square {fourth}"
+            raise Problem(
+                f"bad latch: {word} gave {found[wrong[0]]:#04x}, not {data[wrong[0]]:#04x}"
+            )
+    view(host, COUNTER)
+    print("latches are sound")
+
+
+def _instruction(host: Driver, length: int) -> bytes:
+    found = bytearray()
+    for place in range(length):
+        host.chip.set(ADDRESS, place)
+        found.append(view(host, INSTRUCTION))
+    return bytes(found)
+
+
+def find_fault(host: Driver) -> "str | None":
+    host.load()
+    host.chip.set(STEPS, 1, 2)
+    host.chip.set(AIDS, host.bursts | SINGLE_STEPS)
+    name = None
+    try:
+        for kind, first, length, most_milliseconds, _, data in host.image.records("trace.bin"):
+            if kind == WRITE:
+                host.chip.write(first, data)
+            elif kind == STEP:
+                if name and (reached := counter(host, SINGLE_STEPS)) != first:
+                    return f"{name}, went on to instruction {reached}"
+                control = START if name else START | REWIND
+                name = f"instruction {first}, {data.decode()}"
+                status = _wait(host, control, most_milliseconds)
+                if status & (BUSY | FAULT):
+                    return f"{name}, " + ("hangs" if status & BUSY else "was refused")
+            elif kind == EXPECT and (found := host.chip.read(first, length)) != data:
+                at = min(place for place in range(length) if found[place] != data[place])
+                return f"{name}, stored {found[at]:#04x} at {first + at:#x}, not {data[at]:#04x}"
+        return None
+    finally:
+        view(host, COUNTER)
