@@ -52,6 +52,7 @@ pub enum Field {
     Pairing,
     Cut(Port),
     Brief,
+    Inherits,
 }
 
 impl Field {
@@ -119,6 +120,7 @@ impl Field {
             Self::Continues => instruction.continues.into(),
             Self::Pauses => instruction.pauses.into(),
             Self::Pairing => instruction.pairing as i64,
+            Self::Inherits => instruction.inherits.into(),
             Self::Brief => instruction.is_brief.into(),
             Self::Cut(port) => instruction.operand(port).is_cut.into(),
         }
@@ -207,7 +209,7 @@ impl Encoding {
         if chip.streams {
             // It must be in its latch well before a brief fetch ends.
             fields.insert(2, (Field::Brief, only(!chip.compact, 1)));
-            fields.push((Field::Pairing, 2));
+            fields.extend([(Field::Inherits, only(!chip.compact, 1)), (Field::Pairing, 2)]);
             fields.extend([Port::B, Port::Addend, Port::Out].map(|port| (Field::Cut(port), 1)));
         }
         fields.retain(|&(_, bits)| bits > 0);

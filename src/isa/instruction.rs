@@ -177,6 +177,8 @@ pub struct Instruction {
     pub pairing: Pairing,
     /// Its fetch leaves out the rare bits, since the chip holds the same already or needs none.
     pub is_brief: bool,
+    /// If the instruction before had one block of rows, the squares of `a` that it left are this one's first.
+    pub inherits: bool,
     pub negate: bool,
     /// The shift right after [`super::Chip::lift_bits`]. With `by_rate`, the rate's shift is added.
     pub sum_shift: i32,

@@ -17,9 +17,11 @@ pub fn arrange(entries: &mut [Entry], chip: &Chip, positions: LoopRange) {
         entries.iter().map(|entry| entry.instruction).filter(|instruction| is_jump(instruction.opcode));
     let targets = Vec::from_iter(jumps.map(|jump| jump.immediate as usize));
     // The rare bits that the chip still holds, where only one way leads.
-    let mut held = None;
+    let (mut held, mut before) = (None, None);
     for (position, Entry { instruction, .. }) in entries.iter_mut().enumerate() {
-        *instruction = fastest(*instruction, chip, positions);
+        *instruction =
+            fastest(*instruction, before.filter(|_| !targets.contains(&position)), chip, positions);
+        before = Some(*instruction);
         held = held.filter(|_| !targets.contains(&position));
         if instruction.opcode == Opcode::Compute {
             let rare = encoding.encode(instruction).split_off(encoding.brief_bytes());
@@ -30,17 +32,46 @@ pub fn arrange(entries: &mut [Entry], chip: &Chip, positions: LoopRange) {
     }
 }
 
-fn fastest(instruction: Instruction, chip: &Chip, positions: LoopRange) -> Instruction {
+fn fastest(
+    instruction: Instruction,
+    before: Option<Instruction>,
+    chip: &Chip,
+    positions: LoopRange,
+) -> Instruction {
     if instruction.opcode != Opcode::Compute {
         return instruction;
     }
     let turns = [Some(instruction), transposed(instruction, positions)].into_iter().flatten();
     let ways = turns.flat_map(|way| [Some(way), exchanged(way)]).flatten().filter_map(|way| paced(way, chip));
+    let ways = ways.map(|way| Instruction {
+        inherits: before.is_some_and(|before| may_inherit(&before, &way, chip)),
+        ..way
+    });
     let lengths = [4, 2, 1].map(|part| (positions.last + 1).div_ceil(part));
     let cost = |way: &Instruction| {
-        lengths.map(|length| cycles(chip, way, length).total() as u64).iter().sum::<u64>()
+        lengths
+            .map(|length| cycles(chip, way, length, &mut [length <= chip.side; 2]).total() as u64)
+            .iter()
+            .sum::<u64>()
     };
     ways.min_by_key(cost).expect("some factor of each node can stream")
+}
+
+/// Whether both read `a` from the same squares: alike, or as a layer's gradient and then its update do.
+fn may_inherit(before: &Instruction, next: &Instruction, chip: &Chip) -> bool {
+    let loads = |each: &Instruction| each.term != Term::Zero && each.pairing != Pairing::Squared;
+    let [a, next_a] = [before, next].map(|each| *each.operand(Port::A));
+    let is_alike =
+        a == next_a && (before.rows, before.depth) == (next.rows, next.depth) && before.causal.is_none();
+    let is_turned = (a.row, a.column, next_a.row, next_a.column)
+        == (Some(Loop::Row), Some(Loop::Depth), Some(Loop::Depth), Some(Loop::Row))
+        && (before.rows, before.depth) == (next.depth, next.rows);
+    !chip.compact
+        && loads(before)
+        && loads(next)
+        && a.placement == next_a.placement
+        && a.placement.line != before.operand(Port::Out).placement.line
+        && (is_alike || is_turned)
 }
 
 /// With the row loop and the lane loop in each other's places, if the hardware treats them alike.

@@ -22,10 +22,13 @@ pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
     let bytes = entries.iter().map(|entry| if entry.instruction.is_brief { brief } else { whole });
     let fetches: usize =
         bytes.map(|bytes| READ_OVERHEAD * bytes.div_ceil(burst) + CYCLES_A_BYTE * bytes).sum();
-    let run = if chip.streams { streams::cycles } else { blocks::cycles };
+    let mut kept = [false; 2];
+    let run = |entry: &Entry| match chip.streams {
+        true => streams::cycles(chip, &entry.instruction, length, &mut kept),
+        false => blocks::cycles(chip, &entry.instruction, length),
+    };
     let computing = entries.iter().filter(|entry| entry.instruction.opcode == Opcode::Compute);
-    Cycles { memory: fetches as f64, ..Cycles::default() }
-        + computing.map(|entry| run(chip, &entry.instruction, length)).sum()
+    Cycles { memory: fetches as f64, ..Cycles::default() } + computing.map(run).sum()
 }
 
 /// `count` blocks of a loop, with `indices` in each.

@@ -9,7 +9,8 @@ use crate::{
 /// From the last product until the first sum can be read.
 const SETTLING: usize = 2;
 
-pub fn cycles(chip: &Chip, instruction: &Instruction, length: usize) -> Cycles {
+/// `kept` says which squares hold the first blocks of depth of `a`, before and after.
+pub fn cycles(chip: &Chip, instruction: &Instruction, length: usize, kept: &mut [bool; 2]) -> Cycles {
     let (walker, side) = (Walker { chip, instruction, length }, chip.side);
     // Without a causal mask, one block stands for all of its size.
     let runs = |axis: Loop, last: usize| {
@@ -32,11 +33,12 @@ pub fn cycles(chip: &Chip, instruction: &Instruction, length: usize) -> Cycles {
         } else {
             usize::MAX
         };
-        let mut kept = [false; 2];
+        *kept = kept.map(|kept| kept && rows.is_first && instruction.inherits);
         for (lane_block, lanes) in runs(Loop::Lane, walker.last(Loop::Lane).min(most)) {
-            let block = walker.results([rows.indices, lanes.indices], lane_block, &mut kept);
+            let block = walker.results([rows.indices, lanes.indices], lane_block, kept);
             cycles = cycles + block * (rows.count * lanes.count) as f64;
         }
+        *kept = kept.map(|kept| kept && rows.is_first);
     }
     cycles
 }
@@ -52,7 +54,7 @@ impl Walker<'_> {
         last_index(self.instruction.range(axis), self.chip.side, self.length)
     }
 
-    /// One block of results. `kept` says which squares hold the first blocks of depth of `a`.
+    /// One block of results.
     fn results(&self, [rows, lanes]: [usize; 2], lane_block: usize, kept: &mut [bool; 2]) -> Cycles {
         let Self { chip, instruction, .. } = *self;
         let (squares, row_turns) = (chip.kept_squares(), rows.div_ceil(instruction.rows_at_once(chip)));

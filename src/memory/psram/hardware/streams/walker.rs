@@ -93,13 +93,22 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let follows_lanes = |field: fn(Port) -> Field| fields.is(field(Port::A), Loop::Lane);
     let may_keep =
         m.wire("may_keep", is_early & !follows_lanes(Field::RowLoop) & !follows_lanes(Field::ColumnLoop));
+    let mut forgets = next_rows;
+    if !chip.compact {
+        m.comment("After an instruction of one block of rows, the next may inherit them.");
+        let is_only_block = row.in_first_block & last_rows;
+        forgets = m.wire(
+            "forgets",
+            (stored & last_lanes & !is_only_block) | (is(Phase::Decode) & !fields.get(Field::Inherits)),
+        );
+    }
     let kept = Vec::from_iter((0..chip.kept_squares()).map(|number| {
         let kept = m.register(format!("square_{number}_is_kept"), BIT);
         let takes_addend = is(Phase::StreamAddend)
             & fields.get(Field::Wide(Port::Addend))
             & (number + 1 == chip.kept_squares());
         kept.set_when(is(Phase::LoadA) & if number == 0 { !square } else { square }, may_keep);
-        kept.set_when(next_rows | takes_addend, 0);
+        kept.set_when(forgets | takes_addend, 0);
         kept
     }));
     let is_kept = is_early & square.mux(kept[kept.len() - 1], kept[0]);
