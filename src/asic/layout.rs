@@ -12,6 +12,7 @@ use super::{
     gate_level::Netlist,
     install::{LibreLane, tile_template},
     library::Library,
+    limits::{self, Reason},
     notches::notches,
     picture::draw,
     power::Power,
@@ -43,6 +44,9 @@ pub struct Hardened {
     pub reports: String,
     #[serde(flatten)]
     pub signoff: Signoff,
+    /// Why the violations of slew, capacitance and fanout may stay.
+    #[serde(default)]
+    pub violations: Vec<Reason>,
     pub synthesised_area_um2: f64,
     /// The cells after routing, without fill and taps.
     pub area_um2: f64,
@@ -62,6 +66,7 @@ pub struct Hardened {
 impl Hardened {
     pub const FILE_NAME: &str = "harden.json";
     pub const PICTURE_NAME: &str = "layout.svg";
+    pub const VIOLATIONS_NAME: &str = "violations.csv";
 }
 
 /// A layout that fails its sign-off is no error here: see [`Signoff::passed`].
@@ -69,7 +74,14 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     let tiles = design.require_tiles()?;
     // Named as Tiny Tapeout's precheck expects them.
     let [gds, lef, powered] = ["gds", "lef", "v"].map(|ending| format!("{}.{ending}", design.top));
-    out.check([Hardened::FILE_NAME, Hardened::PICTURE_NAME, &gds, &lef, &powered])?;
+    out.check([
+        Hardened::FILE_NAME,
+        Hardened::PICTURE_NAME,
+        Hardened::VIOLATIONS_NAME,
+        &gds,
+        &lef,
+        &powered,
+    ])?;
     LibreLane::find()?;
     // Better to miss a simulator now than in an hour.
     [tools::VERILATOR, tools::MAKE, tools::CXX, tools::ICARUS, tools::VVP]
@@ -105,6 +117,8 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         format!("{}: {tiles} tiles, {width:.0} × {height:.0} µm of {}", design.top, design.process.name);
     let picture = out.write(Hardened::PICTURE_NAME, draw(&cells, &library, tiles, &caption)?)?;
     let units = library.area_by_unit(&cells)?;
+    let excesses = limits::excesses(&flow)?;
+    out.write(Hardened::VIOLATIONS_NAME, limits::table(&excesses)?)?;
 
     let mut layout = Hardened {
         format_version: 1,
@@ -119,6 +133,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         picture: picture.display().to_string(),
         reports: flow.steps_folder().display().to_string(),
         signoff: Signoff::judge(&flow, &design.top, state.metrics())?,
+        violations: limits::reasons(&excesses),
         synthesised_area_um2,
         area_um2: units.values().sum(),
         units,

@@ -10,6 +10,7 @@ mod gate_level;
 mod install;
 mod layout;
 mod library;
+mod limits;
 mod notches;
 mod picture;
 mod power;

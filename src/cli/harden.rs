@@ -57,6 +57,15 @@ fn print(layout: &Hardened) {
     let [slew, capacitance, fanout] =
         [signoff.slew_violations, signoff.capacitance_violations, signoff.fanout_violations].map(count);
     say!("Warnings   slew {slew}, capacitance {capacitance}, fanout {fanout}");
+    for each in &layout.violations {
+        say!(
+            "           {} at {} pins, up to {:.2} times the limit: {}",
+            each.check,
+            each.pins,
+            each.worst_ratio,
+            each.reason
+        );
+    }
     say!(
         "Bit-exact  steps on the netlist: {} in Verilator, {} in Icarus",
         layout.verilator_steps,

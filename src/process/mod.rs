@@ -41,6 +41,8 @@ pub struct Cells {
     pub prefix: &'static str,
     pub row_height_um: f64,
     pub site_width_um: f64,
+    /// The slowest input that their timing tables cover.
+    pub longest_tabled_slew_ns: f64,
     pub output_pins: &'static [&'static str],
     /// The start of the name of each family with state, and its model without delays.
     pub sequential_models: &'static [(&'static str, &'static str)],

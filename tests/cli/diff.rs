@@ -72,14 +72,12 @@ fn a_psram_chip_trains_at_its_highest_and_its_lowest_clock_and_no_further() {
     let sandbox = Sandbox::new();
     let tiny =
         "--set model.context=8 --set model.width=8 --set model.heads=1 --set model.mlp_width=8 --steps 1";
-    for (preset, limits) in
-        [("tinytapeout-small", [(60.0, 60.1), (13.0, 12.9)]), ("tinytapeout", [(60.0, 60.1), (37.0, 36.9)])]
-    {
-        for (limit, beyond) in limits {
-            let line = |mhz: f64| format!("diff {preset} {tiny} --set hardware.clock_mhz={mhz}");
-            assert_eq!(sandbox.json(&line(limit))["bit_exact"], true);
-            sandbox.run(&line(beyond)).expect(2);
-        }
+    for (preset, whole_bursts) in [("tinytapeout-small", 20.0), ("tinytapeout", 37.0)] {
+        let line = |mhz: f64| format!("diff {preset} {tiny} --set hardware.clock_mhz={mhz}");
+        let [highest, lowest_whole, lowest] = [60.0, whole_bursts, 9.0].map(|mhz| sandbox.json(&line(mhz)));
+        assert!([&highest, &lowest_whole, &lowest].iter().all(|run| run["bit_exact"] == true));
+        assert!(lowest_whole["cycles"] == highest["cycles"] && lowest["cycles"] != highest["cycles"]);
+        [60.1, 8.9].into_iter().for_each(|beyond| _ = sandbox.run(&line(beyond)).expect(2));
     }
 }
 

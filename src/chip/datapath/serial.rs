@@ -55,7 +55,8 @@ pub fn serial_write_back(chip: &Chip) -> Result<Definition, Error> {
         "shift",
         takes_sum.mux(fields.get(Field::AddendShift).resize(sum_shift_bits(chip)), whole_sum_shift),
     );
-    let added = fields.is(Field::AddendMode, AddendMode::Add).mux(addend, 0).resize(sum.bits());
+    let added =
+        m.wire("added", fields.is(Field::AddendMode, AddendMode::Add).mux(addend, 0)).resize(sum.bits());
     let part = m.wire("part", takes_sum.mux(fields.get(Field::Negate).mux(!sum, sum), added));
     let (window, is_beyond) = shift_into(part.shifted_up(chip.lift_bits()), shift, chip.aligned_bits());
     m.comment(

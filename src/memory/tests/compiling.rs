@@ -102,7 +102,7 @@ fn a_model_that_needs_what_the_chip_lacks_is_told_what_to_change() {
         refusal("microgpt", &["hardware.multipliers=67"], None),
         refusal("microgpt", &["numerics.activations=Q15.1"], None),
         refusal("tinytapeout", &["model.mlp_width=512"], None),
-        refusal("tinytapeout", &["hardware.clock_mhz=20"], None),
+        refusal("tinytapeout", &["hardware.clock_mhz=8"], None),
         refusal("tinytapeout", &["hardware.multipliers=16"], None),
         refusal("microgpt", &["model.activation=gelu"], Some(&made)),
         refusal("microgpt", &["model.layers=2"], Some(&made)),
@@ -158,6 +158,7 @@ fn the_encoding_of_instruction_set_one_never_changes() {
             side,
             lines,
             folds: false,
+            streams: false,
             rams: Vec::new(),
             ..chip
         })

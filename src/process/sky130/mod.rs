@@ -16,6 +16,7 @@ pub const SKY130: Process = Process {
         prefix: "sky130_fd_sc_hd__",
         row_height_um: 2.72,
         site_width_um: 0.46,
+        longest_tabled_slew_ns: 1.5,
         output_pins: &["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"],
         // A latch shows its data only once it has closed: while open, it would race the flip-flops on the
         // edge that opens it.

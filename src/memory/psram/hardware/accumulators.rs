@@ -15,14 +15,15 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_accumulators", chip.name),
         format!(
-            "The unrounded sums of {2} x {0} results, in one bank for each row of the array. The array leaves a\n\
-             sum here after each block of depth, and resumes from it. {1}",
+            "The unrounded sums of {} x {} results, in one bank for each row of the array. The array leaves a\n{}",
+            chip.block_rows(),
             chip.side,
             match chip.streams {
-                true => "\nWrite-back replaces each with its result, which a store then reads.",
-                false => "Write-back gets one a cycle after its indices.",
-            },
-            chip.block_rows()
+                true =>
+                    "sum here after each product, and resumes from it. Write-back gets one a cycle after its indices,\nand puts the result in its place, for a store to read.",
+                false =>
+                    "sum here after each block of depth, and resumes from it. Write-back gets one a cycle after its indices.",
+            }
         ),
     );
     let fields = Fields::input(&m, chip);
@@ -42,7 +43,6 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let (mut writes, mut lanewise) = (completed[late], fields.get(Field::Lanewise));
     let (mut first_data, mut data_is_shared) = (sums.resize(chip.sum_bits()), lanewise);
     if chip.streams {
-        m.comment("A latch's enable comes a cycle before its data.");
         let (comes, index) = match chip.compact {
             true => {
                 (m.input("result_comes", BIT), m.delay_when("rounded", m.input("takes_addend", BIT), result))
@@ -55,16 +55,20 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
                 )
             }
         };
+        m.comment("A latch's enable comes a cycle before its data.");
         let (is_result, results) =
             (m.delay("is_result", comes), m.input("results", unsigned(chip.word_bits)));
         let low = is_result.mux(results.as_signed().resize(16).as_unsigned(), first_data.resize(16));
         (first_data, data_is_shared) =
             (m.wire("first_data", first_data.with_first(low)), lanewise | is_result);
-        (added, writes, lanewise) =
-            (m.wire("written", comes.mux(index, added)), writes | comes, lanewise | comes);
+        (added, writes, lanewise) = (comes.mux(index, added), writes | comes, lanewise | comes);
     }
     let word_bits = result.bits() - bank_bits;
-    let written_word = m.wire("written_word", added.slice(bank_bits, word_bits));
+    let word_of = |name: &str, index| match bank_bits {
+        0 => m.wire(format!("{name}_word"), index),
+        _ => m.wire(format!("{name}_word"), m.wire(name, index).slice(bank_bits, word_bits)),
+    };
+    let written_word = word_of("written", added);
     let reads_for_bus = m.input("reads_for_bus", BIT) & chip.streams;
     let mut wanted = result;
     if chip.streams && !chip.compact {
@@ -72,8 +76,8 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
         wanted = m.wire("wanted", reads_for_bus.mux(concat(&on_bus), result));
     }
     let is_wanted = valid | reads_for_bus;
-    let read = m.wire("read", is_wanted.mux(wanted, summed));
-    let read_word = m.wire("read_word", read.slice(bank_bits, word_bits));
+    let read = is_wanted.mux(wanted, summed);
+    let read_word = word_of("read", read);
 
     let (words, bits) = (1 << word_bits, chip.sum_bits());
     let latches = latch_file(&format!("{}_accumulator_latches", chip.name), words, bits)?;
@@ -84,7 +88,14 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
         let is_addressed = writes & (!lanewise | own_bank.eq(bank.number(own_bank.ty())));
         let latches = m.instance("latches", &latches);
         latches.connect("write", is_addressed.resize(words) << written_word);
-        latches.connect("data", data_is_shared.mux(first_data, bank.part(sums, sum_type)));
+        latches.connect(
+            "data",
+            if chip.rows == 1 {
+                first_data
+            } else {
+                data_is_shared.mux(first_data, bank.part(sums, sum_type))
+            },
+        );
         bank.gather(
             "stored_sums",
             m.wire("stored", read_word.select(&latches.output("words").parts(sum_type))),

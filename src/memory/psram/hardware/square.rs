@@ -78,13 +78,18 @@ impl<'m> RowReader<'m> {
         Self { addresses, banks: [first].into_iter().chain(others).collect(), side: chip.side }
     }
 
-    pub fn read(&self, square: &str, bytes: &[Signal<'m>]) -> Vec<Signal<'m>> {
+    /// A byte from each bank of a square.
+    pub fn banks(&self, square: &str, bytes: &[Signal<'m>]) -> Vec<Signal<'m>> {
         let bank = |(bank, address): (usize, &Signal<'m>)| {
             let is_here = |&byte: &usize| (byte / self.side + byte) % self.banks.len() == bank;
             let members: Vec<_> = (0..bytes.len()).filter(is_here).map(|byte| bytes[byte]).collect();
             address.module().wire(format!("{square}_bank_{bank}"), address.select(&members))
         };
-        let banks: Vec<_> = self.addresses.iter().enumerate().map(bank).collect();
-        self.banks.iter().map(|bank| bank.select(&banks)).collect()
+        self.addresses.iter().enumerate().map(bank).collect()
+    }
+
+    /// Those bytes, by row.
+    pub fn rows(&self, banks: &[Signal<'m>]) -> Vec<Signal<'m>> {
+        self.banks.iter().map(|bank| bank.select(banks)).collect()
     }
 }

@@ -136,7 +136,7 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
         let square = m.instance(&name, &latches).connect("write", enables).connect("data", data);
         let bytes = square.output("words").parts(BYTE);
         let read = match rows.as_ref().filter(|_| number < narrow) {
-            Some(rows) => rows.read(&name, &bytes),
+            Some(rows) => rows.rows(&rows.banks(&name, &bytes)),
             None => vec![if number < a_planes { index } else { b_index }.select(&bytes)],
         };
         for (row, byte) in read.into_iter().enumerate() {

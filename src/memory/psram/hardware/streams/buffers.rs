@@ -62,12 +62,21 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
             .connect("data", read_data)
             .output("words")
             .parts(BYTE);
-        rows.as_ref().map_or_else(|| vec![spot.index().select(&bytes)], |rows| rows.read(&name, &bytes))
+        match &rows {
+            Some(rows) => rows.banks(&name, &bytes),
+            None => vec![m.wire(format!("{name}_byte"), spot.index().select(&bytes))],
+        }
     }));
-    let kept = Vec::from_iter((0..chip.rows).map(|row| {
-        let name = if row == 0 { "kept".into() } else { format!("kept_of_row_{row}") };
-        m.delay(name, square.mux(squares[squares.len() - 1][row], squares[0][row]))
-    }));
+    let mut read = squares[0].clone();
+    if let [first, second] = &squares[..] {
+        read = (0..chip.rows)
+            .map(|bank| m.wire(format!("bank_{bank}"), square.mux(second[bank], first[bank])))
+            .collect();
+    }
+    let by_row = rows.map_or(read.clone(), |rows| rows.rows(&read));
+    let kept = Vec::from_iter(
+        by_row.into_iter().enumerate().map(|(row, byte)| m.delay(format!("kept_{row}"), byte)),
+    );
     let streamed = m.delay_when("streamed", m.delay("byte_arrives", byte_streams), read_data);
 
     let is = |pairing| fields.is(Field::Pairing, pairing);

@@ -1,0 +1,121 @@
+//! The pins that a layout leaves over their limits of slew, capacitance or fanout, and why each may stay.
+
+use std::{collections::BTreeMap, fs};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{checks::Checks, flow::Flow};
+
+/// A pin at its worst corner.
+#[derive(Debug, Serialize)]
+pub struct Excess {
+    check: &'static str,
+    pin: String,
+    corner: String,
+    limit: f64,
+    value: f64,
+    reason: &'static str,
+}
+
+/// The pins that have one reason.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reason {
+    pub check: String,
+    pub pins: usize,
+    /// The largest value, as a multiple of its limit.
+    pub worst_ratio: f64,
+    pub reason: String,
+}
+
+pub fn excesses(flow: &Flow) -> Result<Vec<Excess>> {
+    let mut worst = BTreeMap::<_, Excess>::new();
+    for corner in Checks::load(flow.process)?.corners() {
+        let path =
+            flow.step_folder("openroad-stapostpnr").map(|folder| folder.join(&corner).join("checks.rpt"));
+        let report = path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
+        for excess in parse(&report, &corner, flow.process.cells.longest_tabled_slew_ns) {
+            let key = (excess.check, excess.pin.clone());
+            if worst.get(&key).is_none_or(|known| known.ratio() < excess.ratio()) {
+                worst.insert(key, excess);
+            }
+        }
+    }
+    Ok(worst.into_values().collect())
+}
+
+pub fn reasons(excesses: &[Excess]) -> Vec<Reason> {
+    let mut groups = BTreeMap::<_, Vec<f64>>::new();
+    for excess in excesses {
+        groups.entry((excess.check, excess.reason)).or_default().push(excess.ratio());
+    }
+    let summed = |((check, reason), ratios): ((&str, &str), Vec<f64>)| Reason {
+        check: check.into(),
+        pins: ratios.len(),
+        worst_ratio: ratios.into_iter().fold(0.0, f64::max),
+        reason: reason.into(),
+    };
+    groups.into_iter().map(summed).collect()
+}
+
+pub fn table(excesses: &[Excess]) -> Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    writer.write_record(["check", "pin", "corner", "limit", "value", "reason"])?;
+    excesses.iter().try_for_each(|excess| writer.serialize(excess))?;
+    Ok(writer.into_inner()?)
+}
+
+impl Excess {
+    fn ratio(&self) -> f64 {
+        self.value / self.limit
+    }
+}
+
+/// OpenSTA's tables, each under a heading such as `max slew`.
+fn parse(report: &str, corner: &str, tabled_slew_ns: f64) -> Vec<Excess> {
+    let mut check = None;
+    let row = |line: &str| {
+        let words = Vec::from_iter(line.split_whitespace());
+        if let ["max", heading] = words[..] {
+            check = ["slew", "capacitance", "fanout"].into_iter().find(|&known| known == heading);
+        }
+        let [pin, limit, value, .., "(VIOLATED)"] = words[..] else { return None };
+        let (check, limit, value) = (check?, limit.parse().ok()?, value.parse().ok()?);
+        let reason = match check {
+            "slew" if value <= tabled_slew_ns => {
+                "over the flow's own target, but within the cells' tables, so the slack includes it"
+            }
+            "slew" => {
+                "beyond the cells' tables, so the delay is extrapolated: rely on it only with slack to spare"
+            }
+            "capacitance" => {
+                "more load than the driver's table covers, so its delay is extrapolated: rely on it only with slack to spare"
+            }
+            _ => {
+                "over the flow's own target, which only steers buffering: slew and capacitance check the real load"
+            }
+        };
+        Some(Excess { check, pin: pin.into(), corner: corner.into(), limit, value, reason })
+    };
+    report.lines().filter_map(row).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_pin_gets_the_reason_of_its_table_and_its_value() {
+        let report = "max slew\n\nPin  Limit  Slew  Slack\n-----\n\
+            core.a/Y  1.0  1.75  -0.75 (VIOLATED)\ncore.b/A  1.0  1.25  -0.25 (VIOLATED)\n\
+            core.c/A  1.0  1.125  -0.125 (VIOLATED)\n\nmax fanout\n\ncore.d/Q  24  25  (VIOLATED)\n\n\
+            max capacitance\n\ncore.a/Y  0.25  0.5  -0.25 (VIOLATED)\n";
+        let reasons = reasons(&parse(report, "slow", 1.5));
+        let found = Vec::from_iter(reasons.iter().map(|each| (&*each.check, each.pins, each.worst_ratio)));
+        assert_eq!(
+            found,
+            [("capacitance", 1, 2.0), ("fanout", 1, 25.0 / 24.0), ("slew", 1, 1.75), ("slew", 2, 1.25)]
+        );
+        assert!(reasons[2].reason.starts_with("beyond") && reasons[3].reason.contains("within"));
+    }
+}
