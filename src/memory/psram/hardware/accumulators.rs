@@ -70,12 +70,13 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     };
     let written_word = word_of("written", added);
     let reads_for_bus = m.input("reads_for_bus", BIT) & chip.streams;
-    let mut wanted = result;
+    let (mut wanted, mut is_wanted) = (result, valid | reads_for_bus);
     if chip.streams && !chip.compact {
         let on_bus = ["bus_lane", "bus_row"].map(|name| m.input(name, index_type(chip)).resize(side_bits));
-        wanted = m.wire("wanted", reads_for_bus.mux(concat(&on_bus), result));
+        // The path on through the array's adders is long, so the choice and the bus's index come from registers.
+        wanted = m.wire("wanted", reads_for_bus.mux(m.delay("on_bus", concat(&on_bus)), result));
+        is_wanted = !completed[late];
     }
-    let is_wanted = valid | reads_for_bus;
     let read = is_wanted.mux(wanted, summed);
     let read_word = word_of("read", read);
 
@@ -111,11 +112,7 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     m.output("partials", stored.with_first(chosen));
     m.output("finished", m.delay("finished", fields.is(Field::Term, Term::Zero).mux(0, chosen)));
     if chip.streams {
-        let byte = m.input("is_high_plane", BIT).mux(chosen.slice(8, 8), chosen.resize(8));
-        m.output(
-            "burst_data",
-            if chip.compact { byte } else { m.delay_when("burst_data", reads_for_bus, byte) },
-        );
+        m.output("burst_data", m.input("is_high_plane", BIT).mux(chosen.slice(8, 8), chosen.resize(8)));
     }
     m.finish_lean()
 }

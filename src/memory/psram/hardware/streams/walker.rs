@@ -190,8 +190,11 @@ fn work<'m>(
     let is_active = m.register_reset("is_active", BIT, 0);
     let mut steps = is_active;
     if !chip.compact {
-        m.comment("During a store, the accumulators are read for the bus while its clock is low.");
-        steps = m.wire("steps", is_active & !m.output("reads_for_bus", storing & !m.input("sck", BIT)));
+        m.comment("During a store, the accumulators are read for the bus while its clock is high.");
+        steps = m.wire(
+            "steps",
+            is_active & !m.output("reads_for_bus", m.delay("was_storing", storing) & m.input("sck", BIT)),
+        );
     }
     let (issue, valid) = (m.output("issue", is_active & !is_late), m.output("valid", steps & is_late));
     if chip.compact {
