@@ -79,7 +79,7 @@ mod tests {
         let smallest = |area| Tiles::smallest_for(&SKY130, area).map(|size| size.to_string());
         assert_eq!(smallest(80_000.0).unwrap(), "4x2");
         assert_eq!(smallest(Tiles::named(&SKY130, "3x4").unwrap().capacity_um2()).unwrap(), "8x2");
-        assert_eq!(smallest(280_000.0).unwrap(), "6x4");
+        assert_eq!(smallest(250_000.0).unwrap(), "6x4");
         assert_eq!(smallest(1e6), None);
     }
 }

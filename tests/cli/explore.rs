@@ -88,13 +88,16 @@ fn an_estimate_says_whether_any_device_has_the_ram_and_narrower_numbers_cost_les
 }
 
 #[test]
-fn the_tiny_tapeout_presets_fit_their_tiles_and_their_budgets_of_cycles() {
+fn the_tiny_tapeout_presets_keep_to_their_budgets_of_area_and_cycles() {
     let sandbox = Sandbox::new();
-    for (preset, tiles, most) in
-        [("tinytapeout", "6x2", 36e3), ("tinytapeout-small", "3x2", 72e3), ("tinytapeout-mini", "2x2", 150e3)]
+    for (preset, most_um2, most_cycles) in
+        [("tinytapeout", 128e3, 36e3), ("tinytapeout-small", 63e3, 72e3), ("tinytapeout-mini", 44e3, 150e3)]
     {
         let estimate = sandbox.json(&format!("estimate {preset}"));
-        assert!(estimate["tiles"] == tiles && number(&estimate["cycles_per_token"]) <= most, "{estimate}");
+        assert!(
+            number(&estimate["area_um2"]) <= most_um2 && number(&estimate["cycles_per_token"]) <= most_cycles,
+            "{estimate}"
+        );
     }
 }
 

@@ -33,7 +33,7 @@ pub const SKY130: Process = Process {
     latches,
     typical_corner: "nom_tt_025C_1v80",
     slow_corner: "nom_ss_100C_1v60",
-    tiles: TileGrid { euros_a_tile: 70, max_fill: 0.62, die_um },
+    tiles: TileGrid { euros_a_tile: 70, max_fill: 0.57, die_um },
     factors: include_str!("factors.toml"),
     flow: FlowFiles {
         settings: flow_file!("config.json"),
