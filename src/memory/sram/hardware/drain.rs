@@ -9,7 +9,7 @@ use crate::{
         ports::ResultRow,
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, bundle, unsigned},
-    isa::{Chip, Field, Loop, Port},
+    isa::{Chip, Field, Loop, Port, Term},
 };
 
 bundle! {
@@ -98,8 +98,9 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     }
 
     if chip.options.transfers {
-        let is_past =
-            fields.get(Field::PerToken(Loop::Row)) & row.gt(last_position) & !fields.get(Field::Lookup);
+        // A scatter's row is its token, and no position.
+        let scatters = fields.get(Field::Lookup) & fields.is(Field::Term, Term::OneHotRow);
+        let is_past = fields.get(Field::PerToken(Loop::Row)) & row.gt(last_position) & !scatters;
         mask = m.wire("writes_nothing", fields.get(Field::Pauses) | is_past).mux(0, mask);
     }
 
