@@ -48,6 +48,28 @@ def _wait(host: Driver, control: int, most_milliseconds: int) -> int:
     return status
 
 
+def test_macros(host: Driver) -> None:
+    """Fills the RAM with words that differ, and then with their complements."""
+    facts = host.image.chip
+    size, bits = facts["element_bytes"], facts["word_bits"]
+    words, chunk, mask = facts["memory_bytes"] // size, 256, (1 << bits) - 1
+    for inversion in (0, mask):
+        for is_checking in (False, True):
+            for first in range(0, words, chunk):
+                places = range(first, min(first + chunk, words))
+                values = [(place * 0x9E3779B1 ^ place >> 16) & mask ^ inversion for place in places]
+                address = facts["memory_address"] + first * size
+                if not is_checking:
+                    host.chip.write(address, b"".join(v.to_bytes(size, "little") for v in values))
+                    continue
+                data = host.chip.read(address, len(values) * size)
+                for index, value in enumerate(values):
+                    found = int.from_bytes(data[index * size : (index + 1) * size], "little") & mask
+                    if found != value:
+                        word = f"word {first + index} of the RAM"
+                        raise Problem(f"bad memory: {word} holds {found:#x}, not {value:#x}")
+
+
 def test_latches(host: Driver) -> None:
     side = host.image.facts["loss"]["side"]
     for kind, first, length, third, fourth, data in host.image.records("latches.bin"):

@@ -285,7 +285,10 @@ class Driver:
         return self.chip.read(0, len(PATTERN))
 
     def test_memory(self, elements: int = 256) -> None:
-        """Tests every address line, and the low byte of the first `elements`, destructively."""
+        """Tests every address line, and the low byte of the first `elements`, destructively.
+
+        Of RAM macros on the die it tests every bit.
+        """
         facts = self.image.chip
         size = facts["element_bytes"]
         count = facts["memory_bytes"] // size
@@ -302,6 +305,8 @@ class Driver:
                             raise Problem(
                                 f"bad memory: {address:#x} holds {found:#x}, not {value:#x}"
                             )
+        if self.has_aids and not self.has_psram:
+            self._aids().test_macros(self)
         print("memory is sound")
 
     def test_latches(self) -> None:
@@ -318,7 +323,7 @@ class Driver:
 
     def _aids(self) -> "Any":  # noqa: ANN401
         if not self.has_aids:
-            raise Problem("this chip has no aids: only a PSRAM chip of instruction set 2 has them")
+            raise Problem("this chip has no aids: they need the SPI link and instruction set 2")
         import aids
 
         return aids

@@ -1,68 +1,8 @@
-# Timing constraints for every step from synthesis to sign-off. Times are in ns.
+# Sky130's constraints, for every step from synthesis to sign-off.
 
-set step [expr {[info exists ::env(STEP_ID)] ? $::env(STEP_ID) : ""}]
-set period $::env(CLOCK_PERIOD)
-create_clock -name clk -period $period [get_ports clk]
-# Jitter takes from setup alone: a hold check is between two copies of one edge.
-set_clock_uncertainty -setup 0.25 clk
-set_clock_uncertainty -hold 0.10 clk
-set_clock_transition 0.15 clk
-set_timing_derate -early 0.95
-set_timing_derate -late 1.05
-set_max_fanout $::env(MAX_FANOUT_CONSTRAINT) [current_design]
-set_max_transition $::env(MAX_TRANSITION_CONSTRAINT) [current_design]
+source [file join $::env(DESIGN_DIR) timing.sdc]
+source [file join $::env(DESIGN_DIR) placement.tcl]
 set_driving_cell -lib_cell sky130_fd_sc_hd__inv_2 -pin Y [all_inputs]
-set_load 0.0334 [all_outputs]
-
-set inputs [all_inputs -no_clocks]
-if {[llength [get_ports -quiet uio_in*]] == 0} {
-    # A core inside another design: its neighbours get a fifth of the cycle on each side.
-    set_input_delay -clock clk [expr {0.2 * $period}] $inputs
-    set_output_delay -clock clk [expr {0.2 * $period}] [all_outputs]
-} else {
-    # Every Pmod output settles within this time of the clock's edge. SCK rises a whole cycle after the
-    # data changes, so at 50 MHz the PSRAM's 2.5 of setup leave 9.5 for skew in the pad multiplexer.
-    set clock_to_pin 8.0
-    set_output_delay -clock clk -max [expr {$period - $clock_to_pin}] [get_ports {uio_out* uio_oe*}]
-    # The host samples MISO several cycles after it changes.
-    set_output_delay -clock clk -max 2.0 [get_ports uo_out*]
-    set_output_delay -clock clk -min 0.0 [all_outputs]
-
-    # A read goes out as SCK's fall, through the multiplexer, the pads and the board, and back. At the
-    # default read delay it is sampled two cycles after that fall, and the PSRAM holds it 1.5 longer.
-    set multiplexer_round_trip 20.0
-    set board_round_trip 1.5
-    set psram_access 5.5
-    set arrival [expr {$clock_to_pin + $multiplexer_round_trip + $board_round_trip + $psram_access - $period}]
-    # Above 52 MHz that leaves no time to reach a register. The host then sets the next read delay.
-    if {$period - $arrival < 3.0} { set arrival [expr {$arrival - $period}] }
-    # The other inputs go to synchronisers, for which any limit will do.
-    set_input_delay -clock clk -max [expr {max($arrival, 1.5)}] $inputs
-    # Routing makes the clock tree slower than the resizer estimates, so it repairs for earlier inputs.
-    set_input_delay -clock clk -min [expr {$step eq "OpenROAD.ResizerTimingPostCTS" ? 0.7 : 1.5}] $inputs
-    # Reset raises the PSRAM's CS with no regard to the clock.
-    set_false_path -from [get_ports rst_n] -to [all_outputs]
-}
-
-set latch_inputs [get_pins -quiet *word_latch/D]
-if {[llength $latch_inputs] > 0} {
-    # The latches are open while the clock is high. Their data must be there 0.35 of a cycle after
-    # they open, which leaves room for an uneven clock, and gives a true slack in place of borrowed time.
-    set_max_delay [expr {0.35 * $period}] -to $latch_inputs
-    set_max_time_borrow 0 $latch_inputs
-}
-
-if {[info exists ::env(OPENLANE_SDC_IDEAL_CLOCKS)] && $::env(OPENLANE_SDC_IDEAL_CLOCKS)} {
-    unset_propagated_clock [all_clocks]
-} else {
-    set_propagated_clock [all_clocks]
-}
-
-# Clock-tree synthesis would put three buffers behind each word's gate, which can drive its few latches
-# itself. So for that one step the clock ends at the gates.
-if {$step eq "OpenROAD.CTS"} {
-    foreach gate [get_cells -quiet *word_gate] { set_disable_timing -from CLK -to GCLK $gate }
-}
 
 # A tie cell that touches one of these two cells leaves a notch in the npc layer. Magic's DRC misses it, and
 # the precheck does not. If the placement has such a pair, all ties get a free site on each side before routing.

@@ -6,4 +6,4 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
-      - uses: TinyTapeout/tt-gds-action/docs@__SHUTTLE__
+      - uses: TinyTapeout/tt-gds-action/docs@{{ shuttle }}

@@ -6,9 +6,9 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
-      - uses: TinyTapeout/tt-gds-action@__SHUTTLE__
+      - uses: TinyTapeout/tt-gds-action@{{ shuttle }}
         with:
-          pdk: sky130A
+          pdk: {{ pdk }}
       # This run's layout is the one that is fabricated, so it must pass what `tapegrad harden` asks.
       - name: Sign off
         run: python signoff/signoff.py runs/wokwi
@@ -17,14 +17,14 @@ jobs:
     needs: gds
     runs-on: ubuntu-24.04
     steps:
-      - uses: TinyTapeout/tt-gds-action/precheck@__SHUTTLE__
+      - uses: TinyTapeout/tt-gds-action/precheck@{{ shuttle }}
 
   gl_test:
     needs: gds
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
-      - uses: TinyTapeout/tt-gds-action/gl_test@__SHUTTLE__
+      - uses: TinyTapeout/tt-gds-action/gl_test@{{ shuttle }}
 
   viewer:
     needs: gds
@@ -33,4 +33,4 @@ jobs:
       pages: write
       id-token: write
     steps:
-      - uses: TinyTapeout/tt-gds-action/viewer@__SHUTTLE__
+      - uses: TinyTapeout/tt-gds-action/viewer@{{ shuttle }}

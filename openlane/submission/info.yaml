@@ -2,15 +2,17 @@
 yaml_version: 6
 
 project:
-  title: __TITLE__
-  author: __AUTHOR__
-  description: "Trains a transformer by itself: forward pass, backward pass and weight update, from PSRAM"
+  title: {{ title }}
+  author: {{ author }}
+  description: "Trains a transformer by itself: forward pass, backward pass and weight update, {{ "from PSRAM" if needs_pmod else "all on one die" }}"
   language: "Verilog"
-  clock_hz: __CLOCK_HZ__
-  tiles: "__TILES__"
-  top_module: "__TOP__"
+  clock_hz: {{ clock_hz }}
+  tiles: "{{ tiles }}"
+  top_module: "{{ top }}"
   source_files:
-__SOURCE_LIST__
+{% for name in sources %}
+    - "{{ name }}"
+{% endfor %}
 
 pinout:
-__PINOUT__
+{{ pinout | join("\n") }}

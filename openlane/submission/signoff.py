@@ -64,6 +64,8 @@ def main() -> None:
     if failures:
         sys.exit("\n  ".join(["The layout is not fit to fabricate:", *failures]))
     print(f"The layout passes all {len(results)} checks")
+    if "not_run" in TABLE:
+        print("Not run here:", ", ".join(TABLE["not_run"]))
 
 
 if __name__ == "__main__":

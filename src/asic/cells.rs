@@ -36,7 +36,7 @@ impl Cell<'_> {
 
     /// Fill, taps and decoupling are part of no circuit.
     fn is_filler(&self) -> bool {
-        ["__fill", "__tap", "__decap"].iter().any(|kind| self.kind.contains(kind))
+        ["_fill", "_tap", "_decap"].iter().any(|kind| self.kind.contains(kind))
     }
 }
 

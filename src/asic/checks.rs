@@ -12,6 +12,9 @@ use crate::process::Process;
 pub struct Checks {
     wires: Vec<String>,
     cells: Vec<String>,
+    /// The checks that this process cannot have, or that its flow leaves out.
+    #[serde(default)]
+    pub not_run: Vec<String>,
     pub counts: Vec<Check>,
     /// Each is made at every corner.
     pub slacks: Vec<Check>,

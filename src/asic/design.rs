@@ -1,19 +1,22 @@
 //! A config's Verilog, with the settings that LibreLane builds it by.
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
-use super::flow::Settings;
+use super::{fit::misfit, flow::Settings};
 use crate::{
-    config::Config,
-    error::refuse,
+    config::{Config, ProcessName},
+    error::{Failure, refuse},
     files::sha256,
     graph::Graph,
     isa::{Chip, Link},
     memory::{self, compile},
-    process::{self, Process, Tiles},
+    process::{self, Contents, Floorplan, Process, RamMacro, Site, Tiles},
 };
 
 const TILE_TEMPLATE: &str = "tile.def";
+/// Those that Tiny Tapeout asks every project to leave as they are.
+const SHUTTLE_SETTINGS: &str = include_str!("../../openlane/tiny_tapeout.json");
 
 pub struct Design {
     pub chip: Chip,
@@ -27,13 +30,46 @@ pub struct Design {
 impl Design {
     /// `model.vocab` is filled in.
     pub fn new(config: &Config) -> Result<Self> {
-        let (chip, process) = (compile(config, &Graph::new(config)?, None)?.chip, process::of(config));
+        let (chip, process) =
+            (compile(config, &Graph::new(config)?, None)?.chip, process::of(config.tapeout.process));
         let (top, sources) = (chip.top_name(), memory::verilog(&chip)?);
         Ok(Self { chip, process, top, sources, tiles: Tiles::named(process, &config.tapeout.tiles) })
     }
 
     pub fn ram_bits(&self) -> usize {
         memory::of(&self.chip).ram_bits(&self.chip)
+    }
+
+    /// The kind of each RAM macro.
+    pub fn macros(&self) -> Vec<&'static RamMacro> {
+        memory::macro_kinds(&self.chip)
+    }
+
+    /// The Verilog of each kind, which a netlist needs to be simulated.
+    pub fn macro_models(&self) -> impl Iterator<Item = &(String, String)> {
+        let files = Vec::from_iter(self.macros().iter().map(|kind| format!("{}.v", kind.name)));
+        self.sources.iter().filter(move |(name, _)| files.contains(name))
+    }
+
+    pub fn needs_pmod(&self) -> bool {
+        memory::of(&self.chip).simulation().device.is_some()
+    }
+
+    /// The tag of its shuttle. The default, and a tag that `init` copied from it, follow the process.
+    pub fn shuttle<'a>(&self, config: &'a Config) -> Result<&'a str> {
+        let (tag, own) = (&config.tapeout.shuttle, &self.process.shuttles);
+        if *tag == Config::default().tapeout.shuttle {
+            return Ok(own.newest);
+        }
+        let is_of = |name| tag.starts_with(process::of(name).shuttles.prefix);
+        if !tag.starts_with(own.prefix) && ProcessName::ALL.into_iter().any(is_of) {
+            refuse!(
+                "the shuttle {tag} is not one for {}: change tapeout.process, or set tapeout.shuttle to a tag such as {}",
+                self.process.name,
+                own.newest
+            );
+        }
+        Ok(tag)
     }
 
     /// The hash of the Verilog files, joined in the order of `files.f`.
@@ -49,51 +85,88 @@ impl Design {
     pub fn require_tiles(&self) -> Result<Tiles> {
         let Some(tiles) = self.tiles() else {
             refuse!(
-                "this chip has {} bits of on-chip RAM, and Tiny Tapeout has no RAM macro for {}. Set \
-                 hardware.memory = \"{}\" and hardware.multipliers = 4, or start from the preset tinytapeout",
+                "this chip has {} bits of on-chip RAM behind a bus port, which Tiny Tapeout cannot take. Start \
+                 from the preset tinytapeout or tinytapeout-ihp, or set hardware.memory = \"{}\" and \
+                 hardware.multipliers = 4",
                 self.ram_bits(),
-                self.process.name,
-                memory::with_link(Link::Spi)
+                memory::with_link(Link::Spi, self.chip.process)
             );
         };
         Ok(tiles)
     }
 
-    /// The files that stand for RAM macros, which synthesis leaves as black boxes.
+    /// The files that stand for a RAM of the user's own, which synthesis leaves as black boxes.
     pub fn ram_sources(&self) -> impl Iterator<Item = &(String, String)> {
         self.sources.iter().filter(|source| self.is_ram(source))
     }
 
+    fn has_open_ram(&self) -> bool {
+        self.ram_bits() > 0 && self.macros().is_empty()
+    }
+
     fn is_ram(&self, (name, _): &(String, String)) -> bool {
-        self.ram_bits() > 0 && name.ends_with("_ram.v")
+        self.has_open_ram() && name.ends_with("_ram.v")
     }
 
     /// The files that the settings refer to, by their names in the folder of `config.json`.
     pub fn flow_files(&self) -> Vec<(String, String)> {
-        let others = self.process.flow.files.iter().map(|&(name, text)| (name.into(), text.into()));
-        self.sources.iter().cloned().chain(others).collect()
+        let for_macros = self.rams().into_iter().flat_map(|rams| rams.files);
+        let others = self.process.flow.files.iter().chain(for_macros);
+        self.sources.iter().cloned().chain(others.map(|&(name, text)| (name.into(), text.into()))).collect()
+    }
+
+    fn rams(&self) -> Option<&'static process::Rams> {
+        self.process.rams.as_ref().filter(|_| !self.macros().is_empty())
     }
 
     /// A submission's `src/config.json`.
     pub fn project_settings(&self) -> Result<Settings> {
-        let mut settings: Settings = serde_json::from_str(self.process.flow.settings)?;
+        let (tiles, macros) = (self.require_tiles()?, self.macros());
+        let plan = Floorplan::new(tiles, &macros).ok_or_else(|| {
+            Failure::Check(misfit(Contents { logic_um2: 0.0, macros: &macros }, tiles).unwrap_or_default())
+        })?;
+        self.settings(&plan.sites)
+    }
+
+    /// Synthesis needs no `sites`.
+    fn settings(&self, sites: &[Site]) -> Result<Settings> {
+        let for_macros = self.rams().into_iter().flat_map(|rams| rams.settings);
+        let mut settings = Settings::new();
+        for text in self.process.flow.settings.iter().chain([&SHUTTLE_SETTINGS]).chain(for_macros) {
+            settings.extend(serde_json::from_str::<Settings>(text)?);
+        }
         settings.insert("CLOCK_PERIOD".into(), (1000.0 / self.chip.clock_mhz).into());
-        settings.extend(serde_json::from_str::<Settings>(self.process.flow.shuttle_settings)?);
+        let Some(rams) = self.rams() else { return Ok(settings) };
+        let mut kinds = json!({});
+        for (number, (path, kind)) in memory::of(&self.chip).macros(&self.chip).into_iter().enumerate() {
+            if kinds[kind.name].is_null() {
+                let views = rams.views.replace("__PREFIX__", self.process.cells.prefix);
+                kinds[kind.name] = serde_json::from_str::<Value>(&views.replace("__NAME__", kind.name))?;
+            }
+            if let Some(Site { place_um, is_flipped }) = sites.get(number) {
+                kinds[kind.name]["instances"][path] =
+                    json!({ "location": place_um, "orientation": if *is_flipped { "FS" } else { "N" } });
+            }
+        }
+        settings.insert("MACROS".into(), kinds);
         Ok(settings)
     }
 
     pub fn synthesis_settings(&self) -> Result<Settings> {
+        Ok(self.with_sources(self.settings(&[])?))
+    }
+
+    fn with_sources(&self, mut settings: Settings) -> Settings {
         let in_folder = |(name, _): &(String, String)| format!("dir::{name}");
         let logic = self.sources.iter().filter(|source| !self.is_ram(source));
-        let mut settings = self.project_settings()?;
         settings.insert("DESIGN_NAME".into(), self.top.as_str().into());
         settings.insert("VERILOG_FILES".into(), logic.rev().map(in_folder).collect());
-        if self.ram_bits() > 0 {
+        if self.has_open_ram() {
             settings.insert("EXTRA_VERILOG_MODELS".into(), self.ram_sources().map(in_folder).collect());
             // The linter's copy of a black box has no parameters, and every instance of the RAM sets some.
             settings.insert("RUN_LINTER".into(), 0.into());
         }
-        Ok(settings)
+        settings
     }
 
     /// The settings and files with which Tiny Tapeout's own tools harden the submission.
@@ -103,7 +176,7 @@ impl Design {
             ("DIE_AREA", format!("0 0 {width:.2} {height:.2}")),
             ("FP_DEF_TEMPLATE", format!("dir::{TILE_TEMPLATE}")),
         ];
-        let (mut settings, mut files) = (self.synthesis_settings()?, self.flow_files());
+        let (mut settings, mut files) = (self.with_sources(self.project_settings()?), self.flow_files());
         settings.extend(added.map(|(key, value)| (key.into(), value.into())));
         settings
             .extend(self.process.flow.layout_settings.iter().map(|&(key, value)| (key.into(), value.into())));

@@ -16,7 +16,7 @@ use crate::{
     engine::{Engine, Golden},
     error::Failure,
     isa::Link,
-    memory::{self, compile},
+    memory::compile,
     sim::{self, Options, Session, Simulator},
     train::{Diff, Job, diff},
 };
@@ -50,7 +50,7 @@ impl<'a> Netlist<'a> {
             ("cells.v".into(), self.library.verilog_models(cells, self.text)),
             ("netlist.v".into(), probed),
         ];
-        sources.extend(self.design.ram_sources().cloned());
+        sources.extend(self.design.ram_sources().chain(self.design.macro_models()).cloned());
         let trained = train(job, STEPS, sources, Simulator::Verilator)?;
         let activity =
             if trained.bit_exact { probe.annotations(&read_text(&samples)?)? } else { String::new() };
@@ -67,7 +67,8 @@ impl<'a> Netlist<'a> {
         for file in files.ok_or_else(|| Failure::Tool("LibreLane's settings name no cell models".into()))? {
             models += &read_text(Path::new(file.as_str().unwrap_or_default()))?;
         }
-        let sources = vec![("cells.v".into(), models), ("netlist.v".into(), self.text.into())];
+        let mut sources = vec![("cells.v".into(), models), ("netlist.v".into(), self.text.into())];
+        sources.extend(self.design.macro_models().cloned());
         train(&tiny_job(&job.config, &self.design.chip)?, 1, sources, Simulator::Icarus)
     }
 }
@@ -75,18 +76,21 @@ impl<'a> Netlist<'a> {
 fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simulator) -> Result<Diff> {
     let (design, return_delay_ns) = (sim::UnderTest::Netlist(sources), Options::TYPICAL_RETURN_DELAY_NS);
     let options = Options { design, simulator, return_delay_ns, ..Options::default() };
-    if memory::kind(job.config.hardware.memory).simulation().device.is_some() {
-        // A chip that fails as early as its power-up has failed this test, too.
-        return diff(job, steps, options, None).or_else(|error| match error.downcast_ref() {
-            Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),
-            _ => Err(error),
-        });
-    }
-    // The port of an on-chip RAM has no name in a netlist, so only the trained weights are compared.
+    let has_device = job.memory().simulation().device.is_some();
+    let trained = if has_device { diff(job, steps, options, None) } else { read_back(job, steps, &options) };
+    // A chip that fails as early as its power-up has failed this test, too.
+    trained.or_else(|error| match error.downcast_ref() {
+        Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),
+        _ => Err(error),
+    })
+}
+
+/// The port of an on-chip RAM has no name in a netlist, so only the trained weights are compared.
+fn read_back(job: &Job, steps: u64, options: &Options) -> Result<Diff> {
     let Job { config, dataset, graph, tensors, .. } = job;
     let batches = dataset.batches(&config.train, 0..steps);
     let mut golden = Golden::new(graph, &config.train);
-    let mut session = Session::new(config, graph, compile(config, graph, None)?, &options)?;
+    let mut session = Session::new(config, graph, compile(config, graph, job.chip.as_ref())?, options)?;
     golden.load(tensors)?;
     golden.steps(0, &batches)?;
     session.load(tensors)?;

@@ -19,7 +19,6 @@ use crate::{
 /// The release that the default shuttle pins.
 const LIBRELANE_VERSION: &str = "3.0.14";
 const SUPPORT_TOOLS: &str = "https://github.com/TinyTapeout/tt-support-tools";
-const SUPPORT_TOOLS_COMMIT: &str = "dfa73d614c6e8f7e55b860a743016d58cfe428e8";
 
 const fn for_layout(program: &'static str, purpose: &'static str, apt_package: Option<&'static str>) -> Tool {
     Tool {
@@ -67,7 +66,7 @@ pub fn setup() -> Result<()> {
     }
     if env::var_os("TT_DEF_DIR").is_none() {
         tools::install(&[GIT])?;
-        support_tools()?;
+        support_tools(crate::process::of(Default::default()).tiles.tools_commit)?;
     }
     LibreLane::find().map(drop)
 }
@@ -117,25 +116,32 @@ fn is_python_entry_point(program: &Path) -> bool {
 
 /// The DEF file that places the pins of a project of this size.
 pub fn tile_template(tiles: Tiles) -> Result<String> {
-    let in_tools = format!("tech/{}/def", tiles.process.pdk);
-    let folder = match env::var_os("TT_DEF_DIR") {
-        Some(folder) => folder.into(),
-        None => support_tools()?.join(&in_tools),
+    let (process, name) =
+        (tiles.process, format!("tt_block_{tiles}_{}.def", tiles.process.tiles.template_suffix));
+    let in_tools = format!("tech/{}/def", process.pdk);
+    let of_process = |folder: PathBuf| folder.join(process.pdk).join("def");
+    let given = [
+        env::var_os("TT_DEF_DIR").map(PathBuf::from),
+        env::var_os("TT_TECH_DIR").map(|tech| of_process(tech.into())),
+    ];
+    let paths = Vec::from_iter(given.into_iter().flatten().map(|folder| folder.join(&name)));
+    let path = match paths.iter().find(|path| path.exists()).or(paths.first()) {
+        Some(path) => path.clone(),
+        None => support_tools(process.tiles.tools_commit)?.join(&in_tools).join(&name),
     };
-    let path = folder.join(format!("tt_block_{tiles}_pg.def"));
     fs::read_to_string(&path).map_err(|error| {
         let fix = format!("Point TT_DEF_DIR at {in_tools} of tt-support-tools, or unset it");
         Failure::Tool(format!("cannot read the tile template {}: {error}. {fix}", path.display())).into()
     })
 }
 
-fn support_tools() -> Result<PathBuf> {
-    let checkout = cached("tt-support-tools", &[SUPPORT_TOOLS_COMMIT], |folder| {
+fn support_tools(commit: &str) -> Result<PathBuf> {
+    let checkout = cached("tt-support-tools", &[commit], |folder| {
         log::info!("fetching the tile templates from {SUPPORT_TOOLS}");
         let git = |arguments: &[&str]| run(GIT.command()?.current_dir(folder).args(arguments));
         git(&["init", "--quiet"])?;
-        git(&["fetch", "--quiet", "--depth=1", SUPPORT_TOOLS, SUPPORT_TOOLS_COMMIT])?;
-        git(&["checkout", "--quiet", SUPPORT_TOOLS_COMMIT]).map(drop)
+        git(&["fetch", "--quiet", "--depth=1", SUPPORT_TOOLS, commit])?;
+        git(&["checkout", "--quiet", commit]).map(drop)
     });
     checkout.context("cannot fetch the tile templates; set TT_DEF_DIR to a copy")
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     cells::{layout_cells, netlist_cells},
     design::Design,
+    fit::misfit,
     flow::{Flow, read_text},
     gate_level::Netlist,
     install::{LibreLane, tile_template},
@@ -17,10 +18,12 @@ use super::{
     picture::draw,
     power::Power,
     signoff::Signoff,
-    synthesis::{self, require_fit},
+    synthesis,
 };
 use crate::{
+    error::Failure,
     files::OutputDir,
+    process::{Contents, RamMacro},
     tools,
     train::{Diff, Job},
 };
@@ -51,7 +54,10 @@ pub struct Hardened {
     /// The cells after routing, without fill and taps.
     pub area_um2: f64,
     pub units: BTreeMap<String, f64>,
-    /// The share of the core that those cells and the taps take.
+    /// The RAM macros, apart from those.
+    #[serde(default)]
+    pub macro_area_um2: f64,
+    /// The share of the core, less the macros, that those cells and the taps take.
     pub utilization: Option<f64>,
     /// The steps that the routed netlist trained bit-exact: the config's in Verilator, a tiny model's in Icarus.
     pub verilator_steps: u64,
@@ -95,7 +101,10 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     let library = Library::of_run(&resolved)?;
     let synthesised_area_um2 =
         library.area_by_unit(&netlist_cells(&design.process.cells, &synthesised))?.values().sum();
-    require_fit(synthesised_area_um2, tiles)?;
+    let macros = design.macros();
+    if let Some(problem) = misfit(Contents { logic_um2: synthesised_area_um2, macros: &macros }, tiles) {
+        return Err(Failure::Check(problem).into());
+    }
     log::info!(
         "{synthesised_area_um2:.0} um^2 fit {tiles} tiles. If the layout is interrupted, the same command resumes it"
     );
@@ -111,11 +120,14 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     };
     keep("lef", &lef)?;
     let def = read_text(&state.view("def")?)?;
-    let cells = layout_cells(&def);
+    let (cells, blocks): (Vec<_>, Vec<_>) =
+        layout_cells(&def).into_iter().partition(|cell| cell.kind.starts_with(design.process.cells.prefix));
+    let kind_of = |name| macros.iter().find(|kind| kind.name == name);
+    let blocks = Vec::from_iter(blocks.iter().filter_map(|cell| Some((cell.place_um, *kind_of(cell.kind)?))));
     let (width, height) = tiles.die_um();
     let caption =
         format!("{}: {tiles} tiles, {width:.0} × {height:.0} µm of {}", design.top, design.process.name);
-    let picture = out.write(Hardened::PICTURE_NAME, draw(&cells, &library, tiles, &caption)?)?;
+    let picture = out.write(Hardened::PICTURE_NAME, draw(&cells, &blocks, &library, tiles, &caption)?)?;
     let units = library.area_by_unit(&cells)?;
     let excesses = limits::excesses(&flow)?;
     out.write(Hardened::VIOLATIONS_NAME, limits::table(&excesses)?)?;
@@ -129,7 +141,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         price_eur: tiles.price_eur(),
         clock_mhz: design.chip.clock_mhz,
         gds: keep("gds", &gds)?,
-        netlist: keep("pnl", &powered)?,
+        netlist: keep(if design.process.cells.models_have_supplies { "pnl" } else { "nl" }, &powered)?,
         picture: picture.display().to_string(),
         reports: flow.steps_folder().display().to_string(),
         signoff: Signoff::judge(&flow, &design.top, state.metrics())?,
@@ -137,6 +149,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         synthesised_area_um2,
         area_um2: units.values().sum(),
         units,
+        macro_area_um2: RamMacro::total_um2(&macros),
         utilization: state.metrics()["design__instance__utilization__stdcell"].as_f64(),
         verilator_steps: 0,
         icarus_steps: 0,

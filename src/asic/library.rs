@@ -22,8 +22,9 @@ impl Library {
     /// Reads the typical corner's file, which LibreLane's resolved settings name.
     pub fn of_run(resolved: &Value) -> Result<Self> {
         let mut corners = resolved["LIB"].as_object().into_iter().flatten();
-        let path =
-            corners.find(|(corner, _)| corner.contains("_tt_")).and_then(|(_, files)| files[0].as_str());
+        let path = corners
+            .find(|(corner, _)| ["_tt_", "_typ_"].iter().any(|typical| corner.contains(typical)))
+            .and_then(|(_, files)| files[0].as_str());
         let path =
             path.ok_or_else(|| Failure::Tool("LibreLane's settings name no typical library".into()))?;
         Ok(Self::parse(&read_text(path.as_ref())?))

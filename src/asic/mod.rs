@@ -5,6 +5,7 @@ mod cells;
 mod checks;
 mod container;
 mod design;
+mod fit;
 mod flow;
 mod gate_level;
 mod install;
@@ -20,7 +21,8 @@ mod synthesis;
 mod vectors;
 
 pub use design::Design;
+pub use fit::misfit;
 pub use install::{LIBRELANE, LibreLane, setup};
 pub use layout::{Hardened, harden};
 pub use submission::submission;
-pub use synthesis::{Synthesis, require_fit, synthesise};
+pub use synthesis::{Synthesis, synthesise};

@@ -30,7 +30,7 @@ mod tests {
 
     #[test]
     fn only_a_clashing_cell_that_touches_a_tie_is_a_notch() {
-        let kinds @ Cells { prefix, .. } = &crate::process::ALL[0].cells;
+        let kinds @ Cells { prefix, .. } = &crate::process::of(Default::default()).cells;
         let count = |kind: &str, x: u32, y: u32| {
             let def = format!(
                 "- tie {prefix}conb_1 + SOURCE TIMING + PLACED ( 80960 146880 ) FS ;

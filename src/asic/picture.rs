@@ -8,7 +8,7 @@ use super::{
     cells::{CLOCK_TREE, Cell, REPEATERS},
     library::Library,
 };
-use crate::process::{Cells, Tiles};
+use crate::process::{Cells, RamMacro, Tiles};
 
 /// From Tableau's palettes, largest unit first.
 const COLOURS: [&str; 12] = [
@@ -24,7 +24,13 @@ const LINE_HEIGHT: f64 = 28.0;
 /// The unit of length is a site, on whose grid every cell lies.
 ///
 /// `caption` must need no escaping. Nor do units, which are named by Verilog identifiers.
-pub fn draw(cells: &[Cell], library: &Library, tiles: Tiles, caption: &str) -> Result<String> {
+pub fn draw(
+    cells: &[Cell],
+    macros: &[((f64, f64), &RamMacro)],
+    library: &Library,
+    tiles: Tiles,
+    caption: &str,
+) -> Result<String> {
     let (die_um, Cells { row_height_um, site_width_um, .. }) = (tiles.die_um(), &tiles.process.cells);
     let mut units: Vec<(String, f64)> = library.area_by_unit(cells)?.into_iter().collect();
     units.sort_by(|left, right| right.1.total_cmp(&left.1));
@@ -49,6 +55,19 @@ pub fn draw(cells: &[Cell], library: &Library, tiles: Tiles, caption: &str) -> R
         top - MARGIN
     );
     let (across, up, bottom) = (scale * site_width_um, -scale * row_height_um, top + die_height);
+    for ((left, lower), kind) in macros {
+        let (x, y) = (MARGIN + scale * left, bottom - scale * (lower + kind.height_um));
+        let (width, height) = (scale * kind.width_um, scale * kind.height_um);
+        writeln!(
+            svg,
+            "<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{height:.1}\" fill=\"#dbe4ee\" stroke=\"#333\"/>\n\
+             <text x=\"{:.1}\" y=\"{:.1}\" text-anchor=\"middle\">RAM {} × {}</text>",
+            x + width / 2.0,
+            y + height / 2.0,
+            kind.words,
+            kind.bits
+        )?;
+    }
     let mut colours = COLOURS.into_iter().cycle();
     for (index, (unit, area)) in units.iter().enumerate() {
         let colour = match unit.as_str() {

@@ -20,7 +20,7 @@ pub struct Signoff {
     pub passed: bool,
     /// Why it did not pass.
     pub failures: Vec<String>,
-    /// The router's and Magic's, and KLayout's if that ran.
+    /// The router's, and Magic's and KLayout's where they run.
     pub drc_errors: Option<u64>,
     pub lvs_errors: Option<u64>,
     pub antenna_violations: Option<u64>,
@@ -50,7 +50,7 @@ impl Signoff {
         if let Some(problem) = klayout.and_then(violations) {
             verdict.fail(format!("KLayout DRC: {problem}"));
         }
-        let drc = counts["routing DRC"].zip(counts["Magic DRC"]);
+        let drc = counts["routing DRC"].zip(counts.get("Magic DRC").copied().unwrap_or(Some(0)));
         verdict.drc_errors = drc.map(|(routing, magic)| routing + magic + klayout.unwrap_or(0));
         (verdict.lvs_errors, verdict.antenna_violations) = (counts["LVS"], counts["antenna"]);
 
@@ -66,6 +66,7 @@ impl Signoff {
         verdict.capacitance_violations =
             verdict.note("capacitance", count("design__max_cap_violation__count"));
         verdict.fanout_violations = verdict.note("fanout", count("design__max_fanout_violation__count"));
+        verdict.not_run.extend(checks.not_run.iter().cloned());
         verdict.not_run.push("Tiny Tapeout's precheck".into());
         verdict.passed = verdict.failures.is_empty();
         Ok(verdict)

@@ -13,7 +13,11 @@ use super::{
     library::Library,
     power::Power,
 };
-use crate::{error::Failure, files::OutputDir, process::Tiles, train::Job};
+use crate::{
+    files::OutputDir,
+    process::{Contents, RamMacro, Tiles},
+    train::Job,
+};
 
 /// The last of the checks on the synthesised netlist.
 pub(super) const LAST_STEP: &str = "Checker.NetlistAssignStatements";
@@ -29,8 +33,10 @@ pub struct Synthesis {
     pub area_um2: f64,
     pub cells: usize,
     pub units: BTreeMap<String, f64>,
-    /// On-chip RAM, which no other figure includes.
+    /// On-chip RAM. Timing and power include it if it is made of the process's macros, which have this area.
     pub ram_bits: usize,
+    #[serde(default)]
+    pub macro_area_um2: f64,
     /// The smallest size that holds a chip with Tiny Tapeout's pins, if any does.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
@@ -75,7 +81,9 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
             &design.chip,
         )
     });
-    let tiles = design.tiles().and_then(|_| Tiles::smallest_for(process, area_um2));
+    let macros = design.macros();
+    let contents = Contents { logic_um2: area_um2, macros: &macros };
+    let tiles = design.tiles().and_then(|_| Tiles::smallest_for(process, contents));
     let synthesis = Synthesis {
         format_version: 1,
         top: design.top.clone(),
@@ -85,9 +93,10 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
         cells: cells.len(),
         units,
         ram_bits: design.ram_bits(),
+        macro_area_um2: RamMacro::total_um2(&macros),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
-        fits: design.tiles().map(|tiles| tiles.holds(area_um2)),
+        fits: design.tiles().map(|tiles| tiles.holds(contents)),
         clock_mhz: design.chip.clock_mhz,
         setup_slack_ns: timing.metrics()[format!("timing__setup__ws__corner:{}", process.slow_corner)]
             .as_f64(),
@@ -96,22 +105,6 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
     };
     out.write(Synthesis::FILE_NAME, serde_json::to_string_pretty(&synthesis)? + "\n")?;
     Ok(synthesis)
-}
-
-/// Fails if `area_um2` of synthesised logic is too much for `tiles`, and names the size that it would fit.
-pub fn require_fit(area_um2: f64, tiles: Tiles) -> Result<()> {
-    if tiles.holds(area_um2) {
-        return Ok(());
-    }
-    let fix = match Tiles::smallest_for(tiles.process, area_um2) {
-        Some(larger) => format!("Set tapeout.tiles = \"{larger}\" (EUR {})", larger.price_eur()),
-        None => "No size is large enough: use fewer multipliers, narrower numbers or smaller buffers".into(),
-    };
-    let capacity = tiles.capacity_um2();
-    Err(Failure::Check(format!(
-        "the chip takes {area_um2:.0} um^2, and {tiles} tiles hold {capacity:.0}. {fix}"
-    ))
-    .into())
 }
 
 /// A netlist without the instances of a black box, nor their parameters, which timing analysis cannot read.

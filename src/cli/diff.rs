@@ -16,7 +16,6 @@ use crate::{
     error::refuse,
     files::{self, OutputDir},
     isa::ISA_VERSION,
-    memory,
     sim::{Coverage, Dram, Options, ProfileRow, Simulator, UnderTest},
     train,
 };
@@ -90,13 +89,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
         refuse!("only Verilator measures coverage: leave out --coverage or --simulator");
     }
     let job = with_points(config.job_on(&chip, &from)?)?;
-    let memory = job.chip.as_ref().map_or(job.config.hardware.memory, |chip| chip.memory);
-    let has_pins = memory::kind(memory).simulation().device.is_some();
+    let has_pins = job.memory().simulation().device.is_some();
     if !has_pins && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {
         note!("note: --over-link and --return-delay have no effect, since this chip has no PSRAM");
     }
     let dram = Dram { latency: dram_latency, stalls: dram_stalls, ..Dram::default() };
-    if dram != Dram::default() && !memory::kind(memory).options(ISA_VERSION).transfers {
+    if dram != Dram::default() && !job.memory().options(ISA_VERSION).transfers {
         note!("note: --dram-latency and --dram-stalls have no effect, since this chip has no AXI master");
     }
     if wave.as_ref().is_some_and(|wave| wave.extension().is_some_and(|extension| extension == "fst")) {

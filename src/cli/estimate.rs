@@ -6,13 +6,12 @@ use super::{
     synth::print_units,
 };
 use crate::{
-    asic::require_fit,
     cli::console::{note, say},
     config::{Config, DataFormat},
     explore::{Estimate, Estimator, rounded},
     isa::Link,
     memory::{self, without_guards_if_needed},
-    process::{self, Tiles},
+    process,
 };
 
 /// Estimate cycles, memory, area, energy and tiles at once, with no outside tool
@@ -37,10 +36,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
     let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
-    let tiles = Tiles::named(process::of(&config), &config.tapeout.tiles)
-        .filter(|_| estimate.ram_bits == 0 && chip.is_none());
-    if let Some(Err(error)) = tiles.map(|tiles| require_fit(estimate.area_um2, tiles)) {
-        note!("warning: by this estimate, {error}");
+    if let Some(problem) = estimate.misfit.filter(|_| chip.is_none()) {
+        note!("warning: by this estimate, {problem}");
     }
     Ok(())
 }
@@ -72,10 +69,17 @@ fn print(config: &Config, estimate: &Estimate) {
         HumanCount(config.train.steps),
         rounded(estimate.train_seconds)
     );
-    say!("Area       {} um^2 of {} logic", rounded(estimate.area_um2), process::of(config).name);
+    say!("Area       {} um^2 of {} logic", rounded(estimate.area_um2), process::of(estimate.process).name);
+    if !estimate.macros.is_empty() {
+        let (bits, count) = (HumanCount(estimate.ram_bits as u64), estimate.macros.len());
+        say!(
+            "RAM        {bits} bits in {count} macros, which take {} um^2 more",
+            rounded(estimate.macro_area_um2)
+        );
+    }
     match (&estimate.tiles, estimate.price_eur, estimate.ram_bits) {
         (Some(tiles), Some(price), _) => say!("Tiles      {tiles}, EUR {price}"),
-        (_, _, 0) => say!("Tiles      no size is large enough"),
+        _ if estimate.link == Link::Spi => say!("Tiles      no size is large enough"),
         (_, _, bits) => {
             say!("RAM        {} bits on the chip, apart from that area", HumanCount(bits as u64));
             match estimate.fpga_for_ram {
@@ -90,14 +94,15 @@ fn print(config: &Config, estimate: &Estimate) {
             }
             say!(
                 "Tiles      none: Tiny Tapeout needs hardware.memory = \"{}\"",
-                memory::with_link(Link::Spi)
+                memory::with_link(Link::Spi, estimate.process)
             );
         }
     }
     say!(
-        "Energy     {} nJ a token, {} mW, without the memory, the pads and the clock tree",
+        "Energy     {} nJ a token, {} mW, without {}the pads and the clock tree",
         rounded(estimate.energy_nj_per_token),
-        rounded(estimate.power_mw)
+        rounded(estimate.power_mw),
+        if estimate.energy_includes_memory { "" } else { "the memory, " }
     );
     if let Some(energy) = estimate.external_energy_nj_per_token {
         say!("           Roughly {} nJ a token more in the external memory", rounded(energy));

@@ -8,7 +8,7 @@ use crate::{
     asic::{Design, Hardened, harden},
     cli::console::say,
     error::Failure,
-    process::OTHER_COSTS,
+    process::other_costs,
 };
 
 /// Lay the Tiny Tapeout chip out with LibreLane, sign it off, and train on its routed netlist
@@ -26,9 +26,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, out, json } = arguments;
     let job = config.job(&Default::default())?;
     let out = out.folder("harden", config.name().join("harden"));
-    let layout = harden(&job, &Design::new(&job.config)?, &out)?;
+    let design = Design::new(&job.config)?;
+    let layout = harden(&job, &design, &out)?;
     super::report::note_if_stale(&out);
-    json.print(&layout, || print(&layout))?;
+    json.print(&layout, || print(&layout, design.needs_pmod()))?;
     if layout.signoff.passed {
         return Ok(());
     }
@@ -40,7 +41,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     Err(Failure::Check(message).into())
 }
 
-fn print(layout: &Hardened) {
+fn print(layout: &Hardened, needs_pmod: bool) {
     let signoff = &layout.signoff;
     let count = |count: Option<u64>| count.map_or("not run".into(), |count| count.to_string());
     let slack = |slack: &Option<f64>| slack.map_or("not run".into(), |slack| format!("{slack:+.3}"));
@@ -51,7 +52,7 @@ fn print(layout: &Hardened) {
     }
     let fill = layout.utilization.map_or(String::new(), |share| format!(", {:.0}% full", 100.0 * share));
     say!("\nTiles      {}, EUR {}{fill}", layout.tiles, layout.price_eur);
-    say!("Also       {OTHER_COSTS}");
+    say!("Also       {}", other_costs(needs_pmod));
     let [drc, lvs, antenna] = [signoff.drc_errors, signoff.lvs_errors, signoff.antenna_violations].map(count);
     say!("Errors     DRC {drc}, LVS {lvs}, antenna {antenna}");
     let [slew, capacitance, fanout] =
@@ -74,7 +75,8 @@ fn print(layout: &Hardened) {
     if let (Some(power), Some(token), Some(step)) =
         (layout.power_mw, layout.energy_nj_per_token, layout.energy_nj_per_step)
     {
-        say!("Power      {power:.2} mW while training, without the pads and the external memory");
+        let memory = if needs_pmod { " and the external memory" } else { ", with the RAM macros" };
+        say!("Power      {power:.2} mW while training, without the pads{memory}");
         say!("Energy     {token:.0} nJ a token, {step:.0} nJ a step");
     }
     say!("Not run    {}", signoff.not_run.join(", "));

@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
-    asic::{Design, Synthesis, require_fit, synthesise},
+    asic::{Design, Synthesis, misfit, synthesise},
     cli::console::{note, say},
     error::refuse,
     fpga::{BoardFlags, Ecp5, Family, Ice40},
-    process::OTHER_COSTS,
+    process::{Contents, other_costs},
 };
 
 /// Synthesise for Sky130: area by unit, a first figure for timing, and the tiles that it fits
@@ -47,7 +47,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     };
     if let Some((command, name, family)) = family {
         if power {
-            refuse!("--power is for Sky130 alone: leave it out");
+            refuse!("--power is not for an FPGA: leave it out");
         }
         return super::synth_fpga::run(
             &job,
@@ -57,29 +57,44 @@ pub fn run(arguments: Arguments) -> Result<()> {
             &json,
         );
     }
+    if target.is_some() && !job.config.tapeout.process.is_default() {
+        refuse!("the config's tapeout.process is another: leave --target out, or change that key");
+    }
     let design = Design::new(&job.config)?;
     let synthesis =
         synthesise(&design, &out.folder("synth", config.name().join("synth")), power.then_some(&job))?;
-    json.print(&synthesis, || print(&synthesis))?;
-    if let Some(Err(error)) = design.tiles().map(|tiles| require_fit(synthesis.area_um2, tiles)) {
-        note!("warning: {error}");
+    json.print(&synthesis, || print(&synthesis, &design))?;
+    let contents = Contents { logic_um2: synthesis.area_um2, macros: &design.macros() };
+    if let Some(problem) = design.tiles().and_then(|tiles| misfit(contents, tiles)) {
+        note!("warning: {problem}");
     }
     Ok(())
 }
 
-fn print(synthesis: &Synthesis) {
+fn print(synthesis: &Synthesis, design: &Design) {
     print_units(&synthesis.units);
     say!("Cells      {}", synthesis.cells);
+    let has_macros = synthesis.macro_area_um2 > 0.0;
+    if has_macros {
+        say!(
+            "RAM        {} bits in macros, which take {} um^2 more",
+            synthesis.ram_bits,
+            synthesis.macro_area_um2
+        );
+    }
     match (&synthesis.tiles, synthesis.price_eur, synthesis.ram_bits) {
-        (Some(tiles), Some(price), _) => say!("Tiles      {tiles}, EUR {price}\nAlso       {OTHER_COSTS}"),
-        (_, _, 0) => say!("Tiles      no size is large enough"),
+        (Some(tiles), Some(price), _) => {
+            say!("Tiles      {tiles}, EUR {price}\nAlso       {}", other_costs(design.needs_pmod()))
+        }
+        _ if design.tiles().is_some() => say!("Tiles      no size is large enough"),
         (_, _, bits) => say!("RAM        {bits} bits, left out of area, timing and power"),
     }
     let slack = synthesis.setup_slack_ns.map_or("unknown".into(), |slack| format!("{slack:+.2} ns"));
     say!("Slack      {slack} at {} MHz, in the slow corner, before placement", synthesis.clock_mhz);
     say!("Paths      {}", synthesis.timing_report);
     if let Some(power) = &synthesis.power {
-        say!("Power      {:.2} mW while training, without the clock tree and the memory", power.power_mw);
+        let memory = if has_macros { "" } else { " and the memory" };
+        say!("Power      {:.2} mW while training, without the clock tree{memory}", power.power_mw);
         say!(
             "Energy     {:.0} nJ a token, {:.0} nJ a step",
             power.energy_nj_per_token,

@@ -3,11 +3,10 @@ use serde_json::json;
 
 use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
-    asic::{Design, require_fit, submission},
+    asic::{Design, submission},
     cli::console::{note, say},
-    config::Config,
     explore::Estimator,
-    process::OTHER_COSTS,
+    process::other_costs,
 };
 
 /// Write a Tiny Tapeout project, ready to push
@@ -28,17 +27,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (tiles, out) = (design.require_tiles()?, out.folder("tapeout", name.join("tapeout")));
     out.write_all(&submission(&config, &design)?)?;
     let estimate = Estimator::default().estimate(&config, &dataset, None)?;
-    if let Err(error) = require_fit(estimate.area_um2, tiles) {
-        note!("warning: by its estimate, {error}");
+    if let Some(problem) = estimate.misfit {
+        note!("warning: by its estimate, {problem}");
     }
     if config.tapeout.top.is_none() {
         note!(
             "note: the top module's name must be unique on the shuttle: set tapeout.top to one of your own"
         );
     }
-    let shuttle = &config.tapeout.shuttle;
-    // The default's shuttle has closed too.
-    if shuttle.starts_with(design.process.shuttle_prefix) && *shuttle <= Config::default().tapeout.shuttle {
+    let (shuttle, shuttles) = (design.shuttle(&config)?, &design.process.shuttles);
+    if shuttle.starts_with(shuttles.prefix) && shuttle <= shuttles.closed {
         note!(
             "note: the shuttle {shuttle} has closed: set tapeout.shuttle to the tag of the open {} shuttle, \
              which https://tinytapeout.com names",
@@ -56,7 +54,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     });
     json.print(&result, || {
         say!("Wrote {top} for {tiles} tiles (EUR {price}) to {folder}");
-        say!("That price is the tiles' alone. Add {OTHER_COSTS}.");
+        say!("That price is the tiles' alone. Add {}.", other_costs(design.needs_pmod()));
         say!("`tapegrad harden` checks that it fits and meets timing. Its README.md says how to submit it.");
     })
 }

@@ -13,7 +13,7 @@ macro_rules! presets {
 }
 
 /// Each preset's name and its commented TOML.
-pub const PRESETS: [(&str, &str); 13] = presets![
+pub const PRESETS: [(&str, &str); 14] = presets![
     "microgpt",
     "int8",
     "encoder",
@@ -26,7 +26,8 @@ pub const PRESETS: [(&str, &str); 13] = presets![
     "icebreaker",
     "tinytapeout",
     "tinytapeout-small",
-    "tinytapeout-mini"
+    "tinytapeout-mini",
+    "tinytapeout-ihp"
 ];
 
 pub fn preset_text(name: &str) -> Result<&'static str> {

@@ -1,10 +1,11 @@
 //! The keys of a config, with their defaults. The defaults are microgpt.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Data, Numerics,
     declare::{choices, table},
+    value::{Setting, choose},
 };
 
 /// A model, how to train it, and the chip to train it on. Get one from [`Config::load`].
@@ -27,6 +28,31 @@ choices! {
     Schedule { Constant, Linear, Cosine }
     Reduction { Sum, Mean }
     Memory { Sram, Psram, Axi }
+}
+
+/// A process that a chip can be made in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProcessName {
+    #[default]
+    Sky130,
+    IhpSg13cmos5l,
+    IhpSg13g2,
+}
+
+impl Setting for ProcessName {
+    fn read(value: &toml::Value) -> Result<Self, String> {
+        let names = ["sky130", "ihp-sg13cmos5l", "ihp-sg13g2"];
+        choose(value, &Vec::from_iter(names.into_iter().zip(Self::ALL)))
+    }
+}
+
+impl ProcessName {
+    pub const ALL: [Self; 3] = [Self::Sky130, Self::IhpSg13cmos5l, Self::IhpSg13g2];
+
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 table!(Model {
@@ -124,6 +150,7 @@ table!(Hardware {
 });
 
 table!(Tapeout {
+    process: ProcessName = ProcessName::default(),
     tiles: String = "8x2".into(),
     title: String = "tapegrad: a transformer trainer".into(),
     author: String = "tapegrad user".into(),

@@ -32,9 +32,10 @@ pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Op
 
 /// One of `choices`, whatever its case, hyphens and underscores.
 pub(super) fn choose<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, String> {
-    let word = value.as_str().unwrap_or_default().to_lowercase().replace(['_', '-', ' '], "");
+    let plain = |text: &str| text.to_lowercase().replace(['_', '-', ' '], "");
+    let word = plain(value.as_str().unwrap_or_default());
     let names: Vec<String> = choices.iter().map(|(name, _)| name.to_lowercase()).collect();
-    if let Some(index) = names.iter().position(|name| *name == word) {
+    if let Some(index) = names.iter().position(|name| plain(name) == word) {
         return Ok(choices[index].1);
     }
     let hint = nearest(&word, names.iter().map(String::as_str));

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Link, Options};
 use crate::{
-    config::Memory,
+    config::{Memory, ProcessName},
     numerics::{GUARD_BITS, Tables},
 };
 
@@ -26,6 +26,9 @@ pub struct Chip {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub top: Option<String>,
     pub memory: Memory,
+    /// Whose latches or RAM macros the Verilog names.
+    #[serde(default, skip_serializing_if = "ProcessName::is_default")]
+    pub process: ProcessName,
     pub clock_mhz: f64,
     /// The MAC array is `rows` by `lanes`. Its first row also does the vector work.
     pub rows: usize,
@@ -114,6 +117,7 @@ impl Chip {
             named("streams", self.streams),
             named("compact", self.compact),
             self.bus_bits.map(|bits| format!("bus_bits {bits}")),
+            named("program_in_data", self.options.has_program_in_data),
         ];
         let rams = self.rams.iter().map(|lines| format!("ram {lines}"));
         let options = Vec::from_iter(options.into_iter().flatten().chain(rams)).join(", ");

@@ -24,6 +24,8 @@ pub struct Options {
     /// On-chip RAM is a scratchpad, which transfers fill from the system's memory. An instruction is then a tile of
     /// a node, whose loops may start after the example's end.
     pub transfers: bool,
+    /// The program takes the first lines of the on-chip RAM that holds the data.
+    pub has_program_in_data: bool,
     /// Registers and tables rest while they are idle, which costs area and saves power.
     pub gates_idle_logic: bool,
     /// A register follows the logarithm's table.

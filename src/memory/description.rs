@@ -4,9 +4,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    kind,
     kind::{MAX_SIDE, Plan},
-    of,
+    of, of_config,
 };
 use crate::{
     config::{Activation, Config, MAX_DIMENSION, Optimizer},
@@ -28,7 +27,7 @@ struct Description {
 
 /// The chip of a config. A memory that is to be sized to the model is as large as it may be.
 pub fn describe(config: &Config) -> Result<Chip> {
-    let (hardware, numerics, kind) = (&config.hardware, &config.numerics, kind(config.hardware.memory));
+    let (hardware, numerics, kind) = (&config.hardware, &config.numerics, of_config(config));
     let Plan { rows, lanes, side, bytes, queue } = kind.plan(hardware)?;
     let (options, operand_bits, is_equipped) =
         (kind.options(ISA_VERSION), numerics.operand_bits(), kind.is_equipped_for_model(hardware));
@@ -39,6 +38,7 @@ pub fn describe(config: &Config) -> Result<Chip> {
         name: hardware.name.clone(),
         top: config.tapeout.top.clone().filter(|_| options.link == Link::Spi),
         memory: hardware.memory,
+        process: config.tapeout.process,
         clock_mhz: hardware.clock_mhz,
         rows,
         lanes,
@@ -128,7 +128,7 @@ pub fn from_toml(text: &str) -> Result<Chip> {
     let name = format!("hardware.name={}", toml::Value::from(&*chip.name));
     let top = format!("tapeout.top={}", toml::Value::from(chip.top.as_deref().unwrap_or("auto")));
     Config::default().with(&[&name, &top, &format!("hardware.clock_mhz={}", chip.clock_mhz)])?;
-    let is_possible = (4..=MAX_SIDE).contains(&chip.side)
+    let is_possible = (if chip.options.has_program_in_data { 2 } else { 4 }..=MAX_SIDE).contains(&chip.side)
         && [chip.side, chip.lanes].iter().all(|count| count.is_power_of_two())
         && [chip.rows, chip.lanes].iter().all(|count| (1..=chip.side).contains(count))
         && of(&chip).feeds(&chip)

@@ -8,6 +8,7 @@ use crate::{
     config::Hardware,
     hdl::{Definition, Error},
     isa::{Chip, Options, host::ByteRegister},
+    process::RamMacro,
 };
 
 /// The longest line, and so the most rows and lanes.
@@ -50,6 +51,11 @@ pub trait MemoryKind: Target + Sync {
 
     /// The RAM on the die, which its logic's area leaves out.
     fn ram_bits(&self, chip: &Chip) -> usize;
+
+    /// The path and the kind of each of the process's macros that the chip has.
+    fn macros(&self, _: &Chip) -> Vec<(String, &'static RamMacro)> {
+        Vec::new()
+    }
 
     /// From the first of `entries` until the last of them, a jump, has been taken, for `length` tokens.
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles;

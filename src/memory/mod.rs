@@ -34,13 +34,15 @@ pub use kind::{Device, MemoryKind, Simulation};
 
 use crate::{
     compiler::{self, Entry, Program, Sizing},
-    config::{Config, Memory, Numerics},
+    config::{Config, Memory, Numerics, ProcessName},
     graph::Graph,
     isa::{Chip, ISA_VERSION, Link},
+    process,
 };
 
-pub fn kind(memory: Memory) -> &'static dyn MemoryKind {
+fn kind(memory: Memory, process: ProcessName) -> &'static dyn MemoryKind {
     match memory {
+        Memory::Sram if process::of(process).rams.is_some() => &sram::macros::Macros,
         Memory::Sram => &sram::Sram,
         Memory::Psram => &psram::Psram,
         Memory::Axi => &axi::Axi,
@@ -48,14 +50,22 @@ pub fn kind(memory: Memory) -> &'static dyn MemoryKind {
 }
 
 pub fn of(chip: &Chip) -> &'static dyn MemoryKind {
-    kind(chip.memory)
+    kind(chip.memory, chip.process)
+}
+
+pub fn of_config(config: &Config) -> &'static dyn MemoryKind {
+    kind(config.hardware.memory, config.tapeout.process)
+}
+
+pub fn macro_kinds(chip: &Chip) -> Vec<&'static process::RamMacro> {
+    of(chip).macros(chip).into_iter().map(|(_, kind)| kind).collect()
 }
 
 /// The kind to advise to whoever needs a chip with this link.
-pub fn with_link(link: Link) -> Memory {
+pub fn with_link(link: Link, process: ProcessName) -> Memory {
     Memory::ALL
         .into_iter()
-        .find(|&memory| kind(memory).options(ISA_VERSION).link == link)
+        .find(|&memory| kind(memory, process).options(ISA_VERSION).link == link)
         .expect("each link has a chip")
 }
 
@@ -63,9 +73,7 @@ pub fn with_link(link: Link) -> Memory {
 pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Result<Program> {
     let (chip, sizing) = match existing {
         Some(chip) => (chip.clone(), Sizing::Made),
-        None if kind(config.hardware.memory).is_sized_to_model(&config.hardware) => {
-            (describe(config)?, Sizing::ToModel)
-        }
+        None if of_config(config).is_sized_to_model(&config.hardware) => (describe(config)?, Sizing::ToModel),
         None => (describe(config)?, Sizing::Given),
     };
     let target = of(&chip);

@@ -1,17 +1,30 @@
 //! The processes that a chip can be made in. Each is one folder that fills in a [`Process`].
 
+/// The text of a file under `openlane/`.
+macro_rules! flow_file {
+    ($name:expr) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/openlane/", $name))
+    };
+}
+
+mod floorplan;
+mod ihp;
+mod rams;
 mod sky130;
 mod tiles;
 
-pub use tiles::{OTHER_COSTS, Tiles};
+pub use floorplan::{Floorplan, Site};
+pub use rams::{RamMacro, Rams, Tiling, Width};
+pub use tiles::{Contents, Tiles, other_costs};
 
-use crate::config::Config;
+use crate::config::ProcessName;
 
-pub const ALL: [&Process; 1] = [&sky130::SKY130];
-
-/// The process that a config's chip is costed and laid out in.
-pub fn of(_: &Config) -> &'static Process {
-    ALL[0]
+pub fn of(name: ProcessName) -> &'static Process {
+    match name {
+        ProcessName::Sky130 => &sky130::SKY130,
+        ProcessName::IhpSg13cmos5l => &ihp::SG13CMOS5L,
+        ProcessName::IhpSg13g2 => &ihp::SG13G2,
+    }
 }
 
 #[derive(Debug)]
@@ -20,19 +33,29 @@ pub struct Process {
     pub name: &'static str,
     /// As LibreLane and Tiny Tapeout's tools do.
     pub pdk: &'static str,
-    /// How the tags of its shuttles start. They sort by date.
-    pub shuttle_prefix: &'static str,
+    pub shuttles: Shuttles,
     pub cells: Cells,
+    /// Its RAM macros, if Tiny Tapeout takes any.
+    pub rams: Option<Rams>,
     /// The macro that LibreLane defines for its cells.
     pub cell_macro: &'static str,
     /// The body of `rtl-templates/latch_file.v`, for words of so many bits.
-    pub latches: fn(u32) -> String,
+    pub latches: fn(&Cells, u32) -> String,
     pub typical_corner: &'static str,
     pub slow_corner: &'static str,
     pub tiles: TileGrid,
     /// What `estimate` multiplies its counts by, as TOML.
     pub factors: &'static str,
     pub flow: FlowFiles,
+}
+
+/// The tags of Tiny Tapeout's shuttles, which sort by date.
+#[derive(Debug)]
+pub struct Shuttles {
+    pub prefix: &'static str,
+    /// The newest that is known, and the newest that is known to have closed.
+    pub newest: &'static str,
+    pub closed: &'static str,
 }
 
 /// The standard cells.
@@ -46,6 +69,9 @@ pub struct Cells {
     pub output_pins: &'static [&'static str],
     /// The start of the name of each family with state, and its model without delays.
     pub sequential_models: &'static [(&'static str, &'static str)],
+    /// The PDK's own models, under its folder, and whether Tiny Tapeout's gate-level test connects their supplies.
+    pub models: &'static [&'static str],
+    pub models_have_supplies: bool,
     /// The tie cell and its width, and the cells that must not touch it.
     pub tie: (&'static str, f64),
     pub clashing: &'static [(&'static str, f64)],
@@ -58,6 +84,9 @@ pub struct TileGrid {
     /// The share of the core that the cells may take after synthesis. Taps, buffers and the clock tree add to
     /// it, and the router needs the rest.
     pub max_fill: f64,
+    /// The commit of Tiny Tapeout's tools that has their templates, and how the names of those end.
+    pub tools_commit: &'static str,
+    pub template_suffix: &'static str,
     /// The width and the height of so many columns and rows.
     pub die_um: fn(u32, u32) -> (f64, f64),
 }
@@ -65,10 +94,8 @@ pub struct TileGrid {
 /// What LibreLane is given.
 #[derive(Debug)]
 pub struct FlowFiles {
-    /// Ours, as JSON.
-    pub settings: &'static str,
-    /// Those that Tiny Tapeout asks every project to leave as they are.
-    pub shuttle_settings: &'static str,
+    /// Ours, as JSON. Each adds to those before it.
+    pub settings: &'static [&'static str],
     /// Those that Tiny Tapeout's own tools add for a layout.
     pub layout_settings: &'static [(&'static str, &'static str)],
     /// The files that the settings refer to, by name.

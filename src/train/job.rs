@@ -126,15 +126,19 @@ impl Job {
         self.dataset.passes(steps * self.config.train.batch as u64)
     }
 
+    /// The kind of memory of the chip that it runs on.
+    pub fn memory(&self) -> &'static dyn memory::MemoryKind {
+        self.chip.as_ref().map_or_else(|| memory::of_config(&self.config), memory::of)
+    }
+
     /// A rough guess that follows from the job alone, good for telling minutes from hours.
     pub fn seconds_per_step(&self, engine: EngineKind) -> f64 {
         const EXAMPLES: u64 = 16;
         const SECONDS_PER_EXAMPLE: f64 = 1.5e-5;
-        let memory = self.chip.as_ref().map_or(self.config.hardware.memory, |chip| chip.memory);
         let multiply_adds_per_second = match engine {
             EngineKind::Golden => 2e10,
             EngineKind::Float => 5e8,
-            EngineKind::Rtl => memory::kind(memory).simulation().multiply_adds_per_second,
+            EngineKind::Rtl => self.memory().simulation().multiply_adds_per_second,
         };
         let mut example = Example::default();
         let multiply_adds = (0..EXAMPLES).map(|number| {

@@ -7,13 +7,12 @@ COCOTB_TEST_MODULES = test
 
 ifeq ($(GATES),yes)
 SIM_BUILD = sim_build/gl
-CELL_MODELS = $(PDK_ROOT)/sky130A/libs.ref/sky130_fd_sc_hd/verilog
-COMPILE_ARGS += -DGL_TEST -DFUNCTIONAL -DUSE_POWER_PINS -DSIM -DUNIT_DELAY=\#1
-VERILOG_SOURCES += $(CELL_MODELS)/primitives.v $(CELL_MODELS)/sky130_fd_sc_hd.v gate_level_netlist.v
+COMPILE_ARGS += -DGL_TEST -DFUNCTIONAL{{ " -DUSE_POWER_PINS" if has_supplies else "" }} -DSIM -DUNIT_DELAY=\#1
+VERILOG_SOURCES += {{ models | join(" ") }} gate_level_netlist.v
 else
 SIM_BUILD = sim_build/rtl
-VERILOG_SOURCES += $(addprefix ../src/,__SOURCE_NAMES__)
+VERILOG_SOURCES += $(addprefix ../src/,{{ sources | join(" ") }})
 endif
-VERILOG_SOURCES += psram.v tb.v
+VERILOG_SOURCES += {{ "psram.v " if needs_pmod else "" }}tb.v
 
 include $(shell cocotb-config --makefiles)/Makefile.sim

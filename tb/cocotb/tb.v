@@ -1,4 +1,4 @@
-// The chip with its clock and the Pmod's PSRAM. test.py plays the demo board.
+// The chip with its clock{{ " and the Pmod's PSRAM" if needs_pmod else "" }}. test.py plays the demo board.
 
 `timescale 1ns / 1ps
 `default_nettype none
@@ -10,23 +10,28 @@ module tb;
     wire busy = uo_out[0], host_miso = uo_out[3];
     wire breached;
 
-    always #(__HALF_PERIOD_NS__) clk = !clk;
+    always #({{ half_period_ns }}) clk = !clk;
 
-`ifdef GL_TEST
+`ifdef USE_POWER_PINS
     wire VPWR = 1'b1, VGND = 1'b0;
 `endif
 
-    __TOP__ user_project (
-`ifdef GL_TEST
+    {{ top }} user_project (
+`ifdef USE_POWER_PINS
         .VPWR(VPWR), .VGND(VGND),
 `endif
         .clk(clk), .rst_n(rst_n), .ena(1'b1), .ui_in({5'b0, host_mosi, host_sck, host_cs_n}), .uo_out(uo_out),
         .uio_in(uio_in), .uio_out(uio_out), .uio_oe(uio_oe)
     );
 
+{% if needs_pmod %}
     // 20 ns is the way out and back through Tiny Tapeout's multiplexer.
     psram psram (
         .powered(powered), .return_delay_ps(32'd20_000), .breached(breached),
         .uio_in(uio_in), .uio_out(uio_out), .uio_oe(uio_oe)
     );
+{% else %}
+    assign uio_in = 8'd0;
+    assign breached = 1'b0;
+{% endif %}
 endmodule

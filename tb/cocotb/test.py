@@ -54,6 +54,9 @@ class Host:
         self.dut.rst_n.value = 1
         self.dut.powered.value = 1
         self.dut.host_cs_n.value = 0
+        if not VECTORS["has_psram"]:
+            await Timer(10 * CLOCK_PS, "ps")
+            return
         await Timer(150_000_000 // CLOCK_PS * CLOCK_PS + CLOCK_PS, "ps")
         # Leave quad mode if the PSRAM is in it, reset it, and enter quad mode.
         await self.write(QUAD_COMMAND, 0xF5)

@@ -14,6 +14,7 @@ use crate::sandbox::{Outcome, Sandbox, project_file};
 /// Columns that fill no line, and more examples than the queue holds.
 const TINY: &str = "--set model.width=6 --set model.heads=2 --set model.mlp_width=5 --set model.context=5 \
     --set train.init_deviation=0.4";
+const PINS: &str = "--top-module tt_um_tapegrad -CFLAGS -DPINS";
 const TINY_TAPEOUT: &str = "tinytapeout-small --set hardware.queue=2";
 const FPGA: &str = "--set hardware.multipliers=4 --set hardware.clock_mhz=8 --set hardware.queue=4 \
     --set hardware.memory_bytes=8192 --set hardware.instructions=128";
@@ -30,11 +31,7 @@ struct Board {
 static DEMO_BOARD: LazyLock<Board> = LazyLock::new(|| Board {
     python: env::var("BOARD_PYTHON").unwrap_or("python3".into()),
     clock_hz: None,
-    ..Board::build(
-        "demo-board",
-        &format!("generate {TINY_TAPEOUT}"),
-        "--top-module tt_um_tapegrad -CFLAGS -DPINS",
-    )
+    ..Board::build("demo-board", &format!("generate {TINY_TAPEOUT}"), PINS)
 });
 static FPGA_BOARD: LazyLock<Board> = LazyLock::new(|| {
     Board::build("fpga-board", &format!("generate microgpt {TINY} {FPGA}"), "--top-module tapegrad_uart_top")
@@ -211,7 +208,7 @@ fn the_driver_tells_each_fault_of_a_board_from_the_others() {
 
 /// What the driver prints in a scenario, for a preset's chip with these faults.
 fn with_faults(preset: &str, name: &str, plants: &[[&str; 3]], scenario: &str) -> String {
-    let (command, flags) = (format!("generate {preset}"), "--top-module tt_um_tapegrad -CFLAGS -DPINS");
+    let (command, flags) = (format!("generate {preset}"), PINS);
     let board = Board { clock_hz: None, ..Board::build_with(name, &command, flags, plants) };
     let sandbox = board.sandbox();
     sandbox.write("words.txt", "abcab\nba\nabb\nb\n");
@@ -255,6 +252,30 @@ fn the_driver_names_a_stuck_latchs_word_and_a_wrong_adders_instruction() {
         let printed = with_faults(preset, module, &[[module, sound, &faulty]], "planted");
         let last = printed.lines().last().unwrap();
         assert!(last.starts_with("problem:") && last.contains(named), "{module}: {printed}");
+    }
+}
+
+#[test]
+fn on_a_chip_of_ram_macros_the_driver_trains_steps_and_names_a_stuck_bit_and_a_wrong_adder() {
+    let preset = "tinytapeout-ihp --set hardware.memory_bytes=5120";
+    let board = Board { clock_hz: None, ..Board::build("macros", &format!("generate {preset}"), PINS) };
+    let sandbox = board.sandbox();
+    sandbox.write("words.txt", "abcab\nba\nabb\nb\n");
+    board.trains_as_golden_does(
+        &sandbox,
+        &format!("{preset} {TINY} --data words.txt --set train.steps=2"),
+        "",
+    );
+    assert!(board.drive(&sandbox, "single_steps").ends_with("fault: None\n"));
+
+    let stuck = "assign read_data = macro_0_A_DOUT | 16'h2000;";
+    for (plant, named) in [
+        (["ram_256x16", "assign read_data = macro_0_A_DOUT;", stuck], "bad memory: word 2048 of the RAM"),
+        (["round", "= parts + ", "= (parts ^ {20'd0, parts[9] & parts[10], 12'd0}) + "], ": instruction "),
+    ] {
+        let printed = with_faults(preset, plant[0], &[plant], "planted");
+        let last = printed.lines().last().unwrap();
+        assert!(last.starts_with("problem:") && last.contains(named), "{printed}");
     }
 }
 

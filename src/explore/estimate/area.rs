@@ -12,7 +12,7 @@ use crate::{
     },
     isa::Chip,
     memory::{self, Cycles},
-    process::Process,
+    process::{Process, RamMacro},
 };
 
 /// By the names that `synth` gives them.
@@ -54,6 +54,9 @@ struct Energies {
     clocked: f64,
     /// For each um^2 of logic, in a cycle in which the array works.
     working_um2: f64,
+    /// For each um^2 of RAM macros, in every cycle.
+    #[serde(default)]
+    macro_um2: f64,
 }
 
 impl Factors {
@@ -65,12 +68,13 @@ impl Factors {
         parts.iter().map(|(part, &count)| self.area_um2[part] * count as f64).sum::<f64>().round()
     }
 
-    pub fn energy_nj(&self, units: &Units, cycles: Cycles) -> f64 {
+    pub fn energy_nj(&self, units: &Units, macros: &[&RamMacro], cycles: Cycles) -> f64 {
         let clocked =
             units.values().flatten().filter(|(part, _)| matches!(part, Part::FlipFlops | Part::ClockGates));
         let clocked: u64 = clocked.map(|(_, count)| count).sum();
         let area_um2: f64 = units.values().map(|parts| self.area_um2(parts)).sum();
-        let always = self.energy_fj.clocked * clocked as f64 * cycles.total();
+        let in_macros = self.energy_fj.macro_um2 * RamMacro::total_um2(macros);
+        let always = (self.energy_fj.clocked * clocked as f64 + in_macros) * cycles.total();
         (always + self.energy_fj.working_um2 * area_um2 * cycles.arithmetic) / 1e6
     }
 }

@@ -8,14 +8,15 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
+    asic::misfit,
     compiler::{Entry, Program, Section},
-    config::Config,
+    config::{Config, ProcessName},
     data::{Dataset, Example},
     fpga,
     graph::Graph,
     isa::{Chip, Link},
     memory::{self, Cycles, compile},
-    process::{self, Tiles},
+    process::{self, Contents, RamMacro, Tiles},
 };
 
 /// A longer run is judged by the lengths of its first examples.
@@ -44,6 +45,9 @@ pub struct Estimate {
     /// What each unit is made of.
     pub parts: area::Units,
     pub ram_bits: usize,
+    /// The process's macros that hold them, one name for each, and their area.
+    pub macros: Vec<&'static str>,
+    pub macro_area_um2: f64,
     /// The smallest FPGA that `synth` knows with that much RAM, if any has it.
     pub fpga_for_ram: Option<&'static str>,
     pub energy_nj_per_token: f64,
@@ -54,6 +58,13 @@ pub struct Estimate {
     /// The smallest size that holds a chip with Tiny Tapeout's pins, if any does.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
+    /// Why `tapeout.tiles` do not hold a chip with those pins.
+    #[serde(skip)]
+    pub misfit: Option<String>,
+    #[serde(skip)]
+    pub process: ProcessName,
+    #[serde(skip)]
+    pub link: Link,
 }
 
 /// What takes most cycles.
@@ -90,7 +101,7 @@ fn estimate(
     program: &Program,
     parts: area::Units,
 ) -> Estimate {
-    let (chip, batch, process) = (&program.chip, config.train.batch, process::of(config));
+    let (chip, batch, process) = (&program.chip, config.train.batch, process::of(program.chip.process));
     let lengths = length_shares(config, dataset);
     let mean =
         |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
@@ -106,8 +117,12 @@ fn estimate(
     let units: BTreeMap<_, _> =
         parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
     let area_um2 = units.values().sum();
-    let energy_nj_per_token = factors.energy_nj(&parts, per_token);
-    let tiles = Tiles::smallest_for(process, area_um2).filter(|_| chip.options.link == Link::Spi);
+    let macros = memory::macro_kinds(chip);
+    let energy_nj_per_token = factors.energy_nj(&parts, &macros, per_token);
+    let (contents, has_pins) =
+        (Contents { logic_um2: area_um2, macros: &macros }, chip.options.link == Link::Spi);
+    let given = Tiles::named(process, &config.tapeout.tiles).filter(|_| has_pins);
+    let tiles = Tiles::smallest_for(process, contents).filter(|_| has_pins);
     Estimate {
         parameters: config.model.parameter_count(),
         memory_bytes: program.memory_bytes(),
@@ -124,13 +139,18 @@ fn estimate(
         units,
         parts,
         ram_bits: memory::of(chip).ram_bits(chip),
+        macros: macros.iter().map(|kind| kind.name).collect(),
+        macro_area_um2: RamMacro::total_um2(&macros),
         fpga_for_ram: fpga::smallest_for_ram(chip),
         energy_nj_per_token,
         power_mw: energy_nj_per_token * chip.clock_mhz / cycles_per_token,
-        energy_includes_memory: false,
+        energy_includes_memory: !macros.is_empty(),
         external_energy_nj_per_token: memory::of(chip).external_energy_nj(chip, per_token),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
+        misfit: given.and_then(|given| misfit(contents, given)),
+        process: chip.process,
+        link: chip.options.link,
     }
 }
 

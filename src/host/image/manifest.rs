@@ -54,6 +54,8 @@ pub struct Target {
     /// The data memory, for testing it: its first address, its size, and the bytes from one element to the next.
     pub memory_address: usize,
     pub memory_bytes: usize,
+    #[serde(default)]
+    pub word_bits: Option<u32>,
     pub element_bytes: usize,
 }
 

@@ -190,6 +190,7 @@ fn manifest(job: Workload, program: &Program, first_step: u64, image_id: u32) ->
                 .then(|| (1e6 * memory::of(chip).whole_bursts_mhz(chip)).round() as u64),
             memory_address: program.addresses.data,
             memory_bytes: program.addresses.data_bytes,
+            word_bits: Some(chip.word_bits),
             element_bytes: program.addresses.element_stride(),
         },
         first_step,

@@ -85,6 +85,7 @@ impl MemoryKind for Psram {
             checks_slots: isa_version > 1,
             refills: false,
             transfers: false,
+            has_program_in_data: false,
             gates_idle_logic: false,
             pipelines_logarithm: false,
             resumes_sums: true,

@@ -41,16 +41,20 @@ pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
     }
     let retired = walker.retired.last().copied().unwrap_or(0);
     let jump = walker.offered.max(1 + if chip.options.chains_instructions { walker.now } else { retired });
-    let Walker { issues, memory_waits, .. } = walker;
-    Cycles {
-        arithmetic: issues as f64,
-        memory: memory_waits as f64,
-        latency: (jump + 1).saturating_sub(issues + memory_waits) as f64,
-        bus_bytes: 0.0,
-    }
+    walker.spent(jump + 1)
 }
 
 impl Walker {
+    /// Where so many cycles went.
+    pub fn spent(&self, cycles: u64) -> Cycles {
+        Cycles {
+            arithmetic: self.issues as f64,
+            memory: self.memory_waits as f64,
+            latency: cycles.saturating_sub(self.issues + self.memory_waits) as f64,
+            bus_bytes: 0.0,
+        }
+    }
+
     pub fn compute(&mut self, chip: &Chip, instruction: &Instruction, length: usize) {
         let wait = if length <= instruction.chain { 1 } else { instruction.wait };
         let source = self.retired.len().checked_sub(wait as usize);

@@ -2,6 +2,7 @@
 
 pub(super) mod cycles;
 pub(super) mod hardware;
+pub(super) mod macros;
 pub(super) mod probes;
 mod regions;
 mod schedule;
@@ -47,6 +48,7 @@ impl MemoryKind for Sram {
             checks_slots: shares_rams,
             refills: shares_rams,
             transfers: false,
+            has_program_in_data: false,
             gates_idle_logic: true,
             pipelines_logarithm: true,
             resumes_sums: false,

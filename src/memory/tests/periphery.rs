@@ -67,8 +67,10 @@ fn the_link_carries_frames_at_an_eighth_of_the_clock_and_drops_a_cut_one() -> Re
 
 #[test]
 fn latches_and_their_stand_in_flip_flops_keep_the_same_words() -> Result<()> {
-    let (unit, bench) =
-        (latch_file("unit_latches", 5, 8)?, include_str!("../../../tb/units/latch_file_bench.v"));
+    let (unit, bench) = (
+        latch_file(Default::default(), "unit_latches", 5, 8)?,
+        include_str!("../../../tb/units/latch_file_bench.v"),
+    );
     simulate(&unit, bench, &[], &[])?;
     simulate(&unit, bench, &["-DSCL_sky130_fd_sc_hd"], &[])
 }

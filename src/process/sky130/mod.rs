@@ -1,17 +1,11 @@
 //! SkyWater's 130 nm process, with its high-density cells.
 
-use super::{Cells, FlowFiles, Process, TileGrid};
-
-macro_rules! flow_file {
-    ($name:literal) => {
-        include_str!(concat!("../../../openlane/sky130/", $name))
-    };
-}
+use super::{Cells, FlowFiles, Process, Shuttles, TileGrid};
 
 pub const SKY130: Process = Process {
     name: "Sky130",
     pdk: "sky130A",
-    shuttle_prefix: "ttsky",
+    shuttles: Shuttles { prefix: "ttsky", newest: "ttsky26d", closed: "ttsky26d" },
     cells: Cells {
         prefix: "sky130_fd_sc_hd__",
         row_height_um: 2.72,
@@ -25,30 +19,43 @@ pub const SKY130: Process = Process {
             ("dlxtp_", "reg state; always @(negedge GATE) state <= D; assign Q = state;"),
             ("dlclkp_", "reg state; always @(negedge CLK) state <= GATE; assign GCLK = CLK & state;"),
         ],
+        models: &[
+            "libs.ref/sky130_fd_sc_hd/verilog/primitives.v",
+            "libs.ref/sky130_fd_sc_hd/verilog/sky130_fd_sc_hd.v",
+        ],
+        models_have_supplies: true,
         // Side by side they break the rule npc.2. The PDK's own list excludes the other cells that clash.
         tie: ("conb_1", 1.38),
         clashing: &[("and3_1", 2.3), ("a21boi_2", 4.14)],
     },
+    rams: None,
     cell_macro: "SCL_sky130_fd_sc_hd",
     latches,
     typical_corner: "nom_tt_025C_1v80",
     slow_corner: "nom_ss_100C_1v60",
-    tiles: TileGrid { euros_a_tile: 70, max_fill: 0.57, die_um },
+    tiles: TileGrid {
+        euros_a_tile: 70,
+        max_fill: 0.62,
+        tools_commit: "dfa73d614c6e8f7e55b860a743016d58cfe428e8",
+        template_suffix: "pg",
+        die_um,
+    },
     factors: include_str!("factors.toml"),
     flow: FlowFiles {
-        settings: flow_file!("config.json"),
-        shuttle_settings: flow_file!("tiny_tapeout.json"),
+        settings: &[flow_file!("sky130/config.json")],
         layout_settings: &[("VDD_PIN", "VPWR"), ("GND_PIN", "VGND"), ("RT_MAX_LAYER", "met4")],
         files: &[
-            ("constraints.sdc", flow_file!("constraints.sdc")),
-            ("excluded_cells.txt", flow_file!("excluded_cells.txt")),
+            ("constraints.sdc", flow_file!("sky130/constraints.sdc")),
+            ("timing.sdc", flow_file!("timing.sdc")),
+            ("placement.tcl", flow_file!("placement.tcl")),
+            ("excluded_cells.txt", flow_file!("sky130/excluded_cells.txt")),
         ],
         wire_model: flow_file!("before_placement.tcl"),
-        signoff: flow_file!("signoff.json"),
+        signoff: flow_file!("sky130/signoff.json"),
     },
 };
 
-fn latches(bits: u32) -> String {
+fn latches(_: &Cells, bits: u32) -> String {
     /// With more, the gated clock rises too slowly in the slow corner.
     const LATCHES_ON_WEAKEST_GATE: u32 = 8;
     include_str!("latches.v").replace("__DRIVE__", if bits > LATCHES_ON_WEAKEST_GATE { "4" } else { "1" })

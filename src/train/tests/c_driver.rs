@@ -124,3 +124,8 @@ fn on_axi_it_trains_in_the_systems_memory() {
 fn over_spi_it_starts_the_psram_and_trains() {
     learns_as_golden_does("tinytapeout-small", "");
 }
+
+#[test]
+fn over_spi_it_trains_in_ram_macros() {
+    learns_as_golden_does("tinytapeout-ihp", "");
+}

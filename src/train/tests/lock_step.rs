@@ -175,6 +175,21 @@ fn the_psram_presets_train_through_the_pins_at_any_return_delay() {
 }
 
 #[test]
+fn the_chip_of_ram_macros_trains_and_generates_microgpt_and_models_of_two_layers() {
+    let first = job("tinytapeout-ihp", &["model.vocab=27"]);
+    let chip = compile(&first.config, &first.graph, None).unwrap().chip;
+    let on_it = |settings| Job { chip: Some(chip.clone()), ..job("tinytapeout-ihp", &[settings]) };
+    for model in ["model.vocab=27", "model.layers=2 model.width=8 model.mlp_width=32", ODD_SIZES] {
+        bit_exact(&on_it(model), 1, Options::default());
+    }
+    generates(&on_it(LAYERNORM), &Options::default()).unwrap();
+    assert!(
+        bit_exact(&on_it(&format!("{TINY} train.batch=3 train.init_deviation=4")), 2, icarus()).saturations
+            > 0
+    );
+}
+
+#[test]
 fn a_psram_chip_trains_a_deeper_model_than_it_was_made_for() {
     let first = job("tinytapeout", &[]);
     let chip = compile(&first.config, &first.graph, None).unwrap().chip;

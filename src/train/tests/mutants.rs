@@ -145,6 +145,7 @@ fn diff_catches_95_of_100_mutants() {
         Subject::new("int8", &format!("{given} hardware.multipliers=8"), &[model, &extreme, stream]),
         Subject::new("icebreaker", "hardware.instructions=1000", &[model, &extreme, stream]),
         Subject::new("tinytapeout", "", &[model, &extreme, stream]),
+        Subject::new("tinytapeout-ihp", "", &[model, &extreme, stream]),
         Subject::new("microgpt", on_axi, &[model, &extreme, stream, &format!("{TINY} model.vocab=100")]),
     ];
     let mut units = Vec::new();

@@ -9,6 +9,8 @@ use crate::{
     train::{Job, diff},
 };
 
+/// On-chip RAM, PSRAM, AXI, PSRAM that streams, and RAM macros.
+const KINDS: u64 = 5;
 const MODELS_ON_A_CHIP: usize = 5;
 /// `make soak` asks for cases by the thousand, as suits a parser. A chip is worth this many.
 const CASES_FOR_A_CHIP: u64 = 1666;
@@ -55,11 +57,12 @@ impl Dice {
             format!("memory=psram multipliers={multipliers} buffer_side={side} clock_mhz={clock}")
         } else {
             let (rows, lanes) = (self.pick(&[1, 2, 2, 2, 3, 4, 5]), self.pick(&[1, 2, 4, 4, 8]));
+            let sizes = if kind == 4 { [24_000, 70_000] } else { [40_000, 200_000] };
             format!(
                 "multipliers={} lanes={lanes} logarithms={} memory_bytes={} instructions=1500 rams={} single_port={}",
                 rows * lanes,
                 self.pick(&[1, 2, 8]).min(lanes),
-                self.pick(&[40_000, 200_000]),
+                self.pick(&sizes),
                 self.pick(&[1, 2, 3, 3, 3]),
                 self.pick(&[false, false, true])
             )
@@ -86,6 +89,7 @@ impl Dice {
             self.pick(&roundings)
         );
         in_table("hardware", &hardware)
+            + if kind == 4 { "tapeout.process=ihp-sg13g2 " } else { "" }
             + &in_table("numerics", &format!("{numerics} narrow_multipliers={}", self.flag()))
     }
 
@@ -151,12 +155,12 @@ fn accepted(chip: &str, model: &str) -> Option<Job> {
 #[test]
 fn random_chips_train_random_models_bit_exact() {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let chips = setting("SOAK_CASES").map_or(0, |cases| cases / CASES_FOR_A_CHIP).max(4);
+    let chips = setting("SOAK_CASES").map_or(0, |cases| cases / CASES_FOR_A_CHIP).max(KINDS);
     let mut dice = Dice(Random::keyed(&[setting("SOAK_SEED").unwrap_or(0)]));
     let mut failures = Vec::new();
     for number in 0..chips {
         let draw = || {
-            let chip = dice.chip(number % 4);
+            let chip = dice.chip(number % KINDS);
             let models = (0..20 * MODELS_ON_A_CHIP).map(|_| dice.model());
             let jobs = models.filter_map(|model| Some((accepted(&chip, &model)?, format!("{chip}{model}"))));
             jobs.take(MODELS_ON_A_CHIP).collect::<Vec<_>>()

@@ -26,18 +26,67 @@ fn the_project_holds_the_generated_verilog_and_lists_every_file() {
 }
 
 #[test]
+fn an_ihp_project_places_the_macros_that_its_verilog_has_and_needs_no_pmod() {
+    let sandbox = Sandbox::new();
+    for (process, stem, tag) in
+        [("ihp-sg13cmos5l", "sg13cmos5l", "ttihp27a"), ("ihp-sg13g2", "sg13g2", "ttihp26b")]
+    {
+        let line = format!("tapeout tinytapeout-ihp --set tapeout.process={process} --out {stem}");
+        let outcome = sandbox.run(&line).expect(0);
+        assert!(
+            !outcome.stdout.contains("Pmod") && !outcome.stderr.contains("warning"),
+            "{}",
+            outcome.stderr
+        );
+        let read = |name: &str| sandbox.read(&format!("{stem}/{name}"));
+        let workflow = read(".github/workflows/gds.yaml");
+        assert!(
+            workflow.contains(&format!("pdk: {process}\n")) && workflow.contains(&format!("action@{tag}\n"))
+        );
+        assert!(
+            !(read("docs/info.md") + &read("info.yaml") + &read("test/Makefile"))
+                .to_lowercase()
+                .contains("psram")
+        );
+
+        let settings: Value = serde_json::from_str(&read("src/config.json")).unwrap();
+        let mut placed = Vec::new();
+        for (kind, entry) in settings["MACROS"].as_object().unwrap() {
+            assert!(entry["lef"][0].as_str().unwrap().ends_with(&format!("{stem}_sram/lef/{kind}.lef")));
+            placed.extend(
+                entry["instances"].as_object().unwrap().keys().map(|path| format!("tt_um_tapegrad/{path}")),
+            );
+        }
+        let script = "yosys -q -p 'read_verilog -DSCL_'$0'_stdcell *.v; hierarchy -top tt_um_tapegrad; \
+            flatten; tee -q -o ../found.txt select -list tt_um_tapegrad/t:RM_*'";
+        Outcome::of(
+            Command::new("sh").args(["-c", script, stem]).current_dir(sandbox.path(&format!("{stem}/src"))),
+        )
+        .expect(0);
+        let mut found = Vec::from_iter(read("found.txt").lines().map(String::from));
+        placed.sort();
+        found.sort();
+        assert_eq!((placed.len(), placed), (4, found));
+    }
+    let wrong = sandbox.run("tapeout tinytapeout-ihp --set tapeout.shuttle=ttsky27a").expect(2).stderr;
+    assert!(wrong.contains("such as ttihp27a"), "{wrong}");
+    let cramped = sandbox.run("tapeout tinytapeout-ihp --set tapeout.tiles=8x2").expect(1).stderr;
+    assert!(cramped.contains("macros do not fit 8x2 tiles. Set tapeout.tiles = \"8x4\""), "{cramped}");
+}
+
+#[test]
 fn a_title_and_an_author_stay_text() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("tapeout tinytapeout-small --out project");
     command.args([
         "--set",
-        r#"tapeout.title="\"*/\n<script>: # __TOP__ \\""#,
+        r#"tapeout.title="\"*/\n<script>: # {{ top }} \\""#,
         "--set",
         "tapeout.author=Zoë 🦀",
     ]);
     Outcome::of(&mut command).expect(0);
     let info = sandbox.read("project/info.yaml");
-    assert!(info.contains(r#"  title: "\"*/\u000a<script>: # __TOP__ \\""#), "{info}");
+    assert!(info.contains(r#"  title: "\"*/\u000a<script>: # {{ top }} \\""#), "{info}");
     assert!(info.contains(r#"  author: "Zo\u00eb \U0001f980""#), "{info}");
 }
 
@@ -97,7 +146,7 @@ fn the_test_workflow_reads_the_results_of_either_cocotb() {
 fn read_data_has_time_to_reach_its_register_at_every_clock() {
     let sandbox = Sandbox::new();
     sandbox.run("tapeout tinytapeout-small --out project").expect(0);
-    let script = "array set ::env {MAX_FANOUT_CONSTRAINT 24 MAX_TRANSITION_CONSTRAINT 1}
+    let script = "array set ::env {DESIGN_DIR project/src MAX_FANOUT_CONSTRAINT 24 MAX_TRANSITION_CONSTRAINT 1}
         proc unknown args {}; proc get_ports args { return pins }
         proc set_input_delay {_ clock bound delay ports} { if {$bound eq {-max}} { puts [list spare [expr {$::period - $delay}]] } }
         foreach mhz {19 37 50 52 53 57 60} { set ::env(CLOCK_PERIOD) [expr {1000.0 / $mhz}]; source project/src/constraints.sdc }";

@@ -81,7 +81,7 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let read_word = word_of("read", read);
 
     let (words, bits) = (1 << word_bits, chip.sum_bits());
-    let latches = latch_file(&format!("{}_accumulator_latches", chip.name), words, bits)?;
+    let latches = latch_file(chip.process, &format!("{}_accumulator_latches", chip.name), words, bits)?;
     let own_bank =
         if chip.rows == 1 { m.constant(BIT, 0) } else { m.wire("own_bank", added.resize(bank_bits)) };
     // A lanewise instruction has all of its sums from the array's first row.

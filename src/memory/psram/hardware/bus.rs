@@ -57,7 +57,7 @@ impl<'m> Fetch<'m> {
     ) -> Result<Self, Error> {
         let (m, encoding) = (position.module(), Encoding::new(chip));
         let (bytes, position) = (encoding.bytes() as u32, position.resize(fetch_bits(chip)));
-        let latches = latch_file(&format!("{}_instruction_latches", chip.name), bytes, 8)?;
+        let latches = latch_file(chip.process, &format!("{}_instruction_latches", chip.name), bytes, 8)?;
         let store = m.instance("instruction_latches", &latches);
         store.connect("write", arrives.resize(bytes) << position).connect("data", m.input("read_data", BYTE));
         let stored = m.wire("stored", store.output("words").resize(encoding.bits()));

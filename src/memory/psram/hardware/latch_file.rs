@@ -5,15 +5,21 @@
 //! enable, and undefined in the cycle between. Outside a layout it is flip-flops with the same timing.
 
 use crate::{
+    config::ProcessName,
     hdl::{self, BIT, Definition, unsigned},
     process,
 };
 
 const TEMPLATE: &str = include_str!("../../../../rtl-templates/latch_file.v");
 
-pub fn latch_file(module_name: &str, words: u32, bits: u32) -> Result<Definition, hdl::Error> {
-    let branch = |process: &&process::Process| format!("{}\n{}", process.cell_macro, (process.latches)(bits));
-    let cells = Vec::from_iter(process::ALL.iter().map(branch)).join("`elsif ");
+pub fn latch_file(
+    process: ProcessName,
+    module_name: &str,
+    words: u32,
+    bits: u32,
+) -> Result<Definition, hdl::Error> {
+    let process = process::of(process);
+    let cells = format!("{}\n{}", process.cell_macro, (process.latches)(&process.cells, bits));
     let verilog = TEMPLATE
         .replace("__CELLS__", &format!("`ifdef {cells}"))
         .replace("__WORDS__", &words.to_string())

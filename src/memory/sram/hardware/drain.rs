@@ -53,12 +53,15 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         let arriving = data_delays(chip, &format!("issued_{name}"), issued, &completes[..before])[before];
         (m.register(format!("next_{name}"), arriving.ty()), arriving)
     };
+    // Where instructions do not overlap, what an instruction gives holds still and needs no copies.
+    let overlaps = chip.options.overlaps_instructions;
+    let steady = |name: &str, issued| if overlaps { follow(name, issued) } else { (issued, issued) };
     let held @ [(word, _), (row, _), (lane, _), (finishes, _), (slot, _)] = [
-        follow("instruction", issued.instruction),
+        steady("instruction", issued.instruction),
         follow("row", issued.row),
         follow("lane", issued.lane),
         follow("finishes", issued.finishes),
-        follow("slot", m.input("issued_slot", unsigned(chip.slot_bits()))),
+        steady("slot", m.input("issued_slot", unsigned(chip.slot_bits()))),
     ];
     let last_position = m.input("last_position", index_type(chip));
     let fields = Fields::new(chip, word, "");
@@ -82,7 +85,7 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     }
     let is_last = if most_turns(chip) > 1 { m.wire("is_last", is_last) } else { is_last };
     valid.next(completes[before] | (valid & !is_last));
-    for (register, arriving) in held {
+    for &(register, arriving) in if overlaps { &held[..] } else { &held[1..4] } {
         register.set_when(completes[before], arriving);
     }
 
@@ -111,8 +114,8 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     let mask = late("mask", m.wire("next_mask", mask));
     ResultRow { valid: valids[to_write_back], mask, row: late("row", row), lane: late("lane", lane) }
         .output(&m, "");
-    m.output("instruction", late("instruction", word));
-    m.output("slot", late("slot", slot));
+    m.output("instruction", if overlaps { late("instruction", word) } else { word });
+    m.output("slot", if overlaps { late("slot", slot) } else { slot });
     if chip.shared_logarithms.is_some() {
         m.output("pass", late("pass", pass));
     }
@@ -132,7 +135,8 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     if !chip.rams.is_empty() {
         let mut taken = valid.mux(fields.get(Field::Rams(Port::Addend)), 0);
         if chip.single_port {
-            let out_rams = fields.delayed(&valids[..to_result]).get(Field::Rams(Port::Out));
+            let out_rams =
+                fields.delayed(if overlaps { &valids[..to_result] } else { &[] }).get(Field::Rams(Port::Out));
             taken = taken | valids[to_result].mux(out_rams, 0);
         }
         m.comment("The RAMs that a read which is issued now would find in use.");

@@ -5,9 +5,10 @@ pub mod banks;
 mod core;
 mod drain;
 mod lookup;
+pub mod macro_ram;
 mod program_memory;
 pub mod ram;
-mod stores;
+pub mod stores;
 mod walker;
 pub mod wishbone;
 

@@ -1,5 +1,6 @@
-//! The hand-written RAMs, which a process or an FPGA family replaces with its own.
+//! Places a RAM: of the process's macros, or a hand-written one that a user or an FPGA family replaces.
 
+use super::macro_ram::macro_ram;
 use crate::{
     hdl::{BIT, Definition, Signal, bits_for, unsigned},
     isa::Chip,
@@ -40,18 +41,24 @@ pub fn ram<'m>(chip: &Chip, contents: &str, name: &str, words: usize, access: Ac
         false => (TWO_PORTS, vec![("write_address", write_address), ("read_address", read_address)]),
     };
     inputs.extend([("write", write), ("write_data", write_data), ("read", read)]);
+    let definition = match chip.options.has_program_in_data {
+        true => macro_ram(chip, words, write_data.bits(), write.bits()),
+        false => Ok(hand_written(template, module, words, &inputs)),
+    };
+    let unit = m.instance(name, &definition.expect("macros of any size join up"));
+    inputs.into_iter().fold(unit, |unit, (port, input)| unit.connect(port, input)).output("read_data")
+}
+
+fn hand_written(template: &str, module: String, words: usize, inputs: &[(&str, Signal)]) -> Definition {
     let ports = Vec::from_iter(
         [("clk", BIT)].into_iter().chain(inputs.iter().map(|&(port, input)| (port, input.ty()))),
     );
-    let mut parameters = vec![
-        ("WORDS", words as i64),
-        ("ADDRESS_BITS", address_bits.into()),
-        ("BITS", write_data.bits().into()),
-    ];
-    parameters.extend((write.bits() > 1).then_some(("PARTS", write.bits().into())));
+    let bits_of = |name: &str| ports.iter().find(|port| port.0 == name).map_or(0, |(_, ty)| ty.bits());
+    let (bits, parts) = (bits_of("write_data"), bits_of("write"));
+    let mut parameters =
+        vec![("WORDS", words as i64), ("ADDRESS_BITS", bits_for(words - 1).into()), ("BITS", bits.into())];
+    parameters.extend((parts > 1).then_some(("PARTS", parts.into())));
     let verilog = template.replace("__NAME__", &module);
-    let definition =
-        Definition::external(module, verilog, &ports, &[("read_data", unsigned(write_data.bits()))]);
-    let unit = m.instance(name, &definition.with_parameters(&parameters));
-    inputs.into_iter().fold(unit, |unit, (port, input)| unit.connect(port, input)).output("read_data")
+    Definition::external(module, verilog, &ports, &[("read_data", unsigned(bits))])
+        .with_parameters(&parameters)
 }

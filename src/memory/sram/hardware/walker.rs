@@ -37,9 +37,14 @@ pub fn reaches_end<'m>(
 pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
-        "Runs an instruction's loops: lanes outermost, then rows, then depth, one issue a cycle.\n\
-         It accepts the next instruction in the cycle of the last issue, unless that one must wait for\n\
-         results that are still in the pipeline.",
+        "Runs an instruction's loops: lanes outermost, then rows, then depth, one issue a cycle.\n"
+            .to_owned()
+            + if chip.options.overlaps_instructions {
+                "It accepts the next instruction in the cycle of the last issue, unless that one must wait for\n\
+                 results that are still in the pipeline."
+            } else {
+                "`fetched` holds still until the instruction's last result is written."
+            },
     );
     let fetched = Fields::new(chip, m.input("fetched", instruction_type(chip)), "fetched_");
     let [compute, newest] = ["compute", "newest"].map(|name| m.input(name, BIT));
@@ -49,7 +54,12 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let offered = Fields::new(chip, fetched.resolved(newest, last_position), "offered_");
 
     let active = m.register_reset("active", BIT, 0);
-    let fields = Fields::new(chip, m.register("instruction", instruction_type(chip)), "");
+    let overlaps = chip.options.overlaps_instructions;
+    let fields = if overlaps {
+        Fields::new(chip, m.register("instruction", instruction_type(chip)), "")
+    } else {
+        offered.clone()
+    };
     let counters @ Indices { row, lane, depth } =
         Indices::by_loop(|axis| m.register(format!("{}_counter", index_name(axis)), index_type(chip)));
     let first = m.register("first", BIT);
@@ -82,7 +92,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let finishes = m.output("finishes", issue & lanes_end);
 
     let unwritten = m.wire("unwritten", in_flight - retire.resize(in_flight.bits()));
-    let mut may_start = unwritten.lt(fetched.get(Field::Wait));
+    let mut may_start = if overlaps { unwritten.lt(fetched.get(Field::Wait)) } else { m.constant(BIT, 1) };
     if chip.options.chains_instructions {
         let chain = fetched.get(Field::Chain);
         let bits = chain.bits().max(last_position.bits());
@@ -105,7 +115,9 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     first.set_when(issue, depth_ends);
     active.set_when(finishes, 0);
 
-    fields.word.set_when(accept, offered.word);
+    if overlaps {
+        fields.word.set_when(accept, offered.word);
+    }
     depth.set_when(accept, start_index(chip, &offered, Loop::Depth, first_lane));
     row.set_when(accept, start_index(chip, &offered, Loop::Row, first_lane));
     lane.set_when(accept, first_lane);

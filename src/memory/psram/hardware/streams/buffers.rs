@@ -50,7 +50,7 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
     let rows = (chip.rows > 1).then(|| RowReader::new(chip, spot, all_rows, loops));
 
     let square_bytes = (chip.side * chip.side) as u32;
-    let latches = latch_file(&format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
+    let latches = latch_file(chip.process, &format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
     let squares = Vec::from_iter((0..chip.kept_squares()).map(|number| {
         let name = format!("square_{number}");
         let is_written =
