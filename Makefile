@@ -8,6 +8,7 @@ TAPEGRAD = cargo run --locked --release --quiet --
 TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
 FIRST_RELEASE = build/first-release/target/release/tapegrad
 CONFIG ?= tinytapeout-small
+PROCESS ?= sky130
 SOAK_CASES ?= 100000
 VERILATOR_VERSION ?= 5.052
 
@@ -77,9 +78,9 @@ $(FIRST_RELEASE):
 	git archive c12b5c4 | tar -x -C build/first-release
 	cd build/first-release && cargo build --locked --release --target-dir target
 
-# Fits the factors of `estimate` to real synthesis, and checks it on other configs. Both need LibreLane.
+# Fits the factors of `estimate` to real synthesis, and checks it on other configs. Both need LibreLane. PROCESS may be ihp.
 calibrate-estimate check-estimate: tools
-	$(WITH_TOOLS) python scripts/calibrate_estimate.py $(@:-estimate=) "$(TEST_BINARY)"
+	$(WITH_TOOLS) python scripts/calibrate_estimate.py $(@:-estimate=) "$(TEST_BINARY)" --process $(PROCESS)
 
 # The plots and the waveform in docs/images. NAMES is their word list.
 figures: tools

@@ -1,26 +1,24 @@
 """Looks inside a chip that has the aids for bring-up. The driver imports this when it needs it."""
 
-from driver import (
-    ADDRESS,
+from driver import Driver
+from records import EXPECT, RUN, STEP, WRITE
+
+from chip import (
     AIDS,
     BUSY,
     CONTROL,
-    EXPECT,
     FAULT,
     FORWARD_ONLY,
     REWIND,
-    RUN,
     SINGLE_STEPS,
     START,
-    STEP,
     STEPS,
-    WRITE,
-    Driver,
     Problem,
 )
 
-COUNTER, COUNTER_HIGH, STATE, INSTRUCTION = (view << 2 for view in range(4))
+COUNTER, COUNTER_HIGH, STATE, PARITY = (view << 2 for view in range(4))
 OF_INSTRUCTION, OF_ACCUMULATORS = 1, 2
+FETCH_MILLISECONDS = 20
 
 
 def view(host: Driver, which: int, mode: int = 0) -> int:
@@ -77,22 +75,19 @@ def test_latches(host: Driver) -> None:
             host.chip.write(first, data)
         elif kind == RUN and _wait(host, START | REWIND | FORWARD_ONLY, fourth) & BUSY:
             raise Problem(f"the chip hangs in the test of its latches, {whereabouts(host)}")
+        elif kind == EXPECT and third == OF_INSTRUCTION:
+            _test_instruction(host, first, data, fourth)
         elif kind == EXPECT:
-            if third == OF_INSTRUCTION:
-                found = _instruction(host, length)
-            else:
-                found = host.chip.read(first, length)
+            found = host.chip.read(first, length)
             wrong = [place for place in range(length) if found[place] != data[place]]
             if not wrong:
                 continue
             # Wrong arithmetic spoils all the words that hold one value, which are half at least.
-            if third != OF_INSTRUCTION and len(wrong) > length // 4:
+            if len(wrong) > length // 4:
                 print("the latches cannot be tested: the arithmetic around them is wrong")
                 return
             row, column = divmod(wrong[0], side)
-            if third == OF_INSTRUCTION:
-                word = f"byte {wrong[0]} of the instruction"
-            elif third == OF_ACCUMULATORS:
+            if third == OF_ACCUMULATORS:
                 word = f"the accumulator of row {row % fourth}, lane {column}"
             else:
                 word = f"line {row}, column {column} of square {fourth}"
@@ -103,12 +98,26 @@ def test_latches(host: Driver) -> None:
     print("latches are sound")
 
 
-def _instruction(host: Driver, length: int) -> bytes:
-    found = bytearray()
-    for place in range(length):
-        host.chip.set(ADDRESS, place)
-        found.append(view(host, INSTRUCTION))
-    return bytes(found)
+def _test_instruction(host: Driver, address: int, plain: bytes, bits: int) -> None:
+    """Has the chip fetch `plain` with each bit flipped in turn, which must flip its parity."""
+
+    def parity(pattern: bytes) -> int:
+        host.chip.write(address, pattern)
+        if _wait(host, START | REWIND | FORWARD_ONLY, FETCH_MILLISECONDS) & BUSY:
+            raise Problem(f"the chip hangs in the test of its latches, {whereabouts(host)}")
+        return host.chip.get(AIDS)
+
+    view(host, PARITY, SINGLE_STEPS)
+    try:
+        unflipped = parity(plain)
+        for bit in range(bits):
+            pattern = bytearray(plain)
+            pattern[bit // 8] ^= 1 << bit % 8
+            if parity(bytes(pattern)) == unflipped:
+                word = f"byte {bit // 8} of the instruction"
+                raise Problem(f"bad latch: bit {bit % 8} of {word} does not change")
+    finally:
+        view(host, COUNTER)
 
 
 def find_fault(host: Driver) -> "str | None":

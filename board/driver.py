@@ -1,36 +1,52 @@
 """Runs a tapegrad image on a real chip, in MicroPython or CPython.
 
-This file knows the host protocol and the image's format. A `Link` carries the frames:
-demo_board.py has one for Tiny Tapeout's board, and serial_port.py one for an FPGA.
+A `Link` carries the frames: demo_board.py has one for Tiny Tapeout's board, and serial_port.py
+one for an FPGA. A host's own program imports all that it needs from here.
 """
 
-import json
 import math
 import random
 import struct
 from binascii import crc32
 
+from records import END, EXPECT, FORMAT_VERSION, LOSS, MAGIC, READ, RUN, STEP, WRITE, Image  # noqa: F401
 from slots import SLOT_ROWS, TOP_EXPONENT, slots
+
+from chip import (  # noqa: F401
+    ADDRESS,
+    AIDS,
+    BUSY,
+    CONTROL,
+    DATA,
+    DONE,
+    FAULT,
+    FORWARD_ONLY,
+    ID,
+    NEWEST,
+    PROTOCOL,
+    PROTOCOL_MARK,
+    QUAD_COMMAND,
+    READ_DELAY,
+    REWIND,
+    SATURATIONS,
+    SHORT_BURSTS,
+    SINGLE_STEPS,
+    SPI_COMMAND,
+    START,
+    STEPS,
+    WRITE_BIT,
+    Chip,
+    Link,
+    Problem,
+    signed,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
     from slots import Example
 
-FORMAT_VERSION = 1
-MAGIC = b"tapegrad"
-END, WRITE, RUN, LOSS, READ, STEP, EXPECT = range(7)
-LONGEST_RECORD = 1 << 15
-
-ID, CONTROL, READ_DELAY, STEPS, SATURATIONS, ADDRESS = 0, 2, 3, 4, 6, 8
-DATA, SPI_COMMAND, QUAD_COMMAND, AIDS, PROTOCOL = 11, 12, 13, 14, 15
-WRITE_BIT = 0x80
-PROTOCOL_MARK = 0xA1
-START, FORWARD_ONLY, REWIND, NEWEST = 1, 2, 4, 8
-BUSY, DONE, FAULT = 1, 2, 4
-SINGLE_STEPS, SHORT_BURSTS = 1, 2
 ADDRESSES = 1 << 24
 MOST_SATURATIONS = 0xFFFF
 
@@ -43,144 +59,6 @@ SLOW_CLOCK_HZ = 10_000_000
 PATTERN = bytes((0x00, 0xFF, 0x0F, 0xF0, 0x5A, 0xA5, 0x12, 0x48, 0xED, 0xB7, 0x69, 0xC3))
 FORWARD_PASS_MILLISECONDS = 60_000
 REPORTS = 20
-
-
-class Problem(Exception):
-    """What is wrong, and what to do about it."""
-
-
-class Link:
-    """Carries frames of two bytes: a register's number with WRITE_BIT or without, then data."""
-
-    def send(self, frames: bytearray) -> None:
-        """Sends frames that all write."""
-        raise NotImplementedError
-
-    def ask(self, frames: bytes) -> bytes:
-        """Sends frames that all read, and gives a byte for each."""
-        raise NotImplementedError
-
-    def pause(self, milliseconds: int) -> None:
-        raise NotImplementedError
-
-    def reset(self) -> None:
-        """Leaves the chip halted, and the link between two frames."""
-        raise NotImplementedError
-
-    def clock_hz(self) -> "int | None":
-        """The chip's clock, if the link knows it."""
-        return None
-
-    def set_clock(self, hz: int) -> None:
-        """Only a link that knows the clock is asked to change it."""
-        raise NotImplementedError
-
-
-class Image:
-    """A folder from `tapegrad image`. Its records are read one at a time."""
-
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        try:
-            with open(self.path("image.json"), "rb") as file:
-                self.facts = json.load(file)
-        except (OSError, ValueError):
-            raise Problem(f"{folder} has no image: write one with `tapegrad image`")  # noqa: B904
-        if self.facts["format_version"] != FORMAT_VERSION:
-            raise Problem("this image has another format: use the driver in its own folder")
-        self.chip = self.facts["chip"]
-        self.header = MAGIC + struct.pack("<II", FORMAT_VERSION, self.facts["image_id"])
-
-    def path(self, name: str) -> str:
-        return self.folder + "/" + name
-
-    def records(self, name: str) -> "Iterator[tuple[int, int, int, int, int, bytes]]":
-        """Each record's kind, its four arguments and its bytes, up to and including END."""
-        damaged = Problem(f"{name} is damaged, or part of another image: copy the image again")
-        with open(self.path(name), "rb") as file:
-            if file.read(len(self.header)) != self.header:
-                raise damaged
-            kind = WRITE
-            while kind != END:
-                numbers = file.read(20)
-                if len(numbers) < 20:
-                    raise damaged
-                kind, first, second, third, fourth = struct.unpack("<5I", numbers)
-                length = second if kind in (WRITE, STEP, EXPECT) else first if kind == LOSS else 0
-                data = file.read(min(length, LONGEST_RECORD))
-                if kind > EXPECT or len(data) < length or (kind == WRITE and crc32(data) != third):
-                    raise damaged
-                yield kind, first, second, third, fourth, data
-
-
-class Chip:
-    """The registers and the memory of a chip."""
-
-    def __init__(self, link: Link) -> None:
-        self.link = link
-
-    def get(self, register: int, length: int = 1) -> int:
-        frames = b"".join(bytes((register + offset, 0)) for offset in range(length))
-        return int.from_bytes(self.link.ask(frames), "little")
-
-    def set(self, register: int, value: int, length: int = 1) -> None:
-        frames = bytearray()
-        for offset in range(length):
-            frames.extend(bytes((WRITE_BIT | register + offset, value >> 8 * offset & 0xFF)))
-        self.link.send(frames)
-
-    def write(self, address: int, data: bytes) -> None:
-        frames = bytearray(bytes((WRITE_BIT | DATA, 0)) * len(data))
-        for index, byte in enumerate(data):
-            frames[2 * index + 1] = byte
-        self.set(ADDRESS, address, 3)
-        self.link.send(frames)
-
-    def read(self, address: int, length: int) -> bytes:
-        self.set(ADDRESS, address, 3)
-        # Each read gives the byte that the one before it fetched.
-        return self.link.ask(bytes((DATA, 0)) * (length + 1))[1:]
-
-    def read_row(self, layout: "dict[str, Any]", row: int, count: int) -> "list[int]":
-        """The first elements of a matrix's row, which are signed."""
-        side, size, elements = layout["side"], layout["element_bytes"], []
-        for column in range(0, count, side):
-            offset, length = _offset(layout, row, column), min(side, count - column) * size
-            planes = [self.read(plane + offset, length) for plane in layout["planes"]]
-            for start in range(0, length, size):
-                value = 0
-                for plane in planes:
-                    value = value << 8 * size | int.from_bytes(
-                        plane[start : start + size], "little"
-                    )
-                elements.append(_signed(value, 8 * size * len(planes)))
-        return elements
-
-    def write_row(self, layout: "dict[str, Any]", elements: "list[int]", row: int = 0) -> None:
-        side, size = layout["side"], layout["element_bytes"]
-        for column in range(0, len(elements), side):
-            for place, plane in enumerate(reversed(layout["planes"])):
-                shifts = range(8 * size * place, 8 * size * (place + 1), 8)
-                panel = elements[column : column + side]
-                data = bytes([element >> shift & 0xFF for element in panel for shift in shifts])
-                self.write(plane + _offset(layout, row, column), data)
-
-    def run(self, steps: int, flags: int, most_milliseconds: int) -> None:
-        """Runs from the queue's first slot until the chip halts."""
-        self.set(STEPS, steps, 2)
-        self.set(CONTROL, START | REWIND | flags)
-        while (status := self.get(CONTROL)) & BUSY:
-            if most_milliseconds < 0:
-                self.set(CONTROL, 0)
-                raise Problem("the chip hangs: check its clock and its supply, and load it again")
-            self.link.pause(1)
-            most_milliseconds -= 1
-        if status & FAULT:
-            raise Problem(
-                "the chip refused its program, which is missing or damaged: load it again"
-            )
-        if status != DONE:
-            raise Problem("the chip stopped early: was it reset?")
 
 
 class Driver:
@@ -366,7 +244,7 @@ class Driver:
             elif kind == LOSS:
                 losses = self.chip.read_row(facts["loss"], 0, first)
                 total = sum(loss * data[position] for position, loss in enumerate(losses))
-                if departure is None and not (is_exact and total == _signed(second, 32)):
+                if departure is None and not (is_exact and total == signed(second, 32)):
                     departure = self.step
                 nats += facts["loss_offset"] * sum(data) + facts["loss_unit"] * total
                 targets += sum(data)
@@ -538,16 +416,6 @@ class Driver:
             if left < 0:
                 return first + token
         return first + logits.index(largest)
-
-
-def _offset(layout: "dict[str, Any]", row: int, column: int) -> int:
-    """From the start of a plane to a row of the panel that starts at `column`."""
-    side = layout["side"]
-    return column // side * layout["panel_bytes"] + row * side * layout["element_bytes"]
-
-
-def _signed(value: int, bits: int) -> int:
-    return value - (value >> bits - 1 << bits)
 
 
 def _mhz(hz: int) -> str:

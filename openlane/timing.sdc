@@ -47,7 +47,9 @@ set latch_inputs [get_pins -quiet *word_latch/D]
 if {[llength $latch_inputs] > 0} {
     # The latches are open while the clock is high. Their data must be there 0.35 of a cycle after
     # they open, which leaves room for an uneven clock, and gives a true slack in place of borrowed time.
-    set_max_delay [expr {0.35 * $period}] -to $latch_inputs
+    # The resizer's whole margin is beyond so short a path, and it would try for it at each of a thousand latches.
+    set excused [expr {$step eq "OpenROAD.ResizerTimingPostCTS" ? 0.6 * $::env(PL_RESIZER_SETUP_SLACK_MARGIN) : 0}]
+    set_max_delay [expr {0.35 * $period + $excused}] -to $latch_inputs
     set_max_time_borrow 0 $latch_inputs
 }
 

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-FACTORS = ROOT / "src/process/sky130/factors.toml"
 CASES = ROOT / "scripts/estimate-cases.toml"
 # As many as `synth --power` trains.
 STEPS = 2
@@ -34,6 +33,8 @@ CELL_AREAS = {
     "table_muxes": 7.0,
 }
 PULL_TO_CELL_AREAS = 300.0
+# The cells of each folder of src/process, as a multiple of those.
+CELL_SCALES = {"sky130": 1.0, "ihp": 2.0}
 
 Json = dict[str, Any]
 # The counts of what the factors multiply, the measured total, and the weight of its squared error.
@@ -103,18 +104,22 @@ def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> S
         "working_um2": sum(total(parts, areas) for parts in units)
         * estimate["cycle_shares"]["arithmetic"],
     }
+    if estimate["macros"]:
+        counts["macro_um2"] = estimate["macro_area_um2"]
     femtojoules = 1e6 * synthesis["energy_nj_per_token"] / synthesis["cycles_per_token"]
     return counts, femtojoules, femtojoules**-2
 
 
-def fit(cases: list[Case]) -> None:
+def fit(cases: list[Case], process: str) -> None:
     estimates = [case.run("estimate") for case in cases]
     pairs = [
         (estimate, case.synthesis(estimate))
         for case, estimate in zip(cases, estimates, strict=True)
     ]
+    scale = CELL_SCALES[process]
     samples: list[Sample] = [
-        ({part: 1}, area, PULL_TO_CELL_AREAS / area**2) for part, area in CELL_AREAS.items()
+        ({part: 1}, scale * area, PULL_TO_CELL_AREAS / (scale * area**2))
+        for part, area in CELL_AREAS.items()
     ]
     for estimate, synthesis in pairs:
         samples += [
@@ -130,7 +135,7 @@ def fit(cases: list[Case]) -> None:
         text += f"\n[{table}]\n" + "".join(
             f"{name} = {factor:.3f}\n" for name, factor in factors.items()
         )
-    FACTORS.write_text(text)
+    (ROOT / "src/process" / process / "factors.toml").write_text(text)
     print(text)
 
 
@@ -163,6 +168,7 @@ def main() -> None:
     parser.add_argument("binary", help="the tapegrad program")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/estimate")
     parser.add_argument("--only", choices=list(TOLERANCES), help="check one figure alone")
+    parser.add_argument("--process", choices=list(CELL_SCALES), default="sky130")
     arguments = parser.parse_args()
     cases = [
         Case(
@@ -172,9 +178,10 @@ def main() -> None:
             case.get("power", False),
         )
         for case in tomllib.loads(CASES.read_text())[arguments.task]
+        if case.get("process", "sky130") == arguments.process
     ]
     if arguments.task == "calibrate":
-        fit(cases)
+        fit(cases, arguments.process)
     else:
         check(cases, [arguments.only] if arguments.only else list(TOLERANCES))
 

@@ -125,7 +125,11 @@ impl Design {
         let plan = Floorplan::new(tiles, &macros).ok_or_else(|| {
             Failure::Check(misfit(Contents { logic_um2: 0.0, macros: &macros }, tiles).unwrap_or_default())
         })?;
-        self.settings(&plan.sites)
+        let mut settings = self.settings(&plan.sites)?;
+        if !plan.channels.is_empty() {
+            settings.insert("PL_SOFT_OBSTRUCTIONS".into(), json!(plan.channels));
+        }
+        Ok(settings)
     }
 
     /// Synthesis needs no `sites`.

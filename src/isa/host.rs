@@ -46,8 +46,9 @@ pub mod aids {
         CounterHigh = 1,
         /// From the top: the counter's bits 15 and 14, `fault`, `done`, and four bits for the walker's phase.
         State = 2,
-        /// The byte of the instruction's latches that the address names.
-        Instruction = 3,
+        /// In bit 0, the parity of the instruction as the chip holds it. To show its bytes would draw all of its
+        /// latches to one spot, which cannot be routed.
+        Parity = 3,
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Site {
 pub struct Floorplan {
     /// In the order of the macros.
     pub sites: Vec<Site>,
+    /// The left, lower, right and upper edge of each strip that is kept for wires.
+    pub channels: Vec<[f64; 4]>,
     /// The part of the core that is left for logic.
     pub free_um2: f64,
 }
@@ -44,6 +46,7 @@ impl Floorplan {
         order.sort_by(|&one, &other| macros[other].height_um.total_cmp(&macros[one].height_um));
         let mut plan = Self {
             sites: vec![Site { place_um: (0.0, 0.0), is_flipped: true }; macros.len()],
+            channels: Vec::new(),
             free_um2: (right - margin) * height,
         };
         while !order.is_empty() {
@@ -64,8 +67,12 @@ impl Floorplan {
                 plan.sites[upper] = Site { place_um: (left, bottom), is_flipped: false };
                 room -= macros[upper].height_um + HALO_UM;
             }
-            let lost = if room < ROOM_FOR_LOGIC_UM { height } else { height - room };
-            plan.free_um2 -= (right - left + GAP_UM) * lost;
+            if room < ROOM_FOR_LOGIC_UM {
+                let edges = [left - GAP_UM, row + height - room, right, row + height];
+                plan.channels.push(edges.map(f64::floor));
+                room = 0.0;
+            }
+            plan.free_um2 -= (right - left + GAP_UM) * (height - room);
             right = left - GAP_UM;
         }
         Some(plan)

@@ -54,7 +54,7 @@ class Host:
         self.dut.rst_n.value = 1
         self.dut.powered.value = 1
         self.dut.host_cs_n.value = 0
-        if not VECTORS["has_psram"]:
+        if not VECTORS["has_pmod"]:
             await Timer(10 * CLOCK_PS, "ps")
             return
         await Timer(150_000_000 // CLOCK_PS * CLOCK_PS + CLOCK_PS, "ps")

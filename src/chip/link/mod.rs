@@ -7,7 +7,6 @@ mod spi_master;
 mod uart;
 
 pub use bridge::{BYTE_ADDRESS_BITS, bridge};
-pub use registers::Aids;
 pub use spi::spi;
 pub use spi_master::spi_master;
 pub use uart::uart;

@@ -2,7 +2,7 @@
 
 use crate::{
     chip::ports::{BYTE, CONTROL, Control, Frame, Progress, byte_register},
-    hdl::{Signal, concat, snake_case, unsigned},
+    hdl::{BIT, Signal, concat, snake_case, unsigned},
     isa::{
         Chip,
         host::{
@@ -11,14 +11,6 @@ use crate::{
         },
     },
 };
-
-/// What the aids for bring-up must know of the memory.
-pub struct Aids {
-    /// Whether bursts are short after a reset, on a chip that has bursts.
-    pub short_bursts: Option<bool>,
-    /// The width of the number of a byte in the instruction.
-    pub shown_bits: u32,
-}
 
 impl<'m> Frame<'m> {
     pub fn names(self, wanted: ByteRegister) -> Signal<'m> {
@@ -55,9 +47,10 @@ impl<'m> Frame<'m> {
         address.next(concat(&bytes));
     }
 
-    /// Makes the output `host_read_data`. `data` is the byte that the last read of memory fetched.
-    pub fn answer(self, chip: &Chip, progress: Progress<'m>, [address, data]: [Signal<'m>; 2], aids: Aids) {
-        let m = address.module();
+    /// Makes the output `host_read_data`. `data` is the byte that the last read of memory fetched. A chip with
+    /// bursts says whether they are short after a reset.
+    pub fn answer(self, chip: &Chip, progress: Progress<'m>, data: Signal<'m>, short_bursts: Option<bool>) {
+        let m = data.module();
         let [id, steps, saturations] =
             [m.parameter("chip_id", unsigned(16), chip.id()), progress.steps, progress.saturations]
                 .map(|pair| pair.parts(BYTE));
@@ -73,7 +66,7 @@ impl<'m> Frame<'m> {
             (ByteRegister::Protocol, m.parameter("protocol_mark", BYTE, PROTOCOL)),
         ];
         let view =
-            chip.options.has_aids.then(|| (ByteRegister::Aids, self.aids(chip, aids, address, progress)));
+            chip.options.has_aids.then(|| (ByteRegister::Aids, self.aids(chip, short_bursts, progress)));
         let arms = Vec::from_iter(
             readable.into_iter().chain(view).map(|(register, byte)| (byte_register(m, register), byte)),
         );
@@ -81,18 +74,17 @@ impl<'m> Frame<'m> {
     }
 
     /// The register of the aids for bring-up. Gives what it reads as.
-    fn aids(self, chip: &Chip, of_memory: Aids, address: Signal<'m>, progress: Progress<'m>) -> Signal<'m> {
-        let (m, is_written, value) = (address.module(), self.sets(ByteRegister::Aids), self.write_data);
+    fn aids(self, chip: &Chip, short_bursts: Option<bool>, progress: Progress<'m>) -> Signal<'m> {
+        let (m, is_written, value) = (self.write.module(), self.sets(ByteRegister::Aids), self.write_data);
         let setting = |name: &str, low, bits, first: bool| {
             let register = m.register_reset(name, unsigned(bits), first.into());
             register.set_when(is_written, value.field(&format!("{name}_at"), low, bits));
             register
         };
         m.output("single_steps", setting("single_steps", aids::SINGLE_STEPS, 1, false));
-        if let Some(first) = of_memory.short_bursts {
+        if let Some(first) = short_bursts {
             m.output("short_bursts", setting("short_bursts", aids::SHORT_BURSTS, 1, first));
         }
-        m.output("shown_byte", address.resize(of_memory.shown_bits));
         let chosen = setting("chosen_view", aids::VIEW, 2, false);
         let counter = m.wire("whole_counter", m.input("counter", unsigned(chip.counter_bits())).resize(16));
         let state = concat(&[
@@ -104,7 +96,7 @@ impl<'m> Frame<'m> {
             (View::Counter, counter.slice(0, 8)),
             (View::CounterHigh, counter.slice(6, 8)),
             (View::State, state),
-            (View::Instruction, m.input("instruction_byte", BYTE)),
+            (View::Parity, m.input("instruction_parity", BIT).resize(8)),
         ];
         let arms = views.map(|(view, byte)| {
             (m.parameter(&format!("view_{}", snake_case(&view)), chosen.ty(), view as u32), byte)

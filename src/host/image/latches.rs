@@ -4,8 +4,7 @@ use super::records::{Latches, Records};
 use crate::{
     compiler::Program,
     isa::{
-        AddendMode, Block, Encoding, Field, Instruction, Loop, LoopRange, Opcode, Operand, Pairing,
-        Placement, Term,
+        AddendMode, Block, Encoding, Instruction, Loop, LoopRange, Opcode, Operand, Pairing, Placement, Term,
     },
     numerics::GUARD_BITS,
 };
@@ -87,23 +86,14 @@ pub fn records(program: &Program) -> Records {
     records
 }
 
-/// The chip fetches each pattern, and halts on it, since a first byte of zeros or of ones is no opcode.
+/// The host flips each bit of an instruction that the chip refuses, and the parity that the chip shows must follow.
+/// No single flip of that opcode gives arithmetic.
 fn instruction_latches(program: &Program, records: &mut Records) {
     let encoding = Encoding::new(&program.chip);
-    let (count, brief) = (encoding.bytes(), encoding.place(Field::Brief).map(|(bit, _)| bit as usize));
-    let mut patterns = [patterns(count), vec![vec![0xff; count]]].concat();
-    for (pattern, bit) in patterns.iter_mut().filter_map(|pattern| Some((pattern, brief?))) {
-        pattern[bit / 8] &= !(1 << (bit % 8));
-    }
-    // With that flag the fetch ends early, so it comes behind ones.
-    patterns.push(vec![0xff; count]);
-    for mut bytes in patterns {
-        bytes[count - 1] &= 0xff >> (8 * count as u32 - encoding.bits());
-        let block = Block { address: program.addresses.program, bytes };
-        records.write(std::slice::from_ref(&block));
-        records.run(1, 0, 0, MOST_MILLISECONDS);
-        records.expect(&block, Some(Latches::Instruction));
-    }
+    let mut bytes = vec![0; encoding.bytes()];
+    bytes[0] = 0b111;
+    let block = Block { address: program.addresses.program, bytes };
+    records.expect(&block, Some(Latches::Instruction { bits: encoding.bits() }));
 }
 
 /// Every word gets zeros and ones, and any two words differ in some pattern.

@@ -33,7 +33,9 @@ enum Kind {
 
 #[derive(Clone, Copy)]
 pub enum Latches {
-    Instruction,
+    Instruction {
+        bits: u32,
+    },
     /// They hold so many rows of a square at a time.
     Accumulators {
         rows: usize,
@@ -80,7 +82,7 @@ impl Records {
     pub fn expect(&mut self, block: &Block, latches: Option<Latches>) {
         let [family, number] = match latches {
             None => [0, 0],
-            Some(Latches::Instruction) => [1, 0],
+            Some(Latches::Instruction { bits }) => [1, bits],
             Some(Latches::Accumulators { rows }) => [2, rows as u32],
             Some(Latches::Square(number)) => [3, number as u32],
         };

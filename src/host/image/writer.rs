@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    AIDS, DEMO_BOARD, DRIVER, SERIAL_PORT, SLOTS, latches,
+    AIDS, CHIP, DEMO_BOARD, DRIVER, RECORDS, SERIAL_PORT, SLOTS, latches,
     learning::Learning,
     manifest::{
         EXPECTED, FORMAT_VERSION, Layouts, MANIFEST, MODEL, Manifest, Sampling, StoredTensor, TENSORS, Target,
@@ -135,7 +135,7 @@ impl<'a> ImageWriter<'a> {
 
 /// Any chip can be in an FPGA, behind a serial port.
 fn drivers(program: &Program) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
-    [DRIVER, SLOTS, SERIAL_PORT]
+    [DRIVER, CHIP, RECORDS, SLOTS, SERIAL_PORT]
         .into_iter()
         .chain((program.chip.options.link == Link::Spi).then_some(DEMO_BOARD))
         .chain(program.chip.options.has_aids.then_some(AIDS))

@@ -3,7 +3,10 @@
 //! Each byte of `b` or of the addend starts work for every index of the loops that it does not follow. So which
 //! factor streams, and which axis the rows take, decide whether that work keeps up with the bus.
 
-use super::cycles::{CYCLES_A_BYTE, READ_OVERHEAD, streams::cycles};
+use super::cycles::{
+    CYCLES_A_BYTE, READ_OVERHEAD,
+    streams::{cycles, work_of_a_byte},
+};
 use crate::{
     compiler::Entry,
     isa::{AddendMode, Chip, Encoding, Instruction, Loop, LoopRange, Opcode, Pairing, Port, Term},
@@ -19,10 +22,11 @@ pub fn arrange(entries: &mut [Entry], chip: &Chip, positions: LoopRange) {
     // The rare bits that the chip still holds, where only one way leads.
     let (mut held, mut before) = (None, None);
     for (position, Entry { instruction, .. }) in entries.iter_mut().enumerate() {
-        *instruction =
-            fastest(*instruction, before.filter(|_| !targets.contains(&position)), chip, positions);
+        if targets.contains(&position) {
+            (held, before) = (None, None);
+        }
+        *instruction = fastest(*instruction, before, chip, positions);
         before = Some(*instruction);
-        held = held.filter(|_| !targets.contains(&position));
         if instruction.opcode == Opcode::Compute {
             let rare = encoding.encode(instruction).split_off(encoding.brief_bytes());
             instruction.is_brief = held.replace(rare.clone()) == Some(rare);
@@ -132,8 +136,7 @@ fn paced(mut instruction: Instruction, chip: &Chip) -> Option<Instruction> {
     let works = [(Port::B, b, row_turns, 1), (Port::Addend, addend, size(Loop::Row), chip.cycles_a_result())];
     let lanes = size(Loop::Lane);
     for (port, operand, rows, pace) in works.into_iter().skip(usize::from(term == Term::Zero)) {
-        let unless_followed = |axis, turns| if operand.follows(axis) { 1 } else { turns };
-        let work = pace * unless_followed(Loop::Row, rows) * unless_followed(Loop::Lane, lanes);
+        let work = pace * work_of_a_byte(&operand, rows, lanes);
         let has_next_byte = (operand.row, operand.column) != (None, None);
         if has_next_byte && work > READ_OVERHEAD + 1 {
             return None;

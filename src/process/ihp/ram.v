@@ -1,5 +1,6 @@
 // __NAME__: IHP's RAM macro. A layout sees its ports alone, and a simulator this model.
 // A_DOUT follows a read by one cycle. A_DLY must be high and the self-test off, or the model stores nothing.
+// It leaves out a read during a write, which the chip never asks for.
 // verilator lint_off TIMESCALEMOD
 `ifdef __CELL_MACRO__
 (* blackbox *)
@@ -29,11 +30,11 @@ module __NAME__ (
 
   wire unused = &{A_BIST_CLK, A_BIST_MEN, A_BIST_WEN, A_BIST_REN, A_BIST_ADDR, A_BIST_DIN, A_BIST_BM};
   wire enabled = A_MEN && A_DLY && !A_BIST_EN;
-  wire [__BITS__-1:0] written = (A_DIN & A_BM) | (words[A_ADDR] & ~A_BM);
+  integer b;
 
   always @(posedge A_CLK) begin
-    if (enabled && A_WEN) words[A_ADDR] <= written;
-    if (enabled && A_REN) last_read <= A_WEN ? written : words[A_ADDR];
+    if (enabled && A_WEN) for (b = 0; b < __BITS__; b = b + 1) if (A_BM[b]) words[A_ADDR][b] <= A_DIN[b];
+    if (enabled && A_REN && !A_WEN) last_read <= words[A_ADDR];
   end
 
   assign A_DOUT = last_read;

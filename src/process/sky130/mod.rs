@@ -35,7 +35,7 @@ pub const SKY130: Process = Process {
     slow_corner: "nom_ss_100C_1v60",
     tiles: TileGrid {
         euros_a_tile: 70,
-        max_fill: 0.62,
+        max_fill: 0.63,
         tools_commit: "dfa73d614c6e8f7e55b860a743016d58cfe428e8",
         template_suffix: "pg",
         die_um,

@@ -2,12 +2,18 @@
 
 use super::{Blocks, CYCLES_A_BYTE, READ_OVERHEAD, WRITE_OVERHEAD, last_index};
 use crate::{
-    isa::{AddendMode, Chip, Instruction, Loop, Pairing, Port, Term},
+    isa::{AddendMode, Chip, Instruction, Loop, Operand, Pairing, Port, Term},
     memory::{Cycles, psram::has_short_bursts},
 };
 
 /// From the last product until the first sum can be read.
 const SETTLING: usize = 2;
+
+/// The issues that one byte of a streaming operand starts: one for each turn of the loops that it does not follow.
+pub fn work_of_a_byte(operand: &Operand, rows: usize, lanes: usize) -> usize {
+    let unless_followed = |axis, turns| if operand.follows(axis) { 1 } else { turns };
+    unless_followed(Loop::Row, rows) * unless_followed(Loop::Lane, lanes)
+}
 
 /// `kept` says which squares hold the first blocks of depth of `a`, before and after.
 pub fn cycles(chip: &Chip, instruction: &Instruction, length: usize, kept: &mut [bool; 2]) -> Cycles {
@@ -58,11 +64,7 @@ impl Walker<'_> {
     fn results(&self, [rows, lanes]: [usize; 2], lane_block: usize, kept: &mut [bool; 2]) -> Cycles {
         let Self { chip, instruction, .. } = *self;
         let (squares, row_turns) = (chip.kept_squares(), rows.div_ceil(instruction.rows_at_once(chip)));
-        let work = |port, rows: usize| {
-            let unless_followed =
-                |axis, turns| if instruction.operand(port).follows(axis) { 1 } else { turns };
-            unless_followed(Loop::Row, rows) * unless_followed(Loop::Lane, lanes)
-        };
+        let work = |port, rows| work_of_a_byte(instruction.operand(port), rows, lanes);
         let stops_at_lane = instruction.causal == Some(Loop::Depth) && !instruction.causal_from;
         let last = self.last(Loop::Depth).min(if stops_at_lane {
             (lane_block + 1) * chip.side - 1

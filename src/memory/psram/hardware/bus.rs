@@ -68,8 +68,7 @@ impl<'m> Fetch<'m> {
         );
         if chip.options.has_aids {
             m.comment("For the host, which tests these latches.");
-            let shown = m.input("shown_byte", position.ty());
-            m.output("instruction_byte", shown.select(&stored.resize(8 * bytes).parts(BYTE)));
+            m.output("instruction_parity", stored.parity());
         }
 
         let mut ends = position.is("last_instruction_byte", bytes - 1);

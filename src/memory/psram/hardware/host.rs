@@ -1,14 +1,11 @@
 //! The registers of the byte protocol, and the host's turn on the bus while the chip is halted.
 
 use super::{
-    bus::{Burst, fetch_bits},
+    bus::Burst,
     qspi::{ADDRESS_BITS, Transfer},
 };
 use crate::{
-    chip::{
-        link::Aids,
-        ports::{BYTE, Frame, Progress},
-    },
+    chip::ports::{BYTE, Frame, Progress},
     hdl::{BIT, Bundle, Definition, Error, Module, unsigned},
     isa::{Chip, host::ByteRegister},
     memory::psram::has_short_bursts,
@@ -64,7 +61,6 @@ pub fn host(chip: &Chip) -> Result<Definition, Error> {
     };
     transfer.output(&m, "");
 
-    let aids = Aids { short_bursts: Some(has_short_bursts(chip)), shown_bits: fetch_bits(chip) };
-    frame.answer(chip, progress, [address, data], aids);
+    frame.answer(chip, progress, data, Some(has_short_bursts(chip)));
     m.finish_lean()
 }

@@ -101,9 +101,9 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
     if chip.options.has_aids {
         host.take(sequencer, &["counter"])
             .take(walker, &["phase_number"])
-            .take(bursts, &["instruction_byte"]);
+            .take(bursts, &["instruction_parity"]);
         sequencer.take(host, &["single_steps"]);
-        bursts.take(host, &["short_bursts", "shown_byte"]);
+        bursts.take(host, &["short_bursts"]);
         m.output("view", host.output("view"));
     }
 

@@ -33,11 +33,11 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
     Frame::inputs(&m, "host_").feed(host, "host_");
     Progress::of(sequencer, "").feed(host, "");
     host.take(memory, &["host_word"]).take(sequencer, &["counter"]);
-    host.take(fetcher, &["phase_number", "instruction_byte"]);
+    host.take(fetcher, &["phase_number", "instruction_parity"]);
 
     HostAccess::of(host, "data_").feed(fetcher, "host_");
     fetcher.take(sequencer, &["running", "advance", "counter"]).take(walker, &["active", "working"]);
-    fetcher.take(host, &["shown_byte"]).connect("read_word", memory.output("host_word"));
+    fetcher.connect("read_word", memory.output("host_word"));
     HostAccess::of(fetcher, "data_").feed(addresses, "host_");
 
     Control::of(host, "").feed(sequencer, "");

@@ -1,8 +1,7 @@
 //! Brings each instruction out of the data memory, once the one before has written its last result.
 
 use crate::{
-    chip::ports::BYTE,
-    hdl::{BIT, Bundle, Definition, Error, Module, bits_for, concat, signed, unsigned},
+    hdl::{BIT, Bundle, Definition, Error, Module, concat, signed, unsigned},
     isa::{Chip, Encoding},
     memory::sram::hardware::banks::HostAccess,
 };
@@ -17,10 +16,6 @@ pub fn parts(chip: &Chip) -> usize {
 /// The words from one instruction to the next.
 pub fn stride(chip: &Chip) -> usize {
     8 * Encoding::new(chip).stride() / PART_BITS as usize
-}
-
-pub fn shown_bits(chip: &Chip) -> u32 {
-    Encoding::new(chip).stride().ilog2()
 }
 
 /// What the aids show as the phase.
@@ -72,9 +67,7 @@ pub fn fetcher(chip: &Chip) -> Result<Definition, Error> {
     let column = reads.mux(element.resize(chip.side_bits()), host.column);
     HostAccess { read: reads | host.read, line, column, ..host }.output(&m, "data_");
 
-    let shown = m.input("shown_byte", unsigned(shown_bits(chip)));
-    let bytes = m.wire("padded", instruction.resize(bits.next_multiple_of(8))).parts(BYTE);
-    m.output("instruction_byte", shown.resize(bits_for(bytes.len() - 1)).select(&bytes));
+    m.output("instruction_parity", instruction.parity());
     let phases =
         [(running, Phase::Fetch), (fetched, Phase::Decode), (working, Phase::Drain), (active, Phase::Issue)];
     let number = |phase: Phase| m.constant(unsigned(4), phase as i128);

@@ -1,9 +1,8 @@
 //! The registers of the byte protocol, and the host's turn at the memory while the chip is halted.
 
-use super::{address_map, fetcher::shown_bits};
+use super::address_map;
 use crate::{
     chip::{
-        link::Aids,
         pipeline::valid_delays,
         ports::{BYTE, Frame, Progress},
     },
@@ -55,6 +54,6 @@ pub fn host(chip: &Chip) -> Result<Definition, Error> {
     let word = concat(&Vec::from_iter(changed)).resize(32);
     HostAccess { read: reading, write, line, column, word }.output(&m, "data_");
 
-    frame.answer(chip, progress, [address, data], Aids { short_bursts: None, shown_bits: shown_bits(chip) });
+    frame.answer(chip, progress, data, None);
     m.finish_lean()
 }
