@@ -40,6 +40,10 @@ def whereabouts(host: Driver) -> str:
 def _wait(host: Driver, control: int, most_milliseconds: int) -> int:
     """Starts the chip, and gives its status once it halts or its time is up."""
     host.chip.set(CONTROL, control)
+    # A fetch alone ends within a few frames, which is far less than a pause.
+    for _ in range(4):
+        if not (status := host.chip.get(CONTROL)) & BUSY:
+            return status
     while (status := host.chip.get(CONTROL)) & BUSY and most_milliseconds > 0:
         host.link.pause(1)
         most_milliseconds -= 1
@@ -101,21 +105,28 @@ def test_latches(host: Driver) -> None:
 def _test_instruction(host: Driver, address: int, plain: bytes, bits: int) -> None:
     """Has the chip fetch `plain` with each bit flipped in turn, which must flip its parity."""
 
-    def parity(pattern: bytes) -> int:
-        host.chip.write(address, pattern)
+    def parity() -> int:
         if _wait(host, START | REWIND | FORWARD_ONLY, FETCH_MILLISECONDS) & BUSY:
             raise Problem(f"the chip hangs in the test of its latches, {whereabouts(host)}")
         return host.chip.get(AIDS)
 
+    def flip(place: int, mask: int) -> None:
+        # A flipped opcode may be one that the chip passes, and it then fetches the next.
+        for copy in (0, len(plain)) if place == 0 else (0,):
+            host.chip.write(address + copy + place, bytes((plain[place] ^ mask,)))
+
     view(host, PARITY, SINGLE_STEPS)
+    host.chip.write(address, plain + plain)
     try:
-        unflipped = parity(plain)
-        for bit in range(bits):
-            pattern = bytearray(plain)
-            pattern[bit // 8] ^= 1 << bit % 8
-            if parity(bytes(pattern)) == unflipped:
-                word = f"byte {bit // 8} of the instruction"
-                raise Problem(f"bad latch: bit {bit % 8} of {word} does not change")
+        unflipped = parity()
+        for number in range(bits):
+            place, bit = divmod(number, 8)
+            flip(place, 1 << bit)
+            if parity() == unflipped:
+                word = f"byte {place} of the instruction"
+                raise Problem(f"bad latch: bit {bit} of {word} does not change")
+            if bit == 7:
+                flip(place, 0)
     finally:
         view(host, COUNTER)
 

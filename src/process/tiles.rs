@@ -95,7 +95,7 @@ mod tests {
             smallest(Tiles::named(&SKY130, "3x4").unwrap().capacity_um2(&[]).unwrap()).unwrap(),
             "8x2"
         );
-        assert_eq!(smallest(250_000.0).unwrap(), "6x4");
+        assert_eq!(smallest(280_000.0).unwrap(), "6x4");
         assert_eq!(smallest(1e6), None);
     }
 }

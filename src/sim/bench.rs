@@ -109,7 +109,10 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
         + if memory.is_empty() { "" } else { dram::MODEL };
     let simulation = memory::of(chip).simulation();
     let cycles = program.issue_cycles(config.model.context.div_ceil(2)) * simulation.cycles_for_an_issue;
-    let optimise = options.examples.saturating_mul(cycles * chip.multipliers() as u64) > LONG_RUN;
+    // With no model's array to fill, all that is loaded takes the link, at over a hundred cycles a byte.
+    let is_loaded_slowly = chip.options.link == Link::Spi && simulation.device.is_none();
+    let optimise =
+        is_loaded_slowly || options.examples.saturating_mul(cycles * chip.multipliers() as u64) > LONG_RUN;
 
     let Options { simulator, wave, coverage, return_delay_ns, .. } = *options;
     let device = simulation.device.as_ref();

@@ -90,7 +90,7 @@ pub fn records(program: &Program) -> Records {
 /// No single flip of that opcode gives arithmetic.
 fn instruction_latches(program: &Program, records: &mut Records) {
     let encoding = Encoding::new(&program.chip);
-    let mut bytes = vec![0; encoding.bytes()];
+    let mut bytes = vec![0; encoding.stride()];
     bytes[0] = 0b111;
     let block = Block { address: program.addresses.program, bytes };
     records.expect(&block, Some(Latches::Instruction { bits: encoding.bits() }));

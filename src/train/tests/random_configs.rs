@@ -57,7 +57,7 @@ impl Dice {
             format!("memory=psram multipliers={multipliers} buffer_side={side} clock_mhz={clock}")
         } else {
             let (rows, lanes) = (self.pick(&[1, 2, 2, 2, 3, 4, 5]), self.pick(&[1, 2, 4, 4, 8]));
-            let sizes = if kind == 4 { [24_000, 70_000] } else { [40_000, 200_000] };
+            let sizes = if kind == 4 { [12_000, 20_000] } else { [40_000, 200_000] };
             format!(
                 "multipliers={} lanes={lanes} logarithms={} memory_bytes={} instructions=1500 rams={} single_port={}",
                 rows * lanes,

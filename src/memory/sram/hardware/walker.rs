@@ -149,7 +149,13 @@ fn start_index<'m>(chip: &Chip, fields: &Fields<'m>, axis: Loop, lane: Signal<'m
     let start = fields.get(Field::Start(axis));
     // A tile's loop may start beyond the diagonal.
     let is_later = if chip.options.transfers { start.gt(lane) } else { fields.get(Field::OverQueries(axis)) };
-    (fields.starts_at_lane(axis) & !is_later).mux(lane, start)
+    let mut follows_lane = fields.starts_at_lane(axis) & !is_later;
+    if !chip.options.overlaps_instructions {
+        // The offered instruction is then also the running one, and both uses share this.
+        let (m, name) = (lane.module(), format!("{}_starts_at_lane", index_name(axis)));
+        follows_lane = m.find(&name).unwrap_or_else(|| m.wire(name, follows_lane));
+    }
+    follows_lane.mux(lane, start)
 }
 
 /// Whether earlier sums keep the next ones from completing.
