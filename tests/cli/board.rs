@@ -257,20 +257,16 @@ fn the_driver_names_a_stuck_latchs_word_and_a_wrong_adders_instruction() {
 
 #[test]
 fn on_a_chip_of_ram_macros_the_driver_trains_steps_and_names_a_stuck_bit_and_a_wrong_adder() {
-    let preset = "tinytapeout-ihp --set hardware.memory_bytes=5120";
+    let preset = &format!("tinytapeout-ihp --set hardware.memory_bytes=6144 {TINY}");
     let board = Board { clock_hz: None, ..Board::build("macros", &format!("generate {preset}"), PINS) };
     let sandbox = board.sandbox();
     sandbox.write("words.txt", "abcab\nba\nabb\nb\n");
-    board.trains_as_golden_does(
-        &sandbox,
-        &format!("{preset} {TINY} --data words.txt --set train.steps=2"),
-        "",
-    );
+    board.trains_as_golden_does(&sandbox, &format!("{preset} --data words.txt --set train.steps=2"), "");
     assert!(board.drive(&sandbox, "single_steps").ends_with("fault: None\n"));
 
     let stuck = "assign read_data = macro_0_A_DOUT | 16'h2000;";
     for (plant, named) in [
-        (["ram_256x16", "assign read_data = macro_0_A_DOUT;", stuck], "bad memory: word 2048 of the RAM"),
+        (["ram_512x16", "assign read_data = macro_0_A_DOUT;", stuck], "bad memory: word 2048 of the RAM"),
         (["round", "= parts + ", "= (parts ^ {20'd0, parts[9] & parts[10], 12'd0}) + "], ": instruction "),
     ] {
         let printed = with_faults(preset, plant[0], &[plant], "planted");
