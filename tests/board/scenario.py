@@ -30,7 +30,7 @@ def on_demo_board() -> None:
     demo_board.time = wires  # type: ignore[assignment]
     demoboard.DemoBoard.is_clock_connected = SCENARIO != "no_clock"
     DemoboardDetect.is_seated = SCENARIO != "no_carrier"
-    if SCENARIO != "no_pmod":
+    if SCENARIO != "no_pmod" and driver.Image(IMAGE).chip["memory"] == "psram":
         wires.tell("pmod", 1000 * RETURN_DELAYS_NS.get(SCENARIO, 20))
     if SCENARIO == "dip_switch":
         demoboard.CLOSED_SWITCHES.append(5)
