@@ -9,7 +9,7 @@ use crate::{
     compiler::Program,
     engine::{Engine, Plain},
     host::{Slot, Workload},
-    isa::{Block, Port},
+    isa::{Block, Half, Port},
     memory::most_cycles,
 };
 
@@ -42,11 +42,18 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
         records.step(position, &entry.name(graph), most_milliseconds);
         let Some(node) = entry.source.map(|source| source.node(graph)) else { continue };
         let (placement, mut bytes) = (entry.instruction.operand(Port::Out).placement, BTreeMap::new());
+        // The other half of a packed word is another tensor's.
+        let own = match placement.half {
+            Half::Both => 0..32,
+            Half::Low => 0..chip.half_bits(),
+            Half::High => chip.half_bits()..chip.word_bits,
+        };
         for (row, column) in entry.results(&batches[0][0].tokens) {
             let units = outputs[&node.name][row * graph[node.out].columns.end + column];
             let places =
                 program.addresses.element_bytes(chip.element_index(placement, row, column), placement.wide);
-            bytes.extend(places.map(|(address, shift)| (address, (units >> shift) as u8)));
+            let whole = places.filter(|&(_, shift)| own.start <= shift && shift + 8 <= own.end);
+            bytes.extend(whole.map(|(address, shift)| (address, (units >> (shift - own.start)) as u8)));
         }
         for run in Vec::from_iter(bytes).chunk_by(|one, next| one.0 + 1 == next.0) {
             records.expect(
