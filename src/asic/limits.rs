@@ -28,13 +28,24 @@ pub struct Reason {
     pub reason: String,
 }
 
+/// The flow's own limit, and the end of the standard cells' tables.
+#[derive(Clone, Copy)]
+struct Slews {
+    target_ns: f64,
+    tabled_ns: f64,
+}
+
 pub fn excesses(flow: &Flow) -> Result<Vec<Excess>> {
     let mut worst = BTreeMap::<_, Excess>::new();
+    let slews = Slews {
+        target_ns: flow.setting("MAX_TRANSITION_CONSTRAINT").as_f64().unwrap_or_default(),
+        tabled_ns: flow.process.cells.longest_tabled_slew_ns,
+    };
     for corner in Checks::load(flow.process)?.corners() {
         let path =
             flow.step_folder("openroad-stapostpnr").map(|folder| folder.join(&corner).join("checks.rpt"));
         let report = path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
-        for excess in parse(&report, &corner, flow.process.cells.longest_tabled_slew_ns) {
+        for excess in parse(&report, &corner, slews) {
             let key = (excess.check, excess.pin.clone());
             if worst.get(&key).is_none_or(|known| known.ratio() < excess.ratio()) {
                 worst.insert(key, excess);
@@ -72,7 +83,7 @@ impl Excess {
 }
 
 /// OpenSTA's tables, each under a heading such as `max slew`.
-fn parse(report: &str, corner: &str, tabled_slew_ns: f64) -> Vec<Excess> {
+fn parse(report: &str, corner: &str, slews: Slews) -> Vec<Excess> {
     let mut check = None;
     let row = |line: &str| {
         let words = Vec::from_iter(line.split_whitespace());
@@ -82,18 +93,17 @@ fn parse(report: &str, corner: &str, tabled_slew_ns: f64) -> Vec<Excess> {
         let [pin, limit, value, .., "(VIOLATED)"] = words[..] else { return None };
         let (check, limit, value) = (check?, limit.parse().ok()?, value.parse().ok()?);
         let reason = match check {
-            "slew" if value <= tabled_slew_ns => {
+            // A pin with a lower limit than the flow's has shorter tables of its own.
+            "slew" if value <= slews.tabled_ns && limit >= slews.target_ns => {
                 "over the flow's own target, but within the cells' tables, so the slack includes it"
             }
             "slew" => {
-                "beyond the cells' tables, so the delay is extrapolated: rely on it only with slack to spare"
+                "beyond the pin's tables, so the delay is extrapolated: rely on it only with slack to spare"
             }
             "capacitance" => {
                 "more load than the driver's table covers, so its delay is extrapolated: rely on it only with slack to spare"
             }
-            _ => {
-                "over the flow's own target, which only steers buffering: slew and capacitance check the real load"
-            }
+            _ => "over a target that only steers buffering: slew and capacitance check the real load",
         };
         Some(Excess { check, pin: pin.into(), corner: corner.into(), limit, value, reason })
     };
@@ -108,13 +118,14 @@ mod tests {
     fn each_pin_gets_the_reason_of_its_table_and_its_value() {
         let report = "max slew\n\nPin  Limit  Slew  Slack\n-----\n\
             core.a/Y  1.0  1.75  -0.75 (VIOLATED)\ncore.b/A  1.0  1.25  -0.25 (VIOLATED)\n\
-            core.c/A  1.0  1.125  -0.125 (VIOLATED)\n\nmax fanout\n\ncore.d/Q  24  25  (VIOLATED)\n\n\
+            core.c/A  1.0  1.125  -0.125 (VIOLATED)\ncore.ram/A_DIN  0.5  0.75  -0.25 (VIOLATED)\n\n\
+            max fanout\n\ncore.d/Q  24  25  (VIOLATED)\n\n\
             max capacitance\n\ncore.a/Y  0.25  0.5  -0.25 (VIOLATED)\n";
-        let reasons = reasons(&parse(report, "slow", 1.5));
+        let reasons = reasons(&parse(report, "slow", Slews { target_ns: 1.0, tabled_ns: 1.5 }));
         let found = Vec::from_iter(reasons.iter().map(|each| (&*each.check, each.pins, each.worst_ratio)));
         assert_eq!(
             found,
-            [("capacitance", 1, 2.0), ("fanout", 1, 25.0 / 24.0), ("slew", 1, 1.75), ("slew", 2, 1.25)]
+            [("capacitance", 1, 2.0), ("fanout", 1, 25.0 / 24.0), ("slew", 2, 1.75), ("slew", 2, 1.25)]
         );
         assert!(reasons[2].reason.starts_with("beyond") && reasons[3].reason.contains("within"));
     }

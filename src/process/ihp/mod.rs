@@ -77,6 +77,7 @@ const FILES: &[(&str, &str)] = &[
     ("constraints.sdc", flow_file!("ihp/constraints.sdc")),
     ("timing.sdc", flow_file!("timing.sdc")),
     ("placement.tcl", flow_file!("placement.tcl")),
+    ("ram_pins.tcl", flow_file!("ihp/ram_pins.tcl")),
 ];
 
 fn latches(cells: &Cells, _: u32) -> String {
