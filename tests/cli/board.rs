@@ -38,17 +38,21 @@ static FPGA_BOARD: LazyLock<Board> = LazyLock::new(|| {
 });
 
 impl Board {
-    /// The folder lasts, so that a later run of the tests need not compile again.
+    /// It lasts, so that a later run of the tests need not compile again.
+    fn folder(name: &str) -> PathBuf {
+        let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        // Verilator's makefile cannot work under a path with a space.
+        let parent = if parent.to_string_lossy().contains(' ') { env::temp_dir() } else { parent.into() };
+        parent.join(format!("tapegrad-{name}"))
+    }
+
     fn build(name: &str, command: &str, flags: &str) -> Self {
         Self::build_with(name, command, flags, &[])
     }
 
     /// `plants` are a module, a text of it, and what replaces that.
     fn build_with(name: &str, command: &str, flags: &str, plants: &[[&str; 3]]) -> Self {
-        let parent = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        // Verilator's makefile cannot work under a path with a space.
-        let parent = if parent.to_string_lossy().contains(' ') { env::temp_dir() } else { parent.into() };
-        let folder = parent.join(format!("tapegrad-{name}"));
+        let folder = Self::folder(name);
         if !plants.is_empty() {
             _ = fs::remove_dir_all(&folder);
         }
@@ -69,6 +73,23 @@ impl Board {
             assert!(text.contains(sound), "{module} has no `{sound}`");
             fs::write(path, text.replace(sound, faulty)).unwrap();
         }
+        Self::compile(&folder, flags)
+    }
+
+    /// A Tiny Tapeout chip of an earlier release, from `tests/fixtures`.
+    fn kept(fixture: &str) -> Self {
+        let folder = Self::folder(&fixture.replace('/', "-"));
+        fs::create_dir_all(&folder).unwrap();
+        for file in fs::read_dir(project_file("tests/fixtures").join(fixture)).unwrap() {
+            let file = file.unwrap();
+            if !folder.join(file.file_name()).exists() {
+                fs::copy(file.path(), folder.join(file.file_name())).unwrap();
+            }
+        }
+        Self { clock_hz: None, ..Self::compile(&folder, PINS) }
+    }
+
+    fn compile(folder: &Path, flags: &str) -> Self {
         for (from, to) in [("tests/board/board.cpp", "board.cpp"), ("tb/psram.h", "psram.h")] {
             let text = fs::read(project_file(from)).unwrap();
             if fs::read(folder.join(to)).ok().as_ref() != Some(&text) {
@@ -79,7 +100,7 @@ impl Board {
             "verilator --cc --exe --build -j 2 -O3 --no-timing --x-initial unique --prefix Vchip {flags} \
              -MAKEFLAGS 'OPT_FAST=-O1 OPT_GLOBAL=-O0' board.cpp $(find . -name '*.v' ! -path './bench/*' | sort)"
         );
-        Outcome::of(Command::new("sh").args(["-c", &script]).env_remove("MAKEFLAGS").current_dir(&folder))
+        Outcome::of(Command::new("sh").args(["-c", &script]).env_remove("MAKEFLAGS").current_dir(folder))
             .expect(0);
         let description: toml::Table = fs::read_to_string(folder.join("chip.toml")).unwrap().parse().unwrap();
         Self {
@@ -142,6 +163,20 @@ fn a_list_of_100_symbols_trains_through_the_driver_and_the_pins_to_the_golden_we
     assert_eq!(DEMO_BOARD.trains_as_golden_does(&sandbox, &job, "")["refills"], 5);
     let manifest: serde_json::Value = serde_json::from_str(&sandbox.read("image/image.json")).unwrap();
     assert_eq!(manifest["sampling"]["symbols"].as_str().unwrap().chars().count(), 100);
+}
+
+#[test]
+fn the_driver_trains_the_kept_chips_of_each_instruction_set() {
+    for fixture in ["format-1/chips/tinytapeout-small", "instruction-set-2/chips/tinytapeout-mini"] {
+        let board = Board::kept(fixture);
+        let sandbox = board.sandbox();
+        sandbox.write("words.txt", "abcab\nba\nabb\nb\n");
+        board.trains_as_golden_does(
+            &sandbox,
+            &format!("int8 {TINY} --data words.txt --set train.steps=2"),
+            "",
+        );
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Files that the first release wrote or read. They are never regenerated.
+//! Files that a release wrote or read. They are never regenerated.
 
 use std::fs;
 
@@ -54,17 +54,19 @@ fn a_checkpoint_of_format_1_takes_a_table_for_plain_text_until_told_otherwise() 
     assert_eq!(score(&format!("counts.csv {flags}")), score("words.txt"));
 }
 
-/// The dump is from the simulated pins of a Tiny Tapeout chip.
+/// Each dump is from the simulated pins of a Tiny Tapeout chip.
 #[test]
-fn an_image_of_format_1_still_imports_its_dump() {
-    let (sandbox, image) = (Sandbox::new(), project_file("tests/fixtures/format-1/image"));
-    let mut import = sandbox.command("import --json --image");
-    let imported = Outcome::of(import.arg(&image).arg(image.join("dump.bin"))).expect(0).json();
-    assert_eq!(imported["bit_exact"], true);
-    assert_eq!(
-        imported["weights_sha256"],
-        "b7862973d6418f9c6680ef18c45f5bd09d04952ac1e9a40562b6f064a4db2ea4"
-    );
+fn the_kept_images_still_import_their_dumps() {
+    for (image, weights) in [
+        ("format-1/image", "b7862973d6418f9c6680ef18c45f5bd09d04952ac1e9a40562b6f064a4db2ea4"),
+        ("instruction-set-2/image", "c69187c7297db4721af7a4ad75ed987e5da1087cc2c800251f98594aac4b7c75"),
+    ] {
+        let (sandbox, image) = (Sandbox::new(), project_file("tests/fixtures").join(image));
+        let mut import = sandbox.command("import --json --image");
+        let imported = Outcome::of(import.arg(&image).arg(image.join("dump.bin"))).expect(0).json();
+        assert_eq!(imported["bit_exact"], true);
+        assert_eq!(imported["weights_sha256"], weights);
+    }
 }
 
 /// Silicon outlives releases: today's compiler must run on the first release's Verilog.
@@ -80,6 +82,21 @@ fn the_kept_chips_train_what_is_compiled_for_them_today() {
         let mut diff = sandbox.command(&format!("diff tinytapeout {model} {settings} --json --rtl"));
         diff.arg(&folder).arg("--chip").arg(folder.join("chip.toml"));
         assert_eq!(Outcome::of(&mut diff).expect(0).json()["bit_exact"], true, "{chip}");
+    }
+}
+
+/// Some have little memory to spare, so a later compiler may not need more for the model that they were made for.
+#[test]
+fn the_kept_chips_of_instruction_set_2_train_their_own_presets() {
+    let chips = fs::read_dir(project_file("tests/fixtures/instruction-set-2/chips")).unwrap();
+    let chips = Vec::from_iter(chips.map(Result::unwrap));
+    assert_eq!(chips.len(), 7);
+    for chip in chips {
+        let (sandbox, name) = (Sandbox::new(), chip.file_name().into_string().unwrap());
+        let preset = name.trim_end_matches("-on-axi");
+        let mut diff = sandbox.command(&format!("diff {preset} --steps 1 --json --rtl"));
+        diff.arg(chip.path()).arg("--chip").arg(chip.path().join("chip.toml"));
+        assert_eq!(Outcome::of(&mut diff).expect(0).json()["bit_exact"], true, "{name}");
     }
 }
 
@@ -105,18 +122,24 @@ fn every_preset_trains_its_recorded_weights() {
     }
 }
 
-#[test]
-fn the_results_of_format_1_still_get_their_reports() {
-    let sandbox = Sandbox::new();
-    for (folder, heading) in [("run", "Cycles"), ("sweep", "Pareto")] {
-        for file in fs::read_dir(project_file("tests/fixtures/format-1").join(folder)).unwrap() {
-            let file = file.unwrap();
-            sandbox
-                .write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
-        }
-        sandbox.run(&format!("report {folder}")).expect(0);
-        assert!(sandbox.read(&format!("{folder}/report.html")).contains(heading), "{folder}");
+/// Copies a folder of `tests/fixtures` into the sandbox, under its last name.
+fn copy_results(sandbox: &Sandbox, release: &str, folder: &str) {
+    for file in fs::read_dir(project_file("tests/fixtures").join(release).join(folder)).unwrap() {
+        let file = file.unwrap();
+        sandbox.write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
     }
-    sandbox.run("sweep --merge sweep --out merged").expect(0);
-    assert_eq!(sandbox.read("merged/sweep.csv"), sandbox.read("sweep/sweep.csv"));
+}
+
+#[test]
+fn the_kept_results_still_get_their_reports() {
+    for release in ["format-1", "instruction-set-2"] {
+        let sandbox = Sandbox::new();
+        for (folder, heading) in [("run", "Cycles"), ("sweep", "Pareto")] {
+            copy_results(&sandbox, release, folder);
+            sandbox.run(&format!("report {folder}")).expect(0);
+            assert!(sandbox.read(&format!("{folder}/report.html")).contains(heading), "{release}/{folder}");
+        }
+        sandbox.run("sweep --merge sweep --out merged").expect(0);
+        assert_eq!(sandbox.read("merged/sweep.csv"), sandbox.read("sweep/sweep.csv"));
+    }
 }
