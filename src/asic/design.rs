@@ -24,6 +24,8 @@ pub struct Design {
     pub top: String,
     /// The name and the text of each file, the top last.
     pub sources: Vec<(String, String)>,
+    /// The kind of each RAM macro.
+    pub macros: Vec<&'static RamMacro>,
     tiles: Option<Tiles>,
 }
 
@@ -33,26 +35,22 @@ impl Design {
         let (chip, process) =
             (compile(config, &Graph::new(config)?, None)?.chip, process::of(config.tapeout.process));
         let (top, sources) = (chip.top_name(), memory::verilog(&chip)?);
-        Ok(Self { chip, process, top, sources, tiles: Tiles::named(process, &config.tapeout.tiles) })
+        let (macros, tiles) = (memory::macro_kinds(&chip), Tiles::named(process, &config.tapeout.tiles));
+        Ok(Self { chip, process, top, sources, macros, tiles })
     }
 
     pub fn ram_bits(&self) -> usize {
         memory::of(&self.chip).ram_bits(&self.chip)
     }
 
-    /// The kind of each RAM macro.
-    pub fn macros(&self) -> Vec<&'static RamMacro> {
-        memory::macro_kinds(&self.chip)
-    }
-
-    /// The Verilog of each kind, which a netlist needs to be simulated.
+    /// The Verilog of each kind of macro, which a netlist needs to be simulated.
     pub fn macro_models(&self) -> impl Iterator<Item = &(String, String)> {
-        let files = Vec::from_iter(self.macros().iter().map(|kind| format!("{}.v", kind.name)));
+        let files = Vec::from_iter(self.macros.iter().map(|kind| format!("{}.v", kind.name)));
         self.sources.iter().filter(move |(name, _)| files.contains(name))
     }
 
     pub fn needs_pmod(&self) -> bool {
-        memory::of(&self.chip).simulation().device.is_some()
+        memory::of(&self.chip).has_device()
     }
 
     /// The tag of its shuttle. The default, and a tag that `init` copied from it, follow the process.
@@ -101,7 +99,7 @@ impl Design {
     }
 
     fn has_open_ram(&self) -> bool {
-        self.ram_bits() > 0 && self.macros().is_empty()
+        self.ram_bits() > 0 && self.macros.is_empty()
     }
 
     fn is_ram(&self, (name, _): &(String, String)) -> bool {
@@ -116,14 +114,14 @@ impl Design {
     }
 
     fn rams(&self) -> Option<&'static process::Rams> {
-        self.process.rams.as_ref().filter(|_| !self.macros().is_empty())
+        self.process.rams.as_ref().filter(|_| !self.macros.is_empty())
     }
 
     /// A submission's `src/config.json`.
     pub fn project_settings(&self) -> Result<Settings> {
-        let (tiles, macros) = (self.require_tiles()?, self.macros());
-        let plan = Floorplan::new(tiles, &macros).ok_or_else(|| {
-            Failure::Check(misfit(Contents { logic_um2: 0.0, macros: &macros }, tiles).unwrap_or_default())
+        let (tiles, macros) = (self.require_tiles()?, &self.macros);
+        let plan = Floorplan::new(tiles, macros).ok_or_else(|| {
+            Failure::Check(misfit(Contents { logic_um2: 0.0, macros }, tiles).unwrap_or_default())
         })?;
         let mut settings = self.settings(&plan.sites)?;
         if !plan.channels.is_empty() {

@@ -77,6 +77,11 @@ impl Flow {
         &self.folder
     }
 
+    /// Null if it is left to LibreLane.
+    pub fn setting(&self, key: &str) -> &Value {
+        self.settings.get(key).unwrap_or(&Value::Null)
+    }
+
     /// Where LibreLane keeps each step's logs and reports.
     pub fn steps_folder(&self) -> PathBuf {
         self.run_folder(MAIN_RUN)

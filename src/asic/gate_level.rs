@@ -76,8 +76,11 @@ impl<'a> Netlist<'a> {
 fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simulator) -> Result<Diff> {
     let (design, return_delay_ns) = (sim::UnderTest::Netlist(sources), Options::TYPICAL_RETURN_DELAY_NS);
     let options = Options { design, simulator, return_delay_ns, ..Options::default() };
-    let has_device = job.memory().simulation().device.is_some();
-    let trained = if has_device { diff(job, steps, options, None) } else { read_back(job, steps, &options) };
+    let trained = if job.memory().has_device() {
+        diff(job, steps, options, None)
+    } else {
+        read_back(job, steps, &options)
+    };
     // A chip that fails as early as its power-up has failed this test, too.
     trained.or_else(|error| match error.downcast_ref() {
         Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),

@@ -11,8 +11,9 @@ use anyhow::{Context, Result};
 
 use super::container::Engine;
 use crate::{
+    config::ProcessName,
     error::Failure,
-    process::{Process, Tiles},
+    process::{self, Process, Tiles},
     tools::{self, Child, Tool, cache_dir, cached, run},
 };
 
@@ -64,9 +65,10 @@ pub fn setup() -> Result<()> {
         fs::remove_file(&link).ok();
         std::os::unix::fs::symlink(environment.join("bin/librelane"), link)?;
     }
-    if env::var_os("TT_DEF_DIR").is_none() {
+    if ["TT_DEF_DIR", "TT_TECH_DIR"].iter().all(|variable| env::var_os(variable).is_none()) {
         tools::install(&[GIT])?;
-        support_tools(crate::process::of(Default::default()).tiles.tools_commit)?;
+        // Another process's templates are fetched when they are first needed.
+        support_tools(process::of(ProcessName::default()).tiles.tools_commit)?;
     }
     LibreLane::find().map(drop)
 }

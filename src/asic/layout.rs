@@ -101,8 +101,8 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     let library = Library::of_run(&resolved)?;
     let synthesised_area_um2 =
         library.area_by_unit(&netlist_cells(&design.process.cells, &synthesised))?.values().sum();
-    let macros = design.macros();
-    if let Some(problem) = misfit(Contents { logic_um2: synthesised_area_um2, macros: &macros }, tiles) {
+    let macros = &design.macros;
+    if let Some(problem) = misfit(Contents { logic_um2: synthesised_area_um2, macros }, tiles) {
         return Err(Failure::Check(problem).into());
     }
     log::info!(
@@ -149,7 +149,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         synthesised_area_um2,
         area_um2: units.values().sum(),
         units,
-        macro_area_um2: RamMacro::total_um2(&macros),
+        macro_area_um2: RamMacro::total_um2(macros),
         utilization: state.metrics()["design__instance__utilization__stdcell"].as_f64(),
         verilator_steps: 0,
         icarus_steps: 0,

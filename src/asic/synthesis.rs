@@ -81,8 +81,8 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
             &design.chip,
         )
     });
-    let macros = design.macros();
-    let contents = Contents { logic_um2: area_um2, macros: &macros };
+    let macros = &design.macros;
+    let contents = Contents { logic_um2: area_um2, macros };
     let tiles = design.tiles().and_then(|_| Tiles::smallest_for(process, contents));
     let synthesis = Synthesis {
         format_version: 1,
@@ -93,7 +93,7 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
         cells: cells.len(),
         units,
         ram_bits: design.ram_bits(),
-        macro_area_um2: RamMacro::total_um2(&macros),
+        macro_area_um2: RamMacro::total_um2(macros),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
         fits: design.tiles().map(|tiles| tiles.holds(contents)),

@@ -64,7 +64,7 @@ pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Res
     Ok(json!({
         "format_version": 1,
         "chip_id": chip.id(),
-        "has_pmod": memory::of(chip).simulation().device.is_some(),
+        "has_pmod": memory::of(chip).has_device(),
         "clock_period_ps": clock_period_ps,
         "steps": train.steps,
         "saturations": golden.saturations().total,

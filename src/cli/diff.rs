@@ -89,7 +89,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         refuse!("only Verilator measures coverage: leave out --coverage or --simulator");
     }
     let job = with_points(config.job_on(&chip, &from)?)?;
-    let has_pins = job.memory().simulation().device.is_some();
+    let has_pins = job.memory().has_device();
     if !has_pins && (over_link || return_delay != Options::TYPICAL_RETURN_DELAY_NS) {
         note!("note: --over-link and --return-delay have no effect, since this chip has no PSRAM");
     }

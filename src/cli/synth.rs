@@ -64,7 +64,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let synthesis =
         synthesise(&design, &out.folder("synth", config.name().join("synth")), power.then_some(&job))?;
     json.print(&synthesis, || print(&synthesis, &design))?;
-    let contents = Contents { logic_um2: synthesis.area_um2, macros: &design.macros() };
+    let contents = Contents { logic_um2: synthesis.area_um2, macros: &design.macros };
     if let Some(problem) = design.tiles().and_then(|tiles| misfit(contents, tiles)) {
         note!("warning: {problem}");
     }

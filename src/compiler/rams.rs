@@ -63,7 +63,7 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
             [a, b].into_iter().for_each(|factor| part(owner(late), factor, rows_written));
         }
     }
-    if chip.options.has_program_in_data {
+    if chip.options.has_macros {
         // The first RAM is the large one.
         let is_large = |id: &TensorId| !matches!(graph[*id].role, Role::Temporary | Role::Scores);
         graph.ids().filter(is_large).for_each(|id| rivals[owner(id)].clear());

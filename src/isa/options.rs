@@ -26,6 +26,8 @@ pub struct Options {
     pub transfers: bool,
     /// The program takes the first lines of the on-chip RAM that holds the data.
     pub has_program_in_data: bool,
+    /// On-chip RAM is made of the process's macros, of which the first RAM has the largest.
+    pub has_macros: bool,
     /// Registers and tables rest while they are idle, which costs area and saves power.
     pub gates_idle_logic: bool,
     /// A register follows the logarithm's table.

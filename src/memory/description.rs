@@ -128,7 +128,7 @@ pub fn from_toml(text: &str) -> Result<Chip> {
     let name = format!("hardware.name={}", toml::Value::from(&*chip.name));
     let top = format!("tapeout.top={}", toml::Value::from(chip.top.as_deref().unwrap_or("auto")));
     Config::default().with(&[&name, &top, &format!("hardware.clock_mhz={}", chip.clock_mhz)])?;
-    let is_possible = (if chip.options.has_program_in_data { 2 } else { 4 }..=MAX_SIDE).contains(&chip.side)
+    let is_possible = (if chip.options.has_macros { 2 } else { 4 }..=MAX_SIDE).contains(&chip.side)
         && [chip.side, chip.lanes].iter().all(|count| count.is_power_of_two())
         && [chip.rows, chip.lanes].iter().all(|count| (1..=chip.side).contains(count))
         && of(&chip).feeds(&chip)

@@ -69,6 +69,11 @@ pub trait MemoryKind: Target + Sync {
 
     fn simulation(&self) -> &'static Simulation;
 
+    /// Whether its memory is a [`Device`] on the chip's pins.
+    fn has_device(&self) -> bool {
+        self.simulation().device.is_some()
+    }
+
     /// Verilog for a bench that gives the `position` and the `cause` of each cycle, and prints each store
     /// that no [`Device`] sees. `sources` are the chip's files, which may be an earlier release's.
     fn probes(&self, chip: &Chip, sources: &[(String, String)]) -> String;

@@ -75,7 +75,7 @@ struct Run {
 impl Session {
     /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
-        let has_device = memory::of(&program.chip).simulation().device.is_some();
+        let has_device = memory::of(&program.chip).has_device();
         let host = match program.chip.options.link {
             Link::Wishbone if program.chip.options.transfers => Host::WishboneAndPreload,
             Link::Wishbone => Host::Wishbone,

@@ -118,7 +118,7 @@ fn facts(program: &Program, top: &str) -> Value {
         prefix => chip.name.to_uppercase(),
         top,
         has_spi => chip.options.link == Link::Spi,
-        has_pmod => memory::of(chip).simulation().device.is_some(),
+        has_pmod => memory::of(chip).has_device(),
         id => format!("0x{:04X}", chip.id()),
         protocol => hex(PROTOCOL.into()),
         write_bit => hex(WRITE.into()),

@@ -86,6 +86,7 @@ impl MemoryKind for Psram {
             refills: false,
             transfers: false,
             has_program_in_data: false,
+            has_macros: false,
             gates_idle_logic: false,
             pipelines_logarithm: false,
             resumes_sums: true,

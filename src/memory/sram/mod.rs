@@ -49,6 +49,7 @@ impl MemoryKind for Sram {
             refills: shares_rams,
             transfers: false,
             has_program_in_data: false,
+            has_macros: false,
             gates_idle_logic: true,
             pipelines_logarithm: true,
             resumes_sums: false,

@@ -41,7 +41,7 @@ pub fn ram<'m>(chip: &Chip, contents: &str, name: &str, words: usize, access: Ac
         false => (TWO_PORTS, vec![("write_address", write_address), ("read_address", read_address)]),
     };
     inputs.extend([("write", write), ("write_data", write_data), ("read", read)]);
-    let definition = match chip.options.has_program_in_data {
+    let definition = match chip.options.has_macros {
         true => macro_ram(chip, words, write_data.bits(), write.bits()),
         false => Ok(hand_written(template, module, words, &inputs)),
     };

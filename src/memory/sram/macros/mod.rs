@@ -36,6 +36,7 @@ impl MemoryKind for Macros {
             chains_instructions: false,
             refills: false,
             has_program_in_data: true,
+            has_macros: true,
             has_aids: true,
             saturation_bits: 16,
             ..Sram.options(isa_version)
