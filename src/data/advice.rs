@@ -17,10 +17,9 @@ pub(super) fn cut_notice(selection: &Selection, pieces: &Pieces, config: &Config
         targets += length - unscored;
         kept_targets += length.min(context).saturating_sub(unscored);
     };
-    for line in pieces.encoded.iter().flat_map(|encoded| encoded.lines()) {
-        let (end, inputs) = (line.last(), &line[..line.len() - 1]);
-        let prompt_end = inputs.iter().rposition(|token| has_prompts && Some(token) == end);
-        add(inputs.len(), prompt_end.unwrap_or(0));
+    for (line, &unscored) in pieces.encoded.iter().flat_map(|encoded| encoded.lines().zip(&encoded.unscored))
+    {
+        add(line.len() - 1, unscored);
     }
     for (_, line) in selection.numbered_lines().take_while(|_| pieces.encoded.is_none()) {
         // The boundary before it takes a place too.

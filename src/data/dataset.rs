@@ -278,7 +278,8 @@ impl Dataset {
     /// A line has a boundary at each end.
     fn fill_line(&self, pieces: &Pieces, number: usize, mask_keys: &[u64], example: &mut Example) {
         if let Some(encoded) = &pieces.encoded {
-            return self.fill(encoded.line(number).iter().copied(), mask_keys, example);
+            self.fill(encoded.line(number).iter().copied(), mask_keys, example);
+            return example.targets[..encoded.unscored[number]].fill(None);
         }
         let boundary = std::iter::once(Vocabulary::BOUNDARY);
         self.fill(
@@ -286,6 +287,10 @@ impl Dataset {
             mask_keys,
             example,
         );
+        if self.has_prompts {
+            let prompt_end = example.tokens.iter().rposition(|&token| token == Vocabulary::BOUNDARY);
+            example.targets[..prompt_end.unwrap_or(0)].fill(None);
+        }
     }
 
     fn fill_window(&self, pieces: &Pieces, run: Range<usize>, mask_keys: &[u64], example: &mut Example) {
@@ -317,10 +322,6 @@ impl Dataset {
         let Some(mask) = self.vocabulary.mask() else {
             targets.extend(run.clone().skip(1).take(self.context).map(Some));
             tokens.extend(run.take(targets.len()));
-            if self.has_prompts {
-                let prompt_end = tokens.iter().rposition(|&token| Some(token) == self.vocabulary.end());
-                targets[..prompt_end.unwrap_or(0)].fill(None);
-            }
             return;
         };
 

@@ -22,6 +22,8 @@ pub(super) struct Encoded {
     pub offsets: Vec<u32>,
     /// In `lines`, the count of tokens up to the end of each line.
     ends: Vec<u32>,
+    /// In `lines`, the count of each line's first positions whose targets are its prompt.
+    pub unscored: Vec<usize>,
     /// In a stream that is cut, the first token of its last tenth.
     pub tenth: usize,
 }
@@ -37,8 +39,9 @@ impl Encoded {
             let (end, lines) = (end_of_text(subwords)?, Vec::from_iter(selection.numbered_lines()));
             let lines: Result<Vec<_>> =
                 lines.par_iter().map(|(_, line)| line_tokens(line, subwords, end)).collect();
-            for line in lines? {
+            for (line, unscored) in lines? {
                 encoded.tokens.extend(line);
+                encoded.unscored.push(unscored);
                 encoded.ends.push(encoded.tokens.len() as u32);
             }
             return Ok(encoded);
@@ -97,16 +100,19 @@ fn end_of_text(subwords: &Subwords) -> Result<u32> {
     Ok(end)
 }
 
-/// A prompt ends as its completion does.
-fn line_tokens(line: &str, subwords: &Subwords, end: u32) -> Result<Vec<u32>> {
-    let mut tokens = Vec::from_iter(subwords.begin);
-    for part in line.split(PROMPT_END) {
-        tokens.extend(subwords.encode(&spelt_out(part))?.get_ids());
-        tokens.push(end);
+/// A line's tokens, and its count for [`Encoded::unscored`].
+fn line_tokens(line: &str, subwords: &Subwords, end: u32) -> Result<(Vec<u32>, usize)> {
+    let (mut tokens, mut text) = (Vec::from_iter(subwords.begin), line);
+    if let Some((prompt, completion)) = line.split_once(PROMPT_END) {
+        tokens.extend(subwords.encode_prompt(&spelt_out(prompt))?);
+        text = completion;
     }
+    let unscored = tokens.len().saturating_sub(1);
+    tokens.extend(subwords.encode(&spelt_out(text))?.get_ids());
+    tokens.push(end);
     // An example needs a target, and a tokenizer may drop a whole line.
     tokens.resize(tokens.len().max(2), end);
-    Ok(tokens)
+    Ok((tokens, unscored))
 }
 
 fn spelt_out(text: &str) -> String {

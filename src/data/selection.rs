@@ -112,6 +112,10 @@ impl Selection {
             Some(subwords) => subwords.encode(text).map_or(0, |encoding| encoding.len()),
             None => text.chars().count(),
         };
+        let ended_length = |prompt: &str| match subwords {
+            Some(subwords) => subwords.encode_prompt(prompt).map_or(0, |tokens| tokens.len()),
+            None => prompt.chars().count() + 1,
+        };
         let (context, has_prompts) = (config.model.context, config.data.prompt_column.is_some());
         let (mut selected, mut crowded, mut longest) = (String::new(), 0, 0);
         let one_line = |text: &'_ str, selected: &mut String| {
@@ -119,8 +123,8 @@ impl Selection {
         };
         self.notices = records::read(corpus, kind, &config.data, |Record { line, prompt, text }| {
             if has_prompts {
-                // A boundary comes before the prompt, and another after it.
-                let (before, targets) = (length(prompt) + 2, length(text) + 1);
+                // A boundary comes before the prompt, and another after its completion.
+                let (before, targets) = (ended_length(prompt) + 1, length(text) + 1);
                 longest = longest.max(before + targets - 1);
                 // To cut a prompt until its completion fits would give away the completion's length.
                 if before > context {

@@ -71,6 +71,15 @@ impl Subwords {
         }
     }
 
+    /// A prompt and the line break that ends it. After its end-of-text token, a pretrained model would start a new
+    /// text and ignore the prompt, so only a tokenizer that has no line break uses that.
+    pub fn encode_prompt(&self, prompt: &str) -> Result<Vec<u32>> {
+        if self.tokenizer.encode("\n", false).is_ok_and(|encoding| !encoding.is_empty()) {
+            return Ok(self.encode(&format!("{prompt}\n"))?.get_ids().into());
+        }
+        Ok(self.encode(prompt)?.get_ids().iter().copied().chain(self.end).collect())
+    }
+
     /// Special tokens are left out.
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
         self.tokenizer.decode(tokens, true).map_err(anyhow::Error::msg)

@@ -55,7 +55,6 @@ impl<'a> Sampler<'a> {
                 "an encoder fills in blanks: give it a prompt that has some, such as --prompt em{blank}a"
             );
         }
-        tokens.extend(vocabulary.end().filter(|_| self.answers()));
         if tokens.len() > context && (self.is_lines() || vocabulary.mask().is_some()) {
             let most = context.saturating_sub(usize::from(self.is_lines()) + usize::from(self.answers()));
             let unit = if vocabulary.subwords().is_some() { "tokens" } else { "characters" };
@@ -70,7 +69,11 @@ impl<'a> Sampler<'a> {
     fn encode(&self, text: &str) -> Result<Vec<u32>> {
         let (vocabulary, blank) = (self.vocabulary, self.sampling.blank);
         if let Some(subwords) = vocabulary.subwords() {
-            return Ok(subwords.encode(text)?.get_ids().into());
+            return if self.answers() {
+                subwords.encode_prompt(text)
+            } else {
+                Ok(subwords.encode(text)?.get_ids().into())
+            };
         }
         let token = |symbol| {
             let Some(token) = vocabulary.mask().filter(|_| symbol == blank).or(vocabulary.token(symbol))
@@ -80,7 +83,7 @@ impl<'a> Sampler<'a> {
             };
             Ok(token)
         };
-        text.chars().map(token).collect()
+        text.chars().map(token).chain(self.answers().then_some(Ok(Vocabulary::BOUNDARY))).collect()
     }
 
     /// One sample for a prompt's [`Self::tokens`]. It has the prompt in it, unless the model answers prompts.
@@ -107,7 +110,7 @@ impl<'a> Sampler<'a> {
                 Self::new(self.config, self.vocabulary, Sampling { temperature: 0.0, ..self.sampling });
             let answered = |Example { tokens, targets }| {
                 let prompt = &tokens[..=targets.iter().take_while(|target| target.is_none()).count()];
-                Ok(format!("{} -> {}", self.spell(prompt)?, likeliest.sample(logits, prompt)?))
+                Ok(format!("{} -> {}", self.spell(prompt)?.trim_end(), likeliest.sample(logits, prompt)?))
             };
             return heldout.take(count).map(answered).collect();
         }

@@ -195,6 +195,22 @@ fn records_join_into_a_stream_or_are_prompts_and_completions() {
 }
 
 #[test]
+fn a_completion_is_scored_as_the_line_after_its_prompt() {
+    let sandbox = with_models();
+    let nats = |record: Value, settings: &str| {
+        sandbox.write("one.jsonl", record.to_string());
+        let score = sandbox.json(&format!("eval gpt2 --engine float --data one.jsonl {settings}"));
+        score["loss"].as_f64().unwrap() * score["targets"].as_f64().unwrap()
+    };
+    // What is left is the cost of the prompt, whatever follows it.
+    let [one, other] = ["mi", "no<|endoftext|>ka"].map(|text| {
+        nats(json!({ "text": format!("kami\n{text}") }), "--set data.format=lines")
+            - nats(json!({ "prompt": "kami", "text": text }), "--set data.prompt_column=prompt")
+    });
+    assert!(one > 0.0 && (one - other).abs() < 1e-6, "{one} {other}");
+}
+
+#[test]
 fn a_model_trains_from_scratch_on_a_tokenizer_that_its_checkpoint_keeps() {
     let sandbox = with_models();
     let line = "train llama-mini --engine golden --data text.txt --set data.tokenizer=gpt2/tokenizer.json";
