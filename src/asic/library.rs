@@ -30,7 +30,7 @@ impl Library {
         Ok(Self::parse(&read_text(path.as_ref())?))
     }
 
-    /// The PDK's files have one statement a line, and write functions with Verilog's operators.
+    /// The PDKs' files have one statement a line.
     pub fn parse(liberty: &str) -> Self {
         let mut kinds = BTreeMap::<String, Kind>::new();
         let (mut cell, mut pin) = ("", "");
@@ -49,7 +49,11 @@ impl Library {
                 ("direction", Some(kind)) if !pin.is_empty() && value != "internal" => {
                     kind.ports.push(format!("{value} {pin}"));
                 }
-                ("function", Some(kind)) => kind.assignments.push(format!("assign {pin} = {value};")),
+                ("function", Some(kind)) => {
+                    // Liberty's `*` and `+` are AND and OR. In Verilog, a sum of one bit would be XOR.
+                    let function = value.replace('*', "&").replace('+', "|");
+                    kind.assignments.push(format!("assign {pin} = {function};"));
+                }
                 _ => {}
             }
         }
@@ -88,5 +92,20 @@ impl Library {
 
     fn kind(&self, name: &str) -> Result<&Kind> {
         self.0.get(name).ok_or_else(|| Failure::Tool(format!("the library has no cell {name}")).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_gets_the_operators_of_verilog() {
+        let liberty = "cell (a21oi) {\n area : 9.0;\n pin (Y) {\n direction : \"output\";\n\
+            function : \"!((A1*A2)+B1)\";\n }\n pin (B1) {\n direction : \"input\";\n }\n}\n";
+        let library = Library::parse(liberty);
+        let kind = library.kind("a21oi").unwrap();
+        assert_eq!(kind.assignments, ["assign Y = !((A1&A2)|B1);"]);
+        assert_eq!(kind.ports, ["output Y", "input B1"]);
     }
 }

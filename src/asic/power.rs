@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::flow::State;
 use crate::{error::Failure, isa::Chip, train::Diff};
 
-/// At the typical corner. Memory, whether on the chip or on the Pmod, and the pads are left out.
+/// At the typical corner. The pads are left out, and so is any memory but RAM macros.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Power {
     pub power_mw: f64,
