@@ -157,7 +157,17 @@ fn half<'m>(fields: &Fields<'m>, port: Port) -> Signal<'m> {
 
 /// Where ports share RAMs, an address passes a register on its way.
 fn stage<'m>(chip: &Chip, name: &str, enable: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
-    if chip.rams.is_empty() { signal } else { signal.module().delay_when(name, enable, signal) }
+    let m = signal.module();
+    if chip.rams.is_empty() {
+        return signal;
+    }
+    if !chip.options.has_macros {
+        return m.delay_when(name, enable, signal);
+    }
+    // Synthesis mixes the ports' addresses, so in a netlist the X of an idle port would spread to the one that reads.
+    let register = m.register_reset(name, signal.ty(), 0);
+    register.set_when(enable, signal);
+    register
 }
 
 fn staged<'m>(chip: &Chip, name: &str, run: Run<'m>) -> Run<'m> {
