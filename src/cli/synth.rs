@@ -11,7 +11,7 @@ use crate::{
     process::{Contents, other_costs},
 };
 
-/// Synthesise for Sky130: area by unit, a first figure for timing, and the tiles that it fits
+/// Synthesise for the config's process: area by unit, a first figure for timing, and the tiles that it fits
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
