@@ -136,17 +136,20 @@ fn diff_catches_95_of_100_mutants() {
     let stream = "data.format=stream model.context=19 model.width=4 model.heads=1 model.layers=1 model.mlp_width=3 \
         model.activation=relu hardware.recompute=true train.weight_decay=0.1";
     let adam = format!("{model} train.optimizer=adam");
+    // The compiler scatters the embedding's gradient only if there are far more tokens than positions.
+    let sparse = format!("{TINY} model.vocab=100");
+    let models = [model, &extreme, stream, &sparse];
     let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true hardware.gelu=true \
         hardware.memory_bytes=200000 hardware.instructions=1000";
     let given = "hardware.memory_bytes=60000 hardware.instructions=1000";
     let on_axi = "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=2112";
     let subjects = [
-        Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream]),
-        Subject::new("int8", &format!("{given} hardware.multipliers=8"), &[model, &extreme, stream]),
-        Subject::new("icebreaker", "hardware.instructions=1000", &[model, &extreme, stream]),
-        Subject::new("tinytapeout", "", &[model, &extreme, stream]),
-        Subject::new("tinytapeout-ihp", "", &[model, &extreme, stream]),
-        Subject::new("microgpt", on_axi, &[model, &extreme, stream, &format!("{TINY} model.vocab=100")]),
+        Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream, &sparse]),
+        Subject::new("int8", &format!("{given} hardware.multipliers=8"), &models),
+        Subject::new("icebreaker", "hardware.instructions=1000", &models),
+        Subject::new("tinytapeout", "", &models),
+        Subject::new("tinytapeout-ihp", "", &models),
+        Subject::new("microgpt", on_axi, &models),
     ];
     let mut units = Vec::new();
     for subject in &subjects {
