@@ -17,7 +17,7 @@ use self::{
 /// Each width, with how many nats worse than float it may be, and the share of the runs that must be within
 /// that. The other runs must warn.
 const BOUNDS: [(u32, f64, f64); 4] = [(16, 0.03, 1.0), (12, 0.03, 1.0), (8, 0.06, 0.95), (6, 0.06, 0.0)];
-/// Float learns steadily if a rate that is 1% higher moves its loss by less than this.
+/// Float learns steadily if rates that are 1% higher and lower each move its loss by less than this.
 const STEADY: f64 = 0.01;
 
 fn train(settings: &[String], more: &str, engine: EngineKind) -> Summary {
@@ -33,7 +33,9 @@ fn steady_loss(case: &Case) -> Option<f64> {
         summary.heldout_loss.filter(|_| summary.verdict == Verdict::Learnt)
     };
     let loss = loss_at(case.learning_rate)?;
-    ((loss_at(1.01 * case.learning_rate)? - loss).abs() < STEADY).then_some(loss)
+    // Two runs of a chaotic config can end close together by chance.
+    let stays = |factor: f64| Some((loss_at(factor * case.learning_rate)? - loss).abs() < STEADY);
+    (stays(1.01)? && stays(0.99)?).then_some(loss)
 }
 
 struct Comparison {
@@ -99,7 +101,7 @@ fn a_few_drawn_configs_learn_as_float_does() {
 }
 
 #[test]
-#[ignore = "takes two CPU-hours: make check-numerics"]
+#[ignore = "takes most of a CPU-hour: make check-numerics"]
 fn many_drawn_configs_learn_as_float_does() {
     let setting = |name, default| env::var(name).map_or(default, |number| number.parse::<u64>().unwrap());
     let first = 1000 * setting("NUMERICS_SEED", 1);
