@@ -6,7 +6,6 @@ export TAPEGRAD_CACHE
 WITH_TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH:$(TAPEGRAD_CACHE)/tools/bin"
 TAPEGRAD = cargo run --locked --release --quiet --
 TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
-FIRST_RELEASE = build/first-release/target/release/tapegrad
 CONFIG ?= tinytapeout-small
 PROCESS ?= sky130
 SOAK_CASES ?= 100000
@@ -66,17 +65,12 @@ check-pytorch: tools
 	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
 	.venv/bin/python tests/oracle/pretrained.py check "$(TEST_BINARY)"
 
-# Speed beside PyTorch's and the first release's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
-bench: .venv/ready $(FIRST_RELEASE)
+# Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
+bench: .venv/ready
 	.venv/bin/python -m pip install --quiet torch safetensors transformers peft
 	$(TAPEGRAD) setup sim
-	$(WITH_TOOLS) python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" $(FIRST_RELEASE) \
+	$(WITH_TOOLS) python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" \
 		$(if $(NAMES),--names "$(NAMES)") $(if $(TEXT),--text "$(TEXT)") $(if $(ONLY),--only $(ONLY))
-
-$(FIRST_RELEASE):
-	mkdir -p build/first-release
-	git archive c12b5c4 | tar -x -C build/first-release
-	cd build/first-release && cargo build --locked --release --target-dir target
 
 # Fits the factors of `estimate` to real synthesis, and checks it on other configs. Both need LibreLane. PROCESS may be ihp.
 calibrate-estimate check-estimate: tools

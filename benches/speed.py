@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -76,7 +76,6 @@ def show(figure: str, value: str, goal: str = "", is_met: bool = True) -> None:
 @dataclass(frozen=True)
 class Bench:
     tapegrad: Path
-    first_release: Path
     names: Path | None
     text: Path | None
     scratch: Path
@@ -108,14 +107,10 @@ class Bench:
         show(f"{figure}: two threads, on the clock", value, f"{goal}x", alone / both >= goal)
 
     def microgpt(self) -> None:
-        ours, first = (
-            bench.seconds_a_step("microgpt", "golden", 100_000, self.names)
-            for bench in (self, replace(self, tapegrad=self.first_release))
-        )
-        value = f"{ours * 1e6:.1f} us, version 0.1 {first * 1e6:.1f} us: {first / ours:.2f}x"
-        show("microgpt, golden: CPU time a step", value, "1.4x", first / ours >= 1.4)
+        ours = self.seconds_a_step("microgpt", "golden", 100_000, self.names)
         baseline = min(pytorch_seconds_a_step("microgpt") for _ in range(REPEATS))
-        show("", f"PyTorch {baseline * 1e6:.0f} us: {baseline / ours:.0f}x")
+        value = f"{ours * 1e6:.1f} us, PyTorch {baseline * 1e6:.0f} us: {baseline / ours:.0f}x"
+        show("microgpt, golden: CPU time a step", value)
 
     def shakespeare(self) -> None:
         baseline = min(pytorch_seconds_a_step("shakespeare") for _ in range(REPEATS))
@@ -200,14 +195,12 @@ def main() -> None:
     parts = ["microgpt", "shakespeare", "lora", "scaling", "sweep", "generate", "chip", "wide"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tapegrad", type=Path, help="a release build")
-    parser.add_argument("first_release", type=Path, help="one of version 0.1")
     parser.add_argument("--names", type=Path, help="a word list [default: the built-in names]")
     parser.add_argument("--text", type=Path, help="running text [default: the built-in names]")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        ours, first = arguments.tapegrad.resolve(), arguments.first_release.resolve()
-        bench = Bench(ours, first, arguments.names, arguments.text, Path(scratch))
+        bench = Bench(arguments.tapegrad.resolve(), arguments.names, arguments.text, Path(scratch))
         show("processor", processor()[0])
         for part in arguments.only:
             getattr(bench, part)()

@@ -201,7 +201,7 @@ class Driver:
 
     def _aids(self) -> "Any":  # noqa: ANN401
         if not self.has_aids:
-            raise Problem("this chip has no aids: they need the SPI link and instruction set 2")
+            raise Problem("this chip has no aids: they need the SPI link")
         import aids
 
         return aids

@@ -121,12 +121,9 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
         register.set_when(step_ends | adds_steps, steps_left.slice(8 * byte, 8));
         register.set_when(steps_write.bit(byte), steps_data.slice(8 * byte, 8));
     }
-    let mut breaks = m.constant(BIT, 0);
-    if chip.options.checks_slots {
-        let mark = captured.field("mark_at", SlotLine::MARK_AT, SlotLine::MARK_BITS);
-        breaks =
-            m.wire("slot_is_blank", running & captures(Capture::Control) & !mark.is("mark", SlotLine::MARK));
-    }
+    let mark = captured.field("mark_at", SlotLine::MARK_AT, SlotLine::MARK_BITS);
+    let mut breaks =
+        m.wire("slot_is_blank", running & captures(Capture::Control) & !mark.is("mark", SlotLine::MARK));
     if chip.options.transfers {
         m.output("jumps", jumps);
         breaks = m.wire("breaks", breaks | m.input("bus_fails", BIT));

@@ -10,8 +10,7 @@ use crate::{
     config::{Config, DataFormat},
     explore::{Estimate, Estimator, rounded},
     isa::Link,
-    memory::{self, without_guards_if_needed},
-    process,
+    memory, process,
 };
 
 /// Estimate cycles, memory, area, energy and tiles at once, with no outside tool
@@ -33,7 +32,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
         None => arguments.config.load().map(|(config, dataset)| (config, dataset.into()))?,
     };
     let chip = arguments.chip.load(&arguments.config.set)?;
-    let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
     let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
     if let Some(problem) = estimate.misfit.filter(|_| chip.is_none()) {

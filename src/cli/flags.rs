@@ -75,9 +75,7 @@ impl ConfigFlags {
     /// The same for the chip that `chip` names, if it names one.
     pub fn job_on(&self, chip: &ChipFlag, from: &FromFlags) -> Result<Job> {
         let chip = chip.load(&self.set)?;
-        let (job, notice) = self.job(from)?.on_chip(chip)?;
-        notice.inspect(|notice| note!("note: {notice}"));
-        Ok(job)
+        Ok(Job { chip, ..self.job(from)? })
     }
 
     /// The preset's name, or the file's without its extension.

@@ -12,7 +12,6 @@ use crate::{
     error::refuse,
     graph::Graph,
     hub::{self, Opened},
-    memory::without_guards_if_needed,
     train::{EngineKind, Runner, clipping_notice, for_reading},
 };
 
@@ -78,7 +77,6 @@ impl CheckpointFlags {
         let config =
             if engine == EngineKind::Float { checkpoint.config.clone() } else { for_reading(checkpoint)? };
         let chip = self.chip.load(&self.set)?;
-        let config = chip.as_ref().and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
         let graph = Graph::new(&config)?;
         if let Some(notice) = clipping_notice(&graph, tensors).filter(|_| engine != EngineKind::Float) {
             note!("note: {notice}");

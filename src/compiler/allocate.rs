@@ -125,7 +125,7 @@ pub fn allocate(
     let (positions, ids) = (graph[graph.logits].rows.end, graph[graph.logits].columns.end);
     let wide_lines = [
         (SlotLine::Key, true),
-        (SlotLine::Control, chip.options.checks_slots),
+        (SlotLine::Control, true),
         (SlotLine::LastPosition, positions > 1 << (narrow_bits - 1)),
         (SlotLine::Tokens, ids > 1 << chip.operand_bits),
         (SlotLine::Targets, ids > 1 << chip.operand_bits),

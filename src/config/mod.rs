@@ -8,6 +8,7 @@ mod numerics;
 mod parameters;
 mod presets;
 mod read;
+mod retired;
 mod schema;
 mod value;
 

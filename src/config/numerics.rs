@@ -22,8 +22,6 @@ table!(Numerics {
     variance: Precision = Precision::q(20, 12),
     update_rounding: Rounding = Rounding::Stochastic,
     gradient_rounding: Rounding = Rounding::Nearest,
-    /// The nodes that keep a softmax sound. They are left out only for a chip that has no room for them.
-    guards: bool = true,
     /// Widths under 8 bits get multipliers that narrow, in each row of the array but the first.
     narrow_multipliers: bool = false,
     /// The formats of single tensors, or of one kind of tensor in every layer.
@@ -144,7 +142,6 @@ impl Numerics {
             variance: Precision::width(defaults.variance.bits),
             update_rounding: Rounding::Stochastic,
             gradient_rounding: Rounding::Stochastic,
-            guards: self.guards,
             narrow_multipliers: bits < MIN_OPERAND_BITS,
             tensors: BTreeMap::new(),
         };

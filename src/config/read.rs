@@ -12,6 +12,7 @@ use super::{
     Config, DataFormat, check,
     data::check_data,
     preset_text,
+    retired::RetiredKey,
     value::{Setting, Table},
 };
 use crate::{
@@ -146,7 +147,12 @@ impl Reader {
         };
         // Every type reads itself from text, so quotes are needed only for TOML's escapes.
         let quoted = value.trim().parse::<Value>().ok().filter(Value::is_str);
-        self.set(&key_of(text), quoted.unwrap_or_else(|| value.trim().into()), place)
+        let value = quoted.unwrap_or_else(|| value.trim().into());
+        let key = key_of(text);
+        if let Some(retired) = RetiredKey::named(&key) {
+            retired.check_override(&value).map_err(|cause| Failure::Input(format!("{place}: {cause}")))?;
+        }
+        self.set(&key, value, place)
     }
 
     fn set(&mut self, key: &str, value: Value, place: String) -> Result<()> {
@@ -163,6 +169,9 @@ impl Reader {
                     "this release reads format {FORMAT_VERSION}; a later format needs a later tapegrad"
                 )),
             };
+        }
+        if RetiredKey::named(key).is_some() {
+            return Ok(());
         }
         let mut parts = key.splitn(3, '.');
         let (table_name, field, entry) = (parts.next(), parts.next(), parts.next());

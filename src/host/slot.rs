@@ -1,12 +1,6 @@
 //! What the host puts in the queue for one example.
 
-use crate::{
-    config::Train,
-    data::Example,
-    graph::Rates,
-    isa::{Chip, SlotLine},
-    numerics::noise,
-};
+use crate::{config::Train, data::Example, graph::Rates, isa::SlotLine, numerics::noise};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slot<'a> {
@@ -21,9 +15,7 @@ pub struct Slot<'a> {
 
 impl<'a> Slot<'a> {
     /// The bits of the control row that say that a slot was filled.
-    pub fn mark(chip: &Chip) -> u32 {
-        if chip.options.checks_slots { SlotLine::MARK << SlotLine::MARK_AT } else { 0 }
-    }
+    pub const MARK: u32 = SlotLine::MARK << SlotLine::MARK_AT;
 
     /// The examples of one step for each batch, starting with step `first`.
     pub fn of_steps(train: &Train, first: u64, batches: &'a [Vec<Example>]) -> Vec<Self> {

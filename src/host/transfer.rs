@@ -94,9 +94,8 @@ impl Program {
                 let elements = values.enumerate().map(|(column, value)| (number * SLOT_LINES, column, value));
                 self.fill(&mut blocks, self.slot_line(line), elements);
             };
-            let control = Slot::mark(&self.chip)
-                | slot.rates.shift()
-                | u32::from(slot.ends_step) << SlotLine::ENDS_STEP_BIT;
+            let control =
+                Slot::MARK | slot.rates.shift() | u32::from(slot.ends_step) << SlotLine::ENDS_STEP_BIT;
             put(SlotLine::LastPosition, &mut [slot.tokens.len() as i32 - 1].into_iter());
             put(SlotLine::Key, &mut [i32::from(slot.key as i16)].into_iter());
             put(SlotLine::Control, &mut [control as i32].into_iter());

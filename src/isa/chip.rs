@@ -9,7 +9,7 @@ use crate::{
     numerics::{GUARD_BITS, Tables},
 };
 
-/// The newest instruction set. A chip keeps the one that it was made with.
+/// The version of the instruction set, which `chip.toml` records and the ID covers.
 pub const ISA_VERSION: u32 = 2;
 /// One for each read port.
 pub const MOST_RAMS: usize = 3;
@@ -17,9 +17,6 @@ pub const MOST_RAMS: usize = 3;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Chip {
-    /// It stands at the top of `chip.toml`.
-    #[serde(skip)]
-    pub isa_version: u32,
     /// The prefix of every module.
     pub name: String,
     /// The top module of a chip on Tiny Tapeout's pins, by which a shuttle knows it, unless that follows from the name.
@@ -58,7 +55,7 @@ pub struct Chip {
     /// The array's first two rows can also work side by side, as one row of twice the lanes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub folds: bool,
-    /// The lines of each on-chip RAM, in the order of their addresses. With none, each read port has a copy of all.
+    /// The lines of each on-chip RAM, in the order of their addresses.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rams: Vec<usize>,
     /// Each of them either reads or writes in a cycle.
@@ -76,7 +73,7 @@ pub struct Chip {
     /// It keeps one square of `a` in place of two, sums two rows of results at a time, and takes four cycles to round a result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub compact: bool,
-    /// They follow from `memory` and the version.
+    /// They follow from `memory`.
     #[serde(skip)]
     pub options: Options,
 }
@@ -90,7 +87,7 @@ impl Chip {
     /// What the chip reports, and what a program checks first. The name and the clock do not change it.
     pub fn id(&self) -> u16 {
         let facts = [
-            self.isa_version as usize,
+            ISA_VERSION as usize,
             self.memory as usize,
             self.rows,
             self.lanes,

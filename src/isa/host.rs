@@ -14,7 +14,6 @@ pub mod control {
     /// Go back to the queue's first slot. Otherwise a run goes on where the last one ended, and wraps.
     pub const REWIND: u32 = 2;
     /// With [`FORWARD_ONLY`], compute the last position alone: the run before was a forward pass of the others.
-    /// Instruction set 1 ignores it.
     pub const NEWEST: u32 = 3;
 }
 
@@ -78,7 +77,6 @@ pub enum WordRegister {
     Steps = 2,
     /// Results that saturated in the last run. It stops at its largest value.
     Saturations = 3,
-    /// Instruction set 1 has none from here on.
     Mode = 4,
     /// What is written is added to the steps, even during a run. It reads as zero.
     MoreSteps = 5,
@@ -91,13 +89,7 @@ pub enum WordRegister {
 impl WordRegister {
     pub fn all(options: &super::Options) -> &'static [Self] {
         use WordRegister::*;
-        let count = if options.transfers {
-            8
-        } else if options.refills {
-            6
-        } else {
-            4
-        };
+        let count = if options.transfers { 8 } else { 6 };
         &[Id, Control, Steps, Saturations, Mode, MoreSteps, Base, BusError][..count]
     }
 }
@@ -129,7 +121,7 @@ pub enum ByteRegister {
     SpiCommand = 12,
     /// The same on four wires.
     QuadCommand = 13,
-    /// See [`aids`]. Instruction set 1 lacks it.
+    /// See [`aids`].
     Aids = 14,
     Protocol = 15,
 }

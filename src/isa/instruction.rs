@@ -15,7 +15,7 @@ pub enum Opcode {
     EndExample = 4,
     /// Go on to the next example and jump to the immediate. Halt after the last step.
     EndStep = 5,
-    /// Jump to the immediate if the host asked for the newest position alone. In instruction set 1 it is a fault.
+    /// Jump to the immediate if the host asked for the newest position alone.
     SkipPrologue = 6,
 }
 

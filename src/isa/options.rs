@@ -17,8 +17,6 @@ pub struct Options {
     pub looks_up: bool,
     /// A forward pass can compute the last position alone, from the keys and values that earlier passes left.
     pub keeps_keys: bool,
-    /// A slot without [`super::SlotLine::MARK`] ends the run with a fault.
-    pub checks_slots: bool,
     /// The Wishbone port has [`super::host::mode`]s, and the host can add steps to a run.
     pub refills: bool,
     /// On-chip RAM is a scratchpad, which transfers fill from the system's memory. An instruction is then a tile of

@@ -30,11 +30,10 @@ pub fn describe(config: &Config) -> Result<Chip> {
     let (hardware, numerics, kind) = (&config.hardware, &config.numerics, of_config(config));
     let Plan { rows, lanes, side, bytes, queue } = kind.plan(hardware)?;
     let (options, operand_bits, is_equipped) =
-        (kind.options(ISA_VERSION), numerics.operand_bits(), kind.is_equipped_for_model(hardware));
+        (kind.options(), numerics.operand_bits(), kind.is_equipped_for_model(hardware));
     let option = |set: Option<bool>, needed: bool| set.unwrap_or(needed && is_equipped);
     let adam = option(hardware.adam, config.train.optimizer != Optimizer::Sgd);
     let mut chip = Chip {
-        isa_version: ISA_VERSION,
         name: hardware.name.clone(),
         top: config.tapeout.top.clone().filter(|_| options.link == Link::Spi),
         memory: hardware.memory,
@@ -104,12 +103,21 @@ fn check(chip: &Chip) -> Result<()> {
 pub fn to_toml(chip: &Chip) -> Result<String> {
     let description = Description {
         format_version: FORMAT_VERSION,
-        isa_version: chip.isa_version,
+        isa_version: ISA_VERSION,
         id: chip.id(),
         chip: chip.clone(),
     };
     let header = "# A tapegrad chip. Keep this file: `--chip` needs it to compile for the chip.";
     Ok(format!("{header}\n{}", toml::to_string(&description)?))
+}
+
+/// The releases that compile for a chip of instruction set 1. Release 0.1 knew no wide ids.
+fn releases_for_first_instruction_set(text: &str) -> &'static str {
+    let has_wide_ids = || text.parse::<toml::Table>().ok()?.get("chip")?.get("wide_ids")?.as_bool();
+    match has_wide_ids() {
+        Some(true) => "release 0.2 (commit fe4b51d)",
+        _ => "release 0.1 (commit c12b5c4) or 0.2 (commit fe4b51d)",
+    }
 }
 
 pub fn from_toml(text: &str) -> Result<Chip> {
@@ -119,11 +127,17 @@ pub fn from_toml(text: &str) -> Result<Chip> {
             refuse!("this chip has {key} {newer}, and this tapegrad knows {known}: install a newer one");
         }
     }
-    let Description { isa_version, id, chip, .. } = match toml::from_str(text) {
+    if version("isa_version").is_some_and(|version| version < ISA_VERSION.into()) {
+        refuse!(
+            "this chip has instruction set 1, which tapegrad no longer generates or compiles for: use {}",
+            releases_for_first_instruction_set(text)
+        );
+    }
+    let Description { id, chip, .. } = match toml::from_str(text) {
         Ok(description) => description,
         Err(error) => refuse!("this is no chip description, such as `tapegrad generate` writes: {error}"),
     };
-    let chip = Chip { isa_version, options: of(&chip).options(isa_version), ..chip };
+    let chip = Chip { options: of(&chip).options(), ..chip };
     // These may be edited, since the ID does not depend on them.
     let name = format!("hardware.name={}", toml::Value::from(&*chip.name));
     let top = format!("tapeout.top={}", toml::Value::from(chip.top.as_deref().unwrap_or("auto")));

@@ -15,8 +15,7 @@ use crate::{
 pub const MAX_SIDE: usize = 64;
 
 pub trait MemoryKind: Target + Sync {
-    /// Those of a chip with this version of the instruction set.
-    fn options(&self, isa_version: u32) -> Options;
+    fn options(&self) -> Options;
 
     /// The array and the sizes that a config asks for, with this kind's defaults for what it leaves out.
     fn plan(&self, hardware: &Hardware) -> Result<Plan>;
@@ -75,8 +74,8 @@ pub trait MemoryKind: Target + Sync {
     }
 
     /// Verilog for a bench that gives the `position` and the `cause` of each cycle, and prints each store
-    /// that no [`Device`] sees. `sources` are the chip's files, which may be an earlier release's.
-    fn probes(&self, chip: &Chip, sources: &[(String, String)]) -> String;
+    /// that no [`Device`] sees.
+    fn probes(&self, chip: &Chip) -> String;
 }
 
 pub struct Plan {

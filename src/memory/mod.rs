@@ -34,9 +34,9 @@ pub use kind::{Device, MemoryKind, Simulation};
 
 use crate::{
     compiler::{self, Entry, Program, Sizing},
-    config::{Config, Memory, Numerics, ProcessName},
+    config::{Config, Memory, ProcessName},
     graph::Graph,
-    isa::{Chip, ISA_VERSION, Link},
+    isa::{Chip, Link},
     process,
 };
 
@@ -65,7 +65,7 @@ pub fn macro_kinds(chip: &Chip) -> Vec<&'static process::RamMacro> {
 pub fn with_link(link: Link, process: ProcessName) -> Memory {
     Memory::ALL
         .into_iter()
-        .find(|&memory| kind(memory, process).options(ISA_VERSION).link == link)
+        .find(|&memory| kind(memory, process).options().link == link)
         .expect("each link has a chip")
 }
 
@@ -78,14 +78,6 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
     };
     let target = of(&chip);
     compiler::compile(config, graph, chip, sizing, target)
-}
-
-/// `config` without its guards, if only so does it fit `chip`: one that was sized to a program without them.
-pub fn without_guards_if_needed(config: &Config, chip: &Chip) -> Option<Config> {
-    let fits =
-        |config: &Config| Graph::new(config).and_then(|graph| compile(config, &graph, Some(chip))).is_ok();
-    let plain = Config { numerics: Numerics { guards: false, ..config.numerics.clone() }, ..config.clone() };
-    (config.numerics.guards && !fits(config) && fits(&plain)).then_some(plain)
 }
 
 /// The name and the text of each file of the chip's Verilog, the top last.

@@ -97,7 +97,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
     }
     let probes = match options.design {
         UnderTest::Netlist(_) => String::new(),
-        _ => profile::probe(program, &sources),
+        _ => profile::probe(program),
     };
     let [memory, memory_ports] = dram::instance(program);
     let bench = if chip.options.link == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }

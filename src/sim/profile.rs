@@ -60,8 +60,8 @@ impl ProfileRow {
 }
 
 /// The Verilog that counts, for the bench.
-pub(super) fn probe(Program { chip, entries, .. }: &Program, sources: &super::bench::Sources) -> String {
-    let probe = PROBE.replace("__CAUSES__", &memory::of(chip).probes(chip, sources));
+pub(super) fn probe(Program { chip, entries, .. }: &Program) -> String {
+    let probe = PROBE.replace("__CAUSES__", &memory::of(chip).probes(chip));
     probe.replace(
         "__COUNTER_BITS__",
         &chip.counter_bits().min(entries.len().max(1 << 13).next_power_of_two().ilog2()).to_string(),

@@ -14,7 +14,7 @@ use crate::{
     graph::Graph,
     host::Workload,
     isa::Chip,
-    memory::{self, without_guards_if_needed},
+    memory,
 };
 
 pub struct Job {
@@ -68,16 +68,6 @@ impl Job {
             points,
             earlier_log,
         })
-    }
-
-    /// The job for a chip that exists, if one is given. Also gives a notice if that changes the arithmetic.
-    pub fn on_chip(self, chip: Option<Chip>) -> Result<(Self, Option<&'static str>)> {
-        const NOTICE: &str = "this chip has no room for the softmax's guards, so numerics.guards is set to false. \
-                              A long run or a large vocabulary may then diverge; a newly generated chip has the room";
-        match chip.as_ref().and_then(|chip| without_guards_if_needed(&self.config, chip)) {
-            Some(config) => Ok((Self { graph: Graph::new(&config)?, config, chip, ..self }, Some(NOTICE))),
-            None => Ok((Self { chip, ..self }, None)),
-        }
     }
 
     /// The same data and first weights under another config, in software.

@@ -166,17 +166,11 @@ fn a_list_of_100_symbols_trains_through_the_driver_and_the_pins_to_the_golden_we
 }
 
 #[test]
-fn the_driver_trains_the_kept_chips_of_each_instruction_set() {
-    for fixture in ["format-1/chips/tinytapeout-small", "instruction-set-2/chips/tinytapeout-mini"] {
-        let board = Board::kept(fixture);
-        let sandbox = board.sandbox();
-        sandbox.write("words.txt", "abcab\nba\nabb\nb\n");
-        board.trains_as_golden_does(
-            &sandbox,
-            &format!("int8 {TINY} --data words.txt --set train.steps=2"),
-            "",
-        );
-    }
+fn the_driver_trains_the_kept_verilog_of_tinytapeout_mini() {
+    let board = Board::kept("instruction-set-2/chips/tinytapeout-mini");
+    let sandbox = board.sandbox();
+    sandbox.write("words.txt", "abcab\nba\nabb\nb\n");
+    board.trains_as_golden_does(&sandbox, &format!("int8 {TINY} --data words.txt --set train.steps=2"), "");
 }
 
 #[test]

@@ -69,46 +69,62 @@ fn the_kept_images_still_import_their_dumps() {
     }
 }
 
-/// Silicon outlives releases: today's compiler must run on the first release's Verilog.
+/// Someone may have submitted this Verilog to a shuttle, so today's programs must run on it.
 #[test]
-fn the_kept_chips_train_what_is_compiled_for_them_today() {
+fn the_kept_verilog_of_tinytapeout_mini_trains_its_preset() {
+    let folder = project_file("tests/fixtures/instruction-set-2/chips/tinytapeout-mini");
     let sandbox = Sandbox::new();
-    let model = "--set model.context=5 --set model.width=6 --set model.heads=2 --set model.mlp_width=7";
-    for (chip, settings) in [
-        ("tinytapeout-small", "--set model.norm=layernorm --set model.layers=2"),
-        ("on-chip-ram", "--set model.activation=gelu --set train.optimizer=adam --set train.batch=2"),
-    ] {
-        let folder = project_file("tests/fixtures/format-1/chips").join(chip);
-        let mut diff = sandbox.command(&format!("diff tinytapeout {model} {settings} --json --rtl"));
-        diff.arg(&folder).arg("--chip").arg(folder.join("chip.toml"));
-        assert_eq!(Outcome::of(&mut diff).expect(0).json()["bit_exact"], true, "{chip}");
-    }
+    let mut diff = sandbox.command("diff tinytapeout-mini --steps 1 --json --rtl");
+    diff.arg(&folder).arg("--chip").arg(folder.join("chip.toml"));
+    assert_eq!(Outcome::of(&mut diff).expect(0).json()["bit_exact"], true);
 }
 
-/// Some have little memory to spare, so a later compiler may not need more for the model that they were made for.
+/// `generate --chip` writes the description again, with the ID that it works out itself.
 #[test]
-fn the_kept_chips_of_instruction_set_2_train_their_own_presets() {
+fn the_kept_descriptions_of_chips_that_are_still_generated_open_with_their_ids() {
     let chips = fs::read_dir(project_file("tests/fixtures/instruction-set-2/chips")).unwrap();
     let chips = Vec::from_iter(chips.map(Result::unwrap));
     assert_eq!(chips.len(), 7);
     for chip in chips {
-        let (sandbox, name) = (Sandbox::new(), chip.file_name().into_string().unwrap());
+        let sandbox = Sandbox::new();
+        let name = chip.file_name().into_string().unwrap();
+        let kept = fs::read_to_string(chip.path().join("chip.toml")).unwrap();
+        sandbox.write("chip.toml", &kept);
+        let small_model =
+            "--set model.context=4 --set model.width=4 --set model.heads=1 --set model.mlp_width=4";
         let preset = name.trim_end_matches("-on-axi");
-        let mut diff = sandbox.command(&format!("diff {preset} --steps 1 --json --rtl"));
-        diff.arg(chip.path()).arg("--chip").arg(chip.path().join("chip.toml"));
-        assert_eq!(Outcome::of(&mut diff).expect(0).json()["bit_exact"], true, "{name}");
+        sandbox.run(&format!("generate {preset} {small_model} --chip chip.toml --out again")).expect(0);
+        let keys = |text: &str| text.parse::<toml::Table>().unwrap();
+        assert_eq!(keys(&sandbox.read("again/chip.toml")), keys(&kept), "{name}");
     }
 }
 
-/// Version 0.1 wrote this description for `microgpt`, with no instruction to spare.
 #[test]
-fn a_chip_that_was_sized_to_its_program_still_trains_it() {
+fn a_chip_that_is_no_longer_generated_is_told_the_release_that_compiles_for_it() {
+    let first_release = "use release 0.1 (commit c12b5c4)";
+    for (description, advice) in [
+        ("format-1/chips/on-chip-ram/chip.toml", first_release),
+        ("format-1/chips/tinytapeout-small/chip.toml", first_release),
+        ("format-1/image/chip.toml", first_release),
+        ("sized-chip/chip.toml", first_release),
+        ("format-2/wide-ids.toml", "use release 0.2 (commit fe4b51d)"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("chip.toml", fs::read(project_file("tests/fixtures").join(description)).unwrap());
+        let error = sandbox.run("generate int8 --chip chip.toml").expect(2).stderr;
+        assert!(error.contains(advice), "{description}: {error}");
+    }
+}
+
+/// Its config has `numerics.guards`, which is retired.
+#[test]
+fn a_checkpoint_with_a_retired_key_still_opens() {
     let sandbox = Sandbox::new();
-    sandbox.write("chip.toml", fs::read(project_file("tests/fixtures/sized-chip/chip.toml")).unwrap());
-    let run = sandbox.run("train microgpt --chip chip.toml --engine golden --json").expect(0);
-    assert!(run.stderr.contains("numerics.guards is set to false"), "{}", run.stderr);
-    assert_eq!(run.json()["verdict"], "learnt");
-    assert_eq!(sandbox.json("diff microgpt --chip chip.toml --steps 1")["bit_exact"], true);
+    let bytes =
+        fs::read(project_file("tests/fixtures/instruction-set-2/image/expected.safetensors")).unwrap();
+    assert!(String::from_utf8_lossy(&bytes).contains("guards = true"));
+    sandbox.write("model.safetensors", bytes);
+    sandbox.run("sample model.safetensors").expect(0);
 }
 
 #[test]

@@ -278,10 +278,8 @@ fn new_symbols_get_rows_and_the_old_ones_keep_theirs() {
 #[test]
 fn the_files_of_format_2_still_open() {
     let sandbox = with_models();
-    for name in ["adapter.safetensors", "wide-ids.toml"] {
-        sandbox.write(name, fs::read(project_file("tests/fixtures/format-2").join(name)).unwrap());
-    }
+    let adapter = fs::read(project_file("tests/fixtures/format-2/adapter.safetensors")).unwrap();
+    sandbox.write("adapter.safetensors", adapter);
     assert!((loss(&sandbox, "adapter.safetensors --base llama") - 3.380_616_585_702).abs() < 1e-9);
-    sandbox.run("estimate int8 --chip wide-ids.toml --set model.vocab=400").expect(0);
     assert_refused(&sandbox, "estimate tinytapeout-small --set model.vocab=400", "hardware.wide_ids = true");
 }

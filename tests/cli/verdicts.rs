@@ -55,7 +55,6 @@ fn advice_mends_a_run_that_a_long_context_or_a_large_batch_broke() {
 fn a_format_that_is_too_tight_is_named_with_its_first_tensor_and_step() {
     for (run, first) in [
         ("int8 --set numerics.tensors.mlp.down=Q1.7 --set train.steps=10000", "layers.0.mlp.down (Q1.7)"),
-        ("int8 --set numerics.guards=false --set train.steps=32000", "logits (Q5.3)"),
         (
             "microgpt --set train.optimizer=adam --set train.learning_rate=0.01 --set numerics.variance=Q-8.32",
             "optimizer.variance.token_embedding.weight (Q-8.32)",

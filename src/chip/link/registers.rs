@@ -65,10 +65,9 @@ impl<'m> Frame<'m> {
             (ByteRegister::Data, data),
             (ByteRegister::Protocol, m.parameter("protocol_mark", BYTE, PROTOCOL)),
         ];
-        let view =
-            chip.options.has_aids.then(|| (ByteRegister::Aids, self.aids(chip, short_bursts, progress)));
+        let view = (ByteRegister::Aids, self.aids(chip, short_bursts, progress));
         let arms = Vec::from_iter(
-            readable.into_iter().chain(view).map(|(register, byte)| (byte_register(m, register), byte)),
+            readable.into_iter().chain([view]).map(|(register, byte)| (byte_register(m, register), byte)),
         );
         m.output("host_read_data", self.register.case("host_read_data", &arms, 0));
     }

@@ -18,7 +18,6 @@ use crate::{
     explore::Estimator,
     files::OutputDir,
     isa::Chip,
-    memory::without_guards_if_needed,
     sim::Mismatch,
     train::{EngineKind, Job, Summary, Verdict, train_quietly},
 };
@@ -61,7 +60,6 @@ impl<'a> Candidate<'a> {
         let mut config = request.config.with(&Vec::from_iter(settings.iter().map(String::as_str)))?;
         let corpus = corpora.of(&config)?;
         let dataset = Dataset::for_training(&corpus, &mut config, None)?;
-        let config = chip.and_then(|chip| without_guards_if_needed(&config, chip)).unwrap_or(config);
         let estimate = estimator.estimate(&config, &dataset, chip)?;
         let point = Point {
             point,

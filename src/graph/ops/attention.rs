@@ -50,11 +50,10 @@ impl Head {
     }
 
     /// What to add to `P * advantage`, whose format is `d_scores`, so that each row sums to its pull.
-    /// Nothing without `numerics.guards`.
-    fn correction(&self, graph: &mut Builder, advantage: TensorId, d_scores: Format) -> Option<TensorId> {
+    fn correction(&self, graph: &mut Builder, advantage: TensorId, d_scores: Format) -> TensorId {
         let (name, probabilities) = (&self.name, self.softmax.probabilities);
         let (tokens, causal) = (graph.tokens(), is_causal(graph));
-        let pull = self.softmax.pull(graph)?;
+        let pull = self.softmax.pull(graph).expect("the softmax of attention has a pull");
         // It is small, so it gets a finer unit, as far as a chip can shift the pull.
         let fraction = (d_scores.fraction + 2).min(graph.word_bits() as i32 + 2);
         let format = Format { bits: graph.config.numerics.operand_bits(), fraction };
@@ -67,7 +66,7 @@ impl Head {
         graph
             .write(correction, Sum::product(probabilities.each(), remainder.along(Row)))
             .causal(causal, Column, Row);
-        Some(correction)
+        correction
     }
 }
 
@@ -119,7 +118,7 @@ impl Attention {
         let correction = head.correction(graph, advantage, graph[d_scores].format);
         graph
             .write(d_scores, Sum::product(probabilities.each(), advantage.each()))
-            .plus(correction.map(TensorId::each))
+            .plus(correction.each())
             .causal(causal, Column, Row);
         d_scores
     }

@@ -21,11 +21,7 @@ pub fn cross_entropy(graph: &mut Builder, logits: TensorId) -> TensorId {
     let softmax = Softmax::forward(graph, "softmax", logits, 1.0, Purpose::Loss);
     let gradient = graph.gradient("logits", graph.shape(logits));
     graph.pass_gradient(logits, gradient);
-    if graph.config.numerics.guards {
-        write_balanced(graph, &softmax, gradient);
-    } else {
-        write_plain(graph, &softmax, gradient);
-    }
+    write_balanced(graph, &softmax, gradient);
     log_likelihoods(graph, &softmax)
 }
 
@@ -41,15 +37,6 @@ fn write_balanced(graph: &mut Builder, softmax: &Softmax, gradient: TensorId) {
     graph.write(balance, Sum::product(weighted.at(Column, Depth), one).over(vocabulary).negated());
     let label = Sum::of(Term::OneHot(Column), targets.along(Row), balance.along(Row));
     graph.write(gradient, label).plus(weighted.each()).rounded(Rounding::Floor);
-}
-
-fn write_plain(graph: &mut Builder, softmax: &Softmax, gradient: TensorId) {
-    let (targets, weights) = (graph.input(Input::Targets), graph.input(Input::TargetWeights));
-    let labels = graph.derived("labels", graph.shape(gradient), graph[weights].format, Class::Activations);
-    graph.write(labels, Sum::of(Term::OneHot(Column), targets.along(Row), weights.along(Row)).negated());
-    let (weighted, rounding) =
-        (Sum::product(softmax.probabilities.each(), weights.along(Row)), graph.unbiased_rounding());
-    graph.write(gradient, weighted).plus(labels.each()).rounded(rounding);
 }
 
 /// `HEADROOM + log2(p)` for each position's target.

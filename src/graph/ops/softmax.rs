@@ -60,11 +60,10 @@ impl Softmax {
         let (numerics, log_format) = (&graph.config.numerics, graph.tables.log_format());
         let causal = purpose == Purpose::Attention { causal: true };
         // A higher top keeps `norm` below zero. A clamped exponent then gives zero, and its gradient stops.
-        let lift: f64 = if purpose == Purpose::Loss && numerics.guards { 0.125 } else { 0.0 };
-        let is_long = row.end as f64 * (1.0 + lift) >= f64::from(1 << SHORT_ROW_BITS);
-        let is_rooted = is_long && numerics.guards;
-        let top = f64::from(top_of(row.end, is_rooted)) + if is_rooted { 0.0 } else { lift };
-        let has_pull = purpose != Purpose::Loss && numerics.guards;
+        let lift: f64 = if purpose == Purpose::Loss { 0.125 } else { 0.0 };
+        let is_rooted = row.end as f64 * (1.0 + lift) >= f64::from(1 << SHORT_ROW_BITS);
+        let top = f64::from(HEADROOM) + if is_rooted { 0.0 } else { lift };
+        let has_pull = purpose != Purpose::Loss;
         let c = graph.constant(scale * std::f64::consts::LOG2_E / if is_rooted { 2.0 } else { 1.0 });
 
         let peak = graph.statistic(&format!("{name}.peak"), x, (5 - graph[x].format.integer()).max(3));
@@ -95,7 +94,7 @@ impl Softmax {
         let softmax =
             Self { name: name.into(), input: x, largest, causal, is_rooted, exponent, norm, probabilities };
         // Rounding to nearest would drop the many small probabilities that a gradient or a long row needs.
-        let needs_small_ones = purpose == Purpose::Loss || is_long || row.end >= 1 << bits;
+        let needs_small_ones = purpose == Purpose::Loss || is_rooted || row.end >= 1 << bits;
         let rounding = if needs_small_ones { graph.unbiased_rounding() } else { Rounding::Nearest };
         if is_rooted {
             softmax.by_roots(graph, rounding, purpose == Purpose::Loss && graph.config.has_wide_ids())
@@ -109,7 +108,7 @@ impl Softmax {
         let row = graph[self.input].columns;
         let zero = graph.constant_in(0.0, graph.tables.log_format());
         let powers = Sum::of(Term::Exp, self.exponent.at(Column, Depth), zero);
-        let integer = top_of(row.end, false) + row.end.ilog2() as i32 + 3;
+        let integer = HEADROOM + row.end.ilog2() as i32 + 3;
         let input = Format::q(integer, 16 - integer);
         let finish = Finish::Log { input, power: Power::One, offset: HEADROOM.into() };
         graph.write(self.norm, powers.over(row)).finished(finish).causal(self.causal, Depth, Column);
@@ -179,9 +178,4 @@ impl Softmax {
         graph.write(pull, largest).plus(held.each()).rounded(Rounding::Nearest);
         Some(pull)
     }
-}
-
-/// The largest exponent of a row. Without roots, a long row gives up its smallest powers.
-fn top_of(length: usize, is_rooted: bool) -> i32 {
-    HEADROOM - if is_rooted { 0 } else { (length.ilog2() + 1).saturating_sub(SHORT_ROW_BITS) as i32 }
 }

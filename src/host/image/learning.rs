@@ -49,7 +49,7 @@ impl Learning {
             beta1: train.beta1,
             beta2: train.beta2,
             seed: train.seed,
-            mark: Slot::mark(&program.chip),
+            mark: Slot::MARK,
             rows: SlotLine::ALL.map(|line| program.slot_layout(line, config.model.context)).into(),
             formats: [
                 &[Input::TargetWeights][..],

@@ -137,7 +137,7 @@ fn facts(program: &Program, top: &str) -> Value {
         word_bits => chip.word_bits,
         side => chip.side,
         element_bytes => addresses.element_stride(),
-        slot_mark => hex(Slot::mark(chip) as usize),
+        slot_mark => hex(Slot::MARK as usize),
         ends_step => 1 << SlotLine::ENDS_STEP_BIT,
         lines => chip.lines,
         queue => chip.queue,

@@ -45,8 +45,8 @@ fn longest_burst(chip: &Chip) -> usize {
 }
 
 impl MemoryKind for Axi {
-    fn options(&self, isa_version: u32) -> Options {
-        Options { transfers: true, keeps_keys: false, ..OnChip.options(isa_version) }
+    fn options(&self) -> Options {
+        Options { transfers: true, keeps_keys: false, ..OnChip.options() }
     }
 
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
@@ -155,9 +155,8 @@ impl MemoryKind for Axi {
         }
     }
 
-    fn probes(&self, chip: &Chip, _: &[(String, String)]) -> String {
-        let probes =
-            include_str!("probe.v").to_owned() + &store_probe(chip, false, "chip.addresses.writing_4");
+    fn probes(&self, chip: &Chip) -> String {
+        let probes = include_str!("probe.v").to_owned() + &store_probe(chip, "chip.addresses.writing_4");
         probes.replace("chip.", "chip.core.")
     }
 }

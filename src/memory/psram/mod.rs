@@ -59,13 +59,13 @@ fn clock_for_burst(bytes: usize) -> f64 {
 
 /// At its own clock.
 fn has_short_bursts(chip: &Chip) -> bool {
-    chip.options.has_aids && chip.clock_mhz < Psram.whole_bursts_mhz(chip)
+    chip.clock_mhz < Psram.whole_bursts_mhz(chip)
 }
 
 /// Whether a byte of `b` is a whole factor, and its products with a square's rows take no longer than its time on the bus.
 fn can_stream(chip: &Chip) -> bool {
     let has_bytes = (chip.operand_bytes(), chip.word_bytes()) == (1, 2) && !chip.reads_words();
-    chip.isa_version > 1 && has_bytes && chip.side <= cycles::CYCLES_A_BYTE * chip.rows
+    has_bytes && chip.side <= cycles::CYCLES_A_BYTE * chip.rows
 }
 
 fn can_be_compact(chip: &Chip) -> bool {
@@ -73,7 +73,7 @@ fn can_be_compact(chip: &Chip) -> bool {
 }
 
 impl MemoryKind for Psram {
-    fn options(&self, isa_version: u32) -> Options {
+    fn options(&self) -> Options {
         Options {
             link: Link::Spi,
             read_latency: 1,
@@ -81,8 +81,7 @@ impl MemoryKind for Psram {
             overlaps_instructions: false,
             chains_instructions: false,
             looks_up: false,
-            keeps_keys: isa_version > 1,
-            checks_slots: isa_version > 1,
+            keeps_keys: true,
             refills: false,
             transfers: false,
             has_program_in_data: false,
@@ -93,7 +92,7 @@ impl MemoryKind for Psram {
             drains_rows: false,
             skips_masked: false,
             has_planes: true,
-            has_aids: isa_version > 1,
+            has_aids: true,
             saturation_bits: 16,
         }
     }
@@ -169,8 +168,8 @@ impl MemoryKind for Psram {
         Ok(())
     }
 
-    fn lowest_clock_mhz(&self, chip: &Chip) -> f64 {
-        if chip.options.has_aids { clock_for_burst(SHORT_BURST_BYTES) } else { self.whole_bursts_mhz(chip) }
+    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
+        clock_for_burst(SHORT_BURST_BYTES)
     }
 
     fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
@@ -207,7 +206,7 @@ impl MemoryKind for Psram {
         }
     }
 
-    fn probes(&self, chip: &Chip, _: &[(String, String)]) -> String {
+    fn probes(&self, chip: &Chip) -> String {
         if chip.streams {
             include_str!("hardware/streams/probe.v")
         } else {

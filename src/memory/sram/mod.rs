@@ -34,19 +34,16 @@ fn can_pack(chip: &Chip) -> bool {
 }
 
 impl MemoryKind for Sram {
-    fn options(&self, isa_version: u32) -> Options {
-        // RAMs that the ports share need a cycle more for their addresses.
-        let shares_rams = isa_version > 1;
+    fn options(&self) -> Options {
         Options {
             link: Link::Wishbone,
-            read_latency: 2 + usize::from(shares_rams),
-            accumulate_latency: 4 + usize::from(shares_rams),
+            read_latency: 3,
+            accumulate_latency: 5,
             overlaps_instructions: true,
-            chains_instructions: shares_rams,
-            looks_up: shares_rams,
-            keeps_keys: shares_rams,
-            checks_slots: shares_rams,
-            refills: shares_rams,
+            chains_instructions: true,
+            looks_up: true,
+            keeps_keys: true,
+            refills: true,
             transfers: false,
             has_program_in_data: false,
             has_macros: false,
@@ -126,15 +123,9 @@ impl MemoryKind for Sram {
             return false;
         }
         let Some((_, whole_squares)) = chip.rams.split_last() else {
-            let has_options = chip.folds
-                || chip.packs
-                || chip.single_port
-                || chip.shared_logarithms.is_some()
-                || chip.bus_bits.is_some();
-            return chip.isa_version == 1 && !has_options;
+            return false;
         };
-        chip.isa_version > 1
-            && chip.bus_bits.is_some() == chip.options.transfers
+        chip.bus_bits.is_some() == chip.options.transfers
             && chip.rams.len() <= MOST_RAMS
             && chip.rams.iter().all(|lines| (2 * chip.side..=chip.lines).contains(lines))
             && chip.rams.iter().sum::<usize>() == chip.lines
@@ -165,8 +156,7 @@ impl MemoryKind for Sram {
 
     /// The data and the program.
     fn ram_bits(&self, chip: &Chip) -> usize {
-        let copies = if chip.rams.is_empty() { MOST_RAMS } else { 1 };
-        copies * 8 * chip.memory_bytes() + chip.instructions * Encoding::new(chip).bits() as usize
+        8 * chip.memory_bytes() + chip.instructions * Encoding::new(chip).bits() as usize
     }
 
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
@@ -189,8 +179,8 @@ impl MemoryKind for Sram {
         }
     }
 
-    fn probes(&self, chip: &Chip, sources: &[(String, String)]) -> String {
-        probes::probes(chip, sources)
+    fn probes(&self, chip: &Chip) -> String {
+        probes::probes(chip)
     }
 }
 

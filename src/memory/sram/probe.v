@@ -3,7 +3,7 @@
     always @(posedge clk) if (chip.walker.accept) accepted <= chip.sequencer.counter;
     wire [__COUNTER_BITS__-1:0] position = chip.walker.active ? accepted : chip.sequencer.counter;
     wire [2:0] cause = chip.walker.issue ? WORKING
-        : chip.walker.active && !__HAS_OPERANDS__ ? MEMORY
+        : chip.walker.active && !chip.walker.has_operands ? MEMORY
         : chip.walker.active ? WRITE_BACK
         : chip.walker.working ? RESULTS
         : INSTRUCTION;

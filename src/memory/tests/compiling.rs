@@ -43,8 +43,8 @@ fn temporaries_share_their_memory() {
 }
 
 /// The share of the multipliers' cycles in a step of `wide` that a matrix product needs.
-fn useful_share_of_wide(settings: &[&str]) -> f64 {
-    let config = config("wide", settings);
+fn useful_share_of_wide() -> f64 {
+    let config = config("wide", &[]);
     let program = compiled(&config, None).unwrap();
     let (batch, length) = (config.train.batch as u64, config.model.context);
     let cycles = |entries: &[Entry]| memory::of(&program.chip).cycles(&program.chip, entries, length).total();
@@ -55,10 +55,9 @@ fn useful_share_of_wide(settings: &[&str]) -> f64 {
 }
 
 #[test]
-fn the_wide_preset_does_useful_work_in_four_cycles_of_five_and_its_guards_cost_under_two_percent() {
-    let (plain, guarded) = (useful_share_of_wide(&["numerics.guards=false"]), useful_share_of_wide(&[]));
-    assert!(guarded >= 0.8, "{guarded}");
-    assert!(plain / guarded < 1.02, "{guarded} against {plain}");
+fn the_wide_preset_does_useful_work_in_four_cycles_of_five() {
+    let share = useful_share_of_wide();
+    assert!(share >= 0.8, "{share}");
 }
 
 #[test]
@@ -143,29 +142,7 @@ fn with_a_megabyte(preset: &str) -> Chip {
     memory::describe(&config(preset, &["hardware.memory_bytes=1048576"])).unwrap()
 }
 
-/// Silicon cannot follow a change to these tables.
-#[test]
-fn the_encoding_of_instruction_set_one_never_changes() {
-    let released = |preset, side: usize| {
-        let chip = with_a_megabyte(preset);
-        let (lines, options) = (chip.lines * chip.side / side, memory::of(&chip).options(1));
-        let (rows, lanes) = if chip.folds { (1, side) } else { (chip.rows, chip.lanes) };
-        layout(&Chip {
-            isa_version: 1,
-            options,
-            rows,
-            lanes,
-            side,
-            lines,
-            folds: false,
-            streams: false,
-            rams: Vec::new(),
-            ..chip
-        })
-    };
-    insta::assert_snapshot!([released("microgpt", 16), released("tinytapeout", 8)].join("\n\n"));
-}
-
+/// Silicon cannot follow a change to this table.
 #[test]
 fn the_encoding_of_instruction_set_two_never_changes() {
     insta::assert_snapshot!(

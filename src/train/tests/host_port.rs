@@ -1,4 +1,4 @@
-//! What instruction set 2 adds to the Wishbone port.
+//! The Wishbone port's modes, and refills during a run.
 
 use super::lock_step::{TINY, job};
 use crate::{

@@ -79,7 +79,6 @@ fn cost_of_widths(job: &Job, cost: f64) -> Option<String> {
 fn better_formats(job: &Job) -> String {
     let bits = job.config.numerics.operand_bits();
     match job.points {
-        _ if !job.config.numerics.guards && job.chip.is_none() => "Set numerics.guards=true".into(),
         PointSource::Config => {
             format!("Set numerics.bits={bits}, which chooses every binary point and rounding")
         }

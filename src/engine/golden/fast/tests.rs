@@ -96,7 +96,6 @@ fn random_config(random: &mut Random) -> Config {
         variance: random_format(random, usual.variance, 32, is_wild),
         update_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
         gradient_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
-        guards: random.below(5) > 0,
         ..usual
     };
     Config { model, train, numerics, ..Config::default() }

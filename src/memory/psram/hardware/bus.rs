@@ -66,10 +66,8 @@ impl<'m> Fetch<'m> {
             "instruction",
             fields.resolved(m.input("newest", BIT), m.input("last_position", index_type(chip))),
         );
-        if chip.options.has_aids {
-            m.comment("For the host, which tests these latches.");
-            m.output("instruction_parity", stored.parity());
-        }
+        m.comment("For the host, which tests these latches.");
+        m.output("instruction_parity", stored.parity());
 
         let mut ends = position.is("last_instruction_byte", bytes - 1);
         if encoding.brief_bytes() < encoding.bytes() {

@@ -94,18 +94,12 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
         .connect("burst_done", done)
         .connect("read_data", read_data);
 
-    if chip.options.keeps_keys {
-        bursts.take(sequencer, &["newest", "last_position"]);
-    }
+    bursts.take(sequencer, &["newest", "last_position"]);
 
-    if chip.options.has_aids {
-        host.take(sequencer, &["counter"])
-            .take(walker, &["phase_number"])
-            .take(bursts, &["instruction_parity"]);
-        sequencer.take(host, &["single_steps"]);
-        bursts.take(host, &["short_bursts"]);
-        m.output("view", host.output("view"));
-    }
+    host.take(sequencer, &["counter"]).take(walker, &["phase_number"]).take(bursts, &["instruction_parity"]);
+    sequencer.take(host, &["single_steps"]);
+    bursts.take(host, &["short_bursts"]);
+    m.output("view", host.output("view"));
 
     buffers.connect("read_data", read_data);
 

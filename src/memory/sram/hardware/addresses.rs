@@ -155,12 +155,9 @@ fn half<'m>(fields: &Fields<'m>, port: Port) -> Signal<'m> {
     fields.get(Field::Half(port)).resize(HALF.bits())
 }
 
-/// Where ports share RAMs, an address passes a register on its way.
+/// An address passes a register on its way to the RAMs.
 fn stage<'m>(chip: &Chip, name: &str, enable: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
     let m = signal.module();
-    if chip.rams.is_empty() {
-        return signal;
-    }
     if !chip.options.has_macros {
         return m.delay_when(name, enable, signal);
     }
@@ -173,9 +170,7 @@ fn stage<'m>(chip: &Chip, name: &str, enable: Signal<'m>, signal: Signal<'m>) ->
 fn staged<'m>(chip: &Chip, name: &str, run: Run<'m>) -> Run<'m> {
     let part = |part: &str, signal| stage(chip, &format!("{name}_{part}_1"), run.enable, signal);
     Run {
-        enable: valid_delays(&format!("{name}_enable"), run.enable, usize::from(!chip.rams.is_empty()))
-            .pop()
-            .unwrap_or(run.enable),
+        enable: valid_delays(&format!("{name}_enable"), run.enable, 1)[1],
         line: part("first_line", run.line),
         column: part("first_column", run.column),
         down: part("down", run.down),

@@ -102,13 +102,10 @@ impl<'m> Start<'m> {
 }
 
 pub fn banks(chip: &Chip) -> Result<Definition, Error> {
-    let sharing = match chip.rams.len() {
-        0 => "Each of three read ports has a copy of them.".into(),
-        _ => format!(
-            "They are cut into RAMs of {:?} lines, each of which serves one read port in a cycle.",
-            chip.rams
-        ),
-    };
+    let sharing = format!(
+        "They are cut into RAMs of {:?} lines, each of which serves one read port in a cycle.",
+        chip.rams
+    );
     let m = Module::new(
         format!("{}_memory", chip.name),
         format!(

@@ -39,14 +39,12 @@ impl<'m> Core<'m> {
         Feedback::of(write_back, "").feed(sequencer, "");
         sequencer.take(walker, &["active"]);
         walker.take(sequencer, &["last_position"]).take(drain, &["retire"]);
-        if chip.options.looks_up {
-            walker.connect("id", memory.output("a").resize(id_bits(chip)));
-            drain.take(walker, &["repeats"]);
-            match chip.options.keeps_keys {
-                true => walker.take(sequencer, &["newest"]),
-                false => walker.connect("newest", 0),
-            };
-        }
+        walker.connect("id", memory.output("a").resize(id_bits(chip)));
+        drain.take(walker, &["repeats"]);
+        match chip.options.keeps_keys {
+            true => walker.take(sequencer, &["newest"]),
+            false => walker.connect("newest", 0),
+        };
 
         let (indices, results) = (Indices::of(walker, ""), ResultRow::of(drain, ""));
         indices.feed(addresses, "");

@@ -95,10 +95,8 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         let of_pass = m.constant(mask.ty(), (1 << count) - 1) << pass.shifted_up(count.ilog2());
         mask = mask & m.wire("in_pass", fields.takes_log().mux(of_pass, !m.constant(mask.ty(), 0)));
     }
-    if chip.options.looks_up {
-        m.comment("An earlier position had this row's token, and has written the row.");
-        mask = (m.input("repeats", BIT) & fields.get(Field::Lookup)).mux(0, mask);
-    }
+    m.comment("An earlier position had this row's token, and has written the row.");
+    mask = (m.input("repeats", BIT) & fields.get(Field::Lookup)).mux(0, mask);
 
     if chip.options.transfers {
         // A scatter's row is its token, and no position.
@@ -132,15 +130,13 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     }
     m.comment("A read that is issued in the next cycle will find the instruction's last result.");
     m.output("retire", valid_delays("retiring", valid & finishes & is_last, to_result)[to_result]);
-    if !chip.rams.is_empty() {
-        let mut taken = valid.mux(fields.get(Field::Rams(Port::Addend)), 0);
-        if chip.single_port {
-            let out_rams =
-                fields.delayed(if overlaps { &valids[..to_result] } else { &[] }).get(Field::Rams(Port::Out));
-            taken = taken | valids[to_result].mux(out_rams, 0);
-        }
-        m.comment("The RAMs that a read which is issued now would find in use.");
-        m.output("rams_taken", taken);
+    let mut taken = valid.mux(fields.get(Field::Rams(Port::Addend)), 0);
+    if chip.single_port {
+        let out_rams =
+            fields.delayed(if overlaps { &valids[..to_result] } else { &[] }).get(Field::Rams(Port::Out));
+        taken = taken | valids[to_result].mux(out_rams, 0);
     }
+    m.comment("The RAMs that a read which is issued now would find in use.");
+    m.output("rams_taken", taken);
     m.finish_lean()
 }

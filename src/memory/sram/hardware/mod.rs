@@ -58,11 +58,9 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     sequencer.take(program, &["instruction", "fetched"]).take(walker, &["accept", "working"]);
     walker.connect("fetched", program.output("instruction")).take(sequencer, &["compute"]);
     HostAccess::of(host, "data_").feed(addresses, "host_");
-    if !chip.rams.is_empty() {
-        walker.take(drain, &["rams_taken"]);
-        host.take(addresses, &["is_occupied"]);
-        sequencer.take(host, &["adds_steps"]);
-    }
+    walker.take(drain, &["rams_taken"]);
+    host.take(addresses, &["is_occupied"]);
+    sequencer.take(host, &["adds_steps"]);
 
     Answer::of(host, "").output(&m, "");
     m.output("irq", host.output("irq"));

@@ -22,15 +22,6 @@ pub struct Store {
 }
 
 pub fn stores(chip: &Chip) -> Vec<Store> {
-    if chip.rams.is_empty() {
-        let copy = |port| Store {
-            name: format!("copy_{}", READ_PORTS[port]),
-            lines: 0..chip.lines,
-            parity: None,
-            readers: vec![port],
-        };
-        return (0..3).map(copy).collect();
-    }
     let mut stores = Vec::new();
     for (number, lines) in chip.ram_lines().enumerate() {
         if number == 0 && chip.folds {

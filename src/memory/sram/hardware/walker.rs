@@ -103,8 +103,8 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     }
     accept.drive(compute & (!active | finishes) & may_start);
     in_flight.next(unwritten + accept.resize(in_flight.bits()));
-    let is_written = valid_delays("retired", retire, usize::from(!chip.rams.is_empty()));
-    m.output("working", is_written[1..].iter().fold(in_flight.any(), |working, &writes| working | writes));
+    let is_written = valid_delays("retired", retire, 1)[1];
+    m.output("working", in_flight.any() | is_written);
 
     let next_lane = m.wire("next_lane", rows_end.mux(last_lane + 1, lane));
     let first_lane =
@@ -189,10 +189,6 @@ fn read_operands<'m>(
     [active, issue, row_begins]: [Signal<'m>; 3],
 ) -> Result<(Signal<'m>, Indices<'m>), Error> {
     let m = active.module();
-    if chip.rams.is_empty() {
-        ["reads_a", "reads_b"].into_iter().for_each(|name| _ = m.output(name, issue));
-        return Ok((active, counters));
-    }
     let (rams, takes_turns) = (fields.get(Field::FactorRams), fields.get(Field::TakesTurns));
     let may_read = m.wire("may_read", active & !(m.input("rams_taken", rams.ty()) & rams).any());
 

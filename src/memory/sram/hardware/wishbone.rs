@@ -61,10 +61,7 @@ pub fn wishbone(chip: &Chip) -> Result<Definition, Error> {
     };
     let halted = !progress.is_busy();
     let [acks_refusals, refills, refused] =
-        ["acks_refusals", "refills", "refused"].map(|name| match chip.options.refills {
-            true => m.register_reset(name, BIT, 0),
-            false => m.constant(BIT, 0),
-        });
+        ["acks_refusals", "refills", "refused"].map(|name| m.register_reset(name, BIT, 0));
     let in_registers =
         named("in_registers", is_in("region_registers", 0) & is_below("register_words", registers.len()));
     let in_program = named(
@@ -79,7 +76,7 @@ pub fn wishbone(chip: &Chip) -> Result<Definition, Error> {
     );
     let is_allowed = named("is_allowed", in_registers | in_program | in_data);
     m.comment("A write during a run waits until the chip leaves the memory alone.");
-    let waits = in_data & m.input("is_occupied", BIT) & chip.options.refills;
+    let waits = in_data & m.input("is_occupied", BIT);
     let ends = m.wire("ends", accessing & !waits);
     accessing.next(begins | (accessing & requested & waits));
     acknowledge.next(ends & requested & (is_allowed | acks_refusals));
@@ -88,14 +85,12 @@ pub fn wishbone(chip: &Chip) -> Result<Definition, Error> {
     let (reading, writing) = (m.wire("reading", ends & !writes), m.wire("writing", ends & writes));
     let number = m.wire("number", offset.resize(bits_for(registers.len() - 1)));
     let sets = |register: WordRegister| writing & in_registers & number.eq(word_register(number, register));
-    if chip.options.refills {
-        let sets_mode = m.wire("sets_mode", sets(WordRegister::Mode));
-        acks_refusals.set_when(sets_mode, data.field("mode_acks_refusals", mode::ACKS_REFUSALS, 1));
-        refills.set_when(sets_mode, data.field("mode_refills", mode::REFILLS, 1));
-        refused.set_when(sets_mode, 0);
-        refused.set_when(ends & !is_allowed, 1);
-        m.output("adds_steps", sets(WordRegister::MoreSteps));
-    }
+    let sets_mode = m.wire("sets_mode", sets(WordRegister::Mode));
+    acks_refusals.set_when(sets_mode, data.field("mode_acks_refusals", mode::ACKS_REFUSALS, 1));
+    refills.set_when(sets_mode, data.field("mode_refills", mode::REFILLS, 1));
+    refused.set_when(sets_mode, 0);
+    refused.set_when(ends & !is_allowed, 1);
+    m.output("adds_steps", sets(WordRegister::MoreSteps));
     let control = Control {
         control_write: sets(WordRegister::Control),
         control: data.resize(CONTROL.bits()),

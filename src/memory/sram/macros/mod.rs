@@ -29,7 +29,7 @@ use crate::{
 pub struct Macros;
 
 impl MemoryKind for Macros {
-    fn options(&self, isa_version: u32) -> Options {
+    fn options(&self) -> Options {
         Options {
             link: Link::Spi,
             overlaps_instructions: false,
@@ -39,7 +39,7 @@ impl MemoryKind for Macros {
             has_macros: true,
             has_aids: true,
             saturation_bits: 16,
-            ..Sram.options(isa_version)
+            ..Sram.options()
         }
     }
 
@@ -137,8 +137,8 @@ impl MemoryKind for Macros {
         }
     }
 
-    fn probes(&self, chip: &Chip, sources: &[(String, String)]) -> String {
-        Sram.probes(chip, sources).replace("chip.", "chip.core.")
+    fn probes(&self, chip: &Chip) -> String {
+        Sram.probes(chip).replace("chip.", "chip.core.")
     }
 }
 

@@ -20,7 +20,7 @@ pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
     let is_last_line = m.input("is_last_line", BIT);
     let slot = m.input("slot", unsigned(chip.slot_bits()));
     let [byte_moves, burst_done] = ["byte_moves", "burst_done"].map(|name| m.input(name, BIT));
-    let is_short = m.input("short_bursts", BIT) & chip.options.has_aids;
+    let is_short = m.input("short_bursts", BIT);
 
     m.comment("The byte of the instruction, or the column of the line.");
     let position = m.register_reset("position", unsigned(fetch_bits(chip)), 0);

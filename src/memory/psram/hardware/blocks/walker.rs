@@ -135,9 +135,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
         Phase::Store => vec![(accept, Phase::Fetch), (moved, Phase::Begin)],
     });
 
-    if chip.options.has_aids {
-        m.output("phase_number", machine.number());
-    }
+    m.output("phase_number", machine.number());
     m.output("fetched", is(Phase::Decode));
     m.output("working", !is(Phase::Idle) & !is(Phase::Decode));
     m.output("fetching", is(Phase::Fetch));
