@@ -35,7 +35,7 @@ pub mod hdl;
 mod host;
 mod hub;
 mod isa;
-mod memory;
+mod machine;
 mod numerics;
 mod process;
 mod sim;

@@ -10,7 +10,7 @@ use crate::{
     files::sha256,
     graph::Graph,
     isa::{Chip, Link},
-    memory::{self, compile},
+    machine::{self, compile},
     process::{self, Contents, Floorplan, Process, RamMacro, Site, Tiles},
 };
 
@@ -34,13 +34,13 @@ impl Design {
     pub fn new(config: &Config) -> Result<Self> {
         let (chip, process) =
             (compile(config, &Graph::new(config)?, None)?.chip, process::of(config.tapeout.process));
-        let (top, sources) = (chip.top_name(), memory::verilog(&chip)?);
-        let (macros, tiles) = (memory::macro_kinds(&chip), Tiles::named(process, &config.tapeout.tiles));
+        let (top, sources) = (chip.top_name(), machine::verilog(&chip)?);
+        let (macros, tiles) = (machine::macro_kinds(&chip), Tiles::named(process, &config.tapeout.tiles));
         Ok(Self { chip, process, top, sources, macros, tiles })
     }
 
     pub fn ram_bits(&self) -> usize {
-        memory::of(&self.chip).ram_bits(&self.chip)
+        machine::of(&self.chip).ram_bits(&self.chip)
     }
 
     /// The Verilog of each kind of macro, which a netlist needs to be simulated.
@@ -50,7 +50,7 @@ impl Design {
     }
 
     pub fn needs_pmod(&self) -> bool {
-        memory::of(&self.chip).has_device()
+        machine::of(&self.chip).has_device()
     }
 
     /// The tag of its shuttle. The default, and a tag that `init` copied from it, follow the process.
@@ -87,7 +87,7 @@ impl Design {
                  from the preset tinytapeout or tinytapeout-ihp, or set hardware.memory = \"{}\" and \
                  hardware.multipliers = 4",
                 self.ram_bits(),
-                memory::with_link(Link::Spi, self.chip.process)
+                machine::with_link(Link::Spi, self.chip.process)
             );
         };
         Ok(tiles)
@@ -140,7 +140,7 @@ impl Design {
         settings.insert("CLOCK_PERIOD".into(), (1000.0 / self.chip.clock_mhz).into());
         let Some(rams) = self.rams() else { return Ok(settings) };
         let mut kinds = json!({});
-        for (number, (path, kind)) in memory::of(&self.chip).macros(&self.chip).into_iter().enumerate() {
+        for (number, (path, kind)) in machine::of(&self.chip).macros(&self.chip).into_iter().enumerate() {
             if kinds[kind.name].is_null() {
                 let views = rams.views.replace("__PREFIX__", self.process.cells.prefix);
                 kinds[kind.name] = serde_json::from_str::<Value>(&views.replace("__NAME__", kind.name))?;

@@ -16,7 +16,7 @@ use crate::{
     engine::{Engine, Golden},
     error::Failure,
     isa::Link,
-    memory::compile,
+    machine::compile,
     sim::{self, Options, Session, Simulator},
     train::{Diff, Job, diff},
 };

@@ -8,7 +8,7 @@ use crate::{
     chip::tiny_tapeout::{INPUT_PINS, OUTPUT_PINS, PMOD_PINS},
     config::Config,
     isa::host::PROTOCOL,
-    memory,
+    machine,
 };
 
 macro_rules! templates {
@@ -68,8 +68,8 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
         has_supplies => process.cells.models_have_supplies,
         clock_hz => format!("{:.0}", chip.clock_mhz * 1e6),
         clock_mhz => chip.clock_mhz.to_string(),
-        whole_bursts_mhz => memory::of(chip).whole_bursts_mhz(chip).to_string(),
-        lowest_clock_mhz => memory::of(chip).lowest_clock_mhz(chip).to_string(),
+        whole_bursts_mhz => machine::of(chip).whole_bursts_mhz(chip).to_string(),
+        lowest_clock_mhz => machine::of(chip).lowest_clock_mhz(chip).to_string(),
         half_period_ns => format!("{:.3}", half_period_ps as f64 / 1000.0),
         multipliers,
         memory_bytes => chip.memory_bytes(),
@@ -85,12 +85,12 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
     let fill = |&(name, text): &(&str, &str)| Ok((name.into(), environment.render_str(text, &values)?));
     let mut files: Vec<_> = TEMPLATES.iter().map(fill).collect::<Result<_>>()?;
     files.extend(COPIES.map(|(name, text)| (name.into(), text.into())));
-    let model = memory::of(chip).simulation().device.as_ref().map(|device| device.verilog_model);
+    let model = machine::of(chip).simulation().device.as_ref().map(|device| device.verilog_model);
     files.extend(model.map(|(name, text)| (format!("test/{name}"), text.into())));
     let vectors = cocotb_vectors(config, chip, 2 * half_period_ps)?;
     files.push(("test/vectors.json".into(), serde_json::to_string_pretty(&vectors)? + "\n"));
     files.push(("signoff/signoff.json".into(), design.process.flow.signoff.into()));
-    files.push(("chip.toml".into(), memory::to_toml(chip)?));
+    files.push(("chip.toml".into(), machine::to_toml(chip)?));
     files.push(("src/config.json".into(), serde_json::to_string_pretty(&design.project_settings()?)? + "\n"));
     files.extend(design.flow_files().into_iter().map(|(name, text)| (format!("src/{name}"), text)));
     Ok(files)

@@ -12,7 +12,7 @@ use crate::{
     files::hex,
     host::Slot,
     isa::{Block, Chip},
-    memory::{self, compile},
+    machine::{self, compile},
     train::Job,
 };
 
@@ -64,7 +64,7 @@ pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Res
     Ok(json!({
         "format_version": 1,
         "chip_id": chip.id(),
-        "has_pmod": memory::of(chip).has_device(),
+        "has_pmod": machine::of(chip).has_device(),
         "clock_period_ps": clock_period_ps,
         "steps": train.steps,
         "saturations": golden.saturations().total,

@@ -10,7 +10,7 @@ use crate::{
     config::{Config, DataFormat},
     explore::{Estimate, Estimator, rounded},
     isa::Link,
-    memory, process,
+    machine, process,
 };
 
 /// Estimate cycles, memory, area, energy and tiles at once, with no outside tool
@@ -92,7 +92,7 @@ fn print(config: &Config, estimate: &Estimate) {
             }
             say!(
                 "Tiles      none: Tiny Tapeout needs hardware.memory = \"{}\"",
-                memory::with_link(Link::Spi, estimate.process)
+                machine::with_link(Link::Spi, estimate.process)
             );
         }
     }

@@ -15,7 +15,7 @@ use crate::{
     files::OutputDir,
     hub,
     isa::Chip,
-    memory, text,
+    machine, text,
     train::{Job, LogRow},
 };
 
@@ -148,7 +148,7 @@ impl ChipFlag {
         const MAX_BYTES: u64 = 1 << 20;
         let read = |path: &Path| {
             let text = text::read(path, MAX_BYTES, "chip description")?;
-            memory::from_toml(&text).with_context(|| path.display().to_string())
+            machine::from_toml(&text).with_context(|| path.display().to_string())
         };
         self.chip.as_deref().map(read).transpose()
     }

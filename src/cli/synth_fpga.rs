@@ -7,7 +7,7 @@ use crate::{
     cli::console::say,
     files::OutputDir,
     fpga::{BoardFlags, Family, Implementation, implement},
-    memory::compile,
+    machine::compile,
     train::Job,
 };
 

@@ -10,7 +10,7 @@ use crate::{
     error::{Failure, refuse},
     files::OutputDir,
     isa::{Chip, Link, host::BAUD},
-    memory,
+    machine,
     tools::{self, Tool, YOSYS},
 };
 
@@ -86,7 +86,7 @@ pub fn implement(
         );
     }
     family.check(chip, &board)?;
-    let lowest_mhz = memory::of(chip).lowest_clock_mhz(chip);
+    let lowest_mhz = machine::of(chip).lowest_clock_mhz(chip);
     let clock_up_to = |mhz: f64| family.clock(&chip.name, board.oscillator_mhz, mhz);
     let Some(mut clock) =
         clock_up_to(chip.clock_mhz.min(first_clock_mhz.unwrap_or(f64::MAX).max(lowest_mhz + 1.0)))?
@@ -145,7 +145,7 @@ fn attempt(
     let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
     let (pins, description) = (
         format!("pins.{}", facts.constraints),
-        memory::to_toml(&Chip { clock_mhz: clock.mhz, ..chip.clone() })?,
+        machine::to_toml(&Chip { clock_mhz: clock.mhz, ..chip.clone() })?,
     );
     files.extend([(pins.clone(), constraints.clone()), ("chip.toml".into(), description)]);
     out.check([facts.bitstream, SUMMARY])?;

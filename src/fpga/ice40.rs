@@ -13,7 +13,7 @@ use crate::{
     error::refuse,
     hdl::{BIT, Definition},
     isa::Chip,
-    memory,
+    machine,
 };
 
 const PLL: &str = include_str!("../../rtl-templates/fpga/ice40_pll.v");
@@ -59,7 +59,7 @@ impl Family for Ice40 {
         board.check_names(&["up5k"], &["sg48", "uwg30"])?;
         let sprams = chip.rams.len() * chip.side * chip.word_bits.div_ceil(SPRAM_WORD_BITS) as usize;
         let (bits, advice) =
-            (memory::of(chip).ram_bits(chip), "start from the preset icebreaker, or from tinytapeout-small");
+            (machine::of(chip).ram_bits(chip), "start from the preset icebreaker, or from tinytapeout-small");
         if !chip.single_port && bits > BLOCK_RAM_BITS {
             refuse!(
                 "the chip has {} kbit of RAM with two ports, and a UP5K has {}: {advice}",

@@ -10,7 +10,7 @@ use crate::{
     },
     hdl::{BIT, Definition, Module, concat, unsigned},
     isa::{Chip, Link, host::BAUD},
-    memory,
+    machine,
 };
 
 const PADS: &str = include_str!("../../rtl-templates/fpga/pmod_pads.v");
@@ -48,7 +48,8 @@ fn clocked(name: &str, chip: &Chip, clock: &Clock) -> Result<Definition> {
     });
     let reset = m.instance("power_on", &power_on_reset(&chip.name)?);
     reset.connect("clk", fast).connect("locked", locked);
-    let core = m.instance("uart_top", &uart_top(&chip.name, &memory::of(chip).build(chip)?, cycles_per_bit)?);
+    let core =
+        m.instance("uart_top", &uart_top(&chip.name, &machine::of(chip).build(chip)?, cycles_per_bit)?);
     core.connect("clk", fast).connect("reset", reset.output("resetting")).connect("rx", m.input("rx", BIT));
     if chip.options.link == Link::Spi {
         core.connect("uio_in", m.input("uio_in", unsigned(8)));

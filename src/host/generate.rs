@@ -10,7 +10,7 @@ use crate::{
     files::OutputDir,
     graph::Graph,
     isa::Chip,
-    memory::{self, compile},
+    machine::{self, compile},
 };
 
 /// A model with its data and first weights, and the chip that is to train it.
@@ -34,7 +34,7 @@ pub struct Generated {
 /// Writes the Verilog, `chip.toml`, the program's listing, the memory map, and what an SoC's designer needs.
 pub fn generate(job: Workload, out: &OutputDir) -> Result<Generated> {
     let program = compile(job.config, job.graph, job.chip)?;
-    let core = memory::of(&program.chip).build(&program.chip)?;
+    let core = machine::of(&program.chip).build(&program.chip)?;
     let sources = crate::chip::files(&core);
     let file_list: String = sources.iter().map(|(name, _)| format!("{name}\n")).collect();
     let (top, modules) = (program.chip.top_name(), sources.len());
@@ -42,7 +42,7 @@ pub fn generate(job: Workload, out: &OutputDir) -> Result<Generated> {
     let mut files: Vec<_> = sources.into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
     files.extend([
         ("rtl/files.f".into(), file_list),
-        ("chip.toml".into(), memory::to_toml(&program.chip)?),
+        ("chip.toml".into(), machine::to_toml(&program.chip)?),
         ("program.txt".into(), program.listing(job.graph)),
         ("memory-map.txt".into(), program.memory_map(job.graph)),
     ]);

@@ -10,7 +10,7 @@ use super::{
     process::Process,
     profile, stall,
 };
-use crate::{compiler::Program, config::Config, error::refuse, isa::Link, memory, text};
+use crate::{compiler::Program, config::Config, error::refuse, isa::Link, machine, text};
 
 const WISHBONE_BENCH: &str = include_str!("../../tb/wishbone_bench.v");
 const PINS_BENCH: &str = include_str!("../../tb/pins_bench.v");
@@ -87,7 +87,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
     let chip = &program.chip;
     let top = chip.top_name();
     let sources = match &options.design {
-        UnderTest::Generated => memory::verilog(chip)?,
+        UnderTest::Generated => machine::verilog(chip)?,
         UnderTest::Copy(sources) | UnderTest::Netlist(sources) => sources.clone(),
     };
     if !sources.iter().any(|(_, text)| text.contains(&top)) {
@@ -107,7 +107,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
         .replace("__MEMORY_PORTS__", &memory_ports)
         .replace("__TOP__", &top)
         + if memory.is_empty() { "" } else { dram::MODEL };
-    let simulation = memory::of(chip).simulation();
+    let simulation = machine::of(chip).simulation();
     let cycles = program.issue_cycles(config.model.context.div_ceil(2)) * simulation.cycles_for_an_issue;
     // With no model's array to fill, all that is loaded takes the link, at over a hundred cycles a byte.
     let is_loaded_slowly = chip.options.link == Link::Spi && simulation.device.is_none();

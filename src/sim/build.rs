@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    memory::Device,
+    machine::Device,
     tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP},
 };
 

@@ -1,6 +1,6 @@
 //! Joins the model of the system's memory to a chip on AXI.
 
-use crate::{compiler::Program, memory::TYPICAL_LATENCY};
+use crate::{compiler::Program, machine::TYPICAL_LATENCY};
 
 pub const MODEL: &str = include_str!("../../tb/dram.v");
 

@@ -8,7 +8,7 @@ use crate::isa::{
     AddressMap, Block, Chip,
     host::{ByteRegister, WordRegister, control},
 };
-use crate::memory;
+use crate::machine;
 
 /// From the end of the write that starts the chip until it shows `busy`.
 const START_CYCLES: u64 = 4;
@@ -32,7 +32,7 @@ impl Host {
         if chip.options.transfers {
             commands.write(WordRegister::Base as u32, Dram::BASE);
         }
-        if let Some(device) = &memory::of(chip).simulation().device {
+        if let Some(device) = &machine::of(chip).simulation().device {
             commands.idle((device.power_up_microseconds * chip.clock_mhz).ceil() as u64);
             for &(register, value) in device.wake_up {
                 commands.write(register as u32, value.into());

@@ -12,7 +12,7 @@ use crate::{
     files,
     graph::Graph,
     isa::{AddendMode, Chip, Encoding, Loop, Opcode, Port, Term},
-    memory,
+    machine,
 };
 
 const PROBE: &str = include_str!("../../tb/profile_probe.v");
@@ -61,7 +61,7 @@ impl ProfileRow {
 
 /// The Verilog that counts, for the bench.
 pub(super) fn probe(Program { chip, entries, .. }: &Program) -> String {
-    let probe = PROBE.replace("__CAUSES__", &memory::of(chip).probes(chip));
+    let probe = PROBE.replace("__CAUSES__", &machine::of(chip).probes(chip));
     probe.replace(
         "__COUNTER_BITS__",
         &chip.counter_bits().min(entries.len().max(1 << 13).next_power_of_two().ilog2()).to_string(),
@@ -131,7 +131,7 @@ impl Profile {
                 .iter()
                 .map(|(&length, examples)| examples * multiply_adds(entry, length))
                 .sum::<u64>();
-            row.bytes_moved += match memory::of(&program.chip).simulation().device {
+            row.bytes_moved += match machine::of(&program.chip).simulation().device {
                 None if program.chip.options.transfers => self.transferred_bytes(&program.chip, entry),
                 None => self.ram_bytes(&program.chip, entry, count(Counter::Working)),
                 Some(_) => *bus_bytes,

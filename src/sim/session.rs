@@ -29,7 +29,7 @@ use crate::{
         AddressMap, Block, Link,
         host::{PROTOCOL, control, status},
     },
-    memory::{self, most_cycles},
+    machine::{self, most_cycles},
 };
 
 /// The clock runs on in stretches this long while stores are watched, which bounds the events in waiting.
@@ -75,7 +75,7 @@ struct Run {
 impl Session {
     /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
-        let has_device = memory::of(&program.chip).has_device();
+        let has_device = machine::of(&program.chip).has_device();
         let host = match program.chip.options.link {
             Link::Wishbone if program.chip.options.transfers => Host::WishboneAndPreload,
             Link::Wishbone => Host::Wishbone,

@@ -9,12 +9,12 @@ use std::{
     time::Duration,
 };
 
-use crate::{isa::Chip, memory, tools::Child};
+use crate::{isa::Chip, machine, tools::Child};
 
 /// How long a harness may be silent, which is far longer than the few cycles between its pulses take.
 /// A large chip gets more, since its simulator is silent while it loads.
 pub fn patience_seconds(chip: &Chip) -> u64 {
-    15 + (chip.multipliers() / 8 + (memory::of(chip).ram_bits(chip) >> 24)) as u64
+    15 + (chip.multipliers() / 8 + (machine::of(chip).ram_bits(chip) >> 24)) as u64
 }
 
 /// Runs `listen`, which sets its flag at each sign of life. Gives `None` if `child` was killed for lack of one.

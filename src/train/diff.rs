@@ -9,7 +9,7 @@ use super::Job;
 use crate::{
     engine::{Engine, Plain},
     error::Failure,
-    memory::compile,
+    machine::compile,
     sim::{Coverage, Mismatch, Options, ProfileRow, Session},
 };
 

@@ -13,7 +13,7 @@ use crate::{
     error::Failure,
     graph::Graph,
     isa::Chip,
-    memory::compile,
+    machine::compile,
     sim::{Mismatch, Options, Session},
 };
 

@@ -14,7 +14,7 @@ use crate::{
     graph::Graph,
     host::Workload,
     isa::Chip,
-    memory,
+    machine,
 };
 
 pub struct Job {
@@ -117,8 +117,8 @@ impl Job {
     }
 
     /// The kind of memory of the chip that it runs on.
-    pub fn memory(&self) -> &'static dyn memory::MemoryKind {
-        self.chip.as_ref().map_or_else(|| memory::of_config(&self.config), memory::of)
+    pub fn memory(&self) -> &'static dyn machine::MemoryKind {
+        self.chip.as_ref().map_or_else(|| machine::of_config(&self.config), machine::of)
     }
 
     /// A rough guess that follows from the job alone, good for telling minutes from hours.

@@ -10,7 +10,7 @@ use crate::sandbox::project_file;
 
 /// Each may import only those before it.
 const LAYERS: &str = "error files text tools numerics hdl config data checkpoint hub graph engine isa process chip \
-    compiler memory host sim train asic fpga explore cli";
+    compiler machine host sim train asic fpga explore cli";
 /// Imports that the order allows, and that would tie things together which must stay apart.
 const BARRED: [(&str, &str); 3] = [("compiler", "engine"), ("chip", "graph"), ("chip", "engine")];
 
@@ -78,7 +78,7 @@ fn imports_point_one_way() {
 #[test]
 fn at_most_four_files_outside_its_folder_name_a_kind_of_memory_or_a_process() {
     for (words, home) in
-        [(&["sram"][..], &["memory/sram/", "memory/psram/"][..]), (&["sky130"], &["process/sky130/"])]
+        [(&["sram"][..], &["machine/sram/", "machine/psram/"][..]), (&["sky130"], &["process/sky130/"])]
     {
         let strays = strays(words, home);
         assert!((1..=4).contains(&strays.len()), "{strays:?}");

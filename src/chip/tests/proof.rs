@@ -6,7 +6,7 @@ use crate::{
     chip::datapath::round::round,
     config::{Config, PRESETS},
     isa::Chip,
-    memory,
+    machine,
     numerics::GUARD_BITS,
     tools,
 };
@@ -36,7 +36,7 @@ fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
 }
 
 fn unit(preset: &str) -> (Chip, String) {
-    let chip = memory::describe(&Config::load(preset, &["hardware.name=tapegrad"]).unwrap()).unwrap();
+    let chip = machine::describe(&Config::load(preset, &["hardware.name=tapegrad"]).unwrap()).unwrap();
     let verilog = round(&chip).unwrap().files().remove(0).1;
     (chip, verilog)
 }

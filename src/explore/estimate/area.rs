@@ -11,7 +11,7 @@ use crate::{
         census::{Census, Counted, Part, census},
     },
     isa::Chip,
-    memory::{self, Cycles},
+    machine::{self, Cycles},
     process::{Process, RamMacro},
 };
 
@@ -20,7 +20,7 @@ pub type Units = BTreeMap<String, Census>;
 
 pub fn parts_by_unit(chip: &Chip) -> Result<Units> {
     let mut units = Units::new();
-    for Counted { path, definition, parts } in census(&memory::of(chip).build(chip)?) {
+    for Counted { path, definition, parts } in census(&machine::of(chip).build(chip)?) {
         let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
         for (part, count) in parts.unwrap_or_else(|| hand_written(&definition)) {
             *units.entry(unit.into()).or_default().entry(part).or_default() += count;

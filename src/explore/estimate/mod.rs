@@ -15,7 +15,7 @@ use crate::{
     fpga,
     graph::Graph,
     isa::{Chip, Link},
-    memory::{self, Cycles, compile},
+    machine::{self, Cycles, compile},
     process::{self, Contents, RamMacro, Tiles},
 };
 
@@ -86,7 +86,7 @@ impl Estimator {
         let graph = Graph::new(config)?;
         let program = compile(config, &graph, existing)?;
         let (key, known) =
-            (memory::to_toml(&program.chip)?, || self.0.lock().expect("no holder of the lock panics"));
+            (machine::to_toml(&program.chip)?, || self.0.lock().expect("no holder of the lock panics"));
         let parts = known().get(&key).cloned();
         let parts = parts.map_or_else(|| area::parts_by_unit(&program.chip), Ok)?;
         known().insert(key, parts.clone());
@@ -117,7 +117,7 @@ fn estimate(
     let units: BTreeMap<_, _> =
         parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
     let area_um2 = units.values().sum();
-    let macros = memory::macro_kinds(chip);
+    let macros = machine::macro_kinds(chip);
     let energy_nj_per_token = factors.energy_nj(&parts, &macros, per_token);
     let (contents, has_pins) =
         (Contents { logic_um2: area_um2, macros: &macros }, chip.options.link == Link::Spi);
@@ -138,14 +138,14 @@ fn estimate(
         area_um2,
         units,
         parts,
-        ram_bits: memory::of(chip).ram_bits(chip),
+        ram_bits: machine::of(chip).ram_bits(chip),
         macros: macros.iter().map(|kind| kind.name).collect(),
         macro_area_um2: RamMacro::total_um2(&macros),
         fpga_for_ram: fpga::smallest_for_ram(chip),
         energy_nj_per_token,
         power_mw: energy_nj_per_token * chip.clock_mhz / cycles_per_token,
         energy_includes_memory: !macros.is_empty(),
-        external_energy_nj_per_token: memory::of(chip).external_energy_nj(chip, per_token),
+        external_energy_nj_per_token: machine::of(chip).external_energy_nj(chip, per_token),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
         misfit: given.and_then(|given| misfit(contents, given)),
@@ -167,7 +167,7 @@ fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
 
 /// A step of `batch` examples, each of `length` tokens.
 fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
-    let cycles = |entries| memory::of(&program.chip).cycles(&program.chip, entries, length);
+    let cycles = |entries| machine::of(&program.chip).cycles(&program.chip, entries, length);
     // The last example leads on to the epilogue; the others jump back.
     let whole = cycles(program.step_entries());
     if batch == 1 {

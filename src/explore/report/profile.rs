@@ -11,7 +11,7 @@ use super::{
     page::{Page, row},
     plot::{BLUE, Colour, Dot, GREEN, GREY, ORANGE, Plot, RED, Shape},
 };
-use crate::{config::Config, explore::rounded, memory, sim::ProfileRow, train::Summary};
+use crate::{config::Config, explore::rounded, machine, sim::ProfileRow, train::Summary};
 
 const MOST_BARS: usize = 30;
 const CAUSES: [(&str, Colour); 5] = [
@@ -97,7 +97,7 @@ pub(super) fn describe(
          Under the slope, more multipliers will not help. The whole step also pays for norms and softmax.",
     );
     // A run with --chip may have had another chip than its config describes.
-    let chip = memory::describe(config).ok().filter(|chip| Some(chip.multipliers()) == summary.multipliers);
+    let chip = machine::describe(config).ok().filter(|chip| Some(chip.multipliers()) == summary.multipliers);
     let peak = summary.multipliers.unwrap_or(1) as f64;
     page.plot(
         "roofline",
@@ -105,7 +105,7 @@ pub(super) fn describe(
             &ops,
             Cost::of(rows, summary.tokens),
             peak,
-            chip.map(|chip| memory::of(&chip).peak_bytes_per_cycle(&chip)),
+            chip.map(|chip| machine::of(&chip).peak_bytes_per_cycle(&chip)),
         ),
     )
 }

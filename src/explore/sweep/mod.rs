@@ -52,7 +52,7 @@ pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Res
     let plan = Plan {
         tapegrad_version: env!("CARGO_PKG_VERSION").into(),
         config: config.to_toml(),
-        chip: chip.as_ref().map(crate::memory::to_toml).transpose()?,
+        chip: chip.as_ref().map(crate::machine::to_toml).transpose()?,
         data_sha256: corpora.of(config)?.sha256(),
         grid: grid.clone(),
         cosim: *cosim,

@@ -9,7 +9,7 @@ use super::{
     board::Board,
     family::{Clock, Facts, Family, from_pypi},
 };
-use crate::{chip::uart_top::cycles_per_bit, error::refuse, isa::Chip, memory};
+use crate::{chip::uart_top::cycles_per_bit, error::refuse, isa::Chip, machine};
 
 const DEVICES: [&str; 10] =
     ["12k", "25k", "45k", "85k", "um-25k", "um-45k", "um-85k", "um5g-25k", "um5g-45k", "um5g-85k"];
@@ -52,7 +52,7 @@ impl Family for Ecp5 {
 
     fn check(&self, chip: &Chip, board: &Board) -> Result<()> {
         board.check_names(&DEVICES, &PACKAGES)?;
-        let (needed, available) = (memory::of(chip).ram_bits(chip), block_ram_bits(board.device));
+        let (needed, available) = (machine::of(chip).ram_bits(chip), block_ram_bits(board.device));
         if needed > available {
             refuse!(
                 "the chip has {} kbit of RAM, and an ECP5 {} has {}: make the model or hardware.queue smaller",

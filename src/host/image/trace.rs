@@ -10,7 +10,7 @@ use crate::{
     engine::{Engine, Plain},
     host::{Slot, Workload},
     isa::{Block, Half, Port},
-    memory::most_cycles,
+    machine::most_cycles,
 };
 
 /// A board would take too long over more, so a large model's trace stops early.

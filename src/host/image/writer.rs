@@ -21,7 +21,7 @@ use crate::{
     graph::{Graph, Rates},
     host::{Slot, Workload},
     isa::{Block, Link, SlotLine},
-    memory::{self, compile, most_cycles},
+    machine::{self, compile, most_cycles},
 };
 
 const RECORD_FILES: [&str; 4] = ["load.bin", "train.bin", "check.bin", "sample.bin"];
@@ -126,7 +126,7 @@ impl<'a> ImageWriter<'a> {
         files.extend([
             (TENSORS, serde_json::to_vec(&layouts)?),
             (EXPECTED, trained.to_bytes()),
-            ("chip.toml", memory::to_toml(&program.chip)?.into()),
+            ("chip.toml", machine::to_toml(&program.chip)?.into()),
         ]);
         out.write_all(&files)?;
         Ok(bytes)
@@ -174,7 +174,7 @@ fn loss_scale(graph: &Graph) -> (f64, f64) {
 fn manifest(job: Workload, program: &Program, first_step: u64, image_id: u32) -> Manifest {
     let (graph, chip, vocabulary) = (job.graph, &program.chip, &job.dataset.vocabulary);
     let (loss_offset, loss_unit) = loss_scale(graph);
-    let lowest_clock_mhz = memory::of(chip).lowest_clock_mhz(chip);
+    let lowest_clock_mhz = machine::of(chip).lowest_clock_mhz(chip);
     Manifest {
         format_version: FORMAT_VERSION,
         image_id,
@@ -187,7 +187,7 @@ fn manifest(job: Workload, program: &Program, first_step: u64, image_id: u32) ->
             whole_bursts_hz: chip
                 .options
                 .has_aids
-                .then(|| (1e6 * memory::of(chip).whole_bursts_mhz(chip)).round() as u64),
+                .then(|| (1e6 * machine::of(chip).whole_bursts_mhz(chip)).round() as u64),
             memory_address: program.addresses.data,
             memory_bytes: program.addresses.data_bytes,
             word_bits: Some(chip.word_bits),

@@ -10,7 +10,7 @@ use crate::{
     graph::Graph,
     host::Workload,
     isa::Chip,
-    memory::compile,
+    machine::compile,
 };
 
 /// The steps are cut down to this, which keeps the bench short.

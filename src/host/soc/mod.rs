@@ -19,7 +19,7 @@ use crate::{
         AddressMap, Encoding, Link, SlotLine,
         host::{BAUD, ByteRegister, PROTOCOL, WRITE, WordRegister, control, mode, status},
     },
-    memory,
+    machine,
 };
 
 const HEADER: &str = include_str!("../../../rtl-templates/soc/registers.h.jinja");
@@ -118,7 +118,7 @@ fn facts(program: &Program, top: &str) -> Value {
         prefix => chip.name.to_uppercase(),
         top,
         has_spi => chip.options.link == Link::Spi,
-        has_pmod => memory::of(chip).has_device(),
+        has_pmod => machine::of(chip).has_device(),
         id => format!("0x{:04X}", chip.id()),
         protocol => hex(PROTOCOL.into()),
         write_bit => hex(WRITE.into()),
@@ -142,7 +142,7 @@ fn facts(program: &Program, top: &str) -> Value {
         lines => chip.lines,
         queue => chip.queue,
         clock_mhz => chip.clock_mhz.to_string(),
-        lowest_clock_mhz => memory::of(chip).lowest_clock_mhz(chip).to_string(),
+        lowest_clock_mhz => machine::of(chip).lowest_clock_mhz(chip).to_string(),
         keeps_keys => chip.options.keeps_keys,
         has_uart => uart_cycles_per_bit(program).is_some(),
         baud => BAUD,

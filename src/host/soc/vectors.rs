@@ -15,7 +15,7 @@ use crate::{
         AddressMap, Block, Encoding,
         host::{PROTOCOL, WordRegister, control, status},
     },
-    memory::most_cycles,
+    machine::most_cycles,
 };
 
 const FORMAT_VERSION: usize = 1;

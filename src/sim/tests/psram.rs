@@ -7,7 +7,7 @@ use crate::sim::{
     commands::{Commands, Word},
     process::Process,
 };
-use crate::{config::Config, memory};
+use crate::{config::Config, machine};
 
 /// A write takes a cycle and sets `uio_oe` and `uio_out`. A read takes a cycle and samples `uio_in`.
 const BENCH: &str = "`timescale 1ps / 1ps
@@ -101,7 +101,7 @@ fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &m
         simulator,
         bench,
         sources,
-        device: memory::of_config(&Config::load("tinytapeout", &[]).unwrap()).simulation().device.as_ref(),
+        device: machine::of_config(&Config::load("tinytapeout", &[]).unwrap()).simulation().device.as_ref(),
         wave: false,
         coverage: false,
         optimise: false,

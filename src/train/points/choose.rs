@@ -9,7 +9,7 @@ use crate::{
     config::{Class, Config, Hardware},
     engine::{ELASTIC_BITS, Usage, frozen_format},
     graph::{Graph, Role, Tensor},
-    memory,
+    machine,
     numerics::Format,
 };
 
@@ -84,7 +84,7 @@ fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i3
 /// Coarsens each result whose point lies further below its operands' than a chip can shift.
 fn within_reach(config: &Config, mut points: Points) -> Result<Points> {
     // The narrowest chip for these widths has the shortest reach.
-    let chip = memory::describe(&Config { hardware: Hardware::default(), ..config.clone() })?;
+    let chip = machine::describe(&Config { hardware: Hardware::default(), ..config.clone() })?;
     loop {
         let config = Config { numerics: config.numerics.with_points(points.clone()), ..config.clone() };
         let mut has_changed = false;

@@ -3,7 +3,7 @@
 use super::lock_step::{TINY, generates, job};
 use crate::{
     isa::Transfer,
-    memory::compile,
+    machine::compile,
     sim::{Dram, Options, Simulator},
     train::diff,
 };

@@ -8,7 +8,7 @@ use crate::{
     checkpoint::Checkpoint,
     config::{Config, PRESETS},
     data::{Corpus, Dataset},
-    memory::compile,
+    machine::compile,
     numerics::random::Random,
     text,
     train::{EngineKind, Job, Trainer},

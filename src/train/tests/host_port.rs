@@ -8,7 +8,7 @@ use crate::{
         Block,
         host::{WordRegister, control, mode, status},
     },
-    memory::compile,
+    machine::compile,
     sim::{Commands, Options, Session},
     train::Job,
 };

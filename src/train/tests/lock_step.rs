@@ -4,7 +4,7 @@ use crate::{
     config::Config,
     data::{Corpus, Dataset, Example},
     engine::{Engine, Plain},
-    memory::compile,
+    machine::compile,
     sim::{Options, Session, Simulator},
     train::{Diff, EngineKind, Job, Runner, diff},
 };

@@ -7,7 +7,7 @@ use crate::{
     engine::logarithm,
     graph::Power,
     isa::Chip,
-    memory,
+    machine,
     numerics::{GUARD_BITS, random::Random},
     tools::{ICARUS, VVP, run},
 };
@@ -34,8 +34,8 @@ fn checks(chip: &Chip) -> String {
 
 /// Simulates the preset's unit, after `edit` has had its Verilog.
 fn simulate(preset: &str, edit: impl Fn(&str) -> String) -> anyhow::Result<String> {
-    let chip = memory::describe(&Config::load(preset, &[])?)?;
-    let sources = memory::verilog(&chip)?;
+    let chip = machine::describe(&Config::load(preset, &[])?)?;
+    let sources = machine::verilog(&chip)?;
     let unit: String =
         sources.into_iter().filter(|(name, _)| name.contains("_log")).map(|(_, text)| text).collect();
     let folder = tempfile::tempdir()?;

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::lock_step::{TINY, generates, job};
 use crate::{
-    memory::{self, compile},
+    machine::{self, compile},
     numerics::random::Random,
     sim::{Dram, Options, Simulator, UnderTest},
     train::{Job, diff},
@@ -45,7 +45,7 @@ impl Subject {
         let chips: Vec<_> =
             jobs.iter().map(|job| compile(&job.config, &job.graph, None).unwrap().chip).collect();
         assert!(chips.iter().all(|chip| *chip == chips[0]));
-        Self { sources: memory::verilog(&chips[0]).unwrap(), jobs }
+        Self { sources: machine::verilog(&chips[0]).unwrap(), jobs }
     }
 
     fn mutants(&self, file: usize) -> Vec<Mutant> {

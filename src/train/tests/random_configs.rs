@@ -3,7 +3,7 @@
 use super::lock_step::{generates, try_job};
 use crate::{
     error::Failure,
-    memory::compile,
+    machine::compile,
     numerics::random::Random,
     sim::{Dram, Options},
     train::{Job, diff},

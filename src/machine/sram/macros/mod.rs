@@ -1,0 +1,171 @@
+//! On-chip RAM in a process's macros, behind Tiny Tapeout's pins.
+//!
+//! A macro as wide as an instruction would take as much area as the logic, so the program lies among the data,
+//! and each instruction is fetched when the one before has ended.
+
+mod core;
+mod fetcher;
+mod host;
+
+use anyhow::Result;
+
+use super::{
+    Sram,
+    cycles::Walker,
+    hardware::{macro_ram::macros_of, stores::stores},
+    without_padding,
+};
+use crate::{
+    chip::{link::BYTE_ADDRESS_BITS, tiny_tapeout},
+    compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
+    config::{Config, Hardware},
+    error::refuse,
+    hdl::{Definition, Error},
+    isa::{AddressMap, Chip, Elements, Link, Opcode, Options},
+    machine::{Cycles, MemoryKind, Simulation, kind::Plan},
+    process::RamMacro,
+};
+
+pub struct Macros;
+
+impl MemoryKind for Macros {
+    fn options(&self) -> Options {
+        Options {
+            link: Link::Spi,
+            overlaps_instructions: false,
+            chains_instructions: false,
+            refills: false,
+            has_program_in_data: true,
+            has_macros: true,
+            has_aids: true,
+            saturation_bits: 16,
+            ..Sram.options()
+        }
+    }
+
+    fn plan(&self, hardware: &Hardware) -> Result<Plan> {
+        let plan = Sram.plan(hardware)?;
+        // Each bank of each RAM is a macro at least, and few large ones take less area than many small.
+        let side = plan.lanes.max(plan.rows.next_power_of_two()).max(2);
+        // Half of the link's addresses, at up to twice an element's bytes.
+        let bytes = hardware.memory_bytes.unwrap_or(1 << (BYTE_ADDRESS_BITS - 2));
+        Ok(Plan { side, bytes, queue: hardware.queue.unwrap_or(4), ..plan })
+    }
+
+    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
+        let count = hardware.rams.unwrap_or(2);
+        Sram.equip(&Hardware { single_port: true, rams: Some(count), ..hardware.clone() }, chip)?;
+        // Macros are a power of two deep. Each RAM is the largest that leaves something for the next.
+        let mut left = chip.lines;
+        chip.rams.clear();
+        while chip.rams.len() + 1 < count && left >= 16 * chip.side {
+            let lines = 1 << (left - 4 * chip.side).ilog2();
+            chip.rams.push(lines);
+            left -= lines;
+        }
+        chip.rams.push(left);
+        Ok(())
+    }
+
+    fn is_sized_to_model(&self, hardware: &Hardware) -> bool {
+        Sram.is_sized_to_model(hardware)
+    }
+
+    fn feeds(&self, chip: &Chip) -> bool {
+        chip.single_port && Sram.feeds(chip)
+    }
+
+    fn check(&self, chip: &Chip) -> Result<()> {
+        if address_map(chip).bits > BYTE_ADDRESS_BITS {
+            let most = 1 << (BYTE_ADDRESS_BITS - 2);
+            refuse!("the host's link cannot reach so much RAM: set hardware.memory_bytes to {most} or less");
+        }
+        Ok(())
+    }
+
+    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
+        0.0
+    }
+
+    fn build(&self, chip: &Chip) -> Result<Definition, Error> {
+        tiny_tapeout::top(&chip.top_name(), &chip.name, &core::core(chip)?)
+    }
+
+    fn ram_bits(&self, chip: &Chip) -> usize {
+        8 * chip.memory_bytes()
+    }
+
+    fn macros(&self, chip: &Chip) -> Vec<(String, &'static RamMacro)> {
+        let mut instances = Vec::new();
+        for store in stores(chip) {
+            let tiling = macros_of(chip).tiling(store.words(), chip.word_bits);
+            for bank in 0..chip.side {
+                let path = |number| format!("core.memory.banks[{bank}].{}.macro_{number}", store.name);
+                instances.extend((0..tiling.count()).map(|number| (path(number), tiling.kind)));
+            }
+        }
+        instances
+    }
+
+    fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+        // The last word takes a cycle to arrive.
+        let (mut walker, fetch) = (Walker::default(), fetcher::parts(chip) as u64 + 1);
+        for Entry { instruction, .. } in entries {
+            walker.offered += fetch;
+            if instruction.opcode == Opcode::Compute {
+                walker.compute(chip, instruction, length);
+                // It is at work until the cycle in which the last result is written.
+                walker.offered = walker.retired.last().map_or(0, |retired| retired + 2);
+            } else {
+                walker.offered += 1;
+            }
+        }
+        walker.spent(walker.offered)
+    }
+
+    fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64 {
+        Sram.peak_bytes_per_cycle(chip)
+    }
+
+    fn simulation(&self) -> &'static Simulation {
+        &Simulation {
+            device: None,
+            cycles_for_an_issue: 2,
+            most_cycles_for_an_issue: 12,
+            most_cycles_for_an_instruction: 128,
+            multiply_adds_per_second: 3e6,
+        }
+    }
+
+    fn probes(&self, chip: &Chip) -> String {
+        Sram.probes(chip).replace("chip.", "chip.core.")
+    }
+}
+
+impl Target for Macros {
+    /// Instructions do not overlap, so no order is faster than another.
+    fn assemble(
+        &self,
+        config: &Config,
+        tasks: Vec<Task>,
+        lowering: &Lowering,
+        sizing: Sizing,
+    ) -> Result<Program> {
+        let chip = lowering.chip;
+        let program_lines = |instructions: usize| (instructions * fetcher::stride(chip)).div_ceil(chip.side);
+        in_place(config, &without_padding(tasks, lowering), lowering, sizing, program_lines, address_map)
+    }
+}
+
+/// Two views of one memory: two bytes of each word for the program, and then the words whole.
+fn address_map(chip: &Chip) -> AddressMap {
+    let bytes = chip.word_bytes().next_power_of_two();
+    let half = (bytes * chip.side) << chip.line_bits();
+    AddressMap {
+        program: 0,
+        data: half,
+        data_bytes: bytes * chip.side * chip.lines,
+        bits: (2 * half).ilog2(),
+        elements: Elements::Planes { stride: 0, bytes, narrow: 1, wide: 1 },
+    }
+}
