@@ -1,10 +1,7 @@
-//! Pipeline registers, and the latencies that units must agree on.
+//! Pipeline registers. [`crate::isa::Pipeline`] has the latencies that units must agree on.
 
 use super::fields::Fields;
 use crate::{hdl::Signal, isa::Chip};
-
-/// Cycles from a result's coordinates entering write-back until its value is in the result register.
-pub const WRITE_BACK_LATENCY: usize = 4;
 
 /// `signal`, and its value 1 to `cycles` cycles ago, as `name_1` and so on.
 pub fn delays<'m>(name: &str, signal: Signal<'m>, cycles: usize) -> Vec<Signal<'m>> {

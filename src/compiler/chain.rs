@@ -7,10 +7,6 @@ use std::ops::Range;
 
 use crate::isa::{Chip, Instruction, LaneGroup, Loop, Operand, Port, Term};
 
-/// Cycles from the issue that completes a sum to the first that may read the result.
-const READABLE_AFTER: usize = 9;
-/// An addend is read this much later than the factors of the issue that completes its sum.
-const ADDEND_DELAY: usize = 3;
 /// Beyond these a wait is too small a share to be worth the search.
 const MOST_LANE_GROUPS: usize = 64;
 const LONGEST_CONTEXT: usize = 256;
@@ -68,7 +64,7 @@ fn blocks(
         rows.clone().step_by(at_once).map(block)
     });
     untimed.scan(0, |now, (rows, lanes, depth)| {
-        let start = *now + instruction.seek_cycles();
+        let start = *now + instruction.seek_cycles(chip);
         *now = start + depth.len();
         Some(Block { rows, lanes, depth, start })
     })
@@ -79,7 +75,7 @@ fn last_groups(instruction: &Instruction, chip: &Chip, length: usize) -> Vec<Lan
     let (mut groups, at_once) =
         (Vec::from_iter(instruction.lane_groups(chip, length)), instruction.rows_at_once(chip));
     // Blocks are at least their drain apart, so that the last row of one is written before the next one's first.
-    let mut wanted = READABLE_AFTER;
+    let mut wanted = chip.pipeline().readable_after();
     for group in groups.iter_mut().rev() {
         let blocks = group.rows.len().div_ceil(at_once);
         group.rows.start += blocks.saturating_sub(wanted) * at_once;
@@ -92,7 +88,8 @@ fn collides(writer: &Instruction, reader: &Instruction, chip: &Chip, length: usi
     let out = writer.operand(Port::Out);
     let written = Vec::from_iter(blocks(writer, chip, last_groups(writer, chip, length).into_iter()));
     let reader_starts = written.last().map_or(0, |block| block.last_issue() + 1);
-    let readable = |block: &Block| block.last_issue() + writer.drain_cycles(chip) - 1 + READABLE_AFTER;
+    let readable =
+        |block: &Block| block.last_issue() + writer.drain_cycles(chip) - 1 + chip.pipeline().readable_after();
     let pending: Vec<_> = written.iter().filter(|block| readable(block) > reader_starts).collect();
     let horizon = pending.last().map_or(0, |block| readable(block) - reader_starts);
 
@@ -112,7 +109,7 @@ fn collides(writer: &Instruction, reader: &Instruction, chip: &Chip, length: usi
     blocks(reader, chip, reader.lane_groups(chip, length)).take_while(|block| block.start < horizon).any(
         |block| {
             let mut issues = (block.start..horizon).zip(block.depth.clone());
-            is_early(&block, Port::Addend, 0..1, block.last_issue() + ADDEND_DELAY)
+            is_early(&block, Port::Addend, 0..1, block.last_issue() + chip.pipeline().addend_turn())
                 || issues.any(|(time, depth)| {
                     [Port::A, Port::B].into_iter().any(|port| is_early(&block, port, depth..depth + 1, time))
                 })

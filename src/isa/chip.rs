@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Link, Options};
+use super::{Link, Options, Pipeline};
 use crate::{
     config::{Memory, ProcessName},
     numerics::{GUARD_BITS, Tables},
@@ -129,6 +129,10 @@ impl Chip {
             Link::Wishbone => format!("{}_top", self.name),
             Link::Spi => self.top.clone().unwrap_or_else(|| format!("tt_um_{}", self.name)),
         }
+    }
+
+    pub fn pipeline(&self) -> Pipeline {
+        self.options.pipeline
     }
 
     pub fn multipliers(&self) -> usize {

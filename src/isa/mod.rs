@@ -6,6 +6,7 @@ mod encoding;
 pub mod host;
 mod instruction;
 mod options;
+mod pipeline;
 mod placement;
 mod walk;
 
@@ -17,5 +18,6 @@ pub use instruction::{
     Term, Transfer,
 };
 pub use options::{Link, Options};
+pub use pipeline::{Pipeline, WRITE_BACK_LATENCY};
 pub use placement::{Half, Placement, SLOT_LINES, SlotLine};
-pub use walk::{LaneGroup, SEEK_CYCLES};
+pub use walk::LaneGroup;

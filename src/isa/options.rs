@@ -3,10 +3,7 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub link: Link,
-    /// Cycles from an issue until its operands reach the array.
-    pub read_latency: usize,
-    /// Cycles from an issue to the one in which its product is added.
-    pub accumulate_latency: usize,
+    pub pipeline: super::Pipeline,
     /// An instruction starts before the last has ended. So it says what it must wait for, and each stage of
     /// the pipeline has its own copy of the fields that it reads.
     pub overlaps_instructions: bool,

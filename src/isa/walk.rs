@@ -4,9 +4,6 @@ use std::ops::Range;
 
 use super::{Chip, Instruction, Loop, Transfer};
 
-/// From asking memory for a lookup's token until the first issue that uses it.
-pub const SEEK_CYCLES: usize = 4;
-
 /// The lanes that work at once, and the rows and depths that they run through.
 #[derive(Clone, Debug)]
 pub struct LaneGroup {
@@ -38,8 +35,8 @@ impl Instruction {
     }
 
     /// The cycles before each block's first issue.
-    pub fn seek_cycles(&self) -> usize {
-        if self.lookup { SEEK_CYCLES } else { 0 }
+    pub fn seek_cycles(&self, chip: &Chip) -> usize {
+        if self.lookup { chip.pipeline().seek_cycles() } else { 0 }
     }
 
     /// For an example of `length` tokens. Every loop runs at least once.
@@ -77,7 +74,7 @@ impl Instruction {
     pub fn issue_cycles(&self, chip: &Chip, length: usize) -> u64 {
         let (rows_at_once, draining) = (self.rows_at_once(chip), self.drain_cycles(chip));
         let cycles = |LaneGroup { rows, depth, .. }| {
-            (rows.len().div_ceil(rows_at_once) * (self.seek_cycles() + depth.len()).max(draining)) as u64
+            (rows.len().div_ceil(rows_at_once) * (self.seek_cycles(chip) + depth.len()).max(draining)) as u64
         };
         if self.transfer == Transfer::None { self.lane_groups(chip, length).map(cycles).sum() } else { 0 }
     }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
-    let (read, add) = (chip.options.read_latency, chip.options.accumulate_latency);
+    let (read, add) = (chip.pipeline().read_latency, chip.pipeline().accumulate_latency);
     let m = Module::new(
         format!("{}_mac_array", chip.name),
         format!(

@@ -25,7 +25,7 @@ bundle! {
 
 /// A factor, after the stage between the tables and the multipliers if the pipeline is deep enough to have one.
 pub fn prepare<'m>(chip: &Chip, name: &str, valid: Signal<'m>, factor: Signal<'m>) -> Signal<'m> {
-    match chip.options.accumulate_latency - chip.options.read_latency {
+    match chip.pipeline().accumulate_latency - chip.pipeline().read_latency {
         1 => factor.module().wire(name, factor),
         _ => hold(chip, name, valid, factor),
     }

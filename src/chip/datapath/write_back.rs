@@ -9,11 +9,11 @@ use crate::{
     chip::{
         fields::Fields,
         indices::Indices,
-        pipeline::{WRITE_BACK_LATENCY, data_delays, hold, instruction_stages, stage, valid_delays},
+        pipeline::{data_delays, hold, instruction_stages, stage, valid_delays},
         ports::{Feedback, KEY, RATE_SHIFT, ResultRow},
     },
     hdl::{Bundle, Definition, Error, Module, Signal, bits_for, bus, signed, unsigned},
-    isa::{AddendMode, Chip, Field, Finish, Loop, Port, RoundingMode},
+    isa::{AddendMode, Chip, Field, Finish, Loop, Port, RoundingMode, WRITE_BACK_LATENCY},
     numerics::GUARD_BITS,
 };
 

@@ -13,7 +13,7 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, Elements, Encoding, Link, LoopRange, Options, host::ByteRegister},
+    isa::{AddressMap, Chip, Elements, Encoding, Link, LoopRange, Options, Pipeline, host::ByteRegister},
 };
 
 /// The PSRAM loses data if it is selected for longer.
@@ -76,8 +76,7 @@ impl MemoryKind for Psram {
     fn options(&self) -> Options {
         Options {
             link: Link::Spi,
-            read_latency: 1,
-            accumulate_latency: 2,
+            pipeline: Pipeline::FROM_LATCHES,
             overlaps_instructions: false,
             chains_instructions: false,
             looks_up: false,

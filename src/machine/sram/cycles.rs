@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use super::hardware::{ADDEND_TURN, RESULT_TURN};
 use crate::{
     compiler::Entry,
     isa::{Chip, Instruction, LaneGroup, Opcode, Port},
@@ -87,7 +86,7 @@ impl Walker {
             }
             self.block(chip, instruction, depth, drained_rows);
         }
-        self.retired.push(self.now + RESULT_TURN + drained_rows as u64 - 1);
+        self.retired.push(self.now + (chip.pipeline().result_turn() + drained_rows - 1) as u64);
     }
 
     fn block(&mut self, chip: &Chip, instruction: &Instruction, depth: u64, drained_rows: usize) {
@@ -95,8 +94,8 @@ impl Walker {
         let [addend_rams, out_rams] = [Port::Addend, Port::Out].map(|port| instruction.operand(port).rams);
         if instruction.lookup {
             self.read(1, rams);
-            self.now += instruction.seek_cycles() as u64 - 1;
-            self.memory_waits += instruction.seek_cycles() as u64;
+            self.now += instruction.seek_cycles(chip) as u64 - 1;
+            self.memory_waits += instruction.seek_cycles(chip) as u64;
         }
         self.read(depth * (1 + turns) - 1, rams);
         let may_complete = if chip.single_port && addend_rams != 0 { self.written } else { self.drained };
@@ -106,11 +105,12 @@ impl Walker {
         self.memory_waits += depth * turns;
 
         self.drained = self.now + instruction.drain_cycles(chip) as u64;
-        self.written = self.drained + RESULT_TURN - ADDEND_TURN;
-        for (turn, rams) in
-            [(ADDEND_TURN, addend_rams), (RESULT_TURN, if chip.single_port { out_rams } else { 0 })]
-        {
-            for time in (self.now + turn..).take(if rams == 0 { 0 } else { drained_rows }) {
+        self.written = self.drained + chip.pipeline().addend_to_result() as u64;
+        for (turn, rams) in [
+            (chip.pipeline().addend_turn(), addend_rams),
+            (chip.pipeline().result_turn(), if chip.single_port { out_rams } else { 0 }),
+        ] {
+            for time in (self.now + turn as u64..).take(if rams == 0 { 0 } else { drained_rows }) {
                 self.taken.insert(self.taken.partition_point(|&(other, _)| other < time), (time, rams));
             }
         }

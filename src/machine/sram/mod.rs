@@ -20,7 +20,7 @@ use crate::{
     error::refuse,
     graph::Node,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, Encoding, Link, MOST_RAMS, Options},
+    isa::{AddressMap, Chip, Encoding, Link, MOST_RAMS, Options, Pipeline},
 };
 
 pub struct Sram;
@@ -37,8 +37,7 @@ impl MemoryKind for Sram {
     fn options(&self) -> Options {
         Options {
             link: Link::Wishbone,
-            read_latency: 3,
-            accumulate_latency: 5,
+            pipeline: Pipeline::FROM_RAM,
             overlaps_instructions: true,
             chains_instructions: true,
             looks_up: true,

@@ -5,12 +5,10 @@ use crate::{
     graph::Node,
 };
 
-/// Cycles from an instruction's last issue until another may read its results.
-const LATENCY: u64 = 8;
 /// How far a node may be put off. Putting off a weight's gradient keeps two more tensors alive.
 const WINDOW: usize = 48;
 /// A node this long is not worth the memory that putting it off costs.
-const LONG: u64 = 128 * LATENCY;
+const LONG: u64 = 1024;
 
 /// Fills the waits between dependent nodes with independent ones, within each section.
 pub fn hide_latency(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
@@ -24,6 +22,8 @@ pub fn hide_latency(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
 fn order(tasks: &[Task], lowering: &Lowering) -> Vec<usize> {
     let nodes: Vec<&Node> = tasks.iter().map(|task| &task.node).collect();
     let cycles: Vec<u64> = nodes.iter().map(|node| lowering.cycles(node)).collect();
+    // An instruction that is accepted this long after the last issue of another finds all of its results.
+    let latency = lowering.chip.pipeline().result_turn() as u64;
     let window_before = |index: usize| index.saturating_sub(WINDOW)..index;
 
     let mut chain = vec![0; nodes.len()];
@@ -55,7 +55,7 @@ fn order(tasks: &[Task], lowering: &Lowering) -> Vec<usize> {
             .min()
             .expect("the oldest node waits for none");
         now = start + cycles[index];
-        written_at[index] = Some(now + LATENCY);
+        written_at[index] = Some(now + latency);
         order.push(index);
         oldest += written_at[oldest..].iter().take_while(|time| time.is_some()).count();
     }

@@ -24,7 +24,7 @@ pub fn writer(chip: &Chip) -> Result<Definition, Error> {
              beat by beat. A store is done when its last burst is answered. Up to {OPEN_BURSTS} may be unanswered."
         ),
     );
-    let (bus_type, latency) = (unsigned(8 * bus_bytes(chip) as u32), chip.options.read_latency);
+    let (bus_type, latency) = (unsigned(8 * bus_bytes(chip) as u32), chip.pipeline().read_latency);
     let [has_store, granted] = ["has_store", "store_granted"].map(|name| m.input(name, BIT));
     let cutter = m.instance("bursts", &bursts(chip)?);
     cutter.connect("transfer", m.input("store", transfer_type(chip)));

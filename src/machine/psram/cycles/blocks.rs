@@ -59,7 +59,7 @@ impl Walker<'_> {
         }
         let mut latency = rows * lanes;
         match instruction.addend_mode {
-            AddendMode::None => latency += chip.options.accumulate_latency + 1,
+            AddendMode::None => latency += chip.pipeline().accumulate_latency + 1,
             _ => memory += self.transfer(Port::Addend, READ_OVERHEAD, [rows, lanes, 1]) - 1,
         }
         memory += self.transfer(Port::Out, WRITE_OVERHEAD, [rows, lanes, 1]);

@@ -6,9 +6,6 @@ use crate::{
     machine::{Cycles, psram::has_short_bursts},
 };
 
-/// From the last product until the first sum can be read.
-const SETTLING: usize = 2;
-
 /// The issues that one byte of a streaming operand starts: one for each turn of the loops that it does not follow.
 pub fn work_of_a_byte(operand: &Operand, rows: usize, lanes: usize) -> usize {
     let unless_followed = |axis, turns| if operand.follows(axis) { 1 } else { turns };
@@ -89,11 +86,13 @@ impl Walker<'_> {
             *kept = holds_its_first && !instruction.operand(Port::A).follows(Loop::Lane);
         }
         let rounding = chip.cycles_a_result() * work(Port::Addend, rows);
+        // The first sum can be read once the last product has been added.
+        let settling = chip.pipeline().accumulate_latency;
         let latency = match instruction.addend_mode {
             AddendMode::None if !chip.compact && instruction.operand(Port::Out).row != Some(Loop::Lane) => {
-                SETTLING
+                settling
             }
-            AddendMode::None => SETTLING + rounding,
+            AddendMode::None => settling + rounding,
             _ => {
                 kept[squares - 1] &= !instruction.operand(Port::Addend).placement.wide;
                 all += self.transfer(Port::Addend, READ_OVERHEAD, [rows, lanes, 1]) - 1;

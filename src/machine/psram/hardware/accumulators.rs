@@ -5,10 +5,10 @@ use crate::{
     chip::{
         fields::Fields,
         indices::index_type,
-        pipeline::{WRITE_BACK_LATENCY, delays, valid_delays},
+        pipeline::{delays, valid_delays},
     },
     hdl::{BIT, Definition, Error, Module, bus, concat, unsigned},
-    isa::{Chip, Field, Term},
+    isa::{Chip, Field, Term, WRITE_BACK_LATENCY},
 };
 
 pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
@@ -32,7 +32,8 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let sum_type = unsigned(chip.sum_bits());
     let sums = m.input("sums", bus(chip.rows, sum_type));
 
-    let (late, bank_bits, side_bits) = (chip.options.accumulate_latency, chip.rows.ilog2(), chip.side_bits());
+    let (late, bank_bits, side_bits) =
+        (chip.pipeline().accumulate_latency, chip.rows.ilog2(), chip.side_bits());
     let completed = valid_delays("completed", completes, late);
     m.comment("A sum is still on its way. It can be read a cycle after this falls.");
     m.output("multiplying", completed[1] | completed[late]);

@@ -5,11 +5,11 @@ use crate::{
     chip::{
         fields::{Fields, instruction_type},
         indices::{Indices, OperandFields, index_type},
-        pipeline::{WRITE_BACK_LATENCY, data_delays, valid_delays},
+        pipeline::{data_delays, valid_delays},
         ports::ResultRow,
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, concat, snake_case, unsigned},
-    isa::{AddendMode, Chip, Field, Loop, Port},
+    isa::{AddendMode, Chip, Field, Loop, Port, WRITE_BACK_LATENCY},
 };
 
 pub fn addresses(chip: &Chip) -> Result<Definition, Error> {

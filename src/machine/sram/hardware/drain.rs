@@ -1,6 +1,6 @@
 //! Takes finished sums out of the array, a row a cycle, while it starts on the next ones.
 
-use super::{ADDEND_TURN, RESULT_TURN, walker::reaches_end};
+use super::walker::reaches_end;
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
@@ -38,15 +38,16 @@ pub fn last_turn<'m>(chip: &Chip, fields: &Fields<'m>, bits: u32) -> Signal<'m> 
 }
 
 pub fn drain(chip: &Chip) -> Result<Definition, Error> {
+    let addend_turn = chip.pipeline().addend_turn();
     let m = Module::new(
         format!("{}_drain", chip.name),
         format!(
             "Follows each issue that completes a sum down the array's pipeline, and then hands write-back one\n\
              row a cycle: its coordinates and mask, a cycle before the array gives its sums. `next_` is the same\n\
-             row for its addend, from {ADDEND_TURN} cycles after the issue."
+             row for its addend, from {addend_turn} cycles after the issue."
         ),
     );
-    let before = ADDEND_TURN as usize - 1;
+    let before = addend_turn - 1;
     let completes = valid_delays("completes", m.input("completes", BIT), before);
     let issued = Issued::inputs(&m, "issued_", chip);
     let follow = |name: &str, issued| {
@@ -106,7 +107,7 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
     }
 
     let (to_write_back, to_result) =
-        (chip.options.accumulate_latency - before - 1, (RESULT_TURN - ADDEND_TURN) as usize);
+        (chip.pipeline().accumulate_latency - before - 1, chip.pipeline().addend_to_result());
     let valids = valid_delays("draining", valid, to_result);
     let late = |name: &str, signal| data_delays(chip, name, signal, &valids[..to_write_back])[to_write_back];
     let mask = late("mask", m.wire("next_mask", mask));

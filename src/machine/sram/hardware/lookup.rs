@@ -3,7 +3,7 @@
 use crate::{
     chip::{indices::index_type, pipeline::valid_delays},
     hdl::{BIT, Definition, Error, Module, unsigned},
-    isa::{Chip, SEEK_CYCLES},
+    isa::Chip,
 };
 
 pub fn id_bits(chip: &Chip) -> u32 {
@@ -16,12 +16,13 @@ pub fn lookup(chip: &Chip) -> Result<Definition, Error> {
         "Before each row of a lookup, port a reads the token of the row's position, and this holds it. A scatter\n\
          then reads every token, and `repeats` says whether an earlier position had the same.",
     );
-    let seeks = valid_delays("seeking", m.input("seeks", BIT), SEEK_CYCLES - 1);
-    let checks = valid_delays("checking", m.input("reads_earlier", BIT), SEEK_CYCLES - 1);
+    let read_latency = chip.pipeline().read_latency;
+    let seeks = valid_delays("seeking", m.input("seeks", BIT), read_latency);
+    let checks = valid_delays("checking", m.input("reads_earlier", BIT), read_latency);
     let row_begins = m.input("row_begins", BIT);
     let id = m.input("id", unsigned(id_bits(chip)));
 
-    let arrives = seeks[SEEK_CYCLES - 1];
+    let arrives = seeks[read_latency];
     let token = m.delay_when("held_id", arrives, id);
     let [has_asked, has_token, repeats] =
         ["has_asked", "has_token", "repeats"].map(|name| m.register(name, BIT));
@@ -29,7 +30,7 @@ pub fn lookup(chip: &Chip) -> Result<Definition, Error> {
     has_asked.set_when(row_begins, 0);
     has_token.set_when(arrives, 1);
     has_token.set_when(row_begins, 0);
-    repeats.set_when(checks[SEEK_CYCLES - 1] & id.eq(token), 1);
+    repeats.set_when(checks[read_latency] & id.eq(token), 1);
     repeats.set_when(arrives, 0);
 
     m.output("token", token.resize(index_type(chip).bits()));

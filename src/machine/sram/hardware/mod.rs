@@ -24,10 +24,6 @@ use crate::{
     isa::Chip,
 };
 
-/// The cycles after a completing issue in which its addend, and its result, are where a new issue's factors would be.
-pub const ADDEND_TURN: u64 = 3;
-pub const RESULT_TURN: u64 = 8;
-
 pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_top", chip.name),

@@ -1,7 +1,6 @@
 //! The loop nest: one issue a cycle, with no gap between instructions.
 
 use super::{
-    ADDEND_TURN, RESULT_TURN,
     drain::{last_turn, most_turns},
     lookup::{id_bits, lookup},
 };
@@ -103,7 +102,8 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     }
     accept.drive(compute & (!active | finishes) & may_start);
     in_flight.next(unwritten + accept.resize(in_flight.bits()));
-    let is_written = valid_delays("retired", retire, 1)[1];
+    let address_latency = chip.pipeline().address_latency;
+    let is_written = valid_delays("retired", retire, address_latency)[address_latency];
     m.output("working", in_flight.any() | is_written);
 
     let next_lane = m.wire("next_lane", rows_end.mux(last_lane + 1, lane));
@@ -162,7 +162,7 @@ fn start_index<'m>(chip: &Chip, fields: &Fields<'m>, axis: Loop, lane: Signal<'m
 fn is_draining<'m>(chip: &Chip, fields: &Fields<'m>, completes: Signal<'m>) -> Signal<'m> {
     let m = completes.module();
     // With one port, an addend may not be read until the results before it are written.
-    let writing = if chip.single_port { (RESULT_TURN - ADDEND_TURN) as usize } else { 0 };
+    let writing = if chip.single_port { chip.pipeline().addend_to_result() } else { 0 };
     if most_turns(chip) + writing == 1 {
         return m.constant(BIT, 0);
     }

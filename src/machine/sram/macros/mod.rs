@@ -115,7 +115,8 @@ impl MemoryKind for Macros {
             if instruction.opcode == Opcode::Compute {
                 walker.compute(chip, instruction, length);
                 // It is at work until the cycle in which the last result is written.
-                walker.offered = walker.retired.last().map_or(0, |retired| retired + 2);
+                let written = |retired| retired + chip.pipeline().address_latency as u64;
+                walker.offered = walker.retired.last().map_or(0, |&retired| written(retired) + 1);
             } else {
                 walker.offered += 1;
             }

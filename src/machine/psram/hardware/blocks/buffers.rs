@@ -7,11 +7,11 @@ use crate::{
     chip::{
         fields::{Code, Fields},
         indices::Indices,
-        pipeline::{WRITE_BACK_LATENCY, delays, valid_delays},
+        pipeline::{delays, valid_delays},
         ports::BYTE,
     },
     hdl::{BIT, Definition, Error, Module, Signal, concat, unsigned},
-    isa::{Chip, Field, Port},
+    isa::{Chip, Field, Port, WRITE_BACK_LATENCY},
     machine::psram::hardware::{
         bus::plane_type,
         latch_file::latch_file,
