@@ -1,4 +1,4 @@
-//! The first weights. They are part of the promised bits, so the algorithm is spelt out here.
+//! The initial weights. A config must give the same bits in every release, so the algorithm is written out here.
 
 use super::Tensors;
 use crate::{
@@ -11,7 +11,7 @@ pub fn initial_tensors(config: &Config) -> Tensors {
     config.parameters().iter().map(|each| (each.name.clone(), initial_values(each, &config.train))).collect()
 }
 
-/// They depend only on the seed, and on the parameter's name and size.
+/// The initial values of one parameter. They depend only on the seed, and on the parameter's name and size.
 pub fn initial_values(parameter: &Parameter, train: &Train) -> Values {
     let keys = Vec::from_iter([train.seed].into_iter().chain(parameter.name.bytes().map(u64::from)));
     let mut random = Random::keyed(&keys);
@@ -24,7 +24,8 @@ pub fn initial_values(parameter: &Parameter, train: &Train) -> Values {
     (0..parameter.len()).map(value).collect()
 }
 
-/// The sum of twelve uniform numbers, less six: unlike a logarithm or a cosine, exact on every machine.
+/// An approximately normal number: the sum of twelve uniform numbers has variance 1 and mean 6. The usual methods
+/// need a logarithm or a cosine, whose last bits differ between machines.
 fn nearly_normal(random: &mut Random) -> f64 {
     (0..12).map(|_| random.fraction()).sum::<f64>() - 6.0
 }

@@ -1,12 +1,13 @@
-//! A histogram of the sizes of a tensor's values.
+//! A histogram of the magnitudes of a tensor's values, with four bins for each power of two.
 
-/// Octaves counted on each side of 1. No format reaches further.
+/// The histogram runs from `2^-REACH` to `2^REACH`. No format holds a value outside that range.
 const REACH: u64 = 48;
-/// An octave has two to this power of bins.
+/// Each power of two is divided into `2^BIN_BITS` bins.
 const BIN_BITS: u32 = 2;
 const BINS: usize = (2 * REACH as usize) << BIN_BITS;
-/// A bin is the top bits of a float: its exponent and the start of its mantissa.
+/// Shifting an `f64` right by this leaves its exponent and the top of its mantissa, which number its bin.
 const SHIFT: u32 = f64::MANTISSA_DIGITS - 1 - BIN_BITS;
+/// The number that the shift gives for `2^-REACH`.
 const FIRST_BIN: u64 = (f64::MAX_EXP as u64 - 1 - REACH) << BIN_BITS;
 
 /// Zeros are not counted, since any format holds them.
@@ -30,7 +31,7 @@ impl Magnitudes {
         self.counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
     }
 
-    /// A magnitude that all but `share` of the values are below. Zero if there are none.
+    /// The least bin edge that at most `share` of the values reach. Zero if the histogram is empty.
     pub fn bound_of_all_but(&self, share: f64) -> f64 {
         let allowed = (share * self.counts.iter().sum::<u64>() as f64) as u64;
         let mut above = 0;

@@ -29,18 +29,18 @@ use crate::{
     numerics::Values,
 };
 
-/// Trains one graph. An example has from 1 to `context` tokens, all inside the vocabulary.
+/// An engine trains one graph. Each example must have from 1 to `context` tokens, all inside the vocabulary.
 pub trait Engine {
     fn graph(&self) -> &Graph;
 
-    /// Sets every persistent tensor, rounding to its format. Optimizer state that is left out becomes zero.
-    /// Sets the frozen weights too, of which one that is left out stays as it is.
+    /// Sets the weights and the optimizer's state, rounding each value to its tensor's format. Optimizer state that
+    /// `tensors` lacks becomes zero. A frozen weight that `tensors` lacks keeps its values.
     fn load(&mut self, tensors: &Tensors) -> Result<()>;
 
     /// The exact value of every persistent tensor.
     fn read(&mut self) -> Result<Tensors>;
 
-    /// Runs the step that has `step` steps before it. Gives its loss in nats, summed over the targets.
+    /// Runs step number `step`, counted from zero. Gives its loss in nats, summed over the targets.
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64>;
 
     /// Runs one step for each batch, starting with step `first`, and gives their losses.
@@ -48,10 +48,10 @@ pub trait Engine {
         (first..).zip(batches).map(|(step, examples)| self.step(step, examples)).collect()
     }
 
-    /// Positions by vocabulary. It changes no weight.
+    /// The logits of `tokens`, with the shape [positions, vocabulary]. No weight changes.
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>>;
 
-    /// One row of [`Engine::logits`]. An engine may keep the keys and values of the tokens that it saw last.
+    /// The logits at one position. An engine may reuse attention's keys and values from its previous call.
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
         let vocabulary = self.graph()[self.graph().logits].columns.end;
         Ok(self.logits(tokens)?[position * vocabulary..][..vocabulary].into())
@@ -62,12 +62,12 @@ pub trait Engine {
         Saturations::default()
     }
 
-    /// Those in all calls of [`Engine::logits`] so far.
+    /// The results that saturated in all calls of [`Engine::logits`] so far.
     fn scoring_saturations(&self) -> Saturations {
         Saturations::default()
     }
 
-    /// Starts [`Engine::ranges`] anew, which may slow later steps.
+    /// Clears [`Engine::ranges`] and starts recording them, which may slow later steps.
     fn track_ranges(&mut self) {}
 
     /// The largest magnitude written to each tensor while tracking. Empty if the engine cannot tell.
@@ -84,7 +84,7 @@ pub struct Saturations {
 }
 
 impl Saturations {
-    /// From one count for each tensor of the graph.
+    /// `counts` has one entry for each tensor of the graph.
     fn new(graph: &Graph, counts: &[u64]) -> Self {
         let counted = graph.tensors.iter().zip(counts).filter(|&(_, &count)| count > 0);
         let by_tensor = counted.map(|(tensor, &count)| (tensor.name.clone(), count)).collect();
@@ -114,7 +114,7 @@ fn all_to_load(graph: &Graph, tensors: &Tensors) -> Result<Vec<(TensorId, Values
     given.map(|id| Ok((id, values_to_load(&graph[id], tensors)?))).collect()
 }
 
-/// [`Engine::ranges`], from one magnitude for each tensor of the graph.
+/// The result of [`Engine::ranges`]. `magnitudes` has one entry for each tensor of the graph.
 fn ranges_by_name(graph: &Graph, magnitudes: impl Iterator<Item = f64>) -> BTreeMap<String, f64> {
     let is_written = |tensor: &Tensor| {
         !matches!(tensor.role, Role::Input(_) | Role::Constant(_) | Role::Pattern(_) | Role::Frozen)

@@ -1,4 +1,5 @@
-//! What all engines need to know of a node's loops and of the example that it runs on.
+//! What all engines share in a pass over one example: the bounds of a node's loops, the strides of its operands,
+//! and the values of the inputs.
 
 use std::ops::Range;
 
@@ -46,16 +47,17 @@ pub(super) fn depths(node: &Node, length: usize, row: usize, column: usize) -> R
     }
 }
 
-/// Of `depths`, the one at which a one-hot term's `token` is not zero.
+/// The depths at which a one-hot term is not zero: only `token`, and only if `depths` contains it.
 pub(super) fn hot_depth(depths: Range<usize>, token: usize) -> Range<usize> {
     depths.start.max(token)..depths.end.min(token + 1)
 }
 
-/// The tokens of the last forward pass, while its keys and values still stand.
+/// The tokens of the last forward pass, whose keys and values are still in the engine's tensors. It is empty once
+/// the weights have changed.
 #[derive(Default)]
-pub(super) struct Seen(Vec<u32>);
+pub(super) struct CachedTokens(Vec<u32>);
 
-impl Seen {
+impl CachedTokens {
     pub fn forget(&mut self) {
         self.0.clear();
     }
@@ -65,7 +67,8 @@ impl Seen {
         !self.0.is_empty()
     }
 
-    /// The first position that a pass over `tokens` must compute, to have the logits from `wanted` on.
+    /// Records `tokens`, and gives the first position that the forward pass must compute to have the logits from
+    /// position `wanted` on. The results of earlier positions are left from the previous pass.
     pub fn replace(&mut self, graph: &Graph, tokens: &[u32], wanted: usize) -> usize {
         let same = self.0.iter().zip(tokens).take_while(|(old, new)| old == new).count();
         tokens.clone_into(&mut self.0);
@@ -73,7 +76,7 @@ impl Seen {
     }
 }
 
-/// How far an operand moves in its tensor's elements for one turn of each loop.
+/// How many elements an operand moves in its tensor for one iteration of each loop.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Strides {
     pub row: usize,
@@ -99,12 +102,12 @@ impl Strides {
     }
 }
 
-/// The rates of the step that has `step` steps before it.
+/// The rates of step number `step`, counted from zero.
 pub fn rates(train: &Train, step: u64, examples: &[Example]) -> Rates {
     Rates::new(train, step, examples.iter().map(Example::target_count).sum())
 }
 
-/// An example to run forward only.
+/// An example with no targets, for a forward pass alone.
 pub(super) fn without_targets(tokens: &[u32]) -> Example {
     Example { tokens: tokens.to_vec(), targets: vec![None; tokens.len()] }
 }

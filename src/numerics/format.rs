@@ -4,12 +4,14 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// Two's complement with `bits` bits, whose unit is `2^-fraction`. Written Qm.n, with m + n = `bits`.
+/// A two's complement number of `bits` bits, whose unit is `2^-fraction`. It is written Qm.n, where n is `fraction`
+/// and m + n is `bits`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Format {
     pub bits: u32,
-    /// May be negative or exceed `bits`, for values that are all large or all small.
+    /// The bits below the binary point. This may be negative if all values are large, or exceed `bits` if all are
+    /// small.
     pub fraction: i32,
 }
 
@@ -19,11 +21,12 @@ impl Format {
     /// How far the binary point may lie outside the bits.
     pub const MAX_OVERHANG: i32 = 16;
 
+    /// The format Q`integer`.`fraction`.
     pub const fn q(integer: i32, fraction: i32) -> Self {
         Self { bits: (integer + fraction) as u32, fraction }
     }
 
-    /// The finest format of `bits` bits that holds `magnitude`, which is above zero.
+    /// The finest format of `bits` bits that holds `magnitude` without saturating. `magnitude` must be above zero.
     pub fn holding(magnitude: f64, bits: u32) -> Self {
         let format = Self { bits, fraction: bits as i32 - 2 - libm::ilogb(magnitude) };
         let rounds_over = (magnitude / format.unit()).round() > format.max() as f64;
@@ -35,34 +38,39 @@ impl Format {
         self.bits as i32 - self.fraction
     }
 
+    /// The real value of the lowest bit.
     pub fn unit(self) -> f64 {
-        // The exponent's field of an f64. A large model is quantized a value at a time.
+        // This builds the power of two from its exponent's bits. `powi` would be too slow, since loading a large
+        // model calls this once for each weight.
         f64::from_bits(((f64::MAX_EXP - 1 - self.fraction) as u64) << (f64::MANTISSA_DIGITS - 1))
     }
 
-    /// The magnitude that saturates.
+    /// The least positive real value that the format cannot hold.
     pub fn limit(self) -> f64 {
         2f64.powi(self.integer() - 1)
     }
 
-    /// The fewest integer bits whose limit is not below `magnitude`, which is above zero.
+    /// The fewest integer bits for which [`Self::limit`] is at least `magnitude`, which must be above zero.
     pub fn integer_bits_above(magnitude: f64) -> i32 {
         libm::ilogb(magnitude.next_down()) + 2
     }
 
+    /// The least value, in units.
     pub fn min(self) -> i64 {
         -(1 << (self.bits - 1))
     }
 
+    /// The greatest value, in units.
     pub fn max(self) -> i64 {
         (1 << (self.bits - 1)) - 1
     }
 
-    /// The nearest value in units, saturated.
+    /// Rounds a real value to the nearest whole number of units, and saturates it.
     pub fn quantize(self, value: f64) -> i32 {
         ((value / self.unit()).round() as i64).clamp(self.min(), self.max()) as i32
     }
 
+    /// The real value of so many units.
     pub fn value(self, units: i32) -> f64 {
         f64::from(units) * self.unit()
     }
@@ -83,7 +91,9 @@ impl FromStr for Format {
         let Some((integer, fraction)) = numbers.map(|(m, n)| (i32::from(m), i32::from(n))) else {
             return Err(format!("{text:?} is not a format: write Qm.n, such as \"Q4.12\", with m + n bits"));
         };
-        let (bits, fewest, most) = (integer + fraction, Self::MIN_BITS as i32, Self::MAX_BITS as i32);
+        let bits = integer + fraction;
+        let fewest = Self::MIN_BITS as i32;
+        let most = Self::MAX_BITS as i32;
         if !(fewest..=most).contains(&bits) {
             return Err(format!("{text} has {bits} bits: m + n must be from {fewest} to {most}"));
         }
@@ -108,16 +118,16 @@ impl TryFrom<String> for Format {
     }
 }
 
-/// What is added to the guard bits before they are dropped.
+/// How a result is rounded: what is added to its guard bits before they are dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Rounding {
-    /// Nothing. The graph uses it; a config cannot choose it.
+    /// Adds nothing. Only the graph's own nodes use this: a config cannot choose it.
     #[serde(skip)]
     Floor,
-    /// One half, so that ties go up.
+    /// Adds half a unit, so ties round up.
     Nearest,
-    /// The element's [noise](super::noise).
+    /// Adds the element's [noise](super::noise), from zero up to one unit.
     Stochastic,
 }
 

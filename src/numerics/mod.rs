@@ -1,6 +1,7 @@
 //! Number formats, and the constants and tables that the golden model and the chip share.
 //!
-//! Nothing here computes a step: each of the two has its own arithmetic.
+//! No arithmetic of a step is here. The golden model and the chip each have their own, so that one checks the
+//! other.
 
 mod format;
 pub mod noise;
@@ -18,10 +19,11 @@ pub type Tensors = std::collections::BTreeMap<String, Values>;
 /// Bits kept below a result's last place while its addend and rounding offset are added.
 pub const GUARD_BITS: u32 = 10;
 
-/// Integer bits of a base-2 logarithm, sign included: it spans sixteen octaves.
+/// Integer bits of a base-2 logarithm, sign included. Logarithms thus run from -8 to 8.
 pub const LOG_INTEGER_BITS: u32 = 4;
 
-/// Fraction bits that scaling by a power of two adds to its operand: one for each octave below 1.
+/// The fraction bits that multiplying by a power of two adds to an operand. The least power is 2^-8, which adds
+/// eight.
 pub const SCALE_FRACTION_BITS: u32 = 1 << (LOG_INTEGER_BITS - 1);
 
 /// An operand also holds token ids and logarithms, so it is never narrower than this.

@@ -1,14 +1,16 @@
-//! SplitMix64, spelt out so that no dependency's version can change a run's results.
+//! The SplitMix64 random number generator. It is written out here, so that no update of a dependency can change the
+//! results of a run.
 
-/// A stream of random numbers that follows from its keys alone.
+/// A sequence of random numbers that depends only on the keys that it was made with.
 #[derive(Clone, Debug)]
 pub struct Random {
     state: u64,
 }
 
+/// SplitMix64's step: 2^64 divided by the golden ratio.
 const INCREMENT: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// A bijection that spreads each bit over the whole word.
+/// SplitMix64's output function. It is one-to-one, and each bit of `word` affects every bit of the result.
 pub fn mix(word: u64) -> u64 {
     let mut word = word.wrapping_add(INCREMENT);
     word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -27,12 +29,12 @@ impl Random {
         word
     }
 
-    /// From 0 up to, but not including, `bound`.
+    /// A uniform integer from 0 up to, but not including, `bound`.
     pub fn below(&mut self, bound: usize) -> usize {
         ((u128::from(self.word()) * bound as u128) >> 64) as usize
     }
 
-    /// From 0 up to, but not including, 1.
+    /// A uniform real number from 0 up to, but not including, 1.
     pub fn fraction(&mut self) -> f64 {
         (self.word() >> (64 - f64::MANTISSA_DIGITS)) as f64 / (1u64 << f64::MANTISSA_DIGITS) as f64
     }

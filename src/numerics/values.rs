@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-/// Row after row. A copy shares them, since a pretrained model has hundreds of megabytes.
+/// A tensor's values, row after row. Clones share one allocation, since a pretrained model has hundreds of
+/// megabytes.
 #[derive(Clone, Debug)]
 pub enum Values {
     Single(Arc<Vec<f32>>),
@@ -52,6 +53,7 @@ impl Values {
         self.iter().fold(0.0, |peak, value| if value.abs() > peak { value.abs() } else { peak })
     }
 
+    /// Whether an `f32` holds every value exactly.
     pub fn fits_single(&self) -> bool {
         matches!(self, Self::Single(_)) || self.iter().all(|value| f64::from(value as f32) == value)
     }

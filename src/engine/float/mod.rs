@@ -7,10 +7,10 @@ use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::Result;
 
-use self::nodes::State;
+use self::nodes::FloatState;
 use super::{
     Engine, Tensors, all_to_load,
-    pass::{self, Seen},
+    pass::{self, CachedTokens},
     ranges_by_name,
 };
 use crate::{
@@ -22,27 +22,30 @@ use crate::{
 pub struct Float {
     graph: Graph,
     train: Train,
-    state: State,
-    seen: Seen,
+    state: FloatState,
+    cached: CachedTokens,
 }
 
 impl Float {
     pub fn new(graph: &Graph, train: &Train) -> Self {
         let values =
             graph.tensors.iter().map(|tensor| tensor.constants().unwrap_or_else(|| vec![0.0; tensor.len()]));
-        let state = State { values: values.collect(), ..State::default() };
-        Self { graph: graph.clone(), train: train.clone(), state, seen: Seen::default() }
+        let state = FloatState { values: values.collect(), ..FloatState::default() };
+        Self { graph: graph.clone(), train: train.clone(), state, cached: CachedTokens::default() }
     }
 
-    /// The logits of these positions.
+    /// Runs the forward pass on `tokens`, and gives the logits at `positions`.
     fn forward(&mut self, tokens: &[u32], positions: Range<usize>) -> Vec<f64> {
-        let (graph, state, rates) = (&self.graph, &mut self.state, Rates::unused(&self.train));
+        let graph = &self.graph;
+        let state = &mut self.state;
+        let rates = Rates::unused(&self.train);
+        // Only training counts towards the ranges, so they are set aside during this pass.
         let ranges = std::mem::take(&mut state.ranges);
         state.feed(graph, &pass::without_targets(tokens), &rates);
-        if !self.seen.has_weights() {
+        if !self.cached.has_weights() {
             state.run(graph, &graph.prologue, 0..0, &rates);
         }
-        let first = self.seen.replace(graph, tokens, positions.start);
+        let first = self.cached.replace(graph, tokens, positions.start);
         state.run(graph, &graph.forward, first..tokens.len(), &rates);
         state.ranges = ranges;
         let vocabulary = graph[graph.logits].columns.end;
@@ -56,7 +59,7 @@ impl Engine for Float {
     }
 
     fn load(&mut self, tensors: &Tensors) -> Result<()> {
-        self.seen.forget();
+        self.cached.forget();
         for (id, values) in all_to_load(&self.graph, tensors)? {
             self.state.values[id.0] = values.to_vec();
         }
@@ -69,9 +72,11 @@ impl Engine for Float {
     }
 
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
-        let (graph, state, rates) = (&self.graph, &mut self.state, pass::rates(&self.train, step, examples));
+        let graph = &self.graph;
+        let state = &mut self.state;
+        let rates = pass::rates(&self.train, step, examples);
         let mut loss = 0.0;
-        self.seen.forget();
+        self.cached.forget();
         state.run(graph, &graph.prologue, 0..0, &rates);
         for example in examples {
             state.feed(graph, example, &rates);

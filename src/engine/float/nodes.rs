@@ -2,26 +2,27 @@
 
 use std::ops::Range;
 
-use super::terms::Factors;
+use super::terms::SumOperands;
 use crate::{
     data::Example,
     engine::pass::{self, Strides},
     graph::{Addend, Finish, Graph, Node, Power, Rates, Role},
 };
 
-/// Under a causal mask, a product of so many rows wastes little on results that do not exist.
+/// A matrix product under a causal mask is computed this many rows at a time. The library multiplies whole
+/// rectangles, so fewer rows waste less work on masked results.
 const CAUSAL_BAND: usize = 32;
 
 #[derive(Default)]
-pub struct State {
+pub struct FloatState {
     pub values: Vec<Vec<f64>>,
-    /// One for each tensor, or none when ranges are not tracked.
+    /// The largest magnitude written to each tensor. Empty when ranges are not tracked.
     pub ranges: Vec<f64>,
-    /// Those of the rows that are being computed.
+    /// The sums of the rows that are being computed.
     pub sums: Vec<f64>,
 }
 
-impl State {
+impl FloatState {
     pub fn feed(&mut self, graph: &Graph, example: &Example, rates: &Rates) {
         for (tensor, values) in graph.tensors.iter().zip(&mut self.values) {
             let Role::Input(input) = tensor.role else { continue };
@@ -31,14 +32,17 @@ impl State {
         }
     }
 
-    /// The rows of the tokens before `positions` are left as they are.
+    /// Runs `nodes` on an example of `positions.end` tokens. Results for the tokens before `positions.start` are
+    /// kept from the previous pass.
     pub fn run(&mut self, graph: &Graph, nodes: &[Node], positions: Range<usize>, rates: &Rates) {
         let length = positions.end;
         for node in nodes {
-            let (rows, columns) = (node.rows.indices(length), node.columns.indices(length));
+            let rows = node.rows.indices(length);
+            let columns = node.columns.indices(length);
+            // In fixed point this node's sum stands in for Adam's epsilon. Here `finish_row` adds the true epsilon.
             let is_left_out = matches!(node.finish, Finish::Log { power: Power::HalfWithEpsilon, .. });
             let sum = node.sum.filter(|_| !is_left_out);
-            let is_matrix = sum.is_some_and(Factors::make_a_matrix_product);
+            let is_matrix = sum.is_some_and(SumOperands::is_matrix_product);
             let band = match (is_matrix, node.causal) {
                 (false, _) => 1,
                 (true, Some(_)) => CAUSAL_BAND,
@@ -49,9 +53,9 @@ impl State {
                 let rows = first..rows.end.min(first + band);
                 self.sums.clear();
                 self.sums.resize(rows.len() * columns.len(), 0.0);
-                match sum.map(|sum| Factors::new(graph, node, sum, &self.values, length)) {
-                    Some(factors) if is_matrix => factors.multiply(rows.clone(), &mut self.sums),
-                    Some(factors) => factors.sum_row(first, &mut self.sums),
+                match sum.map(|sum| SumOperands::new(graph, node, sum, &self.values, length)) {
+                    Some(operands) if is_matrix => operands.multiply(rows.clone(), &mut self.sums),
+                    Some(operands) => operands.sum_row(first, &mut self.sums),
                     None => {}
                 }
                 for row in rows {
@@ -63,7 +67,7 @@ impl State {
         }
     }
 
-    /// The sum of the first of `columns` is at `start`.
+    /// Turns the sums of one row into results and stores them. The row's sums begin at `self.sums[start]`.
     fn finish_row(
         &mut self,
         graph: &Graph,

@@ -1,4 +1,4 @@
-//! A node's sums: a matrix product by a library's kernels, and any other row by row.
+//! Computes a node's sums. A matrix product goes to `ndarray`, and any other sum is computed row by row.
 
 use std::ops::Range;
 
@@ -10,7 +10,8 @@ use crate::{
     numerics::Tables,
 };
 
-pub struct Factors<'a> {
+/// The values and strides of a sum's `a` and `b`, for an example of `length` tokens.
+pub struct SumOperands<'a> {
     node: &'a Node,
     term: Term,
     a: (&'a [f64], Strides),
@@ -22,8 +23,8 @@ fn union(one: Range<usize>, other: Range<usize>) -> Range<usize> {
     one.start.min(other.start)..one.end.max(other.end)
 }
 
-impl<'a> Factors<'a> {
-    pub fn make_a_matrix_product(sum: Sum) -> bool {
+impl<'a> SumOperands<'a> {
+    pub fn is_matrix_product(sum: Sum) -> bool {
         let spans = |operand: Operand, axis| operand.follows(axis) && operand.follows(Axis::Depth);
         sum.term == Term::Product && spans(sum.a, Axis::Row) && spans(sum.b, Axis::Column)
     }
@@ -34,10 +35,12 @@ impl<'a> Factors<'a> {
         Self { node, term: sum.term, a, b, length }
     }
 
-    /// Scores that a causal mask leaves out are never written, and so are zeros to multiply.
+    /// Computes some `rows` of a matrix product. The attention scores that a causal mask leaves out are never
+    /// written, so they stay zero and can be multiplied like the rest.
     pub fn multiply(&self, rows: Range<usize>, sums: &mut [f64]) {
         let Self { node, a: (a, a_strides), b: (b, b_strides), length, .. } = *self;
-        let (all, ends) = (node.columns.indices(length), [rows.start, rows.end - 1]);
+        let all = node.columns.indices(length);
+        let ends = [rows.start, rows.end - 1];
         let [first, last] = ends.map(|row| pass::columns(node, length, row));
         let columns = union(first, last);
         let depths = |row, column| pass::depths(node, length, row, column);
@@ -70,12 +73,13 @@ impl<'a> Factors<'a> {
         }
     }
 
-    /// The columns of `row`, and their sums.
+    /// The columns that the node writes in `row`, and the part of `sums` that belongs to them.
     fn own<'s>(&self, row: usize, sums: &'s mut [f64]) -> (Range<usize>, &'s mut [f64]) {
         let columns = pass::columns(self.node, self.length, row);
         (columns.clone(), &mut sums[columns.start - self.node.columns.start..][..columns.len()])
     }
 
+    /// Combines the terms of each result in `row` with `join`, which adds them or keeps the larger.
     fn fold(
         &self,
         row: usize,
@@ -83,39 +87,45 @@ impl<'a> Factors<'a> {
         join: impl Fn(f64, f64) -> f64,
         term: impl Fn(f64, f64) -> f64,
     ) {
-        let ((a, a_strides), (b, b_strides)) = (self.a, self.b);
+        let (a, a_strides) = self.a;
+        let (b, b_strides) = self.b;
         let (columns, sums) = self.own(row, sums);
         let depths = |column| pass::depths(self.node, self.length, row, column);
         let from = |column, depth| {
             (&a[a_strides.offset(row, column, depth)..], &b[b_strides.offset(row, column, depth)..])
         };
+        // The depth is the inner loop if `a` is stored along it, or if the mask gives each column other depths.
         if a_strides.depth == 1 || depths(columns.start) != depths(columns.end - 1) {
             for (column, total) in columns.zip(sums) {
                 let (a, b) = from(column, depths(column).start);
-                let term = |turn| term(a[turn * a_strides.depth], b[turn * b_strides.depth]);
+                let term = |iteration| term(a[iteration * a_strides.depth], b[iteration * b_strides.depth]);
                 *total = (0..depths(column).len()).map(term).fold(*total, &join);
             }
             return;
         }
         for (a, b) in depths(columns.start).map(|depth| from(columns.start, depth)) {
-            let (totals, (first_a, first_b)) = (sums.iter_mut(), (a[0], b[0]));
+            let totals = sums.iter_mut();
+            let first_a = a[0];
+            let first_b = b[0];
             let add = |total: &mut f64, a, b| *total = join(*total, term(a, b));
-            // The usual strides have loops of their own, which the compiler turns into vectors.
+            // The common strides have loops of their own, so that the Rust compiler can vectorise them.
             match (a_strides.column, b_strides.column) {
                 (1, 1) => totals.zip(a).zip(b).for_each(|((total, &a), &b)| add(total, a, b)),
                 (1, 0) => totals.zip(a).for_each(|(total, &a)| add(total, a, first_b)),
                 (0, 1) => totals.zip(b).for_each(|(total, &b)| add(total, first_a, b)),
                 (a_step, b_step) => totals
                     .enumerate()
-                    .for_each(|(turn, total)| add(total, a[turn * a_step], b[turn * b_step])),
+                    .for_each(|(iteration, total)| add(total, a[iteration * a_step], b[iteration * b_step])),
             }
         }
     }
 
     fn one_hot(&self, axis: Axis, row: usize, sums: &mut [f64]) {
-        let ((tokens, token_strides), (b, b_strides)) = (self.a, self.b);
+        let (tokens, token_strides) = self.a;
+        let (b, b_strides) = self.b;
         let (all, sums) = self.own(row, sums);
-        let (first, depths) = (all.start, self.node.span(Axis::Depth).indices(self.length));
+        let first = all.start;
+        let depths = self.node.span(Axis::Depth).indices(self.length);
         let token = |column, depth| tokens[token_strides.offset(row, column, depth)] as usize;
         let mut add = |column: usize, depth| sums[column - first] += b[b_strides.offset(row, column, depth)];
         match axis {

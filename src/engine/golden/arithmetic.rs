@@ -7,7 +7,8 @@ use crate::{
 
 /// One term of a sum. `index` gives the row, column and depth.
 pub fn term(term: Term, a: i32, b: i32, b_format: Format, index: [usize; 3], tables: &Tables) -> i128 {
-    let (a, b) = (i128::from(a), i128::from(b));
+    let a = i128::from(a);
+    let b = i128::from(b);
     let log_format = tables.log_format();
     let from_gelu_table = |table: &[i32]| {
         let format = tables.gelu_index;
@@ -27,13 +28,14 @@ pub fn term(term: Term, a: i32, b: i32, b_format: Format, index: [usize; 3], tab
     }
 }
 
+/// `a * 2^logarithm`, with `SCALE_FRACTION_BITS` more fraction bits than `a` has.
 fn scale(a: i128, logarithm: i128, tables: &Tables) -> i128 {
     let raised = (logarithm + (i128::from(SCALE_FRACTION_BITS) << tables.log_fraction)) as usize;
     let mantissa = i128::from(tables.exp2[raised % tables.exp2.len()]);
     (a * mantissa) << (raised >> tables.log_fraction) >> tables.exp2_fraction()
 }
 
-/// `floor(value * 2^shift)`, held at a size that saturates every format.
+/// `floor(value * 2^shift)`. A result beyond 2^120 is clamped to that, which still saturates every format.
 pub fn shift_left(value: i128, shift: i32) -> i128 {
     const HUGE_BITS: u32 = 120;
     if shift <= 0 {
@@ -50,7 +52,8 @@ pub fn rounding_offset(rounding: Rounding, key: u16, salt: u16, row: usize, colu
         Rounding::Floor => 0,
         Rounding::Nearest => 1 << (GUARD_BITS - 1),
         Rounding::Stochastic => {
-            let (mut x, mut y) = (column as u16 ^ key, row as u16 ^ salt);
+            let mut x = column as u16 ^ key;
+            let mut y = row as u16 ^ salt;
             for _ in 0..noise::ROUNDS {
                 x = x.rotate_right(noise::RIGHT).wrapping_add(y) ^ key;
                 y = y.rotate_left(noise::LEFT) ^ x;
@@ -60,7 +63,7 @@ pub fn rounding_offset(rounding: Rounding, key: u16, salt: u16, row: usize, colu
     }
 }
 
-/// A total with its guard bits, held inside `format`.
+/// Clamps a total, which still has its guard bits, to the range of `format`.
 pub fn saturate(total: i128, format: Format) -> i64 {
     let limit = 1 << (format.bits + GUARD_BITS - 1);
     total.clamp(-limit, limit - 1) as i64
@@ -71,11 +74,15 @@ pub fn logarithm(total: i64, power: Power, offset: i32, tables: &Tables) -> i32 
     logarithm_by(power, offset, tables)(total)
 }
 
-/// The same, for many totals.
+/// [`logarithm`] as a function of the total alone, so that a loop prepares its constants once.
 #[inline(always)]
 pub fn logarithm_by(power: Power, offset: i32, tables: &Tables) -> impl Fn(i64) -> i32 {
-    let (index_bits, table, format) = (tables.log_fraction + 1, &tables.log2[..], tables.log_format());
-    let (factor, least, most) = (if power == Power::One { 2 } else { 1 }, format.min(), format.max());
+    let index_bits = tables.log_fraction + 1;
+    let table = &tables.log2[..];
+    let format = tables.log_format();
+    let factor = if power == Power::One { 2 } else { 1 };
+    let least = format.min();
+    let most = format.max();
     move |total| {
         let total = total.max(1);
         let top = total.ilog2();

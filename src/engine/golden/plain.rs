@@ -1,4 +1,5 @@
-//! The plain golden engine: one result at a time. It is the oracle of the fast engine and of the chip.
+//! The plain golden engine, which computes one result at a time. The fast engine and the chip are tested against
+//! it.
 
 use anyhow::Result;
 
@@ -17,47 +18,50 @@ use crate::{
 pub struct Plain {
     graph: Graph,
     train: Train,
-    state: State,
+    state: PlainState,
 }
 
 /// A node that has just run.
 pub struct Written<'a> {
     pub node: &'a Node,
-    /// The example's place in its step. The prologue goes with the first, and the epilogue with the last.
+    /// The example's index in its step. The prologue counts as part of the first example, and the epilogue of the
+    /// last.
     pub example: usize,
     /// All of `node.out`, row after row, with `columns.end` elements in each.
     pub units: &'a [i32],
 }
 
-struct State {
+struct PlainState {
     units: Vec<Vec<i32>>,
     saturations: Vec<u64>,
 }
 
-/// What a node's results depend on, besides tensors.
+/// What a node's results depend on in one pass over an example, besides the tensors.
 #[derive(Clone, Copy)]
 pub(super) struct Pass {
+    /// The example's number of tokens.
     pub length: usize,
-    /// The results for the tokens before this one may be left as they are.
+    /// The first token to compute. Results for earlier tokens may be kept from the previous pass.
     pub first: usize,
+    /// The key of the rounding noise.
     pub key: u16,
     pub rate_exponent: i32,
 }
 
 impl Pass {
-    /// For example number `index` of a step.
+    /// The pass over example number `index` of a step.
     pub fn new(train: &Train, rates: &Rates, step: u64, index: usize, example: &Example) -> Self {
         let key = noise::key(train.seed, step, index as u64);
         Self { length: example.tokens.len(), first: 0, key, rate_exponent: rates.exponent }
     }
 
-    /// A forward pass alone has no rate, and the same noise each time.
+    /// A forward pass outside training. It has no learning rate, and uses the same noise each time.
     pub fn forward(tokens: &[u32]) -> Self {
         Self { length: tokens.len(), first: 0, key: 0, rate_exponent: 0 }
     }
 }
 
-/// An element of an input tensor, as fixed-point engines and chips hold it. Token ids never saturate.
+/// An element of an input tensor, in units. Token ids are stored as they are, so that no format can saturate them.
 pub(super) fn input_units(
     tensor: &Tensor,
     input: Input,
@@ -75,18 +79,21 @@ impl Plain {
             .tensors
             .iter()
             .map(|tensor| tensor.constant_units().unwrap_or_else(|| vec![0; tensor.len()]));
-        let state = State { units: units.collect(), saturations: vec![0; graph.tensors.len()] };
+        let state = PlainState { units: units.collect(), saturations: vec![0; graph.tensors.len()] };
         Self { graph: graph.clone(), train: train.clone(), state }
     }
 
-    /// A tensor as it stands, row after row.
+    /// A tensor's present values in units, row after row.
     pub fn units(&self, id: TensorId) -> &[i32] {
         &self.state.units[id.0]
     }
 
-    /// [`Engine::step`], calling `watch` after each node, in the order of [`Graph::nodes`] for each example.
+    /// Runs [`Engine::step`], and calls `watch` after each node. Each example's nodes run in the order of
+    /// [`Graph::nodes`].
     pub fn watched_step(&mut self, step: u64, examples: &[Example], mut watch: impl FnMut(Written)) -> f64 {
-        let (graph, state, rates) = (&self.graph, &mut self.state, pass::rates(&self.train, step, examples));
+        let graph = &self.graph;
+        let state = &mut self.state;
+        let rates = pass::rates(&self.train, step, examples);
         let mut loss = 0.0;
         for (index, example) in examples.iter().enumerate() {
             let pass = Pass::new(&self.train, &rates, step, index, example);
@@ -147,7 +154,7 @@ impl Engine for Plain {
     }
 }
 
-impl State {
+impl PlainState {
     fn feed(&mut self, graph: &Graph, example: &Example, rates: &Rates) {
         for (tensor, units) in graph.tensors.iter().zip(&mut self.units) {
             let Role::Input(input) = tensor.role else { continue };
@@ -157,9 +164,10 @@ impl State {
         }
     }
 
-    /// Runs one node, and gives the number of its saturations that count.
+    /// Runs one node, and gives the number of results that saturated, or zero for a `quiet` node.
     fn run(&mut self, graph: &Graph, node: &Node, pass: Pass) -> u64 {
-        let (salt, mut saturations) = (noise::salt(&node.name), 0);
+        let salt = noise::salt(&node.name);
+        let mut saturations = 0;
         for (row, column) in pass::results(node, pass.length) {
             let element = |operand: Operand, [row, column, depth]: [usize; 3]| {
                 self.units[operand.tensor.0][Strides::new(graph, operand).offset(row, column, depth)]
@@ -182,7 +190,8 @@ pub(super) fn result(
     column: usize,
     element: impl Fn(Operand, [usize; 3]) -> i32,
 ) -> (i32, bool) {
-    let (format, here) = (node.rounded_format(graph), [row, column, 0]);
+    let format = node.rounded_format(graph);
+    let here = [row, column, 0];
     let fraction = format.fraction + GUARD_BITS as i32;
     let mut total = rounding_offset(node.rounding, pass.key, salt, row, column);
     if let Some(sum) = node.sum {
@@ -191,7 +200,8 @@ pub(super) fn result(
             depths = pass::hot_depth(depths, element(sum.a, here) as usize);
         }
         let terms = depths.map(|depth| {
-            let (index, b_format) = ([row, column, depth], graph[sum.b.tensor].format);
+            let index = [row, column, depth];
+            let b_format = graph[sum.b.tensor].format;
             term(sum.term, element(sum.a, index), element(sum.b, index), b_format, index, &graph.tables)
         });
         let exact = if sum.term == Term::Max { terms.max().unwrap_or(0) } else { terms.sum() };

@@ -1,4 +1,4 @@
-//! The engines against the vectors that `tests/oracle/reference.py` wrote.
+//! Checks the engines against PyTorch's results, which `tests/oracle/reference.py` wrote to files.
 
 use safetensors::{Dtype, SafeTensors};
 
@@ -14,12 +14,13 @@ const SHAPES: [&str; 5] = ["microgpt", "layernorm", "odd-sizes", "gpt2", "encode
 const OPTIMIZERS: [&str; 6] = ["decay", "momentum", "adam", "mean", "clipped-momentum", "clipped-adam"];
 const TOLERANCE: f64 = 1e-9;
 
-struct Vector {
+/// One file of PyTorch's results: a config, with its inputs and its weights before and after training.
+struct Reference {
     config: Config,
     tensors: Tensors,
 }
 
-impl Vector {
+impl Reference {
     fn read(name: &str) -> Self {
         let path = format!("{}/tests/oracle/vectors/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
         let bytes = std::fs::read(path).unwrap();
@@ -44,6 +45,7 @@ impl Vector {
         Self { config, tensors: tensors.collect() }
     }
 
+    /// The tensors whose names start with `prefix`, without that prefix.
     fn under(&self, prefix: &str) -> Tensors {
         let stripped =
             |(name, values): (&String, &Values)| Some((name.strip_prefix(prefix)?.into(), values.clone()));
@@ -79,22 +81,22 @@ fn assert_close(what: &str, actual: &[f64], expected: &Values, tolerance: f64) {
 #[test]
 fn float_logits_equal_pytorchs() {
     for name in SHAPES {
-        let vector = Vector::read(name);
-        let logits = vector.start(Float::new).logits(&vector.batches()[0][0].tokens).unwrap();
-        assert_close(name, &logits, &vector.tensors["logits"], TOLERANCE);
+        let reference = Reference::read(name);
+        let logits = reference.start(Float::new).logits(&reference.batches()[0][0].tokens).unwrap();
+        assert_close(name, &logits, &reference.tensors["logits"], TOLERANCE);
     }
 }
 
 #[test]
 fn float_gradients_equal_pytorchs() {
     for name in SHAPES {
-        let mut vector = Vector::read(name);
+        let mut reference = Reference::read(name);
         // After one step, the momentum is the gradient.
-        vector.config.train.optimizer = Optimizer::Momentum;
-        let mut engine = vector.start(Float::new);
-        engine.step(0, &vector.batches()[0]).unwrap();
+        reference.config.train.optimizer = Optimizer::Momentum;
+        let mut engine = reference.start(Float::new);
+        engine.step(0, &reference.batches()[0]).unwrap();
         let state = engine.read().unwrap();
-        for (weight, gradient) in vector.under("gradient.") {
+        for (weight, gradient) in reference.under("gradient.") {
             let momentum = &state[&format!("optimizer.momentum.{weight}")];
             assert_close(&format!("{name}: {weight}"), &momentum.to_vec(), &gradient, TOLERANCE);
         }
@@ -104,12 +106,12 @@ fn float_gradients_equal_pytorchs() {
 #[test]
 fn float_training_equals_pytorchs_with_every_optimizer() {
     for name in SHAPES.into_iter().chain(OPTIMIZERS) {
-        let vector = Vector::read(name);
-        let mut engine = vector.start(Float::new);
-        let losses = engine.steps(0, &vector.batches()).unwrap();
-        assert_close(name, &losses, &vector.tensors["losses"], TOLERANCE);
+        let reference = Reference::read(name);
+        let mut engine = reference.start(Float::new);
+        let losses = engine.steps(0, &reference.batches()).unwrap();
+        assert_close(name, &losses, &reference.tensors["losses"], TOLERANCE);
         let weights = engine.read().unwrap();
-        for (weight, expected) in vector.under("after.") {
+        for (weight, expected) in reference.under("after.") {
             assert_close(&format!("{name}: {weight}"), &weights[&weight].to_vec(), &expected, TOLERANCE);
         }
     }
@@ -118,16 +120,17 @@ fn float_training_equals_pytorchs_with_every_optimizer() {
 #[test]
 fn golden_training_moves_the_weights_as_pytorch_does() {
     for name in SHAPES.into_iter().chain(OPTIMIZERS) {
-        let mut vector = Vector::read(name);
-        // These models are tiny, and so are their gradients.
-        vector.config.numerics.variance = Format::q(12, 20).into();
-        let mut engine = vector.start(Plain::new);
-        let losses = engine.steps(0, &vector.batches()).unwrap();
-        assert_close(name, &losses[..1], &vector.tensors["losses"].picked(0..1), 0.05);
+        let mut reference = Reference::read(name);
+        // These models have tiny gradients, whose squares need a finer format than the default.
+        reference.config.numerics.variance = Format::q(12, 20).into();
+        let mut engine = reference.start(Plain::new);
+        let losses = engine.steps(0, &reference.batches()).unwrap();
+        assert_close(name, &losses[..1], &reference.tensors["losses"].picked(0..1), 0.05);
 
-        let (before, weights) = (vector.under("before."), engine.read().unwrap());
+        let before = reference.under("before.");
+        let weights = engine.read().unwrap();
         let distance = |from: &Tensors| -> f64 {
-            let after = vector.under("after.");
+            let after = reference.under("after.");
             let pairs = after.iter().flat_map(|(name, values)| values.iter().zip(from[name].iter()));
             pairs.map(|(after, from)| (after - from).powi(2)).sum::<f64>().sqrt()
         };

@@ -1,22 +1,24 @@
-//! The inner loop of a matrix product in AVX-512, whose VNNI multiplies and adds 32 halves in one instruction.
+//! The inner loop of a matrix product in AVX-512, whose VNNI extension does 32 16-bit multiply-adds in one
+//! instruction.
 
 use std::arch::x86_64::*;
 
 use super::{
-    lanes::{Group, LANES},
-    tile::{Sixteen, SixteenLines},
+    lanes::{LANES, Vector},
+    microkernel::{Dots16, Kernel16},
 };
 
-pub fn sixteen() -> Option<Sixteen> {
-    let is_there = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni");
-    // SAFETY: the processor has both features.
-    is_there.then_some(|a, b| unsafe { dots(a, b) })
+/// The 16-line kernel, if this processor can run it.
+pub fn kernel16() -> Option<Kernel16> {
+    let is_present = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni");
+    // SAFETY: `dots` needs only these two features, and the closure is returned only if the processor has both.
+    is_present.then_some(|a, b| unsafe { dots(a, b) })
 }
 
 #[target_feature(enable = "avx512f,avx512vnni")]
-fn dots(a: &[Group], [first, second]: [&[Group]; 2]) -> SixteenLines {
-    // SAFETY: a block is 32 bytes, and aligned to them.
-    let load = |block: &Group| unsafe { _mm256_load_si256(std::ptr::from_ref(block).cast()) };
+fn dots(a: &[Vector], [first, second]: [&[Vector]; 2]) -> Dots16 {
+    // SAFETY: the load reads 32 bytes aligned to 32, which is the size and the alignment of a `Vector`.
+    let load = |vector: &Vector| unsafe { _mm256_load_si256(std::ptr::from_ref(vector).cast()) };
     let mut sums = [_mm512_setzero_si512(); LANES];
     for ((a, first), second) in a.iter().zip(first).zip(second) {
         let lines = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(load(first)), load(second));
@@ -24,6 +26,6 @@ fn dots(a: &[Group], [first, second]: [&[Group]; 2]) -> SixteenLines {
             *sum = _mm512_dpwssd_epi32(*sum, lines, _mm512_set1_epi32(pair.get()));
         }
     }
-    // SAFETY: both are 128 integers, for which any bits will do.
-    unsafe { std::mem::transmute::<[__m512i; LANES], SixteenLines>(sums) }
+    // SAFETY: both types are 128 `i32` with no padding, and every bit pattern is valid for both.
+    unsafe { std::mem::transmute::<[__m512i; LANES], Dots16>(sums) }
 }

@@ -1,75 +1,82 @@
-//! How a node's totals are lined up, and how large its sums may be in 32 and in 64 bits.
+//! The shifts that align a node's sum and addend, and the bounds that tell whether its totals fit 32 or 64 bits.
 
-use super::plan::{Kernel, Loop, Terms};
+use super::plan::{Kernel, NodeLoop, SumPlan};
 use crate::{
     graph::{Addend, Graph, Node, Term},
     numerics::{GUARD_BITS, Rounding, SCALE_FRACTION_BITS, Tables},
 };
 
-pub const NARROW_LIMIT: i64 = i32::MAX as i64;
-/// One less than the most, which stands for any bound that overflowed.
-const WIDE_LIMIT: i64 = i64::MAX - 1;
+pub const I32_LIMIT: i64 = i32::MAX as i64;
+/// `i64::MAX` itself stands for a bound that overflowed, so it must not count as fitting.
+const I64_LIMIT: i64 = i64::MAX - 1;
 
-/// How the addend joins the sum.
+/// When the addend is added to the sum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Joining {
+pub enum AddendStage {
     None,
     /// Before the guard bits are dropped.
     Early,
-    /// After, since it has no bits below the result's unit.
+    /// After the guard bits are dropped. That gives the same result when the addend has no bits below the result's
+    /// unit.
     Late,
     Mask,
 }
 
-/// Totals keep only the guard bits that can be other than zero, so that more of them fit 32 bits.
+/// How a node's total is formed. The total keeps only the guard bits that can be other than zero, so that more
+/// totals fit 32 bits.
 #[derive(Clone, Copy, Debug)]
 pub struct Shifts {
-    /// 1 or -1.
+    /// -1 if the sum is negated, and otherwise 1.
     pub sign: i32,
+    /// The number of guard bits that the total keeps.
     pub guard: i32,
-    /// To the left, as is `addend`.
+    /// The sum's shift to the left. A negative shift is to the right.
     pub sum: i32,
+    /// The addend's shift to the left.
     pub addend: i32,
-    /// `sum`, if it is to the right.
+    /// The sum's shift to the right, or zero if it is shifted to the left.
     pub right: u32,
-    /// What rounding adds, unless it is noise.
+    /// What rounding adds to the total. Stochastic rounding adds noise in its place.
     pub offset: i32,
-    pub joining: Joining,
+    pub addend_stage: AddendStage,
     /// The largest sum for which every total fits an `i32`. Negative if there is none.
-    pub narrow_room: i64,
-    /// The same for an `i64`.
-    pub wide_room: i64,
+    pub max_i32_sum: i64,
+    /// The largest sum for which every total fits an `i64`.
+    pub max_i64_sum: i64,
 }
 
 impl Shifts {
-    /// For a step whose rate has this exponent.
+    /// The shifts of `node` in a step whose learning rate has the exponent `rate_exponent`.
     pub fn new(graph: &Graph, node: &Node, rate_exponent: i32) -> Self {
-        let (fraction, is_log) = (node.rounded_format(graph).fraction, node.log_offset(graph).is_some());
+        let fraction = node.rounded_format(graph).fraction;
+        let is_log = node.log_offset(graph).is_some();
         let sum = node
             .sum
             .map_or(0, |sum| fraction - sum.fraction(graph) + if sum.by_rate { rate_exponent } else { 0 });
-        let (joining, addend, addend_bits) = match node.addend {
-            None => (Joining::None, 0, 0),
-            Some(Addend::Mask(_)) => (Joining::Mask, 0, 0),
+        let (addend_stage, addend, addend_bits) = match node.addend {
+            None => (AddendStage::None, 0, 0),
+            Some(Addend::Mask(_)) => (AddendStage::Mask, 0, 0),
             Some(Addend::Add(addend)) => {
                 let format = graph[addend.tensor].format;
                 let is_late = fraction >= format.fraction && !is_log;
                 (
-                    if is_late { Joining::Late } else { Joining::Early },
+                    if is_late { AddendStage::Late } else { AddendStage::Early },
                     fraction - format.fraction,
                     format.bits as i32,
                 )
             }
         };
         let guard = if is_log { GUARD_BITS as i32 } else { (-sum.min(addend)).clamp(0, GUARD_BITS as i32) };
-        let (sum, addend) = (sum + guard, if joining == Joining::Early { addend + guard } else { addend });
+        let sum = sum + guard;
+        let addend = if addend_stage == AddendStage::Early { addend + guard } else { addend };
 
-        // The addend and the rounding offset take their share first, and each floor may cost a unit.
+        // Of the integer's range, the largest addend takes its part. Twice the largest rounding offset covers that
+        // offset and the unit that each flooring shift may lose. The sum may have what is left.
         let taken = (1i128 << (addend_bits - 1 + addend).clamp(0, 64)) + (2 << GUARD_BITS);
-        let room = |limit: i64| {
+        let max_sum = |limit: i64| {
             let left = (i128::from(limit) - taken).max(-1);
-            let room = if sum >= 0 { left.unbounded_shr(sum as u32) } else { left << (-sum).min(63) };
-            room.clamp(-1, limit.into()) as i64
+            let max_sum = if sum >= 0 { left.unbounded_shr(sum as u32) } else { left << (-sum).min(63) };
+            max_sum.clamp(-1, limit.into()) as i64
         };
         Self {
             sign: if node.sum.is_some_and(|sum| sum.negate) { -1 } else { 1 },
@@ -78,21 +85,22 @@ impl Shifts {
             guard,
             sum,
             addend,
-            joining,
-            narrow_room: room(NARROW_LIMIT),
-            wide_room: room(WIDE_LIMIT),
+            addend_stage,
+            max_i32_sum: max_sum(I32_LIMIT),
+            max_i64_sum: max_sum(I64_LIMIT),
         }
     }
 }
 
-/// A bound on the sum and on every value on the way to it, from the peaks of its operands.
+/// A bound on the magnitude of a sum and of every intermediate value, from the `peaks` of `a` and `b`.
 #[inline(always)]
-pub fn largest_sum(terms: &Terms, peaks: [u32; 2], tables: &Tables, length: usize) -> i64 {
-    let ([a, b], depth) = (peaks.map(i64::from), terms.depth.indices(length).len() as i64);
+pub fn largest_sum(terms: &SumPlan, peaks: [u32; 2], tables: &Tables, length: usize) -> i64 {
+    let [a, b] = peaks.map(i64::from);
+    let depth = terms.depth.indices(length).len() as i64;
     let term = match terms.term {
         Term::Product => a * b,
         Term::Max => return a * b,
-        Term::OneHot(_) if terms.kernel == Kernel::OneHot(Loop::Depth) => return b,
+        Term::OneHot(_) if terms.kernel == Kernel::OneHot(NodeLoop::Depth) => return b,
         Term::OneHot(_) => b,
         Term::Scale => {
             a << ((SCALE_FRACTION_BITS + (peaks[1] >> tables.log_fraction)).max(tables.exp2_fraction()) + 1)

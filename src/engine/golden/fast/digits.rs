@@ -1,22 +1,29 @@
-//! A value that is wider than 16 bits is multiplied as two digits that are not.
+//! The matrix kernels multiply 16-bit numbers. A larger operand is split into two *digits* that each fit 16 bits.
 
 use super::lanes::Lanes;
 
-pub const SHORT_PEAK: u32 = i16::MAX as u32;
-/// Two digits of a smaller value are sure to fit an `i16`.
+/// An operand has one digit, or a high and a low one.
+pub const MAX_DIGITS: usize = 2;
+/// An operand up to this peak needs only one digit.
+pub const I16_PEAK: u32 = i16::MAX as u32;
+/// Both digits of an operand up to this peak are sure to fit an `i16`.
 pub const LARGEST_PEAK: u32 = 1 << 27;
+/// The highest bit that a high digit may start with, so that it still fits an `i16` after it is rounded up.
+const HIGH_DIGIT_TOP_BIT: u32 = 13;
 
-/// An operand is `low + (high << shift)`, with both digits signed. A shift of zero leaves it whole.
+/// How an operand is split: it equals `low + (high << shift)`, with both digits signed. A shift of zero means that
+/// the operand is its own only digit.
 #[derive(Clone, Copy, Default)]
 pub struct Digits {
     shift: u32,
-    /// Of the whole operand.
+    /// The peak of the operand before it is split.
     peak: u32,
 }
 
+/// One digit of an operand. It is computed as `(value + offset) << left >> right`.
 #[derive(Clone, Copy)]
 pub struct Digit {
-    /// Its weight.
+    /// The digit counts `2^shift` times.
     pub shift: u32,
     pub peak: u32,
     offset: i32,
@@ -29,15 +36,20 @@ impl Digits {
         Self { shift: 0, peak }
     }
 
-    /// With peaks that are alike.
-    pub fn even(peak: u32) -> Self {
-        Self { shift: if peak > SHORT_PEAK { peak.ilog2() / 2 + 1 } else { 0 }, peak }
+    /// Splits an operand so that its two digits have about the same peak.
+    pub fn by_peak(peak: u32) -> Self {
+        Self { shift: if peak > I16_PEAK { peak.ilog2() / 2 + 1 } else { 0 }, peak }
     }
 
-    /// With means that are alike, since most values lie far below their peak.
-    pub fn lopsided(peak: u32) -> Self {
+    /// Splits an operand so that its two digits have about the same mean magnitude. Most values lie far below their
+    /// peak, so the low digit gets fewer bits than in [`Self::by_peak`].
+    pub fn by_mean(peak: u32) -> Self {
         Self {
-            shift: if peak > SHORT_PEAK { ((peak.ilog2() - 1) / 2).max(peak.ilog2() - 13) } else { 0 },
+            shift: if peak > I16_PEAK {
+                ((peak.ilog2() - 1) / 2).max(peak.ilog2() - HIGH_DIGIT_TOP_BIT)
+            } else {
+                0
+            },
             peak,
         }
     }
@@ -49,7 +61,8 @@ impl Digits {
     /// The high digit is number 0.
     #[inline(always)]
     pub fn digit(self, number: usize) -> Digit {
-        let (shift, half) = (self.shift, 1 << self.shift >> 1);
+        let shift = self.shift;
+        let half = 1 << self.shift >> 1;
         match number {
             0 => {
                 Digit { shift, peak: (self.peak + half) >> shift, offset: half as i32, left: 0, right: shift }
@@ -62,6 +75,6 @@ impl Digits {
 impl Digit {
     #[inline(always)]
     pub fn of<V: Lanes>(self, values: V) -> V {
-        values.add(V::splat(self.offset)).raised(self.left).lowered(self.right)
+        values.add(V::splat(self.offset)).shl_all(self.left).shr_all(self.right)
     }
 }

@@ -1,10 +1,11 @@
-//! From a panel's sums to its results: addend, rounding, saturation, and the ReLU, mask or logarithm.
+//! Turns a tile's sums into its results: adds the addend, rounds, saturates, and applies the ReLU, mask or
+//! logarithm.
 
 use super::{
-    bounds::Joining,
-    lanes::{Group, LANES, Lanes, Total, kernel},
-    panel::Work,
-    plan::Loop,
+    bounds::AddendStage,
+    lanes::{Accumulator, LANES, Lanes, Vector, kernel},
+    plan::NodeLoop,
+    tile::NodeRun,
 };
 use crate::{
     engine::golden::arithmetic::logarithm_by,
@@ -12,233 +13,263 @@ use crate::{
     numerics::{GUARD_BITS, Rounding, noise},
 };
 
-/// What a node's results come to.
+/// The peak of some results, and how many of them saturated.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct ResultStats {
     pub peak: u32,
     pub saturations: u64,
 }
 
-impl std::ops::AddAssign for Tally {
+impl std::ops::AddAssign for ResultStats {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         *self = Self { peak: self.peak.max(other.peak), saturations: self.saturations + other.saturations };
     }
 }
 
-impl Tally {
-    /// `unchanged` is a mask.
+impl ResultStats {
+    /// Counts the lanes that saturated. `unchanged` is -1 in each lane that did not, and 0 in each lane that did.
     #[inline(always)]
     fn count<V: Lanes>(&mut self, unchanged: V) {
         self.saturations += (LANES as i32 + unchanged.to_array().into_iter().sum::<i32>()) as u64;
     }
 }
 
-/// Some lines of a panel, whose sums are ready.
+/// A tile whose sums are complete.
 #[derive(Clone, Copy)]
-pub struct Sheet<'a> {
-    pub work: &'a Work<'a>,
+pub struct SummedTile<'a> {
+    pub work: &'a NodeRun<'a>,
     pub first_lane: usize,
     pub first_line: usize,
-    pub results: &'a [Group],
-    pub sums: &'a [Group],
-    pub addends: &'a [Group],
-    /// Room for its noise.
-    pub offsets: &'a [Group],
+    pub results: &'a [Vector],
+    pub sums: &'a [Vector],
+    pub addends: &'a [Vector],
+    /// The buffer for the tile's rounding noise.
+    pub offsets: &'a [Vector],
 }
 
 #[inline(always)]
-pub fn finish<V: Lanes, T: Total<V>>(sheet: Sheet) -> Tally {
-    let (plan, guard) = (sheet.work.plan, sheet.work.shifts.guard);
+pub fn finish<V: Lanes, T: Accumulator<V>>(summed: SummedTile) -> ResultStats {
+    let plan = summed.work.plan;
+    let guard = summed.work.shifts.guard;
     if plan.log_offset.is_some() {
-        return kernel!(V, move logarithms::<V, T>(sheet));
+        return kernel!(V, move logarithms::<V, T>(summed));
     }
-    let tally = if plan.rounding == Rounding::Stochastic && guard > 0 {
+    let stats = if plan.rounding == Rounding::Stochastic && guard > 0 {
         match plan.out.rows_in_lanes {
-            true => fill_noise::<V, true>(sheet, guard as u32),
-            false => fill_noise::<V, false>(sheet, guard as u32),
+            true => fill_noise::<V, true>(summed, guard as u32),
+            false => fill_noise::<V, false>(summed, guard as u32),
         }
-        let noise = &sheet.offsets[..sheet.results.len()];
+        let noise = &summed.offsets[..summed.results.len()];
         round::<V, T>(
-            sheet,
+            summed,
             #[inline(always)]
-            |turn| V::read(&noise[turn]),
+            |iteration| V::read(&noise[iteration]),
         )
     } else {
-        let offset = V::splat(sheet.work.shifts.offset);
+        let offset = V::splat(summed.work.shifts.offset);
         round::<V, T>(
-            sheet,
+            summed,
             #[inline(always)]
             |_| offset,
         )
     };
-    if T::IS_NARROW && tally.peak >> (plan.format.bits - 1) > 0 {
-        return kernel!(V, move saturate::<V>(sheet));
+    if T::IS_I32 && stats.peak >> (plan.format.bits - 1) > 0 {
+        return kernel!(V, move saturate::<V>(summed));
     }
-    tally
+    stats
 }
 
-/// The top `guard` bits of each result's noise. Two lines share a block, one in each half of a lane.
+/// Writes the top `guard` bits of each result's noise to `summed.offsets`. The hash works on 16 bits, so one vector
+/// hashes two lines at once, one in each half of a lane.
 #[inline(always)]
-fn fill_noise<V: Lanes, const ROWS_IN_LANES: bool>(sheet: Sheet, guard: u32) {
-    let (key, salt) = (V::splat(sheet.work.key.into()), V::splat(sheet.work.plan.salt.into()));
-    let (key, salt) = (key.pair_with(key), salt.pair_with(salt));
-    let lanes = V::counting_from(sheet.first_lane);
-    let (lanes, first) = (lanes.pair_with(lanes), sheet.first_line as i32);
+fn fill_noise<V: Lanes, const ROWS_IN_LANES: bool>(summed: SummedTile, guard: u32) {
+    let key = V::splat(summed.work.key.into());
+    let salt = V::splat(summed.work.plan.salt.into());
+    let key = key.pair_with(key);
+    let salt = salt.pair_with(salt);
+    let lanes = V::counting_from(summed.first_lane);
+    let lanes = lanes.pair_with(lanes);
+    let first = summed.first_line as i32;
     let mut lines = V::splat(first).pair_with(V::splat(first + 1));
-    let (two, kept) = (V::splat(2).pair_with(V::splat(2)), V::splat((1 << guard) - 1));
-    for [even, odd] in &sheet.offsets.as_chunks().0[..sheet.results.len().div_ceil(2)] {
+    let two = V::splat(2).pair_with(V::splat(2));
+    let kept = V::splat((1 << guard) - 1);
+    for [even, odd] in &summed.offsets.as_chunks().0[..summed.results.len().div_ceil(2)] {
         let (row, column) = if ROWS_IN_LANES { (lanes, lines) } else { (lines, lanes) };
-        let (mut x, mut y) = (column.xor(key), row.xor(salt));
+        let mut x = column.xor(key);
+        let mut y = row.xor(salt);
         for _ in 0..noise::ROUNDS {
             x = x.rotate_halves_left(noise::BITS - noise::RIGHT).add_halves(y).xor(key);
             y = y.rotate_halves_left(noise::LEFT).xor(x);
         }
-        x.lowered(16 - guard).and(kept).write(even);
-        x.lowered(32 - guard).and(kept).write(odd);
+        x.shr_all(16 - guard).and(kept).write(even);
+        x.shr_all(32 - guard).and(kept).write(odd);
         lines = lines.add_halves(two);
     }
 }
 
-/// To the left if `shift` is positive.
+/// Shifts `total` to the left, or to the right if `shift` is negative.
 #[inline(always)]
-fn shifted<V: Lanes, T: Total<V>>(total: T, shift: i32) -> T {
+fn shifted<V: Lanes, T: Accumulator<V>>(total: T, shift: i32) -> T {
     match shift {
         0 => total,
-        1.. => total.raised(shift as u32),
-        _ => total.lowered(shift.unsigned_abs()),
+        1.. => total.shl_all(shift as u32),
+        _ => total.shr_all(shift.unsigned_abs()),
     }
 }
 
-/// `offset` gives what rounding adds on each line.
+/// Rounds and stores a tile's results. `offset` gives what rounding adds on each line.
 #[inline(always)]
-fn round<V: Lanes, T: Total<V>>(sheet: Sheet, offset: impl Fn(usize) -> V) -> Tally {
-    let (shifts, all) = (sheet.work.shifts, V::splat(-1));
-    // This is rare, and so has a loop of its own.
+fn round<V: Lanes, T: Accumulator<V>>(summed: SummedTile, offset: impl Fn(usize) -> V) -> ResultStats {
+    let shifts = summed.work.shifts;
+    let all = V::splat(-1);
+    // A shift to the left is rare, so it has a loop of its own and costs the main loop nothing.
     if shifts.sum > 0 {
-        for sum in sheet.sums[..sheet.results.len() * T::BLOCKS].chunks_exact(T::BLOCKS) {
-            T::load(sum).raised(shifts.sum as u32).store(sum);
+        for sum in summed.sums[..summed.results.len() * T::VECTORS].chunks_exact(T::VECTORS) {
+            T::load(sum).shl_all(shifts.sum as u32).store(sum);
         }
     }
-    let (right, guard) = (shifts.right, shifts.guard as u32);
-    let (sign, left) = (V::splat(shifts.sign), shifts.addend);
-    /// Each way for the addend to join gets a loop of its own.
+    let right = shifts.right;
+    let guard = shifts.guard as u32;
+    let sign = V::splat(shifts.sign);
+    let left = shifts.addend;
+    /// Compiles a separate loop for each way of adding the addend. `$rounded` gives the result and its mask.
     macro_rules! results {
         (|$total:ident, $addend:pat_param| $rounded:expr) => {
             write::<V, T>(
-                sheet,
+                summed,
                 #[inline(always)]
-                |turn, sum, $addend| {
-                    let $total = sum.signed(sign).lowered(right).add(T::widen(offset(turn)));
+                |iteration, sum, $addend| {
+                    let $total = sum.signed(sign).shr_all(right).add(T::widen(offset(iteration)));
                     $rounded
                 },
             )
         };
     }
-    match shifts.joining {
-        Joining::None => results!(|total, _| (total.lowered(guard), all)),
-        Joining::Early => results!(|total, addend| (
+    match shifts.addend_stage {
+        AddendStage::None => results!(|total, _| (total.shr_all(guard), all)),
+        AddendStage::Early => results!(|total, addend| (
             total
-                .add(T::widen(addend).raised(left.max(0) as u32).lowered((-left).max(0) as u32))
-                .lowered(guard),
+                .add(T::widen(addend).shl_all(left.max(0) as u32).shr_all((-left).max(0) as u32))
+                .shr_all(guard),
             all
         )),
-        Joining::Late if left == 0 => {
-            results!(|total, addend| (total.lowered(guard).add(T::widen(addend)), all))
+        AddendStage::Late if left == 0 => {
+            results!(|total, addend| (total.shr_all(guard).add(T::widen(addend)), all))
         }
-        Joining::Late => {
-            results!(|total, addend| (total.lowered(guard).add(T::widen(addend).raised(left as u32)), all))
+        AddendStage::Late => {
+            results!(|total, addend| (total.shr_all(guard).add(T::widen(addend).shl_all(left as u32)), all))
         }
-        Joining::Mask => results!(|total, mask| (total.lowered(guard), mask.equal(V::splat(0)).xor(all))),
+        AddendStage::Mask => results!(|total, mask| (total.shr_all(guard), mask.equal(V::splat(0)).xor(all))),
     }
 }
 
-/// Writes what `rounded(turn, sum, addend)` gives, where its mask is set and a result exists; and zero elsewhere.
-/// Narrow results are left for [`saturate`], since their peak mostly shows that there is nothing to do.
+/// Stores the results. `rounded(iteration, sum, addend)` gives a line's results and a mask. Zero is stored where the
+/// mask is clear, and where no result exists. 32-bit results are not saturated here: their peak usually shows that
+/// none needs it, and [`saturate`] runs only if one does.
 #[inline(always)]
-fn write<V: Lanes, T: Total<V>>(sheet: Sheet, rounded: impl Fn(usize, T, V) -> (T, V)) -> Tally {
-    let (plan, results, zero) = (sheet.work.plan, sheet.results, V::splat(0));
-    let (sums, addends) = (&sheet.sums[..results.len() * T::BLOCKS], &sheet.addends[..results.len()]);
-    let lanes = V::counting_from(sheet.first_lane);
-    let (is_there, mut peaks) = (V::splat(sheet.work.lane_count as i32).greater(lanes), zero);
-    if T::IS_NARROW && !plan.zeroes_some {
-        for (turn, ((result, sum), addend)) in results.iter().zip(sums).zip(addends).enumerate() {
-            let (total, _) = rounded(turn, T::widen(V::read(sum)), V::read(addend));
-            let units = total.wrapped().and(is_there);
+fn write<V: Lanes, T: Accumulator<V>>(
+    summed: SummedTile,
+    rounded: impl Fn(usize, T, V) -> (T, V),
+) -> ResultStats {
+    let plan = summed.work.plan;
+    let results = summed.results;
+    let zero = V::splat(0);
+    let sums = &summed.sums[..results.len() * T::VECTORS];
+    let addends = &summed.addends[..results.len()];
+    let lanes = V::counting_from(summed.first_lane);
+    let is_present = V::splat(summed.work.lane_count as i32).greater(lanes);
+    let mut peaks = zero;
+    if T::IS_I32 && !plan.zeroes_some {
+        for (iteration, ((result, sum), addend)) in results.iter().zip(sums).zip(addends).enumerate() {
+            let (total, _) = rounded(iteration, T::widen(V::read(sum)), V::read(addend));
+            let units = total.wrapped().and(is_present);
             units.write(result);
-            peaks = peaks.widest(units);
+            peaks = peaks.max_abs(units);
         }
-        return Tally { peak: peaks.largest(), saturations: 0 };
+        return ResultStats { peak: peaks.max_lane(), saturations: 0 };
     }
 
-    let (is_relu, bits) = (plan.finish == Finish::Relu, plan.format.bits);
+    let is_relu = plan.finish == Finish::Relu;
+    let bits = plan.format.bits;
     let least = V::splat(if is_relu { 0 } else { i32::MIN });
 
-    // The lines that each lane has left to write.
-    let is_causal = plan.causal == Some((Loop::Line, Loop::Lane));
-    let ends = if is_causal { lanes.add(V::splat(1 - sheet.first_line as i32)) } else { V::splat(i32::MAX) };
-    let mut remaining = ends.and(is_there);
+    // The number of lines that each lane still has results for. The causal mask ends a lane at its own position.
+    let is_causal = plan.causal == Some((NodeLoop::Line, NodeLoop::Lane));
+    let ends = if is_causal { lanes.add(V::splat(1 - summed.first_line as i32)) } else { V::splat(i32::MAX) };
+    let mut remaining = ends.and(is_present);
 
-    let mut tally = Tally::default();
-    for (turn, sum) in (0..results.len()).zip(sums.chunks_exact(T::BLOCKS)) {
-        let (total, mask) = rounded(turn, T::load(sum), V::read(&addends[turn]));
+    let mut stats = ResultStats::default();
+    for (iteration, sum) in (0..results.len()).zip(sums.chunks_exact(T::VECTORS)) {
+        let (total, mask) = rounded(iteration, T::load(sum), V::read(&addends[iteration]));
         let exists = remaining.greater(zero).and(mask);
-        let units = if T::IS_NARROW || total.fits(bits) {
+        let units = if T::IS_I32 || total.fits(bits) {
             total.wrapped().max(least).and(exists)
         } else {
-            let ((low, high), zero) = (limits::<V>(sheet), T::widen(zero));
+            let (low, high) = limits::<V>(summed);
+            let zero = T::widen(zero);
             let (units, unchanged) =
                 T::select(exists, if is_relu { total.max(zero) } else { total }, zero).saturate(low, high);
-            tally.count(unchanged);
+            stats.count(unchanged);
             units
         };
-        units.write(&results[turn]);
-        (peaks, remaining) = (peaks.widest(units), remaining.add(V::splat(-1)));
+        units.write(&results[iteration]);
+        peaks = peaks.max_abs(units);
+        remaining = remaining.add(V::splat(-1));
     }
-    Tally { peak: peaks.largest(), ..tally }
+    ResultStats { peak: peaks.max_lane(), ..stats }
 }
 
+/// Saturates the stored results of a tile to their format.
 #[inline(always)]
-fn saturate<V: Lanes>(sheet: Sheet) -> Tally {
-    let ((low, high), mut peaks, mut tally) = (limits::<V>(sheet), V::splat(0), Tally::default());
-    for result in sheet.results {
+fn saturate<V: Lanes>(summed: SummedTile) -> ResultStats {
+    let (low, high) = limits::<V>(summed);
+    let mut peaks = V::splat(0);
+    let mut stats = ResultStats::default();
+    for result in summed.results {
         let (units, unchanged) = V::read(result).saturate(low, high);
         units.write(result);
-        peaks = peaks.widest(units);
-        if !sheet.work.plan.quiet {
-            tally.count(unchanged);
+        peaks = peaks.max_abs(units);
+        if !summed.work.plan.quiet {
+            stats.count(unchanged);
         }
     }
-    Tally { peak: peaks.largest(), ..tally }
+    ResultStats { peak: peaks.max_lane(), ..stats }
 }
 
+/// The least and the greatest value of the result's format, in all lanes.
 #[inline(always)]
-fn limits<V: Lanes>(sheet: Sheet) -> (V, V) {
-    (V::splat(sheet.work.plan.format.min() as i32), V::splat(sheet.work.plan.format.max() as i32))
+fn limits<V: Lanes>(summed: SummedTile) -> (V, V) {
+    (V::splat(summed.work.plan.format.min() as i32), V::splat(summed.work.plan.format.max() as i32))
 }
 
+/// Finishes a node with [`Finish::Log`], one lane at a time.
 #[inline(always)]
-fn logarithms<V: Lanes, T: Total<V>>(sheet: Sheet) -> Tally {
-    let (plan, shifts, mut tally) = (sheet.work.plan, sheet.work.shifts, Tally::default());
-    let (Finish::Log { power, .. }, Some(offset)) = (plan.finish, plan.log_offset) else { return tally };
+fn logarithms<V: Lanes, T: Accumulator<V>>(summed: SummedTile) -> ResultStats {
+    let plan = summed.work.plan;
+    let shifts = summed.work.shifts;
+    let mut stats = ResultStats::default();
+    let (Finish::Log { power, .. }, Some(offset)) = (plan.finish, plan.log_offset) else { return stats };
     debug_assert!(plan.rounding == Rounding::Floor);
-    let (limit, lanes) =
-        (1 << (plan.format.bits + GUARD_BITS - 1), LANES.min(sheet.work.lane_count - sheet.first_lane));
-    let logarithm = logarithm_by(power, offset, sheet.work.tables);
+    let limit = 1 << (plan.format.bits + GUARD_BITS - 1);
+    let lanes = LANES.min(summed.work.lane_count - summed.first_lane);
+    let logarithm = logarithm_by(power, offset, summed.work.tables);
 
-    for (turn, (result, sum)) in sheet.results.iter().zip(sheet.sums.chunks_exact(T::BLOCKS)).enumerate() {
+    for (iteration, (result, sum)) in
+        summed.results.iter().zip(summed.sums.chunks_exact(T::VECTORS)).enumerate()
+    {
         let sum = T::load(sum);
         let mut totals = shifted(sum.signed(V::splat(shifts.sign)), shifts.sum);
         if plan.addend.is_some() {
-            totals = totals.add(shifted(T::widen(V::read(&sheet.addends[turn])), shifts.addend));
+            totals = totals.add(shifted(T::widen(V::read(&summed.addends[iteration])), shifts.addend));
         }
         V::splat(0).write(result);
         for (&total, cell) in totals.to_integers()[..lanes].iter().zip(&result.0) {
             let held = total.max(-limit).min(limit - 1);
             cell.set(logarithm(held));
-            tally.peak = tally.peak.max(cell.get().unsigned_abs());
-            tally.saturations += u64::from(held != total);
+            stats.peak = stats.peak.max(cell.get().unsigned_abs());
+            stats.saturations += u64::from(held != total);
         }
     }
-    tally
+    stats
 }

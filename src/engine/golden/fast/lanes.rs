@@ -1,24 +1,28 @@
 //! Eight integers at a time: the operations that the kernels are written in.
 //!
-//! Arithmetic wraps. A shift by the width or more leaves only the sign, and a negative count is a huge one.
+//! Arithmetic wraps. A shift by the integer's width or more gives zero, or -1 for a negative value that is shifted
+//! to the right. A negative shift count acts as a count that is larger than the width.
 
 use std::cell::Cell;
 
 pub const LANES: usize = 8;
 
-/// Eight integers in memory. Cells let a node read the tensor that it writes.
+/// A vector of eight integers in memory. They are cells, so that a node can read the tensor that it writes.
 #[derive(Clone, Debug, Default)]
 #[repr(C, align(32))]
-pub struct Group(pub [Cell<i32>; LANES]);
+pub struct Vector(pub [Cell<i32>; LANES]);
 
-// SAFETY: threads run the vector kernels on one array of these, which atomics would keep from being vectors. No
-// block is written by one thread while another uses it: a node's tasks write apart, examples have tensors of their
-// own, and the nodes that `deal` parts share nothing that they write.
-unsafe impl Sync for Group {}
+// SAFETY: all threads share one array of these vectors. Atomic integers would make that safe, but cannot be loaded
+// as vectors. No thread writes a vector while another thread uses it: the tasks of a node write different tiles,
+// each replica and each thread has its own tensors and scratch, and `split::partition` gives no two threads a
+// tensor that one of them writes.
+unsafe impl Sync for Vector {}
 
-/// Eight `i32`. A mask has -1 or 0 in each lane, and a pair is two `i16`, the first in the low half.
-pub trait Lanes: Total<Self> {
-    type Wide: Total<Self>;
+/// Eight `i32` in a register. A *mask* has -1 or 0 in each lane. A *pair* is two `i16` in one lane, with the first
+/// in the low half.
+pub trait Lanes: Accumulator<Self> {
+    /// Eight `i64` in the same instruction set.
+    type I64: Accumulator<Self>;
 
     /// Runs `kernel`, compiled on its own for this instruction set. [`kernel`] calls it.
     fn enter<R>(kernel: impl FnOnce() -> R) -> R;
@@ -31,33 +35,33 @@ pub trait Lanes: Total<Self> {
     fn min(self, other: Self) -> Self;
     fn equal(self, other: Self) -> Self;
     fn greater(self, other: Self) -> Self;
-    /// The larger of `self` and the magnitude of `other`, both unsigned.
-    fn widest(self, other: Self) -> Self;
+    /// In each lane, the larger of `self` and the magnitude of `other`, compared as unsigned numbers.
+    fn max_abs(self, other: Self) -> Self;
     /// The largest lane, unsigned.
-    fn largest(self) -> u32;
-    /// `table[self mod its length]`, which is a power of two.
+    fn max_lane(self) -> u32;
+    /// `table[self % table.len()]` in each lane. The table's length must be a power of two.
     fn look_up(self, table: &[i32]) -> Self;
-    fn transpose(blocks: [Self; LANES]) -> [Self; LANES];
+    fn transpose(vectors: [Self; LANES]) -> [Self; LANES];
 
     /// Pairs of the low halves of `self` and of `second`.
     fn pair_with(self, second: Self) -> Self;
-    /// Lane `n` of result `p` pairs lanes `2p` and `2p + 1` of block `n`, each saturated to an `i16`.
-    fn transpose_into_pairs(blocks: [Self; LANES]) -> [Self; LANES / 2];
-    /// Transposes eight by eight halves. Lane `n` of block `p` is pair `p` of row `n`.
-    fn transpose_pairs(blocks: [Self; LANES / 2]) -> [Self; LANES / 2];
+    /// Lane `n` of result `p` is the pair of lanes `2p` and `2p + 1` of vector `n`, each saturated to an `i16`.
+    fn transpose_into_pairs(vectors: [Self; LANES]) -> [Self; LANES / 2];
+    /// Transposes an eight by eight matrix of `i16`, in which lane `n` of vector `p` is pair `p` of row `n`.
+    fn transpose_pairs(vectors: [Self; LANES / 2]) -> [Self; LANES / 2];
     /// The dot product of each lane's two pairs.
     fn multiply_pairs(self, other: Self) -> Self;
     fn add_halves(self, other: Self) -> Self;
     fn rotate_halves_left(self, count: u32) -> Self;
 
     #[inline(always)]
-    fn read(block: &Group) -> Self {
-        Self::load(std::slice::from_ref(block))
+    fn read(vector: &Vector) -> Self {
+        Self::load(std::slice::from_ref(vector))
     }
 
     #[inline(always)]
-    fn write(self, block: &Group) {
-        self.store(std::slice::from_ref(block));
+    fn write(self, vector: &Vector) {
+        self.store(std::slice::from_ref(vector));
     }
 
     /// `first`, `first + 1` and so on.
@@ -67,39 +71,40 @@ pub trait Lanes: Total<Self> {
     }
 }
 
-/// Eight sums: `i32` where bounds prove that enough, and otherwise `i64`.
-pub trait Total<V>: Copy {
-    /// The blocks that one takes in memory.
-    const BLOCKS: usize;
-    const IS_NARROW: bool = Self::BLOCKS == 1;
+/// Eight sums. They are `i32` where a bound proves that they fit, and otherwise `i64`.
+pub trait Accumulator<V>: Copy {
+    /// The number of vectors that the eight sums take in memory.
+    const VECTORS: usize;
+    const IS_I32: bool = Self::VECTORS == 1;
 
-    fn load(blocks: &[Group]) -> Self;
-    fn store(self, blocks: &[Group]);
+    fn load(vectors: &[Vector]) -> Self;
+    fn store(self, vectors: &[Vector]);
     fn widen(values: V) -> Self;
     fn product(a: V, b: V) -> Self;
     fn add(self, other: Self) -> Self;
     fn max(self, other: Self) -> Self;
     fn negated(self) -> Self;
-    /// Times `sign`, which is 1 or -1 in all lanes.
+    /// Multiplies by `sign`, which is 1 in all lanes or -1 in all lanes.
     fn signed(self, sign: V) -> Self;
-    /// These two shift all lanes alike, which some processors do faster.
-    fn raised(self, count: u32) -> Self;
-    fn lowered(self, count: u32) -> Self;
-    fn shift_left(self, count: V) -> Self;
-    fn shift_right(self, count: V) -> Self;
+    /// Shifts all lanes by the same count, which some processors do faster than a count for each lane.
+    fn shl_all(self, count: u32) -> Self;
+    fn shr_all(self, count: u32) -> Self;
+    fn shl_each(self, count: V) -> Self;
+    fn shr_each(self, count: V) -> Self;
     fn select(mask: V, chosen: Self, otherwise: Self) -> Self;
-    /// The values held from `low` to `high`, and the mask of those that were there already.
+    /// The values clamped from `low` to `high`, and a mask of the lanes that clamping left unchanged.
     fn saturate(self, low: V, high: V) -> (V, V);
-    /// Whether all fit so many bits, from 1 to 32.
+    /// Whether every lane fits a signed integer of `bits` bits, from 1 to 32.
     fn fits(self, bits: u32) -> bool;
     /// The low 32 bits.
     fn wrapped(self) -> V;
     fn to_integers(self) -> [i64; LANES];
 }
 
-/// Compiles an expression for the instruction set of `$lanes`, in a function of its own. All that it calls
-/// must be `#[inline(always)]`. In one large function, every node would pay for the set-up of every kernel.
-/// With `move`, the caller's values may stay in registers.
+/// Compiles an expression as a function of its own, for the instruction set of `$lanes`. Every function that the
+/// expression calls must be `#[inline(always)]`, or it is compiled without that instruction set. Kernels are
+/// separate functions because one large function would make every node pay for every kernel's set-up. With `move`,
+/// the caller's values are copied, so that they can stay in registers.
 macro_rules! kernel {
     ($lanes:ty, move $body:expr) => {
         <$lanes as $crate::engine::golden::fast::lanes::Lanes>::enter(
@@ -117,7 +122,7 @@ macro_rules! kernel {
 pub(super) use kernel;
 
 /// Work that can be done with any [`Lanes`].
-pub trait Task {
+pub trait VectorTask {
     type Output;
 
     fn run<V: Lanes>(self) -> Self::Output;

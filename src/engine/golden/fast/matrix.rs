@@ -1,70 +1,87 @@
-//! Matrix products. All of `a` is packed first. Then each task takes a band of lines, and goes through the depth
-//! piece by piece: it packs that much of `b`, which stays in the cache while every panel is multiplied by it.
+//! Matrix products. All of `a` is packed first. Then each task takes a *band* of lines, and goes through the depth
+//! one *piece* at a time. It packs that piece of `b`, which stays in the cache while every panel of `a` is
+//! multiplied by it.
 //!
-//! Under a causal mask, the scores that do not exist are zeros, and are multiplied like the rest.
+//! The attention scores that a causal mask leaves out are stored as zeros, so they can be multiplied like the rest.
 
 use std::ops::Range;
 
 use super::{
-    bounds::NARROW_LIMIT,
-    digits::{Digits, SHORT_PEAK},
-    finish::Tally,
-    lanes::{Group, LANES, Lanes, kernel},
+    bounds::I32_LIMIT,
+    digits::{Digits, I16_PEAK, MAX_DIGITS},
+    finish::ResultStats,
+    lanes::{LANES, Lanes, Vector, kernel},
     memory::Scratch,
-    pack::{Slab, largest_lane},
-    panel::Work,
-    plan::{Loop, Plan, Terms, pair_count},
-    tile::{self, Part},
+    microkernel::{self, DigitProduct},
+    pack::{PackJob, largest_lane},
+    plan::{NodeLoop, NodePlan, SumPlan, pair_count},
+    sizes::TileSizes,
+    tile::NodeRun,
 };
 
-/// The lines of a band, and the depths of a piece. Tests cut small models too.
-const BAND: usize = if cfg!(test) { 16 } else { 64 };
-const PIECE: usize = if cfg!(test) { 16 } else { 256 };
-/// The pairs that are summed in 32 bits if a whole piece cannot be.
-const WINDOW: usize = PIECE / 8;
+/// The vectors that one piece of a band's packed `b` can take.
+pub fn band_vectors(sizes: &TileSizes) -> usize {
+    MAX_DIGITS * (sizes.band / LANES) * (sizes.piece / 2)
+}
 
-/// The blocks that a band's packed `b` takes.
-pub const BAND_BLOCKS: usize = 2 * (BAND / LANES) * (PIECE / 2);
+/// The vectors that one panel's sums take in a band, if each sum has 64 bits and so takes two vectors.
+fn sum_vectors(sizes: &TileSizes) -> usize {
+    2 * sizes.band
+}
 
-/// One piece of one panel of `a`. It has digits of its own, so that a few large values slow only their neighbours.
+/// One packed piece of one panel of `a`. Each piece is split into digits on its own, so that a few large values
+/// slow only the piece that they are in.
 #[derive(Clone, Copy, Default)]
-struct Strip {
+struct PackedPiece {
     digits: Digits,
-    /// By digit: [`Part::chunk`].
-    chunks: [usize; 2],
-    /// A bound on its sums, if they are of whole operands.
+    /// The [`DigitProduct::chunk`] of each digit.
+    chunks: [usize; MAX_DIGITS],
+    /// A bound on the piece's sums. It is `i64::MAX` if `a` or `b` is split into digits, which need 64-bit sums. It
+    /// is zero if the node's own bound has already proved that the sums fit 32 bits.
     bound: i64,
 }
 
 /// The packed `a`.
 #[derive(Clone)]
-pub struct Packed {
-    blocks: Vec<Group>,
-    strips: Vec<Strip>,
+pub struct PackedA {
+    vectors: Vec<Vector>,
+    packed_pieces: Vec<PackedPiece>,
 }
 
-impl Packed {
-    /// With room for each of `plans`. Also gives the blocks that their sums need.
-    pub fn new<'a>(plans: impl Iterator<Item = &'a Plan>) -> (Self, usize) {
-        let (mut strips, mut blocks, mut sums) = (0, 0, 2 * BAND);
+impl PackedA {
+    /// A buffer that is large enough for every one of `plans`, and the number of vectors that their sums need.
+    pub fn new<'a>(plans: impl Iterator<Item = &'a NodePlan>, sizes: &TileSizes) -> (Self, usize) {
+        let mut packed_pieces = 0;
+        let mut vectors = 0;
+        let mut sums = sum_vectors(sizes);
         for (plan, terms) in plans.filter_map(|plan| Some((plan, plan.matrix()?))) {
-            let (panels, depth) = (plan.lanes.end.div_ceil(LANES), terms.depth.end - terms.depth.start);
-            strips = strips.max(panels * depth.div_ceil(PIECE));
-            blocks = blocks.max(panels * depth.div_ceil(PIECE) * 2 * pair_count(depth.min(PIECE)));
-            sums = sums.max(if depth > PIECE { panels * 2 * BAND } else { 0 });
+            let panels = plan.lanes.end.div_ceil(LANES);
+            let depth = terms.depth.end - terms.depth.start;
+            let pieces = depth.div_ceil(sizes.piece);
+            packed_pieces = packed_pieces.max(panels * pieces);
+            vectors = vectors.max(panels * pieces * MAX_DIGITS * pair_count(depth.min(sizes.piece)));
+            // With several pieces, every panel's sums are kept from one piece to the next.
+            sums = sums.max(if pieces > 1 { panels * sum_vectors(sizes) } else { 0 });
         }
-        (Self { blocks: vec![Group::default(); blocks], strips: vec![Strip::default(); strips] }, sums)
+        (
+            Self {
+                vectors: vec![Vector::default(); vectors],
+                packed_pieces: vec![PackedPiece::default(); packed_pieces],
+            },
+            sums,
+        )
     }
 }
 
-pub struct Product<'a> {
-    work: &'a Work<'a>,
-    terms: &'a Terms,
-    a: &'a Packed,
+/// A matrix product whose `a` is packed. Threads share it, and each computes whole bands.
+pub struct MatrixProduct<'a> {
+    work: &'a NodeRun<'a>,
+    terms: &'a SumPlan,
+    a: &'a PackedA,
     b: Digits,
     depths: Range<usize>,
     pieces: usize,
-    /// The blocks of one digit of a strip, and of a group of lines.
+    /// The vectors that one digit of one piece takes, for a panel of `a` and likewise for eight lines of `b`.
     stride: usize,
 }
 
@@ -77,38 +94,42 @@ fn part(whole: &Range<usize>, size: usize, number: usize) -> Range<usize> {
     whole.start + number * size..whole.end.min(whole.start + (number + 1) * size)
 }
 
-impl<'a> Product<'a> {
+impl<'a> MatrixProduct<'a> {
     /// Packs `a`.
     #[inline(always)]
     pub fn new<V: Lanes>(
-        work: &'a Work,
-        terms: &'a Terms,
+        work: &'a NodeRun,
+        terms: &'a SumPlan,
         [a_peak, b_peak]: [u32; 2],
-        a: &'a mut Packed,
+        a: &'a mut PackedA,
     ) -> Self {
         let depths = terms.depth.indices(work.length);
-        let (pieces, stride) = (depths.len().div_ceil(PIECE), pair_count(depths.len().min(PIECE)));
-        let b = if terms.b_is_short { Digits::whole(b_peak) } else { Digits::even(b_peak) };
-        let is_plain = a_peak <= SHORT_PEAK && b.count() == 1 && work.bound <= work.shifts.narrow_room;
+        let sizes = &work.kernels.sizes;
+        let pieces = depths.len().div_ceil(sizes.piece);
+        let stride = pair_count(depths.len().min(sizes.piece));
+        let b = if terms.b_fits_i16 { Digits::whole(b_peak) } else { Digits::by_peak(b_peak) };
+        let is_plain = a_peak <= I16_PEAK && b.count() == 1 && work.bound <= work.shifts.max_i32_sum;
         for (number, panel) in work.panels.clone().enumerate() {
             let own_depths = work.plan.depths_of(panel, work.length);
             for piece in 0..pieces {
-                let (depths, index) =
-                    (overlap(&part(&depths, PIECE, piece), &own_depths), number * pieces + piece);
-                let (packed, pairs) = (&a.blocks[index * 2 * stride..], depths.len().div_ceil(2));
-                let slab = Slab {
-                    blocks: work.blocks,
+                let depths = overlap(&part(&depths, sizes.piece, piece), &own_depths);
+                let index = number * pieces + piece;
+                let packed = &a.vectors[index * MAX_DIGITS * stride..];
+                let pairs = depths.len().div_ceil(2);
+                let job = PackJob {
+                    vectors: work.vectors,
                     source: &terms.a,
                     first: panel * LANES,
                     count: 1,
                     stride,
                     depths,
                 };
-                a.strips[index] = Strip::default();
+                a.packed_pieces[index] = PackedPiece::default();
                 if pairs > 0 && is_plain {
-                    slab.pack::<V>(Digits::default(), packed);
+                    job.pack::<V>(Digits::default(), packed);
                 } else if pairs > 0 {
-                    a.strips[index] = kernel!(V, Strip::pack::<V>(&slab, a_peak, b, packed));
+                    a.packed_pieces[index] =
+                        kernel!(V, PackedPiece::pack::<V>(&job, a_peak, b, packed, sizes));
                 }
             }
         }
@@ -116,116 +137,127 @@ impl<'a> Product<'a> {
     }
 
     pub fn bands(&self) -> usize {
-        self.work.plan.lines.indices(self.work.length).len().div_ceil(BAND)
+        self.work.plan.lines.indices(self.work.length).len().div_ceil(self.work.kernels.sizes.band)
     }
 
+    /// Computes and stores the results of band `number`.
     #[inline(always)]
-    pub fn band<V: Lanes>(&self, number: usize, scratch: &Scratch) -> Tally {
-        let (work @ &Work { plan, length, .. }, mut tally) = (self.work, Tally::default());
-        let band = part(&plan.lines.indices(length), BAND, number);
+    pub fn band<V: Lanes>(&self, number: usize, scratch: &Scratch) -> ResultStats {
+        let work @ &NodeRun { plan, length, .. } = self.work;
+        let mut stats = ResultStats::default();
+        let sizes = &work.kernels.sizes;
+        let band = part(&plan.lines.indices(length), sizes.band, number);
         for piece in 0..self.pieces {
-            let depths = part(&self.depths, PIECE, piece);
+            let depths = part(&self.depths, sizes.piece, piece);
             let (b, b_stride) = self.pack_band::<V>(&band, &depths, scratch);
             for (number, index) in work.panels.clone().enumerate() {
-                let (lines, own_depths) =
-                    (overlap(&band, &plan.lines_of(index, length)), plan.depths_of(index, length));
+                let lines = overlap(&band, &plan.lines_of(index, length));
+                let own_depths = plan.depths_of(index, length);
                 let Range { start, end } = overlap(&depths, &own_depths);
                 if lines.is_empty() || start >= end {
                     continue;
                 }
-                let (first, sums) = (
-                    number * self.pieces,
-                    &scratch.sums[if self.pieces > 1 { number * 2 * BAND } else { 0 }..],
-                );
-                let part = Part {
-                    a: &self.a.blocks[(first + piece) * 2 * self.stride..][..(end - start).div_ceil(2)],
+                let first = number * self.pieces;
+                let sums = &scratch.sums[if self.pieces > 1 { number * sum_vectors(sizes) } else { 0 }..];
+                let part = DigitProduct {
+                    a: &self.a.vectors[(first + piece) * MAX_DIGITS * self.stride..]
+                        [..(end - start).div_ceil(2)],
                     b: &b[(start - depths.start) / 2..],
                     stride: b_stride,
                     lines: lines.len(),
-                    chunk: PIECE,
+                    chunk: sizes.piece,
                     shift: 0,
                     adds: start > own_depths.start,
-                    sixteen: work.sixteen,
+                    kernels: work.kernels,
                 };
-                let bounds = self.a.strips[first..][..self.pieces].iter().map(|strip| strip.bound);
-                let is_narrow = bounds.fold(0, i64::saturating_add) <= work.shifts.narrow_room;
-                if is_narrow {
-                    kernel!(V, tile::multiply::<V, V>(&part, sums));
+                let bounds = self.a.packed_pieces[first..][..self.pieces]
+                    .iter()
+                    .map(|packed_piece| packed_piece.bound);
+                let fits_i32 = bounds.fold(0, i64::saturating_add) <= work.shifts.max_i32_sum;
+                if fits_i32 {
+                    kernel!(V, microkernel::multiply::<V, V>(&part, sums));
                 } else {
                     self.by_digits::<V>(part, first + piece, band.len().div_ceil(LANES), sums);
                 }
                 if end == own_depths.end {
-                    let panel = work.panel(index, lines, scratch, sums);
-                    tally += if is_narrow { panel.finish::<V, V>() } else { panel.finish::<V, V::Wide>() };
+                    let tile = work.tile(index, lines, scratch, sums);
+                    stats += if fits_i32 { tile.finish::<V, V>() } else { tile.finish::<V, V::I64>() };
                 }
             }
         }
-        tally
+        stats
     }
 
-    /// The packed lines, and their stride.
+    /// Packs one piece of one band of `b`, unless `b` is stored packed that way. Gives the packed pairs, and the
+    /// distance from one group of eight lines to the next.
     #[inline(always)]
     fn pack_band<V: Lanes>(
         &self,
         band: &Range<usize>,
         depths: &Range<usize>,
         scratch: &'a Scratch,
-    ) -> (&'a [Group], usize) {
-        let (blocks, source, place) = (self.work.blocks, &self.terms.b, self.terms.b.place);
-        let (first, count, depths) = (band.start, band.len().div_ceil(LANES), depths.clone());
-        let slab = Slab { blocks, source, first, count, stride: self.stride, depths };
+    ) -> (&'a [Vector], usize) {
+        let vectors = self.work.vectors;
+        let source = &self.terms.b;
+        let place = self.terms.b.place;
+        let first = band.start;
+        let count = band.len().div_ceil(LANES);
+        let depths = depths.clone();
+        let job = PackJob { vectors, source, first, count, stride: self.stride, depths };
         match (place.is_packed, source.line) {
-            (true, Loop::Depth) => {
-                return (&blocks[place.block(first / LANES, slab.depths.start / 2)..], place.lines);
+            (true, NodeLoop::Depth) => {
+                return (&vectors[place.address(first / LANES, job.depths.start / 2)..], place.lines);
             }
-            (true, _) => kernel!(V, slab.turn::<V>(&scratch.band)),
-            (false, _) => slab.pack::<V>(self.b, &scratch.band),
+            (true, _) => kernel!(V, job.transpose_packed::<V>(&scratch.band)),
+            (false, _) => job.pack::<V>(self.b, &scratch.band),
         }
         (&scratch.band, self.stride)
     }
 
-    /// Adds each digit's product with each, in 64 bits.
+    /// Multiplies each digit of `a` by each digit of `b`, and adds the products in 64 bits.
     #[inline(always)]
-    fn by_digits<V: Lanes>(&self, whole: Part, strip: usize, groups: usize, sums: &[Group]) {
-        let Strip { digits, chunks, .. } = self.a.strips[strip];
+    fn by_digits<V: Lanes>(&self, whole: DigitProduct, packed_piece: usize, groups: usize, sums: &[Vector]) {
+        let PackedPiece { digits, chunks, .. } = self.a.packed_pieces[packed_piece];
         for (a, chunk) in chunks.into_iter().enumerate().take(digits.count()) {
             for b in 0..self.b.count() {
-                let part = Part {
-                    a: &self.a.blocks[(2 * strip + a) * self.stride..][..whole.a.len()],
+                let part = DigitProduct {
+                    a: &self.a.vectors[(MAX_DIGITS * packed_piece + a) * self.stride..][..whole.a.len()],
                     b: &whole.b[b * groups * self.stride..],
                     chunk,
                     shift: digits.digit(a).shift + self.b.digit(b).shift,
                     adds: whole.adds || a + b > 0,
                     ..whole
                 };
-                kernel!(V, tile::multiply::<V, V::Wide>(&part, sums));
+                kernel!(V, microkernel::multiply::<V, V::I64>(&part, sums));
             }
         }
     }
 }
 
-impl Strip {
-    /// The sum of a lane's magnitudes gives a closer bound than depth times peak.
+impl PackedPiece {
+    /// Packs one piece of a panel of `a`, and works out how many of its pairs can be summed in 32 bits. It bounds a
+    /// sum by the sum of a lane's magnitudes, which is closer than the depth times the peak.
     #[inline(always)]
-    fn pack<V: Lanes>(slab: &Slab, a_peak: u32, b: Digits, packed: &[Group]) -> Self {
-        let digits = Digits::lopsided(slab.try_whole::<V>(packed).min(a_peak));
+    fn pack<V: Lanes>(job: &PackJob, a_peak: u32, b: Digits, packed: &[Vector], sizes: &TileSizes) -> Self {
+        let digits = Digits::by_mean(job.try_whole::<V>(packed).min(a_peak));
         if digits.count() > 1 {
-            slab.pack::<V>(digits, packed);
+            job.pack::<V>(digits, packed);
         }
         let b_peak = i64::from((0..b.count()).map(|number| b.digit(number).peak).max().unwrap_or(0));
-        let mut strip = Self { digits, chunks: [0; 2], bound: i64::MAX };
+        let mut packed_piece = Self { digits, chunks: [0; MAX_DIGITS], bound: i64::MAX };
         for number in 0..digits.count() {
-            let packed = &packed[number * slab.stride..][..slab.depths.len().div_ceil(2)];
-            let [window, whole] = largest_lane::<V>(packed, WINDOW).map(|sum| i64::from(sum) * b_peak);
-            strip.chunks[number] = match (whole, window) {
-                (..=NARROW_LIMIT, _) => PIECE,
-                (_, ..=NARROW_LIMIT) => WINDOW,
-                _ => (NARROW_LIMIT / (2 * i64::from(digits.digit(number).peak) * b_peak).max(1)) as usize,
+            let packed = &packed[number * job.stride..][..job.depths.len().div_ceil(2)];
+            let [window, whole] = largest_lane::<V>(packed, sizes.window).map(|sum| i64::from(sum) * b_peak);
+            packed_piece.chunks[number] = match (whole, window) {
+                (..=I32_LIMIT, _) => sizes.piece,
+                (_, ..=I32_LIMIT) => sizes.window,
+                // As many pairs as fit when both products of every pair are at their peak.
+                _ => (I32_LIMIT / (2 * i64::from(digits.digit(number).peak) * b_peak).max(1)) as usize,
             };
             if digits.count() * b.count() == 1 {
-                strip.bound = whole;
+                packed_piece.bound = whole;
             }
         }
-        strip
+        packed_piece
     }
 }

@@ -1,25 +1,32 @@
-//! The fast golden engine. It gives the bits of the plain one, eight results at a time.
+//! The fast golden engine. It gives the same bits as the plain golden engine, and computes eight results at a time.
+//!
+//! `place` says how tensors are stored, and defines lane, line and panel. `plan` translates each node into those
+//! terms once, and `replicas` holds the plans of a whole step. `run` picks a kernel for a plan: `small_run`,
+//! `matrix` or `sums` computes the sums, and `finish` rounds and stores them. Kernels are written in the operations
+//! of `lanes`, which `avx2` and `portable` implement.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod bounds;
-mod brief;
+
 mod digits;
 mod finish;
 mod formulas;
 mod lanes;
 mod matrix;
 mod memory;
+mod microkernel;
 mod pack;
-mod panel;
 mod place;
 mod plan;
 mod portable;
-mod route;
-mod routine;
+mod replicas;
 mod run;
+mod sizes;
+mod small_plan;
+mod small_run;
 mod split;
 mod sums;
 #[cfg(test)]
@@ -32,10 +39,10 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use self::{
-    lanes::Group,
-    memory::{Counts, Scratch, Worker},
-    place::Place,
-    routine::{Crew, Kernels, Routine},
+    lanes::Vector,
+    memory::{Scratch, TensorStats, Workspace},
+    place::TensorPlace,
+    replicas::{Kernels, Runner, StepPlan},
 };
 use super::plain::Pass;
 use crate::{
@@ -43,179 +50,197 @@ use crate::{
     data::Example,
     engine::{
         Engine, Magnitudes, Saturations, Tensors, all_to_load,
-        pass::{self, Seen},
+        pass::{self, CachedTokens},
         ranges_by_name,
     },
     graph::{Graph, Node, Rates, Role, TensorId},
     numerics::Values,
 };
 
-/// An example with fewer terms than this is over before a thread has woken.
-const TERMS_WORTH_A_THREAD: usize = 4_000_000;
+/// A forward pass with fewer terms than this ends before a second thread has woken, so it stays on one thread.
+const MIN_TERMS_FOR_THREADS: usize = 4_000_000;
 
 pub struct Golden {
     graph: Graph,
-    routine: Routine,
-    /// One for each of the routine's teams, and one for each thread.
-    workers: Vec<Worker>,
+    step_plan: StepPlan,
+    /// One for each replica.
+    workspaces: Vec<Workspace>,
+    /// One for each thread.
     scratches: Vec<Scratch>,
     tracks_ranges: bool,
     last_example_loss: f64,
-    seen: Seen,
+    cached: CachedTokens,
 }
 
 impl Golden {
-    /// A large model runs on rayon's threads: first its examples side by side, and then each of its large nodes.
+    /// A large model runs on rayon's threads. The examples of a batch get a thread each, and threads that are left
+    /// over share the large nodes of an example.
     pub fn new(graph: &Graph, train: &Train) -> Self {
-        Self::with(graph, train, Self::threads_for(graph), Kernels::widest(), Vec::new())
+        Self::with(graph, train, Self::threads_for(graph), Kernels::fastest(), Vec::new())
     }
 
-    /// Takes other binary points for all but the frozen weights, which alone keep their values.
+    /// Switches to `graph`, which differs only in its binary points. Frozen weights keep their formats and values,
+    /// and every other tensor must be loaded again.
     pub(in crate::engine) fn move_points(&mut self, graph: &Graph, train: &Train) {
-        let (mut blocks, old) = (std::mem::take(&mut self.routine.memory.blocks), self.frozen());
-        blocks.truncate(old.iter().map(|place| place.end()).max().unwrap_or(0));
-        let peaks = Vec::from_iter(old.iter().map(|place| self.routine.memory.peak(place)));
-        *self = Self::with(graph, train, Self::threads_for(graph), Kernels::widest(), blocks);
-        self.frozen().iter().zip(peaks).for_each(|(place, peak)| self.routine.memory.set_peak(place, peak));
+        let old = self.frozen();
+        // The frozen weights lie at the start of the memory, so the new engine takes that part over without a copy.
+        let mut vectors = std::mem::take(&mut self.step_plan.memory.vectors);
+        vectors.truncate(old.iter().map(|place| place.end()).max().unwrap_or(0));
+        let peaks = Vec::from_iter(old.iter().map(|place| self.step_plan.memory.peak(place)));
+        *self = Self::with(graph, train, Self::threads_for(graph), Kernels::fastest(), vectors);
+        self.frozen().iter().zip(peaks).for_each(|(place, peak)| self.step_plan.memory.set_peak(place, peak));
     }
 
-    fn frozen(&self) -> Vec<Place> {
+    fn frozen(&self) -> Vec<TensorPlace> {
         self.graph.ids().filter(|&id| self.graph[id].role == Role::Frozen).map(|id| self.place(id)).collect()
     }
 
-    fn place(&self, id: TensorId) -> Place {
-        self.routine.teams[0].places[id.0]
+    fn place(&self, id: TensorId) -> TensorPlace {
+        self.step_plan.replicas[0].places[id.0]
     }
 
     fn threads_for(graph: &Graph) -> usize {
         let terms = |node: &Node| node.rows.end * node.columns.end * node.sum.map_or(1, |sum| sum.depth.end);
-        let is_large = graph.forward.iter().map(terms).sum::<usize>() >= TERMS_WORTH_A_THREAD;
+        let is_large = graph.forward.iter().map(terms).sum::<usize>() >= MIN_TERMS_FOR_THREADS;
         if is_large { rayon::current_num_threads() } else { 1 }
     }
 
-    /// `blocks` is the start of its memory.
-    fn with(graph: &Graph, train: &Train, threads: usize, kernels: Kernels, blocks: Vec<Group>) -> Self {
-        let routine = Routine::new(graph, train, threads, kernels, blocks);
-        let (worker, scratch) = routine.worker();
+    /// The engine's memory starts with `vectors`, and the rest of it is zeros.
+    fn with(graph: &Graph, train: &Train, threads: usize, kernels: Kernels, vectors: Vec<Vector>) -> Self {
+        let step_plan = StepPlan::new(graph, train, threads, kernels, vectors);
+        let (workspace, scratch) = step_plan.workspace();
         Self {
             graph: graph.clone(),
-            workers: vec![worker; routine.teams.len()],
+            workspaces: vec![workspace; step_plan.replicas.len()],
             scratches: vec![scratch; threads],
-            routine,
+            step_plan,
             tracks_ranges: false,
             last_example_loss: 0.0,
-            seen: Seen::default(),
+            cached: CachedTokens::default(),
         }
     }
 
-    /// The part of the last step's loss that a chip still holds afterwards.
+    /// The loss of the last example of the last step. A chip holds only that example's loss after a step.
     pub fn last_example_loss(&self) -> f64 {
         self.last_example_loss
     }
 
-    /// [`Engine::step`], which also gives the magnitudes of each tensor that is multiplied. It is slower.
+    /// Runs [`Engine::step`], and also gives a histogram of the magnitudes of each tensor that is multiplied.
+    /// Counting makes the step slower.
     pub(in crate::engine) fn sampled_step(
         &mut self,
         step: u64,
         examples: &[Example],
     ) -> Result<(f64, Vec<Magnitudes>)> {
-        for Worker { magnitudes, counts, .. } in &mut self.workers {
+        for Workspace { magnitudes, counts, .. } in &mut self.workspaces {
             magnitudes.resize(counts.len(), Magnitudes::default());
         }
         let loss = self.step(step, examples)?;
         let mut all = vec![Magnitudes::default(); self.graph.tensors.len()];
-        for Worker { magnitudes, .. } in &mut self.workers {
+        for Workspace { magnitudes, .. } in &mut self.workspaces {
             all.iter_mut().zip(magnitudes.drain(..)).for_each(|(all, part)| all.merge(&part));
         }
         Ok((loss, all))
     }
 
-    /// On one of rayon's own threads if there are several, which hands work to the others sooner.
+    /// Runs `work`. If the engine has several threads, `work` runs inside rayon's pool, because a thread of the
+    /// pool hands tasks to the others sooner than an outside thread does.
     fn in_pool<R: Send>(&mut self, work: impl FnOnce(&mut Self) -> R + Send) -> R {
         if self.scratches.len() > 1 { rayon::scope(|_| work(self)) } else { work(self) }
     }
 
-    /// Runs `work` for each of the first `count` teams at once. They share the threads.
-    fn with_teams(&mut self, count: usize, work: &(dyn Fn(&Routine, usize, &mut Crew) + Sync)) {
-        let (routine, threads) = (&self.routine, &self.scratches);
-        let run = |(number, worker)| {
+    /// Runs `work` for each of the first `count` replicas in parallel. Each replica gets an equal share of the
+    /// threads.
+    fn on_replicas(&mut self, count: usize, work: &(dyn Fn(&StepPlan, usize, &mut Runner) + Sync)) {
+        let step_plan = &self.step_plan;
+        let threads = &self.scratches;
+        let run = |(number, workspace)| {
             let scratches = &threads[number * threads.len() / count..(number + 1) * threads.len() / count];
-            work(routine, number, &mut Crew { team: &routine.teams[number], worker, scratches })
+            let replica = &step_plan.replicas[number];
+            work(step_plan, number, &mut Runner { replica, workspace, scratches })
         };
-        match &mut self.workers[..count] {
+        match &mut self.workspaces[..count] {
             [alone] => run((0, alone)),
-            workers => workers.par_iter_mut().enumerate().for_each(run),
+            workspaces => workspaces.par_iter_mut().enumerate().for_each(run),
         }
     }
 
-    /// The logits of these positions.
+    /// Runs the forward pass on `tokens`, and gives the logits at `positions`.
     fn forward(&mut self, tokens: &[u32], positions: Range<usize>) -> Vec<f64> {
         let pass = Pass::forward(tokens);
-        if !self.seen.has_weights() {
-            self.with_teams(self.workers.len(), &|routine, _, crew| {
-                routine.run(&crew.team.prologue, crew, pass, false)
+        if !self.cached.has_weights() {
+            self.on_replicas(self.workspaces.len(), &|step_plan, _, runner| {
+                step_plan.run(&runner.replica.prologue, runner, pass, false)
             });
         }
-        let first = self.seen.replace(&self.graph, tokens, positions.start);
-        self.with_teams(1, &|routine, _, crew| {
-            routine.feed(crew.team, &pass::without_targets(tokens), &Rates::unused(&routine.train));
-            routine.run(&crew.team.forward, crew, Pass { first, ..pass }, false);
+        let first = self.cached.replace(&self.graph, tokens, positions.start);
+        self.on_replicas(1, &|step_plan, _, runner| {
+            step_plan.feed(runner.replica, &pass::without_targets(tokens), &Rates::unused(&step_plan.train));
+            step_plan.run(&runner.replica.forward, runner, Pass { first, ..pass }, false);
         });
         self.values(self.graph.logits, positions)
     }
 
+    /// Runs one step, and gives its loss. The examples run in rounds, with one example on each replica.
     fn learn(&mut self, step: u64, examples: &[Example]) -> f64 {
-        let (teams, rates) = (self.workers.len(), &pass::rates(&self.routine.train, step, examples));
-        let pass =
-            |routine: &Routine, index: usize| Pass::new(&routine.train, rates, step, index, &examples[index]);
-        self.seen.forget();
+        let replicas = self.workspaces.len();
+        let rates = &pass::rates(&self.step_plan.train, step, examples);
+        let pass = |step_plan: &StepPlan, index: usize| {
+            Pass::new(&step_plan.train, rates, step, index, &examples[index])
+        };
+        self.cached.forget();
         let Some(last) = examples.len().checked_sub(1) else { return 0.0 };
-        self.with_teams(teams, &|routine, _, crew| {
-            routine.run(&crew.team.prologue, crew, pass(routine, 0), true)
+        self.on_replicas(replicas, &|step_plan, _, runner| {
+            step_plan.run(&runner.replica.prologue, runner, pass(step_plan, 0), true)
         });
         let mut loss = 0.0;
-        for start in (0..examples.len()).step_by(teams) {
-            let count = teams.min(examples.len() - start);
-            self.with_teams(count, &|routine, team, crew| {
-                routine.learn(crew, &examples[start + team], rates, pass(routine, start + team))
+        for start in (0..examples.len()).step_by(replicas) {
+            let count = replicas.min(examples.len() - start);
+            self.on_replicas(count, &|step_plan, replica, runner| {
+                step_plan.learn(runner, &examples[start + replica], rates, pass(step_plan, start + replica))
             });
-            for worker in &self.workers[..count] {
-                (loss, self.last_example_loss) = (loss + worker.loss, worker.loss);
+            for workspace in &self.workspaces[..count] {
+                loss += workspace.loss;
+                self.last_example_loss = workspace.loss;
             }
-            self.with_teams(teams, &|routine, _, crew| {
-                for (team, additions) in
-                    crew.team.additions[..count].iter().enumerate().filter(|(_, plans)| !plans.is_empty())
-                {
-                    let mut crew = Crew { team: &routine.teams[team], worker: crew.worker, ..*crew };
-                    routine.run(additions, &mut crew, pass(routine, start + team), true);
+            // Add each example's contributions to the gradient totals, in the examples' order.
+            self.on_replicas(replicas, &|step_plan, _, runner| {
+                let additions = runner.replica.additions[..count].iter().enumerate();
+                for (number, plans) in additions.filter(|(_, plans)| !plans.is_empty()) {
+                    let replica = &step_plan.replicas[number];
+                    let mut runner = Runner { replica, workspace: runner.workspace, ..*runner };
+                    step_plan.run(plans, &mut runner, pass(step_plan, start + number), true);
                 }
             });
         }
-        self.with_teams(teams, &|routine, team, crew| {
-            if team > last {
-                routine.feed(crew.team, &examples[last], rates);
+        self.on_replicas(replicas, &|step_plan, replica, runner| {
+            // A replica that got no example still needs the step's rates for its part of the epilogue.
+            if replica > last {
+                step_plan.feed(runner.replica, &examples[last], rates);
             }
-            routine.run(&crew.team.epilogue, crew, pass(routine, last), true);
+            step_plan.run(&runner.replica.epilogue, runner, pass(step_plan, last), true);
         });
         loss
     }
 
+    /// The real values of some rows of a tensor, row after row.
     fn values(&self, id: TensorId, rows: Range<usize>) -> Vec<f64> {
-        let (tensor, place, blocks) = (&self.graph[id], self.place(id), &self.routine.memory.blocks);
+        let tensor = &self.graph[id];
+        let place = self.place(id);
+        let vectors = &self.step_plan.memory.vectors;
         let row =
-            |row| (0..tensor.columns.end).map(move |column| tensor.value(place.get(blocks, row, column)));
+            |row| (0..tensor.columns.end).map(move |column| tensor.value(place.get(vectors, row, column)));
         rows.flat_map(row).collect()
     }
 
-    fn counts(&self, id: TensorId) -> impl Iterator<Item = Counts> {
-        self.workers.iter().map(move |worker| worker.counts[id.0])
+    fn counts(&self, id: TensorId) -> impl Iterator<Item = TensorStats> {
+        self.workspaces.iter().map(move |workspace| workspace.counts[id.0])
     }
 
-    fn summed(&self, count: fn(Counts) -> u64) -> Saturations {
-        Saturations::new(
-            &self.graph,
-            &Vec::from_iter(self.graph.ids().map(|id| self.counts(id).map(count).sum())),
-        )
+    /// One of the saturation counts, summed over the replicas.
+    fn summed(&self, count: fn(TensorStats) -> u64) -> Saturations {
+        let by_tensor = Vec::from_iter(self.graph.ids().map(|id| self.counts(id).map(count).sum()));
+        Saturations::new(&self.graph, &by_tensor)
     }
 }
 
@@ -225,11 +250,11 @@ impl Engine for Golden {
     }
 
     fn load(&mut self, tensors: &Tensors) -> Result<()> {
-        self.seen.forget();
+        self.cached.forget();
         for (id, values) in all_to_load(&self.graph, tensors)? {
             let tensor = &self.graph[id];
             let units = values.iter().map(|value| tensor.quantize(value));
-            self.routine.memory.set(self.place(id), tensor.columns.end, units);
+            self.step_plan.memory.set(self.place(id), tensor.columns.end, units);
         }
         Ok(())
     }
@@ -263,7 +288,10 @@ impl Engine for Golden {
 
     fn track_ranges(&mut self) {
         self.tracks_ranges = true;
-        self.workers.iter_mut().flat_map(|worker| &mut worker.counts).for_each(|counts| counts.range = 0);
+        self.workspaces
+            .iter_mut()
+            .flat_map(|workspace| &mut workspace.counts)
+            .for_each(|counts| counts.range = 0);
     }
 
     fn ranges(&self) -> BTreeMap<String, f64> {

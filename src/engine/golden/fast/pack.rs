@@ -1,29 +1,34 @@
-//! Packs the operands of a matrix product to 16 bits: a block holds two neighbouring depths of eight lanes, or of
-//! eight lines. Any past the last lane or line are junk, whose sums nothing reads.
+//! Packs the operands of a matrix product to 16 bits. A packed vector holds two neighbouring depths of eight lanes
+//! of `a`, or of eight lines of `b`. What it holds past the last lane or line is junk, and nothing reads those
+//! sums.
 
 use std::{cell::Cell, ops::Range};
 
 use super::{
-    digits::Digits,
-    lanes::{Group, LANES, Lanes, kernel},
-    panel::read_eight,
-    plan::{Loop, Source},
+    digits::{Digits, MAX_DIGITS},
+    lanes::{LANES, Lanes, Vector, kernel},
+    plan::{NodeLoop, OperandPlan},
+    tile::read_eight,
 };
 
-/// What to pack: `count` groups of eight from `first`, each `stride` after the last.
-pub struct Slab<'a> {
-    pub blocks: &'a [Group],
-    pub source: &'a Source,
+/// The eight depths of one panel make four pairs.
+const PAIRS_PER_PANEL: usize = LANES / 2;
+
+/// What to pack: the `depths` of `count` groups of eight lanes or lines of `source`, from number `first` on. The
+/// packed groups are written `stride` vectors apart.
+pub struct PackJob<'a> {
+    pub vectors: &'a [Vector],
+    pub source: &'a OperandPlan,
     pub first: usize,
     pub count: usize,
     pub stride: usize,
     pub depths: Range<usize>,
 }
 
-impl Slab<'_> {
-    /// Packs each digit, one after the other.
+impl PackJob<'_> {
+    /// Packs all groups of the high digit, and then all groups of the low digit if there is one.
     #[inline(always)]
-    pub fn pack<V: Lanes>(&self, digits: Digits, packed: &[Group]) {
+    pub fn pack<V: Lanes>(&self, digits: Digits, packed: &[Vector]) {
         if digits.count() == 1 {
             return kernel!(
                 V,
@@ -34,8 +39,9 @@ impl Slab<'_> {
                 )
             );
         }
-        for number in 0..2 {
-            let (digit, packed) = (digits.digit(number), &packed[number * self.count * self.stride..]);
+        for number in 0..MAX_DIGITS {
+            let digit = digits.digit(number);
+            let packed = &packed[number * self.count * self.stride..];
             kernel!(
                 V,
                 self.pack_with::<V>(
@@ -47,51 +53,58 @@ impl Slab<'_> {
         }
     }
 
-    /// Packs it whole, and gives its peak, which tells whether that was enough.
+    /// Packs the values as one digit, and gives their peak. If the peak exceeds 16 bits, the caller must pack them
+    /// again as two digits.
     #[inline(always)]
-    pub fn try_whole<V: Lanes>(&self, packed: &[Group]) -> u32 {
+    pub fn try_whole<V: Lanes>(&self, packed: &[Vector]) -> u32 {
         let peaks = Cell::new(V::splat(0));
         self.pack_with::<V>(
             packed,
             #[inline(always)]
             |whole| {
-                peaks.set(peaks.get().widest(whole));
+                peaks.set(peaks.get().max_abs(whole));
                 whole
             },
         );
-        peaks.get().largest()
+        peaks.get().max_lane()
     }
 
     #[inline(always)]
-    fn pack_with<V: Lanes>(&self, packed: &[Group], digit: impl Fn(V) -> V + Copy) {
-        let (place, depths) = (&self.source.place, &self.depths);
+    fn pack_with<V: Lanes>(&self, packed: &[Vector], digit: impl Fn(V) -> V + Copy) {
+        let place = &self.source.place;
+        let depths = &self.depths;
         for group in 0..self.count {
-            let (first, packed) = (self.first + group * LANES, &packed[group * self.stride..]);
-            if self.source.line == Loop::Depth {
+            let first = self.first + group * LANES;
+            let packed = &packed[group * self.stride..];
+            if self.source.line == NodeLoop::Depth {
                 debug_assert!(first.is_multiple_of(LANES));
-                let lines = &self.blocks[place.block(first / LANES, 0)..][depths.clone()];
+                let lines = &self.vectors[place.address(first / LANES, 0)..][depths.clone()];
                 pair_lines(lines, packed, digit);
             } else {
-                let (start, packed) =
-                    (place.block(self.panels().start, first), &packed[..4 * self.panels().len()]);
-                turn_runs(self.blocks, start, place.lines, packed, digit);
+                let start = place.address(self.panels().start, first);
+                let packed = &packed[..PAIRS_PER_PANEL * self.panels().len()];
+                transpose_runs(self.vectors, start, place.lines, packed, digit);
             }
         }
     }
 
-    /// For a frozen matrix, which is stored packed for its forward product, and is read the other way round.
+    /// Packs a frozen matrix for the backward pass. The matrix is stored packed for the forward pass, and the
+    /// backward pass reads it transposed.
     #[inline(always)]
-    pub fn turn<V: Lanes>(&self, packed: &[Group]) {
+    pub fn transpose_packed<V: Lanes>(&self, packed: &[Vector]) {
         for (number, panel) in self.panels().enumerate() {
-            let stored = &self.blocks[self.source.place.block(panel, self.first / 2)..];
+            let stored = &self.vectors[self.source.place.address(panel, self.first / 2)..];
             for (group, [a, b, c, d]) in stored.as_chunks().0[..self.count].iter().enumerate() {
-                let turned = V::transpose_pairs([V::read(a), V::read(b), V::read(c), V::read(d)]);
-                write_four(turned, &packed[group * self.stride + 4 * number..].as_chunks().0[0]);
+                let transposed = V::transpose_pairs([V::read(a), V::read(b), V::read(c), V::read(d)]);
+                write_four(
+                    transposed,
+                    &packed[group * self.stride + PAIRS_PER_PANEL * number..].as_chunks().0[0],
+                );
             }
         }
     }
 
-    /// Those of a source whose depth runs across its lanes.
+    /// The panels that hold `depths`, for an operand whose depth runs across its lanes.
     #[inline(always)]
     fn panels(&self) -> Range<usize> {
         debug_assert!(self.depths.start.is_multiple_of(LANES));
@@ -99,9 +112,9 @@ impl Slab<'_> {
     }
 }
 
-/// For a depth that runs along the lines.
+/// Packs an operand whose depth runs along its lines, by pairing each even line with the next.
 #[inline(always)]
-pub fn pair_lines<V: Lanes>(lines: &[Group], packed: &[Group], digit: impl Fn(V) -> V) {
+pub fn pair_lines<V: Lanes>(lines: &[Vector], packed: &[Vector], digit: impl Fn(V) -> V) {
     let (pairs, odd) = lines.as_chunks();
     for ([even, odd], pair) in pairs.iter().zip(&packed[..pairs.len()]) {
         digit(V::read(even)).pair_with(digit(V::read(odd))).write(pair);
@@ -111,17 +124,17 @@ pub fn pair_lines<V: Lanes>(lines: &[Group], packed: &[Group], digit: impl Fn(V)
     }
 }
 
-/// For one that runs across the lanes: fills `packed` from runs of eight blocks, which lie `step` apart.
+/// Packs an operand whose depth runs across its lanes, by transposing runs of eight vectors that lie `step` apart.
 #[inline(always)]
-pub fn turn_runs<V: Lanes>(
-    blocks: &[Group],
+pub fn transpose_runs<V: Lanes>(
+    vectors: &[Vector],
     mut start: usize,
     step: usize,
-    packed: &[Group],
+    packed: &[Vector],
     digit: impl Fn(V) -> V,
 ) {
-    for packed in packed.as_chunks::<4>().0 {
-        let mut eight = read_eight(&blocks[start..start + LANES]);
+    for packed in packed.as_chunks::<PAIRS_PER_PANEL>().0 {
+        let mut eight = read_eight(&vectors[start..start + LANES]);
         for values in &mut eight {
             *values = digit(*values);
         }
@@ -131,24 +144,30 @@ pub fn turn_runs<V: Lanes>(
 }
 
 #[inline(always)]
-fn write_four<V: Lanes>(values: [V; 4], blocks: &[Group; 4]) {
-    for index in 0..4 {
-        values[index].write(&blocks[index]);
+fn write_four<V: Lanes>(values: [V; PAIRS_PER_PANEL], vectors: &[Vector; PAIRS_PER_PANEL]) {
+    for index in 0..PAIRS_PER_PANEL {
+        values[index].write(&vectors[index]);
     }
 }
 
-/// The largest sum of the magnitudes of one lane: over any `window` pairs from a multiple of that, and over all.
+/// Bounds the sum of a lane's magnitudes, for the lane where it is largest. The first bound is over any one run of
+/// `window` pairs, and the second is over all pairs.
 #[inline(always)]
-pub fn largest_lane<V: Lanes>(packed: &[Group], window: usize) -> [u32; 2] {
-    let (zero, ones) = (V::splat(0), V::splat(1));
-    let (mut widest, mut total) = (zero, zero);
+pub fn largest_lane<V: Lanes>(packed: &[Vector], window: usize) -> [u32; 2] {
+    let zero = V::splat(0);
+    let ones = V::splat(1);
+    let mut largest_window = zero;
+    let mut total = zero;
     for window in packed.chunks(window) {
         let mut sums = zero;
         for pair in window {
             let pair = V::read(pair);
-            sums = sums.add(zero.widest(pair.lowered(16))).add(zero.widest(pair.multiply_pairs(ones)));
+            // The shift extracts a pair's second half. As a pair `ones` is (1, 0), so the product extracts the
+            // first.
+            sums = sums.add(zero.max_abs(pair.shr_all(16))).add(zero.max_abs(pair.multiply_pairs(ones)));
         }
-        (widest, total) = (widest.max(sums), total.add(sums));
+        largest_window = largest_window.max(sums);
+        total = total.add(sums);
     }
-    [widest.largest(), total.largest()]
+    [largest_window.max_lane(), total.max_lane()]
 }

@@ -1,122 +1,132 @@
-//! A node, worked out once in terms of lanes and lines.
+//! Translates a node, once, from rows and columns into the lanes and lines in which its tensors are stored.
 
 use std::ops::Range;
 
-use super::{bounds::Shifts, lanes::LANES, place::Place, route::Routes};
+use super::{bounds::Shifts, lanes::LANES, place::TensorPlace, sizes::TileSizes, small_plan::SmallPlan};
 use crate::{
     engine::golden::plain::Pass,
     graph::{Addend, Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
     numerics::{Format, MAX_RATE_SHIFT, Rounding, noise},
 };
 
-/// A loop of a node, named after the layout of its result.
+/// A loop of a node. The row and column loops are named after the way that the node's result is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loop {
+pub enum NodeLoop {
     Lane,
     Line,
     Depth,
-    /// What a coordinate follows that stays zero.
+    /// No loop: the coordinate stays zero.
     None,
 }
 
-/// An operand: where it lies, and the loop that each of its coordinates follows.
+/// Where an operand is stored, and which of the node's loops gives its lane and which its line.
 #[derive(Clone, Copy, Debug)]
-pub struct Source {
-    pub place: Place,
-    pub lane: Loop,
-    pub line: Loop,
+pub struct OperandPlan {
+    pub place: TensorPlace,
+    pub lane: NodeLoop,
+    pub line: NodeLoop,
 }
 
+/// The kernel that computes a node's sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
     /// One term for each result.
     Elementwise,
+    /// A sum or maximum over the depth that is not a matrix product.
     Reduction,
-    /// `a` follows the lanes and the depth, and `b` the lines and the depth.
+    /// A matrix product: `a` follows the lanes and the depth, and `b` follows the lines and the depth.
     Matrix,
-    OneHot(Loop),
+    /// A one-hot term, whose token is compared with the index of this loop.
+    OneHot(NodeLoop),
 }
 
+/// The plan of a node's sum.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct SumPlan {
     pub kernel: Kernel,
     pub term: Term,
-    pub a: Source,
-    pub b: Source,
+    pub a: OperandPlan,
+    pub b: OperandPlan,
     pub depth: Span,
     pub b_fraction: i32,
-    /// Whether its format fits an `i16`.
-    pub b_is_short: bool,
+    /// Whether the format of `b` fits an `i16`.
+    pub b_fits_i16: bool,
 }
 
+/// All that the kernels need to know of one node.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct NodePlan {
     pub node: Box<Node>,
     pub tensor: TensorId,
     pub rounding: Rounding,
     pub finish: Finish,
     pub quiet: bool,
-    pub out: Place,
+    pub out: TensorPlace,
     pub lanes: Span,
     pub lines: Span,
-    /// The key and the query of the causal mask.
-    pub causal: Option<(Loop, Loop)>,
+    /// The loops that are the key and the query of the causal mask.
+    pub causal: Option<(NodeLoop, NodeLoop)>,
     /// Whether a ReLU, a mask or the causal mask may zero a result.
     pub zeroes_some: bool,
-    pub terms: Option<Terms>,
+    pub terms: Option<SumPlan>,
     /// The addend or the mask.
-    pub addend: Option<Source>,
-    /// One for each [`Rates::shift`](crate::graph::Rates::shift) if the rate matters, and otherwise none.
+    pub addend: Option<OperandPlan>,
+    /// If the learning rate scales the sum, the shifts for each [`Rates::shift`](crate::graph::Rates::shift).
+    /// Otherwise this is empty, and `shifts` applies.
     shifts_by_rate: Vec<Shifts>,
     shifts: Shifts,
     pub format: Format,
     pub log_offset: Option<i32>,
     pub salt: u16,
-    /// Whether elements that the node leaves alone are still needed, so that their peak stands.
+    /// Whether the node writes only part of its tensor while the rest is still needed. The tensor's new peak must
+    /// then cover its old peak too.
     pub keeps_peak: bool,
-    /// By length, from 1 on. Only small nodes have any.
-    pub routes: Vec<Routes>,
+    /// For a small node, a plan for each length of example from 1 up. Empty for other nodes.
+    pub small_plans: Vec<SmallPlan>,
 }
 
-impl Plan {
-    pub fn new(graph: &Graph, places: &[Place], node: &Node) -> Self {
-        let (out, tensor, format) = (places[node.out.0], &graph[node.out], node.rounded_format(graph));
+impl NodePlan {
+    pub fn new(graph: &Graph, places: &[TensorPlace], node: &Node, sizes: &TileSizes) -> Self {
+        let out = places[node.out.0];
+        let tensor = &graph[node.out];
+        let format = node.rounded_format(graph);
         let (lane_axis, _) = out.lane_and_line(Axis::Row, Axis::Column);
         let to_loop = |axis| match axis {
-            None => Loop::None,
-            Some(Axis::Depth) => Loop::Depth,
-            Some(axis) if axis == lane_axis => Loop::Lane,
-            Some(_) => Loop::Line,
+            None => NodeLoop::None,
+            Some(Axis::Depth) => NodeLoop::Depth,
+            Some(axis) if axis == lane_axis => NodeLoop::Lane,
+            Some(_) => NodeLoop::Line,
         };
         let source = |Operand { tensor, row, column }| {
             let (lane, line) = places[tensor.0].lane_and_line(to_loop(row), to_loop(column));
-            Source { place: places[tensor.0], lane, line }
+            OperandPlan { place: places[tensor.0], lane, line }
         };
         let terms = node.sum.map(|sum| {
             let spans = |operand: Operand, other| {
-                source(operand).follows(Loop::Depth) && source(operand).follows(other)
+                source(operand).follows(NodeLoop::Depth) && source(operand).follows(other)
             };
-            let is_matrix = |a, b| sum.term == Term::Product && spans(a, Loop::Lane) && spans(b, Loop::Line);
+            let is_matrix =
+                |a, b| sum.term == Term::Product && spans(a, NodeLoop::Lane) && spans(b, NodeLoop::Line);
             let (a, b) = if is_matrix(sum.b, sum.a) { (sum.b, sum.a) } else { (sum.a, sum.b) };
-            // Packing takes whole blocks, and a narrow head may start inside one.
-            let starts_a_block = |operand: Operand| {
+            // Packing reads whole vectors, so it cannot serve a narrow attention head that starts inside a vector.
+            let starts_a_vector = |operand: Operand| {
                 let (across_lanes, _) = places[operand.tensor.0].lane_and_line(operand.row, operand.column);
                 across_lanes.is_none_or(|axis| node.span(axis).start.is_multiple_of(LANES))
             };
             let kernel = match sum.term {
                 Term::OneHot(axis) => Kernel::OneHot(to_loop(Some(axis))),
-                _ if is_matrix(a, b) && starts_a_block(b) => Kernel::Matrix,
+                _ if is_matrix(a, b) && starts_a_vector(b) => Kernel::Matrix,
                 _ if a.follows(Axis::Depth) || b.follows(Axis::Depth) => Kernel::Reduction,
                 _ => Kernel::Elementwise,
             };
-            Terms {
+            SumPlan {
                 kernel,
                 term: sum.term,
                 a: source(a),
                 b: source(b),
                 depth: sum.depth,
                 b_fraction: graph[b.tensor].format.fraction,
-                b_is_short: graph[b.tensor].format.bits <= 16,
+                b_fits_i16: graph[b.tensor].format.bits <= 16,
             }
         });
 
@@ -124,15 +134,17 @@ impl Plan {
         let causal = node.causal.map(|causal| (to_loop(Some(causal.key)), to_loop(Some(causal.query))));
         assert!(
             lanes == out.lane_and_line(tensor.rows, tensor.columns).0,
-            "{} writes part of a block",
+            "{} writes part of a vector",
             node.name
         );
-        assert!(causal.is_none_or(|mask| mask.1 == Loop::Lane || mask == (Loop::Lane, Loop::Depth)));
+        assert!(
+            causal.is_none_or(|mask| mask.1 == NodeLoop::Lane || mask == (NodeLoop::Lane, NodeLoop::Depth))
+        );
         let is_partial = (node.rows, node.columns) != (tensor.rows, tensor.columns);
         let rates = (0..=MAX_RATE_SHIFT as i32).filter(|_| node.sum.is_some_and(|sum| sum.by_rate));
         let addend = node.addend.map(|addend| source(addend.operand()));
         let plan = Self {
-            routes: Vec::new(),
+            small_plans: Vec::new(),
             node: Box::new(node.clone()),
             tensor: node.out,
             rounding: node.rounding,
@@ -144,7 +156,7 @@ impl Plan {
             causal,
             zeroes_some: node.finish == Finish::Relu
                 || matches!(node.addend, Some(Addend::Mask(_)))
-                || causal == Some((Loop::Line, Loop::Lane)),
+                || causal == Some((NodeLoop::Line, NodeLoop::Lane)),
             terms,
             addend,
             shifts_by_rate: rates.map(|shift| Shifts::new(graph, node, MAX_RATE_EXPONENT - shift)).collect(),
@@ -154,7 +166,7 @@ impl Plan {
             salt: noise::salt(&node.name),
             keeps_peak: is_partial && (lines.start > 0 || tensor.role != Role::Temporary),
         };
-        Self { routes: Routes::all(&plan, graph[graph.logits].rows.end), ..plan }
+        Self { small_plans: SmallPlan::all(&plan, graph[graph.logits].rows.end, sizes), ..plan }
     }
 
     #[inline]
@@ -172,17 +184,22 @@ impl Plan {
     /// The lines that any lane of `panel` writes.
     #[inline]
     pub fn lines_of(&self, panel: usize, length: usize) -> Range<usize> {
-        self.masked(Loop::Line, self.lines.indices(length), panel)
+        self.masked(NodeLoop::Line, self.lines.indices(length), panel)
     }
 
     /// The depths that any lane of `panel` sums over.
     #[inline]
     pub fn depths_of(&self, panel: usize, length: usize) -> Range<usize> {
-        self.masked(Loop::Depth, self.terms.as_ref().map_or(0..1, |terms| terms.depth.indices(length)), panel)
+        self.masked(
+            NodeLoop::Depth,
+            self.terms.as_ref().map_or(0..1, |terms| terms.depth.indices(length)),
+            panel,
+        )
     }
 
+    /// The indices among `all` of the loop `which` that the causal mask leaves for any lane of `panel`.
     #[inline]
-    fn masked(&self, which: Loop, all: Range<usize>, panel: usize) -> Range<usize> {
+    fn masked(&self, which: NodeLoop, all: Range<usize>, panel: usize) -> Range<usize> {
         match self.causal {
             Some((key, _)) if key == which => all.start..all.end.min((panel + 1) * LANES),
             Some((_, query)) if query == which => panel * LANES..all.end,
@@ -191,18 +208,18 @@ impl Plan {
     }
 
     #[inline]
-    pub fn matrix(&self) -> Option<&Terms> {
+    pub fn matrix(&self) -> Option<&SumPlan> {
         self.terms.as_ref().filter(|terms| terms.kernel == Kernel::Matrix)
     }
 }
 
-/// The pairs that `depth` values are packed into, with padding to a whole block.
+/// The number of pairs that `depth` values are packed into, after padding `depth` to a multiple of eight.
 pub fn pair_count(depth: usize) -> usize {
     depth.next_multiple_of(LANES) / 2
 }
 
-impl Source {
-    pub fn follows(&self, which: Loop) -> bool {
+impl OperandPlan {
+    pub fn follows(&self, which: NodeLoop) -> bool {
         self.lane == which || self.line == which
     }
 }

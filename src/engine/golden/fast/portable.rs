@@ -1,15 +1,16 @@
-//! The lane operations in plain Rust: for every processor, and as the definition of the AVX2 ones. The compiler
-//! makes vectors of them, but for the products of pairs, which `wide` gives in Neon and SSE2.
+//! The lane operations in plain Rust. They run on every processor, and the tests hold the AVX2 operations to them.
+//! The Rust compiler vectorises all of them but `multiply_pairs`, for which the `wide` crate has Neon and SSE2
+//! code.
 
 use std::array::from_fn;
 
-use super::lanes::{Group, LANES, Lanes, Total};
+use super::lanes::{Accumulator, LANES, Lanes, Vector};
 
 #[derive(Clone, Copy)]
 pub struct Portable([i32; LANES]);
 
 #[derive(Clone, Copy)]
-pub struct Wide([i64; LANES]);
+pub struct PortableI64([i64; LANES]);
 
 fn halves(pair: i32) -> [i16; 2] {
     [pair as i16, (pair >> 16) as i16]
@@ -27,7 +28,7 @@ impl Portable {
 }
 
 impl Lanes for Portable {
-    type Wide = Wide;
+    type I64 = PortableI64;
 
     #[inline(never)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
@@ -66,11 +67,11 @@ impl Lanes for Portable {
         self.zip(other, |a, b| -i32::from(a > b))
     }
 
-    fn widest(self, other: Self) -> Self {
+    fn max_abs(self, other: Self) -> Self {
         self.zip(other, |a, b| (a as u32).max(b.unsigned_abs()) as i32)
     }
 
-    fn largest(self) -> u32 {
+    fn max_lane(self) -> u32 {
         self.0.into_iter().fold(0, |largest, lane| largest.max(lane as u32))
     }
 
@@ -78,22 +79,23 @@ impl Lanes for Portable {
         Self(self.0.map(|index| table[index as usize & (table.len() - 1)]))
     }
 
-    fn transpose(blocks: [Self; LANES]) -> [Self; LANES] {
-        from_fn(|block| Self(from_fn(|lane| blocks[lane].0[block])))
+    fn transpose(vectors: [Self; LANES]) -> [Self; LANES] {
+        from_fn(|vector| Self(from_fn(|lane| vectors[lane].0[vector])))
     }
 
     fn pair_with(self, second: Self) -> Self {
         self.zip(second, |a, b| pair([a as i16, b as i16]))
     }
 
-    fn transpose_into_pairs(blocks: [Self; LANES]) -> [Self; LANES / 2] {
-        let half =
-            |block: usize, lane: usize| blocks[block].0[lane].clamp(i16::MIN.into(), i16::MAX.into()) as i16;
-        from_fn(|index| Self(from_fn(|block| pair([half(block, 2 * index), half(block, 2 * index + 1)]))))
+    fn transpose_into_pairs(vectors: [Self; LANES]) -> [Self; LANES / 2] {
+        let half = |vector: usize, lane: usize| {
+            vectors[vector].0[lane].clamp(i16::MIN.into(), i16::MAX.into()) as i16
+        };
+        from_fn(|index| Self(from_fn(|vector| pair([half(vector, 2 * index), half(vector, 2 * index + 1)]))))
     }
 
-    fn transpose_pairs(blocks: [Self; LANES / 2]) -> [Self; LANES / 2] {
-        let half = |row: usize, column: usize| halves(blocks[column / 2].0[row])[column % 2];
+    fn transpose_pairs(vectors: [Self; LANES / 2]) -> [Self; LANES / 2] {
+        let half = |row: usize, column: usize| halves(vectors[column / 2].0[row])[column % 2];
         from_fn(|index| Self(from_fn(|column| pair([half(2 * index, column), half(2 * index + 1, column)]))))
     }
 
@@ -111,7 +113,7 @@ impl Lanes for Portable {
     }
 }
 
-/// The operations that read the same at both widths.
+/// The operations whose code is the same for `i32` and `i64` lanes.
 macro_rules! arithmetic {
     ($integer:ty) => {
         fn widen(values: Portable) -> Self {
@@ -138,23 +140,23 @@ macro_rules! arithmetic {
             if sign.0[0] < 0 { self.negated() } else { self }
         }
 
-        fn raised(self, count: u32) -> Self {
+        fn shl_all(self, count: u32) -> Self {
             Self(self.0.map(|value| value.unbounded_shl(count)))
         }
 
-        fn lowered(self, count: u32) -> Self {
+        fn shr_all(self, count: u32) -> Self {
             Self(self.0.map(|value| value.unbounded_shr(count)))
         }
 
         fn fits(self, bits: u32) -> bool {
-            self.lowered(bits - 1).0.iter().all(|&sign| sign == 0 || sign == -1)
+            self.shr_all(bits - 1).0.iter().all(|&sign| sign == 0 || sign == -1)
         }
 
-        fn shift_left(self, count: Portable) -> Self {
+        fn shl_each(self, count: Portable) -> Self {
             Self(from_fn(|lane| self.0[lane].unbounded_shl(count.0[lane] as u32)))
         }
 
-        fn shift_right(self, count: Portable) -> Self {
+        fn shr_each(self, count: Portable) -> Self {
             Self(from_fn(|lane| self.0[lane].unbounded_shr(count.0[lane] as u32)))
         }
 
@@ -163,7 +165,8 @@ macro_rules! arithmetic {
         }
 
         fn saturate(self, low: Portable, high: Portable) -> (Portable, Portable) {
-            let (low, high) = (Self::widen(low), Self::widen(high));
+            let low = Self::widen(low);
+            let high = Self::widen(high);
             let held: [$integer; LANES] = from_fn(|lane| self.0[lane].max(low.0[lane]).min(high.0[lane]));
             let unchanged = from_fn(|lane| -i32::from(held[lane] == self.0[lane]));
             (Self(held).wrapped(), Portable(unchanged))
@@ -179,31 +182,31 @@ macro_rules! arithmetic {
     };
 }
 
-impl Total<Portable> for Portable {
-    const BLOCKS: usize = 1;
+impl Accumulator<Portable> for Portable {
+    const VECTORS: usize = 1;
 
-    fn load(blocks: &[Group]) -> Self {
-        Self(from_fn(|lane| blocks[0].0[lane].get()))
+    fn load(vectors: &[Vector]) -> Self {
+        Self(from_fn(|lane| vectors[0].0[lane].get()))
     }
 
-    fn store(self, blocks: &[Group]) {
-        blocks[0].0.iter().zip(self.0).for_each(|(cell, value)| cell.set(value));
+    fn store(self, vectors: &[Vector]) {
+        vectors[0].0.iter().zip(self.0).for_each(|(cell, value)| cell.set(value));
     }
 
     arithmetic!(i32);
 }
 
-impl Total<Portable> for Wide {
-    const BLOCKS: usize = 2;
+impl Accumulator<Portable> for PortableI64 {
+    const VECTORS: usize = 2;
 
-    fn load(blocks: &[Group]) -> Self {
-        let [low, high] = [0, 1].map(|half| Portable::read(&blocks[half]).0);
+    fn load(vectors: &[Vector]) -> Self {
+        let [low, high] = [0, 1].map(|half| Portable::read(&vectors[half]).0);
         Self(from_fn(|lane| i64::from(low[lane] as u32) | i64::from(high[lane]) << 32))
     }
 
-    fn store(self, blocks: &[Group]) {
-        self.wrapped().write(&blocks[0]);
-        Portable(self.0.map(|value| (value >> 32) as i32)).write(&blocks[1]);
+    fn store(self, vectors: &[Vector]) {
+        self.wrapped().write(&vectors[0]);
+        Portable(self.0.map(|value| (value >> 32) as i32)).write(&vectors[1]);
     }
 
     arithmetic!(i64);

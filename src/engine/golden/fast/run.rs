@@ -1,22 +1,23 @@
-//! Runs nodes, each in the narrowest arithmetic that its operands' peaks prove exact.
+//! Runs a list of nodes. A node's sums are computed in 32 bits if its operands' peaks prove that they fit,
+//! otherwise in 64 bits, and as a last resort in the plain engine's 128 bits.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
 use super::{
-    bounds::{NARROW_LIMIT, largest_sum},
-    brief,
-    digits::{LARGEST_PEAK, SHORT_PEAK},
-    finish::Tally,
-    lanes::{LANES, Lanes, Task, Total, kernel},
-    matrix::Product,
-    memory::{Memory, Scratch, Worker},
-    panel::{Panel, Work},
-    place::Place,
-    plan::{Kernel, Plan, Terms},
+    bounds::{I32_LIMIT, largest_sum},
+    digits::{I16_PEAK, LARGEST_PEAK},
+    finish::ResultStats,
+    lanes::{Accumulator, LANES, Lanes, VectorTask, kernel},
+    matrix::MatrixProduct,
+    memory::{Scratch, TensorMemory, Workspace},
+    place::TensorPlace,
+    plan::{Kernel, NodePlan, SumPlan},
+    replicas::Kernels,
+    small_run,
     sums::{self, with_formula},
-    tile::Sixteen,
+    tile::{NodeRun, PanelTile},
 };
 use crate::{
     config::Class,
@@ -27,40 +28,37 @@ use crate::{
     graph::{Graph, Operand},
 };
 
-/// A node with fewer terms than this is over before a thread has woken. A matrix product's are cheaper.
-const TERMS_WORTH_SHARING: usize = if cfg!(test) { 0 } else { 1 << 15 };
-const MATRIX_TERMS_WORTH_SHARING: usize = 32 * TERMS_WORTH_SHARING;
-/// An element-wise node does so many lines at a time, whose sums stay in the cache.
-const MOST_LINES: usize = if cfg!(test) { 16 } else { 128 };
-
-pub struct Nodes<'a> {
+/// Nodes to run one after another on one example, with all that they need.
+pub struct NodeList<'a> {
     pub graph: &'a Graph,
-    pub places: &'a [Place],
-    pub plans: &'a [Plan],
-    pub memory: &'a Memory,
-    pub worker: &'a mut Worker,
+    pub places: &'a [TensorPlace],
+    pub plans: &'a [NodePlan],
+    pub memory: &'a TensorMemory,
+    pub workspace: &'a mut Workspace,
     /// One for each thread that may share a node.
     pub scratches: &'a [Scratch],
-    pub sixteen: Option<Sixteen>,
+    pub kernels: &'a Kernels,
     pub pass: Pass,
     pub is_training: bool,
 }
 
-impl Task for Nodes<'_> {
+impl VectorTask for NodeList<'_> {
     type Output = ();
 
     fn run<V: Lanes>(mut self) {
         kernel!(V, {
-            let Self { graph, memory, pass: pass @ Pass { length, key, .. }, sixteen, .. } = self;
+            let Self { graph, memory, pass: pass @ Pass { length, key, .. }, kernels, .. } = self;
             let Some(plan) = self.plans.first() else { return };
-            let (blocks, tables, shifts) =
-                (&memory.blocks[..], &graph.tables, plan.shifts(pass.rate_exponent));
-            let mut work = Work {
+            let vectors = &memory.vectors[..];
+            let tables = &graph.tables;
+            let shifts = plan.shifts(pass.rate_exponent);
+            // One value is reused for all nodes, since a small node takes little longer than filling it in anew.
+            let mut work = NodeRun {
                 plan,
-                blocks,
+                vectors,
                 tables,
                 shifts,
-                sixteen,
+                kernels,
                 length,
                 key,
                 panels: 0..0,
@@ -68,164 +66,198 @@ impl Task for Nodes<'_> {
                 bound: 0,
             };
             for plan in self.plans {
-                (work.plan, work.shifts) = (plan, plan.shifts(pass.rate_exponent));
+                work.plan = plan;
+                work.shifts = plan.shifts(pass.rate_exponent);
                 let peaks = plan
                     .terms
                     .as_ref()
                     .map_or([0, 0], |terms| [memory.peak(&terms.a.place), memory.peak(&terms.b.place)]);
                 work.bound = plan.terms.as_ref().map_or(0, |terms| largest_sum(terms, peaks, tables, length));
-                let tally = self.run_one::<V>(&mut work, peaks);
+                let stats = self.run_one::<V>(&mut work, peaks);
                 let kept = if plan.keeps_peak || pass.first > 0 { memory.peak(&plan.out) } else { 0 };
-                memory.set_peak(&plan.out, tally.peak.max(kept));
-                let (counts, saturations) =
-                    (&mut self.worker.counts[plan.tensor.0], if plan.quiet { 0 } else { tally.saturations });
+                memory.set_peak(&plan.out, stats.peak.max(kept));
+                let counts = &mut self.workspace.counts[plan.tensor.0];
+                let saturations = if plan.quiet { 0 } else { stats.saturations };
                 if self.is_training {
-                    counts.range = counts.range.max(tally.peak);
+                    counts.range = counts.range.max(stats.peak);
                     counts.saturations += saturations;
                 } else {
                     counts.scoring_saturations += saturations;
                 }
-                if !self.worker.magnitudes.is_empty() {
-                    count_magnitudes(graph, plan, memory, self.worker, pass);
+                if !self.workspace.magnitudes.is_empty() {
+                    count_magnitudes(graph, plan, memory, self.workspace, pass);
                 }
             }
         })
     }
 }
 
-impl Nodes<'_> {
+impl NodeList<'_> {
+    /// Runs one node. `peaks` are those of its `a` and `b`.
     #[inline(always)]
-    fn run_one<V: Lanes>(&mut self, work: &mut Work, peaks: [u32; 2]) -> Tally {
-        let (plan, scratch) = (work.plan, &self.scratches[0]);
-        if let (Some(terms), Some(routes)) = (&plan.terms, plan.routes.get(work.length.wrapping_sub(1)))
-            && work.bound <= work.shifts.narrow_room
-            && (routes.b.is_empty() || peaks[0].max(peaks[1]) <= SHORT_PEAK)
+    fn run_one<V: Lanes>(&mut self, work: &mut NodeRun, peaks: [u32; 2]) -> ResultStats {
+        let plan = work.plan;
+        let scratch = &self.scratches[0];
+        if let (Some(terms), Some(small_plan)) =
+            (&plan.terms, plan.small_plans.get(work.length.wrapping_sub(1)))
+            && work.bound <= work.shifts.max_i32_sum
+            && (small_plan.b.is_empty() || peaks[0].max(peaks[1]) <= I16_PEAK)
             && self.pass.first == 0
         {
-            work.lane_count = routes.lane_count;
-            let (work, mut tally) = (&*work, Tally::default());
-            brief::pack_b::<V>(work.blocks, routes, scratch);
-            for route in &routes.panels {
-                tally += kernel!(V, move brief::panel::<V>(work, terms, route, scratch));
+            work.lane_count = small_plan.lane_count;
+            let work = &*work;
+            let mut stats = ResultStats::default();
+            small_run::pack_b::<V>(work.vectors, small_plan, scratch);
+            for panel_plan in &small_plan.panels {
+                stats += kernel!(V, move small_run::panel::<V>(work, terms, panel_plan, scratch));
             }
-            return tally;
+            return stats;
         }
-        (work.panels, work.lane_count) = (plan.panels(self.pass), plan.lanes.indices(work.length).end);
+        work.panels = plan.panels(self.pass);
+        work.lane_count = plan.lanes.indices(work.length).end;
         self.run_large::<V>(work, peaks)
     }
 
     #[inline(never)]
-    fn run_large<V: Lanes>(&mut self, work: &Work, peaks: [u32; 2]) -> Tally {
-        let (&Work { plan, length, bound, shifts, .. }, terms) = (work, work.plan.terms.as_ref());
-        let is_too_wide = match terms.map(|terms| terms.kernel) {
-            Some(Kernel::OneHot(_)) => bound > NARROW_LIMIT,
+    fn run_large<V: Lanes>(&mut self, work: &NodeRun, peaks: [u32; 2]) -> ResultStats {
+        let &NodeRun { plan, length, bound, shifts, .. } = work;
+        let terms = work.plan.terms.as_ref();
+        let is_too_large = match terms.map(|terms| terms.kernel) {
+            Some(Kernel::OneHot(_)) => bound > I32_LIMIT,
             Some(Kernel::Matrix) => peaks[0].max(peaks[1]) > LARGEST_PEAK,
             _ => false,
         };
-        if is_too_wide || bound > shifts.wide_room {
+        if is_too_large || bound > shifts.max_i64_sum {
             return one_by_one(self.graph, self.places, plan, self.memory, self.pass);
         }
         let depth = terms.map_or(1, |terms| terms.depth.indices(length).len());
         let size = work.panels.len() * LANES * plan.lines.indices(length).len() * depth;
-        let threads = |worth| if size >= worth { self.scratches } else { &self.scratches[..1] };
+        let sizes = &self.kernels.sizes;
+        let threads = |min_terms| if size >= min_terms { self.scratches } else { &self.scratches[..1] };
         match plan.matrix() {
             Some(terms) => {
-                let threads = threads(MATRIX_TERMS_WORTH_SHARING);
-                let packed = &mut self.worker.packed;
-                let product = kernel!(V, move Product::new::<V>(work, terms, peaks, packed));
+                let threads = threads(sizes.min_shared_matrix_terms);
+                let packed = &mut self.workspace.packed;
+                let product = kernel!(V, move MatrixProduct::new::<V>(work, terms, peaks, packed));
                 share(threads, product.bands(), |band, scratch| kernel!(V, product.band::<V>(band, scratch)))
             }
-            None => share(threads(TERMS_WORTH_SHARING), work.panels.len(), |number, scratch| {
+            None => share(threads(sizes.min_shared_terms), work.panels.len(), |number, scratch| {
                 whole_panel::<V>(work, work.panels.start + number, scratch)
             }),
         }
     }
 }
 
-/// Runs each task, on as many threads as there are `scratches`.
+/// Calls `run` for each task number below `tasks`, on as many threads as there are `scratches`.
 #[inline(always)]
-fn share(scratches: &[Scratch], tasks: usize, run: impl Fn(usize, &Scratch) -> Tally + Sync) -> Tally {
+fn share(
+    scratches: &[Scratch],
+    tasks: usize,
+    run: impl Fn(usize, &Scratch) -> ResultStats + Sync,
+) -> ResultStats {
     if scratches.len().min(tasks) > 1 {
         return on_threads(&scratches[..scratches.len().min(tasks)], tasks, &run);
     }
-    let mut tally = Tally::default();
+    let mut stats = ResultStats::default();
     for task in 0..tasks {
-        tally += run(task, &scratches[0]);
+        stats += run(task, &scratches[0]);
     }
-    tally
+    stats
 }
 
-fn on_threads(scratches: &[Scratch], tasks: usize, run: &(dyn Fn(usize, &Scratch) -> Tally + Sync)) -> Tally {
-    let (next, add) = (AtomicUsize::new(0), |mut sum: Tally, tally| {
-        sum += tally;
+/// Each thread takes the next task that is left, until there is none.
+fn on_threads(
+    scratches: &[Scratch],
+    tasks: usize,
+    run: &(dyn Fn(usize, &Scratch) -> ResultStats + Sync),
+) -> ResultStats {
+    let next = AtomicUsize::new(0);
+    let add = |mut sum: ResultStats, stats| {
+        sum += stats;
         sum
-    });
-    let take_turns = |scratch| {
-        let own = std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|&task| task < tasks));
-        own.map(|task| run(task, scratch)).fold(Tally::default(), add)
     };
-    scratches.par_iter().map(take_turns).reduce(Tally::default, add)
+    let take_tasks = |scratch| {
+        let own = std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|&task| task < tasks));
+        own.map(|task| run(task, scratch)).fold(ResultStats::default(), add)
+    };
+    scratches.par_iter().map(take_tasks).reduce(ResultStats::default, add)
 }
 
+/// Computes panel number `index` of any node but a matrix product, in tiles whose sums stay in the cache.
 #[inline(always)]
-fn whole_panel<V: Lanes>(work: &Work, index: usize, scratch: &Scratch) -> Tally {
-    let (mut lines, mut tally) = (work.plan.lines_of(index, work.length), Tally::default());
-    let is_one_hot = matches!(work.plan.terms, Some(Terms { kernel: Kernel::OneHot(_), .. }));
+fn whole_panel<V: Lanes>(work: &NodeRun, index: usize, scratch: &Scratch) -> ResultStats {
+    let mut lines = work.plan.lines_of(index, work.length);
+    let mut stats = ResultStats::default();
+    let is_one_hot = matches!(work.plan.terms, Some(SumPlan { kernel: Kernel::OneHot(_), .. }));
     while !lines.is_empty() {
-        let end = if is_one_hot { lines.end } else { lines.end.min(lines.start + MOST_LINES) };
-        let panel = &work.panel(index, lines.start..end, scratch, &scratch.sums);
-        let is_narrow = work.bound <= work.shifts.narrow_room;
-        tally +=
-            if is_narrow { fill_and_finish::<V, V>(panel) } else { fill_and_finish::<V, V::Wide>(panel) };
+        let end = if is_one_hot { lines.end } else { lines.end.min(lines.start + work.kernels.sizes.lines) };
+        let tile = &work.tile(index, lines.start..end, scratch, &scratch.sums);
+        let fits_i32 = work.bound <= work.shifts.max_i32_sum;
+        stats += if fits_i32 { fill_and_finish::<V, V>(tile) } else { fill_and_finish::<V, V::I64>(tile) };
         lines.start = end;
     }
-    tally
+    stats
 }
 
 #[inline(always)]
-fn fill_and_finish<V: Lanes, T: Total<V>>(panel: &Panel) -> Tally {
-    match &panel.plan.terms {
-        Some(terms @ Terms { kernel: Kernel::OneHot(hot), .. }) => {
-            kernel!(V, sums::one_hot::<V, T>(panel, terms, *hot))
+fn fill_and_finish<V: Lanes, T: Accumulator<V>>(tile: &PanelTile) -> ResultStats {
+    match &tile.plan.terms {
+        Some(terms @ SumPlan { kernel: Kernel::OneHot(hot), .. }) => {
+            kernel!(V, sums::one_hot::<V, T>(tile, terms, *hot))
         }
         Some(terms) => {
-            with_formula!(terms, panel.tables, |term| kernel!(V, sums::fill::<V, T>(panel, terms, term)))
+            with_formula!(terms, tile.tables, |term| kernel!(V, sums::fill::<V, T>(tile, terms, term)))
         }
         None => kernel!(
             V,
-            for sum in &panel.sums[..panel.lines.len() * T::BLOCKS] {
+            for sum in &tile.sums[..tile.lines.len() * T::VECTORS] {
                 V::splat(0).write(sum)
             }
         ),
     }
-    panel.finish::<V, T>()
+    tile.finish::<V, T>()
 }
 
-/// Counts the results of the tensors whose points follow from their magnitudes.
+/// Adds a node's results to its tensor's histogram, if that tensor's binary point is chosen from its magnitudes.
 #[cold]
-fn count_magnitudes(graph: &Graph, plan: &Plan, memory: &Memory, worker: &mut Worker, pass: Pass) {
+fn count_magnitudes(
+    graph: &Graph,
+    plan: &NodePlan,
+    memory: &TensorMemory,
+    workspace: &mut Workspace,
+    pass: Pass,
+) {
     let tensor = &graph[plan.tensor];
     let is_operand = tensor.kind.is_some() && matches!(tensor.class, Class::Activations | Class::Gradients);
     if !is_operand && tensor.class != Class::Weights {
         return;
     }
-    let (unit, magnitudes) = (tensor.format.unit(), &mut worker.magnitudes[plan.tensor.0]);
+    let unit = tensor.format.unit();
+    let magnitudes = &mut workspace.magnitudes[plan.tensor.0];
     for panel in plan.panels(pass) {
         for line in plan.lines_of(panel, pass.length) {
-            let block = &memory.blocks[plan.out.block(panel, line)];
-            block.0.iter().for_each(|units| magnitudes.add(f64::from(units.get()) * unit));
+            let vector = &memory.vectors[plan.out.address(panel, line)];
+            vector.0.iter().for_each(|units| magnitudes.add(f64::from(units.get()) * unit));
         }
     }
 }
 
-/// The plain engine's arithmetic, for formats so far apart that 64 bits might not do.
+/// Runs a node one result at a time in the plain engine's arithmetic, for sums that the vector kernels might
+/// overflow.
 #[cold]
-fn one_by_one(graph: &Graph, places: &[Place], plan: &Plan, memory: &Memory, pass: Pass) -> Tally {
-    let (node, mut tally) = (&*plan.node, Tally::default());
+fn one_by_one(
+    graph: &Graph,
+    places: &[TensorPlace],
+    plan: &NodePlan,
+    memory: &TensorMemory,
+    pass: Pass,
+) -> ResultStats {
+    let node = &*plan.node;
+    let mut stats = ResultStats::default();
     let element = |operand: Operand, index: [usize; 3]| {
         let [row, column] =
             [operand.row, operand.column].map(|axis| axis.map_or(0, |axis| index[axis as usize]));
-        places[operand.tensor.0].get(&memory.blocks, row, column)
+        places[operand.tensor.0].get(&memory.vectors, row, column)
     };
     for lane in plan.panels(pass).flat_map(|panel| panel * LANES..(panel + 1) * LANES) {
         for line in plan.lines_of(lane / LANES, pass.length) {
@@ -234,10 +266,10 @@ fn one_by_one(graph: &Graph, places: &[Place], plan: &Plan, memory: &Memory, pas
                 && pass::columns(node, pass.length, row).contains(&column);
             let (units, saturated) =
                 if exists { result(graph, node, plan.salt, pass, row, column, element) } else { (0, false) };
-            plan.out.cell(&memory.blocks, lane, line).set(units);
-            tally.peak = tally.peak.max(units.unsigned_abs());
-            tally.saturations += u64::from(saturated);
+            plan.out.cell(&memory.vectors, lane, line).set(units);
+            stats.peak = stats.peak.max(units.unsigned_abs());
+            stats.saturations += u64::from(saturated);
         }
     }
-    tally
+    stats
 }

@@ -1,116 +1,231 @@
-//! The inner loops of a matrix product, on packed operands: eight lanes by four, eight or sixteen lines.
+//! A running node and its tiles. A *tile* is a range of lines of one panel of the result. This file also reads a
+//! tile's operands in the order that the tile needs them.
 
 use std::ops::Range;
 
-use super::lanes::{Group, LANES, Lanes, Total};
+use super::{
+    bounds::Shifts,
+    finish::{ResultStats, SummedTile, finish},
+    lanes::{Accumulator, LANES, Lanes, Vector, kernel},
+    memory::Scratch,
+    place::TensorPlace,
+    plan::{NodeLoop, NodePlan, OperandPlan},
+    replicas::Kernels,
+};
+use crate::numerics::Tables;
 
-/// For each lane of `a`, its dot products with the lines of two groups.
-pub type SixteenLines = [[[i32; LANES]; 2]; LANES];
-/// A kernel for processors whose vectors have sixteen lanes.
-pub type Sixteen = fn(&[Group], [&[Group]; 2]) -> SixteenLines;
+/// One run of a node on one example. All of the node's tasks share it.
+pub struct NodeRun<'a> {
+    pub plan: &'a NodePlan,
+    pub vectors: &'a [Vector],
+    pub tables: &'a Tables,
+    pub shifts: &'a Shifts,
+    pub kernels: &'a Kernels,
+    /// The example's number of tokens.
+    pub length: usize,
+    /// The key of the example's rounding noise.
+    pub key: u16,
+    pub panels: Range<usize>,
+    /// The number of lanes that hold results, over all panels.
+    pub lane_count: usize,
+    /// A bound on the magnitude of every sum.
+    pub bound: i64,
+}
 
-/// Shorter sums would not repay turning a [`Sixteen`]'s results.
-const FEWEST_PAIRS_FOR_SIXTEEN: usize = if cfg!(test) { 2 } else { 16 };
+impl<'a> NodeRun<'a> {
+    #[inline(always)]
+    pub fn tile(
+        &'a self,
+        index: usize,
+        lines: Range<usize>,
+        scratch: &'a Scratch,
+        sums: &'a [Vector],
+    ) -> PanelTile<'a> {
+        PanelTile { work: self, scratch, sums, index, lines }
+    }
+}
 
-/// The product of one digit of each operand, over one piece of the depth.
+/// The `lines` of panel number `index`, with the buffer for their sums.
+pub struct PanelTile<'a> {
+    work: &'a NodeRun<'a>,
+    pub scratch: &'a Scratch,
+    pub sums: &'a [Vector],
+    pub index: usize,
+    pub lines: Range<usize>,
+}
+
+impl<'a> std::ops::Deref for PanelTile<'a> {
+    type Target = NodeRun<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &NodeRun<'a> {
+        self.work
+    }
+}
+
+/// An operand's values over the iterations of a loop.
 #[derive(Clone, Copy)]
-pub struct Part<'a> {
-    pub a: &'a [Group],
-    /// Each group of eight lines lies `stride` after the last.
-    pub b: &'a [Group],
-    pub stride: usize,
-    pub lines: usize,
-    /// At most this many pairs are summed in 32 bits before they are widened.
-    pub chunk: usize,
-    /// Its weight in a wide sum.
-    pub shift: u32,
-    /// Whether the sums hold an earlier part.
-    pub adds: bool,
-    pub sixteen: Option<Sixteen>,
+pub enum OperandValues<'a, V> {
+    /// Exactly one vector for each iteration.
+    Each(&'a [Vector]),
+    /// The same vector in every iteration.
+    Same(V),
 }
 
-#[inline(always)]
-pub fn multiply<V: Lanes, T: Total<V>>(part: &Part, sums: &[Group]) {
-    let sixteen = part.sixteen.filter(|_| part.chunk.min(part.a.len()) >= FEWEST_PAIRS_FOR_SIXTEEN);
-    let mut line = 0;
-    while line < part.lines {
-        let (b, sums) = (&part.b[line / LANES * part.stride..], &sums[line * T::BLOCKS..]);
-        line += match (part.lines - line, sixteen) {
-            (9.., Some(sixteen)) => tile::<V, T, 16>(
-                part,
-                sums,
-                #[inline(always)]
-                |pairs| {
-                    turned(sixteen(&part.a[pairs.clone()], [&b[pairs.clone()], &b[part.stride..][pairs]]))
-                },
-            ),
-            (5.., _) => tile::<V, T, 8>(
-                part,
-                sums,
-                #[inline(always)]
-                |pairs| dots(&part.a[pairs.clone()], &b[pairs]),
-            ),
-            _ => tile::<V, T, 4>(
-                part,
-                sums,
-                #[inline(always)]
-                |pairs| dots(&part.a[pairs.clone()], &b[pairs]),
-            ),
+impl<'a, V: Lanes> OperandValues<'a, V> {
+    /// One vector for each of `iterations`. A vector that is the same in every iteration is repeated in `buffer`.
+    #[inline(always)]
+    pub fn to_slice(self, iterations: usize, buffer: &'a [Vector]) -> &'a [Vector] {
+        match self {
+            Self::Each(vectors) => &vectors[..iterations],
+            Self::Same(values) => {
+                for vector in &buffer[..iterations] {
+                    values.write(vector);
+                }
+                &buffer[..iterations]
+            }
+        }
+    }
+}
+
+impl<'a> PanelTile<'a> {
+    #[inline(always)]
+    pub fn first_lane(&self) -> usize {
+        self.index * LANES
+    }
+
+    #[inline(always)]
+    pub fn depths(&self) -> Range<usize> {
+        self.plan.depths_of(self.index, self.length)
+    }
+
+    /// Rounds and stores the tile's results. Its sums must be complete.
+    #[inline(always)]
+    pub fn finish<V: Lanes, T: Accumulator<V>>(&self) -> ResultStats {
+        kernel!(V, finish::<V, T>(self.summed::<V>()))
+    }
+
+    #[inline(always)]
+    fn summed<V: Lanes>(&self) -> SummedTile<'a> {
+        let buffer = &self.scratch.operands[1];
+        let count = self.lines.len();
+        SummedTile {
+            work: self.work,
+            first_lane: self.first_lane(),
+            first_line: self.lines.start,
+            results: &self.vectors[self.plan.out.address(self.index, self.lines.start)..][..count],
+            sums: self.sums,
+            addends: match &self.plan.addend {
+                Some(addend) => self.along_lines::<V>(addend, buffer).to_slice(count, buffer),
+                None => buffer,
+            },
+            offsets: &self.scratch.offsets,
+        }
+    }
+
+    /// Reads `source` along the tile's lines. It is copied to `buffer` if it is not stored in that order.
+    #[inline(always)]
+    pub fn along_lines<V: Lanes>(&self, source: &OperandPlan, buffer: &'a [Vector]) -> OperandValues<'a, V> {
+        self.along(source, NodeLoop::Line, self.lines.clone(), 0, buffer)
+    }
+
+    /// Reads `source` along the depth, for one line of the tile.
+    #[inline(always)]
+    pub fn along_depth<V: Lanes>(
+        &self,
+        source: &OperandPlan,
+        line: usize,
+        buffer: &'a [Vector],
+    ) -> OperandValues<'a, V> {
+        self.along(source, NodeLoop::Depth, self.depths(), line, buffer)
+    }
+
+    /// Reads `source` over the `iterations` of the loop `inner`. If that loop is the depth, `line` is the line of the
+    /// tile.
+    #[inline(always)]
+    fn along<V: Lanes>(
+        &self,
+        source: &OperandPlan,
+        inner: NodeLoop,
+        iterations: Range<usize>,
+        line: usize,
+        buffer: &'a [Vector],
+    ) -> OperandValues<'a, V> {
+        let place = source.place;
+        let vectors = self.vectors;
+        // The operand is stored as it is needed.
+        if source.lane == NodeLoop::Lane && source.line == inner {
+            return OperandValues::Each(
+                &vectors[place.address(self.index, iterations.start)..][..iterations.len()],
+            );
+        }
+        let coordinate = |follows, iteration| match follows {
+            _ if follows == inner => iteration,
+            NodeLoop::Line => line,
+            _ => 0,
         };
-    }
-}
-
-/// Gives the lines that it has done.
-#[inline(always)]
-fn tile<V: Lanes, T: Total<V>, const LINES: usize>(
-    part: &Part,
-    sums: &[Group],
-    dots: impl Fn(Range<usize>) -> [V; LINES],
-) -> usize {
-    let (sums, pairs, mut done) = (&sums[..LINES * T::BLOCKS], part.a.len(), 0);
-    while done < pairs {
-        let end = if T::IS_NARROW { pairs } else { pairs.min(done + part.chunk) };
-        let (dots, adds) = (dots(done..end), done > 0 || part.adds);
-        for line in 0..LINES {
-            let (dot, sum) = (T::widen(dots[line]), &sums[line * T::BLOCKS..]);
-            let dot = if T::IS_NARROW { dot } else { dot.raised(part.shift) };
-            if adds { T::load(sum).add(dot).store(sum) } else { dot.store(sum) }
+        // The operand follows the lanes, and not the inner loop.
+        if source.lane == NodeLoop::Lane {
+            return OperandValues::Same(V::read(
+                &vectors[place.address(self.index, coordinate(source.line, 0))],
+            ));
         }
-        done = end;
-    }
-    LINES
-}
-
-#[inline(always)]
-pub fn dots<V: Lanes, const LINES: usize>(a: &[Group], b: &[Group]) -> [V; LINES] {
-    let (mut sums, b) = ([V::splat(0); LINES], &b[..a.len()]);
-    let ((twos, odd), (b_twos, b_odd)) = (a.as_chunks::<2>(), b.as_chunks::<2>());
-    for (a, b) in twos.iter().zip(b_twos) {
-        add_pair(&mut sums, &a[0], &b[0]);
-        add_pair(&mut sums, &a[1], &b[1]);
-    }
-    if let ([a], [b]) = (odd, b_odd) {
-        add_pair(&mut sums, a, b);
-    }
-    sums
-}
-
-#[inline(always)]
-fn add_pair<V: Lanes, const LINES: usize>(sums: &mut [V; LINES], a: &Group, b: &Group) {
-    let a = V::read(a);
-    for (sum, pair) in sums.iter_mut().zip(&b.0) {
-        *sum = sum.add(a.multiply_pairs(V::splat(pair.get())));
-    }
-}
-
-#[inline(always)]
-fn turned<V: Lanes>(lanes: SixteenLines) -> [V; 2 * LANES] {
-    let mut lines = [V::splat(0); 2 * LANES];
-    for (group, lines) in lines.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-        for (line, lane) in lines.iter_mut().zip(&lanes) {
-            *line = V::from_array(lane[group]);
+        // The operand is stored transposed.
+        if source.line == NodeLoop::Lane {
+            debug_assert_eq!(source.lane, inner);
+            let first = self.first_lane();
+            let panels = iterations.start / LANES..iterations.end.div_ceil(LANES);
+            kernel!(V, {
+                for (panel, buffer) in panels.clone().zip(&buffer.as_chunks::<LANES>().0[panels]) {
+                    let transposed = V::transpose(read_eight(&vectors[place.address(panel, first)..]));
+                    for line in 0..LANES {
+                        transposed[line].write(&buffer[line]);
+                    }
+                }
+            });
+            return OperandValues::Each(&buffer[iterations]);
         }
-        *lines = V::transpose(*lines);
+        // In the remaining cases the operand does not follow the tile's lanes, so one element goes to all of them.
+        if source.lane == inner {
+            return spread::<V>(vectors, &place, coordinate(source.line, 0), iterations, buffer);
+        }
+        let lane = coordinate(source.lane, 0);
+        if source.line != inner {
+            return OperandValues::Same(V::splat(
+                place.cell(vectors, lane, coordinate(source.line, 0)).get(),
+            ));
+        }
+        let lines = &vectors[place.address(lane / LANES, iterations.start)..][..iterations.len()];
+        for (line, vector) in lines.iter().zip(buffer) {
+            V::splat(line.0[lane % LANES].get()).write(vector);
+        }
+        OperandValues::Each(&buffer[..iterations.len()])
     }
-    lines
+}
+
+/// Gives one vector for each of the `lanes` of one line of a tensor, with that lane's element copied to all lanes.
+#[inline(always)]
+pub fn spread<'a, V: Lanes>(
+    vectors: &[Vector],
+    place: &TensorPlace,
+    line: usize,
+    lanes: Range<usize>,
+    buffer: &'a [Vector],
+) -> OperandValues<'a, V> {
+    let panels = lanes.start / LANES..lanes.end.div_ceil(LANES);
+    for (panel, buffer) in panels.clone().zip(&buffer.as_chunks::<LANES>().0[panels]) {
+        for (cell, vector) in vectors[place.address(panel, line)].0.iter().zip(buffer) {
+            V::splat(cell.get()).write(vector);
+        }
+    }
+    OperandValues::Each(&buffer[lanes])
+}
+
+#[inline(always)]
+pub fn read_eight<V: Lanes>(vectors: &[Vector]) -> [V; LANES] {
+    let mut values = [V::splat(0); LANES];
+    for (values, vector) in values.iter_mut().zip(&vectors[..LANES]) {
+        *values = V::read(vector);
+    }
+    values
 }

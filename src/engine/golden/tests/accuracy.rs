@@ -1,4 +1,5 @@
-//! The integer arithmetic against real numbers. Equal bits in two engines do not show that they are good ones.
+//! Checks the integer arithmetic against real numbers. Two engines that agree bit for bit could still both be
+//! inaccurate.
 
 use crate::engine::golden::{
     Golden, Plain,
@@ -21,7 +22,8 @@ fn units(format: Format) -> impl Iterator<Item = i32> {
 #[test]
 fn powers_of_two_are_close_over_the_whole_log_format() {
     for tables in OPERAND_BITS.map(Tables::new) {
-        let (format, one) = (tables.log_format(), f64::from(1 << SCALE_FRACTION_BITS));
+        let format = tables.log_format();
+        let one = f64::from(1 << SCALE_FRACTION_BITS);
         let share = 0.5f64.powi(tables.exp2_fraction() as i32 + 1);
         for b in units(format) {
             for a in [-32_768, -77, 1, 32_767] {
@@ -73,14 +75,17 @@ fn gelu_and_its_slope_are_close_for_every_input() {
 fn part(config: &Config, prefix: &str) -> Graph {
     let mut graph = Graph::new(config).unwrap();
     graph.forward = graph.nodes().filter(|node| node.name.starts_with(prefix)).cloned().collect();
-    (graph.prologue, graph.backward, graph.epilogue) = Default::default();
+    graph.prologue.clear();
+    graph.backward.clear();
+    graph.epilogue.clear();
     for tensor in graph.tensors.iter_mut().filter(|tensor| !matches!(tensor.role, Role::Constant(_))) {
         tensor.role = Role::OptimizerState;
     }
     graph
 }
 
-/// The tensors after one token, on which both golden engines agree, and the saturations that counted.
+/// Runs one token on both golden engines, checks that they agree, and gives the tensors and the count of
+/// saturations.
 fn run<const N: usize>(graph: &Graph, config: &Config, given: [(&str, Vec<f64>); N]) -> (Tensors, u64) {
     let given =
         given.into_iter().map(|(name, values)| (name.to_owned(), values.into_iter().collect())).collect();
@@ -100,9 +105,11 @@ fn softmax_is_close_on_tied_close_and_extreme_logits() {
     for (preset, share) in [("microgpt", 0.006), ("int8", 0.08)] {
         for vocab in [2, 27, 256] {
             let config = Config::load(preset, &["model.context=1", &format!("model.vocab={vocab}")]).unwrap();
-            let (graph, format) = (part(&config, "softmax."), config.numerics.format(Class::Activations));
-            let (low, high, unit) =
-                (format.min() as f64 * format.unit(), format.max() as f64 * format.unit(), format.unit());
+            let graph = part(&config, "softmax.");
+            let format = config.numerics.format(Class::Activations);
+            let low = format.min() as f64 * format.unit();
+            let high = format.max() as f64 * format.unit();
+            let unit = format.unit();
             let rows: [&dyn Fn(usize) -> f64; 7] = [
                 &|_| low,
                 &|_| high,
@@ -118,7 +125,8 @@ fn softmax_is_close_on_tied_close_and_extreme_logits() {
                 let total: f64 = (0..vocab).map(|index| logit(index).exp()).sum();
                 for (index, probability) in tensors["softmax.probabilities"].iter().enumerate() {
                     let exact = logit(index).exp() / total;
-                    // No power is less than 2^-14 of the largest, so the least likely take a little from the rest.
+                    // Softmax gives every logit at least 2^-14 of the largest one's weight, so the unlikely tokens
+                    // take a little probability from the rest.
                     let taken = vocab as f64 * 0.5f64.powi(14);
                     let tolerance = (share + taken) * exact + 0.5f64.powi(format.bits.min(15) as i32 - 1);
                     assert!(
@@ -138,12 +146,15 @@ fn the_longest_dot_product_of_extreme_values_is_exact() {
         let mut config =
             Config::load("microgpt", &["model.vocab=2", "model.width=1", "model.heads=1"]).unwrap();
         let format = Format::q(4, bits as i32 - 4);
-        (config.model.context, config.model.mlp_width) = (1, MAX_DIMENSION);
-        (config.numerics.master_weights, config.numerics.weights, config.numerics.activations) =
-            (format.into(), format.into(), format.into());
+        config.model.context = 1;
+        config.model.mlp_width = MAX_DIMENSION;
+        config.numerics.master_weights = format.into();
+        config.numerics.weights = format.into();
+        config.numerics.activations = format.into();
         let mut graph = part(&config, "layers.0.mlp.down");
         graph.forward.truncate(1);
-        let (out, result) = (graph.forward[0].out, Format::q(26, 6));
+        let out = graph.forward[0].out;
+        let result = Format::q(26, 6);
         graph.tensors[out.0].format = result;
 
         for (a, b) in
@@ -196,7 +207,8 @@ fn over_steps(product: impl Fn(u64) -> f64) -> f64 {
 
 #[test]
 fn rounding_noise_is_uncorrelated_between_steps_and_between_nodes() {
-    let (salt, other_salt) = (noise::salt("head.weight.update"), noise::salt("gradient.logits"));
+    let salt = noise::salt("head.weight.update");
+    let other_salt = noise::salt("gradient.logits");
     for (row, column) in [(0, 0), (3, 14), (200, 65)] {
         let noise = |step, salt| noise_at(step, salt, row, column) - 0.5;
         assert!(over_steps(|step| noise(step, salt) * noise(step + 1, salt)).abs() < 0.05);
@@ -204,8 +216,9 @@ fn rounding_noise_is_uncorrelated_between_steps_and_between_nodes() {
     }
 }
 
-/// The hash is short, so neighbours do correlate, by up to 0.2. What a later sum needs is that this does not
-/// build up: one noise for a whole row would give 64 times the variance of independent ones.
+/// The hash has few rounds, so the noise of neighbouring elements does correlate, by up to 0.2. What matters is
+/// that the correlation does not build up in a sum. If a whole row shared one noise value, its sum would have 64
+/// times the variance that independent values give.
 #[test]
 fn rounding_noise_does_not_build_up_along_a_row_or_a_column() {
     const LENGTH: usize = 64;
