@@ -93,7 +93,7 @@ impl Checkpoint {
                  on purpose, remove `{CHECKSUM}` from its metadata"
             );
         }
-        let config = stored_config(field("config")?)?;
+        let config = stored_config(field("config")?, metadata.contains_key("tokenizer"))?;
         let vocabulary = stored_vocabulary(&metadata)?;
         let base = metadata.get("base").map(|base| serde_json::from_str(base)).transpose();
         let base: Option<Base> = base.context("its base is damaged")?;
@@ -182,11 +182,14 @@ fn stored_vocabulary(metadata: &BTreeMap<String, String>) -> Result<Vocabulary> 
 }
 
 /// A config that lacks `data.records` is of a model that learnt every file as plain text.
-fn stored_config(text: &str) -> Result<Config> {
+fn stored_config(text: &str, has_tokenizer: bool) -> Result<Config> {
     let mut config = Config::parse(text, "its config", &[])?;
     let tables: toml::Table = text.parse().unwrap_or_default();
     if tables.get("data").and_then(|data| data.get("records")).is_none() {
         config.data.records = Some(Records::None);
+    }
+    if tables.get("data").and_then(|data| data.get("trim")).is_none() {
+        config.data.read_as_release_0_2(has_tokenizer);
     }
     Ok(config)
 }

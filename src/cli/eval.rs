@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cli::console::{note, say},
     data::{Corpus, Dataset},
-    train::{EngineKind, Score, Work, heavy_saturations, score_completions},
+    train::{EngineKind, Score, Work, heavy_saturations, score_records},
 };
 
 /// Give a model's loss on all of a file
@@ -34,12 +34,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
     print_notices(&dataset);
     let (engine, mut runner) = arguments.checkpoint.runner(&checkpoint)?;
     let (mut scoring, mut work) = (Count::scoring(dataset.all().len(), &checkpoint.config)?, Work::default());
-    let examples = dataset.all().inspect(move |_| scoring.update()).inspect(|example| {
+    let logits = |tokens: &[u32]| {
+        scoring.update();
         work.examples += 1;
-        work.tokens += example.tokens.len() as u64;
-    });
-    let Score { loss, examples, targets, exact } =
-        score_completions(|tokens| runner.logits(tokens), examples, checkpoint.vocabulary.end())?;
+        work.tokens += tokens.len() as u64;
+        runner.logits(tokens)
+    };
+    let Score { loss, examples, targets, exact } = score_records(logits, dataset.all_records())?;
+    drop(scoring);
     let saturations = runner.software.scoring_saturations();
     for (_, fact) in heavy_saturations(runner.software.graph(), &saturations, work) {
         note!("warning: {fact}. --engine float gives the loss without that");
@@ -49,9 +51,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "loss": loss,
         "examples": examples,
         "targets": targets,
+        "shortened_prompts": dataset.shortened_prompts,
+        "unknown_symbols": dataset.unknown_symbols,
         "saturations": saturations.total,
     });
-    let exact_match = checkpoint.config.data.prompt_column.is_some().then(|| exact as f64 / examples as f64);
+    let exact_match = dataset.has_prompts().then(|| exact as f64 / examples as f64);
     if let Some(share) = exact_match {
         result["exact_match"] = share.into();
     }

@@ -59,7 +59,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         note!("note: --blank has no effect: it is for an encoder");
     }
     let length = length.map_or(Sampling::DEFAULT.length, |length| length as usize);
-    let has_prompts = checkpoint.config.data.prompt_column.is_some();
+    let has_prompts = checkpoint.config.data.has_prompts();
     let count = count.unwrap_or(if is_lines && !has_prompts { 10 } else { 1 });
     // Whoever asks for one answer or label wants the model's best.
     let usual_temperature = if has_prompts && count == 1 { 0.0 } else { Sampling::DEFAULT.temperature };

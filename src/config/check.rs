@@ -109,6 +109,9 @@ fn check_model(model: &Model) -> Checked {
 
 fn check_train(train: &Train) -> Checked {
     within("train.steps", train.steps, 1..=MAX_STEPS)?;
+    require(train.epochs.is_none_or(|epochs| epochs > 0.0), &["train.epochs"], || {
+        "train.epochs must be above 0".into()
+    })?;
     within("train.batch", train.batch, 1..=MAX_BATCH)?;
     within("train.warmup_steps", train.warmup_steps, 0..=MAX_STEPS)?;
     within("train.learning_rate", train.learning_rate, 0.0..=MAX_RATE)?;

@@ -1,4 +1,4 @@
-//! The `[data]` table.
+//! The `[data]` table: which file to learn from, and how to read it.
 
 use std::{fmt, path::PathBuf};
 
@@ -18,25 +18,39 @@ choices! {
 }
 
 table!(Data {
+    /// The file to learn from. Without one, the data is the built-in names.
     path: Option<PathBuf> = None,
-    /// With a `prompt_column`, reading the config sets this to `Lines`.
+    /// Records with prompts are always lines, so reading the config or the data may change this to `Lines`.
     format: DataFormat = DataFormat::Lines,
-    /// Left out, the file's extension decides for lines, and a stream is plain text.
+    /// The kind of records in the file. If this is left out, the file's extension decides.
     records: Option<Records> = None,
-    /// Left out, the only column that is not numbers.
+    /// In a JSON file that is one object, the keys that lead to the list of records, joined by dots.
+    field: Option<String> = None,
+    /// The column to learn. If this is left out, it is the only column that does not hold numbers.
     column: Option<Column> = None,
+    /// Whether a table has a row of column names.
     header: bool = true,
-    /// Read before `column` in each example, and not scored.
+    /// The columns that are read before `column` in each example, and are not scored. A name may list several with
+    /// commas; only the file's header tells those from a name that has a comma.
     prompt_column: Option<Column> = None,
+    /// Whether the records are conversations. Reading a chat file sets it, so that a checkpoint records it.
+    chat: Option<bool> = None,
+    /// Whether to remove the blanks at the ends of prompts, completions and turns.
+    trim: bool = false,
+    /// Whether each pass over the data has a new order. If not, every pass has the file's order.
+    shuffle: bool = true,
     /// A file to hold out, in place of a tenth of the data.
     validation: Option<PathBuf> = None,
-    /// About how many held-out targets to score.
+    /// About how many held-out targets to score. If this is left out, all are scored.
     heldout_tokens: Option<usize> = None,
-    /// A `tokenizer.json`. Left out, the model's own, or else one token for each character.
+    /// A `tokenizer.json`. If this is left out, the tokens are the model's own, or else characters.
     tokenizer: Option<PathBuf> = None,
 });
 
 impl Data {
+    /// A prompt in a column of this name is read together with the column of its input, as Alpaca's files need.
+    pub(crate) const INSTRUCTION_COLUMN: &str = "instruction";
+
     /// The keys that name a file, with their values.
     pub fn files(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
         let files = [
@@ -46,24 +60,62 @@ impl Data {
         ];
         files.into_iter().filter_map(|(key, path)| Some((key, path.as_mut()?)))
     }
+
+    /// Whether the model learns to answer: the records are prompts with completions, or conversations.
+    pub fn has_prompts(&self) -> bool {
+        self.prompt_column.is_some() || self.chat == Some(true)
+    }
+
+    /// Whether `prompt_column` is a list, even of one column, so that no other column may join the prompt.
+    pub(crate) fn lists_prompt_columns(&self) -> bool {
+        matches!(&self.prompt_column, Some(Column::Name(name)) if name.contains(','))
+    }
+
+    /// Sets the keys that read data the way that release 0.2 did, for a checkpoint that it trained.
+    ///
+    /// That release trimmed every value, read an instruction without its input, and read a stream of characters as
+    /// plain text whatever the file's extension.
+    pub(crate) fn read_as_release_0_2(&mut self, has_tokenizer: bool) {
+        self.trim = self.prompt_column.is_some();
+        if let Some(Column::Name(name)) = &mut self.prompt_column
+            && name.eq_ignore_ascii_case(Self::INSTRUCTION_COLUMN)
+        {
+            name.push(',');
+        }
+        if self.format == DataFormat::Stream && !has_tokenizer {
+            self.records.get_or_insert(Records::None);
+        }
+    }
 }
 
+/// A column of a table, or a key of JSON, as a config names it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Column {
-    /// From 1.
+    /// The first column is number 1.
     Number(u32),
     Name(String),
 }
 
+impl Column {
+    /// A whole number is a column's number, and any other text is a name.
+    pub(crate) fn parse(text: &str) -> Self {
+        let text = text.trim();
+        text.parse().map_or_else(|_| Self::Name(text.into()), Self::Number)
+    }
+}
+
 impl Setting for Column {
     fn read(value: &Value) -> Result<Self, String> {
-        let text = match value {
-            Value::Integer(number) => number.to_string(),
-            Value::String(text) if !text.trim().is_empty() => text.trim().into(),
-            _ => return Err("it must be a column's name in quotes, or its number from 1".into()),
-        };
-        Ok(text.parse().map_or(Self::Name(text), Self::Number))
+        let has_name = |text: &str| text.contains(|symbol: char| symbol != ',' && !symbol.is_whitespace());
+        match value {
+            Value::Integer(number) => Ok(Self::parse(&number.to_string())),
+            Value::String(text) if has_name(text) => Ok(Self::parse(text)),
+            Value::Array(_) => {
+                Err("write a prompt's columns as one text with commas, such as \"a,b\"".into())
+            }
+            _ => Err("it must be a column's name in quotes, or its number from 1".into()),
+        }
     }
 }
 
@@ -76,19 +128,27 @@ impl fmt::Display for Column {
     }
 }
 
+/// Checks the keys of `[data]` against each other and against the kind of model.
 pub(super) fn check_data(config: &Config) -> Result<(), Fault> {
-    let Data { records, prompt_column, heldout_tokens, tokenizer, .. } = &config.data;
-    let rules: [(bool, &[&str], &str); 4] = [
+    let Data { records, prompt_column, chat, heldout_tokens, tokenizer, .. } = &config.data;
+    let is_encoder = config.model.kind == ModelKind::Encoder;
+    // Each rule has whether it is broken, the keys that take part in it, and the message.
+    let rules: [(bool, &[&str], &str); 5] = [
         (
-            tokenizer.is_some() && config.model.kind == ModelKind::Encoder,
+            tokenizer.is_some() && is_encoder,
             &["data.tokenizer", "model.kind"],
             "data.tokenizer needs model.kind = \"decoder\": an encoder reads characters",
         ),
         (*heldout_tokens == Some(0), &["data.heldout_tokens"], "data.heldout_tokens must be at least 1"),
         (
-            prompt_column.is_some() && config.model.kind == ModelKind::Encoder,
+            prompt_column.is_some() && is_encoder,
             &["data.prompt_column", "model.kind"],
             "data.prompt_column needs model.kind = \"decoder\": an encoder fills in blanks, and completes no prompt",
+        ),
+        (
+            *chat == Some(true) && is_encoder,
+            &["data.chat", "model.kind"],
+            "data.chat needs model.kind = \"decoder\": an encoder fills in blanks, and answers no one",
         ),
         (
             prompt_column.is_some() && *records == Some(Records::None),

@@ -78,6 +78,11 @@ impl Config {
         let mut config = self.clone();
         config.data.files().for_each(|(_, file)| *file = PathBuf::from(&*file.to_string_lossy()));
         let tables = toml::to_string(&config).expect("every value of a config has a form in TOML");
+        let mut tables: toml_edit::DocumentMut = tables.parse().expect("the `toml` crate writes TOML");
+        if self.train.epochs.is_some() {
+            // A file may not state both.
+            tables["train"]["steps"] = toml_edit::Item::None;
+        }
         format!("format_version = {FORMAT_VERSION}\n\n{tables}")
     }
 
@@ -85,8 +90,9 @@ impl Config {
     pub(crate) fn to_full_toml(&self) -> String {
         let mut document: toml_edit::DocumentMut = self.to_toml().parse().expect("`to_toml` writes TOML");
         for (name, table) in self.clone().tables() {
-            let missing: Vec<_> =
-                table.keys().iter().filter(|key| document[name].get(key).is_none()).collect();
+            // `train.steps` is missing only beside `train.epochs`, and has no "auto".
+            let is_missing = |key: &&&str| **key != "steps" && document[name].get(key).is_none();
+            let missing: Vec<_> = table.keys().iter().filter(is_missing).collect();
             missing.into_iter().for_each(|key| document[name][key] = toml_edit::value("auto"));
         }
         document.to_string()
@@ -137,6 +143,12 @@ impl Reader {
         flatten(document.get_ref(), "", &mut entries);
         // A later format may have keys that this release lacks, so its version is read first.
         entries.sort_by_key(|(key, offset, _)| (key != "format_version", *offset));
+        let stated = |wanted: &str| {
+            entries.iter().find(|(key, _, value)| key == wanted && value.as_str() != Some("auto"))
+        };
+        if let (Some(_), Some((_, offset, _))) = (stated("train.steps"), stated("train.epochs")) {
+            refuse!("{}: train.epochs stands in place of train.steps: delete one of them", place(*offset));
+        }
         entries.into_iter().try_for_each(|(key, offset, value)| self.set(&key, value, place(offset)))
     }
 
@@ -157,6 +169,10 @@ impl Reader {
 
     fn set(&mut self, key: &str, value: Value, place: String) -> Result<()> {
         self.assign(key, value).map_err(|cause| Failure::Input(format!("{place}: {cause}")))?;
+        if key == "train.steps" {
+            // Steps that are given later replace the epochs of a file, as later epochs replace its steps.
+            self.config.train.epochs = None;
+        }
         self.origins.push(Origin { key: key.into(), place });
         Ok(())
     }
@@ -194,7 +210,7 @@ impl Reader {
         self.config.numerics.apply_bits();
         self.config.tapeout.tiles =
             self.config.tapeout.tiles.to_lowercase().replace('×', "x").replace(' ', "");
-        if self.config.data.prompt_column.is_some() {
+        if self.config.data.has_prompts() {
             self.config.data.format = DataFormat::Lines;
         }
         let checked = check::check(&self.config).and_then(|()| check_data(&self.config));
@@ -243,7 +259,7 @@ const OTHER_NAMES: [(&str, &str); 16] = [
     ("n_layer", "layers"),
     ("block_size", "context"),
     ("d_ff", "mlp_width"),
-    ("epochs", "steps"),
+    ("num_train_epochs", "epochs"),
     ("max_steps", "steps"),
     ("max_iters", "steps"),
     ("batch_size", "batch"),
@@ -366,7 +382,7 @@ mod tests {
                 unknown_key(typed)
             );
         }
-        for typed in ["train.dropout", "model.dropout", "train.patience", "data.shuffle", "hardware.voltage"]
+        for typed in ["train.dropout", "model.dropout", "train.patience", "data.augment", "hardware.voltage"]
         {
             let table = typed.split('.').next().unwrap();
             assert!(

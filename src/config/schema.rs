@@ -81,6 +81,8 @@ table!(Model {
 
 table!(Train {
     steps: u64 = 1000,
+    /// Passes over the training data, in place of `steps`. Reading the data turns it into `steps`, and clears it.
+    epochs: Option<f64> = None,
     batch: usize = 1,
     optimizer: Optimizer = Optimizer::Sgd,
     /// Of the losses of a step's targets, which gives the loss that `learning_rate` and `clip` are for.

@@ -1,21 +1,23 @@
-//! Which vocabulary a text is learnt in.
+//! Chooses the vocabulary in which a text is learnt.
 
 use anyhow::Result;
 
 use super::{Vocabulary, selection::Selection, survey::Survey};
 use crate::{config::Config, error::refuse, text::excerpt};
 
-/// The vocabulary for `selection` and its `validation` file, with notices. It fills in `model.vocab`.
+/// The vocabulary for `selection` and its `validation` file, and notices for the user. It fills in `model.vocab`.
 ///
-/// A `given` vocabulary of characters grows by the new symbols, and `model.vocab` with it, if they can be learnt.
-pub(super) fn choose(
+/// `given` is a tokenizer's or a trained model's vocabulary. One of characters gains the data's new symbols, if the
+/// run trains the rows that they need.
+pub(super) fn choose_vocabulary(
     selection: &Selection,
     validation: Option<&Selection>,
     config: &mut Config,
     given: Option<Vocabulary>,
 ) -> Result<(Vocabulary, Vec<String>)> {
     if let Some(vocabulary) = given.clone().filter(|given| given.subwords().is_some()) {
-        let (needed, allowed) = (vocabulary.size(), *config.model.vocab.get_or_insert(vocabulary.size()));
+        let needed = vocabulary.size();
+        let allowed = *config.model.vocab.get_or_insert(needed);
         if needed > allowed {
             refuse!(
                 "the tokenizer has {needed} tokens, and model.vocab is {allowed}: set that to {needed}, or leave it out"
@@ -23,12 +25,13 @@ pub(super) fn choose(
         }
         return Ok((vocabulary, Vec::new()));
     }
-    let (survey, validation) = (Survey::new(selection), validation.map(Survey::new));
+    let survey = Survey::new(selection);
+    let validation = validation.map(Survey::new);
     let surveys = || [&survey].into_iter().chain(&validation);
     let mut notices = Vec::from_iter(survey.odd_symbols_notice());
     let vocabulary = match given {
         None => survey.vocabulary(validation.as_ref(), config)?,
-        Some(old) if learns_rows(config) => {
+        Some(old) if trains_token_rows(config) => {
             let symbols = surveys().flat_map(Survey::symbols).chain(old.symbols().iter().copied());
             let grown = Vocabulary::new(symbols, old.mask().is_some());
             let new =
@@ -38,13 +41,17 @@ pub(super) fn choose(
             }
             grown
         }
-        Some(old) => surveys().try_for_each(|survey| survey.require_known(&old)).map(|()| old)?,
+        Some(old) => {
+            surveys().try_for_each(|survey| survey.require_known(&old))?;
+            old
+        }
     };
     config.model.vocab = config.model.vocab.max(Some(vocabulary.size()));
     Ok((vocabulary, notices))
 }
 
-fn learns_rows(config: &Config) -> bool {
+/// Whether the run trains the embedding and the head, which each have a row for every token.
+fn trains_token_rows(config: &Config) -> bool {
     let frozen = config.frozen_names();
     !frozen.contains("token_embedding.weight") && !frozen.contains("head.weight")
 }

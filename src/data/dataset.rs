@@ -1,31 +1,29 @@
-//! A corpus as tokens, cut into training and held-out examples.
+//! A corpus as training examples and held-out examples.
 
-use std::ops::Range;
+mod order;
+mod repeats;
+#[cfg(test)]
+mod tests;
 
-use anyhow::{Context, Result};
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::Result;
 
 use super::{
-    Corpus, Example, Subwords, Vocabulary,
-    advice::cut_notice,
-    choice::choose,
-    encoded::Encoded,
-    overlap::{repeated_lines, repeated_windows},
-    part::{HOLD_OUT, Part},
+    Corpus, Example, ScoredRecord, Subwords, Vocabulary,
+    choice::choose_vocabulary,
+    part::{ExampleStart, HOLD_OUT, Part},
     pieces::Pieces,
-    selection::{Selection, symbol_of},
-    shuffle::permute,
+    selection::Selection,
     survey::Survey,
 };
 use crate::{
-    config::{Config, DataFormat, Train},
+    config::{Config, DataFormat},
     error::refuse,
     files,
-    numerics::random::Random,
 };
 
-const MASK_PROBABILITY: f64 = 0.15;
-
-/// Keeps apart the random streams that one seed gives.
+/// The first key of each random generator, so that one seed gives independent numbers for each purpose.
 #[derive(Clone, Copy)]
 enum Purpose {
     Order = 1,
@@ -35,168 +33,167 @@ enum Purpose {
 
 #[derive(Clone, Debug)]
 pub struct Dataset {
+    /// What messages call the data.
     pub name: String,
     pub vocabulary: Vocabulary,
-    /// Of the decoded text, or of the columns that are read from records.
+    /// The hash of the decoded text, or of the columns that are read from records.
     pub sha256: String,
-    /// What the user should know, such as how many lines were cut.
+    /// What the user should know, such as how many prompts were shortened.
     pub notices: Vec<String>,
+    /// How many of the data's prompts are longer than the context, and so are shortened.
+    pub shortened_prompts: usize,
+    /// How many of the data's symbols the vocabulary lacks. They are left out. Data to train on has none.
+    pub unknown_symbols: usize,
     context: usize,
     has_prompts: bool,
-    pieces: Pieces,
-    /// Held out in place of a tenth of `pieces`.
-    validation: Option<Pieces>,
+    is_shuffled: bool,
+    pieces: Arc<Pieces>,
+    /// The examples to train on, in `lines`. A stream's windows move in each pass, so they have no fixed starts.
+    training_lines: Option<Part>,
+    /// The validation file, or else a tenth of `pieces`.
+    heldout: Part,
+    has_validation_file: bool,
     /// How many held-out examples to score, if not all.
     most_scored: Option<usize>,
-    /// Whether each of [`Self::heldout`] is also trained on. Empty if too few are to matter.
+    /// Whether each example of [`Self::heldout`] is also trained on. Empty if too few are to matter.
     repeated: Vec<bool>,
+    /// The lines whose completions had a symbol that the vocabulary lacks.
+    unwritable_lines: BTreeSet<usize>,
 }
 
 impl Dataset {
-    /// Reads the config's data, to train on, and fills in `model.vocab`.
+    /// Reads the config's data to train on, and completes the config as [`Self::for_training`] does.
     pub fn load(config: &mut Config) -> Result<Self> {
         Self::for_training(&Corpus::load(config.data.path.as_deref())?, config, None)
     }
 
-    /// Like [`Self::load`], on text already read. A model that has been trained keeps its `vocabulary`,
-    /// which may gain symbols.
+    /// Prepares a corpus for training. A model that has been trained keeps its `vocabulary`, which may gain symbols.
+    ///
+    /// It fills in what the config leaves to the data: `model.vocab`, whether the records are prompts or
+    /// conversations, and the `train.steps` that `train.epochs` stands for.
     pub fn for_training(
         corpus: &Corpus,
         config: &mut Config,
         vocabulary: Option<&Vocabulary>,
     ) -> Result<Self> {
-        let own = config
-            .data
-            .tokenizer
-            .as_deref()
-            .filter(|_| vocabulary.is_none())
-            .map(Subwords::read)
-            .transpose()?;
-        let given = own.map(Vocabulary::from).or(vocabulary.cloned());
-        let select =
-            |corpus: &Corpus| Selection::new(corpus, config, given.as_ref().and_then(Vocabulary::subwords));
-        let selection = select(corpus)?;
-        let validation =
-            config.data.validation.as_ref().map(|path| select(&Corpus::validation(path)?)).transpose()?;
-        let (vocabulary, notices) = choose(&selection, validation.as_ref(), config, given)?;
+        let given = match (vocabulary, &config.data.tokenizer) {
+            (Some(trained), _) => Some(trained.clone()),
+            (None, Some(path)) => Some(Subwords::read(path)?.into()),
+            (None, None) => None,
+        };
+        let selection = Selection::new(corpus, config)?;
+        config.data = selection.data.clone();
+        let validation = match &config.data.validation {
+            Some(path) => Some(Selection::new(&Corpus::validation(path)?, config)?),
+            None => None,
+        };
+        let (vocabulary, notices) = choose_vocabulary(&selection, validation.as_ref(), config, given)?;
 
-        let mut dataset = Self::of_selection(&selection, config, vocabulary, validation.is_none())?;
+        let context = config.model.context;
+        let pieces = Arc::new(Pieces::new(&selection, &vocabulary, context, validation.is_none())?);
+        if validation.is_none() {
+            require_a_tenth(&selection, &pieces)?;
+        }
+        let mut dataset = Self::of_pieces(&selection, pieces, config, vocabulary);
         dataset.notices.extend(notices);
-        match &validation {
-            Some(validation) => {
-                let pieces = pieces_of(validation, &dataset.vocabulary, false)?;
-                dataset.notices.extend(notices_of(validation, &pieces, config));
-                dataset.validation = Some(pieces);
-            }
-            None => require_a_tenth(&selection, &dataset.pieces)?,
+        if let Some(validation) = &validation {
+            dataset.hold_out_file(validation, config)?;
         }
         dataset.most_scored = config.data.heldout_tokens.map(|targets| dataset.examples_with(targets));
+        dataset.turn_epochs_into_steps(&mut config.train)?;
         dataset.find_repeats(&config.train);
         *config = config.with(&[])?;
         Ok(dataset)
     }
 
-    /// The corpus in a given vocabulary, with at least one example to score.
+    /// Prepares a corpus for scoring by a trained model. It has at least one example.
+    ///
+    /// Symbols that the model's `vocabulary` lacks are left out, and counted.
     pub fn new(corpus: &Corpus, config: &Config, vocabulary: Vocabulary) -> Result<Self> {
-        let selection = Selection::new(corpus, config, vocabulary.subwords())?;
-        if vocabulary.subwords().is_none() {
-            Survey::new(&selection).require_known(&vocabulary)?;
+        let mut selection = Selection::new(corpus, config)?;
+        let unknown = match vocabulary.subwords() {
+            Some(_) => None,
+            None => Survey::new(&selection).unknown_symbols(&vocabulary)?,
+        };
+        let mut unknown_symbols = 0;
+        let mut unwritable_lines = BTreeSet::new();
+        if let Some(unknown) = unknown {
+            unknown_symbols = unknown.count;
+            unwritable_lines = selection.remove_unknown_symbols(&vocabulary);
+            selection.notices.push(unknown.notice);
         }
-        Self::of_selection(&selection, config, vocabulary, false)
+        let pieces = Arc::new(Pieces::new(&selection, &vocabulary, config.model.context, false)?);
+        Ok(Self {
+            unknown_symbols,
+            unwritable_lines,
+            ..Self::of_pieces(&selection, pieces, config, vocabulary)
+        })
     }
 
-    fn of_selection(
+    /// A dataset that holds out a tenth of `pieces`.
+    fn of_pieces(
         selection: &Selection,
+        pieces: Arc<Pieces>,
         config: &Config,
         vocabulary: Vocabulary,
-        is_cut: bool,
-    ) -> Result<Self> {
-        let pieces = pieces_of(selection, &vocabulary, is_cut)?;
-        Ok(Self {
+    ) -> Self {
+        let context = config.model.context;
+        Self {
             name: selection.name.clone(),
             vocabulary,
             sha256: files::sha256(selection.text.as_bytes()),
             notices: notices_of(selection, &pieces, config),
-            context: config.model.context,
-            has_prompts: config.data.prompt_column.is_some(),
+            shortened_prompts: contexts_needed_by_prompts(&pieces).count(),
+            unknown_symbols: 0,
+            context,
+            has_prompts: selection.data.has_prompts(),
+            is_shuffled: config.data.shuffle,
+            training_lines: (pieces.format == DataFormat::Lines).then(|| Part::other_lines(&pieces)),
+            heldout: Part::tenth(&pieces, context),
+            has_validation_file: false,
             pieces,
-            validation: None,
             most_scored: None,
             repeated: Vec::new(),
-        })
+            unwritable_lines: BTreeSet::new(),
+        }
     }
 
-    /// Differs whenever the text that is trained on or held out does.
+    /// Holds out the `validation` file in place of a tenth, so that all of the data is trained on.
+    fn hold_out_file(&mut self, validation: &Selection, config: &Config) -> Result<()> {
+        if validation.data.has_prompts() != self.has_prompts {
+            refuse!(
+                "only one of {} and {} has prompts and completions: give data.validation a file of the data's kind",
+                self.name,
+                validation.name
+            );
+        }
+        let pieces = Arc::new(Pieces::new(validation, &self.vocabulary, self.context, false)?);
+        self.notices.extend(notices_of(validation, &pieces, config));
+        self.heldout = Part::whole(&pieces, self.context);
+        self.has_validation_file = true;
+        if self.training_lines.is_some() {
+            self.training_lines = Some(Part::whole(&self.pieces, self.context));
+        }
+        Ok(())
+    }
+
+    /// Whether the records are prompts with completions, or conversations.
+    pub fn has_prompts(&self) -> bool {
+        self.has_prompts
+    }
+
+    /// A hash that changes whenever the text to train on or the text to hold out does.
     pub fn fingerprint(&self) -> String {
-        let validation = self.validation.as_ref().map(|pieces| files::sha256(pieces.text()));
+        let validation = self.has_validation_file.then(|| files::sha256(self.heldout.pieces.text()));
         self.sha256.clone() + &validation.unwrap_or_default()
-    }
-
-    /// The examples in one pass over the training data.
-    pub fn training_count(&self) -> usize {
-        match self.pieces.format {
-            DataFormat::Lines if self.validation.is_some() => self.pieces.count(),
-            DataFormat::Lines => self.pieces.count() - self.heldout_part().count,
-            DataFormat::Stream => ((self.stream_end() - 1) / self.context).max(1),
-        }
-    }
-
-    /// How many times the training data has been seen, after this many examples of the training order.
-    pub fn passes(&self, examples_seen: u64) -> f64 {
-        let examples_in_a_pass = match self.pieces.format {
-            DataFormat::Lines => self.training_count() as f64,
-            DataFormat::Stream => ((self.stream_end() - 1) as f64 / self.context as f64).max(1.0),
-        };
-        examples_seen as f64 / examples_in_a_pass
-    }
-
-    /// Fills `example` with number `step * batch + index` of the training order. A reused one does not allocate.
-    ///
-    /// Each pass over the data is a new shuffle; in `stream`, its windows also start at a new offset.
-    pub fn fill_training(&self, seed: u64, number: u64, example: &mut Example) {
-        let count = self.training_count();
-        let mut order = Random::keyed(&[Purpose::Order as u64, seed, number / count as u64]);
-        let index = permute((number % count as u64) as usize, count, order.word());
-        let mask_keys = [Purpose::TrainingMask as u64, seed, number];
-        match self.pieces.format {
-            DataFormat::Lines => {
-                let held_out_before = if self.validation.is_some() { 0 } else { index / (HOLD_OUT - 1) + 1 };
-                self.fill_line(&self.pieces, index + held_out_before, &mask_keys, example);
-            }
-            DataFormat::Stream => {
-                let end = self.stream_end();
-                let start = index * self.context + order.below(self.context);
-                let start = start.min(end.saturating_sub(self.context + 1));
-                self.fill_window(&self.pieces, start..end, &mask_keys, example);
-            }
-        }
-    }
-
-    /// Fills one example for each place in the batch of `step`, which counts from 0.
-    pub fn fill_batch(&self, seed: u64, step: u64, batch: &mut [Example]) {
-        let first = step * batch.len() as u64;
-        for (number, example) in (first..).zip(batch) {
-            self.fill_training(seed, number, example);
-        }
-    }
-
-    /// The examples of each of these steps.
-    pub fn batches(&self, train: &Train, steps: Range<u64>) -> Vec<Vec<Example>> {
-        let batch = |step| {
-            let mut batch = vec![Example::default(); train.batch];
-            self.fill_batch(train.seed, step, &mut batch);
-            batch
-        };
-        steps.map(batch).collect()
     }
 
     /// The held-out examples that are to be scored. An encoder's masks are the same for every seed.
     pub fn heldout(&self) -> impl ExactSizeIterator<Item = Example> + '_ {
-        let part = self.heldout_part();
-        self.scored_numbers().map(move |number| self.scored(part, number))
+        self.scored_numbers().map(|number| self.scored(&self.heldout, number))
     }
 
-    /// Those of [`Self::heldout`] that are not also trained on, if that is neither nearly all nor none.
+    /// The examples of [`Self::heldout`] that are not also trained on. `None` if nearly all are such, or if none is.
     pub fn unseen(&self) -> Option<impl Iterator<Item = Example> + '_> {
         let unseen = self.heldout().zip(&self.repeated).filter(|(_, is_repeated)| !**is_repeated);
         self.repeated.contains(&false).then(|| unseen.map(|(example, _)| example))
@@ -205,177 +202,107 @@ impl Dataset {
     /// All of the corpus as examples.
     pub fn all(&self) -> impl ExactSizeIterator<Item = Example> + '_ {
         let part = Part::whole(&self.pieces, self.context);
-        (0..part.count).map(move |number| self.scored(part, number))
+        (0..part.count).map(move |number| self.scored(&part, number))
     }
 
-    fn heldout_part(&self) -> Part<'_> {
-        match &self.validation {
-            Some(pieces) => Part::whole(pieces, self.context),
-            None => Part::tenth(&self.pieces, self.context),
-        }
+    /// The examples of [`Self::all`], grouped by their line. Each window of a stream is a group of its own.
+    pub fn all_records(&self) -> impl Iterator<Item = ScoredRecord> + '_ {
+        let part = Part::whole(&self.pieces, self.context);
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let numbers = (next < part.count).then(|| part.examples_of_same_line(next))?;
+            let is_writable = !self.unwritable_lines.contains(&(part.start(next).piece as usize));
+            next = numbers.end;
+            Some(ScoredRecord {
+                examples: numbers.map(|number| self.scored(&part, number)).collect(),
+                is_writable,
+            })
+        })
     }
 
+    /// The numbers, within the held-out part, of the examples that are to be scored.
     fn scored_numbers(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        self.heldout_part().spread(self.most_scored.unwrap_or(usize::MAX))
+        self.heldout.spread(self.most_scored.unwrap_or(usize::MAX))
     }
 
     /// How many held-out examples have about this many targets between them.
     fn examples_with(&self, targets: usize) -> usize {
-        const MEASURED: usize = 2000;
-        let part = self.heldout_part();
-        let measured: usize =
-            part.spread(MEASURED).map(|number| self.scored(part, number).target_count()).sum();
-        (targets.saturating_mul(part.count.min(MEASURED)) / measured).max(1)
+        /// The mean count of targets is measured on at most this many examples.
+        const MEASURED_EXAMPLES: usize = 2000;
+        let measured = self.heldout.spread(MEASURED_EXAMPLES);
+        let measured_examples = measured.len();
+        let measured_targets: usize =
+            measured.map(|number| self.scored(&self.heldout, number).target_count()).sum();
+        (targets.saturating_mul(measured_examples) / measured_targets).max(1)
     }
 
-    fn find_repeats(&mut self, train: &Train) {
-        /// Less overlap moves the loss too little to tell of.
-        const TELLING_SHARE: f64 = 0.05;
-        let part = self.heldout_part();
-        let starts = self.scored_numbers().map(|number| part.start(number));
-        let (repeated, unit) = match self.pieces.format {
-            DataFormat::Lines => {
-                let is_trained =
-                    |number: usize| self.validation.is_some() || !number.is_multiple_of(HOLD_OUT);
-                let training = self.pieces.lines().enumerate().filter(|(number, _)| is_trained(*number));
-                let heldout = starts.map(|start| part.pieces.line(start));
-                let characters = if self.pieces.encoded.is_some() { usize::MAX } else { self.context };
-                (repeated_lines(heldout, training.map(|(_, line)| line), characters), "lines")
-            }
-            DataFormat::Stream => {
-                let tail = if self.validation.is_some() { "" } else { self.pieces.rest(self.stream_end()) };
-                let training = &self.pieces.text()[..self.pieces.text().len() - tail.len()];
-                (repeated_windows(starts.map(|start| part.pieces.rest(start)), training), "windows")
-            }
-        };
-        let (count, all) = (repeated.iter().filter(|is_repeated| **is_repeated).count(), repeated.len());
-        let passes = self.passes(train.steps * train.batch as u64);
-        if count as f64 * passes.min(1.0) < TELLING_SHARE * all as f64 {
-            return;
-        }
-        self.repeated = repeated;
-        let effect = if self.unseen().is_some() { "flatters the model" } else { "tells nothing of new text" };
-        self.notices.push(format!(
-            "{count} of the {all} held-out {unit} are also in the training part of {}, which train.steps goes \
-             through {passes:.2} times. The held-out loss {effect}: remove the repeats, or hold out new text with \
-             data.validation",
-            self.name,
-        ));
-    }
-
-    fn scored(&self, part: Part<'_>, number: usize) -> Example {
-        let (mask_keys, mut example) = ([Purpose::ScoringMask as u64, number as u64], Example::default());
+    /// An example of `part` as it is scored, with masks that follow from its number alone.
+    fn scored(&self, part: &Part, number: usize) -> Example {
+        let mask_keys = [Purpose::ScoringMask as u64, number as u64];
+        let mut example = Example::default();
         let start = part.start(number);
-        match self.pieces.format {
-            DataFormat::Lines => self.fill_line(part.pieces, start, &mask_keys, &mut example),
+        match part.pieces.format {
+            DataFormat::Lines => self.fill_line(&part.pieces, start, &mask_keys, &mut example),
             DataFormat::Stream => {
-                self.fill_window(part.pieces, start..part.pieces.count(), &mask_keys, &mut example)
+                let tokens = part.pieces.stream_tokens(start.piece as usize, &self.vocabulary);
+                example.fill(tokens, &self.vocabulary, self.context, &mask_keys);
             }
         }
         example
     }
 
-    /// A line has a boundary at each end.
-    fn fill_line(&self, pieces: &Pieces, number: usize, mask_keys: &[u64], example: &mut Example) {
-        if let Some(encoded) = &pieces.encoded {
-            self.fill(encoded.line(number).iter().copied(), mask_keys, example);
-            return example.targets[..encoded.unscored[number]].fill(None);
-        }
-        let boundary = std::iter::once(Vocabulary::BOUNDARY);
-        self.fill(
-            boundary.clone().chain(self.tokens(pieces.line(number))).chain(boundary),
-            mask_keys,
-            example,
-        );
-        if self.has_prompts {
-            let prompt_end = example.tokens.iter().rposition(|&token| token == Vocabulary::BOUNDARY);
-            example.targets[..prompt_end.unwrap_or(0)].fill(None);
-        }
-    }
-
-    fn fill_window(&self, pieces: &Pieces, run: Range<usize>, mask_keys: &[u64], example: &mut Example) {
-        match &pieces.encoded {
-            Some(encoded) => self.fill(encoded.tokens[run].iter().copied(), mask_keys, example),
-            None => self.fill(self.tokens(pieces.rest(run.start)).take(run.len()), mask_keys, example),
-        }
-    }
-
-    /// Every symbol was found in the vocabulary at the start. A prompt ends in a boundary.
-    fn tokens(&self, text: &str) -> impl Iterator<Item = u32> + Clone {
-        let token = |symbol| self.vocabulary.token(symbol);
-        text.chars()
-            .map(move |character| symbol_of(character).and_then(token).unwrap_or(Vocabulary::BOUNDARY))
-    }
-
-    /// The pieces of a stream that are trained on.
-    fn stream_end(&self) -> usize {
-        if self.validation.is_some() { self.pieces.count() } else { self.heldout_part().start(0) }
-    }
-
-    /// Makes an example of as much of `run` as the context holds.
-    fn fill(&self, run: impl Iterator<Item = u32> + Clone, mask_keys: &[u64], example: &mut Example) {
-        let Example { tokens, targets } = example;
-        tokens.clear();
-        targets.clear();
-        tokens.reserve(self.context);
-        targets.reserve(self.context);
-        let Some(mask) = self.vocabulary.mask() else {
-            targets.extend(run.clone().skip(1).take(self.context).map(Some));
-            tokens.extend(run.take(targets.len()));
-            return;
-        };
-
-        let mut random = Random::keyed(mask_keys);
-        tokens.extend(run.take(self.context));
-        let is_symbol = |token: &u32| *token != Vocabulary::BOUNDARY;
-        targets.extend(tokens.iter().map(|&token| {
-            Some(token).filter(|token| is_symbol(token) && random.fraction() < MASK_PROBABILITY)
-        }));
-        if targets.iter().all(Option::is_none) {
-            let first_symbol = usize::from(!is_symbol(&tokens[0]));
-            let place = first_symbol + random.below(tokens.iter().filter(|token| is_symbol(token)).count());
-            targets[place] = Some(tokens[place]);
-        }
-        for (token, _) in tokens.iter_mut().zip(targets).filter(|(_, target)| target.is_some()) {
-            *token = mask;
+    /// Fills `example` with a whole line, or with one window of a long line.
+    fn fill_line(&self, pieces: &Pieces, start: ExampleStart, mask_keys: &[u64], example: &mut Example) {
+        let Self { vocabulary, context, .. } = self;
+        let line = start.piece as usize;
+        match pieces.long_lines.get(&line) {
+            Some(long_line) => {
+                example.fill(long_line.window(start.token as usize), vocabulary, *context, mask_keys)
+            }
+            None => example.fill(pieces.line_tokens(line, vocabulary), vocabulary, *context, mask_keys),
         }
     }
 }
 
-fn pieces_of(selection: &Selection, vocabulary: &Vocabulary, is_cut: bool) -> Result<Pieces> {
-    let mut pieces = Pieces::new(selection.text.clone(), selection.format);
-    if let Some(subwords) = vocabulary.subwords() {
-        let encoded = Encoded::new(selection, subwords, is_cut).with_context(|| selection.name.clone())?;
-        pieces = pieces.with_tokens(encoded);
-    }
-    if selection.format == DataFormat::Stream && pieces.count() < 2 {
-        let unit = if pieces.encoded.is_some() { "tokens" } else { "characters" };
-        refuse!("{} is too small: a stream needs at least 2 {unit}", selection.name);
-    }
-    Ok(pieces)
+/// For each line whose prompt was shortened, the context that would have held the line.
+fn contexts_needed_by_prompts(pieces: &Pieces) -> impl Iterator<Item = usize> {
+    pieces.long_lines.values().filter_map(|line| line.context_needed_by_prompt)
 }
 
+/// The notices from reading a file, and the count of its prompts that were shortened.
 fn notices_of(selection: &Selection, pieces: &Pieces, config: &Config) -> Vec<String> {
-    selection.notices.iter().cloned().chain(cut_notice(selection, pieces, config)).collect()
+    let mut notices = selection.notices.clone();
+    let Some(longest) = contexts_needed_by_prompts(pieces).max() else { return notices };
+    let setting = format!("model.context={longest}");
+    let advice = match config.with(&[&setting]) {
+        Ok(_) => format!("To read them whole, train a model with --set {setting}"),
+        Err(_) => format!("The longest needs a context of {longest}, which is past this model's limits"),
+    };
+    notices.push(format!(
+        "{} of the {} prompts in {} are longer than model.context = {}, and are shortened to their ends. {advice}",
+        contexts_needed_by_prompts(pieces).count(),
+        pieces.count(),
+        selection.name,
+        config.model.context
+    ));
+    notices
 }
 
+/// Refuses data that would leave nothing to train on, or nothing to hold out.
 fn require_a_tenth(selection: &Selection, pieces: &Pieces) -> Result<()> {
-    let (fewest, unit, pieces) = match selection.format {
+    let (fewest, unit, count) = match selection.format {
         DataFormat::Lines => (2, "lines", pieces.count()),
         DataFormat::Stream if pieces.encoded.is_some() => {
             (2, "tokens on each side of its last tenth", pieces.tenth().min(pieces.count() - pieces.tenth()))
         }
         DataFormat::Stream => (HOLD_OUT + 1, "characters", pieces.count()),
     };
-    if pieces < fewest {
+    if count < fewest {
         refuse!(
-            "{} is too small to train on and hold some out: it needs at least {fewest} {unit}, and has {pieces}{}",
+            "{} is too small to train on and hold some out: it needs at least {fewest} {unit}, and has {count}{}",
             selection.name,
             selection.hint()
         );
     }
     Ok(())
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,10 +1,13 @@
-//! Text and records as examples: the vocabulary, the hold-out, the training order and an encoder's masks.
+//! Turns text and records into examples: the vocabulary, the held-out part, the training order and an encoder's masks.
+//!
+//! A file is read as a [`Corpus`]. Its `Selection` is the text that becomes tokens, which `Pieces` indexes. A `Part`
+//! numbers the examples among those pieces, and a [`Dataset`] gives the examples in their order.
 
-mod advice;
 mod choice;
 mod corpus;
 mod dataset;
 mod encoded;
+mod example;
 mod overlap;
 mod part;
 mod pieces;
@@ -13,22 +16,13 @@ mod selection;
 mod shuffle;
 mod subwords;
 mod survey;
+mod turns;
 mod vocabulary;
+mod windows;
 
 pub use corpus::Corpus;
 pub use dataset::Dataset;
+pub use example::{Example, ScoredRecord};
 pub use subwords::Subwords;
+pub use turns::{Role, Turn};
 pub use vocabulary::Vocabulary;
-
-/// What the model reads and what it should predict: equal lengths, from 1 to the context.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Example {
-    pub tokens: Vec<u32>,
-    pub targets: Vec<Option<u32>>,
-}
-
-impl Example {
-    pub fn target_count(&self) -> usize {
-        self.targets.iter().flatten().count()
-    }
-}

@@ -1,35 +1,79 @@
-//! A text's lines or characters by number, with no second copy of it.
+//! Finds a text's lines, characters or tokens by their number, without a second copy of the text.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::{encoded::Encoded, part::HOLD_OUT};
-use crate::config::DataFormat;
+use anyhow::{Context, Result};
 
-/// A search reads about this much, and the landmarks take a thirty-second of the text.
+use super::{
+    Vocabulary,
+    encoded::Encoded,
+    part::HOLD_OUT,
+    selection::{PROMPT_END, Selection, symbol_of},
+    windows::{LongLine, MarkedToken},
+};
+use crate::{config::DataFormat, error::refuse};
+
+/// Finding a piece reads about this many bytes, and the index of landmarks takes a thirty-second of the text's size.
 const BYTES_BETWEEN_LANDMARKS: usize = 256;
 
-/// A piece's number, and the byte at which it starts.
+/// An entry of the index: a piece's number, and the byte at which the piece starts.
 #[derive(Clone, Copy, Debug)]
 struct Landmark {
     number: u32,
     offset: u32,
 }
 
-/// In `lines`, a piece is a line that is not blank, without the blanks around it. In `stream`, a character,
-/// or a token if the text is encoded.
+/// A text as numbered pieces. In `lines`, a piece is a line that is not blank. In a stream, it is a character, or a
+/// token if there is a tokenizer.
 #[derive(Clone, Debug)]
 pub(super) struct Pieces {
     pub format: DataFormat,
     text: Arc<String>,
+    /// See [`Selection::keeps_blanks`].
+    keeps_blanks: bool,
+    has_prompts: bool,
     landmarks: Vec<Landmark>,
     count: usize,
+    /// The text's tokens, if there is a tokenizer. Characters become tokens only when an example needs them.
     pub encoded: Option<Encoded>,
+    /// The lines that do not fit the context, by their number.
+    pub long_lines: BTreeMap<usize, LongLine>,
 }
 
 impl Pieces {
-    pub fn new(text: Arc<String>, format: DataFormat) -> Self {
+    /// If a stream `holds_out_a_tenth`, none of its tokens crosses into that tenth.
+    pub fn new(
+        selection: &Selection,
+        vocabulary: &Vocabulary,
+        context: usize,
+        holds_out_a_tenth: bool,
+    ) -> Result<Self> {
+        let mut pieces = Self::indexed(selection.text.clone(), selection.format, selection.keeps_blanks);
+        pieces.has_prompts = selection.data.has_prompts();
+        if let Some(subwords) = vocabulary.subwords() {
+            let encoded = Encoded::new(selection, subwords, holds_out_a_tenth)
+                .with_context(|| selection.name.clone())?;
+            if pieces.format == DataFormat::Stream {
+                pieces.count = encoded.tokens.len();
+            }
+            pieces.encoded = Some(encoded);
+        }
+        match pieces.format {
+            DataFormat::Lines => pieces.long_lines = pieces.find_long_lines(vocabulary, context),
+            DataFormat::Stream if pieces.count < 2 => {
+                let unit = if pieces.encoded.is_some() { "tokens" } else { "characters" };
+                refuse!("{} is too small: a stream needs at least 2 {unit}", selection.name);
+            }
+            DataFormat::Stream => {}
+        }
+        Ok(pieces)
+    }
+
+    /// The lines or the characters of `text`.
+    fn indexed(text: Arc<String>, format: DataFormat, keeps_blanks: bool) -> Self {
         let mut landmarks = Vec::with_capacity(text.len() / BYTES_BETWEEN_LANDMARKS + 1);
-        let (mut count, mut next_landmark) = (0, 0);
+        let mut count = 0;
+        let mut next_landmark = 0;
         let mut add = |offset: usize| {
             if offset >= next_landmark {
                 landmarks.push(Landmark { number: count as u32, offset: offset as u32 });
@@ -39,16 +83,12 @@ impl Pieces {
         };
         match format {
             DataFormat::Lines => {
-                lines(&text).for_each(|line| add(line.as_ptr().addr() - text.as_ptr().addr()))
+                lines(&text, keeps_blanks).for_each(|line| add(line.as_ptr().addr() - text.as_ptr().addr()))
             }
             DataFormat::Stream => text.char_indices().for_each(|(offset, _)| add(offset)),
         }
-        Self { format, text, landmarks, count, encoded: None }
-    }
-
-    pub fn with_tokens(self, encoded: Encoded) -> Self {
-        let count = if self.format == DataFormat::Stream { encoded.tokens.len() } else { self.count };
-        Self { count, encoded: Some(encoded), ..self }
+        let long_lines = BTreeMap::new();
+        Self { format, text, keeps_blanks, has_prompts: false, landmarks, count, encoded: None, long_lines }
     }
 
     /// The first piece of a stream's last tenth.
@@ -65,34 +105,97 @@ impl Pieces {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &str> {
-        lines(&self.text)
+        lines(&self.text, self.keeps_blanks)
     }
 
     pub fn line(&self, number: usize) -> &str {
-        let (text, skipped) = self.near(number);
-        lines(text).nth(skipped).unwrap_or_default()
+        let (text, skipped) = self.text_at_landmark_before(number);
+        lines(text, self.keeps_blanks).nth(skipped).unwrap_or_default()
     }
 
-    /// The text from this piece of a stream to its end.
+    /// The text from piece `first` of a stream to its end.
     pub fn rest(&self, first: usize) -> &str {
         if let Some(encoded) = &self.encoded {
             return self.text.get(encoded.offsets[first] as usize..).unwrap_or_default();
         }
-        let (text, skipped) = self.near(first);
+        let (text, skipped) = self.text_at_landmark_before(first);
         let mut characters = text.chars();
         characters.by_ref().take(skipped).for_each(drop);
         characters.as_str()
     }
 
-    /// The text from a landmark on, and how many pieces of it come before this one.
-    fn near(&self, number: usize) -> (&str, usize) {
+    /// All the tokens of a line, with those that begin and end it.
+    pub fn line_tokens(
+        &self,
+        number: usize,
+        vocabulary: &Vocabulary,
+    ) -> impl Iterator<Item = MarkedToken> + Clone {
+        let subwords = self.encoded.as_ref().map(|encoded| {
+            let unscored = encoded.unscored[number];
+            let tokens = encoded.line(number).iter().enumerate();
+            tokens.map(move |(position, &id)| MarkedToken { id, is_target: position > unscored })
+        });
+        let characters = self.encoded.is_none().then(|| {
+            // The boundary at the line's end is spelt as one more PROMPT_END.
+            let rest = self.line(number).chars().chain([PROMPT_END]);
+            let rest = rest.scan(!self.has_prompts, |is_in_completion, character| {
+                let is_target = *is_in_completion;
+                *is_in_completion ^= character == PROMPT_END;
+                Some(MarkedToken { id: token_of(character, vocabulary), is_target })
+            });
+            [MarkedToken { id: Vocabulary::BOUNDARY, is_target: false }].into_iter().chain(rest)
+        });
+        subwords.into_iter().flatten().chain(characters.into_iter().flatten())
+    }
+
+    /// The tokens of a stream's pieces from `first` on.
+    pub fn stream_tokens(
+        &self,
+        first: usize,
+        vocabulary: &Vocabulary,
+    ) -> impl Iterator<Item = MarkedToken> + Clone {
+        let (subwords, characters) = match &self.encoded {
+            Some(encoded) => (&encoded.tokens[first..], ""),
+            None => (&[][..], self.rest(first)),
+        };
+        let ids = subwords
+            .iter()
+            .copied()
+            .chain(characters.chars().map(|character| token_of(character, vocabulary)));
+        ids.map(|id| MarkedToken { id, is_target: true })
+    }
+
+    fn find_long_lines(&self, vocabulary: &Vocabulary, context: usize) -> BTreeMap<usize, LongLine> {
+        // A model reads all of a line's tokens but the last. A line of characters has a boundary at each end.
+        let tokens_read = |number: usize, line: &str| match &self.encoded {
+            Some(encoded) => encoded.line(number).len() - 1,
+            None => line.chars().count() + 1,
+        };
+        let long_lines =
+            self.lines().enumerate().filter(|&(number, line)| tokens_read(number, line) > context);
+        long_lines
+            .map(|(number, _)| {
+                (number, LongLine::new(self.line_tokens(number, vocabulary), vocabulary, context))
+            })
+            .collect()
+    }
+
+    /// The text from the nearest landmark on, and how many of its pieces come before piece `number`.
+    fn text_at_landmark_before(&self, number: usize) -> (&str, usize) {
         let landmark = self.landmarks[self.landmarks.partition_point(|at| at.number as usize <= number) - 1];
         (&self.text[landmark.offset as usize..], number - landmark.number as usize)
     }
 }
 
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split('\n').map(str::trim).filter(|line| !line.is_empty())
+fn lines(text: &str, keeps_blanks: bool) -> impl Iterator<Item = &str> {
+    text.split('\n')
+        .map(move |line| if keeps_blanks { line } else { line.trim() })
+        .filter(|line| !line.is_empty())
+}
+
+/// The token of a character of a selection. The vocabulary has every symbol, so only [`PROMPT_END`] gives a boundary.
+fn token_of(character: char, vocabulary: &Vocabulary) -> u32 {
+    symbol_of(character).and_then(|symbol| vocabulary.token(symbol)).unwrap_or(Vocabulary::BOUNDARY)
 }
 
 #[cfg(test)]
@@ -104,9 +207,9 @@ mod tests {
         let line =
             |number: usize| format!("{} é{} \n", "\n".repeat(number % 3 * 150), "𝒳a".repeat(number % 70));
         let text = Arc::new((0..200).map(line).collect::<String>());
-        let by_line = Pieces::new(text.clone(), DataFormat::Lines);
+        let by_line = Pieces::indexed(text.clone(), DataFormat::Lines, false);
         assert!((0..by_line.count()).map(|number| by_line.line(number)).eq(text.split_whitespace()));
-        let stream = Pieces::new(text.clone(), DataFormat::Stream);
+        let stream = Pieces::indexed(text.clone(), DataFormat::Stream, false);
         assert!((0..stream.count()).filter_map(|first| stream.rest(first).chars().next()).eq(text.chars()));
     }
 }

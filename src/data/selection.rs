@@ -1,25 +1,26 @@
-//! The part of a corpus that becomes tokens: all of plain text, or the chosen columns of records.
+//! The part of a corpus that becomes tokens: all of a plain text, or the chosen columns of records.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use anyhow::Result;
 
 use super::{
-    Corpus, Subwords,
-    advice::context_advice,
-    records::{self, Record, table_advice},
+    Corpus, Turn, Vocabulary,
+    records::{self, RecordContent, table_advice},
+    turns::prompts_and_completions,
 };
 use crate::{
-    config::{Config, Data, DataFormat, Records},
+    config::{Config, Data, DataFormat, ModelKind, Records},
     error::refuse,
 };
 
-/// Stands between a prompt and its completion. No data can hold this code, nor the next.
+/// Stands between a prompt and its completion, and in a conversation between a completion and the next prompt.
+/// Data that holds this control code, or the next one, is refused as binary.
 pub(super) const PROMPT_END: char = '\u{1}';
-/// Stands for a line break inside a record, so that each record is one line.
+/// Stands for a line break inside a record, so that each record is one line of a selection.
 const INNER_BREAK: char = '\u{2}';
 
-/// The symbol that a character of a selection stands for. The end of a prompt is none.
+/// The symbol that a character of a selection stands for. [`PROMPT_END`] stands for no symbol.
 pub(super) fn symbol_of(character: char) -> Option<char> {
     match character {
         PROMPT_END => None,
@@ -29,42 +30,71 @@ pub(super) fn symbol_of(character: char) -> Option<char> {
 }
 
 pub(super) struct Selection {
-    /// The corpus's.
+    /// What messages call the file.
     pub name: String,
+    /// A plain text as it is, or one line for each record.
     pub text: Arc<String>,
+    /// Records with prompts are always lines, whatever the config says.
     pub format: DataFormat,
+    /// The config's `[data]` table, with what the file turned out to hold filled in.
+    pub data: Data,
+    /// For a chat file, the turns of each line of `text`. Otherwise empty.
+    pub conversations: Vec<Vec<Turn>>,
+    /// Whether the blanks at the ends of a line are part of it. If not, they are still to be trimmed.
+    pub keeps_blanks: bool,
     pub notices: Vec<String>,
-    /// For plain text that looks like records.
-    pub table_advice: Option<String>,
+    /// For plain text that looks like records, how to read it as records.
+    table_advice: Option<String>,
     /// For records, the line of the file that each line of `text` is from.
     file_lines: Vec<u32>,
 }
 
 impl Selection {
-    pub fn new(corpus: &Corpus, config: &Config, subwords: Option<&Subwords>) -> Result<Self> {
-        let data = &config.data;
+    pub fn new(corpus: &Corpus, config: &Config) -> Result<Self> {
         if corpus.text.trim().is_empty() {
             refuse!("{} is empty: it needs text to learn from, such as one word a line", corpus.name);
         }
         let mut selection = Self {
             name: corpus.name.clone(),
             text: corpus.text.clone(),
-            format: data.format,
+            format: config.data.format,
+            data: config.data.clone(),
+            conversations: Vec::new(),
+            keeps_blanks: false,
             notices: Vec::new(),
             table_advice: None,
             file_lines: Vec::new(),
         };
-        match kind_of(corpus, data, subwords.is_some()) {
-            Records::None => selection.check_plain_text(corpus, data)?,
-            kind => selection.read_records(corpus, kind, config, subwords)?,
+        match kind_of(corpus, &config.data) {
+            Records::None => selection.check_plain_text(corpus)?,
+            kind => selection.read_records(corpus, kind)?,
+        }
+        if !selection.conversations.is_empty() {
+            selection.data.chat = Some(true);
+        } else if selection.data.chat == Some(true) {
+            selection.data.chat = None;
+        }
+        if selection.data.has_prompts() {
+            if config.model.kind == ModelKind::Encoder {
+                refuse!(
+                    "{} has prompts and completions, which need model.kind = \"decoder\". For an encoder, choose a \
+                     column of plain text with data.column",
+                    corpus.name
+                );
+            }
+            selection.format = DataFormat::Lines;
+            selection.data.format = DataFormat::Lines;
         }
         Ok(selection)
     }
 
-    /// The text that becomes tokens, with the numbers of its lines in the file.
+    /// The lines that become tokens, each after its line number in the file. A stream's lines keep their line breaks.
     pub fn numbered_lines(&self) -> impl Iterator<Item = (u32, &str)> {
-        let lines = self.text.split_inclusive('\n');
-        let lines = lines.map(|line| if self.format == DataFormat::Lines { line.trim() } else { line });
+        let lines = self.text.split_inclusive('\n').map(|line| match self.format {
+            DataFormat::Stream => line,
+            DataFormat::Lines if self.keeps_blanks => line.trim_end_matches('\n'),
+            DataFormat::Lines => line.trim(),
+        });
         let in_file = |index: usize| self.file_lines.get(index).copied().unwrap_or(index as u32 + 1);
         lines
             .enumerate()
@@ -76,13 +106,42 @@ impl Selection {
         !self.file_lines.is_empty()
     }
 
-    /// To follow a refusal that reading the file as records might mend.
+    /// A line to add to a refusal, for plain text that looks like records. Otherwise empty.
     pub fn hint(&self) -> String {
         self.table_advice.as_ref().map_or(String::new(), |advice| format!("\n{advice}"))
     }
 
-    fn check_plain_text(&mut self, corpus: &Corpus, data: &Data) -> Result<()> {
-        if data.prompt_column.is_some() {
+    /// Removes the symbols that a vocabulary of characters lacks. A line that has no others is removed whole.
+    ///
+    /// Returns the indices of the remaining lines whose completions lost a symbol.
+    pub fn remove_unknown_symbols(&mut self, vocabulary: &Vocabulary) -> BTreeSet<usize> {
+        let is_known =
+            |character: char| symbol_of(character).is_none_or(|symbol| vocabulary.token(symbol).is_some());
+        let mut text = String::new();
+        let mut file_lines = Vec::new();
+        let mut altered_completions = BTreeSet::new();
+        for (file_line, line) in self.numbered_lines() {
+            if !line.chars().any(is_known) {
+                continue;
+            }
+            let mut completions = line.split(PROMPT_END).skip(1).step_by(2);
+            if completions.any(|completion| !completion.chars().all(is_known)) {
+                altered_completions.insert(file_lines.len());
+            }
+            text.extend(line.chars().filter(|&character| is_known(character)));
+            if self.format == DataFormat::Lines {
+                text.push('\n');
+            }
+            file_lines.push(file_line);
+        }
+        self.text = Arc::new(text);
+        self.keeps_blanks = true;
+        self.file_lines = file_lines;
+        altered_completions
+    }
+
+    fn check_plain_text(&mut self, corpus: &Corpus) -> Result<()> {
+        if self.data.prompt_column.is_some() {
             refuse!(
                 "data.prompt_column needs records, but {} is read as plain text. Give a file of prompts and \
                  completions, or set data.records to its kind: \"csv\", \"tsv\", \"json\" or \"jsonl\"",
@@ -90,80 +149,62 @@ impl Selection {
             );
         }
         self.table_advice = table_advice(corpus);
-        if data.records.is_none() {
+        if self.data.records.is_none() {
             self.notices.extend(self.table_advice.clone());
         }
-        if data.column.is_some() && self.notices.is_empty() {
+        if self.data.column.is_some() && self.notices.is_empty() {
             self.notices
                 .push(format!("data.column has no effect on {}, which is read as plain text", self.name));
         }
         Ok(())
     }
 
-    fn read_records(
-        &mut self,
-        corpus: &Corpus,
-        kind: Records,
-        config: &Config,
-        subwords: Option<&Subwords>,
-    ) -> Result<()> {
-        // A text that the tokenizer cannot spell is refused later.
-        let length = |text: &str| match subwords {
-            Some(subwords) => subwords.encode(text).map_or(0, |encoding| encoding.len()),
-            None => text.chars().count(),
-        };
-        let ended_length = |prompt: &str| match subwords {
-            Some(subwords) => subwords.encode_prompt(prompt).map_or(0, |tokens| tokens.len()),
-            None => prompt.chars().count() + 1,
-        };
-        let (context, has_prompts) = (config.model.context, config.data.prompt_column.is_some());
-        let (mut selected, mut crowded, mut longest) = (String::new(), 0, 0);
-        let one_line = |text: &'_ str, selected: &mut String| {
-            selected.extend(text.chars().map(|symbol| if symbol == '\n' { INNER_BREAK } else { symbol }));
-        };
-        self.notices = records::read(corpus, kind, &config.data, |Record { line, prompt, text }| {
-            if has_prompts {
-                // A boundary comes before the prompt, and another after its completion.
-                let (before, targets) = (ended_length(prompt) + 1, length(text) + 1);
-                longest = longest.max(before + targets - 1);
-                // To cut a prompt until its completion fits would give away the completion's length.
-                if before > context {
-                    crowded += 1;
-                    return;
+    fn read_records(&mut self, corpus: &Corpus, kind: Records) -> Result<()> {
+        let mut text = String::new();
+        let findings = records::read(corpus, kind, &self.data, |file_line, content| {
+            match content {
+                RecordContent::Text(value) => push_line(&mut text, &[value]),
+                RecordContent::Completion { prompt, completion } => {
+                    push_line(&mut text, &[&prompt, completion])
                 }
-                one_line(prompt, &mut selected);
-                selected.push(PROMPT_END);
+                RecordContent::Conversation(turns) => {
+                    let parts = prompts_and_completions(&turns);
+                    push_line(&mut text, &Vec::from_iter(parts.iter().map(String::as_str)));
+                    self.conversations.push(turns);
+                }
             }
-            one_line(text, &mut selected);
-            selected.push('\n');
-            self.file_lines.push(line as u32);
+            self.file_lines.push(file_line as u32);
         })?;
-        self.text = Arc::new(selected);
-
-        if crowded > 0 {
-            let message = format!(
-                "{crowded} of the {} prompts in {} fill model.context = {context}, which leaves no room for \
-                 a completion",
-                crowded + self.file_lines.len(),
+        if text.is_empty() {
+            let reason = findings.notices.last().map_or(String::new(), |notice| format!("\n{notice}"));
+            refuse!(
+                "{} has no text in the column that is read: choose another with data.column{reason}",
                 self.name
             );
-            let advice = context_advice(config, longest, 1.0);
-            if self.file_lines.len() < crowded {
-                refuse!("{message}. {advice}");
-            }
-            self.notices.push(format!("{message}, so their records are left out. {advice}"));
         }
-        if self.text.is_empty() {
-            refuse!("{} has no text in the column that is read: choose another with data.column", self.name);
-        }
+        self.text = Arc::new(text);
+        self.keeps_blanks = true;
+        self.notices = findings.notices;
+        self.data.prompt_column = self.data.prompt_column.take().or(findings.prompt_column);
         Ok(())
     }
 }
 
-fn kind_of(corpus: &Corpus, data: &Data, has_tokenizer: bool) -> Records {
+/// Adds a record to `text` as one line. Its `parts` are one value, or prompts and completions that alternate.
+fn push_line(text: &mut String, parts: &[&str]) {
+    for (index, part) in parts.iter().enumerate() {
+        if index > 0 {
+            text.push(PROMPT_END);
+        }
+        text.extend(part.chars().map(|symbol| if symbol == '\n' { INNER_BREAK } else { symbol }));
+    }
+    text.push('\n');
+}
+
+/// The kind of records that the config states, or else the kind that the file's extension stands for.
+fn kind_of(corpus: &Corpus, data: &Data) -> Records {
     let extension = Path::new(&corpus.name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
     data.records.unwrap_or(match &*extension {
-        _ if data.format == DataFormat::Stream && !has_tokenizer => Records::None,
         "csv" => Records::Csv,
         "tsv" => Records::Tsv,
         "json" => Records::Json,

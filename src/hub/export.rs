@@ -82,7 +82,7 @@ fn character_tokenizer(checkpoint: &Checkpoint) -> Value {
     let start = json!({ "SpecialToken": { "id": BOUNDARY, "type_id": 0 } });
     let sequence = |id| json!({ "Sequence": { "id": id, "type_id": 0 } });
     let mut single = vec![start.clone(), sequence("A")];
-    single.extend(checkpoint.config.data.prompt_column.is_some().then(|| start.clone()));
+    single.extend(checkpoint.config.data.has_prompts().then(|| start.clone()));
     let add_boundary = (checkpoint.config.data.format == DataFormat::Lines).then(|| {
         json!({
             "type": "TemplateProcessing",

@@ -28,6 +28,6 @@ pub use monitor::Monitor;
 pub use points::{PointSource, Proposal, for_reading, propose};
 pub use record::{LogRow, Record, Summary, TensorRange};
 pub use sample::{Sampler, Sampling};
-pub use score::{Score, score, score_completions};
+pub use score::{Score, score, score_records};
 pub use trainer::{Trainer, train_quietly};
 pub use verdict::{Conclusion, Verdict, conclude};

@@ -44,9 +44,8 @@ impl<'a> Sampler<'a> {
     pub fn tokens(&self, prompt: &str) -> Result<Vec<u32>> {
         let (vocabulary, context, blank) = (self.vocabulary, self.config.model.context, self.sampling.blank);
         let mut tokens = Vec::from_iter(vocabulary.begin().filter(|_| self.is_lines()));
-        // The prompts of the data were trimmed.
-        let prompt = if self.answers() { prompt.trim() } else { prompt };
-        if self.answers() && prompt.is_empty() {
+        let prompt = if self.answers() && self.config.data.trim { prompt.trim() } else { prompt };
+        if self.answers() && prompt.trim().is_empty() {
             refuse!("this model was trained to complete prompts: give it one with --prompt");
         }
         tokens.extend(self.encode(&text::normal(prompt.into()))?);
@@ -126,7 +125,7 @@ impl<'a> Sampler<'a> {
 
     /// Whether the model learnt completions that follow prompts.
     fn answers(&self) -> bool {
-        self.config.data.prompt_column.is_some()
+        self.config.data.has_prompts()
     }
 
     fn is_lines(&self) -> bool {

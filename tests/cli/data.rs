@@ -1,6 +1,6 @@
 //! Records, held-out data, and the notices about data.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::sandbox::Sandbox;
 
@@ -133,23 +133,34 @@ fn fewer_held_out_tokens_change_the_score_a_little_and_neither_the_weights_nor_e
 }
 
 #[test]
-fn the_advice_for_long_lines_gives_a_run_that_learns() {
-    let (sandbox, words) = (Sandbox::new(), words(12));
-    let sentence = |line: usize| {
-        (0..20).map(|place| &*words[(line * line + place * (line % 7 + 1)) % 12]).collect::<Vec<_>>()
-    };
-    sandbox.write("long.txt", String::from_iter((0..100).map(|line| sentence(line).join(" ") + "\n")));
-    for optimizer in ["sgd", "momentum --set train.learning_rate=0.003"] {
-        let train =
-            format!("{TRAIN} --data long.txt --set train.steps=300 --set train.optimizer={optimizer}");
-        let stderr = sandbox.run(&train).expect(0).stderr;
-        let summary = sandbox.json(&format!("{train} {}", advice(&stderr, "are cut")));
-        assert!(summary["heldout_loss"].as_f64().unwrap() < 1.5, "{summary}");
-        assert_eq!(summary["diverged"], Value::Bool(false));
-    }
-    let adam =
-        sandbox.run(&format!("{TRAIN} --data long.txt --set train.steps=1 --set train.optimizer=adam"));
-    assert_eq!(advice(&adam.stderr, "are cut"), "--set model.context=140");
+fn eval_scores_every_symbol_of_long_lines_and_counts_the_symbols_that_the_model_lacks() {
+    let sandbox = Sandbox::new();
+    let text = lines(&words(12), |number, word| word.repeat(number + 1));
+    sandbox.write("long.txt", &text);
+    sandbox.write("strange.txt", text.replacen('a', "a§", 3));
+    sandbox.run(&format!("{TRAIN} --data long.txt --set train.steps=5 --out run")).expect(0);
+    let known = sandbox.json("eval run --data long.txt");
+    assert_eq!((&known["targets"], &known["examples"]), (&json!(text.chars().count()), &json!(12)));
+    let strange = sandbox.json("eval run --data strange.txt");
+    assert_eq!((&strange["loss"], &strange["unknown_symbols"]), (&known["loss"], &json!(3)));
+}
+
+#[test]
+fn epochs_stand_in_place_of_steps() {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.txt", words(10).join("\n"));
+    sandbox.run("init microgpt --data words.txt --set train.epochs=2").expect(0);
+    let train = "train microgpt.toml --engine golden";
+    let by_epochs = sandbox.json(&format!("{train} --out two"));
+    let by_steps = sandbox.json(&format!("{TRAIN} --data words.txt --set train.steps=18"));
+    assert_eq!(by_epochs["weights_sha256"], by_steps["weights_sha256"]);
+    assert_eq!(sandbox.json(&format!("{train} --set train.steps=3"))["steps"], 3);
+
+    let continued = sandbox.json(&format!("{TRAIN} --data words.txt --from two --set train.epochs=3"));
+    assert_eq!((&continued["first_step"], &continued["steps"]), (&json!(18), &json!(9)));
+
+    sandbox.write("both.toml", "[train]\nsteps = 5\nepochs = 1");
+    assert!(sandbox.run("train both.toml").expect(2).stderr.contains("both.toml:3"));
 }
 
 #[test]

@@ -134,7 +134,6 @@ fn bad_records_are_refused() {
         "column=4",
         "column=kind --set data.prompt_column=3",
         "prompt_column=name --set model.kind=encoder",
-        "prompt_column=name --set model.context=4",
         "prompt_column=name --set data.records=none",
         "column=name --set data.validation=absent.csv",
         "heldout_tokens=0",
@@ -151,6 +150,7 @@ fn a_checkpoint_that_cannot_serve_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("words.txt", "banana\nbandana\ncabana\n");
     sandbox.write("other.txt", "ban\nzebra\n");
+    sandbox.write("foreign.txt", "zoe\n");
     for preset in ["microgpt", "encoder"] {
         sandbox
             .run(&format!(
@@ -170,7 +170,7 @@ fn a_checkpoint_that_cannot_serve_is_refused() {
             "sample microgpt --temperature nan",
             "sample microgpt --set model.heads=2",
             "sample encoder",
-            "eval microgpt --data other.txt",
+            "eval microgpt --data foreign.txt",
             "export microgpt",
             "train microgpt --from microgpt",
             "train microgpt --from microgpt --data other.txt --set train.lora_rank=2",

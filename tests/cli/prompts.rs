@@ -56,14 +56,18 @@ fn sample_gives_the_answers_that_eval_counts() {
 }
 
 #[test]
-fn the_context_that_long_prompts_are_told_to_have_holds_them() {
+fn long_prompts_are_shortened_and_counted_and_the_advised_context_holds_them() {
     let sandbox = Sandbox::new();
     let rows = Vec::from_iter(labelled(0..60).into_iter().map(|(word, label)| (word.repeat(4), label)));
     write_table(&sandbox, "long.csv", &rows);
     let train =
         "train microgpt --engine golden --data long.csv --set data.prompt_column=text --set train.steps=5";
-    let refusal = sandbox.run(train).expect(2).stderr;
-    let outcome = sandbox.run(&format!("{train} {}", &refusal[refusal.find("--set").unwrap()..])).expect(0);
+    let stderr = sandbox.run(train).expect(0).stderr;
+    let shortened = sandbox.json("eval build/microgpt --data long.csv");
+    assert!(shortened["shortened_prompts"] == 60 && shortened["targets"] == 60 * 6, "{shortened}");
+
+    let notice = stderr.lines().find(|line| line.contains("60 of the 60 prompts")).expect(&stderr);
+    let outcome = sandbox.run(&format!("{train} {}", &notice[notice.find("--set").unwrap()..])).expect(0);
     assert!(!outcome.stderr.contains("model.context"), "{}", outcome.stderr);
-    assert_eq!(sandbox.json("eval build/microgpt --data long.csv")["targets"], 60 * 6);
+    assert_eq!(sandbox.json("eval build/microgpt --data long.csv")["shortened_prompts"], 0);
 }

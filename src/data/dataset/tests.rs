@@ -1,16 +1,44 @@
 use std::ops::Range;
 
 use super::*;
+use crate::{
+    data::{
+        example::MASK_PROBABILITY,
+        windows::{prompt_excess, window_start},
+    },
+    numerics::random::Random,
+};
 
 fn dataset(text: &str, overrides: &[&str]) -> Dataset {
     let corpus = Corpus::new("words.txt", text);
     Dataset::for_training(&corpus, &mut Config::default().with(overrides).unwrap(), None).unwrap()
 }
 
+/// The tokens' symbols, with a dot for each boundary.
 fn spelt(dataset: &Dataset, tokens: impl IntoIterator<Item = u32>) -> String {
     tokens.into_iter().map(|token| dataset.vocabulary.symbol(token).unwrap_or('.')).collect()
 }
 
+/// The examples' targets in order, with a dot for each boundary.
+fn targets(dataset: &Dataset, examples: impl IntoIterator<Item = Example>) -> String {
+    spelt(dataset, examples.into_iter().flat_map(|example| example.targets).flatten())
+}
+
+/// An example's tokens and then its targets, with `_` where a position has none.
+fn shown(dataset: &Dataset, example: &Example) -> String {
+    let target = |target: &Option<u32>| target.map_or("_".into(), |token| spelt(dataset, [token]));
+    format!(
+        "{} {}",
+        spelt(dataset, example.tokens.clone()),
+        String::from_iter(example.targets.iter().map(target))
+    )
+}
+
+fn all_shown(dataset: &Dataset) -> Vec<String> {
+    dataset.all().map(|example| shown(dataset, &example)).collect()
+}
+
+/// The training examples of these numbers.
 fn training(dataset: &Dataset, seed: u64, numbers: Range<u64>) -> Vec<Example> {
     let example = |number| {
         let mut example = Example::default();
@@ -36,11 +64,85 @@ fn every_tenth_line_is_held_out_and_each_pass_shows_the_rest_once() {
 }
 
 #[test]
-fn a_long_line_is_cut_with_a_notice() {
-    let data = dataset("abcd\nabc\n", &["model.context=4"]);
-    let targets = |example: Example| spelt(&data, example.targets.into_iter().flatten());
-    assert_eq!(data.all().map(targets).collect::<Vec<_>>(), ["abcd", "abc."]);
-    assert!(data.notices[0].starts_with("1 of the 2 lines"));
+fn each_symbol_of_a_long_line_is_a_target_once_in_a_pass_and_once_in_scoring() {
+    let lines = Vec::from_iter((1..=30).map(|length| noise(length as u64, length).replace(' ', "c")));
+    let text = lines.join("\n");
+    let ended = |is_heldout: bool| {
+        let chosen = lines.iter().enumerate().filter(|(number, _)| (number % 10 == 0) == is_heldout);
+        String::from_iter(chosen.map(|(_, line)| format!("{line}.")))
+    };
+    for context in [1, 2, 5, 8, 30, 31] {
+        let setting = format!("model.context={context}");
+        let data = dataset(&text, &[&setting, "data.shuffle=false"]);
+        assert_eq!(targets(&data, data.all()), lines.join(".") + ".");
+        assert_eq!(targets(&data, data.heldout()), ended(true));
+        let pass = 0..data.training_count() as u64;
+        assert_eq!(targets(&data, training(&data, 0, pass.clone())), ended(false));
+        assert!(data.all().all(|example| example.tokens.len() <= context && example.target_count() > 0));
+        assert_eq!(data.all_records().count(), lines.len());
+
+        let sorted = |data: &Dataset| {
+            let mut examples =
+                Vec::from_iter(training(data, 0, pass.clone()).iter().map(|one| shown(data, one)));
+            examples.sort();
+            examples
+        };
+        assert_eq!(sorted(&dataset(&text, &[&setting])), sorted(&data));
+    }
+    let data = dataset("abcdefg\nabc\n", &["model.context=4"]);
+    assert_eq!(all_shown(&data), [".abc abcd", "bcde __ef", "defg __g.", ".abc abc."]);
+    assert_eq!(data.notices, [""; 0]);
+}
+
+#[test]
+fn an_encoder_reads_each_symbol_of_a_long_line_once() {
+    let data = dataset("abcdefghi\nabcdefg\n", &["model.kind=encoder", "model.context=4"]);
+    let unmasked = |Example { tokens, targets }| {
+        spelt(&data, tokens.into_iter().zip(targets).map(|(token, target)| target.unwrap_or(token)))
+    };
+    assert_eq!(Vec::from_iter(data.all().map(unmasked)), [".abc", "defg", "hi.", ".abc", "defg"]);
+}
+
+#[test]
+fn without_shuffling_every_pass_has_the_files_order_and_all_of_its_targets() {
+    let lines = with_validation("c\na\nb\n", "z", &["data.shuffle=false"]);
+    assert_eq!(targets(&lines, training(&lines, 5, 0..6)), "c.a.b.c.a.b.");
+    let stream =
+        with_validation("abcdefgh", "ab", &["data.shuffle=false", "data.format=stream", "model.context=3"]);
+    assert_eq!(targets(&stream, training(&stream, 5, 0..4)), ["bcd", "efg", "fgh", "bcd"].concat());
+}
+
+#[test]
+fn epochs_become_the_steps_that_cover_them() {
+    let steps = |settings: &[&str]| -> Result<u64> {
+        let mut config = Config::default().with(settings)?;
+        Dataset::for_training(&Corpus::new("words.txt", words(100).join("\n")), &mut config, None)?;
+        assert_eq!(config.train.epochs, None);
+        Ok(config.train.steps)
+    };
+    assert_eq!(steps(&["train.epochs=2"]).unwrap(), 180);
+    assert_eq!(steps(&["train.epochs=1.1"]).unwrap(), 99);
+    assert_eq!(steps(&["train.epochs=1", "train.batch=16"]).unwrap(), 6);
+    assert_eq!(steps(&["train.epochs=2", "train.steps=7"]).unwrap(), 7);
+    assert!(steps(&["train.epochs=0"]).is_err() && steps(&["train.epochs=1e300"]).is_err());
+}
+
+#[test]
+fn symbols_that_a_model_lacks_are_left_out_of_scoring_and_counted() {
+    let scored = |name: &str, text: &str, settings: &[&str]| {
+        let vocabulary = Vocabulary::new("ab ".chars(), false);
+        Dataset::new(&Corpus::new(name, text), &Config::default().with(settings).unwrap(), vocabulary)
+    };
+    let lines = scored("words.txt", "aéb\néé\nb é\n", &[]).unwrap();
+    assert_eq!((targets(&lines, lines.all()), lines.unknown_symbols), ("ab.b .".into(), 4));
+    assert!(lines.notices[0].starts_with("4 of the 8 symbols") && lines.notices[0].contains("'é' (line 1"));
+
+    let stream = scored("words.txt", "ab\néba", &["data.format=stream"]).unwrap();
+    assert_eq!((targets(&stream, stream.all()), stream.unknown_symbols), ("bba".into(), 2));
+
+    let prompts = scored("pairs.csv", "q,a\naé,b\na,bé\né,é", &["data.prompt_column=q"]).unwrap();
+    assert_eq!(Vec::from_iter(prompts.all_records().map(|record| record.is_writable)), [true, false, false]);
+    assert!(scored("words.txt", "é", &[]).is_err());
 }
 
 #[test]
@@ -180,17 +282,37 @@ fn held_out_windows_that_are_also_trained_on_are_counted_and_set_apart() {
 #[test]
 fn only_a_completion_and_its_end_are_targets() {
     let settings = ["data.records=csv", "data.prompt_column=q", "model.context=6", "data.format=stream"];
-    let data = dataset("q,a\nab,c\n,d\nabcd,ef\nabcde,f\n\"a\nb\",c\n", &settings);
-    let shown = |Example { tokens, targets }| {
-        let target = |target: Option<u32>| target.map_or("_".into(), |token| spelt(&data, [token]));
-        format!("{} {}", spelt(&data, tokens), String::from_iter(targets.into_iter().map(target)))
-    };
+    let data = dataset("q,a\nab,c\n,d\nabcd,ef\n\"a\nb\",c\n", &settings);
     assert_eq!(
-        Vec::from_iter(data.all().map(shown)),
-        [".ab.c ___c.", "..d _d.", ".abcd. _____e", ".a\nb.c ____c."]
+        all_shown(&data),
+        [".ab.c ___c.", "..d _d.", ".abcd. _____e", "cd.ef ___f.", ".a\nb.c ____c."]
     );
-    assert!(data.notices[0].starts_with("1 of the 5 prompts"), "{:?}", data.notices);
-    assert!(data.notices[1].starts_with("1 of the 4 lines"), "{:?}", data.notices);
+    assert_eq!(data.shortened_prompts, 0);
+}
+
+#[test]
+fn only_the_assistants_turns_are_targets() {
+    let turns = [("user", "a"), ("assistant", "b"), ("user", "cccccc"), ("assistant", "d")];
+    let turns = turns.map(|(role, content)| serde_json::json!({ "role": role, "content": content }));
+    let line = serde_json::json!({ "messages": turns }).to_string();
+    let examples = |context| all_shown(&dataset(&line.repeat(2), &["data.records=jsonl", context]));
+    assert_eq!(examples("model.context=16")[0], ".a.b.cccccc.d __b._______d.");
+    assert_eq!(examples("model.context=4")[..3], [".a.b __b.", "ccc. ___d", "c.d __."]);
+}
+
+#[test]
+fn a_long_prompt_is_shortened_to_its_end_whatever_its_completion() {
+    let settings = ["data.records=csv", "data.prompt_column=q", "data.column=a", "model.context=8"];
+    let data = dataset("q,a\nabcdefgh,x\nabcdefgh,xyxyxyxyx\nabcdef,x\n", &settings);
+    assert_eq!(all_shown(&data)[..2], [".efgh.x _____x.", ".efgh.xy _____xyx"]);
+    assert_eq!(targets(&data, data.all()), "x.xyxyxyxyx.x.");
+    assert_eq!(data.shortened_prompts, 2);
+    assert!(
+        data.notices[0].starts_with("2 of the 3 prompts") && data.notices[0].ends_with("model.context=19")
+    );
+
+    assert_eq!(prompt_excess(&[7; 9], None, 8), 0..3);
+    assert_eq!([8, 9, 12, 13].map(|length| window_start(length, 8)), [0, 4, 4, 8]);
 }
 
 #[test]

@@ -2,43 +2,57 @@
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use super::{Cell, LineCounter, Row, SAMPLE_ROWS, Table, columns::usual_width};
-use crate::{config::Records, data::Corpus, error::Failure, text::excerpt};
+use super::{
+    SAMPLE_ROWS,
+    columns::usual_width,
+    table::{Cell, LineCounter, Row, Table},
+};
+use crate::{config::Records, data::Corpus, error::refuse, text::excerpt};
 
-/// Of those that fit equally, the last is taken: a table with semicolons may have a decimal comma in each row.
+/// If several separators fit equally well, the last one here is taken: a table with semicolons may also have a
+/// decimal comma in each row.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 
 pub(super) fn table(corpus: &Corpus, kind: Records) -> Table<'_> {
-    let (separator, text) = stated_separator(&corpus.text).unwrap_or_else(|| {
-        let usual = if kind == Records::Tsv { b'\t' } else { b',' };
-        // TSV leaves commas unquoted, so one column of sentences has them in every row but the header.
-        let first_line = corpus.text.trim_start().lines().next().unwrap_or_default();
-        let found =
-            separator(&corpus.text).filter(|&found| usual == b',' || first_line.contains(found as char));
-        (found.unwrap_or(usual), &corpus.text)
-    });
-    // Spreadsheets quote TSV as they do CSV. Other programs write quotation marks as they stand.
-    let has_quoting = separator != b'\t'
-        || records(text, separator, true).all(|(source, record)| is_well_quoted(source, &record));
+    let (separator, text) = stated_separator(&corpus.text)
+        .unwrap_or_else(|| (likely_separator(&corpus.text, kind), &corpus.text));
+    let has_quoting = separator != b'\t' || is_quoted_tsv(text);
     let mut lines = LineCounter::new(&corpus.text);
+    let mut first_row_is_padded = None;
     let rows = records(text, separator, has_quoting).map(move |(source, record)| {
         let line = lines.line_of(source);
-        if has_quoting && !is_well_quoted(source, &record) {
-            let message = format!(
-                "{}:{line}: `{}` has a quote that is not closed at the end of its field. \
+        let last_line = line + source.matches('\n').count();
+        let place = || format!("{}:{line}: `{}`", corpus.name, excerpt(source.lines().next().unwrap_or_default()));
+        let Some(quoted_lengths) = quoted_fields(source, &record, has_quoting) else {
+            refuse!(
+                "{} has a quote that is not closed at the end of its field. \
                  Put the whole field in double quotes, and double those inside it",
-                corpus.name,
-                excerpt(source.lines().next().unwrap_or_default())
+                place()
             );
-            return Err(Failure::Input(message).into());
+        };
+        // With no tab in any line, nothing tells two stray quotes from one value of several lines.
+        if separator == b'\t' && last_line > line && record.len() == 1 && !source.contains('\t') {
+            refuse!(
+                "{} opens a quote that line {last_line} closes. If those lines are one value, add \
+                 --set data.records=csv; if each is a record, delete the header and add --set data.records=none",
+                place()
+            );
         }
-        Ok(Row { line, cells: record.iter().map(|field| cell(field, source, has_quoting)).collect() })
+        let is_padded =
+            *first_row_is_padded.get_or_insert_with(|| record.iter().any(|field| field.starts_with(' ')));
+        let cells = record.iter().zip(quoted_lengths).map(|(field, quoted_length)| match quoted_length {
+            Some(length) => Cell::Text(field[..length].into()),
+            None => unquoted_cell(field, has_quoting, is_padded),
+        });
+        let last_enclosed_line = encloses_rows(source, &record, separator).then_some(last_line);
+        Ok(Row { line, cells: cells.collect(), last_enclosed_line })
     });
     Table { keys: None, rows: Box::new(rows) }
 }
 
-/// The separator that parts most of the first rows into the same number of fields, if one does.
+/// The separator that splits most of the first rows into the same number of fields, if one does.
 pub(super) fn separator(text: &str) -> Option<u8> {
+    /// Enough for the rows of the sample, unless they are very long.
     const SAMPLE_BYTES: usize = 1 << 20;
     let sample = &text.as_bytes()[..text.len().min(SAMPLE_BYTES)];
     let fitting_rows = |separator: u8| {
@@ -53,7 +67,17 @@ pub(super) fn separator(text: &str) -> Option<u8> {
     best.map(|(separator, _)| separator)
 }
 
-/// Excel's first line `sep=;`, and the text after it.
+/// The separator that the rows show, or else the usual one for this kind of file.
+fn likely_separator(text: &str, kind: Records) -> u8 {
+    if kind != Records::Tsv {
+        return separator(text).unwrap_or(b',');
+    }
+    // TSV leaves commas unquoted, so one column of sentences has commas in every row but the header.
+    let first_line = text.trim_start().lines().next().unwrap_or_default();
+    separator(text).filter(|&found| first_line.contains(found as char)).unwrap_or(b'\t')
+}
+
+/// The separator in Excel's first line, such as `sep=;`, and the text after that line.
 fn stated_separator(text: &str) -> Option<(u8, &str)> {
     let (first, rest) = text.split_once('\n')?;
     match first.trim_matches('"').as_bytes() {
@@ -62,14 +86,49 @@ fn stated_separator(text: &str) -> Option<(u8, &str)> {
     }
 }
 
+/// Whether quotation marks enclose fields in this TSV, as spreadsheets write it. Other programs write them as text.
+///
+/// They are text if one is out of place, or if they join lines only where those lines are rows of their own.
+fn is_quoted_tsv(text: &str) -> bool {
+    let mut joins_rows = false;
+    let mut joins_other_lines = false;
+    for (source, record) in records(text, b'\t', true) {
+        if quoted_fields(source, &record, true).is_none() {
+            return false;
+        }
+        if encloses_rows(source, &record, b'\t') {
+            joins_rows = true;
+        } else if source.contains('\n') {
+            joins_other_lines = true;
+        }
+    }
+    joins_other_lines || !joins_rows
+}
+
+/// Whether a record spans several lines, most of which look like whole rows. Two stray quotes give such a record.
+fn encloses_rows(source: &str, record: &StringRecord, separator: u8) -> bool {
+    if record.len() < 2 || !source.contains('\n') {
+        return false;
+    }
+    let is_row = |line: &&str| {
+        let fields = Vec::from_iter(line.split(separator as char));
+        // Code starts a line with a tab, and prose has a blank after each comma.
+        let is_code_or_prose = fields[0].is_empty() || fields[1..].iter().any(|field| field.starts_with(' '));
+        fields.len() == record.len() && !is_code_or_prose
+    };
+    let lines = || source.lines().filter(|line| !line.is_empty());
+    2 * lines().filter(is_row).count() > lines().count()
+}
+
 fn reader(bytes: &[u8], separator: u8, has_quoting: bool) -> Reader<&[u8]> {
     let mut builder = ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator).quoting(has_quoting).from_reader(bytes)
 }
 
-/// Each record, after the text that it was read from.
+/// Each record's source text, and its fields.
 fn records(text: &str, separator: u8, has_quoting: bool) -> impl Iterator<Item = (&str, StringRecord)> {
-    let (mut reader, mut record) = (reader(text.as_bytes(), separator, has_quoting), StringRecord::new());
+    let mut reader = reader(text.as_bytes(), separator, has_quoting);
+    let mut record = StringRecord::new();
     std::iter::from_fn(move || {
         let start = reader.position().byte() as usize;
         let is_read = reader.read_record(&mut record).expect("text in memory is UTF-8, of any row length");
@@ -77,34 +136,42 @@ fn records(text: &str, separator: u8, has_quoting: bool) -> impl Iterator<Item =
     })
 }
 
-/// The `csv` crate accepts any quoting, so a stray quote would vanish or swallow the rows below it.
-fn is_well_quoted(mut source: &str, record: &StringRecord) -> bool {
-    if !source.contains('"') {
-        return true;
-    }
-    record.iter().all(|field| {
-        let mut length = field.len();
-        if source.starts_with('"') {
-            length += 2 + field.matches('"').count();
-            // Blanks after the closing quote are read as part of the field.
-            let Some(written) = source.get(1..length).and_then(|rest| rest.trim_end().strip_suffix('"'))
-            else {
-                return false;
-            };
-            if written.trim_end() != field.trim_end().replace('"', "\"\"") {
-                return false;
+/// For each field that is quoted in `source`, how many of its bytes are between the quotes. The `csv` crate adds any
+/// blanks after the closing quote to the field.
+///
+/// Gives `None` if a quote is not closed at the end of its field. The crate accepts that, so a stray quote would
+/// vanish or swallow the rows below it.
+fn quoted_fields(mut source: &str, record: &StringRecord, has_quoting: bool) -> Option<Vec<Option<usize>>> {
+    let mut quoted_lengths = Vec::new();
+    for field in record {
+        let mut source_length = field.len();
+        let mut quoted_length = None;
+        if has_quoting && source.starts_with('"') {
+            // The source also has the two enclosing quotes, and each inner quote twice.
+            let inner_quotes = field.matches('"').count();
+            source_length += 2 + inner_quotes;
+            let between_quotes = source.get(1..source_length)?.trim_end().strip_suffix('"')?;
+            if between_quotes.trim_end() != field.trim_end().replace('"', "\"\"") {
+                return None;
             }
+            quoted_length = Some(between_quotes.len() - inner_quotes);
         }
-        source = source.get(length + 1..).unwrap_or_default();
-        true
-    })
+        quoted_lengths.push(quoted_length);
+        source = source.get(source_length + 1..).unwrap_or_default();
+    }
+    Some(quoted_lengths)
 }
 
-/// In `1, "emma"`, the blank hides the quotes from the `csv` crate.
-fn cell(field: &str, source: &str, has_quoting: bool) -> Cell {
+/// A field that does not start with a quote. The blanks around it are padding, unless they indent it.
+///
+/// Programs do not quote a field for its indent. A table whose first row `is_padded` was aligned by hand, and has no
+/// indents.
+fn unquoted_cell(field: &str, has_quoting: bool, is_padded: bool) -> Cell {
+    // In `1, "emma"`, the blank hides the quotes from the `csv` crate.
     let inside = field.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    match inside.filter(|_| has_quoting && field.starts_with(' ') && source.contains(field)) {
-        Some(inside) => Cell::Text(inside.trim().replace("\"\"", "\"")),
-        None => Cell::Text(field.trim().into()),
+    if let Some(inside) = inside.filter(|_| has_quoting && field.starts_with(' ')) {
+        return Cell::Text(inside.replace("\"\"", "\""));
     }
+    let is_indented = !is_padded && (field.starts_with("  ") || field.starts_with('\t'));
+    Cell::Text(if is_indented { field.trim_end() } else { field.trim() }.into())
 }

@@ -1,15 +1,36 @@
 use super::*;
-use crate::{config::Config, data::selection::Selection, numerics::random::Random};
+use crate::{
+    config::Config,
+    data::{
+        Role,
+        selection::{PROMPT_END, Selection, symbol_of},
+    },
+    numerics::random::Random,
+    text,
+};
 
 const CLEAN: &str = "zoé\nann\nbo\ndan\n";
 
 fn select(name: &str, text: &str, settings: &[&str]) -> Result<Selection> {
-    Selection::new(&Corpus::new(name, text::normal(text.into())), &Config::default().with(settings)?, None)
+    Selection::new(&Corpus::new(name, text::normal(text.into())), &Config::default().with(settings)?)
 }
 
 #[track_caller]
 fn selected(name: &str, text: &str, settings: &[&str]) -> String {
     select(name, text, settings).unwrap_or_else(|error| panic!("{text:?}: {error}")).text.to_string()
+}
+
+#[track_caller]
+fn refusal(name: &str, text: &str, settings: &[&str]) -> String {
+    select(name, text, settings).err().expect("the file is refused").to_string()
+}
+
+/// Each record's prompts and completions.
+#[track_caller]
+fn records(name: &str, text: &str, settings: &[&str]) -> Vec<Vec<String>> {
+    let spelt = |part: &str| part.chars().filter_map(symbol_of).collect();
+    let lines = selected(name, text, settings);
+    lines.lines().map(|line| line.split(PROMPT_END).map(spelt).collect()).collect()
 }
 
 /// The settings of the `--set` flags in a message.
@@ -123,7 +144,7 @@ fn the_flags_that_a_refusal_gives_read_the_table() {
         "name,count\nzoé,many\nann,2\nbo,3\ndan,4\n",
         "name,count\nzoé,1\nann\nbo,3\ndan,4\n",
     ] {
-        let message = select("words.csv", table, &[]).err().unwrap().to_string();
+        let message = refusal("words.csv", table, &[]);
         let follow = |flag: &&str| select("words.csv", table, &[flag.trim_end_matches('.')]);
         assert!(
             advised(&message).iter().any(|flag| follow(flag).is_ok_and(|read| *read.text == CLEAN)),
@@ -134,17 +155,171 @@ fn the_flags_that_a_refusal_gives_read_the_table() {
 
 #[test]
 fn records_with_no_text_are_counted_wherever_they_are() {
-    let json = "{\"text\": \"a\"}\n".repeat(SAMPLE_ROWS) + "{\"Words\": \"b\"}\n{\"text\": null}\n";
+    let json = "{\"text\": \"a\"}\n".repeat(SAMPLE_ROWS) + "{\"id\": 7}\n{\"text\": null}\n";
     let notices = select("words.jsonl", &json, &[]).unwrap().notices;
     assert!(notices[0].starts_with("words.jsonl:1001:") && notices[0].ends_with(": 2"), "{notices:?}");
 }
 
 #[test]
-fn a_stream_is_read_as_records_only_if_their_kind_is_named() {
+fn a_key_may_change_its_case_anywhere_in_a_file_but_not_its_name() {
+    for count in [1, SAMPLE_ROWS] {
+        let first = "{\"text\": \"a\"}\n".repeat(count);
+        let json = format!("{first}{{\"Text\": \"b\"}}\n{{\" TEXT\": \"c\"}}\n");
+        for settings in [&[][..], &["data.column=Text"]] {
+            assert_eq!(selected("words.jsonl", &json, settings), "a\n".repeat(count) + "b\nc\n");
+        }
+        let message = refusal("words.jsonl", &format!("{first}{{\"words\": \"b\"}}"), &[]);
+        assert!(message.contains("\"text\"") && message.contains("\"words\""), "{message}");
+    }
+    assert_eq!(selected("pairs.jsonl", r#"{"x": "a", "X": "b"}"#, &["data.column=X"]), "b\n");
+}
+
+#[test]
+fn the_numbers_that_python_writes_are_read_and_nan_is_a_missing_value() {
+    let json = r#"{"name": "zoé", "count": NaN} {"name": "ann", "count": -Infinity} {"name": NaN, "count": 1}
+        {"name": "bo", "count": 123456789012345678901234567890} {"name": "dan", "count": Infinity}"#;
+    assert_eq!(selected("words.jsonl", json, &[]), CLEAN);
+    assert_eq!(selected("words.jsonl", r#"{"name": "NaN", "more": [NaN]}"#, &["data.column=name"]), "NaN\n");
+}
+
+#[test]
+fn an_object_with_several_lists_is_refused_with_the_flag_that_reads_the_longest() {
+    let names = r#""data": {"items": ["zoé", "ann", "bo", "dan"], "none": [ ]}"#;
+    assert_eq!(selected("words.json", &format!("{{{names}}}"), &[]), CLEAN);
+    let json = format!(r#"{{{names}, "tags": ["a", "b"]}}"#);
+    for settings in [&[][..], &["data.field=items"]] {
+        let message = refusal("words.json", &json, settings);
+        assert!(message.contains(r#""data.items" (4 items), "tags" (2 items)"#), "{message}");
+        assert_eq!(selected("words.json", &json, &advised(&message)), CLEAN);
+    }
+}
+
+#[test]
+fn two_stray_quotes_never_join_rows_unsaid() {
+    let table = "text\tscore\nzoé\t0\n\"ann\t1\nbo\t2\ndan\"\t3\n";
+    assert_eq!(selected("words.tsv", table, &[]), "zoé\n\"ann\nbo\ndan\"\n");
+
+    let notices = select("words.csv", &table.replace('\t', ","), &[]).unwrap().notices;
+    assert!(notices[0].starts_with("words.csv:3:") && notices[0].contains("line 5"), "{notices:?}");
+
+    let one_column = "text\nzoé\n\"ann\nbo\ndan\"\n";
+    let message = refusal("words.tsv", one_column, &[]);
+    assert!(message.starts_with("words.tsv:3:") && message.contains("line 5"), "{message}");
+    assert_eq!(selected("words.tsv", one_column, &advised(&message)[..1]).lines().count(), 2);
+
+    let code = "id\ttext\n1\t\"if a:\n\tb\"\n2\tc\n";
+    assert_eq!(selected("code.tsv", code, &[]).lines().count(), 2);
+}
+
+#[test]
+fn prompts_and_completions_keep_their_blanks_but_not_a_tables_padding() {
+    let prompts = ["data.prompt_column=q"];
+    let json = r#"{"q": " def f():\n", "a": "    pass \n"}"#;
+    assert_eq!(records("code.jsonl", json, &prompts), [[" def f():\n", "    pass \n"]]);
+    assert_eq!(records("code.jsonl", json, &[prompts[0], "data.trim=true"]), [["def f():", "pass"]]);
+    let table = "q,a\n\" f\n\" ,\" g \"\nh,    i\nj , k \n";
+    assert_eq!(records("code.csv", table, &prompts), [[" f\n", " g "], ["h", "    i"], ["j", "k"]]);
+    assert_eq!(records("aligned.csv", "q,    a\nh,    i\n", &prompts), [["h", "i"]]);
+}
+
+#[test]
+fn several_prompt_columns_are_joined_by_line_breaks_without_the_empty_ones() {
+    let table = "a,b,\"a, b\",answer\nw,x,y,z\n,x,y,z\n";
+    for (columns, prompts) in
+        [("b,a", ["x\nw", "x"]), ("2, A", ["x\nw", "x"]), ("a, b", ["y", "y"]), ("b,a, b", ["x\ny", "x\ny"])]
+    {
+        let setting = format!("data.prompt_column={columns}");
+        let read = records("table.csv", table, &[&setting, "data.column=answer"]);
+        assert_eq!(read, prompts.map(|prompt| [prompt, "z"]), "{columns}");
+    }
+    assert!(refusal("table.csv", table, &["data.prompt_column=a,c"]).contains("no column \"c\""));
+
+    let table = "question,passage,answer\nx,y,z\n";
+    let settings = ["data.prompt_column=question", "data.column=answer"];
+    let notices = select("table.csv", table, &settings).unwrap().notices;
+    assert_eq!(
+        records("table.csv", table, &[&settings[..], &advised(&notices[0])].concat()),
+        [["x\ny", "z"]]
+    );
+}
+
+#[test]
+fn an_instruction_is_read_with_its_input() {
+    let alpaca = r#"[{"instruction": "Name it.", "input": "saw", "output": "tool"},
+        {"instruction": "Greet.", "input": "", "output": "hi"}]"#;
+    let dolly = alpaca.replace("input", "context").replace("output", "response");
+    let expected = [["Name it.\nsaw", "tool"], ["Greet.", "hi"]];
+    for json in [alpaca, &dolly] {
+        for settings in
+            [&[][..], &["data.format=stream"], &["data.prompt_column=instruction", "data.column=3"]]
+        {
+            assert_eq!(records("tasks.json", json, settings), expected, "{settings:?}");
+        }
+    }
+    assert_eq!(records("tasks.json", alpaca, &["data.prompt_column=instruction,"])[0], ["Name it.", "tool"]);
+    assert_eq!(selected("tasks.json", alpaca, &["data.column=output"]), "tool\nhi\n");
+    assert_eq!(records("pairs.jsonl", r#"{"prompt": "a", "completion": "b"}"#, &[]), [["a", "b"]]);
+}
+
+#[test]
+fn every_form_of_a_chat_gives_the_same_turns_with_no_key_set() {
+    let messages = r#"[{"role": "system", "content": "s"}, {"role": "user", "content": "q"},
+        {"role": "assistant", "content": " a"}, {"role": "user", "content": [{"type": "text", "text": "r"}]},
+        {"role": "assistant", "content": "b"}, {"role": "user", "content": "unanswered"}]"#;
+    let share_gpt = r#"{"id": "x", "system": "s", "conversations": [{"from": "human", "value": "q"},
+        {"from": "gpt", "value": " a"}, {"from": "Human", "value": "r"}, {"from": "gpt", "value": "b"}]}"#;
+    let expected = [
+        (Role::System, "s"),
+        (Role::User, "q"),
+        (Role::Assistant, " a"),
+        (Role::User, "r"),
+        (Role::Assistant, "b"),
+    ];
+    for (name, text) in [
+        ("chat.jsonl", format!(r#"{{"messages": {messages}}}"#)),
+        ("chat.jsonl", format!("{messages}\n{messages}")),
+        ("chat.json", format!("[{share_gpt}]")),
+        ("chat.csv", format!("id,messages\n1,\"{}\"", messages.replace('"', "\"\""))),
+    ] {
+        let selection = select(name, &text, &["data.format=stream"]).unwrap();
+        let turns = Vec::from_iter(selection.conversations[0].iter().map(|turn| (turn.role, &*turn.content)));
+        assert_eq!(turns, expected, "{text}");
+        assert_eq!((selection.data.chat, &selection.notices[..]), (Some(true), &[][..]), "{text}");
+        assert_eq!(records(name, &text, &[])[0], ["s\nq", " a", "r", "b"]);
+    }
+    let pair = select("pair.csv", "q,a\nx,y", &["data.prompt_column=q", "data.chat=true"]).unwrap();
+    assert_eq!(
+        Vec::from_iter(pair.conversations[0].iter().map(|turn| turn.role)),
+        [Role::User, Role::Assistant]
+    );
+}
+
+#[test]
+fn a_turn_that_cannot_be_read_is_refused_and_a_chat_with_no_answer_is_counted() {
+    let chat = |turn: &str| {
+        let line = |last: &str| format!(r#"{{"messages": [{{"role": "user", "content": "q"}}, {last}]}}"#);
+        format!("{}\n{}", line(r#"{"role": "assistant", "content": "a"}"#), line(turn))
+    };
+    for (turn, cause) in [
+        (r#"{"role": "narrator", "content": "a"}"#, "narrator"),
+        (r#"{"role": "assistant", "content": null, "tool_calls": [{}]}"#, "tool_calls"),
+        (r#"{"role": "assistant", "content": [{"type": "image"}]}"#, "more than text"),
+        (r#"{"role": "assistant", "content": "\u0001"}"#, "control code"),
+        (r#""a""#, "no speaker"),
+    ] {
+        let message = refusal("chat.jsonl", &chat(turn), &[]);
+        assert!(message.starts_with("chat.jsonl:2: turn 2") && message.contains(cause), "{message}");
+    }
+    let unanswered = chat(r#"{"role": "user", "content": "r"}"#);
+    assert!(select("chat.jsonl", &unanswered, &[]).unwrap().notices[0].starts_with("chat.jsonl:2:"));
+    assert!(refusal("chat.jsonl", &unanswered, &["model.kind=encoder"]).contains("decoder"));
+}
+
+#[test]
+fn a_stream_is_read_as_records_unless_it_is_declared_plain_text() {
     let table = "name,count\nzoé,1\nann,2\nbo,3\ndan,4\n";
-    assert_eq!(selected("words.csv", table, &["data.format=stream"]), table);
-    assert_eq!(selected("words.csv", table, &["data.format=stream", "data.records=csv"]), CLEAN);
-    let plain = select("words.csv", table, &["data.records=none"]).unwrap();
+    assert_eq!(selected("words.csv", table, &["data.format=stream"]), CLEAN);
+    let plain = select("words.csv", table, &["data.format=stream", "data.records=none"]).unwrap();
     assert!(*plain.text == table && plain.notices.is_empty());
 }
 
@@ -187,13 +362,21 @@ fn random_tables_and_json_never_panic() {
         ":",
         "\"a\"",
         "null",
+        "NaN",
+        "{\"role\":\"gpt\",\"value\":\"a\"}",
         "\"\\u0001\"",
         "\u{a0}",
         "{\"a\":\"b\"}",
         "[\"a\",1]",
     ];
-    let settings =
-        ["data.header=true", "data.header=false", "data.column=a", "data.column=2", "data.prompt_column=1"];
+    let settings = [
+        "data.header=true",
+        "data.header=false",
+        "data.column=a",
+        "data.column=2",
+        "data.prompt_column=1",
+        "data.prompt_column=2,a",
+    ];
     let (mut random, mut accepted) = (Random::keyed(&[0]), 0);
     let configs = settings.map(|setting| Config::default().with(&[setting]).unwrap());
     const CASES: usize = 20_000;

@@ -1,0 +1,102 @@
+//! The order of the training examples. Any step's examples follow from the seed and the step alone.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::{Dataset, Purpose};
+use crate::{
+    config::{MAX_STEPS, Train},
+    data::{Example, shuffle::permute},
+    error::refuse,
+    numerics::random::Random,
+};
+
+impl Dataset {
+    /// The count of examples in one pass over the training data.
+    pub fn training_count(&self) -> usize {
+        match &self.training_lines {
+            Some(lines) => lines.count,
+            None if self.is_shuffled => (self.stream_targets() / self.context).max(1),
+            // Windows that never move need one more, to reach the targets after the last whole window.
+            None => self.stream_targets().div_ceil(self.context).max(1),
+        }
+    }
+
+    /// How many times the training data has been seen after this many examples.
+    pub fn passes(&self, examples_seen: u64) -> f64 {
+        let examples_in_a_pass = match self.training_lines {
+            None if self.is_shuffled => (self.stream_targets() as f64 / self.context as f64).max(1.0),
+            _ => self.training_count() as f64,
+        };
+        examples_seen as f64 / examples_in_a_pass
+    }
+
+    /// Fills `example` with the training example of this `number`, which is `step * batch` plus its place in the
+    /// batch. An `example` that is reused does not allocate.
+    ///
+    /// With `data.shuffle`, each pass over the data has a new order, and a stream's windows start at new offsets.
+    pub fn fill_training(&self, seed: u64, number: u64, example: &mut Example) {
+        let count = self.training_count();
+        let pass = number / count as u64;
+        let mut index = (number % count as u64) as usize;
+        let mut random = Random::keyed(&[Purpose::Order as u64, seed, pass]);
+        if self.is_shuffled {
+            index = permute(index, count, random.word());
+        }
+        let mask_keys = [Purpose::TrainingMask as u64, seed, number];
+        if let Some(lines) = &self.training_lines {
+            return self.fill_line(&self.pieces, lines.start(index), &mask_keys, example);
+        }
+        let offset = if self.is_shuffled { random.below(self.context) } else { 0 };
+        let end = self.stream_end();
+        let last_start = end.saturating_sub(self.context + 1);
+        let start = (index * self.context + offset).min(last_start);
+        let tokens = self.pieces.stream_tokens(start, &self.vocabulary).take(end - start);
+        example.fill(tokens, &self.vocabulary, self.context, &mask_keys);
+    }
+
+    /// Fills one example for each place in the batch of `step`, which counts from 0.
+    pub fn fill_batch(&self, seed: u64, step: u64, batch: &mut [Example]) {
+        let first = step * batch.len() as u64;
+        for (number, example) in (first..).zip(batch) {
+            self.fill_training(seed, number, example);
+        }
+    }
+
+    /// The examples of each of these steps.
+    pub fn batches(&self, train: &Train, steps: Range<u64>) -> Vec<Vec<Example>> {
+        let batch = |step| {
+            let mut batch = vec![Example::default(); train.batch];
+            self.fill_batch(train.seed, step, &mut batch);
+            batch
+        };
+        steps.map(batch).collect()
+    }
+
+    /// Replaces `train.epochs` by the `train.steps` that make at least that many passes over the training data.
+    pub(super) fn turn_epochs_into_steps(&self, train: &mut Train) -> Result<()> {
+        let Some(epochs) = train.epochs.take() else { return Ok(()) };
+        let examples = (epochs * self.training_count() as f64).round().max(1.0);
+        let steps = (examples / train.batch as f64).ceil();
+        if steps > MAX_STEPS as f64 {
+            refuse!(
+                "train.epochs = {epochs} of {} takes {steps} steps, and the limit is {MAX_STEPS}: lower it, or raise \
+                 train.batch",
+                self.name
+            );
+        }
+        train.steps = steps as u64;
+        Ok(())
+    }
+
+    /// The count of a stream's pieces that are trained on. They are its first.
+    pub(super) fn stream_end(&self) -> usize {
+        if self.has_validation_file { self.pieces.count() } else { self.pieces.tenth() }
+    }
+
+    /// Each piece that is trained on is a target, but for the first.
+    fn stream_targets(&self) -> usize {
+        self.stream_end() - 1
+    }
+}
