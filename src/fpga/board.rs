@@ -8,6 +8,8 @@ use super::Family;
 use crate::{error::refuse, text};
 
 const MAX_CONSTRAINT_BYTES: u64 = 1 << 20;
+/// Pins that a board needs high: the GPIO0 of a ULX3S's ESP32, which may otherwise reboot the board.
+const PORTS_HELD_HIGH: [&str; 1] = ["wifi_gpio0"];
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "For an FPGA: the ULX3S 85F with --target ecp5, the iCEBreaker with ice40")]
@@ -59,8 +61,7 @@ impl BoardFlags {
         };
         let mut ports = Vec::from(["oscillator", "rx", "tx", "busy"].map(String::from));
         ports.extend((0..8).filter(|_| has_pmod).map(|pin| format!("pmod[{pin}]")));
-        let code = pins.lines().filter_map(|line| line.split('#').next());
-        let words: Vec<_> = code.flat_map(str::split_whitespace).map(|word| word.trim_matches('"')).collect();
+        let words = words(&pins);
         if let Some(port) = ports.iter().find(|port| !family.locates(&words, port)) {
             refuse!(
                 "the constraint file does not place the port {port}: add a line such as `{}` for each of {}",
@@ -70,6 +71,19 @@ impl BoardFlags {
         }
         Ok(format!("{pins}\n{}\n", family.frequency(self.board(family).oscillator_mhz)))
     }
+}
+
+/// The words of a constraint file, without its comments and quotation marks.
+fn words(constraints: &str) -> Vec<&str> {
+    let code = constraints.lines().filter_map(|line| line.split('#').next());
+    code.flat_map(str::split_whitespace).map(|word| word.trim_matches('"')).collect()
+}
+
+/// Those of [`PORTS_HELD_HIGH`] that the constraint file places. The top has no others, since nextpnr
+/// refuses a port that has no pin.
+pub(super) fn ports_held_high(family: &dyn Family, constraints: &str) -> Vec<&'static str> {
+    let words = words(constraints);
+    PORTS_HELD_HIGH.into_iter().filter(|port| family.locates(&words, port)).collect()
 }
 
 impl Board<'_> {

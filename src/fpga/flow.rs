@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{BoardFlags, Family, family::Clock, top};
+use super::{BoardFlags, Family, board::ports_held_high, family::Clock, top};
 use crate::{
     error::{Failure, refuse},
     files::OutputDir,
@@ -138,7 +138,7 @@ fn attempt(
     let (facts, board) = (family.facts(), flags.board(family));
     let constraints = flags.constraints(family, chip.options.link == Link::Spi)?;
 
-    let mut files: Vec<_> = top::files(chip, family, clock)?
+    let mut files: Vec<_> = top::files(chip, family, clock, &ports_held_high(family, &constraints))?
         .into_iter()
         .map(|(name, text)| (format!("rtl/{name}"), text))
         .collect();

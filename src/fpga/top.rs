@@ -1,6 +1,7 @@
 //! The FPGA's top module: the PLL, a reset that ends once it locks, and the chip behind its UART.
 
 use anyhow::{Context, Result};
+use minijinja::{Environment, context};
 
 use super::family::{Clock, Family};
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     machine,
 };
 
-const PADS: &str = include_str!("../../rtl-templates/fpga/pmod_pads.v");
+const PADS: &str = include_str!("../../rtl-templates/fpga/pmod_pads.v.jinja");
 const RESET_CYCLES: u32 = 8;
 
 pub fn top_name(chip: &Chip) -> String {
@@ -21,15 +22,20 @@ pub fn top_name(chip: &Chip) -> String {
 }
 
 /// The name and the text of each file, with the family's own RAMs.
-pub fn files(chip: &Chip, family: &dyn Family, clock: &Clock) -> Result<Vec<(String, String)>> {
+pub fn files(
+    chip: &Chip,
+    family: &dyn Family,
+    clock: &Clock,
+    ports_held_high: &[&str],
+) -> Result<Vec<(String, String)>> {
     let (top, has_pmod) = (top_name(chip), chip.options.link == Link::Spi);
     let inner = if has_pmod { format!("{}_clocked", chip.name) } else { top.clone() };
-    let mut files = crate::chip::files(&clocked(&inner, chip, clock)?);
+    let mut files = crate::chip::files(&clocked(&inner, chip, clock, ports_held_high)?);
     if has_pmod {
-        files.push((
-            format!("{top}.v"),
-            NOTICE.to_owned() + &PADS.replace("__NAME__", &top).replace("__INNER__", &inner),
-        ));
+        let ports_held_high = Vec::from_iter(ports_held_high.iter().map(|&port| port.to_owned()));
+        let names = context! { top => top.clone(), inner, ports_held_high };
+        let pads = Environment::new().render_str(PADS, names)?;
+        files.push((format!("{top}.v"), format!("{NOTICE}{pads}\n")));
     }
     for (name, text) in family.rams(chip) {
         files.iter_mut().filter(|file| file.0 == name).for_each(|file| file.1 = NOTICE.to_owned() + &text);
@@ -37,7 +43,7 @@ pub fn files(chip: &Chip, family: &dyn Family, clock: &Clock) -> Result<Vec<(Str
     Ok(files)
 }
 
-fn clocked(name: &str, chip: &Chip, clock: &Clock) -> Result<Definition> {
+fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> Result<Definition> {
     let cycles_per_bit = cycles_per_bit(clock.mhz).context("the PLL's clock cannot time the UART")?;
     let m =
         Module::new(name, format!("The chip with a {:.3} MHz clock, and a UART at {BAUD} baud.", clock.mhz));
@@ -56,6 +62,10 @@ fn clocked(name: &str, chip: &Chip, clock: &Clock) -> Result<Definition> {
     }
     for port in core.output_names() {
         m.output(&port, core.output(&port));
+    }
+    for &port in ports_held_high {
+        m.comment("The board needs this pin high.");
+        m.output(port, m.constant(BIT, 1));
     }
     Ok(m.finish()?)
 }
