@@ -60,23 +60,31 @@ pub fn axi_lite_top(prefix: &str, inner: &Definition) -> Result<Definition, Erro
         "The chip behind an AXI4-Lite slave port, which serves one access at a time. Reads and writes take turns.\n\
          A refused access gets SLVERR.",
     );
-    let (chip, bits) = (m.instance("chip", inner), address_bits(inner));
+    let bits = address_bits(inner);
+    describe_clock_and_reset_to_vivado(&m, inner);
+    let chip = m.instance("chip", inner);
     let input = |name: &str, bits: u32| m.input(format!("s_axi_{name}"), unsigned(bits));
     let output = |name: &str, value: Signal<'_>| _ = value.module().output(format!("s_axi_{name}"), value);
     let [aw_valid, w_valid, ar_valid, b_ready, r_ready] =
         ["awvalid", "wvalid", "arvalid", "bready", "rready"].map(|name| input(name, 1));
     let [write_address, read_address] = ["awaddr", "araddr"].map(|name| input(name, bits + 2).slice(2, bits));
-    let [accessing, answering, writes] =
-        ["accessing", "answering", "writes"].map(|name| m.register_reset(name, BIT, 0));
+    m.comment(
+        "An access has three phases. While `accessing`, the master's request is on the chip's Wishbone port.\n\
+         `accepting` is the one cycle of READY, and `answering` lasts until the master takes the response.\n\
+         READY comes from a register, since AXI forbids a combinational path from an input to an output.",
+    );
+    let [accessing, accepting, answering, writes] =
+        ["accessing", "accepting", "answering", "writes"].map(|name| m.register_reset(name, BIT, 0));
 
     m.comment("The master holds its request until the chip has answered it.");
     let wants_write = m.wire("wants_write", aw_valid & w_valid);
-    let begins = m.wire("begins", !accessing & !answering & (wants_write | ar_valid));
+    let begins = m.wire("begins", !accessing & !accepting & !answering & (wants_write | ar_valid));
     writes.set_when(begins, wants_write & (!ar_valid | !writes));
     let Answer { wb_dat_o, wb_ack_o, wb_err_o } = Answer::of(chip, "");
     let ends = m.wire("ends", wb_ack_o | wb_err_o);
     accessing.next(begins | (accessing & !ends));
-    answering.next(ends | (answering & !writes.mux(b_ready, r_ready)));
+    accepting.next(ends);
+    answering.next(accepting | (answering & !writes.mux(b_ready, r_ready)));
     let wb_adr_i = writes.mux(write_address, read_address);
     Request {
         wb_cyc_i: accessing,
@@ -90,9 +98,9 @@ pub fn axi_lite_top(prefix: &str, inner: &Definition) -> Result<Definition, Erro
 
     let response = m.wire("response", m.delay_when("failed", ends, wb_err_o).shifted_up(1));
     for (name, value) in [
-        ("awready", ends & writes),
-        ("wready", ends & writes),
-        ("arready", ends & !writes),
+        ("awready", accepting & writes),
+        ("wready", accepting & writes),
+        ("arready", accepting & !writes),
         ("bvalid", answering & writes),
         ("bresp", response),
         ("rvalid", answering & !writes),
@@ -103,4 +111,21 @@ pub fn axi_lite_top(prefix: &str, inner: &Definition) -> Result<Definition, Erro
     }
     pass_through(&m, chip, &BESIDE_THE_PORT);
     m.finish()
+}
+
+/// Adds the ports `clk` and `reset` with the attributes that Vivado's block designs read. AXI's own reset is
+/// active low, so Vivado must be told that this one is active high.
+fn describe_clock_and_reset_to_vivado(m: &Module, inner: &Definition) {
+    let has_master = inner.ports().iter().any(|port| port.name.starts_with("m_axi_"));
+    let clocked_buses = if has_master {
+        "ASSOCIATED_BUSIF s_axi:m_axi, ASSOCIATED_RESET reset"
+    } else {
+        "ASSOCIATED_BUSIF s_axi, ASSOCIATED_RESET reset"
+    };
+    let clock = m.input("clk", BIT);
+    m.attribute(clock, "X_INTERFACE_INFO", "xilinx.com:signal:clock:1.0 clk CLK");
+    m.attribute(clock, "X_INTERFACE_PARAMETER", clocked_buses);
+    let reset = m.input("reset", BIT);
+    m.attribute(reset, "X_INTERFACE_INFO", "xilinx.com:signal:reset:1.0 reset RST");
+    m.attribute(reset, "X_INTERFACE_PARAMETER", "POLARITY ACTIVE_HIGH");
 }

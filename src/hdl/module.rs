@@ -57,6 +57,17 @@ impl Module {
         port
     }
 
+    /// Puts the Verilog attribute `(* name = "value" *)` on a port, for a vendor's tools to read.
+    #[track_caller]
+    pub(crate) fn attribute(&self, port: Signal<'_>, name: &'static str, value: &'static str) {
+        let id = self.own(port);
+        let mut netlist = self.edit();
+        match netlist.ports.iter_mut().find(|port| port.id == id) {
+            Some(port) => port.attributes.push((name, value)),
+            None => netlist.report(format!("the attribute {name} is on a signal that is no port")),
+        }
+    }
+
     /// Names an expression.
     #[track_caller]
     pub fn wire<'m>(&'m self, name: impl Into<String>, signal: Signal<'m>) -> Signal<'m> {

@@ -71,6 +71,8 @@ pub(super) struct PortNode {
     pub id: Id,
     pub direction: Direction,
     pub comments: Vec<String>,
+    /// The name and the value of each Verilog attribute.
+    pub attributes: Vec<(&'static str, &'static str)>,
 }
 
 #[derive(Default)]
@@ -166,7 +168,7 @@ impl Netlist {
 
     pub fn add_port(&mut self, id: Id, direction: Direction) {
         let comments = std::mem::take(&mut self.comments);
-        self.ports.push(PortNode { id, direction, comments });
+        self.ports.push(PortNode { id, direction, comments, attributes: Vec::new() });
     }
 
     pub fn is_port(&self, id: Id) -> bool {

@@ -15,6 +15,8 @@ pub mod control {
     pub const REWIND: u32 = 2;
     /// With [`FORWARD_ONLY`], compute the last position alone: the run before was a forward pass of the others.
     pub const NEWEST: u32 = 3;
+    /// On a Wishbone port, a write with this bit lowers `irq` and does nothing else, so the status stays.
+    pub const ACKNOWLEDGE: u32 = 4;
 }
 
 /// The bits of the status register.

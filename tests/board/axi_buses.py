@@ -17,7 +17,7 @@ from cocotb_tools.runner import get_runner
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam, AxiResp
 
 ID, CONTROL, STEPS, BASE = 0, 4, 8, 24
-START_AND_REWIND, DONE = 5, 2
+START_AND_REWIND, ACKNOWLEDGE, DONE = 5, 16, 2
 # No rounder than it must be.
 FIRST_BYTE = 0x3000
 
@@ -84,7 +84,8 @@ async def trains_an_image(dut: Any) -> None:  # noqa: ANN401
                 await host.write_dword(STEPS, first)
                 await host.write_byte(CONTROL, START_AND_REWIND)
                 await with_timeout(RisingEdge(dut.irq), 1, "ms")
-                assert await host.read_dword(CONTROL) == DONE
+                await host.write_byte(CONTROL, ACKNOWLEDGE)
+                assert await host.read_dword(CONTROL) == DONE and not dut.irq.value
             elif kind == driver.READ and ram:
                 found = ram.read(FIRST_BYTE + first, length)
                 kept = bytes(byte * (place % line < used) for place, byte in enumerate(found))

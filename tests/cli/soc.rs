@@ -79,6 +79,45 @@ fn the_axi_ports_keep_to_the_protocol_of_cocotbext_axi_under_random_stalls() {
     }
 }
 
+/// The AXI specification forbids such a path in section A3.1.1.
+#[test]
+fn no_output_of_the_axi_lite_top_follows_an_input_within_a_cycle() {
+    let sandbox = Sandbox::new();
+    for memory in ["axi", "sram"] {
+        let settings = format!("{TINY} --set hardware.multipliers=4 --set hardware.memory={memory}");
+        sandbox.run(&format!("generate microgpt {settings} --out {memory}")).expect(0);
+        // `%co*` follows the inputs through every cell but the flip-flops.
+        let script = format!(
+            "yosys -q -p 'read_verilog {memory}/bus/*.v {memory}/rtl/*.v; hierarchy -top tapegrad_axi_lite_top; \
+             proc; flatten; cd tapegrad_axi_lite_top; select -assert-any i:reset a:X_INTERFACE_PARAMETER=POLARITY*HIGH %i; \
+             select -assert-none i:* %co*:-$dff o:* %i'"
+        );
+        shell(&sandbox, &script).expect(0);
+    }
+}
+
+#[test]
+fn the_ulx3s_gets_its_pmod_s_rows_and_a_high_wifi_gpio0_and_another_board_no_such_port() {
+    let sandbox = Sandbox::new();
+    // Without its tools, `synth` stops once it has written the sources.
+    let write_sources = |arguments: &str| {
+        Outcome::of(sandbox.command(&format!("synth --target ecp5 {arguments}")).env("PATH", "")).expect(3);
+    };
+    write_sources("tinytapeout-mini --out pmod");
+    let pins = sandbox.read("pmod/pins.lpf");
+    for (number, site) in ["C10", "B10", "A11", "C11", "B9", "A9", "A10", "B11"].iter().enumerate() {
+        assert!(pins.contains(&format!("LOCATE COMP \"pmod[{number}]\" SITE \"{site}\";")), "{pins}");
+    }
+    let script = "yosys -q -p 'read_verilog pmod/rtl/tapegrad_fpga.v pmod/rtl/tapegrad_clocked.v; proc; flatten; \
+        sat -verify -ignore_unknown_cells -prove wifi_gpio0 1 tapegrad_fpga'";
+    shell(&sandbox, script).expect(0);
+
+    let other_board = Vec::from_iter(pins.lines().filter(|line| !line.contains("wifi_gpio0")));
+    sandbox.write("other.lpf", other_board.join("\n"));
+    write_sources("tinytapeout-mini --pins other.lpf --out other");
+    assert!(!sandbox.read("other/rtl/tapegrad_fpga.v").contains("wifi_gpio0"));
+}
+
 #[test]
 fn the_verilog_is_clean_beside_files_with_a_timescale_or_without() {
     let sandbox = two_cores();

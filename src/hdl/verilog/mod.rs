@@ -149,6 +149,9 @@ impl<'n> Printer<'n> {
         let mut list = String::new();
         for (position, port) in self.netlist.ports.iter().enumerate() {
             list.extend(port.comments.iter().map(|comment| text::comment(1, comment)));
+            for (name, value) in &port.attributes {
+                list += &format!("{}(* {name} = \"{value}\" *)\n", text::INDENT);
+            }
             let comma = if position + 1 < self.netlist.ports.len() { "," } else { "" };
             list += &text::statement(
                 1,

@@ -106,6 +106,7 @@ fn facts(program: &Program, top: &str) -> Value {
         ("CONTROL_FORWARD_ONLY", control::FORWARD_ONLY),
         ("CONTROL_REWIND", control::REWIND),
         ("CONTROL_NEWEST", control::NEWEST),
+        ("CONTROL_ACKNOWLEDGE", control::ACKNOWLEDGE),
         ("MODE_ACKS_REFUSALS", mode::ACKS_REFUSALS),
         ("MODE_REFILLS", mode::REFILLS),
         ("MODE_REFUSED", mode::REFUSED),

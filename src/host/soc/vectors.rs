@@ -62,7 +62,11 @@ pub fn vectors(job: Workload, program: &Program) -> Result<String> {
         &Block { address: program.addresses.program, bytes: Encoding::new(chip).encode(&foreign) },
     );
     vectors.set(WordRegister::Control, RESTART).line('u', FAULT_CYCLES, 0);
-    vectors.expect_status(1 << status::DONE | 1 << status::FAULT);
+    let faulted = 1 << status::DONE | 1 << status::FAULT;
+    vectors.expect_status(faulted);
+    // An acknowledgement lowers `irq` and keeps the status.
+    vectors.set(WordRegister::Control, 1 << control::ACKNOWLEDGE);
+    vectors.expect(WordRegister::Control, faulted).line('p', 0, 0);
 
     let (load, queue) = (program.load_blocks(graph, tensors)?, program.queue_blocks(graph, 0, &slots));
     load.iter().chain(&queue).for_each(|block| vectors.block('w', block));
@@ -84,7 +88,9 @@ pub fn vectors(job: Workload, program: &Program) -> Result<String> {
         .expect_status(0)
         .expect(WordRegister::Steps, STEPS);
 
-    vectors.set(WordRegister::Control, RESTART).line('u', limit, 0).expect_status(1 << status::DONE);
+    // An acknowledgement during a run neither halts the run nor hides its interrupt.
+    vectors.set(WordRegister::Control, RESTART).set(WordRegister::Control, 1 << control::ACKNOWLEDGE);
+    vectors.line('u', limit, 0).expect_status(1 << status::DONE);
     vectors
         .expect(WordRegister::Steps, 0)
         .expect(WordRegister::Saturations, golden.saturations().total as usize);

@@ -6,7 +6,7 @@ use crate::{
     hdl::{BIT, Bundle, Definition, Error, Module, bits_for, concat, signed, unsigned},
     isa::{
         Chip,
-        host::{PAGE_BITS, PROTOCOL, STEP_BITS, WordRegister, mode, status},
+        host::{PAGE_BITS, PROTOCOL, STEP_BITS, WordRegister, control, mode, status},
     },
     machine::sram::regions::address_map,
 };
@@ -91,8 +91,11 @@ pub fn wishbone(chip: &Chip) -> Result<Definition, Error> {
     refused.set_when(sets_mode, 0);
     refused.set_when(ends & !is_allowed, 1);
     m.output("adds_steps", sets(WordRegister::MoreSteps));
+    let sets_control = m.wire("sets_control", sets(WordRegister::Control));
+    m.comment("A write that clears the interrupt does not reach the sequencer, which keeps its status.");
+    let clears_irq = m.wire("clears_irq", data.field("control_acknowledge", control::ACKNOWLEDGE, 1));
     let control = Control {
-        control_write: sets(WordRegister::Control),
+        control_write: sets_control & !clears_irq,
         control: data.resize(CONTROL.bits()),
         steps_write: sets(WordRegister::Steps).repeat(2),
         steps_data: data.resize(STEP_BITS),
@@ -139,6 +142,12 @@ pub fn wishbone(chip: &Chip) -> Result<Definition, Error> {
         register
     };
     Answer { wb_dat_o, wb_ack_o: acknowledge & requested, wb_err_o: error & requested }.output(&m, "");
-    m.output("irq", chip_status.field("status_done", status::DONE, 1));
+    let is_done = m.wire("is_done", chip_status.field("status_done", status::DONE, 1));
+    m.comment(
+        "The host has acknowledged the end of the last run. An acknowledgement during a run is ignored.",
+    );
+    let is_irq_cleared = m.register_reset("is_irq_cleared", BIT, 0);
+    is_irq_cleared.set_when(sets_control, clears_irq & is_done);
+    m.output("irq", is_done & !is_irq_cleared);
     m.finish_lean()
 }
