@@ -36,6 +36,7 @@ mod host;
 mod hub;
 mod isa;
 mod machine;
+mod model;
 mod numerics;
 mod process;
 mod sim;

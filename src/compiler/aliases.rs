@@ -4,15 +4,14 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    config::Config,
     graph::{Graph, TensorId},
     isa::Chip,
 };
 
 /// Each such weight, with its master.
-pub fn find(config: &Config, graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
+pub fn find(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
     let (top_bits, low_bits) = match chip.options.has_planes {
-        _ if config.train.changes_weights_while_read() => return BTreeMap::new(),
+        _ if graph.training.changes_weights_while_read() => return BTreeMap::new(),
         true => (8 * chip.operand_bytes() as u32, 8 * (chip.word_bytes() - chip.operand_bytes()) as u32),
         false if chip.packs && !chip.options.transfers => (chip.half_bits(), chip.half_bits()),
         false => return BTreeMap::new(),

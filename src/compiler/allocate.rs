@@ -122,7 +122,7 @@ pub fn allocate(
 
     let narrow_bits = 8 * chip.operand_bytes() as u32;
     let lines = if grows { chip.rams.iter().sum() } else { sites.highest().next_multiple_of(chip.side) };
-    let (positions, ids) = (graph[graph.logits].rows.end, graph[graph.logits].columns.end);
+    let (positions, ids) = (graph.positions.end, graph.id_count);
     let wide_lines = [
         (SlotLine::Key, true),
         (SlotLine::Control, true),
@@ -212,13 +212,14 @@ fn find_sites(
     let take_for = |free: &mut FreeLines, id: TensorId| {
         // The host moves whole words.
         let is_private = matches!(graph[id].role, Role::Temporary | Role::Scores | Role::Step)
-            && ![graph.logits, graph.loss].contains(&id);
+            && !graph.is_output(id)
+            && id != graph.loss;
         let packs = chip.packs && is_private && graph[id].format.bits <= chip.half_bits();
         take(free, footprint(id), wishes[id.0], if packs { &[Half::Low, Half::High] } else { &[Half::Both] })
     };
 
     let is_input = |id: &TensorId| matches!(graph[*id].role, Role::Input(_));
-    let slots = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph[graph.logits].rows, chip.side);
+    let slots = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph.positions, chip.side);
     let queue_wish = graph.ids().find(is_input).map_or(Wish::default(), |id| wishes[id.0]);
     let queue = take(&mut free, slots, queue_wish, &[Half::Both]);
     let mut sites = Sites { by_tensor: vec![None; graph.tensors.len()], queue, permanent_lines: 0 };
@@ -271,6 +272,10 @@ fn lifetimes(tasks: &[Task], lowering: &Lowering) -> Vec<(TensorId, usize, usize
         for id in generation::kept(task, lowering.graph, lowering.chip) {
             forward_ends.into_iter().flatten().for_each(|time| needed(id, time));
         }
+    }
+    // The host reads the outputs once the forward pass has ended.
+    if let [_, Some(last_forward)] = forward_ends {
+        lowering.graph.outputs.values().for_each(|&output| needed(output, last_forward));
     }
     lowering
         .graph

@@ -52,7 +52,7 @@ pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: b
     if !chip.stochastic_rounding && graph.nodes().any(|node| node.rounding == Rounding::Stochastic) {
         refuse!("this chip cannot round stochastically: set both roundings in [numerics] to \"nearest\"");
     }
-    let vocab = graph[graph.logits].columns.end;
+    let vocab = graph.id_count;
     if config.has_wide_ids() && !chip.wide_ids {
         let most = 1 << chip.operand_bits;
         let fix = either("wide_ids = true", &format!("use a vocabulary of at most {most}"));

@@ -8,7 +8,7 @@ use crate::{
 
 /// The axis that such a pass cuts down to one position. A block of recomputed scores has none, and runs whole.
 pub fn query_axis(task: &Task, graph: &Graph, chip: &Chip) -> Option<Axis> {
-    let positions = graph[graph.logits].rows;
+    let positions = graph.positions;
     queries(&task.node).filter(|&axis| applies(task, graph, chip) && task.node.span(axis) == positions)
 }
 

@@ -59,7 +59,7 @@ pub fn compile(
             nodes.map(move |(index, node)| Task { node, section, source: Source { section, index } })
         })
         .collect();
-    let aliases = aliases::find(config, graph, &chip);
+    let aliases = aliases::find(graph, &chip);
     tasks.retain(|task| !aliases.contains_key(&task.node.out));
 
     // Both of these may add tensors.

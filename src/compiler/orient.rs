@@ -64,7 +64,7 @@ impl Orientation {
         let commutes = node.sum.is_some_and(|sum| sum.term == graph::Term::Product && is_narrow(sum.a));
         // Only lanes are masked one by one, which a block of positions needs if the example ends before it.
         let row = node.span(self.row());
-        let row_is_block = row.per_token && (row.start, row.end) != (0, graph[graph.logits].rows.end);
+        let row_is_block = row.per_token && (row.start, row.end) != (0, graph.positions.end);
         (commutes || !self.swapped)
             && term != Some(graph::Term::OneHot(self.lane))
             && node.causal.is_none_or(|causal| [causal.key, causal.query].contains(&self.lane))

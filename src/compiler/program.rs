@@ -168,7 +168,7 @@ impl Program {
 pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<Vec<Entry>> {
     let control = Entry::control;
     let mut entries = vec![control(Section::Prologue, Opcode::CheckId, 0)];
-    let (chip, context) = (lowering.chip, lowering.graph[lowering.graph.logits].rows.end);
+    let (chip, context) = (lowering.chip, lowering.graph.positions.end);
     if may_skip_prologue(tasks, chip) {
         let prologue = tasks.iter().filter(|task| task.section == Section::Prologue).count();
         entries.push(control(Section::Prologue, Opcode::SkipPrologue, entries.len() + 1 + prologue));

@@ -15,7 +15,7 @@ use crate::{
 const LARGEST_BLOCK: usize = 32;
 
 pub fn in_blocks(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> Vec<Task> {
-    let context = graph[graph.logits].rows.end;
+    let context = graph.positions.end;
     let size = (context.next_power_of_two() / 4).min(LARGEST_BLOCK).max(chip.side);
     let is_scores = |task: &Task| graph[task.node.out].role == Role::Scores;
     let (writers, others): (Vec<Task>, Vec<Task>) = tasks.into_iter().partition(is_scores);

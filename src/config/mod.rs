@@ -15,11 +15,13 @@ mod value;
 pub use check::{MAX_DIMENSION, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
 pub use learning::{Adapter, Projection};
-pub use numerics::{Class, Numerics, Precision, kind_of};
-pub use parameters::{Init, Parameter};
+pub use numerics::{Numerics, Precision};
+pub use parameters::{Component, Sublayer};
 #[cfg(test)]
 pub use presets::PRESETS;
 pub use presets::{edited_preset, preset_text};
 pub use read::key_of;
 pub use schema::*;
 pub use value::nearest;
+
+pub use crate::graph::{Class, Init, Parameter};

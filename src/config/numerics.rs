@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{declare::table, value::Setting};
-use crate::numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding};
+use crate::{
+    graph::{Class, kind_of},
+    numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding},
+};
 
 table!(Numerics {
     /// [`Numerics::apply_bits`] sets the other keys from it.
@@ -27,44 +30,6 @@ table!(Numerics {
     /// The formats of single tensors, or of one kind of tensor in every layer.
     tensors: BTreeMap<String, Format> = BTreeMap::new(),
 });
-
-/// The tensors that share a key of `[numerics]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    MasterWeights,
-    Weights,
-    Activations,
-    Gradients,
-    WeightGradients,
-    Momentum,
-    Variance,
-}
-
-impl Class {
-    /// Those whose tensors have points of their own. A master weight's follows that of its multiplied copy.
-    pub const KEYED: [Self; 6] = [
-        Self::Weights,
-        Self::Activations,
-        Self::Gradients,
-        Self::WeightGradients,
-        Self::Momentum,
-        Self::Variance,
-    ];
-}
-
-impl std::fmt::Display for Class {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(match self {
-            Self::MasterWeights => "master_weights",
-            Self::Weights => "weights",
-            Self::Activations => "activations",
-            Self::Gradients => "gradients",
-            Self::WeightGradients => "weight_gradients",
-            Self::Momentum => "momentum",
-            Self::Variance => "variance",
-        })
-    }
-}
 
 /// A format, or a bare width whose binary points are automatic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -224,10 +189,4 @@ impl Numerics {
         let plain = self.master_weights.bits.max(self.operand_bits()).max(MIN_WORD_BITS);
         if with_optimizer_state { plain.max(state) } else { plain }
     }
-}
-
-/// A name without its layer, head and other numbers: `layers.2.mlp.up` is of the kind `mlp.up`.
-pub fn kind_of(name: &str) -> String {
-    let is_index = |part: &&str| matches!(*part, "layers" | "heads") || part.parse::<usize>().is_ok();
-    name.split('.').filter(|part| !is_index(part)).collect::<Vec<_>>().join(".")
 }

@@ -1,63 +1,94 @@
-//! The model's parameters. The graph, checkpoints, exports and the count all follow this one list.
+//! The one description of the transformer's parts: their order, their names and their parameters.
+//!
+//! `model/` builds the graph by walking it. Checkpoints, imports, exports and the count of parameters use the
+//! flat list that is made from it.
 
 use super::{Activation, Model, Norm, Positions, Projection};
+use crate::graph::{Init, Parameter};
 
-/// A tensor of the model, under its name in the reference model's `state_dict`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Parameter {
+/// A stage of the forward pass, which reads the result of the stage before it.
+pub enum Sublayer {
+    Embedding {
+        tokens: Component,
+        /// `None` with rotary positions.
+        positions: Option<Component>,
+    },
+    Norm(Component),
+    Attention {
+        name: String,
+        norm: Component,
+        /// The projections that give the queries, the keys and the values.
+        inputs: [Component; 3],
+        output: Component,
+    },
+    Mlp {
+        name: String,
+        norm: Component,
+        /// Only SwiGLU has a gate.
+        gate: Option<Component>,
+        up: Component,
+        down: Component,
+    },
+    /// The projection to the logits. It is `None` if the token embedding's matrix serves for that too.
+    Head(Option<Component>),
+}
+
+/// What PyTorch calls a module: an embedding, a projection or a norm. A norm's weight is its gain.
+pub struct Component {
     pub name: String,
-    /// Rows and columns, or the length alone for a bias or a gain. A projection is outputs by inputs.
-    pub shape: Vec<usize>,
-    pub init: Init,
-    /// It keeps its first values.
-    pub is_frozen: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Init {
-    Normal,
-    /// Between this and its negative.
-    Uniform(f64),
-    Ones,
-    Zeros,
-}
-
-impl Parameter {
-    pub fn len(&self) -> usize {
-        self.shape.iter().product()
-    }
+    /// Only a norm can be without one.
+    pub weight: Option<Parameter>,
+    pub bias: Option<Parameter>,
 }
 
 impl Model {
-    /// In the order of the forward pass. Until the data has given `vocab`, it counts as zero.
-    pub(crate) fn parameters(&self) -> Vec<Parameter> {
-        let (vocab, width) = (self.vocab.unwrap_or(0), self.width);
-        let mut list = List { model: self, parameters: Vec::new() };
-        list.matrix("token_embedding", vocab, width);
-        if self.positions == Positions::Learned {
-            list.matrix("position_embedding", self.context, width);
-        }
+    /// In the order of the forward pass. Until the data has given `vocab`, the vocabulary counts as empty.
+    pub(crate) fn sublayers(&self) -> Vec<Sublayer> {
+        let vocab = self.vocab.unwrap_or(0);
+        let learns_positions = self.positions == Positions::Learned;
+        let mut sublayers = vec![Sublayer::Embedding {
+            tokens: matrix("token_embedding", [vocab, self.width]),
+            positions: learns_positions.then(|| matrix("position_embedding", [self.context, self.width])),
+        }];
         if self.embedding_norm {
-            list.norm("embedding_norm");
+            sublayers.push(Sublayer::Norm(self.norm("embedding_norm")));
         }
         for layer in 0..self.layers {
-            let name = |part: &str| format!("layers.{layer}.{part}");
-            list.norm(&name("attention_norm"));
-            let (attention, mlp) = Projection::ALL.split_at(4);
-            attention.iter().for_each(|&projection| list.linear(layer, projection));
-            list.norm(&name("mlp_norm"));
-            mlp.iter().for_each(|&projection| list.linear(layer, projection));
+            let optional = |projection| self.projection(layer, projection);
+            let required = |projection| optional(projection).expect("a layer can lack only the gate");
+            sublayers.push(Sublayer::Attention {
+                name: format!("layers.{layer}.attention"),
+                norm: self.norm(&format!("layers.{layer}.attention_norm")),
+                inputs: [Projection::Query, Projection::Key, Projection::Value].map(required),
+                output: required(Projection::Output),
+            });
+            sublayers.push(Sublayer::Mlp {
+                name: format!("layers.{layer}.mlp"),
+                norm: self.norm(&format!("layers.{layer}.mlp_norm")),
+                gate: optional(Projection::Gate),
+                up: required(Projection::Up),
+                down: required(Projection::Down),
+            });
         }
         if self.final_norm {
-            list.norm("final_norm");
+            sublayers.push(Sublayer::Norm(self.norm("final_norm")));
         }
-        if !self.tie_embeddings {
-            list.matrix("head", vocab, width);
-        }
-        list.parameters
+        sublayers.push(Sublayer::Head((!self.tie_embeddings).then(|| matrix("head", [vocab, self.width]))));
+        sublayers
     }
 
-    /// Outputs and inputs, if the model has this projection.
+    /// The parameters of all sublayers, in the order of the forward pass.
+    pub(crate) fn parameters(&self) -> Vec<Parameter> {
+        let components = self.sublayers().into_iter().flat_map(Sublayer::into_components);
+        components.flat_map(|component| [component.weight, component.bias]).flatten().collect()
+    }
+
+    /// The number of values in all parameters.
+    pub(crate) fn parameter_count(&self) -> u64 {
+        self.parameters().iter().map(|parameter| parameter.len() as u64).sum()
+    }
+
+    /// The `[outputs, inputs]` of a projection, or `None` if the model does not have it.
     pub(crate) fn shape_of(&self, projection: Projection) -> Option<[usize; 2]> {
         Some(match projection {
             Projection::Query | Projection::Output => [self.width, self.width],
@@ -68,41 +99,47 @@ impl Model {
         })
     }
 
-    pub(crate) fn parameter_count(&self) -> u64 {
-        self.parameters().iter().map(|parameter| parameter.len() as u64).sum()
+    fn projection(&self, layer: usize, projection: Projection) -> Option<Component> {
+        let [outputs, inputs] = self.shape_of(projection)?;
+        let name = projection.module(layer);
+        Some(Component { bias: self.bias.then(|| bias(&name, outputs)), ..matrix(&name, [outputs, inputs]) })
+    }
+
+    fn norm(&self, name: &str) -> Component {
+        let has_bias = self.norm_affine && self.norm == Norm::LayerNorm;
+        Component {
+            name: name.into(),
+            weight: self.norm_affine.then(|| weight(name, &[self.width], Init::Ones)),
+            bias: has_bias.then(|| bias(name, self.width)),
+        }
     }
 }
 
-struct List<'a> {
-    model: &'a Model,
-    parameters: Vec<Parameter>,
+impl Sublayer {
+    fn into_components(self) -> Vec<Component> {
+        match self {
+            Self::Embedding { tokens, positions } => [tokens].into_iter().chain(positions).collect(),
+            Self::Norm(norm) => vec![norm],
+            Self::Attention { norm, inputs, output, .. } => {
+                [norm].into_iter().chain(inputs).chain([output]).collect()
+            }
+            Self::Mlp { norm, gate, up, down, .. } => {
+                [norm].into_iter().chain(gate).chain([up, down]).collect()
+            }
+            Self::Head(head) => head.into_iter().collect(),
+        }
+    }
 }
 
-impl List<'_> {
-    fn add(&mut self, name: String, shape: &[usize], init: Init) {
-        self.parameters.push(Parameter { name, shape: shape.into(), init, is_frozen: false });
-    }
+/// A component with a random matrix and no bias.
+fn matrix(name: &str, shape: [usize; 2]) -> Component {
+    Component { name: name.into(), weight: Some(weight(name, &shape, Init::Normal)), bias: None }
+}
 
-    fn matrix(&mut self, module: &str, rows: usize, columns: usize) {
-        self.add(format!("{module}.weight"), &[rows, columns], Init::Normal);
-    }
+fn weight(component: &str, shape: &[usize], init: Init) -> Parameter {
+    Parameter::new(format!("{component}.weight"), shape, init)
+}
 
-    fn linear(&mut self, layer: usize, projection: Projection) {
-        let Some([outputs, inputs]) = self.model.shape_of(projection) else { return };
-        let module = projection.module(layer);
-        self.matrix(&module, outputs, inputs);
-        if self.model.bias {
-            self.add(format!("{module}.bias"), &[outputs], Init::Zeros);
-        }
-    }
-
-    fn norm(&mut self, module: &str) {
-        let Model { width, norm, norm_affine, .. } = *self.model;
-        if norm_affine {
-            self.add(format!("{module}.weight"), &[width], Init::Ones);
-        }
-        if norm_affine && norm == Norm::LayerNorm {
-            self.add(format!("{module}.bias"), &[width], Init::Zeros);
-        }
-    }
+fn bias(component: &str, length: usize) -> Parameter {
+    Parameter::new(format!("{component}.bias"), &[length], Init::Zeros)
 }

@@ -202,10 +202,3 @@ impl Config {
         self.model.vocab.unwrap_or(0) > 1 << self.numerics.operand_bits()
     }
 }
-
-impl Train {
-    /// Whether a step updates the master weights before it has last read them, so that it needs a copy.
-    pub fn changes_weights_while_read(&self) -> bool {
-        self.optimizer == Optimizer::Sgd && (self.batch > 1 || self.weight_decay > 0.0)
-    }
-}

@@ -113,7 +113,7 @@ pub(super) fn without_targets(tokens: &[u32]) -> Example {
 }
 
 /// The loss of an example, from the real value of each element of [`Graph::loss`].
-pub(super) fn summed_loss(example: &Example, value: impl Fn(usize) -> f64) -> f64 {
+pub(super) fn summed_loss(graph: &Graph, example: &Example, value: impl Fn(usize) -> f64) -> f64 {
     let scored = example.targets.iter().enumerate().filter(|(_, target)| target.is_some());
-    scored.map(|(position, _)| Graph::loss_in_nats(value(position))).sum()
+    scored.map(|(position, _)| graph.loss_in_nats(value(position))).sum()
 }

@@ -1,109 +1,145 @@
-//! What happens to a step's gradients as a whole before an optimizer sees them: the mean, and clipping.
+//! Scales all of a step's gradients by one factor before the optimizer reads them: to turn their sum into a
+//! mean, and to clip their norm.
+
+use anyhow::Result;
 
 use super::{
     Axis::{Column, Depth},
-    Finish, Input, Power, Span, Sum, TensorId, Term,
-    builder::Builder,
-    feed::{SHARE_OFFSET, gradient_scale},
-    ops::softmax::HEADROOM,
+    Builder, Class, Finish, GradientTotal, Input, Power, SHARE_OFFSET, Span, Sum, TensorId, Term,
+    declare::{SCALAR, WHOLE_NUMBERS},
+    ops::HEADROOM,
 };
-use crate::{
-    config::{Class, Reduction},
-    numerics::{Format, GUARD_BITS, Rounding},
-};
+use crate::numerics::{Format, GUARD_BITS, Rounding};
 
-/// The tensors that hold `gradients` as the optimizer takes them.
-pub fn prepare(graph: &mut Builder, gradients: Vec<TensorId>) -> Vec<TensorId> {
-    let train = &graph.config.train;
+/// Takes the summed gradient of each weight, and gives the tensors that the optimizer should read instead.
+pub(super) fn average_and_clip(graph: &mut Builder, gradients: Vec<TensorId>) -> Result<Vec<TensorId>> {
     if gradients.is_empty() {
-        return gradients;
+        return Ok(gradients);
     }
-    if train.reduction == Reduction::Mean {
-        average(graph, &gradients);
+    if graph.training.gradient_total == GradientTotal::Mean {
+        average(graph, &gradients)?;
     }
-    match train.clip {
-        Some(clip) => clipped(graph, &gradients, clip * gradient_scale(train)),
-        None => gradients,
+    match graph.training.clip {
+        Some(clip) => clipped(graph, &gradients, clip * graph.training.gradient_scale()),
+        None => Ok(gradients),
     }
 }
 
-fn average(graph: &mut Builder, gradients: &[TensorId]) {
-    let (input, one) = (graph.input(Input::Share), graph.constant(1.0));
-    let share = graph.derived("mean.share", (Span::ONE, Span::ONE), graph[input].format, Class::Activations);
-    graph.write(share, Sum::product(input.along(Depth), one).over(Span { start: 1, ..Span::fixed(2) }));
+/// Multiplies each gradient, in place, by the share that the host has worked out from the count of targets.
+fn average(graph: &mut Builder, gradients: &[TensorId]) -> Result<()> {
+    // The share is the input's second element. An operand cannot have an offset, so a sum over that one
+    // element copies it to a scalar.
+    let input = graph.input(Input::Share)?;
+    let second_element = Span { start: 1, ..Span::fixed(2) };
+    let copy = Sum::product(input.along(Depth), graph.constant(1.0)).over(second_element);
+    let log_share = graph.logarithms("mean.share", SCALAR);
+    graph.write(log_share, copy).add()?;
     for &gradient in gradients {
-        let mean = Sum::of(Term::Scale, gradient.each(), share.scalar()).times_power_of_two(-SHARE_OFFSET);
-        graph.write(gradient, mean).part("mean");
+        let mean = Sum::of(Term::Scale, gradient.each(), log_share.scalar());
+        graph.write(gradient, mean.times_power_of_two(-SHARE_OFFSET)).part("mean").add()?;
     }
+    Ok(())
 }
 
-/// `gradient * min(1, limit / norm)`, where the norm is that of all gradients together.
-fn clipped(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Vec<TensorId> {
-    let (total, one) = (sum_of_squares(graph, gradients, limit), graph.constant(1.0));
-    let [ratio, excess, factor] = ["ratio", "excess", "factor"].map(|name| {
-        graph.derived(
-            &format!("clip.{name}"),
-            (Span::ONE, Span::ONE),
-            graph.tables.log_format(),
-            Class::Activations,
-        )
-    });
-    // These are logarithms in which 1 is at HEADROOM. The tiny term keeps a float's finite.
-    let offset = libm::log2(limit) + f64::from(HEADROOM);
-    let finish = Finish::Log { input: graph[total].format, power: Power::Half, offset };
-    let tiny = Sum::product(one, one).times_power_of_two(graph[total].format.integer() - 64);
-    graph.write(ratio, tiny).plus(total.each()).finished(finish);
-    let headroom = graph.constant_in(-f64::from(HEADROOM), graph.tables.log_format());
-    graph.write(excess, Sum::product(ratio.each(), one)).plus(headroom).finished(Finish::Relu);
-    graph.write(factor, Sum::product(excess.each(), one).negated()).plus(ratio.each());
-
+/// Gives `gradient * min(1, limit / norm)` for each gradient. The norm is that of all gradients together.
+fn clipped(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Result<Vec<TensorId>> {
+    /// The most fraction bits that a clipped gradient gains over the summed one.
+    const MOST_EXTRA_FRACTION_BITS: i32 = 8;
+    let log_factor = log_clip_factor(graph, gradients, limit)?;
     let clip = |&gradient: &TensorId| {
-        // No element is left above the limit, so a finer unit may do.
-        let format = graph[gradient].format;
-        let fraction =
-            Format::holding(2.0 * limit, format.bits).fraction.clamp(format.fraction, format.fraction + 8);
-        let (name, shape) = (format!("{}.clipped", graph[gradient].name), graph.shape(gradient));
-        let clipped = graph.derived(&name, shape, Format { fraction, ..format }, Class::WeightGradients);
-        graph.write(
-            clipped,
-            Sum::of(Term::Scale, gradient.each(), factor.scalar()).times_power_of_two(-HEADROOM),
-        );
-        clipped
+        // No clipped element is above the limit, so the binary point can move up to twice the limit.
+        let Format { bits, fraction } = graph[gradient].format;
+        let finest = Format::holding(2.0 * limit, bits).fraction;
+        let format = Format { bits, fraction: finest.clamp(fraction, fraction + MOST_EXTRA_FRACTION_BITS) };
+        let name = format!("{}.clipped", graph[gradient].name);
+        let clipped = graph.derived(&name, graph.shape(gradient), format, Class::WeightGradients);
+        let scaled = Sum::of(Term::Scale, gradient.each(), log_factor.scalar());
+        graph.write(clipped, scaled.times_power_of_two(-HEADROOM)).add()?;
+        Ok(clipped)
     };
     gradients.iter().map(clip).collect()
 }
 
-/// Squares are stored before they are summed, since a chip's accumulator holds only one product of words.
-fn sum_of_squares(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> TensorId {
-    /// The unit of the sums, in octaves below the limit's square. It leaves the norm within about 2%.
-    const RESOLUTION: i32 = 9;
-    let (bits, rounding) = (graph.word_bits(), graph.unbiased_rounding());
-    let limit_octave = libm::ilogb(limit * limit);
-    let sums = Format { bits, fraction: RESOLUTION.min(bits as i32 / 2 - 2) - limit_octave };
-    // An element's share of the limit must not fall below the guard bits, or below the unit without noise.
-    let elements: usize = gradients.iter().map(|&gradient| graph[gradient].len()).sum();
-    let reach = if rounding == Rounding::Stochastic { GUARD_BITS as i32 - 4 } else { 0 };
-    let squares =
-        Format { bits, fraction: sums.fraction.max(elements.ilog2() as i32 - reach - limit_octave) };
+/// Gives the scalar `HEADROOM + log2(min(1, limit / norm))`.
+fn log_clip_factor(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Result<TensorId> {
+    /// A term this many octaves below the largest total changes nothing in fixed point. It keeps the float
+    /// engine from taking the logarithm of zero.
+    const TINY_OCTAVES: i32 = 64;
+    let total = sum_of_squares(graph, gradients, limit)?;
+    let total_format = graph[total].format;
+    let one = graph.constant(1.0);
+    let ratio = graph.logarithms("clip.ratio", SCALAR);
+    let excess = graph.logarithms("clip.excess", SCALAR);
+    let factor = graph.logarithms("clip.factor", SCALAR);
 
-    let whole_one = graph.constant_in(1.0, Format::q(8, 0));
-    let total = graph.derived("clip.total", (Span::ONE, Span::ONE), sums, Class::WeightGradients);
+    // ratio = HEADROOM + log2(limit / norm)
+    let offset = libm::log2(limit) + f64::from(HEADROOM);
+    let finish = Finish::Log { input: total_format, power: Power::Half, offset };
+    let tiny = Sum::product(one, one).times_power_of_two(total_format.integer() - TINY_OCTAVES);
+    graph.write(ratio, tiny).plus(total.each()).finished(finish).add()?;
+
+    // factor = min(ratio, HEADROOM), computed as ratio - relu(ratio - HEADROOM)
+    let minus_headroom = graph.log_constant(-f64::from(HEADROOM));
+    graph.write(excess, Sum::product(ratio.each(), one)).plus(minus_headroom).finished(Finish::Relu).add()?;
+    graph.write(factor, Sum::product(excess.each(), one).negated()).plus(ratio.each()).add()?;
+    Ok(factor)
+}
+
+/// Gives the scalar sum of the squares of all elements of `gradients`.
+///
+/// The squares are stored before they are summed, because a chip's accumulator has room for only one product
+/// of two words. Each matrix is then summed down its columns, and that vector is added to the total.
+fn sum_of_squares(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Result<TensorId> {
+    let rounding = graph.arithmetic.unbiased_rounding();
+    let sum_format = sum_format(graph, limit);
+    let square_format = square_format(graph, gradients, limit);
+    let whole_one = graph.constant_in(1.0, WHOLE_NUMBERS);
+    let total = graph.derived("clip.total", SCALAR, sum_format, Class::WeightGradients);
     for (index, &gradient) in gradients.iter().enumerate() {
-        let (name, shape @ (rows, columns)) = (graph[gradient].name.clone(), graph.shape(gradient));
-        let mut parts = graph.derived(&format!("{name}.squares"), shape, squares, Class::WeightGradients);
-        graph.write(parts, Sum::product(gradient.each(), gradient.each())).rounded(rounding);
-        if rows.end > 1 {
-            let down_columns = Sum::product(parts.at(Depth, Column), whole_one).over(rows);
-            parts =
-                graph.derived(&format!("{name}.sums"), (Span::ONE, columns), sums, Class::WeightGradients);
-            graph.write(parts, down_columns).rounded(rounding);
+        let name = graph[gradient].name.clone();
+        let (rows, columns) = graph.shape(gradient);
+        let squares =
+            graph.derived(&format!("{name}.squares"), (rows, columns), square_format, Class::WeightGradients);
+        graph.write(squares, Sum::product(gradient.each(), gradient.each())).rounded(rounding).add()?;
+
+        let mut column_sums = squares;
+        if rows != Span::ONE {
+            column_sums = graph.derived(
+                &format!("{name}.sums"),
+                (Span::ONE, columns),
+                sum_format,
+                Class::WeightGradients,
+            );
+            let down_columns = Sum::product(squares.at(Depth, Column), whole_one).over(rows);
+            graph.write(column_sums, down_columns).rounded(rounding).add()?;
         }
-        let earlier = (index > 0).then(|| total.each());
-        graph
-            .write(total, Sum::product(parts.along(Depth), whole_one).over(columns))
-            .plus(earlier)
-            .rounded(rounding)
-            .part(&name);
+        let along_row = Sum::product(column_sums.along(Depth), whole_one).over(columns);
+        let earlier_total = (index > 0).then(|| total.each());
+        graph.write(total, along_row).plus(earlier_total).rounded(rounding).part(&name).add()?;
     }
-    total
+    Ok(total)
+}
+
+/// The format of sums of squares. It must resolve a total near the limit's square, and hold much larger ones.
+fn sum_format(graph: &Builder, limit: f64) -> Format {
+    /// The unit lies this many octaves below the limit's square, which leaves the norm within about 2%.
+    const RESOLUTION_OCTAVES: i32 = 9;
+    let bits = graph.arithmetic.word_bits;
+    // A short word keeps more than half of its bits for totals above the limit.
+    let resolution = RESOLUTION_OCTAVES.min(bits as i32 / 2 - 2);
+    Format { bits, fraction: resolution - libm::ilogb(limit * limit) }
+}
+
+/// The format of single squares. At the limit, the mean square is the limit's square over the number of
+/// elements, and rounding must not lose a square of that size.
+fn square_format(graph: &Builder, gradients: &[TensorId], limit: f64) -> Format {
+    /// Stochastic rounding keeps the mean of values below the unit, as far down as the guard bits reach.
+    /// The lowest four of those are left to give such a value some precision.
+    const OCTAVES_KEPT_BY_NOISE: i32 = GUARD_BITS as i32 - 4;
+    let has_noise = graph.arithmetic.unbiased_rounding() == Rounding::Stochastic;
+    let octaves_below_unit = if has_noise { OCTAVES_KEPT_BY_NOISE } else { 0 };
+    let elements: usize = gradients.iter().map(|&gradient| graph[gradient].len()).sum();
+    let needed_fraction = elements.ilog2() as i32 - octaves_below_unit - libm::ilogb(limit * limit);
+    let Format { bits, fraction } = sum_format(graph, limit);
+    Format { bits, fraction: fraction.max(needed_fraction) }
 }

@@ -1,29 +1,47 @@
 //! A training step as a graph of tensors and nodes. All three engines run this one graph.
+//!
+//! A model is written with a [`Builder`] and the functions in [`ops`]. This folder knows no config and no
+//! particular model: `model/` builds the transformer with it.
 
 mod builder;
-mod check;
+mod class;
+mod declare;
+mod draft;
 mod feed;
 mod gradient_scale;
 mod gradients;
-mod model;
+mod inputs;
 mod node;
-mod ops;
+pub mod ops;
 mod optimizer;
+mod parameter;
 mod pattern;
+mod settings;
 mod tensor;
+mod validate;
+mod weight;
+mod work;
 
-use anyhow::Result;
+use std::collections::BTreeMap;
 
-pub use feed::{Input, MAX_RATE_EXPONENT, Rates};
-pub use node::{Addend, Axis, Causal, Finish, Node, Operand, Power, Span, Sum, Term};
-pub use optimizer::source_of;
+pub use builder::{Builder, Loss, LossScale};
+pub use class::{Class, kind_of};
+pub use feed::{Input, MAX_RATE_EXPONENT, PEAK_DECAY, Rates, SHARE_OFFSET};
+pub use inputs::{Targets, Tokens};
+pub use node::{Addend, Axis, Causal, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
+pub use parameter::{Init, Parameter};
 pub use pattern::Pattern;
-pub use tensor::{Role, Tensor, TensorId};
+pub use settings::{Arithmetic, GradientTotal, Training, UpdateRule};
+pub use tensor::{Purpose, Role, Shape, Tensor, TensorId};
+pub use weight::{Weight, source_of};
 
-use crate::{config::Config, numerics::Tables};
+use self::work::UsefulWork;
+use crate::numerics::Tables;
 
-/// A step runs `prologue`, then `forward` and `backward` for each example, then `epilogue`.
-/// `prologue` and `forward` alone give the logits, and change no weight.
+/// One training step, in four sections of nodes.
+///
+/// A step runs `prologue` once, then `forward` and `backward` for each example, then `epilogue` once.
+/// Running only `prologue` and `forward` gives the outputs, and changes no weight.
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub tensors: Vec<Tensor>,
@@ -31,63 +49,66 @@ pub struct Graph {
     pub forward: Vec<Node>,
     pub backward: Vec<Node>,
     pub epilogue: Vec<Node>,
-    /// Positions by vocabulary.
+    /// The model's parameters, in the order in which they were registered.
+    pub parameters: Vec<Parameter>,
+    /// The positions of an example. `positions.end` is the context: the length of the longest example.
+    pub positions: Span,
+    /// Every token and every target is less than this.
+    pub id_count: usize,
+    /// The tensors that a host may read after a forward pass, by name.
+    pub outputs: BTreeMap<String, TensorId>,
+    /// The output that the loss compares with the targets. It has a row for each target.
     pub logits: TensorId,
-    /// One element a position, which [`Graph::loss_in_nats`] converts.
+    /// A vector with an element for each row of `logits`. [`Graph::loss_in_nats`] converts an element.
     pub loss: TensorId,
+    pub training: Training,
     pub tables: Tables,
-    /// Whether a position's results depend on no later one.
+    /// Whether the results at each position depend on no later position. An engine may then keep them while
+    /// a text grows.
     pub is_causal: bool,
-    useful: UsefulWork,
-}
-
-/// The multiply-adds that no implementation can avoid.
-#[derive(Clone, Copy, Debug, Default)]
-struct UsefulWork {
-    for_each_token: usize,
-    /// Of a query and a key that it sees.
-    for_each_pair: usize,
+    loss_scale: LossScale,
+    useful_work: UsefulWork,
 }
 
 impl Graph {
-    /// The step of a config whose `model.vocab` is filled in.
-    pub fn new(config: &Config) -> Result<Self> {
-        model::build(config)
-    }
-
     pub fn ids(&self) -> impl Iterator<Item = TensorId> + use<> {
         (0..self.tensors.len()).map(TensorId)
     }
 
-    /// The tensors that last from step to step: what a checkpoint holds.
+    /// The tensors that last from step to step, which are those that a checkpoint holds.
     pub fn persistent(&self) -> impl Iterator<Item = TensorId> {
         self.ids().filter(|&id| self[id].role.is_persistent())
     }
 
-    /// What a host loads: those, and the frozen weights.
+    /// The tensors that a host loads before the first step: the persistent ones and the frozen weights.
     pub fn loaded(&self) -> impl Iterator<Item = TensorId> {
         self.ids().filter(|&id| self[id].role.is_persistent() || self[id].role == Role::Frozen)
     }
 
-    /// The multiply-adds that no implementation can avoid, in training on an example of `tokens` tokens.
-    pub fn useful_multiply_adds(&self, tokens: usize) -> u64 {
-        let pairs = if self.is_causal { tokens * (tokens + 1) / 2 } else { tokens * tokens };
-        (tokens * self.useful.for_each_token + pairs * self.useful.for_each_pair) as u64
+    /// Whether a host may read the tensor after a forward pass.
+    pub fn is_output(&self, id: TensorId) -> bool {
+        self.outputs.values().any(|&output| output == id)
     }
 
+    /// All nodes, in the order in which a step of one example runs them.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.prologue.iter().chain(&self.forward).chain(&self.backward).chain(&self.epilogue)
     }
 
-    /// The count of the weights that learn.
+    /// The multiply-adds that no implementation can avoid, in training on an example of `length` tokens.
+    pub fn useful_multiply_adds(&self, length: usize) -> u64 {
+        self.useful_work.multiply_adds(length)
+    }
+
+    /// The number of values that learn.
     pub fn parameter_count(&self) -> usize {
         let parameters = self.tensors.iter().filter(|tensor| matches!(tensor.role, Role::Parameter(_)));
         parameters.map(Tensor::len).sum()
     }
 
-    /// The loss at a position, from the real value of its element of `loss`.
-    pub fn loss_in_nats(value: f64) -> f64 {
-        (f64::from(ops::softmax::HEADROOM) - value) * std::f64::consts::LN_2
+    /// The loss of one target, from the real value of its element of [`Graph::loss`].
+    pub fn loss_in_nats(&self, value: f64) -> f64 {
+        (self.loss_scale.origin - value) * self.loss_scale.factor
     }
 }
 

@@ -11,12 +11,17 @@
 //! 3. They are added, with the offset of the node's [`Rounding`].
 //! 4. A total outside `format.bits + G` bits saturates. That counts unless the node is `quiet`, or
 //!    step 5 gives zero by a ReLU or a mask.
-//! 5. [`Finish`] makes the result of it.
+//! 5. The node's [`Finish`] turns the total into the result.
+
+use std::fmt;
 
 use super::{Graph, TensorId};
 use crate::numerics::{Format, GUARD_BITS, Rounding, SCALE_FRACTION_BITS};
 
-/// The three loops of a node.
+/// The fraction bits that [`Node::log_offset`] has beyond those of the log format.
+const LOG_OFFSET_EXTRA_BITS: u32 = 2;
+
+/// The three loops of a node. `Row` and `Column` run over its results, and `Depth` over the terms of one sum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Axis {
     Row,
@@ -24,11 +29,22 @@ pub enum Axis {
     Depth,
 }
 
-/// The indices `start..end`, and of those only the ones below the example's length if `per_token`.
+impl fmt::Display for Axis {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Row => "row",
+            Self::Column => "column",
+            Self::Depth => "depth",
+        })
+    }
+}
+
+/// The indices `start..end` of a loop, or of a tensor's rows or columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
     pub start: usize,
     pub end: usize,
+    /// The indices are positions, so those at or beyond the example's length are left out.
     pub per_token: bool,
 }
 
@@ -39,13 +55,30 @@ impl Span {
         Self { start: 0, end, per_token: false }
     }
 
+    /// Part number `index`, where each part has `width` indices. A head's columns are such a part.
+    pub const fn part(index: usize, width: usize) -> Self {
+        Self { start: index * width, end: (index + 1) * width, per_token: false }
+    }
+
+    /// Whether this span has every index of `other`, however short the example is.
+    pub fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end && (other.per_token || !self.per_token)
+    }
+
     /// The indices for an example of `length` tokens.
     pub fn indices(self, length: usize) -> std::ops::Range<usize> {
         self.start..if self.per_token { self.end.min(length).max(self.start) } else { self.end }
     }
 }
 
-/// A tensor, and the loops that index it. A coordinate that follows no loop is zero.
+impl fmt::Display for Span {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let prefix = if self.per_token { "positions " } else { "" };
+        write!(formatter, "{prefix}{}..{}", self.start, self.end)
+    }
+}
+
+/// A tensor, and the loops whose indices are its row and its column. With no loop, that coordinate is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operand {
     pub tensor: TensorId,
@@ -54,31 +87,43 @@ pub struct Operand {
 }
 
 impl Operand {
+    /// Whether the element that is read changes along this loop.
     pub fn follows(self, axis: Axis) -> bool {
         self.row == Some(axis) || self.column == Some(axis)
     }
 }
 
-/// Only the points with `index[key] <= index[query]` exist. Other results are neither written nor read.
+/// Which keys a query sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Masking {
+    /// The keys at its own position and at earlier ones, as in a decoder.
+    Causal,
+    /// All keys, as in an encoder.
+    None,
+}
+
+/// A causal mask on two of a node's loops. The node skips every point where the `key` loop's index is above
+/// the `query` loop's. A result that is skipped is not written, so no later node may read it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Causal {
     pub key: Axis,
     pub query: Axis,
 }
 
+/// What one turn of the depth loop computes from the operands `a` and `b`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Term {
     /// `a * b`.
     Product,
-    /// `a * b`, of which the largest is kept in place of the sum.
+    /// `a * b`, but the node keeps the largest term instead of the sum.
     Max,
-    /// `b` where the token `a` equals this loop's index, and otherwise zero.
+    /// `b` where the id `a` equals this loop's index, and otherwise zero.
     OneHot(Axis),
     /// `a * 2^b`, with `b` in the log format. With F its fraction bits, and `u = b + (8 << F)`:
     /// `(a * exp2[u mod 2^F] << (u >> F)) >> (F + 2)`.
     Scale,
-    /// `2^(a + b)`, both in the log format: `Scale` of the integer 1 by their sum. It is zero for a sum
-    /// below that format's range, and a sum above the range saturates.
+    /// `2^(a + b)`, both in the log format: `Scale` of the integer 1 by their sum. The term is zero if the
+    /// sum is below the log format's range. A sum above the range saturates.
     Exp,
     /// `a * gelu(b) / b`, by table.
     Gelu,
@@ -86,6 +131,7 @@ pub enum Term {
     GeluSlope,
 }
 
+/// The sum of a term over the depth loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sum {
     pub term: Term,
@@ -95,10 +141,11 @@ pub struct Sum {
     pub negate: bool,
     /// The sum is multiplied by `2^exponent`.
     pub exponent: i32,
-    /// And also by `2^`[`Rates::exponent`](super::Rates::exponent).
+    /// The sum is also multiplied by 2 to the power of [`Rates::exponent`](super::Rates::exponent).
     pub by_rate: bool,
 }
 
+/// A node's third operand, which is read once for each result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Addend {
     Add(Operand),
@@ -113,11 +160,12 @@ impl Addend {
     }
 }
 
+/// How a node turns the total of its sum and its addend into its result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Finish {
     /// Drop the guard bits.
     Plain,
-    /// The same, but zero for a negative total.
+    /// Drop the guard bits, and give zero for a negative total.
     Relu,
     /// `offset - power * log2(total)`, where the total has the format `input` and keeps its guard bits.
     ///
@@ -127,20 +175,24 @@ pub enum Finish {
     Log { input: Format, power: Power, offset: f64 },
 }
 
+/// The factor on the logarithm in [`Finish::Log`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {
+    /// For a division: the result is the logarithm of a reciprocal.
     One,
+    /// For a division by a square root.
     Half,
-    /// `Half`, where the node's sum keeps the total from zero. The float engine leaves the sum out, and adds
-    /// [`Rates::adam_epsilon`](super::Rates::adam_epsilon) to the square root.
+    /// `Half`, in Adam's node, whose sum only keeps the total above zero. To agree with PyTorch, the float
+    /// engine leaves that sum out, and adds [`Rates::adam_epsilon`](super::Rates::adam_epsilon) to the
+    /// square root instead.
     HalfWithEpsilon,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
-    /// Unique in its graph. It salts the rounding noise.
+    /// Unique in its graph. The rounding noise is a hash of this name, so renaming a node changes the bits.
     pub name: String,
-    /// An operand may be this tensor too, but then only as [`TensorId::each`].
+    /// The tensor that the node writes. The node may also read it, but only as [`TensorId::each`].
     pub out: TensorId,
     pub rows: Span,
     pub columns: Span,
@@ -154,9 +206,36 @@ pub struct Node {
 }
 
 impl Sum {
-    /// The fraction bits of the exact sum, `exponent` included and the rate left out.
+    /// A single term. [`Sum::over`] gives it a depth loop.
+    pub fn of(term: Term, a: Operand, b: Operand) -> Self {
+        Self { term, a, b, depth: Span::ONE, negate: false, exponent: 0, by_rate: false }
+    }
+
+    pub fn product(a: Operand, b: Operand) -> Self {
+        Self::of(Term::Product, a, b)
+    }
+
+    pub fn over(self, depth: Span) -> Self {
+        Self { depth, ..self }
+    }
+
+    pub fn negated(self) -> Self {
+        Self { negate: !self.negate, ..self }
+    }
+
+    pub fn times_power_of_two(self, exponent: i32) -> Self {
+        Self { exponent: self.exponent + exponent, ..self }
+    }
+
+    /// The sum times the power of two in the step's learning rate.
+    pub(super) fn times_rate(self) -> Self {
+        Self { by_rate: true, ..self }
+    }
+
+    /// The fraction bits of the exact sum. They allow for `exponent`, but not for the rate.
     pub fn fraction(&self, graph: &Graph) -> i32 {
-        let (a, b) = (graph[self.a.tensor].format.fraction, graph[self.b.tensor].format.fraction);
+        let a = graph[self.a.tensor].format.fraction;
+        let b = graph[self.b.tensor].format.fraction;
         let term = match self.term {
             Term::Product | Term::Max => a + b,
             Term::OneHot(_) => b,
@@ -177,14 +256,20 @@ impl Node {
         }
     }
 
-    /// The constant of [`Finish::Log`], with F + 2 fraction bits and the offset for rounding to nearest.
+    /// The constant from which [`Finish::Log`] subtracts the logarithm of the total's units.
+    ///
+    /// It is the node's offset, plus what converts units to a real value. It has two more fraction bits than
+    /// the result, and includes half of the result's unit so that dropping those bits rounds to nearest.
     pub fn log_offset(&self, graph: &Graph) -> Option<i32> {
         let Finish::Log { input, power, offset } = self.finish else { return None };
         let power = if power == Power::One { 1.0 } else { 0.5 };
         let octaves = offset + power * f64::from(input.fraction + GUARD_BITS as i32);
-        Some((octaves * f64::from(4 << graph.tables.log_fraction)).round() as i32 + 2)
+        let result_unit = 1 << LOG_OFFSET_EXTRA_BITS;
+        let units = octaves * f64::from(result_unit << graph.tables.log_fraction);
+        Some(units.round() as i32 + result_unit / 2)
     }
 
+    /// The indices of one of the node's loops.
     pub fn span(&self, axis: Axis) -> Span {
         match axis {
             Axis::Row => self.rows,

@@ -1,93 +1,115 @@
-//! Tensors: named matrices with a format and a role.
+//! Tensors: named matrices, each with a format, a role and a purpose.
 
-use super::{Axis, Input, Operand, Pattern, Span};
-use crate::{
-    config::{Class, Init},
-    numerics::Format,
-};
+use super::{Axis, Class, Init, Input, Operand, Pattern, Span};
+use crate::numerics::Format;
 
+/// A tensor's index in its graph. The methods here make an [`Operand`] of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TensorId(pub usize);
 
 impl TensorId {
-    /// The element whose row and column follow these two loops.
+    /// Reads the element whose row and column are the indices of these two loops.
     pub fn at(self, row: Axis, column: Axis) -> Operand {
         Operand { tensor: self, row: Some(row), column: Some(column) }
     }
 
-    /// The element with the result's own coordinates.
+    /// Reads the element with the same row and column as the result.
     pub fn each(self) -> Operand {
         self.at(Axis::Row, Axis::Column)
     }
 
-    /// The element of a vector that follows one loop.
+    /// Reads the element of a vector at the index of this loop.
     pub fn along(self, axis: Axis) -> Operand {
         Operand { tensor: self, row: None, column: Some(axis) }
     }
 
+    /// Reads the only element of a tensor of one row and one column.
     pub fn scalar(self) -> Operand {
         Operand { tensor: self, row: None, column: None }
     }
 }
 
-/// A matrix. A vector has one row.
+/// A tensor's rows and columns.
+pub type Shape = (Span, Span);
+
+/// A matrix. A vector is a matrix of one row.
+///
+/// In fixed point an element is a whole number of its format's unit, and that number is called its `units`.
 #[derive(Clone, Debug)]
 pub struct Tensor {
-    /// For a persistent tensor, its name in a checkpoint.
+    /// A checkpoint stores a persistent tensor under this name.
     pub name: String,
     pub rows: Span,
     pub columns: Span,
     pub format: Format,
     pub role: Role,
-    /// Its key in `[numerics.tensors]`, which it shares with its like in other layers and heads.
-    /// `None` where the format follows from other formats.
+    pub purpose: Purpose,
+    /// The [kind](super::kind_of) that it shares with the same tensor of other layers and heads. A format can
+    /// be given for a kind. It is `None` for a tensor whose format its op derives from other formats.
     pub kind: Option<String>,
-    /// The key of `[numerics]` that its format comes from.
     pub class: Class,
-    /// The real value of zero units. It is not zero for a master weight that is finer than its multiplied copy:
-    /// half of that copy's unit is added to the master in advance, so that dropping its low bits rounds it.
+    /// The real value of an element of zero units.
+    ///
+    /// This is 0 except in a master weight that is finer than its multiplied copy. Such a master is stored
+    /// with half of the copy's unit added, so that dropping its low bits rounds it to nearest.
     pub zero: f64,
-    /// A bias or a gain, which weight decay leaves alone.
-    pub is_vector: bool,
 }
 
+/// Where a tensor's values come from, and how long they must be kept. The compiler places tensors by this.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     /// A master weight.
     Parameter(Init),
-    /// A weight that does not learn, as multiplied. It is loaded, and never read back.
+    /// A weight that does not learn, in the format in which it is multiplied. The host loads it, and never
+    /// reads it back.
     Frozen,
-    /// An optimizer's state, which starts at zero.
+    /// The optimizer's state, which starts at zero.
     OptimizerState,
-    /// Lasts for one step: a weight as multiplied, or a weight's gradient.
+    /// Lasts for one step: a weight's multiplied copy, or a weight's gradient.
     Step,
-    /// Lasts for one example, or within the epilogue.
+    /// Lasts for one example, or for a part of the epilogue.
     Temporary,
-    /// A temporary of queries by keys, which a compiler may recompute.
+    /// A temporary of queries by keys. The compiler may compute it again instead of keeping it.
     Scores,
+    /// The host supplies it with each example.
     Input(Input),
     Constant(f64),
     Pattern(Pattern),
 }
 
 impl Role {
+    /// Whether the tensor lasts from step to step, and changes.
     pub fn is_persistent(self) -> bool {
         matches!(self, Self::Parameter(_) | Self::OptimizerState)
     }
 }
 
+/// What a tensor is for in its model, as far as that bears on the choice of its binary point.
+///
+/// A gradient, and the optimizer's state, have the purpose of the tensor that they belong to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    General,
+    /// The input of the loss's softmax, where the few largest values of a row matter most.
+    Logits,
+    /// A weight or an activation of an adapter. An adapter starts at zero, so the first steps of a run say
+    /// little of how large its tensors get.
+    Adapter,
+}
+
 impl Tensor {
-    /// Its elements, at the full context.
+    /// The number of its elements, for an example that fills the context.
     pub fn len(&self) -> usize {
         self.rows.end * self.columns.end
     }
 
-    /// The class whose format its key in `[numerics.tensors]` replaces: for a weight, that as multiplied.
+    /// The class whose format is replaced when this tensor is given a format by name or by kind. For a master
+    /// weight that is [`Class::Weights`], since the given format is that of the weight as multiplied.
     pub fn keyed_class(&self) -> Class {
         if self.class == Class::MasterWeights { Class::Weights } else { self.class }
     }
 
-    /// The real values of a tensor that the graph itself gives, row after row.
+    /// The real values of a constant or a pattern, row after row. `None` for any other tensor.
     pub fn constants(&self) -> Option<Vec<f64>> {
         let columns = self.columns.end;
         match self.role {
@@ -99,15 +121,17 @@ impl Tensor {
         }
     }
 
-    /// The same in units.
+    /// [`Tensor::constants`], in units.
     pub fn constant_units(&self) -> Option<Vec<i32>> {
         Some(self.constants()?.into_iter().map(|value| self.quantize(value)).collect())
     }
 
+    /// The units that come nearest to a real value.
     pub fn quantize(&self, value: f64) -> i32 {
         self.format.quantize(value - self.zero)
     }
 
+    /// The real value of an element.
     pub fn value(&self, units: i32) -> f64 {
         self.format.value(units) + self.zero
     }

@@ -51,10 +51,8 @@ impl Job {
                 "nothing would learn: widen train.trainable, which with LoRA must match a matrix that is adapted"
             );
         }
-        for parameter in config.parameters() {
-            tensors
-                .entry(parameter.name.clone())
-                .or_insert_with(|| initial_values(&parameter, &config.train));
+        for parameter in &graph.parameters {
+            tensors.entry(parameter.name.clone()).or_insert_with(|| initial_values(parameter, &config.train));
         }
         let (dataset, points, earlier_log) = (dataset.into(), PointSource::Config, Vec::new());
         Ok(Self {

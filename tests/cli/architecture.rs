@@ -9,7 +9,7 @@ use std::{
 use crate::sandbox::project_file;
 
 /// Each may import only those before it.
-const LAYERS: &str = "error files text tools numerics hdl config data checkpoint hub graph engine isa process chip \
+const LAYERS: &str = "error files text tools numerics hdl graph config model data checkpoint hub engine isa process chip \
     compiler machine host sim train asic fpga explore cli";
 /// Imports that the order allows, and that would tie things together which must stay apart.
 const BARRED: [(&str, &str); 3] = [("compiler", "engine"), ("chip", "graph"), ("chip", "engine")];

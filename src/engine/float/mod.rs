@@ -82,7 +82,7 @@ impl Engine for Float {
             state.feed(graph, example, &rates);
             state.run(graph, &graph.forward, 0..example.tokens.len(), &rates);
             state.run(graph, &graph.backward, 0..example.tokens.len(), &rates);
-            loss += pass::summed_loss(example, |position| state.values[graph.loss.0][position]);
+            loss += pass::summed_loss(graph, example, |position| state.values[graph.loss.0][position]);
         }
         state.run(graph, &graph.epilogue, 0..0, &rates);
         Ok(loss)

@@ -104,7 +104,7 @@ impl Plain {
                 state.saturations[node.out.0] += state.run(graph, node, pass);
                 watch(Written { node, example: index, units: &state.units[node.out.0] });
             }
-            loss += pass::summed_loss(example, |position| {
+            loss += pass::summed_loss(graph, example, |position| {
                 graph[graph.loss].value(state.units[graph.loss.0][position])
             });
         }

@@ -1,51 +1,55 @@
-//! `y[t] = token_embedding[token[t]] + position_embedding[t]`, the latter unless positions are rotary.
+//! Looks up each token's row in a table, and adds a row for its position if there is a table of positions.
 //!
-//! On a chip the lookup is a product with a one-hot matrix, so that repeated tokens sum exactly in the gradient
-//! and no address depends on data. The engines in software go straight to the token's row.
+//! ```text
+//! tokens:         [positions]
+//! token_table:    [vocabulary, width]
+//! position_table: [context, width]
+//! y:              [positions, width]
+//!
+//! y[p] = token_table[tokens[p]] + position_table[p]
+//! ```
+//!
+//! The lookup is written as a product with the one-hot matrix of the tokens. The gradient is then an ordinary
+//! sum too, which is exact when a token occurs more than once. An engine or a chip may skip the zero terms.
 
-use super::Backward;
+use anyhow::Result;
+
+use super::require_shape;
 use crate::graph::{
     Axis::{Column, Depth, Row},
-    Input, Sum, TensorId, Term,
-    builder::Builder,
-    optimizer::Weight,
+    Builder, Input, Span, Sum, TensorId, Term, Tokens, Weight,
 };
 
-#[derive(Clone, Copy)]
-pub struct Embedding {
-    /// Vocabulary by width.
-    pub token: Weight,
-    /// Context by width.
-    pub position: Option<Weight>,
-    pub output: TensorId,
-}
-
-impl Embedding {
-    pub fn forward(self, graph: &mut Builder) -> Self {
-        let (tokens, table) = (graph.input(Input::Tokens), self.token.value);
-        let lookup = Sum::of(Term::OneHot(Depth), tokens.along(Row), table.at(Depth, Column));
-        graph
-            .write(self.output, lookup.over(graph[table].rows))
-            .plus(self.position.map(|position| position.value.each()));
-        self
-    }
-}
-
-impl Backward for Embedding {
-    fn output(&self) -> TensorId {
-        self.output
+pub fn embedding(
+    graph: &mut Builder,
+    name: &str,
+    tokens: Tokens,
+    token_table: Weight,
+    position_table: Option<Weight>,
+) -> Result<TensorId> {
+    let positions = graph.positions();
+    let vocabulary = Span::fixed(tokens.count);
+    let width = graph[token_table.value].columns;
+    require_shape(graph, name, token_table.value, (vocabulary, width))?;
+    if let Some(table) = position_table {
+        require_shape(graph, name, table.value, (Span::fixed(positions.end), width))?;
     }
 
-    fn backward(&self, graph: &mut Builder) {
-        let (dy, positions) = (graph.gradient_of(self.output), graph.tokens());
-        if self.token.learns {
-            let scatter =
-                Sum::of(Term::OneHot(Row), graph.input(Input::Tokens).along(Depth), dy.at(Depth, Column));
-            self.token.add_gradient(graph, "scatter", scatter.over(positions));
+    let y = graph.activation(name, (positions, width))?;
+    let ids = graph.input(Input::Tokens)?;
+    let lookup = Sum::of(Term::OneHot(Depth), ids.along(Row), token_table.value.at(Depth, Column));
+    graph.write(y, lookup.over(vocabulary)).plus(position_table.map(|table| table.value.each())).add()?;
+
+    graph.on_backward(y, move |graph, dy| {
+        if token_table.learns {
+            let scatter = Sum::of(Term::OneHot(Row), ids.along(Depth), dy.at(Depth, Column));
+            token_table.add_gradient(graph, "scatter", scatter.over(positions)).add()?;
         }
-        if let Some(position) = self.position.filter(|position| position.learns) {
-            let one = graph.constant(1.0);
-            position.add_gradient(graph, "update", Sum::product(dy.each(), one)).rows = positions;
+        if let Some(table) = position_table.filter(|table| table.learns) {
+            let copy = Sum::product(dy.each(), graph.constant(1.0));
+            table.add_gradient(graph, "update", copy).only_rows(positions).add()?;
         }
-    }
+        Ok(())
+    });
+    Ok(y)
 }

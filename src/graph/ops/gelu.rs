@@ -1,28 +1,21 @@
-//! `y = gelu(x)`, in its tanh form.
+//! GELU, in its tanh form. A chip looks up `gate` and `slope` in two tables.
+//!
+//! ```text
+//! x, y: [rows, columns]
+//!
+//! y  = x * gate(x)         gate(x)  = gelu(x) / x
+//! dx = dy * slope(x)       slope(x) = gelu'(x)
+//! ```
 
-use super::Backward;
-use crate::graph::{Sum, TensorId, Term, builder::Builder};
+use anyhow::Result;
 
-#[derive(Clone, Copy)]
-pub struct Gelu {
-    pub input: TensorId,
-    pub output: TensorId,
-}
+use crate::graph::{Builder, Sum, TensorId, Term};
 
-impl Gelu {
-    pub fn forward(self, graph: &mut Builder) -> Self {
-        graph.write(self.output, Sum::of(Term::Gelu, self.input.each(), self.input.each()));
-        self
-    }
-}
-
-impl Backward for Gelu {
-    fn output(&self) -> TensorId {
-        self.output
-    }
-
-    fn backward(&self, graph: &mut Builder) {
-        let dy = graph.gradient_of(self.output);
-        graph.add_gradient(self.input, Sum::of(Term::GeluSlope, dy.each(), self.input.each()));
-    }
+pub fn gelu(graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
+    let y = graph.activation(name, graph.shape(x))?;
+    graph.write(y, Sum::of(Term::Gelu, x.each(), x.each())).add()?;
+    graph.on_backward(y, move |graph, dy| {
+        graph.add_gradient(x, Sum::of(Term::GeluSlope, dy.each(), x.each()))
+    });
+    Ok(y)
 }

@@ -1,72 +1,75 @@
-//! Moves features between columns, head by head.
+//! Moves features from one column to another, a head at a time.
 //!
-//! An operand's column is a loop's index, with no offset. So a move is a product with a matrix of ones and
-//! zeros, over the one head that a result comes from.
+//! An operand's column is a loop's index, with no offset, so no node can copy a column to another column.
+//! A move is therefore a product with a matrix of zeros and ones. Each head has a node of its own, so that
+//! the sum runs over only that head's columns.
 
-use super::Backward;
-use crate::{
-    config::Class,
-    graph::{
-        Axis::{Column, Depth, Row},
-        Operand, Pattern, Span, Sum, TensorId,
-        builder::Builder,
-    },
+use anyhow::Result;
+
+use super::count_heads;
+use crate::graph::{
+    Axis::{Column, Depth, Row},
+    Builder, Class, Operand, Pattern, Span, Sum, TensorId,
 };
 
-/// The `index`th run of `width` columns.
-fn columns(index: usize, width: usize) -> Span {
-    Span { start: index * width, ..Span::fixed((index + 1) * width) }
+/// Repeats each head of `x` for the `group` query heads that share it, as grouped-query attention does with
+/// keys and values. The gradient of a head is the sum of its copies' gradients.
+///
+/// ```text
+/// x: [rows, heads * head_width]
+/// y: [rows, heads * group * head_width]
+/// ```
+pub fn repeat_heads(graph: &mut Builder, x: TensorId, head_width: usize, group: usize) -> Result<TensorId> {
+    let heads = count_heads(graph, x, head_width)?;
+    let (rows, shared_width) = graph.shape(x);
+    let width = Span::fixed(shared_width.end * group);
+    let matrix =
+        graph.pattern("attention.repeat", (width, shared_width), Pattern::Repeat { head_width, group });
+    let name = format!("{}.repeated", graph[x].name);
+    let y = graph.derived(&name, (rows, width), graph[x].format, Class::Activations);
+    move_heads(graph, y, x, matrix.at(Column, Depth), heads)?;
+
+    graph.on_backward(y, move |graph, dy| {
+        let dx = graph.gradient_part(x)?;
+        move_heads(graph, dx, dy, matrix.at(Depth, Column), heads)?;
+        graph.pass_gradient(x, dx)
+    });
+    Ok(y)
 }
 
-/// Writes each of the equal `parts` of `out` from that part of `input`.
-fn move_parts(graph: &mut Builder, out: TensorId, input: TensorId, matrix: Operand, parts: usize) {
-    let [to, from] = [out, input].map(|tensor| graph[tensor].columns.end / parts);
-    for part in 0..parts {
-        let moved = Sum::product(input.at(Row, Depth), matrix).over(columns(part, from));
-        graph.write(out, moved).part(&format!("heads.{part}")).columns = columns(part, to);
-    }
-}
-
-/// `input` with the halves of each head in each other's places.
-pub fn swap_halves(graph: &mut Builder, name: &str, input: TensorId) -> TensorId {
-    let (head_width, width) = (graph.config.model.head_width(), Span::fixed(graph.config.model.width));
+/// Gives `x` with the two halves of each head swapped. It gives no rule for a gradient.
+pub(super) fn swap_halves(
+    graph: &mut Builder,
+    name: &str,
+    x: TensorId,
+    head_width: usize,
+) -> Result<TensorId> {
+    let heads = count_heads(graph, x, head_width)?;
+    let width = graph[x].columns;
     let matrix = graph.pattern("rotary.swap", (width, width), Pattern::Swap { head_width });
-    let swapped = graph.like(name, input);
-    move_parts(graph, swapped, input, matrix.at(Column, Depth), graph[input].columns.end / head_width);
-    swapped
+    let swapped = graph.like(name, x);
+    move_heads(graph, swapped, x, matrix.at(Column, Depth), heads)?;
+    Ok(swapped)
 }
 
-/// Grouped-query attention: each head of keys or values, once for each query that shares it.
-pub struct Repeated {
+/// Writes `out = input matrix`. The columns of `out` and of `input` are each cut into `heads` equal parts, and
+/// each part of `out` must depend only on the same part of `input`.
+fn move_heads(
+    graph: &mut Builder,
+    out: TensorId,
     input: TensorId,
-    matrix: TensorId,
-    shared_heads: usize,
-    output: TensorId,
-}
-
-impl Repeated {
-    pub fn forward(graph: &mut Builder, input: TensorId) -> Self {
-        let (model, (tokens, shared)) = (&graph.config.model, graph.shape(input));
-        let (head_width, width) = (model.head_width(), Span::fixed(model.width));
-        let pattern = Pattern::Repeat { head_width, group: width.end / shared.end };
-        let matrix = graph.pattern("attention.repeat", (width, shared), pattern);
-        let name = format!("{}.repeated", graph[input].name);
-        let output = graph.derived(&name, (tokens, width), graph[input].format, Class::Activations);
-        let shared_heads = shared.end / head_width;
-        move_parts(graph, output, input, matrix.at(Column, Depth), shared_heads);
-        Self { input, matrix, shared_heads, output }
+    matrix: Operand,
+    heads: usize,
+) -> Result<()> {
+    let input_width = graph[input].columns.end / heads;
+    let out_width = graph[out].columns.end / heads;
+    for head in 0..heads {
+        let moved = Sum::product(input.at(Row, Depth), matrix).over(Span::part(head, input_width));
+        graph
+            .write(out, moved)
+            .only_columns(Span::part(head, out_width))
+            .part(&format!("heads.{head}"))
+            .add()?;
     }
-}
-
-impl Backward for Repeated {
-    fn output(&self) -> TensorId {
-        self.output
-    }
-
-    fn backward(&self, graph: &mut Builder) {
-        let dy = graph.gradient_of(self.output);
-        let dx = graph.gradient(&graph[self.input].name.clone(), graph.shape(self.input));
-        move_parts(graph, dx, dy, self.matrix.at(Depth, Column), self.shared_heads);
-        graph.pass_gradient(self.input, dx);
-    }
+    Ok(())
 }

@@ -1,78 +1,102 @@
-//! `y = x W^T + bias + residual`, with an optional ReLU.
+//! A linear layer. A bias, a residual and a ReLU are optional, and join the node of the matrix product.
+//!
+//! ```text
+//! x:           [rows, inputs]
+//! weight:      [outputs, inputs]
+//! bias:        [outputs]
+//! residual, y: [rows, outputs]
+//!
+//! y = relu(x weight^T + bias + residual)
+//!
+//! dx = dy weight      dweight = dy^T x      dbias = column_sums(dy)      dresidual = dy
+//! ```
+//!
+//! With a ReLU, the builder has already set `dy` to zero wherever `y` is zero.
 
-use super::Backward;
-use crate::config::Class;
+use anyhow::Result;
+
+use super::require_shape;
 use crate::graph::{
     Axis::{Column, Depth, Row},
-    Finish, Sum, TensorId,
-    builder::Builder,
-    optimizer::Weight,
+    Builder, Class, Finish, Operand, Span, Sum, TensorId, Weight,
 };
 
 #[derive(Clone, Copy)]
 pub struct Linear {
-    /// Positions by inputs.
-    pub input: TensorId,
-    /// Outputs by inputs.
     pub weight: Weight,
     pub bias: Option<Weight>,
-    /// False where the bias cannot change the loss, so that its gradient is exactly zero.
-    pub bias_learns: bool,
-    pub residual: Option<TensorId>,
-    pub relu: bool,
-    /// Positions by outputs.
-    pub output: TensorId,
+    residual: Option<TensorId>,
+    finish: Finish,
 }
 
 impl Linear {
-    pub fn forward(self, graph: &mut Builder) -> Self {
-        let bias = self.bias.map(|bias| bias.value.along(Column));
-        let addend = match (bias, self.residual) {
-            // A node has one addend.
-            (Some(bias), Some(residual)) => {
-                let name = format!("{}.shortcut", graph[self.output].name);
-                let shortcut = graph.derived(
-                    &name,
-                    graph.shape(residual),
-                    graph[self.output].format,
-                    Class::Activations,
-                );
-                let one = graph.constant(1.0);
-                graph.write(shortcut, Sum::product(residual.each(), one)).plus(bias);
-                Some(shortcut.each())
-            }
-            _ => bias.or(self.residual.map(TensorId::each)),
-        };
-        let product = Sum::product(self.input.at(Row, Depth), self.weight.value.at(Column, Depth));
-        let product = product.over(graph[self.input].columns);
-        let finish = if self.relu { Finish::Relu } else { Finish::Plain };
-        graph.write(self.output, product).plus(addend).finished(finish);
-        graph.useful.for_each_token += graph[self.weight.value].len();
-        self
-    }
-}
-
-impl Backward for Linear {
-    fn output(&self) -> TensorId {
-        self.output
+    pub fn new(weight: Weight, bias: Option<Weight>) -> Self {
+        Self { weight, bias, residual: None, finish: Finish::Plain }
     }
 
-    fn backward(&self, graph: &mut Builder) {
-        let (dy, tokens) = (graph.gradient_of(self.output), graph.tokens());
+    pub fn with_residual(self, residual: Option<TensorId>) -> Self {
+        Self { residual, ..self }
+    }
+
+    pub fn with_relu(self) -> Self {
+        Self { finish: Finish::Relu, ..self }
+    }
+
+    pub fn apply(self, graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
+        let weight = self.weight.value;
+        let (rows, inputs) = graph.shape(x);
+        let outputs = graph[weight].rows;
+        require_shape(graph, name, weight, (outputs, inputs))?;
+        if let Some(bias) = self.bias {
+            require_shape(graph, name, bias.value, (Span::ONE, outputs))?;
+        }
         if let Some(residual) = self.residual {
-            graph.pass_gradient(residual, dy);
+            require_shape(graph, name, residual, (rows, outputs))?;
         }
-        let dx = Sum::product(dy.at(Row, Depth), self.weight.value.at(Depth, Column));
-        graph.add_gradient(self.input, dx.over(graph[dy].columns));
+
+        let y = graph.activation(name, (rows, outputs))?;
+        let addend = self.addend(graph, y)?;
+        let product = Sum::product(x.at(Row, Depth), weight.at(Column, Depth)).over(inputs);
+        graph.write(y, product).plus(addend).finished(self.finish).add()?;
+        graph.count_work_for_rows(rows, graph[weight].len());
+        graph.on_backward(y, move |graph, dy| self.backward(graph, x, dy));
+        Ok(y)
+    }
+
+    /// What to add to the product. A node has only one addend, so a bias and a residual are first added to
+    /// each other by a node of their own.
+    fn addend(self, graph: &mut Builder, y: TensorId) -> Result<Option<Operand>> {
+        let bias = self.bias.map(|bias| bias.value.along(Column));
+        let (Some(bias), Some(residual)) = (bias, self.residual) else {
+            return Ok(bias.or(self.residual.map(TensorId::each)));
+        };
+        let name = format!("{}.shortcut", graph[y].name);
+        let shortcut = graph.derived(&name, graph.shape(y), graph[y].format, Class::Activations);
+        let one = graph.constant(1.0);
+        graph.write(shortcut, Sum::product(residual.each(), one)).plus(bias).add()?;
+        Ok(Some(shortcut.each()))
+    }
+
+    fn backward(self, graph: &mut Builder, x: TensorId, dy: TensorId) -> Result<()> {
+        let weight = self.weight.value;
+        let (rows, outputs) = graph.shape(dy);
+        if let Some(residual) = self.residual {
+            graph.pass_gradient(residual, dy)?;
+        }
+        if graph.needs_gradient(x) {
+            let dx = Sum::product(dy.at(Row, Depth), weight.at(Depth, Column)).over(outputs);
+            graph.add_gradient(x, dx)?;
+            graph.count_work_for_rows(rows, graph[weight].len());
+        }
         if self.weight.learns {
-            let dw = Sum::product(dy.at(Depth, Row), self.input.at(Depth, Column));
-            self.weight.add_gradient(graph, "update", dw.over(tokens));
+            let d_weight = Sum::product(dy.at(Depth, Row), x.at(Depth, Column)).over(rows);
+            self.weight.add_gradient(graph, "update", d_weight).add()?;
+            graph.count_work_for_rows(rows, graph[weight].len());
         }
-        let products = usize::from(graph.needs_gradient(self.input)) + usize::from(self.weight.learns);
-        graph.useful.for_each_token += products * graph[self.weight.value].len();
-        if let Some(bias) = self.bias.filter(|bias| bias.learns && self.bias_learns) {
-            let column_sums = Sum::product(dy.at(Depth, Column), graph.constant(1.0));
-            bias.add_gradient(graph, "update", column_sums.over(tokens));
+        if let Some(bias) = self.bias.filter(|bias| bias.learns) {
+            let column_sums = Sum::product(dy.at(Depth, Column), graph.constant(1.0)).over(rows);
+            bias.add_gradient(graph, "update", column_sums).add()?;
         }
+        Ok(())
     }
 }

@@ -1,56 +1,85 @@
-//! Cross-entropy, summed over the positions that have a target: `dlogits = weight * (p - one_hot)`.
+//! Softmax cross-entropy, summed over the rows that have a target.
 //!
-//! Rounded probabilities do not sum to 1, and what is left over would move all logits together without end.
-//! So the target gets minus the row's actual sum, and each row of the gradient sums to exactly zero.
+//! ```text
+//! logits, p:              [rows, classes]
+//! targets, weights, loss: [rows]             a row with no target has the weight 0
+//!
+//! p       = softmax(logits)
+//! loss    = -ln(p[target])
+//! dlogits = weight * (p - one_hot(target))
+//! ```
+//!
+//! Rounded probabilities do not sum to exactly 1. The error would push all logits of a row the same way, step
+//! after step, until they saturate. So in place of the 1 in `one_hot`, the target's gradient has the actual
+//! sum of its row taken off, and each row of `dlogits` sums to exactly zero.
 
-use super::softmax::{HEADROOM, Purpose, Softmax};
+use std::f64::consts::LN_2;
+
+use anyhow::Result;
+
+use super::{
+    HEADROOM, require_shape,
+    softmax::{Method, Softmax, SoftmaxOf},
+};
 use crate::{
-    config::Class,
     graph::{
         Axis::{Column, Depth, Row},
-        Input, Sum, TensorId, Term,
-        builder::Builder,
+        Builder, Class, Input, Loss, LossScale, Purpose, Span, Sum, Targets, TensorId, Term,
     },
     numerics::{Format, Rounding},
 };
 
+/// Holds `HEADROOM + log2(p)` for a probability down to 2^-39.
 const LOSS_FORMAT: Format = Format::q(6, 10);
 
-/// Starts the backward pass at `logits`. Gives the tensor that [`crate::graph::Graph::loss`] describes.
-pub fn cross_entropy(graph: &mut Builder, logits: TensorId) -> TensorId {
-    let softmax = Softmax::forward(graph, "softmax", logits, 1.0, Purpose::Loss);
-    let gradient = graph.gradient("logits", graph.shape(logits));
-    graph.pass_gradient(logits, gradient);
-    write_balanced(graph, &softmax, gradient);
-    log_likelihoods(graph, &softmax)
+/// Starts the backward pass at `logits`. It is meant for [`Builder::finish`].
+pub fn cross_entropy(graph: &mut Builder, logits: TensorId, targets: Targets) -> Result<Loss> {
+    require_shape(graph, "the loss", logits, (targets.rows, Span::fixed(targets.count)))?;
+    graph.set_purpose(logits, Purpose::Logits);
+    let softmax = Softmax::new(graph, "softmax", logits, 1.0, SoftmaxOf::Logits)?;
+    let d_logits = logits_gradient(graph, logits, softmax.probabilities)?;
+    graph.pass_gradient(logits, d_logits)?;
+    let values = log_likelihoods(graph, &softmax)?;
+    Ok(Loss { logits, values, scale: LossScale { origin: HEADROOM.into(), factor: LN_2 } })
 }
 
-fn write_balanced(graph: &mut Builder, softmax: &Softmax, gradient: TensorId) {
-    let (targets, weights) = (graph.input(Input::Targets), graph.input(Input::TargetWeights));
-    let (shape @ (_, vocabulary), format) = (graph.shape(gradient), graph[gradient].format);
-    let (one, rounding) = (graph.constant(1.0), graph.unbiased_rounding());
-    let weighted = graph.derived("gradient.softmax.weighted", shape, format, Class::Gradients);
-    graph.write(weighted, Sum::product(softmax.probabilities.each(), weights.along(Row))).rounded(rounding);
+fn logits_gradient(graph: &mut Builder, logits: TensorId, probabilities: TensorId) -> Result<TensorId> {
+    let d_logits = graph.gradient_part(logits)?;
+    let targets = graph.input(Input::Targets)?;
+    let weights = graph.input(Input::TargetWeights)?;
+    let one = graph.constant(1.0);
+    let (rows, classes) = graph.shape(logits);
 
-    let operand = Format { bits: graph.config.numerics.operand_bits(), ..format };
-    let balance = graph.derived("gradient.softmax.balance", graph.shape(weights), operand, Class::Gradients);
-    graph.write(balance, Sum::product(weighted.at(Column, Depth), one).over(vocabulary).negated());
-    let label = Sum::of(Term::OneHot(Column), targets.along(Row), balance.along(Row));
-    graph.write(gradient, label).plus(weighted.each()).rounded(Rounding::Floor);
+    let weighted = graph.like("gradient.softmax.weighted", d_logits);
+    let rounding = graph.arithmetic().unbiased_rounding();
+    graph.write(weighted, Sum::product(probabilities.each(), weights.along(Row))).rounded(rounding).add()?;
+
+    // `balance` is minus the sum of each row. It has the gradient's unit, so neither node below rounds.
+    let format = Format { bits: graph.arithmetic().operand_bits, ..graph[d_logits].format };
+    let balance = graph.derived("gradient.softmax.balance", (Span::ONE, rows), format, Class::Gradients);
+    graph.write(balance, Sum::product(weighted.at(Column, Depth), one).over(classes).negated()).add()?;
+    let at_target = Sum::of(Term::OneHot(Column), targets.along(Row), balance.along(Row));
+    graph.write(d_logits, at_target).plus(weighted.each()).rounded(Rounding::Floor).add()?;
+    Ok(d_logits)
 }
 
-/// `HEADROOM + log2(p)` for each position's target.
-fn log_likelihoods(graph: &mut Builder, softmax: &Softmax) -> TensorId {
-    let (targets, shape) = (graph.input(Input::Targets), graph.shape(softmax.norm));
-    let picked = Sum::of(Term::OneHot(Depth), targets.along(Column), softmax.exponent.at(Column, Depth));
-    let (mut picked, mut norm) = (picked.over(graph[softmax.exponent].columns), softmax.norm);
-    if softmax.is_rooted {
-        picked = picked.times_power_of_two(1);
+/// Gives `HEADROOM + log2(p[target])` for each row, which is the target's exponent plus the row's norm.
+fn log_likelihoods(graph: &mut Builder, softmax: &Softmax) -> Result<TensorId> {
+    let targets = graph.input(Input::Targets)?;
+    let shape = graph.shape(softmax.norm);
+    let classes = graph[softmax.exponent].columns;
+    let mut exponent =
+        Sum::of(Term::OneHot(Depth), targets.along(Column), softmax.exponent.at(Column, Depth)).over(classes);
+    let mut norm = softmax.norm;
+    if softmax.method == Method::ByRoots {
+        // These give the logarithm of a square root, so both are doubled. That doubles the headroom too.
+        exponent = exponent.times_power_of_two(1);
         norm = graph.derived("softmax.norm.doubled", shape, LOSS_FORMAT, Class::Activations);
-        let (two, offset) = (graph.constant(2.0), graph.constant(-f64::from(HEADROOM)));
-        graph.write(norm, Sum::product(softmax.norm.each(), two)).plus(offset);
+        let two = graph.constant(2.0);
+        let minus_headroom = graph.constant(-f64::from(HEADROOM));
+        graph.write(norm, Sum::product(softmax.norm.each(), two)).plus(minus_headroom).add()?;
     }
     let loss = graph.derived("loss", shape, LOSS_FORMAT, Class::Activations);
-    graph.write(loss, picked).plus(norm.each()).quiet();
-    loss
+    graph.write(loss, exponent).plus(norm.each()).quiet().add()?;
+    Ok(loss)
 }

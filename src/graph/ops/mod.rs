@@ -1,29 +1,70 @@
-//! The model's ops. Each file has an op's forward rule beside its backward rule.
+//! The ops that models are made of.
+//!
+//! An op adds the nodes of its forward pass, gives the builder a rule for its gradient, and returns its output.
+//! Each file starts with the op's formulas and shapes. There `dx` is the gradient of the loss with respect to
+//! `x`, and `*` is the product of matching elements. `rows` is usually the example's positions.
 
-pub mod attention;
-pub mod embedding;
-pub mod gelu;
-pub mod heads;
-pub mod linear;
-pub mod loss;
-pub mod norm;
-pub mod rotary;
-pub mod scaled;
-pub mod softmax;
-pub mod swiglu;
+mod attention;
+mod embedding;
+mod gelu;
+mod heads;
+mod linear;
+mod loss;
+mod norm;
+mod rotary;
+mod scale;
+mod softmax;
+mod swiglu;
 
-use super::{TensorId, builder::Builder};
+use anyhow::Result;
 
-/// An op that has run forward, with what it saved for its gradient.
-pub trait Backward {
-    fn output(&self) -> TensorId;
+pub use attention::Attention;
+pub use embedding::embedding;
+pub use gelu::gelu;
+pub use heads::repeat_heads;
+pub use linear::Linear;
+pub use loss::cross_entropy;
+pub use norm::{NormKind, Normalization};
+pub use rotary::Rotary;
+pub use scale::scale;
+pub use swiglu::swiglu;
 
-    /// Takes the gradient of the op's output, and adds to those of its inputs and weights.
-    fn backward(&self, graph: &mut Builder);
-}
+use super::{Builder, Shape, TensorId};
+use crate::error::refuse;
 
-/// `value` as a mantissa from 1 to 2 and an exponent. A power of two costs only a shift.
+/// Ops add this to the base-2 logarithm of a fraction, such as a probability.
+///
+/// Such a logarithm is never above 0, while the log format spans -8 to 8. With the headroom added, the format
+/// holds fractions from 1 down to 2^-15.
+pub(super) const HEADROOM: i32 = 7;
+
+/// `value` as a mantissa from 1 to 2 and an exponent. A node applies the exponent as a shift, which is free,
+/// so only a mantissa other than 1 needs a multiplication.
 fn split_power_of_two(value: f64) -> (f64, i32) {
     let exponent = value.log2().floor();
     (value / exponent.exp2(), exponent as i32)
+}
+
+/// Refuses a tensor that does not have the shape which the op called `op` needs.
+fn require_shape(graph: &Builder, op: &str, tensor: TensorId, needed: Shape) -> Result<()> {
+    let found = graph.shape(tensor);
+    if found != needed {
+        let describe = |(rows, columns): Shape| format!("[{rows}, {columns}]");
+        refuse!(
+            "{op} needs {} to have the shape {}, but it has {}",
+            graph[tensor].name,
+            describe(needed),
+            describe(found)
+        );
+    }
+    Ok(())
+}
+
+/// The number of heads of `head_width` features that the columns of `tensor` make.
+fn count_heads(graph: &Builder, tensor: TensorId, head_width: usize) -> Result<usize> {
+    let width = graph[tensor].columns.end;
+    if !width.is_multiple_of(head_width) {
+        refuse!("the {width} columns of {} do not divide into heads of {head_width}", graph[tensor].name);
+    }
+    Ok(width / head_width)
 }

@@ -1,47 +1,65 @@
-//! Rotary positions, as Hugging Face's Llama has them: feature `i` of a head turns with feature `i + half`.
+//! Rotary positions, as Hugging Face's Llama has them. Feature `i` of a head is paired with feature
+//! `i + head_width / 2`, and the pair is rotated by an angle that grows with the position.
 //!
 //! ```text
-//! y  = x * cos + swap(x) * sin          sin is negated in each head's first half
-//! dx = dy * cos - swap(dy) * sin
+//! x, y, cos, sin: [positions, heads * head_width]
+//!
+//! y  = x * cos + swap(x) * sin          swap exchanges the features of each pair
+//! dx = dy * cos - swap(dy) * sin        sin is negated in the first half of each head
 //! ```
 
-use super::{Backward, heads::swap_halves};
-use crate::graph::{Pattern, Span, Sum, TensorId, builder::Builder};
+use anyhow::Result;
 
+use super::{heads::swap_halves, require_shape};
+use crate::{
+    error::refuse,
+    graph::{Builder, Pattern, Sum, TensorId},
+};
+
+#[derive(Clone, Copy)]
 pub struct Rotary {
-    input: TensorId,
-    output: TensorId,
+    pub head_width: usize,
+    /// The base of the wavelengths, which Hugging Face calls `rope_theta`.
+    pub theta: f64,
+}
+
+/// The gradient of a rotation is the rotation in the opposite direction.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    Forwards,
+    Backwards,
 }
 
 impl Rotary {
-    pub fn forward(graph: &mut Builder, input: TensorId) -> Self {
-        let output = graph.activation(&format!("{}.rotated", graph[input].name), graph.shape(input));
-        turn(graph, input, output, false);
-        Self { input, output }
+    /// The result is named after `x`.
+    pub fn apply(self, graph: &mut Builder, x: TensorId) -> Result<TensorId> {
+        let name = format!("{}.rotated", graph[x].name);
+        require_shape(graph, &name, x, (graph.positions(), graph[x].columns))?;
+        if !self.head_width.is_multiple_of(2) {
+            refuse!("{name} rotates pairs of features, so a head cannot have {}", self.head_width);
+        }
+        let y = graph.activation(&name, graph.shape(x))?;
+        self.rotate(graph, y, x, Turn::Forwards)?;
+
+        graph.on_backward(y, move |graph, dy| {
+            let dx = graph.gradient_part(x)?;
+            self.rotate(graph, dx, dy, Turn::Backwards)?;
+            graph.pass_gradient(x, dx)
+        });
+        Ok(y)
     }
-}
 
-impl Backward for Rotary {
-    fn output(&self) -> TensorId {
-        self.output
+    fn rotate(self, graph: &mut Builder, out: TensorId, input: TensorId, turn: Turn) -> Result<()> {
+        let Self { head_width, theta } = self;
+        let name = graph[out].name.clone();
+        let shape = graph.shape(input);
+        let cosines = graph.pattern("rotary.cosines", shape, Pattern::Cosines { head_width, theta });
+        let sines = graph.pattern("rotary.sines", shape, Pattern::Sines { head_width, theta });
+
+        let swapped = swap_halves(graph, &format!("{name}.swapped"), input, head_width)?;
+        let sine_part = graph.like(&format!("{name}.across"), input);
+        let product = Sum::product(swapped.each(), sines.each());
+        graph.write(sine_part, if turn == Turn::Backwards { product.negated() } else { product }).add()?;
+        graph.write(out, Sum::product(input.each(), cosines.each())).plus(sine_part.each()).add()
     }
-
-    fn backward(&self, graph: &mut Builder) {
-        let dx = graph.gradient(&graph[self.input].name.clone(), graph.shape(self.input));
-        turn(graph, graph.gradient_of(self.output), dx, true);
-        graph.pass_gradient(self.input, dx);
-    }
-}
-
-fn turn(graph: &mut Builder, input: TensorId, output: TensorId, is_backward: bool) {
-    let (model, name) = (&graph.config.model, graph[output].name.clone());
-    let (head_width, theta) = (model.head_width(), model.rope_theta);
-    let shape = (graph.tokens(), Span::fixed(model.width));
-    let cosines = graph.pattern("rotary.cosines", shape, Pattern::Cosines { head_width, theta });
-    let sines = graph.pattern("rotary.sines", shape, Pattern::Sines { head_width, theta });
-
-    let swapped = swap_halves(graph, &format!("{name}.swapped"), input);
-    let across = graph.like(&format!("{name}.across"), input);
-    graph.write(across, Sum { negate: is_backward, ..Sum::product(swapped.each(), sines.each()) });
-    graph.write(output, Sum::product(input.each(), cosines.each())).plus(across.each());
 }

@@ -166,7 +166,7 @@ fn check_records(graph: &Graph, program: &Program, trained: &Tensors) -> Result<
 
 /// The loss of an element that is zero, and what each unit adds.
 fn loss_scale(graph: &Graph) -> (f64, f64) {
-    let nats = |units| Graph::loss_in_nats(graph[graph.loss].value(units));
+    let nats = |units| graph.loss_in_nats(graph[graph.loss].value(units));
     let offset = nats(0);
     (offset, nats(1) - offset)
 }

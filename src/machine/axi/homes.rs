@@ -13,7 +13,7 @@ use crate::{
 /// The map, and the lines of its first plane.
 pub fn allocate(tiles: &Tiles, lowering: &Lowering) -> (MemoryMap, usize) {
     let (graph, chip) = (lowering.graph, lowering.chip);
-    let slots = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph[graph.logits].rows, chip.side);
+    let slots = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph.positions, chip.side);
     let footprint = |id: TensorId| match graph[id].role {
         Role::Input(_) => slots,
         _ => Footprint::new(graph[id].rows, graph[id].columns, chip.side),

@@ -127,9 +127,7 @@ pub fn schedule(tiles: &Tiles, wishes: &[Wish], lowering: &Lowering) -> Option<S
             region.iter().for_each(|region| reads[region.tensor.0].push((index, port)));
         }
         let own = match &tile.work {
-            Work::Node { plan: (_, loops), .. } => {
-                loops.issue_cycles(lowering.chip, graph[graph.logits].rows.end)
-            }
+            Work::Node { plan: (_, loops), .. } => loops.issue_cycles(lowering.chip, graph.positions.end),
             _ => 1,
         };
         cycles.push(
@@ -145,9 +143,9 @@ pub fn schedule(tiles: &Tiles, wishes: &[Wish], lowering: &Lowering) -> Option<S
         cache.serve(index)?;
         match (tile.section, all.get(index + 1).map(|next| next.section)) {
             (section, Some(next)) if section == next => {}
-            // The host may stop here, and read the logits.
+            // The host may stop here, and read the outputs.
             (Section::Forward, _) => {
-                cache.flush(index + 1, |window| window.site.region.tensor == graph.logits)
+                cache.flush(index + 1, |window| graph.is_output(window.site.region.tensor))
             }
             // What follows may be reached from elsewhere too, and so starts with nothing.
             _ => {
@@ -173,7 +171,7 @@ fn needs(tile: &Tile, lowering: &Lowering) -> [Option<Region>; 4] {
     let slot = || Region {
         tensor: slot_tensor(lowering),
         rows: 0..SLOT_LINES,
-        panels: 0..graph[graph.logits].rows.end.div_ceil(side),
+        panels: 0..graph.positions.end.div_ceil(side),
     };
     let region = |operand: crate::graph::Operand, node| match graph[operand.tensor].role {
         Role::Input(_) => slot(),
@@ -256,7 +254,7 @@ impl Cache<'_> {
 
     fn is_permanent(&self, id: TensorId) -> bool {
         let graph = self.lowering.graph;
-        !matches!(graph[id].role, Role::Temporary | Role::Scores) || [graph.logits, graph.loss].contains(&id)
+        !matches!(graph[id].role, Role::Temporary | Role::Scores) || graph.is_output(id) || id == graph.loss
     }
 
     fn must_be_stored(&self, window: &Window) -> bool {

@@ -8,7 +8,7 @@ use crate::{
     compiler::too_fine,
     config::{Class, Config, Hardware},
     engine::{ELASTIC_BITS, Usage, frozen_format},
-    graph::{Graph, Role, Tensor},
+    graph::{Graph, Purpose, Role, Tensor},
     machine,
     numerics::Format,
 };
@@ -46,12 +46,12 @@ fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i3
     let class = tensor.keyed_class();
     let (given_up, least) = match class {
         // The few logits of a long row that matter must not all count as rare.
-        Class::Activations if tensor.name == "logits" && tensor.columns.end > LONG_ROW => {
+        Class::Activations if tensor.purpose == Purpose::Logits && tensor.columns.end > LONG_ROW => {
             (RARE * SHORT_ROW / tensor.columns.end as f64, -1)
         }
         Class::MasterWeights | Class::Weights | Class::Activations => (RARE, -1),
         // A row of this holds the whole weight of its target.
-        Class::Gradients if tensor.name == "gradient.logits" => (0.0, 2),
+        Class::Gradients if tensor.purpose == Purpose::Logits => (0.0, 2),
         Class::Gradients => (RARE, -Format::MAX_OVERHANG),
         Class::WeightGradients | Class::Momentum | Class::Variance => (0.0, -Format::MAX_OVERHANG),
     };
@@ -60,7 +60,7 @@ fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i3
     let level = if bits < ELASTIC_BITS && sampled > 0.0 { sampled.min(usage.peak) } else { usage.peak };
     // A softmax's input keeps the top quarter of its range free: attention pulls back what lies there.
     let feeds_softmax =
-        class == Class::Activations && (tensor.role == Role::Scores || tensor.name == "logits");
+        class == Class::Activations && (tensor.role == Role::Scores || tensor.purpose == Purpose::Logits);
     let level = if feeds_softmax { level * (4.0 / 3.0) } else { level };
     let spare = match bits {
         ..10 => 0,
@@ -69,7 +69,7 @@ fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i3
         21.. if class == Class::Activations && is_whole => 3,
         _ if is_whole => 1,
         // An adapter starts from zero, and its gradients grow with it.
-        _ if tensor.name.contains(".lora_") => {
+        _ if tensor.purpose == Purpose::Adapter => {
             if class == Class::Variance {
                 10
             } else {

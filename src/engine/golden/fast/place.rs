@@ -113,7 +113,7 @@ impl TensorLayout {
                 is_kept[operand.tensor.0] |= operand.row != Some(Axis::Row);
             }
         }
-        [graph.logits, graph.loss].iter().for_each(|id| is_kept[id.0] = true);
+        graph.outputs.values().chain([&graph.loss]).for_each(|id| is_kept[id.0] = true);
         let is_temporary =
             |id: TensorId| matches!(graph[id].role, Role::Temporary | Role::Scores) && !is_kept[id.0];
         let mut last_use = vec![0; graph.tensors.len()];

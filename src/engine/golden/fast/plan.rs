@@ -166,7 +166,7 @@ impl NodePlan {
             salt: noise::salt(&node.name),
             keeps_peak: is_partial && (lines.start > 0 || tensor.role != Role::Temporary),
         };
-        Self { small_plans: SmallPlan::all(&plan, graph[graph.logits].rows.end, sizes), ..plan }
+        Self { small_plans: SmallPlan::all(&plan, graph.positions.end, sizes), ..plan }
     }
 
     #[inline]

@@ -165,6 +165,6 @@ impl StepPlan {
         self.run(&replica.backward, runner, pass, true);
         let value =
             |position| self.graph[loss].value(replica.places[loss.0].get(&self.memory.vectors, 0, position));
-        runner.workspace.loss = pass::summed_loss(example, value);
+        runner.workspace.loss = pass::summed_loss(&self.graph, example, value);
     }
 }

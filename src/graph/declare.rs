@@ -1,0 +1,146 @@
+//! Adds tensors to a graph, and chooses their formats.
+//!
+//! A *keyed* tensor has the format of its class, unless the arithmetic gives one for its name or its kind.
+//! A *derived* tensor has a format that its op works out from other formats.
+
+use anyhow::Result;
+
+use super::{Builder, Class, Operand, Pattern, Purpose, Role, Shape, Span, Tensor, TensorId, class::kind_of};
+use crate::{
+    error::refuse,
+    numerics::{Format, MIN_OPERAND_BITS},
+};
+
+/// The shape of a single number.
+pub(super) const SCALAR: Shape = (Span::ONE, Span::ONE);
+
+/// The format of exact zeros and ones. It has no fraction bits, so a product with it widens no sum.
+pub(super) const WHOLE_NUMBERS: Format = Format::q(MIN_OPERAND_BITS as i32, 0);
+
+impl Builder {
+    /// A keyed tensor of the forward pass.
+    pub fn activation(&mut self, name: &str, shape: Shape) -> Result<TensorId> {
+        self.keyed(name, shape, Class::Activations)
+    }
+
+    /// A keyed tensor of the backward pass. Its name is `name` with `gradient.` in front.
+    pub fn gradient(&mut self, name: &str, shape: Shape) -> Result<TensorId> {
+        self.keyed(&format!("gradient.{name}"), shape, Class::Gradients)
+    }
+
+    pub(super) fn keyed(&mut self, name: &str, shape: Shape, class: Class) -> Result<TensorId> {
+        let kind = kind_of(name);
+        let formats = &self.arithmetic.tensor_formats;
+        let mut format = self.arithmetic.format(class);
+        if let Some((key, &given)) = formats.get_key_value(name).or(formats.get_key_value(&kind)) {
+            if given.bits > format.bits {
+                refuse!(
+                    "numerics.tensors gives {key:?} {} bits, but numerics.{class} has {}: \
+                     move its binary point and keep its width, or widen numerics.{class}",
+                    given.bits,
+                    format.bits
+                );
+            }
+            format = given;
+        }
+        let id = self.derived(name, shape, format, class);
+        self.tensors[id.0].kind = Some(kind);
+        Ok(id)
+    }
+
+    /// A derived tensor. `class` chooses its rounding, and is what a message about its format names.
+    pub fn derived(&mut self, name: &str, shape: Shape, format: Format, class: Class) -> TensorId {
+        let (rows, columns) = shape;
+        self.tensors.push(Tensor {
+            name: name.to_owned(),
+            rows,
+            columns,
+            format,
+            role: if rows.per_token && columns.per_token { Role::Scores } else { Role::Temporary },
+            purpose: Purpose::General,
+            kind: None,
+            class,
+            zero: 0.0,
+        });
+        TensorId(self.tensors.len() - 1)
+    }
+
+    /// A derived tensor with the shape, the format and the class of `other`.
+    pub fn like(&mut self, name: &str, other: TensorId) -> TensorId {
+        self.derived(name, self.shape(other), self[other].format, self[other].class)
+    }
+
+    /// The format of a base-2 logarithm, which is called the log format.
+    pub fn log_format(&self) -> Format {
+        self.tables.log_format()
+    }
+
+    /// A derived tensor of base-2 logarithms.
+    pub fn logarithms(&mut self, name: &str, shape: Shape) -> TensorId {
+        self.derived(name, shape, self.log_format(), Class::Activations)
+    }
+
+    /// A derived tensor of values from 0 to 1. A value of exactly 1 saturates, by one unit.
+    pub fn fractions(&mut self, name: &str, shape: Shape, bits: u32) -> TensorId {
+        self.derived(name, shape, Format::q(1, bits as i32 - 1), Class::Activations)
+    }
+
+    /// A derived vector with an element for each row of `matrix`, such as the row's mean. It has
+    /// `extra_integer_bits` more than `matrix`. It is a word wide, so it may be added but not multiplied.
+    pub fn row_statistic(&mut self, name: &str, matrix: TensorId, extra_integer_bits: i32) -> TensorId {
+        let Tensor { rows, format, class, .. } = self[matrix];
+        let integer = format.integer() + extra_integer_bits;
+        let format = Format::q(integer, self.arithmetic.word_bits as i32 - integer);
+        self.derived(name, (Span::ONE, rows), format, class)
+    }
+
+    /// Says what a tensor is for. Its gradient gets the same purpose.
+    pub fn set_purpose(&mut self, tensor: TensorId, purpose: Purpose) {
+        self.tensors[tensor.0].purpose = purpose;
+    }
+
+    /// A constant, as precise as an operand can hold it.
+    pub fn constant(&mut self, value: f64) -> Operand {
+        let magnitude = if value == 0.0 { 1.0 } else { value.abs() };
+        self.constant_in(value, Format::holding(magnitude, self.arithmetic.operand_bits))
+    }
+
+    /// A constant in the log format.
+    pub fn log_constant(&mut self, value: f64) -> Operand {
+        self.constant_in(value, self.log_format())
+    }
+
+    pub fn constant_in(&mut self, value: f64, format: Format) -> Operand {
+        self.shared(&format!("constant({value:.5})"), SCALAR, format, Role::Constant(value)).scalar()
+    }
+
+    /// A constant matrix of at least this shape.
+    pub fn pattern(&mut self, name: &str, shape: Shape, pattern: Pattern) -> TensorId {
+        let format = match pattern {
+            Pattern::Swap { .. } | Pattern::Repeat { .. } => WHOLE_NUMBERS,
+            Pattern::Cosines { .. } | Pattern::Sines { .. } => {
+                Format::holding(1.0, self.arithmetic.operand_bits)
+            }
+        };
+        self.shared(name, shape, format, Role::Pattern(pattern))
+    }
+
+    /// The tensor with this role and format, which is added unless the graph has it already. An element of
+    /// such a tensor does not depend on the tensor's shape, so a larger tensor serves too.
+    pub(super) fn shared(&mut self, name: &str, shape: Shape, format: Format, role: Role) -> TensorId {
+        let (rows, columns) = shape;
+        let serves = |tensor: &Tensor| {
+            tensor.role == role
+                && tensor.format == format
+                && tensor.rows.contains(rows)
+                && tensor.columns.contains(columns)
+        };
+        if let Some(&existing) = self.shared_tensors.iter().find(|&&id| serves(&self[id])) {
+            return existing;
+        }
+        let id = self.derived(name, shape, format, Class::Activations);
+        self.tensors[id.0].role = role;
+        self.shared_tensors.push(id);
+        id
+    }
+}

@@ -1,0 +1,99 @@
+//! Describes a node piece by piece, and adds it to the graph once it is validated.
+
+use anyhow::Result;
+
+use super::{
+    Addend, Axis, Builder, Causal, Finish, Masking, Node, Operand, Span, Sum, TensorId, validate::validate,
+};
+use crate::numerics::Rounding;
+
+/// A node that is not yet part of the graph.
+#[must_use = "the node is not in the graph until `add` is called"]
+pub struct Draft<'a> {
+    graph: &'a mut Builder,
+    node: Node,
+}
+
+impl Builder {
+    /// Starts a node that writes `sum` to all of `out`. The node is named after `out`, and rounds as that
+    /// class of tensor does. With no sum and no addend, it writes zeros.
+    pub fn write(&mut self, out: TensorId, sum: impl Into<Option<Sum>>) -> Draft<'_> {
+        let tensor = &self[out];
+        let node = Node {
+            name: tensor.name.clone(),
+            out,
+            rows: tensor.rows,
+            columns: tensor.columns,
+            causal: None,
+            sum: sum.into(),
+            addend: None,
+            rounding: self.arithmetic.rounding(tensor.class),
+            finish: Finish::Plain,
+            quiet: false,
+        };
+        Draft { graph: self, node }
+    }
+}
+
+impl Draft<'_> {
+    /// Adds `addend` to the sum, if there is an addend.
+    pub fn plus(self, addend: impl Into<Option<Operand>>) -> Self {
+        self.with_addend(addend.into().map(Addend::Add))
+    }
+
+    pub fn with_addend(mut self, addend: Option<Addend>) -> Self {
+        self.node.addend = addend;
+        self
+    }
+
+    /// Writes only these rows of the result.
+    pub fn only_rows(mut self, rows: Span) -> Self {
+        self.node.rows = rows;
+        self
+    }
+
+    /// Writes only these columns of the result.
+    pub fn only_columns(mut self, columns: Span) -> Self {
+        self.node.columns = columns;
+        self
+    }
+
+    /// With causal masking, skips the points where the `key` loop is beyond the `query` loop.
+    pub fn masked(mut self, masking: Masking, key: Axis, query: Axis) -> Self {
+        self.node.causal = (masking == Masking::Causal).then_some(Causal { key, query });
+        self
+    }
+
+    pub fn rounded(mut self, rounding: Rounding) -> Self {
+        self.node.rounding = rounding;
+        self
+    }
+
+    pub fn finished(mut self, finish: Finish) -> Self {
+        self.node.finish = finish;
+        // A logarithm reads the total with its guard bits, so a rounding offset would only add an error.
+        if matches!(finish, Finish::Log { .. }) { self.rounded(Rounding::Floor) } else { self }
+    }
+
+    /// Leaves the node's saturations out of the count, because the op expects them.
+    pub fn quiet(mut self) -> Self {
+        self.node.quiet = true;
+        self
+    }
+
+    /// Appends `suffix` to the node's name, to tell apart several nodes that write one tensor.
+    pub fn part(mut self, suffix: &str) -> Self {
+        self.node.name = format!("{}.{suffix}", self.node.name);
+        self
+    }
+
+    /// Validates the node, and appends it to the graph.
+    pub fn add(self) -> Result<()> {
+        let Self { graph, node } = self;
+        validate(graph, &node)?;
+        graph.history.record(&node);
+        graph.gradients.trace(&node);
+        graph.nodes.push(node);
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Declares what a graph reads from each example, and under which names.
+//!
+//! An input gets its tensor when an op first reads it, so a host never fills an input that no node needs.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::{Arithmetic, Builder, Input, Role, Span, TensorId};
+use crate::{
+    error::refuse,
+    numerics::{Format, Tables},
+};
+
+/// The declared input of one token at each position. Each token is less than `count`.
+#[derive(Clone, Copy, Debug)]
+pub struct Tokens {
+    pub(super) count: usize,
+}
+
+/// The declared input of one target for each of `rows`. Each target is less than `count`.
+#[derive(Clone, Copy, Debug)]
+pub struct Targets {
+    pub(super) count: usize,
+    pub(super) rows: Span,
+}
+
+pub(super) struct Inputs {
+    declared: HashMap<Input, Declaration>,
+    /// The largest `count` of the tokens and the targets.
+    pub id_count: usize,
+}
+
+/// The vector that holds an input.
+#[derive(Clone)]
+struct Declaration {
+    name: String,
+    length: Span,
+    format: Format,
+}
+
+impl Inputs {
+    /// Declares the step's rates, which every optimizer may read.
+    pub fn with_rates(arithmetic: &Arithmetic, tables: &Tables) -> Self {
+        let rates = [
+            (Input::Rate, "rate", Span::ONE, Format::holding(1.0, arithmetic.operand_bits)),
+            (Input::Decay, "decay", Span::ONE, tables.log_format()),
+            (Input::Share, "share", Span::fixed(2), tables.log_format()),
+        ];
+        let declared = rates
+            .map(|(input, name, length, format)| (input, Declaration { name: name.into(), length, format }));
+        Self { declared: declared.into(), id_count: 0 }
+    }
+}
+
+impl Builder {
+    /// Declares an example's tokens, from a vocabulary of `count`.
+    pub fn token_input(&mut self, name: &str, count: usize) -> Result<Tokens> {
+        self.declare_ids(Input::Tokens, name, self.positions(), count)?;
+        Ok(Tokens { count })
+    }
+
+    /// Declares an example's targets, from `count` classes.
+    ///
+    /// `rows` is [`Builder::positions`] for a target at each position. It is [`Span::ONE`] for one target for
+    /// the whole example, which the example gives at its first position.
+    pub fn target_input(&mut self, name: &str, count: usize, rows: Span) -> Result<Targets> {
+        if rows != self.positions() && rows != Span::ONE {
+            refuse!("the input {name} has the rows {rows}: give a target for each position, or only one");
+        }
+        self.declare_ids(Input::Targets, name, rows, count)?;
+        let weight_format = Format::holding(1.0, self.arithmetic.operand_bits);
+        self.declare(Input::TargetWeights, "target_weights", rows, weight_format)?;
+        Ok(Targets { count, rows })
+    }
+
+    /// The vector that holds a declared input.
+    pub fn input(&mut self, input: Input) -> Result<TensorId> {
+        let Some(Declaration { name, length, format }) = self.inputs.declared.get(&input).cloned() else {
+            refuse!("an op reads the input {input:?}, which was not declared: declare it first");
+        };
+        Ok(self.shared(&name, (Span::ONE, length), format, Role::Input(input)))
+    }
+
+    fn declare_ids(&mut self, input: Input, name: &str, length: Span, count: usize) -> Result<()> {
+        let Arithmetic { operand_bits, word_bits, .. } = self.arithmetic;
+        let bits = if self.arithmetic.needs_wide_ids(count) { word_bits } else { operand_bits };
+        self.inputs.id_count = self.inputs.id_count.max(count);
+        self.declare(input, name, length, Format { bits, fraction: 0 })
+    }
+
+    fn declare(&mut self, input: Input, name: &str, length: Span, format: Format) -> Result<()> {
+        let declaration = Declaration { name: name.into(), length, format };
+        if let Some(earlier) = self.inputs.declared.insert(input, declaration) {
+            refuse!("the inputs {} and {name} are both an example's {input:?}: declare one", earlier.name);
+        }
+        Ok(())
+    }
+}

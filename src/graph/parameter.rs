@@ -1,0 +1,37 @@
+//! The description of a parameter, from which a builder makes its tensors.
+
+/// A matrix or a vector of a model's weights.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parameter {
+    /// The name in a checkpoint, which is also the name in the reference model's `state_dict`.
+    pub name: String,
+    /// `[rows, columns]` for a matrix, and `[length]` for a bias or a gain. As in PyTorch, the matrix of a
+    /// linear layer is `[outputs, inputs]`.
+    pub shape: Vec<usize>,
+    pub init: Init,
+    /// A frozen parameter keeps its first values, and gets no gradient.
+    pub is_frozen: bool,
+}
+
+/// How a parameter's first values are drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Init {
+    /// From a normal distribution around zero. The run chooses the standard deviation.
+    Normal,
+    /// Uniformly, between minus this bound and this bound.
+    Uniform(f64),
+    Ones,
+    Zeros,
+}
+
+impl Parameter {
+    /// A parameter that learns.
+    pub fn new(name: impl Into<String>, shape: &[usize], init: Init) -> Self {
+        Self { name: name.into(), shape: shape.into(), init, is_frozen: false }
+    }
+
+    /// The number of its values.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+}

@@ -1,0 +1,199 @@
+//! The rules that a node must obey to be added to a graph.
+//!
+//! Neither the engines nor a chip check a node as they run it. One that broke a rule here would read another
+//! tensor's memory, or give different bits on different engines.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::{Addend, Axis, Builder, Finish, Input, Node, Operand, Role, Span, Sum, TensorId, Term};
+use crate::{error::refuse, numerics::Format};
+
+/// What the rules need to know of the parameters and the nodes that were added earlier.
+#[derive(Default)]
+pub(super) struct History {
+    pub parameter_names: HashSet<String>,
+    node_names: HashSet<String>,
+    written: HashSet<TensorId>,
+}
+
+impl History {
+    pub fn record(&mut self, node: &Node) {
+        self.node_names.insert(node.name.clone());
+        self.written.insert(node.out);
+    }
+
+    pub fn has_node(&self, name: &str) -> bool {
+        self.node_names.contains(name)
+    }
+
+    pub fn has_written(&self, tensor: TensorId) -> bool {
+        self.written.contains(&tensor)
+    }
+}
+
+/// The error completes a sentence that starts with the node's name.
+type Checked = Result<(), String>;
+
+pub(super) fn validate(graph: &Builder, node: &Node) -> Result<()> {
+    let rules = [check_name, check_loops, check_result, check_reads, check_formats];
+    if let Err(fault) = rules.iter().try_for_each(|rule| rule(graph, node)) {
+        refuse!("the node {} {fault}", node.name);
+    }
+    Ok(())
+}
+
+/// Two nodes of one name would get the same rounding noise, and `diff` could not tell them apart.
+fn check_name(graph: &Builder, node: &Node) -> Checked {
+    if graph.history.has_node(&node.name) {
+        return Err("has the name of an earlier node: rename its tensor, or add a suffix with `part`".into());
+    }
+    Ok(())
+}
+
+fn check_loops(graph: &Builder, node: &Node) -> Checked {
+    for axis in [Axis::Row, Axis::Column, Axis::Depth] {
+        let span = node.span(axis);
+        if span.start >= span.end {
+            return Err(format!("has an empty {axis} loop, {span}"));
+        }
+        if span.per_token && !graph.positions().contains(span) {
+            return Err(format!("has the {axis} loop {span}, and the context is {}", graph.positions().end));
+        }
+    }
+    if let Some(causal) = node.causal {
+        let are_positions = node.span(causal.key).per_token && node.span(causal.query).per_token;
+        if causal.key == causal.query || !are_positions {
+            return Err("has a causal mask, which needs two different loops over positions".into());
+        }
+    }
+    Ok(())
+}
+
+fn check_result(graph: &Builder, node: &Node) -> Checked {
+    let out = &graph[node.out];
+    if matches!(out.role, Role::Input(_) | Role::Constant(_) | Role::Pattern(_) | Role::Frozen) {
+        return Err(format!("writes {}, which only the host may write", out.name));
+    }
+    check_bounds(graph, node, node.out.each())
+}
+
+fn check_reads(graph: &Builder, node: &Node) -> Checked {
+    for operand in node.operands() {
+        check_bounds(graph, node, operand)?;
+        let tensor = &graph[operand.tensor];
+        let is_temporary = matches!(tensor.role, Role::Temporary | Role::Scores);
+        if is_temporary && !graph.history.has_written(operand.tensor) {
+            return Err(format!("reads {}, which no earlier node has written", tensor.name));
+        }
+        if operand.tensor == node.out && operand != node.out.each() {
+            return Err(format!(
+                "reads other elements of {} while it writes them: write to a new tensor",
+                tensor.name
+            ));
+        }
+    }
+    if node.addend.map(Addend::operand).is_some_and(|addend| addend.follows(Axis::Depth)) {
+        return Err("has an addend that follows the depth loop, but is added only once, after the sum".into());
+    }
+    for factor in node.sum.iter().flat_map(|sum| [sum.a.tensor, sum.b.tensor]) {
+        if matches!(graph[factor].role, Role::Parameter(_)) && graph.history.has_written(factor) {
+            return Err(format!(
+                "reads {} after plain SGD has updated it, since two ops share that weight: use momentum, or \
+                 a batch of more than 1",
+                graph[factor].name
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Every element that the loops make an operand reach must lie inside its tensor.
+fn check_bounds(graph: &Builder, node: &Node, operand: Operand) -> Checked {
+    let tensor = &graph[operand.tensor];
+    for (side, size, axis) in
+        [("rows", tensor.rows, operand.row), ("columns", tensor.columns, operand.column)]
+    {
+        match axis {
+            Some(axis) if !size.contains(node.span(axis)) => {
+                let span = node.span(axis);
+                return Err(format!(
+                    "runs its {axis} loop over {span}, but the {side} of {} are {size}",
+                    tensor.name
+                ));
+            }
+            None if size != Span::ONE => {
+                return Err(format!("gives no loop for the {side} of {}, which are {size}", tensor.name));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn check_formats(graph: &Builder, node: &Node) -> Checked {
+    let word_bits = graph.arithmetic.word_bits;
+    for tensor in node.tensors().map(|id| &graph[id]) {
+        if !(Format::MIN_BITS..=word_bits).contains(&tensor.format.bits) {
+            return Err(format!(
+                "uses {} in {}, but a tensor has from {} to {word_bits} bits",
+                tensor.name,
+                tensor.format,
+                Format::MIN_BITS
+            ));
+        }
+    }
+    if matches!(node.finish, Finish::Log { .. }) {
+        check_logarithms(graph, node.out)?;
+    }
+    let Some(sum) = node.sum else { return Ok(()) };
+    match sum.term {
+        Term::Scale => check_logarithms(graph, sum.b.tensor)?,
+        Term::Exp => {
+            check_logarithms(graph, sum.a.tensor)?;
+            check_logarithms(graph, sum.b.tensor)?;
+        }
+        Term::OneHot(_) => {
+            let ids = &graph[sum.a.tensor];
+            if !matches!(ids.role, Role::Input(Input::Tokens | Input::Targets)) {
+                return Err(format!(
+                    "takes ids from {}, which is neither the tokens nor the targets",
+                    ids.name
+                ));
+            }
+        }
+        Term::Product | Term::Max | Term::Gelu | Term::GeluSlope => {}
+    }
+    check_factor_widths(graph, sum)
+}
+
+fn check_logarithms(graph: &Builder, id: TensorId) -> Checked {
+    let tensor = &graph[id];
+    if tensor.format != graph.log_format() {
+        return Err(format!(
+            "needs {} in the log format, {}, and not in {}: declare it with `logarithms` or `log_constant`",
+            tensor.name,
+            graph.log_format(),
+            tensor.format
+        ));
+    }
+    Ok(())
+}
+
+/// A chip has wider multipliers only for the optimizer, and wider comparisons only for ids.
+fn check_factor_widths(graph: &Builder, sum: Sum) -> Checked {
+    let factors = [&graph[sum.a.tensor], &graph[sum.b.tensor]];
+    if factors.iter().any(|factor| factor.class.belongs_to_optimizer()) {
+        return Ok(());
+    }
+    let operand_bits = graph.arithmetic.operand_bits;
+    let multiplied = if matches!(sum.term, Term::OneHot(_)) { &factors[1..] } else { &factors[..] };
+    match multiplied.iter().find(|factor| factor.format.bits > operand_bits) {
+        Some(wide) => Err(format!(
+            "multiplies {}, which has {} bits, but an operand has {operand_bits}: narrow it, or make it the addend",
+            wide.name, wide.format.bits
+        )),
+        None => Ok(()),
+    }
+}

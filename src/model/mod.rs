@@ -1,0 +1,28 @@
+//! From a config to its graph, and to the rates of each step.
+//!
+//! `graph/` knows no config, so this folder is where a config's keys become calls to the graph's builder.
+
+mod check;
+mod rates;
+mod settings;
+mod transformer;
+
+use anyhow::Result;
+
+pub use settings::builder;
+
+use crate::{config::Config, error::refuse, graph::Graph};
+
+impl Graph {
+    /// The training step of a config's transformer. `model.vocab` must have been filled in.
+    pub fn new(config: &Config) -> Result<Self> {
+        let Some(vocab) = config.model.vocab else {
+            refuse!("the size of the vocabulary is not known: give --data, or set model.vocab");
+        };
+        config.check_names()?;
+        check::check_rate(&config.train)?;
+        let graph = transformer::build(config, vocab)?;
+        check::check_tensor_keys(&config.numerics, &graph)?;
+        Ok(graph)
+    }
+}

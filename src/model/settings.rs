@@ -1,0 +1,41 @@
+//! Turns the `[numerics]` and `[train]` tables into the settings of a graph's builder.
+
+use anyhow::Result;
+
+use crate::{
+    config::{Numerics, Optimizer, Reduction, Train},
+    graph::{Arithmetic, Builder, Class, GradientTotal, Training, UpdateRule},
+};
+
+/// An empty builder for any model that is trained with these two tables.
+pub fn builder(context: usize, numerics: &Numerics, train: &Train) -> Result<Builder> {
+    let classes = Class::KEYED.into_iter().chain([Class::MasterWeights]);
+    let arithmetic = Arithmetic {
+        class_formats: classes.map(|class| (class, numerics.format(class))).collect(),
+        tensor_formats: numerics.tensors.clone(),
+        operand_bits: numerics.operand_bits(),
+        word_bits: numerics.word_bits(train.optimizer != Optimizer::Sgd),
+        update_rounding: numerics.update_rounding,
+        gradient_rounding: numerics.gradient_rounding,
+    };
+    Builder::new(context, arithmetic, Training::from(train))
+}
+
+impl From<&Train> for Training {
+    fn from(train: &Train) -> Self {
+        Self {
+            rule: match train.optimizer {
+                Optimizer::Sgd => UpdateRule::Sgd,
+                Optimizer::Momentum => UpdateRule::Momentum { beta: train.momentum },
+                Optimizer::Adam => UpdateRule::Adam { beta1: train.beta1, beta2: train.beta2 },
+            },
+            batch: train.batch,
+            gradient_total: match train.reduction {
+                Reduction::Sum => GradientTotal::Sum,
+                Reduction::Mean => GradientTotal::Mean,
+            },
+            clip: train.clip,
+            peak_decay: (train.weight_decay > 0.0).then(|| train.learning_rate * train.weight_decay),
+        }
+    }
+}
