@@ -77,7 +77,7 @@ impl Design {
 
     /// The config's tiles, unless the chip is not one for Tiny Tapeout.
     pub fn tiles(&self) -> Option<Tiles> {
-        self.tiles.filter(|_| self.chip.options.link == Link::Spi)
+        self.tiles.filter(|_| self.chip.link() == Link::Spi)
     }
 
     pub fn require_tiles(&self) -> Result<Tiles> {
@@ -87,7 +87,7 @@ impl Design {
                  from the preset tinytapeout or tinytapeout-ihp, or set hardware.memory = \"{}\" and \
                  hardware.multipliers = 4",
                 self.ram_bits(),
-                machine::with_link(Link::Spi, self.chip.process)
+                machine::memory_for_tiny_tapeout(self.chip.process())
             );
         };
         Ok(tiles)

@@ -42,7 +42,7 @@ impl<'a> Netlist<'a> {
         let cells = &self.design.process.cells;
         let probe = Probe::new(&netlist_cells(cells, self.text));
         // The cycles between samples are primes, so that no loop of the chip keeps step with them.
-        let probed = match self.design.chip.options.link {
+        let probed = match self.design.chip.link() {
             Link::Spi => probe.attach(self.text, "uo_out[0]", 251, &samples),
             Link::Wishbone => probe.attach(self.text, "busy", 7, &samples),
         };

@@ -4,13 +4,13 @@ use super::indices::index_name;
 use crate::{
     hdl::{Module, Signal, Type, concat, snake_case, unsigned},
     isa::{
-        AddendMode, Capture, Chip, Encoding, Field, Finish, Half, Loop, Opcode, Pairing, Port, RoundingMode,
+        AddendMode, Capture, Core, Encoding, Field, Finish, Half, Loop, Opcode, Pairing, Port, RoundingMode,
         Term, Transfer,
     },
 };
 
-pub fn instruction_type(chip: &Chip) -> Type {
-    unsigned(Encoding::new(chip).bits())
+pub fn instruction_type(chip: &Core) -> Type {
+    unsigned(chip.encoding().bits())
 }
 
 /// An enum whose variants a field holds. Each is a `localparam`, such as `LOOP_ROW`.
@@ -58,12 +58,12 @@ pub struct Fields<'m> {
 
 impl<'m> Fields<'m> {
     /// The fields of `word`, with `prefix` before their names.
-    pub fn new(chip: &Chip, word: Signal<'m>, prefix: &str) -> Self {
-        Self { word, encoding: Encoding::new(chip), prefix: prefix.into(), delays: Vec::new() }
+    pub fn new(chip: &Core, word: Signal<'m>, prefix: &str) -> Self {
+        Self { word, encoding: chip.encoding().clone(), prefix: prefix.into(), delays: Vec::new() }
     }
 
     /// The fields of a new input port, `instruction`.
-    pub fn input(m: &'m Module, chip: &Chip) -> Self {
+    pub fn input(m: &'m Module, chip: &Core) -> Self {
         Self::new(chip, m.input("instruction", instruction_type(chip)), "")
     }
 

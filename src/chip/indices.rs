@@ -3,10 +3,10 @@
 use super::fields::{Code, Fields};
 use crate::{
     hdl::{Signal, Type, bundle, unsigned},
-    isa::{Chip, Field, Loop, Port, SLOT_LINES},
+    isa::{Core, Field, Loop, Port, SLOT_LINES},
 };
 
-pub fn index_type(chip: &Chip) -> Type {
+pub fn index_type(chip: &Core) -> Type {
     unsigned(chip.index_bits())
 }
 
@@ -20,7 +20,7 @@ pub fn index_name(axis: Loop) -> &'static str {
 
 bundle! {
     /// The indices of the array's first row and first lane.
-    Indices(chip: &Chip) {
+    Indices(chip: &Core) {
         row: index_type(chip),
         lane: index_type(chip),
         depth: index_type(chip),
@@ -70,7 +70,7 @@ impl<'m> OperandFields<'m> {
     }
 
     /// An element's line, and its column within the line. The wires' names start with `name`.
-    pub fn locate(self, chip: &Chip, name: &str, indices: Indices<'m>, slot: Signal<'m>) -> [Signal<'m>; 2] {
+    pub fn locate(self, chip: &Core, name: &str, indices: Indices<'m>, slot: Signal<'m>) -> [Signal<'m>; 2] {
         let (m, line_bits, side_bits) = (slot.module(), chip.line_bits(), chip.side_bits());
         let row = indices.follow(&format!("{name}_matrix_row"), self.row_loop, 0);
         let column = indices.follow(&format!("{name}_matrix_column"), self.column_loop, 0);
@@ -95,7 +95,7 @@ pub struct LaneMasks<'m> {
 
 impl<'m> LaneMasks<'m> {
     /// `lane` is a multiple of the chip's lanes.
-    pub fn new(chip: &Chip, lane: Signal<'m>) -> Self {
+    pub fn new(chip: &Core, lane: Signal<'m>) -> Self {
         Self { lane, lanes: chip.lanes as u32 }
     }
 

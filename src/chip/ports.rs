@@ -4,7 +4,7 @@ use super::indices::index_type;
 use crate::{
     hdl::{BIT, Module, Signal, Type, bits_for, bundle, snake_case, unsigned},
     isa::{
-        Chip,
+        Core,
         host::{ByteRegister, STEP_BITS, WordRegister, status},
     },
     numerics::{MAX_RATE_SHIFT, noise},
@@ -30,16 +30,16 @@ bundle! {
 
 bundle! {
     /// From the sequencer to the host's registers.
-    Progress(chip: &Chip) {
+    Progress(chip: &Core) {
         status: unsigned(3),
         steps: unsigned(STEP_BITS),
-        saturations: unsigned(chip.options.saturation_bits),
+        saturations: unsigned(chip.sequencer.saturation_bits),
     }
 }
 
 bundle! {
     /// From write-back to the sequencer.
-    Feedback(chip: &Chip) {
+    Feedback(chip: &Core) {
         capture_register: unsigned(2),
         captured: KEY,
         saturated: unsigned(bits_for(chip.lanes)),
@@ -48,7 +48,7 @@ bundle! {
 
 bundle! {
     /// A row of results that enters write-back.
-    ResultRow(chip: &Chip) {
+    ResultRow(chip: &Core) {
         valid: BIT,
         /// The lanes that have a result.
         mask: unsigned(chip.lanes as u32),

@@ -7,10 +7,10 @@ use super::{
 };
 use crate::{
     hdl::{BIT, Bundle, Definition, Error, Module, concat, unsigned},
-    isa::{Capture, Chip, Field, Opcode, SlotLine, host::control},
+    isa::{Capture, Core, Field, Opcode, SlotLine, host::control},
 };
 
-pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
+pub fn sequencer(chip: &Core) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_sequencer", chip.name),
         "Steps through the program. It offers each compute instruction until it is accepted, and runs the\n\
@@ -19,7 +19,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     );
     let Control { control_write, control: command, steps_write, steps_data } = Control::inputs(&m, "");
     m.comment("Add `steps_data` to the steps.");
-    let adds_steps = m.input("adds_steps", BIT) & chip.options.refills;
+    let adds_steps = m.input("adds_steps", BIT) & chip.sequencer.adds_steps;
     let fields = Fields::input(&m, chip);
     m.comment("`instruction` is the one at `counter`.");
     let fetched = m.input("fetched", BIT);
@@ -32,7 +32,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
 
     let [running, done, fault] = ["running", "done", "fault"].map(|name| m.register_reset(name, BIT, 0));
     let counter_type = unsigned(chip.counter_bits());
-    let counter = if chip.options.has_aids {
+    let counter = if chip.sequencer.single_steps {
         m.register_reset("counter", counter_type, 0)
     } else {
         m.register("counter", counter_type)
@@ -52,7 +52,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let forward_only = m.delay_when("forward_only", start, wants_forward_only);
 
     let wants_newest = wants_forward_only & command.field("control_newest", control::NEWEST, 1);
-    let newest = match chip.options.keeps_keys {
+    let newest = match chip.sequencer.keeps_keys {
         true => m.output("newest", m.delay_when("newest", start, wants_newest)),
         false => m.constant(BIT, 0),
     };
@@ -78,7 +78,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let is_own_program =
         m.wire("is_own_program", is(Opcode::CheckId) & immediate.resize(16).is("chip_id", chip.id()));
     let may_skip =
-        if chip.options.keeps_keys { m.wire("may_skip", is(Opcode::SkipPrologue)) } else { newest };
+        if chip.sequencer.keeps_keys { m.wire("may_skip", is(Opcode::SkipPrologue)) } else { newest };
     let passes = m.wire(
         "passes",
         is_own_program
@@ -86,7 +86,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
             | (is(Opcode::EndForward) & !forward_only)
             | (is(Opcode::EndExample) & ends_step),
     );
-    let (unfinished, until) = match chip.options.chains_instructions {
+    let (unfinished, until) = match chip.overlaps_instructions {
         true => (active, "operand is read"),
         false => (working, "result is written"),
     };
@@ -101,7 +101,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let moved = (jumps | (current & may_skip & newest))
         .mux(immediate.resize(counter.bits()), goes_on.mux(counter + 1, counter));
     let mut pauses = m.constant(BIT, 0);
-    if chip.options.has_aids {
+    if chip.sequencer.single_steps {
         let single_steps = m.input("single_steps", BIT);
         m.comment("It stays where the chip halted, for the host to see.");
         counter.next((start & (rewinds | !single_steps)).mux(0, moved));
@@ -112,7 +112,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
 
     slot.set_when(jumps, slot + 1);
     slot.set_when(control_write & rewinds & !busy, 0);
-    let steps_left = match chip.options.refills {
+    let steps_left = match chip.sequencer.adds_steps {
         true => steps + adds_steps.mux(steps_data, 0) - step_ends.resize(steps.bits()),
         false => steps - 1,
     };
@@ -124,10 +124,12 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     let mark = captured.field("mark_at", SlotLine::MARK_AT, SlotLine::MARK_BITS);
     let mut breaks =
         m.wire("slot_is_blank", running & captures(Capture::Control) & !mark.is("mark", SlotLine::MARK));
-    if chip.options.transfers {
+    if chip.sequencer.signals_jumps {
         m.output("jumps", jumps);
-        breaks = m.wire("breaks", breaks | m.input("bus_fails", BIT));
         m.output("start", start);
+    }
+    if chip.sequencer.takes_faults {
+        breaks = m.wire("breaks", breaks | m.input("bus_fails", BIT));
     }
     running.set_when(halts | pauses | breaks | (control_write & !starts), 0);
     running.set_when(start, 1);
@@ -136,7 +138,7 @@ pub fn sequencer(chip: &Chip) -> Result<Definition, Error> {
     fault.set_when(control_write, 0);
     fault.set_when(breaks | (halts & !jumps & !is(Opcode::EndForward)), 1);
 
-    let saturations = m.register("saturations", unsigned(chip.options.saturation_bits));
+    let saturations = m.register("saturations", unsigned(chip.sequencer.saturation_bits));
     let count = m
         .wire("count", saturations.resize(saturations.bits() + 1) + saturated.resize(saturations.bits() + 1));
     saturations.next(count.resize(saturations.bits()) | count.msb().repeat(saturations.bits()));

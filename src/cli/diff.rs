@@ -93,7 +93,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         note!("note: --over-link and --return-delay have no effect, since this chip has no PSRAM");
     }
     let dram = Dram { latency: dram_latency, stalls: dram_stalls, ..Dram::default() };
-    if dram != Dram::default() && !job.memory().options().transfers {
+    if dram != Dram::default() && !job.memory().has_bus_master() {
         note!("note: --dram-latency and --dram-stalls have no effect, since this chip has no AXI master");
     }
     if wave.as_ref().is_some_and(|wave| wave.extension().is_some_and(|extension| extension == "fst")) {

@@ -92,7 +92,7 @@ fn print(config: &Config, estimate: &Estimate) {
             }
             say!(
                 "Tiles      none: Tiny Tapeout needs hardware.memory = \"{}\"",
-                machine::with_link(Link::Spi, estimate.process)
+                machine::memory_for_tiny_tapeout(estimate.process)
             );
         }
     }

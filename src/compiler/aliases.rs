@@ -10,10 +10,12 @@ use crate::{
 
 /// Each such weight, with its master.
 pub fn find(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
-    let (top_bits, low_bits) = match chip.options.has_planes {
+    let (top_bits, low_bits) = match chip.machine().has_planes() {
         _ if graph.training.changes_weights_while_read() => return BTreeMap::new(),
         true => (8 * chip.operand_bytes() as u32, 8 * (chip.word_bytes() - chip.operand_bytes()) as u32),
-        false if chip.packs && !chip.options.transfers => (chip.half_bits(), chip.half_bits()),
+        false if chip.machine().packs() && !chip.machine().has_scratchpad() => {
+            (chip.half_bits(), chip.half_bits())
+        }
         false => return BTreeMap::new(),
     };
     let copies = graph.prologue.iter().filter_map(|node| Some((node.out, node.addend?.operand().tensor)));

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     error::refuse,
     graph::{Input, Role, Span, TensorId},
-    isa::{Chip, Half, Placement, SLOT_LINES, SlotLine},
+    isa::{Chip, Half, Placement, SLOT_LINES, SlotLine, line_ranges},
 };
 
 /// How far apart RAMs start while they may still grow.
@@ -85,7 +85,7 @@ impl Sites {
 
     /// Moves RAMs that start [`ROOM`] apart together, and gives their sizes.
     fn close_up(&mut self, chip: &Chip) -> Vec<usize> {
-        let mut sizes = vec![4 * chip.side; chip.rams.len()];
+        let mut sizes = vec![4 * chip.side; chip.rams().len()];
         for span in self.spans() {
             let size = &mut sizes[span.start / ROOM];
             *size = (span.end % ROOM).next_multiple_of(2 * chip.side).max(*size);
@@ -105,9 +105,9 @@ pub fn allocate(
 ) -> Result<MemoryMap> {
     let (graph, chip) = (lowering.graph, lowering.chip);
     let wishes = rams::choose(tasks, lowering);
-    let grows = sizing == Sizing::ToModel && !chip.rams.is_empty();
+    let grows = sizing == Sizing::ToModel;
     let (starts, end) = match grows {
-        true => ((0..chip.rams.len()).map(|ram| ram * ROOM).collect(), usize::MAX),
+        true => ((0..chip.rams().len()).map(|ram| ram * ROOM).collect(), usize::MAX),
         false => (chip.ram_lines().map(|lines| lines.start).collect::<Vec<_>>(), chip.lines),
     };
     let mut sites = find_sites(tasks, lowering, &wishes, &starts, program_lines..end);
@@ -118,10 +118,10 @@ pub fn allocate(
     if sites.queue.footprint.pitch >= 1 << chip.pitch_bits() {
         refuse!("the queue is too long for an instruction to address: lower hardware.queue");
     }
-    let chip = &Chip { rams: if grows { sites.close_up(chip) } else { chip.rams.clone() }, ..chip.clone() };
+    let rams = if grows { sites.close_up(chip) } else { chip.rams().to_vec() };
 
     let narrow_bits = 8 * chip.operand_bytes() as u32;
-    let lines = if grows { chip.rams.iter().sum() } else { sites.highest().next_multiple_of(chip.side) };
+    let lines = if grows { rams.iter().sum() } else { sites.highest().next_multiple_of(chip.side) };
     let (positions, ids) = (graph.positions.end, graph.id_count);
     let wide_lines = [
         (SlotLine::Key, true),
@@ -132,10 +132,10 @@ pub fn allocate(
     ];
     let mut map = MemoryMap {
         homes: vec![Home::default(); graph.tensors.len()],
-        queue: home(sites.queue, chip),
+        queue: home(sites.queue, &rams),
         lines,
         temporary_lines: lines - sites.permanent_lines,
-        rams: chip.rams.clone(),
+        rams: rams.clone(),
         wide_lines: wide_lines
             .into_iter()
             .filter(|&(_, is_wide)| is_wide && chip.has_narrow_planes())
@@ -150,12 +150,12 @@ pub fn allocate(
             }
             (_, None) => continue,
             (_, Some(site)) => {
-                let mut home = home(site, chip);
+                let mut home = home(site, &rams);
                 let skipped =
                     tensor.rows.start + ((tensor.columns.start / chip.side) << site.footprint.pitch);
                 home.placement.line -= skipped as i64;
-                home.placement.wide = chip.options.has_planes && tensor.format.bits > narrow_bits;
-                if stored != id && chip.packs {
+                home.placement.wide = chip.machine().has_planes() && tensor.format.bits > narrow_bits;
+                if stored != id && chip.machine().packs() {
                     home.placement.half = Half::High;
                 }
                 home
@@ -165,11 +165,11 @@ pub fn allocate(
     Ok(map)
 }
 
-fn home(Site { first, footprint }: Site, chip: &Chip) -> Home {
+fn home(Site { first, footprint }: Site, ram_lines: &[usize]) -> Home {
     let Footprint { pitch, half, .. } = footprint;
     let holds_part =
         |(_, lines): &(usize, Range<usize>)| lines.start < footprint.end(first) && first < lines.end;
-    let rams = chip.ram_lines().enumerate().filter(holds_part).map(|(ram, _)| 1 << ram).sum();
+    let rams = line_ranges(ram_lines).enumerate().filter(holds_part).map(|(ram, _)| 1 << ram).sum();
     Home {
         placement: Placement { line: first as i64, pitch, half, ..Placement::default() },
         rams,
@@ -191,7 +191,7 @@ fn find_sites(
     lines: Range<usize>,
 ) -> Sites {
     let (graph, chip) = (lowering.graph, lowering.chip);
-    let mut free = FreeLines::from(lines.start, chip.packs);
+    let mut free = FreeLines::from(lines.start, chip.machine().packs());
     let take = |free: &mut FreeLines, mut footprint: Footprint, wish: Wish, halves: &[Half]| {
         if wish.is_paired {
             footprint.alignment = paired_alignment(footprint);
@@ -214,7 +214,7 @@ fn find_sites(
         let is_private = matches!(graph[id].role, Role::Temporary | Role::Scores | Role::Step)
             && !graph.is_output(id)
             && id != graph.loss;
-        let packs = chip.packs && is_private && graph[id].format.bits <= chip.half_bits();
+        let packs = chip.machine().packs() && is_private && graph[id].format.bits <= chip.half_bits();
         take(free, footprint(id), wishes[id.0], if packs { &[Half::Low, Half::High] } else { &[Half::Both] })
     };
 

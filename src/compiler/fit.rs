@@ -83,7 +83,7 @@ pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<(
         refuse!(
             "the program has {instructions} instructions, and this chip holds {}: {}use fewer layers or heads",
             chip.instructions,
-            if exists || instructions > chip.memory.most_instructions() {
+            if exists || instructions > chip.machine().memory().most_instructions() {
                 ""
             } else {
                 "raise hardware.instructions, or "
@@ -95,7 +95,7 @@ pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<(
 
 pub(super) fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
     if lines > chip.lines {
-        let is_largest = chip.memory_bytes() == chip.memory.most_bytes()
+        let is_largest = chip.memory_bytes() == chip.machine().memory().most_bytes()
             || chip.lines * chip.side == AddressMap::MOST_WORDS;
         let queue_lines = chip.queue * SLOT_LINES * config.model.context.div_ceil(chip.side);
         refuse!(

@@ -23,7 +23,7 @@ pub fn kept(task: &Task, graph: &Graph, chip: &Chip) -> impl Iterator<Item = Ten
 }
 
 fn applies(task: &Task, graph: &Graph, chip: &Chip) -> bool {
-    chip.options.keeps_keys && graph.is_causal && task.section == Section::Forward
+    chip.sequencer.keeps_keys && graph.is_causal && task.section == Section::Forward
 }
 
 fn queries(node: &Node) -> Option<Axis> {

@@ -120,7 +120,7 @@ impl<'a> Lowering<'a> {
                 row: follow(operand.row, tensor.rows.end),
                 column: follow(operand.column, tensor.columns.end),
                 rams: if is_used { home.rams } else { 0 },
-                is_cut: self.chip.streams && port == Port::Out && self.shares_a_line(node),
+                is_cut: self.chip.machine().streams() && port == Port::Out && self.shares_a_line(node),
             };
         };
         connect(Port::Out, node.out.each(), true);
@@ -139,7 +139,7 @@ impl<'a> Lowering<'a> {
         instruction.addend_mode = match node.addend {
             Some(Addend::Add(_)) => AddendMode::Add,
             Some(Addend::Mask(_)) => AddendMode::Mask,
-            None if self.shares_a_line(node) && !self.chip.streams => AddendMode::Keep,
+            None if self.shares_a_line(node) && !self.chip.machine().streams() => AddendMode::Keep,
             None => AddendMode::None,
         };
         instruction.rounding = match node.rounding {
@@ -174,7 +174,7 @@ impl<'a> Lowering<'a> {
     fn shares_a_line(&self, node: &Node) -> bool {
         let (columns, side) = (node.columns, self.chip.side);
         let ends_inside = columns.end % side != 0 && columns.end < self.graph[node.out].columns.end;
-        self.chip.options.has_planes && (columns.start % side != 0 || ends_inside)
+        self.chip.machine().has_planes() && (columns.start % side != 0 || ends_inside)
     }
 
     /// Sets the shifts that bring the sum and the addend to the result's binary point.

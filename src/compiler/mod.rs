@@ -87,8 +87,7 @@ pub fn in_place(
     let entries = program::assemble(tasks, lowering, &map)?;
 
     if sizing == Sizing::ToModel && map.lines <= chip.lines {
-        (chip.lines, chip.rams) = (map.lines.max(4 * chip.side), map.rams.clone());
-        chip.instructions = config.hardware.instructions.unwrap_or(instructions);
+        chip = chip.resized(&map.rams, config.hardware.instructions.unwrap_or(instructions))?;
     }
     fit::check_memory(config, &chip, map.lines, exists)?;
     Ok(Program::new(address_map(&chip), chip, entries, map))

@@ -24,8 +24,8 @@ impl Orientation {
     ) -> impl Iterator<Item = (Self, Instruction)> {
         let choices = |is_offered: bool| [false, true].into_iter().take(1 + usize::from(is_offered));
         let is_one_hot = node.sum.is_some_and(|sum| matches!(sum.term, graph::Term::OneHot(_)));
-        let modes = choices(chip.options.looks_up && is_one_hot)
-            .flat_map(move |lookup| choices(chip.folds).map(move |folded| (lookup, folded)));
+        let modes = choices(chip.machine().reads_ram() && is_one_hot)
+            .flat_map(move |lookup| choices(chip.array.folds).map(move |folded| (lookup, folded)));
         let options = modes.flat_map(|(lookup, folded)| {
             [Axis::Column, Axis::Row]
                 .into_iter()
@@ -68,7 +68,7 @@ impl Orientation {
         (commutes || !self.swapped)
             && term != Some(graph::Term::OneHot(self.lane))
             && node.causal.is_none_or(|causal| [causal.key, causal.query].contains(&self.lane))
-            && (!row_is_block || chip.options.transfers)
+            && (!row_is_block || chip.machine().has_scratchpad())
             && (!self.folded || self.can_fold(node, graph, chip))
             && (!self.lookup || self.can_look_up(node, graph))
     }
@@ -83,7 +83,7 @@ impl Orientation {
             _ => false,
         };
         let waits_for_logarithms =
-            chip.shared_logarithms.is_some() && matches!(node.finish, graph::Finish::Log { .. });
+            chip.write_back.shared_logarithms.is_some() && matches!(node.finish, graph::Finish::Log { .. });
         a_fits
             && fits(b, chip.factor_bits())
             && !a.follows(self.lane)

@@ -28,7 +28,7 @@ pub fn control_instructions(tasks: &[Task], chip: &Chip) -> usize {
 
 fn may_skip_prologue(tasks: &[Task], chip: &Chip) -> bool {
     let has_room = tasks.len() + 8 <= chip.instructions;
-    chip.options.keeps_keys && has_room && tasks.iter().any(|task| task.section == Section::Prologue)
+    chip.sequencer.keeps_keys && has_room && tasks.iter().any(|task| task.section == Section::Prologue)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -135,7 +135,7 @@ impl Program {
 
     /// Whether a forward pass can be for the newest position alone.
     pub fn keeps_keys(&self, graph: &Graph) -> bool {
-        self.chip.options.keeps_keys && graph.is_causal
+        self.chip.sequencer.keeps_keys && graph.is_causal
     }
 
     /// The entries that run in every step.
@@ -190,7 +190,7 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
             let is_first =
                 matches!(section, Section::Prologue | Section::Forward) && entries.len() == section_start;
             instruction.wait = if is_first { 1 } else { lowering.wait(&task.node, &tasks[..time], 0) };
-            if instruction.wait == 1 && entries.len() > section_start && chip.options.chains_instructions {
+            if instruction.wait == 1 && entries.len() > section_start && chip.overlaps_instructions {
                 let writer = &entries[entries.len() - 1].instruction;
                 if let Some(chain) = chain::shortest(writer, &instruction, chip, context) {
                     (instruction.chain, instruction.wait) =

@@ -30,7 +30,7 @@ type Rivals = Vec<BTreeMap<usize, u64>>;
 pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
     let (graph, chip) = (lowering.graph, lowering.chip);
     let mut wishes = vec![Wish::default(); graph.tensors.len()];
-    if chip.rams.is_empty() {
+    if chip.rams().is_empty() {
         return wishes;
     }
     let is_input = |id: &TensorId| matches!(graph[*id].role, Role::Input(_));
@@ -54,16 +54,16 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
         let [a, b] = [a, b].map(|factor| owner(factor.tensor));
         wishes[b].is_paired |= loops.folded;
         part(a, b, cycles);
-        if chip.folds && loops.may_cross_squares(chip) {
+        if chip.array.folds && loops.may_cross_squares(chip) {
             part(a, first_ram, cycles * chip.rows as u64);
         }
         let rows_written = lowering.typical(|length| loops.drained_rows(chip, length));
         let addend = node.addend.map(|addend| Addend::operand(addend).tensor);
-        for late in addend.into_iter().chain(chip.single_port.then_some(node.out)) {
+        for late in addend.into_iter().chain(chip.machine().has_single_ports().then_some(node.out)) {
             [a, b].into_iter().for_each(|factor| part(owner(late), factor, rows_written));
         }
     }
-    if chip.options.has_macros {
+    if chip.machine().has_macros() {
         // The first RAM is the large one.
         let is_large = |id: &TensorId| !matches!(graph[*id].role, Role::Temporary | Role::Scores);
         graph.ids().filter(is_large).for_each(|id| rivals[owner(id)].clear());
@@ -83,7 +83,7 @@ fn anneal(wishes: &mut [Wish], rivals: &Rivals, chip: &Chip) {
     };
     let settle = |rams: &mut [usize], tensor: usize| {
         let costs = costs(rams, tensor);
-        rams[tensor] = (0..chip.rams.len()).rev().min_by_key(|&ram| costs[ram]).unwrap_or(0);
+        rams[tensor] = (0..chip.rams().len()).rev().min_by_key(|&ram| costs[ram]).unwrap_or(0);
     };
     let free: Vec<_> =
         (0..wishes.len()).filter(|&tensor| !wishes[tensor].is_paired && !rivals[tensor].is_empty()).collect();
@@ -96,7 +96,7 @@ fn anneal(wishes: &mut [Wish], rivals: &Rivals, chip: &Chip) {
     let dearest = rivals.iter().flatten().map(|&(_, cost)| cost).max().unwrap_or(0);
     let (mut random, mut best, mut excess) = (Random::keyed(&[]), rams.clone(), 0);
     for left in (0..moves).rev() {
-        let (tensor, ram) = (free[random.below(free.len())], random.below(chip.rams.len()));
+        let (tensor, ram) = (free[random.below(free.len())], random.below(chip.rams().len()));
         let costs = costs(&rams, tensor);
         // What a move may lose falls by octaves, from the dearest conflict's cost.
         let octaves = (dearest.max(1).ilog2() as usize + 1) * (moves - left) / moves;

@@ -80,7 +80,7 @@ pub fn implement(
     out: &OutputDir,
 ) -> Result<Implementation> {
     let (board, first_clock_mhz) = (flags.board(family), family.facts().first_clock_mhz);
-    if chip.options.transfers {
+    if chip.machine().has_scratchpad() {
         refuse!(
             "a chip on AXI needs an SoC with a DRAM controller: `tapegrad generate` writes the core for one"
         );
@@ -136,17 +136,15 @@ fn attempt(
     out: &OutputDir,
 ) -> Result<Implementation> {
     let (facts, board) = (family.facts(), flags.board(family));
-    let constraints = flags.constraints(family, chip.options.link == Link::Spi)?;
+    let constraints = flags.constraints(family, chip.link() == Link::Spi)?;
 
     let mut files: Vec<_> = top::files(chip, family, clock, &ports_held_high(family, &constraints))?
         .into_iter()
         .map(|(name, text)| (format!("rtl/{name}"), text))
         .collect();
     let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
-    let (pins, description) = (
-        format!("pins.{}", facts.constraints),
-        machine::to_toml(&Chip { clock_mhz: clock.mhz, ..chip.clone() })?,
-    );
+    let (pins, description) =
+        (format!("pins.{}", facts.constraints), machine::to_toml(&chip.with_clock(clock.mhz))?);
     files.extend([(pins.clone(), constraints.clone()), ("chip.toml".into(), description)]);
     out.check([facts.bitstream, SUMMARY])?;
     out.write_all(&files)?;

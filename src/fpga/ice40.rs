@@ -57,20 +57,20 @@ impl Family for Ice40 {
 
     fn check(&self, chip: &Chip, board: &Board) -> Result<()> {
         board.check_names(&["up5k"], &["sg48", "uwg30"])?;
-        let sprams = chip.rams.len() * chip.side * chip.word_bits.div_ceil(SPRAM_WORD_BITS) as usize;
+        let sprams = chip.rams().len() * chip.side * chip.word_bits.div_ceil(SPRAM_WORD_BITS) as usize;
         let (bits, advice) =
             (machine::of(chip).ram_bits(chip), "start from the preset icebreaker, or from tinytapeout-small");
-        if !chip.single_port && bits > BLOCK_RAM_BITS {
+        if !chip.machine().has_single_ports() && bits > BLOCK_RAM_BITS {
             refuse!(
                 "the chip has {} kbit of RAM with two ports, and a UP5K has {}: {advice}",
                 bits >> 10,
                 BLOCK_RAM_BITS >> 10
             );
         }
-        if chip.single_port && sprams > SPRAMS {
+        if chip.machine().has_single_ports() && sprams > SPRAMS {
             refuse!("the chip's banks need {sprams} SPRAMs, and a UP5K has {SPRAMS}: {advice}");
         }
-        if chip.single_port && chip.lines > SPRAM_WORDS {
+        if chip.machine().has_single_ports() && chip.lines > SPRAM_WORDS {
             refuse!(
                 "the chip has {} bytes of memory, and a UP5K's SPRAMs hold {}: make the model or hardware.queue smaller",
                 chip.memory_bytes(),

@@ -28,7 +28,7 @@ pub fn files(
     clock: &Clock,
     ports_held_high: &[&str],
 ) -> Result<Vec<(String, String)>> {
-    let (top, has_pmod) = (top_name(chip), chip.options.link == Link::Spi);
+    let (top, has_pmod) = (top_name(chip), chip.link() == Link::Spi);
     let inner = if has_pmod { format!("{}_clocked", chip.name) } else { top.clone() };
     let mut files = crate::chip::files(&clocked(&inner, chip, clock, ports_held_high)?);
     if has_pmod {
@@ -57,7 +57,7 @@ fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> 
     let core =
         m.instance("uart_top", &uart_top(&chip.name, &machine::of(chip).build(chip)?, cycles_per_bit)?);
     core.connect("clk", fast).connect("reset", reset.output("resetting")).connect("rx", m.input("rx", BIT));
-    if chip.options.link == Link::Spi {
+    if chip.link() == Link::Spi {
         core.connect("uio_in", m.input("uio_in", unsigned(8)));
     }
     for port in core.output_names() {

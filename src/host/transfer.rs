@@ -9,13 +9,13 @@ use crate::{
     compiler::{Program, slot_line_of},
     engine::{Tensors, values_to_load},
     graph::{Graph, Input, Role, TensorId},
-    isa::{Block, Encoding, Placement, SLOT_LINES, SlotLine},
+    isa::{Block, Placement, SLOT_LINES, SlotLine},
 };
 
 impl Program {
     /// The instructions and the constants.
     pub fn code_blocks(&self, graph: &Graph) -> Vec<Block> {
-        let encoding = Encoding::new(&self.chip);
+        let encoding = self.chip.encoding();
         let bytes = self.entries.iter().flat_map(|entry| encoding.encode(&entry.instruction)).collect();
         let mut blocks = vec![Block { address: self.addresses.program, bytes }];
         for id in graph.ids() {

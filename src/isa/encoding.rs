@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Chip, Instruction, Loop, Port, chip::bits_to_count};
+use super::{CoreSpec, Instruction, Loop, Machine, Port, spec::bits_to_count};
 use crate::{hdl::snake_case, numerics::Tables};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -128,24 +128,29 @@ impl Field {
 }
 
 /// The fields that one chip has, from the lowest bit up, with their widths.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Encoding {
     pub fields: Vec<(Field, u32)>,
 }
 
 impl Encoding {
-    pub fn new(chip: &Chip) -> Self {
+    pub(super) fn new(
+        spec: &CoreSpec,
+        machine: &Machine,
+        overlaps_instructions: bool,
+        keeps_keys: bool,
+    ) -> Self {
         let only = |present: bool, bits: u32| if present { bits } else { 0 };
         // The opcode and the ID stand first on every chip, so that any chip can refuse any program.
         let mut fields = vec![
             (Field::Opcode, 3),
-            (Field::Immediate, (Tables::log_fraction_for(chip.operand_bits) + 10).max(16)),
-            (Field::Term, if chip.gelu { 4 } else { 3 }),
-            (Field::Lanewise, only(chip.rows > 1, 1)),
-            (Field::Wait, only(chip.options.overlaps_instructions, 3)),
+            (Field::Immediate, (Tables::log_fraction_for(spec.operand_bits) + 10).max(16)),
+            (Field::Term, if spec.gelu { 4 } else { 3 }),
+            (Field::Lanewise, only(spec.rows > 1, 1)),
+            (Field::Wait, only(overlaps_instructions, 3)),
         ];
         for axis in Loop::ALL {
-            let index = chip.index_bits();
+            let index = spec.index_bits();
             fields.extend([
                 (Field::Start(axis), index),
                 (Field::Last(axis), index),
@@ -155,15 +160,17 @@ impl Encoding {
         fields.extend([(Field::Causal, 2), (Field::CausalFrom, 1)]);
         for port in Port::ALL {
             fields.extend([
-                (Field::Line(port), chip.line_bits()),
-                (Field::Pitch(port), chip.pitch_bits()),
+                (Field::Line(port), spec.line_bits()),
+                (Field::Pitch(port), spec.pitch_bits()),
                 (Field::RowLoop(port), 2),
                 (Field::ColumnLoop(port), 2),
                 (Field::Queued(port), 1),
                 (
                     Field::Wide(port),
                     only(
-                        chip.has_narrow_planes() && !(chip.streams && [Port::A, Port::B].contains(&port)),
+                        machine.has_planes()
+                            && spec.word_bytes() > spec.operand_bytes()
+                            && !(machine.streams() && [Port::A, Port::B].contains(&port)),
                         1,
                     ),
                 ),
@@ -171,45 +178,45 @@ impl Encoding {
         }
         fields.extend([
             (Field::Negate, 1),
-            (Field::SumShift, bits_to_count((chip.sum_bits() + chip.lift_bits()) as usize) + 1),
+            (Field::SumShift, bits_to_count((spec.sum_bits() + spec.lift_bits()) as usize) + 1),
             (Field::ByRate, 1),
             (Field::AddendMode, 2),
-            (Field::AddendShift, bits_to_count((chip.word_bits + chip.lift_bits()) as usize)),
+            (Field::AddendShift, bits_to_count((spec.word_bits + spec.lift_bits()) as usize)),
             (Field::Rounding, 2),
             (Field::Finish, 2),
-            (Field::TopBit, bits_to_count(chip.word_bits as usize)),
+            (Field::TopBit, bits_to_count(spec.word_bits as usize)),
             (Field::Quiet, 1),
             (Field::Capture, 2),
-            (Field::GeluShift, only(chip.gelu, 5)),
+            (Field::GeluShift, only(spec.gelu, 5)),
         ]);
-        let (options, rams) = (chip.options, chip.rams.len() as u32);
+        let rams = machine.rams(spec.lines).len() as u32;
         fields.extend([
-            (Field::OverQueries(Loop::Row), only(options.keeps_keys, 1)),
-            (Field::OverQueries(Loop::Lane), only(options.keeps_keys, 1)),
-            (Field::Folded, only(chip.folds, 1)),
-            (Field::Lookup, only(options.looks_up, 1)),
-            (Field::Chain, only(options.chains_instructions, bits_to_count(Instruction::MAX_CHAIN + 1))),
+            (Field::OverQueries(Loop::Row), only(keeps_keys, 1)),
+            (Field::OverQueries(Loop::Lane), only(keeps_keys, 1)),
+            (Field::Folded, only(machine.folds(), 1)),
+            (Field::Lookup, only(machine.reads_ram(), 1)),
+            (Field::Chain, only(overlaps_instructions, bits_to_count(Instruction::MAX_CHAIN + 1))),
             (Field::TakesTurns, rams.min(1)),
             (Field::FactorRams, rams),
             (Field::Rams(Port::Addend), rams),
-            (Field::Rams(Port::Out), only(chip.single_port, rams)),
+            (Field::Rams(Port::Out), only(machine.has_single_ports(), rams)),
         ]);
-        fields.extend(Port::ALL.map(|port| (Field::Half(port), only(chip.packs, 2))));
-        if options.transfers {
+        fields.extend(Port::ALL.map(|port| (Field::Half(port), only(machine.packs(), 2))));
+        if machine.has_scratchpad() {
             let open = bits_to_count(Instruction::MAX_OPEN + 1);
             fields.extend([
                 (Field::Transfer, 2),
-                (Field::Address, 32 - chip.half_line_bytes().ilog2()),
+                (Field::Address, 32 - spec.half_line_bytes().ilog2()),
                 (Field::OpenLoads, open),
                 (Field::OpenStores, open),
                 (Field::Continues, 1),
                 (Field::Pauses, 1),
             ]);
         }
-        if chip.streams {
+        if machine.streams() {
             // It must be in its latch well before a brief fetch ends.
-            fields.insert(2, (Field::Brief, only(!chip.compact, 1)));
-            fields.extend([(Field::Inherits, only(!chip.compact, 1)), (Field::Pairing, 2)]);
+            fields.insert(2, (Field::Brief, only(!machine.is_compact(), 1)));
+            fields.extend([(Field::Inherits, only(!machine.is_compact(), 1)), (Field::Pairing, 2)]);
             fields.extend([Port::B, Port::Addend, Port::Out].map(|port| (Field::Cut(port), 1)));
         }
         fields.retain(|&(_, bits)| bits > 0);

@@ -89,9 +89,9 @@ pub enum WordRegister {
 }
 
 impl WordRegister {
-    pub fn all(options: &super::Options) -> &'static [Self] {
+    pub fn all(has_bus_master: bool) -> &'static [Self] {
         use WordRegister::*;
-        let count = if options.transfers { 8 } else { 6 };
+        let count = if has_bus_master { 8 } else { 6 };
         &[Id, Control, Steps, Saturations, Mode, MoreSteps, Base, BusError][..count]
     }
 }

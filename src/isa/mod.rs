@@ -2,22 +2,31 @@
 
 mod address_map;
 mod chip;
+mod core;
+mod description;
 mod encoding;
 pub mod host;
 mod instruction;
-mod options;
+mod machine;
 mod pipeline;
 mod placement;
+mod rules;
+mod spec;
 mod walk;
 
 pub use address_map::{AddressMap, Block, Elements};
-pub use chip::{Chip, ISA_VERSION, MOST_RAMS};
+pub use chip::{Chip, line_ranges};
+pub use description::{Description, ISA_VERSION};
 pub use encoding::{Encoding, Field};
 pub use instruction::{
     AddendMode, Capture, Finish, Instruction, Loop, LoopRange, Opcode, Operand, Pairing, Port, RoundingMode,
     Term, Transfer,
 };
-pub use options::{Link, Options};
+pub use machine::{Link, MOST_RAMS, Machine, OnChipRams, PsramWalker, RamPorts};
 pub use pipeline::{Pipeline, WRITE_BACK_LATENCY};
 pub use placement::{Half, Placement, SLOT_LINES, SlotLine};
+pub use rules::{BUS_BITS, FEWEST_SCRATCHPAD_SQUARES, PSRAM_CYCLES_A_BYTE};
+pub use spec::{CoreSpec, MAX_SIDE};
 pub use walk::LaneGroup;
+
+pub use self::core::{ArrayOptions, Core, SequencerOptions, SumStorage, WriteBackOptions};

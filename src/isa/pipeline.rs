@@ -24,7 +24,7 @@
 pub const WRITE_BACK_LATENCY: usize = 4;
 
 /// Each latency counts the cycles from an issue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pipeline {
     /// Until the operands' addresses reach the memory.
     pub address_latency: usize,

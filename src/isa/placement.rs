@@ -3,8 +3,6 @@
 //! Memory is a row of *lines*, each `side` elements long. A matrix is cut into *panels* of `side` columns.
 //! A panel's rows are consecutive lines, and its neighbour starts `2^pitch` lines on.
 
-use std::ops::Range;
-
 use super::Chip;
 
 /// Each example in the queue has this many lines, in the order of [`SlotLine`].
@@ -57,44 +55,14 @@ pub enum Half {
 }
 
 impl Chip {
-    pub fn operand_bytes(&self) -> usize {
-        self.operand_bits.div_ceil(8) as usize
-    }
-
-    pub fn word_bytes(&self) -> usize {
-        self.word_bits.div_ceil(8) as usize
-    }
-
     /// Whether some tensors take fewer planes than others.
     pub fn has_narrow_planes(&self) -> bool {
-        self.options.has_planes && self.word_bytes() > self.operand_bytes()
-    }
-
-    /// The width of a [`Half`].
-    pub fn half_bits(&self) -> u32 {
-        self.word_bits / 2
-    }
-
-    /// One half of each word of a line, which is what a transfer counts in.
-    pub fn half_line_bytes(&self) -> usize {
-        self.side * self.half_bits() as usize / 8
-    }
-
-    /// The lines of each on-chip RAM.
-    pub fn ram_lines(&self) -> impl Iterator<Item = Range<usize>> {
-        self.rams.iter().scan(0, |end, lines| {
-            *end += lines;
-            Some(*end - lines..*end)
-        })
+        self.machine().has_planes() && self.word_bytes() > self.operand_bytes()
     }
 
     /// The bits of memory that an element takes.
     pub fn element_bits(&self) -> usize {
-        if self.options.has_planes {
-            8 * self.word_bytes().next_power_of_two()
-        } else {
-            self.word_bits as usize
-        }
+        if self.machine().has_planes() { self.planar_element_bits() } else { self.word_bits as usize }
     }
 
     /// The size of so many lines, counting each element once.

@@ -20,7 +20,7 @@ impl Instruction {
     /// The cycles for which write-back is given over to a block of sums.
     pub fn drain_cycles(&self, chip: &Chip) -> usize {
         match self.lanewise {
-            _ if !chip.options.drains_rows => 1,
+            _ if !chip.array.drains_rows() => 1,
             true if self.takes_log() => chip.logarithm_passes(),
             true => 1,
             false if self.folded => 2,
@@ -41,7 +41,7 @@ impl Instruction {
 
     /// For an example of `length` tokens. Every loop runs at least once.
     pub fn lane_groups(&self, chip: &Chip, length: usize) -> impl Iterator<Item = LaneGroup> + use<> {
-        let (instruction, skips_masked) = (*self, chip.options.skips_masked);
+        let (instruction, skips_masked) = (*self, chip.machine().reads_ram());
         let last = move |axis: Loop| {
             let range = instruction.range(axis);
             if range.per_token { range.last.min(length - 1) } else { range.last }

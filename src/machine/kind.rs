@@ -5,23 +5,23 @@ use anyhow::Result;
 use super::Cycles;
 use crate::{
     compiler::{Entry, Target},
-    config::Hardware,
+    config::{Config, Hardware},
     hdl::{Definition, Error},
-    isa::{Chip, Options, host::ByteRegister},
+    isa::{Chip, CoreSpec, Machine, host::ByteRegister},
     process::RamMacro,
 };
 
-/// The longest line, and so the most rows and lanes.
-pub const MAX_SIDE: usize = 64;
-
-pub trait MemoryKind: Target + Sync {
-    fn options(&self) -> Options;
-
+pub trait MachineKind: Target + Sync {
     /// The array and the sizes that a config asks for, with this kind's defaults for what it leaves out.
     fn plan(&self, hardware: &Hardware) -> Result<Plan>;
 
-    /// Adds this kind's own options to a chip whose array, widths and lines are settled.
-    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()>;
+    /// The bits of this kind's memory that an element takes.
+    fn element_bits(&self, spec: &CoreSpec) -> usize {
+        spec.word_bits as usize
+    }
+
+    /// Chooses this kind's own options for a core. It may round the core's word and lines to what it can hold.
+    fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine>;
 
     /// Whether the chip's memories follow the model.
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool;
@@ -30,9 +30,6 @@ pub trait MemoryKind: Target + Sync {
     fn is_equipped_for_model(&self, hardware: &Hardware) -> bool {
         self.is_sized_to_model(hardware)
     }
-
-    /// Whether this kind can feed the chip's array, and has its options.
-    fn feeds(&self, chip: &Chip) -> bool;
 
     /// Refuses a size or a clock that cannot work.
     fn check(&self, chip: &Chip) -> Result<()>;
@@ -67,6 +64,11 @@ pub trait MemoryKind: Target + Sync {
     fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64;
 
     fn simulation(&self) -> &'static Simulation;
+
+    /// Whether the chip is a master on the system's bus, so that a simulation needs a model of DRAM.
+    fn has_bus_master(&self) -> bool {
+        false
+    }
 
     /// Whether its memory is a [`Device`] on the chip's pins.
     fn has_device(&self) -> bool {

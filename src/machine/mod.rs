@@ -1,9 +1,10 @@
-//! The kinds of memory. Each is one folder behind [`MemoryKind`], with its hardware, address map, passes and
+//! The kinds of memory. Each is one folder behind [`MachineKind`], with its hardware, address map, passes and
 //! cycle model. Nothing else tells them apart.
 
 mod axi;
+mod chip_file;
 mod cycles;
-mod description;
+mod describe;
 mod kind;
 mod psram;
 mod sram;
@@ -13,13 +14,13 @@ mod on_chip {
         Sram as OnChip,
         cycles::Walker,
         hardware::{
-            Core,
+            Core, RamCore,
             banks::{HALF, LineMove},
             ram::{Access, ram},
-            wishbone::wishbone,
+            wishbone::{Reach, wishbone},
         },
         probes::store_probe,
-        without_padding,
+        shared_logarithms, without_padding,
     };
 }
 #[cfg(test)]
@@ -28,32 +29,37 @@ mod tests;
 use anyhow::Result;
 
 pub use axi::TYPICAL_LATENCY;
+pub use chip_file::{from_toml, to_toml};
 pub use cycles::Cycles;
-pub use description::{describe, from_toml, to_toml};
-pub use kind::{Device, MemoryKind, Simulation};
+pub use describe::describe;
+pub use kind::{Device, MachineKind, Simulation};
 
 use crate::{
     compiler::{self, Entry, Program, Sizing},
     config::{Config, Memory, ProcessName},
     graph::Graph,
-    isa::{Chip, Link},
+    isa::Chip,
     process,
 };
 
-fn kind(memory: Memory, process: ProcessName) -> &'static dyn MemoryKind {
+fn has_ram_macros(process: ProcessName) -> bool {
+    process::of(process).rams.is_some()
+}
+
+fn kind(memory: Memory, process: ProcessName) -> &'static dyn MachineKind {
     match memory {
-        Memory::Sram if process::of(process).rams.is_some() => &sram::macros::Macros,
+        Memory::Sram if has_ram_macros(process) => &sram::macros::Macros,
         Memory::Sram => &sram::Sram,
         Memory::Psram => &psram::Psram,
         Memory::Axi => &axi::Axi,
     }
 }
 
-pub fn of(chip: &Chip) -> &'static dyn MemoryKind {
-    kind(chip.memory, chip.process)
+pub fn of(chip: &Chip) -> &'static dyn MachineKind {
+    kind(chip.machine().memory(), chip.process())
 }
 
-pub fn of_config(config: &Config) -> &'static dyn MemoryKind {
+pub fn of_config(config: &Config) -> &'static dyn MachineKind {
     kind(config.hardware.memory, config.tapeout.process)
 }
 
@@ -61,12 +67,9 @@ pub fn macro_kinds(chip: &Chip) -> Vec<&'static process::RamMacro> {
     of(chip).macros(chip).into_iter().map(|(_, kind)| kind).collect()
 }
 
-/// The kind to advise to whoever needs a chip with this link.
-pub fn with_link(link: Link, process: ProcessName) -> Memory {
-    Memory::ALL
-        .into_iter()
-        .find(|&memory| kind(memory, process).options().link == link)
-        .expect("each link has a chip")
+/// The `hardware.memory` to advise to whoever needs a chip on Tiny Tapeout's pins.
+pub fn memory_for_tiny_tapeout(process: ProcessName) -> Memory {
+    if has_ram_macros(process) { Memory::Sram } else { Memory::Psram }
 }
 
 /// Compiles for `existing`, or else for the chip that the config describes.

@@ -100,7 +100,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
         _ => profile::probe(program),
     };
     let [memory, memory_ports] = dram::instance(program);
-    let bench = if chip.options.link == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }
+    let bench = if chip.link() == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }
         .replace("__ADDRESS_BITS__", &program.addresses.word_address_bits().to_string())
         .replace("__PROBES__", &probes)
         .replace("__MEMORY__", &memory)
@@ -110,7 +110,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
     let simulation = machine::of(chip).simulation();
     let cycles = program.issue_cycles(config.model.context.div_ceil(2)) * simulation.cycles_for_an_issue;
     // With no model's array to fill, all that is loaded takes the link, at over a hundred cycles a byte.
-    let is_loaded_slowly = chip.options.link == Link::Spi && simulation.device.is_none();
+    let is_loaded_slowly = chip.link() == Link::Spi && simulation.device.is_none();
     let optimise =
         is_loaded_slowly || options.examples.saturating_mul(cycles * chip.multipliers() as u64) > LONG_RUN;
 

@@ -38,7 +38,7 @@ impl Dram {
 
 /// The bench's text for the model, and for the chip's ports. Both are empty for a chip with no AXI master.
 pub fn instance(program: &Program) -> [String; 2] {
-    let Some(bits) = program.chip.bus_bits else { return Default::default() };
+    let Some(bits) = program.chip.machine().bus_bits() else { return Default::default() };
     // Rounded up, so that most models share a build.
     let bytes =
         (program.addresses.data + program.addresses.data_bytes).next_multiple_of(1 << 20).next_power_of_two();

@@ -29,7 +29,7 @@ impl Host {
     /// Resets the chip, and brings up its external memory.
     pub fn power_up(commands: &mut Commands, chip: &Chip) {
         commands.reset();
-        if chip.options.transfers {
+        if chip.machine().has_scratchpad() {
             commands.write(WordRegister::Base as u32, Dram::BASE);
         }
         if let Some(device) = &machine::of(chip).simulation().device {

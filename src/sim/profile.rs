@@ -11,7 +11,7 @@ use crate::{
     data::Example,
     files,
     graph::Graph,
-    isa::{AddendMode, Chip, Encoding, Loop, Opcode, Port, Term},
+    isa::{AddendMode, Chip, Loop, Opcode, Port, Term},
     machine,
 };
 
@@ -84,7 +84,7 @@ impl Profile {
         Self {
             counts: vec![[0; COUNTERS]; program.entries.len()],
             bus_bytes: vec![0; program.entries.len()],
-            instruction_stride: Encoding::new(&program.chip).stride(),
+            instruction_stride: program.chip.encoding().stride(),
             fetched: 0,
             steps: 0,
             lengths: BTreeMap::new(),
@@ -132,7 +132,9 @@ impl Profile {
                 .map(|(&length, examples)| examples * multiply_adds(entry, length))
                 .sum::<u64>();
             row.bytes_moved += match machine::of(&program.chip).simulation().device {
-                None if program.chip.options.transfers => self.transferred_bytes(&program.chip, entry),
+                None if program.chip.machine().has_scratchpad() => {
+                    self.transferred_bytes(&program.chip, entry)
+                }
                 None => self.ram_bytes(&program.chip, entry, count(Counter::Working)),
                 Some(_) => *bus_bytes,
             };

@@ -76,8 +76,8 @@ impl Session {
     /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
         let has_device = machine::of(&program.chip).has_device();
-        let host = match program.chip.options.link {
-            Link::Wishbone if program.chip.options.transfers => Host::WishboneAndPreload,
+        let host = match program.chip.link() {
+            Link::Wishbone if program.chip.machine().has_scratchpad() => Host::WishboneAndPreload,
             Link::Wishbone => Host::Wishbone,
             Link::Spi if options.load_over_link || !has_device => Host::Link,
             Link::Spi => Host::LinkAndPreload,
@@ -214,7 +214,7 @@ impl Session {
         self.run.first_cycle = self.run.cycle;
         let saturations = self.register(Host::ask_saturations, "saturation count")?;
         self.saturations += saturations;
-        self.saturations_overflowed |= saturations == (1 << self.program.chip.options.saturation_bits) - 1;
+        self.saturations_overflowed |= saturations == (1 << self.program.chip.sequencer.saturation_bits) - 1;
         Ok(())
     }
 
@@ -296,7 +296,7 @@ impl Session {
         let problem = match self.register(Host::ask_status, "status")? {
             status if status == 1 << status::DONE => return Ok(()),
             status if status & 1 << status::FAULT != 0 => {
-                let error = if self.program.chip.options.transfers {
+                let error = if self.program.chip.machine().has_scratchpad() {
                     self.register(Host::ask_bus_error, "bus error")?
                 } else {
                     0

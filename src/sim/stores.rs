@@ -16,7 +16,7 @@ use super::{
 use crate::{
     compiler::{Entry, Section},
     error::Failure,
-    isa::{Encoding, Opcode, Port, Transfer},
+    isa::{Opcode, Port, Transfer},
 };
 
 /// For each node's name, the golden model's whole output tensor just after that node ran.
@@ -66,7 +66,7 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(session: &Session) -> Self {
-        Self { compared: 0, instruction_stride: Encoding::new(&session.program.chip).stride(), fetched: None }
+        Self { compared: 0, instruction_stride: session.program.chip.encoding().stride(), fetched: None }
     }
 
     /// Follows the chip through one example. A difference is an error that holds a [`Mismatch`].
@@ -107,11 +107,11 @@ impl Follower {
         let (chip, placement) = (&session.program.chip, entry.instruction.operand(Port::Out).placement);
         let Some(source) = entry.source else {
             // A capture rewrites one number of the queue. What it captures shows in the results after it.
-            return if chip.options.has_planes { Ok(()) } else { session.next_event().map(drop) };
+            return if chip.machine().has_planes() { Ok(()) } else { session.next_event().map(drop) };
         };
         let owe = |(row, column)| Owed { element: chip.element_index(placement, row, column), row, column };
         let owed: Vec<_> = entry.results(turn.tokens).map(owe).collect();
-        let outcomes = match chip.options.has_planes {
+        let outcomes = match chip.machine().has_planes() {
             false => stored_in_words(session, &owed)?,
             true => self.stored_in_planes(session, position, placement.wide, &owed)?,
         };

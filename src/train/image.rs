@@ -51,8 +51,8 @@ pub fn write_image(job: &Job, out: &OutputDir, mut on_step: impl FnMut(u64)) -> 
     let chip = writer.program.chip.clone();
     Ok(Image {
         chip_id: chip.id(),
-        memory: chip.memory,
-        link: chip.options.link,
+        memory: chip.machine().memory(),
+        link: chip.link(),
         first_step: job.first_step,
         last_step: train.steps,
         refills: job.steps_left().div_ceil(steps_in_a_refill),

@@ -115,7 +115,7 @@ impl Job {
     }
 
     /// The kind of memory of the chip that it runs on.
-    pub fn memory(&self) -> &'static dyn machine::MemoryKind {
+    pub fn memory(&self) -> &'static dyn machine::MachineKind {
         self.chip.as_ref().map_or_else(|| machine::of_config(&self.config), machine::of)
     }
 

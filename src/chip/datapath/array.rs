@@ -11,10 +11,10 @@ use crate::{
         pipeline::{data_delays, instruction_stages, valid_delays},
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, bus, signed, unsigned},
-    isa::{Chip, Field, Loop, Term},
+    isa::{Core, Field, Loop, Term},
 };
 
-pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
+pub fn mac_array(chip: &Core) -> Result<Definition, Error> {
     let (read, add) = (chip.pipeline().read_latency, chip.pipeline().accumulate_latency);
     let m = Module::new(
         format!("{}_mac_array", chip.name),
@@ -42,7 +42,7 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     let is = |stage: usize, term: Term| stages[stage].is(Field::Term, term);
     let visible = LaneMasks::new(chip, indices.lane).causal(&issued, Loop::Depth, indices.depth);
     m.comment("The depth is beyond the example's end.");
-    let is_void = m.input("is_void", BIT) & chip.options.transfers;
+    let is_void = m.input("is_void", BIT) & chip.array.voids_issues;
     let enable =
         data_delays(chip, "enable", (is(0, Term::Zero) | is_void).mux(0, visible), &valid[..add - 1])
             [add - 1];
@@ -54,7 +54,7 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
     // These reach every lane. Where each stage has its own copy of the instruction, they are decoded early.
     let flag = |name: &str, stage: usize, terms: &[Term]| {
         let any = |stage| terms.iter().fold(m.constant(BIT, 0), |any, &term| any | is(stage, term));
-        match chip.options.overlaps_instructions {
+        match chip.overlaps_instructions {
             true => m.delay_when(name, valid[stage - 1], any(stage - 1)),
             false => m.wire(name, any(stage)),
         }
@@ -87,13 +87,13 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
         let folded = stages[read].get(Field::Folded);
         let counts_rows = is(read, Term::OneHotRow) & !folded;
         shared.push(("row_factors", row_factors(chip, a, flags, counts_rows, valid[read])));
-        shared.extend(chip.folds.then_some(("folded", folded)));
+        shared.extend(chip.array.folds.then_some(("folded", folded)));
         shared.push(("copies", m.input("copies", BIT)));
         shared.push(("chosen_row", m.input("chosen_row", unsigned(bits_for(chip.rows - 1)))));
     }
 
     let (column, sum_type) = (column(chip)?, signed(chip.sum_bits()));
-    let sums_of_a_lane = bus(if chip.options.drains_rows { 1 } else { chip.rows }, sum_type);
+    let sums_of_a_lane = bus(if chip.array.drains_rows() { 1 } else { chip.rows }, sum_type);
     m.comment(
         "With `resume`, the sums start from these. Both are due in the cycle in which the term is added.",
     );
@@ -107,7 +107,7 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
         let unit = m.instance("column", &column);
         unit.connect("a", own_a).connect("b", lane.part(b, b_type)).connect("enable", lane.part(enable, BIT));
         unit.connect("partials", lane.part(partials, sums_of_a_lane));
-        if chip.folds {
+        if chip.array.folds {
             unit.connect("next_b", lane.part(next_b, factor_type));
         }
         flags.feed(unit, "");
@@ -121,7 +121,7 @@ pub fn mac_array(chip: &Chip) -> Result<Definition, Error> {
 
 /// The factor that each row but the first shares among its lanes: its `a`, or whether that is the one-hot token.
 fn row_factors<'m>(
-    chip: &Chip,
+    chip: &Core,
     a: Signal<'m>,
     flags: TermFlags<'m>,
     counts_rows: Signal<'m>,

@@ -3,7 +3,7 @@
 use crate::{
     chip::pipeline::{hold, stage},
     hdl::{BIT, Definition, Error, Module, Signal, signed, unsigned},
-    isa::Chip,
+    isa::{Core, SumStorage},
     numerics::LOG_INTEGER_BITS,
 };
 
@@ -15,7 +15,7 @@ pub enum Cell {
     Vector,
 }
 
-pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
+pub fn cell(chip: &Core, kind: Cell) -> Result<Definition, Error> {
     let (name, more, (a_bits, b_bits), sum_bits) = match kind {
         Cell::Plain => {
             ("mac", "", (chip.factor_bits(), chip.factor_bits()), chip.dot_product_bits(chip.factor_bits()))
@@ -38,18 +38,18 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
     let [multiply, enable] = ["multiply", "enable"].map(|name| m.input(name, BIT));
     let (a, b) = (m.input("factor_a", signed(a_bits)), m.input("factor_b", signed(b_bits)));
     let [accumulate, first, negated] = ["accumulate", "first", "negated"].map(|name| m.input(name, BIT));
-    // On a chip that streams, each product goes straight back to the accumulators.
-    let first = first | chip.streams;
+    // A sum that is kept outside the array comes in again with every product.
+    let first = first | (chip.array.sums == SumStorage::Outside);
     stage(chip, "accumulating", accumulate);
 
     let product = hold(chip, "product", multiply, enable.mux(a * b, 0));
     let (sum, start) = (m.register("sum", signed(sum_bits)), negated.repeat(sum_bits).as_signed());
     m.comment("With `resume`, a sum starts from what an earlier block of the same dot product left.");
     let (resume, partial) =
-        (m.input("resume", BIT) & chip.options.resumes_sums, m.input("partial", sum.ty()));
+        (m.input("resume", BIT) & chip.array.resumes_sums(), m.input("partial", sum.ty()));
     let so_far = || m.wire("so_far", first.mux(resume.mux(partial, start), sum));
 
-    match (kind, chip.options.resumes_sums) {
+    match (kind, chip.array.resumes_sums()) {
         (Cell::Plain, false) => sum.set_when(accumulate, so_far() + product.resize(sum_bits)),
         // The sum is used only in the cycle after its last product.
         (Cell::Plain, true) => sum.next(so_far() + product.resize(sum_bits)),
@@ -75,7 +75,7 @@ pub fn cell(chip: &Chip, kind: Cell) -> Result<Definition, Error> {
 }
 
 /// `product * 2^octave`, without the fraction bits of the table's mantissa.
-fn scaled<'m>(chip: &Chip, product: Signal<'m>, multiply: Signal<'m>, enable: Signal<'m>) -> Signal<'m> {
+fn scaled<'m>(chip: &Core, product: Signal<'m>, multiply: Signal<'m>, enable: Signal<'m>) -> Signal<'m> {
     let (m, mantissa_fraction) = (product.module(), chip.tables().exp2_fraction());
     let octave = enable.mux(m.input("octave", unsigned(LOG_INTEGER_BITS)), 0);
     let octave = hold(chip, "product_octave", multiply, octave);

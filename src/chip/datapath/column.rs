@@ -7,7 +7,7 @@ use super::{
 use crate::{
     chip::pipeline::hold,
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, bundle, bus, concat, signed, unsigned},
-    isa::Chip,
+    isa::Core,
 };
 
 bundle! {
@@ -24,15 +24,15 @@ bundle! {
 }
 
 /// A factor, after the stage between the tables and the multipliers if the pipeline is deep enough to have one.
-pub fn prepare<'m>(chip: &Chip, name: &str, valid: Signal<'m>, factor: Signal<'m>) -> Signal<'m> {
+pub fn prepare<'m>(chip: &Core, name: &str, valid: Signal<'m>, factor: Signal<'m>) -> Signal<'m> {
     match chip.pipeline().accumulate_latency - chip.pipeline().read_latency {
         1 => factor.module().wire(name, factor),
         _ => hold(chip, name, valid, factor),
     }
 }
 
-pub fn column(chip: &Chip) -> Result<Definition, Error> {
-    let sums = match (chip.rows, chip.options.drains_rows) {
+pub fn column(chip: &Core) -> Result<Definition, Error> {
+    let sums = match (chip.rows, chip.array.drains_rows()) {
         (1, _) => "",
         (_, true) => {
             "\nThe other rows multiply its factor_b by `row_factors`. With `copies` their sums are set aside, and\n\
@@ -51,7 +51,7 @@ pub fn column(chip: &Chip) -> Result<Definition, Error> {
     let (a, b) = (m.input("a", signed(a_bits)), m.input("b", signed(b_bits)));
     let (flags, adding) = (TermFlags::inputs(&m, "", chip), Adding::inputs(&m, ""));
     let enable = m.input("enable", BIT);
-    let partials = m.input("partials", bus(if chip.options.drains_rows { 1 } else { chip.rows }, sum_type));
+    let partials = m.input("partials", bus(if chip.array.drains_rows() { 1 } else { chip.rows }, sum_type));
 
     let terms = m.instance("factors", &factors(chip)?);
     flags.feed(terms.connect("a", a).connect("b", b), "");
@@ -75,7 +75,7 @@ pub fn column(chip: &Chip) -> Result<Definition, Error> {
         ["rows_multiply", "rows_accumulate", "copies"].map(|name| m.input(name, BIT));
     let chosen_row = m.input("chosen_row", unsigned(bits_for(chip.rows - 1)));
     let mut factor_b = factor_b.resize(factor_type.bits());
-    if chip.folds {
+    if chip.array.folds {
         m.comment("While the array is folded, the second row has a b of its own.");
         let (folded, next_b) = (m.input("folded", BIT), m.input("next_b", factor_type));
         factor_b = prepare(chip, "row_factor_b", prepares, folded.mux(next_b, b.resize(factor_type.bits())));
@@ -86,7 +86,7 @@ pub fn column(chip: &Chip) -> Result<Definition, Error> {
         unit.connect("multiply", multiply).connect("accumulate", accumulate);
         unit.connect("first", adding.first).connect("resume", adding.resume).connect("enable", enable);
         unit.connect("negated", adding.negated);
-        if chip.options.drains_rows {
+        if chip.array.drains_rows() {
             let copy = m.delay_when("copy", copies, unit.output("sum"));
             return row.select("row_sums", chosen_row, first_sum, copy.resize(sum_type.bits())).as_unsigned();
         }

@@ -4,13 +4,13 @@ use super::table::table;
 use crate::{
     chip::{indices::index_type, pipeline::isolate},
     hdl::{BIT, Definition, Error, Module, Signal, bundle, concat, signed, unsigned},
-    isa::Chip,
+    isa::Core,
     numerics::{LOG_INTEGER_BITS, Tables},
 };
 
 bundle! {
     /// Which term the operands are for.
-    TermFlags(chip: &Chip) {
+    TermFlags(chip: &Core) {
         /// What a one-hot term compares its token with.
         index: index_type(chip),
         is_one_hot: BIT,
@@ -28,13 +28,13 @@ impl TermFlags<'_> {
 }
 
 /// Whether the token id in the low bits of `a` is `index`.
-pub fn matches<'m>(chip: &Chip, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> {
+pub fn matches<'m>(chip: &Core, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> {
     let id_bits = if chip.wide_ids { chip.word_bits } else { chip.operand_bits };
     let bits = id_bits.max(index.bits());
     a.slice(0, id_bits).resize(bits).eq(index.resize(bits))
 }
 
-pub fn factors(chip: &Chip) -> Result<Definition, Error> {
+pub fn factors(chip: &Core) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_factors", chip.name),
         "The factors of one lane's term, with no register. The term is factor_a * factor_b, or for a\n\
@@ -54,7 +54,7 @@ pub fn factors(chip: &Chip) -> Result<Definition, Error> {
     let exponent = m.wire("exponent", is_exp.mux(log_a, 0) + log_b);
     let out_of_range = m.wire("out_of_range", exponent.msb() ^ exponent.bit(log_bits - 1));
     // The same either way. A wire with one reader can be skipped by a simulator while the table rests.
-    let beyond = if chip.options.gates_idle_logic { !exponent.bit(log_bits - 1) } else { out_of_range };
+    let beyond = if chip.gates_idle_logic { !exponent.bit(log_bits - 1) } else { out_of_range };
     let underflows = m.wire("underflows", beyond & exponent.msb());
     m.comment("The exponent, saturated, plus 8.");
     let biased = concat(&[!exponent.bit(log_bits - 1), exponent.slice(0, log_bits - 1)]);
@@ -77,7 +77,7 @@ pub fn factors(chip: &Chip) -> Result<Definition, Error> {
 }
 
 /// `b`, or for GELU and its slope the table's entry for `b`.
-fn gelu<'m>(chip: &Chip, tables: &Tables, b: Signal<'m>, flags: TermFlags<'m>) -> Signal<'m> {
+fn gelu<'m>(chip: &Core, tables: &Tables, b: Signal<'m>, flags: TermFlags<'m>) -> Signal<'m> {
     let (m, format) = (b.module(), tables.gelu_index);
     let TermFlags { is_gelu, is_slope, gelu_shift: shift, .. } = flags;
     m.comment("`gelu_shift` is the number of b's fraction bits.");

@@ -12,13 +12,13 @@ use crate::{
         ports::KEY,
     },
     hdl::{BIT, Definition, Error, Module, bundle, signed, unsigned},
-    isa::Chip,
+    isa::Core,
     numerics::GUARD_BITS,
 };
 
 bundle! {
     /// What every lane is told, in the order of the stages.
-    Recipe(chip: &Chip) {
+    Recipe(chip: &Core) {
         draws_noise: BIT,
         key: KEY,
         salt: KEY,
@@ -38,7 +38,7 @@ bundle! {
     }
 }
 
-pub fn lane(chip: &Chip) -> Result<Definition, Error> {
+pub fn lane(chip: &Core) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_write_back_lane", chip.name),
         "One lane of write-back, whose header gives the stages. The result's row and column come in stage 0,\n\
@@ -71,7 +71,7 @@ pub fn lane(chip: &Chip) -> Result<Definition, Error> {
     let log = m.input("log", result_type(chip));
     let plain = is_zero.mux(0, total.slice(GUARD_BITS, chip.word_bits).as_signed());
     let or_log = |plain| recipe.is_log.mux(log.resize(chip.word_bits), plain);
-    let result = if chip.options.pipelines_logarithm {
+    let result = if chip.write_back.pipelines_logarithm {
         or_log(hold(chip, "plain", recipe.finishes, plain))
     } else {
         hold(chip, "result", recipe.finishes, or_log(m.wire("plain", plain)))

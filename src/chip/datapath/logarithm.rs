@@ -3,22 +3,22 @@
 use super::{round::clamp_within, table::table};
 use crate::{
     hdl::{BIT, Definition, Error, Module, Signal, Type, bits_for, concat, signed, unsigned},
-    isa::Chip,
+    isa::Core,
     numerics::{GUARD_BITS, Tables},
 };
 
-pub fn offset_bits(chip: &Chip) -> u32 {
+pub fn offset_bits(chip: &Core) -> u32 {
     Tables::log_fraction_for(chip.operand_bits) + 10
 }
 
 /// With no register behind it, a narrower result would cost a simulator one more wire in every cycle.
-pub fn result_type(chip: &Chip) -> Type {
+pub fn result_type(chip: &Core) -> Type {
     let log_bits = chip.tables().log_format().bits;
-    signed(if chip.options.pipelines_logarithm { chip.word_bits.max(log_bits) } else { log_bits })
+    signed(if chip.write_back.pipelines_logarithm { chip.word_bits.max(log_bits) } else { log_bits })
 }
 
-pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
-    let timing = match chip.options.pipelines_logarithm {
+pub fn logarithm(chip: &Core) -> Result<Definition, Error> {
+    let timing = match chip.write_back.pipelines_logarithm {
         true => "\nThe inputs come with `valid`, and the result a cycle later.",
         false => " No register.",
     };
@@ -35,7 +35,7 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let halve = m.input("halve", BIT);
     m.comment("With two more fraction bits than the result.");
     let offset = m.input("offset", signed(offset_bits(chip)));
-    let valid = chip.options.pipelines_logarithm.then(|| m.input("valid", BIT));
+    let valid = chip.write_back.pipelines_logarithm.then(|| m.input("valid", BIT));
     valid.into_iter().for_each(|valid| m.stage("searching", valid));
 
     // A binary search for the top bit, which moves it to the top. Zero ends where one does.
@@ -45,7 +45,7 @@ pub fn logarithm(chip: &Chip) -> Result<Definition, Error> {
     let mut steps_left = steps;
     while steps_left > 0 {
         // Taking several steps at once costs gates and saves time, which an FPGA needs.
-        let at_once = if chip.options.pipelines_logarithm { steps_left.min(3) } else { 1 };
+        let at_once = if chip.write_back.pipelines_logarithm { steps_left.min(3) } else { 1 };
         let padding = if steps_left == steps { rest.bits() - magnitude_bits } else { 0 };
         let (shifted, found) = search(rest, padding, 0, 1 << (steps_left - 1), at_once);
         // Few results take a logarithm. For the others, the rest of the search and the table rest.

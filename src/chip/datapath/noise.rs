@@ -7,14 +7,14 @@ use crate::{
         ports::KEY,
     },
     hdl::{BIT, Definition, Error, Module, Signal, concat},
-    isa::Chip,
+    isa::Core,
     numerics::{
         GUARD_BITS,
         noise::{BITS, LEFT, RIGHT, ROUNDS},
     },
 };
 
-pub fn noise(chip: &Chip) -> Result<Definition, Error> {
+pub fn noise(chip: &Core) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_noise", chip.name),
         format!(

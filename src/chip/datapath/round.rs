@@ -3,15 +3,15 @@
 use crate::{
     chip::pipeline::{hold, stage},
     hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
-    isa::Chip,
+    isa::Core,
     numerics::GUARD_BITS,
 };
 
-pub fn sum_shift_bits(chip: &Chip) -> u32 {
+pub fn sum_shift_bits(chip: &Core) -> u32 {
     bits_for((chip.sum_bits() + chip.lift_bits()) as usize - 1)
 }
 
-pub fn addend_shift_bits(chip: &Chip) -> u32 {
+pub fn addend_shift_bits(chip: &Core) -> u32 {
     bits_for((chip.word_bits + chip.lift_bits()) as usize - 1)
 }
 
@@ -76,7 +76,7 @@ fn shift_by_masks<'m>(value: Signal<'m>, lift: u32, shift: Signal<'m>, bits: u32
     ((is_sign & value.msb().repeat(bits)) | (!is_sign & is_own & copies)).as_signed()
 }
 
-pub fn round(chip: &Chip) -> Result<Definition, Error> {
+pub fn round(chip: &Core) -> Result<Definition, Error> {
     let (lift, aligned_bits, total_bits) =
         (chip.lift_bits(), chip.aligned_bits(), chip.word_bits + GUARD_BITS);
     let m = Module::new(

@@ -14,11 +14,11 @@ use crate::{
         ports::{Feedback, KEY, RATE_SHIFT, ResultRow},
     },
     hdl::{Bundle, Definition, Error, Module, Signal, concat, unsigned},
-    isa::{AddendMode, Chip, Field, Finish, Port, RoundingMode},
+    isa::{AddendMode, Core, Field, Finish, Port, RoundingMode},
     numerics::{GUARD_BITS, noise::BITS},
 };
 
-pub fn serial_write_back(chip: &Chip) -> Result<Definition, Error> {
+pub fn serial_write_back(chip: &Core) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_write_back", chip.name),
         "Turns a sum into a result. `valid` and the coordinates hold for four turns, and the next may follow.\n\

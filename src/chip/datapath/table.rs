@@ -2,14 +2,14 @@
 
 use crate::{
     hdl::{Module, Signal, Type},
-    isa::Chip,
+    isa::Core,
 };
 
 /// A longer table would bury the logic around it, and gets a file of its own.
 const MOST_ENTRIES_IN_PLACE: usize = 64;
 
 /// A wire with the entry that `index` points at.
-pub fn table<'m>(chip: &Chip, name: &str, index: Signal<'m>, ty: Type, entries: &[i32]) -> Signal<'m> {
+pub fn table<'m>(chip: &Core, name: &str, index: Signal<'m>, ty: Type, entries: &[i32]) -> Signal<'m> {
     if entries.len() <= MOST_ENTRIES_IN_PLACE {
         return index.lookup(name, ty, entries);
     }

@@ -13,11 +13,11 @@ use crate::{
         ports::{Feedback, KEY, RATE_SHIFT, ResultRow},
     },
     hdl::{Bundle, Definition, Error, Module, Signal, bits_for, bus, signed, unsigned},
-    isa::{AddendMode, Chip, Field, Finish, Loop, Port, RoundingMode, WRITE_BACK_LATENCY},
+    isa::{AddendMode, Core, Field, Finish, Loop, Port, RoundingMode, WRITE_BACK_LATENCY},
     numerics::GUARD_BITS,
 };
 
-pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
+pub fn write_back(chip: &Core) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_write_back", chip.name),
         "Turns a row of sums into results. A name ending in _N belongs to stage N.\n\
@@ -42,8 +42,11 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     );
     let pass = m.input("pass", unsigned(bits_for(chip.logarithm_passes() - 1)));
     let pass = data_delays(chip, "pass", pass, &valid[..2]);
-    let is_new =
-        if chip.shared_logarithms.is_some() { m.wire("is_new", valid[1] & !pass[1].any()) } else { valid[1] };
+    let is_new = if chip.write_back.shared_logarithms.is_some() {
+        m.wire("is_new", valid[1] & !pass[1].any())
+    } else {
+        valid[1]
+    };
 
     let is_stochastic = |stage: usize| stages[stage].is(Field::Rounding, RoundingMode::Stochastic);
     let beyond = !m.constant(unsigned(chip.word_bits), 0) << stages[2].get(Field::TopBit);
@@ -63,7 +66,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
         beyond: m.wire("beyond", beyond.shifted_up(GUARD_BITS)),
         finishes: valid[3],
         rectifies: m.wire("rectifies", stages[3].is(Field::Finish, Finish::Relu)),
-        is_log: match chip.options.pipelines_logarithm {
+        is_log: match chip.write_back.pipelines_logarithm {
             true => m.delay_when("is_log", valid[3], stages[3].takes_log()),
             false => stages[3].takes_log(),
         },
@@ -97,7 +100,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
     let count = (valid[3] & !stages[3].get(Field::Quiet)).mux((mask & saturated).count_ones(), 0);
     stage(chip, "finishing", valid[3]);
     m.comment("How many lanes saturated, in stage 4.");
-    let saturated = match chip.options.gates_idle_logic {
+    let saturated = match chip.gates_idle_logic {
         true => valid[4].mux(m.delay_when("count", valid[3], count), 0),
         false => valid_delays("count", count, 1)[1],
     };
@@ -108,7 +111,7 @@ pub fn write_back(chip: &Chip) -> Result<Definition, Error> {
 
 /// One for each lane. Where the lanes share the units, only those of this pass get their own.
 fn logarithms<'m>(
-    chip: &Chip,
+    chip: &Core,
     totals: Signal<'m>,
     pass: &[Signal<'m>],
     valid: &[Signal<'m>],
@@ -116,7 +119,7 @@ fn logarithms<'m>(
 ) -> Result<Signal<'m>, Error> {
     let (m, total_type, definition) =
         (totals.module(), signed(chip.word_bits + GUARD_BITS), logarithm(chip)?);
-    let totals = match chip.shared_logarithms {
+    let totals = match chip.write_back.shared_logarithms {
         Some(count) => {
             let shares = totals.parts(bus(count, total_type));
             m.comment(
@@ -142,7 +145,7 @@ fn logarithms<'m>(
         unit.connect("total", turn.part(totals, total_type))
             .connect("halve", halves_log)
             .connect("offset", offset);
-        if chip.options.pipelines_logarithm {
+        if chip.write_back.pipelines_logarithm {
             unit.connect("valid", starts_log);
         }
         turn.gather("logs_of_pass", unit.output("result"))
@@ -151,7 +154,7 @@ fn logarithms<'m>(
 }
 
 /// The instruction's shift plus the rate's, or the longest shift if that is less.
-pub(super) fn sum_shift<'m>(chip: &Chip, fields: &Fields<'m>, rate_shift: Signal<'m>) -> Signal<'m> {
+pub(super) fn sum_shift<'m>(chip: &Core, fields: &Fields<'m>, rate_shift: Signal<'m>) -> Signal<'m> {
     let (own, bits) = (fields.get(Field::SumShift), sum_shift_bits(chip));
     let both = own + fields.get(Field::ByRate).mux(rate_shift.resize(own.bits()), 0);
     let both = rate_shift.module().wire("both_shifts", both);

@@ -4,7 +4,7 @@ use crate::{
     chip::ports::{BYTE, CONTROL, Control, Frame, Progress, byte_register},
     hdl::{BIT, Signal, concat, snake_case, unsigned},
     isa::{
-        Chip,
+        Core,
         host::{
             ByteRegister, PROTOCOL,
             aids::{self, View},
@@ -49,7 +49,7 @@ impl<'m> Frame<'m> {
 
     /// Makes the output `host_read_data`. `data` is the byte that the last read of memory fetched. A chip with
     /// bursts says whether they are short after a reset.
-    pub fn answer(self, chip: &Chip, progress: Progress<'m>, data: Signal<'m>, short_bursts: Option<bool>) {
+    pub fn answer(self, chip: &Core, progress: Progress<'m>, data: Signal<'m>, short_bursts: Option<bool>) {
         let m = data.module();
         let [id, steps, saturations] =
             [m.parameter("chip_id", unsigned(16), chip.id()), progress.steps, progress.saturations]
@@ -73,7 +73,7 @@ impl<'m> Frame<'m> {
     }
 
     /// The register of the aids for bring-up. Gives what it reads as.
-    fn aids(self, chip: &Chip, short_bursts: Option<bool>, progress: Progress<'m>) -> Signal<'m> {
+    fn aids(self, chip: &Core, short_bursts: Option<bool>, progress: Progress<'m>) -> Signal<'m> {
         let (m, is_written, value) = (self.write.module(), self.sets(ByteRegister::Aids), self.write_data);
         let setting = |name: &str, low, bits, first: bool| {
             let register = m.register_reset(name, unsigned(bits), first.into());

@@ -24,7 +24,7 @@ fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
         ("ALIGNED", chip.aligned_bits()),
     ];
     let defines: String = widths.map(|(name, bits)| format!("`define {name} {bits}\n")).concat();
-    let gated = if chip.options.gates_idle_logic { "`define GATED\n" } else { "" };
+    let gated = if chip.gates_idle_logic { "`define GATED\n" } else { "" };
     std::fs::write(folder.path().join("proof.v"), defines + gated + SPECIFICATION + verilog)?;
     // In one piece the proof would take minutes.
     let script = "read_verilog proof.v; proc; expose tapegrad_round/w:aligned_* tapegrad_round/w:held_offset; \

@@ -101,7 +101,7 @@ fn estimate(
     program: &Program,
     parts: area::Units,
 ) -> Estimate {
-    let (chip, batch, process) = (&program.chip, config.train.batch, process::of(program.chip.process));
+    let (chip, batch, process) = (&program.chip, config.train.batch, process::of(program.chip.process()));
     let lengths = length_shares(config, dataset);
     let mean =
         |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
@@ -119,8 +119,7 @@ fn estimate(
     let area_um2 = units.values().sum();
     let macros = machine::macro_kinds(chip);
     let energy_nj_per_token = factors.energy_nj(&parts, &macros, per_token);
-    let (contents, has_pins) =
-        (Contents { logic_um2: area_um2, macros: &macros }, chip.options.link == Link::Spi);
+    let (contents, has_pins) = (Contents { logic_um2: area_um2, macros: &macros }, chip.link() == Link::Spi);
     let given = Tiles::named(process, &config.tapeout.tiles).filter(|_| has_pins);
     let tiles = Tiles::smallest_for(process, contents).filter(|_| has_pins);
     Estimate {
@@ -149,8 +148,8 @@ fn estimate(
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(Tiles::price_eur),
         misfit: given.and_then(|given| misfit(contents, given)),
-        process: chip.process,
-        link: chip.options.link,
+        process: chip.process(),
+        link: chip.link(),
     }
 }
 

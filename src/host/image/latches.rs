@@ -3,9 +3,7 @@
 use super::records::{Latches, Records};
 use crate::{
     compiler::Program,
-    isa::{
-        AddendMode, Block, Encoding, Instruction, Loop, LoopRange, Opcode, Operand, Pairing, Placement, Term,
-    },
+    isa::{AddendMode, Block, Instruction, Loop, LoopRange, Opcode, Operand, Pairing, Placement, Term},
     numerics::GUARD_BITS,
 };
 
@@ -16,11 +14,11 @@ const MOST_MILLISECONDS: u32 = 20;
 pub fn records(program: &Program) -> Records {
     let (mut records, chip) = (Records::default(), &program.chip);
     instruction_latches(program, &mut records);
-    if !chip.streams {
+    if !chip.machine().streams() {
         return records;
     }
     // Three squares follow a program of three instructions.
-    let first_line = (4 * Encoding::new(chip).stride()).div_ceil(chip.side).next_multiple_of(chip.side);
+    let first_line = (4 * chip.encoding().stride()).div_ceil(chip.side).next_multiple_of(chip.side);
     let square = |number: usize, wide| Operand {
         placement: Placement {
             line: (first_line + number * chip.side) as i64,
@@ -74,8 +72,7 @@ pub fn records(program: &Program) -> Records {
     ] {
         let control = |opcode| Instruction { opcode, immediate: chip.id().into(), ..Instruction::default() };
         let instructions = [control(Opcode::CheckId), instruction, control(Opcode::EndForward)];
-        let bytes =
-            instructions.iter().flat_map(|instruction| Encoding::new(chip).encode(instruction)).collect();
+        let bytes = instructions.iter().flat_map(|instruction| chip.encoding().encode(instruction)).collect();
         records.write(&[Block { address: program.addresses.program, bytes }]);
         for pattern in patterns {
             records.write(&planes(given, &pattern));
@@ -89,7 +86,7 @@ pub fn records(program: &Program) -> Records {
 /// The host flips each bit of an instruction that the chip refuses, and the parity that the chip shows must follow.
 /// No single flip of that opcode gives arithmetic.
 fn instruction_latches(program: &Program, records: &mut Records) {
-    let encoding = Encoding::new(&program.chip);
+    let encoding = program.chip.encoding();
     let mut bytes = vec![0; encoding.stride()];
     bytes[0] = 0b111;
     let block = Block { address: program.addresses.program, bytes };

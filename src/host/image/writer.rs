@@ -63,7 +63,7 @@ impl<'a> ImageWriter<'a> {
         };
         let others = [MANIFEST, MODEL, TENSORS, EXPECTED, "chip.toml"]
             .into_iter()
-            .chain(AID_FILES.into_iter().filter(|_| program.chip.options.has_aids));
+            .chain(AID_FILES.into_iter().filter(|_| program.chip.machine().has_aids()));
         out.check(RECORD_FILES.into_iter().chain(others).chain(drivers(&program).map(|(name, _)| name)))?;
         Ok(Self { job, program, first_step, last_step, training: Records::default() })
     }
@@ -108,7 +108,7 @@ impl<'a> ImageWriter<'a> {
             .zip(steps_reached)
             .map(|(records, step)| records.into_file(manifest.image_id, step));
         let mut files: Vec<_> = RECORD_FILES.into_iter().zip(bodies).collect();
-        if program.chip.options.has_aids {
+        if program.chip.machine().has_aids() {
             let aids = [latches::records(&program), trace::records(job, &program, first_step)?];
             files.extend(
                 AID_FILES.into_iter().zip(aids.map(|records| records.into_file(manifest.image_id, 0))),
@@ -137,8 +137,8 @@ impl<'a> ImageWriter<'a> {
 fn drivers(program: &Program) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
     [DRIVER, CHIP, RECORDS, SLOTS, SERIAL_PORT]
         .into_iter()
-        .chain((program.chip.options.link == Link::Spi).then_some(DEMO_BOARD))
-        .chain(program.chip.options.has_aids.then_some(AIDS))
+        .chain((program.chip.link() == Link::Spi).then_some(DEMO_BOARD))
+        .chain(program.chip.machine().has_aids().then_some(AIDS))
 }
 
 /// The first slot, as long as it can be, for a host to put its own tokens in.
@@ -181,12 +181,12 @@ fn manifest(job: Workload, program: &Program, first_step: u64, image_id: u32) ->
         chip: Target {
             id: chip.id(),
             top: chip.top_name(),
-            memory: chip.memory,
+            memory: chip.machine().memory(),
             clock_hz: (1e6 * chip.clock_mhz).round() as u64,
             lowest_clock_hz: (1e6 * lowest_clock_mhz).round() as u64,
             whole_bursts_hz: chip
-                .options
-                .has_aids
+                .machine()
+                .has_aids()
                 .then(|| (1e6 * machine::of(chip).whole_bursts_mhz(chip)).round() as u64),
             memory_address: program.addresses.data,
             memory_bytes: program.addresses.data_bytes,

@@ -16,7 +16,7 @@ use crate::{
     compiler::Program,
     hdl::{Definition, snake_case},
     isa::{
-        AddressMap, Encoding, Link, SlotLine,
+        AddressMap, Link, SlotLine,
         host::{BAUD, ByteRegister, PROTOCOL, WRITE, WordRegister, control, mode, status},
     },
     machine,
@@ -38,12 +38,12 @@ pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<
         let own = crate::chip::files(top).into_iter().filter(|(file, _)| !rtl.contains(file));
         Vec::from_iter(own.map(|(file, text)| (format!("{folder}/{file}"), text)))
     };
-    let has_words = chip.options.link == Link::Wishbone;
+    let has_words = chip.link() == Link::Wishbone;
     let mut files =
         if has_words { beside("bus", &axi_lite_top(name, &wishbone_top(name, core)?)?) } else { Vec::new() };
     let sources =
         rtl.iter().map(|file| format!("rtl/{file}")).chain(files.iter().map(|(file, _)| file.clone()));
-    let has_bench = has_words && !chip.options.transfers;
+    let has_bench = has_words && !chip.machine().has_scratchpad();
     let facts = context! { sources => Vec::from_iter(sources), has_bench, ..facts(program, core.name()) };
 
     let mut environment = Environment::new();
@@ -72,14 +72,14 @@ pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<
 /// There is no UART top if the clock does not suit its rate, or if its addresses do not reach all of the memory.
 fn uart_cycles_per_bit(program: &Program) -> Option<usize> {
     cycles_per_bit(program.chip.clock_mhz)
-        .filter(|_| program.addresses.bits <= BYTE_ADDRESS_BITS && !program.chip.options.transfers)
+        .filter(|_| program.addresses.bits <= BYTE_ADDRESS_BITS && !program.chip.machine().has_scratchpad())
 }
 
 fn facts(program: &Program, top: &str) -> Value {
     use ByteRegister::*;
     let Program { chip, addresses, .. } = program;
     let constant = |register: &dyn std::fmt::Debug| snake_case(&register).to_uppercase();
-    let word_registers = WordRegister::all(&chip.options)
+    let word_registers = WordRegister::all(chip.machine().has_scratchpad())
         .iter()
         .map(|&register| (constant(&register), register as usize * AddressMap::WORD_BYTES));
     let byte_registers = [
@@ -100,7 +100,7 @@ fn facts(program: &Program, top: &str) -> Value {
         Protocol,
     ];
     let hex = |number: usize| format!("0x{number:X}");
-    let stride = Encoding::new(chip).stride();
+    let stride = chip.encoding().stride();
     let bits = [
         ("CONTROL_START", control::START),
         ("CONTROL_FORWARD_ONLY", control::FORWARD_ONLY),
@@ -118,7 +118,7 @@ fn facts(program: &Program, top: &str) -> Value {
         name => chip.name.clone(),
         prefix => chip.name.to_uppercase(),
         top,
-        has_spi => chip.options.link == Link::Spi,
+        has_spi => chip.link() == Link::Spi,
         has_pmod => machine::of(chip).has_device(),
         id => format!("0x{:04X}", chip.id()),
         protocol => hex(PROTOCOL.into()),
@@ -126,9 +126,9 @@ fn facts(program: &Program, top: &str) -> Value {
         word_registers => pairs(word_registers),
         byte_registers => pairs(byte_registers.map(|register| (constant(&register), register as u8))),
         bits => pairs(bits),
-        address_bits => chip.bus_bits.map_or(addresses.word_address_bits(), |_| WordRegister::all(&chip.options).len().ilog2()),
-        bus_bits => chip.bus_bits,
-        refills => chip.options.refills,
+        address_bits => chip.machine().bus_bits().map_or(addresses.word_address_bits(), |_| WordRegister::all(chip.machine().has_scratchpad()).len().ilog2()),
+        bus_bits => chip.machine().bus_bits(),
+        refills => chip.sequencer.adds_steps,
         program_address => hex(addresses.program),
         program_bytes => hex(chip.instructions * stride),
         instructions => chip.instructions,
@@ -144,7 +144,7 @@ fn facts(program: &Program, top: &str) -> Value {
         queue => chip.queue,
         clock_mhz => chip.clock_mhz.to_string(),
         lowest_clock_mhz => machine::of(chip).lowest_clock_mhz(chip).to_string(),
-        keeps_keys => chip.options.keeps_keys,
+        keeps_keys => chip.sequencer.keeps_keys,
         has_uart => uart_cycles_per_bit(program).is_some(),
         baud => BAUD,
     }

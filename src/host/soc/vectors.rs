@@ -12,7 +12,7 @@ use crate::{
     engine::{Engine, Golden},
     host::{Slot, Workload},
     isa::{
-        AddressMap, Block, Encoding,
+        AddressMap, Block,
         host::{PROTOCOL, WordRegister, control, status},
     },
     machine::most_cycles,
@@ -57,10 +57,8 @@ pub fn vectors(job: Workload, program: &Program) -> Result<String> {
     // A program for another chip.
     let mut foreign = program.entries[0].instruction;
     foreign.immediate ^= 1;
-    vectors.block(
-        'w',
-        &Block { address: program.addresses.program, bytes: Encoding::new(chip).encode(&foreign) },
-    );
+    vectors
+        .block('w', &Block { address: program.addresses.program, bytes: chip.encoding().encode(&foreign) });
     vectors.set(WordRegister::Control, RESTART).line('u', FAULT_CYCLES, 0);
     let faulted = 1 << status::DONE | 1 << status::FAULT;
     vectors.expect_status(faulted);
@@ -104,7 +102,7 @@ pub fn vectors(job: Workload, program: &Program) -> Result<String> {
 /// Different contents for the first and the last instruction and data word, and for those at powers of two.
 /// Two of them share a place if an address line is broken.
 fn address_probes(program: &Program) -> Vec<Block> {
-    let (chip, encoding) = (&program.chip, Encoding::new(&program.chip));
+    let (chip, encoding) = (&program.chip, program.chip.encoding());
     let places = |count: usize| {
         let powers = (0..usize::BITS).map(|bit| 1 << bit).take_while(move |&place| place < count - 1);
         [0].into_iter().chain(powers).chain([count - 1]).zip(1u8..)
@@ -127,8 +125,13 @@ fn address_probes(program: &Program) -> Vec<Block> {
 /// The first word after each region's contents, unless that is the next region's, and the last of all.
 fn unused_words(program: &Program) -> impl Iterator<Item = usize> {
     let (chip, region) = (&program.chip, program.addresses.program / AddressMap::WORD_BYTES);
-    let program = chip.instructions * Encoding::new(chip).stride() / AddressMap::WORD_BYTES;
-    let used = [WordRegister::all(&chip.options).len(), program, chip.lines * chip.side, region - 1];
+    let program = chip.instructions * chip.encoding().stride() / AddressMap::WORD_BYTES;
+    let used = [
+        WordRegister::all(chip.machine().has_scratchpad()).len(),
+        program,
+        chip.lines * chip.side,
+        region - 1,
+    ];
     used.into_iter()
         .enumerate()
         .filter(move |&(_, used)| used < region)

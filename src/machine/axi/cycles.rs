@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     compiler::Entry,
-    isa::{Chip, Encoding, Instruction, Opcode, Port, Transfer},
+    isa::{Chip, Instruction, Opcode, Port, Transfer},
     machine::{Cycles, on_chip::Walker},
 };
 
@@ -70,8 +70,7 @@ impl Channel {
 pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
     let (mut walker, mut loads) = (Walker::default(), Channel { delay: END, ..Channel::default() });
     let mut stores = Channel { delay: TYPICAL_LATENCY + END, ..Channel::default() };
-    let (line_beats, stride) =
-        ((chip.half_line_bytes() / bus_bytes(chip)) as u64, Encoding::new(chip).stride());
+    let (line_beats, stride) = ((chip.half_line_bytes() / bus_bytes(chip)) as u64, chip.encoding().stride());
     let fetch_beats = (FETCH_BLOCK * stride / bus_bytes(chip)) as u64;
     let (mut offered, mut bytes, mut fetched, mut hidden) = (Vec::new(), entries.len() * stride, 0, 0);
     for (index, Entry { instruction, .. }) in entries.iter().enumerate() {

@@ -18,8 +18,8 @@ use crate::{
     error::refuse,
     graph::{Role, TensorId},
     isa::{
-        AddressMap, Capture, Elements, Encoding, Field, Half, Instruction, Loop, LoopRange, Opcode,
-        Placement, Port, SlotLine, Transfer,
+        AddressMap, Capture, Elements, Field, Half, Instruction, Loop, LoopRange, Opcode, Placement, Port,
+        SlotLine, Transfer,
         host::{PAGE_BITS, WordRegister},
     },
 };
@@ -49,7 +49,7 @@ pub fn program(
     }
     let mut entries = Emitter::entries(tiles, schedule, lowering, &map, plane_lines)?;
     check_program(chip, entries.len(), sizing == Sizing::Made)?;
-    let encoding = Encoding::new(chip);
+    let encoding = chip.encoding();
     if entries.iter().any(|entry| {
         entry.instruction.immediate >> encoding.place(Field::Immediate).map_or(0, |(_, bits)| bits) > 0
     }) {
@@ -61,9 +61,10 @@ pub fn program(
     entries.iter_mut().for_each(|entry| entry.instruction.address += data / chip.half_line_bytes());
     let data_bytes = chip.bytes_of(map.lines);
     map.lines += data / chip.bytes_of(1);
-    let most = config.hardware.memory_bytes.unwrap_or(chip.memory.most_bytes());
+    let most = config.hardware.memory_bytes.unwrap_or(chip.machine().memory().most_bytes());
     if data + data_bytes > most {
-        let advice = if most < chip.memory.most_bytes() { "raise hardware.memory_bytes, or " } else { "" };
+        let advice =
+            if most < chip.machine().memory().most_bytes() { "raise hardware.memory_bytes, or " } else { "" };
         refuse!(
             "the model needs {} bytes of memory, and may have {most}: {advice}make the model smaller",
             data + data_bytes
@@ -74,7 +75,7 @@ pub fn program(
         program: 0,
         data,
         data_bytes,
-        bits: (WordRegister::all(&chip.options).len() * AddressMap::WORD_BYTES).ilog2(),
+        bits: (WordRegister::all(chip.machine().has_scratchpad()).len() * AddressMap::WORD_BYTES).ilog2(),
         elements: Elements::Planes { stride, bytes, narrow: 1, wide: 2 },
     };
     Ok(Program::new(addresses, chip.clone(), entries, map))
@@ -156,7 +157,7 @@ impl<'a> Emitter<'a> {
         let (line, pitch, half) = (*first as i64 - skipped as i64, footprint.pitch, footprint.half);
         Home {
             placement: Placement { line, pitch, half, ..Placement::default() },
-            rams: 1 << (first / chip.rams[0]),
+            rams: 1 << (first / chip.rams()[0]),
             is_paired: false,
         }
     }

@@ -12,9 +12,9 @@ mod tiles;
 use anyhow::Result;
 
 use super::{
-    Cycles, MemoryKind, Simulation,
+    Cycles, MachineKind, Simulation,
     kind::Plan,
-    on_chip::{OnChip, store_probe},
+    on_chip::{OnChip, shared_logarithms, store_probe},
 };
 use crate::{
     compiler::{Entry, Lowering, Program, Sizing, Target, Task, choose_rams},
@@ -22,21 +22,18 @@ use crate::{
     error::refuse,
     graph::Graph,
     hdl::{Definition, Error},
-    isa::{Chip, Encoding, MOST_RAMS, Options},
+    isa::{BUS_BITS, Chip, CoreSpec, FEWEST_SCRATCHPAD_SQUARES, MOST_RAMS, Machine},
 };
 
 /// The cycles from an address to its data that `estimate` assumes, and the DRAM's model unless told otherwise.
 pub const TYPICAL_LATENCY: u64 = 40;
 /// An assumption: 20 pJ a bit, which is about what DDR3 takes with its bus.
 const NANOJOULES_A_BYTE: f64 = 0.16;
-const BUS_BITS: [u32; 4] = [32, 64, 128, 256];
-/// Each RAM of the scratchpad holds at least so many squares.
-const FEWEST_SQUARES: usize = 8;
 
 pub struct Axi;
 
 fn bus_bytes(chip: &Chip) -> usize {
-    chip.bus_bits.unwrap_or(0) as usize / 8
+    chip.machine().bus_bits().unwrap_or(0) as usize / 8
 }
 
 /// The most half lines in a burst. Bursts start at multiples of that, so none crosses 4 KB.
@@ -44,11 +41,7 @@ fn longest_burst(chip: &Chip) -> usize {
     (64 * bus_bytes(chip) / chip.half_line_bytes()).max(1)
 }
 
-impl MemoryKind for Axi {
-    fn options(&self) -> Options {
-        Options { transfers: true, keeps_keys: false, ..OnChip.options() }
-    }
-
+impl MachineKind for Axi {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
         let plan = OnChip.plan(hardware)?;
         if plan.lanes != plan.side {
@@ -63,37 +56,36 @@ impl MemoryKind for Axi {
         Ok(Plan { bytes: hardware.scratchpad_bytes.unwrap_or(384 * plan.side * plan.side), ..plan })
     }
 
-    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
+    fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine> {
+        let hardware = &config.hardware;
         if hardware.single_port || hardware.rams.is_some_and(|rams| rams != MOST_RAMS) {
             refuse!(
                 "a scratchpad is three RAMs with two ports each: leave hardware.rams and single_port out"
             );
         }
         // Each half of a word is whole bytes.
-        let bits = chip.lines * chip.side * chip.word_bits as usize;
-        chip.word_bits = chip.word_bits.next_multiple_of(16);
-        let square_bits = chip.side * chip.side * chip.word_bits as usize;
+        let bits = spec.lines * spec.side * spec.word_bits as usize;
+        spec.word_bits = spec.word_bits.next_multiple_of(16);
+        let square_bits = spec.side * spec.side * spec.word_bits as usize;
         let squares = bits / square_bits / MOST_RAMS;
-        if squares < FEWEST_SQUARES {
+        if squares < FEWEST_SCRATCHPAD_SQUARES {
             refuse!(
                 "hardware.scratchpad_bytes must be at least {}",
-                FEWEST_SQUARES * MOST_RAMS * square_bits / 8 + 4 * chip.side
+                FEWEST_SCRATCHPAD_SQUARES * MOST_RAMS * square_bits / 8 + 4 * spec.side
             );
         }
-        chip.lines = MOST_RAMS * squares * chip.side;
-        OnChip.equip(hardware, chip)?;
-        (chip.rams, chip.folds, chip.packs) = (vec![squares * chip.side; MOST_RAMS], false, true);
+        spec.lines = MOST_RAMS * squares * spec.side;
+        let shared_logarithms = shared_logarithms(hardware, spec)?;
 
-        let widest = (8 * chip.half_line_bytes() as u32).min(256);
+        let widest = (8 * spec.half_line_bytes() as u32).min(256);
         let bus_bits = hardware.bus_bits.unwrap_or(widest.min(128));
         if !BUS_BITS.contains(&bus_bits) || bus_bits > widest {
             refuse!(
                 "hardware.bus_bits must be a power of two from 32 to {widest}, which is what {} lanes can take",
-                chip.lanes
+                spec.lanes
             );
         }
-        chip.bus_bits = Some(bus_bits);
-        Ok(())
+        Ok(Machine::Axi { bus_bits, shared_logarithms })
     }
 
     fn is_sized_to_model(&self, _: &Hardware) -> bool {
@@ -102,17 +94,6 @@ impl MemoryKind for Axi {
 
     fn is_equipped_for_model(&self, _: &Hardware) -> bool {
         true
-    }
-
-    fn feeds(&self, chip: &Chip) -> bool {
-        let is_bus = |bits| BUS_BITS.contains(&bits) && bits as usize <= 8 * chip.half_line_bytes();
-        OnChip.feeds(&Chip { packs: false, ..chip.clone() })
-            && (chip.packs, chip.folds, chip.single_port) == (true, false, false)
-            && chip.word_bits.is_multiple_of(16)
-            && chip.lanes == chip.side
-            && chip.bus_bits.is_some_and(is_bus)
-            && chip.rams == [chip.lines / MOST_RAMS; MOST_RAMS]
-            && chip.rams[0] >= FEWEST_SQUARES * chip.side
     }
 
     fn check(&self, _: &Chip) -> Result<()> {
@@ -129,7 +110,7 @@ impl MemoryKind for Axi {
 
     /// The scratchpad, and the instructions that are fetched ahead.
     fn ram_bits(&self, chip: &Chip) -> usize {
-        8 * chip.memory_bytes() + hardware::FETCHED * Encoding::new(chip).bits() as usize
+        8 * chip.memory_bytes() + hardware::FETCHED * chip.encoding().bits() as usize
     }
 
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
@@ -155,6 +136,10 @@ impl MemoryKind for Axi {
         }
     }
 
+    fn has_bus_master(&self) -> bool {
+        true
+    }
+
     fn probes(&self, chip: &Chip) -> String {
         let probes = include_str!("probe.v").to_owned() + &store_probe(chip, "chip.addresses.writing_4");
         probes.replace("chip.", "chip.core.")
@@ -177,7 +162,7 @@ impl Target for Axi {
         let wishes = choose_rams(&tasks, lowering);
         // Large tiles spare the bus. Those of a third of a RAM fit however they fall.
         for sixths in [5, 2] {
-            let tiles = tiles::cut(&tasks, lowering, lowering.chip.rams[0] * sixths / 6);
+            let tiles = tiles::cut(&tasks, lowering, lowering.chip.rams()[0] * sixths / 6);
             if let Some(schedule) = scratchpad::schedule(&tiles, &wishes, lowering) {
                 return emit::program(config, &tiles, &schedule, lowering, sizing);
             }

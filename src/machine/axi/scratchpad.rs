@@ -384,7 +384,7 @@ impl Cache<'_> {
     /// The tile before which a load for this one should stand: about a RAM's worth of transfers ahead.
     fn early_enough(&self, tile: usize) -> usize {
         let chip = self.lowering.chip;
-        let ahead = (2 * chip.rams[0] * chip.half_line_bytes() / bus_bytes(chip)) as u64;
+        let ahead = (2 * chip.rams()[0] * chip.half_line_bytes() / bus_bytes(chip)) as u64;
         // It starts as the tile before that one does.
         let is_ahead = |&turn: &usize| self.cycles[tile] - self.cycles[turn.saturating_sub(1)] >= ahead;
         let earliest = tile.saturating_sub(self.most_ahead(tile)).max(self.floor.min(tile));

@@ -114,7 +114,7 @@ impl Tiles {
 }
 
 fn small_limit(chip: &Chip) -> usize {
-    chip.rams[0] / 3
+    chip.rams()[0] / 3
 }
 
 const GATHERED: &str = ".gathered";

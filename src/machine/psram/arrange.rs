@@ -9,12 +9,12 @@ use super::cycles::{
 };
 use crate::{
     compiler::Entry,
-    isa::{AddendMode, Chip, Encoding, Instruction, Loop, LoopRange, Opcode, Pairing, Port, Term},
+    isa::{AddendMode, Chip, Instruction, Loop, LoopRange, Opcode, Pairing, Port, Term},
 };
 
 /// `positions` is the range of a whole example.
 pub fn arrange(entries: &mut [Entry], chip: &Chip, positions: LoopRange) {
-    let encoding = Encoding::new(chip);
+    let encoding = chip.encoding();
     let is_jump = |opcode| matches!(opcode, Opcode::EndExample | Opcode::EndStep | Opcode::SkipPrologue);
     let jumps =
         entries.iter().map(|entry| entry.instruction).filter(|instruction| is_jump(instruction.opcode));
@@ -70,7 +70,7 @@ fn may_inherit(before: &Instruction, next: &Instruction, chip: &Chip) -> bool {
     let is_turned = (a.row, a.column, next_a.row, next_a.column)
         == (Some(Loop::Row), Some(Loop::Depth), Some(Loop::Depth), Some(Loop::Row))
         && (before.rows, before.depth) == (next.depth, next.rows);
-    !chip.compact
+    !chip.machine().is_compact()
         && loads(before)
         && loads(next)
         && a.placement == next_a.placement

@@ -6,14 +6,14 @@ pub(super) mod hardware;
 
 use anyhow::Result;
 
-use super::{Cycles, Device, MemoryKind, Simulation, kind::Plan};
+use super::{Cycles, Device, MachineKind, Simulation, kind::Plan};
 use crate::{
     chip::tiny_tapeout,
     compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, Elements, Encoding, Link, LoopRange, Options, Pipeline, host::ByteRegister},
+    isa::{AddressMap, Chip, CoreSpec, Elements, LoopRange, Machine, PsramWalker, host::ByteRegister},
 };
 
 /// The PSRAM loses data if it is selected for longer.
@@ -49,7 +49,7 @@ const SHORT_BURST_BYTES: usize = 8;
 
 /// The most bytes of an instruction that one burst brings.
 fn fetch_burst_bytes(chip: &Chip, is_short: bool) -> usize {
-    if is_short { SHORT_BURST_BYTES } else { Encoding::new(chip).bytes() }
+    if is_short { SHORT_BURST_BYTES } else { chip.encoding().bytes() }
 }
 
 /// The lowest clock at which a burst ends in time: 14 bus clocks, 2 a byte and a few to spare.
@@ -62,40 +62,7 @@ fn has_short_bursts(chip: &Chip) -> bool {
     chip.clock_mhz < Psram.whole_bursts_mhz(chip)
 }
 
-/// Whether a byte of `b` is a whole factor, and its products with a square's rows take no longer than its time on the bus.
-fn can_stream(chip: &Chip) -> bool {
-    let has_bytes = (chip.operand_bytes(), chip.word_bytes()) == (1, 2) && !chip.reads_words();
-    has_bytes && chip.side <= cycles::CYCLES_A_BYTE * chip.rows
-}
-
-fn can_be_compact(chip: &Chip) -> bool {
-    chip.streams && (chip.rows, chip.side) == (1, 4)
-}
-
-impl MemoryKind for Psram {
-    fn options(&self) -> Options {
-        Options {
-            link: Link::Spi,
-            pipeline: Pipeline::FROM_LATCHES,
-            overlaps_instructions: false,
-            chains_instructions: false,
-            looks_up: false,
-            keeps_keys: true,
-            refills: false,
-            transfers: false,
-            has_program_in_data: false,
-            has_macros: false,
-            gates_idle_logic: false,
-            pipelines_logarithm: false,
-            resumes_sums: true,
-            drains_rows: false,
-            skips_masked: false,
-            has_planes: true,
-            has_aids: true,
-            saturation_bits: 16,
-        }
-    }
-
+impl MachineKind for Psram {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
         let (multipliers, side) = (hardware.multipliers, hardware.buffer_side);
         if !multipliers.is_power_of_two()
@@ -112,7 +79,12 @@ impl MemoryKind for Psram {
         Ok(Plan { rows: multipliers, lanes: 1, side, bytes, queue: hardware.queue.unwrap_or(1024) })
     }
 
-    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
+    fn element_bits(&self, spec: &CoreSpec) -> usize {
+        spec.planar_element_bits()
+    }
+
+    fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine> {
+        let hardware = &config.hardware;
         if hardware.rams.is_some()
             || hardware.single_port
             || hardware.logarithms.is_some_and(|count| count > 1)
@@ -121,34 +93,27 @@ impl MemoryKind for Psram {
                 "hardware.rams, single_port and logarithms are for on-chip RAM, and a PSRAM chip has none: leave them out"
             );
         }
-        (chip.streams, chip.compact) = (can_stream(chip), hardware.compact);
-        if chip.compact && !can_be_compact(chip) {
+        if hardware.compact && !spec.can_be_compact() {
             refuse!(
                 "a compact chip has one multiplier, a buffer_side of 4, operands of up to 8 bits, words of up to 16, \
                  and neither Adam nor wide ids: set hardware.compact = false"
             );
         }
-        Ok(())
+        let walker = match (spec.can_stream(), hardware.compact) {
+            (false, _) => PsramWalker::Buffered,
+            (true, false) => PsramWalker::Streaming,
+            (true, true) => PsramWalker::Compact,
+        };
+        Ok(Machine::Psram { walker, top: config.tapeout.top.clone() })
     }
 
     fn is_sized_to_model(&self, _: &Hardware) -> bool {
         false
     }
 
-    fn feeds(&self, chip: &Chip) -> bool {
-        let has_ram_options =
-            chip.folds || chip.packs || chip.single_port || !chip.rams.is_empty() || chip.bus_bits.is_some();
-        !has_ram_options
-            && chip.shared_logarithms.is_none()
-            && chip.lanes == 1
-            && (!chip.streams || can_stream(chip))
-            && (!chip.compact || can_be_compact(chip))
-            && chip.rows.is_power_of_two()
-            && [4, 8].contains(&chip.side)
-    }
-
     fn check(&self, chip: &Chip) -> Result<()> {
-        let (most_bytes, lowest_clock_mhz) = (chip.memory.most_bytes(), self.lowest_clock_mhz(chip));
+        let (most_bytes, lowest_clock_mhz) =
+            (chip.machine().memory().most_bytes(), self.lowest_clock_mhz(chip));
         if !chip.lines.is_power_of_two() || chip.memory_bytes() > most_bytes {
             refuse!("hardware.memory_bytes must be a power of two up to {most_bytes} for PSRAM");
         }
@@ -172,7 +137,7 @@ impl MemoryKind for Psram {
     }
 
     fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
-        clock_for_burst((chip.side * chip.side).max(Encoding::new(chip).bytes()))
+        clock_for_burst((chip.side * chip.side).max(chip.encoding().bytes()))
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
@@ -206,7 +171,7 @@ impl MemoryKind for Psram {
     }
 
     fn probes(&self, chip: &Chip) -> String {
-        if chip.streams {
+        if chip.machine().streams() {
             include_str!("hardware/streams/probe.v")
         } else {
             include_str!("hardware/blocks/probe.v")
@@ -226,10 +191,10 @@ impl Target for Psram {
     ) -> Result<Program> {
         let chip = lowering.chip;
         let program_lines =
-            |instructions: usize| (instructions * Encoding::new(chip).stride()).div_ceil(chip.side);
+            |instructions: usize| (instructions * chip.encoding().stride()).div_ceil(chip.side);
         let mut program = in_place(config, &tasks, lowering, sizing, program_lines, address_map)?;
         let positions = LoopRange { last: config.model.context - 1, ..LoopRange::default() };
-        if chip.streams {
+        if chip.machine().streams() {
             arrange::arrange(&mut program.entries, chip, positions);
         }
         Ok(program)

@@ -39,7 +39,7 @@ pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
         }
     }
     let retired = walker.retired.last().copied().unwrap_or(0);
-    let jump = walker.offered.max(1 + if chip.options.chains_instructions { walker.now } else { retired });
+    let jump = walker.offered.max(1 + if chip.overlaps_instructions { walker.now } else { retired });
     walker.spent(jump + 1)
 }
 
@@ -98,7 +98,8 @@ impl Walker {
             self.memory_waits += instruction.seek_cycles(chip) as u64;
         }
         self.read(depth * (1 + turns) - 1, rams);
-        let may_complete = if chip.single_port && addend_rams != 0 { self.written } else { self.drained };
+        let may_complete =
+            if chip.machine().has_single_ports() && addend_rams != 0 { self.written } else { self.drained };
         self.now = self.now.max(may_complete.saturating_sub(1));
         self.read(1, rams);
         self.issues += depth;
@@ -108,7 +109,7 @@ impl Walker {
         self.written = self.drained + chip.pipeline().addend_to_result() as u64;
         for (turn, rams) in [
             (chip.pipeline().addend_turn(), addend_rams),
-            (chip.pipeline().result_turn(), if chip.single_port { out_rams } else { 0 }),
+            (chip.pipeline().result_turn(), if chip.machine().has_single_ports() { out_rams } else { 0 }),
         ] {
             for time in (self.now + turn as u64..).take(if rams == 0 { 0 } else { drained_rows }) {
                 self.taken.insert(self.taken.partition_point(|&(other, _)| other < time), (time, rams));

@@ -10,54 +10,23 @@ mod split;
 
 use anyhow::Result;
 
-use super::{
-    Cycles, MemoryKind, Simulation,
-    kind::{MAX_SIDE, Plan},
-};
+use super::{Cycles, MachineKind, Simulation, kind::Plan};
 use crate::{
     compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
     config::{Config, Hardware},
     error::refuse,
     graph::Node,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, Encoding, Link, MOST_RAMS, Options, Pipeline},
+    isa::{AddressMap, Chip, CoreSpec, MAX_SIDE, MOST_RAMS, Machine, OnChipRams, RamPorts},
 };
 
 pub struct Sram;
 
-fn can_fold(chip: &Chip) -> bool {
-    chip.rows > 1 && chip.rows.is_power_of_two() && chip.lanes == chip.side && !chip.single_port
-}
-
-fn can_pack(chip: &Chip) -> bool {
-    chip.word_bits.is_multiple_of(2) && chip.operand_bits <= chip.half_bits()
-}
-
-impl MemoryKind for Sram {
-    fn options(&self) -> Options {
-        Options {
-            link: Link::Wishbone,
-            pipeline: Pipeline::FROM_RAM,
-            overlaps_instructions: true,
-            chains_instructions: true,
-            looks_up: true,
-            keeps_keys: true,
-            refills: true,
-            transfers: false,
-            has_program_in_data: false,
-            has_macros: false,
-            gates_idle_logic: true,
-            pipelines_logarithm: true,
-            resumes_sums: false,
-            drains_rows: true,
-            skips_masked: true,
-            has_planes: false,
-            has_aids: false,
-            saturation_bits: 32,
-        }
-    }
-
+impl MachineKind for Sram {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
+        if hardware.compact {
+            refuse!("hardware.compact is for a PSRAM chip: leave it out");
+        }
         let multipliers = hardware.multipliers;
         let widest = match multipliers {
             // Two rows that fold keep as busy as one, on half the write-back.
@@ -84,54 +53,21 @@ impl MemoryKind for Sram {
         })
     }
 
-    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
-        if hardware.compact {
-            refuse!("hardware.compact is for a PSRAM chip: leave it out");
-        }
-        // Adam takes a logarithm of every weight's variance. Otherwise there are a few for each position.
-        let usual = if chip.adam_factor_bits.is_some() { chip.lanes } else { chip.lanes.div_ceil(8) };
-        let logarithms = hardware.logarithms.unwrap_or(usual);
-        if !logarithms.is_power_of_two() || logarithms > chip.lanes {
-            refuse!("hardware.logarithms must be a power of two up to the {} lanes: try {usual}", chip.lanes);
-        }
-        chip.shared_logarithms = Some(logarithms).filter(|&count| count < chip.lanes);
-        chip.single_port = hardware.single_port;
-        chip.folds = can_fold(chip);
-        chip.packs = can_pack(chip);
-        // The first RAM, which the weights go to, gets half.
-        let others = hardware.rams.unwrap_or(if hardware.single_port { 1 } else { MOST_RAMS }) - 1;
-        let square_pair = 2 * chip.side;
-        let first = (chip.lines / 2).next_multiple_of(square_pair);
-        let second = (chip.lines / 4).next_multiple_of(square_pair);
-        chip.rams = [first, second]
-            .into_iter()
-            .take(if chip.lines >= 8 * square_pair { others } else { 0 })
-            .collect();
-        chip.rams.push(chip.lines - chip.rams.iter().sum::<usize>());
-        chip.folds &=
-            chip.rams[0].is_multiple_of(square_pair) && (chip.rows == 2 || chip.rams.len() == MOST_RAMS);
-        Ok(())
+    fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine> {
+        let hardware = &config.hardware;
+        let shared_logarithms = shared_logarithms(hardware, spec)?;
+        let lines =
+            share_lines(spec, hardware.rams.unwrap_or(if hardware.single_port { 1 } else { MOST_RAMS }));
+        // The RAM that feeds a folded array cannot feed a taller array's rows, so such an array needs all three.
+        let folds = spec.can_fold()
+            && lines[0].is_multiple_of(2 * spec.side)
+            && (spec.rows == 2 || lines.len() == MOST_RAMS);
+        let ports = if hardware.single_port { RamPorts::Single } else { RamPorts::Dual { folds } };
+        Ok(Machine::Sram { rams: OnChipRams { lines, packs: spec.can_pack() }, ports, shared_logarithms })
     }
 
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool {
         hardware.memory_bytes.is_none()
-    }
-
-    fn feeds(&self, chip: &Chip) -> bool {
-        if chip.streams || chip.compact {
-            return false;
-        }
-        let Some((_, whole_squares)) = chip.rams.split_last() else {
-            return false;
-        };
-        chip.bus_bits.is_some() == chip.options.transfers
-            && chip.rams.len() <= MOST_RAMS
-            && chip.rams.iter().all(|lines| (2 * chip.side..=chip.lines).contains(lines))
-            && chip.rams.iter().sum::<usize>() == chip.lines
-            && whole_squares.iter().all(|lines| lines.is_multiple_of(chip.side))
-            && (!chip.folds || can_fold(chip) && chip.rams[0].is_multiple_of(2 * chip.side))
-            && (!chip.packs || can_pack(chip))
-            && chip.shared_logarithms.is_none_or(|count| count.is_power_of_two() && count < chip.lanes)
     }
 
     fn check(&self, chip: &Chip) -> Result<()> {
@@ -155,7 +91,7 @@ impl MemoryKind for Sram {
 
     /// The data and the program.
     fn ram_bits(&self, chip: &Chip) -> usize {
-        8 * chip.memory_bytes() + chip.instructions * Encoding::new(chip).bits() as usize
+        8 * chip.memory_bytes() + chip.instructions * chip.encoding().bits() as usize
     }
 
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
@@ -183,6 +119,33 @@ impl MemoryKind for Sram {
     }
 }
 
+/// The number of logarithm units of a chip that reads on-chip RAM, if it has fewer than lanes.
+pub(super) fn shared_logarithms(hardware: &Hardware, spec: &CoreSpec) -> Result<Option<usize>> {
+    /// Without Adam a step takes only a few logarithms for each position, so one unit serves this many lanes.
+    const LANES_A_LOGARITHM: usize = 8;
+    // Adam takes a logarithm of every weight's variance.
+    let usual =
+        if spec.adam_factor_bits.is_some() { spec.lanes } else { spec.lanes.div_ceil(LANES_A_LOGARITHM) };
+    let logarithms = hardware.logarithms.unwrap_or(usual);
+    if !logarithms.is_power_of_two() || logarithms > spec.lanes {
+        refuse!("hardware.logarithms must be a power of two up to the {} lanes: try {usual}", spec.lanes);
+    }
+    Ok(Some(logarithms).filter(|&count| count < spec.lanes))
+}
+
+/// The lines of up to `count` RAMs. The first, which the weights go to, gets half, and the second a quarter.
+/// The last gets what is left.
+fn share_lines(spec: &CoreSpec, count: usize) -> Vec<usize> {
+    /// A memory with fewer squares stays in one piece, since a quarter of it would hold next to nothing.
+    const FEWEST_SQUARES_TO_SHARE: usize = 16;
+    let count = if spec.lines >= FEWEST_SQUARES_TO_SHARE * spec.side { count } else { 1 };
+    // Each is whole pairs of squares, which a folded array reads together.
+    let shares = [spec.lines / 2, spec.lines / 4].map(|lines| lines.next_multiple_of(2 * spec.side));
+    let mut lines = Vec::from_iter(shares.into_iter().take(count - 1));
+    lines.push(spec.lines - lines.iter().sum::<usize>());
+    lines
+}
+
 /// Cuts and orders the tasks to keep the array and its pipeline full.
 pub(super) fn arrange(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
     schedule::hide_latency(without_padding(tasks, lowering), lowering)
@@ -202,6 +165,13 @@ impl Target for Sram {
         lowering: &Lowering,
         sizing: Sizing,
     ) -> Result<Program> {
-        in_place(config, &arrange(tasks, lowering), lowering, sizing, |_| 0, regions::address_map)
+        in_place(
+            config,
+            &arrange(tasks, lowering),
+            lowering,
+            sizing,
+            |_| 0,
+            |chip| regions::address_map(chip),
+        )
     }
 }

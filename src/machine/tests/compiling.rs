@@ -2,7 +2,7 @@ use crate::{
     compiler::{Entry, Program, Section},
     config::Config,
     graph::Graph,
-    isa::{Chip, Encoding},
+    isa::Chip,
     machine::{self, compile},
 };
 
@@ -135,7 +135,7 @@ fn a_chip_description_reads_back_whole_and_refuses_edits_and_newer_versions() {
 }
 
 fn layout(chip: &Chip) -> String {
-    let fields = Encoding::new(chip).fields;
+    let fields = &chip.encoding().fields;
     fields.iter().map(|(field, bits)| format!("{}:{bits}", field.name())).collect::<Vec<_>>().join(" ")
 }
 

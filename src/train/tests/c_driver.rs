@@ -73,9 +73,9 @@ fn learns_as_golden_does(preset: &str, settings: &str) {
     }
     fs::write(folder.path().join("steps.txt"), steps).unwrap();
     fs::write(folder.path().join("learner.c"), include_str!("../../../tests/board/learner.c")).unwrap();
-    let kind = match program.chip.options.link {
+    let kind = match program.chip.link() {
         Link::Spi => "-DSPI".into(),
-        Link::Wishbone if program.chip.options.transfers => format!("-DBASE={}", Dram::BASE),
+        Link::Wishbone if program.chip.machine().has_scratchpad() => format!("-DBASE={}", Dram::BASE),
         Link::Wishbone => String::new(),
     };
     // The driver alone may call no library.

@@ -29,7 +29,7 @@ pub fn parts(chip: &Chip) -> [(&'static str, Type); 8] {
         ("last_row", index_type(chip)),
         ("last_panel", index_type(chip)),
         ("moved_half", HALF),
-        ("moved_rams", unsigned(chip.rams.len() as u32)),
+        ("moved_rams", unsigned(chip.rams().len() as u32)),
     ]
 }
 

@@ -2,10 +2,10 @@
 
 use crate::{
     hdl::{BIT, Definition, Error, Module, concat, unsigned},
-    isa::{Chip, Encoding},
+    isa::Chip,
     machine::{
         axi::bus_bytes,
-        on_chip::{Access, ram},
+        on_chip::{Access, RamCore, ram},
     },
 };
 
@@ -14,7 +14,7 @@ pub const FETCHED: usize = 32;
 pub const FETCH_BLOCK: usize = 4;
 
 pub fn block_beats(chip: &Chip) -> usize {
-    FETCH_BLOCK * Encoding::new(chip).stride() / bus_bytes(chip)
+    FETCH_BLOCK * chip.encoding().stride() / bus_bytes(chip)
 }
 
 pub fn fetcher(chip: &Chip) -> Result<Definition, Error> {
@@ -26,7 +26,7 @@ pub fn fetcher(chip: &Chip) -> Result<Definition, Error> {
              cycle ago, if `fetched`."
         ),
     );
-    let (encoding, bus_bits) = (Encoding::new(chip), 8 * bus_bytes(chip) as u32);
+    let (encoding, bus_bits) = (chip.encoding(), 8 * bus_bytes(chip) as u32);
     let [running, jumps, taken, beat] =
         ["running", "jumps", "fetch_taken", "fetch_beat"].map(|name| m.input(name, BIT));
     let [counter, next_counter] =
@@ -78,7 +78,7 @@ pub fn fetcher(chip: &Chip) -> Result<Definition, Error> {
             read: running,
             read_address: next_counter,
         };
-        ram(chip, "program", &format!("part_{number}"), FETCHED, access)
+        ram(&RamCore::new(chip), "program", &format!("part_{number}"), FETCHED, access)
     };
     m.output("instruction", concat(&Vec::from_iter((0..=whole).rev().map(part))));
     m.finish_lean()

@@ -20,7 +20,7 @@ use crate::{
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, concat, unsigned},
     isa::{Chip, host::WordRegister},
-    machine::on_chip::{LineMove, wishbone},
+    machine::on_chip::{LineMove, Reach, wishbone},
 };
 
 /// The bursts of each direction that may be under way.
@@ -41,14 +41,14 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
             chip.id()
         ),
     );
-    let host = m.instance("host", &wishbone(chip)?);
+    let host = m.instance("host", &wishbone(chip, Reach::Registers)?);
     let fetcher = m.instance("fetcher", &fetcher::fetcher(chip)?);
     let dispatcher = m.instance("dispatcher", &dispatcher::dispatcher(chip)?);
     let reader = m.instance("reader", &reader::reader(chip)?);
     let writer = m.instance("writer", &writer::writer(chip)?);
     let core = m.instance("core", &core::core(chip)?);
 
-    Request::inputs(&m, "", WordRegister::all(&chip.options).len().ilog2()).feed(host, "");
+    Request::inputs(&m, "", WordRegister::all(chip.machine().has_scratchpad()).len().ilog2()).feed(host, "");
     Progress::of(core, "").feed(host, "");
     Control::of(host, "").feed(core, "");
     core.take(host, &["adds_steps"]).take(fetcher, &["instruction", "fetched"]);

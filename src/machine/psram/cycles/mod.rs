@@ -6,24 +6,24 @@ pub(super) mod streams;
 use super::{fetch_burst_bytes, has_short_bursts};
 use crate::{
     compiler::Entry,
-    isa::{Chip, Encoding, LoopRange, Opcode},
+    isa::{Chip, LoopRange, Opcode},
     machine::Cycles,
 };
 
 /// Back to back, a burst takes one of these and `CYCLES_A_BYTE` for each byte.
 pub const READ_OVERHEAD: usize = 31;
 const WRITE_OVERHEAD: usize = 19;
-pub const CYCLES_A_BYTE: usize = 4;
+pub const CYCLES_A_BYTE: usize = crate::isa::PSRAM_CYCLES_A_BYTE;
 
 pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
-    let encoding = Encoding::new(chip);
+    let encoding = chip.encoding();
     let (brief, whole, burst) =
         (encoding.brief_bytes(), encoding.bytes(), fetch_burst_bytes(chip, has_short_bursts(chip)));
     let bytes = entries.iter().map(|entry| if entry.instruction.is_brief { brief } else { whole });
     let fetches: usize =
         bytes.map(|bytes| READ_OVERHEAD * bytes.div_ceil(burst) + CYCLES_A_BYTE * bytes).sum();
     let mut kept = [false; 2];
-    let run = |entry: &Entry| match chip.streams {
+    let run = |entry: &Entry| match chip.machine().streams() {
         true => streams::cycles(chip, &entry.instruction, length, &mut kept),
         false => blocks::cycles(chip, &entry.instruction, length),
     };

@@ -89,7 +89,9 @@ impl Walker<'_> {
         // The first sum can be read once the last product has been added.
         let settling = chip.pipeline().accumulate_latency;
         let latency = match instruction.addend_mode {
-            AddendMode::None if !chip.compact && instruction.operand(Port::Out).row != Some(Loop::Lane) => {
+            AddendMode::None
+                if !chip.machine().is_compact() && instruction.operand(Port::Out).row != Some(Loop::Lane) =>
+            {
                 settling
             }
             AddendMode::None => settling + rounding,

@@ -18,7 +18,7 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
             "The unrounded sums of {} x {} results, in one bank for each row of the array. The array leaves a\n{}",
             chip.block_rows(),
             chip.side,
-            match chip.streams {
+            match chip.machine().streams() {
                 true =>
                     "sum here after each product, and resumes from it. Write-back gets one a cycle after its indices,\nand puts the result in its place, for a store to read.",
                 false =>
@@ -43,8 +43,8 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let mut added = summed;
     let (mut writes, mut lanewise) = (completed[late], fields.get(Field::Lanewise));
     let (mut first_data, mut data_is_shared) = (sums.resize(chip.sum_bits()), lanewise);
-    if chip.streams {
-        let (comes, index) = match chip.compact {
+    if chip.machine().streams() {
+        let (comes, index) = match chip.machine().is_compact() {
             true => {
                 (m.input("result_comes", BIT), m.delay_when("rounded", m.input("takes_addend", BIT), result))
             }
@@ -70,9 +70,9 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
         _ => m.wire(format!("{name}_word"), m.wire(name, index).slice(bank_bits, word_bits)),
     };
     let written_word = word_of("written", added);
-    let reads_for_bus = m.input("reads_for_bus", BIT) & chip.streams;
+    let reads_for_bus = m.input("reads_for_bus", BIT) & chip.machine().streams();
     let (mut wanted, mut is_wanted) = (result, valid | reads_for_bus);
-    if chip.streams && !chip.compact {
+    if chip.machine().streams() && !chip.machine().is_compact() {
         let on_bus = ["bus_lane", "bus_row"].map(|name| m.input(name, index_type(chip)).resize(side_bits));
         // The path on through the array's adders is long, so the choice and the bus's index come from registers.
         wanted = m.wire("wanted", reads_for_bus.mux(m.delay("on_bus", concat(&on_bus)), result));
@@ -82,7 +82,7 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     let read_word = word_of("read", read);
 
     let (words, bits) = (1 << word_bits, chip.sum_bits());
-    let latches = latch_file(chip.process, &format!("{}_accumulator_latches", chip.name), words, bits)?;
+    let latches = latch_file(chip.process(), &format!("{}_accumulator_latches", chip.name), words, bits)?;
     let own_bank =
         if chip.rows == 1 { m.constant(BIT, 0) } else { m.wire("own_bank", added.resize(bank_bits)) };
     // A lanewise instruction has all of its sums from the array's first row.
@@ -112,7 +112,7 @@ pub fn accumulators(chip: &Chip) -> Result<Definition, Error> {
     };
     m.output("partials", stored.with_first(chosen));
     m.output("finished", m.delay("finished", fields.is(Field::Term, Term::Zero).mux(0, chosen)));
-    if chip.streams {
+    if chip.machine().streams() {
         m.output("burst_data", m.input("is_high_plane", BIT).mux(chosen.slice(8, 8), chosen.resize(8)));
     }
     m.finish_lean()

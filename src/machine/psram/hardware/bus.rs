@@ -35,7 +35,7 @@ pub fn plane_type(chip: &Chip) -> Type {
 
 /// The bits of a byte's number in an instruction.
 pub fn fetch_bits(chip: &Chip) -> u32 {
-    Encoding::new(chip).stride().ilog2()
+    chip.encoding().stride().ilog2()
 }
 
 /// The instruction, and how far its fetch has come.
@@ -55,9 +55,9 @@ impl<'m> Fetch<'m> {
         arrives: Signal<'m>,
         is_short: Signal<'m>,
     ) -> Result<Self, Error> {
-        let (m, encoding) = (position.module(), Encoding::new(chip));
+        let (m, encoding) = (position.module(), chip.encoding());
         let (bytes, position) = (encoding.bytes() as u32, position.resize(fetch_bits(chip)));
-        let latches = latch_file(chip.process, &format!("{}_instruction_latches", chip.name), bytes, 8)?;
+        let latches = latch_file(chip.process(), &format!("{}_instruction_latches", chip.name), bytes, 8)?;
         let store = m.instance("instruction_latches", &latches);
         store.connect("write", arrives.resize(bytes) << position).connect("data", m.input("read_data", BYTE));
         let stored = m.wire("stored", store.output("words").resize(encoding.bits()));
@@ -87,7 +87,7 @@ impl<'m> Fetch<'m> {
         let name = field(Port::A).name().replacen("a_", "chosen_", 1);
         let arms =
             [Port::A, Port::B, Port::Addend].map(|each| (each.like(port), self.fields.get(field(each))));
-        match Encoding::new(chip).place(field(Port::Out)) {
+        match chip.encoding().place(field(Port::Out)) {
             Some(_) => port.case(&name, &arms, self.fields.get(field(Port::Out))),
             None => arms[0].1,
         }

@@ -46,21 +46,24 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
              \x20 {}",
             chip.multipliers(),
             chip.id(),
-            if chip.streams { streams::FLOW } else { blocks::FLOW }
+            if chip.machine().streams() { streams::FLOW } else { blocks::FLOW }
         ),
     );
     let host = m.instance("host", &host::host(chip)?);
     let qspi = m.instance("qspi", &qspi::qspi(&chip.name)?);
     let sequencer = m.instance("sequencer", &sequencer(chip)?);
-    let [walker, bursts, buffers] = if chip.streams { streams::units(chip) } else { blocks::units(chip) }?;
+    let [walker, bursts, buffers] =
+        if chip.machine().streams() { streams::units(chip) } else { blocks::units(chip) }?;
     let [walker, bursts, buffers] = [("walker", walker), ("bursts", bursts), ("buffers", buffers)]
         .map(|(name, unit)| m.instance(name, &unit));
     let array = m.instance("mac_array", &mac_array(chip)?);
     let accumulators = m.instance("accumulators", &accumulators::accumulators(chip)?);
-    let write_back =
-        m.instance("write_back", &if chip.compact { serial_write_back(chip) } else { write_back(chip) }?);
+    let write_back = m.instance(
+        "write_back",
+        &if chip.machine().is_compact() { serial_write_back(chip) } else { write_back(chip) }?,
+    );
     let units = Units { host, qspi, walker, bursts, buffers, array, accumulators, write_back };
-    if chip.streams {
+    if chip.machine().streams() {
         streams::join(chip, units)
     } else {
         blocks::join(units)

@@ -1,6 +1,9 @@
 //! The address generators of the memory's ports. The host borrows two of them while the chip is halted.
 
-use super::banks::{HALF, HostAccess, LineMove, Run};
+use super::{
+    RamCore, SideAccess,
+    banks::{HALF, HostAccess, LineMove, Run},
+};
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
@@ -9,10 +12,10 @@ use crate::{
         ports::ResultRow,
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, concat, snake_case, unsigned},
-    isa::{AddendMode, Chip, Field, Loop, Port, WRITE_BACK_LATENCY},
+    isa::{AddendMode, Field, Loop, Port, WRITE_BACK_LATENCY},
 };
 
-pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
+pub fn addresses(chip: &RamCore) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_addresses", chip.name),
         "For each port of the memory, where its first element lies, and whether the others lie down the\n\
@@ -47,7 +50,7 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
             stage(chip, "a_next_line_1", a.enable, a.line + square_step(chip, &issued, a, Port::A)),
         );
     }
-    if chip.folds {
+    if chip.array.folds {
         let enable = b.enable & issued.get(Field::Folded);
         m.output("read_next_b_enable", valid_delays("next_b_enable", enable, 1)[1]);
         m.comment("A folded instruction's b is so aligned that this carries nothing.");
@@ -66,7 +69,7 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
         [Field::RowLoop, Field::ColumnLoop].map(|field| next.is(field(Port::Addend), Loop::Lane));
     let enable = m.input("next_valid", BIT) & !next.is(Field::AddendMode, AddendMode::None);
     let mut own = Run { enable, line, column, down, across, half: half(&next, Port::Addend) };
-    if chip.options.transfers {
+    if chip.side_access == SideAccess::HalfLines {
         own = lend_addend_port(chip, own);
     }
     let own = staged(chip, "addend", own);
@@ -78,7 +81,7 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
         across: own.enable & own.across,
         half: own.enable.mux(own.half, 0),
     };
-    if chip.options.transfers { own } else { addend }.output(&m, "read_addend_");
+    if chip.side_access == SideAccess::HalfLines { own } else { addend }.output(&m, "read_addend_");
 
     let drained = Fields::new(chip, m.input("drain_instruction", instruction_type(chip)), "");
     let ResultRow { valid, mask, row, lane } = ResultRow::inputs(&m, "drain_", chip);
@@ -88,14 +91,14 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
         data_delays(chip, name, signal, &valid[..WRITE_BACK_LATENCY])[WRITE_BACK_LATENCY]
     };
     let writing = valid[WRITE_BACK_LATENCY];
-    if chip.options.refills {
+    if chip.side_access != SideAccess::ElementsWhileIdle {
         let reads =
             || ["a", "b", "addend"].map(|port| m.find(&format!("{port}_enable_1")).expect("it is staged"));
         m.comment("Nothing else can write in this cycle.");
         m.output("is_occupied", if chip.single_port { writing | concat(&reads()).any() } else { writing });
     }
     let word = unsigned(chip.word_bits);
-    if chip.options.transfers {
+    if chip.side_access == SideAccess::HalfLines {
         let (load, results) =
             (LineMove::inputs(&m, "load_", chip), m.input("results", bus(chip.lanes, word)));
         let element = unsigned(chip.half_bits());
@@ -127,7 +130,7 @@ pub fn addresses(chip: &Chip) -> Result<Definition, Error> {
 }
 
 /// A store reads a line through the addend's port in any cycle that leaves it free.
-fn lend_addend_port<'m>(chip: &Chip, addend: Run<'m>) -> Run<'m> {
+fn lend_addend_port<'m>(chip: &RamCore, addend: Run<'m>) -> Run<'m> {
     let m = addend.enable.module();
     let (store, is_own) = (LineMove::inputs(m, "store_", chip), m.wire("reads_addend", addend.enable));
     m.output("store_granted", store.asks & !is_own);
@@ -142,7 +145,7 @@ fn lend_addend_port<'m>(chip: &Chip, addend: Run<'m>) -> Run<'m> {
 }
 
 /// The lines from a run's square to the next one in its direction.
-fn square_step<'m>(chip: &Chip, fields: &Fields<'m>, run: Run<'m>, port: Port) -> Signal<'m> {
+fn square_step<'m>(chip: &RamCore, fields: &Fields<'m>, run: Run<'m>, port: Port) -> Signal<'m> {
     let m = run.line.module();
     let next_panel = m.constant(run.line.ty(), 1) << fields.get(Field::Pitch(port));
     m.wire(
@@ -156,9 +159,9 @@ fn half<'m>(fields: &Fields<'m>, port: Port) -> Signal<'m> {
 }
 
 /// An address passes a register on its way to the RAMs.
-fn stage<'m>(chip: &Chip, name: &str, enable: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
+fn stage<'m>(chip: &RamCore, name: &str, enable: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
     let m = signal.module();
-    if !chip.options.has_macros {
+    if chip.macro_process.is_none() {
         return m.delay_when(name, enable, signal);
     }
     // Synthesis mixes the ports' addresses, so in a netlist the X of an idle port would spread to the one that reads.
@@ -167,7 +170,7 @@ fn stage<'m>(chip: &Chip, name: &str, enable: Signal<'m>, signal: Signal<'m>) ->
     register
 }
 
-fn staged<'m>(chip: &Chip, name: &str, run: Run<'m>) -> Run<'m> {
+fn staged<'m>(chip: &RamCore, name: &str, run: Run<'m>) -> Run<'m> {
     let part = |part: &str, signal| stage(chip, &format!("{name}_{part}_1"), run.enable, signal);
     Run {
         enable: valid_delays(&format!("{name}_enable"), run.enable, 1)[1],

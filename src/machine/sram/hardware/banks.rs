@@ -4,20 +4,21 @@
 //! products can read a weight matrix as it is stored.
 
 use super::{
+    RamCore, SideAccess,
     ram::{Access, ram},
     stores::{READ_PORTS, Store, stores},
 };
 use crate::{
     chip::fields::Code,
     hdl::{BIT, Definition, Error, Module, Signal, Type, bundle, bus, concat, unsigned},
-    isa::{Chip, Half},
+    isa::{Core, Half},
 };
 
 pub const HALF: Type = unsigned(2);
 
 bundle! {
     /// What a read port is asked for: its first element, and which way the others follow.
-    Run(chip: &Chip) {
+    Run(chip: &Core) {
         enable: BIT,
         line: unsigned(chip.line_bits()),
         column: unsigned(chip.side_bits()),
@@ -29,7 +30,7 @@ bundle! {
 
 bundle! {
     /// The host's access to one element.
-    HostAccess(chip: &Chip) {
+    HostAccess(chip: &Core) {
         read: BIT,
         write: BIT,
         line: unsigned(chip.line_bits()),
@@ -40,7 +41,7 @@ bundle! {
 
 bundle! {
     /// A transfer's access to one half of a line.
-    LineMove(chip: &Chip) {
+    LineMove(chip: &Core) {
         asks: BIT,
         line: unsigned(chip.line_bits()),
         half: HALF,
@@ -62,7 +63,7 @@ struct Start<'m> {
 impl<'m> Start<'m> {
     /// That of the first of its readers that asks for it.
     fn chosen(
-        chip: &Chip,
+        chip: &RamCore,
         store: &Store,
         asks: &[Signal<'m>],
         runs: &[Run<'m>],
@@ -101,7 +102,7 @@ impl<'m> Start<'m> {
     }
 }
 
-pub fn banks(chip: &Chip) -> Result<Definition, Error> {
+pub fn banks(chip: &RamCore) -> Result<Definition, Error> {
     let sharing = format!(
         "They are cut into RAMs of {:?} lines, each of which serves one read port in a cycle.",
         chip.rams
@@ -127,7 +128,7 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
     ];
     let mut runs =
         Vec::from_iter(READ_PORTS[..3].iter().map(|port| Run::inputs(&m, &format!("read_{port}_"), chip)));
-    if chip.folds {
+    if chip.array.folds {
         let (enable, line) =
             (m.input("read_next_b_enable", BIT), m.input("read_next_b_line", write.line.ty()));
         runs.push(Run { enable, line, ..runs[1] });
@@ -207,7 +208,7 @@ pub fn banks(chip: &Chip) -> Result<Definition, Error> {
         let arrived = m.delay(format!("{name}_arrived"), enable);
         m.stage(&format!("rotating_{name}"), arrived);
         let in_order = rotate(name, by_bank[port], unsigned(bits), first_bank).resize(elements as u32 * bits);
-        if name == "addend" && !chip.options.transfers {
+        if name == "addend" && chip.side_access != SideAccess::HalfLines {
             m.output("host_word", first_part("host_words", by_bank[port], bits, first_bank).as_signed());
         }
         let repeated = in_order.slice(0, bits).repeat(elements as u32);
@@ -229,7 +230,7 @@ struct Write<'m> {
 }
 
 impl<'m> Write<'m> {
-    fn inputs(m: &'m Module, chip: &Chip) -> Self {
+    fn inputs(m: &'m Module, chip: &RamCore) -> Self {
         let (side, word) = (chip.side as u32, unsigned(chip.word_bits));
         let mask = m.input("write_mask", unsigned(chip.lanes as u32)).resize(side);
         let line = m.input("write_line", unsigned(chip.line_bits()));
@@ -262,7 +263,7 @@ impl<'m> Write<'m> {
 }
 
 /// The low `bits` of the element that `word` holds in one of its halves, or in both.
-fn unpack<'m>(chip: &Chip, word: Signal<'m>, half: Signal<'m>, bits: u32) -> Signal<'m> {
+fn unpack<'m>(chip: &RamCore, word: Signal<'m>, half: Signal<'m>, bits: u32) -> Signal<'m> {
     let whole = word.resize(bits);
     if !chip.packs {
         return whole;

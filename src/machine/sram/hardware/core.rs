@@ -1,6 +1,7 @@
 //! The units that work on on-chip RAM, joined to each other and to the sequencer.
 
 use super::{
+    RamCore,
     addresses::addresses,
     banks::{Run, banks},
     drain::{Issued, drain},
@@ -28,6 +29,7 @@ pub struct Core<'m> {
 
 impl<'m> Core<'m> {
     pub fn place(m: &'m Module, chip: &Chip, sequencer: Instance<'m>) -> Result<Self, Error> {
+        let chip = &RamCore::new(chip);
         let walker = m.instance("walker", &walker(chip)?);
         let addresses = m.instance("addresses", &addresses(chip)?);
         let memory = m.instance("memory", &banks(chip)?);
@@ -41,7 +43,7 @@ impl<'m> Core<'m> {
         walker.take(sequencer, &["last_position"]).take(drain, &["retire"]);
         walker.connect("id", memory.output("a").resize(id_bits(chip)));
         drain.take(walker, &["repeats"]);
-        match chip.options.keeps_keys {
+        match chip.sequencer.keeps_keys {
             true => walker.take(sequencer, &["newest"]),
             false => walker.connect("newest", 0),
         };
@@ -61,15 +63,15 @@ impl<'m> Core<'m> {
         }
         memory.take(addresses, &["write_mask", "write_line", "write_column", "write_down", "write_data"]);
         memory.take(addresses, only(chip.crossing_rams() != 0, &["read_a_next_line"]));
-        memory.take(addresses, only(chip.folds, &["read_next_b_enable", "read_next_b_line"]));
+        memory.take(addresses, only(chip.array.folds, &["read_next_b_enable", "read_next_b_line"]));
         memory.take(addresses, only(chip.packs, &["write_half"]));
 
         indices.feed(array, "");
         array.take(walker, &["instruction", "issue", "first"]).take(memory, &["a", "b"]);
         array.take(drain, only(chip.rows > 1, &["copies", "chosen_row"]));
         array
-            .take(memory, only(chip.folds, &["next_b"]))
-            .take(walker, only(chip.options.transfers, &["is_void"]));
+            .take(memory, only(chip.array.folds, &["next_b"]))
+            .take(walker, only(chip.array.voids_issues, &["is_void"]));
 
         Issued::of(walker, "").feed(drain, "issued_");
         drain.take(walker, &["completes"]).take(sequencer, &["last_position"]);
@@ -78,7 +80,7 @@ impl<'m> Core<'m> {
         results.feed(write_back, "");
         write_back.take(drain, &["instruction"]).take(sequencer, &["key", "rate_shift"]);
         write_back.take(array, &["sums"]).connect("addends", memory.output("addend"));
-        write_back.take(drain, only(chip.shared_logarithms.is_some(), &["pass"]));
+        write_back.take(drain, only(chip.write_back.shared_logarithms.is_some(), &["pass"]));
         Ok(Self { walker, addresses, memory, drain })
     }
 }

@@ -1,6 +1,6 @@
 //! Takes finished sums out of the array, a row a cycle, while it starts on the next ones.
 
-use super::walker::reaches_end;
+use super::{RamCore, walker::reaches_end};
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
@@ -9,12 +9,12 @@ use crate::{
         ports::ResultRow,
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, bundle, unsigned},
-    isa::{Chip, Field, Loop, Port, Term},
+    isa::{Core, Field, Loop, Port, Term},
 };
 
 bundle! {
     /// An issue that completes its sums.
-    Issued(chip: &Chip) {
+    Issued(chip: &Core) {
         instruction: instruction_type(chip),
         row: index_type(chip),
         lane: index_type(chip),
@@ -24,20 +24,22 @@ bundle! {
 }
 
 /// The most cycles that a block of sums takes to leave the array.
-pub fn most_turns(chip: &Chip) -> usize {
+pub fn most_turns(chip: &RamCore) -> usize {
     chip.rows.max(chip.logarithm_passes())
 }
 
 /// One less than [`crate::isa::Instruction::drain_cycles`], in so many bits.
-pub fn last_turn<'m>(chip: &Chip, fields: &Fields<'m>, bits: u32) -> Signal<'m> {
+pub fn last_turn<'m>(chip: &RamCore, fields: &Fields<'m>, bits: u32) -> Signal<'m> {
     let last = |count: usize| fields.word.module().constant(unsigned(bits), count as i128 - 1);
     let of_rows = fields
         .get(Field::Lanewise)
         .mux(0, fields.get(Field::Folded).mux(last(2.min(chip.rows)), last(chip.rows)));
-    chip.shared_logarithms.map_or(of_rows, |_| fields.takes_log().mux(last(chip.logarithm_passes()), of_rows))
+    chip.write_back
+        .shared_logarithms
+        .map_or(of_rows, |_| fields.takes_log().mux(last(chip.logarithm_passes()), of_rows))
 }
 
-pub fn drain(chip: &Chip) -> Result<Definition, Error> {
+pub fn drain(chip: &RamCore) -> Result<Definition, Error> {
     let addend_turn = chip.pipeline().addend_turn();
     let m = Module::new(
         format!("{}_drain", chip.name),
@@ -55,7 +57,7 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         (m.register(format!("next_{name}"), arriving.ty()), arriving)
     };
     // Where instructions do not overlap, what an instruction gives holds still and needs no copies.
-    let overlaps = chip.options.overlaps_instructions;
+    let overlaps = chip.overlaps_instructions;
     let steady = |name: &str, issued| if overlaps { follow(name, issued) } else { (issued, issued) };
     let held @ [(word, _), (row, _), (lane, _), (finishes, _), (slot, _)] = [
         steady("instruction", issued.instruction),
@@ -81,7 +83,7 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         row.set_when(valid & goes_down, row + 1);
         is_last = is_last | (goes_down & reaches_end(chip, &fields, Loop::Row, row, lane, last_position));
     }
-    if chip.folds {
+    if chip.array.folds {
         lane.set_when(valid & fields.get(Field::Folded), lane | chip.lanes);
     }
     let is_last = if most_turns(chip) > 1 { m.wire("is_last", is_last) } else { is_last };
@@ -92,14 +94,14 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
 
     let mut mask = LaneMasks::new(chip, lane).results(&fields, row, last_position);
     let pass = fields.takes_log().mux(turn.resize(bits_for(chip.logarithm_passes() - 1)), 0);
-    if let Some(count) = chip.shared_logarithms {
+    if let Some(count) = chip.write_back.shared_logarithms {
         let of_pass = m.constant(mask.ty(), (1 << count) - 1) << pass.shifted_up(count.ilog2());
         mask = mask & m.wire("in_pass", fields.takes_log().mux(of_pass, !m.constant(mask.ty(), 0)));
     }
     m.comment("An earlier position had this row's token, and has written the row.");
     mask = (m.input("repeats", BIT) & fields.get(Field::Lookup)).mux(0, mask);
 
-    if chip.options.transfers {
+    if chip.runs_parts {
         // A scatter's row is its token, and no position.
         let scatters = fields.get(Field::Lookup) & fields.is(Field::Term, Term::OneHotRow);
         let is_past = fields.get(Field::PerToken(Loop::Row)) & row.gt(last_position) & !scatters;
@@ -115,7 +117,7 @@ pub fn drain(chip: &Chip) -> Result<Definition, Error> {
         .output(&m, "");
     m.output("instruction", if overlaps { late("instruction", word) } else { word });
     m.output("slot", if overlaps { late("slot", slot) } else { slot });
-    if chip.shared_logarithms.is_some() {
+    if chip.write_back.shared_logarithms.is_some() {
         m.output("pass", late("pass", pass));
     }
     if chip.rows > 1 {

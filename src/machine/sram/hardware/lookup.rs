@@ -3,14 +3,14 @@
 use crate::{
     chip::{indices::index_type, pipeline::valid_delays},
     hdl::{BIT, Definition, Error, Module, unsigned},
-    isa::Chip,
+    isa::Core,
 };
 
-pub fn id_bits(chip: &Chip) -> u32 {
+pub fn id_bits(chip: &Core) -> u32 {
     if chip.wide_ids { chip.word_bits } else { chip.operand_bits }.min(chip.index_bits())
 }
 
-pub fn lookup(chip: &Chip) -> Result<Definition, Error> {
+pub fn lookup(chip: &Core) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_lookup", chip.name),
         "Before each row of a lookup, port a reads the token of the row's position, and this holds it. A scatter\n\

@@ -1,17 +1,21 @@
 //! A single-port RAM of any size, made of the process's macros.
 
+use super::RamCore;
 use crate::{
     hdl::{BIT, Definition, Error, Module, bits_for, concat, unsigned},
-    isa::Chip,
-    process::{self, Process, RamMacro, Rams, Tiling, Width},
+    process::{Process, RamMacro, Rams, Tiling, Width},
 };
 
-pub fn macros_of(chip: &Chip) -> &'static Rams {
-    process::of(chip.process).rams.as_ref().expect("the kind of memory was chosen for its process")
+pub fn macros_of(chip: &RamCore) -> &'static Rams {
+    process_of(chip).rams.as_ref().expect("the kind of machine was chosen for its process")
+}
+
+fn process_of(chip: &RamCore) -> &'static Process {
+    chip.macro_process.expect("only RAMs that are made of macros ask for their process")
 }
 
 /// Its ports are those of `single_port_ram.v`. Its instances are `macro_0` and so on.
-pub fn macro_ram(chip: &Chip, words: usize, bits: u32, parts: u32) -> Result<Definition, Error> {
+pub fn macro_ram(chip: &RamCore, words: usize, bits: u32, parts: u32) -> Result<Definition, Error> {
     let rams = macros_of(chip);
     let Tiling { kind, deep, wide } = rams.tiling(words, bits);
     let m = Module::new(
@@ -33,7 +37,7 @@ pub fn macro_ram(chip: &Chip, words: usize, bits: u32, parts: u32) -> Result<Def
         (m.wire("mask", concat(&by_part).resize(all_bits)), m.wire("data", data.resize(all_bits)));
     let level = (deep > 1).then(|| m.wire("level", address.slice(within, address.bits() - within)));
     let (definition, [clock, enable, writing, reading, place, data_in, bit_mask, data_out]) =
-        (ports_of(process::of(chip.process), rams, kind), rams.ports);
+        (ports_of(process_of(chip), rams, kind), rams.ports);
     let levels = Vec::from_iter((0..deep).map(|number| {
         let is_used = level.map_or(read | writes, |level| (read | writes) & level.eq(number));
         let is_used = m.wire(format!("uses_level_{number}"), is_used);

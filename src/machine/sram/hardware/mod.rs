@@ -8,12 +8,16 @@ mod lookup;
 pub mod macro_ram;
 mod program_memory;
 pub mod ram;
+mod ram_core;
 pub mod stores;
 mod walker;
 pub mod wishbone;
 
 use self::banks::HostAccess;
-pub use self::core::Core;
+pub use self::{
+    core::Core,
+    ram_core::{RamCore, SideAccess},
+};
 use super::regions::address_map;
 use crate::{
     chip::{
@@ -38,8 +42,8 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
             chip.id()
         ),
     );
-    let host = m.instance("host", &wishbone::wishbone(chip)?);
-    let program = m.instance("program_memory", &program_memory::program_memory(chip)?);
+    let host = m.instance("host", &wishbone::wishbone(chip, wishbone::Reach::RegistersAndMemory)?);
+    let program = m.instance("program_memory", &program_memory::program_memory(&RamCore::new(chip))?);
     let sequencer = m.instance("sequencer", &sequencer(chip)?);
     let Core { walker, addresses, memory, drain } = Core::place(&m, chip, sequencer)?;
 

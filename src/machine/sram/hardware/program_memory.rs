@@ -1,18 +1,21 @@
 //! The program's RAM: a whole instruction a cycle for the sequencer, 32 bits at a time for the host.
 
-use super::ram::{Access, ram};
+use super::{
+    RamCore,
+    ram::{Access, ram},
+};
 use crate::{
     hdl::{BIT, Definition, Error, Module, concat, unsigned},
-    isa::{AddressMap, Chip, Encoding},
+    isa::{AddressMap, Core},
 };
 
 /// The bits of a host address that choose a word within an instruction.
-pub fn part_bits(chip: &Chip) -> u32 {
-    (Encoding::new(chip).stride() / AddressMap::WORD_BYTES).ilog2()
+pub fn part_bits(chip: &Core) -> u32 {
+    (chip.encoding().stride() / AddressMap::WORD_BYTES).ilog2()
 }
 
-pub fn program_memory(chip: &Chip) -> Result<Definition, Error> {
-    let bits = Encoding::new(chip).bits();
+pub fn program_memory(chip: &RamCore) -> Result<Definition, Error> {
+    let bits = chip.encoding().bits();
     let m = Module::new(
         format!("{}_program_memory", chip.name),
         format!(

@@ -1,10 +1,7 @@
 //! Places a RAM: of the process's macros, or a hand-written one that a user or an FPGA family replaces.
 
-use super::macro_ram::macro_ram;
-use crate::{
-    hdl::{BIT, Definition, Signal, bits_for, unsigned},
-    isa::Chip,
-};
+use super::{RamCore, macro_ram::macro_ram};
+use crate::hdl::{BIT, Definition, Signal, bits_for, unsigned};
 
 const TWO_PORTS: &str = include_str!("../../../../rtl-templates/ram.v");
 const ONE_PORT: &str = include_str!("../../../../rtl-templates/single_port_ram.v");
@@ -20,12 +17,12 @@ pub struct Access<'m> {
 
 /// The module of a RAM that holds the `bank`s of data or the `program`. Single-port ones are apart, since an FPGA
 /// has only a few large ones.
-pub fn module_name(chip: &Chip, contents: &str) -> String {
+pub fn module_name(chip: &RamCore, contents: &str) -> String {
     if chip.single_port { format!("{}_{contents}_ram", chip.name) } else { format!("{}_ram", chip.name) }
 }
 
 /// Places a RAM of so many words, and gives what it reads.
-pub fn ram<'m>(chip: &Chip, contents: &str, name: &str, words: usize, access: Access<'m>) -> Signal<'m> {
+pub fn ram<'m>(chip: &RamCore, contents: &str, name: &str, words: usize, access: Access<'m>) -> Signal<'m> {
     let Access { write, write_address, write_data, read, read_address } = access;
     let (m, module, address_bits) = (read.module(), module_name(chip, contents), bits_for(words - 1));
     let (write_address, read_address) =
@@ -41,7 +38,7 @@ pub fn ram<'m>(chip: &Chip, contents: &str, name: &str, words: usize, access: Ac
         false => (TWO_PORTS, vec![("write_address", write_address), ("read_address", read_address)]),
     };
     inputs.extend([("write", write), ("write_data", write_data), ("read", read)]);
-    let definition = match chip.options.has_macros {
+    let definition = match chip.macro_process.is_some() {
         true => macro_ram(chip, words, write_data.bits(), write.bits()),
         false => Ok(hand_written(template, module, words, &inputs)),
     };

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::RamCore;
 use crate::{
     hdl::{BIT, Signal},
-    isa::Chip,
+    isa::line_ranges,
 };
 
 /// The last is there if the array folds.
@@ -21,10 +22,10 @@ pub struct Store {
     pub readers: Vec<usize>,
 }
 
-pub fn stores(chip: &Chip) -> Vec<Store> {
+pub fn stores(chip: &RamCore) -> Vec<Store> {
     let mut stores = Vec::new();
-    for (number, lines) in chip.ram_lines().enumerate() {
-        if number == 0 && chip.folds {
+    for (number, lines) in line_ranges(&chip.rams).enumerate() {
+        if number == 0 && chip.array.folds {
             stores.extend([("even", false), ("odd", true)].map(|(name, is_odd)| Store {
                 name: format!("ram_0_{name}"),
                 lines: lines.clone(),
@@ -45,7 +46,7 @@ impl Store {
     }
 
     /// Whether it holds the line of the port with this name.
-    pub fn holds<'m>(&self, chip: &Chip, port: &str, line: Signal<'m>) -> Signal<'m> {
+    pub fn holds<'m>(&self, chip: &RamCore, port: &str, line: Signal<'m>) -> Signal<'m> {
         let (m, square) = (line.module(), square(chip, line));
         let named = |name: String, value: &dyn Fn() -> Signal<'m>| {
             m.find(&name).unwrap_or_else(|| m.wire(name, value()))
@@ -65,7 +66,7 @@ impl Store {
     }
 
     /// The number, among its own, of the square that has `line`.
-    pub fn own_square<'m>(&self, chip: &Chip, line: Signal<'m>) -> Signal<'m> {
+    pub fn own_square<'m>(&self, chip: &RamCore, line: Signal<'m>) -> Signal<'m> {
         let square = square(chip, line);
         match self.parity {
             Some(_) => square.slice(1, square.bits() - 1),
@@ -75,6 +76,6 @@ impl Store {
     }
 }
 
-fn square<'m>(chip: &Chip, line: Signal<'m>) -> Signal<'m> {
+fn square<'m>(chip: &RamCore, line: Signal<'m>) -> Signal<'m> {
     line.slice(chip.side_bits(), line.bits() - chip.side_bits())
 }

@@ -1,6 +1,7 @@
 //! The loop nest: one issue a cycle, with no gap between instructions.
 
 use super::{
+    RamCore,
     drain::{last_turn, most_turns},
     lookup::{id_bits, lookup},
 };
@@ -11,12 +12,12 @@ use crate::{
         pipeline::valid_delays,
     },
     hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, unsigned},
-    isa::{Chip, Field, Instruction, Loop, Port, Term},
+    isa::{Field, Instruction, Loop, Port, Term},
 };
 
 /// Whether a loop has no index after `index`, while the array's first lane is at `lane`.
 pub fn reaches_end<'m>(
-    chip: &Chip,
+    chip: &RamCore,
     fields: &Fields<'m>,
     axis: Loop,
     index: Signal<'m>,
@@ -33,12 +34,12 @@ pub fn reaches_end<'m>(
     }
 }
 
-pub fn walker(chip: &Chip) -> Result<Definition, Error> {
+pub fn walker(chip: &RamCore) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
         "Runs an instruction's loops: lanes outermost, then rows, then depth, one issue a cycle.\n"
             .to_owned()
-            + if chip.options.overlaps_instructions {
+            + if chip.overlaps_instructions {
                 "It accepts the next instruction in the cycle of the last issue, unless that one must wait for\n\
                  results that are still in the pipeline."
             } else {
@@ -53,7 +54,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let offered = Fields::new(chip, fetched.resolved(newest, last_position), "offered_");
 
     let active = m.register_reset("active", BIT, 0);
-    let overlaps = chip.options.overlaps_instructions;
+    let overlaps = chip.overlaps_instructions;
     let fields = if overlaps {
         Fields::new(chip, m.register("instruction", instruction_type(chip)), "")
     } else {
@@ -92,7 +93,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
 
     let unwritten = m.wire("unwritten", in_flight - retire.resize(in_flight.bits()));
     let mut may_start = if overlaps { unwritten.lt(fetched.get(Field::Wait)) } else { m.constant(BIT, 1) };
-    if chip.options.chains_instructions {
+    if chip.overlaps_instructions {
         let chain = fetched.get(Field::Chain);
         let bits = chain.bits().max(last_position.bits());
         m.comment("The instruction before has too few results to keep ahead of this one's reads.");
@@ -127,7 +128,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     for (name, register) in [("instruction", fields.word), ("first", first), ("active", active)] {
         m.output(name, register);
     }
-    if chip.options.transfers {
+    if chip.runs_parts {
         m.output("unwritten", unwritten);
         m.output("is_void", fields.get(Field::PerToken(Loop::Depth)) & depth.gt(last_position));
     }
@@ -136,21 +137,21 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
 }
 
 /// One less than the lanes that work at once.
-fn other_lanes<'m>(chip: &Chip, fields: &Fields<'m>) -> Signal<'m> {
+fn other_lanes<'m>(chip: &RamCore, fields: &Fields<'m>) -> Signal<'m> {
     let last = |lanes: usize| fields.word.module().constant(index_type(chip), lanes as i128 - 1);
-    if chip.folds {
+    if chip.array.folds {
         fields.get(Field::Folded).mux(last(2 * chip.lanes), last(chip.lanes))
     } else {
         last(chip.lanes)
     }
 }
 
-fn start_index<'m>(chip: &Chip, fields: &Fields<'m>, axis: Loop, lane: Signal<'m>) -> Signal<'m> {
+fn start_index<'m>(chip: &RamCore, fields: &Fields<'m>, axis: Loop, lane: Signal<'m>) -> Signal<'m> {
     let start = fields.get(Field::Start(axis));
     // A tile's loop may start beyond the diagonal.
-    let is_later = if chip.options.transfers { start.gt(lane) } else { fields.get(Field::OverQueries(axis)) };
+    let is_later = if chip.runs_parts { start.gt(lane) } else { fields.get(Field::OverQueries(axis)) };
     let mut follows_lane = fields.starts_at_lane(axis) & !is_later;
-    if !chip.options.overlaps_instructions {
+    if !chip.overlaps_instructions {
         // The offered instruction is then also the running one, and both uses share this.
         let (m, name) = (lane.module(), format!("{}_starts_at_lane", index_name(axis)));
         follows_lane = m.find(&name).unwrap_or_else(|| m.wire(name, follows_lane));
@@ -159,7 +160,7 @@ fn start_index<'m>(chip: &Chip, fields: &Fields<'m>, axis: Loop, lane: Signal<'m
 }
 
 /// Whether earlier sums keep the next ones from completing.
-fn is_draining<'m>(chip: &Chip, fields: &Fields<'m>, completes: Signal<'m>) -> Signal<'m> {
+fn is_draining<'m>(chip: &RamCore, fields: &Fields<'m>, completes: Signal<'m>) -> Signal<'m> {
     let m = completes.module();
     // With one port, an addend may not be read until the results before it are written.
     let writing = if chip.single_port { chip.pipeline().addend_to_result() } else { 0 };
@@ -183,7 +184,7 @@ fn is_draining<'m>(chip: &Chip, fields: &Fields<'m>, completes: Signal<'m>) -> S
 
 /// Asks memory for a token and for the factors. Gives whether an issue may go now, and the indices that it is for.
 fn read_operands<'m>(
-    chip: &Chip,
+    chip: &RamCore,
     fields: &Fields<'m>,
     counters: Indices<'m>,
     [active, issue, row_begins]: [Signal<'m>; 3],

@@ -5,14 +5,24 @@ use crate::{
     chip::ports::{Answer, CONTROL, Control, Progress, Request, word_register},
     hdl::{BIT, Bundle, Definition, Error, Module, bits_for, concat, signed, unsigned},
     isa::{
-        Chip,
+        Core,
         host::{PAGE_BITS, PROTOCOL, STEP_BITS, WordRegister, control, mode, status},
     },
     machine::sram::regions::address_map,
 };
 
-pub fn wishbone(chip: &Chip) -> Result<Definition, Error> {
-    let (registers, has_memory) = (WordRegister::all(&chip.options), !chip.options.transfers);
+/// What the host can address through the port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// The registers, the program's RAM and the data's RAM.
+    RegistersAndMemory,
+    /// The registers alone, among them those of a bus master.
+    Registers,
+}
+
+pub fn wishbone(chip: &Core, reach: Reach) -> Result<Definition, Error> {
+    let has_memory = reach == Reach::RegistersAndMemory;
+    let registers = WordRegister::all(!has_memory);
     let address_bits =
         if has_memory { address_map(chip).word_address_bits() } else { registers.len().ilog2() };
     let offset_bits = if has_memory { address_bits - 2 } else { address_bits };

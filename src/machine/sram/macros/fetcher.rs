@@ -2,7 +2,7 @@
 
 use crate::{
     hdl::{BIT, Bundle, Definition, Error, Module, concat, signed, unsigned},
-    isa::{Chip, Encoding},
+    isa::Chip,
     machine::sram::hardware::banks::HostAccess,
 };
 
@@ -10,12 +10,12 @@ use crate::{
 pub const PART_BITS: u32 = 16;
 
 pub fn parts(chip: &Chip) -> usize {
-    Encoding::new(chip).bits().div_ceil(PART_BITS) as usize
+    chip.encoding().bits().div_ceil(PART_BITS) as usize
 }
 
 /// The words from one instruction to the next.
 pub fn stride(chip: &Chip) -> usize {
-    8 * Encoding::new(chip).stride() / PART_BITS as usize
+    8 * chip.encoding().stride() / PART_BITS as usize
 }
 
 /// What the aids show as the phase.
@@ -28,7 +28,7 @@ enum Phase {
 }
 
 pub fn fetcher(chip: &Chip) -> Result<Definition, Error> {
-    let (bits, parts) = (Encoding::new(chip).bits(), parts(chip));
+    let (bits, parts) = (chip.encoding().bits(), parts(chip));
     let m = Module::new(
         format!("{}_fetcher", chip.name),
         format!(

@@ -12,8 +12,8 @@ use anyhow::Result;
 use super::{
     Sram,
     cycles::Walker,
-    hardware::{macro_ram::macros_of, stores::stores},
-    without_padding,
+    hardware::{RamCore, macro_ram::macros_of, stores::stores},
+    shared_logarithms, without_padding,
 };
 use crate::{
     chip::{link::BYTE_ADDRESS_BITS, tiny_tapeout},
@@ -21,28 +21,14 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, Elements, Link, Opcode, Options},
-    machine::{Cycles, MemoryKind, Simulation, kind::Plan},
+    isa::{AddressMap, Chip, CoreSpec, Elements, Machine, OnChipRams, Opcode},
+    machine::{Cycles, MachineKind, Simulation, kind::Plan},
     process::RamMacro,
 };
 
 pub struct Macros;
 
-impl MemoryKind for Macros {
-    fn options(&self) -> Options {
-        Options {
-            link: Link::Spi,
-            overlaps_instructions: false,
-            chains_instructions: false,
-            refills: false,
-            has_program_in_data: true,
-            has_macros: true,
-            has_aids: true,
-            saturation_bits: 16,
-            ..Sram.options()
-        }
-    }
-
+impl MachineKind for Macros {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
         let plan = Sram.plan(hardware)?;
         // Each bank of each RAM is a macro at least, and few large ones take less area than many small.
@@ -52,27 +38,30 @@ impl MemoryKind for Macros {
         Ok(Plan { side, bytes, queue: hardware.queue.unwrap_or(4), ..plan })
     }
 
-    fn equip(&self, hardware: &Hardware, chip: &mut Chip) -> Result<()> {
-        let count = hardware.rams.unwrap_or(2);
-        Sram.equip(&Hardware { single_port: true, rams: Some(count), ..hardware.clone() }, chip)?;
-        // Macros are a power of two deep. Each RAM is the largest that leaves something for the next.
-        let mut left = chip.lines;
-        chip.rams.clear();
-        while chip.rams.len() + 1 < count && left >= 16 * chip.side {
-            let lines = 1 << (left - 4 * chip.side).ilog2();
-            chip.rams.push(lines);
-            left -= lines;
+    fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine> {
+        /// Fewer squares than this are not cut into more RAMs.
+        const FEWEST_SQUARES_TO_SHARE: usize = 16;
+        /// Each RAM leaves at least so many squares for the next one.
+        const SQUARES_LEFT: usize = 4;
+        let count = config.hardware.rams.unwrap_or(2);
+        // A macro's depth is a power of two, so each RAM but the last is the largest power of two that fits.
+        let mut lines = Vec::new();
+        let mut lines_left = spec.lines;
+        while lines.len() + 1 < count && lines_left >= FEWEST_SQUARES_TO_SHARE * spec.side {
+            let taken = 1 << (lines_left - SQUARES_LEFT * spec.side).ilog2();
+            lines.push(taken);
+            lines_left -= taken;
         }
-        chip.rams.push(left);
-        Ok(())
+        lines.push(lines_left);
+        Ok(Machine::Macros {
+            rams: OnChipRams { lines, packs: spec.can_pack() },
+            shared_logarithms: shared_logarithms(&config.hardware, spec)?,
+            top: config.tapeout.top.clone(),
+        })
     }
 
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool {
         Sram.is_sized_to_model(hardware)
-    }
-
-    fn feeds(&self, chip: &Chip) -> bool {
-        chip.single_port && Sram.feeds(chip)
     }
 
     fn check(&self, chip: &Chip) -> Result<()> {
@@ -96,6 +85,7 @@ impl MemoryKind for Macros {
     }
 
     fn macros(&self, chip: &Chip) -> Vec<(String, &'static RamMacro)> {
+        let chip = &RamCore::new(chip);
         let mut instances = Vec::new();
         for store in stores(chip) {
             let tiling = macros_of(chip).tiling(store.words(), chip.word_bits);

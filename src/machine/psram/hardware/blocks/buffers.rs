@@ -128,7 +128,7 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
         result,
     };
 
-    let latches = latch_file(chip.process, &format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
+    let latches = latch_file(chip.process(), &format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
     let rows = (chip.rows > 1).then(|| RowReader::new(chip, spot, all_rows, chosen_loops));
     let mut bytes_by_row = vec![Vec::new(); chip.rows];
     for number in 0..wide.max(2 * a_planes) {

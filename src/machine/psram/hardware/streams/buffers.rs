@@ -28,7 +28,8 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
     let [line, column] = ["burst_line", "burst_column"].map(|name| m.input(name, unsigned(bits)));
     let [byte_is_kept, byte_streams, all_rows] =
         ["byte_is_kept", "byte_streams", "all_rows"].map(|name| m.input(name, BIT));
-    let (read_data, square) = (m.input("read_data", BYTE), m.input("square", BIT) & !chip.compact);
+    let (read_data, square) =
+        (m.input("read_data", BYTE), m.input("square", BIT) & !chip.machine().is_compact());
 
     let loops = [("line_loop", Field::RowLoop as fn(Port) -> Field), ("column_loop", Field::ColumnLoop)].map(
         |(name, field)| {
@@ -50,7 +51,7 @@ pub fn buffers(chip: &Chip) -> Result<Definition, Error> {
     let rows = (chip.rows > 1).then(|| RowReader::new(chip, spot, all_rows, loops));
 
     let square_bytes = (chip.side * chip.side) as u32;
-    let latches = latch_file(chip.process, &format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
+    let latches = latch_file(chip.process(), &format!("{}_buffer_latches", chip.name), square_bytes, 8)?;
     let squares = Vec::from_iter((0..chip.kept_squares()).map(|number| {
         let name = format!("square_{number}");
         let is_written =

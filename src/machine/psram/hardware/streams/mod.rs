@@ -47,7 +47,7 @@ pub fn join(
     if chip.rows > 1 {
         buffers.take(walker, &["all_rows"]);
     }
-    if chip.compact {
+    if chip.machine().is_compact() {
         write_back.take(walker, &["turn"]);
         accumulators.connect("reads_for_bus", walker.output("storing"));
         accumulators.take(write_back, &["takes_addend", "result_comes"]);

@@ -85,7 +85,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     m.comment("The first block of depth of `a` has square 0, and all others share the last. A block stays for the next");
     m.comment("lanes, unless something overwrites it.");
     let (mut square, mut is_early) = (m.constant(BIT, 0), depth.in_first_block);
-    if !chip.compact {
+    if !chip.machine().is_compact() {
         square = !depth.in_first_block;
         is_early = m.delay_when("depth_is_early", next_depth, first_depth | depth.in_first_block);
         m.output("square", square | is_late);
@@ -94,7 +94,7 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let may_keep =
         m.wire("may_keep", is_early & !follows_lanes(Field::RowLoop) & !follows_lanes(Field::ColumnLoop));
     let mut forgets = next_rows;
-    if !chip.compact {
+    if !chip.machine().is_compact() {
         m.comment("After an instruction of one block of rows, the next may inherit them.");
         let is_only_block = row.in_first_block & last_rows;
         forgets = m.wire(
@@ -117,7 +117,8 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
     let has_term = m.wire("has_term", !fields.is(Field::Term, Term::Zero));
     let has_addend = m.wire("has_addend", !fields.is(Field::AddendMode, AddendMode::None));
     m.comment("Results that are made in the order of their store stay ahead of it.");
-    let may_store = m.wire("may_store", !fields.is(Field::RowLoop(Port::Out), Loop::Lane) & !chip.compact);
+    let may_store =
+        m.wire("may_store", !fields.is(Field::RowLoop(Port::Out), Loop::Lane) & !chip.machine().is_compact());
     let after_sums = |summed| [(summed & has_addend, Phase::StreamAddend), (summed, Phase::Settle)];
     machine.run(|phase| match phase {
         Phase::Idle => vec![(running, Phase::Fetch)],
@@ -189,7 +190,7 @@ fn work<'m>(
 
     let is_active = m.register_reset("is_active", BIT, 0);
     let mut steps = is_active;
-    if !chip.compact {
+    if !chip.machine().is_compact() {
         m.comment("During a store, the accumulators are read for the bus while its clock is high.");
         steps = m.wire(
             "steps",
@@ -197,7 +198,7 @@ fn work<'m>(
         );
     }
     let (issue, valid) = (m.output("issue", is_active & !is_late), m.output("valid", steps & is_late));
-    if chip.compact {
+    if chip.machine().is_compact() {
         m.comment("A result takes four turns.");
         let turn = m.register("turn", unsigned(2));
         turn.next(valid.mux(turn + 1, 0));
