@@ -55,9 +55,13 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex(&Sha256::digest(bytes))
 }
 
-/// Read in pieces, since a file that is in the way may have any size.
 fn file_sha256(path: &Path) -> io::Result<String> {
-    let (mut file, mut hash) = (io::BufReader::new(File::open(path)?), Sha256::new());
+    hash_file(Sha256::new(), path)
+}
+
+/// Feeds a file of any size to `hash`, a piece at a time, and returns the digest in hexadecimal.
+pub fn hash_file(mut hash: impl Digest, path: &Path) -> io::Result<String> {
+    let mut file = io::BufReader::new(File::open(path)?);
     loop {
         let piece = file.fill_buf()?;
         if piece.is_empty() {
