@@ -7,6 +7,7 @@ use super::{design::Design, vectors::cocotb_vectors};
 use crate::{
     chip::tiny_tapeout::{INPUT_PINS, OUTPUT_PINS, PMOD_PINS},
     config::Config,
+    error::refuse,
     isa::host::PROTOCOL,
     machine,
 };
@@ -15,6 +16,7 @@ macro_rules! templates {
     ($($name:literal <= $path:literal,)+) => { [$(($name, include_str!(concat!("../../", $path)))),+] };
 }
 
+/// Files that go into the project as they are.
 const COPIES: [(&str, &str); 6] = templates! {
     "LICENSE" <= "LICENSE",
     ".gitignore" <= "openlane/submission/gitignore",
@@ -24,6 +26,7 @@ const COPIES: [(&str, &str); 6] = templates! {
     "test/test.py" <= "tb/cocotb/test.py",
 };
 
+/// Files with Jinja placeholders.
 const TEMPLATES: [(&str, &str); 7] = templates! {
     "info.yaml" <= "openlane/submission/info.yaml",
     "README.md" <= "openlane/submission/README.md",
@@ -34,12 +37,25 @@ const TEMPLATES: [(&str, &str); 7] = templates! {
     "test/tb.v" <= "tb/cocotb/tb.v",
 };
 
-/// The path and the text of each file.
-pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, String)>> {
-    let (tiles, chip) = (design.require_tiles()?, &design.chip);
-    // The top comes first, where Tiny Tapeout's tools look for it.
+/// The demo board's firmware runs its microcontroller at up to 133 MHz, and refuses a project clock above half that.
+const DEMO_BOARD_MAX_MHZ: f64 = 66.5;
+
+/// The path and the text of each of the project's files. `config` has `model.vocab` filled in from the data, and
+/// `stated` is the same config as the user gave it.
+pub fn submission(config: &Config, stated: &Config, design: &Design) -> Result<Vec<(String, String)>> {
+    let tiles = design.require_tiles()?;
+    let chip = &design.chip;
+    if chip.clock_mhz > DEMO_BOARD_MAX_MHZ {
+        refuse!(
+            "Tiny Tapeout's demo board cannot drive a clock of {} MHz: set hardware.clock_mhz to \
+             {DEMO_BOARD_MAX_MHZ} or less",
+            chip.clock_mhz
+        );
+    }
+    // The top module comes first, where Tiny Tapeout's tools look for it.
     let names = Vec::from_iter(design.sources.iter().rev().map(|(name, _)| name.clone()));
-    let (needs_pmod, process) = (design.needs_pmod(), design.process);
+    let needs_pmod = design.needs_pmod();
+    let process = design.process;
     let pins =
         [("ui", INPUT_PINS), ("uo", OUTPUT_PINS), ("uio", if needs_pmod { PMOD_PINS } else { [""; 8] })]
             .into_iter()
@@ -91,12 +107,27 @@ pub fn submission(config: &Config, design: &Design) -> Result<Vec<(String, Strin
     files.push(("test/vectors.json".into(), serde_json::to_string_pretty(&vectors)? + "\n"));
     files.push(("signoff/signoff.json".into(), design.process.flow.signoff.into()));
     files.push(("chip.toml".into(), machine::to_toml(chip)?));
+    files.push(("config.toml".into(), published_config(stated)));
     files.push(("src/config.json".into(), serde_json::to_string_pretty(&design.project_settings()?)? + "\n"));
     files.extend(design.flow_files().into_iter().map(|(name, text)| (format!("src/{name}"), text)));
     Ok(files)
 }
 
-/// A double-quoted scalar on one line, in ASCII, whatever the text holds.
+/// The config that `image` needs to train the user's model on the chip. The project becomes a public repository,
+/// so data files appear by their names alone, without the user's folders.
+fn published_config(stated: &Config) -> String {
+    let mut config = stated.clone();
+    for (_, path) in config.data.files() {
+        *path = path.file_name().unwrap_or_default().into();
+    }
+    format!(
+        "# The model and the training that this chip was made for. The files under [data] are not part of the\n\
+         # project: copy them beside this file, or give the text with --data.\n\n{}",
+        config.to_toml()
+    )
+}
+
+/// Quotes any text as a YAML string, on one line and in ASCII.
 fn yaml_string(text: &str) -> String {
     let escape = |symbol: char| match symbol {
         '"' | '\\' => format!("\\{symbol}"),

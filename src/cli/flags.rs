@@ -21,8 +21,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct ConfigFlags {
-    /// A TOML file, or a preset: microgpt, int8, encoder, gpt2-mini, llama-mini, lora, shakespeare, wide,
-    /// tinytapeout, tinytapeout-small
+    #[arg(help = format!("A TOML file, or a preset: {}", crate::config::preset_names()))]
     pub config: PathBuf,
     /// Change one key of the config; may be repeated
     #[arg(long, value_name = "TABLE.KEY=VALUE")]

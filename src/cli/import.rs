@@ -9,6 +9,7 @@ use crate::{
     checkpoint::Checkpoint,
     cli::console::say,
     error::Failure,
+    files::Kept,
     host::image::{Imported, import},
 };
 
@@ -29,8 +30,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Imported { checkpoint, values, differences, first_difference } =
         import(&arguments.dump, &arguments.image)?;
-    let path =
-        arguments.out.folder("import", "imported").write(Checkpoint::FILE_NAME, checkpoint.to_bytes())?;
+    let out = arguments.out.folder("import", "imported");
+    let path = out.write_model(Checkpoint::FILE_NAME, &checkpoint.to_bytes(), Kept::Previous)?;
     let result = json!({
         "checkpoint": path.to_string_lossy(),
         "steps": checkpoint.step,

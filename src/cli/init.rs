@@ -13,7 +13,7 @@ use crate::{
 /// Write a preset as a commented TOML file to edit
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// microgpt, int8, encoder, gpt2-mini, shakespeare, wide, tinytapeout or tinytapeout-small
+    #[arg(help = format!("One of {}", config::preset_names()))]
     preset: String,
     /// Change one key of the preset; may be repeated
     #[arg(long, value_name = "TABLE.KEY=VALUE")]

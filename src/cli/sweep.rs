@@ -107,7 +107,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         print_points(&sweep);
         say!(
             "Points     {points}: {} on the Pareto front (*), {invalid} invalid, {diverged} diverged, \
-             {stalled} stalled, {overfitted} overfitted",
+             {stalled} stalled, {overfitted} overfitted, {failed} failed",
             front.len()
         );
         if !budget.is_empty() {
@@ -120,9 +120,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
     })?;
     match sweep.points.iter().find(|point| point.status == Status::Failed) {
-        Some(point) => {
-            Err(Failure::Check(format!("the RTL of point {} failed: {}", point.point, point.reason)).into())
-        }
+        Some(point) => Err(Failure::Check(format!("point {} failed: {}", point.point, point.reason)).into()),
         None => Ok(()),
     }
 }

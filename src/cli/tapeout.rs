@@ -5,9 +5,14 @@ use super::flags::{ConfigFlags, JsonFlag, OutFlag};
 use crate::{
     asic::{Design, submission},
     cli::console::{note, say},
+    error::refuse,
     explore::Estimator,
-    process::other_costs,
+    process::{Contents, other_costs},
 };
+
+/// The estimate of a Tiny Tapeout chip's area may be too high by this share. A chip that is over by less may well
+/// fit, and is not refused.
+const AREA_ERROR: f64 = 0.03;
 
 /// Write a Tiny Tapeout project, ready to push
 #[derive(clap::Args)]
@@ -21,21 +26,31 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, out, json } = arguments;
-    let (name, (config, dataset)) = (config.name(), config.load()?);
+    let Arguments { config: flags, out, json } = arguments;
+    let (config, dataset) = flags.load()?;
     let design = Design::new(&config)?;
-    let (tiles, out) = (design.require_tiles()?, out.folder("tapeout", name.join("tapeout")));
-    out.write_all(&submission(&config, &design)?)?;
+    let tiles = design.require_tiles()?;
+    // The project's config leaves `model.vocab` as the user did, so that it can learn other data too.
+    let files = submission(&config, &flags.config()?, &design)?;
     let estimate = Estimator::default().estimate(&config, &dataset, None)?;
     if let Some(problem) = estimate.misfit {
-        note!("warning: by its estimate, {problem}");
+        let least = Contents { logic_um2: estimate.area_um2 * (1.0 - AREA_ERROR), macros: &design.macros };
+        if !tiles.holds(least) {
+            refuse!("by its estimate, {problem}");
+        }
+        note!(
+            "warning: by its estimate, {problem}. That is within the estimate's error: `tapegrad synth` decides"
+        );
     }
+    let out = out.folder("tapeout", flags.name().join("tapeout"));
+    out.write_all(&files)?;
     if config.tapeout.top.is_none() {
         note!(
             "note: the top module's name must be unique on the shuttle: set tapeout.top to one of your own"
         );
     }
-    let (shuttle, shuttles) = (design.shuttle(&config)?, &design.process.shuttles);
+    let shuttle = design.shuttle(&config)?;
+    let shuttles = &design.process.shuttles;
     if shuttle.starts_with(shuttles.prefix) && shuttle <= shuttles.closed {
         note!(
             "note: the shuttle {shuttle} has closed: set tapeout.shuttle to the tag of the open {} shuttle, \
@@ -43,7 +58,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             design.process.name
         );
     }
-    let (folder, top, price) = (out.path().display().to_string(), &design.top, tiles.price_eur());
+    let folder = out.path().display().to_string();
+    let top = &design.top;
+    let price = tiles.price_eur();
     let result = json!({
         "folder": folder,
         "top": top,

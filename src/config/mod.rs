@@ -19,7 +19,7 @@ pub use numerics::{Numerics, Precision};
 pub use parameters::{Component, Sublayer};
 #[cfg(test)]
 pub use presets::PRESETS;
-pub use presets::{edited_preset, preset_text};
+pub use presets::{edited_preset, preset_names, preset_text};
 pub use read::key_of;
 pub use schema::*;
 pub use value::nearest;

@@ -30,13 +30,18 @@ pub const PRESETS: [(&str, &str); 14] = presets![
     "tinytapeout-ihp"
 ];
 
+/// The presets' names, for help and for messages.
+pub fn preset_names() -> String {
+    PRESETS.map(|(name, _)| name).join(", ")
+}
+
 pub fn preset_text(name: &str) -> Result<&'static str> {
     if let Some((_, text)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
         return Ok(text);
     }
     let names = PRESETS.map(|(name, _)| name);
     let hint = nearest(name, names).map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-    refuse!("there is no preset called {name:?}.{hint}\nThe presets are {}.", names.join(", "))
+    refuse!("there is no preset called {name:?}.{hint}\nThe presets are {}.", preset_names())
 }
 
 /// The preset's text with `overrides` written into it, and its comments kept.

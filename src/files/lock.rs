@@ -7,11 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// The lock is on the folder itself, so it leaves no file, and it ends with its process even after a kill.
+/// A lock on the folder itself, so it leaves no lock file. The system releases it when the process ends in any way.
 #[derive(Debug)]
 pub(super) struct FolderLock {
     folder: File,
-    /// The folders that were made for it, innermost first. They go again if nothing is written.
+    /// The folders that taking the lock created, innermost first. They are removed again if they are still empty.
     created: Vec<PathBuf>,
 }
 
@@ -38,6 +38,7 @@ impl FolderLock {
         if matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) {
             return Ok(None);
         }
+        // Another run removed the folder that was locked, and made a new one of that name.
         if folder.metadata()?.ino() != path.metadata()?.ino() {
             return Err(io::ErrorKind::NotFound.into());
         }

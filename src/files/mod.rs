@@ -1,6 +1,8 @@
-//! Reading within a limit, and writing that leaves whole files.
+//! Reading within the limits of size and memory, and writing that leaves whole files and loses none.
 
+mod kept;
 mod lock;
+mod memory;
 mod output;
 
 use std::{
@@ -14,18 +16,28 @@ use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-pub use self::output::OutputDir;
+pub use self::{
+    kept::{Kept, kept_models},
+    memory::require_memory,
+    output::{OutputDir, Reservation},
+};
 use crate::error::{Failure, refuse};
 
-/// The bytes of a file, which errors call `what`. One of more than `limit` bytes is refused.
+/// The start and the end of the name of a file that is still being written.
+const STAGED_PREFIX: &str = ".tapegrad-";
+const STAGED_SUFFIX: &str = ".partial";
+
+/// Reads a file, and refuses one of more than `limit` bytes. Errors call the file `what`.
 pub fn read(path: &Path, limit: u64, what: &str) -> Result<Vec<u8>> {
     let unreadable = |error| Failure::Input(format!("cannot read the {what} {}: {error}", path.display()));
     let file = File::open(path).map_err(unreadable)?;
     let stated = file.metadata().map_err(unreadable)?.len();
     let mut bytes = Vec::new();
     if stated <= limit {
+        // Every caller decodes the bytes into something at least as large.
+        require_memory(2 * stated, &format!("reading {}", path.display()), "Allow it more")?;
         bytes.reserve_exact(stated as usize);
-        // A pipe states no length.
+        // A pipe states no length, so the limit is also applied while reading.
         file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     }
     if stated.max(bytes.len() as u64) > limit {
@@ -78,7 +90,7 @@ pub fn write_atomic(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     Staged::new(path, contents.as_ref())?.finish()
 }
 
-/// A whole file under a hidden name. It is removed unless it is finished.
+/// A file that has been written under a hidden name. `finish` renames it to `path`, and dropping it removes it.
 struct Staged {
     file: tempfile::TempPath,
     path: PathBuf,
@@ -90,8 +102,9 @@ impl Staged {
             let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
             fs::create_dir_all(folder)?;
             let mut file = tempfile::Builder::new()
-                .prefix(".tapegrad-")
-                .suffix(".partial")
+                .prefix(STAGED_PREFIX)
+                .suffix(STAGED_SUFFIX)
+                // The umask then decides, as for any new file. A temporary file's default is private.
                 .permissions(fs::Permissions::from_mode(0o666))
                 .tempfile_in(folder)?;
             file.as_file_mut().write_all(contents)?;

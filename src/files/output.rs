@@ -1,15 +1,21 @@
-//! A folder of results, which spares every file that the command at work did not write.
+//! A command's output folder, in which it may replace only its own files.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
-    io::{self, Write},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use rustix::{
+    fs::{FallocateFlags, fallocate},
+    io::Errno,
+};
 
-use super::{Staged, file_sha256, lock::FolderLock, sha256};
+use super::{STAGED_PREFIX, STAGED_SUFFIX, Staged, file_sha256, lock::FolderLock, sha256};
 use crate::error::{Failure, refuse};
 
 const MANIFEST: &str = ".tapegrad-files";
@@ -17,9 +23,11 @@ const MANIFEST_HEADER: &str = "# format_version 1. A command replaces a file onl
 /// Stands in the manifest in place of a hash, for a folder whose whole contents are tapegrad's.
 const WHOLE_FOLDER: &str = "folder";
 
-/// It replaces only files that the same command wrote, no other command shares and nobody has changed since.
+/// An output folder. A file in it is the command's *own* if that command wrote it, no other command has written the
+/// same file, and nobody has changed it since. Any other file is never replaced or removed.
 ///
-/// A manifest gains a line with each file's hash before the file appears, so the two agree after a kill.
+/// A hidden manifest lists each file's hash, command and name. The line is added before the file appears, so a kill
+/// cannot leave a file that the manifest lacks.
 /// The folder is locked from the first check or write until this is dropped, so a second run is refused.
 #[derive(Clone, Debug)]
 pub struct OutputDir {
@@ -28,7 +36,12 @@ pub struct OutputDir {
     lock: Arc<Mutex<Option<FolderLock>>>,
 }
 
-/// A line of the manifest. Two blanks part its fields.
+/// Disk space that nothing else can take until this is dropped. Its file has no name, so a kill leaves nothing.
+pub struct Reservation {
+    _file: File,
+}
+
+/// A line of the manifest. Its fields are separated by two spaces.
 struct Entry {
     hash: String,
     command: String,
@@ -56,6 +69,29 @@ impl OutputDir {
         Ok(())
     }
 
+    /// Sets `bytes` of the folder's disk aside for a later write, or refuses if the disk or a quota has no room.
+    pub fn reserve(&self, bytes: u64) -> Result<Reservation> {
+        self.lock()?;
+        let allocate = || -> io::Result<File> {
+            let mut file = tempfile::tempfile_in(Path::new(".").join(&self.root))?;
+            match fallocate(&file, FallocateFlags::empty(), 0, bytes) {
+                // Some file systems, such as NFS before 4.2, give space only to bytes that are written.
+                Err(Errno::OPNOTSUPP) => _ = io::copy(&mut io::repeat(0).take(bytes), &mut file)?,
+                outcome => outcome?,
+            }
+            Ok(file)
+        };
+        match allocate() {
+            Ok(file) => Ok(Reservation { _file: file }),
+            Err(error) => refuse!(
+                "{} has no room for the {} that this run will write: {error}. Free some space, or choose \
+                 another --out",
+                self.root.display(),
+                HumanBytes(bytes)
+            ),
+        }
+    }
+
     /// Writes one file atomically, and returns its path. `name` may hold folders, as in `rtl/top.v`.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
         self.lock()?;
@@ -68,8 +104,8 @@ impl OutputDir {
         Ok(self.root.join(name))
     }
 
-    /// Makes these the command's only files here. A file in the way or a full disk leaves the old ones as
-    /// they were. A kill may leave some missing, but never mixes old and new.
+    /// Writes `files`, and removes the command's other files. If a file is in the way or the disk is full, the old
+    /// files stay as they were. A kill may leave some files missing, but never mixes old and new ones.
     pub fn write_all(&self, files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Result<()> {
         self.lock()?;
         let files = files.iter().map(|(name, contents)| (name.as_ref(), contents.as_ref()));
@@ -79,9 +115,7 @@ impl OutputDir {
         let staged = changed.iter().map(|(name, contents)| self.stage(name, contents));
         let staged = staged.collect::<Result<Vec<_>>>()?;
         same.iter().try_for_each(|(name, contents)| self.share(name, contents))?;
-        let mut old: Vec<_> = self.manifest().into_iter().map(|entry| entry.name).collect();
-        old.sort();
-        old.dedup();
+        let old = BTreeSet::from_iter(self.manifest().into_iter().map(|entry| entry.name));
         for name in old.iter().filter(|name| same.iter().all(|(kept, _)| kept != name)) {
             self.remove(name)?;
         }
@@ -104,7 +138,7 @@ impl OutputDir {
         Ok(())
     }
 
-    /// A subfolder for an outside tool to work in. One that the command did not make is refused.
+    /// A subfolder for an outside tool to work in. An existing subfolder is refused unless the command made it.
     pub fn work_folder(&self, name: &str) -> Result<PathBuf> {
         self.lock()?;
         let path = self.root.join(name);
@@ -119,6 +153,7 @@ impl OutputDir {
         Ok(path)
     }
 
+    /// Whether the file `name` exists with exactly these contents.
     pub fn holds(&self, name: &str, contents: &[u8]) -> bool {
         let path = self.root.join(name);
         path.metadata().is_ok_and(|old| old.is_file() && old.len() == contents.len() as u64)
@@ -130,6 +165,9 @@ impl OutputDir {
         if lock.is_none() {
             require_folder(&self.root)?;
             *lock = FolderLock::take(&self.root).map_err(|error| self.unwritable(&error))?;
+            if lock.is_some() {
+                self.remove_staged_files();
+            }
         }
         if lock.is_none() {
             refuse!(
@@ -140,6 +178,26 @@ impl OutputDir {
         Ok(())
     }
 
+    /// Removes the half-written files of a run that was killed. The lock shows that no run is still writing them.
+    fn remove_staged_files(&self) {
+        let paths = self.manifest().into_iter().map(|entry| Path::new(".").join(&self.root).join(entry.name));
+        let folders = BTreeSet::from_iter(paths.filter_map(|path| path.parent().map(PathBuf::from)));
+        for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with(STAGED_PREFIX) && name.ends_with(STAGED_SUFFIX) {
+                fs::remove_file(entry.path()).ok();
+            }
+        }
+    }
+
+    /// Renames a file of the command's own, which stays its own under the new name.
+    pub(super) fn rename(&self, name: &str, new_name: &str) -> Result<()> {
+        let path = self.root.join(name);
+        self.record(&file_sha256(&path)?, new_name)?;
+        fs::rename(&path, self.root.join(new_name))
+            .with_context(|| format!("cannot rename {}", path.display()))
+    }
+
     fn unwritable(&self, error: &io::Error) -> Failure {
         Failure::Input(format!(
             "cannot write in {}: {}. Choose another --out",
@@ -148,7 +206,8 @@ impl OutputDir {
         ))
     }
 
-    /// Joins the writers of another command's file, so that it cannot change under this one's results.
+    /// Records that this command also wrote a file that another command has written with the same contents. Neither
+    /// may then replace the file, since the results of both depend on it.
     fn share(&self, name: &str, contents: &[u8]) -> Result<()> {
         let hash = sha256(contents);
         let writers = self.writers(&hash, name);
@@ -158,7 +217,7 @@ impl OutputDir {
         self.record(&hash, name)
     }
 
-    fn stage(&self, name: &str, contents: &[u8]) -> Result<Staged> {
+    pub(super) fn stage(&self, name: &str, contents: &[u8]) -> Result<Staged> {
         self.record(&sha256(contents), name)?;
         Staged::new(&self.root.join(name), contents)
     }
@@ -252,8 +311,8 @@ mod tests {
     fn another_commands_file_may_be_shared_but_not_changed() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();
-        let [tapeout, generate] =
-            ["tapeout", "generate"].map(|command| move || OutputDir::new(root, command));
+        let tapeout = || OutputDir::new(root, "tapeout");
+        let generate = || OutputDir::new(root, "generate");
         let path = tapeout().write("chip.toml", "submitted").unwrap();
         generate().write_all(&[("chip.toml", "submitted")]).unwrap();
         let error = generate().write_all(&[("chip.toml", "another")]).unwrap_err().to_string();
@@ -281,6 +340,19 @@ mod tests {
         drop(first);
         assert!(!folder.path().join("a").exists());
         assert!(second.write("other", "").unwrap().is_file());
+    }
+
+    #[test]
+    fn the_next_run_removes_what_a_killed_one_was_writing() {
+        let folder = tempfile::tempdir().unwrap();
+        let killed = OutputDir::new(folder.path(), "export");
+        killed.lock().unwrap();
+        std::mem::forget(killed.stage("weights/model", b"half").unwrap());
+        drop(killed);
+        let count = || fs::read_dir(folder.path().join("weights")).unwrap().count();
+        assert_eq!(count(), 1);
+        OutputDir::new(folder.path(), "export").write("other", "").unwrap();
+        assert_eq!(count(), 0);
     }
 
     #[test]

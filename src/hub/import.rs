@@ -36,6 +36,13 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
     let mut model = settings::model_of(&text::read_json(&settings)?)?;
     // The limits come before any large download.
     reading_config(&Model { context: 1, ..model.clone() })?;
+    let weight_bytes = model.parameter_count() * size_of::<f32>() as u64;
+    // The file's bytes and the values decoded from them are held together.
+    files::require_memory(
+        2 * weight_bytes,
+        "reading its weights",
+        "Allow it more, or choose a smaller model",
+    )?;
     let vocabulary = match known {
         Some(known) => known.clone(),
         None => vocabulary(tokenizer(source, wanted)?, &model, wanted)?,

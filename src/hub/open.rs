@@ -1,6 +1,10 @@
 //! Opens whatever a user gives as a model: a checkpoint, an adapter with its base, or another program's weights.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow};
 
@@ -14,6 +18,7 @@ use crate::{
     config::{Config, Model},
     data::Vocabulary,
     error::{Failure, refuse},
+    files::kept_models,
 };
 
 pub struct Opened {
@@ -51,8 +56,14 @@ fn name_of(path: &Path) -> String {
 
 fn add_base(adapter: &mut Checkpoint, recorded: &Base, moved: Option<&Path>) -> Result<()> {
     let path = moved.unwrap_or(Path::new(&recorded.name));
-    let base = read(path, &adapter.config, Some(&adapter.vocabulary))
-        .context("the adapter needs its base. If that has moved, give it with --base")?;
+    let base = read(path, &adapter.config, Some(&adapter.vocabulary));
+    let is_base = |model: &Checkpoint| weights_sha256(&model.tensors) == recorded.sha256;
+    let kept = if base.as_ref().is_ok_and(is_base) { None } else { find_kept(path, is_base) };
+    let (path, base) = match &kept {
+        Some((path, base)) => (path.as_path(), Ok(base.clone())),
+        None => (path, base),
+    };
+    let base = base.context("the adapter needs its base. If that has moved, give it with --base")?;
     let (context, sha256) = (base.config.model.context, weights_sha256(&base.tensors));
     if sha256 != recorded.sha256 || base.config.model != (Model { context, ..adapter.config.model.clone() }) {
         refuse!(
@@ -69,6 +80,14 @@ fn add_base(adapter: &mut Checkpoint, recorded: &Base, moved: Option<&Path>) -> 
     adapter.config.model.context = adapter.config.model.context.max(context);
     adapter.base = Some(Base { name: name_of(path), sha256 });
     Ok(())
+}
+
+/// Looks among the earlier models of the folder that `model` is or lies in. A later run there renames the base.
+fn find_kept(model: &Path, is_base: impl Fn(&Checkpoint) -> bool) -> Option<(PathBuf, Checkpoint)> {
+    kept_models(Checkpoint::file(model).parent()?).into_iter().find_map(|path| {
+        let kept = Checkpoint::read(&path).ok().filter(&is_base)?;
+        Some((path, kept))
+    })
 }
 
 /// `vocabulary` stands in for that of another program's weights.

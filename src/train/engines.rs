@@ -73,6 +73,7 @@ impl Runner {
         // Software needs no program, but a model that the given chip cannot run is still refused.
         let program =
             (kind == EngineKind::Rtl || chip.is_some()).then(|| compile(config, graph, chip)).transpose()?;
+        super::footprint::require_to_run(graph, kind)?;
         let mut software = kind.in_software(graph, config);
         software.load(tensors)?;
         let mut rtl = None;

@@ -1,31 +1,31 @@
-//! The folder of a run: its checkpoints, its log and its record. No checkpoint is replaced without a copy.
+//! The folder of a run: its checkpoint, its log and its record. A run never removes another run's checkpoint.
 
 use std::{
     fs,
     ops::ControlFlow,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-use log::warn;
+use anyhow::{Context, Result};
 
-use super::{Job, LogRow, Record, Trainer};
+use super::{EngineKind, Job, LogRow, Record, Trainer};
 use crate::{
     checkpoint::Checkpoint,
-    config::Train,
-    error::refuse,
-    files::{self, OutputDir},
+    error::{Failure, refuse},
+    files::{self, Kept, OutputDir, Reservation},
     sim::ProfileRow,
+    text::shell_word,
 };
 
-const PREVIOUS_NAME: &str = "previous.safetensors";
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(60);
+/// The disk space to reserve for the log, the record and the profile.
+const SMALL_FILES_BYTES: u64 = 128 << 10;
 
 pub struct RunFolder<'a> {
     out: &'a OutputDir,
-    /// The run starts from the checkpoint that it will replace.
-    is_in_place: bool,
+    /// How to keep the checkpoint that the folder holds when the run starts.
+    kept: Kept,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,25 +37,17 @@ pub enum Ending {
 }
 
 impl<'a> RunFolder<'a> {
-    /// Refuses a folder that the run could not write. `from` is the checkpoint that it starts from.
+    /// Refuses a folder that the run could not write. `from` is the checkpoint that the run starts from.
     pub fn open(out: &'a OutputDir, from: Option<&Path>) -> Result<Self> {
-        out.check([
-            Checkpoint::FILE_NAME,
-            LogRow::FILE_NAME,
-            Record::FILE_NAME,
-            ProfileRow::FILE_NAME,
-            PREVIOUS_NAME,
-        ])?;
-        let original = from.and_then(|from| Checkpoint::file(from).canonicalize().ok());
-        let target = out.path().join(Checkpoint::FILE_NAME).canonicalize().ok();
-        Ok(Self { out, is_in_place: original.is_some() && original == target })
+        out.check_model(Checkpoint::FILE_NAME)?;
+        out.check([LogRow::FILE_NAME, Record::FILE_NAME, ProfileRow::FILE_NAME])?;
+        let is_in_place = from.is_some_and(|from| is_checkpoint_of(out, from));
+        Ok(Self { out, kept: if is_in_place { Kept::BeforeFineTuning } else { Kept::Previous } })
     }
 
     /// Refuses to put an adapter in the place of its own base.
     pub fn require_base_kept(&self, job: &Job) -> Result<()> {
-        let base =
-            job.base.as_ref().and_then(|base| Checkpoint::file(Path::new(&base.name)).canonicalize().ok());
-        if base.is_some() && base == self.out.path().join(Checkpoint::FILE_NAME).canonicalize().ok() {
+        if job.base.as_ref().is_some_and(|base| is_checkpoint_of(self.out, Path::new(&base.name))) {
             refuse!(
                 "the adapter would replace its own base in {}: give another folder with --out",
                 self.out.path().display()
@@ -65,82 +57,100 @@ impl<'a> RunFolder<'a> {
     }
 
     /// Trains until done or until `on_progress` breaks, and saves along the way and at the end.
+    /// A disk with no room for the checkpoint is refused before the first step.
     pub fn train(
         &self,
         trainer: &mut Trainer,
         mut on_progress: impl FnMut(&Trainer) -> ControlFlow<()>,
     ) -> Result<Ending> {
-        if self.is_in_place {
-            keep_original(trainer.job(), self.out)?;
-        }
-        let (mut saved, mut keeps_previous, mut has_overflowed) = (Instant::now(), !self.is_in_place, false);
+        let room = checkpoint_bytes(&trainer.checkpoint()?) + SMALL_FILES_BYTES;
+        let mut reservation: Option<Reservation> = Some(self.out.reserve(room)?);
+        // Only the first save meets another run's checkpoint. Later ones replace this run's own.
+        let mut kept = Some(self.kept);
+        let mut saved = Instant::now();
+        let mut has_overflowed = false;
         trainer.run(|trainer| {
             let flow = on_progress(trainer);
-            if trainer.is_done() || flow.is_break() || saved.elapsed() >= BETWEEN_CHECKPOINTS {
-                has_overflowed = !self.save(trainer, std::mem::take(&mut keeps_previous))?;
-                saved = Instant::now();
+            let is_last = trainer.is_done() || flow.is_break();
+            if !is_last && saved.elapsed() < BETWEEN_CHECKPOINTS {
+                return Ok(flow);
             }
-            Ok(if has_overflowed { ControlFlow::Break(()) } else { flow })
+            let checkpoint = trainer.checkpoint()?;
+            if !checkpoint.is_finite() {
+                has_overflowed = true;
+                return Ok(ControlFlow::Break(()));
+            }
+            let bytes = checkpoint.to_bytes();
+            drop(reservation.take());
+            self.save(&bytes, kept.take(), trainer)?;
+            if !is_last {
+                // If the disk is full by now, the next save goes elsewhere.
+                reservation = self.out.reserve(room).ok();
+            }
+            saved = Instant::now();
+            Ok(flow)
         })?;
-        if has_overflowed || !trainer.is_done() {
-            return Ok(if has_overflowed { Ending::Overflowed } else { Ending::Stopped });
+        if has_overflowed {
+            return Ok(Ending::Overflowed);
+        }
+        if !trainer.is_done() {
+            return Ok(Ending::Stopped);
         }
         if let Some(profile) = trainer.profile()? {
-            self.out.write(ProfileRow::FILE_NAME, files::to_csv(&profile)?)?;
+            self.write_beside_model(ProfileRow::FILE_NAME, files::to_csv(&profile)?)?;
         }
         Ok(Ending::Done)
     }
 
     pub fn write_record(&self, record: &Record) -> Result<()> {
-        self.out.write(Record::FILE_NAME, serde_json::to_string_pretty(record)? + "\n").map(drop)
+        self.write_beside_model(Record::FILE_NAME, serde_json::to_string_pretty(record)? + "\n")
     }
 
-    /// Gives false, and writes nothing, if the weights are not numbers.
-    fn save(&self, trainer: &mut Trainer, keeps_previous: bool) -> Result<bool> {
-        let (out, checkpoint) = (self.out, trainer.checkpoint()?);
-        if !checkpoint.is_finite() {
-            return Ok(false);
+    fn save(&self, checkpoint: &[u8], kept: Option<Kept>, trainer: &Trainer) -> Result<()> {
+        let written = match kept {
+            Some(kept) => self.out.write_model(Checkpoint::FILE_NAME, checkpoint, kept),
+            None => self.out.write(Checkpoint::FILE_NAME, checkpoint),
+        };
+        if let Err(error) = written {
+            let outcome = match save_elsewhere(checkpoint) {
+                Ok(path) => format!(
+                    "The model after step {} is saved as {} instead. Move it to a lasting place. --from takes it",
+                    trainer.step(),
+                    shell_word(&path.to_string_lossy())
+                ),
+                Err(error) => format!("Nor could the model be saved in the temporary folder: {error:#}"),
+            };
+            return Err(Failure::Input(format!("{error:#}\n{outcome}")).into());
         }
-        let bytes = checkpoint.to_bytes();
-        if keeps_previous {
-            keep_previous(&bytes, out)?;
-        }
-        out.write(Checkpoint::FILE_NAME, bytes)?;
-        // They would describe an earlier run.
-        out.remove(Record::FILE_NAME)?;
-        out.remove(ProfileRow::FILE_NAME)?;
-        out.write(LogRow::FILE_NAME, files::to_csv(trainer.log())?)?;
-        Ok(true)
+        // An earlier run's record and profile do not describe this checkpoint.
+        self.out.remove(Record::FILE_NAME)?;
+        self.out.remove(ProfileRow::FILE_NAME)?;
+        self.write_beside_model(LogRow::FILE_NAME, files::to_csv(trainer.log())?)
+    }
+
+    fn write_beside_model(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+        let saved = || format!("the model is saved in {}, but not its {name}", self.out.path().display());
+        self.out.write(name, contents).map(drop).with_context(saved)
     }
 }
 
-/// Keeps the checkpoint in `out` that `job` starts from, unless the job only goes on as before.
-fn keep_original(job: &Job, out: &OutputDir) -> Result<()> {
-    let bytes = fs::read(out.path().join(Checkpoint::FILE_NAME))?;
-    let (before, now) = (Checkpoint::from_bytes(&bytes)?.config, &job.config);
-    let train = Train { steps: now.train.steps, ..before.train };
-    if job.first_step > 0 && train == now.train && before.numerics == now.numerics {
-        return Ok(());
-    }
-    let mut name = "before-fine-tuning.safetensors".to_string();
-    for copy in 2.. {
-        if !out.path().join(&name).exists() || out.holds(&name, &bytes) {
-            break;
-        }
-        name = format!("before-fine-tuning-{copy}.safetensors");
-    }
-    let copy = out.write(&name, bytes)?;
-    warn!("the checkpoint will be replaced, so it is kept as {}", copy.display());
-    Ok(())
+/// Whether `model`, which is a file or a run's folder, is the checkpoint in `out`.
+fn is_checkpoint_of(out: &OutputDir, model: &Path) -> bool {
+    let own = out.path().join(Checkpoint::FILE_NAME).canonicalize().ok();
+    own.is_some() && own == Checkpoint::file(model).canonicalize().ok()
 }
 
-/// Keeps another run's checkpoint in `out`, unless it equals the `new` one.
-fn keep_previous(new: &[u8], out: &OutputDir) -> Result<()> {
-    if let Ok(old) = fs::read(out.path().join(Checkpoint::FILE_NAME))
-        && old != new
-    {
-        let copy = out.write(PREVIOUS_NAME, old)?;
-        warn!("the last run's checkpoint is kept as {}", copy.display());
-    }
-    Ok(())
+/// The size that the checkpoint's file will have after training.
+fn checkpoint_bytes(untrained: &Checkpoint) -> u64 {
+    let bytes = untrained.to_bytes().len() as u64;
+    // Values that fit an f32, as first weights from a file and a new optimizer's zeros do, are stored in half the
+    // space. Training in float makes them all f64.
+    if EngineKind::of(untrained) == EngineKind::Float { 2 * bytes } else { bytes }
+}
+
+/// Saves a checkpoint in a new folder under the system's temporary one, which is often on another disk.
+fn save_elsewhere(checkpoint: &[u8]) -> Result<PathBuf> {
+    let folder = tempfile::Builder::new().prefix("tapegrad-rescued-").tempdir()?;
+    fs::write(folder.path().join(Checkpoint::FILE_NAME), checkpoint)?;
+    Ok(folder.keep().join(Checkpoint::FILE_NAME))
 }

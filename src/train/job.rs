@@ -51,6 +51,8 @@ impl Job {
                 "nothing would learn: widen train.trainable, which with LoRA must match a matrix that is adapted"
             );
         }
+        // No engine takes less than the golden one.
+        super::footprint::require_to_train(&graph, EngineKind::Golden, &tensors)?;
         for parameter in &graph.parameters {
             tensors.entry(parameter.name.clone()).or_insert_with(|| initial_values(parameter, &config.train));
         }

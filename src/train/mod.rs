@@ -3,6 +3,7 @@
 mod diff;
 mod engines;
 mod folder;
+mod footprint;
 mod health;
 mod image;
 mod job;

@@ -40,6 +40,7 @@ impl Trainer {
     pub fn new(job: Job, engine: EngineKind) -> Result<Self> {
         const STRETCHES: [usize; 5] = [50, 25, 10, 5, 2];
         const STRETCH_SECONDS: f64 = 0.2;
+        super::footprint::require_to_train(&job.graph, engine, &job.tensors)?;
         // It follows from the job and not from the clock, so that a run's cycles are repeatable.
         let stretch = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;
         let stretch = STRETCHES.into_iter().find(|&round| round <= stretch).unwrap_or(1);

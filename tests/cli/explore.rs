@@ -32,6 +32,15 @@ fn number(value: &Value) -> f64 {
 }
 
 #[test]
+fn a_point_that_is_refused_only_when_it_trains_does_not_end_the_sweep() {
+    let sandbox = Sandbox::new();
+    let line =
+        "sweep microgpt --set train.steps=2 --set train.lora_rank=1 --vary train.trainable=*,head.weight";
+    let result = sandbox.json(line);
+    assert_eq!([&result["points"], &result["invalid"]], [2, 1]);
+}
+
+#[test]
 fn estimated_cycles_are_within_one_percent_of_the_rtl() {
     let sandbox = with_words();
     for config in [

@@ -106,7 +106,7 @@ fn a_run_of_hours_says_so_first_and_a_kill_spares_the_last_checkpoint() {
 }
 
 #[test]
-fn a_full_disk_leaves_the_old_checkpoint_and_no_part_of_the_new() {
+fn a_full_disk_is_refused_before_the_first_step_and_keeps_the_old_checkpoint() {
     let sandbox = Sandbox::new();
     let train = "train microgpt --engine golden --out run --set train.steps=";
     sandbox.run(&format!("{train}1")).expect(0);
@@ -117,16 +117,42 @@ fn a_full_disk_leaves_the_old_checkpoint_and_no_part_of_the_new() {
         )
     };
     let before = state();
-    for (flags, name) in [("--from run", "model"), ("", "previous")] {
-        let outcome = on_full_disk(&sandbox, &format!("{train}2 {flags}"));
-        assert!(
-            outcome.stderr.contains(&format!("cannot write run/{name}.safetensors")),
-            "{}",
-            outcome.stderr
-        );
+    for flags in ["--from run", ""] {
+        let stderr = on_full_disk(&sandbox, &format!("{train}2 {flags}")).stderr;
+        assert!(stderr.contains("run has no room for") && !stderr.contains("step 2/"), "{stderr}");
         assert!(state() == before);
     }
     sandbox.run(&format!("{train}2")).expect(0);
+}
+
+#[test]
+fn a_model_that_its_folder_cannot_take_at_the_end_is_saved_elsewhere() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("temporary")).unwrap();
+    let mut command = sandbox.command("train microgpt --engine float --set train.steps=1e9 --out run");
+    let (mut child, stderr) = run_until(command.env("TMPDIR", sandbox.path("temporary")), "step ");
+    sandbox.write("run/model.safetensors", "the user's");
+    signal(&child, "INT");
+    let message = std::io::read_to_string(stderr).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(2));
+    let folder = fs::read_dir(sandbox.path("temporary")).unwrap().next().unwrap().unwrap().file_name();
+    let rescued = format!("temporary/{}/model.safetensors", folder.display());
+    assert!(message.contains(&rescued), "{message}");
+    sandbox.run(&format!("sample {rescued} --count 1")).expect(0);
+    assert_eq!(sandbox.read("run/model.safetensors"), "the user's");
+}
+
+#[test]
+fn a_model_beyond_the_memory_limit_is_refused_with_what_it_needs() {
+    let line = "train microgpt --engine golden --set model.width=2016 --set model.mlp_width=8064 --set model.layers=4";
+    let sandbox = Sandbox::new();
+    let mut limited = Command::new("sh");
+    limited.args(["-c", &format!("ulimit -v 3000000; exec \"$0\" {line}"), env!("CARGO_BIN_EXE_tapegrad")]);
+    let stderr = Outcome::of(limited.current_dir(sandbox.path(""))).expect(2).stderr;
+    assert!(
+        stderr.contains("training this model needs about") && stderr.contains("GiB of memory"),
+        "{stderr}"
+    );
 }
 
 #[test]

@@ -15,6 +15,21 @@ fn init_writes_the_preset_and_never_replaces_an_edited_one() {
 }
 
 #[test]
+fn help_lists_every_preset() {
+    for command in ["train", "init"] {
+        let help = Sandbox::new().run(&format!("{command} --help")).expect(0).stdout;
+        for file in fs::read_dir(project_file("configs")).unwrap().map(|entry| entry.unwrap().path()) {
+            let preset = file.file_stem().unwrap().to_str().unwrap();
+            let is_preset = file.extension().is_some_and(|extension| extension == "toml");
+            assert!(
+                !is_preset || help.split([' ', ',', '\n']).any(|word| word == preset),
+                "{preset}: {help}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_config_named_without_its_extension_is_pointed_out() {
     let sandbox = Sandbox::new();
     sandbox.write("mine.toml", "");

@@ -1,69 +1,252 @@
-//! Models by name, from a stand-in for the hub on this machine.
+//! Models by name, from a stand-in for the hub that can be made to fail.
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    os::unix::fs::PermissionsExt,
+    process::{Command, Stdio},
+    thread,
+    time::Duration,
 };
 
 use crate::{
     pretrained::{LORA, with_models},
     sandbox::{Outcome, Sandbox, project_file},
+    stand_in_hub::{Answer, COMMIT, Hub, Request},
 };
 
-const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+const WEIGHTS: &str = "model-00001-of-00002.safetensors";
+const CACHED_MODEL: &str = "home/hub/models--tiny--llama";
+/// Reads all of the model, and does little else.
+const SAMPLE: &str = "sample tiny/llama --count 1 --length 1 --engine float";
 
-/// Serves `tiny/llama`, and gives its address. While `cuts` is set, half of each file of weights is lost.
-fn serve(cuts: Arc<AtomicBool>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-            let request = Vec::from_iter(lines.take_while(|line| !line.is_empty())).remove(0);
-            let file = request.split(' ').nth(1).unwrap().strip_prefix("/tiny/llama/resolve/");
-            let file = file.and_then(|rest| rest.split_once('/')).map(|(_, file)| file);
-            let body = file.and_then(|file| fs::read(project_file("tests/oracle/hub/llama").join(file)).ok());
-            let (status, mut body) = body.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
-            let length = body.len();
-            if request.starts_with("HEAD") {
-                body.clear();
-            } else if cuts.load(Ordering::Relaxed) && request.contains(".safetensors ") {
-                body.truncate(length / 2);
-            }
-            let head =
-                format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\nX-Repo-Commit: {COMMIT}\r\n");
-            stream.write_all(&[head.as_bytes(), b"Connection: close\r\n\r\n", &body].concat()).unwrap();
-        }
-    });
-    address
+/// A user with an empty cache, and a hub of their own.
+struct User {
+    sandbox: Sandbox,
+    hub: Hub,
 }
 
-fn run(sandbox: &Sandbox, hub: &str, is_offline: bool, line: &str) -> Outcome {
-    let mut command = sandbox.command(line);
-    command.env("HF_ENDPOINT", hub).env("HF_HOME", sandbox.path("home")).env("NO_PROXY", "127.0.0.1");
-    command.env_remove("HF_HUB_CACHE").env_remove("HF_TOKEN").env("HF_HUB_OFFLINE", is_offline.to_string());
-    Outcome::of(&mut command)
+impl User {
+    fn new() -> Self {
+        Self { sandbox: with_models(), hub: Hub::start() }
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = self.sandbox.command(line);
+        command.env_clear().env("HOME", self.sandbox.path(""));
+        command.env("HF_ENDPOINT", &self.hub.address).env("HF_HOME", "~/home");
+        command
+    }
+
+    fn run(&self, line: &str) -> Outcome {
+        Outcome::of(&mut self.command(line))
+    }
+
+    fn run_offline(&self, line: &str) -> Outcome {
+        Outcome::of(self.command(line).env("HF_HUB_OFFLINE", "1"))
+    }
+
+    #[track_caller]
+    fn assert_refused(&self, cause: &str) {
+        let message = self.run(SAMPLE).expect(2).stderr;
+        assert!(message.lines().last().unwrap().contains(cause), "{message}");
+    }
+
+    fn cached(&self, file: &str) -> std::path::PathBuf {
+        self.sandbox.path(&format!("{CACHED_MODEL}/snapshots/{COMMIT}/{file}"))
+    }
+
+    fn has_true_copy(&self, file: &str) -> bool {
+        fs::read(self.cached(file)).ok()
+            == Some(fs::read(project_file("tests/oracle/hub/llama").join(file)).unwrap())
+    }
+
+    /// The sizes of the downloads that are under way or were abandoned.
+    fn incomplete(&self) -> Vec<u64> {
+        let blobs =
+            fs::read_dir(self.sandbox.path(&format!("{CACHED_MODEL}/blobs"))).into_iter().flatten().flatten();
+        let incomplete = blobs.filter(|blob| blob.path().extension().is_some());
+        incomplete.filter_map(|blob| Some(blob.metadata().ok()?.len())).collect()
+    }
+
+    /// Where each download of the weights began.
+    fn starts(&self) -> Vec<usize> {
+        self.hub
+            .take_requests()
+            .iter()
+            .filter(|request| gets(request, WEIGHTS))
+            .map(|get| get.start)
+            .collect()
+    }
+}
+
+fn gets(request: &Request, file: &str) -> bool {
+    !request.is_head && request.file == file
 }
 
 #[test]
-fn a_cut_download_is_refused_and_a_whole_one_lies_in_the_usual_cache() {
-    let (sandbox, cuts) = (with_models(), Arc::new(AtomicBool::new(true)));
-    let (hub, train) = (serve(cuts.clone()), format!("{LORA} --set train.steps=2 --json --from"));
-    assert!(run(&sandbox, &hub, true, "sample tiny/llama").expect(2).stderr.contains("HF_HUB_OFFLINE"));
-    assert!(run(&sandbox, &hub, false, "sample tiny/other").expect(2).stderr.contains("no such model"));
-    assert!(run(&sandbox, &hub, false, "sample tiny/llama").expect(2).stderr.contains("was cut short"));
-
-    cuts.store(false, Ordering::Relaxed);
-    let by_name = run(&sandbox, &hub, false, &format!("{train} tiny/llama --out run")).expect(0).json();
-    let by_folder = sandbox.run(&format!("{train} llama")).expect(0).json();
+fn a_model_by_name_lies_in_the_usual_cache_and_is_not_looked_up_again() {
+    let user = User::new();
+    let train = format!("{LORA} --set train.steps=1 --json --from");
+    assert!(user.run_offline(SAMPLE).expect(2).stderr.contains("HF_HUB_OFFLINE"));
+    let by_name = user.run(&format!("{train} tiny/llama --out run")).expect(0).json();
+    let by_folder = user.run(&format!("{train} llama")).expect(0).json();
     assert_eq!(by_name["weights_sha256"], by_folder["weights_sha256"]);
-    assert_eq!(sandbox.read("home/hub/models--tiny--llama/refs/main"), COMMIT);
-    assert!(sandbox.path(&format!("home/hub/models--tiny--llama/snapshots/{COMMIT}/config.json")).is_file());
-    run(&sandbox, &hub, true, "export run --out adapter").expect(0);
-    assert!(sandbox.read("adapter/adapter_config.json").contains("\"tiny/llama\""));
+    assert_eq!(user.sandbox.read(&format!("{CACHED_MODEL}/refs/main")), COMMIT);
+    assert!(fs::read_link(user.cached(WEIGHTS)).unwrap().starts_with("../../blobs"));
+    let mode = |path| fs::metadata(path).unwrap().permissions().mode();
+    assert_eq!(mode(user.cached(WEIGHTS)), mode(user.sandbox.path("text.txt")));
+
+    user.hub.take_requests();
+    user.run("export run --out adapter").expect(0);
+    assert!(user.hub.take_requests().is_empty());
+    assert!(user.sandbox.read("adapter/adapter_config.json").contains("\"tiny/llama\""));
+}
+
+#[test]
+fn a_damaged_file_never_enters_the_cache() {
+    let flip_a_bit: fn(&mut Answer) = |answer| *answer.body.last_mut().unwrap() ^= 1;
+    let shorten: fn(&mut Answer) = |answer| answer.body.truncate(100);
+    let sign_in_page: fn(&mut Answer) = |answer| {
+        answer.body = b"<html>Sign in</html>".into();
+        answer.headers.push(("Content-Type", "text/html".into()));
+    };
+    for (file, spoil, cause) in [
+        (WEIGHTS, flip_a_bit, "damaged"),
+        (WEIGHTS, shorten, "damaged"),
+        ("tokenizer.json", flip_a_bit, "damaged"),
+        ("config.json", sign_in_page, "a web page"),
+    ] {
+        let user = User::new();
+        user.hub.set_fault(move |request, answer| {
+            if gets(request, file) {
+                spoil(answer);
+            }
+        });
+        user.assert_refused(cause);
+        assert!(!user.cached(file).exists() && user.incomplete().is_empty(), "{file}");
+        user.hub.mend();
+        user.run(SAMPLE).expect(0);
+        assert!(user.has_true_copy(file));
+    }
+}
+
+#[test]
+fn only_the_hubs_own_word_makes_a_file_absent() {
+    let user = User::new();
+    user.hub.set_fault(|request, answer| {
+        if request.file == "tokenizer.json" {
+            *answer = Answer::failure(404, None);
+        }
+    });
+    user.assert_refused("404 Not Found for tokenizer.json");
+    assert!(!user.sandbox.path(&format!("{CACHED_MODEL}/.no_exist/{COMMIT}/tokenizer.json")).exists());
+    assert!(
+        user.run_offline(SAMPLE).expect(2).stderr.contains("tokenizer.json is not in Hugging Face's cache")
+    );
+    user.hub.mend();
+    user.run(SAMPLE).expect(0);
+
+    // `hf download` fills the cache without marking any file as absent.
+    fs::remove_dir_all(user.sandbox.path(&format!("{CACHED_MODEL}/.no_exist"))).ok();
+    user.run_offline(SAMPLE).expect(0);
+}
+
+#[test]
+fn a_download_that_stalls_or_breaks_resumes() {
+    let user = User::new();
+    user.hub.set_fault(|request, answer| {
+        if gets(request, WEIGHTS) && request.start < 2000 {
+            answer.cut_after = Some(1000);
+            answer.stalls = request.start == 0;
+        }
+    });
+    Outcome::of(user.command(SAMPLE).env("HF_HUB_DOWNLOAD_TIMEOUT", "2")).expect(0);
+    assert_eq!(user.starts(), [0, 1000, 2000]);
+    assert!(user.has_true_copy(WEIGHTS));
+}
+
+#[test]
+fn the_run_after_a_kill_finishes_the_download_even_if_the_server_cannot_resume() {
+    let user = User::new();
+    user.hub.set_fault(|request, answer| {
+        if gets(request, WEIGHTS) {
+            answer.cut_after = Some(1001);
+            answer.stalls = true;
+        }
+    });
+    let mut child =
+        user.command(SAMPLE).env("HF_HUB_DOWNLOAD_TIMEOUT", "600").stderr(Stdio::null()).spawn().unwrap();
+    while user.incomplete() != [1001] {
+        assert!(child.try_wait().unwrap().is_none());
+        thread::sleep(Duration::from_millis(10));
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    user.hub.set_fault(|request, answer| {
+        if gets(request, WEIGHTS) {
+            answer.status = 200;
+            answer.body = fs::read(project_file("tests/oracle/hub/llama").join(WEIGHTS)).unwrap();
+        }
+    });
+    user.run(SAMPLE).expect(0);
+    assert_eq!(user.starts(), [0, 1001]);
+    assert!(user.has_true_copy(WEIGHTS) && user.incomplete().is_empty());
+}
+
+#[test]
+fn a_refusal_names_its_cause_and_is_tried_again_only_if_that_may_help() {
+    for (status, code, cause, requests) in [
+        (429, None, "busy or out of order (429", 5),
+        (503, None, "busy or out of order (503", 5),
+        (401, Some("GatedRepo"), "gated. Accept its terms", 1),
+        (401, Some("RepoNotFound"), "no such model", 1),
+        (200, None, "does not answer as the hub does", 1),
+    ] {
+        let user = User::new();
+        user.hub.set_fault(move |_, answer| *answer = Answer::failure(status, code));
+        user.assert_refused(cause);
+        assert_eq!(user.hub.take_requests().len(), requests, "{cause}");
+    }
+
+    let user = User::new();
+    let mut is_busy = false;
+    user.hub.set_fault(move |request, answer| {
+        if !request.is_head {
+            is_busy = !is_busy;
+        }
+        if is_busy && !request.is_head {
+            *answer = Answer::failure(503, None);
+        }
+    });
+    user.run(SAMPLE).expect(0);
+}
+
+#[test]
+fn an_adapter_on_the_hub_is_called_one() {
+    let user = User::new();
+    user.hub.set_fault(|request, answer| match request.file.as_str() {
+        "adapter_config.json" => {
+            answer.status = 200;
+            answer.headers = vec![("X-Repo-Commit", COMMIT.into()), ("ETag", "abc".into())];
+        }
+        _ => *answer = Answer::absent(),
+    });
+    user.assert_refused("PEFT adapter");
+}
+
+#[test]
+fn the_token_is_found_and_withheld_as_in_hugging_faces_libraries() {
+    let user = User::new();
+    user.sandbox.write("home/token", "saved\n");
+    user.sandbox.write("elsewhere", "moved");
+    for (variable, value, expected) in [
+        ("HF_TOKEN", "", Some("Bearer saved")),
+        ("HF_TOKEN", "given", Some("Bearer given")),
+        ("HF_TOKEN_PATH", "$HOME/elsewhere", Some("Bearer moved")),
+        ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", None),
+    ] {
+        Outcome::of(user.command("sample tiny/other").env(variable, value)).expect(2);
+        assert_eq!(user.hub.take_requests()[0].authorization.as_deref(), expected);
+    }
 }

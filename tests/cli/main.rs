@@ -2,6 +2,7 @@
 
 mod points;
 mod sandbox;
+mod stand_in_hub;
 
 mod architecture;
 mod asic;
@@ -15,6 +16,7 @@ mod frame;
 mod generate;
 mod hub;
 mod kept_files;
+mod kept_models;
 mod manual;
 mod numerics;
 mod pretrained;

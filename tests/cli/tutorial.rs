@@ -44,4 +44,13 @@ fn the_tutorial_leads_from_a_word_list_to_a_project_that_fits_its_tiles() {
         }
     }
     assert!(sandbox.read("my-chip/info.yaml").contains("tt_um_yourname_words"));
+
+    // Months later, the reader runs the first command of bring-up in the project's folder.
+    let bring_up = fs::read_to_string(project_file("docs/bring-up.md")).unwrap();
+    let image = bring_up.lines().find_map(|line| line.strip_prefix("tapegrad image ")).unwrap();
+    sandbox.write("my-chip/words.txt", sandbox.read("words.txt"));
+    Outcome::of(sandbox.command(&format!("image {image}")).current_dir(sandbox.path("my-chip"))).expect(0);
+    let loss =
+        |model: &str| sandbox.json(&format!("eval {model} --data words.txt"))["loss"].as_f64().unwrap();
+    assert_eq!(loss("my-chip/image/expected.safetensors"), loss("build/mine"));
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use anyhow::Result;
@@ -28,7 +28,8 @@ pub(super) struct Corpora(Mutex<BTreeMap<Option<PathBuf>, Arc<Corpus>>>);
 
 impl Corpora {
     pub fn of(&self, config: &Config) -> Result<Arc<Corpus>> {
-        let (mut known, path) = (self.0.lock().expect("reading does not panic"), &config.data.path);
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let path = &config.data.path;
         if !known.contains_key(path) {
             known.insert(path.clone(), Corpus::load(path.as_deref())?.into());
         }

@@ -1,4 +1,6 @@
-//! Finished work, a line each, by a hash of all that it depends on. A sweep skips whatever it finds here.
+//! The journal of a sweep's finished tasks, which lets an interrupted or extended sweep skip them.
+//!
+//! Each line has a task's key and its result. The key is a hash of everything that the result depends on.
 
 use std::{
     collections::BTreeMap,
@@ -11,23 +13,29 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::Sweep;
+use super::{
+    Sweep,
+    setback::{Setback, isolated},
+};
 use crate::{
-    error::refuse,
+    error::{Failure, refuse},
     files::{OutputDir, sha256},
 };
 
-/// Hears how many of a stage's tasks are done, and how many there are.
+/// Each task's result or setback, by the task's key.
+pub(super) type Outcomes<R> = BTreeMap<String, Result<R, Setback>>;
+
+/// Is called with the number of a stage's tasks that are done, and the number in all.
 pub type OnProgress<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 pub(super) struct Journal<'a> {
     on_progress: OnProgress<'a>,
     file: File,
-    /// Each result as JSON.
+    /// The results of earlier runs as JSON, by key.
     known: BTreeMap<String, String>,
 }
 
-/// What a task of this `kind` is known by. Another release may give other results.
+/// A task's key. It covers the release, since another release may give other results.
 pub(super) fn key(kind: &str, inputs: &str) -> String {
     sha256(format!("{} {} {kind} {inputs}", Sweep::FORMAT_VERSION, env!("CARGO_PKG_VERSION")))
 }
@@ -54,18 +62,20 @@ impl<'a> Journal<'a> {
         })
     }
 
-    /// Every task's result, and how many were worked out now, on all cores. People know the tasks as `what`.
+    /// Does the tasks that the journal lacks, on all cores. Returns every task's outcome by its key, and how many
+    /// were done now. Messages call the tasks `what`. A setback is not journaled, so the next run tries again.
     pub fn complete<T: Send, R: Serialize + DeserializeOwned + Send>(
         &self,
         what: &str,
         tasks: BTreeMap<String, T>,
         work: impl Fn(T) -> Result<R> + Sync,
-    ) -> Result<(BTreeMap<String, R>, usize)> {
-        let (mut results, mut pending) = (BTreeMap::new(), Vec::new());
+    ) -> Result<(Outcomes<R>, usize)> {
+        let mut results = BTreeMap::new();
+        let mut pending = Vec::new();
         for (key, task) in tasks {
             // A line that a kill cut short does not parse.
             match self.known.get(&key).and_then(|result| serde_json::from_str(result).ok()) {
-                Some(result) => _ = results.insert(key, result),
+                Some(result) => _ = results.insert(key, Ok(result)),
                 None => pending.push((key, task)),
             }
         }
@@ -78,24 +88,68 @@ impl<'a> Journal<'a> {
         }
         (self.on_progress)(0, count);
 
-        let (pending, done) = (Mutex::new(pending), Mutex::new(results));
+        let pending = Mutex::new(pending);
+        let done = Mutex::new(results);
         let take = || pending.lock().ok()?.pop();
         let worker = || -> Result<()> {
             while let Some((key, task)) = take() {
-                let result = work(task).inspect_err(|_| while take().is_some() {})?;
-                let line = format!("\n{key} {}", serde_json::to_string(&result)?);
+                let outcome = isolated(|| work(task));
                 let Ok(mut done) = done.lock() else { break };
-                (&self.file).write_all(line.as_bytes()).context("cannot write the sweep's journal")?;
-                done.insert(key, result);
+                if let Ok(result) = &outcome {
+                    let line = format!("\n{key} {}", serde_json::to_string(result)?);
+                    (&self.file).write_all(line.as_bytes()).context("cannot write the sweep's journal")?;
+                }
+                done.insert(key, outcome);
                 (self.on_progress)(done.len() - known, count);
             }
             Ok(())
         };
-        // Not rayon's own threads: one that waited inside a large model's step would start a second training.
+        // These are plain threads. A rayon thread that waited inside a large model's step would steal another
+        // task, and so hold two trainings in memory.
         thread::scope(|scope| {
             let workers: Vec<_> = (0..rayon::current_num_threads()).map(|_| scope.spawn(worker)).collect();
-            workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
+            workers.into_iter().try_for_each(|worker| worker.join().expect("a task's panic is caught"))
         })?;
-        Ok((done.into_inner().expect("a worker does not panic"), count))
+        let outcomes: Outcomes<R> = done.into_inner().expect("a task's panic is caught");
+        // A tool that fails on every point is missing or broken, which is no point's fault.
+        if outcomes.values().all(|outcome| outcome.as_ref().is_err_and(|setback| setback.is_of_tool))
+            && let Some(Err(setback)) = outcomes.values().next()
+        {
+            return Err(Failure::Tool(setback.reason.clone()).into());
+        }
+        Ok((outcomes, count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::explore::Status;
+
+    #[test]
+    fn a_task_that_panics_or_fails_spares_the_others_and_is_tried_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let out = OutputDir::new(folder.path(), "sweep");
+        let complete = |work: fn(u32) -> Result<u32>| {
+            let tasks = (0..4).map(|task| (task.to_string(), task)).collect();
+            Journal::open(&out, &|_, _| {}).unwrap().complete("Tasks", tasks, work)
+        };
+        let missing_tool = complete(|_| Err(Failure::Tool("no tool".into()).into()));
+        assert!(matches!(missing_tool.err().unwrap().downcast_ref(), Some(Failure::Tool(_))));
+
+        let (outcomes, _) = complete(|task| match task {
+            0 => panic!("a bug"),
+            1 => refuse!("too large"),
+            2 => Err(Failure::Tool("it crashed".into()).into()),
+            _ => Ok(task),
+        })
+        .unwrap();
+        let status = |key: &str| outcomes[key].as_ref().map_or_else(|setback| setback.status, |_| Status::Ok);
+        assert_eq!(
+            ["0", "1", "2", "3"].map(status),
+            [Status::Failed, Status::Invalid, Status::Failed, Status::Ok]
+        );
+        assert!(outcomes["0"].as_ref().is_err_and(|setback| setback.reason.contains("a bug")));
+        assert_eq!(complete(Ok).unwrap().1, 3);
     }
 }

@@ -5,6 +5,7 @@ mod candidate;
 mod grid;
 mod journal;
 mod results;
+mod setback;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ use self::{
     candidate::{Candidate, Corpora, Trained},
     journal::{Journal, OnProgress},
     results::Plan,
+    setback::{Setback, isolated},
 };
 use super::Estimator;
 use crate::{
@@ -32,7 +34,7 @@ use crate::{
 
 pub struct Request {
     pub config: Config,
-    /// A chip that exists, for every point.
+    /// An existing chip to run every point on, in place of each config's `[hardware]`.
     pub chip: Option<Chip>,
     pub grid: Grid,
     pub shard: Shard,
@@ -44,7 +46,7 @@ pub struct Request {
     pub float: bool,
 }
 
-/// Runs what `out` does not yet hold and writes the results there. Also gives the number of trainings run.
+/// Runs the tasks that the journal in `out` lacks, and writes the results there. Also returns how many trainings ran.
 pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Result<(Sweep, usize)> {
     let Request { config, chip, grid, shard, cosim, synth, float } = request;
     check_folder(out, *shard)?;
@@ -61,45 +63,77 @@ pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Res
     };
     let (mut candidates, invalid) = prepare(request, &corpora)?;
     let journal = Journal::open(out, on_progress)?;
-    // These come first, so that a missing tool is found before any training.
+    // The outside tools come first, so that a missing one is found before any training.
     if *synth {
-        let keys = candidates.iter().map(Candidate::synthesis_key).collect::<Result<Vec<_>>>()?;
-        let tasks =
-            keys.iter().zip(&candidates).map(|(key, candidate)| (key.clone(), (key, candidate))).collect();
-        let (areas, _) = journal.complete("Syntheses", tasks, |(key, candidate)| {
-            candidate.synthesise(&OutputDir::new(out.path().join("synth").join(&key[..12]), "synth"))
-        })?;
-        for (key, candidate) in keys.iter().zip(&mut candidates) {
-            candidate.point.synth_area_um2 = Some(areas[key]);
-        }
+        synthesise(&mut candidates, &journal, out)?;
     }
     if *cosim {
-        let tasks = candidates.iter().map(|candidate| (candidate.cosimulation_key(), candidate)).collect();
-        let (outcomes, _) = journal.complete("Co-simulations", tasks, Candidate::cosimulate)?;
-        for candidate in &mut candidates {
-            match outcomes[&candidate.cosimulation_key()].clone() {
-                Ok(cycles) => candidate.point.rtl_cycles_per_token = Some(cycles),
-                Err(reason) => (candidate.point.status, candidate.point.reason) = (Status::Failed, reason),
-            }
-        }
+        cosimulate(&mut candidates, &journal)?;
     }
     let engines = [EngineKind::Golden, EngineKind::Float].into_iter().take(1 + usize::from(*float));
     let runs = Vec::from_iter(engines.flat_map(|engine| (0..grid.seeds).map(move |seed| (engine, seed))));
     let trainings = candidates.iter().flat_map(|candidate| runs.iter().map(move |&run| (candidate, run)));
-    let tasks: BTreeMap<_, _> = trainings.map(|task| (task.0.training_key(task.1), task)).collect();
+    let tasks: BTreeMap<_, _> =
+        trainings.map(|(candidate, run)| (candidate.training_key(run), (candidate, run))).collect();
     let (trained, count) = journal.complete("Trainings", tasks, |(candidate, run)| candidate.train(run))?;
 
     let finish = |candidate: &Candidate| {
-        let runs = Vec::from_iter(runs.iter().map(|&run| &trained[&candidate.training_key(run)]));
-        let (golden, float) = runs.split_at(grid.seeds as usize);
-        let [float_loss, float_deviation] = mean_and_deviation(float);
-        Point { float_loss, float_deviation, ..with_loss(candidate.point.clone(), golden) }
+        let mut point = candidate.point.clone();
+        let outcomes = runs.iter().map(|&run| trained[&candidate.training_key(run)].as_ref());
+        match outcomes.collect::<Result<Vec<_>, _>>() {
+            Ok(runs) => {
+                let (golden, float) = runs.split_at(grid.seeds as usize);
+                [point.float_loss, point.float_deviation] = mean_and_deviation(float);
+                with_loss(point, golden)
+            }
+            Err(setback) => {
+                setback.mark(&mut point);
+                point
+            }
+        }
     };
     let sweep = Sweep::new(plan, *shard, candidates.iter().map(finish).chain(invalid).collect());
     sweep.write(out)?;
     Ok((sweep, count))
 }
 
+/// Fills in each candidate's area after synthesis. Candidates with the same chip share one synthesis.
+fn synthesise(candidates: &mut [Candidate], journal: &Journal, out: &OutputDir) -> Result<()> {
+    /// A synthesis's folder is named by the start of its key.
+    const FOLDER_DIGITS: usize = 12;
+    let keys = candidates.iter().map(Candidate::synthesis_key).collect::<Result<Vec<_>>>()?;
+    let tasks =
+        keys.iter().zip(&*candidates).map(|(key, candidate)| (key.clone(), (key, candidate))).collect();
+    let (areas, _) = journal.complete("Syntheses", tasks, |(key, candidate)| {
+        candidate.synthesise(&OutputDir::new(out.path().join("synth").join(&key[..FOLDER_DIGITS]), "synth"))
+    })?;
+    for (key, candidate) in keys.iter().zip(candidates) {
+        match &areas[key] {
+            Ok(area) => candidate.point.synth_area_um2 = Some(*area),
+            Err(setback) => setback.mark(&mut candidate.point),
+        }
+    }
+    Ok(())
+}
+
+/// Trains each candidate on its RTL, and fills in the cycles that it took.
+fn cosimulate(candidates: &mut [Candidate], journal: &Journal) -> Result<()> {
+    let tasks = candidates.iter().map(|candidate| (candidate.cosimulation_key(), candidate)).collect();
+    let (outcomes, _) = journal.complete("Co-simulations", tasks, Candidate::cosimulate)?;
+    for candidate in candidates {
+        match &outcomes[&candidate.cosimulation_key()] {
+            Ok(Ok(cycles)) => candidate.point.rtl_cycles_per_token = Some(*cycles),
+            Ok(Err(mismatch)) => {
+                candidate.point.status = Status::Failed;
+                candidate.point.reason = mismatch.clone();
+            }
+            Err(setback) => setback.mark(&mut candidate.point),
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a folder that cannot be written, or that holds another shard of the same sweep.
 fn check_folder(out: &OutputDir, shard: Shard) -> Result<()> {
     out.check([Sweep::FILE_NAME, Sweep::TABLE_NAME])?;
     match Sweep::read(out.path()) {
@@ -110,29 +144,31 @@ fn check_folder(out: &OutputDir, shard: Shard) -> Result<()> {
     }
 }
 
-/// The shard's points: those to train, with their estimates, and those that were refused.
+/// Splits the shard's points into those to train, with their estimates, and those that have no estimate.
 fn prepare<'a>(request: &'a Request, corpora: &Corpora) -> Result<(Vec<Candidate<'a>>, Vec<Point>)> {
     let Request { grid, shard, cosim, synth, .. } = request;
     let estimator = Estimator::default();
-    let candidate = |point| Candidate::new(point, request, corpora, &estimator);
-    // A misspelt key spoils every point, in every shard.
-    if let Err(error) = candidate(0)
+    let candidate = |point| isolated(|| Candidate::new(point, request, corpora, &estimator));
+    // A misspelt key makes every point invalid. All shards look at the whole grid, so that they all refuse it.
+    if let Err(setback) = candidate(0)
+        && setback.status == Status::Invalid
         && !(1..grid.size()).any(|point| candidate(point).is_ok())
     {
-        refuse!("no point of this sweep is valid. In the first, {error:#}");
+        refuse!("no point of this sweep is valid. In the first, {}", setback.reason);
     }
-    // Points that share a training stay together, unless an outside tool takes most of the time.
+    // Points that share a training go to the same shard, so that it runs once. With an outside tool, which takes
+    // far longer than training, the points are spread evenly instead.
     let task = |point| if *cosim || *synth { point } else { grid.training(point) };
     let points = (0..grid.size()).into_par_iter().filter(|&point| shard.takes(task(point)));
     Ok(points.partition_map(|point| match candidate(point) {
         Ok(candidate) => rayon::iter::Either::Left(candidate),
-        Err(error) => {
-            let reason = format!("{error:#}");
-            rayon::iter::Either::Right(Point { point, status: Status::Invalid, reason, ..Point::default() })
+        Err(Setback { status, reason, .. }) => {
+            rayon::iter::Either::Right(Point { point, status, reason, ..Point::default() })
         }
     }))
 }
 
+/// The mean and the sample standard deviation of the held-out losses. Both are `None` if a run has no loss.
 fn mean_and_deviation(runs: &[&Trained]) -> [Option<f64>; 2] {
     let losses: Vec<f64> = runs.iter().map(|run| run.heldout_loss).collect::<Option<_>>().unwrap_or_default();
     let count = losses.len() as f64;
@@ -141,6 +177,7 @@ fn mean_and_deviation(runs: &[&Trained]) -> [Option<f64>; 2] {
     [(count > 0.0).then_some(mean), (count > 1.0).then(|| (squares / (count - 1.0)).sqrt())]
 }
 
+/// Fills in the point's loss from its `runs`, one for each seed, and its status from their worst verdict.
 fn with_loss(mut point: Point, runs: &[&Trained]) -> Point {
     [point.heldout_loss, point.loss_deviation] = mean_and_deviation(runs);
     let gravest = [Verdict::Diverged, Verdict::Stalled, Verdict::Overfitted]

@@ -45,7 +45,7 @@ pub enum Status {
     Diverged,
     Stalled,
     Overfitted,
-    /// The RTL did not match the golden model.
+    /// The RTL did not match the golden model, an outside tool broke, or tapegrad panicked.
     Failed,
 }
 

@@ -58,7 +58,8 @@ impl Transfer<'_> {
         }
         fs::remove_file(&self.partial)?;
         let cause = format!("{} arrived damaged, with a size or hash that is not the hub's", self.file);
-        Err(Transient::new(cause).into())
+        // Waiting would not mend it.
+        Err(Transient { wait: Some(Duration::ZERO), ..Transient::new(cause) }.into())
     }
 
     /// Writes what `reader` gives from the position `start` on, and returns the file's length.

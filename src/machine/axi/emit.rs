@@ -1,6 +1,6 @@
 //! The program: each tile's instruction, with the transfers that stand before it and what each must wait for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -93,8 +93,16 @@ impl<'a> Emitter<'a> {
         let (counts, earlier, counts_after) = Default::default();
         let mut emitter = Self { lowering, map, plane_lines, entries, counts, earlier, counts_after };
         let mut moves = Vec::from_iter(&schedule.moves);
-        // Between two sections, the stores of the one come before the loads of the other.
-        moves.sort_by_key(|one| (one.turn.tile, !one.is_store, one.turn.number));
+        // Before a tile, stores come first: between two sections, they end the one and the loads begin the other.
+        // But a store may wait for the load of a token's row before the same tile. The transfers there keep
+        // the order in which they were scheduled, in which each follows all that it waits for.
+        let waits_for_load =
+            |one: &&Move| one.is_store && one.after.load.is_some_and(|load| load.tile == one.turn.tile);
+        let in_order =
+            BTreeSet::from_iter(schedule.moves.iter().filter(waits_for_load).map(|one| one.turn.tile));
+        moves.sort_by_key(|one| {
+            (one.turn.tile, !one.is_store && !in_order.contains(&one.turn.tile), one.turn.number)
+        });
         let mut moves = moves.into_iter().peekable();
         let (mut index, mut start, mut example_start) = (0, 0, 0);
         for section in Section::ALL {

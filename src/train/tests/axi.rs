@@ -37,6 +37,14 @@ fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
     }
 }
 
+/// The last token's row has a window to itself, which is stored right after the load that fills it.
+#[test]
+fn a_store_may_wait_for_a_load_before_the_same_tile() {
+    let model = "data.format=stream model.context=17 model.layers=1 train.batch=1";
+    let job = job("gpt2-mini", &["hardware.memory=axi hardware.scratchpad_bytes=8192", model]);
+    diff(&job, 1, Options::default(), None).unwrap().check().unwrap();
+}
+
 #[test]
 fn no_unknown_bit_reaches_a_result() {
     let options =

@@ -75,6 +75,20 @@ fn an_ihp_project_places_the_macros_that_its_verilog_has_and_needs_no_pmod() {
 }
 
 #[test]
+fn the_project_holds_the_users_config_without_their_folders() {
+    let sandbox = Sandbox::new();
+    sandbox.write("private/words.txt", "anna\nhannah\nnana\nada\n");
+    let flags = "--set model.layers=2 --set model.width=12 --data private/words.txt";
+    sandbox.run(&format!("tapeout tinytapeout-small {flags} --out project")).expect(0);
+    assert!(!sandbox.read("project/config.toml").contains("private"));
+    sandbox.write("other.txt", "the\nquick\nbrown\nfox\njumps\nover\nlazy\ndogs\n");
+    assert_eq!(
+        sandbox.json("estimate project/config.toml --data other.txt"),
+        sandbox.json("estimate tinytapeout-small --set model.layers=2 --set model.width=12 --data other.txt")
+    );
+}
+
+#[test]
 fn a_title_and_an_author_stay_text() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("tapeout tinytapeout-small --out project");
@@ -97,6 +111,8 @@ fn a_chip_that_tiny_tapeout_cannot_make_is_refused_before_anything_is_written() 
         ("tapeout microgpt", "hardware.memory = \"psram\""),
         ("harden microgpt", "hardware.memory = \"psram\""),
         ("tapeout tinytapeout --set hardware.clock_mhz=100", "hardware.clock_mhz to 60 or less"),
+        ("tapeout tinytapeout-ihp --set hardware.clock_mhz=67", "hardware.clock_mhz to 66.5 or less"),
+        ("tapeout tinytapeout --set tapeout.tiles=1x1", "Set tapeout.tiles = \"6x2\""),
     ] {
         let stderr = sandbox.run(line).expect(2).stderr;
         assert!(stderr.contains(fix), "{stderr}");
