@@ -162,8 +162,6 @@ table!(Tapeout {
 });
 
 impl Memory {
-    pub const ALL: [Self; 3] = [Self::Sram, Self::Psram, Self::Axi];
-
     /// The limit of `hardware.memory_bytes`.
     pub fn most_bytes(self) -> usize {
         match self {
