@@ -126,10 +126,12 @@ pub fn sequencer(chip: &Core) -> Result<Definition, Error> {
         m.wire("slot_is_blank", running & captures(Capture::Control) & !mark.is("mark", SlotLine::MARK));
     if chip.sequencer.signals_jumps {
         m.output("jumps", jumps);
-        m.output("start", start);
     }
     if chip.sequencer.takes_faults {
         breaks = m.wire("breaks", breaks | m.input("bus_fails", BIT));
+    }
+    if chip.sequencer.signals_jumps {
+        m.output("start", start);
     }
     running.set_when(halts | pauses | breaks | (control_write & !starts), 0);
     running.set_when(start, 1);
