@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Each such weight, with its master.
-pub fn find(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
+pub fn find_aliases(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
     let (top_bits, low_bits) = match chip.machine().has_planes() {
         _ if graph.training.changes_weights_while_read() => return BTreeMap::new(),
         true => (8 * chip.operand_bytes() as u32, 8 * (chip.word_bytes() - chip.operand_bytes()) as u32),

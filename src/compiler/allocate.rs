@@ -19,12 +19,17 @@ use crate::{
 /// How far apart RAMs start while they may still grow.
 const ROOM: usize = 1 << 40;
 
+/// The smallest memory or RAM that the hardware can address, in squares of `side` lines.
+const FEWEST_SQUARES: usize = 4;
+
 #[derive(Clone, Debug, Default)]
 pub struct MemoryMap {
     /// By tensor. That of a tensor which is never stored whole means nothing.
     pub homes: Vec<Home>,
     /// From the first line of its first slot.
     pub queue: Home,
+    /// The lines at the start of the memory that hold the program.
+    pub program_lines: usize,
     /// Lines up to the last one in use.
     pub lines: usize,
     /// Those of them that hold nothing permanent.
@@ -85,7 +90,7 @@ impl Sites {
 
     /// Moves RAMs that start [`ROOM`] apart together, and gives their sizes.
     fn close_up(&mut self, chip: &Chip) -> Vec<usize> {
-        let mut sizes = vec![4 * chip.side; chip.rams().len()];
+        let mut sizes = vec![FEWEST_SQUARES * chip.side; chip.rams().len()];
         for span in self.spans() {
             let size = &mut sizes[span.start / ROOM];
             *size = (span.end % ROOM).next_multiple_of(2 * chip.side).max(*size);
@@ -133,6 +138,7 @@ pub fn allocate(
     let mut map = MemoryMap {
         homes: vec![Home::default(); graph.tensors.len()],
         queue: home(sites.queue, &rams),
+        program_lines,
         lines,
         temporary_lines: lines - sites.permanent_lines,
         rams: rams.clone(),

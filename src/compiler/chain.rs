@@ -5,14 +5,41 @@
 
 use std::ops::Range;
 
+use super::{Entry, Lowering, Task};
 use crate::isa::{Chip, Instruction, LaneGroup, Loop, Operand, Port, Term};
 
 /// Beyond these a wait is too small a share to be worth the search.
 const MOST_LANE_GROUPS: usize = 64;
 const LONGEST_CONTEXT: usize = 256;
 
-/// [`Instruction::chain`] for `reader`, if it can follow `writer` without a wait in all but short examples.
-pub fn shortest(writer: &Instruction, reader: &Instruction, chip: &Chip, context: usize) -> Option<usize> {
+/// Chains each instruction that waits for the one just before it, where that is safe. `entries` has one instruction
+/// for each of `tasks`, in the same order, and control instructions and captures between them.
+pub fn chain(entries: &mut [Entry], tasks: &[Task], lowering: &Lowering) {
+    let context = lowering.graph.positions.end;
+    let positions = Vec::from_iter((0..entries.len()).filter(|&position| entries[position].source.is_some()));
+    for (time, position) in positions.into_iter().enumerate() {
+        let [writer, reader] = &mut entries[position - 1..=position] else {
+            unreachable!("the slice has two entries")
+        };
+        let reader = &mut reader.instruction;
+        if writer.source.is_none() || reader.wait != 1 {
+            continue;
+        }
+        if let Some(length) = longest_unsafe_length(&writer.instruction, reader, lowering.chip, context) {
+            reader.chain = length;
+            reader.wait = lowering.wait(&tasks[time].node, &tasks[..time], 1);
+        }
+    }
+}
+
+/// The value of [`Instruction::chain`] for `reader`: in any longer example, it can follow `writer` without a wait.
+/// Gives `None` if too many lengths would need the wait.
+fn longest_unsafe_length(
+    writer: &Instruction,
+    reader: &Instruction,
+    chip: &Chip,
+    context: usize,
+) -> Option<usize> {
     if context > LONGEST_CONTEXT || writer.lane_groups(chip, context).nth(MOST_LANE_GROUPS).is_some() {
         return None;
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::{MemoryMap, Sizing};
 use crate::{
     config::{Activation, Config, Optimizer},
     error::refuse,
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// Refuses a model that needs a unit, a width or a size that the chip lacks.
-pub(super) fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) -> Result<()> {
+pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) -> Result<()> {
     let (model, numerics, optimizer) = (&config.model, &config.numerics, config.train.optimizer);
     let either = |hardware: &str, model: &str| match exists {
         true => model.to_owned(),
@@ -93,7 +94,23 @@ pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<(
     Ok(())
 }
 
-pub(super) fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
+/// The chip for a program of so many `instructions`, whose tensors lie as `map` says.
+pub fn size_memories(
+    config: &Config,
+    chip: &Chip,
+    map: &MemoryMap,
+    instructions: usize,
+    sizing: Sizing,
+) -> Result<Chip> {
+    let mut chip = chip.clone();
+    if sizing == Sizing::ToModel && map.lines <= chip.lines {
+        chip = chip.resized(&map.rams, config.hardware.instructions.unwrap_or(instructions))?;
+    }
+    check_memory(config, &chip, map.lines, sizing == Sizing::Made)?;
+    Ok(chip)
+}
+
+fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
     if lines > chip.lines {
         let is_largest = chip.memory_bytes() == chip.machine().memory().most_bytes()
             || chip.lines * chip.side == AddressMap::MOST_WORDS;

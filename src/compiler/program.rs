@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{Task, allocate::MemoryMap, chain, lower::Lowering};
+use super::{Task, allocate::MemoryMap, lower::Lowering};
 use crate::{
     graph::{Graph, Node, TensorId},
     isa::{
@@ -21,17 +21,23 @@ pub const CAPTURES: [(Capture, SlotLine); 3] = [
     (Capture::Control, SlotLine::Control),
 ];
 
-/// The check of the ID, three captures and three ends, and perhaps a jump over the prologue.
-pub fn control_instructions(tasks: &[Task], chip: &Chip) -> usize {
-    7 + usize::from(may_skip_prologue(tasks, chip))
+/// The instructions that every program has besides its tasks: the check of the ID, the captures, and the ends of the
+/// forward pass, of an example and of a step.
+const CONTROL_INSTRUCTIONS: usize = 1 + CAPTURES.len() + 3;
+
+/// The length of the program that [`assemble`] makes of `tasks`.
+pub fn instruction_count(tasks: &[Task], chip: &Chip) -> usize {
+    tasks.len() + CONTROL_INSTRUCTIONS + usize::from(may_skip_prologue(tasks, chip))
 }
 
+/// Whether the program gets an instruction that skips the prologue in a pass for the newest position. It only saves
+/// time, so it is left out if the chip has no room for it.
 fn may_skip_prologue(tasks: &[Task], chip: &Chip) -> bool {
-    let has_room = tasks.len() + 8 <= chip.instructions;
+    let has_room = tasks.len() + CONTROL_INSTRUCTIONS < chip.instructions;
     chip.sequencer.keeps_keys && has_room && tasks.iter().any(|task| task.section == Section::Prologue)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Section {
     Prologue,
     Forward,
@@ -52,8 +58,8 @@ impl Section {
     }
 }
 
-/// A node of the graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The place of a node in the graph. Places are ordered as the graph runs its nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Source {
     pub section: Section,
     pub index: usize,
@@ -168,7 +174,7 @@ impl Program {
 pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<Vec<Entry>> {
     let control = Entry::control;
     let mut entries = vec![control(Section::Prologue, Opcode::CheckId, 0)];
-    let (chip, context) = (lowering.chip, lowering.graph.positions.end);
+    let chip = lowering.chip;
     if may_skip_prologue(tasks, chip) {
         let prologue = tasks.iter().filter(|task| task.section == Section::Prologue).count();
         entries.push(control(Section::Prologue, Opcode::SkipPrologue, entries.len() + 1 + prologue));
@@ -190,13 +196,6 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
             let is_first =
                 matches!(section, Section::Prologue | Section::Forward) && entries.len() == section_start;
             instruction.wait = if is_first { 1 } else { lowering.wait(&task.node, &tasks[..time], 0) };
-            if instruction.wait == 1 && entries.len() > section_start && chip.overlaps_instructions {
-                let writer = &entries[entries.len() - 1].instruction;
-                if let Some(chain) = chain::shortest(writer, &instruction, chip, context) {
-                    (instruction.chain, instruction.wait) =
-                        (chain, lowering.wait(&task.node, &tasks[..time], 1));
-                }
-            }
             entries.push(Entry { instruction, section, source: Some(task.source) });
         }
         entries.extend(match section {

@@ -14,7 +14,7 @@ use crate::{
 
 const LARGEST_BLOCK: usize = 32;
 
-pub fn in_blocks(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> Vec<Task> {
+pub fn recompute_scores(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> Vec<Task> {
     let context = graph.positions.end;
     let size = (context.next_power_of_two() / 4).min(LARGEST_BLOCK).max(chip.side);
     let is_scores = |task: &Task| graph[task.node.out].role == Role::Scores;

@@ -1,33 +1,25 @@
-//! What the compiler asks of a kind of memory.
+//! What the compiler needs to know of a kind of memory, and how far it may change the chip.
 
-use anyhow::Result;
-
-use super::{Lowering, Program, Task};
-use crate::{config::Config, graph::Graph, isa::Chip};
+use crate::isa::{AddressMap, Chip};
 
 pub trait Target {
-    /// Adds the tasks and the tensors that this memory needs. No result may change.
-    fn prepare(&self, tasks: Vec<Task>, _: &mut Graph, _: &Chip) -> Vec<Task> {
-        tasks
+    /// The lines that so many instructions take at the start of the data's memory. It is zero if the program is
+    /// stored elsewhere.
+    fn program_lines(&self, _: &Chip, _instructions: usize) -> usize {
+        0
     }
 
-    /// Cuts and orders the tasks to suit the memory, places their tensors, and lowers them.
-    fn assemble(
-        &self,
-        config: &Config,
-        tasks: Vec<Task>,
-        lowering: &Lowering,
-        sizing: Sizing,
-    ) -> Result<Program>;
+    /// Where the host finds the program and the data. It is `None` if that depends on the program.
+    fn address_map(&self, chip: &Chip) -> Option<AddressMap>;
 }
 
-/// How far the chip may follow the model.
+/// Where the sizes of the chip's memories come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sizing {
-    /// The chip exists, so advice is about the model alone.
+    /// The chip already exists. A refusal may advise changes to the model, but not to the chip.
     Made,
-    /// The config gives its sizes.
+    /// The config gives the sizes.
     Given,
-    /// Its memories shrink to what the program needs.
+    /// The memories shrink to what the program needs.
     ToModel,
 }

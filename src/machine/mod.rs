@@ -6,6 +6,7 @@ mod chip_file;
 mod cycles;
 mod describe;
 mod kind;
+mod passes;
 mod psram;
 mod sram;
 /// What a scratchpad takes from the chip with on-chip RAM.
@@ -20,7 +21,7 @@ mod on_chip {
             wishbone::{Reach, wishbone},
         },
         probes::store_probe,
-        shared_logarithms, without_padding,
+        shared_logarithms,
     };
 }
 #[cfg(test)]
@@ -35,7 +36,7 @@ pub use describe::describe;
 pub use kind::{Device, MachineKind, Simulation};
 
 use crate::{
-    compiler::{self, Entry, Program, Sizing},
+    compiler::{Entry, Program, Sizing},
     config::{Config, Memory, ProcessName},
     graph::Graph,
     isa::Chip,
@@ -79,8 +80,7 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
         None if of_config(config).is_sized_to_model(&config.hardware) => (describe(config)?, Sizing::ToModel),
         None => (describe(config)?, Sizing::Given),
     };
-    let target = of(&chip);
-    compiler::compile(config, graph, chip, sizing, target)
+    passes::run(config, graph, chip, sizing)
 }
 
 /// The name and the text of each file of the chip's Verilog, the top last.

@@ -11,6 +11,7 @@ mod tiles;
 
 use anyhow::Result;
 
+pub(super) use self::{order::for_locality, tiles::gather_large_tables};
 use super::{
     Cycles, MachineKind, Simulation,
     kind::Plan,
@@ -20,9 +21,8 @@ use crate::{
     compiler::{Entry, Lowering, Program, Sizing, Target, Task, choose_rams},
     config::{Config, Hardware},
     error::refuse,
-    graph::Graph,
     hdl::{Definition, Error},
-    isa::{BUS_BITS, Chip, CoreSpec, FEWEST_SCRATCHPAD_SQUARES, MOST_RAMS, Machine},
+    isa::{AddressMap, BUS_BITS, Chip, CoreSpec, FEWEST_SCRATCHPAD_SQUARES, MOST_RAMS, Machine},
 };
 
 /// The cycles from an address to its data that `estimate` assumes, and the DRAM's model unless told otherwise.
@@ -147,26 +147,33 @@ impl MachineKind for Axi {
 }
 
 impl Target for Axi {
-    fn prepare(&self, tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> Vec<Task> {
-        tiles::gather_large_tables(tasks, graph, chip)
+    /// The data follows the program in the system's memory.
+    fn address_map(&self, _: &Chip) -> Option<AddressMap> {
+        None
     }
+}
 
-    fn assemble(
-        &self,
-        config: &Config,
-        tasks: Vec<Task>,
-        lowering: &Lowering,
-        sizing: Sizing,
-    ) -> Result<Program> {
-        let tasks = order::for_locality(tasks, lowering);
-        let wishes = choose_rams(&tasks, lowering);
-        // Large tiles spare the bus. Those of a third of a RAM fit however they fall.
-        for sixths in [5, 2] {
-            let tiles = tiles::cut(&tasks, lowering, lowering.chip.rams()[0] * sixths / 6);
-            if let Some(schedule) = scratchpad::schedule(&tiles, &wishes, lowering) {
-                return emit::program(config, &tiles, &schedule, lowering, sizing);
-            }
+/// The tiles of a program, and when their operands enter and leave the scratchpad.
+pub(super) struct Tiling {
+    tiles: tiles::Tiles,
+    schedule: scratchpad::Schedule,
+}
+
+/// The most that one operand of a tile may take of a RAM, in sixths, in the order in which they are tried. Large
+/// tiles need fewer transfers. Operands of a third of a RAM always fit together, wherever the others lie.
+const OPERAND_SIXTHS: [usize; 2] = [5, 2];
+
+pub(super) fn tile(tasks: &[Task], lowering: &Lowering) -> Result<Tiling> {
+    let wishes = choose_rams(tasks, lowering);
+    for sixths in OPERAND_SIXTHS {
+        let tiles = tiles::cut(tasks, lowering, lowering.chip.rams()[0] * sixths / 6);
+        if let Some(schedule) = scratchpad::schedule(&tiles, &wishes, lowering) {
+            return Ok(Tiling { tiles, schedule });
         }
-        refuse!("the scratchpad cannot hold this model's tiles: raise hardware.scratchpad_bytes");
     }
+    refuse!("the scratchpad cannot hold this model's tiles: raise hardware.scratchpad_bytes");
+}
+
+pub(super) fn emit(config: &Config, tiling: &Tiling, lowering: &Lowering, sizing: Sizing) -> Result<Program> {
+    emit::program(config, &tiling.tiles, &tiling.schedule, lowering, sizing)
 }

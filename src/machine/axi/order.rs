@@ -1,9 +1,6 @@
 //! Orders the tasks so that few large tensors are alive at once.
 
-use crate::{
-    compiler::{Lowering, Section, Task},
-    machine::on_chip::without_padding,
-};
+use crate::compiler::{Lowering, Section, Task};
 
 /// The nodes that a weight's gradient lets pass.
 const PUT_OFF: usize = 6;
@@ -32,7 +29,5 @@ pub fn for_locality(mut tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
             }
         }
     }
-    let (last, first): (Vec<_>, Vec<_>) =
-        tasks.into_iter().partition(|task| task.section == Section::Epilogue);
-    [without_padding(first, lowering), last].concat()
+    tasks
 }

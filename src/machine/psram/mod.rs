@@ -6,14 +6,15 @@ pub(super) mod hardware;
 
 use anyhow::Result;
 
+pub(super) use self::arrange::arrange;
 use super::{Cycles, Device, MachineKind, Simulation, kind::Plan};
 use crate::{
     chip::tiny_tapeout,
-    compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
+    compiler::{Entry, Target},
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, CoreSpec, Elements, LoopRange, Machine, PsramWalker, host::ByteRegister},
+    isa::{AddressMap, Chip, CoreSpec, Elements, Machine, PsramWalker, host::ByteRegister},
 };
 
 /// The PSRAM loses data if it is selected for longer.
@@ -181,23 +182,12 @@ impl MachineKind for Psram {
 }
 
 impl Target for Psram {
-    /// One instruction ends before the next is fetched, so no order is faster than another.
-    fn assemble(
-        &self,
-        config: &Config,
-        tasks: Vec<Task>,
-        lowering: &Lowering,
-        sizing: Sizing,
-    ) -> Result<Program> {
-        let chip = lowering.chip;
-        let program_lines =
-            |instructions: usize| (instructions * chip.encoding().stride()).div_ceil(chip.side);
-        let mut program = in_place(config, &tasks, lowering, sizing, program_lines, address_map)?;
-        let positions = LoopRange { last: config.model.context - 1, ..LoopRange::default() };
-        if chip.machine().streams() {
-            arrange::arrange(&mut program.entries, chip, positions);
-        }
-        Ok(program)
+    fn program_lines(&self, chip: &Chip, instructions: usize) -> usize {
+        (instructions * chip.encoding().stride()).div_ceil(chip.side)
+    }
+
+    fn address_map(&self, chip: &Chip) -> Option<AddressMap> {
+        Some(address_map(chip))
     }
 }
 

@@ -10,9 +10,10 @@ mod split;
 
 use anyhow::Result;
 
+pub(super) use self::schedule::hide_latency;
 use super::{Cycles, MachineKind, Simulation, kind::Plan};
 use crate::{
-    compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
+    compiler::{Entry, Lowering, Target, Task},
     config::{Config, Hardware},
     error::refuse,
     graph::Node,
@@ -146,32 +147,13 @@ fn share_lines(spec: &CoreSpec, count: usize) -> Vec<usize> {
     lines
 }
 
-/// Cuts and orders the tasks to keep the array and its pipeline full.
-pub(super) fn arrange(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
-    schedule::hide_latency(without_padding(tasks, lowering), lowering)
-}
-
 pub(super) fn without_padding(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
     let cycles = |node: &Node| lowering.cycles(node);
     tasks.into_iter().flat_map(|task| split::avoid_padding(task, lowering.chip.lanes, &cycles)).collect()
 }
 
 impl Target for Sram {
-    /// The program has a RAM of its own.
-    fn assemble(
-        &self,
-        config: &Config,
-        tasks: Vec<Task>,
-        lowering: &Lowering,
-        sizing: Sizing,
-    ) -> Result<Program> {
-        in_place(
-            config,
-            &arrange(tasks, lowering),
-            lowering,
-            sizing,
-            |_| 0,
-            |chip| regions::address_map(chip),
-        )
+    fn address_map(&self, chip: &Chip) -> Option<AddressMap> {
+        Some(regions::address_map(chip))
     }
 }

@@ -1,3 +1,4 @@
+mod checker;
 mod compiling;
 mod lint;
 mod periphery;

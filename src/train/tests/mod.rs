@@ -1,5 +1,6 @@
 mod axi;
 mod c_driver;
+mod dice;
 mod fuzz;
 mod host_port;
 mod lock_step;

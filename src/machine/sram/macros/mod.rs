@@ -13,11 +13,11 @@ use super::{
     Sram,
     cycles::Walker,
     hardware::{RamCore, macro_ram::macros_of, stores::stores},
-    shared_logarithms, without_padding,
+    shared_logarithms,
 };
 use crate::{
     chip::{link::BYTE_ADDRESS_BITS, tiny_tapeout},
-    compiler::{Entry, Lowering, Program, Sizing, Target, Task, in_place},
+    compiler::{Entry, Target},
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
@@ -134,17 +134,12 @@ impl MachineKind for Macros {
 }
 
 impl Target for Macros {
-    /// Instructions do not overlap, so no order is faster than another.
-    fn assemble(
-        &self,
-        config: &Config,
-        tasks: Vec<Task>,
-        lowering: &Lowering,
-        sizing: Sizing,
-    ) -> Result<Program> {
-        let chip = lowering.chip;
-        let program_lines = |instructions: usize| (instructions * fetcher::stride(chip)).div_ceil(chip.side);
-        in_place(config, &without_padding(tasks, lowering), lowering, sizing, program_lines, address_map)
+    fn program_lines(&self, chip: &Chip, instructions: usize) -> usize {
+        (instructions * fetcher::stride(chip)).div_ceil(chip.side)
+    }
+
+    fn address_map(&self, chip: &Chip) -> Option<AddressMap> {
+        Some(address_map(chip))
     }
 }
 

@@ -1,0 +1,101 @@
+//! Checks a finished program without a simulator.
+//!
+//! The chip has no interlock and no memory protection, so a compiler's mistake gives wrong weights and no error.
+//! The checker walks through the program as the chip would, and proves these rules:
+//!
+//! - Every access stays inside its memory (`contents`).
+//! - Every read finds the newest value of the tensor that the graph says it reads. So no two live tensors overlap,
+//!   and no copy in a scratchpad is stale (`contents`).
+//! - Nodes that depend on each other keep the graph's order (`order`).
+//! - Every read comes at least the pipeline's latency after its write, and no transfer races with another
+//!   access (`overlap`, `latency`).
+//!
+//! The checker shares no code with the passes. It reads only the graph, the instructions, and the places where the
+//! host finds the tensors. It does not check arithmetic: shifts and rounding are left to the simulator.
+
+mod contents;
+mod latency;
+mod loops;
+mod order;
+mod overlap;
+mod shadow;
+mod trace;
+
+use std::fmt;
+
+use self::{
+    contents::Contents,
+    order::Order,
+    overlap::Unfinished,
+    trace::{TraceEvent, trace},
+};
+use super::Program;
+use crate::{graph::Graph, isa::Pipeline};
+
+/// The rules that a program must keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// Jumps stay inside the program, and every run ends.
+    ControlFlow,
+    /// An access stays inside its memory.
+    Bounds,
+    /// A read finds the newest value of its tensor.
+    Contents,
+    /// Dependent nodes keep the graph's order.
+    Order,
+    /// A read comes at least the pipeline's latency after its write.
+    Latency,
+    /// A transfer does not run at the same time as a conflicting access.
+    Race,
+}
+
+/// The first place where a program breaks a rule.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub rule: Rule,
+    message: String,
+}
+
+impl Violation {
+    fn new(rule: Rule, message: String) -> Self {
+        Self { rule, message }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} (rule: {:?})", self.message, self.rule)
+    }
+}
+
+/// Checks `program` against the `graph` that it was compiled from, for a chip whose latencies are `pipeline`.
+pub fn check(program: &Program, graph: &Graph, pipeline: Pipeline) -> Result<(), Violation> {
+    let mut contents = Contents::after_loading(program, graph)?;
+    let mut order = Order::default();
+    let mut unfinished = Unfinished::new(program, graph, pipeline);
+    for event in trace(program, graph)? {
+        match event {
+            TraceEvent::StepStarts => contents.start_step(),
+            TraceEvent::Instruction(execution) => {
+                let entry = &program.entries[execution.position];
+                let name_instruction = |Violation { rule, message }| {
+                    let name = entry.name(graph);
+                    Violation::new(rule, format!("instruction {} ({name}) {message}", execution.position))
+                };
+                let accesses = contents.execute(execution).map_err(name_instruction)?;
+                order.record(graph, entry, accesses).map_err(name_instruction)?;
+                unfinished.start(execution).map_err(name_instruction)?;
+            }
+            TraceEvent::ExampleEnds => {
+                order = Order::default();
+                contents.end_example();
+                unfinished.end_example();
+            }
+            TraceEvent::TrainingEnds => contents.check_after_training()?,
+            TraceEvent::ForwardPassEnds { is_newest_only } => {
+                contents.check_after_forward_pass(is_newest_only)?
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,281 @@
+//! Tracks the instructions that may still be running when another starts, and checks that they do not conflict.
+//!
+//! The checker assumes the worst timing: an instruction counts as finished only once some wait has covered it.
+//! Computations finish in order, and so do loads, and so do stores.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    ops::Range,
+};
+
+use super::{
+    Rule, Violation,
+    contents::first_address,
+    latency::Dependence,
+    loops::{Loops, halves_meet, indices, ranges_meet, read_ports, token_count},
+    trace::Execution,
+};
+use crate::{
+    compiler::{Entry, Program},
+    graph::Graph,
+    isa::{Capture, Half, Loop, Pipeline, Port, Transfer},
+};
+
+/// The lines of one memory that an instruction reads or writes: `rows` lines in each of `panels` panels.
+struct LineAccess {
+    is_in_system: bool,
+    first: i64,
+    rows: usize,
+    panels: usize,
+    pitch: u32,
+    half: Half,
+    is_write: bool,
+}
+
+impl LineAccess {
+    fn panel(&self, panel: usize) -> Range<i64> {
+        let start = self.first + ((panel as i64) << self.pitch);
+        start..start + self.rows as i64
+    }
+
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let span = |access: &Self| access.first..access.panel(access.panels - 1).end;
+        let meets_other =
+            |lines: Range<i64>| (0..other.panels).any(|panel| ranges_meet(&lines, &other.panel(panel)));
+        (self.is_write || other.is_write)
+            && self.is_in_system == other.is_in_system
+            && halves_meet(self.half, other.half)
+            && ranges_meet(&span(self), &span(other))
+            && (0..self.panels).any(|panel| meets_other(self.panel(panel)))
+    }
+}
+
+/// An instruction that has started.
+struct Started {
+    position: usize,
+    /// Only a chip with transfers needs these.
+    accesses: Vec<LineAccess>,
+    /// For a load: how many of the run's stores have finished before it starts.
+    finished_stores: usize,
+}
+
+pub struct Unfinished<'a> {
+    program: &'a Program,
+    graph: &'a Graph,
+    pipeline: Pipeline,
+    /// Each of these has its oldest instruction first.
+    computations: VecDeque<Started>,
+    loads: VecDeque<Started>,
+    stores: VecDeque<Started>,
+    /// The number of stores that are known to have finished, which are all those before `stores`.
+    finished_stores: usize,
+    /// Whether the current example's length has been captured.
+    has_length: bool,
+    /// Each dependence that has passed, so that it is checked only once: the writer's and the reader's positions, the
+    /// number of instructions between them, and `is_newest_only`.
+    checked: HashSet<(usize, usize, usize, bool)>,
+}
+
+fn keep_newest(started: &mut VecDeque<Started>, count: usize) -> impl Iterator<Item = Started> {
+    started.drain(..started.len().saturating_sub(count))
+}
+
+impl<'a> Unfinished<'a> {
+    pub fn new(program: &'a Program, graph: &'a Graph, pipeline: Pipeline) -> Self {
+        Self {
+            program,
+            graph,
+            pipeline,
+            computations: VecDeque::new(),
+            loads: VecDeque::new(),
+            stores: VecDeque::new(),
+            finished_stores: 0,
+            has_length: false,
+            checked: HashSet::new(),
+        }
+    }
+
+    /// A jump does not wait for results or transfers, so they stay unfinished into the next example.
+    pub fn end_example(&mut self) {
+        self.has_length = false;
+    }
+
+    /// Applies an instruction's waits, and checks the instruction against all that may still be running.
+    pub fn start(&mut self, execution: Execution) -> Result<(), Violation> {
+        let entry = &self.program.entries[execution.position];
+        let instruction = &entry.instruction;
+        let chip = &self.program.chip;
+        // A chip that does not overlap instructions finishes each before it fetches the next.
+        let wait = if chip.overlaps_instructions { instruction.wait as usize } else { 1 };
+        if wait == 0 {
+            return Err(Violation::new(Rule::ControlFlow, "waits for ever".into()));
+        }
+        keep_newest(&mut self.computations, wait - 1).for_each(drop);
+        let stores_before_loads =
+            keep_newest(&mut self.loads, instruction.open_loads).map(|load| load.finished_stores).max();
+        self.finish_stores(stores_before_loads.unwrap_or(0));
+        let awaited_stores =
+            (self.finished_stores + self.stores.len()).saturating_sub(instruction.open_stores);
+
+        self.check_registers(entry)?;
+        let accesses =
+            if chip.machine().has_scratchpad() { self.accesses(entry, execution.slot) } else { Vec::new() };
+        let mut started = Started { position: execution.position, accesses, finished_stores: 0 };
+        match instruction.transfer {
+            Transfer::None => {
+                self.finish_stores(awaited_stores);
+                self.check_races(&started, self.loads.iter().chain(&self.stores))?;
+                self.check_latencies(execution)?;
+                self.computations.push_back(started);
+            }
+            Transfer::Load => {
+                // A load waits for its stores in the queue of loads. That holds up later loads, and nothing else.
+                let awaited_earlier = self.loads.back().map_or(0, |load| load.finished_stores);
+                started.finished_stores = awaited_stores.max(awaited_earlier).max(self.finished_stores);
+                let stores = self.stores.iter().skip(started.finished_stores - self.finished_stores);
+                self.check_races(&started, self.computations.iter().chain(stores))?;
+                self.loads.push_back(started);
+            }
+            Transfer::Store => {
+                self.check_races(&started, self.computations.iter().chain(&self.loads))?;
+                self.stores.push_back(started);
+            }
+        }
+        self.has_length |= instruction.capture == Capture::LastPosition;
+        Ok(())
+    }
+
+    /// Records that the run's first `count` stores have finished.
+    fn finish_stores(&mut self, count: usize) {
+        let newly_finished = count.saturating_sub(self.finished_stores);
+        self.stores.drain(..newly_finished);
+        self.finished_stores += newly_finished;
+    }
+
+    /// A capture sets its register only when it writes its result, so users of the register must wait for that.
+    fn check_registers(&self, entry: &Entry) -> Result<(), Violation> {
+        let instruction = &entry.instruction;
+        let uses_length = Loop::ALL.into_iter().any(|axis| instruction.range(axis).per_token);
+        if uses_length && !self.has_length {
+            return Err(Violation::new(
+                Rule::Order,
+                "uses the example's length before it is captured".into(),
+            ));
+        }
+        let uses = |register| match register {
+            Capture::None => false,
+            _ if instruction.transfer == Transfer::None => instruction.capture == Capture::None,
+            Capture::LastPosition => uses_length,
+            // The key's register also carries the token of a transfer that looks one up.
+            Capture::Key => instruction.lookup,
+            Capture::Control => false,
+        };
+        let is_awaited =
+            |earlier: &&Started| uses(self.program.entries[earlier.position].instruction.capture);
+        match self.computations.iter().find(is_awaited) {
+            Some(capture) => {
+                let message =
+                    format!("does not wait for the register that instruction {} sets", capture.position);
+                Err(Violation::new(Rule::Latency, message))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_races<'s>(
+        &self,
+        started: &Started,
+        mut others: impl Iterator<Item = &'s Started>,
+    ) -> Result<(), Violation> {
+        let conflicts = |other: &&Started| {
+            started
+                .accesses
+                .iter()
+                .any(|access| other.accesses.iter().any(|other| access.conflicts_with(other)))
+        };
+        match others.find(conflicts) {
+            Some(other) => {
+                let message = format!(
+                    "uses the same lines as instruction {}, and does not wait for it",
+                    other.position
+                );
+                Err(Violation::new(Rule::Race, message))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Computations read and write in the program's order, so only a read that follows a write can be too early.
+    fn check_latencies(&mut self, reader: Execution) -> Result<(), Violation> {
+        let entries = &self.program.entries;
+        let instruction = |position: usize| entries[position].instruction;
+        for (index, writer) in self.computations.iter().enumerate() {
+            let between = self.computations.range(index + 1..);
+            if self.checked.insert((writer.position, reader.position, between.len(), reader.is_newest_only)) {
+                let dependence = Dependence {
+                    chip: &self.program.chip,
+                    pipeline: self.pipeline,
+                    writer: instruction(writer.position),
+                    between: between.map(|started| instruction(started.position)).collect(),
+                    reader: instruction(reader.position),
+                };
+                if let Some(length) =
+                    dependence.length_with_early_read(self.graph.positions.end, reader.is_newest_only)
+                {
+                    let message = format!(
+                        "reads a result of instruction {} before it is written, in an example of {length} tokens",
+                        writer.position
+                    );
+                    return Err(Violation::new(Rule::Latency, message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The lines that an entry of a chip with transfers uses, for an example of the full length.
+    fn accesses(&self, entry: &Entry, slot: usize) -> Vec<LineAccess> {
+        let instruction = &entry.instruction;
+        let length = self.graph.positions.end;
+        let side = self.program.chip.side;
+        if instruction.transfer != Transfer::None {
+            let placement = instruction.operand(Port::Out).placement;
+            let local = LineAccess {
+                is_in_system: false,
+                first: placement.line,
+                rows: indices(instruction.rows, length).len(),
+                panels: instruction.lanes.last + 1,
+                pitch: placement.pitch,
+                half: placement.half,
+                is_write: instruction.transfer == Transfer::Load,
+            };
+            let system = LineAccess {
+                is_in_system: true,
+                first: first_address(entry, self.graph, slot),
+                pitch: instruction.operand(Port::A).placement.pitch,
+                half: Half::Both,
+                is_write: !local.is_write,
+                ..local
+            };
+            return vec![local, system];
+        }
+        let loops =
+            Loops::new(instruction, length).with_any_token(instruction, token_count(entry, self.graph));
+        let access = |port| {
+            let operand = instruction.operand(port);
+            let placement = operand.placement;
+            let elements = loops.reach(operand);
+            let panels = elements.columns.start / side..elements.columns.end.div_ceil(side);
+            LineAccess {
+                is_in_system: false,
+                first: placement.line + (elements.rows.start + (panels.start << placement.pitch)) as i64,
+                rows: elements.rows.len(),
+                panels: panels.len(),
+                pitch: placement.pitch,
+                half: placement.half,
+                is_write: port == Port::Out,
+            }
+        };
+        read_ports(instruction).chain((!instruction.pauses).then_some(Port::Out)).map(access).collect()
+    }
+}

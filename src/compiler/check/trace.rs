@@ -1,0 +1,116 @@
+//! Follows a program's jumps as the sequencer would, through enough runs to take every jump.
+
+use super::{Rule, Violation};
+use crate::{compiler::Program, graph::Graph, isa::Opcode};
+
+/// One execution of an instruction that computes or transfers.
+#[derive(Clone, Copy)]
+pub struct Execution {
+    /// The instruction's index in the program.
+    pub position: usize,
+    /// The slot of the queue that holds the current example.
+    pub slot: usize,
+    /// Whether the host asked for the newest position alone.
+    pub is_newest_only: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum TraceEvent {
+    StepStarts,
+    Instruction(Execution),
+    /// The sequencer jumps to another example, or halts.
+    ExampleEnds,
+    /// The chip has halted after training, and the host may read the weights and the loss.
+    TrainingEnds,
+    /// The chip has halted after a forward pass, and the host may read the outputs.
+    ForwardPassEnds {
+        is_newest_only: bool,
+    },
+}
+
+/// What the host asks the chip to do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum HostRequest<'a> {
+    /// One step for each of these batch sizes.
+    Train(&'a [usize]),
+    Forward,
+    NewestOnly,
+}
+
+/// The events of two training steps, then a forward pass, and then a pass for the newest position alone if the
+/// program has one. A third example or step would only repeat the jumps that these have taken.
+pub fn trace(program: &Program, graph: &Graph) -> Result<Vec<TraceEvent>, Violation> {
+    // Starting at the last slot tests both ends of the queue.
+    let mut sequencer = Sequencer { program, slot: program.chip.queue - 1, events: Vec::new() };
+    sequencer.run(HostRequest::Train(&[graph.training.batch.min(2), 1]))?;
+    sequencer.run(HostRequest::Forward)?;
+    if program.keeps_keys(graph) {
+        sequencer.run(HostRequest::NewestOnly)?;
+    }
+    Ok(sequencer.events)
+}
+
+struct Sequencer<'a> {
+    program: &'a Program,
+    slot: usize,
+    events: Vec<TraceEvent>,
+}
+
+impl Sequencer<'_> {
+    /// Runs from the first instruction until the chip halts.
+    fn run(&mut self, request: HostRequest) -> Result<(), Violation> {
+        let is_newest_only = request == HostRequest::NewestOnly;
+        let mut batches = if let HostRequest::Train(batches) = request { batches } else { &[1] };
+        let mut examples_done = 0;
+        let mut position = 0;
+        self.events.push(TraceEvent::StepStarts);
+        loop {
+            let broken =
+                |what: &str| Violation::new(Rule::ControlFlow, format!("instruction {position} {what}"));
+            let entry =
+                self.program.entries.get(position).ok_or_else(|| broken("is past the program's end"))?;
+            let target = entry.instruction.immediate as usize;
+            position = match entry.instruction.opcode {
+                Opcode::Compute => {
+                    let execution = Execution { position, slot: self.slot, is_newest_only };
+                    self.events.push(TraceEvent::Instruction(execution));
+                    position + 1
+                }
+                Opcode::CheckId if target != usize::from(self.program.chip.id()) => {
+                    return Err(broken("checks for the ID of another chip"));
+                }
+                Opcode::SkipPrologue if target <= position => return Err(broken("skips backwards")),
+                Opcode::SkipPrologue if is_newest_only => target,
+                Opcode::EndForward if !matches!(request, HostRequest::Train(_)) => {
+                    self.events
+                        .extend([TraceEvent::ExampleEnds, TraceEvent::ForwardPassEnds { is_newest_only }]);
+                    return Ok(());
+                }
+                Opcode::EndExample if examples_done + 1 < batches[0] => {
+                    examples_done += 1;
+                    self.next_example();
+                    target
+                }
+                Opcode::EndStep => {
+                    examples_done = 0;
+                    batches = &batches[1..];
+                    self.next_example();
+                    if batches.is_empty() {
+                        self.events.push(TraceEvent::TrainingEnds);
+                        return Ok(());
+                    }
+                    self.events.push(TraceEvent::StepStarts);
+                    target
+                }
+                Opcode::CheckId | Opcode::SkipPrologue | Opcode::EndForward | Opcode::EndExample => {
+                    position + 1
+                }
+            };
+        }
+    }
+
+    fn next_example(&mut self) {
+        self.slot = (self.slot + 1) % self.program.chip.queue;
+        self.events.push(TraceEvent::ExampleEnds);
+    }
+}

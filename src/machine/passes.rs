@@ -1,0 +1,237 @@
+//! The compiler's passes, in the order in which they run. No pass changes a bit of any result.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::{axi, of, psram, sram};
+use crate::{
+    compiler::{self, Entry, Lowering, MemoryMap, Program, Section, Sizing, Task},
+    config::Config,
+    error::Failure,
+    graph::{Graph, TensorId},
+    isa::{Chip, LoopRange},
+};
+
+pub struct CompilerPass {
+    pub name: &'static str,
+    /// Whether a chip needs the pass.
+    pub applies: fn(&Chip) -> bool,
+    run: fn(&mut Compilation) -> Result<()>,
+}
+
+pub const PASSES: [CompilerPass; 15] = [
+    CompilerPass { name: "validate", applies: always, run: validate },
+    // These passes decide which tasks there are, and in which order they run.
+    CompilerPass { name: "alias", applies: always, run: alias },
+    CompilerPass { name: "recompute", applies: always, run: recompute },
+    CompilerPass { name: "gather", applies: has_scratchpad, run: gather },
+    CompilerPass { name: "reorder", applies: has_scratchpad, run: reorder },
+    CompilerPass { name: "split", applies: computes_on_ram, run: split },
+    CompilerPass { name: "schedule", applies: overlaps_in_place, run: schedule },
+    // A chip that computes on whole tensors gets one instruction for each task.
+    CompilerPass { name: "allocate", applies: computes_in_place, run: allocate },
+    CompilerPass { name: "lower", applies: computes_in_place, run: lower },
+    CompilerPass { name: "chain", applies: overlaps_in_place, run: chain },
+    CompilerPass { name: "size", applies: computes_in_place, run: size },
+    CompilerPass { name: "arrange", applies: streams, run: arrange },
+    // A chip with a scratchpad gets one instruction for each tile, and transfers between them.
+    CompilerPass { name: "tile", applies: has_scratchpad, run: tile },
+    CompilerPass { name: "emit", applies: has_scratchpad, run: emit },
+    CompilerPass { name: "check", applies: always, run: check },
+];
+
+/// Compiles `graph` for `chip`.
+pub fn run(config: &Config, graph: &Graph, chip: Chip, sizing: Sizing) -> Result<Program> {
+    let mut compilation = Compilation {
+        config,
+        source_graph: graph,
+        sizing,
+        graph: graph.clone(),
+        tasks: Task::all(graph),
+        aliases: BTreeMap::new(),
+        map: MemoryMap::default(),
+        entries: Vec::new(),
+        tiling: None,
+        program: None,
+        chip,
+    };
+    for pass in &PASSES {
+        if (pass.applies)(&compilation.chip) {
+            log::debug!("compiler pass: {}", pass.name);
+            (pass.run)(&mut compilation)?;
+        }
+    }
+    Ok(compilation.program.expect("`size` or `emit` has made the program"))
+}
+
+/// What the passes hand on to each other.
+struct Compilation<'a> {
+    config: &'a Config,
+    /// The graph as the model gave it.
+    source_graph: &'a Graph,
+    /// The chip before its memories are sized to the program.
+    chip: Chip,
+    sizing: Sizing,
+    /// The same graph, with the tensors that passes have added.
+    graph: Graph,
+    tasks: Vec<Task>,
+    /// Each weight that needs no copy, and the master that it is read from.
+    aliases: BTreeMap<TensorId, TensorId>,
+    map: MemoryMap,
+    entries: Vec<Entry>,
+    tiling: Option<axi::Tiling>,
+    program: Option<Program>,
+}
+
+impl Compilation<'_> {
+    fn lowering(&self) -> Lowering<'_> {
+        Lowering::new(self.config, &self.graph, &self.chip, self.aliases.clone())
+    }
+
+    fn take_tasks(&mut self) -> Vec<Task> {
+        std::mem::take(&mut self.tasks)
+    }
+}
+
+fn always(_: &Chip) -> bool {
+    true
+}
+
+/// The chip is on AXI, and transfers bring tiles of the tensors into its scratchpad.
+fn has_scratchpad(chip: &Chip) -> bool {
+    chip.machine().has_scratchpad()
+}
+
+/// Instructions address whole tensors, in on-chip RAM or in a PSRAM.
+fn computes_in_place(chip: &Chip) -> bool {
+    !has_scratchpad(chip)
+}
+
+/// The array reads on-chip RAM, so it is the array's own cycles that set the speed.
+fn computes_on_ram(chip: &Chip) -> bool {
+    chip.machine().reads_ram()
+}
+
+/// The chip computes in place, and starts an instruction before the previous one has ended.
+fn overlaps_in_place(chip: &Chip) -> bool {
+    computes_in_place(chip) && chip.overlaps_instructions
+}
+
+/// The chip multiplies a PSRAM's bytes as they arrive.
+fn streams(chip: &Chip) -> bool {
+    chip.machine().streams()
+}
+
+/// Refuses a model that needs a unit, a width or a size that the chip lacks.
+fn validate(state: &mut Compilation) -> Result<()> {
+    compiler::check_units(state.config, &state.graph, &state.chip, state.sizing == Sizing::Made)
+}
+
+/// Drops the copies of weights that the chip can read from the top bits of their masters.
+fn alias(state: &mut Compilation) -> Result<()> {
+    state.aliases = compiler::find_aliases(&state.graph, &state.chip);
+    state.tasks.retain(|task| !state.aliases.contains_key(&task.node.out));
+    Ok(())
+}
+
+/// With `hardware.recompute`, computes attention's scores a few positions at a time, just before each use.
+fn recompute(state: &mut Compilation) -> Result<()> {
+    if state.config.hardware.recompute {
+        state.tasks = compiler::recompute_scores(state.take_tasks(), &mut state.graph, &state.chip);
+    }
+    Ok(())
+}
+
+/// Fetches the rows of an embedding table token by token, if the table is too tall for the scratchpad.
+fn gather(state: &mut Compilation) -> Result<()> {
+    state.tasks = axi::gather_large_tables(state.take_tasks(), &mut state.graph, &state.chip);
+    Ok(())
+}
+
+/// Delays the weights' gradients, so that fewer large tensors are alive at once.
+fn reorder(state: &mut Compilation) -> Result<()> {
+    state.tasks = axi::for_locality(state.take_tasks(), &state.lowering());
+    Ok(())
+}
+
+/// Gives the ragged edge of a result its own task, if it fills more lanes when it is transposed.
+fn split(state: &mut Compilation) -> Result<()> {
+    // With a scratchpad, the optimizer's nodes must keep one shape, so that they can go through each tile together.
+    let stays_whole = |task: &Task| has_scratchpad(&state.chip) && task.section == Section::Epilogue;
+    let (whole, others): (Vec<_>, Vec<_>) =
+        std::mem::take(&mut state.tasks).into_iter().partition(stays_whole);
+    state.tasks = [sram::without_padding(others, &state.lowering()), whole].concat();
+    Ok(())
+}
+
+/// Puts independent tasks between a task and its reader, so that the pipeline stays full.
+fn schedule(state: &mut Compilation) -> Result<()> {
+    state.tasks = sram::hide_latency(state.take_tasks(), &state.lowering());
+    Ok(())
+}
+
+/// Chooses a RAM and lines for each tensor.
+fn allocate(state: &mut Compilation) -> Result<()> {
+    let instructions = compiler::instruction_count(&state.tasks, &state.chip);
+    compiler::check_program(&state.chip, instructions, state.sizing == Sizing::Made)?;
+    let program_lines = of(&state.chip).program_lines(&state.chip, instructions);
+    state.map = compiler::allocate(&state.tasks, &state.lowering(), program_lines, state.sizing)?;
+    Ok(())
+}
+
+/// Turns each task into an instruction that waits for its sources, and adds the instructions that loop.
+fn lower(state: &mut Compilation) -> Result<()> {
+    state.entries = compiler::assemble(&state.tasks, &state.lowering(), &state.map)?;
+    Ok(())
+}
+
+/// Removes the wait of each instruction whose first reads do not meet the previous instruction's last writes.
+fn chain(state: &mut Compilation) -> Result<()> {
+    let mut entries = std::mem::take(&mut state.entries);
+    compiler::chain(&mut entries, &state.tasks, &state.lowering());
+    state.entries = entries;
+    Ok(())
+}
+
+/// Shrinks a chip that is sized to its model, and refuses a model that does not fit the memory.
+fn size(state: &mut Compilation) -> Result<()> {
+    let entries = std::mem::take(&mut state.entries);
+    let map = std::mem::take(&mut state.map);
+    let chip = compiler::size_memories(state.config, &state.chip, &map, entries.len(), state.sizing)?;
+    let addresses = of(&chip).address_map(&chip).expect("a chip that computes in place has fixed addresses");
+    state.program = Some(Program::new(addresses, chip, entries, map));
+    Ok(())
+}
+
+/// Chooses the factor that streams from the PSRAM, and the axis that the array's rows take.
+fn arrange(state: &mut Compilation) -> Result<()> {
+    let program = state.program.as_mut().expect("`size` has made the program");
+    let positions = LoopRange { last: state.graph.positions.end - 1, ..LoopRange::default() };
+    psram::arrange(&mut program.entries, &program.chip, positions);
+    Ok(())
+}
+
+/// Cuts the tasks into tiles, and decides when each tile's operands enter and leave the scratchpad.
+fn tile(state: &mut Compilation) -> Result<()> {
+    state.tiling = Some(axi::tile(&state.tasks, &state.lowering())?);
+    Ok(())
+}
+
+/// Places the tensors in the system's memory, and makes the instructions of the tiles and the transfers.
+fn emit(state: &mut Compilation) -> Result<()> {
+    let tiling = state.tiling.take().expect("`tile` has cut the tasks");
+    state.program = Some(axi::emit(state.config, &tiling, &state.lowering(), state.sizing)?);
+    Ok(())
+}
+
+/// Checks the program against the model's own graph, so that a mistake in a pass never reaches a chip.
+fn check(state: &mut Compilation) -> Result<()> {
+    let program = state.program.as_ref().expect("`size` or `emit` has made the program");
+    let pipeline = program.chip.pipeline();
+    compiler::check(program, state.source_graph, pipeline).map_err(|violation| {
+        let problem = format!("the compiler made a wrong program: {violation}");
+        Failure::Check(format!("{problem}. This is a bug in tapegrad: please report it with the config"))
+            .into()
+    })
+}
