@@ -60,10 +60,13 @@ check-submission: tools
 	$(WITH_TOOLS) scripts/check-submission "$(TEST_BINARY)"
 
 # Checkpoints, imports and exports against PyTorch, transformers and PEFT, which are too large to install for `make test`.
+# MODELS are the folders or names on the hub whose adapters must answer in transformers as they do here.
+check-pytorch: MODELS ?= distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct
 check-pytorch: tools
 	.venv/bin/python -m pip install --quiet torch safetensors transformers peft
 	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
 	.venv/bin/python tests/oracle/pretrained.py check "$(TEST_BINARY)"
+	.venv/bin/python tests/oracle/answers.py "$(TEST_BINARY)" $(MODELS)
 
 # Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
 bench: .venv/ready

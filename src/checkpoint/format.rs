@@ -7,22 +7,25 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::tensor_file::{self, TensorFile};
+use super::{
+    Base,
+    tensor_file::{self, TensorFile},
+};
 use crate::{
     config::{Config, ModelKind, Records},
-    data::{Subwords, Vocabulary},
+    data::{Framing, Subwords, Vocabulary},
     error::Failure,
     files,
     numerics::{Tensors, Values},
     text::excerpt,
 };
 
-/// The second is for a checkpoint with a tokenizer or a base.
-const FORMAT_VERSIONS: [&str; 2] = ["1", "2"];
+/// The format that is written. Format 2 added tokenizers and bases. Format 3 added a tokenizer's framing, stop
+/// tokens and chat template, and the rows of trainable tokens, and holds no local path.
+const FORMAT_VERSION: u32 = 3;
 const CHECKSUM: &str = "checksum";
 const OPTIMIZER_PREFIX: &str = "optimizer.";
 
@@ -39,20 +42,6 @@ pub struct Checkpoint {
     pub tensors: Tensors,
     /// Where a LoRA run's frozen weights are. The file does not hold them, and so [`Self::read`] gives none.
     pub base: Option<Base>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Base {
-    /// A name on the hub, or an absolute path.
-    pub name: String,
-    /// Its [`weights_sha256`].
-    pub sha256: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct SpecialTokens {
-    begin: Option<u32>,
-    end: Option<u32>,
 }
 
 impl Checkpoint {
@@ -122,12 +111,11 @@ impl Checkpoint {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let (subwords, shapes) =
-            (self.vocabulary.subwords(), stored_shapes(&self.config, self.base.is_some()));
-        let version = FORMAT_VERSIONS[usize::from(subwords.is_some() || self.base.is_some())];
+        let subwords = self.vocabulary.subwords();
+        let shapes = stored_shapes(&self.config, self.base.is_some());
         let mut metadata = vec![
-            ("format_version", version.into()),
-            ("config", self.config.to_full_toml()),
+            ("format_version", FORMAT_VERSION.to_string()),
+            ("config", self.config.without_folders().to_full_toml()),
             match subwords {
                 Some(subwords) => ("tokenizer", subwords.json.clone()),
                 None => ("vocabulary", json!(self.vocabulary.to_strings()).to_string()),
@@ -137,9 +125,11 @@ impl Checkpoint {
             ("tapegrad_version", env!("CARGO_PKG_VERSION").into()),
             ("data_sha256", self.data_sha256.clone()),
         ];
-        let special = subwords.map(|&Subwords { begin, end, .. }| SpecialTokens { begin, end });
-        metadata.extend(special.map(|special| ("special_tokens", json!(special).to_string())));
-        metadata.extend(self.base.as_ref().map(|base| ("base", json!(base).to_string())));
+        if let Some(subwords) = subwords {
+            metadata.push(("special_tokens", json!(subwords.settings).to_string()));
+            metadata.push(("framing", json!(subwords.framing).to_string()));
+        }
+        metadata.extend(self.base.as_ref().map(|base| ("base", json!(base.stored()).to_string())));
         let mut stored = self.tensors.clone();
         stored.retain(|name, _| shapes.contains_key(weight_of(name)));
         metadata.push((CHECKSUM, checksum(metadata.iter().map(|(key, text)| (*key, &**text)), &stored)));
@@ -176,9 +166,12 @@ fn stored_vocabulary(metadata: &BTreeMap<String, String>) -> Result<Vocabulary> 
         let strings: Vec<String> = serde_json::from_str(field(metadata, "vocabulary")?).context(DAMAGED)?;
         return Vocabulary::from_strings(&strings);
     };
-    let SpecialTokens { begin, end } =
-        serde_json::from_str(field(metadata, "special_tokens")?).context(DAMAGED)?;
-    Ok(Subwords::new(tokenizer.clone(), begin, end, "its tokenizer")?.into())
+    let settings = serde_json::from_str(field(metadata, "special_tokens")?).context(DAMAGED)?;
+    let framing = match metadata.get("framing") {
+        Some(framing) => serde_json::from_str(framing).context(DAMAGED)?,
+        None => Framing::Format2,
+    };
+    Ok(Subwords::new(tokenizer.clone(), settings, framing)?.into())
 }
 
 /// A config that lacks `data.records` is of a model that learnt every file as plain text.
@@ -227,10 +220,9 @@ fn check_format(metadata: &BTreeMap<String, String>) -> Result<()> {
     );
     let version = field(metadata, "format_version")?;
     ensure!(
-        FORMAT_VERSIONS.contains(&version.as_str()),
-        "its format is {} and this release reads {}; a later format needs a later tapegrad",
-        excerpt(version),
-        FORMAT_VERSIONS.join(" and ")
+        version.parse().is_ok_and(|version: u32| (1..=FORMAT_VERSION).contains(&version)),
+        "its format is {} and this release reads 1 to {FORMAT_VERSION}; a later format needs a later tapegrad",
+        excerpt(version)
     );
     Ok(())
 }

@@ -4,19 +4,20 @@ use anyhow::Result;
 
 use super::Checkpoint;
 use crate::{
-    config::{Adapter, Positions},
+    config::{Adapter, Positions, TokenRow},
     data::Vocabulary,
     error::refuse,
     numerics::Values,
 };
 
 impl Checkpoint {
-    /// The longest context that it has weights for.
+    /// The longest context that the model has weights for. Rotary positions need none, and so have no limit.
     pub fn most_context(&self) -> usize {
         let model = &self.config.model;
         if model.positions == Positions::Rotary { usize::MAX } else { model.context }
     }
 
+    /// Drops the learnt positions past `context`, with their optimizer state.
     pub fn set_context(&mut self, context: usize) -> Result<()> {
         if context > self.most_context() {
             refuse!(
@@ -35,10 +36,11 @@ impl Checkpoint {
     }
 
     /// Moves each token's rows to its place in `vocabulary`, and gives the model `vocab` rows. A new row is the
-    /// mean of the old ones, so that it takes little from what the model predicts.
+    /// mean of the old ones, so its logit is the mean logit, and the new token takes little of the probability.
     pub fn grow(&mut self, vocabulary: &Vocabulary, vocab: usize) {
         self.keep_weights_only();
-        let (width, known) = (self.config.model.width, self.vocabulary.size());
+        let width = self.config.model.width;
+        let known = self.vocabulary.size();
         let mut old_tokens = vocabulary.tokens_in(&self.vocabulary);
         old_tokens.resize(vocab, None);
         for name in ["token_embedding.weight", "head.weight"] {
@@ -51,28 +53,61 @@ impl Checkpoint {
             };
             *old = (0..vocab * width).map(value).collect();
         }
-        (self.vocabulary, self.config.model.vocab) = (vocabulary.clone(), Some(vocab));
+        self.vocabulary = vocabulary.clone();
+        self.config.model.vocab = Some(vocab);
     }
 
-    /// Adds each adapter to the weight that it adapts, in f32 as PEFT does, and leaves a model without LoRA.
+    /// Adds each adapter to the weight that it adapts, and leaves a model without LoRA. The sums are rounded to
+    /// f32, as PEFT's are.
     pub fn merge(&mut self) {
         self.keep_weights_only();
-        let (rank, scale) = (self.config.train.lora_rank, self.config.lora_scale());
-        for Adapter { layer, projection, down, up } in self.config.adapters() {
-            let name = format!("{}.weight", projection.module(layer));
-            let [down, up] = [down, up].map(|module| self.tensors[&format!("{module}.weight")].to_vec());
-            let inputs = down.len() / rank;
-            let merged = self.tensors[&name].iter().enumerate().map(|(index, weight)| {
-                let factors = up[index / inputs * rank..][..rank]
-                    .iter()
-                    .zip(down[index % inputs..].iter().step_by(inputs));
-                (weight + scale * factors.map(|(up, down)| up * down).sum::<f64>()) as f32
-            });
-            let merged = Values::from(Vec::from_iter(merged));
-            self.tensors.insert(name, merged);
-        }
+        self.config.adapters().into_iter().for_each(|adapter| self.merge_adapter(adapter));
+        self.merge_token_rows();
         self.tensors.retain(|name, _| !name.contains(".lora_"));
+        // The binary points were chosen for the tensors before the merge.
         self.config.numerics.tensors.clear();
-        (self.config.train.lora_rank, self.base) = (0, None);
+        self.config.train.lora_rank = 0;
+        self.config.train.trainable_tokens = None;
+        self.base = None;
+    }
+
+    /// The token's row of the head: the frozen row plus the change that training has learnt.
+    pub fn merged_row(&self, row: &TokenRow) -> Vec<f64> {
+        let model = &self.config.model;
+        let head = &self.tensors[&format!("{}.weight", model.head_module())];
+        let changes = self.tensors[&row.parameter].iter().enumerate();
+        changes.map(|(column, change)| head.get(row.token as usize * model.width + column) + change).collect()
+    }
+
+    /// `weight += scale * up * down`, where `up` is outputs by rank, and `down` is rank by inputs.
+    fn merge_adapter(&mut self, Adapter { layer, projection, down, up }: Adapter) {
+        let rank = self.config.train.lora_rank;
+        let scale = self.config.lora_scale();
+        let name = format!("{}.weight", projection.module(layer));
+        let [down, up] = [down, up].map(|module| self.tensors[&format!("{module}.weight")].to_vec());
+        let inputs = down.len() / rank;
+        let merged = self.tensors[&name].iter().enumerate().map(|(index, weight)| {
+            let row_of_up = &up[index / inputs * rank..][..rank];
+            let column_of_down = down[index % inputs..].iter().step_by(inputs);
+            let product: f64 = row_of_up.iter().zip(column_of_down).map(|(up, down)| up * down).sum();
+            (weight + scale * product) as f32
+        });
+        let merged = Values::from(Vec::from_iter(merged));
+        self.tensors.insert(name, merged);
+    }
+
+    fn merge_token_rows(&mut self) {
+        let rows = self.config.token_rows();
+        if rows.is_empty() {
+            return;
+        }
+        let width = self.config.model.width;
+        let name = format!("{}.weight", self.config.model.head_module());
+        let mut head = Vec::from_iter(self.tensors[&name].iter().map(|value| value as f32));
+        for row in &rows {
+            let places = &mut head[row.token as usize * width..][..width];
+            places.iter_mut().zip(self.merged_row(row)).for_each(|(place, value)| *place = value as f32);
+        }
+        self.tensors.insert(name, head.into());
     }
 }

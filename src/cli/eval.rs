@@ -10,9 +10,10 @@ use super::{
     progress::Count,
 };
 use crate::{
+    checkpoint::Checkpoint,
     cli::console::{note, say},
     data::{Corpus, Dataset},
-    train::{EngineKind, Score, Work, heavy_saturations, score_records},
+    train::{EngineKind, Score, Work, Writer, heavy_saturations, score_records},
 };
 
 /// Give a model's loss on all of a file
@@ -28,9 +29,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let checkpoint = arguments.checkpoint.read(Some(&arguments.data))?;
     let corpus = Corpus::load(Some(&arguments.data))?;
-    let dataset = Dataset::new(&corpus, &checkpoint.config, checkpoint.vocabulary.clone())?;
+    let read =
+        |checkpoint: &Checkpoint| Dataset::new(&corpus, &checkpoint.config, checkpoint.vocabulary.clone());
+    let checkpoint = arguments
+        .checkpoint
+        .read(Some(&arguments.data), |checkpoint| Ok(read(checkpoint)?.longest_line()))?;
+    let dataset = read(&checkpoint)?;
     print_notices(&dataset);
     let (engine, mut runner) = arguments.checkpoint.runner(&checkpoint)?;
     let (mut scoring, mut work) = (Count::scoring(dataset.all().len(), &checkpoint.config)?, Work::default());
@@ -40,7 +45,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         work.tokens += tokens.len() as u64;
         runner.logits(tokens)
     };
-    let Score { loss, examples, targets, exact } = score_records(logits, dataset.all_records())?;
+    let writer = Writer { vocabulary: &checkpoint.vocabulary, context: checkpoint.config.model.context };
+    let Score { loss, examples, targets, exact } =
+        score_records(logits, dataset.all_records(), dataset.has_prompts().then_some(writer))?;
     drop(scoring);
     let saturations = runner.software.scoring_saturations();
     for (_, fact) in heavy_saturations(runner.software.graph(), &saturations, work) {

@@ -34,7 +34,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     out.write_all(&files)?;
     let folder = out.path().to_string_lossy();
     arguments.json.print(&json!({ "folder": folder }), || match &checkpoint.base {
-        Some(base) => say!("Wrote {folder}. Load it onto {} with PeftModel.from_pretrained", base.name),
+        Some(base) => say!("Wrote {folder}. Load it onto {} with PeftModel.from_pretrained, and its tokenizer with AutoTokenizer.from_pretrained", base.name),
         None => say!("Wrote {folder}. Load it with AutoModelForCausalLM.from_pretrained and AutoTokenizer.from_pretrained"),
     })
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use super::{console::note, flags::ChipFlag};
 use crate::{
     checkpoint::Checkpoint,
-    config::{Config, Model},
+    config::{Config, Model, key_of},
     error::refuse,
     graph::Graph,
     hub::{self, Opened},
@@ -50,8 +50,17 @@ pub struct CheckpointFlags {
 }
 
 impl CheckpointFlags {
-    /// `data` is the text that it is to read, if any.
-    pub fn read(&self, data: Option<&Path>) -> Result<Checkpoint> {
+    /// `data` is the text that the model is to read, if any.
+    ///
+    /// A pretrained model knows a longer context than it is adapted at. Its context grows to the count of tokens
+    /// that `needed` gives, so that it reads a long text whole, as it would in `transformers`.
+    pub fn read(
+        &self,
+        data: Option<&Path>,
+        needed: impl FnOnce(&Checkpoint) -> Result<usize>,
+    ) -> Result<Checkpoint> {
+        /// The memory for logits grows with the context, and is hundreds of megabytes at this one.
+        const MOST_GROWN_CONTEXT: usize = 512;
         let settings = Vec::from_iter(self.set.iter().map(String::as_str));
         let Opened { mut checkpoint, context } = self.model.open(&settings, data)?;
         let model = Model { context, ..checkpoint.config.model.clone() };
@@ -68,8 +77,20 @@ impl CheckpointFlags {
                 "--set cannot change data.tokenizer: a checkpoint keeps the tokens that it was trained on"
             );
         }
-        checkpoint.set_context(config.model.context)?;
-        Ok(Checkpoint { config, ..checkpoint })
+        let mut context = config.model.context;
+        let longest = checkpoint.config.model.context.min(MOST_GROWN_CONTEXT);
+        let is_stated =
+            self.chip.chip.is_some() || self.set.iter().any(|setting| key_of(setting) == "model.context");
+        if longest > context
+            && !is_stated
+            && let Ok(grown) = config.with(&[&format!("model.context={longest}")])
+        {
+            checkpoint.config = grown;
+            context = needed(&checkpoint)?.clamp(context, longest);
+        }
+        checkpoint.set_context(context)?;
+        let model = Model { context, ..config.model.clone() };
+        Ok(Checkpoint { config: Config { model, ..config }, ..checkpoint })
     }
 
     pub fn runner(&self, checkpoint: &Checkpoint) -> Result<(EngineKind, Runner)> {

@@ -3,13 +3,18 @@ use serde_json::json;
 
 use super::{flags::JsonFlag, model::CheckpointFlags};
 use crate::{
+    checkpoint::Checkpoint,
     cli::console::{note, say},
-    config::DataFormat,
+    config::{Config, DataFormat},
     error::refuse,
-    train::{Sampler, Sampling},
+    text::excerpt,
+    train::{Choice, Prompt, Sampler, Sampling},
 };
 
+/// The limit of `--count` and `--length`. A larger number is surely a slip.
 const MOST: i64 = 1_000_000;
+/// Lines are short, so several are shown.
+const USUAL_LINES: u32 = 10;
 
 /// Generate text; an encoder fills in the prompt's blanks
 #[derive(clap::Args)]
@@ -28,10 +33,19 @@ pub struct Arguments {
         allow_hyphen_values = true
     )]
     prompt: String,
+    /// The system message that comes before the prompt, for a model of chats
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system: Option<String>,
     /// Higher is more varied; 0 takes the likeliest token [default: 0.7, or 0 for one completion of a prompt]
     #[arg(long)]
     temperature: Option<f64>,
-    /// The tokens to add, for a model of running text [default: 200]
+    /// Draw only from the K likeliest tokens; 0 draws from all [default: 0]
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Draw only from the fewest likeliest tokens whose probabilities add up to P [default: 1]
+    #[arg(long, value_name = "P")]
+    top_p: Option<f64>,
+    /// The most tokens to add [default: 200, or for a line the rest of the context]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST))]
     length: Option<u32>,
     /// The character that marks a blank, for an encoder [default: _]
@@ -45,37 +59,97 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { checkpoint: flags, count, prompt, temperature, length, blank, seed, json } = arguments;
-    if temperature.is_some_and(|temperature| !(0.0..f64::INFINITY).contains(&temperature)) {
-        refuse!("--temperature must be 0 or more, such as {}", Sampling::DEFAULT.temperature);
-    }
-    let checkpoint = flags.read(None)?;
-    let is_lines = checkpoint.config.data.format == DataFormat::Lines;
-    let is_encoder = checkpoint.vocabulary.mask().is_some();
-    if length.is_some() && (is_lines || is_encoder) {
-        note!("note: --length has no effect: it is for a decoder of running text");
-    }
-    if blank.is_some() && !is_encoder {
-        note!("note: --blank has no effect: it is for an encoder");
-    }
-    let length = length.map_or(Sampling::DEFAULT.length, |length| length as usize);
-    let has_prompts = checkpoint.config.data.has_prompts();
-    let count = count.unwrap_or(if is_lines && !has_prompts { 10 } else { 1 });
-    // Whoever asks for one answer or label wants the model's best.
-    let usual_temperature = if has_prompts && count == 1 { 0.0 } else { Sampling::DEFAULT.temperature };
-    let temperature = temperature.unwrap_or(usual_temperature);
-    let sampling = Sampling { temperature, length, blank: blank.unwrap_or(Sampling::DEFAULT.blank), seed };
+    arguments.check_ranges()?;
+    let checkpoint = arguments.checkpoint.read(None, |checkpoint| {
+        let length = arguments.length.map_or(Sampling::USUAL_LENGTH, |length| length as usize);
+        Ok(arguments.prompt(checkpoint)?.tokens.len() + length)
+    })?;
+    let prompt = arguments.prompt(&checkpoint)?;
+    arguments.note_unused_flags(&checkpoint);
+    note_changes(&prompt, &checkpoint.config);
+
+    let (engine, mut runner) = arguments.checkpoint.runner(&checkpoint)?;
+    let sampling = arguments.sampling(&checkpoint.config);
     let mut sampler = Sampler::new(&checkpoint.config, &checkpoint.vocabulary, sampling);
-    let prompt = sampler.tokens(&prompt)?;
-    let (engine, mut runner) = flags.runner(&checkpoint)?;
-    let mut samples = (0..count)
-        .map(|_| sampler.sample(&mut |tokens, position| runner.logits_at(tokens, position), &prompt));
-    if json.json {
-        let mut result = json!({ "engine": engine, "samples": samples.collect::<Result<Vec<_>>>()? });
-        if let Some(rtl) = &runner.rtl {
-            result["cycles_per_token"] = json!(rtl.cycles_per_generated_token());
-        }
-        return json.print(&result, || ());
+    let mut samples = (0..arguments.count(&checkpoint.config))
+        .map(|_| sampler.sample(&mut |tokens, position| runner.logits_at(tokens, position), &prompt.tokens));
+    if !arguments.json.json {
+        return samples.try_for_each(|sample| sample.map(|sample| say!("{sample}")));
     }
-    samples.try_for_each(|sample| sample.map(|sample| say!("{sample}")))
+    let mut result = json!({
+        "engine": engine,
+        "samples": samples.collect::<Result<Vec<_>>>()?,
+        "shortened_prompts": usize::from(prompt.removed_tokens > 0),
+        "unknown_symbols": prompt.unknown_symbols.len(),
+    });
+    if let Some(rtl) = &runner.rtl {
+        result["cycles_per_token"] = json!(rtl.cycles_per_generated_token());
+    }
+    arguments.json.print(&result, || ())
+}
+
+impl Arguments {
+    fn check_ranges(&self) -> Result<()> {
+        if self.temperature.is_some_and(|temperature| !(0.0..f64::INFINITY).contains(&temperature)) {
+            refuse!("--temperature must be 0 or more, such as {}", Sampling::DEFAULT.choice.temperature);
+        }
+        if self.top_p.is_some_and(|top_p| !(0.0..=1.0).contains(&top_p)) {
+            refuse!("--top-p must be from 0 to 1, such as 0.9");
+        }
+        Ok(())
+    }
+
+    fn count(&self, config: &Config) -> u32 {
+        let is_plain_line = config.data.format == DataFormat::Lines && !config.data.has_prompts();
+        self.count.unwrap_or(if is_plain_line { USUAL_LINES } else { 1 })
+    }
+
+    fn sampling(&self, config: &Config) -> Sampling {
+        // Whoever asks for one answer or label wants the model's best, unless they say how to draw it.
+        let limits_the_draw = self.top_k.is_some() || self.top_p.is_some();
+        let wants_the_best = config.data.has_prompts() && self.count(config) == 1 && !limits_the_draw;
+        let usual = if wants_the_best { Choice::GREEDY } else { Sampling::DEFAULT.choice };
+        Sampling {
+            choice: Choice {
+                temperature: self.temperature.unwrap_or(usual.temperature),
+                top_k: self.top_k.filter(|&top_k| top_k > 0),
+                top_p: self.top_p.unwrap_or(usual.top_p),
+            },
+            length: self.length.map(|length| length as usize),
+            blank: self.blank.unwrap_or(Sampling::DEFAULT.blank),
+            seed: self.seed,
+        }
+    }
+
+    fn prompt(&self, Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Result<Prompt> {
+        Prompt::new(&self.prompt, self.system.as_deref(), config, vocabulary, &self.sampling(config))
+    }
+
+    fn note_unused_flags(&self, checkpoint: &Checkpoint) {
+        let is_encoder = checkpoint.vocabulary.mask().is_some();
+        if self.length.is_some() && is_encoder {
+            note!("note: --length has no effect: it is for a decoder");
+        }
+        if self.blank.is_some() && !is_encoder {
+            note!("note: --blank has no effect: it is for an encoder");
+        }
+    }
+}
+
+/// Tells how the prompt that the model reads differs from the one that was given.
+fn note_changes(prompt: &Prompt, config: &Config) {
+    if !prompt.unknown_symbols.is_empty() {
+        note!(
+            "note: {} of the prompt's symbols are not in the model's vocabulary, so they are left out: {:?}",
+            prompt.unknown_symbols.len(),
+            excerpt(&String::from_iter(&prompt.unknown_symbols))
+        );
+    }
+    if prompt.removed_tokens > 0 {
+        note!(
+            "note: the prompt is longer than model.context = {}, so its first {} tokens are left out, as in training",
+            config.model.context,
+            prompt.removed_tokens
+        );
+    }
 }

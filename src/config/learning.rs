@@ -1,6 +1,6 @@
 //! What a run changes: the weights that `train.trainable` names, or LoRA's adapters.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use wildmatch::WildMatch;
@@ -60,6 +60,15 @@ pub struct Adapter {
     pub up: String,
 }
 
+/// A token whose row of the frozen head learns beside the adapters, as with PEFT's `trainable_token_indices`.
+/// With tied embeddings that is its row of the embedding too.
+#[derive(Clone, Debug)]
+pub struct TokenRow {
+    pub token: u32,
+    /// The name of the parameter that is added to the row. It is 1 by width, and starts at zero.
+    pub parameter: String,
+}
+
 impl Config {
     /// The model's parameters, and then the adapters'.
     pub(crate) fn parameters(&self) -> Vec<Parameter> {
@@ -78,6 +87,14 @@ impl Config {
                     all.push(Parameter { name, shape: shape.into(), init, is_frozen: false });
                 }
             }
+        }
+        for TokenRow { parameter: name, .. } in self.token_rows() {
+            all.push(Parameter {
+                name,
+                shape: vec![1, self.model.width],
+                init: Init::Zeros,
+                is_frozen: false,
+            });
         }
         all
     }
@@ -110,6 +127,21 @@ impl Config {
         adapters
     }
 
+    /// In ascending order of their tokens.
+    pub(crate) fn token_rows(&self) -> Vec<TokenRow> {
+        let tokens = self.train.trainable_tokens.iter().flatten().filter(|_| self.train.lora_rank > 0);
+        let row = |&token| TokenRow {
+            token,
+            parameter: format!("{}.lora_row.{token}.weight", self.model.head_module()),
+        };
+        BTreeSet::from_iter(tokens).into_iter().map(row).collect()
+    }
+
+    /// Whether `train.trainable` matches the matrix that gives the logits.
+    pub(crate) fn may_adapt_head(&self) -> bool {
+        self.chooser()(&format!("{}.weight", self.model.head_module()))
+    }
+
     pub(crate) fn lora_scale(&self) -> f64 {
         self.train.lora_alpha / self.train.lora_rank as f64
     }
@@ -126,6 +158,12 @@ impl Config {
                     excerpt(pattern)
                 );
             }
+        }
+        let vocab = self.model.vocab.unwrap_or(0);
+        if let Some(TokenRow { token, .. }) =
+            self.token_rows().pop().filter(|row| row.token as usize >= vocab)
+        {
+            refuse!("train.trainable_tokens has {token}, and the model has only the tokens below {vocab}");
         }
         let existing = || Projection::ALL.into_iter().filter(|&each| self.model.shape_of(each).is_some());
         for target in self.lora_targets().into_iter().filter(|_| self.train.lora_rank > 0) {

@@ -14,7 +14,7 @@ mod value;
 
 pub use check::{MAX_DIMENSION, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
-pub use learning::{Adapter, Projection};
+pub use learning::{Adapter, Projection, TokenRow};
 pub use numerics::{Numerics, Precision};
 pub use parameters::{Component, Sublayer};
 #[cfg(test)]

@@ -84,6 +84,11 @@ impl Model {
     }
 
     /// The number of values in all parameters.
+    /// The module whose matrix gives the logits.
+    pub(crate) fn head_module(&self) -> &'static str {
+        if self.tie_embeddings { "token_embedding" } else { "head" }
+    }
+
     pub(crate) fn parameter_count(&self) -> u64 {
         self.parameters().iter().map(|parameter| parameter.len() as u64).sum()
     }

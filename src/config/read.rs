@@ -86,7 +86,14 @@ impl Config {
         format!("format_version = {FORMAT_VERSION}\n\n{tables}")
     }
 
-    /// The same with every key, `"auto"` where it has no value.
+    /// A copy that names each data file without its folder, for a file that people may publish.
+    pub(crate) fn without_folders(&self) -> Self {
+        let mut config = self.clone();
+        config.data.files().for_each(|(_, file)| *file = file.file_name().unwrap_or_default().into());
+        config
+    }
+
+    /// [`Self::to_toml`] with every key, `"auto"` where it has no value.
     pub(crate) fn to_full_toml(&self) -> String {
         let mut document: toml_edit::DocumentMut = self.to_toml().parse().expect("`to_toml` writes TOML");
         for (name, table) in self.clone().tables() {

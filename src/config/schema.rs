@@ -110,6 +110,8 @@ table!(Train {
     lora_alpha: f64 = 16.0,
     /// The projections to adapt. PEFT's choice for the architecture when left out.
     lora_targets: Option<Vec<String>> = None,
+    /// With LoRA, the tokens whose rows of the head learn too. Left out, the stop tokens that the data has as targets.
+    trainable_tokens: Option<Vec<u32>> = None,
 });
 
 table!(Hardware {

@@ -125,6 +125,18 @@ impl Setting for Vec<String> {
     }
 }
 
+impl Setting for Vec<u32> {
+    fn read(value: &Value) -> Result<Self, String> {
+        match value {
+            Value::Array(numbers) => numbers.iter().map(u32::read).collect(),
+            Value::String(_) => {
+                Vec::<String>::read(value)?.into_iter().map(|word| u32::read(&word.into())).collect()
+            }
+            _ => Err("it must be a list of whole numbers, such as [1, 2]".into()),
+        }
+    }
+}
+
 impl<T: Setting> Setting for Option<T> {
     /// `"auto"` takes back a value that a file or a preset gave.
     fn read(value: &Value) -> Result<Self, String> {

@@ -76,13 +76,13 @@ impl Dataset {
         config: &mut Config,
         vocabulary: Option<&Vocabulary>,
     ) -> Result<Self> {
-        let given = match (vocabulary, &config.data.tokenizer) {
-            (Some(trained), _) => Some(trained.clone()),
-            (None, Some(path)) => Some(Subwords::read(path)?.into()),
-            (None, None) => None,
-        };
         let selection = Selection::new(corpus, config)?;
         config.data = selection.data.clone();
+        let given = match (vocabulary, &config.data.tokenizer) {
+            (Some(trained), _) => Some(trained.clone()),
+            (None, Some(path)) => Some(Subwords::read(path)?.for_new_model(&config.data).into()),
+            (None, None) => None,
+        };
         let validation = match &config.data.validation {
             Some(path) => Some(Selection::new(&Corpus::validation(path)?, config)?),
             None => None,
@@ -180,6 +180,19 @@ impl Dataset {
     /// Whether the records are prompts with completions, or conversations.
     pub fn has_prompts(&self) -> bool {
         self.has_prompts
+    }
+
+    /// The tokenizer's stop tokens that the model is to predict somewhere in the data. Characters have none.
+    pub fn stop_targets(&self) -> Vec<u32> {
+        let is_target =
+            |&stop: &u32| self.pieces.encoded.as_ref().is_some_and(|encoded| encoded.has_target(stop));
+        self.vocabulary.stops().into_iter().filter(is_target).collect()
+    }
+
+    /// The most tokens that the model must read for one line or record. A stream has no lines, and gives zero.
+    pub fn longest_line(&self) -> usize {
+        let lines = if self.pieces.format == DataFormat::Lines { self.pieces.count() } else { 0 };
+        (0..lines).map(|line| self.pieces.line_tokens(line, &self.vocabulary).count() - 1).max().unwrap_or(0)
     }
 
     /// A hash that changes whenever the text to train on or the text to hold out does.

@@ -1,4 +1,6 @@
-//! A selection as a tokenizer's tokens.
+//! All of a selection's text as a tokenizer's tokens.
+
+use std::ops::Range;
 
 use anyhow::Result;
 use log::info;
@@ -6,13 +8,17 @@ use rayon::prelude::*;
 
 use super::{
     Subwords,
+    chat_template::ChatTemplate,
+    framing::Sequence,
     part::HOLD_OUT,
     selection::{PROMPT_END, Selection, symbol_of},
+    windows::MarkedToken,
 };
-use crate::{config::DataFormat, error::refuse};
+use crate::config::DataFormat;
 
-/// A tokenizer needs a hundred times its text's size, so longer running text goes in passages of whole lines.
+/// A tokenizer needs a hundred times its text's size in memory, so longer running text goes to it in passages.
 const PASSAGE_BYTES: usize = 2 << 20;
+/// A text of this size takes seconds to tokenize, so the user is told of the wait.
 const SLOW_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -20,105 +26,126 @@ pub(super) struct Encoded {
     pub tokens: Vec<u32>,
     /// In a stream, the byte of the text at which each token starts.
     pub offsets: Vec<u32>,
+    /// In a stream, the first token of the held-out tenth, or the count of tokens if nothing is held out.
+    pub tenth: usize,
     /// In `lines`, the count of tokens up to the end of each line.
     ends: Vec<u32>,
-    /// In `lines`, the count of each line's first positions whose targets are its prompt.
-    pub unscored: Vec<usize>,
-    /// In a stream that is cut, the first token of its last tenth.
-    pub tenth: usize,
+    /// In `lines`, whether the model is to predict each token.
+    is_target: Vec<bool>,
 }
 
 impl Encoded {
-    /// A stream that `is_cut` has no token that crosses into its last tenth.
-    pub fn new(selection: &Selection, subwords: &Subwords, is_cut: bool) -> Result<Self> {
-        let (text, mut encoded) = (selection.text.as_str(), Self::default());
-        if text.len() >= SLOW_BYTES {
-            info!("Tokenizing {} MiB of {}", text.len() >> 20, selection.name);
+    /// If a stream `holds_out_a_tenth`, none of its tokens crosses into that tenth.
+    pub fn new(selection: &Selection, subwords: &Subwords, holds_out_a_tenth: bool) -> Result<Self> {
+        if selection.text.len() >= SLOW_BYTES {
+            info!("Tokenizing {} MiB of {}", selection.text.len() >> 20, selection.name);
         }
-        if selection.format == DataFormat::Lines {
-            let (end, lines) = (end_of_text(subwords)?, Vec::from_iter(selection.numbered_lines()));
-            let lines: Result<Vec<_>> =
-                lines.par_iter().map(|(_, line)| line_tokens(line, subwords, end)).collect();
-            for (line, unscored) in lines? {
-                encoded.tokens.extend(line);
-                encoded.unscored.push(unscored);
-                encoded.ends.push(encoded.tokens.len() as u32);
-            }
-            return Ok(encoded);
+        match selection.format {
+            DataFormat::Lines => Self::of_lines(selection, subwords),
+            DataFormat::Stream => Self::of_stream(selection, subwords, holds_out_a_tenth),
         }
-        let kept = text.chars().count() * (HOLD_OUT - 1) / HOLD_OUT;
-        let cut = text.char_indices().nth(kept).filter(|_| is_cut).map_or(text.len(), |(offset, _)| offset);
-        encoded.add_running_text(&text[..cut], 0, selection.has_records(), subwords)?;
-        encoded.tenth = encoded.tokens.len();
-        encoded.add_running_text(&text[cut..], cut, selection.has_records(), subwords)?;
+    }
+
+    /// The tokens of a line, with the special tokens around it.
+    pub fn line(&self, number: usize) -> impl ExactSizeIterator<Item = MarkedToken> + Clone {
+        self.positions_of(number).map(|at| MarkedToken { id: self.tokens[at], is_target: self.is_target[at] })
+    }
+
+    /// Whether the model is ever to predict `token`. In a stream, every token is a target.
+    pub fn has_target(&self, token: u32) -> bool {
+        let is_target = self.is_target.iter().copied().chain(std::iter::repeat(true));
+        self.tokens.iter().zip(is_target).any(|(&id, is_target)| is_target && id == token)
+    }
+
+    fn positions_of(&self, line: usize) -> Range<usize> {
+        let start = line.checked_sub(1).map_or(0, |before| self.ends[before]);
+        start as usize..self.ends[line] as usize
+    }
+
+    fn of_lines(selection: &Selection, subwords: &Subwords) -> Result<Self> {
+        let sequences: Vec<Result<Sequence>> = if selection.conversations.is_empty() {
+            let sequence = |(_, line): &(u32, &str)| match line.split_once(PROMPT_END) {
+                Some((prompt, answer)) => subwords.answered(&spelt_out(prompt), &spelt_out(answer)),
+                None => subwords.line(&spelt_out(line)),
+            };
+            Vec::from_iter(selection.numbered_lines()).par_iter().map(sequence).collect()
+        } else {
+            let template = ChatTemplate::new(subwords)?;
+            selection.conversations.par_iter().map(|turns| template.sequence(turns)).collect()
+        };
+        let mut encoded = Self::default();
+        for (sequence, (file_line, _)) in sequences.into_iter().zip(selection.numbered_lines()) {
+            let sequence = sequence.map_err(|error| error.context(format!("line {file_line}")))?;
+            encoded.tokens.extend(sequence.tokens);
+            encoded.is_target.extend(sequence.is_target);
+            encoded.ends.push(encoded.tokens.len() as u32);
+        }
         Ok(encoded)
     }
 
-    /// With its special tokens.
-    pub fn line(&self, number: usize) -> &[u32] {
-        let start = number.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.tokens[start as usize..self.ends[number] as usize]
+    fn of_stream(selection: &Selection, subwords: &Subwords, holds_out_a_tenth: bool) -> Result<Self> {
+        let text = selection.text.as_str();
+        let trained_characters = text.chars().count() * (HOLD_OUT - 1) / HOLD_OUT;
+        let first_held_out = text.char_indices().nth(trained_characters).filter(|_| holds_out_a_tenth);
+        let cut = first_held_out.map_or(text.len(), |(offset, _)| offset);
+        let mut encoded = Self::default();
+        encoded.add_running_text(selection, 0..cut, subwords)?;
+        encoded.tenth = encoded.tokens.len();
+        encoded.add_running_text(selection, cut..text.len(), subwords)?;
+        Ok(encoded)
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = &[u32]> {
-        (0..self.ends.len()).map(|number| self.line(number))
-    }
-
-    /// `text` starts at this `offset` of the selection. Each of its lines is a record if it `has_records`.
+    /// Adds these `bytes` of a stream. Plain text gets no special token, and each record gets those of a line.
     fn add_running_text(
         &mut self,
-        text: &str,
-        mut offset: usize,
-        has_records: bool,
+        selection: &Selection,
+        bytes: Range<usize>,
         subwords: &Subwords,
     ) -> Result<()> {
-        let end = has_records.then(|| end_of_text(subwords)).transpose()?;
+        let mut offset = bytes.start as u32;
+        let text = &selection.text[bytes];
+        let has_records = selection.has_records();
         let parts = if has_records { text.split_inclusive('\n').collect() } else { passages(text) };
-        let encode = |part: &&str| -> Result<Vec<(u32, u32)>> {
-            let record = part.strip_suffix('\n').filter(|_| has_records);
-            let encoding = subwords.encode(&spelt_out(record.unwrap_or(part)))?;
-            let starts = encoding.get_offsets().iter().map(|&(start, _)| start as u32);
-            let last = record.and_then(|record| Some((end?, record.len() as u32)));
-            Ok(encoding.get_ids().iter().copied().zip(starts).chain(last).collect())
+        let encode = |part: &&str| {
+            if has_records { record_tokens(part, subwords) } else { text_tokens(part, subwords) }
         };
-        for (part, tokens) in parts.iter().zip(parts.par_iter().map(encode).collect::<Result<Vec<_>>>()?) {
+        let encoded_parts: Result<Vec<_>> = parts.par_iter().map(encode).collect();
+        for (part, tokens) in parts.iter().zip(encoded_parts?) {
             self.tokens.extend(tokens.iter().map(|&(token, _)| token));
-            self.offsets.extend(tokens.iter().map(|&(_, start)| offset as u32 + start));
-            offset += part.len();
+            self.offsets.extend(tokens.iter().map(|&(_, start)| offset + start));
+            offset += part.len() as u32;
         }
         Ok(())
     }
 }
 
-fn end_of_text(subwords: &Subwords) -> Result<u32> {
-    let Some(end) = subwords.end else {
-        refuse!(
-            "the tokenizer has no token to end a line or a record with. Name one as eos_token in a \
-             tokenizer_config.json beside it, or train on plain text with data.format = \"stream\""
-        );
-    };
-    Ok(end)
+/// Each token of `text`, with the byte at which it starts.
+fn text_tokens(text: &str, subwords: &Subwords) -> Result<Vec<(u32, u32)>> {
+    let encoding = subwords.encode(&spelt_out(text))?;
+    let starts = encoding.get_offsets().iter().map(|&(start, _)| start as u32);
+    Ok(encoding.get_ids().iter().copied().zip(starts).collect())
 }
 
-/// A line's tokens, and its count for [`Encoded::unscored`].
-fn line_tokens(line: &str, subwords: &Subwords, end: u32) -> Result<(Vec<u32>, usize)> {
-    let (mut tokens, mut text) = (Vec::from_iter(subwords.begin), line);
-    if let Some((prompt, completion)) = line.split_once(PROMPT_END) {
-        tokens.extend(subwords.encode_prompt(&spelt_out(prompt))?);
-        text = completion;
+/// The same for a record of a stream, with the special tokens around it. A record that the held-out tenth cuts
+/// short has no line break at its end, and gets no end token.
+fn record_tokens(line: &str, subwords: &Subwords) -> Result<Vec<(u32, u32)>> {
+    let record = line.trim_end_matches('\n');
+    let own = text_tokens(record, subwords)?;
+    let ids = Vec::from_iter(own.iter().map(|&(token, _)| token));
+    let before = subwords.missing_before(&ids, DataFormat::Stream).iter().map(|&token| (token, 0));
+    let mut tokens = Vec::from_iter(before.chain(own));
+    if line.ends_with('\n') && !subwords.is_closed(&ids) {
+        tokens.push((subwords.end_token()?, record.len() as u32));
     }
-    let unscored = tokens.len().saturating_sub(1);
-    tokens.extend(subwords.encode(&spelt_out(text))?.get_ids());
-    tokens.push(end);
-    // An example needs a target, and a tokenizer may drop a whole line.
-    tokens.resize(tokens.len().max(2), end);
-    Ok((tokens, unscored))
+    Ok(tokens)
 }
 
+/// A selection's `text` as the user wrote it, with the line breaks inside a record restored.
 fn spelt_out(text: &str) -> String {
     text.chars().filter_map(symbol_of).collect()
 }
 
+/// Cuts `text` into parts of about [`PASSAGE_BYTES`] at most, each ending at a line break if it has one.
 fn passages(mut text: &str) -> Vec<&str> {
     let mut passages = Vec::new();
     while !text.is_empty() {

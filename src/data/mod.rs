@@ -3,11 +3,13 @@
 //! A file is read as a [`Corpus`]. Its `Selection` is the text that becomes tokens, which `Pieces` indexes. A `Part`
 //! numbers the examples among those pieces, and a [`Dataset`] gives the examples in their order.
 
+mod chat_template;
 mod choice;
 mod corpus;
 mod dataset;
 mod encoded;
 mod example;
+mod framing;
 mod overlap;
 mod part;
 mod pieces;
@@ -16,6 +18,7 @@ mod selection;
 mod shuffle;
 mod subwords;
 mod survey;
+mod tokenizer_settings;
 mod turns;
 mod vocabulary;
 mod windows;
@@ -23,6 +26,9 @@ mod windows;
 pub use corpus::Corpus;
 pub use dataset::Dataset;
 pub use example::{Example, ScoredRecord};
+pub use framing::Framing;
 pub use subwords::Subwords;
+pub use tokenizer_settings::TokenizerSettings;
 pub use turns::{Role, Turn};
 pub use vocabulary::Vocabulary;
+pub use windows::{prompt_excess, window_start};

@@ -130,11 +130,7 @@ impl Pieces {
         number: usize,
         vocabulary: &Vocabulary,
     ) -> impl Iterator<Item = MarkedToken> + Clone {
-        let subwords = self.encoded.as_ref().map(|encoded| {
-            let unscored = encoded.unscored[number];
-            let tokens = encoded.line(number).iter().enumerate();
-            tokens.map(move |(position, &id)| MarkedToken { id, is_target: position > unscored })
-        });
+        let subwords = self.encoded.as_ref().map(|encoded| encoded.line(number));
         let characters = self.encoded.is_none().then(|| {
             // The boundary at the line's end is spelt as one more PROMPT_END.
             let rest = self.line(number).chars().chain([PROMPT_END]);

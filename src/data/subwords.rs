@@ -1,65 +1,83 @@
-//! A Hugging Face tokenizer, with the tokens that begin and end a text.
+//! A Hugging Face tokenizer, with its special tokens.
 
 use std::{fmt, path::Path};
 
 use anyhow::Result;
-use serde_json::Value;
-use tokenizers::{Encoding, Tokenizer};
+use tokenizers::{AddedToken, Encoding, Token, Tokenizer};
 
+use super::{Framing, TokenizerSettings};
 use crate::{error::refuse, files, text};
 
 const MAX_BYTES: u64 = 64 << 20;
-const USUAL_BEGINNINGS: [&str; 5] = ["<s>", "<|begin_of_text|>", "<bos>", "[BOS]", "<|endoftext|>"];
-const USUAL_ENDS: [&str; 5] = ["</s>", "<|end_of_text|>", "<eos>", "[EOS]", "<|endoftext|>"];
 
 pub struct Subwords {
-    /// The text of its `tokenizer.json`.
+    /// The text of the `tokenizer.json`.
     pub json: String,
-    pub begin: Option<u32>,
-    pub end: Option<u32>,
-    /// One more than its largest token.
+    pub settings: TokenizerSettings,
+    pub framing: Framing,
+    /// One more than the largest token.
     pub size: usize,
+    /// The special tokens that the tokenizer itself puts before every text.
+    pub(super) added_before: Vec<u32>,
+    /// The special tokens that the tokenizer itself puts after every text.
+    pub(super) added_after: Vec<u32>,
     tokenizer: Tokenizer,
 }
 
 impl Subwords {
-    /// `name` is what an error calls the tokenizer.
-    pub fn new(json: String, begin: Option<u32>, end: Option<u32>, name: &str) -> Result<Self> {
-        let mut tokenizer = match Tokenizer::from_bytes(&json) {
-            Ok(tokenizer) => tokenizer,
-            Err(error) => refuse!("{name} is cut short, damaged, or not a tokenizer.json: {error}"),
-        };
-        // A file may ask for both, and would then cut a stream to its first few hundred tokens.
-        tokenizer.with_truncation(None).map_err(anyhow::Error::msg)?.with_padding(None);
-        let size = tokenizer.get_vocab(true).into_values().max().map_or(0, |last| last as usize + 1);
-        let [begin, end] = [begin, end].map(|token| token.filter(|&token| (token as usize) < size));
-        Ok(Self { json, begin, end, size, tokenizer })
+    /// The tokenizer that a checkpoint stores.
+    pub fn new(json: String, mut settings: TokenizerSettings, framing: Framing) -> Result<Self> {
+        let tokenizer = parse(&json, "its tokenizer")?;
+        let tokens = settings.begin.into_iter().chain(settings.stops());
+        if let Some(token) = tokens.into_iter().find(|&token| token as usize >= size_of(&tokenizer)) {
+            refuse!("its tokenizer lacks its special token {token}");
+        }
+        settings.name_added_tokens(&tokenizer);
+        Self::assemble(json, tokenizer, settings, framing)
     }
 
-    /// Reads a `tokenizer.json`. The files beside it name the special tokens, or else their usual names do.
+    /// Reads a `tokenizer.json`, and the [`TokenizerSettings::FILES`] beside it.
     pub fn read(path: &Path) -> Result<Self> {
-        // Normalising it as text would merge tokens that differ.
+        // `text::read` would normalise the file, and so merge tokens that differ only in their accents' form.
         let Ok(json) = String::from_utf8(files::read(path, MAX_BYTES, "tokenizer")?) else {
             refuse!("{} is not a tokenizer.json, which is text in UTF-8", path.display());
         };
-        let json = json.trim_start_matches('\u{feff}').into();
-        let subwords = Self::new(json, None, None, &path.display().to_string())?;
-        let [settings, model] = ["tokenizer_config.json", "config.json"].map(|name| -> Result<Value> {
-            let path = path.with_file_name(name);
-            if path.exists() { text::read_json(&path) } else { Ok(Value::Null) }
-        });
-        let (settings, model, id) = (settings?, model?, |text: &str| subwords.tokenizer.token_to_id(text));
-        let special = |key: &str, usual: [&str; 5]| {
-            let named = settings[key].as_str().or(settings[key]["content"].as_str()).and_then(id);
-            let ids = &model[format!("{key}_id")];
-            let numbered = ids.as_u64().or(ids[0].as_u64()).filter(|&token| token < subwords.size as u64);
-            named.or(numbered.map(|token| token as u32)).or_else(|| usual.into_iter().find_map(id))
-        };
-        let (begin, end) = (special("bos_token", USUAL_BEGINNINGS), special("eos_token", USUAL_ENDS));
-        Ok(Self { begin, end, ..subwords })
+        let json = json.trim_start_matches('\u{feff}');
+        let tokenizer = parse(json, &path.display().to_string())?;
+        let settings = TokenizerSettings::read(path, &tokenizer)?;
+        Self::assemble(json.into(), tokenizer, settings, Framing::AsTokenizer)
     }
 
-    /// With no special token added.
+    fn assemble(
+        json: String,
+        mut tokenizer: Tokenizer,
+        settings: TokenizerSettings,
+        framing: Framing,
+    ) -> Result<Self> {
+        // As in `transformers`, the name of a special token in a text becomes that token, even if the
+        // `tokenizer.json` lists it as an ordinary one.
+        let added = tokenizer.get_added_vocabulary().get_vocab();
+        let names = settings.named.values().filter_map(|name| name.as_str());
+        let ordinary =
+            names.filter(|&name| tokenizer.token_to_id(name).is_some() && !added.contains_key(name));
+        let special = Vec::from_iter(ordinary.map(|name| AddedToken::from(name, true)));
+        tokenizer.add_special_tokens(special).map_err(anyhow::Error::msg)?;
+
+        // To find what the tokenizer adds, have it add to a text of one token that no vocabulary has.
+        const PLACEHOLDER: u32 = u32::MAX;
+        let text = Encoding::from_tokens(vec![Token::new(PLACEHOLDER, String::new(), (0, 0))], 0);
+        let marked = tokenizer.post_process(text, None, true).map_err(anyhow::Error::msg)?;
+        let mut sides = marked.get_ids().split(|&token| token == PLACEHOLDER);
+        let added_before = sides.next().unwrap_or_default().to_vec();
+        let added_after = sides.next().unwrap_or_default().to_vec();
+        let size = size_of(&tokenizer);
+        if let Some(token) = added_before.iter().chain(&added_after).find(|&&token| token as usize >= size) {
+            refuse!("the tokenizer's post_processor adds the token {token}, which its vocabulary lacks");
+        }
+        Ok(Self { json, settings, framing, size, added_before, added_after, tokenizer })
+    }
+
+    /// Tokenizes `text`, and adds no special token.
     pub fn encode(&self, text: &str) -> Result<Encoding> {
         match self.tokenizer.encode(text, false) {
             Ok(encoding) => Ok(encoding),
@@ -71,16 +89,12 @@ impl Subwords {
         }
     }
 
-    /// A prompt and the line break that ends it. After its end-of-text token, a pretrained model would start a new
-    /// text and ignore the prompt, so only a tokenizer that has no line break uses that.
-    pub fn encode_prompt(&self, prompt: &str) -> Result<Vec<u32>> {
-        if self.tokenizer.encode("\n", false).is_ok_and(|encoding| !encoding.is_empty()) {
-            return Ok(self.encode(&format!("{prompt}\n"))?.get_ids().into());
-        }
-        Ok(self.encode(prompt)?.get_ids().iter().copied().chain(self.end).collect())
+    /// The ids alone of [`Self::encode`].
+    pub(super) fn tokens(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.encode(text)?.get_ids().into())
     }
 
-    /// Special tokens are left out.
+    /// The text of `tokens`, without the special ones.
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
         self.tokenizer.decode(tokens, true).map_err(anyhow::Error::msg)
     }
@@ -88,11 +102,35 @@ impl Subwords {
     pub fn name_of(&self, token: u32) -> Option<String> {
         self.tokenizer.id_to_token(token)
     }
+
+    pub fn token_of(&self, name: &str) -> Option<u32> {
+        self.tokenizer.token_to_id(name)
+    }
+
+    /// Whether generation stops at `token`.
+    pub fn is_stop(&self, token: u32) -> bool {
+        self.settings.end == Some(token) || self.settings.other_stops.contains(&token)
+    }
+}
+
+/// An error calls the tokenizer `name`.
+fn parse(json: &str, name: &str) -> Result<Tokenizer> {
+    let mut tokenizer = match Tokenizer::from_bytes(json) {
+        Ok(tokenizer) => tokenizer,
+        Err(error) => refuse!("{name} is cut short, damaged, or not a tokenizer.json: {error}"),
+    };
+    // A file may ask for truncation, which would cut a stream to its first few hundred tokens, or for padding.
+    tokenizer.with_truncation(None).map_err(anyhow::Error::msg)?.with_padding(None);
+    Ok(tokenizer)
+}
+
+fn size_of(tokenizer: &Tokenizer) -> usize {
+    tokenizer.get_vocab(true).into_values().max().map_or(0, |last| last as usize + 1)
 }
 
 impl PartialEq for Subwords {
     fn eq(&self, other: &Self) -> bool {
-        (&self.json, self.begin, self.end) == (&other.json, other.begin, other.end)
+        self.json == other.json && self.settings == other.settings && self.framing == other.framing
     }
 }
 

@@ -64,12 +64,17 @@ impl Vocabulary {
 
     /// The token that a line starts with.
     pub fn begin(&self) -> Option<u32> {
-        self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.begin)
+        self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.settings.begin)
     }
 
     /// The token that ends a line, a prompt or a record.
     pub fn end(&self) -> Option<u32> {
-        self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.end)
+        self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.settings.end)
+    }
+
+    /// Every token at which a sample stops.
+    pub fn stops(&self) -> Vec<u32> {
+        self.subwords().map_or(vec![Self::BOUNDARY], |subwords| subwords.settings.stops())
     }
 
     /// For each of its tokens, the one that stands for the same in an `older` vocabulary of characters.

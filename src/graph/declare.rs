@@ -117,7 +117,7 @@ impl Builder {
     /// A constant matrix of at least this shape.
     pub fn pattern(&mut self, name: &str, shape: Shape, pattern: Pattern) -> TensorId {
         let format = match pattern {
-            Pattern::Swap { .. } | Pattern::Repeat { .. } => WHOLE_NUMBERS,
+            Pattern::Swap { .. } | Pattern::Repeat { .. } | Pattern::OneHot { .. } => WHOLE_NUMBERS,
             Pattern::Cosines { .. } | Pattern::Sines { .. } => {
                 Format::holding(1.0, self.arithmetic.operand_bits)
             }

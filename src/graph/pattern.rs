@@ -14,6 +14,8 @@ pub enum Pattern {
     /// `[features of all heads, features of the shared heads]`: 1 where the row is a copy of the column, and
     /// otherwise 0. A product with it repeats each shared head `group` times.
     Repeat { head_width: usize, group: usize },
+    /// `[rows, 1]`: 1 in the row at `index`, and otherwise 0.
+    OneHot { index: usize },
 }
 
 impl Pattern {
@@ -33,6 +35,7 @@ impl Pattern {
                 let shared_head = row / head_width / group;
                 f64::from(column == shared_head * head_width + row % head_width)
             }
+            Self::OneHot { index } => f64::from(row == index),
         }
     }
 }

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    export::{Files, for_pytorch, pretty},
+    export::{Files, NamedTensor, for_pytorch, pretty},
     names::Family,
 };
 use crate::{checkpoint::Checkpoint, config::Projection, error::refuse, numerics::Values};
+
+/// PEFT's prefix for the modules of the model that it wraps.
+const PREFIX: &str = "base_model.model.";
 
 pub fn files(checkpoint: &Checkpoint, family: Family) -> Result<Files> {
     let Some(base) = &checkpoint.base else {
@@ -17,50 +20,92 @@ pub fn files(checkpoint: &Checkpoint, family: Family) -> Result<Files> {
             "these adapters have no base but the weights in their own checkpoint: export both with --merge"
         );
     };
-    let (config, rank) = (&checkpoint.config, checkpoint.config.train.lora_rank);
-    let weight = |module: &str| checkpoint.tensors.get(&format!("{module}.weight"));
-    let (mut tensors, mut modules, mut kinds) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-    for adapter in config.adapters() {
-        let (module, kind) =
-            (family.module(&adapter.projection.module(adapter.layer)), family.projection(adapter.projection));
-        if !modules.insert(module.clone()) {
-            continue;
-        }
-        kinds.insert(kind);
-        // GPT-2 joins three projections, of which one that has no adapter gets zeros.
-        let parts = Projection::ALL.into_iter().filter(|&part| family.projection(part) == kind);
-        let up = parts.flat_map(|part| {
-            let zeros = || vec![0.0; config.model.width * rank];
-            weight(&format!("{}.lora_B", part.module(adapter.layer))).map_or_else(zeros, Values::to_vec)
-        });
-        let down = weight(&adapter.down).map(Values::to_vec).unwrap_or_default();
-        let up = Vec::from_iter(up);
-        let shapes = [vec![rank, down.len() / rank], vec![up.len() / rank, rank]];
-        for ((part, values), shape) in [("lora_A", down), ("lora_B", up)].into_iter().zip(shapes) {
-            let singles = Vec::from_iter(values.into_iter().map(|value| value as f32));
-            tensors.push((format!("base_model.model.{module}.{part}.weight"), shape, singles.into()));
-        }
-    }
-
-    // PEFT takes the end of a name for every module that has it.
-    let last_word =
-        |kind: &&'static str| kind.split_once('.').map(|(_, word)| word).filter(|word| *word != "c_proj");
-    let targets = match modules.len() == kinds.len() * config.model.layers {
-        true => json!(Vec::from_iter(kinds.iter().map(|kind| last_word(kind).unwrap_or(kind)))),
-        false => json!(modules),
-    };
-    let alpha = config.train.lora_alpha;
-    let settings = json!({
+    let train = &checkpoint.config.train;
+    let alpha = train.lora_alpha;
+    let mut settings = json!({
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
-        "base_model_name_or_path": base.name,
-        "r": rank,
+        "base_model_name_or_path": base.public_name(),
+        "r": train.lora_rank,
         "lora_alpha": if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) },
         "lora_dropout": 0.0,
-        "target_modules": targets,
+        "target_modules": target_modules(checkpoint, family),
         "fan_in_fan_out": family == Family::Gpt2,
         "bias": "none",
         "inference_mode": true,
     });
+    let mut tensors = lora_matrices(checkpoint, family);
+    if let Some((indices, rows)) = trained_rows(checkpoint, family) {
+        settings["trainable_token_indices"] = indices;
+        tensors.push(rows);
+    }
     Ok(vec![("adapter_config.json", pretty(settings)), ("adapter_model.safetensors", for_pytorch(&tensors))])
+}
+
+/// The two matrices of each adapted module.
+fn lora_matrices(checkpoint: &Checkpoint, family: Family) -> Vec<NamedTensor> {
+    let config = &checkpoint.config;
+    let rank = config.train.lora_rank;
+    let weight = |module: &str| checkpoint.tensors.get(&format!("{module}.weight")).map(Values::to_vec);
+    let mut tensors = Vec::new();
+    let mut written = BTreeSet::new();
+    for adapter in config.adapters() {
+        let module = family.module(&adapter.projection.module(adapter.layer));
+        if !written.insert(module.clone()) {
+            continue;
+        }
+        // GPT-2 joins queries, keys and values in one module. Any of the three that has no adapter gets zeros.
+        let is_in_module =
+            |part: &Projection| family.projection(*part) == family.projection(adapter.projection);
+        let up = Vec::from_iter(Projection::ALL.into_iter().filter(is_in_module).flat_map(|part| {
+            let zeros = || vec![0.0; config.model.width * rank];
+            weight(&format!("{}.lora_B", part.module(adapter.layer))).unwrap_or_else(zeros)
+        }));
+        let down = weight(&adapter.down).unwrap_or_default();
+        tensors.push((
+            format!("{PREFIX}{module}.lora_A.weight"),
+            vec![rank, down.len() / rank],
+            in_f32(&down),
+        ));
+        tensors.push((format!("{PREFIX}{module}.lora_B.weight"), vec![up.len() / rank, rank], in_f32(&up)));
+    }
+    tensors
+}
+
+/// The short names of the adapted projections if every layer has them, and otherwise each module's full name.
+fn target_modules(checkpoint: &Checkpoint, family: Family) -> Value {
+    let adapters = checkpoint.config.adapters();
+    let modules =
+        BTreeSet::from_iter(adapters.iter().map(|each| family.module(&each.projection.module(each.layer))));
+    let projections = BTreeSet::from_iter(adapters.iter().map(|each| family.projection(each.projection)));
+    if modules.len() < projections.len() * checkpoint.config.model.layers {
+        return json!(modules);
+    }
+    // PEFT adapts every module whose name ends in a target. GPT-2 has a `c_proj` in both attention and the MLP.
+    let short_name = |projection: &'static str| match projection.split_once('.') {
+        Some((_, last_word)) if last_word != "c_proj" => last_word,
+        _ => projection,
+    };
+    projections.into_iter().map(short_name).collect()
+}
+
+/// PEFT's `trainable_token_indices`, and the tensor of those tokens' rows. PEFT calls that tensor a delta, but it
+/// holds the whole rows.
+fn trained_rows(checkpoint: &Checkpoint, family: Family) -> Option<(Value, NamedTensor)> {
+    let model = &checkpoint.config.model;
+    let rows = checkpoint.config.token_rows();
+    if rows.is_empty() {
+        return None;
+    }
+    let tokens = Vec::from_iter(rows.iter().map(|row| row.token));
+    let values = Vec::from_iter(rows.iter().flat_map(|row| checkpoint.merged_row(row)));
+    let module = family.module(model.head_module());
+    // A plain list names rows of the embedding, and PEFT ties the head's rows to them if the model does.
+    let indices = if model.tie_embeddings { json!(tokens) } else { json!({ &module: tokens }) };
+    let name = format!("{PREFIX}{module}.token_adapter.trainable_tokens_delta");
+    Some((indices, (name, vec![rows.len(), model.width], in_f32(&values))))
+}
+
+fn in_f32(values: &[f64]) -> Values {
+    Vec::from_iter(values.iter().map(|&value| value as f32)).into()
 }

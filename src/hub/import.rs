@@ -5,14 +5,14 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use log::warn;
 
-use super::{names::Family, settings, source::Source};
+use super::{defaults::reading_config, names::Family, settings, source::Source};
 use crate::{
     checkpoint::{
         Checkpoint,
         tensor_file::{self, TensorFile},
     },
     config::{Config, MAX_DIMENSION, Model},
-    data::{Dataset, Subwords, Vocabulary},
+    data::{Dataset, Subwords, TokenizerSettings, Vocabulary},
     files,
     numerics::Tensors,
     text::{self, excerpt},
@@ -55,18 +55,19 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
     };
 
     let (mut tensors, head) = (Tensors::new(), model.tie_embeddings.then(|| take(HEAD)).flatten());
-    for link in family.links(&model) {
+    for mapping in family.mappings(&model) {
         // A file may keep either one of two tied tensors.
-        let tied = head.clone().filter(|_| link.ours[0] == "token_embedding.weight");
-        let (shape, values) =
-            take(&link.theirs).or(tied).with_context(|| format!("it lacks the tensor {}", link.theirs))?;
-        let needed = link.their_shape();
+        let tied = head.clone().filter(|_| mapping.weights[0] == "token_embedding.weight");
+        let (shape, values) = take(&mapping.hub_name)
+            .or(tied)
+            .with_context(|| format!("it lacks the tensor {}", mapping.hub_name))?;
+        let needed = mapping.hub_shape();
         ensure!(
             shape == needed,
             "its tensor {} is {shape:?}, but its config.json needs {needed:?}",
-            link.theirs
+            mapping.hub_name
         );
-        tensors.extend(link.split(values));
+        tensors.extend(mapping.split(values));
     }
     if let Some(name) = file.shapes.keys().next() {
         bail!(
@@ -112,12 +113,6 @@ pub fn from_plain(path: &Path, wanted: &Config, known: Option<&Vocabulary>) -> R
     checkpoint(model, vocabulary, values, wanted)
 }
 
-/// The `lora` preset, with nothing to learn.
-fn reading_config(model: &Model) -> Result<Config> {
-    let preset = Config::load("lora", &["train.lora_rank=0", "train.trainable="])?;
-    Config { model: model.clone(), ..preset }.with(&[])
-}
-
 fn checkpoint(model: Model, vocabulary: Vocabulary, tensors: Tensors, wanted: &Config) -> Result<Checkpoint> {
     // The longest context may be past the limits, and is checked when one is chosen.
     let mut config = reading_config(&Model { context: 2, ..model.clone() })?;
@@ -160,7 +155,10 @@ fn tokenizer(source: &Source, wanted: &Config) -> Result<Option<Subwords>> {
         }
         return Ok(None);
     };
-    source.file("tokenizer_config.json")?;
+    // From the hub, this fetches the files that `Subwords::read` then finds beside the tokenizer.
+    for name in TokenizerSettings::FILES {
+        source.file(name)?;
+    }
     Subwords::read(&path).map(Some)
 }
 

@@ -1,4 +1,4 @@
-//! Where each of our weights lies among the tensors of `transformers`.
+//! The names and layouts that `transformers` gives to a checkpoint's weights.
 
 use crate::{
     config::{Model, Positions, Projection},
@@ -11,14 +11,15 @@ pub enum Family {
     Llama,
 }
 
-/// One of their tensors.
-pub struct Link {
-    pub theirs: String,
-    /// Its rows are those of these, one after the other.
-    pub ours: Vec<String>,
-    /// Before any transposition.
+/// One tensor of a Hugging Face model, and the weights of a checkpoint that it holds.
+pub struct TensorMapping {
+    pub hub_name: String,
+    /// The weights' names in a checkpoint. The tensor has the rows of each in turn: GPT-2 joins queries, keys and
+    /// values in one tensor, and every other tensor is one weight.
+    pub weights: Vec<String>,
+    /// The shape of those rows together, before any transposition.
     shape: Vec<usize>,
-    /// GPT-2 keeps a projection as inputs by outputs.
+    /// GPT-2 stores a projection as inputs by outputs, and a checkpoint as outputs by inputs.
     is_transposed: bool,
 }
 
@@ -27,7 +28,7 @@ impl Family {
         if model.positions == Positions::Rotary { Self::Llama } else { Self::Gpt2 }
     }
 
-    /// What every name but the head's starts with.
+    /// The start of every tensor's name, except the head's.
     pub fn prefix(self) -> &'static str {
         match self {
             Self::Gpt2 => "transformer.",
@@ -35,16 +36,17 @@ impl Family {
         }
     }
 
+    /// The name of a projection's module within a layer.
     pub fn projection(self, projection: Projection) -> &'static str {
         let [_, llama, gpt2] = projection.names();
         if self == Self::Llama { llama } else { gpt2 }
     }
 
-    /// Their name for one of our modules.
-    pub fn module(self, ours: &str) -> String {
+    /// The name in `transformers` of the module that a checkpoint calls `name`.
+    pub fn module(self, name: &str) -> String {
         let choose = |gpt2, llama| if self == Self::Llama { llama } else { gpt2 };
-        let Some((layer, part)) = ours.strip_prefix("layers.").and_then(|rest| rest.split_once('.')) else {
-            return match ours {
+        let Some((layer, part)) = name.strip_prefix("layers.").and_then(|rest| rest.split_once('.')) else {
+            return match name {
                 "head" => "lm_head".into(),
                 "token_embedding" => format!("{}{}", self.prefix(), choose("wte", "embed_tokens")),
                 "position_embedding" => format!("{}wpe", self.prefix()),
@@ -59,40 +61,40 @@ impl Family {
         format!("{}{}.{layer}.{part}", self.prefix(), choose("h", "layers"))
     }
 
-    /// For a model of this family's shape.
-    pub fn links(self, model: &Model) -> Vec<Link> {
-        let mut links: Vec<Link> = Vec::new();
+    /// Every tensor of `model`, which must have this family's shape.
+    pub fn mappings(self, model: &Model) -> Vec<TensorMapping> {
+        let mut mappings: Vec<TensorMapping> = Vec::new();
         for parameter in model.parameters() {
             let (module, part) = parameter.name.rsplit_once('.').expect("a parameter is part of a module");
-            let theirs = format!("{}.{part}", self.module(module));
-            if let Some(joined) = links.iter_mut().rfind(|link| link.theirs == theirs) {
+            let hub_name = format!("{}.{part}", self.module(module));
+            if let Some(joined) = mappings.iter_mut().rfind(|mapping| mapping.hub_name == hub_name) {
                 joined.shape[0] += parameter.shape[0];
-                joined.ours.push(parameter.name);
+                joined.weights.push(parameter.name);
             } else {
                 let is_transposed =
                     self == Self::Gpt2 && module.starts_with("layers.") && parameter.shape.len() == 2;
-                links.push(Link {
-                    theirs,
-                    ours: vec![parameter.name],
+                mappings.push(TensorMapping {
+                    hub_name,
+                    weights: vec![parameter.name],
                     shape: parameter.shape,
                     is_transposed,
                 });
             }
         }
-        links
+        mappings
     }
 }
 
-impl Link {
-    pub fn their_shape(&self) -> Vec<usize> {
+impl TensorMapping {
+    pub fn hub_shape(&self) -> Vec<usize> {
         if self.is_transposed { self.shape.iter().rev().copied().collect() } else { self.shape.clone() }
     }
 
-    /// Our weights, from their tensor.
-    pub fn split(&self, theirs: Values) -> impl Iterator<Item = (String, Values)> {
-        let whole = if self.is_transposed { theirs.transposed(self.shape[1]) } else { theirs };
-        let length = whole.len() / self.ours.len();
-        self.ours.iter().enumerate().map(move |(index, name)| {
+    /// Cuts the Hugging Face `tensor` into the checkpoint's weights, each with its name.
+    pub fn split(&self, tensor: Values) -> impl Iterator<Item = (String, Values)> {
+        let whole = if self.is_transposed { tensor.transposed(self.shape[1]) } else { tensor };
+        let length = whole.len() / self.weights.len();
+        self.weights.iter().enumerate().map(move |(index, name)| {
             let is_all = length == whole.len();
             (
                 name.clone(),
@@ -101,12 +103,12 @@ impl Link {
         })
     }
 
-    /// Their tensor, from our weights. A weight with spare rows loses them.
-    pub fn join<'a>(&self, ours: impl Fn(&str) -> &'a Values) -> Values {
+    /// Joins the weights that `weight` gives by name into the Hugging Face tensor. Rows past its shape are dropped.
+    pub fn join<'a>(&self, weight: impl Fn(&str) -> &'a Values) -> Values {
         let length = self.shape.iter().product();
-        let whole = match &self.ours[..] {
-            [only] if ours(only).len() == length => ours(only).clone(),
-            all => all.iter().flat_map(|name| ours(name).iter()).take(length).collect(),
+        let whole = match &self.weights[..] {
+            [only] if weight(only).len() == length => weight(only).clone(),
+            all => all.iter().flat_map(|name| weight(name).iter()).take(length).collect(),
         };
         if self.is_transposed { whole.transposed(self.shape[0]) } else { whole }
     }

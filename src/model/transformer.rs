@@ -10,7 +10,7 @@ use crate::{
     config::{Activation, Adapter, Component, Config, ModelKind, Norm, Positions, Sublayer},
     graph::{
         Builder, Graph, Masking, Parameter, Purpose, TensorId, Weight,
-        ops::{self, Attention, Linear, NormKind, Normalization, Rotary},
+        ops::{self, Attention, Linear, NormKind, Normalization, Rotary, RowChange},
     },
 };
 
@@ -63,6 +63,10 @@ impl Transformer<'_> {
         let token_table = self.matrix(tokens)?;
         let position_table = positions.as_ref().map(|table| self.matrix(table)).transpose()?;
         let mut x = ops::embedding(&mut self.graph, "embedding", ids, token_table, position_table)?;
+        let row_changes = self.row_changes()?;
+        for row in row_changes.iter().filter(|_| self.config.model.tie_embeddings) {
+            x = row.add_to_lookup(&mut self.graph, &format!("embedding.lora_row.{}", row.token), ids, x)?;
+        }
 
         for sublayer in layers {
             x = match sublayer {
@@ -82,7 +86,22 @@ impl Transformer<'_> {
         }
 
         let head_matrix = head.as_ref().map_or(Ok(token_table), |head| self.matrix(head))?;
-        Linear::new(head_matrix, None).apply(&mut self.graph, "logits", x)
+        let mut changes = None;
+        for row in &row_changes {
+            let name = format!("head.lora_row.{}.logit", row.token);
+            changes = Some(row.add_to_head(&mut self.graph, &name, ids, x, changes)?);
+        }
+        Linear::new(head_matrix, None).with_residual(changes).apply(&mut self.graph, "logits", x)
+    }
+
+    /// Registers the change to the row of each of `train.trainable_tokens`.
+    fn row_changes(&mut self) -> Result<Vec<RowChange>> {
+        let rows = self.config.token_rows().into_iter().map(|row| {
+            let change = self.register(&row.parameter)?;
+            change.set_purpose(&mut self.graph, Purpose::Adapter);
+            Ok(RowChange { token: row.token as usize, change })
+        });
+        rows.collect()
     }
 
     /// Gives the mix of the values, which is `[positions, width]`.

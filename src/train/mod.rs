@@ -1,5 +1,6 @@
 //! What the commands do with a model: train it, score it and sample from it. Nothing here prints.
 
+mod choice;
 mod diff;
 mod engines;
 mod folder;
@@ -9,6 +10,7 @@ mod image;
 mod job;
 mod monitor;
 mod points;
+mod prompt;
 mod record;
 mod sample;
 mod score;
@@ -19,6 +21,7 @@ mod trainer;
 mod trial;
 mod verdict;
 
+pub use choice::Choice;
 pub use diff::{Diff, diff};
 pub use engines::{EngineKind, Runner};
 pub use folder::{Ending, RunFolder};
@@ -27,8 +30,9 @@ pub use image::write_image;
 pub use job::Job;
 pub use monitor::Monitor;
 pub use points::{PointSource, Proposal, for_reading, propose};
+pub use prompt::Prompt;
 pub use record::{LogRow, Record, Summary, TensorRange};
 pub use sample::{Sampler, Sampling};
-pub use score::{Score, score, score_records};
+pub use score::{Score, Writer, score, score_records};
 pub use trainer::{Trainer, train_quietly};
 pub use verdict::{Conclusion, Verdict, conclude};

@@ -2,27 +2,30 @@
 
 use anyhow::Result;
 
+use super::{
+    Choice, Prompt,
+    choice::{candidates, may_stop_after},
+};
 use crate::{
     config::{Config, DataFormat},
-    data::{Example, Vocabulary},
-    error::refuse,
+    data::{Example, Vocabulary, window_start},
     numerics::random::Random,
-    text,
 };
 
 #[derive(Clone, Debug)]
 pub struct Sampling {
-    /// Divides the logits. Zero takes the likeliest token.
-    pub temperature: f64,
-    /// The tokens to add to a stream. A line ends by itself, or at the context.
-    pub length: usize,
+    pub choice: Choice,
+    /// The most tokens to add. Without it, a line runs to the end of the context, as it does on a chip, and running
+    /// text or an answer to [`Self::USUAL_LENGTH`].
+    pub length: Option<usize>,
     /// Marks what an encoder is to fill in.
     pub blank: char,
     pub seed: u64,
 }
 
 impl Sampling {
-    pub const DEFAULT: Self = Self { temperature: 0.7, length: 200, blank: '_', seed: 0 };
+    pub const DEFAULT: Self = Self { choice: Choice::at_temperature(0.7), length: None, blank: '_', seed: 0 };
+    pub const USUAL_LENGTH: usize = 200;
 }
 
 pub struct Sampler<'a> {
@@ -32,7 +35,7 @@ pub struct Sampler<'a> {
     random: Random,
 }
 
-/// The logits at one position of some tokens.
+/// Runs the model on some tokens, and gives the logits at one of their positions.
 type Logits<'a> = &'a mut dyn FnMut(&[u32], usize) -> Result<Vec<f64>>;
 
 impl<'a> Sampler<'a> {
@@ -40,92 +43,52 @@ impl<'a> Sampler<'a> {
         Self { config, vocabulary, random: Random::keyed(&[sampling.seed]), sampling }
     }
 
-    /// The tokens that a prompt gives the model. One that the model cannot take is refused.
-    pub fn tokens(&self, prompt: &str) -> Result<Vec<u32>> {
-        let (vocabulary, context, blank) = (self.vocabulary, self.config.model.context, self.sampling.blank);
-        let mut tokens = Vec::from_iter(vocabulary.begin().filter(|_| self.is_lines()));
-        let prompt = if self.answers() && self.config.data.trim { prompt.trim() } else { prompt };
-        if self.answers() && prompt.trim().is_empty() {
-            refuse!("this model was trained to complete prompts: give it one with --prompt");
-        }
-        tokens.extend(self.encode(&text::normal(prompt.into()))?);
-        if vocabulary.mask().is_some_and(|mask| !tokens.contains(&mask)) {
-            refuse!(
-                "an encoder fills in blanks: give it a prompt that has some, such as --prompt em{blank}a"
-            );
-        }
-        if tokens.len() > context && (self.is_lines() || vocabulary.mask().is_some()) {
-            let most = context.saturating_sub(usize::from(self.is_lines()) + usize::from(self.answers()));
-            let unit = if vocabulary.subwords().is_some() { "tokens" } else { "characters" };
-            refuse!("the prompt is too long: model.context = {context} holds {most} {unit}");
-        }
-        if vocabulary.mask().is_some() && self.is_lines() && tokens.len() < context {
-            tokens.push(Vocabulary::BOUNDARY);
-        }
-        Ok(tokens)
-    }
-
-    fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let (vocabulary, blank) = (self.vocabulary, self.sampling.blank);
-        if let Some(subwords) = vocabulary.subwords() {
-            return if self.answers() {
-                subwords.encode_prompt(text)
-            } else {
-                Ok(subwords.encode(text)?.get_ids().into())
-            };
-        }
-        let token = |symbol| {
-            let Some(token) = vocabulary.mask().filter(|_| symbol == blank).or(vocabulary.token(symbol))
-            else {
-                let symbols = text::excerpt(&String::from_iter(vocabulary.symbols()));
-                refuse!("the prompt has {symbol:?}, which is not in the model's vocabulary: {symbols:?}");
-            };
-            Ok(token)
-        };
-        text.chars().map(token).chain(self.answers().then_some(Ok(Vocabulary::BOUNDARY))).collect()
-    }
-
-    /// One sample for a prompt's [`Self::tokens`]. It has the prompt in it, unless the model answers prompts.
+    /// One sample for the tokens of a [`Prompt`]. It starts with the prompt, unless the model answers prompts.
     pub fn sample(&mut self, logits: Logits<'_>, prompt: &[u32]) -> Result<String> {
         let mut tokens = prompt.to_vec();
         match self.vocabulary.mask() {
-            Some(mask) => self.fill(logits, &mut tokens, mask)?,
+            Some(mask) => self.fill_blanks(logits, &mut tokens, mask)?,
             None => self.extend(logits, &mut tokens)?,
         }
-        self.spell(&tokens[if self.answers() { prompt.len() } else { 0 }..])
+        if !self.config.data.has_prompts() {
+            return self.spell(&tokens);
+        }
+        let answer = &tokens[prompt.len()..];
+        match self.vocabulary.subwords() {
+            Some(subwords) => subwords.decode_answer(prompt, answer),
+            None => self.spell(answer),
+        }
     }
 
     /// A few samples that show what a run has learnt. An encoder fills in the `heldout` examples, and a model of
-    /// prompts gives its likeliest answers to theirs.
+    /// prompts gives its likeliest answers to their prompts.
     pub fn showcase(
         &mut self,
         logits: Logits<'_>,
         heldout: impl Iterator<Item = Example>,
     ) -> Result<Vec<String>> {
+        // A model with a tokenizer is usually a large one, whose samples take seconds each.
         let lines = if self.vocabulary.subwords().is_some() { 2 } else { 10 };
         let count = if self.is_lines() { lines } else { 1 };
-        if self.answers() {
-            let mut likeliest =
-                Self::new(self.config, self.vocabulary, Sampling { temperature: 0.0, ..self.sampling });
+        if self.config.data.has_prompts() {
+            let mut greedy =
+                Self::new(self.config, self.vocabulary, Sampling { choice: Choice::GREEDY, ..self.sampling });
             let answered = |Example { tokens, targets }| {
                 let prompt = &tokens[..=targets.iter().take_while(|target| target.is_none()).count()];
-                Ok(format!("{} -> {}", self.spell(prompt)?.trim_end(), likeliest.sample(logits, prompt)?))
+                // A prompt may have several lines, and a chat's always does. It is shown on one.
+                let words = Vec::from_iter(self.spell(prompt)?.split_whitespace().map(String::from));
+                Ok(format!("{} -> {}", words.join(" "), greedy.sample(logits, prompt)?))
             };
             return heldout.take(count).map(answered).collect();
         }
         if self.vocabulary.mask().is_none() {
-            let prompt = self.tokens("")?;
-            return (0..count).map(|_| self.sample(logits, &prompt)).collect();
+            let prompt = Prompt::new("", None, self.config, self.vocabulary, &self.sampling)?;
+            return (0..count).map(|_| self.sample(logits, &prompt.tokens)).collect();
         }
         let filled = |Example { tokens, .. }| {
             Ok(format!("{} -> {}", self.spell(&tokens)?, self.sample(logits, &tokens)?))
         };
         heldout.take(count).map(filled).collect()
-    }
-
-    /// Whether the model learnt completions that follow prompts.
-    fn answers(&self) -> bool {
-        self.config.data.has_prompts()
     }
 
     fn is_lines(&self) -> bool {
@@ -140,56 +103,78 @@ impl<'a> Sampler<'a> {
         Ok(tokens.iter().filter_map(|&token| self.vocabulary.symbol(token).or(blank(token))).collect())
     }
 
+    /// Adds to `tokens` until the model writes a stop token, or the sample has its length.
     fn extend(&mut self, logits: Logits<'_>, tokens: &mut Vec<u32>) -> Result<()> {
-        let (context, vocabulary) = (self.config.model.context, self.vocabulary);
-        let (is_unprompted, has_subwords) = (tokens.is_empty(), vocabulary.subwords().is_some());
-        if is_unprompted {
-            // A stream of characters has no boundaries, so it starts as if after a line's end.
-            let special = vocabulary.begin().or(vocabulary.end()).filter(|_| has_subwords);
-            tokens.push(special.or(vocabulary.token('\n')).unwrap_or(1));
+        let needs_first_token = tokens.is_empty();
+        if needs_first_token {
+            tokens.push(self.first_token());
         }
-        let end = if self.is_lines() { context + 1 } else { tokens.len() + self.sampling.length };
-        // Kept keys and values hold only while the window stays. With a tokenizer it moves by half its length.
-        let stride = if has_subwords { context.div_ceil(2) } else { 1 };
-        let mut start = tokens.len().saturating_sub(context);
-        while tokens.len() < end {
-            start += if tokens.len() - start > context { stride } else { 0 };
-            // No line, record or completion of the data is empty.
-            let is_empty = [vocabulary.begin(), vocabulary.end()].contains(&tokens.last().copied());
-            let may_end = (self.is_lines() || has_subwords) && !is_empty;
-            match self.draw(logits, &tokens[start..], tokens.len() - start - 1, may_end)? {
-                token if Some(token) == vocabulary.end() => break,
-                token => tokens.push(token),
+        let prompt_length = tokens.len();
+        let full_length = prompt_length + self.most_new_tokens(prompt_length);
+        // A stream of characters has no token that ends it.
+        let has_stops = self.is_lines() || self.vocabulary.subwords().is_some();
+        while tokens.len() < full_length {
+            let window = &tokens[self.window_start(prompt_length, tokens.len())..];
+            let last = window.len() - 1;
+            let token =
+                self.draw(logits, window, last, has_stops && may_stop_after(window[last], self.vocabulary))?;
+            if self.vocabulary.stops().contains(&token) {
+                break;
+            }
+            tokens.push(token);
+        }
+        tokens.drain(..usize::from(needs_first_token));
+        Ok(())
+    }
+
+    /// The token to start from when the prompt has none. A stream of characters starts as if after a line break.
+    fn first_token(&self) -> u32 {
+        const FIRST_SYMBOL: u32 = 1;
+        let vocabulary = self.vocabulary;
+        let special = vocabulary.begin().or(vocabulary.end()).filter(|_| vocabulary.subwords().is_some());
+        special.or(vocabulary.token('\n')).unwrap_or(FIRST_SYMBOL)
+    }
+
+    fn most_new_tokens(&self, prompt_length: usize) -> usize {
+        let context = self.config.model.context;
+        let is_plain_line = self.is_lines() && !self.config.data.has_prompts();
+        match self.sampling.length {
+            Some(length) => length,
+            // The last token is written and never read, so a line can be one longer than the context.
+            None if is_plain_line && prompt_length <= context => context + 1 - prompt_length,
+            None => Sampling::USUAL_LENGTH.max(if self.is_lines() { context } else { 0 }),
+        }
+    }
+
+    /// The first token that the model reads, when the sample so far has `length` tokens.
+    fn window_start(&self, prompt_length: usize, length: usize) -> usize {
+        let context = self.config.model.context;
+        if self.is_lines() {
+            // These are the windows in which a long line was trained.
+            return window_start(length, context);
+        }
+        if self.vocabulary.subwords().is_none() {
+            return length.saturating_sub(context);
+        }
+        // Whenever the window moves, the engine must compute all its keys and values again. For a large model that
+        // is slow, so the window moves by half the context at a time.
+        let first = prompt_length.saturating_sub(context);
+        first + window_start(length - first, context)
+    }
+
+    /// Fills one blank at a time, so that each sees those before it. A long text is read a context at a time.
+    fn fill_blanks(&mut self, logits: Logits<'_>, tokens: &mut [u32], mask: u32) -> Result<()> {
+        for window in tokens.chunks_mut(self.config.model.context) {
+            while let Some(position) = window.iter().position(|&token| token == mask) {
+                window[position] = self.draw(logits, window, position, false)?;
             }
         }
-        tokens.drain(..usize::from(is_unprompted));
         Ok(())
     }
 
-    /// One blank at a time, so that each sees those before it.
-    fn fill(&mut self, logits: Logits<'_>, tokens: &mut [u32], mask: u32) -> Result<()> {
-        while let Some(position) = tokens.iter().position(|&token| token == mask) {
-            tokens[position] = self.draw(logits, tokens, position, false)?;
-        }
-        Ok(())
-    }
-
-    /// A symbol for `position`, or the boundary if `may_end`.
-    fn draw(&mut self, logits: Logits<'_>, tokens: &[u32], position: usize, may_end: bool) -> Result<u32> {
-        let mut row = logits(tokens, position)?;
-        row.truncate(self.vocabulary.mask().map_or(self.vocabulary.size(), |mask| mask as usize));
-        if let Some(end) = self.vocabulary.end().filter(|_| !may_end) {
-            row[end as usize] = f64::NEG_INFINITY;
-        }
-        let largest = row.iter().copied().fold(f64::MIN, f64::max);
-        let temperature = self.sampling.temperature.max(f64::MIN_POSITIVE);
-        let weights: Vec<f64> = row.iter().map(|logit| ((logit - largest) / temperature).exp()).collect();
-        let mut left = self.random.fraction() * weights.iter().sum::<f64>();
-        let drawn = weights.iter().position(|weight| {
-            left -= weight;
-            left < 0.0
-        });
-        Ok(drawn.or(row.iter().position(|&logit| logit == largest)).unwrap_or(1) as u32)
+    fn draw(&mut self, logits: Logits<'_>, tokens: &[u32], position: usize, may_stop: bool) -> Result<u32> {
+        let candidates = candidates(&logits(tokens, position)?, self.vocabulary, may_stop);
+        Ok(self.sampling.choice.draw(&candidates, &mut self.random))
     }
 }
 
@@ -207,13 +192,14 @@ mod tests {
     ) -> Vec<String> {
         let config = Config::default().with(overrides).unwrap();
         let vocabulary = Vocabulary::new(['a', 'b'], overrides.contains(&"model.kind=encoder"));
-        let mut sampler =
-            Sampler::new(&config, &vocabulary, Sampling { temperature, length: 5, ..Sampling::DEFAULT });
+        let length = (config.data.format == DataFormat::Stream).then_some(5);
+        let sampling = Sampling { choice: Choice::at_temperature(temperature), length, ..Sampling::DEFAULT };
+        let prompt = Prompt::new(prompt, None, &config, &vocabulary, &sampling).unwrap().tokens;
+        let mut sampler = Sampler::new(&config, &vocabulary, sampling);
         let mut logits = |tokens: &[u32], _| {
             assert!(tokens.len() <= config.model.context);
             Ok(row.into())
         };
-        let prompt = sampler.tokens(prompt).unwrap();
         (0..count).map(|_| sampler.sample(&mut logits, &prompt).unwrap()).collect()
     }
 
@@ -225,6 +211,15 @@ mod tests {
             samples(&["model.context=3", "data.format=stream"], [2.0, 0.0, 1.0, 9.0], 0.0, "aaaa", 1),
             ["aaaabbbbb"]
         );
+    }
+
+    #[test]
+    fn a_long_prompt_is_answered_or_filled_in_and_an_unknown_symbol_is_left_out() {
+        let row = [2.0, 0.0, 1.0, 9.0];
+        let answers = ["model.context=3", "data.prompt_column=1"];
+        assert_eq!(samples(&answers, row, 0.0, "aaaaaa", 1), ["b"]);
+        assert_eq!(samples(&["model.context=3"], row, 0.0, "aaxaa", 1), ["aaaa"]);
+        assert_eq!(samples(&["model.context=3", "model.kind=encoder"], row, 0.0, "_aaaa_", 1), ["baaaab"]);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Where a job starts: from random weights, from a run that it continues, or from a model that it fine-tunes.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Job, PointSource, points};
@@ -41,6 +43,10 @@ impl Job {
         require_same_tokenizer(&config, &from)?;
         let mut dataset = Dataset::for_training(&corpus, &mut config, Some(&from.vocabulary))?;
 
+        let has_automatic_tokens = config.train.trainable_tokens.is_none() && config.train.lora_rank > 0;
+        if has_automatic_tokens {
+            config.train.trainable_tokens = from.config.train.trainable_tokens.clone();
+        }
         let first_step = match why_anew(&config, &dataset, &from) {
             None => {
                 notices.push(format!("continuing from step {} to step {}", from.step, config.train.steps));
@@ -51,6 +57,9 @@ impl Job {
                     format!("{reason}: fine-tuning its weights for {} new steps", config.train.steps);
                 notices.extend((!from.is_imported()).then_some(notice));
                 from.keep_weights_only();
+                if has_automatic_tokens {
+                    train_stop_tokens(&mut config, &dataset);
+                }
                 0
             }
         };
@@ -116,10 +125,22 @@ fn require_same_tokenizer(config: &Config, from: &Checkpoint) -> Result<()> {
     Ok(())
 }
 
+/// Lets the rows of the data's stop tokens learn. A model that never met its stop token in pretraining has nearly the
+/// same row for it as for every other unused token, and no adapter could then make it the likeliest.
+fn train_stop_tokens(config: &mut Config, dataset: &Dataset) {
+    let mut tokens = BTreeSet::from_iter(config.train.trainable_tokens.take().into_iter().flatten());
+    if config.may_adapt_head() {
+        tokens.extend(dataset.stop_targets());
+    }
+    config.train.trainable_tokens = Some(tokens.into_iter().collect());
+}
+
+/// `one` may train more tokens' rows than `other`, since a new row starts unchanged.
 fn has_same_adapters(one: &Config, other: &Config) -> bool {
     let names = |config: &Config| Vec::from_iter(config.adapters().into_iter().map(|adapter| adapter.up));
     let size = |config: &Config| (config.train.lora_rank, config.train.lora_alpha);
-    size(one) == size(other) && names(one) == names(other)
+    let tokens = |config: &Config| BTreeSet::from_iter(config.token_rows().into_iter().map(|row| row.token));
+    size(one) == size(other) && names(one) == names(other) && tokens(one).is_superset(&tokens(other))
 }
 
 /// Why the checkpoint's run cannot simply go on.

@@ -2,6 +2,7 @@
 
 use std::{
     ops::ControlFlow,
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -150,7 +151,7 @@ impl Trainer {
         let Job { config, dataset, .. } = &self.job;
         /// As much text as the usual length gives in characters.
         const SUBWORDS: usize = 40;
-        let length = dataset.vocabulary.subwords().map_or(Sampling::DEFAULT.length, |_| SUBWORDS);
+        let length = dataset.vocabulary.subwords().map(|_| SUBWORDS);
         let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
         if self.job.is_large() {
             log::info!("Drawing a sample, and measuring each tensor's range");
@@ -160,8 +161,9 @@ impl Trainer {
             format_version: Record::FORMAT_VERSION,
             tapegrad_version: env!("CARGO_PKG_VERSION").into(),
             summary,
-            config: config.to_toml(),
-            data: dataset.name.clone(),
+            // People publish records and the reports made from them, so neither has a local path.
+            config: config.without_folders().to_toml(),
+            data: Path::new(&dataset.name).file_name().unwrap_or_default().to_string_lossy().into(),
             samples: sampler.showcase(
                 &mut |tokens, position| self.runner.software.logits_at(tokens, position),
                 dataset.heldout(),

@@ -165,8 +165,6 @@ fn a_checkpoint_that_cannot_serve_is_refused() {
         &[
             "sample cut.safetensors",
             "sample words.txt",
-            "sample microgpt --prompt z",
-            "sample microgpt --prompt bananabananabanana",
             "sample microgpt --temperature nan",
             "sample microgpt --set model.heads=2",
             "sample encoder",

@@ -24,6 +24,7 @@ mod prompts;
 mod results;
 mod saved_files;
 mod soc;
+mod tokens;
 mod train;
 mod tutorial;
 mod verdicts;

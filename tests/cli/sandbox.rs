@@ -44,6 +44,7 @@ impl Sandbox {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tapegrad"));
         command.args(line.split_whitespace()).current_dir(self.folder.path()).env("HF_HUB_OFFLINE", "1");
+        command.env("XDG_STATE_HOME", self.path(".state"));
         command
     }
 

@@ -165,9 +165,7 @@ def gradient_error(base: Path, folder: Path) -> float:
     )
     tapegrad("export", folder / "step", "--out", folder / "stepped")
     model, stepped = load(base), load_file(folder / "stepped/model.safetensors")
-    summed_loss(
-        model, torch.tensor([0, *tokenizer()(line, add_special_tokens=False).input_ids, 1])
-    ).backward()
+    summed_loss(model, torch.tensor([*tokenizer()(line).input_ids, 1])).backward()
     errors = [
         (weight - stepped[name] - weight.grad).abs().max()
         for name, weight in model.named_parameters()

@@ -15,6 +15,7 @@ mod rotary;
 mod scale;
 mod softmax;
 mod swiglu;
+mod token_row;
 
 use anyhow::Result;
 
@@ -28,6 +29,7 @@ pub use norm::{NormKind, Normalization};
 pub use rotary::Rotary;
 pub use scale::scale;
 pub use swiglu::swiglu;
+pub use token_row::RowChange;
 
 use super::{Builder, Shape, TensorId};
 use crate::error::refuse;

@@ -112,9 +112,13 @@ pub fn for_reading(checkpoint: &Checkpoint) -> Result<Config> {
     if !config.numerics.has_bare_widths() {
         return Ok(config.clone());
     }
+    /// A pretrained model's context may be grown to fit a text. Its points must not depend on that.
+    const PRETRAINED_LENGTH: usize = 64;
+    let most = if checkpoint.vocabulary.subwords().is_some() { PRETRAINED_LENGTH } else { usize::MAX };
+    let length = config.model.context.min(most);
     let mut random = Random::keyed(&[]);
     let mut example = || {
-        let later = (1..config.model.context).map(|_| random.below(checkpoint.vocabulary.size()) as u32);
+        let later = (1..length).map(|_| random.below(checkpoint.vocabulary.size()) as u32);
         let tokens: Vec<u32> =
             [checkpoint.vocabulary.begin().unwrap_or(0)].into_iter().chain(later).collect();
         Example { targets: tokens.iter().copied().map(Some).collect(), tokens }

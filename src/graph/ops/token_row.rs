@@ -1,0 +1,107 @@
+//! Adds a change that learns to one token's row of a frozen table, as PEFT's trainable tokens do.
+//!
+//! The table itself stays as it is. The change's effect is computed apart from it, and added to the result of each
+//! op that reads the table: the head, and with tied embeddings also the lookup.
+//!
+//! ```text
+//! change:  [1, width]
+//! one_hot: [vocabulary, 1], which is 1 in the token's row
+//!
+//! lookup:  y[p] = x[p] + one_hot[tokens[p]] change        x, y: [positions, width]
+//! head:    y    = earlier + (x change^T) one_hot^T        x: [positions, width]; earlier, y: [positions, vocabulary]
+//! ```
+
+use anyhow::Result;
+
+use super::{Linear, require_shape};
+use crate::{
+    graph::{
+        Axis::{Column, Depth, Row},
+        Builder, Class, Input, Pattern, Purpose, Span, Sum, TensorId, Term, Tokens, Weight,
+    },
+    numerics::Format,
+};
+
+#[derive(Clone, Copy)]
+pub struct RowChange {
+    pub token: usize,
+    pub change: Weight,
+}
+
+impl RowChange {
+    /// Gives the embeddings `x`, with the change added at each position that has the token.
+    pub fn add_to_lookup(
+        self,
+        graph: &mut Builder,
+        name: &str,
+        tokens: Tokens,
+        x: TensorId,
+    ) -> Result<TensorId> {
+        let change = self.change;
+        let (positions, width) = graph.shape(x);
+        require_shape(graph, name, change.value, (Span::ONE, width))?;
+        let vocabulary = Span::fixed(tokens.count);
+        let one_hot = self.one_hot(graph, vocabulary);
+
+        let format = graph[one_hot].format;
+        let is_token =
+            graph.derived(&format!("{name}.is_token"), (positions, Span::ONE), format, Class::Activations);
+        let ids = graph.input(Input::Tokens)?;
+        let lookup = Sum::of(Term::OneHot(Depth), ids.along(Row), one_hot.at(Depth, Column));
+        graph.write(is_token, lookup.over(vocabulary)).add()?;
+
+        let y = graph.activation(name, (positions, width))?;
+        let changes = Sum::product(is_token.at(Row, Depth), change.value.at(Depth, Column));
+        graph.write(y, changes).plus(x.each()).add()?;
+
+        graph.on_backward(y, move |graph, dy| {
+            graph.pass_gradient(x, dy)?;
+            if change.learns {
+                let d_change = Sum::product(is_token.at(Depth, Row), dy.at(Depth, Column));
+                change.add_gradient(graph, "scatter", d_change.over(positions)).add()?;
+            }
+            Ok(())
+        });
+        Ok(y)
+    }
+
+    /// Gives what the change adds to the logits of the head's input `x`, plus what the `earlier` changes add.
+    pub fn add_to_head(
+        self,
+        graph: &mut Builder,
+        name: &str,
+        tokens: Tokens,
+        x: TensorId,
+        earlier: Option<TensorId>,
+    ) -> Result<TensorId> {
+        let logit = Linear::new(self.change, None).apply(graph, name, x)?;
+        graph.set_purpose(logit, Purpose::Adapter);
+        let vocabulary = Span::fixed(tokens.count);
+        let one_hot = self.one_hot(graph, vocabulary);
+
+        // Each column holds one change's logit or zero, so the coarser of the two formats holds the sum.
+        let formats = earlier.map(|earlier| graph[earlier].format);
+        let coarser = |one: Format, other: Format| if one.integer() >= other.integer() { one } else { other };
+        let format = formats.into_iter().fold(graph[logit].format, coarser);
+        let y =
+            graph.derived(&format!("{name}.spread"), (graph[x].rows, vocabulary), format, Class::Activations);
+        let spread = Sum::product(logit.at(Row, Depth), one_hot.at(Column, Depth));
+        graph.write(y, spread).plus(earlier.map(TensorId::each)).add()?;
+
+        graph.on_backward(y, move |graph, dy| {
+            if let Some(earlier) = earlier {
+                graph.pass_gradient(earlier, dy)?;
+            }
+            graph.add_gradient(
+                logit,
+                Sum::product(dy.at(Row, Depth), one_hot.at(Depth, Column)).over(vocabulary),
+            )
+        });
+        Ok(y)
+    }
+
+    fn one_hot(self, graph: &mut Builder, vocabulary: Span) -> TensorId {
+        let pattern = Pattern::OneHot { index: self.token };
+        graph.pattern(&format!("one_hot.{}", self.token), (vocabulary, Span::ONE), pattern)
+    }
+}

@@ -1,0 +1,37 @@
+//! The settings with which another program's model is read, where its own files and `--set` give none.
+
+use anyhow::Result;
+
+use crate::config::{Config, Model};
+
+/// The context at which an imported model scores text. The model's own may be thousands of tokens, and the memory
+/// for logits grows with it.
+pub const CONTEXT: usize = 64;
+
+const SETTINGS: [&str; 16] = [
+    "data.format=stream",
+    "train.trainable=",
+    // Nothing learns, but Adam's widths give the statistics of norms and softmaxes a word of 32 bits.
+    "train.optimizer=adam",
+    "train.reduction=mean",
+    // These widths have no binary point, so each tensor gets its own.
+    "numerics.master_weights=24",
+    "numerics.weights=16",
+    // A few features of a pretrained model are ten thousand times as large as the rest.
+    "numerics.activations=24",
+    "numerics.gradients=24",
+    "numerics.weight_gradients=24",
+    "numerics.momentum=24",
+    "numerics.variance=32",
+    "numerics.update_rounding=stochastic",
+    "numerics.gradient_rounding=stochastic",
+    // For `--engine rtl`: only DRAM holds a model of any size.
+    "hardware.memory=axi",
+    "hardware.multipliers=64",
+    "hardware.scratchpad_bytes=393216",
+];
+
+/// The config for reading `model`. A model that is past the limits of a config is refused.
+pub fn reading_config(model: &Model) -> Result<Config> {
+    Config { model: model.clone(), ..Config::default() }.with(&SETTINGS)
+}
