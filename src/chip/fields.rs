@@ -1,31 +1,37 @@
 //! The fields of an instruction, as named wires of the module that reads them.
 
-use super::indices::index_name;
+use super::{
+    indices::index_name,
+    pipeline::{Enable, hold},
+};
 use crate::{
-    hdl::{Module, Signal, Type, concat, snake_case, unsigned},
+    hdl::{Signal, Type, concat, snake_case, unsigned},
     isa::{
         AddendMode, Capture, Core, Encoding, Field, Finish, Half, Loop, Opcode, Pairing, Port, RoundingMode,
         Term, Transfer,
     },
 };
 
+/// The type of a signal that carries the code of a [`Loop`], or zero for no loop.
+pub const LOOP_CODE: Type = unsigned(2);
+/// The type of a signal that carries the code of a [`Port`].
+pub const PORT_CODE: Type = unsigned(2);
+
 pub fn instruction_type(chip: &Core) -> Type {
     unsigned(chip.encoding().bits())
 }
 
-/// An enum whose variants a field holds. Each is a `localparam`, such as `LOOP_ROW`.
+/// An enum whose variants a field holds. Each variant is printed as a `localparam`, such as `LOOP_ROW`.
 pub trait Code: Copy + std::fmt::Debug {
+    /// The first word of each `localparam`'s name.
     const FAMILY: &str;
 
     fn value(self) -> u32;
 
-    /// The constant, of the type of `signal`.
+    /// This code as a constant of the type of `signal`.
     fn like(self, signal: Signal<'_>) -> Signal<'_> {
-        signal.module().parameter(
-            &format!("{}_{}", Self::FAMILY, snake_case(&self)),
-            signal.ty(),
-            self.value(),
-        )
+        let name = format!("{}_{}", Self::FAMILY, snake_case(&self));
+        signal.module().parameter(&name, signal.ty(), self.value())
     }
 
     /// Whether `signal` holds this code.
@@ -35,7 +41,7 @@ pub trait Code: Copy + std::fmt::Debug {
 }
 
 macro_rules! codes {
-    ($($kind:ty: $family:literal),+) => {$(
+    ($($kind:ty: $family:literal,)+) => {$(
         impl Code for $kind {
             const FAMILY: &str = $family;
 
@@ -45,34 +51,43 @@ macro_rules! codes {
         }
     )+};
 }
-codes!(Opcode: "opcode", Term: "term", Loop: "loop", AddendMode: "addend", RoundingMode: "round", Finish: "finish", Capture: "capture", Port: "port", Half: "half", Pairing: "pairing", Transfer: "transfer");
+codes! {
+    Opcode: "opcode",
+    Term: "term",
+    Loop: "loop",
+    AddendMode: "addend",
+    RoundingMode: "round",
+    Finish: "finish",
+    Capture: "capture",
+    Port: "port",
+    Half: "half",
+    Pairing: "pairing",
+    Transfer: "transfer",
+}
 
+/// An encoded instruction. A field gets its wire when it is first read.
 #[derive(Clone)]
 pub struct Fields<'m> {
+    /// All bits of the instruction, before any delay.
     pub word: Signal<'m>,
     encoding: Encoding,
     prefix: String,
-    /// The enable of each register that a field has passed since `word`.
-    delays: Vec<Signal<'m>>,
+    /// The enable of each pipeline register that a field passes on its way from `word`.
+    delays: Vec<Enable<'m>>,
 }
 
 impl<'m> Fields<'m> {
-    /// The fields of `word`, with `prefix` before their names.
+    /// The fields of `word`, with `prefix` before the names of their wires.
     pub fn new(chip: &Core, word: Signal<'m>, prefix: &str) -> Self {
         Self { word, encoding: chip.encoding().clone(), prefix: prefix.into(), delays: Vec::new() }
     }
 
-    /// The fields of a new input port, `instruction`.
-    pub fn input(m: &'m Module, chip: &Core) -> Self {
-        Self::new(chip, m.input("instruction", instruction_type(chip)), "")
+    /// The same fields, one pipeline stage later for each of `enables`. Only a field that is read gets registers.
+    pub fn delayed(&self, enables: &[Enable<'m>]) -> Self {
+        Self { delays: enables.into(), ..self.clone() }
     }
 
-    /// The same fields some stages later, each of which loads with its bit of `valid`. Only a field that is
-    /// read gets its registers.
-    pub fn delayed(&self, valid: &[Signal<'m>]) -> Self {
-        Self { delays: valid.into(), ..self.clone() }
-    }
-
+    /// The name of a wire or register, which ends in the number of its stage.
     fn name(&self, stem: &str) -> String {
         match self.delays.len() {
             0 => format!("{}{stem}", self.prefix),
@@ -80,54 +95,73 @@ impl<'m> Fields<'m> {
         }
     }
 
-    /// A field's value. One that this chip lacks is a zero bit.
-    pub fn get(&self, field: Field) -> Signal<'m> {
-        let (m, name) = (self.word.module(), self.name(&field.name()));
-        let Some((low, bits)) = self.encoding.place(field) else { return m.constant(unsigned(1), 0) };
-        m.find(&name).unwrap_or_else(|| match self.delays.split_last() {
-            Some((&valid, earlier)) => m.delay_when(name, valid, self.delayed(earlier).get(field)),
+    /// A field's value, if this chip's instructions have the field.
+    pub fn find(&self, field: Field) -> Option<Signal<'m>> {
+        let m = self.word.module();
+        let name = self.name(&field.name());
+        let (low, bits) = self.encoding.place(field)?;
+        Some(m.find(&name).unwrap_or_else(|| match self.delays.split_last() {
+            Some((&enable, earlier)) => hold(name, enable, self.delayed(earlier).get(field)),
             None => m.wire(name, self.word.field(&format!("{}_at", field.name()), low, bits)),
-        })
+        }))
     }
 
+    /// A field's value. Reading a field that this chip's instructions lack is a mistake, which `finish` reports.
+    #[track_caller]
+    pub fn get(&self, field: Field) -> Signal<'m> {
+        if let Some(value) = self.find(field) {
+            return value;
+        }
+        let m = self.word.module();
+        m.report(format!("this chip's instructions have no field `{}`", field.name()));
+        m.low()
+    }
+
+    /// A field that only some chips have, and whose zero means "off". On the other chips it is a constant 0.
+    pub fn get_or_off(&self, field: Field) -> Signal<'m> {
+        self.find(field).unwrap_or_else(|| self.word.module().low())
+    }
+
+    /// Whether `field` holds `code`.
+    #[track_caller]
     pub fn is(&self, field: Field, code: impl Code) -> Signal<'m> {
         code.is_in(self.get(field))
     }
 
+    /// Whether the result is a logarithm, whole or halved.
     pub fn takes_log(&self) -> Signal<'m> {
-        let (m, name) = (self.word.module(), self.name("takes_log"));
+        let m = self.word.module();
+        let name = self.name("takes_log");
         m.find(&name).unwrap_or_else(|| {
             m.wire(name, self.is(Field::Finish, Finish::Log) | self.is(Field::Finish, Finish::HalfLog))
         })
     }
 
-    /// The instruction as it is to run. In a pass for the `newest` position, its loop over queries starts there.
-    /// In any other, no loop is marked as that.
+    /// The instruction, rewritten for a pass that may compute the `newest` position alone.
+    ///
+    /// In such a pass, a loop that is marked `over_queries` starts at `last_position`. In any other pass the marks
+    /// are cleared. So the units that read the result need not know which kind of pass is running.
     pub fn resolved(&self, newest: Signal<'m>, last_position: Signal<'m>) -> Signal<'m> {
         let m = self.word.module();
         if self.encoding.place(Field::OverQueries(Loop::Row)).is_none() {
             return self.word;
         }
-        let [row, lane] = [Loop::Row, Loop::Lane].map(|axis| {
+        let mut replacements = Vec::new();
+        for axis in [Loop::Row, Loop::Lane] {
             let name = index_name(axis);
-            let is_cut = m.wire(format!("{name}_is_newest"), newest & self.get(Field::OverQueries(axis)));
-            [
-                is_cut,
-                m.wire(format!("{name}_begins_at"), is_cut.mux(last_position, self.get(Field::Start(axis)))),
-            ]
-        });
+            let is_newest = m.wire(format!("{name}_is_newest"), newest & self.get(Field::OverQueries(axis)));
+            let start = is_newest.mux(last_position, self.get(Field::Start(axis)));
+            replacements.push((Field::OverQueries(axis), is_newest));
+            replacements.push((Field::Start(axis), m.wire(format!("{name}_begins_at"), start)));
+        }
+
+        let mut parts = Vec::new();
         let mut low = 0;
-        let parts = self.encoding.fields.iter().map(|&(field, bits)| {
+        for &(field, bits) in &self.encoding.fields {
+            let replacement = replacements.iter().find(|(replaced, _)| *replaced == field);
+            parts.push(replacement.map_or_else(|| self.word.slice(low, bits), |&(_, value)| value));
             low += bits;
-            match field {
-                Field::OverQueries(Loop::Row) => row[0],
-                Field::OverQueries(Loop::Lane) => lane[0],
-                Field::Start(Loop::Row) => row[1],
-                Field::Start(Loop::Lane) => lane[1],
-                _ => self.word.slice(low - bits, bits),
-            }
-        });
-        let mut parts: Vec<_> = parts.collect();
+        }
         parts.reverse();
         m.wire("resolved", concat(&parts))
     }

@@ -1,4 +1,4 @@
-//! The three loop indices, and what follows from them: addresses and masks.
+//! The three loop indices, and the addresses and masks that follow from them.
 
 use super::fields::{Code, Fields};
 use crate::{
@@ -19,32 +19,45 @@ pub fn index_name(axis: Loop) -> &'static str {
 }
 
 bundle! {
-    /// The indices of the array's first row and first lane.
+    /// The indices of the three loops, for the array's first row and first lane.
     Indices(chip: &Core) {
-        row: index_type(chip),
-        lane: index_type(chip),
-        depth: index_type(chip),
+        row: index_type(chip);
+        lane: index_type(chip);
+        depth: index_type(chip);
     }
 }
 
 impl<'m> Indices<'m> {
+    /// Asks `index` for the signal of each loop.
     pub fn by_loop(mut index: impl FnMut(Loop) -> Signal<'m>) -> Self {
         Self { row: index(Loop::Row), lane: index(Loop::Lane), depth: index(Loop::Depth) }
     }
 
-    /// The indices of a result, whose depth is summed away.
+    /// The indices of a result. A result is a sum over all of the depth, so its depth index is zero.
     pub fn of_result(row: Signal<'m>, lane: Signal<'m>) -> Self {
         Self { row, lane, depth: row.module().constant(row.ty(), 0) }
     }
 
-    /// A wire with the index of the loop that has this code. The code of no loop gives `otherwise`.
+    /// The low `bits` of each index.
+    pub fn low_bits(self, bits: u32) -> Self {
+        Self { row: self.row.resize(bits), lane: self.lane.resize(bits), depth: self.depth.resize(bits) }
+    }
+
+    /// A wire with the index of the loop that `code` names. If `code` names no loop, the wire is `otherwise`.
     pub fn follow(self, name: &str, code: Signal<'m>, otherwise: u32) -> Signal<'m> {
         let arms = [(Loop::Row, self.row), (Loop::Lane, self.lane), (Loop::Depth, self.depth)];
         code.case(name, &arms.map(|(axis, index)| (axis.like(code), index)), otherwise)
     }
 }
 
-/// An operand's fields, taken from one port or chosen among several.
+/// Where an element lies in memory: its line, and its column within that line.
+#[derive(Clone, Copy)]
+pub struct ElementAddress<'m> {
+    pub line: Signal<'m>,
+    pub column: Signal<'m>,
+}
+
+/// The fields that say where an operand's matrix lies, and which loops index it.
 #[derive(Clone, Copy)]
 pub struct OperandFields<'m> {
     pub line: Signal<'m>,
@@ -55,6 +68,7 @@ pub struct OperandFields<'m> {
 }
 
 impl<'m> OperandFields<'m> {
+    /// Asks `field` for each value, by a constructor such as `Field::Line`. The caller chooses the operand.
     pub fn from_fn(mut field: impl FnMut(fn(Port) -> Field) -> Signal<'m>) -> Self {
         Self {
             line: field(Field::Line),
@@ -69,80 +83,89 @@ impl<'m> OperandFields<'m> {
         Self::from_fn(|field| fields.get(field(port)))
     }
 
-    /// An element's line, and its column within the line. The wires' names start with `name`.
-    pub fn locate(self, chip: &Core, name: &str, indices: Indices<'m>, slot: Signal<'m>) -> [Signal<'m>; 2] {
-        let (m, line_bits, side_bits) = (slot.module(), chip.line_bits(), chip.side_bits());
+    /// The address of the operand's element at `indices`. The wires' names start with `name`.
+    pub fn locate(
+        self,
+        chip: &Core,
+        name: &str,
+        indices: Indices<'m>,
+        slot: Signal<'m>,
+    ) -> ElementAddress<'m> {
+        let m = slot.module();
+        let line_bits = chip.line_bits();
+        let side_bits = chip.side_bits();
         let row = indices.follow(&format!("{name}_matrix_row"), self.row_loop, 0);
         let column = indices.follow(&format!("{name}_matrix_column"), self.column_loop, 0);
         let panel = column.slice(side_bits, column.bits() - side_bits).resize(line_bits);
-        // What lies in the queue is a vector, so the slot takes the place of the row.
-        let down =
-            self.queued.mux(slot.shifted_up(SLOT_LINES.ilog2()).resize(line_bits), row.resize(line_bits));
-        let (down, across) = (
-            m.wire(format!("{name}_lines_down"), down),
-            m.wire(format!("{name}_lines_across"), panel << self.pitch),
-        );
-        let line = m.wire(format!("{name}_element_line"), self.line + down + across);
-        [line, m.wire(format!("{name}_element_column"), column.slice(0, side_bits))]
+        // An operand in the queue is a vector and has no row index, so the slot's first line uses the row's adder.
+        let slot_line = slot.shifted_up(SLOT_LINES.ilog2()).resize(line_bits);
+        let down = m.wire(format!("{name}_lines_down"), self.queued.mux(slot_line, row.resize(line_bits)));
+        let across = m.wire(format!("{name}_lines_across"), panel << self.pitch);
+        ElementAddress {
+            line: m.wire(format!("{name}_element_line"), self.line + down + across),
+            column: m.wire(format!("{name}_element_column"), column.slice(0, side_bits)),
+        }
     }
 }
 
-/// Masks with one bit for each lane of the array, whose first lane has the index `lane`.
+/// Makes masks that have one bit for each lane of the array.
 pub struct LaneMasks<'m> {
-    lane: Signal<'m>,
+    /// The index of the array's first lane, which is a multiple of `lanes`.
+    first_lane: Signal<'m>,
     lanes: u32,
 }
 
 impl<'m> LaneMasks<'m> {
-    /// `lane` is a multiple of the chip's lanes.
-    pub fn new(chip: &Core, lane: Signal<'m>) -> Self {
-        Self { lane, lanes: chip.lanes as u32 }
+    pub fn new(chip: &Core, first_lane: Signal<'m>) -> Self {
+        Self { first_lane, lanes: chip.lanes as u32 }
     }
 
-    pub fn all(&self) -> Signal<'m> {
-        !self.lane.module().constant(unsigned(self.lanes), 0)
+    fn all(&self) -> Signal<'m> {
+        !self.first_lane.module().constant(unsigned(self.lanes), 0)
     }
 
-    /// The lanes whose index is at least `bound`, or with `strictly` above it. One comparison serves them all.
-    fn beyond(&self, bound: Signal<'m>, strictly: bool) -> Signal<'m> {
-        if self.lanes == 1 {
-            return if strictly { self.lane.gt(bound) } else { self.lane.ge(bound) };
-        }
+    /// The lanes whose index is at least `bound`.
+    fn at_least(&self, bound: Signal<'m>) -> Signal<'m> {
+        if self.lanes == 1 { self.first_lane.ge(bound) } else { self.from_bound(bound, 0) }
+    }
+
+    /// The lanes whose index is greater than `bound`.
+    fn above(&self, bound: Signal<'m>) -> Signal<'m> {
+        if self.lanes == 1 { self.first_lane.gt(bound) } else { self.from_bound(bound, 1) }
+    }
+
+    /// The lanes whose index is at least `bound + skipped`. The lanes' indices differ only in their low bits, so
+    /// one comparison of the high bits serves all lanes, and a shift handles the low bits.
+    fn from_bound(&self, bound: Signal<'m>, skipped: u32) -> Signal<'m> {
         let low_bits = self.lanes.ilog2();
-        let group = |index: Signal<'m>| index.slice(low_bits, index.bits() - low_bits);
-        let within = (self.all() << u32::from(strictly)) << bound.slice(0, low_bits);
-        group(self.lane).eq(group(bound)).mux(within, group(self.lane).gt(group(bound)).repeat(self.lanes))
+        let high_bits = |index: Signal<'m>| index.slice(low_bits, index.bits() - low_bits);
+        let by_low_bits = (self.all() << skipped) << bound.slice(0, low_bits);
+        let is_undecided = high_bits(self.first_lane).eq(high_bits(bound));
+        is_undecided.mux(by_low_bits, high_bits(self.first_lane).gt(high_bits(bound)).repeat(self.lanes))
     }
 
-    pub fn from(&self, bound: Signal<'m>) -> Signal<'m> {
-        self.beyond(bound, false)
-    }
-
-    /// The lanes for which the causal mask lets a loop have this index.
+    /// The lanes for which the causal mask lets the loop `axis` have the value `index`.
     pub fn causal(&self, fields: &Fields<'m>, axis: Loop, index: Signal<'m>) -> Signal<'m> {
         let m = index.module();
-        let (up_to, from) =
-            (!m.wire("past_diagonal", self.beyond(index, true)), m.wire("from_diagonal", self.from(index)));
-        let visible = fields.get(Field::CausalFrom).mux(up_to, from);
-        let visible = m.wire("unmasked", visible);
-        fields.is(Field::Causal, axis).mux(visible, self.all())
+        let up_to_diagonal = !m.wire("past_diagonal", self.above(index));
+        let from_diagonal = m.wire("from_diagonal", self.at_least(index));
+        let unmasked = m.wire("unmasked", fields.get(Field::CausalFrom).mux(up_to_diagonal, from_diagonal));
+        fields.is(Field::Causal, axis).mux(unmasked, self.all())
     }
 
     /// The lanes that have a result to write in this row.
     pub fn results(&self, fields: &Fields<'m>, row: Signal<'m>, last_position: Signal<'m>) -> Signal<'m> {
         let m = row.module();
-        let in_example = !m.wire("past_example", self.beyond(last_position, true));
+        let in_example = !m.wire("past_example", self.above(last_position));
         let in_example =
             m.wire("in_example", fields.get(Field::PerToken(Loop::Lane)).mux(in_example, self.all()));
         let visible = m.wire("visible", in_example & self.causal(fields, Loop::Row, row));
-        // A single lane never leaves its loop's range.
-        match self.lanes {
-            1 => visible,
-            _ => {
-                visible
-                    & m.wire("from_start", self.from(fields.get(Field::Start(Loop::Lane))))
-                    & !m.wire("past_last", self.beyond(fields.get(Field::Last(Loop::Lane)), true))
-            }
+        // The walker keeps a single lane inside its loop's range. A group of lanes may stick out at either end.
+        if self.lanes == 1 {
+            return visible;
         }
+        let from_start = m.wire("from_start", self.at_least(fields.get(Field::Start(Loop::Lane))));
+        let past_last = m.wire("past_last", self.above(fields.get(Field::Last(Loop::Lane))));
+        visible & from_start & !past_last
     }
 }

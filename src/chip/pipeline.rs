@@ -3,61 +3,66 @@
 use super::fields::Fields;
 use crate::{hdl::Signal, isa::Core};
 
-/// `signal`, and its value 1 to `cycles` cycles ago, as `name_1` and so on.
+/// The load enable of a data register. A register with `None` loads in every cycle, which takes less area.
+pub type Enable<'m> = Option<Signal<'m>>;
+
+/// The enable for the data behind each bit of `valid`. Only a chip that gates its idle logic has enables.
+pub fn enables<'m>(chip: &Core, valid: &[Signal<'m>]) -> Vec<Enable<'m>> {
+    valid.iter().map(|&valid| chip.gates_idle_logic.then_some(valid)).collect()
+}
+
+/// A shift register. Element N of the result is `signal` N cycles ago, in a register called `name_N`.
 pub fn delays<'m>(name: &str, signal: Signal<'m>, cycles: usize) -> Vec<Signal<'m>> {
-    chain(signal, cycles, |stage, before| signal.module().delay(format!("{name}_{stage}"), before))
+    data_delays(name, signal, &vec![None; cycles])
 }
 
-/// The same for a valid bit, which reset clears.
+/// As [`delays`], for a valid bit: reset clears the registers.
 pub fn valid_delays<'m>(name: &str, signal: Signal<'m>, cycles: usize) -> Vec<Signal<'m>> {
-    chain(signal, cycles, |stage, before| {
-        let register = signal.module().register_reset(format!("{name}_{stage}"), signal.ty(), 0);
-        register.next(before);
-        register
-    })
-}
-
-/// The same for data that matters only where the stage before is valid.
-pub fn data_delays<'m>(chip: &Core, name: &str, signal: Signal<'m>, valid: &[Signal<'m>]) -> Vec<Signal<'m>> {
-    chain(signal, valid.len(), |stage, before| {
-        hold(chip, format!("{name}_{stage}"), valid[stage - 1], before)
-    })
-}
-
-/// A data register. It rests while idle, if the chip gates its idle logic.
-pub fn hold<'m>(chip: &Core, name: impl Into<String>, valid: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
-    match chip.gates_idle_logic {
-        true => signal.module().delay_when(name, valid, signal),
-        false => signal.module().delay(name, signal),
-    }
-}
-
-/// Names the registers that [`hold`] loads with `valid`, so that a simulator skips their logic while they rest.
-pub fn stage(chip: &Core, name: &str, valid: Signal<'_>) {
-    if chip.gates_idle_logic {
-        valid.module().stage(name, valid);
-    }
-}
-
-/// Zero unless `is_used`, so that the logic behind it rests.
-pub fn isolate<'m>(chip: &Core, is_used: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
-    if chip.gates_idle_logic { is_used.mux(signal, 0) } else { signal }
-}
-
-/// The instruction in each stage. A chip that finishes one before it starts the next keeps no copies.
-pub fn instruction_stages<'m>(chip: &Core, first: &Fields<'m>, valid: &[Signal<'m>]) -> Vec<Fields<'m>> {
-    let stage = |stage| first.delayed(if chip.overlaps_instructions { &valid[..stage] } else { &[] });
-    (0..=valid.len()).map(stage).collect()
-}
-
-fn chain<'m>(
-    first: Signal<'m>,
-    cycles: usize,
-    mut next: impl FnMut(usize, Signal<'m>) -> Signal<'m>,
-) -> Vec<Signal<'m>> {
-    let mut stages = vec![first];
+    let mut stages = vec![signal];
     for stage in 1..=cycles {
-        stages.push(next(stage, stages[stage - 1]));
+        let register = signal.module().register_reset(format!("{name}_{stage}"), signal.ty(), 0);
+        register.next(stages[stage - 1]);
+        stages.push(register);
     }
     stages
+}
+
+/// As [`delays`], with one register for each of `enables`. The data leaves stage N while `enables[N]` is high.
+pub fn data_delays<'m>(name: &str, signal: Signal<'m>, enables: &[Enable<'m>]) -> Vec<Signal<'m>> {
+    let mut stages = vec![signal];
+    for (stage, &enable) in enables.iter().enumerate() {
+        stages.push(hold(format!("{name}_{}", stage + 1), enable, stages[stage]));
+    }
+    stages
+}
+
+/// The last stage of [`data_delays`].
+pub fn delayed<'m>(name: &str, signal: Signal<'m>, enables: &[Enable<'m>]) -> Signal<'m> {
+    data_delays(name, signal, enables)[enables.len()]
+}
+
+/// A data register that loads `signal` while `enable` is high.
+pub fn hold<'m>(name: impl Into<String>, enable: Enable<'m>, signal: Signal<'m>) -> Signal<'m> {
+    match enable {
+        Some(enable) => signal.module().delay_when(name, enable, signal),
+        None => signal.module().delay(name, signal),
+    }
+}
+
+/// Names the registers that load with `enable` as a stage, so that a simulator skips their logic in other cycles.
+pub fn stage(name: &str, enable: Enable<'_>) {
+    if let Some(enable) = enable {
+        enable.module().stage(name, enable);
+    }
+}
+
+/// The instruction's fields in each stage of a pipeline, from stage 0 to stage `enables.len()`.
+///
+/// A chip that finishes one instruction before it starts the next needs no copies: every stage reads `first`.
+pub fn instruction_stages<'m>(chip: &Core, first: &Fields<'m>, enables: &[Enable<'m>]) -> Vec<Fields<'m>> {
+    let in_stage = |stage| match chip.overlaps_instructions {
+        true => first.delayed(&enables[..stage]),
+        false => first.clone(),
+    };
+    (0..=enables.len()).map(in_stage).collect()
 }

@@ -1,7 +1,7 @@
 //! The `tt_um_` top: a core on Tiny Tapeout's pins, with an SPI link to the demo board and perhaps a QSPI bus.
 
-use super::{link::spi, ports::Frame};
-use crate::hdl::{self, BIT, Bundle, Definition, Module, concat, unsigned};
+use super::{link::spi, ports::BYTE};
+use crate::hdl::{BIT, Definition, Error, Module, bundle, concat, ports, unsigned};
 
 /// What each of `ui_in`, `uo_out` and `uio` carries, from pin 0 up. The link's pins are those of SPI0 on
 /// the demo board's RP2350: GPIO 17, 18, 19 and 36.
@@ -11,52 +11,105 @@ pub const OUTPUT_PINS: [&str; 8] =
 pub const PMOD_PINS: [&str; 8] =
     ["FLASH_CS_N", "SD0", "SD1", "SCK", "SD2", "SD3", "RAM_A_CS_N", "RAM_B_CS_N"];
 
-pub fn top(top_name: &str, prefix: &str, core: &Definition) -> Result<Definition, hdl::Error> {
-    let has_pmod = core.ports().iter().any(|port| port.name == "sd_in");
+bundle! {
+    /// What a core drives on the QSPI bus.
+    QspiPins() {
+        sck: BIT;
+        cs_n: BIT;
+        sd_out: unsigned(4);
+        /// The chip drives the four data wires.
+        sd_enable: BIT;
+    }
+}
+
+/// The ports through which the top uses any core.
+mod core_ports {
+    use super::QspiPins;
+    use crate::{
+        chip::{
+            link::registers::VIEW,
+            ports::{BYTE, Frame},
+        },
+        hdl::{BIT, ports, unsigned},
+    };
+
+    ports! {
+        parameters(has_pmod: bool);
+        inputs frame: Frame(), prefix "host_";
+        input sd_in: unsigned(4), if has_pmod;
+        output host_read_data: BYTE;
+        output view: VIEW;
+        output busy: BIT;
+        outputs qspi: QspiPins(), if has_pmod;
+    }
+}
+
+ports! {
+    parameters();
+    input clk: BIT;
+    input rst_n: BIT;
+    input ena: BIT;
+    input ui_in: BYTE;
+    input uio_in: BYTE;
+    output uo_out: BYTE;
+    output uio_out: BYTE;
+    output uio_oe: BYTE;
+}
+
+/// `core` has the ports of [`core_ports`], in any order.
+pub fn top(top_name: &str, prefix: &str, core: &Definition) -> Result<Definition, Error> {
+    let has_pmod = core.port_bits("sd_in").is_some();
+    let about_uio = match has_pmod {
+        true => "uio is the QSPI Pmod. Only its RAM A is used; its flash and RAM B stay deselected.",
+        false => "uio is not used.",
+    };
     let m = Module::new(
         top_name,
-        "The Tiny Tapeout top.\n\
-         ui_in[2:0] are the host's MOSI, SCK and CS. uo_out[3] is its MISO, and uo_out[0] is busy.\n\
-         The other outputs show the program counter or the state, on a chip that has those aids.\n"
-            .to_owned()
-            + if has_pmod {
-                "uio is the QSPI Pmod, of which only RAM A is used."
-            } else {
-                "uio is not used."
-            },
+        format!(
+            "The Tiny Tapeout top.\n\
+             The host's SPI link has CS on ui_in[0], SCK on ui_in[1], MOSI on ui_in[2] and MISO on uo_out[3]. \
+             uo_out[0] is high while the chip is busy. The other outputs are aids for bring-up: they show the \
+             program counter or the chip's state, as the host chooses.\n{about_uio}"
+        ),
     );
-    m.input("clk", BIT);
-    let rst_n = m.input("rst_n", BIT);
-    m.input("ena", BIT);
-    let [ui_in, uio_in] = ["ui_in", "uio_in"].map(|name| m.input(name, unsigned(8)));
+    let ports = Ports::declare(&m);
+    let Ports { rst_n, ui_in, uio_in, .. } = ports;
+    m.leave_unread(ports.ena);
+    m.leave_unread(ui_in);
+    m.leave_unread(uio_in);
+    m.comment("Two registers synchronise the reset to the clock.");
     m.reset_from(m.delay("reset_held", m.delay("reset_sampled", !rst_n)));
 
-    let link = m.instance("link", &spi(prefix)?);
-    let core = m.instance("core", core);
-    link.connect("cs_n", ui_in.bit(0)).connect("sck", ui_in.bit(1)).connect("mosi", ui_in.bit(2));
-    link.connect("host_read_data", core.output("host_read_data"));
-    Frame::of(link, "host_").feed(core, "host_");
-    if has_pmod {
-        core.connect("sd_in", concat(&[uio_in.slice(4, 2), uio_in.slice(1, 2)]));
-    }
+    let link = spi::spi(prefix)?.place(&m, "link");
+    let core = core_ports::Unit::from(core.clone()).place(&m, "core");
+    link.connect(spi::Inputs {
+        cs_n: ui_in.bit(0),
+        sck: ui_in.bit(1),
+        mosi: ui_in.bit(2),
+        host_read_data: core.host_read_data,
+    });
+    let sd_in = has_pmod.then(|| concat(&[uio_in.slice(4, 2), uio_in.slice(1, 2)]));
+    core.connect(core_ports::Inputs { frame: link.frame, sd_in });
 
-    let high = m.constant(BIT, 1);
-    let has_view = core.output_names().contains(&"view".into());
-    let view = if has_view { core.output("view") } else { m.constant(unsigned(6), 0) };
-    m.comment("From a register, so that it cannot glitch.");
-    let busy = m.delay("busy", core.output("busy"));
-    m.output("uo_out", concat(&[view.slice(2, 4), link.output("miso"), view.slice(0, 2), busy]));
-    if !has_pmod {
-        ["uio_out", "uio_oe"].into_iter().for_each(|port| _ = m.output(port, m.constant(uio_in.ty(), 0)));
-        return m.finish();
+    m.comment("The pin comes from a register, so that it cannot glitch.");
+    let busy = m.delay("busy", core.busy);
+    ports.uo_out.drive(concat(&[core.view.slice(2, 4), link.miso, core.view.slice(0, 2), busy]));
+    match core.qspi {
+        Some(QspiPins { sck, cs_n, sd_out, sd_enable }) => {
+            m.comment(
+                "The PSRAM refreshes itself only while CS is high. The reset pin raises CS directly, so that the \
+                 PSRAM keeps its data even if the clock has stopped.",
+            );
+            let ram_cs_n = m.wire("ram_cs_n", cs_n | !rst_n);
+            let high = m.high();
+            let driving = sd_enable.repeat(2);
+            ports.uio_out.drive(concat(&[high, ram_cs_n, sd_out.slice(2, 2), sck, sd_out.slice(0, 2), high]));
+            ports.uio_oe.drive(concat(&[high, high, driving, high, driving, high]));
+        }
+        None => {
+            ports.uio_out.drive(m.constant(BYTE, 0));
+            ports.uio_oe.drive(m.constant(BYTE, 0));
+        }
     }
-    m.comment("Reset raises CS even with no clock, so that the PSRAM goes on refreshing.");
-    let ram_cs_n = m.wire("ram_cs_n", core.output("cs_n") | !rst_n);
-    let (data, driving) = (core.output("sd_out"), core.output("sd_enable").repeat(2));
-    m.output(
-        "uio_out",
-        concat(&[high, ram_cs_n, data.slice(2, 2), core.output("sck"), data.slice(0, 2), high]),
-    );
-    m.output("uio_oe", concat(&[high, high, driving, high, driving, high]));
-    m.finish()
+    Ok(ports.finish()?.into())
 }

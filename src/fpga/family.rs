@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::board::Board;
-use crate::{hdl::Definition, isa::Chip, tools::Tool};
+use super::{board::Board, pll_ports};
+use crate::{isa::Chip, tools::Tool};
 
 pub trait Family {
     fn facts(&self) -> &'static Facts;
@@ -53,8 +53,8 @@ pub struct Facts {
 }
 
 pub struct Clock {
-    /// With the input `oscillator`, and the outputs `fast` and `locked`. None if the oscillator itself serves.
-    pub pll: Option<Definition>,
+    /// None if the oscillator itself serves.
+    pub pll: Option<pll_ports::Unit>,
     pub mhz: f64,
 }
 

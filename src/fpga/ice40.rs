@@ -7,14 +7,9 @@ use anyhow::Result;
 use super::{
     board::Board,
     family::{Clock, Facts, Family, from_pypi},
+    pll_ports,
 };
-use crate::{
-    chip::uart_top::cycles_per_bit,
-    error::refuse,
-    hdl::{BIT, Definition},
-    isa::Chip,
-    machine,
-};
+use crate::{chip::uart_top::cycles_per_bit, error::refuse, isa::Chip, machine};
 
 const PLL: &str = include_str!("../../rtl-templates/fpga/ice40_pll.v");
 const BANK_RAM: &str = include_str!("../../rtl-templates/fpga/ice40_bank_ram.v");
@@ -100,8 +95,7 @@ impl Family for Ice40 {
             let name = format!("{prefix}_pll");
             let names = ["DIVIDE", "MULTIPLY", "HALVINGS", "FILTER_RANGE"].into_iter();
             let verilog = PLL.replace("__NAME__", &name);
-            Definition::external(name, verilog, &[("oscillator", BIT)], &[("fast", BIT), ("locked", BIT)])
-                .with_parameters(&Vec::from_iter(names.zip(settings.map(i64::from))))
+            pll_ports::Unit::external(&name, &verilog, &Vec::from_iter(names.zip(settings.map(i64::from))))
         };
         Ok(fastest.map(|(mhz, settings)| Clock { pll: settings.map(pll), mhz }))
     }

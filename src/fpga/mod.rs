@@ -5,6 +5,8 @@ mod ecp5;
 mod family;
 mod flow;
 mod ice40;
+mod pll_ports;
+mod power_on;
 mod top;
 
 pub use board::BoardFlags;

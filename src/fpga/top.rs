@@ -3,19 +3,35 @@
 use anyhow::{Context, Result};
 use minijinja::{Environment, context};
 
-use super::family::{Clock, Family};
+use super::{
+    family::{Clock, Family},
+    pll_ports,
+    power_on::{self, power_on_reset},
+};
 use crate::{
     chip::{
         NOTICE,
-        uart_top::{cycles_per_bit, uart_top},
+        ports::BYTE,
+        uart_top::{self, cycles_per_bit, uart_top},
     },
-    hdl::{BIT, Definition, Module, concat, unsigned},
+    hdl::{BIT, Definition, Module, ports},
     isa::{Chip, Link, host::BAUD},
     machine,
 };
 
 const PADS: &str = include_str!("../../rtl-templates/fpga/pmod_pads.v.jinja");
-const RESET_CYCLES: u32 = 8;
+
+ports! {
+    parameters(has_pmod_pins: bool);
+    /// The board's clock.
+    input oscillator: BIT;
+    input rx: BIT;
+    input uio_in: BYTE, if has_pmod_pins;
+    output tx: BIT;
+    output busy: BIT;
+    output uio_out: BYTE, if has_pmod_pins;
+    output uio_oe: BYTE, if has_pmod_pins;
+}
 
 pub fn top_name(chip: &Chip) -> String {
     format!("{}_fpga", chip.name)
@@ -47,39 +63,30 @@ fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> 
     let cycles_per_bit = cycles_per_bit(clock.mhz).context("the PLL's clock cannot time the UART")?;
     let m =
         Module::new(name, format!("The chip with a {:.3} MHz clock, and a UART at {BAUD} baud.", clock.mhz));
-    let oscillator = m.input("oscillator", BIT);
-    let [fast, locked] = clock.pll.as_ref().map_or([oscillator, m.constant(BIT, 1)], |pll| {
-        let pll = m.instance("pll", pll).connect("oscillator", oscillator);
-        ["fast", "locked"].map(|port| pll.output(port))
-    });
-    let reset = m.instance("power_on", &power_on_reset(&chip.name)?);
-    reset.connect("clk", fast).connect("locked", locked);
-    let core =
-        m.instance("uart_top", &uart_top(&chip.name, &machine::of(chip).build(chip)?, cycles_per_bit)?);
-    core.connect("clk", fast).connect("reset", reset.output("resetting")).connect("rx", m.input("rx", BIT));
-    if chip.link() == Link::Spi {
-        core.connect("uio_in", m.input("uio_in", unsigned(8)));
-    }
-    for port in core.output_names() {
-        m.output(&port, core.output(&port));
-    }
+    let ports = Ports::declare(&m, chip.link() == Link::Spi);
+    let (fast, locked) = match &clock.pll {
+        Some(pll) => {
+            let pll = pll.place(&m, "pll").connect(pll_ports::Inputs { oscillator: ports.oscillator });
+            (pll.fast, pll.locked)
+        }
+        None => (ports.oscillator, m.high()),
+    };
+    let reset = power_on_reset(&chip.name)?.place(&m, "power_on");
+    reset.connect_clock(fast);
+    reset.connect(power_on::Inputs { locked });
+    let core = uart_top(&chip.name, &machine::of(chip).build(chip)?, cycles_per_bit)?.place(&m, "uart_top");
+    core.connect_clock(fast);
+    core.connect_reset(reset.resetting);
+    core.connect(uart_top::Inputs { rx: ports.rx, uio_in: ports.uio_in });
+
+    ports.tx.drive(core.tx);
+    ports.busy.drive(core.busy);
+    m.drive_optional(ports.uio_out, core.uio_out);
+    m.drive_optional(ports.uio_oe, core.uio_oe);
+    // The board's pin file names these ports, so they cannot be declared above.
     for &port in ports_held_high {
         m.comment("The board needs this pin high.");
-        m.output(port, m.constant(BIT, 1));
+        m.output(port, m.high());
     }
-    Ok(m.finish()?)
-}
-
-fn power_on_reset(prefix: &str) -> Result<Definition> {
-    let m = Module::new(
-        format!("{prefix}_power_on"),
-        format!(
-            "Resets until the PLL has been locked for {RESET_CYCLES} cycles. The FPGA's flip-flops wake up at zero."
-        ),
-    );
-    let locked = m.input("locked", BIT);
-    let history = m.register("history", unsigned(RESET_CYCLES));
-    history.next(concat(&[history.slice(0, RESET_CYCLES - 1), locked]));
-    m.output("resetting", !history.msb());
-    Ok(m.finish()?)
+    Ok(ports.finish()?.into())
 }

@@ -1,59 +1,108 @@
-//! Ports that belong together, as one Rust type at both ends.
+//! Bundles: groups of ports that are one Rust type at both ends of a connection.
 
-use super::instance::Instance;
-use super::module::Module;
 use super::signal::Signal;
 
-/// Declare one with [`bundle!`]. Its ports are named by a prefix and its fields.
-pub(crate) trait Bundle<'m>: Copy {
-    fn from_fn(signal: impl FnMut(&str) -> Signal<'m>) -> Self;
-
-    fn signals(self) -> Vec<(&'static str, Signal<'m>)>;
-
-    #[track_caller]
-    fn output(self, m: &'m Module, prefix: &str) {
-        for (name, signal) in self.signals() {
-            m.output(format!("{prefix}{name}"), signal);
-        }
-    }
-
-    /// The outputs of an instance.
-    fn of(source: Instance<'m>, prefix: &str) -> Self {
-        Self::from_fn(|name| source.output(format!("{prefix}{name}")))
-    }
-
-    /// Drives the inputs of an instance.
-    #[track_caller]
-    fn feed(self, unit: Instance<'m>, prefix: &str) {
-        for (name, signal) in self.signals() {
-            unit.connect(format!("{prefix}{name}"), signal);
-        }
-    }
-}
-
-/// Declares a [`Bundle`] with the type of each field, which may follow from the arguments after its name.
-/// `inputs` adds it to a module.
-macro_rules! bundle {
-    ($(#[$doc:meta])* $name:ident($($argument:ident: $kind:ty),*) { $($(#[$note:meta])* $field:ident: $ty:expr,)+ }) => {
-        $(#[$doc])*
+/// Declares a struct of signals that [`ports!`](super::ports) can use as a group of inputs or of outputs.
+///
+/// The values after the struct's name may be used in the fields' types and conditions. A field with a condition is
+/// an `Option`. A field's doc comment becomes its port's comment in the Verilog.
+///
+/// ```
+/// use tapegrad::hdl::{BIT, Signal, bundle, unsigned};
+///
+/// bundle! {
+///     /// A word on its way to another unit.
+///     Beat(bits: u32, has_packets: bool) {
+///         valid: BIT;
+///         data: unsigned(bits);
+///         /// This word ends its packet.
+///         last: BIT, if has_packets;
+///     }
+/// }
+///
+/// fn beat<'m>(valid: Signal<'m>, data: Signal<'m>) -> Beat<'m> {
+///     Beat { valid, data, last: None }
+/// }
+/// ```
+///
+/// A bundle with a field left out does not compile, even if that field is optional.
+///
+/// ```compile_fail,E0063
+/// # use tapegrad::hdl::{BIT, Signal, bundle};
+/// bundle! { Beat(has_packets: bool) { valid: BIT; last: BIT, if has_packets; } }
+/// fn beat<'m>(valid: Signal<'m>) -> Beat<'m> {
+///     Beat { valid }
+/// }
+/// ```
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __hdl_bundle {
+    ($(#[$attribute:meta])* $name:ident($($parameter:ident: $kind:ty),*) {
+        $($(#[doc = $doc:literal])* $field:ident: $ty:expr $(, if $condition:expr)?;)+
+    }) => {
+        $(#[$attribute])*
         #[derive(Clone, Copy)]
-        pub struct $name<'m> { $($(#[$note])* pub $field: $crate::hdl::Signal<'m>,)+ }
+        pub struct $name<'m> {
+            $($(#[doc = $doc])*
+            pub $field: $crate::hdl::ports!(@optional_type $crate::hdl::Signal<'m>, $($condition)?),)+
+        }
 
-        impl<'m> $name<'m> {
-            pub fn inputs(m: &'m $crate::hdl::Module, prefix: &str, $($argument: $kind),*) -> Self {
-                Self { $($field: m.input(format!("{prefix}{}", stringify!($field)), $ty),)+ }
+        impl $name<'_> {
+            /// The fields that exist with these parameters. `ports!` makes a port of each.
+            pub fn fields($($parameter: $kind),*) -> Vec<$crate::hdl::generated::Field> {
+                let fields = [$($crate::hdl::ports!(
+                    @list_if vec![$crate::hdl::generated::Field::new(stringify!($field), $ty, &[$($doc),*])],
+                    $($condition)?
+                )),+];
+                fields.concat()
             }
         }
 
-        impl<'m> $crate::hdl::Bundle<'m> for $name<'m> {
-            fn from_fn(mut signal: impl FnMut(&str) -> $crate::hdl::Signal<'m>) -> Self {
-                Self { $($field: signal(stringify!($field)),)+ }
+        impl<'m> $crate::hdl::generated::Signals<'m> for $name<'m> {
+            fn find(prefix: &str, source: &dyn Fn(&str) -> Option<$crate::hdl::Signal<'m>>) -> Option<Self> {
+                Some(Self { $($field: $crate::hdl::generated::Signals::find(
+                    &format!("{prefix}{}", stringify!($field)),
+                    source,
+                )?,)+ })
             }
 
-            fn signals(self) -> Vec<(&'static str, $crate::hdl::Signal<'m>)> {
-                vec![$((stringify!($field), self.$field)),+]
+            fn list(self, prefix: &str) -> Vec<(String, $crate::hdl::Signal<'m>)> {
+                [$($crate::hdl::generated::Signals::list(
+                    self.$field,
+                    &format!("{prefix}{}", stringify!($field)),
+                )),+].concat()
             }
         }
     };
 }
-pub(crate) use bundle;
+
+/// What one line of `ports!` carries: a signal, a bundle, or an `Option` of either.
+///
+/// `name` is the name of a single port, or the prefix of a bundle's ports.
+pub trait Signals<'m>: Copy {
+    /// Asks `source` for the signal of each port by name. Gives `None` if a port that must exist is missing.
+    fn find(name: &str, source: &dyn Fn(&str) -> Option<Signal<'m>>) -> Option<Self>;
+
+    /// The name and the signal of each port.
+    fn list(self, name: &str) -> Vec<(String, Signal<'m>)>;
+}
+
+impl<'m> Signals<'m> for Signal<'m> {
+    fn find(name: &str, source: &dyn Fn(&str) -> Option<Self>) -> Option<Self> {
+        source(name)
+    }
+
+    fn list(self, name: &str) -> Vec<(String, Self)> {
+        vec![(name.into(), self)]
+    }
+}
+
+impl<'m, T: Signals<'m>> Signals<'m> for Option<T> {
+    fn find(name: &str, source: &dyn Fn(&str) -> Option<Signal<'m>>) -> Option<Self> {
+        Some(T::find(name, source))
+    }
+
+    fn list(self, name: &str) -> Vec<(String, Signal<'m>)> {
+        self.map_or_else(Vec::new, |signals| signals.list(name))
+    }
+}

@@ -50,7 +50,7 @@ struct Contents {
     name: String,
     verilog: String,
     ports: Vec<Port>,
-    dropped_inputs: Vec<String>,
+
     children: Vec<Definition>,
     /// `None` for a hand-written module.
     logic: Option<Logic>,
@@ -77,30 +77,16 @@ impl Definition {
         let inputs = inputs.iter().map(port(Direction::Input));
         let ports = inputs.chain(outputs.iter().map(port(Direction::Output))).collect();
         let (name, verilog) = (name.into(), verilog.into());
-        Self(
-            Arc::new(Contents {
-                name,
-                verilog,
-                ports,
-                dropped_inputs: Vec::new(),
-                children: Vec::new(),
-                logic: None,
-            }),
-            Vec::new(),
-        )
+        Self(Arc::new(Contents { name, verilog, ports, children: Vec::new(), logic: None }), Vec::new())
     }
 
     /// Gives the instances of a hand-written module these parameter values.
-    pub(crate) fn with_parameters(self, parameters: &[(&str, i64)]) -> Self {
+    pub(super) fn with_parameters(self, parameters: &[(&str, i64)]) -> Self {
         Self(self.0, parameters.iter().map(|&(name, value)| (name.into(), value)).collect())
     }
 
     pub(super) fn parameters(&self) -> &[(String, i64)] {
         &self.1
-    }
-
-    pub(super) fn has_dropped(&self, input: &str) -> bool {
-        self.0.dropped_inputs.iter().any(|name| name == input)
     }
 
     pub(super) fn logic(&self) -> Option<&Logic> {
@@ -120,7 +106,7 @@ impl Definition {
                 name: netlist.name.clone(),
                 verilog: verilog::print(netlist),
                 ports: ports.collect(),
-                dropped_inputs: netlist.dropped_inputs.clone(),
+
                 children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
                 logic: Some(Logic::of(netlist)),
             }),
@@ -136,6 +122,11 @@ impl Definition {
     /// The ports in order, `clk` and `reset` included.
     pub fn ports(&self) -> &[Port] {
         &self.0.ports
+    }
+
+    /// The width of the port of this name, if the module has one.
+    pub(crate) fn port_bits(&self, name: &str) -> Option<u32> {
+        self.ports().iter().find(|port| port.name == name).map(|port| port.ty.bits())
     }
 
     /// The file name and the Verilog of each module in the hierarchy, once, children first.

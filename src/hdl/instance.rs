@@ -1,11 +1,11 @@
 //! One module placed inside another.
 
-use super::definition::{Definition, Direction};
+use super::definition::{Definition, Direction, Port};
 use super::module::Module;
 use super::netlist::{CLOCK, Child, Item, Op, RESET};
 use super::operators::Operand;
 use super::signal::Signal;
-use super::types::{BIT, Type};
+use super::types::BIT;
 
 /// A [`Definition`] placed in a [`Module`].
 ///
@@ -44,9 +44,6 @@ impl<'m> Instance<'m> {
     #[track_caller]
     pub fn connect(self, port: impl AsRef<str>, value: impl Operand) -> Self {
         let port = port.as_ref();
-        if self.definition().has_dropped(port) {
-            return self;
-        }
         let Some(position) = self.position(port, Direction::Input) else { return self };
         let label = format!("`{}.{port}`", self.module.read().children[self.index].name);
         let value = self.module.operand(value, self.definition().ports()[position].ty, || label.clone());
@@ -73,15 +70,6 @@ impl<'m> Instance<'m> {
         self
     }
 
-    /// Drives these inputs from the outputs of the same names on `source`.
-    #[track_caller]
-    pub(crate) fn take(self, source: Self, ports: &[&str]) -> Self {
-        for port in ports {
-            self.connect(port, source.output(port));
-        }
-        self
-    }
-
     /// An output, which may be used before the inputs are connected.
     #[track_caller]
     pub fn output(self, port: impl AsRef<str>) -> Signal<'m> {
@@ -97,10 +85,10 @@ impl<'m> Instance<'m> {
         names
     }
 
-    /// A bit, if there is no such input.
-    #[track_caller]
-    pub(crate) fn input_type(self, port: &str) -> Type {
-        self.position(port, Direction::Input).map_or(BIT, |position| self.definition().ports()[position].ty)
+    /// The output of this name, if the instance has one.
+    pub(super) fn find_output(self, name: &str) -> Option<Signal<'m>> {
+        let is_it = |port: &Port| port.name == name && port.direction == Direction::Output;
+        self.definition().ports().iter().any(is_it).then(|| self.output(name))
     }
 
     /// The outputs in order.

@@ -2,6 +2,7 @@
 //!
 //! A [`Module`] hands out [`Signal`]s, and Rust's operators combine them. Nothing widens, narrows or
 //! changes sign by itself. Mistakes are collected, and [`Module::finish`] reports them together.
+//! [`ports!`] declares a unit's ports as Rust types, so that the compiler checks their names.
 //!
 //! ```
 //! use tapegrad::hdl::{BIT, Module, unsigned};
@@ -29,21 +30,33 @@ mod names;
 mod netlist;
 mod op;
 mod operators;
+mod ports;
 mod prune;
 mod repeat;
 mod signal;
+mod state_machine;
 #[cfg(test)]
 mod tests;
 mod types;
 mod verilog;
 
-pub(crate) use bundle::{Bundle, bundle};
 pub use check::Error;
 pub use definition::{Definition, Direction, Port};
 pub use instance::Instance;
 pub use module::Module;
 pub(crate) use named::snake_case;
 pub use operators::Operand;
+pub use ports::Output;
 pub(crate) use repeat::bus;
 pub use signal::{Signal, concat};
 pub use types::{BIT, Type, bits_for, signed, unsigned};
+
+#[doc(inline)]
+pub use crate::{__hdl_bundle as bundle, __hdl_ports as ports};
+
+/// What the code from [`ports!`] and [`bundle!`] calls. It is public only because that code may be in another crate.
+#[doc(hidden)]
+pub mod generated {
+    pub use super::bundle::Signals;
+    pub use super::ports::{Declaration, Field, connect, declare, external, finish, inputs, output, outputs};
+}

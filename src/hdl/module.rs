@@ -92,6 +92,16 @@ impl Module {
         self.expression(Op::Constant(value), ty)
     }
 
+    /// The constant bit 0.
+    pub fn low(&self) -> Signal<'_> {
+        self.constant(BIT, 0)
+    }
+
+    /// The constant bit 1.
+    pub fn high(&self) -> Signal<'_> {
+        self.constant(BIT, 1)
+    }
+
     /// Puts a comment before the next port, wire, register or instance.
     pub fn comment(&self, text: impl Into<String>) {
         self.edit().comments.push(text.into());
@@ -189,14 +199,6 @@ impl Module {
         Ok(Definition::generated(&netlist, &paths))
     }
 
-    /// [`Self::finish`], without the wires, registers and inputs that nothing reads. Whoever places the
-    /// module may still connect those inputs.
-    pub(crate) fn finish_lean(&self) -> Result<Definition, Error> {
-        check::check(&self.read())?;
-        self.edit().prune();
-        self.finish()
-    }
-
     #[track_caller]
     pub(super) fn named(&self, name: String, op: Op, ty: Type, item: fn(Id) -> Item) -> Signal<'_> {
         let mut netlist = self.edit();
@@ -222,8 +224,9 @@ impl Module {
         self.signal(id)
     }
 
+    /// Records a mistake, which `finish` reports with the caller's line of Rust.
     #[track_caller]
-    pub(super) fn report(&self, problem: String) {
+    pub(crate) fn report(&self, problem: String) {
         self.edit().report(problem);
     }
 

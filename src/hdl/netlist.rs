@@ -6,6 +6,7 @@ use std::panic::Location;
 use super::definition::{Definition, Direction};
 use super::names;
 pub(super) use super::op::{Binary, Op, Shift, Unary};
+use super::ports::Declaration;
 use super::types::{BIT, Type};
 
 /// An index into [`Netlist::nodes`].
@@ -87,8 +88,10 @@ pub(super) struct Netlist {
     pub repeats: Vec<Repeat>,
     /// The loop whose body is being described.
     pub open_repeat: Option<usize>,
-    /// The inputs that were left out, since nothing read them.
-    pub dropped_inputs: Vec<String>,
+    /// The ports that `ports!` has declared, in order. An output joins `ports` when it is driven.
+    pub declarations: Vec<Declaration>,
+    /// The inputs that were given to `leave_unread`, each with the newest node at the time of that call.
+    pub left_unread: HashMap<Id, Id>,
     pub named: HashMap<String, Id>,
     pub problems: Vec<String>,
     /// Comments that wait for the next named thing.

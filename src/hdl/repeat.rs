@@ -96,11 +96,11 @@ impl<'m> Signal<'m> {
             .collect()
     }
 
-    /// This bus with another first part.
-    pub(crate) fn with_first(self, first: Self) -> Self {
-        match self.bits() - first.bits() {
-            0 => first.as_unsigned(),
-            rest => concat(&[self.slice(first.bits(), rest), first]),
+    /// This signal, unsigned, with `low` in place of its low bits.
+    pub(crate) fn with_low_bits(self, low: Self) -> Self {
+        match self.bits() - low.bits() {
+            0 => low.as_unsigned(),
+            rest => concat(&[self.slice(low.bits(), rest), low]),
         }
     }
 }

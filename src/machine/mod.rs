@@ -15,10 +15,10 @@ mod on_chip {
         Sram as OnChip,
         cycles::Walker,
         hardware::{
-            Core, RamCore,
+            IN_FLIGHT, MemoryClient, RamCore, RamUnits,
             banks::{HALF, LineMove},
-            ram::{Access, ram},
-            wishbone::{Reach, wishbone},
+            ram::{RamAccess, ram},
+            wishbone,
         },
         probes::store_probe,
         shared_logarithms,

@@ -1,141 +1,181 @@
-//! The MAC array. Row r and lane l sum `a[r] * b[l]`, or in the first row alone `a[l] * b[l]`.
+//! The MAC array. Row r and lane l sum `a[r] * b[l]`. A lanewise instruction sums `a[l] * b[l]` in the first row.
 
 use super::{
-    column::{Adding, column, prepare},
-    factors::{TermFlags, matches},
+    cell::keeps_sums,
+    column::{self, column, partial_sums_type, prepared},
+    factors::{GeluFlags, TermFlags, is_token},
 };
 use crate::{
     chip::{
-        fields::Fields,
+        fields::{Fields, instruction_type},
         indices::{Indices, LaneMasks},
-        pipeline::{data_delays, instruction_stages, valid_delays},
+        pipeline::{Enable, delayed, enables, hold, instruction_stages, valid_delays},
     },
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, bus, signed, unsigned},
+    hdl::{BIT, Error, Module, Signal, bits_for, bus, ports, signed, unsigned},
     isa::{Core, Field, Loop, Term},
 };
 
-pub fn mac_array(chip: &Core) -> Result<Definition, Error> {
-    let (read, add) = (chip.pipeline().read_latency, chip.pipeline().accumulate_latency);
+ports! {
+    parameters(chip: &Core);
+    input instruction: instruction_type(chip);
+    /// Adds one term to every sum.
+    input issue: BIT, if chip.gates_idle_logic;
+    /// This issue starts new sums.
+    input first: BIT, if keeps_sums(chip);
+    /// The loops' indices for the first row and the first lane.
+    inputs indices: Indices(chip);
+    /// An operand for each row, or in a lanewise instruction for each lane. The first is in the lowest bits.
+    input a: bus(chip.rows.max(chip.lanes), signed(chip.vector_bits().0));
+    /// An operand for each lane.
+    input b: bus(chip.lanes, signed(chip.vector_bits().1));
+    /// The second row's `b` operands. A folded instruction uses both rows for one row of results.
+    input next_b: bus(chip.lanes, signed(chip.factor_bits())), if chip.array.folds;
+    /// The depth index is beyond the example's end, so this issue adds nothing.
+    input is_void: BIT, if chip.array.voids_issues;
+    /// New sums start from `partials`. Both inputs are due in the cycle in which the term is added.
+    input resume: BIT, if chip.array.resumes_sums();
+    /// Copies the finished sums of every row but the first into holding registers.
+    input copies: BIT, if column::has_holding_registers(chip);
+    /// The row whose sums `sums` shows.
+    input chosen_row: unsigned(bits_for(chip.rows - 1)), if column::has_holding_registers(chip);
+    input partials: bus(chip.lanes, partial_sums_type(chip)), if chip.array.resumes_sums();
+    /// Exact sums, with the first lane's in the lowest bits.
+    output sums: bus(chip.lanes, partial_sums_type(chip));
+}
+
+pub fn mac_array(chip: &Core) -> Result<Unit, Error> {
+    // The stages, counted from the issue, in which the operands arrive and in which their product is added.
+    let read = chip.pipeline().read_latency;
+    let add = chip.pipeline().accumulate_latency;
     let m = Module::new(
         format!("{}_mac_array", chip.name),
         format!(
-            "{} x {} multipliers. Each issue adds one term to every sum: a[row] * b[lane], or for a lanewise\n\
-             instruction a[lane] * b[lane] in the first row alone. A name ending in _N is N cycles after the\n\
-             issue. The operands are due in cycle {read}, and the sums include them in cycle {}.",
+            "An array of multiply-accumulate cells, with {} row(s) and {} lane(s). Each issue adds one term to every \
+             sum: a[row] * b[lane]. A lanewise instruction uses only the first row, which adds a[lane] * b[lane].\n\
+             A name that ends in _N is N cycles behind the issue. The operands are due in cycle {read}, and the sums \
+             include their term in cycle {}.",
             chip.rows,
             chip.lanes,
             add + 1
         ),
     );
-    let issued = Fields::input(&m, chip);
-    let valid = valid_delays("valid", m.input("issue", BIT), add);
-    let first = m.input("first", BIT);
-    let indices = Indices::inputs(&m, "", chip);
-    let [a_type, b_type] = <[_; 2]>::from(chip.vector_bits()).map(signed);
-    let a = m.input("a", bus(chip.rows.max(chip.lanes), a_type));
-    let b = m.input("b", bus(chip.lanes, b_type));
-    let factor_type = signed(chip.factor_bits());
-    m.comment("For a folded instruction, the b of as many lanes again.");
-    let next_b = m.input("next_b", bus(chip.lanes, factor_type));
-
+    let ports = Ports::declare(&m, chip);
+    let indices = ports.indices;
+    let issued = Fields::new(chip, ports.instruction, "");
+    let valid = match ports.issue {
+        Some(issue) => enables(chip, &valid_delays("valid", issue, add)),
+        None => vec![None; add + 1],
+    };
     let stages = instruction_stages(chip, &issued, &valid[..add]);
     let is = |stage: usize, term: Term| stages[stage].is(Field::Term, term);
-    let visible = LaneMasks::new(chip, indices.lane).causal(&issued, Loop::Depth, indices.depth);
-    m.comment("The depth is beyond the example's end.");
-    let is_void = m.input("is_void", BIT) & chip.array.voids_issues;
-    let enable =
-        data_delays(chip, "enable", (is(0, Term::Zero) | is_void).mux(0, visible), &valid[..add - 1])
-            [add - 1];
-    let first = data_delays(chip, "first", first, &valid[..add])[add];
-    let index = is(0, Term::OneHotRow).mux(indices.row, indices.depth);
-    m.comment("What a one-hot term compares its token with.");
-    let index = data_delays(chip, "index", index, &valid[..read])[read];
 
-    // These reach every lane. Where each stage has its own copy of the instruction, they are decoded early.
+    let visible = LaneMasks::new(chip, indices.lane).causal(&issued, Loop::Depth, indices.depth);
+    let adds_nothing = is(0, Term::Zero) | ports.is_void.unwrap_or(m.low());
+    m.comment("The lanes whose product counts. The causal mask leaves out the others.");
+    let enable = delayed("enable", adds_nothing.mux(0, visible), &valid[..add - 1]);
+    let first = ports.first.map(|first| delayed("first", first, &valid[..add]));
+    let index = is(0, Term::OneHotRow).mux(indices.row, indices.depth);
+    m.comment("The loop index that a one-hot term compares its token with.");
+    let index = delayed("index", index, &valid[..read]);
+
+    // Whether the term in `stage` is one of `terms`. These flags drive every lane, so a chip that has a copy of
+    // the instruction in each stage decodes them one stage early, into a register.
     let flag = |name: &str, stage: usize, terms: &[Term]| {
-        let any = |stage| terms.iter().fold(m.constant(BIT, 0), |any, &term| any | is(stage, term));
+        let is_any = |stage| terms.iter().fold(m.low(), |any, &term| any | is(stage, term));
         match chip.overlaps_instructions {
-            true => m.delay_when(name, valid[stage - 1], any(stage - 1)),
-            false => m.wire(name, any(stage)),
+            true => hold(name, valid[stage - 1], is_any(stage - 1)),
+            false => m.wire(name, is_any(stage)),
         }
     };
-    let if_gelu = |terms: &'static [Term]| if chip.gelu { terms } else { &[] };
-    let flags = TermFlags {
+    let term = TermFlags {
         index,
         is_one_hot: flag("is_one_hot", read, &[Term::OneHotRow, Term::OneHotDepth]),
         is_power: flag("is_power", read, &[Term::Scale, Term::Exp]),
         is_exp: flag("is_exp", read, &[Term::Exp]),
-        is_gelu: flag("is_gelu", read, if_gelu(&[Term::Gelu, Term::GeluSlope])),
-        is_slope: flag("is_slope", read, if_gelu(&[Term::GeluSlope])),
-        gelu_shift: stages[read].get(Field::GeluShift).resize(TermFlags::SHIFT_BITS),
     };
-    let adding = Adding {
-        multiply: valid[add - 1],
-        accumulate: valid[add],
-        first,
-        negated: stages[add].get(Field::Negate),
-        resume: m.input("resume", BIT),
-        scales: flag("scales", add, &[Term::Scale, Term::Exp]),
-        keeps_largest: flag("keeps_largest", add, &[Term::Max]),
-    };
-    let mut shared = vec![("prepare", valid[read])];
-    if chip.rows > 1 {
-        m.comment("The other rows rest during a lanewise instruction.");
-        for (port, stage) in [("rows_multiply", add - 1), ("rows_accumulate", add)] {
-            shared.push((port, m.wire(port, valid[stage] & !stages[stage].get(Field::Lanewise))));
-        }
-        let folded = stages[read].get(Field::Folded);
-        let counts_rows = is(read, Term::OneHotRow) & !folded;
-        shared.push(("row_factors", row_factors(chip, a, flags, counts_rows, valid[read])));
-        shared.extend(chip.array.folds.then_some(("folded", folded)));
-        shared.push(("copies", m.input("copies", BIT)));
-        shared.push(("chosen_row", m.input("chosen_row", unsigned(bits_for(chip.rows - 1)))));
-    }
-
-    let (column, sum_type) = (column(chip)?, signed(chip.sum_bits()));
-    let sums_of_a_lane = bus(if chip.array.drains_rows() { 1 } else { chip.rows }, sum_type);
-    m.comment(
-        "With `resume`, the sums start from these. Both are due in the cycle in which the term is added.",
-    );
-    let partials = m.input("partials", bus(chip.lanes, sums_of_a_lane));
-    let sums = m.repeat("lanes", "n", chip.lanes, |lane| {
-        let own_a = lane.part(a, a_type);
-        let own_a = match chip.rows {
-            1 => own_a,
-            _ => stages[read].get(Field::Lanewise).mux(own_a, a.parts(a_type)[0]),
-        };
-        let unit = m.instance("column", &column);
-        unit.connect("a", own_a).connect("b", lane.part(b, b_type)).connect("enable", lane.part(enable, BIT));
-        unit.connect("partials", lane.part(partials, sums_of_a_lane));
-        if chip.array.folds {
-            unit.connect("next_b", lane.part(next_b, factor_type));
-        }
-        flags.feed(unit, "");
-        adding.feed(unit, "");
-        shared.iter().for_each(|&(port, signal)| _ = unit.connect(port, signal));
-        lane.gather("sums", unit.output("sums"))
+    let gelu = chip.gelu.then(|| GeluFlags {
+        is_gelu: flag("is_gelu", read, &[Term::Gelu, Term::GeluSlope]),
+        is_slope: flag("is_slope", read, &[Term::GeluSlope]),
+        gelu_shift: stages[read].get(Field::GeluShift),
     });
-    m.output("sums", sums);
-    m.finish_lean()
+    let negated = stages[add].get(Field::Negate);
+    let scales = flag("scales", add, &[Term::Scale, Term::Exp]);
+    let keeps_largest = flag("keeps_largest", add, &[Term::Max]);
+
+    // The enable of one stage in the rows after the first.
+    let other_rows_enable = |name: &str, stage: usize| {
+        let is_lanewise = stages[stage].find(Field::Lanewise)?;
+        valid[stage].map(|valid| m.wire(name, valid & !is_lanewise))
+    };
+    if chip.rows > 1 && ports.issue.is_some() {
+        m.comment("The rows after the first are idle during a lanewise instruction.");
+    }
+    let rows_multiply = other_rows_enable("rows_multiply", add - 1);
+    let rows_accumulate = other_rows_enable("rows_accumulate", add);
+    let folded = stages[read].find(Field::Folded);
+    let row_factors = (chip.rows > 1).then(|| {
+        let counts_rows = is(read, Term::OneHotRow) & !folded.unwrap_or(m.low());
+        row_factors(chip, ports.a, term, counts_rows, valid[read])
+    });
+
+    let column = column(chip)?;
+    let (a_bits, b_bits) = chip.vector_bits();
+    let sums = m.repeat("lanes", "n", chip.lanes, |lane| {
+        let mut a = lane.part(ports.a, signed(a_bits));
+        if let Some(is_lanewise) = stages[read].find(Field::Lanewise) {
+            a = is_lanewise.mux(a, ports.a.parts(signed(a_bits))[0]);
+        }
+        let column = column.place(&m, "column").connect(column::Inputs {
+            prepare: valid[read],
+            a,
+            b: lane.part(ports.b, signed(b_bits)),
+            term,
+            gelu,
+            multiply: valid[add - 1],
+            accumulate: valid[add],
+            first,
+            negated,
+            resume: ports.resume,
+            scales,
+            keeps_largest,
+            enable: lane.part(enable, BIT),
+            partials: ports.partials.map(|partials| lane.part(partials, partial_sums_type(chip))),
+            row_factors,
+            rows_multiply,
+            rows_accumulate,
+            copies: ports.copies,
+            chosen_row: ports.chosen_row,
+            folded,
+            next_b: ports.next_b.map(|next_b| lane.part(next_b, signed(chip.factor_bits()))),
+        });
+        lane.gather("sums", column.sums)
+    });
+    ports.sums.drive(sums);
+    ports.finish()
 }
 
-/// The factor that each row but the first shares among its lanes: its `a`, or whether that is the one-hot token.
+/// The first factor of each row after the first, which all lanes of that row share.
+///
+/// It is the row's `a`. For a one-hot term it is 1 if that `a` equals the loop's index, and otherwise 0.
+/// `counts_rows` says that the index is the row loop's, and so grows by one from each row of the array to the next.
 fn row_factors<'m>(
     chip: &Core,
     a: Signal<'m>,
-    flags: TermFlags<'m>,
+    term: TermFlags<'m>,
     counts_rows: Signal<'m>,
-    valid: Signal<'m>,
+    enable: Enable<'m>,
 ) -> Signal<'m> {
-    let (m, a_type, bits) = (a.module(), signed(chip.vector_bits().0), chip.factor_bits());
-    let index = flags.index.resize(flags.index.bits() + 1);
+    let m = a.module();
+    let a_type = signed(chip.vector_bits().0);
+    let factor_bits = chip.factor_bits();
+    // One more bit keeps the index of a later row from wrapping round to a real token.
+    let index = term.index.resize(term.index.bits() + 1);
     let others = m.wire("a_of_other_rows", a.slice(a_type.bits(), (chip.rows as u32 - 1) * a_type.bits()));
     m.repeat("other_rows", "r", chip.rows - 1, |row| {
         let own_a = m.wire("own_a", row.part(others, a_type));
         let own_index = m.wire("own_index", counts_rows.mux(index + row.number(index.ty()) + 1, index));
-        let factor = flags
-            .is_one_hot
-            .mux(matches(chip, own_a, own_index).resize(bits).as_signed(), own_a.resize(bits));
-        row.gather("row_factors", prepare(chip, "row_factor", valid, factor))
+        let one_hot = is_token(chip, own_a, own_index).resize(factor_bits).as_signed();
+        let factor = term.is_one_hot.mux(one_hot, own_a.resize(factor_bits));
+        row.gather("row_factors", prepared(chip, "row_factor", enable, factor))
     })
 }

@@ -1,103 +1,169 @@
 //! One lane of the MAC array: its tables, and a multiplier for each row.
 
 use super::{
-    cell::{Cell, cell},
-    factors::{TermFlags, factors},
+    cell::{self, Cell, cell, keeps_sums},
+    factors::{self, GeluFlags, TermFlags, factors},
 };
 use crate::{
-    chip::pipeline::hold,
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, bundle, bus, concat, signed, unsigned},
+    chip::pipeline::{Enable, hold},
+    hdl::{BIT, Error, Module, Signal, Type, bits_for, bus, concat, ports, signed, unsigned},
     isa::Core,
 };
 
-bundle! {
-    /// What every lane's first multiplier is told.
-    Adding() {
-        multiply: BIT,
-        accumulate: BIT,
-        first: BIT,
-        negated: BIT,
-        resume: BIT,
-        scales: BIT,
-        keeps_largest: BIT,
-    }
+ports! {
+    parameters(chip: &Core);
+    /// The operands are valid, and the registers behind the tables load.
+    input prepare: BIT, if chip.gates_idle_logic;
+    input a: signed(chip.vector_bits().0);
+    input b: signed(chip.vector_bits().1);
+    inputs term: TermFlags(chip);
+    inputs gelu: GeluFlags(), if chip.gelu;
+    input multiply: BIT, if chip.gates_idle_logic;
+    input accumulate: BIT, if !chip.array.resumes_sums();
+    input first: BIT, if keeps_sums(chip);
+    input negated: BIT;
+    input resume: BIT, if chip.array.resumes_sums();
+    input scales: BIT;
+    input keeps_largest: BIT;
+    input enable: BIT;
+    /// The sum that each row resumes from, with the first row's in the lowest bits.
+    input partials: partial_sums_type(chip), if chip.array.resumes_sums();
+    /// The first factor of each row after the first.
+    input row_factors: bus(chip.rows - 1, signed(chip.factor_bits())), if chip.rows > 1;
+    /// `multiply` and `accumulate` for the rows after the first.
+    input rows_multiply: BIT, if chip.rows > 1 && chip.gates_idle_logic;
+    input rows_accumulate: BIT, if chip.rows > 1 && !chip.array.resumes_sums();
+    /// Copies the sums of the rows after the first into holding registers, so that the next sums can start.
+    input copies: BIT, if has_holding_registers(chip);
+    /// The row whose sum `sums` shows.
+    input chosen_row: unsigned(bits_for(chip.rows - 1)), if has_holding_registers(chip);
+    /// The array is folded: the second row multiplies by `next_b` in place of `b`.
+    input folded: BIT, if chip.array.folds;
+    input next_b: signed(chip.factor_bits()), if chip.array.folds;
+    output sums: partial_sums_type(chip);
 }
 
-/// A factor, after the stage between the tables and the multipliers if the pipeline is deep enough to have one.
-pub fn prepare<'m>(chip: &Core, name: &str, valid: Signal<'m>, factor: Signal<'m>) -> Signal<'m> {
+/// Whether the sums of the rows after the first wait in registers, to leave the array one row a cycle.
+pub fn has_holding_registers(chip: &Core) -> bool {
+    chip.rows > 1 && chip.array.drains_rows()
+}
+
+/// The sums that enter or leave a lane in one cycle: one sum, or one for each row.
+pub fn partial_sums_type(chip: &Core) -> Type {
+    bus(if chip.array.drains_rows() { 1 } else { chip.rows }, Cell::Vector.sum_type(chip))
+}
+
+/// A factor on its way from the tables to a multiplier. It passes a register if the pipeline has a cycle to spare.
+pub fn prepared<'m>(chip: &Core, name: &str, enable: Enable<'m>, factor: Signal<'m>) -> Signal<'m> {
     match chip.pipeline().accumulate_latency - chip.pipeline().read_latency {
         1 => factor.module().wire(name, factor),
-        _ => hold(chip, name, valid, factor),
+        _ => hold(name, enable, factor),
     }
 }
 
-pub fn column(chip: &Core) -> Result<Definition, Error> {
-    let sums = match (chip.rows, chip.array.drains_rows()) {
+pub fn column(chip: &Core) -> Result<Unit, Error> {
+    let about_other_rows = match (chip.rows, chip.array.drains_rows()) {
         (1, _) => "",
-        (_, true) => {
-            "\nThe other rows multiply its factor_b by `row_factors`. With `copies` their sums are set aside, and\n\
-                      `sums` is then that of `chosen_row`."
-        }
+        (_, true) => "\nEach other row sums plain products of b and its part of `row_factors`.",
         (_, false) => {
-            "\nThe other rows multiply its factor_b by `row_factors`. `sums` has each row's, the first lowest."
+            "\nEach other row sums plain products of b and its part of `row_factors`. `sums` has every row's sum, \
+             with the first row's in the lowest bits."
         }
     };
     let m = Module::new(
         format!("{}_mac_column", chip.name),
-        format!("One lane of the array. Its first row takes any term of a and b.{sums}"),
+        format!(
+            "One lane of the array, with a cell for each row. The first row sums any kind of term of a and b: \
+             `factors` turns the term into a product. The cells' modules describe the inputs that are passed on to \
+             them.{about_other_rows}"
+        ),
     );
-    let ((a_bits, b_bits), sum_type) = (chip.vector_bits(), signed(chip.sum_bits()));
-    let prepares = m.input("prepare", BIT);
-    let (a, b) = (m.input("a", signed(a_bits)), m.input("b", signed(b_bits)));
-    let (flags, adding) = (TermFlags::inputs(&m, "", chip), Adding::inputs(&m, ""));
-    let enable = m.input("enable", BIT);
-    let partials = m.input("partials", bus(if chip.array.drains_rows() { 1 } else { chip.rows }, sum_type));
+    let ports = Ports::declare(&m, chip);
+    let term = ports.term;
+    let sum_type = Cell::Vector.sum_type(chip);
 
-    let terms = m.instance("factors", &factors(chip)?);
-    flags.feed(terms.connect("a", a).connect("b", b), "");
-    // With a register right behind it, an FPGA keeps the table in a block RAM.
-    let [factor_a, factor_b, mantissa, octave] = ["factor_a", "factor_b", "mantissa", "octave"]
-        .map(|port| prepare(chip, port, prepares, terms.output(port)));
-    let is_power = prepare(chip, "takes_mantissa", prepares, flags.is_power);
-    let first_row = m.instance("first_row", &cell(chip, Cell::Vector)?);
-    first_row.connect("factor_a", factor_a).connect("octave", octave);
-    first_row.connect("factor_b", is_power.mux(mantissa.resize(b_bits).as_signed(), factor_b));
-    adding.feed(first_row.connect("enable", enable).connect("partial", partials.parts(sum_type)[0]), "");
-    let first_sum = first_row.output("sum");
-    if chip.rows == 1 {
-        m.output("sums", first_sum.as_unsigned());
-        return m.finish_lean();
-    }
-
-    let (factor_type, plain_cell) = (signed(chip.factor_bits()), cell(chip, Cell::Plain)?);
-    let row_factors = m.input("row_factors", bus(chip.rows - 1, factor_type));
-    let [multiply, accumulate, copies] =
-        ["rows_multiply", "rows_accumulate", "copies"].map(|name| m.input(name, BIT));
-    let chosen_row = m.input("chosen_row", unsigned(bits_for(chip.rows - 1)));
-    let mut factor_b = factor_b.resize(factor_type.bits());
-    if chip.array.folds {
-        m.comment("While the array is folded, the second row has a b of its own.");
-        let (folded, next_b) = (m.input("folded", BIT), m.input("next_b", factor_type));
-        factor_b = prepare(chip, "row_factor_b", prepares, folded.mux(next_b, b.resize(factor_type.bits())));
-    }
-    let sums = m.repeat("other_rows", "r", chip.rows - 1, |row| {
-        let unit = m.instance("mac", &plain_cell);
-        unit.connect("factor_a", row.part(row_factors, factor_type)).connect("factor_b", factor_b);
-        unit.connect("multiply", multiply).connect("accumulate", accumulate);
-        unit.connect("first", adding.first).connect("resume", adding.resume).connect("enable", enable);
-        unit.connect("negated", adding.negated);
-        if chip.array.drains_rows() {
-            let copy = m.delay_when("copy", copies, unit.output("sum"));
-            return row.select("row_sums", chosen_row, first_sum, copy.resize(sum_type.bits())).as_unsigned();
-        }
-        let others =
-            m.wire("other_partials", partials.slice(sum_type.bits(), partials.bits() - sum_type.bits()));
-        unit.connect(
-            "partial",
-            m.wire("partial", row.part(others, sum_type)).resize(chip.dot_product_bits(chip.factor_bits())),
-        );
-        concat(&[row.gather("other_sums", unit.output("sum").resize(sum_type.bits())), first_sum])
+    let factors = factors(chip)?.place(&m, "factors").connect(factors::Inputs {
+        a: ports.a,
+        b: ports.b,
+        index: term.index,
+        is_one_hot: term.is_one_hot,
+        is_power: chip.gates_idle_logic.then_some(term.is_power),
+        is_exp: term.is_exp,
+        gelu: ports.gelu,
     });
-    m.output("sums", sums);
-    m.finish_lean()
+    // An FPGA can keep a table in a block RAM only if a register follows the table directly. So the choice between
+    // the table's mantissa and `factor_b` comes after these registers.
+    let factor_a = prepared(chip, "factor_a", ports.prepare, factors.factor_a);
+    let factor_b = prepared(chip, "factor_b", ports.prepare, factors.factor_b);
+    let mantissa = prepared(chip, "mantissa", ports.prepare, factors.mantissa);
+    let octave = prepared(chip, "octave", ports.prepare, factors.octave);
+    let takes_mantissa = prepared(chip, "takes_mantissa", ports.prepare, term.is_power);
+    let first_row = cell(chip, Cell::Vector)?.place(&m, "first_row").connect(cell::Inputs {
+        multiply: ports.multiply,
+        enable: ports.enable,
+        factor_a,
+        factor_b: takes_mantissa.mux(mantissa.resize(factor_b.bits()).as_signed(), factor_b),
+        accumulate: ports.accumulate,
+        first: ports.first,
+        negated: ports.negated,
+        resume: ports.resume,
+        partial: ports.partials.map(|partials| partials.parts(sum_type)[0]),
+        scales: Some(ports.scales),
+        keeps_largest: Some(ports.keeps_largest),
+        octave: Some(octave),
+    });
+
+    let sums = match ports.row_factors {
+        Some(row_factors) => add_other_rows(chip, ports, row_factors, factor_b, first_row.sum)?,
+        None => first_row.sum.as_unsigned(),
+    };
+    ports.sums.drive(sums);
+    ports.finish()
+}
+
+/// Adds a plain cell for each row after the first. Returns the value of the output `sums`.
+fn add_other_rows<'m>(
+    chip: &Core,
+    ports: Ports<'m>,
+    row_factors: Signal<'m>,
+    factor_b: Signal<'m>,
+    first_sum: Signal<'m>,
+) -> Result<Signal<'m>, Error> {
+    let m = first_sum.module();
+    let plain_cell = cell(chip, Cell::Plain)?;
+    let factor_type = signed(chip.factor_bits());
+    let sum_bits = first_sum.bits();
+    let mut factor_b = factor_b.resize(factor_type.bits());
+    if let Some((folded, next_b)) = ports.folded.zip(ports.next_b) {
+        let own_b = folded.mux(next_b, ports.b.resize(factor_type.bits()));
+        factor_b = prepared(chip, "row_factor_b", ports.prepare, own_b);
+    }
+    Ok(m.repeat("other_rows", "r", chip.rows - 1, |row| {
+        let mac = plain_cell.place(m, "mac");
+        let partial = ports.partials.map(|partials| {
+            let others = m.wire("other_partials", partials.slice(sum_bits, partials.bits() - sum_bits));
+            m.wire("partial", row.part(others, first_sum.ty())).resize(mac.sum.bits())
+        });
+        mac.connect(cell::Inputs {
+            multiply: ports.rows_multiply,
+            enable: ports.enable,
+            factor_a: row.part(row_factors, factor_type),
+            factor_b,
+            accumulate: ports.rows_accumulate,
+            first: ports.first,
+            negated: ports.negated,
+            resume: ports.resume,
+            partial,
+            scales: None,
+            keeps_largest: None,
+            octave: None,
+        });
+        match ports.copies.zip(ports.chosen_row) {
+            Some((copies, chosen_row)) => {
+                let copy = m.delay_when("copy", copies, mac.sum);
+                row.select("row_sums", chosen_row, first_sum, copy.resize(sum_bits)).as_unsigned()
+            }
+            None => concat(&[row.gather("other_sums", mac.sum.resize(sum_bits)), first_sum]),
+        }
+    }))
 }

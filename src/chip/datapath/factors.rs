@@ -1,91 +1,126 @@
-//! Turns the operands of any term into two factors and a shift, so that one multiplier serves them all.
+//! Turns the operands of any term into two factors and a shift, so that one multiplier serves every kind of term.
 
-use super::table::table;
+use super::{round::clamp, table::table};
 use crate::{
-    chip::{indices::index_type, pipeline::isolate},
-    hdl::{BIT, Definition, Error, Module, Signal, bundle, concat, signed, unsigned},
+    chip::indices::index_type,
+    hdl::{BIT, Error, Module, Signal, Type, bundle, concat, ports, signed, unsigned},
     isa::Core,
     numerics::{LOG_INTEGER_BITS, Tables},
 };
 
 bundle! {
-    /// Which term the operands are for.
+    /// Which kind of term the operands are for. With no flag set, the term is a plain product.
     TermFlags(chip: &Core) {
-        /// What a one-hot term compares its token with.
-        index: index_type(chip),
-        is_one_hot: BIT,
-        is_power: BIT,
-        is_exp: BIT,
-        is_gelu: BIT,
-        is_slope: BIT,
-        /// The fraction bits of GELU's input.
-        gelu_shift: unsigned(TermFlags::SHIFT_BITS),
+        /// The loop index that a one-hot term compares its token with.
+        index: index_type(chip);
+        is_one_hot: BIT;
+        /// The term is a * 2^b or 2^(a + b).
+        is_power: BIT;
+        /// The term is 2^(a + b).
+        is_exp: BIT;
     }
 }
 
-impl TermFlags<'_> {
-    pub const SHIFT_BITS: u32 = 5;
+bundle! {
+    /// The same, for the terms that only a chip with GELU has.
+    GeluFlags() {
+        /// The term is a * gelu(b) / b, or with `is_slope` a * gelu'(b).
+        is_gelu: BIT;
+        is_slope: BIT;
+        /// How many fraction bits b has.
+        gelu_shift: unsigned(5);
+    }
 }
 
-/// Whether the token id in the low bits of `a` is `index`.
-pub fn matches<'m>(chip: &Core, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> {
+ports! {
+    parameters(chip: &Core);
+    input a: signed(chip.vector_bits().0);
+    input b: signed(chip.vector_bits().1);
+    /// The loop index that a one-hot term compares its token with.
+    input index: index_type(chip);
+    input is_one_hot: BIT;
+    /// The term is a scale or an exp. For other terms the table's address stays at zero, to save power.
+    input is_power: BIT, if chip.gates_idle_logic;
+    input is_exp: BIT;
+    inputs gelu: GeluFlags(), if chip.gelu;
+    /// The integer part of the biased exponent.
+    output octave: unsigned(LOG_INTEGER_BITS);
+    output factor_a: signed(chip.vector_bits().0);
+    output factor_b: signed(chip.vector_bits().1);
+    /// 2 to the power of the exponent's fraction.
+    output mantissa: mantissa_type(&chip.tables());
+}
+
+/// A mantissa is at least 1 and less than 2, so it has one integer bit.
+fn mantissa_type(tables: &Tables) -> Type {
+    unsigned(tables.exp2_fraction() + 1)
+}
+
+/// Whether the token ID in the low bits of `a` equals `index`.
+pub fn is_token<'m>(chip: &Core, a: Signal<'m>, index: Signal<'m>) -> Signal<'m> {
     let id_bits = if chip.wide_ids { chip.word_bits } else { chip.operand_bits };
     let bits = id_bits.max(index.bits());
     a.slice(0, id_bits).resize(bits).eq(index.resize(bits))
 }
 
-pub fn factors(chip: &Core) -> Result<Definition, Error> {
+pub fn factors(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_factors", chip.name),
-        "The factors of one lane's term, with no register. The term is factor_a * factor_b, or for a\n\
-         power of two factor_a * mantissa * 2^octave.\n\
+        "Combinational logic that turns one lane's operands into factors. The term is factor_a * factor_b. For a \
+         power of two it is factor_a * mantissa * 2^octave.\n\
          \x20 product, max   a * b\n\
          \x20 one-hot        (a == index) * b\n\
-         \x20 scale          a * 2^b        the fraction of b by table, its integer part as the octave\n\
-         \x20 exp            1 * 2^(a + b)  likewise\n\
-         \x20 GELU           a * table(b)   where the chip has that option",
+         \x20 scale          a * 2^b        a table gives the mantissa for b's fraction; b's integer part is the octave\n\
+         \x20 exp            1 * 2^(a + b)  the same, for the sum of a and b\n\
+         \x20 GELU           a * table(b)   only on a chip with GELU",
     );
-    let (tables, (a_bits, b_bits)) = (chip.tables(), chip.vector_bits());
-    let (a, b) = (m.input("a", signed(a_bits)), m.input("b", signed(b_bits)));
-    let flags @ TermFlags { index, is_one_hot, is_power, is_exp, .. } = TermFlags::inputs(&m, "", chip);
+    let ports = Ports::declare(&m, chip);
+    let Ports { a, b, is_exp, .. } = ports;
+    let tables = chip.tables();
 
-    let (log_bits, fraction) = (tables.log_format().bits, tables.log_fraction);
+    // The exponent has one bit more than a logarithm, so that the sum of two logarithms cannot wrap.
+    let log_bits = tables.log_format().bits;
     let [log_a, log_b] = [a, b].map(|log| log.resize(log_bits).resize(log_bits + 1));
     let exponent = m.wire("exponent", is_exp.mux(log_a, 0) + log_b);
     let out_of_range = m.wire("out_of_range", exponent.msb() ^ exponent.bit(log_bits - 1));
-    // The same either way. A wire with one reader can be skipped by a simulator while the table rests.
-    let beyond = if chip.gates_idle_logic { !exponent.bit(log_bits - 1) } else { out_of_range };
-    let underflows = m.wire("underflows", beyond & exponent.msb());
-    m.comment("The exponent, saturated, plus 8.");
+    // For a negative exponent these two are equal. The first leaves `out_of_range` with only the table as its
+    // reader, so that a simulator can skip it while the table is idle.
+    let is_too_low = if ports.is_power.is_some() { !exponent.bit(log_bits - 1) } else { out_of_range };
+    let underflows = m.wire("underflows", is_too_low & exponent.msb());
+    m.comment("Inverting the sign bit adds 8, which makes the exponent unsigned. An exponent out of range gives all ones.");
     let biased = concat(&[!exponent.bit(log_bits - 1), exponent.slice(0, log_bits - 1)]);
-    let biased = m.wire("biased", isolate(chip, is_power, biased | out_of_range.repeat(log_bits)));
-    let mantissa_type = unsigned(tables.exp2_fraction() + 1);
-    let mantissa = table(
-        chip,
-        "exp2_mantissa",
-        m.wire("fraction", biased.slice(0, fraction)),
-        mantissa_type,
-        &tables.exp2,
-    );
-    m.output("octave", biased.slice(fraction, LOG_INTEGER_BITS));
+    let biased = biased | out_of_range.repeat(log_bits);
+    let biased = m.wire("biased", ports.is_power.map_or(biased, |is_power| is_power.mux(biased, 0)));
+    let fraction = m.wire("fraction", biased.slice(0, tables.log_fraction));
+    let mantissa = table(chip, "exp2_mantissa", fraction, mantissa_type(&tables), &tables.exp2)?;
+    ports.octave.drive(biased.slice(tables.log_fraction, LOG_INTEGER_BITS));
 
-    let one_or_zero = m.wire("one_or_zero", is_exp.mux(!underflows, matches(chip, a, index)));
-    m.output("factor_a", (is_exp | is_one_hot).mux(one_or_zero.resize(a_bits).as_signed(), a));
-    m.output("factor_b", if chip.gelu { gelu(chip, &tables, b, flags) } else { b });
-    m.output("mantissa", mantissa);
-    m.finish_lean()
+    let one_or_zero = m.wire("one_or_zero", is_exp.mux(!underflows, is_token(chip, a, ports.index)));
+    ports.factor_a.drive((is_exp | ports.is_one_hot).mux(one_or_zero.resize(a.bits()).as_signed(), a));
+    ports.factor_b.drive(match ports.gelu {
+        Some(flags) => gelu_or_b(chip, &tables, b, flags)?,
+        None => b,
+    });
+    ports.mantissa.drive(mantissa);
+    ports.finish()
 }
 
-/// `b`, or for GELU and its slope the table's entry for `b`.
-fn gelu<'m>(chip: &Core, tables: &Tables, b: Signal<'m>, flags: TermFlags<'m>) -> Signal<'m> {
-    let (m, format) = (b.module(), tables.gelu_index);
-    let TermFlags { is_gelu, is_slope, gelu_shift: shift, .. } = flags;
-    m.comment("`gelu_shift` is the number of b's fraction bits.");
-    let position = m.wire("gelu_position", b.shifted_up(format.fraction as u32) >> shift);
-    let clamped = m.wire("gelu_clamped", super::round::clamp(position, format.bits));
-    let entry = m.wire("gelu_entry", concat(&[!clamped.msb(), clamped.slice(0, format.bits - 1)]));
+/// The entry for `b` in the table of GELU or of its slope, if the term is one of those. Otherwise `b` itself.
+fn gelu_or_b<'m>(
+    chip: &Core,
+    tables: &Tables,
+    b: Signal<'m>,
+    flags: GeluFlags<'m>,
+) -> Result<Signal<'m>, Error> {
+    let m = b.module();
+    let index_format = tables.gelu_index;
+    m.comment("b is shifted to the binary point of the tables' index, saturated, and made unsigned.");
+    let position = m.wire("gelu_position", b.shifted_up(index_format.fraction as u32) >> flags.gelu_shift);
+    let clamped = m.wire("gelu_clamped", clamp(position, index_format.bits));
+    let entry = m.wire("gelu_entry", concat(&[!clamped.msb(), clamped.slice(0, index_format.bits - 1)]));
     let entry_type = signed(tables.gelu_format.bits);
-    let gate = table(chip, "gelu_gate", entry, entry_type, &tables.gelu_gate);
-    let slope = table(chip, "gelu_slope", entry, entry_type, &tables.gelu_slope);
-    is_gelu.mux(m.wire("gelu_factor", is_slope.mux(slope, gate)).resize(b.bits()), b)
+    let gate = table(chip, "gelu_gate", entry, entry_type, &tables.gelu_gate)?;
+    let slope = table(chip, "gelu_slope", entry, entry_type, &tables.gelu_slope)?;
+    let factor = m.wire("gelu_factor", flags.is_slope.mux(slope, gate));
+    Ok(flags.is_gelu.mux(factor.resize(b.bits()), b))
 }

@@ -2,10 +2,45 @@
 
 use crate::{
     chip::pipeline::{hold, stage},
-    hdl::{BIT, Definition, Error, Module, Signal, bits_for, concat, signed, unsigned},
+    hdl::{BIT, Error, Module, Signal, bits_for, concat, ports, signed, unsigned},
     isa::Core,
     numerics::GUARD_BITS,
 };
+
+/// With more lanes than this, [`shift_by_masks`] takes less area than a plain shifter in each lane.
+const MOST_LANES_WITH_PLAIN_SHIFTERS: usize = 2;
+/// The aligned sum has two bits above its window, and adding the addend can carry into a third.
+const HEADROOM_BITS: u32 = 3;
+
+/// The Verilog's comment on the two bits above the window of an aligned sum.
+pub(super) const ABOUT_LARGE_SUMS: &str = "The shifter gives only a window of the sum's low bits. A sum that does \
+    not fit the window will saturate, so its value need not be exact. The bits above the window only keep it so \
+    large that no addend can bring it back into range.";
+
+ports! {
+    parameters(chip: &Core);
+    /// Cycle 0: the inputs from `sum` to `offset` are valid.
+    input align: BIT, if chip.gates_idle_logic;
+    input sum: signed(chip.sum_bits());
+    /// Inverts the sum's bits. The array has started such a sum at -1, so this negates it.
+    input negate: BIT;
+    input sum_shift: unsigned(sum_shift_bits(chip));
+    input addend: signed(chip.word_bits);
+    input addend_shift: unsigned(addend_shift_bits(chip));
+    /// Added to the guard bits: 0 rounds down, a half rounds to nearest, and noise rounds stochastically.
+    input offset: unsigned(GUARD_BITS);
+    /// Cycle 1: the aligned values are valid.
+    input add: BIT, if chip.gates_idle_logic;
+    /// Cycle 1: a mask with ones from the sign bit of the result's format upwards. It sets where the total saturates.
+    input beyond: unsigned(total_bits(chip));
+    output total: signed(total_bits(chip));
+    output saturated: BIT;
+}
+
+/// The width of a total: a result that still has its guard bits.
+pub fn total_bits(chip: &Core) -> u32 {
+    chip.word_bits + GUARD_BITS
+}
 
 pub fn sum_shift_bits(chip: &Core) -> u32 {
     bits_for((chip.sum_bits() + chip.lift_bits()) as usize - 1)
@@ -15,111 +50,132 @@ pub fn addend_shift_bits(chip: &Core) -> u32 {
     bits_for((chip.word_bits + chip.lift_bits()) as usize - 1)
 }
 
-/// A signed value, saturated to fewer bits.
-pub fn clamp(value: Signal<'_>, bits: u32) -> Signal<'_> {
-    clamp_within(value, bits, bits)
+pub fn round(chip: &Core) -> Result<Unit, Error> {
+    let lift = chip.lift_bits();
+    let aligned_bits = chip.aligned_bits();
+    let m = Module::new(
+        format!("{}_round", chip.name),
+        format!(
+            "total = saturate((sum << {lift} >> sum_shift) + (addend << {lift} >> addend_shift) + offset)\n\
+             The shifts bring the sum and the addend to the result's binary point, with {GUARD_BITS} guard bits below \
+             it. The sum comes in cycle 0, and the outputs are ready in cycle 2."
+        ),
+    );
+    let ports = Ports::declare(&m, chip);
+    let Ports { sum, addend, addend_shift, beyond, .. } = ports;
+    stage("aligning", ports.align);
+    stage("adding", ports.add);
+
+    let signed_sum = m.wire("signed_sum", ports.negate.mux(!sum, sum));
+    let (window, is_beyond) = shift_into_window(signed_sum.shifted_up(lift), ports.sum_shift, aligned_bits);
+    m.comment(ABOUT_LARGE_SUMS);
+    let aligned_sum = concat(&[signed_sum.msb(), signed_sum.msb() ^ is_beyond, window]).as_signed();
+    let aligned_sum = hold("aligned_sum", ports.align, aligned_sum);
+    let shifted_addend = if chip.lanes <= MOST_LANES_WITH_PLAIN_SHIFTERS {
+        m.wire("shifted_addend", addend.shifted_up(lift) >> addend_shift).resize(aligned_bits)
+    } else {
+        shift_by_masks(addend, lift, addend_shift, aligned_bits)
+    };
+    let aligned_addend = hold("aligned_addend", ports.align, shifted_addend);
+    let held_offset = hold("held_offset", ports.align, ports.offset);
+
+    let exact_bits = aligned_bits + HEADROOM_BITS;
+    let parts = m.wire("parts", aligned_sum.resize(exact_bits) + aligned_addend.resize(exact_bits));
+    let exact = m.wire("exact", parts + held_offset.resize(exact_bits).as_signed());
+    let overflows = overflows(exact, beyond);
+    let limit = exact.msb().mux(beyond, !beyond).as_signed();
+    ports.total.drive(hold("total", ports.add, overflows.mux(limit, exact.resize(total_bits(chip)))));
+    ports.saturated.drive(hold("saturated", ports.add, overflows));
+    ports.finish()
 }
 
-/// The same, extended to `width`.
-pub fn clamp_within(value: Signal<'_>, bits: u32, width: u32) -> Signal<'_> {
+/// Whether `exact` does not fit its format. `beyond` has ones from that format's sign bit upwards.
+pub(super) fn overflows<'m>(exact: Signal<'m>, beyond: Signal<'m>) -> Signal<'m> {
+    let m = exact.module();
+    m.comment("The value fits its format if every bit that `beyond` marks equals the sign.");
+    let differs_from_sign =
+        m.wire("differs_from_sign", exact.as_unsigned() ^ exact.msb().repeat(exact.bits()));
+    m.wire("overflows", (differs_from_sign & beyond.as_signed().resize(exact.bits()).as_unsigned()).any())
+}
+
+/// Saturates a signed value to `bits` bits.
+pub fn clamp(value: Signal<'_>, bits: u32) -> Signal<'_> {
+    clamp_and_extend(value, bits, bits)
+}
+
+/// Saturates a signed value to `bits` bits, and extends its sign to `width` bits.
+pub fn clamp_and_extend(value: Signal<'_>, bits: u32, width: u32) -> Signal<'_> {
     if value.bits() <= bits {
         return value.resize(width);
     }
-    let top = value.slice(bits - 1, value.bits() - bits + 1);
+    let sign_and_above = value.slice(bits - 1, value.bits() - bits + 1);
     let limit = concat(&[value.msb().repeat(width - bits + 1), (!value.msb()).repeat(bits - 1)]).as_signed();
-    (top.all() | !top.any()).mux(value.resize(width), limit)
+    let fits = sign_and_above.all() | !sign_and_above.any();
+    fits.mux(value.resize(width), limit)
 }
 
-/// The low `bits` of `value >> shift`, and whether any above them differs from the sign. The longest step comes
-/// first, so that each later one has fewer bits to move.
-pub(super) fn shift_into<'m>(value: Signal<'m>, shift: Signal<'m>, bits: u32) -> (Signal<'m>, Signal<'m>) {
-    let (m, sign) = (value.module(), value.msb());
-    let (mut rest, mut losses) = (value, Vec::new());
+/// Returns the low `bits` of `value >> shift`, and whether any higher bit differs from the sign.
+///
+/// It is a barrel shifter with the longest step first. After each step it drops the bits that the remaining steps
+/// cannot bring into the window, so each step has fewer multiplexers than the step before.
+pub(super) fn shift_into_window<'m>(
+    value: Signal<'m>,
+    shift: Signal<'m>,
+    bits: u32,
+) -> (Signal<'m>, Signal<'m>) {
+    let m = value.module();
+    let sign = value.msb();
+    let mut rest = value;
+    let mut losses = Vec::new();
+    m.comment(
+        "A right shifter, with its longest step first. `lost_at_N` says that the step of N bits has dropped a high \
+         bit that differs from the sign.",
+    );
     for step in (0..shift.bits()).rev() {
-        let (distance, is_taken) = (1 << step, shift.bit(step));
+        let distance = 1 << step;
+        let is_taken = shift.bit(step);
         let kept = rest.bits().min(bits + distance - 1);
         if kept < rest.bits() {
             let dropped = rest.slice(kept, rest.bits() - kept);
-            losses.push(
-                m.wire(format!("lost_at_{distance}"), !is_taken & dropped.ne(sign.repeat(dropped.bits()))),
-            );
+            let is_lost = !is_taken & dropped.ne(sign.repeat(dropped.bits()));
+            losses.push(m.wire(format!("lost_at_{distance}"), is_lost));
         }
         let extended = match (kept + distance).saturating_sub(rest.bits()) {
             0 => rest,
             more => concat(&[sign.repeat(more), rest]),
         };
-        rest = m.wire(
-            format!("sum_after_{distance}"),
-            is_taken.mux(extended.slice(distance, kept), rest.slice(0, kept)),
-        );
+        let shifted = is_taken.mux(extended.slice(distance, kept), rest.slice(0, kept));
+        rest = m.wire(format!("sum_after_{distance}"), shifted);
     }
     (rest, m.wire("is_beyond", concat(&losses).any()))
 }
 
-/// The low `bits` of `value << lift >> shift`, as a rotation and two masks. All lanes have the same masks, which
-/// synthesis makes once, so this is the smaller where there are many.
+/// The low `bits` of `value << lift >> shift`, made by a rotation and two masks.
+///
+/// The masks depend only on `shift`, which all lanes share, so synthesis builds them once. Each lane then needs only
+/// a rotator as wide as `value`, in place of a shifter as wide as the result.
 fn shift_by_masks<'m>(value: Signal<'m>, lift: u32, shift: Signal<'m>, bits: u32) -> Signal<'m> {
-    let (m, period) = (value.module(), value.bits().next_power_of_two());
-    let mut turned = value.resize(period).as_unsigned();
+    let m = value.module();
+    let period = value.bits().next_power_of_two();
+    let mut rotated = value.resize(period).as_unsigned();
+    m.comment(
+        "The addend is shifted by rotating it and laying copies side by side. Two masks then clear the bits below \
+         the right copy, and put the sign above it. All lanes have the same masks, so synthesis can share them.",
+    );
     for step in 0..period.ilog2() {
-        let (low, high) = (turned.slice(0, 1 << step), turned.slice(1 << step, period - (1 << step)));
-        turned =
-            m.wire(format!("addend_by_{}", 1 << step), shift.bit(step).mux(concat(&[low, high]), turned));
+        let distance = 1 << step;
+        let low = rotated.slice(0, distance);
+        let high = rotated.slice(distance, period - distance);
+        rotated = m.wire(format!("addend_by_{distance}"), shift.bit(step).mux(concat(&[low, high]), rotated));
     }
+    // The copies are cut so that, with no shift, one of them starts at bit `lift`.
     let first = lift.next_multiple_of(period) - lift;
-    let copies = m.wire("addend_copies", turned.repeat((first + bits).div_ceil(period))).slice(first, bits);
-    let from = |name: &str, place: u32| {
+    let copies = m.wire("addend_copies", rotated.repeat((first + bits).div_ceil(period))).slice(first, bits);
+    let ones_from = |name: &str, place: u32| {
         let ones = (!m.constant(unsigned(bits.saturating_sub(place).max(1)), 0)).as_signed();
         m.wire(name, ones.shifted_up(place) >> shift).slice(0, bits)
     };
-    let (is_own, is_sign) = (from("from_lowest_bit", lift), from("from_sign_bit", lift + period - 1));
-    ((is_sign & value.msb().repeat(bits)) | (!is_sign & is_own & copies)).as_signed()
-}
-
-pub fn round(chip: &Core) -> Result<Definition, Error> {
-    let (lift, aligned_bits, total_bits) =
-        (chip.lift_bits(), chip.aligned_bits(), chip.word_bits + GUARD_BITS);
-    let m = Module::new(
-        format!("{}_round", chip.name),
-        format!(
-            "total = saturate((sum << {lift} >> sum_shift) + (addend << {lift} >> addend_shift) + offset)\n\
-             The total has {GUARD_BITS} guard bits, and is ready two cycles after the sum. `beyond` comes\n\
-             in the cycle between, and has ones from the total's sign bit up. `negate` inverts the sum."
-        ),
-    );
-    let align = m.input("align", BIT);
-    let (sum, negate) = (m.input("sum", signed(chip.sum_bits())), m.input("negate", BIT));
-    let sum_shift = m.input("sum_shift", unsigned(sum_shift_bits(chip)));
-    let addend = m.input("addend", signed(chip.word_bits));
-    let addend_shift = m.input("addend_shift", unsigned(addend_shift_bits(chip)));
-    let offset = m.input("offset", unsigned(GUARD_BITS));
-    let add = m.input("add", BIT);
-    let beyond = m.input("beyond", unsigned(total_bits));
-    stage(chip, "aligning", align);
-    stage(chip, "adding", add);
-
-    let signed_sum = m.wire("signed_sum", negate.mux(!sum, sum));
-    let (window, is_beyond) = shift_into(signed_sum.shifted_up(lift), sum_shift, aligned_bits);
-    m.comment(
-        "A sum beyond this window only has to stay so large that no addend can bring it back into range.",
-    );
-    let top = [signed_sum.msb(), signed_sum.msb() ^ is_beyond];
-    let aligned_sum = hold(chip, "aligned_sum", align, concat(&[top[0], top[1], window]).as_signed());
-    let shifted_addend = match chip.lanes {
-        ..=2 => m.wire("shifted_addend", addend.shifted_up(lift) >> addend_shift).resize(aligned_bits),
-        _ => shift_by_masks(addend, lift, addend_shift, aligned_bits),
-    };
-    let aligned_addend = hold(chip, "aligned_addend", align, shifted_addend);
-    let held_offset = hold(chip, "held_offset", align, offset);
-
-    let exact_bits = aligned_bits + 3;
-    let parts = m.wire("parts", aligned_sum.resize(exact_bits) + aligned_addend.resize(exact_bits));
-    let exact = m.wire("exact", parts + held_offset.resize(exact_bits).as_signed());
-    let differs_from_sign = m.wire("differs_from_sign", exact.as_unsigned() ^ exact.msb().repeat(exact_bits));
-    let overflows =
-        m.wire("overflows", (differs_from_sign & beyond.as_signed().resize(exact_bits).as_unsigned()).any());
-    let limit = exact.msb().mux(beyond, !beyond).as_signed();
-    m.output("total", hold(chip, "total", add, overflows.mux(limit, exact.resize(total_bits))));
-    m.output("saturated", hold(chip, "saturated", add, overflows));
-    m.finish_lean()
+    let is_value = ones_from("from_lowest_bit", lift);
+    let is_sign = ones_from("from_sign_bit", lift + period - 1);
+    ((is_sign & value.msb().repeat(bits)) | (!is_sign & is_value & copies)).as_signed()
 }

@@ -1,12 +1,10 @@
-//! Serial links that carry the host protocol to a core's byte-wide registers.
+//! The serial links that carry the byte protocol, and the registers that a host reaches through it.
 
-mod bridge;
-mod registers;
-mod spi;
-mod spi_master;
-mod uart;
+pub mod bridge;
+pub mod registers;
+pub mod spi;
+pub mod spi_master;
+pub mod uart;
 
-pub use bridge::{BYTE_ADDRESS_BITS, bridge};
-pub use spi::spi;
-pub use spi_master::spi_master;
-pub use uart::uart;
+/// The byte protocol has three address registers of 8 bits.
+pub const BYTE_ADDRESS_BITS: u32 = 24;

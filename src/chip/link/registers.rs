@@ -2,7 +2,7 @@
 
 use crate::{
     chip::ports::{BYTE, CONTROL, Control, Frame, Progress, byte_register},
-    hdl::{BIT, Signal, concat, snake_case, unsigned},
+    hdl::{BIT, Output, Signal, Type, bundle, concat, snake_case, unsigned},
     isa::{
         Core,
         host::{
@@ -12,15 +12,33 @@ use crate::{
     },
 };
 
+/// The spare output pins, which show the low bits of the aids register.
+pub const VIEW: Type = unsigned(6);
+/// The number of the phase that the core is in. Each kind of memory numbers its own phases.
+pub const PHASE_NUMBER: Type = unsigned(4);
+
+bundle! {
+    /// The core's state that the aids for bring-up can show.
+    CoreState(chip: &Core) {
+        /// The aids for bring-up show this program counter, and the next two inputs.
+        counter: unsigned(chip.counter_bits());
+        phase_number: PHASE_NUMBER;
+        instruction_parity: BIT;
+    }
+}
+
 impl<'m> Frame<'m> {
+    /// Whether the frame is for this register.
     pub fn names(self, wanted: ByteRegister) -> Signal<'m> {
         self.register.eq(byte_register(self.register.module(), wanted))
     }
 
+    /// Whether the host writes this register in this cycle.
     pub fn sets(self, wanted: ByteRegister) -> Signal<'m> {
         self.write & self.names(wanted)
     }
 
+    /// The writes that go to the sequencer.
     pub fn control(self) -> Control<'m> {
         Control {
             control_write: self.sets(ByteRegister::Control),
@@ -30,30 +48,42 @@ impl<'m> Frame<'m> {
         }
     }
 
-    /// Drives the register `address`, which goes on by one whenever it `moves`.
+    /// Drives the register `address`. The host writes it a byte at a time, and it grows by one while `moves` is high.
     pub fn count_address(self, address: Signal<'m>, moves: Signal<'m>) {
         let m = address.module();
-        let parts = [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
-        m.comment("It counts a byte at a time, so that a byte not yet written spreads no X to the others.");
+        let registers = [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
+        m.comment(
+            "Each byte of the address has its own adder. With one wide adder, a byte that the host has not yet \
+             written would spread its X to the other bytes in a simulation.",
+        );
         let mut carry = m.wire("address_moves", moves);
-        let mut bytes = Vec::new();
-        for (low, part) in (0..address.bits()).step_by(8).zip(parts) {
-            let (byte, name) = (address.slice(low, 8.min(address.bits() - low)), snake_case(&part));
-            let next =
-                self.sets(part).mux(self.write_data.resize(byte.bits()), byte + carry.resize(byte.bits()));
-            bytes.insert(0, m.wire(format!("next_{name}"), next));
+        let mut next_bytes = Vec::new();
+        for (low, register) in (0..address.bits()).step_by(8).zip(registers) {
+            let name = snake_case(&register);
+            let byte = address.slice(low, 8.min(address.bits() - low));
+            let next = self
+                .sets(register)
+                .mux(self.write_data.resize(byte.bits()), byte + carry.resize(byte.bits()));
+            next_bytes.insert(0, m.wire(format!("next_{name}"), next));
             carry = m.wire(format!("{name}_carries"), carry & byte.all());
         }
-        address.next(concat(&bytes));
+        address.next(concat(&next_bytes));
     }
 
-    /// Makes the output `host_read_data`. `data` is the byte that the last read of memory fetched. A chip with
-    /// bursts says whether they are short after a reset.
-    pub fn answer(self, chip: &Core, progress: Progress<'m>, data: Signal<'m>, short_bursts: Option<bool>) {
+    /// The value of the register that the frame names, in a wire called `host_read_data`.
+    ///
+    /// `data` is the byte that the last read of memory fetched, and `aids` comes from [`Self::aids_view`].
+    pub fn read_data(
+        self,
+        chip: &Core,
+        progress: Progress<'m>,
+        data: Signal<'m>,
+        aids: Signal<'m>,
+    ) -> Signal<'m> {
         let m = data.module();
-        let [id, steps, saturations] =
-            [m.parameter("chip_id", unsigned(16), chip.id()), progress.steps, progress.saturations]
-                .map(|pair| pair.parts(BYTE));
+        let id = m.parameter("chip_id", unsigned(16), chip.id()).parts(BYTE);
+        let steps = progress.steps.parts(BYTE);
+        let saturations = progress.saturations.parts(BYTE);
         let readable = [
             (ByteRegister::IdLow, id[0]),
             (ByteRegister::IdHigh, id[1]),
@@ -64,44 +94,39 @@ impl<'m> Frame<'m> {
             (ByteRegister::SaturationsHigh, saturations[1]),
             (ByteRegister::Data, data),
             (ByteRegister::Protocol, m.parameter("protocol_mark", BYTE, PROTOCOL)),
+            (ByteRegister::Aids, aids),
         ];
-        let view = (ByteRegister::Aids, self.aids(chip, short_bursts, progress));
-        let arms = Vec::from_iter(
-            readable.into_iter().chain([view]).map(|(register, byte)| (byte_register(m, register), byte)),
-        );
-        m.output("host_read_data", self.register.case("host_read_data", &arms, 0));
+        let arms = readable.map(|(register, byte)| (byte_register(m, register), byte));
+        self.register.case("host_read_data", &arms, 0)
     }
 
-    /// The register of the aids for bring-up. Gives what it reads as.
-    fn aids(self, chip: &Core, short_bursts: Option<bool>, progress: Progress<'m>) -> Signal<'m> {
-        let (m, is_written, value) = (self.write.module(), self.sets(ByteRegister::Aids), self.write_data);
-        let setting = |name: &str, low, bits, first: bool| {
-            let register = m.register_reset(name, unsigned(bits), first.into());
-            register.set_when(is_written, value.field(&format!("{name}_at"), low, bits));
-            register
-        };
-        m.output("single_steps", setting("single_steps", aids::SINGLE_STEPS, 1, false));
-        if let Some(first) = short_bursts {
-            m.output("short_bursts", setting("short_bursts", aids::SHORT_BURSTS, 1, first));
-        }
-        let chosen = setting("chosen_view", aids::VIEW, 2, false);
-        let counter = m.wire("whole_counter", m.input("counter", unsigned(chip.counter_bits())).resize(16));
-        let state = concat(&[
-            counter.slice(14, 2),
-            progress.status.slice(1, 2),
-            m.input("phase_number", unsigned(4)),
-        ]);
+    /// A register for the field of [`ByteRegister::Aids`] that starts at bit `low`.
+    pub fn aids_setting(self, name: &str, low: u32, bits: u32, after_reset: bool) -> Signal<'m> {
+        let register = self.write.module().register_reset(name, unsigned(bits), after_reset.into());
+        register
+            .set_when(self.sets(ByteRegister::Aids), self.write_data.field(&format!("{name}_at"), low, bits));
+        register
+    }
+
+    /// The [`View`] that the host has chosen. It drives `pins`, and is returned as what the aids register reads as.
+    pub fn aids_view(self, progress: Progress<'m>, core: CoreState<'m>, pins: Output<'m>) -> Signal<'m> {
+        let m = self.write.module();
+        let chosen = self.aids_setting("chosen_view", aids::VIEW, 2, false);
+        let counter = m.wire("whole_counter", core.counter.resize(16));
+        let fault_and_done = progress.status.slice(1, 2);
+        let state = concat(&[counter.slice(14, 2), fault_and_done, core.phase_number]);
         let views = [
             (View::Counter, counter.slice(0, 8)),
             (View::CounterHigh, counter.slice(6, 8)),
             (View::State, state),
-            (View::Parity, m.input("instruction_parity", BIT).resize(8)),
+            (View::Parity, core.instruction_parity.resize(8)),
         ];
-        let arms = views.map(|(view, byte)| {
-            (m.parameter(&format!("view_{}", snake_case(&view)), chosen.ty(), view as u32), byte)
-        });
-        let byte = chosen.case("viewed", &arms[..3], arms[3].1);
-        m.output("view", byte.resize(6));
+        let label =
+            |view: View| m.parameter(&format!("view_{}", snake_case(&view)), chosen.ty(), view as u32);
+        // The views use all four codes, so the last serves as the `default` of the `case`.
+        let [arms @ .., (_, last_view)] = views.map(|(view, byte)| (label(view), byte));
+        let byte = chosen.case("viewed", &arms, last_view);
+        pins.drive(byte.resize(VIEW.bits()));
         byte
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::hdl::{BIT, Definition};
+use crate::fpga::pll_ports;
 
 const TEMPLATE: &str = include_str!("../../../rtl-templates/fpga/ecp5_pll.v");
 
@@ -58,15 +58,15 @@ impl Pll {
             .min_by_key(rank)
     }
 
-    pub fn definition(&self, prefix: &str) -> Definition {
+    pub fn definition(&self, prefix: &str) -> pll_ports::Unit {
         let name = format!("{prefix}_pll");
         let verilog = TEMPLATE.replace("__NAME__", &name);
-        Definition::external(name, verilog, &[("oscillator", BIT)], &[("fast", BIT), ("locked", BIT)])
-            .with_parameters(&[
-                ("DIVIDE", self.divide.into()),
-                ("MULTIPLY", self.multiply.into()),
-                ("VCO_RATIO", self.vco_ratio.into()),
-            ])
+        let parameters = [
+            ("DIVIDE", self.divide.into()),
+            ("MULTIPLY", self.multiply.into()),
+            ("VCO_RATIO", self.vco_ratio.into()),
+        ];
+        pll_ports::Unit::external(&name, &verilog, &parameters)
     }
 }
 

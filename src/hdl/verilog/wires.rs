@@ -136,7 +136,11 @@ impl Printer<'_> {
         repeat: Option<usize>,
     ) -> Option<(String, String)> {
         let mut parts = Vec::new();
-        for (id, node) in self.netlist.nodes.iter().enumerate() {
+        // Signals are listed in the order in which they were described. For an input that was given to
+        // `leave_unread`, that call counts as its description.
+        let mut nodes = Vec::from_iter(self.netlist.nodes.iter().enumerate());
+        nodes.sort_by_key(|&(id, _)| self.netlist.left_unread.get(&id).map_or((id, 0), |&after| (after, id)));
+        for (id, node) in nodes {
             let Some(name) = &self.names[id] else { continue };
             let is_input = node.op == Op::Input;
             if (self.homes[id], node.repeat) != (stage, repeat)

@@ -9,9 +9,10 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use super::{Slot, Workload};
 use crate::{
     chip::{
-        bus_tops::{axi_lite_top, wishbone_top},
+        axi_lite_top::axi_lite_top,
         link::BYTE_ADDRESS_BITS,
         uart_top::{cycles_per_bit, uart_top},
+        wishbone_top::wishbone_top,
     },
     compiler::Program,
     hdl::{Definition, snake_case},
@@ -39,8 +40,11 @@ pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<
         Vec::from_iter(own.map(|(file, text)| (format!("{folder}/{file}"), text)))
     };
     let has_words = chip.link() == Link::Wishbone;
-    let mut files =
-        if has_words { beside("bus", &axi_lite_top(name, &wishbone_top(name, core)?)?) } else { Vec::new() };
+    let mut files = if has_words {
+        beside("bus", &axi_lite_top(name, &wishbone_top(name, core)?)?.into())
+    } else {
+        Vec::new()
+    };
     let sources =
         rtl.iter().map(|file| format!("rtl/{file}")).chain(files.iter().map(|(file, _)| file.clone()));
     let has_bench = has_words && !chip.machine().has_scratchpad();
@@ -64,7 +68,7 @@ pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<
         files.push((format!("bench/{name}_vectors.txt"), vectors::vectors(job, program)?));
     }
     if let Some(cycles_per_bit) = uart_cycles_per_bit(program).filter(|_| has_words) {
-        files.extend(beside("uart", &uart_top(name, core, cycles_per_bit)?));
+        files.extend(beside("uart", &uart_top(name, core, cycles_per_bit)?.into()));
     }
     Ok(files)
 }

@@ -142,7 +142,7 @@ impl MachineKind for Psram {
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
-        tiny_tapeout::top(&chip.top_name(), &chip.name, &hardware::core(chip)?)
+        tiny_tapeout::top(&chip.top_name(), &chip.name, &hardware::core(chip)?.into())
     }
 
     fn ram_bits(&self, _: &Chip) -> usize {

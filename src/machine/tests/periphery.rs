@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::chip::link::spi;
+use crate::chip::link::spi::spi;
 use crate::hdl::Definition;
 use crate::machine::psram::hardware::{latch_file::latch_file, qspi::qspi};
 use crate::tools::{ICARUS, VVP, YOSYS, run};
@@ -29,7 +29,7 @@ fn simulate(unit: &Definition, bench: &str, defines: &[&str], arguments: &[Strin
 
 fn run_bursts(read_delay: u32, return_delay: u32) -> Result<()> {
     let arguments = [format!("+read_delay={read_delay}"), format!("+return_delay={return_delay}")];
-    simulate(&qspi("unit")?, include_str!("../../../tb/units/qspi_bench.v"), &[], &arguments)
+    simulate(&qspi("unit")?.into(), include_str!("../../../tb/units/qspi_bench.v"), &[], &arguments)
 }
 
 #[test]
@@ -49,7 +49,8 @@ fn a_read_delay_that_is_too_short_reads_wrong_data() {
 /// Whether, from any state of its registers and for any inputs, CS is high in one of `cycles` cycles.
 fn cs_rises_within(cycles: u32) -> Result<bool> {
     let script = format!("read_verilog unit.v; proc; opt; sat -seq {cycles} -set cs_n 0");
-    let output = run(YOSYS.command()?.current_dir(&folder_with(&qspi("unit")?)?).args(["-p", &script]))?;
+    let output =
+        run(YOSYS.command()?.current_dir(&folder_with(&qspi("unit")?.into())?).args(["-p", &script]))?;
     Ok(output.contains("no model found"))
 }
 
@@ -62,13 +63,13 @@ fn cs_is_proved_never_to_stay_low_for_8_us() -> Result<()> {
 
 #[test]
 fn the_link_carries_frames_at_an_eighth_of_the_clock_and_drops_a_cut_one() -> Result<()> {
-    simulate(&spi("unit")?, include_str!("../../../tb/units/spi_bench.v"), &[], &[])
+    simulate(&spi("unit")?.into(), include_str!("../../../tb/units/spi_bench.v"), &[], &[])
 }
 
 #[test]
 fn latches_and_their_stand_in_flip_flops_keep_the_same_words() -> Result<()> {
     let (unit, bench) = (
-        latch_file(Default::default(), "unit_latches", 5, 8)?,
+        latch_file(Default::default(), "unit_latches", 5, 8),
         include_str!("../../../tb/units/latch_file_bench.v"),
     );
     simulate(&unit, bench, &[], &[])?;

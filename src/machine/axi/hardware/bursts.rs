@@ -1,16 +1,35 @@
-//! Cuts a transfer into bursts, none of which crosses 4 KB.
+//! Cuts a transfer into bursts, none of which crosses a boundary of 4 KB, as AXI requires.
 
 use super::fifo::unpack;
 use crate::{
-    chip::indices::index_type,
-    hdl::{BIT, Definition, Error, Module, Type, bits_for, unsigned},
+    chip::{bus_ports::AXI_ADDRESS, indices::index_type},
+    hdl::{BIT, Error, Module, Type, bits_for, ports, unsigned},
     isa::Chip,
     machine::{axi::longest_burst, on_chip::HALF},
 };
 
-/// An address that counts half lines.
+ports! {
+    parameters(chip: &Chip);
+    input transfer: transfer_type(chip);
+    /// The burst on the outputs has started, so the next one is to follow.
+    input taken: BIT;
+    /// The burst's address in the system's memory, counted in half lines.
+    output address: address_type(chip);
+    /// Its first line in the scratchpad.
+    output line: unsigned(chip.line_bits());
+    /// It is the transfer's last burst.
+    output ends: BIT;
+    /// Its length in half lines, minus 1.
+    output last: last_type(chip);
+    /// Which half of each scratchpad word it moves.
+    output half: HALF;
+    /// A bit for each RAM of the scratchpad that the transfer touches.
+    output rams: unsigned(chip.rams().len() as u32);
+}
+
+/// An address in the system's memory that counts half lines.
 pub fn address_type(chip: &Chip) -> Type {
-    unsigned(32 - chip.half_line_bytes().ilog2())
+    unsigned(AXI_ADDRESS.bits() - chip.half_line_bytes().ilog2())
 }
 
 /// The number of a burst's last half line.
@@ -18,7 +37,8 @@ pub fn last_type(chip: &Chip) -> Type {
     unsigned(bits_for(longest_burst(chip) - 1))
 }
 
-/// What the dispatcher says of a transfer.
+/// The parts of the word that describes a transfer, from its lowest bit up. A transfer moves the same rows of
+/// several panels. Each pitch is the logarithm of the distance between panels.
 pub fn parts(chip: &Chip) -> [(&'static str, Type); 8] {
     let pitch = unsigned(chip.pitch_bits());
     [
@@ -37,43 +57,39 @@ pub fn transfer_type(chip: &Chip) -> Type {
     unsigned(parts(chip).iter().map(|(_, ty)| ty.bits()).sum())
 }
 
-pub fn bursts(chip: &Chip) -> Result<Definition, Error> {
+pub fn bursts(chip: &Chip) -> Result<Unit, Error> {
     let longest = longest_burst(chip);
     let m = Module::new(
         format!("{}_bursts", chip.name),
         format!(
-            "Offers the bursts of the transfer at the head of a queue, panel by panel. Each stays within an aligned\n\
-             block of {longest} half lines. `ends` marks the last."
+            "Cuts a transfer into bursts, and offers them one at a time. A transfer moves the same rows of several \
+             panels of a matrix, and each row of a panel is half a line. A burst ends with its panel's last row, or \
+             at a multiple of {longest} half lines, so that none crosses a boundary of 4 KB."
         ),
     );
+    let ports = Ports::declare(&m, chip);
     let [first_address, address_pitch, first_line, line_pitch, last_row, last_panel, half, rams] =
-        unpack(m.input("transfer", transfer_type(chip)), parts(chip));
-    let taken = m.input("taken", BIT);
-    let [row, panel] = ["row", "panel"].map(|name| m.register_reset(name, index_type(chip), 0));
+        unpack(ports.transfer, parts(chip));
+    let row = m.register_reset("row", index_type(chip), 0);
+    let panel = m.register_reset("panel", index_type(chip), 0);
 
-    let address = m.output(
-        "address",
-        first_address
-            + row.resize(first_address.bits())
-            + m.wire("panel_address", panel.resize(first_address.bits()) << address_pitch),
-    );
-    m.output(
-        "line",
-        first_line
-            + row.resize(first_line.bits())
-            + m.wire("panel_line", panel.resize(first_line.bits()) << line_pitch),
-    );
+    let panel_address = m.wire("panel_address", panel.resize(first_address.bits()) << address_pitch);
+    let address = ports.address.drive(first_address + row.resize(first_address.bits()) + panel_address);
+    let panel_line = m.wire("panel_line", panel.resize(first_line.bits()) << line_pitch);
+    ports.line.drive(first_line + row.resize(first_line.bits()) + panel_line);
+
     let bits = row.bits().max(last_type(chip).bits());
-    let in_block = m.wire("last_in_block", (!address.resize(bits)) & (longest - 1));
-    let in_panel = m.wire("last_in_panel", (last_row - row).resize(bits));
-    let ends_panel = m.wire("ends_panel", in_block.ge(in_panel));
-    let last = m.wire("last_of_burst", ends_panel.mux(in_panel, in_block));
-    let ends = m.output("ends", ends_panel & panel.eq(last_panel));
-    row.set_when(taken, ends_panel.mux(0, row + last.resize(row.bits()) + 1));
-    panel.set_when(taken & ends_panel, ends.mux(0, panel + 1));
+    m.comment("How many half lines follow this one before the next boundary, and before the panel's end.");
+    let to_boundary = m.wire("last_in_block", (!address.resize(bits)) & (longest - 1));
+    let to_panel_end = m.wire("last_in_panel", (last_row - row).resize(bits));
+    let ends_panel = m.wire("ends_panel", to_boundary.ge(to_panel_end));
+    let last = m.wire("last_of_burst", ends_panel.mux(to_panel_end, to_boundary));
+    let ends = ports.ends.drive(ends_panel & panel.eq(last_panel));
+    row.set_when(ports.taken, ends_panel.mux(0, row + last.resize(row.bits()) + 1));
+    panel.set_when(ports.taken & ends_panel, ends.mux(0, panel + 1));
 
-    m.output("last", last.resize(last_type(chip).bits()));
-    m.output("half", half);
-    m.output("rams", rams);
-    m.finish_lean()
+    ports.last.drive(last.resize(last_type(chip).bits()));
+    ports.half.drive(half);
+    ports.rams.drive(rams);
+    ports.finish()
 }

@@ -1,4 +1,7 @@
 //! The units that give the core an AXI master, and the top that joins them.
+//!
+//! A *transfer* is an instruction that moves data between the system's memory and the scratchpad: a load or a store.
+//! It moves *half lines*: one half of each word of a line.
 
 mod bursts;
 mod core;
@@ -14,26 +17,22 @@ pub use self::{
 };
 use super::bus_bytes;
 use crate::{
-    chip::{
-        bus_tops::pass_through,
-        ports::{Answer, Control, Progress, Request},
-    },
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, concat, unsigned},
-    isa::{Chip, host::WordRegister},
-    machine::on_chip::{LineMove, Reach, wishbone},
+    chip::bus_ports::{AxiAddress, AxiWriteData, BusWidths, Ports},
+    hdl::{BIT, Definition, Error, Module, Output, Signal, Type, concat, unsigned},
+    isa::Chip,
+    machine::on_chip::wishbone::{self, Reach, wishbone},
 };
 
-/// The bursts of each direction that may be under way.
+/// How many bursts may be under way in each direction.
 pub const OPEN_BURSTS: usize = 8;
 
 pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_top", chip.name),
         format!(
-            "A transformer trainer: {} multipliers and a scratchpad of {} bytes. Its program and data are in the\n\
-             system's memory, behind an AXI4 master, and its registers behind a Wishbone B4 slave port.\n\
-             Its ID is {:04x}. `reset` is synchronous. `irq` is high from the end of a run until the\n\
-             next write to the control register.\n\n\
+            "A chip that trains a transformer. It has {} multipliers and a scratchpad of {} bytes. Its program and \
+             its data are in the system's memory, which it reaches through an AXI4 master. The host reaches its \
+             registers through a Wishbone B4 slave port. Its ID is {:04x}. `reset` is synchronous and active high.\n\n\
              \x20 reader -> fetcher -> sequencer -> dispatcher -> walker, reader, writer\n\
              \x20 reader -> memory -> mac_array -> write_back -> memory -> writer",
             chip.multipliers(),
@@ -41,78 +40,158 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
             chip.id()
         ),
     );
-    let host = m.instance("host", &wishbone(chip, Reach::Registers)?);
-    let fetcher = m.instance("fetcher", &fetcher::fetcher(chip)?);
-    let dispatcher = m.instance("dispatcher", &dispatcher::dispatcher(chip)?);
-    let reader = m.instance("reader", &reader::reader(chip)?);
-    let writer = m.instance("writer", &writer::writer(chip)?);
-    let core = m.instance("core", &core::core(chip)?);
+    let widths = BusWidths {
+        address_bits: wishbone::address_bits(chip, Reach::Registers),
+        master_bits: Some(beat_type(chip).bits()),
+    };
+    let ports = Ports::declare(&m, widths);
+    let (write_answer, read_answer) =
+        ports.write_answer.zip(ports.read_answer).expect("the chip has a master");
+    let host = wishbone(chip, Reach::Registers)?.place(&m, "host");
+    let fetcher = fetcher::fetcher(chip)?.place(&m, "fetcher");
+    let dispatcher = dispatcher::dispatcher(chip)?.place(&m, "dispatcher");
+    let reader = reader::reader(chip)?.place(&m, "reader");
+    let writer = writer::writer(chip)?.place(&m, "writer");
+    let core = core::core(chip)?.place(&m, "core");
 
-    Request::inputs(&m, "", WordRegister::all(chip.machine().has_scratchpad()).len().ilog2()).feed(host, "");
-    Progress::of(core, "").feed(host, "");
-    Control::of(host, "").feed(core, "");
-    core.take(host, &["adds_steps"]).take(fetcher, &["instruction", "fetched"]);
-    core.take(dispatcher, &["accept", "bus_fails", "may_compute"]);
-    core.connect("is_moving", dispatcher.output("moving") | fetcher.output("fetching"));
-    host.take(dispatcher, &["bus_error"]);
+    let base = host.base.expect("the port has a master's registers");
+    host.connect(wishbone::Inputs {
+        request: ports.request,
+        progress: core.progress,
+        program_data: None,
+        host_word: None,
+        is_occupied: None,
+        bus_error: Some(dispatcher.bus_error),
+    });
+    fetcher.connect(fetcher::Inputs {
+        running: core.running,
+        jumps: core.jumps,
+        fetch_taken: reader.fetch_taken,
+        fetch_beat: reader.fetch_beat,
+        counter: core.counter,
+        next_counter: core.next_counter,
+        base,
+        beat_data: reader.beat_data,
+    });
+    dispatcher.connect(dispatcher::Inputs {
+        instruction: fetcher.instruction,
+        compute: core.compute,
+        walker_accepts: core.walker_accepts,
+        unwritten: core.unwritten,
+        takes_load: reader.takes_load,
+        takes_store: writer.takes_store,
+        loaded: reader.loaded,
+        stored: writer.stored,
+        base,
+        slot: core.slot,
+        key: core.key,
+        last_position: core.last_position,
+        start: core.start,
+        read_fails: reader.read_fails,
+        write_fails: writer.write_fails,
+        read_address: reader.read_address,
+        write_address: writer.write_address,
+    });
+    core.connect(core::Inputs {
+        is_moving: dispatcher.moving | fetcher.fetching,
+        instruction: fetcher.instruction,
+        may_compute: dispatcher.may_compute,
+        rams_taken: writer.rams_taken,
+        store: writer.line_read,
+        load: reader.line_write,
+        load_data: reader.load_data,
+        control: host.control,
+        adds_steps: host.adds_steps,
+        fetched: fetcher.fetched,
+        accept: dispatcher.accept,
+        bus_fails: dispatcher.bus_fails,
+    });
+    ports.answer.drive(host.answer);
+    ports.irq.drive(host.irq);
+    ports.busy.drive(core.busy);
 
-    fetcher.take(core, &["running", "counter", "next_counter", "jumps"]).take(host, &["base"]);
-    fetcher.take(reader, &["fetch_taken", "fetch_beat", "beat_data"]);
+    writer.connect(writer::Inputs {
+        has_store: dispatcher.has_store,
+        store_granted: core.store_granted,
+        store: dispatcher.store,
+        m_axi_awready: write_answer.awready,
+        addend: core.addend,
+        m_axi_wready: write_answer.wready,
+        m_axi_bvalid: write_answer.bvalid,
+        m_axi_bresp: write_answer.bresp,
+        m_axi_bid: write_answer.bid,
+    });
+    let write_data = AxiWriteData {
+        wvalid: writer.m_axi_wvalid,
+        wdata: writer.m_axi_wdata,
+        wstrb: writer.m_axi_wstrb,
+        wlast: writer.m_axi_wlast,
+        bready: writer.m_axi_bready,
+    };
+    m.drive_optional(ports.write_address, Some(writer.address_channel));
+    m.drive_optional(ports.write_data, Some(write_data));
 
-    dispatcher.take(fetcher, &["instruction"]).take(host, &["base"]);
-    dispatcher
-        .take(core, &["compute", "start", "slot", "key", "last_position", "unwritten", "walker_accepts"]);
-    dispatcher.take(reader, &["takes_load", "loaded", "read_fails", "read_address"]);
-    dispatcher.take(writer, &["takes_store", "stored", "write_fails", "write_address"]);
-
-    reader.take(dispatcher, &["has_load", "load"]).take(fetcher, &["wants_fetch", "fetch_address"]);
-    reader.take(core, &["is_occupied"]);
-    LineMove::of(reader, "load_").feed(core, "load_");
-    core.take(reader, &["load_data"]).take(writer, &["rams_taken"]);
-
-    writer.take(dispatcher, &["has_store", "store"]).take(core, &["store_granted", "addend"]);
-    LineMove::of(writer, "store_").feed(core, "store_");
-
-    Answer::of(host, "").output(&m, "");
-    pass_through(&m, host, &["irq"]);
-    pass_through(&m, core, &["busy"]);
-    pass_through(&m, writer, &["m_axi_"]);
-    pass_through(&m, reader, &["m_axi_"]);
-    m.finish()
+    reader.connect(reader::Inputs {
+        has_load: dispatcher.has_load,
+        wants_fetch: fetcher.wants_fetch,
+        is_occupied: core.is_occupied,
+        fetch_address: fetcher.fetch_address,
+        load: dispatcher.load,
+        m_axi_arready: read_answer.arready,
+        m_axi_rvalid: read_answer.rvalid,
+        m_axi_rlast: read_answer.rlast,
+        m_axi_rdata: read_answer.rdata,
+        m_axi_rresp: read_answer.rresp,
+        m_axi_rid: read_answer.rid,
+    });
+    m.drive_optional(ports.read_address, Some(reader.address_channel));
+    m.drive_optional(ports.m_axi_rready, Some(reader.m_axi_rready));
+    Ok(ports.finish()?.into())
 }
 
-/// The ports of an address channel, `ar` or `aw`, for a burst that `starts`. Gives whether one may start.
-fn address_channel<'m>(
-    chip: &Chip,
-    channel: &str,
+/// The data of one beat on the bus.
+fn beat_type(chip: &Chip) -> Type {
+    unsigned(8 * bus_bytes(chip) as u32)
+}
+
+/// A burst that an address channel is to ask for.
+struct NewBurst<'m> {
     starts: Signal<'m>,
     address: Signal<'m>,
+    /// The number of beats, minus 1.
     last_beat: Signal<'m>,
+}
+
+/// Drives the address channel `ar` or `aw` from registers. Returns whether the channel can take a new burst.
+fn address_channel<'m>(
+    chip: &Chip,
+    name: &str,
+    channel: Output<'m, AxiAddress<'m>>,
+    ready: Signal<'m>,
+    burst: NewBurst<'m>,
 ) -> Signal<'m> {
+    /// AXI's code for a burst whose address grows with each beat.
     const INCREMENTING: i128 = 1;
-    /// Normal memory that is not cached, and whose accesses may be buffered.
-    const CACHE: i128 = 0b0011;
-    let (m, port) = (starts.module(), |name: &str| format!("m_axi_{channel}{name}"));
-    let (valid, ready) = (m.register_reset(port("valid"), BIT, 0), m.input(port("ready"), BIT));
-    valid.next(starts | (valid & !ready));
-    m.output(port("valid"), valid);
-    m.output(port("addr"), m.delay_when(port("addr"), starts, address));
-    m.output(port("len"), m.delay_when(port("len"), starts, last_beat.resize(8)));
-    let size = bus_bytes(chip).ilog2().into();
-    for (name, bits, value) in [
-        ("id", 1, 0),
-        ("size", 3, size),
-        ("burst", 2, INCREMENTING),
-        ("lock", 1, 0),
-        ("cache", 4, CACHE),
-        ("prot", 3, 0),
-    ] {
-        m.output(port(name), m.constant(unsigned(bits), value));
-    }
+    /// AXI's code for normal memory that is not cached, and whose accesses may be buffered.
+    const BUFFERABLE: i128 = 0b0011;
+    let m = ready.module();
+    let valid = m.register_reset(format!("m_axi_{name}valid"), BIT, 0);
+    valid.next(burst.starts | (valid & !ready));
+    channel.drive(AxiAddress {
+        valid,
+        addr: m.delay_when(format!("m_axi_{name}addr"), burst.starts, burst.address),
+        len: m.delay_when(format!("m_axi_{name}len"), burst.starts, burst.last_beat.resize(8)),
+        id: m.low(),
+        size: m.constant(unsigned(3), bus_bytes(chip).ilog2().into()),
+        burst: m.constant(unsigned(2), INCREMENTING),
+        lock: m.low(),
+        cache: m.constant(unsigned(4), BUFFERABLE),
+        prot: m.constant(unsigned(3), 0),
+    });
     !valid | ready
 }
 
-/// The last beat of a burst whose last half line has this number.
+/// The number of a burst's last beat, from the number of its last half line.
 fn last_beat<'m>(chip: &Chip, last_line: Signal<'m>) -> Signal<'m> {
     match (chip.half_line_bytes() / bus_bytes(chip)).ilog2() {
         0 => last_line,

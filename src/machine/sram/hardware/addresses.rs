@@ -1,183 +1,296 @@
-//! The address generators of the memory's ports. The host borrows two of them while the chip is halted.
+//! The address generators of the data memory's ports.
+//!
+//! The host, or on a scratchpad the transfers, share the addend's read port and the write port with the core.
 
-use super::{
-    RamCore, SideAccess,
-    banks::{HALF, HostAccess, LineMove, Run},
-};
+use super::banks::{HALF, HostAccess, LineMove, ReadRequest, line_type};
+use super::{RamCore, SideAccess};
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
-        indices::{Indices, OperandFields, index_type},
-        pipeline::{data_delays, valid_delays},
+        indices::{ElementAddress, Indices, OperandFields, index_type},
+        pipeline::{delayed, enables, valid_delays},
         ports::ResultRow,
     },
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bus, concat, snake_case, unsigned},
-    isa::{AddendMode, Field, Loop, Port, WRITE_BACK_LATENCY},
+    hdl::{BIT, Error, Module, Output, Signal, bundle, bus, concat, ports, snake_case, unsigned},
+    isa::{AddendMode, Core, Field, Loop, Port, WRITE_BACK_LATENCY},
 };
 
-pub fn addresses(chip: &RamCore) -> Result<Definition, Error> {
+bundle! {
+    /// The data that a scratchpad's write port chooses from.
+    WriteSources(chip: &Core) {
+        results: bus(chip.lanes, unsigned(chip.word_bits));
+        load_data: bus(chip.lanes, unsigned(chip.half_bits()));
+    }
+}
+
+ports! {
+    parameters(chip: &RamCore);
+    /// The walker's instruction and indices, which address a and b.
+    input instruction: instruction_type(chip);
+    inputs indices: Indices(chip);
+    /// The queue's slot for a and b, for the addend, and for the result.
+    input slot: unsigned(chip.slot_bits());
+    input next_slot: unsigned(chip.slot_bits());
+    input drain_slot: unsigned(chip.slot_bits());
+    /// The host reads through the addend's port, and writes while no result does.
+    inputs host: HostAccess(chip), prefix "host_", if !chip.moves_half_lines();
+    input reads_a: BIT;
+    outputs read_a: ReadRequest(chip), prefix "read_a_";
+    input reads_b: BIT;
+    outputs read_b: ReadRequest(chip), prefix "read_b_";
+    /// Where a's elements go on if they pass the edge of their square of lines and columns.
+    output read_a_next_line: line_type(chip), if chip.crossing_rams() != 0;
+    /// The second row's b, for a folded instruction.
+    output read_next_b_enable: BIT, if chip.array.folds;
+    output read_next_b_line: line_type(chip), if chip.array.folds;
+    /// The drain's next row of results, which addresses the addend.
+    input next_instruction: instruction_type(chip);
+    input next_row: index_type(chip);
+    input next_lane: index_type(chip);
+    input next_valid: BIT;
+    /// A store asks to read half a line through the addend's port. It is granted in a cycle with no addend.
+    inputs store: LineMove(chip), prefix "store_", if chip.moves_half_lines();
+    output store_granted: BIT, if chip.moves_half_lines();
+    outputs read_addend: ReadRequest(chip), prefix "read_addend_";
+    /// The row that enters write-back, which addresses the results.
+    input drain_instruction: instruction_type(chip);
+    inputs drain: ResultRow(chip), prefix "drain_";
+    /// The core needs the write port in this cycle, so nothing else can write.
+    output is_occupied: BIT, if chip.side_access != SideAccess::ElementsWhileIdle;
+    /// A load asks to write half a line.
+    inputs load: LineMove(chip), prefix "load_", if chip.moves_half_lines();
+    inputs write_sources: WriteSources(chip), if chip.moves_half_lines();
+    output write_mask: unsigned(chip.lanes as u32);
+    output write_line: line_type(chip);
+    output write_column: unsigned(chip.side_bits());
+    output write_down: BIT;
+    output write_half: HALF, if chip.packs;
+    input results: bus(chip.lanes, unsigned(chip.word_bits)), if !chip.moves_half_lines();
+    output write_data: bus(chip.lanes, unsigned(chip.word_bits));
+}
+
+pub fn addresses(chip: &RamCore) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_addresses", chip.name),
-        "For each port of the memory, where its first element lies, and whether the others lie down the\n\
-         column or across the line. a and b follow the walker; the addend and the result follow the drain.\n\
-         line = operand's line + row + (column / side << pitch)",
+        "The address generators. For each port of the memory they give the line and the column of the first element, \
+         and whether the other elements follow down that column or across that line.\n\
+         A matrix is stored in panels of `side` columns, which lie 2^pitch lines apart. So its element (row, column) \
+         is in the line: the operand's line + row + (column / side << pitch).",
     );
-    let issued = Fields::input(&m, chip);
-    let indices = Indices::inputs(&m, "", chip);
-    let [slot, addend_slot, drain_slot] =
-        ["slot", "next_slot", "drain_slot"].map(|name| m.input(name, unsigned(chip.slot_bits())));
-    let host = HostAccess::inputs(&m, "host_", chip);
+    let ports = Ports::declare(&m, chip);
+    let [reads_a, reads_b] = read_factors(chip, ports);
+    let reads_addend = read_addend(chip, ports);
+    write(chip, ports, [reads_a, reads_b, reads_addend]);
+    ports.finish()
+}
 
-    let uses_rows = !issued.get(Field::Lanewise) & !issued.get(Field::Folded);
-    let [a, b] = [(Port::A, "a"), (Port::B, "b")].map(|(port, name)| {
-        let [line, column] = OperandFields::of(&issued, port).locate(chip, name, indices, slot);
-        let [down, across] = [Field::RowLoop(port), Field::ColumnLoop(port)].map(|field| match port {
+/// Drives the requests for `a` and `b`. Returns whether each of the two reaches the RAMs in this cycle.
+fn read_factors<'m>(chip: &RamCore, ports: Ports<'m>) -> [Signal<'m>; 2] {
+    let m = ports.slot.module();
+    let fields = Fields::new(chip, ports.instruction, "");
+    let uses_rows = !fields.get_or_off(Field::Lanewise) & !fields.get_or_off(Field::Folded);
+    let read = |port: Port, enable, output: Output<'m, ReadRequest<'m>>| {
+        let name = snake_case(&port);
+        let ElementAddress { line, column } =
+            OperandFields::of(&fields, port).locate(chip, &name, ports.indices, ports.slot);
+        // A port gives an element for each lane. In a matrix product, port `a` gives one for each row.
+        let varies = |field| match port {
             Port::A if chip.rows > 1 => {
-                uses_rows.mux(issued.is(field, Loop::Row), issued.is(field, Loop::Lane))
+                uses_rows.mux(fields.is(field, Loop::Row), fields.is(field, Loop::Lane))
             }
-            _ => issued.is(field, Loop::Lane),
-        });
-        let [down, across] = [("down", down), ("across", across)]
-            .map(|(way, runs)| m.wire(format!("{name}_runs_{way}"), runs));
-        let (enable, half) = (m.input(format!("reads_{name}"), BIT), half(&issued, port));
-        let run = Run { enable, line, column, down, across, half };
-        staged(chip, name, run).output(&m, &format!("read_{name}_"));
-        run
+            _ => fields.is(field, Loop::Lane),
+        };
+        let down = varies(Field::RowLoop(port));
+        let across = varies(Field::ColumnLoop(port));
+        let request = ReadRequest {
+            enable,
+            line,
+            column,
+            down: m.wire(format!("{name}_runs_down"), down),
+            across: m.wire(format!("{name}_runs_across"), across),
+            half: half(&fields, port),
+        };
+        let registered = registered_request(chip, &name, request);
+        output.drive(registered);
+        (request, registered.enable)
+    };
+    let (a, a_reaches_rams) = read(Port::A, ports.reads_a, ports.read_a);
+    let (b, b_reaches_rams) = read(Port::B, ports.reads_b, ports.read_b);
+
+    if let Some(port) = ports.read_a_next_line {
+        port.drive(registered(
+            chip,
+            "a_next_line_1",
+            a.enable,
+            a.line + square_step(chip, &fields, a, Port::A),
+        ));
+    }
+    if let Some((enable, line)) = ports.read_next_b_enable.zip(ports.read_next_b_line) {
+        enable.drive(valid_delays("next_b_enable", b.enable & fields.get(Field::Folded), 1)[1]);
+        m.comment("The compiler aligns a folded instruction's b so that the step has no carry, and an OR can add it.");
+        line.drive(registered(
+            chip,
+            "next_b_line_1",
+            b.enable,
+            b.line | square_step(chip, &fields, b, Port::B),
+        ));
+    }
+    [a_reaches_rams, b_reaches_rams]
+}
+
+/// Drives the request of the addend's port. Returns whether the core's own request reaches the RAMs in this cycle.
+fn read_addend<'m>(chip: &RamCore, ports: Ports<'m>) -> Signal<'m> {
+    let fields = Fields::new(chip, ports.next_instruction, "next_");
+    let indices = Indices::of_result(ports.next_row, ports.next_lane);
+    let ElementAddress { line, column } =
+        OperandFields::of(&fields, Port::Addend).locate(chip, "addend", indices, ports.next_slot);
+    let mut own = ReadRequest {
+        line,
+        column,
+        down: fields.is(Field::RowLoop(Port::Addend), Loop::Lane),
+        across: fields.is(Field::ColumnLoop(Port::Addend), Loop::Lane),
+        enable: ports.next_valid & !fields.is(Field::AddendMode, AddendMode::None),
+        half: half(&fields, Port::Addend),
+    };
+    if let Some((store, granted)) = ports.store.zip(ports.store_granted) {
+        own = share_with_stores(own, store, granted);
+    }
+    let own = registered_request(chip, "addend", own);
+    ports.read_addend.drive(match ports.host {
+        Some(host) => ReadRequest {
+            enable: own.enable | host.read,
+            line: own.enable.mux(own.line, host.line),
+            column: own.enable.mux(own.column, host.column),
+            down: own.enable & own.down,
+            across: own.enable & own.across,
+            half: own.enable.mux(own.half, 0),
+        },
+        None => own,
     });
-    if chip.crossing_rams() != 0 {
-        m.output(
-            "read_a_next_line",
-            stage(chip, "a_next_line_1", a.enable, a.line + square_step(chip, &issued, a, Port::A)),
-        );
-    }
-    if chip.array.folds {
-        let enable = b.enable & issued.get(Field::Folded);
-        m.output("read_next_b_enable", valid_delays("next_b_enable", enable, 1)[1]);
-        m.comment("A folded instruction's b is so aligned that this carries nothing.");
-        m.output(
-            "read_next_b_line",
-            stage(chip, "next_b_line_1", b.enable, b.line | square_step(chip, &issued, b, Port::B)),
-        );
-    }
-
-    let next = Fields::new(chip, m.input("next_instruction", instruction_type(chip)), "next_");
-    let [next_row, next_lane] = ["next_row", "next_lane"].map(|name| m.input(name, index_type(chip)));
-    let next_result = Indices::of_result(next_row, next_lane);
-    let [line, column] =
-        OperandFields::of(&next, Port::Addend).locate(chip, "addend", next_result, addend_slot);
-    let [down, across] =
-        [Field::RowLoop, Field::ColumnLoop].map(|field| next.is(field(Port::Addend), Loop::Lane));
-    let enable = m.input("next_valid", BIT) & !next.is(Field::AddendMode, AddendMode::None);
-    let mut own = Run { enable, line, column, down, across, half: half(&next, Port::Addend) };
-    if chip.side_access == SideAccess::HalfLines {
-        own = lend_addend_port(chip, own);
-    }
-    let own = staged(chip, "addend", own);
-    let addend = Run {
-        enable: own.enable | host.read,
-        line: own.enable.mux(own.line, host.line),
-        column: own.enable.mux(own.column, host.column),
-        down: own.enable & own.down,
-        across: own.enable & own.across,
-        half: own.enable.mux(own.half, 0),
-    };
-    if chip.side_access == SideAccess::HalfLines { own } else { addend }.output(&m, "read_addend_");
-
-    let drained = Fields::new(chip, m.input("drain_instruction", instruction_type(chip)), "");
-    let ResultRow { valid, mask, row, lane } = ResultRow::inputs(&m, "drain_", chip);
-    let (valid, result) = (valid_delays("writing", valid, WRITE_BACK_LATENCY), Indices::of_result(row, lane));
-    let [line, column] = OperandFields::of(&drained, Port::Out).locate(chip, "out", result, drain_slot);
-    let late = |name: &str, signal| {
-        data_delays(chip, name, signal, &valid[..WRITE_BACK_LATENCY])[WRITE_BACK_LATENCY]
-    };
-    let writing = valid[WRITE_BACK_LATENCY];
-    if chip.side_access != SideAccess::ElementsWhileIdle {
-        let reads =
-            || ["a", "b", "addend"].map(|port| m.find(&format!("{port}_enable_1")).expect("it is staged"));
-        m.comment("Nothing else can write in this cycle.");
-        m.output("is_occupied", if chip.single_port { writing | concat(&reads()).any() } else { writing });
-    }
-    let word = unsigned(chip.word_bits);
-    if chip.side_access == SideAccess::HalfLines {
-        let (load, results) =
-            (LineMove::inputs(&m, "load_", chip), m.input("results", bus(chip.lanes, word)));
-        let element = unsigned(chip.half_bits());
-        let loaded = m.input("load_data", bus(chip.lanes, element));
-        let loaded = m.repeat("lanes", "n", chip.lanes, |lane| {
-            lane.gather("loaded", lane.part(loaded, element).resize(word.bits()))
-        });
-        m.output("write_mask", writing.mux(late("mask", mask), load.asks.repeat(mask.bits())));
-        m.output("write_line", writing.mux(late("line", line), load.line));
-        m.output("write_column", writing.mux(late("column", column), 0));
-        m.output("write_down", writing & late("down", drained.is(Field::RowLoop(Port::Out), Loop::Lane)));
-        m.output("write_half", writing.mux(late("half", half(&drained, Port::Out)), load.half));
-        m.output("write_data", writing.mux(results, loaded));
-        return m.finish_lean();
-    }
-    m.output("write_mask", writing.mux(late("mask", mask), host.write.resize(mask.bits())));
-    m.output("write_line", writing.mux(late("line", line), host.line));
-    m.output("write_column", writing.mux(late("column", column), host.column));
-    m.output("write_down", writing & late("down", drained.is(Field::RowLoop(Port::Out), Loop::Lane)));
-    if chip.packs {
-        m.output("write_half", writing.mux(late("half", half(&drained, Port::Out)), 0));
-    }
-    let results = m.input("results", bus(chip.lanes, word));
-    m.output(
-        "write_data",
-        results.with_first(writing.mux(results.resize(word.bits()), host.word.resize(word.bits()))),
-    );
-    m.finish_lean()
+    own.enable
 }
 
-/// A store reads a line through the addend's port in any cycle that leaves it free.
-fn lend_addend_port<'m>(chip: &RamCore, addend: Run<'m>) -> Run<'m> {
+/// Lets a store read a line through the addend's port, in any cycle in which no addend needs that port.
+fn share_with_stores<'m>(
+    addend: ReadRequest<'m>,
+    store: LineMove<'m>,
+    granted: Output<'m>,
+) -> ReadRequest<'m> {
     let m = addend.enable.module();
-    let (store, is_own) = (LineMove::inputs(m, "store_", chip), m.wire("reads_addend", addend.enable));
-    m.output("store_granted", store.asks & !is_own);
-    Run {
-        enable: m.wire("uses_addend_port", is_own | store.asks),
-        line: is_own.mux(addend.line, store.line),
-        column: is_own.mux(addend.column, 0),
-        down: is_own & addend.down,
-        across: !is_own | addend.across,
-        half: is_own.mux(addend.half, store.half),
+    let is_addend = m.wire("reads_addend", addend.enable);
+    granted.drive(store.asks & !is_addend);
+    ReadRequest {
+        enable: m.wire("uses_addend_port", is_addend | store.asks),
+        line: is_addend.mux(addend.line, store.line),
+        column: is_addend.mux(addend.column, 0),
+        down: is_addend & addend.down,
+        across: !is_addend | addend.across,
+        half: is_addend.mux(addend.half, store.half),
     }
 }
 
-/// The lines from a run's square to the next one in its direction.
-fn square_step<'m>(chip: &RamCore, fields: &Fields<'m>, run: Run<'m>, port: Port) -> Signal<'m> {
-    let m = run.line.module();
-    let next_panel = m.constant(run.line.ty(), 1) << fields.get(Field::Pitch(port));
-    m.wire(
-        format!("{}_square_step", snake_case(&port)),
-        run.down.mux(chip.side, run.across.mux(next_panel, 0)),
-    )
+/// Drives the write port. A row's address waits here while the row is in write-back.
+///
+/// `reads` says of each of the core's read ports whether its request reaches the RAMs in this cycle.
+fn write<'m>(chip: &RamCore, ports: Ports<'m>, reads: [Signal<'m>; 3]) {
+    let m = ports.slot.module();
+    let fields = Fields::new(chip, ports.drain_instruction, "");
+    let ResultRow { valid, mask, row, lane } = ports.drain;
+    let valid = valid_delays("writing", valid, WRITE_BACK_LATENCY);
+    let writing = valid[WRITE_BACK_LATENCY];
+    let result = OperandFields::of(&fields, Port::Out).locate(
+        chip,
+        "out",
+        Indices::of_result(row, lane),
+        ports.drain_slot,
+    );
+    if let Some(port) = ports.is_occupied {
+        port.drive(if chip.single_port { writing | concat(&reads).any() } else { writing });
+    }
+
+    // What is written in a cycle that has no results: half a line of a load, or one element from the host.
+    let word = unsigned(chip.word_bits);
+    let other = match (ports.load.zip(ports.write_sources), ports.host.zip(ports.results)) {
+        (Some((load, WriteSources { results, load_data })), _) => {
+            let loaded = m.repeat("lanes", "n", chip.lanes, |lane| {
+                lane.gather("loaded", lane.part(load_data, unsigned(chip.half_bits())).resize(word.bits()))
+            });
+            OtherWrite {
+                mask: load.asks.repeat(mask.bits()),
+                line: load.line,
+                column: m.constant(result.column.ty(), 0),
+                half: load.half,
+                chosen_data: writing.mux(results, loaded),
+            }
+        }
+        (None, Some((host, results))) => OtherWrite {
+            mask: host.write.resize(mask.bits()),
+            line: host.line,
+            column: host.column,
+            half: m.constant(HALF, 0),
+            chosen_data: results
+                .with_low_bits(writing.mux(results.resize(word.bits()), host.word.resize(word.bits()))),
+        },
+        (None, None) => unreachable!("either the host or the loads fill the memory"),
+    };
+
+    let enables = enables(chip, &valid[..WRITE_BACK_LATENCY]);
+    let late = |name: &str, signal| delayed(name, signal, &enables);
+    ports.write_mask.drive(writing.mux(late("mask", mask), other.mask));
+    ports.write_line.drive(writing.mux(late("line", result.line), other.line));
+    ports.write_column.drive(writing.mux(late("column", result.column), other.column));
+    ports.write_down.drive(writing & late("down", fields.is(Field::RowLoop(Port::Out), Loop::Lane)));
+    if let Some(port) = ports.write_half {
+        port.drive(writing.mux(late("half", half(&fields, Port::Out)), other.half));
+    }
+    ports.write_data.drive(other.chosen_data);
 }
 
+/// The write of the host or of a load.
+struct OtherWrite<'m> {
+    mask: Signal<'m>,
+    line: Signal<'m>,
+    column: Signal<'m>,
+    half: Signal<'m>,
+    /// The write port's data, already chosen between this write and the results. The host needs only the first lane.
+    chosen_data: Signal<'m>,
+}
+
+/// The distance in lines from the request's square to the next square in the direction of its elements.
+fn square_step<'m>(chip: &RamCore, fields: &Fields<'m>, request: ReadRequest<'m>, port: Port) -> Signal<'m> {
+    let m = request.line.module();
+    let next_panel = m.constant(request.line.ty(), 1) << fields.get(Field::Pitch(port));
+    let step = request.down.mux(chip.side, request.across.mux(next_panel, 0));
+    m.wire(format!("{}_square_step", snake_case(&port)), step)
+}
+
+/// The part of each word that holds the operand. On a chip that does not pack, it is the whole word.
 fn half<'m>(fields: &Fields<'m>, port: Port) -> Signal<'m> {
-    fields.get(Field::Half(port)).resize(HALF.bits())
+    fields.get_or_off(Field::Half(port)).resize(HALF.bits())
 }
 
-/// An address passes a register on its way to the RAMs.
-fn stage<'m>(chip: &RamCore, name: &str, enable: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
+/// The register that a part of an address passes on its way to the RAMs.
+fn registered<'m>(chip: &RamCore, name: &str, enable: Signal<'m>, signal: Signal<'m>) -> Signal<'m> {
     let m = signal.module();
     if chip.macro_process.is_none() {
         return m.delay_when(name, enable, signal);
     }
-    // Synthesis mixes the ports' addresses, so in a netlist the X of an idle port would spread to the one that reads.
+    // Synthesis merges the logic of the ports' addresses. Without a reset, the X in the register of a port that has
+    // never been used would spread to the other ports in a simulation of the netlist.
     let register = m.register_reset(name, signal.ty(), 0);
     register.set_when(enable, signal);
     register
 }
 
-fn staged<'m>(chip: &RamCore, name: &str, run: Run<'m>) -> Run<'m> {
-    let part = |part: &str, signal| stage(chip, &format!("{name}_{part}_1"), run.enable, signal);
-    Run {
-        enable: valid_delays(&format!("{name}_enable"), run.enable, 1)[1],
-        line: part("first_line", run.line),
-        column: part("first_column", run.column),
-        down: part("down", run.down),
-        across: part("across", run.across),
-        half: if chip.packs { part("half", run.half) } else { run.half },
+/// The request, one cycle later.
+fn registered_request<'m>(chip: &RamCore, name: &str, request: ReadRequest<'m>) -> ReadRequest<'m> {
+    let part = |part: &str, signal| registered(chip, &format!("{name}_{part}_1"), request.enable, signal);
+    ReadRequest {
+        enable: valid_delays(&format!("{name}_enable"), request.enable, 1)[1],
+        line: part("first_line", request.line),
+        column: part("first_column", request.column),
+        down: part("down", request.down),
+        across: part("across", request.across),
+        half: if chip.packs { part("half", request.half) } else { request.half },
     }
 }

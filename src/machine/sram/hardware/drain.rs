@@ -1,145 +1,186 @@
-//! Takes finished sums out of the array, a row a cycle, while it starts on the next ones.
+//! Takes finished sums out of the array, one row a cycle, while the array starts on the next sums.
 
-use super::{RamCore, walker::reaches_end};
+use super::RamCore;
+use super::{banks::rams_type, walker::reaches_end};
 use crate::{
     chip::{
+        datapath::write_back::pass_type,
         fields::{Fields, instruction_type},
         indices::{LaneMasks, index_type},
-        pipeline::{data_delays, valid_delays},
+        pipeline::{delayed, enables, valid_delays},
         ports::ResultRow,
     },
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, bits_for, bundle, unsigned},
+    hdl::{BIT, Error, Module, Signal, bits_for, bundle, ports, unsigned},
     isa::{Core, Field, Loop, Port, Term},
 };
 
 bundle! {
     /// An issue that completes its sums.
     Issued(chip: &Core) {
-        instruction: instruction_type(chip),
-        row: index_type(chip),
-        lane: index_type(chip),
-        /// It is its instruction's last.
-        finishes: BIT,
+        instruction: instruction_type(chip);
+        row: index_type(chip);
+        lane: index_type(chip);
+        /// The issue is its instruction's last.
+        finishes: BIT;
+        slot: unsigned(chip.slot_bits());
     }
 }
 
-/// The most cycles that a block of sums takes to leave the array.
+ports! {
+    parameters(chip: &RamCore);
+    /// The walker's issue, which the `issued_` inputs describe, is the last term of its sums.
+    input completes: BIT;
+    inputs issued: Issued(chip), prefix "issued_";
+    /// The example's length in tokens, minus 1.
+    input last_position: index_type(chip);
+    /// In a scatter, an earlier position had the same token, and has already written this row.
+    input repeats: BIT;
+    /// The row that enters write-back. The array gives its sums one cycle later.
+    outputs results: ResultRow(chip);
+    output instruction: instruction_type(chip);
+    output slot: unsigned(chip.slot_bits());
+    /// Counts the passes of a row of logarithms through the shared logarithm units.
+    output pass: pass_type(chip), if chip.write_back.shared_logarithms.is_some();
+    /// The array's row whose sums write-back takes in this cycle.
+    output chosen_row: unsigned(bits_for(chip.rows - 1)), if chip.rows > 1;
+    /// Write-back takes the first row's sums, and the array copies the other rows' into holding registers.
+    output copies: BIT, if chip.rows > 1;
+    /// The `next_` outputs describe a row some cycles before it enters write-back, when its addend must be read.
+    output next_instruction: instruction_type(chip);
+    output next_row: index_type(chip);
+    output next_lane: index_type(chip);
+    output next_slot: unsigned(chip.slot_bits());
+    output next_valid: BIT;
+    /// A read that is issued in the next cycle will find the instruction's last result in memory.
+    output retire: BIT;
+    /// A bit for each RAM that is busy in the cycle in which a read that starts now would reach it.
+    output rams_taken: rams_type(chip);
+}
+
+/// The most cycles that the sums of one issue take to leave the array. Each of these cycles is a *turn*.
 pub fn most_turns(chip: &RamCore) -> usize {
     chip.rows.max(chip.logarithm_passes())
 }
 
-/// One less than [`crate::isa::Instruction::drain_cycles`], in so many bits.
+/// The number of the instruction's last turn, in `bits` bits: [`crate::isa::Instruction::drain_cycles`] minus 1.
 pub fn last_turn<'m>(chip: &RamCore, fields: &Fields<'m>, bits: u32) -> Signal<'m> {
-    let last = |count: usize| fields.word.module().constant(unsigned(bits), count as i128 - 1);
-    let of_rows = fields
-        .get(Field::Lanewise)
-        .mux(0, fields.get(Field::Folded).mux(last(2.min(chip.rows)), last(chip.rows)));
-    chip.write_back
-        .shared_logarithms
-        .map_or(of_rows, |_| fields.takes_log().mux(last(chip.logarithm_passes()), of_rows))
+    let last = |turns: usize| fields.word.module().constant(unsigned(bits), turns as i128 - 1);
+    let is_lanewise = fields.get_or_off(Field::Lanewise);
+    let of_rows =
+        is_lanewise.mux(0, fields.get_or_off(Field::Folded).mux(last(2.min(chip.rows)), last(chip.rows)));
+    match chip.write_back.shared_logarithms {
+        Some(_) => fields.takes_log().mux(last(chip.logarithm_passes()), of_rows),
+        None => of_rows,
+    }
 }
 
-pub fn drain(chip: &RamCore) -> Result<Definition, Error> {
-    let addend_turn = chip.pipeline().addend_turn();
+pub fn drain(chip: &RamCore) -> Result<Unit, Error> {
+    let pipeline = chip.pipeline();
     let m = Module::new(
         format!("{}_drain", chip.name),
         format!(
-            "Follows each issue that completes a sum down the array's pipeline, and then hands write-back one\n\
-             row a cycle: its coordinates and mask, a cycle before the array gives its sums. `next_` is the same\n\
-             row for its addend, from {addend_turn} cycles after the issue."
+            "Follows each issue that completes its sums down the array's pipeline, and then passes the sums' rows to \
+             write-back, one a cycle. The first row is on the `next_` outputs {} cycles after the issue.",
+            pipeline.addend_turn()
         ),
     );
-    let before = addend_turn - 1;
-    let completes = valid_delays("completes", m.input("completes", BIT), before);
-    let issued = Issued::inputs(&m, "issued_", chip);
-    let follow = |name: &str, issued| {
-        let arriving = data_delays(chip, &format!("issued_{name}"), issued, &completes[..before])[before];
-        (m.register(format!("next_{name}"), arriving.ty()), arriving)
-    };
-    // Where instructions do not overlap, what an instruction gives holds still and needs no copies.
+    let ports = Ports::declare(&m, chip);
+    let Ports { issued, last_position, .. } = ports;
+    // Where instructions do not overlap, the instruction and its slot do not change, and so need no registers.
     let overlaps = chip.overlaps_instructions;
-    let steady = |name: &str, issued| if overlaps { follow(name, issued) } else { (issued, issued) };
-    let held @ [(word, _), (row, _), (lane, _), (finishes, _), (slot, _)] = [
-        steady("instruction", issued.instruction),
-        follow("row", issued.row),
-        follow("lane", issued.lane),
-        follow("finishes", issued.finishes),
-        steady("slot", m.input("issued_slot", unsigned(chip.slot_bits()))),
-    ];
-    let last_position = m.input("last_position", index_type(chip));
-    let fields = Fields::new(chip, word, "");
+
+    // The issue passes some delays, and then loads the `next_` registers, which are its last stage.
+    let delays = pipeline.addend_turn() - 1;
+    let completes = valid_delays("completes", ports.completes, delays);
+    let arrives = completes[delays];
+    let mut loads = Vec::new();
+    let mut next = |name: &str, issued| {
+        let arriving = delayed(&format!("issued_{name}"), issued, &enables(chip, &completes[..delays]));
+        let register = m.register(format!("next_{name}"), arriving.ty());
+        loads.push((register, arriving));
+        register
+    };
+    let instruction = if overlaps { next("instruction", issued.instruction) } else { issued.instruction };
+    let row = next("row", issued.row);
+    let lane = next("lane", issued.lane);
+    let finishes = next("finishes", issued.finishes);
+    let slot = if overlaps { next("slot", issued.slot) } else { issued.slot };
+    let fields = Fields::new(chip, instruction, "");
     let valid = m.register_reset("next_valid", BIT, 0);
 
-    let (mut turn, mut is_last) = (m.constant(BIT, 0), m.constant(BIT, 1));
+    // The `next_` registers then step through the array's rows.
+    let mut turn = m.low();
+    let mut is_last = m.high();
     if most_turns(chip) > 1 {
-        m.comment("The row of the array, or the pass of a row of logarithms.");
+        m.comment("Counts the rows of the array, or the passes of a row of logarithms.");
         turn = m.register("turn", unsigned(bits_for(most_turns(chip) - 1)));
         turn.set_when(valid, turn + 1);
-        turn.set_when(completes[before], 0);
+        turn.set_when(arrives, 0);
         is_last = turn.eq(m.wire("last_turn", last_turn(chip, &fields, turn.bits())));
+        if chip.rows > 1 {
+            m.comment("The array's rows hold consecutive rows of results.");
+            let goes_down =
+                m.wire("goes_down", !fields.get(Field::Lanewise) & !fields.get_or_off(Field::Folded));
+            row.set_when(valid & goes_down, row + 1);
+            is_last = is_last | (goes_down & reaches_end(chip, &fields, Loop::Row, row, lane, last_position));
+        }
+        if let Some(is_folded) = fields.find(Field::Folded) {
+            lane.set_when(valid & is_folded, lane | chip.lanes);
+        }
+        is_last = m.wire("is_last", is_last);
     }
-    if chip.rows > 1 {
-        let goes_down = m.wire("goes_down", !fields.get(Field::Lanewise) & !fields.get(Field::Folded));
-        row.set_when(valid & goes_down, row + 1);
-        is_last = is_last | (goes_down & reaches_end(chip, &fields, Loop::Row, row, lane, last_position));
-    }
-    if chip.array.folds {
-        lane.set_when(valid & fields.get(Field::Folded), lane | chip.lanes);
-    }
-    let is_last = if most_turns(chip) > 1 { m.wire("is_last", is_last) } else { is_last };
-    valid.next(completes[before] | (valid & !is_last));
-    for &(register, arriving) in if overlaps { &held[..] } else { &held[1..4] } {
-        register.set_when(completes[before], arriving);
+    valid.next(arrives | (valid & !is_last));
+    for (register, arriving) in loads {
+        register.set_when(arrives, arriving);
     }
 
+    // The lanes whose results are written.
     let mut mask = LaneMasks::new(chip, lane).results(&fields, row, last_position);
-    let pass = fields.takes_log().mux(turn.resize(bits_for(chip.logarithm_passes() - 1)), 0);
-    if let Some(count) = chip.write_back.shared_logarithms {
-        let of_pass = m.constant(mask.ty(), (1 << count) - 1) << pass.shifted_up(count.ilog2());
+    let pass = fields.takes_log().mux(turn.resize(pass_type(chip).bits()), 0);
+    if let Some(units) = chip.write_back.shared_logarithms {
+        let of_pass = m.constant(mask.ty(), (1 << units) - 1) << pass.shifted_up(units.ilog2());
         mask = mask & m.wire("in_pass", fields.takes_log().mux(of_pass, !m.constant(mask.ty(), 0)));
     }
-    m.comment("An earlier position had this row's token, and has written the row.");
-    mask = (m.input("repeats", BIT) & fields.get(Field::Lookup)).mux(0, mask);
-
+    mask = (ports.repeats & fields.get(Field::Lookup)).mux(0, mask);
     if chip.runs_parts {
-        // A scatter's row is its token, and no position.
+        // A tile's rows can lie beyond the example's end. That test is not for a scatter, whose row is a token.
         let scatters = fields.get(Field::Lookup) & fields.is(Field::Term, Term::OneHotRow);
         let is_past = fields.get(Field::PerToken(Loop::Row)) & row.gt(last_position) & !scatters;
         mask = m.wire("writes_nothing", fields.get(Field::Pauses) | is_past).mux(0, mask);
     }
 
-    let (to_write_back, to_result) =
-        (chip.pipeline().accumulate_latency - before - 1, chip.pipeline().addend_to_result());
-    let valids = valid_delays("draining", valid, to_result);
-    let late = |name: &str, signal| data_delays(chip, name, signal, &valids[..to_write_back])[to_write_back];
+    // The row waits for its addend, and then enters write-back.
+    let to_write_back = pipeline.accumulate_latency - pipeline.addend_turn();
+    let to_result = pipeline.addend_to_result();
+    let draining = valid_delays("draining", valid, to_result);
+    let enters = draining[to_write_back];
+    let enables = enables(chip, &draining);
+    let late = |name: &str, signal| delayed(name, signal, &enables[..to_write_back]);
     let mask = late("mask", m.wire("next_mask", mask));
-    ResultRow { valid: valids[to_write_back], mask, row: late("row", row), lane: late("lane", lane) }
-        .output(&m, "");
-    m.output("instruction", if overlaps { late("instruction", word) } else { word });
-    m.output("slot", if overlaps { late("slot", slot) } else { slot });
-    if chip.write_back.shared_logarithms.is_some() {
-        m.output("pass", late("pass", pass));
+    ports.results.drive(ResultRow { valid: enters, mask, row: late("row", row), lane: late("lane", lane) });
+    ports.instruction.drive(if overlaps { late("instruction", instruction) } else { instruction });
+    ports.slot.drive(if overlaps { late("slot", slot) } else { slot });
+    if let Some(port) = ports.pass {
+        port.drive(late("pass", pass));
     }
-    if chip.rows > 1 {
+    if let Some((chosen_row, copies)) = ports.chosen_row.zip(ports.copies) {
         let array_row = late("array_row", turn.resize(bits_for(chip.rows - 1)));
-        m.output("chosen_row", m.delay_when("chosen_row", valids[to_write_back], array_row));
-        m.comment("The first row is read from the array itself. The others are set aside in that cycle.");
-        m.output("copies", m.delay("copies", valids[to_write_back] & !array_row.any()));
+        chosen_row.drive(m.delay_when("chosen_row", enters, array_row));
+        copies.drive(m.delay("copies", enters & !array_row.any()));
     }
-    for (name, register) in
-        [("instruction", word), ("row", row), ("lane", lane), ("slot", slot), ("valid", valid)]
-    {
-        m.output(format!("next_{name}"), register);
-    }
-    m.comment("A read that is issued in the next cycle will find the instruction's last result.");
-    m.output("retire", valid_delays("retiring", valid & finishes & is_last, to_result)[to_result]);
-    let mut taken = valid.mux(fields.get(Field::Rams(Port::Addend)), 0);
+    ports.next_instruction.drive(instruction);
+    ports.next_row.drive(row);
+    ports.next_lane.drive(lane);
+    ports.next_slot.drive(slot);
+    ports.next_valid.drive(valid);
+    ports.retire.drive(valid_delays("retiring", valid & finishes & is_last, to_result)[to_result]);
+
+    // An addend takes its RAM's read port. In a single-port RAM, a result takes that port too.
+    let mut rams_taken = valid.mux(fields.get(Field::Rams(Port::Addend)), 0);
     if chip.single_port {
-        let out_rams =
-            fields.delayed(if overlaps { &valids[..to_result] } else { &[] }).get(Field::Rams(Port::Out));
-        taken = taken | valids[to_result].mux(out_rams, 0);
+        let writing = fields.delayed(if overlaps { &enables[..to_result] } else { &[] });
+        rams_taken = rams_taken | draining[to_result].mux(writing.get(Field::Rams(Port::Out)), 0);
     }
-    m.comment("The RAMs that a read which is issued now would find in use.");
-    m.output("rams_taken", taken);
-    m.finish_lean()
+    ports.rams_taken.drive(rams_taken);
+    ports.finish()
 }

@@ -1,41 +1,64 @@
-//! The token of a lookup, which takes the place of a loop's index.
+//! Holds the token of a lookup. The token takes the place of a loop's index, so that the loop runs only once.
 
 use crate::{
     chip::{indices::index_type, pipeline::valid_delays},
-    hdl::{BIT, Definition, Error, Module, unsigned},
+    hdl::{BIT, Error, Module, Type, ports, unsigned},
     isa::Core,
 };
 
-pub fn id_bits(chip: &Core) -> u32 {
-    if chip.wide_ids { chip.word_bits } else { chip.operand_bits }.min(chip.index_bits())
+ports! {
+    parameters(chip: &Core);
+    /// Port a starts to read the token of this row's position.
+    input seeks: BIT;
+    /// In a scatter, port a starts to read the token of an earlier position than this row's.
+    input reads_earlier: BIT;
+    /// The walker moves to a new row, which needs its own token.
+    input row_begins: BIT;
+    /// The low bits of port a's data.
+    input id: id_type(chip);
+    output token: index_type(chip);
+    /// The read of this row's token has started.
+    output has_asked: BIT;
+    /// `token` is this row's token.
+    output has_token: BIT;
+    /// An earlier position had the same token.
+    output repeats: BIT;
 }
 
-pub fn lookup(chip: &Core) -> Result<Definition, Error> {
+/// The bits of a token that can matter: those that both an operand and a loop's index have.
+pub fn id_type(chip: &Core) -> Type {
+    let stored_bits = if chip.wide_ids { chip.word_bits } else { chip.operand_bits };
+    unsigned(stored_bits.min(chip.index_bits()))
+}
+
+pub fn lookup(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_lookup", chip.name),
-        "Before each row of a lookup, port a reads the token of the row's position, and this holds it. A scatter\n\
-         then reads every token, and `repeats` says whether an earlier position had the same.",
+        "A lookup reads an embedding's row directly, in place of a product with one-hot tokens. Before each row of \
+         results, port a reads the token of that row's position, and this unit holds the token.\n\
+         A scatter, which is an embedding's gradient, sums all positions that have the row's token. Only the first \
+         such position may write the sum, so this unit also looks for the token among the earlier positions.",
     );
-    let read_latency = chip.pipeline().read_latency;
-    let seeks = valid_delays("seeking", m.input("seeks", BIT), read_latency);
-    let checks = valid_delays("checking", m.input("reads_earlier", BIT), read_latency);
-    let row_begins = m.input("row_begins", BIT);
-    let id = m.input("id", unsigned(id_bits(chip)));
+    let ports = Ports::declare(&m, chip);
+    // The token's register is the last cycle of a seek.
+    let latency = chip.pipeline().seek_cycles() - 1;
+    let own_token_arrives = valid_delays("seeking", ports.seeks, latency)[latency];
+    let earlier_token_arrives = valid_delays("checking", ports.reads_earlier, latency)[latency];
 
-    let arrives = seeks[read_latency];
-    let token = m.delay_when("held_id", arrives, id);
-    let [has_asked, has_token, repeats] =
-        ["has_asked", "has_token", "repeats"].map(|name| m.register(name, BIT));
-    has_asked.set_when(seeks[0], 1);
-    has_asked.set_when(row_begins, 0);
-    has_token.set_when(arrives, 1);
-    has_token.set_when(row_begins, 0);
-    repeats.set_when(checks[read_latency] & id.eq(token), 1);
-    repeats.set_when(arrives, 0);
+    let token = m.delay_when("held_id", own_token_arrives, ports.id);
+    let has_asked = m.register("has_asked", BIT);
+    let has_token = m.register("has_token", BIT);
+    let repeats = m.register("repeats", BIT);
+    has_asked.set_when(ports.seeks, 1);
+    has_asked.set_when(ports.row_begins, 0);
+    has_token.set_when(own_token_arrives, 1);
+    has_token.set_when(ports.row_begins, 0);
+    repeats.set_when(earlier_token_arrives & ports.id.eq(token), 1);
+    repeats.set_when(own_token_arrives, 0);
 
-    m.output("token", token.resize(index_type(chip).bits()));
-    for (name, register) in [("has_asked", has_asked), ("has_token", has_token), ("repeats", repeats)] {
-        m.output(name, register);
-    }
-    m.finish_lean()
+    ports.token.drive(token.resize(chip.index_bits()));
+    ports.has_asked.drive(has_asked);
+    ports.has_token.drive(has_token);
+    ports.repeats.drive(repeats);
+    ports.finish()
 }

@@ -1,30 +1,29 @@
 //! The units that give the core its on-chip RAM, and the top that joins them.
 
 mod addresses;
+pub mod bank_sets;
 pub mod banks;
-mod core;
 mod drain;
 mod lookup;
 pub mod macro_ram;
 mod program_memory;
 pub mod ram;
 mod ram_core;
-pub mod stores;
+mod ram_units;
 mod walker;
 pub mod wishbone;
 
-use self::banks::HostAccess;
 pub use self::{
-    core::Core,
     ram_core::{RamCore, SideAccess},
+    ram_units::{MemoryClient, RamUnits},
+    walker::IN_FLIGHT,
 };
-use super::regions::address_map;
 use crate::{
     chip::{
-        ports::{Answer, Control, Progress, Request},
-        sequencer::sequencer,
+        bus_ports::{BusWidths, Ports},
+        sequencer::{self, sequencer},
     },
-    hdl::{Bundle, Definition, Error, Module},
+    hdl::{Definition, Error, Module},
     isa::Chip,
 };
 
@@ -32,9 +31,8 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_top", chip.name),
         format!(
-            "A transformer trainer: {} multipliers and {} bytes of on-chip RAM, with a Wishbone B4 slave port.\n\
-             Its ID is {:04x}. `reset` is synchronous. `irq` is high from the end of a run until the\n\
-             next write to the control register.\n\n\
+            "A chip that trains a transformer. It has {} multipliers, {} bytes of on-chip RAM, and a Wishbone B4 \
+             slave port. Its ID is {:04x}. `reset` is synchronous and active high.\n\n\
              \x20 sequencer -> walker -> addresses -> memory -> mac_array -> write_back -> memory\n\
              \x20 walker -> drain -> write_back",
             chip.multipliers(),
@@ -42,28 +40,52 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
             chip.id()
         ),
     );
-    let host = m.instance("host", &wishbone::wishbone(chip, wishbone::Reach::RegistersAndMemory)?);
-    let program = m.instance("program_memory", &program_memory::program_memory(&RamCore::new(chip))?);
-    let sequencer = m.instance("sequencer", &sequencer(chip)?);
-    let Core { walker, addresses, memory, drain } = Core::place(&m, chip, sequencer)?;
+    let reach = wishbone::Reach::RegistersAndMemory;
+    let ports = Ports::declare(
+        &m,
+        BusWidths { address_bits: wishbone::address_bits(chip, reach), master_bits: None },
+    );
+    let host = wishbone::wishbone(chip, reach)?.place(&m, "host");
+    let program = program_memory::program_memory(&RamCore::new(chip))?.place(&m, "program_memory");
+    let sequencer = sequencer(chip)?.place(&m, "sequencer");
+    let core = RamUnits::place(&m, chip, sequencer)?;
 
-    Request::inputs(&m, "", address_map(chip).word_address_bits()).feed(host, "");
-    Progress::of(sequencer, "").feed(host, "");
-    host.take(program, &["program_data"]).take(memory, &["host_word"]);
+    let program_access = host.program.expect("the host reaches the program memory");
+    let host_access = host.data.expect("the host reaches the data memory");
+    program.connect(program_memory::Inputs {
+        running: sequencer.running,
+        next_counter: sequencer.next_counter.expect("a chip on a bus fetches ahead"),
+        program_read: program_access.program_read,
+        program_write: program_access.program_write,
+        host_instruction: program_access.host_instruction,
+        host_part: program_access.host_part,
+        host_data: host_access.word,
+    });
+    core.connect_addresses(MemoryClient::Host(host_access));
+    core.connect_walker(program.instruction, sequencer.compute, None);
+    host.connect(wishbone::Inputs {
+        request: ports.request,
+        progress: sequencer.progress,
+        program_data: Some(program.program_data),
+        host_word: core.memory.host_word,
+        is_occupied: core.addresses.is_occupied,
+        bus_error: None,
+    });
+    sequencer.connect(sequencer::Inputs {
+        control: host.control,
+        adds_steps: Some(host.adds_steps),
+        instruction: program.instruction,
+        fetched: program.fetched,
+        accept: core.walker.accept,
+        working: core.walker.working,
+        active: Some(core.walker.active),
+        feedback: core.write_back.feedback,
+        single_steps: None,
+        bus_fails: None,
+    });
 
-    program.take(host, &["program_read", "program_write", "host_instruction", "host_part"]);
-    program.connect("host_data", host.output("data_word")).take(sequencer, &["running", "next_counter"]);
-
-    Control::of(host, "").feed(sequencer, "");
-    sequencer.take(program, &["instruction", "fetched"]).take(walker, &["accept", "working"]);
-    walker.connect("fetched", program.output("instruction")).take(sequencer, &["compute"]);
-    HostAccess::of(host, "data_").feed(addresses, "host_");
-    walker.take(drain, &["rams_taken"]);
-    host.take(addresses, &["is_occupied"]);
-    sequencer.take(host, &["adds_steps"]);
-
-    Answer::of(host, "").output(&m, "");
-    m.output("irq", host.output("irq"));
-    m.output("busy", sequencer.output("busy"));
-    m.finish()
+    ports.answer.drive(host.answer);
+    ports.irq.drive(host.irq);
+    ports.busy.drive(sequencer.busy);
+    Ok(ports.finish()?.into())
 }

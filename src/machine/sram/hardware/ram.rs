@@ -1,13 +1,40 @@
-//! Places a RAM: of the process's macros, or a hand-written one that a user or an FPGA family replaces.
+//! Places a RAM. It is made of the process's macros, or is a hand-written module that a user or an FPGA replaces.
 
-use super::{RamCore, macro_ram::macro_ram};
-use crate::hdl::{BIT, Definition, Signal, bits_for, unsigned};
+use super::RamCore;
+use super::macro_ram::macro_ram;
+use crate::hdl::{BIT, Definition, Error, Signal, bits_for, ports, unsigned};
 
 const TWO_PORTS: &str = include_str!("../../../../rtl-templates/ram.v");
 const ONE_PORT: &str = include_str!("../../../../rtl-templates/single_port_ram.v");
 
-/// What a RAM is asked to do. `write` has a bit for each part of a word, and addresses are cut to the RAM's size.
-pub struct Access<'m> {
+#[derive(Clone, Copy)]
+pub struct RamShape {
+    pub words: usize,
+    pub word_bits: u32,
+    /// A word has this many parts of equal width, each with its own write enable.
+    pub parts: u32,
+}
+
+impl RamShape {
+    pub fn address_bits(self) -> u32 {
+        bits_for(self.words - 1)
+    }
+}
+
+ports! {
+    parameters(shape: RamShape, has_one_port: bool);
+    input clk: BIT;
+    input address: unsigned(shape.address_bits()), if has_one_port;
+    input write_address: unsigned(shape.address_bits()), if !has_one_port;
+    input read_address: unsigned(shape.address_bits()), if !has_one_port;
+    input write: unsigned(shape.parts);
+    input write_data: unsigned(shape.word_bits);
+    input read: BIT;
+    output read_data: unsigned(shape.word_bits);
+}
+
+/// What a RAM is asked to do. `write` has an enable for each part of a word. The addresses are cut to the RAM's size.
+pub struct RamAccess<'m> {
     pub write: Signal<'m>,
     pub write_address: Signal<'m>,
     pub write_data: Signal<'m>,
@@ -15,47 +42,54 @@ pub struct Access<'m> {
     pub read_address: Signal<'m>,
 }
 
-/// The module of a RAM that holds the `bank`s of data or the `program`. Single-port ones are apart, since an FPGA
-/// has only a few large ones.
+/// The name of the RAM module for `contents`, which is `bank` or `program`.
+///
+/// Single-port RAMs get a module for each use. An FPGA has only a few large single-port RAMs, and so replaces only
+/// the banks' module with them.
 pub fn module_name(chip: &RamCore, contents: &str) -> String {
     if chip.single_port { format!("{}_{contents}_ram", chip.name) } else { format!("{}_ram", chip.name) }
 }
 
-/// Places a RAM of so many words, and gives what it reads.
-pub fn ram<'m>(chip: &RamCore, contents: &str, name: &str, words: usize, access: Access<'m>) -> Signal<'m> {
-    let Access { write, write_address, write_data, read, read_address } = access;
-    let (m, module, address_bits) = (read.module(), module_name(chip, contents), bits_for(words - 1));
-    let (write_address, read_address) =
-        (write_address.resize(address_bits), read_address.resize(address_bits));
-    let (template, mut inputs) = match chip.single_port {
-        true => (
-            ONE_PORT,
-            vec![(
-                "address",
-                m.wire(format!("{name}_address"), write.any().mux(write_address, read_address)),
-            )],
-        ),
-        false => (TWO_PORTS, vec![("write_address", write_address), ("read_address", read_address)]),
+/// Places a RAM of so many words as the instance `name`, and returns its read data.
+pub fn ram<'m>(
+    chip: &RamCore,
+    contents: &str,
+    name: &str,
+    words: usize,
+    access: RamAccess<'m>,
+) -> Result<Signal<'m>, Error> {
+    let RamAccess { write, write_data, read, .. } = access;
+    let m = read.module();
+    let shape = RamShape { words, word_bits: write_data.bits(), parts: write.bits() };
+    let write_address = access.write_address.resize(shape.address_bits());
+    let read_address = access.read_address.resize(shape.address_bits());
+    let inputs = Inputs {
+        clk: m.clock(),
+        address: chip
+            .single_port
+            .then(|| m.wire(format!("{name}_address"), write.any().mux(write_address, read_address))),
+        write_address: (!chip.single_port).then_some(write_address),
+        read_address: (!chip.single_port).then_some(read_address),
+        write,
+        write_data,
+        read,
     };
-    inputs.extend([("write", write), ("write_data", write_data), ("read", read)]);
-    let definition = match chip.macro_process.is_some() {
-        true => macro_ram(chip, words, write_data.bits(), write.bits()),
-        false => Ok(hand_written(template, module, words, &inputs)),
+    let unit = match chip.macro_process.is_some() {
+        true => Unit::from(Definition::from(macro_ram(chip, shape)?)),
+        false => hand_written(&module_name(chip, contents), shape, chip.single_port),
     };
-    let unit = m.instance(name, &definition.expect("macros of any size join up"));
-    inputs.into_iter().fold(unit, |unit, (port, input)| unit.connect(port, input)).output("read_data")
+    Ok(unit.place(m, name).connect(inputs).read_data)
 }
 
-fn hand_written(template: &str, module: String, words: usize, inputs: &[(&str, Signal)]) -> Definition {
-    let ports = Vec::from_iter(
-        [("clk", BIT)].into_iter().chain(inputs.iter().map(|&(port, input)| (port, input.ty()))),
-    );
-    let bits_of = |name: &str| ports.iter().find(|port| port.0 == name).map_or(0, |(_, ty)| ty.bits());
-    let (bits, parts) = (bits_of("write_data"), bits_of("write"));
-    let mut parameters =
-        vec![("WORDS", words as i64), ("ADDRESS_BITS", bits_for(words - 1).into()), ("BITS", bits.into())];
-    parameters.extend((parts > 1).then_some(("PARTS", parts.into())));
-    let verilog = template.replace("__NAME__", &module);
-    Definition::external(module, verilog, &ports, &[("read_data", unsigned(bits))])
-        .with_parameters(&parameters)
+fn hand_written(module: &str, shape: RamShape, has_one_port: bool) -> Unit {
+    let mut parameters = vec![
+        ("WORDS", shape.words as i64),
+        ("ADDRESS_BITS", shape.address_bits().into()),
+        ("BITS", shape.word_bits.into()),
+    ];
+    if shape.parts > 1 {
+        parameters.push(("PARTS", shape.parts.into()));
+    }
+    let template = if has_one_port { ONE_PORT } else { TWO_PORTS };
+    Unit::external(module, &template.replace("__NAME__", module), &parameters, shape, has_one_port)
 }

@@ -54,6 +54,11 @@ impl RamCore {
             runs_parts: machine.has_scratchpad(),
         }
     }
+
+    /// Whether the side access is [`SideAccess::HalfLines`]. Otherwise it moves single elements.
+    pub fn moves_half_lines(&self) -> bool {
+        self.side_access == SideAccess::HalfLines
+    }
 }
 
 impl Deref for RamCore {

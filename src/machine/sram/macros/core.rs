@@ -1,22 +1,36 @@
 //! Joins the on-chip RAM's core to a fetcher and to the byte protocol.
 
-use super::{fetcher::fetcher, host::host};
+use super::{
+    fetcher::{self, fetcher},
+    host::{self, host},
+};
 use crate::{
     chip::{
-        ports::{Control, Frame, Progress},
-        sequencer::sequencer,
+        link::registers::{CoreState, VIEW},
+        ports::{BYTE, Frame},
+        sequencer::{self, sequencer},
     },
-    hdl::{Bundle, Definition, Error, Module},
+    hdl::{BIT, Error, Module, ports},
     isa::Chip,
-    machine::sram::hardware::{Core, banks::HostAccess},
+    machine::sram::hardware::{MemoryClient, RamUnits},
 };
 
-pub fn core(chip: &Chip) -> Result<Definition, Error> {
+ports! {
+    parameters();
+    /// A frame of the byte protocol, from the SPI link.
+    inputs frame: Frame(), prefix "host_";
+    output host_read_data: BYTE;
+    /// The program counter or the state, for the spare pins.
+    output view: VIEW;
+    output busy: BIT;
+}
+
+pub fn core(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_core", chip.name),
         format!(
-            "A transformer trainer with {} x {} multipliers, whose program and data share {} bytes of RAM macros.\n\
-             Its ID is {:04x}.\n\n\
+            "A core that trains a transformer, with {} x {} multipliers. Its program and its data share {} bytes of \
+             RAM macros. Its ID is {:04x}.\n\n\
              \x20 memory -> fetcher -> sequencer -> walker -> addresses -> memory -> mac_array -> write_back -> memory\n\
              \x20 walker -> drain -> write_back",
             chip.rows,
@@ -25,30 +39,49 @@ pub fn core(chip: &Chip) -> Result<Definition, Error> {
             chip.id()
         ),
     );
-    let host = m.instance("host", &host(chip)?);
-    let fetcher = m.instance("fetcher", &fetcher(chip)?);
-    let sequencer = m.instance("sequencer", &sequencer(chip)?);
-    let Core { walker, addresses, memory, drain } = Core::place(&m, chip, sequencer)?;
+    let ports = Ports::declare(&m);
+    let host = host(chip)?.place(&m, "host");
+    let fetcher = fetcher(chip)?.place(&m, "fetcher");
+    let sequencer = sequencer(chip)?.place(&m, "sequencer");
+    let core = RamUnits::place(&m, chip, sequencer)?;
 
-    Frame::inputs(&m, "host_").feed(host, "host_");
-    Progress::of(sequencer, "").feed(host, "");
-    host.take(memory, &["host_word"]).take(sequencer, &["counter"]);
-    host.take(fetcher, &["phase_number", "instruction_parity"]);
+    let read_word = core.memory.host_word.expect("the memory is no scratchpad");
+    host.connect(host::Inputs {
+        frame: ports.frame,
+        progress: sequencer.progress,
+        host_word: read_word,
+        core: CoreState {
+            counter: sequencer.counter,
+            phase_number: fetcher.phase_number,
+            instruction_parity: fetcher.instruction_parity,
+        },
+    });
+    fetcher.connect(fetcher::Inputs {
+        host: host.data,
+        running: sequencer.running,
+        advance: sequencer.advance,
+        active: core.walker.active,
+        working: core.walker.working,
+        counter: sequencer.counter,
+        read_word,
+    });
+    core.connect_addresses(MemoryClient::Host(fetcher.data));
+    sequencer.connect(sequencer::Inputs {
+        control: host.control,
+        adds_steps: None,
+        instruction: fetcher.instruction,
+        fetched: fetcher.fetched,
+        accept: core.walker.accept,
+        working: core.walker.working,
+        active: None,
+        feedback: core.write_back.feedback,
+        single_steps: Some(host.single_steps),
+        bus_fails: None,
+    });
+    core.connect_walker(fetcher.instruction, sequencer.compute, None);
 
-    HostAccess::of(host, "data_").feed(fetcher, "host_");
-    fetcher.take(sequencer, &["running", "advance", "counter"]).take(walker, &["active", "working"]);
-    fetcher.connect("read_word", memory.output("host_word"));
-    HostAccess::of(fetcher, "data_").feed(addresses, "host_");
-
-    Control::of(host, "").feed(sequencer, "");
-    sequencer.take(fetcher, &["instruction", "fetched"]).take(walker, &["accept", "working"]);
-    sequencer.take(host, &["single_steps"]);
-    walker.connect("fetched", fetcher.output("instruction"));
-    walker.take(sequencer, &["compute"]).take(drain, &["rams_taken"]);
-
-    for port in ["host_read_data", "view"] {
-        m.output(port, host.output(port));
-    }
-    m.output("busy", sequencer.output("busy"));
-    m.finish()
+    ports.host_read_data.drive(host.host_read_data);
+    ports.view.drive(host.view);
+    ports.busy.drive(sequencer.busy);
+    ports.finish()
 }

@@ -1,25 +1,27 @@
-//! Brings each instruction out of the data memory, once the one before has written its last result.
+//! Reads each instruction from the data memory, once the instruction before has written its last result.
 
 use crate::{
-    hdl::{BIT, Bundle, Definition, Error, Module, concat, signed, unsigned},
+    chip::{fields::instruction_type, link::registers::PHASE_NUMBER},
+    hdl::{BIT, Error, Module, concat, ports, signed, unsigned},
     isa::Chip,
     machine::sram::hardware::banks::HostAccess,
 };
 
-/// The bits of an instruction that a word holds.
+/// Each word of memory holds this many bits of an instruction.
 pub const PART_BITS: u32 = 16;
 
+/// How many words an instruction takes.
 pub fn parts(chip: &Chip) -> usize {
     chip.encoding().bits().div_ceil(PART_BITS) as usize
 }
 
-/// The words from one instruction to the next.
+/// The distance in words from one instruction to the next.
 pub fn stride(chip: &Chip) -> usize {
     8 * chip.encoding().stride() / PART_BITS as usize
 }
 
-/// What the aids show as the phase.
-enum Phase {
+/// The phases that the aids for bring-up show, in the order of their numbers.
+enum FetcherPhase {
     Idle,
     Fetch,
     Decode,
@@ -27,26 +29,52 @@ enum Phase {
     Drain,
 }
 
-pub fn fetcher(chip: &Chip) -> Result<Definition, Error> {
-    let (bits, parts) = (chip.encoding().bits(), parts(chip));
+ports! {
+    parameters(chip: &Chip);
+    /// The host's access to the memory, which is passed on in cycles with no fetch.
+    inputs host: HostAccess(chip), prefix "host_";
+    input running: BIT;
+    /// The sequencer is done with `instruction`.
+    input advance: BIT;
+    /// The walker has issues left.
+    input active: BIT;
+    /// The instruction has results still to write.
+    input working: BIT;
+    /// The program counter.
+    input counter: unsigned(chip.counter_bits());
+    /// The word that `data_read` asked for in the cycle before.
+    input read_word: signed(chip.word_bits);
+    output instruction: instruction_type(chip);
+    /// All of `instruction` has arrived.
+    output fetched: BIT;
+    outputs data: HostAccess(chip), prefix "data_";
+    /// The host reads this during bring-up, to test the instruction's registers.
+    output instruction_parity: BIT;
+    /// For bring-up: 0 idle, 1 fetching, 2 decoding, 3 issuing, 4 writing back.
+    output phase_number: PHASE_NUMBER;
+}
+
+pub fn fetcher(chip: &Chip) -> Result<Unit, Error> {
+    let bits = chip.encoding().bits();
+    let parts = parts(chip);
     let m = Module::new(
         format!("{}_fetcher", chip.name),
         format!(
-            "Reads an instruction of {bits} bits from {parts} words of the data memory, through the host's port.\n\
-             It waits until nothing is at work, so `instruction` holds still for every stage of the pipeline."
+            "Reads an instruction of {bits} bits from {parts} words of the data memory, through the host's port. It \
+             starts only when the pipeline is empty. So `instruction` does not change while any stage needs it, and \
+             no stage needs a copy."
         ),
     );
-    let host = HostAccess::inputs(&m, "host_", chip);
-    let [running, advance, active, working] =
-        ["running", "advance", "active", "working"].map(|name| m.input(name, BIT));
-    let counter = m.input("counter", unsigned(chip.counter_bits()));
-    let word = m.input("read_word", signed(chip.word_bits)).as_unsigned();
+    let ports = Ports::declare(&m, chip);
+    let Ports { host, running, working, .. } = ports;
 
+    m.comment("The number of the next word to read, within the instruction.");
     let part = m.register("part", unsigned(stride(chip).ilog2()));
-    let [has_asked, fetched, arrives] =
-        ["has_asked", "fetched", "arrives"].map(|name| m.register_reset(name, BIT, 0));
+    let has_asked = m.register_reset("has_asked", BIT, 0);
+    let fetched = m.register_reset("fetched", BIT, 0);
+    let arrives = m.register_reset("arrives", BIT, 0);
     let reads = m.wire("reads", running & !working & !has_asked);
-    let restarts = m.wire("restarts", advance | !running);
+    let restarts = m.wire("restarts", ports.advance | !running);
     part.set_when(reads, part + 1);
     part.set_when(restarts, 0);
     has_asked.set_when(reads & part.is("last_part", parts as u64 - 1), 1);
@@ -55,24 +83,31 @@ pub fn fetcher(chip: &Chip) -> Result<Definition, Error> {
     arrives.next(reads);
 
     let arriving = m.delay("arriving_part", part);
-    let held = (0..parts as u32).rev().map(|number| {
-        let own = word.resize(PART_BITS.min(bits - number * PART_BITS));
-        m.delay_when(format!("part_{number}"), arrives & arriving.eq(number), own)
+    let held_parts = (0..parts as u32).rev().map(|number| {
+        let value = ports.read_word.as_unsigned().resize(PART_BITS.min(bits - number * PART_BITS));
+        m.delay_when(format!("part_{number}"), arrives & arriving.eq(number), value)
     });
-    let instruction = m.output("instruction", concat(&Vec::from_iter(held)));
-    m.output("fetched", fetched);
+    let instruction = ports.instruction.drive(concat(&Vec::from_iter(held_parts)));
+    ports.fetched.drive(fetched);
 
-    let element = m.wire("element", concat(&[counter, part]).resize(chip.line_bits() + chip.side_bits()));
+    let element =
+        m.wire("element", concat(&[ports.counter, part]).resize(chip.line_bits() + chip.side_bits()));
     let line = reads.mux(element.slice(chip.side_bits(), chip.line_bits()), host.line);
     let column = reads.mux(element.resize(chip.side_bits()), host.column);
-    HostAccess { read: reads | host.read, line, column, ..host }.output(&m, "data_");
+    ports.data.drive(HostAccess { read: reads | host.read, line, column, ..host });
 
-    m.output("instruction_parity", instruction.parity());
-    let phases =
-        [(running, Phase::Fetch), (fetched, Phase::Decode), (working, Phase::Drain), (active, Phase::Issue)];
-    let number = |phase: Phase| m.constant(unsigned(4), phase as i128);
-    let phase =
-        phases.into_iter().fold(number(Phase::Idle), |other, (holds, phase)| holds.mux(number(phase), other));
-    m.output("phase_number", phase);
-    m.finish_lean()
+    ports.instruction_parity.drive(instruction.parity());
+    // Several of these conditions can hold at once, and the last that holds names the phase.
+    let phases = [
+        (running, FetcherPhase::Fetch),
+        (fetched, FetcherPhase::Decode),
+        (working, FetcherPhase::Drain),
+        (ports.active, FetcherPhase::Issue),
+    ];
+    let number = |phase: FetcherPhase| m.constant(PHASE_NUMBER, phase as i128);
+    let idle = number(FetcherPhase::Idle);
+    ports
+        .phase_number
+        .drive(phases.into_iter().fold(idle, |other, (holds, phase)| holds.mux(number(phase), other)));
+    ports.finish()
 }

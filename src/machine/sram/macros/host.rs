@@ -1,59 +1,100 @@
-//! The registers of the byte protocol, and the host's turn at the memory while the chip is halted.
+//! The registers of the byte protocol, and the host's access to the memory while the chip is halted.
 
 use super::address_map;
 use crate::{
     chip::{
+        link::registers::{CoreState, VIEW},
         pipeline::valid_delays,
-        ports::{BYTE, Frame, Progress},
+        ports::{BUS_WORD, BYTE, Control, Frame, Progress},
     },
-    hdl::{Bundle, Definition, Error, Module, concat, signed, unsigned},
-    isa::{Chip, host::ByteRegister},
+    hdl::{BIT, Error, Module, concat, ports, signed, unsigned},
+    isa::{
+        Chip,
+        host::{ByteRegister, aids},
+    },
     machine::sram::hardware::banks::HostAccess,
 };
 
-pub fn host(chip: &Chip) -> Result<Definition, Error> {
+/// The program's half of the addresses shows two bytes of each word, so one address bit chooses the byte.
+const PROGRAM_BYTE_BITS: u32 = 1;
+
+ports! {
+    parameters(chip: &Chip);
+    /// A frame of the byte protocol, from the SPI link.
+    inputs frame: Frame(), prefix "host_";
+    inputs progress: Progress(chip);
+    /// The word that `data_read` asked for in the cycle before.
+    input host_word: signed(chip.word_bits);
+    outputs control: Control();
+    outputs data: HostAccess(chip), prefix "data_";
+    /// A start runs only one instruction.
+    output single_steps: BIT;
+    inputs core: CoreState(chip);
+    /// The low bits of the aids register, for the spare pins.
+    output view: VIEW;
+    /// The value of the register that `host_register` names.
+    output host_read_data: BYTE;
+}
+
+pub fn host(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_host", chip.name),
-        "The host's registers. An access to memory reads the word that holds its byte, and a write then puts the\n\
-         word back with that byte changed. Both are ignored while the chip is busy.\n\
-         The upper half of the addresses has the words whole. The lower has two bytes of each, for the program.",
+        "The host's registers. An access to the data register reads the word of memory that holds the addressed \
+         byte. A write then stores that word with the byte changed. Both are ignored while the chip is busy.\n\
+         The upper half of the addresses shows every byte of each word, for the data. The lower half shows the same \
+         words, but only the two bytes of each that hold a part of an instruction.",
     );
-    let frame = Frame::inputs(&m, "host_");
-    let progress = Progress::inputs(&m, "", chip);
-    let arriving = m.input("host_word", signed(chip.word_bits));
-    frame.control().output(&m, "");
+    let ports = Ports::declare(&m, chip);
+    let Ports { frame, progress, .. } = ports;
+    ports.control.drive(frame.control());
 
     let asks = (frame.write | frame.read) & frame.names(ByteRegister::Data);
+    m.comment(
+        "An access asks the memory in cycle 1, takes the word in cycle 2, and ends or writes in cycle 3.",
+    );
     let begins = m.wire("begins", asks & !progress.is_busy());
-    let [_, reading, arrives, ends] = valid_delays("begins", begins, 3)[..] else { unreachable!() };
+    let [_, reading, arrives, ends] = valid_delays("begins", begins, 3)[..] else {
+        unreachable!("three delays give four stages")
+    };
     let writes = m.delay_when("writes", begins, frame.write);
 
+    // The address names a word of memory, and a byte lane within that word.
     let map = address_map(chip);
-    let (address, lane_bits) = (m.register("host_address", unsigned(map.bits)), map.element_stride().ilog2());
+    let address = m.register("host_address", unsigned(map.bits));
     frame.count_address(address, ends);
-    let (in_data, element_bits) = (m.wire("in_data", address.msb()), chip.line_bits() + chip.side_bits());
-    let [whole, halved] = [lane_bits, 1].map(|low| address.slice(low, element_bits));
-    let [lane, low_lane] = [lane_bits, 1].map(|bits| address.resize(bits).resize(lane_bits));
-    let (element, lane) = match lane_bits {
-        1 => (whole, lane),
-        _ => (m.wire("element", in_data.mux(whole, halved)), m.wire("lane", in_data.mux(lane, low_lane))),
-    };
+    let in_data = m.wire("in_data", address.msb());
+    let lane_bits = map.element_stride().ilog2();
+    let element_bits = chip.line_bits() + chip.side_bits();
+    let mut element = address.slice(lane_bits, element_bits);
+    let mut lane = address.resize(lane_bits);
+    if lane_bits != PROGRAM_BYTE_BITS {
+        element = m.wire("element", in_data.mux(element, address.slice(PROGRAM_BYTE_BITS, element_bits)));
+        lane = m.wire("lane", in_data.mux(lane, address.resize(PROGRAM_BYTE_BITS).resize(lane_bits)));
+    }
 
-    let word = m.delay_when("word", arrives, arriving);
+    let word = m.delay_when("word", arrives, ports.host_word);
     let bytes = m.wire("extended", word.resize(8 << lane_bits).as_unsigned()).parts(BYTE);
     let data = m.delay_when("data", ends & !writes, lane.select(&bytes));
-    let changed = bytes.iter().enumerate().rev().map(|(number, &byte)| {
-        m.wire(format!("written_byte_{number}"), lane.eq(number).mux(frame.write_data, byte))
-    });
-    let (line, column) =
-        (element.slice(chip.side_bits(), chip.line_bits()), element.resize(chip.side_bits()));
+    let line = element.slice(chip.side_bits(), chip.line_bits());
     let mut write = ends & writes;
     if !chip.lines.is_power_of_two() {
+        // The RAMs ignore the high bits of a line beyond the last, so a write there would land on another line.
         write = write & line.lt(m.parameter("lines", line.ty(), chip.lines as u64));
     }
-    let word = concat(&Vec::from_iter(changed)).resize(32);
-    HostAccess { read: reading, write, line, column, word }.output(&m, "data_");
+    let written_bytes = bytes.iter().enumerate().rev().map(|(number, &byte)| {
+        m.wire(format!("written_byte_{number}"), lane.eq(number).mux(frame.write_data, byte))
+    });
+    let word = concat(&Vec::from_iter(written_bytes)).resize(BUS_WORD.bits());
+    ports.data.drive(HostAccess {
+        read: reading,
+        write,
+        line,
+        column: element.resize(chip.side_bits()),
+        word,
+    });
 
-    frame.answer(chip, progress, data, None);
-    m.finish_lean()
+    ports.single_steps.drive(frame.aids_setting("single_steps", aids::SINGLE_STEPS, 1, false));
+    let view = frame.aids_view(progress, ports.core, ports.view);
+    ports.host_read_data.drive(frame.read_data(chip, progress, data, view));
+    ports.finish()
 }

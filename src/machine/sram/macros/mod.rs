@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::{
     Sram,
     cycles::Walker,
-    hardware::{RamCore, macro_ram::macros_of, stores::stores},
+    hardware::{RamCore, bank_sets::bank_sets, macro_ram::macros_of},
     shared_logarithms,
 };
 use crate::{
@@ -77,7 +77,7 @@ impl MachineKind for Macros {
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
-        tiny_tapeout::top(&chip.top_name(), &chip.name, &core::core(chip)?)
+        tiny_tapeout::top(&chip.top_name(), &chip.name, &core::core(chip)?.into())
     }
 
     fn ram_bits(&self, chip: &Chip) -> usize {
@@ -87,10 +87,10 @@ impl MachineKind for Macros {
     fn macros(&self, chip: &Chip) -> Vec<(String, &'static RamMacro)> {
         let chip = &RamCore::new(chip);
         let mut instances = Vec::new();
-        for store in stores(chip) {
-            let tiling = macros_of(chip).tiling(store.words(), chip.word_bits);
+        for set in bank_sets(chip) {
+            let tiling = macros_of(chip).tiling(set.words(), chip.word_bits);
             for bank in 0..chip.side {
-                let path = |number| format!("core.memory.banks[{bank}].{}.macro_{number}", store.name);
+                let path = |number| format!("core.memory.banks[{bank}].{}.macro_{number}", set.name);
                 instances.extend((0..tiling.count()).map(|number| (path(number), tiling.kind)));
             }
         }

@@ -1,4 +1,4 @@
-//! A loop's block, the part of it that the loop covers, and the index that is being worked on.
+//! A loop's current tile, the part of that tile which the loop covers, and the index that is being worked on.
 
 use crate::{
     chip::{fields::Fields, indices::index_name},
@@ -7,56 +7,62 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Counter<'m> {
+pub struct TileRange<'m> {
     pub axis: Loop,
-    pub block: Signal<'m>,
+    /// A register with the number of the current tile.
+    pub tile: Signal<'m>,
+    /// A register with the place in that tile that is being worked on. The walker drives it.
     pub offset: Signal<'m>,
-    pub in_first_block: Signal<'m>,
-    /// Whether its range or the example ends in this block.
+    pub in_first_tile: Signal<'m>,
+    /// The loop's range, or the example, ends in the current tile.
     pub ends_here: Signal<'m>,
+    /// The first and the last place that the loop covers in the current tile.
     pub first_offset: Signal<'m>,
     pub last_offset: Signal<'m>,
-    first_block: Signal<'m>,
+    first_tile: Signal<'m>,
 }
 
-impl<'m> Counter<'m> {
+impl<'m> TileRange<'m> {
     pub fn new(chip: &Chip, fields: &Fields<'m>, axis: Loop, last_position: Signal<'m>) -> Self {
-        let (m, bits) =
-            (last_position.module(), if axis == Loop::Row { chip.block_rows() } else { chip.side }.ilog2());
+        let m = last_position.module();
+        let offset_bits = if axis == Loop::Row { chip.block_rows() } else { chip.side }.ilog2();
         let name = |part: &str| format!("{}_{part}", index_name(axis));
-        let block = m.register(name("block"), unsigned(chip.index_bits() - bits));
-        let (offset, in_first_block) =
-            (m.register(name("offset"), unsigned(bits)), m.register(name("in_first_block"), BIT));
-        let [(first_block, start_offset), (last_block, end_offset), (position_block, position_offset)] =
-            [fields.get(Field::Start(axis)), fields.get(Field::Last(axis)), last_position]
-                .map(|index| (index.slice(bits, block.bits()), index.resize(bits)));
+        let tile = m.register(name("block"), unsigned(chip.index_bits() - offset_bits));
+        let offset = m.register(name("offset"), unsigned(offset_bits));
+        let in_first_tile = m.register(name("in_first_block"), BIT);
+        let split = |index: Signal<'m>| (index.slice(offset_bits, tile.bits()), index.resize(offset_bits));
+        let (first_tile, start_offset) = split(fields.get(Field::Start(axis)));
+        let (last_tile, end_offset) = split(fields.get(Field::Last(axis)));
+        let (position_tile, position_offset) = split(last_position);
 
-        let range_ends = m.wire(name("range_ends"), block.eq(last_block));
-        // Only a block of lanes can start after the example's end.
-        let is_past = if axis == Loop::Lane { block.ge(position_block) } else { block.eq(position_block) };
-        let example_ends = m.wire(name("example_ends"), fields.get(Field::PerToken(axis)) & is_past);
-        let in_range = m.wire(name("last_in_range"), end_offset | (!range_ends).repeat(bits));
-        let last_offset = (example_ends & in_range.gt(position_offset)).mux(position_offset, in_range);
+        let range_ends = m.wire(name("range_ends"), tile.eq(last_tile));
+        // Only the lane loop can start beyond the example's end. The other loops need only the smaller test.
+        let reaches_position =
+            if axis == Loop::Lane { tile.ge(position_tile) } else { tile.eq(position_tile) };
+        let example_ends = m.wire(name("example_ends"), fields.get(Field::PerToken(axis)) & reaches_position);
+        let last_in_range = m.wire(name("last_in_range"), end_offset | (!range_ends).repeat(offset_bits));
+        let last_offset =
+            (example_ends & last_in_range.gt(position_offset)).mux(position_offset, last_in_range);
         Self {
             axis,
-            block,
+            tile,
             offset,
-            in_first_block,
+            in_first_tile,
             ends_here: range_ends | example_ends,
-            first_offset: m.wire(name("first_offset"), start_offset & in_first_block.repeat(bits)),
+            first_offset: m.wire(name("first_offset"), start_offset & in_first_tile.repeat(offset_bits)),
             last_offset: m.wire(name("last_offset"), last_offset),
-            first_block,
+            first_tile,
         }
     }
 
-    /// The index at this offset in the current block.
+    /// The loop's index at this offset in the current tile.
     pub fn index(self, offset: Signal<'m>) -> Signal<'m> {
-        concat(&[self.block, offset])
+        concat(&[self.tile, offset])
     }
 
-    /// Goes to the next block, or with `restart` to the loop's first.
-    pub fn change_block(self, when: Signal<'m>, restart: Signal<'m>) {
-        self.block.set_when(when, restart.mux(self.first_block, self.block + 1));
-        self.in_first_block.set_when(when, restart);
+    /// While `when` is high, goes to the next tile, or with `restart` to the loop's first.
+    pub fn change_tile(self, when: Signal<'m>, restart: Signal<'m>) {
+        self.tile.set_when(when, restart.mux(self.first_tile, self.tile + 1));
+        self.in_first_tile.set_when(when, restart);
     }
 }

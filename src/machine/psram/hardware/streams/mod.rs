@@ -1,59 +1,142 @@
-//! The units of a core that buffers `a` alone. It works on each byte of `b` and of the addend as that arrives, and
-//! each result takes the place of its sum.
+//! The units of a core that buffers only `a`.
+//!
+//! `b` and the addend *stream*: the core works on each of their bytes as it arrives from the bus. Each result takes
+//! the place of its sum in the accumulators.
 
 mod buffers;
 mod bursts;
 mod counter;
 mod walker;
 
-use super::Units;
+use super::{
+    bus::FetchInputs,
+    tiling::{SharedUnits, TilingOutputs, TilingUnits},
+};
 use crate::{
-    chip::indices::Indices,
-    hdl::{Bundle, Definition, Error, bundle, unsigned},
+    hdl::{Error, Module, bundle, unsigned},
     isa::Chip,
 };
 
-pub const FLOW: &str = "qspi -> buffers -> mac_array <-> accumulators <-> write_back;  accumulators -> qspi";
+/// The path of the data, for the header of the core's Verilog.
+pub const DATA_FLOW: &str =
+    "qspi -> buffers -> mac_array <-> accumulators <-> write_back;  accumulators -> qspi";
 
 bundle! {
-    /// The part of the current block that the operand on the bus has.
-    Bounds(chip: &Chip) {
-        first_line: unsigned(chip.side_bits()),
-        last_line: unsigned(chip.side_bits()),
-        first_column: unsigned(chip.side_bits()),
-        last_column: unsigned(chip.side_bits()),
+    /// The part of its square that the operand on the bus has in the current tile.
+    SquareBounds(chip: &Chip) {
+        first_line: unsigned(chip.side_bits());
+        last_line: unsigned(chip.side_bits());
+        first_column: unsigned(chip.side_bits());
+        last_column: unsigned(chip.side_bits());
     }
 }
 
-/// The walker, the bursts and the buffers.
-pub fn units(chip: &Chip) -> Result<[Definition; 3], Error> {
-    Ok([walker::walker(chip)?, bursts::bursts(chip)?, buffers::buffers(chip)?])
+pub struct StreamingUnits<'m> {
+    walker: walker::Instance<'m>,
+    bursts: bursts::Instance<'m>,
+    buffers: buffers::Instance<'m>,
 }
 
-pub fn join(
-    chip: &Chip,
-    Units { host, qspi, walker, bursts, buffers, array: _, accumulators, write_back }: Units,
-) {
-    host.take(accumulators, &["burst_data"]);
-    walker.take(bursts, &["line_loop", "column_loop", "burst_line", "burst_column", "byte_streams"]);
-    Indices::of(walker, "bus_").feed(bursts, "");
-    Bounds::of(walker, "").feed(bursts, "");
-    bursts.take(walker, &["streaming"]);
-    buffers
-        .take(walker, &["port"])
-        .take(bursts, &["burst_line", "burst_column", "byte_is_kept", "byte_streams"]);
-    accumulators.take(bursts, &["is_high_plane"]);
-    accumulators.connect("completes", walker.output("issue")).take(write_back, &["results"]);
-    if chip.rows > 1 {
-        buffers.take(walker, &["all_rows"]);
+impl<'m> StreamingUnits<'m> {
+    pub fn place(m: &'m Module, chip: &Chip) -> Result<Self, Error> {
+        Ok(Self {
+            walker: walker::walker(chip)?.place(m, "walker"),
+            bursts: bursts::bursts(chip)?.place(m, "bursts"),
+            buffers: buffers::buffers(chip)?.place(m, "buffers"),
+        })
     }
-    if chip.machine().is_compact() {
-        write_back.take(walker, &["turn"]);
-        accumulators.connect("reads_for_bus", walker.output("storing"));
-        accumulators.take(write_back, &["takes_addend", "result_comes"]);
-    } else {
-        buffers.take(walker, &["square"]);
-        walker.take(qspi, &["sck"]);
-        accumulators.take(walker, &["reads_for_bus", "bus_row", "bus_lane"]);
+}
+
+impl<'m> TilingUnits<'m> for StreamingUnits<'m> {
+    fn outputs(&self) -> TilingOutputs<'m> {
+        let Self { walker, bursts, buffers } = self;
+        TilingOutputs {
+            indices: walker.indices,
+            fetched: walker.fetched,
+            accept: walker.accept,
+            working: walker.working,
+            phase_number: walker.phase_number,
+            // Every product returns its sum to the accumulators.
+            completes: walker.issue,
+            resumes: walker.resumes,
+            valid: walker.valid,
+            mask: walker.mask,
+            instruction: bursts.fetched.instruction,
+            instruction_parity: bursts.fetched.instruction_parity,
+            burst: bursts.burst,
+            a: buffers.a,
+            b: buffers.b,
+            addend: buffers.addend,
+            first: None,
+            burst_data: None,
+            // A compact core does not round results during their store. So the bus has the accumulators for the
+            // whole store, and the walker's own indices follow the bus.
+            reads_for_bus: Some(walker.reads_for_bus.unwrap_or(walker.storing)),
+            bus_indices: walker.reads_for_bus.map(|_| walker.bus_indices()),
+            is_high_plane: Some(bursts.is_high_plane),
+            turn: walker.turn,
+        }
+    }
+
+    fn connect_walker(
+        &self,
+        chip: &Chip,
+        SharedUnits { qspi, sequencer, accumulators, .. }: SharedUnits<'m>,
+    ) {
+        let Self { walker, bursts, .. } = self;
+        walker.connect(walker::Inputs {
+            instruction: bursts.fetched.instruction,
+            running: sequencer.running,
+            compute: sequencer.compute,
+            advance: sequencer.advance,
+            last_position: sequencer.last_position,
+            byte_streams: bursts.byte_streams,
+            moved: bursts.moved,
+            multiplying: accumulators.multiplying,
+            line_loop: bursts.line_loop,
+            column_loop: bursts.column_loop,
+            burst_line: bursts.burst_line,
+            burst_column: bursts.burst_column,
+            sck: (!chip.machine().is_compact()).then_some(qspi.pins.sck),
+        });
+    }
+
+    fn connect_bursts(&self, SharedUnits { host, qspi, sequencer, .. }: SharedUnits<'m>) {
+        let Self { walker, bursts, .. } = self;
+        bursts.connect(bursts::Inputs {
+            fetching: walker.fetching,
+            loading: walker.loading,
+            streaming: walker.streaming,
+            storing: walker.storing,
+            port: walker.port,
+            indices: walker.bus_indices(),
+            bounds: walker.bounds,
+            slot: sequencer.slot,
+            byte_moves: qspi.advance,
+            burst_done: qspi.done,
+            short_bursts: host.short_bursts,
+            fetch: FetchInputs {
+                read_data: qspi.read_data,
+                newest: sequencer.newest.expect("a PSRAM chip keeps its keys"),
+                last_position: sequencer.last_position,
+            },
+            counter: sequencer.counter,
+        });
+    }
+
+    fn connect_buffers(&self, _: &Chip, SharedUnits { qspi, .. }: SharedUnits<'m>) {
+        let Self { walker, bursts, buffers } = self;
+        buffers.connect(buffers::Inputs {
+            instruction: bursts.fetched.instruction,
+            indices: walker.indices,
+            port: walker.port,
+            burst_line: bursts.burst_line,
+            burst_column: bursts.burst_column,
+            byte_is_kept: bursts.byte_is_kept,
+            byte_streams: bursts.byte_streams,
+            all_rows: walker.all_rows,
+            read_data: qspi.read_data,
+            square: walker.square,
+        });
     }
 }

@@ -1,113 +1,189 @@
-//! The loop nest, in blocks that fit the accumulators.
+//! The loop nest, in tiles that fit the accumulators.
 
-use super::{Bounds, counter::Counter};
+use super::{SquareBounds, counter::TileRange};
 use crate::{
     chip::{
-        fields::{Code, Fields},
+        datapath::serial::TURN,
+        fields::{Code, Fields, LOOP_CODE, PORT_CODE, instruction_type},
         indices::{Indices, LaneMasks, index_name, index_type},
+        link::registers::PHASE_NUMBER,
     },
-    hdl::{BIT, Bundle, Definition, Error, Module, Signal, concat, unsigned},
+    hdl::{BIT, Error, Module, Signal, concat, ports, unsigned},
     isa::{AddendMode, Chip, Field, Loop, Pairing, Port, Term},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Phase {
+enum StreamingPhase {
     Idle,
     Fetch,
+    /// The sequencer looks at the instruction.
     Decode,
-    /// Decides how a block of depth begins.
+    /// Starts a tile of depth, and skips the load of `a` or the products if they are not needed.
     Begin,
     LoadA,
     StreamB,
-    /// Ends the work of the last byte of `b`.
+    /// Finishes the products of the last byte of `b`.
     Multiply,
     /// Waits for the last product to reach its accumulator.
     Settle,
     StreamAddend,
-    /// Ends the work of the last byte of the addend, or with none does what cannot wait for the store.
+    /// Finishes the results of the addend's last byte. With no addend, it rounds results that cannot be rounded
+    /// during their store.
     WriteBack,
     Store,
 }
+use StreamingPhase::*;
 
-const PHASES: [Phase; 11] = {
-    use Phase::*;
-    [Idle, Fetch, Decode, Begin, LoadA, StreamB, Multiply, Settle, StreamAddend, WriteBack, Store]
-};
+/// In the order of their numbers, which the host sees.
+const PHASES: [StreamingPhase; 11] =
+    [Idle, Fetch, Decode, Begin, LoadA, StreamB, Multiply, Settle, StreamAddend, WriteBack, Store];
 
-pub fn walker(chip: &Chip) -> Result<Definition, Error> {
+ports! {
+    parameters(chip: &Chip);
+    input instruction: instruction_type(chip);
+    input running: BIT;
+    /// `instruction` is a compute instruction, which the walker is to run.
+    input compute: BIT;
+    /// The sequencer is done with `instruction`.
+    input advance: BIT;
+    /// The example's length in tokens, minus 1.
+    input last_position: index_type(chip);
+    /// A byte of b or of the addend arrives, and starts a sweep.
+    input byte_streams: BIT;
+    /// The fetch, load, stream or store of this phase has ended.
+    input moved: BIT;
+    /// A sum is still on its way to the accumulators.
+    input multiplying: BIT;
+    /// The loops that the lines and the columns of the operand on the bus follow.
+    input line_loop: LOOP_CODE;
+    input column_loop: LOOP_CODE;
+    /// The place of the byte on the bus within its square.
+    input burst_line: unsigned(chip.side_bits());
+    input burst_column: unsigned(chip.side_bits());
+    /// The part of its square that the operand on the bus has in this tile.
+    outputs bounds: SquareBounds(chip);
+    /// The PSRAM's clock.
+    input sck: BIT, if !chip.machine().is_compact();
+    /// During a store, the bus reads the accumulators while SCK is high. Write-back has the other cycles.
+    output reads_for_bus: BIT, if !chip.machine().is_compact();
+    /// The array multiplies, at the indices `row`, `lane` and `depth`.
+    output issue: BIT;
+    /// The result at `row` and `lane` enters write-back. Its saturation counts only if `mask` is high.
+    output valid: BIT;
+    /// Counts the four cycles that write-back takes for each result.
+    output turn: TURN, if chip.machine().is_compact();
+    /// All of the array's rows work at once.
+    output all_rows: BIT, if chip.rows > 1;
+    /// The loops' indices for the byte on the bus.
+    output bus_row: index_type(chip);
+    output bus_lane: index_type(chip);
+    output bus_depth: index_type(chip);
+    /// The instruction's last results have been stored.
+    output accept: BIT;
+    /// The number of the buffers' square that is in use.
+    output square: BIT, if !chip.machine().is_compact();
+    output phase_number: PHASE_NUMBER;
+    /// `instruction` is complete, and waits for the sequencer.
+    output fetched: BIT;
+    /// The walker is fetching or running an instruction.
+    output working: BIT;
+    output fetching: BIT;
+    output loading: BIT;
+    output streaming: BIT;
+    output storing: BIT;
+    /// The operand that is on the bus or is being worked on: 0 a, 1 b, 2 the addend, 3 the result.
+    output port: PORT_CODE;
+    /// The product is not the first term of its sum.
+    output resumes: BIT;
+    outputs indices: Indices(chip);
+    output mask: BIT;
+}
+
+impl<'m> Instance<'m> {
+    pub fn bus_indices(self) -> Indices<'m> {
+        Indices { row: self.bus_row, lane: self.bus_lane, depth: self.bus_depth }
+    }
+}
+
+pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
         format!(
-            "Runs an instruction's loops in blocks of {1} x {0} x {0}. For each block of rows, and each of lanes:\n\
-             \x20 for each block of depth: load a unless it is kept, and stream b into the accumulators\n\
-             \x20 stream the addend through write-back, and store\n\
-             A byte that streams sets the loops that its operand follows. The others then run through the block.",
+            "The walker runs an instruction's three loops in tiles of {1} x {0} x {0}. Each loop's index is the number \
+             of a tile (`_block`) and an `_offset` within it. For each tile of rows, and each tile of lanes:\n\
+             \x20 for each tile of depth: load a unless the buffers still hold it, and stream b into the accumulators\n\
+             \x20 stream the addend through write-back, and store the results\n\
+             Each byte that streams starts a sweep. The byte's place sets the offsets of the loops that its operand \
+             follows, and the other loops run through the tile.",
             chip.side,
             chip.block_rows()
         ),
     );
-    let fields = Fields::input(&m, chip);
-    let [running, compute, advance] = ["running", "compute", "advance"].map(|name| m.input(name, BIT));
-    let last_position = m.input("last_position", index_type(chip));
-    let [byte_streams, moved, multiplying] =
-        ["byte_streams", "moved", "multiplying"].map(|name| m.input(name, BIT));
+    let ports = Ports::declare(&m, chip);
+    let Ports { running, compute, advance, last_position, moved, multiplying, .. } = ports;
+    let fields = Fields::new(chip, ports.instruction, "");
 
-    let machine = m.machine("phase", &PHASES);
-    // Named together, where the register is.
-    PHASES.into_iter().for_each(|phase| _ = machine.is(phase));
-    let is = |phase: Phase| machine.is(phase);
-    let counters @ [row, lane, depth] =
-        Loop::ALL.map(|axis| Counter::new(chip, &fields, axis, last_position));
-    let is_late = m.wire(
-        "is_late",
-        is(Phase::Settle) | is(Phase::StreamAddend) | is(Phase::WriteBack) | is(Phase::Store),
-    );
-    let starts = byte_streams | (is(Phase::Settle) & !multiplying);
-    let is_quiet = work(chip, &fields, counters, starts, is_late, is(Phase::Store));
+    let machine = m.state_machine("phase", &PHASES);
+    let is = |phase| machine.is(phase);
+    let ranges @ [row, lane, depth] =
+        Loop::ALL.map(|axis| TileRange::new(chip, &fields, axis, last_position));
+    m.comment("The tile's products are done, so a sweep makes results.");
+    let is_late = m.wire("is_late", is(Settle) | is(StreamAddend) | is(WriteBack) | is(Store));
+    let sweep_starts = ports.byte_streams | (is(Settle) & !multiplying);
+    let is_quiet = sweep(chip, ports, &fields, ranges, sweep_starts, is_late, is(Store));
 
-    let row_square = row.block.slice(row.block.bits() - lane.block.bits(), lane.block.bits());
+    // Steps from tile to tile. The causal mask ends a loop at the last tile that has anything visible.
+    // A compact chip's tiles have fewer rows than lanes, so the rows' tile is first scaled to the lanes' size.
+    let row_tile = row.tile.slice(row.tile.bits() - lane.tile.bits(), lane.tile.bits());
+    m.comment("Each of the next three wires says that its loop is in its last tile.");
     let last_rows = m.wire("last_rows", row.ends_here);
     let last_lanes =
-        m.wire("last_lanes", lane.ends_here | (fields.starts_at_lane(Loop::Row) & lane.block.ge(row_square)));
-    let last_depth = m.wire(
-        "last_depth",
-        depth.ends_here | (fields.stops_at_lane(Loop::Depth) & depth.block.eq(lane.block)),
-    );
-    let multiplied = m.wire("multiplied", is(Phase::Multiply) & is_quiet);
-    let stored = m.wire("stored", is(Phase::Store) & moved);
-    let accept = m.output("accept", stored & last_rows & last_lanes);
-    let (next_depth, first_depth) = (multiplied | is(Phase::Decode), is(Phase::Decode) | last_depth);
-    let next_rows = m.wire("next_rows", (stored & last_lanes) | is(Phase::Decode));
-    depth.change_block(next_depth, first_depth);
-    lane.change_block(stored | is(Phase::Decode), is(Phase::Decode) | last_lanes);
-    row.change_block(next_rows, is(Phase::Decode));
+        m.wire("last_lanes", lane.ends_here | (fields.starts_at_lane(Loop::Row) & lane.tile.ge(row_tile)));
+    let last_depth = m
+        .wire("last_depth", depth.ends_here | (fields.stops_at_lane(Loop::Depth) & depth.tile.eq(lane.tile)));
+    let multiplied = m.wire("multiplied", is(Multiply) & is_quiet);
+    let stored = m.wire("stored", is(Store) & moved);
+    let accept = ports.accept.drive(stored & last_rows & last_lanes);
+    let next_depth = multiplied | is(Decode);
+    let depth_restarts = is(Decode) | last_depth;
+    let next_rows = m.wire("next_rows", (stored & last_lanes) | is(Decode));
+    depth.change_tile(next_depth, depth_restarts);
+    lane.change_tile(stored | is(Decode), is(Decode) | last_lanes);
+    row.change_tile(next_rows, is(Decode));
 
-    m.comment("The first block of depth of `a` has square 0, and all others share the last. A block stays for the next");
-    m.comment("lanes, unless something overwrites it.");
-    let (mut square, mut is_early) = (m.constant(BIT, 0), depth.in_first_block);
-    if !chip.machine().is_compact() {
-        square = !depth.in_first_block;
-        is_early = m.delay_when("depth_is_early", next_depth, first_depth | depth.in_first_block);
-        m.output("square", square | is_late);
+    // Which squares of `a` are still in the buffers. `is_early` says that this tile of depth has a square to keep.
+    let mut square = m.low();
+    let mut is_early = depth.in_first_tile;
+    if let Some(port) = ports.square {
+        square = !depth.in_first_tile;
+        m.comment(
+            "The first tile of depth has square 0, and all later tiles share square 1. So only the first two can \
+             be kept.",
+        );
+        is_early = m.delay_when("depth_is_early", next_depth, depth_restarts | depth.in_first_tile);
+        port.drive(square | is_late);
     }
-    let follows_lanes = |field: fn(Port) -> Field| fields.is(field(Port::A), Loop::Lane);
+    let a_follows_lanes = |field: fn(Port) -> Field| fields.is(field(Port::A), Loop::Lane);
+    m.comment("An a that does not follow the lane loop is the same for the next tile of lanes, and need not be loaded again.");
     let may_keep =
-        m.wire("may_keep", is_early & !follows_lanes(Field::RowLoop) & !follows_lanes(Field::ColumnLoop));
+        m.wire("may_keep", is_early & !a_follows_lanes(Field::RowLoop) & !a_follows_lanes(Field::ColumnLoop));
     let mut forgets = next_rows;
     if !chip.machine().is_compact() {
-        m.comment("After an instruction of one block of rows, the next may inherit them.");
-        let is_only_block = row.in_first_block & last_rows;
+        m.comment(
+            "New rows need a new a. But an instruction with only one tile of rows leaves its squares for the next \
+             instruction, which says whether it `inherits` them.",
+        );
+        let has_one_tile_of_rows = row.in_first_tile & last_rows;
         forgets = m.wire(
             "forgets",
-            (stored & last_lanes & !is_only_block) | (is(Phase::Decode) & !fields.get(Field::Inherits)),
+            (stored & last_lanes & !has_one_tile_of_rows) | (is(Decode) & !fields.get(Field::Inherits)),
         );
     }
     let kept = Vec::from_iter((0..chip.kept_squares()).map(|number| {
         let kept = m.register(format!("square_{number}_is_kept"), BIT);
-        let takes_addend = is(Phase::StreamAddend)
-            & fields.get(Field::Wide(Port::Addend))
-            & (number + 1 == chip.kept_squares());
-        kept.set_when(is(Phase::LoadA) & if number == 0 { !square } else { square }, may_keep);
+        let is_last_square = number + 1 == chip.kept_squares();
+        let takes_addend = is(StreamAddend) & fields.get_or_off(Field::Wide(Port::Addend)) & is_last_square;
+        kept.set_when(is(LoadA) & square.eq(number), may_keep);
         kept.set_when(forgets | takes_addend, 0);
         kept
     }));
@@ -116,121 +192,123 @@ pub fn walker(chip: &Chip) -> Result<Definition, Error> {
 
     let has_term = m.wire("has_term", !fields.is(Field::Term, Term::Zero));
     let has_addend = m.wire("has_addend", !fields.is(Field::AddendMode, AddendMode::None));
-    m.comment("Results that are made in the order of their store stay ahead of it.");
+    m.comment(if chip.machine().is_compact() {
+        "The store could overtake this chip's slow write-back, so it never starts until all results are made."
+    } else {
+        "If write-back makes the results in the order in which they are stored, it stays ahead of the bus. The store \
+         may then start at once."
+    });
     let may_store =
         m.wire("may_store", !fields.is(Field::RowLoop(Port::Out), Loop::Lane) & !chip.machine().is_compact());
-    let after_sums = |summed| [(summed & has_addend, Phase::StreamAddend), (summed, Phase::Settle)];
-    machine.run(|phase| match phase {
-        Phase::Idle => vec![(running, Phase::Fetch)],
-        Phase::Fetch => vec![(moved, Phase::Decode)],
-        Phase::Decode => vec![(!running, Phase::Idle), (compute, Phase::Begin), (advance, Phase::Fetch)],
-        Phase::Begin => {
-            [[(has_term & needs_a, Phase::LoadA), (has_term, Phase::StreamB)], after_sums(machine.always())]
-                .concat()
-        }
-        Phase::LoadA => vec![(moved, Phase::StreamB)],
-        Phase::StreamB => vec![(moved, Phase::Multiply)],
-        Phase::Multiply => {
-            [&[(multiplied & !last_depth, Phase::Begin)][..], &after_sums(multiplied)].concat()
-        }
-        Phase::Settle => vec![(!multiplying & may_store, Phase::Store), (!multiplying, Phase::WriteBack)],
-        Phase::StreamAddend => vec![(moved, Phase::WriteBack)],
-        Phase::WriteBack => vec![(is_quiet, Phase::Store)],
-        Phase::Store => vec![(accept, Phase::Fetch), (moved, Phase::Begin)],
+    let after_sums = |summed| vec![(summed & has_addend, StreamAddend), (summed, Settle)];
+    machine.transitions(|phase| match phase {
+        Idle => vec![(running, Fetch)],
+        Fetch => vec![(moved, Decode)],
+        Decode => vec![(!running, Idle), (compute, Begin), (advance, Fetch)],
+        Begin => [vec![(has_term & needs_a, LoadA), (has_term, StreamB)], after_sums(m.high())].concat(),
+        LoadA => vec![(moved, StreamB)],
+        StreamB => vec![(moved, Multiply)],
+        Multiply => [vec![(multiplied & !last_depth, Begin)], after_sums(multiplied)].concat(),
+        Settle => vec![(!multiplying & may_store, Store), (!multiplying, WriteBack)],
+        StreamAddend => vec![(moved, WriteBack)],
+        WriteBack => vec![(is_quiet, Store)],
+        Store => vec![(accept, Fetch), (moved, Begin)],
     });
 
-    m.output("phase_number", machine.number());
-    m.output("fetched", is(Phase::Decode));
-    m.output("working", !is(Phase::Idle) & !is(Phase::Decode));
-    m.output("fetching", is(Phase::Fetch));
-    m.output("loading", is(Phase::LoadA));
-    m.output("streaming", is(Phase::StreamB) | is(Phase::StreamAddend));
-    m.output("storing", is(Phase::Store));
-    m.comment("The operand that is on the bus or being worked on: a, b, the addend or the result.");
-    m.output("port", concat(&[is_late, is(Phase::StreamB) | is(Phase::Multiply) | is(Phase::Store)]));
-    m.output("resumes", !(depth.in_first_block & depth.offset.eq(depth.first_offset)));
-    let indices = Indices::by_loop(|axis| {
-        let counter = counters[axis as usize - 1];
-        m.output(index_name(axis), counter.index(counter.offset))
-    });
-    m.output("mask", LaneMasks::new(chip, indices.lane).results(&fields, indices.row, last_position));
-    m.finish_lean()
+    ports.phase_number.drive(machine.number());
+    ports.fetched.drive(is(Decode));
+    ports.working.drive(!is(Idle) & !is(Decode));
+    ports.fetching.drive(is(Fetch));
+    ports.loading.drive(is(LoadA));
+    ports.streaming.drive(is(StreamB) | is(StreamAddend));
+    ports.storing.drive(is(Store));
+    ports.port.drive(concat(&[is_late, is(StreamB) | is(Multiply) | is(Store)]));
+    ports.resumes.drive(!(depth.in_first_tile & depth.offset.eq(depth.first_offset)));
+    let indices = ports.indices.drive(for_each_loop(ranges, |range| range.index(range.offset)));
+    ports.mask.drive(LaneMasks::new(chip, indices.lane).results(&fields, indices.row, last_position));
+    ports.finish()
 }
 
-/// Runs the offsets through the work that `starts`: products, or if it `is_late` results. Gives whether none is left
-/// for the next cycle. Between two works, the offsets follow the byte on the bus.
-fn work<'m>(
+fn for_each_loop<'m>(
+    [row, lane, depth]: [TileRange<'m>; 3],
+    value: impl Fn(TileRange<'m>) -> Signal<'m>,
+) -> Indices<'m> {
+    Indices { row: value(row), lane: value(lane), depth: value(depth) }
+}
+
+/// Runs the offsets through a *sweep*: the products of one byte of `b`, or while `is_late` a run of results.
+///
+/// Between two sweeps, the offsets follow the byte on the bus. Returns whether the next cycle has no work left.
+fn sweep<'m>(
     chip: &Chip,
+    ports: Ports<'m>,
     fields: &Fields<'m>,
-    counters: [Counter<'m>; 3],
+    ranges: [TileRange<'m>; 3],
     starts: Signal<'m>,
     is_late: Signal<'m>,
     storing: Signal<'m>,
 ) -> Signal<'m> {
-    let (m, [row, lane, _]) = (starts.module(), counters);
-    m.comment(
-        "The loops that the lines and the columns of the operand on the bus follow, and its current byte.",
-    );
-    let [line_loop, column_loop] = ["line_loop", "column_loop"].map(|name| m.input(name, unsigned(2)));
-    let [line, column] = ["burst_line", "burst_column"].map(|name| m.input(name, lane.offset.ty()));
-    let each = |part: fn(Counter<'m>) -> Signal<'m>| {
-        Indices::by_loop(|axis| {
-            let counter = counters[axis as usize - 1];
-            counter.index(part(counter)).resize(line.bits())
-        })
-    };
-    let (firsts, lasts) = (each(|counter| counter.first_offset), each(|counter| counter.last_offset));
-    let bounds = Bounds {
+    let m = starts.module();
+    let [row, lane, _] = ranges;
+    let Ports { line_loop, column_loop, .. } = ports;
+    let firsts = for_each_loop(ranges, |range| range.index(range.first_offset).resize(chip.side_bits()));
+    let lasts = for_each_loop(ranges, |range| range.index(range.last_offset).resize(chip.side_bits()));
+    ports.bounds.drive(SquareBounds {
         first_line: firsts.follow("first_line", line_loop, 0),
         last_line: lasts.follow("last_line", line_loop, 0),
         first_column: firsts.follow("first_column", column_loop, 0),
         last_column: lasts.follow("last_column", column_loop, 0),
-    };
-    bounds.output(m, "");
+    });
 
+    // `steps` says that the sweep moves on to its next product or result.
+    m.comment("A sweep is under way.");
     let is_active = m.register_reset("is_active", BIT, 0);
     let mut steps = is_active;
-    if !chip.machine().is_compact() {
-        m.comment("During a store, the accumulators are read for the bus while its clock is high.");
-        steps = m.wire(
-            "steps",
-            is_active & !m.output("reads_for_bus", m.delay("was_storing", storing) & m.input("sck", BIT)),
-        );
+    if let Some((reads_for_bus, sck)) = ports.reads_for_bus.zip(ports.sck) {
+        let reads_for_bus = reads_for_bus.drive(m.delay("was_storing", storing) & sck);
+        steps = m.wire("steps", is_active & !reads_for_bus);
     }
-    let (issue, valid) = (m.output("issue", is_active & !is_late), m.output("valid", steps & is_late));
-    if chip.machine().is_compact() {
-        m.comment("A result takes four turns.");
-        let turn = m.register("turn", unsigned(2));
+    let issue = ports.issue.drive(is_active & !is_late);
+    let valid = ports.valid.drive(steps & is_late);
+    if let Some(port) = ports.turn {
+        let turn = m.register("turn", TURN);
         turn.next(valid.mux(turn + 1, 0));
-        steps = m.wire("steps", issue | (valid & m.output("turn", turn).all()));
+        steps = m.wire("steps", issue | (valid & port.drive(turn).all()));
     }
-    let mut row_offset = row.offset;
-    if chip.rows > 1 {
-        m.comment("All of the array's rows work at once.");
-        let all_rows = m.output("all_rows", !is_late & !fields.get(Field::Lanewise));
-        row_offset = m.wire("offset_of_array_end", all_rows.mux(row.offset | (chip.rows - 1), row.offset));
+    let mut last_row_offset = row.offset;
+    if let Some(port) = ports.all_rows {
+        let all_rows = port.drive(!is_late & !fields.get(Field::Lanewise));
+        last_row_offset =
+            m.wire("offset_of_array_end", all_rows.mux(row.offset | (chip.rows - 1), row.offset));
     }
-    let [[follows_rows, rows_end], [follows_lanes, lanes_end]] = [(row, row_offset), (lane, lane.offset)]
-        .map(|(counter, offset)| {
-            let (name, axis) = (index_name(counter.axis), counter.axis);
-            let follows = m.wire(
-                format!("byte_sets_{name}"),
-                (axis.is_in(line_loop) | axis.is_in(column_loop)) & !storing,
-            );
-            [follows, m.wire(format!("{name}s_end"), follows | offset.ge(counter.last_offset))]
-        });
+    // Whether the byte on the bus sets a loop's offset, and whether that loop has no further step in this sweep.
+    let loop_state = |range: TileRange<'m>, offset: Signal<'m>| {
+        let name = index_name(range.axis);
+        let is_followed = range.axis.is_in(line_loop) | range.axis.is_in(column_loop);
+        let is_set = m.wire(format!("byte_sets_{name}"), is_followed & !storing);
+        (is_set, m.wire(format!("{name}s_end"), is_set | offset.ge(range.last_offset)))
+    };
+    let (byte_sets_row, rows_end) = loop_state(row, last_row_offset);
+    let (byte_sets_lane, lanes_end) = loop_state(lane, lane.offset);
+    m.comment("No sweep has work left for the next cycle.");
     let is_quiet = m.wire("is_quiet", !is_active | (steps & rows_end & lanes_end));
     is_active.next(starts | !is_quiet);
 
-    let on_bus = counters.map(|counter @ Counter { axis, first_offset, .. }| {
-        let [line, column] = [line, column].map(|place| place.resize(first_offset.bits()));
+    let outputs = [ports.bus_row, ports.bus_lane, ports.bus_depth];
+    let mut offsets_on_bus = Vec::new();
+    for (range, output) in ranges.into_iter().zip(outputs) {
+        let TileRange { axis, first_offset, .. } = range;
+        let line = ports.burst_line.resize(first_offset.bits());
+        let column = ports.burst_column.resize(first_offset.bits());
         let offset = axis.is_in(line_loop).mux(line, axis.is_in(column_loop).mux(column, first_offset));
         let offset = m.wire(format!("{}_on_bus", index_name(axis)), offset);
-        m.output(format!("bus_{}", index_name(axis)), counter.index(offset));
-        offset
-    });
-    lane.offset.set_when(steps & !follows_lanes, lanes_end.mux(lane.first_offset, lane.offset + 1));
-    row.offset.set_when(steps & lanes_end & !follows_rows, row_offset + 1);
-    counters.iter().zip(on_bus).for_each(|(counter, offset)| counter.offset.set_when(is_quiet, offset));
+        output.drive(range.index(offset));
+        offsets_on_bus.push(offset);
+    }
+    lane.offset.set_when(steps & !byte_sets_lane, lanes_end.mux(lane.first_offset, lane.offset + 1));
+    row.offset.set_when(steps & lanes_end & !byte_sets_row, last_row_offset + 1);
+    for (range, offset) in ranges.into_iter().zip(offsets_on_bus) {
+        range.offset.set_when(is_quiet, offset);
+    }
     is_quiet
 }

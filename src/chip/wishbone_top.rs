@@ -1,0 +1,76 @@
+//! A top that adds byte selects to the chip's Wishbone port, as an SoC's bus expects.
+
+use super::{
+    bus_ports::{self, AxiAddress, AxiReadAnswer, AxiWriteAnswer, AxiWriteData, BusWidths},
+    ports::{Answer, Request},
+};
+use crate::{
+    hdl::{BIT, Definition, Error, Module, concat, ports, unsigned},
+    isa::host::WordRegister,
+};
+
+ports! {
+    parameters(widths: BusWidths);
+    inputs request: Request(widths.address_bits);
+    input wb_sel_i: unsigned(4);
+    outputs answer: Answer();
+    /// The inputs of the AXI4 master.
+    inputs write_answer: AxiWriteAnswer(), prefix "m_axi_", if widths.has_master();
+    inputs read_answer: AxiReadAnswer(widths.data_bits()), prefix "m_axi_", if widths.has_master();
+    /// High from the end of a run until the next write to the control register.
+    output irq: BIT;
+    /// High during a run.
+    output busy: BIT;
+    /// The outputs of the AXI4 master.
+    outputs write_address: AxiAddress(), prefix "m_axi_aw", if widths.has_master();
+    outputs write_data: AxiWriteData(widths.data_bits()), prefix "m_axi_", if widths.has_master();
+    outputs read_address: AxiAddress(), prefix "m_axi_ar", if widths.has_master();
+    output m_axi_rready: BIT, if widths.has_master();
+}
+
+/// `chip` has the ports of [`bus_ports`].
+pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
+    let m = Module::new(
+        format!("{prefix}_wishbone_top"),
+        "The chip, with byte selects on its Wishbone port. The chip itself takes only whole words. So a write of \
+         part of a word first reads the word, and takes twice as long. A write to the control register that does \
+         not select its low byte does nothing.",
+    );
+    let ports = Ports::declare(&m, BusWidths::of(chip).expect("the chip has a Wishbone port"));
+    let request = ports.request;
+    let selects = ports.wb_sel_i;
+    let chip = bus_ports::Unit::from(chip.clone()).place(&m, "chip");
+    let answer = chip.answer;
+
+    let is_part = m.wire("is_part", request.wb_we_i & (!selects).any());
+    m.comment("The control register reads as the status, which must not be written back as a command.");
+    let is_control = m.wire("is_control", request.wb_adr_i.eq(WordRegister::Control as u32));
+    let has_read = m.register_reset("has_read", BIT, 0);
+    let reads_first = m.wire("reads_first", is_part & !has_read & !is_control);
+    has_read.next(
+        request.wb_cyc_i & request.wb_stb_i & !answer.wb_err_o & answer.wb_ack_o.mux(reads_first, has_read),
+    );
+    let old = m.delay_when("old", reads_first & answer.wb_ack_o, answer.wb_dat_o);
+    let merged_byte = |number: u32| {
+        let is_new = selects.bit(number) | is_control;
+        is_new.mux(request.wb_dat_i.slice(8 * number, 8), old.slice(8 * number, 8))
+    };
+    chip.connect(bus_ports::Inputs {
+        request: Request {
+            wb_we_i: request.wb_we_i & !reads_first & (selects.bit(0) | !is_control),
+            wb_dat_i: m.wire("merged", concat(&[3, 2, 1, 0].map(merged_byte))),
+            ..request
+        },
+        write_answer: ports.write_answer,
+        read_answer: ports.read_answer,
+    });
+
+    ports.answer.drive(Answer { wb_ack_o: answer.wb_ack_o & !reads_first, ..answer });
+    ports.irq.drive(chip.irq);
+    ports.busy.drive(chip.busy);
+    m.drive_optional(ports.write_address, chip.write_address);
+    m.drive_optional(ports.write_data, chip.write_data);
+    m.drive_optional(ports.read_address, chip.read_address);
+    m.drive_optional(ports.m_axi_rready, chip.m_axi_rready);
+    ports.finish()
+}
