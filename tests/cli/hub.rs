@@ -152,6 +152,21 @@ fn only_the_hubs_own_word_makes_a_file_absent() {
 }
 
 #[test]
+fn a_mirror_that_gives_no_cause_for_a_404_serves_and_one_stray_404_does_no_harm() {
+    let user = User::new();
+    let mut has_strayed = false;
+    user.hub.set_fault(move |request, answer| {
+        let strays = request.file == "tokenizer.json" && !std::mem::replace(&mut has_strayed, true);
+        if strays || answer.status == 404 {
+            *answer = Answer::failure(404, None);
+        }
+    });
+    user.run(SAMPLE).expect(0);
+    assert!(user.has_true_copy("tokenizer.json"));
+    assert!(!user.sandbox.path(&format!("{CACHED_MODEL}/.no_exist")).exists());
+}
+
+#[test]
 fn a_download_that_stalls_or_breaks_resumes() {
     let user = User::new();
     user.hub.set_fault(|request, answer| {

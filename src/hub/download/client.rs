@@ -29,7 +29,12 @@ pub struct Client {
 /// What the hub says about a file, without sending it.
 pub enum Lookup {
     Found(Metadata),
-    Absent { commit: Option<String> },
+    /// The hub says that the model has no such file.
+    Absent {
+        commit: Option<String>,
+    },
+    /// A 404 that gives no cause. Some mirrors answer so for every absent file, and so may a failing proxy.
+    Unexplained,
 }
 
 pub struct Metadata {
@@ -72,6 +77,9 @@ impl Client {
         let commit = header(&response, "x-repo-commit").filter(|commit| is_commit(commit)).map(String::from);
         if header(&response, "x-error-code") == Some("EntryNotFound") {
             return Ok(Lookup::Absent { commit });
+        }
+        if response.status() == StatusCode::NOT_FOUND && header(&response, "x-error-code").is_none() {
+            return Ok(Lookup::Unexplained);
         }
         let is_redirect = response.status().is_redirection();
         if !response.status().is_success() && !is_redirect {
@@ -190,9 +198,9 @@ impl Client {
             _ if is_busy || status.is_server_error() => {
                 transient(format!("the hub is busy or out of order ({answer})")).into()
             }
-            // The hub gives a code with its own 404, so this one is from a proxy or a mirror.
-            _ if status == StatusCode::NOT_FOUND => {
-                transient(format!("the hub answers {answer} for {file}, and does not say why")).into()
+            // The hub has just described this file, so a file server's 404 may pass.
+            None if status == StatusCode::NOT_FOUND => {
+                transient(format!("the hub answers {answer} for {file}")).into()
             }
             _ => anyhow!("the hub refuses to send {file} ({answer})"),
         }

@@ -19,7 +19,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hf_hub::{Cache, CacheRepo, Repo};
 use log::info;
 
@@ -98,9 +98,12 @@ impl Repository {
             return Ok(Some(cached.trim().into()));
         }
         ensure!(!self.client.is_offline(), "it is not in Hugging Face's cache, and HF_HUB_OFFLINE is set");
-        let commit = match with_retries(|| self.client.look_up(BRANCH, "config.json"))? {
+        let commit = match self.ask(BRANCH, "config.json")? {
             Lookup::Found(metadata) => Some(metadata.commit),
             Lookup::Absent { commit } => commit,
+            Lookup::Unexplained => {
+                bail!("the hub has no such model, or has no config.json for it (404 Not Found)")
+            }
         };
         if let Some(commit) = &commit {
             self.cache.create_ref(commit).with_context(|| self.unwritable())?;
@@ -108,7 +111,7 @@ impl Repository {
         Ok(commit)
     }
 
-    /// `None` if the model has no such file. A request that fails is an error, and never counts as that.
+    /// `None` if the model has no such file. Only the hub's own word for that is remembered in the cache.
     fn look_up(&self, file: &str) -> Result<Option<Metadata>> {
         let mark = |commit: &str| self.folder.join(".no_exist").join(commit).join(file);
         if mark(&self.revision).exists() {
@@ -121,7 +124,14 @@ impl Repository {
             );
             return Ok(None);
         }
-        match with_retries(|| self.client.look_up(&self.revision, file))? {
+        match self.ask(&self.revision, file)? {
+            Lookup::Unexplained if self.is_essential(file) && file != Checkpoint::FILE_NAME => {
+                bail!(
+                    "the hub answers 404 Not Found for {file}, and does not say why. Run the command again later"
+                )
+            }
+            // Nothing is marked, so the next run asks again. If the weights are in shards, the index comes next.
+            Lookup::Unexplained => Ok(None),
             Lookup::Found(metadata) => Ok(Some(metadata)),
             Lookup::Absent { commit: None } => Ok(None),
             Lookup::Absent { commit: Some(commit) } => {
@@ -132,8 +142,18 @@ impl Repository {
         }
     }
 
-    /// Offline, a file that is neither cached nor marked may or may not exist. An essential file is then an
-    /// error. Any other counts as absent, as in `transformers`, since `hf download` leaves no marks.
+    /// Asks the hub about a file. A 404 with no cause is believed only if a second request gets it too.
+    fn ask(&self, revision: &str, file: &str) -> Result<Lookup> {
+        let ask_once = || with_retries(|| self.client.look_up(revision, file));
+        match ask_once()? {
+            Lookup::Unexplained => ask_once(),
+            lookup => Ok(lookup),
+        }
+    }
+
+    /// Whether a model must not be read while it is unknown if it has this file, as it is offline or behind some
+    /// mirrors. Any other file then counts as absent, as in `transformers`. Most models lack some optional file,
+    /// and neither those mirrors nor `hf download` say which.
     fn is_essential(&self, file: &str) -> bool {
         match file {
             "config.json" | "tokenizer.json" => true,
