@@ -1,5 +1,6 @@
-# Stands in for placement in the first figures. Each net gets the capacitance of a short wire for each pin.
-# A net with many pins will be given buffers, so for timing its driver sees a fixed load.
+# Estimates the wires' loads before there is a placement. Each net gets the capacitance of a short wire for each of
+# its pins. Layout will buffer a net with many pins, so for timing its driver sees a fixed load instead. For power,
+# where the variable `measured` exists, every pin's wire counts.
 set times_buffers [expr {![info exists measured]}]
 foreach net [get_nets *] {
     set pins [llength [get_pins -quiet -of_objects $net]]

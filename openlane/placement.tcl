@@ -1,6 +1,8 @@
-# Changes to LibreLane's placement. The constraints are the only Tcl that a Tiny Tapeout project can give each step.
+# Changes to LibreLane's placement. The timing constraints source this file, because they are the only Tcl that a
+# Tiny Tapeout project can have run in every step.
 
-# Cells that are spread over the whole core leave the router the most tracks. So the density that is set is a ceiling.
+# The router has the most tracks when the cells are spread over the whole core. So the target density is lowered to
+# what the cells need, plus 2%. The configured density is only an upper limit.
 if {$step eq "OpenROAD.GlobalPlacement"} {
     set block [ord::get_db_block]
     set area {{box} {expr {wide([$box xMax] - [$box xMin]) * ([$box yMax] - [$box yMin])}}}
@@ -18,7 +20,8 @@ if {$step eq "OpenROAD.GlobalPlacement"} {
     set ::env(PL_TARGET_DENSITY_PCT) [expr {min($spread, $::env(PL_TARGET_DENSITY_PCT))}]
 }
 
-# Each step that adds cells pushes others aside, and LibreLane never moves them back. This shortens the wires.
+# Each step that adds cells pushes others aside, and LibreLane never moves them back. Refining the placement before
+# routing shortens the wires again.
 if {$step eq "OpenROAD.GlobalRouting"} {
     foreach pass {1 2 3} { improve_placement }
     optimize_mirroring

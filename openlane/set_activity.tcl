@@ -1,4 +1,5 @@
-# Applies `measured`, which maps each output pin's name to its transitions a cycle and its duty.
+# Gives OpenSTA the switching activity in the dictionary `measured`. That maps each output pin's name to its
+# transitions in a cycle and the share of time in which it is high.
 foreach pin [get_pins *] {
     set name [string map {\\ {}} [get_full_name $pin]]
     if {[dict exists $measured $name]} {

@@ -15,10 +15,11 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = ROOT / "scripts/estimate-cases.toml"
-# As many as `synth --power` trains.
+# The steps to measure cycles over. `synth --power` trains the same number.
 STEPS = 2
 TOLERANCES = {"cycles": 0.05, "area": 0.15}
-# In um^2: the plainest Sky130 cells. The fit stays near these where the data says little.
+# The area in um^2 of the plainest Sky130 cell for each part. A factor stays near its cell's area
+# where the measurements say little about it.
 CELL_AREAS = {
     "flip_flops": 20.0,
     "latches": 15.0,
@@ -32,12 +33,14 @@ CELL_AREAS = {
     "shifter_muxes": 9.0,
     "table_muxes": 7.0,
 }
+# How strongly the fit prefers those areas, as a weight in the least squares.
 PULL_TO_CELL_AREAS = 300.0
-# The cells of each folder of src/process, as a multiple of those.
+# How many times larger than Sky130's the cells of each process in src/process are.
 CELL_SCALES = {"sky130": 1.0, "ihp": 2.0}
 
 Json = dict[str, Any]
-# The counts of what the factors multiply, the measured total, and the weight of its squared error.
+# One equation of the fit: the count that each factor multiplies, the measured total, and the weight
+# of the equation's squared error.
 Sample = tuple[dict[str, float], float, float]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE, WORK = ROOT / "examples/litex", ROOT / "build/soc"
-# Both have the same letters, and so the same vocabulary and first weights.
+# Both word lists have the same letters, and so give the same vocabulary and first weights.
 LISTS = {
     "shipped": "aelm nort lerma tonal metro".split(),
     "typed": "mara lena nora tom leon anton marlen roman".split(),

@@ -17,7 +17,7 @@ WIDTH, LEFT, RIGHT, ROW = 1100, 160, 1080, 30
 LETTER_WIDTH = 6.6
 INK, BLUE = "#333b47", "#2b6cb0"
 COLOURS = {"embedding": "#cfe8d5", "attention": "#fbe0bd", "MLP": "#cfe0f3", "loss": "#f3cfd0"}
-# The close-up starts this long before the first instruction whose name ends so.
+# The close-up starts a number of cycles before the first instruction whose name has this ending.
 CLOSE_UP, LEAD_IN, CLOSE_UP_CYCLES = "mlp_norm.scale", 14, 64
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
-# What the pins of IHP's SRAM macros need from the resizer.
+# Buffers and hold margins for the pins of IHP's SRAM macros.
 
-# Their tables end at 0.6 ns of slew and 64 fF of load, which the long wires to them exceed. The resizer does
-# not repair that, so each pin that carries a signal gets a buffer beside it.
+# The macros' timing tables end at 0.6 ns of slew and 64 fF of load, which the long wires to their pins exceed. The
+# resizer does not repair that, so each pin that carries a signal gets a buffer beside it.
 if {$step eq "OpenROAD.RepairDesignPostGPL" && [[ord::get_db_block] findInst ram_pin_1] eq "NULL"} {
     set block [ord::get_db_block]
     set beyond_halo [expr {14 * [$block getDbUnitsPerMicron]}]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 TABLE = json.loads(Path(__file__).with_name("signoff.json").read_text())
-# With no path to time, OpenSTA gives a huge slack.
+# OpenSTA reports a huge slack when it found no path to time.
 LARGEST_SLACK_NS = 1e6
 
 

@@ -6,17 +6,18 @@ use std::{fmt::Write, path::Path};
 
 use anyhow::Result;
 
-use super::cells::{CLOCK_TREE, Cell};
+use super::cells::{CLOCK_TREE, StandardCell};
 use crate::error::Failure;
 
-/// Nets to one `$fwrite`: a whole number of hexadecimal digits, and one machine word.
+/// The number of nets that one `$fwrite` prints. It fills whole hexadecimal digits, and fits a machine word.
 const GROUP: usize = 32;
 
-/// The output pins that are watched, with their nets. OpenSTA works out the clock's activity itself.
+/// The cells' output pins to sample, each with its net. Clock pins are left out, since OpenSTA works out their
+/// activity itself.
 pub struct Probe<'a>(Vec<(String, &'a str)>);
 
 impl<'a> Probe<'a> {
-    pub fn new(cells: &[Cell<'a>]) -> Self {
+    pub fn new(cells: &[StandardCell<'a>]) -> Self {
         let pins = cells.iter().filter(|cell| cell.unit() != CLOCK_TREE).flat_map(|cell| {
             let outputs = cell.outputs.iter().filter(|(pin, _)| *pin != "GCLK");
             outputs.map(|&(pin, net)| (format!("{}/{pin}", cell.name), net))
@@ -24,7 +25,8 @@ impl<'a> Probe<'a> {
         Self(pins.collect())
     }
 
-    /// The netlist, made to write every net to `file` in two of each `period` cycles in which `busy` holds.
+    /// Adds Verilog to the netlist that writes all sampled nets to `file`, one line a cycle. It writes two
+    /// consecutive cycles out of every `period`, and counts only cycles in which the signal `busy` is high.
     pub fn attach(&self, netlist: &str, busy: &str, period: u32, file: &Path) -> String {
         let writes = self.0.chunks(GROUP).map(|group| {
             let nets: Vec<&str> =
@@ -41,8 +43,10 @@ impl<'a> Probe<'a> {
         netlist.replacen("endmodule", &probe, 1)
     }
 
-    /// Tcl that gives OpenSTA each pin's transitions a cycle and its share of time high.
+    /// Turns the lines that the probe wrote into Tcl for OpenSTA. The Tcl sets how often each pin toggles in a
+    /// cycle, and the share of time in which it is high.
     pub fn annotations(&self, samples: &str) -> Result<String> {
+        // The simulator may have been stopped in the middle of its last line.
         let lines: Vec<&[u8]> =
             samples.lines().map(str::as_bytes).filter(|line| 4 * line.len() >= self.0.len()).collect();
         let pairs = lines.len() / 2;
@@ -55,6 +59,7 @@ impl<'a> Probe<'a> {
         let mut counts = vec![(0u32, 0u32); self.0.len()];
         for pair in lines.chunks_exact(2) {
             for (index, (toggles, highs)) in counts.iter_mut().enumerate() {
+                // Each hexadecimal digit holds four nets, the first in its highest bit.
                 let bit = |line: &[u8]| {
                     char::from(line[index / 4]).to_digit(16).unwrap_or(0) >> (3 - index % 4) & 1
                 };

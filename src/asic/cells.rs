@@ -2,23 +2,24 @@
 
 use crate::process::Cells;
 
-/// The units of the cells that place and route adds.
+/// Cells that place-and-route adds belong to no unit of the design, and are counted under these two names.
 pub const CLOCK_TREE: &str = "clock tree";
 pub const REPEATERS: &str = "repeaters, diodes";
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Cell<'a> {
+pub struct StandardCell<'a> {
     pub kind: &'a str,
-    /// Its instance's path, with no escapes.
+    /// The path of the cell's instance, without Verilog's escapes.
     pub name: String,
-    /// From a netlist: each output pin, with its net as Verilog.
+    /// Each output pin, with the Verilog expression of its net. It is empty for a cell from a layout.
     pub outputs: Vec<(&'a str, &'a str)>,
-    /// From a layout: its lower left corner.
+    /// The cell's lower left corner. It is zero for a cell from a netlist.
     pub place_um: (f64, f64),
 }
 
-impl Cell<'_> {
-    /// The instance in the core, or beside it, that the cell belongs to. Numbered copies count as one.
+impl StandardCell<'_> {
+    /// The cell's *unit*, which is the module instance directly under the core or the top module that holds it.
+    /// Numbered instances, such as `lane_0` and `lane_1`, count as one unit.
     pub fn unit(&self) -> String {
         let path = self.name.strip_prefix("core.").unwrap_or(&self.name);
         match path.split_once('.') {
@@ -34,14 +35,14 @@ impl Cell<'_> {
         .into()
     }
 
-    /// Fill, taps and decoupling are part of no circuit.
+    /// Fill cells, well taps and decoupling capacitors have no logic, and are left out of every area.
     fn is_filler(&self) -> bool {
         ["_fill", "_tap", "_decap"].iter().any(|kind| self.kind.contains(kind))
     }
 }
 
 /// The cells of a structural Verilog netlist.
-pub fn netlist_cells<'a>(cells: &Cells, netlist: &'a str) -> Vec<Cell<'a>> {
+pub fn netlist_cells<'a>(cells: &Cells, netlist: &'a str) -> Vec<StandardCell<'a>> {
     let cell = |statement| {
         let (kind, rest) = str::trim_start(statement).split_once(' ')?;
         let (name, connections) = rest.split_once('(').filter(|_| kind.starts_with(cells.prefix))?;
@@ -50,19 +51,24 @@ pub fn netlist_cells<'a>(cells: &Cells, netlist: &'a str) -> Vec<Cell<'a>> {
             Some((pin, net.split(')').next()?))
                 .filter(|(pin, net)| cells.output_pins.contains(pin) && !net.is_empty())
         });
-        Some(Cell { kind, name: name.trim().replace('\\', ""), outputs: pins.collect(), ..Cell::default() })
+        Some(StandardCell {
+            kind,
+            name: name.trim().replace('\\', ""),
+            outputs: pins.collect(),
+            ..StandardCell::default()
+        })
     };
     netlist.split(';').filter_map(cell).filter(|cell| !cell.is_filler()).collect()
 }
 
 /// The cells of a DEF file, in which each reads `- name kind ... + PLACED ( x y ) N ;`.
-pub fn layout_cells(def: &str) -> Vec<Cell<'_>> {
+pub fn layout_cells(def: &str) -> Vec<StandardCell<'_>> {
     let components = def.split("END COMPONENTS").next().unwrap_or_default();
     let cell = |statement| {
         let words: Vec<&str> = str::split_whitespace(statement).collect();
         let ["-", name, kind, .., "(", x, y, ")", _] = words[..] else { return None };
         let microns = |nanometres: &str| Some(nanometres.parse::<f64>().ok()? / 1000.0);
-        Some(Cell {
+        Some(StandardCell {
             kind,
             name: name.replace('\\', ""),
             place_um: (microns(x)?, microns(y)?),

@@ -1,4 +1,4 @@
-//! Docker or Podman, in which the bare LibreLane package runs its tools.
+//! Docker or Podman. LibreLane from PyPI comes without OpenROAD and its other tools, and runs them in a container.
 
 use std::{
     env, fs,
@@ -17,14 +17,15 @@ use crate::{
 };
 
 const WRAPPER: &str = include_str!("../../openlane/container_engine.sh");
-/// By which LibreLane lets a user choose the engine. The first wins.
+/// The environment variables by which LibreLane lets a user choose the container engine. The first that is set
+/// counts.
 const ENGINE_VARIABLES: [&str; 2] = ["LIBRELANE_CONTAINER_ENGINE", "OPENLANE_CONTAINER_ENGINE"];
 
-pub struct Engine {
+pub struct ContainerEngine {
     program: PathBuf,
 }
 
-impl Engine {
+impl ContainerEngine {
     /// The first engine that can run containers for this user.
     pub fn find() -> Result<Self> {
         let chosen =
@@ -44,14 +45,16 @@ impl Engine {
 
     /// Starts LibreLane so that its container ends when the child does.
     ///
-    /// Signals will not do: LibreLane is process 1 there and ignores TERM, and KILL reaches only the client.
+    /// A signal cannot end the container. LibreLane is process 1 in it and so ignores SIGTERM, and SIGKILL reaches
+    /// only Docker's client. So the container gets a label, by which a cleanup command finds and removes it.
     pub fn spawn(&self, librelane: &mut Command) -> Result<Child> {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let folder = tools::cached("container-engine", &[WRAPPER], |folder| {
             fs::write(folder.join("engine"), WRAPPER)?;
             Ok(fs::set_permissions(folder.join("engine"), fs::Permissions::from_mode(0o755))?)
         })?;
-        let (wrapper, now) = (folder.join("engine"), SystemTime::now().duration_since(UNIX_EPOCH)?);
+        let wrapper = folder.join("engine");
+        let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
         let label =
             format!("tapegrad={}-{}-{}", process::id(), now.as_secs(), RUNS.fetch_add(1, Ordering::Relaxed));
         let mut cleanup = Command::new(&wrapper);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{fit::misfit, flow::Settings};
+use super::{fit::misfit, flow::FlowSettings};
 use crate::{
     config::{Config, ProcessName},
     error::{Failure, refuse},
@@ -11,31 +11,33 @@ use crate::{
     graph::Graph,
     isa::{Chip, Link},
     machine::{self, compile},
-    process::{self, Contents, Floorplan, Process, RamMacro, Site, Tiles},
+    process::{self, Floorplan, MacroSite, Process, RamMacro, ShuttleTiles, TileContents},
 };
 
 const TILE_TEMPLATE: &str = "tile.def";
-/// Those that Tiny Tapeout asks every project to leave as they are.
+/// The LibreLane settings that Tiny Tapeout asks every project to leave unchanged.
 const SHUTTLE_SETTINGS: &str = include_str!("../../openlane/tiny_tapeout.json");
 
 pub struct Design {
     pub chip: Chip,
     pub process: &'static Process,
     pub top: String,
-    /// The name and the text of each file, the top last.
+    /// The name and the text of each Verilog file. The top module's comes last.
     pub sources: Vec<(String, String)>,
     /// The kind of each RAM macro.
     pub macros: Vec<&'static RamMacro>,
-    tiles: Option<Tiles>,
+    tiles: Option<ShuttleTiles>,
 }
 
 impl Design {
-    /// `model.vocab` is filled in.
+    /// `config` must have `model.vocab` filled in.
     pub fn new(config: &Config) -> Result<Self> {
-        let (chip, process) =
-            (compile(config, &Graph::new(config)?, None)?.chip, process::of(config.tapeout.process));
-        let (top, sources) = (chip.top_name(), machine::verilog(&chip)?);
-        let (macros, tiles) = (machine::macro_kinds(&chip), Tiles::named(process, &config.tapeout.tiles));
+        let chip = compile(config, &Graph::new(config)?, None)?.chip;
+        let process = process::of(config.tapeout.process);
+        let top = chip.top_name();
+        let sources = machine::verilog(&chip)?;
+        let macros = machine::macro_kinds(&chip);
+        let tiles = ShuttleTiles::named(process, &config.tapeout.tiles);
         Ok(Self { chip, process, top, sources, macros, tiles })
     }
 
@@ -53,9 +55,11 @@ impl Design {
         machine::of(&self.chip).has_device()
     }
 
-    /// The tag of its shuttle. The default, and a tag that `init` copied from it, follow the process.
+    /// The tag of the shuttle to submit to. If the config has the default tag, which is Sky130's and which `init`
+    /// writes out, the newest shuttle of the config's process is used.
     pub fn shuttle<'a>(&self, config: &'a Config) -> Result<&'a str> {
-        let (tag, own) = (&config.tapeout.shuttle, &self.process.shuttles);
+        let tag = &config.tapeout.shuttle;
+        let own = &self.process.shuttles;
         if *tag == Config::default().tapeout.shuttle {
             return Ok(own.newest);
         }
@@ -76,11 +80,11 @@ impl Design {
     }
 
     /// The config's tiles, unless the chip is not one for Tiny Tapeout.
-    pub fn tiles(&self) -> Option<Tiles> {
+    pub fn tiles(&self) -> Option<ShuttleTiles> {
         self.tiles.filter(|_| self.chip.link() == Link::Spi)
     }
 
-    pub fn require_tiles(&self) -> Result<Tiles> {
+    pub fn require_tiles(&self) -> Result<ShuttleTiles> {
         let Some(tiles) = self.tiles() else {
             refuse!(
                 "this chip has {} bits of on-chip RAM behind a bus port, which Tiny Tapeout cannot take. Start \
@@ -93,17 +97,18 @@ impl Design {
         Ok(tiles)
     }
 
-    /// The files that stand for a RAM of the user's own, which synthesis leaves as black boxes.
+    /// The placeholder modules that a user replaces with a RAM of their own. Synthesis treats them as black boxes.
     pub fn ram_sources(&self) -> impl Iterator<Item = &(String, String)> {
         self.sources.iter().filter(|source| self.is_ram(source))
     }
 
-    fn has_open_ram(&self) -> bool {
+    /// Whether the chip has on-chip RAM that is not made of the process's macros.
+    fn has_placeholder_ram(&self) -> bool {
         self.ram_bits() > 0 && self.macros.is_empty()
     }
 
     fn is_ram(&self, (name, _): &(String, String)) -> bool {
-        self.has_open_ram() && name.ends_with("_ram.v")
+        self.has_placeholder_ram() && name.ends_with("_ram.v")
     }
 
     /// The files that the settings refer to, by their names in the folder of `config.json`.
@@ -118,10 +123,11 @@ impl Design {
     }
 
     /// A submission's `src/config.json`.
-    pub fn project_settings(&self) -> Result<Settings> {
-        let (tiles, macros) = (self.require_tiles()?, &self.macros);
+    pub fn project_settings(&self) -> Result<FlowSettings> {
+        let tiles = self.require_tiles()?;
+        let macros = &self.macros;
         let plan = Floorplan::new(tiles, macros).ok_or_else(|| {
-            Failure::Check(misfit(Contents { logic_um2: 0.0, macros }, tiles).unwrap_or_default())
+            Failure::Check(misfit(TileContents { logic_um2: 0.0, macros }, tiles).unwrap_or_default())
         })?;
         let mut settings = self.settings(&plan.sites)?;
         if !plan.channels.is_empty() {
@@ -130,12 +136,12 @@ impl Design {
         Ok(settings)
     }
 
-    /// Synthesis needs no `sites`.
-    fn settings(&self, sites: &[Site]) -> Result<Settings> {
+    /// The settings that synthesis and layout share. `sites` places the RAM macros, and may be empty for synthesis.
+    fn settings(&self, sites: &[MacroSite]) -> Result<FlowSettings> {
         let for_macros = self.rams().into_iter().flat_map(|rams| rams.settings);
-        let mut settings = Settings::new();
+        let mut settings = FlowSettings::new();
         for text in self.process.flow.settings.iter().chain([&SHUTTLE_SETTINGS]).chain(for_macros) {
-            settings.extend(serde_json::from_str::<Settings>(text)?);
+            settings.extend(serde_json::from_str::<FlowSettings>(text)?);
         }
         settings.insert("CLOCK_PERIOD".into(), (1000.0 / self.chip.clock_mhz).into());
         let Some(rams) = self.rams() else { return Ok(settings) };
@@ -145,7 +151,7 @@ impl Design {
                 let views = rams.views.replace("__PREFIX__", self.process.cells.prefix);
                 kinds[kind.name] = serde_json::from_str::<Value>(&views.replace("__NAME__", kind.name))?;
             }
-            if let Some(Site { place_um, is_flipped }) = sites.get(number) {
+            if let Some(MacroSite { place_um, is_flipped }) = sites.get(number) {
                 kinds[kind.name]["instances"][path] =
                     json!({ "location": place_um, "orientation": if *is_flipped { "FS" } else { "N" } });
             }
@@ -154,31 +160,33 @@ impl Design {
         Ok(settings)
     }
 
-    pub fn synthesis_settings(&self) -> Result<Settings> {
+    pub fn synthesis_settings(&self) -> Result<FlowSettings> {
         Ok(self.with_sources(self.settings(&[])?))
     }
 
-    fn with_sources(&self, mut settings: Settings) -> Settings {
+    fn with_sources(&self, mut settings: FlowSettings) -> FlowSettings {
         let in_folder = |(name, _): &(String, String)| format!("dir::{name}");
         let logic = self.sources.iter().filter(|source| !self.is_ram(source));
         settings.insert("DESIGN_NAME".into(), self.top.as_str().into());
         settings.insert("VERILOG_FILES".into(), logic.rev().map(in_folder).collect());
-        if self.has_open_ram() {
+        if self.has_placeholder_ram() {
             settings.insert("EXTRA_VERILOG_MODELS".into(), self.ram_sources().map(in_folder).collect());
-            // The linter's copy of a black box has no parameters, and every instance of the RAM sets some.
+            // LibreLane's linter reads a black box without its parameters, and would reject each instance of the
+            // RAM for setting them.
             settings.insert("RUN_LINTER".into(), 0.into());
         }
         settings
     }
 
     /// The settings and files with which Tiny Tapeout's own tools harden the submission.
-    pub fn layout_inputs(&self, tile_template: String) -> Result<(Settings, Vec<(String, String)>)> {
+    pub fn layout_inputs(&self, tile_template: String) -> Result<(FlowSettings, Vec<(String, String)>)> {
         let (width, height) = self.require_tiles()?.die_um();
         let added = [
             ("DIE_AREA", format!("0 0 {width:.2} {height:.2}")),
             ("FP_DEF_TEMPLATE", format!("dir::{TILE_TEMPLATE}")),
         ];
-        let (mut settings, mut files) = (self.with_sources(self.project_settings()?), self.flow_files());
+        let mut settings = self.with_sources(self.project_settings()?);
+        let mut files = self.flow_files();
         settings.extend(added.map(|(key, value)| (key.into(), value.into())));
         settings
             .extend(self.process.flow.layout_settings.iter().map(|&(key, value)| (key.into(), value.into())));

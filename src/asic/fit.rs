@@ -1,14 +1,14 @@
 //! Whether a chip fits its tiles, and what to do if not.
 
-use crate::process::{Contents, Tiles};
+use crate::process::{ShuttleTiles, TileContents};
 
-/// Why `tiles` do not hold the contents, with the size that would.
-pub fn misfit(contents: Contents, tiles: Tiles) -> Option<String> {
+/// A message that says why `tiles` cannot hold the contents, and which size can. `None` if the contents fit.
+pub fn misfit(contents: TileContents, tiles: ShuttleTiles) -> Option<String> {
     if tiles.holds(contents) {
         return None;
     }
-    let Contents { logic_um2, macros } = contents;
-    let fix = match Tiles::smallest_for(tiles.process, contents) {
+    let TileContents { logic_um2, macros } = contents;
+    let fix = match ShuttleTiles::smallest_for(tiles.process, contents) {
         Some(larger) => format!("Set tapeout.tiles = \"{larger}\" (EUR {})", larger.price_eur()),
         None if macros.is_empty() => {
             "No size is large enough: use fewer multipliers, narrower numbers or smaller buffers".into()

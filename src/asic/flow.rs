@@ -19,7 +19,7 @@ use crate::{
     tools,
 };
 
-pub type Settings = Map<String, Value>;
+pub type FlowSettings = Map<String, Value>;
 
 /// The tag of the run that goes from the sources to the layout.
 const MAIN_RUN: &str = "main";
@@ -29,22 +29,23 @@ pub struct Flow {
     pub process: &'static Process,
     librelane: LibreLane,
     folder: PathBuf,
-    settings: Settings,
+    settings: FlowSettings,
     _lock: File,
 }
 
-/// What a step left behind: its files, and every metric so far.
+/// LibreLane's state after a step: the paths of the design's files, and every metric so far.
 pub struct State {
     path: PathBuf,
     contents: Value,
 }
 
 impl Flow {
-    /// Sets out the `files` that `settings` refers to. Earlier work is kept if it had the same inputs.
+    /// Prepares the run's folder, with the `files` that `settings` refers to. An earlier run's work is kept if its
+    /// settings and files were the same.
     pub fn open(
         process: &'static Process,
         out: &OutputDir,
-        settings: Settings,
+        settings: FlowSettings,
         files: &[(String, String)],
     ) -> Result<Self> {
         let librelane = LibreLane::find()?;
@@ -77,7 +78,7 @@ impl Flow {
         &self.folder
     }
 
-    /// Null if it is left to LibreLane.
+    /// The value of a setting, or null if LibreLane's default applies.
     pub fn setting(&self, key: &str) -> &Value {
         self.settings.get(key).unwrap_or(&Value::Null)
     }
@@ -87,23 +88,25 @@ impl Flow {
         self.run_folder(MAIN_RUN)
     }
 
-    /// The folder of a step's last attempt. `name` is as in that folder's: `magic-drc`.
+    /// The folder of a step's last attempt. `name` is spelt as in that folder's name, such as `magic-drc`.
     pub fn step_folder(&self, name: &str) -> Option<PathBuf> {
         steps(&self.steps_folder()).into_iter().rfind(|step| step.is_named(name)).map(|step| step.folder)
     }
 
-    /// Has the next [`Self::run_to`] start again from the earliest of these steps.
+    /// Removes the results from the earliest of the named steps on, so that the next [`Self::run_to`] starts again
+    /// there.
     pub fn redo(&self, names: &[String]) -> Result<()> {
         let steps = steps(&self.steps_folder());
         let last_attempts =
             names.iter().filter_map(|name| steps.iter().rposition(|step| step.is_named(name)));
         let Some(first) = last_attempts.min() else { return Ok(()) };
         log::info!("Starting again from {}, which did not finish", steps[first].id);
-        // From the end, so that whatever an interruption leaves is a run that can resume.
+        // Remove the last step first. An interruption then leaves no gap among the steps, and the run can still
+        // resume.
         steps[first + 1..].iter().rev().try_for_each(|step| remove_folder(&step.folder))
     }
 
-    /// The state after `last`, if an earlier run got so far.
+    /// The state after the step `last`, if an earlier run got that far.
     pub fn reached(&self, last: &str) -> Result<Option<State>> {
         self.state_after(MAIN_RUN, last)
     }
@@ -114,7 +117,8 @@ impl Flow {
             return Ok(state);
         }
         let mut flags = vec!["--to".to_string(), last.into()];
-        // The newest step is run again, whether it was cut short or just ended the last stage.
+        // Resume from the input of the newest step. That step runs again even if it had finished, which costs
+        // little and needs no list of LibreLane's steps.
         match steps(&self.steps_folder()).into_iter().rev().find(|step| step.has("state_in.json")) {
             Some(step) => {
                 let state = self.folder.join("resumed_state.json");
@@ -127,7 +131,8 @@ impl Flow {
         self.run(MAIN_RUN, &self.settings, &flags, last)
     }
 
-    /// Runs one timing step on `state` at one corner, after the Tcl in `script`.
+    /// Runs the timing `step` on `state` at one corner, as a separate run called `tag`. OpenSTA runs the Tcl
+    /// `script` first.
     pub fn analyse(&self, tag: &str, step: &str, state: &State, corner: &str, script: &str) -> Result<State> {
         remove_folder(&self.run_folder(tag))?;
         write_atomic(&self.folder.join(format!("{tag}.tcl")), script)?;
@@ -139,9 +144,10 @@ impl Flow {
         self.run(tag, &settings, &flags, step)
     }
 
-    /// `state` with another netlist.
+    /// A copy of `state` in which `netlist` replaces the design's netlist.
     pub fn with_netlist(&self, state: &State, netlist: &str) -> Result<State> {
-        let (mut contents, netlist_path) = (state.contents.clone(), self.folder.join("analysed.nl.v"));
+        let mut contents = state.contents.clone();
+        let netlist_path = self.folder.join("analysed.nl.v");
         write_atomic(&netlist_path, netlist)?;
         contents["nl"] = netlist_path.to_string_lossy().into();
         let path = self.folder.join("analysed_state.json");
@@ -154,15 +160,18 @@ impl Flow {
         read_json(&self.steps_folder().join("resolved.json"))
     }
 
-    /// The exit status is ignored if `last` was reached: the caller judges the metrics, more strictly.
-    fn run(&self, tag: &str, settings: &Settings, flags: &[String], last: &str) -> Result<State> {
-        let (config, log) = (self.folder.join(format!("{tag}.json")), self.folder.join(format!("{tag}.log")));
+    /// Runs LibreLane, and returns the state after the step `last`. If that step was reached, LibreLane's exit
+    /// status is ignored, because the sign-off judges the metrics more strictly.
+    fn run(&self, tag: &str, settings: &FlowSettings, flags: &[String], last: &str) -> Result<State> {
+        let config = self.folder.join(format!("{tag}.json"));
+        let log = self.folder.join(format!("{tag}.log"));
         write_atomic(&config, serde_json::to_string_pretty(settings)?)?;
         let output = File::create(&log)?;
         let errors = output.try_clone()?;
 
         let newest = || steps(&self.run_folder(tag)).pop();
-        let (started, mut shown) = (Instant::now(), newest().map(|step| step.folder));
+        let started = Instant::now();
+        let mut shown = newest().map(|step| step.folder);
         let mut child = self.librelane.spawn(self.process, |command| {
             command.args(["--condensed", "--hide-progress-bar", "--run-tag", tag]).args(flags).arg(config);
             command.current_dir(&self.folder).stdin(Stdio::null()).stdout(output).stderr(errors);
@@ -197,7 +206,7 @@ impl Flow {
 }
 
 impl State {
-    /// The file of one kind, such as `nl`, `def` or `gds`.
+    /// The path of one view of the design, such as its netlist (`nl`), `def` or `gds`.
     pub fn view(&self, kind: &str) -> Result<PathBuf> {
         let path = self.contents[kind].as_str().map(PathBuf::from);
         path.ok_or_else(|| Failure::Tool(format!("{} names no {kind} file", self.path.display())).into())
@@ -214,7 +223,7 @@ impl State {
 }
 
 struct Step {
-    /// As LibreLane's flags take it, in lower case: `openroad.stamidpnr-1`.
+    /// The step's ID as LibreLane's flags take it, in lower case, such as `openroad.stamidpnr-1`.
     id: String,
     folder: PathBuf,
 }
@@ -224,7 +233,7 @@ impl Step {
         self.id.replacen('.', "-", 1) == name
     }
 
-    /// Whether this JSON file is there and whole.
+    /// Whether the step's folder has a JSON file of this name that is not cut short.
     fn has(&self, name: &str) -> bool {
         read_json(&self.folder.join(name)).is_ok()
     }

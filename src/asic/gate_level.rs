@@ -21,30 +21,38 @@ use crate::{
     train::{Diff, Job, diff},
 };
 
+/// The second step reads the weights that the first one wrote.
 const STEPS: u64 = 2;
+/// The cycles between samples of the switching activity. A chip with Tiny Tapeout's pins takes far more cycles for a
+/// step than one with a bus port, and so needs fewer samples.
+const SPI_SAMPLE_PERIOD: u32 = 251;
+const BUS_SAMPLE_PERIOD: u32 = 7;
 
-pub struct Netlist<'a> {
+/// A netlist of standard cells, from synthesis or after routing.
+pub struct CellNetlist<'a> {
     flow: &'a Flow,
     design: &'a Design,
     library: &'a Library,
     text: &'a str,
 }
 
-impl<'a> Netlist<'a> {
+impl<'a> CellNetlist<'a> {
     pub fn new(flow: &'a Flow, design: &'a Design, library: &'a Library, text: &'a str) -> Self {
         Self { flow, design, library, text }
     }
 
-    /// The job's first steps. Also gives the Tcl that annotates their activity, if they were bit-exact.
+    /// Trains the job's first steps on the netlist. Also returns the Tcl that gives OpenSTA their switching
+    /// activity, which is empty unless the steps were bit-exact.
     pub fn train_in_verilator(&self, job: &Job) -> Result<(Diff, String)> {
         log::info!("Training {STEPS} steps on the netlist, in Verilator");
         let samples = self.flow.folder().join("activity.txt");
         let cells = &self.design.process.cells;
         let probe = Probe::new(&netlist_cells(cells, self.text));
-        // The cycles between samples are primes, so that no loop of the chip keeps step with them.
+        // Both periods are primes, so that the samples do not keep hitting the same phase of one of the chip's
+        // loops.
         let probed = match self.design.chip.link() {
-            Link::Spi => probe.attach(self.text, "uo_out[0]", 251, &samples),
-            Link::Wishbone => probe.attach(self.text, "busy", 7, &samples),
+            Link::Spi => probe.attach(self.text, "uo_out[0]", SPI_SAMPLE_PERIOD, &samples),
+            Link::Wishbone => probe.attach(self.text, "busy", BUS_SAMPLE_PERIOD, &samples),
         };
         let mut sources = vec![
             ("cells.v".into(), self.library.verilog_models(cells, self.text)),
@@ -58,7 +66,8 @@ impl<'a> Netlist<'a> {
         Ok((trained, activity))
     }
 
-    /// A step of a tiny model on the PDK's own cell models, where all that is not reset starts unknown.
+    /// Trains one step of a tiny model, with the PDK's own cell models. Icarus starts every register as X, so this
+    /// finds a missing reset.
     pub fn train_in_icarus(&self, job: &Job) -> Result<Diff> {
         log::info!("Training a tiny model on the netlist, in Icarus");
         let mut models = String::from("`define FUNCTIONAL\n`define UNIT_DELAY #1\n");
@@ -74,21 +83,23 @@ impl<'a> Netlist<'a> {
 }
 
 fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simulator) -> Result<Diff> {
-    let (design, return_delay_ns) = (sim::UnderTest::Netlist(sources), Options::TYPICAL_RETURN_DELAY_NS);
+    let design = sim::UnderTest::Netlist(sources);
+    let return_delay_ns = Options::TYPICAL_RETURN_DELAY_NS;
     let options = Options { design, simulator, return_delay_ns, ..Options::default() };
     let trained = if job.memory().has_device() {
         diff(job, steps, options, None)
     } else {
         read_back(job, steps, &options)
     };
-    // A chip that fails as early as its power-up has failed this test, too.
+    // A check may fail during the chip's power-up, before any step. That counts as failed training too.
     trained.or_else(|error| match error.downcast_ref() {
         Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),
         _ => Err(error),
     })
 }
 
-/// The port of an on-chip RAM has no name in a netlist, so only the trained weights are compared.
+/// Trains, and then compares only the final weights with the golden model's. The simulator cannot watch each write
+/// to an on-chip RAM, since its port has lost its name in the netlist.
 fn read_back(job: &Job, steps: u64, options: &Options) -> Result<Diff> {
     let Job { config, dataset, graph, tensors, .. } = job;
     let batches = dataset.batches(&config.train, 0..steps);

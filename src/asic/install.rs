@@ -9,11 +9,11 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::container::Engine;
+use super::container::ContainerEngine;
 use crate::{
     config::ProcessName,
     error::Failure,
-    process::{self, Process, Tiles},
+    process::{self, Process, ShuttleTiles},
     tools::{self, Child, Tool, cache_dir, cached, run},
 };
 
@@ -33,7 +33,7 @@ const fn for_layout(program: &'static str, purpose: &'static str, apt_package: O
     }
 }
 
-/// The settings use variables that came with 3.0.
+/// The settings in `openlane/` use variables that LibreLane has had since 3.0.
 pub const LIBRELANE: Tool =
     Tool { oldest_version: Some("3.0"), ..for_layout("librelane", "synthesis and layout", None) };
 /// Debian's `python3` cannot make an environment until `python3-venv` gives it `ensurepip`.
@@ -50,13 +50,14 @@ const GIT: Tool = for_layout("git", "fetching Tiny Tapeout's tile templates", So
 pub fn setup() -> Result<()> {
     tools::install(&tools::SIMULATION_TOOLS)?;
     let link = tools::private_prefix().join("bin/librelane");
-    // A copy that an earlier tapegrad installed follows the pin. Any other is the user's choice.
+    // A LibreLane that tapegrad installed is upgraded to the pinned version. One that the user installed is left
+    // alone.
     let is_outdated = LIBRELANE.find().is_ok_and(|found| found == link)
         && tools::is_older(&LIBRELANE.version()?, LIBRELANE_VERSION);
     if is_outdated || LIBRELANE.find().is_err() {
         tools::install(&[PYTHON])?;
-        let (environment, requirement) =
-            (cache_dir().join("librelane"), format!("librelane=={LIBRELANE_VERSION}"));
+        let environment = cache_dir().join("librelane");
+        let requirement = format!("librelane=={LIBRELANE_VERSION}");
         log::info!("installing {requirement} in {}", environment.display());
         run(PYTHON.command()?.args(["-m", "venv", "--clear"]).arg(&environment))?;
         run(Command::new(environment.join("bin/python")).args(["-m", "pip", "install", &requirement]))?;
@@ -75,24 +76,25 @@ pub fn setup() -> Result<()> {
 
 /// A LibreLane that can run its tools.
 pub struct LibreLane {
-    /// For the bare Python package, if its tools are not on PATH.
-    engine: Option<Engine>,
+    /// The container engine. It is needed only by LibreLane from PyPI, when OpenROAD is not on PATH.
+    engine: Option<ContainerEngine>,
 }
 
 impl LibreLane {
     pub fn find() -> Result<Self> {
         let is_bare = is_python_entry_point(&LIBRELANE.find()?) && which::which("openroad").is_err();
-        Ok(Self { engine: is_bare.then(Engine::find).transpose()? })
+        Ok(Self { engine: is_bare.then(ContainerEngine::find).transpose()? })
     }
 
-    /// Starts it, once `prepare` has added to its command.
+    /// Starts LibreLane. `prepare` adds the run's own arguments to the command.
     pub(super) fn spawn(&self, process: &Process, prepare: impl FnOnce(&mut Command)) -> Result<Child> {
         let mut command = LIBRELANE.command()?;
         if self.engine.is_some() {
-            // The flags after `--dockerized` go to the copy in the container; this one has it mount the PDK.
+            // Flags after `--dockerized` go to the LibreLane inside the container. The outer one needs `--pdk-root`
+            // too, so that it mounts the PDK.
             command.args(pdk_root_flag()).args(["--docker-no-tty", "--dockerized"]);
         }
-        // LibreLane would take these from a shell that is set up for another process.
+        // The user's shell may have these set for another process, and LibreLane would obey them.
         for variable in ["PDK", "STD_CELL_LIBRARY", "PAD_CELL_LIBRARY"] {
             command.env_remove(variable);
         }
@@ -117,9 +119,9 @@ fn is_python_entry_point(program: &Path) -> bool {
 }
 
 /// The DEF file that places the pins of a project of this size.
-pub fn tile_template(tiles: Tiles) -> Result<String> {
-    let (process, name) =
-        (tiles.process, format!("tt_block_{tiles}_{}.def", tiles.process.tiles.template_suffix));
+pub fn tile_template(tiles: ShuttleTiles) -> Result<String> {
+    let process = tiles.process;
+    let name = format!("tt_block_{tiles}_{}.def", tiles.process.tiles.template_suffix);
     let in_tools = format!("tech/{}/def", process.pdk);
     let of_process = |folder: PathBuf| folder.join(process.pdk).join("def");
     let given = [

@@ -10,20 +10,20 @@ use super::{
     design::Design,
     fit::misfit,
     flow::{Flow, read_text},
-    gate_level::Netlist,
+    gate_level::CellNetlist,
     install::{LibreLane, tile_template},
     library::Library,
     limits::{self, Reason},
     notches::notches,
     picture::draw,
-    power::Power,
+    power::PowerFigures,
     signoff::Signoff,
     synthesis,
 };
 use crate::{
     error::Failure,
     files::OutputDir,
-    process::{Contents, RamMacro},
+    process::{RamMacro, TileContents},
     tools,
     train::{Diff, Job},
 };
@@ -47,22 +47,23 @@ pub struct Hardened {
     pub reports: String,
     #[serde(flatten)]
     pub signoff: Signoff,
-    /// Why the violations of slew, capacitance and fanout may stay.
+    /// The violations of slew, capacitance and fanout, grouped by why they do not fail the layout.
     #[serde(default)]
     pub violations: Vec<Reason>,
     pub synthesised_area_um2: f64,
-    /// The cells after routing, without fill and taps.
+    /// The area of the cells after routing, without fill cells and well taps.
     pub area_um2: f64,
     pub units: BTreeMap<String, f64>,
-    /// The RAM macros, apart from those.
+    /// The area of the RAM macros, which `area_um2` leaves out.
     #[serde(default)]
     pub macro_area_um2: f64,
-    /// The share of the core, less the macros, that those cells and the taps take.
+    /// The share of the core that the cells and the well taps take. The macros' area is not counted as core.
     pub utilization: Option<f64>,
-    /// The steps that the routed netlist trained bit-exact: the config's in Verilator, a tiny model's in Icarus.
+    /// How many steps the routed netlist trained bit-exact. Verilator trains the config's model, and Icarus a tiny
+    /// one.
     pub verilator_steps: u64,
     pub icarus_steps: u64,
-    /// This and the next three are those of [`Power`].
+    /// This field and the next three are copied from [`PowerFigures`].
     pub power_mw: Option<f64>,
     pub energy_nj_per_step: Option<f64>,
     pub energy_nj_per_token: Option<f64>,
@@ -75,10 +76,11 @@ impl Hardened {
     pub const VIOLATIONS_NAME: &str = "violations.csv";
 }
 
-/// A layout that fails its sign-off is no error here: see [`Signoff::passed`].
+/// Lays the design out, checks it, and writes the results to `out`. A layout that fails its sign-off is still `Ok`,
+/// with [`Signoff::passed`] false.
 pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     let tiles = design.require_tiles()?;
-    // Named as Tiny Tapeout's precheck expects them.
+    // These files have the names that Tiny Tapeout's precheck expects.
     let [gds, lef, powered] = ["gds", "lef", "v"].map(|ending| format!("{}.{ending}", design.top));
     out.check([
         Hardened::FILE_NAME,
@@ -89,7 +91,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         &powered,
     ])?;
     LibreLane::find()?;
-    // Better to miss a simulator now than in an hour.
+    // The simulators are needed only after the layout, which takes an hour. Report a missing one now.
     [tools::VERILATOR, tools::MAKE, tools::CXX, tools::ICARUS, tools::VVP]
         .iter()
         .try_for_each(|tool| tool.find().map(drop))?;
@@ -102,7 +104,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     let synthesised_area_um2 =
         library.area_by_unit(&netlist_cells(&design.process.cells, &synthesised))?.values().sum();
     let macros = &design.macros;
-    if let Some(problem) = misfit(Contents { logic_um2: synthesised_area_um2, macros }, tiles) {
+    if let Some(problem) = misfit(TileContents { logic_um2: synthesised_area_um2, macros }, tiles) {
         return Err(Failure::Check(problem).into());
     }
     log::info!(
@@ -120,14 +122,16 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     };
     keep("lef", &lef)?;
     let def = read_text(&state.view("def")?)?;
-    let (cells, blocks): (Vec<_>, Vec<_>) =
+    let (cells, placed_macros): (Vec<_>, Vec<_>) =
         layout_cells(&def).into_iter().partition(|cell| cell.kind.starts_with(design.process.cells.prefix));
     let kind_of = |name| macros.iter().find(|kind| kind.name == name);
-    let blocks = Vec::from_iter(blocks.iter().filter_map(|cell| Some((cell.place_um, *kind_of(cell.kind)?))));
+    let placed_macros =
+        Vec::from_iter(placed_macros.iter().filter_map(|cell| Some((cell.place_um, *kind_of(cell.kind)?))));
     let (width, height) = tiles.die_um();
     let caption =
         format!("{}: {tiles} tiles, {width:.0} × {height:.0} µm of {}", design.top, design.process.name);
-    let picture = out.write(Hardened::PICTURE_NAME, draw(&cells, &blocks, &library, tiles, &caption)?)?;
+    let picture =
+        out.write(Hardened::PICTURE_NAME, draw(&cells, &placed_macros, &library, tiles, &caption)?)?;
     let units = library.area_by_unit(&cells)?;
     let excesses = limits::excesses(&flow)?;
     out.write(Hardened::VIOLATIONS_NAME, limits::table(&excesses)?)?;
@@ -164,14 +168,15 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     notches(&design.process.cells, &cells).into_iter().for_each(|reason| layout.signoff.fail(reason));
     if layout.signoff.passed {
         let text = read_text(&state.view("nl")?)?;
-        let netlist = Netlist::new(&flow, design, &library, &text);
+        let netlist = CellNetlist::new(&flow, design, &library, &text);
         let (trained, activity) = netlist.train_in_verilator(job)?;
         layout.verilator_steps = exact_steps(&trained, "Verilator", &mut layout.signoff);
         if trained.bit_exact {
             let analysis =
                 flow.analyse("power", TIMING_STEP, &state, design.process.typical_corner, &activity)?;
-            let power = Power::new(&analysis, &trained, &design.chip)?;
-            (layout.power_mw, layout.cycles_per_token) = (Some(power.power_mw), Some(power.cycles_per_token));
+            let power = PowerFigures::new(&analysis, &trained, &design.chip)?;
+            layout.power_mw = Some(power.power_mw);
+            layout.cycles_per_token = Some(power.cycles_per_token);
             layout.energy_nj_per_step = Some(power.energy_nj_per_step);
             layout.energy_nj_per_token = Some(power.energy_nj_per_token);
         }

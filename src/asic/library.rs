@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{cells::Cell, flow::read_text};
+use super::{cells::StandardCell, flow::read_text};
 use crate::{error::Failure, process::Cells};
 
-pub struct Library(BTreeMap<String, Kind>);
+pub struct Library(BTreeMap<String, CellKind>);
 
 #[derive(Default)]
-struct Kind {
+struct CellKind {
     area_um2: f64,
-    /// Each as Verilog declares it: `input A`.
+    /// The cell's ports as Verilog declares them, such as `input A`.
     ports: Vec<String>,
     assignments: Vec<String>,
 }
@@ -30,10 +30,11 @@ impl Library {
         Ok(Self::parse(&read_text(path.as_ref())?))
     }
 
-    /// The PDKs' files have one statement a line.
+    /// Parses a Liberty file. It relies on there being one statement a line, as in the PDKs' files.
     pub fn parse(liberty: &str) -> Self {
-        let mut kinds = BTreeMap::<String, Kind>::new();
-        let (mut cell, mut pin) = ("", "");
+        let mut kinds = BTreeMap::<String, CellKind>::new();
+        let mut cell = "";
+        let mut pin = "";
         for line in liberty.lines() {
             let Some((key, value)) = line.split_once([':', '(']) else { continue };
             let (key, value) = (key.trim(), value.trim_matches([' ', '"', ';', '{']));
@@ -41,7 +42,7 @@ impl Library {
             match (key, kinds.get_mut(cell)) {
                 ("cell", _) => {
                     cell = name;
-                    kinds.insert(name.into(), Kind::default());
+                    kinds.insert(name.into(), CellKind::default());
                 }
                 ("pin", _) => pin = name,
                 ("pg_pin", _) => pin = "",
@@ -60,11 +61,11 @@ impl Library {
         Self(kinds)
     }
 
-    pub fn area_um2(&self, cell: &Cell) -> Result<f64> {
+    pub fn area_um2(&self, cell: &StandardCell) -> Result<f64> {
         Ok(self.kind(cell.kind)?.area_um2)
     }
 
-    pub fn area_by_unit(&self, cells: &[Cell]) -> Result<BTreeMap<String, f64>> {
+    pub fn area_by_unit(&self, cells: &[StandardCell]) -> Result<BTreeMap<String, f64>> {
         let mut units = BTreeMap::new();
         for cell in cells {
             *units.entry(cell.unit()).or_default() += self.area_um2(cell)?;
@@ -73,7 +74,8 @@ impl Library {
         Ok(units)
     }
 
-    /// A module for each kind of cell in `netlist`. Verilator cannot read the PDK's own, which use UDPs.
+    /// Writes a Verilog module for each kind of cell in `netlist`. Verilator cannot read the PDK's own models,
+    /// which use user-defined primitives.
     pub fn verilog_models(&self, cells: &Cells, netlist: &str) -> String {
         let names: BTreeSet<&str> =
             netlist.split_whitespace().filter(|word| word.starts_with(cells.prefix)).collect();
@@ -82,7 +84,7 @@ impl Library {
                 .sequential_models
                 .iter()
                 .find(|(family, _)| name[cells.prefix.len()..].starts_with(family));
-            // Fill and taps are in no timing library.
+            // Fill cells and well taps are not in the Liberty file, and get an empty module.
             let Some(kind) = self.0.get(name) else { return format!("module {name} (); endmodule\n") };
             let body = family.map_or_else(|| kind.assignments.join(" "), |(_, body)| (*body).into());
             format!("module {name} ({}); {body} endmodule\n", kind.ports.join(", "))
@@ -90,7 +92,7 @@ impl Library {
         names.into_iter().map(model).collect()
     }
 
-    fn kind(&self, name: &str) -> Result<&Kind> {
+    fn kind(&self, name: &str) -> Result<&CellKind> {
         self.0.get(name).ok_or_else(|| Failure::Tool(format!("the library has no cell {name}")).into())
     }
 }

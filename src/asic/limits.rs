@@ -1,4 +1,5 @@
-//! The pins that a layout leaves over their limits of slew, capacitance or fanout, and why each may stay.
+//! The pins of a layout that exceed their limits of slew, capacitance or fanout, and why each does not fail the
+//! layout.
 
 use std::{collections::BTreeMap, fs};
 
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{checks::Checks, flow::Flow};
 
-/// A pin at its worst corner.
+/// A pin that exceeds a limit, at the corner where it does so most.
 #[derive(Debug, Serialize)]
 pub struct Excess {
     check: &'static str,
@@ -18,7 +19,7 @@ pub struct Excess {
     reason: &'static str,
 }
 
-/// The pins that have one reason.
+/// A summary of the pins that exceed the same kind of limit for the same reason.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reason {
     pub check: String,
@@ -28,7 +29,8 @@ pub struct Reason {
     pub reason: String,
 }
 
-/// The flow's own limit, and the end of the standard cells' tables.
+/// Two limits on slew: the target that the flow's settings give, and the slowest that the cells' timing tables
+/// cover.
 #[derive(Clone, Copy)]
 struct Slews {
     target_ns: f64,
@@ -82,7 +84,8 @@ impl Excess {
     }
 }
 
-/// OpenSTA's tables, each under a heading such as `max slew`.
+/// Reads the violations from OpenSTA's report. It has a table for each kind of limit, under a heading such as `max
+/// slew`.
 fn parse(report: &str, corner: &str, slews: Slews) -> Vec<Excess> {
     let mut check = None;
     let row = |line: &str| {
@@ -91,9 +94,12 @@ fn parse(report: &str, corner: &str, slews: Slews) -> Vec<Excess> {
             check = ["slew", "capacitance", "fanout"].into_iter().find(|&known| known == heading);
         }
         let [pin, limit, value, .., "(VIOLATED)"] = words[..] else { return None };
-        let (check, limit, value) = (check?, limit.parse().ok()?, value.parse().ok()?);
+        let check = check?;
+        let limit = limit.parse().ok()?;
+        let value = value.parse().ok()?;
         let reason = match check {
-            // A pin with a lower limit than the flow's has shorter tables of its own.
+            // If a pin's limit is below the flow's target, the limit is the end of that pin's own timing tables, as
+            // on a RAM macro.
             "slew" if value <= slews.tabled_ns && limit >= slews.target_ns => {
                 "over the flow's own target, but within the cells' tables, so the slack includes it"
             }

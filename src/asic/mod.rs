@@ -1,4 +1,4 @@
-//! The way to silicon: synthesis, the Tiny Tapeout project, layout and sign-off.
+//! Everything between the Verilog and a fabricated chip: synthesis, the Tiny Tapeout project, layout and sign-off.
 
 mod activity;
 mod cells;

@@ -1,10 +1,12 @@
-//! Neighbouring cells that break a rule which the precheck tests and Magic does not.
+//! Finds neighbouring cells that leave a notch in the npc layer. Tiny Tapeout's precheck rejects that, and Magic's
+//! DRC misses it.
 
-use super::cells::Cell;
+use super::cells::StandardCell;
 use crate::process::Cells;
 
-/// A reason to fail the layout for each such cell that touches a tie. `constraints.sdc` parts them.
-pub fn notches(kinds: &Cells, cells: &[Cell]) -> Vec<String> {
+/// Returns a failure's message for each cell of a kind in `Cells::clashing` that touches a tie cell.
+/// `constraints.sdc` moves such cells apart, and this checks that it did.
+pub fn notches(kinds: &Cells, cells: &[StandardCell]) -> Vec<String> {
     let edges = |(kind, width_um): (&'static str, f64)| {
         let of_kind = cells.iter().filter(move |cell| cell.kind.strip_prefix(kinds.prefix) == Some(kind));
         of_kind.flat_map(move |cell| {

@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, fmt::Write};
 use anyhow::Result;
 
 use super::{
-    cells::{CLOCK_TREE, Cell, REPEATERS},
+    cells::{CLOCK_TREE, REPEATERS, StandardCell},
     library::Library,
 };
-use crate::process::{Cells, RamMacro, Tiles};
+use crate::process::{Cells, RamMacro, ShuttleTiles};
 
-/// From Tableau's palettes, largest unit first.
+/// The units' colours, from Tableau's palettes. The largest unit gets the first.
 const COLOURS: [&str; 12] = [
     "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7",
     "#17becf", "#bcbd22", "#6a3d9a",
@@ -21,29 +21,33 @@ const MARGIN: f64 = 12.0;
 const LEGEND_COLUMNS: usize = 4;
 const LINE_HEIGHT: f64 = 28.0;
 
-/// The unit of length is a site, on whose grid every cell lies.
+/// Draws the layout. Cells are drawn in units of one placement site by one row, so their coordinates are short
+/// whole numbers.
 ///
-/// `caption` must need no escaping. Nor do units, which are named by Verilog identifiers.
+/// `caption` is written unescaped, and must have no markup. So are the units' names, which are Verilog identifiers.
 pub fn draw(
-    cells: &[Cell],
+    cells: &[StandardCell],
     macros: &[((f64, f64), &RamMacro)],
     library: &Library,
-    tiles: Tiles,
+    tiles: ShuttleTiles,
     caption: &str,
 ) -> Result<String> {
-    let (die_um, Cells { row_height_um, site_width_um, .. }) = (tiles.die_um(), &tiles.process.cells);
+    let die_um = tiles.die_um();
+    let Cells { row_height_um, site_width_um, .. } = &tiles.process.cells;
     let mut units: Vec<(String, f64)> = library.area_by_unit(cells)?.into_iter().collect();
     units.sort_by(|left, right| right.1.total_cmp(&left.1));
     let mut strips: BTreeMap<String, Vec<Strip>> = BTreeMap::new();
     for cell in cells {
         let sites = |microns: f64| (microns / site_width_um).round() as u32;
-        let (row, start) = ((cell.place_um.1 / row_height_um).round() as u32, sites(cell.place_um.0));
+        let row = (cell.place_um.1 / row_height_um).round() as u32;
+        let start = sites(cell.place_um.0);
         let end = start + sites(library.area_um2(cell)? / row_height_um);
         strips.entry(cell.unit()).or_default().push(Strip { row, start, end });
     }
 
     let scale = WIDTH / die_um.0;
-    let (top, die_height) = (MARGIN + LINE_HEIGHT, die_um.1 * scale);
+    let top = MARGIN + LINE_HEIGHT;
+    let die_height = die_um.1 * scale;
     let legend_top = top + die_height + MARGIN;
     let width = WIDTH + 2.0 * MARGIN;
     let height = (legend_top + units.len().div_ceil(LEGEND_COLUMNS) as f64 * LINE_HEIGHT).ceil();
@@ -54,10 +58,14 @@ pub fn draw(
          <rect x=\"{MARGIN}\" y=\"{top}\" width=\"{WIDTH}\" height=\"{die_height:.1}\" fill=\"#f6f6f6\" stroke=\"#333\"/>\n",
         top - MARGIN
     );
-    let (across, up, bottom) = (scale * site_width_um, -scale * row_height_um, top + die_height);
+    let across = scale * site_width_um;
+    let up = -scale * row_height_um;
+    let bottom = top + die_height;
     for ((left, lower), kind) in macros {
-        let (x, y) = (MARGIN + scale * left, bottom - scale * (lower + kind.height_um));
-        let (width, height) = (scale * kind.width_um, scale * kind.height_um);
+        let x = MARGIN + scale * left;
+        let y = bottom - scale * (lower + kind.height_um);
+        let width = scale * kind.width_um;
+        let height = scale * kind.height_um;
         writeln!(
             svg,
             "<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{height:.1}\" fill=\"#dbe4ee\" stroke=\"#333\"/>\n\
@@ -89,7 +97,7 @@ pub fn draw(
     Ok(svg + "</svg>\n")
 }
 
-/// Sites of one row.
+/// Consecutive placement sites in one row.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Strip {
     row: u32,
@@ -97,7 +105,7 @@ struct Strip {
     end: u32,
 }
 
-/// Cells that touch become one rectangle, which keeps the file small.
+/// The SVG path that covers the strips. Strips that touch become one rectangle, which keeps the file small.
 fn outline(mut strips: Vec<Strip>) -> String {
     strips.sort();
     strips.dedup_by(|next, kept| {

@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 use super::flow::State;
 use crate::{error::Failure, isa::Chip, train::Diff};
 
-/// At the typical corner. The pads are left out, and so is any memory but RAM macros.
+/// Power and energy at the typical corner. They leave out the pads, and any memory but RAM macros.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Power {
+pub struct PowerFigures {
     pub power_mw: f64,
     pub energy_nj_per_step: f64,
     pub energy_nj_per_token: f64,
-    /// Of the steps that gave the activity.
+    /// The cycles for a token in the steps whose activity was measured.
     pub cycles_per_token: f64,
 }
 
-impl Power {
-    /// `analysis` is a timing step that was given the activity of `trained`.
+impl PowerFigures {
+    /// `analysis` is the state after a timing step that was given the switching activity of `trained`.
     pub(super) fn new(analysis: &State, trained: &Diff, chip: &Chip) -> Result<Self> {
         let watts = analysis.metrics()["power__total"].as_f64();
         let power_mw = 1000.0 * watts.ok_or_else(|| Failure::Tool("OpenSTA reported no power".into()))?;

@@ -1,4 +1,5 @@
-//! The verdict on a layout. LibreLane's exit status lets antenna violations through, and tools that stopped early.
+//! Judges a layout. LibreLane's exit status is not enough: it is 0 with antenna violations, and when a tool stopped
+//! early.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,8 @@ use super::{
     flow::Flow,
 };
 
-/// With no path to time, OpenSTA gives a huge slack.
+/// OpenSTA reports a huge slack when it found no path to time. A slack above this counts as a check that did not
+/// run.
 const LARGEST_SLACK_NS: f64 = 1e6;
 
 /// A figure is `None` if its check did not run, or did not finish.
@@ -20,7 +22,7 @@ pub struct Signoff {
     pub passed: bool,
     /// Why it did not pass.
     pub failures: Vec<String>,
-    /// The router's, and Magic's and KLayout's where they run.
+    /// The router's DRC errors, plus Magic's and KLayout's if those tools ran.
     pub drc_errors: Option<u64>,
     pub lvs_errors: Option<u64>,
     pub antenna_violations: Option<u64>,
@@ -31,14 +33,15 @@ pub struct Signoff {
     pub capacitance_violations: Option<u64>,
     pub fanout_violations: Option<u64>,
     pub not_run: Vec<String>,
-    /// The steps that gave a good figure with no proof of their work.
+    /// LibreLane's steps that reported a passing figure, but whose files do not show that their tool finished.
     #[serde(skip)]
     pub unfinished_steps: Vec<String>,
 }
 
 impl Signoff {
     pub(super) fn judge(flow: &Flow, top: &str, metrics: &Value) -> Result<Self> {
-        let (mut verdict, checks) = (Self::default(), Checks::load(flow.process)?);
+        let mut verdict = Self::default();
+        let checks = Checks::load(flow.process)?;
         let count = |key: &str| metrics[key].as_u64();
         let mut counts = BTreeMap::new();
         for check in &checks.counts {
@@ -52,7 +55,8 @@ impl Signoff {
         }
         let drc = counts["routing DRC"].zip(counts.get("Magic DRC").copied().unwrap_or(Some(0)));
         verdict.drc_errors = drc.map(|(routing, magic)| routing + magic + klayout.unwrap_or(0));
-        (verdict.lvs_errors, verdict.antenna_violations) = (counts["LVS"], counts["antenna"]);
+        verdict.lvs_errors = counts["LVS"];
+        verdict.antenna_violations = counts["antenna"];
 
         let mut slacks: BTreeMap<&str, BTreeMap<_, _>> = BTreeMap::new();
         for check in &checks.slacks {
@@ -61,7 +65,8 @@ impl Signoff {
                 slacks.entry(&check.name).or_default().insert(corner, slack);
             }
         }
-        (verdict.setup_slack_ns, verdict.hold_slack_ns) = (slacks["setup"].clone(), slacks["hold"].clone());
+        verdict.setup_slack_ns = slacks["setup"].clone();
+        verdict.hold_slack_ns = slacks["hold"].clone();
         verdict.slew_violations = verdict.note("slew", count("design__max_slew_violation__count"));
         verdict.capacitance_violations =
             verdict.note("capacitance", count("design__max_cap_violation__count"));
@@ -77,6 +82,7 @@ impl Signoff {
         self.failures.push(reason);
     }
 
+    /// Lists the check as not run if it has no figure, and passes the figure on.
     fn note<T>(&mut self, check: &str, figure: Option<T>) -> Option<T> {
         if figure.is_none() {
             self.not_run.push(check.into());
@@ -84,7 +90,8 @@ impl Signoff {
         figure
     }
 
-    /// A bad figure is believed, and a good one only with proof.
+    /// Fails the layout if the check's figure is missing, or if `problem` finds fault with it. A passing figure
+    /// counts only if the check's tool finished, since one that stops early reports no violations.
     fn require<T: Copy>(
         &mut self,
         check: &str,

@@ -9,13 +9,13 @@ use super::{
     cells::netlist_cells,
     design::Design,
     flow::{Flow, read_text},
-    gate_level::Netlist,
+    gate_level::CellNetlist,
     library::Library,
-    power::Power,
+    power::PowerFigures,
 };
 use crate::{
     files::OutputDir,
-    process::{Contents, RamMacro, Tiles},
+    process::{RamMacro, ShuttleTiles, TileContents},
     train::Job,
 };
 
@@ -29,18 +29,19 @@ pub struct Synthesis {
     pub top: String,
     pub verilog_sha256: String,
     pub librelane_version: String,
-    /// Logic alone.
+    /// The area of the logic, without RAM.
     pub area_um2: f64,
     pub cells: usize,
     pub units: BTreeMap<String, f64>,
-    /// On-chip RAM. Timing and power include it if it is made of the process's macros, which have this area.
+    /// The size of the on-chip RAM. Timing and power include the RAM only if it is made of the process's macros,
+    /// whose area is `macro_area_um2`.
     pub ram_bits: usize,
     #[serde(default)]
     pub macro_area_um2: f64,
-    /// The smallest size that holds a chip with Tiny Tapeout's pins, if any does.
+    /// The smallest Tiny Tapeout size that holds the chip. `None` if none does, or if the chip has a bus port.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
-    /// Whether `tapeout.tiles` holds it.
+    /// Whether the chip fits `tapeout.tiles`.
     pub fits: Option<bool>,
     pub clock_mhz: f64,
     /// At the slow corner, with an ideal clock and modelled wires.
@@ -48,21 +49,24 @@ pub struct Synthesis {
     /// OpenSTA's report of the worst paths.
     pub timing_report: String,
     #[serde(flatten)]
-    pub power: Option<Power>,
+    pub power: Option<PowerFigures>,
 }
 
 impl Synthesis {
     pub const FILE_NAME: &str = "synth.json";
 }
 
-/// With `power_job`, the netlist also trains its first steps, which gives the power.
+/// Synthesises the design, and writes the results to `out`. With a `power_job`, the netlist also trains that job's
+/// first steps, whose switching activity gives the power.
 pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> Result<Synthesis> {
-    let (process, wire_model) = (design.process, design.process.flow.wire_model);
+    let process = design.process;
+    let wire_model = design.process.flow.wire_model;
     out.check([Synthesis::FILE_NAME])?;
     let flow = Flow::open(process, out, design.synthesis_settings()?, &design.flow_files())?;
     let state = flow.run_to(LAST_STEP)?;
     let resolved = flow.resolved()?;
-    let (library, text) = (Library::of_run(&resolved)?, read_text(&state.view("nl")?)?);
+    let library = Library::of_run(&resolved)?;
+    let text = read_text(&state.view("nl")?)?;
     let cells = netlist_cells(&process.cells, &text);
     let units = library.area_by_unit(&cells)?;
     let area_um2 = units.values().sum();
@@ -72,18 +76,18 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
         flow.with_netlist(&state, &rams.fold(text.clone(), |text, ram| without_instances(&text, ram)))?;
     let timing = flow.analyse("timing", TIMING_STEP, &logic, process.slow_corner, wire_model)?;
     let power = power_job.map(|job| {
-        let (trained, activity) = Netlist::new(&flow, design, &library, &text).train_in_verilator(job)?;
+        let (trained, activity) = CellNetlist::new(&flow, design, &library, &text).train_in_verilator(job)?;
         trained.check()?;
         let script = activity + wire_model;
-        Power::new(
+        PowerFigures::new(
             &flow.analyse("power", TIMING_STEP, &logic, process.typical_corner, &script)?,
             &trained,
             &design.chip,
         )
     });
     let macros = &design.macros;
-    let contents = Contents { logic_um2: area_um2, macros };
-    let tiles = design.tiles().and_then(|_| Tiles::smallest_for(process, contents));
+    let contents = TileContents { logic_um2: area_um2, macros };
+    let tiles = design.tiles().and_then(|_| ShuttleTiles::smallest_for(process, contents));
     let synthesis = Synthesis {
         format_version: 1,
         top: design.top.clone(),
@@ -95,7 +99,7 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
         ram_bits: design.ram_bits(),
         macro_area_um2: RamMacro::total_um2(macros),
         tiles: tiles.map(|tiles| tiles.to_string()),
-        price_eur: tiles.map(Tiles::price_eur),
+        price_eur: tiles.map(ShuttleTiles::price_eur),
         fits: design.tiles().map(|tiles| tiles.holds(contents)),
         clock_mhz: design.chip.clock_mhz,
         setup_slack_ns: timing.metrics()[format!("timing__setup__ws__corner:{}", process.slow_corner)]
@@ -107,7 +111,8 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
     Ok(synthesis)
 }
 
-/// A netlist without the instances of a black box, nor their parameters, which timing analysis cannot read.
+/// Removes the instances of the black box `module` from a netlist, with their `defparam` statements. OpenSTA cannot
+/// read those.
 fn without_instances(netlist: &str, module: &str) -> String {
     let is_kept = |statement: &&str| {
         statement.split_whitespace().next().is_none_or(|word| ![module, "defparam"].contains(&word))

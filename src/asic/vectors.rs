@@ -1,4 +1,5 @@
-//! The vectors of the submitted project's cocotb test: a tiny model's training, by the golden engine.
+//! The test vectors for the submitted project's cocotb test. They train a tiny model, and the golden engine gives
+//! the expected weights.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,8 @@ use crate::{
     train::Job,
 };
 
-/// With the boundary these are four symbols, and they fill the context.
+/// The tiny model's data. Three letters and the boundary token make four symbols, and the longest words fill its
+/// context of four.
 const WORDS: &str = "ada\ndab\nbad\nab\nadd\nbaa\n";
 
 /// Two steps of the smallest model worth testing, on the chip of `config`.
@@ -36,7 +38,8 @@ pub fn tiny_job(config: &Config, chip: &Chip) -> Result<Job> {
 
 pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Result<Value> {
     let Job { config, dataset, graph, tensors, .. } = tiny_job(config, chip)?;
-    let (train, program) = (&config.train, compile(&config, &graph, Some(chip))?);
+    let train = &config.train;
+    let program = compile(&config, &graph, Some(chip))?;
     let batches = dataset.batches(train, 0..train.steps);
 
     let mut golden = Golden::new(&graph, train);
@@ -73,9 +76,10 @@ pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Res
     }))
 }
 
-/// The stretches of `block` under the bytes that are set in `mask`.
+/// The parts of `block` at whose bytes `mask` is not zero.
 fn used_runs(block: &Block, mask: &Block) -> Vec<Block> {
-    let (mut runs, mut start) = (Vec::new(), 0);
+    let mut runs = Vec::new();
+    let mut start = 0;
     for stretch in mask.bytes.chunk_by(|left, right| left == right) {
         if stretch[0] != 0 {
             runs.push(Block {

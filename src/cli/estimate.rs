@@ -69,7 +69,8 @@ fn print(config: &Config, estimate: &Estimate) {
     );
     say!("Area       {} um^2 of {} logic", rounded(estimate.area_um2), process::of(estimate.process).name);
     if !estimate.macros.is_empty() {
-        let (bits, count) = (HumanCount(estimate.ram_bits as u64), estimate.macros.len());
+        let bits = HumanCount(estimate.ram_bits as u64);
+        let count = estimate.macros.len();
         say!(
             "RAM        {bits} bits in {count} macros, which take {} um^2 more",
             rounded(estimate.macro_area_um2)

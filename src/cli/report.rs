@@ -37,7 +37,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     })
 }
 
-/// For a command that has just written new results in `out`.
+/// Tells the user if `out` has a report, which the results that a command has just written there make stale.
 pub fn note_if_stale(out: &OutputDir) {
     if out.path().join(REPORT_NAME).exists() {
         let folder = shell_word(&out.path().to_string_lossy());

@@ -61,10 +61,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (out, (sweep, trainings)) = if let Some(flags) = config {
         let name =
             shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
-        let (out, shard) = (out.folder("sweep", flags.name().join(name)), shard.unwrap_or(Shard::WHOLE));
+        let out = out.folder("sweep", flags.name().join(name));
+        let shard = shard.unwrap_or(Shard::WHOLE);
         let mut groups = Vec::from_iter(vary.into_iter().map(|axis| vec![axis]));
         groups.iter_mut().take(1).for_each(|first| first.extend_from_slice(&with));
-        let (config, grid, vary) = (flags.config()?, Grid::new(&groups, seeds.into())?, groups.concat());
+        let config = flags.config()?;
+        let grid = Grid::new(&groups, seeds.into())?;
+        let vary = groups.concat();
         let varies_optimizer = vary.iter().any(|axis| key_of(axis) == "train.optimizer");
         let settings = [flags.set, vary].concat();
         if !varies_optimizer {
@@ -85,7 +88,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         })?;
         (out, results)
     } else {
-        let (out, merged) = (out.folder("sweep --merge", "sweep"), Sweep::merge(&merge)?);
+        let out = out.folder("sweep --merge", "sweep");
+        let merged = Sweep::merge(&merge)?;
         merged.write(&out)?;
         (out, (merged, 0))
     };
@@ -96,7 +100,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         [Status::Invalid, Status::Diverged, Status::Stalled, Status::Overfitted, Status::Failed].map(count);
     let front: Vec<usize> =
         sweep.points.iter().filter(|point| point.pareto).map(|point| point.point).collect();
-    let (points, table) = (sweep.points.len(), out.path().join(Sweep::TABLE_NAME).display().to_string());
+    let points = sweep.points.len();
+    let table = out.path().join(Sweep::TABLE_NAME).display().to_string();
     let best = Budget::best(&budget, &sweep.points);
     let result = json!({
         "table": table, "points": points, "trainings": trainings,
@@ -137,7 +142,8 @@ fn print_best(sweep: &Sweep, budgets: &[Budget], best: Option<&Point>) {
     }
 }
 
-/// All of a small sweep, or the best of a large one's front.
+/// Prints every point of a small sweep. Of a large one, it prints the points of the Pareto front with the lowest
+/// loss.
 fn print_points(sweep: &Sweep) {
     const MOST_ROWS: usize = 24;
     let mut points = Vec::from_iter(&sweep.points);

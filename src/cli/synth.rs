@@ -8,7 +8,7 @@ use crate::{
     cli::console::{note, say},
     error::refuse,
     fpga::{BoardFlags, Ecp5, Family, Ice40},
-    process::{Contents, other_costs},
+    process::{TileContents, other_costs},
 };
 
 /// Synthesise for the config's process: area by unit, a first figure for timing, and the tiles that it fits
@@ -64,7 +64,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let synthesis =
         synthesise(&design, &out.folder("synth", config.name().join("synth")), power.then_some(&job))?;
     json.print(&synthesis, || print(&synthesis, &design))?;
-    let contents = Contents { logic_um2: synthesis.area_um2, macros: &design.macros };
+    let contents = TileContents { logic_um2: synthesis.area_um2, macros: &design.macros };
     if let Some(problem) = design.tiles().and_then(|tiles| misfit(contents, tiles)) {
         note!("warning: {problem}");
     }
@@ -103,7 +103,7 @@ fn print(synthesis: &Synthesis, design: &Design) {
     }
 }
 
-/// The largest first, then their sum.
+/// Prints each unit's area, the largest first, and then the total.
 pub fn print_units(units: &BTreeMap<String, f64>) {
     let mut rows: Vec<(&str, f64)> = units.iter().map(|(unit, &area)| (unit.as_str(), area)).collect();
     rows.sort_by(|left, right| right.1.total_cmp(&left.1));

@@ -7,7 +7,7 @@ use crate::{
     cli::console::{note, say},
     error::refuse,
     explore::Estimator,
-    process::{Contents, other_costs},
+    process::{TileContents, other_costs},
 };
 
 /// The estimate of a Tiny Tapeout chip's area may be too high by this share. A chip that is over by less may well
@@ -34,7 +34,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let files = submission(&config, &flags.config()?, &design)?;
     let estimate = Estimator::default().estimate(&config, &dataset, None)?;
     if let Some(problem) = estimate.misfit {
-        let least = Contents { logic_um2: estimate.area_um2 * (1.0 - AREA_ERROR), macros: &design.macros };
+        let least =
+            TileContents { logic_um2: estimate.area_um2 * (1.0 - AREA_ERROR), macros: &design.macros };
         if !tiles.holds(least) {
             refuse!("by its estimate, {problem}");
         }

@@ -1,4 +1,4 @@
-//! Figures as people read them.
+//! Formats numbers for tables and messages.
 
 use indicatif::HumanCount;
 

@@ -14,7 +14,7 @@ use crate::{
 pub(super) const MAX_BYTES: u64 = 64 << 20;
 const FORMAT_VERSION: u64 = 1;
 
-/// Errors call the file `what`.
+/// Reads a JSON result and checks its `format_version`. Error messages call the file `what`.
 pub(super) fn read<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
     let damaged = |error| Failure::Input(format!("{} is damaged: {error}", path.display()));
     let value: Value = serde_json::from_slice(&files::read(path, MAX_BYTES, what)?).map_err(damaged)?;

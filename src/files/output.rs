@@ -42,7 +42,7 @@ pub struct Reservation {
 }
 
 /// A line of the manifest. Its fields are separated by two spaces.
-struct Entry {
+struct ManifestEntry {
     hash: String,
     command: String,
     name: String,
@@ -255,14 +255,14 @@ impl OutputDir {
         entries.map(|entry| entry.command).collect()
     }
 
-    fn manifest(&self) -> Vec<Entry> {
+    fn manifest(&self) -> Vec<ManifestEntry> {
         let entry = |line: &str| {
             let (hash, rest) = line.split_once("  ")?;
             let (command, name) = rest.split_once("  ")?;
             // A manifest that came with someone else's folder must not reach out of it.
             let is_inside =
                 Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)));
-            is_inside.then(|| Entry { hash: hash.into(), command: command.into(), name: name.into() })
+            is_inside.then(|| ManifestEntry { hash: hash.into(), command: command.into(), name: name.into() })
         };
         fs::read_to_string(self.root.join(MANIFEST)).unwrap_or_default().lines().filter_map(entry).collect()
     }

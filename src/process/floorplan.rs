@@ -1,32 +1,36 @@
 //! Where RAM macros go in a tile.
 //!
-//! The power stripes run from edge to edge along the macros' own supply columns, so a macro stands upright, and
-//! only one of its own width can be above it. Its pins must face the logic. So they stand in a row along the lower
-//! edge, from the right, and short ones may also hang from the upper edge.
+//! The power stripes run vertically from edge to edge, along the macros' own supply columns. So a macro cannot be
+//! rotated, and only a macro of the same width can be above it. Its pins must also face the logic. The macros
+//! therefore stand in a row along the lower edge, from the right, and short ones may also hang from the upper edge.
 
-use super::{RamMacro, Tiles};
+use super::{RamMacro, ShuttleTiles};
 
-/// Between neighbours. No row of cells fits there, which would lack a stripe.
+/// The gap between neighbouring macros. It is too narrow for cells, which would have no power stripe there.
 const GAP_UM: f64 = 4.8;
+/// The core ends this many placement sites from the die's left and right edges, and one row from the other two.
+const MARGIN_SITES: f64 = 6.0;
 /// LibreLane keeps cells this far from a macro.
 const HALO_UM: f64 = 10.0;
-/// In front of a macro's pins. Less than the first holds only their wires and buffers.
+/// The least height of the space in front of a macro's pins in which logic is placed. A lower space is kept for the
+/// pins' wires and buffers.
 const ROOM_FOR_LOGIC_UM: f64 = 200.0;
+/// The least height of the space in front of a macro's pins that those wires need.
 const ROOM_FOR_WIRES_UM: f64 = 60.0;
-/// The tile's own pins are at the left of its upper edge.
+/// The tile's own pins take this much of its upper edge, from the left. No macro may hang there.
 const TILE_PINS_UM: f64 = 220.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Site {
+pub struct MacroSite {
     /// The lower left corner.
     pub place_um: (f64, f64),
-    /// It is turned upside down, so that its pins face up.
+    /// The macro is mirrored top to bottom, so that its pins face up.
     pub is_flipped: bool,
 }
 
 pub struct Floorplan {
-    /// In the order of the macros.
-    pub sites: Vec<Site>,
+    /// The place of each macro, in the order in which the macros were given.
+    pub sites: Vec<MacroSite>,
     /// The left, lower, right and upper edge of each strip that is kept for wires.
     pub channels: Vec<[f64; 4]>,
     /// The part of the core that is left for logic.
@@ -34,18 +38,22 @@ pub struct Floorplan {
 }
 
 impl Floorplan {
-    /// `None` if the macros do not fit.
-    pub fn new(tiles: Tiles, macros: &[&RamMacro]) -> Option<Self> {
-        let (cells, (die_width, die_height)) = (&tiles.process.cells, tiles.die_um());
-        let (margin, row) = (6.0 * cells.site_width_um, cells.row_height_um);
-        let (mut right, height) = (die_width - margin, die_height - 2.0 * row);
+    /// Places the macros, the tallest first. `None` if they do not fit.
+    pub fn new(tiles: ShuttleTiles, macros: &[&RamMacro]) -> Option<Self> {
+        let cells = &tiles.process.cells;
+        let (die_width, die_height) = tiles.die_um();
+        let margin = MARGIN_SITES * cells.site_width_um;
+        let row = cells.row_height_um;
+        let mut right = die_width - margin;
+        let height = die_height - 2.0 * row;
+        // Rounds down to the grid, and then to 10 nm. The small addend keeps a value that is on the grid there.
         let on_grid =
             |microns: f64, pitch: f64| ((microns / pitch + 1e-6).floor() * pitch * 100.0).round() / 100.0;
 
         let mut order = Vec::from_iter(0..macros.len());
         order.sort_by(|&one, &other| macros[other].height_um.total_cmp(&macros[one].height_um));
         let mut plan = Self {
-            sites: vec![Site { place_um: (0.0, 0.0), is_flipped: true }; macros.len()],
+            sites: vec![MacroSite { place_um: (0.0, 0.0), is_flipped: true }; macros.len()],
             channels: Vec::new(),
             free_um2: (right - margin) * height,
         };
@@ -64,7 +72,7 @@ impl Floorplan {
             };
             if let Some(upper) = order.iter().position(fits_above).map(|position| order.remove(position)) {
                 let bottom = on_grid(row + height - macros[upper].height_um, row);
-                plan.sites[upper] = Site { place_um: (left, bottom), is_flipped: false };
+                plan.sites[upper] = MacroSite { place_um: (left, bottom), is_flipped: false };
                 room -= macros[upper].height_um + HALO_UM;
             }
             if room < ROOM_FOR_LOGIC_UM {
@@ -86,14 +94,16 @@ mod tests {
 
     #[test]
     fn macros_lie_apart_inside_the_die_or_are_refused() {
-        let (kinds, mut random, mut placed) = (SG13G2.rams.as_ref().unwrap().macros, Random::keyed(&[]), 0);
+        let kinds = SG13G2.rams.as_ref().unwrap().macros;
+        let mut random = Random::keyed(&[]);
+        let mut placed = 0;
         for _ in 0..2000 {
-            let tiles = Tiles::named(&SG13G2, ["2x2", "8x2", "4x4", "8x4"][random.below(4)]).unwrap();
+            let tiles = ShuttleTiles::named(&SG13G2, ["2x2", "8x2", "4x4", "8x4"][random.below(4)]).unwrap();
             let macros = Vec::from_iter((0..=random.below(10)).map(|_| &kinds[random.below(kinds.len())]));
             let Some(plan) = Floorplan::new(tiles, &macros) else { continue };
             placed += 1;
             let boxes = Vec::from_iter(plan.sites.iter().zip(&macros).map(
-                |(Site { place_um: (x, y), .. }, kind)| [*x, *y, x + kind.width_um, y + kind.height_um],
+                |(MacroSite { place_um: (x, y), .. }, kind)| [*x, *y, x + kind.width_um, y + kind.height_um],
             ));
             for (number, one) in boxes.iter().enumerate() {
                 assert!(

@@ -13,9 +13,9 @@ mod rams;
 mod sky130;
 mod tiles;
 
-pub use floorplan::{Floorplan, Site};
+pub use floorplan::{Floorplan, MacroSite};
 pub use rams::{RamMacro, Rams, Tiling, Width};
-pub use tiles::{Contents, Tiles, other_costs};
+pub use tiles::{ShuttleTiles, TileContents, other_costs};
 
 use crate::config::ProcessName;
 
@@ -29,22 +29,22 @@ pub fn of(name: ProcessName) -> &'static Process {
 
 #[derive(Debug)]
 pub struct Process {
-    /// As people write it.
+    /// The process's name in messages.
     pub name: &'static str,
-    /// As LibreLane and Tiny Tapeout's tools do.
+    /// The PDK's name in LibreLane and in Tiny Tapeout's tools.
     pub pdk: &'static str,
     pub shuttles: Shuttles,
     pub cells: Cells,
-    /// Its RAM macros, if Tiny Tapeout takes any.
+    /// The process's RAM macros, if Tiny Tapeout accepts any.
     pub rams: Option<Rams>,
-    /// The macro that LibreLane defines for its cells.
+    /// The Verilog preprocessor macro that LibreLane defines when it builds with this process's cells.
     pub cell_macro: &'static str,
-    /// The body of `rtl-templates/latch_file.v`, for words of so many bits.
+    /// Returns the body of `rtl-templates/latch_file.v` in this process's cells, given the bits of a word.
     pub latches: fn(&Cells, u32) -> String,
     pub typical_corner: &'static str,
     pub slow_corner: &'static str,
     pub tiles: TileGrid,
-    /// What `estimate` multiplies its counts by, as TOML.
+    /// The area and the energy of each kind of part, for `estimate`, as TOML.
     pub factors: &'static str,
     pub flow: FlowFiles,
 }
@@ -53,8 +53,9 @@ pub struct Process {
 #[derive(Debug)]
 pub struct Shuttles {
     pub prefix: &'static str,
-    /// The newest that is known, and the newest that is known to have closed.
+    /// The tag of the newest known shuttle.
     pub newest: &'static str,
+    /// The tag of the newest shuttle that is known to have closed.
     pub closed: &'static str,
 }
 
@@ -64,16 +65,19 @@ pub struct Cells {
     pub prefix: &'static str,
     pub row_height_um: f64,
     pub site_width_um: f64,
-    /// The slowest input that their timing tables cover.
+    /// The slowest input slew that the cells' timing tables cover.
     pub longest_tabled_slew_ns: f64,
     pub output_pins: &'static [&'static str],
-    /// The start of the name of each family with state, and its model without delays.
+    /// A Verilog model without delays for each family of flip-flops, latches or clock gates, with the start of the
+    /// family's names.
     pub sequential_models: &'static [(&'static str, &'static str)],
-    /// The PDK's own models, under its folder, and whether Tiny Tapeout's gate-level test connects their supplies.
+    /// The paths of the cells' Verilog models, within the PDK's folder.
     pub models: &'static [&'static str],
+    /// Whether Tiny Tapeout's gate-level test connects the models' supply pins.
     pub models_have_supplies: bool,
-    /// The tie cell and its width, and the cells that must not touch it.
+    /// The tie cell's name, and its width in µm.
     pub tie: (&'static str, f64),
+    /// The names and the widths of the cells that must not touch a tie cell.
     pub clashing: &'static [(&'static str, f64)],
 }
 
@@ -81,26 +85,27 @@ pub struct Cells {
 #[derive(Debug)]
 pub struct TileGrid {
     pub euros_a_tile: u32,
-    /// The share of the core that the cells may take after synthesis. Taps, buffers and the clock tree add to
-    /// it, and the router needs the rest.
+    /// The share of the core that the cells may take after synthesis. Well taps, buffers and the clock tree add
+    /// more cells, and the router needs the rest of the core.
     pub max_fill: f64,
-    /// The commit of Tiny Tapeout's tools that has their templates, and how the names of those end.
+    /// The commit of `tt-support-tools` from which to take the tiles' DEF templates.
     pub tools_commit: &'static str,
+    /// The last word in the templates' file names.
     pub template_suffix: &'static str,
-    /// The width and the height of so many columns and rows.
+    /// Returns the die's width and height, given its columns and rows of tiles.
     pub die_um: fn(u32, u32) -> (f64, f64),
 }
 
 /// What LibreLane is given.
 #[derive(Debug)]
 pub struct FlowFiles {
-    /// Ours, as JSON. Each adds to those before it.
+    /// tapegrad's settings, as JSON objects. Later ones add to earlier ones, and override them.
     pub settings: &'static [&'static str],
-    /// Those that Tiny Tapeout's own tools add for a layout.
+    /// The settings that Tiny Tapeout's own tools add for a layout.
     pub layout_settings: &'static [(&'static str, &'static str)],
     /// The files that the settings refer to, by name.
     pub files: &'static [(&'static str, &'static str)],
-    /// Tcl that stands in for the wires before placement.
+    /// Tcl that gives each net an estimated load, for timing and power before placement.
     pub wire_model: &'static str,
     /// The checks of the sign-off, as JSON. The submission's workflow reads the same table.
     pub signoff: &'static str,

@@ -1,21 +1,25 @@
 //! A process's RAM macros, and the ones that make a RAM of a given size.
 
-/// Each has one port, and a write mask for every bit.
+/// A process's RAM macros. Each has one port, with a write mask for every bit.
 #[derive(Debug)]
 pub struct Rams {
     pub macros: &'static [RamMacro],
-    /// Their ports and their behaviour, for `__NAME__`, `__ADDRESS_BITS__`, `__BITS__` and `__CELL_MACRO__`.
+    /// A Verilog model of the macros, with the placeholders `__NAME__`, `__ADDRESS_BITS__`, `__BITS__` and
+    /// `__CELL_MACRO__`.
     pub model: &'static str,
     /// The ports that the model uses: clock, enable, write, read, address, data in, mask and data out.
     pub ports: [&'static str; 8],
-    /// The others, with the level of each and what gives its width.
+    /// The ports that are tied to a constant. Each has its name, its level and its width.
     pub tied: &'static [(&'static str, bool, Width)],
-    /// LibreLane's settings for a design with macros, and its entry for the one called `__NAME__`, as JSON.
+    /// LibreLane's extra settings for a design with macros, as JSON objects.
     pub settings: &'static [&'static str],
+    /// A macro's entry in LibreLane's `MACROS` setting, as JSON with the placeholder `__NAME__`.
     pub views: &'static str,
+    /// The name and the text of each file that those settings refer to.
     pub files: &'static [(&'static str, &'static str)],
 }
 
+/// The width of a macro's port: one bit, or as wide as the macro's address or data.
 #[derive(Clone, Copy, Debug)]
 pub enum Width {
     Bit,
@@ -28,12 +32,13 @@ pub struct RamMacro {
     pub name: &'static str,
     pub words: usize,
     pub bits: u32,
-    /// Its pins are on the lower edge.
+    /// The length of the lower edge, which has the macro's pins.
     pub width_um: f64,
     pub height_um: f64,
 }
 
-/// Macros of one kind, so many deep and so many side by side.
+/// A RAM made of macros of one kind. `wide` macros side by side make a word, and `deep` such rows hold all the
+/// words.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
     pub kind: &'static RamMacro,
@@ -52,7 +57,7 @@ impl RamMacro {
 }
 
 impl Rams {
-    /// The least area that holds so many words.
+    /// The arrangement of macros that holds `words` words of `bits` bits in the least area.
     pub fn tiling(&self, words: usize, bits: u32) -> Tiling {
         let tilings = self.macros.iter().map(|kind| Tiling {
             kind,

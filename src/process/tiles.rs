@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Floorplan, Process, RamMacro};
 use crate::config::TILES;
 
-/// What it takes to get a chip, beside the price of its tiles.
+/// What a user pays for a chip, besides the price of its tiles.
 pub fn other_costs(needs_pmod: bool) -> &'static str {
     match needs_pmod {
         true => "about EUR 300 for the chip on its board, 15 for shipping, and a QSPI Pmod",
@@ -15,38 +15,40 @@ pub fn other_costs(needs_pmod: bool) -> &'static str {
 
 /// What tiles must hold.
 #[derive(Clone, Copy, Debug)]
-pub struct Contents<'a> {
-    /// After synthesis.
+pub struct TileContents<'a> {
+    /// The area of the logic after synthesis.
     pub logic_um2: f64,
     pub macros: &'a [&'static RamMacro],
 }
 
+/// The size of a project on a Tiny Tapeout shuttle, in columns and rows of tiles.
 #[derive(Clone, Copy, Debug)]
-pub struct Tiles {
+pub struct ShuttleTiles {
     pub process: &'static Process,
     columns: u32,
     rows: u32,
 }
 
-impl Tiles {
+impl ShuttleTiles {
     /// From a name such as `4x2`, if the shuttle offers that size.
     pub fn named(process: &'static Process, name: &str) -> Option<Self> {
         let (columns, rows) = TILES.contains(&name).then_some(name)?.split_once('x')?;
         Some(Self { process, columns: columns.parse().ok()?, rows: rows.parse().ok()? })
     }
 
-    /// The cheapest size that holds them. Sizes that are two tiles high come first:
-    /// taller ones are not on every shuttle.
-    pub fn smallest_for(process: &'static Process, contents: Contents) -> Option<Self> {
+    /// The cheapest size that holds the contents. Sizes up to two tiles high are preferred, because not every
+    /// shuttle offers taller ones.
+    pub fn smallest_for(process: &'static Process, contents: TileContents) -> Option<Self> {
         let sizes = TILES.into_iter().filter_map(|name| Self::named(process, name));
         sizes.filter(|size| size.holds(contents)).min_by_key(|size| (size.rows > 2, size.price_eur()))
     }
 
-    pub fn holds(self, contents: Contents) -> bool {
+    pub fn holds(self, contents: TileContents) -> bool {
         self.capacity_um2(contents.macros).is_some_and(|capacity| contents.logic_um2 <= capacity)
     }
 
-    /// The most synthesised logic that it holds beside these macros, if they fit.
+    /// The largest area of synthesised logic that fits beside these macros. `None` if the macros themselves do not
+    /// fit.
     pub fn capacity_um2(self, macros: &[&RamMacro]) -> Option<f64> {
         Floorplan::new(self, macros).map(|plan| self.process.tiles.max_fill * plan.free_um2)
     }
@@ -55,13 +57,13 @@ impl Tiles {
         self.columns * self.rows * self.process.tiles.euros_a_tile
     }
 
-    /// The width and the height.
+    /// The die's width and height.
     pub fn die_um(self) -> (f64, f64) {
         (self.process.tiles.die_um)(self.columns, self.rows)
     }
 }
 
-impl fmt::Display for Tiles {
+impl fmt::Display for ShuttleTiles {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}x{}", self.columns, self.rows)
     }
@@ -78,21 +80,22 @@ mod tests {
         let ihp = [("2x2", 126_685.0), ("8x2", 526_140.0), ("3x4", 443_784.0), ("8x4", 1_208_173.0)];
         for (process, areas) in [(&SKY130, sky130), (&SG13G2, ihp)] {
             for (name, area) in areas {
-                let plan = Floorplan::new(Tiles::named(process, name).unwrap(), &[]).unwrap();
+                let plan = Floorplan::new(ShuttleTiles::named(process, name).unwrap(), &[]).unwrap();
                 assert!((plan.free_um2 - area).abs() < 1.0, "{name}");
             }
         }
-        assert!(Tiles::named(&SKY130, "7x2").is_none());
+        assert!(ShuttleTiles::named(&SKY130, "7x2").is_none());
     }
 
     #[test]
     fn the_smallest_size_is_two_high_where_one_will_do() {
         let smallest = |logic_um2| {
-            Tiles::smallest_for(&SKY130, Contents { logic_um2, macros: &[] }).map(|size| size.to_string())
+            ShuttleTiles::smallest_for(&SKY130, TileContents { logic_um2, macros: &[] })
+                .map(|size| size.to_string())
         };
         assert_eq!(smallest(80_000.0).unwrap(), "4x2");
         assert_eq!(
-            smallest(Tiles::named(&SKY130, "3x4").unwrap().capacity_um2(&[]).unwrap()).unwrap(),
+            smallest(ShuttleTiles::named(&SKY130, "3x4").unwrap().capacity_um2(&[]).unwrap()).unwrap(),
             "8x2"
         );
         assert_eq!(smallest(280_000.0).unwrap(), "6x4");

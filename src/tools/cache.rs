@@ -1,4 +1,4 @@
-//! Builds, kept under the hash of all that went into them.
+//! A cache of built folders, such as Verilator's models, each named by the hash of its inputs.
 
 use std::{
     env,
@@ -21,7 +21,7 @@ pub fn cache_dir() -> PathBuf {
     std::path::absolute(&folder).unwrap_or(folder)
 }
 
-/// The folder that `build` fills for these `inputs`, built only if no earlier run has done so.
+/// Returns the cache's folder for these `inputs`. Calls `build` to fill it, unless an earlier run has done so.
 ///
 /// `build` gets an empty folder whose path is safe in a Makefile. That folder is moved into place once
 /// `build` succeeds, so its contents must not refer to their own path. Runs that want the same entry wait
@@ -58,7 +58,7 @@ fn cached_in(
     if entry.is_dir() {
         return Ok(entry);
     }
-    // Each attempt has a folder of its own, as a killed run's compiler may write for a moment longer.
+    // Each attempt builds in a new folder, since the compiler of a killed run may still be writing to the old one.
     let prefix = format!("{key}.partial-");
     for old in fs::read_dir(shelf).with_context(unusable)?.flatten() {
         if old.file_name().to_string_lossy().starts_with(&prefix) {
@@ -79,11 +79,13 @@ fn cached_in(
     Ok(entry)
 }
 
-/// If the disk is at fault, the error names the folder and the `variable` that moves it.
+/// Runs `build`. If it fails on a full disk, the error names the folder and the environment `variable` that moves
+/// the folder.
 fn build_in(folder: &Path, variable: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    /// A disk with less free space than this counts as full.
     const SPARE_BYTES: usize = 4 << 20;
     let Err(error) = build(folder) else { return Ok(()) };
-    // A tool that runs out of room seldom says so: it may blame a file that it cut short itself.
+    // A tool that runs out of space seldom says so, and may blame a file that it cut short itself. So try a write.
     let probe = tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&vec![0; SPARE_BYTES]));
     let is_full = error.downcast_ref().is_some_and(|error: &io::Error| {
         matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
@@ -98,7 +100,8 @@ fn unwritable(folder: &Path, variable: &str) -> String {
     format!("cannot write in {}; make room there, or set {variable} to another folder", folder.display())
 }
 
-/// Make breaks on spaces and most punctuation, and sees through links.
+/// Whether a path is safe in a Makefile, which cannot hold spaces or most punctuation. Make resolves symbolic
+/// links, so the real path must be safe too.
 pub fn is_plain(path: &Path) -> bool {
     let plain = |path: &Path| {
         path.to_string_lossy().chars().all(|symbol| symbol.is_ascii_alphanumeric() || "/._-".contains(symbol))
@@ -128,7 +131,8 @@ mod tests {
     #[test]
     fn runs_at_once_build_once_even_under_a_path_with_a_space() {
         let root = tempfile::tempdir().unwrap();
-        let (shelf, builds) = (root.path().join("a cache"), AtomicUsize::new(0));
+        let shelf = root.path().join("a cache");
+        let builds = AtomicUsize::new(0);
         let build = |folder: &Path| {
             builds.fetch_add(1, Ordering::SeqCst);
             assert!(is_plain(folder));

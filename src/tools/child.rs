@@ -13,15 +13,17 @@ use anyhow::Result;
 
 use crate::error::Failure;
 
-/// Leads the child's process group and waits on a pipe. A line ends the group at once. If the pipe just
-/// closes, tapegrad has died, even by SIGKILL, and the group gets a second to clean up. Either way its
-/// arguments, if it has any, run as a command.
+/// A shell script that leads the child's process group, and waits for a line on a pipe from tapegrad. On a line, it
+/// kills the group at once. If the pipe closes without one, tapegrad has died, perhaps by SIGKILL, and the group
+/// gets SIGTERM and one second before it is killed. In both cases the script runs its arguments as a cleanup
+/// command.
 const WATCHDOG: &str =
     r#"trap '' TERM HUP; read -r line || { kill -s TERM 0; "$@"; sleep 1; }; "$@"; kill -s KILL 0"#;
 
 /// A running program, which ends with all of its descendants when this is dropped or tapegrad dies.
 ///
-/// It has a process group of its own, so Ctrl-C reaches only tapegrad, which can still talk to it.
+/// The program has a process group of its own. So Ctrl-C reaches only tapegrad, which can still read a simulator's
+/// weights before it stops.
 pub struct Child {
     process: process::Child,
     _watchdog: Watchdog,
@@ -34,7 +36,8 @@ impl Child {
         Self::watched(command, None)
     }
 
-    /// For a program that starts work which is not its descendant. `cleanup` ends that, and may run twice.
+    /// Starts a program whose work goes on outside its process group, as in a container. The `cleanup` command must
+    /// end that work, and may be run twice.
     pub fn spawn_with_cleanup(command: &mut Command, cleanup: &Command) -> Result<Self> {
         Self::watched(command, Some(cleanup))
     }
@@ -69,7 +72,7 @@ impl DerefMut for Child {
     }
 }
 
-// Errors are ignored in both: they mean that the process has ended already.
+// Both `drop`s ignore errors, which mean that the process has ended already.
 impl Drop for Child {
     fn drop(&mut self) {
         self.process.kill().ok();
@@ -86,11 +89,13 @@ impl Drop for Watchdog {
     }
 }
 
-/// Runs a program to its end, and returns its stdout and stderr together. A failure quotes their last lines.
+/// Runs a program to its end, and returns its stdout and stderr together. If it fails, the error quotes the last
+/// lines of that output.
 pub fn run(command: &mut Command) -> Result<String> {
     let (mut reader, writer) = io::pipe()?;
     let child = Child::spawn(command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer));
-    // The command holds the pipe open until it is given something else.
+    // `command` keeps its own copies of the pipe's writing end. Replace them, or the reader would never see the
+    // end.
     command.stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = child?;
     let output = thread::spawn(move || {

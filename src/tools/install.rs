@@ -18,7 +18,8 @@ pub fn install(tools: &[Tool]) -> Result<()> {
         packages.dedup();
         packages
     };
-    let (apt, conda) = (|tool: &Tool| tool.apt_package, |tool: &Tool| tool.conda_package);
+    let apt = |tool: &Tool| tool.apt_package;
+    let conda = |tool: &Tool| tool.conda_package;
     for (installer, package) in
         [(with_apt as fn(&[&str]) -> Result<()>, apt as fn(&Tool) -> _), (with_conda, conda)]
     {
@@ -37,7 +38,8 @@ pub fn install(tools: &[Tool]) -> Result<()> {
         "could not install {}. Put micromamba on PATH and try again",
         missing().iter().map(|tool| tool.program).collect::<Vec<_>>().join(", ")
     );
-    // The package manager is where an old copy came from.
+    // A tool with a defect is installed already, most likely by the package manager. Suggest that only for tools
+    // that are absent.
     if defects.len() < missing().len() {
         message += &format!(
             ", or use your package manager, as in `sudo apt-get install {}`",
@@ -82,7 +84,8 @@ fn with_conda(packages: &[&str]) -> Result<()> {
     run_in_view(command.arg(prefix).args(packages))
 }
 
-/// In the terminal's own process group, so that sudo can ask for a password.
+/// Runs a command with its output shown. It stays in the terminal's process group, so that sudo can ask for a
+/// password.
 fn run_in_view(command: &mut Command) -> Result<()> {
     let words =
         [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy());

@@ -16,17 +16,18 @@ use crate::error::Failure;
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
     pub program: &'static str,
-    /// Completes "it is needed for".
+    /// What the program is needed for, as the end of a sentence in a message.
     pub purpose: &'static str,
     pub version_arguments: &'static [&'static str],
-    /// A copy that is older than this, or that fails when asked, counts as missing.
+    /// If set, a copy of the program counts as missing when it is older than this or cannot print its version.
     pub oldest_version: Option<&'static str>,
-    /// The command that installs it.
+    /// The tapegrad command that installs the program.
     pub setup: &'static str,
     pub apt_package: Option<&'static str>,
     pub conda_package: Option<&'static str>,
 }
 
+/// A tool that `setup sim` installs, from a package that has the same name in apt and in conda-forge.
 const fn packaged(program: &'static str, package: &'static str, purpose: &'static str) -> Tool {
     Tool {
         program,
@@ -39,13 +40,13 @@ const fn packaged(program: &'static str, package: &'static str, purpose: &'stati
     }
 }
 
-/// 5.002 brought `--no-timing` and `-fno-dfg`.
+/// Version 5.002 is the first with the flags `--no-timing` and `-fno-dfg`.
 pub const VERILATOR: Tool =
     Tool { oldest_version: Some("5.002"), ..packaged("verilator", "verilator", "simulating the chip") };
 pub const MAKE: Tool = packaged("make", "make", "building Verilator's models");
 pub const CXX: Tool =
     Tool { conda_package: Some("gxx"), ..packaged("g++", "g++", "building Verilator's models") };
-/// This and the next two ask for Debian 12's releases, the oldest that the tests have run on.
+/// The oldest versions of Icarus and Yosys are those of Debian 12, since the tests have run on none older.
 pub const ICARUS: Tool = Tool {
     version_arguments: &["-V"],
     oldest_version: Some("11.0"),
@@ -66,11 +67,12 @@ pub fn private_prefix() -> PathBuf {
     cache_dir().join("tools")
 }
 
-/// What each usable copy said of its version. Some take a second to answer.
+/// The version line of each usable copy of a tool, by its path. It is remembered because some tools take a second
+/// to print it.
 static VERSIONS: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
 
 impl Tool {
-    /// The first usable copy on PATH, or else where `setup` put it.
+    /// The path of the first usable copy on PATH, or else of the copy that `setup` installed.
     pub fn find(&self) -> Result<PathBuf> {
         if let Some(copy) =
             self.copies().find(|copy| self.oldest_version.is_none() || self.version_of(copy).is_ok())
@@ -89,7 +91,7 @@ impl Tool {
         .into())
     }
 
-    /// Why the first copy is of no use, if there is such a copy.
+    /// Why the first copy that is found is unusable. `None` if it is usable, or if there is no copy.
     pub fn first_defect(&self) -> Option<String> {
         self.version_of(&self.copies().next()?).err()
     }
@@ -99,17 +101,17 @@ impl Tool {
         which::which_all(self.program).into_iter().flatten().chain(private)
     }
 
-    /// A command that runs it, whatever environment tapegrad itself was started in.
+    /// A command that runs the tool, without the environment variables that could mislead it.
     pub fn command(&self) -> Result<Command> {
         Ok(command_for(&self.find()?))
     }
 
-    /// The first line that it prints about its version.
+    /// The first line that the tool prints about its version.
     pub fn version(&self) -> Result<String> {
         self.version_of(&self.find()?).map_err(|defect| Failure::Tool(defect).into())
     }
 
-    /// The error says why this copy is of no use.
+    /// The version line of one copy. The error says why that copy is unusable.
     fn version_of(&self, copy: &Path) -> Result<String, String> {
         let known = || VERSIONS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(version) = known().get(copy) {
@@ -132,7 +134,8 @@ impl Tool {
 }
 
 fn command_for(program: &Path) -> Command {
-    // A conda build calls the compiler and the helpers that lie beside it.
+    // A tool from conda calls the compiler and the helper programs of its own environment, so that environment's
+    // `bin` goes first on PATH.
     let beside = program.canonicalize().ok().and_then(|real| real.parent().map(PathBuf::from));
     let beside = beside.filter(|folder| folder.with_file_name("conda-meta").is_dir());
     let inherited = env::var_os("PATH").unwrap_or_default();
@@ -140,14 +143,16 @@ fn command_for(program: &Path) -> Command {
         beside.into_iter().chain(env::split_paths(&inherited)).chain([private_prefix().join("bin")]);
     let mut command = Command::new(program);
     command.env("PATH", env::join_paths(folders).unwrap_or_else(|_| inherited.clone()));
-    // The first would send Verilator to another version's files, the rest a make to its parent's jobs.
+    // VERILATOR_ROOT could point Verilator at another version's files. The other variables would make `make` join
+    // the jobs of a `make` that started tapegrad.
     for variable in ["VERILATOR_ROOT", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"] {
         command.env_remove(variable);
     }
     command
 }
 
-/// By the first dotted number in each. A line without one may be a new build's, so it is not older.
+/// Compares the first dotted number in each text. A line with no such number may come from a development build, and
+/// does not count as older.
 pub fn is_older(version_line: &str, than: &str) -> bool {
     let numbers = |text: &str| {
         let mut words = text.split(|symbol: char| !symbol.is_ascii_digit() && symbol != '.');

@@ -13,10 +13,10 @@ use crate::{
 };
 
 impl Job {
-    /// Reads the config's data. What the user should know is added to the dataset's notices.
+    /// Reads the config's data, and prepares the job. What the user should know is added to the dataset's notices.
     ///
-    /// A checkpoint of the same data and optimizer, short of `train.steps`, is continued. Any other gives
-    /// the first weights of a new schedule.
+    /// The run of `from` is continued if it had the same data and optimizer, and has not reached `train.steps`.
+    /// Otherwise `from` gives only the first weights, and the schedule starts anew.
     pub fn load(mut config: Config, from: Option<Checkpoint>) -> Result<Self> {
         let corpus = Corpus::load(config.data.path.as_deref())?;
         let is_built_in_stream = config.data.path.is_none() && config.data.format == DataFormat::Stream;
@@ -81,14 +81,16 @@ impl Job {
     }
 }
 
-/// A pretrained model, or one to be adapted, fills in `[model]` but for its context. Any other must match it.
+/// Settles the config's `[model]`. If `from` is a pretrained model or LoRA is involved, its shape replaces that
+/// table, apart from the context. Otherwise the two must match. Returns a notice if the user's table was overruled.
 fn take_model(config: &mut Config, from: &mut Checkpoint) -> Result<Option<String>> {
     let has_lora = config.train.lora_rank > 0 || from.config.train.lora_rank > 0;
     if !(has_lora || from.is_imported() || from.vocabulary.subwords().is_some()) {
         config.model.vocab = config.model.vocab.or(from.config.model.vocab);
         return require_same_model(&config.model, &from.config.model).map(|()| None);
     }
-    let (wanted, context) = (config.model.clone(), config.model.context.min(from.most_context()));
+    let wanted = config.model.clone();
+    let context = config.model.context.min(from.most_context());
     from.set_context(context)?;
     config.model = from.config.model.clone();
     *config = config.with(&[])?;
@@ -102,7 +104,8 @@ fn take_model(config: &mut Config, from: &mut Checkpoint) -> Result<Option<Strin
 }
 
 fn require_same_model(wanted: &Model, trained: &Model) -> Result<()> {
-    let (wanted, trained) = (toml::Table::try_from(wanted)?, toml::Table::try_from(trained)?);
+    let wanted = toml::Table::try_from(wanted)?;
+    let trained = toml::Table::try_from(trained)?;
     let differences = trained.iter().filter(|(key, value)| wanted.get(*key) != Some(value));
     let unset =
         wanted.keys().filter(|key| !trained.contains_key(*key)).map(|key| format!("model.{key} = \"auto\""));
@@ -143,9 +146,11 @@ fn has_same_adapters(one: &Config, other: &Config) -> bool {
     size(one) == size(other) && names(one) == names(other) && tokens(one).is_superset(&tokens(other))
 }
 
-/// Why the checkpoint's run cannot simply go on.
+/// Why the checkpoint's run cannot be continued, or `None` if it can.
 fn why_anew(config: &Config, dataset: &Dataset, from: &Checkpoint) -> Option<String> {
-    let (train, step, has_lora) = (&config.train, from.step, config.train.lora_rank > 0);
+    let train = &config.train;
+    let step = from.step;
+    let has_lora = config.train.lora_rank > 0;
     let learns_the_same = config.frozen_names() == from.config.frozen_names()
         && (!has_lora || has_same_adapters(config, &from.config));
     let reasons = [

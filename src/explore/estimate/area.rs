@@ -1,4 +1,5 @@
-//! Area and energy, from a census of the generated design. `make calibrate-estimate` fits the factors.
+//! Estimates area and energy. The generated design is counted as one-bit parts (its *census*), and each count is
+//! multiplied by a factor. `make calibrate-estimate` fits the factors.
 
 use std::collections::BTreeMap;
 
@@ -15,11 +16,11 @@ use crate::{
     process::{Process, RamMacro},
 };
 
-/// By the names that `synth` gives them.
-pub type Units = BTreeMap<String, Census>;
+/// The census of each unit of the chip. Units have the names that `synth` gives them.
+pub type UnitParts = BTreeMap<String, Census>;
 
-pub fn parts_by_unit(chip: &Chip) -> Result<Units> {
-    let mut units = Units::new();
+pub fn parts_by_unit(chip: &Chip) -> Result<UnitParts> {
+    let mut units = UnitParts::new();
     for Counted { path, definition, parts } in census(&machine::of(chip).build(chip)?) {
         let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
         for (part, count) in parts.unwrap_or_else(|| hand_written(&definition)) {
@@ -29,7 +30,9 @@ pub fn parts_by_unit(chip: &Chip) -> Result<Units> {
     Ok(units)
 }
 
-/// A latch file shows all of its words. The other hand-written module is the RAM, which is no logic.
+/// The census of a module that is written in Verilog by hand. A latch file has one latch for each bit of its
+/// `words` port, and one clock gate for each bit of `write`. The only other such module is the RAM, whose area is
+/// counted apart from the logic's.
 fn hand_written(definition: &Definition) -> Census {
     let width =
         |name| definition.ports().iter().find(|port| port.name == name).map(|port| u64::from(port.ty.bits()));
@@ -68,7 +71,7 @@ impl Factors {
         parts.iter().map(|(part, &count)| self.area_um2[part] * count as f64).sum::<f64>().round()
     }
 
-    pub fn energy_nj(&self, units: &Units, macros: &[&RamMacro], cycles: Cycles) -> f64 {
+    pub fn energy_nj(&self, units: &UnitParts, macros: &[&RamMacro], cycles: Cycles) -> f64 {
         let clocked =
             units.values().flatten().filter(|(part, _)| matches!(part, Part::FlipFlops | Part::ClockGates));
         let clocked: u64 = clocked.map(|(_, count)| count).sum();

@@ -16,49 +16,49 @@ use crate::{
     graph::Graph,
     isa::{Chip, Link},
     machine::{self, Cycles, compile},
-    process::{self, Contents, RamMacro, Tiles},
+    process::{self, RamMacro, ShuttleTiles, TileContents},
 };
 
-/// A longer run is judged by the lengths of its first examples.
+/// The lengths of a run's examples are sampled from this many of its first ones.
 const MOST_EXAMPLES: u64 = 20_000;
 
 #[derive(Debug, Serialize)]
 pub struct Estimate {
     pub parameters: u64,
-    /// What the model needs of the chip's memory.
+    /// How much of the chip's memory the program, the model and its examples need.
     pub memory_bytes: usize,
     pub multipliers: usize,
     pub clock_mhz: f64,
     pub cycles_per_token: f64,
-    /// The shares of those cycles.
+    /// The shares of `cycles_per_token` that go to arithmetic, memory and latency.
     pub cycle_shares: Cycles,
     pub limit: Limit,
     /// Useful multiply-adds over `cycles * multipliers`.
     pub utilization: f64,
     pub tokens_per_second: f64,
     pub examples_per_second: f64,
-    /// All of `train.steps`.
+    /// The time that the chip takes for all of `train.steps`.
     pub train_seconds: f64,
-    /// Logic alone.
+    /// The area of the logic, without RAM.
     pub area_um2: f64,
     pub units: BTreeMap<String, f64>,
     /// What each unit is made of.
-    pub parts: area::Units,
+    pub parts: area::UnitParts,
     pub ram_bits: usize,
-    /// The process's macros that hold them, one name for each, and their area.
+    /// The name of each RAM macro, if the process has macros.
     pub macros: Vec<&'static str>,
     pub macro_area_um2: f64,
-    /// The smallest FPGA that `synth` knows with that much RAM, if any has it.
+    /// The smallest FPGA that `synth` knows whose block RAM holds `ram_bits`, if there is one.
     pub fpga_for_ram: Option<&'static str>,
     pub energy_nj_per_token: f64,
     pub power_mw: f64,
     pub energy_includes_memory: bool,
-    /// That of a memory outside the chip, which the two above leave out.
+    /// The energy of a PSRAM or a DRAM, which `energy_nj_per_token` and `power_mw` leave out.
     pub external_energy_nj_per_token: Option<f64>,
-    /// The smallest size that holds a chip with Tiny Tapeout's pins, if any does.
+    /// The smallest Tiny Tapeout size that holds the chip. `None` if none does, or if the chip has a bus port.
     pub tiles: Option<String>,
     pub price_eur: Option<u32>,
-    /// Why `tapeout.tiles` do not hold a chip with those pins.
+    /// Why the chip does not fit `tapeout.tiles`, if it is a Tiny Tapeout chip and does not.
     #[serde(skip)]
     pub misfit: Option<String>,
     #[serde(skip)]
@@ -76,17 +76,18 @@ pub enum Limit {
     Latency,
 }
 
-/// Remembers each chip's census, which is most of the work.
+/// Makes estimates. It caches each chip's census, since taking one is most of an estimate's work.
 #[derive(Default)]
-pub struct Estimator(Mutex<BTreeMap<String, area::Units>>);
+pub struct Estimator(Mutex<BTreeMap<String, area::UnitParts>>);
 
 impl Estimator {
-    /// For `config`'s run on `existing`, or else on its own chip. `dataset` was loaded for it.
+    /// Estimates `config`'s training run on the `existing` chip, or else on the chip that the config describes.
+    /// `dataset` must have been loaded for `config`.
     pub fn estimate(&self, config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
         let graph = Graph::new(config)?;
         let program = compile(config, &graph, existing)?;
-        let (key, known) =
-            (machine::to_toml(&program.chip)?, || self.0.lock().expect("no holder of the lock panics"));
+        let key = machine::to_toml(&program.chip)?;
+        let known = || self.0.lock().expect("no holder of the lock panics");
         let parts = known().get(&key).cloned();
         let parts = parts.map_or_else(|| area::parts_by_unit(&program.chip), Ok)?;
         known().insert(key, parts.clone());
@@ -99,9 +100,11 @@ fn estimate(
     dataset: &Dataset,
     graph: &Graph,
     program: &Program,
-    parts: area::Units,
+    parts: area::UnitParts,
 ) -> Estimate {
-    let (chip, batch, process) = (&program.chip, config.train.batch, process::of(program.chip.process()));
+    let chip = &program.chip;
+    let batch = config.train.batch;
+    let process = process::of(program.chip.process());
     let lengths = length_shares(config, dataset);
     let mean =
         |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
@@ -111,7 +114,8 @@ fn estimate(
     let per_step: Cycles =
         lengths.iter().map(|&(length, share)| step_cycles(program, length, batch) * share).sum();
     let per_token = per_step * (1.0 / (tokens_per_example * batch as f64));
-    let (cycles_per_token, hertz) = (per_token.total(), chip.clock_mhz * 1e6);
+    let cycles_per_token = per_token.total();
+    let hertz = chip.clock_mhz * 1e6;
 
     let factors = area::Factors::of(process);
     let units: BTreeMap<_, _> =
@@ -119,9 +123,10 @@ fn estimate(
     let area_um2 = units.values().sum();
     let macros = machine::macro_kinds(chip);
     let energy_nj_per_token = factors.energy_nj(&parts, &macros, per_token);
-    let (contents, has_pins) = (Contents { logic_um2: area_um2, macros: &macros }, chip.link() == Link::Spi);
-    let given = Tiles::named(process, &config.tapeout.tiles).filter(|_| has_pins);
-    let tiles = Tiles::smallest_for(process, contents).filter(|_| has_pins);
+    let contents = TileContents { logic_um2: area_um2, macros: &macros };
+    let has_pins = chip.link() == Link::Spi;
+    let given = ShuttleTiles::named(process, &config.tapeout.tiles).filter(|_| has_pins);
+    let tiles = ShuttleTiles::smallest_for(process, contents).filter(|_| has_pins);
     Estimate {
         parameters: config.model.parameter_count(),
         memory_bytes: program.memory_bytes(),
@@ -146,17 +151,18 @@ fn estimate(
         energy_includes_memory: !macros.is_empty(),
         external_energy_nj_per_token: machine::of(chip).external_energy_nj(chip, per_token),
         tiles: tiles.map(|tiles| tiles.to_string()),
-        price_eur: tiles.map(Tiles::price_eur),
+        price_eur: tiles.map(ShuttleTiles::price_eur),
         misfit: given.and_then(|given| misfit(contents, given)),
         process: chip.process(),
         link: chip.link(),
     }
 }
 
-/// Each length among the examples that the run trains on, with its share of them.
+/// Each length that the run's examples have, with the share of examples that have it.
 fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
     let examples = (config.train.steps * config.train.batch as u64).min(MOST_EXAMPLES);
-    let (mut example, mut counts) = (Example::default(), BTreeMap::<usize, f64>::new());
+    let mut example = Example::default();
+    let mut counts = BTreeMap::<usize, f64>::new();
     for number in 0..examples {
         dataset.fill_training(config.train.seed, number, &mut example);
         *counts.entry(example.tokens.len()).or_default() += 1.0;
@@ -164,10 +170,10 @@ fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
     counts.into_iter().map(|(length, count)| (length, count / examples as f64)).collect()
 }
 
-/// A step of `batch` examples, each of `length` tokens.
+/// The cycles of a step of `batch` examples, each of `length` tokens.
 fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
     let cycles = |entries| machine::of(&program.chip).cycles(&program.chip, entries, length);
-    // The last example leads on to the epilogue; the others jump back.
+    // The whole program runs once. Each further example repeats only the forward and backward passes.
     let whole = cycles(program.step_entries());
     if batch == 1 {
         return whole;

@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{
-    axis::Axis,
+    axis::PlotAxis,
     page::{Page, percent, row},
-    plot::{BLUE, Plot, Shape},
+    plot::{BLUE, Plot, SeriesShape},
 };
 use crate::{
     asic::Hardened,
@@ -45,7 +45,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
 
     let mut units = Vec::from_iter(&layout.units);
     units.sort_by(|a, b| b.1.total_cmp(a.1));
-    let x = Axis::linear("µm²", 0.0, units.first().map_or(0.0, |unit| *unit.1));
+    let x = PlotAxis::linear("µm²", 0.0, units.first().map_or(0.0, |unit| *unit.1));
     let names = units.iter().map(|&(unit, area)| format!("{unit}  {}", percent(area / layout.area_um2)));
     let bars = units.iter().enumerate().map(|(row, &(_, &area))| (row, 0.0, area));
     let synthesised = format!(
@@ -55,7 +55,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     page.section("Area by unit", &synthesised);
     page.plot(
         "units",
-        Plot::of_rows(x, names.collect()).add("cells after routing", BLUE, Shape::Bars(bars.collect())),
+        Plot::of_rows(x, names.collect()).add("cells after routing", BLUE, SeriesShape::Bars(bars.collect())),
     )?;
     describe_signoff(page, &layout);
     Ok(())

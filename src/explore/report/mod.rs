@@ -19,7 +19,8 @@ pub use self::{page::REPORT_NAME, sweep::sweep_table};
 use super::Sweep;
 use crate::{asic::Hardened, error::refuse, train::Record};
 
-/// The name and the text of the page for all results in one folder, or for several runs. Then those of its plots.
+/// Builds the report for all results in one folder, or for the runs in several. Returns the name and the text of
+/// each file, the page first and then its plots.
 pub fn report(folders: &[PathBuf]) -> Result<Vec<(String, String)>> {
     if let Some(folder) = folders.iter().find(|folder| !folder.is_dir()) {
         refuse!("{} is no folder: give the one that `train`, `sweep` or `harden` wrote", folder.display());
@@ -46,7 +47,8 @@ pub fn report(folders: &[PathBuf]) -> Result<Vec<(String, String)>> {
     Ok(files)
 }
 
-/// A tensor's or an op's name with `*` for the number of its layer and of its head.
+/// Replaces the numbers of the layer and the head in a tensor's or an op's name by `*`. Names that then agree form
+/// a *family*, which plots show as one row.
 fn family(name: &str) -> String {
     let parts = name.split('.').zip([""].into_iter().chain(name.split('.')));
     let parts = parts.map(|(part, before)| if ["layers", "heads"].contains(&before) { "*" } else { part });

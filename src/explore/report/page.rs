@@ -1,4 +1,4 @@
-//! A page as a list of blocks. The template escapes all text.
+//! Builds an HTML page as a list of elements: headings, tables, plots and so on. The template escapes all text.
 
 use anyhow::Result;
 use minijinja::{Environment, Value, context};
@@ -10,7 +10,7 @@ pub const REPORT_NAME: &str = "report.html";
 #[derive(Default)]
 pub(super) struct Page {
     title: Option<String>,
-    blocks: Vec<Value>,
+    elements: Vec<Value>,
     /// Each plot's file name and SVG.
     plots: Vec<(String, String)>,
 }
@@ -42,14 +42,15 @@ impl Page {
         self.add("samples", samples.to_vec());
     }
 
-    /// Text that is folded away under `caption`.
+    /// Adds preformatted text, which stays collapsed until the reader clicks `caption`.
     pub fn listing(&mut self, caption: &str, text: &str) {
-        self.blocks.push(context! { kind => "listing", caption => caption, content => text });
+        self.elements.push(context! { kind => "listing", caption => caption, content => text });
     }
 
-    /// The first row names the columns. With a `caption` the table is folded away under it.
+    /// Adds a table whose first row names the columns. With a `caption`, it stays collapsed until the reader clicks
+    /// that.
     pub fn table(&mut self, caption: Option<&str>, rows: Vec<Vec<String>>) {
-        self.blocks
+        self.elements
             .push(context! { kind => "table", caption => caption.unwrap_or_default(), content => rows });
     }
 
@@ -60,7 +61,7 @@ impl Page {
         Ok(())
     }
 
-    /// An SVG from a file. As an image it can run no script.
+    /// Adds an SVG that was read from a file. It is embedded as an image, in which browsers run no script.
     pub fn picture(&mut self, caption: &str, svg: &[u8]) {
         let escaped = svg.iter().map(|&byte| match byte {
             b' ' | b'=' | b'.' | b'-' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
@@ -68,18 +69,20 @@ impl Page {
             }
             _ => format!("%{byte:02x}"),
         });
-        self.blocks
+        self.elements
             .push(context! { kind => "picture", caption => caption, content => String::from_iter(escaped) });
     }
 
     fn add(&mut self, kind: &str, content: impl Into<Value>) {
-        self.blocks.push(context! { kind => kind, content => content.into() });
+        self.elements.push(context! { kind => kind, content => content.into() });
     }
 
-    /// The name and the text of the page, then of each plot. A page with no title has none.
+    /// The name and the text of the page's file, and then of each plot's. A page with no title is empty, and has no
+    /// files.
     pub fn files(self) -> Result<Vec<(String, String)>> {
         let Some(title) = self.title else { return Ok(Vec::new()) };
-        let values = context! { title => title, blocks => self.blocks, version => env!("CARGO_PKG_VERSION") };
+        let values =
+            context! { title => title, elements => self.elements, version => env!("CARGO_PKG_VERSION") };
         let html = Environment::new().render_named_str(REPORT_NAME, include_str!("page.html"), values)?;
         Ok([(REPORT_NAME.into(), html)].into_iter().chain(self.plots).collect())
     }

@@ -11,7 +11,7 @@ use plotters::{
     style::text_anchor::{HPos, Pos, VPos},
 };
 
-use super::axis::Axis;
+use super::axis::PlotAxis;
 
 pub(super) type Colour = RGBColor;
 pub(super) const BLUE: Colour = RGBColor(0x2b, 0x6c, 0xb0);
@@ -30,8 +30,14 @@ const WIDTH: u32 = 920;
 const HEIGHT: u32 = 420;
 const ROW_HEIGHT: u32 = 20;
 const FONT: (&str, u32) = ("sans-serif", 16);
-/// Generous, since the reader's browser chooses the font.
+/// The pixels allowed for one letter. It is generous, since the reader's browser chooses the font.
 const LETTER_WIDTH: usize = 7;
+/// The height that the legend and the horizontal axis add to a plot of rows.
+const FRAME_HEIGHT: u32 = 100;
+/// Half the thickness of a bar, in rows.
+const HALF_BAR: f64 = 0.35;
+/// Two labels overlap if their centres are closer than this vertically.
+const LABEL_HEIGHT: i32 = 14;
 
 pub(super) type Position = (f64, f64);
 type Pixel = (i32, i32);
@@ -42,48 +48,50 @@ pub(super) struct Dot {
     pub at: Position,
     /// How far its error bar reaches, up and down.
     pub spread: f64,
-    /// Written beside it, if there is room.
+    /// Text beside the dot, which is left out if there is no room.
     pub label: String,
-    /// Shown when the pointer rests on it.
+    /// The dot's tooltip.
     pub hint: String,
 }
 
-pub(super) enum Shape {
-    /// With its width.
+pub(super) enum SeriesShape {
+    /// A line through these positions, with its width in pixels.
     Line(Vec<Position>, u32),
-    /// A thin one, for a baseline.
+    /// A thin dashed line, for a baseline.
     Dashes(Vec<Position>),
     Dots(Vec<Dot>),
     /// Dots with a line through them.
     Curve(Vec<Dot>),
-    /// What failed.
+    /// Crosses, which mark the points that are not `ok`.
     Crosses(Vec<Dot>),
-    /// Each with its row, and where it starts and ends.
+    /// Horizontal bars. Each has its row, and the values at which it starts and ends.
     Bars(Vec<(usize, f64, f64)>),
 }
 
 pub(super) struct Plot {
-    x: Axis,
-    y: Axis,
+    x: PlotAxis,
+    y: PlotAxis,
     height: u32,
-    /// Each with its name in the legend, if it has one.
-    series: Vec<(String, Colour, Shape)>,
+    /// Each series has a name, a colour and a shape. One with an empty name is left out of the legend.
+    series: Vec<(String, Colour, SeriesShape)>,
 }
 
 impl Plot {
-    pub fn new(x: Axis, y: Axis) -> Self {
+    pub fn new(x: PlotAxis, y: PlotAxis) -> Self {
         Self { x, y, height: HEIGHT, series: Vec::new() }
     }
 
-    pub fn of_rows(x: Axis, names: Vec<String>) -> Self {
-        Self { height: 100 + ROW_HEIGHT * names.len() as u32, ..Self::new(x, Axis::rows(names)) }
+    pub fn of_rows(x: PlotAxis, names: Vec<String>) -> Self {
+        Self { height: FRAME_HEIGHT + ROW_HEIGHT * names.len() as u32, ..Self::new(x, PlotAxis::rows(names)) }
     }
 
-    pub fn add(&mut self, name: impl Into<String>, colour: Colour, shape: Shape) -> &mut Self {
+    pub fn add(&mut self, name: impl Into<String>, colour: Colour, shape: SeriesShape) -> &mut Self {
         let is_empty = match &shape {
-            Shape::Line(positions, _) | Shape::Dashes(positions) => positions.is_empty(),
-            Shape::Dots(dots) | Shape::Curve(dots) | Shape::Crosses(dots) => dots.is_empty(),
-            Shape::Bars(bars) => bars.iter().all(|(_, start, end)| start == end),
+            SeriesShape::Line(positions, _) | SeriesShape::Dashes(positions) => positions.is_empty(),
+            SeriesShape::Dots(dots) | SeriesShape::Curve(dots) | SeriesShape::Crosses(dots) => {
+                dots.is_empty()
+            }
+            SeriesShape::Bars(bars) => bars.iter().all(|(_, start, end)| start == end),
         };
         self.series.extend((!is_empty).then(|| (name.into(), colour, shape)));
         self
@@ -98,28 +106,37 @@ impl Plot {
         Ok(svg.replace(|symbol: char| symbol.is_control() && symbol != '\n', "\u{fffd}"))
     }
 
-    /// The pixels to the left of the axes.
+    /// The width in pixels of the space left of the axes, which holds the labels.
     fn left(&self) -> i32 {
-        (self.y.longest_label() * LETTER_WIDTH + if self.y.title.is_empty() { 12 } else { 44 }).min(440)
-            as i32
+        /// Longer labels are cut off, so that half of the width is left for the data.
+        const MOST: usize = 440;
+        let title_and_ticks = if self.y.title.is_empty() { 12 } else { 44 };
+        (self.y.longest_label() * LETTER_WIDTH + title_and_ticks).min(MOST) as i32
     }
 
-    /// Where each series' key starts, and the height of the legend's rows after the first.
+    /// Lays out the legend. Returns where each series' entry starts, and the height of the rows after the first.
     fn legend(&self) -> (Vec<Pixel>, u32) {
-        let (first, mut rows) = (self.left().min(80), 0);
+        /// The legend starts above the axes' left edge, but no further right than this.
+        const MOST_INDENT: i32 = 80;
+        /// The width of an entry's symbol, and of the gaps around its name.
+        const SYMBOL_WIDTH: i32 = 34;
+        const FIRST_ROW_Y: i32 = 18;
+        let first = self.left().min(MOST_INDENT);
+        let mut rows = 0;
         let mut x = first;
         let keys = self.series.iter().map(|(name, ..)| {
-            let room = if name.is_empty() { 0 } else { 34 + width(name) };
+            let room = if name.is_empty() { 0 } else { SYMBOL_WIDTH + width(name) };
             if x > first && x + room > WIDTH as i32 {
-                (x, rows) = (first, rows + ROW_HEIGHT);
+                x = first;
+                rows += ROW_HEIGHT;
             }
             x += room;
-            (x - room, 18 + rows as i32)
+            (x - room, FIRST_ROW_Y + rows as i32)
         });
         (keys.collect(), rows)
     }
 
-    /// Returns the dots' hints as SVG, since plotters has no element for them.
+    /// Draws the plot. Returns the dots' tooltips as SVG text, since plotters has no element for them.
     fn draw(&self, page: &Area) -> Result<String> {
         let text = || FONT.into_font().color(&INK);
         let (keys, legend_height) = self.legend();
@@ -137,24 +154,27 @@ impl Plot {
         mesh.x_desc(&self.x.title).y_desc(&self.y.title).draw()?;
 
         let beside = text().pos(Pos::new(HPos::Left, VPos::Center));
-        let (pixel, mut marks) = (|position: &Position| chart.backend_coord(position), Vec::new());
+        let pixel = |position: &Position| chart.backend_coord(position);
+        let mut marks = Vec::new();
         for ((name, colour, shape), (x, y)) in self.series.iter().zip(keys) {
             let line = |pixels: Vec<Pixel>, thickness| {
                 page.draw(&PathElement::new(pixels, colour.stroke_width(thickness)))
             };
             match shape {
-                Shape::Line(positions, thickness) => line(positions.iter().map(pixel).collect(), *thickness)?,
-                Shape::Dashes(positions) => {
+                SeriesShape::Line(positions, thickness) => {
+                    line(positions.iter().map(pixel).collect(), *thickness)?
+                }
+                SeriesShape::Dashes(positions) => {
                     page.draw(&DashedPathElement::new(positions.iter().map(pixel), 6, 4, colour))?
                 }
-                Shape::Bars(bars) => {
+                SeriesShape::Bars(bars) => {
                     for &(row, start, end) in bars.iter().filter(|(_, start, end)| end > start) {
-                        let corners = [(start, row as f64 - 0.35), (end, row as f64 + 0.35)];
+                        let corners = [(start, row as f64 - HALF_BAR), (end, row as f64 + HALF_BAR)];
                         page.draw(&Rectangle::new(corners.each_ref().map(pixel), colour.filled()))?;
                     }
                 }
-                Shape::Dots(dots) | Shape::Curve(dots) | Shape::Crosses(dots) => {
-                    if matches!(shape, Shape::Curve(_)) {
+                SeriesShape::Dots(dots) | SeriesShape::Curve(dots) | SeriesShape::Crosses(dots) => {
+                    if matches!(shape, SeriesShape::Curve(_)) {
                         line(dots.iter().map(|dot| pixel(&dot.at)).collect(), 2)?;
                     }
                     for dot @ &Dot { at, spread, .. } in dots {
@@ -175,18 +195,22 @@ impl Plot {
             }
         }
 
-        let (mut hints, mut labelled) = (String::new(), Vec::<(i32, i32, i32)>::new());
+        let mut hints = String::new();
+        // The left end, the right end and the height of each label that has been drawn.
+        let mut labelled = Vec::<(i32, i32, i32)>::new();
         for ((x, y), Dot { label, hint, .. }) in marks {
             let is_free = |&(start, y): &Pixel| {
                 let end = start + width(label);
-                let overlaps =
-                    |other: &(i32, i32, i32)| other.0 < end && start < other.1 && (other.2 - y).abs() < 14;
+                let overlaps = |other: &(i32, i32, i32)| {
+                    other.0 < end && start < other.1 && (other.2 - y).abs() < LABEL_HEIGHT
+                };
                 !label.is_empty()
                     && start > self.left()
                     && end < WIDTH as i32
                     && !labelled.iter().any(overlaps)
             };
-            let (right, left) = (x + 7, x - 7 - width(label));
+            let right = x + 7;
+            let left = x - 7 - width(label);
             let corners = [(right, y - 9), (right, y + 10), (left, y - 9), (left, y + 10)];
             if let Some((start, y)) = corners.into_iter().find(is_free) {
                 page.draw_text(label, &beside, (start, y))?;
@@ -207,16 +231,16 @@ fn width(text: &str) -> i32 {
     (text.chars().count() * LETTER_WIDTH) as i32
 }
 
-/// A dot or a cross, and for other shapes what stands for them in the legend.
-fn mark(page: &Area, shape: &Shape, colour: Colour, (x, y): Pixel) -> Result<()> {
+/// Draws a shape's symbol at one place: a dot or a cross, or the legend's short sample of a line or a bar.
+fn mark(page: &Area, shape: &SeriesShape, colour: Colour, (x, y): Pixel) -> Result<()> {
     let bar = |[left, right]: [i32; 2], half| {
         page.draw(&Rectangle::new([(x + left, y - half), (x + right, y + half)], colour.filled()))
     };
     Ok(match shape {
-        Shape::Line(..) => bar([-7, 7], 1),
-        Shape::Dashes(_) => bar([-7, -2], 1).and(bar([2, 7], 1)),
-        Shape::Bars(_) => bar([-7, 7], 6),
-        Shape::Dots(_) | Shape::Curve(_) => page.draw(&Circle::new((x, y), 4, colour.filled())),
-        Shape::Crosses(_) => page.draw(&Cross::new((x, y), 4, colour.stroke_width(2))),
+        SeriesShape::Line(..) => bar([-7, 7], 1),
+        SeriesShape::Dashes(_) => bar([-7, -2], 1).and(bar([2, 7], 1)),
+        SeriesShape::Bars(_) => bar([-7, 7], 6),
+        SeriesShape::Dots(_) | SeriesShape::Curve(_) => page.draw(&Circle::new((x, y), 4, colour.filled())),
+        SeriesShape::Crosses(_) => page.draw(&Cross::new((x, y), 4, colour.stroke_width(2))),
     }?)
 }

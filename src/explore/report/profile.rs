@@ -6,14 +6,18 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::{
-    axis::Axis,
+    axis::PlotAxis,
     family,
     page::{Page, row},
-    plot::{BLUE, Colour, Dot, GREEN, GREY, ORANGE, Plot, RED, Shape},
+    plot::{BLUE, Colour, Dot, GREEN, GREY, ORANGE, Plot, RED, SeriesShape},
 };
 use crate::{config::Config, explore::rounded, machine, sim::ProfileRow, train::Summary};
 
 const MOST_BARS: usize = 30;
+/// A little over the square root of ten. Both axes of the roofline span at least its square, which makes them
+/// logarithmic.
+const HALF_DECADE: f64 = 3.2;
+/// What the multiplier array may be doing in a cycle, in the order of `by_cause`.
 const CAUSES: [(&str, Colour); 5] = [
     ("working", BLUE),
     ("wait: memory", ORANGE),
@@ -22,17 +26,18 @@ const CAUSES: [(&str, Colour); 5] = [
     ("wait: instruction", GREY),
 ];
 
-/// One op or several, for each trained token.
+/// What one op, or several together, cost for each trained token.
 #[derive(Clone, Copy, Default)]
-struct Cost {
+struct OpCost {
     by_cause: [f64; CAUSES.len()],
     multiply_adds: f64,
     bytes: f64,
 }
 
-impl Cost {
+impl OpCost {
     fn of<'a>(rows: impl IntoIterator<Item = &'a ProfileRow>, tokens: u64) -> Self {
-        let (mut cost, each) = (Self::default(), |count: u64| count as f64 / tokens.max(1) as f64);
+        let mut cost = Self::default();
+        let each = |count: u64| count as f64 / tokens.max(1) as f64;
         for row in rows {
             cost.by_cause.iter_mut().zip(by_cause(row)).for_each(|(sum, cycles)| *sum += each(cycles));
             cost.multiply_adds += each(row.multiply_adds);
@@ -64,7 +69,7 @@ pub(super) fn describe(
 ) -> Result<()> {
     let mut families = BTreeMap::<String, Vec<&ProfileRow>>::new();
     rows.iter().for_each(|row| families.entry(family(&row.op)).or_default().push(row));
-    let cost = |rows: &[&ProfileRow]| Cost::of(rows.iter().copied(), summary.tokens);
+    let cost = |rows: &[&ProfileRow]| OpCost::of(rows.iter().copied(), summary.tokens);
     let mut families = Vec::from_iter(families);
     families.sort_by(|a, b| cost(&b.1).cycles().total_cmp(&cost(&a.1).cycles()));
     let ops: Vec<_> = families.iter().map(|(name, rows)| (name.clone(), cost(rows))).collect();
@@ -103,29 +108,29 @@ pub(super) fn describe(
         "roofline",
         &roofline(
             &ops,
-            Cost::of(rows, summary.tokens),
+            OpCost::of(rows, summary.tokens),
             peak,
             chip.map(|chip| machine::of(&chip).peak_bytes_per_cycle(&chip)),
         ),
     )
 }
 
-fn cycles_plot(ops: &[(String, Cost)]) -> Plot {
+fn cycles_plot(ops: &[(String, OpCost)]) -> Plot {
     let longest = ops.iter().map(|(_, cost)| cost.cycles()).fold(0.0, f64::max);
     let names = ops.iter().map(|(name, _)| name.clone()).collect();
-    let mut plot = Plot::of_rows(Axis::linear("cycles a token", 0.0, longest), names);
+    let mut plot = Plot::of_rows(PlotAxis::linear("cycles a token", 0.0, longest), names);
     for (cause, (name, colour)) in CAUSES.into_iter().enumerate() {
-        let bar = |(row, (_, cost)): (usize, &(String, Cost))| {
+        let bar = |(row, (_, cost)): (usize, &(String, OpCost))| {
             let start: f64 = cost.by_cause[..cause].iter().sum();
             (row, start, start + cost.by_cause[cause])
         };
-        plot.add(name, colour, Shape::Bars(ops.iter().enumerate().map(bar).collect()));
+        plot.add(name, colour, SeriesShape::Bars(ops.iter().enumerate().map(bar).collect()));
     }
     plot
 }
 
-fn roofline(ops: &[(String, Cost)], whole: Cost, multipliers: f64, bytes_per_cycle: Option<f64>) -> Plot {
-    let dot = |name: &str, cost: &Cost| {
+fn roofline(ops: &[(String, OpCost)], whole: OpCost, multipliers: f64, bytes_per_cycle: Option<f64>) -> Plot {
+    let dot = |name: &str, cost: &OpCost| {
         let at = (cost.multiply_adds / cost.bytes, cost.multiply_adds / cost.cycles());
         let hint = format!("{name}: {} multiply-adds a byte, {} a cycle", rounded(at.0), rounded(at.1));
         [at.0, at.1].iter().all(|value| value.is_normal()).then(|| Dot { at, hint, ..Dot::default() })
@@ -133,12 +138,13 @@ fn roofline(ops: &[(String, Cost)], whole: Cost, multipliers: f64, bytes_per_cyc
     let products: Vec<_> = ops.iter().filter_map(|(name, cost)| dot(name, cost)).collect();
     let whole = Vec::from_iter(dot("the whole step", &whole));
     let positions = || products.iter().chain(&whole).map(|dot| dot.at);
+    // The ridge is where the memory's limit meets the multipliers'.
     let ridge = bytes_per_cycle.map(|bytes| multipliers / bytes);
-    let x = positions().map(|(x, _)| x).chain(ridge).flat_map(|x| [x / 3.2, x * 3.2]);
-    let x = Axis::around_ratios("multiply-adds for each byte moved", x);
-    let y = Axis::around_ratios(
+    let x = positions().map(|(x, _)| x).chain(ridge).flat_map(|x| [x / HALF_DECADE, x * HALF_DECADE]);
+    let x = PlotAxis::around_ratios("multiply-adds for each byte moved", x);
+    let y = PlotAxis::around_ratios(
         "multiply-adds a cycle",
-        positions().map(|(_, y)| y).chain([multipliers, multipliers / 10.1]),
+        positions().map(|(_, y)| y).chain([multipliers, multipliers / HALF_DECADE.powi(2)]),
     );
 
     let mut roof = vec![(ridge.unwrap_or(x.start), multipliers), (x.end, multipliers)];
@@ -147,8 +153,8 @@ fn roofline(ops: &[(String, Cost)], whole: Cost, multipliers: f64, bytes_per_cyc
         roof.insert(0, (first, first * bytes));
     }
     let mut plot = Plot::new(x, y);
-    plot.add("the chip's limit", GREY, Shape::Line(roof, 2))
-        .add("products", BLUE, Shape::Dots(products))
-        .add("the whole step", ORANGE, Shape::Dots(whole));
+    plot.add("the chip's limit", GREY, SeriesShape::Line(roof, 2))
+        .add("products", BLUE, SeriesShape::Dots(products))
+        .add("the whole step", ORANGE, SeriesShape::Dots(whole));
     plot
 }

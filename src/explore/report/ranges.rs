@@ -4,10 +4,10 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::{
-    axis::Axis,
+    axis::PlotAxis,
     family,
     page::{Page, row},
-    plot::{BLUE, Dot, PALE_BLUE, Plot, RED, Shape},
+    plot::{BLUE, Dot, PALE_BLUE, Plot, RED, SeriesShape},
 };
 use crate::{
     explore::rounded,
@@ -27,7 +27,7 @@ pub(super) fn describe(page: &mut Page, record: &Record) -> Result<()> {
             None => families.push(TensorRange { name, ..*range }),
         }
     }
-    // In powers of two: a format's unit, and its limit.
+    // The base-2 logarithms of a format's smallest step and of its limit.
     let span = |range: &TensorRange| [-range.format.fraction, range.format.integer() - 1];
     let powers = families
         .iter()
@@ -38,7 +38,7 @@ pub(super) fn describe(page: &mut Page, record: &Record) -> Result<()> {
         -30..0 => (power.into(), format!("1/{}", HumanCount(1 << -power))),
         _ => (power.into(), format!("2^{power}")),
     });
-    let x = Axis::with_ticks("magnitude", f64::from(least - 1), f64::from(most + 1), ticks.collect());
+    let x = PlotAxis::with_ticks("magnitude", f64::from(least - 1), f64::from(most + 1), ticks.collect());
 
     let rows = || families.iter().enumerate();
     let bars = rows().map(|(row, range)| (row, span(range)[0].into(), span(range)[1].into()));
@@ -55,11 +55,11 @@ pub(super) fn describe(page: &mut Page, record: &Record) -> Result<()> {
             ),
             ..Dot::default()
         };
-        Shape::Dots(chosen.map(dot).collect())
+        SeriesShape::Dots(chosen.map(dot).collect())
     };
     let mut plot =
         Plot::of_rows(x, rows().map(|(_, range)| format!("{}  {}", range.name, range.format)).collect());
-    plot.add("what the format holds", PALE_BLUE, Shape::Bars(bars.collect()))
+    plot.add("what the format holds", PALE_BLUE, SeriesShape::Bars(bars.collect()))
         .add("largest value", BLUE, dots(false))
         .add("largest value, saturated during the run", RED, dots(true));
     page.section(
@@ -90,9 +90,9 @@ fn describe_onsets(page: &mut Page, record: &Record, families: Vec<TensorRange>)
     begun.sort_by_key(|&(step, _)| step);
     let end = record.summary.first_step.saturating_add(record.summary.steps) as f64;
     let names = begun.iter().map(|(_, range)| format!("{}  ({})", range.name, HumanCount(range.saturations)));
-    let mut plot = Plot::of_rows(Axis::linear("step", 0.0, end), names.collect());
+    let mut plot = Plot::of_rows(PlotAxis::linear("step", 0.0, end), names.collect());
     let bars = begun.iter().enumerate().map(|(row, &(step, _))| (row, step as f64 - 1.0, end));
-    plot.add("from its first saturation on", RED, Shape::Bars(bars.collect()));
+    plot.add("from its first saturation on", RED, SeriesShape::Bars(bars.collect()));
     page.section(
         "When each tensor first saturated",
         "To within a row of the log, with the count over the whole run in brackets. A few do no harm.",

@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::{
-    losses::{self, Run},
+    losses::{self, RecordedRun},
     page::{Page, percent},
     profile, ranges,
 };
@@ -18,8 +18,9 @@ use crate::{
 };
 
 pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
-    let run @ Run { record, .. } = &Run::read(folder)?;
-    let (summary, config) = (&record.summary, Config::parse(&record.config, Record::FILE_NAME, &[])?);
+    let run @ RecordedRun { record, .. } = &RecordedRun::read(folder)?;
+    let summary = &record.summary;
+    let config = Config::parse(&record.config, Record::FILE_NAME, &[])?;
     page.title(format!("Training on {}", record.data));
     page.facts(facts(summary));
     summary.warnings.iter().for_each(|warning| page.warning(warning));

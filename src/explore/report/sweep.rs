@@ -10,9 +10,15 @@ use super::{
 };
 use crate::explore::{Point, Shard, Status, Sweep, rounded};
 
+/// A table with more rows starts collapsed.
+const MOST_OPEN_ROWS: usize = 40;
+/// Keeps the name of a plot's file within the limit of file systems.
+const MOST_NAME_BYTES: usize = 100;
+
 pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     let sweep = Sweep::read(folder)?;
-    let (grid, points) = (&sweep.plan.grid, &sweep.points);
+    let grid = &sweep.plan.grid;
+    let points = &sweep.points;
     let keys: Vec<&str> = grid.axes.iter().map(|axis| axis.key.as_str()).collect();
     page.title(format!("Sweep of {}", if keys.is_empty() { "one config".into() } else { keys.join(", ") }));
     let (mut sound, unsound): (Vec<_>, Vec<_>) = points.iter().partition(|point| point.status == Status::Ok);
@@ -21,7 +27,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     page.facts(vec![
         ("Points × seeds", format!("{} × {}", points.len(), grid.seeds)),
         ("On the Pareto front", front.len().to_string()),
-        ("Invalid, diverged or failed", unsound.len().to_string()),
+        ("Not ok", unsound.len().to_string()),
         (
             "Lowest loss",
             front.first().map_or("none".into(), |best| format!("{:.3} (point {})", loss(best), best.point)),
@@ -45,9 +51,9 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     let legend = bars + "A cross on the top edge has a loss above it, or none.";
     for (number, group) in grid.groups().enumerate().filter(|(_, group)| group[0].values.len() > 1) {
         page.section(&format!("Loss against {}", group[0].key), &legend);
-        // A key is a user's text.
+        // The key becomes part of a file's name, and a user may have typed anything in it.
         let name = group[0].key.replace(|symbol: char| !symbol.is_ascii_alphanumeric() && symbol != '_', "-");
-        page.plot(&format!("by-{}", &name[..name.len().min(100)]), &against_key(&sweep, number))?;
+        page.plot(&format!("by-{}", &name[..name.len().min(MOST_NAME_BYTES)]), &against_key(&sweep, number))?;
     }
     for cost in &COSTS {
         page.section(cost.heading, &format!("{legend} Rest the pointer on a dot to see its settings."));
@@ -55,7 +61,10 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     }
 
     page.section("All points", "A point's config is the one below, with its settings given to --set.");
-    page.table((points.len() > 40).then_some("The table"), sweep_table(&sweep, &Vec::from_iter(points)));
+    page.table(
+        (points.len() > MOST_OPEN_ROWS).then_some("The table"),
+        sweep_table(&sweep, &Vec::from_iter(points)),
+    );
     page.listing("The config that the points change", &sweep.plan.config);
     if let Some(chip) = &sweep.plan.chip {
         page.listing("The chip that every point runs on, given to --chip", chip);

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::{
-    axis::Axis,
-    plot::{BLUE, Dot, GREY, INK, ORANGE, PALETTE, Plot, RED, Shape},
+    axis::PlotAxis,
+    plot::{BLUE, Dot, GREY, INK, ORANGE, PALETTE, Plot, RED, SeriesShape},
 };
 use crate::{
     explore::{Point, Status, Sweep},
     text::excerpt,
 };
 
-/// What loss is traded against.
-pub(super) struct Cost {
+/// A cost that the report plots the loss against.
+pub(super) struct PlottedCost {
     pub file: &'static str,
     pub heading: &'static str,
     axis: &'static str,
@@ -20,22 +20,22 @@ pub(super) struct Cost {
     more_is_better: bool,
 }
 
-pub(super) const COSTS: [Cost; 3] = [
-    Cost {
+pub(super) const COSTS: [PlottedCost; 3] = [
+    PlottedCost {
         file: "area",
         heading: "Loss against area",
         axis: "logic area, µm²",
         of: |point| point.area_um2,
         more_is_better: false,
     },
-    Cost {
+    PlottedCost {
         file: "speed",
         heading: "Loss against speed",
         axis: "trained tokens a second",
         of: |point| point.tokens_per_second,
         more_is_better: true,
     },
-    Cost {
+    PlottedCost {
         file: "energy",
         heading: "Loss against energy",
         axis: "nJ a token, without memory",
@@ -44,25 +44,26 @@ pub(super) const COSTS: [Cost; 3] = [
     },
 ];
 
-/// In a larger sweep only the front has labels.
+/// In a sweep of more points than this, only the points of the Pareto front are labelled.
 const MOST_LABELS: usize = 16;
 
 fn is_sound(point: &Point) -> bool {
     point.status == Status::Ok && point.heldout_loss.is_some()
 }
 
-/// It fits the sound points and float, so that one run that diverged does not flatten the rest.
-fn loss_axis(sweep: &Sweep) -> Axis {
+/// An axis that holds the losses of the `ok` points and their float baselines. A run that diverged is left out,
+/// since its loss would flatten the rest.
+fn loss_axis(sweep: &Sweep) -> PlotAxis {
     let has_sound = sweep.points.iter().any(is_sound);
     let shown = sweep.points.iter().filter(|point| is_sound(point) || !has_sound);
     let losses = shown.flat_map(|point| {
         [(point.heldout_loss, point.loss_deviation), (point.float_loss, point.float_deviation)]
     });
     let ends = losses.filter_map(|(loss, spread)| Some((loss?, spread.unwrap_or(0.0))));
-    Axis::around("held-out loss, nats", ends.flat_map(|(loss, spread)| [loss - spread, loss + spread]))
+    PlotAxis::around("held-out loss, nats", ends.flat_map(|(loss, spread)| [loss - spread, loss + spread]))
 }
 
-/// The point's settings, without the keys' tables. The group `skipped` is left out.
+/// The point's settings, with each key's table left out. So is the group of axes whose index is `skipped`.
 fn label(sweep: &Sweep, point: &Point, skipped: Option<usize>) -> String {
     let places =
         sweep.plan.grid.places(point.point).enumerate().filter(|&(number, _)| Some(number) != skipped);
@@ -81,12 +82,13 @@ fn dot(sweep: &Sweep, point: &Point, x: f64, label: String) -> Dot {
     }
 }
 
-/// A curve for each setting of the other keys, while there are colours.
+/// Plots the loss against the group of axes whose index is `number`. Each combination of the other keys gets a
+/// curve. If there are more combinations than colours, all points are plain dots.
 pub(super) fn against_key(sweep: &Sweep, number: usize) -> Plot {
     let grid = &sweep.plan.grid;
     let group = grid.groups().nth(number).expect("the grid has this group");
     let title = Vec::from_iter(group.iter().map(|axis| &*axis.key)).join(", with ");
-    let (x, positions) = Axis::of_values(&excerpt(&title), &group[0].values);
+    let (x, positions) = PlotAxis::of_values(&excerpt(&title), &group[0].values);
     let x_of =
         |point: &Point| grid.places(point.point).nth(number).map_or(0.0, |(_, place)| positions[place]);
     let mut curves = BTreeMap::<Vec<usize>, Vec<&Point>>::new();
@@ -96,7 +98,8 @@ pub(super) fn against_key(sweep: &Sweep, number: usize) -> Plot {
         curves.entry(others).or_default().push(point);
     }
 
-    let (mut plot, has_colours) = (Plot::new(x, loss_axis(sweep)), curves.len() <= PALETTE.len());
+    let mut plot = Plot::new(x, loss_axis(sweep));
+    let has_colours = curves.len() <= PALETTE.len();
     for (index, points) in curves.values_mut().enumerate() {
         points.sort_by(|one, other| x_of(one).total_cmp(&x_of(other)));
         let floats = Vec::from_iter(points.iter().filter_map(|point| Some((x_of(point), point.float_loss?))));
@@ -106,22 +109,27 @@ pub(super) fn against_key(sweep: &Sweep, number: usize) -> Plot {
         match PALETTE.get(index).filter(|_| has_colours) {
             Some(&colour) => {
                 let name = Some(label(sweep, points[0], Some(number))).filter(|name| !name.is_empty());
-                plot.add(float, if name.is_some() { colour } else { INK }, Shape::Dashes(floats));
-                plot.add(name.unwrap_or(fixed.into()), colour, Shape::Curve(dots))
+                plot.add(float, if name.is_some() { colour } else { INK }, SeriesShape::Dashes(floats));
+                plot.add(name.unwrap_or(fixed.into()), colour, SeriesShape::Curve(dots))
             }
-            None => plot.add(float, GREY, Shape::Dashes(floats)).add(fixed, BLUE, Shape::Dots(dots)),
+            None => {
+                plot.add(float, GREY, SeriesShape::Dashes(floats)).add(fixed, BLUE, SeriesShape::Dots(dots))
+            }
         };
     }
     let failed = sweep.points.iter().filter(|point| !is_sound(point));
     plot.add(
         "not ok",
         RED,
-        Shape::Crosses(failed.map(|point| dot(sweep, point, x_of(point), point.status.name())).collect()),
+        SeriesShape::Crosses(
+            failed.map(|point| dot(sweep, point, x_of(point), point.status.name())).collect(),
+        ),
     );
     plot
 }
 
-pub(super) fn against_cost(sweep: &Sweep, cost: &Cost) -> Plot {
+/// Plots the loss against a cost, with a staircase line at the best loss that each cost can buy.
+pub(super) fn against_cost(sweep: &Sweep, cost: &PlottedCost) -> Plot {
     let mut placed = Vec::from_iter(sweep.points.iter().filter_map(|point| Some((point, (cost.of)(point)?))));
     placed.sort_by(|(_, a), (_, b)| if cost.more_is_better { b.total_cmp(a) } else { a.total_cmp(b) });
     let dots = |is_chosen: fn(&Point) -> bool| {
@@ -144,15 +152,15 @@ pub(super) fn against_cost(sweep: &Sweep, cost: &Cost) -> Plot {
             None => steps.push((x, loss)),
         }
     }
-    let x = Axis::around_ratios(cost.axis, placed.iter().map(|&(_, x)| x));
+    let x = PlotAxis::around_ratios(cost.axis, placed.iter().map(|&(_, x)| x));
     steps.extend(steps.last().map(|&(_, best)| (if cost.more_is_better { x.start } else { x.end }, best)));
     let float = sweep.points.iter().filter_map(|point| point.float_loss).reduce(f64::min);
     let baseline = float.into_iter().flat_map(|loss| [(x.start, loss), (x.end, loss)]).collect();
     let mut plot = Plot::new(x, loss_axis(sweep));
-    plot.add(format!("float at its best: {:.3}", float.unwrap_or(0.0)), INK, Shape::Dashes(baseline))
-        .add("the best loss for this cost", ORANGE, Shape::Line(steps, 1))
-        .add("on the front", BLUE, Shape::Dots(dots(|point| point.pareto)))
-        .add("beaten", GREY, Shape::Dots(dots(|point| is_sound(point) && !point.pareto)))
-        .add("not ok", RED, Shape::Crosses(dots(|point| !is_sound(point))));
+    plot.add(format!("float at its best: {:.3}", float.unwrap_or(0.0)), INK, SeriesShape::Dashes(baseline))
+        .add("the best loss for this cost", ORANGE, SeriesShape::Line(steps, 1))
+        .add("on the front", BLUE, SeriesShape::Dots(dots(|point| point.pareto)))
+        .add("beaten", GREY, SeriesShape::Dots(dots(|point| is_sound(point) && !point.pareto)))
+        .add("not ok", RED, SeriesShape::Crosses(dots(|point| !is_sound(point))));
     plot
 }

@@ -22,7 +22,7 @@ use crate::{
     train::{EngineKind, Job, Summary, Verdict, train_quietly},
 };
 
-/// Each data file, read once.
+/// A cache of the data files, so that each is read once for all points.
 #[derive(Default)]
 pub(super) struct Corpora(Mutex<BTreeMap<Option<PathBuf>, Arc<Corpus>>>);
 
@@ -38,7 +38,7 @@ impl Corpora {
 }
 
 pub(super) struct Candidate<'a> {
-    /// With the estimate filled in.
+    /// The point's row of results. The estimated costs are filled in from the start.
     pub point: Point,
     config: Config,
     chip: Option<&'a Chip>,
@@ -51,13 +51,14 @@ pub(super) struct Trained {
     pub seed: u64,
     pub heldout_loss: Option<f64>,
     pub verdict: Verdict,
-    /// The gravest, or empty.
+    /// The run's most serious warning, or empty.
     pub warning: String,
 }
 
 impl<'a> Candidate<'a> {
     pub fn new(point: usize, request: &'a Request, corpora: &Corpora, estimator: &Estimator) -> Result<Self> {
-        let (settings, chip) = (request.grid.settings(point), request.chip.as_ref());
+        let settings = request.grid.settings(point);
+        let chip = request.chip.as_ref();
         let mut config = request.config.with(&Vec::from_iter(settings.iter().map(String::as_str)))?;
         let corpus = corpora.of(&config)?;
         let dataset = Dataset::for_training(&corpus, &mut config, None)?;
@@ -78,11 +79,12 @@ impl<'a> Candidate<'a> {
         Ok(Self { point, config, chip, corpus, data_sha256: dataset.fingerprint() })
     }
 
-    /// The same for all chips, since the bits do not depend on the hardware. In float it is the same for all widths.
-    pub fn training_key(&self, (engine, later_seed): (EngineKind, u64)) -> String {
+    /// The journal's key for training this point with `engine`, at its `train.seed` plus `seed_offset`. It leaves
+    /// out the hardware, on which the bits do not depend. For the float engine it also leaves out `[numerics]`.
+    pub fn training_key(&self, (engine, seed_offset): (EngineKind, u64)) -> String {
         let mut config =
             Config { hardware: Default::default(), tapeout: Default::default(), ..self.config(engine) };
-        let seed = std::mem::take(&mut config.train.seed) + later_seed;
+        let seed = std::mem::take(&mut config.train.seed) + seed_offset;
         config.data.path = None;
         let kind = if engine == EngineKind::Float { "float training" } else { "training" };
         key(kind, &format!("{} {seed} {}", self.data_sha256, config.to_toml()))
@@ -96,8 +98,8 @@ impl<'a> Candidate<'a> {
         config
     }
 
-    pub fn train(&self, (engine, later_seed): (EngineKind, u64)) -> Result<Trained> {
-        let seed = self.config.train.seed + later_seed;
+    pub fn train(&self, (engine, seed_offset): (EngineKind, u64)) -> Result<Trained> {
+        let seed = self.config.train.seed + seed_offset;
         let Summary { heldout_loss, verdict, warnings, .. } = self.run(seed, engine)?;
         Ok(Trained { seed, heldout_loss, verdict, warning: warnings.last().cloned().unwrap_or_default() })
     }
@@ -107,7 +109,7 @@ impl<'a> Candidate<'a> {
         key("co-simulation", &format!("{} {}{chip}", self.data_sha256, self.config.to_toml()))
     }
 
-    /// The RTL's cycles for a token, or how it failed.
+    /// Trains on the RTL. The inner result is the cycles for a token, or a description of the mismatch.
     pub fn cosimulate(&self) -> Result<Result<f64, String>> {
         match self.run(self.config.train.seed, EngineKind::Rtl) {
             Ok(summary) => Ok(Ok(summary.cycles.unwrap_or(0) as f64 / summary.tokens as f64)),
@@ -125,12 +127,13 @@ impl<'a> Candidate<'a> {
         Ok(key("synthesis", &format!("{} {}", design.verilog_sha256(), design.chip.clock_mhz)))
     }
 
-    /// The area.
+    /// Synthesises the chip, and returns its area in µm².
     pub fn synthesise(&self, out: &OutputDir) -> Result<f64> {
         Ok(synthesise(&Design::new(&self.config)?, out, None)?.area_um2)
     }
 
-    /// Tokens are made again for each task: thousands of points could not all keep theirs.
+    /// Trains the point. The data is tokenized again for each run, since thousands of points could not all keep
+    /// their tokens in memory.
     fn run(&self, seed: u64, engine: EngineKind) -> Result<Summary> {
         let mut config = self.config(engine);
         config.train.seed = seed;

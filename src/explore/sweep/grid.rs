@@ -12,16 +12,16 @@ const MOST_TRAININGS: usize = 100_000;
 
 /// A key, and the values to try.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Axis {
+pub struct GridAxis {
     pub key: String,
     pub values: Vec<String>,
-    /// It goes through its values in step with the axis before it.
+    /// The axis takes its first value when the axis before it does, and so on, as `--with` asks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_tied: bool,
 }
 
-impl Axis {
-    /// From `table.key=a,b,c`. A comma between double quotes belongs to its value.
+impl GridAxis {
+    /// Parses `table.key=a,b,c`. A comma between double quotes belongs to its value.
     fn parse(text: &str, is_tied: bool) -> Result<Self> {
         let Some((_, list)) = text.split_once('=') else {
             refuse!("`{}`: write --vary table.key=a,b,c, such as model.width=8,16,32", excerpt(text));
@@ -56,7 +56,7 @@ fn repeated<T: Ord + Clone>(mut items: impl Iterator<Item = T>) -> Option<T> {
 /// Every combination of the values of the axes that are not tied. Points count from 0, and the last axis changes fastest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
-    pub axes: Vec<Axis>,
+    pub axes: Vec<GridAxis>,
     /// Each point trains this many times, with seeds from its `train.seed` on.
     pub seeds: u64,
 }
@@ -65,13 +65,14 @@ impl Grid {
     /// The keys in each of `groups` vary together.
     pub fn new(groups: &[Vec<String>], seeds: u64) -> Result<Self> {
         let texts = groups.iter().flat_map(|group| group.iter().enumerate());
-        let axes = texts.map(|(place, text)| Axis::parse(text, place > 0)).collect::<Result<Vec<_>>>()?;
+        let axes = texts.map(|(place, text)| GridAxis::parse(text, place > 0)).collect::<Result<Vec<_>>>()?;
         if let Some(key) = repeated(axes.iter().map(|axis| &axis.key)) {
             refuse!("{} is varied twice: give all of its values in one --vary", excerpt(key));
         }
         let grid = Self { axes, seeds };
         for group in grid.groups() {
-            let (key, values) = (excerpt(&group[0].key), &group[0].values);
+            let key = excerpt(&group[0].key);
+            let values = &group[0].values;
             if let Some(other) = group.iter().find(|other| other.values.len() != values.len()) {
                 refuse!(
                     "{key} has {} values, and {} has {}: give keys that vary together as many each",
@@ -105,20 +106,20 @@ impl Grid {
         self.groups().fold(1, |size, group| size.saturating_mul(group[0].values.len()))
     }
 
-    /// The runs of axes that vary together.
-    pub fn groups(&self) -> impl Iterator<Item = &[Axis]> {
+    /// The groups of axes that vary together. Each is an axis followed by those that are tied to it.
+    pub fn groups(&self) -> impl Iterator<Item = &[GridAxis]> {
         self.axes.chunk_by(|_, next| next.is_tied)
     }
 
-    /// Each group, with the position of the point's values in it.
-    pub fn places(&self, point: usize) -> impl Iterator<Item = (&[Axis], usize)> {
+    /// Each group of axes, with the index of the value that `point` takes from each axis of the group.
+    pub fn places(&self, point: usize) -> impl Iterator<Item = (&[GridAxis], usize)> {
         self.groups().scan(self.size(), move |stride, group| {
             *stride /= group[0].values.len();
             Some((group, point / *stride % group[0].values.len()))
         })
     }
 
-    fn choices(&self, point: usize) -> impl Iterator<Item = (&Axis, usize)> {
+    fn choices(&self, point: usize) -> impl Iterator<Item = (&GridAxis, usize)> {
         self.places(point).flat_map(|(group, place)| group.iter().map(move |axis| (axis, place)))
     }
 
@@ -126,19 +127,19 @@ impl Grid {
         self.choices(point).map(|(axis, choice)| axis.values[choice].clone()).collect()
     }
 
-    /// As `--set` takes them.
+    /// The point's settings, each as `table.key=value`.
     pub fn settings(&self, point: usize) -> Vec<String> {
         self.choices(point).map(|(axis, choice)| format!("{}={}", axis.key, axis.values[choice])).collect()
     }
 
-    /// A number that is the same for the points that share their training.
+    /// The number of the point's training run. Points that differ only in hardware have the same number.
     pub(super) fn training(&self, point: usize) -> usize {
-        let places = self.places(point).filter(|(group, _)| group.iter().any(Axis::changes_training));
+        let places = self.places(point).filter(|(group, _)| group.iter().any(GridAxis::changes_training));
         places.fold(0, |number, (group, place)| number * group[0].values.len() + place)
     }
 }
 
-/// Part `number` of `count`, from 1.
+/// One of the `count` parts into which `--shard` splits a sweep. `number` counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     pub number: usize,

@@ -20,7 +20,7 @@ pub use self::{
 use self::{
     candidate::{Candidate, Corpora, Trained},
     journal::{Journal, OnProgress},
-    results::Plan,
+    results::SweepPlan,
     setback::{Setback, isolated},
 };
 use super::Estimator;
@@ -51,7 +51,7 @@ pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Res
     let Request { config, chip, grid, shard, cosim, synth, float } = request;
     check_folder(out, *shard)?;
     let corpora = Corpora::default();
-    let plan = Plan {
+    let plan = SweepPlan {
         tapegrad_version: env!("CARGO_PKG_VERSION").into(),
         config: config.to_toml(),
         chip: chip.as_ref().map(crate::machine::to_toml).transpose()?,

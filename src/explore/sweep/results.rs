@@ -11,7 +11,7 @@ use crate::{error::refuse, explore::stored, files::OutputDir, train::Verdict};
 
 /// All that the shards of a sweep have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
+pub struct SweepPlan {
     pub tapegrad_version: String,
     /// The resolved TOML that the grid's settings change.
     pub config: String,
@@ -29,7 +29,7 @@ pub struct Plan {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sweep {
     pub format_version: u32,
-    pub plan: Plan,
+    pub plan: SweepPlan,
     pub shard: Shard,
     pub points: Vec<Point>,
 }
@@ -41,7 +41,7 @@ pub enum Status {
     Ok,
     /// The config, its data or its chip was refused.
     Invalid,
-    /// The gravest verdict of any seed, as are the next two.
+    /// This status and the ones after it, but for `Failed`, are the worst verdict among the point's seeds.
     Diverged,
     Stalled,
     Overfitted,
@@ -49,10 +49,11 @@ pub enum Status {
     Failed,
 }
 
-/// After `point`, the fields are the columns of `sweep.csv`.
+/// The results for one config of the grid. The fields are the columns of `sweep.csv`, which also has the varied
+/// keys after `point`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Point {
-    /// Its number in the grid.
+    /// The point's number in the grid.
     pub point: usize,
     pub status: Status,
     pub pareto: bool,
@@ -60,7 +61,7 @@ pub struct Point {
     pub heldout_loss: Option<f64>,
     /// The sample standard deviation, given two seeds or more.
     pub loss_deviation: Option<f64>,
-    /// The same two in float. Only a sweep that trained in float has these columns.
+    /// The mean and the deviation from the float engine. Only a sweep with `--float` has these columns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub float_loss: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,9 +82,10 @@ pub struct Point {
 }
 
 impl Point {
-    /// Less is better in each.
+    /// The costs that decide the Pareto front, each signed so that less is better. `None` unless the point is `ok`.
     fn costs(&self) -> Option<Vec<f64>> {
-        let (ram_bits, speed) = (self.ram_bits? as f64, self.tokens_per_second?);
+        let ram_bits = self.ram_bits? as f64;
+        let speed = self.tokens_per_second?;
         let costs = vec![self.heldout_loss?, self.area_um2?, ram_bits, -speed, self.energy_nj_per_token?];
         (self.status == Status::Ok).then_some(costs)
     }
@@ -111,8 +113,9 @@ impl Sweep {
     pub const TABLE_NAME: &str = "sweep.csv";
     pub const FORMAT_VERSION: u32 = 1;
 
-    /// Orders the points, and marks those that no other beats in one cost and equals or beats in all.
-    pub(super) fn new(plan: Plan, shard: Shard, mut points: Vec<Point>) -> Self {
+    /// Sorts the points, and marks the Pareto front. A point is on it unless another is better in one cost and no
+    /// worse in the rest.
+    pub(super) fn new(plan: SweepPlan, shard: Shard, mut points: Vec<Point>) -> Self {
         points.sort_by_key(|point| point.point);
         let all: Vec<_> = points.iter().filter_map(Point::costs).collect();
         let beats = |other: &[f64], own: &[f64]| {
@@ -136,8 +139,10 @@ impl Sweep {
         Ok(sweep)
     }
 
+    /// Whether the points that were read belong to the grid, in order, with none repeated.
     fn is_sound(&self) -> bool {
-        let (grid, Shard { number, count }) = (&self.plan.grid, self.shard);
+        let grid = &self.plan.grid;
+        let Shard { number, count } = self.shard;
         grid.is_within_limits()
             && (1..=count).contains(&number)
             && self.points.is_sorted_by(|one, next| one.point < next.point)
@@ -217,7 +222,7 @@ impl Sweep {
     }
 }
 
-/// A spreadsheet would run text that starts like a formula.
+/// Puts an apostrophe before text that a spreadsheet would otherwise run as a formula.
 fn inert(cell: String) -> String {
     let is_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
     if is_formula { format!("'{cell}") } else { cell }
@@ -247,9 +252,9 @@ mod tests {
             energy_nj_per_token: Some(1.0),
             ..Point::default()
         });
-        let (grid, [tapegrad_version, config, data_sha256]) =
-            (Grid::new(&[], 1).unwrap(), Default::default());
-        let plan = Plan {
+        let grid = Grid::new(&[], 1).unwrap();
+        let [tapegrad_version, config, data_sha256] = Default::default();
+        let plan = SweepPlan {
             tapegrad_version,
             config,
             chip: None,

@@ -46,7 +46,7 @@ pub struct Metadata {
 }
 
 /// A file's bytes as they arrive.
-pub struct Contents {
+pub struct Download {
     /// The position in the file of the first byte. It is 0 if the server cannot resume.
     pub start: u64,
     pub reader: Box<dyn Read>,
@@ -106,7 +106,7 @@ impl Client {
     }
 
     /// Asks for the file from byte `start` on.
-    pub fn get(&self, commit: &str, file: &str, start: u64) -> Result<Contents> {
+    pub fn get(&self, commit: &str, file: &str, start: u64) -> Result<Download> {
         let url = self.url(commit, file);
         let mut request = self.agent.get(&url);
         if start > 0 {
@@ -122,7 +122,7 @@ impl Client {
         if response.body().mime_type() == Some("text/html") {
             bail!("a web page came in place of {file}. Check whether the network wants you to sign in");
         }
-        Ok(Contents { start, reader: Box::new(response.into_body().into_reader()) })
+        Ok(Download { start, reader: Box::new(response.into_body().into_reader()) })
     }
 
     fn url(&self, revision: &str, file: &str) -> String {

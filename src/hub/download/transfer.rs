@@ -26,7 +26,7 @@ const BUFFER_BYTES: usize = 1 << 16;
 const SHA256_DIGITS: usize = 64;
 const SHA1_DIGITS: usize = 40;
 
-struct Transfer<'a> {
+struct BlobTransfer<'a> {
     client: &'a Client,
     file: &'a str,
     metadata: &'a Metadata,
@@ -43,12 +43,12 @@ pub fn download(client: &Client, file: &str, metadata: &Metadata, blob: &Path) -
         info!("Downloading {file}, {}", HumanBytes(size));
     }
     let partial = blob.with_extension("incomplete");
-    let mut transfer = Transfer { client, file, metadata, partial, furthest: 0 };
+    let mut transfer = BlobTransfer { client, file, metadata, partial, furthest: 0 };
     with_retries(|| transfer.attempt())?;
     fs::rename(&transfer.partial, blob).with_context(|| format!("cannot write {}", blob.display()))
 }
 
-impl Transfer<'_> {
+impl BlobTransfer<'_> {
     fn attempt(&mut self) -> Result<()> {
         let start = self.partial.metadata().map_or(0, |partial| partial.len());
         let contents = self.client.get(&self.metadata.commit, self.file, start)?;

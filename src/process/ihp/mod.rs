@@ -4,7 +4,7 @@ mod rams;
 
 use super::{Cells, FlowFiles, Process, Shuttles, TileGrid};
 
-/// `$stem` starts the names of its cells and its libraries.
+/// One of IHP's processes. The names of its cells and its libraries start with `$stem`.
 macro_rules! ihp {
     ($name:literal, $stem:literal, $newest:literal, $top_layer:literal, $tools_commit:literal) => {
         Process {
@@ -57,8 +57,8 @@ const CELLS: Cells = Cells {
     site_width_um: 0.48,
     longest_tabled_slew_ns: 2.5,
     output_pins: &["X", "Y", "Q", "Q_N", "GCLK"],
-    // A latch shows its data only once it has closed: while open, it would race the flip-flops on the
-    // edge that opens it.
+    // The latch's model changes its output only when the latch closes. A transparent model with no delays would
+    // race the flip-flops that are clocked by the edge that opens it.
     sequential_models: &[
         (
             "dfrbpq_",

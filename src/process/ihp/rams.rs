@@ -14,7 +14,8 @@ macro_rules! ram {
     };
 }
 
-/// No bank is wider than 32 bits. The 512x32 is left out: its outline is on a layer that the precheck refuses.
+/// Wider macros are left out, since no bank of the chip's RAM is wider than 32 bits. So is the 512x32, whose
+/// outline is on a layer that Tiny Tapeout's precheck refuses.
 const MACROS: &[RamMacro] = &[
     ram!(256 x 8, "c3", 236.8, 74.1),
     ram!(512 x 8, "c3", 236.8, 110.38),
@@ -33,7 +34,7 @@ pub const fn rams(settings: &'static [&'static str]) -> Rams {
         macros: MACROS,
         model: include_str!("ram.v"),
         ports: ["A_CLK", "A_MEN", "A_WEN", "A_REN", "A_ADDR", "A_DIN", "A_BM", "A_DOUT"],
-        // The datasheets ask for the longer delay. The self-test's port is not used.
+        // The macros' datasheets require A_DLY to be high. The built-in self-test is not used.
         tied: &[
             ("A_DLY", true, Width::Bit),
             ("A_BIST_CLK", false, Width::Bit),

@@ -12,8 +12,8 @@ pub const SKY130: Process = Process {
         site_width_um: 0.46,
         longest_tabled_slew_ns: 1.5,
         output_pins: &["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"],
-        // A latch shows its data only once it has closed: while open, it would race the flip-flops on the
-        // edge that opens it.
+        // The latch's model changes its output only when the latch closes. A transparent model with no delays would
+        // race the flip-flops that are clocked by the edge that opens it.
         sequential_models: &[
             ("dfxtp_", "reg state; always @(posedge CLK) state <= D; assign Q = state;"),
             ("dlxtp_", "reg state; always @(negedge GATE) state <= D; assign Q = state;"),
@@ -24,7 +24,8 @@ pub const SKY130: Process = Process {
             "libs.ref/sky130_fd_sc_hd/verilog/sky130_fd_sc_hd.v",
         ],
         models_have_supplies: true,
-        // Side by side they break the rule npc.2. The PDK's own list excludes the other cells that clash.
+        // A tie cell beside one of the `clashing` cells breaks the design rule npc.2. Other cells would clash too,
+        // but the PDK excludes them from use.
         tie: ("conb_1", 1.38),
         clashing: &[("and3_1", 2.3), ("a21boi_2", 4.14)],
     },
@@ -56,7 +57,8 @@ pub const SKY130: Process = Process {
 };
 
 fn latches(_: &Cells, bits: u32) -> String {
-    /// With more, the gated clock rises too slowly in the slow corner.
+    /// The most latches that the weakest clock gate can drive. With more, the gated clock rises too slowly in the
+    /// slow corner.
     const LATCHES_ON_WEAKEST_GATE: u32 = 8;
     include_str!("latches.v").replace("__DRIVE__", if bits > LATCHES_ON_WEAKEST_GATE { "4" } else { "1" })
 }
