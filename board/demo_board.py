@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ttboard import demoboard
 
-# The chip takes SCK up to an eighth of its clock.
+# SCK may be up to an eighth of the chip's clock. A tenth leaves a margin.
 CLOCKS_PER_BIT = 10
 
 
@@ -24,15 +24,15 @@ def _select(project: str, force: bool) -> "demoboard.DemoBoard":
     from ttboard.mode import RPMode
     from ttboard.util.platform import write_ui_in_byte
 
-    # The firmware lets go of the inputs, and takes one that stays high for a closed DIP switch.
-    # Its default project leaves ui_in[0] high.
+    # The firmware stops driving the inputs, and takes an input that stays high for a closed DIP
+    # switch. Its default project leaves ui_in[0] high, so all inputs are driven low first.
     write_ui_in_byte(0)
     if not DemoboardDetect.CarrierPresent:
         DemoboardDetect.probe()
     board = DemoBoard.get()
     write_ui_in_byte(0)
     board.mode = RPMode.ASIC_RP_CONTROL
-    # All eight address the ROM that names the shuttle.
+    # The firmware needs all eight inputs, to address the ROM that holds the shuttle's name.
     if any(getattr(board.pins, f"ui_in{index}").is_input for index in range(8)):
         raise Problem("the inputs are not free: turn the DIP switches off, and restart the board")
     if not board.shuttle.has(project):
@@ -70,7 +70,7 @@ class DemoBoardLink(Link):
 
     def set_clock(self, hz: int) -> None:
         self.board.clock_project_PWM(hz)
-        # That may have changed the system clock, from which SPI takes its own.
+        # The firmware may have changed the system clock, which also clocks SPI. So SPI starts anew.
         pins = self.board.pins
         wiring = {
             "sck": pins.ui_in1.raw_pin,
@@ -87,7 +87,7 @@ class DemoBoardLink(Link):
         self.board.reset_project(True)
         self.pause(1)
         self.board.reset_project(False)
-        # A resistor raises the line, which takes a while.
+        # Only a pull-up resistor raises the reset line, which takes a while.
         self.pause(2)
 
     def pause(self, milliseconds: int) -> None:
@@ -104,7 +104,7 @@ class DemoBoardLink(Link):
         return bytes(answers[index] for index in range(1, len(answers), 2))
 
     def _restart_frame(self) -> None:
-        """CS rests low, so that the firmware finds ui_in[0] free however this program ends."""
+        """Pulses CS high. It rests low, or the firmware would take it for a closed DIP switch."""
         try:
             self.select_n.value(1)
         finally:

@@ -4,16 +4,25 @@ A `Link` carries the frames: demo_board.py has one for Tiny Tapeout's board, and
 one for an FPGA. A host's own program imports all that it needs from here.
 """
 
-import math
-import random
-import struct
 from binascii import crc32
 
-from records import END, EXPECT, FORMAT_VERSION, LOSS, MAGIC, READ, RUN, STEP, WRITE, Image  # noqa: F401
-from slots import SLOT_ROWS, TOP_EXPONENT, slots
-
-from chip import (  # noqa: F401
-    ADDRESS,
+import characters
+import power_up
+from chip import ADDRESS, ID, SATURATIONS, STEPS, Chip, Link, Problem, signed  # noqa: F401
+from records import (  # noqa: F401
+    END,
+    EXPECT,
+    FORMAT_VERSION,
+    LOSS,
+    MAGIC,
+    OWN_EXAMPLES,
+    READ,
+    RUN,
+    STEP,
+    WRITE,
+    Image,
+)
+from registers import (  # noqa: F401
     AIDS,
     BUSY,
     CONTROL,
@@ -21,43 +30,30 @@ from chip import (  # noqa: F401
     DONE,
     FAULT,
     FORWARD_ONLY,
-    ID,
     NEWEST,
     PROTOCOL,
     PROTOCOL_MARK,
     QUAD_COMMAND,
     READ_DELAY,
     REWIND,
-    SATURATIONS,
     SHORT_BURSTS,
     SINGLE_STEPS,
     SPI_COMMAND,
     START,
-    STEPS,
     WRITE_BIT,
-    Chip,
-    Link,
-    Problem,
-    signed,
 )
+from slots import slots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from slots import Example
 
-ADDRESSES = 1 << 24
+# The byte protocol's count of saturations stops here.
 MOST_SATURATIONS = 0xFFFF
-
-EXIT_QUAD = 0xF5
-RESET_THEN_ENTER_QUAD = (0x66, 0x99, 0x35)
-# By preference: where two settings work, the earlier one usually has more margin.
-READ_DELAYS = (1, 2, 0, 3)
-# Slow enough for any wiring, and still fast enough for the PSRAM while bursts are single bytes.
-SLOW_CLOCK_HZ = 10_000_000
-PATTERN = bytes((0x00, 0xFF, 0x0F, 0xF0, 0x5A, 0xA5, 0x12, 0x48, 0xED, 0xB7, 0x69, 0xC3))
-FORWARD_PASS_MILLISECONDS = 60_000
+# `train` prints this many lines.
 REPORTS = 20
 
 
@@ -65,21 +61,28 @@ class Driver:
     """Takes a chip through an image: `start`, `test_memory`, `load`, `train`, `sample`, `dump`."""
 
     def __init__(self, link: Link, image: Image) -> None:
-        self.link, self.chip, self.image = link, Chip(link), image
+        self.link = link
+        self.chip = Chip(link)
+        self.image = image
         self.has_psram = image.chip["memory"] == "psram"
         self.has_aids = "whole_bursts_hz" in image.chip
-        # SHORT_BURSTS, if the clock needs that.
+        # The PSRAM's read delay, once `start` has found it.
+        self.read_delay: "int | None" = None
+        # SHORT_BURSTS if the clock needs them, and otherwise 0.
         self.bursts = 0
         self.step = 0
-        # The tokens of a sample's last forward pass, whose keys and values the chip still has.
-        self.seen: "list[int]" = []
         self.rate: float = image.facts["learning"]["learning_rate"]
-        # The examples in the queue, and the targets of the last that was.
+        # How many examples wait in the queue, and the targets of the last one that was queued.
         self.queued = 0
         self.targets: "list[int | None]" = []
+        # The tokens of the last forward pass, while the chip still has their keys and values.
+        self.seen: "list[int]" = []
+        # Whether the weights have learnt from examples that are not the image's.
+        self.has_own_examples = False
+        self._saturations = 0
 
     def run(self, dump: "str | None" = None) -> None:
-        """All of it. A chip that departs from the golden model is still dumped, for `import`."""
+        """Tests, loads, trains, dumps and samples. A chip with wrong results is dumped too."""
         self.start()
         self.test_memory()
         if self.has_aids:
@@ -99,90 +102,28 @@ class Driver:
 
     def start(self) -> None:
         """Resets the chip, checks that it is the image's, and starts its PSRAM."""
-        wanted, clock = self.image.chip, self.link.clock_hz()
-        if wanted["memory"] == "axi":
-            raise Problem("this chip's memory is its system's, which no link reaches: use C")
-        if wanted["memory_address"] + wanted["memory_bytes"] > ADDRESSES:
-            raise Problem(
-                "this chip has more memory than a serial link reaches: use its Wishbone port"
-            )
-        if clock is not None and clock < wanted["lowest_clock_hz"]:
-            raise Problem(
-                f"wrong clock: at {_mhz(clock)} the PSRAM would lose data. "
-                + f"This chip needs {_mhz(wanted['lowest_clock_hz'])} to {_mhz(wanted['clock_hz'])}"
-            )
-        problem = self._wake()
-        if problem is None:
-            return
-        if clock is not None and clock > SLOW_CLOCK_HZ:
-            self.link.set_clock(SLOW_CLOCK_HZ)
-            problem = self._wake(is_quiet=True) or (
-                f"wrong clock: all works at {_mhz(SLOW_CLOCK_HZ)}, but not at {_mhz(clock)}. "
-                + f"Shorten the wires, or go down as far as {_mhz(wanted['lowest_clock_hz'])}"
-            )
-            self.link.set_clock(clock)
-        raise Problem(problem)
+        power_up.start(self)
 
-    def _wake(self, is_quiet: bool = False) -> "str | None":
-        """What stands in the way at the present clock, if anything."""
-        self.link.reset()
-        mark, found, wanted = self.chip.get(PROTOCOL), self.chip.get(ID, 2), self.image.chip["id"]
-        if mark in (0x00, 0xFF):
-            return "no answer: is the project selected, out of reset and clocked?"
-        if mark != PROTOCOL_MARK:
-            return f"wrong chip: it answers {mark:#04x}, so it is another project or protocol"
-        if found != wanted:
-            return (
-                f"wrong chip: its ID is {found:#06x}, and this image is for {wanted:#06x}. "
-                + "Write the image with --chip and this chip's chip.toml"
-            )
-        news = f"chip {found:#06x} answers"
+    def halt(self) -> None:
+        """Halts the chip, and waits until its memory is free."""
+        self.chip.halt(self._time_limit(self._example_milliseconds()))
+
+    def restore_settings(self) -> None:
+        """Writes the registers that a reset changes, so that one between two calls does no harm."""
+        if self.read_delay is not None:
+            self.chip.set(READ_DELAY, self.read_delay)
         if self.has_aids:
             clock = self.link.clock_hz() or self.image.chip["clock_hz"]
             self.bursts = SHORT_BURSTS if clock < self.image.chip["whole_bursts_hz"] else 0
             self.chip.set(AIDS, self.bursts)
-        if self.has_psram:
-            self.link.pause(1)
-            # A reset of the chip leaves the PSRAM in whichever mode it was.
-            self.chip.set(QUAD_COMMAND, EXIT_QUAD)
-            for command in RESET_THEN_ENTER_QUAD:
-                self.chip.set(SPI_COMMAND, command)
-            self.chip.write(0, PATTERN)
-            echoes = [self._echo(delay) for delay in READ_DELAYS]
-            if PATTERN not in echoes:
-                return _explain_echo(echoes[0])
-            delay = READ_DELAYS[echoes.index(PATTERN)]
-            self.chip.set(READ_DELAY, delay)
-            news += f", and so does its PSRAM at read delay {delay}"
-        if not is_quiet:
-            print(news)
-        return None
-
-    def _echo(self, delay: int) -> bytes:
-        self.chip.set(READ_DELAY, delay)
-        return self.chip.read(0, len(PATTERN))
 
     def test_memory(self, elements: int = 256) -> None:
-        """Tests every address line, and the low byte of the first `elements`, destructively.
+        """Tests every address line, and the low byte of the first `elements`. Load after it.
 
         Of RAM macros on the die it tests every bit.
         """
-        facts = self.image.chip
-        size = facts["element_bytes"]
-        count = facts["memory_bytes"] // size
-        powers = [0] + [1 << bit for bit in range(24) if 1 << bit < count]
-        for places in (powers, range(min(elements, count))):
-            for inversion in (0x00, 0xFF):
-                for is_checking in (False, True):
-                    for index, place in enumerate(places):
-                        address = facts["memory_address"] + place * size
-                        value = (index * 37 + (index >> 8) & 0xFF) ^ inversion
-                        if not is_checking:
-                            self.chip.write(address, bytes((value,)))
-                        elif (found := self.chip.read(address, 1)[0]) != value:
-                            raise Problem(
-                                f"bad memory: {address:#x} holds {found:#x}, not {value:#x}"
-                            )
+        self.chip.mark_weights_partial()
+        power_up.test_memory(self, elements)
         if self.has_aids and not self.has_psram:
             self._aids().test_macros(self)
         print("memory is sound")
@@ -201,112 +142,186 @@ class Driver:
 
     def _aids(self) -> "Any":  # noqa: ANN401
         if not self.has_aids:
-            raise Problem("this chip has no aids: they need the SPI link")
+            raise Problem("this chip has no aids: only a Tiny Tapeout chip has them")
         import aids
 
         return aids
 
     def load(self, name: str = "load.bin") -> None:
-        """Loads the program and the first weights, or a dump's weights, and reads them back."""
+        """Loads the program and the first weights, or a dump's weights, and reads them back.
+
+        The whole file is checked before anything is written.
+        """
+        self.image.check(name, (WRITE,))
+        self.halt()
+        self.restore_settings()
+        self.chip.mark_weights_partial()
+        self.queued = 0
+        self.seen = []
         for kind, address, _, _, _, data in self.image.records(name):
             if kind == WRITE:
                 self.chip.write(address, data)
-        for kind, first, length, _, _, data in self.image.records(name):
-            if kind == WRITE and self.chip.read(first, length) != data:
-                raise Problem(f"bad memory: the {length} bytes at {first:#x} do not read back")
+        for kind, first, second, _, _, data in self.image.records(name):
+            if kind == WRITE and self.chip.read(first, second) != data:
+                raise Problem(f"bad memory: the {second} bytes at {first:#x} do not read back")
             if kind == END:
-                self.step, self.queued, self.seen = first, 0, []
+                self.step = first
+                self.has_own_examples = bool(second & OWN_EXAMPLES)
+        self.chip.mark_weights_whole()
         print("loaded and read back", name)
 
-    def _run(self, steps: int, flags: int, most_milliseconds: int) -> None:
-        """A time limit is for the chip's own clock. Short bursts take up to thrice the cycles."""
+    def accept_weights(self) -> None:
+        """Goes on without a load, with the weights as they are, after a step was cut off."""
+        self.chip.mark_weights_whole()
+
+    def _prepare(self) -> None:
+        """Starts each call that uses the weights."""
+        if self.chip.has_partial_weights():
+            raise Problem(
+                "the weights are not loaded, or a step was cut off: call load(), "
+                + "or accept_weights() to keep them as they are"
+            )
+        self.restore_settings()
+
+    def _example_milliseconds(self) -> int:
+        """Far longer than an example takes at the chip's own clock."""
+        return 1000 * self.image.facts["most_cycles"] // self.image.chip["clock_hz"] + 1
+
+    def _time_limit(self, milliseconds: int) -> int:
+        """Stretches a limit that is for whole bursts at the chip's own clock."""
         own_hz = self.image.chip["clock_hz"]
-        slowness = (3 if self.bursts else 1) * own_hz / (self.link.clock_hz() or own_hz)
+        slowdown = own_hz / (self.link.clock_hz() or own_hz)
+        if self.bursts:
+            slowdown *= self.image.chip["short_bursts_slowdown"]
+        return int(milliseconds * max(slowdown, 1))
+
+    def _run(self, steps: int, flags: int, most_milliseconds: int) -> None:
         try:
-            self.chip.run(steps, flags, int(most_milliseconds * max(slowness, 1)))
+            self.chip.run(steps, flags, self._time_limit(most_milliseconds))
         except Problem as problem:
+            if not flags & FORWARD_ONLY:
+                self.chip.mark_weights_partial()
             if not self.has_aids:
                 raise
             raise Problem(f"{problem} ({self.whereabouts()})")  # noqa: B904
+        self._saturations = self.chip.get(SATURATIONS, 2)
+
+    def saturations(self) -> int:
+        """How many results did not fit their formats, in the last call that ran the chip.
+
+        `train` and `learn` add up their runs. A run's count stops at 65,535.
+        """
+        return self._saturations
 
     def train(self) -> "int | None":
         """Takes the image's steps. Gives the first at which the chip was wrong, if it was."""
+        self._prepare()
         facts = self.image.facts
-        first_step, last_step = facts["first_step"], facts["last_step"]
-        departure, is_exact, nats, targets, reports = None, True, 0.0, 0, 0
+        first_step = facts["first_step"]
+        last_step = facts["last_step"]
+        departure = None
+        is_count_right = True
+        reports = all_saturations = 0
+        # These three are sums since the last report.
+        nats = 0.0
+        targets = saturations = 0
         for kind, first, second, third, fourth, data in self.image.records("train.bin"):
             if kind == WRITE:
                 self.chip.write(first, data)
             elif kind == RUN:
+                self.seen = []
+                self.restore_settings()
                 self._run(first, 0, fourth)
-                self.step, self.seen = second, []
-                is_exact = self.chip.get(SATURATIONS, 2) == min(third, MOST_SATURATIONS)
+                self.step = second
+                is_count_right = self._saturations == min(third, MOST_SATURATIONS)
+                saturations += self._saturations
+                all_saturations += self._saturations
             elif kind == LOSS:
                 losses = self.chip.read_row(facts["loss"], 0, first)
                 total = sum(loss * data[position] for position, loss in enumerate(losses))
-                if departure is None and not (is_exact and total == signed(second, 32)):
+                if departure is None and not (is_count_right and total == signed(second, 32)):
                     departure = self.step
                 nats += facts["loss_offset"] * sum(data) + facts["loss_unit"] * total
                 targets += sum(data)
                 due = (self.step - first_step) * REPORTS // (last_step - first_step)
                 if due > reports:
-                    verdict = "" if departure is None else "  NOT the golden model's"
-                    print(f"step {self.step}/{last_step}  loss {nats / targets:.3f}{verdict}")
-                    nats, targets, reports = 0.0, 0, due
+                    notes = f"  {saturations} results saturated" if saturations else ""
+                    notes += "" if departure is None else "  NOT the golden model's"
+                    print(f"step {self.step}/{last_step}  loss {nats / targets:.3f}{notes}")
+                    reports = due
+                    nats = 0.0
+                    targets = saturations = 0
+        self._saturations = all_saturations
         return departure
 
     def dump(self, path: str) -> bool:
-        """Writes the weights for `tapegrad import`. Says whether they are the ones to end with."""
-        line = self.image.facts["loss"]["side"] * self.image.chip["element_bytes"]
+        """Saves the weights, for `load` and `tapegrad import`.
+
+        Gives True if they are the weights that the image's own run should end with.
+        """
+        self._prepare()
+        line_bytes = self.image.facts["loss"]["side"] * self.image.chip["element_bytes"]
         is_exact = True
-        with open(path, "wb") as file:
-            file.write(self.image.header)
+
+        def contents() -> "Iterator[tuple[int, bytes]]":
+            nonlocal is_exact
             for kind, address, length, expected, used, _ in self.image.records("check.bin"):
                 if kind == READ:
                     data = bytearray(self.chip.read(address, length))
-                    for start in range(0, length, line):
-                        data[start + used : start + line] = bytes(line - used)
+                    # The chip leaves arbitrary values beyond a tensor's last column.
+                    for start in range(0, length, line_bytes):
+                        data[start + used : start + line_bytes] = bytes(line_bytes - used)
                     is_exact = is_exact and crc32(data) == expected
-                    file.write(struct.pack("<5I", WRITE, address, length, crc32(data), 0))
-                    file.write(data)
-            file.write(struct.pack("<5I", END, self.step, 0, 0, 0))
+                    yield address, bytes(data)
+
+        # The steps that wait in the queue have not changed the weights yet.
+        step = self.step - self.queued // self.image.facts["learning"]["batch"]
+        self.image.write_dump(path, contents(), step, OWN_EXAMPLES if self.has_own_examples else 0)
         print("dumped to", path)
         return is_exact
 
     def set_rate(self, rate: float) -> None:
-        """For the steps that are queued from now on. It starts as the config's own."""
-        if not 0 < rate <= 2**TOP_EXPONENT:
-            raise Problem(f"a rate must be above 0 and at most {2**TOP_EXPONENT}")
+        """Sets the learning rate of the steps queued from now on. It starts as the config's."""
+        highest = 2 ** self.image.facts["learning"]["rates"]["max_exponent"]
+        if not 0 < rate <= highest:
+            raise Problem(f"a rate must be above 0 and at most {highest}")
         self.rate = rate
 
     def queue(self, batch: "list[Example]") -> None:
-        """Queues one step. An example is its tokens, and for each the one to predict or None."""
-        facts, logits = self.image.facts["learning"], self.image.facts["sampling"]["logits"]
-        if len(batch) != facts["batch"]:
-            raise Problem(f"a step of this model has {facts['batch']} examples")
-        if self.queued + len(batch) > facts["queue"]:
+        """Queues one step. An example is its tokens, and for each the token to predict or None."""
+        learning = self.image.facts["learning"]
+        if len(batch) != learning["batch"]:
+            raise Problem(f"a step of this model has {learning['batch']} examples")
+        if self.queued + len(batch) > learning["queue"]:
             raise Problem("the queue is full: call take_steps()")
         for tokens, targets in batch:
-            self._check(tokens)
-            self._check([target or 0 for target in targets])
+            self._check_tokens(tokens)
             if len(targets) != len(tokens):
-                raise Problem(f"each of up to {logits['rows']} tokens needs a target, or None")
-        for rows in slots(facts, batch, self.step, self.rate):
-            for number, row in enumerate(rows):
-                self.chip.write_row(facts["rows"][number], row, self.queued * SLOT_ROWS)
+                raise Problem("each token needs a target, or None")
+            self._check_tokens([target or 0 for target in targets])
+        for rows in slots(learning, batch, self.step, self.rate):
+            for layout, row in zip(learning["rows"], rows):  # noqa: B905
+                self.chip.write_row(layout, row, self.queued * len(rows))
             self.queued += 1
-        self.step, self.targets = self.step + 1, batch[-1][1]
+        self.step += 1
+        self.targets = batch[-1][1]
 
-    def take_steps(self) -> None:
-        """Trains on what is in the queue."""
-        examples, self.queued, self.seen = self.queued, 0, []
+    def take_steps(self) -> int:
+        """Trains on the examples in the queue. Gives `saturations()`."""
+        self._prepare()
+        examples = self.queued
+        self.queued = self._saturations = 0
+        self.seen = []
         if examples:
+            self.has_own_examples = True
             steps = examples // self.image.facts["learning"]["batch"]
-            self._run(steps, 0, 3 * examples * FORWARD_PASS_MILLISECONDS)
+            self._run(steps, 0, examples * self._example_milliseconds())
+        return self._saturations
 
     def loss(self) -> float:
-        """The mean for the last example that was trained on, in nats."""
+        """The mean loss of the last example that was trained on, in nats."""
         facts = self.image.facts
+        self.restore_settings()
         row = self.chip.read_row(facts["loss"], 0, len(self.targets))
         losses = [loss for position, loss in enumerate(row) if self.targets[position] is not None]
         if not losses:
@@ -315,119 +330,51 @@ class Driver:
 
     def learn(self, text: str) -> float:
         """Goes once through a text's lines, or its windows if it is a stream. Gives `loss()`."""
-        facts, learning = self.image.facts["sampling"], self.image.facts["learning"]
-        if facts["mask_token"] is not None or not facts["symbols"]:
-            raise Problem("only a decoder of characters learns text: give queue() the tokens")
-        context = facts["tokens"]["columns"]
-        if facts["format"] == "lines":
-            lines = [line.strip() for line in text.split("\n") if line.strip()]
-            runs = [([0] + self._tokens(line) + [0])[: context + 1] for line in lines]
-        else:
-            tokens = self._tokens(text)
-            runs = [tokens[at : at + context + 1] for at in range(0, len(tokens) - 1, context)]
-        if not runs:
-            raise Problem("the text has nothing to learn")
+        learning = self.image.facts["learning"]
+        examples = characters.examples(self.image.facts["sampling"], text)
         size = learning["batch"]
-        for first in range(0, len(runs), size):
+        saturations = 0
+        for first in range(0, len(examples), size):
             if self.queued + size > learning["queue"]:
-                self.take_steps()
-            # A last step that is short is filled from the start.
-            batch = [runs[(first + index) % len(runs)] for index in range(size)]
-            self.queue([(run[:-1], list(run[1:])) for run in batch])
-        self.take_steps()
+                saturations += self.take_steps()
+            # A last step with too few examples is filled up with the first ones.
+            self.queue([examples[(first + index) % len(examples)] for index in range(size)])
+        self._saturations = saturations + self.take_steps()
+        if self._saturations:
+            print(self._saturations, "results saturated")
         return self.loss()
 
     def logits(self, tokens: "list[int]", position: int = -1) -> "list[float]":
         """Runs the forward pass, and gives one position's logits."""
-        facts, position = self.image.facts["sampling"], position % max(len(tokens), 1)
-        self._check(tokens)
+        sampling = self.image.facts["sampling"]
+        self._check_tokens(tokens)
+        position %= len(tokens)
         if self.queued:
             raise Problem("the queue is in use: call take_steps()")
+        self._prepare()
         if not self.seen:
             for kind, address, _, _, _, data in self.image.records("sample.bin"):
                 if kind == WRITE:
                     self.chip.write(address, data)
-        self.chip.write_row(facts["tokens"], tokens)
-        self.chip.write_row(facts["last_position"], [len(tokens) - 1])
-        follows = (
-            facts["keeps_keys"] and self.seen == tokens[:-1] and 0 < position == len(self.seen)
-        )
-        self._run(1, FORWARD_ONLY | (NEWEST if follows else 0), FORWARD_PASS_MILLISECONDS)
+        self.chip.write_row(sampling["tokens"], tokens)
+        self.chip.write_row(sampling["last_position"], [len(tokens) - 1])
+        follows = self.seen == tokens[:-1] and 0 < position == len(self.seen)
+        flags = FORWARD_ONLY | (NEWEST if follows and sampling["keeps_keys"] else 0)
+        self.seen = []
+        # A forward pass changes no weight, so the steps register stays at zero.
+        self._run(0, flags, self._example_milliseconds())
         self.seen = tokens[:]
-        row = self.chip.read_row(facts["logits"], position, facts["logits"]["columns"])
-        return [logit * facts["logit_unit"] for logit in row]
+        row = self.chip.read_row(sampling["logits"], position, sampling["logits"]["columns"])
+        return [logit * sampling["logit_unit"] for logit in row]
 
-    def _check(self, tokens: "list[int]") -> None:
+    def _check_tokens(self, tokens: "list[int]") -> None:
         logits = self.image.facts["sampling"]["logits"]
-        context, vocab = logits["rows"], logits["columns"]
+        context = logits["rows"]
+        vocab = logits["columns"]
         if not 0 < len(tokens) <= context or not 0 <= min(tokens) <= max(tokens) < vocab:
             raise Problem(f"an example has 1 to {context} tokens, each from 0 to {vocab - 1}")
 
-    def _tokens(self, text: str) -> "list[int]":
-        tokens = [self.image.facts["sampling"]["symbols"].find(symbol) + 1 for symbol in text]
-        if 0 in tokens:
-            symbol = text[tokens.index(0)]
-            raise Problem(f"the text has {symbol!r}, which is not in the model's vocabulary")
-        return tokens
-
     def sample(self, prompt: str = "", temperature: float = 0.7, length: int = 80) -> str:
         """A decoder continues the prompt, and an encoder fills in each `_` of it."""
-        facts = self.image.facts["sampling"]
-        symbols, mask, context = facts["symbols"], facts["mask_token"], facts["tokens"]["columns"]
-        if not symbols:
-            raise Problem(
-                "this model has a tokenizer: dump it, then `tapegrad import` and `sample`"
-            )
-        is_lines = facts["format"] == "lines"
-        tokens = [0] if is_lines else []
-        for symbol in prompt:
-            token = mask if symbol == "_" and mask else symbols.find(symbol) + 1
-            if token == 0:
-                raise Problem(f"the prompt has {symbol}, which is not in the model's vocabulary")
-            tokens.append(token)
-        if len(tokens) > context and (is_lines or mask):
-            raise Problem(f"the prompt is too long for a context of {context}")
         self.seen = []
-
-        if mask:
-            tokens += [0] if is_lines and len(tokens) < context else []
-            while mask in tokens:
-                position = tokens.index(mask)
-                tokens[position] = self._draw(tokens, position, False, temperature)
-        else:
-            # A stream has no boundaries, so it starts as if after a line's end.
-            lead = [] if tokens else [symbols.find("\n") + 1 or 1]
-            end = context + 1 if is_lines else len(tokens) + length
-            while len(tokens) < end and (len(tokens) < 2 or tokens[-1] != 0):
-                window = (lead + tokens)[-context:]
-                may_end = is_lines and len(tokens) > 1
-                tokens.append(self._draw(window, len(window) - 1, may_end, temperature))
-        return "".join(symbols[token - 1] for token in tokens if token)
-
-    def _draw(self, tokens: "list[int]", position: int, may_end: bool, temperature: float) -> int:
-        first = 0 if may_end else 1
-        known = len(self.image.facts["sampling"]["symbols"]) + 1
-        logits = self.logits(tokens, position)[first:known]
-        largest, scale = max(logits), 1 / max(temperature, 1e-20)
-        weights = [math.exp(max((logit - largest) * scale, -80)) for logit in logits]
-        left = random.random() * sum(weights)
-        for token, weight in enumerate(weights):
-            left -= weight
-            if left < 0:
-                return first + token
-        return first + logits.index(largest)
-
-
-def _mhz(hz: int) -> str:
-    return f"{hz / 1e6:g} MHz"
-
-
-def _explain_echo(echo: bytes) -> str:
-    """Why the PSRAM gave `echo` for PATTERN."""
-    wrong = 0
-    for index, byte in enumerate(echo):
-        wrong |= byte ^ PATTERN[index]
-    lines = [f"SD{line}" for line in range(4) if wrong >> line & 0x11]
-    if len(lines) == 4:
-        return "no PSRAM: the chip answers, but its memory does not. Is the QSPI Pmod plugged in?"
-    return "bad PSRAM: wrong data on " + ", ".join(lines) + ". Check the Pmod's contacts"
+        return characters.sample(self, prompt, temperature, length)

@@ -6,9 +6,9 @@ import sys
 import time
 
 import serial
-from driver import CONTROL, WRITE_BIT, Driver, Image, Link, Problem
+from driver import Driver, Image, Link, Problem
+from registers import BAUD, CONTROL, WRITE_BIT
 
-BAUD = 1_000_000
 # The answers to this many bytes fit the buffers of a USB serial chip and its driver.
 LONGEST_QUESTION = 512
 
@@ -20,7 +20,8 @@ class SerialLink(Link):
         self.port = serial.Serial(device, BAUD, timeout=0.5)
 
     def reset(self) -> None:
-        # An earlier host may have left half a frame. Zero bytes finish it, and then make up a read.
+        # An earlier host may have sent half a frame. Zero bytes finish that frame, and then form a
+        # read of register 0. The answer to a read shows that the next byte starts a frame.
         self.port.flush()
         self.pause(2)
         self.port.reset_input_buffer()

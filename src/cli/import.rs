@@ -10,7 +10,7 @@ use crate::{
     cli::console::say,
     error::Failure,
     files::Kept,
-    host::image::{Imported, import},
+    host::image::{Comparison, Imported, import},
 };
 
 /// Turn a chip's memory into a checkpoint, and compare it with the golden model
@@ -28,25 +28,31 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Imported { checkpoint, values, differences, first_difference } =
-        import(&arguments.dump, &arguments.image)?;
+    let Imported { checkpoint, comparison } = import(&arguments.dump, &arguments.image)?;
     let out = arguments.out.folder("import", "imported");
     let path = out.write_model(Checkpoint::FILE_NAME, &checkpoint.to_bytes(), Kept::Previous)?;
+    let compared = comparison.as_ref();
     let result = json!({
         "checkpoint": path.to_string_lossy(),
         "steps": checkpoint.step,
         "weights_sha256": checkpoint.trained_sha256(),
-        "bit_exact": differences == 0,
-        "differences": differences,
-        "first_difference": first_difference,
+        "bit_exact": compared.map(|comparison| comparison.differences == 0),
+        "differences": compared.map(|comparison| comparison.differences),
+        "first_difference": compared.and_then(|comparison| comparison.first_difference.as_ref()),
     });
     arguments.json.print(&result, || {
         say!("Checkpoint  {}, after {} steps", path.display(), checkpoint.step);
-        if differences == 0 {
-            say!("Verdict     bit-exact: all {} values are the golden model's", HumanCount(values as u64));
+        match compared {
+            None => say!("Verdict     not compared: the chip learnt from its host's own examples"),
+            Some(&Comparison { values, differences: 0, .. }) => {
+                say!("Verdict     bit-exact: all {} values are the golden model's", HumanCount(values as u64))
+            }
+            Some(_) => {}
         }
     })?;
-    let Some(first) = first_difference else { return Ok(()) };
+    let Some(Comparison { values, differences, first_difference: Some(first) }) = comparison else {
+        return Ok(());
+    };
     Err(Failure::Check(format!(
         "{differences} of {values} values differ from the golden model's. The first is {}{:?}: the chip has {}, \
          and should have {}",

@@ -9,10 +9,11 @@ use super::{
     free_lines::{Footprint, FreeLines},
     generation,
     rams::{self, Wish},
+    slot_line_of,
 };
 use crate::{
     error::refuse,
-    graph::{Input, Role, Span, TensorId},
+    graph::{Role, Span, TensorId},
     isa::{Chip, Half, Placement, SLOT_LINES, SlotLine, line_ranges},
 };
 
@@ -289,14 +290,4 @@ fn lifetimes(tasks: &[Task], lowering: &Lowering) -> Vec<(TensorId, usize, usize
         .zip(lives)
         .filter_map(|(id, life)| life.map(|(first, last)| (id, first, last)))
         .collect()
-}
-
-pub fn slot_line_of(input: Input) -> SlotLine {
-    match input {
-        Input::Tokens => SlotLine::Tokens,
-        Input::Targets => SlotLine::Targets,
-        Input::TargetWeights => SlotLine::TargetWeights,
-        Input::Rate => SlotLine::Rate,
-        Input::Decay | Input::Share => SlotLine::Decay,
-    }
 }

@@ -16,12 +16,13 @@ mod orient;
 mod program;
 mod rams;
 mod recompute;
+mod slot;
 mod target;
 
 use std::collections::BTreeSet;
 
 pub use aliases::find_aliases;
-pub use allocate::{Home, MemoryMap, allocate, slot_line_of};
+pub use allocate::{Home, MemoryMap, allocate};
 pub use chain::chain;
 #[cfg(test)]
 pub use check::Rule;
@@ -33,6 +34,7 @@ pub use orient::Orientation;
 pub use program::{CAPTURES, Entry, Program, Section, Source, assemble, capture, instruction_count};
 pub use rams::{Wish, choose as choose_rams};
 pub use recompute::recompute_scores;
+pub use slot::{SlotField, UsedField, slot_line_of};
 pub use target::{Sizing, Target};
 
 use crate::{

@@ -1,16 +1,18 @@
-//! What the host supplies with each example: its tokens and the step's rates.
+//! What the host supplies with each example: its tokens, its targets, and its step's rates.
 
-/// A rate is `mantissa * 2^(MAX_RATE_EXPONENT - shift)`.
+/// The chip multiplies an update by `mantissa * 2^(MAX_RATE_EXPONENT - shift)`.
 pub const MAX_RATE_EXPONENT: i32 = 4;
 
-/// [`Input::Decay`] at the peak of the schedule.
+/// The value of [`Rates::decay`] at the peak of the schedule. The logarithm of the schedule's factor is never
+/// positive, so this offset lets it use the upper half of the logarithms' format too.
 pub const PEAK_DECAY: i32 = 7;
-/// Added to [`Rates::share`], so that the log format holds it for any context.
+/// The constant in [`Rates::share`]. It keeps the share within the logarithms' format for any context.
 pub const SHARE_OFFSET: i32 = 3;
 
+/// What an input tensor of a graph holds. Each is a vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
-    /// The token at each position. Ids are unsigned, whatever the tensor's format says.
+    /// The token at each position. Tokens are unsigned, although the tensor's format is signed.
     Tokens,
     /// The target at each position, or zero where there is none.
     Targets,
@@ -20,23 +22,26 @@ pub enum Input {
     Rate,
     /// [`Rates::decay`].
     Decay,
-    /// [`Rates::decay`] and then [`Rates::share`], since the two have one line of the queue between them.
+    /// Two elements: [`Rates::decay`], and then [`Rates::share`]. They have one row of a slot between them, and a
+    /// tensor must start at the start of a row.
     Share,
 }
 
-/// The real numbers of one step. A fixed-point engine quantizes each to its input tensor's format.
+/// The real numbers of one step. A fixed-point engine rounds each to the format of its input tensor.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rates {
-    /// With `exponent`, the learning rate times Adam's bias correction. At most 1.
+    /// The optimizer's update is multiplied by `mantissa * 2^exponent`. The mantissa is at most 1.
     pub mantissa: f64,
     pub exponent: i32,
-    /// Plain SGD puts the mantissa on the loss, so that its update needs only a shift. Otherwise 1.
+    /// What each target's loss is multiplied by. Plain SGD uses the mantissa here, so that its update needs only a
+    /// shift. For the other optimizers it is 1.
     pub target_weight: f64,
-    /// The base-2 logarithm of the schedule's factor, plus a constant.
+    /// For weight decay: the base-2 logarithm of the schedule's factor, plus [`PEAK_DECAY`].
     pub decay: f64,
-    /// The base-2 logarithm of what a summed gradient is multiplied by to give a mean, plus a constant.
+    /// The base-2 logarithm of the factor that turns the step's summed gradient into a scaled mean, plus
+    /// [`SHARE_OFFSET`].
     pub share: f64,
-    /// Adam's epsilon, on the scale of the root of the decayed sum of squares.
+    /// Adam's epsilon, scaled so that it can be added to the root of the decayed sum of squared gradients.
     pub adam_epsilon: f64,
 }
 

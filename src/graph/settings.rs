@@ -80,6 +80,10 @@ pub enum GradientTotal {
 }
 
 impl Training {
+    /// A mean is stored as if it were a sum over this many targets in each example, so that formats
+    /// which suit a sum also suit a mean.
+    pub const TYPICAL_TARGETS: usize = 16;
+
     /// Whether the backward pass updates a master weight that a later example or weight decay must still
     /// read as it was. The step then reads a copy that it makes at its start.
     pub fn changes_weights_while_read(&self) -> bool {
@@ -88,12 +92,9 @@ impl Training {
 
     /// The factor by which momentum and Adam store a gradient larger than it is.
     pub fn gradient_scale(&self) -> f64 {
-        /// A mean is stored as if it were a sum over this many targets in each example, so that formats
-        /// which suit a sum also suit a mean.
-        const TYPICAL_TARGETS: f64 = 16.0;
         match self.gradient_total {
             GradientTotal::Sum => 1.0,
-            GradientTotal::Mean => TYPICAL_TARGETS * self.batch as f64,
+            GradientTotal::Mean => (Self::TYPICAL_TARGETS * self.batch) as f64,
         }
     }
 }

@@ -1,10 +1,13 @@
-//! The host's side of the protocol: what it loads and reads back, and the files that let others be the host.
+//! The host's side of the protocol: the bytes that a host loads and reads back, and the files with which a
+//! user's own board or SoC can be the host.
 
 mod generate;
 pub mod image;
 mod layout;
+mod registers;
 mod slot;
 mod soc;
+mod template;
 mod transfer;
 
 pub use generate::{Generated, Workload, generate};

@@ -1,23 +1,33 @@
-//! What the host puts in the queue for one example.
+//! One example with its step's rates, as a host puts it into the queue.
 
-use crate::{config::Train, data::Example, graph::Rates, isa::SlotLine, numerics::noise};
+use crate::{
+    compiler::{SlotField, UsedField},
+    config::Train,
+    data::Example,
+    graph::{Graph, Rates},
+    isa::SlotLine,
+    numerics::noise,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slot<'a> {
     pub tokens: &'a [u32],
-    /// May be empty, for the forward pass alone.
+    /// It may be empty if only the forward pass runs.
     pub targets: &'a [Option<u32>],
     pub rates: Rates,
-    /// From [`crate::numerics::noise::key`].
+    /// The key of the rounding noise, from [`noise::key`].
     pub key: u16,
+    /// Whether this is the last example of its step.
     pub ends_step: bool,
 }
 
 impl<'a> Slot<'a> {
-    /// The bits of the control row that say that a slot was filled.
+    /// The bits of the control field that say that a slot was filled.
     pub const MARK: u32 = SlotLine::MARK << SlotLine::MARK_AT;
+    /// The bit of the control field that is set in the last example of a step.
+    pub const ENDS_STEP: u32 = 1 << SlotLine::ENDS_STEP_BIT;
 
-    /// The examples of one step for each batch, starting with step `first`.
+    /// A slot for each example of `batches`. Each batch is one step, and the first is step `first`.
     pub fn of_steps(train: &Train, first: u64, batches: &'a [Vec<Example>]) -> Vec<Self> {
         let steps = (first..).zip(batches).flat_map(|(step, batch)| {
             let rates = Rates::new(train, step, batch.iter().map(Example::target_count).sum());
@@ -30,5 +40,28 @@ impl<'a> Slot<'a> {
             })
         });
         steps.collect()
+    }
+
+    /// The elements of one field, as the chip stores them.
+    pub(super) fn elements(&self, graph: &Graph, UsedField { field, rounds_like }: UsedField) -> Vec<i32> {
+        let round = |value| graph[rounds_like.expect("a field of real numbers has a tensor")].quantize(value);
+        match field {
+            SlotField::Tokens => self.tokens.iter().map(|&token| token as i32).collect(),
+            SlotField::Targets => self.targets.iter().map(|target| target.unwrap_or(0) as i32).collect(),
+            SlotField::TargetWeights => {
+                let weight = round(self.rates.target_weight);
+                self.targets.iter().map(|target| if target.is_some() { weight } else { 0 }).collect()
+            }
+            SlotField::LastPosition => vec![self.tokens.len() as i32 - 1],
+            // The chip sign-extends the key as it does any element.
+            SlotField::Key => vec![i32::from(self.key as i16)],
+            SlotField::Control => {
+                let ends_step = if self.ends_step { Self::ENDS_STEP } else { 0 };
+                vec![(Self::MARK | ends_step | self.rates.shift()) as i32]
+            }
+            SlotField::Rate => vec![round(self.rates.mantissa)],
+            SlotField::Decay => vec![round(self.rates.decay)],
+            SlotField::Share => vec![round(self.rates.share)],
+        }
     }
 }

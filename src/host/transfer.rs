@@ -1,4 +1,4 @@
-//! The bytes that a host loads into the chip and reads back, by the program's memory map.
+//! Converts tensors and slots to the bytes that a host writes to the chip, and back, by the program's memory map.
 
 use std::ops::Range;
 
@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::Slot;
 use crate::{
-    compiler::{Program, slot_line_of},
+    compiler::Program,
     engine::{Tensors, values_to_load},
-    graph::{Graph, Input, Role, TensorId},
+    graph::{Graph, TensorId},
     isa::{Block, Placement, SLOT_LINES, SlotLine},
 };
 
@@ -26,7 +26,7 @@ impl Program {
         blocks
     }
 
-    /// A tensor that is loaded, with the values that [`crate::engine::Engine::load`] would give it.
+    /// One of the tensors that a host loads, with the values that [`crate::engine::Engine::load`] would give it.
     pub fn value_blocks(&self, graph: &Graph, id: TensorId, tensors: &Tensors) -> Result<Vec<Block>> {
         let tensor = &graph[id];
         let units: Vec<_> =
@@ -34,7 +34,7 @@ impl Program {
         Ok(self.tensor_blocks(graph, id, &units))
     }
 
-    /// All that a host loads before the first examples.
+    /// All that a host loads before the first examples: the code, the weights and the optimizer's state.
     pub fn load_blocks(&self, graph: &Graph, tensors: &Tensors) -> Result<Vec<Block>> {
         let mut blocks = self.code_blocks(graph);
         for id in graph.loaded() {
@@ -43,7 +43,7 @@ impl Program {
         Ok(blocks)
     }
 
-    /// A tensor with these elements, row by row, in units. The unused ends of its lines are zero.
+    /// A tensor whose stored integers are `units`, row by row. Its lines are zero beyond its last column.
     pub fn tensor_blocks(&self, graph: &Graph, id: TensorId, units: &[i32]) -> Vec<Block> {
         let columns = graph[id].columns.end;
         let elements =
@@ -54,32 +54,36 @@ impl Program {
         blocks
     }
 
-    /// Blocks of zeros over a tensor, for the host to read into. [`Self::read_tensor`] then decodes them.
+    /// Blocks of zeros that cover a tensor, for the host to read into. [`Self::read_tensor`] then decodes them.
     pub fn blank_tensor_blocks(&self, graph: &Graph, id: TensorId) -> Vec<Block> {
         self.blank_blocks(self.placement(id), 0..graph[id].rows.end, graph[id].columns.end)
     }
 
-    /// A tensor's elements, row by row, in units, from the blocks of [`Self::blank_tensor_blocks`].
+    /// A tensor's stored integers, row by row, from the blocks of [`Self::blank_tensor_blocks`].
     pub fn read_tensor(&self, graph: &Graph, id: TensorId, blocks: &[Block]) -> Vec<i32> {
-        let (placement, columns) = (self.placement(id), graph[id].columns.end);
+        let placement = self.placement(id);
+        let columns = graph[id].columns.end;
         let read = |index: usize| {
             let element = self.chip.element_index(placement, index / columns, index % columns);
-            let (mut value, mut unused_bits) = (0, 32);
+            let mut value = 0;
+            let mut unused_bits = i32::BITS;
             for (address, shift) in self.addresses.element_bytes(element, placement.wide) {
                 let (block, position) = find(blocks, address);
                 value |= i32::from(blocks[block].bytes[position]) << shift;
                 unused_bits -= 8;
             }
+            // The two shifts extend the sign.
             value << unused_bits >> unused_bits
         };
         (0..graph[id].len()).map(read).collect()
     }
 
-    /// The queue's slots from `first` on, which must not run past its end.
+    /// The bytes that put `slots` into the queue, from slot `first` on. They must not run past the queue's end.
     pub fn queue_blocks(&self, graph: &Graph, first: usize, slots: &[Slot]) -> Vec<Block> {
         let rows = first * SLOT_LINES..(first + slots.len()) * SLOT_LINES;
         let longest = slots.iter().map(|slot| slot.tokens.len()).max().unwrap_or(0);
-        // A slot's single numbers may have planes that its tokens lack, and lie in its first panel.
+        // The blocks cover the tokens' planes in every panel. A slot's single numbers, such as the key, may be wider
+        // than a token, so the blocks also cover their further planes, in the first panel only.
         let tokens = self.slot_line(SlotLine::Tokens);
         let wide = Placement { wide: self.slot_line(SlotLine::Key).wide, ..tokens };
         let mut blocks = self.blank_blocks(tokens, rows.clone(), longest);
@@ -87,49 +91,27 @@ impl Program {
         blocks.sort_by_key(|block| block.address);
         blocks.dedup_by_key(|block| block.address);
 
-        let inputs: Vec<_> =
-            graph.tensors.iter().filter(|tensor| matches!(tensor.role, Role::Input(_))).collect();
+        let fields = self.slot_fields(graph);
         for (number, slot) in (first..).zip(slots) {
-            let mut put = |line: SlotLine, values: &mut dyn Iterator<Item = i32>| {
-                let elements = values.enumerate().map(|(column, value)| (number * SLOT_LINES, column, value));
-                self.fill(&mut blocks, self.slot_line(line), elements);
-            };
-            let control =
-                Slot::MARK | slot.rates.shift() | u32::from(slot.ends_step) << SlotLine::ENDS_STEP_BIT;
-            put(SlotLine::LastPosition, &mut [slot.tokens.len() as i32 - 1].into_iter());
-            put(SlotLine::Key, &mut [i32::from(slot.key as i16)].into_iter());
-            put(SlotLine::Control, &mut [control as i32].into_iter());
-            for tensor in &inputs {
-                let Role::Input(input) = tensor.role else { continue };
-                let (line, targets) = (slot_line_of(input), slot.targets.iter());
-                let weight = tensor.quantize(slot.rates.target_weight);
-                match input {
-                    Input::Tokens => put(line, &mut slot.tokens.iter().map(|&token| token as i32)),
-                    Input::Targets => put(line, &mut targets.map(|target| target.unwrap_or(0) as i32)),
-                    Input::TargetWeights => {
-                        put(line, &mut targets.map(|target| target.map_or(0, |_| weight)))
-                    }
-                    Input::Rate => put(line, &mut [tensor.quantize(slot.rates.mantissa)].into_iter()),
-                    Input::Decay => put(line, &mut [tensor.quantize(slot.rates.decay)].into_iter()),
-                    Input::Share => put(
-                        line,
-                        &mut [slot.rates.decay, slot.rates.share].map(|log| tensor.quantize(log)).into_iter(),
-                    ),
-                }
+            for &used in &fields {
+                let columns = used.field.column()..;
+                let elements = columns.zip(slot.elements(graph, used));
+                let elements = elements.map(|(column, value)| (number * SLOT_LINES, column, value));
+                self.fill(&mut blocks, self.slot_line(used.field.row()), elements);
             }
         }
         blocks
     }
 
-    /// One block for each plane of each panel, in the order of their addresses.
+    /// Zeros for some rows of a matrix: one block for each plane of each panel, in the order of their addresses.
     fn blank_blocks(&self, placement: Placement, rows: Range<usize>, columns: usize) -> Vec<Block> {
-        let (chip, addresses) = (&self.chip, self.addresses);
+        let Self { chip, addresses, .. } = self;
         let mut blocks: Vec<Block> = Vec::new();
         for column in (0..columns).step_by(chip.side) {
             let first = chip.element_index(placement, rows.start, column);
             let ends = addresses.element_bytes(first + rows.len() * chip.side, placement.wide);
             for ((start, _), (end, _)) in addresses.element_bytes(first, placement.wide).zip(ends) {
-                // The bytes of an on-chip word lie together, so the first of them has covered the rest.
+                // An element's bytes within one plane are adjacent, so the block for the first byte covers the others.
                 if blocks
                     .last()
                     .is_none_or(|last| !(last.address..last.address + last.bytes.len()).contains(&start))
@@ -142,6 +124,7 @@ impl Program {
         blocks
     }
 
+    /// Stores each row, column and value of `elements` into the blocks that cover them.
     fn fill(
         &self,
         blocks: &mut [Block],
@@ -158,7 +141,7 @@ impl Program {
     }
 }
 
-/// The block that holds an address, and the place in it.
+/// The index of the block that holds an address, and the address's offset in that block.
 fn find(blocks: &[Block], address: usize) -> (usize, usize) {
     let block = blocks.partition_point(|block| block.address <= address) - 1;
     (block, address - blocks[block].address)

@@ -3,12 +3,14 @@
 //! `graph/` knows no config, so this folder is where a config's keys become calls to the graph's builder.
 
 mod check;
+mod rate_recipe;
 mod rates;
 mod settings;
 mod transformer;
 
 use anyhow::Result;
 
+pub use rate_recipe::{RateRecipe, RateRule};
 pub use settings::builder;
 
 use crate::{config::Config, error::refuse, graph::Graph};

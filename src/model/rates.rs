@@ -1,55 +1,29 @@
 //! The rates of each step, from the `[train]` table's schedule and optimizer.
 
+use super::RateRecipe;
 use crate::{
-    config::{Optimizer, Reduction, Schedule, Train},
-    graph::{MAX_RATE_EXPONENT, PEAK_DECAY, Rates, SHARE_OFFSET, Training},
-    numerics::MAX_RATE_SHIFT,
+    config::{Schedule, Train},
+    graph::Rates,
 };
-
-/// PyTorch's default.
-const ADAM_EPSILON: f64 = 1e-8;
 
 impl Rates {
     /// The rates of the step that has `step` steps before it, and `targets` targets in its examples.
     pub fn new(train: &Train, step: u64, targets: usize) -> Self {
-        let factor = schedule_factor(train, step);
-        let learning_rate = train.learning_rate * factor;
-        let divisor = if train.reduction == Reduction::Mean { targets.max(1) as f64 } else { 1.0 };
-        let scale = Training::from(train).gradient_scale();
-        // Adam's moments are kept as decayed sums. These are the sums of their weights.
-        let total_weight = |beta: f64| (1.0 - libm::pow(beta, (step + 1) as f64)) / (1.0 - beta);
-        let (rate, adam_epsilon) = match train.optimizer {
-            Optimizer::Sgd => (learning_rate / divisor, 0.0),
-            Optimizer::Momentum => (learning_rate / scale, 0.0),
-            Optimizer::Adam => {
-                let root = total_weight(train.beta2).sqrt();
-                (learning_rate * root / total_weight(train.beta1), ADAM_EPSILON * root * scale)
-            }
-        };
-        let lowest = MAX_RATE_EXPONENT - MAX_RATE_SHIFT as i32;
-        let exponent = (libm::log2(rate).ceil() as i32).clamp(lowest, MAX_RATE_EXPONENT);
-        let mantissa = libm::scalbn(rate, -exponent).min(1.0);
-        Self {
-            mantissa,
-            exponent,
-            target_weight: if train.optimizer == Optimizer::Sgd { mantissa } else { 1.0 },
-            decay: libm::log2(factor) + f64::from(PEAK_DECAY),
-            share: libm::log2(scale / divisor) + f64::from(SHARE_OFFSET),
-            adam_epsilon,
-        }
+        RateRecipe::new(train).rates(schedule_factor(train, step), step, targets)
     }
 
-    /// What the schedule gives.
+    /// The learning rate that the schedule gives this step.
     pub fn learning_rate(train: &Train, step: u64) -> f64 {
         train.learning_rate * schedule_factor(train, step)
     }
 
-    /// For a pass that changes no weight.
+    /// Rates for a forward pass, which changes no weight and so reads none of them.
     pub fn unused(train: &Train) -> Self {
         Self::new(train, 0, 1)
     }
 }
 
+/// The step's learning rate, as a share of the peak.
 fn schedule_factor(train: &Train, step: u64) -> f64 {
     if step < train.warmup_steps {
         return (step + 1) as f64 / train.warmup_steps as f64;

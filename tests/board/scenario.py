@@ -12,7 +12,12 @@ sys.path[:0] = [IMAGE, __file__.rsplit("/", 1)[0] + "/stand_ins"]
 import driver  # noqa: E402
 import wires  # noqa: E402
 
-RETURN_DELAYS_NS = {"long_wires": 45, "too_long_wires": 90}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# The mishaps include resets, after which the driver must set the read delay for these wires again.
+RETURN_DELAYS_NS = {"long_wires": 45, "mishaps": 45, "too_long_wires": 90}
 PROJECTS = {"other_shuttle": "tt_um_other", "unsafe": "tt_um_unsafe", "forced": "tt_um_unsafe"}
 CLOCKS_HZ = {"slow_clock": 5_000_000, "lowest_clock": 10_000_000, "highest_clock": 60_000_000}
 SD2 = 1 << 4
@@ -73,6 +78,58 @@ def on_fpga() -> None:
     after_power_up(driver.Driver(link, driver.Image(IMAGE)))
 
 
+def expect_problem(start: str, call: "Callable[..., object]", *arguments: object) -> None:
+    try:
+        call(*arguments)
+    except driver.Problem as problem:
+        assert str(problem).startswith(start), problem
+    else:
+        raise AssertionError("no problem: " + start)
+
+
+def pulse_reset() -> None:
+    for command, argument in [("reset", 1), ("microseconds", 2), ("reset", 0), ("microseconds", 2)]:
+        wires.tell(command, argument)
+
+
+def recover_from_mishaps(host: driver.Driver) -> None:
+    """Learns what the scenario `learn` does, with a damaged file and two resets on the way."""
+    host.load()
+    host.learn("abb\n" * 4)
+    host.dump(host.image.path("early.bin"))
+
+    # One bit of the first record's address, which that record's own checksum does not cover.
+    with open(host.image.path("early.bin"), "rb") as file:
+        damaged = bytearray(file.read())
+    damaged[20] ^= 4
+    with open(host.image.path("damaged.bin"), "wb") as copy:
+        copy.write(damaged)
+    send = host.link.send
+    host.link.send = None  # type: ignore[method-assign, assignment]
+    expect_problem("damaged.bin is damaged", host.load, "damaged.bin")
+    expect_problem("train.bin is not a file for this call", host.load, "train.bin")
+
+    def send_and_reset_after_a_start(frames: bytearray) -> None:
+        send(frames)
+        if frames[0] == driver.WRITE_BIT | driver.CONTROL and frames[1] & driver.START:
+            wires.tell("microseconds", 30)
+            pulse_reset()
+
+    host.link.send = send_and_reset_after_a_start  # type: ignore[method-assign]
+    expect_problem("the chip stopped early", host.learn, "abb")
+    host.link.send = send  # type: ignore[method-assign]
+    cut_off = "the weights are not loaded, or a step was cut off"
+    expect_problem(cut_off, host.learn, "abb")
+    expect_problem(cut_off, driver.Driver(host.link, host.image).logits, [0])
+    expect_problem(cut_off, host.dump, host.image.path("early.bin"))
+
+    host.load("early.bin")
+    # A reset between two calls does no harm.
+    pulse_reset()
+    host.learn("abb\n" * 6)
+    print("exact" if host.dump(host.image.path("dump.bin")) else "departed")
+
+
 def after_power_up(host: driver.Driver) -> None:
     host.start()
     if SCENARIO == "run":
@@ -85,6 +142,12 @@ def after_power_up(host: driver.Driver) -> None:
         print("loss", host.learn("abb\r\n" * 10))
         print("exact" if host.dump("dump.bin") else "departed")
         host.learn("abc")
+    elif SCENARIO == "mishaps":
+        recover_from_mishaps(host)
+    elif SCENARIO == "saturations":
+        host.load()
+        host.train()
+        print("counted", host.saturations())
     elif SCENARIO in ("lowest_clock", "long_wires", "planted"):
         host.run()
     elif SCENARIO == "single_steps":
@@ -97,6 +160,7 @@ def after_power_up(host: driver.Driver) -> None:
         host.load("sample.bin")
         host.chip.run(0, 0, 0)
     elif SCENARIO == "no_program":
+        host.load()
         host.chip.write(0, bytes([0xFF]) * 64)
         host.train()
     elif SCENARIO == "flipped_bit":

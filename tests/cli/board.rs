@@ -185,7 +185,27 @@ fn the_driver_learns_a_text_to_the_weights_that_the_golden_model_gets_from_it() 
             .expect(0);
         let printed = board.drive(&sandbox, "learn");
         assert!(printed.contains("\nexact\n") && printed.contains("problem: the text has 'c'"), "{printed}");
+
+        let printed = board.drive(&sandbox, "mishaps");
+        assert!(printed.ends_with("\nexact\n"), "{printed}");
+        assert_eq!(sandbox.json("import image/dump.bin --image image --out last")["bit_exact"], true);
+        // The image has no weights for that step to compare with.
+        let early = sandbox.json("import image/early.bin --image image --out early");
+        assert!(early["steps"] == 2 && early["bit_exact"].is_null(), "{early}");
     }
+}
+
+#[test]
+fn the_driver_reports_the_saturations_that_the_golden_model_counts() {
+    let sandbox = FPGA_BOARD.sandbox();
+    sandbox.write("words.txt", "ab\nba\nabb\nb\n");
+    let job =
+        format!("microgpt {TINY} --data words.txt --set train.steps=3 --set numerics.activations=Q2.14");
+    sandbox.run(&format!("image {job} --chip chip.toml --out image")).expect(0);
+    let count = sandbox.json(&format!("train {job} --engine golden"))["saturations"].as_u64().unwrap();
+    let printed = FPGA_BOARD.drive(&sandbox, "saturations");
+    assert!(count > 0 && printed.contains(" results saturated\n"), "{printed}");
+    assert!(printed.ends_with(&format!("counted {count}\n")), "{printed} but {count}");
 }
 
 #[test]

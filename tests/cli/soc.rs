@@ -212,6 +212,22 @@ fn the_headers_of_several_chips_compile_together_and_give_each_chip_s_id() {
 }
 
 #[test]
+fn the_c_driver_links_with_cpp_and_loads_a_stored_image() {
+    let sandbox = Sandbox::new();
+    for name in ["chip.toml", "model.bin", "load.bin", "dump.bin"] {
+        let stored = project_file("tests/fixtures/instruction-set-2/image").join(name);
+        sandbox.write(name, std::fs::read(stored).unwrap());
+    }
+    sandbox.run(&format!("generate int8 {TINY} --chip chip.toml --out chip")).expect(0);
+    let script = format!(
+        "cc -c chip/tapegrad_driver.c && g++ -Wall -Werror -pedantic -Ichip '{}' tapegrad_driver.o && \
+         ./a.out model.bin load.bin dump.bin",
+        project_file("tests/board/stored_image.cpp").display()
+    );
+    shell(&sandbox, &script).expect(0);
+}
+
+#[test]
 fn an_fpga_build_that_cannot_work_is_refused_before_any_tool_runs() {
     let sandbox = Sandbox::new();
     sandbox.write("pins.lpf", "LOCATE COMP \"oscillator\" SITE \"A1\";\n# LOCATE COMP \"rx\" SITE \"A2\";\n");

@@ -1,11 +1,12 @@
-//! From a dump to a checkpoint. It goes by the image's own layouts, so an image of any release will do.
+//! Turns a dump into a checkpoint. It reads the layouts from the image and compiles nothing, so it takes an image
+//! of any release.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::{
-    manifest::{EXPECTED, Layouts, Manifest, StoredTensor, TENSORS, read_json},
+    manifest::{EXPECTED, ImageIdentity, StoredTensor, StoredTensors, TENSORS, read_json},
     records::Dump,
 };
 use crate::{
@@ -16,12 +17,18 @@ use crate::{
 };
 
 const MAX_DUMP_BYTES: u64 = 2 << 30;
-/// A checkpoint's `engine`, if a real chip trained it.
+/// The `engine` of a checkpoint that a real chip trained.
 const ENGINE: &str = "chip";
 
 pub struct Imported {
     pub checkpoint: Checkpoint,
-    /// The values compared, and those that are not the golden model's.
+    /// There is none if the host's own examples led to other weights than the image's examples do.
+    pub comparison: Option<Comparison>,
+}
+
+/// How a dump compares with the golden model's weights after the image's last step.
+#[derive(Default)]
+pub struct Comparison {
     pub values: usize,
     pub differences: usize,
     pub first_difference: Option<Difference>,
@@ -30,77 +37,88 @@ pub struct Imported {
 #[derive(Debug, serde::Serialize)]
 pub struct Difference {
     pub tensor: String,
-    /// Row and column.
+    /// The row and the column.
     pub index: [usize; 2],
     pub expected: f64,
     pub actual: f64,
 }
 
 pub fn import(dump_path: &Path, image: &Path) -> Result<Imported> {
-    let manifest = Manifest::read(image)?;
-    let layouts: Layouts = read_json(&image.join(TENSORS))?;
+    let identity = ImageIdentity::read(image)?;
+    let stored_tensors: StoredTensors = read_json(&image.join(TENSORS))?;
     let mut checkpoint = Checkpoint { engine: ENGINE.into(), ..Checkpoint::read(&image.join(EXPECTED))? };
     let unusable = |error| Failure::Input(format!("cannot use the dump {}: {error:#}", dump_path.display()));
     let dump = Dump::parse(&files::read(dump_path, MAX_DUMP_BYTES, "dump")?).map_err(unusable)?;
-    if dump.image_id != manifest.image_id {
+    if dump.image_id != identity.image_id {
         refuse!(
             "{} was made with another image than {}: give --image the one that the chip ran",
             dump_path.display(),
             image.display()
         );
     }
-    if u64::from(dump.step) != manifest.last_step {
+    let is_at_last_step = u64::from(dump.step) == identity.last_step;
+    if !is_at_last_step && !dump.has_own_examples {
         refuse!(
             "the chip was dumped at step {}, and the image ends at step {}: train to the end, and dump again",
             dump.step,
-            manifest.last_step
+            identity.last_step
         );
     }
+    checkpoint.step = dump.step.into();
 
-    let (mut values, mut differences, mut first_difference) = (0, 0, None);
+    let mut comparison = Comparison::default();
     let frozen = checkpoint.config.frozen_names();
     for (name, tensor) in checkpoint.tensors.iter_mut().filter(|(name, _)| !frozen.contains(*name)) {
-        let stored = layouts.get(name).filter(|stored| describes(&stored.layout, tensor.len()));
+        let stored = stored_tensors.get(name).filter(|stored| is_plausible(&stored.layout, tensor.len()));
         let Some(StoredTensor { zero, unit, layout }) = stored else {
             refuse!("the image's {TENSORS} does not describe {name}: write it again with `tapegrad image`");
         };
-        let mut dumped = tensor.to_vec();
-        for (position, value) in dumped.iter_mut().enumerate() {
+        let mut values = tensor.to_vec();
+        for (position, value) in values.iter_mut().enumerate() {
             let index = [position / layout.columns, position % layout.columns];
             let units = element(&dump, layout, index).with_context(|| format!("it lacks part of {name}"));
-            let (expected, actual) = (*value, f64::from(units.map_err(unusable)?) * unit + zero);
-            if actual != expected {
-                differences += 1;
-                first_difference.get_or_insert_with(|| Difference {
-                    tensor: name.clone(),
-                    index,
-                    expected,
-                    actual,
-                });
-            }
+            let actual = f64::from(units.map_err(unusable)?) * unit + zero;
+            comparison.add(name, index, *value, actual);
             *value = actual;
         }
-        values += tensor.len();
-        *tensor = dumped.into_iter().collect();
+        *tensor = values.into_iter().collect();
     }
     if !checkpoint.is_finite() {
         refuse!("the image's {TENSORS} is damaged: write it again with `tapegrad image`");
     }
-    Ok(Imported { checkpoint, values, differences, first_difference })
+    // A host's own examples may be the image's, as in a test. Otherwise a difference is no fault of the chip.
+    let is_comparable = !dump.has_own_examples || (is_at_last_step && comparison.differences == 0);
+    Ok(Imported { checkpoint, comparison: is_comparable.then_some(comparison) })
 }
 
-/// Whether a layout from a file is one of `length` elements, with sizes that a chip can have.
-fn describes(layout: &Layout, length: usize) -> bool {
+impl Comparison {
+    fn add(&mut self, tensor: &str, index: [usize; 2], expected: f64, actual: f64) {
+        self.values += 1;
+        if actual != expected {
+            self.differences += 1;
+            self.first_difference.get_or_insert_with(|| Difference {
+                tensor: tensor.into(),
+                index,
+                expected,
+                actual,
+            });
+        }
+    }
+}
+
+/// Whether a layout from a file has `length` elements, and sizes that a chip can have.
+fn is_plausible(layout: &Layout, length: usize) -> bool {
     let Layout { rows, columns, planes, element_bytes, side, panel_bytes } = layout;
     let is_address = |number: &usize| u32::try_from(*number).is_ok();
     rows.checked_mul(*columns) == Some(length)
-        && (1..=4).contains(&planes.len().saturating_mul(*element_bytes))
+        && (1..=size_of::<i32>()).contains(&planes.len().saturating_mul(*element_bytes))
         && (1..=usize::from(u8::MAX)).contains(side)
         && planes.iter().chain([panel_bytes]).all(is_address)
 }
 
+/// A signed element of a matrix, or `None` if the dump lacks one of its bytes.
 fn element(dump: &Dump, layout: &Layout, [row, column]: [usize; 2]) -> Option<i32> {
     let mut bytes = layout.addresses(row, column).map(|address| dump.byte(address));
-    let top = i32::from(bytes.next()?? as i8);
-    bytes.try_fold(top, |value, byte| Some(value << 8 | i32::from(byte?)))
+    let top_byte = i32::from(bytes.next()?? as i8);
+    bytes.try_fold(top_byte, |value, byte| Some(value << 8 | i32::from(byte?)))
 }

@@ -1,109 +1,96 @@
-//! What a host needs to make slots of its own: in `image.json` for the Python driver, and as `model.bin` for C.
+//! The part of `image.json` from which a host fills slots with examples of its own.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{manifest::Manifest, records::header};
 use crate::{
-    compiler::Program,
+    compiler::{Program, SlotField, UsedField},
     config::{Optimizer, Reduction},
-    graph::{Input, Role},
     host::{Layout, Slot, Workload},
     isa::SlotLine,
+    model::RateRecipe,
+    numerics::Format,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize)]
 pub struct Learning {
+    /// The examples of a step.
     pub batch: usize,
+    /// The examples that the queue holds.
     pub queue: usize,
     pub optimizer: Optimizer,
     pub reduction: Reduction,
     pub learning_rate: f64,
-    pub beta1: f64,
-    pub beta2: f64,
+    /// The seed of the keys of the rounding noise.
     pub seed: u64,
-    /// The bits of a slot's control row that say that it was filled.
-    pub mark: u32,
-    /// The rows of the queue's first slot.
+    pub rates: RateRecipe,
+    /// Where each row of the queue's first slot lies. The next slot's rows follow them.
     pub rows: Vec<Layout>,
-    /// The fraction bits and the largest element of a target's weight, the rate, the decay and the share. Both are
-    /// zero for one that the model does not read.
-    pub formats: [[i64; 2]; 4],
+    pub slot: SlotDescription,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SlotDescription {
+    /// The fields that the model reads.
+    pub fields: Vec<FieldDescription>,
+    /// The bit of the control field that is set in the last example of a step.
+    pub ends_step: u32,
+    /// The bits of the control field that say that the slot was filled.
+    pub mark: u32,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FieldDescription {
+    pub name: SlotField,
+    pub row: usize,
+    pub column: usize,
+    /// A field of integers has none.
+    pub format: Option<FixedPoint>,
+}
+
+/// A signed fixed-point format, as a host rounds to it.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct FixedPoint {
+    pub fraction_bits: i64,
+    /// The largest element. The smallest is one less than its negative.
+    pub largest: i64,
+}
+
+impl From<Format> for FixedPoint {
+    fn from(format: Format) -> Self {
+        Self { fraction_bits: format.fraction.into(), largest: format.max() }
+    }
 }
 
 impl Learning {
     pub fn new(Workload { config, graph, .. }: Workload, program: &Program) -> Self {
-        let format = |inputs: &[Input]| {
-            let tensor = graph
-                .tensors
-                .iter()
-                .find(|tensor| inputs.iter().any(|&input| tensor.role == Role::Input(input)));
-            tensor.map_or([0; 2], |tensor| [fraction_bits(tensor.format.unit()), tensor.format.max()])
+        let describe = |UsedField { field, rounds_like }| FieldDescription {
+            name: field,
+            row: field.row() as usize,
+            column: field.column(),
+            format: rounds_like.map(|id| graph[id].format.into()),
         };
         let train = &config.train;
+        let rates = RateRecipe::new(train);
         Self {
             batch: train.batch,
             queue: program.chip.queue,
             optimizer: train.optimizer,
             reduction: train.reduction,
-            learning_rate: train.learning_rate,
-            beta1: train.beta1,
-            beta2: train.beta2,
+            learning_rate: rates.peak_rate,
             seed: train.seed,
-            mark: Slot::MARK,
+            rates,
             rows: SlotLine::ALL.map(|line| program.slot_layout(line, config.model.context)).into(),
-            formats: [
-                &[Input::TargetWeights][..],
-                &[Input::Rate],
-                &[Input::Decay, Input::Share],
-                &[Input::Share],
-            ]
-            .map(format),
-        }
-    }
-
-    /// `model.bin`, in the order of the C driver's enums, and then its checksum.
-    pub fn for_c(&self, manifest: &Manifest) -> Vec<u8> {
-        let fixed = |value: f64, point: i32| libm::scalbn(value, point).round() as i64;
-        let (sampling, rate) = (&manifest.sampling, fixed(self.learning_rate, 48));
-        let mut words = vec![
-            manifest.chip.id.into(),
-            manifest.first_step as i64,
-            self.batch as i64,
-            sampling.tokens.columns as i64,
-            sampling.logits.columns as i64,
-            match self.optimizer {
-                Optimizer::Sgd => 0,
-                Optimizer::Momentum => 1,
-                Optimizer::Adam => 2,
+            slot: SlotDescription {
+                fields: program.slot_fields(graph).into_iter().map(describe).collect(),
+                ends_step: Slot::ENDS_STEP,
+                mark: Slot::MARK,
             },
-            (self.reduction == Reduction::Mean).into(),
-            sampling.keeps_keys.into(),
-            fixed(self.beta1, 32).min(u32::MAX.into()),
-            fixed(self.beta2, 32).min(u32::MAX.into()),
-            fixed(manifest.loss_offset, 16),
-            fixed(manifest.loss_unit, 30),
-            fraction_bits(sampling.logit_unit),
-            self.seed as i64,
-            (self.seed >> 32) as i64,
-            rate,
-            rate >> 32,
-        ];
-        words.extend(self.formats.as_flattened());
-        for layout in self.rows.iter().chain([&manifest.loss, &sampling.logits]) {
-            let planes = (0..4).map(|plane| layout.planes.get(plane).copied().unwrap_or(0));
-            words.extend(
-                [layout.panel_bytes, layout.planes.len()].into_iter().chain(planes).map(|word| word as i64),
-            );
         }
-        words.push(sampling.symbols.chars().count() as i64);
-        words.extend(sampling.symbols.chars().map(|symbol| symbol as i64));
-        let mut bytes = header(manifest.image_id);
-        bytes.extend(words.into_iter().flat_map(|word| (word as u32).to_le_bytes()));
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
     }
-}
 
-fn fraction_bits(unit: f64) -> i64 {
-    (-libm::ilogb(unit)).into()
+    /// The format of a field of real numbers. It is all zeros if the model does not read the field.
+    pub fn format_of(&self, name: SlotField) -> FixedPoint {
+        let field = self.slot.fields.iter().find(|field| field.name == name);
+        field.and_then(|field| field.format).unwrap_or_default()
+    }
 }

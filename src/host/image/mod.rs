@@ -1,21 +1,17 @@
-//! Bring-up: the image that a host loads into a real chip, and the way back from the chip's memory.
+//! An image, which is the folder that a host loads into a real chip; and the way back from the chip's memory
+//! to a checkpoint.
 
 mod import;
 mod latches;
 mod learning;
 mod manifest;
-mod records;
+pub(super) mod model_file;
+mod python;
+pub(super) mod records;
+mod regions;
 mod trace;
 mod writer;
 
-pub use import::{Imported, import};
+pub use import::{Comparison, Imported, import};
+pub(super) use manifest::{SHORT_BURSTS_SLOWDOWN, hertz};
 pub use writer::{ImageWriter, Refill};
-
-/// The driver, which every image carries: the protocol, and then a transport for each kind of chip.
-const DRIVER: (&str, &str) = ("driver.py", include_str!("../../../board/driver.py"));
-const CHIP: (&str, &str) = ("chip.py", include_str!("../../../board/chip.py"));
-const RECORDS: (&str, &str) = ("records.py", include_str!("../../../board/records.py"));
-const SLOTS: (&str, &str) = ("slots.py", include_str!("../../../board/slots.py"));
-const DEMO_BOARD: (&str, &str) = ("demo_board.py", include_str!("../../../board/demo_board.py"));
-const SERIAL_PORT: (&str, &str) = ("serial_port.py", include_str!("../../../board/serial_port.py"));
-const AIDS: (&str, &str) = ("aids.py", include_str!("../../../board/aids.py"));

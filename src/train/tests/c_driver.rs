@@ -1,4 +1,6 @@
 //! The C driver that `generate` writes, on the simulated port of each kind of chip.
+//!
+//! `tests/board/learner.c` is the firmware. It also tries damaged files, resets, a hung chip and interrupts.
 
 use std::{
     fs,
@@ -9,22 +11,47 @@ use std::{
 
 use super::lock_step::{TINY, job};
 use crate::{
+    data::Example,
     engine::{Engine, Golden},
     files::OutputDir,
-    host::generate,
+    host::{generate, image::import},
     isa::Link,
-    sim::{Commands, Dram, Options, Session},
+    sim::{Commands, Dram, Options, Session, UnderTest},
     train::write_image,
 };
 
 const STEPS: u64 = 5;
+/// The driver's losses and logits are in these parts of a nat.
+const NAT: f64 = 65536.0;
+const FIRMWARE: [(&str, &str); 2] = [
+    ("learner.c", include_str!("../../../tests/board/learner.c")),
+    ("bus.h", include_str!("../../../tests/board/bus.h")),
+];
 
-/// Serves the accesses of tests/board/learner.c, and gives its results.
-fn serve(folder: &Path, session: &mut Session) -> Vec<f64> {
+/// How the board differs from what the config describes.
+#[derive(Clone, Copy, Default)]
+struct Board {
+    /// The clock that the chip really gets.
+    clock_mhz: Option<f64>,
+    /// Whether the firmware tells the driver the config's clock.
+    tells_clock: bool,
+}
+
+/// What the firmware printed.
+#[derive(Default)]
+struct Printed {
+    /// The last loss, and then the logits.
+    results: Vec<f64>,
+    saturations: u64,
+}
+
+/// Runs the firmware, and passes its accesses on to the simulation.
+fn serve(folder: &Path, session: &mut Session) -> Printed {
     let mut learner = Command::new(folder.join("learner"));
     let mut learner =
         learner.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut commands, mut results) = (Commands::default(), Vec::new());
+    let mut printed = Printed::default();
+    let mut commands = Commands::default();
     commands.reset();
     for line in BufReader::new(learner.stdout.take().unwrap()).lines().map(Result::unwrap) {
         let words = Vec::from_iter(line.split(' '));
@@ -32,100 +59,134 @@ fn serve(folder: &Path, session: &mut Session) -> Vec<f64> {
         match words[0] {
             "write" => _ = commands.write(number(1), number(2)),
             "store" => _ = commands.load(number(1) as usize, &[number(2) as u8]),
-            "pause" => _ = commands.idle(8000),
-            "result" => results.push(f64::from(number(1) as i32) / 65536.0),
-            ask => {
-                if ask == "read" {
-                    commands.read(number(1))
-                } else {
-                    commands.peek(number(1))
-                };
-                let answer = session.exchange(&mut std::mem::take(&mut commands)).unwrap()[0];
-                writeln!(learner.stdin.as_ref().unwrap(), "{}", answer.bits).unwrap();
-            }
+            "read" => _ = commands.read(number(1)),
+            "peek" => _ = commands.peek(number(1)),
+            "idle" => _ = commands.idle(number(1).into()),
+            "finish" => _ = commands.run(u32::MAX.into()),
+            "reset" => _ = commands.reset(),
+            "result" => printed.results.push(f64::from(number(1) as i32) / NAT),
+            "saturations" => printed.saturations += u64::from(number(1)),
+            other => panic!("no such command: {other}"),
+        }
+        if ["read", "peek"].contains(&words[0]) {
+            let answer = session.exchange(&mut commands).unwrap().pop().unwrap();
+            writeln!(learner.stdin.as_ref().unwrap(), "{}", answer.bits).unwrap();
         }
     }
     assert!(learner.wait().unwrap().success());
-    results
+    printed
 }
 
-/// The rate falls in a line, so that each step sets another.
-fn learns_as_golden_does(preset: &str, settings: &str) {
+/// `steps.txt`, with the rates of a linear schedule from 0.03.
+fn steps_as_text(batches: &[Vec<Example>]) -> String {
+    let mut text = String::new();
+    for (step, batch) in (0..).zip(batches) {
+        text += &format!("{} {}\n", 3 * (STEPS - step), 100 * STEPS);
+        for example in batch {
+            text += &format!("{}\n", example.tokens.len());
+            let pairs = example.tokens.iter().zip(&example.targets);
+            text.extend(pairs.map(|(token, target)| format!("{token} {}\n", target.map_or(-1, i64::from))));
+        }
+    }
+    text
+}
+
+fn compile_firmware(folder: &Path, defines: &str) {
+    for (name, text) in FIRMWARE {
+        fs::write(folder.join(name), text).unwrap();
+    }
+    // The driver alone must compile without a warning, call no library, and use no floating point.
+    let script = format!(
+        "cp chip/*.[ch] . && cc -std=c99 -pedantic -Wall -Wextra -Werror -ffreestanding -fno-stack-protector -c tapegrad_driver.c && \
+         test -z \"$(nm -u tapegrad_driver.o)\" && ! grep -wE 'float|double' tapegrad_driver.c && \
+         cc -std=c99 -O1 {defines} -fsanitize=undefined -fno-sanitize-recover learner.c tapegrad_driver.c -o learner"
+    );
+    assert!(Command::new("sh").args(["-c", &script]).current_dir(folder).status().unwrap().success());
+}
+
+/// The rate falls linearly, so that each step sets another. Gives the count of saturations.
+fn learns_as_golden_does(preset: &str, settings: &str, board: Board) -> u64 {
     let schedule = format!(
         "train.steps={STEPS} train.schedule=linear train.learning_rate=0.03 train.seed=5 hardware.queue=4"
     );
-    let (job, folder) = (job(preset, &[TINY, &schedule, settings]), tempfile::tempdir().unwrap());
-    let (out, train) = (OutputDir::new(folder.path(), "image"), &job.config.train);
-    let program =
-        generate(job.workload(), &OutputDir::new(folder.path().join("chip"), "generate")).unwrap().program;
-    write_image(&job, &out, |_| ()).unwrap();
-    let (mut golden, mut steps) = (Golden::new(&job.graph, train), String::new());
-    golden.load(&job.tensors).unwrap();
-    let batches = job.dataset.batches(train, 0..STEPS);
-    for (step, batch) in (0..).zip(&batches) {
-        golden.step(step, batch).unwrap();
-        steps += &format!("{} {}\n", 3 * (STEPS - step), 100 * STEPS);
-        for example in batch {
-            steps += &format!("{}\n", example.tokens.len());
-            let pairs = example.tokens.iter().zip(&example.targets);
-            steps.extend(pairs.map(|(token, target)| format!("{token} {}\n", target.map_or(-1, i64::from))));
-        }
-    }
-    fs::write(folder.path().join("steps.txt"), steps).unwrap();
-    fs::write(folder.path().join("learner.c"), include_str!("../../../tests/board/learner.c")).unwrap();
-    let kind = match program.chip.link() {
+    let job = job(preset, &[TINY, &schedule, settings]);
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    let mut program =
+        generate(job.workload(), &OutputDir::new(folder.join("chip"), "generate")).unwrap().program;
+    write_image(&job, &OutputDir::new(folder, "image"), |_| ()).unwrap();
+    let batches = job.dataset.batches(&job.config.train, 0..STEPS);
+    fs::write(folder.join("steps.txt"), steps_as_text(&batches)).unwrap();
+    let defines = match program.chip.link() {
+        Link::Spi if board.tells_clock => format!("-DSPI -DCLOCK_HZ={}", 1e6 * program.chip.clock_mhz),
         Link::Spi => "-DSPI".into(),
         Link::Wishbone if program.chip.machine().has_scratchpad() => format!("-DBASE={}", Dram::BASE),
         Link::Wishbone => String::new(),
     };
-    // The driver alone may call no library.
-    let script = format!(
-        "cp chip/*.[ch] . && cc -std=c99 -pedantic -Wall -Wextra -Werror -ffreestanding -fno-stack-protector -c tapegrad_driver.c && \
-         test -z \"$(nm -u tapegrad_driver.o)\" && ! grep -wE 'float|double' tapegrad_driver.c && \
-         cc -std=c99 {kind} -fsanitize=undefined -fno-sanitize-recover learner.c tapegrad_driver.c -o learner"
-    );
-    assert!(Command::new("sh").args(["-c", &script]).current_dir(folder.path()).status().unwrap().success());
+    compile_firmware(folder, &defines);
 
-    let mut session = Session::new(&job.config, &job.graph, program, &Options::default()).unwrap();
-    let results = serve(folder.path(), &mut session);
+    // The Verilog is that for the config's clock, whatever clock the simulation gives it.
+    let options = Options { design: UnderTest::read(&folder.join("chip")).unwrap(), ..Options::default() };
+    program.chip = program.chip.with_clock(board.clock_mhz.unwrap_or(program.chip.clock_mhz));
+    let mut session = Session::new(&job.config, &job.graph, program, &options).unwrap();
+    let Printed { results, saturations } = serve(folder, &mut session);
+
+    let mut golden = Golden::new(&job.graph, &job.config.train);
+    golden.load(&job.tensors).unwrap();
+    golden.steps(0, &batches[..1]).unwrap();
+    let early = import(&folder.join("first-dump.bin"), folder).unwrap();
+    assert!(early.checkpoint.step == 1 && early.comparison.is_none(), "{settings}");
+    assert!(early.checkpoint.tensors == golden.read().unwrap(), "{settings}");
+
+    golden.steps(1, &batches[1..]).unwrap();
+    assert_eq!(saturations, golden.saturations().total, "{settings}");
     let loss = golden.last_example_loss() / batches.concat().last().unwrap().target_count() as f64;
     assert!((results[0] - loss).abs() < 1e-4, "{settings}: {} and {loss}", results[0]);
     assert_eq!(results[1..], golden.logits_at(&[0, 2, 1], 2).unwrap(), "{settings}");
-    let trained = golden.read().unwrap();
-    for id in job.graph.persistent() {
-        let tensor = &job.graph[id];
-        let expected = trained[&tensor.name].iter().map(|value| Some(tensor.quantize(value)));
-        assert_eq!(session.units(id).unwrap(), Vec::from_iter(expected), "{settings}: {}", tensor.name);
-    }
+    let last = import(&folder.join("last-dump.bin"), folder).unwrap();
+    assert_eq!(last.comparison.map(|comparison| comparison.differences), Some(0), "{settings}");
+    assert!(last.checkpoint.tensors == golden.read().unwrap(), "{settings}");
+    saturations
 }
+
+const ON_CHIP_RAM: &str =
+    "hardware.multipliers=2 hardware.adam=true hardware.memory_bytes=20000 hardware.instructions=400";
 
 #[test]
 fn with_on_chip_ram_it_trains_with_every_optimizer() {
-    let chip =
-        "hardware.multipliers=2 hardware.adam=true hardware.memory_bytes=20000 hardware.instructions=400";
     for settings in [
         "train.optimizer=sgd train.reduction=mean train.batch=2",
         "train.optimizer=momentum model.kind=encoder train.weight_decay=0.5",
         "train.optimizer=adam train.reduction=mean train.batch=3 train.weight_decay=0.5",
     ] {
-        learns_as_golden_does("microgpt", &format!("{chip} {settings}"));
+        learns_as_golden_does("microgpt", &format!("{ON_CHIP_RAM} {settings}"), Board::default());
     }
 }
 
 #[test]
-fn on_axi_it_trains_in_the_systems_memory() {
-    learns_as_golden_does(
-        "microgpt",
-        "hardware.memory=axi hardware.multipliers=4 hardware.scratchpad_bytes=2112",
-    );
+fn it_reports_the_saturations_that_the_golden_model_counts() {
+    let settings = format!("{ON_CHIP_RAM} numerics.activations=Q2.14");
+    assert!(learns_as_golden_does("microgpt", &settings, Board::default()) > 0);
 }
 
 #[test]
-fn over_spi_it_starts_the_psram_and_trains() {
-    learns_as_golden_does("tinytapeout-small", "");
+fn on_axi_it_trains_in_the_systems_memory() {
+    let chip = "hardware.memory=axi hardware.multipliers=4 hardware.scratchpad_bytes=2112";
+    learns_as_golden_does("microgpt", chip, Board::default());
+}
+
+#[test]
+fn over_spi_it_starts_the_psram_and_trains_in_whole_bursts() {
+    learns_as_golden_does("tinytapeout-small", "", Board { tells_clock: true, ..Board::default() });
+}
+
+/// The PSRAM's model ends the simulation if a burst keeps it from refreshing.
+#[test]
+fn at_a_slow_clock_that_it_is_not_told_it_lets_the_psram_refresh() {
+    learns_as_golden_does("tinytapeout-small", "", Board { clock_mhz: Some(10.0), ..Board::default() });
 }
 
 #[test]
 fn over_spi_it_trains_in_ram_macros() {
-    learns_as_golden_does("tinytapeout-ihp", "");
+    learns_as_golden_does("tinytapeout-ihp", "", Board::default());
 }

@@ -1,0 +1,96 @@
+"""Turns text into examples, and logits into text, for a model whose tokens are characters.
+
+Token 0 is the start and the end of a line. Token n + 1 is the nth of the image's symbols.
+"""
+
+import math
+import random
+
+from chip import Problem
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from driver import Driver
+    from slots import Example
+
+# Below this, exp() would underflow MicroPython's single-precision floats.
+LOWEST_EXPONENT = -80
+# Stands in for a temperature of zero, at which the likeliest token is always drawn.
+LOWEST_TEMPERATURE = 1e-20
+
+
+def examples(sampling: "dict[str, Any]", text: str) -> "list[Example]":
+    """An example for each line of the text, or for each window of it if the model reads streams."""
+    if sampling["mask_token"] is not None or not sampling["symbols"]:
+        raise Problem("only a decoder of characters learns text: give queue() the tokens")
+    context = sampling["tokens"]["columns"]
+    if sampling["format"] == "lines":
+        lines = [line.strip() for line in text.split("\n") if line.strip()]
+        windows = [([0] + _tokens(sampling, line) + [0])[: context + 1] for line in lines]
+    else:
+        tokens = _tokens(sampling, text)
+        windows = [tokens[at : at + context + 1] for at in range(0, len(tokens) - 1, context)]
+    if not windows:
+        raise Problem("the text has nothing to learn")
+    return [(window[:-1], list(window[1:])) for window in windows]
+
+
+def _tokens(sampling: "dict[str, Any]", text: str) -> "list[int]":
+    tokens = [sampling["symbols"].find(symbol) + 1 for symbol in text]
+    if 0 in tokens:
+        symbol = text[tokens.index(0)]
+        raise Problem(f"the text has {symbol!r}, which is not in the model's vocabulary")
+    return tokens
+
+
+def sample(host: "Driver", prompt: str, temperature: float, length: int) -> str:
+    sampling = host.image.facts["sampling"]
+    symbols = sampling["symbols"]
+    mask = sampling["mask_token"]
+    context = sampling["tokens"]["columns"]
+    if not symbols:
+        raise Problem("this model has a tokenizer: dump it, then `tapegrad import` and `sample`")
+    is_lines = sampling["format"] == "lines"
+    tokens = [0] if is_lines else []
+    for symbol in prompt:
+        token = mask if symbol == "_" and mask else symbols.find(symbol) + 1
+        if token == 0:
+            raise Problem(f"the prompt has {symbol}, which is not in the model's vocabulary")
+        tokens.append(token)
+    if len(tokens) > context and (is_lines or mask):
+        raise Problem(f"the prompt is too long for a context of {context}")
+
+    if mask:
+        tokens += [0] if is_lines and len(tokens) < context else []
+        while mask in tokens:
+            position = tokens.index(mask)
+            tokens[position] = _draw(host, tokens, position, False, temperature)
+    else:
+        # A stream has no token for a start. With no prompt, it starts as if after a line break.
+        lead = [] if tokens else [symbols.find("\n") + 1 or 1]
+        end = context + 1 if is_lines else len(tokens) + length
+        while len(tokens) < end and (len(tokens) < 2 or tokens[-1] != 0):
+            window = (lead + tokens)[-context:]
+            may_end = is_lines and len(tokens) > 1
+            tokens.append(_draw(host, window, len(window) - 1, may_end, temperature))
+    return "".join(symbols[token - 1] for token in tokens if token)
+
+
+def _draw(
+    host: "Driver", tokens: "list[int]", position: int, may_end: bool, temperature: float
+) -> int:
+    """Draws a token from the logits at `position`: a symbol, or if `may_end` a line's end."""
+    first = 0 if may_end else 1
+    end = len(host.image.facts["sampling"]["symbols"]) + 1
+    logits = host.logits(tokens, position)[first:end]
+    largest = max(logits)
+    scale = 1 / max(temperature, LOWEST_TEMPERATURE)
+    weights = [math.exp(max((logit - largest) * scale, LOWEST_EXPONENT)) for logit in logits]
+    left = random.random() * sum(weights)
+    for token, weight in enumerate(weights):
+        left -= weight
+        if left < 0:
+            return first + token
+    return first + logits.index(largest)

@@ -1,0 +1,114 @@
+//! The layout of a slot, which is the part of the queue that holds one example.
+//!
+//! A slot is a few rows, and each number or vector that the host supplies is a field in one of them. This file
+//! alone says which field lies where. The simulator's host and the Python driver fill slots from
+//! [`Program::slot_fields`], and the C driver is generated from [`SlotField`]. A new kind of input is a new field.
+
+use serde::Serialize;
+
+use super::Program;
+use crate::{
+    graph::{Graph, Input, Role, TensorId},
+    isa::SlotLine,
+};
+
+/// Something that the host writes into a slot. `image.json` has these names, in snake case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SlotField {
+    /// A token for each position.
+    Tokens,
+    /// A target for each position, or zero where there is none.
+    Targets,
+    /// [`Rates::target_weight`](crate::graph::Rates::target_weight) for each position with a target, else zero.
+    TargetWeights,
+    /// The example's length, less one.
+    LastPosition,
+    /// The key of the example's rounding noise.
+    Key,
+    /// The rate's shift, the bit that ends a step, and the mark of a filled slot.
+    Control,
+    /// [`Rates::mantissa`](crate::graph::Rates::mantissa).
+    Rate,
+    /// [`Rates::decay`](crate::graph::Rates::decay).
+    Decay,
+    /// [`Rates::share`](crate::graph::Rates::share).
+    Share,
+}
+
+impl SlotField {
+    /// In the order of their places.
+    pub const ALL: [Self; 9] = {
+        use SlotField::*;
+        [Tokens, Targets, TargetWeights, LastPosition, Key, Control, Rate, Decay, Share]
+    };
+
+    pub fn row(self) -> SlotLine {
+        match self {
+            Self::Tokens => SlotLine::Tokens,
+            Self::Targets => SlotLine::Targets,
+            Self::TargetWeights => SlotLine::TargetWeights,
+            Self::LastPosition => SlotLine::LastPosition,
+            Self::Key => SlotLine::Key,
+            Self::Control => SlotLine::Control,
+            Self::Rate => SlotLine::Rate,
+            Self::Decay | Self::Share => SlotLine::Decay,
+        }
+    }
+
+    /// The field's first column. The share follows the decay, since a slot has no row to spare.
+    pub fn column(self) -> usize {
+        usize::from(self == Self::Share)
+    }
+
+    /// Whether the field holds real numbers, in the format of the tensor that reads it. The others hold integers.
+    pub fn is_real(self) -> bool {
+        matches!(self, Self::TargetWeights | Self::Rate | Self::Decay | Self::Share)
+    }
+
+    /// Whether the sequencer reads the field, as it does in every program.
+    fn is_for_sequencer(self) -> bool {
+        matches!(self, Self::LastPosition | Self::Key | Self::Control)
+    }
+
+    /// The fields that the tensor of a graph's input covers, from its first column on.
+    fn of_input(input: Input) -> &'static [Self] {
+        match input {
+            Input::Tokens => &[Self::Tokens],
+            Input::Targets => &[Self::Targets],
+            Input::TargetWeights => &[Self::TargetWeights],
+            Input::Rate => &[Self::Rate],
+            Input::Decay => &[Self::Decay],
+            Input::Share => &[Self::Decay, Self::Share],
+        }
+    }
+}
+
+/// The row of a slot that holds the tensor of a graph's input.
+pub fn slot_line_of(input: Input) -> SlotLine {
+    SlotField::of_input(input)[0].row()
+}
+
+/// A field that a program reads, and that a host must therefore fill.
+#[derive(Clone, Copy, Debug)]
+pub struct UsedField {
+    pub field: SlotField,
+    /// For a field of real numbers, the input tensor to whose format they are rounded.
+    pub rounds_like: Option<TensorId>,
+}
+
+impl Program {
+    /// The fields that this program reads, in the order of their places.
+    pub fn slot_fields(&self, graph: &Graph) -> Vec<UsedField> {
+        let used = |field: SlotField| {
+            let reads_field = |id: &TensorId| match graph[*id].role {
+                Role::Input(input) => SlotField::of_input(input).contains(&field),
+                _ => false,
+            };
+            let reader = graph.ids().find(reads_field);
+            let is_used = reader.is_some() || field.is_for_sequencer();
+            is_used.then_some(UsedField { field, rounds_like: reader.filter(|_| field.is_real()) })
+        };
+        SlotField::ALL.into_iter().filter_map(used).collect()
+    }
+}

@@ -1,0 +1,161 @@
+//! `model.bin`, which describes a model to the C driver.
+//!
+//! After the header of every image file come little-endian 32-bit words, in this order:
+//!
+//! 1. the numbers of [`HEAD`];
+//! 2. the format of each field of a slot that holds real numbers;
+//! 3. the layout of each row of a slot, of the losses, and of the logits;
+//! 4. the count of the symbols, and each symbol;
+//! 5. the numbers of [`APPENDIX`], and the regions that a dump holds;
+//! 6. the CRC-32 of all that precedes it.
+//!
+//! Stored files must still open, so new words go at the end of the appendix. The driver's template takes each
+//! word's place from [`template_values`].
+
+use minijinja::{Value, context};
+
+use super::{manifest::Manifest, records::header};
+use crate::{compiler::SlotField, config::Optimizer, hdl::snake_case};
+
+/// The optimizers, in the order of their numbers in the file.
+pub const OPTIMIZERS: [Optimizer; 3] = [Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam];
+/// The C driver has no floating point. These are the fraction bits of its numbers.
+const RATE_FRACTION_BITS: i32 = 48;
+const BETA_FRACTION_BITS: i32 = 32;
+const NAT_FRACTION_BITS: i32 = 16;
+const LOSS_UNIT_FRACTION_BITS: i32 = 30;
+/// An element has at most four bytes, and so at most four planes. A layout has a word for each.
+const MOST_PLANES: usize = 4;
+/// A format is its fraction bits and its largest element.
+const FORMAT_WORDS: usize = 2;
+
+/// A number of one word or of two. The low word comes first.
+struct Number {
+    name: &'static str,
+    words: usize,
+    meaning: &'static str,
+    value: fn(&Manifest) -> i64,
+}
+
+const fn word(name: &'static str, meaning: &'static str, value: fn(&Manifest) -> i64) -> Number {
+    Number { name, words: 1, meaning, value }
+}
+
+const fn two_words(name: &'static str, meaning: &'static str, value: fn(&Manifest) -> i64) -> Number {
+    Number { name, words: 2, meaning, value }
+}
+
+const HEAD: [Number; 15] = [
+    word("CHIP_ID", "The chip that the image is for.", |image| image.chip.id.into()),
+    word("FIRST_STEP", "The steps that the weights of load.bin have taken.", |image| image.first_step as i64),
+    word("BATCH", "The examples of a step.", |image| image.learning.batch as i64),
+    word("CONTEXT", "The most tokens of an example.", |image| image.sampling.tokens.columns as i64),
+    word("VOCAB", "The size of the vocabulary.", |image| image.sampling.logits.columns as i64),
+    word("OPTIMIZER", "An index into rate_rules.", |image| optimizer_number(image.learning.optimizer)),
+    word("IS_MEAN", "Whether a step's loss is a mean, and not a sum.", |image| {
+        image.learning.rates.is_mean.into()
+    }),
+    word("KEEPS_KEYS", "Whether a forward pass can reuse the last one's keys.", |image| {
+        image.sampling.keeps_keys.into()
+    }),
+    word("BETA_1", "Adam's first beta, with 32 fraction bits.", |image| beta(image.learning.rates.beta1)),
+    word("BETA_2", "Adam's second beta, likewise.", |image| beta(image.learning.rates.beta2)),
+    word("LOSS_OFFSET", "The loss that an element of zero stands for.", |image| {
+        fixed(image.loss_offset, NAT_FRACTION_BITS)
+    }),
+    word("LOSS_UNIT", "What each unit of an element adds to the loss.", |image| {
+        fixed(image.loss_unit, LOSS_UNIT_FRACTION_BITS)
+    }),
+    word("LOGIT_FRACTION_BITS", "The fraction bits of a logit in the chip.", |image| {
+        (-libm::ilogb(image.sampling.logit_unit)).into()
+    }),
+    two_words("SEED", "The seed of the keys of the rounding noise.", |image| image.learning.seed as i64),
+    two_words("PEAK_RATE", "The config's learning rate.", |image| {
+        fixed(image.learning.rates.peak_rate, RATE_FRACTION_BITS)
+    }),
+];
+
+const APPENDIX: [Number; 3] = [
+    word("MEMORY_BYTES", "The end of the addresses that the model uses.", |image| {
+        (image.chip.memory_address + image.chip.memory_bytes) as i64
+    }),
+    two_words("MOST_CYCLES", "Far more cycles than one example can take.", |image| image.most_cycles as i64),
+    word("REGION_COUNT", "How many regions follow.", |image| image.dump_regions.len() as i64),
+];
+
+fn optimizer_number(optimizer: Optimizer) -> i64 {
+    OPTIMIZERS.iter().position(|&listed| listed == optimizer).expect("every optimizer is listed") as i64
+}
+
+fn fixed(value: f64, fraction_bits: i32) -> i64 {
+    libm::scalbn(value, fraction_bits).round() as i64
+}
+
+/// A beta just below 1 must not round up to 1, which does not fit a word.
+fn beta(value: f64) -> i64 {
+    fixed(value, BETA_FRACTION_BITS).min(u32::MAX.into())
+}
+
+fn real_fields() -> impl Iterator<Item = SlotField> {
+    SlotField::ALL.into_iter().filter(|field| field.is_real())
+}
+
+pub(super) fn bytes(image: &Manifest) -> Vec<u8> {
+    let words_of = |number: &Number| {
+        let value = (number.value)(image);
+        [value as u32, (value >> 32) as u32].into_iter().take(number.words)
+    };
+    let mut words = Vec::from_iter(HEAD.iter().flat_map(words_of));
+    for format in real_fields().map(|field| image.learning.format_of(field)) {
+        words.extend([format.fraction_bits as u32, format.largest as u32]);
+    }
+    for layout in image.learning.rows.iter().chain([&image.loss, &image.sampling.logits]) {
+        words.extend([layout.panel_bytes as u32, layout.planes.len() as u32]);
+        words.extend(
+            (0..MOST_PLANES).map(|plane| layout.planes.get(plane).map_or(0, |&address| address as u32)),
+        );
+    }
+    words.push(image.sampling.symbols.chars().count() as u32);
+    words.extend(image.sampling.symbols.chars().map(u32::from));
+    words.extend(APPENDIX.iter().flat_map(words_of));
+    for region in &image.dump_regions {
+        words.extend([region.address, region.bytes, region.used_bytes_per_line].map(|word| word as u32));
+    }
+
+    let mut bytes = header(image.image_id);
+    bytes.extend(words.into_iter().flat_map(u32::to_le_bytes));
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+/// Each number's name, meaning and offset in words; and the words that they take in all.
+fn offsets(numbers: &[Number]) -> (Vec<Value>, usize) {
+    let mut entries = Vec::new();
+    let mut offset = 0;
+    for number in numbers {
+        entries.push(context! { name => number.name, meaning => number.meaning, offset });
+        offset += number.words;
+    }
+    (entries, offset)
+}
+
+/// What the C driver's template needs to read the file.
+pub fn template_values() -> Value {
+    let (model_head, head_words) = offsets(&HEAD);
+    let (model_appendix, appendix_words) = offsets(&APPENDIX);
+    let model_formats = Vec::from_iter(real_fields().enumerate().map(|(index, field)| {
+        let name = format!("{}_FORMAT", snake_case(&field).to_uppercase());
+        context! { name, offset => head_words + index * FORMAT_WORDS }
+    }));
+    context! {
+        model_head,
+        model_layouts => head_words + model_formats.len() * FORMAT_WORDS,
+        model_formats,
+        model_appendix,
+        model_regions => appendix_words,
+        most_planes => MOST_PLANES,
+        rate_fraction_bits => RATE_FRACTION_BITS,
+        nat_fraction_bits => NAT_FRACTION_BITS,
+        loss_unit_fraction_bits => LOSS_UNIT_FRACTION_BITS,
+    }
+}

@@ -1,0 +1,36 @@
+//! The files of the Python driver, which every image carries.
+
+use anyhow::Result;
+
+use crate::{
+    host::{registers::RegisterMap, template::render},
+    isa::{Chip, Link},
+};
+
+macro_rules! board_files {
+    ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../board/", $name)))),+] };
+}
+
+/// Any chip can be in an FPGA, behind a serial port, so every image has the link for one.
+const FOR_EVERY_CHIP: [(&str, &str); 7] = board_files!(
+    "driver.py",
+    "chip.py",
+    "records.py",
+    "slots.py",
+    "power_up.py",
+    "characters.py",
+    "serial_port.py"
+);
+const FOR_TINY_TAPEOUT: [(&str, &str); 2] = board_files!("demo_board.py", "aids.py");
+const REGISTERS: &str = include_str!("../../../board/registers.py.jinja");
+
+/// The name and the text of each file.
+pub fn files(chip: &Chip) -> Result<Vec<(&'static str, String)>> {
+    let mut copies = Vec::from(FOR_EVERY_CHIP);
+    if chip.link() == Link::Spi {
+        copies.extend(FOR_TINY_TAPEOUT);
+    }
+    let mut files = Vec::from_iter(copies.into_iter().map(|(name, text)| (name, text.to_owned())));
+    files.push(("registers.py", render(REGISTERS, &RegisterMap::of_bytes().template_values())?));
+    Ok(files)
+}

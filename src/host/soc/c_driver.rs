@@ -1,0 +1,66 @@
+//! The C driver's template, and the values that it takes from the slot's layout, the rates' recipe and the
+//! formats of an image's files.
+
+use minijinja::{Value, context};
+
+use crate::{
+    compiler::SlotField,
+    graph::{MAX_RATE_EXPONENT, PEAK_DECAY, SHARE_OFFSET, Training},
+    hdl::snake_case,
+    host::{
+        Slot,
+        image::{
+            SHORT_BURSTS_SLOWDOWN, model_file,
+            records::{FORMAT_VERSION, MAGIC, OWN_EXAMPLES, RecordKind},
+        },
+    },
+    isa::SlotLine,
+    model::RateRule,
+};
+
+pub const HEADER: &str = include_str!("../../../rtl-templates/soc/driver.h.jinja");
+/// Users get one C file. Each part uses only the parts before it.
+pub const SOURCE: &str = concat!(
+    include_str!("../../../rtl-templates/soc/driver/model.c.jinja"),
+    include_str!("../../../rtl-templates/soc/driver/port.c.jinja"),
+    include_str!("../../../rtl-templates/soc/driver/matrices.c.jinja"),
+    include_str!("../../../rtl-templates/soc/driver/rates.c.jinja"),
+    include_str!("../../../rtl-templates/soc/driver/records.c.jinja"),
+    include_str!("../../../rtl-templates/soc/driver/calls.c.jinja"),
+);
+
+/// The values that are the same for every chip.
+pub fn template_values() -> Value {
+    let slot_fields = SlotField::ALL.map(|field| {
+        context! { name => capitals(field), row => capitals(field.row()), column => field.column() }
+    });
+    let rate_rules = model_file::OPTIMIZERS.map(|optimizer| {
+        let RateRule { corrects_bias, divides_by_targets, divides_by_gradient_scale, scales_loss } =
+            RateRule::of(optimizer);
+        let flags = [corrects_bias, divides_by_targets, divides_by_gradient_scale, scales_loss];
+        context! { optimizer => snake_case(&optimizer), flags => Vec::from(flags.map(u8::from)) }
+    });
+    context! {
+        slot_rows => Vec::from(SlotLine::ALL.map(capitals)),
+        slot_fields => Vec::from(slot_fields),
+        slot_mark => format!("0x{:X}", Slot::MARK),
+        ends_step => format!("0x{:X}", Slot::ENDS_STEP),
+        rate_rules => Vec::from(rate_rules),
+        max_rate_exponent => MAX_RATE_EXPONENT,
+        decay_offset => PEAK_DECAY,
+        share_offset => SHARE_OFFSET,
+        typical_targets => Training::TYPICAL_TARGETS,
+        short_bursts_slowdown => SHORT_BURSTS_SLOWDOWN,
+        magic => MAGIC,
+        format_version => FORMAT_VERSION,
+        end_record => RecordKind::End as u32,
+        write_record => RecordKind::Write as u32,
+        own_examples => OWN_EXAMPLES,
+        ..model_file::template_values()
+    }
+}
+
+/// A variant's name, as a C constant has it.
+fn capitals(variant: impl std::fmt::Debug) -> String {
+    snake_case(&variant).to_uppercase()
+}
