@@ -1,4 +1,4 @@
-//! Reads text files however they were saved.
+//! Decodes text files of any Unicode encoding and line ending, and makes users' text safe to show in messages.
 
 use std::path::Path;
 
@@ -7,13 +7,13 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::{error::Failure, files};
 
-/// The text of a file of at most `limit` bytes, as [`decode`] gives it. Errors call the file `what`.
+/// Reads and [`decode`]s a file of at most `limit` bytes. `what` is the kind of file, such as "config", for errors.
 pub fn read(path: &Path, limit: u64, what: &str) -> Result<String> {
     let text = decode(files::read(path, limit, what)?);
     Ok(text.map_err(|(line, cause)| Failure::Input(format!("{}:{line}: {cause}", path.display())))?)
 }
 
-/// A small JSON file of settings.
+/// Reads a small JSON file of settings, such as a model's `config.json`.
 pub fn read_json(path: &Path) -> Result<serde_json::Value> {
     const MAX_BYTES: u64 = 16 << 20;
     let value = serde_json::from_str(&read(path, MAX_BYTES, "file")?);
@@ -21,7 +21,9 @@ pub fn read_json(path: &Path) -> Result<serde_json::Value> {
         .map_err(|error| Failure::Input(format!("{} is cut short or damaged: {error}", path.display())))?)
 }
 
-/// UTF-8, or UTF-16 or UTF-32 with a byte order mark, made [`normal`]. An error has a line and a cause.
+/// Decodes UTF-8, or UTF-16 or UTF-32 with a byte order mark, and makes the text [`normal`].
+///
+/// An error is the number of the line that cannot be decoded, and the cause.
 pub fn decode(bytes: Vec<u8>) -> Result<String, (usize, &'static str)> {
     let text = match &bytes[..] {
         [0xff, 0xfe, 0, 0, rest @ ..] => decode_utf32(rest, u32::from_le_bytes),
@@ -36,7 +38,7 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, (usize, &'static str)> {
     }
 }
 
-/// With LF line ends, no byte order marks and no DOS end-of-file mark, in NFC.
+/// Gives a text LF line ends and composed accents (NFC), and removes its byte order marks and DOS end-of-file mark.
 pub fn normal(mut text: String) -> String {
     text.truncate(text.trim_end_matches(DOS_END_OF_FILE).len());
     if text.contains('\r') {
@@ -49,27 +51,29 @@ pub fn normal(mut text: String) -> String {
     if is_nfc(&text) { text } else { text.nfc().collect() }
 }
 
-/// In place, since the text may be large.
+/// Replaces CRLF and CR by LF. It works in place, since the text may be large.
 fn with_line_feeds(text: String) -> String {
-    let (mut bytes, mut before) = (text.into_bytes(), 0);
+    let mut bytes = text.into_bytes();
+    let mut follows_return = false;
     bytes.retain_mut(|byte| {
-        let completes_pair = (std::mem::replace(&mut before, *byte), *byte) == (b'\r', b'\n');
-        if *byte == b'\r' {
+        let is_end_of_crlf = follows_return && *byte == b'\n';
+        follows_return = *byte == b'\r';
+        if follows_return {
             *byte = b'\n';
         }
-        !completes_pair
+        !is_end_of_crlf
     });
     String::from_utf8(bytes).expect("only ASCII bytes were changed")
 }
 
-/// The start of a user's text, safe to show in a message.
+/// The start of a user's text for a message, with a space for each control code so that no terminal obeys one.
 pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 80;
     let shown = text.chars().take(LONGEST).map(|symbol| if symbol.is_control() { ' ' } else { symbol });
     shown.chain(text.chars().nth(LONGEST).map(|_| '…')).collect()
 }
 
-/// As a shell must be given it, in a command that a message suggests.
+/// Quotes `word` for a shell if it needs that, so that a command which a message suggests can be pasted.
 pub fn shell_word(word: &str) -> String {
     let is_plain = word.chars().all(|symbol| symbol.is_alphanumeric() || "_-./+=:,@%".contains(symbol));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
@@ -81,11 +85,12 @@ const BROKEN: &str = "this UTF-16 or UTF-32 text is damaged or cut short. Save i
 const LEGACY: &str = "this line is not UTF-8; it may be Latin-1 or Windows-1252. \
                       Save the file as UTF-8, or convert it with `iconv -f windows-1252 -t utf-8`";
 
-/// Control codes that no text holds.
+/// Whether a byte is a control code that text never has. Tabs, line ends, backspace, the bell and escape are allowed.
 pub fn is_binary(byte: u8) -> bool {
     matches!(byte, 0..=6 | 0x0e..=0x19)
 }
 
+/// The number of the line on which `text` ends, whatever its line ends are.
 fn last_line(text: &str) -> usize {
     1 + text.matches(['\r', '\n']).count() - text.matches("\r\n").count()
 }
@@ -108,6 +113,7 @@ fn decode_utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, (usize
     collect(units.iter().copied().map(unit).map(char::from_u32), rest)
 }
 
+/// Joins decoded symbols into a text. A `None` among them, or a byte that is left over, means that it is damaged.
 fn collect(
     symbols: impl Iterator<Item = Option<char>>,
     left_over: &[u8],

@@ -1,3 +1,5 @@
+//! `tapegrad completions`: prints a shell's completion script.
+
 use anyhow::Result;
 use clap::CommandFactory;
 

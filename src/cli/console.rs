@@ -6,21 +6,22 @@ use std::{
     sync::OnceLock,
 };
 
+/// The first error in writing to stdout, kept so that the program can report it at its end.
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
-/// Prints a line of results.
+/// Prints a line of results to stdout.
 macro_rules! say {
     ($($message:tt)*) => { $crate::cli::console::write_result(format_args!($($message)*)) };
 }
 
-/// Prints a line to stderr.
+/// Prints a line of progress, a notice or an error to stderr.
 macro_rules! note {
     ($($message:tt)*) => { $crate::cli::console::write_note(format_args!($($message)*)) };
 }
 pub(crate) use {note, say};
 
 pub fn write_result(line: fmt::Arguments<'_>) {
-    // A reader that has stopped, such as `head`, has all that it wants.
+    // A broken pipe is no failure: a reader such as `head` closes the pipe once it has the lines that it wants.
     if let Err(error) = writeln!(io::stdout(), "{line}")
         && error.kind() != io::ErrorKind::BrokenPipe
     {
@@ -29,11 +30,11 @@ pub fn write_result(line: fmt::Arguments<'_>) {
 }
 
 pub fn write_note(line: fmt::Arguments<'_>) {
-    // There is nowhere left to report a failure.
+    // If stderr cannot be written, there is nowhere to report that, so the error is dropped.
     writeln!(io::stderr(), "{line}").ok();
 }
 
-/// Prints what the rest of the crate logs: a warning as a note, and anything else as it is.
+/// Installs a logger that prints this crate's log messages to stderr. A warning gets the prefix `note: `.
 pub fn print_log() {
     struct Stderr;
     impl log::Log for Stderr {
@@ -54,7 +55,7 @@ pub fn print_log() {
     }
 }
 
-/// Why results were lost, if any were.
+/// The error that kept results from reaching stdout, if there was one.
 pub fn stdout_error() -> Option<&'static io::Error> {
     STDOUT_ERROR.get()
 }

@@ -1,3 +1,5 @@
+//! `tapegrad doctor`: reports on each outside tool that tapegrad runs.
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
@@ -16,25 +18,27 @@ pub struct Arguments {
     json: JsonFlag,
 }
 
-/// Without these `train` cannot run the chip, so `doctor` fails.
+/// `train` needs these tools to simulate the chip, so `doctor` fails if one is missing or too old.
 const REQUIRED: [Tool; 3] = [tools::VERILATOR, tools::MAKE, tools::CXX];
 
+/// What was found out about one tool. It has either a version or a problem.
 #[derive(Serialize)]
-struct Finding {
+struct ToolStatus {
     name: &'static str,
     path: Option<String>,
     version: Option<String>,
     problem: Option<String>,
 }
 
-fn examine(tool: &Tool) -> Finding {
+fn examine(tool: &Tool) -> ToolStatus {
     let version = tool.version().and_then(|version| {
+        // LibreLane also needs a way to run its own tools, and finding it checks that.
         if tool.program == asic::LIBRELANE.program {
             asic::LibreLane::find()?;
         }
         Ok(version)
     });
-    Finding {
+    ToolStatus {
         name: tool.program,
         path: tool.find().ok().map(|path| path.display().to_string()),
         problem: version.as_ref().err().map(|error| format!("{error:#}")),
@@ -43,11 +47,11 @@ fn examine(tool: &Tool) -> Finding {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let findings: Vec<Finding> =
+    let statuses: Vec<ToolStatus> =
         tools::SIMULATION_TOOLS.iter().chain([&asic::LIBRELANE]).map(examine).collect();
     let cache = tools::cache_dir().display().to_string();
-    arguments.json.print(&json!({ "tools": findings, "cache": cache }), || {
-        for Finding { name, path, version, problem } in &findings {
+    arguments.json.print(&json!({ "tools": statuses, "cache": cache }), || {
+        for ToolStatus { name, path, version, problem } in &statuses {
             match (path, version) {
                 (Some(path), Some(version)) => say!("found    {name:<12} {version} ({path})"),
                 _ => say!("missing  {name:<12} {}", problem.as_deref().unwrap_or_default()),

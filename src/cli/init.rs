@@ -1,3 +1,5 @@
+//! `tapegrad init`: writes a preset, with the user's changes, as a config file.
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -31,13 +33,13 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { preset, mut set, data, out, json } = arguments;
     let settings = Vec::from_iter(set.iter().map(String::as_str));
-    let mut wanted = Config::parse(config::preset_text(&preset)?, &preset, &settings)?.data;
-    wanted.path = data.or(wanted.path);
-    for (key, file) in wanted.files() {
+    let mut data_table = Config::parse(config::preset_text(&preset)?, &preset, &settings)?.data;
+    data_table.path = data.or(data_table.path);
+    for (key, file) in data_table.files() {
         if !file.exists() {
             note!("note: there is no {} yet", file.display());
         }
-        // In the config, a relative path starts from the config's own folder.
+        // A relative path in a config starts from the config's folder, which with --out is not the current folder.
         let file = if out.is_some() { std::path::absolute(file)? } else { file.clone() };
         let Some(file) = file.to_str() else {
             refuse!("the path {} is not UTF-8, which a TOML file cannot hold: rename it", file.display());
@@ -46,7 +48,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let text = config::edited_preset(&preset, &Vec::from_iter(set.iter().map(String::as_str)))?;
     let path = out.unwrap_or_default().join(format!("{}.toml", preset.to_lowercase()));
-    if path.symlink_metadata().is_ok() && !std::fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+    // A broken symbolic link counts as a file that is there.
+    let exists = path.symlink_metadata().is_ok();
+    let is_unchanged = std::fs::read(&path).is_ok_and(|old| old == text.as_bytes());
+    if exists && !is_unchanged {
         refuse!("{} is there already. Move or delete it, or choose another --out", path.display());
     }
     files::write_atomic(&path, text)?;

@@ -1,3 +1,5 @@
+//! `tapegrad setup`: installs the outside tools for simulation or for layout.
+
 use anyhow::Result;
 
 use crate::{asic, cli::console::say, tools};
@@ -13,7 +15,7 @@ pub struct Arguments {
 enum ToolSet {
     /// Verilator, Icarus and Yosys, by apt or from conda-forge
     Sim,
-    /// Those, and LibreLane from PyPI, which runs its own tools in Docker
+    /// The simulation tools, and LibreLane from PyPI, which runs its own tools in Docker
     Asic,
 }
 

@@ -163,3 +163,32 @@ pub(super) fn check_data(config: &Config) -> Result<(), Fault> {
         None => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{Corpus, Dataset, Vocabulary};
+
+    #[test]
+    fn a_checkpoint_of_release_0_2_reads_data_as_it_was_trained() {
+        let corpus = Corpus::new("a.json", r#"[{"instruction": "a", "input": "b", "output": " c"}]"#);
+        let tokens_read = |setting: &str, is_old: bool| -> usize {
+            let mut config = Config::default().with(&[setting, "data.column=output"]).unwrap();
+            if is_old {
+                config.data.read_as_release_0_2(false);
+            }
+            // The settings must outlast being saved again.
+            let config = Config::parse(&config.to_full_toml(), "stored", &[]).unwrap();
+            let vocabulary = Vocabulary::new(corpus.text.chars().chain(['\n']), false);
+            Dataset::new(&corpus, &config, vocabulary)
+                .unwrap()
+                .all()
+                .map(|example| example.tokens.len())
+                .sum()
+        };
+        assert_eq!(tokens_read("data.prompt_column=instruction", true), ".a.c".len());
+        assert_eq!(tokens_read("data.prompt_column=instruction", false), ".a\nb. c".len());
+        assert_eq!(tokens_read("data.format=stream", true), corpus.text.len() - 1);
+        assert_eq!(tokens_read("data.format=stream", false), "c".len());
+    }
+}

@@ -7,12 +7,14 @@ use fake::locales::{Data, EN};
 
 use crate::{files, text};
 
+/// A data file is held in memory whole, and its offsets are stored in 32 bits.
 const MAX_DATA_BYTES: u64 = 256 << 20;
 
+/// A whole data file as text.
 pub struct Corpus {
-    /// What messages call it. Its extension may say that it holds records.
+    /// What messages call the file. Its extension tells whether the file holds records.
     pub name: String,
-    /// With LF line ends, in NFC. Datasets share it.
+    /// The text, with LF line ends and composed accents. The datasets of a sweep all share this one copy.
     pub text: Arc<String>,
 }
 
@@ -21,18 +23,19 @@ impl Corpus {
         Self { name: name.into(), text: Arc::new(text.into()) }
     }
 
-    /// The file at `path`, or else the built-in names.
+    /// Reads the file at `path`. With no path, gives the built-in names.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else { return Ok(Self::built_in()) };
         Ok(Self::new(path.display().to_string(), text::read(path, MAX_DATA_BYTES, "data file")?))
     }
 
-    /// The file that `data.validation` names.
+    /// Reads the file that `data.validation` names.
     pub(super) fn validation(path: &Path) -> Result<Self> {
         Ok(Self::new(path.display().to_string(), text::read(path, MAX_DATA_BYTES, "validation file")?))
     }
 
-    /// The English first names of the `fake` crate (copyright 2016 cksac, MIT or Apache-2.0), in a to z.
+    /// The English first names of the `fake` crate (copyright 2016 cksac, MIT or Apache-2.0), in lower case.
+    /// Names with anything but the letters a to z are left out.
     pub fn built_in() -> Self {
         let names =
             EN::NAME_FIRST_NAME.iter().filter(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic()));

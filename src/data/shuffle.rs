@@ -1,19 +1,21 @@
-//! A shuffle with no table, so that any step's examples are found at once.
+//! A shuffle that is computed and not stored, so that any step's examples are found without those before them.
 
 use crate::numerics::random::mix;
 
+/// The rounds of the Feistel network. Another count would give another training order, and so other weights.
 const ROUNDS: u64 = 6;
 
 /// Where `index` goes in the permutation of `0..count` that `key` chooses.
 ///
-/// A Feistel network permutes the next power of four, and is repeated until it lands in range:
-/// under four times on average.
+/// A Feistel network permutes the numbers below the next power of four. It is applied again until its result is below
+/// `count`, which takes fewer than four tries on average.
 pub fn permute(index: usize, count: usize, key: u64) -> usize {
     let half_bits = count.next_power_of_two().ilog2().div_ceil(2);
     let half_mask = (1 << half_bits) - 1;
     let mut place = index as u64;
     loop {
-        let (mut high, mut low) = (place >> half_bits, place & half_mask);
+        let mut high = place >> half_bits;
+        let mut low = place & half_mask;
         for round in 0..ROUNDS {
             (high, low) = (low, high ^ (mix(key ^ (round << 32) ^ low) & half_mask));
         }

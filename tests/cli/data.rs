@@ -6,7 +6,7 @@ use crate::sandbox::Sandbox;
 
 const TRAIN: &str = "train microgpt --engine golden";
 
-/// Distinct words of three syllables.
+/// Distinct words of three syllables, up to 1,331 of them. Stepping by 37 mixes their order.
 fn words(count: usize) -> Vec<String> {
     const SYLLABLES: [&str; 11] = ["ka", "lé", "mi", "no", "ru", "sa", "te", "vi", "do", "bu", "ge"];
     let word =
@@ -14,6 +14,7 @@ fn words(count: usize) -> Vec<String> {
     (0..count).map(|number| word(number * 37 % 1331)).collect()
 }
 
+/// A text with one line for each word, which `line` makes from the word's number and the word.
 fn lines(words: &[String], line: impl Fn(usize, &str) -> String) -> String {
     words.iter().enumerate().map(|(number, word)| line(number, word) + "\n").collect()
 }
@@ -26,7 +27,8 @@ fn advice<'a>(stderr: &'a str, cue: &str) -> &'a str {
 
 #[test]
 fn every_kind_of_records_trains_the_weights_of_the_plain_list() {
-    let (sandbox, words) = (Sandbox::new(), words(40));
+    let sandbox = Sandbox::new();
+    let words = words(40);
     let weights = |name: &str, contents: Vec<u8>| {
         sandbox.write(name, contents);
         sandbox.json(&format!("{TRAIN} --set train.steps=40 --data {name}"))["weights_sha256"].clone()
@@ -55,7 +57,8 @@ fn every_kind_of_records_trains_the_weights_of_the_plain_list() {
 #[test]
 fn a_list_that_repeats_itself_also_gets_the_loss_on_unseen_lines() {
     let sandbox = Sandbox::new();
-    let (rare, common) = (words(300), words(1331).split_off(1320));
+    let rare = words(300);
+    let common = words(1331).split_off(1320);
     sandbox.write("repeats.txt", lines(&[rare, vec![common; 100].concat()].concat(), |_, word| word.into()));
     let run = sandbox.json(&format!("{TRAIN} --data repeats.txt --set train.steps=3000"));
     let [all, unseen] = ["heldout_loss", "unseen_loss"].map(|key| run[key].as_f64().unwrap());
@@ -91,7 +94,8 @@ fn another_column_of_the_same_file_is_other_data() {
 
 #[test]
 fn a_validation_file_beside_the_config_is_scored_as_eval_scores_it() {
-    let (sandbox, words) = (Sandbox::new(), words(60));
+    let sandbox = Sandbox::new();
+    let words = words(60);
     sandbox.write("project/train.txt", words[..40].join("\n"));
     sandbox.write("project/check.txt", words[40..].join("\n") + "\nxyz");
     sandbox.write(

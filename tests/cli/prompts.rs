@@ -2,6 +2,7 @@
 
 use crate::sandbox::Sandbox;
 
+/// Made-up languages, each with the syllables of its words.
 const LANGUAGES: [(&str, [&str; 6]); 3] = [
     ("north", ["ka", "ti", "ru", "ko", "sa", "ne"]),
     ("south", ["ra", "to", "ni", "se", "ku", "la"]),
@@ -11,7 +12,9 @@ const LANGUAGES: [(&str, [&str; 6]); 3] = [
 /// Made-up words, each with its language. None comes twice, and each language has a third of them.
 fn labelled(numbers: std::ops::Range<usize>) -> Vec<(String, &'static str)> {
     let row = |number: usize| {
-        let ((label, syllables), digits) = (LANGUAGES[number % 3], number / 3 * 125 % 1296);
+        let (label, syllables) = LANGUAGES[number % 3];
+        // Four digits in base 6 choose the syllables. Stepping by 125 reaches each of the 1,296 words once.
+        let digits = number / 3 * 125 % 1296;
         ([1, 6, 36, 216].map(|unit| syllables[digits / unit % 6]).concat(), label)
     };
     numbers.map(row).collect()
@@ -39,11 +42,12 @@ fn a_model_trained_on_the_rtl_labels_held_out_rows_far_better_than_the_commonest
 
 #[test]
 fn sample_gives_the_answers_that_eval_counts() {
-    let (sandbox, rows) = (Sandbox::new(), labelled(900..930));
+    let sandbox = Sandbox::new();
+    let rows = labelled(900..930);
     write_table(&sandbox, "train.csv", &labelled(0..900));
     write_table(&sandbox, "check.csv", &rows);
     let train = "train microgpt --engine golden --data train.csv --set data.prompt_column=text --out run";
-    // Half trained, so that some answers are wrong.
+    // The run is short, so that some answers are wrong.
     let summary = sandbox.json(&format!("{train} --set train.steps=150"));
     let answer = |word: &str| sandbox.run(&format!("sample run --prompt {word}")).expect(0).stdout;
     let right = rows.iter().filter(|(word, label)| answer(word) == format!("{label}\n")).count();

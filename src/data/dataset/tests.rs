@@ -1,3 +1,5 @@
+//! The examples of a dataset: their order, their windows, and what is held out.
+
 use std::ops::Range;
 
 use super::*;
@@ -162,7 +164,8 @@ fn an_encoder_predicts_its_masked_symbols_alone() {
         &format!("{}\nz\n", "abcdefghij".repeat(6)).repeat(20),
         &["model.kind=encoder", "model.context=64"],
     );
-    let (mut masked, mut symbols) = (0, 0);
+    let mut masked = 0;
+    let mut symbols = 0;
     for example in training(&data, 0, 0..1000) {
         assert!(example.target_count() > 0);
         for (&token, target) in example.tokens.iter().zip(&example.targets) {
@@ -170,7 +173,8 @@ fn an_encoder_predicts_its_masked_symbols_alone() {
             assert_ne!(*target, Some(Vocabulary::BOUNDARY));
         }
         if example.tokens.len() > 3 {
-            (masked, symbols) = (masked + example.target_count(), symbols + 60);
+            masked += example.target_count();
+            symbols += 60;
         }
     }
     assert!((masked as f64 / f64::from(symbols) - MASK_PROBABILITY).abs() < 0.01);
@@ -224,7 +228,8 @@ fn with_a_validation_file_all_of_the_data_is_trained_on() {
 
 #[test]
 fn the_scored_examples_have_about_the_wanted_targets_and_span_the_held_out_data() {
-    let (lines, stream) = (words(10_000).join("\n"), noise(0, 100_000));
+    let lines = words(10_000).join("\n");
+    let stream = noise(0, 100_000);
     for (text, settings) in [
         (&lines, ["data.format=lines", "model.kind=decoder"]),
         (&lines, ["data.format=lines", "model.kind=encoder"]),
@@ -235,7 +240,8 @@ fn the_scored_examples_have_about_the_wanted_targets_and_span_the_held_out_data(
             let setting = format!("data.heldout_tokens={tokens}");
             Vec::from_iter(dataset(text, &[settings[0], settings[1], &setting]).heldout())
         };
-        let (all, some) = (scored("auto"), scored("400"));
+        let all = scored("auto");
+        let some = scored("400");
         let targets: usize = some.iter().map(Example::target_count).sum();
         assert!(targets.abs_diff(400) <= 40, "{settings:?}: {targets}");
         let place = |example| all.iter().position(|other| other == example).unwrap();
@@ -258,8 +264,9 @@ fn passes_count_the_training_part_alone() {
 fn held_out_lines_that_are_also_trained_on_are_counted_and_set_apart() {
     let mut lines = words(40);
     assert!(dataset(&lines.join("\n"), &[]).unseen().is_none());
+    lines[5] = lines[10].clone();
     // Two held-out lines that equal each other are still unseen.
-    (lines[5], lines[30]) = (lines[10].clone(), lines[20].clone());
+    lines[30] = lines[20].clone();
     let data = dataset(&lines.join("\n"), &[]);
     assert!(data.notices[0].starts_with("1 of the 4 held-out lines"), "{:?}", data.notices);
     assert_eq!(spelt(&data, data.unseen().unwrap().flat_map(|example| example.tokens)), ".aaa.aau.aau");

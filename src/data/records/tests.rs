@@ -1,3 +1,5 @@
+//! Reading tables and JSON: the forms that give the same records, and the refusals.
+
 use super::*;
 use crate::{
     config::Config,
@@ -9,6 +11,7 @@ use crate::{
     text,
 };
 
+/// The text that most of these files hold, however they are written.
 const CLEAN: &str = "zoé\nann\nbo\ndan\n";
 
 fn select(name: &str, text: &str, settings: &[&str]) -> Result<Selection> {
@@ -69,12 +72,11 @@ fn json_gives_the_same_text_however_it_was_saved() {
         "{\"text\": \"zoé\"}\r\n{\n \"text\": \"ann\"\n}\n{\"text\": \"bo\"}{\"text\": \"dan\"}\n",
         r#"[["name", "count"], ["zoé", 1], ["ann", 2], ["bo", 3], ["dan", 4]]"#,
     ] {
-        // One object is one record of JSON Lines.
-        for name in ["words.json", "words.JSONL", "words.ndjson"].iter().take(if json.contains("version") {
-            1
-        } else {
-            3
-        }) {
+        // In JSON Lines, an object that wraps the list would be one record.
+        let is_wrapped = json.contains("version");
+        let names =
+            if is_wrapped { &["words.json"][..] } else { &["words.json", "words.JSONL", "words.ndjson"] };
+        for name in names {
             assert_eq!(selected(name, json, &[]), CLEAN, "{name}: {json}");
         }
     }
@@ -377,13 +379,15 @@ fn random_tables_and_json_never_panic() {
         "data.prompt_column=1",
         "data.prompt_column=2,a",
     ];
-    let (mut random, mut accepted) = (Random::keyed(&[0]), 0);
+    let mut random = Random::keyed(&[0]);
+    let mut accepted = 0;
     let configs = settings.map(|setting| Config::default().with(&[setting]).unwrap());
     const CASES: usize = 20_000;
     for _ in 0..CASES {
         let text: String = (0..random.below(14)).map(|_| fragments[random.below(fragments.len())]).collect();
         let name = ["a.csv", "a.tsv", "a.json", "a.jsonl", "a.txt"][random.below(5)];
-        let (corpus, mut config) = (Corpus::new(name, &text), configs[random.below(configs.len())].clone());
+        let corpus = Corpus::new(name, &text);
+        let mut config = configs[random.below(configs.len())].clone();
         let score = move || {
             let dataset = crate::data::Dataset::for_training(&corpus, &mut config, None).ok()?;
             Some(dataset.all().all(|example| example.target_count() > 0))
