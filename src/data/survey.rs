@@ -133,10 +133,11 @@ impl<'a> Survey<'a> {
             |symbols: &[(char, Occurrences)]| symbols.iter().map(|(_, found)| found.count as usize).sum();
         let count: usize = total(&unknown);
         let notice = format!(
-            "{count} of the {} symbols in {} are not in the model's vocabulary, so they are neither read nor scored: {}",
+            "{count} of the {} symbols in {} are not in the model's vocabulary, so they are neither read nor scored: {}{}",
             total(&self.symbols),
             self.selection.name,
-            list_with_lines(&unknown)
+            list_with_lines(&unknown),
+            self.selection.hint()
         );
         Ok(Some(UnknownSymbols { count, notice }))
     }

@@ -1,5 +1,6 @@
-//! One token a character: the boundary, the symbols in code-point order, then an encoder's mask.
-//! Or else the tokens of a tokenizer.
+//! A model's tokens: those of a tokenizer, or one for each character.
+//!
+//! Characters are numbered as follows: the boundary, the symbols in code-point order, and then an encoder's mask.
 
 use std::sync::Arc;
 
@@ -8,15 +9,15 @@ use anyhow::Result;
 use super::Subwords;
 use crate::error::refuse;
 
-/// Longer than one character, so that no symbol is spelt the same.
+/// How a checkpoint spells the mask. It is longer than one character, so that it cannot be taken for a symbol.
 const MASK_TEXT: &str = "[MASK]";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Vocabulary {
-    /// Ascending. Symbol `n` is token `n + 1`.
+    /// In code-point order. The symbol at index `n` is token `n + 1`.
     symbols: Vec<char>,
     has_mask: bool,
-    /// With these there are no symbols.
+    /// The tokenizer, if there is one. `symbols` is then empty.
     subwords: Option<Arc<Subwords>>,
 }
 
@@ -27,7 +28,7 @@ impl From<Subwords> for Vocabulary {
 }
 
 impl Vocabulary {
-    /// Starts and ends a line of characters.
+    /// The token that starts and ends a line of characters, and ends a prompt.
     pub const BOUNDARY: u32 = 0;
 
     pub fn new(symbols: impl IntoIterator<Item = char>, has_mask: bool) -> Self {
@@ -37,7 +38,7 @@ impl Vocabulary {
         Self { symbols, has_mask, subwords: None }
     }
 
-    /// Reads what [`Self::to_strings`] gives.
+    /// Reads a vocabulary of characters in the form that [`Self::to_strings`] gives and a checkpoint stores.
     pub fn from_strings(strings: &[String]) -> Result<Self> {
         let has_mask = strings.last().is_some_and(|last| last == MASK_TEXT);
         let vocabulary = Self::new(strings.iter().filter_map(|text| text.parse().ok()), has_mask);
@@ -77,7 +78,7 @@ impl Vocabulary {
         self.subwords().map_or(vec![Self::BOUNDARY], |subwords| subwords.settings.stops())
     }
 
-    /// For each of its tokens, the one that stands for the same in an `older` vocabulary of characters.
+    /// For each token, the token of the same symbol in an `older` vocabulary of characters. A new symbol has none.
     pub fn tokens_in(&self, older: &Self) -> Vec<Option<u32>> {
         let symbols = self.symbols.iter().map(|&symbol| older.token(symbol));
         [Some(Self::BOUNDARY)].into_iter().chain(symbols).chain(self.has_mask.then(|| older.mask())).collect()
@@ -87,15 +88,17 @@ impl Vocabulary {
         &self.symbols
     }
 
+    /// The token that hides a symbol from an encoder. A decoder has none.
     pub fn mask(&self) -> Option<u32> {
         self.has_mask.then_some(self.symbols.len() as u32 + 1)
     }
 
+    /// The token of a character, if the vocabulary has it.
     pub fn token(&self, symbol: char) -> Option<u32> {
         self.symbols.binary_search(&symbol).ok().map(|index| index as u32 + 1)
     }
 
-    /// The boundary and the mask have none.
+    /// The character of a token. The boundary and the mask have none.
     pub fn symbol(&self, token: u32) -> Option<char> {
         self.symbols.get(token.checked_sub(1)? as usize).copied()
     }

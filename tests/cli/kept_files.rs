@@ -49,7 +49,7 @@ fn a_checkpoint_of_format_1_takes_a_table_for_plain_text_until_told_otherwise() 
     assert_eq!(sandbox.json(&format!("{train} --data words.csv"))["first_step"], 60);
 
     sandbox.write("counts.csv", sandbox.read("words.txt").replace('\n', ",1\n"));
-    let advice = sandbox.run("eval model.safetensors --data counts.csv").expect(2).stderr;
+    let advice = sandbox.run("eval model.safetensors --data counts.csv").expect(0).stderr;
     let flags = advice.split_once(", add ").unwrap().1;
     assert_eq!(score(&format!("counts.csv {flags}")), score("words.txt"));
 }

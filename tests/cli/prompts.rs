@@ -1,5 +1,7 @@
 //! Models that learn completions of prompts.
 
+use serde_json::json;
+
 use crate::sandbox::Sandbox;
 
 /// Made-up languages, each with the syllables of its words.
@@ -74,4 +76,31 @@ fn long_prompts_are_shortened_and_counted_and_the_advised_context_holds_them() {
     let outcome = sandbox.run(&format!("{train} {}", &notice[notice.find("--set").unwrap()..])).expect(0);
     assert!(!outcome.stderr.contains("model.context"), "{}", outcome.stderr);
     assert_eq!(sandbox.json("eval build/microgpt --data long.csv")["shortened_prompts"], 0);
+}
+
+#[test]
+fn sample_and_eval_agree_on_chats_with_long_prompts_long_answers_and_unknown_symbols() {
+    let sandbox = Sandbox::new();
+    let write_chats = |name: &str, rows: &[(String, &str)]| {
+        let chat = |(prompt, answer): &(String, &str)| {
+            let turns = json!([{ "from": "human", "value": prompt }, { "from": "gpt", "value": answer }]);
+            format!("{}\n", json!({ "conversations": turns }))
+        };
+        sandbox.write(name, String::from_iter(rows.iter().map(chat)));
+    };
+    write_chats("train.jsonl", &labelled(0..90));
+    let mut rows = labelled(90..102);
+    rows[0].0.push('§');
+    rows[1].1 = "sou§th";
+    write_chats("check.jsonl", &rows);
+    // In this context, every prompt is shortened and every answer takes a second window.
+    sandbox.json(
+        "train microgpt --engine golden --data train.jsonl --set model.context=8 --set train.steps=300 --out run",
+    );
+    let answer = |word: &str| sandbox.run(&format!("sample run --prompt {word}")).expect(0).stdout;
+    let right = rows.iter().filter(|(word, label)| answer(word) == format!("{label}\n")).count();
+    assert!(0 < right && right < rows.len(), "{right}");
+    let score = sandbox.json("eval run --data check.jsonl");
+    assert_eq!(score["exact_match"], right as f64 / rows.len() as f64);
+    assert!(score["shortened_prompts"] == rows.len() && score["unknown_symbols"] == 2, "{score}");
 }
