@@ -40,8 +40,9 @@ fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
 /// The last token's row has a window to itself, which is stored right after the load that fills it.
 #[test]
 fn a_store_may_wait_for_a_load_before_the_same_tile() {
-    let model = "data.format=stream model.context=17 model.layers=1 train.batch=1";
-    let job = job("gpt2-mini", &["hardware.memory=axi hardware.scratchpad_bytes=8192", model]);
+    let chip = "hardware.memory=axi hardware.multipliers=16 hardware.lanes=8 hardware.scratchpad_bytes=4096";
+    let model = "data.format=stream model.context=13 model.width=32 model.heads=1 model.mlp_width=32";
+    let job = job("microgpt", &[chip, "hardware.bus_bits=64", model]);
     diff(&job, 1, Options::default(), None).unwrap().check().unwrap();
 }
 
