@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{Entry, Lowering, Task};
-use crate::isa::{Chip, Instruction, LaneGroup, Loop, Operand, Port, Term};
+use crate::isa::{Chip, Compute, Instruction, LaneGroup, Loop, Operand, Port, Term};
 
 /// Beyond these a wait is too small a share to be worth the search.
 const MOST_LANE_GROUPS: usize = 64;
@@ -21,25 +21,26 @@ pub fn chain(entries: &mut [Entry], tasks: &[Task], lowering: &Lowering) {
         let [writer, reader] = &mut entries[position - 1..=position] else {
             unreachable!("the slice has two entries")
         };
-        let reader = &mut reader.instruction;
-        if writer.source.is_none() || reader.wait != 1 {
+        if writer.source.is_none() {
             continue;
         }
-        if let Some(length) = longest_unsafe_length(&writer.instruction, reader, lowering.chip, context) {
+        let (Some(writer), Some(reader)) = (writer.instruction.compute(), reader.instruction.compute_mut())
+        else {
+            continue;
+        };
+        if reader.wait != 1 {
+            continue;
+        }
+        if let Some(length) = longest_unsafe_length(writer, reader, lowering.chip, context) {
             reader.chain = length;
             reader.wait = lowering.wait(&tasks[time].node, &tasks[..time], 1);
         }
     }
 }
 
-/// The value of [`Instruction::chain`] for `reader`: in any longer example, it can follow `writer` without a wait.
+/// The value of [`Compute::chain`] for `reader`: in any longer example, it can follow `writer` without a wait.
 /// Gives `None` if too many lengths would need the wait.
-fn longest_unsafe_length(
-    writer: &Instruction,
-    reader: &Instruction,
-    chip: &Chip,
-    context: usize,
-) -> Option<usize> {
+fn longest_unsafe_length(writer: &Compute, reader: &Compute, chip: &Chip, context: usize) -> Option<usize> {
     if context > LONGEST_CONTEXT || writer.lane_groups(chip, context).nth(MOST_LANE_GROUPS).is_some() {
         return None;
     }
@@ -61,12 +62,7 @@ impl Block {
     }
 
     /// The rows and the columns of an operand that the block touches at these depths.
-    fn touches(
-        &self,
-        instruction: &Instruction,
-        operand: &Operand,
-        depth: Range<usize>,
-    ) -> [Range<usize>; 2] {
+    fn touches(&self, instruction: &Compute, operand: &Operand, depth: Range<usize>) -> [Range<usize>; 2] {
         let by_token = if instruction.term == Term::OneHotRow { Loop::Row } else { Loop::Depth };
         [operand.row, operand.column].map(|axis| match axis {
             None => 0..1,
@@ -80,7 +76,7 @@ impl Block {
 
 /// The blocks of these groups of lanes, one after another.
 fn blocks(
-    instruction: &Instruction,
+    instruction: &Compute,
     chip: &Chip,
     groups: impl Iterator<Item = LaneGroup>,
 ) -> impl Iterator<Item = Block> {
@@ -98,7 +94,7 @@ fn blocks(
 }
 
 /// The end of an instruction's loops, with all the blocks that can still be in the pipeline after it.
-fn last_groups(instruction: &Instruction, chip: &Chip, length: usize) -> Vec<LaneGroup> {
+fn last_groups(instruction: &Compute, chip: &Chip, length: usize) -> Vec<LaneGroup> {
     let (mut groups, at_once) =
         (Vec::from_iter(instruction.lane_groups(chip, length)), instruction.rows_at_once(chip));
     // Blocks are at least their drain apart, so that the last row of one is written before the next one's first.
@@ -111,7 +107,7 @@ fn last_groups(instruction: &Instruction, chip: &Chip, length: usize) -> Vec<Lan
     groups
 }
 
-fn collides(writer: &Instruction, reader: &Instruction, chip: &Chip, length: usize) -> bool {
+fn collides(writer: &Compute, reader: &Compute, chip: &Chip, length: usize) -> bool {
     let out = writer.operand(Port::Out);
     let written = Vec::from_iter(blocks(writer, chip, last_groups(writer, chip, length).into_iter()));
     let reader_starts = written.last().map_or(0, |block| block.last_issue() + 1);

@@ -20,7 +20,7 @@ impl Lowering<'_> {
         overwrites || self.reads_from(later, earlier) || self.reads_from(earlier, later)
     }
 
-    /// [`Instruction::wait`] for `node`: how many instructions back its nearest source is. The last `skipped` of
+    /// [`crate::isa::Compute::wait`] for `node`: how many instructions back its nearest source is. The last `skipped` of
     /// those `before` it count as none.
     pub(super) fn wait(&self, node: &Node, before: &[Task], skipped: usize) -> u32 {
         let recent = before.iter().rev().take(Instruction::MAX_WAIT as usize - 1).skip(skipped);

@@ -6,8 +6,8 @@ use super::{Entry, Program};
 use crate::{
     graph::{Graph, Role},
     isa::{
-        AddendMode, Capture, Finish, Half, Instruction, Loop, Opcode, Pairing, Placement, Port, Term,
-        Transfer,
+        AddendMode, AddressOffset, Capture, CausalMask, Compute, Direction, Finish, Half, Instruction,
+        LineTransfer, Loop, Pairing, Placement, Port, Term,
     },
 };
 
@@ -81,11 +81,13 @@ impl Program {
 impl Entry {
     /// The name of its node, or else of what it does.
     pub fn name(&self, graph: &Graph) -> String {
-        match (self.source, self.instruction.capture) {
+        match (self.source, self.instruction) {
             (Some(source), _) => source.node(graph).name.clone(),
-            (None, Capture::None) if self.instruction.transfer != Transfer::None => "Slot".into(),
-            (None, Capture::None) => format!("{:?}", self.instruction.opcode),
-            (None, register) => format!("Capture{register:?}"),
+            (None, Instruction::Transfer(_)) => "Slot".into(),
+            (None, Instruction::Compute(compute)) if compute.capture != Capture::None => {
+                format!("Capture{:?}", compute.capture)
+            }
+            (None, instruction) => format!("{:?}", instruction.opcode()),
         }
     }
 }
@@ -107,47 +109,53 @@ fn index_name(axis: Loop) -> &'static str {
 }
 
 fn describe(instruction: &Instruction) -> String {
-    match instruction.opcode {
-        Opcode::CheckId => return format!("{:04x}", instruction.immediate),
-        Opcode::EndForward => return "halt if forward only".into(),
-        Opcode::EndExample | Opcode::EndStep => return format!("repeat from {}", instruction.immediate),
-        Opcode::SkipPrologue => return format!("go to {} if newest only", instruction.immediate),
-        Opcode::Compute => {}
+    match instruction {
+        Instruction::Compute(compute) => describe_compute(compute),
+        Instruction::Transfer(transfer) => describe_transfer(transfer),
+        Instruction::CheckId(id) => format!("{id:04x}"),
+        Instruction::SkipPrologue { target } => format!("go to {target} if newest only"),
+        Instruction::EndForward => "halt if forward only".into(),
+        Instruction::EndExample { target } | Instruction::EndStep { target } => {
+            format!("repeat from {target}")
+        }
     }
+}
+
+fn describe_transfer(transfer: &LineTransfer) -> String {
+    let LineTransfer { rows, panels, address, scratchpad, .. } = *transfer;
+    let (verb, preposition) = match transfer.direction {
+        Direction::Load => ("load", "from"),
+        Direction::Store => ("store", "to"),
+    };
+    let offset = match transfer.offset {
+        AddressOffset::None => "",
+        AddressOffset::Slot => " + slot",
+        AddressOffset::Token => " + token",
+    };
+    let rows = match rows.per_token {
+        true => format!("rows {}..min(T,{})", rows.start, rows.last + 1),
+        false => format!("{} rows", rows.last + 1 - rows.start),
+    };
+    format!(
+        "{verb} @{}{} {preposition} {address}{offset}; {rows} of {panels} panels",
+        scratchpad.line,
+        half(scratchpad)
+    )
+}
+
+fn describe_compute(instruction: &Compute) -> String {
     let [a, b, addend, out] = Port::ALL.map(|port| {
         let operand = instruction.operand(port);
         let indices: Vec<_> = [operand.row, operand.column].into_iter().flatten().map(index_name).collect();
         let slot = if operand.placement.queued { "slot+" } else { "" };
         format!("@{slot}{}{}[{}]", operand.placement.line, half(operand.placement), indices.join(","))
     });
-    if instruction.transfer != Transfer::None {
-        let (rows, [count, panels]) = (instruction.rows, instruction.transfer_size(usize::MAX));
-        let past = if instruction.lookup {
-            " + token"
-        } else if instruction.operand(Port::A).placement.queued {
-            " + slot"
-        } else {
-            ""
-        };
-        let count = if rows.per_token {
-            format!("rows {}..min(T,{})", rows.start, rows.last + 1)
-        } else {
-            format!("{count} rows")
-        };
-        let (verb, way) =
-            if instruction.transfer == Transfer::Load { ("load", "from") } else { ("store", "to") };
-        return format!(
-            "{verb} {} {way} {}{past}; {count} of {panels} panels",
-            out.trim_end_matches("[]"),
-            instruction.address
-        );
-    }
-    let (a, b) = match instruction.pairing {
+    let (a, b) = match instruction.streaming().pairing {
         Pairing::Plain => (&a, &b),
         Pairing::Exchanged => (&b, &a),
         Pairing::Squared => (&b, &b),
     };
-    let is_cut = |port| instruction.operand(port).is_cut;
+    let is_cut = |port| instruction.streaming().cuts(port);
     let term = match instruction.term {
         Term::Zero => "0".into(),
         Term::Product => format!("{a} * {b}"),
@@ -180,16 +188,16 @@ fn describe(instruction: &Instruction) -> String {
             if range.per_token { format!("min(T,{})", range.last + 1) } else { (range.last + 1).to_string() };
         loops.push(format!("{} in {}..{end}", index_name(axis), range.start));
     }
-    let relation = if instruction.causal_from { ">=" } else { "<=" };
-    loops.extend(instruction.causal.map(|axis| format!("{} {relation} j", index_name(axis))));
+    let relation = if matches!(instruction.causal, CausalMask::FromLane(_)) { ">=" } else { "<=" };
+    loops.extend(instruction.causal.axis().map(|axis| format!("{} {relation} j", index_name(axis))));
     let modes = [
-        (instruction.folded, "folded"),
+        (instruction.is_folded(), "folded"),
         (instruction.lookup, "by lookup"),
         (instruction.takes_turns, "in turns"),
         (is_cut(Port::B) || is_cut(Port::Addend), "read byte by byte"),
         (is_cut(Port::Out), "stored line by line"),
-        (instruction.continues, "continued"),
-        (instruction.pauses, "paused"),
+        (instruction.tile().continues, "continued"),
+        (instruction.tile().pauses, "paused"),
     ];
     loops.extend(modes.into_iter().filter(|&(is_set, _)| is_set).map(|(_, name)| name.into()));
     loops.push(format!("{:?} to {} bits", instruction.rounding, instruction.bits).to_lowercase());

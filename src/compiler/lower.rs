@@ -14,7 +14,10 @@ use crate::{
     config::{Config, DataFormat, Optimizer},
     error::refuse,
     graph::{self, Addend, Graph, MAX_RATE_EXPONENT, Node, TensorId},
-    isa::{AddendMode, Chip, Instruction, Loop, Operand, Port, RoundingMode, Term},
+    isa::{
+        AddendMode, ArrayUse, Chip, Compute, Extension, Loop, Operand, Port, RoundingMode, StreamingFields,
+        Term,
+    },
     numerics::{GUARD_BITS, MAX_RATE_SHIFT, Rounding, noise},
 };
 
@@ -67,7 +70,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The fastest way to run a node, wherever its tensors may be put.
-    pub fn plan(&self, node: &Node) -> (Orientation, Instruction) {
+    pub fn plan(&self, node: &Node) -> (Orientation, Compute) {
         self.plan_with(node, |_, _| true)
     }
 
@@ -75,11 +78,11 @@ impl<'a> Lowering<'a> {
     pub fn plan_with(
         &self,
         node: &Node,
-        suits: impl Fn(Orientation, &Instruction) -> bool,
-    ) -> (Orientation, Instruction) {
-        let cost = |loops: &Instruction| {
+        suits: impl Fn(Orientation, &Compute) -> bool,
+    ) -> (Orientation, Compute) {
+        let cost = |loops: &Compute| {
             let cycles = self.typical(|length| loops.issue_cycles(self.chip, length));
-            match loops.folded {
+            match loops.is_folded() {
                 // With positions on its rows, it is as fast for a single one.
                 true if loops.rows.per_token => (cycles, 0),
                 // A low array folds its linear layers too. A mere vector must not draw its `b` into their weights' RAM.
@@ -95,9 +98,10 @@ impl<'a> Lowering<'a> {
             .expect("the graph's ops make only nodes that the array can run")
     }
 
-    pub fn lower(&self, task: &Task, map: &MemoryMap) -> Result<Instruction> {
+    pub fn lower(&self, task: &Task, map: &MemoryMap) -> Result<Compute> {
         let plan = self.plan_with(&task.node, |way, loops| {
-            !loops.folded || way.factors(&task.node).is_some_and(|[_, b]| map.homes[b.tensor.0].is_paired)
+            !loops.is_folded()
+                || way.factors(&task.node).is_some_and(|[_, b]| map.homes[b.tensor.0].is_paired)
         });
         self.lower_as(task, plan, |_, id| map.homes[id.0])
     }
@@ -106,9 +110,9 @@ impl<'a> Lowering<'a> {
     pub fn lower_as(
         &self,
         task: &Task,
-        (orientation, mut instruction): (Orientation, Instruction),
+        (orientation, mut instruction): (Orientation, Compute),
         home: impl Fn(Port, TensorId) -> Home,
-    ) -> Result<Instruction> {
+    ) -> Result<Compute> {
         let (graph, node) = (self.graph, &task.node);
         let mut connect = |port: Port, operand: graph::Operand, is_used: bool| {
             // A coordinate that is always zero follows no loop, which lets a vector start on any line.
@@ -120,7 +124,6 @@ impl<'a> Lowering<'a> {
                 row: follow(operand.row, tensor.rows.end),
                 column: follow(operand.column, tensor.columns.end),
                 rams: if is_used { home.rams } else { 0 },
-                is_cut: self.chip.machine().streams() && port == Port::Out && self.shares_a_line(node),
             };
         };
         connect(Port::Out, node.out.each(), true);
@@ -128,6 +131,10 @@ impl<'a> Lowering<'a> {
         if let Some([a, b]) = orientation.factors(node) {
             connect(Port::A, a, true);
             connect(Port::B, b, true);
+        }
+        if self.chip.machine().streams() {
+            let fields = StreamingFields { cuts_out: self.shares_a_line(node), ..StreamingFields::default() };
+            instruction.extension = Extension::Streaming(fields);
         }
         self.share_rams(&mut instruction);
         match generation::query_axis(task, graph, self.chip).map(|axis| orientation.loop_of(axis)) {
@@ -159,14 +166,16 @@ impl<'a> Lowering<'a> {
         self.align(node, &mut self.plan(node).1).is_ok()
     }
 
-    fn share_rams(&self, instruction: &mut Instruction) {
+    fn share_rams(&self, instruction: &mut Compute) {
         let [a, b] = [Port::A, Port::B].map(|port| *instruction.operand(port));
         // A run for the array's rows may go on into the next square, but not into the next RAM.
         let can_cross = a.rams.count_ones() <= 1
             && a.rams & !self.chip.crossing_rams() == 0
             && a.placement.pitch >= self.chip.side_bits();
-        instruction.lanewise |= instruction.may_cross_squares(self.chip) && !can_cross;
-        let is_one_read = a == b && (instruction.lanewise || (a.row, a.column) == (None, None));
+        if instruction.may_cross_squares(self.chip) && !can_cross {
+            instruction.array_use = ArrayUse::Lanewise;
+        }
+        let is_one_read = a == b && (instruction.is_lanewise() || (a.row, a.column) == (None, None));
         instruction.takes_turns = a.rams & b.rams != 0 && !is_one_read;
     }
 
@@ -178,7 +187,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Sets the shifts that bring the sum and the addend to the result's binary point.
-    fn align(&self, node: &Node, instruction: &mut Instruction) -> Result<()> {
+    fn align(&self, node: &Node, instruction: &mut Compute) -> Result<()> {
         let (graph, chip) = (self.graph, self.chip);
         let lift = chip.lift_bits() as i32;
         let left_shift = |fraction: i32| node.rounded_format(graph).fraction + GUARD_BITS as i32 - fraction;

@@ -2,7 +2,7 @@
 
 use crate::{
     graph::{self, Axis, Graph, Node, Span},
-    isa::{Chip, Finish, Instruction, Loop, LoopRange, Term},
+    isa::{ArrayUse, CausalMask, Chip, Compute, Finish, Loop, LoopRange, Term},
 };
 
 /// A way to lay a node on the array.
@@ -21,7 +21,7 @@ impl Orientation {
         node: &'a Node,
         graph: &'a Graph,
         chip: &'a Chip,
-    ) -> impl Iterator<Item = (Self, Instruction)> {
+    ) -> impl Iterator<Item = (Self, Compute)> {
         let choices = |is_offered: bool| [false, true].into_iter().take(1 + usize::from(is_offered));
         let is_one_hot = node.sum.is_some_and(|sum| matches!(sum.term, graph::Term::OneHot(_)));
         let modes = choices(chip.machine().reads_ram() && is_one_hot)
@@ -116,7 +116,7 @@ impl Orientation {
     }
 
     /// The instruction's loops, term and mode.
-    pub fn loops(self, node: &Node, graph: &Graph, chip: &Chip) -> Instruction {
+    pub fn loops(self, node: &Node, graph: &Graph, chip: &Chip) -> Compute {
         let range = |axis: Axis| {
             let Span { start, end, per_token } = node.span(axis);
             LoopRange { start, last: end - 1, per_token, over_queries: false }
@@ -138,21 +138,24 @@ impl Orientation {
         };
         let may_cross = chip.crossing_rams() == 0 && !rows.start.is_multiple_of(chip.rows);
         let uses_rows = self.is_outer_product(node, graph, chip) && !self.lookup && !may_cross;
-        let causal_from = node.causal.is_some_and(|causal| causal.key == self.lane);
-        Instruction {
+        Compute {
             term,
-            lanewise: !uses_rows && !self.folded,
-            folded: self.folded,
+            array_use: match uses_rows {
+                _ if self.folded => ArrayUse::Folded,
+                true => ArrayUse::AllRows,
+                false => ArrayUse::Lanewise,
+            },
             lookup: self.lookup,
             rows,
             lanes: range(self.lane),
             depth,
-            causal: node
-                .causal
-                .map(|causal| self.loop_of(if causal_from { causal.query } else { causal.key })),
-            causal_from,
+            causal: match node.causal {
+                None => CausalMask::None,
+                Some(causal) if causal.key == self.lane => CausalMask::FromLane(self.loop_of(causal.query)),
+                Some(causal) => CausalMask::UpToLane(self.loop_of(causal.key)),
+            },
             finish: finish(node),
-            ..Instruction::default()
+            ..Compute::default()
         }
     }
 }

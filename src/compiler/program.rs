@@ -8,8 +8,8 @@ use super::{Task, allocate::MemoryMap, lower::Lowering};
 use crate::{
     graph::{Graph, Node, TensorId},
     isa::{
-        AddendMode, AddressMap, Capture, Chip, Instruction, Loop, Opcode, Operand, Placement, Port, SlotLine,
-        Term, Transfer,
+        AddendMode, AddressMap, ArrayUse, Capture, CausalMask, Chip, Compute, Instruction, Loop, Operand,
+        Placement, Port, SlotLine, Term,
     },
     numerics::GUARD_BITS,
 };
@@ -81,25 +81,26 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn control(section: Section, opcode: Opcode, target: usize) -> Self {
-        let instruction = Instruction { opcode, immediate: target as i64, ..Instruction::default() };
+    pub fn control(section: Section, instruction: Instruction) -> Self {
         Self { instruction, section, source: None }
     }
 
     /// The row and column of each result that this writes for an example with these tokens.
     pub fn results(&self, tokens: &[u32]) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let (instruction, length) = (self.instruction, tokens.len());
+        let length = tokens.len();
+        let writer = self.instruction.compute().filter(|compute| !compute.tile().pauses);
+        let instruction = writer.copied().unwrap_or_default();
         let indices = move |axis: Loop| {
             let range = instruction.range(axis);
             range.start..=if range.per_token { range.last.min(length - 1) } else { range.last }
         };
         let is_visible = move |&(row, lane): &(usize, usize)| match instruction.causal {
-            Some(Loop::Row) if instruction.causal_from => row >= lane,
-            Some(Loop::Row) => row <= lane,
+            CausalMask::FromLane(Loop::Row) => row >= lane,
+            CausalMask::UpToLane(Loop::Row) => row <= lane,
             _ => true,
         };
         let rows: BTreeSet<usize> = match instruction.term {
-            _ if instruction.pauses || instruction.transfer != Transfer::None => BTreeSet::new(),
+            _ if writer.is_none() => BTreeSet::new(),
             Term::OneHotRow if instruction.lookup => tokens.iter().map(|&token| token as usize).collect(),
             _ => indices(Loop::Row).collect(),
         };
@@ -131,7 +132,7 @@ pub struct Program {
 impl Program {
     pub fn new(addresses: AddressMap, chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
         // The ID is known only once the memory is sized.
-        entries[0].instruction.immediate = chip.id().into();
+        entries[0].instruction = Instruction::CheckId(chip.id());
         Self { addresses, chip, entries, map }
     }
 
@@ -147,7 +148,7 @@ impl Program {
     /// The entries that run in every step.
     pub fn step_entries(&self) -> &[Entry] {
         let end_of_step = self.entries.last().expect("a program ends its step");
-        &self.entries[end_of_step.instruction.immediate as usize..]
+        &self.entries[end_of_step.instruction.jump_target().expect("the end of a step is a jump")..]
     }
 
     /// A line of the current example's slot.
@@ -157,7 +158,8 @@ impl Program {
 
     /// The array's cycles for an example of `length` tokens, without any wait.
     pub fn issue_cycles(&self, length: usize) -> u64 {
-        self.entries.iter().map(|entry| entry.instruction.issue_cycles(&self.chip, length)).sum()
+        let computes = self.entries.iter().filter_map(|entry| entry.instruction.compute());
+        computes.map(|compute| compute.issue_cycles(&self.chip, length)).sum()
     }
 
     /// The memory that the model needs on this chip.
@@ -173,11 +175,14 @@ impl Program {
 
 pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<Vec<Entry>> {
     let control = Entry::control;
-    let mut entries = vec![control(Section::Prologue, Opcode::CheckId, 0)];
+    let mut entries = vec![control(Section::Prologue, Instruction::CheckId(lowering.chip.id()))];
     let chip = lowering.chip;
     if may_skip_prologue(tasks, chip) {
         let prologue = tasks.iter().filter(|task| task.section == Section::Prologue).count();
-        entries.push(control(Section::Prologue, Opcode::SkipPrologue, entries.len() + 1 + prologue));
+        entries.push(control(
+            Section::Prologue,
+            Instruction::SkipPrologue { target: entries.len() + 1 + prologue },
+        ));
     }
     let step_start = entries.len();
     let mut example_start = 0;
@@ -186,7 +191,7 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
             example_start = entries.len();
             entries.extend(CAPTURES.map(|(register, line)| {
                 let instruction = capture(register, map.slot_line(line), map.queue.rams, chip);
-                Entry { instruction, section, source: None }
+                Entry { instruction: Instruction::Compute(instruction), section, source: None }
             }));
         }
         let section_start = entries.len();
@@ -196,34 +201,32 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
             let is_first =
                 matches!(section, Section::Prologue | Section::Forward) && entries.len() == section_start;
             instruction.wait = if is_first { 1 } else { lowering.wait(&task.node, &tasks[..time], 0) };
-            entries.push(Entry { instruction, section, source: Some(task.source) });
+            entries.push(Entry {
+                instruction: Instruction::Compute(instruction),
+                section,
+                source: Some(task.source),
+            });
         }
         entries.extend(match section {
             Section::Prologue => None,
-            Section::Forward => Some(control(section, Opcode::EndForward, 0)),
-            Section::Backward => Some(control(section, Opcode::EndExample, example_start)),
-            Section::Epilogue => Some(control(section, Opcode::EndStep, step_start)),
+            Section::Forward => Some(control(section, Instruction::EndForward)),
+            Section::Backward => Some(control(section, Instruction::EndExample { target: example_start })),
+            Section::Epilogue => Some(control(section, Instruction::EndStep { target: step_start })),
         });
     }
     Ok(entries)
 }
 
 /// Copies a number of the example's slot onto itself, and into a register on the way.
-pub fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Instruction {
-    Instruction {
+pub fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Compute {
+    Compute {
         capture,
-        operands: [0, 0, rams, rams].map(|rams| Operand {
-            placement,
-            row: None,
-            column: None,
-            rams,
-            is_cut: false,
-        }),
+        operands: [0, 0, rams, rams].map(|rams| Operand { placement, row: None, column: None, rams }),
         addend_mode: AddendMode::Add,
         addend_shift: chip.lift_bits() - GUARD_BITS,
         bits: chip.word_bits,
-        lanewise: true,
+        array_use: ArrayUse::Lanewise,
         wait: Instruction::MAX_WAIT,
-        ..Instruction::default()
+        ..Compute::default()
     }
 }

@@ -52,7 +52,7 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
         };
         let Some([a, b]) = orientation.factors(node) else { continue };
         let [a, b] = [a, b].map(|factor| owner(factor.tensor));
-        wishes[b].is_paired |= loops.folded;
+        wishes[b].is_paired |= loops.is_folded();
         part(a, b, cycles);
         if chip.array.folds && loops.may_cross_squares(chip) {
             part(a, first_ram, cycles * chip.rows as u64);

@@ -104,7 +104,7 @@ impl Chip {
     }
 
     /// The rows of results that a PSRAM chip sums at a time.
-    pub fn block_rows(&self) -> usize {
+    pub fn accumulator_rows(&self) -> usize {
         if self.machine.is_compact() { 2 } else { self.side }
     }
 

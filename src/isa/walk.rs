@@ -1,8 +1,13 @@
-//! How the array walks an instruction's loops: groups of lanes outermost, then blocks of rows, then depth.
+//! How the array walks an instruction's loops: groups of lanes outermost, then rows, then depth.
+//!
+//! The array computes one *set of sums* at a time, with one sum in each multiplier that the instruction uses.
 
 use std::ops::Range;
 
-use super::{Chip, Instruction, Loop, Transfer};
+use super::{ArrayUse, CausalMask, Chip, Compute, Loop};
+
+/// A folded instruction uses this many rows of the array for one row of results.
+const FOLDED_ROWS: usize = 2;
 
 /// The lanes that work at once, and the rows and depths that they run through.
 #[derive(Clone, Debug)]
@@ -12,77 +17,79 @@ pub struct LaneGroup {
     pub depth: Range<usize>,
 }
 
-impl Instruction {
+impl Compute {
+    /// The rows of results in a set of sums.
     pub fn rows_at_once(&self, chip: &Chip) -> usize {
-        if self.lanewise || self.folded { 1 } else { chip.rows }
+        if self.array_use == ArrayUse::AllRows { chip.rows } else { 1 }
     }
 
-    /// The cycles for which write-back is given over to a block of sums.
+    /// The lanes of results in a set of sums.
+    pub fn lanes_at_once(&self, chip: &Chip) -> usize {
+        if self.is_folded() { FOLDED_ROWS * chip.lanes } else { chip.lanes }
+    }
+
+    /// The cycles that a set of sums takes to enter write-back.
     pub fn drain_cycles(&self, chip: &Chip) -> usize {
-        match self.lanewise {
+        match self.array_use {
             _ if !chip.array.drains_rows() => 1,
-            true if self.takes_log() => chip.logarithm_passes(),
-            true => 1,
-            false if self.folded => 2,
-            false => chip.rows,
+            ArrayUse::Lanewise if self.takes_log() => chip.logarithm_passes(),
+            ArrayUse::Lanewise => 1,
+            ArrayUse::Folded => FOLDED_ROWS,
+            ArrayUse::AllRows => chip.rows,
         }
     }
 
-    /// Whether a block of its rows may lie in two squares of memory.
+    /// Whether the rows of a set of sums may lie in two squares of memory.
     pub fn may_cross_squares(&self, chip: &Chip) -> bool {
-        self.rows_at_once(chip) > 1
-            && !(self.rows.start.is_multiple_of(chip.rows) && chip.rows.is_power_of_two())
+        let is_aligned = self.rows.start.is_multiple_of(chip.rows) && chip.rows.is_power_of_two();
+        self.rows_at_once(chip) > 1 && !is_aligned
     }
 
-    /// The cycles before each block's first issue.
+    /// The cycles before the first issue of each set of sums, in which a lookup reads its token.
     pub fn seek_cycles(&self, chip: &Chip) -> usize {
         if self.lookup { chip.pipeline().seek_cycles() } else { 0 }
     }
 
-    /// For an example of `length` tokens. Every loop runs at least once.
+    /// The groups of lanes for an example of `length` tokens. The chip runs every loop at least once, even one that
+    /// starts beyond the example's end.
     pub fn lane_groups(&self, chip: &Chip, length: usize) -> impl Iterator<Item = LaneGroup> + use<> {
-        let (instruction, skips_masked) = (*self, chip.machine().reads_ram());
-        let last = move |axis: Loop| {
-            let range = instruction.range(axis);
-            if range.per_token { range.last.min(length - 1) } else { range.last }
-        };
-        let lanes = if self.folded { 2 * chip.lanes } else { chip.lanes };
-        let first_lane = self.lanes.start / lanes * lanes;
-        (first_lane..=last(Loop::Lane).max(first_lane)).step_by(lanes).map(move |lane| {
-            let [rows, depth] = [Loop::Row, Loop::Depth].map(|axis| {
-                let (start, last) = (instruction.range(axis).start, last(axis));
-                let (start, last) =
-                    match (skips_masked && instruction.causal == Some(axis), instruction.causal_from) {
-                        (false, _) => (start, last),
-                        (true, true) => (lane.max(start), last),
-                        (true, false) => (start, last.min(lane + lanes - 1)),
-                    };
+        let lanes_at_once = self.lanes_at_once(chip);
+        let first_lane = self.lanes.start / lanes_at_once * lanes_at_once;
+        let last_lane = self.lanes.last_in(length).max(first_lane);
+        // Only the walker of on-chip RAM skips the indices that the mask hides from every lane of a group.
+        let skipped = if chip.machine().reads_ram() { self.causal } else { CausalMask::None };
+        let Self { rows, depth, .. } = *self;
+        (first_lane..=last_lane).step_by(lanes_at_once).map(move |lane| {
+            let lanes = lane..lane + lanes_at_once;
+            let [rows, depth] = [(Loop::Row, rows), (Loop::Depth, depth)].map(|(axis, range)| {
+                let mut start = range.start;
+                let mut last = range.last_in(length);
+                if skipped == CausalMask::FromLane(axis) {
+                    start = start.max(lanes.start);
+                } else if skipped == CausalMask::UpToLane(axis) {
+                    last = last.min(lanes.end - 1);
+                }
                 start..last.max(start) + 1
             });
-            LaneGroup { lanes: lane..lane + lanes, rows, depth }
+            LaneGroup { lanes, rows, depth }
         })
     }
 
-    /// The cycles in which write-back takes a row.
+    /// The cycles in which write-back takes a row of sums.
     pub fn drained_rows(&self, chip: &Chip, length: usize) -> u64 {
-        let blocks =
-            self.lane_groups(chip, length).map(|group| group.rows.len().div_ceil(self.rows_at_once(chip)));
-        (blocks.sum::<usize>() * self.drain_cycles(chip)) as u64
+        let sets = |group: LaneGroup| group.rows.len().div_ceil(self.rows_at_once(chip));
+        (self.lane_groups(chip, length).map(sets).sum::<usize>() * self.drain_cycles(chip)) as u64
     }
 
-    /// The cycles that the array spends, without waits for memory and for other instructions.
+    /// The cycles that the array spends, without any wait for memory or for another instruction.
     pub fn issue_cycles(&self, chip: &Chip, length: usize) -> u64 {
-        let (rows_at_once, draining) = (self.rows_at_once(chip), self.drain_cycles(chip));
+        let rows_at_once = self.rows_at_once(chip);
+        let drain_cycles = self.drain_cycles(chip);
         let cycles = |LaneGroup { rows, depth, .. }| {
-            (rows.len().div_ceil(rows_at_once) * (self.seek_cycles(chip) + depth.len()).max(draining)) as u64
+            // A set of sums cannot complete until the set before it has left the array.
+            let cycles_a_set = (self.seek_cycles(chip) + depth.len()).max(drain_cycles);
+            (rows.len().div_ceil(rows_at_once) * cycles_a_set) as u64
         };
-        if self.transfer == Transfer::None { self.lane_groups(chip, length).map(cycles).sum() } else { 0 }
-    }
-
-    /// The half lines that a transfer moves from each panel, and its panels.
-    pub fn transfer_size(&self, length: usize) -> [usize; 2] {
-        let last = if self.rows.per_token { self.rows.last.min(length - 1) } else { self.rows.last };
-        let rows = if self.transfer == Transfer::None { 0 } else { last.saturating_sub(self.rows.start) + 1 };
-        [rows, self.lanes.last + 1]
+        self.lane_groups(chip, length).map(cycles).sum()
     }
 }

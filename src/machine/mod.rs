@@ -13,7 +13,7 @@ mod sram;
 mod on_chip {
     pub(super) use super::sram::{
         Sram as OnChip,
-        cycles::Walker,
+        cycles::WalkerModel,
         hardware::{
             IN_FLIGHT, MemoryClient, RamCore, RamUnits,
             banks::{HALF, LineMove},
@@ -92,7 +92,8 @@ pub fn verilog(chip: &Chip) -> Result<Vec<(String, String)>> {
 pub fn most_cycles(program: &Program, length: usize) -> u64 {
     let Simulation { most_cycles_for_an_issue, most_cycles_for_an_instruction, .. } =
         of(&program.chip).simulation();
-    let moved = |entry: &Entry| entry.instruction.transfer_size(length).into_iter().product::<usize>() as u64;
+    let moved =
+        |entry: &Entry| entry.instruction.transfer().map_or(0, |transfer| transfer.half_lines(length)) as u64;
     most_cycles_for_an_issue * program.issue_cycles(length)
         + most_cycles_for_an_instruction * program.entries.iter().map(moved).sum::<u64>()
         + most_cycles_for_an_instruction * program.entries.len() as u64

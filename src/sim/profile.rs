@@ -11,7 +11,7 @@ use crate::{
     data::Example,
     files,
     graph::Graph,
-    isa::{AddendMode, Chip, Loop, Opcode, Port, Term},
+    isa::{AddendMode, CausalMask, Chip, Loop, Port, Term},
     machine,
 };
 
@@ -149,8 +149,8 @@ impl Profile {
 
     fn transferred_bytes(&self, chip: &Chip, entry: &Entry) -> u64 {
         let bytes = |length| {
-            (entry.instruction.transfer_size(length).into_iter().product::<usize>() * chip.half_line_bytes())
-                as u64
+            (entry.instruction.transfer().map_or(0, |transfer| transfer.half_lines(length))
+                * chip.half_line_bytes()) as u64
         };
         match entry.section {
             Section::Prologue | Section::Epilogue => self.steps * bytes(1),
@@ -162,10 +162,10 @@ impl Profile {
 
     /// The operands of `issues` cycles of the array, the addends and the results.
     fn ram_bytes(&self, chip: &Chip, entry: &Entry, issues: u64) -> u64 {
-        let instruction = &entry.instruction;
+        let Some(instruction) = entry.instruction.compute() else { return 0 };
         let factor_elements = |port| match instruction.operand(port) {
             _ if instruction.term == Term::Zero => 0,
-            operand if operand.follows(Loop::Lane) && instruction.folded => 2 * chip.lanes,
+            operand if operand.follows(Loop::Lane) && instruction.is_folded() => 2 * chip.lanes,
             operand if operand.follows(Loop::Lane) => chip.lanes,
             operand if operand.follows(Loop::Row) => instruction.rows_at_once(chip),
             _ => 1,
@@ -173,7 +173,6 @@ impl Profile {
         // As if no token came twice.
         let count = |length: usize| entry.results(&Vec::from_iter(0..length as u32)).count() as u64;
         let results: u64 = match entry.section {
-            _ if instruction.opcode != Opcode::Compute => 0,
             Section::Prologue | Section::Epilogue => self.steps * count(1),
             Section::Forward | Section::Backward => {
                 self.lengths.iter().map(|(&length, examples)| examples * count(length)).sum()
@@ -187,7 +186,7 @@ impl Profile {
 
 /// For an example of `length` tokens.
 fn multiply_adds(entry: &Entry, length: usize) -> u64 {
-    let instruction = &entry.instruction;
+    let Some(instruction) = entry.instruction.compute() else { return 0 };
     let is_matrix =
         |port, axis| [axis, Loop::Depth].iter().all(|&axis| instruction.operand(port).follows(axis));
     let is_matrix_product = instruction.term == Term::Product
@@ -204,10 +203,10 @@ fn multiply_adds(entry: &Entry, length: usize) -> u64 {
     };
     let visible = |axis: Loop, lane: usize| {
         let all = indices(axis);
-        match (instruction.causal == Some(axis), instruction.causal_from) {
-            (false, _) => all.len(),
-            (true, true) => (all.start.max(lane)..all.end).len(),
-            (true, false) => (all.start..all.end.min(lane + 1)).len(),
+        match instruction.causal {
+            CausalMask::FromLane(masked) if masked == axis => (all.start.max(lane)..all.end).len(),
+            CausalMask::UpToLane(masked) if masked == axis => (all.start..all.end.min(lane + 1)).len(),
+            _ => all.len(),
         }
     };
     indices(Loop::Lane).map(|lane| (visible(Loop::Row, lane) * visible(Loop::Depth, lane)) as u64).sum()

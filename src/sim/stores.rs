@@ -16,7 +16,7 @@ use super::{
 use crate::{
     compiler::{Entry, Section},
     error::Failure,
-    isa::{Opcode, Port, Transfer},
+    isa::Port,
 };
 
 /// For each node's name, the golden model's whole output tensor just after that node ran.
@@ -73,8 +73,7 @@ impl Follower {
     pub fn follow(&mut self, session: &mut Session, turn: Turn, outputs: &Outputs) -> Result<()> {
         for position in 0..session.program.entries.len() {
             let entry = session.program.entries[position].clone();
-            let is_arithmetic =
-                entry.instruction.opcode == Opcode::Compute && entry.instruction.transfer == Transfer::None;
+            let is_arithmetic = entry.instruction.compute().is_some();
             if is_arithmetic && turn.runs(entry.section) {
                 self.follow_entry(session, position, &entry, turn, outputs)?;
             }
@@ -104,7 +103,9 @@ impl Follower {
         turn: Turn,
         outputs: &Outputs,
     ) -> Result<()> {
-        let (chip, placement) = (&session.program.chip, entry.instruction.operand(Port::Out).placement);
+        let chip = &session.program.chip;
+        let placement =
+            entry.instruction.compute().expect("only a computation has results").operand(Port::Out).placement;
         let Some(source) = entry.source else {
             // A capture rewrites one number of the queue. What it captures shows in the results after it.
             return if chip.machine().has_planes() { Ok(()) } else { session.next_event().map(drop) };

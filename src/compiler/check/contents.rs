@@ -16,7 +16,10 @@ use super::{
 use crate::{
     compiler::{Entry, Program},
     graph::{self, Axis, Graph, Node, Role, TensorId},
-    isa::{Instruction, Loop, Operand, Placement, Port, SLOT_LINES, SlotLine, Transfer},
+    isa::{
+        AddressOffset, Compute, Direction, Instruction, LineTransfer, Loop, Operand, Placement, Port,
+        SLOT_LINES, SlotLine,
+    },
 };
 
 /// The newest values of one tensor, or of the queue. Both vectors have an entry for each row of each panel.
@@ -53,7 +56,7 @@ struct TouchedLine {
 /// An instruction that computes, as it runs on one example.
 struct Computation<'a> {
     entry: &'a Entry,
-    instruction: Instruction,
+    instruction: Compute,
     loops: Loops,
     slot: usize,
 }
@@ -137,10 +140,13 @@ impl<'a> Contents<'a> {
     pub fn execute(&mut self, execution: Execution) -> Result<Vec<TensorAccess>, Violation> {
         let entry = &self.program.entries[execution.position];
         let length = self.graph.positions.end;
-        if entry.instruction.transfer != Transfer::None {
-            return self.transfer(entry, execution.slot).map(|()| Vec::new());
-        }
-        let mut instruction = entry.instruction;
+        let mut instruction = match &entry.instruction {
+            Instruction::Compute(compute) => *compute,
+            Instruction::Transfer(transfer) => {
+                return self.transfer(entry, transfer, execution.slot).map(|()| Vec::new());
+            }
+            _ => return Ok(Vec::new()),
+        };
         if execution.is_newest_only {
             instruction = for_newest_position(instruction, length);
         }
@@ -156,7 +162,7 @@ impl<'a> Contents<'a> {
         let checks_reads = is_over_queries || !execution.is_newest_only;
         let reads = if checks_reads { self.match_reads(&computation, node)? } else { Vec::new() };
         let mut ports = reads.clone();
-        if !instruction.pauses {
+        if !instruction.tile().pauses {
             self.write(&computation, node.out)?;
             ports.push((Port::Out, node.out));
         }
@@ -201,7 +207,7 @@ impl<'a> Contents<'a> {
             }
         }
         // A sum that pauses takes its addend in the instruction that completes it.
-        if let Some(addend) = node.addend.filter(|_| !computation.instruction.pauses) {
+        if let Some(addend) = node.addend.filter(|_| !computation.instruction.tile().pauses) {
             self.read(computation, Port::Addend, addend.operand().tensor)?;
             reads.push((Port::Addend, addend.operand().tensor));
         }
@@ -311,19 +317,18 @@ impl<'a> Contents<'a> {
     }
 
     /// A transfer copies stamps whatever they are. If it copies the wrong ones, a later read fails.
-    fn transfer(&mut self, entry: &Entry, slot: usize) -> Result<(), Violation> {
-        let instruction = &entry.instruction;
-        let local = instruction.operand(Port::Out).placement;
-        let system_pitch = instruction.operand(Port::A).placement.pitch;
-        let first_address = first_address(entry, self.graph, slot);
-        for panel in 0..=instruction.lanes.last as i64 {
-            for row in 0..indices(instruction.rows, self.graph.positions.end).len() as i64 {
+    fn transfer(&mut self, entry: &Entry, transfer: &LineTransfer, slot: usize) -> Result<(), Violation> {
+        let local = transfer.scratchpad;
+        let system_pitch = transfer.system_pitch;
+        let first_address = first_address(entry, transfer, self.graph, slot);
+        for panel in 0..transfer.panels as i64 {
+            for row in 0..indices(transfer.rows, self.graph.positions.end).len() as i64 {
                 let line = local.line + row + (panel << local.pitch);
-                self.check_ram(line, instruction.operand(Port::Addend).rams)?;
+                self.check_ram(line, transfer.rams)?;
                 let local = HalfLine::Local { line, half: local.half };
                 let system = HalfLine::System { address: first_address + row + (panel << system_pitch) };
                 let (from, to) =
-                    if instruction.transfer == Transfer::Load { (system, local) } else { (local, system) };
+                    if transfer.direction == Direction::Load { (system, local) } else { (local, system) };
                 *self.memory.at(to)? = *self.memory.at(from)?;
             }
         }
@@ -459,14 +464,13 @@ impl<'a> Contents<'a> {
 }
 
 /// The address in the system's memory at which a transfer starts.
-pub fn first_address(entry: &Entry, graph: &Graph, slot: usize) -> i64 {
-    let instruction = &entry.instruction;
-    let offset = match instruction.operand(Port::A).placement.queued {
-        true => slot * SLOT_LINES,
-        false if instruction.lookup => token_at(instruction.rows.start, token_count(entry, graph)),
-        false => 0,
+pub fn first_address(entry: &Entry, transfer: &LineTransfer, graph: &Graph, slot: usize) -> i64 {
+    let offset = match transfer.offset {
+        AddressOffset::Slot => slot * SLOT_LINES,
+        AddressOffset::Token => token_at(transfer.rows.start, token_count(entry, graph)),
+        AddressOffset::None => 0,
     };
-    (instruction.address + offset) as i64
+    (transfer.address + offset) as i64
 }
 
 /// The token that the checker's example has at `position`. The tokens count down from the last of the vocabulary,

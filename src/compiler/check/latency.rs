@@ -6,17 +6,17 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::loops::{Loops, Rectangle, for_newest_position, halves_meet, indices, read_ports};
-use crate::isa::{Capture, Chip, Instruction, LaneGroup, Pipeline, Port};
+use crate::isa::{Capture, Chip, Compute, LaneGroup, Pipeline, Port};
 
 /// Two computations, of which `reader` may start while `writer` still has results in the pipeline.
 #[derive(Clone)]
 pub struct Dependence<'a> {
     pub chip: &'a Chip,
     pub pipeline: Pipeline,
-    pub writer: Instruction,
+    pub writer: Compute,
     /// The computations that run after the writer and before the reader.
-    pub between: Vec<Instruction>,
-    pub reader: Instruction,
+    pub between: Vec<Compute>,
+    pub reader: Compute,
 }
 
 /// When the array can next work, at the earliest.
@@ -64,7 +64,7 @@ impl Dependence<'_> {
         let whole = |instruction, port| reach(instruction, port, Loops::new(instruction, context));
         // A capture writes back the value that was there.
         self.writer.capture == Capture::None
-            && !self.writer.pauses
+            && !self.writer.tile().pauses
             && (read.line, read.pitch) == (written.line, written.pitch)
             && halves_meet(read.half, written.half)
             && whole(&self.reader, port).meets(&whole(&self.writer, Port::Out))
@@ -116,7 +116,7 @@ impl Dependence<'_> {
     }
 
     /// Advances `clock` over the issues of one set of sums, and gives their cycles.
-    fn issue(&self, clock: &mut ArrayClock, instruction: &Instruction, sums: &Loops) -> RangeInclusive<i64> {
+    fn issue(&self, clock: &mut ArrayClock, instruction: &Compute, sums: &Loops) -> RangeInclusive<i64> {
         let first_issue = clock.next_issue + self.seek_cycles(instruction);
         let last_issue = clock.next_completion.max(first_issue + sums.depth.len() as i64 - 1);
         clock.next_issue = last_issue + 1;
@@ -124,7 +124,7 @@ impl Dependence<'_> {
         first_issue..=last_issue
     }
 
-    fn all_sums(&self, instruction: &Instruction, length: usize) -> impl Iterator<Item = Loops> {
+    fn all_sums(&self, instruction: &Compute, length: usize) -> impl Iterator<Item = Loops> {
         instruction
             .lane_groups(self.chip, length)
             .flat_map(move |group| self.sums_in(instruction, group, length))
@@ -153,7 +153,7 @@ impl Dependence<'_> {
     /// The sets of sums that the array computes together, one after another, in one group of lanes.
     fn sums_in(
         &self,
-        instruction: &Instruction,
+        instruction: &Compute,
         group: LaneGroup,
         length: usize,
     ) -> impl DoubleEndedIterator<Item = Loops> + use<> {
@@ -168,12 +168,12 @@ impl Dependence<'_> {
     }
 
     /// The part of `sums` that leaves the array in each cycle: one row, or some of the lanes of a single row.
-    fn drained(&self, instruction: &Instruction, sums: &Loops) -> Vec<Loops> {
+    fn drained(&self, instruction: &Compute, sums: &Loops) -> Vec<Loops> {
         let cycles = instruction.drain_cycles(self.chip);
         if instruction.rows_at_once(self.chip) > 1 {
             return sums.rows.clone().map(|row| Loops { rows: row..row + 1, ..sums.clone() }).collect();
         }
-        let group_lanes = if instruction.folded { 2 * self.chip.lanes } else { self.chip.lanes };
+        let group_lanes = if instruction.is_folded() { 2 * self.chip.lanes } else { self.chip.lanes };
         let first_lane = sums.lanes.start / group_lanes * group_lanes;
         let lanes_in = |cycle: usize| -> Range<usize> {
             let start = first_lane + cycle * group_lanes / cycles;
@@ -182,12 +182,12 @@ impl Dependence<'_> {
         (0..cycles).map(|cycle| Loops { lanes: lanes_in(cycle), ..sums.clone() }).collect()
     }
 
-    fn seek_cycles(&self, instruction: &Instruction) -> i64 {
+    fn seek_cycles(&self, instruction: &Compute) -> i64 {
         if instruction.lookup { self.pipeline.seek_cycles() as i64 } else { 0 }
     }
 }
 
 /// The elements that a part of an instruction reaches through `port`, whatever the example's tokens are.
-fn reach(instruction: &Instruction, port: Port, loops: Loops) -> Rectangle {
+fn reach(instruction: &Compute, port: Port, loops: Loops) -> Rectangle {
     loops.with_any_token(instruction, usize::MAX).reach(instruction.operand(port))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::{
     compiler::Entry,
     graph::{Axis, Graph},
-    isa::{AddendMode, Half, Instruction, Loop, LoopRange, Operand, Port, Term},
+    isa::{AddendMode, CausalMask, Compute, Half, Loop, LoopRange, Operand, Port, Term},
 };
 
 /// The indices that the three loops run through, in a whole instruction or in a part of it.
@@ -43,7 +43,7 @@ pub fn indices(range: LoopRange, length: usize) -> Range<usize> {
 }
 
 /// The ports whose values affect an instruction's results.
-pub fn read_ports(instruction: &Instruction) -> impl Iterator<Item = Port> + use<> {
+pub fn read_ports(instruction: &Compute) -> impl Iterator<Item = Port> + use<> {
     let has_term = instruction.term != Term::Zero;
     let has_addend = matches!(instruction.addend_mode, AddendMode::Add | AddendMode::Mask);
     let ports = [(Port::A, has_term), (Port::B, has_term), (Port::Addend, has_addend)];
@@ -51,7 +51,7 @@ pub fn read_ports(instruction: &Instruction) -> impl Iterator<Item = Port> + use
 }
 
 /// The instruction as it runs when the host asks for the newest position of `length` tokens alone.
-pub fn for_newest_position(mut instruction: Instruction, length: usize) -> Instruction {
+pub fn for_newest_position(mut instruction: Compute, length: usize) -> Compute {
     for range in [&mut instruction.rows, &mut instruction.lanes] {
         if range.over_queries {
             range.start = length - 1;
@@ -62,13 +62,14 @@ pub fn for_newest_position(mut instruction: Instruction, length: usize) -> Instr
 
 /// The number of different tokens that an entry's one-hot term may meet.
 pub fn token_count(entry: &Entry, graph: &Graph) -> usize {
-    let hot_axis = if entry.instruction.term == Term::OneHotRow { Axis::Row } else { Axis::Depth };
+    let is_by_row = entry.instruction.compute().is_some_and(|compute| compute.term == Term::OneHotRow);
+    let hot_axis = if is_by_row { Axis::Row } else { Axis::Depth };
     entry.source.map_or(1, |source| source.node(graph).span(hot_axis).end)
 }
 
 impl Loops {
     /// The whole instruction, for an example of `length` tokens.
-    pub fn new(instruction: &Instruction, length: usize) -> Self {
+    pub fn new(instruction: &Compute, length: usize) -> Self {
         Self {
             rows: indices(instruction.rows, length),
             lanes: indices(instruction.lanes, length),
@@ -77,7 +78,7 @@ impl Loops {
     }
 
     /// In a lookup, a token takes the place of one loop's index, so that index may be any of `token_count`.
-    pub fn with_any_token(self, instruction: &Instruction, token_count: usize) -> Self {
+    pub fn with_any_token(self, instruction: &Compute, token_count: usize) -> Self {
         match instruction.term {
             _ if !instruction.lookup => self,
             Term::OneHotRow => Self { rows: 0..token_count, ..self },
@@ -109,15 +110,18 @@ impl Loops {
     }
 
     /// The columns that the loops reach in one row of `operand`, without those that the causal mask leaves out.
-    pub fn unmasked_columns(&self, instruction: &Instruction, operand: &Operand, row: usize) -> Range<usize> {
-        let Some(masked_loop) = instruction.causal else { return self.along(operand.column) };
+    pub fn unmasked_columns(&self, instruction: &Compute, operand: &Operand, row: usize) -> Range<usize> {
+        let Some(masked_loop) = instruction.causal.axis() else { return self.along(operand.column) };
         let mut loops = self.clone();
         if let Some(axis) = operand.row {
             *loops.get_mut(axis) = row..row + 1;
         }
         // The mask keeps the points whose key is no later than their query.
-        let [key, query] =
-            if instruction.causal_from { [Loop::Lane, masked_loop] } else { [masked_loop, Loop::Lane] };
+        let [key, query] = if instruction.causal == CausalMask::FromLane(masked_loop) {
+            [Loop::Lane, masked_loop]
+        } else {
+            [masked_loop, Loop::Lane]
+        };
         let keys = loops.along(Some(key));
         let queries = loops.along(Some(query));
         if keys.start >= queries.end {

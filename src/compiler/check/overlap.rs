@@ -18,7 +18,7 @@ use super::{
 use crate::{
     compiler::{Entry, Program},
     graph::Graph,
-    isa::{Capture, Half, Loop, Pipeline, Port, Transfer},
+    isa::{AddressOffset, Capture, Direction, Half, Instruction, Loop, Pipeline, Port},
 };
 
 /// The lines of one memory that an instruction reads or writes: `rows` lines in each of `panels` panels.
@@ -76,6 +76,10 @@ pub struct Unfinished<'a> {
     checked: HashSet<(usize, usize, usize, bool)>,
 }
 
+fn capture_of(entry: &Entry) -> Capture {
+    entry.instruction.compute().map_or(Capture::None, |compute| compute.capture)
+}
+
 fn keep_newest(started: &mut VecDeque<Started>, count: usize) -> impl Iterator<Item = Started> {
     started.drain(..started.len().saturating_sub(count))
 }
@@ -103,32 +107,35 @@ impl<'a> Unfinished<'a> {
     /// Applies an instruction's waits, and checks the instruction against all that may still be running.
     pub fn start(&mut self, execution: Execution) -> Result<(), Violation> {
         let entry = &self.program.entries[execution.position];
-        let instruction = &entry.instruction;
+        let (wait, open) = match entry.instruction {
+            Instruction::Compute(compute) => (compute.wait, compute.tile().open),
+            Instruction::Transfer(transfer) => (transfer.wait, transfer.open),
+            _ => return Ok(()),
+        };
         let chip = &self.program.chip;
         // A chip that does not overlap instructions finishes each before it fetches the next.
-        let wait = if chip.overlaps_instructions { instruction.wait as usize } else { 1 };
+        let wait = if chip.overlaps_instructions { wait as usize } else { 1 };
         if wait == 0 {
             return Err(Violation::new(Rule::ControlFlow, "waits for ever".into()));
         }
         keep_newest(&mut self.computations, wait - 1).for_each(drop);
         let stores_before_loads =
-            keep_newest(&mut self.loads, instruction.open_loads).map(|load| load.finished_stores).max();
+            keep_newest(&mut self.loads, open.loads).map(|load| load.finished_stores).max();
         self.finish_stores(stores_before_loads.unwrap_or(0));
-        let awaited_stores =
-            (self.finished_stores + self.stores.len()).saturating_sub(instruction.open_stores);
+        let awaited_stores = (self.finished_stores + self.stores.len()).saturating_sub(open.stores);
 
         self.check_registers(entry)?;
         let accesses =
             if chip.machine().has_scratchpad() { self.accesses(entry, execution.slot) } else { Vec::new() };
         let mut started = Started { position: execution.position, accesses, finished_stores: 0 };
-        match instruction.transfer {
-            Transfer::None => {
+        match entry.instruction.transfer().map(|transfer| transfer.direction) {
+            None => {
                 self.finish_stores(awaited_stores);
                 self.check_races(&started, self.loads.iter().chain(&self.stores))?;
                 self.check_latencies(execution)?;
                 self.computations.push_back(started);
             }
-            Transfer::Load => {
+            Some(Direction::Load) => {
                 // A load waits for its stores in the queue of loads. That holds up later loads, and nothing else.
                 let awaited_earlier = self.loads.back().map_or(0, |load| load.finished_stores);
                 started.finished_stores = awaited_stores.max(awaited_earlier).max(self.finished_stores);
@@ -136,12 +143,12 @@ impl<'a> Unfinished<'a> {
                 self.check_races(&started, self.computations.iter().chain(stores))?;
                 self.loads.push_back(started);
             }
-            Transfer::Store => {
+            Some(Direction::Store) => {
                 self.check_races(&started, self.computations.iter().chain(&self.loads))?;
                 self.stores.push_back(started);
             }
         }
-        self.has_length |= instruction.capture == Capture::LastPosition;
+        self.has_length |= capture_of(entry) == Capture::LastPosition;
         Ok(())
     }
 
@@ -154,8 +161,11 @@ impl<'a> Unfinished<'a> {
 
     /// A capture sets its register only when it writes its result, so users of the register must wait for that.
     fn check_registers(&self, entry: &Entry) -> Result<(), Violation> {
-        let instruction = &entry.instruction;
-        let uses_length = Loop::ALL.into_iter().any(|axis| instruction.range(axis).per_token);
+        let transfer = entry.instruction.transfer();
+        let uses_length = match entry.instruction.compute() {
+            Some(compute) => Loop::ALL.into_iter().any(|axis| compute.range(axis).per_token),
+            None => transfer.is_some_and(|transfer| transfer.rows.per_token),
+        };
         if uses_length && !self.has_length {
             return Err(Violation::new(
                 Rule::Order,
@@ -164,14 +174,13 @@ impl<'a> Unfinished<'a> {
         }
         let uses = |register| match register {
             Capture::None => false,
-            _ if instruction.transfer == Transfer::None => instruction.capture == Capture::None,
+            _ if transfer.is_none() => capture_of(entry) == Capture::None,
             Capture::LastPosition => uses_length,
             // The key's register also carries the token of a transfer that looks one up.
-            Capture::Key => instruction.lookup,
+            Capture::Key => transfer.is_some_and(|transfer| transfer.offset == AddressOffset::Token),
             Capture::Control => false,
         };
-        let is_awaited =
-            |earlier: &&Started| uses(self.program.entries[earlier.position].instruction.capture);
+        let is_awaited = |earlier: &&Started| uses(capture_of(&self.program.entries[earlier.position]));
         match self.computations.iter().find(is_awaited) {
             Some(capture) => {
                 let message =
@@ -208,7 +217,9 @@ impl<'a> Unfinished<'a> {
     /// Computations read and write in the program's order, so only a read that follows a write can be too early.
     fn check_latencies(&mut self, reader: Execution) -> Result<(), Violation> {
         let entries = &self.program.entries;
-        let instruction = |position: usize| entries[position].instruction;
+        let instruction = |position: usize| {
+            *entries[position].instruction.compute().expect("only computations are compared")
+        };
         for (index, writer) in self.computations.iter().enumerate() {
             let between = self.computations.range(index + 1..);
             if self.checked.insert((writer.position, reader.position, between.len(), reader.is_newest_only)) {
@@ -235,30 +246,30 @@ impl<'a> Unfinished<'a> {
 
     /// The lines that an entry of a chip with transfers uses, for an example of the full length.
     fn accesses(&self, entry: &Entry, slot: usize) -> Vec<LineAccess> {
-        let instruction = &entry.instruction;
         let length = self.graph.positions.end;
         let side = self.program.chip.side;
-        if instruction.transfer != Transfer::None {
-            let placement = instruction.operand(Port::Out).placement;
+        if let Some(transfer) = entry.instruction.transfer() {
+            let placement = transfer.scratchpad;
             let local = LineAccess {
                 is_in_system: false,
                 first: placement.line,
-                rows: indices(instruction.rows, length).len(),
-                panels: instruction.lanes.last + 1,
+                rows: indices(transfer.rows, length).len(),
+                panels: transfer.panels,
                 pitch: placement.pitch,
                 half: placement.half,
-                is_write: instruction.transfer == Transfer::Load,
+                is_write: transfer.direction == Direction::Load,
             };
             let system = LineAccess {
                 is_in_system: true,
-                first: first_address(entry, self.graph, slot),
-                pitch: instruction.operand(Port::A).placement.pitch,
+                first: first_address(entry, transfer, self.graph, slot),
+                pitch: transfer.system_pitch,
                 half: Half::Both,
                 is_write: !local.is_write,
                 ..local
             };
             return vec![local, system];
         }
+        let Some(instruction) = entry.instruction.compute() else { return Vec::new() };
         let loops =
             Loops::new(instruction, length).with_any_token(instruction, token_count(entry, self.graph));
         let access = |port| {
@@ -276,6 +287,6 @@ impl<'a> Unfinished<'a> {
                 is_write: port == Port::Out,
             }
         };
-        read_ports(instruction).chain((!instruction.pauses).then_some(Port::Out)).map(access).collect()
+        read_ports(instruction).chain((!instruction.tile().pauses).then_some(Port::Out)).map(access).collect()
     }
 }

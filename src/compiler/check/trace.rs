@@ -1,7 +1,7 @@
 //! Follows a program's jumps as the sequencer would, through enough runs to take every jump.
 
 use super::{Rule, Violation};
-use crate::{compiler::Program, graph::Graph, isa::Opcode};
+use crate::{compiler::Program, graph::Graph, isa::Instruction};
 
 /// One execution of an instruction that computes or transfers.
 #[derive(Clone, Copy)]
@@ -69,29 +69,30 @@ impl Sequencer<'_> {
                 |what: &str| Violation::new(Rule::ControlFlow, format!("instruction {position} {what}"));
             let entry =
                 self.program.entries.get(position).ok_or_else(|| broken("is past the program's end"))?;
-            let target = entry.instruction.immediate as usize;
-            position = match entry.instruction.opcode {
-                Opcode::Compute => {
+            position = match entry.instruction {
+                Instruction::Compute(_) | Instruction::Transfer(_) => {
                     let execution = Execution { position, slot: self.slot, is_newest_only };
                     self.events.push(TraceEvent::Instruction(execution));
                     position + 1
                 }
-                Opcode::CheckId if target != usize::from(self.program.chip.id()) => {
+                Instruction::CheckId(id) if id != self.program.chip.id() => {
                     return Err(broken("checks for the ID of another chip"));
                 }
-                Opcode::SkipPrologue if target <= position => return Err(broken("skips backwards")),
-                Opcode::SkipPrologue if is_newest_only => target,
-                Opcode::EndForward if !matches!(request, HostRequest::Train(_)) => {
+                Instruction::SkipPrologue { target } if target <= position => {
+                    return Err(broken("skips backwards"));
+                }
+                Instruction::SkipPrologue { target } if is_newest_only => target,
+                Instruction::EndForward if !matches!(request, HostRequest::Train(_)) => {
                     self.events
                         .extend([TraceEvent::ExampleEnds, TraceEvent::ForwardPassEnds { is_newest_only }]);
                     return Ok(());
                 }
-                Opcode::EndExample if examples_done + 1 < batches[0] => {
+                Instruction::EndExample { target } if examples_done + 1 < batches[0] => {
                     examples_done += 1;
                     self.next_example();
                     target
                 }
-                Opcode::EndStep => {
+                Instruction::EndStep { target } => {
                     examples_done = 0;
                     batches = &batches[1..];
                     self.next_example();
@@ -102,9 +103,10 @@ impl Sequencer<'_> {
                     self.events.push(TraceEvent::StepStarts);
                     target
                 }
-                Opcode::CheckId | Opcode::SkipPrologue | Opcode::EndForward | Opcode::EndExample => {
-                    position + 1
-                }
+                Instruction::CheckId(_)
+                | Instruction::SkipPrologue { .. }
+                | Instruction::EndForward
+                | Instruction::EndExample { .. } => position + 1,
             };
         }
     }

@@ -3,7 +3,10 @@
 use super::records::{Latches, Records};
 use crate::{
     compiler::Program,
-    isa::{AddendMode, Block, Instruction, Loop, LoopRange, Opcode, Operand, Pairing, Placement, Term},
+    isa::{
+        AddendMode, ArrayUse, Block, Compute, Extension, Instruction, Loop, LoopRange, Operand, Pairing,
+        Placement, StreamingFields, Term,
+    },
     numerics::GUARD_BITS,
 };
 
@@ -33,31 +36,34 @@ pub fn records(program: &Program) -> Records {
     let (given, minus_ones, out) = (square(0, false), square(1, false), square(2, true));
     let (whole, unit_shift) =
         (LoopRange { last: chip.side - 1, ..LoopRange::default() }, chip.lift_bits() - GUARD_BITS);
-    let plain = Instruction {
+    let plain = Compute {
         rows: whole,
         lanes: whole,
-        lanewise: true,
+        array_use: ArrayUse::Lanewise,
         operands: [given, minus_ones, Operand::default(), out],
         sum_shift: unit_shift as i32,
         addend_shift: unit_shift,
         bits: chip.word_bits,
-        ..Instruction::default()
+        ..Compute::default()
     };
-    let copy = |addend| Instruction {
+    let copy = |addend| Compute {
         addend_mode: AddendMode::Add,
         operands: [given, minus_ones, addend, out],
         ..plain
     };
     // A negated sum of zeros is all ones. The shift brings out the bits above a result's.
-    let zeros = |negate| Instruction {
+    let zeros = |negate| Compute {
         term: Term::Product,
-        pairing: Pairing::Squared,
+        extension: Extension::Streaming(StreamingFields {
+            pairing: Pairing::Squared,
+            ..StreamingFields::default()
+        }),
         negate,
         sum_shift: plain.sum_shift + 8,
         operands: [given, given, Operand::default(), out],
         ..plain
     };
-    let (count, sums) = (chip.side * chip.side, Latches::Accumulators { rows: chip.block_rows() });
+    let (count, sums) = (chip.side * chip.side, Latches::Accumulators { rows: chip.accumulator_rows() });
     let planes = |operand: Operand, bytes: &[u8]| {
         let addresses = program.addresses.element_bytes(chip.element_index(operand.placement, 0, 0), true);
         Vec::from_iter(addresses.map(|(address, _)| Block { address, bytes: bytes.into() }))
@@ -67,11 +73,11 @@ pub fn records(program: &Program) -> Records {
         (sums, copy(given), patterns(count)),
         (sums, zeros(false), vec![vec![0; count]]),
         (sums, zeros(true), vec![vec![0; count]]),
-        (Latches::Square(0), Instruction { term: Term::Product, negate: true, ..plain }, patterns(count)),
+        (Latches::Square(0), Compute { term: Term::Product, negate: true, ..plain }, patterns(count)),
         (Latches::Square(chip.kept_squares() - 1), copy(square(0, true)), patterns(count)),
     ] {
-        let control = |opcode| Instruction { opcode, immediate: chip.id().into(), ..Instruction::default() };
-        let instructions = [control(Opcode::CheckId), instruction, control(Opcode::EndForward)];
+        let instructions =
+            [Instruction::CheckId(chip.id()), Instruction::Compute(instruction), Instruction::EndForward];
         let bytes = instructions.iter().flat_map(|instruction| chip.encoding().encode(instruction)).collect();
         records.write(&[Block { address: program.addresses.program, bytes }]);
         for pattern in patterns {

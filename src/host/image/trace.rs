@@ -41,7 +41,15 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
         }
         records.step(position, &entry.name(graph), most_milliseconds);
         let Some(node) = entry.source.map(|source| source.node(graph)) else { continue };
-        let (placement, mut bytes) = (entry.instruction.operand(Port::Out).placement, BTreeMap::new());
+        let (placement, mut bytes) = (
+            entry
+                .instruction
+                .compute()
+                .expect("a chip with aids has no transfers")
+                .operand(Port::Out)
+                .placement,
+            BTreeMap::new(),
+        );
         // The other half of a packed word is another tensor's.
         let own = match placement.half {
             Half::Both => 0..32,

@@ -12,7 +12,7 @@ use crate::{
     engine::{Engine, Golden},
     host::{Slot, Workload},
     isa::{
-        AddressMap, Block,
+        AddressMap, Block, Instruction,
         host::{PROTOCOL, WordRegister, control, status},
     },
     machine::most_cycles,
@@ -55,8 +55,7 @@ pub fn vectors(job: Workload, program: &Program) -> Result<String> {
     }
 
     // A program for another chip.
-    let mut foreign = program.entries[0].instruction;
-    foreign.immediate ^= 1;
+    let foreign = Instruction::CheckId(chip.id() ^ 1);
     vectors
         .block('w', &Block { address: program.addresses.program, bytes: chip.encoding().encode(&foreign) });
     vectors.set(WordRegister::Control, RESTART).line('u', FAULT_CYCLES, 0);
@@ -108,8 +107,7 @@ fn address_probes(program: &Program) -> Vec<Block> {
         [0].into_iter().chain(powers).chain([count - 1]).zip(1u8..)
     };
     let instructions = places(chip.instructions).map(|(place, mark)| {
-        let mut instruction = program.entries[0].instruction;
-        instruction.immediate = mark.into();
+        let instruction = Instruction::CheckId(mark.into());
         Block {
             address: program.addresses.program + place * encoding.stride(),
             bytes: encoding.encode(&instruction),

@@ -1,4 +1,4 @@
-//! The program: each tile's instruction, with the transfers that stand before it and what each must wait for.
+//! Makes the program: each tile's instruction, the transfers that stand before it, and what each must wait for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::{
     hardware::FETCHED,
     homes,
-    scratchpad::{After, Move, Schedule, Site, Turn},
-    tiles::{Tile, Tiles, Work},
+    scratchpad::{After, Move, MoveOrder, Schedule, WindowSite},
+    tiles::{Tile, TileWork, Tiles},
 };
 use crate::{
     compiler::{
@@ -18,23 +18,14 @@ use crate::{
     error::refuse,
     graph::{Role, TensorId},
     isa::{
-        AddressMap, Capture, Elements, Field, Half, Instruction, Loop, LoopRange, Opcode, Placement, Port,
-        SlotLine, Transfer,
+        AddressMap, AddressOffset, Capture, Compute, Direction, Elements, Extension, Field, Half,
+        Instruction, LineTransfer, Loop, LoopRange, OpenTransfers, Placement, Port, SlotLine, TileFields,
         host::{PAGE_BITS, WordRegister},
     },
 };
 
-struct Emitter<'a> {
-    lowering: &'a Lowering<'a>,
-    map: &'a MemoryMap,
-    plane_lines: usize,
-    entries: Vec<Entry>,
-    /// For loads and for stores: how many there have been, and how many before the scratchpad was last empty.
-    counts: [usize; 2],
-    earlier: [usize; 2],
-    /// The count after each transfer.
-    counts_after: BTreeMap<Turn, usize>,
-}
+/// A step starts behind the check of the ID.
+const STEP_START: usize = 1;
 
 pub fn program(
     config: &Config,
@@ -43,42 +34,86 @@ pub fn program(
     lowering: &Lowering,
     sizing: Sizing,
 ) -> Result<Program> {
-    let (chip, (mut map, plane_lines)) = (lowering.chip, homes::allocate(tiles, lowering));
+    let chip = lowering.chip;
+    let encoding = chip.encoding();
+    let (mut map, plane_lines) = homes::allocate(tiles, lowering);
     if map.queue.placement.pitch >= 1 << chip.pitch_bits() {
         refuse!("the queue is too long for an instruction to address: lower hardware.queue");
     }
     let mut entries = Emitter::entries(tiles, schedule, lowering, &map, plane_lines)?;
     check_program(chip, entries.len(), sizing == Sizing::Made)?;
-    let encoding = chip.encoding();
-    if entries.iter().any(|entry| {
-        entry.instruction.immediate >> encoding.place(Field::Immediate).map_or(0, |(_, bits)| bits) > 0
-    }) {
+    let target_bits = encoding.place(Field::Immediate).map_or(0, |(_, bits)| bits);
+    if entries
+        .iter()
+        .filter_map(|entry| entry.instruction.jump_target())
+        .any(|target| target >> target_bits > 0)
+    {
         refuse!("the start of a step has too many tiles to jump over: raise hardware.scratchpad_bytes");
     }
 
-    // The chip fetches beyond the last instruction.
+    // The data follows the program, after a gap, since the chip fetches beyond the last instruction.
     let data = ((entries.len() + FETCHED) * encoding.stride()).next_multiple_of(1 << PAGE_BITS);
-    entries.iter_mut().for_each(|entry| entry.instruction.address += data / chip.half_line_bytes());
+    for entry in &mut entries {
+        if let Instruction::Transfer(transfer) = &mut entry.instruction {
+            transfer.address += data / chip.half_line_bytes();
+        }
+    }
     let data_bytes = chip.bytes_of(map.lines);
     map.lines += data / chip.bytes_of(1);
-    let most = config.hardware.memory_bytes.unwrap_or(chip.machine().memory().most_bytes());
+    let limit = chip.machine().memory().most_bytes();
+    let most = config.hardware.memory_bytes.unwrap_or(limit);
     if data + data_bytes > most {
-        let advice =
-            if most < chip.machine().memory().most_bytes() { "raise hardware.memory_bytes, or " } else { "" };
+        let advice = if most < limit { "raise hardware.memory_bytes, or " } else { "" };
         refuse!(
             "the model needs {} bytes of memory, and may have {most}: {advice}make the model smaller",
             data + data_bytes
         );
     }
-    let (stride, bytes) = (plane_lines * chip.half_line_bytes(), chip.half_bits() as usize / 8);
     let addresses = AddressMap {
         program: 0,
         data,
         data_bytes,
         bits: (WordRegister::all(chip.machine().has_scratchpad()).len() * AddressMap::WORD_BYTES).ilog2(),
-        elements: Elements::Planes { stride, bytes, narrow: 1, wide: 2 },
+        elements: Elements::Planes {
+            stride: plane_lines * chip.half_line_bytes(),
+            bytes: chip.half_bits() as usize / 8,
+            narrow: 1,
+            wide: 2,
+        },
     };
     Ok(Program::new(addresses, chip.clone(), entries, map))
+}
+
+struct Emitter<'a> {
+    lowering: &'a Lowering<'a>,
+    map: &'a MemoryMap,
+    /// The half lines from the first plane of the system's memory to the second.
+    plane_lines: usize,
+    entries: Vec<Entry>,
+    /// The first tile since the scratchpad was last empty. A jump may lead there, so the compiler does not know
+    /// what ran before it, and every later instruction waits for all of that.
+    first_tile: usize,
+    loads: TransferCount,
+    stores: TransferCount,
+}
+
+/// Counts the transfer instructions of one direction.
+#[derive(Default)]
+struct TransferCount {
+    so_far: usize,
+    /// The count when the scratchpad was last empty.
+    before_first_tile: usize,
+    /// The count just after each move's instructions.
+    after_move: BTreeMap<MoveOrder, usize>,
+}
+
+impl TransferCount {
+    /// How many of the transfers so far may be unfinished, if the move `awaited` must have finished.
+    /// Transfers of one direction finish in order.
+    fn open_after(&self, awaited: Option<MoveOrder>) -> usize {
+        let finished = awaited.map_or(0, |order| self.after_move[&order]).max(self.before_first_tile);
+        (self.so_far - finished).min(Instruction::MAX_OPEN)
+    }
 }
 
 impl<'a> Emitter<'a> {
@@ -89,89 +124,126 @@ impl<'a> Emitter<'a> {
         map: &'a MemoryMap,
         plane_lines: usize,
     ) -> Result<Vec<Entry>> {
-        let entries = vec![Entry::control(Section::Prologue, Opcode::CheckId, 0)];
-        let (counts, earlier, counts_after) = Default::default();
-        let mut emitter = Self { lowering, map, plane_lines, entries, counts, earlier, counts_after };
+        let mut emitter = Self {
+            lowering,
+            map,
+            plane_lines,
+            entries: vec![Entry::control(Section::Prologue, Instruction::CheckId(lowering.chip.id()))],
+            first_tile: 0,
+            loads: TransferCount::default(),
+            stores: TransferCount::default(),
+        };
         let mut moves = Vec::from_iter(&schedule.moves);
         // Before a tile, stores come first: between two sections, they end the one and the loads begin the other.
         // But a store may wait for the load of a token's row before the same tile. The transfers there keep
         // the order in which they were scheduled, in which each follows all that it waits for.
-        let waits_for_load =
-            |one: &&Move| one.is_store && one.after.load.is_some_and(|load| load.tile == one.turn.tile);
-        let in_order =
-            BTreeSet::from_iter(schedule.moves.iter().filter(waits_for_load).map(|one| one.turn.tile));
+        let waits_for_load = |one: &&Move| {
+            one.direction == Direction::Store
+                && one.after.load.is_some_and(|load| load.before_tile == one.order.before_tile)
+        };
+        let in_order = BTreeSet::from_iter(
+            schedule.moves.iter().filter(waits_for_load).map(|one| one.order.before_tile),
+        );
         moves.sort_by_key(|one| {
-            (one.turn.tile, !one.is_store && !in_order.contains(&one.turn.tile), one.turn.number)
+            let goes_last = one.direction == Direction::Load && !in_order.contains(&one.order.before_tile);
+            (one.order.before_tile, goes_last, one.order.number)
         });
         let mut moves = moves.into_iter().peekable();
-        let (mut index, mut start, mut example_start) = (0, 0, 0);
+        let mut index = 0;
+        let mut example_start = 0;
         for section in Section::ALL {
+            // The backward pass takes over the scratchpad from the forward pass. The other sections find it empty.
             if section != Section::Backward {
-                (start, emitter.earlier) = (index, emitter.counts);
+                emitter.first_tile = index;
+                emitter.loads.before_first_tile = emitter.loads.so_far;
+                emitter.stores.before_first_tile = emitter.stores.so_far;
             }
             if section == Section::Forward {
                 example_start = emitter.entries.len();
             }
             loop {
                 let tile = tiles.all.get(index).filter(|tile| tile.section == section);
-                let is_due = |one: &&Move| one.turn.tile == index && (tile.is_some() || one.is_store);
+                let is_due = |one: &&Move| {
+                    one.order.before_tile == index && (tile.is_some() || one.direction == Direction::Store)
+                };
                 while let Some(one) = moves.next_if(is_due) {
-                    emitter.transfer(one, section, &tiles.all[one.serves], start);
+                    emitter.add_move(one, section, &tiles.all[one.serves]);
                 }
                 let Some(tile) = tile else { break };
                 let (sites, after) = &schedule.tiles[index];
-                let instruction = emitter.waiting(emitter.compute(tile, sites)?, *after, index, start);
-                let source =
-                    tile.task().filter(|_| instruction.capture == Capture::None).map(|task| task.source);
-                emitter.entries.push(Entry { instruction, section, source });
+                emitter.add_tile(tile, index, sites, *after)?;
                 index += 1;
             }
-            emitter.entries.extend(match section {
-                Section::Prologue => None,
-                Section::Forward => Some(Entry::control(section, Opcode::EndForward, 0)),
-                Section::Backward => Some(Entry::control(section, Opcode::EndExample, example_start)),
-                Section::Epilogue => Some(Entry::control(section, Opcode::EndStep, 1)),
-            });
+            let end = match section {
+                Section::Prologue => continue,
+                Section::Forward => Instruction::EndForward,
+                Section::Backward => Instruction::EndExample { target: example_start },
+                Section::Epilogue => Instruction::EndStep { target: STEP_START },
+            };
+            emitter.entries.push(Entry::control(section, end));
         }
         Ok(emitter.entries)
     }
 
-    /// With its waits, standing before the tile `index`. All before the tile `start` is always waited for.
-    fn waiting(&self, instruction: Instruction, after: After, index: usize, start: usize) -> Instruction {
-        let open = |turn: Option<Turn>, kind: usize| {
-            let needed = turn.map_or(0, |turn| self.counts_after[&turn]).max(self.earlier[kind]);
-            (self.counts[kind] - needed).min(Instruction::MAX_OPEN)
-        };
-        let follows_capture = self
-            .entries
-            .iter()
-            .rfind(|entry| entry.instruction.transfer == Transfer::None)
-            .is_some_and(|entry| entry.instruction.capture != Capture::None);
-        let distance = index + 1 - after.tile.map_or(0, |tile| tile + 1).max(start);
-        let needs_registers =
-            follows_capture && instruction.capture == Capture::None && instruction.transfer == Transfer::None;
-        Instruction {
-            wait: if needs_registers { 1 } else { distance.min(Instruction::MAX_WAIT as usize) as u32 },
-            open_loads: open(after.load, 0),
-            open_stores: open(after.store, 1),
-            ..instruction
+    /// The [`Compute::wait`] of an instruction that is the tile `index`, or that stands just before that tile.
+    fn wait(&self, after: After, index: usize) -> u32 {
+        let first_unawaited = after.tile.map_or(0, |tile| tile + 1).max(self.first_tile);
+        (index + 1 - first_unawaited).min(Instruction::MAX_WAIT as usize) as u32
+    }
+
+    fn open_transfers(&self, after: After) -> OpenTransfers {
+        OpenTransfers {
+            loads: self.loads.open_after(after.load),
+            stores: self.stores.open_after(after.store),
         }
     }
 
-    /// The place in the scratchpad of a window's tensor.
-    fn home(&self, Site { region, first, footprint }: &Site) -> Home {
+    fn add_tile(
+        &mut self,
+        tile: &Tile,
+        index: usize,
+        sites: &[Option<WindowSite>; 4],
+        after: After,
+    ) -> Result<()> {
+        let mut compute = self.compute(tile, sites)?;
+        let is_capture = compute.capture != Capture::None;
+        let previous = self.entries.iter().rfind(|entry| entry.instruction.transfer().is_none());
+        let follows_capture = previous
+            .and_then(|entry| entry.instruction.compute())
+            .is_some_and(|previous| previous.capture != Capture::None);
+        // The first node after the captures needs their registers, so it waits for all of them.
+        compute.wait = if follows_capture && !is_capture { 1 } else { self.wait(after, index) };
+        compute.extension =
+            Extension::Tile(TileFields { open: self.open_transfers(after), ..compute.tile() });
+        let source = tile.task().filter(|_| !is_capture).map(|task| task.source);
+        self.entries.push(Entry {
+            instruction: Instruction::Compute(compute),
+            section: tile.section,
+            source,
+        });
+        Ok(())
+    }
+
+    /// Where a window's whole tensor would start in the scratchpad, so that the loops' indices reach the window.
+    fn home(&self, WindowSite { region, first, footprint }: &WindowSite) -> Home {
         let chip = self.lowering.chip;
         let skipped = region.rows.start / chip.side * chip.side + (region.panels.start << footprint.pitch);
-        let (line, pitch, half) = (*first as i64 - skipped as i64, footprint.pitch, footprint.half);
+        let line = *first as i64 - skipped as i64;
         Home {
-            placement: Placement { line, pitch, half, ..Placement::default() },
+            placement: Placement {
+                line,
+                pitch: footprint.pitch,
+                half: footprint.half,
+                ..Placement::default()
+            },
             rams: 1 << (first / chip.rams()[0]),
             is_paired: false,
         }
     }
 
-    fn compute(&self, tile: &Tile, sites: &[Option<Site>; 4]) -> Result<Instruction> {
-        let (graph, chip) = (self.lowering.graph, self.lowering.chip);
+    /// A tile's instruction, without its waits.
+    fn compute(&self, tile: &Tile, sites: &[Option<WindowSite>; 4]) -> Result<Compute> {
+        let Lowering { graph, chip, .. } = *self.lowering;
         let home = |port: Port| sites[port as usize].as_ref().map_or(Home::default(), |site| self.home(site));
         let in_slot = |mut home: Home, line: SlotLine| {
             home.placement.line += line as i64;
@@ -182,18 +254,18 @@ impl<'a> Emitter<'a> {
             capture(register, placement, rams, chip)
         };
         Ok(match &tile.work {
-            Work::Capture(register, line) => captured(*register, *line),
-            Work::Token { position, .. } => {
+            TileWork::Capture(register, line) => captured(*register, *line),
+            TileWork::Token { position, .. } => {
                 let mut instruction = captured(Capture::Key, SlotLine::Tokens);
                 instruction.operands.iter_mut().for_each(|operand| operand.column = Some(Loop::Row));
-                // Beyond the example's end the slot holds anything.
-                Instruction {
+                Compute {
                     rows: LoopRange { start: *position, last: *position, ..LoopRange::default() },
+                    // Beyond the example's end the slot may hold any number, which may saturate.
                     quiet: true,
                     ..instruction
                 }
             }
-            Work::Node { task, plan } => {
+            TileWork::Node { task, plan } => {
                 self.lowering.lower_as(task, *plan, |port, id: TensorId| match graph[id].role {
                     Role::Input(input) => in_slot(home(port), slot_line_of(input)),
                     _ => home(port),
@@ -202,47 +274,58 @@ impl<'a> Emitter<'a> {
         })
     }
 
-    /// One instruction for each plane.
-    fn transfer(&mut self, one: &Move, section: Section, serves: &Tile, start: usize) {
-        let (graph, region) = (self.lowering.graph, &one.site.region);
-        let (rows, per_token) = match one.token {
-            Some((_, position)) => (position..position + 1, true),
-            None => (region.rows.clone(), graph[region.tensor].rows.per_token),
+    /// Adds one transfer for each plane of a move. `serves` is the tile that the move is for.
+    fn add_move(&mut self, one: &Move, section: Section, serves: &Tile) {
+        let Lowering { graph, chip, .. } = *self.lowering;
+        let region = &one.site.region;
+        let mut panels = region.panels.clone();
+        let mut rows = LoopRange {
+            start: region.rows.start,
+            last: region.rows.end - 1,
+            per_token: graph[region.tensor].rows.per_token,
+            over_queries: false,
         };
-        // A token's row comes into part of a window.
-        let panels = one.token.and(serves.task()).map_or(region.panels.clone(), |task| {
-            let (columns, side) = (task.node.columns, self.lowering.chip.side);
-            columns.start / side..columns.end.div_ceil(side)
-        });
-        let (outside, outside_row) = match one.token {
-            Some((table, _)) => (self.map.homes[table.0].placement, 0),
-            None if matches!(graph[region.tensor].role, Role::Input(_)) => {
-                (self.map.slot_line(SlotLine::Tokens), 0)
-            }
-            None => (self.map.homes[region.tensor.0].placement, rows.start),
-        };
+        let mut system = self.map.homes[region.tensor.0].placement;
+        let mut system_row = rows.start;
+        let mut offset = AddressOffset::None;
+        if let Some((table, position)) = one.token {
+            // A token's row of the table fills one row of the window, in the columns that the tile computes.
+            let columns = serves.task().expect("a token's tile has a task").node.columns;
+            panels = columns.start / chip.side..columns.end.div_ceil(chip.side);
+            rows = LoopRange { start: position, last: position, per_token: true, over_queries: false };
+            system = self.map.homes[table.0].placement;
+            system_row = 0;
+            offset = AddressOffset::Token;
+        } else if matches!(graph[region.tensor].role, Role::Input(_)) {
+            // A slot moves whole, from its first line on.
+            system = self.map.slot_line(SlotLine::Tokens);
+            system_row = 0;
+            offset = AddressOffset::Slot;
+        }
         let first_line = |placement: Placement, row: usize| {
             placement.line + (row + (panels.start << placement.pitch)) as i64
         };
-        let Home { placement: inside, rams, .. } = self.home(&one.site);
-        let halves = if inside.half == Half::Both { vec![Half::High, Half::Low] } else { vec![inside.half] };
+        let Home { placement: window, rams, .. } = self.home(&one.site);
+        // The first plane has the high half of a wide element, or the whole of a narrow one.
+        let halves = if window.half == Half::Both { vec![Half::High, Half::Low] } else { vec![window.half] };
         for (plane, half) in halves.into_iter().enumerate() {
-            let mut instruction = Instruction {
-                transfer: if one.is_store { Transfer::Store } else { Transfer::Load },
-                address: first_line(outside, outside_row) as usize + plane * self.plane_lines,
-                rows: LoopRange { start: rows.start, last: rows.end - 1, per_token, ..LoopRange::default() },
-                lanes: LoopRange { last: panels.len() - 1, ..LoopRange::default() },
-                lookup: one.token.is_some(),
-                ..Instruction::default()
+            let transfer = LineTransfer {
+                direction: one.direction,
+                rows,
+                panels: panels.len(),
+                address: first_line(system, system_row) as usize + plane * self.plane_lines,
+                offset,
+                system_pitch: system.pitch,
+                scratchpad: Placement { line: first_line(window, rows.start), half, ..window },
+                rams,
+                wait: self.wait(one.after, one.order.before_tile),
+                open: self.open_transfers(one.after),
             };
-            instruction.operands[Port::A as usize].placement = Placement { line: 0, ..outside };
-            instruction.operands[Port::Out as usize].placement =
-                Placement { line: first_line(inside, rows.start), half, ..inside };
-            instruction.operands[Port::Addend as usize].rams = rams;
-            let instruction = self.waiting(instruction, one.after, one.turn.tile, start);
-            self.entries.push(Entry { instruction, section, source: serves.task().map(|task| task.source) });
-            self.counts[usize::from(one.is_store)] += 1;
+            let source = serves.task().map(|task| task.source);
+            self.entries.push(Entry { instruction: Instruction::Transfer(transfer), section, source });
+            let count = if one.direction == Direction::Load { &mut self.loads } else { &mut self.stores };
+            count.so_far += 1;
+            count.after_move.insert(one.order, count.so_far);
         }
-        self.counts_after.insert(one.turn, self.counts[usize::from(one.is_store)]);
     }
 }

@@ -6,6 +6,7 @@ mod emit;
 mod hardware;
 mod homes;
 mod order;
+mod region;
 mod scratchpad;
 mod tiles;
 

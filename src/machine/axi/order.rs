@@ -2,11 +2,12 @@
 
 use crate::compiler::{Lowering, Section, Task};
 
-/// The nodes that a weight's gradient lets pass.
-const PUT_OFF: usize = 6;
+/// A weight's gradient is moved behind at most so many later nodes.
+const MOST_NODES_PASSED: usize = 6;
 
-/// The graph's own order keeps each chain of nodes together. But it has a weight's gradient between the gradient
-/// of a layer's input and its reader, where both would have to stay in the scratchpad.
+/// Moves each weight's gradient a few nodes later, and otherwise keeps the graph's order. In that order a weight's
+/// gradient stands between the gradient of a layer's input and its reader. The scratchpad would then have to keep
+/// the input's gradient while the weight's large operands pass through.
 pub fn for_locality(mut tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
     let is_weight_gradient = |task: &Task| {
         let out = &lowering.graph[task.node.out];
@@ -19,7 +20,7 @@ pub fn for_locality(mut tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
     let may_swap = |earlier: &Task, later: &Task| {
         earlier.section == later.section && !lowering.must_precede(&earlier.node, &later.node)
     };
-    for _ in 0..PUT_OFF {
+    for _ in 0..MOST_NODES_PASSED {
         for index in (1..tasks.len()).rev() {
             if is_weight_gradient(&tasks[index - 1])
                 && !is_weight_gradient(&tasks[index])

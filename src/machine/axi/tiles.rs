@@ -1,112 +1,67 @@
-//! Cuts nodes into tiles whose operands fit the scratchpad. No result changes, since each sum is still taken whole.
+//! Cuts nodes into tiles whose operands fit the scratchpad. No result changes, since each sum is still exact and
+//! is rounded once.
 
-use std::ops::Range;
-
+use super::region::Region;
 use crate::{
-    compiler::{CAPTURES, Footprint, Lowering, Orientation, Section, Task},
+    compiler::{CAPTURES, Lowering, Orientation, Section, Task},
     graph::{Axis, Graph, Node, Operand, Role, Span, Sum, TensorId, Term},
-    isa::{Capture, Chip, Instruction, SlotLine},
+    isa::{Capture, Chip, Compute, Extension, SlotLine, TileFields},
 };
 
-/// A part of a tensor: some rows of some panels.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Region {
-    pub tensor: TensorId,
-    pub rows: Range<usize>,
-    pub panels: Range<usize>,
-}
-
-impl Region {
-    fn of(tensor: TensorId, rows: Span, columns: Span, side: usize) -> Self {
-        Self { tensor, rows: rows.start..rows.end, panels: columns.start / side..columns.end.div_ceil(side) }
-    }
-
-    pub fn whole(tensor: TensorId, graph: &Graph, side: usize) -> Self {
-        Self::of(tensor, graph[tensor].rows, graph[tensor].columns, side)
-    }
-
-    /// What a node touches through one operand.
-    pub fn touched(operand: Operand, node: &Node, graph: &Graph, side: usize) -> Self {
-        let tensor = &graph[operand.tensor];
-        let span = |axis: Option<Axis>, own: Span| {
-            axis.filter(|_| own.end > 1).map_or(Span::ONE, |axis| node.span(axis))
-        };
-        Self::of(operand.tensor, span(operand.row, tensor.rows), span(operand.column, tensor.columns), side)
-    }
-
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let meet = |one: &Range<usize>, other: &Range<usize>| one.start < other.end && other.start < one.end;
-        self.tensor == other.tensor && meet(&self.rows, &other.rows) && meet(&self.panels, &other.panels)
-    }
-
-    pub fn contains(&self, other: &Self) -> bool {
-        let holds =
-            |one: &Range<usize>, other: &Range<usize>| one.start <= other.start && other.end <= one.end;
-        self.tensor == other.tensor && holds(&self.rows, &other.rows) && holds(&self.panels, &other.panels)
-    }
-
-    /// Its lines in the scratchpad, from the start of the square with its first row.
-    pub fn footprint(&self, graph: &Graph, side: usize) -> Footprint {
-        let rows = Span { start: self.rows.start / side * side, ..Span::fixed(self.rows.end) };
-        let footprint = Footprint::new(rows, Span::fixed(self.panels.len() * side), side);
-        // A vector's panels need no squares between them.
-        let is_vector = graph[self.tensor].rows.end == 1 && self.rows.end == 1;
-        Footprint {
-            pitch: if is_vector { 0 } else { footprint.pitch },
-            alignment: if is_vector { 1 } else { side },
-            ..footprint
-        }
-    }
-}
-
 #[allow(clippy::large_enum_variant, reason = "nearly all work is a node")]
-pub enum Work {
-    Node {
-        task: Task,
-        plan: (Orientation, Instruction),
-    },
+pub enum TileWork {
+    /// A part of a node, and how it lies on the array.
+    Node { task: Task, plan: (Orientation, Compute) },
+    /// Copies one line's number from the example's slot into a register of the sequencer.
     Capture(Capture, SlotLine),
-    /// Captures one position's token, by which a transfer then brings that row of `table` into a row of `task`'s result.
-    Token {
-        task: Task,
-        table: TensorId,
-        position: usize,
-    },
+    /// Captures one position's token. A transfer then loads the token's row of `table` into that position's row of
+    /// the task's result.
+    Token { task: Task, table: TensorId, position: usize },
 }
 
 pub struct Tile {
     pub section: Section,
-    pub work: Work,
+    pub work: TileWork,
 }
 
 impl Tile {
     pub fn task(&self) -> Option<&Task> {
         match &self.work {
-            Work::Node { task, .. } | Work::Token { task, .. } => Some(task),
-            Work::Capture(..) => None,
+            TileWork::Node { task, .. } | TileWork::Token { task, .. } => Some(task),
+            TileWork::Capture(..) => None,
         }
     }
 }
 
 pub struct Tiles {
     pub all: Vec<Tile>,
-    /// The most lines that a temporary may take, and any other tensor, which is seldom read twice in a row.
+    /// The most lines that a temporary may take. No operand may take more.
     large: usize,
+    /// The lines of which other operands should take only a share. A weight is seldom read twice in a row, so
+    /// keeping much of it would gain little.
     small: usize,
 }
 
+/// Three operands of this share of a RAM fit it together.
+const SMALL_OPERANDS_A_RAM: usize = 3;
+/// An optimizer's operand takes up to this share of [`Tiles::small`]. An optimizer has many operands, and needs room
+/// for those of the next tile too.
+const OPTIMIZER_SHARES: usize = 2;
+/// In the two passes, a weight takes up to this share, so that its next parts can be loaded ahead.
+const WEIGHT_SHARES: usize = 3;
+
 impl Tiles {
+    /// The lines that a tensor's part of a tile should not exceed.
     fn limit(&self, id: TensorId, section: Section, graph: &Graph) -> usize {
         match graph[id].role {
-            // An optimizer has many operands, and needs room for those of the next tile too.
-            _ if section == Section::Epilogue => self.small / 2,
+            _ if section == Section::Epilogue => self.small / OPTIMIZER_SHARES,
             Role::Temporary | Role::Scores => self.large,
-            _ => self.small / 3,
+            _ => self.small / WEIGHT_SHARES,
         }
     }
 
-    /// What to bring for a region: all of its tensor, if that is small enough.
-    pub fn window(&self, region: &Region, section: Section, graph: &Graph, side: usize) -> Region {
+    /// The region to give a window when a tile needs `region`: the whole tensor, if that is small enough.
+    pub fn region_to_bring(&self, region: &Region, section: Section, graph: &Graph, side: usize) -> Region {
         let whole = Region::whole(region.tensor, graph, side);
         let fits = whole.footprint(graph, side).end(0) <= self.limit(region.tensor, section, graph);
         if fits { whole } else { region.clone() }
@@ -114,12 +69,14 @@ impl Tiles {
 }
 
 fn small_limit(chip: &Chip) -> usize {
-    chip.rams()[0] / 3
+    chip.rams()[0] / SMALL_OPERANDS_A_RAM
 }
 
+/// Ends the name of a tensor that holds the rows of an embedding table for the tokens of one example.
 const GATHERED: &str = ".gathered";
 
-/// An embedding table of which not even a panel fits is never brought whole. Its rows are gathered one by one.
+/// Adds a task before each lookup in an embedding table of which not even one panel fits the scratchpad. The new
+/// task gathers the row of each token by a transfer of its own, and the lookup then reads those rows.
 pub fn gather_large_tables(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> Vec<Task> {
     let mut prepared = Vec::new();
     for mut task in tasks {
@@ -130,7 +87,8 @@ pub fn gather_large_tables(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> 
         };
         if let Some(sum) = task.node.sum.filter(is_large_lookup) {
             let mut rows = graph[task.node.out].clone();
-            (rows.name, rows.format) = (rows.name + GATHERED, graph[sum.b.tensor].format);
+            rows.name += GATHERED;
+            rows.format = graph[sum.b.tensor].format;
             graph.tensors.push(rows);
             let rows = TensorId(graph.tensors.len() - 1);
             prepared.push(Task { node: Node { out: rows, addend: None, ..task.node.clone() }, ..task });
@@ -141,48 +99,51 @@ pub fn gather_large_tables(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> 
     prepared
 }
 
-/// The size of a tile along the rows, the columns and the depth.
+/// The size of a tile along each of [`AXES`].
 type Steps = [usize; 3];
 const AXES: [Axis; 3] = [Axis::Row, Axis::Column, Axis::Depth];
 
 /// `large` is the most lines that one operand may take.
 pub fn cut(tasks: &[Task], lowering: &Lowering, large: usize) -> Tiles {
-    let (graph, chip) = (lowering.graph, lowering.chip);
+    let Lowering { graph, chip, .. } = *lowering;
     let mut tiles = Tiles { all: Vec::new(), large, small: small_limit(chip).min(large) };
-    let capture = |(register, line)| Tile { section: Section::Forward, work: Work::Capture(register, line) };
+    let capture =
+        |(register, line)| Tile { section: Section::Forward, work: TileWork::Capture(register, line) };
     let mut has_captured = false;
-    // Element-wise nodes of one shape, such as an optimizer's, all do one tile before any does the next.
+    // Element-wise nodes of one shape, such as an optimizer's, all compute one tile before any computes the next.
+    // Their temporaries then never leave the scratchpad.
     for group in tasks.chunk_by(|one, other| go_together(one, other, graph)) {
         let Task { node, section, .. } = &group[0];
         if *section == Section::Forward && !std::mem::replace(&mut has_captured, true) {
             tiles.all.extend(CAPTURES.map(capture));
         }
         if let Some(sum) = node.sum.filter(|_| graph[node.out].name.ends_with(GATHERED)) {
-            for start in node.columns.indices(0).step_by(tiles.small / chip.side * chip.side) {
-                let columns = Span {
-                    start,
-                    ..Span::fixed(node.columns.end.min(start + tiles.small / chip.side * chip.side))
-                };
+            // Each panel of the gathered rows takes at least a square of lines.
+            let columns_at_once = tiles.small / chip.side * chip.side;
+            for start in node.columns.indices(0).step_by(columns_at_once) {
+                let columns = Span { start, ..Span::fixed(node.columns.end.min(start + columns_at_once)) };
                 tiles.all.extend((0..node.rows.end).map(|position| {
                     let rows = Span { start: position, end: position + 1, ..node.rows };
                     let task = Task { node: Node { rows, columns, ..node.clone() }, ..group[0] };
-                    Tile { section: *section, work: Work::Token { task, table: sum.b.tensor, position } }
+                    Tile { section: *section, work: TileWork::Token { task, table: sum.b.tensor, position } }
                 }));
             }
+            // The tokens have passed through the key's register, so the key is captured again.
             tiles.all.push(capture((Capture::Key, SlotLine::Key)));
             continue;
         }
         let shrink = |steps, task| fitting_steps(task, steps, &tiles, lowering);
         let steps = group.iter().fold(AXES.map(|axis| node.span(axis).end), shrink);
-        let parts = match steps[2] < node.span(Axis::Depth).end {
+        let parts = match steps[Axis::Depth as usize] < node.span(Axis::Depth).end {
             false => in_tiles(group, steps, lowering),
-            true => in_depth(&group[0], steps[2], lowering),
+            true => in_depth(&group[0], steps[Axis::Depth as usize], lowering),
         };
         tiles.all.extend(parts.into_iter().map(|work| Tile { section: *section, work }));
     }
     tiles
 }
 
+/// Whether both tasks are element-wise and have the same shape.
 fn go_together(one: &Task, other: &Task, graph: &Graph) -> bool {
     let is_element_wise = |node: &Node| {
         let is_local =
@@ -193,9 +154,12 @@ fn go_together(one: &Task, other: &Task, graph: &Graph) -> bool {
     shape(one) == shape(other) && is_element_wise(&one.node) && is_element_wise(&other.node)
 }
 
-/// `steps`, halved until every operand fits. The depth is cut only if nothing else helps.
+/// Halves `steps` until every operand of a task fits. It cuts the depth only if nothing else helps.
 fn fitting_steps(task: &Task, mut steps: Steps, tiles: &Tiles, lowering: &Lowering) -> Steps {
-    let (node, graph, side) = (&task.node, lowering.graph, lowering.chip.side);
+    let node = &task.node;
+    let graph = lowering.graph;
+    let side = lowering.chip.side;
+    // The indices of the largest tile along an axis.
     let count = |steps: Steps, axis: Axis| {
         let span = node.span(axis);
         steps[axis as usize].min(span.end - span.start / side * side)
@@ -221,7 +185,7 @@ fn fitting_steps(task: &Task, mut steps: Steps, tiles: &Tiles, lowering: &Loweri
         }
     }
     if node.operands().any(|operand| lines(steps, operand) > tiles.large) {
-        steps = [side, side, steps[2]];
+        steps = [side, side, steps[Axis::Depth as usize]];
         while count(steps, Axis::Depth) > side
             && node.operands().any(|operand| lines(steps, operand) > tiles.small)
         {
@@ -231,7 +195,7 @@ fn fitting_steps(task: &Task, mut steps: Steps, tiles: &Tiles, lowering: &Loweri
     steps
 }
 
-/// The parts of a span between multiples of `step`.
+/// The parts of a span, cut at each multiple of `step`.
 fn pieces(span: Span, step: usize) -> impl Iterator<Item = Span> + Clone {
     let piece =
         move |start: usize| Span { start: start.max(span.start), end: span.end.min(start + step), ..span };
@@ -242,23 +206,26 @@ fn pieces(span: Span, step: usize) -> impl Iterator<Item = Span> + Clone {
 fn part(node: &Node, [rows, columns, depth]: [Span; 3]) -> Option<Node> {
     let mut part = Node { rows, columns, sum: node.sum.map(|sum| Sum { depth, ..sum }), ..node.clone() };
     if let Some(causal) = node.causal {
-        let last_query = part.span(causal.query).end;
+        // No query of this part sees a key from here on.
+        let queries_end = part.span(causal.query).end;
         let keys = match causal.key {
-            _ if part.span(causal.key).start >= last_query => return None,
+            _ if part.span(causal.key).start >= queries_end => return None,
             _ if [causal.key, causal.query].contains(&Axis::Depth) => return Some(part),
             Axis::Row => &mut part.rows,
             _ => &mut part.columns,
         };
-        keys.end = keys.end.min(last_query);
+        keys.end = keys.end.min(queries_end);
     }
     Some(part)
 }
 
-fn in_tiles(group: &[Task], steps: Steps, lowering: &Lowering) -> Vec<Work> {
+/// Cuts the rows and the columns of a group of tasks. All of the tasks compute each tile in turn.
+fn in_tiles(group: &[Task], steps: Steps, lowering: &Lowering) -> Vec<TileWork> {
     let node = &group[0].node;
     let [rows, columns] =
         [Axis::Row, Axis::Column].map(|axis| Vec::from_iter(pieces(node.span(axis), steps[axis as usize])));
-    // What follows the inner axis alone is brought again for each turn of the outer one.
+    // An operand that does not follow the outer axis is loaded again for each turn of that axis. This counts its
+    // elements, so that the axis that costs fewer can be the outer one.
     let repeated = |outer: Axis, turns: usize| -> usize {
         let others = node.operands().filter(|operand| !operand.follows(outer));
         others.map(|operand| lowering.graph[operand.tensor].len() * turns).sum()
@@ -270,17 +237,19 @@ fn in_tiles(group: &[Task], steps: Steps, lowering: &Lowering) -> Vec<Work> {
     }
     let work = |task: &Task, (row, column): (usize, usize)| {
         let node = part(&task.node, [rows[row], columns[column], task.node.span(Axis::Depth)])?;
-        Some(Work::Node { plan: lowering.plan(&node), task: Task { node, ..*task } })
+        Some(TileWork::Node { plan: lowering.plan(&node), task: Task { node, ..*task } })
     };
     order.into_iter().flat_map(|place| group.iter().filter_map(move |task| work(task, place))).collect()
 }
 
-/// One block of results at a time, whose sums stay in the array from each piece of the depth to the next.
-fn in_depth(task: &Task, step: usize, lowering: &Lowering) -> Vec<Work> {
-    let (node, graph, chip) = (&task.node, lowering.graph, lowering.chip);
-    let (way, loops) = lowering.plan_with(node, |_, loops| !loops.lookup);
-    let [row_axis, lane_axis] = way.axes();
-    // So that no block lies in two squares.
+/// Cuts the depth of a task at each multiple of `step`. Each tile is then one set of sums, which stay in the array
+/// from one piece of the depth to the next.
+fn in_depth(task: &Task, step: usize, lowering: &Lowering) -> Vec<TileWork> {
+    let node = &task.node;
+    let Lowering { graph, chip, .. } = *lowering;
+    let (orientation, loops) = lowering.plan_with(node, |_, loops| !loops.lookup);
+    let [row_axis, lane_axis] = orientation.axes();
+    // With a power of two of rows, no set of sums lies in two squares of memory.
     let rows_at_once = 1 << loops.rows_at_once(chip).ilog2();
     let mut works = Vec::new();
     for lanes in pieces(node.span(lane_axis), chip.lanes) {
@@ -292,12 +261,11 @@ fn in_depth(task: &Task, step: usize, lowering: &Lowering) -> Vec<Work> {
             let last = parts.len().saturating_sub(1);
             works.extend(parts.into_iter().enumerate().map(|(number, mut node)| {
                 node.addend = node.addend.filter(|_| number == last);
-                let loops = Instruction {
-                    continues: number > 0,
-                    pauses: number < last,
-                    ..way.loops(&node, graph, chip)
-                };
-                Work::Node { task: Task { node, ..*task }, plan: (way, loops) }
+                let fields =
+                    TileFields { continues: number > 0, pauses: number < last, ..TileFields::default() };
+                let loops =
+                    Compute { extension: Extension::Tile(fields), ..orientation.loops(&node, graph, chip) };
+                TileWork::Node { task: Task { node, ..*task }, plan: (orientation, loops) }
             }));
         }
     }

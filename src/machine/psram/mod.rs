@@ -14,7 +14,9 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, CoreSpec, Elements, Machine, PsramWalker, host::ByteRegister},
+    isa::{
+        AddressMap, Chip, CoreSpec, Elements, Machine, PSRAM_CYCLES_A_BYTE, PsramWalker, host::ByteRegister,
+    },
 };
 
 /// The PSRAM loses data if it is selected for longer.
@@ -158,7 +160,7 @@ impl MachineKind for Psram {
     }
 
     fn peak_bytes_per_cycle(&self, _: &Chip) -> f64 {
-        1.0 / cycles::CYCLES_A_BYTE as f64
+        1.0 / PSRAM_CYCLES_A_BYTE as f64
     }
 
     fn simulation(&self) -> &'static Simulation {

@@ -4,7 +4,7 @@ use crate::{
     compiler::{Entry, Program, Rule, Section, check},
     config::{Config, PRESETS},
     graph::Graph,
-    isa::{Capture, Instruction, Pipeline, Port, Transfer},
+    isa::{Capture, Compute, Direction, Extension, Instruction, OpenTransfers, Pipeline, Port},
     machine::{compile, passes::PASSES},
 };
 
@@ -40,9 +40,17 @@ impl Compiled {
     /// The position of the first instruction that computes the node with this name.
     fn position(&self, name: &str) -> usize {
         let computes =
-            |entry: &Entry| entry.name(&self.graph) == name && entry.instruction.transfer == Transfer::None;
+            |entry: &Entry| entry.name(&self.graph) == name && entry.instruction.compute().is_some();
         self.program.entries.iter().position(computes).unwrap_or_else(|| panic!("no instruction is {name}"))
     }
+}
+
+fn compute_at(entries: &mut [Entry], position: usize) -> &mut Compute {
+    entries[position].instruction.compute_mut().unwrap()
+}
+
+fn is_store(entry: &Entry) -> bool {
+    entry.instruction.transfer().is_some_and(|transfer| transfer.direction == Direction::Store)
 }
 
 #[test]
@@ -91,13 +99,14 @@ fn a_latency_that_is_one_cycle_short_is_caught() {
 #[test]
 fn a_missing_wait_is_caught() {
     let compiled = Compiled::new("microgpt", "");
-    let first_of_forward =
-        compiled.program.entries.iter().rposition(|entry| entry.instruction.capture != Capture::None);
+    let first_of_forward = compiled.program.entries.iter().rposition(|entry| {
+        entry.instruction.compute().is_some_and(|compute| compute.capture != Capture::None)
+    });
     // The first must wait for the captures, and the second for the one result of the instruction before it.
     for position in [first_of_forward.unwrap() + 1, compiled.position("softmax.probabilities")] {
         let rule = compiled.broken_rule(|entries| {
-            entries[position].instruction.wait = Instruction::MAX_WAIT;
-            entries[position].instruction.chain = 0;
+            compute_at(entries, position).wait = Instruction::MAX_WAIT;
+            compute_at(entries, position).chain = 0;
         });
         assert_eq!(rule, Some(Rule::Latency), "instruction {position}");
     }
@@ -112,11 +121,15 @@ fn two_live_tensors_that_overlap_are_caught() {
         // The queries are read only after the keys are written.
         let queries = compiled.position("layers.0.attention.query");
         let keys = compiled.position("layers.0.attention.key");
-        let [queries, keys] = [queries, keys]
-            .map(|position| compiled.program.entries[position].instruction.operand(Port::Out).placement);
+        let [queries, keys] = [queries, keys].map(|position| {
+            compiled.program.entries[position].instruction.compute().unwrap().operand(Port::Out).placement
+        });
         // Every instruction agrees on the keys' new place, as it would after a mistake in the allocator.
         let rule = compiled.broken_rule(|entries| {
-            let operands = entries.iter_mut().flat_map(|entry| &mut entry.instruction.operands);
+            let operands = entries
+                .iter_mut()
+                .filter_map(|entry| entry.instruction.compute_mut())
+                .flat_map(|compute| &mut compute.operands);
             operands
                 .filter(|operand| operand.placement == keys)
                 .for_each(|operand| operand.placement = queries);
@@ -136,7 +149,7 @@ fn an_access_outside_the_memory_or_inside_the_program_is_caught() {
         let has_program_in_data = preset.starts_with("tinytapeout");
         for line in [if has_program_in_data { 0 } else { -1 }, chip.lines as i64 - 1] {
             let rule = compiled.broken_rule(|entries| {
-                let out = &mut entries[position].instruction.operands[Port::Out as usize];
+                let out = &mut compute_at(entries, position).operands[Port::Out as usize];
                 out.placement.line = line;
                 out.rams = u32::MAX;
             });
@@ -144,11 +157,14 @@ fn an_access_outside_the_memory_or_inside_the_program_is_caught() {
         }
     }
     let compiled = Compiled::new("microgpt", ON_AXI);
-    let is_store = |entry: &Entry| entry.instruction.transfer == Transfer::Store;
     let store = compiled.program.entries.iter().position(is_store).unwrap();
     for address in [0, 1 << 24] {
         assert_eq!(
-            compiled.broken_rule(|entries| entries[store].instruction.address = address),
+            compiled.broken_rule(|entries| {
+                if let Instruction::Transfer(transfer) = &mut entries[store].instruction {
+                    transfer.address = address;
+                }
+            }),
             Some(Rule::Bounds)
         );
     }
@@ -168,13 +184,20 @@ fn a_transfer_that_is_missing_or_not_waited_for_is_caught() {
     let compiled =
         Compiled::new("microgpt", &format!("{ON_AXI} model.width=8 model.mlp_width=8 model.heads=1"));
     let entries = &compiled.program.entries;
-    let last_store = entries.iter().rposition(|entry| entry.instruction.transfer == Transfer::Store).unwrap();
+    let last_store = entries.iter().rposition(is_store).unwrap();
     let rule = compiled.broken_rule(|entries| entries[last_store] = entries[0].clone());
     assert_eq!(rule, Some(Rule::Contents));
 
-    let without_waits = |edit: fn(&mut Instruction)| {
-        compiled.broken_rule(|entries| entries.iter_mut().for_each(|entry| edit(&mut entry.instruction)))
+    let without_waits = |edit: fn(&mut OpenTransfers)| {
+        let edit_entry = |entry: &mut Entry| match &mut entry.instruction {
+            Instruction::Compute(Compute { extension: Extension::Tile(fields), .. }) => {
+                edit(&mut fields.open)
+            }
+            Instruction::Transfer(transfer) => edit(&mut transfer.open),
+            _ => {}
+        };
+        compiled.broken_rule(|entries| entries.iter_mut().for_each(edit_entry))
     };
-    assert_eq!(without_waits(|instruction| instruction.open_loads += 1), Some(Rule::Race));
-    assert_eq!(without_waits(|instruction| instruction.open_stores += 1), Some(Rule::Race));
+    assert_eq!(without_waits(|open| open.loads += 1), Some(Rule::Race));
+    assert_eq!(without_waits(|open| open.stores += 1), Some(Rule::Race));
 }

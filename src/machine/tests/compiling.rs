@@ -158,7 +158,11 @@ fn a_model_that_fills_a_given_memory_still_fits_when_its_tensors_cannot_lie_wher
         compiled(&config("microgpt", &["model.mlp_width=200", "hardware.queue=2", &memory]), None)
     };
     let smallest = (20..).map(|kilobytes| kilobytes << 10).find_map(|bytes| fits(bytes).ok()).unwrap();
-    let straddles =
-        |entry: &Entry| entry.instruction.operands.iter().any(|operand| operand.rams.count_ones() > 1);
+    let straddles = |entry: &Entry| {
+        entry
+            .instruction
+            .compute()
+            .is_some_and(|compute| compute.operands.iter().any(|operand| operand.rams.count_ones() > 1))
+    };
     assert!(smallest.entries.iter().any(straddles));
 }

@@ -2,7 +2,7 @@
 
 use super::lock_step::{TINY, generates, job};
 use crate::{
-    isa::Transfer,
+    isa::AddressOffset,
     machine::compile,
     sim::{Dram, Options, Simulator},
     train::diff,
@@ -27,10 +27,15 @@ fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
         let entries = compile(&job.config, &job.graph, None).unwrap().entries;
         let has =
             |is: fn(&crate::isa::Instruction) -> bool| entries.iter().any(|entry| is(&entry.instruction));
-        assert!(model != deep || has(|instruction| instruction.pauses));
+        assert!(
+            model != deep
+                || has(|instruction| instruction.compute().is_some_and(|compute| compute.tile().pauses))
+        );
         assert!(
             model != many_tokens
-                || has(|instruction| instruction.transfer == Transfer::Load && instruction.lookup)
+                || has(|instruction| instruction
+                    .transfer()
+                    .is_some_and(|transfer| transfer.offset == AddressOffset::Token))
         );
         diff(&job, 2, options.clone(), None).unwrap().check().expect(model);
         generates(&job, &options).expect(model);

@@ -81,7 +81,7 @@ pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
         format!(
             "Latches for the exact sums of a tile of {} x {} results, in one bank for each row of the array. \
              {about_use}",
-            chip.block_rows(),
+            chip.accumulator_rows(),
             chip.side,
         ),
     );
@@ -95,7 +95,8 @@ pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
     ports.multiplying.drive(completed[1] | completed[latency]);
     ports.resume.drive(delays("resumes", ports.resumes, latency)[latency]);
     m.comment("The place in the tile of the sum at `row` and `lane`. With several banks, its low bits choose the bank.");
-    let index = concat(&[ports.lane.resize(chip.side_bits()), ports.row.resize(chip.block_rows().ilog2())]);
+    let index =
+        concat(&[ports.lane.resize(chip.side_bits()), ports.row.resize(chip.accumulator_rows().ilog2())]);
     let index = m.wire("result", index);
     let adding_index = delays("result", index, latency)[latency];
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::{
     Sram,
-    cycles::Walker,
+    cycles::WalkerModel,
     hardware::{RamCore, bank_sets::bank_sets, macro_ram::macros_of},
     shared_logarithms,
 };
@@ -21,7 +21,7 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, CoreSpec, Elements, Machine, OnChipRams, Opcode},
+    isa::{AddressMap, Chip, CoreSpec, Elements, Instruction, Machine, OnChipRams},
     machine::{Cycles, MachineKind, Simulation, kind::Plan},
     process::RamMacro,
 };
@@ -98,18 +98,17 @@ impl MachineKind for Macros {
     }
 
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
-        // The last word takes a cycle to arrive.
-        let (mut walker, fetch) = (Walker::default(), fetcher::parts(chip) as u64 + 1);
+        // The fetcher reads one word a cycle, and the last word takes a cycle to arrive.
+        let fetch_cycles = fetcher::parts(chip) as u64 + 1;
+        let mut walker = WalkerModel::default();
         for Entry { instruction, .. } in entries {
-            walker.offered += fetch;
-            if instruction.opcode == Opcode::Compute {
-                walker.compute(chip, instruction, length);
-                // It is at work until the cycle in which the last result is written.
-                let written = |retired| retired + chip.pipeline().address_latency as u64;
-                walker.offered = walker.retired.last().map_or(0, |&retired| written(retired) + 1);
-            } else {
-                walker.offered += 1;
+            walker.offered += fetch_cycles;
+            if let Instruction::Compute(compute) = instruction {
+                walker.compute(chip, compute, length);
+                // The walker is at work until the cycle in which the last result is written.
+                walker.offered = walker.end_of_wait(1) + chip.pipeline().address_latency as u64;
             }
+            walker.offered += 1;
         }
         walker.spent(walker.offered)
     }

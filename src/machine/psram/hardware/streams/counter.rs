@@ -25,7 +25,7 @@ pub struct TileRange<'m> {
 impl<'m> TileRange<'m> {
     pub fn new(chip: &Chip, fields: &Fields<'m>, axis: Loop, last_position: Signal<'m>) -> Self {
         let m = last_position.module();
-        let offset_bits = if axis == Loop::Row { chip.block_rows() } else { chip.side }.ilog2();
+        let offset_bits = if axis == Loop::Row { chip.accumulator_rows() } else { chip.side }.ilog2();
         let name = |part: &str| format!("{}_{part}", index_name(axis));
         let tile = m.register(name("block"), unsigned(chip.index_bits() - offset_bits));
         let offset = m.register(name("offset"), unsigned(offset_bits));

@@ -116,7 +116,7 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
              Each byte that streams starts a sweep. The byte's place sets the offsets of the loops that its operand \
              follows, and the other loops run through the tile.",
             chip.side,
-            chip.block_rows()
+            chip.accumulator_rows()
         ),
     );
     let ports = Ports::declare(&m, chip);
