@@ -1,3 +1,4 @@
 mod errors;
+mod ports;
 mod printing;
 mod random_expressions;

@@ -2,3 +2,4 @@ mod checker;
 mod compiling;
 mod lint;
 mod periphery;
+mod ports;
