@@ -4,30 +4,36 @@
 use std::{fmt::Write, fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use tapegrad::hdl::{self, BIT, Definition, Module, signed};
+use tapegrad::hdl::{self, BIT, Module, ports, signed};
 
 const FACTOR_BITS: u32 = 6;
 const SUM_BITS: u32 = 12;
 const GREATEST: i32 = (1 << (SUM_BITS - 1)) - 1;
 const LEAST: i32 = -GREATEST - 1;
 
-fn unit() -> Result<Definition, hdl::Error> {
-    let m = Module::new("multiply_accumulate", "Adds a * b to `sum` in each enabled cycle, and saturates.");
-    let enable = m.input("enable", BIT);
-    let [a, b] = ["a", "b"].map(|name| m.input(name, signed(FACTOR_BITS)));
-    let sum = m.register_reset("sum", signed(SUM_BITS), 0);
-
-    m.comment("One bit wider than the sum, so that it cannot wrap.");
-    let exact = m.wire("exact", sum.resize(SUM_BITS + 1) + (a * b).resize(SUM_BITS + 1));
-    sum.set_when(
-        enable,
-        exact.gt(GREATEST).mux(GREATEST, exact.lt(LEAST).mux(LEAST, exact.resize(SUM_BITS))),
-    );
-    m.output("sum", sum);
-    m.finish()
+ports! {
+    parameters();
+    /// The product of `a` and `b` is added in this cycle.
+    input enable: BIT;
+    input a: signed(FACTOR_BITS);
+    input b: signed(FACTOR_BITS);
+    output sum: signed(SUM_BITS);
 }
 
-/// Resets the unit, and prints the sum after each pair of factors.
+fn unit() -> Result<Unit, hdl::Error> {
+    let m = Module::new("multiply_accumulate", "Adds a * b to `sum` in each enabled cycle, and saturates.");
+    let ports = Ports::declare(&m);
+    let sum = m.register_reset("sum", signed(SUM_BITS), 0);
+
+    m.comment("This is one bit wider than `sum`, so that the addition cannot wrap.");
+    let exact = m.wire("exact", sum.resize(SUM_BITS + 1) + (ports.a * ports.b).resize(SUM_BITS + 1));
+    let saturated = exact.gt(GREATEST).mux(GREATEST, exact.lt(LEAST).mux(LEAST, exact.resize(SUM_BITS)));
+    sum.set_when(ports.enable, saturated);
+    ports.sum.drive(sum);
+    ports.finish()
+}
+
+/// A Verilog bench that resets the unit, and then prints the sum after each pair of factors.
 fn bench(factors: &[(i32, i32)]) -> Result<String> {
     let mut text = format!(
         "module bench;
@@ -64,7 +70,8 @@ fn main() -> Result<()> {
     run(folder.path(), "iverilog", &["-o", "bench.vvp", "bench.v", "multiply_accumulate.v"])?;
     let printed = run(folder.path(), "vvp", &["bench.vvp"])?;
 
-    let (mut expected, mut sums) = (0, printed.lines());
+    let mut expected = 0;
+    let mut sums = printed.lines();
     for &(a, b) in &factors {
         expected = (expected + a * b).clamp(LEAST, GREATEST);
         let actual = sums.next().context("the simulation ended early")?;

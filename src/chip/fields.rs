@@ -100,7 +100,11 @@ impl<'m> Fields<'m> {
         let m = self.word.module();
         let name = self.name(&field.name());
         let (low, bits) = self.encoding.place(field)?;
-        Some(m.find(&name).unwrap_or_else(|| match self.delays.split_last() {
+        if let Some(wire) = m.find(&name) {
+            return Some(wire);
+        }
+        // A pending comment is about the logic that reads the field, and not about the field's own wire.
+        Some(m.before_comments(|| match self.delays.split_last() {
             Some((&enable, earlier)) => hold(name, enable, self.delayed(earlier).get(field)),
             None => m.wire(name, self.word.field(&format!("{}_at", field.name()), low, bits)),
         }))

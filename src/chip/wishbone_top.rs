@@ -36,7 +36,8 @@ pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
          part of a word first reads the word, and takes twice as long. A write to the control register that does \
          not select its low byte does nothing.",
     );
-    let ports = Ports::declare(&m, BusWidths::of(chip).expect("the chip has a Wishbone port"));
+    let widths = BusWidths::of(chip).expect("the chip has a Wishbone port");
+    let ports = Ports::declare(&m, widths);
     let request = ports.request;
     let selects = ports.wb_sel_i;
     let chip = bus_ports::Unit::from(chip.clone()).place(&m, "chip");
@@ -55,7 +56,7 @@ pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
         let is_new = selects.bit(number) | is_control;
         is_new.mux(request.wb_dat_i.slice(8 * number, 8), old.slice(8 * number, 8))
     };
-    chip.connect(bus_ports::Inputs {
+    let inputs = bus_ports::Inputs {
         request: Request {
             wb_we_i: request.wb_we_i & !reads_first & (selects.bit(0) | !is_control),
             wb_dat_i: m.wire("merged", concat(&[3, 2, 1, 0].map(merged_byte))),
@@ -63,9 +64,16 @@ pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
         },
         write_answer: ports.write_answer,
         read_answer: ports.read_answer,
-    });
+    };
+    // The Verilog of a chip with a master has the instance after the Wishbone outputs, next to the master's.
+    if !widths.has_master() {
+        chip.connect(inputs);
+    }
 
     ports.answer.drive(Answer { wb_ack_o: answer.wb_ack_o & !reads_first, ..answer });
+    if widths.has_master() {
+        chip.connect(inputs);
+    }
     ports.irq.drive(chip.irq);
     ports.busy.drive(chip.busy);
     m.drive_optional(ports.write_address, chip.write_address);

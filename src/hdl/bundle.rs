@@ -49,9 +49,9 @@ macro_rules! __hdl_bundle {
 
         impl $name<'_> {
             /// The fields that exist with these parameters. `ports!` makes a port of each.
-            pub fn fields($($parameter: $kind),*) -> Vec<$crate::hdl::generated::Field> {
+            pub fn fields($($parameter: $kind),*) -> Vec<$crate::hdl::generated::BundleField> {
                 let fields = [$($crate::hdl::ports!(
-                    @list_if vec![$crate::hdl::generated::Field::new(stringify!($field), $ty, &[$($doc),*])],
+                    @list_if vec![$crate::hdl::generated::BundleField::new(stringify!($field), $ty, &[$($doc),*])],
                     $($condition)?
                 )),+];
                 fields.concat()

@@ -20,7 +20,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// As `Display`, so that `unwrap` and `?` in `main` print something readable.
+/// Prints the same as `Display`, so that `unwrap`, and `?` in `main`, print a readable list.
 impl fmt::Debug for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
@@ -62,26 +62,29 @@ fn undriven(netlist: &Netlist) -> Vec<String> {
     labels.iter().map(|label| format!("`{label}` is never driven")).collect()
 }
 
-/// What differs from turn to turn leaves its loop only as a bus.
+/// Finds signals that differ in each iteration of a `generate` loop and are used outside it. Such a signal can
+/// leave its loop only through `gather` or `select`.
 fn out_of_their_loops(netlist: &Netlist) -> Vec<String> {
     let nodes = &netlist.nodes;
+    // Each use of a node, as the loop that the user is in and the node that it uses.
     let mut uses: Vec<(Option<usize>, Id)> = netlist.ports.iter().map(|port| (None, port.id)).collect();
-    for node in nodes.iter().filter(|node| !matches!(node.op, Op::Gather { .. } | Op::Turns { .. })) {
-        uses.extend(node.op.operands().into_iter().map(|operand| (node.repeat, operand)));
+    for node in nodes.iter().filter(|node| !matches!(node.op, Op::Gather { .. } | Op::LoopArray { .. })) {
+        uses.extend(node.op.operands().into_iter().map(|operand| (node.loop_id, operand)));
     }
     for update in netlist.updates() {
         uses.extend(
-            update.condition.into_iter().chain([update.value]).map(|id| (nodes[update.register].repeat, id)),
+            update.condition.into_iter().chain([update.value]).map(|id| (nodes[update.register].loop_id, id)),
         );
     }
     for child in &netlist.children {
-        uses.extend(child.connections.iter().flatten().map(|&id| (child.repeat, id)));
+        uses.extend(child.connections.iter().flatten().map(|&id| (child.loop_id, id)));
     }
     let strays =
-        uses.into_iter().filter(|&(place, id)| nodes[id].repeat.is_some() && nodes[id].repeat != place);
+        uses.into_iter().filter(|&(place, id)| nodes[id].loop_id.is_some() && nodes[id].loop_id != place);
     strays.map(|(_, id)| format!("{} is used outside its loop", netlist.describe(id))).collect()
 }
 
+/// Finds module names in the hierarchy that are illegal, or that two different modules have.
 fn clashing_modules(netlist: &Netlist) -> Vec<String> {
     let mut modules = Vec::new();
     for child in &netlist.children {
@@ -95,13 +98,14 @@ fn clashing_modules(netlist: &Netlist) -> Vec<String> {
     modules.iter().map(|module| module.name()).filter_map(objection).collect()
 }
 
-/// For each node, the inputs that it follows within a cycle.
+/// The combinational paths of a module.
 pub(super) struct Paths {
+    /// For each node that has been visited, the inputs that reach it without passing a register.
     inputs: Vec<Option<BTreeSet<Id>>>,
 }
 
 impl Paths {
-    /// Fails with a description of the first combinational loop.
+    /// Visits every node. Fails with a description of the first combinational loop.
     fn trace(netlist: &Netlist) -> Result<Self, String> {
         let mut paths = Self { inputs: vec![None; netlist.nodes.len()] };
         for id in 0..netlist.nodes.len() {
@@ -110,6 +114,7 @@ impl Paths {
         Ok(paths)
     }
 
+    /// A depth-first search. `trail` has the nodes that are being visited, so meeting one of them again is a loop.
     fn visit(&mut self, netlist: &Netlist, id: Id, trail: &mut Vec<Id>) -> Result<(), String> {
         if self.inputs[id].is_some() {
             return Ok(());

@@ -37,29 +37,33 @@ pub struct Port {
     pub ty: Type,
     /// Input or output.
     pub direction: Direction,
-    /// The positions of the inputs that an output follows within a cycle.
+    /// For an output, the positions of the inputs that reach it through combinational logic alone.
     pub(super) follows: BTreeSet<usize>,
 }
 
 /// A checked module with its Verilog, and the modules inside it. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Definition(Arc<Contents>, Vec<(String, i64)>);
+pub struct Definition {
+    module: Arc<FinishedModule>,
+    /// The values that each instance gives to a hand-written module's Verilog parameters.
+    parameters: Vec<(String, i64)>,
+}
 
 #[derive(Debug)]
-struct Contents {
+struct FinishedModule {
     name: String,
     verilog: String,
     ports: Vec<Port>,
 
     children: Vec<Definition>,
-    /// `None` for a hand-written module.
+    /// What a census counts. A hand-written module has none.
     logic: Option<Logic>,
 }
 
 impl Definition {
-    /// Wraps a hand-written module, whose outputs count as registered.
+    /// Wraps a hand-written module. The check for combinational loops assumes that its outputs come from registers.
     ///
-    /// Inputs named `clk` and `reset` connect by themselves.
+    /// Inputs named `clk` and `reset` are connected to the parent's.
     pub fn external(
         name: impl Into<String>,
         verilog: impl Into<String>,
@@ -76,21 +80,27 @@ impl Definition {
         };
         let inputs = inputs.iter().map(port(Direction::Input));
         let ports = inputs.chain(outputs.iter().map(port(Direction::Output))).collect();
-        let (name, verilog) = (name.into(), verilog.into());
-        Self(Arc::new(Contents { name, verilog, ports, children: Vec::new(), logic: None }), Vec::new())
+        let module = FinishedModule {
+            name: name.into(),
+            verilog: verilog.into(),
+            ports,
+            children: Vec::new(),
+            logic: None,
+        };
+        Self { module: Arc::new(module), parameters: Vec::new() }
     }
 
     /// Gives the instances of a hand-written module these parameter values.
     pub(super) fn with_parameters(self, parameters: &[(&str, i64)]) -> Self {
-        Self(self.0, parameters.iter().map(|&(name, value)| (name.into(), value)).collect())
+        Self { parameters: parameters.iter().map(|&(name, value)| (name.into(), value)).collect(), ..self }
     }
 
     pub(super) fn parameters(&self) -> &[(String, i64)] {
-        &self.1
+        &self.parameters
     }
 
     pub(super) fn logic(&self) -> Option<&Logic> {
-        self.0.logic.as_ref()
+        self.module.logic.as_ref()
     }
 
     pub(super) fn generated(netlist: &Netlist, paths: &Paths) -> Self {
@@ -101,27 +111,25 @@ impl Definition {
             direction: port.direction,
             follows: paths.inputs_of(port.id).filter_map(position).collect(),
         });
-        Self(
-            Arc::new(Contents {
-                name: netlist.name.clone(),
-                verilog: verilog::print(netlist),
-                ports: ports.collect(),
+        let module = FinishedModule {
+            name: netlist.name.clone(),
+            verilog: verilog::print(netlist),
+            ports: ports.collect(),
 
-                children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
-                logic: Some(Logic::of(netlist)),
-            }),
-            Vec::new(),
-        )
+            children: netlist.children.iter().map(|child| child.definition.clone()).collect(),
+            logic: Some(Logic::of(netlist)),
+        };
+        Self { module: Arc::new(module), parameters: Vec::new() }
     }
 
     /// The module's name.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.module.name
     }
 
     /// The ports in order, `clk` and `reset` included.
     pub fn ports(&self) -> &[Port] {
-        &self.0.ports
+        &self.module.ports
     }
 
     /// The width of the port of this name, if the module has one.
@@ -129,22 +137,25 @@ impl Definition {
         self.ports().iter().find(|port| port.name == name).map(|port| port.ty.bits())
     }
 
-    /// The file name and the Verilog of each module in the hierarchy, once, children first.
+    /// The file name and the Verilog of each module in the hierarchy. Each comes once, and before its parents.
     pub fn files(&self) -> Vec<(String, String)> {
         let mut modules = Vec::new();
         self.collect(&mut modules);
-        modules.iter().map(|module| (format!("{}.v", module.name()), module.0.verilog.clone())).collect()
+        modules.iter().map(|module| (format!("{}.v", module.name()), module.module.verilog.clone())).collect()
     }
 
     /// Adds the distinct modules of this hierarchy to `modules`, children first.
     pub(super) fn collect<'d>(&'d self, modules: &mut Vec<&'d Self>) {
-        if modules.iter().any(|known| Arc::ptr_eq(&known.0, &self.0)) {
+        if modules.iter().any(|known| Arc::ptr_eq(&known.module, &self.module)) {
             return;
         }
-        for child in &self.0.children {
+        for child in &self.module.children {
             child.collect(modules);
         }
-        if !modules.iter().any(|known| known.name() == self.name() && known.0.verilog == self.0.verilog) {
+        if !modules
+            .iter()
+            .any(|known| known.name() == self.name() && known.module.verilog == self.module.verilog)
+        {
             modules.push(self);
         }
     }

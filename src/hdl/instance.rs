@@ -2,14 +2,15 @@
 
 use super::definition::{Definition, Direction, Port};
 use super::module::Module;
-use super::netlist::{CLOCK, Child, Item, Op, RESET};
+use super::netlist::{CLOCK, ChildInstance, Item, Op, RESET};
 use super::operators::Operand;
 use super::signal::Signal;
 use super::types::BIT;
 
 /// A [`Definition`] placed in a [`Module`].
 ///
-/// Its `clk` and `reset` follow the parent's, unless they are connected to something else.
+/// Its ports are connected by name, and [`Module::finish`] reports a name that is wrong. With [`ports!`](super::ports),
+/// Rust checks the names instead. Its `clk` and `reset` are the parent's, unless they are connected to something else.
 #[derive(Clone, Copy)]
 pub struct Instance<'m> {
     module: &'m Module,
@@ -33,8 +34,8 @@ impl<'m> Instance<'m> {
                 }
             })
             .collect();
-        let repeat = netlist.open_repeat;
-        netlist.children.push(Child { name, definition: definition.clone(), connections, repeat });
+        let loop_id = netlist.open_loop;
+        netlist.children.push(ChildInstance { name, definition: definition.clone(), connections, loop_id });
         netlist.add_item(Item::ChildOutputs(instance));
         netlist.add_item(Item::Child(instance));
         Self { module, index: instance }
@@ -58,7 +59,7 @@ impl<'m> Instance<'m> {
         self
     }
 
-    /// Offers each input that is still open to `source`, and connects those for which it has a signal.
+    /// Calls `source` with the name of each input that is not yet connected, and connects the signal that it returns.
     #[track_caller]
     pub fn connect_all(self, mut source: impl FnMut(&str) -> Option<Signal<'m>>) -> Self {
         for (position, port) in self.definition().ports().iter().enumerate() {
@@ -78,7 +79,7 @@ impl<'m> Instance<'m> {
         id.map_or_else(|| self.module.constant(BIT, 0), |id| self.module.signal(id))
     }
 
-    /// The inputs in order, without `clk` and `reset`.
+    /// The names of the inputs, in order, without `clk` and `reset`.
     pub fn input_names(self) -> Vec<String> {
         let mut names = self.names(Direction::Input);
         names.retain(|name| name != "clk" && name != "reset");
@@ -91,7 +92,7 @@ impl<'m> Instance<'m> {
         self.definition().ports().iter().any(is_it).then(|| self.output(name))
     }
 
-    /// The outputs in order.
+    /// The names of the outputs, in order.
     pub fn output_names(self) -> Vec<String> {
         self.names(Direction::Output)
     }
@@ -106,6 +107,7 @@ impl<'m> Instance<'m> {
         self.module.read().children[self.index].definition.clone()
     }
 
+    /// The port's position among all ports. A port that does not exist is reported as a mistake.
     #[track_caller]
     fn position(self, name: &str, direction: Direction) -> Option<usize> {
         let definition = self.definition();
@@ -113,7 +115,8 @@ impl<'m> Instance<'m> {
             definition.ports().iter().position(|port| port.name == name && port.direction == direction);
         if position.is_none() {
             let instance = self.module.read().children[self.index].name.clone();
-            let (kind, known) = (direction.keyword(), self.names(direction).join(", "));
+            let kind = direction.keyword();
+            let known = self.names(direction).join(", ");
             self.module.report(format!("`{instance}` has no {kind} `{name}`; its {kind}s are: {known}"));
         }
         position

@@ -23,6 +23,7 @@ mod bundle;
 pub(crate) mod census;
 mod check;
 mod definition;
+mod generate;
 mod instance;
 mod module;
 mod named;
@@ -32,7 +33,6 @@ mod op;
 mod operators;
 mod ports;
 mod prune;
-mod repeat;
 mod signal;
 mod state_machine;
 #[cfg(test)]
@@ -42,12 +42,12 @@ mod verilog;
 
 pub use check::Error;
 pub use definition::{Definition, Direction, Port};
+pub(crate) use generate::bus;
 pub use instance::Instance;
 pub use module::Module;
 pub(crate) use named::snake_case;
 pub use operators::Operand;
-pub use ports::Output;
-pub(crate) use repeat::bus;
+pub use ports::OutputPort;
 pub use signal::{Signal, concat};
 pub use types::{BIT, Type, bits_for, signed, unsigned};
 
@@ -58,5 +58,7 @@ pub use crate::{__hdl_bundle as bundle, __hdl_ports as ports};
 #[doc(hidden)]
 pub mod generated {
     pub use super::bundle::Signals;
-    pub use super::ports::{Declaration, Field, connect, declare, external, finish, inputs, output, outputs};
+    pub use super::ports::{
+        BundleField, PortDeclaration, connect, declare, external, finish, inputs, output, outputs,
+    };
 }

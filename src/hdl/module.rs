@@ -107,6 +107,14 @@ impl Module {
         self.edit().comments.push(text.into());
     }
 
+    /// Runs `describe`, and keeps any pending comment for what is named after it.
+    pub(crate) fn before_comments<T>(&self, describe: impl FnOnce() -> T) -> T {
+        let comments = std::mem::take(&mut self.edit().comments);
+        let result = describe();
+        self.edit().comments.splice(0..0, comments);
+        result
+    }
+
     /// Adds a register with no reset. Write it with [`Signal::next`] and [`Signal::set_when`].
     #[track_caller]
     pub fn register(&self, name: impl Into<String>, ty: Type) -> Signal<'_> {
@@ -138,14 +146,17 @@ impl Module {
         signal: Signal<'m>,
     ) -> Signal<'m> {
         let register = self.register(name, signal.ty());
-        let repeat = signal.module.read().nodes[signal.id].repeat;
-        self.edit().nodes[register.id].repeat = repeat;
+        // A signal that differs in each iteration of a `generate` loop needs a register in each iteration.
+        let loop_id = signal.module.read().nodes[signal.id].loop_id;
+        self.edit().nodes[register.id].loop_id = loop_id;
         register.set_when(enable, signal);
         register
     }
 
-    /// Names the registers that load while `enable` is high. Wires that only they depend on are printed as
-    /// variables of a task, which a simulator skips in other cycles. The hardware is the same.
+    /// Makes the registers that load while `enable` is high a pipeline stage called `name`.
+    ///
+    /// The logic that feeds only those registers is printed as a task, which a simulator skips while `enable` is
+    /// low. The hardware is the same as without the stage.
     #[track_caller]
     pub(crate) fn stage(&self, name: &str, enable: Signal<'_>) {
         let enable = self.operand(enable, BIT, || format!("the enable of `{name}`"));
@@ -182,7 +193,7 @@ impl Module {
         Instance::new(self, name.into(), definition)
     }
 
-    /// The port, wire or register of this name.
+    /// The port, wire or register of this name, if the module has one.
     pub fn find(&self, name: &str) -> Option<Signal<'_>> {
         self.read().named.get(name).map(|&id| self.signal(id))
     }
@@ -199,6 +210,7 @@ impl Module {
         Ok(Definition::generated(&netlist, &paths))
     }
 
+    /// Adds a node with a name, and the `item` that prints it.
     #[track_caller]
     pub(super) fn named(&self, name: String, op: Op, ty: Type, item: fn(Id) -> Item) -> Signal<'_> {
         let mut netlist = self.edit();
@@ -230,7 +242,7 @@ impl Module {
         self.edit().report(problem);
     }
 
-    /// The node of a signal that should belong to this module.
+    /// The node of `signal`. A signal of another module is reported as a mistake, and a constant stands in for it.
     #[track_caller]
     pub(super) fn own(&self, signal: Signal<'_>) -> Id {
         if std::ptr::eq(self, signal.module) {
@@ -241,14 +253,14 @@ impl Module {
         self.expression(Op::Constant(0), signal.ty()).id
     }
 
-    /// The node of an operand that must have type `ty`; `role` says where it is used.
+    /// The node of an operand that must have type `ty`. `role` tells an error message where the operand is used.
     #[track_caller]
     pub(super) fn operand(&self, operand: impl Operand, ty: Type, role: impl Fn() -> String) -> Id {
         match operand.as_signal() {
             Ok(signal) => {
                 if signal.ty() != ty {
-                    let (found, actual) = (signal.describe(), signal.ty());
-                    self.report(format!("{} must be {ty}, but {found} is {actual}", role()));
+                    let found = signal.describe();
+                    self.report(format!("{} must be {ty}, but {found} is {}", role(), signal.ty()));
                 }
                 self.own(signal)
             }
@@ -263,7 +275,8 @@ impl Module {
 }
 
 impl Netlist {
-    /// A register that becomes a port is declared there, so its comment goes along.
+    /// Removes and returns the comments before the declaration of `id`. A register that becomes a port is declared
+    /// in the port list, so its comments must move there.
     fn take_comments_of_declaration(&mut self, id: Id) -> Vec<String> {
         let end =
             self.items.iter().position(|item| matches!(*item, Item::Declare(declared) if declared == id));
@@ -274,6 +287,7 @@ impl Netlist {
         self.items.drain(start..end.unwrap_or(0)).filter_map(text).collect()
     }
 
+    /// Puts `clk` and `reset` at the head of the port list, each only if something uses it.
     fn add_clock_and_reset_ports(&mut self) {
         for id in [RESET, CLOCK] {
             let needed_by_node = |op: &Op| match op {

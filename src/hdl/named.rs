@@ -8,7 +8,7 @@ use super::operators::Operand;
 use super::signal::Signal;
 use super::types::Type;
 
-/// `OneHotRow` as `one_hot_row`.
+/// The name of an enum's variant in snake case: `OneHotRow` gives `one_hot_row`.
 pub(crate) fn snake_case(variant: &impl Debug) -> String {
     let mut name = String::new();
     for letter in format!("{variant:?}").chars() {
@@ -33,25 +33,28 @@ impl Module {
 }
 
 impl<'m> Signal<'m> {
-    /// A slice whose lowest bit is a `localparam`.
+    /// A slice whose position `low` is printed as a `localparam` called `name`.
     pub(crate) fn field(self, name: &str, low: u32, bits: u32) -> Self {
         self.derive(Op::Field { of: self.id, name: name.to_uppercase(), low }, self.slice(low, bits).ty())
     }
 
-    /// Whether this equals a constant of this name.
+    /// Whether this signal equals `value`, which is printed as a `localparam` called `name`.
     #[track_caller]
     pub(crate) fn is(self, name: &str, value: impl Into<i128>) -> Self {
         self.eq(self.module.parameter(name, self.ty(), value))
     }
 
-    /// A wire with the value beside the parameter that this equals.
+    /// A `case` statement on this signal, which drives a wire called `name`. Each arm is a constant label and the
+    /// wire's value for that label.
     #[track_caller]
     pub(crate) fn case(self, name: &str, arms: &[(Self, Self)], otherwise: impl Operand) -> Self {
-        let (ty, role) = (arms[0].1.ty(), || format!("each arm of `{name}`"));
+        let ty = arms[0].1.ty();
+        let role = || format!("each arm of `{name}`");
         let arm = |&(label, value): &(Self, Self)| {
             (self.module.operand(label, self.ty(), role), self.module.operand(value, ty, role))
         };
-        let (arms, otherwise) = (arms.iter().map(arm).collect(), self.module.operand(otherwise, ty, role));
+        let arms = arms.iter().map(arm).collect();
+        let otherwise = self.module.operand(otherwise, ty, role);
         self.module.wire(name, self.derive(Op::Case { subject: self.id, arms, otherwise }, ty))
     }
 }

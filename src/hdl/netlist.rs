@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::definition::{Definition, Direction};
 use super::names;
 pub(super) use super::op::{Binary, Op, Shift, Unary};
-use super::ports::Declaration;
+use super::ports::PortDeclaration;
 use super::types::{BIT, Type};
 
 /// An index into [`Netlist::nodes`].
@@ -15,15 +15,16 @@ pub(super) type Id = usize;
 pub(super) const CLOCK: Id = 0;
 pub(super) const RESET: Id = 1;
 
-pub(super) struct Node {
+/// A port, a wire, a register or an expression.
+pub(super) struct NetlistNode {
     pub op: Op,
     pub ty: Type,
     pub name: Option<String>,
-    /// The loop in each turn of which it exists anew.
-    pub repeat: Option<usize>,
+    /// The `generate` loop that has a copy of this node in each iteration. A node outside all loops has `None`.
+    pub loop_id: Option<usize>,
 }
 
-/// One assignment to a register.
+/// One assignment to a register, which happens at a clock edge if `condition` is high or absent.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Update {
     pub register: Id,
@@ -31,38 +32,43 @@ pub(super) struct Update {
     pub value: Id,
 }
 
+/// An instance of another module.
 #[derive(Clone, Debug)]
-pub(super) struct Child {
+pub(super) struct ChildInstance {
     pub name: String,
     pub definition: Definition,
-    /// The node at each of the definition's ports.
+    /// The node at each of the definition's ports, or `None` for an input that is not yet connected.
     pub connections: Vec<Option<Id>>,
-    pub repeat: Option<usize>,
+    /// The `generate` loop that the instance is in.
+    pub loop_id: Option<usize>,
 }
 
-/// The module's body, in the order in which it was described and is printed.
+/// One statement of the module's body. The statements are printed in the order in which they were described.
 #[derive(Clone)]
 pub(super) enum Item {
     Comment(String),
+    /// The declaration of a register, or of a wire that is driven later.
     Declare(Id),
+    /// The `assign` of a wire that was declared earlier.
     Drive(Id),
     /// A wire that is declared and driven at once.
     Define(Id),
     Update(Update),
+    /// The wires for an instance's outputs.
     ChildOutputs(usize),
+    /// The instance itself.
     Child(usize),
-    /// The end of a loop.
-    Repeat(usize),
+    EndOfLoop(usize),
 }
 
 /// A `generate` loop.
-pub(super) struct Repeat {
+pub(super) struct GenerateLoop {
     pub name: String,
     pub variable: String,
     pub count: usize,
 }
 
-/// The registers that load while `enable` is high.
+/// A pipeline stage: the registers that load while `enable` is high.
 pub(super) struct Stage {
     pub name: String,
     pub enable: Id,
@@ -80,22 +86,24 @@ pub(super) struct PortNode {
 pub(super) struct Netlist {
     pub name: String,
     pub header: String,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<NetlistNode>,
     pub ports: Vec<PortNode>,
-    pub children: Vec<Child>,
+    pub children: Vec<ChildInstance>,
     pub items: Vec<Item>,
     pub stages: Vec<Stage>,
-    pub repeats: Vec<Repeat>,
+    pub loops: Vec<GenerateLoop>,
     /// The loop whose body is being described.
-    pub open_repeat: Option<usize>,
+    pub open_loop: Option<usize>,
     /// The ports that `ports!` has declared, in order. An output joins `ports` when it is driven.
-    pub declarations: Vec<Declaration>,
+    pub declarations: Vec<PortDeclaration>,
     /// The inputs that were given to `leave_unread`, each with the newest node at the time of that call.
     pub left_unread: HashMap<Id, Id>,
     pub named: HashMap<String, Id>,
+    /// The mistakes so far, which `finish` reports.
     pub problems: Vec<String>,
-    /// Comments that wait for the next named thing.
+    /// Comments that will be printed before the next port, wire, register or instance.
     pub comments: Vec<String>,
+    /// The node of each expression, so that an equal expression can share it.
     expressions: HashMap<(Op, Type), Id>,
 }
 
@@ -126,7 +134,7 @@ impl Netlist {
 
     /// The names of instances, stages and loops.
     pub fn scope_names(&self) -> impl Iterator<Item = &String> {
-        let loops = self.repeats.iter().flat_map(|repeat| [&repeat.name, &repeat.variable]);
+        let loops = self.loops.iter().flat_map(|each| [&each.name, &each.variable]);
         self.children
             .iter()
             .map(|child| &child.name)
@@ -141,26 +149,27 @@ impl Netlist {
             self.report(format!("`{name}` has zero width"));
         }
         self.named.insert(name.clone(), self.nodes.len());
-        self.nodes.push(Node { repeat: self.repeat_of(&op), op, ty, name: Some(name) });
+        self.nodes.push(NetlistNode { loop_id: self.loop_of(&op), op, ty, name: Some(name) });
         self.nodes.len() - 1
     }
 
-    /// Equal expressions are one node.
+    /// The node of an expression. An expression that equals an earlier one gets the same node.
     pub fn add_expression(&mut self, op: Op, ty: Type) -> Id {
-        let repeat = self.repeat_of(&op);
+        let loop_id = self.loop_of(&op);
         *self.expressions.entry((op.clone(), ty)).or_insert_with(|| {
-            self.nodes.push(Node { op, ty, name: None, repeat });
+            self.nodes.push(NetlistNode { op, ty, name: None, loop_id });
             self.nodes.len() - 1
         })
     }
 
-    /// What does not depend on a loop's turn stands outside the loop, wherever it was described.
-    fn repeat_of(&self, op: &Op) -> Option<usize> {
+    /// The loop that a node belongs in. A node that does not depend on the iteration is printed outside the loop,
+    /// even if it was described inside.
+    fn loop_of(&self, op: &Op) -> Option<usize> {
         match *op {
-            Op::Turn(repeat) | Op::Part { repeat, .. } => Some(repeat),
-            Op::Gather { .. } | Op::Turns { .. } => None,
-            Op::InstanceOutput { .. } => self.open_repeat,
-            _ => op.operands().into_iter().find_map(|operand| self.nodes[operand].repeat),
+            Op::LoopIndex(loop_id) | Op::Part { loop_id, .. } => Some(loop_id),
+            Op::Gather { .. } | Op::LoopArray { .. } => None,
+            Op::InstanceOutput { .. } => self.open_loop,
+            _ => op.operands().into_iter().find_map(|operand| self.nodes[operand].loop_id),
         }
     }
 
@@ -184,19 +193,19 @@ impl Netlist {
             .filter_map(|item| if let Item::Update(update) = item { Some(*update) } else { None })
     }
 
-    /// The node's value, if it is a constant or a name for one.
+    /// The node's value, if it is a constant or a wire that a constant drives.
     pub fn constant_value(&self, mut id: Id) -> Option<i128> {
         loop {
             match self.nodes[id].op {
                 Op::Constant(value) => return Some(value),
-                // Only earlier nodes are followed, so a loop of wires ends the search.
+                // Following only earlier nodes makes the search end even if the wires form a cycle.
                 Op::Wire { driver: Some(driver) } if driver < id => id = driver,
                 _ => return None,
             }
         }
     }
 
-    /// The name that the user gave, or that of an instance's port.
+    /// The name that the designer gave the node, or `instance.port` for an instance's output.
     pub fn label(&self, id: Id) -> Option<String> {
         match self.nodes[id].op {
             Op::InstanceOutput { instance, port } => {
@@ -207,7 +216,7 @@ impl Netlist {
         }
     }
 
-    /// How an error message refers to a node.
+    /// How an error message refers to a node: by its name, or by the name of a signal that it is computed from.
     pub fn describe(&self, id: Id) -> String {
         let mut pending = vec![id];
         while let Some(source) = pending.pop() {

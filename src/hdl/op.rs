@@ -96,7 +96,7 @@ pub(super) enum Op {
         of: Id,
         low: u32,
     },
-    /// A slice whose lowest bit has a name.
+    /// A slice whose position is printed as a `localparam`.
     Field {
         of: Id,
         name: String,
@@ -105,45 +105,48 @@ pub(super) enum Op {
     /// The same bits with the other signedness.
     Cast(Id),
     Concat(Vec<Id>),
+    /// So many copies of a node, side by side.
     Repeat(Id, u32),
-    /// The choices of a selection: a node of its own, so that selections can share it.
+    /// The choices of a `select`. They are a node of their own, so that several selections can share one array.
     Array(Vec<Id>),
+    /// One element of an `Array` or a `LoopArray`.
     Element {
         array: Id,
         index: Id,
     },
+    /// An entry of a constant table.
     Lookup {
         index: Id,
         entries: Vec<i32>,
     },
-    /// The value beside the label that `subject` equals. The labels are constants.
+    /// A `case` statement. Each arm is a constant label, and the value for a `subject` that equals the label.
     Case {
         subject: Id,
         arms: Vec<(Id, Id)>,
         otherwise: Id,
     },
-    /// The number of a loop's turn.
-    Turn(usize),
-    /// The part of a bus that belongs to a loop's turn.
+    /// The number of the current iteration of a `generate` loop.
+    LoopIndex(usize),
+    /// The part of a bus that belongs to the current iteration.
     Part {
         of: Id,
-        repeat: usize,
+        loop_id: usize,
     },
-    /// A bus with the value of each turn, the first lowest.
+    /// A bus with the value of each iteration, the first lowest.
     Gather {
         value: Id,
-        repeat: usize,
+        loop_id: usize,
     },
-    /// An `Array` of `first`, and then the value of each turn.
-    Turns {
+    /// An `Array` of `first`, and then the value of each iteration.
+    LoopArray {
         first: Id,
         value: Id,
-        repeat: usize,
+        loop_id: usize,
     },
 }
 
 impl Op {
-    /// The nodes of this module that the value follows within a cycle.
+    /// The nodes that this one is computed from combinationally. A register and an instance's output have none.
     pub fn operands(&self) -> Vec<Id> {
         self.clone().operands_mut().into_iter().map(|id| *id).collect()
     }
@@ -155,7 +158,7 @@ impl Op {
             | Self::InstanceOutput { .. }
             | Self::Constant(_)
             | Self::Parameter(..)
-            | Self::Turn(_) => vec![],
+            | Self::LoopIndex(_) => vec![],
             Self::Wire { driver } => driver.iter_mut().collect(),
             Self::Unary(_, of)
             | Self::ShiftByConstant(_, of, _)
@@ -169,7 +172,7 @@ impl Op {
             Self::Binary(_, left, right)
             | Self::ShiftBySignal(_, left, right)
             | Self::Element { array: left, index: right }
-            | Self::Turns { first: left, value: right, .. } => vec![left, right],
+            | Self::LoopArray { first: left, value: right, .. } => vec![left, right],
             Self::Mux { condition, if_true, if_false } => vec![condition, if_true, if_false],
             Self::Concat(parts) | Self::Array(parts) => parts.iter_mut().collect(),
             Self::Case { subject, arms, otherwise } => {

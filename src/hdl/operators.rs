@@ -8,12 +8,13 @@ use super::types::{BIT, bits_for, unsigned};
 
 mod sealed {
     pub trait Sealed: Copy {
-        /// The signal, or else the number.
+        /// `Ok` for a signal, and `Err` with the value for a number.
         fn as_signal(&self) -> Result<super::Signal<'_>, i128>;
     }
 }
 
-/// A [`Signal`], or a Rust integer or `bool`, which takes the type that its place needs and must fit it.
+/// A [`Signal`], a Rust integer or a `bool`. A number takes the type that is expected where it is used, and must
+/// fit that type.
 pub trait Operand: sealed::Sealed {}
 
 impl Operand for Signal<'_> {}
@@ -148,7 +149,7 @@ impl Signal<'_> {
 
     fn shift(self, direction: Shift, amount: u32) -> Self {
         let shifted = |value: i128| if direction == Shift::Left { value << amount } else { value >> amount };
-        // Within 64 bits, no shift overflows the number that stands for a constant.
+        // Only a narrow constant is folded, so that shifting it left cannot overflow the `i128` that holds it.
         let value = self
             .constant_value()
             .filter(|_| self.bits() < 64)
@@ -175,6 +176,7 @@ impl Signal<'_> {
         if self.bits() == 1 { self.as_unsigned() } else { self.derive(Op::Unary(kind, self.id), BIT) }
     }
 
+    /// The node of the right-hand operand, which must have this signal's type.
     #[track_caller]
     fn partner(self, kind: Binary, other: impl Operand) -> Id {
         let role = || format!("the other side of {} {}", self.describe(), kind.symbol());
@@ -192,11 +194,13 @@ impl Signal<'_> {
         )
     }
 
-    /// Leaves out the `x + 0`, `x & 1'b1` and `x & 1'b0` that a parameterised design is full of.
+    /// An addition, a subtraction or a bitwise operation. It folds `x + 0`, `x & 1'b1`, `x & 1'b0` and the like,
+    /// since a unit with an option turned off has many of them.
     fn wrapping(self, kind: Binary, other: Id) -> Self {
         let other = self.module.signal(other);
         let neutral = if kind == Binary::And { self.ty().wrap(-1) } else { Some(0) };
         let is_neutral = |side: Self| neutral.is_some() && side.constant_value() == neutral;
+        // The constant that decides the result whatever the other side is.
         let decisive = match kind {
             Binary::And => Some(0),
             Binary::Or => self.ty().wrap(-1),
@@ -215,16 +219,18 @@ impl Signal<'_> {
         }
     }
 
-    /// A comparison that the type alone decides, such as unsigned `x >= 0`, becomes a constant: lint
-    /// would object to it.
+    /// A comparison. One that the types alone decide, such as an unsigned `x >= 0`, becomes a constant, because
+    /// lint would object to it.
     fn compare(self, kind: Binary, other: Id) -> Self {
         if let (Binary::Equal | Binary::NotEqual, BIT, Some(value)) =
             (kind, self.ty(), self.module.signal(other).constant_value())
         {
             return if (value == 1) == (kind == Binary::Equal) { self } else { !self };
         }
+        // The least and the greatest value that a side can have.
         let span = |side: Self| side.constant_value().map(|value| (value, value)).or(side.ty().range());
-        let (left, right) = (span(self), span(self.module.signal(other)));
+        let left = span(self);
+        let right = span(self.module.signal(other));
         let is_less = |left: Option<(i128, i128)>, right: Option<(i128, i128)>| match (left, right) {
             (Some(left), Some(right)) if left.1 < right.0 => Some(true),
             (Some(left), Some(right)) if left.0 >= right.1 => Some(false),

@@ -27,7 +27,7 @@ use super::types::Type;
 ///
 /// | Type | Is |
 /// |---|---|
-/// | `Ports` | The ports as the unit sees them. An input is a [`Signal`], and an output is an [`Output`] to drive |
+/// | `Ports` | The ports as the unit sees them. An input is a [`Signal`], and an output is an [`OutputPort`] to drive |
 /// | `Unit` | The finished unit. It dereferences to its [`Definition`] |
 /// | `Instance` | The unit inside a parent, with a field for each output |
 /// | `Inputs` | What the parent connects to an instance, with a field for each input |
@@ -129,7 +129,7 @@ macro_rules! __hdl_ports {
     ) => {
         $crate::hdl::ports!(@file Input $parameters $all $inputs $outputs {
             Input, [$($doc)*], $field, $crate::hdl::Signal<'m>, stringify!($field),
-            vec![$crate::hdl::generated::Field::new("", $ty, &[])], [$($condition)?]
+            vec![$crate::hdl::generated::BundleField::new("", $ty, &[])], [$($condition)?]
         } $($rest)*);
     };
     (@read $parameters:tt $all:tt $inputs:tt $outputs:tt
@@ -137,7 +137,7 @@ macro_rules! __hdl_ports {
     ) => {
         $crate::hdl::ports!(@file Output $parameters $all $inputs $outputs {
             Output, [$($doc)*], $field, $crate::hdl::Signal<'m>, stringify!($field),
-            vec![$crate::hdl::generated::Field::new("", $ty, &[])], [$($condition)?]
+            vec![$crate::hdl::generated::BundleField::new("", $ty, &[])], [$($condition)?]
         } $($rest)*);
     };
     (@read $parameters:tt $all:tt $inputs:tt $outputs:tt
@@ -237,8 +237,8 @@ macro_rules! __hdl_ports {
                 $crate::hdl::generated::finish(self.module).map(Unit)
             }
 
-            fn declarations($($parameter: $kind),*) -> Vec<$crate::hdl::generated::Declaration> {
-                let lines = [$($crate::hdl::ports!(@list_if $crate::hdl::generated::Declaration::of(
+            fn declarations($($parameter: $kind),*) -> Vec<$crate::hdl::generated::PortDeclaration> {
+                let lines = [$($crate::hdl::ports!(@list_if $crate::hdl::generated::PortDeclaration::of(
                     $crate::hdl::Direction::$direction, $name, &[$($doc),*], $fields
                 ), $($condition)?)),*];
                 lines.concat()
@@ -311,7 +311,7 @@ macro_rules! __hdl_ports {
     };
 
     (@inner_type Input $value:ty) => { $value };
-    (@inner_type Output $value:ty) => { $crate::hdl::Output<'m, $value> };
+    (@inner_type Output $value:ty) => { $crate::hdl::OutputPort<'m, $value> };
     (@inner_value Input $module:ident $name:expr) => { $crate::hdl::generated::inputs($module, $name) };
     (@inner_value Output $module:ident $name:expr) => { $crate::hdl::generated::output($module, $name) };
     (@optional_type $value:ty,) => { $value };
@@ -324,14 +324,14 @@ macro_rules! __hdl_ports {
 
 /// An output port, or a bundle of output ports, that its unit must drive once.
 #[derive(Clone, Copy)]
-pub struct Output<'m, T = Signal<'m>> {
+pub struct OutputPort<'m, T = Signal<'m>> {
     module: &'m Module,
     /// The port's name, or the prefix of a bundle's ports.
     name: &'static str,
     value: PhantomData<T>,
 }
 
-impl<'m, T: Signals<'m>> Output<'m, T> {
+impl<'m, T: Signals<'m>> OutputPort<'m, T> {
     /// Drives the port, and returns the port's own signal. A wire or register of the port's name becomes the port.
     #[track_caller]
     pub fn drive(self, value: T) -> T {
@@ -358,7 +358,7 @@ impl Module {
 
     /// Drives an optional output from an optional value. It is a mistake if only one of the two exists.
     #[track_caller]
-    pub fn drive_optional<'m, T: Signals<'m>>(&self, port: Option<Output<'m, T>>, value: Option<T>) {
+    pub fn drive_optional<'m, T: Signals<'m>>(&self, port: Option<OutputPort<'m, T>>, value: Option<T>) {
         match (port, value) {
             (Some(port), Some(value)) => _ = port.drive(value),
             (None, Some(_)) => {
@@ -371,7 +371,8 @@ impl Module {
 
     #[track_caller]
     fn drive_output<'m>(&'m self, name: &str, signal: Signal<'m>) {
-        let is_this_output = |port: &&Declaration| port.name == name && port.direction == Direction::Output;
+        let is_this_output =
+            |port: &&PortDeclaration| port.name == name && port.direction == Direction::Output;
         let declared_type = self.read().declarations.iter().find(is_this_output).map(|port| port.ty);
         let Some(ty) = declared_type else {
             return self.report(format!("the output `{name}` does not exist with these parameters"));
@@ -416,13 +417,13 @@ impl Netlist {
 
 /// One field of a bundle, as [`bundle!`](super::bundle) declares it.
 #[derive(Clone)]
-pub struct Field {
+pub struct BundleField {
     name: &'static str,
     ty: Type,
     comment: Option<String>,
 }
 
-impl Field {
+impl BundleField {
     /// `doc` has the lines of the field's doc comment.
     pub fn new(name: &'static str, ty: Type, doc: &[&str]) -> Self {
         Self { name, ty, comment: paragraph(doc) }
@@ -431,7 +432,7 @@ impl Field {
 
 /// One port, as [`ports!`](super::ports) declares it.
 #[derive(Clone)]
-pub struct Declaration {
+pub struct PortDeclaration {
     name: String,
     ty: Type,
     direction: Direction,
@@ -441,11 +442,11 @@ pub struct Declaration {
     field_comment: Option<String>,
 }
 
-impl Declaration {
+impl PortDeclaration {
     /// The ports of one line of `ports!`. A single port is one field with an empty name.
-    pub fn of(direction: Direction, prefix: &str, doc: &[&str], fields: Vec<Field>) -> Vec<Self> {
+    pub fn of(direction: Direction, prefix: &str, doc: &[&str], fields: Vec<BundleField>) -> Vec<Self> {
         let mut comment = paragraph(doc);
-        let declare = |field: Field| Self {
+        let declare = |field: BundleField| Self {
             name: format!("{prefix}{}", field.name),
             ty: field.ty,
             direction,
@@ -463,7 +464,7 @@ fn paragraph(doc: &[&str]) -> Option<String> {
 
 /// Adds the inputs to `module`, and records the outputs that it must drive.
 #[track_caller]
-pub fn declare(module: &Module, declarations: Vec<Declaration>) {
+pub fn declare(module: &Module, declarations: Vec<PortDeclaration>) {
     for port in declarations.iter().filter(|port| port.direction == Direction::Input) {
         module.input(&port.name, port.ty);
     }
@@ -476,8 +477,8 @@ pub fn inputs<'m, T: Signals<'m>>(module: &'m Module, name: &str) -> T {
 }
 
 /// The handle of an output that has just been declared.
-pub fn output<'m, T>(module: &'m Module, name: &'static str) -> Output<'m, T> {
-    Output { module, name, value: PhantomData }
+pub fn output<'m, T>(module: &'m Module, name: &'static str) -> OutputPort<'m, T> {
+    OutputPort { module, name, value: PhantomData }
 }
 
 /// The signals of an instance's output.
@@ -510,7 +511,12 @@ pub fn finish(module: &Module) -> Result<Definition, Error> {
 }
 
 /// A hand-written module with the declared ports.
-pub fn external(name: &str, verilog: &str, parameters: &[(&str, i64)], ports: &[Declaration]) -> Definition {
+pub fn external(
+    name: &str,
+    verilog: &str,
+    parameters: &[(&str, i64)],
+    ports: &[PortDeclaration],
+) -> Definition {
     let pointing = |direction: Direction| {
         let ports = ports.iter().filter(|port| port.direction == direction);
         Vec::from_iter(ports.map(|port| (port.name.as_str(), port.ty)))

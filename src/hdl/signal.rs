@@ -5,7 +5,7 @@ use super::netlist::{Id, Item, Op, Update};
 use super::operators::Operand;
 use super::types::{BIT, Type, bits_for, signed, unsigned};
 
-/// A longer selection is printed as an array, which simulates with no branch.
+/// A selection among more choices is printed as an array, which a simulator indexes without branching.
 const MOST_CHOICES_AS_MUXES: usize = 4;
 
 /// A port, wire, register, constant or expression of a [`Module`].
@@ -25,11 +25,13 @@ pub fn concat<'m>(parts: &[Signal<'m>]) -> Signal<'m> {
     if parts.len() == 1 {
         return first.as_unsigned();
     }
+    // Nested concatenations are flattened, and neighbouring slices or zeros are merged.
     let mut ids = Vec::new();
     for &part in parts {
         let part = first.module.signal(first.module.own(part)).as_unsigned();
         for id in if let Op::Concat(inner) = part.op() { inner } else { vec![part.id] } {
-            let (low, high) = (first.module.signal(id), ids.last().map(|&id| first.module.signal(id)));
+            let low = first.module.signal(id);
+            let high = ids.last().map(|&id| first.module.signal(id));
             match high.and_then(|high| high.joined(low)) {
                 Some(joined) => *ids.last_mut().expect("it was joined to the last") = joined.id,
                 None => ids.push(id),
@@ -110,7 +112,8 @@ impl<'m> Signal<'m> {
             return self;
         };
         let role = || format!("each side of a mux on {}", self.describe());
-        let (if_true, if_false) = (module.operand(if_true, ty, role), module.operand(if_false, ty, role));
+        let if_true = module.operand(if_true, ty, role);
+        let if_false = module.operand(if_false, ty, role);
         match self.constant_value() {
             Some(0) => module.signal(if_false),
             None if ty == BIT
@@ -129,7 +132,8 @@ impl<'m> Signal<'m> {
         if !self.can_index(choices.len()) {
             return choices.first().copied().unwrap_or(self);
         }
-        let (ty, last) = (choices[0].ty(), choices.len() - 1);
+        let ty = choices[0].ty();
+        let last = choices.len() - 1;
         let mut ids = Vec::new();
         for &choice in choices {
             ids.push(self.module.operand(choice, ty, || format!("each choice of {}", self.describe())));
@@ -181,7 +185,8 @@ impl<'m> Signal<'m> {
         if bits == 0 {
             self.module.report(format!("a slice of {} has zero width", self.describe()));
         } else if low.saturating_add(bits) > self.bits() {
-            let (high, found) = (low.saturating_add(bits - 1), self.describe());
+            let high = low.saturating_add(bits - 1);
+            let found = self.describe();
             self.module.report(format!("{found} is {}, and has no bit {high}", self.ty()));
         } else if bits == self.bits() {
             return self.as_unsigned();
@@ -191,11 +196,13 @@ impl<'m> Signal<'m> {
             Op::Slice { of, low: base } => self.derive(Op::Slice { of, low: base.saturating_add(low) }, ty),
             Op::Cast(of) if is_inside => self.module.signal(of).slice(low, bits),
             Op::Concat(parts) if is_inside => {
+                // The parts run from the top down, so each ends where the one before starts.
                 let mut end = self.bits();
                 let overlap = |part: Self| {
-                    let (start, part_end) = (end - part.bits(), end);
+                    let start = end - part.bits();
+                    let from = start.max(low);
+                    let to = end.min(low + bits);
                     end = start;
-                    let (from, to) = (start.max(low), part_end.min(low + bits));
                     (from < to).then(|| part.slice(from - start, to - from))
                 };
                 concat(&Vec::from_iter(
@@ -253,7 +260,7 @@ impl<'m> Signal<'m> {
         self.derive(op, unsigned(self.bits() * count))
     }
 
-    /// A choice between two bits of which one is constant, as a gate.
+    /// A multiplexer between two bits of which at least one is constant, written as an AND or an OR gate.
     fn gate(self, if_true: Self, if_false: Self) -> Self {
         match (if_true.constant_value(), if_false.constant_value()) {
             (_, Some(0)) => self & if_true,
@@ -264,7 +271,7 @@ impl<'m> Signal<'m> {
         }
     }
 
-    /// This above `low` as one node, if they are both zero or neighbouring slices.
+    /// The concatenation of this signal and `low` as one node, if both are zero or they are neighbouring slices.
     fn joined(self, low: Self) -> Option<Self> {
         let bits = self.bits() + low.bits();
         match (self.op(), low.op()) {
@@ -286,12 +293,13 @@ impl<'m> Signal<'m> {
         }
     }
 
-    /// The node `op`, or `evaluate`'s result if this signal is a constant.
+    /// The expression `op` of this signal. If this signal is a constant, it is the constant that `evaluate` gives.
     fn fold(self, evaluate: impl Fn(i128) -> i128, op: Op, ty: Type) -> Self {
         let value = self.constant_value().and_then(|value| ty.wrap(evaluate(value)));
         self.derive(value.map_or(op, Op::Constant), ty)
     }
 
+    /// A tree of two-way multiplexers with this signal as the index. The number of `choices` is a power of two.
     fn mux_tree(self, choices: &[Id]) -> Self {
         if let [only] = choices {
             return self.module.signal(*only);
@@ -300,6 +308,7 @@ impl<'m> Signal<'m> {
         self.bit(low.len().ilog2()).mux(self.mux_tree(high), self.mux_tree(low))
     }
 
+    /// Whether this signal is wide enough to index `count` choices. If not, it reports the mistake.
     #[track_caller]
     fn can_index(self, count: usize) -> bool {
         self.require_unsigned("an index");
@@ -321,6 +330,7 @@ impl<'m> Signal<'m> {
         }
     }
 
+    /// An expression in this signal's module.
     pub(super) fn derive(self, op: Op, ty: Type) -> Self {
         self.module.expression(op, ty)
     }

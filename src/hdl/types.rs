@@ -42,7 +42,7 @@ impl Type {
         Self { bits, ..self }
     }
 
-    /// The least and the greatest value, if `i128` holds them.
+    /// The least and the greatest value. A type too wide for an `i128` gives `None`.
     pub(super) fn range(self) -> Option<(i128, i128)> {
         let magnitude_bits = self.bits.saturating_sub(self.signed.into());
         let greatest = i128::MAX >> 127u32.checked_sub(magnitude_bits)?;
@@ -56,7 +56,7 @@ impl Type {
         }
     }
 
-    /// The value of this type with the same low bits as `value`, if `i128` holds it.
+    /// Wraps `value` into this type's range, by keeping its low bits. Gives `None` if the result is too wide for an `i128`.
     pub(super) fn wrap(self, value: i128) -> Option<i128> {
         if self.holds(value) {
             return Some(value);

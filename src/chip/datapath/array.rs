@@ -50,7 +50,7 @@ pub fn mac_array(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_mac_array", chip.name),
         format!(
-            "An array of multiply-accumulate cells, with {} row(s) and {} lane(s). Each issue adds one term to every \
+            "An array of {} x {} multiply-accumulate cells (rows by lanes). Each issue adds one term to every \
              sum: a[row] * b[lane]. A lanewise instruction uses only the first row, which adds a[lane] * b[lane].\n\
              A name that ends in _N is N cycles behind the issue. The operands are due in cycle {read}, and the sums \
              include their term in cycle {}.",
@@ -120,7 +120,7 @@ pub fn mac_array(chip: &Core) -> Result<Unit, Error> {
 
     let column = column(chip)?;
     let (a_bits, b_bits) = chip.vector_bits();
-    let sums = m.repeat("lanes", "n", chip.lanes, |lane| {
+    let sums = m.generate("lanes", "n", chip.lanes, |lane| {
         let mut a = lane.part(ports.a, signed(a_bits));
         if let Some(is_lanewise) = stages[read].find(Field::Lanewise) {
             a = is_lanewise.mux(a, ports.a.parts(signed(a_bits))[0]);
@@ -171,7 +171,7 @@ fn row_factors<'m>(
     // One more bit keeps the index of a later row from wrapping round to a real token.
     let index = term.index.resize(term.index.bits() + 1);
     let others = m.wire("a_of_other_rows", a.slice(a_type.bits(), (chip.rows as u32 - 1) * a_type.bits()));
-    m.repeat("other_rows", "r", chip.rows - 1, |row| {
+    m.generate("other_rows", "r", chip.rows - 1, |row| {
         let own_a = m.wire("own_a", row.part(others, a_type));
         let own_index = m.wire("own_index", counts_rows.mux(index + row.number(index.ty()) + 1, index));
         let one_hot = is_token(chip, own_a, own_index).resize(factor_bits).as_signed();

@@ -8,14 +8,14 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cell {
+pub enum CellKind {
     /// Sums products.
     Plain,
     /// A cell of the first row. It can also scale a product by a power of two, and keep the largest product.
     Vector,
 }
 
-impl Cell {
+impl CellKind {
     /// The widths of the two factors.
     fn factor_bits(self, chip: &Core) -> (u32, u32) {
         match self {
@@ -38,7 +38,7 @@ pub fn keeps_sums(chip: &Core) -> bool {
 }
 
 ports! {
-    parameters(chip: &Core, kind: Cell);
+    parameters(chip: &Core, kind: CellKind);
     /// The factors are valid, and the product's register loads.
     input multiply: BIT, if chip.gates_idle_logic;
     /// The product counts. While this is low, the product is zero.
@@ -56,16 +56,16 @@ ports! {
     input resume: BIT, if chip.array.resumes_sums();
     input partial: kind.sum_type(chip), if chip.array.resumes_sums();
     /// `factor_b` is the mantissa of a power of two, and the product is shifted left by `octave`.
-    input scales: BIT, if kind == Cell::Vector;
+    input scales: BIT, if kind == CellKind::Vector;
     /// `sum` keeps the largest product, in place of the products' sum.
-    input keeps_largest: BIT, if kind == Cell::Vector;
+    input keeps_largest: BIT, if kind == CellKind::Vector;
     /// The exponent of that power of two. It comes with the factors.
-    input octave: unsigned(LOG_INTEGER_BITS), if kind == Cell::Vector;
+    input octave: unsigned(LOG_INTEGER_BITS), if kind == CellKind::Vector;
     output sum: kind.sum_type(chip);
 }
 
-pub fn cell(chip: &Core, kind: Cell) -> Result<Unit, Error> {
-    let name = if kind == Cell::Plain { "mac" } else { "vector_mac" };
+pub fn cell(chip: &Core, kind: CellKind) -> Result<Unit, Error> {
+    let name = if kind == CellKind::Plain { "mac" } else { "vector_mac" };
     let m = Module::new(
         format!("{}_{name}", chip.name),
         "A multiply-accumulate cell: sum += factor_a * factor_b, with no rounding. The factors and `enable` come \

@@ -1,7 +1,7 @@
 //! One lane of the MAC array: its tables, and a multiplier for each row.
 
 use super::{
-    cell::{self, Cell, cell, keeps_sums},
+    cell::{self, CellKind, cell, keeps_sums},
     factors::{self, GeluFlags, TermFlags, factors},
 };
 use crate::{
@@ -50,7 +50,7 @@ pub fn has_holding_registers(chip: &Core) -> bool {
 
 /// The sums that enter or leave a lane in one cycle: one sum, or one for each row.
 pub fn partial_sums_type(chip: &Core) -> Type {
-    bus(if chip.array.drains_rows() { 1 } else { chip.rows }, Cell::Vector.sum_type(chip))
+    bus(if chip.array.drains_rows() { 1 } else { chip.rows }, CellKind::Vector.sum_type(chip))
 }
 
 /// A factor on its way from the tables to a multiplier. It passes a register if the pipeline has a cycle to spare.
@@ -80,7 +80,7 @@ pub fn column(chip: &Core) -> Result<Unit, Error> {
     );
     let ports = Ports::declare(&m, chip);
     let term = ports.term;
-    let sum_type = Cell::Vector.sum_type(chip);
+    let sum_type = CellKind::Vector.sum_type(chip);
 
     let factors = factors(chip)?.place(&m, "factors").connect(factors::Inputs {
         a: ports.a,
@@ -98,7 +98,7 @@ pub fn column(chip: &Core) -> Result<Unit, Error> {
     let mantissa = prepared(chip, "mantissa", ports.prepare, factors.mantissa);
     let octave = prepared(chip, "octave", ports.prepare, factors.octave);
     let takes_mantissa = prepared(chip, "takes_mantissa", ports.prepare, term.is_power);
-    let first_row = cell(chip, Cell::Vector)?.place(&m, "first_row").connect(cell::Inputs {
+    let first_row = cell(chip, CellKind::Vector)?.place(&m, "first_row").connect(cell::Inputs {
         multiply: ports.multiply,
         enable: ports.enable,
         factor_a,
@@ -130,7 +130,7 @@ fn add_other_rows<'m>(
     first_sum: Signal<'m>,
 ) -> Result<Signal<'m>, Error> {
     let m = first_sum.module();
-    let plain_cell = cell(chip, Cell::Plain)?;
+    let plain_cell = cell(chip, CellKind::Plain)?;
     let factor_type = signed(chip.factor_bits());
     let sum_bits = first_sum.bits();
     let mut factor_b = factor_b.resize(factor_type.bits());
@@ -138,7 +138,7 @@ fn add_other_rows<'m>(
         let own_b = folded.mux(next_b, ports.b.resize(factor_type.bits()));
         factor_b = prepared(chip, "row_factor_b", ports.prepare, own_b);
     }
-    Ok(m.repeat("other_rows", "r", chip.rows - 1, |row| {
+    Ok(m.generate("other_rows", "r", chip.rows - 1, |row| {
         let mac = plain_cell.place(m, "mac");
         let partial = ports.partials.map(|partials| {
             let others = m.wire("other_partials", partials.slice(sum_bits, partials.bits() - sum_bits));

@@ -87,7 +87,7 @@ pub fn write_back(chip: &Core) -> Result<Unit, Error> {
 
     let lane_unit = lane(chip)?;
     let logs = m.declare("logs", bus(chip.lanes, result_type(chip)));
-    let (results, saturated, totals) = m.repeat("lanes", "n", chip.lanes, |lane| {
+    let (results, saturated, totals) = m.generate("lanes", "n", chip.lanes, |lane| {
         let of_this_lane = |(first, grows)| lane_coordinate(first, grows, lane.number(index_type(chip)));
         let own = lane_unit.place(&m, "own").connect(lane::Inputs {
             row: row.map(of_this_lane),
@@ -197,7 +197,7 @@ fn logarithms<'m>(
     let starts_log = m.wire("starts_log", valid & fields.takes_log());
     let halves_log = m.wire("halves_log", fields.is(Field::Finish, Finish::HalfLog));
     let offset = fields.get(Field::Immediate).resize(offset_bits(chip)).as_signed();
-    let logs = m.repeat("logarithms", "u", chip.logarithms(), |unit| {
+    let logs = m.generate("logarithms", "u", chip.logarithms(), |unit| {
         let logarithm = logarithm.place(m, "logarithm").connect(logarithm::Inputs {
             total: unit.part(totals, signed(total_bits(chip))),
             halve: halves_log,

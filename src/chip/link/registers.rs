@@ -2,7 +2,7 @@
 
 use crate::{
     chip::ports::{BYTE, CONTROL, Control, Frame, Progress, byte_register},
-    hdl::{BIT, Output, Signal, Type, bundle, concat, snake_case, unsigned},
+    hdl::{BIT, OutputPort, Signal, Type, bundle, concat, snake_case, unsigned},
     isa::{
         Core,
         host::{
@@ -109,7 +109,7 @@ impl<'m> Frame<'m> {
     }
 
     /// The [`View`] that the host has chosen. It drives `pins`, and is returned as what the aids register reads as.
-    pub fn aids_view(self, progress: Progress<'m>, core: CoreState<'m>, pins: Output<'m>) -> Signal<'m> {
+    pub fn aids_view(self, progress: Progress<'m>, core: CoreState<'m>, pins: OutputPort<'m>) -> Signal<'m> {
         let m = self.write.module();
         let chosen = self.aids_setting("chosen_view", aids::VIEW, 2, false);
         let counter = m.wire("whole_counter", core.counter.resize(16));

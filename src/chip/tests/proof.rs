@@ -13,7 +13,7 @@ use crate::{
 
 const SPECIFICATION: &str = include_str!("../../../tb/units/round_specification.v");
 
-/// Runs the proof on `verilog`, a rounding unit of `chip`.
+/// Runs the proof on `verilog`, which is a rounding unit with the widths of `chip`.
 fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let widths = [
@@ -26,7 +26,7 @@ fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
     let defines: String = widths.map(|(name, bits)| format!("`define {name} {bits}\n")).concat();
     let gated = if chip.gates_idle_logic { "`define GATED\n" } else { "" };
     std::fs::write(folder.path().join("proof.v"), defines + gated + SPECIFICATION + verilog)?;
-    // In one piece the proof would take minutes.
+    // The shifters and the addition are proved separately, since one proof of both would take minutes.
     let script = "read_verilog proof.v; proc; expose tapegrad_round/w:aligned_* tapegrad_round/w:held_offset; \
                   hierarchy -top specification; proc; flatten; opt -full; \
                   sat -seq 2 -prove-skip 1 -prove is_aligned 1 -verify; \

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::{
     hdl::{
         Definition,
-        census::{Census, Counted, Part, census},
+        census::{Census, Counted, LogicPart, census},
     },
     isa::Chip,
     machine::{self, Cycles},
@@ -37,7 +37,7 @@ fn hand_written(definition: &Definition) -> Census {
     let width =
         |name| definition.ports().iter().find(|port| port.name == name).map(|port| u64::from(port.ty.bits()));
     match (width("words"), width("write")) {
-        (Some(bits), Some(words)) => [(Part::Latches, bits), (Part::ClockGates, words)].into(),
+        (Some(bits), Some(words)) => [(LogicPart::Latches, bits), (LogicPart::ClockGates, words)].into(),
         _ => Census::new(),
     }
 }
@@ -45,7 +45,7 @@ fn hand_written(definition: &Definition) -> Census {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Factors {
-    area_um2: BTreeMap<Part, f64>,
+    area_um2: BTreeMap<LogicPart, f64>,
     energy_fj: Energies,
 }
 
@@ -72,8 +72,10 @@ impl Factors {
     }
 
     pub fn energy_nj(&self, units: &UnitParts, macros: &[&RamMacro], cycles: Cycles) -> f64 {
-        let clocked =
-            units.values().flatten().filter(|(part, _)| matches!(part, Part::FlipFlops | Part::ClockGates));
+        let clocked = units
+            .values()
+            .flatten()
+            .filter(|(part, _)| matches!(part, LogicPart::FlipFlops | LogicPart::ClockGates));
         let clocked: u64 = clocked.map(|(_, count)| count).sum();
         let area_um2: f64 = units.values().map(|parts| self.area_um2(parts)).sum();
         let in_macros = self.energy_fj.macro_um2 * RamMacro::total_um2(macros);

@@ -2,23 +2,26 @@
 
 use std::collections::HashMap;
 
-use super::Part;
+use super::LogicPart;
 
-/// Twice a gate's number, plus one if inverted. Inverters are free: cells come in both polarities.
+/// The output of a gate: twice the gate's number, plus one if the output is inverted. So `bit ^ 1` is its inverse.
+/// Inverters are not counted, since a cell library has most cells in both polarities.
 pub(super) type Bit = u32;
 
+/// Gate 0 is the constant zero.
 pub(super) const LOW: Bit = 0;
 pub(super) const HIGH: Bit = 1;
 
 pub(super) struct Gate {
-    /// What it is and how many of those, unless it is only a wire.
-    pub cost: Option<(Part, u32)>,
+    /// The kind of part that the gate counts as, and how many of them. A mere connection has `None`.
+    pub cost: Option<(LogicPart, u32)>,
     pub inputs: Vec<Bit>,
 }
 
 pub(super) struct Gates {
     pub all: Vec<Gate>,
-    known: HashMap<(Part, [Bit; 3]), Bit>,
+    /// The gate for each kind and inputs, so that an equal gate is not added again.
+    known: HashMap<(LogicPart, [Bit; 3]), Bit>,
 }
 
 impl Gates {
@@ -26,7 +29,7 @@ impl Gates {
         Self { all: vec![Gate { cost: None, inputs: Vec::new() }], known: HashMap::new() }
     }
 
-    pub fn add(&mut self, cost: Option<(Part, u32)>, inputs: Vec<Bit>) -> Bit {
+    pub fn add(&mut self, cost: Option<(LogicPart, u32)>, inputs: Vec<Bit>) -> Bit {
         self.all.push(Gate { cost, inputs });
         2 * (self.all.len() as Bit - 1)
     }
@@ -36,7 +39,7 @@ impl Gates {
         self.all[bit as usize / 2].inputs.push(input);
     }
 
-    fn shared(&mut self, part: Part, inputs: [Bit; 3]) -> Bit {
+    fn shared(&mut self, part: LogicPart, inputs: [Bit; 3]) -> Bit {
         if let Some(&bit) = self.known.get(&(part, inputs)) {
             return bit;
         }
@@ -51,7 +54,7 @@ impl Gates {
             (HIGH, other) => other,
             (a, b) if a == b => a,
             (a, b) if a == b ^ 1 => LOW,
-            (a, b) => self.shared(Part::Gates, [a, b, LOW]),
+            (a, b) => self.shared(LogicPart::Gates, [a, b, LOW]),
         }
     }
 
@@ -60,10 +63,11 @@ impl Gates {
     }
 
     pub fn xor(&mut self, a: Bit, b: Bit) -> Bit {
+        // An inversion of either input moves to the output.
         let plain = match (a.min(b) & !1, a.max(b) & !1) {
             (LOW, other) => other,
             (a, b) if a == b => LOW,
-            (a, b) => self.shared(Part::Xors, [a, b, LOW]),
+            (a, b) => self.shared(LogicPart::Xors, [a, b, LOW]),
         };
         plain ^ ((a ^ b) & 1)
     }
@@ -74,7 +78,7 @@ impl Gates {
         bits.into_iter().fold(HIGH, |all, bit| self.and(all, bit))
     }
 
-    pub fn mux(&mut self, part: Part, condition: Bit, if_true: Bit, if_false: Bit) -> Bit {
+    pub fn mux(&mut self, part: LogicPart, condition: Bit, if_true: Bit, if_false: Bit) -> Bit {
         match (condition, if_true, if_false) {
             (HIGH, ..) => if_true,
             (LOW, ..) => if_false,
@@ -85,8 +89,8 @@ impl Gates {
         }
     }
 
-    /// A tree of multiplexers. Over constants it becomes a decision diagram.
-    pub fn select(&mut self, part: Part, index: &[Bit], mut choices: Vec<Bit>) -> Bit {
+    /// A tree of multiplexers. If the choices are constants, folding and sharing reduce it to a binary decision diagram.
+    pub fn select(&mut self, part: LogicPart, index: &[Bit], mut choices: Vec<Bit>) -> Bit {
         for &condition in index {
             let choose = |pair: &[Bit]| self.mux(part, condition, pair[pair.len() - 1], pair[0]);
             choices = choices.chunks(2).map(choose).collect();
@@ -94,6 +98,7 @@ impl Gates {
         choices[0]
     }
 
+    /// A ripple-carry adder. A bit with one constant input becomes a half adder.
     pub fn sum(&mut self, a: &[Bit], b: &[Bit], mut carry: Bit) -> Vec<Bit> {
         let add_bit = |(&a, &b): (&Bit, &Bit)| {
             let mut inputs = [a, b, carry];
@@ -102,7 +107,7 @@ impl Gates {
                 carry = self.and(a ^ constant, b ^ constant) ^ constant;
                 return self.xor(a, b) ^ constant;
             }
-            let sum = self.shared(Part::AdderBits, inputs);
+            let sum = self.shared(LogicPart::AdderBits, inputs);
             carry = self.add(None, vec![sum]);
             sum
         };
@@ -114,10 +119,11 @@ impl Gates {
         self.all_of(same) ^ 1
     }
 
+    /// Whether `a < b`, as unsigned numbers. The highest bit in which they differ decides.
     pub fn less(&mut self, a: &[Bit], b: &[Bit]) -> Bit {
         a.iter().zip(b).fold(LOW, |less, (&a, &b)| {
             let differs = self.xor(a, b);
-            self.mux(Part::Gates, differs, b, less)
+            self.mux(LogicPart::Gates, differs, b, less)
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Counts what a design is made of, bit by bit, for estimates of its area.
 //!
-//! Each module is turned into gates on its own, and only the gates that reach an output of the top count.
+//! Each module is turned into gates on its own. As in synthesis, only the gates that an output of the top depends on
+//! are counted.
 
 mod gates;
 mod lower;
@@ -11,12 +12,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::unroll::Logic;
-use self::{gates::Bit, lower::Lowered};
+use self::{
+    gates::Bit,
+    lower::{Crossing, Lowered},
+};
 use super::{Definition, Direction};
 
+/// The kinds of logic that are counted. Each process has a measured area for each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Part {
+pub enum LogicPart {
     FlipFlops,
     Latches,
     ClockGates,
@@ -24,26 +29,29 @@ pub enum Part {
     Gates,
     Xors,
     AdderBits,
-    /// The product of a multiplier's two widths.
+    /// A multiplier counts as the product of its two widths.
     MultiplierBits,
-    /// This and the next three are two-way multiplexers, which pack into cells differently in each use.
+    /// This kind and the next three are all two-way multiplexers. They are counted apart because synthesis packs
+    /// them into cells differently in a selector, a shifter and a table.
     Muxes,
     SelectorMuxes,
     ShifterMuxes,
     TableMuxes,
 }
 
-pub type Census = BTreeMap<Part, u64>;
+/// How many parts there are of each kind.
+pub type Census = BTreeMap<LogicPart, u64>;
 
 /// One instance in the hierarchy.
 pub struct Counted {
-    /// The names of the instances that lead to it, none for the top.
+    /// The instance's hierarchical name. It is empty for the top.
     pub path: Vec<String>,
     pub definition: Definition,
-    /// Without its children's. `None` for a hand-written module.
+    /// The instance's own parts, without those of its children. A hand-written module has `None`.
     pub parts: Option<Census>,
 }
 
+/// An instance, with its links to the rest of the hierarchy.
 struct Placed {
     counted: Counted,
     /// An index into the lowered modules.
@@ -53,8 +61,10 @@ struct Placed {
     children: Vec<usize>,
 }
 
+/// Counts the parts of every instance, by a search from the top's outputs back through all gates.
 pub fn census(top: &Definition) -> Vec<Counted> {
-    let (mut modules, mut instances) = (Vec::new(), Vec::new());
+    let mut modules = Vec::new();
+    let mut instances = Vec::new();
     place(top, Vec::new(), None, &mut modules, &mut instances);
     let mut is_live: Vec<_> =
         instances.iter().map(|placed| vec![false; modules[placed.module].1.gates.all.len()]).collect();
@@ -71,11 +81,11 @@ pub fn census(top: &Definition) -> Vec<Counted> {
         let gate = &module.gates.all[bit as usize / 2];
         pending.extend(gate.inputs.iter().map(|&input| (instance, input)));
         match (module.crossings.get(&(bit & !1)), placed.parent) {
-            (Some(&(Some(child), port, position)), _) => {
+            (Some(&Crossing { child: Some(child), port, position }), _) => {
                 let child = placed.children[child];
                 pending.push((child, modules[instances[child].module].1.ports[port][position]));
             }
-            (Some(&(None, port, position)), Some((parent, child))) => {
+            (Some(&Crossing { child: None, port, position }), Some((parent, child))) => {
                 let connection = &modules[instances[parent].module].1.connections[child][port];
                 pending.extend(connection.get(position).map(|&bit| (parent, bit)));
             }
@@ -88,7 +98,8 @@ pub fn census(top: &Definition) -> Vec<Counted> {
     instances.into_iter().map(|placed| placed.counted).collect()
 }
 
-/// Adds an instance and those inside it. The instances of one module share its gates.
+/// Adds an instance and the instances inside it to `instances`, and returns its index. A module is lowered only
+/// once, however many instances it has.
 fn place<'d>(
     definition: &'d Definition,
     path: Vec<String>,
@@ -101,7 +112,8 @@ fn place<'d>(
         modules.push((definition, Lowered::new(definition)));
         modules.len() - 1
     });
-    let (instance, logic) = (instances.len(), definition.logic());
+    let instance = instances.len();
+    let logic = definition.logic();
     let counted =
         Counted { path: path.clone(), definition: definition.clone(), parts: logic.map(|_| Census::new()) };
     instances.push(Placed { counted, module, parent, children: Vec::new() });
@@ -121,18 +133,19 @@ mod tests {
     #[test]
     fn a_multiply_accumulator_is_counted_part_by_part() {
         let m = Module::new("mac", "");
-        let (a, b) = (m.input("a", signed(6)), m.input("b", signed(4)));
+        let a = m.input("a", signed(6));
+        let b = m.input("b", signed(4));
         let sum = m.register("sum", signed(12));
         sum.set_when(m.input("enable", BIT), sum + (a * b).resize(12));
         m.output("sum", sum);
         let expected = [
-            (Part::FlipFlops, 12),
-            (Part::Muxes, 12),
-            (Part::MultiplierBits, 24),
+            (LogicPart::FlipFlops, 12),
+            (LogicPart::Muxes, 12),
+            (LogicPart::MultiplierBits, 24),
             // The lowest bit has no carry in, and is a half adder.
-            (Part::AdderBits, 11),
-            (Part::Gates, 1),
-            (Part::Xors, 1),
+            (LogicPart::AdderBits, 11),
+            (LogicPart::Gates, 1),
+            (LogicPart::Xors, 1),
         ];
         assert_eq!(census(&m.finish().unwrap())[0].parts, Some(expected.into()));
     }
@@ -145,8 +158,9 @@ mod tests {
         let unit = m.instance("unit", &inner.finish().unwrap());
         unit.connect("early", m.delay("first", m.input("data", unsigned(8))));
         m.output("low", unit.output("late").slice(0, 3));
-        let counts =
-            census(&m.finish().unwrap()).into_iter().map(|counted| counted.parts.unwrap()[&Part::FlipFlops]);
+        let counts = census(&m.finish().unwrap())
+            .into_iter()
+            .map(|counted| counted.parts.unwrap()[&LogicPart::FlipFlops]);
         assert_eq!(Vec::from_iter(counts), [3, 3]);
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::hdl::{BIT, Definition, Module, signed, unsigned};
 
-/// The problems that `build` causes, without their places in this file.
+/// The mistakes that `finish` reports after `build`, without the line numbers that they name.
 fn problems(build: impl Fn(&Module)) -> Vec<String> {
     let m = Module::new("unit", "");
     build(&m);
@@ -11,7 +11,7 @@ fn problems(build: impl Fn(&Module)) -> Vec<String> {
     lines.map(|line| line.trim().split(&format!(" (at {}:", file!())).next().unwrap().to_owned()).collect()
 }
 
-/// `through` follows `value` at once, `later` a cycle later.
+/// A module whose output `through` is combinational, and whose output `later` comes from a register.
 fn child(header: &str) -> Definition {
     let m = Module::new("child", header);
     let value = m.input("value", BIT);
@@ -23,7 +23,8 @@ fn child(header: &str) -> Definition {
 #[test]
 fn a_type_mismatch_names_both_signals() {
     let found = problems(|m| {
-        let (a, b) = (m.input("a", unsigned(8)), m.input("b", signed(8)));
+        let a = m.input("a", unsigned(8));
+        let b = m.input("b", signed(8));
         let _ = (a + b, a * b, a.lt(256), b >> b, a.mux(b, 0), a.bit(0).mux(1, 0));
         m.register("r", unsigned(9)).set_when(b, a + 1);
     });
@@ -74,7 +75,8 @@ fn undriven_signals_are_named() {
 #[test]
 fn signals_driven_twice_are_named() {
     let found = problems(|m| {
-        let (twice, register) = (m.declare("twice", BIT), m.register("r", BIT));
+        let twice = m.declare("twice", BIT);
+        let register = m.register("r", BIT);
         twice.drive(true);
         twice.drive(false);
         register.set_when(twice, true);

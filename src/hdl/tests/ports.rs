@@ -57,7 +57,10 @@ fn parent(unit: &Unit, connects_options: bool) -> Result<Definition, Error> {
 fn the_verilog_has_the_ports_that_exist_in_their_order_with_their_comments() {
     let names = |unit: Unit| Vec::from_iter(unit.ports().iter().map(|port| port.name.clone())).join(" ");
     assert_eq!(names(unit(false, relay).unwrap()), "enable done in_data out_data");
-    assert_eq!(names(unit(true, relay).unwrap()), "enable done in_data in_last out_data out_last clear cleared");
+    assert_eq!(
+        names(unit(true, relay).unwrap()),
+        "enable done in_data in_last out_data out_last clear cleared"
+    );
 
     let verilog = unit(false, relay).unwrap().files().remove(0).1;
     let port_list = "module relay (
@@ -112,7 +115,9 @@ fn an_input_that_would_be_pruned_is_refused_unless_it_is_left_unread_on_purpose(
     }
     assert_eq!(
         problems(unit(false, ignores_enable)),
-        ["nothing reads the input `enable`, so it would be pruned: remove it, give it an `if`, or call `leave_unread`"]
+        [
+            "nothing reads the input `enable`, so it would be pruned: remove it, give it an `if`, or call `leave_unread`"
+        ]
     );
 
     let on_purpose = unit(false, |m, ports| {

@@ -10,7 +10,8 @@ fn accumulator() -> Definition {
     let [a, b] = ["a", "b"].map(|name| m.input(name, signed(8)));
     let [enable, clear] = ["enable", "clear"].map(|name| m.input(name, BIT));
     m.comment("The factors, a cycle later.");
-    let (held_a, held_b) = (m.delay_when("held_a", enable, a), m.delay_when("held_b", enable, b));
+    let held_a = m.delay_when("held_a", enable, a);
+    let held_b = m.delay_when("held_b", enable, b);
     let sum = m.register_reset("sum", signed(600), -3);
     sum.set_when(clear, 0);
     sum.set_when(enable, sum + ((held_a * held_b) >> 2).resize(600));

@@ -19,6 +19,7 @@ struct Known<'m> {
     values: Vec<i128>,
 }
 
+/// `signal` with `value` for each test vector, wrapped into the signal's type.
 fn known<'m>(signal: Signal<'m>, value: impl Fn(usize) -> i128) -> Known<'m> {
     let spare = 128 - signal.bits();
     let wrap = |value: i128| match signal.ty().is_signed() {
@@ -29,6 +30,7 @@ fn known<'m>(signal: Signal<'m>, value: impl Fn(usize) -> i128) -> Known<'m> {
 }
 
 impl Known<'_> {
+    /// The value's bits, read as unsigned.
     fn raw(&self, vector: usize) -> i128 {
         self.values[vector] & ((1 << self.signal.bits()) - 1)
     }
@@ -86,7 +88,7 @@ impl<'m> Generator<'m> {
         input
     }
 
-    /// An expression of type `ty`, made by converting one of whatever type its operator gives.
+    /// A random expression, resized and cast to `ty`.
     fn typed(&mut self, ty: Type, depth: u32) -> Known<'m> {
         if depth == 0 {
             return self.leaf(ty);
@@ -153,8 +155,9 @@ impl<'m> Generator<'m> {
 
     fn comparison(&mut self, depth: u32) -> Known<'m> {
         let ty = self.any_type();
-        let (left, Known { signal: b, values: y }) = (self.typed(ty, depth), self.typed(ty, depth / 2));
-        let (a, x) = (left.signal, &left.values);
+        let left = self.typed(ty, depth);
+        let Known { signal: a, values: x } = left.clone();
+        let Known { signal: b, values: y } = self.typed(ty, depth / 2);
         match self.below(8) {
             0 => known(a.eq(b), |v| (x[v] == y[v]).into()),
             1 => known(a.ne(b), |v| (x[v] != y[v]).into()),
@@ -196,7 +199,9 @@ impl<'m> Generator<'m> {
             false => signed(ty.bits()),
         };
         let a = self.typed(source, depth);
-        let (bits, low, few) = (source.bits(), self.below(source.bits()), 1 + self.below(40));
+        let bits = source.bits();
+        let low = self.below(bits);
+        let few = 1 + self.below(40);
         match self.below(7) {
             0 => known(a.signal.slice(low, 1 + self.below(bits - low)), |v| a.values[v] >> low),
             1 => known(a.signal.shifted_up(few), |v| a.values[v] << few),
@@ -219,7 +224,8 @@ fn bench(inputs: &[Known], outputs: &[Known]) -> String {
     for (kind, known) in
         inputs.iter().map(|known| ("reg", known)).chain(outputs.iter().map(|known| ("wire", known)))
     {
-        let (name, bits) = (name(known), known.signal.bits());
+        let name = name(known);
+        let bits = known.signal.bits();
         let values: Vec<_> = (0..VECTORS).rev().map(|v| format!("{bits}'h{:x}", known.raw(v))).collect();
         writeln!(text, "{kind} [{}:0] {name};", bits - 1).unwrap();
         writeln!(text, "localparam [{}:0] {name}_all = {{{}}};", VECTORS as u32 * bits - 1, values.join(","))
@@ -262,7 +268,7 @@ fn random_expressions_equal_wide_integers_in_verilator_icarus_and_after_yosys() 
     for index in 0..EXPRESSIONS {
         let ty = generator.any_type();
         let Known { signal, values } = generator.expression(ty, index as u32 % 3);
-        // Half go through a register, so that their wires may be variables of a stage's task.
+        // Half of the expressions feed a stage's register, so that they are printed in that stage's task.
         let enable = enables.get(index % 4);
         let signal = enable.map_or(signal, |&enable| m.delay_when(generator.name("held"), enable, signal));
         outputs.push(Known { signal: m.output(generator.name("out"), signal), values });

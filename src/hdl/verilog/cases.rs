@@ -1,5 +1,7 @@
-//! Tables and `case` statements. Verilator makes an array of a `case` only in an `always` block of its own that
-//! reads one narrow signal; anywhere else it makes branches.
+//! Tables and `case` statements.
+//!
+//! Each gets an `always` block of its own. Verilator turns a `case` into a fast array lookup only if its block reads
+//! nothing but one narrow signal, and otherwise into branches.
 
 use super::{Printer, depth, text};
 use crate::hdl::{
@@ -8,7 +10,7 @@ use crate::hdl::{
 };
 
 impl Printer<'_> {
-    /// The table or case that this wire is the name of.
+    /// The table or the `case` that drives this wire, if one does.
     pub(super) fn case_of(&self, wire: Id) -> Option<Id> {
         let Op::Wire { driver: Some(driver) } = self.netlist.nodes[wire].op else { return None };
         let is_case = matches!(self.netlist.nodes[driver].op, Op::Lookup { .. } | Op::Case { .. });
@@ -16,7 +18,8 @@ impl Printer<'_> {
     }
 
     pub(super) fn case(&mut self, wire: Id, case: Id) {
-        let (nodes, name) = (&self.netlist.nodes, self.name(wire));
+        let nodes = &self.netlist.nodes;
+        let name = self.name(wire);
         let (subject, mut arms) = match nodes[case].op {
             Op::Lookup { index, ref entries } => {
                 let arm = |(position, &entry): (usize, &i32)| {
@@ -39,18 +42,21 @@ impl Printer<'_> {
         if let Some((label, _)) = arms.last_mut() {
             *label = "default".into();
         }
-        let (subject, repeat) =
-            (self.read_bits(subject, 0, nodes[subject].ty.bits(), &name), nodes[wire].repeat);
+        let subject = self.read_bits(subject, 0, nodes[subject].ty.bits(), &name);
+        let loop_id = nodes[wire].loop_id;
         self.declare(wire);
-        self.line(repeat, &format!("always @* case ({subject})"));
+        self.line(loop_id, &format!("always @* case ({subject})"));
         for (label, value) in arms {
-            *self.text(repeat) += &text::statement(depth(repeat) + 1, &format!("{label}: {name} = {value};"));
+            *self.text(loop_id) +=
+                &text::statement(depth(loop_id) + 1, &format!("{label}: {name} = {value};"));
         }
-        self.line(repeat, "endcase");
-        self.blank_line(repeat);
+        self.line(loop_id, "endcase");
+        self.blank_line(loop_id);
     }
 
-    /// Declares a `localparam`, and gives its name. Positions of bits come first, and then the codes of each width.
+    /// Declares a `localparam`, and returns its name. One with no type is the position of a field.
+    ///
+    /// The positions are printed first, and the other constants then by width and value.
     pub(super) fn constant(&mut self, name: &str, ty: Option<Type>, value: i128) -> String {
         let (shape, literal) = match ty {
             Some(ty) if ty.bits() >= 8 && value > 9 => (text::shape(ty), format!("{}'h{value:x}", ty.bits())),
@@ -58,6 +64,7 @@ impl Printer<'_> {
             None => (String::new(), value.to_string()),
         };
         let declaration = text::statement(1, &format!("localparam {shape}{name} = {literal};"));
+        // Narrow constants are the codes of enums. Those whose names start with the same word stay together.
         let family = name
             .split_once('_')
             .filter(|_| ty.is_some_and(|ty| ty.bits() < 4))

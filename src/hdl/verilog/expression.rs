@@ -1,26 +1,30 @@
 //! Expressions, written so that Verilog's rules on width and sign cannot change their value.
 //!
 //! Every expression is printed with exactly its own width, and stands only where that width is expected,
-//! so nothing is widened behind our back. The exception is a product, which fills an assignment of its own.
+//! so Verilog never widens it. The exception is a product, which therefore gets an assignment of its own.
 //! Signedness matters only to ordering, products and `>>>`: their operands are cast as needed, and `>>>`
-//! also stands alone, since an unsigned neighbour would turn it into a logical shift.
+//! also gets its own assignment, since an unsigned operand beside it would turn it into a logical shift.
 
 use super::{Printer, loops, text};
 use crate::hdl::{
     bits_for,
-    netlist::{Binary, Id, Op, Shift, Unary},
+    netlist::{Binary, GenerateLoop, Id, Op, Shift, Unary},
     unsigned,
 };
 
-/// A longer operand gets a wire of its own.
+/// An operand of more characters than this gets a wire of its own.
 const LONGEST_OPERAND: usize = 120;
 
-/// What holds an expression together, which decides where it needs parentheses.
+/// An expression's outermost operator, which decides where it needs parentheses.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
+    /// A name, a number, or anything in its own brackets.
     Atom,
+    /// `~x`.
     Prefix,
+    /// An operator that can follow itself without parentheses, as in `a + b + c`.
     Chain(Binary),
+    /// `a ? b : c`.
     Conditional,
     Other,
 }
@@ -28,7 +32,7 @@ enum Form {
 pub(super) struct Expression {
     pub text: String,
     form: Form,
-    /// As Verilog sees it, which may differ from the node's type.
+    /// Whether Verilog takes the text as signed. That may differ from the node's type.
     signed: bool,
 }
 
@@ -53,7 +57,8 @@ impl Printer<'_> {
         if self.has_own_wire(id) { self.operand(id, owner).text } else { self.spell(id, owner).text }
     }
 
-    /// A part of a larger expression. Helper wires are named after `owner`.
+    /// The node as a part of a larger expression. `owner` is the signal that is being assigned, and any helper wire
+    /// is named after it.
     pub(super) fn operand(&mut self, id: Id, owner: &str) -> Expression {
         let node = &self.netlist.nodes[id];
         let stands_alone = match node.op {
@@ -78,7 +83,7 @@ impl Printer<'_> {
         Expression::new(self.read_bits(id, 0, ty.bits(), owner), Form::Atom, ty.is_signed())
     }
 
-    /// An operand whose signedness matters.
+    /// An operand that Verilog takes as signed exactly if its type is signed.
     fn exact(&mut self, id: Id, owner: &str) -> Expression {
         let expression = self.operand(id, owner);
         let signed = self.netlist.nodes[id].ty.is_signed();
@@ -89,7 +94,7 @@ impl Printer<'_> {
         Expression::new(format!("{cast}({})", expression.text), Form::Atom, signed)
     }
 
-    /// An operand that keeps its value when Verilog widens it to the product's width.
+    /// An operand that keeps its value when Verilog widens it, as in a product. Any operation in it gets a helper wire.
     fn factor(&mut self, id: Id, owner: &str) -> String {
         let expression = self.exact(id, owner);
         if expression.form == Form::Atom {
@@ -99,7 +104,7 @@ impl Printer<'_> {
         self.reference(id, owner).text
     }
 
-    /// The node's own operation, applied to its operands.
+    /// Spells out the node's own operation, even if the node has a name.
     pub(super) fn spell(&mut self, id: Id, owner: &str) -> Expression {
         let node = &self.netlist.nodes[id];
         let atom = |text, signed| Expression::new(text, Form::Atom, signed);
@@ -110,17 +115,15 @@ impl Printer<'_> {
             | Op::InstanceOutput { .. }
             | Op::Array(_)
             | Op::Gather { .. }
-            | Op::Turns { .. }
+            | Op::LoopArray { .. }
             | Op::Lookup { .. }
             | Op::Case { .. } => self.reference(id, owner),
             Op::Parameter(ref name, value) => {
                 atom(self.constant(name, Some(node.ty), value), node.ty.is_signed())
             }
             Op::Field { of, ref name, low } => {
-                let (word, low) = (
-                    self.read_whole_name(of, low, node.ty.bits(), owner),
-                    self.constant(name, None, low.into()),
-                );
+                let word = self.read_whole_name(of, low, node.ty.bits(), owner);
+                let low = self.constant(name, None, low.into());
                 atom(
                     if node.ty.bits() == 1 {
                         format!("{word}[{low}]")
@@ -130,13 +133,14 @@ impl Printer<'_> {
                     false,
                 )
             }
-            Op::Turn(repeat) => {
-                atom(text::bit_range(&self.netlist.repeats[repeat].variable, 0, node.ty.bits()), false)
+            Op::LoopIndex(loop_id) => {
+                atom(text::bit_range(&self.netlist.loops[loop_id].variable, 0, node.ty.bits()), false)
             }
-            Op::Part { of, repeat } => {
-                let (repeat, bits) = (&self.netlist.repeats[repeat], node.ty.bits());
-                let bus = self.read_whole_name(of, 0, repeat.count as u32 * bits, owner);
-                atom(loops::part(&bus, &repeat.variable, bits), false)
+            Op::Part { of, loop_id } => {
+                let GenerateLoop { variable, count, .. } = &self.netlist.loops[loop_id];
+                let bits = node.ty.bits();
+                let bus = self.read_whole_name(of, 0, *count as u32 * bits, owner);
+                atom(loops::part(&bus, variable, bits), false)
             }
             Op::Constant(value) => {
                 let text = text::literal(node.ty, value);
@@ -174,11 +178,12 @@ impl Printer<'_> {
             }
             Op::Repeat(of, count) => atom(format!("{{{count}{{{}}}}}", self.operand(of, owner).text), false),
             Op::Element { array, index } => {
-                // Tools disagree on the width of arithmetic between the brackets.
+                // Tools disagree on the width of arithmetic in an index, so such an index gets a helper wire.
                 let index = self.factor(index, owner);
-                let (choices, is_array) =
-                    (self.netlist.nodes[array].op.operands(), self.names[array].is_none());
-                let array = match self.bus_of(&choices).filter(|_| is_array && node.ty.bits() == 1) {
+                let choices = self.netlist.nodes[array].op.operands();
+                let is_unnamed = self.names[array].is_none();
+                // A choice among all bits of one signal indexes that signal, and needs no array.
+                let array = match self.bus_of(&choices).filter(|_| is_unnamed && node.ty.bits() == 1) {
                     Some(bus) if self.netlist.nodes[bus].ty.bits() as usize == choices.len() => {
                         self.reference(bus, owner).text
                     }
@@ -190,7 +195,8 @@ impl Printer<'_> {
     }
 
     fn unary(&mut self, kind: Unary, of: Id, owner: &str) -> Expression {
-        let (operand, source) = (self.operand(of, owner), &self.netlist.nodes[of]);
+        let operand = self.operand(of, owner);
+        let source = &self.netlist.nodes[of];
         let (symbol, form, signed) = match kind {
             Unary::CountOnes => {
                 let counter =

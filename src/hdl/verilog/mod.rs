@@ -10,27 +10,28 @@ mod wires;
 
 use std::collections::{BTreeMap, HashSet};
 
-use self::{clocked::Group, stages::Task};
+use self::{clocked::Group, stages::StageTask};
 use super::definition::Direction;
 use super::netlist::{Id, Item, Netlist, Op};
 
-/// A module without delays needs no timescale, and one of its own would make Verilator fault the user's
-/// files that have none. The waiver ends with the file.
+/// Verilator warns if only some modules of a design have a timescale. These modules have no delays, so they declare
+/// none and waive that warning. They then fit a user's design with or without one. The waiver ends with the file.
 const TIMESCALE_WAIVER: &str = "// verilator lint_off TIMESCALEMOD";
 
 pub(super) fn print(netlist: &Netlist) -> String {
     let mut printer = Printer::new(netlist);
     for items in netlist.items.split_inclusive(|item| !matches!(item, Item::Comment(_))) {
-        let (stage, repeat) = match items[items.len() - 1] {
-            Item::Define(id) => (printer.homes[id], netlist.nodes[id].repeat),
-            Item::Declare(id) | Item::Drive(id) => (None, netlist.nodes[id].repeat),
-            Item::ChildOutputs(child) | Item::Child(child) => (None, netlist.children[child].repeat),
+        // `items` is one statement with the comments before it, which go wherever the statement goes.
+        let (stage, loop_id) = match items[items.len() - 1] {
+            Item::Define(id) => (printer.stage_of[id], netlist.nodes[id].loop_id),
+            Item::Declare(id) | Item::Drive(id) => (None, netlist.nodes[id].loop_id),
+            Item::ChildOutputs(child) | Item::Child(child) => (None, netlist.children[child].loop_id),
             _ => (None, None),
         };
         if stage.is_none() && matches!(items[0], Item::Comment(_)) {
-            printer.blank_line(repeat);
+            printer.blank_line(loop_id);
         }
-        items.iter().for_each(|item| printer.item(item, stage, repeat));
+        items.iter().for_each(|item| printer.item(item, stage, loop_id));
     }
     printer.end_scope(None);
     format!(
@@ -44,30 +45,37 @@ pub(super) fn print(netlist: &Netlist) -> String {
 }
 
 /// How far the statements of the module, or of a loop, are indented.
-fn depth(repeat: Option<usize>) -> usize {
-    if repeat.is_some() { 3 } else { 1 }
+fn depth(loop_id: Option<usize>) -> usize {
+    if loop_id.is_some() { 3 } else { 1 }
 }
 
 struct Printer<'n> {
     netlist: &'n Netlist,
+    /// The module's statements so far.
     body: String,
-    /// That of the loop that is being printed.
+    /// The statements so far of the `generate` loop that is being printed.
     loop_body: String,
-    /// The declaration of each `localparam` and function that is used, in the order of the keys.
+    /// The declaration of each `localparam` and function that is used. The keys only set their order.
     constants: BTreeMap<(String, i128, String), String>,
-    /// The module's, and the loop's.
+    /// The assignments for the module's `always` block, and for the current loop's.
     groups: [Vec<Group>; 2],
-    /// One for each stage.
-    tasks: Vec<Task>,
+    /// The task of each stage.
+    tasks: Vec<StageTask>,
+    /// Every name that is in use.
     taken: HashSet<String>,
     /// The wires from `Item::Define` that have been printed.
     defined: HashSet<Id>,
-    // One entry for each node:
+    // The remaining fields have one entry for each node.
+    /// The node's name in the Verilog. An expression gets one when it needs a helper wire.
     names: Vec<Option<String>>,
+    /// The designer's wire that has exactly this expression as its value.
     aliases: Vec<Option<Id>>,
-    homes: Vec<Option<usize>>,
+    /// The stage whose task has the node as a variable.
+    stage_of: Vec<Option<usize>>,
+    /// How many expressions and statements use the node.
     uses: Vec<usize>,
     is_port: Vec<bool>,
+    /// Which of the node's bits the printed code reads. It is empty while none is read.
     bits_read: Vec<Vec<bool>>,
 }
 
@@ -82,7 +90,7 @@ impl<'n> Printer<'n> {
             loop_body: String::new(),
             constants: BTreeMap::new(),
             groups: Default::default(),
-            tasks: vec![Task::default(); netlist.stages.len()],
+            tasks: vec![StageTask::default(); netlist.stages.len()],
             taken: netlist
                 .named
                 .keys()
@@ -92,7 +100,7 @@ impl<'n> Printer<'n> {
                 .collect(),
             defined: HashSet::new(),
             names: netlist.nodes.iter().map(|node| node.name.clone()).collect(),
-            homes: stages::find_homes(netlist, &aliases),
+            stage_of: stages::find_stages(netlist, &aliases),
             aliases,
             uses: wires::count_uses(netlist),
             is_port,
@@ -104,16 +112,16 @@ impl<'n> Printer<'n> {
         self.names[id].clone().expect("a node is named before it is mentioned")
     }
 
-    fn text(&mut self, repeat: Option<usize>) -> &mut String {
-        if repeat.is_some() { &mut self.loop_body } else { &mut self.body }
+    fn text(&mut self, loop_id: Option<usize>) -> &mut String {
+        if loop_id.is_some() { &mut self.loop_body } else { &mut self.body }
     }
 
-    fn line(&mut self, repeat: Option<usize>, statement: &str) {
-        *self.text(repeat) += &text::statement(depth(repeat), statement);
+    fn line(&mut self, loop_id: Option<usize>, statement: &str) {
+        *self.text(loop_id) += &text::statement(depth(loop_id), statement);
     }
 
-    fn blank_line(&mut self, repeat: Option<usize>) {
-        let text = self.text(repeat);
+    fn blank_line(&mut self, loop_id: Option<usize>) {
+        let text = self.text(loop_id);
         if !text.is_empty() && !text.ends_with("\n\n") {
             text.push('\n');
         }
@@ -128,20 +136,22 @@ impl<'n> Printer<'n> {
 
     fn declare(&mut self, id: Id) {
         if !self.is_port[id] {
-            self.line(self.netlist.nodes[id].repeat, &format!("{};", self.declaration(id)));
+            self.line(self.netlist.nodes[id].loop_id, &format!("{};", self.declaration(id)));
         }
     }
 
+    /// The `localparam`s and functions, which stand before the statements.
     fn preamble(&self) -> String {
         let text: String = self.constants.values().map(String::as_str).collect();
         if text.is_empty() { text } else { text + "\n" }
     }
 
-    fn end_scope(&mut self, repeat: Option<usize>) {
-        self.clocked_block(repeat);
-        if let Some((name, bits)) = self.gather_unused(None, repeat) {
-            self.blank_line(repeat);
-            self.line(repeat, &format!("wire {name} = {bits};"));
+    /// Prints what comes last in the module or in a loop: its `always` block, and its wire of unused bits.
+    fn end_scope(&mut self, loop_id: Option<usize>) {
+        self.clocked_block(loop_id);
+        if let Some((name, bits)) = self.gather_unused(None, loop_id) {
+            self.blank_line(loop_id);
+            self.line(loop_id, &format!("wire {name} = {bits};"));
         }
     }
 
@@ -161,12 +171,14 @@ impl<'n> Printer<'n> {
         list
     }
 
-    /// `stage` and `repeat` are the home of what a comment stands before.
-    fn item(&mut self, item: &Item, stage: Option<usize>, repeat: Option<usize>) {
+    /// Prints one item. A comment goes into the task of `stage`, or into the loop, that has the statement after it.
+    fn item(&mut self, item: &Item, stage: Option<usize>, loop_id: Option<usize>) {
         match *item {
             Item::Comment(ref comment) => match stage {
-                Some(stage) => self.tasks[stage].statements += &text::comment(3, comment),
-                None => *self.text(repeat) += &text::comment(depth(repeat), comment),
+                Some(stage) => {
+                    self.tasks[stage].statements += &text::comment(stages::TASK_BODY_DEPTH, comment)
+                }
+                None => *self.text(loop_id) += &text::comment(depth(loop_id), comment),
             },
             Item::Declare(id) => self.declare(id),
             Item::Drive(wire) => self.assign(wire, true),
@@ -174,11 +186,11 @@ impl<'n> Printer<'n> {
             Item::Update(update) => self.update(update),
             Item::ChildOutputs(index) => self.child_outputs(index),
             Item::Child(index) => self.child(index),
-            Item::Repeat(repeat) => self.repeat(repeat),
+            Item::EndOfLoop(loop_id) => self.end_loop(loop_id),
         }
     }
 
-    /// Prints a named wire, unless an earlier use of its expression has done so.
+    /// Prints a named wire, unless it has been printed early because an earlier statement uses its expression.
     fn define(&mut self, wire: Id) {
         if !self.defined.insert(wire) {
             return;
@@ -186,7 +198,7 @@ impl<'n> Printer<'n> {
         match (self.case_of(wire), &self.netlist.nodes[wire].op) {
             (Some(case), _) => self.case(wire, case),
             (None, Op::Wire { .. }) => self.assign(wire, self.is_port[wire]),
-            (None, _) => self.collect_turns(wire),
+            (None, _) => self.collect_iterations(wire),
         }
     }
 
@@ -199,7 +211,7 @@ impl<'n> Printer<'n> {
                 self.value(driver, &owner)
             };
             if is_declared {
-                self.line(self.netlist.nodes[wire].repeat, &format!("assign {owner} = {value};"));
+                self.line(self.netlist.nodes[wire].loop_id, &format!("assign {owner} = {value};"));
             } else {
                 self.introduce(wire, &value);
             }
@@ -208,10 +220,11 @@ impl<'n> Printer<'n> {
 
     /// Declares a named node and gives it its value, as a wire or as a variable of its stage's task.
     fn introduce(&mut self, id: Id, value: &str) {
-        let (shape, name) = (text::shape(self.netlist.nodes[id].ty), self.name(id));
-        match self.homes[id] {
+        let shape = text::shape(self.netlist.nodes[id].ty);
+        let name = self.name(id);
+        match self.stage_of[id] {
             Some(stage) => self.tasks[stage].add(&shape, &name, value),
-            None => self.line(self.netlist.nodes[id].repeat, &format!("wire {shape}{name} = {value};")),
+            None => self.line(self.netlist.nodes[id].loop_id, &format!("wire {shape}{name} = {value};")),
         }
     }
 
@@ -235,16 +248,16 @@ impl<'n> Printer<'n> {
             };
             connections.push(format!(
                 "{}.{}({value})",
-                text::INDENT.repeat(depth(child.repeat) + 1),
+                text::INDENT.repeat(depth(child.loop_id) + 1),
                 port.name
             ));
         }
         let values = child.definition.parameters().iter().map(|(name, value)| format!(".{name}({value})"));
         let values = values.collect::<Vec<_>>().join(", ");
         let parameters = if values.is_empty() { values } else { format!(" #({values})") };
-        self.line(child.repeat, &format!("{}{parameters} {} (", child.definition.name(), child.name));
-        *self.text(child.repeat) += &(connections.join(",\n") + "\n");
-        self.line(child.repeat, ");");
-        self.blank_line(child.repeat);
+        self.line(child.loop_id, &format!("{}{parameters} {} (", child.definition.name(), child.name));
+        *self.text(child.loop_id) += &(connections.join(",\n") + "\n");
+        self.line(child.loop_id, ");");
+        self.blank_line(child.loop_id);
     }
 }

@@ -3,6 +3,12 @@
 use crate::hdl::types::Type;
 
 const LINE_WIDTH: usize = 110;
+/// A larger number is more likely a pattern of bits than a count, and is printed in hexadecimal.
+const LARGEST_DECIMAL: u128 = 9999;
+/// The costs of a line break: for each bracket around it, and for one that is neither at an operator nor a comma.
+/// A break before an operator costs less than one bracket.
+const COST_OF_A_BRACKET: usize = 10;
+const COST_OF_ANY_OTHER_BLANK: usize = 50;
 pub const INDENT: &str = "    ";
 
 /// What stands between `wire` and the name, with a trailing blank unless it is empty.
@@ -12,16 +18,18 @@ pub fn shape(ty: Type) -> String {
 }
 
 pub fn literal(ty: Type, value: i128) -> String {
-    let (bits, sign, magnitude) = (ty.bits(), if ty.is_signed() { "s" } else { "" }, value.unsigned_abs());
+    let bits = ty.bits();
+    let sign = if ty.is_signed() { "s" } else { "" };
+    let magnitude = value.unsigned_abs();
     if bits == 1 {
         format!("1'{sign}b{magnitude}")
     } else if ty.range().is_some_and(|(least, _)| least == value && value < 0) {
-        // The least value has no positive twin to negate.
+        // The least value cannot be written with a minus sign, since its magnitude does not fit the type.
         format!("{bits}'sh{magnitude:x}")
     } else {
         let minus = if value < 0 { "-" } else { "" };
         match magnitude {
-            0..=9999 => format!("{minus}{bits}'{sign}d{magnitude}"),
+            0..=LARGEST_DECIMAL => format!("{minus}{bits}'{sign}d{magnitude}"),
             _ => format!("{minus}{bits}'{sign}h{magnitude:x}"),
         }
     }
@@ -31,12 +39,12 @@ pub fn bit_range(name: &str, low: u32, bits: u32) -> String {
     if bits == 1 { format!("{name}[{low}]") } else { format!("{name}[{}:{low}]", low + bits - 1) }
 }
 
-/// Line comments that stay comments, whatever `text` holds.
+/// `text` as line comments. Whatever it holds, it cannot end the comment or become a directive for a tool.
 pub fn comment(depth: usize, text: &str) -> String {
     let prefix = format!("{}// ", INDENT.repeat(depth));
     let line = |line: &str| {
         let line = line.replace(char::is_control, " ");
-        // Tools obey a comment that starts with one of these words.
+        // Tools take a comment that starts with one of these words as a directive. A dash in front prevents that.
         let start = line.trim_start().to_lowercase();
         let is_directive =
             ["verilator", "synopsys", "synthesis", "pragma"].iter().any(|word| start.starts_with(word));
@@ -50,17 +58,23 @@ pub fn statement(depth: usize, text: &str) -> String {
     // A line breaks before an operator or after a comma, inside as few brackets as it can.
     let cost = |place: usize| {
         let count = |brackets: [char; 3]| text[..place].matches(brackets).count();
-        let (nesting, rest) = (count(['(', '{', '[']) - count([')', '}', ']']), &text[place + 1..]);
+        let nesting = count(['(', '{', '[']) - count([')', '}', ']']);
+        let rest = &text[place + 1..];
+        // From the best place for a break to the worst.
         let operators = [": ", "? ", "| ", "^ ", "& ", "+ ", "- "];
         let rank = operators.iter().position(|operator| rest.starts_with(operator));
-        10 * nesting + if text[..place].ends_with(',') { 0 } else { rank.unwrap_or(50) }
+        COST_OF_A_BRACKET * nesting
+            + if text[..place].ends_with(',') { 0 } else { rank.unwrap_or(COST_OF_ANY_OTHER_BLANK) }
     };
     wrap(&INDENT.repeat(depth), &INDENT.repeat(depth + 1), text, cost)
 }
 
-/// Breaks each line at the last of the cheapest blanks that leave it at least a third full.
+/// Breaks `text` into lines at blanks. Among the blanks that leave a line at least a third full, it takes the one
+/// with the least `cost`, and of equal ones the last.
 fn wrap(first_prefix: &str, later_prefix: &str, text: &str, cost: impl Fn(usize) -> usize) -> String {
-    let (mut lines, mut prefix, mut start) = (String::new(), first_prefix, 0);
+    let mut lines = String::new();
+    let mut prefix = first_prefix;
+    let mut start = 0;
     loop {
         let room = LINE_WIDTH.saturating_sub(prefix.len());
         let blanks = || text[start..].match_indices(' ').map(|(offset, _)| start + offset);
@@ -74,6 +88,7 @@ fn wrap(first_prefix: &str, later_prefix: &str, text: &str, cost: impl Fn(usize)
         if end == text.len() {
             return lines;
         }
-        (prefix, start) = (later_prefix, end + 1);
+        prefix = later_prefix;
+        start = end + 1;
     }
 }

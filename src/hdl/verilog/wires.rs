@@ -3,15 +3,18 @@
 use super::{Printer, text};
 use crate::hdl::netlist::{Id, Item, Netlist, Op};
 
-/// A longer expression that is used twice gets a wire.
+/// An expression that is used more than once gets a wire if it has more names and numbers than this.
 const MOST_WORDS_REPEATED: usize = 3;
+/// If a wider signal has unread bits, the wire `unused` names the whole signal. A list of all unread fields of an
+/// instruction would be long and tell the reader nothing.
+const WIDEST_LISTED_BY_BITS: u32 = 64;
 
 /// How many printed expressions use each node.
 pub(super) fn count_uses(netlist: &Netlist) -> Vec<usize> {
     let mut pending: Vec<Id> = netlist.named.values().copied().collect();
     pending.extend(netlist.updates().map(|update| update.value));
     pending.extend(netlist.children.iter().flat_map(|child| child.connections.iter().flatten()));
-    // Updates with one condition share an `if`.
+    // Updates with the same condition share one `if`, so a condition counts only once.
     let conditions = netlist.updates().filter_map(|update| update.condition);
     pending.extend(conditions.collect::<std::collections::BTreeSet<_>>());
     let mut uses = vec![0; netlist.nodes.len()];
@@ -24,7 +27,8 @@ pub(super) fn count_uses(netlist: &Netlist) -> Vec<usize> {
     uses
 }
 
-/// For each unnamed expression, the first wire that the user defined as exactly that.
+/// For each expression, the first wire that the designer defined as exactly that expression. Other uses of the
+/// expression can then be printed as that wire's name.
 pub(super) fn find_aliases(netlist: &Netlist) -> Vec<Option<Id>> {
     let mut aliases = vec![None; netlist.nodes.len()];
     for item in &netlist.items {
@@ -38,25 +42,27 @@ pub(super) fn find_aliases(netlist: &Netlist) -> Vec<Option<Id>> {
     aliases
 }
 
-/// Whether writing the node again reads better than naming it.
+/// Whether the node is so short that repeating it reads better than referring to a wire.
 fn is_brief(netlist: &Netlist, id: Id) -> bool {
     use crate::hdl::netlist::Unary::Not;
     match netlist.nodes[id].op {
         Op::Input | Op::Wire { .. } | Op::Register { .. } | Op::InstanceOutput { .. } => true,
         Op::Constant(_) | Op::Parameter(..) | Op::Slice { .. } | Op::Field { .. } => true,
-        Op::Turn(_) | Op::Part { .. } | Op::Gather { .. } => true,
+        Op::LoopIndex(_) | Op::Part { .. } | Op::Gather { .. } => true,
         Op::Cast(of) | Op::Unary(Not, of) | Op::Repeat(of, _) => is_brief(netlist, of),
         _ => false,
     }
 }
 
 impl Printer<'_> {
+    /// Whether the node is printed as a name, and not spelt out where it is used.
     pub(super) fn has_own_wire(&self, id: Id) -> bool {
         let is_worth_a_name = || self.aliases[id].is_some() || self.words(id) > MOST_WORDS_REPEATED;
         self.names[id].is_some() || (self.uses[id] > 1 && is_worth_a_name())
     }
 
-    /// About how many names and numbers it takes to write a node. Arithmetic is never written twice.
+    /// About how many names and numbers it takes to write a node. Arithmetic always counts as too long to repeat, so
+    /// that one adder or shifter appears once in the Verilog.
     fn words(&self, id: Id) -> usize {
         use crate::hdl::netlist::Binary;
         let op = &self.netlist.nodes[id].op;
@@ -74,13 +80,14 @@ impl Printer<'_> {
         }
     }
 
-    /// Names some bits of a node, first giving it a wire if it has none.
+    /// The Verilog for some bits of a node, which are marked as read. A node with no name first gets a helper wire,
+    /// named after the signal `owner`.
     pub(super) fn read_bits(&mut self, id: Id, low: u32, bits: u32, owner: &str) -> String {
         let name = self.read_whole_name(id, low, bits, owner);
         if bits == self.netlist.nodes[id].ty.bits() { name } else { text::bit_range(&name, low, bits) }
     }
 
-    /// The same, but gives the name of the whole node.
+    /// As [`Self::read_bits`], but returns the node's name with no range of bits.
     pub(super) fn read_whole_name(&mut self, mut id: Id, low: u32, bits: u32, owner: &str) -> String {
         if let Op::Parameter(..) = self.netlist.nodes[id].op {
             return self.spell(id, owner).text;
@@ -119,6 +126,7 @@ impl Printer<'_> {
         }
     }
 
+    /// Takes the name `wanted`, with a number after it if it is in use or is a keyword.
     pub(super) fn fresh_name(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_owned();
         let mut copy = 1;
@@ -129,11 +137,12 @@ impl Printer<'_> {
         name
     }
 
-    /// The bits of a stage, a loop or the module that nothing reads, and a name that tells lint it is deliberate.
+    /// The name and the value of a wire that reads every otherwise unread bit of a stage, a loop or the module.
+    /// Verilator's lint does not warn about a signal with `unused` in its name.
     pub(super) fn gather_unused(
         &mut self,
         stage: Option<usize>,
-        repeat: Option<usize>,
+        loop_id: Option<usize>,
     ) -> Option<(String, String)> {
         let mut parts = Vec::new();
         // Signals are listed in the order in which they were described. For an input that was given to
@@ -143,14 +152,15 @@ impl Printer<'_> {
         for (id, node) in nodes {
             let Some(name) = &self.names[id] else { continue };
             let is_input = node.op == Op::Input;
-            if (self.homes[id], node.repeat) != (stage, repeat)
+            // An output is read outside the module, and a `clk` or `reset` that is no port does not exist.
+            if (self.stage_of[id], node.loop_id) != (stage, loop_id)
                 || is_input != self.is_port[id]
-                || matches!(node.op, Op::Array(_) | Op::Turns { .. })
+                || matches!(node.op, Op::Array(_) | Op::LoopArray { .. })
             {
                 continue;
             }
-            // A wide word of which only some fields are read is named whole.
-            if self.bits_read[id].is_empty() || (node.ty.bits() > 64 && self.bits_read[id].contains(&false)) {
+            let is_wide = node.ty.bits() > WIDEST_LISTED_BY_BITS;
+            if self.bits_read[id].is_empty() || (is_wide && self.bits_read[id].contains(&false)) {
                 parts.push(name.clone());
                 continue;
             }
@@ -162,8 +172,8 @@ impl Printer<'_> {
                 low += run.len() as u32;
             }
         }
-        let name = repeat
-            .map_or("unused".into(), |repeat| format!("unused_in_{}", self.netlist.repeats[repeat].name));
+        let name = loop_id
+            .map_or("unused".into(), |loop_id| format!("unused_in_{}", self.netlist.loops[loop_id].name));
         (!parts.is_empty()).then(|| (self.fresh_name(&name), format!("&{{1'b0, {}}}", parts.join(", "))))
     }
 }

@@ -18,7 +18,7 @@ pub use self::{
 use super::bus_bytes;
 use crate::{
     chip::bus_ports::{AxiAddress, AxiWriteData, BusWidths, Ports},
-    hdl::{BIT, Definition, Error, Module, Output, Signal, Type, concat, unsigned},
+    hdl::{BIT, Definition, Error, Module, OutputPort, Signal, Type, concat, unsigned},
     isa::Chip,
     machine::on_chip::wishbone::{self, Reach, wishbone},
 };
@@ -166,7 +166,7 @@ struct NewBurst<'m> {
 fn address_channel<'m>(
     chip: &Chip,
     name: &str,
-    channel: Output<'m, AxiAddress<'m>>,
+    channel: OutputPort<'m, AxiAddress<'m>>,
     ready: Signal<'m>,
     burst: NewBurst<'m>,
 ) -> Signal<'m> {

@@ -91,7 +91,7 @@ pub fn writer(chip: &Chip) -> Result<Unit, Error> {
     ports.rams_taken.drive(granted.mux(m.delay_when("rams", starts, burst.rams), 0));
 
     // Sending.
-    let halves = m.repeat("lanes", "n", chip.lanes, |lane| {
+    let halves = m.generate("lanes", "n", chip.lanes, |lane| {
         let element = m.wire("element", lane.part(ports.addend, unsigned(chip.word_bits)));
         lane.gather("halves", element.resize(chip.half_bits()))
     });

@@ -137,7 +137,7 @@ pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
     let latches =
         latch_file(chip.process(), &format!("{}_accumulator_latches", chip.name), words, sum_type.bits());
     let own_bank = if chip.rows == 1 { m.low() } else { m.wire("own_bank", write.index.resize(bank_bits)) };
-    let stored = m.repeat("banks", "bank", chip.rows, |bank| {
+    let stored = m.generate("banks", "bank", chip.rows, |bank| {
         let is_written = write.enable & (!write.is_single | own_bank.eq(bank.number(own_bank.ty())));
         let latches = latches.place(&m, "latches").connect(latch_file::Inputs {
             clk: m.clock(),

@@ -9,7 +9,7 @@ use crate::{
         indices::index_type,
         ports::BYTE,
     },
-    hdl::{BIT, Output, Signal, Type, bits_for, bundle, concat, unsigned},
+    hdl::{BIT, OutputPort, Signal, Type, bits_for, bundle, concat, unsigned},
     isa::{Chip, Encoding, Field, Port},
     machine::psram::fetch_burst_bytes,
 };
@@ -89,7 +89,7 @@ impl<'m> Fetch<'m> {
         chip: &Chip,
         position: FetchPosition<'m>,
         inputs: FetchInputs<'m>,
-        outputs: Output<'m, FetchOutputs<'m>>,
+        outputs: OutputPort<'m, FetchOutputs<'m>>,
     ) -> Self {
         let m = position.byte.module();
         let encoding = chip.encoding();

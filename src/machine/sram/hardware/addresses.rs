@@ -11,7 +11,7 @@ use crate::{
         pipeline::{delayed, enables, valid_delays},
         ports::ResultRow,
     },
-    hdl::{BIT, Error, Module, Output, Signal, bundle, bus, concat, ports, snake_case, unsigned},
+    hdl::{BIT, Error, Module, OutputPort, Signal, bundle, bus, concat, ports, snake_case, unsigned},
     isa::{AddendMode, Core, Field, Loop, Port, WRITE_BACK_LATENCY},
 };
 
@@ -89,7 +89,7 @@ fn read_factors<'m>(chip: &RamCore, ports: Ports<'m>) -> [Signal<'m>; 2] {
     let m = ports.slot.module();
     let fields = Fields::new(chip, ports.instruction, "");
     let uses_rows = !fields.get_or_off(Field::Lanewise) & !fields.get_or_off(Field::Folded);
-    let read = |port: Port, enable, output: Output<'m, ReadRequest<'m>>| {
+    let read = |port: Port, enable, output: OutputPort<'m, ReadRequest<'m>>| {
         let name = snake_case(&port);
         let ElementAddress { line, column } =
             OperandFields::of(&fields, port).locate(chip, &name, ports.indices, ports.slot);
@@ -174,7 +174,7 @@ fn read_addend<'m>(chip: &RamCore, ports: Ports<'m>) -> Signal<'m> {
 fn share_with_stores<'m>(
     addend: ReadRequest<'m>,
     store: LineMove<'m>,
-    granted: Output<'m>,
+    granted: OutputPort<'m>,
 ) -> ReadRequest<'m> {
     let m = addend.enable.module();
     let is_addend = m.wire("reads_addend", addend.enable);
@@ -212,7 +212,7 @@ fn write<'m>(chip: &RamCore, ports: Ports<'m>, reads: [Signal<'m>; 3]) {
     let word = unsigned(chip.word_bits);
     let other = match (ports.load.zip(ports.write_sources), ports.host.zip(ports.results)) {
         (Some((load, WriteSources { results, load_data })), _) => {
-            let loaded = m.repeat("lanes", "n", chip.lanes, |lane| {
+            let loaded = m.generate("lanes", "n", chip.lanes, |lane| {
                 lane.gather("loaded", lane.part(load_data, unsigned(chip.half_bits())).resize(word.bits()))
             });
             OtherWrite {

@@ -162,14 +162,15 @@ pub fn banks(chip: &RamCore) -> Result<Unit, Error> {
     }
 
     let accesses = Vec::from_iter(sets.iter().map(|set| SetAccess::new(chip, set, ports, &reads)));
-    let sources =
-        Vec::from_iter(read_ports.iter().map(|&port| Sources::new(chip, &sets, port, reads[port as usize])));
+    let sources = Vec::from_iter(
+        read_ports.iter().map(|&port| PortSources::new(chip, &sets, port, reads[port as usize])),
+    );
     let halves = Vec::from_iter(read_ports.iter().zip(&reads).map(|(port, read)| {
         read.half.map(|half| m.delay_when(format!("{}_half_1", port.name()), read.enable, half))
     }));
 
     // For each read port, a bus with the element that each bank gives.
-    let by_bank = m.repeat("banks", "bank", chip.side, |bank| {
+    let by_bank = m.generate("banks", "bank", chip.side, |bank| {
         let number = bank.number(ports.write_column.ty());
         let own_line =
             ports.write_down.mux(number - ports.write_column, ports.write_line.resize(number.bits()));
@@ -238,7 +239,7 @@ impl<'m> RotatedWrite<'m> {
             let is_low = Half::Low.is_in(half);
             let is_high = Half::High.is_in(half);
             part_enables = m.wire("written_halves", concat(&[!is_low, !is_high]));
-            data = m.repeat("lanes", "n", chip.lanes, |lane| {
+            data = m.generate("lanes", "n", chip.lanes, |lane| {
                 let result = m.wire("result", lane.part(data, word));
                 lane.gather("packed_data", is_high.mux(result.resize(chip.half_bits()).repeat(2), result))
             });
@@ -321,14 +322,14 @@ impl<'m> SetAccess<'m> {
 }
 
 /// The sets of banks that a read port can reach, and which of them it read from last.
-struct Sources<'m> {
+struct PortSources<'m> {
     /// The sets' places in the list of all sets.
     sets: Vec<usize>,
     /// A register for each of these sets but the last. If none is high, the port read from the last set.
     came_from: Vec<Signal<'m>>,
 }
 
-impl<'m> Sources<'m> {
+impl<'m> PortSources<'m> {
     fn new(chip: &RamCore, all_sets: &[BankSet], port: ReadPort, read: BankRead<'m>) -> Self {
         let sets = Vec::from_iter((0..all_sets.len()).filter(|&set| all_sets[set].readers.contains(&port)));
         let register = |&set: &usize| {

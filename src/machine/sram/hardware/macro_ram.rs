@@ -35,7 +35,7 @@ pub fn macro_ram(chip: &RamCore, shape: RamShape) -> Result<Unit, Error> {
         format!("{}_ram_{words}x{word_bits}", chip.name),
         format!(
             "A single-port RAM of {words} words of {word_bits} bits, which either reads or writes in a cycle. It is \
-             made of {} macros: {deep} level(s) of addresses, with {wide} side by side in each.",
+             made of {} macros: {wide} side by side in each level of addresses, and {deep} deep.",
             kind.name
         ),
     );

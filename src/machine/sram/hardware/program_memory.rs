@@ -57,7 +57,7 @@ pub fn program_memory(chip: &RamCore) -> Result<Unit, Error> {
     };
     // The last part may be narrower than the others, so it stands outside the loop.
     let whole_parts = (bits - 1) / BUS_WORD.bits();
-    let low = m.repeat("parts", "n", whole_parts as usize, |part| {
+    let low = m.generate("parts", "n", whole_parts as usize, |part| {
         let data = place_ram("ram", part.number(host_part.ty()), BUS_WORD.bits())?;
         Ok::<_, Error>(part.gather("whole_parts", data))
     })?;

@@ -119,8 +119,8 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
     let refills = m.register_reset("refills", BIT, 0);
     let refused = m.register_reset("refused", BIT, 0);
     let target = match region {
-        Some(region) => Target::decode(chip, region, offset, halted, refills & writes),
-        None => Target { registers: m.high(), program: m.low(), data: m.low(), is_allowed: m.high() },
+        Some(region) => Destination::decode(chip, region, offset, halted, refills & writes),
+        None => Destination { registers: m.high(), program: m.low(), data: m.low(), is_allowed: m.high() },
     };
 
     let waits = ports.is_occupied.map_or(m.low(), |is_occupied| target.data & is_occupied);
@@ -201,14 +201,14 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
 }
 
 /// What an access reaches. An access that is refused reaches nothing.
-struct Target<'m> {
+struct Destination<'m> {
     registers: Signal<'m>,
     program: Signal<'m>,
     data: Signal<'m>,
     is_allowed: Signal<'m>,
 }
 
-impl<'m> Target<'m> {
+impl<'m> Destination<'m> {
     /// `is_refill` says that the access is a write, and that the mode allows writes of data during a run.
     fn decode(
         chip: &Core,

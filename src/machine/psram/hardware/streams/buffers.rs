@@ -42,7 +42,7 @@ pub fn buffers(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_buffers", chip.name),
         format!(
-            "Latches that hold {1} square(s) of {0} x {0} bytes of a. If the addend has two bytes, the last square \
+            "Latches that hold a in squares of {0} x {0} bytes, {1} at a time. If the addend has two bytes, the last square \
              also takes its high bytes. The bytes of b, and the addend's low bytes, are not kept: they stream through \
              one register.\n\
              Every output comes one cycle after its indices.",
