@@ -59,10 +59,15 @@ macro_rules! __hdl_bundle {
         }
 
         impl<'m> $crate::hdl::generated::Signals<'m> for $name<'m> {
-            fn find(prefix: &str, source: &dyn Fn(&str) -> Option<$crate::hdl::Signal<'m>>) -> Option<Self> {
+            fn find(
+                prefix: &str,
+                source: $crate::hdl::generated::ByName<'_, 'm>,
+                stand_in: $crate::hdl::generated::ByName<'_, 'm>,
+            ) -> Option<Self> {
                 Some(Self { $($field: $crate::hdl::generated::Signals::find(
                     &format!("{prefix}{}", stringify!($field)),
                     source,
+                    stand_in,
                 )?,)+ })
             }
 
@@ -76,20 +81,24 @@ macro_rules! __hdl_bundle {
     };
 }
 
+/// Gives the signal of the port that has a name, if there is one.
+pub type ByName<'f, 'm> = &'f dyn Fn(&str) -> Option<Signal<'m>>;
+
 /// What one line of `ports!` carries: a signal, a bundle, or an `Option` of either.
 ///
 /// `name` is the name of a single port, or the prefix of a bundle's ports.
 pub trait Signals<'m>: Copy {
-    /// Asks `source` for the signal of each port by name. Gives `None` if a port that must exist is missing.
-    fn find(name: &str, source: &dyn Fn(&str) -> Option<Signal<'m>>) -> Option<Self>;
+    /// Asks `source` for the signal of each port. For a port that is missing and not optional it asks `stand_in`,
+    /// and gives `None` if that has no signal either.
+    fn find(name: &str, source: ByName<'_, 'm>, stand_in: ByName<'_, 'm>) -> Option<Self>;
 
     /// The name and the signal of each port.
     fn list(self, name: &str) -> Vec<(String, Signal<'m>)>;
 }
 
 impl<'m> Signals<'m> for Signal<'m> {
-    fn find(name: &str, source: &dyn Fn(&str) -> Option<Self>) -> Option<Self> {
-        source(name)
+    fn find(name: &str, source: ByName<'_, 'm>, stand_in: ByName<'_, 'm>) -> Option<Self> {
+        source(name).or_else(|| stand_in(name))
     }
 
     fn list(self, name: &str) -> Vec<(String, Self)> {
@@ -98,8 +107,8 @@ impl<'m> Signals<'m> for Signal<'m> {
 }
 
 impl<'m, T: Signals<'m>> Signals<'m> for Option<T> {
-    fn find(name: &str, source: &dyn Fn(&str) -> Option<Signal<'m>>) -> Option<Self> {
-        Some(T::find(name, source))
+    fn find(name: &str, source: ByName<'_, 'm>, _: ByName<'_, 'm>) -> Option<Self> {
+        Some(T::find(name, source, &|_| None))
     }
 
     fn list(self, name: &str) -> Vec<(String, Signal<'m>)> {

@@ -57,7 +57,7 @@ pub use crate::{__hdl_bundle as bundle, __hdl_ports as ports};
 /// What the code from [`ports!`] and [`bundle!`] calls. It is public only because that code may be in another crate.
 #[doc(hidden)]
 pub mod generated {
-    pub use super::bundle::Signals;
+    pub use super::bundle::{ByName, Signals};
     pub use super::ports::{
         BundleField, PortDeclaration, connect, declare, external, finish, inputs, output, outputs,
     };

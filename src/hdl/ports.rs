@@ -338,7 +338,7 @@ impl<'m, T: Signals<'m>> OutputPort<'m, T> {
         for (name, signal) in value.list(self.name) {
             self.module.drive_output(&name, signal);
         }
-        T::find(self.name, &|name| self.module.find(name)).unwrap_or(value)
+        T::find(self.name, &|name| self.module.find(name), &|_| None).unwrap_or(value)
     }
 }
 
@@ -473,7 +473,7 @@ pub fn declare(module: &Module, declarations: Vec<PortDeclaration>) {
 
 /// The signals of an input that has just been declared.
 pub fn inputs<'m, T: Signals<'m>>(module: &'m Module, name: &str) -> T {
-    T::find(name, &|name| module.find(name)).expect("the inputs have been declared")
+    T::find(name, &|name| module.find(name), &|_| None).expect("the inputs have been declared")
 }
 
 /// The handle of an output that has just been declared.
@@ -484,8 +484,7 @@ pub fn output<'m, T>(module: &'m Module, name: &'static str) -> OutputPort<'m, T
 /// The signals of an instance's output.
 pub fn outputs<'m, T: Signals<'m>>(instance: Instance<'m>, name: &str) -> T {
     // `Instance::output` reports a missing port, and gives a placeholder so that other mistakes are found too.
-    T::find(name, &|name| instance.find_output(name))
-        .or_else(|| T::find(name, &|name| Some(instance.output(name))))
+    T::find(name, &|name| instance.find_output(name), &|name| Some(instance.output(name)))
         .expect("every port has a signal or a placeholder")
 }
 
