@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{MemoryMap, Sizing};
 use crate::{
-    config::{Activation, Config, Optimizer},
+    config::{Config, Optimizer},
     error::refuse,
     graph::{Graph, Role},
     isa::{AddressMap, Chip, SLOT_LINES},
@@ -13,12 +13,14 @@ use crate::{
 
 /// Refuses a model that needs a unit, a width or a size that the chip lacks.
 pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) -> Result<()> {
-    let (model, numerics, optimizer) = (&config.model, &config.numerics, config.train.optimizer);
+    let numerics = &config.numerics;
+    let optimizer = config.train.optimizer;
+    let needs = graph.needs();
     let either = |hardware: &str, model: &str| match exists {
         true => model.to_owned(),
         false => format!("set hardware.{hardware}, or {model}"),
     };
-    if model.activation == Activation::Gelu && !chip.gelu {
+    if needs.gelu && !chip.gelu {
         refuse!("this chip has no GELU unit: {}", either("gelu = true", "set model.activation = \"relu\""));
     }
     if optimizer != Optimizer::Sgd && chip.adam_factor_bits.is_none() {
@@ -54,7 +56,7 @@ pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) ->
         refuse!("this chip cannot round stochastically: set both roundings in [numerics] to \"nearest\"");
     }
     let vocab = graph.id_count;
-    if config.has_wide_ids() && !chip.wide_ids {
+    if needs.wide_ids && !chip.wide_ids {
         let most = 1 << chip.operand_bits;
         let fix = either("wide_ids = true", &format!("use a vocabulary of at most {most}"));
         refuse!(
@@ -62,15 +64,11 @@ pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) ->
             chip.operand_bits
         );
     }
-    let sizes = [
-        ("context", model.context),
-        ("width", model.width),
-        ("mlp_width", model.mlp_width),
-        ("vocab", vocab),
-    ];
-    if let Some((key, size)) = sizes.into_iter().find(|&(_, size)| size > chip.max_dimension) {
+    let size = needs.largest_dimension;
+    if size > chip.max_dimension {
         let fix = either(&format!("max_dimension = {size}"), "make the model smaller");
-        refuse!("model.{key} is {size}, and this chip counts to {}: {fix}", chip.max_dimension);
+        let dimension = config.key_of_dimension(size).unwrap_or("the longest side of a tensor");
+        refuse!("{dimension} is {size}, and this chip counts to {}: {fix}", chip.max_dimension);
     }
     if config.train.batch > chip.queue {
         let fix = either(&format!("queue = {}", config.train.batch.next_power_of_two()), "lower train.batch");
@@ -97,6 +95,7 @@ pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<(
 /// The chip for a program of so many `instructions`, whose tensors lie as `map` says.
 pub fn size_memories(
     config: &Config,
+    graph: &Graph,
     chip: &Chip,
     map: &MemoryMap,
     instructions: usize,
@@ -106,15 +105,15 @@ pub fn size_memories(
     if sizing == Sizing::ToModel && map.lines <= chip.lines {
         chip = chip.resized(&map.rams, config.hardware.instructions.unwrap_or(instructions))?;
     }
-    check_memory(config, &chip, map.lines, sizing == Sizing::Made)?;
+    check_memory(config, graph, &chip, map.lines, sizing == Sizing::Made)?;
     Ok(chip)
 }
 
-fn check_memory(config: &Config, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
+fn check_memory(config: &Config, graph: &Graph, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
     if lines > chip.lines {
         let is_largest = chip.memory_bytes() == chip.machine().memory().most_bytes()
             || chip.lines * chip.side == AddressMap::MOST_WORDS;
-        let queue_lines = chip.queue * SLOT_LINES * config.model.context.div_ceil(chip.side);
+        let queue_lines = chip.queue * SLOT_LINES * graph.positions.end.div_ceil(chip.side);
         refuse!(
             "the model needs {} bytes of memory, and this chip has {}: {}{}make the model smaller{}",
             chip.bytes_of(lines),

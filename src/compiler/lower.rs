@@ -38,7 +38,7 @@ impl<'a> Lowering<'a> {
         chip: &'a Chip,
         aliases: BTreeMap<TensorId, TensorId>,
     ) -> Self {
-        let (train, context) = (&config.train, config.model.context);
+        let (train, context) = (&config.train, graph.positions.end);
         let bias_correction =
             if train.optimizer == Optimizer::Adam { (1.0 - train.beta2).sqrt().recip() } else { 1.0 };
         let exponent = (train.learning_rate * bias_correction).log2().ceil().max(-64.0) as i32;

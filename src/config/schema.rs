@@ -197,8 +197,15 @@ impl Model {
 }
 
 impl Config {
-    /// Whether an operand is too narrow to tell the tokens apart.
-    pub(crate) fn has_wide_ids(&self) -> bool {
-        self.model.vocab.unwrap_or(0) > 1 << self.numerics.operand_bits()
+    /// The key that gives a tensor `size` rows or columns, for a message about that size.
+    pub(crate) fn key_of_dimension(&self, size: usize) -> Option<&'static str> {
+        let dimensions = [
+            ("model.context", self.model.context),
+            ("model.width", self.model.width),
+            ("model.mlp_width", self.model.mlp_width),
+            ("model.vocab", self.model.vocab.unwrap_or(0)),
+            ("train.lora_rank", self.train.lora_rank),
+        ];
+        dimensions.into_iter().find(|&(_, dimension)| dimension == size).map(|(key, _)| key)
     }
 }

@@ -60,6 +60,7 @@ impl Builder {
             purpose: Purpose::General,
             kind: None,
             class,
+            causal: None,
             zero: 0.0,
         });
         TensorId(self.tensors.len() - 1)

@@ -91,6 +91,8 @@ impl Draft<'_> {
     pub fn add(self) -> Result<()> {
         let Self { graph, node } = self;
         validate(graph, &node)?;
+        let skips_results = |causal: &Causal| causal.key != Axis::Depth && causal.query != Axis::Depth;
+        graph.tensors[node.out.0].causal = node.causal.filter(skips_results);
         graph.history.record(&node);
         graph.gradients.trace(&node);
         graph.nodes.push(node);

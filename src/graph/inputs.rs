@@ -27,8 +27,8 @@ pub struct Targets {
 
 pub(super) struct Inputs {
     declared: HashMap<Input, Declaration>,
-    /// The largest `count` of the tokens and the targets.
-    pub id_count: usize,
+    /// The `count` of the tokens and that of the targets.
+    id_counts: HashMap<Input, usize>,
 }
 
 /// The vector that holds an input.
@@ -49,7 +49,12 @@ impl Inputs {
         ];
         let declared = rates
             .map(|(input, name, length, format)| (input, Declaration { name: name.into(), length, format }));
-        Self { declared: declared.into(), id_count: 0 }
+        Self { declared: declared.into(), id_counts: HashMap::new() }
+    }
+
+    /// Every token and every target is less than this.
+    pub fn id_count(&self) -> usize {
+        self.id_counts.values().copied().max().unwrap_or(0)
     }
 }
 
@@ -82,10 +87,16 @@ impl Builder {
         Ok(self.shared(&name, (Span::ONE, length), format, Role::Input(input)))
     }
 
+    /// The number of different ids that `tensor` can hold, or `None` if it is not an input of ids.
+    pub(super) fn id_count_of(&self, tensor: TensorId) -> Option<usize> {
+        let Role::Input(input) = self[tensor].role else { return None };
+        self.inputs.id_counts.get(&input).copied()
+    }
+
     fn declare_ids(&mut self, input: Input, name: &str, length: Span, count: usize) -> Result<()> {
         let Arithmetic { operand_bits, word_bits, .. } = self.arithmetic;
         let bits = if self.arithmetic.needs_wide_ids(count) { word_bits } else { operand_bits };
-        self.inputs.id_count = self.inputs.id_count.max(count);
+        self.inputs.id_counts.insert(input, count);
         self.declare(input, name, length, Format { bits, fraction: 0 })
     }
 

@@ -11,6 +11,7 @@ mod feed;
 mod gradient_scale;
 mod gradients;
 mod inputs;
+mod needs;
 mod node;
 pub mod ops;
 mod optimizer;
@@ -18,16 +19,19 @@ mod parameter;
 mod pattern;
 mod settings;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod weight;
 mod work;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 pub use builder::{Builder, Loss, LossScale};
 pub use class::{Class, kind_of};
 pub use feed::{Input, MAX_RATE_EXPONENT, PEAK_DECAY, Rates, SHARE_OFFSET};
 pub use inputs::{Targets, Tokens};
+pub use needs::ModelNeeds;
 pub use node::{Addend, Axis, Causal, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
 pub use parameter::{Init, Parameter};
 pub use pattern::Pattern;
@@ -66,6 +70,7 @@ pub struct Graph {
     /// Whether the results at each position depend on no later position. An engine may then keep them while
     /// a text grows.
     pub is_causal: bool,
+    arithmetic: Arithmetic,
     loss_scale: LossScale,
     useful_work: UsefulWork,
 }
@@ -88,6 +93,11 @@ impl Graph {
     /// Whether a host may read the tensor after a forward pass.
     pub fn is_output(&self, id: TensorId) -> bool {
         self.outputs.values().any(|&output| output == id)
+    }
+
+    /// The rows of [`Graph::logits`] that an example of `length` tokens has.
+    pub fn logit_rows(&self, length: usize) -> Range<usize> {
+        self[self.logits].rows.indices(length)
     }
 
     /// All nodes, in the order in which a step of one example runs them.

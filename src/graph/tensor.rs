@@ -1,6 +1,6 @@
 //! Tensors: named matrices, each with a format, a role and a purpose.
 
-use super::{Axis, Class, Init, Input, Operand, Pattern, Span};
+use super::{Axis, Causal, Class, Init, Input, Operand, Pattern, Span};
 use crate::numerics::Format;
 
 /// A tensor's index in its graph. The methods here make an [`Operand`] of it.
@@ -48,6 +48,8 @@ pub struct Tensor {
     /// be given for a kind. It is `None` for a tensor whose format its op derives from other formats.
     pub kind: Option<String>,
     pub class: Class,
+    /// The mask of the node that writes the tensor, if that leaves out some of its elements.
+    pub causal: Option<Causal>,
     /// The real value of an element of zero units.
     ///
     /// This is 0 except in a master weight that is finer than its multiplied copy. Such a master is stored
@@ -107,6 +109,14 @@ impl Tensor {
     /// weight that is [`Class::Weights`], since the given format is that of the weight as multiplied.
     pub fn keyed_class(&self) -> Class {
         if self.class == Class::MasterWeights { Class::Weights } else { self.class }
+    }
+
+    /// The mask that a node needs if it reads this tensor as `operand`, so as to skip the elements that were
+    /// never written.
+    pub fn mask_for(&self, operand: Operand) -> Option<Causal> {
+        let Causal { key, query } = self.causal?;
+        let loop_of = |side| if side == Axis::Row { operand.row } else { operand.column };
+        Some(Causal { key: loop_of(key)?, query: loop_of(query)? })
     }
 
     /// The real values of a constant or a pattern, row after row. `None` for any other tensor.

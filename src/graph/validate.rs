@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Addend, Axis, Builder, Finish, Input, Node, Operand, Role, Span, Sum, TensorId, Term};
+use super::{Addend, Axis, Builder, Finish, Node, Operand, Role, Span, Sum, TensorId, Term};
 use crate::{error::refuse, numerics::Format};
 
 /// What the rules need to know of the parameters and the nodes that were added earlier.
@@ -53,19 +53,35 @@ fn check_name(graph: &Builder, node: &Node) -> Checked {
 }
 
 fn check_loops(graph: &Builder, node: &Node) -> Checked {
+    let positions = graph.positions();
     for axis in [Axis::Row, Axis::Column, Axis::Depth] {
         let span = node.span(axis);
         if span.start >= span.end {
             return Err(format!("has an empty {axis} loop, {span}"));
         }
-        if span.per_token && !graph.positions().contains(span) {
-            return Err(format!("has the {axis} loop {span}, and the context is {}", graph.positions().end));
+        if span.per_token && !positions.contains(span) {
+            return Err(format!("has the {axis} loop {span}, and the context is {}", positions.end));
+        }
+        // A sum may stop early, as one does that picks out the first position.
+        let is_whole = span.start == 0 && (axis == Axis::Depth || span.end == positions.end);
+        if span.per_token && !is_whole {
+            return Err(format!("has the {axis} loop {span}, which leaves out positions that it must cover"));
         }
     }
+    if let Some(sum) = node.sum.filter(|sum| sum.depth != Span::ONE)
+        && !sum.a.follows(Axis::Depth)
+        && !sum.b.follows(Axis::Depth)
+    {
+        return Err("sums over a depth loop that neither of its factors follows".into());
+    }
     if let Some(causal) = node.causal {
-        let are_positions = node.span(causal.key).per_token && node.span(causal.query).per_token;
+        let are_positions = node.span(causal.key) == positions && node.span(causal.query) == positions;
         if causal.key == causal.query || !are_positions {
             return Err("has a causal mask, which needs two different loops over positions".into());
+        }
+        // A chip starts each maximum from the term at the first depth, which this mask would skip.
+        if causal.query == Axis::Depth && node.sum.is_some_and(|sum| sum.term == Term::Max) {
+            return Err("takes a maximum over the queries of a causal mask, which no chip can do".into());
         }
     }
     Ok(())
@@ -86,6 +102,12 @@ fn check_reads(graph: &Builder, node: &Node) -> Checked {
         let is_temporary = matches!(tensor.role, Role::Temporary | Role::Scores);
         if is_temporary && !graph.history.has_written(operand.tensor) {
             return Err(format!("reads {}, which no earlier node has written", tensor.name));
+        }
+        if tensor.mask_for(operand).is_some_and(|needed| node.causal != Some(needed)) {
+            return Err(format!(
+                "reads all of {}, which was written under a causal mask: mask this node alike",
+                tensor.name
+            ));
         }
         if operand.tensor == node.out && operand != node.out.each() {
             return Err(format!(
@@ -112,6 +134,9 @@ fn check_reads(graph: &Builder, node: &Node) -> Checked {
 /// Every element that the loops make an operand reach must lie inside its tensor.
 fn check_bounds(graph: &Builder, node: &Node, operand: Operand) -> Checked {
     let tensor = &graph[operand.tensor];
+    if operand.row.is_some() && operand.row == operand.column {
+        return Err(format!("gives one loop for both the rows and the columns of {}", tensor.name));
+    }
     for (side, size, axis) in
         [("rows", tensor.rows, operand.row), ("columns", tensor.columns, operand.column)]
     {
@@ -149,23 +174,38 @@ fn check_formats(graph: &Builder, node: &Node) -> Checked {
     }
     let Some(sum) = node.sum else { return Ok(()) };
     match sum.term {
-        Term::Scale => check_logarithms(graph, sum.b.tensor)?,
+        Term::Scale => {
+            check_logarithms(graph, sum.b.tensor)?;
+            if sum.depth != Span::ONE {
+                return Err(
+                    "sums several scaled terms, but an accumulator has room for one: store them first".into(),
+                );
+            }
+        }
         Term::Exp => {
             check_logarithms(graph, sum.a.tensor)?;
             check_logarithms(graph, sum.b.tensor)?;
         }
-        Term::OneHot(_) => {
-            let ids = &graph[sum.a.tensor];
-            if !matches!(ids.role, Role::Input(Input::Tokens | Input::Targets)) {
-                return Err(format!(
-                    "takes ids from {}, which is neither the tokens nor the targets",
-                    ids.name
-                ));
-            }
-        }
+        Term::OneHot(axis) => check_one_hot(graph, node, sum.a, axis)?,
         Term::Product | Term::Max | Term::Gelu | Term::GeluSlope => {}
     }
     check_factor_widths(graph, sum)
+}
+
+/// A one-hot term compares each of `ids` with the index of the loop `axis`. Engines and chips go straight to the
+/// index that matches, so there must be one.
+fn check_one_hot(graph: &Builder, node: &Node, ids: Operand, axis: Axis) -> Checked {
+    let name = &graph[ids.tensor].name;
+    let Some(count) = graph.id_count_of(ids.tensor) else {
+        return Err(format!("takes ids from {name}, which is neither the tokens nor the targets"));
+    };
+    if node.span(axis) != Span::fixed(count) || ids.follows(axis) || node.causal.is_some() {
+        return Err(format!(
+            "compares {name} with its {axis} loop, which must run over all {count} ids and not index {name}, \
+             with no causal mask"
+        ));
+    }
+    Ok(())
 }
 
 fn check_logarithms(graph: &Builder, id: TensorId) -> Checked {

@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::{kind::Plan, of, of_config};
 use crate::{
-    config::{Activation, Config, MAX_DIMENSION, Memory, Optimizer},
+    config::{Config, MAX_DIMENSION, Memory, Optimizer},
     error::{Failure, refuse},
+    graph::ModelNeeds,
     isa::{AddressMap, Chip, CoreSpec},
 };
 
@@ -17,10 +18,15 @@ const LONGEST_QUEUE: usize = 4096;
 /// The data memory holds at least so many squares of `side` lines.
 const FEWEST_SQUARES: usize = 4;
 
-/// The chip of a config. A memory that is to be sized to the model is as large as it may be, until the compiler
-/// shrinks it.
+/// The chip of a config, without the units and sizes that it would gain for the sake of a model.
 pub fn describe(config: &Config) -> Result<Chip> {
-    let mut spec = spec_of(config)?;
+    describe_for(config, ModelNeeds::default())
+}
+
+/// The chip of a config, for a model with these needs. A memory that is to be sized to the model is as large as
+/// it may be, until the compiler shrinks it.
+pub fn describe_for(config: &Config, needs: ModelNeeds) -> Result<Chip> {
+    let mut spec = spec_of(config, needs)?;
     let machine = of_config(config).equip(config, &mut spec)?;
     check_limits(&spec, machine.memory())?;
     let chip = Chip::new(spec, machine, config.tapeout.process, config.hardware.clock_mhz)
@@ -29,8 +35,8 @@ pub fn describe(config: &Config) -> Result<Chip> {
     Ok(chip)
 }
 
-fn spec_of(config: &Config) -> Result<CoreSpec> {
-    let Config { model, train, numerics, hardware, .. } = config;
+fn spec_of(config: &Config, needs: ModelNeeds) -> Result<CoreSpec> {
+    let Config { train, numerics, hardware, .. } = config;
     let kind = of_config(config);
     let Plan { rows, lanes, side, bytes, queue } = kind.plan(hardware)?;
     let operand_bits = numerics.operand_bits();
@@ -49,9 +55,9 @@ fn spec_of(config: &Config) -> Result<CoreSpec> {
         operand_bits,
         word_bits: numerics.word_bits(has_adam),
         adam_factor_bits: has_adam.then_some(numerics.weight_gradients.bits.max(operand_bits)),
-        gelu: has_unit(hardware.gelu, model.activation == Activation::Gelu),
+        gelu: has_unit(hardware.gelu, needs.gelu),
         stochastic_rounding: numerics.has_noise(),
-        wide_ids: has_unit(hardware.wide_ids, config.has_wide_ids()),
+        wide_ids: has_unit(hardware.wide_ids, needs.wide_ids),
         narrow_bits: Some(numerics.factor_bits())
             .filter(|&bits| numerics.narrow_multipliers && bits < operand_bits && rows > 1),
     };
@@ -60,8 +66,7 @@ fn spec_of(config: &Config) -> Result<CoreSpec> {
         spec.lines = spec.lines.min(AddressMap::MOST_WORDS / side);
     }
     if follows_model {
-        let largest = model.context.max(model.width).max(model.mlp_width).max(model.vocab.unwrap_or(0));
-        spec.max_dimension = spec.max_dimension.max(largest);
+        spec.max_dimension = spec.max_dimension.max(needs.largest_dimension);
         spec.instructions = hardware.instructions.unwrap_or(hardware.memory.most_instructions());
         spec.queue = hardware.queue.unwrap_or(queue.max(train.batch.next_power_of_two()));
     }

@@ -32,7 +32,7 @@ use anyhow::Result;
 pub use axi::TYPICAL_LATENCY;
 pub use chip_file::{from_toml, to_toml};
 pub use cycles::Cycles;
-pub use describe::describe;
+pub use describe::{describe, describe_for};
 pub use kind::{Device, MachineKind, Simulation};
 
 use crate::{
@@ -77,8 +77,10 @@ pub fn memory_for_tiny_tapeout(process: ProcessName) -> Memory {
 pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Result<Program> {
     let (chip, sizing) = match existing {
         Some(chip) => (chip.clone(), Sizing::Made),
-        None if of_config(config).is_sized_to_model(&config.hardware) => (describe(config)?, Sizing::ToModel),
-        None => (describe(config)?, Sizing::Given),
+        None if of_config(config).is_sized_to_model(&config.hardware) => {
+            (describe_for(config, graph.needs())?, Sizing::ToModel)
+        }
+        None => (describe_for(config, graph.needs())?, Sizing::Given),
     };
     passes::run(config, graph, chip, sizing)
 }

@@ -198,7 +198,8 @@ fn chain(state: &mut Compilation) -> Result<()> {
 fn size(state: &mut Compilation) -> Result<()> {
     let entries = std::mem::take(&mut state.entries);
     let map = std::mem::take(&mut state.map);
-    let chip = compiler::size_memories(state.config, &state.chip, &map, entries.len(), state.sizing)?;
+    let chip =
+        compiler::size_memories(state.config, &state.graph, &state.chip, &map, entries.len(), state.sizing)?;
     let addresses = of(&chip).address_map(&chip).expect("a chip that computes in place has fixed addresses");
     state.program = Some(Program::new(addresses, chip, entries, map));
     Ok(())

@@ -83,7 +83,12 @@ impl UnderTest {
     }
 }
 
-pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Result<Process> {
+pub(super) fn start(
+    config: &Config,
+    context: usize,
+    program: &Program,
+    options: &Options,
+) -> Result<Process> {
     let chip = &program.chip;
     let top = chip.top_name();
     let sources = match &options.design {
@@ -108,7 +113,7 @@ pub(super) fn start(config: &Config, program: &Program, options: &Options) -> Re
         .replace("__TOP__", &top)
         + if memory.is_empty() { "" } else { dram::MODEL };
     let simulation = machine::of(chip).simulation();
-    let cycles = program.issue_cycles(config.model.context.div_ceil(2)) * simulation.cycles_for_an_issue;
+    let cycles = program.issue_cycles(context.div_ceil(2)) * simulation.cycles_for_an_issue;
     // With no model's array to fill, all that is loaded takes the link, at over a hundred cycles a byte.
     let is_loaded_slowly = chip.link() == Link::Spi && simulation.device.is_none();
     let optimise =

@@ -29,7 +29,11 @@ impl Session {
             let last_step = first + batches.len() as u64 - 1;
             self.compare_read_back(golden, last_step)?;
             let length = batches.iter().flatten().next_back().map_or(0, |example| example.tokens.len());
-            self.compare_tensor(self.graph.loss, &golden.units(self.graph.loss)[..length], last_step)?;
+            self.compare_tensor(
+                self.graph.loss,
+                &golden.units(self.graph.loss)[self.graph.logit_rows(length)],
+                last_step,
+            )?;
         }
         Ok(follower.compared)
     }

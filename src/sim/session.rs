@@ -83,7 +83,7 @@ impl Session {
             Link::Spi => Host::LinkAndPreload,
         };
         Ok(Self {
-            process: bench::start(config, &program, options)?,
+            process: bench::start(config, graph.positions.end, &program, options)?,
             profile: Profile::new(&program),
             program,
             graph: graph.clone(),
@@ -139,7 +139,7 @@ impl Session {
     /// Runs the forward pass alone, and gives positions by vocabulary.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
         self.forward(tokens, false)?;
-        self.logit_rows(0..tokens.len())
+        self.logit_rows(self.graph.logit_rows(tokens.len()))
     }
 
     /// One row of [`Self::logits`]. If it is the last, and the chip has seen the tokens before, it computes no other.

@@ -85,6 +85,17 @@ fn at_most_four_files_outside_its_folder_name_a_kind_of_memory_or_a_process() {
     }
 }
 
+/// They run any graph, so they must take a model's shape from the graph and not from the transformer's table.
+#[test]
+fn the_layers_that_run_a_graph_never_read_the_model_table() {
+    let readers = strays(&["config.model", "config { model"], &[]);
+    assert!(readers.iter().any(|name| name.starts_with("model/")), "{readers:?}");
+    let runs_graphs = |name: &&String| {
+        ["engine/", "compiler/", "machine/", "sim/"].iter().any(|layer| name.starts_with(layer))
+    };
+    assert_eq!(readers.iter().find(runs_graphs), None);
+}
+
 #[test]
 fn only_the_command_line_prints() {
     assert_eq!(

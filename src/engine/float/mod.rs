@@ -89,7 +89,7 @@ impl Engine for Float {
     }
 
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        Ok(self.forward(tokens, 0..tokens.len()))
+        Ok(self.forward(tokens, self.graph.logit_rows(tokens.len())))
     }
 
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {

@@ -31,7 +31,7 @@ pub use scale::scale;
 pub use swiglu::swiglu;
 pub use token_row::RowChange;
 
-use super::{Builder, Shape, TensorId};
+use super::{Builder, Shape, TensorId, source_of};
 use crate::error::refuse;
 
 /// Ops add this to the base-2 logarithm of a fraction, such as a probability.
@@ -54,7 +54,7 @@ fn require_shape(graph: &Builder, op: &str, tensor: TensorId, needed: Shape) -> 
         let describe = |(rows, columns): Shape| format!("[{rows}, {columns}]");
         refuse!(
             "{op} needs {} to have the shape {}, but it has {}",
-            graph[tensor].name,
+            source_of(&graph[tensor].name),
             describe(needed),
             describe(found)
         );

@@ -84,7 +84,10 @@ fn integer_bits(tensor: &Tensor, bits: u32, usage: &Usage, is_whole: bool) -> i3
 /// Coarsens each result whose point lies further below its operands' than a chip can shift.
 fn within_reach(config: &Config, mut points: Points) -> Result<Points> {
     // The narrowest chip for these widths has the shortest reach.
-    let chip = machine::describe(&Config { hardware: Hardware::default(), ..config.clone() })?;
+    let chip = machine::describe_for(
+        &Config { hardware: Hardware::default(), ..config.clone() },
+        Graph::new(config)?.needs(),
+    )?;
     loop {
         let config = Config { numerics: config.numerics.with_points(points.clone()), ..config.clone() };
         let mut has_changed = false;

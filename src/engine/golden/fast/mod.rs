@@ -11,6 +11,7 @@ mod avx2;
 mod avx512;
 mod bounds;
 
+mod coverage;
 mod digits;
 mod finish;
 mod formulas;
@@ -271,7 +272,7 @@ impl Engine for Golden {
     }
 
     fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        Ok(self.in_pool(|golden| golden.forward(tokens, 0..tokens.len())))
+        Ok(self.in_pool(|golden| golden.forward(tokens, golden.graph.logit_rows(tokens.len()))))
     }
 
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {

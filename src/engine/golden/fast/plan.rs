@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::{bounds::Shifts, lanes::LANES, place::TensorPlace, sizes::TileSizes, small_plan::SmallPlan};
+use super::{
+    bounds::Shifts, coverage::has_kernel, lanes::LANES, place::TensorPlace, sizes::TileSizes,
+    small_plan::SmallPlan,
+};
 use crate::{
     engine::golden::plain::Pass,
     graph::{Addend, Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
@@ -81,6 +84,8 @@ pub struct NodePlan {
     /// Whether the node writes only part of its tensor while the rest is still needed. The tensor's new peak must
     /// then cover its old peak too.
     pub keeps_peak: bool,
+    /// Whether a vector kernel can run the node. If none can, its results are computed one at a time.
+    pub has_kernel: bool,
     /// For a small node, a plan for each length of example from 1 up. Empty for other nodes.
     pub small_plans: Vec<SmallPlan>,
 }
@@ -113,9 +118,22 @@ impl NodePlan {
                 let (across_lanes, _) = places[operand.tensor.0].lane_and_line(operand.row, operand.column);
                 across_lanes.is_none_or(|axis| node.span(axis).start.is_multiple_of(LANES))
             };
+            // Packing also reads past the end of the depth, so one operand must be zero there.
+            let ends_in_zeros = |operand: Operand| {
+                let tensor = &graph[operand.tensor];
+                let (all_lanes, _) = places[operand.tensor.0].lane_and_line(tensor.rows, tensor.columns);
+                let is_cleared =
+                    !all_lanes.per_token || matches!(tensor.role, Role::Temporary | Role::Scores);
+                source(operand).line == NodeLoop::Depth || (sum.depth == all_lanes && is_cleared)
+            };
+            let can_pack = starts_a_vector(a) && starts_a_vector(b) && (ends_in_zeros(a) || ends_in_zeros(b));
+            // The matrix kernel applies no mask to the depth. It relies on `a` being zero where the mask is.
+            let masks_depth =
+                node.causal.is_some_and(|causal| [causal.key, causal.query].contains(&Axis::Depth));
+            let needs_mask = masks_depth && graph[a.tensor].mask_for(a) != node.causal;
             let kernel = match sum.term {
                 Term::OneHot(axis) => Kernel::OneHot(to_loop(Some(axis))),
-                _ if is_matrix(a, b) && starts_a_vector(b) => Kernel::Matrix,
+                _ if is_matrix(a, b) && can_pack && !needs_mask => Kernel::Matrix,
                 _ if a.follows(Axis::Depth) || b.follows(Axis::Depth) => Kernel::Reduction,
                 _ => Kernel::Elementwise,
             };
@@ -132,18 +150,11 @@ impl NodePlan {
 
         let (lanes, lines) = out.lane_and_line(node.rows, node.columns);
         let causal = node.causal.map(|causal| (to_loop(Some(causal.key)), to_loop(Some(causal.query))));
-        assert!(
-            lanes == out.lane_and_line(tensor.rows, tensor.columns).0,
-            "{} writes part of a vector",
-            node.name
-        );
-        assert!(
-            causal.is_none_or(|mask| mask.1 == NodeLoop::Lane || mask == (NodeLoop::Lane, NodeLoop::Depth))
-        );
         let is_partial = (node.rows, node.columns) != (tensor.rows, tensor.columns);
         let rates = (0..=MAX_RATE_SHIFT as i32).filter(|_| node.sum.is_some_and(|sum| sum.by_rate));
         let addend = node.addend.map(|addend| source(addend.operand()));
         let plan = Self {
+            has_kernel: true,
             small_plans: Vec::new(),
             node: Box::new(node.clone()),
             tensor: node.out,
@@ -166,6 +177,10 @@ impl NodePlan {
             salt: noise::salt(&node.name),
             keeps_peak: is_partial && (lines.start > 0 || tensor.role != Role::Temporary),
         };
+        if !has_kernel(&plan, tensor) {
+            // With no mask in the plan, every result is visited. The node's own mask then skips those it should.
+            return Self { has_kernel: false, causal: None, keeps_peak: is_partial, ..plan };
+        }
         Self { small_plans: SmallPlan::all(&plan, graph.positions.end, sizes), ..plan }
     }
 

@@ -127,7 +127,7 @@ impl NodeList<'_> {
             Some(Kernel::Matrix) => peaks[0].max(peaks[1]) > LARGEST_PEAK,
             _ => false,
         };
-        if is_too_large || bound > shifts.max_i64_sum {
+        if !plan.has_kernel || is_too_large || bound > shifts.max_i64_sum {
             return one_by_one(self.graph, self.places, plan, self.memory, self.pass);
         }
         let depth = terms.map_or(1, |terms| terms.depth.indices(length).len());
@@ -242,8 +242,8 @@ fn count_magnitudes(
     }
 }
 
-/// Runs a node one result at a time in the plain engine's arithmetic, for sums that the vector kernels might
-/// overflow.
+/// Runs a node one result at a time in the plain engine's arithmetic, for a node that no vector kernel can run, or
+/// whose sums a kernel might overflow.
 #[cold]
 fn one_by_one(
     graph: &Graph,
@@ -259,7 +259,14 @@ fn one_by_one(
             [operand.row, operand.column].map(|axis| axis.map_or(0, |axis| index[axis as usize]));
         places[operand.tensor.0].get(&memory.vectors, row, column)
     };
-    for lane in plan.panels(pass).flat_map(|panel| panel * LANES..(panel + 1) * LANES) {
+    // A node that writes only some lanes must leave the tensor's other lanes as they are.
+    let (all_lanes, _) = plan.out.lane_and_line(graph[node.out].rows, graph[node.out].columns);
+    let is_left = |lane: &usize| {
+        all_lanes.indices(pass.length).contains(lane) && !plan.lanes.indices(pass.length).contains(lane)
+    };
+    for lane in
+        plan.panels(pass).flat_map(|panel| panel * LANES..(panel + 1) * LANES).filter(|lane| !is_left(lane))
+    {
         for line in plan.lines_of(lane / LANES, pass.length) {
             let (row, column) = plan.out.lane_and_line(lane, line);
             let exists = node.rows.indices(pass.length).contains(&row)

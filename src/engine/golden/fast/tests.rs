@@ -8,6 +8,8 @@ use super::{
     Golden, Kernels,
     lanes::{Accumulator, LANES, Lanes, Vector, VectorTask},
     microkernel::Dots16,
+    place::TensorLayout,
+    plan::NodePlan,
     portable::Portable,
     sizes::TileSizes,
 };
@@ -203,6 +205,9 @@ fn plain_kernel16(a: &[Vector], b: [&[Vector]; 2]) -> Dots16 {
 /// Checks the fast engine against the plain one: with each set of kernels, and on one thread and on three.
 fn assert_plain_bits(case: &str, config: &Config, batches: &[Vec<Example>], tile_sizes: &[TileSizes]) {
     let graph = Graph::new(config).unwrap();
+    let places = TensorLayout::new(&graph, graph.tensors.len()).places(0);
+    let slow = graph.nodes().find(|node| !NodePlan::new(&graph, &places, node, &TileSizes::REAL).has_kernel);
+    assert_eq!(slow, None, "case {case}: every node of a transformer should have a vector kernel");
     let expected = outcome(Box::new(Plain::new(&graph, &config.train)), config, batches);
     for &sizes in tile_sizes {
         let fastest = Kernels { sizes, ..Kernels::fastest() };

@@ -1,0 +1,26 @@
+//! What a model asks of a chip, as far as that follows from its tensors and nodes.
+
+use super::{Graph, Term};
+
+/// The default is the needs of no model at all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ModelNeeds {
+    /// Whether a node reads GELU's tables.
+    pub gelu: bool,
+    /// Whether there are more tokens or classes than an operand can tell apart.
+    pub wide_ids: bool,
+    /// The most rows or columns that any tensor has, which is as far as a loop must count.
+    pub largest_dimension: usize,
+}
+
+impl Graph {
+    pub fn needs(&self) -> ModelNeeds {
+        let mut terms = self.nodes().filter_map(|node| Some(node.sum?.term));
+        let dimensions = self.tensors.iter().flat_map(|tensor| [tensor.rows.end, tensor.columns.end]);
+        ModelNeeds {
+            gelu: terms.any(|term| matches!(term, Term::Gelu | Term::GeluSlope)),
+            wide_ids: self.arithmetic.needs_wide_ids(self.id_count),
+            largest_dimension: dimensions.max().unwrap_or(0),
+        }
+    }
+}
