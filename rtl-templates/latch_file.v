@@ -1,6 +1,6 @@
-// __NAME__: __WORDS__ words of __BITS__ bits, with every word on view at once.
-// A bit of `write` comes one cycle before `data`, which must settle in the first half of its cycle. The word
-// holds the data from the second cycle after its enable, and must not be used in the cycle between.
+// __NAME__: __WORDS__ words of __BITS__ bits, all of which can be read at once on `words`.
+// To write a word, raise its bit of `write` for one cycle. Give `data` in the next cycle, and let it settle in that
+// cycle's first half. The word must not be used in that cycle, and holds the data from the cycle after.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ (
     input wire clk,

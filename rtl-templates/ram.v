@@ -1,7 +1,7 @@
-// __NAME__: all of the chip's RAM is made of this. Replace it to use a foundry's macros.
+// __NAME__: all of the chip's RAM is made of this module. Replace it to use a foundry's macros.
 //
-// One write port and one read port. `write` has one bit, or with two PARTS one for each half of a word.
-// `read_data` comes one cycle after `read`, and is used in that cycle alone. What a read gives does not matter
+// It has one write port and one read port. If PARTS is 2, `write` has an enable for each half of a word.
+// `read_data` comes one cycle after `read`, and the chip uses it in that cycle only. A read may give anything
 // if its word is written in the same cycle, has never been written, or lies past the last word.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ #(

@@ -1,8 +1,8 @@
-// __NAME__: a RAM that reads or writes in a cycle. Replace it to use a foundry's macros.
+// __NAME__: a RAM with one port, which either reads or writes in each cycle. Replace it to use a foundry's macros.
 //
-// `write` has one bit, or with two PARTS one for each half of a word. `read_data` comes one cycle after `read`,
-// and is used in that cycle alone. What a read gives does not matter if there is a write in the same cycle, or if
-// its word has never been written or lies past the last.
+// If PARTS is 2, `write` has an enable for each half of a word. `read_data` comes one cycle after `read`, and the
+// chip uses it in that cycle only. A read may give anything if there is a write in the same cycle, or if its word
+// has never been written or lies past the last word.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ #(
     parameter WORDS = 2,

@@ -4,10 +4,9 @@ The SoC gets an image of one word list. An image of a second list says in which 
 model sees those words, and which weights it ends with.
 """
 
-import struct
+import json
 import subprocess
 import sys
-from binascii import crc32
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -22,6 +21,12 @@ STEPS = 40
 
 def run(*line: object, folder: Path = WORK) -> None:
     subprocess.run([str(word) for word in line], cwd=folder, check=True)
+
+
+def weights_hash(*line: object) -> str:
+    """Runs a command of tapegrad that reports some weights."""
+    printed = subprocess.check_output([*map(str, line), "--json"], cwd=WORK)
+    return json.loads(printed)["weights_sha256"]
 
 
 def words_in_order() -> list[str]:
@@ -46,10 +51,12 @@ def words_in_order() -> list[str]:
 def main() -> None:
     tapegrad, config = Path(sys.argv[1]).resolve(), EXAMPLE / "trainer.toml"
     WORK.mkdir(parents=True, exist_ok=True)
+    hashes = {}
     for name, words in LISTS.items():
         (WORK / f"{name}.txt").write_text("\n".join(words * 3) + "\n")
         steps = f"--set=train.steps={STEPS if name == 'typed' else 1}"
-        run(tapegrad, "image", config, "--data", f"{name}.txt", steps, "--out", name)
+        data = ["--data", f"{name}.txt"]
+        hashes[name] = weights_hash(tapegrad, "image", config, *data, steps, "--out", name)
     run(tapegrad, "generate", config, "--data", "shipped.txt", "--out", "chip")
     run(tapegrad, "generate", "microgpt", "--set=hardware.multipliers=2", "--out", "on-chip")
     for folder, target, name in [("chip", "lint", "trainer"), ("on-chip", "sim", "tapegrad")]:
@@ -57,12 +64,9 @@ def main() -> None:
     run(sys.executable, EXAMPLE / "soc.py", "chip", "shipped", "sim")
 
     sys.path.append(str(WORK / "typed"))
-    import driver
-
-    image, words = driver.Image(str(WORK / "typed")), words_in_order()
+    words = words_in_order()
     assert len(words) == STEPS and set(words) <= set(LISTS["typed"])
-    reads = [record[1:3] for record in image.records("check.bin") if record[0] == driver.READ]
-    lines = [*words, *(f"?{address:x} {length:x}" for address, length in reads), "!"]
+    lines = [*words, "?", "!"]
     typed = "".join(line + "\n" for line in lines)
     console = subprocess.check_output(
         "./soc", input=typed, cwd=WORK / "sim", text=True, timeout=1800
@@ -70,12 +74,10 @@ def main() -> None:
     answers = console.split(">\n")[1:]
     print(*(f"{word:8} {answer}" for word, answer in zip(words, answers, strict=False)), sep="")
 
-    dump = image.header
-    for (address, length), answer in zip(reads, answers[STEPS:], strict=False):
-        data = bytes.fromhex(answer)
-        dump += struct.pack("<5I", driver.WRITE, address, length, crc32(data), 0) + data
-    (WORK / "dump.bin").write_bytes(dump + struct.pack("<5I", driver.END, STEPS, 0, 0, 0))
-    run(tapegrad, "import", "dump.bin", "--image", "typed", "--out", "learnt")
+    (WORK / "dump.bin").write_bytes(bytes.fromhex(answers[STEPS]))
+    learnt = weights_hash(tapegrad, "import", "dump.bin", "--image", "shipped", "--out", "learnt")
+    assert learnt == hashes["typed"], "the weights are not the golden model's"
+    print("bit-exact: the dump has the golden model's weights")
     samples = answers[len(lines) - 1]
     print(samples, end="")
     assert samples.count("sample ") == 5 and "failed" not in console

@@ -1,12 +1,14 @@
 /* Learns the words that are typed on the console. A line is a word, or one of these:
  *   !         prints samples
- *   ?A N      prints N bytes of the chip's memory from the offset A, all in hexadecimal
- * Each is answered with one line, or several, and then a prompt. */
+ *   ?         prints a dump of what the chip has learnt, in hexadecimal
+ * The firmware answers each with one or more lines, and then prints a prompt. */
 #include "trainer_driver.h"
 
-/* From soc.py: UART and TRAINER are where their registers lie, and MEMORY is the chip's part of the DRAM. */
+/* soc.py defines three addresses: UART and TRAINER are those of the two devices' registers, and MEMORY is that of
+ * the chip's part of the DRAM. */
 static volatile uint32_t *const uart = (uint32_t *)UART, *const registers = (uint32_t *)TRAINER;
 static volatile uint8_t *const memory = (uint8_t *)MEMORY;
+/* The registers of LiteX's UART, and the event of a received byte. */
 enum { DATA, TX_FULL, RX_EMPTY, EVENTS = 4, RX_EVENT = 2 };
 enum { LONGEST_LINE = 64, MOST_TOKENS = 256, SAMPLES = 5 };
 extern const uint8_t model[], model_end[], records[], records_end[];
@@ -41,7 +43,8 @@ static uint8_t load(void *context, uint32_t offset) { return memory[offset]; }
 static void store(void *context, uint32_t offset, uint8_t byte) { memory[offset] = byte; }
 static void rest(void *context) {}
 
-/* VexRiscv's data cache writes through. This empties it, and the read waits for the writes before it. */
+/* VexRiscv's data cache writes through, so it holds nothing to write back. The instruction 0x500F invalidates the
+ * cache, and the read after it waits until all earlier writes have reached the DRAM. */
 static void flush(void *context) {
     __asm__ volatile(".word 0x500F" ::: "memory");
     (void)memory[0];
@@ -62,10 +65,16 @@ static void learn(trainer_core *core, const char *word, uint32_t length) {
     print_digits(thousandths / 1000, 10, 1);
     put('.');
     print_digits(thousandths % 1000, 10, 3);
+    if (trainer_saturations(core)) {
+        print(", and ");
+        print_digits(trainer_saturations(core), 10, 1);
+        print(" results saturated");
+    }
     put('\n');
 }
 
-/* Each token's weight is 2^(2 * logit), with a straight line between the powers: a temperature of about 0.7. */
+/* Draws a token from `first` on. Each token's weight is 2^(2 * logit), interpolated linearly between the powers of two.
+ * That is a softmax at a temperature of about 0.7, without floating point. */
 static uint32_t draw(const int32_t *logits, uint32_t first, uint32_t vocab) {
     static uint32_t random;
     uint32_t ends[MOST_TOKENS], total = 0, token;
@@ -75,6 +84,7 @@ static uint32_t draw(const int32_t *logits, uint32_t first, uint32_t vocab) {
         uint32_t below = 2 * (uint32_t)(largest - logits[token]), halvings = below / TRAINER_NAT;
         ends[token] = total += halvings > 16 ? 0 : (2 * TRAINER_NAT - below % TRAINER_NAT) >> halvings;
     }
+    /* A linear congruential generator. */
     random = random * 1664525 + 1013904223;
     for (token = first; ends[token] <= (uint64_t)random * total >> 32; token++) {}
     return token;
@@ -92,15 +102,12 @@ static void sample(trainer_core *core) {
     put('\n');
 }
 
-static void dump(const char *text) {
-    uint32_t numbers[2] = {0};
-    for (int which = 0; *text && which < 2; text++) {
-        if (*text == ' ') which++;
-        else numbers[which] = 16 * numbers[which] + (*text >= 'a' ? *text - 'a' + 10 : *text - '0');
-    }
-    while (numbers[1]--) print_digits(memory[numbers[0]++], 16, 2);
-    put('\n');
+static int print_bytes(void *context, const uint8_t *bytes, size_t count) {
+    while (count--) print_digits(*bytes++, 16, 2);
+    return 0;
 }
+
+static void dump(trainer_core *core) { print(trainer_dump(core, print_bytes, 0) ? "the chip failed\n" : "\n"); }
 
 int main(void) {
     static const trainer_bus bus = {0, get, set, load, store, MEMORY, flush, rest};
@@ -114,13 +121,13 @@ int main(void) {
     for (;;) {
         print(">\n");
         uint32_t length = read_line(line);
-        if (line[0] == '?') dump(line + 1);
+        if (line[0] == '?') dump(&core);
         else if (line[0] != '!') learn(&core, line, length);
         else for (int count = 0; count < SAMPLES; count++) sample(&core);
     }
 }
 
-/* The compiler may call these two by itself. */
+/* The compiler may emit calls to these two functions, and there is no C library to provide them. */
 void *memset(void *to, int byte, size_t count) {
     while (count--) ((volatile char *)to)[count] = byte;
     return to;

@@ -1,5 +1,5 @@
 // __NAME__: an ECP5's PLL. Its VCO runs at oscillator * MULTIPLY / DIVIDE, and fast = VCO / VCO_RATIO.
-// The loop closes through an output of its own, so fast need be no multiple of what the detector compares.
+// The feedback comes from a second output, CLKOS, so `fast` need not be a multiple of the phase detector's frequency.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ #(
     parameter DIVIDE = 1,

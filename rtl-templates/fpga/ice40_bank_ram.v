@@ -1,5 +1,5 @@
 // __NAME__: one bank of the data memory, in an iCE40 UltraPlus's SPRAM of 16,384 words of 16 bits.
-// Wider words take two, side by side. Its ports are those of the generated file that it replaces.
+// Wider words take two SPRAMs, side by side. The ports are those of the generated file that this one replaces.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ #(
     parameter WORDS = 2,
@@ -15,7 +15,7 @@ module __NAME__ #(
     output wire [BITS-1:0] read_data
 );
   localparam BLOCKS = (BITS + 15) / 16, PART = BITS / PARTS;
-  // A block is written by nibbles, so each part starts on one.
+  // An SPRAM has a write enable for each nibble, so each part of a word must start at the start of a nibble.
   localparam STRIDE = 16 * BLOCKS / PARTS;
 
   wire [13:0] block_address = address;

@@ -1,4 +1,4 @@
-// __NAME__: an iCE40's PLL, fed by its own pad. fast = oscillator * MULTIPLY / DIVIDE / 2^HALVINGS.
+// __NAME__: an iCE40's PLL, fed straight from the PLL's input pad. fast = oscillator * MULTIPLY / DIVIDE / 2^HALVINGS.
 // verilator lint_off TIMESCALEMOD
 module __NAME__ #(
     parameter DIVIDE = 1,

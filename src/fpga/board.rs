@@ -1,4 +1,4 @@
-//! Which device it is, and how it is wired.
+//! The flags that describe an FPGA board: its device, its oscillator and its pins.
 
 use std::path::PathBuf;
 
@@ -34,6 +34,7 @@ pub struct BoardFlags {
     pub seed: u32,
 }
 
+/// The flags' values, with a family's defaults filled in.
 #[derive(Clone, Copy, Debug)]
 pub struct Board<'a> {
     pub oscillator_mhz: f64,
@@ -53,7 +54,8 @@ impl BoardFlags {
         }
     }
 
-    /// The constraint file for nextpnr, which works out the PLL's clock from the oscillator's.
+    /// The constraint file for nextpnr. It states only the oscillator's frequency, from which nextpnr works out
+    /// the PLL's.
     pub fn constraints(&self, family: &dyn Family, has_pmod: bool) -> Result<String> {
         let pins = match &self.pins {
             Some(path) => text::read(path, MAX_CONSTRAINT_BYTES, "constraint file")?,

@@ -1,4 +1,4 @@
-//! What the flow asks of a family of FPGAs.
+//! What the flow needs to know about a family of FPGAs.
 
 use anyhow::Result;
 
@@ -8,56 +8,70 @@ use crate::{isa::Chip, tools::Tool};
 pub trait Family {
     fn facts(&self) -> &'static Facts;
 
-    /// Refuses a board that does not exist, and RAM that it cannot hold.
+    /// Refuses a device or a package that does not exist, and a chip whose RAM the device cannot hold.
     fn check(&self, chip: &Chip, board: &Board) -> Result<()>;
 
     /// The fastest clock that does not exceed `wanted_mhz` and can time the UART.
     fn clock(&self, prefix: &str, oscillator_mhz: f64, wanted_mhz: f64) -> Result<Option<Clock>>;
 
-    /// The line of a constraint file that gives a port a pin, and whether a file's words have one.
+    /// An example of a constraint file's line that gives `port` a pin, for an error message.
     fn example_location(&self, port: &str) -> String;
+
+    /// Whether a constraint file with these words gives `port` a pin.
     fn locates(&self, words: &[&str], port: &str) -> bool;
 
     /// The line that tells nextpnr the oscillator's frequency.
     fn frequency(&self, oscillator_mhz: f64) -> String;
 
-    /// The family's own RAMs: the names of the generated files that they replace, and their text.
+    /// For each of the family's own RAMs, the name of the generated file that it replaces, and its text.
     fn rams(&self, chip: &Chip) -> Vec<(String, String)>;
 
     /// nextpnr's flags for the device.
     fn device_flags(&self, board: &Board) -> String;
 
+    /// The device and the package, as a report names them.
     fn describe(&self, board: &Board) -> String;
 }
 
+/// A family's default board and its tools.
 pub struct Facts {
     /// The default board.
     pub board: Board<'static>,
+    /// The default board's constraint file.
     pub pins: &'static str,
+    /// The lines to add to that file for the QSPI Pmod.
     pub pmod_pins: &'static str,
-    /// The ending of a constraint file, which is also nextpnr's flag for it.
+    /// The extension of a constraint file, which is also the name of nextpnr's flag for it.
     pub constraints: &'static str,
+    /// Yosys's command.
     pub synthesis: &'static str,
-    /// Each from PyPI, with the name of its native build.
+    /// nextpnr's WebAssembly build from PyPI, and the name of its native program.
     pub nextpnr: (Tool, &'static str),
+    /// The same for the tool that packs a bitstream.
     pub packer: (Tool, &'static str),
-    /// nextpnr's flag for the routed design, and the packer's before its two files.
+    /// nextpnr's flag for the file of the routed design.
     pub routed_flag: &'static str,
+    /// The packer's flags, which come before its input and output files.
     pub packer_flags: &'static [&'static str],
+    /// The name of the bitstream's file.
     pub bitstream: &'static str,
     /// nextpnr's names for LUTs, flip-flops, DSPs and block RAMs.
     pub cells: [&'static str; 4],
+    /// nextpnr's name for a larger kind of RAM, if the family has one.
     pub large_ram_cell: Option<&'static str>,
-    /// If the family is too slow for a usual chip's clock, the one to try first. It is lowered until timing is met.
+    /// A family that is too slow for most chips' clocks starts at this clock. The flow then lowers it until the
+    /// design meets timing.
     pub first_clock_mhz: Option<f64>,
 }
 
+/// The clock that the chip gets.
 pub struct Clock {
-    /// None if the oscillator itself serves.
+    /// There is no PLL if the chip runs straight from the oscillator.
     pub pll: Option<pll_ports::Unit>,
     pub mhz: f64,
 }
 
+/// A tool that `pip` installs.
 pub const fn from_pypi(program: &'static str, purpose: &'static str, setup: &'static str) -> Tool {
     Tool {
         program,

@@ -1,6 +1,6 @@
-//! Yosys, nextpnr and the packer, and what their reports say.
+//! Runs Yosys, nextpnr and the packer, and reads their reports.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs, ops::RangeInclusive, path::Path};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -14,36 +14,43 @@ use crate::{
     tools::{self, Tool, YOSYS},
 };
 
-/// Another placement reaches a somewhat different clock.
+/// After a design misses its clock, the next try asks for this share of the clock that it reached. Each placement
+/// reaches a somewhat different clock, so asking for all of it would often fail again.
 const MARGIN: f64 = 0.97;
+/// The clocks among which an error message looks for the slowest that can time the UART.
+const SUGGESTED_MHZ: RangeInclusive<u32> = 9..=100;
 const SUMMARY: &str = "fpga.json";
 const FORMAT_VERSION: u32 = 1;
 
+/// How many cells of one kind the design uses, and how many the device has.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-pub struct Usage {
+pub struct CellCount {
     pub used: u64,
     pub available: u64,
 }
 
+/// The result of a build, as `fpga.json` holds it.
 #[derive(Debug, Serialize)]
 pub struct Implementation {
     format_version: u32,
     pub device: String,
     /// Four-input LUTs, those of carry chains included.
-    pub luts: Usage,
-    pub flip_flops: Usage,
-    pub dsps: Usage,
-    pub block_rams: Usage,
+    pub luts: CellCount,
+    pub flip_flops: CellCount,
+    pub dsps: CellCount,
+    pub block_rams: CellCount,
     /// An iCE40's SPRAMs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub large_rams: Option<Usage>,
-    /// What the PLL makes.
+    pub large_rams: Option<CellCount>,
+    /// The clock that the chip gets.
     pub clock_mhz: f64,
+    /// The fastest clock at which the routed design meets timing.
     pub max_clock_mhz: f64,
-    /// There is none if timing fails.
+    /// The bitstream's path. There is no bitstream if timing fails.
     pub bitstream: Option<String>,
     /// nextpnr's log, which ends with the critical path.
     pub log: String,
+    /// The versions of Yosys and nextpnr.
     tools: [String; 2],
 }
 
@@ -62,8 +69,8 @@ impl Implementation {
 
 /// The part of nextpnr's `--report` that is used.
 #[derive(Deserialize)]
-struct Report {
-    utilization: BTreeMap<String, Usage>,
+struct NextpnrReport {
+    utilization: BTreeMap<String, CellCount>,
     fmax: BTreeMap<String, Frequency>,
 }
 
@@ -79,7 +86,8 @@ pub fn implement(
     flags: &BoardFlags,
     out: &OutputDir,
 ) -> Result<Implementation> {
-    let (board, first_clock_mhz) = (flags.board(family), family.facts().first_clock_mhz);
+    let board = flags.board(family);
+    let first_clock_mhz = family.facts().first_clock_mhz;
     if chip.machine().has_scratchpad() {
         refuse!(
             "a chip on AXI needs an SoC with a DRAM controller: `tapegrad generate` writes the core for one"
@@ -88,10 +96,11 @@ pub fn implement(
     family.check(chip, &board)?;
     let lowest_mhz = machine::of(chip).lowest_clock_mhz(chip);
     let clock_up_to = |mhz: f64| family.clock(&chip.name, board.oscillator_mhz, mhz);
-    let Some(mut clock) =
-        clock_up_to(chip.clock_mhz.min(first_clock_mhz.unwrap_or(f64::MAX).max(lowest_mhz + 1.0)))?
-    else {
-        let slowest = (9..=100).find(|&mhz| clock_up_to(mhz.into()).is_ok_and(|clock| clock.is_some()));
+    // The PLL rounds down, so the first try stays 1 MHz above the lowest clock that the Pmod's RAM allows.
+    let highest_first_try_mhz = first_clock_mhz.unwrap_or(f64::MAX).max(lowest_mhz + 1.0);
+    let Some(mut clock) = clock_up_to(chip.clock_mhz.min(highest_first_try_mhz))? else {
+        let slowest =
+            SUGGESTED_MHZ.into_iter().find(|&mhz| clock_up_to(mhz.into()).is_ok_and(|clock| clock.is_some()));
         refuse!(
             "{} MHz cannot time a UART at {BAUD} baud: {}",
             chip.clock_mhz,
@@ -112,7 +121,7 @@ pub fn implement(
         if implementation.bitstream.is_some() || first_clock_mhz.is_none() {
             return Ok(implementation);
         }
-        // Without a margin, if the Pmod leaves room for no other clock.
+        // If the clock with a margin is too slow for the Pmod's RAM, the next try goes without the margin.
         let slower = [MARGIN, 1.0].into_iter().filter_map(|share| clock_up_to(share * reached_mhz).ok()?);
         clock = match slower.into_iter().find(|slower| slower.mhz >= lowest_mhz) {
             Some(slower) => slower,
@@ -128,6 +137,7 @@ pub fn implement(
     }
 }
 
+/// Builds the design once, for one clock.
 fn attempt(
     chip: &Chip,
     family: &dyn Family,
@@ -135,7 +145,8 @@ fn attempt(
     clock: &Clock,
     out: &OutputDir,
 ) -> Result<Implementation> {
-    let (facts, board) = (family.facts(), flags.board(family));
+    let facts = family.facts();
+    let board = flags.board(family);
     let constraints = flags.constraints(family, chip.link() == Link::Spi)?;
 
     let mut files: Vec<_> = top::files(chip, family, clock, &ports_held_high(family, &constraints))?
@@ -143,14 +154,15 @@ fn attempt(
         .map(|(name, text)| (format!("rtl/{name}"), text))
         .collect();
     let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
-    let (pins, description) =
-        (format!("pins.{}", facts.constraints), machine::to_toml(&chip.with_clock(clock.mhz))?);
+    let pins = format!("pins.{}", facts.constraints);
+    let description = machine::to_toml(&chip.with_clock(clock.mhz))?;
     files.extend([(pins.clone(), constraints.clone()), ("chip.toml".into(), description)]);
     out.check([facts.bitstream, SUMMARY])?;
     out.write_all(&files)?;
 
-    // Whoever has other tools still gets the sources.
-    let (nextpnr, packer) = (installed(facts.nextpnr), installed(facts.packer));
+    // The tools are looked for only now, so that a user who lacks them still gets the sources.
+    let nextpnr = installed(facts.nextpnr);
+    let packer = installed(facts.packer);
     packer.find()?;
     let versions = [YOSYS.version()?, last_line(&tools::run(nextpnr.command()?.arg("--version"))?)];
     let work = out.work_folder("work")?;
@@ -160,12 +172,13 @@ fn attempt(
             fs::remove_file(work.join(name))?;
         }
     }
-    // The WebAssembly tools see their working folder, and not always what is above it.
+    // The WebAssembly tools cannot always read files above their working folder, so they get a copy of this one.
     fs::write(work.join(&pins), constraints)?;
     let run = |tool: Tool, arguments: &[&str]| tools::run(tool.command()?.current_dir(&work).args(arguments));
 
     log::info!("synthesising with Yosys");
-    // The script's last part is left out: it only renames the cells, and in some releases takes the longest.
+    // `-run :check` leaves out the last part of Yosys's script. That part only renames the cells, and in some
+    // releases of Yosys takes the longest.
     let script = format!(
         "read_verilog {}; {} -top {} -run :check; stat; blackbox =A:whitebox; write_json netlist.json",
         sources.join(" "),
@@ -184,7 +197,7 @@ fn attempt(
         flags.seed
     );
     run(nextpnr, &Vec::from_iter(arguments.split(' '))).map_err(|error| overfull(&log).unwrap_or(error))?;
-    let report: Report = serde_json::from_slice(&fs::read(work.join("report.json"))?)
+    let report: NextpnrReport = serde_json::from_slice(&fs::read(work.join("report.json"))?)
         .map_err(|error| Failure::Tool(format!("cannot understand nextpnr's report: {error}")))?;
     let missing = |what: &str| Failure::Tool(format!("nextpnr's report lacks {what}"));
     let usage = |cell: &str| report.utilization.get(cell).copied().with_context(|| missing(cell));
@@ -226,13 +239,13 @@ fn installed((portable, native_program): (Tool, &'static str)) -> Tool {
     if native.find().is_ok() { native } else { portable }
 }
 
-/// The WebAssembly tools start with a notice when they first run.
+/// A tool's version is the last line that it prints. A WebAssembly tool prints a notice first, on its first run.
 fn last_line(output: &str) -> String {
     output.trim_end().lines().last().unwrap_or_default().into()
 }
 
-/// The refusal of a design that needs more of something than the device has, from lines of nextpnr's log
-/// such as `Info: DP16KD: 300/ 208 144%`.
+/// An error that names the kind of cell of which the design needs more than the device has, if there is one.
+/// nextpnr's log has a line for each kind, such as `Info: DP16KD: 300/ 208 144%`.
 fn overfull(log: &Path) -> Option<anyhow::Error> {
     let text = fs::read_to_string(log).ok()?;
     text.lines().find_map(|line| {

@@ -1,4 +1,4 @@
-//! The chip on an FPGA: a top with a PLL and a UART, and the open flow to a bitstream.
+//! Puts the chip on an FPGA: adds a top with a PLL and a UART, and runs the open-source tools to get a bitstream.
 
 mod board;
 mod ecp5;
@@ -18,7 +18,7 @@ pub use ice40::Ice40;
 use self::board::Board;
 use crate::isa::Chip;
 
-/// The smallest of the devices that has enough RAM for the chip. Its logic may still be too large.
+/// The smallest device that has enough RAM for the chip. The chip's logic may still be too large for that device.
 pub fn smallest_for_ram(chip: &Chip) -> Option<&'static str> {
     let devices: [(_, &dyn Family, _); 4] = [
         ("iCE40UP5K", &Ice40, "up5k"),

@@ -1,4 +1,4 @@
-//! The FPGA's top module: the PLL, a reset that ends once it locks, and the chip behind its UART.
+//! The FPGA's top module: the PLL, a reset that ends once the PLL locks, and the chip behind its UART.
 
 use anyhow::{Context, Result};
 use minijinja::{Environment, context};
@@ -37,14 +37,17 @@ pub fn top_name(chip: &Chip) -> String {
     format!("{}_fpga", chip.name)
 }
 
-/// The name and the text of each file, with the family's own RAMs.
+/// The name and the text of each Verilog file. The family's own RAMs replace the generated ones.
+///
+/// The HDL has no tristate ports, so a chip with a Pmod gets a hand-written top around the generated one.
 pub fn files(
     chip: &Chip,
     family: &dyn Family,
     clock: &Clock,
     ports_held_high: &[&str],
 ) -> Result<Vec<(String, String)>> {
-    let (top, has_pmod) = (top_name(chip), chip.link() == Link::Spi);
+    let top = top_name(chip);
+    let has_pmod = chip.link() == Link::Spi;
     let inner = if has_pmod { format!("{}_clocked", chip.name) } else { top.clone() };
     let mut files = crate::chip::files(&clocked(&inner, chip, clock, ports_held_high)?);
     if has_pmod {
@@ -54,11 +57,14 @@ pub fn files(
         files.push((format!("{top}.v"), format!("{NOTICE}{pads}\n")));
     }
     for (name, text) in family.rams(chip) {
-        files.iter_mut().filter(|file| file.0 == name).for_each(|file| file.1 = NOTICE.to_owned() + &text);
+        if let Some((_, generated)) = files.iter_mut().find(|(file, _)| *file == name) {
+            *generated = NOTICE.to_owned() + &text;
+        }
     }
     Ok(files)
 }
 
+/// The chip behind its UART, with its clock and its reset.
 fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> Result<Definition> {
     let cycles_per_bit = cycles_per_bit(clock.mhz).context("the PLL's clock cannot time the UART")?;
     let m =

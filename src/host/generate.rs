@@ -1,4 +1,4 @@
-//! The files that describe a chip and its program.
+//! Writes the files of `tapegrad generate`: a chip's Verilog, and all that describes the chip and its program.
 
 use anyhow::Result;
 
@@ -20,7 +20,7 @@ pub struct Workload<'a> {
     pub dataset: &'a Dataset,
     pub graph: &'a Graph,
     pub tensors: &'a Tensors,
-    /// A chip that exists, in place of the one that the config describes.
+    /// A chip that already exists. Without one, the config describes the chip.
     pub chip: Option<&'a Chip>,
 }
 
@@ -28,6 +28,7 @@ pub struct Generated {
     pub program: Program,
     /// The top module's name.
     pub top: String,
+    /// How many Verilog modules the chip has.
     pub modules: usize,
 }
 
@@ -37,7 +38,8 @@ pub fn generate(job: Workload, out: &OutputDir) -> Result<Generated> {
     let core = machine::of(&program.chip).build(&program.chip)?;
     let sources = crate::chip::files(&core);
     let file_list: String = sources.iter().map(|(name, _)| format!("{name}\n")).collect();
-    let (top, modules) = (program.chip.top_name(), sources.len());
+    let top = program.chip.top_name();
+    let modules = sources.len();
 
     let mut files: Vec<_> = sources.into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
     files.extend([

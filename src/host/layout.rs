@@ -1,4 +1,5 @@
-//! What a host needs of a program, in terms that outlast the compiler's choices.
+//! Where a matrix lies, in a host's byte addresses. An image stores these layouts, so that a host and `import` need
+//! no compiler.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,9 @@ use crate::{
     isa::{Placement, SlotLine},
 };
 
-/// Where a matrix lies. In each plane, an element has `element_bytes` bytes, the lowest first, at
+/// A matrix is cut into panels of `side` columns, and each element is spread over one or more planes.
+///
+/// In each plane, an element has `element_bytes` bytes, the lowest first, at
 /// `plane + column / side * panel_bytes + (row * side + column % side) * element_bytes`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
@@ -35,7 +38,7 @@ impl Program {
         self.layout_at(self.placement(id), graph[id].rows.end, graph[id].columns.end)
     }
 
-    /// One line of the queue's first slot.
+    /// One row of the queue's first slot.
     pub fn slot_layout(&self, line: SlotLine, columns: usize) -> Layout {
         self.layout_at(self.slot_line(line), 1, columns)
     }
@@ -43,11 +46,12 @@ impl Program {
     fn layout_at(&self, placement: Placement, rows: usize, columns: usize) -> Layout {
         let chip = &self.chip;
         let element_bytes = self.addresses.element_stride();
-        let bytes = self.addresses.element_bytes(chip.element_index(placement, 0, 0), placement.wide);
+        let bytes_of_first_element =
+            self.addresses.element_bytes(chip.element_index(placement, 0, 0), placement.wide);
         Layout {
             rows,
             columns,
-            planes: bytes.step_by(element_bytes).map(|(address, _)| address).collect(),
+            planes: bytes_of_first_element.step_by(element_bytes).map(|(address, _)| address).collect(),
             element_bytes,
             side: chip.side,
             panel_bytes: (chip.side * element_bytes) << placement.pitch,

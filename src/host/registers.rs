@@ -4,7 +4,7 @@
 use minijinja::{Value, context};
 
 use crate::isa::host::{
-    BAUD, ByteRegister, PROTOCOL, Row, WRITE, WordRegister,
+    BAUD, ByteRegister, PROTOCOL, TableRow, WRITE, WordRegister,
     aids::{self, View},
     control, mode, status,
 };
@@ -14,16 +14,16 @@ pub struct BitGroup {
     /// What the bits' names start with in C.
     pub prefix: &'static str,
     pub title: &'static str,
-    pub rows: Vec<Row>,
+    pub rows: Vec<TableRow>,
 }
 
 /// The registers and the bits of one of the two protocols.
 pub struct RegisterMap {
     /// The heading of the registers' numbers.
     numbering: &'static str,
-    registers: Vec<Row>,
+    registers: Vec<TableRow>,
     bit_groups: Vec<BitGroup>,
-    views: Vec<Row>,
+    views: Vec<TableRow>,
 }
 
 impl RegisterMap {
@@ -43,7 +43,7 @@ impl RegisterMap {
 
     /// A Wishbone port with these registers. Their numbers are byte offsets, as a processor sees them.
     pub fn of_words(registers: &[WordRegister]) -> Self {
-        let at_byte_offset = |register: &WordRegister| Row {
+        let at_byte_offset = |register: &WordRegister| TableRow {
             number: *register as u32 * size_of::<u32>() as u32,
             ..register.row()
         };
@@ -61,7 +61,8 @@ impl RegisterMap {
         let mut prefixed_bits = Vec::new();
         let mut bit_groups = Vec::new();
         for BitGroup { prefix, title, rows } in &self.bit_groups {
-            let prefixed = |bit: &Row| Row { name: format!("{prefix}_{}", bit.name), ..bit.clone() };
+            let prefixed =
+                |bit: &TableRow| TableRow { name: format!("{prefix}_{}", bit.name), ..bit.clone() };
             prefixed_bits.extend(rows.iter().map(prefixed));
             bit_groups
                 .push(context! { title => *title, rows => constants(rows), table => markdown("Bit", rows) });
@@ -89,12 +90,12 @@ fn control_and_status() -> Vec<BitGroup> {
 }
 
 /// Each row's number, and its name in capitals.
-fn constants(rows: &[Row]) -> Vec<Value> {
+fn constants(rows: &[TableRow]) -> Vec<Value> {
     rows.iter().map(|row| context! { name => row.name.to_uppercase(), number => row.number }).collect()
 }
 
 /// A table in Markdown, without a final line break.
-fn markdown(numbering: &str, rows: &[Row]) -> String {
+fn markdown(numbering: &str, rows: &[TableRow]) -> String {
     let mut lines = vec![format!("| {numbering} | Name | Meaning |"), "|---|---|---|".to_owned()];
     lines.extend(rows.iter().map(|row| format!("| {} | `{}` | {} |", row.number, row.name, row.meaning)));
     lines.join("\n")

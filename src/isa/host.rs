@@ -1,7 +1,7 @@
 //! The host protocol: the registers through which a host starts the chip and reads its state.
 //!
 //! This file is the one table of those registers and their bits. The Verilog takes its numbers from here. The C
-//! header, the Python driver's `registers.py` and `ports.md` are generated from the [`Row`]s, and a test holds
+//! header, the Python driver's `registers.py` and `ports.md` are generated from the [`TableRow`]s, and a test holds
 //! the manual's tables equal to them. So each doc comment on a register or a bit is also what users read.
 
 use crate::hdl::snake_case;
@@ -19,7 +19,7 @@ pub const STEP_BITS: u32 = 16;
 
 /// A register, a bit or a view, as the generated files and the manual list it.
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct TableRow {
     /// In snake case.
     pub name: String,
     /// A register's or a view's number, or a bit's position.
@@ -33,8 +33,8 @@ macro_rules! bits {
     ($($(#[doc = $doc:literal])+ $name:ident = $position:literal,)+) => {
         $($(#[doc = $doc])+ pub const $name: u32 = $position;)+
 
-        pub fn rows() -> Vec<super::Row> {
-            vec![$(super::Row {
+        pub fn rows() -> Vec<super::TableRow> {
+            vec![$(super::TableRow {
                 name: stringify!($name).to_lowercase(),
                 number: $name,
                 meaning: concat!($($doc),+).trim(),
@@ -53,9 +53,9 @@ macro_rules! numbered {
         impl $type {
             pub const ALL: &[Self] = &[$(Self::$name),+];
 
-            pub fn row(self) -> Row {
+            pub fn row(self) -> TableRow {
                 let meaning = match self { $(Self::$name => concat!($($doc),+),)+ };
-                Row { name: snake_case(&self), number: self as u32, meaning: meaning.trim() }
+                TableRow { name: snake_case(&self), number: self as u32, meaning: meaning.trim() }
             }
         }
     };
@@ -108,7 +108,7 @@ pub mod mode {
 
 /// The bits that a host writes to [`ByteRegister::Aids`].
 pub mod aids {
-    use super::{Row, snake_case};
+    use super::{TableRow, snake_case};
 
     bits! {
         /// A `start` runs one instruction. Only a `start` with `rewind` goes back to the program's first.

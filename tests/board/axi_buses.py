@@ -18,7 +18,7 @@ from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam, AxiResp
 
 ID, CONTROL, STEPS, BASE = 0, 4, 8, 24
 START_AND_REWIND, ACKNOWLEDGE, DONE = 5, 16, 2
-# No rounder than it must be.
+# The base is a multiple of 4,096 and of no larger power of two, so that the chip must add it.
 FIRST_BYTE = 0x3000
 
 
@@ -34,7 +34,7 @@ def stall(*sides: Any) -> None:  # noqa: ANN401
 
 
 def power_up(unit: Any) -> None:  # noqa: ANN401
-    """Fills each RAM with noise, as silicon does. A store sends whole lines, padding and all."""
+    """Fills each RAM with noise, as in silicon. Otherwise a stored line's padding would be X."""
     for child in unit:
         if isinstance(child, HierarchyObject | HierarchyArrayObject):
             power_up(child)

@@ -1,7 +1,7 @@
-// A board for the driver's tests: a chip, its clock and its wires, moved by commands on stdin.
-// With PINS defined it is Tiny Tapeout's, with SPI and the Pmod; otherwise it has a UART. FPGA makes that
-// an FPGA's own top, which resets itself, and PMOD gives it the Pmod.
-// Each line is a word and an argument, and gets one line back. Times are in picoseconds.
+// A simulated board for the Python driver's tests: a chip, its clock and its wires, controlled by commands on stdin.
+// With PINS defined it is Tiny Tapeout's board, with SPI and the Pmod. Otherwise the chip is behind a UART. With FPGA
+// defined, that chip is an FPGA's own top, which resets itself; and with PMOD it also has the Pmod.
+// Each line is a command and an argument, and gets one line back. Times are in picoseconds.
 
 #include <cstdio>
 #include <deque>
@@ -82,16 +82,16 @@ private:
 
 #ifdef PINS
     static constexpr uint8_t CS_N = 1, SCK = 2, MOSI = 4, MISO = 8;
-    // There is none until `pmod` plugs one in, with its return delay.
+    // There is no PSRAM until the command `pmod` plugs one in. Its argument is the delay of the wires.
     std::unique_ptr<Psram> psram;
     uint8_t stuck_high = 0;
-    // Some other project is selected, whose answers mean nothing.
+    // Whether another project on the shuttle is selected. Its answers mean nothing.
     bool is_foreign = false;
 
     void set(uint8_t pin, bool level) { chip.ui_in = level ? chip.ui_in | pin : chip.ui_in & ~pin; }
 
     void edge(int64_t time) {
-        // Open lines keep the charge that the chip left on them.
+        // Without a PSRAM the lines float, and keep the levels that the chip last drove.
         chip.uio_in = (psram ? psram->sample(time) : chip.uio_out) | stuck_high;
         chip.clk = !chip.clk;
         chip.eval();
@@ -112,7 +112,7 @@ private:
     }
 #else
     int64_t next_sample = 0;
-    // The bits that have arrived of a symbol, or -1 between two.
+    // How many bits of the UART's symbol have arrived, or -1 between two symbols.
     int bits = -1, symbol = 0;
 #ifdef PMOD
     Psram psram{10000, 1};

@@ -1,4 +1,4 @@
-// An iCE40's PLL, for a board whose oscillator already runs at the PLL's clock.
+// Stands in for an iCE40's PLL. It passes the clock through, so the simulated oscillator must run at the chip's clock.
 module SB_PLL40_PAD #(
     parameter FEEDBACK_PATH = "", DIVR = 0, DIVF = 0, DIVQ = 0, FILTER_RANGE = 0
 ) (

@@ -35,14 +35,14 @@ const FACTS: Facts = Facts {
 
 pub struct Ecp5;
 
-/// Each block holds 18 kbit.
+/// The size of all of a device's block RAMs, which hold 18 kbit each.
 fn block_ram_bits(device: &str) -> usize {
-    let blocks = match device.rsplit('-').next() {
+    let block_rams = match device.rsplit('-').next() {
         Some("85k") => 208,
         Some("45k") => 108,
         _ => 56,
     };
-    blocks * 18 * 1024
+    block_rams * 18 * 1024
 }
 
 impl Family for Ecp5 {
@@ -52,7 +52,8 @@ impl Family for Ecp5 {
 
     fn check(&self, chip: &Chip, board: &Board) -> Result<()> {
         board.check_names(&DEVICES, &PACKAGES)?;
-        let (needed, available) = (machine::of(chip).ram_bits(chip), block_ram_bits(board.device));
+        let needed = machine::of(chip).ram_bits(chip);
+        let available = block_ram_bits(board.device);
         if needed > available {
             refuse!(
                 "the chip has {} kbit of RAM, and an ECP5 {} has {}: make the model or hardware.queue smaller",
@@ -88,7 +89,7 @@ impl Family for Ecp5 {
         format!("FREQUENCY PORT \"oscillator\" {oscillator_mhz} MHZ;")
     }
 
-    /// Yosys makes block RAM of the generated ones.
+    /// Yosys maps the generated RAMs to block RAM, so none is replaced.
     fn rams(&self, _: &Chip) -> Vec<(String, String)> {
         Vec::new()
     }

@@ -7,27 +7,29 @@ use crate::fpga::pll_ports;
 const TEMPLATE: &str = include_str!("../../../rtl-templates/fpga/ecp5_pll.v");
 
 const LARGEST_DIVIDER: u32 = 128;
-/// Below this the PLL does not report its lock, and so the chip would stay in reset.
+/// Below this range the PLL does not report that it has locked, and so the chip would stay in reset.
 const PHASE_DETECTOR_MHZ: RangeInclusive<f64> = 10.0..=400.0;
-/// No faster clock can come in, and none slower gives the phase detector its least.
+/// The input takes no faster clock, and a slower one would be below the phase detector's range.
 pub const OSCILLATOR_MHZ: RangeInclusive<f64> = 10.0..=400.0;
 const OUTPUT_MHZ: RangeInclusive<f64> = 3.125..=400.0;
 const VCO_MHZ: RangeInclusive<f64> = 400.0..=800.0;
+/// The middle of the VCO's range, which has the most margin.
 const BEST_VCO_MHZ: f64 = 600.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pll {
-    /// From the oscillator to the phase detector.
+    /// The phase detector runs at the oscillator's frequency divided by this.
     divide: u32,
-    /// From there to the VCO.
+    /// The VCO runs at the phase detector's frequency times this.
     multiply: u32,
-    /// From the VCO to the output.
+    /// The output runs at the VCO's frequency divided by this.
     vco_ratio: u32,
     pub output_mhz: f64,
 }
 
 impl Pll {
-    /// The fastest clock that does not exceed `wanted_mhz` and `suits`, with the least division.
+    /// The settings for the fastest clock that is at most `wanted_mhz` and that `suits` accepts. Among equal clocks it
+    /// prefers the fastest phase detector, and then the VCO nearest to the middle of its range.
     pub fn new(oscillator_mhz: f64, wanted_mhz: f64, suits: impl Fn(f64) -> bool) -> Option<Self> {
         let ratios = || 1..=LARGEST_DIVIDER;
         let vco_mhz = |divide: u32, multiply: u32| oscillator_mhz * f64::from(multiply) / f64::from(divide);
@@ -38,7 +40,7 @@ impl Pll {
             .flat_map(|divide| ratios().map(move |multiply| (divide, multiply)))
             .filter(|&(divide, multiply)| VCO_MHZ.contains(&vco_mhz(divide, multiply)));
         let candidates = loops.flat_map(|(divide, multiply)| {
-            // One division, so that equal ratios give equal clocks.
+            // The clock is worked out with a single division, so that equal ratios give exactly equal clocks.
             let output_mhz = move |vco_ratio| vco_mhz(divide * vco_ratio, multiply);
             ratios().map(move |vco_ratio| Self {
                 divide,

@@ -1,4 +1,7 @@
-//! `latches.bin`: patterns that pass through each latch word of a chip that streams, and what must come back.
+//! `latches.bin`, with which the driver names a faulty latch.
+//!
+//! It tests the latches of the instruction. On a chip that streams it also tests the accumulators and the buffers of
+//! the squares, with tiny programs that each copy a square of patterns through those latches.
 
 use super::records::{Latches, Records};
 use crate::{
@@ -10,18 +13,24 @@ use crate::{
     numerics::GUARD_BITS,
 };
 
-/// None of these programs takes a tenth of it, even at the lowest clock.
+/// The time limit of each program. None takes a tenth of it, even at the lowest clock.
 const MOST_MILLISECONDS: u32 = 20;
+/// Each program has three instructions, and the chip fetches one beyond them.
+const PROGRAM_INSTRUCTIONS: usize = 4;
+/// An opcode that the chip refuses. No flip of a single bit turns it into one that computes.
+const INVALID_OPCODE: u8 = 0b111;
 
-/// Each test uses only latches that those before it have tested, apart from its own.
+/// Each test relies only on latches that earlier tests have checked, so a failure points at the latches under test.
 pub fn records(program: &Program) -> Records {
-    let (mut records, chip) = (Records::default(), &program.chip);
+    let chip = &program.chip;
+    let mut records = Records::default();
     instruction_latches(program, &mut records);
     if !chip.machine().streams() {
         return records;
     }
-    // Three squares follow a program of three instructions.
-    let first_line = (4 * chip.encoding().stride()).div_ceil(chip.side).next_multiple_of(chip.side);
+    // In memory, three squares of `side` by `side` elements follow the program.
+    let first_line =
+        (PROGRAM_INSTRUCTIONS * chip.encoding().stride()).div_ceil(chip.side).next_multiple_of(chip.side);
     let square = |number: usize, wide| Operand {
         placement: Placement {
             line: (first_line + number * chip.side) as i64,
@@ -33,9 +42,12 @@ pub fn records(program: &Program) -> Records {
         column: Some(Loop::Lane),
         ..Operand::default()
     };
-    let (given, minus_ones, out) = (square(0, false), square(1, false), square(2, true));
-    let (whole, unit_shift) =
-        (LoopRange { last: chip.side - 1, ..LoopRange::default() }, chip.lift_bits() - GUARD_BITS);
+    let given = square(0, false);
+    let minus_ones = square(1, false);
+    let out = square(2, true);
+    let whole = LoopRange { last: chip.side - 1, ..LoopRange::default() };
+    // With this shift, a sum or an addend reaches the result unchanged.
+    let unit_shift = chip.lift_bits() - GUARD_BITS;
     let plain = Compute {
         rows: whole,
         lanes: whole,
@@ -51,7 +63,8 @@ pub fn records(program: &Program) -> Records {
         operands: [given, minus_ones, addend, out],
         ..plain
     };
-    // A negated sum of zeros is all ones. The shift brings out the bits above a result's.
+    // A sum of zeros clears every bit of an accumulator, and a negated one sets every bit. The further shift brings the
+    // accumulator's top byte, which a copy never shows, into the result.
     let zeros = |negate| Compute {
         term: Term::Product,
         extension: Extension::Streaming(StreamingFields {
@@ -63,7 +76,9 @@ pub fn records(program: &Program) -> Records {
         operands: [given, given, Operand::default(), out],
         ..plain
     };
-    let (count, sums) = (chip.side * chip.side, Latches::Accumulators { rows: chip.accumulator_rows() });
+    let count = chip.side * chip.side;
+    let sums = Latches::Accumulators { rows: chip.accumulator_rows() };
+    // The same bytes in each plane of a square.
     let planes = |operand: Operand, bytes: &[u8]| {
         let addresses = program.addresses.element_bytes(chip.element_index(operand.placement, 0, 0), true);
         Vec::from_iter(addresses.map(|(address, _)| Block { address, bytes: bytes.into() }))
@@ -89,17 +104,17 @@ pub fn records(program: &Program) -> Records {
     records
 }
 
-/// The host flips each bit of an instruction that the chip refuses, and the parity that the chip shows must follow.
-/// No single flip of that opcode gives arithmetic.
+/// The host flips each bit of an invalid instruction in turn, and the parity that the chip shows must flip too.
 fn instruction_latches(program: &Program, records: &mut Records) {
     let encoding = program.chip.encoding();
     let mut bytes = vec![0; encoding.stride()];
-    bytes[0] = 0b111;
+    bytes[0] = INVALID_OPCODE;
     let block = Block { address: program.addresses.program, bytes };
     records.expect(&block, Some(Latches::Instruction { bits: encoding.bits() }));
 }
 
-/// Every word gets zeros and ones, and any two words differ in some pattern.
+/// Patterns with a byte for each of `words` words. Every word is all zeros in some pattern and all ones in another,
+/// and any two words differ in some pattern.
 fn patterns(words: usize) -> Vec<Vec<u8>> {
     let pattern = |(bit, value): (u32, usize)| {
         (0..words).map(|word| if word >> bit & 1 == value { 0xff } else { 0 }).collect()

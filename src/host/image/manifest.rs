@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     learning::Learning,
     records::FORMAT_VERSION,
-    regions::{self, Region},
+    regions::{self, DumpRegion},
 };
 use crate::{
     compiler::Program,
@@ -47,11 +47,11 @@ pub struct Manifest {
     pub loss: Layout,
     pub loss_offset: f64,
     pub loss_unit: f64,
-    pub sampling: Sampling,
+    pub sampling: ForwardPass,
     pub learning: Learning,
     /// For `model.bin`. The Python driver finds the same regions in `check.bin`.
     #[serde(skip)]
-    pub dump_regions: Vec<Region>,
+    pub dump_regions: Vec<DumpRegion>,
 }
 
 /// The chip that the image is for.
@@ -76,7 +76,7 @@ pub struct TargetChip {
 
 /// What a host needs to run the forward pass.
 #[derive(Debug, Serialize)]
-pub struct Sampling {
+pub struct ForwardPass {
     pub format: DataFormat,
     /// Token `n + 1` is the `n`th character.
     pub symbols: String,
@@ -117,7 +117,7 @@ impl Manifest {
             loss: program.layout(graph, graph.loss),
             loss_offset,
             loss_unit,
-            sampling: Sampling {
+            sampling: ForwardPass {
                 format: config.data.format,
                 symbols: dataset.vocabulary.symbols().iter().collect(),
                 mask_token: dataset.vocabulary.mask(),

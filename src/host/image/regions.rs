@@ -7,7 +7,7 @@ use crate::{
 
 /// Whole lines at consecutive addresses.
 #[derive(Clone, Copy, Debug)]
-pub struct Region {
+pub struct DumpRegion {
     pub address: usize,
     pub bytes: usize,
     /// The rest of each line lies beyond the tensor's last column. A chip that stores whole lines leaves
@@ -16,11 +16,11 @@ pub struct Region {
 }
 
 /// One region for each block of [`Program::tensor_blocks`], in the same order.
-pub fn of_tensor(graph: &Graph, program: &Program, id: TensorId) -> Vec<Region> {
+pub fn of_tensor(graph: &Graph, program: &Program, id: TensorId) -> Vec<DumpRegion> {
     let line_bytes = program.chip.side * program.addresses.element_stride();
     // Every byte of an element of -1 is all ones, and the bytes beyond the last column stay zero.
     let masks = program.tensor_blocks(graph, id, &vec![-1; graph[id].len()]);
-    let regions = masks.iter().map(|mask| Region {
+    let regions = masks.iter().map(|mask| DumpRegion {
         address: mask.address,
         bytes: mask.bytes.len(),
         used_bytes_per_line: mask.bytes[..line_bytes].iter().filter(|&&byte| byte != 0).count(),
@@ -29,7 +29,7 @@ pub fn of_tensor(graph: &Graph, program: &Program, id: TensorId) -> Vec<Region> 
 }
 
 /// The regions of all persistent tensors. Neighbours are joined, to keep the list in `model.bin` short.
-pub fn of_dump(graph: &Graph, program: &Program) -> Vec<Region> {
+pub fn of_dump(graph: &Graph, program: &Program) -> Vec<DumpRegion> {
     let mut regions = Vec::from_iter(graph.persistent().flat_map(|id| of_tensor(graph, program, id)));
     regions.sort_by_key(|region| region.address);
     regions.dedup_by(|next, previous| {

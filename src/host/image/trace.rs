@@ -1,4 +1,5 @@
-//! `trace.bin`: one short example, instruction by instruction, with the bytes that each must store.
+//! `trace.bin`, with which the driver finds the first wrong instruction. It takes one short example in single
+//! steps, and lists the bytes that each instruction must store.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,20 +14,24 @@ use crate::{
     machine::most_cycles,
 };
 
-/// A board would take too long over more, so a large model's trace stops early.
+/// A board would take too long to read back more than this, so a large model's trace stops early.
 const MOST_BYTES: usize = 1 << 20;
 
-/// For the weights that an image loads.
+/// The records for the first example of `step`, starting from the weights that the image loads.
 pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
-    let (graph, chip, train) = (job.graph, &program.chip, &job.config.train);
+    let graph = job.graph;
+    let chip = &program.chip;
+    let train = &job.config.train;
     let mut batches = job.dataset.batches(train, step..step + 1);
     batches[0].truncate(1);
-    // That is enough for a second block.
-    let (example, length) = (&mut batches[0][0], 2 * chip.side);
+    // With two lines of tokens, the loops over positions reach a second line, and the trace is still short.
+    let length = 2 * chip.side;
+    let example = &mut batches[0][0];
     example.tokens.truncate(length);
     example.targets.truncate(length);
 
-    let (mut golden, mut outputs) = (Plain::new(graph, train), HashMap::new());
+    let mut golden = Plain::new(graph, train);
+    let mut outputs = HashMap::new();
     golden.load(job.tensors)?;
     golden.watched_step(step, &batches[0], |written| {
         _ = outputs.insert(written.node.name.clone(), written.units.to_vec())
@@ -41,17 +46,11 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
         }
         records.step(position, &entry.name(graph), most_milliseconds);
         let Some(node) = entry.source.map(|source| source.node(graph)) else { continue };
-        let (placement, mut bytes) = (
-            entry
-                .instruction
-                .compute()
-                .expect("a chip with aids has no transfers")
-                .operand(Port::Out)
-                .placement,
-            BTreeMap::new(),
-        );
-        // The other half of a packed word is another tensor's.
-        let own = match placement.half {
+        let compute = entry.instruction.compute().expect("a chip with aids has no transfers");
+        let placement = compute.operand(Port::Out).placement;
+        let mut bytes = BTreeMap::new();
+        // A packed word holds two tensors. Only the bytes that lie wholly in this tensor's bits can be compared.
+        let own_bits = match placement.half {
             Half::Both => 0..32,
             Half::Low => 0..chip.half_bits(),
             Half::High => chip.half_bits()..chip.word_bits,
@@ -60,9 +59,10 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
             let units = outputs[&node.name][row * graph[node.out].columns.end + column];
             let places =
                 program.addresses.element_bytes(chip.element_index(placement, row, column), placement.wide);
-            let whole = places.filter(|&(_, shift)| own.start <= shift && shift + 8 <= own.end);
-            bytes.extend(whole.map(|(address, shift)| (address, (units >> (shift - own.start)) as u8)));
+            let whole = places.filter(|&(_, shift)| own_bits.start <= shift && shift + 8 <= own_bits.end);
+            bytes.extend(whole.map(|(address, shift)| (address, (units >> (shift - own_bits.start)) as u8)));
         }
+        // Each run of consecutive addresses becomes one record.
         for run in Vec::from_iter(bytes).chunk_by(|one, next| one.0 + 1 == next.0) {
             records.expect(
                 &Block { address: run[0].0, bytes: run.iter().map(|&(_, byte)| byte).collect() },

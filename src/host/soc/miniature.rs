@@ -1,4 +1,4 @@
-//! What the self-checking bench trains.
+//! The examples and the model that the self-checking bench trains. Both are small, to keep the bench short.
 
 use anyhow::Result;
 
@@ -13,13 +13,14 @@ use crate::{
     machine::compile,
 };
 
-/// The steps are cut down to this, which keeps the bench short.
+/// The bench takes this many steps, and cuts their examples to the two limits below.
 pub const STEPS: usize = 2;
 const MOST_EXAMPLES: usize = 2;
 const MOST_TOKENS: usize = 8;
-/// Each weight goes over the bus twice, and is two lines of the vectors.
+/// A larger model is replaced by a [`Miniature`], since each weight is two lines of the vectors.
 const MOST_WEIGHTS: u64 = 1 << 18;
-const SMALLEST_CUT: usize = 16;
+/// A miniature's sizes are cut to a line of the chip's memory, but not to less than this.
+const SMALLEST_SIZE: usize = 16;
 
 pub fn batches(job: Workload, chip: &Chip) -> Vec<Vec<Example>> {
     let mut batches = job.dataset.batches(&job.config.train, 0..STEPS as u64);
@@ -33,7 +34,7 @@ pub fn batches(job: Workload, chip: &Chip) -> Vec<Vec<Example>> {
     batches
 }
 
-/// A small model with the ops and the formats of one that is too large for a bench, on the same chip.
+/// Stands in for a model that is too large for a bench. It has the same ops and formats, and runs on the same chip.
 pub struct Miniature {
     pub graph: Graph,
     pub program: Program,
@@ -48,9 +49,9 @@ impl Miniature {
         if model.parameter_count() <= MOST_WEIGHTS {
             return Ok(None);
         }
-        // Whole lines keep every multiplier at work, and need no instruction that the full model does not.
-        let cut = |size: usize| size.min(chip.side.max(SMALLEST_CUT));
-        let vocab = cut(model.vocab.unwrap_or(SMALLEST_CUT));
+        // A size of a whole line uses every multiplier, and needs no instruction that the full model lacks.
+        let cut = |size: usize| size.min(chip.side.max(SMALLEST_SIZE));
+        let vocab = cut(model.vocab.unwrap_or(SMALLEST_SIZE));
         let [context, width, mlp_width] = [model.context, model.width, model.mlp_width].map(cut);
         let mut config = config.clone();
         config.model = Model {
@@ -63,18 +64,18 @@ impl Miniature {
             layers: 1,
             ..model.clone()
         };
-        // These may name layers that are gone.
+        // These two settings may name layers that the miniature lacks.
         config.numerics.tensors.clear();
         config.train.trainable = Train::default().trainable;
         let graph = Graph::new(&config)?;
-        // A chip that is sized to the full model has no instruction to spare.
+        // The miniature may not fit a chip whose RAM is sized exactly to the full model.
         let Ok(program) = compile(&config, &graph, Some(chip)) else { return Ok(None) };
         let tensors = initial_tensors(&config);
         Ok(Some(Self { graph, program, tensors, vocab: vocab as u32 }))
     }
 
-    /// Folds the full model's tokens into this one's vocabulary.
-    pub fn fold(&self, batches: &mut [Vec<Example>]) {
+    /// Wraps the full model's tokens and targets around, so that they lie in the miniature's vocabulary.
+    pub fn fit_tokens(&self, batches: &mut [Vec<Example>]) {
         for example in batches.iter_mut().flatten() {
             let symbols = example.tokens.iter_mut().chain(example.targets.iter_mut().flatten());
             symbols.for_each(|token| *token %= self.vocab);

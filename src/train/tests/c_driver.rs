@@ -28,9 +28,9 @@ const FIRMWARE: [(&str, &str); 2] = [
     ("bus.h", include_str!("../../../tests/board/bus.h")),
 ];
 
-/// How the board differs from what the config describes.
+/// The chip's clock, and what the driver knows of it.
 #[derive(Clone, Copy, Default)]
-struct Board {
+struct Clocking {
     /// The clock that the chip really gets.
     clock_mhz: Option<f64>,
     /// Whether the firmware tells the driver the config's clock.
@@ -105,7 +105,7 @@ fn compile_firmware(folder: &Path, defines: &str) {
 }
 
 /// The rate falls linearly, so that each step sets another. Gives the count of saturations.
-fn learns_as_golden_does(preset: &str, settings: &str, board: Board) -> u64 {
+fn learns_as_golden_does(preset: &str, settings: &str, clocking: Clocking) -> u64 {
     let schedule = format!(
         "train.steps={STEPS} train.schedule=linear train.learning_rate=0.03 train.seed=5 hardware.queue=4"
     );
@@ -118,7 +118,7 @@ fn learns_as_golden_does(preset: &str, settings: &str, board: Board) -> u64 {
     let batches = job.dataset.batches(&job.config.train, 0..STEPS);
     fs::write(folder.join("steps.txt"), steps_as_text(&batches)).unwrap();
     let defines = match program.chip.link() {
-        Link::Spi if board.tells_clock => format!("-DSPI -DCLOCK_HZ={}", 1e6 * program.chip.clock_mhz),
+        Link::Spi if clocking.tells_clock => format!("-DSPI -DCLOCK_HZ={}", 1e6 * program.chip.clock_mhz),
         Link::Spi => "-DSPI".into(),
         Link::Wishbone if program.chip.machine().has_scratchpad() => format!("-DBASE={}", Dram::BASE),
         Link::Wishbone => String::new(),
@@ -127,7 +127,7 @@ fn learns_as_golden_does(preset: &str, settings: &str, board: Board) -> u64 {
 
     // The Verilog is that for the config's clock, whatever clock the simulation gives it.
     let options = Options { design: UnderTest::read(&folder.join("chip")).unwrap(), ..Options::default() };
-    program.chip = program.chip.with_clock(board.clock_mhz.unwrap_or(program.chip.clock_mhz));
+    program.chip = program.chip.with_clock(clocking.clock_mhz.unwrap_or(program.chip.clock_mhz));
     let mut session = Session::new(&job.config, &job.graph, program, &options).unwrap();
     let Printed { results, saturations } = serve(folder, &mut session);
 
@@ -159,34 +159,34 @@ fn with_on_chip_ram_it_trains_with_every_optimizer() {
         "train.optimizer=momentum model.kind=encoder train.weight_decay=0.5",
         "train.optimizer=adam train.reduction=mean train.batch=3 train.weight_decay=0.5",
     ] {
-        learns_as_golden_does("microgpt", &format!("{ON_CHIP_RAM} {settings}"), Board::default());
+        learns_as_golden_does("microgpt", &format!("{ON_CHIP_RAM} {settings}"), Clocking::default());
     }
 }
 
 #[test]
 fn it_reports_the_saturations_that_the_golden_model_counts() {
     let settings = format!("{ON_CHIP_RAM} numerics.activations=Q2.14");
-    assert!(learns_as_golden_does("microgpt", &settings, Board::default()) > 0);
+    assert!(learns_as_golden_does("microgpt", &settings, Clocking::default()) > 0);
 }
 
 #[test]
 fn on_axi_it_trains_in_the_systems_memory() {
     let chip = "hardware.memory=axi hardware.multipliers=4 hardware.scratchpad_bytes=2112";
-    learns_as_golden_does("microgpt", chip, Board::default());
+    learns_as_golden_does("microgpt", chip, Clocking::default());
 }
 
 #[test]
 fn over_spi_it_starts_the_psram_and_trains_in_whole_bursts() {
-    learns_as_golden_does("tinytapeout-small", "", Board { tells_clock: true, ..Board::default() });
+    learns_as_golden_does("tinytapeout-small", "", Clocking { tells_clock: true, ..Clocking::default() });
 }
 
 /// The PSRAM's model ends the simulation if a burst keeps it from refreshing.
 #[test]
 fn at_a_slow_clock_that_it_is_not_told_it_lets_the_psram_refresh() {
-    learns_as_golden_does("tinytapeout-small", "", Board { clock_mhz: Some(10.0), ..Board::default() });
+    learns_as_golden_does("tinytapeout-small", "", Clocking { clock_mhz: Some(10.0), ..Clocking::default() });
 }
 
 #[test]
 fn over_spi_it_trains_in_ram_macros() {
-    learns_as_golden_does("tinytapeout-ihp", "", Board::default());
+    learns_as_golden_does("tinytapeout-ihp", "", Clocking::default());
 }

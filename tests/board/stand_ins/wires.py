@@ -1,4 +1,4 @@
-"""The way to the simulated board of board.cpp: two named pipes in the working folder."""
+"""Talks to the simulated board of board.cpp, through two named pipes in the working folder."""
 
 from binascii import hexlify, unhexlify
 

@@ -1,4 +1,4 @@
-"""What the driver uses of the demo board's firmware, with its rules, on the simulated pins."""
+"""The parts of the demo board's firmware that the driver uses, on the simulated pins."""
 
 import os
 
@@ -59,7 +59,7 @@ class Project:
 
 class Shuttle:
     def __init__(self, pins: Pins) -> None:
-        """Its name is read once, from a ROM on the chip that all eight inputs address."""
+        """The firmware reads the name once, from a ROM on the chip. That needs all eight inputs."""
         is_read = DemoboardDetect.CarrierPresent and not any(pin.is_input for pin in pins.inputs)
         self.run = "ttsky26d" if is_read else "unknown"
 
@@ -80,7 +80,7 @@ class DemoBoard:
         require_root_folder()
         self.pins, self.uio_oe_pico, self.auto_clocking_freq = Pins(), Port(), 0
         self.shuttle = Shuttle(self.pins)
-        # As config.ini asks for the default project.
+        # The real config.ini sets this input high for the default project.
         write_ui_in_byte(1)
 
     @classmethod
