@@ -9,7 +9,7 @@ use crate::{
     hdl::{BIT, Error, Module, Signal, bits_for, bundle, concat, ports, signed, unsigned},
     isa::{
         Core,
-        host::{PAGE_BITS, PROTOCOL, STEP_BITS, WordRegister, mode, status},
+        host::{PAGE_BITS, PROTOCOL, STEP_BITS, WordRegister, control, mode, status},
     },
     machine::sram::regions::address_map,
 };
@@ -141,8 +141,11 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
     refused.set_when(sets_mode, 0);
     refused.set_when(ends & !target.is_allowed, 1);
     ports.adds_steps.drive(sets(WordRegister::MoreSteps));
+    let sets_control = m.wire("sets_control", sets(WordRegister::Control));
+    m.comment("A write that clears the interrupt does not reach the sequencer, which keeps its status.");
+    let clears_irq = m.wire("clears_irq", data.field("control_acknowledge", control::ACKNOWLEDGE, 1));
     ports.control.drive(Control {
-        control_write: sets(WordRegister::Control),
+        control_write: sets_control & !clears_irq,
         control: data.resize(CONTROL.bits()),
         steps_write: sets(WordRegister::Steps).repeat(2),
         steps_data: data.resize(STEP_BITS),
@@ -196,7 +199,13 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
         _ => register,
     };
     ports.answer.drive(Answer { wb_dat_o, wb_ack_o: acknowledge & requested, wb_err_o: error & requested });
-    ports.irq.drive(progress.status.field("status_done", status::DONE, 1));
+    let is_done = m.wire("is_done", progress.status.field("status_done", status::DONE, 1));
+    m.comment(
+        "The host has acknowledged the end of the last run. An acknowledgement during a run is ignored.",
+    );
+    let is_irq_cleared = m.register_reset("is_irq_cleared", BIT, 0);
+    is_irq_cleared.set_when(sets_control, clears_irq & is_done);
+    ports.irq.drive(is_done & !is_irq_cleared);
     ports.finish()
 }
 
