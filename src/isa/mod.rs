@@ -32,7 +32,7 @@ pub use machine::{Link, MOST_RAMS, Machine, OnChipRams, PsramWalker, RamPorts};
 pub use pipeline::{Pipeline, WRITE_BACK_LATENCY};
 pub use placement::{Half, Placement, SLOT_LINES, SlotLine};
 pub use rules::{BUS_BITS, FEWEST_SCRATCHPAD_SQUARES, PSRAM_CYCLES_A_BYTE};
-pub use spec::{CoreSpec, MAX_SIDE};
+pub use spec::{CoreSpec, MAX_SIDE, MIN_SIDE, MIN_SIDE_WITH_MACROS};
 pub use transfer::{AddressOffset, Direction, LineTransfer, OpenTransfers};
 pub use walk::LaneGroup;
 

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{CoreSpec, MAX_SIDE, MOST_RAMS, Machine, OnChipRams, PsramWalker};
+use super::{
+    CoreSpec, MAX_SIDE, MIN_SIDE, MIN_SIDE_WITH_MACROS, MOST_RAMS, Machine, OnChipRams, PsramWalker,
+};
 use crate::{
     config::{MAX_DIMENSION, MAX_OPERAND_BITS},
     numerics::{MIN_OPERAND_BITS, MIN_WORD_BITS},
@@ -74,8 +76,7 @@ pub(super) fn check(spec: &CoreSpec, machine: &Machine) -> Result<(), Impossible
 }
 
 fn check_sizes(spec: &CoreSpec, machine: &Machine) -> Result<(), Impossible> {
-    // Each bank takes at least one macro, so a chip with macros may have fewer banks.
-    let least_side = if machine.has_macros() { 2 } else { 4 };
+    let least_side = if machine.has_macros() { MIN_SIDE_WITH_MACROS } else { MIN_SIDE };
     require(spec.side.is_power_of_two(), "the side is a power of two")?;
     require((least_side..=MAX_SIDE).contains(&spec.side), "the side is within its limits")?;
     require(

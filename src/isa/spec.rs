@@ -4,6 +4,11 @@ use crate::numerics::{GUARD_BITS, LOG_INTEGER_BITS, Tables};
 
 /// The longest line of memory, and so the most rows and the most lanes of an array.
 pub const MAX_SIDE: usize = 64;
+/// The shortest line of memory.
+pub const MIN_SIDE: usize = 4;
+/// Each bank takes at least one RAM macro, and a few large macros are smaller than many small ones. So a chip with
+/// macros may have shorter lines.
+pub const MIN_SIDE_WITH_MACROS: usize = 2;
 
 /// What a chip has whichever kind of machine it is.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,24 +6,11 @@ mod chip_file;
 mod cycles;
 mod describe;
 mod kind;
+mod macros;
+mod on_chip;
 mod passes;
 mod psram;
 mod sram;
-/// What a scratchpad takes from the chip with on-chip RAM.
-mod on_chip {
-    pub(super) use super::sram::{
-        Sram as OnChip,
-        cycles::WalkerModel,
-        hardware::{
-            IN_FLIGHT, MemoryClient, RamCore, RamUnits,
-            banks::{HALF, LineMove},
-            ram::{RamAccess, ram},
-            wishbone,
-        },
-        probes::store_probe,
-        shared_logarithms,
-    };
-}
 #[cfg(test)]
 mod tests;
 
@@ -49,7 +36,7 @@ fn has_ram_macros(process: ProcessName) -> bool {
 
 fn kind(memory: Memory, process: ProcessName) -> &'static dyn MachineKind {
     match memory {
-        Memory::Sram if has_ram_macros(process) => &sram::macros::Macros,
+        Memory::Sram if has_ram_macros(process) => &macros::Macros,
         Memory::Sram => &sram::Sram,
         Memory::Psram => &psram::Psram,
         Memory::Axi => &axi::Axi,

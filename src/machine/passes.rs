@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{axi, of, psram, sram};
+use super::{axi, of, on_chip, psram, sram};
 use crate::{
     compiler::{self, Entry, Lowering, MemoryMap, Program, Section, Sizing, Task},
     config::Config,
@@ -161,7 +161,7 @@ fn split(state: &mut Compilation) -> Result<()> {
     let stays_whole = |task: &Task| has_scratchpad(&state.chip) && task.section == Section::Epilogue;
     let (whole, others): (Vec<_>, Vec<_>) =
         std::mem::take(&mut state.tasks).into_iter().partition(stays_whole);
-    state.tasks = [sram::without_padding(others, &state.lowering()), whole].concat();
+    state.tasks = [on_chip::without_padding(others, &state.lowering()), whole].concat();
     Ok(())
 }
 

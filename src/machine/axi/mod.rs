@@ -16,7 +16,7 @@ pub(super) use self::{order::for_locality, tiles::gather_large_tables};
 use super::{
     Cycles, MachineKind, Simulation,
     kind::Plan,
-    on_chip::{OnChip, shared_logarithms, store_probe},
+    on_chip::{self, shared_logarithms, store_probe},
 };
 use crate::{
     compiler::{Entry, Lowering, Program, Sizing, Target, Task, choose_rams},
@@ -44,7 +44,7 @@ fn longest_burst(chip: &Chip) -> usize {
 
 impl MachineKind for Axi {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
-        let plan = OnChip.plan(hardware)?;
+        let plan = on_chip::plan(hardware)?;
         if plan.lanes != plan.side {
             refuse!(
                 "a chip on AXI needs at least 4 lanes, and no more rows than lanes: {} multipliers give it {} by {}. \

@@ -1,62 +1,30 @@
 //! On-chip RAM: a pipeline that seldom waits for memory, behind a Wishbone port.
 
-pub(super) mod cycles;
-pub(super) mod hardware;
-pub(super) mod macros;
-pub(super) mod probes;
-mod regions;
 mod schedule;
-mod split;
+mod top;
 
 use anyhow::Result;
 
 pub(super) use self::schedule::hide_latency;
-use super::{Cycles, MachineKind, Simulation, kind::Plan};
+use super::{Cycles, MachineKind, Simulation, kind::Plan, on_chip};
 use crate::{
-    compiler::{Entry, Lowering, Target, Task},
+    compiler::{Entry, Target},
     config::{Config, Hardware},
     error::refuse,
-    graph::Node,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, CoreSpec, MAX_SIDE, MOST_RAMS, Machine, OnChipRams, RamPorts},
+    isa::{AddressMap, Chip, CoreSpec, MOST_RAMS, Machine, OnChipRams, RamPorts},
 };
 
 pub struct Sram;
 
 impl MachineKind for Sram {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
-        if hardware.compact {
-            refuse!("hardware.compact is for a PSRAM chip: leave it out");
-        }
-        let multipliers = hardware.multipliers;
-        let widest = match multipliers {
-            // Two rows that fold keep as busy as one, on half the write-back.
-            8 | 16 => multipliers / 2,
-            ..=128 => 16,
-            129..=1024 => 32,
-            _ => 64,
-        };
-        let lanes = hardware.lanes.unwrap_or(widest.min(1 << multipliers.trailing_zeros().min(6)));
-        let rows = multipliers / lanes.max(1);
-        if !lanes.is_power_of_two() || rows * lanes != multipliers || rows == 0 || rows.max(lanes) > MAX_SIDE
-        {
-            refuse!(
-                "{multipliers} multipliers make no array with {lanes} lanes: hardware.lanes must be a power of two \
-             that divides hardware.multipliers, and there are at most {MAX_SIDE} lanes and {MAX_SIDE} rows"
-            );
-        }
-        Ok(Plan {
-            rows,
-            lanes,
-            side: lanes.max(rows.next_power_of_two()).max(4),
-            bytes: hardware.memory_bytes.unwrap_or(hardware.memory.most_bytes()),
-            queue: hardware.queue.unwrap_or(32),
-        })
+        on_chip::plan(hardware)
     }
 
     fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine> {
         let hardware = &config.hardware;
-        let shared_logarithms = shared_logarithms(hardware, spec)?;
+        let shared_logarithms = on_chip::shared_logarithms(hardware, spec)?;
         let lines =
             share_lines(spec, hardware.rams.unwrap_or(if hardware.single_port { 1 } else { MOST_RAMS }));
         // The RAM that feeds a folded array cannot feed a taller array's rows, so such an array needs all three.
@@ -87,7 +55,7 @@ impl MachineKind for Sram {
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
-        hardware::top(chip)
+        top::top(chip)
     }
 
     /// The data and the program.
@@ -96,13 +64,11 @@ impl MachineKind for Sram {
     }
 
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
-        cycles::cycles(chip, entries, length)
+        on_chip::cycles::cycles(chip, entries, length)
     }
 
-    /// It gives two factors and an addend, and takes a result.
     fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64 {
-        let (factors, words) = (chip.rows.max(chip.lanes) + chip.lanes, 2 * chip.lanes);
-        (factors * chip.operand_bits as usize + words * chip.word_bits as usize) as f64 / 8.0
+        on_chip::peak_bytes_per_cycle(chip)
     }
 
     fn simulation(&self) -> &'static Simulation {
@@ -116,22 +82,8 @@ impl MachineKind for Sram {
     }
 
     fn probes(&self, chip: &Chip) -> String {
-        probes::probes(chip)
+        on_chip::probes(chip)
     }
-}
-
-/// The number of logarithm units of a chip that reads on-chip RAM, if it has fewer than lanes.
-pub(super) fn shared_logarithms(hardware: &Hardware, spec: &CoreSpec) -> Result<Option<usize>> {
-    /// Without Adam a step takes only a few logarithms for each position, so one unit serves this many lanes.
-    const LANES_A_LOGARITHM: usize = 8;
-    // Adam takes a logarithm of every weight's variance.
-    let usual =
-        if spec.adam_factor_bits.is_some() { spec.lanes } else { spec.lanes.div_ceil(LANES_A_LOGARITHM) };
-    let logarithms = hardware.logarithms.unwrap_or(usual);
-    if !logarithms.is_power_of_two() || logarithms > spec.lanes {
-        refuse!("hardware.logarithms must be a power of two up to the {} lanes: try {usual}", spec.lanes);
-    }
-    Ok(Some(logarithms).filter(|&count| count < spec.lanes))
 }
 
 /// The lines of up to `count` RAMs. The first, which the weights go to, gets half, and the second a quarter.
@@ -147,13 +99,8 @@ fn share_lines(spec: &CoreSpec, count: usize) -> Vec<usize> {
     lines
 }
 
-pub(super) fn without_padding(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
-    let cycles = |node: &Node| lowering.cycles(node);
-    tasks.into_iter().flat_map(|task| split::avoid_padding(task, lowering.chip.lanes, &cycles)).collect()
-}
-
 impl Target for Sram {
     fn address_map(&self, chip: &Chip) -> Option<AddressMap> {
-        Some(regions::address_map(chip))
+        Some(on_chip::regions::address_map(chip))
     }
 }

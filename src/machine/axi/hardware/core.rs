@@ -9,7 +9,7 @@ use crate::{
     },
     hdl::{BIT, Error, Module, bus, ports, unsigned},
     isa::Chip,
-    machine::on_chip::{IN_FLIGHT, LineMove, MemoryClient, RamUnits},
+    machine::on_chip::{IN_FLIGHT, LineMove, MemoryClient, RamCore, RamUnits},
 };
 
 ports! {
@@ -60,7 +60,7 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
     );
     let ports = Ports::declare(&m, chip);
     let sequencer = sequencer(chip)?.place(&m, "sequencer");
-    let units = RamUnits::place(&m, chip, sequencer)?;
+    let units = RamUnits::place(&m, &RamCore::new(chip), sequencer)?;
     // The shared units have these outputs only on a chip with a scratchpad.
     let present = |output: Option<_>| output.expect("the chip has a scratchpad");
 

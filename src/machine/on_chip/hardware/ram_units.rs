@@ -17,7 +17,6 @@ use crate::{
         sequencer,
     },
     hdl::{Error, Module, Signal},
-    isa::Chip,
 };
 
 /// The units, placed in a module. That module must still call [`Self::connect_addresses`] and [`Self::connect_walker`].
@@ -41,8 +40,7 @@ pub enum MemoryClient<'m> {
 }
 
 impl<'m> RamUnits<'m> {
-    pub fn place(m: &'m Module, chip: &Chip, sequencer: sequencer::Instance<'m>) -> Result<Self, Error> {
-        let chip = &RamCore::new(chip);
+    pub fn place(m: &'m Module, chip: &RamCore, sequencer: sequencer::Instance<'m>) -> Result<Self, Error> {
         let walker = walker(chip)?.place(m, "walker");
         let addresses = addresses(chip)?.place(m, "addresses");
         let memory = banks(chip)?.place(m, "memory");

@@ -4,7 +4,7 @@ use crate::{
     chip::{fields::instruction_type, link::registers::PHASE_NUMBER},
     hdl::{BIT, Error, Module, concat, ports, signed, unsigned},
     isa::Chip,
-    machine::sram::hardware::banks::HostAccess,
+    machine::on_chip::hardware::banks::HostAccess,
 };
 
 /// Each word of memory holds this many bits of an instruction.

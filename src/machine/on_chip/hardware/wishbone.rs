@@ -11,7 +11,7 @@ use crate::{
         Core,
         host::{PAGE_BITS, PROTOCOL, STEP_BITS, WordRegister, control, mode, status},
     },
-    machine::sram::regions::address_map,
+    machine::on_chip::regions::address_map,
 };
 
 /// The top bits of an address choose one of these regions.

@@ -12,7 +12,7 @@ use crate::{
     },
     hdl::{BIT, Error, Module, ports},
     isa::Chip,
-    machine::sram::hardware::{MemoryClient, RamUnits},
+    machine::on_chip::hardware::{MemoryClient, RamCore, RamUnits},
 };
 
 ports! {
@@ -43,7 +43,7 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
     let host = host(chip)?.place(&m, "host");
     let fetcher = fetcher(chip)?.place(&m, "fetcher");
     let sequencer = sequencer(chip)?.place(&m, "sequencer");
-    let core = RamUnits::place(&m, chip, sequencer)?;
+    let core = RamUnits::place(&m, &RamCore::new(chip), sequencer)?;
 
     let read_word = core.memory.host_word.expect("the memory is no scratchpad");
     host.connect(host::Inputs {

@@ -12,7 +12,7 @@ use crate::{
         Chip,
         host::{ByteRegister, aids},
     },
-    machine::sram::hardware::banks::HostAccess,
+    machine::on_chip::hardware::banks::HostAccess,
 };
 
 /// The program's half of the addresses shows two bytes of each word, so one address bit chooses the byte.

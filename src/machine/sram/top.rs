@@ -1,23 +1,5 @@
-//! The units that give the core its on-chip RAM, and the top that joins them.
+//! The top module, which joins the shared units to the program's RAM and the Wishbone port.
 
-mod addresses;
-pub mod bank_sets;
-pub mod banks;
-mod drain;
-mod lookup;
-pub mod macro_ram;
-mod program_memory;
-pub mod ram;
-mod ram_core;
-mod ram_units;
-mod walker;
-pub mod wishbone;
-
-pub use self::{
-    ram_core::{RamCore, SideAccess},
-    ram_units::{MemoryClient, RamUnits},
-    walker::IN_FLIGHT,
-};
 use crate::{
     chip::{
         bus_ports::{BusWidths, Ports},
@@ -25,6 +7,7 @@ use crate::{
     },
     hdl::{Definition, Error, Module},
     isa::Chip,
+    machine::on_chip::hardware::{MemoryClient, RamCore, RamUnits, program_memory, wishbone},
 };
 
 pub fn top(chip: &Chip) -> Result<Definition, Error> {
@@ -48,7 +31,7 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let host = wishbone::wishbone(chip, reach)?.place(&m, "host");
     let program = program_memory::program_memory(&RamCore::new(chip))?.place(&m, "program_memory");
     let sequencer = sequencer(chip)?.place(&m, "sequencer");
-    let core = RamUnits::place(&m, chip, sequencer)?;
+    let core = RamUnits::place(&m, &RamCore::new(chip), sequencer)?;
 
     let program_access = host.program.expect("the host reaches the program memory");
     let host_access = host.data.expect("the host reaches the data memory");

@@ -1,20 +1,27 @@
 //! Cuts a node whose result does not fill the lanes into parts that lie differently on the array.
 //!
-//! 88 by 88 results on 8 rows of 32 lanes take 33 passes. With the last 24 columns turned sideways they take 31.
+//! For example, 88 by 88 results on 8 rows of 32 lanes are 33 sets of sums. If the last 24 columns are turned
+//! sideways, to lie along the array's rows, there are 31.
 
 use crate::{
-    compiler::Task,
+    compiler::{Lowering, Task},
     graph::{Axis, Node, Span},
 };
 
-/// About what a further instruction can cost in waiting.
+/// Roughly the cycles that one more instruction may wait for results. A cut must save more than this.
 const INSTRUCTION_CYCLES: u64 = 16;
 
-pub fn avoid_padding(task: Task, lanes: usize, cycles: &impl Fn(&Node) -> u64) -> Vec<Task> {
-    let (_, parts) = cheapest(task.node.clone(), lanes, cycles);
-    parts.into_iter().map(|node| Task { node, ..task }).collect()
+pub fn without_padding(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
+    let cycles = |node: &Node| lowering.cycles(node);
+    let parts = |task: Task| {
+        let (_, nodes) = cheapest(task.node.clone(), lowering.chip.lanes, &cycles);
+        nodes.into_iter().map(move |node| Task { node, ..task })
+    };
+    tasks.into_iter().flat_map(parts).collect()
 }
 
+/// The fewest cycles in which a node can run, and its parts for that. A cut leaves a body that fills the lanes, and an
+/// edge that may be cut again along its other axis.
 fn cheapest(node: Node, lanes: usize, cycles: &impl Fn(&Node) -> u64) -> (u64, Vec<Node>) {
     let cuts = [Axis::Column, Axis::Row].into_iter().filter_map(|axis| {
         let span = node.span(axis);

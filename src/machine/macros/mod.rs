@@ -9,10 +9,9 @@ mod host;
 
 use anyhow::Result;
 
-use super::{
-    Sram,
-    cycles::WalkerModel,
-    hardware::{RamCore, bank_sets::bank_sets, macro_ram::macros_of},
+use super::on_chip::{
+    self, RamCore, WalkerModel,
+    hardware::{bank_sets::bank_sets, macro_ram::macros_of},
     shared_logarithms,
 };
 use crate::{
@@ -21,7 +20,7 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, CoreSpec, Elements, Instruction, Machine, OnChipRams},
+    isa::{AddressMap, Chip, CoreSpec, Elements, Instruction, MIN_SIDE_WITH_MACROS, Machine, OnChipRams},
     machine::{Cycles, MachineKind, Simulation, kind::Plan},
     process::RamMacro,
 };
@@ -30,9 +29,8 @@ pub struct Macros;
 
 impl MachineKind for Macros {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
-        let plan = Sram.plan(hardware)?;
-        // Each bank of each RAM is a macro at least, and few large ones take less area than many small.
-        let side = plan.lanes.max(plan.rows.next_power_of_two()).max(2);
+        let plan = on_chip::plan(hardware)?;
+        let side = plan.lanes.max(plan.rows.next_power_of_two()).max(MIN_SIDE_WITH_MACROS);
         // Half of the link's addresses, at up to twice an element's bytes.
         let bytes = hardware.memory_bytes.unwrap_or(1 << (BYTE_ADDRESS_BITS - 2));
         Ok(Plan { side, bytes, queue: hardware.queue.unwrap_or(4), ..plan })
@@ -61,7 +59,7 @@ impl MachineKind for Macros {
     }
 
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool {
-        Sram.is_sized_to_model(hardware)
+        hardware.memory_bytes.is_none()
     }
 
     fn check(&self, chip: &Chip) -> Result<()> {
@@ -114,7 +112,7 @@ impl MachineKind for Macros {
     }
 
     fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64 {
-        Sram.peak_bytes_per_cycle(chip)
+        on_chip::peak_bytes_per_cycle(chip)
     }
 
     fn simulation(&self) -> &'static Simulation {
@@ -128,7 +126,7 @@ impl MachineKind for Macros {
     }
 
     fn probes(&self, chip: &Chip) -> String {
-        Sram.probes(chip).replace("chip.", "chip.core.")
+        on_chip::probes(chip).replace("chip.", "chip.core.")
     }
 }
 

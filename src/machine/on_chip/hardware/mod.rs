@@ -1,0 +1,20 @@
+//! The units that give the core its on-chip RAM.
+
+mod addresses;
+pub mod bank_sets;
+pub mod banks;
+mod drain;
+mod lookup;
+pub mod macro_ram;
+pub mod program_memory;
+pub mod ram;
+mod ram_core;
+mod ram_units;
+mod walker;
+pub mod wishbone;
+
+pub use self::{
+    ram_core::{RamCore, SideAccess},
+    ram_units::{MemoryClient, RamUnits},
+    walker::IN_FLIGHT,
+};

@@ -1,0 +1,22 @@
+//! What the machines that read on-chip RAM share: their walker and banks, their cycle model, and the shape of their
+//! array. This folder is no machine itself.
+
+pub mod cycles;
+pub mod hardware;
+mod probes;
+pub mod regions;
+mod shape;
+mod split;
+
+pub use self::{
+    cycles::WalkerModel,
+    hardware::{
+        IN_FLIGHT, MemoryClient, RamCore, RamUnits,
+        banks::{HALF, LineMove},
+        ram::{RamAccess, ram},
+        wishbone,
+    },
+    probes::{probes, store_probe},
+    shape::{peak_bytes_per_cycle, plan, shared_logarithms},
+    split::without_padding,
+};
