@@ -1,17 +1,17 @@
-//! What a checkpoint holds.
+//! What a checkpoint holds, and how it is read and written. `docs/formats.md` describes the file.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     fs::{self, File},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{
     Base,
+    hashes::{checksum, weights_sha256},
     tensor_file::{self, TensorFile},
 };
 use crate::{
@@ -19,37 +19,44 @@ use crate::{
     data::{Framing, Subwords, Vocabulary},
     error::Failure,
     files,
-    numerics::{Tensors, Values},
+    numerics::Tensors,
     text::excerpt,
 };
 
 /// The format that is written. Format 2 added tokenizers and bases. Format 3 added a tokenizer's framing, stop
 /// tokens and chat template, and the rows of trainable tokens, and holds no local path.
 const FORMAT_VERSION: u32 = 3;
+/// The metadata key of the checksum, which covers all the other keys and the tensors.
 const CHECKSUM: &str = "checksum";
-const OPTIMIZER_PREFIX: &str = "optimizer.";
+/// The optimizer's state for a weight is named with this, the kind of state, a dot and the weight's name.
+pub(super) const OPTIMIZER_PREFIX: &str = "optimizer.";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
-    /// With `model.vocab` filled in.
+    /// The config of the run, with `model.vocab` filled in.
     pub config: Config,
     pub vocabulary: Vocabulary,
-    /// The steps taken.
+    /// The count of training steps taken.
     pub step: u64,
+    /// What trained the model: an engine, a real chip, or another program.
     pub engine: String,
+    /// The hash of the training data, by which a later run knows whether it continues this one.
     pub data_sha256: String,
     /// The model's weights, and any optimizer state.
     pub tensors: Tensors,
-    /// Where a LoRA run's frozen weights are. The file does not hold them, and so [`Self::read`] gives none.
+    /// The model that holds a LoRA run's frozen weights. The file lacks those weights, and `hub::open` adds them.
     pub base: Option<Base>,
 }
 
 impl Checkpoint {
     pub const FILE_NAME: &str = "model.safetensors";
-    /// The most weights, in float, with Adam's state.
+    /// Room for the largest model that a config allows, in f64 and with Adam's state.
     pub const MAX_BYTES: u64 = 5 << 30;
     /// The `engine` of a model that another program trained.
     pub const IMPORTED: &str = "imported";
+    /// The tensor with the rows of a pretrained model's position embedding that lie past `model.context`. Training
+    /// never reads them. They are kept so that the model can still read, and be exported with, its whole context.
+    pub const LATER_POSITIONS: &str = "position_embedding.later_rows";
 
     /// The file that `path` names: itself, or the checkpoint in a run's folder.
     pub fn file(path: &Path) -> PathBuf {
@@ -60,7 +67,8 @@ impl Checkpoint {
         let path = Self::file(path);
         let unusable =
             |error| Failure::Input(format!("cannot use the checkpoint {}: {error:#}", path.display()));
-        // Another program's weights may be gigabytes, and their header tells. A pipe can be read only once.
+        // Another program's weights may be gigabytes, so they are refused by their header alone. A pipe can be read
+        // only once, and is not checked ahead.
         if fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= Self::MAX_BYTES)
             && let Ok(file) = File::open(&path)
         {
@@ -76,8 +84,9 @@ impl Checkpoint {
         check_format(&metadata)?;
         let field = |key| field(&metadata, key);
         if let Some(stored) = metadata.get(CHECKSUM) {
+            let covered = metadata.iter().filter(|(key, _)| *key != CHECKSUM);
             ensure!(
-                *stored == checksum(metadata.iter().map(|(key, text)| (&**key, &**text)), &values),
+                *stored == checksum(covered.map(|(key, text)| (&**key, &**text)), &values),
                 "it is damaged: its contents do not match its checksum. Use another copy; or, if you edited it \
                  on purpose, remove `{CHECKSUM}` from its metadata"
             );
@@ -92,7 +101,7 @@ impl Checkpoint {
             "its vocabulary does not suit its model"
         );
 
-        let weights = stored_shapes(&config, base.is_some());
+        let weights = stored_shapes(&config, base.is_some(), &values);
         for name in weights.keys().chain(shapes.keys()) {
             let expected =
                 weights.get(weight_of(name)).with_context(|| format!("its model has no place for {name}"))?;
@@ -112,7 +121,7 @@ impl Checkpoint {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let subwords = self.vocabulary.subwords();
-        let shapes = stored_shapes(&self.config, self.base.is_some());
+        let shapes = stored_shapes(&self.config, self.base.is_some(), &self.tensors);
         let mut metadata = vec![
             ("format_version", FORMAT_VERSION.to_string()),
             ("config", self.config.without_folders().to_full_toml()),
@@ -141,15 +150,24 @@ impl Checkpoint {
 
     /// The [`weights_sha256`] of the weights that learn.
     pub fn trained_sha256(&self) -> String {
-        let frozen = self.config.frozen_names();
-        weights_sha256(&self.tensors.clone().into_iter().filter(|(name, _)| !frozen.contains(name)).collect())
+        let unchanged = Self::unchanged_names(&self.config);
+        weights_sha256(
+            &self.tensors.clone().into_iter().filter(|(name, _)| !unchanged.contains(name)).collect(),
+        )
+    }
+
+    /// The names of the tensors that a run of `config` does not change.
+    pub fn unchanged_names(config: &Config) -> HashSet<String> {
+        let mut names = config.frozen_names();
+        names.insert(Self::LATER_POSITIONS.into());
+        names
     }
 
     pub fn is_imported(&self) -> bool {
         self.engine == Self::IMPORTED
     }
 
-    /// One that is not cannot be read back.
+    /// Whether every value is a finite number. A file with NaN or infinity could not be read back.
     pub fn is_finite(&self) -> bool {
         self.tensors.values().all(|values| values.iter().all(f64::is_finite))
     }
@@ -174,7 +192,8 @@ fn stored_vocabulary(metadata: &BTreeMap<String, String>) -> Result<Vocabulary> 
     Ok(Subwords::new(tokenizer.clone(), settings, framing)?.into())
 }
 
-/// A config that lacks `data.records` is of a model that learnt every file as plain text.
+/// Reads a checkpoint's config. Where an earlier release lacked a key, the key gets the value that describes what
+/// that release did: without `data.records`, for one, it learnt every file as plain text.
 fn stored_config(text: &str, has_tokenizer: bool) -> Result<Config> {
     let mut config = Config::parse(text, "its config", &[])?;
     let tables: toml::Table = text.parse().unwrap_or_default();
@@ -185,28 +204,6 @@ fn stored_config(text: &str, has_tokenizer: bool) -> Result<Config> {
         config.data.read_as_release_0_2(has_tokenizer);
     }
     Ok(config)
-}
-
-/// A CRC-32 of the other metadata and the tensors. It does not depend on how the file lays them out.
-fn checksum<'a>(metadata: impl Iterator<Item = (&'a str, &'a str)>, tensors: &Tensors) -> String {
-    let mut crc = crc32fast::Hasher::new();
-    for (key, text) in BTreeMap::from_iter(metadata.filter(|(key, _)| *key != CHECKSUM)) {
-        crc.update(format!("{key}\0{text}\0").as_bytes());
-    }
-    for (name, values) in tensors {
-        crc.update(format!("{name}\0").as_bytes());
-        as_doubles(values, |bytes| crc.update(bytes));
-    }
-    format!("{:08x}", crc.finalize())
-}
-
-/// Gives `take` the values as little-endian f64, a stretch at a time.
-fn as_doubles(values: &Values, mut take: impl FnMut(&[u8])) {
-    const STRETCH: usize = 1024;
-    for start in (0..values.len()).step_by(STRETCH) {
-        let stretch = (start..values.len().min(start + STRETCH)).map(|index| values.get(index).to_le_bytes());
-        take(Vec::from_iter(stretch).as_flattened());
-    }
 }
 
 fn field<'a>(metadata: &'a BTreeMap<String, String>, key: &str) -> Result<&'a String> {
@@ -227,25 +224,23 @@ fn check_format(metadata: &BTreeMap<String, String>) -> Result<()> {
     Ok(())
 }
 
-/// The hash of the model's weights in name order, as little-endian f64. Optimizer state is left out.
-pub fn weights_sha256(tensors: &Tensors) -> String {
-    let mut hash = Sha256::new();
-    for (_, values) in tensors.iter().filter(|(name, _)| !name.starts_with(OPTIMIZER_PREFIX)) {
-        as_doubles(values, |bytes| hash.update(bytes));
-    }
-    files::hex(&hash.finalize())
-}
-
-/// The weight that a tensor is, or is the `optimizer.KIND.` state of.
+/// For a tensor of the optimizer's state, the name of its weight. For any other tensor, its own name.
 fn weight_of(name: &str) -> &str {
     name.strip_prefix(OPTIMIZER_PREFIX)
         .and_then(|rest| rest.split_once('.'))
         .map_or(name, |(_, weight)| weight)
 }
 
-fn stored_shapes(config: &Config, has_base: bool) -> BTreeMap<String, Vec<usize>> {
+/// The shape of each weight that the file holds. A checkpoint with a base holds only the weights that learn.
+fn stored_shapes(config: &Config, has_base: bool, tensors: &Tensors) -> BTreeMap<String, Vec<usize>> {
     let stored = config.parameters().into_iter().filter(|parameter| !(has_base && parameter.is_frozen));
-    stored.map(|parameter| (parameter.name, parameter.shape)).collect()
+    let mut shapes = BTreeMap::from_iter(stored.map(|parameter| (parameter.name, parameter.shape)));
+    let has_positions = shapes.contains_key("position_embedding.weight");
+    if let Some(rows) = tensors.get(Checkpoint::LATER_POSITIONS).filter(|_| has_positions) {
+        let width = config.model.width;
+        shapes.insert(Checkpoint::LATER_POSITIONS.into(), vec![rows.len() / width, width]);
+    }
+    shapes
 }
 
 #[cfg(test)]
@@ -258,7 +253,7 @@ pub(super) mod tests {
         let sizes = ["model.vocab=5", "model.width=8", "model.mlp_width=3", "model.context=2"];
         let config = Config::load(preset, &sizes).unwrap();
         let mut counter = (1..).map(|count| f64::from(count) / 1024.0);
-        let mut tensors: Tensors = stored_shapes(&config, false)
+        let mut tensors: Tensors = stored_shapes(&config, false, &Tensors::new())
             .into_iter()
             .map(|(name, shape)| (name, counter.by_ref().take(shape.iter().product()).collect()))
             .collect();

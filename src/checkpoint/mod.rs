@@ -2,10 +2,12 @@
 
 mod base;
 mod format;
+mod hashes;
 mod reshape;
 pub mod tensor_file;
 
 pub use base::Base;
+pub use format::Checkpoint;
 #[cfg(test)]
 pub use format::tests::checkpoint as example;
-pub use format::{Checkpoint, weights_sha256};
+pub use hashes::weights_sha256;

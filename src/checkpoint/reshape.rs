@@ -1,4 +1,4 @@
-//! Changes to a model that keep what it computes: a shorter context, more tokens, adapters merged in.
+//! Changes to a model that keep what it computes: another context, more tokens, adapters merged in.
 
 use anyhow::Result;
 
@@ -13,25 +13,39 @@ use crate::{
 impl Checkpoint {
     /// The longest context that the model has weights for. Rotary positions need none, and so have no limit.
     pub fn most_context(&self) -> usize {
-        let model = &self.config.model;
-        if model.positions == Positions::Rotary { usize::MAX } else { model.context }
+        if self.config.model.positions == Positions::Rotary { usize::MAX } else { self.known_context() }
     }
 
-    /// Drops the learnt positions past `context`, with their optimizer state.
+    /// The longest context that the model has been trained at, here or in its pretraining.
+    pub fn known_context(&self) -> usize {
+        let model = &self.config.model;
+        model.context + self.tensors.get(Self::LATER_POSITIONS).map_or(0, |rows| rows.len() / model.width)
+    }
+
+    /// Gives the model another context. The learnt positions past it move to [`Self::LATER_POSITIONS`], and come
+    /// back from there.
     pub fn set_context(&mut self, context: usize) -> Result<()> {
+        const POSITIONS: &str = "position_embedding.weight";
         if context > self.most_context() {
             refuse!(
                 "the model has learnt {0} positions: set model.context to {0} or less",
                 self.most_context()
             );
         }
-        let length = context * self.config.model.width;
-        for (_, values) in
-            self.tensors.iter_mut().filter(|(name, _)| name.ends_with("position_embedding.weight"))
-        {
-            *values = values.picked(0..length);
-        }
         self.config.model.context = context;
+        let Some(used) = self.tensors.remove(POSITIONS) else { return Ok(()) };
+        let later = self.tensors.remove(Self::LATER_POSITIONS);
+        let all: Values = used.iter().chain(later.iter().flat_map(Values::iter)).collect();
+        let length = context * self.config.model.width;
+
+        // Only the optimizer's state has such a name now. A position that comes back starts with none.
+        for (_, state) in self.tensors.iter_mut().filter(|(name, _)| name.ends_with(POSITIONS)) {
+            *state = state.iter().chain(std::iter::repeat(0.0)).take(length).collect();
+        }
+        self.tensors.insert(POSITIONS.into(), all.picked(0..length));
+        if length < all.len() {
+            self.tensors.insert(Self::LATER_POSITIONS.into(), all.picked(length..all.len()));
+        }
         Ok(())
     }
 

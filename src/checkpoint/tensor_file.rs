@@ -1,4 +1,4 @@
-//! The safetensors container, holding exact values.
+//! Reads and writes safetensors files without rounding any value.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +14,7 @@ use serde_json::{Map, json};
 use crate::numerics::{Tensors, Values};
 
 const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
-/// The container's own limit.
+/// The limit that the safetensors format sets.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 #[derive(Default)]
@@ -24,15 +24,18 @@ pub struct TensorFile {
     pub values: Tensors,
 }
 
-/// Each tensor is a name, a shape and values. The `safetensors` crate orders metadata at random, so the
-/// header is written here: equal checkpoints are then equal bytes.
+/// The bytes of a file of `tensors`, each a name, a shape and values. A tensor is F32 if that holds its values
+/// exactly, and otherwise F64.
+///
+/// The `safetensors` crate orders metadata at random. The header is written here so that equal checkpoints have
+/// equal bytes.
 pub fn encode<'a>(
     metadata: &[(&str, String)],
     tensors: impl Iterator<Item = (&'a str, &'a [usize], &'a Values)>,
 ) -> Vec<u8> {
     let mut tensors: Vec<_> =
         tensors.map(|(name, shape, values)| (values.fits_single(), name, shape, values)).collect();
-    // F64 first keeps every tensor aligned.
+    // With the F64 tensors first, every tensor starts at a multiple of its element's size.
     tensors.sort_by_key(|&(is_f32, name, ..)| (is_f32, name));
     let mut header = Map::new();
     header.insert("__metadata__".into(), metadata.iter().cloned().collect());
@@ -73,7 +76,7 @@ pub fn read_metadata(mut file: impl Read) -> Result<BTreeMap<String, String>> {
     Ok(header.metadata.unwrap_or_default())
 }
 
-/// The tensors that `is_wanted` by their names.
+/// Reads the metadata, and the tensors whose names `is_wanted` accepts.
 pub fn decode(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<TensorFile> {
     let metadata = read_metadata(bytes)?;
     let mut file = TensorFile { metadata, ..TensorFile::default() };
@@ -82,9 +85,9 @@ pub fn decode(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<TensorFi
     {
         let data = view.data();
         let values: Values = match view.dtype() {
-            Dtype::F16 => singles(data, |bytes| f16::from_le_bytes(bytes).to_f32()),
-            Dtype::BF16 => singles(data, |bytes| bf16::from_le_bytes(bytes).to_f32()),
-            Dtype::F32 => singles(data, f32::from_le_bytes),
+            Dtype::F16 => as_f32(data, |bytes| f16::from_le_bytes(bytes).to_f32()),
+            Dtype::BF16 => as_f32(data, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+            Dtype::F32 => as_f32(data, f32::from_le_bytes),
             Dtype::F64 => data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
             other => bail!("its tensor {name} is {other:?}, and only F16, BF16, F32 and F64 are read"),
         };
@@ -98,6 +101,7 @@ pub fn decode(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<TensorFi
     Ok(file)
 }
 
-fn singles<const BYTES: usize>(data: &[u8], convert: impl Fn([u8; BYTES]) -> f32) -> Values {
+/// Converts elements of `BYTES` bytes each to f32.
+fn as_f32<const BYTES: usize>(data: &[u8], convert: impl Fn([u8; BYTES]) -> f32) -> Values {
     Vec::from_iter(data.as_chunks().0.iter().copied().map(convert)).into()
 }

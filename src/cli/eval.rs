@@ -38,7 +38,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let dataset = read(&checkpoint)?;
     print_notices(&dataset);
     let (engine, mut runner) = arguments.checkpoint.runner(&checkpoint)?;
-    let (mut scoring, mut work) = (Count::scoring(dataset.all().len(), &checkpoint.config)?, Work::default());
+    let mut scoring = Count::scoring(dataset.all().len(), &checkpoint.config)?;
+    let mut work = Work::default();
     let logits = |tokens: &[u32]| {
         scoring.update();
         work.examples += 1;
@@ -67,7 +68,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         result["exact_match"] = share.into();
     }
     arguments.json.print(&result, || {
-        let (targets, examples) = (HumanCount(targets), HumanCount(examples));
+        let targets = HumanCount(targets);
+        let examples = HumanCount(examples);
         say!("Loss {loss:.4} nats a target, over {targets} targets in {examples} examples");
         if let Some(share) = exact_match {
             say!(

@@ -24,6 +24,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let mut checkpoint = arguments.model.open(&[], None)?.checkpoint;
+    checkpoint.set_context(checkpoint.known_context())?;
     match (arguments.merge, checkpoint.config.train.lora_rank) {
         (true, 0) => note!("note: --merge has no effect, since the model has no adapters"),
         (true, _) => checkpoint.merge(),
@@ -33,8 +34,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let out = arguments.out.folder("export", "export");
     out.write_all(&files)?;
     let folder = out.path().to_string_lossy();
-    arguments.json.print(&json!({ "folder": folder }), || match &checkpoint.base {
-        Some(base) => say!("Wrote {folder}. Load it onto {} with PeftModel.from_pretrained, and its tokenizer with AutoTokenizer.from_pretrained", base.name),
-        None => say!("Wrote {folder}. Load it with AutoModelForCausalLM.from_pretrained and AutoTokenizer.from_pretrained"),
+    arguments.json.print(&json!({ "folder": folder }), || {
+        let how = match &checkpoint.base {
+            Some(base) => format!("onto {} with PeftModel.from_pretrained", base.name),
+            None => "with AutoModelForCausalLM.from_pretrained".into(),
+        };
+        say!("Wrote {folder}. Load it {how}, and its tokenizer with AutoTokenizer.from_pretrained")
     })
 }

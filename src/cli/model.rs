@@ -78,15 +78,14 @@ impl CheckpointFlags {
             );
         }
         let mut context = config.model.context;
-        let longest = checkpoint.config.model.context.min(MOST_GROWN_CONTEXT);
+        let longest = checkpoint.known_context().min(MOST_GROWN_CONTEXT);
         let is_stated =
             self.chip.chip.is_some() || self.set.iter().any(|setting| key_of(setting) == "model.context");
         if longest > context
             && !is_stated
             && let Ok(grown) = config.with(&[&format!("model.context={longest}")])
         {
-            checkpoint.config = grown;
-            context = needed(&checkpoint)?.clamp(context, longest);
+            context = needed(&Checkpoint { config: grown, ..checkpoint.clone() })?.clamp(context, longest);
         }
         checkpoint.set_context(context)?;
         let model = Model { context, ..config.model.clone() };

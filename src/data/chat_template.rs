@@ -55,6 +55,8 @@ impl<'a> ChatTemplate<'a> {
         environment.add_function("raise_exception", |message: String| -> Result<Value, Error> {
             Err(Error::new(ErrorKind::InvalidOperation, message))
         });
+        // Templates quote a tool's result with this. The filter in `transformers` escapes no HTML, unlike Jinja's own.
+        environment.add_filter("tojson", |text: &str| serde_json::Value::from(text).to_string());
         for (key, token) in &subwords.settings.named {
             if let Some(token) = token.as_str() {
                 environment.add_global(key.clone(), token);

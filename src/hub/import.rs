@@ -1,4 +1,4 @@
-//! Another program's weights as a checkpoint.
+//! Reads another program's weights as a checkpoint.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -18,13 +18,17 @@ use crate::{
     text::{self, excerpt},
 };
 
+/// The file that says which shard holds each tensor.
 const INDEX: &str = "model.safetensors.index.json";
-/// What older files hold beside the weights, and follows from the model's shape.
+/// The ends of the names of tensors that older files hold beside the weights. They are constants that follow from
+/// the model's shape, so they are not read.
 const BUFFERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq"];
 const HEAD: &str = "lm_head.weight";
 
-/// A GPT-2 or Llama folder. Unless the vocabulary is `known`, `wanted` may give a tokenizer in place of the
-/// folder's, or the data whose characters serve if there is none.
+/// Reads a GPT-2 or a Llama from Hugging Face's files.
+///
+/// Its vocabulary is the first of these that exists: the `known` one, the tokenizer that `wanted` names, the
+/// model's own tokenizer, and the characters of the data that `wanted` names.
 pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>) -> Result<Checkpoint> {
     let Some(settings) = source.file("config.json")? else {
         ensure!(
@@ -34,7 +38,7 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
         bail!("it has no config.json");
     };
     let mut model = settings::model_of(&text::read_json(&settings)?)?;
-    // The limits come before any large download.
+    // A model past the limits is refused here, before its weights are downloaded.
     reading_config(&Model { context: 1, ..model.clone() })?;
     let weight_bytes = model.parameter_count() * size_of::<f32>() as u64;
     // The file's bytes and the values decoded from them are held together.
@@ -49,12 +53,14 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
     };
     let family = Family::of(&model);
     let mut file = weights(source)?;
+    // A file of the bare transformer, without a head, has no prefix in its names.
     let mut take = |name: &str| {
         let bare = name.strip_prefix(family.prefix()).unwrap_or(name);
         [name, bare].into_iter().find_map(|name| Some((file.shapes.remove(name)?, file.values.remove(name)?)))
     };
 
-    let (mut tensors, head) = (Tensors::new(), model.tie_embeddings.then(|| take(HEAD)).flatten());
+    let mut tensors = Tensors::new();
+    let head = model.tie_embeddings.then(|| take(HEAD)).flatten();
     for mapping in family.mappings(&model) {
         // A file may keep either one of two tied tensors.
         let tied = head.clone().filter(|_| mapping.weights[0] == "token_embedding.weight");
@@ -75,6 +81,7 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
             excerpt(name)
         );
     }
+    // If the config says that the two are tied and the file has two different tensors, the file is right.
     if let Some((_, head)) = head.filter(|(_, head)| *head != tensors["token_embedding.weight"]) {
         ensure!(
             head.len() == tensors["token_embedding.weight"].len(),
@@ -87,7 +94,8 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
     checkpoint(model, vocabulary, tensors, wanted)
 }
 
-/// A file with the names of the reference model. It states no shape, so `wanted` must.
+/// Reads a safetensors file that has a checkpoint's tensor names and none of its metadata. The `[model]` table of
+/// `wanted` must describe it.
 pub fn from_plain(path: &Path, wanted: &Config, known: Option<&Vocabulary>) -> Result<Checkpoint> {
     let TensorFile { shapes, values, .. } = read_weights(path)?;
     let vocab = shapes.get("token_embedding.weight").and_then(|shape| shape.first()).context(
@@ -99,7 +107,8 @@ pub fn from_plain(path: &Path, wanted: &Config, known: Option<&Vocabulary>) -> R
         "It states no shape of its own, so set the [model] table to the one that it was trained with";
     let parameters = model.parameters();
     for parameter in &parameters {
-        let (name, needed) = (&parameter.name, &parameter.shape);
+        let name = &parameter.name;
+        let needed = &parameter.shape;
         let shape = shapes.get(name).with_context(|| format!("it lacks the tensor {name}. {FIX}"))?;
         ensure!(shape == needed, "its tensor {name} is {shape:?}, but the model needs {needed:?}. {FIX}");
     }
@@ -114,32 +123,46 @@ pub fn from_plain(path: &Path, wanted: &Config, known: Option<&Vocabulary>) -> R
 }
 
 fn checkpoint(model: Model, vocabulary: Vocabulary, tensors: Tensors, wanted: &Config) -> Result<Checkpoint> {
-    // The longest context may be past the limits, and is checked when one is chosen.
+    // The model's whole context may be past the limits. They are checked later, for the context that is used.
     let mut config = reading_config(&Model { context: 2, ..model.clone() })?;
     config.model = model;
     if vocabulary.subwords().is_none() {
         config.data.format = wanted.data.format;
     }
-    let (engine, data_sha256) = (Checkpoint::IMPORTED.into(), String::new());
-    Ok(Checkpoint { config, vocabulary, step: 0, engine, data_sha256, tensors, base: None })
+    let engine = Checkpoint::IMPORTED.into();
+    Ok(Checkpoint { config, vocabulary, step: 0, engine, data_sha256: String::new(), tensors, base: None })
 }
 
+/// The tokenizer's vocabulary, or without one that of the data's characters.
 fn vocabulary(subwords: Option<Subwords>, model: &Model, wanted: &Config) -> Result<Vocabulary> {
-    let Some(subwords) = subwords else {
-        let model =
-            Model { kind: model.kind, vocab: model.vocab, context: wanted.model.context, ..Model::default() };
-        let dataset = Dataset::load(&mut Config { model, data: wanted.data.clone(), ..Config::default() })
-            .context("it has no tokenizer, so its tokens must be the data's characters")?;
-        warn!("the model has no tokenizer, so its tokens are taken to be the characters of {}", dataset.name);
-        return Ok(dataset.vocabulary);
-    };
-    let (needed, rows) = (subwords.size, model.vocab.unwrap_or(0));
+    let rows = model.vocab.unwrap_or(0);
+    let Some(subwords) = subwords else { return characters_of_data(rows, model, wanted) };
+    let needed = subwords.size;
     ensure!(
         needed <= rows,
         "the tokenizer has {needed} tokens, and the model only {rows}. Give it the tokenizer that it was trained \
          with, as data.tokenizer"
     );
     Ok(subwords.into())
+}
+
+/// Characters are numbered in order, so data that lacks one of the model's would give the later ones wrong tokens.
+/// The count of tokens must therefore be the model's count of `rows`, unless the user has stated that count.
+fn characters_of_data(rows: usize, model: &Model, wanted: &Config) -> Result<Vocabulary> {
+    let model =
+        Model { kind: model.kind, vocab: model.vocab, context: wanted.model.context, ..Model::default() };
+    let dataset = Dataset::load(&mut Config { model, data: wanted.data.clone(), ..Config::default() })
+        .context("it has no tokenizer, so its tokens must be the data's characters")?;
+    let size = dataset.vocabulary.size();
+    ensure!(
+        size == rows || wanted.model.vocab == Some(rows),
+        "it has no tokenizer, and its {rows} tokens cannot be the {size} that the characters of {} give. Name its \
+         tokenizer.json as data.tokenizer, or give the text that it was trained on. If its last tokens are unused, \
+         add --set model.vocab={rows}",
+        dataset.name
+    );
+    warn!("the model has no tokenizer, so its tokens are taken to be the characters of {}", dataset.name);
+    Ok(dataset.vocabulary)
 }
 
 fn tokenizer(source: &Source, wanted: &Config) -> Result<Option<Subwords>> {
@@ -162,6 +185,7 @@ fn tokenizer(source: &Source, wanted: &Config) -> Result<Option<Subwords>> {
     Subwords::read(&path).map(Some)
 }
 
+/// The tensors of the model's one file, or of all its shards.
 fn weights(source: &Source) -> Result<TensorFile> {
     if let Some(path) = source.file(Checkpoint::FILE_NAME)? {
         return read_weights(&path);

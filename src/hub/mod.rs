@@ -1,4 +1,4 @@
-//! Models from Hugging Face and back: GPT-2, Llama and PEFT's adapters.
+//! Reads GPT-2 and Llama models from Hugging Face's files, and writes models and PEFT's adapters as such files.
 
 mod adapter;
 mod base_paths;

@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub struct Opened {
-    /// The model with all its weights, at the longest context that it was made for.
+    /// The model with all its weights. An adapter has the context of its base, if that is longer than its own.
     pub checkpoint: Checkpoint,
     /// The context that the model was last trained at, or for an imported model the default one.
     pub context: usize,
@@ -72,7 +72,8 @@ fn add_base(adapter: &mut Checkpoint, recorded: &Base, places: &[PathBuf]) -> Re
     let kept = places.iter().flat_map(|place| kept_models(Checkpoint::file(place).parent().unwrap_or(place)));
     for place in places.iter().cloned().chain(kept) {
         match read_base(&place, adapter, recorded) {
-            Ok(base) => {
+            Ok(mut base) => {
+                base.set_context(base.known_context())?;
                 let frozen = adapter.config.frozen_names();
                 adapter.tensors.extend(base.tensors.into_iter().filter(|(name, _)| frozen.contains(name)));
                 adapter.config.model.context = adapter.config.model.context.max(base.config.model.context);

@@ -1,4 +1,4 @@
-//! Between `config.json` and the `[model]` table.
+//! Converts between Hugging Face's `config.json` and the `[model]` table.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Keys that change what a model computes, each with the one value that is implemented.
-const ONLY: [(&str, &str); 10] = [
+const ONLY_VALUES: [(&str, &str); 10] = [
     ("quantization_config", "null"),
     ("add_cross_attention", "false"),
     ("pruned_heads", "{}"),
@@ -25,22 +25,23 @@ const ONLY: [(&str, &str); 10] = [
     ("auto_map", "null"),
 ];
 
-struct Settings<'a>(&'a Value);
+/// The keys of a `config.json`, or of an object inside one.
+struct ConfigJson<'a>(&'a Value);
 
-impl Settings<'_> {
+impl ConfigJson<'_> {
     fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let value = &self.0[key];
         Option::deserialize(value)
             .with_context(|| format!("its {key} cannot be {}", excerpt(&value.to_string())))
     }
 
-    /// Each default is that of `transformers`.
+    /// Callers give the `default` that `transformers` has for the key.
     fn get<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<T> {
         Ok(self.optional(key)?.unwrap_or(default))
     }
 
     fn require_implemented(&self) -> Result<()> {
-        for (key, only) in ONLY {
+        for (key, only) in ONLY_VALUES {
             let value = &self.0[key];
             let is_usual = value.is_null() || value.to_string().trim_end_matches(".0") == only;
             ensure!(is_usual, "its {key} is {}, and only {only} is implemented", excerpt(&value.to_string()));
@@ -51,7 +52,7 @@ impl Settings<'_> {
 
 /// The model of a `config.json`, at its longest context.
 pub fn model_of(json: &Value) -> Result<Model> {
-    let settings = Settings(json);
+    let settings = ConfigJson(json);
     let model = match settings.get("model_type", String::from("unstated"))?.as_str() {
         "gpt2" => gpt2(&settings)?,
         "llama" => llama(&settings)?,
@@ -61,7 +62,7 @@ pub fn model_of(json: &Value) -> Result<Model> {
     Ok(model)
 }
 
-fn gpt2(settings: &Settings) -> Result<Model> {
+fn gpt2(settings: &ConfigJson) -> Result<Model> {
     let activation = match settings.get("activation_function", String::from("gelu_new"))?.as_str() {
         "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast" => Activation::Gelu,
         "relu" => Activation::Relu,
@@ -82,19 +83,19 @@ fn gpt2(settings: &Settings) -> Result<Model> {
         norm_epsilon: settings.get("layer_norm_epsilon", 1e-5)?,
         bias: true,
         tie_embeddings: settings.get("tie_word_embeddings", true)?,
-        ..with_final_norm()
+        ..common_to_both_families()
     })
 }
 
-fn llama(settings: &Settings) -> Result<Model> {
+fn llama(settings: &ConfigJson) -> Result<Model> {
     let activation = settings.get("hidden_act", String::from("silu"))?;
     ensure!(
         ["silu", "swish"].contains(&&*activation),
         "its hidden_act is {:?}, and only silu is implemented",
         excerpt(&activation)
     );
-    let (width, heads): (usize, usize) =
-        (settings.get("hidden_size", 4096)?, settings.get("num_attention_heads", 32)?);
+    let width: usize = settings.get("hidden_size", 4096)?;
+    let heads: usize = settings.get("num_attention_heads", 32)?;
     let head_width: Option<usize> = settings.optional("head_dim")?;
     ensure!(
         head_width.is_none_or(|head_width| head_width.checked_mul(heads) == Some(width)),
@@ -107,8 +108,9 @@ fn llama(settings: &Settings) -> Result<Model> {
     );
 
     let mut rope_theta = settings.get("rope_theta", 10_000.0)?;
+    // Version 4 of `transformers` has the first of these objects, and version 5 the second.
     for key in ["rope_scaling", "rope_parameters"].into_iter().filter(|&key| !settings.0[key].is_null()) {
-        let rope = Settings(&settings.0[key]);
+        let rope = ConfigJson(&settings.0[key]);
         let kind = rope.get("rope_type", rope.get("type", String::from("default"))?)?;
         ensure!(
             kind == "default",
@@ -133,16 +135,16 @@ fn llama(settings: &Settings) -> Result<Model> {
         norm_epsilon: settings.get("rms_norm_eps", 1e-6)?,
         bias,
         tie_embeddings: settings.get("tie_word_embeddings", false)?,
-        ..with_final_norm()
+        ..common_to_both_families()
     })
 }
 
-/// What the two families have in common.
-fn with_final_norm() -> Model {
+/// GPT-2 and Llama both have norms with gains, one of them before the head, and none after the embedding.
+fn common_to_both_families() -> Model {
     Model { norm_affine: true, embedding_norm: false, final_norm: true, ..Model::default() }
 }
 
-/// The family that has the model's shape.
+/// The family that can express `model`. If neither can, the refusal lists the settings that stand in the way.
 pub fn family_of(model: &Model) -> Result<Family> {
     let family = Family::of(model);
     let is_llama = family == Family::Llama;

@@ -13,6 +13,12 @@ use crate::{
 /// A tokenizer has no empty token, so the boundary of a model of characters takes GPT-2's name for it.
 const BOUNDARY: &str = "<|endoftext|>";
 
+/// How a model of characters reads a conversation: a boundary on each side of every turn of the assistant, and a line
+/// break between any other two turns.
+const CHARACTER_CHAT_TEMPLATE: &str = "{% for message in messages %}\
+    {{ eos_token if loop.first or 'assistant' in [message.role, loop.previtem.role] else '\\n' }}\
+    {{ message.content }}{% endfor %}{{ eos_token }}";
+
 pub fn files(checkpoint: &Checkpoint) -> Result<Files> {
     let Checkpoint { config, vocabulary, .. } = checkpoint;
     let tokenizer = match vocabulary.subwords() {
@@ -73,6 +79,9 @@ fn tokenizer_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Value
         None => {
             settings["bos_token"] = BOUNDARY.into();
             settings["eos_token"] = BOUNDARY.into();
+            if config.data.chat == Some(true) {
+                settings["chat_template"] = CHARACTER_CHAT_TEMPLATE.into();
+            }
         }
     }
     if settings.get("pad_token").is_none() {

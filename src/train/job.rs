@@ -141,8 +141,8 @@ impl Job {
 
     /// The job's model with the `trained` tensors, after `step` steps on `engine`.
     pub fn checkpoint(&self, step: u64, engine: &str, trained: Tensors) -> Checkpoint {
-        let frozen = self.config.frozen_names();
-        let kept = self.tensors.clone().into_iter().filter(|(name, _)| frozen.contains(name));
+        let unchanged = Checkpoint::unchanged_names(&self.config);
+        let kept = self.tensors.clone().into_iter().filter(|(name, _)| unchanged.contains(name));
         Checkpoint {
             config: self.config.clone(),
             vocabulary: self.dataset.vocabulary.clone(),

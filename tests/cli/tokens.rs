@@ -264,3 +264,30 @@ fn top_k_and_top_p_narrow_the_draw_to_the_likeliest_token() {
     assert_eq!([sample("--top-k 1"), sample("--top-p 0.001")], [likeliest.clone(), likeliest]);
     assert!(sandbox.run("sample gpt2 --top-p 1.5").expect(2).stderr.contains("from 0 to 1"));
 }
+
+#[test]
+fn a_model_that_is_fine_tuned_at_a_short_context_keeps_its_later_positions() {
+    let sandbox = with_models();
+    let train = "train lora --data text.txt --engine float --set train.steps=1 --set train.learning_rate=0 \
+        --set data.heldout_tokens=4";
+    sandbox
+        .run(&format!("{train} --from gpt2 --set train.lora_rank=0 --set model.context=4 --out run"))
+        .expect(0);
+    sandbox.run(&format!("{train} --from run --set model.context=8 --out adapter")).expect(0);
+    sandbox.run("export run --out whole").expect(0);
+    sandbox.run("export adapter --merge --out merged").expect(0);
+    let long =
+        |model| score(&sandbox, model, json!({ "text": "ru no mi ru no mi no" }), "--set data.format=lines");
+    assert!(long("gpt2").1 > 8);
+    assert_eq!(["run", "adapter", "whole", "merged"].map(long), [long("gpt2"); 4]);
+}
+
+#[test]
+fn a_model_with_no_tokenizer_is_not_given_characters_that_cannot_be_its_tokens() {
+    let sandbox = with_models();
+    fs::remove_file(sandbox.path("gpt2/tokenizer.json")).unwrap();
+    sandbox.write("few.txt", "abc abc abc abc");
+    let eval = "eval gpt2 --data few.txt --engine float";
+    assert!(sandbox.run(eval).expect(2).stderr.contains("--set model.vocab=38"));
+    sandbox.run(&format!("{eval} --set model.vocab=38")).expect(0);
+}

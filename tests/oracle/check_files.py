@@ -140,6 +140,28 @@ def check_completions(folder: Path, words: list[str]) -> None:
     print(f"  transformers gives the same loss, and the same {right} of {len(rows)} right answers")
 
 
+def check_chat(folder: Path) -> None:
+    """A model of characters exports a chat template that gives the tokens it was trained on."""
+    roles = ["system", "user", "assistant", "user", "assistant"]
+    turns = [{"role": role, "content": role[:3]} for role in roles]
+    data, export = folder / "chats.jsonl", folder / "export"
+    data.write_text((json.dumps({"messages": turns}) + "\n") * 2, "utf-8")
+    flags = [f"--data={data}", "--engine=float"]
+    settings = ["--set=model.context=24", "--set=train.steps=40"]
+    tapegrad("train", "gpt2-mini", *flags, *settings, f"--out={folder}")
+    tapegrad("export", folder, "--out", export)
+    tokenizer = AutoTokenizer.from_pretrained(export)
+    model = AutoModelForCausalLM.from_pretrained(export).double()
+    loss = 0.0
+    for answer in (2, 4):
+        start = len(tokenizer.apply_chat_template(turns[:answer])["input_ids"])
+        tokens = torch.tensor(tokenizer.apply_chat_template(turns[: answer + 1])["input_ids"])
+        logits = model(tokens[None, :-1]).logits[0, start - 1 :]
+        loss += torch.nn.functional.cross_entropy(logits, tokens[start:]).item() / 2
+    assert abs(loss - tapegrad("eval", folder, *flags)["loss"]) < 1e-9, loss
+    print("  transformers gives the same loss through the exported template")
+
+
 @torch.no_grad()
 def main() -> None:
     words = made_up_words()
@@ -159,6 +181,9 @@ def main() -> None:
     print("gpt2-mini on labelled text")
     with tempfile.TemporaryDirectory() as name:
         check_completions(Path(name), words)
+    print("gpt2-mini on chats")
+    with tempfile.TemporaryDirectory() as name:
+        check_chat(Path(name))
 
 
 if __name__ == "__main__":

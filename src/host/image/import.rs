@@ -67,7 +67,7 @@ pub fn import(dump_path: &Path, image: &Path) -> Result<Imported> {
     checkpoint.step = dump.step.into();
 
     let mut comparison = Comparison::default();
-    let frozen = checkpoint.config.frozen_names();
+    let frozen = Checkpoint::unchanged_names(&checkpoint.config);
     for (name, tensor) in checkpoint.tensors.iter_mut().filter(|(name, _)| !frozen.contains(*name)) {
         let stored = stored_tensors.get(name).filter(|stored| is_plausible(&stored.layout, tensor.len()));
         let Some(StoredTensor { zero, unit, layout }) = stored else {
