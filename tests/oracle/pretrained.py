@@ -148,11 +148,15 @@ def require_same_loss(model: nn.Module, ours: Path, data: Path, *flags: str) -> 
     return abs(found - expected)
 
 
-def gradient_error(base: Path, folder: Path) -> float:
-    """One step of plain SGD at a rate of 1, on one line, takes the gradient from each weight."""
+def gradient_error(base: Path, folder: Path, rows: list[int] | None = None) -> float:
+    """One step of plain SGD at a rate of 1, on one line, takes the gradient from each weight.
+
+    With `rows`, the step is one of LoRA, and only those tokens' rows of the head are compared.
+    """
     line, data = "kano lémi ru", folder / "line.txt"
     data.write_text(f"{line}\n{line}\n", "utf-8")
-    settings = "lora_rank=0 optimizer=sgd reduction=sum learning_rate=1 steps=1".split()
+    settings = "optimizer=sgd reduction=sum learning_rate=1 steps=1".split()
+    settings.append(f"trainable_tokens={rows}" if rows else "lora_rank=0")
     flags = [f"--set=train.{setting}" for setting in settings] + ["--set=data.format=lines"]
     tapegrad(
         "train",
@@ -163,12 +167,13 @@ def gradient_error(base: Path, folder: Path) -> float:
         *flags,
         f"--out={folder}/step",
     )
-    tapegrad("export", folder / "step", "--out", folder / "stepped")
+    tapegrad("export", folder / "step", "--merge", "--out", folder / "stepped")
     model, stepped = load(base), load_file(folder / "stepped/model.safetensors")
     summed_loss(model, torch.tensor([*tokenizer()(line).input_ids, 1])).backward()
     errors = [
-        (weight - stepped[name] - weight.grad).abs().max()
+        (weight - stepped[name] - weight.grad)[rows or ...].abs().max()
         for name, weight in model.named_parameters()
+        if not rows or weight is model.lm_head.weight
     ]
     assert max(errors) < TOLERANCE, errors
     return max(errors).item()
@@ -184,6 +189,7 @@ def check_shape(number: int, folder: Path) -> None:
     errors = [
         require_same_loss(load(base), base, data, "--engine=float"),
         gradient_error(base, folder),
+        gradient_error(base, folder, rows=[1, 18, 19]),
     ]
     fixed = require_same_loss(load(base), base, data)
 
@@ -191,6 +197,7 @@ def check_shape(number: int, folder: Path) -> None:
         f"train.lora_targets={dice.choice(['auto', 'all-linear', 'value,down'])}",
         f"train.trainable={dice.choice(['*', 'layers.0.*'])}",
         f"train.lora_rank={dice.randint(1, 5)}",
+        f"train.trainable_tokens={dice.choice(['[]', '1,15', '11'])}",
         f"model.context={CONTEXT}",
         "train.learning_rate=0.01",
     ]
