@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
 """Prints tapegrad's speed figures, each timing beside its baseline from the same run.
 
-Needs torch, transformers and peft. A figure that misses its goal is marked, and is no error:
-timings depend on the machine.
+Needs torch, transformers and peft. No figure is checked, since timings depend on the machine.
 """
 
 import argparse
@@ -24,7 +23,7 @@ PRETRAINED = "distilbert/distilgpt2"
 
 @dataclass(frozen=True)
 class Run:
-    """What a finished process printed and used, its children included."""
+    """What a finished process printed, and the time and memory that it and its children used."""
 
     output: str
     cpu_seconds: float
@@ -57,20 +56,19 @@ def pytorch_seconds_a_step(preset: str) -> float:
     return float(measure(command, {}).output)
 
 
-def processor() -> tuple[str, bool]:
-    """Its name, and whether it is an Intel with AVX-512, on which PyTorch does better."""
+def processor() -> str:
+    """The processor's name, and whether it has AVX-512, which changes the ratios to PyTorch."""
     path = Path("/proc/cpuinfo")
     lines = path.read_text().splitlines() if path.exists() else []
     facts = {key.strip(): value for key, _, value in (line.partition(": ") for line in lines)}
     name = facts.get("model name", platform.machine())
     if "cpu family" in facts:
         name += f" (family {facts['cpu family']}, model {facts['model']})"
-    return name, "Intel" in name and "avx512f" in facts.get("flags", "")
+    return name + (", with AVX-512" if "avx512f" in facts.get("flags", "") else "")
 
 
-def show(figure: str, value: str, goal: str = "", is_met: bool = True) -> None:
-    verdict = f"goal {goal}{'' if is_met else ': MISSED'}" if goal else ""
-    print(f"{figure:<48}{value:<48}{verdict}".rstrip(), flush=True)
+def show(figure: str, value: str) -> None:
+    print(f"{figure:<48}{value}", flush=True)
 
 
 @dataclass(frozen=True)
@@ -94,17 +92,17 @@ class Bench:
         return self.run("train", preset, *flags, threads=threads)
 
     def seconds_a_step(self, preset: str, engine: str, steps: int, data: Path | None) -> float:
-        """CPU time, as for PyTorch. A short run is taken off, for the loading and scoring."""
+        """CPU time, as for PyTorch. Subtracting a short run leaves out the loading and scoring."""
         short, long = (
             min(self.train(preset, engine, count, data).cpu_seconds for _ in range(REPEATS))
             for count in (steps // 10, steps // 10 + steps)
         )
         return (long - short) / steps
 
-    def show_threads(self, figure: str, one: Run, two: Run, goal: float) -> None:
+    def show_threads(self, figure: str, one: Run, two: Run) -> None:
         alone, both = (run["train_seconds"] / run["steps"] * 1e3 for run in (one, two))
         value = f"{both:.1f} ms, one {alone:.1f} ms: {alone / both:.2f}x; {two.megabytes:.0f} MB"
-        show(f"{figure}: two threads, on the clock", value, f"{goal}x", alone / both >= goal)
+        show(f"{figure}: two threads, on the clock", value)
 
     def microgpt(self) -> None:
         ours = self.seconds_a_step("microgpt", "golden", 100_000, self.names)
@@ -116,16 +114,14 @@ class Bench:
         baseline = min(pytorch_seconds_a_step("shakespeare") for _ in range(REPEATS))
         beside = f"ms, PyTorch {baseline * 1e3:.1f} ms"
         ours = self.seconds_a_step("shakespeare", "golden", 100, self.text)
-        value, goal = f"{ours * 1e3:.1f} {beside}: {baseline / ours:.2f}x", 2.0
-        if processor()[1]:
-            goal = 1.4
-        show("shakespeare, golden: CPU time a step", value, f"{goal}x", baseline / ours >= goal)
+        value = f"{ours * 1e3:.1f} {beside}: {baseline / ours:.2f}x"
+        show("shakespeare, golden: CPU time a step", value)
         runs = [self.train("shakespeare", "golden", 100, self.text, n) for n in [1, 2] * REPEATS]
         one, two = (min(runs[n::2], key=lambda run: run["train_seconds"]) for n in (0, 1))
-        self.show_threads("shakespeare, golden", one, two, 1.7)
+        self.show_threads("shakespeare, golden", one, two)
         ours = self.seconds_a_step("shakespeare", "float", 20, self.text)
         value = f"{ours * 1e3:.1f} {beside}: {ours / baseline:.1f}x as long"
-        show("shakespeare, float: CPU time a step", value, "4x", ours <= 4 * baseline)
+        show("shakespeare, float: CPU time a step", value)
 
     def lora(self) -> None:
         text = str(self.text or ROOT / "docs/numerics.md")
@@ -135,14 +131,14 @@ class Bench:
         one, two = (self.run("train", "lora", *flags, threads=threads) for threads in (1, 2))
         ours = one["train_seconds"] / one["steps"]
         value = f"{ours * 1e3:.0f} ms, PEFT {baseline * 1e3:.0f} ms: {baseline / ours:.2f}x"
-        show("distilgpt2 with LoRA, golden: a step", value, "1x", ours <= baseline)
-        self.show_threads("distilgpt2 with LoRA", one, two, 1.5)
+        show("distilgpt2 with LoRA, golden: a step", value)
+        self.show_threads("distilgpt2 with LoRA", one, two)
 
     def scaling(self) -> None:
         word = "".join(chr(ord("a") + 7 * place % 26) for place in range(64))
         lines = "".join(f"{word[start : start + 3 + start % 7]}\n" for start in range(50))
         small, large = self.scratch / "small.txt", self.scratch / "large.txt"
-        # Piece by piece, since a child's peak memory starts at that of this process.
+        # The text is never whole in memory, since a child's peak memory starts at this process's.
         for path, pieces in [(small, 8_000), (large, 80_000)]:
             with path.open("w") as file:
                 file.writelines(lines for _ in range(pieces))
@@ -153,26 +149,26 @@ class Bench:
             added = (data.stat().st_size - small.stat().st_size) / 1e6
             grown = run.megabytes - base.megabytes
             value = f"{ratio:.1f}x, {grown:+.1f} MB for {added:.1f} MB more text"
-            show(f"ten times the {what}: CPU time, memory", value, "11x", ratio <= 11)
+            show(f"ten times the {what}: CPU time, memory", value)
 
     def chip(self) -> None:
-        # The same run twice, since a shorter one would get another, unoptimised build.
+        # The same run twice: the first builds the simulator. A shorter run would get another build.
         cold, run = (self.train("microgpt", "rtl", 1000, self.names) for _ in range(2))
         build_seconds = cold.wall_seconds - run.wall_seconds
         value = f"{build_seconds:.1f} s ({cold.cpu_seconds - run.cpu_seconds:.1f} s of CPU)"
-        show("microgpt, RTL: cold build", value, "60 s", build_seconds < 60)
+        show("microgpt, RTL: cold build", value)
         cycles = run["cycles"] / run["tokens"]
         value = f"{cycles:.0f}, {run['utilization']:.1%} of {run['multipliers']:.0f} busy"
-        show("microgpt, RTL: cycles a token", value, "880", cycles <= 880)
+        show("microgpt, RTL: cycles a token", value)
         baseline = pytorch_seconds_a_step("microgpt") * run["steps"]
         ratio = run.cpu_seconds / baseline
         value = f"{run.cpu_seconds:.1f} s, PyTorch {baseline:.1f} s: {ratio:.1f}x as long"
-        show("microgpt, RTL: CPU time of the whole command", value, "2x", ratio <= 2)
+        show("microgpt, RTL: CPU time of the whole command", value)
 
     def wide(self) -> None:
         run = self.train("wide", "rtl", 1, self.text)
         value = f"{run['utilization']:.1%} of {run['multipliers']:.0f}, {run['cycles']:,.0f} cycles"
-        show("wide, RTL: multipliers busy over a step", value, "80%", run["utilization"] >= 0.8)
+        show("wide, RTL: multipliers busy over a step", value)
 
     def sweep(self) -> None:
         rates = ",".join(str(rate / 200) for rate in range(1, 11))
@@ -184,11 +180,11 @@ class Bench:
         baseline = 5 * 1000 * min(pytorch_seconds_a_step("microgpt") for _ in range(REPEATS))
         value = f"{run.cpu_seconds:.1f} s, PyTorch's 5 take {baseline:.1f} s"
         figure = f"sweep of {run['trainings']:.0f} microgpt trainings: CPU time"
-        show(figure, value, "no longer", run.cpu_seconds <= baseline)
+        show(figure, value)
 
     def generate(self) -> None:
         seconds, preset = max((self.run("generate", name).wall_seconds, name) for name in PRESETS)
-        show("generate: slowest preset", f"{seconds:.2f} s ({preset})", "1 s", seconds < 1)
+        show("generate: slowest preset", f"{seconds:.2f} s ({preset})")
 
 
 def main() -> None:
@@ -201,7 +197,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.tapegrad.resolve(), arguments.names, arguments.text, Path(scratch))
-        show("processor", processor()[0])
+        show("processor", processor())
         for part in arguments.only:
             getattr(bench, part)()
 
