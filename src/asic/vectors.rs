@@ -12,7 +12,7 @@ use crate::{
     engine::{Engine, Golden},
     files::hex,
     host::Slot,
-    isa::{Block, Chip},
+    isa::{Chip, HostBytes},
     machine::{self, compile},
     train::Job,
 };
@@ -77,12 +77,12 @@ pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Res
 }
 
 /// The parts of `block` at whose bytes `mask` is not zero.
-fn used_runs(block: &Block, mask: &Block) -> Vec<Block> {
+fn used_runs(block: &HostBytes, mask: &HostBytes) -> Vec<HostBytes> {
     let mut runs = Vec::new();
     let mut start = 0;
     for stretch in mask.bytes.chunk_by(|left, right| left == right) {
         if stretch[0] != 0 {
-            runs.push(Block {
+            runs.push(HostBytes {
                 address: block.address + start,
                 bytes: block.bytes[start..][..stretch.len()].to_vec(),
             });

@@ -1,6 +1,6 @@
-//! The parts of a chip that every kind of memory shares, written in the HDL.
+//! The parts of a chip that every kind of machine shares, written in the HDL.
 //!
-//! `sequencer` and `datapath` are the core. Each kind of memory adds its storage, a walker that runs the loops in an
+//! `sequencer` and `datapath` are the core. Each kind of machine adds its storage, a walker that runs the loops in an
 //! order that suits that storage, and a port for the host. `link` and the tops connect a chip to pins or to a bus.
 //!
 //! Each unit is one file: its `ports!`, and a function that describes its logic.

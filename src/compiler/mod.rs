@@ -1,4 +1,4 @@
-//! The parts of the compiler that every kind of memory shares. They turn a graph into a program and a memory map.
+//! The parts of the compiler that every kind of machine shares. They turn a graph into a program and a memory map.
 //!
 //! `machine/passes.rs` lists the passes in their order.
 

@@ -1,4 +1,4 @@
-//! What the compiler needs to know of a kind of memory, and how far it may change the chip.
+//! What the compiler needs to know of a kind of machine, and how far it may change the chip.
 
 use crate::isa::{AddressMap, Chip};
 

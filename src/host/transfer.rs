@@ -9,15 +9,15 @@ use crate::{
     compiler::Program,
     engine::{Tensors, values_to_load},
     graph::{Graph, TensorId},
-    isa::{Block, Placement, SLOT_LINES, SlotLine},
+    isa::{HostBytes, Placement, SLOT_LINES, SlotLine},
 };
 
 impl Program {
     /// The instructions and the constants.
-    pub fn code_blocks(&self, graph: &Graph) -> Vec<Block> {
+    pub fn code_blocks(&self, graph: &Graph) -> Vec<HostBytes> {
         let encoding = self.chip.encoding();
         let bytes = self.entries.iter().flat_map(|entry| encoding.encode(&entry.instruction)).collect();
-        let mut blocks = vec![Block { address: self.addresses.program, bytes }];
+        let mut blocks = vec![HostBytes { address: self.addresses.program, bytes }];
         for id in graph.ids() {
             if let Some(units) = graph[id].constant_units() {
                 blocks.extend(self.tensor_blocks(graph, id, &units));
@@ -27,7 +27,7 @@ impl Program {
     }
 
     /// One of the tensors that a host loads, with the values that [`crate::engine::Engine::load`] would give it.
-    pub fn value_blocks(&self, graph: &Graph, id: TensorId, tensors: &Tensors) -> Result<Vec<Block>> {
+    pub fn value_blocks(&self, graph: &Graph, id: TensorId, tensors: &Tensors) -> Result<Vec<HostBytes>> {
         let tensor = &graph[id];
         let units: Vec<_> =
             values_to_load(tensor, tensors)?.iter().map(|value| tensor.quantize(value)).collect();
@@ -35,7 +35,7 @@ impl Program {
     }
 
     /// All that a host loads before the first examples: the code, the weights and the optimizer's state.
-    pub fn load_blocks(&self, graph: &Graph, tensors: &Tensors) -> Result<Vec<Block>> {
+    pub fn load_blocks(&self, graph: &Graph, tensors: &Tensors) -> Result<Vec<HostBytes>> {
         let mut blocks = self.code_blocks(graph);
         for id in graph.loaded() {
             blocks.extend(self.value_blocks(graph, id, tensors)?);
@@ -44,7 +44,7 @@ impl Program {
     }
 
     /// A tensor whose stored integers are `units`, row by row. Its lines are zero beyond its last column.
-    pub fn tensor_blocks(&self, graph: &Graph, id: TensorId, units: &[i32]) -> Vec<Block> {
+    pub fn tensor_blocks(&self, graph: &Graph, id: TensorId, units: &[i32]) -> Vec<HostBytes> {
         let columns = graph[id].columns.end;
         let elements =
             units.iter().enumerate().map(|(index, &value)| (index / columns, index % columns, value));
@@ -55,12 +55,12 @@ impl Program {
     }
 
     /// Blocks of zeros that cover a tensor, for the host to read into. [`Self::read_tensor`] then decodes them.
-    pub fn blank_tensor_blocks(&self, graph: &Graph, id: TensorId) -> Vec<Block> {
+    pub fn blank_tensor_blocks(&self, graph: &Graph, id: TensorId) -> Vec<HostBytes> {
         self.blank_blocks(self.placement(id), 0..graph[id].rows.end, graph[id].columns.end)
     }
 
     /// A tensor's stored integers, row by row, from the blocks of [`Self::blank_tensor_blocks`].
-    pub fn read_tensor(&self, graph: &Graph, id: TensorId, blocks: &[Block]) -> Vec<i32> {
+    pub fn read_tensor(&self, graph: &Graph, id: TensorId, blocks: &[HostBytes]) -> Vec<i32> {
         let placement = self.placement(id);
         let columns = graph[id].columns.end;
         let read = |index: usize| {
@@ -79,7 +79,7 @@ impl Program {
     }
 
     /// The bytes that put `slots` into the queue, from slot `first` on. They must not run past the queue's end.
-    pub fn queue_blocks(&self, graph: &Graph, first: usize, slots: &[Slot]) -> Vec<Block> {
+    pub fn queue_blocks(&self, graph: &Graph, first: usize, slots: &[Slot]) -> Vec<HostBytes> {
         let rows = first * SLOT_LINES..(first + slots.len()) * SLOT_LINES;
         let longest = slots.iter().map(|slot| slot.tokens.len()).max().unwrap_or(0);
         // The blocks cover the tokens' planes in every panel. A slot's single numbers, such as the key, may be wider
@@ -104,9 +104,9 @@ impl Program {
     }
 
     /// Zeros for some rows of a matrix: one block for each plane of each panel, in the order of their addresses.
-    fn blank_blocks(&self, placement: Placement, rows: Range<usize>, columns: usize) -> Vec<Block> {
+    fn blank_blocks(&self, placement: Placement, rows: Range<usize>, columns: usize) -> Vec<HostBytes> {
         let Self { chip, addresses, .. } = self;
-        let mut blocks: Vec<Block> = Vec::new();
+        let mut blocks: Vec<HostBytes> = Vec::new();
         for column in (0..columns).step_by(chip.side) {
             let first = chip.element_index(placement, rows.start, column);
             let ends = addresses.element_bytes(first + rows.len() * chip.side, placement.wide);
@@ -116,7 +116,7 @@ impl Program {
                     .last()
                     .is_none_or(|last| !(last.address..last.address + last.bytes.len()).contains(&start))
                 {
-                    blocks.push(Block { address: start, bytes: vec![0; end - start] });
+                    blocks.push(HostBytes { address: start, bytes: vec![0; end - start] });
                 }
             }
         }
@@ -127,7 +127,7 @@ impl Program {
     /// Stores each row, column and value of `elements` into the blocks that cover them.
     fn fill(
         &self,
-        blocks: &mut [Block],
+        blocks: &mut [HostBytes],
         placement: Placement,
         elements: impl Iterator<Item = (usize, usize, i32)>,
     ) {
@@ -142,7 +142,7 @@ impl Program {
 }
 
 /// The index of the block that holds an address, and the address's offset in that block.
-fn find(blocks: &[Block], address: usize) -> (usize, usize) {
+fn find(blocks: &[HostBytes], address: usize) -> (usize, usize) {
     let block = blocks.partition_point(|block| block.address <= address) - 1;
     (block, address - blocks[block].address)
 }

@@ -6,33 +6,35 @@ pub struct AddressMap {
     pub program: usize,
     /// The address of line 0.
     pub data: usize,
-    /// The addresses that the data takes.
+    /// How many addresses the data takes.
     pub data_bytes: usize,
-    /// The width of an address of the host's port.
+    /// The width of an address at the host's port.
     pub bits: u32,
     pub elements: Elements,
 }
 
+/// How an element's bytes lie at the host's addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Elements {
-    /// Each is a word of [`AddressMap::WORD_BYTES`], its lowest byte first.
+    /// Each element is one word of [`AddressMap::WORD_BYTES`], with its lowest byte first.
     Words,
-    /// Each has so many `bytes` in `narrow` planes, or in `wide` ones. The planes lie `stride` apart, the top
-    /// one first, so that the top of a master weight can be read alone.
+    /// Each element is spread over planes, with `bytes` bytes in each. A narrow element has `narrow` planes, and a
+    /// wide one `wide`. The planes lie `stride` bytes apart. The first holds the top bits, so that the top of a master
+    /// weight can be read alone.
     Planes { stride: usize, bytes: usize, narrow: usize, wide: usize },
 }
 
-/// Bytes at a host address.
+/// Neighbouring bytes, from a host address on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Block {
+pub struct HostBytes {
     pub address: usize,
     pub bytes: Vec<u8>,
 }
 
 impl AddressMap {
-    /// A word of the Wishbone port.
+    /// The size of a word at the Wishbone port.
     pub const WORD_BYTES: usize = 4;
-    /// What a quarter of a 32-bit address space holds.
+    /// The most words of data. The data is one of the port's four regions, within 32 bits of address.
     pub const MOST_WORDS: usize = (1 << 30) / Self::WORD_BYTES;
 
     /// The width of an address that counts words.
@@ -40,7 +42,7 @@ impl AddressMap {
         self.bits - Self::WORD_BYTES.ilog2()
     }
 
-    /// How far apart neighbouring elements lie.
+    /// The bytes from one element to the next.
     pub fn element_stride(&self) -> usize {
         match self.elements {
             Elements::Words => Self::WORD_BYTES,
@@ -48,7 +50,8 @@ impl AddressMap {
         }
     }
 
-    /// For each byte of the element at [`super::Chip::element_index`], its address and how far up it lies in the value.
+    /// For each byte of the element at [`super::Chip::element_index`], gives the byte's address and the
+    /// place of its lowest bit in the element.
     pub fn element_bytes(&self, index: usize, is_wide: bool) -> impl Iterator<Item = (usize, u32)> + use<> {
         let bytes = self.element_stride();
         let (planes, stride) = match self.elements {
@@ -57,7 +60,8 @@ impl AddressMap {
         };
         let first = self.data + index * bytes;
         (0..planes * bytes).map(move |number| {
-            let (plane, byte) = (number / bytes, number % bytes);
+            let plane = number / bytes;
+            let byte = number % bytes;
             (first + plane * stride + byte, 8 * ((planes - 1 - plane) * bytes + byte) as u32)
         })
     }

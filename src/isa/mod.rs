@@ -1,4 +1,5 @@
-//! What the compiler and the chip agree on: the chip's description, instructions, addresses and host protocol.
+//! What the compiler and the chip agree on: the chip's description, its pipeline, its instructions, its
+//! addresses and the host's protocol.
 
 mod address_map;
 mod chip;
@@ -18,7 +19,7 @@ mod spec;
 mod transfer;
 mod walk;
 
-pub use address_map::{AddressMap, Block, Elements};
+pub use address_map::{AddressMap, Elements, HostBytes};
 pub use chip::{Chip, line_ranges};
 pub use codes::{AddendMode, Capture, Finish, Loop, Opcode, Pairing, Port, RoundingMode, Term, Transfer};
 pub use compute::{

@@ -1,7 +1,7 @@
-//! Where things lie in memory.
+//! Where matrices and examples lie in memory.
 //!
-//! Memory is a row of *lines*, each `side` elements long. A matrix is cut into *panels* of `side` columns.
-//! A panel's rows are consecutive lines, and its neighbour starts `2^pitch` lines on.
+//! Memory is a sequence of *lines*, each `side` elements long. A matrix is cut into *panels* of `side` columns.
+//! A panel's rows are consecutive lines, and the next panel starts `2^pitch` lines later.
 
 use super::Chip;
 
@@ -25,9 +25,9 @@ impl SlotLine {
         use SlotLine::*;
         [Tokens, Targets, TargetWeights, LastPosition, Key, Control, Rate, Decay]
     };
-    /// In `Control`, the bit above the rate's shift, which is set in the last example of a step.
+    /// The bit of the `Control` line that is set in the last example of a step. The rate's shift lies below it.
     pub const ENDS_STEP_BIT: u32 = 6;
-    /// The nine bits above that, which tell a slot that was filled from blank or random memory.
+    /// The host writes this above that bit. Without it the chip faults, so it never trains on a slot that was not filled.
     pub const MARK: u32 = 0x0b5;
     pub const MARK_AT: u32 = 7;
     pub const MARK_BITS: u32 = 9;
@@ -35,17 +35,19 @@ impl SlotLine {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Placement {
-    /// The line of row 0, column 0. It is negative for some matrices of which only a later part is stored.
+    /// The line of row 0, column 0. If only a later part of the matrix is stored, this is where that element would lie,
+    /// and it may be negative.
     pub line: i64,
+    /// The panels lie `2^pitch` lines apart.
     pub pitch: u32,
-    /// In the queue: the current example's slot is added to the line.
+    /// The matrix lies in the queue. The chip adds the lines of the slots before the current one.
     pub queued: bool,
-    /// Where memory has planes, it has a word's and not just an operand's.
+    /// In a memory with planes, the matrix has all planes of a word, and not just those of an operand.
     pub wide: bool,
     pub half: Half,
 }
 
-/// The part of each word that a matrix has, on a chip that packs.
+/// The part of each word that a matrix takes, on a chip that packs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Half {
     #[default]
@@ -55,7 +57,7 @@ pub enum Half {
 }
 
 impl Chip {
-    /// Whether some tensors take fewer planes than others.
+    /// Whether an operand takes fewer planes than a word.
     pub fn has_narrow_planes(&self) -> bool {
         self.machine().has_planes() && self.word_bytes() > self.operand_bytes()
     }
@@ -65,7 +67,7 @@ impl Chip {
         if self.machine().has_planes() { self.planar_element_bits() } else { self.word_bits as usize }
     }
 
-    /// The size of so many lines, counting each element once.
+    /// The size of so many lines, with all of their planes.
     pub fn bytes_of(&self, lines: usize) -> usize {
         (lines * self.side * self.element_bits()).div_ceil(8)
     }

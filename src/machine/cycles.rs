@@ -7,16 +7,16 @@ use std::{
 
 use serde::Serialize;
 
-/// Cycles, by what the chip does in them.
+/// A count of cycles, split by what the chip does in them.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Cycles {
     /// The array takes in operands.
     pub arithmetic: f64,
     /// The array waits for memory.
     pub memory: f64,
-    /// Results are on their way through the pipeline.
+    /// The array waits for results that are still in the pipeline.
     pub latency: f64,
-    /// What crosses a bus to the system's memory meanwhile.
+    /// The bytes that cross the bus to the system's memory during these cycles.
     #[serde(skip)]
     pub bus_bytes: f64,
 }

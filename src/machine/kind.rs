@@ -1,4 +1,4 @@
-//! The interface of a kind of memory.
+//! What each kind of machine must provide.
 
 use anyhow::Result;
 
@@ -23,7 +23,7 @@ pub trait MachineKind: Target + Sync {
     /// Chooses this kind's own options for a core. It may round the core's word and lines to what it can hold.
     fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine>;
 
-    /// Whether the chip's memories follow the model.
+    /// Whether the compiler shrinks the chip's memories to what the model needs.
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool;
 
     /// Whether the chip gets the units and the counters that the model needs, unless the config says otherwise.
@@ -34,33 +34,37 @@ pub trait MachineKind: Target + Sync {
     /// Refuses a size or a clock that cannot work.
     fn check(&self, chip: &Chip) -> Result<()>;
 
-    /// Zero if any slow clock will do.
-    fn lowest_clock_mhz(&self, chip: &Chip) -> f64;
+    /// The slowest clock at which the chip works. It is zero if any slow clock will do.
+    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
+        0.0
+    }
 
-    /// Below this clock, a chip with aids must cut its bursts short.
+    /// Below this clock, the host must tell the chip to cut its bursts short.
     fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
         self.lowest_clock_mhz(chip)
     }
 
-    /// The whole chip.
+    /// The chip's top module, with all modules below it.
     fn build(&self, chip: &Chip) -> Result<Definition, Error>;
 
-    /// The RAM on the die, which its logic's area leaves out.
+    /// The bits of RAM on the die. The estimate of the logic's area does not include them.
     fn ram_bits(&self, chip: &Chip) -> usize;
 
-    /// The path and the kind of each of the process's macros that the chip has.
+    /// The instance path and the kind of each RAM macro in the chip.
     fn macros(&self, _: &Chip) -> Vec<(String, &'static RamMacro)> {
         Vec::new()
     }
 
-    /// From the first of `entries` until the last of them, a jump, has been taken, for `length` tokens.
+    /// The cycles for an example of `length` tokens, from the first of `entries` until the last of them, which is a
+    /// jump, has been taken.
     fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles;
 
-    /// A rough figure for a memory outside the chip, if there is one.
+    /// Roughly the energy that a memory outside the chip takes during these cycles, if there is such a memory.
     fn external_energy_nj(&self, _: &Chip, _: Cycles) -> Option<f64> {
         None
     }
 
+    /// The most bytes that the memory can move in a cycle.
     fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64;
 
     fn simulation(&self) -> &'static Simulation;
@@ -70,41 +74,45 @@ pub trait MachineKind: Target + Sync {
         false
     }
 
-    /// Whether its memory is a [`Device`] on the chip's pins.
+    /// Whether the chip's memory is a [`Device`] on the chip's pins.
     fn has_device(&self) -> bool {
         self.simulation().device.is_some()
     }
 
-    /// Verilog for a bench that gives the `position` and the `cause` of each cycle, and prints each store
-    /// that no [`Device`] sees.
+    /// Verilog that a bench includes to watch the chip. For each cycle it gives the `position` of the instruction in
+    /// the program and the `cause` that the cycle is counted under. It also prints each store to on-chip RAM.
     fn probes(&self, chip: &Chip) -> String;
 }
 
+/// The sizes that a kind chooses before the widths are known. [`CoreSpec`] says what they mean.
 pub struct Plan {
     pub rows: usize,
     pub lanes: usize,
     pub side: usize,
+    /// The size of the data memory.
     pub bytes: usize,
     pub queue: usize,
 }
 
-/// What a simulator must know.
+/// What a simulator must know of a kind of machine.
 pub struct Simulation {
     pub device: Option<Device>,
-    /// Roughly, the chip's cycles for each in which its array works.
+    /// Roughly how many cycles the chip takes for each cycle in which its array works.
     pub cycles_for_an_issue: u64,
+    /// These two are generous limits, from which [`super::most_cycles`] tells a chip that has hung.
     pub most_cycles_for_an_issue: u64,
     pub most_cycles_for_an_instruction: u64,
-    /// Roughly, in Verilator.
+    /// Roughly Verilator's speed on this kind, for telling the user how long a run will take.
     pub multiply_adds_per_second: f64,
 }
 
 /// A memory outside the chip.
 pub struct Device {
-    /// The file name and the text of its model, in C++ and in Verilog.
+    /// The file name and the text of the memory's model, in C++ and in Verilog.
     pub cpp_model: (&'static str, &'static str),
     pub verilog_model: (&'static str, &'static str),
+    /// How long the host must wait after power comes on.
     pub power_up_microseconds: f64,
-    /// The writes that then bring it up, in whichever mode it was left.
+    /// The register writes that then reset the memory and set it up, whichever mode it was left in.
     pub wake_up: &'static [(ByteRegister, u8)],
 }

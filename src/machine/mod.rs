@@ -1,5 +1,5 @@
-//! The kinds of memory. Each is one folder behind [`MachineKind`], with its hardware, address map, passes and
-//! cycle model. Nothing else tells them apart.
+//! The kinds of machine. Each is one folder that implements [`MachineKind`], with its hardware, its address map,
+//! its own compiler passes and its cycle model. [`crate::isa::Machine`] holds each kind's options.
 
 mod axi;
 mod chip_file;
@@ -51,6 +51,7 @@ pub fn of_config(config: &Config) -> &'static dyn MachineKind {
     kind(config.hardware.memory, config.tapeout.process)
 }
 
+/// The kind of each RAM macro in the chip, once for each instance.
 pub fn macro_kinds(chip: &Chip) -> Vec<&'static process::RamMacro> {
     of(chip).macros(chip).into_iter().map(|(_, kind)| kind).collect()
 }
@@ -77,13 +78,13 @@ pub fn verilog(chip: &Chip) -> Result<Vec<(String, String)>> {
     Ok(crate::chip::files(&of(chip).build(chip)?))
 }
 
-/// Far more cycles than an example of `length` tokens can take: beyond them, the chip hangs.
+/// Far more cycles than an example of `length` tokens can take. A chip that runs for longer has hung.
 pub fn most_cycles(program: &Program, length: usize) -> u64 {
     let Simulation { most_cycles_for_an_issue, most_cycles_for_an_instruction, .. } =
         of(&program.chip).simulation();
-    let moved =
-        |entry: &Entry| entry.instruction.transfer().map_or(0, |transfer| transfer.half_lines(length)) as u64;
+    let transfers = program.entries.iter().filter_map(|entry| entry.instruction.transfer());
+    let half_lines: usize = transfers.map(|transfer| transfer.half_lines(length)).sum();
+    // On a slow bus, moving one half line may take as long as fetching an instruction.
     most_cycles_for_an_issue * program.issue_cycles(length)
-        + most_cycles_for_an_instruction * program.entries.iter().map(moved).sum::<u64>()
-        + most_cycles_for_an_instruction * program.entries.len() as u64
+        + most_cycles_for_an_instruction * (program.entries.len() + half_lines) as u64
 }

@@ -5,7 +5,7 @@ use super::{
     dram::Dram,
 };
 use crate::isa::{
-    AddressMap, Block, Chip,
+    AddressMap, Chip, HostBytes,
     host::{ByteRegister, WordRegister, control},
 };
 use crate::machine;
@@ -94,7 +94,7 @@ impl Host {
         commands.idle(START_CYCLES);
     }
 
-    pub fn write(self, commands: &mut Commands, block: &Block) {
+    pub fn write(self, commands: &mut Commands, block: &HostBytes) {
         if self == Self::WishboneAndPreload {
             commands.load(block.address, &block.bytes);
             return;
@@ -110,7 +110,7 @@ impl Host {
     }
 
     /// Asks for the bytes of a block, which [`Self::fill`] then puts into it.
-    pub fn read(self, commands: &mut Commands, block: &Block) {
+    pub fn read(self, commands: &mut Commands, block: &HostBytes) {
         self.seek(commands, block);
         if self == Self::Link {
             commands.read(ByteRegister::Data as u32);
@@ -124,7 +124,12 @@ impl Host {
     }
 
     /// Takes the block's share of `answers`. `part` picks a word's bits, or which of them are unknown.
-    pub fn fill(self, block: &mut Block, answers: &mut impl Iterator<Item = Word>, part: fn(Word) -> u64) {
+    pub fn fill(
+        self,
+        block: &mut HostBytes,
+        answers: &mut impl Iterator<Item = Word>,
+        part: fn(Word) -> u64,
+    ) {
         // The link's first answer is the byte that an earlier read fetched.
         let answers = answers.skip(usize::from(self == Self::Link));
         for (bytes, answer) in block.bytes.chunks_mut(self.access_bytes()).zip(answers) {
@@ -132,7 +137,7 @@ impl Host {
         }
     }
 
-    fn seek(self, commands: &mut Commands, block: &Block) {
+    fn seek(self, commands: &mut Commands, block: &HostBytes) {
         if self == Self::Link {
             let registers =
                 [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
@@ -147,7 +152,7 @@ impl Host {
     }
 
     /// The address and the bytes of each access to a block.
-    fn accesses(self, block: &Block) -> impl Iterator<Item = (u32, &[u8])> {
+    fn accesses(self, block: &HostBytes) -> impl Iterator<Item = (u32, &[u8])> {
         let address = move |index| if self == Self::Link { ByteRegister::Data as u32 } else { index as u32 };
         (block.address / self.access_bytes()..).map(address).zip(block.bytes.chunks(self.access_bytes()))
     }

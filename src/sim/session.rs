@@ -26,7 +26,7 @@ use crate::{
     graph::{Graph, Rates, TensorId},
     host::Slot,
     isa::{
-        AddressMap, Block, Link,
+        AddressMap, HostBytes, Link,
         host::{PROTOCOL, control, status},
     },
     machine::{self, most_cycles},
@@ -327,22 +327,22 @@ impl Session {
     }
 
     /// Most of a slot stays as it was, and every word costs the simulation five cycles.
-    fn refill(&mut self, blocks: Vec<Block>) -> Result<()> {
+    fn refill(&mut self, blocks: Vec<HostBytes>) -> Result<()> {
         if self.host != Host::Wishbone {
             return self.write(&blocks);
         }
         let mut changed = Vec::new();
-        for Block { address, bytes } in blocks {
+        for HostBytes { address, bytes } in blocks {
             for (address, &word) in (address..).step_by(AddressMap::WORD_BYTES).zip(bytes.as_chunks().0) {
                 if self.queue_words.insert(address, word) != Some(word) {
-                    changed.push(Block { address, bytes: word.into() });
+                    changed.push(HostBytes { address, bytes: word.into() });
                 }
             }
         }
         self.write(&changed)
     }
 
-    fn write(&mut self, blocks: &[Block]) -> Result<()> {
+    fn write(&mut self, blocks: &[HostBytes]) -> Result<()> {
         let mut commands = Commands::default();
         blocks.iter().for_each(|block| self.host.write(&mut commands, block));
         self.exchange(&mut commands).map(drop)

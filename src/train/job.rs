@@ -116,7 +116,7 @@ impl Job {
         self.dataset.passes(steps * self.config.train.batch as u64)
     }
 
-    /// The kind of memory of the chip that it runs on.
+    /// The kind of machine of the chip that it runs on.
     pub fn memory(&self) -> &'static dyn machine::MachineKind {
         self.chip.as_ref().map_or_else(|| machine::of_config(&self.config), machine::of)
     }

@@ -1,4 +1,4 @@
-//! The arithmetic, which is the same for every kind of memory. `graph::node` defines its bits.
+//! The arithmetic, which is the same for every kind of machine. `graph::node` defines its bits.
 //!
 //! The chip has no separate units for softmax, norms or weight updates. The array's first row and the write-back
 //! lanes do that work too.

@@ -14,7 +14,7 @@ use crate::{
 
 /// The spare output pins, which show the low bits of the aids register.
 pub const VIEW: Type = unsigned(6);
-/// The number of the phase that the core is in. Each kind of memory numbers its own phases.
+/// The number of the phase that the core is in. Each kind of machine numbers its own phases.
 pub const PHASE_NUMBER: Type = unsigned(4);
 
 bundle! {

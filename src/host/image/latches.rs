@@ -7,7 +7,7 @@ use super::records::{Latches, Records};
 use crate::{
     compiler::Program,
     isa::{
-        AddendMode, ArrayUse, Block, Compute, Extension, Instruction, Loop, LoopRange, Operand, Pairing,
+        AddendMode, ArrayUse, Compute, Extension, HostBytes, Instruction, Loop, LoopRange, Operand, Pairing,
         Placement, StreamingFields, Term,
     },
     numerics::GUARD_BITS,
@@ -81,7 +81,7 @@ pub fn records(program: &Program) -> Records {
     // The same bytes in each plane of a square.
     let planes = |operand: Operand, bytes: &[u8]| {
         let addresses = program.addresses.element_bytes(chip.element_index(operand.placement, 0, 0), true);
-        Vec::from_iter(addresses.map(|(address, _)| Block { address, bytes: bytes.into() }))
+        Vec::from_iter(addresses.map(|(address, _)| HostBytes { address, bytes: bytes.into() }))
     };
     records.write(&planes(minus_ones, &vec![0xff; count]));
     for (latches, instruction, patterns) in [
@@ -94,7 +94,7 @@ pub fn records(program: &Program) -> Records {
         let instructions =
             [Instruction::CheckId(chip.id()), Instruction::Compute(instruction), Instruction::EndForward];
         let bytes = instructions.iter().flat_map(|instruction| chip.encoding().encode(instruction)).collect();
-        records.write(&[Block { address: program.addresses.program, bytes }]);
+        records.write(&[HostBytes { address: program.addresses.program, bytes }]);
         for pattern in patterns {
             records.write(&planes(given, &pattern));
             records.run(1, 0, 0, MOST_MILLISECONDS);
@@ -109,7 +109,7 @@ fn instruction_latches(program: &Program, records: &mut Records) {
     let encoding = program.chip.encoding();
     let mut bytes = vec![0; encoding.stride()];
     bytes[0] = INVALID_OPCODE;
-    let block = Block { address: program.addresses.program, bytes };
+    let block = HostBytes { address: program.addresses.program, bytes };
     records.expect(&block, Some(Latches::Instruction { bits: encoding.bits() }));
 }
 

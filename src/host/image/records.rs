@@ -6,7 +6,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::isa::Block;
+use crate::isa::HostBytes;
 
 pub const MAGIC: &str = "tapegrad";
 pub const FORMAT_VERSION: u32 = 1;
@@ -65,7 +65,7 @@ impl Records {
         self.bytes.extend(payload);
     }
 
-    pub fn write(&mut self, blocks: &[Block]) {
+    pub fn write(&mut self, blocks: &[HostBytes]) {
         for (address, bytes) in blocks.iter().flat_map(payloads) {
             self.push(RecordKind::Write, [address, bytes.len() as u32, crc32fast::hash(bytes), 0], bytes);
         }
@@ -79,7 +79,7 @@ impl Records {
         self.push(RecordKind::Loss, [has_target.len() as u32, sum as u32, 0, 0], has_target);
     }
 
-    pub fn read(&mut self, expected: &Block, used_bytes_per_line: usize) {
+    pub fn read(&mut self, expected: &HostBytes, used_bytes_per_line: usize) {
         for (address, bytes) in payloads(expected) {
             let arguments = [address, bytes.len() as u32, crc32fast::hash(bytes), used_bytes_per_line as u32];
             self.push(RecordKind::Read, arguments, &[]);
@@ -94,7 +94,7 @@ impl Records {
         );
     }
 
-    pub fn expect(&mut self, block: &Block, latches: Option<Latches>) {
+    pub fn expect(&mut self, block: &HostBytes, latches: Option<Latches>) {
         let [family, number] = match latches {
             None => [0, 0],
             Some(Latches::Instruction { bits }) => [1, bits],
@@ -126,7 +126,7 @@ pub fn header(image_id: u32) -> Vec<u8> {
 }
 
 /// Cuts a block into the payloads of records, each with its address.
-fn payloads(block: &Block) -> impl Iterator<Item = (u32, &[u8])> {
+fn payloads(block: &HostBytes) -> impl Iterator<Item = (u32, &[u8])> {
     (block.address as u32..).step_by(LONGEST_PAYLOAD).zip(block.bytes.chunks(LONGEST_PAYLOAD))
 }
 
@@ -137,7 +137,7 @@ pub struct Dump {
     /// Whether the host trained the chip on examples of its own, and not on those of the image.
     pub has_own_examples: bool,
     /// In the order of their addresses.
-    blocks: Vec<Block>,
+    blocks: Vec<HostBytes>,
 }
 
 impl Dump {
@@ -150,7 +150,7 @@ impl Dump {
             version == FORMAT_VERSION,
             "its format is {version}, and this tapegrad knows {FORMAT_VERSION}"
         );
-        let mut blocks: Vec<Block> = Vec::new();
+        let mut blocks: Vec<HostBytes> = Vec::new();
         loop {
             let [kind] = take_numbers(&mut rest)?;
             if kind == RecordKind::End as u32 {
@@ -160,7 +160,7 @@ impl Dump {
             let [address, length, checksum, _] = take_numbers(&mut rest)?;
             let bytes = take(&mut rest, length as usize)?;
             ensure!(crc32fast::hash(bytes) == checksum, DAMAGED);
-            blocks.push(Block { address: address as usize, bytes: bytes.into() });
+            blocks.push(HostBytes { address: address as usize, bytes: bytes.into() });
         }
         let [step, flags] = take_numbers(&mut rest)?;
         let checksum = crc32fast::hash(&file[..file.len() - rest.len()]);
@@ -194,7 +194,7 @@ mod tests {
     fn a_dump_reads_back_unless_it_is_cut_short_or_any_byte_changed() {
         let mut records = Records::default();
         let bytes: Vec<u8> = (0..1500).map(|index| (index % 251) as u8).collect();
-        records.write(&[Block { address: 64, bytes }]);
+        records.write(&[HostBytes { address: 64, bytes }]);
         let file = records.into_file(7, 9);
         let dump = Dump::parse(&file).unwrap();
         assert_eq!((dump.image_id, dump.step), (7, 9));

@@ -10,7 +10,7 @@ use crate::{
     compiler::Program,
     engine::{Engine, Plain},
     host::{Slot, Workload},
-    isa::{Block, Half, Port},
+    isa::{Half, HostBytes, Port},
     machine::most_cycles,
 };
 
@@ -65,7 +65,7 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
         // Each run of consecutive addresses becomes one record.
         for run in Vec::from_iter(bytes).chunk_by(|one, next| one.0 + 1 == next.0) {
             records.expect(
-                &Block { address: run[0].0, bytes: run.iter().map(|&(_, byte)| byte).collect() },
+                &HostBytes { address: run[0].0, bytes: run.iter().map(|&(_, byte)| byte).collect() },
                 None,
             );
         }

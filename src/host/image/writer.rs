@@ -18,7 +18,7 @@ use crate::{
     files::OutputDir,
     graph::{Graph, Rates},
     host::{Slot, Workload},
-    isa::Block,
+    isa::HostBytes,
     machine::{self, compile, most_cycles},
 };
 
@@ -142,7 +142,7 @@ impl<'a> ImageWriter<'a> {
 }
 
 /// The queue's first slot, with the longest example and no targets. A host then writes its own tokens into it.
-fn blank_slot(job: Workload, program: &Program) -> Vec<Block> {
+fn blank_slot(job: Workload, program: &Program) -> Vec<HostBytes> {
     let tokens = vec![0; job.config.model.context];
     let rates = Rates::unused(&job.config.train);
     let slot = Slot { tokens: &tokens, targets: &[], rates, key: 0, ends_step: true };

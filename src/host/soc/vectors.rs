@@ -12,7 +12,7 @@ use crate::{
     engine::{Engine, Golden},
     host::{Slot, Workload},
     isa::{
-        AddressMap, Block, Instruction,
+        AddressMap, HostBytes, Instruction,
         host::{PROTOCOL, WordRegister, control, status},
     },
     machine::most_cycles,
@@ -93,7 +93,7 @@ fn try_the_addresses(vectors: &mut Vectors, program: &Program) {
 fn try_a_program_for_another_chip(vectors: &mut Vectors, program: &Program) {
     let check_of_id = Instruction::CheckId(program.chip.id() ^ 1);
     let bytes = program.chip.encoding().encode(&check_of_id);
-    vectors.write(&Block { address: program.addresses.program, bytes });
+    vectors.write(&HostBytes { address: program.addresses.program, bytes });
     vectors.set(WordRegister::Control, RESTART);
     vectors.wait(FAULT_CYCLES);
     let faulted = 1 << status::DONE | 1 << status::FAULT;
@@ -105,7 +105,7 @@ fn try_a_program_for_another_chip(vectors: &mut Vectors, program: &Program) {
 
 /// Different contents for the first and the last instruction, the first and the last data word, and those at
 /// powers of two. If an address line is broken, one of them overwrites another.
-fn address_probes(program: &Program) -> Vec<Block> {
+fn address_probes(program: &Program) -> Vec<HostBytes> {
     let chip = &program.chip;
     let encoding = chip.encoding();
     // Each place, with a number that tells it from the others.
@@ -115,12 +115,12 @@ fn address_probes(program: &Program) -> Vec<Block> {
     };
     let instructions = places(chip.instructions).map(|(place, number)| {
         let instruction = Instruction::CheckId(number.into());
-        Block {
+        HostBytes {
             address: program.addresses.program + place * encoding.stride(),
             bytes: encoding.encode(&instruction),
         }
     });
-    let words = places(chip.lines * chip.side).map(|(place, number)| Block {
+    let words = places(chip.lines * chip.side).map(|(place, number)| HostBytes {
         address: program.addresses.data + place * AddressMap::WORD_BYTES,
         bytes: u32::from(number).to_le_bytes().into(),
     });
@@ -168,11 +168,11 @@ impl Vectors {
         }
     }
 
-    fn write(&mut self, block: &Block) {
+    fn write(&mut self, block: &HostBytes) {
         self.transfer('w', block.address / AddressMap::WORD_BYTES, &block.bytes);
     }
 
-    fn expect(&mut self, block: &Block) {
+    fn expect(&mut self, block: &HostBytes) {
         self.transfer('r', block.address / AddressMap::WORD_BYTES, &block.bytes);
     }
 

@@ -1,5 +1,5 @@
-//! The system's memory, over AXI: the core of on-chip RAM works on tiles in a scratchpad, while transfers bring
-//! the next ones.
+//! The machine that keeps its program and its data in the system's memory, behind an AXI master. The array computes
+//! one tile of a node at a time from a scratchpad, while transfers bring the operands of the next tiles.
 
 mod cycles;
 mod emit;
@@ -23,13 +23,26 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, BUS_BITS, Chip, CoreSpec, FEWEST_SCRATCHPAD_SQUARES, MOST_RAMS, Machine},
+    isa::{
+        AddressMap, BUS_BITS, Chip, CoreSpec, FEWEST_SCRATCHPAD_SQUARES, MOST_RAMS, Machine,
+        WRITE_BACK_LATENCY,
+    },
 };
 
-/// The cycles from an address to its data that `estimate` assumes, and the DRAM's model unless told otherwise.
+/// The cycles from an address to its data. `estimate` assumes this, and it is the default of the simulated DRAM.
 pub const TYPICAL_LATENCY: u64 = 40;
 /// An assumption: 20 pJ a bit, which is about what DDR3 takes with its bus.
 const NANOJOULES_A_BYTE: f64 = 0.16;
+
+/// The most beats in a burst. At the widest bus that is 2 KB.
+const MOST_BEATS_A_BURST: usize = 64;
+/// The bus's width, if the config leaves it out and half a line is at least as wide.
+const USUAL_BUS_BITS: u32 = 128;
+/// The scratchpad's bytes for each element of a square, if the config leaves its size out. With 16-bit words, that is
+/// 64 squares in each of its three RAMs.
+const USUAL_BYTES_A_SQUARE_ELEMENT: usize = 384;
+/// The widest word, in bytes.
+const MOST_WORD_BYTES: usize = 4;
 
 pub struct Axi;
 
@@ -37,9 +50,10 @@ fn bus_bytes(chip: &Chip) -> usize {
     chip.machine().bus_bits().unwrap_or(0) as usize / 8
 }
 
-/// The most half lines in a burst. Bursts start at multiples of that, so none crosses 4 KB.
+/// The most half lines in a burst. No burst crosses a multiple of this, and so none crosses a 4 KB boundary, which
+/// AXI forbids.
 fn longest_burst(chip: &Chip) -> usize {
-    (64 * bus_bytes(chip) / chip.half_line_bytes()).max(1)
+    (MOST_BEATS_A_BURST * bus_bytes(chip) / chip.half_line_bytes()).max(1)
 }
 
 impl MachineKind for Axi {
@@ -54,7 +68,10 @@ impl MachineKind for Axi {
                 plan.lanes
             );
         }
-        Ok(Plan { bytes: hardware.scratchpad_bytes.unwrap_or(384 * plan.side * plan.side), ..plan })
+        Ok(Plan {
+            bytes: hardware.scratchpad_bytes.unwrap_or(USUAL_BYTES_A_SQUARE_ELEMENT * plan.side * plan.side),
+            ..plan
+        })
     }
 
     fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine> {
@@ -64,22 +81,23 @@ impl MachineKind for Axi {
                 "a scratchpad is three RAMs with two ports each: leave hardware.rams and single_port out"
             );
         }
-        // Each half of a word is whole bytes.
         let bits = spec.lines * spec.side * spec.word_bits as usize;
+        // A transfer moves one half of each word, so each half must be whole bytes.
         spec.word_bits = spec.word_bits.next_multiple_of(16);
         let square_bits = spec.side * spec.side * spec.word_bits as usize;
         let squares = bits / square_bits / MOST_RAMS;
         if squares < FEWEST_SCRATCHPAD_SQUARES {
+            // The advice adds one line, since the bytes are first rounded down to whole lines.
             refuse!(
                 "hardware.scratchpad_bytes must be at least {}",
-                FEWEST_SCRATCHPAD_SQUARES * MOST_RAMS * square_bits / 8 + 4 * spec.side
+                FEWEST_SCRATCHPAD_SQUARES * MOST_RAMS * square_bits / 8 + MOST_WORD_BYTES * spec.side
             );
         }
         spec.lines = MOST_RAMS * squares * spec.side;
         let shared_logarithms = shared_logarithms(hardware, spec)?;
 
-        let widest = (8 * spec.half_line_bytes() as u32).min(256);
-        let bus_bits = hardware.bus_bits.unwrap_or(widest.min(128));
+        let widest = (8 * spec.half_line_bytes() as u32).min(BUS_BITS[BUS_BITS.len() - 1]);
+        let bus_bits = hardware.bus_bits.unwrap_or(widest.min(USUAL_BUS_BITS));
         if !BUS_BITS.contains(&bus_bits) || bus_bits > widest {
             refuse!(
                 "hardware.bus_bits must be a power of two from 32 to {widest}, which is what {} lanes can take",
@@ -99,10 +117,6 @@ impl MachineKind for Axi {
 
     fn check(&self, _: &Chip) -> Result<()> {
         Ok(())
-    }
-
-    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
-        0.0
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
@@ -142,13 +156,15 @@ impl MachineKind for Axi {
     }
 
     fn probes(&self, chip: &Chip) -> String {
-        let probes = include_str!("probe.v").to_owned() + &store_probe(chip, "chip.addresses.writing_4");
+        // Loads use the same write port, so only the writes that come from write-back are results.
+        let is_result = format!("chip.addresses.writing_{WRITE_BACK_LATENCY}");
+        let probes = include_str!("probe.v").to_owned() + &store_probe(chip, &is_result);
         probes.replace("chip.", "chip.core.")
     }
 }
 
 impl Target for Axi {
-    /// The data follows the program in the system's memory.
+    /// The map is not known until `emit`, since the data follows the program in the system's memory.
     fn address_map(&self, _: &Chip) -> Option<AddressMap> {
         None
     }

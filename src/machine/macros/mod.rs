@@ -1,4 +1,4 @@
-//! On-chip RAM in a process's macros, behind Tiny Tapeout's pins.
+//! The machine whose on-chip RAM is made of a process's macros, behind Tiny Tapeout's pins.
 //!
 //! A macro as wide as an instruction would take as much area as the logic, so the program lies among the data,
 //! and each instruction is fetched when the one before has ended.
@@ -25,15 +25,22 @@ use crate::{
     process::RamMacro,
 };
 
+/// The most RAM that the host's link can reach. The program's view takes half of the link's addresses, and an element
+/// may take up to twice its bytes in the other half.
+const MOST_BYTES: usize = 1 << (BYTE_ADDRESS_BITS - 2);
+/// The examples in the queue, if the config leaves that out. RAM on the die is dear, so the queue is short.
+const USUAL_QUEUE: usize = 4;
+/// With two RAMs, the weights and the activations can be read in the same cycle. A third would add many macros.
+const USUAL_RAMS: usize = 2;
+
 pub struct Macros;
 
 impl MachineKind for Macros {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
         let plan = on_chip::plan(hardware)?;
         let side = plan.lanes.max(plan.rows.next_power_of_two()).max(MIN_SIDE_WITH_MACROS);
-        // Half of the link's addresses, at up to twice an element's bytes.
-        let bytes = hardware.memory_bytes.unwrap_or(1 << (BYTE_ADDRESS_BITS - 2));
-        Ok(Plan { side, bytes, queue: hardware.queue.unwrap_or(4), ..plan })
+        let bytes = hardware.memory_bytes.unwrap_or(MOST_BYTES);
+        Ok(Plan { side, bytes, queue: hardware.queue.unwrap_or(USUAL_QUEUE), ..plan })
     }
 
     fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine> {
@@ -41,7 +48,7 @@ impl MachineKind for Macros {
         const FEWEST_SQUARES_TO_SHARE: usize = 16;
         /// Each RAM leaves at least so many squares for the next one.
         const SQUARES_LEFT: usize = 4;
-        let count = config.hardware.rams.unwrap_or(2);
+        let count = config.hardware.rams.unwrap_or(USUAL_RAMS);
         // A macro's depth is a power of two, so each RAM but the last is the largest power of two that fits.
         let mut lines = Vec::new();
         let mut lines_left = spec.lines;
@@ -64,14 +71,11 @@ impl MachineKind for Macros {
 
     fn check(&self, chip: &Chip) -> Result<()> {
         if address_map(chip).bits > BYTE_ADDRESS_BITS {
-            let most = 1 << (BYTE_ADDRESS_BITS - 2);
-            refuse!("the host's link cannot reach so much RAM: set hardware.memory_bytes to {most} or less");
+            refuse!(
+                "the host's link cannot reach so much RAM: set hardware.memory_bytes to {MOST_BYTES} or less"
+            );
         }
         Ok(())
-    }
-
-    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
-        0.0
     }
 
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
@@ -140,7 +144,8 @@ impl Target for Macros {
     }
 }
 
-/// Two views of one memory: two bytes of each word for the program, and then the words whole.
+/// The host sees the same RAM twice. The lower half of its addresses reaches two bytes of each word, which is how the
+/// program is stored. The upper half reaches whole words, for the data.
 fn address_map(chip: &Chip) -> AddressMap {
     let bytes = chip.word_bytes().next_power_of_two();
     let half = (bytes * chip.side) << chip.line_bits();

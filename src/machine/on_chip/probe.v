@@ -1,4 +1,4 @@
-    // The sequencer is one instruction ahead of the walker.
+    // The sequencer's counter is one instruction ahead of the walker, so the walker's position is kept here.
     reg [__COUNTER_BITS__-1:0] accepted;
     always @(posedge clk) if (chip.walker.accept) accepted <= chip.sequencer.counter;
     wire [__COUNTER_BITS__-1:0] position = chip.walker.active ? accepted : chip.sequencer.counter;

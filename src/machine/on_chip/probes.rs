@@ -1,4 +1,4 @@
-//! What a bench watches inside the chip.
+//! The Verilog with which a bench watches the walker and the RAM inside a chip.
 
 use crate::isa::Chip;
 
@@ -6,9 +6,10 @@ pub fn probes(chip: &Chip) -> String {
     include_str!("probe.v").to_owned() + &store_probe(chip, "1'b1")
 }
 
-/// Prints each element that reaches the write port of the on-chip RAM while `is_result`.
+/// Verilog that prints each element that reaches the RAM's write port while the expression `is_result` is true.
 pub fn store_probe(chip: &Chip, is_result: &str) -> String {
-    let (side, bits) = (chip.side, chip.word_bits);
+    let side = chip.side;
+    let bits = chip.word_bits;
     let lane = |lane| {
         format!(
             "        if (chip.memory.write_mask{bit} !== 1'b0)\n            \

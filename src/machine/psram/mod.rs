@@ -1,4 +1,5 @@
-//! A QSPI PSRAM beside the chip: the core works on square blocks, which bursts bring into latches.
+//! The machine that keeps its program and its data in a QSPI PSRAM beside the chip. Bursts bring one square of each
+//! matrix at a time into latches, where the array reads it.
 
 mod arrange;
 mod cycles;
@@ -24,9 +25,13 @@ const MAX_BURST_MICROSECONDS: f64 = 8.0;
 /// Above this, the three cycles between bursts are under the 50 ns that some PSRAMs need.
 const HIGHEST_CLOCK_MHZ: f64 = 60.0;
 
-/// An assumption: 7 mA at 3.3 V while it is selected.
+/// An assumption: the PSRAM draws 7 mA at 3.3 V while it is selected.
 const ACTIVE_MILLIWATTS: f64 = 23.0;
 
+/// The examples in the queue, if the config leaves that out. The PSRAM has room for many, so the host is seldom needed.
+const USUAL_QUEUE: usize = 1024;
+
+// The PSRAM's commands.
 const EXIT_QUAD: u8 = 0xf5;
 const ENABLE_RESET: u8 = 0x66;
 const RESET: u8 = 0x99;
@@ -50,24 +55,24 @@ pub struct Psram;
 /// The longest burst of a chip whose bursts are cut short.
 const SHORT_BURST_BYTES: usize = 8;
 
-/// The most bytes of an instruction that one burst brings.
-fn fetch_burst_bytes(chip: &Chip, is_short: bool) -> usize {
-    if is_short { SHORT_BURST_BYTES } else { chip.encoding().bytes() }
-}
-
-/// The lowest clock at which a burst ends in time: 14 bus clocks, 2 a byte and a few to spare.
+/// The lowest clock at which a read burst of so many bytes ends before the PSRAM loses data.
 fn clock_for_burst(bytes: usize) -> f64 {
-    ((2 * (18 + 2 * bytes)) as f64 / MAX_BURST_MICROSECONDS).ceil()
+    /// The command, the address and the PSRAM's wait take 14 bus clocks. Four more allow for the read delay.
+    const OVERHEAD_BUS_CLOCKS: usize = 18;
+    const CYCLES_A_BUS_CLOCK: usize = 2;
+    let cycles = OVERHEAD_BUS_CLOCKS * CYCLES_A_BUS_CLOCK + PSRAM_CYCLES_A_BYTE * bytes;
+    (cycles as f64 / MAX_BURST_MICROSECONDS).ceil()
 }
 
-/// At its own clock.
+/// Whether the clock that the chip was made for is too slow for whole bursts.
 fn has_short_bursts(chip: &Chip) -> bool {
     chip.clock_mhz < Psram.whole_bursts_mhz(chip)
 }
 
 impl MachineKind for Psram {
     fn plan(&self, hardware: &Hardware) -> Result<Plan> {
-        let (multipliers, side) = (hardware.multipliers, hardware.buffer_side);
+        let multipliers = hardware.multipliers;
+        let side = hardware.buffer_side;
         if !multipliers.is_power_of_two()
             || multipliers > side
             || hardware.lanes.is_some_and(|lanes| lanes != 1)
@@ -79,7 +84,7 @@ impl MachineKind for Psram {
             );
         }
         let bytes = hardware.memory_bytes.unwrap_or(hardware.memory.most_bytes());
-        Ok(Plan { rows: multipliers, lanes: 1, side, bytes, queue: hardware.queue.unwrap_or(1024) })
+        Ok(Plan { rows: multipliers, lanes: 1, side, bytes, queue: hardware.queue.unwrap_or(USUAL_QUEUE) })
     }
 
     fn element_bits(&self, spec: &CoreSpec) -> usize {
@@ -115,8 +120,8 @@ impl MachineKind for Psram {
     }
 
     fn check(&self, chip: &Chip) -> Result<()> {
-        let (most_bytes, lowest_clock_mhz) =
-            (chip.machine().memory().most_bytes(), self.lowest_clock_mhz(chip));
+        let most_bytes = chip.machine().memory().most_bytes();
+        let lowest_clock_mhz = self.lowest_clock_mhz(chip);
         if !chip.lines.is_power_of_two() || chip.memory_bytes() > most_bytes {
             refuse!("hardware.memory_bytes must be a power of two up to {most_bytes} for PSRAM");
         }
@@ -140,6 +145,7 @@ impl MachineKind for Psram {
     }
 
     fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
+        // The longest burst is a square or an instruction.
         clock_for_burst((chip.side * chip.side).max(chip.encoding().bytes()))
     }
 
@@ -193,9 +199,14 @@ impl Target for Psram {
     }
 }
 
-/// The program opens the first plane.
+/// The program takes the first lines of the first plane, so it has the same address as the data's line 0.
 fn address_map(chip: &Chip) -> AddressMap {
-    let (narrow, wide, data_bytes) = (chip.operand_bytes(), chip.word_bytes(), chip.memory_bytes());
-    let elements = Elements::Planes { stride: chip.lines * chip.side, bytes: 1, narrow, wide };
+    let data_bytes = chip.memory_bytes();
+    let elements = Elements::Planes {
+        stride: chip.lines * chip.side,
+        bytes: 1,
+        narrow: chip.operand_bytes(),
+        wide: chip.word_bytes(),
+    };
     AddressMap { program: 0, data: 0, data_bytes, bits: data_bytes.ilog2(), elements }
 }

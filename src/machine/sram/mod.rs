@@ -1,4 +1,4 @@
-//! On-chip RAM: a pipeline that seldom waits for memory, behind a Wishbone port.
+//! The machine that keeps its program and all of its data in on-chip RAM, behind a Wishbone port.
 
 mod schedule;
 mod top;
@@ -27,7 +27,8 @@ impl MachineKind for Sram {
         let shared_logarithms = on_chip::shared_logarithms(hardware, spec)?;
         let lines =
             share_lines(spec, hardware.rams.unwrap_or(if hardware.single_port { 1 } else { MOST_RAMS }));
-        // The RAM that feeds a folded array cannot feed a taller array's rows, so such an array needs all three.
+        // With more than two rows, a run of `a` may cross squares, which the first RAM cannot serve if the array
+        // folds. Such an array folds only if it has two other RAMs for `a`.
         let folds = spec.can_fold()
             && lines[0].is_multiple_of(2 * spec.side)
             && (spec.rows == 2 || lines.len() == MOST_RAMS);
@@ -50,15 +51,11 @@ impl MachineKind for Sram {
         Ok(())
     }
 
-    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
-        0.0
-    }
-
     fn build(&self, chip: &Chip) -> Result<Definition, Error> {
         top::top(chip)
     }
 
-    /// The data and the program.
+    /// The data's RAM and the program's.
     fn ram_bits(&self, chip: &Chip) -> usize {
         8 * chip.memory_bytes() + chip.instructions * chip.encoding().bits() as usize
     }
@@ -92,7 +89,7 @@ fn share_lines(spec: &CoreSpec, count: usize) -> Vec<usize> {
     /// A memory with fewer squares stays in one piece, since a quarter of it would hold next to nothing.
     const FEWEST_SQUARES_TO_SHARE: usize = 16;
     let count = if spec.lines >= FEWEST_SQUARES_TO_SHARE * spec.side { count } else { 1 };
-    // Each is whole pairs of squares, which a folded array reads together.
+    // A folded array reads two squares together, so each RAM has whole pairs of them.
     let shares = [spec.lines / 2, spec.lines / 4].map(|lines| lines.next_multiple_of(2 * spec.side));
     let mut lines = Vec::from_iter(shares.into_iter().take(count - 1));
     lines.push(spec.lines - lines.iter().sum::<usize>());

@@ -5,10 +5,10 @@ use crate::{
     graph::Node,
 };
 
-/// How far a node may be put off. Putting off a weight's gradient keeps two more tensors alive.
-const WINDOW: usize = 48;
-/// A node this long is not worth the memory that putting it off costs.
-const LONG: u64 = 1024;
+/// A node may pass at most so many earlier ones. A node that is put off keeps its operands in memory for longer.
+const MOST_NODES_PASSED: usize = 48;
+/// No node passes one that takes so many cycles. A wait is under 1% of that, and so not worth any memory.
+const LONG_NODE_CYCLES: u64 = 1024;
 
 /// Fills the waits between dependent nodes with independent ones, within each section.
 pub fn hide_latency(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
@@ -18,14 +18,16 @@ pub fn hide_latency(tasks: Vec<Task>, lowering: &Lowering) -> Vec<Task> {
         .collect()
 }
 
-/// List scheduling: of the nodes that can start soonest, take the one with the most waits ahead of it.
+/// The indices of `tasks` in their new order. This is list scheduling: of the nodes that can start soonest, it takes
+/// the one on which the longest chain of later nodes depends.
 fn order(tasks: &[Task], lowering: &Lowering) -> Vec<usize> {
     let nodes: Vec<&Node> = tasks.iter().map(|task| &task.node).collect();
     let cycles: Vec<u64> = nodes.iter().map(|node| lowering.cycles(node)).collect();
     // An instruction that is accepted this long after the last issue of another finds all of its results.
     let latency = lowering.chip.pipeline().result_turn() as u64;
-    let window_before = |index: usize| index.saturating_sub(WINDOW)..index;
+    let window_before = |index: usize| index.saturating_sub(MOST_NODES_PASSED)..index;
 
+    // For each node, the length of the longest chain of later nodes that depend on it.
     let mut chain = vec![0; nodes.len()];
     for later in (0..nodes.len()).rev() {
         for earlier in
@@ -35,10 +37,15 @@ fn order(tasks: &[Task], lowering: &Lowering) -> Vec<usize> {
         }
     }
 
+    // For each node that has been scheduled, the cycle from which its results can be read.
     let mut written_at: Vec<Option<u64>> = vec![None; nodes.len()];
-    let (mut order, mut now, mut oldest) = (Vec::new(), 0, 0);
+    let mut order = Vec::new();
+    let mut now = 0;
+    // The first node that has not been scheduled.
+    let mut oldest = 0;
     while oldest < nodes.len() {
-        let reach = if cycles[oldest] >= LONG { 1 } else { WINDOW };
+        let reach = if cycles[oldest] >= LONG_NODE_CYCLES { 1 } else { MOST_NODES_PASSED };
+        // The cycle in which a node could start, or `None` while a node that must precede it is unscheduled.
         let start_of = |index: usize| {
             window_before(index).try_fold(now, |start, earlier| match written_at[earlier] {
                 None => (!lowering.must_precede(nodes[earlier], nodes[index])).then_some(start),

@@ -5,7 +5,7 @@ use crate::{
     engine::{Engine, Golden},
     host::Slot,
     isa::{
-        Block,
+        HostBytes,
         host::{WordRegister, control, mode, status},
     },
     machine::compile,
@@ -28,7 +28,7 @@ fn fill(commands: &mut Commands, job: &Job, steps: std::ops::Range<u64>) {
     let (program, train) = (compile(&job.config, &job.graph, None).unwrap(), &job.config.train);
     let batches = job.dataset.batches(train, steps.clone());
     let slots = Slot::of_steps(train, steps.start, &batches);
-    for Block { address, bytes } in program.queue_blocks(&job.graph, steps.start as usize, &slots) {
+    for HostBytes { address, bytes } in program.queue_blocks(&job.graph, steps.start as usize, &slots) {
         for (word, bytes) in (address as u32 / 4..).zip(bytes.as_chunks().0) {
             commands.write(word, u32::from_le_bytes(*bytes));
         }

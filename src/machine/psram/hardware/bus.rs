@@ -11,7 +11,7 @@ use crate::{
     },
     hdl::{BIT, OutputPort, Signal, Type, bits_for, bundle, concat, unsigned},
     isa::{Chip, Encoding, Field, Port},
-    machine::psram::fetch_burst_bytes,
+    machine::psram::SHORT_BURST_BYTES,
 };
 
 bundle! {
@@ -115,8 +115,7 @@ impl<'m> Fetch<'m> {
             ends = ends | (is_last_brief_byte & fields.get(Field::Brief));
         }
         let ends = m.wire("fetch_ends", ends);
-        let short_burst_ends =
-            position.has_short_bursts & byte.resize(fetch_burst_bytes(chip, true).ilog2()).all();
+        let short_burst_ends = position.has_short_bursts & byte.resize(SHORT_BURST_BYTES.ilog2()).all();
         let address = concat(&[position.counter, byte]).resize(address_type(chip).bits());
         Self { fields, ends, burst_ends: ends | short_burst_ends, address }
     }
