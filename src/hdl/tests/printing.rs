@@ -56,3 +56,16 @@ fn unused_bits_and_decided_comparisons_pass_lint() {
         &["-q", "-p", "hierarchy -top top; proc; check -assert", "accumulator.v", "top.v"],
     );
 }
+
+#[test]
+fn no_line_of_a_long_comment_starts_like_a_directive() {
+    // Between them, these lengths put the directive's first word at every place around the end of a line.
+    for length in 80..120 {
+        for filler in ["x".repeat(length), "x ".repeat(length / 2)] {
+            let m = Module::new("unit", format!("{filler} synthesis translate_off hides what follows"));
+            m.output("copy", m.input("original", BIT));
+            let verilog = m.finish().unwrap().files().remove(0).1;
+            assert!(verilog.contains("synthesis") && !verilog.contains("// synthesis"), "{verilog}");
+        }
+    }
+}

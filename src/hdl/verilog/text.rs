@@ -42,15 +42,25 @@ pub fn bit_range(name: &str, low: u32, bits: u32) -> String {
 /// `text` as line comments. Whatever it holds, it cannot end the comment or become a directive for a tool.
 pub fn comment(depth: usize, text: &str) -> String {
     let prefix = format!("{}// ", INDENT.repeat(depth));
-    let line = |line: &str| {
-        let line = line.replace(char::is_control, " ");
-        // Tools take a comment that starts with one of these words as a directive. A dash in front prevents that.
-        let start = line.trim_start().to_lowercase();
-        let is_directive =
-            ["verilator", "synopsys", "synthesis", "pragma"].iter().any(|word| start.starts_with(word));
-        wrap(&prefix, &prefix, &format!("{}{line}", if is_directive { "- " } else { "" }), |_| 0)
-    };
-    text.lines().map(line).collect()
+    let mut printed = String::new();
+    for paragraph in text.lines() {
+        let paragraph = paragraph.replace(char::is_control, " ");
+        // A line breaks before a directive's word only if it has no other place. A dash then disarms the word.
+        let cost = |place: usize| usize::from(starts_like_a_directive(&paragraph[place..]));
+        for line in wrap(&prefix, &prefix, &paragraph, cost).lines() {
+            match line.strip_prefix(&prefix).filter(|words| starts_like_a_directive(words)) {
+                Some(words) => printed += &format!("{prefix}- {words}\n"),
+                None => printed += &format!("{line}\n"),
+            }
+        }
+    }
+    printed
+}
+
+/// Whether a tool would take a comment that starts with `text` as a directive.
+fn starts_like_a_directive(text: &str) -> bool {
+    let text = text.trim_start().to_lowercase();
+    ["verilator", "synopsys", "synthesis", "pragma"].iter().any(|word| text.starts_with(word))
 }
 
 /// One statement, on as many lines as it needs.
