@@ -2,7 +2,7 @@
 
 use super::signal::Signal;
 
-/// Declares a struct of signals that [`ports!`](super::ports) can use as a group of inputs or of outputs.
+/// Declares a struct of signals that [`ports!`](super::ports!) can use as a group of inputs or of outputs.
 ///
 /// The values after the struct's name may be used in the fields' types and conditions. A field with a condition is
 /// an `Option`. A field's doc comment becomes its port's comment in the Verilog.

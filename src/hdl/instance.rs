@@ -9,7 +9,7 @@ use super::types::BIT;
 
 /// A [`Definition`] placed in a [`Module`].
 ///
-/// Its ports are connected by name, and [`Module::finish`] reports a name that is wrong. With [`ports!`](super::ports),
+/// Its ports are connected by name, and [`Module::finish`] reports a name that is wrong. With [`ports!`](super::ports!),
 /// Rust checks the names instead. Its `clk` and `reset` are the parent's, unless they are connected to something else.
 #[derive(Clone, Copy)]
 pub struct Instance<'m> {

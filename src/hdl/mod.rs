@@ -32,6 +32,7 @@ mod netlist;
 mod op;
 mod operators;
 mod ports;
+mod ports_macro;
 mod prune;
 mod signal;
 mod state_machine;

@@ -48,7 +48,7 @@ ports! {
     input advance: BIT;
     /// The example's length in tokens, minus 1.
     input last_position: index_type(chip);
-    /// A byte of b or of the addend arrives, and starts a sweep.
+    /// A byte of b or of the addend arrives, and starts a scan.
     input byte_streams: BIT;
     /// The fetch, load, stream or store of this phase has ended.
     input moved: BIT;
@@ -113,7 +113,7 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
              of a tile (`_block`) and an `_offset` within it. For each tile of rows, and each tile of lanes:\n\
              \x20 for each tile of depth: load a unless the buffers still hold it, and stream b into the accumulators\n\
              \x20 stream the addend through write-back, and store the results\n\
-             Each byte that streams starts a sweep. The byte's place sets the offsets of the loops that its operand \
+             Each byte that streams starts a scan. The byte's place sets the offsets of the loops that its operand \
              follows, and the other loops run through the tile.",
             chip.side,
             chip.accumulator_rows()
@@ -127,10 +127,10 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     let is = |phase| machine.is(phase);
     let ranges @ [row, lane, depth] =
         Loop::ALL.map(|axis| TileRange::new(chip, &fields, axis, last_position));
-    m.comment("The tile's products are done, so a sweep makes results.");
+    m.comment("The tile's products are done, so a scan makes results.");
     let is_late = m.wire("is_late", is(Settle) | is(StreamAddend) | is(WriteBack) | is(Store));
-    let sweep_starts = ports.byte_streams | (is(Settle) & !multiplying);
-    let is_quiet = sweep(chip, ports, &fields, ranges, sweep_starts, is_late, is(Store));
+    let scan_starts = ports.byte_streams | (is(Settle) & !multiplying);
+    let is_quiet = scan(chip, ports, &fields, ranges, scan_starts, is_late, is(Store));
 
     // Steps from tile to tile. The causal mask ends a loop at the last tile that has anything visible.
     // A compact chip's tiles have fewer rows than lanes, so the rows' tile is first scaled to the lanes' size.
@@ -236,10 +236,10 @@ fn for_each_loop<'m>(
     Indices { row: value(row), lane: value(lane), depth: value(depth) }
 }
 
-/// Runs the offsets through a *sweep*: the products of one byte of `b`, or while `is_late` a run of results.
+/// Runs the offsets through a *scan*: the products of one byte of `b`, or while `is_late` a run of results.
 ///
-/// Between two sweeps, the offsets follow the byte on the bus. Returns whether the next cycle has no work left.
-fn sweep<'m>(
+/// Between two scans, the offsets follow the byte on the bus. Returns whether the next cycle has no work left.
+fn scan<'m>(
     chip: &Chip,
     ports: Ports<'m>,
     fields: &Fields<'m>,
@@ -260,8 +260,8 @@ fn sweep<'m>(
         last_column: lasts.follow("last_column", column_loop, 0),
     });
 
-    // `steps` says that the sweep moves on to its next product or result.
-    m.comment("A sweep is under way.");
+    // `steps` says that the scan moves on to its next product or result.
+    m.comment("A scan is under way.");
     let is_active = m.register_reset("is_active", BIT, 0);
     let mut steps = is_active;
     if let Some((reads_for_bus, sck)) = ports.reads_for_bus.zip(ports.sck) {
@@ -281,7 +281,7 @@ fn sweep<'m>(
         last_row_offset =
             m.wire("offset_of_array_end", all_rows.mux(row.offset | (chip.rows - 1), row.offset));
     }
-    // Whether the byte on the bus sets a loop's offset, and whether that loop has no further step in this sweep.
+    // Whether the byte on the bus sets a loop's offset, and whether that loop has no further step in this scan.
     let loop_state = |range: TileRange<'m>, offset: Signal<'m>| {
         let name = index_name(range.axis);
         let is_followed = range.axis.is_in(line_loop) | range.axis.is_in(column_loop);
@@ -290,7 +290,7 @@ fn sweep<'m>(
     };
     let (byte_sets_row, rows_end) = loop_state(row, last_row_offset);
     let (byte_sets_lane, lanes_end) = loop_state(lane, lane.offset);
-    m.comment("No sweep has work left for the next cycle.");
+    m.comment("No scan has work left for the next cycle.");
     let is_quiet = m.wire("is_quiet", !is_active | (steps & rows_end & lanes_end));
     is_active.next(starts | !is_quiet);
 
