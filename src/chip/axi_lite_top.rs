@@ -64,8 +64,8 @@ ports! {
 pub fn axi_lite_top(prefix: &str, chip: &wishbone_top::Unit) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_axi_lite_top"),
-        "The chip behind an AXI4-Lite slave port, which serves one access at a time. If a read and a write are both \
-         waiting, they take turns. An access that the chip refuses gets the response SLVERR.",
+        "The chip behind an AXI4-Lite slave port, which serves one access at a time. If a read and a write \
+         are both waiting, they take turns. An access that the chip refuses gets the response SLVERR.",
     );
     let widths = BusWidths::of(chip).expect("the chip has a Wishbone port");
     let ports = Ports::declare(&m, widths);
@@ -129,8 +129,8 @@ pub fn axi_lite_top(prefix: &str, chip: &wishbone_top::Unit) -> Result<Unit, Err
     ports.finish()
 }
 
-/// Gives `clk` and `reset` the attributes that Vivado's block designs read. AXI's own reset is active low, so Vivado
-/// must be told that this one is active high.
+/// Gives `clk` and `reset` the attributes that Vivado's block designs read. AXI's own reset is active low, so
+/// Vivado must be told that this one is active high.
 fn describe_clock_and_reset_to_vivado<'m>(m: &'m Module, ports: Ports<'m>, widths: BusWidths) {
     let clocked_buses = if widths.has_master() {
         "ASSOCIATED_BUSIF s_axi:m_axi, ASSOCIATED_RESET reset"

@@ -82,7 +82,8 @@ impl<'m> Fields<'m> {
         Self { word, encoding: chip.encoding().clone(), prefix: prefix.into(), delays: Vec::new() }
     }
 
-    /// The same fields, one pipeline stage later for each of `enables`. Only a field that is read gets registers.
+    /// The same fields, one pipeline stage later for each of `enables`. Only a field that is read gets
+    /// registers.
     pub fn delayed(&self, enables: &[Enable<'m>]) -> Self {
         Self { delays: enables.into(), ..self.clone() }
     }
@@ -110,7 +111,8 @@ impl<'m> Fields<'m> {
         }))
     }
 
-    /// A field's value. Reading a field that this chip's instructions lack is a mistake, which `finish` reports.
+    /// A field's value. Reading a field that this chip's instructions lack is a mistake, which `finish`
+    /// reports.
     #[track_caller]
     pub fn get(&self, field: Field) -> Signal<'m> {
         if let Some(value) = self.find(field) {
@@ -143,8 +145,8 @@ impl<'m> Fields<'m> {
 
     /// The instruction, rewritten for a pass that may compute the `newest` position alone.
     ///
-    /// In such a pass, a loop that is marked `over_queries` starts at `last_position`. In any other pass the marks
-    /// are cleared. So the units that read the result need not know which kind of pass is running.
+    /// In such a pass, a loop that is marked `over_queries` starts at `last_position`. In any other pass the
+    /// marks are cleared. So the units that read the result need not know which kind of pass is running.
     pub fn resolved(&self, newest: Signal<'m>, last_position: Signal<'m>) -> Signal<'m> {
         let m = self.word.module();
         if self.encoding.place(Field::OverQueries(Loop::Row)).is_none() {

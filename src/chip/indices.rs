@@ -97,7 +97,8 @@ impl<'m> OperandFields<'m> {
         let row = indices.follow(&format!("{name}_matrix_row"), self.row_loop, 0);
         let column = indices.follow(&format!("{name}_matrix_column"), self.column_loop, 0);
         let panel = column.slice(side_bits, column.bits() - side_bits).resize(line_bits);
-        // An operand in the queue is a vector and has no row index, so the slot's first line uses the row's adder.
+        // An operand in the queue is a vector and has no row index, so the slot's first line uses the row's
+        // adder.
         let slot_line = slot.shifted_up(SLOT_LINES.ilog2()).resize(line_bits);
         let down = m.wire(format!("{name}_lines_down"), self.queued.mux(slot_line, row.resize(line_bits)));
         let across = m.wire(format!("{name}_lines_across"), panel << self.pitch);
@@ -126,17 +127,17 @@ impl<'m> LaneMasks<'m> {
 
     /// The lanes whose index is at least `bound`.
     fn at_least(&self, bound: Signal<'m>) -> Signal<'m> {
-        if self.lanes == 1 { self.first_lane.ge(bound) } else { self.from_bound(bound, 0) }
+        if self.lanes == 1 { self.first_lane.ge(bound) } else { self.starting_at(bound, 0) }
     }
 
     /// The lanes whose index is greater than `bound`.
     fn above(&self, bound: Signal<'m>) -> Signal<'m> {
-        if self.lanes == 1 { self.first_lane.gt(bound) } else { self.from_bound(bound, 1) }
+        if self.lanes == 1 { self.first_lane.gt(bound) } else { self.starting_at(bound, 1) }
     }
 
-    /// The lanes whose index is at least `bound + skipped`. The lanes' indices differ only in their low bits, so
-    /// one comparison of the high bits serves all lanes, and a shift handles the low bits.
-    fn from_bound(&self, bound: Signal<'m>, skipped: u32) -> Signal<'m> {
+    /// The lanes whose index is at least `bound + skipped`. The lanes' indices differ only in their low bits,
+    /// so one comparison of the high bits serves all lanes, and a shift handles the low bits.
+    fn starting_at(&self, bound: Signal<'m>, skipped: u32) -> Signal<'m> {
         let low_bits = self.lanes.ilog2();
         let high_bits = |index: Signal<'m>| index.slice(low_bits, index.bits() - low_bits);
         let by_low_bits = (self.all() << skipped) << bound.slice(0, low_bits);
@@ -160,7 +161,8 @@ impl<'m> LaneMasks<'m> {
         let in_example =
             m.wire("in_example", fields.get(Field::PerToken(Loop::Lane)).mux(in_example, self.all()));
         let visible = m.wire("visible", in_example & self.causal(fields, Loop::Row, row));
-        // The walker keeps a single lane inside its loop's range. A group of lanes may stick out at either end.
+        // The walker keeps a single lane inside its loop's range. A group of lanes may stick out at either
+        // end.
         if self.lanes == 1 {
             return visible;
         }

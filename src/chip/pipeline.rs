@@ -27,7 +27,8 @@ pub fn valid_delays<'m>(name: &str, signal: Signal<'m>, cycles: usize) -> Vec<Si
     stages
 }
 
-/// As [`delays`], with one register for each of `enables`. The data leaves stage N while `enables[N]` is high.
+/// As [`delays`], with one register for each of `enables`. The data leaves stage N while `enables[N]` is
+/// high.
 pub fn data_delays<'m>(name: &str, signal: Signal<'m>, enables: &[Enable<'m>]) -> Vec<Signal<'m>> {
     let mut stages = vec![signal];
     for (stage, &enable) in enables.iter().enumerate() {
@@ -49,7 +50,8 @@ pub fn hold<'m>(name: impl Into<String>, enable: Enable<'m>, signal: Signal<'m>)
     }
 }
 
-/// Names the registers that load with `enable` as a stage, so that a simulator skips their logic in other cycles.
+/// Names the registers that load with `enable` as a stage, so that a simulator skips their logic in other
+/// cycles.
 pub fn stage(name: &str, enable: Enable<'_>) {
     if let Some(enable) = enable {
         enable.module().stage(name, enable);

@@ -62,10 +62,10 @@ ports! {
 pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_sequencer", chip.name),
-        "The sequencer steps through the program. It offers each compute instruction until the instruction is \
-         accepted. It runs the other instructions itself: the check of the chip's ID, and the ends of the forward \
-         pass, of an example and of a step. It also holds the numbers that the program captures from each \
-         example's slot, and counts the results that saturate.",
+        "The sequencer steps through the program. It offers each compute instruction until the instruction \
+         is accepted. It runs the other instructions itself: the check of the chip's ID, and the ends of \
+         the forward pass, of an example and of a step. It also holds the numbers that the program captures \
+         from each example's slot, and counts the results that saturate.",
     );
     let ports = Ports::declare(&m, chip);
     let Control { control_write, control: command, steps_write, steps_data } = ports.control;
@@ -76,7 +76,8 @@ pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     let done = m.register_reset("done", BIT, 0);
     let fault = m.register_reset("fault", BIT, 0);
     let counter_type = unsigned(chip.counter_bits());
-    // A chip that can single-step keeps its counter while it is halted. The others clear it then, so need no reset.
+    // A chip that can single-step keeps its counter while it is halted. The others clear it then, so need no
+    // reset.
     let counter = match ports.single_steps {
         Some(_) => m.register_reset("counter", counter_type, 0),
         None => m.register("counter", counter_type),
@@ -135,7 +136,10 @@ pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     let mut pauses = m.low();
     if let Some(single_steps) = ports.single_steps {
         counter.next((start & (wants_rewind | !single_steps)).mux(0, moved));
-        m.comment("A single step has ended. `counter` keeps its value while the chip is halted, for the host to read.");
+        m.comment(
+            "A single step has ended. `counter` keeps its value while the chip is halted, for the host to \
+             read.",
+        );
         pauses = m.wire("pauses", single_steps & running & (goes_on | jumps));
     }
     if let Some(next_counter) = ports.next_counter {
@@ -191,7 +195,8 @@ pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     ports.finish()
 }
 
-/// The registers that the program loads from the example's slot. Returns whether the example is its step's last.
+/// The registers that the program loads from the example's slot. Returns whether the example is its step's
+/// last.
 fn capture_example<'m>(chip: &Core, ports: Ports<'m>) -> Signal<'m> {
     let Feedback { capture_register, captured, .. } = ports.feedback;
     let m = captured.module();

@@ -1,4 +1,5 @@
-//! The `tt_um_` top: a core on Tiny Tapeout's pins, with an SPI link to the demo board and perhaps a QSPI bus.
+//! The `tt_um_` top: a core on Tiny Tapeout's pins, with an SPI link to the demo board and perhaps a QSPI
+//! bus.
 
 use super::{link::spi, ports::BYTE};
 use crate::hdl::{BIT, Definition, Error, Module, bundle, concat, ports, unsigned};
@@ -67,9 +68,9 @@ pub fn top(top_name: &str, prefix: &str, core: &Definition) -> Result<Definition
         top_name,
         format!(
             "The Tiny Tapeout top.\n\
-             The host's SPI link has CS on ui_in[0], SCK on ui_in[1], MOSI on ui_in[2] and MISO on uo_out[3]. \
-             uo_out[0] is high while the chip is busy. The other outputs are aids for bring-up: they show the \
-             program counter or the chip's state, as the host chooses.\n{about_uio}"
+             The host's SPI link has CS on ui_in[0], SCK on ui_in[1], MOSI on ui_in[2] and MISO on \
+             uo_out[3]. uo_out[0] is high while the chip is busy. The other outputs are aids for bring-up: \
+             they show the program counter or the chip's state, as the host chooses.\n{about_uio}"
         ),
     );
     let ports = Ports::declare(&m);
@@ -97,8 +98,8 @@ pub fn top(top_name: &str, prefix: &str, core: &Definition) -> Result<Definition
     match core.qspi {
         Some(QspiPins { sck, cs_n, sd_out, sd_enable }) => {
             m.comment(
-                "The PSRAM refreshes itself only while CS is high. The reset pin raises CS directly, so that the \
-                 PSRAM keeps its data even if the clock has stopped.",
+                "The PSRAM refreshes itself only while CS is high. The reset pin raises CS directly, so \
+                 that the PSRAM keeps its data even if the clock has stopped.",
             );
             let ram_cs_n = m.wire("ram_cs_n", cs_n | !rst_n);
             let high = m.high();

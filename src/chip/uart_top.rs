@@ -11,9 +11,11 @@ use crate::{
     isa::host::BAUD,
 };
 
-/// The receiver samples each bit near its middle, and with fewer cycles could not find that middle well enough.
+/// The receiver samples each bit near its middle, and with fewer cycles could not find that middle well
+/// enough.
 const FEWEST_CYCLES_PER_BIT: f64 = 8.0;
-/// The rates at a UART's two ends may differ by about 4%. The chip takes half of that, and leaves half to the host.
+/// The rates at a UART's two ends may differ by about 4%. The chip takes half of that, and leaves half to the
+/// host.
 const BAUD_TOLERANCE: f64 = 0.02;
 
 ports! {
@@ -28,7 +30,8 @@ ports! {
     output uio_oe: BYTE, if has_pmod_pins;
 }
 
-/// The whole number of cycles that one bit takes at [`BAUD`]. It is `None` if this clock cannot time the UART.
+/// The whole number of cycles that one bit takes at [`BAUD`]. It is `None` if this clock cannot time the
+/// UART.
 pub fn cycles_per_bit(clock_mhz: f64) -> Option<usize> {
     let exact = clock_mhz * 1e6 / f64::from(BAUD);
     let is_close = (exact.round() / exact - 1.0).abs() <= BAUD_TOLERANCE;
@@ -39,7 +42,8 @@ pub fn cycles_per_bit(clock_mhz: f64) -> Option<usize> {
 pub fn uart_top(prefix: &str, chip: &Definition, cycles_per_bit: usize) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_uart_top"),
-        "The chip behind a UART, which carries the same byte protocol as the SPI link of a Tiny Tapeout chip.\n\n\
+        "The chip behind a UART, which carries the same byte protocol as the SPI link of a Tiny Tapeout \
+         chip.\n\n\
          \x20 rx, tx <-> link <-> bridge <-> chip",
     );
     let widths = BusWidths::of(chip);

@@ -32,9 +32,9 @@ ports! {
 pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_wishbone_top"),
-        "The chip, with byte selects on its Wishbone port. The chip itself takes only whole words. So a write of \
-         part of a word first reads the word, and takes twice as long. A write to the control register that does \
-         not select its low byte does nothing.",
+        "The chip, with byte selects on its Wishbone port. The chip itself takes only whole words. So a \
+         write of part of a word first reads the word, and takes twice as long. A write to the control \
+         register that does not select its low byte does nothing.",
     );
     let widths = BusWidths::of(chip).expect("the chip has a Wishbone port");
     let ports = Ports::declare(&m, widths);

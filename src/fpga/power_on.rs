@@ -15,8 +15,8 @@ pub fn power_on_reset(prefix: &str) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_power_on"),
         format!(
-            "Holds the chip in reset until {RESET_CYCLES} cycles after the PLL has locked. This module needs no reset \
-             itself, since the FPGA's flip-flops start at zero."
+            "Holds the chip in reset until {RESET_CYCLES} cycles after the PLL has locked. This module \
+             needs no reset itself, since the FPGA's flip-flops start at zero."
         ),
     );
     let ports = Ports::declare(&m);

@@ -4,8 +4,8 @@ use super::signal::Signal;
 
 /// Declares a struct of signals that [`ports!`](super::ports!) can use as a group of inputs or of outputs.
 ///
-/// The values after the struct's name may be used in the fields' types and conditions. A field with a condition is
-/// an `Option`. A field's doc comment becomes its port's comment in the Verilog.
+/// The values after the struct's name may be used in the fields' types and conditions. A field with a
+/// condition is an `Option`. A field's doc comment becomes its port's comment in the Verilog.
 ///
 /// ```
 /// use tapegrad::hdl::{BIT, Signal, bundle, unsigned};
@@ -88,8 +88,8 @@ pub type ByName<'f, 'm> = &'f dyn Fn(&str) -> Option<Signal<'m>>;
 ///
 /// `name` is the name of a single port, or the prefix of a bundle's ports.
 pub trait Signals<'m>: Copy {
-    /// Asks `source` for the signal of each port. For a port that is missing and not optional it asks `stand_in`,
-    /// and gives `None` if that has no signal either.
+    /// Asks `source` for the signal of each port. For a port that is missing and not optional it asks
+    /// `stand_in`, and gives `None` if that has no signal either.
     fn find(name: &str, source: ByName<'_, 'm>, stand_in: ByName<'_, 'm>) -> Option<Self>;
 
     /// The name and the signal of each port.

@@ -62,8 +62,8 @@ fn undriven(netlist: &Netlist) -> Vec<String> {
     labels.iter().map(|label| format!("`{label}` is never driven")).collect()
 }
 
-/// Finds signals that differ in each iteration of a `generate` loop and are used outside it. Such a signal can
-/// leave its loop only through `gather` or `select`.
+/// Finds signals that differ in each iteration of a `generate` loop and are used outside it. Such a signal
+/// can leave its loop only through `gather` or `select`.
 fn out_of_their_loops(netlist: &Netlist) -> Vec<String> {
     let nodes = &netlist.nodes;
     // Each use of a node, as the loop that the user is in and the node that it uses.
@@ -114,7 +114,8 @@ impl Paths {
         Ok(paths)
     }
 
-    /// A depth-first search. `trail` has the nodes that are being visited, so meeting one of them again is a loop.
+    /// A depth-first search. `trail` has the nodes that are being visited, so meeting one of them again is a
+    /// loop.
     fn visit(&mut self, netlist: &Netlist, id: Id, trail: &mut Vec<Id>) -> Result<(), String> {
         if self.inputs[id].is_some() {
             return Ok(());

@@ -61,7 +61,8 @@ struct FinishedModule {
 }
 
 impl Definition {
-    /// Wraps a hand-written module. The check for combinational loops assumes that its outputs come from registers.
+    /// Wraps a hand-written module. The check for combinational loops assumes that its outputs come from
+    /// registers.
     ///
     /// Inputs named `clk` and `reset` are connected to the parent's.
     pub fn external(
@@ -137,7 +138,8 @@ impl Definition {
         self.ports().iter().find(|port| port.name == name).map(|port| port.ty.bits())
     }
 
-    /// The file name and the Verilog of each module in the hierarchy. Each comes once, and before its parents.
+    /// The file name and the Verilog of each module in the hierarchy. Each comes once, and before its
+    /// parents.
     pub fn files(&self) -> Vec<(String, String)> {
         let mut modules = Vec::new();
         self.collect(&mut modules);

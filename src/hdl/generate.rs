@@ -5,9 +5,11 @@ use super::netlist::{GenerateLoop, Item, Op};
 use super::signal::{Signal, concat};
 use super::types::{Type, unsigned};
 
-/// The iteration of a `generate` loop, as the loop's body sees it. The body is described once, for all iterations.
+/// The iteration of a `generate` loop, as the loop's body sees it. The body is described once, for all
+/// iterations.
 ///
-/// Signals enter and leave the loop as a *bus*, which has one part for each iteration. The first part is lowest.
+/// Signals enter and leave the loop as a *bus*, which has one part for each iteration. The first part is
+/// lowest.
 #[derive(Clone, Copy)]
 pub(crate) struct Iteration<'m> {
     module: &'m Module,
@@ -22,8 +24,9 @@ pub(crate) fn bus(count: usize, part: Type) -> Type {
 }
 
 impl Module {
-    /// A `generate` loop called `name`, with the genvar `variable`. It makes `count` copies of the instances in
-    /// `body`, and of every signal that depends on the iteration. Loops do not nest: put the inner one in a module.
+    /// A `generate` loop called `name`, with the genvar `variable`. It makes `count` copies of the instances
+    /// in `body`, and of every signal that depends on the iteration. Loops do not nest: put the inner one in
+    /// a module.
     #[track_caller]
     pub(crate) fn generate<'m, T>(
         &'m self,
@@ -82,8 +85,8 @@ impl<'m> Iteration<'m> {
         }
     }
 
-    /// A multiplexer, for use after the loop: index 0 gives `first`, and index N + 1 gives iteration N's `value`.
-    /// `index` must not be larger than that.
+    /// A multiplexer, for use after the loop: index 0 gives `first`, and index N + 1 gives iteration N's
+    /// `value`. `index` must not be larger than that.
     #[track_caller]
     pub fn select(self, name: &str, index: Signal<'m>, first: Signal<'m>, value: Signal<'m>) -> Signal<'m> {
         let Some(loop_id) = self.loop_id else { return index.select(&[first, value]) };

@@ -9,8 +9,9 @@ use super::types::BIT;
 
 /// A [`Definition`] placed in a [`Module`].
 ///
-/// Its ports are connected by name, and [`Module::finish`] reports a name that is wrong. With [`ports!`](super::ports!),
-/// Rust checks the names instead. Its `clk` and `reset` are the parent's, unless they are connected to something else.
+/// Its ports are connected by name, and [`Module::finish`] reports a name that is wrong. With
+/// [`ports!`](super::ports!), Rust checks the names instead. Its `clk` and `reset` are the parent's, unless
+/// they are connected to something else.
 #[derive(Clone, Copy)]
 pub struct Instance<'m> {
     module: &'m Module,
@@ -59,7 +60,8 @@ impl<'m> Instance<'m> {
         self
     }
 
-    /// Calls `source` with the name of each input that is not yet connected, and connects the signal that it returns.
+    /// Calls `source` with the name of each input that is not yet connected, and connects the signal that it
+    /// returns.
     #[track_caller]
     pub fn connect_all(self, mut source: impl FnMut(&str) -> Option<Signal<'m>>) -> Self {
         for (position, port) in self.definition().ports().iter().enumerate() {

@@ -55,7 +55,8 @@ pub use types::{BIT, Type, bits_for, signed, unsigned};
 #[doc(inline)]
 pub use crate::{__hdl_bundle as bundle, __hdl_ports as ports};
 
-/// What the code from [`ports!`] and [`bundle!`] calls. It is public only because that code may be in another crate.
+/// What the code from [`ports!`] and [`bundle!`] calls. It is public only because that code may be in another
+/// crate.
 #[doc(hidden)]
 pub mod generated {
     pub use super::bundle::{ByName, Signals};

@@ -155,8 +155,8 @@ impl Module {
 
     /// Makes the registers that load while `enable` is high a pipeline stage called `name`.
     ///
-    /// The logic that feeds only those registers is printed as a task, which a simulator skips while `enable` is
-    /// low. The hardware is the same as without the stage.
+    /// The logic that feeds only those registers is printed as a task, which a simulator skips while `enable`
+    /// is low. The hardware is the same as without the stage.
     #[track_caller]
     pub(crate) fn stage(&self, name: &str, enable: Signal<'_>) {
         let enable = self.operand(enable, BIT, || format!("the enable of `{name}`"));
@@ -242,7 +242,8 @@ impl Module {
         self.edit().report(problem);
     }
 
-    /// The node of `signal`. A signal of another module is reported as a mistake, and a constant stands in for it.
+    /// The node of `signal`. A signal of another module is reported as a mistake, and a constant stands in
+    /// for it.
     #[track_caller]
     pub(super) fn own(&self, signal: Signal<'_>) -> Id {
         if std::ptr::eq(self, signal.module) {
@@ -253,7 +254,8 @@ impl Module {
         self.expression(Op::Constant(0), signal.ty()).id
     }
 
-    /// The node of an operand that must have type `ty`. `role` tells an error message where the operand is used.
+    /// The node of an operand that must have type `ty`. `role` tells an error message where the operand is
+    /// used.
     #[track_caller]
     pub(super) fn operand(&self, operand: impl Operand, ty: Type, role: impl Fn() -> String) -> Id {
         match operand.as_signal() {
@@ -275,8 +277,8 @@ impl Module {
 }
 
 impl Netlist {
-    /// Removes and returns the comments before the declaration of `id`. A register that becomes a port is declared
-    /// in the port list, so its comments must move there.
+    /// Removes and returns the comments before the declaration of `id`. A register that becomes a port is
+    /// declared in the port list, so its comments must move there.
     fn take_comments_of_declaration(&mut self, id: Id) -> Vec<String> {
         let end =
             self.items.iter().position(|item| matches!(*item, Item::Declare(declared) if declared == id));

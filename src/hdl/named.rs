@@ -44,8 +44,8 @@ impl<'m> Signal<'m> {
         self.eq(self.module.parameter(name, self.ty(), value))
     }
 
-    /// A `case` statement on this signal, which drives a wire called `name`. Each arm is a constant label and the
-    /// wire's value for that label.
+    /// A `case` statement on this signal, which drives a wire called `name`. Each arm is a constant label and
+    /// the wire's value for that label.
     #[track_caller]
     pub(crate) fn case(self, name: &str, arms: &[(Self, Self)], otherwise: impl Operand) -> Self {
         let ty = arms[0].1.ty();

@@ -20,7 +20,8 @@ pub(super) struct NetlistNode {
     pub op: Op,
     pub ty: Type,
     pub name: Option<String>,
-    /// The `generate` loop that has a copy of this node in each iteration. A node outside all loops has `None`.
+    /// The `generate` loop that has a copy of this node in each iteration. A node outside all loops has
+    /// `None`.
     pub loop_id: Option<usize>,
 }
 
@@ -162,8 +163,8 @@ impl Netlist {
         })
     }
 
-    /// The loop that a node belongs in. A node that does not depend on the iteration is printed outside the loop,
-    /// even if it was described inside.
+    /// The loop that a node belongs in. A node that does not depend on the iteration is printed outside the
+    /// loop, even if it was described inside.
     fn loop_of(&self, op: &Op) -> Option<usize> {
         match *op {
             Op::LoopIndex(loop_id) | Op::Part { loop_id, .. } => Some(loop_id),
@@ -216,7 +217,8 @@ impl Netlist {
         }
     }
 
-    /// How an error message refers to a node: by its name, or by the name of a signal that it is computed from.
+    /// How an error message refers to a node: by its name, or by the name of a signal that it is computed
+    /// from.
     pub fn describe(&self, id: Id) -> String {
         let mut pending = vec![id];
         while let Some(source) = pending.pop() {

@@ -107,7 +107,8 @@ pub(super) enum Op {
     Concat(Vec<Id>),
     /// So many copies of a node, side by side.
     Repeat(Id, u32),
-    /// The choices of a `select`. They are a node of their own, so that several selections can share one array.
+    /// The choices of a `select`. They are a node of their own, so that several selections can share one
+    /// array.
     Array(Vec<Id>),
     /// One element of an `Array` or a `LoopArray`.
     Element {
@@ -146,7 +147,8 @@ pub(super) enum Op {
 }
 
 impl Op {
-    /// The nodes that this one is computed from combinationally. A register and an instance's output have none.
+    /// The nodes that this one is computed from combinationally. A register and an instance's output have
+    /// none.
     pub fn operands(&self) -> Vec<Id> {
         self.clone().operands_mut().into_iter().map(|id| *id).collect()
     }

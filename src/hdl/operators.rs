@@ -13,8 +13,8 @@ mod sealed {
     }
 }
 
-/// A [`Signal`], a Rust integer or a `bool`. A number takes the type that is expected where it is used, and must
-/// fit that type.
+/// A [`Signal`], a Rust integer or a `bool`. A number takes the type that is expected where it is used, and
+/// must fit that type.
 pub trait Operand: sealed::Sealed {}
 
 impl Operand for Signal<'_> {}
@@ -149,7 +149,8 @@ impl Signal<'_> {
 
     fn shift(self, direction: Shift, amount: u32) -> Self {
         let shifted = |value: i128| if direction == Shift::Left { value << amount } else { value >> amount };
-        // Only a narrow constant is folded, so that shifting it left cannot overflow the `i128` that holds it.
+        // Only a narrow constant is folded, so that shifting it left cannot overflow the `i128` that holds
+        // it.
         let value = self
             .constant_value()
             .filter(|_| self.bits() < 64)
@@ -194,8 +195,8 @@ impl Signal<'_> {
         )
     }
 
-    /// An addition, a subtraction or a bitwise operation. It folds `x + 0`, `x & 1'b1`, `x & 1'b0` and the like,
-    /// since a unit with an option turned off has many of them.
+    /// An addition, a subtraction or a bitwise operation. It folds `x + 0`, `x & 1'b1`, `x & 1'b0` and the
+    /// like, since a unit with an option turned off has many of them.
     fn wrapping(self, kind: Binary, other: Id) -> Self {
         let other = self.module.signal(other);
         let neutral = if kind == Binary::And { self.ty().wrap(-1) } else { Some(0) };
@@ -219,8 +220,8 @@ impl Signal<'_> {
         }
     }
 
-    /// A comparison. One that the types alone decide, such as an unsigned `x >= 0`, becomes a constant, because
-    /// lint would object to it.
+    /// A comparison. One that the types alone decide, such as an unsigned `x >= 0`, becomes a constant,
+    /// because lint would object to it.
     fn compare(self, kind: Binary, other: Id) -> Self {
         if let (Binary::Equal | Binary::NotEqual, BIT, Some(value)) =
             (kind, self.ty(), self.module.signal(other).constant_value())

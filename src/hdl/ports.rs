@@ -1,4 +1,5 @@
-//! Declares, drives, connects and checks typed ports. The code that [`ports!`](super::ports!) generates calls this.
+//! Declares, drives, connects and checks typed ports. The code that [`ports!`](super::ports!) generates calls
+//! this.
 
 use std::marker::PhantomData;
 
@@ -21,7 +22,8 @@ pub struct OutputPort<'m, T = Signal<'m>> {
 }
 
 impl<'m, T: Signals<'m>> OutputPort<'m, T> {
-    /// Drives the port, and returns the port's own signal. A wire or register of the port's name becomes the port.
+    /// Drives the port, and returns the port's own signal. A wire or register of the port's name becomes the
+    /// port.
     #[track_caller]
     pub fn drive(self, value: T) -> T {
         for (name, signal) in value.list(self.name) {
@@ -32,8 +34,8 @@ impl<'m, T: Signals<'m>> OutputPort<'m, T> {
 }
 
 impl Module {
-    /// Says that the unit leaves some or all bits of this input unread on purpose, as when a standard bus has a
-    /// signal that the unit does not need. The port stays, and its unread bits go into the wire `unused`.
+    /// Says that the unit leaves some or all bits of this input unread on purpose, as when a standard bus has
+    /// a signal that the unit does not need. The port stays, and its unread bits go into the wire `unused`.
     #[track_caller]
     pub fn leave_unread(&self, input: Signal<'_>) {
         let id = self.own(input);
@@ -172,7 +174,8 @@ pub fn output<'m, T>(module: &'m Module, name: &'static str) -> OutputPort<'m, T
 
 /// The signals of an instance's output.
 pub fn outputs<'m, T: Signals<'m>>(instance: Instance<'m>, name: &str) -> T {
-    // `Instance::output` reports a missing port, and gives a placeholder so that other mistakes are found too.
+    // `Instance::output` reports a missing port, and gives a placeholder so that other mistakes are found
+    // too.
     T::find(name, &|name| instance.find_output(name), &|name| Some(instance.output(name)))
         .expect("every port has a signal or a placeholder")
 }

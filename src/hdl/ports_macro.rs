@@ -1,4 +1,5 @@
-//! The `ports!` macro, which turns a list of ports into Rust types. The `ports` module has the code that they call.
+//! The `ports!` macro, which turns a list of ports into Rust types. The `ports` module has the code that they
+//! call.
 
 /// Declares the ports of one unit, in the order in which its Verilog lists them.
 ///
@@ -11,8 +12,8 @@
 /// | `inputs name: Bundle(arguments), prefix "host_";` | The same, with `host_` before each port's name |
 /// | Any of them, ending in `, if CONDITION;` | Ports that exist only if the condition holds. Their Rust type is an `Option` |
 ///
-/// A port's doc comment becomes its comment in the Verilog. The macro defines four types, so each unit needs a
-/// Rust module of its own:
+/// A port's doc comment becomes its comment in the Verilog. The macro defines four types, so each unit needs
+/// a Rust module of its own:
 ///
 /// | Type | Is |
 /// |---|---|
@@ -102,8 +103,9 @@
 /// }
 /// ```
 ///
-/// `finish` reports the mistakes that depend on the parameters: a signal for a port that this unit lacks, `None` for
-/// a port that it has, an output that is not driven, a wrong width, and an input that nothing reads.
+/// `finish` reports the mistakes that depend on the parameters: a signal for a port that this unit lacks,
+/// `None` for a port that it has, an output that is not driven, a wrong width, and an input that nothing
+/// reads.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __hdl_ports {
@@ -277,7 +279,8 @@ macro_rules! __hdl_ports {
             }
         }
 
-        /// Uses a module from elsewhere through these ports. The parent's `finish` reports each port that differs.
+        /// Uses a module from elsewhere through these ports. The parent's `finish` reports each port that
+        /// differs.
         impl From<$crate::hdl::Definition> for Unit {
             fn from(definition: $crate::hdl::Definition) -> Self {
                 Self(definition)

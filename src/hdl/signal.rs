@@ -271,7 +271,8 @@ impl<'m> Signal<'m> {
         }
     }
 
-    /// The concatenation of this signal and `low` as one node, if both are zero or they are neighbouring slices.
+    /// The concatenation of this signal and `low` as one node, if both are zero or they are neighbouring
+    /// slices.
     fn joined(self, low: Self) -> Option<Self> {
         let bits = self.bits() + low.bits();
         match (self.op(), low.op()) {
@@ -293,13 +294,15 @@ impl<'m> Signal<'m> {
         }
     }
 
-    /// The expression `op` of this signal. If this signal is a constant, it is the constant that `evaluate` gives.
+    /// The expression `op` of this signal. If this signal is a constant, it is the constant that `evaluate`
+    /// gives.
     fn fold(self, evaluate: impl Fn(i128) -> i128, op: Op, ty: Type) -> Self {
         let value = self.constant_value().and_then(|value| ty.wrap(evaluate(value)));
         self.derive(value.map_or(op, Op::Constant), ty)
     }
 
-    /// A tree of two-way multiplexers with this signal as the index. The number of `choices` is a power of two.
+    /// A tree of two-way multiplexers with this signal as the index. The number of `choices` is a power of
+    /// two.
     fn mux_tree(self, choices: &[Id]) -> Self {
         if let [only] = choices {
             return self.module.signal(*only);

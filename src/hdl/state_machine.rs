@@ -42,10 +42,11 @@ impl<'m, S: Copy + Debug + PartialEq> StateMachine<'m, S> {
         self.decoded[self.position(state)]
     }
 
-    /// Drives the register. `exits` lists the transitions from a state, each as a condition and the next state.
+    /// Drives the register. `exits` lists the transitions from a state, each as a condition and the next
+    /// state.
     ///
-    /// The first transition whose condition is high is taken, and with none the machine stays. If `exits` is a
-    /// `match`, Rust checks that it covers every state.
+    /// The first transition whose condition is high is taken, and with none the machine stays. If `exits` is
+    /// a `match`, Rust checks that it covers every state.
     #[track_caller]
     pub fn transitions(&self, exits: impl Fn(S) -> Vec<(Signal<'m>, S)>) {
         let m = self.register.module;

@@ -56,7 +56,8 @@ impl Type {
         }
     }
 
-    /// Wraps `value` into this type's range, by keeping its low bits. Gives `None` if the result is too wide for an `i128`.
+    /// Wraps `value` into this type's range, by keeping its low bits. Gives `None` if the result is too wide
+    /// for an `i128`.
     pub(super) fn wrap(self, value: i128) -> Option<i128> {
         if self.holds(value) {
             return Some(value);

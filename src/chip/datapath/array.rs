@@ -1,4 +1,5 @@
-//! The MAC array. Row r and lane l sum `a[r] * b[l]`. A lanewise instruction sums `a[l] * b[l]` in the first row.
+//! The MAC array. Row r and lane l sum `a[r] * b[l]`. A lanewise instruction sums `a[l] * b[l]` in the first
+//! row.
 
 use super::{
     cell::keeps_sums,
@@ -50,10 +51,11 @@ pub fn mac_array(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_mac_array", chip.name),
         format!(
-            "An array of {} x {} multiply-accumulate cells (rows by lanes). Each issue adds one term to every \
-             sum: a[row] * b[lane]. A lanewise instruction uses only the first row, which adds a[lane] * b[lane].\n\
-             A name that ends in _N is N cycles behind the issue. The operands are due in cycle {read}, and the sums \
-             include their term in cycle {}.",
+            "An array of {} x {} multiply-accumulate cells (rows by lanes). Each issue adds one term to \
+             every sum: a[row] * b[lane]. A lanewise instruction uses only the first row, which adds \
+             a[lane] * b[lane].\n\
+             A name that ends in _N is N cycles behind the issue. The operands are due in cycle {read}, and \
+             the sums include their term in cycle {}.",
             chip.rows,
             chip.lanes,
             add + 1
@@ -78,8 +80,8 @@ pub fn mac_array(chip: &Core) -> Result<Unit, Error> {
     m.comment("The loop index that a one-hot term compares its token with.");
     let index = delayed("index", index, &valid[..read]);
 
-    // Whether the term in `stage` is one of `terms`. These flags drive every lane, so a chip that has a copy of
-    // the instruction in each stage decodes them one stage early, into a register.
+    // Whether the term in `stage` is one of `terms`. These flags drive every lane, so a chip that has a copy
+    // of the instruction in each stage decodes them one stage early, into a register.
     let flag = |name: &str, stage: usize, terms: &[Term]| {
         let is_any = |stage| terms.iter().fold(m.low(), |any, &term| any | is(stage, term));
         match chip.overlaps_instructions {
@@ -157,7 +159,8 @@ pub fn mac_array(chip: &Core) -> Result<Unit, Error> {
 /// The first factor of each row after the first, which all lanes of that row share.
 ///
 /// It is the row's `a`. For a one-hot term it is 1 if that `a` equals the loop's index, and otherwise 0.
-/// `counts_rows` says that the index is the row loop's, and so grows by one from each row of the array to the next.
+/// `counts_rows` says that the index is the row loop's, and so grows by one from each row of the array to the
+/// next.
 fn row_factors<'m>(
     chip: &Core,
     a: Signal<'m>,

@@ -32,7 +32,8 @@ impl CellKind {
     }
 }
 
-/// Whether a cell keeps its sum from one product to the next. Otherwise the sum comes in again with every product.
+/// Whether a cell keeps its sum from one product to the next. Otherwise the sum comes in again with every
+/// product.
 pub fn keeps_sums(chip: &Core) -> bool {
     chip.array.sums != SumStorage::Outside
 }
@@ -68,8 +69,9 @@ pub fn cell(chip: &Core, kind: CellKind) -> Result<Unit, Error> {
     let name = if kind == CellKind::Plain { "mac" } else { "vector_mac" };
     let m = Module::new(
         format!("{}_{name}", chip.name),
-        "A multiply-accumulate cell: sum += factor_a * factor_b, with no rounding. The factors and `enable` come \
-         first, and the product passes a register. The inputs that steer the addition come one cycle later.",
+        "A multiply-accumulate cell: sum += factor_a * factor_b, with no rounding. The factors and `enable` \
+         come first, and the product passes a register. The inputs that steer the addition come one cycle \
+         later.",
     );
     let ports = Ports::declare(&m, chip, kind);
     stage("accumulating", ports.accumulate);
@@ -86,15 +88,16 @@ pub fn cell(chip: &Core, kind: CellKind) -> Result<Unit, Error> {
     };
     match ports.accumulate {
         Some(accumulate) => sum.set_when(accumulate, next_sum),
-        // The accumulators outside the array take the sum in the cycle after its last product, so it need not hold.
+        // The accumulators outside the array take the sum in the cycle after its last product, so it need not
+        // hold.
         None => sum.next(next_sum),
     }
     ports.sum.drive(sum);
     ports.finish()
 }
 
-/// Whether this product starts a sum. A cell without the input `first` returns its sum after every product, and
-/// so starts again with every product.
+/// Whether this product starts a sum. A cell without the input `first` returns its sum after every product,
+/// and so starts again with every product.
 fn is_first(ports: Ports<'_>) -> Signal<'_> {
     ports.first.unwrap_or(ports.enable.module().high())
 }
@@ -113,7 +116,8 @@ fn sum_so_far<'m>(ports: Ports<'m>, sum: Signal<'m>) -> Signal<'m> {
     sum.module().wire("so_far", is_first(ports).mux(start, sum))
 }
 
-/// The next value of a vector cell's `sum`. The largest product passes through the same adder as a term of a sum.
+/// The next value of a vector cell's `sum`. The largest product passes through the same adder as a term of a
+/// sum.
 fn sum_or_largest<'m>(
     ports: Ports<'m>,
     sum: Signal<'m>,

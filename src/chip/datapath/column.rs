@@ -53,7 +53,8 @@ pub fn partial_sums_type(chip: &Core) -> Type {
     bus(if chip.array.drains_rows() { 1 } else { chip.rows }, CellKind::Vector.sum_type(chip))
 }
 
-/// A factor on its way from the tables to a multiplier. It passes a register if the pipeline has a cycle to spare.
+/// A factor on its way from the tables to a multiplier. It passes a register if the pipeline has a cycle to
+/// spare.
 pub fn prepared<'m>(chip: &Core, name: &str, enable: Enable<'m>, factor: Signal<'m>) -> Signal<'m> {
     match chip.pipeline().accumulate_latency - chip.pipeline().read_latency {
         1 => factor.module().wire(name, factor),
@@ -66,16 +67,16 @@ pub fn column(chip: &Core) -> Result<Unit, Error> {
         (1, _) => "",
         (_, true) => "\nEach other row sums plain products of b and its part of `row_factors`.",
         (_, false) => {
-            "\nEach other row sums plain products of b and its part of `row_factors`. `sums` has every row's sum, \
-             with the first row's in the lowest bits."
+            "\nEach other row sums plain products of b and its part of `row_factors`. `sums` has every \
+             row's sum, with the first row's in the lowest bits."
         }
     };
     let m = Module::new(
         format!("{}_mac_column", chip.name),
         format!(
-            "One lane of the array, with a cell for each row. The first row sums any kind of term of a and b: \
-             `factors` turns the term into a product. The cells' modules describe the inputs that are passed on to \
-             them.{about_other_rows}"
+            "One lane of the array, with a cell for each row. The first row sums any kind of term of a and \
+             b: `factors` turns the term into a product. The cells' modules describe the inputs that are \
+             passed on to them.{about_other_rows}"
         ),
     );
     let ports = Ports::declare(&m, chip);
@@ -91,8 +92,8 @@ pub fn column(chip: &Core) -> Result<Unit, Error> {
         is_exp: term.is_exp,
         gelu: ports.gelu,
     });
-    // An FPGA can keep a table in a block RAM only if a register follows the table directly. So the choice between
-    // the table's mantissa and `factor_b` comes after these registers.
+    // An FPGA can keep a table in a block RAM only if a register follows the table directly. So the choice
+    // between the table's mantissa and `factor_b` comes after these registers.
     let factor_a = prepared(chip, "factor_a", ports.prepare, factors.factor_a);
     let factor_b = prepared(chip, "factor_b", ports.prepare, factors.factor_b);
     let mantissa = prepared(chip, "mantissa", ports.prepare, factors.mantissa);

@@ -1,4 +1,5 @@
-//! Turns the operands of any term into two factors and a shift, so that one multiplier serves every kind of term.
+//! Turns the operands of any term into two factors and a shift, so that one multiplier serves every kind of
+//! term.
 
 use super::{round::clamp, table::table};
 use crate::{
@@ -66,11 +67,11 @@ pub fn is_token<'m>(chip: &Core, a: Signal<'m>, index: Signal<'m>) -> Signal<'m>
 pub fn factors(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_factors", chip.name),
-        "Combinational logic that turns one lane's operands into factors. The term is factor_a * factor_b. For a \
-         power of two it is factor_a * mantissa * 2^octave.\n\
+        "Combinational logic that turns one lane's operands into factors. The term is factor_a * factor_b. \
+         For a power of two it is factor_a * mantissa * 2^octave.\n\
          \x20 product, max   a * b\n\
          \x20 one-hot        (a == index) * b\n\
-         \x20 scale          a * 2^b        a table gives the mantissa for b's fraction; b's integer part is the octave\n\
+         \x20 scale          a * 2^b        b's fraction gives the mantissa, and its integer part the octave\n\
          \x20 exp            1 * 2^(a + b)  the same, for the sum of a and b\n\
          \x20 GELU           a * table(b)   only on a chip with GELU",
     );
@@ -87,7 +88,10 @@ pub fn factors(chip: &Core) -> Result<Unit, Error> {
     // reader, so that a simulator can skip it while the table is idle.
     let is_too_low = if ports.is_power.is_some() { !exponent.bit(log_bits - 1) } else { out_of_range };
     let underflows = m.wire("underflows", is_too_low & exponent.msb());
-    m.comment("Inverting the sign bit adds 8, which makes the exponent unsigned. An exponent out of range gives all ones.");
+    m.comment(
+        "Inverting the sign bit adds 8, which makes the exponent unsigned. An exponent out of range gives \
+         all ones.",
+    );
     let biased = concat(&[!exponent.bit(log_bits - 1), exponent.slice(0, log_bits - 1)]);
     let biased = biased | out_of_range.repeat(log_bits);
     let biased = m.wire("biased", ports.is_power.map_or(biased, |is_power| is_power.mux(biased, 0)));

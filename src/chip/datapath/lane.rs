@@ -73,12 +73,14 @@ ports! {
 pub fn lane(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_write_back_lane", chip.name),
-        "One lane of write-back, which turns an exact sum into a result. The write_back module lists the stages.",
+        "One lane of write-back, which turns an exact sum into a result. The write_back module lists the \
+         stages.",
     );
     let ports = Ports::declare(&m, chip);
     let control = ports.control;
 
-    // Rounding adds an offset to the guard bits and then drops them: half a unit for nearest, or random noise.
+    // Rounding adds an offset to the guard bits and then drops them: half a unit for nearest, or random
+    // noise.
     let mut offset = control.rounds_nearest.shifted_up(GUARD_BITS - 1);
     if let (Some(row), Some(column), Some(key), Some(salt), Some(rounds_by_noise)) =
         (ports.row, ports.column, control.key, control.salt, control.rounds_by_noise)
@@ -109,7 +111,8 @@ pub fn lane(chip: &Core) -> Result<Unit, Error> {
 
     let plain = is_zero.mux(0, total.slice(GUARD_BITS, chip.word_bits).as_signed());
     let log_or = |plain| control.is_log.mux(ports.log.resize(chip.word_bits), plain);
-    // A logarithm unit with a register of its own answers in stage 4, so the choice comes after this lane's register.
+    // A logarithm unit with a register of its own answers in stage 4, so the choice comes after this lane's
+    // register.
     ports.result.drive(match chip.write_back.pipelines_logarithm {
         true => log_or(hold("plain", control.finishes, plain)),
         false => hold("result", control.finishes, log_or(m.wire("plain", plain))),

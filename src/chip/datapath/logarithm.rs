@@ -10,12 +10,13 @@ use crate::{
     numerics::Tables,
 };
 
-/// The subtraction keeps this many fraction bits more than its result: one for the finer table, and one for halving.
+/// The subtraction keeps this many fraction bits more than its result: one for the finer table, and one for
+/// halving.
 const EXTRA_FRACTION_BITS: u32 = 2;
 /// The offset's integer bits, with its sign.
 const OFFSET_INTEGER_BITS: u32 = 8;
-/// Where the unit has a register, this many steps of the search for the top bit are decided in parallel. That costs
-/// gates and shortens the longest path, which an FPGA needs.
+/// Where the unit has a register, this many steps of the search for the top bit are decided in parallel. That
+/// costs gates and shortens the longest path, which an FPGA needs.
 const PARALLEL_STEPS: u32 = 3;
 
 ports! {
@@ -49,8 +50,8 @@ pub fn logarithm(chip: &Core) -> Result<Unit, Error> {
         format!("{}_logarithm", chip.name),
         format!(
             "result = offset - log2(total), or with `halve` offset - log2(total) / 2. The unit {timing}.\n\
-             The position of the total's highest set bit is the logarithm's integer part. The bits below that one \
-             index a table, which gives the fraction."
+             The position of the total's highest set bit is the logarithm's integer part. The bits below \
+             that one index a table, which gives the fraction."
         ),
     );
     let ports = Ports::declare(&m, chip);
@@ -86,7 +87,8 @@ pub fn logarithm(chip: &Core) -> Result<Unit, Error> {
     ports.finish()
 }
 
-/// A logarithm has one fraction bit fewer than the offset, so a shift left aligns it. Without the shift it is halved.
+/// A logarithm has one fraction bit fewer than the offset, so a shift left aligns it. Without the shift it is
+/// halved.
 fn align_with_offset<'m>(halve: Signal<'m>, log: Signal<'m>) -> Signal<'m> {
     halve.mux(log, log << 1).as_signed()
 }
@@ -99,12 +101,16 @@ struct Search<'m> {
     position: Vec<Signal<'m>>,
 }
 
-/// Shifts `total` left until its highest set bit is at the top. A total of zero gets position 0, as a total of one does.
+/// Shifts `total` left until its highest set bit is at the top. A total of zero gets position 0, as a total
+/// of one does.
 fn normalise<'m>(total: Signal<'m>, valid: Option<Signal<'m>>) -> Search<'m> {
     let m = total.module();
     let magnitude_bits = total.bits() - 1;
     let steps = bits_for(magnitude_bits as usize - 1);
-    m.comment("A binary search for the highest set bit. `after_N` has been shifted left by N bits if those were zero.");
+    m.comment(
+        "A binary search for the highest set bit. `after_N` has been shifted left by N bits if those were \
+         zero.",
+    );
     let mut value = m.wire("magnitude", total.slice(0, magnitude_bits).resize(1 << steps));
     let mut position = Vec::new();
     let mut steps_left = steps;
@@ -113,7 +119,8 @@ fn normalise<'m>(total: Signal<'m>, valid: Option<Signal<'m>>) -> Search<'m> {
         let steps_now = if valid.is_some() { steps_left.min(PARALLEL_STEPS) } else { 1 };
         let padding = if is_first { value.bits() - magnitude_bits } else { 0 };
         let found = search(value, padding, 0, 1 << (steps_left - 1), steps_now);
-        // Few results take a logarithm. For the others, zeros keep the later steps and the table from switching.
+        // Few results take a logarithm. For the others, zeros keep the later steps and the table from
+        // switching.
         let shifted = valid.filter(|_| is_first).map_or(found.value, |valid| valid.mux(found.value, 0));
         steps_left -= steps_now;
         value = m.wire(format!("after_{}", 1 << steps_left), shifted);
@@ -124,17 +131,17 @@ fn normalise<'m>(total: Signal<'m>, valid: Option<Signal<'m>>) -> Search<'m> {
 
 /// Takes `steps` steps of the search in parallel.
 ///
-/// The top `skipped` bits of `value` are assumed to be zero, and the first step tests the `distance` bits below
-/// them. Both outcomes of that test are searched further, and the test chooses between their results. The top
-/// `padding` bits of `value` are constant zeros.
+/// The top `skipped` bits of `value` are assumed to be zero, and the first step tests the `distance` bits
+/// below them. Both outcomes of that test are searched further, and the test chooses between their results.
+/// The top `padding` bits of `value` are constant zeros.
 fn search(value: Signal<'_>, padding: u32, skipped: u32, distance: u32, steps: u32) -> Search<'_> {
     let m = value.module();
     if steps == 0 {
         return Search { value: value << skipped, position: Vec::new() };
     }
     let search_on = |skipped| search(value, padding, skipped, distance / 2, steps - 1);
-    // A test of nothing but padding is decided here. Verilator 5.006 miscompiles a choice between two bits if it
-    // finds out only late that one of them is constant.
+    // A test of nothing but padding is decided here. Verilator 5.006 miscompiles a choice between two bits if
+    // it finds out only late that one of them is constant.
     if skipped + distance <= padding {
         let mut lower = search_on(skipped + distance);
         lower.position.insert(0, m.low());

@@ -32,9 +32,9 @@ pub fn noise(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_noise", chip.name),
         format!(
-            "Hashes the inputs into the noise that rounds one result, with {ROUNDS} rounds of add, rotate and xor. \
-             The noise comes one cycle after the inputs. The hash has no state, so a result gets the same noise \
-             whenever it is computed, and in whichever lane."
+            "Hashes the inputs into the noise that rounds one result, with {ROUNDS} rounds of add, rotate \
+             and xor. The noise comes one cycle after the inputs. The hash has no state, so a result gets \
+             the same noise whenever it is computed, and in whichever lane."
         ),
     );
     let ports = Ports::declare(&m, chip);

@@ -31,7 +31,8 @@ ports! {
     input offset: unsigned(GUARD_BITS);
     /// Cycle 1: the aligned values are valid.
     input add: BIT, if chip.gates_idle_logic;
-    /// Cycle 1: a mask with ones from the sign bit of the result's format upwards. It sets where the total saturates.
+    /// Cycle 1: a mask with ones from the sign bit of the result's format upwards. It sets where the total
+    /// saturates.
     input beyond: unsigned(total_bits(chip));
     output total: signed(total_bits(chip));
     output saturated: BIT;
@@ -57,8 +58,8 @@ pub fn round(chip: &Core) -> Result<Unit, Error> {
         format!("{}_round", chip.name),
         format!(
             "total = saturate((sum << {lift} >> sum_shift) + (addend << {lift} >> addend_shift) + offset)\n\
-             The shifts bring the sum and the addend to the result's binary point, with {GUARD_BITS} guard bits below \
-             it. The sum comes in cycle 0, and the outputs are ready in cycle 2."
+             The shifts bring the sum and the addend to the result's binary point, with {GUARD_BITS} guard \
+             bits below it. The sum comes in cycle 0, and the outputs are ready in cycle 2."
         ),
     );
     let ports = Ports::declare(&m, chip);
@@ -116,8 +117,8 @@ pub fn clamp_and_extend(value: Signal<'_>, bits: u32, width: u32) -> Signal<'_> 
 
 /// Returns the low `bits` of `value >> shift`, and whether any higher bit differs from the sign.
 ///
-/// It is a barrel shifter with the longest step first. After each step it drops the bits that the remaining steps
-/// cannot bring into the window, so each step has fewer multiplexers than the step before.
+/// It is a barrel shifter with the longest step first. After each step it drops the bits that the remaining
+/// steps cannot bring into the window, so each step has fewer multiplexers than the step before.
 pub(super) fn shift_into_window<'m>(
     value: Signal<'m>,
     shift: Signal<'m>,
@@ -128,8 +129,8 @@ pub(super) fn shift_into_window<'m>(
     let mut rest = value;
     let mut losses = Vec::new();
     m.comment(
-        "A right shifter, with its longest step first. `lost_at_N` says that the step of N bits has dropped a high \
-         bit that differs from the sign.",
+        "A right shifter, with its longest step first. `lost_at_N` says that the step of N bits has dropped \
+         a high bit that differs from the sign.",
     );
     for step in (0..shift.bits()).rev() {
         let distance = 1 << step;
@@ -152,15 +153,16 @@ pub(super) fn shift_into_window<'m>(
 
 /// The low `bits` of `value << lift >> shift`, made by a rotation and two masks.
 ///
-/// The masks depend only on `shift`, which all lanes share, so synthesis builds them once. Each lane then needs only
-/// a rotator as wide as `value`, in place of a shifter as wide as the result.
+/// The masks depend only on `shift`, which all lanes share, so synthesis builds them once. Each lane then
+/// needs only a rotator as wide as `value`, in place of a shifter as wide as the result.
 fn shift_by_masks<'m>(value: Signal<'m>, lift: u32, shift: Signal<'m>, bits: u32) -> Signal<'m> {
     let m = value.module();
     let period = value.bits().next_power_of_two();
     let mut rotated = value.resize(period).as_unsigned();
     m.comment(
-        "The addend is shifted by rotating it and laying copies side by side. Two masks then clear the bits below \
-         the right copy, and put the sign above it. All lanes have the same masks, so synthesis can share them.",
+        "The addend is shifted by rotating it and laying copies side by side. Two masks then clear the bits \
+         below the right copy, and put the sign above it. All lanes have the same masks, so synthesis can \
+         share them.",
     );
     for step in 0..period.ilog2() {
         let distance = 1 << step;

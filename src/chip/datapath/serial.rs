@@ -1,4 +1,5 @@
-//! Write-back for a compact chip: one shifter, one adder and one round of the noise, each used over several cycles.
+//! Write-back for a compact chip: one shifter, one adder and one round of the noise, each used over several
+//! cycles.
 
 use super::{
     logarithm::{self, logarithm, offset_bits},
@@ -53,8 +54,8 @@ ports! {
 pub fn serial_write_back(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_write_back", chip.name),
-        "Turns an exact sum into a result, using one shifter and one adder over several cycles. A result's inputs \
-         are held for cycles 0 to 3, and the next result may follow at once.\n\
+        "Turns an exact sum into a result, using one shifter and one adder over several cycles. A result's \
+         inputs are held for cycles 0 to 3, and the next result may follow at once.\n\
          \x20 0 to 3  the noise's hash runs one round in each cycle\n\
          \x20 2       `exact` loads the aligned sum\n\
          \x20 3       `exact` adds the aligned addend\n\
@@ -80,7 +81,8 @@ pub fn serial_write_back(chip: &Core) -> Result<Unit, Error> {
         offset = m.wire("offset", is_rounded(RoundingMode::Stochastic).mux(noise, offset));
     }
 
-    // The shift passes a register, so it is chosen a cycle early: the addend's while the sum is in the shifter.
+    // The shift passes a register, so it is chosen a cycle early: the addend's while the sum is in the
+    // shifter.
     let whole_sum_shift = sum_shift(chip, &fields, ports.rate_shift);
     let addend_shift = fields.get(Field::AddendShift).resize(sum_shift_bits(chip));
     let shift = m.delay("shift", takes_sum.mux(addend_shift, whole_sum_shift));
@@ -129,7 +131,8 @@ pub fn serial_write_back(chip: &Core) -> Result<Unit, Error> {
     ports.finish()
 }
 
-/// The hash that `numerics::noise` defines, at one round a cycle. The noise is ready four cycles after `starts`.
+/// The hash that `numerics::noise` defines, at one round a cycle. The noise is ready four cycles after
+/// `starts`.
 fn noise<'m>(fields: &Fields<'m>, indices: Indices<'m>, key: Signal<'m>, starts: Signal<'m>) -> Signal<'m> {
     let m = key.module();
     let row = indices.follow("result_row", fields.get(Field::RowLoop(Port::Out)), 0).resize(BITS);

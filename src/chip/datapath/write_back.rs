@@ -41,8 +41,8 @@ ports! {
     /// Stage 1: a sum and an addend for each lane, with the first lane's in the lowest bits.
     input sums: bus(chip.lanes, signed(chip.sum_bits()));
     input addends: bus(chip.lanes, signed(chip.word_bits));
-    /// The lanes share the logarithm units, so a row of logarithms enters several times. This input counts those
-    /// passes. The sums come only with pass 0.
+    /// The lanes share the logarithm units, so a row of logarithms enters several times. This input counts
+    /// those passes. The sums come only with pass 0.
     input pass: pass_type(chip), if chip.write_back.shared_logarithms.is_some();
     /// Stage 4: a result for each lane.
     output results: bus(chip.lanes, signed(chip.word_bits));
@@ -57,7 +57,8 @@ pub fn pass_type(chip: &Core) -> Type {
 pub fn write_back(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_write_back", chip.name),
-        "A pipeline that turns a row of exact sums into a row of results. A name that ends in _N belongs to stage N.\n\
+        "A pipeline that turns a row of exact sums into a row of results. A name that ends in _N belongs to \
+         stage N.\n\
          \x20 0  the instruction, the loop indices and the mask arrive, and the noise's hash starts\n\
          \x20 1  the sums and the addends arrive, and are shifted to the results' binary point\n\
          \x20 2  each sum, its addend and the rounding offset are added, and the total saturates\n\
@@ -76,7 +77,8 @@ pub fn write_back(chip: &Core) -> Result<Unit, Error> {
     };
     let control = decode(chip, ports, &stages, &valid, has_new_sums);
 
-    // The row and the column of the first lane's result in its matrix, and whether each grows from lane to lane.
+    // The row and the column of the first lane's result in its matrix, and whether each grows from lane to
+    // lane.
     let coordinate = |name: &str, field: Field| {
         let indices = Indices::of_result(ports.row?, ports.lane?);
         let of_first_lane = indices.follow(name, stages[ENTER].get(field), 0);
@@ -122,7 +124,8 @@ pub fn write_back(chip: &Core) -> Result<Unit, Error> {
     ports.finish()
 }
 
-/// One coordinate of a lane's result. The first lane's index is a multiple of the lanes, so an OR adds the two.
+/// One coordinate of a lane's result. The first lane's index is a multiple of the lanes, so an OR adds the
+/// two.
 fn lane_coordinate<'m>(of_first_lane: Signal<'m>, grows: Signal<'m>, lane_number: Signal<'m>) -> Signal<'m> {
     grows.mux(of_first_lane | lane_number, of_first_lane)
 }
@@ -168,15 +171,16 @@ fn decode<'m>(
     }
 }
 
-/// The totals of the lanes that use the shared logarithm units in this pass. `pass` and `valid` are of stage 2.
+/// The totals of the lanes that use the shared logarithm units in this pass. `pass` and `valid` are of stage
+/// 2.
 fn totals_of_pass<'m>(chip: &Core, totals: Signal<'m>, pass: Signal<'m>, valid: Signal<'m>) -> Signal<'m> {
     let m = totals.module();
     let by_pass = totals.parts(bus(chip.logarithms(), signed(total_bits(chip))));
     // Pass 0 does not use the register, so its choice repeats that of pass 1, which needs no multiplexer.
     let choices = [&by_pass[1..2], &by_pass[1..]].concat();
     m.comment(
-        "The totals do not change after pass 0. So a later pass selects its lanes' totals one stage early, which \
-         keeps this multiplexer off the logarithm's long path.",
+        "The totals do not change after pass 0. So a later pass selects its lanes' totals one stage early, \
+         which keeps this multiplexer off the logarithm's long path.",
     );
     let later_totals = m.delay_when("later_totals", valid, pass.select(&choices));
     let is_later_pass = m.delay_when("is_later_pass", valid, pass.any());
@@ -185,7 +189,8 @@ fn totals_of_pass<'m>(chip: &Core, totals: Signal<'m>, pass: Signal<'m>, valid: 
 
 /// Places a logarithm unit for each of `totals`, and returns a logarithm for each lane.
 ///
-/// Where lanes share a unit, they all get its result. The row's mask lets only the lanes of this pass store it.
+/// Where lanes share a unit, they all get its result. The row's mask lets only the lanes of this pass store
+/// it.
 fn logarithms<'m>(
     chip: &Core,
     totals: Signal<'m>,
@@ -209,8 +214,9 @@ fn logarithms<'m>(
     Ok(logs.repeat(chip.logarithm_passes() as u32))
 }
 
-/// The sum's shift: the instruction's own, plus the learning rate's if the instruction asks for it. A shift that is
-/// too long for the shifter becomes the longest one, which also leaves nothing of the sum but its sign.
+/// The sum's shift: the instruction's own, plus the learning rate's if the instruction asks for it. A shift
+/// that is too long for the shifter becomes the longest one, which also leaves nothing of the sum but its
+/// sign.
 pub(super) fn sum_shift<'m>(chip: &Core, fields: &Fields<'m>, rate_shift: Signal<'m>) -> Signal<'m> {
     let bits = sum_shift_bits(chip);
     let own = fields.get(Field::SumShift);

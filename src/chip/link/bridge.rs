@@ -1,4 +1,5 @@
-//! Serves the byte protocol for a chip that has a Wishbone port, by turning each frame into Wishbone accesses.
+//! Serves the byte protocol for a chip that has a Wishbone port, by turning each frame into Wishbone
+//! accesses.
 
 use super::BYTE_ADDRESS_BITS;
 use crate::{
@@ -33,9 +34,9 @@ ports! {
 pub fn bridge(prefix: &str, word_address_bits: u32) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_bridge"),
-        "A Wishbone master that serves the byte protocol. Every frame reads the word that holds its byte. A write \
-         then stores that word with the byte changed. An access that the chip refuses has no effect. The byte \
-         registers are:\n\
+        "A Wishbone master that serves the byte protocol. Every frame reads the word that holds its byte. A \
+         write then stores that word with the byte changed. An access that the chip refuses has no effect. \
+         The byte registers are:\n\
          \x20 0, 1 ID   2 control, status   4, 5 steps   6, 7 saturations   8-10 address   11 data   15 protocol",
     );
     let ports = Ports::declare(&m, word_address_bits);

@@ -48,13 +48,14 @@ impl<'m> Frame<'m> {
         }
     }
 
-    /// Drives the register `address`. The host writes it a byte at a time, and it grows by one while `moves` is high.
+    /// Drives the register `address`. The host writes it a byte at a time, and it grows by one while `moves`
+    /// is high.
     pub fn count_address(self, address: Signal<'m>, moves: Signal<'m>) {
         let m = address.module();
         let registers = [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
         m.comment(
-            "Each byte of the address has its own adder. With one wide adder, a byte that the host has not yet \
-             written would spread its X to the other bytes in a simulation.",
+            "Each byte of the address has its own adder. With one wide adder, a byte that the host has not \
+             yet written would spread its X to the other bytes in a simulation.",
         );
         let mut carry = m.wire("address_moves", moves);
         let mut next_bytes = Vec::new();
@@ -108,7 +109,8 @@ impl<'m> Frame<'m> {
         register
     }
 
-    /// The [`View`] that the host has chosen. It drives `pins`, and is returned as what the aids register reads as.
+    /// The [`View`] that the host has chosen. It drives `pins`, and is returned as what the aids register
+    /// reads as.
     pub fn aids_view(self, progress: Progress<'m>, core: CoreState<'m>, pins: OutputPort<'m>) -> Signal<'m> {
         let m = self.write.module();
         let chosen = self.aids_setting("chosen_view", aids::VIEW, 2, false);

@@ -13,17 +13,18 @@ ports! {
     /// The value of `host_register`. It is taken in the cycle of `host_read`.
     input host_read_data: BYTE;
     output miso: BIT;
-    /// `host_write` or `host_read` pulses for one cycle. The register's number and a write's data then hold for
-    /// at least 32 cycles.
+    /// `host_write` or `host_read` pulses for one cycle. The register's number and a write's data then hold
+    /// for at least 32 cycles.
     outputs frame: Frame(), prefix "host_";
 }
 
 pub fn spi(prefix: &str) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_spi"),
-        "An SPI slave in mode 0, for SCK up to clk/8. A frame is a command byte and a data byte, each with its high \
-         bit first. In the command, bit 7 is set for a write, and bits 3:0 name the register. For a read, the data \
-         byte comes back on MISO. Any number of frames may follow each other while CS stays low.",
+        "An SPI slave in mode 0, for SCK up to clk/8. A frame is a command byte and a data byte, each with \
+         its high bit first. In the command, bit 7 is set for a write, and bits 3:0 name the register. For \
+         a read, the data byte comes back on MISO. Any number of frames may follow each other while CS \
+         stays low.",
     );
     let ports = Ports::declare(&m);
 
@@ -31,7 +32,10 @@ pub fn spi(prefix: &str) -> Result<Unit, Error> {
     let deselected = m.delay("deselected", m.delay("cs_n_sampled", ports.cs_n));
     let sck_now = m.delay("sck_now", m.delay("sck_sampled", ports.sck));
     let sck_before = m.delay("sck_before", sck_now);
-    m.comment("MOSI needs only one register. Its value is used just after SCK rises, when MOSI has long been stable.");
+    m.comment(
+        "MOSI needs only one register. Its value is used just after SCK rises, when MOSI has long been \
+         stable.",
+    );
     let bit_in = m.delay("bit_in", ports.mosi);
     let rises = m.wire("rises", sck_now & !sck_before & !deselected);
 
@@ -47,7 +51,8 @@ pub fn spi(prefix: &str) -> Result<Unit, Error> {
     let read = m.register_reset("host_read", BIT, 0);
     read.next(rises & position.is("last_of_command", 7) & !is_write);
 
-    // Each of these shifts only during its own bits of the frame, so it holds its value until those bits come again.
+    // Each of these shifts only during its own bits of the frame, so it holds its value until those bits come
+    // again.
     let register = m.register("host_register", REGISTER);
     register.set_when(rises & !in_data & position.bit(2), shift_in(register, bit_in));
     let data = m.register("host_write_data", BYTE);

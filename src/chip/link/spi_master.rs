@@ -1,4 +1,5 @@
-//! Passes each frame of the byte protocol on over SPI, so that a serial port can drive a chip on Tiny Tapeout's pins.
+//! Passes each frame of the byte protocol on over SPI, so that a serial port can drive a chip on Tiny
+//! Tapeout's pins.
 
 use crate::{
     chip::ports::{BYTE, REGISTER, UartFrame},
@@ -7,7 +8,8 @@ use crate::{
 
 /// A command byte and a data byte.
 const FRAME_BITS: u32 = 16;
-/// The width of the count of cycles within one bit. SCK is an eighth of the clock, the fastest that the chip takes.
+/// The width of the count of cycles within one bit. SCK is an eighth of the clock, the fastest that the chip
+/// takes.
 const PHASE_BITS: u32 = 3;
 /// The last cycle of a bit in which SCK is low.
 const BEFORE_RISE: u32 = 3;

@@ -1,7 +1,7 @@
 //! A UART that carries the byte protocol: eight data bits, no parity, one stop bit.
 //!
-//! A frame is two bytes, as on SPI. A read's second byte is ignored, and the one byte of its answer follows it. An
-//! answer is therefore sent before the next frame has arrived, and the transmitter needs no queue.
+//! A frame is two bytes, as on SPI. A read's second byte is ignored, and the one byte of its answer follows
+//! it. An answer is therefore sent before the next frame has arrived, and the transmitter needs no queue.
 
 use crate::{
     chip::ports::{BYTE, REGISTER, UartFrame},
@@ -17,7 +17,8 @@ ports! {
     /// Pulses to send `host_read_data`.
     input answer: BIT;
     input host_read_data: BYTE;
-    /// `host_access` pulses when a frame has arrived. The other `host_` outputs then hold until the next byte arrives.
+    /// `host_access` pulses when a frame has arrived. The other `host_` outputs then hold until the next byte
+    /// arrives.
     outputs frame: UartFrame(), prefix "host_";
     output tx: BIT;
 }
@@ -26,8 +27,8 @@ pub fn uart(prefix: &str, cycles_per_bit: usize) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_uart"),
         format!(
-            "A UART, 8N1, with {cycles_per_bit} cycles for each bit. A frame is a command byte and a data byte. In \
-             the command, bit 7 is set for a write, and bits 3:0 name the register."
+            "A UART, 8N1, with {cycles_per_bit} cycles for each bit. A frame is a command byte and a data \
+             byte. In the command, bit 7 is set for a write, and bits 3:0 name the register."
         ),
     );
     let ports = Ports::declare(&m);
@@ -73,7 +74,10 @@ fn receive(rx: Signal<'_>, cycles_per_bit: usize) -> (Signal<'_>, Signal<'_>) {
 /// Sends `byte` when `start` pulses. Returns the level of the line.
 fn transmit<'m>(start: Signal<'m>, byte: Signal<'m>, cycles_per_bit: usize) -> Signal<'m> {
     let m = start.module();
-    m.comment("The start bit and the byte shift out at the bottom. Ones shift in, and give the stop bit and the idle line.");
+    m.comment(
+        "The start bit and the byte shift out at the bottom. Ones shift in, and give the stop bit and the \
+         idle line.",
+    );
     let bits = m.register_reset("tx_bits", unsigned(9), 0x1ff);
     let timer = m.register_reset("tx_timer", unsigned(bits_for(cycles_per_bit - 1)), 0);
     let bit_ends = m.wire("tx_bit_ends", !timer.any());

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::LogicPart;
 
-/// The output of a gate: twice the gate's number, plus one if the output is inverted. So `bit ^ 1` is its inverse.
-/// Inverters are not counted, since a cell library has most cells in both polarities.
+/// The output of a gate: twice the gate's number, plus one if the output is inverted. So `bit ^ 1` is its
+/// inverse. Inverters are not counted, since a cell library has most cells in both polarities.
 pub(super) type Bit = u32;
 
 /// Gate 0 is the constant zero.
@@ -89,7 +89,8 @@ impl Gates {
         }
     }
 
-    /// A tree of multiplexers. If the choices are constants, folding and sharing reduce it to a binary decision diagram.
+    /// A tree of multiplexers. If the choices are constants, folding and sharing reduce it to a binary
+    /// decision diagram.
     pub fn select(&mut self, part: LogicPart, index: &[Bit], mut choices: Vec<Bit>) -> Bit {
         for &condition in index {
             let choose = |pair: &[Bit]| self.mux(part, condition, pair[pair.len() - 1], pair[0]);

@@ -11,7 +11,8 @@ use crate::hdl::{
     netlist::{Binary, Id, Op, RESET, Shift, Unary},
 };
 
-/// A later stage of a shifter moves every bit out of any real signal. The limit keeps its distance from overflowing.
+/// A later stage of a shifter moves every bit out of any real signal. The limit keeps its distance from
+/// overflowing.
 const LONGEST_SHIFT_STAGE: usize = 30;
 
 /// One module as gates, without its children.
@@ -57,7 +58,8 @@ impl Lowered {
         module
     }
 
-    /// A hand-written module's logic is unknown, so each of its outputs is taken to depend on all of its inputs.
+    /// A hand-written module's logic is unknown, so each of its outputs is taken to depend on all of its
+    /// inputs.
     fn join_ports(&mut self, definition: &Definition) {
         let inputs = self.gates.add(None, self.ports.concat());
         for (port, bits) in definition.ports().iter().zip(&mut self.ports) {

@@ -1,7 +1,7 @@
 //! Counts what a design is made of, bit by bit, for estimates of its area.
 //!
-//! Each module is turned into gates on its own. As in synthesis, only the gates that an output of the top depends on
-//! are counted.
+//! Each module is turned into gates on its own. As in synthesis, only the gates that an output of the top
+//! depends on are counted.
 
 mod gates;
 mod lower;
@@ -31,8 +31,8 @@ pub enum LogicPart {
     AdderBits,
     /// A multiplier counts as the product of its two widths.
     MultiplierBits,
-    /// This kind and the next three are all two-way multiplexers. They are counted apart because synthesis packs
-    /// them into cells differently in a selector, a shifter and a table.
+    /// This kind and the next three are all two-way multiplexers. They are counted apart because synthesis
+    /// packs them into cells differently in a selector, a shifter and a table.
     Muxes,
     SelectorMuxes,
     ShifterMuxes,
@@ -98,8 +98,8 @@ pub fn census(top: &Definition) -> Vec<Counted> {
     instances.into_iter().map(|placed| placed.counted).collect()
 }
 
-/// Adds an instance and the instances inside it to `instances`, and returns its index. A module is lowered only
-/// once, however many instances it has.
+/// Adds an instance and the instances inside it to `instances`, and returns its index. A module is lowered
+/// only once, however many instances it has.
 fn place<'d>(
     definition: &'d Definition,
     path: Vec<String>,

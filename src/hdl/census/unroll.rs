@@ -19,7 +19,8 @@ impl Logic {
     pub fn of(netlist: &Netlist) -> Self {
         let iterations =
             |loop_id: Option<usize>| 0..loop_id.map_or(1, |loop_id| netlist.loops[loop_id].count);
-        // An entry inside a loop becomes one entry for each iteration. This gives the new index of each first copy.
+        // An entry inside a loop becomes one entry for each iteration. This gives the new index of each first
+        // copy.
         let starts = |loops: &mut dyn Iterator<Item = Option<usize>>| -> Vec<usize> {
             loops
                 .scan(0, |next, loop_id| Some(std::mem::replace(next, *next + iterations(loop_id).len())))

@@ -1,4 +1,5 @@
-//! The mistakes in typed ports that `finish` reports. The doctests of `ports!` show those that do not compile.
+//! The mistakes in typed ports that `finish` reports. The doctests of `ports!` show those that do not
+//! compile.
 
 use crate::hdl::{BIT, Definition, Error, Module, bundle, ports, unsigned};
 

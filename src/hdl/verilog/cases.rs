@@ -1,7 +1,7 @@
 //! Tables and `case` statements.
 //!
-//! Each gets an `always` block of its own. Verilator turns a `case` into a fast array lookup only if its block reads
-//! nothing but one narrow signal, and otherwise into branches.
+//! Each gets an `always` block of its own. Verilator turns a `case` into a fast array lookup only if its
+//! block reads nothing but one narrow signal, and otherwise into branches.
 
 use super::{Printer, depth, text};
 use crate::hdl::{

@@ -57,8 +57,8 @@ impl Printer<'_> {
         if self.has_own_wire(id) { self.operand(id, owner).text } else { self.spell(id, owner).text }
     }
 
-    /// The node as a part of a larger expression. `owner` is the signal that is being assigned, and any helper wire
-    /// is named after it.
+    /// The node as a part of a larger expression. `owner` is the signal that is being assigned, and any
+    /// helper wire is named after it.
     pub(super) fn operand(&mut self, id: Id, owner: &str) -> Expression {
         let node = &self.netlist.nodes[id];
         let stands_alone = match node.op {
@@ -94,7 +94,8 @@ impl Printer<'_> {
         Expression::new(format!("{cast}({})", expression.text), Form::Atom, signed)
     }
 
-    /// An operand that keeps its value when Verilog widens it, as in a product. Any operation in it gets a helper wire.
+    /// An operand that keeps its value when Verilog widens it, as in a product. Any operation in it gets a
+    /// helper wire.
     fn factor(&mut self, id: Id, owner: &str) -> String {
         let expression = self.exact(id, owner);
         if expression.form == Form::Atom {

@@ -123,7 +123,8 @@ impl Printer<'_> {
             (
                 3,
                 format!(
-                    "for (flag = 0; flag < {bits}; flag = flag + 1) {name} = {name} + {{{zeros}'d0, flags[flag]}};"
+                    "for (flag = 0; flag < {bits}; flag = flag + 1) {name} = {name} + {{{zeros}'d0, \
+                     flags[flag]}};"
                 ),
             ),
             (2, "end".into()),

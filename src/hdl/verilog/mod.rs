@@ -14,8 +14,9 @@ use self::{clocked::Group, stages::StageTask};
 use super::definition::Direction;
 use super::netlist::{Id, Item, Netlist, Op};
 
-/// Verilator warns if only some modules of a design have a timescale. These modules have no delays, so they declare
-/// none and waive that warning. They then fit a user's design with or without one. The waiver ends with the file.
+/// Verilator warns if only some modules of a design have a timescale. These modules have no delays, so they
+/// declare none and waive that warning. They then fit a user's design with or without one. The waiver ends
+/// with the file.
 const TIMESCALE_WAIVER: &str = "// verilator lint_off TIMESCALEMOD";
 
 pub(super) fn print(netlist: &Netlist) -> String {
@@ -35,7 +36,8 @@ pub(super) fn print(netlist: &Netlist) -> String {
     }
     printer.end_scope(None);
     format!(
-        "{}\n`default_nettype none\n{TIMESCALE_WAIVER}\nmodule {} (\n{});\n{}{}\nendmodule\n\n`default_nettype wire\n",
+        "{}\n`default_nettype none\n{TIMESCALE_WAIVER}\nmodule {} \
+         (\n{});\n{}{}\nendmodule\n\n`default_nettype wire\n",
         text::comment(0, &netlist.header),
         netlist.name,
         printer.port_list(),
@@ -171,7 +173,8 @@ impl<'n> Printer<'n> {
         list
     }
 
-    /// Prints one item. A comment goes into the task of `stage`, or into the loop, that has the statement after it.
+    /// Prints one item. A comment goes into the task of `stage`, or into the loop, that has the statement
+    /// after it.
     fn item(&mut self, item: &Item, stage: Option<usize>, loop_id: Option<usize>) {
         match *item {
             Item::Comment(ref comment) => match stage {
@@ -190,7 +193,8 @@ impl<'n> Printer<'n> {
         }
     }
 
-    /// Prints a named wire, unless it has been printed early because an earlier statement uses its expression.
+    /// Prints a named wire, unless it has been printed early because an earlier statement uses its
+    /// expression.
     fn define(&mut self, wire: Id) {
         if !self.defined.insert(wire) {
             return;

@@ -1,7 +1,7 @@
 //! A stage's logic as a task, which a simulator runs only while the stage is enabled.
 //!
-//! A named `begin` block would describe the same hardware. But Verilator stores such a block's variables in the
-//! model's state, and keeps a task's variables local, which is faster.
+//! A named `begin` block would describe the same hardware. But Verilator stores such a block's variables in
+//! the model's state, and keeps a task's variables local, which is faster.
 
 use super::{Printer, text};
 use crate::hdl::netlist::{Id, Item, Netlist, Op};
@@ -24,8 +24,9 @@ impl StageTask {
 }
 
 impl Printer<'_> {
-    /// Prints the task of the stage that has this enable, ending in `assignments`, and returns its name. Returns
-    /// `None` if there is no such stage, if its task has no variables, or if the task has already been printed.
+    /// Prints the task of the stage that has this enable, ending in `assignments`, and returns its name.
+    /// Returns `None` if there is no such stage, if its task has no variables, or if the task has already
+    /// been printed.
     pub(super) fn task(&mut self, enable: Id, assignments: &str) -> Option<String> {
         let stage = self.netlist.stages.iter().position(|stage| stage.enable == enable)?;
         let mut task = std::mem::take(&mut self.tasks[stage]);
@@ -71,7 +72,8 @@ pub(super) fn find_stages(netlist: &Netlist, aliases: &[Option<Id>]) -> Vec<Opti
     for item in &netlist.items {
         match *item {
             Item::Update(update) => {
-                // Only a register's first assignment is sure to be in the task. A later one may need a later `if`.
+                // Only a register's first assignment is sure to be in the task. A later one may need a later
+                // `if`.
                 let is_first = !std::mem::replace(&mut is_set[update.register], true);
                 let stage = netlist.stages.iter().position(|stage| Some(stage.enable) == update.condition);
                 readers[update.value].add(stage.filter(|_| is_first).map_or(Readers::Module, Readers::Stage));

@@ -5,8 +5,8 @@ use crate::hdl::types::Type;
 const LINE_WIDTH: usize = 110;
 /// A larger number is more likely a pattern of bits than a count, and is printed in hexadecimal.
 const LARGEST_DECIMAL: u128 = 9999;
-/// The costs of a line break: for each bracket around it, and for one that is neither at an operator nor a comma.
-/// A break before an operator costs less than one bracket.
+/// The costs of a line break: for each bracket around it, and for one that is neither at an operator nor a
+/// comma. A break before an operator costs less than one bracket.
 const COST_OF_A_BRACKET: usize = 10;
 const COST_OF_ANY_OTHER_BLANK: usize = 50;
 pub const INDENT: &str = "    ";
@@ -45,7 +45,8 @@ pub fn comment(depth: usize, text: &str) -> String {
     let mut printed = String::new();
     for paragraph in text.lines() {
         let paragraph = paragraph.replace(char::is_control, " ");
-        // A line breaks before a directive's word only if it has no other place. A dash then disarms the word.
+        // A line breaks before a directive's word only if it has no other place. A dash then disarms the
+        // word.
         let cost = |place: usize| usize::from(starts_like_a_directive(&paragraph[place..]));
         for line in wrap(&prefix, &prefix, &paragraph, cost).lines() {
             match line.strip_prefix(&prefix).filter(|words| starts_like_a_directive(words)) {
@@ -79,8 +80,8 @@ pub fn statement(depth: usize, text: &str) -> String {
     wrap(&INDENT.repeat(depth), &INDENT.repeat(depth + 1), text, cost)
 }
 
-/// Breaks `text` into lines at blanks. Among the blanks that leave a line at least a third full, it takes the one
-/// with the least `cost`, and of equal ones the last.
+/// Breaks `text` into lines at blanks. Among the blanks that leave a line at least a third full, it takes the
+/// one with the least `cost`, and of equal ones the last.
 fn wrap(first_prefix: &str, later_prefix: &str, text: &str, cost: impl Fn(usize) -> usize) -> String {
     let mut lines = String::new();
     let mut prefix = first_prefix;

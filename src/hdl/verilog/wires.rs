@@ -5,8 +5,8 @@ use crate::hdl::netlist::{Id, Item, Netlist, Op};
 
 /// An expression that is used more than once gets a wire if it has more names and numbers than this.
 const MOST_WORDS_REPEATED: usize = 3;
-/// If a wider signal has unread bits, the wire `unused` names the whole signal. A list of all unread fields of an
-/// instruction would be long and tell the reader nothing.
+/// If a wider signal has unread bits, the wire `unused` names the whole signal. A list of all unread fields
+/// of an instruction would be long and tell the reader nothing.
 const WIDEST_LISTED_BY_BITS: u32 = 64;
 
 /// How many printed expressions use each node.
@@ -27,8 +27,8 @@ pub(super) fn count_uses(netlist: &Netlist) -> Vec<usize> {
     uses
 }
 
-/// For each expression, the first wire that the designer defined as exactly that expression. Other uses of the
-/// expression can then be printed as that wire's name.
+/// For each expression, the first wire that the designer defined as exactly that expression. Other uses of
+/// the expression can then be printed as that wire's name.
 pub(super) fn find_aliases(netlist: &Netlist) -> Vec<Option<Id>> {
     let mut aliases = vec![None; netlist.nodes.len()];
     for item in &netlist.items {
@@ -61,8 +61,8 @@ impl Printer<'_> {
         self.names[id].is_some() || (self.uses[id] > 1 && is_worth_a_name())
     }
 
-    /// About how many names and numbers it takes to write a node. Arithmetic always counts as too long to repeat, so
-    /// that one adder or shifter appears once in the Verilog.
+    /// About how many names and numbers it takes to write a node. Arithmetic always counts as too long to
+    /// repeat, so that one adder or shifter appears once in the Verilog.
     fn words(&self, id: Id) -> usize {
         use crate::hdl::netlist::Binary;
         let op = &self.netlist.nodes[id].op;
@@ -80,8 +80,8 @@ impl Printer<'_> {
         }
     }
 
-    /// The Verilog for some bits of a node, which are marked as read. A node with no name first gets a helper wire,
-    /// named after the signal `owner`.
+    /// The Verilog for some bits of a node, which are marked as read. A node with no name first gets a helper
+    /// wire, named after the signal `owner`.
     pub(super) fn read_bits(&mut self, id: Id, low: u32, bits: u32, owner: &str) -> String {
         let name = self.read_whole_name(id, low, bits, owner);
         if bits == self.netlist.nodes[id].ty.bits() { name } else { text::bit_range(&name, low, bits) }
@@ -137,8 +137,8 @@ impl Printer<'_> {
         name
     }
 
-    /// The name and the value of a wire that reads every otherwise unread bit of a stage, a loop or the module.
-    /// Verilator's lint does not warn about a signal with `unused` in its name.
+    /// The name and the value of a wire that reads every otherwise unread bit of a stage, a loop or the
+    /// module. Verilator's lint does not warn about a signal with `unused` in its name.
     pub(super) fn gather_unused(
         &mut self,
         stage: Option<usize>,

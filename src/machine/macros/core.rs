@@ -29,8 +29,8 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_core", chip.name),
         format!(
-            "A core that trains a transformer, with {} x {} multipliers. Its program and its data share {} bytes of \
-             RAM macros. Its ID is {:04x}.\n\n\
+            "A core that trains a transformer, with {} x {} multipliers. Its program and its data share {} \
+             bytes of RAM macros. Its ID is {:04x}.\n\n\
              \x20 memory -> fetcher -> sequencer -> walker -> addresses -> memory -> mac_array -> write_back -> memory\n\
              \x20 walker -> drain -> write_back",
             chip.rows,

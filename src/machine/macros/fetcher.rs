@@ -60,9 +60,9 @@ pub fn fetcher(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_fetcher", chip.name),
         format!(
-            "Reads an instruction of {bits} bits from {parts} words of the data memory, through the host's port. It \
-             starts only when the pipeline is empty. So `instruction` does not change while any stage needs it, and \
-             no stage needs a copy."
+            "Reads an instruction of {bits} bits from {parts} words of the data memory, through the host's \
+             port. It starts only when the pipeline is empty. So `instruction` does not change while any \
+             stage needs it, and no stage needs a copy."
         ),
     );
     let ports = Ports::declare(&m, chip);

@@ -39,10 +39,11 @@ ports! {
 pub fn host(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_host", chip.name),
-        "The host's registers. An access to the data register reads the word of memory that holds the addressed \
-         byte. A write then stores that word with the byte changed. Both are ignored while the chip is busy.\n\
-         The upper half of the addresses shows every byte of each word, for the data. The lower half shows the same \
-         words, but only the two bytes of each that hold a part of an instruction.",
+        "The host's registers. An access to the data register reads the word of memory that holds the \
+         addressed byte. A write then stores that word with the byte changed. Both are ignored while the \
+         chip is busy.\n\
+         The upper half of the addresses shows every byte of each word, for the data. The lower half shows \
+         the same words, but only the two bytes of each that hold a part of an instruction.",
     );
     let ports = Ports::declare(&m, chip);
     let Ports { frame, progress, .. } = ports;
@@ -78,7 +79,8 @@ pub fn host(chip: &Chip) -> Result<Unit, Error> {
     let line = element.slice(chip.side_bits(), chip.line_bits());
     let mut write = ends & writes;
     if !chip.lines.is_power_of_two() {
-        // The RAMs ignore the high bits of a line beyond the last, so a write there would land on another line.
+        // The RAMs ignore the high bits of a line beyond the last, so a write there would land on another
+        // line.
         write = write & line.lt(m.parameter("lines", line.ty(), chip.lines as u64));
     }
     let written_bytes = bytes.iter().enumerate().rev().map(|(number, &byte)| {

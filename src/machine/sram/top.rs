@@ -14,8 +14,8 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_top", chip.name),
         format!(
-            "A chip that trains a transformer. It has {} multipliers, {} bytes of on-chip RAM, and a Wishbone B4 \
-             slave port. Its ID is {:04x}. `reset` is synchronous and active high.\n\n\
+            "A chip that trains a transformer. It has {} multipliers, {} bytes of on-chip RAM, and a \
+             Wishbone B4 slave port. Its ID is {:04x}. `reset` is synchronous and active high.\n\n\
              \x20 sequencer -> walker -> addresses -> memory -> mac_array -> write_back -> memory\n\
              \x20 walker -> drain -> write_back",
             chip.multipliers(),

@@ -1,5 +1,6 @@
-//! Each unit declares the conditions under which its ports exist, and `finish` refuses a unit or a parent that
-//! disagrees with them. So building a chip checks those conditions, and these tests build every sort of chip.
+//! Each unit declares the conditions under which its ports exist, and `finish` refuses a unit or a parent
+//! that disagrees with them. So building a chip checks those conditions, and these tests build every sort of
+//! chip.
 
 use crate::{
     chip::fields::{Fields, instruction_type},

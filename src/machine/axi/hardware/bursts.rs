@@ -62,9 +62,10 @@ pub fn bursts(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_bursts", chip.name),
         format!(
-            "Cuts a transfer into bursts, and offers them one at a time. A transfer moves the same rows of several \
-             panels of a matrix, and each row of a panel is half a line. A burst ends with its panel's last row, or \
-             at a multiple of {longest} half lines, so that none crosses a boundary of 4 KB."
+            "Cuts a transfer into bursts, and offers them one at a time. A transfer moves the same rows of \
+             several panels of a matrix, and each row of a panel is half a line. A burst ends with its \
+             panel's last row, or at a multiple of {longest} half lines, so that none crosses a boundary of \
+             4 KB."
         ),
     );
     let ports = Ports::declare(&m, chip);

@@ -54,8 +54,8 @@ ports! {
 pub fn core(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_core", chip.name),
-        "The sequencer, and the arithmetic with its scratchpad. Loads enter the scratchpad by its write port, and \
-         stores leave by the addend's read port.\n\n\
+        "The sequencer, and the arithmetic with its scratchpad. Loads enter the scratchpad by its write \
+         port, and stores leave by the addend's read port.\n\n\
          \x20 walker -> addresses -> memory -> mac_array -> write_back -> memory",
     );
     let ports = Ports::declare(&m, chip);

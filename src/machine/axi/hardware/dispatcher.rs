@@ -1,4 +1,5 @@
-//! Passes each instruction to the walker or to a queue of transfers, once the work that it depends on has finished.
+//! Passes each instruction to the walker or to a queue of transfers, once the work that it depends on has
+//! finished.
 
 use super::{
     bursts::{address_type, transfer_type},
@@ -20,8 +21,8 @@ use crate::{
 pub const QUEUED: usize = 16;
 /// An instruction retires this many cycles before a transfer can read its result or use what it has captured.
 pub const SETTLING: u64 = 2;
-/// The width of the counters of transfers, which wrap. A waiting load compares two counts of stores, and far fewer
-/// stores than half of this range can finish while it waits.
+/// The width of the counters of transfers, which wrap. A waiting load compares two counts of stores, and far
+/// fewer stores than half of this range can finish while it waits.
 const COUNT_BITS: u32 = 10;
 
 ports! {
@@ -70,10 +71,10 @@ ports! {
 pub fn dispatcher(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_dispatcher", chip.name),
-        "Keeps arithmetic, loads and stores in order where they depend on each other. Each instruction says how many \
-         earlier loads, stores and arithmetic instructions may still be unfinished when it starts. Arithmetic waits \
-         here for loads and stores. A transfer waits here for arithmetic and loads, and then enters its queue. A \
-         load waits for its stores at the head of that queue.",
+        "Keeps arithmetic, loads and stores in order where they depend on each other. Each instruction says \
+         how many earlier loads, stores and arithmetic instructions may still be unfinished when it starts. \
+         Arithmetic waits here for loads and stores. A transfer waits here for arithmetic and loads, and \
+         then enters its queue. A load waits for its stores at the head of that queue.",
     );
     let ports = Ports::declare(&m, chip);
     let compute = ports.compute;
@@ -118,7 +119,10 @@ pub fn dispatcher(chip: &Chip) -> Result<Unit, Error> {
     // Transfers.
     let has_results = ports.unwritten.lt(fields.get(Field::Wait));
     let may_move = m.wire("may_move", compute & (is_load | is_store) & has_loads & has_results);
-    m.comment("An instruction retires SETTLING cycles before its last result can be read. A transfer waits those out.");
+    m.comment(
+        "An instruction retires SETTLING cycles before its last result can be read. A transfer waits those \
+         out.",
+    );
     let waited = m.register_reset("waited", unsigned(2), 0);
     let has_settled = m.wire("has_settled", may_move & waited.is("settling", SETTLING));
     queues_load.drive(has_settled & is_load & !loads.is_full);
@@ -148,7 +152,10 @@ fn describe<'m>(chip: &Chip, ports: Ports<'m>, fields: &Fields<'m>) -> Signal<'m
     let start = fields.get(Field::Start(Loop::Row));
     let last = fields.get(Field::Last(Loop::Row));
     let per_token = fields.get(Field::PerToken(Loop::Row));
-    m.comment("The transfer's rows all lie beyond the example's end. It still moves one row, so that it can be counted.");
+    m.comment(
+        "The transfer's rows all lie beyond the example's end. It still moves one row, so that it can be \
+         counted.",
+    );
     let is_past = m.wire("is_past", per_token & start.gt(last_position));
     let last = m.wire("final_row", (per_token & last_position.lt(last)).mux(last_position, last));
     let by_token = m.wire("by_token", (fields.get(Field::Lookup) & !is_past).mux(ports.key.resize(bits), 0));

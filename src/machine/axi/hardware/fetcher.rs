@@ -13,7 +13,8 @@ use crate::{
 
 /// How many instructions the chip holds.
 pub const FETCHED: usize = 32;
-/// How many instructions one burst brings. They are a *group*, which identifiers in the Verilog call a `block`.
+/// How many instructions one burst brings. They are a *group*, which identifiers in the Verilog call a
+/// `block`.
 pub const FETCH_BLOCK: usize = 4;
 
 ports! {
@@ -48,16 +49,17 @@ pub fn fetcher(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_fetcher", chip.name),
         format!(
-            "A ring buffer of up to {FETCHED} instructions, from `counter` on. Each burst brings a group (`_block`) of \
-             {FETCH_BLOCK} instructions. After a jump, the fetcher lets the bursts that are under way arrive, and \
-             then starts again at the new `counter`."
+            "A ring buffer of up to {FETCHED} instructions, from `counter` on. Each burst brings a group \
+             (`_block`) of {FETCH_BLOCK} instructions. After a jump, the fetcher lets the bursts that are \
+             under way arrive, and then starts again at the new `counter`."
         ),
     );
     let ports = Ports::declare(&m, chip);
     let Ports { running, jumps, fetch_beat, .. } = ports;
     let encoding = chip.encoding();
 
-    // A group's place in the ring has one bit more than the ring needs, which tells a full ring from an empty one.
+    // A group's place in the ring has one bit more than the ring needs, which tells a full ring from an empty
+    // one.
     let in_group_bits = FETCH_BLOCK.ilog2();
     let ring_bits = (FETCHED / FETCH_BLOCK).ilog2() + 1;
     // The fetcher runs ahead of the program's last instruction, so a group's number has a spare bit too.

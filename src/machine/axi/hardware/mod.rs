@@ -1,7 +1,7 @@
 //! The units that give the core an AXI master, and the top that joins them.
 //!
-//! A *transfer* is an instruction that moves data between the system's memory and the scratchpad: a load or a store.
-//! It moves *half lines*: one half of each word of a line.
+//! A *transfer* is an instruction that moves data between the system's memory and the scratchpad: a load or a
+//! store. It moves *half lines*: one half of each word of a line.
 
 mod bursts;
 mod core;
@@ -30,9 +30,10 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_top", chip.name),
         format!(
-            "A chip that trains a transformer. It has {} multipliers and a scratchpad of {} bytes. Its program and \
-             its data are in the system's memory, which it reaches through an AXI4 master. The host reaches its \
-             registers through a Wishbone B4 slave port. Its ID is {:04x}. `reset` is synchronous and active high.\n\n\
+            "A chip that trains a transformer. It has {} multipliers and a scratchpad of {} bytes. Its \
+             program and its data are in the system's memory, which it reaches through an AXI4 master. The \
+             host reaches its registers through a Wishbone B4 slave port. Its ID is {:04x}. `reset` is \
+             synchronous and active high.\n\n\
              \x20 reader -> fetcher -> sequencer -> dispatcher -> walker, reader, writer\n\
              \x20 reader -> memory -> mac_array -> write_back -> memory -> writer",
             chip.multipliers(),

@@ -55,9 +55,9 @@ pub fn reader(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_reader", chip.name),
         format!(
-            "The AXI master's read channels. Up to {OPEN_BURSTS} bursts are under way, and they are answered in order. \
-             A fetch of the program goes before a load. The beats of a load are gathered into half a line, which is \
-             written to the scratchpad in a cycle in which no result is."
+            "The AXI master's read channels. Up to {OPEN_BURSTS} bursts are under way, and they are \
+             answered in order. A fetch of the program goes before a load. The beats of a load are gathered \
+             into half a line, which is written to the scratchpad in a cycle in which no result is."
         ),
     );
     let ports = Ports::declare(&m, chip);

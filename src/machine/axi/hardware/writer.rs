@@ -56,9 +56,9 @@ pub fn writer(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_writer", chip.name),
         format!(
-            "The AXI master's write channels. The half lines of each burst are read through the scratchpad's addend \
-             port, up to {BUFFERED_LINES} ahead of the bus, and sent beat by beat. Up to {OPEN_BURSTS} bursts may be \
-             unanswered."
+            "The AXI master's write channels. The half lines of each burst are read through the \
+             scratchpad's addend port, up to {BUFFERED_LINES} ahead of the bus, and sent beat by beat. Up \
+             to {OPEN_BURSTS} bursts may be unanswered."
         ),
     );
     let ports = Ports::declare(&m, chip);

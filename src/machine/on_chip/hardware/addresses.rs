@@ -72,10 +72,10 @@ ports! {
 pub fn addresses(chip: &RamCore) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_addresses", chip.name),
-        "The address generators. For each port of the memory they give the line and the column of the first element, \
-         and whether the other elements follow down that column or across that line.\n\
-         A matrix is stored in panels of `side` columns, which lie 2^pitch lines apart. So its element (row, column) \
-         is in the line: the operand's line + row + (column / side << pitch).",
+        "The address generators. For each port of the memory they give the line and the column of the first \
+         element, and whether the other elements follow down that column or across that line.\n\
+         A matrix is stored in panels of `side` columns, which lie 2^pitch lines apart. So its element \
+         (row, column) is in the line: the operand's line + row + (column / side << pitch).",
     );
     let ports = Ports::declare(&m, chip);
     let [reads_a, reads_b] = read_factors(chip, ports);
@@ -127,7 +127,10 @@ fn read_factors<'m>(chip: &RamCore, ports: Ports<'m>) -> [Signal<'m>; 2] {
     }
     if let Some((enable, line)) = ports.read_next_b_enable.zip(ports.read_next_b_line) {
         enable.drive(valid_delays("next_b_enable", b.enable & fields.get(Field::Folded), 1)[1]);
-        m.comment("The compiler aligns a folded instruction's b so that the step has no carry, and an OR can add it.");
+        m.comment(
+            "The compiler aligns a folded instruction's b so that the step has no carry, and an OR can add \
+             it.",
+        );
         line.drive(registered(
             chip,
             "next_b_line_1",
@@ -138,7 +141,8 @@ fn read_factors<'m>(chip: &RamCore, ports: Ports<'m>) -> [Signal<'m>; 2] {
     [a_reaches_rams, b_reaches_rams]
 }
 
-/// Drives the request of the addend's port. Returns whether the core's own request reaches the RAMs in this cycle.
+/// Drives the request of the addend's port. Returns whether the core's own request reaches the RAMs in this
+/// cycle.
 fn read_addend<'m>(chip: &RamCore, ports: Ports<'m>) -> Signal<'m> {
     let fields = Fields::new(chip, ports.next_instruction, "next_");
     let indices = Indices::of_result(ports.next_row, ports.next_lane);
@@ -252,7 +256,8 @@ struct OtherWrite<'m> {
     line: Signal<'m>,
     column: Signal<'m>,
     half: Signal<'m>,
-    /// The write port's data, already chosen between this write and the results. The host needs only the first lane.
+    /// The write port's data, already chosen between this write and the results. The host needs only the
+    /// first lane.
     chosen_data: Signal<'m>,
 }
 
@@ -275,8 +280,8 @@ fn registered<'m>(chip: &RamCore, name: &str, enable: Signal<'m>, signal: Signal
     if chip.macro_process.is_none() {
         return m.delay_when(name, enable, signal);
     }
-    // Synthesis merges the logic of the ports' addresses. Without a reset, the X in the register of a port that has
-    // never been used would spread to the other ports in a simulation of the netlist.
+    // Synthesis merges the logic of the ports' addresses. Without a reset, the X in the register of a port
+    // that has never been used would spread to the other ports in a simulation of the netlist.
     let register = m.register_reset(name, signal.ty(), 0);
     register.set_when(enable, signal);
     register

@@ -30,12 +30,14 @@ impl ReadPort {
     }
 }
 
-/// `side` banks that serve one read port in a cycle. A set is one of the chip's RAMs, or half of the first RAM.
+/// `side` banks that serve one read port in a cycle. A set is one of the chip's RAMs, or half of the first
+/// RAM.
 pub struct BankSet {
     pub name: String,
     lines: Range<usize>,
-    /// For half a RAM: whether it holds the squares whose numbers have an odd count of one bits, or the others.
-    /// Two squares whose numbers differ in one bit then lie in different halves, and can be read at once.
+    /// For half a RAM: whether it holds the squares whose numbers have an odd count of one bits, or the
+    /// others. Two squares whose numbers differ in one bit then lie in different halves, and can be read at
+    /// once.
     pub parity: Option<bool>,
     /// The read ports that can reach the set. If several ask in one cycle, the first of them is served.
     pub readers: Vec<ReadPort>,

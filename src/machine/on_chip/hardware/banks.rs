@@ -97,7 +97,8 @@ ports! {
     input write_line: line_type(chip);
     input write_column: unsigned(chip.side_bits());
     input write_down: BIT;
-    /// The part of each word to write: 0 all of it, 1 its low half, 2 its high half. Reads use the same codes.
+    /// The part of each word to write: 0 all of it, 1 its low half, 2 its high half. Reads use the same
+    /// codes.
     input write_half: HALF, if chip.packs;
     input write_data: bus(chip.lanes, unsigned(chip.word_bits));
     inputs read_a: BankRead(chip, a_elements(chip)), prefix "read_a_";
@@ -136,11 +137,12 @@ pub fn banks(chip: &RamCore) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_memory", chip.name),
         format!(
-            "The data memory: {side} banks of {} words, with one write port and a read port for each operand. The \
-             lines are divided among RAMs of {:?} lines, and each RAM serves one read port in a cycle.\n\
-             Element (line, column) is in bank (line + column) mod {side}. So a port can move consecutive elements \
-             `across` a line or `down` a column in one cycle. With neither, a read repeats one element. A square is \
-             {side} lines that start at a multiple of {side}.\n\
+            "The data memory: {side} banks of {} words, with one write port and a read port for each \
+             operand. The lines are divided among RAMs of {:?} lines, and each RAM serves one read port in \
+             a cycle.\n\
+             Element (line, column) is in bank (line + column) mod {side}. So a port can move consecutive \
+             elements `across` a line or `down` a column in one cycle. With neither, a read repeats one \
+             element. A square is {side} lines that start at a multiple of {side}.\n\
              An operand comes two cycles after its address.",
             chip.lines,
             chip.rams,
@@ -255,7 +257,8 @@ impl<'m> RotatedWrite<'m> {
     }
 }
 
-/// What one set of banks is asked to do in this cycle. The read is that of the first reader that asks for the set.
+/// What one set of banks is asked to do in this cycle. The read is that of the first reader that asks for the
+/// set.
 struct SetAccess<'m> {
     is_read: Signal<'m>,
     /// The write port's line is in this set.
@@ -266,7 +269,8 @@ struct SetAccess<'m> {
     line: Signal<'m>,
     column: Signal<'m>,
     down: Signal<'m>,
-    /// The square of the elements beyond the first square's edge, in a set that lets port `a` cross that edge.
+    /// The square of the elements beyond the first square's edge, in a set that lets port `a` cross that
+    /// edge.
     next_square: Option<Signal<'m>>,
 }
 
@@ -355,7 +359,8 @@ fn first_chosen<'m>(conditions: &[Signal<'m>], values: &[Signal<'m>]) -> Signal<
     conditions.iter().zip(others).rev().fold(last, |later, (condition, &value)| condition.mux(value, later))
 }
 
-/// The low `bits` of the element in `word`. On a chip that packs, `half` says which part of the word holds it.
+/// The low `bits` of the element in `word`. On a chip that packs, `half` says which part of the word holds
+/// it.
 fn unpack<'m>(chip: &RamCore, word: Signal<'m>, half: Option<Signal<'m>>, bits: u32) -> Signal<'m> {
     let whole = word.resize(bits);
     let Some(half) = half else { return whole };
@@ -366,8 +371,8 @@ fn unpack<'m>(chip: &RamCore, word: Signal<'m>, half: Option<Signal<'m>>, bits: 
     is_high.mux(high, if bits > chip.half_bits() { Half::Low.is_in(half).mux(low, whole) } else { whole })
 }
 
-/// Rotates a bus so that its part number `first` is lowest. It takes one row of two-way multiplexers for each bit
-/// of `first`, which is far smaller than a multiplexer over all parts for each part.
+/// Rotates a bus so that its part number `first` is lowest. It takes one row of two-way multiplexers for each
+/// bit of `first`, which is far smaller than a multiplexer over all parts for each part.
 fn rotate<'m>(name: &str, mut parts: Signal<'m>, part: Type, first: Signal<'m>) -> Signal<'m> {
     for bit in (0..(parts.bits() / part.bits()).ilog2()).rev() {
         let distance = part.bits() << bit;
@@ -377,8 +382,8 @@ fn rotate<'m>(name: &str, mut parts: Signal<'m>, part: Type, first: Signal<'m>) 
     parts
 }
 
-/// Part number `index` of a bus. It repeats some of [`rotate`]'s multiplexers, which synthesis merges. Reading the
-/// rotation's result instead would make a simulator evaluate the whole rotation in every cycle.
+/// Part number `index` of a bus. It repeats some of [`rotate`]'s multiplexers, which synthesis merges.
+/// Reading the rotation's result instead would make a simulator evaluate the whole rotation in every cycle.
 fn select_part<'m>(name: &str, mut parts: Signal<'m>, bits: u32, index: Signal<'m>) -> Signal<'m> {
     for bit in (0..(parts.bits() / bits).ilog2()).rev() {
         let [lower, upper] = [0, bits << bit].map(|start| parts.slice(start, bits << bit));

@@ -45,7 +45,8 @@ ports! {
     output chosen_row: unsigned(bits_for(chip.rows - 1)), if chip.rows > 1;
     /// Write-back takes the first row's sums, and the array copies the other rows' into holding registers.
     output copies: BIT, if chip.rows > 1;
-    /// The `next_` outputs describe a row some cycles before it enters write-back, when its addend must be read.
+    /// The `next_` outputs describe a row some cycles before it enters write-back, when its addend must be
+    /// read.
     output next_instruction: instruction_type(chip);
     output next_row: index_type(chip);
     output next_lane: index_type(chip);
@@ -62,7 +63,8 @@ pub fn most_turns(chip: &RamCore) -> usize {
     chip.rows.max(chip.logarithm_passes())
 }
 
-/// The number of the instruction's last turn, in `bits` bits: [`crate::isa::Instruction::drain_cycles`] minus 1.
+/// The number of the instruction's last turn, in `bits` bits: [`crate::isa::Instruction::drain_cycles`] minus
+/// 1.
 pub fn last_turn<'m>(chip: &RamCore, fields: &Fields<'m>, bits: u32) -> Signal<'m> {
     let last = |turns: usize| fields.word.module().constant(unsigned(bits), turns as i128 - 1);
     let is_lanewise = fields.get_or_off(Field::Lanewise);
@@ -79,14 +81,16 @@ pub fn drain(chip: &RamCore) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_drain", chip.name),
         format!(
-            "Follows each issue that completes its sums down the array's pipeline, and then passes the sums' rows to \
-             write-back, one a cycle. The first row is on the `next_` outputs {} cycles after the issue.",
+            "Follows each issue that completes its sums down the array's pipeline, and then passes the \
+             sums' rows to write-back, one a cycle. The first row is on the `next_` outputs {} cycles after \
+             the issue.",
             pipeline.addend_turn()
         ),
     );
     let ports = Ports::declare(&m, chip);
     let Ports { issued, last_position, .. } = ports;
-    // Where instructions do not overlap, the instruction and its slot do not change, and so need no registers.
+    // Where instructions do not overlap, the instruction and its slot do not change, and so need no
+    // registers.
     let overlaps = chip.overlaps_instructions;
 
     // The issue passes some delays, and then loads the `next_` registers, which are its last stage.
@@ -143,7 +147,8 @@ pub fn drain(chip: &RamCore) -> Result<Unit, Error> {
     }
     mask = (ports.repeats & fields.get(Field::Lookup)).mux(0, mask);
     if chip.runs_parts {
-        // A tile's rows can lie beyond the example's end. That test is not for a scatter, whose row is a token.
+        // A tile's rows can lie beyond the example's end. That test is not for a scatter, whose row is a
+        // token.
         let scatters = fields.get(Field::Lookup) & fields.is(Field::Term, Term::OneHotRow);
         let is_past = fields.get(Field::PerToken(Loop::Row)) & row.gt(last_position) & !scatters;
         mask = m.wire("writes_nothing", fields.get(Field::Pauses) | is_past).mux(0, mask);

@@ -34,10 +34,11 @@ pub fn id_type(chip: &Core) -> Type {
 pub fn lookup(chip: &Core) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_lookup", chip.name),
-        "A lookup reads an embedding's row directly, in place of a product with one-hot tokens. Before each row of \
-         results, port a reads the token of that row's position, and this unit holds the token.\n\
-         A scatter, which is an embedding's gradient, sums all positions that have the row's token. Only the first \
-         such position may write the sum, so this unit also looks for the token among the earlier positions.",
+        "A lookup reads an embedding's row directly, in place of a product with one-hot tokens. Before each \
+         row of results, port a reads the token of that row's position, and this unit holds the token.\n\
+         A scatter, which is an embedding's gradient, sums all positions that have the row's token. Only \
+         the first such position may write the sum, so this unit also looks for the token among the earlier \
+         positions.",
     );
     let ports = Ports::declare(&m, chip);
     // The token's register is the last cycle of a seek.

@@ -34,8 +34,9 @@ pub fn macro_ram(chip: &RamCore, shape: RamShape) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_ram_{words}x{word_bits}", chip.name),
         format!(
-            "A single-port RAM of {words} words of {word_bits} bits, which either reads or writes in a cycle. It is \
-             made of {} macros: {wide} side by side in each level of addresses, and {deep} deep.",
+            "A single-port RAM of {words} words of {word_bits} bits, which either reads or writes in a \
+             cycle. It is made of {} macros: {wide} side by side in each level of addresses, and {deep} \
+             deep.",
             kind.name
         ),
     );
@@ -51,7 +52,8 @@ pub fn macro_ram(chip: &RamCore, shape: RamShape) -> Result<Unit, Error> {
     let level = (deep > 1)
         .then(|| m.wire("level", address.slice(macro_address_bits, address.bits() - macro_address_bits)));
 
-    // Each process names its macros' ports differently, so these ports are connected by the names in its table.
+    // Each process names its macros' ports differently, so these ports are connected by the names in its
+    // table.
     let definition = macro_definition(process_of(chip), rams, kind);
     let [clock_port, enable_port, write_port, read_port, address_port, data_port, mask_port, output_port] =
         rams.ports;

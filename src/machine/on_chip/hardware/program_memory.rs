@@ -36,8 +36,9 @@ pub fn program_memory(chip: &RamCore) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_program_memory", chip.name),
         format!(
-            "The program: {} instructions of {bits} bits, with a RAM for each part of 32 bits. A running chip reads \
-             all parts at once. While the chip is halted, the host reads and writes single parts.",
+            "The program: {} instructions of {bits} bits, with a RAM for each part of 32 bits. A running \
+             chip reads all parts at once. While the chip is halted, the host reads and writes single \
+             parts.",
             chip.instructions
         ),
     );

@@ -1,4 +1,5 @@
-//! Places a RAM. It is made of the process's macros, or is a hand-written module that a user or an FPGA replaces.
+//! Places a RAM. It is made of the process's macros, or is a hand-written module that a user or an FPGA
+//! replaces.
 
 use super::RamCore;
 use super::macro_ram::macro_ram;
@@ -33,7 +34,8 @@ ports! {
     output read_data: unsigned(shape.word_bits);
 }
 
-/// What a RAM is asked to do. `write` has an enable for each part of a word. The addresses are cut to the RAM's size.
+/// What a RAM is asked to do. `write` has an enable for each part of a word. The addresses are cut to the
+/// RAM's size.
 pub struct RamAccess<'m> {
     pub write: Signal<'m>,
     pub write_address: Signal<'m>,
@@ -44,8 +46,8 @@ pub struct RamAccess<'m> {
 
 /// The name of the RAM module for `contents`, which is `bank` or `program`.
 ///
-/// Single-port RAMs get a module for each use. An FPGA has only a few large single-port RAMs, and so replaces only
-/// the banks' module with them.
+/// Single-port RAMs get a module for each use. An FPGA has only a few large single-port RAMs, and so replaces
+/// only the banks' module with them.
 pub fn module_name(chip: &RamCore, contents: &str) -> String {
     if chip.single_port { format!("{}_{contents}_ram", chip.name) } else { format!("{}_ram", chip.name) }
 }

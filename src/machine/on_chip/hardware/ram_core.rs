@@ -7,8 +7,8 @@ use crate::{
     process::{self, Process},
 };
 
-/// The walker, the drain, the address generators and the banks take this, and cannot reach the kind of machine
-/// from it. It dereferences to the chip's [`Core`].
+/// The walker, the drain, the address generators and the banks take this, and cannot reach the kind of
+/// machine from it. It dereferences to the chip's [`Core`].
 pub struct RamCore {
     core: Core,
     /// The lines of each RAM, in the order of their addresses.
@@ -20,8 +20,8 @@ pub struct RamCore {
     /// The process whose macros the RAMs are made of. Without one, they are hand-written Verilog.
     pub macro_process: Option<&'static Process>,
     pub side_access: SideAccess,
-    /// An instruction may be one part of a node. Its loops may then start beyond the example's end or the causal
-    /// diagonal, and its sums may stay in the array for the next instruction.
+    /// An instruction may be one part of a node. Its loops may then start beyond the example's end or the
+    /// causal diagonal, and its sums may stay in the array for the next instruction.
     pub runs_parts: bool,
 }
 

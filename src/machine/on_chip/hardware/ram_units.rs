@@ -19,7 +19,8 @@ use crate::{
     hdl::{Error, Module, Signal},
 };
 
-/// The units, placed in a module. That module must still call [`Self::connect_addresses`] and [`Self::connect_walker`].
+/// The units, placed in a module. That module must still call [`Self::connect_addresses`] and
+/// [`Self::connect_walker`].
 pub struct RamUnits<'m> {
     pub walker: walker::Instance<'m>,
     pub addresses: addresses::Instance<'m>,

@@ -85,16 +85,16 @@ pub fn reaches_end<'m>(
 pub fn walker(chip: &RamCore) -> Result<Unit, Error> {
     let overlaps = chip.overlaps_instructions;
     let about_the_next = if overlaps {
-        "It accepts the next instruction in the cycle of the last issue, unless that instruction must wait for \
-         results that are still in the pipeline."
+        "It accepts the next instruction in the cycle of the last issue, unless that instruction must wait \
+         for results that are still in the pipeline."
     } else {
         "`fetched` must not change until the instruction's last result has been written."
     };
     let m = Module::new(
         format!("{}_walker", chip.name),
         format!(
-            "The walker runs an instruction's three loops: lanes outermost, then rows, then depth. Each step of the \
-             loops is an issue, and takes one cycle. {about_the_next}"
+            "The walker runs an instruction's three loops: lanes outermost, then rows, then depth. Each \
+             step of the loops is an issue, and takes one cycle. {about_the_next}"
         ),
     );
     let ports = Ports::declare(&m, chip);
@@ -148,12 +148,12 @@ pub fn walker(chip: &RamCore) -> Result<Unit, Error> {
         let chain = fetched.get(Field::Chain);
         let bits = chain.bits().max(last_position.bits());
         m.comment(
-            "A chained instruction starts while the one before is still writing its input. In an example this short, \
-             the reads would overtake those writes, so the instruction waits for all results.",
+            "A chained instruction starts while the one before is still writing its input. In an example \
+             this short, the reads would overtake those writes, so the instruction waits for all results.",
         );
         let is_close = m.wire("is_close", newest | last_position.resize(bits).lt(chain.resize(bits)));
-        // The first instructions run before `last_position` has been captured. Their `chain` is zero, and testing
-        // that keeps the unknown length out of a simulation.
+        // The first instructions run before `last_position` has been captured. Their `chain` is zero, and
+        // testing that keeps the unknown length out of a simulation.
         may_start = may_start & !(chain.any() & is_close & unwritten.any());
     }
     accept.drive(ports.compute & (!active | finishes) & may_start);
@@ -202,8 +202,8 @@ fn last_lane_offset<'m>(chip: &RamCore, fields: &Fields<'m>) -> Signal<'m> {
     }
 }
 
-/// The first index of the loop `axis`, while the array's first lane is at `lane`. The causal mask may start the
-/// loop at the lane's index, which skips what it hides from every lane.
+/// The first index of the loop `axis`, while the array's first lane is at `lane`. The causal mask may start
+/// the loop at the lane's index, which skips what it hides from every lane.
 fn start_index<'m>(chip: &RamCore, fields: &Fields<'m>, axis: Loop, lane: Signal<'m>) -> Signal<'m> {
     let start = fields.get(Field::Start(axis));
     // The loop's own start can lie beyond the lane's index: in a tile of a node, or at the newest position.
@@ -244,8 +244,8 @@ fn is_draining<'m>(chip: &RamCore, fields: &Fields<'m>, completes: Signal<'m>) -
 
 /// Drives the read enables for a lookup's token and for the factors.
 ///
-/// Returns whether the operands let an issue go in this cycle, and the indices of that issue. These are `counters`,
-/// except that a lookup puts its token in place of one index.
+/// Returns whether the operands let an issue go in this cycle, and the indices of that issue. These are
+/// `counters`, except that a lookup puts its token in place of one index.
 fn read_operands<'m>(
     chip: &RamCore,
     ports: Ports<'m>,
@@ -275,7 +275,8 @@ fn read_operands<'m>(
         id: ports.id,
     });
     ports.repeats.drive(finder.repeats);
-    // In a scatter the depth index addresses the tokens, so it points at the row's own position during the seek.
+    // In a scatter the depth index addresses the tokens, so it points at the row's own position during the
+    // seek.
     let scatter_depth = lacks_token.mux(counters.row, counters.depth);
     let depth = scatters.mux(scatter_depth, is_lookup.mux(finder.token, counters.depth));
     let indices = Indices { row: scatters.mux(finder.token, counters.row), depth, ..counters };

@@ -84,16 +84,18 @@ pub fn address_bits(chip: &Core, reach: Reach) -> u32 {
 pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
     let about_memory = match reach.has_memory() {
         true => {
-            "\nThe top two address bits choose the registers (0), the program (1) or the data (2). The port refuses \
-             an address that holds nothing, and the memories while the chip is busy. A refusal raises wb_err_o. The \
-             mode register can allow writes of data during a run, and can have refusals acknowledged instead."
+            "\nThe top two address bits choose the registers (0), the program (1) or the data (2). The port \
+             refuses an address that holds nothing, and the memories while the chip is busy. A refusal \
+             raises wb_err_o. The mode register can allow writes of data during a run, and can have \
+             refusals acknowledged instead."
         }
         false => "",
     };
     let m = Module::new(
         format!("{}_wishbone", chip.name),
         format!(
-            "A Wishbone B4 classic slave with 32-bit data. It answers in the third cycle of an access.{about_memory}"
+            "A Wishbone B4 classic slave with 32-bit data. It answers in the third cycle of an \
+             access.{about_memory}"
         ),
     );
     let ports = Ports::declare(&m, chip, reach);

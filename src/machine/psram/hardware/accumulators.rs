@@ -57,7 +57,8 @@ struct LatchWrite<'m> {
     enable: Signal<'m>,
     /// The place of the sum in the tile.
     index: Signal<'m>,
-    /// Only the bank that holds `index` is written. Otherwise every bank takes the sum of its own row of the array.
+    /// Only the bank that holds `index` is written. Otherwise every bank takes the sum of its own row of the
+    /// array.
     is_single: Signal<'m>,
     /// The data of a single write.
     data: Signal<'m>,
@@ -68,8 +69,8 @@ struct LatchWrite<'m> {
 pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
     let about_use = match chip.machine().streams() {
         true => {
-            "The array writes a sum here after each product, and resumes from it for the next. Write-back reads the \
-             finished sum and writes the result in its place, where a store reads it."
+            "The array writes a sum here after each product, and resumes from it for the next. Write-back \
+             reads the finished sum and writes the result in its place, where a store reads it."
         }
         false => {
             "The array writes a sum here at the end of each tile of depth, and resumes from it in the next. \
@@ -94,7 +95,10 @@ pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
     let completed = valid_delays("completed", ports.completes, latency);
     ports.multiplying.drive(completed[1] | completed[latency]);
     ports.resume.drive(delays("resumes", ports.resumes, latency)[latency]);
-    m.comment("The place in the tile of the sum at `row` and `lane`. With several banks, its low bits choose the bank.");
+    m.comment(
+        "The place in the tile of the sum at `row` and `lane`. With several banks, its low bits choose the \
+         bank.",
+    );
     let index =
         concat(&[ports.lane.resize(chip.side_bits()), ports.row.resize(chip.accumulator_rows().ilog2())]);
     let index = m.wire("result", index);
@@ -119,12 +123,14 @@ pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
     };
     let written_word = word_of("written", write.index);
 
-    // The latches have one read port. It serves write-back or a store if they want it, and otherwise the array.
+    // The latches have one read port. It serves write-back or a store if they want it, and otherwise the
+    // array.
     let mut wanted = index;
     let mut is_wanted = ports.valid | ports.reads_for_bus.unwrap_or(m.low());
     if let (Some(reads_for_bus), Some(lane), Some(row)) = (ports.reads_for_bus, ports.bus_lane, ports.bus_row)
     {
-        // The path from here through the array's adders is long, so the choice and the bus's index start at registers.
+        // The path from here through the array's adders is long, so the choice and the bus's index start at
+        // registers.
         let on_bus =
             m.delay("on_bus", concat(&[lane.resize(chip.side_bits()), row.resize(chip.side_bits())]));
         wanted = m.wire("wanted", reads_for_bus.mux(on_bus, index));
@@ -162,7 +168,8 @@ pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
     ports.finish()
 }
 
-/// Adds the writes of `results` to those of the array's `sums`. `index` is the place that `row` and `lane` name.
+/// Adds the writes of `results` to those of the array's `sums`. `index` is the place that `row` and `lane`
+/// name.
 fn with_results<'m>(
     chip: &Chip,
     ports: Ports<'m>,

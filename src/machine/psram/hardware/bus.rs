@@ -1,4 +1,5 @@
-//! What both kinds of `bursts` module have: the request for the bus, and the latches of the fetched instruction.
+//! What both kinds of `bursts` module have: the request for the bus, and the latches of the fetched
+//! instruction.
 
 use std::ops::Range;
 
@@ -122,7 +123,8 @@ impl<'m> Fetch<'m> {
 
     /// A field of the operand whose code is in `port`.
     ///
-    /// The flags `wide` and `cut` exist only for the operands that can have them set. For the others they are off.
+    /// The flags `wide` and `cut` exist only for the operands that can have them set. For the others they are
+    /// off.
     pub fn chosen(&self, chip: &Chip, port: Signal<'m>, field: fn(Port) -> Field) -> Signal<'m> {
         // If any operand has the field, the result has it.
         if chip.encoding().place(field(Port::Out)).is_none() {
@@ -137,7 +139,8 @@ impl<'m> Fetch<'m> {
 
 /// The instruction with each field in one piece.
 ///
-/// On a chip with brief fetches, memory has the high bits of some fields, which seldom change, after all other bits.
+/// On a chip with brief fetches, memory has the high bits of some fields, which seldom change, after all
+/// other bits.
 fn in_order_of_fields<'m>(encoding: &Encoding, stored: Signal<'m>) -> Signal<'m> {
     if encoding.place(Field::Brief).is_none() {
         return stored;
@@ -161,8 +164,8 @@ fn in_order_of_fields<'m>(encoding: &Encoding, stored: Signal<'m>) -> Signal<'m>
     }
     let m = stored.module();
     m.comment(
-        "In memory, the bits that seldom change come last. A brief fetch stops before them, and their latches keep \
-         the bits of an earlier instruction. This wire puts each field together again.",
+        "In memory, the bits that seldom change come last. A brief fetch stops before them, and their \
+         latches keep the bits of an earlier instruction. This wire puts each field together again.",
     );
     let parts = joined.iter().rev().map(|range| stored.slice(range.start, range.len() as u32));
     m.wire("by_fields", concat(&Vec::from_iter(parts)))

@@ -38,7 +38,8 @@ ports! {
     outputs bus: QspiRequest();
     /// A start runs only one instruction.
     output single_steps: BIT;
-    /// No burst may be longer than a line. With a slow clock, a longer burst would keep the PSRAM from refreshing.
+    /// No burst may be longer than a line. With a slow clock, a longer burst would keep the PSRAM from
+    /// refreshing.
     output short_bursts: BIT;
     inputs core: CoreState(chip);
     /// The low bits of the aids register, for the spare pins.
@@ -50,8 +51,9 @@ ports! {
 pub fn host(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_host", chip.name),
-        "The host's registers. An access to the data register is a burst of one byte on the PSRAM's bus, and a write \
-         to a command register sends the PSRAM that command. Both are ignored while the chip is busy.",
+        "The host's registers. An access to the data register is a burst of one byte on the PSRAM's bus, \
+         and a write to a command register sends the PSRAM that command. Both are ignored while the chip is \
+         busy.",
     );
     let ports = Ports::declare(&m, chip);
     let Ports { frame, progress, burst, burst_done, .. } = ports;

@@ -17,8 +17,8 @@ ports! {
     input write: unsigned(word_count);
     /// It must settle within the first half of its cycle, while the latches are open.
     input data: unsigned(bits);
-    /// Every word, with word 0 in the lowest bits. A word is undefined in the cycle after its enable, and valid from
-    /// the cycle after that.
+    /// Every word, with word 0 in the lowest bits. A word is undefined in the cycle after its enable, and
+    /// valid from the cycle after that.
     output words: unsigned(word_count * bits);
 }
 

@@ -1,8 +1,8 @@
 //! The units that give the core its PSRAM, and the module that joins them.
 //!
-//! The bus is slow, so the core works on one *tile* at a time: a part of the three loops' ranges whose operands fit
-//! its buffers. Identifiers in the Verilog call a tile a `block`. An operand's part of a tile is a *square* of
-//! `side` lines, and each byte of an element lies in its own *plane* of the PSRAM.
+//! The bus is slow, so the core works on one *tile* at a time: a part of the three loops' ranges whose
+//! operands fit its buffers. Identifiers in the Verilog call a tile a `block`. An operand's part of a tile is
+//! a *square* of `side` lines, and each byte of an element lies in its own *plane* of the PSRAM.
 
 mod accumulators;
 mod blocks;
@@ -50,8 +50,8 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_core", chip.name),
         format!(
-            "A core that trains a transformer, with {} x 1 multipliers. Its program and its data are in a QSPI \
-             PSRAM. Its ID is {:04x}.\n\n\
+            "A core that trains a transformer, with {} x 1 multipliers. Its program and its data are in a \
+             QSPI PSRAM. Its ID is {:04x}.\n\n\
              \x20 sequencer -> walker -> bursts <-> qspi\n\
              \x20 {}",
             chip.multipliers(),

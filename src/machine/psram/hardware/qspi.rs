@@ -18,13 +18,13 @@ const NIBBLE: Type = unsigned(4);
 const QUAD_READ: i128 = 0xeb;
 const QUAD_WRITE: i128 = 0x38;
 
-// A *slot* is the four cycles that one byte takes. A burst sends one slot of command and three of address. A write's
-// data follows at once, and a read's after three slots of waiting.
+// A *slot* is the four cycles that one byte takes. A burst sends one slot of command and three of address. A
+// write's data follows at once, and a read's after three slots of waiting.
 const FIRST_WRITE_SLOT: u32 = 4;
 const FIRST_READ_SLOT: u32 = 7;
 
-// The four cycles of a slot, as the low two bits of `count`. That starts at 2, so that its bits 3:1 are the number of
-// the next nibble to send.
+// The four cycles of a slot, as the low two bits of `count`. That starts at 2, so that its bits 3:1 are the
+// number of the next nibble to send.
 const HIGH_NIBBLE_SET_UP: u32 = 2;
 const HIGH_NIBBLE_CLOCKED: u32 = 3;
 const LOW_NIBBLE_SET_UP: u32 = 0;
@@ -33,8 +33,8 @@ const LOW_NIBBLE_CLOCKED: u32 = 1;
 bundle! {
     /// A request to the bus controller.
     QspiRequest() {
-        /// `request`, `write` and `command` are held through the cycle in which the controller's `done` pulses. The
-        /// next request may follow at once.
+        /// `request`, `write` and `command` are held through the cycle in which the controller's `done`
+        /// pulses. The next request may follow at once.
         request: BIT;
         write: BIT;
         /// The burst's first address. It is held until the first byte moves.
@@ -55,8 +55,8 @@ ports! {
     inputs client: QspiRequest();
     input sd_in: NIBBLE;
     output read_data: BYTE;
-    /// Pulses once for each byte of a burst. In a read, `read_data` holds the byte in the next cycle. In a write,
-    /// `write_data` has been taken, and the next byte is due in the next cycle.
+    /// Pulses once for each byte of a burst. In a read, `read_data` holds the byte in the next cycle. In a
+    /// write, `write_data` has been taken, and the next byte is due in the next cycle.
     output advance: BIT;
     /// Pulses when the request has been served.
     output done: BIT;
@@ -66,16 +66,16 @@ ports! {
 pub fn qspi(prefix: &str) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{prefix}_qspi"),
-        "The PSRAM's bus controller. It makes QPI bursts (commands EBh and 38h) and sends bare commands, with SCK at \
-         half the clock. A byte takes four cycles, which are called a slot.",
+        "The PSRAM's bus controller. It makes QPI bursts (commands EBh and 38h) and sends bare commands, \
+         with SCK at half the clock. A byte takes four cycles, which are called a slot.",
     );
     let ports = Ports::declare(&m);
     let QspiRequest { request, write, address, last, write_data, command, command_quad, read_delay } =
         ports.client;
 
     m.comment(
-        "While CS is low, this is the cycles since CS fell, plus 2. It then times the three cycles for which CS must \
-         stay high, and stops at 0.",
+        "While CS is low, this is the cycles since CS fell, plus 2. It then times the three cycles for \
+         which CS must stay high, and stops at 0.",
     );
     let count = m.register_reset("count", unsigned(9), HIGH_NIBBLE_SET_UP.into());
     let cs_n = m.register_reset("cs_n", BIT, 1);
@@ -126,14 +126,14 @@ pub fn qspi(prefix: &str) -> Result<Unit, Error> {
         phase.is("high_nibble_clocked", HIGH_NIBBLE_CLOCKED) & (command_quad | slot.slice(0, 2).all());
     let command_sent = m.wire("command_sent", selected & command & command_slot_ends);
     m.comment(
-        "`last` refers to the byte on the bus in this cycle. During a read the requester lags behind the bus by the \
-         read delay, and this is the one cycle of a slot in which the two agree for every delay.",
+        "`last` refers to the byte on the bus in this cycle. During a read the requester lags behind the \
+         bus by the read delay, and this is the one cycle of a slot in which the two agree for every delay.",
     );
     let byte_is_current =
         m.wire("byte_is_current", receiving.mux(phase.is("low_nibble_set_up", LOW_NIBBLE_SET_UP), advance));
     m.comment(
-        "The PSRAM refreshes itself only while CS is high, and must do so every 8 us. So a burst ends after 320 \
-         cycles, whatever the requester does.",
+        "The PSRAM refreshes itself only while CS is high, and must do so every 8 us. So a burst ends after \
+         320 cycles, whatever the requester does.",
     );
     let overrun = m.wire("overrun", count.bit(8) & count.bit(6));
     ending.next(selected & (ending | (byte_is_current & last) | command_sent | overrun));

@@ -21,10 +21,11 @@ pub struct BytePlace<'m> {
 }
 
 impl<'m> BytePlace<'m> {
-    /// The place of an operand's element, and whether the operand is a scalar. The wires' names start with `name`.
+    /// The place of an operand's element, and whether the operand is a scalar. The wires' names start with
+    /// `name`.
     ///
-    /// Results overwrite the addend in its square. So a vector is kept in the last line, and a scalar in the last
-    /// byte, which are the last that results overwrite.
+    /// Results overwrite the addend in its square. So a vector is kept in the last line, and a scalar in the
+    /// last byte, which are the last that results overwrite.
     pub fn of(chip: &Chip, name: &str, indices: Indices<'m>, loops: OperandLoops<'m>) -> (Self, Signal<'m>) {
         let m = loops.line.module();
         let in_tile = indices.low_bits(chip.side_bits());
@@ -44,8 +45,9 @@ impl<'m> BytePlace<'m> {
 
 /// Reads one byte for each row of the array. The bytes may lie along a line or down a column.
 ///
-/// Byte (line, column) belongs to bank `(line + column) mod rows`, so in either direction the rows read different
-/// banks. Each bank's multiplexer covers only its own bytes, and together they cost little more than one read port.
+/// Byte (line, column) belongs to bank `(line + column) mod rows`, so in either direction the rows read
+/// different banks. Each bank's multiplexer covers only its own bytes, and together they cost little more
+/// than one read port.
 pub struct RowReader<'m> {
     /// For each bank, which of its bytes is read.
     bank_addresses: Vec<Signal<'m>>,
@@ -59,7 +61,10 @@ impl<'m> RowReader<'m> {
     pub fn new(chip: &Chip, place: BytePlace<'m>, all_rows: Signal<'m>, loops: OperandLoops<'m>) -> Self {
         let m = all_rows.module();
         let bank_bits = chip.rows.ilog2();
-        m.comment("Byte (line, column) is in bank (line + column) mod rows, so each row of the array reads its own bank.");
+        m.comment(
+            "Byte (line, column) is in bank (line + column) mod rows, so each row of the array reads its \
+             own bank.",
+        );
         let down = m.wire("rows_lie_down", all_rows & Loop::Row.is_in(loops.line));
         let across = m.wire("rows_lie_across", all_rows & Loop::Row.is_in(loops.column));
         let low_line = place.line.resize(bank_bits);
@@ -70,8 +75,8 @@ impl<'m> RowReader<'m> {
             m.wire(format!("bank_{bank}_address"), index.slice(bank_bits, index.bits() - bank_bits))
         };
         let bank_addresses = (0..chip.rows).map(address).collect();
-        // The array's first row has an index that is a multiple of `rows`, even if the row loop starts later. So the
-        // low bits of the coordinate that follows the rows count as zero.
+        // The array's first row has an index that is a multiple of `rows`, even if the row loop starts later.
+        // So the low bits of the coordinate that follows the rows count as zero.
         let first = m.wire("row_0_bank", down.mux(0, low_line) + across.mux(0, low_column));
         let others = (1..chip.rows)
             .map(|row| m.wire(format!("row_{row}_bank"), (down | across).mux(first + row, first)));

@@ -1,5 +1,5 @@
-//! What the rest of the core sees of the three units that work through the tiles: the walker, the bursts and the
-//! buffers. `blocks` and `streams` each have their own three.
+//! What the rest of the core sees of the three units that work through the tiles: the walker, the bursts and
+//! the buffers. `blocks` and `streams` each have their own three.
 
 use super::{accumulators, bus::BurstRequest, host, qspi};
 use crate::{

@@ -1,7 +1,7 @@
 //! The operand buffers: squares of bytes in latches, with one square for each plane of an operand.
 //!
-//! While products are summed, `a` and `b` each have their own squares. The addend is then loaded over them, and each
-//! result replaces its addend. So the addend and the results need no buffers of their own.
+//! While products are summed, `a` and `b` each have their own squares. The addend is then loaded over them,
+//! and each result replaces its addend. So the addend and the results need no buffers of their own.
 
 use crate::{
     chip::{
@@ -62,9 +62,10 @@ pub fn buffers(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_buffers", chip.name),
         format!(
-            "Latches that hold squares of {0} x {0} bytes. An operand takes one square for each byte of its elements, \
-             with the top byte in the first. a starts at square 0, and b at square {factor_squares}. After the \
-             products, the addend is loaded from square 0 on, and each result replaces its addend.\n\
+            "Latches that hold squares of {0} x {0} bytes. An operand takes one square for each byte of its \
+             elements, with the top byte in the first. a starts at square 0, and b at square \
+             {factor_squares}. After the products, the addend is loaded from square 0 on, and each result \
+             replaces its addend.\n\
              Every output comes one cycle after its indices.",
             chip.side
         ),
@@ -107,7 +108,8 @@ pub fn buffers(chip: &Chip) -> Result<Unit, Error> {
         takes_results,
     };
 
-    // An element is narrow, with an operand's bytes, or wide, with a word's. Only the first row reads a wide `a`.
+    // An element is narrow, with an operand's bytes, or wide, with a word's. Only the first row reads a wide
+    // `a`.
     let narrow_bytes = chip.operand_bytes();
     let wide_bytes = chip.word_bytes();
     let latches =

@@ -53,10 +53,11 @@ ports! {
 pub fn bursts(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_bursts", chip.name),
-        "Asks the bus for an instruction, or for the lines that one operand has in the current tile. Each byte of an \
-         element lies in its own plane of the PSRAM, and each plane takes one burst. A scalar takes a burst of one \
-         byte.\n\
-         Element (row, column) of a matrix is in the line: the operand's line + row + (column / side << pitch).",
+        "Asks the bus for an instruction, or for the lines that one operand has in the current tile. Each \
+         byte of an element lies in its own plane of the PSRAM, and each plane takes one burst. A scalar \
+         takes a burst of one byte.\n\
+         Element (row, column) of a matrix is in the line: the operand's line + row + (column / side << \
+         pitch).",
     );
     let ports = Ports::declare(&m, chip);
     let Ports { fetching, loading, storing, byte_moves, short_bursts, .. } = ports;

@@ -46,7 +46,8 @@ impl<'m> TileCounter<'m> {
         (index.slice(self.offset.bits(), self.tile.bits()), index.resize(self.offset.bits()))
     }
 
-    /// Where the loop stands while the array has reached `offset`. `lane_tile` is the lane loop's current tile.
+    /// Where the loop stands while the array has reached `offset`. `lane_tile` is the lane loop's current
+    /// tile.
     pub fn ends(
         self,
         fields: &Fields<'m>,

@@ -1,5 +1,5 @@
-//! The units of a core that loads a square of each factor into buffers, and then multiplies them while the bus is idle.
-//! It works with operands of any width.
+//! The units of a core that loads a square of each factor into buffers, and then multiplies them while the
+//! bus is idle. It works with operands of any width.
 
 mod buffers;
 mod bursts;

@@ -86,11 +86,13 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
         format!(
-            "The walker runs an instruction's three loops in tiles of {0} x {0} x {0}. Each loop's index is the number \
-             of a tile (`_block`) and an `_offset` within it. For each tile of lanes, and each tile of rows:\n\
+            "The walker runs an instruction's three loops in tiles of {0} x {0} x {0}. Each loop's index is \
+             the number of a tile (`_block`) and an `_offset` within it. For each tile of lanes, and each \
+             tile of rows:\n\
              \x20 for each tile of depth: load a, load b, multiply into the accumulators\n\
              \x20 load the addend, write the results into the buffers, store them\n\
-             Every phase steps the same three offsets through the tile, and leaves them at the tile's start.",
+             Every phase steps the same three offsets through the tile, and leaves them at the tile's \
+             start.",
             chip.side
         ),
     );
@@ -120,8 +122,9 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     let multiplied = m.wire("multiplied", completes & tile_ends.row & tile_ends.lane);
     let written = m.wire("written", is(WriteBack) & tile_ends.row & tile_ends.lane);
     m.comment(
-        "The row loop runs inside the lane loop. Write-back chooses the order that fills the results' square line by \
-         line, since an addend that is a vector lies in the last line and must be overwritten last.",
+        "The row loop runs inside the lane loop. Write-back chooses the order that fills the results' \
+         square line by line, since an addend that is a vector lies in the last line and must be \
+         overwritten last.",
     );
     let rows_inside =
         m.wire("rows_inside", is(Multiply) | fields.is(Field::ColumnLoop(Port::Out), Loop::Row));
@@ -143,7 +146,10 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     let has_term = m.wire("has_term", !fields.is(Field::Term, Term::Zero));
     let has_addend = m.wire("has_addend", !fields.is(Field::AddendMode, AddendMode::None));
     let b_follows_depth = |field: fn(Port) -> Field| fields.is(field(Port::B), Loop::Depth);
-    m.comment("A b that does not follow the depth loop is the same in every tile of depth, and is loaded only once.");
+    m.comment(
+        "A b that does not follow the depth loop is the same in every tile of depth, and is loaded only \
+         once.",
+    );
     let needs_b = m.wire(
         "needs_b",
         depth.in_first_tile | b_follows_depth(Field::RowLoop) | b_follows_depth(Field::ColumnLoop),

@@ -42,9 +42,9 @@ pub fn buffers(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_buffers", chip.name),
         format!(
-            "Latches that hold a in squares of {0} x {0} bytes, {1} at a time. If the addend has two bytes, the last square \
-             also takes its high bytes. The bytes of b, and the addend's low bytes, are not kept: they stream through \
-             one register.\n\
+            "Latches that hold a in squares of {0} x {0} bytes, {1} at a time. If the addend has two bytes, \
+             the last square also takes its high bytes. The bytes of b, and the addend's low bytes, are not \
+             kept: they stream through one register.\n\
              Every output comes one cycle after its indices.",
             chip.side,
             chip.kept_squares()

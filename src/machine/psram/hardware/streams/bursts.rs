@@ -15,7 +15,8 @@ use crate::{
 
 ports! {
     parameters(chip: &Chip);
-    /// The walker wants the next instruction, a load of a, a stream of b or of the addend, or a store of the results.
+    /// The walker wants the next instruction, a load of a, a stream of b or of the addend, or a store of the
+    /// results.
     input fetching: BIT;
     input loading: BIT;
     input streaming: BIT;
@@ -57,10 +58,12 @@ ports! {
 pub fn bursts(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_bursts", chip.name),
-        "Asks the bus for an instruction, or for the bytes that one operand has in the current tile. Each byte of an \
-         element lies in its own plane of the PSRAM. One burst runs from the operand's first byte in a plane to its \
-         last, unless the instruction or the host asks for a burst for each line or each byte.\n\
-         Element (row, column) of a matrix is in the line: the operand's line + row + (column / side << pitch).",
+        "Asks the bus for an instruction, or for the bytes that one operand has in the current tile. Each \
+         byte of an element lies in its own plane of the PSRAM. One burst runs from the operand's first \
+         byte in a plane to its last, unless the instruction or the host asks for a burst for each line or \
+         each byte.\n\
+         Element (row, column) of a matrix is in the line: the operand's line + row + (column / side << \
+         pitch).",
     );
     let ports = Ports::declare(&m, chip);
     let Ports { fetching, loading, streaming, storing, bounds, byte_moves, short_bursts, .. } = ports;
@@ -98,8 +101,8 @@ pub fn bursts(chip: &Chip) -> Result<Unit, Error> {
     let requesting = m.wire("burst_request", fetching | loading | streaming | storing);
     let moves = m.wire("moves", requesting & byte_moves);
     m.comment(
-        "No byte of this plane has moved yet, and `position` loads the place of the first. A burst sends its command \
-         before its address, which leaves time for that.",
+        "No byte of this plane has moved yet, and `position` loads the place of the first. A burst sends \
+         its command before its address, which leaves time for that.",
     );
     let is_fresh = m.register_reset("is_fresh", BIT, 1);
     is_fresh.set_when(moves, ends);

@@ -1,7 +1,7 @@
 //! The units of a core that buffers only `a`.
 //!
-//! `b` and the addend *stream*: the core works on each of their bytes as it arrives from the bus. Each result takes
-//! the place of its sum in the accumulators.
+//! `b` and the addend *stream*: the core works on each of their bytes as it arrives from the bus. Each result
+//! takes the place of its sum in the accumulators.
 
 mod buffers;
 mod bursts;
@@ -69,8 +69,8 @@ impl<'m> TilingUnits<'m> for StreamingUnits<'m> {
             addend: buffers.addend,
             first: None,
             burst_data: None,
-            // A compact core does not round results during their store. So the bus has the accumulators for the
-            // whole store, and the walker's own indices follow the bus.
+            // A compact core does not round results during their store. So the bus has the accumulators for
+            // the whole store, and the walker's own indices follow the bus.
             reads_for_bus: Some(walker.reads_for_bus.unwrap_or(walker.storing)),
             bus_indices: walker.reads_for_bus.map(|_| walker.bus_indices()),
             is_high_plane: Some(bursts.is_high_plane),

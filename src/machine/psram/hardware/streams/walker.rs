@@ -27,8 +27,8 @@ enum StreamingPhase {
     /// Waits for the last product to reach its accumulator.
     Settle,
     StreamAddend,
-    /// Finishes the results of the addend's last byte. With no addend, it rounds results that cannot be rounded
-    /// during their store.
+    /// Finishes the results of the addend's last byte. With no addend, it rounds results that cannot be
+    /// rounded during their store.
     WriteBack,
     Store,
 }
@@ -109,12 +109,13 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
         format!(
-            "The walker runs an instruction's three loops in tiles of {1} x {0} x {0}. Each loop's index is the number \
-             of a tile (`_block`) and an `_offset` within it. For each tile of rows, and each tile of lanes:\n\
+            "The walker runs an instruction's three loops in tiles of {1} x {0} x {0}. Each loop's index is \
+             the number of a tile (`_block`) and an `_offset` within it. For each tile of rows, and each \
+             tile of lanes:\n\
              \x20 for each tile of depth: load a unless the buffers still hold it, and stream b into the accumulators\n\
              \x20 stream the addend through write-back, and store the results\n\
-             Each byte that streams starts a scan. The byte's place sets the offsets of the loops that its operand \
-             follows, and the other loops run through the tile.",
+             Each byte that streams starts a scan. The byte's place sets the offsets of the loops that its \
+             operand follows, and the other loops run through the tile.",
             chip.side,
             chip.accumulator_rows()
         ),
@@ -132,8 +133,8 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     let scan_starts = ports.byte_streams | (is(Settle) & !multiplying);
     let is_quiet = scan(chip, ports, &fields, ranges, scan_starts, is_late, is(Store));
 
-    // Steps from tile to tile. The causal mask ends a loop at the last tile that has anything visible.
-    // A compact chip's tiles have fewer rows than lanes, so the rows' tile is first scaled to the lanes' size.
+    // Steps from tile to tile. The causal mask ends a loop at the last tile that has anything visible. A
+    // compact chip's tiles have fewer rows than lanes, so the rows' tile is first scaled to the lanes' size.
     let row_tile = row.tile.slice(row.tile.bits() - lane.tile.bits(), lane.tile.bits());
     m.comment("Each of the next three wires says that its loop is in its last tile.");
     let last_rows = m.wire("last_rows", row.ends_here);
@@ -151,27 +152,31 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     lane.change_tile(stored | is(Decode), is(Decode) | last_lanes);
     row.change_tile(next_rows, is(Decode));
 
-    // Which squares of `a` are still in the buffers. `is_early` says that this tile of depth has a square to keep.
+    // Which squares of `a` are still in the buffers. `is_early` says that this tile of depth has a square to
+    // keep.
     let mut square = m.low();
     let mut is_early = depth.in_first_tile;
     if let Some(port) = ports.square {
         square = !depth.in_first_tile;
         m.comment(
-            "The first tile of depth has square 0, and all later tiles share square 1. So only the first two can \
-             be kept.",
+            "The first tile of depth has square 0, and all later tiles share square 1. So only the first \
+             two can be kept.",
         );
         is_early = m.delay_when("depth_is_early", next_depth, depth_restarts | depth.in_first_tile);
         port.drive(square | is_late);
     }
     let a_follows_lanes = |field: fn(Port) -> Field| fields.is(field(Port::A), Loop::Lane);
-    m.comment("An a that does not follow the lane loop is the same for the next tile of lanes, and need not be loaded again.");
+    m.comment(
+        "An a that does not follow the lane loop is the same for the next tile of lanes, and need not be \
+         loaded again.",
+    );
     let may_keep =
         m.wire("may_keep", is_early & !a_follows_lanes(Field::RowLoop) & !a_follows_lanes(Field::ColumnLoop));
     let mut forgets = next_rows;
     if !chip.machine().is_compact() {
         m.comment(
-            "New rows need a new a. But an instruction with only one tile of rows leaves its squares for the next \
-             instruction, which says whether it `inherits` them.",
+            "New rows need a new a. But an instruction with only one tile of rows leaves its squares for \
+             the next instruction, which says whether it `inherits` them.",
         );
         let has_one_tile_of_rows = row.in_first_tile & last_rows;
         forgets = m.wire(
@@ -195,8 +200,8 @@ pub fn walker(chip: &Chip) -> Result<Unit, Error> {
     m.comment(if chip.machine().is_compact() {
         "The store could overtake this chip's slow write-back, so it never starts until all results are made."
     } else {
-        "If write-back makes the results in the order in which they are stored, it stays ahead of the bus. The store \
-         may then start at once."
+        "If write-back makes the results in the order in which they are stored, it stays ahead of the bus. \
+         The store may then start at once."
     });
     let may_store =
         m.wire("may_store", !fields.is(Field::RowLoop(Port::Out), Loop::Lane) & !chip.machine().is_compact());
@@ -238,7 +243,8 @@ fn for_each_loop<'m>(
 
 /// Runs the offsets through a *scan*: the products of one byte of `b`, or while `is_late` a run of results.
 ///
-/// Between two scans, the offsets follow the byte on the bus. Returns whether the next cycle has no work left.
+/// Between two scans, the offsets follow the byte on the bus. Returns whether the next cycle has no work
+/// left.
 fn scan<'m>(
     chip: &Chip,
     ports: Ports<'m>,
@@ -281,7 +287,8 @@ fn scan<'m>(
         last_row_offset =
             m.wire("offset_of_array_end", all_rows.mux(row.offset | (chip.rows - 1), row.offset));
     }
-    // Whether the byte on the bus sets a loop's offset, and whether that loop has no further step in this scan.
+    // Whether the byte on the bus sets a loop's offset, and whether that loop has no further step in this
+    // scan.
     let loop_state = |range: TileRange<'m>, offset: Signal<'m>| {
         let name = index_name(range.axis);
         let is_followed = range.axis.is_in(line_loop) | range.axis.is_in(column_loop);
