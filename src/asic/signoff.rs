@@ -20,7 +20,7 @@ const LARGEST_SLACK_NS: f64 = 1e6;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Signoff {
     pub passed: bool,
-    /// Why it did not pass.
+    /// The reasons why the layout did not pass.
     pub failures: Vec<String>,
     /// The router's DRC errors, plus Magic's and KLayout's if those tools ran.
     pub drc_errors: Option<u64>,

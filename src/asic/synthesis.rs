@@ -44,7 +44,7 @@ pub struct Synthesis {
     /// Whether the chip fits `tapeout.tiles`.
     pub fits: Option<bool>,
     pub clock_mhz: f64,
-    /// At the slow corner, with an ideal clock and modelled wires.
+    /// The worst setup slack at the slow corner, with an ideal clock and estimated wires.
     pub setup_slack_ns: Option<f64>,
     /// OpenSTA's report of the worst paths.
     pub timing_report: String,

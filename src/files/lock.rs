@@ -18,7 +18,7 @@ pub(super) struct FolderLock {
 impl FolderLock {
     /// Creates the folder if need be. Gives `None` if another run holds it.
     pub fn take(path: &Path) -> io::Result<Option<Self>> {
-        // Another run may remove its empty folder between any two of these steps.
+        // Another run may remove its empty folder while this one is locking it. Then try again, a few times.
         const ATTEMPTS: usize = 4;
         let mut outcome = Self::try_take(path);
         for _ in 1..ATTEMPTS {
@@ -48,7 +48,7 @@ impl FolderLock {
 
 impl Drop for FolderLock {
     fn drop(&mut self) {
-        // This fails at the first folder that is not empty.
+        // Removing stops at the first folder that is not empty, which is as intended.
         self.created.iter().try_for_each(fs::remove_dir).ok();
         // Closing is not enough while a child that another thread is starting shares the descriptor.
         self.folder.unlock().ok();

@@ -134,7 +134,7 @@ fn read(path: &Path, wanted: &Config, vocabulary: Option<&Vocabulary>) -> Result
         }
         None if !path.exists() && is_name(&name) => Repository::open(&name)
             .context("there is no such file or folder")
-            .and_then(|repository| import::from_folder(&Source::Hub(repository), wanted, vocabulary)),
+            .and_then(|repository| import::from_folder(&Source::Hub(repository.into()), wanted, vocabulary)),
         // This reads a pipe, and says what is wrong with anything else.
         _ => return Checkpoint::read(path),
     };

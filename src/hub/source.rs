@@ -9,13 +9,13 @@ use crate::text::excerpt;
 
 pub enum Source {
     Folder(PathBuf),
-    Hub(Repository),
+    Hub(Box<Repository>),
 }
 
 impl Source {
-    /// The file on this machine, or nothing if the model has none of that name.
+    /// The local path of the model's file, which is downloaded if need be. `None` if the model has no such file.
     pub fn file(&self, name: &str) -> Result<Option<PathBuf>> {
-        // An index of shards comes from a stranger, and its names become paths in the cache.
+        // The name may come from the model's own index of shards, and must not lead out of the model's folder.
         let is_plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
         ensure!(is_plain, "it names the file {:?}, which lies outside its folder", excerpt(name));
         match self {
@@ -24,7 +24,7 @@ impl Source {
         }
     }
 
-    /// Whether it has such a file, without fetching it.
+    /// Whether the model has such a file, without downloading it.
     pub fn has(&self, name: &str) -> Result<bool> {
         match self {
             Self::Folder(folder) => Ok(folder.join(name).exists()),

@@ -13,7 +13,7 @@ pub fn other_costs(needs_pmod: bool) -> &'static str {
     }
 }
 
-/// What tiles must hold.
+/// The logic and the RAM macros that a project's tiles must hold.
 #[derive(Clone, Copy, Debug)]
 pub struct TileContents<'a> {
     /// The area of the logic after synthesis.
@@ -30,7 +30,7 @@ pub struct ShuttleTiles {
 }
 
 impl ShuttleTiles {
-    /// From a name such as `4x2`, if the shuttle offers that size.
+    /// Parses a size such as `4x2`. `None` if the shuttle does not offer that size.
     pub fn named(process: &'static Process, name: &str) -> Option<Self> {
         let (columns, rows) = TILES.contains(&name).then_some(name)?.split_once('x')?;
         Some(Self { process, columns: columns.parse().ok()?, rows: rows.parse().ok()? })

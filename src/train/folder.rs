@@ -32,7 +32,7 @@ pub struct RunFolder<'a> {
 pub enum Ending {
     Done,
     Stopped,
-    /// The weights are not numbers, and were not saved.
+    /// A weight became NaN or infinite, so the weights were not saved.
     Overflowed,
 }
 

@@ -37,7 +37,7 @@ impl Job {
                 "the checkpoint was trained on {source}, not the built-in names. Give the text to learn from with --data"
             );
         }
-        // A table that the checkpoint learnt as plain text stays plain text.
+        // If the checkpoint learnt this file as plain text and not as a table of records, go on reading it so.
         config.data.records = config.data.records.or(from.config.data.records.filter(|_| is_same_text));
         notices.extend(take_model(&mut config, &mut from)?);
         require_same_tokenizer(&config, &from)?;

@@ -49,7 +49,7 @@ pub struct Factors {
     energy_fj: Energies,
 }
 
-/// In femtojoules a cycle.
+/// The factors for energy, in femtojoules a cycle.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Energies {

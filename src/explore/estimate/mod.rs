@@ -67,7 +67,7 @@ pub struct Estimate {
     pub link: Link,
 }
 
-/// What takes most cycles.
+/// Which of the three uses of a cycle takes the largest share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Limit {

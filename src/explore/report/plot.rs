@@ -20,7 +20,7 @@ pub(super) const ORANGE: Colour = RGBColor(0xe6, 0x86, 0x1f);
 pub(super) const RED: Colour = RGBColor(0xc9, 0x3a, 0x3a);
 pub(super) const GREEN: Colour = RGBColor(0x3f, 0x9a, 0x6b);
 pub(super) const GREY: Colour = RGBColor(0xa0, 0xa8, 0xb3);
-/// For series that have no colour of their own.
+/// The colours of series that stand for runs or settings, in order.
 pub(super) const PALETTE: [Colour; 6] =
     [BLUE, ORANGE, GREEN, RGBColor(0x84, 0x5e, 0xc2), RGBColor(0x8c, 0x5a, 0x3c), RGBColor(0x1b, 0xa8, 0xb8)];
 pub(super) const INK: Colour = RGBColor(0x33, 0x3b, 0x47);
@@ -46,7 +46,7 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 #[derive(Default)]
 pub(super) struct Dot {
     pub at: Position,
-    /// How far its error bar reaches, up and down.
+    /// How far the dot's error bar reaches above it and below it.
     pub spread: f64,
     /// Text beside the dot, which is left out if there is no room.
     pub label: String,

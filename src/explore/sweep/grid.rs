@@ -157,7 +157,7 @@ impl Shard {
 impl FromStr for Shard {
     type Err = String;
 
-    /// 0/N is N/N, so that an array of jobs may count from 0 or from 1.
+    /// Parses `I/N`. Shard 0 stands for shard N, so that a scheduler's array of jobs may count from 0 or from 1.
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once('/').map(|(number, count)| (number.parse(), count.parse())) {
             Some((Ok(number), Ok(count @ 1..=MOST_POINTS))) if number <= count => {
