@@ -22,19 +22,39 @@ LOWEST_TEMPERATURE = 1e-20
 
 
 def examples(sampling: "dict[str, Any]", text: str) -> "list[Example]":
-    """An example for each line of the text, or for each window of it if the model reads streams."""
+    """The examples of each line of the text, or one for each window if the model reads streams."""
     if sampling["mask_token"] is not None or not sampling["symbols"]:
         raise Problem("only a decoder of characters learns text: give queue() the tokens")
     context = sampling["tokens"]["columns"]
+    found: list[Example] = []
     if sampling["format"] == "lines":
-        lines = [line.strip() for line in text.split("\n") if line.strip()]
-        windows = [([0] + _tokens(sampling, line) + [0])[: context + 1] for line in lines]
+        for line in text.split("\n"):
+            if line.strip():
+                found += _windows(
+                    [0] + _tokens(sampling, line.strip()) + [0], context, (context + 1) // 2
+                )
     else:
-        tokens = _tokens(sampling, text)
-        windows = [tokens[at : at + context + 1] for at in range(0, len(tokens) - 1, context)]
-    if not windows:
+        found = _windows(_tokens(sampling, text), context, context)
+    if not found:
         raise Problem("the text has nothing to learn")
-    return [(window[:-1], list(window[1:])) for window in windows]
+    return found
+
+
+def _windows(tokens: "list[int]", context: int, stride: int) -> "list[Example]":
+    """Windows that start every `stride` tokens, in which each token but the first is a target once.
+
+    `tapegrad train` reads a line that is longer than the context in the same windows.
+    """
+    windows: list[Example] = []
+    start = 0
+    last_scored = 0
+    while last_scored < len(tokens) - 1:
+        end = min(start + context + 1, len(tokens))
+        targets = [tokens[at] if at > last_scored else None for at in range(start + 1, end)]
+        windows.append((tokens[start : end - 1], targets))
+        last_scored = end - 1
+        start += stride
+    return windows
 
 
 def _tokens(sampling: "dict[str, Any]", text: str) -> "list[int]":

@@ -1,8 +1,10 @@
 //! Records, held-out data, and the notices about data.
 
+use std::process::Command;
+
 use serde_json::json;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Outcome, Sandbox};
 
 const TRAIN: &str = "train microgpt --engine golden";
 
@@ -175,4 +177,21 @@ fn eval_tells_its_progress_on_a_large_file() {
     let outcome = sandbox.run("eval build/microgpt --data large.txt --json").expect(0);
     assert_eq!(outcome.json()["examples"], 70_000);
     assert!(outcome.stderr.contains("scored 35,000 of 70,000") && outcome.stderr.lines().count() == 10);
+}
+
+#[test]
+fn the_python_driver_reads_a_long_line_in_the_windows_that_training_does() {
+    let sandbox = Sandbox::new();
+    sandbox.run("image tinytapeout-small --set model.context=4 --set train.steps=1 --out image").expect(0);
+    let script = "import characters, json
+sampling = {'mask_token': None, 'symbols': 'abcdefg', 'tokens': {'columns': 4}, 'format': 'lines'}
+print(json.dumps(characters.examples(sampling, 'abcdefg')))";
+    let printed =
+        Outcome::of(Command::new("python3").args(["-c", script]).current_dir(sandbox.path("image")));
+    let expected = json!([
+        [[0, 1, 2, 3], [1, 2, 3, 4]],
+        [[2, 3, 4, 5], [null, null, 5, 6]],
+        [[4, 5, 6, 7], [null, null, 7, 0]],
+    ]);
+    assert_eq!(printed.expect(0).json(), expected);
 }
