@@ -1,7 +1,7 @@
 //! The builder, which collects a model's forward pass and then completes the training step from it.
 //!
-//! Its methods are spread over this folder by subject: `inputs.rs`, `weight.rs`, `declare.rs` for other
-//! tensors, `draft.rs` for nodes, and `gradients.rs`.
+//! Its methods are spread over this folder by subject: `inputs.rs` declares inputs, `weight.rs` registers
+//! parameters, `declare.rs` adds the other tensors, `draft.rs` adds nodes, and `gradients.rs` adds the backward pass.
 
 use std::{collections::BTreeMap, mem::take};
 
@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::{
     Arithmetic, Axis, Graph, Node, Parameter, Role, Shape, Span, Tensor, TensorId, Training, UpdateRule,
-    Weight, gradients::Gradients, inputs::Inputs, optimizer, validate::History, work::UsefulWork,
+    Weight, gradients::Gradients, inputs::DeclaredInputs, optimizer, validate::History, work::UsefulWork,
 };
 use crate::{error::refuse, numerics::Tables};
 
@@ -27,7 +27,7 @@ pub struct Builder {
     pub(super) nodes: Vec<Node>,
     /// The inputs, constants and patterns so far. Each is made once, and shared by all of its readers.
     pub(super) shared_tensors: Vec<TensorId>,
-    pub(super) inputs: Inputs,
+    pub(super) inputs: DeclaredInputs,
     outputs: BTreeMap<String, TensorId>,
     pub(super) parameters: Vec<Parameter>,
     /// The weights that the optimizer updates, which are all but the frozen ones.
@@ -66,7 +66,7 @@ impl Builder {
         }
         let tables = Tables::new(arithmetic.operand_bits);
         Ok(Self {
-            inputs: Inputs::with_rates(&arithmetic, &tables),
+            inputs: DeclaredInputs::with_rates(&arithmetic, &tables),
             arithmetic,
             training,
             tables,

@@ -47,7 +47,7 @@ fn clipped(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Result<Ve
     const MOST_EXTRA_FRACTION_BITS: i32 = 8;
     let log_factor = log_clip_factor(graph, gradients, limit)?;
     let clip = |&gradient: &TensorId| {
-        // No clipped element is above the limit, so the binary point can move up to twice the limit.
+        // No clipped element is above the limit, so a finer format that holds twice the limit is enough.
         let Format { bits, fraction } = graph[gradient].format;
         let finest = Format::holding(2.0 * limit, bits).fraction;
         let format = Format { bits, fraction: finest.clamp(fraction, fraction + MOST_EXTRA_FRACTION_BITS) };

@@ -12,12 +12,12 @@ use super::{Addend, Builder, Finish, Node, Sum, TensorId};
 use crate::error::refuse;
 
 /// Takes the gradient of an op's output, and adds to the gradients of the op's inputs and weights.
-type Rule = Box<dyn FnOnce(&mut Builder, TensorId) -> Result<()>>;
+type GradientRule = Box<dyn FnOnce(&mut Builder, TensorId) -> Result<()>>;
 
 #[derive(Default)]
 pub(super) struct Gradients {
     /// Each op's output with its rule, in the order of the forward pass.
-    rules: Vec<(TensorId, Rule)>,
+    rules: Vec<(TensorId, GradientRule)>,
     /// The tensors that need a gradient: the weights that learn, and all that is computed from them.
     required: HashSet<TensorId>,
     /// The results of a ReLU. The gradient that is stored for such a result is already masked, so it is the

@@ -25,7 +25,7 @@ pub struct Targets {
     pub(super) rows: Span,
 }
 
-pub(super) struct Inputs {
+pub(super) struct DeclaredInputs {
     declared: HashMap<Input, Declaration>,
     /// The `count` of the tokens and that of the targets.
     id_counts: HashMap<Input, usize>,
@@ -39,7 +39,7 @@ struct Declaration {
     format: Format,
 }
 
-impl Inputs {
+impl DeclaredInputs {
     /// Declares the step's rates, which every optimizer may read.
     pub fn with_rates(arithmetic: &Arithmetic, tables: &Tables) -> Self {
         let rates = [

@@ -2,6 +2,8 @@
 //!
 //! A model is written with a [`Builder`] and the functions in [`ops`]. This folder knows no config and no
 //! particular model: `model/` builds the transformer with it.
+//!
+//! Start with `node.rs`, which defines the one kind of node, and then `ops/gelu.rs`, the shortest op.
 
 mod builder;
 mod class;

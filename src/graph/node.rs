@@ -9,8 +9,8 @@
 //! 1. The sum is exact. It is negated if the node says so.
 //! 2. The sum and the addend are each shifted to `format.fraction + G` fraction bits, by flooring.
 //! 3. They are added, with the offset of the node's [`Rounding`].
-//! 4. A total outside `format.bits + G` bits saturates. That counts unless the node is `quiet`, or
-//!    step 5 gives zero by a ReLU or a mask.
+//! 4. A total outside `format.bits + G` bits saturates. The saturation is counted, unless the node is
+//!    `quiet` or step 5 gives zero by a ReLU or a mask.
 //! 5. The node's [`Finish`] turns the total into the result.
 
 use std::fmt;
@@ -103,7 +103,7 @@ pub enum Masking {
 }
 
 /// A causal mask on two of a node's loops. The node skips every point where the `key` loop's index is above
-/// the `query` loop's. A result that is skipped is not written, so no later node may read it.
+/// the `query` loop's. A result that is skipped is not written, so a later node must skip it too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Causal {
     pub key: Axis,
@@ -119,11 +119,12 @@ pub enum Term {
     Max,
     /// `b` where the id `a` equals this loop's index, and otherwise zero.
     OneHot(Axis),
-    /// `a * 2^b`, with `b` in the log format. With F its fraction bits, and `u = b + (8 << F)`:
+    /// `a * 2^b`, with `b` in the log format. Let F be that format's fraction bits, and let `u = b + (8 << F)`,
+    /// which is never negative. The table `exp2` gives the power of `u`'s fraction, and the term is
     /// `(a * exp2[u mod 2^F] << (u >> F)) >> (F + 2)`.
     Scale,
-    /// `2^(a + b)`, both in the log format: `Scale` of the integer 1 by their sum. The term is zero if the
-    /// sum is below the log format's range. A sum above the range saturates.
+    /// `2^(a + b)`, with both in the log format. It is computed as `Scale` of the integer 1 by `a + b`. The term
+    /// is zero if `a + b` is below the log format's range, and `a + b` saturates if it is above that range.
     Exp,
     /// `a * gelu(b) / b`, by table.
     Gelu,
@@ -169,9 +170,10 @@ pub enum Finish {
     Relu,
     /// `offset - power * log2(total)`, where the total has the format `input` and keeps its guard bits.
     ///
-    /// With the total raised to at least 1, `top` its highest set bit and `next` the F + 1 bits below that:
-    /// `log = (top << (F + 1)) + log2[next]`, doubled for [`Power::One`]. The result is
-    /// `(Node::log_offset - log) >> 2`, saturated to the log format without counting.
+    /// A total below 1 unit counts as 1. Let F be the log format's fraction bits, `top` the place of the total's
+    /// highest set bit, and `next` the F + 1 bits below that one. Then `log = (top << (F + 1)) + log2[next]`,
+    /// doubled for [`Power::One`]. The result is `(Node::log_offset - log) >> 2`. It saturates to the log
+    /// format, and that saturation is not counted.
     Log { input: Format, power: Power, offset: f64 },
 }
 

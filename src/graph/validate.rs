@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Addend, Axis, Builder, Finish, Node, Operand, Role, Span, Sum, TensorId, Term};
+use super::{Addend, Axis, Builder, Causal, Finish, Node, Operand, Role, Span, Sum, TensorId, Term};
 use crate::{error::refuse, numerics::Format};
 
 /// What the rules need to know of the parameters and the nodes that were added earlier.
@@ -33,11 +33,12 @@ impl History {
     }
 }
 
-/// The error completes a sentence that starts with the node's name.
-type Checked = Result<(), String>;
+/// The outcome of one rule. An error is the rest of a sentence that starts with the node's name.
+type NodeCheck = Result<(), String>;
 
 pub(super) fn validate(graph: &Builder, node: &Node) -> Result<()> {
-    let rules = [check_name, check_loops, check_result, check_reads, check_formats];
+    let rules =
+        [check_name, check_loops, check_mask, check_result, check_reads, check_weights, check_formats];
     if let Err(fault) = rules.iter().try_for_each(|rule| rule(graph, node)) {
         refuse!("the node {} {fault}", node.name);
     }
@@ -45,14 +46,14 @@ pub(super) fn validate(graph: &Builder, node: &Node) -> Result<()> {
 }
 
 /// Two nodes of one name would get the same rounding noise, and `diff` could not tell them apart.
-fn check_name(graph: &Builder, node: &Node) -> Checked {
+fn check_name(graph: &Builder, node: &Node) -> NodeCheck {
     if graph.history.has_node(&node.name) {
         return Err("has the name of an earlier node: rename its tensor, or add a suffix with `part`".into());
     }
     Ok(())
 }
 
-fn check_loops(graph: &Builder, node: &Node) -> Checked {
+fn check_loops(graph: &Builder, node: &Node) -> NodeCheck {
     let positions = graph.positions();
     for axis in [Axis::Row, Axis::Column, Axis::Depth] {
         let span = node.span(axis);
@@ -62,32 +63,35 @@ fn check_loops(graph: &Builder, node: &Node) -> Checked {
         if span.per_token && !positions.contains(span) {
             return Err(format!("has the {axis} loop {span}, and the context is {}", positions.end));
         }
-        // A sum may stop early, as one does that picks out the first position.
+        // A sum may stop early, for example to pick out the first position.
         let is_whole = span.start == 0 && (axis == Axis::Depth || span.end == positions.end);
         if span.per_token && !is_whole {
             return Err(format!("has the {axis} loop {span}, which leaves out positions that it must cover"));
         }
     }
+    // A chip with PSRAM adds one term for each element that it reads, so a factor must change with the depth.
     if let Some(sum) = node.sum.filter(|sum| sum.depth != Span::ONE)
         && !sum.a.follows(Axis::Depth)
         && !sum.b.follows(Axis::Depth)
     {
         return Err("sums over a depth loop that neither of its factors follows".into());
     }
-    if let Some(causal) = node.causal {
-        let are_positions = node.span(causal.key) == positions && node.span(causal.query) == positions;
-        if causal.key == causal.query || !are_positions {
-            return Err("has a causal mask, which needs two different loops over positions".into());
-        }
-        // A chip starts each maximum from the term at the first depth, which this mask would skip.
-        if causal.query == Axis::Depth && node.sum.is_some_and(|sum| sum.term == Term::Max) {
-            return Err("takes a maximum over the queries of a causal mask, which no chip can do".into());
-        }
+    Ok(())
+}
+
+fn check_mask(graph: &Builder, node: &Node) -> NodeCheck {
+    let Some(Causal { key, query }) = node.causal else { return Ok(()) };
+    if key == query || node.span(key) != graph.positions() || node.span(query) != graph.positions() {
+        return Err("has a causal mask, which needs two different loops over positions".into());
+    }
+    // A chip starts each maximum from the term at the first depth, which this mask would skip.
+    if query == Axis::Depth && node.sum.is_some_and(|sum| sum.term == Term::Max) {
+        return Err("takes a maximum over the queries of a causal mask, which no chip can do".into());
     }
     Ok(())
 }
 
-fn check_result(graph: &Builder, node: &Node) -> Checked {
+fn check_result(graph: &Builder, node: &Node) -> NodeCheck {
     let out = &graph[node.out];
     if matches!(out.role, Role::Input(_) | Role::Constant(_) | Role::Pattern(_) | Role::Frozen) {
         return Err(format!("writes {}, which only the host may write", out.name));
@@ -95,7 +99,7 @@ fn check_result(graph: &Builder, node: &Node) -> Checked {
     check_bounds(graph, node, node.out.each())
 }
 
-fn check_reads(graph: &Builder, node: &Node) -> Checked {
+fn check_reads(graph: &Builder, node: &Node) -> NodeCheck {
     for operand in node.operands() {
         check_bounds(graph, node, operand)?;
         let tensor = &graph[operand.tensor];
@@ -119,6 +123,12 @@ fn check_reads(graph: &Builder, node: &Node) -> Checked {
     if node.addend.map(Addend::operand).is_some_and(|addend| addend.follows(Axis::Depth)) {
         return Err("has an addend that follows the depth loop, but is added only once, after the sum".into());
     }
+    Ok(())
+}
+
+/// Plain SGD updates a weight in the middle of the backward pass. A gradient that was computed from the weight
+/// after that would be wrong.
+fn check_weights(graph: &Builder, node: &Node) -> NodeCheck {
     for factor in node.sum.iter().flat_map(|sum| [sum.a.tensor, sum.b.tensor]) {
         if matches!(graph[factor].role, Role::Parameter(_)) && graph.history.has_written(factor) {
             return Err(format!(
@@ -132,7 +142,7 @@ fn check_reads(graph: &Builder, node: &Node) -> Checked {
 }
 
 /// Every element that the loops make an operand reach must lie inside its tensor.
-fn check_bounds(graph: &Builder, node: &Node, operand: Operand) -> Checked {
+fn check_bounds(graph: &Builder, node: &Node, operand: Operand) -> NodeCheck {
     let tensor = &graph[operand.tensor];
     if operand.row.is_some() && operand.row == operand.column {
         return Err(format!("gives one loop for both the rows and the columns of {}", tensor.name));
@@ -157,7 +167,7 @@ fn check_bounds(graph: &Builder, node: &Node, operand: Operand) -> Checked {
     Ok(())
 }
 
-fn check_formats(graph: &Builder, node: &Node) -> Checked {
+fn check_formats(graph: &Builder, node: &Node) -> NodeCheck {
     let word_bits = graph.arithmetic.word_bits;
     for tensor in node.tensors().map(|id| &graph[id]) {
         if !(Format::MIN_BITS..=word_bits).contains(&tensor.format.bits) {
@@ -194,7 +204,7 @@ fn check_formats(graph: &Builder, node: &Node) -> Checked {
 
 /// A one-hot term compares each of `ids` with the index of the loop `axis`. Engines and chips go straight to the
 /// index that matches, so there must be one.
-fn check_one_hot(graph: &Builder, node: &Node, ids: Operand, axis: Axis) -> Checked {
+fn check_one_hot(graph: &Builder, node: &Node, ids: Operand, axis: Axis) -> NodeCheck {
     let name = &graph[ids.tensor].name;
     let Some(count) = graph.id_count_of(ids.tensor) else {
         return Err(format!("takes ids from {name}, which is neither the tokens nor the targets"));
@@ -208,7 +218,7 @@ fn check_one_hot(graph: &Builder, node: &Node, ids: Operand, axis: Axis) -> Chec
     Ok(())
 }
 
-fn check_logarithms(graph: &Builder, id: TensorId) -> Checked {
+fn check_logarithms(graph: &Builder, id: TensorId) -> NodeCheck {
     let tensor = &graph[id];
     if tensor.format != graph.log_format() {
         return Err(format!(
@@ -222,7 +232,7 @@ fn check_logarithms(graph: &Builder, id: TensorId) -> Checked {
 }
 
 /// A chip has wider multipliers only for the optimizer, and wider comparisons only for ids.
-fn check_factor_widths(graph: &Builder, sum: Sum) -> Checked {
+fn check_factor_widths(graph: &Builder, sum: Sum) -> NodeCheck {
     let factors = [&graph[sum.a.tensor], &graph[sum.b.tensor]];
     if factors.iter().any(|factor| factor.class.belongs_to_optimizer()) {
         return Ok(());

@@ -192,7 +192,7 @@ fn sum_of_squares_format(element: Format, width: usize, word_bits: u32) -> Forma
     /// A word of at least this many bits keeps the whole range.
     const LONG_WORD_BITS: u32 = 20;
     const MOST_BITS_GIVEN_UP: i32 = 3;
-    /// Besides the bits of an exact sum: the sign, and two bits below the smallest square.
+    /// The bits that a sum should have beyond its magnitude and its fraction: the sign, and two to spare.
     const EXTRA_BITS: i32 = 3;
     let log_largest_sum = 2 * (element.integer() - 1) + width.next_power_of_two().ilog2() as i32;
     let needed_bits = log_largest_sum + 2 * element.fraction + EXTRA_BITS;

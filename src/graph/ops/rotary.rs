@@ -25,7 +25,7 @@ pub struct Rotary {
 
 /// The gradient of a rotation is the rotation in the opposite direction.
 #[derive(Clone, Copy, PartialEq)]
-enum Turn {
+enum Rotation {
     Forwards,
     Backwards,
 }
@@ -39,17 +39,17 @@ impl Rotary {
             refuse!("{name} rotates pairs of features, so a head cannot have {}", self.head_width);
         }
         let y = graph.activation(&name, graph.shape(x))?;
-        self.rotate(graph, y, x, Turn::Forwards)?;
+        self.rotate(graph, y, x, Rotation::Forwards)?;
 
         graph.on_backward(y, move |graph, dy| {
             let dx = graph.gradient_part(x)?;
-            self.rotate(graph, dx, dy, Turn::Backwards)?;
+            self.rotate(graph, dx, dy, Rotation::Backwards)?;
             graph.pass_gradient(x, dx)
         });
         Ok(y)
     }
 
-    fn rotate(self, graph: &mut Builder, out: TensorId, input: TensorId, turn: Turn) -> Result<()> {
+    fn rotate(self, graph: &mut Builder, out: TensorId, input: TensorId, rotation: Rotation) -> Result<()> {
         let Self { head_width, theta } = self;
         let name = graph[out].name.clone();
         let shape = graph.shape(input);
@@ -59,7 +59,9 @@ impl Rotary {
         let swapped = swap_halves(graph, &format!("{name}.swapped"), input, head_width)?;
         let sine_part = graph.like(&format!("{name}.across"), input);
         let product = Sum::product(swapped.each(), sines.each());
-        graph.write(sine_part, if turn == Turn::Backwards { product.negated() } else { product }).add()?;
+        graph
+            .write(sine_part, if rotation == Rotation::Backwards { product.negated() } else { product })
+            .add()?;
         graph.write(out, Sum::product(input.each(), cosines.each())).plus(sine_part.each()).add()
     }
 }

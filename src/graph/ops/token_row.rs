@@ -8,7 +8,7 @@
 //! one_hot: [vocabulary, 1], which is 1 in the token's row
 //!
 //! lookup:  y[p] = x[p] + one_hot[tokens[p]] change        x, y: [positions, width]
-//! head:    y    = earlier + (x change^T) one_hot^T        x: [positions, width]; earlier, y: [positions, vocabulary]
+//! head:    y    = earlier + (x change^T) one_hot^T        earlier, y: [positions, vocabulary]
 //! ```
 
 use anyhow::Result;

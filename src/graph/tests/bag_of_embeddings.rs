@@ -32,7 +32,7 @@ const CLASSES: usize = 3;
 const RECIPE: &str = "train.steps=100 train.batch=2 train.learning_rate=0.25 train.init_deviation=0.4";
 
 type Pooling = fn(&mut Builder, &str, TensorId) -> Result<TensorId>;
-type Activation = fn(&mut Builder, Linear, TensorId) -> Result<TensorId>;
+type HiddenLayer = fn(&mut Builder, Linear, TensorId) -> Result<TensorId>;
 
 /// An op of our own. It takes `x`, which is `[positions, width]`, to a `[1, width]` sum divided by the context.
 fn pool(graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
@@ -61,7 +61,7 @@ fn gelu(graph: &mut Builder, layer: Linear, x: TensorId) -> Result<TensorId> {
     ops::gelu(graph, "hidden.gelu", x)
 }
 
-fn classifier(mut graph: Builder, pool: Pooling, activation: Activation) -> Result<Graph> {
+fn classifier(mut graph: Builder, pool: Pooling, activation: HiddenLayer) -> Result<Graph> {
     let words = graph.token_input("words", VOCABULARY)?;
     let label = graph.target_input("label", CLASSES, Span::ONE)?;
 
@@ -80,7 +80,7 @@ fn classifier(mut graph: Builder, pool: Pooling, activation: Activation) -> Resu
     graph.finish(|graph| ops::cross_entropy(graph, logits, label))
 }
 
-fn graph(config: &Config, activation: Activation) -> Graph {
+fn graph(config: &Config, activation: HiddenLayer) -> Graph {
     classifier(builder(CONTEXT, config), pool, activation).unwrap()
 }
 
