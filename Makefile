@@ -11,7 +11,7 @@ PROCESS ?= sky130
 SOAK_CASES ?= 100000
 VERILATOR_VERSION ?= 5.052
 
-.PHONY: check-soc check-numerics check-verilator calibrate-estimate check-estimate figures
+.PHONY: check-soc check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
 .PHONY: run test bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
@@ -35,9 +35,20 @@ soak: tools
 	export $(WITH_TOOLS) SOAK_SEED=$${SOAK_SEED:-$$(date +%s)} SOAK_CASES=$(SOAK_CASES); echo "SOAK_SEED=$$SOAK_SEED"; \
 	cargo test --locked random -- --skip random_chips && cargo test --locked --lib random_chips -- --nocapture
 
-# Fixed point against float, on random configs. NAMES and TEXT add real data; NUMERICS_SEED and NUMERICS_CASES draw others.
+# These three train on made-up data, and on the word list NAMES and the running text TEXT.
+LONG_NUMERICS = NAMES="$(abspath $(NAMES))" TEXT="$(abspath $(TEXT))" cargo test --locked --test numerics -- --ignored --nocapture
+
+# Fixed point against float, on random configs. NUMERICS_SEED and NUMERICS_CASES draw others.
 check-numerics:
-	NAMES="$(abspath $(NAMES))" TEXT="$(abspath $(TEXT))" cargo test --locked --test numerics -- --ignored --nocapture
+	$(LONG_NUMERICS) widths::
+
+# The automatic learning rate against the rates around it, on random changes to the presets.
+check-rates:
+	$(LONG_NUMERICS) rates::
+
+# The binary points of one run, on other data and longer runs. It needs both NAMES and TEXT.
+check-transfer:
+	$(LONG_NUMERICS) transfer::
 
 # How many single-operator faults in the Verilog `diff` catches, by unit.
 mutants: tools

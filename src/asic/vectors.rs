@@ -27,7 +27,7 @@ pub fn tiny_job(config: &Config, chip: &Chip) -> Result<Job> {
         model: Model { context: 4, width: 4, heads: 1, mlp_width: 4, ..Model::default() },
         data: Data::default(),
         // Large weights and a high rate make the steps change most of the weights.
-        train: Train { steps: 2, learning_rate: 0.125, init_deviation: 0.4, ..Train::default() },
+        train: Train { steps: 2, learning_rate: Some(0.125), init_deviation: 0.4, ..Train::default() },
         numerics: Numerics { tensors: BTreeMap::new(), ..config.numerics.clone() },
         ..config.clone()
     };

@@ -1,8 +1,10 @@
 use anyhow::Result;
-use indicatif::ProgressBar;
 use serde_json::{Map, json};
 
-use super::flags::{ConfigFlags, FromFlags, JsonFlag};
+use super::{
+    flags::{ConfigFlags, FromFlags, JsonFlag},
+    progress::shown,
+};
 use crate::{
     cli::console::{note, say},
     config::{MAX_STEPS, Numerics},
@@ -17,7 +19,7 @@ pub struct Arguments {
     config: ConfigFlags,
     #[command(flatten)]
     from: FromFlags,
-    /// The length of the rehearsal [default: the whole run; on 16 bits or more, an eighth of a costly one]
+    /// The length of the rehearsal [default: the whole run; on 16 bits or more, one step in 32]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_STEPS))]
     steps: Option<u64>,
     #[command(flatten)]
@@ -27,11 +29,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let job = arguments.config.job(&arguments.from)?;
     warn(&job.config.numerics);
-    let steps = arguments.steps.unwrap_or_else(|| job.rehearsal_steps(|_| true));
-    let progress = ProgressBar::new(steps);
-    let proposals = propose(&job, steps, || progress.inc(1));
-    progress.finish_and_clear();
-    let entries = table(proposals?);
+    let steps = arguments.steps.unwrap_or_else(|| job.calibration_steps());
+    let entries = table(propose(&job, steps, &mut shown())?);
 
     let tensors: Map<_, _> = entries.iter().map(|each| (each.name.clone(), json!(each.proposed))).collect();
     let peaks: Map<_, _> = entries.iter().map(|each| (each.name.clone(), json!(each.peak))).collect();
@@ -53,11 +52,6 @@ fn warn(numerics: &Numerics) {
         note!(
             "warning: gradients this narrow vanish when rounded to nearest, and training tends to diverge: \
              set numerics.gradient_rounding = \"stochastic\""
-        );
-    }
-    if numerics.bits.is_some() {
-        note!(
-            "note: numerics.bits wins over this table. To use it, give each class its width in place of that key"
         );
     }
 }

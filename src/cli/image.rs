@@ -1,12 +1,13 @@
 use anyhow::Result;
-use indicatif::{HumanCount, ProgressBar};
+use indicatif::HumanCount;
 
 use super::{
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
-    progress::with_points,
+    progress::{shown, with_points},
 };
 use crate::{
     cli::console::{note, say},
+    error::Failure,
     isa::Link,
     text::shell_word,
     train::write_image,
@@ -31,11 +32,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, from, chip, out, json } = arguments;
     let job = with_points(config.job_on(&chip, &from)?)?;
     let out = out.folder("image", config.name().join("image"));
-    let bar = ProgressBar::new(job.config.train.steps);
-    let image = write_image(&job, &out, |step| bar.set_position(step));
-    bar.finish_and_clear();
-    let (image, folder) = (image?, out.path().display());
+    let image = write_image(&job, &out, &mut shown())?;
+    let folder = out.path().display();
     image.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    if image.verdict.is_failure() {
+        json.print(&image, || {})?;
+        return Err(Failure::Check(format!("the run {}, so no image is written", image.verdict)).into());
+    }
     json.print(&image, || {
         say!(
             "Image    {folder}: {} bytes for the chip {:#06x}",

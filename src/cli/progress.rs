@@ -1,14 +1,14 @@
 //! A training run's progress, on stderr: a bar in a terminal, and anywhere a line for each tenth.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use anyhow::Result;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
     cli::console::note,
-    config::{Config, Precision},
-    train::{Job, Trainer, clipping_notice},
+    config::Config,
+    train::{self, Job, Stage, Trainer, clipping_notice},
 };
 
 pub struct Progress {
@@ -57,46 +57,78 @@ pub fn bar(length: u64) -> Result<ProgressBar> {
 
 /// The job ready for fixed point, after a rehearsal if it has bare widths.
 pub fn with_points(job: Job) -> Result<Job> {
-    let steps = job.rehearsal_steps(Precision::is_bare);
+    let steps = job.rehearsal_steps();
     if steps > 0 {
         note!("Choosing binary points from a rehearsal of {} steps", HumanCount(steps));
     }
-    let mut count = Count::new(steps, ["rehearsed", "steps"], false)?;
-    let job = job.with_points(move || count.update())?;
+    let job = job.with_points(&mut shown())?;
     clipping_notice(&job.graph, &job.tensors).inspect(|notice| note!("note: {notice}"));
     Ok(job)
 }
 
-/// Progress through like items: a bar in a terminal, and anywhere a line for each tenth if they are many or slow.
+/// An observer that shows each stage of a run as a [`Count`], and never cancels.
+pub fn shown() -> impl FnMut(train::Progress) -> ControlFlow<()> {
+    shown_for_context(1)
+}
+
+/// The same for examples of up to `context` tokens, so that a long scoring is announced from its start.
+pub fn shown_for_context(context: usize) -> impl FnMut(train::Progress) -> ControlFlow<()> {
+    let mut current: Option<(Stage, Count)> = None;
+    let mut has_announced_trials = false;
+    move |progress| {
+        // Each trial of a remedy counts from zero again.
+        current.take_if(|(stage, count)| *stage != progress.stage || count.bar.position() > progress.done);
+        if progress.stage == Stage::TryingRemedy && !std::mem::replace(&mut has_announced_trials, true) {
+            note!("The run failed. Trying other rates and formats, to say what mends it. Ctrl-C skips this");
+        }
+        let start = || (progress.stage, Count::new(progress.stage, progress.total, context));
+        current.get_or_insert_with(start).1.show(progress.done);
+        ControlFlow::Continue(())
+    }
+}
+
+/// Progress through one stage: a bar in a terminal, and anywhere a line for each tenth if the stage is long.
 pub struct Count {
     bar: ProgressBar,
-    all: u64,
-    /// What is done, and to what.
-    words: [&'static str; 2],
-    is_large: bool,
+    stage: Stage,
+    total: u64,
+    /// Whether lines are printed from the start, and not only once the stage has turned out slow.
+    is_long: bool,
     /// The tenth in which the last line was printed.
     tenth: Option<u64>,
 }
 
 impl Count {
-    fn new(all: u64, words: [&'static str; 2], is_large: bool) -> Result<Self> {
-        Ok(Self { bar: bar(all)?, all, words, is_large, tenth: None })
+    fn new(stage: Stage, total: u64, context: usize) -> Self {
+        const MANY_TOKENS: u64 = 1_000_000;
+        let is_long = stage == Stage::Scoring && total * context as u64 >= MANY_TOKENS;
+        Self { bar: bar(total).expect("the bar's template is valid"), stage, total, is_long, tenth: None }
     }
 
     pub fn scoring(examples: usize, config: &Config) -> Result<Self> {
-        const MANY_TOKENS: usize = 1_000_000;
-        Self::new(examples as u64, ["scored", "examples"], examples * config.model.context >= MANY_TOKENS)
+        Ok(Self::new(Stage::Scoring, examples as u64, config.model.context))
     }
 
-    /// Comes once for each item.
+    /// Comes once before each item.
     pub fn update(&mut self) {
-        const LONG_SILENCE: Duration = Duration::from_secs(2);
-        let (done, [verb, items]) = (self.bar.position(), self.words);
-        let tenth = Some(done * 10 / self.all);
-        if tenth != self.tenth && done < self.all && (self.is_large || self.bar.elapsed() > LONG_SILENCE) {
-            self.tenth = tenth;
-            self.bar.suspend(|| note!("{verb} {} of {} {items}", HumanCount(done), HumanCount(self.all)));
-        }
+        self.show(self.bar.position());
         self.bar.inc(1);
+    }
+
+    fn show(&mut self, done: u64) {
+        const LONG_SILENCE: Duration = Duration::from_secs(2);
+        self.bar.set_position(done);
+        let tenth = Some(done * 10 / self.total);
+        if tenth == self.tenth || done >= self.total || !(self.is_long || self.bar.elapsed() > LONG_SILENCE) {
+            return;
+        }
+        self.tenth = tenth;
+        let (verb, items) = match self.stage {
+            Stage::Rehearsing => ("rehearsed", "steps"),
+            Stage::Training => ("trained", "steps"),
+            Stage::Scoring => ("scored", "examples"),
+            Stage::TryingRemedy => ("tried", "steps"),
+        };
+        self.bar.suspend(|| note!("{verb} {} of {} {items}", HumanCount(done), HumanCount(self.total)));
     }
 }

@@ -13,7 +13,7 @@ use signal_hook::{
 
 use super::{
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
-    progress::{Count, Progress, with_points},
+    progress::{Progress, shown_for_context, with_points},
     report::note_if_stale,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     cli::console::{note, say},
     error::Failure,
     text::shell_word,
-    train::{Ending, EngineKind, Job, RunFolder, Summary, Trainer},
+    train::{Ending, EngineKind, Job, RunFolder, Summary, Trainer, Verdict, unobserved},
 };
 
 /// Train a model, by default on the generated chip in Verilator
@@ -83,27 +83,38 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return Err(Failure::Interrupted(message).into());
     }
 
-    let stop = format!(
-        "interrupted while scoring. The trained model is in {path}. data.heldout_tokens makes scoring shorter"
-    );
-    let mut scoring = Count::scoring(trainer.job().dataset.heldout().len(), &trainer.job().config)?;
-    let summary = trainer.summary(move || {
-        scoring.update();
-        match INTERRUPTED.load(Ordering::Relaxed) {
-            true => Err(Failure::Interrupted(stop.clone()).into()),
-            false => Ok(()),
-        }
-    })?;
+    let summary = summarize(&mut trainer, &path)?;
     let record = trainer.record(summary)?;
     folder.write_record(&record)?;
     record.summary.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     let report = Report { summary: &record.summary, samples: &record.samples, checkpoint: Some(&path) };
-    json.print(&report, || print(trainer.job(), &report))
+    json.print(&report, || print(trainer.job(), &report))?;
+    require_success(record.summary.verdict)
+}
+
+/// Gives exit status 1 for a run that diverged or stalled. Its warnings have said why.
+fn require_success(verdict: Verdict) -> Result<()> {
+    if verdict.is_failure() { Err(Failure::Check(format!("the run {verdict}")).into()) } else { Ok(()) }
+}
+
+/// Scores and judges the trained model, whose checkpoint is at `path`, unless a signal stops that.
+fn summarize(trainer: &mut Trainer, path: &str) -> Result<Summary> {
+    let mut show = shown_for_context(trainer.job().config.model.context);
+    let mut observer = move |progress| {
+        if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { show(progress) }
+    };
+    trainer.summary(&mut observer).map_err(|error| match error.downcast_ref() {
+        Some(Failure::Interrupted(message)) => Failure::Interrupted(format!(
+            "{message}. The trained model is in {path}. data.heldout_tokens makes scoring shorter"
+        ))
+        .into(),
+        _ => error,
+    })
 }
 
 /// Ends a float run whose weights are no longer numbers.
 fn overflowed(trainer: &mut Trainer, json: &JsonFlag) -> Result<()> {
-    let summary = trainer.summary(|| Ok(()))?;
+    let summary = trainer.summary(&mut unobserved)?;
     json.print(&Report { summary: &summary, samples: &[], checkpoint: None }, || {})?;
     let (step, warnings) = (trainer.step(), summary.warnings.join("\n"));
     Err(Failure::Check(format!(
@@ -116,10 +127,11 @@ fn announce(job: &Job, engine: EngineKind) {
     let (all, learning) = (job.config.model.parameter_count(), job.config.trainable_count());
     let frozen = if learning == all { String::new() } else { format!(" of a model of {}", HumanCount(all)) };
     note!(
-        "Training {} weights{frozen} on {} ({} examples), with the {engine} engine",
+        "Training {} weights{frozen} on {} ({} examples) at a rate of {}, with the {engine} engine",
         HumanCount(learning),
         job.dataset.name,
-        HumanCount(job.dataset.training_count() as u64)
+        HumanCount(job.dataset.training_count() as u64),
+        job.config.train.peak_rate()
     );
     let hours = job.seconds_per_step(engine) * job.steps_left() as f64 / 3600.0;
     if hours >= 1.0 {
@@ -153,13 +165,24 @@ fn watch_for_interruption() -> Result<()> {
 
 fn print(job: &Job, report: &Report<'_>) {
     let Report { summary, samples, checkpoint } = report;
-    let guessing = (job.dataset.vocabulary.size() as f64).ln();
+    let guessing = job.guessing_loss();
     let (steps, tokens) = (HumanCount(summary.steps), HumanCount(summary.tokens));
     say!("Trained        {steps} steps, {tokens} tokens, in {:.2} s", summary.train_seconds);
-    say!("Held-out loss  {:.4} (guessing scores {guessing:.4})", summary.heldout_loss.unwrap_or(f64::NAN));
+    say!(
+        "Held-out loss  {:.4} (guessing scores {guessing:.4}, and the targets' frequencies {:.4})",
+        summary.heldout_loss.unwrap_or(f64::NAN),
+        summary.frequency_loss.unwrap_or(f64::NAN)
+    );
     summary
         .unseen_loss
         .inspect(|loss| say!("               {loss:.4} on those that are not also trained on"));
+    if let (Some(accuracy), Some(commonest)) = (summary.heldout_accuracy, summary.commonest_accuracy) {
+        say!(
+            "Accuracy       {:.1}% (the commonest answer scores {:.1}%)",
+            100.0 * accuracy,
+            100.0 * commonest
+        );
+    }
     say!("Verdict        {}", summary.verdict);
     match samples {
         [text] => say!("Sample         {}", text.replace('\n', "\n               ")),

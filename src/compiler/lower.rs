@@ -41,7 +41,7 @@ impl<'a> Lowering<'a> {
         let (train, context) = (&config.train, graph.positions.end);
         let bias_correction =
             if train.optimizer == Optimizer::Adam { (1.0 - train.beta2).sqrt().recip() } else { 1.0 };
-        let exponent = (train.learning_rate * bias_correction).log2().ceil().max(-64.0) as i32;
+        let exponent = (train.peak_rate() * bias_correction).log2().ceil().max(-64.0) as i32;
         let least_rate_shift = (MAX_RATE_EXPONENT - exponent).clamp(0, MAX_RATE_SHIFT as i32);
         let typical_lengths = match config.data.format {
             DataFormat::Stream => vec![context],

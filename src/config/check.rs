@@ -154,6 +154,7 @@ fn check_learning(config: &Config) -> Checked {
 }
 
 fn check_numerics(numerics: &Numerics) -> Checked {
+    within("numerics.headroom", numerics.headroom, 0..=Format::MAX_OVERHANG as u32)?;
     within("numerics.bits", numerics.bits, Format::MIN_BITS..=MAX_OPERAND_BITS)?;
     for class in [Class::Weights, Class::Activations, Class::Gradients] {
         let (key, Precision { bits, fraction }) = (format!("numerics.{class}"), numerics.precision(class));

@@ -7,6 +7,7 @@ mod learning;
 mod numerics;
 mod parameters;
 mod presets;
+mod rate;
 mod read;
 mod retired;
 mod schema;

@@ -11,18 +11,21 @@ use crate::{
 };
 
 table!(Numerics {
-    /// [`Numerics::apply_bits`] sets the other keys from it.
+    /// One width for every operand. [`Numerics::apply_bits`] sets the classes' keys from it.
     bits: Option<u32> = None,
-    master_weights: Precision = Precision::q(4, 12),
-    weights: Precision = Precision::q(4, 12),
-    activations: Precision = Precision::q(6, 10),
-    gradients: Precision = Precision::q(6, 10),
+    master_weights: Precision = Precision::width(16),
+    weights: Precision = Precision::width(16),
+    activations: Precision = Precision::width(16),
+    gradients: Precision = Precision::width(16),
     /// Summed over a step, for momentum and Adam.
-    weight_gradients: Precision = Precision::q(11, 13),
+    weight_gradients: Precision = Precision::width(24),
     /// The decayed sum of weight gradients.
-    momentum: Precision = Precision::q(13, 11),
+    momentum: Precision = Precision::width(24),
     /// Adam's decayed sum of their squares.
-    variance: Precision = Precision::q(20, 12),
+    variance: Precision = Precision::width(32),
+    /// The integer bits that an automatic point keeps above what the rehearsal needed. Left out, it depends on
+    /// the tensor's width and role.
+    headroom: Option<u32> = None,
     update_rounding: Rounding = Rounding::Stochastic,
     gradient_rounding: Rounding = Rounding::Nearest,
     /// Widths under 8 bits get multipliers that narrow, in each row of the array but the first.
@@ -40,10 +43,6 @@ pub struct Precision {
 }
 
 impl Precision {
-    const fn q(integer: i32, fraction: i32) -> Self {
-        Self { bits: (integer + fraction) as u32, fraction: Some(fraction) }
-    }
-
     pub const fn width(bits: u32) -> Self {
         Self { bits, fraction: None }
     }
@@ -92,7 +91,7 @@ impl Setting for Precision {
 }
 
 impl Numerics {
-    /// Lets `bits` win over the other keys.
+    /// Sets the widths and roundings from `bits`, if it is given. `tensors` and `headroom` still apply.
     pub(super) fn apply_bits(&mut self) {
         let Some(bits) = self.bits else { return };
         let (defaults, operand) = (Self::default(), Precision::width(bits));
@@ -108,7 +107,8 @@ impl Numerics {
             update_rounding: Rounding::Stochastic,
             gradient_rounding: Rounding::Stochastic,
             narrow_multipliers: bits < MIN_OPERAND_BITS,
-            tensors: BTreeMap::new(),
+            headroom: self.headroom,
+            tensors: std::mem::take(&mut self.tensors),
         };
     }
 
@@ -162,10 +162,6 @@ impl Numerics {
             tensors: self.tensors.clone().into_iter().chain(points).collect(),
             ..*self
         }
-    }
-
-    pub fn has_bare_widths(&self) -> bool {
-        Class::KEYED.into_iter().any(|class| self.precision(class).is_bare())
     }
 
     /// Whether the chip needs the noise of stochastic rounding.

@@ -55,7 +55,8 @@ pub fn edited_preset(name: &str, overrides: &[&str]) -> Result<String> {
 }
 
 fn copy_changes(before: &Table, after: &Table, text: &mut Table) {
-    text.retain(|key, _| after.contains_key(key));
+    // A key whose value is "auto" is in neither table, and stays in the text.
+    text.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
     for (key, item) in after {
         let old = before.get(key);
         match item {

@@ -159,6 +159,27 @@ impl Reader {
         entries.into_iter().try_for_each(|(key, offset, value)| self.set(&key, value, place(offset)))
     }
 
+    /// An override of `numerics.bits` replaces the file's formats, so it is read first, and the other overrides
+    /// then apply on top of it.
+    fn read_overrides(&mut self, overrides: &[&str]) -> Result<()> {
+        let (widths, others): (Vec<&str>, _) =
+            overrides.iter().partition(|text| key_of(text) == "numerics.bits");
+        widths.iter().try_for_each(|text| self.read_override(text))?;
+        if !widths.is_empty() && self.config.numerics.bits.is_some() {
+            self.config.numerics.tensors.clear();
+        }
+        self.config.numerics.apply_bits();
+        others.iter().try_for_each(|text| self.read_override(text))?;
+
+        // Once a class differs from what `bits` gives, `bits` must go, or reading the config again would undo that.
+        let mut from_bits = self.config.numerics.clone();
+        from_bits.apply_bits();
+        if from_bits != self.config.numerics {
+            self.config.numerics.bits = None;
+        }
+        Ok(())
+    }
+
     fn read_override(&mut self, text: &str) -> Result<()> {
         let place = format!("`{}`", excerpt(text));
         let Some((_, value)) = text.split_once('=') else {
@@ -213,8 +234,7 @@ impl Reader {
     }
 
     fn finish(mut self, overrides: &[&str]) -> Result<Config> {
-        overrides.iter().try_for_each(|text| self.read_override(text))?;
-        self.config.numerics.apply_bits();
+        self.read_overrides(overrides)?;
         self.config.tapeout.tiles =
             self.config.tapeout.tiles.to_lowercase().replace('×', "x").replace(' ', "");
         if self.config.data.has_prompts() {
@@ -358,7 +378,7 @@ mod tests {
         let text = "[train]\nlearning_rate = 1\nsteps = 1e4\nseed = 0x1_0\n\
                     [model]\nnorm = \"LayerNorm\"\n[tapeout]\ntiles = \"4X2\"";
         let config = Config::parse(text, "loose.toml", &["model.bias=True", "tapeout.author=1984"]).unwrap();
-        assert_eq!((config.train.learning_rate, config.train.steps, config.train.seed), (1.0, 10_000, 16));
+        assert_eq!((config.train.peak_rate(), config.train.steps, config.train.seed), (1.0, 10_000, 16));
         assert_eq!((config.model.norm, config.model.bias), (Norm::LayerNorm, true));
         assert_eq!((&*config.tapeout.tiles, &*config.tapeout.author), ("4x2", "1984"));
     }

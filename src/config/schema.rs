@@ -87,7 +87,8 @@ table!(Train {
     optimizer: Optimizer = Optimizer::Sgd,
     /// Of the losses of a step's targets, which gives the loss that `learning_rate` and `clip` are for.
     reduction: Reduction = Reduction::Sum,
-    learning_rate: f64 = 0.03125,
+    /// At the top of the schedule. Left out, it is filled in when the data is read.
+    learning_rate: Option<f64> = None,
     schedule: Schedule = Schedule::Linear,
     warmup_steps: u64 = 0,
     /// Decoupled, as in AdamW: a step takes `learning_rate * weight_decay` of each matrix.

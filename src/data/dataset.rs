@@ -101,6 +101,9 @@ impl Dataset {
         }
         dataset.most_scored = config.data.heldout_tokens.map(|targets| dataset.examples_with(targets));
         dataset.turn_epochs_into_steps(&mut config.train)?;
+        if config.train.learning_rate.is_none() {
+            config.train.learning_rate = Some(config.automatic_rate(dataset.mean_targets()));
+        }
         dataset.find_repeats(&config.train);
         *config = config.with(&[])?;
         Ok(dataset)

@@ -17,147 +17,199 @@ use crate::{
 
 /// The narrowest operands that stand in for float.
 pub const ELASTIC_BITS: u32 = 16;
-/// A run's magnitudes are kept apart for this many parts of it, since they change as it goes.
+/// A run is cut into this many periods, each with a histogram of its own, since tensors grow as the run goes on.
 pub const PERIODS: usize = 4;
+/// Histograms are slow to make, so at most about this many steps of a run add to them, and at most one in eight.
 const SAMPLED_STEPS: u64 = 512;
+const FEWEST_STEPS_BETWEEN_SAMPLES: u64 = 8;
 const MOST_STEPS_BETWEEN_REVIEWS: u64 = 256;
 /// What a review keeps of a tensor's earlier level, so that one quiet step does not move its point.
 const LEVEL_KEPT: f64 = 0.875;
+/// A tensor whose peak is this share of its format's limit has saturated.
+const SATURATED_SHARE: f64 = 0.99;
+/// The true size of such a tensor is unknown, and is taken to be this many times its peak.
+const SATURATED_GROWTH: f64 = 8.0;
 
 /// How large a tensor got.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     pub peak: f64,
-    /// From a sample of the steps.
+    /// Histograms from a sample of the steps. They are empty after a [`Fidelity::Rough`] run.
     pub periods: [Magnitudes; PERIODS],
 }
 
+/// How closely the points follow their tensors. Moving them means planning the whole step again, which is slow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fidelity {
+    /// Closely enough to learn as float does.
+    Faithful,
+    /// Only enough to measure each tensor's peak.
+    Rough,
+}
+
+impl Fidelity {
+    /// How many more integer bits than it should have a format of `bits` bits may keep before the points move.
+    fn slack(self, bits: u32) -> i32 {
+        /// With this much of a format's width in use, a tensor's peak is still a few units.
+        const BITS_TO_MEASURE_A_PEAK: i32 = 5;
+        match self {
+            Self::Faithful => 2,
+            Self::Rough => bits as i32 - BITS_TO_MEASURE_A_PEAK,
+        }
+    }
+
+    /// The steps until the next review, after `done` steps. Tensors change fastest at the start of a run.
+    fn steps_between_reviews(self, done: u64) -> u64 {
+        let steps = if self == Self::Faithful { done / 8 } else { done };
+        steps.clamp(1, MOST_STEPS_BETWEEN_REVIEWS)
+    }
+}
+
 pub struct Elastic {
+    /// The job's config, with the wide formats and their present points.
     config: Config,
+    fidelity: Fidelity,
     golden: Golden,
     first_step: u64,
     next_review: u64,
-    /// The recent peak of each tensor that has a format of its own.
+    /// Each tensor's level, which is its recent peak. This and `usage` cover the tensors that have their own format.
     levels: BTreeMap<String, f64>,
     usage: BTreeMap<String, Usage>,
 }
 
 impl Elastic {
     /// Starts from `tensors`, with points that hold step `first_step`, whose examples are `batch`.
-    pub fn new(config: &Config, tensors: &Tensors, first_step: u64, batch: &[Example]) -> Result<Self> {
-        /// Each try moves a point by several bits, and mends what the try before it let through.
+    pub fn new(
+        config: &Config,
+        fidelity: Fidelity,
+        tensors: &Tensors,
+        first_step: u64,
+        batch: &[Example],
+    ) -> Result<Self> {
+        /// The first step is tried until no point moves. A tensor that saturates hides the size of those that are
+        /// computed from it, so that can take many tries.
         const MOST_TRIES: usize = 24;
         let mut config = Config { numerics: widened(&config.numerics), ..config.clone() };
-        // A frozen weight's point is known at once, so it is loaded only once.
-        let frozen = config.frozen_names();
-        let (fixed, moving): (Tensors, Tensors) =
-            tensors.clone().into_iter().partition(|(name, _)| frozen.contains(name));
-        let peaks = Vec::from_iter(fixed.iter().map(|(name, values)| (name.clone(), values.peak())));
-        let bits = config.numerics.weights.bits;
-        config
-            .numerics
-            .tensors
-            .extend(peaks.iter().map(|(name, peak)| (name.clone(), frozen_format(*peak, bits))));
+
+        // A frozen weight's point is known at once, so that weight is loaded only once.
+        let frozen_names = config.frozen_names();
+        let (frozen, learning): (Tensors, Tensors) =
+            tensors.clone().into_iter().partition(|(name, _)| frozen_names.contains(name));
+        let mut frozen_usage = BTreeMap::new();
+        for (name, values) in frozen {
+            let peak = values.peak();
+            config.numerics.tensors.insert(name.clone(), frozen_format(peak, config.numerics.weights.bits));
+            frozen_usage.insert(name, Usage { peak, ..Usage::default() });
+        }
+
         let mut golden = Golden::new(&Graph::new(&config)?, &config.train);
         golden.load(tensors)?;
-        let (levels, usage) = Default::default();
-        let mut elastic = Self { config, golden, first_step, next_review: first_step + 1, levels, usage };
+        let mut elastic = Self {
+            config,
+            fidelity,
+            golden,
+            first_step,
+            next_review: first_step + 1,
+            levels: BTreeMap::new(),
+            usage: BTreeMap::new(),
+        };
         for _ in 0..MOST_TRIES {
-            elastic.load(&moving)?;
+            elastic.load(&learning)?;
             elastic.golden.step(first_step, batch)?;
             elastic.levels.clear();
             if !elastic.review()? {
                 break;
             }
         }
-        elastic.usage =
-            peaks.into_iter().map(|(name, peak)| (name, Usage { peak, ..Usage::default() })).collect();
-        elastic.load(&moving)?;
+        // The tries are forgotten, and the run starts from the weights that it was given.
+        elastic.usage = frozen_usage;
+        elastic.load(&learning)?;
         Ok(elastic)
     }
 
-    /// By the name of each tensor that has a format of its own.
+    /// How large each tensor got, by its name.
     pub fn into_usage(mut self) -> Result<BTreeMap<String, Usage>> {
         self.review()?;
         Ok(self.usage)
     }
 
-    /// Notes the peaks since the last review. Moves the points, and says so, if any is far from its level.
+    /// Notes the peaks since the last review. If any point is far from its tensor's level, moves all the points
+    /// and gives true.
     fn review(&mut self) -> Result<bool> {
+        // A weight and its multiplied copy count as one tensor.
         let mut peaks = BTreeMap::<String, f64>::new();
         for (name, range) in self.golden.ranges() {
             let peak = peaks.entry(source_of(&name).into()).or_default();
             *peak = peak.max(range);
         }
-        let (mut points, mut is_due) = (Vec::new(), false);
-        for tensor in self
-            .golden
-            .graph()
-            .tensors
-            .iter()
-            .filter(|tensor| tensor.kind.is_some() && tensor.role != Role::Frozen)
-        {
-            let (name, peak) = (&tensor.name, peaks[&tensor.name]);
+        let mut points = Vec::new();
+        let mut must_move = false;
+        let has_moving_point = |tensor: &&Tensor| tensor.kind.is_some() && tensor.role != Role::Frozen;
+        for tensor in self.golden.graph().tensors.iter().filter(has_moving_point) {
+            let name = &tensor.name;
+            let peak = peaks[name];
             let usage = self.usage.entry(name.clone()).or_default();
             usage.peak = usage.peak.max(peak);
-            let has_saturated = peak >= 0.99 * tensor.format.limit();
+            let has_saturated = peak >= SATURATED_SHARE * tensor.format.limit();
             let level = self.levels.entry(name.clone()).or_default();
-            *level = (LEVEL_KEPT * *level).max(if has_saturated { 8.0 * peak } else { peak });
+            *level = (LEVEL_KEPT * *level).max(if has_saturated { SATURATED_GROWTH * peak } else { peak });
 
             let integer = integer_bits(tensor, *level);
-            is_due |= !(-1..=2).contains(&(tensor.format.integer() - integer));
+            let excess = tensor.format.integer() - integer;
+            must_move |= !(-1..=self.fidelity.slack(tensor.format.bits)).contains(&excess);
             let bits = self.config.numerics.precision(tensor.keyed_class()).bits;
             points.push((name.clone(), Format::q(integer, bits as i32 - integer)));
         }
-        if is_due {
+        if must_move {
             let tensors = self.golden.read()?;
             self.config.numerics.tensors.extend(points);
             self.golden.move_points(&Graph::new(&self.config)?, &self.config.train);
             self.golden.load(&tensors)?;
         }
         self.golden.track_ranges();
-        Ok(is_due)
+        Ok(must_move)
     }
 }
 
+/// How far outside its bits the point of a wide format may lie, above a very large tensor.
+const MOST_OVERHANG: i32 = 8;
+
 /// The finest format for a weight that will never be larger than `peak`.
 pub fn frozen_format(peak: f64, bits: u32) -> Format {
-    let (least, most) = (Format::q(-1, bits as i32 + 1), Format::q(bits as i32 + 8, -8));
-    Format::holding(peak.clamp(least.limit() / 2.0, most.limit() / 2.0), bits)
+    let finest = Format::q(-1, bits as i32 + 1);
+    let coarsest = Format::q(bits as i32 + MOST_OVERHANG, -MOST_OVERHANG);
+    Format::holding(peak.clamp(finest.limit() / 2.0, coarsest.limit() / 2.0), bits)
 }
 
-/// Operands that are at least [`ELASTIC_BITS`] wide, with ample master weights and state.
+/// Operands of at least [`ELASTIC_BITS`], and master weights that are wide enough to lose no update.
 fn widened(numerics: &Numerics) -> Numerics {
+    const EXTRA_MASTER_BITS: u32 = 6;
     let operand = Precision::width(numerics.operand_bits().max(ELASTIC_BITS));
     let wide = Numerics {
-        master_weights: Precision::width(operand.bits + 6),
+        master_weights: Precision::width(operand.bits + EXTRA_MASTER_BITS),
         weights: Precision::width(numerics.weights.bits.max(ELASTIC_BITS)),
         activations: operand,
         gradients: operand,
-        weight_gradients: Precision::width(24),
-        momentum: Precision::width(24),
-        variance: Precision::width(32),
         gradient_rounding: Rounding::Stochastic,
         ..Numerics::default()
     };
     wide.with_points([])
 }
 
-/// Enough for `level` to grow severalfold before the next review.
+/// Enough integer bits for a tensor at `level` to grow severalfold before the next review.
 fn integer_bits(tensor: &Tensor, level: f64) -> i32 {
-    let (spare, least) = match tensor.keyed_class() {
+    if level == 0.0 {
+        return tensor.format.integer();
+    }
+    // A weight's gradient jumps further from step to step than an activation does, and its square further still.
+    let (spare, fewest) = match tensor.keyed_class() {
         Class::MasterWeights | Class::Weights => (2, 1),
         Class::Activations => (2, -1),
         Class::Gradients => (2, -Format::MAX_OVERHANG),
         Class::WeightGradients | Class::Momentum => (4, -Format::MAX_OVERHANG),
         Class::Variance => (5, -Format::MAX_OVERHANG),
     };
-    let most = tensor.format.bits as i32 + 8;
-    if level == 0.0 {
-        tensor.format.integer()
-    } else {
-        (Format::integer_bits_above(level) + spare).clamp(least, most)
-    }
+    (Format::integer_bits_above(level) + spare).clamp(fewest, tensor.format.bits as i32 + MOST_OVERHANG)
 }
 
 impl Engine for Elastic {
@@ -175,16 +227,18 @@ impl Engine for Elastic {
     }
 
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
-        let (done, all) = (step - self.first_step, self.config.train.steps - self.first_step);
+        let done = step - self.first_step;
+        let total = self.config.train.steps - self.first_step;
         if step >= self.next_review {
             self.review()?;
-            self.next_review = step + (done / 8).clamp(1, MOST_STEPS_BETWEEN_REVIEWS);
+            self.next_review = step + self.fidelity.steps_between_reviews(done);
         }
-        if done % (all / SAMPLED_STEPS).max(8) != 0 {
+        let steps_between_samples = (total / SAMPLED_STEPS).max(FEWEST_STEPS_BETWEEN_SAMPLES);
+        if self.fidelity == Fidelity::Rough || done % steps_between_samples != 0 {
             return self.golden.step(step, examples);
         }
         let (loss, magnitudes) = self.golden.sampled_step(step, examples)?;
-        let period = (done * PERIODS as u64 / all) as usize;
+        let period = (done * PERIODS as u64 / total) as usize;
         for (tensor, magnitudes) in self.golden.graph().tensors.iter().zip(&magnitudes) {
             self.usage.entry(source_of(&tensor.name).into()).or_default().periods[period].merge(magnitudes);
         }

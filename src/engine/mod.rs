@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-pub use elastic::{ELASTIC_BITS, Elastic, Usage, frozen_format};
+pub use elastic::{ELASTIC_BITS, Elastic, Fidelity, Usage, frozen_format};
 pub use float::Float;
 #[cfg(test)]
 pub use golden::logarithm;

@@ -94,9 +94,10 @@ pub enum Purpose {
     General,
     /// The input of the loss's softmax, where the few largest values of a row matter most.
     Logits,
-    /// A weight or an activation of an adapter. An adapter starts at zero, so the first steps of a run say
-    /// little of how large its tensors get.
-    Adapter,
+    /// The sum to which each layer adds its result, and which therefore grows with the model's depth.
+    Residual,
+    /// A weight with a row for each token or position: an embedding or the head.
+    Vocabulary,
 }
 
 impl Tensor {

@@ -12,7 +12,7 @@ use crate::{
 
 /// Refuses a learning rate that a graph's rate input cannot express.
 pub fn check_rate(train: &Train) -> Result<()> {
-    if train.learning_rate > f64::from(1 << MAX_RATE_EXPONENT) {
+    if train.peak_rate() > f64::from(1 << MAX_RATE_EXPONENT) {
         refuse!("train.learning_rate must be at most {}", 1 << MAX_RATE_EXPONENT);
     }
     Ok(())

@@ -67,7 +67,7 @@ impl RateRecipe {
     pub fn new(train: &Train) -> Self {
         Self {
             rule: RateRule::of(train.optimizer),
-            peak_rate: train.learning_rate,
+            peak_rate: train.peak_rate(),
             beta1: train.beta1,
             beta2: train.beta2,
             is_mean: train.reduction == Reduction::Mean,

@@ -14,7 +14,7 @@ impl Rates {
 
     /// The learning rate that the schedule gives this step.
     pub fn learning_rate(train: &Train, step: u64) -> f64 {
-        train.learning_rate * schedule_factor(train, step)
+        train.peak_rate() * schedule_factor(train, step)
     }
 
     /// Rates for a forward pass, which changes no weight and so reads none of them.
@@ -44,8 +44,13 @@ mod tests {
     #[test]
     fn the_rate_warms_up_and_then_follows_its_schedule() {
         let rate = |schedule, step| {
-            let train =
-                Train { steps: 110, warmup_steps: 10, learning_rate: 1.0, schedule, ..Train::default() };
+            let train = Train {
+                steps: 110,
+                warmup_steps: 10,
+                learning_rate: Some(1.0),
+                schedule,
+                ..Train::default()
+            };
             let rates = Rates::new(&train, step, 1);
             rates.mantissa * 2f64.powi(rates.exponent)
         };

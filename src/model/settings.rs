@@ -35,7 +35,7 @@ impl From<&Train> for Training {
                 Reduction::Mean => GradientTotal::Mean,
             },
             clip: train.clip,
-            peak_decay: (train.weight_decay > 0.0).then(|| train.learning_rate * train.weight_decay),
+            peak_decay: (train.weight_decay > 0.0).then(|| train.peak_rate() * train.weight_decay),
         }
     }
 }

@@ -60,8 +60,8 @@ impl Transformer<'_> {
             unreachable!("a transformer starts with its embedding and ends with its head");
         };
         let ids = self.graph.token_input("tokens", vocab)?;
-        let token_table = self.matrix(tokens)?;
-        let position_table = positions.as_ref().map(|table| self.matrix(table)).transpose()?;
+        let token_table = self.table(tokens)?;
+        let position_table = positions.as_ref().map(|table| self.table(table)).transpose()?;
         let mut x = ops::embedding(&mut self.graph, "embedding", ids, token_table, position_table)?;
         let row_changes = self.row_changes()?;
         for row in row_changes.iter().filter(|_| self.config.model.tie_embeddings) {
@@ -74,18 +74,18 @@ impl Transformer<'_> {
                 Sublayer::Attention { name, norm, inputs, output } => {
                     let normalized = self.norm(norm, x)?;
                     let mixed = self.attention(name, inputs, normalized)?;
-                    self.project(output, mixed, Some(x))?
+                    self.add_to_residual(output, mixed, x)?
                 }
                 Sublayer::Mlp { name, norm, gate, up, down } => {
                     let normalized = self.norm(norm, x)?;
                     let hidden = self.hidden_layer(name, gate.as_ref(), up, normalized)?;
-                    self.project(down, hidden, Some(x))?
+                    self.add_to_residual(down, hidden, x)?
                 }
                 Sublayer::Embedding { .. } | Sublayer::Head(_) => unreachable!("these come only at the ends"),
             };
         }
 
-        let head_matrix = head.as_ref().map_or(Ok(token_table), |head| self.matrix(head))?;
+        let head_matrix = head.as_ref().map_or(Ok(token_table), |head| self.table(head))?;
         let mut changes = None;
         for row in &row_changes {
             let name = format!("head.lora_row.{}.logit", row.token);
@@ -98,7 +98,6 @@ impl Transformer<'_> {
     fn row_changes(&mut self) -> Result<Vec<RowChange>> {
         let rows = self.config.token_rows().into_iter().map(|row| {
             let change = self.register(&row.parameter)?;
-            change.set_purpose(&mut self.graph, Purpose::Adapter);
             Ok(RowChange { token: row.token as usize, change })
         });
         rows.collect()
@@ -202,6 +201,18 @@ impl Transformer<'_> {
         self.linear(projection, x, residual)?.apply(&mut self.graph, &projection.name, x)
     }
 
+    /// Gives `residual` plus the projection of `x`.
+    fn add_to_residual(
+        &mut self,
+        projection: &Component,
+        x: TensorId,
+        residual: TensorId,
+    ) -> Result<TensorId> {
+        let sum = self.project(projection, x, Some(residual))?;
+        self.graph.set_purpose(sum, Purpose::Residual);
+        Ok(sum)
+    }
+
     /// The linear layer of a projection, for the caller to apply to `x`.
     ///
     /// If the projection has an adapter, that is applied now. Its result includes `residual`, and becomes the
@@ -238,13 +249,17 @@ impl Transformer<'_> {
         residual: Option<TensorId>,
     ) -> Result<TensorId> {
         let weight = self.register(&format!("{module}.weight"))?;
-        weight.set_purpose(&mut self.graph, Purpose::Adapter);
-        let y = Linear::new(weight, None).with_residual(residual).apply(&mut self.graph, module, x)?;
-        self.graph.set_purpose(y, Purpose::Adapter);
-        Ok(y)
+        Linear::new(weight, None).with_residual(residual).apply(&mut self.graph, module, x)
     }
 
-    /// Registers the weight of an embedding or a projection.
+    /// Registers the weight of an embedding or of the head.
+    fn table(&mut self, component: &Component) -> Result<Weight> {
+        let weight = self.matrix(component)?;
+        weight.set_purpose(&mut self.graph, Purpose::Vocabulary);
+        Ok(weight)
+    }
+
+    /// Registers the weight of a component that must have one.
     fn matrix(&mut self, component: &Component) -> Result<Weight> {
         Ok(self.optional(&component.weight)?.expect("only a norm can be without a weight"))
     }

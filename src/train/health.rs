@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Job, PointSource};
+use super::Job;
 use crate::{
     engine::{Saturations, Tensors},
     graph::{Graph, Role, Tensor},
@@ -98,20 +98,17 @@ pub fn first_to_saturate(
 
 /// A warning for each of the kinds of tensor that saturated most in training.
 pub fn saturation_warnings(job: &Job, saturations: &Saturations, work: Work) -> Vec<String> {
-    let fix = |tensor: &Tensor| match job.points {
-        PointSource::Rehearsal { .. } => String::new(),
-        PointSource::Config => {
-            let numerics = &job.config.numerics;
-            let format = numerics.format_of(&tensor.name, tensor.keyed_class());
-            let wider = Format { fraction: format.fraction - 1, ..format };
-            let key = if numerics.tensors.contains_key(&tensor.name) {
-                Some(&tensor.name)
-            } else {
-                tensor.kind.as_ref()
-            };
-            let by_hand = key.map(|key| format!(", or numerics.tensors.{key}={wider}")).unwrap_or_default();
-            format!(". Set numerics.bits={} for automatic binary points{by_hand}", numerics.operand_bits())
-        }
+    let numerics = &job.config.numerics;
+    let fix = |tensor: &Tensor| {
+        let format = numerics.format_of(&tensor.name, tensor.keyed_class());
+        let wider = Format { fraction: format.fraction - 1, ..format };
+        let is_named = numerics.tensors.contains_key(&tensor.name);
+        let key = if is_named { Some(&tensor.name) } else { tensor.kind.as_ref() };
+        let by_hand = key.map(|key| format!("numerics.tensors.{key}={wider}"));
+        let automatic = format!("numerics.bits={} for automatic binary points", numerics.operand_bits());
+        let automatic = job.points.has_stated_points().then_some(automatic);
+        let fixes = Vec::from_iter(automatic.into_iter().chain(by_hand));
+        if fixes.is_empty() { String::new() } else { format!(". Set {}", fixes.join(", or ")) }
     };
     heavy_saturations(&job.graph, saturations, work)
         .into_iter()
@@ -158,7 +155,8 @@ pub fn clipping_notice(graph: &Graph, tensors: &Tensors) -> Option<String> {
     let count: usize = clipped.iter().map(|(count, _)| count).sum();
     Some(format!(
         "fixed point clips {count} of the starting weights, most of them in {name} ({format}). \
-         Give numerics.master_weights more integer bits, and numerics.weights likewise"
+         Set numerics.bits={} for automatic binary points, which hold them",
+        format.bits
     ))
 }
 

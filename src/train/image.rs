@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Conclusion, EngineKind, Job, Monitor, Verdict, conclude, score};
+use super::{Assessment, Conclusion, EngineKind, Job, Monitor, Observer, Stage, Verdict, conclude};
 use crate::{
     config::Memory,
     engine::{Engine, Golden},
@@ -21,7 +21,7 @@ pub struct Image {
     pub last_step: u64,
     /// How often the host fills the queue and starts the chip.
     pub refills: u64,
-    /// Of the files that a host reads.
+    /// Of the files that a host reads. Zero if the run failed, so that none was written.
     pub bytes: usize,
     /// What the chip must end with.
     pub weights_sha256: String,
@@ -30,8 +30,8 @@ pub struct Image {
     pub warnings: Vec<String>,
 }
 
-/// `on_step` hears of each step that the golden model reaches.
-pub fn write_image(job: &Job, out: &OutputDir, mut on_step: impl FnMut(u64)) -> Result<Image> {
+/// Writes nothing if the run diverges or stalls, since a chip would only repeat the failure.
+pub fn write_image(job: &Job, out: &OutputDir, observer: &mut Observer<'_>) -> Result<Image> {
     let (train, mut writer) = (&job.config.train, ImageWriter::new(job.workload(), job.first_step, out)?);
     let (mut golden, mut monitor) = (Golden::new(&job.graph, train), Monitor::new(job));
     golden.load(&job.tensors)?;
@@ -42,11 +42,14 @@ pub fn write_image(job: &Job, out: &OutputDir, mut on_step: impl FnMut(u64)) -> 
         batches.iter().try_for_each(|batch| monitor.step(job, &mut golden, batch))?;
         let (saturations, last_loss) = (golden.saturations().total - earlier, golden.last_example_loss());
         writer.add(Refill { first_step, batches: &batches, saturations, last_loss });
-        on_step(end);
+        Stage::Training.report(end, train.steps, observer)?;
     }
-    let heldout_loss = score(|tokens| golden.logits(tokens), job.dataset.heldout())?.loss;
+    let examples = job.dataset.heldout();
+    let count = examples.len() as u64;
+    let report = |done| Stage::Scoring.report(done, count, observer);
+    let heldout = Assessment::new(job, train.steps, &mut golden, examples, report)?;
     let Conclusion { verdict, warnings } =
-        conclude(job, &monitor, (EngineKind::Golden, &mut golden), heldout_loss)?;
+        conclude(job, &monitor, EngineKind::Golden, &mut golden, heldout, observer)?;
     let trained = job.checkpoint(train.steps, &EngineKind::Golden.to_string(), golden.read()?);
     let chip = writer.program.chip.clone();
     Ok(Image {
@@ -56,9 +59,9 @@ pub fn write_image(job: &Job, out: &OutputDir, mut on_step: impl FnMut(u64)) -> 
         first_step: job.first_step,
         last_step: train.steps,
         refills: job.steps_left().div_ceil(steps_in_a_refill),
-        bytes: writer.finish(&trained, out)?,
+        bytes: if verdict.is_failure() { 0 } else { writer.finish(&trained, out)? },
         weights_sha256: trained.trained_sha256(),
-        heldout_loss,
+        heldout_loss: heldout.loss,
         verdict,
         warnings,
     })

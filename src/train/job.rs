@@ -97,6 +97,17 @@ impl Job {
         Ok(Self { first_step, earlier_log: Vec::new(), ..job })
     }
 
+    /// The job at another learning rate.
+    pub(super) fn at_rate(&self, rate: f64) -> Result<Self> {
+        let train = Train { learning_rate: Some(rate), ..self.config.train.clone() };
+        self.with_config(Config { train, ..self.config.clone() })
+    }
+
+    /// The loss of giving every token the same chance.
+    pub fn guessing_loss(&self) -> f64 {
+        libm::log(self.config.model.vocab.unwrap_or(self.dataset.vocabulary.size()) as f64)
+    }
+
     pub fn workload(&self) -> Workload<'_> {
         let Self { config, dataset, graph, tensors, chip, .. } = self;
         Workload { config, dataset, graph, tensors, chip: chip.as_ref() }

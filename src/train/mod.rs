@@ -1,15 +1,18 @@
 //! What the commands do with a model: train it, score it and sample from it. Nothing here prints.
 
+mod assessment;
 mod choice;
 mod diff;
 mod engines;
 mod folder;
 mod footprint;
+mod frequencies;
 mod health;
 mod image;
 mod job;
 mod monitor;
 mod points;
+mod progress;
 mod prompt;
 mod record;
 mod sample;
@@ -21,6 +24,7 @@ mod trainer;
 mod trial;
 mod verdict;
 
+pub use assessment::Assessment;
 pub use choice::Choice;
 pub use diff::{Diff, diff};
 pub use engines::{EngineKind, Runner};
@@ -30,6 +34,7 @@ pub use image::write_image;
 pub use job::Job;
 pub use monitor::Monitor;
 pub use points::{PointSource, Proposal, for_reading, propose};
+pub use progress::{Observer, Progress, Stage, unobserved};
 pub use prompt::Prompt;
 pub use record::{LogRow, Record, Summary, TensorRange};
 pub use sample::{Sampler, Sampling};

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Job, LogRow,
+    Assessment, Job, LogRow,
     health::{Onsets, Work, movement},
     score,
     verdict::Evidence,
@@ -113,12 +113,12 @@ impl Monitor {
         LogRow::mean_loss(&self.log[self.log.len().saturating_sub(rows)..])
     }
 
-    /// What is known of the run so far. `engine` took its steps, and scores `heldout_loss`.
+    /// What is known of the run so far. `engine` took its steps, and got `heldout` on the held-out examples.
     pub(super) fn evidence(
         &self,
         job: &Job,
         engine: &mut dyn Engine,
-        heldout_loss: f64,
+        heldout: Assessment,
     ) -> Result<Evidence<'_>> {
         let steps = self.steps_taken;
         let mut heldout_probes = self.heldout_probes.clone();
@@ -131,10 +131,10 @@ impl Monitor {
             steps,
             is_continued: job.first_step > 0,
             passes: job.passes(steps),
-            guessing: libm::log(job.graph[job.graph.logits].columns.end as f64),
+            guessing: job.guessing_loss(),
             loss_before: self.first_probe,
             loss_after: training_probe(job, engine)?,
-            heldout_loss,
+            heldout,
             heldout_probes,
             movement: movement(engine.graph(), &job.tensors, &tensors),
         })
@@ -165,10 +165,18 @@ fn loss_on_first(
     examples: impl Iterator<Item = Example>,
     targets: usize,
 ) -> Result<f64> {
+    Ok(score(|tokens| engine.logits(tokens), first_examples(examples, targets))?.loss)
+}
+
+/// The fewest of the first `examples` that have `targets` targets between them.
+pub(super) fn first_examples(
+    examples: impl Iterator<Item = Example>,
+    targets: usize,
+) -> impl Iterator<Item = Example> {
     let mut taken = 0;
-    let first = examples.take_while(|example| {
+    examples.take_while(move |example| {
+        let is_needed = taken < targets;
         taken += example.target_count();
-        taken - example.target_count() < targets
-    });
-    Ok(score(|tokens| engine.logits(tokens), first)?.loss)
+        is_needed
+    })
 }

@@ -25,11 +25,23 @@ pub struct Summary {
     pub steps: u64,
     pub tokens: u64,
     pub parameters: u64,
+    /// At the top of the schedule. A record of an earlier release lacks it.
+    #[serde(default)]
+    pub learning_rate: Option<f64>,
     /// Mean nats per target. `None` if the float engine overflowed.
     pub heldout_loss: Option<f64>,
     /// The same on the held-out examples that are not also trained on, if many are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_loss: Option<f64>,
+    /// The held-out loss of a predictor that knows only how often each target occurs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frequency_loss: Option<f64>,
+    /// With prompts, the share of the held-out examples whose whole answer is right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heldout_accuracy: Option<f64>,
+    /// The same for always giving the answer that is commonest in training.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commonest_accuracy: Option<f64>,
     #[serde(default)]
     pub verdict: Verdict,
     pub weights_sha256: String,

@@ -74,8 +74,11 @@ impl Job {
         }
         dataset.notices.extend(notices);
         let inherited = if first_step > 0 { points::inherited(&config, &from.config)? } else { None };
-        let points =
-            if inherited.is_some() { PointSource::Rehearsal { loss: None } } else { PointSource::Config };
+        let points = if inherited.is_some() {
+            PointSource::Rehearsal { loss: None, is_partial: false }
+        } else {
+            PointSource::Config
+        };
         let job = Self::new(inherited.unwrap_or(config), dataset, from.tensors)?;
         Ok(Self { first_step, points, base: from.base, ..job })
     }

@@ -9,8 +9,8 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    EngineKind, Job, LogRow, Monitor, Record, Runner, Sampler, Sampling, Summary, TensorRange, Verdict,
-    score,
+    Assessment, EngineKind, Job, LogRow, Monitor, Observer, Record, Runner, Sampler, Sampling, Stage,
+    Summary, TensorRange, Verdict, score, unobserved,
     verdict::{Conclusion, conclude, early_warnings},
 };
 use crate::{
@@ -21,10 +21,10 @@ use crate::{
 
 /// Runs the whole job, with no progress shown and no file written.
 pub fn train_quietly(job: Job, engine: EngineKind) -> Result<Summary> {
-    let job = if engine == EngineKind::Float { job } else { job.with_points(|| {})? };
+    let job = if engine == EngineKind::Float { job } else { job.with_points(&mut unobserved)? };
     let mut trainer = Trainer::new(job, engine)?;
     trainer.run(|_| Ok(ControlFlow::Continue(())))?;
-    trainer.summary(|| Ok(()))
+    trainer.summary(&mut unobserved)
 }
 
 pub struct Trainer {
@@ -109,15 +109,24 @@ impl Trainer {
         Ok(self.job.checkpoint(self.step(), &self.engine.to_string(), self.runner.read()?))
     }
 
-    /// Scores the held-out examples, in software. `on_example` comes before each, and its error stops that.
-    pub fn summary(&mut self, mut on_example: impl FnMut() -> Result<()>) -> Result<Summary> {
+    /// Scores the held-out examples in software, and judges the run.
+    pub fn summary(&mut self, observer: &mut Observer<'_>) -> Result<Summary> {
         let weights_sha256 = weights_sha256(&self.runner.read()?);
-        let (software, work) = (&mut *self.runner.software, self.monitor.work);
-        let mut logits = |tokens: &[u32]| on_example().and_then(|()| software.logits(tokens));
-        let loss = score(&mut logits, self.job.dataset.heldout())?.loss;
-        let unseen = self.job.dataset.unseen().map(|examples| score(logits, examples)).transpose()?;
+        let job = &self.job;
+        let monitor = &self.monitor;
+        let work = monitor.work;
+        let software = &mut *self.runner.software;
+        let examples = job.dataset.heldout();
+        let count = examples.len() as u64;
+        let report = |done| Stage::Scoring.report(done, count, observer);
+        let heldout = Assessment::new(job, monitor.steps_taken, software, examples, report)?;
+        let mut logits = |tokens: &[u32]| {
+            Stage::Scoring.report(count, count, observer)?;
+            software.logits(tokens)
+        };
+        let unseen = job.dataset.unseen().map(|examples| score(&mut logits, examples)).transpose()?;
         let Conclusion { verdict, warnings } =
-            conclude(&self.job, &self.monitor, (self.engine, software), loss)?;
+            conclude(job, monitor, self.engine, software, heldout, observer)?;
         let rtl = self.runner.rtl.as_ref();
         Ok(Summary {
             engine: self.engine,
@@ -125,7 +134,11 @@ impl Trainer {
             steps: work.steps,
             tokens: work.tokens,
             parameters: self.job.config.model.parameter_count(),
-            heldout_loss: loss.is_finite().then_some(loss),
+            learning_rate: self.job.config.train.learning_rate,
+            heldout_loss: heldout.loss.is_finite().then_some(heldout.loss),
+            frequency_loss: Some(heldout.frequency_loss),
+            heldout_accuracy: heldout.accuracy.map(|accuracy| accuracy.of_model),
+            commonest_accuracy: heldout.accuracy.map(|accuracy| accuracy.of_commonest),
             unseen_loss: unseen.map(|score| score.loss).filter(|loss| loss.is_finite()),
             verdict,
             weights_sha256,

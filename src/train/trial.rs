@@ -1,69 +1,112 @@
-//! Runs of a job that only answer a question about it: which points it needs, or why it failed.
+//! Runs of a job that only answer a question about it: which binary points it needs, or why it failed.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{EngineKind, Job, Monitor, Verdict, monitor::heldout_sample_loss};
+use super::{
+    Assessment, Job, Monitor, Observer, Stage, Verdict,
+    monitor::{first_examples, heldout_sample_loss},
+};
 use crate::{
     data::Example,
-    engine::{Elastic, Engine, Golden, Usage},
+    engine::{Elastic, Engine, Fidelity, Golden, Usage},
 };
 
-/// Two runs are compared on about this many held-out targets.
+/// A rehearsal and its run are compared on about this many held-out targets.
 pub const COMPARED_TARGETS: usize = 20_000;
-/// A trial that should take less than this is never shortened.
-const AFFORDABLE_SECONDS: f64 = 5.0;
+/// A remedy is judged on about this many.
+const JUDGED_TARGETS: usize = 2_000;
+/// A rehearsal has blown up if its last steps' loss is this many nats above that of guessing.
+const BLOWN_UP_NATS: f64 = 1.0;
 
+/// What a rehearsal showed.
+pub struct Rehearsal {
+    /// How large each tensor got, by its name.
+    pub usage: BTreeMap<String, Usage>,
+    /// If so, `usage` tells of the failure, and not of what a sound run needs.
+    pub has_blown_up: bool,
+    /// On [`COMPARED_TARGETS`] targets, after a faithful rehearsal of a small model.
+    pub heldout_loss: Option<f64>,
+}
+
+/// Trains the job on wide formats whose points follow their tensors.
+pub fn rehearse(job: &Job, fidelity: Fidelity, observer: &mut Observer<'_>) -> Result<Rehearsal> {
+    let train = &job.config.train;
+    let steps = job.steps_left();
+    let mut engine = elastic(job, fidelity)?;
+    let mut batch = vec![Example::default(); train.batch];
+    // A model that starts worse than guessing has not blown up by staying so.
+    let mut sound_loss = job.guessing_loss();
+    let mut late_loss = 0.0;
+    let mut late_targets = 0.0;
+    for done in 0..steps {
+        Stage::Rehearsing.report(done, steps, observer)?;
+        job.dataset.fill_batch(train.seed, job.first_step + done, &mut batch);
+        let loss = engine.step(job.first_step + done, &batch)?;
+        let targets = batch.iter().map(Example::target_count).sum::<usize>() as f64;
+        if done == 0 {
+            sound_loss = sound_loss.max(loss / targets);
+        }
+        if done >= steps / 2 {
+            late_loss += loss;
+            late_targets += targets;
+        }
+    }
+    // On a large model the score would take longer than the steps.
+    let is_scored = fidelity == Fidelity::Faithful && !job.is_large();
+    let heldout_loss = is_scored.then(|| heldout_sample_loss(job, &mut engine, COMPARED_TARGETS));
+    Ok(Rehearsal {
+        has_blown_up: late_loss / late_targets > sound_loss + BLOWN_UP_NATS,
+        heldout_loss: heldout_loss.transpose()?,
+        usage: engine.into_usage()?,
+    })
+}
+
+/// How the trial of a remedy ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
     pub verdict: Verdict,
-    /// On [`COMPARED_TARGETS`] targets.
+    /// On [`JUDGED_TARGETS`] targets.
     pub heldout_loss: f64,
+    /// Whether the trial had too few steps to be expected to learn.
+    pub is_short: bool,
 }
 
-/// All the job's steps if they are cheap, and otherwise at least one in `parts`.
-pub fn affordable_steps(job: &Job, parts: u64) -> u64 {
-    let fewest = if job.is_large() { 4 } else { 16 };
-    let cheap = (AFFORDABLE_SECONDS / job.seconds_per_step(EngineKind::Golden)) as u64;
-    cheap.max(job.steps_left() / parts).max(fewest).min(job.steps_left())
+/// Trains the job on formats that are wide enough to learn as float does.
+pub fn in_wide_formats(job: &Job, observer: &mut Observer<'_>) -> Result<Outcome> {
+    judged_run(job, &mut elastic(job, Fidelity::Faithful)?, observer)
 }
 
-/// The job as float would run it, with how large each tensor got.
-pub fn in_wide_formats(job: &Job, on_step: impl FnMut()) -> Result<(Outcome, BTreeMap<String, Usage>)> {
-    let mut elastic = elastic(job)?;
-    Ok((run(job, &mut elastic, on_step)?, elastic.into_usage()?))
-}
-
-/// How large each tensor got, with no time spent on judging the run.
-pub fn usage(job: &Job, mut on_step: impl FnMut()) -> Result<BTreeMap<String, Usage>> {
-    let (train, mut elastic) = (&job.config.train, elastic(job)?);
-    for step in job.first_step..train.steps {
-        elastic.steps(step, &job.dataset.batches(train, step..step + 1))?;
-        on_step();
-    }
-    elastic.into_usage()
-}
-
-fn elastic(job: &Job) -> Result<Elastic> {
-    let first = job.dataset.batches(&job.config.train, job.first_step..job.first_step + 1);
-    Elastic::new(&job.config, &job.tensors, job.first_step, &first[0])
-}
-
-pub fn in_own_formats(job: &Job) -> Result<Outcome> {
+/// Trains the job on the formats of its config.
+pub fn in_own_formats(job: &Job, observer: &mut Observer<'_>) -> Result<Outcome> {
     let mut golden = Golden::new(&job.graph, &job.config.train);
     golden.load(&job.tensors)?;
-    run(job, &mut golden, || {})
+    judged_run(job, &mut golden, observer)
 }
 
-fn run(job: &Job, engine: &mut dyn Engine, mut on_step: impl FnMut()) -> Result<Outcome> {
-    let (train, mut monitor) = (&job.config.train, Monitor::new(job));
+fn elastic(job: &Job, fidelity: Fidelity) -> Result<Elastic> {
+    let first = job.dataset.batches(&job.config.train, job.first_step..job.first_step + 1);
+    Elastic::new(&job.config, fidelity, &job.tensors, job.first_step, &first[0])
+}
+
+fn judged_run(job: &Job, engine: &mut dyn Engine, observer: &mut Observer<'_>) -> Result<Outcome> {
+    let train = &job.config.train;
+    let steps = job.steps_left();
+    let mut monitor = Monitor::new(job);
     let mut batch = vec![Example::default(); train.batch];
-    for step in job.first_step..train.steps {
-        job.dataset.fill_batch(train.seed, step, &mut batch);
+    for done in 0..steps {
+        Stage::TryingRemedy.report(done, steps, observer)?;
+        job.dataset.fill_batch(train.seed, job.first_step + done, &mut batch);
         monitor.step(job, engine, &batch)?;
-        on_step();
     }
-    let heldout_loss = heldout_sample_loss(job, engine, COMPARED_TARGETS)?;
-    Ok(Outcome { verdict: monitor.evidence(job, engine, heldout_loss)?.judge().verdict, heldout_loss })
+    let examples = first_examples(job.dataset.heldout(), JUDGED_TARGETS);
+    let may_stop = |_| Stage::TryingRemedy.report(steps, steps, observer);
+    let heldout = Assessment::new(job, train.steps, engine, examples, may_stop)?;
+    let evidence = monitor.evidence(job, engine, heldout)?;
+    Ok(Outcome {
+        verdict: evidence.judge().verdict,
+        heldout_loss: heldout.loss,
+        is_short: evidence.is_short(),
+    })
 }

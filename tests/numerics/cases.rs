@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{corpus::write_words, dice::Dice};
+use crate::{dice::Dice, words::write_words};
 
 /// Eight-bit operands hold no more ids than the last of these, with a boundary, a mask and a line break.
 const ALPHABETS: [usize; 5] = [5, 20, 60, 130, 253];

@@ -56,6 +56,18 @@ impl Dataset {
         example.fill(tokens, &self.vocabulary, self.context, &mask_keys);
     }
 
+    /// The mean number of targets in a training example. It is the same for every seed.
+    pub(super) fn mean_targets(&self) -> f64 {
+        const MEASURED_EXAMPLES: usize = 512;
+        let count = self.training_count().min(MEASURED_EXAMPLES);
+        let mut example = Example::default();
+        let targets = (0..count as u64).map(|number| {
+            self.fill_training(0, number, &mut example);
+            example.target_count()
+        });
+        targets.sum::<usize>() as f64 / count as f64
+    }
+
     /// Fills one example for each place in the batch of `step`, which counts from 0.
     pub fn fill_batch(&self, seed: u64, step: u64, batch: &mut [Example]) {
         let first = step * batch.len() as u64;

@@ -28,7 +28,7 @@ impl Reference {
         let train = match metadata.get("train") {
             Some(train) => serde_json::from_str(train).unwrap(),
             None => Train {
-                learning_rate: metadata["learning_rate"].parse().unwrap(),
+                learning_rate: Some(metadata["learning_rate"].parse().unwrap()),
                 schedule: Schedule::Constant,
                 ..Train::default()
             },

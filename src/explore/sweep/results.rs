@@ -94,7 +94,7 @@ impl Point {
 impl From<Verdict> for Status {
     fn from(verdict: Verdict) -> Self {
         match verdict {
-            Verdict::Learnt => Self::Ok,
+            Verdict::Learnt | Verdict::Undertrained => Self::Ok,
             Verdict::Stalled => Self::Stalled,
             Verdict::Diverged => Self::Diverged,
             Verdict::Overfitted => Self::Overfitted,

@@ -102,6 +102,7 @@ fn subtract_mean(graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorI
     let mean = Sum::product(x.at(Column, Depth), graph.constant(1.0 / features.end as f64)).over(features);
     graph.write(minus_mean, mean.negated()).add()?;
     let centered = graph.activation(&format!("{name}.centered"), graph.shape(x))?;
+    graph.set_purpose(centered, graph[x].purpose);
     let one = graph.constant(1.0);
     graph.write(centered, Sum::product(x.each(), one)).plus(minus_mean.along(Row)).add()?;
     Ok(centered)

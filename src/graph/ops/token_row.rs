@@ -17,7 +17,7 @@ use super::{Linear, require_shape};
 use crate::{
     graph::{
         Axis::{Column, Depth, Row},
-        Builder, Class, Input, Pattern, Purpose, Span, Sum, TensorId, Term, Tokens, Weight,
+        Builder, Class, Input, Pattern, Span, Sum, TensorId, Term, Tokens, Weight,
     },
     numerics::Format,
 };
@@ -75,7 +75,6 @@ impl RowChange {
         earlier: Option<TensorId>,
     ) -> Result<TensorId> {
         let logit = Linear::new(self.change, None).apply(graph, name, x)?;
-        graph.set_purpose(logit, Purpose::Adapter);
         let vocabulary = Span::fixed(tokens.count);
         let one_hot = self.one_hot(graph, vocabulary);
 

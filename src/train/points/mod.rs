@@ -1,85 +1,131 @@
-//! Automatic binary points. A rehearsal of the run shows how large each tensor gets, and the run itself then
-//! has one fixed point for each, which its config and so its checkpoint state.
+//! Automatic binary points. A rehearsal of the run shows how large each tensor gets. The run itself then has one
+//! fixed point for each tensor, which is written into its config and so into its checkpoint.
 
 mod choose;
-
-use std::collections::BTreeMap;
+mod proposal;
+mod reading;
+mod room;
 
 use anyhow::Result;
 
-use self::choose::choose;
+use self::{choose::choose, room::Room};
+pub use self::{
+    proposal::{Proposal, propose},
+    reading::for_reading,
+};
 use super::{
-    Job, Verdict,
-    trial::{self, Outcome},
+    Job, Observer,
+    trial::{self, Rehearsal},
 };
 use crate::{
-    checkpoint::Checkpoint,
-    config::{Class, Config, Optimizer, Precision, Reduction, Train},
-    data::Example,
-    engine::{ELASTIC_BITS, Elastic, Engine, Usage},
+    config::{Config, Train},
+    engine::{ELASTIC_BITS, Fidelity},
     error::refuse,
     graph::{Graph, Tensor},
-    numerics::{Format, random::Random},
 };
+
+/// On formats of [`ELASTIC_BITS`] or more, one in this many steps is rehearsed. Such formats have bits to spare
+/// for the growth that a short rehearsal does not see.
+const REHEARSAL_DIVISOR: u64 = 32;
+const FEWEST_REHEARSED_STEPS: u64 = 8;
+/// The same for a model whose steps take seconds.
+const FEWEST_LARGE_STEPS: u64 = 4;
+/// A rehearsal that blows up is repeated at a rate this many times lower.
+const RATE_DIVISOR: f64 = 8.0;
+const MOST_REHEARSALS: usize = 8;
 
 /// Where a job's binary points come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PointSource {
+    /// The config states them all.
     Config,
-    /// With the rehearsal's loss on [`trial::COMPARED_TARGETS`] held-out targets, if it was of the whole run.
     Rehearsal {
+        /// The rehearsal's loss on [`trial::COMPARED_TARGETS`] held-out targets, if it was of the whole run.
         loss: Option<f64>,
+        /// Whether the config states some of the points itself.
+        is_partial: bool,
     },
 }
 
-impl Job {
-    /// The steps to rehearse for the points of the classes that `is_wanted`. A costly run on wide formats is
-    /// shortened, and gets spare bits for what that hides.
-    pub fn rehearsal_steps(&self, is_wanted: impl Fn(&Precision) -> bool) -> u64 {
-        let precisions = Class::KEYED.map(|class| self.config.numerics.precision(class));
-        match precisions.into_iter().filter(is_wanted).map(|precision| precision.bits).min() {
-            None => 0,
-            Some(..ELASTIC_BITS) => self.steps_left(),
-            Some(_) => trial::affordable_steps(self, 8),
-        }
-    }
-
-    /// The job with a point for every tensor of a bare width. `on_step` hears of each rehearsed step.
-    pub fn with_points(self, on_step: impl FnMut()) -> Result<Self> {
-        let steps = self.rehearsal_steps(Precision::is_bare);
-        if steps == 0 {
-            return Ok(self);
-        }
-        let (outcome, mut usage) = self.rehearse(steps, on_step)?;
-        let mut is_whole = steps == self.steps_left();
-        // The sizes in a run that blew up say nothing. The run itself will show what is wrong.
-        if outcome.is_some_and(|outcome| outcome.verdict == Verdict::Diverged) {
-            // The usual points suit a small model, and would wreck a pretrained one before its first step.
-            let is_pretrained = self.dataset.vocabulary.subwords().is_some();
-            usage = if is_pretrained { trial::usage(&self.shortened(1)?, || {})? } else { BTreeMap::new() };
-            is_whole = false;
-        }
-        let points = choose(&self.config, &usage, is_whole, |tensor| is_automatic(&self.config, tensor))?;
-        let config = Config { numerics: self.config.numerics.with_points(points), ..self.config };
-        let points =
-            PointSource::Rehearsal { loss: outcome.filter(|_| is_whole).map(|outcome| outcome.heldout_loss) };
-        Ok(Self { graph: Graph::new(&config)?, config, points, ..self })
-    }
-
-    /// A large model's rehearsal is not judged, since that would take longer than its steps.
-    fn rehearse(
-        &self,
-        steps: u64,
-        on_step: impl FnMut(),
-    ) -> Result<(Option<Outcome>, BTreeMap<String, Usage>)> {
-        let short = self.shortened(steps)?;
-        if self.is_large() {
-            return Ok((None, trial::usage(&short, on_step)?));
-        }
-        trial::in_wide_formats(&short, on_step).map(|(outcome, usage)| (Some(outcome), usage))
+impl PointSource {
+    /// Whether the config sets any point by hand.
+    pub fn has_stated_points(self) -> bool {
+        !matches!(self, Self::Rehearsal { is_partial: false, .. })
     }
 }
 
+impl Job {
+    /// The steps that [`Self::with_points`] rehearses. Zero if no tensor has an automatic point.
+    pub fn rehearsal_steps(&self) -> u64 {
+        let bits = narrowest_bits(&self.config, &self.graph, |tensor| is_automatic(&self.config, tensor));
+        bits.map_or(0, |bits| self.steps_to_rehearse(bits))
+    }
+
+    /// The steps that [`propose`] should rehearse.
+    pub fn calibration_steps(&self) -> u64 {
+        narrowest_bits(&self.config, &self.graph, |_| true).map_or(0, |bits| self.steps_to_rehearse(bits))
+    }
+
+    fn steps_to_rehearse(&self, bits: u32) -> u64 {
+        if bits < ELASTIC_BITS {
+            return self.steps_left();
+        }
+        let fewest = if self.is_large() { FEWEST_LARGE_STEPS } else { FEWEST_REHEARSED_STEPS };
+        (self.steps_left() / REHEARSAL_DIVISOR).max(fewest).min(self.steps_left())
+    }
+
+    /// The job with a point for every tensor of a bare width.
+    pub fn with_points(self, observer: &mut Observer<'_>) -> Result<Self> {
+        let is_wanted = |tensor: &Tensor| is_automatic(&self.config, tensor);
+        let Some(bits) = narrowest_bits(&self.config, &self.graph, is_wanted) else { return Ok(self) };
+        let short = self.shortened(self.steps_to_rehearse(bits))?;
+        let rehearsal = sound_rehearsal(&short, fidelity_for(bits), observer)?;
+        let points = choose(&self.config, &self.graph, &rehearsal.usage, room_of(&self.config), is_wanted)?;
+
+        let is_partial = self.graph.tensors.iter().any(|tensor| tensor.kind.is_some() && !is_wanted(tensor));
+        let source = PointSource::Rehearsal { loss: rehearsal.heldout_loss, is_partial };
+        let config = Config { numerics: self.config.numerics.with_points(points), ..self.config };
+        Ok(Self { graph: Graph::new(&config)?, config, points: source, ..self })
+    }
+}
+
+/// Rehearses `job`, at a lower rate if its own blows up. The points then suit a sound run, and the run itself
+/// shows whether it diverges, with advice on the rate.
+fn sound_rehearsal(job: &Job, fidelity: Fidelity, observer: &mut Observer<'_>) -> Result<Rehearsal> {
+    let rehearsal = trial::rehearse(job, fidelity, observer)?;
+    if !rehearsal.has_blown_up {
+        return Ok(rehearsal);
+    }
+    let mut rate = job.config.train.peak_rate();
+    for _ in 1..MOST_REHEARSALS {
+        rate /= RATE_DIVISOR;
+        let gentler = trial::rehearse(&job.at_rate(rate)?, fidelity, observer)?;
+        if !gentler.has_blown_up {
+            return Ok(Rehearsal { heldout_loss: None, ..gentler });
+        }
+    }
+    refuse!(
+        "no binary points can be chosen, since the loss blows up even at a rate of {rate:.0e}: lower \
+         train.init_deviation, or train with --engine float"
+    );
+}
+
+/// Narrow formats have no bits to waste, so their points need a close look at the run.
+fn fidelity_for(bits: u32) -> Fidelity {
+    if bits < ELASTIC_BITS { Fidelity::Faithful } else { Fidelity::Rough }
+}
+
+fn room_of(config: &Config) -> Room {
+    config.numerics.headroom.map_or(Room::Growth, Room::Stated)
+}
+
+/// The least width among the tensors that have a point of their own and are wanted, if there are any.
+fn narrowest_bits(config: &Config, graph: &Graph, is_wanted: impl Fn(&Tensor) -> bool) -> Option<u32> {
+    let wanted = graph.tensors.iter().filter(|tensor| tensor.kind.is_some() && is_wanted(tensor));
+    wanted.map(|tensor| config.numerics.precision(tensor.keyed_class()).bits).min()
+}
+
+/// Whether `tensor` has a format of its own, and the config states only its width.
 fn is_automatic(config: &Config, tensor: &Tensor) -> bool {
     let numerics = &config.numerics;
     let is_given = |key: &String| numerics.tensors.contains_key(key);
@@ -87,88 +133,19 @@ fn is_automatic(config: &Config, tensor: &Tensor) -> bool {
         && tensor.kind.as_ref().is_some_and(|kind| !is_given(kind) && !is_given(&tensor.name))
 }
 
-/// `config` with the points of the `interrupted` run that it continues, if that was the same run.
+/// `config` with the points of the `interrupted` run that it continues, so that it ends with the same bits as if
+/// it had not been interrupted. Gives `None` if that run had other settings, and a new rehearsal is needed.
 pub(super) fn inherited(config: &Config, interrupted: &Config) -> Result<Option<Config>> {
-    let logging_aside = |train: &Train| Train { eval_every: None, ..train.clone() };
-    if !config.numerics.has_bare_widths() || logging_aside(&config.train) != logging_aside(&interrupted.train)
-    {
+    let without_logging = |train: &Train| Train { eval_every: None, ..train.clone() };
+    if without_logging(&config.train) != without_logging(&interrupted.train) {
         return Ok(None);
     }
-    let graph = Graph::new(config)?;
-    let automatic = graph.tensors.iter().filter(|tensor| is_automatic(config, tensor));
-    let recorded =
-        automatic.map(|tensor| Some((tensor.name.clone(), *interrupted.numerics.tensors.get(&tensor.name)?)));
-    let numerics = recorded.collect::<Option<Vec<_>>>().map(|points| config.numerics.with_points(points));
-    Ok(numerics
-        .filter(|numerics| *numerics == interrupted.numerics)
-        .map(|numerics| Config { numerics, ..config.clone() }))
-}
-
-/// The config of a checkpoint that is only to be read, with a point for every tensor of a bare width. The
-/// points come from random text, so they are the same whatever is then scored or sampled.
-pub fn for_reading(checkpoint: &Checkpoint) -> Result<Config> {
-    let config = &checkpoint.config;
-    let examples = if config.model.parameter_count() > Job::MANY_WEIGHTS { 1 } else { 16 };
-    if !config.numerics.has_bare_widths() {
-        return Ok(config.clone());
+    let mut points = Vec::new();
+    for tensor in Graph::new(config)?.tensors.iter().filter(|tensor| is_automatic(config, tensor)) {
+        let Some(&format) = interrupted.numerics.tensors.get(&tensor.name) else { return Ok(None) };
+        points.push((tensor.name.clone(), format));
     }
-    /// A pretrained model's context may be grown to fit a text. Its points must not depend on that.
-    const PRETRAINED_LENGTH: usize = 64;
-    let most = if checkpoint.vocabulary.subwords().is_some() { PRETRAINED_LENGTH } else { usize::MAX };
-    let length = config.model.context.min(most);
-    let mut random = Random::keyed(&[]);
-    let mut example = || {
-        let later = (1..length).map(|_| random.below(checkpoint.vocabulary.size()) as u32);
-        let tokens: Vec<u32> =
-            [checkpoint.vocabulary.begin().unwrap_or(0)].into_iter().chain(later).collect();
-        Example { targets: tokens.iter().copied().map(Some).collect(), tokens }
-    };
-    let batch: Vec<_> = (0..examples).map(|_| example()).collect();
-    let train = Train {
-        steps: 1,
-        batch: examples,
-        learning_rate: 0.0,
-        optimizer: Optimizer::Sgd,
-        reduction: Reduction::Sum,
-        clip: None,
-        weight_decay: 0.0,
-        ..config.train.clone()
-    };
-    let mut elastic = Elastic::new(&Config { train, ..config.clone() }, &checkpoint.tensors, 0, &batch)?;
-    elastic.step(0, &batch)?;
-    // A pretrained model is stirred more by real text than by this.
-    let is_whole = checkpoint.vocabulary.subwords().is_none();
-    let points = choose(config, &elastic.into_usage()?, is_whole, |tensor| is_automatic(config, tensor))?;
-    Ok(Config { numerics: config.numerics.with_points(points), ..config.clone() })
-}
-
-#[derive(Clone)]
-pub struct Proposal {
-    pub name: String,
-    /// Its key in `[numerics.tensors]` together with its like in other layers and heads.
-    pub kind: String,
-    pub peak: f64,
-    pub current: Format,
-    pub proposed: Format,
-}
-
-/// The point that each tensor would get if its width were bare, from a rehearsal of `steps` steps.
-pub fn propose(job: &Job, steps: u64, on_step: impl FnMut()) -> Result<Vec<Proposal>> {
-    let (outcome, usage) = job.rehearse(steps, on_step)?;
-    if outcome.is_some_and(|outcome| outcome.verdict == Verdict::Diverged) {
-        refuse!(
-            "the run diverges in wide formats too, so no binary point can help: lower train.learning_rate"
-        );
-    }
-    let points = choose(&job.config, &usage, steps >= job.steps_left(), |_| true)?;
-    let proposals = job.graph.tensors.iter().filter_map(|tensor| {
-        Some(Proposal {
-            name: tensor.name.clone(),
-            kind: tensor.kind.clone()?,
-            peak: usage[&tensor.name].peak,
-            current: job.config.numerics.format_of(&tensor.name, tensor.keyed_class()),
-            proposed: points[&tensor.name],
-        })
-    });
-    Ok(proposals.collect())
+    let has_points = !points.is_empty();
+    let numerics = config.numerics.with_points(points);
+    Ok((has_points && numerics == interrupted.numerics).then(|| Config { numerics, ..config.clone() }))
 }

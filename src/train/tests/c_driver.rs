@@ -114,7 +114,7 @@ fn learns_as_golden_does(preset: &str, settings: &str, clocking: Clocking) -> u6
     let folder = temporary.path();
     let mut program =
         generate(job.workload(), &OutputDir::new(folder.join("chip"), "generate")).unwrap().program;
-    write_image(&job, &OutputDir::new(folder, "image"), |_| ()).unwrap();
+    write_image(&job, &OutputDir::new(folder, "image"), &mut crate::train::unobserved).unwrap();
     let batches = job.dataset.batches(&job.config.train, 0..STEPS);
     fs::write(folder.join("steps.txt"), steps_as_text(&batches)).unwrap();
     let defines = match program.chip.link() {

@@ -77,7 +77,7 @@ fn job(mut config: Config, text: String) -> Result<Job> {
 fn train(job: &Job, engine: EngineKind) -> Result<Checkpoint> {
     let mut training = Trainer::new(job.with_config(job.config.clone())?, engine)?;
     training.run(|_| Ok(std::ops::ControlFlow::Break(())))?;
-    let summary = training.summary(|| Ok(()))?;
+    let summary = training.summary(&mut crate::train::unobserved)?;
     training.record(summary)?;
     training.checkpoint()
 }

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Finding, SETTLING_STEPS, Verdict, lasting_rise};
+use super::{Finding, Verdict, lasting_rise};
 use crate::{
-    config::{Config, MAX_OPERAND_BITS, MAX_RATE, Train},
+    config::{MAX_OPERAND_BITS, MAX_RATE},
     engine::Engine,
     train::{
-        EngineKind, Job, Monitor, PointSource,
+        Assessment, EngineKind, Job, Monitor, Observer, PointSource,
         health::{first_to_saturate, saturation_warnings},
         monitor::heldout_sample_loss,
         trial::{self, COMPARED_TARGETS, Outcome},
@@ -16,9 +16,14 @@ use crate::{
 
 /// Narrow formats that cost more nats than this are worth a warning.
 const NOTABLE_COST: f64 = 0.035;
-/// The trials for one piece of advice take about as long as this share of a costly run, each.
-const TRIAL_PARTS: u64 = 20;
+/// A trial takes all the steps that fit in this time.
+const TRIAL_SECONDS: f64 = 5.0;
+/// A trial of a longer run takes one in this many of its steps.
+const TRIAL_DIVISOR: u64 = 20;
+const FEWEST_TRIAL_STEPS: u64 = 16;
 const MOST_RATES_TRIED: usize = 8;
+/// Each rate that is tried is this many times higher or lower than the last.
+const RATE_FACTOR: f64 = 4.0;
 
 pub struct Conclusion {
     pub verdict: Verdict,
@@ -26,45 +31,57 @@ pub struct Conclusion {
     pub warnings: Vec<String>,
 }
 
-/// Judges the steps that `monitor` has taken on `engine`, which is of `kind` and scores `heldout_loss`.
+/// Judges the steps that `monitor` has taken on `engine`, which is of `kind` and got `heldout`.
 pub fn conclude(
     job: &Job,
     monitor: &Monitor,
-    (kind, engine): (EngineKind, &mut dyn Engine),
-    heldout_loss: f64,
+    kind: EngineKind,
+    engine: &mut dyn Engine,
+    heldout: Assessment,
+    observer: &mut Observer<'_>,
 ) -> Result<Conclusion> {
-    let evidence = monitor.evidence(job, engine, heldout_loss)?;
+    let evidence = monitor.evidence(job, engine, heldout)?;
     let Finding { verdict, symptom, best_step } = evidence.judge();
     let mut warnings = match job.points {
-        PointSource::Rehearsal { loss: Some(wide_loss) } if verdict != Verdict::Diverged => Vec::from_iter(
-            cost_of_widths(job, heldout_sample_loss(job, engine, COMPARED_TARGETS)? - wide_loss),
-        ),
+        PointSource::Rehearsal { loss: Some(wide_loss), .. } if verdict != Verdict::Diverged => {
+            let cost = heldout_sample_loss(job, engine, COMPARED_TARGETS)? - wide_loss;
+            Vec::from_iter(cost_of_widths(job, cost))
+        }
         _ => saturation_warnings(job, &engine.saturations(), monitor.work),
     };
     warnings.extend(match verdict {
-        Verdict::Learnt => (heldout_loss > evidence.guessing && evidence.steps >= SETTLING_STEPS).then(|| {
+        Verdict::Learnt => None,
+        // Whoever asks for a few steps does not expect a trained model.
+        Verdict::Undertrained if evidence.is_short() => None,
+        Verdict::Undertrained if heldout.loss > evidence.guessing => Some(
             "the training loss fell, but the held-out loss is worse than guessing: the held-out data is unlike \
              the rest"
-                .into()
-        }),
+                .into(),
+        ),
+        Verdict::Undertrained => Some(format!(
+            "the model is undertrained: {symptom}. Raise train.steps, or check that the data has something to learn"
+        )),
         Verdict::Overfitted => {
             let steps = best_step.map_or("lower train.steps".into(), |step| format!("set train.steps={step}"));
             Some(format!("the model has overfitted: {symptom}. Give it more data, or {steps}"))
         }
-        Verdict::Stalled => Some(format!("training stalled: {symptom}. {}", remedy(job, kind, verdict)?)),
+        Verdict::Stalled => {
+            Some(format!("training stalled: {symptom}. {}", remedy(job, kind, verdict, observer)?))
+        }
         Verdict::Diverged => {
             let first = first_to_saturate(&job.graph, &engine.saturations(), &monitor.onsets, monitor.work);
             let first = first.map(|first| format!(" {first}.")).unwrap_or_default();
-            Some(format!("training diverged: {symptom}.{first} {}", remedy(job, kind, verdict)?))
+            Some(format!("training diverged: {symptom}.{first} {}", remedy(job, kind, verdict, observer)?))
         }
     });
     Ok(Conclusion { verdict, warnings })
 }
 
-/// What already shows in a run that is under way, at no cost.
+/// The warnings that the log and the saturation counts already give, in a run that is under way.
 pub fn early_warnings(job: &Job, monitor: &Monitor, engine: &dyn Engine) -> Vec<String> {
     let rise = lasting_rise(&monitor.log).map(|symptom| format!("training seems to diverge: {symptom}"));
-    let is_planned = job.points != PointSource::Config && rise.is_none();
+    // Automatic points let a few values saturate on purpose, which matters only if the loss rises.
+    let is_planned = !job.points.has_stated_points() && rise.is_none();
     let saturations = saturation_warnings(job, &engine.saturations(), monitor.work);
     saturations.into_iter().filter(|_| !is_planned).chain(rise).collect()
 }
@@ -75,85 +92,90 @@ fn cost_of_widths(job: &Job, cost: f64) -> Option<String> {
     })
 }
 
-/// Automatic points where there were none, and otherwise more bits.
+/// Advises automatic points if the config set any by hand, and otherwise more bits.
 fn better_formats(job: &Job) -> String {
+    /// Widths are advised in steps of this many bits.
+    const WIDTH_STEP: u32 = 4;
     let bits = job.config.numerics.operand_bits();
-    match job.points {
-        PointSource::Config => {
-            format!("Set numerics.bits={bits}, which chooses every binary point and rounding")
-        }
-        PointSource::Rehearsal { .. } => {
-            format!("Set numerics.bits={}", (bits + 4).next_multiple_of(4).min(MAX_OPERAND_BITS))
-        }
+    if job.points.has_stated_points() {
+        format!("Set numerics.bits={bits}, which chooses every binary point and rounding")
+    } else {
+        format!(
+            "Set numerics.bits={}",
+            (bits + WIDTH_STEP).next_multiple_of(WIDTH_STEP).min(MAX_OPERAND_BITS)
+        )
     }
 }
 
-/// Tells a rate that no format could take from a format that is too tight.
-fn remedy(job: &Job, kind: EngineKind, verdict: Verdict) -> Result<String> {
+/// Finds out by trials whether the rate or the formats made the run fail, and says what to set.
+fn remedy(job: &Job, kind: EngineKind, verdict: Verdict, observer: &mut Observer<'_>) -> Result<String> {
     if job.is_large() {
         let way = if verdict == Verdict::Diverged { "lower" } else { "higher" };
         return Ok(format!(
             "The model is too large to try remedies on. The usual one is a {way} train.learning_rate"
         ));
     }
-    let (trial, rate) =
-        (job.shortened(trial::affordable_steps(job, TRIAL_PARTS))?, job.config.train.learning_rate);
+    let trial = job.shortened(trial_steps(job))?;
+    let rate = job.config.train.peak_rate();
     let is_float = kind == EngineKind::Float;
-    let best = best_rate(&trial, verdict, is_float)?;
-    let cause = if verdict == Verdict::Diverged { "too high" } else { "too low" };
-    Ok(match best {
-        Some(best) if best == rate => {
-            format!("The rate is sound, since the run learns in wide formats. {}", better_formats(job))
-        }
-        Some(best) => {
-            let has_formats = !is_float && job.points == PointSource::Config;
-            let needs_formats = has_formats && !has_learnt(trial::in_own_formats(&at_rate(&trial, best)?)?);
-            let formats = if needs_formats { format!(". {}", better_formats(job)) } else { String::new() };
-            format!(
-                "The rate ({rate}) is {cause} for any format, float too. Set train.learning_rate={best}{formats}"
-            )
-        }
-        None => {
+    if !is_float && is_mended(verdict, trial::in_wide_formats(&trial, observer)?) {
+        return Ok(format!(
+            "The rate is sound, since the run learns in wide formats. {}",
+            better_formats(job)
+        ));
+    }
+    let Some(best) = best_rate(&trial, verdict, observer)? else {
+        return Ok(
             "No other train.learning_rate learns either, in any format: check the data, or raise train.steps"
-                .into()
-        }
-    })
+                .into(),
+        );
+    };
+    let cause = if verdict == Verdict::Diverged { "too high" } else { "too low" };
+    let mut advice =
+        format!("The rate ({rate}) is {cause} for any format, float too. Set train.learning_rate={best}");
+    // Automatic points will be chosen anew for the new rate. Points set by hand may fail at that rate too.
+    let keeps_its_points = !is_float && job.points == PointSource::Config;
+    if keeps_its_points && !is_mended(verdict, trial::in_own_formats(&trial.at_rate(best)?, observer)?) {
+        advice += &format!(". {}", better_formats(job));
+    }
+    Ok(advice)
 }
 
-/// The job's own rate if that learns in wide formats. Otherwise the best of those that lie the other way.
-fn best_rate(job: &Job, verdict: Verdict, has_own_rate_failed: bool) -> Result<Option<f64>> {
-    const LEAST_RAISED: f64 = 1e-5;
-    let mut rate = job.config.train.learning_rate;
-    let in_wide_formats =
-        |rate| Ok::<_, anyhow::Error>(trial::in_wide_formats(&at_rate(job, rate)?, || {})?.0);
-    if !has_own_rate_failed && has_learnt(in_wide_formats(rate)?) {
-        return Ok(Some(rate));
-    }
-    let mut best: Option<(f64, f64)> = None;
+fn trial_steps(job: &Job) -> u64 {
+    let affordable = (TRIAL_SECONDS / job.seconds_per_step(EngineKind::Golden)) as u64;
+    affordable.max(job.steps_left() / TRIAL_DIVISOR).max(FEWEST_TRIAL_STEPS).min(job.steps_left())
+}
+
+/// Tries lower rates after a divergence and higher ones after a stall, until the loss stops improving.
+fn best_rate(job: &Job, failure: Verdict, observer: &mut Observer<'_>) -> Result<Option<f64>> {
+    /// A rate of zero cannot be multiplied up, so the search starts no lower than this.
+    const LOWEST_RAISED_RATE: f64 = 1e-5;
+    let mut rate = job.config.train.peak_rate();
+    let mut best_rate = None;
+    let mut best_loss = f64::INFINITY;
     for _ in 0..MOST_RATES_TRIED {
-        let next = if verdict == Verdict::Diverged {
-            rate / 4.0
-        } else {
-            (4.0 * rate).clamp(LEAST_RAISED, MAX_RATE)
+        let next = match failure {
+            Verdict::Diverged => rate / RATE_FACTOR,
+            _ => (rate * RATE_FACTOR).max(LOWEST_RAISED_RATE),
         };
-        rate = format!("{next:.0e}").parse()?;
-        let outcome = in_wide_formats(rate.min(MAX_RATE))?;
-        if has_learnt(outcome) && best.is_none_or(|(_, loss)| outcome.heldout_loss < loss) {
-            best = Some((rate.min(MAX_RATE), outcome.heldout_loss));
-        } else if best.is_some() {
+        // One significant digit is easier to read and to type.
+        rate = format!("{next:.0e}").parse::<f64>()?.min(MAX_RATE);
+        let outcome = trial::in_wide_formats(&job.at_rate(rate)?, observer)?;
+        if is_mended(failure, outcome) && outcome.heldout_loss < best_loss {
+            best_rate = Some(rate);
+            best_loss = outcome.heldout_loss;
+        } else if best_rate.is_some() {
             break;
         }
     }
-    Ok(best.map(|(rate, _)| rate))
+    Ok(best_rate)
 }
 
-fn at_rate(job: &Job, learning_rate: f64) -> Result<Job> {
-    job.with_config(Config {
-        train: Train { learning_rate, ..job.config.train.clone() },
-        ..job.config.clone()
-    })
-}
-
-fn has_learnt(outcome: Outcome) -> bool {
-    matches!(outcome.verdict, Verdict::Learnt | Verdict::Overfitted)
+/// Whether a trial is free of the `failure`. A short trial cannot show a stall, so there it must have learnt.
+fn is_mended(failure: Verdict, trial: Outcome) -> bool {
+    match trial.verdict {
+        Verdict::Learnt | Verdict::Overfitted => true,
+        Verdict::Undertrained => failure == Verdict::Diverged && trial.is_short,
+        Verdict::Stalled | Verdict::Diverged => false,
+    }
 }

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 pub use self::advice::{Conclusion, conclude, early_warnings};
-use super::{LogRow, health::Movement};
+use super::{Assessment, LogRow, health::Movement};
 
 /// A loss that is higher by less than this many nats has not risen.
 const RISE: f64 = 0.1;
@@ -21,15 +21,24 @@ const SETTLING_STEPS: u64 = 100;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// None of the others applies.
+    /// On held-out data the model does better than the targets' frequencies alone.
     #[default]
     Learnt,
+    /// Nothing went wrong, but the model does no better than those frequencies yet, or the run is too short to judge.
+    Undertrained,
     /// The weights hardly changed, or the loss is still that of guessing.
     Stalled,
     /// The training loss rose and stayed up.
     Diverged,
     /// After a whole pass over the data, the held-out loss rose while the training loss did not.
     Overfitted,
+}
+
+impl Verdict {
+    /// Whether the run failed, so that its command exits with status 1.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Stalled | Self::Diverged)
+    }
 }
 
 impl fmt::Display for Verdict {
@@ -50,7 +59,7 @@ pub(super) struct Evidence<'a> {
     /// On the same few training examples, as is `loss_after`.
     pub loss_before: f64,
     pub loss_after: f64,
-    pub heldout_loss: f64,
+    pub heldout: Assessment,
     /// On the same few held-out examples, by step.
     pub heldout_probes: BTreeMap<u64, f64>,
     pub movement: Movement,
@@ -65,25 +74,45 @@ pub(super) struct Finding {
 }
 
 impl Evidence<'_> {
+    /// Whether the run has too few steps to be judged by its progress.
+    pub fn is_short(&self) -> bool {
+        self.steps < SETTLING_STEPS
+    }
+
     pub fn judge(&self) -> Finding {
         let finding = |verdict, symptom| Finding { verdict, symptom, best_step: None };
         let diverged = || self.divergence().map(|symptom| finding(Verdict::Diverged, symptom));
-        let stalled = || self.stall().map(|symptom| finding(Verdict::Stalled, symptom));
+        // In a short run, or early in a warm-up, even a sound rate may change few weights.
+        let stall_verdict = if self.is_short() { Verdict::Undertrained } else { Verdict::Stalled };
+        let stalled = || self.stall().map(|symptom| finding(stall_verdict, symptom));
+        let undertrained = || self.shortfall().map(|symptom| finding(Verdict::Undertrained, symptom));
         diverged()
             .or_else(stalled)
             .or_else(|| self.overfitting())
+            .or_else(undertrained)
             .unwrap_or(finding(Verdict::Learnt, String::new()))
+    }
+
+    fn shortfall(&self) -> Option<String> {
+        let Assessment { loss, frequency_loss, .. } = self.heldout;
+        let comparison = if loss < frequency_loss { "not surely" } else { "no" };
+        (!self.heldout.beats_frequencies()).then(|| {
+            format!(
+                "the held-out loss is {loss:.3}, {comparison} better than the {frequency_loss:.3} that the \
+                 targets' frequencies alone give"
+            )
+        })
     }
 
     fn divergence(&self) -> Option<String> {
         let Self { loss_before: before, loss_after: after, guessing, .. } = *self;
-        if !after.is_finite() || !self.heldout_loss.is_finite() {
+        if !after.is_finite() || !self.heldout.loss.is_finite() {
             return Some("the loss is no longer a number".into());
         }
         if let Some(rise) = lasting_rise(self.log) {
             return Some(rise);
         }
-        let is_settled = self.steps >= SETTLING_STEPS;
+        let is_settled = !self.is_short();
         // The last steps of a run say little on their own: the log above has the whole of it.
         let allowance = if is_settled && !self.is_continued { RISE } else { 10.0 * RISE };
         if after > before + allowance {
@@ -104,7 +133,7 @@ impl Evidence<'_> {
                 "the updates round to nothing, and {changed:.1}% of the weights have changed"
             ));
         }
-        let is_guessing = self.steps >= SETTLING_STEPS && after > guessing - NO_PROGRESS;
+        let is_guessing = !self.is_short() && after > guessing - NO_PROGRESS;
         is_guessing.then(|| format!("the loss is {after:.3}, no better than guessing ({guessing:.3})"))
     }
 
@@ -120,7 +149,7 @@ impl Evidence<'_> {
                 "the training loss fell, but the held-out loss rose by {:.3} after step {best_step}",
                 last - best
             )
-        } else if self.heldout_loss > self.guessing && self.steps >= SETTLING_STEPS {
+        } else if self.heldout.loss > self.guessing && !self.is_short() {
             format!(
                 "the training loss fell, but the held-out loss is worse than guessing ({:.3})",
                 self.guessing

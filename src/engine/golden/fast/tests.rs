@@ -76,7 +76,7 @@ fn random_config(random: &mut Random) -> Config {
         optimizer,
         reduction: pick(random, &[Reduction::Sum, Reduction::Mean]),
         clip: pick(random, &[None, None, Some(0.1), Some(30.0)]).filter(|_| optimizer != Optimizer::Sgd),
-        learning_rate: pick(random, &[1e-9, 0.003, 0.03, 0.3, 16.0]),
+        learning_rate: Some(pick(random, &[1e-9, 0.003, 0.03, 0.3, 16.0])),
         weight_decay: pick(random, &[0.0, 0.05]),
         init_deviation: pick(random, &[0.02, 0.3, 10.0]),
         seed: random.word(),

@@ -1,0 +1,63 @@
+//! Binary points for a model that is only to be scored or sampled, and whose checkpoint records none.
+
+use anyhow::Result;
+
+use super::{choose::choose, is_automatic, room::Room};
+use crate::{
+    checkpoint::Checkpoint,
+    config::{Config, Optimizer, Reduction, Train},
+    data::Example,
+    engine::{Elastic, Engine, Fidelity},
+    graph::Graph,
+    numerics::random::Random,
+    train::Job,
+};
+
+/// The examples that are rehearsed. A large model gets one, since each takes seconds.
+const EXAMPLES: usize = 16;
+/// The most tokens in an example for a pretrained model. Its context may be grown to fit a text, and its points
+/// must not depend on that.
+const PRETRAINED_LENGTH: usize = 64;
+
+/// The checkpoint's config with a point for every tensor of a bare width. The points come from one step on random
+/// tokens, so they are the same whatever text is then scored or sampled.
+pub fn for_reading(checkpoint: &Checkpoint) -> Result<Config> {
+    let config = &checkpoint.config;
+    let graph = Graph::new(config)?;
+    if !graph.tensors.iter().any(|tensor| is_automatic(config, tensor)) {
+        return Ok(config.clone());
+    }
+    let batch = random_examples(checkpoint);
+    // A step that changes no weight.
+    let train = Train {
+        steps: 1,
+        batch: batch.len(),
+        learning_rate: Some(0.0),
+        optimizer: Optimizer::Sgd,
+        reduction: Reduction::Sum,
+        clip: None,
+        weight_decay: 0.0,
+        ..config.train.clone()
+    };
+    let rehearsed = Config { train, ..config.clone() };
+    let mut elastic = Elastic::new(&rehearsed, Fidelity::Faithful, &checkpoint.tensors, 0, &batch)?;
+    elastic.step(0, &batch)?;
+    let room = Room::Reading { is_pretrained: checkpoint.vocabulary.subwords().is_some() };
+    let points = choose(config, &graph, &elastic.into_usage()?, room, |tensor| is_automatic(config, tensor))?;
+    Ok(Config { numerics: config.numerics.with_points(points), ..config.clone() })
+}
+
+fn random_examples(checkpoint: &Checkpoint) -> Vec<Example> {
+    let model = &checkpoint.config.model;
+    let vocabulary = &checkpoint.vocabulary;
+    let count = if model.parameter_count() > Job::MANY_WEIGHTS { 1 } else { EXAMPLES };
+    let length =
+        if vocabulary.subwords().is_some() { model.context.min(PRETRAINED_LENGTH) } else { model.context };
+    let mut random = Random::keyed(&[]);
+    let example = |_| {
+        let mut tokens = vec![vocabulary.begin().unwrap_or(0)];
+        tokens.extend((1..length).map(|_| random.below(vocabulary.size()) as u32));
+        Example { targets: tokens.iter().copied().map(Some).collect(), tokens }
+    };
+    (0..count).map(example).collect()
+}

@@ -1,0 +1,56 @@
+//! How long work tells its caller how far it has got, and how the caller stops it.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use crate::error::Failure;
+
+/// A part of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Training in software first, to choose binary points. Counts steps.
+    Rehearsing,
+    /// Counts steps, with those of a checkpoint that is continued.
+    Training,
+    /// Scoring examples that are not trained on. Counts examples.
+    Scoring,
+    /// Training again after a failed run, to find a setting that mends it. Counts the steps of one trial.
+    TryingRemedy,
+}
+
+/// How far a stage has got.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Progress {
+    pub stage: Stage,
+    pub done: u64,
+    pub total: u64,
+    /// The recent training loss, in [`Stage::Training`].
+    pub loss: Option<f64>,
+}
+
+/// Hears of progress, and cancels the work by returning [`ControlFlow::Break`].
+pub type Observer<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
+
+/// An observer that shows nothing and never cancels.
+pub fn unobserved(_: Progress) -> ControlFlow<()> {
+    ControlFlow::Continue(())
+}
+
+impl Stage {
+    /// Tells `observer` that `done` of `total` items are finished. Fails if the observer cancels.
+    pub(crate) fn report(self, done: u64, total: u64, observer: &mut Observer<'_>) -> Result<()> {
+        if observer(Progress { stage: self, done, total, loss: None }).is_continue() {
+            return Ok(());
+        }
+        let activity = match self {
+            Self::Rehearsing => "rehearsing",
+            Self::Training => "training",
+            Self::Scoring => "scoring",
+            Self::TryingRemedy => "looking for a remedy",
+        };
+        Err(Failure::Interrupted(format!("interrupted while {activity}")).into())
+    }
+}
