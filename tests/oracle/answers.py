@@ -33,6 +33,8 @@ SETTINGS = ["train.steps=24", "train.learning_rate=0.003", "data.heldout_tokens=
 MOST_TOKENS = 12
 # In nats a target. tapegrad computes in fixed point, and transformers in float32.
 LOSS_TOLERANCE = 0.01
+# Two logits that are closer than this in float32 may change places in fixed point.
+NEAR_TIE = 0.01
 
 
 def tapegrad(*arguments: object) -> dict:
@@ -74,19 +76,24 @@ class Prompter:
 
 
 @torch.no_grad()
-def greedy_answer(model: nn.Module, prompter: Prompter, prompt: str) -> str:
+def greedy_answer(model: nn.Module, prompter: Prompter, prompt: str) -> tuple[str, float]:
+    """The answer, and the least by which any of its tokens beat the next likeliest."""
     tokens = torch.tensor([prompter.prompt(prompt)])
-    generated = model.generate(
+    output = model.generate(
         input_ids=tokens,
         attention_mask=torch.ones_like(tokens),
         do_sample=False,
         max_new_tokens=MOST_TOKENS,
+        output_logits=True,
+        return_dict_in_generate=True,
     )
+    generated = output.sequences
+    best = torch.cat(output.logits).topk(2).values
     # A SentencePiece decoder would drop an answer's first space if it were given the answer alone.
     before, whole = (
         prompter.tokenizer.decode(run[0], skip_special_tokens=True) for run in (tokens, generated)
     )
-    return whole.removeprefix(before)
+    return whole.removeprefix(before), (best[:, 0] - best[:, 1]).min().item()
 
 
 @torch.no_grad()
@@ -107,6 +114,23 @@ def write_records(path: Path, pairs: list[tuple[str, str]], is_chat: bool) -> No
     path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
 
 
+def sample(run: Path, prompt: str, engine: str) -> str:
+    flags = [f"--prompt={prompt}", f"--length={MOST_TOKENS}", f"--engine={engine}"]
+    return tapegrad("sample", run, *flags)["samples"][0]
+
+
+def count_near_ties(model: nn.Module, prompter: Prompter, run: Path, expected: list[str]) -> int:
+    """Compares the answers. One may differ only by a near tie, and not in the float engine."""
+    count = 0
+    for prompt, in_fixed_point in zip(PROMPTS, expected, strict=True):
+        answer, margin = greedy_answer(model, prompter, prompt)
+        if answer != in_fixed_point:
+            assert margin < NEAR_TIE, (prompt, answer, in_fixed_point, margin)
+            assert answer == sample(run, prompt, "float"), (prompt, answer)
+            count += 1
+    return count
+
+
 def check(name: str, is_chat: bool, folder: Path) -> None:
     data, scored, run = folder / "data.jsonl", folder / "scored.jsonl", folder / "run"
     write_records(data, PAIRS, is_chat)
@@ -116,10 +140,7 @@ def check(name: str, is_chat: bool, folder: Path) -> None:
     flags += [f"--from={name}", f"--data={data}", "--engine=golden", f"--out={run}"]
     tapegrad("train", "lora", *flags)
     expected_score = tapegrad("eval", run, f"--data={scored}")
-    expected = [
-        tapegrad("sample", run, f"--prompt={prompt}", f"--length={MOST_TOKENS}")["samples"][0]
-        for prompt in PROMPTS
-    ]
+    expected = [sample(run, prompt, "golden") for prompt in PROMPTS]
     print(f"{name}, on {'chats' if is_chat else 'prompts'}: tapegrad answers {expected}")
 
     for kind, flags in [("adapter", []), ("merged", ["--merge"])]:
@@ -127,13 +148,15 @@ def check(name: str, is_chat: bool, folder: Path) -> None:
         tapegrad("export", run, *flags, f"--out={export}")
         model = load(export) if flags else peft.PeftModel.from_pretrained(load(name), export).eval()
         prompter = Prompter(export, is_chat)
-        answers = [greedy_answer(model, prompter, prompt) for prompt in PROMPTS]
-        assert answers == expected, (kind, answers)
+        near_ties = count_near_ties(model, prompter, run, expected)
         loss, targets = score(model, prompter, PAIRS[::4])
         difference = abs(loss - expected_score["loss"])
         assert targets == expected_score["targets"], (targets, expected_score)
         assert difference < LOSS_TOLERANCE, (loss, expected_score)
-        print(f"  {kind}: the same {len(answers)} answers, and a loss within {difference:.1e}")
+        print(
+            f"  {kind}: {len(PROMPTS) - near_ties} answers are the same, {near_ties} differ by a "
+            f"near tie, and the loss is within {difference:.1e}"
+        )
 
 
 def main() -> None:
