@@ -10,9 +10,13 @@ CONFIG ?= tinytapeout-small
 PROCESS ?= sky130
 SOAK_CASES ?= 100000
 VERILATOR_VERSION ?= 5.052
+# The unit tests that run an outside tool.
+SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarithms mutants random_configs::random_chips) \
+	sim::tests:: chip::tests::proof machine::tests::lint machine::tests::periphery \
+	hdl::tests::random_expressions hdl::tests::printing::unused_bits
 
 .PHONY: check-soc check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
-.PHONY: run test bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
+.PHONY: run test test-quick bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
 run:
@@ -22,6 +26,11 @@ run:
 
 test: tools
 	$(WITH_TOOLS) cargo test --locked
+
+# The unit tests that need no simulator, Yosys or Python, with a tenth of the random cases. A new unit test runs here
+# unless its name contains one of SLOW_TESTS.
+test-quick:
+	SOAK_CASES=300 cargo test --locked --lib -- $(addprefix --skip ,$(SLOW_TESTS))
 
 lint: .venv/ready
 	cargo fmt --check

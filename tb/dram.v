@@ -1,7 +1,7 @@
-// The system's memory, as an AXI4 slave. For simulation only.
-// It answers in order, +dram_latency cycles after a read's address or a write's last beat, and in +dram_stalls
-// percent of cycles holds each channel up. An address outside it, or in the beat at +dram_error, gets an error.
-// The first breach of the protocol prints a line that starts with "breach", and ends the simulation.
+// The system's memory, as an AXI4 slave, for simulation only. It answers in order, +dram_latency cycles after a
+// read's address or a write's last beat. It holds each channel up in +dram_stalls percent of the cycles. An address
+// outside the memory, or in the beat at +dram_error, gets an error response. The first breach of the protocol
+// prints a line that starts with "breach", and ends the simulation.
 
 `timescale 1ps / 1ps
 `default_nettype none
@@ -20,6 +20,7 @@ module dram #(
     input wire wvalid, output reg wready, input wire [BITS-1:0] wdata, input wire [BITS/8-1:0] wstrb, input wire wlast,
     output reg bvalid, input wire bready, output reg [1:0] bresp
 );
+    // BEAT is the bytes in a beat. OPEN is the most unfinished bursts in each direction.
     localparam BEAT = BITS / 8, OPEN = 16;
     localparam [1:0] OKAY = 0, SLVERR = 2, DECERR = 3, INCR = 1;
 
@@ -35,6 +36,8 @@ module dram #(
         random = random * 2 + 1;
     end
 
+    // Whether a channel may move in this cycle, drawn from a linear congruential generator. A function must have an
+    // input.
     function goes(input unused);
         begin
             if (stalls != 0) random = random * 1664525 + 1013904223;
@@ -60,13 +63,15 @@ module dram #(
         else if (address[11:0] + (length + 1) * BEAT > 4096) breach("a burst crosses 4 KB");
     endtask
 
-    // Bursts in the order of their addresses. Each count says how many have reached a stage.
+    // The unfinished bursts, in the order in which they arrived. The counters below say how many bursts have
+    // reached each stage, and so index these arrays.
     reg [31:0] read_address[0:OPEN-1], write_address[0:OPEN-1];
     reg [7:0] read_length[0:OPEN-1], write_length[0:OPEN-1];
     reg [63:0] read_due[0:OPEN-1], write_due[0:OPEN-1], now;
     reg [1:0] write_response[0:OPEN-1];
     reg [31:0] reads_asked, reads_done, writes_asked, writes_filled, writes_done, read_beat, write_beat, address;
-    // What a channel offered and was not taken, which it must offer again.
+    // Whether each channel offered something in the last cycle that was not taken, and what. AXI requires it to
+    // offer the same again.
     reg ar_waits, aw_waits, w_waits;
     reg [39:0] ar_offer, aw_offer;
     reg [BITS:0] w_offer;

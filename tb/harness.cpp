@@ -1,5 +1,5 @@
-// Clocks a bench in Verilator and obeys commands from stdin. src/sim/commands.rs describes them.
-// harness.v does the same in Icarus. With PINS defined, the bench's chip has a PSRAM, and with DRAM an AXI master.
+// Clocks a bench in Verilator and obeys commands from stdin, which src/sim/commands.rs describes. harness.v does
+// the same in Icarus. PINS is defined if the chip has a PSRAM, and DRAM if it has an AXI master.
 
 #include <cinttypes>
 #include <cstdio>
@@ -26,6 +26,7 @@
 namespace {
 
 constexpr int RESET_CYCLES = 8;
+// An access to the host port that takes more cycles than this counts as unanswered.
 constexpr int LONGEST_ACCESS = 1000;
 
 // The text after `+name=` on the command line, or null.
@@ -125,7 +126,8 @@ private:
 #endif
     }
 
-    // Shows the host that no loop has stopped the clock. It kills a harness that is stuck, so the waveform is saved too.
+    // Sends the host a sign of life every `pulse_period` calls. The host kills a harness that stops sending them,
+    // so the waveform is flushed to its file here too.
     void pulse() {
         if (!pulse_period || ++beats % pulse_period) return;
 #if VM_TRACE
@@ -171,7 +173,8 @@ private:
 int main(int argc, char** argv) {
     VerilatedContext context;
     context.commandArgs(argc, argv);
-    // Every register and RAM word starts at random. Verilator takes a seed of zero to mean any seed.
+    // Every register and RAM word starts at random. The seed must not be zero, for which Verilator picks one
+    // itself.
     context.randReset(2);
     context.randSeed(static_cast<int>(number(context, "seed") % INT32_MAX) + 1);
     context.traceEverOn(VM_TRACE);

@@ -1,4 +1,4 @@
-# Verilator's own makefile, and a name for the part of the build that is the same for every chip.
+# Verilator's own makefile, with one more target: `runtime` builds the objects that are the same for every chip.
 include Vbench.mk
 
 .PHONY: runtime

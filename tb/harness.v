@@ -1,11 +1,12 @@
-// Clocks a bench in Icarus and obeys commands from stdin. src/sim/commands.rs describes them.
-// harness.cpp does the same in Verilator. With PINS defined, the bench's chip has a PSRAM, and with DRAM an AXI master.
+// Clocks a bench in Icarus and obeys commands from stdin, which src/sim/commands.rs describes. harness.cpp does the
+// same in Verilator. PINS is defined if the chip has a PSRAM, and DRAM if it has an AXI master.
 
 `timescale 1ps / 1ps
 `default_nettype none
 
 module harness;
     localparam STDIN = 32'h8000_0000;
+    // An access to the host port that takes more than LONGEST_ACCESS cycles counts as unanswered.
     localparam RESET_CYCLES = 8, LONGEST_ACCESS = 1000;
 
     reg clk = 0, reset = 1, request = 0, watching = 0, report = 0;
@@ -42,7 +43,8 @@ module harness;
         .watching(watching), .report(report)
     );
 
-    // Shows the host that no loop has stopped the clock. It kills a harness that is stuck, so the waveform is saved too.
+    // Sends the host a sign of life every `pulse_period` calls. The host kills a harness that stops sending them,
+    // so the waveform is flushed to its file here too.
     task pulse;
         if (pulse_period != 0) begin
             beats = (beats + 1) % pulse_period;
@@ -54,7 +56,7 @@ module harness;
         end
     endtask
 
-    // It returns just after the falling edge has done its work.
+    // One clock cycle. The task returns 1 ps after the falling edge, when the logic has reacted to that edge.
     task tick;
         begin
             pulse;

@@ -1,5 +1,6 @@
-// A Tiny Tapeout chip, reached through its pins alone: an SPI master for the host link, at its fastest
-// rate, and the Pmod's pins for the harness's PSRAM. The ports are those of wishbone_bench.v.
+// The bench of a Tiny Tapeout chip, which is reached through its pins alone. An SPI master drives the host link at
+// its fastest rate, and the Pmod's pins go out to the harness's PSRAM. The other ports are those of
+// wishbone_bench.v.
 
 `timescale 1ps / 1ps
 `default_nettype none
@@ -21,7 +22,8 @@ module bench (
     input  wire watching,
     input  wire report
 );
-    // Sixteen bits of eight cycles each, then CS rises, then it rests.
+    // A frame is sixteen bits of eight cycles each. CS rises four cycles later, and stays high until the frame
+    // ends.
     localparam LAST_BIT_ENDS = 128, CS_RISES = 132, FRAME_ENDS = 139;
 
     reg rst_n = 0, cs_n = 1, sck = 0;
@@ -35,7 +37,7 @@ module bench (
     );
     assign busy = uo_out[0];
 
-    // On the falling edge, so that the host never races a netlist's clock tree.
+    // The host changes the pins on the falling edge, so that it never races a netlist's clock tree.
     always @(negedge clk) begin
         rst_n <= !reset;
         if (reset) begin

@@ -1,5 +1,5 @@
-// The QSPI Pmod's RAM A, an APS6404L, as the chip's pins see it. Any breach of its rules throws.
-// psram.v is the same model for four-state simulators. Times are in picoseconds.
+// A model of the QSPI Pmod's RAM A, an APS6404L, as the chip's pins see it. Breaking any of its rules throws a
+// Breach. psram.v is the same model for four-state simulators. Times are in picoseconds.
 #pragma once
 
 #include <cstdint>
@@ -17,15 +17,15 @@ public:
     static constexpr uint32_t BYTES = 8 << 20;
 
     std::vector<uint8_t> memory = std::vector<uint8_t>(BYTES);
-    // Told of each byte that the chip writes.
+    // Called for each byte that the chip writes.
     std::function<void(uint32_t address, uint8_t value)> on_write;
-    // Told of each read or write as it ends.
+    // Called at the end of each read or write burst.
     std::function<void(uint32_t address, uint32_t bytes)> on_burst;
 
-    // `return_delay` is the way out through the pads and back.
+    // `return_delay` is the time that a signal takes out through the chip's pads and back in.
     Psram(int64_t return_delay, uint64_t seed) : return_delay(return_delay), noise(seed * 2 + 1) { scramble(); }
 
-    // The chip's uio_out and uio_oe, from `now` on. The first call is power-up.
+    // Sets the chip's uio_out and uio_oe from `now` on. The first call marks power-up.
     void drive(int64_t now, uint8_t out, uint8_t enable) {
         if (!powered) power_on = now;
         powered = true;
@@ -51,7 +51,7 @@ public:
         require(now >= released || !(driven & answering), "the chip and the RAM both drive the bus");
     }
 
-    // The chip's uio_in just before `now`. Data lines that hold no valid value are noise.
+    // Gives the chip's uio_in just before `now`. Data lines that hold no valid value get random bits.
     uint8_t sample(int64_t now) {
         const int64_t then = now - return_delay;
         unsigned latest = launches;
@@ -64,9 +64,9 @@ public:
 private:
     static constexpr uint8_t CS_N = 0x40, SCK = 0x08, OTHER_SELECTS = 0x81, CONTROLS = 0xc9;
     static constexpr int64_t POWER_UP = 150000000, LONGEST_CS_LOW = 8000000;
-    // What look-alike parts need; it also covers the pause after a reset.
+    // Compatible parts from other makers need this long between bursts. It also covers the pause after a reset.
     static constexpr int64_t SHORTEST_CS_HIGH = 50000;
-    // Tiny Tapeout's pads give out at 33 MHz.
+    // Tiny Tapeout's output pads work up to 33 MHz.
     static constexpr int64_t SHORTEST_SCK_PERIOD = 30000;
     static constexpr int64_t DATA_SETUP = 2000, DATA_HOLD = 2000, CS_SETUP = 2500, CS_HOLD = 3000;
     static constexpr int64_t OUTPUT_HOLD = 2000, OUTPUT_VALID = 5500, OUTPUT_RELEASE = 6000;
@@ -80,6 +80,8 @@ private:
         RESET = 0x99, READ_ID = 0x9f, QUAD_READ = 0xeb, EXIT_QUAD = 0xf5,
     };
     enum class Phase { Command, Address, Wait, Read, Identify, Write, Complete };
+    // A value that the RAM started to drive at `time`. The last few are kept, since the chip sees them after a
+    // delay.
     struct Launch {
         int64_t time = LONG_AGO;
         bool valid = false;
@@ -93,7 +95,7 @@ private:
     int64_t power_on = 0, cs_fell = LONG_AGO, cs_rose = LONG_AGO, sck_rose = LONG_AGO;
     int64_t data_changed = LONG_AGO, data_taken = LONG_AGO, released = LONG_AGO;
     Phase phase = Phase::Command;
-    // `count` is the bits, or the wait clocks, of this phase so far.
+    // `count` is the number of bits, or of wait clocks, in the current phase so far.
     uint32_t count = 0, shifter = 0, address = 0;
     Launch history[HISTORY];
     unsigned launches = 0;
@@ -205,7 +207,8 @@ private:
         history[++launches % HISTORY] = {now, valid, value};
     }
 
-    // A command that CS cuts short is ignored: that is how F5h reaches a RAM that is in SPI mode already.
+    // Ends a transaction. A command that CS cuts short is ignored. That is why a host can safely send F5h in quad
+    // mode to a RAM that is in SPI mode already.
     void end(int64_t now) {
         require(now - sck_rose >= CS_HOLD, "CS rose within 3 ns after SCK");
         require(phase != Phase::Write || count % 8 == 0, "a write ended within a byte");

@@ -8,7 +8,7 @@
 module psram (
     // Raise this once reset has settled the chip's pins. The 150 us of power-up count from then.
     input  wire powered,
-    // The way out through the pads and back.
+    // The time that a signal takes out through the chip's pads and back in.
     input  wire [31:0] return_delay_ps,
     input  wire [7:0] uio_out,
     input  wire [7:0] uio_oe,
@@ -17,18 +17,20 @@ module psram (
 );
     localparam BYTES = 8 << 20, PAGE_BYTES = 1024, WAIT_CLOCKS = 6;
     localparam POWER_UP = 150_000_000, LONGEST_CS_LOW = 8_000_000;
-    // What look-alike parts need, and what Tiny Tapeout's pads allow.
+    // Compatible parts from other makers need CS high for 50 ns. Tiny Tapeout's output pads work up to 33 MHz.
     localparam SHORTEST_CS_HIGH = 50_000, SHORTEST_SCK_PERIOD = 30_000;
     localparam DATA_SETUP = 2000, DATA_HOLD = 2000, CS_SETUP = 2500, CS_HOLD = 3000;
     localparam OUTPUT_HOLD = 2000, OUTPUT_VALID = 5500, OUTPUT_RELEASE = 6000;
-    // Pins that change together are judged together, though a netlist's gates deliver them one by one.
+    // The model waits this long after a pin changes. A netlist's gates change the pins one by one, and the rules
+    // must be checked only once all have changed.
     localparam SETTLE = 100;
     localparam [15:0] ID = 16'h0d5d;
     localparam [7:0] WRITE = 8'h02, ENTER_QUAD = 8'h35, QUAD_WRITE = 8'h38, RESET_ENABLE = 8'h66,
         RESET = 8'h99, READ_ID = 8'h9f, QUAD_READ = 8'heb, EXIT_QUAD = 8'hf5;
     localparam COMMAND = 0, ADDRESS = 1, WAIT = 2, READING = 3, IDENTIFY = 4, WRITING = 5, COMPLETE = 6;
 
-    // By pages, since a simulator allocates a wide word only when it is written.
+    // The memory is stored as one wide word for each page, because the simulator allocates such a word only when it
+    // is first written.
     reg [8*PAGE_BYTES-1:0] pages [0:BYTES/PAGE_BYTES-1];
     integer pages_used = 0;
 
@@ -43,7 +45,7 @@ module psram (
     reg [3:0] data = 0, driven = 0, answering = 0, returned = 4'bx;
     reg [7:0] opcode;
     reg [23:0] shifter, address;
-    // `count` is the bits, or the wait clocks, of this phase so far.
+    // `count` is the number of bits, or of wait clocks, in the current phase so far.
     integer phase = COMMAND, count = 0;
     time power_on = 0, cs_fell = 0, cs_rose = 0, sck_rose = 0, data_changed = 0, data_taken = 0, released = 0;
 
@@ -161,7 +163,8 @@ module psram (
         else if (phase == IDENTIFY) answer(4'b0010, {2'bx, ID[15 - count], 1'bx});
     endtask
 
-    // A command that CS cuts short is ignored: that is how F5h reaches a RAM that is in SPI mode already.
+    // Ends a transaction. A command that CS cuts short is ignored. That is why a host can safely send F5h in quad
+    // mode to a RAM that is in SPI mode already.
     task deselect;
         begin
             require($time - sck_rose >= CS_HOLD, "CS rose within 3 ns after SCK");
@@ -214,7 +217,8 @@ module psram (
         require($time >= released || !(driven & answering), "the chip and the RAM both drive the bus");
     end
 
-    // A timer, since a chip that is stuck with CS low moves no pin.
+    // The limit on CS needs a timer, since a chip that is stuck with CS low changes no pin that could trigger a
+    // check.
     always @(posedge selected) begin : refresh_timer
         #(LONGEST_CS_LOW + 1) require(0, "CS was low for more than 8 us");
     end

@@ -1,5 +1,5 @@
-// A Wishbone B4 master for a chip's host port, and for a chip on AXI its memory.
-// The chip's inputs all come from registers, which spares Verilator a second pass over its logic.
+// The bench of a chip with a Wishbone port: a Wishbone B4 master, and for a chip on AXI the model of its memory.
+// All of the chip's inputs come from registers, so that Verilator evaluates the chip's logic only once a cycle.
 
 `timescale 1ps / 1ps
 `default_nettype none
@@ -26,7 +26,8 @@ module bench (
     reg [31:0] wb_write_data;
     wire [31:0] wb_read_data;
     wire wb_ack, wb_err;
-    // The host asks for nothing that may fail, so after an error or an unasked answer no access ends.
+    // The host makes no access that may fail. So after an error, or an acknowledge with no request, this bit keeps
+    // every access pending, and the harness reports the port as broken.
     reg port_failed = 0;
 
 __MEMORY__

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{
     build::{Build, Simulator},
     dram::{self, Dram},
-    process::Process,
+    process::SimulatorProcess,
     profile, stall,
 };
 use crate::{compiler::Program, config::Config, error::refuse, isa::Link, machine, text};
@@ -15,20 +15,25 @@ use crate::{compiler::Program, config::Config, error::refuse, isa::Link, machine
 const WISHBONE_BENCH: &str = include_str!("../../tb/wishbone_bench.v");
 const PINS_BENCH: &str = include_str!("../../tb/pins_bench.v");
 
-/// With fewer multiplier-cycles than this, optimising the C++ takes longer than it saves.
+/// A run is long if its cycles times its multipliers exceed this. For a shorter run, optimising the simulator's C++
+/// takes longer than it saves.
 const LONG_RUN: u64 = 2_000_000;
+/// The cycles between a harness's signs of life. Icarus runs far fewer cycles in a second than Verilator does.
+const ICARUS_PULSE_CYCLES: u32 = 4;
+const VERILATOR_PULSE_CYCLES: u32 = 256;
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
 
 /// The name and the text of each Verilog file, in the order in which they are compiled.
 pub type Sources = Vec<(String, String)>;
 
+/// The Verilog that is simulated.
 #[derive(Clone, Debug, Default)]
 pub enum UnderTest {
     #[default]
     Generated,
     /// A copy of the generated Verilog, which may be edited but keeps its hierarchy.
     Copy(Sources),
-    /// Anything with the ports of the chip's top. It gets no probes, so it has no profile.
+    /// Any module with the ports of the chip's top. The probes need the hierarchy, so a netlist has no profile.
     Netlist(Sources),
 }
 
@@ -36,22 +41,23 @@ pub enum UnderTest {
 pub struct Options {
     pub simulator: Simulator,
     pub design: UnderTest,
-    /// From the chip's pins to an external memory and back.
+    /// The time that a signal takes from the chip's pins to an external memory and back.
     pub return_delay_ns: f64,
-    /// Reach an external memory through the chip's host link, in place of the model's array.
+    /// Load and read an external memory through the chip's host link, as a board does. Otherwise the host accesses
+    /// the memory model's array directly, which is much faster.
     pub load_over_link: bool,
-    /// For a chip on AXI.
+    /// How the system's memory behaves, for a chip on AXI.
     pub dram: Dram,
     /// Record a waveform.
     pub wave: bool,
-    /// Count which lines run, which only Verilator can.
+    /// Count which lines of the Verilog run. Only Verilator can.
     pub coverage: bool,
     /// About how many examples will run, which decides how hard the simulation is optimised.
     pub examples: u64,
 }
 
 impl Options {
-    /// What Tiny Tapeout has measured, out through its multiplexer and back.
+    /// The round trip through Tiny Tapeout's multiplexer, as Tiny Tapeout has measured it.
     pub const TYPICAL_RETURN_DELAY_NS: f64 = 20.0;
 }
 
@@ -67,7 +73,7 @@ impl UnderTest {
             let (path, name) =
                 file.map(|file| (file.path(), file.file_name().to_string_lossy().into_owned()))?;
             if [".v", ".sv", ".vh"].iter().any(|ending| name.ends_with(ending)) && !name.starts_with('.') {
-                // The name ends up in a makefile.
+                // The name goes into a makefile, where other characters could have a meaning.
                 let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "_");
                 sources.push((name, text::read(&path, MAX_SOURCE_BYTES, "Verilog file")?));
             }
@@ -88,7 +94,7 @@ pub(super) fn start(
     context: usize,
     program: &Program,
     options: &Options,
-) -> Result<Process> {
+) -> Result<SimulatorProcess> {
     let chip = &program.chip;
     let top = chip.top_name();
     let sources = match &options.design {
@@ -114,7 +120,8 @@ pub(super) fn start(
         + if memory.is_empty() { "" } else { dram::MODEL };
     let simulation = machine::of(chip).simulation();
     let cycles = program.issue_cycles(context.div_ceil(2)) * simulation.cycles_for_an_issue;
-    // With no model's array to fill, all that is loaded takes the link, at over a hundred cycles a byte.
+    // A chip of RAM macros has no memory model to fill directly. Its whole program and all its weights go over the
+    // link, at over a hundred cycles a byte, which makes even one step a long run.
     let is_loaded_slowly = chip.link() == Link::Spi && simulation.device.is_none();
     let optimise =
         is_loaded_slowly || options.examples.saturating_mul(cycles * chip.multipliers() as u64) > LONG_RUN;
@@ -130,10 +137,12 @@ pub(super) fn start(
         format!("+return_delay_ps={:.0}", 1e3 * return_delay_ns),
         format!("+seed={}", config.train.seed),
     ]);
-    // Only Verilog that a user may have edited can hold a loop that never ends.
+    // Only Verilog that a user may have edited can have a loop that never ends, so only that is watched for one.
     if !matches!(options.design, UnderTest::Copy(_)) {
-        return Process::spawn(command);
+        return SimulatorProcess::spawn(command);
     }
-    command.arg(if simulator == Simulator::Icarus { "+pulse=4" } else { "+pulse=256" });
-    Ok(Process::spawn(command)?.with_patience(stall::patience_seconds(chip)))
+    let pulse_cycles =
+        if simulator == Simulator::Icarus { ICARUS_PULSE_CYCLES } else { VERILATOR_PULSE_CYCLES };
+    command.arg(format!("+pulse={pulse_cycles}"));
+    Ok(SimulatorProcess::spawn(command)?.with_patience(stall::patience_seconds(chip)))
 }

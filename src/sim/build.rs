@@ -21,8 +21,9 @@ macro_rules! bench_files {
 const VERILATOR_FILES: [(&str, &str); 2] = bench_files!("harness.cpp", "harness.mk");
 const ICARUS_FILES: [(&str, &str); 1] = bench_files!("harness.v");
 
-/// Lint is a check of its own: a user's Verilog and a foundry's cell models need not pass it here.
-/// The DFG pass would move logic out of the conditions under which it rests.
+/// Lint warnings are off, because a user's Verilog and a foundry's cell models need not pass them to be simulated.
+/// Verilator's DFG pass is off, because it moves logic out of its enable conditions, so that idle units are
+/// evaluated in every cycle.
 const VERILATOR_FLAGS: &str = "--cc --exe harness.cpp --top-module bench --Mdir . -O3 --x-assign unique \
     --x-initial unique --no-timing --timescale 1ps/1ps -Wno-fatal -Wno-lint -Wno-style --output-split 12000 \
     -fno-dfg";
@@ -46,7 +47,7 @@ pub struct Build {
     pub sources: Vec<(String, String)>,
     /// The memory on the chip's pins.
     pub device: Option<&'static Device>,
-    /// The bench has the model of the system's memory.
+    /// Whether the bench has the model of the system's memory.
     pub has_dram: bool,
     pub wave: bool,
     pub coverage: bool,
@@ -68,7 +69,8 @@ impl Build {
         }
     }
 
-    /// The chip's files get a folder of their own, so that no name can clash with the bench's.
+    /// The path and the text of each Verilog file. The chip's files get their own folder, so that their names
+    /// cannot clash with the bench's.
     fn verilog(&self) -> Vec<(String, &str)> {
         let chip = self.sources.iter().map(|(name, text)| (format!("rtl/{name}"), text.as_str()));
         [("bench.v".into(), self.bench.as_str())].into_iter().chain(chip).collect()
@@ -80,7 +82,8 @@ impl Build {
         ["-Irtl".into()].into_iter().chain(files).collect()
     }
 
-    /// The cached folder of `product`, which `compile` makes in a folder that holds all of the sources.
+    /// Gives the cache's folder that holds the file `product`. If there is none yet, the sources are written to a
+    /// new folder, and `compile` makes `product` there.
     fn cached(
         &self,
         product: &str,
@@ -121,7 +124,8 @@ impl Build {
         arguments.extend(words(if self.wave { "--trace" } else { "" }));
         arguments.extend(words(if self.coverage { "--coverage-line" } else { "" }));
         arguments.extend(self.arguments());
-        // Unoptimised, a file costs little more than Verilator's headers do, so they all go into one.
+        // Without optimisation, most of a C++ file's compile time goes to Verilator's headers. So all the files are
+        // then compiled as one.
         let optimiser = if self.optimise { "OPT_FAST=-O2" } else { "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0" };
         let toolchain = [&VERILATOR.version()?, &CXX.version()?, VERILATOR_FLAGS, MAKE_FLAGS].join("\n");
         let harness =
@@ -139,7 +143,8 @@ impl Build {
             for file in fs::read_dir(from)? {
                 let name = file?.file_name();
                 if Path::new(&name).extension() == Some("o".as_ref()) {
-                    // Not `fs::copy`, which on some systems keeps the old date, and make would start again.
+                    // On some systems `fs::copy` keeps the old modification time, and make would then rebuild the
+                    // object.
                     fs::write(to.join(&name), fs::read(from.join(&name))?)?;
                 }
             }

@@ -1,11 +1,11 @@
-//! What is said to a harness (`tb/harness.cpp`, `tb/harness.v`), and what it says back.
+//! The commands that the host sends to a harness (`tb/harness.cpp`, `tb/harness.v`), and the harness's replies.
 //!
-//! A command is a line of one letter and two hexadecimal numbers. Commands go in batches, since a round
-//! trip through the pipes costs as much as some hundred clock cycles.
+//! A command is a line of one letter and two hexadecimal numbers. Commands go in batches, since a round trip
+//! through the pipes takes as long as a few hundred clock cycles.
 
 use std::io::Write;
 
-/// A batch of commands. Those that say so answer with a [`Word`].
+/// A batch of commands. A command that is documented to answer gives one [`Word`].
 #[derive(Default)]
 pub struct Commands {
     text: Vec<u8>,
@@ -35,7 +35,7 @@ impl Commands {
         self.push('i', cycles, 0)
     }
 
-    /// Clocks the chip while it is busy, and answers whether it still is.
+    /// Clocks the chip while it is busy, for at most `most_cycles`. Answers whether it is still busy.
     pub fn run(&mut self, most_cycles: u64) -> &mut Self {
         self.push('u', most_cycles, 0)
     }
@@ -50,12 +50,12 @@ impl Commands {
         self.push('m', watching.into(), 0)
     }
 
-    /// Asks for each [`Event::Count`].
+    /// Asks for the profile's counters, which arrive as [`Event::Count`]s.
     pub fn report(&mut self) -> &mut Self {
         self.push('d', 0, 0)
     }
 
-    /// Writes the model of an external memory directly.
+    /// Writes one byte of the PSRAM's model directly.
     pub fn poke(&mut self, address: u32, byte: u8) -> &mut Self {
         self.push('p', address.into(), byte.into())
     }
@@ -66,7 +66,7 @@ impl Commands {
         self
     }
 
-    /// Answers with a byte of either model.
+    /// Answers with one byte of the PSRAM's model, or of the model of the system's memory.
     pub fn peek(&mut self, address: u32) -> &mut Self {
         self.push('g', address.into(), 0)
     }
@@ -77,7 +77,7 @@ impl Commands {
     }
 }
 
-/// A number from a simulator that may have four states.
+/// A number from a simulator, whose bits may be 0, 1, X or Z.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Word {
     pub bits: u64,
@@ -90,7 +90,7 @@ impl Word {
         (self.unknown == 0).then_some(self.bits)
     }
 
-    /// Hexadecimal, or binary after `'b`, which says exactly which bits are unknown.
+    /// Parses hexadecimal, or binary after `'b`. A harness uses binary where single bits may be unknown.
     fn parse(text: &str) -> Option<Self> {
         let (digits, digit_bits) = text.strip_prefix("'b").map_or((text, 4), |digits| (digits, 1));
         digits.chars().try_fold(Self::default(), |word, digit| {
@@ -103,7 +103,7 @@ impl Word {
     }
 }
 
-/// What a bench's probes say unasked.
+/// What a bench's probes report of their own accord, between the answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The chip wrote memory: a RAM word, or a byte of an external memory.
@@ -117,11 +117,13 @@ pub enum Event {
 pub(super) enum Reply<'line> {
     Value(Word),
     Event(Event),
+    /// The chip broke this rule of its memory's protocol.
     Breach(&'line str),
     /// The host port never finished an access.
     Unanswered,
-    /// The simulation is getting on. A harness that is given `+pulse=N` says so every N cycles or commands.
+    /// A sign of life. A harness that is started with `+pulse=N` sends one every N cycles or commands.
     Pulse,
+    /// The harness has finished the batch.
     Sync,
 }
 

@@ -1,11 +1,11 @@
-//! The chip against the golden model: at every store, or at the end of a run.
+//! Compares the chip with the golden model: at every store, or at the end of a run.
 
 use anyhow::Result;
 
 use super::{
-    mismatch::{Mismatch, Place},
+    mismatch::{Mismatch, Moment},
     session::Session,
-    stores::{Follower, Outputs, Turn},
+    stores::{Follower, NodeOutputs, StepExample},
 };
 use crate::{
     data::Example,
@@ -18,7 +18,8 @@ impl Session {
     ///
     /// The first difference is an error that holds a [`Mismatch`].
     pub fn lock_step(&mut self, golden: &mut Plain, first: u64, batches: &[Vec<Example>]) -> Result<u64> {
-        let (mut follower, steps_in_a_run) = (Follower::new(self), self.steps_in_a_run());
+        let mut follower = Follower::new(self);
+        let steps_in_a_run = self.steps_in_a_run();
         for (first, batches) in (first..).step_by(steps_in_a_run).zip(batches.chunks(steps_in_a_run)) {
             self.start_steps(first, batches, true)?;
             for (step, batch) in (first..).zip(batches) {
@@ -38,7 +39,8 @@ impl Session {
         Ok(follower.compared)
     }
 
-    /// The chip follows one example behind, so that only that example's results are kept.
+    /// Runs one step on `golden`. After each example it checks the chip's stores for that example, so that only one
+    /// example's results need to be kept.
     fn follow_step(
         &mut self,
         follower: &mut Follower,
@@ -46,24 +48,27 @@ impl Session {
         step: u64,
         batch: &[Example],
     ) -> Result<()> {
-        let turn = |example: usize| Turn {
+        let step_example = |example: usize| StepExample {
             step,
             example,
             tokens: &batch[example].tokens,
             ends_step: example + 1 == batch.len(),
         };
-        let (mut outputs, mut example, mut verdict) = (Outputs::new(), 0, Ok(()));
+        let mut outputs = NodeOutputs::new();
+        let mut example = 0;
+        let mut verdict = Ok(());
         golden.watched_step(step, batch, |written| {
             if written.example != example && verdict.is_ok() {
-                verdict = follower.follow(self, turn(example), &outputs);
+                verdict = follower.follow(self, step_example(example), &outputs);
             }
             example = written.example;
             outputs.insert(written.node.name.clone(), written.units.to_vec());
         });
-        verdict.and_then(|()| follower.follow(self, turn(example), &outputs))
+        verdict.and_then(|()| follower.follow(self, step_example(example), &outputs))
     }
 
-    /// Compares the weights, the optimizer's state and the saturation count, once both have taken `step`.
+    /// Compares the weights, the optimizer's state and the saturation count. The chip and `golden` must both have
+    /// just taken step number `step`.
     pub fn compare_read_back(&mut self, golden: &mut dyn Engine, step: u64) -> Result<()> {
         let tensors = golden.read()?;
         for id in golden.graph().persistent() {
@@ -93,7 +98,7 @@ impl Session {
         }
     }
 
-    fn after(&self, step: u64) -> Place {
-        Place { step, example: None, op: None, cycle: self.cycles }
+    fn after(&self, step: u64) -> Moment {
+        Moment { step, example: None, op: None, cycle: self.cycles }
     }
 }

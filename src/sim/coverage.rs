@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-/// The blocks, branches and table entries of one file, over all of its instances.
+/// The line coverage of one file, over all of its instances. A point is a block, a branch or a table's entry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Coverage {
     pub reached: usize,
@@ -16,7 +16,7 @@ pub(super) fn by_file(data: &str) -> BTreeMap<String, Coverage> {
     let mut points: BTreeMap<[&str; 4], bool> = BTreeMap::new();
     for (fields, count) in data.lines().filter_map(|line| line.strip_prefix("C '")?.rsplit_once("' ")) {
         let field = |key| fields.split('\x01').find_map(|field| field.strip_prefix(key)).unwrap_or_default();
-        // The file, the line, the column and the kind of point, but not the instance.
+        // A point is identified by its file, line, column and kind. Leaving out the instance merges all instances.
         *points.entry(["f\x02", "l\x02", "n\x02", "o\x02"].map(field)).or_default() |= count != "0";
     }
     let mut files: BTreeMap<String, Coverage> = BTreeMap::new();

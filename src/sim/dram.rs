@@ -1,20 +1,21 @@
-//! Joins the model of the system's memory to a chip on AXI.
+//! Connects the model of the system's memory (`tb/dram.v`) to a chip on AXI.
 
 use crate::{compiler::Program, machine::TYPICAL_LATENCY};
 
 pub const MODEL: &str = include_str!("../../tb/dram.v");
 
-/// The ports that the model has, with their widths. Zero stands for the data's.
+/// The model's ports, with their widths. A zero stands for a width that follows from the bus's.
 const PORTS: &str = "arvalid:1 arready:1 araddr:32 arlen:8 arsize:3 arburst:2 rvalid:1 rready:1 rdata:0 rresp:2 rlast:1 \
     awvalid:1 awready:1 awaddr:32 awlen:8 awsize:3 awburst:2 wvalid:1 wready:1 wdata:0 wstrb:0 wlast:1 bvalid:1 bready:1 bresp:2";
 
 /// How the model behaves.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Dram {
+    /// The cycles from an address to its data or its response.
     pub latency: u64,
     /// The share of cycles in which each channel is held up, in percent.
     pub stalls: u64,
-    /// An address, from the base, that is answered with an error.
+    /// An address, counted from the base, that the model answers with an error.
     pub error: Option<usize>,
 }
 
@@ -25,7 +26,8 @@ impl Default for Dram {
 }
 
 impl Dram {
-    /// Where the bench has the memory. It is no rounder than it must be.
+    /// The address of the memory on the bench. It is aligned to 4 KB and no further, which tests that the chip
+    /// needs no more alignment than that.
     pub const BASE: u32 = 0x4000_1000;
 
     pub(super) fn arguments(self) -> Vec<String> {
@@ -36,14 +38,16 @@ impl Dram {
     }
 }
 
-/// The bench's text for the model, and for the chip's ports. Both are empty for a chip with no AXI master.
+/// Two pieces of the bench's Verilog: the model's instance with its wires, and the chip's connections to those
+/// wires. Both are empty for a chip with no AXI master.
 pub fn instance(program: &Program) -> [String; 2] {
     let Some(bits) = program.chip.machine().bus_bits() else { return Default::default() };
-    // Rounded up, so that most models share a build.
+    // The size is rounded up, so that most programs can share one build of the simulator.
     let bytes =
         (program.addresses.data + program.addresses.data_bytes).next_multiple_of(1 << 20).next_power_of_two();
-    let (mut wires, mut model, mut chip) =
-        (String::new(), String::new(), ".m_axi_rid(1'b0), .m_axi_bid(1'b0),".to_owned());
+    let mut wires = String::new();
+    let mut model = String::new();
+    let mut chip = ".m_axi_rid(1'b0), .m_axi_bid(1'b0),".to_owned();
     for (name, width) in PORTS.split_whitespace().filter_map(|port| port.split_once(':')) {
         let width = width.parse().ok().filter(|&width| width > 0).unwrap_or(if name == "wstrb" {
             bits / 8

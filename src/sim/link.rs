@@ -1,4 +1,4 @@
-//! The host's side of both protocols, as commands for a harness.
+//! The host's side of the Wishbone and SPI protocols, as commands for a harness.
 
 use super::{
     commands::{Commands, Word},
@@ -10,7 +10,7 @@ use crate::isa::{
 };
 use crate::machine;
 
-/// From the end of the write that starts the chip until it shows `busy`.
+/// The cycles from the end of the write that starts the chip until the chip shows `busy`.
 const START_CYCLES: u64 = 4;
 
 /// How the host reaches the chip and its memory.
@@ -40,7 +40,8 @@ impl Host {
         }
     }
 
-    /// [`Self::number`] of the answers is the chip's ID, with the protocol above it.
+    /// Asks for the chip's ID. [`Self::number`] turns the answers into the ID, with the protocol's version above
+    /// it.
     pub fn ask_id(self, commands: &mut Commands) {
         self.ask(
             commands,
@@ -58,7 +59,7 @@ impl Host {
         self.ask(commands, WordRegister::Saturations, &bytes);
     }
 
-    /// Joins the answers for one register.
+    /// Joins the answers for one register, lowest byte first. Gives `None` if any bit is unknown.
     pub fn number(answers: &[Word]) -> Option<u64> {
         answers.iter().rev().try_fold(0, |number, answer| Some(number << 8 | answer.known()?))
     }
@@ -81,7 +82,7 @@ impl Host {
         }
     }
 
-    /// `flags` are further bits of the control register.
+    /// Starts a run of `steps` steps. `flags` are the control register's other bits.
     pub fn start(self, commands: &mut Commands, steps: u32, flags: u32) {
         let control = 1 << control::START | flags;
         if self.has_words() {
@@ -123,7 +124,8 @@ impl Host {
         }
     }
 
-    /// Takes the block's share of `answers`. `part` picks a word's bits, or which of them are unknown.
+    /// Fills `block` from the next `answers`. `part` chooses whether it gets each answer's bits, or the mask of its
+    /// unknown bits.
     pub fn fill(
         self,
         block: &mut HostBytes,
@@ -137,6 +139,7 @@ impl Host {
         }
     }
 
+    /// Sets the link's address register to the start of `block`.
     fn seek(self, commands: &mut Commands, block: &HostBytes) {
         if self == Self::Link {
             let registers =

@@ -6,30 +6,30 @@ use serde::Serialize;
 
 use crate::graph::Tensor;
 
-/// When a value was seen.
+/// The moment of a run at which a value was seen.
 #[derive(Clone, Debug, Serialize)]
-pub struct Place {
-    /// The steps before this one.
+pub struct Moment {
+    /// The step's number, counted from zero.
     pub step: u64,
-    /// The example's place in its batch. Like `op`, it is `None` for what the host read back after a run.
+    /// The example's index in its batch. It is `None`, as is `op`, for a value that the host read back after a run.
     pub example: Option<usize>,
     pub op: Option<String>,
-    /// Counted over the training steps alone.
+    /// The cycle, counted over the training steps alone.
     pub cycle: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Mismatch {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: Moment,
     pub tensor: String,
-    /// Row after row.
+    /// The element's index, counted row after row.
     pub index: usize,
     pub row: usize,
     pub column: usize,
-    /// In units of the tensor's last bit.
+    /// The golden model's value, in units of the tensor's last bit.
     pub expected: i64,
-    /// `None` if it is unknown (X) or was never stored.
+    /// The chip's value. It is `None` if the value is unknown (X) or was never stored.
     pub actual: Option<i64>,
     pub expected_value: f64,
     pub actual_value: Option<f64>,
@@ -38,7 +38,7 @@ pub struct Mismatch {
 
 impl Mismatch {
     pub fn of_element(
-        place: Place,
+        place: Moment,
         tensor: &Tensor,
         index: usize,
         expected: i32,
@@ -63,7 +63,7 @@ impl Mismatch {
         }
     }
 
-    pub fn of_saturations(place: Place, expected: u64, actual: u64) -> Self {
+    pub fn of_saturations(place: Moment, expected: u64, actual: u64) -> Self {
         Self {
             place,
             tensor: "saturations".into(),

@@ -1,7 +1,7 @@
 //! Runs a chip's Verilog in Verilator or Icarus, and compares it with the golden model.
 //!
-//! The simulator is a child process that clocks a bench (`tb/`) and takes [`commands`] in batches.
-//! A [`Session`] is the host on the other end.
+//! The simulator is a child process. Its harness (in `tb/`) clocks a bench that holds the chip, and takes
+//! [`commands`] in batches. A [`Session`] sends those commands, and plays the part of the chip's host.
 
 mod bench;
 mod build;

@@ -20,41 +20,44 @@ use crate::{
     tools::{self, Child},
 };
 
-/// A batch up to this size fits any pipe, so writing it cannot wait on a harness that waits on us.
+/// A batch up to this size fits in any pipe, so writing it never blocks. A larger batch is written from another
+/// thread, since the harness may block on its own output until that is read.
 const PIPE_BYTES: usize = 4096;
-/// How much is kept of what the simulator prints besides its replies.
+/// The most that is kept of the simulator's other output, which is quoted if the simulator dies.
 const CHATTER_BYTES: usize = 1 << 16;
-/// Verilator gives up by itself on logic that never settles, with these words.
+/// Verilator stops by itself on logic that never settles, with these words in its message.
 const UNSETTLED: &str = "did not converge";
 const LOOP_ADVICE: &str = "Look for a loop that takes no simulated time: a `for` or `while` that never ends, \
     or logic that feeds itself";
 
-/// It ends when this is dropped.
-pub struct Process {
+/// A simulator's process, which ends when this value is dropped.
+pub struct SimulatorProcess {
     child: Child,
     input: Option<ChildStdin>,
-    output: Output,
-    /// The seconds of silence after which it counts as hung, if it gives pulses.
+    output: SimulatorOutput,
+    /// The seconds without a reply after which the simulator counts as hung. `None` if it sends no signs of life.
     patience_seconds: Option<u64>,
-    /// Its working folder, where a waveform grows.
+    /// The simulator's working folder, where it writes its waveform and its coverage.
     folder: TempDir,
 }
 
-struct Output {
+struct SimulatorOutput {
     reader: BufReader<io::PipeReader>,
+    /// What the simulator has printed besides its replies.
     chatter: String,
-    /// What the harness has said against the chip.
+    /// A fault of the chip that the harness has reported.
     failure: Option<String>,
 }
 
-impl Process {
+impl SimulatorProcess {
     pub fn spawn(mut command: Command) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("tapegrad-").tempdir()?;
         let (reader, writer) = io::pipe()?;
         command.current_dir(folder.path()).stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
         let mut child = Child::spawn(&mut command)?;
         let input = child.stdin.take();
-        let output = Output { reader: BufReader::new(reader), chatter: String::new(), failure: None };
+        let output =
+            SimulatorOutput { reader: BufReader::new(reader), chatter: String::new(), failure: None };
         Ok(Self { child, input, output, patience_seconds: None, folder })
     }
 
@@ -62,7 +65,7 @@ impl Process {
         Self { patience_seconds: Some(seconds), ..self }
     }
 
-    /// Runs a batch, and gives its answers in order. Events are added to `events`, even if it fails.
+    /// Runs a batch, and gives its answers in order. Events are added to `events`, even if the batch fails.
     pub fn exchange(&mut self, commands: &mut Commands, events: &mut Vec<Event>) -> Result<Vec<Word>> {
         let text = commands.finish();
         let mut input = self.input.take();
@@ -85,12 +88,17 @@ impl Process {
         if let Some(answers) = self.listen(|output, is_alive| output.answers(events, is_alive))? {
             return Ok(answers);
         }
-        let (status, Output { chatter, failure, .. }) = (self.child.wait()?, &mut self.output);
+        let status = self.child.wait()?;
+        let SimulatorOutput { chatter, failure, .. } = &mut self.output;
         let died = || format!("the simulator ended unexpectedly ({status})\n{}", tools::tail(chatter));
         Err(failure.take().map_or_else(|| Failure::Tool(died().trim_end().into()), Failure::Check).into())
     }
 
-    fn listen<T>(&mut self, read: impl FnOnce(&mut Output, &AtomicBool) -> io::Result<T>) -> Result<T> {
+    /// Calls `read` on the simulator's output, and kills the simulator if it stays silent for too long.
+    fn listen<T>(
+        &mut self,
+        read: impl FnOnce(&mut SimulatorOutput, &AtomicBool) -> io::Result<T>,
+    ) -> Result<T> {
         let Some(seconds) = self.patience_seconds else {
             return Ok(read(&mut self.output, &AtomicBool::default())?);
         };
@@ -99,7 +107,7 @@ impl Process {
         Ok(heard.ok_or_else(|| Failure::Check(hang()))??)
     }
 
-    /// Ends the simulation, and gives the path of a file that it leaves, which lasts as long as `self`.
+    /// Ends the simulation, and gives the path of a file that it has written. The file is deleted with `self`.
     pub fn finish(&mut self, file_name: &str) -> Result<PathBuf> {
         self.input = None;
         self.listen(|output, _| io::copy(&mut output.reader, &mut io::sink()))?;
@@ -108,14 +116,15 @@ impl Process {
     }
 }
 
-impl Output {
+impl SimulatorOutput {
     /// The answers to a batch, or `None` if the simulator ends first.
     fn answers(&mut self, events: &mut Vec<Event>, is_alive: &AtomicBool) -> io::Result<Option<Vec<Word>>> {
-        let (mut answers, mut line) = (Vec::new(), Vec::new());
+        let mut answers = Vec::new();
+        let mut line = Vec::new();
         while (&mut self.reader).take(CHATTER_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
             let text = String::from_utf8_lossy(&line);
             let reply = Reply::parse(text.trim_end());
-            // A loop may print for ever, so chatter is no sign of life.
+            // A loop that hangs may print for ever, so only replies count as signs of life.
             if reply.is_some() {
                 is_alive.store(true, Ordering::Relaxed);
             }
@@ -145,10 +154,10 @@ impl Output {
 mod tests {
     use super::*;
 
-    fn pretend(script: &str) -> Process {
+    fn pretend(script: &str) -> SimulatorProcess {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
-        Process::spawn(command).unwrap()
+        SimulatorProcess::spawn(command).unwrap()
     }
 
     #[test]

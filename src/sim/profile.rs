@@ -16,11 +16,13 @@ use crate::{
 };
 
 const PROBE: &str = include_str!("../../tb/profile_probe.v");
+/// The probe has counters for at least this many instructions, so that most programs can share one build.
+const FEWEST_PROBED_INSTRUCTIONS: usize = 1 << 13;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// The probe's counters for one instruction, in its order.
+/// The counters that the probe keeps for each instruction, in the order of `tb/profile_probe.v`.
 #[derive(Clone, Copy)]
-enum Counter {
+enum ProfileCounter {
     Working,
     WaitingForResults,
     WaitingForWriteBack,
@@ -28,6 +30,7 @@ enum Counter {
     WaitingForInstruction,
 }
 
+/// The probe indexes its counters with three bits, so each instruction has eight, of which five are used.
 const COUNTERS: usize = 8;
 
 /// One op over a whole run. `working` and the four waits add up to `cycles`.
@@ -38,13 +41,13 @@ pub struct ProfileRow {
     pub cycles: u64,
     /// The multiply-adds of matrix products, without padding and masked scores.
     pub multiply_adds: u64,
-    /// Through the RAM's ports, or over an external memory's bus.
+    /// The bytes that went through the RAM's ports, or over an external memory's bus.
     pub bytes_moved: u64,
-    /// The array took in operands.
+    /// The cycles in which the array took in operands.
     pub working: u64,
-    /// An earlier instruction had yet to write what this one reads.
+    /// The cycles in which an earlier instruction had yet to write what this one reads.
     pub waiting_for_results: u64,
-    /// The array's sums were still leaving it.
+    /// The cycles in which the previous sums were still leaving the array.
     pub waiting_for_write_back: u64,
     pub waiting_for_memory: u64,
     pub waiting_for_instruction: u64,
@@ -53,18 +56,21 @@ pub struct ProfileRow {
 impl ProfileRow {
     pub const FILE_NAME: &str = "profile.csv";
 
-    /// The profile in a run's folder.
+    /// Reads the profile from a run's folder.
     pub fn read(folder: &Path) -> Result<Vec<Self>> {
         files::read_csv(&folder.join(Self::FILE_NAME), MAX_FILE_BYTES, "profile")
     }
 }
 
-/// The Verilog that counts, for the bench.
+/// The Verilog that the bench needs to count each instruction's cycles.
 pub(super) fn probe(Program { chip, entries, .. }: &Program) -> String {
     let probe = PROBE.replace("__CAUSES__", &machine::of(chip).probes(chip));
     probe.replace(
         "__COUNTER_BITS__",
-        &chip.counter_bits().min(entries.len().max(1 << 13).next_power_of_two().ilog2()).to_string(),
+        &chip
+            .counter_bits()
+            .min(entries.len().max(FEWEST_PROBED_INSTRUCTIONS).next_power_of_two().ilog2())
+            .to_string(),
     )
 }
 
@@ -115,16 +121,18 @@ impl Profile {
         }
     }
 
-    /// In program order. The instructions of one node make one row.
+    /// One row for each node, in the program's order. A row covers all of its node's instructions.
     pub fn rows(&self, program: &Program, graph: &Graph) -> Vec<ProfileRow> {
-        let (mut rows, mut positions) = (Vec::new(), BTreeMap::new());
+        let mut rows = Vec::new();
+        let mut positions = BTreeMap::new();
         for ((entry, counts), bus_bytes) in program.entries.iter().zip(&self.counts).zip(&self.bus_bytes) {
             let op = entry.source.map_or("control", |source| &source.node(graph).name);
             let position = *positions.entry(op).or_insert_with(|| {
                 rows.push(ProfileRow { op: op.into(), ..ProfileRow::default() });
                 rows.len() - 1
             });
-            let (row, count) = (&mut rows[position], |counter: Counter| counts[counter as usize]);
+            let row = &mut rows[position];
+            let count = |counter: ProfileCounter| counts[counter as usize];
             row.cycles += counts.iter().sum::<u64>();
             row.multiply_adds += self
                 .lengths
@@ -135,14 +143,14 @@ impl Profile {
                 None if program.chip.machine().has_scratchpad() => {
                     self.transferred_bytes(&program.chip, entry)
                 }
-                None => self.ram_bytes(&program.chip, entry, count(Counter::Working)),
+                None => self.ram_bytes(&program.chip, entry, count(ProfileCounter::Working)),
                 Some(_) => *bus_bytes,
             };
-            row.working += count(Counter::Working);
-            row.waiting_for_results += count(Counter::WaitingForResults);
-            row.waiting_for_write_back += count(Counter::WaitingForWriteBack);
-            row.waiting_for_memory += count(Counter::WaitingForMemory);
-            row.waiting_for_instruction += count(Counter::WaitingForInstruction);
+            row.working += count(ProfileCounter::Working);
+            row.waiting_for_results += count(ProfileCounter::WaitingForResults);
+            row.waiting_for_write_back += count(ProfileCounter::WaitingForWriteBack);
+            row.waiting_for_memory += count(ProfileCounter::WaitingForMemory);
+            row.waiting_for_instruction += count(ProfileCounter::WaitingForInstruction);
         }
         rows
     }
@@ -160,7 +168,8 @@ impl Profile {
         }
     }
 
-    /// The operands of `issues` cycles of the array, the addends and the results.
+    /// The bytes that an entry moved through on-chip RAM's ports: the factors of `issues` cycles, the addends and
+    /// the results.
     fn ram_bytes(&self, chip: &Chip, entry: &Entry, issues: u64) -> u64 {
         let Some(instruction) = entry.instruction.compute() else { return 0 };
         let factor_elements = |port| match instruction.operand(port) {
@@ -170,7 +179,7 @@ impl Profile {
             operand if operand.follows(Loop::Row) => instruction.rows_at_once(chip),
             _ => 1,
         };
-        // As if no token came twice.
+        // The number of a scatter's results depends on the tokens. This assumes that no token occurs twice.
         let count = |length: usize| entry.results(&Vec::from_iter(0..length as u32)).count() as u64;
         let results: u64 = match entry.section {
             Section::Prologue | Section::Epilogue => self.steps * count(1),
@@ -184,7 +193,8 @@ impl Profile {
     }
 }
 
-/// For an example of `length` tokens.
+/// The multiply-adds of an entry that is a matrix product, for an example of `length` tokens. Zero for other
+/// entries.
 fn multiply_adds(entry: &Entry, length: usize) -> u64 {
     let Some(instruction) = entry.instruction.compute() else { return 0 };
     let is_matrix =

@@ -14,7 +14,7 @@ use super::{
     commands::{Commands, Event, Word},
     coverage::{self, Coverage},
     link::Host,
-    process::Process,
+    process::SimulatorProcess,
     profile::Profile,
 };
 use crate::{
@@ -32,43 +32,49 @@ use crate::{
     machine::{self, most_cycles},
 };
 
-/// The clock runs on in stretches this long while stores are watched, which bounds the events in waiting.
+/// While stores are watched, the clock runs this many cycles at a time, which limits the events that pile up.
 const WATCHED_CYCLES: u64 = 1000;
+/// Otherwise it runs this many at a time. A harness notices that its host has died only between two such runs.
+const UNWATCHED_CYCLES: u64 = 1 << 20;
 
 pub struct Session {
     pub(super) program: Program,
     pub(super) graph: Graph,
     train: Train,
-    process: Process,
+    process: SimulatorProcess,
     host: Host,
     profile: Profile,
-    /// Where the chip takes its next example from, once a run has rewound the queue.
+    /// The slot of the chip's next example. It is `None` until the first run, which rewinds the queue.
     next_slot: Option<usize>,
-    /// What the queue of a chip with on-chip RAM holds, by address.
+    /// The words that the host has written to the queue of a chip with on-chip RAM, by address.
     queue_words: HashMap<usize, [u8; AddressMap::WORD_BYTES]>,
-    run: Run,
+    run: CurrentRun,
     /// Stores and bursts that [`Self::next_event`] has yet to give.
     events: VecDeque<Event>,
-    /// The tokens of the last forward pass, while its keys and values still stand.
-    seen: Vec<u32>,
-    /// The calls of [`Self::logits_at`] so far, and their cycles.
-    generated: (u64, u64),
+    /// The tokens of the last forward pass, whose keys and values are still in the chip. Empty after a training
+    /// step.
+    cached_tokens: Vec<u32>,
+    /// The number of calls of [`Self::logits_at`] so far.
+    generated_tokens: u64,
+    /// The cycles that those calls took.
+    generating_cycles: u64,
     /// The cycles of all training steps so far.
     pub cycles: u64,
-    /// The chip's count for all training steps so far.
+    /// The saturations that the chip has counted in all training steps so far.
     pub saturations: u64,
-    /// Whether that count has ever stopped at its largest value.
+    /// Whether the chip's counter has ever stopped at its largest value, so that `saturations` is too low.
     pub saturations_overflowed: bool,
 }
 
 /// What the host knows of the run under way.
 #[derive(Clone, Copy, Default)]
-struct Run {
+struct CurrentRun {
     is_busy: bool,
     is_watched: bool,
-    /// The bench's count of cycles at the start, and now.
+    /// The bench's count of busy cycles when the run started and, below, its latest count.
     first_cycle: u64,
     cycle: u64,
+    /// A run that takes more cycles than this has hung.
     most_cycles: u64,
 }
 
@@ -91,10 +97,11 @@ impl Session {
             host,
             next_slot: None,
             queue_words: HashMap::new(),
-            run: Run::default(),
+            run: CurrentRun::default(),
             events: VecDeque::new(),
-            seen: Vec::new(),
-            generated: (0, 0),
+            cached_tokens: Vec::new(),
+            generated_tokens: 0,
+            generating_cycles: 0,
             cycles: 0,
             saturations: 0,
             saturations_overflowed: false,
@@ -123,7 +130,8 @@ impl Session {
 
     /// A tensor as the host reads it back, row after row. An element with an unknown bit is `None`.
     pub fn units(&mut self, id: TensorId) -> Result<Vec<Option<i32>>> {
-        let (host, mut commands) = (self.host, Commands::default());
+        let host = self.host;
+        let mut commands = Commands::default();
         let mut blocks = self.program.blank_tensor_blocks(&self.graph, id);
         blocks.iter().for_each(|block| host.read(&mut commands, block));
         let answers = self.exchange(&mut commands)?;
@@ -132,30 +140,32 @@ impl Session {
             blocks.iter_mut().for_each(|block| host.fill(block, &mut answers, part));
             self.program.read_tensor(&self.graph, id, &blocks)
         };
-        let (units, unknown) = (decode(|word| word.bits), decode(|word| word.unknown));
+        let units = decode(|word| word.bits);
+        let unknown = decode(|word| word.unknown);
         Ok(units.into_iter().zip(unknown).map(|(units, unknown)| (unknown == 0).then_some(units)).collect())
     }
 
-    /// Runs the forward pass alone, and gives positions by vocabulary.
+    /// Runs the forward pass alone, and gives the logits with the shape [positions, vocabulary].
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
         self.forward(tokens, false)?;
         self.logit_rows(self.graph.logit_rows(tokens.len()))
     }
 
-    /// One row of [`Self::logits`]. If it is the last, and the chip has seen the tokens before, it computes no other.
+    /// The logits at one position. If that is the last position, and the previous forward pass had the same tokens
+    /// before it, then the chip computes that position alone.
     pub fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
         let follows = position + 1 == tokens.len()
-            && !self.seen.is_empty()
-            && self.seen.starts_with(&tokens[..position]);
+            && !self.cached_tokens.is_empty()
+            && self.cached_tokens.starts_with(&tokens[..position]);
         self.forward(tokens, follows && self.program.keeps_keys(&self.graph))?;
-        self.generated = (self.generated.0 + 1, self.generated.1 + self.run.cycle - self.run.first_cycle);
+        self.generated_tokens += 1;
+        self.generating_cycles += self.run.cycle - self.run.first_cycle;
         self.logit_rows(position..position + 1)
     }
 
-    /// The mean for a call of [`Self::logits_at`].
+    /// The mean cycles of a call of [`Self::logits_at`].
     pub fn cycles_per_generated_token(&self) -> Option<f64> {
-        let (tokens, cycles) = self.generated;
-        (tokens > 0).then(|| cycles as f64 / tokens as f64)
+        (self.generated_tokens > 0).then(|| self.generating_cycles as f64 / self.generated_tokens as f64)
     }
 
     fn forward(&mut self, tokens: &[u32], is_newest_alone: bool) -> Result<()> {
@@ -166,16 +176,17 @@ impl Session {
             1 << control::FORWARD_ONLY | u32::from(is_newest_alone) << control::NEWEST,
             false,
         )?;
-        tokens.clone_into(&mut self.seen);
+        tokens.clone_into(&mut self.cached_tokens);
         self.wait()
     }
 
-    /// The steps whose examples fit in the queue.
+    /// The number of steps whose examples fit in the queue together.
     pub fn steps_in_a_run(&self) -> usize {
         self.program.chip.queue / self.train.batch
     }
 
-    /// Takes one step for each batch. The chip runs unattended, but for a halt whenever its queue is spent.
+    /// Takes one step for each batch. The chip halts only when it has used up its queue, for the host to refill
+    /// that.
     pub fn steps(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<()> {
         let steps_in_a_run = self.steps_in_a_run();
         for (first, batches) in (first..).step_by(steps_in_a_run).zip(batches.chunks(steps_in_a_run)) {
@@ -185,7 +196,8 @@ impl Session {
         Ok(())
     }
 
-    /// Starts at most [`Self::steps_in_a_run`] steps. If they are watched, [`Self::next_event`] follows them.
+    /// Starts at most [`Self::steps_in_a_run`] steps. If `is_watched`, [`Self::next_event`] then gives their
+    /// stores.
     pub(super) fn start_steps(
         &mut self,
         first: u64,
@@ -193,7 +205,7 @@ impl Session {
         is_watched: bool,
     ) -> Result<()> {
         let slots = Slot::of_steps(&self.train, first, batches);
-        self.seen.clear();
+        self.cached_tokens.clear();
         batches.iter().for_each(|batch| self.profile.add_step(batch));
         self.start(&slots, batches.len() as u32, 0, is_watched)?;
         self.next_slot = self.next_slot.map(|slot| (slot + slots.len()) % self.program.chip.queue);
@@ -218,23 +230,26 @@ impl Session {
         Ok(())
     }
 
-    /// One of the bench's cycles in the run under way, counted as [`Self::cycles`] is.
+    /// Converts the bench's count of cycles during the current run to a count of training cycles, like
+    /// [`Self::cycles`].
     pub(super) fn training_cycle(&self, bench_cycle: u64) -> u64 {
         self.cycles + bench_cycle.saturating_sub(self.run.first_cycle)
     }
 
-    /// How far the clock has run, counted as [`Self::cycles`] is.
+    /// The number of training cycles up to now, including those of the current run.
     pub(super) fn latest_cycle(&self) -> u64 {
         self.training_cycle(self.run.cycle)
     }
 
-    /// Where the cycles of the training steps went. Ask before any [`Self::logits`].
+    /// Where the cycles of the training steps went. Call it before any forward pass alone, whose cycles would count
+    /// too.
     pub fn profile(&mut self) -> Result<Vec<super::ProfileRow>> {
         self.exchange(Commands::default().report())?;
         Ok(self.profile.rows(&self.program, &self.graph))
     }
 
-    /// Ends a simulation that was started with [`Options::wave`]. One that hung at once has no waveform.
+    /// Ends a simulation that was started with [`Options::wave`], and saves its waveform. Gives `false` if there is
+    /// none, which happens when the simulation hangs at once.
     pub fn save_wave(&mut self, path: &Path) -> Result<bool> {
         let wave = self.process.finish("wave.vcd")?;
         if !fs::metadata(&wave).is_ok_and(|file| file.len() > 0) {
@@ -264,14 +279,14 @@ impl Session {
         }
         let first_cycle = self.exchange(Commands::default().cycles().watch(is_watched))?[0].bits;
         let most_cycles = slots.iter().map(|slot| most_cycles(&self.program, slot.tokens.len())).sum();
-        self.run = Run { is_busy: true, is_watched, first_cycle, cycle: first_cycle, most_cycles };
+        self.run = CurrentRun { is_busy: true, is_watched, first_cycle, cycle: first_cycle, most_cycles };
         let mut commands = Commands::default();
         self.host.start(&mut commands, steps, flags);
         self.exchange(&mut commands).map(drop)
     }
 
     fn clock(&mut self, cycles: u64) -> Result<()> {
-        let Run { first_cycle, cycle, most_cycles, .. } = self.run;
+        let CurrentRun { first_cycle, cycle, most_cycles, .. } = self.run;
         if cycle - first_cycle >= most_cycles {
             return Err(Failure::Check(format!(
                 "the chip hangs: it is still busy after {most_cycles} cycles"
@@ -280,7 +295,8 @@ impl Session {
         }
         let answers = self.exchange(Commands::default().run(cycles).cycles())?;
         let busy = answers[0].known().ok_or_else(|| unknown("`busy` pin"))?;
-        (self.run.is_busy, self.run.cycle) = (busy != 0, answers[1].bits);
+        self.run.is_busy = busy != 0;
+        self.run.cycle = answers[1].bits;
         Ok(())
     }
 
@@ -290,8 +306,7 @@ impl Session {
         self.events.clear();
         self.exchange(Commands::default().watch(false))?;
         while self.run.is_busy {
-            // In stretches, so that a harness that has lost its host soon finds out.
-            self.clock(self.run.most_cycles.min(1 << 20))?;
+            self.clock(self.run.most_cycles.min(UNWATCHED_CYCLES))?;
         }
         let problem = match self.register(Host::ask_status, "status")? {
             status if status == 1 << status::DONE => return Ok(()),
@@ -314,7 +329,8 @@ impl Session {
     }
 
     fn logit_rows(&mut self, rows: Range<usize>) -> Result<Vec<f64>> {
-        let (units, tensor) = (self.units(self.graph.logits)?, &self.graph[self.graph.logits]);
+        let units = self.units(self.graph.logits)?;
+        let tensor = &self.graph[self.graph.logits];
         let units = &units[rows.start * tensor.columns.end..rows.end * tensor.columns.end];
         let values: Option<_> = units.iter().map(|&units| Some(tensor.value(units?))).collect();
         values.ok_or_else(|| unknown(&tensor.name))
@@ -326,7 +342,8 @@ impl Session {
         Host::number(&self.exchange(&mut commands)?).ok_or_else(|| unknown(name))
     }
 
-    /// Most of a slot stays as it was, and every word costs the simulation five cycles.
+    /// Writes slots of the queue. Over Wishbone it writes only the words that change, since most of a slot stays
+    /// the same and each word takes five simulated cycles.
     fn refill(&mut self, blocks: Vec<HostBytes>) -> Result<()> {
         if self.host != Host::Wishbone {
             return self.write(&blocks);

@@ -11,22 +11,29 @@ use std::{
 
 use crate::{isa::Chip, machine, tools::Child};
 
-/// How long a harness may be silent, which is far longer than the few cycles between its pulses take.
-/// A large chip gets more, since its simulator is silent while it loads.
+/// How long a harness may be silent before it counts as hung. That is far longer than the time between two signs of
+/// life. A large chip gets more time, since its simulator is silent while it starts.
 pub fn patience_seconds(chip: &Chip) -> u64 {
-    15 + (chip.multipliers() / 8 + (machine::of(chip).ram_bits(chip) >> 24)) as u64
+    const LEAST_SECONDS: usize = 15;
+    const MULTIPLIERS_A_SECOND: usize = 8;
+    const RAM_BITS_A_SECOND: usize = 1 << 24;
+    let ram_bits = machine::of(chip).ram_bits(chip);
+    (LEAST_SECONDS + chip.multipliers() / MULTIPLIERS_A_SECOND + ram_bits / RAM_BITS_A_SECOND) as u64
 }
 
-/// Runs `listen`, which sets its flag at each sign of life. Gives `None` if `child` was killed for lack of one.
+/// Runs `listen`, which must set its flag at each sign of life. If there is none for `patience_seconds`, this kills
+/// `child` and gives `None`.
 pub fn watch<T>(
     child: &mut Child,
     patience_seconds: u64,
     listen: impl FnOnce(&AtomicBool) -> T,
 ) -> Option<T> {
-    let (is_alive, (listening, ended)) = (&AtomicBool::new(false), mpsc::channel::<()>());
+    let is_alive = &AtomicBool::new(false);
+    // Dropping the sender tells the watching thread that `listen` has returned.
+    let (listening, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
         let watcher = scope.spawn(move || {
-            // Counted one by one, so that time in which tapegrad is suspended does not count.
+            // Seconds are counted one by one, so that time in which tapegrad is suspended does not count.
             let mut silent_seconds = 0;
             while ended.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
                 silent_seconds = if is_alive.swap(false, Ordering::Relaxed) { 0 } else { silent_seconds + 1 };

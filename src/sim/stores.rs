@@ -1,8 +1,8 @@
 //! Follows a run store by store, and compares each with the golden model's result.
 //!
-//! Instructions write in program order, and within one the order is the chip's own affair. On-chip RAM is
-//! written exactly where a result belongs. A memory with planes is written in whole lines, so there the fetch of the next
-//! instruction, which shows at the pins too, tells when an instruction's bytes must be in place.
+//! Instructions write in the program's order, but the results of one instruction may come in any order. On-chip RAM
+//! gets exactly one store for each result. A PSRAM is written in whole lines, so its stores cannot be matched to
+//! results one by one. There, an instruction's bytes are compared when the pins show the next fetch.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::{
     commands::{Event, Word},
-    mismatch::{Mismatch, Place},
+    mismatch::{Mismatch, Moment},
     session::Session,
 };
 use crate::{
@@ -20,18 +20,18 @@ use crate::{
 };
 
 /// For each node's name, the golden model's whole output tensor just after that node ran.
-pub type Outputs = HashMap<String, Vec<i32>>;
+pub type NodeOutputs = HashMap<String, Vec<i32>>;
 
 /// One example of a step.
 #[derive(Clone, Copy)]
-pub struct Turn<'a> {
+pub struct StepExample<'a> {
     pub step: u64,
     pub example: usize,
     pub tokens: &'a [u32],
     pub ends_step: bool,
 }
 
-impl Turn<'_> {
+impl StepExample<'_> {
     pub fn runs(self, section: Section) -> bool {
         match section {
             Section::Prologue => self.example == 0,
@@ -41,23 +41,23 @@ impl Turn<'_> {
     }
 }
 
-/// A result that the current instruction owes.
+/// A result that the current instruction must store.
 #[derive(Clone, Copy)]
-struct Owed {
-    /// From [`crate::isa::Chip::element_index`].
+struct ExpectedStore {
+    /// The result's place in memory, from [`crate::isa::Chip::element_index`].
     element: usize,
     row: usize,
     column: usize,
 }
 
-/// What the chip made of one result, and when.
-enum Outcome {
+/// What the chip stored for one result, and when.
+enum StoreOutcome {
     Stored { units: Option<i32>, cycle: u64 },
     Missing { cause: String, cycle: u64 },
 }
 
 pub struct Follower {
-    /// The elements that were found equal.
+    /// The number of elements that were found equal.
     pub compared: u64,
     instruction_stride: usize,
     /// The instruction that the chip fetched last over its pins.
@@ -70,12 +70,17 @@ impl Follower {
     }
 
     /// Follows the chip through one example. A difference is an error that holds a [`Mismatch`].
-    pub fn follow(&mut self, session: &mut Session, turn: Turn, outputs: &Outputs) -> Result<()> {
+    pub fn follow(
+        &mut self,
+        session: &mut Session,
+        step_example: StepExample,
+        outputs: &NodeOutputs,
+    ) -> Result<()> {
         for position in 0..session.program.entries.len() {
             let entry = session.program.entries[position].clone();
             let is_arithmetic = entry.instruction.compute().is_some();
-            if is_arithmetic && turn.runs(entry.section) {
-                self.follow_entry(session, position, &entry, turn, outputs)?;
+            if is_arithmetic && step_example.runs(entry.section) {
+                self.follow_entry(session, position, &entry, step_example, outputs)?;
             }
         }
         Ok(())
@@ -100,48 +105,60 @@ impl Follower {
         session: &mut Session,
         position: usize,
         entry: &Entry,
-        turn: Turn,
-        outputs: &Outputs,
+        step_example: StepExample,
+        outputs: &NodeOutputs,
     ) -> Result<()> {
         let chip = &session.program.chip;
         let placement =
             entry.instruction.compute().expect("only a computation has results").operand(Port::Out).placement;
         let Some(source) = entry.source else {
-            // A capture rewrites one number of the queue. What it captures shows in the results after it.
+            // A capture stores one number of the queue again. It is not compared, since a wrong capture shows in
+            // the results that follow it.
             return if chip.machine().has_planes() { Ok(()) } else { session.next_event().map(drop) };
         };
-        let owe = |(row, column)| Owed { element: chip.element_index(placement, row, column), row, column };
-        let owed: Vec<_> = entry.results(turn.tokens).map(owe).collect();
+        let expect = |(row, column)| ExpectedStore {
+            element: chip.element_index(placement, row, column),
+            row,
+            column,
+        };
+        let expected: Vec<_> = entry.results(step_example.tokens).map(expect).collect();
         let outcomes = match chip.machine().has_planes() {
-            false => stored_in_words(session, &owed)?,
-            true => self.stored_in_planes(session, position, placement.wide, &owed)?,
+            false => stored_in_words(session, &expected)?,
+            true => self.stored_in_planes(session, position, placement.wide, &expected)?,
         };
 
         let node = source.node(&session.graph);
-        let (tensor, golden) = (&session.graph[node.out], &outputs[&node.name]);
-        for (Owed { row, column, .. }, outcome) in outcomes {
+        let tensor = &session.graph[node.out];
+        let golden = &outputs[&node.name];
+        for (ExpectedStore { row, column, .. }, outcome) in outcomes {
             let index = row * tensor.columns.end + column;
             let (actual, cycle, cause) = match outcome {
-                Outcome::Stored { units, .. } if units == Some(golden[index]) => continue,
-                Outcome::Stored { units, cycle } => (units, cycle, None),
-                Outcome::Missing { cause, cycle } => (None, cycle, Some(cause)),
+                StoreOutcome::Stored { units, .. } if units == Some(golden[index]) => continue,
+                StoreOutcome::Stored { units, cycle } => (units, cycle, None),
+                StoreOutcome::Missing { cause, cycle } => (None, cycle, Some(cause)),
             };
-            let place =
-                Place { step: turn.step, cycle, op: Some(node.name.clone()), example: Some(turn.example) };
+            let place = Moment {
+                step: step_example.step,
+                cycle,
+                op: Some(node.name.clone()),
+                example: Some(step_example.example),
+            };
             let mismatch = Mismatch::of_element(place, tensor, index, golden[index], actual);
             return Err(Mismatch { cause: cause.unwrap_or(mismatch.cause.clone()), ..mismatch }.into());
         }
-        self.compared += owed.len() as u64;
+        self.compared += expected.len() as u64;
         Ok(())
     }
 
+    /// The outcomes on a PSRAM, from the bytes that the chip stores between fetching instruction `position` and the
+    /// next.
     fn stored_in_planes(
         &mut self,
         session: &mut Session,
         position: usize,
         wide: bool,
-        owed: &[Owed],
-    ) -> Result<Vec<(Owed, Outcome)>> {
+        expected: &[ExpectedStore],
+    ) -> Result<Vec<(ExpectedStore, StoreOutcome)>> {
         let program_bytes = session.program.entries.len() * self.instruction_stride;
         let mut bytes: HashMap<usize, (u64, Word)> = HashMap::new();
         let mut cause = "the chip went on to its next instruction without storing it".to_owned();
@@ -163,34 +180,43 @@ impl Follower {
             }
         }
         let latest = bytes.values().map(|&(cycle, _)| cycle).max().unwrap_or(session.latest_cycle());
-        let assemble = |owed: &Owed| {
-            let (mut word, mut bits, mut last_cycle) = (Word::default(), 0, 0);
-            for (address, shift) in session.program.addresses.element_bytes(owed.element, wide) {
+        let assemble = |expected: &ExpectedStore| {
+            let mut word = Word::default();
+            let mut bits = 0;
+            let mut last_cycle = 0;
+            for (address, shift) in session.program.addresses.element_bytes(expected.element, wide) {
                 let Some(&(cycle, byte)) = bytes.get(&address) else {
-                    return Outcome::Missing { cause: cause.clone(), cycle: latest };
+                    return StoreOutcome::Missing { cause: cause.clone(), cycle: latest };
                 };
                 word = Word { bits: word.bits | byte.bits << shift, unknown: word.unknown | byte.unknown };
-                (bits, last_cycle) = (bits + 8, cycle.max(last_cycle));
+                bits += 8;
+                last_cycle = cycle.max(last_cycle);
             }
-            Outcome::Stored { units: signed(word, bits), cycle: last_cycle }
+            StoreOutcome::Stored { units: signed(word, bits), cycle: last_cycle }
         };
-        let mut outcomes: Vec<_> = owed.iter().map(|owed| (*owed, assemble(owed))).collect();
-        outcomes.sort_by_key(|(_, Outcome::Stored { cycle, .. } | Outcome::Missing { cycle, .. })| *cycle);
+        let mut outcomes: Vec<_> = expected.iter().map(|expected| (*expected, assemble(expected))).collect();
+        outcomes.sort_by_key(
+            |(_, StoreOutcome::Stored { cycle, .. } | StoreOutcome::Missing { cycle, .. })| *cycle,
+        );
         Ok(outcomes)
     }
 }
 
-/// The outcomes in the order of the stores, up to the first store that is out of place.
-fn stored_in_words(session: &mut Session, owed: &[Owed]) -> Result<Vec<(Owed, Outcome)>> {
-    let mut open: HashMap<u64, Owed> = owed.iter().map(|owed| (owed.element as u64, *owed)).collect();
-    let mut outcomes = Vec::with_capacity(owed.len());
+/// The outcomes in on-chip RAM, in the order of the stores. They end at the first store to an unexpected address.
+fn stored_in_words(
+    session: &mut Session,
+    expected: &[ExpectedStore],
+) -> Result<Vec<(ExpectedStore, StoreOutcome)>> {
+    let mut open: HashMap<u64, ExpectedStore> =
+        expected.iter().map(|expected| (expected.element as u64, *expected)).collect();
+    let mut outcomes = Vec::with_capacity(expected.len());
     while !open.is_empty() {
         let (cause, cycle) = match next_event(session)? {
             Ok(Event::Store { cycle, address, value }) => {
                 let cycle = session.training_cycle(cycle);
-                if let Some(owed) = address.known().and_then(|element| open.remove(&element)) {
+                if let Some(expected) = address.known().and_then(|element| open.remove(&element)) {
                     let units = signed(value, session.program.chip.word_bits);
-                    outcomes.push((owed, Outcome::Stored { units, cycle }));
+                    outcomes.push((expected, StoreOutcome::Stored { units, cycle }));
                     continue;
                 }
                 let side = session.program.chip.side as u64;
@@ -208,14 +234,15 @@ fn stored_in_words(session: &mut Session, owed: &[Owed]) -> Result<Vec<(Owed, Ou
             Ok(_) => continue,
             Err(why_stopped) => (why_stopped, session.latest_cycle()),
         };
-        let first_open = owed.iter().find(|owed| open.contains_key(&(owed.element as u64)));
-        outcomes.extend(first_open.map(|owed| (*owed, Outcome::Missing { cause, cycle })));
+        let first_open = expected.iter().find(|expected| open.contains_key(&(expected.element as u64)));
+        outcomes.extend(first_open.map(|expected| (*expected, StoreOutcome::Missing { cause, cycle })));
         break;
     }
     Ok(outcomes)
 }
 
-/// The next event, or else what stopped the chip: a halt, a hang or a breach. A broken tool stays an error.
+/// The next event, or else why the chip stopped: a halt, a hang or a broken rule. A simulator's own failure is the
+/// outer error.
 fn next_event(session: &mut Session) -> Result<Result<Event, String>> {
     let halted =
         |session: &mut Session| session.wait().map(|()| Err("the chip halted before storing it".into()));

@@ -25,7 +25,7 @@ module tb;
     );
 
 {% if needs_pmod %}
-    // 20 ns is the way out and back through Tiny Tapeout's multiplexer.
+    // A signal takes 20 ns out through Tiny Tapeout's multiplexer and back in.
     psram psram (
         .powered(powered), .return_delay_ps(32'd20_000), .breached(breached),
         .uio_in(uio_in), .uio_out(uio_out), .uio_oe(uio_oe)

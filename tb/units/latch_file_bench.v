@@ -26,7 +26,8 @@ module bench;
   end
 endmodule
 
-// What the two cells do. `tapegrad harden` simulates the whole chip on the PDK's own models.
+// Models of the two cells that the latch file uses. `tapegrad harden` simulates the whole chip on the PDK's own
+// models.
 module sky130_fd_sc_hd__dlxtp_1 (input GATE, input D, output reg Q);
   always @* if (GATE) Q <= D;
 endmodule

@@ -1,4 +1,4 @@
-// Gives the logarithm unit each case of checks.vh. A pipelined unit gets one clock for it.
+// Checks the logarithm unit on each case in checks.vh. Each case gets one clock edge, which a pipelined unit needs.
 module bench;
   reg clk = 0, valid = 1, halve;
   reg [63:0] total;

@@ -1,6 +1,6 @@
-// What the rounding unit must do, in wide arithmetic with no clamp before the last.
-// The test defines the widths, and Yosys proves for every input that `is_aligned` is true after one cycle, and
-// that `holds` follows from it after the next.
+// The specification of the rounding unit, in arithmetic so wide that only the final result is clamped. The test
+// defines the widths. Yosys then proves two things for every input: that `is_aligned` is true after one cycle, and
+// that `holds` is true one cycle after `is_aligned` is.
 module specification (
     input wire clk,
     input wire signed [`SUM-1:0] sum,

@@ -10,7 +10,8 @@ module bench;
   unit_spi link (.*);
   always #10 clk = !clk;
 
-  // The write lands eight clocks late, which works only if its register and data hold still.
+  // This bench applies each write eight clocks late, to check that the link holds the register's number and the
+  // data steady.
   reg [7:0] pending = 0;
   integer writes = 0, reads = 0;
   always @(posedge clk)

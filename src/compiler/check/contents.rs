@@ -341,7 +341,9 @@ impl<'a> Contents<'a> {
         operand: &'c Operand,
     ) -> impl Iterator<Item = TouchedLine> + use<'c> {
         let side = self.program.chip.side;
-        let (loops, instruction, slot) = (&computation.loops, &computation.instruction, computation.slot);
+        let loops = &computation.loops;
+        let instruction = &computation.instruction;
+        let slot = computation.slot;
         loops.along(operand.row).flat_map(move |row| {
             let columns = loops.unmasked_columns(instruction, operand, row);
             (columns.start / side..columns.end.div_ceil(side)).map(move |panel| TouchedLine {

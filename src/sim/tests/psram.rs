@@ -1,11 +1,11 @@
-//! Both PSRAM models, driven by a bench whose pins the test sets directly.
+//! Tests both PSRAM models, with a bench whose pins the test sets directly.
 
 use anyhow::Result;
 
 use crate::sim::{
     build::{Build, Simulator},
     commands::{Commands, Word},
-    process::Process,
+    process::SimulatorProcess,
 };
 use crate::{config::Config, machine};
 
@@ -26,6 +26,7 @@ endmodule
 
 /// A cycle of the bench is a nanosecond.
 const HALF_PERIOD_PS: u32 = 500;
+/// The pins at rest, as `uio_oe` above `uio_out`: all are driven, and every select is high.
 const IDLE: u32 = 0xffc1;
 const CS_N: u32 = 0x40;
 const SCK: u32 = 0x08;
@@ -71,7 +72,8 @@ impl Bus {
         self.set(0, 0, 150_000)
     }
 
-    /// As a host must do it, not knowing which mode the RAM is in.
+    /// Powers the RAM up, and resets it into quad mode. A host cannot know the RAM's mode, so it first leaves quad
+    /// mode.
     fn start(&mut self) -> &mut Self {
         self.power_up().select().nibbles(0xf5, 2).deselect().command(0x66).command(0x99).command(0x35)
     }
@@ -84,7 +86,7 @@ impl Bus {
         self.select().nibbles(0xeb, 2).nibbles(address, 6).set(DATA << 8, 0, 1).nibbles(0, 6)
     }
 
-    /// Samples each nibble this long after the fall of SCK that launches it.
+    /// Reads `nibbles` nibbles, each so many `nanoseconds` after the fall of SCK that launches it.
     fn sample(&mut self, nibbles: u32, nanoseconds: u64) -> &mut Self {
         for _ in 0..nibbles {
             self.set(SCK, 0, nanoseconds).commands.read(0).idle(20);
@@ -95,7 +97,8 @@ impl Bus {
 }
 
 fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &mut Bus) -> Result<Vec<Word>> {
-    let (bench, sources) = (BENCH.into(), Vec::new());
+    let bench = BENCH.into();
+    let sources = Vec::new();
     let build = Build {
         has_dram: false,
         simulator,
@@ -110,7 +113,7 @@ fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &m
     command.args([format!("+half_period_ps={HALF_PERIOD_PS}"), format!("+return_delay_ps={delay_ns}000")]);
     let mut bus = Bus { commands: Commands::default(), pins: IDLE };
     bus.commands.reset();
-    Process::spawn(command)?.exchange(&mut script(&mut bus).commands, &mut Vec::new())
+    SimulatorProcess::spawn(command)?.exchange(&mut script(&mut bus).commands, &mut Vec::new())
 }
 
 const SIMULATORS: [Simulator; 2] = [Simulator::Verilator, Simulator::Icarus];

@@ -8,7 +8,7 @@ use crate::{
     train::diff,
 };
 
-/// One chip for all of these, with a scratchpad of 132 lines.
+/// The chip of all these tests. Its scratchpad has only 132 lines, so that even tiny models are cut into tiles.
 const SMALL: &str =
     "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=2112";
 
@@ -23,7 +23,8 @@ fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
     let long =
         "data.format=stream model.context=19 model.width=4 model.heads=2 model.mlp_width=4 train.batch=2";
     for (model, latency, stalls) in [(deep, 1, 0), (many_tokens, 100, 0), (long, 7, 50)] {
-        let (job, options) = (job("microgpt", &[SMALL, model]), with(Dram { latency, stalls, error: None }));
+        let job = job("microgpt", &[SMALL, model]);
+        let options = with(Dram { latency, stalls, error: None });
         let entries = compile(&job.config, &job.graph, None).unwrap().entries;
         let has =
             |is: fn(&crate::isa::Instruction) -> bool| entries.iter().any(|entry| is(&entry.instruction));

@@ -1,4 +1,5 @@
-//! Seeded random bytes and mutations into every reader. What is accepted must then train without a panic.
+//! Feeds seeded random bytes and mutations to every reader. Whatever a reader accepts must then train without a
+//! panic.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -20,10 +21,11 @@ const FRAGMENTS: [&str; 20] = [
     "\u{301}", "é", " ",
 ];
 
-/// Calls `case` for `1 / cost` of `SOAK_CASES` seeds, and names the first that panics.
+/// Calls `case` with `SOAK_CASES / cost` different seeds, and names the first seed that panics.
 fn for_random_cases(cost: u64, case: impl Fn(&mut Random) -> Result<()>) {
     let variable = |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
-    let (seed, cases) = (variable("SOAK_SEED", 0), variable("SOAK_CASES", 3000).div_ceil(cost));
+    let seed = variable("SOAK_SEED", 0);
+    let cases = variable("SOAK_CASES", 3000).div_ceil(cost);
     let mut accepted = 0;
     for index in 0..cases {
         let outcome = catch_unwind(AssertUnwindSafe(|| case(&mut Random::keyed(&[seed, index]))));
@@ -41,6 +43,7 @@ fn pick<'a, T>(random: &mut Random, choices: &'a [T]) -> &'a T {
     &choices[random.below(choices.len())]
 }
 
+/// `original` after one to three random edits. One time in twenty, it gives random bytes in its place.
 fn mutated(original: &[u8], random: &mut Random) -> Vec<u8> {
     if random.below(20) == 0 {
         let start = pick(random, &[&[][..], &[0xff, 0xfe], &[0, 0, 0xfe, 0xff]]).to_vec();
@@ -122,7 +125,7 @@ fn random_extreme_settings_never_panic() {
             *pick(random, &["train.optimizer=sgd", "train.optimizer=momentum", "train.optimizer=adam"]);
         let mut chosen = vec![optimizer, "hardware.gelu=true", "hardware.adam=true"];
         chosen.extend((0..5).map(|_| pick(random, &settings).as_str()));
-        // Shown only if the case fails.
+        // The test runner shows this line only if the test fails.
         println!("{}", chosen.join(" --set "));
         let job = job(tiny(&chosen)?, WORDS.into())?;
         train(&job, *pick(random, &[EngineKind::Golden, EngineKind::Golden, EngineKind::Float]))?;

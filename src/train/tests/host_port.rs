@@ -1,4 +1,5 @@
-//! The Wishbone port's modes, and refills during a run.
+//! The Wishbone port's handling of an empty slot, of a queue that is refilled during a run, and of a refused
+//! access.
 
 use super::lock_step::{TINY, job};
 use crate::{
@@ -23,9 +24,10 @@ fn loaded() -> (Job, Session) {
     (job, session)
 }
 
-/// The slots of these steps, each in its own place.
+/// Adds the commands that write the examples of `steps` into their slots of the queue.
 fn fill(commands: &mut Commands, job: &Job, steps: std::ops::Range<u64>) {
-    let (program, train) = (compile(&job.config, &job.graph, None).unwrap(), &job.config.train);
+    let program = compile(&job.config, &job.graph, None).unwrap();
+    let train = &job.config.train;
     let batches = job.dataset.batches(train, steps.clone());
     let slots = Slot::of_steps(train, steps.start, &batches);
     for HostBytes { address, bytes } in program.queue_blocks(&job.graph, steps.start as usize, &slots) {
@@ -41,7 +43,8 @@ fn last_answer(session: &mut Session, commands: &mut Commands) -> u64 {
 
 #[test]
 fn a_slot_that_was_never_filled_ends_the_run_with_a_fault() {
-    let ((job, mut session), mut commands) = (loaded(), Commands::default());
+    let (job, mut session) = loaded();
+    let mut commands = Commands::default();
     fill(&mut commands, &job, 0..1);
     commands
         .write(WordRegister::Steps as u32, 3)
@@ -57,7 +60,8 @@ fn a_slot_that_was_never_filled_ends_the_run_with_a_fault() {
 
 #[test]
 fn a_queue_that_is_refilled_during_a_run_trains_the_golden_weights() {
-    let ((job, mut session), mut commands) = (loaded(), Commands::default());
+    let (job, mut session) = loaded();
+    let mut commands = Commands::default();
     commands.write(WordRegister::Mode as u32, 1 << mode::REFILLS);
     fill(&mut commands, &job, 0..3);
     commands.write(WordRegister::Steps as u32, 3).write(WordRegister::Control as u32, START);
@@ -77,7 +81,8 @@ fn a_queue_that_is_refilled_during_a_run_trains_the_golden_weights() {
 
 #[test]
 fn a_refusal_may_be_acknowledged_and_is_then_remembered() {
-    let ((_, mut session), register) = (loaded(), WordRegister::Mode as u32);
+    let (_, mut session) = loaded();
+    let register = WordRegister::Mode as u32;
     let acks = 1 << mode::ACKS_REFUSALS;
     let mut commands = Commands::default();
     commands.write(register, acks).write(7, 0).read(register).write(register, 0).read(register);

@@ -1,4 +1,4 @@
-//! Chips in lock-step with the golden model.
+//! Trains chips in lock-step with the golden model, and compares every result that they store.
 
 use crate::{
     config::Config,
@@ -13,10 +13,10 @@ const LAYERNORM: &str = "model.vocab=11 model.context=8 model.width=8 model.head
     model.mlp_width=16 model.norm=layernorm model.norm_affine=true model.final_norm=true";
 const ODD_SIZES: &str = "model.vocab=5 model.context=7 model.width=9 model.heads=3 model.layers=2 \
     model.mlp_width=13 model.norm_affine=true";
-/// Small enough for Icarus.
+/// A model that is small enough for Icarus.
 pub const TINY: &str = "model.context=3 model.width=4 model.heads=2 model.mlp_width=5";
 
-/// A preset with `settings`, on words of four letters.
+/// A job for a preset with `settings`. Its data is 200 made-up words over an alphabet of four letters.
 pub fn try_job(preset: &str, settings: &[&str]) -> anyhow::Result<Job> {
     let words: Vec<_> = settings.iter().flat_map(|line| line.split_whitespace()).collect();
     let mut config = Config::load(preset, &words)?;
@@ -35,6 +35,7 @@ pub fn job(preset: &str, settings: &[&str]) -> Job {
     try_job(preset, settings).unwrap()
 }
 
+/// Asserts that `steps` steps are bit-exact, and that more elements were compared than the weights' updates alone.
 #[track_caller]
 fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
     let diff = diff(job, steps, options, None).unwrap();
@@ -43,15 +44,17 @@ fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
     diff
 }
 
-/// Grows two texts token by token, the second from the first's start, with the chip's logits checked for each.
-/// Gives the cycles that a token took.
+/// Generates two texts token by token, and checks the chip's logits after each token. The second text starts with
+/// the first half of the first, so the chip must drop some of its keys and values and keep the others. Gives the
+/// mean cycles for a token.
 pub fn generates(job: &Job, options: &Options) -> anyhow::Result<f64> {
     let Job { config, graph, tensors, chip, .. } = job;
     let mut session = Session::new(config, graph, compile(config, graph, chip.as_ref())?, options)?;
     let mut golden = Plain::new(graph, &config.train);
     session.load(tensors)?;
     golden.load(tensors)?;
-    let (context, vocab) = (config.model.context, graph[graph.logits].columns.end);
+    let context = config.model.context;
+    let vocab = graph[graph.logits].columns.end;
     for (kept, stride) in [(0, 3), (context / 2, 1)] {
         let token = |place: usize| (place * if place < kept { 3 } else { stride } % vocab) as u32;
         let tokens = Vec::from_iter((0..context).map(token));
@@ -70,7 +73,8 @@ fn icarus() -> Options {
     Options { simulator: Simulator::Icarus, ..Options::default() }
 }
 
-/// All equal the golden model, which knows nothing of multipliers, so all give the same weights.
+/// The golden model does not depend on the number of multipliers, so this also shows that all give the same
+/// weights.
 #[test]
 fn three_shapes_are_bit_exact_on_1_4_and_16_multipliers() {
     for multipliers in [1, 4, 16] {

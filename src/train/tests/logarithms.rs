@@ -14,9 +14,11 @@ use crate::{
 
 const BENCH: &str = include_str!("../../../tb/units/logarithm_bench.v");
 
-/// The calls of the bench's `check`: for each place of the top bit, both powers, and both ends of the offset.
+/// The calls of the bench's `check` task. For each place of the total's top bit and for both powers, they try
+/// offsets that give a result near zero and offsets that saturate it.
 fn checks(chip: &Chip) -> String {
-    let (tables, mut random) = (chip.tables(), Random::keyed(&[0]));
+    let tables = chip.tables();
+    let mut random = Random::keyed(&[0]);
     let octave = 4 << tables.log_fraction;
     let mut checks = String::new();
     for length in 0..chip.word_bits + GUARD_BITS {
@@ -32,7 +34,7 @@ fn checks(chip: &Chip) -> String {
     checks
 }
 
-/// Simulates the preset's unit, after `edit` has had its Verilog.
+/// Simulates the preset's logarithm unit, with `edit` applied to its Verilog.
 fn simulate(preset: &str, edit: impl Fn(&str) -> String) -> anyhow::Result<String> {
     let chip = machine::describe(&Config::load(preset, &[])?)?;
     let sources = machine::verilog(&chip)?;

@@ -10,6 +10,7 @@ use crate::{
     train::{Job, diff},
 };
 
+/// Each operator that is mutated, and the operator that replaces it.
 const SWAPS: [(&str, &str); 13] = [
     (" + ", " - "),
     (" - ", " + "),
@@ -26,6 +27,10 @@ const SWAPS: [(&str, &str); 13] = [
     (" >>> ", " << "),
 ];
 
+/// How often the model of the system's memory stalls, for every second model.
+const STALLED_PERCENT: u64 = 30;
+
+/// One changed line of one Verilog file.
 #[derive(Clone)]
 struct Mutant {
     file: usize,
@@ -50,7 +55,8 @@ impl Subject {
 
     fn mutants(&self, file: usize) -> Vec<Mutant> {
         let mut mutants = Vec::new();
-        // The branch with the PDK's own cells is compiled for a layout alone.
+        // Code under `ifdef SCL_` instantiates the PDK's own cells. Only a layout compiles it, so it is not
+        // mutated.
         let mut is_simulated = true;
         for (line, text) in self.sources[file].1.lines().enumerate() {
             if text.starts_with('`') {
@@ -72,6 +78,7 @@ impl Subject {
         mutants
     }
 
+    /// Whether every model trains bit-exact and the first one generates, on the chip with `mutant` in it.
     fn passes(&self, mutant: Option<&Mutant>, simulator: Simulator, steps: u64) -> bool {
         let mut sources = self.sources.clone();
         if let Some(Mutant { file, line, changed }) = mutant {
@@ -81,30 +88,53 @@ impl Subject {
         }
         let options = Options { simulator, design: UnderTest::Copy(sources), ..Options::default() };
         self.jobs.iter().enumerate().all(|(number, job)| {
-            // The host's link is slow, so it is used for the second model alone.
-            let options = Options { load_over_link: number == 1, ..options.clone() };
-            let options =
-                Options { dram: Dram { stalls: 30 * (number as u64 % 2), ..options.dram }, ..options };
+            // Loading over the host's link is slow, so only the second model is loaded that way.
+            let load_over_link = number == 1;
+            let dram = Dram { stalls: if number % 2 == 1 { STALLED_PERCENT } else { 0 }, ..options.dram };
+            let options = Options { load_over_link, dram, ..options.clone() };
             diff(job, steps, options.clone(), None).unwrap().bit_exact
                 && (number > 0 || generates(job, &options).is_ok())
         })
     }
 }
 
-/// Some operators serve only what one step of a tiny model never does, so a unit has three tries.
-fn assert_each_unit_is_observed(subject: &Subject) {
+/// Asserts that `diff` catches a mutant in each unit whose file `is_chosen`, and gives the number of units that
+/// had any mutant. Some operators matter only in cases that one step of a tiny model never meets, so each unit
+/// has up to three tries.
+fn observed_units(subject: &Subject, is_chosen: impl Fn(&str) -> bool + Sync) -> usize {
+    const TRIES: usize = 3;
     assert!(subject.passes(None, Simulator::Icarus, 1));
-    (0..subject.sources.len()).into_par_iter().for_each(|file| {
-        let mutants = subject.mutants(file);
-        let mut tries = mutants.iter().rev().step_by(mutants.len() / 3 + 1);
-        let is_caught = tries.any(|mutant| !subject.passes(Some(mutant), Simulator::Icarus, 1));
-        assert!(is_caught || mutants.is_empty(), "{}", subject.sources[file].0);
-    });
+    let is_observed = |file: &usize| {
+        let name = &subject.sources[*file].0;
+        let mutants = subject.mutants(*file);
+        if mutants.is_empty() || !is_chosen(name) {
+            return false;
+        }
+        let mut tries = mutants.iter().rev().step_by(mutants.len() / TRIES + 1);
+        assert!(tries.any(|mutant| !subject.passes(Some(mutant), Simulator::Icarus, 1)), "{name}");
+        true
+    };
+    (0..subject.sources.len()).into_par_iter().filter(is_observed).count()
+}
+
+/// A few units only connect others, and have no operator to change.
+fn assert_each_unit_is_observed(subject: &Subject) {
+    let observed = observed_units(subject, |_| true);
+    assert!(4 * observed >= 3 * subject.sources.len(), "{observed} of {} units", subject.sources.len());
 }
 
 #[test]
 fn a_broken_operator_in_any_unit_is_caught() {
     assert_each_unit_is_observed(&Subject::new("int8", "hardware.multipliers=8 model.vocab=21", &[TINY]));
+}
+
+/// Icarus takes long over a PSRAM chip, so this has the smallest model, and leaves the arithmetic to the test above.
+#[test]
+fn a_broken_operator_in_a_psram_chips_own_units_is_caught() {
+    const UNITS: [&str; 5] = ["_walker.v", "_bursts.v", "_buffers.v", "_accumulators.v", "_qspi.v"];
+    let smallest = "model.context=2 model.width=2 model.heads=1 model.mlp_width=2";
+    let subject = Subject::new("tinytapeout-small", "", &[smallest]);
+    assert_eq!(observed_units(&subject, |name| UNITS.iter().any(|unit| name.ends_with(unit))), UNITS.len());
 }
 
 #[test]
@@ -125,7 +155,7 @@ fn diff_catches_a_broken_operator_in_any_unit_of_a_psram_chip() {
     assert_each_unit_is_observed(&Subject::new("tinytapeout-small", "", &[TINY]));
 }
 
-/// Prints the catch of each unit, and every survivor.
+/// Prints how many mutants of each unit are caught, and each mutant that survives.
 #[test]
 #[ignore = "builds a hundred chips: `make mutants`"]
 fn diff_catches_95_of_100_mutants() {
@@ -173,7 +203,8 @@ fn diff_catches_95_of_100_mutants() {
         let (_, subject, first) = &unit[0];
         let survives = |mutant: &&Mutant| subject.passes(Some(mutant), Simulator::Verilator, 3);
         let survived: Vec<_> = unit.iter().map(|(.., mutant)| mutant).filter(survives).collect();
-        let (memory, name) = (subject.jobs[0].config.hardware.memory, &subject.sources[first.file].0);
+        let memory = subject.jobs[0].config.hardware.memory;
+        let name = &subject.sources[first.file].0;
         println!("{memory:?} {name}: {} of {} caught", unit.len() - survived.len(), unit.len());
         survived
             .iter()

@@ -20,7 +20,8 @@ fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracle/hub").join(name)
 }
 
-/// The model with `settings`, an example, and what `transformers` made of that.
+/// A test model with `settings`, one example, and the logits and gradients that `transformers` gave for that
+/// example.
 fn case(family: &str, settings: &str) -> (Checkpoint, Example, Tensors) {
     let mut model = hub::open(&file(family), None, &Config::default()).unwrap().checkpoint;
     // After one step, the momentum is the gradient.
@@ -76,7 +77,8 @@ fn float_gives_transformers_gradients_which_export_puts_under_its_names() {
         let (model, example, expected) = case(family, "");
         let files = hub::export(&Checkpoint { tensors: gradients(&model, &example), ..model }).unwrap();
         let actual = tensor_file::decode(&files[1].1, |_| true).unwrap().values;
-        // The loss of `transformers` is a mean.
+        // The gradients are sums over the targets. They are compared as means, which is the scale that the
+        // tolerance is for.
         let of_mean =
             |sums: &Values| Vec::from_iter(sums.iter().map(|sum| sum / example.target_count() as f64));
         assert_eq!(actual.len() + 2, expected.len());
@@ -121,15 +123,18 @@ fn an_adapters_gradient_is_that_of_the_merged_weight_by_the_chain_rule() {
         }
         let mut merged = model.clone();
         merged.merge();
-        let (whole, mut expected) = (gradients(&merged, &example), std::collections::BTreeMap::new());
+        let whole = gradients(&merged, &example);
+        let mut expected = std::collections::BTreeMap::new();
         for adapter in model.config.adapters() {
             let [down, up, weight] = [adapter.down, adapter.up, adapter.projection.module(adapter.layer)]
                 .map(|module| module + ".weight");
-            let (a, b) = (&model.tensors[&down], &model.tensors[&up]);
+            let a = &model.tensors[&down];
+            let b = &model.tensors[&up];
             let inputs = a.len() / RANK;
             for (index, gradient) in whole[&weight].iter().enumerate() {
                 for inner in 0..RANK {
-                    let (in_a, in_b) = (inner * inputs + index % inputs, index / inputs * RANK + inner);
+                    let in_a = inner * inputs + index % inputs;
+                    let in_b = index / inputs * RANK + inner;
                     let share = model.config.lora_scale() * gradient;
                     expected.entry(down.clone()).or_insert_with(|| vec![0.0; a.len()])[in_a] +=
                         share * b.get(in_b);

@@ -160,6 +160,8 @@ impl VectorTask for Operations {
             x.store(&buffer);
             let moved = [
                 x.negated(),
+                x.signed(V::splat(1)),
+                x.signed(V::splat(-1)),
                 x.shl_all(bits),
                 x.shr_all(bits),
                 T::widen(V::splat(shifted.fits(1 + bits % 32).into())),
