@@ -1,5 +1,5 @@
-//! A weight that is multiplied at its master's top bits needs no copy, where memory can give those alone: they
-//! are the master's first planes, or the high half of its words.
+//! Finds the weights that need no copy. A weight as multiplied is often just the top bits of its master weight.
+//! Some memories can give those bits alone: they are the master's first planes, or the high half of its words.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::{
     isa::Chip,
 };
 
-/// Each such weight, with its master.
+/// Each weight that can be read from the top bits of its master, with that master.
 pub fn find_aliases(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
     let (top_bits, low_bits) = match chip.machine().has_planes() {
         _ if graph.training.changes_weights_while_read() => return BTreeMap::new(),
@@ -20,7 +20,8 @@ pub fn find_aliases(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> 
     };
     let copies = graph.prologue.iter().filter_map(|node| Some((node.out, node.addend?.operand().tensor)));
     let is_top_of = |copy: TensorId, master: TensorId| {
-        let (copy, master) = (graph[copy].format, graph[master].format);
+        let copy = graph[copy].format;
+        let master = graph[master].format;
         copy.integer() == master.integer()
             && master.fraction - copy.fraction == low_bits as i32
             && master.bits > top_bits

@@ -1,4 +1,4 @@
-//! Gives each tensor its lines. Temporaries share lines wherever their lifetimes allow.
+//! Gives each tensor its lines of memory. Temporaries share lines wherever their lifetimes allow.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ use crate::{
     isa::{Chip, Half, Placement, SLOT_LINES, SlotLine, line_ranges},
 };
 
-/// How far apart RAMs start while they may still grow.
+/// While RAMs may still grow, they are laid out this many lines apart, which is more than any of them can need.
 const ROOM: usize = 1 << 40;
 
 /// The smallest memory or RAM that the hardware can address, in squares of `side` lines.
@@ -25,19 +25,20 @@ const FEWEST_SQUARES: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct MemoryMap {
-    /// By tensor. That of a tensor which is never stored whole means nothing.
+    /// The home of each tensor. A tensor that is never stored whole, such as recomputed scores, has a meaningless
+    /// one.
     pub homes: Vec<Home>,
-    /// From the first line of its first slot.
+    /// The home of the queue, which starts with the first line of its first slot.
     pub queue: Home,
     /// The lines at the start of the memory that hold the program.
     pub program_lines: usize,
-    /// Lines up to the last one in use.
+    /// The number of lines up to the last one in use.
     pub lines: usize,
-    /// Those of them that hold nothing permanent.
+    /// How many of `lines` hold no permanent tensor.
     pub temporary_lines: usize,
-    /// [`Chip::rams`], as this map needs them.
+    /// The lines that each on-chip RAM needs for this map.
     pub rams: Vec<usize>,
-    /// The lines of a slot that have a word's planes.
+    /// The lines of a slot whose numbers are wider than an operand, and so take all the planes of a word.
     pub wide_lines: Vec<SlotLine>,
 }
 
@@ -45,9 +46,9 @@ pub struct MemoryMap {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Home {
     pub placement: Placement,
-    /// One bit for each on-chip RAM that has a part of it.
+    /// One bit for each on-chip RAM that holds a part of the tensor.
     pub rams: u32,
-    /// A folded instruction can read it.
+    /// Whether the tensor is placed so that a folded instruction can read two of its squares at once.
     pub is_paired: bool,
 }
 
@@ -63,7 +64,7 @@ impl MemoryMap {
     }
 }
 
-/// Lines that are taken.
+/// The lines that one tensor has been given.
 #[derive(Clone, Copy)]
 struct Site {
     first: usize,
@@ -89,7 +90,7 @@ impl Sites {
         self.spans().map(|span| span.end).max().unwrap_or(0)
     }
 
-    /// Moves RAMs that start [`ROOM`] apart together, and gives their sizes.
+    /// Closes the gaps between RAMs that were laid out [`ROOM`] apart, and gives the size of each.
     fn close_up(&mut self, chip: &Chip) -> Vec<usize> {
         let mut sizes = vec![FEWEST_SQUARES * chip.side; chip.rams().len()];
         for span in self.spans() {
@@ -103,13 +104,15 @@ impl Sites {
     }
 }
 
+/// Places every tensor, after the first `program_lines` lines.
 pub fn allocate(
     tasks: &[Task],
     lowering: &Lowering,
     program_lines: usize,
     sizing: Sizing,
 ) -> Result<MemoryMap> {
-    let (graph, chip) = (lowering.graph, lowering.chip);
+    let graph = lowering.graph;
+    let chip = lowering.chip;
     let wishes = rams::choose(tasks, lowering);
     let grows = sizing == Sizing::ToModel;
     let (starts, end) = match grows {
@@ -118,7 +121,8 @@ pub fn allocate(
     };
     let mut sites = find_sites(tasks, lowering, &wishes, &starts, program_lines..end);
     if sites.highest() > end && !starts.is_empty() {
-        // A model that only just fits gives up its speed.
+        // The tensors do not fit in the RAMs that they prefer. Packing them from the start needs fewer lines, and
+        // only costs speed.
         sites = find_sites(tasks, lowering, &vec![Wish::default(); wishes.len()], &[], program_lines..end);
     }
     if sites.queue.footprint.pitch >= 1 << chip.pitch_bits() {
@@ -128,7 +132,8 @@ pub fn allocate(
 
     let narrow_bits = 8 * chip.operand_bytes() as u32;
     let lines = if grows { rams.iter().sum() } else { sites.highest().next_multiple_of(chip.side) };
-    let (positions, ids) = (graph.positions.end, graph.id_count);
+    let positions = graph.positions.end;
+    let ids = graph.id_count;
     let wide_lines = [
         (SlotLine::Key, true),
         (SlotLine::Control, true),
@@ -150,7 +155,8 @@ pub fn allocate(
             .collect(),
     };
     for id in graph.ids() {
-        let (tensor, stored) = (&graph[id], lowering.stored_in(id));
+        let tensor = &graph[id];
+        let stored = lowering.stored_in(id);
         map.homes[id.0] = match (tensor.role, sites.by_tensor[stored.0]) {
             (Role::Input(input), _) => {
                 Home { placement: map.slot_line(slot_line_of(input)), is_paired: false, ..map.queue }
@@ -184,12 +190,14 @@ fn home(Site { first, footprint }: Site, ram_lines: &[usize]) -> Home {
     }
 }
 
-/// The two squares that a folded instruction reads must differ in one bit of their lines.
+/// The alignment that a folded instruction's `b` needs. The instruction reads two squares at once, and the hardware
+/// finds the second by setting one bit of the first one's line.
 fn paired_alignment(footprint: Footprint) -> usize {
     2 << footprint.pitch
 }
 
-/// Each tensor goes into the first gap from the start of the RAM that it wishes for, or else from the start of all.
+/// Each tensor goes into the first gap from the start of its preferred RAM on. If that would pass the memory's end,
+/// it goes into the first gap in the whole memory. `starts` has each RAM's first line.
 fn find_sites(
     tasks: &[Task],
     lowering: &Lowering,
@@ -197,7 +205,8 @@ fn find_sites(
     starts: &[usize],
     lines: Range<usize>,
 ) -> Sites {
-    let (graph, chip) = (lowering.graph, lowering.chip);
+    let graph = lowering.graph;
+    let chip = lowering.chip;
     let mut free = FreeLines::from(lines.start, chip.machine().packs());
     let take = |free: &mut FreeLines, mut footprint: Footprint, wish: Wish, halves: &[Half]| {
         if wish.is_paired {
@@ -217,7 +226,8 @@ fn find_sites(
     };
     let footprint = |id: TensorId| Footprint::new(graph[id].rows, graph[id].columns, chip.side);
     let take_for = |free: &mut FreeLines, id: TensorId| {
-        // The host moves whole words.
+        // The host reads and writes whole words, so only a tensor that the host never touches may take half of each
+        // word.
         let is_private = matches!(graph[id].role, Role::Temporary | Role::Scores | Role::Step)
             && !graph.is_output(id)
             && id != graph.loss;
@@ -231,7 +241,7 @@ fn find_sites(
     let queue = take(&mut free, slots, queue_wish, &[Half::Both]);
     let mut sites = Sites { by_tensor: vec![None; graph.tensors.len()], queue, permanent_lines: 0 };
 
-    // The host reads the loss after the step.
+    // The host reads the loss after the step, so its lines may not be reused.
     let is_temporary =
         |id: TensorId| matches!(graph[id].role, Role::Temporary | Role::Scores) && id != graph.loss;
     let mut permanent: Vec<TensorId> = graph
@@ -249,7 +259,8 @@ fn find_sites(
     sites.permanent_lines =
         lines.start + sites.by_tensor.iter().flatten().chain([&queue]).map(half_lines).sum::<usize>() / 2;
 
-    let (mut born, mut dying) = (vec![Vec::new(); tasks.len()], vec![Vec::new(); tasks.len()]);
+    let mut born = vec![Vec::new(); tasks.len()];
+    let mut dying = vec![Vec::new(); tasks.len()];
     for (id, first, last) in lifetimes(tasks, lowering).into_iter().filter(|&(id, ..)| is_temporary(id)) {
         born[first].push(id);
         dying[last].push(id);
@@ -265,7 +276,8 @@ fn find_sites(
     sites
 }
 
-/// Each tensor that the tasks touch, with the first and the last of them during which it needs its lines.
+/// Each tensor that the tasks touch, with the indices of the first and the last task during which it needs its
+/// lines.
 fn lifetimes(tasks: &[Task], lowering: &Lowering) -> Vec<(TensorId, usize, usize)> {
     let mut lives: Vec<Option<(usize, usize)>> = vec![None; lowering.graph.tensors.len()];
     let mut needed = |id: TensorId, time: usize| {

@@ -1,14 +1,16 @@
-//! Lets an instruction start at once behind the one whose results it reads.
+//! Lets an instruction start right behind the instruction whose results it reads, without waiting for them.
 //!
-//! Only the last few results are still in the pipeline, and they are seldom the first to be read. Whatever else
-//! stalls either instruction only moves a write further ahead of its read.
+//! Only the writer's last few results are still in the pipeline, and the reader seldom needs those first. The pass
+//! works out when each is written and read if nothing stalls. A stall can only move a read further behind its
+//! write.
 
 use std::ops::Range;
 
 use super::{Entry, Lowering, Task};
 use crate::isa::{Chip, Compute, Instruction, LaneGroup, Loop, Operand, Port, Term};
 
-/// Beyond these a wait is too small a share to be worth the search.
+/// For a writer with more groups of lanes, or a model with a longer context, the wait is too small a share of the
+/// time to be worth the search.
 const MOST_LANE_GROUPS: usize = 64;
 const LONGEST_CONTEXT: usize = 256;
 
@@ -48,20 +50,20 @@ fn longest_unsafe_length(writer: &Compute, reader: &Compute, chip: &Chip, contex
     Some(too_short).filter(|&length| length <= Instruction::MAX_CHAIN.min(context / 2))
 }
 
-/// One block of sums, and when its first issue is, at the soonest.
-struct Block {
+/// The sums that the array computes at one time, and the earliest cycle of their first issue.
+struct SumTile {
     rows: Range<usize>,
     lanes: Range<usize>,
     depth: Range<usize>,
     start: usize,
 }
 
-impl Block {
+impl SumTile {
     fn last_issue(&self) -> usize {
         self.start + self.depth.len() - 1
     }
 
-    /// The rows and the columns of an operand that the block touches at these depths.
+    /// The rows and the columns of an operand that these sums touch at the depths `depth`.
     fn touches(&self, instruction: &Compute, operand: &Operand, depth: Range<usize>) -> [Range<usize>; 2] {
         let by_token = if instruction.term == Term::OneHotRow { Loop::Row } else { Loop::Depth };
         [operand.row, operand.column].map(|axis| match axis {
@@ -74,52 +76,56 @@ impl Block {
     }
 }
 
-/// The blocks of these groups of lanes, one after another.
-fn blocks(
+/// The tiles of sums in these groups of lanes, in the order in which the array computes them.
+fn tiles(
     instruction: &Compute,
     chip: &Chip,
     groups: impl Iterator<Item = LaneGroup>,
-) -> impl Iterator<Item = Block> {
-    let (at_once, lane_range) = (instruction.rows_at_once(chip), instruction.lanes);
+) -> impl Iterator<Item = SumTile> {
+    let at_once = instruction.rows_at_once(chip);
+    let lane_range = instruction.lanes;
     let untimed = groups.flat_map(move |LaneGroup { lanes, rows, depth }| {
         let lanes = lanes.start.max(lane_range.start)..lanes.end.min(lane_range.last + 1);
-        let block = move |row: usize| (row..rows.end.min(row + at_once), lanes.clone(), depth.clone());
-        rows.clone().step_by(at_once).map(block)
+        let tile = move |row: usize| (row..rows.end.min(row + at_once), lanes.clone(), depth.clone());
+        rows.clone().step_by(at_once).map(tile)
     });
     untimed.scan(0, |now, (rows, lanes, depth)| {
         let start = *now + instruction.seek_cycles(chip);
         *now = start + depth.len();
-        Some(Block { rows, lanes, depth, start })
+        Some(SumTile { rows, lanes, depth, start })
     })
 }
 
-/// The end of an instruction's loops, with all the blocks that can still be in the pipeline after it.
+/// An instruction's groups of lanes, cut down to the last rows. The tiles that are left include all that can still
+/// be in the pipeline after the instruction's last issue.
 fn last_groups(instruction: &Compute, chip: &Chip, length: usize) -> Vec<LaneGroup> {
-    let (mut groups, at_once) =
-        (Vec::from_iter(instruction.lane_groups(chip, length)), instruction.rows_at_once(chip));
-    // Blocks are at least their drain apart, so that the last row of one is written before the next one's first.
+    let mut groups = Vec::from_iter(instruction.lane_groups(chip, length));
+    let at_once = instruction.rows_at_once(chip);
+    // Tiles complete at least their drain time apart, and so at least a cycle apart. No more tiles than this can be
+    // unwritten.
     let mut wanted = chip.pipeline().readable_after();
     for group in groups.iter_mut().rev() {
-        let blocks = group.rows.len().div_ceil(at_once);
-        group.rows.start += blocks.saturating_sub(wanted) * at_once;
-        wanted = wanted.saturating_sub(blocks);
+        let tiles = group.rows.len().div_ceil(at_once);
+        group.rows.start += tiles.saturating_sub(wanted) * at_once;
+        wanted = wanted.saturating_sub(tiles);
     }
     groups
 }
 
+/// Whether `reader` would read a result of `writer` before it is written, in an example of `length` tokens.
 fn collides(writer: &Compute, reader: &Compute, chip: &Chip, length: usize) -> bool {
     let out = writer.operand(Port::Out);
-    let written = Vec::from_iter(blocks(writer, chip, last_groups(writer, chip, length).into_iter()));
-    let reader_starts = written.last().map_or(0, |block| block.last_issue() + 1);
+    let written = Vec::from_iter(tiles(writer, chip, last_groups(writer, chip, length).into_iter()));
+    let reader_starts = written.last().map_or(0, |tile| tile.last_issue() + 1);
     let readable =
-        |block: &Block| block.last_issue() + writer.drain_cycles(chip) - 1 + chip.pipeline().readable_after();
-    let pending: Vec<_> = written.iter().filter(|block| readable(block) > reader_starts).collect();
-    let horizon = pending.last().map_or(0, |block| readable(block) - reader_starts);
+        |tile: &SumTile| tile.last_issue() + writer.drain_cycles(chip) - 1 + chip.pipeline().readable_after();
+    let pending: Vec<_> = written.iter().filter(|tile| readable(tile) > reader_starts).collect();
+    let horizon = pending.last().map_or(0, |tile| readable(tile) - reader_starts);
 
-    let is_early = |block: &Block, port: Port, depth: Range<usize>, time: usize| {
+    let is_early = |tile: &SumTile, port: Port, depth: Range<usize>, time: usize| {
         let operand = reader.operand(port);
-        let read = block.touches(reader, operand, depth);
-        let overlaps = |write: &Block| {
+        let read = tile.touches(reader, operand, depth);
+        let overlaps = |write: &SumTile| {
             let written = write.touches(writer, out, 0..1);
             read.iter()
                 .zip(written)
@@ -129,12 +135,12 @@ fn collides(writer: &Compute, reader: &Compute, chip: &Chip, length: usize) -> b
             && operand.placement.line == out.placement.line
             && pending.iter().any(|write| readable(write) > reader_starts + time && overlaps(write))
     };
-    blocks(reader, chip, reader.lane_groups(chip, length)).take_while(|block| block.start < horizon).any(
-        |block| {
-            let mut issues = (block.start..horizon).zip(block.depth.clone());
-            is_early(&block, Port::Addend, 0..1, block.last_issue() + chip.pipeline().addend_turn())
+    tiles(reader, chip, reader.lane_groups(chip, length)).take_while(|tile| tile.start < horizon).any(
+        |tile| {
+            let mut issues = (tile.start..horizon).zip(tile.depth.clone());
+            is_early(&tile, Port::Addend, 0..1, tile.last_issue() + chip.pipeline().addend_turn())
                 || issues.any(|(time, depth)| {
-                    [Port::A, Port::B].into_iter().any(|port| is_early(&block, port, depth..depth + 1, time))
+                    [Port::A, Port::B].into_iter().any(|port| is_early(&tile, port, depth..depth + 1, time))
                 })
         },
     )

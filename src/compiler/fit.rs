@@ -1,4 +1,5 @@
-//! Refuses a model that its chip cannot run. For a chip that `exists`, the advice is about the model alone.
+//! Refuses a model that its chip cannot run. If the chip already `exists`, a refusal advises changes to the model
+//! only.
 
 use anyhow::Result;
 
@@ -77,6 +78,7 @@ pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) ->
     Ok(())
 }
 
+/// Refuses a program with more instructions than the chip holds.
 pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<()> {
     if instructions > chip.instructions {
         refuse!(

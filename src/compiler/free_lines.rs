@@ -1,10 +1,11 @@
-//! The lines of memory that no tensor has yet.
+//! Keeps track of the free lines of a memory, for an allocator.
 
 use std::collections::BTreeMap;
 
 use crate::{graph::Span, isa::Half};
 
-/// The lines that a matrix takes, counted from its first: `rows` of every `2^pitch`.
+/// The shape of the lines that a matrix takes: `rows` lines for each of its `panels`, which start `2^pitch` lines
+/// apart. Other matrices can use the gaps between the panels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Footprint {
     pub rows: usize,
@@ -21,13 +22,14 @@ impl Footprint {
             rows: count,
             panels: (columns.end - columns.start).div_ceil(side),
             pitch: count.max(side).next_power_of_two().ilog2(),
-            // A burst stays within a square of `side` lines, and so does a read down a column of the banks.
+            // A matrix starts at a square of `side` lines, because neither a PSRAM's burst nor a read down a column
+            // of the RAM's banks can leave its square. A vector may start anywhere.
             alignment: if rows.end > 1 { side } else { 1 },
             half: Half::Both,
         }
     }
 
-    /// The line after its last.
+    /// The line after the matrix's last one, if it starts at line `first`.
     pub fn end(self, first: usize) -> usize {
         first + ((self.panels - 1) << self.pitch) + self.rows
     }
@@ -38,11 +40,11 @@ impl Footprint {
 }
 
 pub struct FreeLines {
-    /// The runs of free lines, as start and end: for both halves of the words, or for whole words. The last run
-    /// never ends.
+    /// The runs of free lines, as a map from start to end. A memory that packs has one map for each half of the
+    /// words, and any other has one map. The last run of a map never ends.
     halves: Vec<BTreeMap<usize, usize>>,
-    /// For each footprint and the line that its search starts on, a line before which it fits nowhere. A deep
-    /// model asks for the same few again and again.
+    /// For each footprint and each line that a search starts from, a line before which the footprint fits nowhere.
+    /// This saves time, since a deep model asks for the same few footprints again and again.
     searched: BTreeMap<(Footprint, usize), usize>,
 }
 
@@ -65,7 +67,7 @@ impl FreeLines {
         let known = self.searched.get(&(footprint, lowest)).copied().unwrap_or(0);
         let mut first = known.max(lowest).next_multiple_of(footprint.alignment);
         let lists = &self.halves[self.lists(footprint.half)];
-        // Each panel that does not fit says how far on it could.
+        // If a panel does not fit, move on by the distance to the next run in which it would.
         while let Some(further) = footprint
             .starts(first)
             .flat_map(|start| lists.iter().map(move |runs| distance_to_room(runs, start, footprint.rows)))
@@ -77,7 +79,7 @@ impl FreeLines {
         first
     }
 
-    /// Takes what [`Self::find`] has found.
+    /// Marks the lines that [`Self::find`] has found as taken.
     pub fn take(&mut self, footprint: Footprint, first: usize) {
         let lists = self.lists(footprint.half);
         for runs in &mut self.halves[lists] {
@@ -108,6 +110,7 @@ impl FreeLines {
     }
 }
 
+/// The distance from `start` to the next line that begins `rows` free lines.
 fn distance_to_room(runs: &BTreeMap<usize, usize>, start: usize, rows: usize) -> usize {
     let around = runs.range(..=start).next_back().map(|(_, &end)| (start, end));
     let later = runs.range(start + 1..).map(|(&start, &end)| (start, end));

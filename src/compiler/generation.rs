@@ -1,4 +1,5 @@
-//! A forward pass for the newest position alone, from the keys and values that earlier passes left.
+//! Supports generating text. A forward pass can compute the newest position alone, using the keys and values that
+//! earlier passes left in memory.
 
 use super::{Section, Task};
 use crate::{
@@ -6,13 +7,14 @@ use crate::{
     isa::Chip,
 };
 
-/// The axis that such a pass cuts down to one position. A block of recomputed scores has none, and runs whole.
+/// The axis of a task that such a pass cuts down to the newest position. A task for a chunk of recomputed scores
+/// has none, and always runs whole.
 pub fn query_axis(task: &Task, graph: &Graph, chip: &Chip) -> Option<Axis> {
     let positions = graph.positions;
     queries(&task.node).filter(|&axis| applies(task, graph, chip) && task.node.span(axis) == positions)
 }
 
-/// The tensors of which the task reads earlier positions. Their lines must be theirs for the whole pass.
+/// The tensors from which the task reads earlier positions. They must keep their lines for the whole forward pass.
 pub fn kept(task: &Task, graph: &Graph, chip: &Chip) -> impl Iterator<Item = TensorId> {
     let is_kept = move |operand: &crate::graph::Operand| {
         applies(task, graph, chip)

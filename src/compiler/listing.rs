@@ -1,4 +1,4 @@
-//! The program and its memory map, as text for people.
+//! Prints the program and its memory map, for people to read.
 
 use std::fmt::Write;
 
@@ -48,7 +48,8 @@ impl Program {
             side = chip.side,
         );
         for id in graph.ids() {
-            let (tensor, placement) = (&graph[id], self.placement(id));
+            let tensor = &graph[id];
+            let placement = self.placement(id);
             // Recomputed scores are never stored whole.
             if placement.pitch == 0 {
                 continue;
@@ -79,7 +80,7 @@ impl Program {
 }
 
 impl Entry {
-    /// The name of its node, or else of what it does.
+    /// The name of the entry's node. An entry with no node is named after what it does.
     pub fn name(&self, graph: &Graph) -> String {
         match (self.source, self.instruction) {
             (Some(source), _) => source.node(graph).name.clone(),

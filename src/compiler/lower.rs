@@ -24,10 +24,11 @@ use crate::{
 pub struct Lowering<'a> {
     pub graph: &'a Graph,
     pub chip: &'a Chip,
-    /// The multiplied weights that need no copy, and the master that each is read from.
+    /// Each weight that needs no copy, and the master that it is read from.
     pub(super) aliases: BTreeMap<TensorId, TensorId>,
+    /// The lengths of example for which the ways to run a node are compared.
     typical_lengths: Vec<usize>,
-    /// The least shift that the schedule can ask for.
+    /// The smallest shift that the learning rate can ask for, which is that of the largest rate in the schedule.
     least_rate_shift: i32,
 }
 
@@ -38,21 +39,23 @@ impl<'a> Lowering<'a> {
         chip: &'a Chip,
         aliases: BTreeMap<TensorId, TensorId>,
     ) -> Self {
-        let (train, context) = (&config.train, graph.positions.end);
+        let train = &config.train;
+        let context = graph.positions.end;
         let bias_correction =
             if train.optimizer == Optimizer::Adam { (1.0 - train.beta2).sqrt().recip() } else { 1.0 };
         let exponent = (train.peak_rate() * bias_correction).log2().ceil().max(-64.0) as i32;
         let least_rate_shift = (MAX_RATE_EXPONENT - exponent).clamp(0, MAX_RATE_SHIFT as i32);
         let typical_lengths = match config.data.format {
             DataFormat::Stream => vec![context],
-            // One length alone might happen to fill the lanes.
+            // Three lengths near half the context, in sixteenths. A single length might happen to fill the lanes
+            // exactly, and so hide the cost of padding.
             DataFormat::Lines if chip.lanes > 1 => [6, 7, 9].map(|part| (context * part).div_ceil(16)).into(),
             DataFormat::Lines => vec![context.div_ceil(2)],
         };
         Self { graph, chip, aliases, typical_lengths, least_rate_shift }
     }
 
-    /// The tensor whose lines this one is read from.
+    /// The tensor whose lines hold `id`: its master if it is an alias, and otherwise `id` itself.
     pub fn stored_in(&self, id: TensorId) -> TensorId {
         self.aliases.get(&id).copied().unwrap_or(id)
     }
@@ -69,25 +72,30 @@ impl<'a> Lowering<'a> {
         self.typical_lengths.iter().copied().map(count).sum()
     }
 
-    /// The fastest way to run a node, wherever its tensors may be put.
+    /// The fastest way to run a node, if its tensors can be placed anywhere.
     pub fn plan(&self, node: &Node) -> (Orientation, Compute) {
         self.plan_with(node, |_, _| true)
     }
 
-    /// The fastest of the ways that `suit`.
+    /// The fastest way to run a node, among the ways that `suits` accepts.
     pub fn plan_with(
         &self,
         node: &Node,
         suits: impl Fn(Orientation, &Compute) -> bool,
     ) -> (Orientation, Compute) {
+        // A way's cost is its cycles, with a penalty for folding, and then a rank that breaks ties.
         let cost = |loops: &Compute| {
             let cycles = self.typical(|length| loops.issue_cycles(self.chip, length));
             match loops.is_folded() {
-                // With positions on its rows, it is as fast for a single one.
+                // A folded instruction with positions on its rows wastes no row, even in a pass for a single
+                // position.
                 true if loops.rows.per_token => (cycles, 0),
-                // A low array folds its linear layers too. A mere vector must not draw its `b` into their weights' RAM.
+                // An array of few rows folds its linear layers, whose weights must then lie in the first RAM.
+                // Folding a node with a single row of results would put its `b` there too, where it would make
+                // those layers wait.
                 true if self.graph[node.out].rows.end == 1 && self.chip.rows <= 4 => (3 * cycles, 2),
-                // Its `b` is bound to one RAM, where it may have to take turns.
+                // A folded instruction's `b` must lie in the first RAM. If `a` lies there too, each issue takes two
+                // cycles.
                 true => (cycles + cycles / 4, 2),
                 false => (cycles, 1),
             }
@@ -98,6 +106,7 @@ impl<'a> Lowering<'a> {
             .expect("the graph's ops make only nodes that the array can run")
     }
 
+    /// The instruction for a task whose tensors lie as `map` says.
     pub fn lower(&self, task: &Task, map: &MemoryMap) -> Result<Compute> {
         let plan = self.plan_with(&task.node, |way, loops| {
             !loops.is_folded()
@@ -106,17 +115,19 @@ impl<'a> Lowering<'a> {
         self.lower_as(task, plan, |_, id| map.homes[id.0])
     }
 
-    /// By a given plan. `home` says where each port finds its tensor.
+    /// The instruction for a task that runs in a given way. `home` says where each port finds its tensor.
     pub fn lower_as(
         &self,
         task: &Task,
         (orientation, mut instruction): (Orientation, Compute),
         home: impl Fn(Port, TensorId) -> Home,
     ) -> Result<Compute> {
-        let (graph, node) = (self.graph, &task.node);
+        let graph = self.graph;
+        let node = &task.node;
         let mut connect = |port: Port, operand: graph::Operand, is_used: bool| {
-            // A coordinate that is always zero follows no loop, which lets a vector start on any line.
-            let (tensor, home) = (&graph[operand.tensor], home(port, operand.tensor));
+            // A coordinate that is always zero is made to follow no loop, which lets a vector start on any line.
+            let tensor = &graph[operand.tensor];
+            let home = home(port, operand.tensor);
             let follow =
                 |axis: Option<_>, size| axis.filter(|_| size > 1).map(|axis| orientation.loop_of(axis));
             instruction.operands[port as usize] = Operand {
@@ -166,9 +177,11 @@ impl<'a> Lowering<'a> {
         self.align(node, &mut self.plan(node).1).is_ok()
     }
 
+    /// Sets the fields that follow from the RAMs in which `a` and `b` lie.
     fn share_rams(&self, instruction: &mut Compute) {
         let [a, b] = [Port::A, Port::B].map(|port| *instruction.operand(port));
-        // A run for the array's rows may go on into the next square, but not into the next RAM.
+        // The values of `a` for the array's rows are read at once. They may go on into the next square, but not
+        // into the next RAM. If they might, only the first row of the array is used.
         let can_cross = a.rams.count_ones() <= 1
             && a.rams & !self.chip.crossing_rams() == 0
             && a.placement.pitch >= self.chip.side_bits();
@@ -179,20 +192,24 @@ impl<'a> Lowering<'a> {
         instruction.takes_turns = a.rams & b.rams != 0 && !is_one_read;
     }
 
-    /// Whether a burst would overwrite columns that other nodes write.
+    /// Whether the node's results share a line with columns that other nodes write, which a PSRAM's burst would
+    /// overwrite.
     fn shares_a_line(&self, node: &Node) -> bool {
-        let (columns, side) = (node.columns, self.chip.side);
+        let columns = node.columns;
+        let side = self.chip.side;
         let ends_inside = columns.end % side != 0 && columns.end < self.graph[node.out].columns.end;
         self.chip.machine().has_planes() && (columns.start % side != 0 || ends_inside)
     }
 
     /// Sets the shifts that bring the sum and the addend to the result's binary point.
     fn align(&self, node: &Node, instruction: &mut Compute) -> Result<()> {
-        let (graph, chip) = (self.graph, self.chip);
+        let graph = self.graph;
+        let chip = self.chip;
         let lift = chip.lift_bits() as i32;
         let left_shift = |fraction: i32| node.rounded_format(graph).fraction + GUARD_BITS as i32 - fraction;
         let too_far = |operand: graph::Operand| -> Result<()> {
-            let (out, operand) = (&graph[node.out], &graph[operand.tensor]);
+            let out = &graph[node.out];
+            let operand = &graph[operand.tensor];
             let fix = match out.class == operand.class {
                 true => format!("move the binary point of numerics.{}", out.class),
                 false => format!("bring numerics.{} and numerics.{} closer", out.class, operand.class),
@@ -214,7 +231,7 @@ impl<'a> Lowering<'a> {
             if shift + least_rate_shift < 0 {
                 return too_far(sum.b);
             }
-            // Any longer shift leaves only the sign as well.
+            // A shift this long leaves only the sum's sign, so any longer one gives the same result.
             instruction.sum_shift = shift.min(lift + chip.sum_bits() as i32 - 1);
             instruction.by_rate = sum.by_rate;
             instruction.negate = sum.negate;

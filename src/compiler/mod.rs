@@ -31,7 +31,7 @@ pub use fit::{check_program, check_units, size_memories};
 pub use free_lines::{Footprint, FreeLines};
 pub use lower::Lowering;
 pub use orient::Orientation;
-pub use program::{CAPTURES, Entry, Program, Section, Source, assemble, capture, instruction_count};
+pub use program::{CAPTURES, Entry, NodeId, Program, Section, assemble, capture, instruction_count};
 pub use rams::{Wish, choose as choose_rams};
 pub use recompute::recompute_scores;
 pub use slot::{SlotField, UsedField, slot_line_of};
@@ -49,7 +49,7 @@ pub struct Task {
     pub node: Node,
     /// The section that the task runs in. Recomputed scores run in their reader's section, and not their source's.
     pub section: Section,
-    pub source: Source,
+    pub source: NodeId,
 }
 
 impl Task {
@@ -57,7 +57,7 @@ impl Task {
     pub fn all(graph: &Graph) -> Vec<Self> {
         let of_section = |section: Section| {
             let nodes = section.nodes(graph).iter().cloned().enumerate();
-            nodes.map(move |(index, node)| Self { node, section, source: Source { section, index } })
+            nodes.map(move |(index, node)| Self { node, section, source: NodeId { section, index } })
         };
         Section::ALL.into_iter().flat_map(of_section).collect()
     }

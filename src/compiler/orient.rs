@@ -1,4 +1,4 @@
-//! Chooses how a node lies on the array: which axis runs along the lanes, and what the other rows do.
+//! Lists the ways in which a node can lie on the array: which axis runs along the lanes, and how the rows are used.
 
 use crate::{
     graph::{self, Axis, Graph, Node, Span},
@@ -8,15 +8,19 @@ use crate::{
 /// A way to lay a node on the array.
 #[derive(Clone, Copy, Debug)]
 pub struct Orientation {
+    /// The node's axis that runs along the lanes.
     lane: Axis,
-    /// A product's factors change places.
+    /// Whether the node's `a` and `b` change places.
     swapped: bool,
+    /// Whether the array's first two rows work side by side, as one row of twice the lanes.
     folded: bool,
+    /// Whether a one-hot term goes straight to its token's row.
     lookup: bool,
 }
 
 impl Orientation {
-    /// Every way that the chip can run the node, with its loops. The plainest come first.
+    /// Every way in which the chip can run the node, each with an instruction that has its loops. The simplest ways
+    /// come first, so they win ties.
     pub fn all<'a>(
         node: &'a Node,
         graph: &'a Graph,
@@ -62,13 +66,14 @@ impl Orientation {
         let term = node.sum.map(|sum| sum.term);
         let is_narrow = |operand: graph::Operand| graph[operand.tensor].format.bits <= chip.operand_bits;
         let commutes = node.sum.is_some_and(|sum| sum.term == graph::Term::Product && is_narrow(sum.a));
-        // Only lanes are masked one by one, which a block of positions needs if the example ends before it.
+        // An example may end before a chunk of positions starts. The chip can mask lanes for that but not rows, so
+        // such a chunk must lie along the lanes. Only a chip with a scratchpad masks rows too.
         let row = node.span(self.row());
-        let row_is_block = row.per_token && (row.start, row.end) != (0, graph.positions.end);
+        let row_is_chunk = row.per_token && (row.start, row.end) != (0, graph.positions.end);
         (commutes || !self.swapped)
             && term != Some(graph::Term::OneHot(self.lane))
             && node.causal.is_none_or(|causal| [causal.key, causal.query].contains(&self.lane))
-            && (!row_is_block || chip.machine().has_scratchpad())
+            && (!row_is_chunk || chip.machine().has_scratchpad())
             && (!self.folded || self.can_fold(node, graph, chip))
             && (!self.lookup || self.can_look_up(node, graph))
     }
@@ -101,8 +106,8 @@ impl Orientation {
             && self.factors(node).is_some_and(is_whole_matrix)
     }
 
-    /// A gather finds one depth for each row. A scatter finds the rows that have any term, and leaves the others
-    /// as they are, which is right only where it adds to its own result.
+    /// Whether a one-hot term can go straight to its token. A gather then reads one depth for each row. A scatter
+    /// writes only the rows of the example's tokens, which is right only for a node that adds to its own result.
     fn can_look_up(self, node: &Node, graph: &Graph) -> bool {
         let Some(sum) = node.sum.filter(|_| node.causal.is_none()) else { return false };
         match sum.term {
@@ -115,7 +120,7 @@ impl Orientation {
         }
     }
 
-    /// The instruction's loops, term and mode.
+    /// An instruction with the loops, the term and the mode for this way, and no operands yet.
     pub fn loops(self, node: &Node, graph: &Graph, chip: &Chip) -> Compute {
         let range = |axis: Axis| {
             let Span { start, end, per_token } = node.span(axis);

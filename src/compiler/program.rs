@@ -14,7 +14,8 @@ use crate::{
     numerics::GUARD_BITS,
 };
 
-/// What an example starts with. The length comes first, since the next instruction needs it as it is accepted.
+/// The registers that are captured at the start of each example, with the line of the slot that each comes from.
+/// The length comes first, so that it is ready when the first instruction of the forward pass is accepted.
 pub const CAPTURES: [(Capture, SlotLine); 3] = [
     (Capture::LastPosition, SlotLine::LastPosition),
     (Capture::Key, SlotLine::Key),
@@ -60,24 +61,27 @@ impl Section {
 
 /// The place of a node in the graph. Places are ordered as the graph runs its nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Source {
+pub struct NodeId {
     pub section: Section,
     pub index: usize,
 }
 
-impl Source {
+impl NodeId {
     pub fn node(self, graph: &Graph) -> &Node {
         &self.section.nodes(graph)[self.index]
     }
 }
 
+/// One instruction of a program, with where it came from.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub instruction: Instruction,
-    /// `Forward` and `Backward` run for each example, the others once a step. The first entries run once a run.
+    /// `Forward` and `Backward` run for each example, and the other sections once a step. The check of the ID and
+    /// the skip of the prologue count as prologue, but run only once a run.
     pub section: Section,
-    /// The node whose result this writes, or part of it, or that a transfer serves. A capture has none: it rewrites what it reads.
-    pub source: Option<Source>,
+    /// The node that the instruction computes, in whole or in part, or that a transfer serves. Control instructions
+    /// and captures have none.
+    pub source: Option<NodeId>,
 }
 
 impl Entry {
@@ -85,7 +89,7 @@ impl Entry {
         Self { instruction, section, source: None }
     }
 
-    /// The row and column of each result that this writes for an example with these tokens.
+    /// The row and column of each result that the instruction writes for an example with these tokens.
     pub fn results(&self, tokens: &[u32]) -> impl Iterator<Item = (usize, usize)> + use<> {
         let length = tokens.len();
         let writer = self.instruction.compute().filter(|compute| !compute.tile().pauses);
@@ -156,7 +160,7 @@ impl Program {
         self.map.slot_line(line)
     }
 
-    /// The array's cycles for an example of `length` tokens, without any wait.
+    /// The array's cycles for an example of `length` tokens, not counting any waits.
     pub fn issue_cycles(&self, length: usize) -> u64 {
         let computes = self.entries.iter().filter_map(|entry| entry.instruction.compute());
         computes.map(|compute| compute.issue_cycles(&self.chip, length)).sum()
@@ -167,12 +171,13 @@ impl Program {
         self.chip.bytes_of(self.map.lines)
     }
 
-    /// The part of it that activations and their gradients take.
+    /// The part of [`Self::memory_bytes`] that activations and their gradients take.
     pub fn activation_bytes(&self) -> usize {
         self.chip.bytes_of(self.map.temporary_lines)
     }
 }
 
+/// Lowers the tasks, and puts the control instructions and the captures between them.
 pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<Vec<Entry>> {
     let control = Entry::control;
     let mut entries = vec![control(Section::Prologue, Instruction::CheckId(lowering.chip.id()))];
@@ -197,7 +202,8 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
         let section_start = entries.len();
         for (time, task) in tasks.iter().enumerate().filter(|(_, task)| task.section == section) {
             let mut instruction = lowering.lower(task, map)?;
-            // What comes before these two sections is not the task before them.
+            // The first instruction of the prologue follows a jump, and that of the forward pass follows the
+            // captures. Both must wait for all that came before.
             let is_first =
                 matches!(section, Section::Prologue | Section::Forward) && entries.len() == section_start;
             instruction.wait = if is_first { 1 } else { lowering.wait(&task.node, &tasks[..time], 0) };
@@ -217,7 +223,8 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
     Ok(entries)
 }
 
-/// Copies a number of the example's slot onto itself, and into a register on the way.
+/// An instruction that copies a number of the example's slot onto itself. The sequencer takes the number into a
+/// register as it is written.
 pub fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Compute {
     Compute {
         capture,

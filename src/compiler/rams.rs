@@ -1,6 +1,6 @@
-//! Chooses an on-chip RAM for each tensor, so that those which one instruction reads lie in different ones.
+//! Chooses an on-chip RAM for each tensor, so that the tensors which one instruction reads lie in different RAMs.
 //!
-//! Any choice gives the right result. A bad one makes the array wait.
+//! Any choice gives the right result. A bad choice makes the array wait.
 
 use std::collections::BTreeMap;
 
@@ -11,24 +11,28 @@ use crate::{
     numerics::random::Random,
 };
 
-/// The search for a better choice tries about this many moves for each tensor, and this many at most.
+/// The search makes this many moves for each tensor, but no more than `MOST_MOVES` in all.
 const MOVES_A_TENSOR: usize = 400;
 const MOST_MOVES: usize = 500_000;
+/// Each move's tolerance is halved a random number of times below this, so that cheap conflicts are settled too.
+const TOLERANCE_SPREAD: usize = 8;
 
 /// Where a tensor should go.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Wish {
     pub ram: usize,
-    /// A folded instruction reads it, two squares at once, which only the first RAM can.
+    /// Whether a folded instruction reads the tensor. That reads two squares at once, which only the first RAM can
+    /// serve.
     pub is_paired: bool,
 }
 
-/// For each tensor, the others that it should not share a RAM with, and the cycles that this would cost.
+/// For each tensor, the other tensors that it should not share a RAM with, and the cycles that sharing would cost.
 type Rivals = Vec<BTreeMap<usize, u64>>;
 
-/// By tensor. All inputs lie in the queue, and so have one wish.
+/// The preferred RAM of each tensor. All inputs lie in the queue, so they all get the same one.
 pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
-    let (graph, chip) = (lowering.graph, lowering.chip);
+    let graph = lowering.graph;
+    let chip = lowering.chip;
     let mut wishes = vec![Wish::default(); graph.tensors.len()];
     if chip.rams().is_empty() {
         return wishes;
@@ -37,7 +41,7 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
     let queue = graph.ids().find(is_input);
     let owner = |id: TensorId| queue.filter(|_| is_input(&id)).unwrap_or(lowering.stored_in(id)).0;
 
-    // One more stands for the first RAM itself, for what should keep out of it.
+    // An extra entry stands for the first RAM itself. A tensor that should stay out of that RAM has it as a rival.
     let first_ram = wishes.len();
     wishes.push(Wish { ram: 0, is_paired: true });
     let mut rivals: Rivals = vec![BTreeMap::new(); wishes.len()];
@@ -64,7 +68,7 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
         }
     }
     if chip.machine().has_macros() {
-        // The first RAM is the large one.
+        // With macros only the first RAM is large enough for weights. A tensor with no rivals stays in that RAM.
         let is_large = |id: &TensorId| !matches!(graph[*id].role, Role::Temporary | Role::Scores);
         graph.ids().filter(is_large).for_each(|id| rivals[owner(id)].clear());
     }
@@ -72,8 +76,8 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
     graph.ids().map(|id| wishes[owner(id)]).collect()
 }
 
-/// Greedy choices, and then random moves of which ever fewer may be for the worse. It has no floats, so that
-/// every machine makes the same chip.
+/// Simulated annealing: a greedy first choice, and then random moves, of which fewer and fewer may raise the cost.
+/// It uses no floating point, so that every computer makes the same chip.
 fn anneal(wishes: &mut [Wish], rivals: &Rivals, chip: &Chip) {
     let rivals = Vec::from_iter(rivals.iter().map(|rivals| Vec::from_iter(rivals.clone())));
     let costs = |rams: &[usize], tensor: usize| {
@@ -88,21 +92,27 @@ fn anneal(wishes: &mut [Wish], rivals: &Rivals, chip: &Chip) {
     let free: Vec<_> =
         (0..wishes.len()).filter(|&tensor| !wishes[tensor].is_paired && !rivals[tensor].is_empty()).collect();
     let mut rams = vec![0; wishes.len()];
-    // One past the last stands for no choice yet.
+    // `MOST_RAMS` is no RAM's number, and stands for a tensor that has not been placed yet.
     free.iter().for_each(|&tensor| rams[tensor] = MOST_RAMS);
     free.iter().for_each(|&tensor| settle(&mut rams, tensor));
 
     let moves = (MOVES_A_TENSOR * free.len()).min(MOST_MOVES);
     let dearest = rivals.iter().flatten().map(|&(_, cost)| cost).max().unwrap_or(0);
-    let (mut random, mut best, mut excess) = (Random::keyed(&[]), rams.clone(), 0);
+    let mut random = Random::keyed(&[]);
+    let mut best = rams.clone();
+    let mut excess = 0;
     for left in (0..moves).rev() {
-        let (tensor, ram) = (free[random.below(free.len())], random.below(chip.rams().len()));
+        let tensor = free[random.below(free.len())];
+        let ram = random.below(chip.rams().len());
         let costs = costs(&rams, tensor);
-        // What a move may lose falls by octaves, from the dearest conflict's cost.
+        // The cost that a move may add starts at that of the dearest conflict, and halves at even intervals down to
+        // zero.
         let octaves = (dearest.max(1).ilog2() as usize + 1) * (moves - left) / moves;
-        let (change, tolerance) = (costs[ram] - costs[rams[tensor]], dearest >> octaves >> random.below(8));
+        let change = costs[ram] - costs[rams[tensor]];
+        let tolerance = dearest >> octaves >> random.below(TOLERANCE_SPREAD);
         if change <= random.below(tolerance as usize + 1) as i64 {
-            (rams[tensor], excess) = (ram, excess + change);
+            rams[tensor] = ram;
+            excess += change;
         }
         if excess < 0 && left % free.len() == 0 {
             best.copy_from_slice(&rams);

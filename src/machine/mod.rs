@@ -23,7 +23,7 @@ pub use describe::{describe, describe_for};
 pub use kind::{Device, MachineKind, Simulation};
 
 use crate::{
-    compiler::{Entry, Program, Sizing},
+    compiler::{Program, Sizing},
     config::{Config, Memory, ProcessName},
     graph::Graph,
     isa::Chip,

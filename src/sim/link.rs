@@ -95,13 +95,13 @@ impl Host {
         commands.idle(START_CYCLES);
     }
 
-    pub fn write(self, commands: &mut Commands, block: &HostBytes) {
+    pub fn write(self, commands: &mut Commands, range: &HostBytes) {
         if self == Self::WishboneAndPreload {
-            commands.load(block.address, &block.bytes);
+            commands.load(range.address, &range.bytes);
             return;
         }
-        self.seek(commands, block);
-        for (address, bytes) in self.accesses(block) {
+        self.seek(commands, range);
+        for (address, bytes) in self.accesses(range) {
             let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
             match self {
                 Self::Wishbone | Self::Link => commands.write(address, value),
@@ -110,13 +110,13 @@ impl Host {
         }
     }
 
-    /// Asks for the bytes of a block, which [`Self::fill`] then puts into it.
-    pub fn read(self, commands: &mut Commands, block: &HostBytes) {
-        self.seek(commands, block);
+    /// Asks for the bytes at `range`. [`Self::fill`] then takes them from the answers.
+    pub fn read(self, commands: &mut Commands, range: &HostBytes) {
+        self.seek(commands, range);
         if self == Self::Link {
             commands.read(ByteRegister::Data as u32);
         }
-        for (address, _) in self.accesses(block) {
+        for (address, _) in self.accesses(range) {
             match self {
                 Self::Wishbone | Self::Link => commands.read(address),
                 _ => commands.peek(address),
@@ -124,27 +124,27 @@ impl Host {
         }
     }
 
-    /// Fills `block` from the next `answers`. `part` chooses whether it gets each answer's bits, or the mask of its
+    /// Fills `range` from the next `answers`. `part` chooses whether it gets each answer's bits, or the mask of its
     /// unknown bits.
     pub fn fill(
         self,
-        block: &mut HostBytes,
+        range: &mut HostBytes,
         answers: &mut impl Iterator<Item = Word>,
         part: fn(Word) -> u64,
     ) {
         // The link's first answer is the byte that an earlier read fetched.
         let answers = answers.skip(usize::from(self == Self::Link));
-        for (bytes, answer) in block.bytes.chunks_mut(self.access_bytes()).zip(answers) {
+        for (bytes, answer) in range.bytes.chunks_mut(self.access_bytes()).zip(answers) {
             bytes.copy_from_slice(&part(answer).to_le_bytes()[..bytes.len()]);
         }
     }
 
-    /// Sets the link's address register to the start of `block`.
-    fn seek(self, commands: &mut Commands, block: &HostBytes) {
+    /// Sets the link's address register to the start of `range`.
+    fn seek(self, commands: &mut Commands, range: &HostBytes) {
         if self == Self::Link {
             let registers =
                 [ByteRegister::AddressLow, ByteRegister::AddressMiddle, ByteRegister::AddressHigh];
-            for (register, byte) in registers.into_iter().zip(block.address.to_le_bytes()) {
+            for (register, byte) in registers.into_iter().zip(range.address.to_le_bytes()) {
                 commands.write(register as u32, byte.into());
             }
         }
@@ -154,9 +154,9 @@ impl Host {
         if self == Self::Wishbone { AddressMap::WORD_BYTES } else { 1 }
     }
 
-    /// The address and the bytes of each access to a block.
-    fn accesses(self, block: &HostBytes) -> impl Iterator<Item = (u32, &[u8])> {
+    /// The address and the bytes of each access to `range`.
+    fn accesses(self, range: &HostBytes) -> impl Iterator<Item = (u32, &[u8])> {
         let address = move |index| if self == Self::Link { ByteRegister::Data as u32 } else { index as u32 };
-        (block.address / self.access_bytes()..).map(address).zip(block.bytes.chunks(self.access_bytes()))
+        (range.address / self.access_bytes()..).map(address).zip(range.bytes.chunks(self.access_bytes()))
     }
 }

@@ -132,13 +132,13 @@ impl Session {
     pub fn units(&mut self, id: TensorId) -> Result<Vec<Option<i32>>> {
         let host = self.host;
         let mut commands = Commands::default();
-        let mut blocks = self.program.blank_tensor_blocks(&self.graph, id);
-        blocks.iter().for_each(|block| host.read(&mut commands, block));
+        let mut ranges = self.program.blank_tensor_blocks(&self.graph, id);
+        ranges.iter().for_each(|range| host.read(&mut commands, range));
         let answers = self.exchange(&mut commands)?;
         let mut decode = |part| {
             let mut answers = answers.iter().copied();
-            blocks.iter_mut().for_each(|block| host.fill(block, &mut answers, part));
-            self.program.read_tensor(&self.graph, id, &blocks)
+            ranges.iter_mut().for_each(|range| host.fill(range, &mut answers, part));
+            self.program.read_tensor(&self.graph, id, &ranges)
         };
         let units = decode(|word| word.bits);
         let unknown = decode(|word| word.unknown);
@@ -344,12 +344,12 @@ impl Session {
 
     /// Writes slots of the queue. Over Wishbone it writes only the words that change, since most of a slot stays
     /// the same and each word takes five simulated cycles.
-    fn refill(&mut self, blocks: Vec<HostBytes>) -> Result<()> {
+    fn refill(&mut self, ranges: Vec<HostBytes>) -> Result<()> {
         if self.host != Host::Wishbone {
-            return self.write(&blocks);
+            return self.write(&ranges);
         }
         let mut changed = Vec::new();
-        for HostBytes { address, bytes } in blocks {
+        for HostBytes { address, bytes } in ranges {
             for (address, &word) in (address..).step_by(AddressMap::WORD_BYTES).zip(bytes.as_chunks().0) {
                 if self.queue_words.insert(address, word) != Some(word) {
                     changed.push(HostBytes { address, bytes: word.into() });
@@ -359,9 +359,9 @@ impl Session {
         self.write(&changed)
     }
 
-    fn write(&mut self, blocks: &[HostBytes]) -> Result<()> {
+    fn write(&mut self, ranges: &[HostBytes]) -> Result<()> {
         let mut commands = Commands::default();
-        blocks.iter().for_each(|block| self.host.write(&mut commands, block));
+        ranges.iter().for_each(|range| self.host.write(&mut commands, range));
         self.exchange(&mut commands).map(drop)
     }
 

@@ -167,15 +167,11 @@ fn no_machine_reaches_into_the_folder_of_another() {
     }
 }
 
-/// They run any graph, so they must take a model's shape from the graph and not from the transformer's table.
+/// These layers run any graph, so they must take a model's shape from the graph and not from the `[model]` table.
 #[test]
 fn the_layers_that_run_a_graph_never_read_the_model_table() {
-    let readers = strays(&["config.model", "config { model"], &[]);
-    assert!(readers.iter().any(|name| name.starts_with("model/")), "{readers:?}");
-    let runs_graphs = |name: &&String| {
-        ["engine/", "compiler/", "machine/", "sim/"].iter().any(|layer| name.starts_with(layer))
-    };
-    assert_eq!(readers.iter().find(runs_graphs), None);
+    let runs_graphs = |path: &str| !is_outside(&["engine/", "compiler/", "machine/", "sim/"])(path);
+    assert_unnamed(&["config.model", "Config { model"], runs_graphs, "compiler/mod.rs");
 }
 
 #[test]

@@ -13,6 +13,7 @@
 //! The checker shares no code with the passes. It reads only the graph, the instructions, and the places where the
 //! host finds the tensors. It does not check arithmetic: shifts and rounding are left to the simulator.
 
+mod addresses;
 mod contents;
 mod latency;
 mod loops;
@@ -24,9 +25,10 @@ mod trace;
 use std::fmt;
 
 use self::{
-    contents::Contents,
+    contents::MemoryContents,
     order::Order,
-    overlap::Unfinished,
+    overlap::InFlight,
+    shadow::Stamp,
     trace::{TraceEvent, trace},
 };
 use super::Program;
@@ -54,11 +56,18 @@ pub enum Rule {
 pub struct Violation {
     pub rule: Rule,
     message: String,
+    /// What a read found in place of its own value. Naming that takes a long search, so it is left until the end.
+    found: Option<Stamp>,
 }
 
 impl Violation {
     fn new(rule: Rule, message: String) -> Self {
-        Self { rule, message }
+        Self { rule, message, found: None }
+    }
+
+    /// Starts the message with whoever broke the rule.
+    fn by(self, subject: &str) -> Self {
+        Self { message: format!("{subject} {}", self.message), ..self }
     }
 }
 
@@ -70,26 +79,39 @@ impl fmt::Display for Violation {
 
 /// Checks `program` against the `graph` that it was compiled from, for a chip whose latencies are `pipeline`.
 pub fn check(program: &Program, graph: &Graph, pipeline: Pipeline) -> Result<(), Violation> {
-    let mut contents = Contents::after_loading(program, graph)?;
+    let mut contents = MemoryContents::after_loading(program, graph)?;
+    walk(program, graph, pipeline, &mut contents).map_err(|mut violation| {
+        if let Some(found) = violation.found {
+            violation.message += &format!(", which holds {}", contents.describe(found));
+        }
+        violation
+    })
+}
+
+fn walk(
+    program: &Program,
+    graph: &Graph,
+    pipeline: Pipeline,
+    contents: &mut MemoryContents,
+) -> Result<(), Violation> {
     let mut order = Order::default();
-    let mut unfinished = Unfinished::new(program, graph, pipeline);
+    let mut in_flight = InFlight::new(program, graph, pipeline);
     for event in trace(program, graph)? {
         match event {
             TraceEvent::StepStarts => contents.start_step(),
             TraceEvent::Instruction(execution) => {
                 let entry = &program.entries[execution.position];
-                let name_instruction = |Violation { rule, message }| {
-                    let name = entry.name(graph);
-                    Violation::new(rule, format!("instruction {} ({name}) {message}", execution.position))
+                let name_instruction = |violation: Violation| {
+                    violation.by(&format!("instruction {} ({})", execution.position, entry.name(graph)))
                 };
                 let accesses = contents.execute(execution).map_err(name_instruction)?;
                 order.record(graph, entry, accesses).map_err(name_instruction)?;
-                unfinished.start(execution).map_err(name_instruction)?;
+                in_flight.start(execution).map_err(name_instruction)?;
             }
             TraceEvent::ExampleEnds => {
                 order = Order::default();
                 contents.end_example();
-                unfinished.end_example();
+                in_flight.end_example();
             }
             TraceEvent::TrainingEnds => contents.check_after_training()?,
             TraceEvent::ForwardPassEnds { is_newest_only } => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Rule, Violation, loops::Rectangle};
 use crate::{
-    compiler::{Entry, Source},
+    compiler::{Entry, NodeId},
     graph::{Graph, Role, TensorId},
 };
 
@@ -18,7 +18,7 @@ pub struct TensorAccess {
 /// The accesses since the sequencer last jumped: by tensor, and then by node in the graph's order.
 #[derive(Default)]
 pub struct Order {
-    accesses: HashMap<TensorId, BTreeMap<Source, Vec<TensorAccess>>>,
+    accesses: HashMap<TensorId, BTreeMap<NodeId, Vec<TensorAccess>>>,
 }
 
 impl Order {

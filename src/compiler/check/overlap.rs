@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Rule, Violation,
-    contents::first_address,
+    addresses::first_address,
     latency::Dependence,
     loops::{Loops, halves_meet, indices, ranges_meet, read_ports, token_count},
     trace::Execution,
@@ -59,7 +59,7 @@ struct Started {
     finished_stores: usize,
 }
 
-pub struct Unfinished<'a> {
+pub struct InFlight<'a> {
     program: &'a Program,
     graph: &'a Graph,
     pipeline: Pipeline,
@@ -84,7 +84,7 @@ fn keep_newest(started: &mut VecDeque<Started>, count: usize) -> impl Iterator<I
     started.drain(..started.len().saturating_sub(count))
 }
 
-impl<'a> Unfinished<'a> {
+impl<'a> InFlight<'a> {
     pub fn new(program: &'a Program, graph: &'a Graph, pipeline: Pipeline) -> Self {
         Self {
             program,

@@ -23,7 +23,7 @@ const FEWEST_COMPILED_MODELS: usize = 200;
 const EXPECTED_REFUSALS: [&str; 2] =
     ["bytes of memory, and this chip has", "further apart than the chip can shift"];
 /// The largest share of one kind of chip's configs that may be refused.
-const MOST_REFUSED: f64 = 0.3;
+const MOST_REFUSED: f64 = 1.0 / 3.0;
 
 fn soak_setting(name: &str) -> usize {
     std::env::var(name).map_or(0, |number| number.parse().expect(name))

@@ -43,7 +43,11 @@ impl TensorMemory {
         for units in units {
             place.set(&self.vectors, row, column, units);
             peak = units.unsigned_abs().max(peak);
-            (row, column) = if column + 1 == columns { (row + 1, 0) } else { (row, column + 1) };
+            column += 1;
+            if column == columns {
+                row += 1;
+                column = 0;
+            }
         }
         self.set_peak(&place, peak);
     }

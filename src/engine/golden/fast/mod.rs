@@ -43,7 +43,7 @@ use self::{
     lanes::Vector,
     memory::{Scratch, TensorStats, Workspace},
     place::TensorPlace,
-    replicas::{Kernels, Runner, StepPlan},
+    replicas::{Kernels, ReplicaRunner, StepPlan},
 };
 use super::plain::Pass;
 use crate::{
@@ -152,13 +152,13 @@ impl Golden {
 
     /// Runs `work` for each of the first `count` replicas in parallel. Each replica gets an equal share of the
     /// threads.
-    fn on_replicas(&mut self, count: usize, work: &(dyn Fn(&StepPlan, usize, &mut Runner) + Sync)) {
+    fn on_replicas(&mut self, count: usize, work: &(dyn Fn(&StepPlan, usize, &mut ReplicaRunner) + Sync)) {
         let step_plan = &self.step_plan;
         let threads = &self.scratches;
         let run = |(number, workspace)| {
             let scratches = &threads[number * threads.len() / count..(number + 1) * threads.len() / count];
             let replica = &step_plan.replicas[number];
-            work(step_plan, number, &mut Runner { replica, workspace, scratches })
+            work(step_plan, number, &mut ReplicaRunner { replica, workspace, scratches })
         };
         match &mut self.workspaces[..count] {
             [alone] => run((0, alone)),
@@ -209,7 +209,7 @@ impl Golden {
                 let additions = runner.replica.additions[..count].iter().enumerate();
                 for (number, plans) in additions.filter(|(_, plans)| !plans.is_empty()) {
                     let replica = &step_plan.replicas[number];
-                    let mut runner = Runner { replica, workspace: runner.workspace, ..*runner };
+                    let mut runner = ReplicaRunner { replica, workspace: runner.workspace, ..*runner };
                     step_plan.run(plans, &mut runner, pass(step_plan, start + number), true);
                 }
             });

@@ -66,7 +66,7 @@ pub struct StepPlan {
 }
 
 /// A replica, with the workspace and the threads' scratches that it runs in.
-pub struct Runner<'a> {
+pub struct ReplicaRunner<'a> {
     pub replica: &'a Replica,
     pub workspace: &'a mut Workspace,
     pub scratches: &'a [Scratch],
@@ -142,9 +142,9 @@ impl StepPlan {
         }
     }
 
-    pub fn run(&self, plans: &[NodePlan], runner: &mut Runner, pass: Pass, is_training: bool) {
+    pub fn run(&self, plans: &[NodePlan], runner: &mut ReplicaRunner, pass: Pass, is_training: bool) {
         let Self { graph, memory, kernels, .. } = self;
-        let Runner { replica, workspace, scratches } = runner;
+        let ReplicaRunner { replica, workspace, scratches } = runner;
         let places = &replica.places;
         let nodes =
             NodeList { graph, places, plans, memory, workspace, scratches, kernels, pass, is_training };
@@ -157,7 +157,7 @@ impl StepPlan {
     }
 
     /// Runs the forward and backward passes of one example, and leaves its loss in the workspace.
-    pub fn learn(&self, runner: &mut Runner, example: &Example, rates: &Rates, pass: Pass) {
+    pub fn learn(&self, runner: &mut ReplicaRunner, example: &Example, rates: &Rates, pass: Pass) {
         let replica = runner.replica;
         let loss = self.graph.loss;
         self.feed(replica, example, rates);

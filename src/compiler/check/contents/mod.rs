@@ -4,10 +4,13 @@
 //! tensor and in the shadow memory. A read must find the tensor's stamp at the address that the instruction gives.
 //! Examples have the full length, because a shorter example touches only a part of the same lines.
 
+mod host;
+
 use std::{collections::HashSet, ops::Range};
 
 use super::{
     Rule, Violation,
+    addresses::{TouchedLine, column_mask, first_address, line_of, token_at},
     loops::{Loops, for_newest_position, indices, read_ports, token_count},
     order::TensorAccess,
     shadow::{HalfLine, PARTS, ShadowMemory, Stamp, UNWRITTEN, local_parts},
@@ -17,8 +20,7 @@ use crate::{
     compiler::{Entry, Program},
     graph::{self, Axis, Graph, Node, Role, TensorId},
     isa::{
-        AddressOffset, Compute, Direction, Instruction, LineTransfer, Loop, Operand, Placement, Port,
-        SLOT_LINES, SlotLine,
+        Compute, Direction, Instruction, LineTransfer, Loop, Operand, Placement, Port, SLOT_LINES, SlotLine,
     },
 };
 
@@ -43,16 +45,6 @@ impl TensorLines {
     }
 }
 
-/// One line that an operand touches.
-struct TouchedLine {
-    row: usize,
-    panel: usize,
-    /// A bit for each column of the line that the operand touches.
-    columns: u64,
-    /// The line's number in memory.
-    line: i64,
-}
-
 /// An instruction that computes, as it runs on one example.
 struct Computation<'a> {
     entry: &'a Entry,
@@ -61,7 +53,7 @@ struct Computation<'a> {
     slot: usize,
 }
 
-pub struct Contents<'a> {
+pub struct MemoryContents<'a> {
     program: &'a Program,
     graph: &'a Graph,
     memory: ShadowMemory,
@@ -76,7 +68,7 @@ pub struct Contents<'a> {
     rams: Vec<Range<i64>>,
 }
 
-impl<'a> Contents<'a> {
+impl<'a> MemoryContents<'a> {
     /// The state after the host has loaded the weights and the constants, and has filled the whole queue.
     pub fn after_loading(program: &'a Program, graph: &'a Graph) -> Result<Self, Violation> {
         let chip = &program.chip;
@@ -98,15 +90,7 @@ impl<'a> Contents<'a> {
                 .collect(),
             rams: chip.ram_lines().map(|lines| lines.start as i64..lines.end as i64).collect(),
         };
-        for tensor in contents.loaded_by_host() {
-            let placement = contents.host_placement(tensor);
-            for (index, touched) in contents.host_lines(tensor).enumerate() {
-                let stamp = contents.new_stamp();
-                contents.tensors[tensor].stamps[index] = stamp;
-                let parts = contents.memory.host_parts(touched.line, placement.half, placement.wide);
-                contents.memory.store(parts, stamp).map_err(by_host)?;
-            }
-        }
+        contents.load()?;
         Ok(contents)
     }
 
@@ -119,21 +103,6 @@ impl<'a> Contents<'a> {
 
     pub fn end_example(&mut self) {
         self.last_stamp_before_example = self.last_stamp;
-    }
-
-    /// Checks that the host finds the loss, and the newest value of everything that it loaded.
-    pub fn check_after_training(&mut self) -> Result<(), Violation> {
-        let mut tensors = self.loaded_by_host().into_iter().chain([self.graph.loss.0]);
-        tensors.try_for_each(|tensor| self.check_host_read(tensor, 0))
-    }
-
-    /// Checks that the host finds the graph's outputs: for all positions, or for the newest one.
-    pub fn check_after_forward_pass(&mut self, is_newest_only: bool) -> Result<(), Violation> {
-        let graph = self.graph;
-        graph.outputs.values().try_for_each(|&output| {
-            let rows = graph[output].rows;
-            self.check_host_read(output.0, if is_newest_only && rows.per_token { rows.end - 1 } else { 0 })
-        })
     }
 
     /// Runs one instruction, and gives the parts of the graph's tensors that it read and wrote.
@@ -308,8 +277,8 @@ impl<'a> Contents<'a> {
                 let [top, _] = local_parts(touched.line, operand.placement.half);
                 let found = *self.memory.at(top.expect("every value has top bits"))?;
                 if !slot_stamps.contains(&found) {
-                    let message = format!("captures {}, in place of the current slot", self.describe(found));
-                    return Err(Violation::new(Rule::Contents, message));
+                    let message = format!("captures line {} in place of the current slot", touched.line);
+                    return Err(Violation { rule: Rule::Contents, message, found: Some(found) });
                 }
             }
         }
@@ -365,16 +334,17 @@ impl<'a> Contents<'a> {
         let &TouchedLine { row, panel, columns, line } = touched;
         let index = self.index(tensor, row, panel)?;
         let stamp = self.tensors[tensor].stamps[index];
-        let problem = match self.memory.intruder(parts, stamp)? {
+        let found = self.memory.intruder(parts, stamp)?.filter(|_| stamp != UNWRITTEN);
+        let problem = match found {
             _ if stamp == UNWRITTEN => "before any instruction has written it".into(),
-            Some(found) => format!("at line {line}, which holds {}", self.describe(found)),
+            Some(_) => format!("at line {line}"),
             None if self.tensors[tensor].missing_columns[index] & columns != 0 => {
                 "in columns that were not written, or were overwritten".into()
             }
             None => return Ok(()),
         };
         let message = format!("reads row {row} of panel {panel} of {} {problem}", self.name(tensor));
-        Err(Violation::new(Rule::Contents, message))
+        Err(Violation { rule: Rule::Contents, message, found })
     }
 
     /// An instruction names the RAMs that each port uses, so that the chip can keep two ports out of one RAM.
@@ -386,45 +356,6 @@ impl<'a> Contents<'a> {
             )),
             _ => Ok(()),
         }
-    }
-
-    fn check_host_read(&mut self, tensor: usize, first_row: usize) -> Result<(), Violation> {
-        let placement = self.host_placement(tensor);
-        for touched in self.host_lines(tensor).filter(|touched| touched.row >= first_row) {
-            let parts = self.memory.host_parts(touched.line, placement.half, placement.wide);
-            self.expect(tensor, &touched, parts).map_err(by_host)?;
-        }
-        Ok(())
-    }
-
-    /// The indices into `tensors` of all that the host writes before a run.
-    fn loaded_by_host(&self) -> Vec<usize> {
-        let is_loaded = |id: &TensorId| {
-            !matches!(self.graph[*id].role, Role::Step | Role::Temporary | Role::Scores | Role::Input(_))
-        };
-        self.graph.ids().filter(is_loaded).map(|id| id.0).chain([self.queue()]).collect()
-    }
-
-    /// Every line of a tensor, where the host finds it.
-    fn host_lines(&self, tensor: usize) -> impl Iterator<Item = TouchedLine> + use<> {
-        let placement = self.host_placement(tensor);
-        let TensorLines { rows, panels, .. } = self.tensors[tensor];
-        let side = self.program.chip.side;
-        let width =
-            self.graph.tensors.get(tensor).map_or(self.graph.positions.end, |tensor| tensor.columns.end);
-        (0..panels).flat_map(move |panel| {
-            let columns = column_mask(0..width, panel, side);
-            (0..rows).map(move |row| TouchedLine {
-                row,
-                panel,
-                columns,
-                line: line_of(placement, 0, row, panel),
-            })
-        })
-    }
-
-    fn host_placement(&self, tensor: usize) -> Placement {
-        if tensor == self.queue() { self.queue_placement() } else { self.program.placement(TensorId(tensor)) }
     }
 
     /// The whole queue as one matrix, which has the lines of one slot after another as its rows.
@@ -454,8 +385,8 @@ impl<'a> Contents<'a> {
         self.graph.tensors.get(tensor).map_or("the queue", |tensor| &tensor.name)
     }
 
-    /// Says whose value a stamp is, for a message.
-    fn describe(&self, stamp: Stamp) -> String {
+    /// Says whose value a stamp is, for a message. This searches every line of every tensor.
+    pub fn describe(&self, stamp: Stamp) -> String {
         let value = stamp / PARTS * PARTS;
         match self.tensors.iter().position(|tensor| tensor.stamps.contains(&value)) {
             _ if value == UNWRITTEN => "no value".into(),
@@ -463,37 +394,4 @@ impl<'a> Contents<'a> {
             None => "an outdated value".into(),
         }
     }
-}
-
-/// The address in the system's memory at which a transfer starts.
-pub fn first_address(entry: &Entry, transfer: &LineTransfer, graph: &Graph, slot: usize) -> i64 {
-    let offset = match transfer.offset {
-        AddressOffset::Slot => slot * SLOT_LINES,
-        AddressOffset::Token => token_at(transfer.rows.start, token_count(entry, graph)),
-        AddressOffset::None => 0,
-    };
-    (transfer.address + offset) as i64
-}
-
-/// The token that the checker's example has at `position`. The tokens count down from the last of the vocabulary,
-/// so that they reach the end of a table and differ from one position to the next.
-fn token_at(position: usize, token_count: usize) -> usize {
-    token_count - 1 - position % token_count
-}
-
-/// The line that holds one row of one panel. For an operand in the queue, the slot takes the place of the row.
-fn line_of(placement: Placement, slot: usize, row: usize, panel: usize) -> i64 {
-    let row = if placement.queued { slot * SLOT_LINES } else { row };
-    placement.line + (row + (panel << placement.pitch)) as i64
-}
-
-/// A bit for each of `columns` that lies in `panel`. At least one must.
-fn column_mask(columns: Range<usize>, panel: usize, side: usize) -> u64 {
-    let start = columns.start.saturating_sub(panel * side);
-    let end = side.min(columns.end - panel * side);
-    u64::MAX >> (u64::BITS as usize - (end - start)) << start
-}
-
-fn by_host(Violation { rule, message }: Violation) -> Violation {
-    Violation::new(rule, format!("the host {message}"))
 }

@@ -1,0 +1,49 @@
+//! The addresses that the chip works out from an instruction's fields.
+
+use std::ops::Range;
+
+use super::loops::token_count;
+use crate::{
+    compiler::Entry,
+    graph::Graph,
+    isa::{AddressOffset, LineTransfer, Placement, SLOT_LINES},
+};
+
+/// One line that an operand touches.
+pub struct TouchedLine {
+    pub row: usize,
+    pub panel: usize,
+    /// A bit for each column of the line that the operand touches.
+    pub columns: u64,
+    /// The line's number in memory.
+    pub line: i64,
+}
+
+/// The address in the system's memory at which a transfer starts.
+pub fn first_address(entry: &Entry, transfer: &LineTransfer, graph: &Graph, slot: usize) -> i64 {
+    let offset = match transfer.offset {
+        AddressOffset::Slot => slot * SLOT_LINES,
+        AddressOffset::Token => token_at(transfer.rows.start, token_count(entry, graph)),
+        AddressOffset::None => 0,
+    };
+    (transfer.address + offset) as i64
+}
+
+/// The token that the checker's example has at `position`. The tokens count down from the last of the vocabulary,
+/// so that they reach the end of a table and differ from one position to the next.
+pub fn token_at(position: usize, token_count: usize) -> usize {
+    token_count - 1 - position % token_count
+}
+
+/// The line that holds one row of one panel. For an operand in the queue, the slot takes the place of the row.
+pub fn line_of(placement: Placement, slot: usize, row: usize, panel: usize) -> i64 {
+    let row = if placement.queued { slot * SLOT_LINES } else { row };
+    placement.line + (row + (panel << placement.pitch)) as i64
+}
+
+/// A bit for each of `columns` that lies in `panel`. At least one must.
+pub fn column_mask(columns: Range<usize>, panel: usize, side: usize) -> u64 {
+    let start = columns.start.saturating_sub(panel * side);
+    let end = side.min(columns.end - panel * side);
+    u64::MAX >> (u64::BITS as usize - (end - start)) << start
+}
