@@ -13,7 +13,8 @@ VERILATOR_VERSION ?= 5.052
 # The unit tests that run an outside tool.
 SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarithms mutants random_configs::random_chips) \
 	sim::tests:: chip::tests::proof machine::tests::lint machine::tests::periphery \
-	hdl::tests::random_expressions hdl::tests::printing::unused_bits
+	hdl::tests::random_expressions hdl::tests::printing::unused_bits \
+	bag_of_embeddings::it_trains_bit_exact bag_of_embeddings::it_is_bit_exact random_nodes::a_chip
 
 .PHONY: check-soc check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
 .PHONY: run test test-quick bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission

@@ -143,7 +143,7 @@ fn imports_point_one_way() {
 
 #[test]
 fn only_the_config_the_isa_and_the_machines_name_a_kind_of_machine() {
-    let kinds = ["Memory", "Machine", "PsramWalker"].map(variants).concat();
+    let kinds = ["Memory::", "Machine::", "PsramWalker::"];
     assert_unnamed(&kinds, is_outside(&["config/", "isa/", "machine/"]), "compiler/mod.rs");
 }
 
@@ -156,9 +156,10 @@ fn the_shared_units_have_no_way_to_ask_which_machine_they_are_in() {
 fn no_machine_reaches_into_the_folder_of_another() {
     let folders = paths_in(&project_file("src/machine")).into_iter().filter(|path| path.is_dir());
     let names = folders.map(|folder| folder.file_name().unwrap().to_str().unwrap().to_owned());
-    let machines = Vec::from_iter(names.filter(|name| name != "tests"));
+    // `on_chip` holds what the machines with on-chip RAM share, so any machine may use it.
+    let machines = Vec::from_iter(names.filter(|name| name != "tests" && name != "on_chip"));
     assert!(machines.len() > 1, "{machines:?}");
-    for machine in &machines {
+    for machine in machines.iter().map(String::as_str).chain(["on_chip"]) {
         let others = Vec::from_iter(
             machines.iter().filter(|other| *other != machine).map(|other| format!("{other}::")),
         );

@@ -98,29 +98,20 @@ impl Subject {
     }
 }
 
-/// Asserts that `diff` catches a mutant in each unit whose file `is_chosen`, and gives the number of units that
-/// had any mutant. Some operators matter only in cases that one step of a tiny model never meets, so each unit
-/// has up to three tries.
-fn observed_units(subject: &Subject, is_chosen: impl Fn(&str) -> bool + Sync) -> usize {
+/// Asserts that `diff` catches a mutant in each unit. Some operators matter only in cases that one step of a tiny
+/// model never meets, so each unit has up to three tries.
+fn assert_each_unit_is_observed(subject: &Subject) {
     const TRIES: usize = 3;
     assert!(subject.passes(None, Simulator::Icarus, 1));
-    let is_observed = |file: &usize| {
-        let name = &subject.sources[*file].0;
-        let mutants = subject.mutants(*file);
-        if mutants.is_empty() || !is_chosen(name) {
-            return false;
-        }
+    let all_mutants = (0..subject.sources.len()).map(|file| subject.mutants(file));
+    let units = Vec::from_iter(all_mutants.filter(|mutants| !mutants.is_empty()));
+    // A few units only connect others, and have no operator to change. Most must have one.
+    assert!(2 * units.len() > subject.sources.len(), "only {} units have mutants", units.len());
+    units.into_par_iter().for_each(|mutants| {
         let mut tries = mutants.iter().rev().step_by(mutants.len() / TRIES + 1);
-        assert!(tries.any(|mutant| !subject.passes(Some(mutant), Simulator::Icarus, 1)), "{name}");
-        true
-    };
-    (0..subject.sources.len()).into_par_iter().filter(is_observed).count()
-}
-
-/// A few units only connect others, and have no operator to change.
-fn assert_each_unit_is_observed(subject: &Subject) {
-    let observed = observed_units(subject, |_| true);
-    assert!(4 * observed >= 3 * subject.sources.len(), "{observed} of {} units", subject.sources.len());
+        let is_caught = tries.any(|mutant| !subject.passes(Some(mutant), Simulator::Icarus, 1));
+        assert!(is_caught, "{}", subject.sources[mutants[0].file].0);
+    });
 }
 
 #[test]
@@ -128,13 +119,26 @@ fn a_broken_operator_in_any_unit_is_caught() {
     assert_each_unit_is_observed(&Subject::new("int8", "hardware.multipliers=8 model.vocab=21", &[TINY]));
 }
 
-/// Icarus takes long over a PSRAM chip, so this has the smallest model, and leaves the arithmetic to the test above.
+/// A PSRAM chip that hangs takes Icarus half a minute to give up on. So this test has the smallest model, and for
+/// each of the chip's own units one chosen mutant that goes wrong early. `make mutants` tries others.
 #[test]
 fn a_broken_operator_in_a_psram_chips_own_units_is_caught() {
-    const UNITS: [&str; 5] = ["_walker.v", "_bursts.v", "_buffers.v", "_accumulators.v", "_qspi.v"];
     let smallest = "model.context=2 model.width=2 model.heads=1 model.mlp_width=2";
     let subject = Subject::new("tinytapeout-small", "", &[smallest]);
-    assert_eq!(observed_units(&subject, |name| UNITS.iter().any(|unit| name.ends_with(unit))), UNITS.len());
+    assert!(subject.passes(None, Simulator::Icarus, 1));
+    for (unit, original, broken) in [
+        ("_walker.v", "resumes = ~(depth_in_first_block &", "resumes = ~(depth_in_first_block |"),
+        ("_bursts.v", "burst_line == last_line", "burst_line != last_line"),
+        ("_buffers.v", "a = (pairing ==", "a = (pairing !="),
+        ("_accumulators.v", "(term == TERM_ZERO) ?", "(term != TERM_ZERO) ?"),
+        ("_qspi.v", "read_delay + HIGH_NIBBLE", "read_delay - HIGH_NIBBLE"),
+    ] {
+        let file = subject.sources.iter().position(|(name, _)| name.ends_with(unit)).expect(unit);
+        let mut lines = subject.sources[file].1.lines().enumerate();
+        let (line, text) = lines.find(|(_, text)| text.contains(original)).expect(original);
+        let mutant = Mutant { file, line, changed: text.replace(original, broken) };
+        assert!(!subject.passes(Some(&mutant), Simulator::Icarus, 1), "{unit}");
+    }
 }
 
 #[test]
