@@ -2,10 +2,8 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
-use super::{
-    Class, Config, Hardware, Model, ModelKind, Numerics, Optimizer, Positions, Precision, Tapeout, Train,
-};
-use crate::numerics::Format;
+use super::{Config, Hardware, Model, ModelKind, Numerics, Optimizer, Positions, Precision, Tapeout, Train};
+use crate::{graph::Class, numerics::Format};
 
 /// The largest vocabulary, context, width or MLP width.
 pub const MAX_DIMENSION: usize = 65_535;

@@ -5,8 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use wildmatch::WildMatch;
 
-use super::{Config, Init, Parameter, Positions};
-use crate::{error::refuse, text::excerpt};
+use super::{Config, Positions};
+use crate::{
+    error::refuse,
+    graph::{Init, Parameter},
+    text::excerpt,
+};
 
 /// The matrices of a layer, in the order of the forward pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -24,5 +24,3 @@ pub use presets::{edited_preset, preset_names, preset_text};
 pub use read::key_of;
 pub use schema::*;
 pub use value::nearest;
-
-pub use crate::graph::{Class, Init, Parameter};

@@ -9,9 +9,9 @@ use anyhow::Result;
 
 use super::{Engine, Golden, Magnitudes, Tensors};
 use crate::{
-    config::{Class, Config, Numerics, Precision},
+    config::{Config, Numerics, Precision},
     data::Example,
-    graph::{Graph, Role, Tensor, source_of},
+    graph::{Class, Graph, Role, Tensor, source_of},
     numerics::{Format, Rounding},
 };
 

@@ -2,7 +2,8 @@
 
 use super::Tensors;
 use crate::{
-    config::{Config, Init, Parameter, Train},
+    config::{Config, Train},
+    graph::{Init, Parameter},
     numerics::{Values, random::Random},
 };
 

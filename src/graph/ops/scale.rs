@@ -11,10 +11,9 @@ use anyhow::Result;
 
 use crate::graph::{Builder, Sum, TensorId};
 
-/// The result is named after `x`, and has its purpose.
+/// The result is named after `x`.
 pub fn scale(graph: &mut Builder, x: TensorId, factor: f64) -> Result<TensorId> {
     let y = graph.activation(&format!("{}.scaled", graph[x].name), graph.shape(x))?;
-    graph.set_purpose(y, graph[x].purpose);
     let factor = graph.constant(factor);
     graph.write(y, Sum::product(x.each(), factor)).add()?;
     graph.on_backward(y, move |graph, dy| graph.add_gradient(x, Sum::product(dy.each(), factor)));

@@ -29,7 +29,7 @@ fn model(mut graph: Builder, masking: Masking) -> Result<Graph> {
     let mixer = random_weight(&mut graph, "mixer", &[WIDTH, WIDTH]);
     let gain = Some(random_weight(&mut graph, "gain", &[WIDTH]));
     let bias = Some(random_weight(&mut graph, "bias", &[WIDTH]));
-    mixer.set_purpose(&mut graph, Purpose::Residual);
+    table.set_purpose(&mut graph, Purpose::Vocabulary);
 
     let mut x = ops::embedding(&mut graph, "embedding", tokens, table, None)?;
     for layer in 0..2 {
@@ -94,7 +94,7 @@ fn gradients_and_the_optimizers_state_have_the_purpose_of_their_tensor_whatever_
     };
     assert_eq!(names(Purpose::Logits), ["scores", "gradient.scores"]);
     assert_eq!(
-        names(Purpose::Residual),
-        ["mixer", "gradient.mixer", "optimizer.momentum.mixer", "optimizer.variance.mixer"]
+        names(Purpose::Vocabulary),
+        ["table", "gradient.table", "optimizer.momentum.table", "optimizer.variance.table"]
     );
 }

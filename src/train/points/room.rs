@@ -5,9 +5,9 @@
 //! as far as its width can spare them.
 
 use crate::{
-    config::{Class, Config},
+    config::Config,
     engine::{ELASTIC_BITS, Usage, frozen_format},
-    graph::{Purpose, Role, Tensor},
+    graph::{Class, Purpose, Role, Tensor},
     numerics::Format,
 };
 

@@ -20,12 +20,11 @@ use super::{
     tile::{NodeRun, PanelTile},
 };
 use crate::{
-    config::Class,
     engine::{
         golden::plain::{Pass, result},
         pass,
     },
-    graph::{Graph, Operand},
+    graph::{Class, Graph, Operand},
 };
 
 /// Nodes to run one after another on one example, with all that they need.

@@ -6,10 +6,10 @@ use crate::engine::golden::{
     arithmetic::{logarithm, rounding_offset, term},
 };
 use crate::{
-    config::{Class, Config, MAX_DIMENSION},
+    config::{Config, MAX_DIMENSION},
     data::Example,
     engine::{Engine, Tensors},
-    graph::{Graph, Power, Role, Term},
+    graph::{Class, Graph, Power, Role, Term},
     numerics::{Format, GUARD_BITS, Rounding, SCALE_FRACTION_BITS, Tables, noise},
 };
 
