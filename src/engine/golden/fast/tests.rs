@@ -20,7 +20,7 @@ use crate::{
     },
     data::Example,
     engine::{Engine, Plain, initial_tensors},
-    graph::Graph,
+    graph::{Class, Graph},
     numerics::{Format, Rounding, random::Random},
 };
 
@@ -29,7 +29,7 @@ fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
 }
 
 /// A format near `usual`, or any format at all if `is_wild`.
-fn random_format(random: &mut Random, usual: Precision, most_bits: i32, is_wild: bool) -> Precision {
+fn random_format(random: &mut Random, usual: Format, most_bits: i32, is_wild: bool) -> Precision {
     let bits = if is_wild {
         4 + random.below(most_bits as usize - 3) as i32
     } else {
@@ -38,7 +38,7 @@ fn random_format(random: &mut Random, usual: Precision, most_bits: i32, is_wild:
     let integer = if is_wild {
         random.below(bits as usize + 17) as i32 - 8
     } else {
-        usual.format().unwrap().integer() - random.below(4) as i32
+        usual.integer() - random.below(4) as i32
     };
     Format::q(integer, bits - integer).into()
 }
@@ -86,7 +86,7 @@ fn random_config(random: &mut Random) -> Config {
         ..Train::default()
     };
     let operand_bits = pick(random, &[16, 24]);
-    let weights = random_format(random, usual.weights, operand_bits, is_wild);
+    let weights = random_format(random, usual.format(Class::Weights), operand_bits, is_wild);
     let finer = pick(random, &[0, 4, 8]);
     let numerics = Numerics {
         master_weights: Precision {
@@ -94,11 +94,11 @@ fn random_config(random: &mut Random) -> Config {
             fraction: weights.fraction.map(|fraction| fraction + finer as i32),
         },
         weights,
-        activations: random_format(random, usual.activations, operand_bits, is_wild),
-        gradients: random_format(random, usual.gradients, operand_bits, is_wild),
-        weight_gradients: random_format(random, usual.weight_gradients, 24, is_wild),
-        momentum: random_format(random, usual.momentum, 24, is_wild),
-        variance: random_format(random, usual.variance, 32, is_wild),
+        activations: random_format(random, usual.format(Class::Activations), operand_bits, is_wild),
+        gradients: random_format(random, usual.format(Class::Gradients), operand_bits, is_wild),
+        weight_gradients: random_format(random, usual.format(Class::WeightGradients), 24, is_wild),
+        momentum: random_format(random, usual.format(Class::Momentum), 24, is_wild),
+        variance: random_format(random, usual.format(Class::Variance), 32, is_wild),
         update_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
         gradient_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
         ..usual
