@@ -69,7 +69,7 @@ fn check_loops(graph: &Builder, node: &Node) -> NodeCheck {
             return Err(format!("has the {axis} loop {span}, which leaves out positions that it must cover"));
         }
     }
-    // A chip with PSRAM adds one term for each element that it reads, so a factor must change with the depth.
+    // Some chips add one term for each element that they read, so a factor must change with the depth.
     if let Some(sum) = node.sum.filter(|sum| sum.depth != Span::ONE)
         && !sum.a.follows(Axis::Depth)
         && !sum.b.follows(Axis::Depth)
