@@ -1,23 +1,28 @@
 //! Turns a TOML file into a chip that trains a transformer.
 //!
-//! The `tapegrad` program does everything. The library offers its core: load a [`Config`], [`generate`] its
-//! Verilog, [`train`] it, and describe units of your own in [`hdl`].
+//! Load a [`Config`], and give it to a [`Trainer`] or a [`Chip`]. A trainer gives back a [`Model`], which can be
+//! saved, exported, evaluated and sampled. To describe hardware of your own, see [`hdl`].
 //!
 //! ```
-//! use tapegrad::{Config, EngineKind};
+//! use tapegrad::{Chip, Config, Start, Trainer, unobserved};
 //!
 //! let config = Config::load("microgpt", &["train.steps=200"])?;
-//! let summary = tapegrad::train(&config, EngineKind::Golden)?;
+//! let (model, summary) = Trainer::new(&config, Start::Random, None)?.run(unobserved)?.finished()?;
 //! assert!(summary.heldout_loss.is_some_and(|loss| loss < 2.7));
+//! assert_eq!(model.weights_sha256(), summary.weights_sha256);
 //!
 //! let folder = tempfile::tempdir()?;
-//! tapegrad::generate(&config, folder.path())?;
+//! Chip::new(&config, Start::Random, None)?.generate(folder.path())?;
 //! assert!(folder.path().join("rtl/tapegrad_top.v").is_file());
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 //!
-//! An error that is the user's to mend, a failed check or a broken tool downcasts to a [`Failure`].
+//! A long call takes an observer: a function that is given each [`Progress`], and that cancels the call by returning
+//! [`ControlFlow::Break`](std::ops::ControlFlow::Break). The library never prints. Its notices go to the `log` crate.
+//!
+//! Bad input, a failed check, a broken tool and a cancelled call each give an error that downcasts to a [`Failure`].
 
+mod api;
 mod asic;
 mod checkpoint;
 mod chip;
@@ -44,21 +49,31 @@ mod text;
 mod tools;
 mod train;
 
+use std::path::Path;
+
+use anyhow::Result;
+pub use api::{
+    Chip, DiffOptions, Evaluation, Export, GeneratedChip, Model, ModelOptions, SampleOptions, Samples, Start,
+    Trained, Trainer, WeightTensor,
+};
 #[doc(hidden)]
 pub use cli::main;
 pub use config::Config;
 pub use error::Failure;
-pub use train::{EngineKind, Summary, Verdict};
+pub use explore::Estimate;
+pub use sim::Simulator;
+pub use train::{Diff, EngineKind, Image, Progress, Stage, Summary, Verdict, unobserved};
 
-/// Writes what `tapegrad generate` does into `folder`. It replaces no file that tapegrad did not write.
-pub fn generate(config: &Config, folder: impl AsRef<std::path::Path>) -> anyhow::Result<()> {
-    let out = files::OutputDir::new(folder.as_ref(), "generate");
-    host::generate(train::Job::load(config.clone(), None)?.workload(), &out).map(drop)
+/// Writes what `tapegrad generate` does into `folder`. It is short for [`Chip::generate`].
+pub fn generate(config: &Config, folder: impl AsRef<Path>) -> Result<()> {
+    Chip::new(config, Start::Random, None)?.generate(folder).map(drop)
 }
 
 /// Trains from random weights on the config's data, and scores the held-out part. It writes no results.
-pub fn train(config: &Config, engine: EngineKind) -> anyhow::Result<Summary> {
-    let mut config = config.clone();
-    let dataset = data::Dataset::load(&mut config)?;
-    train::train_quietly(train::Job::fresh(config, dataset)?, engine)
+/// [`Trainer`] also gives the model.
+pub fn train(config: &Config, engine: EngineKind) -> Result<Summary> {
+    match Trainer::new(config, Start::Random, None)?.engine(engine).run(unobserved)? {
+        Trained::Overflowed { summary } => Ok(*summary),
+        trained => trained.finished().map(|(_, summary)| summary),
+    }
 }

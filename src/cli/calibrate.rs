@@ -6,6 +6,7 @@ use super::{
     progress::shown,
 };
 use crate::{
+    api::RunInputs,
     cli::console::{note, say},
     config::{MAX_STEPS, Numerics},
     numerics::Rounding,
@@ -27,7 +28,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let job = arguments.config.job(&arguments.from)?;
+    let job = RunInputs { start: arguments.from.start(), ..arguments.config.inputs()? }.job()?;
     warn(&job.config.numerics);
     let steps = arguments.steps.unwrap_or_else(|| job.calibration_steps());
     let entries = table(propose(&job, steps, &mut shown())?);

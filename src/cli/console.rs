@@ -3,8 +3,15 @@
 use std::{
     fmt,
     io::{self, Write},
-    sync::OnceLock,
+    sync::{LazyLock, OnceLock},
 };
+
+use indicatif::MultiProgress;
+
+use crate::api::notices::WARNING_TARGET;
+
+/// The progress bars on the terminal. A log message hides them while it is printed, so that the two do not mix.
+pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// The first error in writing to stdout, kept so that the program can report it at its end.
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
@@ -34,7 +41,7 @@ pub fn write_note(line: fmt::Arguments<'_>) {
     writeln!(io::stderr(), "{line}").ok();
 }
 
-/// Installs a logger that prints this crate's log messages to stderr. A warning gets the prefix `note: `.
+/// Installs a logger that prints this crate's log messages to stderr.
 pub fn print_log() {
     struct Stderr;
     impl log::Log for Stderr {
@@ -44,7 +51,12 @@ pub fn print_log() {
 
         fn log(&self, record: &log::Record<'_>) {
             if self.enabled(record.metadata()) {
-                note!("{}{}", if record.level() == log::Level::Warn { "note: " } else { "" }, record.args());
+                let prefix = match record.level() {
+                    log::Level::Warn if record.target() == WARNING_TARGET => "warning: ",
+                    log::Level::Warn => "note: ",
+                    _ => "",
+                };
+                BARS.suspend(|| note!("{prefix}{}", record.args()));
             }
         }
 

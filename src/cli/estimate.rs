@@ -1,3 +1,5 @@
+//! `tapegrad estimate`: prints a chip's speed and costs.
+
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 
@@ -6,9 +8,10 @@ use super::{
     synth::print_units,
 };
 use crate::{
+    api::Chip,
     cli::console::{note, say},
     config::{Config, DataFormat},
-    explore::{Estimate, Estimator, rounded},
+    explore::{Estimate, rounded},
     isa::Link,
     machine, process,
 };
@@ -27,14 +30,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (config, dataset) = match arguments.from.from {
-        Some(_) => arguments.config.job(&arguments.from).map(|job| (job.config, job.dataset))?,
-        None => arguments.config.load().map(|(config, dataset)| (config, dataset.into()))?,
-    };
-    let chip = arguments.chip.load(&arguments.config.set)?;
-    let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
+    let chip = Chip::of(arguments.config.inputs_with(&arguments.from, &arguments.chip)?);
+    let (estimate, config) = chip.estimate_with_config()?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
-    if let Some(problem) = estimate.misfit.filter(|_| chip.is_none()) {
+    // A chip that exists need not fit the tiles of this config.
+    if let Some(problem) = estimate.misfit.filter(|_| arguments.chip.chip.is_none()) {
         note!("warning: by this estimate, {problem}");
     }
     Ok(())

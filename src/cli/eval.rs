@@ -1,20 +1,17 @@
+//! `tapegrad eval`: prints a model's loss on a file.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::HumanCount;
-use serde_json::json;
 
 use super::{
-    flags::{JsonFlag, print_notices},
+    console::{note, say},
+    flags::JsonFlag,
     model::CheckpointFlags,
-    progress::Count,
+    progress::shown,
 };
-use crate::{
-    checkpoint::Checkpoint,
-    cli::console::{note, say},
-    data::{Corpus, Dataset},
-    train::{EngineKind, Score, Work, Writer, heavy_saturations, score_records},
-};
+use crate::{api::Evaluation, data::Corpus, train::EngineKind};
 
 /// Give a model's loss on all of a file
 #[derive(clap::Args)]
@@ -29,57 +26,24 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
+    // Opening a model may download it, so a file that cannot be read is refused first.
     let corpus = Corpus::load(Some(&arguments.data))?;
-    let read =
-        |checkpoint: &Checkpoint| Dataset::new(&corpus, &checkpoint.config, checkpoint.vocabulary.clone());
-    let checkpoint = arguments
-        .checkpoint
-        .read(Some(&arguments.data), |checkpoint| Ok(read(checkpoint)?.longest_line()))?;
-    let dataset = read(&checkpoint)?;
-    print_notices(&dataset);
-    let (engine, mut runner) = arguments.checkpoint.runner(&checkpoint)?;
-    let mut scoring = Count::scoring(dataset.all().len(), &checkpoint.config)?;
-    let mut work = Work::default();
-    let logits = |tokens: &[u32]| {
-        scoring.update();
-        work.examples += 1;
-        work.tokens += tokens.len() as u64;
-        runner.logits(tokens)
-    };
-    let writer = Writer { vocabulary: &checkpoint.vocabulary, context: checkpoint.config.model.context };
-    let Score { loss, examples, targets, exact } =
-        score_records(logits, dataset.all_records(), dataset.has_prompts().then_some(writer))?;
-    drop(scoring);
-    let saturations = runner.software.scoring_saturations();
-    for (_, fact) in heavy_saturations(runner.software.graph(), &saturations, work) {
-        note!("warning: {fact}. --engine float gives the loss without that");
+    let evaluation = arguments.checkpoint.open(Some(&arguments.data))?.evaluate_corpus(&corpus, shown())?;
+    for warning in &evaluation.warnings {
+        note!("warning: {warning}. --engine float gives the loss without that");
     }
-    let mut result = json!({
-        "engine": engine,
-        "loss": loss,
-        "examples": examples,
-        "targets": targets,
-        "shortened_prompts": dataset.shortened_prompts,
-        "unknown_symbols": dataset.unknown_symbols,
-        "saturations": saturations.total,
-    });
-    let exact_match = dataset.has_prompts().then(|| exact as f64 / examples as f64);
-    if let Some(share) = exact_match {
-        result["exact_match"] = share.into();
+    arguments.json.print(&evaluation, || print(&evaluation))
+}
+
+fn print(evaluation: &Evaluation) {
+    let targets = HumanCount(evaluation.targets);
+    let examples = HumanCount(evaluation.examples);
+    say!("Loss {:.4} nats a target, over {targets} targets in {examples} examples", evaluation.loss);
+    if let Some(share) = evaluation.exact_match {
+        let exact = HumanCount(evaluation.exact_examples);
+        say!("Exactly right: {exact} of the {examples} completions, or {:.1}%", 100.0 * share);
     }
-    arguments.json.print(&result, || {
-        let targets = HumanCount(targets);
-        let examples = HumanCount(examples);
-        say!("Loss {loss:.4} nats a target, over {targets} targets in {examples} examples");
-        if let Some(share) = exact_match {
-            say!(
-                "Exactly right: {} of the {examples} completions, or {:.1}%",
-                HumanCount(exact),
-                100.0 * share
-            );
-        }
-        if engine != EngineKind::Float {
-            say!("Saturations: {}", HumanCount(saturations.total));
-        }
-    })
+    if evaluation.engine != EngineKind::Float {
+        say!("Saturations: {}", HumanCount(evaluation.saturations));
+    }
 }

@@ -1,12 +1,13 @@
+//! `tapegrad export`: writes a model in Hugging Face's formats.
+
 use anyhow::Result;
-use serde_json::json;
 
 use super::{
     console::{note, say},
     flags::{JsonFlag, OutFlag},
     model::ModelFlags,
 };
-use crate::hub;
+use crate::api::ModelOptions;
 
 /// Write a GPT-2-shaped or Llama-shaped model for Hugging Face transformers, or a LoRA run as a PEFT adapter
 #[derive(clap::Args)]
@@ -23,20 +24,18 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let mut checkpoint = arguments.model.open(&[], None)?.checkpoint;
-    checkpoint.set_context(checkpoint.known_context())?;
-    match (arguments.merge, checkpoint.config.train.lora_rank) {
-        (true, 0) => note!("note: --merge has no effect, since the model has no adapters"),
-        (true, _) => checkpoint.merge(),
-        (false, _) => {}
+    let mut model = arguments.model.open(ModelOptions::default())?;
+    if arguments.merge {
+        if !model.has_adapters() {
+            note!("note: --merge has no effect, since the model has no adapters");
+        }
+        model = model.merged();
     }
-    let files = hub::export(&checkpoint)?;
-    let out = arguments.out.folder("export", "export");
-    out.write_all(&files)?;
-    let folder = out.path().to_string_lossy();
-    arguments.json.print(&json!({ "folder": folder }), || {
-        let how = match &checkpoint.base {
-            Some(base) => format!("onto {} with PeftModel.from_pretrained", base.name),
+    let export = model.export(arguments.out.path("export"))?;
+    arguments.json.print(&export, || {
+        let folder = &export.folder;
+        let how = match &export.base {
+            Some(base) => format!("onto {base} with PeftModel.from_pretrained"),
             None => "with AutoModelForCausalLM.from_pretrained".into(),
         };
         say!("Wrote {folder}. Load it {how}, and its tokenizer with AutoTokenizer.from_pretrained")

@@ -2,21 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
+use super::console::say;
 use crate::{
-    checkpoint::Checkpoint,
-    cli::console::{note, say},
-    config::{Config, Optimizer, key_of},
-    data::Dataset,
-    error::refuse,
+    api::{RunInputs, Start, read_chip_file},
+    config::Config,
     files::OutputDir,
-    hub,
-    isa::Chip,
-    machine, text,
-    train::{Job, LogRow},
 };
 
 #[derive(Args)]
@@ -39,42 +33,15 @@ impl ConfigFlags {
         Ok(config)
     }
 
-    /// The config, with `model.vocab` filled in, and its data. Notices about the data are printed.
-    pub fn load(&self) -> Result<(Config, Dataset)> {
-        let mut config = self.config()?;
-        note_unused_rates(&config, &self.set);
-        let dataset = Dataset::load(&mut config)?;
-        print_notices(&dataset);
-        Ok((config, dataset))
+    /// What the flags describe, from random weights and on the config's own chip.
+    pub fn inputs(&self) -> Result<RunInputs> {
+        Ok(RunInputs { config: self.config()?, settings: self.set.clone(), start: Start::Random, chip: None })
     }
 
-    /// The training run that the flags describe, from a model or from random weights.
-    pub fn job(&self, from: &FromFlags) -> Result<Job> {
-        let config = self.config()?;
-        let open = |path| hub::open(path, from.base.as_deref(), &config).map(|opened| opened.checkpoint);
-        let job = Job::load(config.clone(), from.from.as_deref().map(open).transpose()?)?;
-        let is_overruled = |setting: &&String| {
-            let is_of_shape = key_of(setting).starts_with("model.") && key_of(setting) != "model.vocab";
-            is_of_shape && value_of(&job.config, setting) != value_of(&config, setting)
-        };
-        if let Some(setting) = self.set.iter().find(is_overruled) {
-            let own = value_of(&job.config, setting).map_or("auto".into(), |value| value.to_string());
-            refuse!(
-                "`{}` does not suit the model that --from names, which has {own}: leave it out",
-                text::excerpt(setting)
-            );
-        }
-        note_unused_rates(&job.config, &self.set);
-        print_notices(&job.dataset);
-        let earlier_log =
-            from.from.as_deref().map(|from| log_before(from, job.first_step)).unwrap_or_default();
-        Ok(Job { earlier_log, ..job })
-    }
-
-    /// The same for the chip that `chip` names, if it names one.
-    pub fn job_on(&self, chip: &ChipFlag, from: &FromFlags) -> Result<Job> {
-        let chip = chip.load(&self.set)?;
-        Ok(Job { chip, ..self.job(from)? })
+    /// What the flags describe, with the first weights that `from` names, and on the chip that `chip` names.
+    pub fn inputs_with(&self, from: &FromFlags, chip: &ChipFlag) -> Result<RunInputs> {
+        let chip = read_chip_file(chip.chip.as_deref(), &self.set)?;
+        Ok(RunInputs { start: from.start(), chip, ..self.inputs()? })
     }
 
     /// The preset's name, or the file's without its extension.
@@ -83,47 +50,20 @@ impl ConfigFlags {
     }
 }
 
-/// What `config` has for the key of `[model]` that `setting` sets.
-fn value_of(config: &Config, setting: &str) -> Option<toml::Value> {
-    toml::Table::try_from(&config.model).ok()?.remove(key_of(setting).strip_prefix("model.")?)
-}
-
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct FromFlags {
     /// Start from a checkpoint, a Hugging Face folder or a name on the hub. An unfinished run is continued
-    // The advice after Ctrl-C is to add one, so the last wins.
+    // After Ctrl-C the user is told to add a --from to the same command, so the last --from wins.
     #[arg(long, value_name = "MODEL", overrides_with = "from")]
-    pub from: Option<PathBuf>,
+    from: Option<PathBuf>,
     /// Where the base of an adapter is, if it has moved
     #[arg(long, value_name = "MODEL", requires = "from")]
     base: Option<PathBuf>,
 }
 
-/// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
-fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
-    let folder = Checkpoint::file(checkpoint).with_file_name("");
-    if step == 0 || !folder.join(LogRow::FILE_NAME).exists() {
-        return Vec::new();
-    }
-    let rows = LogRow::read(&folder).inspect_err(|error| note!("note: the log starts anew, since {error:#}"));
-    rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
-}
-
-pub fn print_notices(dataset: &Dataset) {
-    dataset.notices.iter().for_each(|notice| note!("note: {notice}"));
-}
-
-/// A notice for each of `settings` that only another optimizer than the config's reads.
-pub fn note_unused_rates(config: &Config, settings: &[String]) {
-    for setting in settings {
-        let (reader, name) = match key_of(setting).as_str() {
-            "train.momentum" => (Optimizer::Momentum, "momentum"),
-            "train.beta1" | "train.beta2" => (Optimizer::Adam, "adam"),
-            _ => continue,
-        };
-        if config.train.optimizer != reader {
-            note!("note: `{}` has no effect without train.optimizer={name}", text::excerpt(setting));
-        }
+impl FromFlags {
+    pub fn start(&self) -> Start {
+        self.from.clone().map_or(Start::Random, |path| Start::Saved { path, base: self.base.clone() })
     }
 }
 
@@ -134,25 +74,6 @@ pub struct ChipFlag {
     pub chip: Option<PathBuf>,
 }
 
-impl ChipFlag {
-    /// `set` has the command's `--set` flags. One that asks for other hardware gets a notice.
-    pub fn load(&self, set: &[String]) -> Result<Option<Chip>> {
-        let is_of_chip = |setting: &&String| {
-            let key = key_of(setting);
-            (key.starts_with("hardware.") && key != "hardware.recompute") || key == "tapeout.top"
-        };
-        for setting in set.iter().filter(is_of_chip).filter(|_| self.chip.is_some()) {
-            note!("note: `{}` has no effect, since --chip describes the hardware", text::excerpt(setting));
-        }
-        const MAX_BYTES: u64 = 1 << 20;
-        let read = |path: &Path| {
-            let text = text::read(path, MAX_BYTES, "chip description")?;
-            machine::from_toml(&text).with_context(|| path.display().to_string())
-        };
-        self.chip.as_deref().map(read).transpose()
-    }
-}
-
 #[derive(Args)]
 pub struct OutFlag {
     /// Where to write [default: under build/]
@@ -161,9 +82,14 @@ pub struct OutFlag {
 }
 
 impl OutFlag {
-    /// `--out`, or else `default` under `build/`.
+    /// The folder that `--out` names, or else `default` under `build/`.
+    pub fn path(&self, default: impl AsRef<Path>) -> PathBuf {
+        self.out.clone().unwrap_or_else(|| Path::new("build").join(default))
+    }
+
+    /// [`Self::path`], as the folder that `command` writes in.
     pub fn folder(&self, command: &'static str, default: impl AsRef<Path>) -> OutputDir {
-        OutputDir::new(self.out.clone().unwrap_or_else(|| Path::new("build").join(default)), command)
+        OutputDir::new(self.path(default), command)
     }
 }
 

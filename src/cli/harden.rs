@@ -5,6 +5,7 @@ use super::{
     synth::print_units,
 };
 use crate::{
+    api::notices::note_if_stale,
     asic::{Design, Hardened, harden},
     cli::console::say,
     error::Failure,
@@ -24,11 +25,11 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, out, json } = arguments;
-    let job = config.job(&Default::default())?;
+    let job = config.inputs()?.job()?;
     let out = out.folder("harden", config.name().join("harden"));
     let design = Design::new(&job.config)?;
     let layout = harden(&job, &design, &out)?;
-    super::report::note_if_stale(&out);
+    note_if_stale(&out);
     json.print(&layout, || print(&layout, design.needs_pmod()))?;
     if layout.signoff.passed {
         return Ok(());

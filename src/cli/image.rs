@@ -1,17 +1,14 @@
+//! `tapegrad image`: writes what a host loads into a real chip.
+
 use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::{
+    console::{note, say},
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
-    progress::{shown, with_points},
+    progress::shown,
 };
-use crate::{
-    cli::console::{note, say},
-    error::Failure,
-    isa::Link,
-    text::shell_word,
-    train::write_image,
-};
+use crate::{api::Chip, isa::Link, text::shell_word};
 
 /// Write all that a host loads into a real chip, with the checksums to expect and a driver
 #[derive(clap::Args)]
@@ -30,14 +27,13 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, from, chip, out, json } = arguments;
-    let job = with_points(config.job_on(&chip, &from)?)?;
-    let out = out.folder("image", config.name().join("image"));
-    let image = write_image(&job, &out, &mut shown())?;
-    let folder = out.path().display();
+    let folder = out.path(config.name().join("image"));
+    let image = Chip::of(config.inputs_with(&from, &chip)?).image(&folder, shown())?;
+    let folder = folder.display();
     image.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     if image.verdict.is_failure() {
         json.print(&image, || {})?;
-        return Err(Failure::Check(format!("the run {}, so no image is written", image.verdict)).into());
+        return image.check();
     }
     json.print(&image, || {
         say!(

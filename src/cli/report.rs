@@ -4,12 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::flags::JsonFlag;
-use crate::{
-    cli::console::{note, say},
-    explore::{REPORT_NAME, report},
-    files::OutputDir,
-    text::shell_word,
-};
+use crate::{cli::console::say, explore::report, files::OutputDir};
 
 /// Write report.html, one page with plots, for the folder of a run, a sweep or a layout
 #[derive(clap::Args)]
@@ -35,12 +30,4 @@ pub fn run(arguments: Arguments) -> Result<()> {
     json.print(&json!({ "report": paths[0], "plots": paths[1..] }), || {
         paths.iter().for_each(|path| say!("Wrote {path}"))
     })
-}
-
-/// Tells the user if `out` has a report, which the results that a command has just written there make stale.
-pub fn note_if_stale(out: &OutputDir) {
-    if out.path().join(REPORT_NAME).exists() {
-        let folder = shell_word(&out.path().to_string_lossy());
-        note!("note: {REPORT_NAME} is from before this run. To renew it: tapegrad report {folder}");
-    }
 }

@@ -3,8 +3,12 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag, note_unused_rates};
+use super::flags::{ChipFlag, ConfigFlags, JsonFlag, OutFlag};
 use crate::{
+    api::{
+        notices::{note_if_stale, note_unused_rates},
+        read_chip_file,
+    },
     cli::console::say,
     config::key_of,
     error::Failure,
@@ -73,9 +77,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         if !varies_optimizer {
             note_unused_rates(&config, &settings);
         }
-        let chip = chip.load(&settings)?;
+        let chip = read_chip_file(chip.chip.as_deref(), &settings)?;
         let request = Request { config, chip, grid, shard, cosim, synth, float };
-        let bar = super::progress::bar(0)?;
+        let bar = super::progress::bar(0);
         let results = sweep(&request, &out, &|done, count| {
             bar.set_length(count as u64);
             bar.set_position(done as u64);
@@ -93,7 +97,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         merged.write(&out)?;
         (out, (merged, 0))
     };
-    super::report::note_if_stale(&out);
+    note_if_stale(&out);
 
     let count = |status| sweep.points.iter().filter(|point| point.status == status).count();
     let [invalid, diverged, stalled, overfitted, failed] =

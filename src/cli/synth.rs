@@ -39,7 +39,7 @@ enum Target {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, power, target, out, json, board } = arguments;
-    let job = config.job(&Default::default())?;
+    let job = config.inputs()?.job()?;
     let family: Option<(&str, &str, &dyn Family)> = match target {
         Some(Target::Ecp5) => Some(("synth --target ecp5", "ecp5", &Ecp5)),
         Some(Target::Ice40) => Some(("synth --target ice40", "ice40", &Ice40)),

@@ -27,11 +27,12 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config: flags, out, json } = arguments;
-    let (config, dataset) = flags.load()?;
+    let inputs = flags.inputs()?;
+    let (config, dataset) = inputs.data()?;
     let design = Design::new(&config)?;
     let tiles = design.require_tiles()?;
     // The project's config leaves `model.vocab` as the user did, so that it can learn other data too.
-    let files = submission(&config, &flags.config()?, &design)?;
+    let files = submission(&config, &inputs.config, &design)?;
     let estimate = Estimator::default().estimate(&config, &dataset, None)?;
     if let Some(problem) = estimate.misfit {
         let least =

@@ -1,3 +1,5 @@
+//! `tapegrad train`: trains a model, shows the run, and saves it when a signal arrives.
+
 use std::{
     ops::ControlFlow,
     sync::atomic::{AtomicBool, Ordering},
@@ -12,16 +14,16 @@ use signal_hook::{
 };
 
 use super::{
+    console::{note, say},
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
-    progress::{Progress, shown_for_context, with_points},
-    report::note_if_stale,
+    progress::shown,
 };
 use crate::{
+    api::{Trained, Trainer},
     checkpoint::Checkpoint,
-    cli::console::{note, say},
     error::Failure,
     text::shell_word,
-    train::{Ending, EngineKind, Job, RunFolder, Summary, Trainer, Verdict, unobserved},
+    train::{EngineKind, Job, Stage, Summary, Verdict},
 };
 
 /// Train a model, by default on the generated chip in Verilator
@@ -42,10 +44,12 @@ pub struct Arguments {
     json: JsonFlag,
 }
 
+/// Whether a signal has asked the run to stop.
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
+/// What `--json` prints.
 #[derive(Serialize)]
-struct Report<'a> {
+struct RunReport<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     samples: &'a [String],
@@ -55,41 +59,62 @@ struct Report<'a> {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, engine, from, chip, out, json } = arguments;
-    let job = config.job_on(&chip, &from)?;
-    let out = out.folder("train", config.name());
-    let folder = RunFolder::open(&out, from.from.as_deref())?;
-    folder.require_base_kept(&job)?;
-    announce(&job, engine);
-    let job = if engine == EngineKind::Float { job } else { with_points(job)? };
-    let mut trainer = Trainer::new(job, engine)?;
-    let path = out.path().join(Checkpoint::FILE_NAME).display().to_string();
+    let folder = out.path(config.name());
+    let trainer = Trainer::of(&config.inputs_with(&from, &chip)?)?.engine(engine).save_to(&folder)?;
+    let job = trainer.job();
+    announce(job, engine);
+    let guessing_loss = job.guessing_loss();
+    let clock_mhz = job.chip.as_ref().map_or(job.config.hardware.clock_mhz, |chip| chip.clock_mhz);
+    let path = folder.join(Checkpoint::FILE_NAME).display().to_string();
 
-    watch_for_interruption()?;
-    let mut progress = Progress::new(trainer.step(), trainer.job().config.train.steps)?;
-    let ending = folder.train(&mut trainer, move |trainer| {
-        progress.update(trainer);
-        if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    if ending == Ending::Overflowed {
-        return overflowed(&mut trainer, &json);
-    }
-    note_if_stale(&out);
-    if ending == Ending::Stopped {
-        let message = format!(
+    match run_until_interrupted(trainer)? {
+        Trained::Finished { summary, samples, .. } => {
+            summary.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+            let report = RunReport { summary: &summary, samples: &samples, checkpoint: Some(&path) };
+            json.print(&report, || print(&report, guessing_loss, clock_mhz))?;
+            require_success(summary.verdict)
+        }
+        Trained::Cancelled { model, stage: Stage::Training } => Err(Failure::Interrupted(format!(
             "interrupted after step {}. To continue, run the same command with --from {}",
-            trainer.step(),
+            model.steps(),
             shell_word(&path)
-        );
-        return Err(Failure::Interrupted(message).into());
+        ))
+        .into()),
+        Trained::Cancelled { stage, .. } => Err(Failure::Interrupted(format!(
+            "{}. The trained model is in {path}. data.heldout_tokens makes scoring shorter",
+            stage.interruption()
+        ))
+        .into()),
+        Trained::Overflowed { summary } => {
+            json.print(&RunReport { summary: &summary, samples: &[], checkpoint: None }, || {})?;
+            Err(summary.overflow().into())
+        }
     }
+}
 
-    let summary = summarize(&mut trainer, &path)?;
-    let record = trainer.record(summary)?;
-    folder.write_record(&record)?;
-    record.summary.warnings.iter().for_each(|warning| note!("warning: {warning}"));
-    let report = Report { summary: &record.summary, samples: &record.samples, checkpoint: Some(&path) };
-    json.print(&report, || print(trainer.job(), &report))?;
-    require_success(record.summary.verdict)
+/// Runs the trainer with its progress shown, and cancels it when a signal arrives.
+///
+/// Until training starts there is nothing to save, so signals are not caught, and end the program at once.
+fn run_until_interrupted(trainer: Trainer) -> Result<Trained> {
+    let mut show = shown();
+    let mut watching: Option<Result<()>> = None;
+    let trained = trainer.run(|progress| {
+        let is_training = progress.stage == Stage::Training;
+        if is_training && watching.is_none() {
+            if watching.insert(watch_for_interruption()).is_err() {
+                return ControlFlow::Break(());
+            }
+            return show(progress);
+        }
+        let is_interrupted = INTERRUPTED.load(Ordering::Relaxed);
+        // The steps that have been taken are still shown, but no later stage is announced.
+        if is_training || !is_interrupted {
+            show(progress)?;
+        }
+        if is_interrupted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    watching.transpose()?;
+    trained
 }
 
 /// Gives exit status 1 for a run that diverged or stalled. Its warnings have said why.
@@ -97,34 +122,9 @@ fn require_success(verdict: Verdict) -> Result<()> {
     if verdict.is_failure() { Err(Failure::Check(format!("the run {verdict}")).into()) } else { Ok(()) }
 }
 
-/// Scores and judges the trained model, whose checkpoint is at `path`, unless a signal stops that.
-fn summarize(trainer: &mut Trainer, path: &str) -> Result<Summary> {
-    let mut show = shown_for_context(trainer.job().config.model.context);
-    let mut observer = move |progress| {
-        if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { show(progress) }
-    };
-    trainer.summary(&mut observer).map_err(|error| match error.downcast_ref() {
-        Some(Failure::Interrupted(message)) => Failure::Interrupted(format!(
-            "{message}. The trained model is in {path}. data.heldout_tokens makes scoring shorter"
-        ))
-        .into(),
-        _ => error,
-    })
-}
-
-/// Ends a float run whose weights are no longer numbers.
-fn overflowed(trainer: &mut Trainer, json: &JsonFlag) -> Result<()> {
-    let summary = trainer.summary(&mut unobserved)?;
-    json.print(&Report { summary: &summary, samples: &[], checkpoint: None }, || {})?;
-    let (step, warnings) = (trainer.step(), summary.warnings.join("\n"));
-    Err(Failure::Check(format!(
-        "after step {step} the weights are no longer numbers, so they are not saved\n{warnings}"
-    ))
-    .into())
-}
-
 fn announce(job: &Job, engine: EngineKind) {
-    let (all, learning) = (job.config.model.parameter_count(), job.config.trainable_count());
+    let all = job.config.model.parameter_count();
+    let learning = job.config.trainable_count();
     let frozen = if learning == all { String::new() } else { format!(" of a model of {}", HumanCount(all)) };
     note!(
         "Training {} weights{frozen} on {} ({} examples) at a rate of {}, with the {engine} engine",
@@ -148,8 +148,8 @@ fn announce(job: &Job, engine: EngineKind) {
     }
 }
 
-/// The first Ctrl-C, a scheduler's SIGTERM or a closed terminal waits for the steps under way. A second
-/// signal does not, unless it is a hangup, which a shell may send twice.
+/// After a first signal (Ctrl-C, a scheduler's SIGTERM or a closed terminal's SIGHUP), the run finishes the steps
+/// under way and saves. A second signal ends the program at once, unless it is SIGHUP, which a shell may send twice.
 fn watch_for_interruption() -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     std::thread::spawn(move || {
@@ -163,13 +163,13 @@ fn watch_for_interruption() -> Result<()> {
     Ok(())
 }
 
-fn print(job: &Job, report: &Report<'_>) {
-    let Report { summary, samples, checkpoint } = report;
-    let guessing = job.guessing_loss();
-    let (steps, tokens) = (HumanCount(summary.steps), HumanCount(summary.tokens));
+fn print(report: &RunReport<'_>, guessing_loss: f64, clock_mhz: f64) {
+    let RunReport { summary, samples, checkpoint } = report;
+    let steps = HumanCount(summary.steps);
+    let tokens = HumanCount(summary.tokens);
     say!("Trained        {steps} steps, {tokens} tokens, in {:.2} s", summary.train_seconds);
     say!(
-        "Held-out loss  {:.4} (guessing scores {guessing:.4}, and the targets' frequencies {:.4})",
+        "Held-out loss  {:.4} (guessing scores {guessing_loss:.4}, and the targets' frequencies {:.4})",
         summary.heldout_loss.unwrap_or(f64::NAN),
         summary.frequency_loss.unwrap_or(f64::NAN)
     );
@@ -191,12 +191,11 @@ fn print(job: &Job, report: &Report<'_>) {
     if let (Some(cycles), Some(multipliers), Some(utilization)) =
         (summary.cycles, summary.multipliers, summary.utilization)
     {
-        let clock = job.chip.as_ref().map_or(job.config.hardware.clock_mhz, |chip| chip.clock_mhz);
         say!(
-            "Cycles         {} ({} a token), or {:.3} s at {clock} MHz; multipliers: {multipliers}, {:.0}% busy",
+            "Cycles         {} ({} a token), or {:.3} s at {clock_mhz} MHz; multipliers: {multipliers}, {:.0}% busy",
             HumanCount(cycles),
             HumanCount((cycles as f64 / summary.tokens as f64).round() as u64),
-            cycles as f64 / (clock * 1e6),
+            cycles as f64 / (clock_mhz * 1e6),
             100.0 * utilization
         );
         say!("RTL            bit-exact: every weight from the RTL equals the golden model's");

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::Job;
+use super::{Job, Observer, Stage, unobserved};
 use crate::{
     engine::{Engine, Plain},
     error::Failure,
@@ -13,7 +13,9 @@ use crate::{
     sim::{Coverage, Mismatch, Options, ProfileRow, Session},
 };
 
+/// How a chip compared with the golden model. It serialises as `tapegrad diff --json` prints.
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Diff {
     pub bit_exact: bool,
     /// The steps that were asked for.
@@ -28,11 +30,12 @@ pub struct Diff {
     /// What went wrong, for people: the mismatch, or a hang, a fault or a breach of the memory's rules.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
-    /// By Verilog file, for a bit-exact run with [`Options::coverage`].
+    /// By Verilog file, for a bit-exact run that measured coverage.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub coverage: BTreeMap<String, Coverage>,
     #[serde(skip)]
-    pub profile: Vec<ProfileRow>,
+    pub(crate) profile: Vec<ProfileRow>,
+    /// Whether a waveform was written.
     #[serde(skip)]
     pub has_wave: bool,
 }
@@ -48,6 +51,17 @@ impl Diff {
 ///
 /// A chip that fails is no error here: see [`Diff::check`]. `wave` gets the waveform either way.
 pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Result<Diff> {
+    diff_observed(job, steps, options, wave, &mut unobserved)
+}
+
+/// [`diff`], which tells `observer` of its progress.
+pub fn diff_observed(
+    job: &Job,
+    steps: u64,
+    options: Options,
+    wave: Option<&Path>,
+    observer: &mut Observer<'_>,
+) -> Result<Diff> {
     let Job { config, dataset, graph, tensors, first_step, chip, .. } = job;
     let program = compile(config, graph, chip.as_ref())?;
     let mut golden = Plain::new(graph, &config.train);
@@ -60,6 +74,7 @@ pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Res
         session.load(tensors)?;
         let end = first_step + steps;
         for first in (*first_step..end).step_by(session.steps_in_a_run()) {
+            Stage::Comparing.report(first - first_step, steps, observer)?;
             let batches =
                 dataset.batches(&config.train, first..end.min(first + session.steps_in_a_run() as u64));
             diff.tokens += batches.iter().flatten().map(|example| example.tokens.len() as u64).sum::<u64>();

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{EngineKind, Job, LogRow, Record, Trainer};
+use super::{EngineKind, Job, LogRow, Record, TrainingLoop};
 use crate::{
     checkpoint::Checkpoint,
     error::{Failure, refuse},
@@ -60,8 +60,8 @@ impl<'a> RunFolder<'a> {
     /// A disk with no room for the checkpoint is refused before the first step.
     pub fn train(
         &self,
-        trainer: &mut Trainer,
-        mut on_progress: impl FnMut(&Trainer) -> ControlFlow<()>,
+        trainer: &mut TrainingLoop,
+        mut on_progress: impl FnMut(&TrainingLoop) -> ControlFlow<()>,
     ) -> Result<Ending> {
         let room = checkpoint_bytes(&trainer.checkpoint()?) + SMALL_FILES_BYTES;
         let mut reservation: Option<Reservation> = Some(self.out.reserve(room)?);
@@ -106,7 +106,7 @@ impl<'a> RunFolder<'a> {
         self.write_beside_model(Record::FILE_NAME, serde_json::to_string_pretty(record)? + "\n")
     }
 
-    fn save(&self, checkpoint: &[u8], kept: Option<Kept>, trainer: &Trainer) -> Result<()> {
+    fn save(&self, checkpoint: &[u8], kept: Option<Kept>, trainer: &TrainingLoop) -> Result<()> {
         let written = match kept {
             Some(kept) => self.out.write_model(Checkpoint::FILE_NAME, checkpoint, kept),
             None => self.out.write(Checkpoint::FILE_NAME, checkpoint),

@@ -6,17 +6,20 @@ use super::{Assessment, Conclusion, EngineKind, Job, Monitor, Observer, Stage, V
 use crate::{
     config::Memory,
     engine::{Engine, Golden},
+    error::Failure,
     files::OutputDir,
     host::image::{ImageWriter, Refill},
     isa::Link,
 };
 
+/// An image for a real chip, and the run that it holds. It serialises as `tapegrad image --json` prints.
 #[derive(Debug, serde::Serialize)]
+#[non_exhaustive]
 pub struct Image {
     pub chip_id: u16,
     pub memory: Memory,
     #[serde(skip)]
-    pub link: Link,
+    pub(crate) link: Link,
     pub first_step: u64,
     pub last_step: u64,
     /// How often the host fills the queue and starts the chip.
@@ -28,6 +31,16 @@ pub struct Image {
     pub heldout_loss: f64,
     pub verdict: Verdict,
     pub warnings: Vec<String>,
+}
+
+impl Image {
+    /// Fails if the run diverged or stalled, so that no image was written.
+    pub fn check(&self) -> Result<()> {
+        if self.verdict.is_failure() {
+            return Err(Failure::Check(format!("the run {}, so no image is written", self.verdict)).into());
+        }
+        Ok(())
+    }
 }
 
 /// Writes nothing if the run diverges or stalls, since a chip would only repeat the failure.

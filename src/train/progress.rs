@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::error::Failure;
 
-/// A part of a run.
+/// A part of a long call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
@@ -18,6 +18,10 @@ pub enum Stage {
     Scoring,
     /// Training again after a failed run, to find a setting that mends it. Counts the steps of one trial.
     TryingRemedy,
+    /// Generating text. Counts samples.
+    Sampling,
+    /// Comparing the RTL with the golden model. Counts steps.
+    Comparing,
 }
 
 /// How far a stage has got.
@@ -27,8 +31,16 @@ pub struct Progress {
     pub stage: Stage,
     pub done: u64,
     pub total: u64,
-    /// The recent training loss, in [`Stage::Training`].
+    /// The recent training loss, once a trainer has taken a step.
     pub loss: Option<f64>,
+    /// The most tokens in an example, or 1 if that is not known. It tells a long scoring from a short one.
+    pub(crate) context: usize,
+}
+
+impl Progress {
+    pub(crate) fn new(stage: Stage, done: u64, total: u64) -> Self {
+        Self { stage, done, total, loss: None, context: 1 }
+    }
 }
 
 /// Hears of progress, and cancels the work by returning [`ControlFlow::Break`].
@@ -42,15 +54,22 @@ pub fn unobserved(_: Progress) -> ControlFlow<()> {
 impl Stage {
     /// Tells `observer` that `done` of `total` items are finished. Fails if the observer cancels.
     pub(crate) fn report(self, done: u64, total: u64, observer: &mut Observer<'_>) -> Result<()> {
-        if observer(Progress { stage: self, done, total, loss: None }).is_continue() {
+        if observer(Progress::new(self, done, total)).is_continue() {
             return Ok(());
         }
+        Err(self.interruption().into())
+    }
+
+    /// The error of a call that was cancelled in this stage.
+    pub(crate) fn interruption(self) -> Failure {
         let activity = match self {
             Self::Rehearsing => "rehearsing",
             Self::Training => "training",
             Self::Scoring => "scoring",
             Self::TryingRemedy => "looking for a remedy",
+            Self::Sampling => "sampling",
+            Self::Comparing => "comparing",
         };
-        Err(Failure::Interrupted(format!("interrupted while {activity}")).into())
+        Failure::Interrupted(format!("interrupted while {activity}"))
     }
 }

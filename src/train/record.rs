@@ -64,6 +64,17 @@ pub struct Summary {
     pub utilization: Option<f64>,
 }
 
+impl Summary {
+    /// The error of a float run whose weights became NaN or infinite.
+    pub(crate) fn overflow(&self) -> Failure {
+        Failure::Check(format!(
+            "after step {} the weights are no longer numbers, so they are not saved\n{}",
+            self.first_step + self.steps,
+            self.warnings.join("\n")
+        ))
+    }
+}
+
 /// The steps since the row before, up to and including `step`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogRow {

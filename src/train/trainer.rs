@@ -22,12 +22,12 @@ use crate::{
 /// Runs the whole job, with no progress shown and no file written.
 pub fn train_quietly(job: Job, engine: EngineKind) -> Result<Summary> {
     let job = if engine == EngineKind::Float { job } else { job.with_points(&mut unobserved)? };
-    let mut trainer = Trainer::new(job, engine)?;
+    let mut trainer = TrainingLoop::new(job, engine)?;
     trainer.run(|_| Ok(ControlFlow::Continue(())))?;
     trainer.summary(&mut unobserved)
 }
 
-pub struct Trainer {
+pub struct TrainingLoop {
     job: Job,
     engine: EngineKind,
     runner: Runner,
@@ -37,7 +37,7 @@ pub struct Trainer {
     elapsed: Duration,
 }
 
-impl Trainer {
+impl TrainingLoop {
     pub fn new(job: Job, engine: EngineKind) -> Result<Self> {
         const STRETCHES: [usize; 5] = [50, 25, 10, 5, 2];
         const STRETCH_SECONDS: f64 = 0.2;

@@ -10,7 +10,7 @@ use crate::sandbox::project_file;
 
 /// The modules under `src/`. Each may import only the modules before it.
 const LAYERS: &str = "error files text tools numerics hdl graph config model data checkpoint hub engine isa process chip \
-    compiler machine host sim train asic fpga explore cli";
+    compiler machine host sim train asic fpga explore api cli";
 /// Imports that the order allows and that are barred anyway, as the importer and the imported module. The compiler
 /// and the chip must not share code with the engine that checks them, and the chip must not depend on a model.
 const BARRED: [(&str, &str); 3] = [("compiler", "engine"), ("chip", "graph"), ("chip", "engine")];

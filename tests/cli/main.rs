@@ -17,6 +17,7 @@ mod generate;
 mod hub;
 mod kept_files;
 mod kept_models;
+mod library;
 mod manual;
 mod numerics;
 mod pretrained;

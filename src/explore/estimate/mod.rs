@@ -22,7 +22,9 @@ use crate::{
 /// The lengths of a run's examples are sampled from this many of its first ones.
 const MOST_EXAMPLES: u64 = 20_000;
 
+/// What a chip costs, and how fast it trains. It serialises as `tapegrad estimate --json` prints.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Estimate {
     pub parameters: u64,
     /// How much of the chip's memory the program, the model and its examples need.
@@ -62,9 +64,9 @@ pub struct Estimate {
     #[serde(skip)]
     pub misfit: Option<String>,
     #[serde(skip)]
-    pub process: ProcessName,
+    pub(crate) process: ProcessName,
     #[serde(skip)]
-    pub link: Link,
+    pub(crate) link: Link,
 }
 
 /// Which of the three uses of a cycle takes the largest share.

@@ -47,7 +47,7 @@ pub(super) struct Candidate<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Trained {
+pub(super) struct TrainedPoint {
     pub seed: u64,
     pub heldout_loss: Option<f64>,
     pub verdict: Verdict,
@@ -98,10 +98,15 @@ impl<'a> Candidate<'a> {
         config
     }
 
-    pub fn train(&self, (engine, seed_offset): (EngineKind, u64)) -> Result<Trained> {
+    pub fn train(&self, (engine, seed_offset): (EngineKind, u64)) -> Result<TrainedPoint> {
         let seed = self.config.train.seed + seed_offset;
         let Summary { heldout_loss, verdict, warnings, .. } = self.run(seed, engine)?;
-        Ok(Trained { seed, heldout_loss, verdict, warning: warnings.last().cloned().unwrap_or_default() })
+        Ok(TrainedPoint {
+            seed,
+            heldout_loss,
+            verdict,
+            warning: warnings.last().cloned().unwrap_or_default(),
+        })
     }
 
     pub fn cosimulation_key(&self) -> String {

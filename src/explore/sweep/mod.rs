@@ -18,7 +18,7 @@ pub use self::{
     results::{Point, Status, Sweep},
 };
 use self::{
-    candidate::{Candidate, Corpora, Trained},
+    candidate::{Candidate, Corpora, TrainedPoint},
     journal::{Journal, OnProgress},
     results::SweepPlan,
     setback::{Setback, isolated},
@@ -169,7 +169,7 @@ fn prepare<'a>(request: &'a Request, corpora: &Corpora) -> Result<(Vec<Candidate
 }
 
 /// The mean and the sample standard deviation of the held-out losses. Both are `None` if a run has no loss.
-fn mean_and_deviation(runs: &[&Trained]) -> [Option<f64>; 2] {
+fn mean_and_deviation(runs: &[&TrainedPoint]) -> [Option<f64>; 2] {
     let losses: Vec<f64> = runs.iter().map(|run| run.heldout_loss).collect::<Option<_>>().unwrap_or_default();
     let count = losses.len() as f64;
     let mean = losses.iter().sum::<f64>() / count;
@@ -178,7 +178,7 @@ fn mean_and_deviation(runs: &[&Trained]) -> [Option<f64>; 2] {
 }
 
 /// Fills in the point's loss from its `runs`, one for each seed, and its status from their worst verdict.
-fn with_loss(mut point: Point, runs: &[&Trained]) -> Point {
+fn with_loss(mut point: Point, runs: &[&TrainedPoint]) -> Point {
     [point.heldout_loss, point.loss_deviation] = mean_and_deviation(runs);
     let gravest = [Verdict::Diverged, Verdict::Stalled, Verdict::Overfitted]
         .into_iter()

@@ -12,7 +12,7 @@ use crate::{
     machine::compile,
     numerics::random::Random,
     text,
-    train::{EngineKind, Job, Trainer},
+    train::{EngineKind, Job, TrainingLoop},
 };
 
 const WORDS: &str = "zoé\nann\n𝒳\nbjörn \"b\"\n\ndan\neve\nfay\ngus\nhal\nida\njo\nkim\n";
@@ -78,7 +78,7 @@ fn job(mut config: Config, text: String) -> Result<Job> {
 }
 
 fn train(job: &Job, engine: EngineKind) -> Result<Checkpoint> {
-    let mut training = Trainer::new(job.with_config(job.config.clone())?, engine)?;
+    let mut training = TrainingLoop::new(job.with_config(job.config.clone())?, engine)?;
     training.run(|_| Ok(std::ops::ControlFlow::Break(())))?;
     let summary = training.summary(&mut crate::train::unobserved)?;
     training.record(summary)?;

@@ -1,0 +1,94 @@
+//! A model's loss on all of a file.
+
+use std::{ops::ControlFlow, path::Path};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Model, notices::note_data};
+use crate::{
+    checkpoint::Checkpoint,
+    data::{Corpus, Dataset},
+    train::{EngineKind, Progress, Stage, Work, Writer, heavy_saturations, score_records},
+};
+
+/// What [`Model::evaluate`] found. It serialises as `tapegrad eval --json` prints.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    pub engine: EngineKind,
+    /// Mean nats per target.
+    pub loss: f64,
+    pub examples: u64,
+    pub targets: u64,
+    /// How many prompts were longer than the context, and so were shortened.
+    pub shortened_prompts: usize,
+    /// How many of the file's symbols the model's vocabulary lacks. They are left out.
+    pub unknown_symbols: usize,
+    /// How many results did not fit their format.
+    pub saturations: u64,
+    /// With prompts, the share of the examples whose whole answer is right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact_match: Option<f64>,
+    /// How many examples have every target right.
+    #[serde(skip)]
+    pub exact_examples: u64,
+    /// A sentence for each tensor that saturated often enough to change the loss.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+impl Model {
+    /// Scores all the text or records in `file`. If `observer` cancels, the error is
+    /// [`Failure::Interrupted`](crate::Failure::Interrupted).
+    pub fn evaluate(
+        &self,
+        file: impl AsRef<Path>,
+        observer: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Evaluation> {
+        self.evaluate_corpus(&Corpus::load(Some(file.as_ref()))?, observer)
+    }
+
+    pub(crate) fn evaluate_corpus(
+        &self,
+        corpus: &Corpus,
+        mut observer: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Evaluation> {
+        let dataset_for =
+            |checkpoint: &Checkpoint| Dataset::new(corpus, &checkpoint.config, checkpoint.vocabulary.clone());
+        let checkpoint =
+            self.checkpoint_for_reading(|checkpoint| Ok(dataset_for(checkpoint)?.longest_line()))?;
+        let dataset = dataset_for(&checkpoint)?;
+        note_data(&dataset);
+        let mut runner = self.runner(&checkpoint)?;
+
+        let context = checkpoint.config.model.context;
+        let mut observer = |progress| observer(Progress { context, ..progress });
+        let total = dataset.all().len() as u64;
+        let mut work = Work::default();
+        let logits = |tokens: &[u32]| {
+            // Judging an answer may take more forward passes than there are examples.
+            Stage::Scoring.report(work.examples.min(total), total, &mut observer)?;
+            work.examples += 1;
+            work.tokens += tokens.len() as u64;
+            runner.logits(tokens)
+        };
+        let writer = Writer { vocabulary: &checkpoint.vocabulary, context };
+        let score = score_records(logits, dataset.all_records(), dataset.has_prompts().then_some(writer))?;
+
+        let saturations = runner.software.scoring_saturations();
+        let heavy = heavy_saturations(runner.software.graph(), &saturations, work);
+        Ok(Evaluation {
+            engine: self.engine(),
+            loss: score.loss,
+            examples: score.examples,
+            targets: score.targets,
+            shortened_prompts: dataset.shortened_prompts,
+            unknown_symbols: dataset.unknown_symbols,
+            saturations: saturations.total,
+            exact_match: dataset.has_prompts().then(|| score.exact as f64 / score.examples as f64),
+            exact_examples: score.exact,
+            warnings: heavy.into_iter().map(|(_, fact)| fact).collect(),
+        })
+    }
+}

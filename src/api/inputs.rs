@@ -1,0 +1,164 @@
+//! What a trainer or a chip is made from: a config, the first weights, and perhaps a chip that exists.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use indicatif::HumanCount;
+
+use super::{
+    Model,
+    notices::{note_data, note_unused_rates},
+};
+use crate::{
+    checkpoint::Checkpoint,
+    config::{Config, key_of},
+    data::Dataset,
+    error::refuse,
+    hub, isa, machine, text,
+    train::{Job, LogRow, Observer, Stage, clipping_notice},
+};
+
+/// Where a run's first weights come from.
+///
+/// A model's unfinished run is continued if the config has the same data and optimizer. Any other model is
+/// fine-tuned, with a new schedule.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Start {
+    /// Random weights, which follow from `train.seed`.
+    #[default]
+    Random,
+    /// A checkpoint, a run's folder, a Hugging Face folder or a name on the hub. With LoRA, a whole model becomes
+    /// the base of the new adapter.
+    Saved {
+        path: PathBuf,
+        /// Where the base of an adapter is, if it has moved.
+        base: Option<PathBuf>,
+    },
+    /// A model in memory. It has no file that a new adapter could name as its base, so a LoRA run that starts from
+    /// a whole model saves the frozen weights too.
+    Model(Box<Model>),
+}
+
+impl Start {
+    /// The model at `path`, which may also be a name on the hub.
+    pub fn saved(path: impl Into<PathBuf>) -> Self {
+        Self::Saved { path: path.into(), base: None }
+    }
+
+    pub(super) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Saved { path, .. } => Some(path),
+            Self::Random | Self::Model(_) => None,
+        }
+    }
+}
+
+impl From<Model> for Start {
+    fn from(model: Model) -> Self {
+        Self::Model(Box::new(model))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RunInputs {
+    pub config: Config,
+    /// The `table.key=value` settings that were applied to `config`. One that has no effect is reported.
+    pub settings: Vec<String>,
+    pub start: Start,
+    /// A chip that exists, in place of the one that the config describes.
+    pub chip: Option<isa::Chip>,
+}
+
+impl RunInputs {
+    pub(super) fn new(config: &Config, start: Start, chip_file: Option<&Path>) -> Result<Self> {
+        let chip = read_chip_file(chip_file, &[])?;
+        Ok(Self { config: config.clone(), settings: Vec::new(), start, chip })
+    }
+
+    /// Reads the data, and returns it with the config that it completes. No weights are made or read.
+    pub fn data(&self) -> Result<(Config, Dataset)> {
+        let mut config = self.config.clone();
+        note_unused_rates(&config, &self.settings);
+        let dataset = Dataset::load(&mut config)?;
+        note_data(&dataset);
+        Ok((config, dataset))
+    }
+
+    /// Reads the data and the first weights.
+    pub fn job(&self) -> Result<Job> {
+        let checkpoint = match &self.start {
+            Start::Random => None,
+            Start::Saved { path, base } => Some(hub::open(path, base.as_deref(), &self.config)?.checkpoint),
+            Start::Model(model) => Some(model.checkpoint.clone()),
+        };
+        let job = Job::load(self.config.clone(), checkpoint)?;
+        self.require_settings_kept(&job.config)?;
+        note_unused_rates(&job.config, &self.settings);
+        note_data(&job.dataset);
+        let earlier_log = self.start.path().map(|path| log_before(path, job.first_step)).unwrap_or_default();
+        Ok(Job { earlier_log, chip: self.chip.clone(), ..job })
+    }
+
+    /// Refuses a setting of the model's shape that the start model has overruled in the `settled` config.
+    fn require_settings_kept(&self, settled: &Config) -> Result<()> {
+        for setting in &self.settings {
+            let key = key_of(setting);
+            let settled_value = model_value(settled, &key);
+            if key != "model.vocab" && settled_value != model_value(&self.config, &key) {
+                refuse!(
+                    "`{}` does not suit the model that --from names, which has {}: leave it out",
+                    text::excerpt(setting),
+                    settled_value.map_or("auto".into(), |value| value.to_string())
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The config's value for `key`. It is `None` for "auto", and for a key outside `[model]`.
+fn model_value(config: &Config, key: &str) -> Option<toml::Value> {
+    toml::Table::try_from(&config.model).ok()?.remove(key.strip_prefix("model.")?)
+}
+
+/// The rows up to `step` of the log beside a checkpoint, so that a continued run has a whole curve.
+fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
+    let folder = Checkpoint::file(checkpoint).with_file_name("");
+    if step == 0 || !folder.join(LogRow::FILE_NAME).exists() {
+        return Vec::new();
+    }
+    let rows = LogRow::read(&folder).inspect_err(|error| log::warn!("the log starts anew, since {error:#}"));
+    rows.into_iter().flatten().take_while(|row| row.step <= step).collect()
+}
+
+/// Reads a `chip.toml`, if there is one. Each of `settings` that asks for other hardware then gets a notice.
+pub(crate) fn read_chip_file(path: Option<&Path>, settings: &[String]) -> Result<Option<isa::Chip>> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let Some(path) = path else { return Ok(None) };
+    for setting in settings {
+        let key = key_of(setting);
+        // `hardware.recompute` changes the program and not the chip.
+        if (key.starts_with("hardware.") && key != "hardware.recompute") || key == "tapeout.top" {
+            log::warn!("`{}` has no effect, since --chip describes the hardware", text::excerpt(setting));
+        }
+    }
+    let text = text::read(path, MAX_BYTES, "chip description")?;
+    machine::from_toml(&text).with_context(|| path.display().to_string()).map(Some)
+}
+
+/// Makes the job ready for fixed point. If it has bare widths, a rehearsal chooses their binary points.
+pub(super) fn with_points(job: Job, observer: &mut Observer<'_>) -> Result<Job> {
+    let steps = job.rehearsal_steps();
+    if steps > 0 {
+        log::info!("Choosing binary points from a rehearsal of {} steps", HumanCount(steps));
+    }
+    let job = job.with_points(observer)?;
+    if steps > 0 {
+        Stage::Rehearsing.report(steps, steps, observer)?;
+    }
+    if let Some(notice) = clipping_notice(&job.graph, &job.tensors) {
+        log::warn!("{notice}");
+    }
+    Ok(job)
+}

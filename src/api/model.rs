@@ -1,0 +1,184 @@
+//! A model: opening it, saving it, exporting it and reading its weights.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::{
+    checkpoint::Checkpoint,
+    config::Config,
+    files::{Kept, OutputDir},
+    hub::{self, Opened},
+    train::EngineKind,
+};
+
+/// A transformer with its weights and its tokens. It comes from [`Model::open`] or from a
+/// [`Trainer`](crate::Trainer). Clones share their weights.
+///
+/// ```
+/// use tapegrad::{Config, Model, SampleOptions, Start, Trainer, unobserved};
+///
+/// let config = Config::load("microgpt", &["train.steps=5"])?;
+/// let (model, _) = Trainer::new(&config, Start::Random, None)?.run(unobserved)?.finished()?;
+///
+/// let folder = tempfile::tempdir()?;
+/// model.save(folder.path())?;
+/// let reopened = Model::open(folder.path())?;
+/// assert_eq!(reopened.weights_sha256(), model.weights_sha256());
+///
+/// let options = SampleOptions { prompt: "em".into(), count: Some(1), ..Default::default() };
+/// assert!(reopened.sample(&options, unobserved)?.samples[0].starts_with("em"));
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Model {
+    /// All the weights. An adapter has the context of its base, if that is longer than its own.
+    pub(super) checkpoint: Checkpoint,
+    /// The context that the model was last trained at, or for an imported model the default one.
+    pub(super) context: usize,
+    pub(super) options: ModelOptions,
+}
+
+/// How [`Model::open_with`] opens a model, and how the model then evaluates and samples.
+#[derive(Clone, Debug, Default)]
+pub struct ModelOptions {
+    /// Where the base of an adapter is, if it has moved.
+    pub base: Option<PathBuf>,
+    /// Changes to the model's config for evaluating and sampling, each `table.key=value`. Of `[model]`, only the
+    /// context can change. For another program's weights, they also give what the file leaves unsaid.
+    pub settings: Vec<String>,
+    /// The text whose symbols are the tokens, for another program's weights that come with no tokenizer.
+    pub data: Option<PathBuf>,
+    /// The default is golden, or float for a model that was trained in float.
+    pub engine: Option<EngineKind>,
+    /// The `chip.toml` of a chip that exists, in place of the config's `[hardware]`.
+    pub chip_file: Option<PathBuf>,
+}
+
+/// One tensor of a model's weights.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct WeightTensor {
+    /// The tensor's name in a checkpoint, such as `token_embedding.weight`.
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// Row after row.
+    pub values: Vec<f64>,
+}
+
+/// What [`Model::export`] wrote. It serialises as `tapegrad export --json` prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Export {
+    pub folder: String,
+    /// The model to load the export onto, if the export is an adapter.
+    #[serde(skip)]
+    pub base: Option<String>,
+}
+
+impl Model {
+    /// Opens a checkpoint, a run's folder, a Hugging Face folder, or a name on the hub, which it downloads.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, ModelOptions::default())
+    }
+
+    /// [`Self::open`], with options.
+    pub fn open_with(path: impl AsRef<Path>, options: ModelOptions) -> Result<Self> {
+        // The settings may not suit the default config. They are checked below, against the model's own.
+        let mut wanted = Config::default().with(&options.setting_texts()).unwrap_or_default();
+        wanted.data.path = wanted.data.path.or(options.data.clone());
+        wanted.train.lora_rank = 0;
+        let Opened { checkpoint, context } = hub::open(path.as_ref(), options.base.as_deref(), &wanted)?;
+        let model = Self { checkpoint, context, options };
+        if !model.options.settings.is_empty() {
+            model.config_with_settings()?;
+        }
+        Ok(model)
+    }
+
+    pub(super) fn trained(checkpoint: Checkpoint) -> Self {
+        Self { context: checkpoint.config.model.context, checkpoint, options: ModelOptions::default() }
+    }
+
+    /// The config that the model was trained with, with the rate and the binary points that the run chose.
+    pub fn config(&self) -> &Config {
+        &self.checkpoint.config
+    }
+
+    /// How many steps the model's last run has taken.
+    pub fn steps(&self) -> u64 {
+        self.checkpoint.step
+    }
+
+    /// Each tensor of the weights, frozen ones included. A tensor is copied only when the iterator reaches it.
+    pub fn weights(&self) -> impl Iterator<Item = WeightTensor> + '_ {
+        self.checkpoint.config.parameters().into_iter().filter_map(|parameter| {
+            let values = self.checkpoint.tensors.get(&parameter.name)?.to_vec();
+            Some(WeightTensor { name: parameter.name, shape: parameter.shape, values })
+        })
+    }
+
+    /// The hash of the weights that learn, which a run reports as `weights_sha256`.
+    pub fn weights_sha256(&self) -> String {
+        self.checkpoint.trained_sha256()
+    }
+
+    /// Writes `model.safetensors` in `folder`, and returns the file's path. A different model that is already
+    /// there is kept under another name.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<PathBuf> {
+        let mut checkpoint = self.checkpoint.clone();
+        if checkpoint.base.is_some() {
+            // Opening the adapter gave it the context of its base.
+            checkpoint.set_context(self.context)?;
+        }
+        let out = OutputDir::new(folder.as_ref(), "train");
+        out.write_model(Checkpoint::FILE_NAME, &checkpoint.to_bytes(), Kept::Previous)
+    }
+
+    /// The whole model, with the adapters added to its weights. A model without adapters comes back unchanged.
+    pub fn merged(&self) -> Self {
+        let mut merged = self.clone();
+        if self.has_adapters() {
+            merged.checkpoint.merge();
+        }
+        merged
+    }
+
+    /// Whether the model was trained with LoRA, and has not been merged since.
+    pub fn has_adapters(&self) -> bool {
+        self.checkpoint.config.train.lora_rank > 0
+    }
+
+    /// Writes the model for Hugging Face `transformers`, or as a PEFT adapter if it has adapters. To write the
+    /// whole of an adapted model, export [`Self::merged`].
+    pub fn export(&self, folder: impl AsRef<Path>) -> Result<Export> {
+        let mut checkpoint = self.checkpoint.clone();
+        checkpoint.set_context(checkpoint.known_context())?;
+        let files = hub::export(&checkpoint)?;
+        let out = OutputDir::new(folder.as_ref(), "export");
+        out.write_all(&files)?;
+        Ok(Export {
+            folder: out.path().to_string_lossy().into(),
+            base: checkpoint.base.map(|base| base.name),
+        })
+    }
+}
+
+/// Leaves out the weights, of which there may be millions.
+impl fmt::Debug for Model {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Model");
+        fields.field("model", &self.checkpoint.config.model).field("steps", &self.steps());
+        fields.finish_non_exhaustive()
+    }
+}
+
+impl ModelOptions {
+    pub(super) fn setting_texts(&self) -> Vec<&str> {
+        self.settings.iter().map(String::as_str).collect()
+    }
+}
