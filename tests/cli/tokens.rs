@@ -286,8 +286,25 @@ fn a_model_that_is_fine_tuned_at_a_short_context_keeps_its_later_positions() {
 fn a_model_with_no_tokenizer_is_not_given_characters_that_cannot_be_its_tokens() {
     let sandbox = with_models();
     fs::remove_file(sandbox.path("gpt2/tokenizer.json")).unwrap();
-    sandbox.write("few.txt", "abc abc abc abc");
+    sandbox.write("few.txt", "abc\nabc\n");
     let eval = "eval gpt2 --data few.txt --engine float";
     assert!(sandbox.run(eval).expect(2).stderr.contains("--set model.vocab=38"));
     sandbox.run(&format!("{eval} --set model.vocab=38")).expect(0);
+}
+
+#[test]
+fn the_files_of_format_3_still_open() {
+    let sandbox = with_models();
+    for name in ["chat-adapter.safetensors", "short-context.safetensors", "chats.jsonl"] {
+        sandbox.write(name, fs::read(project_file("tests/fixtures/format-3").join(name)).unwrap());
+    }
+    // The adapter has a trained row and the plain chat template. The other model needs its later positions here.
+    for (model, expected) in [("chat-adapter", 1.866_363_396_540), ("short-context", 4.574_817_438_976)] {
+        let engine = if model == "chat-adapter" { "golden" } else { "float" };
+        let score = sandbox.json(&format!("eval {model}.safetensors --data chats.jsonl --engine {engine}"));
+        assert!((score["loss"].as_f64().unwrap() - expected).abs() < 1e-9, "{model}: {score}");
+    }
+    sandbox.run("export chat-adapter.safetensors --out adapter").expect(0);
+    assert_eq!(read_json(&sandbox, "adapter/generation_config.json")["eos_token_id"], json!([1, 35]));
+    assert!(read_json(&sandbox, "adapter/tokenizer_config.json")["chat_template"].is_string());
 }
