@@ -1,3 +1,5 @@
+//! `tapegrad calibrate`: prints the binary points that a rehearsal chooses.
+
 use anyhow::Result;
 use serde_json::{Map, json};
 
@@ -29,7 +31,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let job = RunInputs { start: arguments.from.start(), ..arguments.config.inputs()? }.job()?;
-    warn(&job.config.numerics);
+    warn_of_narrow_gradients(&job.config.numerics);
     let steps = arguments.steps.unwrap_or_else(|| job.calibration_steps());
     let entries = table(propose(&job, steps, &mut shown())?);
 
@@ -46,8 +48,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     })
 }
 
-fn warn(numerics: &Numerics) {
-    /// Narrower gradients are mostly below their unit.
+fn warn_of_narrow_gradients(numerics: &Numerics) {
+    /// In fewer bits than this, most gradients are smaller than their last bit, and rounding to nearest gives zero.
     const ROOMY_BITS: u32 = 12;
     if numerics.gradients.bits < ROOMY_BITS && numerics.gradient_rounding == Rounding::Nearest {
         note!(
@@ -57,11 +59,12 @@ fn warn(numerics: &Numerics) {
     }
 }
 
-/// An entry for each kind, which holds its largest tensor, and one for each tensor that can be finer.
+/// The entries of `[numerics.tensors]`. Each kind of tensor gets one entry, with a format that holds its largest
+/// tensor. Each tensor that needs another format than its kind's gets an entry of its own.
 fn table(mut proposals: Vec<Proposal>) -> Vec<Proposal> {
     proposals.sort_by(|one, other| one.kind.cmp(&other.kind));
     let entries = |kind: &[Proposal]| {
-        // A tensor that has its kind's name takes that entry, so the others must be named.
+        // If a tensor has the same name as its kind, the kind's entry is also that tensor's, and must have its format.
         let namesake = kind.iter().find(|each| each.name == each.kind);
         let widest = kind.iter().max_by_key(|each| each.proposed.integer());
         let shared = namesake.or(widest).expect("a chunk is not empty");

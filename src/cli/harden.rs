@@ -1,3 +1,5 @@
+//! `tapegrad harden`: lays a chip out, and prints its sign-off.
+
 use anyhow::Result;
 
 use super::{

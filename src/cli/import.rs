@@ -1,3 +1,5 @@
+//! `tapegrad import`: turns a real chip's memory into a checkpoint.
+
 use std::path::PathBuf;
 
 use anyhow::Result;

@@ -1,4 +1,4 @@
-//! The command line: it parses and prints, and nothing else. One file a command.
+//! The command line, which parses flags and prints results. Each command has a file of its own.
 
 mod calibrate;
 mod completions;
@@ -88,6 +88,7 @@ pub fn main() -> ExitCode {
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     note!("error: {error:#}");
-    // What is no `Failure` is a file that could not be read or written, which the user can mend.
+    // An error that is not a `Failure` comes from a file that could not be read or written. The user can mend that,
+    // so it gets the status of bad input.
     error.downcast_ref().map_or(2, Failure::exit_status).into()
 }

@@ -1,3 +1,5 @@
+//! `tapegrad report`: writes a page of plots.
+
 use std::path::PathBuf;
 
 use anyhow::Result;

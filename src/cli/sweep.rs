@@ -1,3 +1,5 @@
+//! `tapegrad sweep`: trains and estimates a grid of configs, and prints the table.
+
 use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
@@ -67,6 +69,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             shard.map_or("sweep".into(), |Shard { number, count }| format!("sweep-{number}-of-{count}"));
         let out = out.folder("sweep", flags.name().join(name));
         let shard = shard.unwrap_or(Shard::WHOLE);
+        // The keys of a group change together. Each --vary starts a group, and every --with joins the first.
         let mut groups = Vec::from_iter(vary.into_iter().map(|axis| vec![axis]));
         groups.iter_mut().take(1).for_each(|first| first.extend_from_slice(&with));
         let config = flags.config()?;

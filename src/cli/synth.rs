@@ -1,3 +1,5 @@
+//! `tapegrad synth`: synthesises a chip, and prints its area and timing.
+
 use std::collections::BTreeMap;
 
 use anyhow::Result;

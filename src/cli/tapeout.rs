@@ -1,3 +1,5 @@
+//! `tapegrad tapeout`: writes a Tiny Tapeout project.
+
 use anyhow::Result;
 use serde_json::json;
 

@@ -122,6 +122,7 @@ fn require_success(verdict: Verdict) -> Result<()> {
     if verdict.is_failure() { Err(Failure::Check(format!("the run {verdict}")).into()) } else { Ok(()) }
 }
 
+/// Says what is about to be trained, and warns if that will take hours.
 fn announce(job: &Job, engine: EngineKind) {
     let all = job.config.model.parameter_count();
     let learning = job.config.trainable_count();

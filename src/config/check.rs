@@ -18,6 +18,7 @@ const MAX_BATCH: usize = 4096;
 const MAX_MULTIPLIERS: usize = 4096;
 pub const MAX_OPERAND_BITS: u32 = 24;
 const MAX_NAME_LENGTH: usize = 64;
+/// The sizes of a Tiny Tapeout project, in tiles.
 pub const TILES: [&str; 12] =
     ["1x1", "1x2", "2x2", "3x2", "4x2", "6x2", "8x2", "3x4", "4x4", "5x4", "6x4", "8x4"];
 
@@ -29,6 +30,7 @@ pub(super) struct Fault {
 
 type Checked = Result<(), Fault>;
 
+/// Fails with `message` unless the rule `holds`. `keys` are the keys that the rule involves.
 fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Checked {
     if holds {
         Ok(())
@@ -37,6 +39,7 @@ fn require(holds: bool, keys: &[&str], message: impl FnOnce() -> String) -> Chec
     }
 }
 
+/// Fails if the key has a value outside `range`.
 fn within<T: PartialOrd + Display>(
     key: &str,
     value: impl Into<Option<T>>,
@@ -101,6 +104,8 @@ fn check_model(model: &Model) -> Checked {
     };
     limit(model.parameter_count(), MAX_PARAMETERS, "parameters")?;
     limit((layers * heads) as u64, MAX_HEADS, "heads in all of its layers")?;
+    // A rough count of one token's activations: the attention scores, about eight vectors of the model's width and
+    // the MLP's hidden vector in each layer, and then the logits.
     let per_token = layers * (heads * context + 8 * width + mlp_width) + model.vocab.unwrap_or(0);
     limit(context as u64 * per_token as u64, MAX_ACTIVATIONS, "activations in an example")
 }
@@ -155,7 +160,8 @@ fn check_numerics(numerics: &Numerics) -> Checked {
     within("numerics.headroom", numerics.headroom, 0..=Format::MAX_OVERHANG as u32)?;
     within("numerics.bits", numerics.bits, Format::MIN_BITS..=MAX_OPERAND_BITS)?;
     for class in [Class::Weights, Class::Activations, Class::Gradients] {
-        let (key, Precision { bits, fraction }) = (format!("numerics.{class}"), numerics.precision(class));
+        let key = format!("numerics.{class}");
+        let Precision { bits, fraction } = numerics.precision(class);
         require(bits <= MAX_OPERAND_BITS, &[&key], || {
             let fraction = fraction.map(|fraction| fraction - (bits - MAX_OPERAND_BITS) as i32);
             format!(
@@ -237,7 +243,8 @@ fn check_tapeout(tapeout: &Tapeout) -> Checked {
     tapeout.top.as_ref().map_or(Ok(()), |top| identifier("tapeout.top", top, "tt_um_"))
 }
 
-/// Requires a Verilog identifier that starts with `prefix`. A keyword will do: names get a suffix.
+/// Requires a Verilog identifier that starts with `prefix`. A Verilog keyword is allowed, since a suffix is
+/// added to the name wherever it is used.
 fn identifier(key: &str, name: &str, prefix: &str) -> Checked {
     let rest = name.strip_prefix(prefix).unwrap_or(name);
     let mut valid: String =

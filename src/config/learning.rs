@@ -28,7 +28,7 @@ impl Projection {
     pub const ALL: [Self; 7] =
         [Self::Query, Self::Key, Self::Value, Self::Output, Self::Gate, Self::Up, Self::Down];
 
-    /// Within a layer: here, in Llama and in GPT-2.
+    /// The projection's name within a layer: in tapegrad, in Llama and in GPT-2.
     pub fn names(self) -> [&'static str; 3] {
         match self {
             Self::Query => ["attention.query", "self_attn.q_proj", "attn.c_attn"],
@@ -45,7 +45,8 @@ impl Projection {
         format!("layers.{layer}.{}", self.names()[0])
     }
 
-    /// As in PEFT, a target is the end of a module's name.
+    /// Whether `target`, from `train.lora_targets`, names this projection. As in PEFT, a target may be the end
+    /// of a module's name.
     fn is_named(self, target: &str) -> bool {
         let ends =
             |name: &&str| *name == target || name.split_once('.').is_some_and(|(_, last)| last == target);
@@ -53,14 +54,14 @@ impl Projection {
     }
 }
 
-/// `weight + lora_alpha / lora_rank * up * down` stands in for a frozen weight.
+/// A LoRA adapter. The model uses `weight + lora_alpha / lora_rank * up * down` in place of the frozen weight.
 #[derive(Clone, Debug)]
 pub struct Adapter {
     pub layer: usize,
     pub projection: Projection,
-    /// The module of the matrix of rank by inputs. GPT-2's queries, keys and values share one.
+    /// The module name of the first matrix, which is rank by inputs. GPT-2's queries, keys and values share one.
     pub down: String,
-    /// The module of the matrix of outputs by rank.
+    /// The module name of the second matrix, which is outputs by rank.
     pub up: String,
 }
 
@@ -76,13 +77,14 @@ pub struct TokenRow {
 impl Config {
     /// The model's parameters, and then the adapters'.
     pub(crate) fn parameters(&self) -> Vec<Parameter> {
-        let (rank, is_chosen) = (self.train.lora_rank, self.chooser());
+        let rank = self.train.lora_rank;
+        let is_chosen = self.trainable_matcher();
         let mut all = self.model.parameters();
         all.iter_mut().for_each(|parameter| parameter.is_frozen = rank > 0 || !is_chosen(&parameter.name));
         let mut listed = HashSet::new();
         for Adapter { projection, down, up, .. } in self.adapters() {
             let [outputs, inputs] = self.model.shape_of(projection).expect("only what exists is adapted");
-            // PEFT's first values.
+            // The matrices are initialised as in PEFT, so that a new adapter changes nothing.
             let uniform = Init::Uniform((inputs as f64).sqrt().recip());
             for (module, shape, init) in [(down, [rank, inputs], uniform), (up, [outputs, rank], Init::Zeros)]
             {
@@ -113,7 +115,9 @@ impl Config {
     }
 
     pub(crate) fn adapters(&self) -> Vec<Adapter> {
-        let (targets, is_chosen, is_joined) = (self.lora_targets(), self.chooser(), self.joins_inputs());
+        let targets = self.lora_targets();
+        let is_chosen = self.trainable_matcher();
+        let is_joined = self.joins_inputs();
         let mut adapters = Vec::new();
         for layer in (0..self.model.layers).filter(|_| self.train.lora_rank > 0) {
             for projection in Projection::ALL.into_iter().filter(|&each| self.model.shape_of(each).is_some())
@@ -123,7 +127,8 @@ impl Config {
                 if is_target && is_chosen(&format!("{module}.weight")) {
                     let is_shared = is_joined && projection.is_named("c_attn");
                     let owner = if is_shared { format!("layers.{layer}.attention") } else { module.clone() };
-                    let (down, up) = (format!("{owner}.lora_A"), format!("{module}.lora_B"));
+                    let down = format!("{owner}.lora_A");
+                    let up = format!("{module}.lora_B");
                     adapters.push(Adapter { layer, projection, down, up });
                 }
             }
@@ -131,7 +136,7 @@ impl Config {
         adapters
     }
 
-    /// In ascending order of their tokens.
+    /// The rows of the head that learn beside the adapters, in ascending order of their tokens.
     pub(crate) fn token_rows(&self) -> Vec<TokenRow> {
         let tokens = self.train.trainable_tokens.iter().flatten().filter(|_| self.train.lora_rank > 0);
         let row = |&token| TokenRow {
@@ -143,14 +148,15 @@ impl Config {
 
     /// Whether `train.trainable` matches the matrix that gives the logits.
     pub(crate) fn may_adapt_head(&self) -> bool {
-        self.chooser()(&format!("{}.weight", self.model.head_module()))
+        self.trainable_matcher()(&format!("{}.weight", self.model.head_module()))
     }
 
     pub(crate) fn lora_scale(&self) -> f64 {
         self.train.lora_alpha / self.train.lora_rank as f64
     }
 
-    /// Refuses a pattern or a target that names nothing. Only a finished `[model]` can tell.
+    /// Refuses a pattern, a token or a LoRA target that names nothing in the model. This is apart from the other
+    /// checks, since the data and the start model may still change `[model]` after those.
     pub(crate) fn check_names(&self) -> Result<()> {
         let parameters = self.model.parameters();
         for pattern in &self.train.trainable {
@@ -196,7 +202,8 @@ impl Config {
         }
     }
 
-    fn chooser(&self) -> impl Fn(&str) -> bool {
+    /// A function that tells whether `train.trainable` matches a weight's name.
+    fn trainable_matcher(&self) -> impl Fn(&str) -> bool {
         let patterns = Vec::from_iter(self.train.trainable.iter().map(|pattern| WildMatch::new(pattern)));
         move |name| patterns.iter().any(|pattern| pattern.matches(name))
     }

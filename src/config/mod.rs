@@ -11,7 +11,9 @@ mod rate;
 mod read;
 mod retired;
 mod schema;
+mod suggest;
 mod value;
+mod write;
 
 pub use check::{MAX_DIMENSION, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;

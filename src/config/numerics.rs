@@ -17,11 +17,11 @@ table!(Numerics {
     weights: Precision = Precision::width(16),
     activations: Precision = Precision::width(16),
     gradients: Precision = Precision::width(16),
-    /// Summed over a step, for momentum and Adam.
+    /// The weights' gradients, summed over a step. Only momentum and Adam store them.
     weight_gradients: Precision = Precision::width(24),
     /// The decayed sum of weight gradients.
     momentum: Precision = Precision::width(24),
-    /// Adam's decayed sum of their squares.
+    /// Adam's decayed sum of the squares of weight gradients.
     variance: Precision = Precision::width(32),
     /// The integer bits that an automatic point keeps above what the rehearsal needed. Left out, it depends on
     /// the tensor's width and role.
@@ -39,6 +39,7 @@ table!(Numerics {
 #[serde(into = "toml::Value", try_from = "toml::Value")]
 pub struct Precision {
     pub bits: u32,
+    /// The bits after the binary point, or `None` for a bare width.
     pub fraction: Option<i32>,
 }
 
@@ -94,7 +95,8 @@ impl Numerics {
     /// Sets the widths and roundings from `bits`, if it is given. `tensors` and `headroom` still apply.
     pub(super) fn apply_bits(&mut self) {
         let Some(bits) = self.bits else { return };
-        let (defaults, operand) = (Self::default(), Precision::width(bits));
+        let defaults = Self::default();
+        let operand = Precision::width(bits);
         *self = Self {
             bits: self.bits,
             master_weights: Precision::width(bits.max(MIN_WORD_BITS)),
@@ -124,8 +126,8 @@ impl Numerics {
         }
     }
 
-    /// The format of a class. A bare width gets a point that suits a small model's first steps: enough to
-    /// generate, test and cost a chip, none of which depends on points.
+    /// The format of a class. A bare width gets a point that suits a small model's first steps. That is enough
+    /// to generate, test and estimate a chip, since the hardware does not depend on the points.
     pub fn format(&self, class: Class) -> Format {
         let Precision { bits, fraction } = self.precision(class);
         let half = bits as i32 / 2;
@@ -141,13 +143,13 @@ impl Numerics {
         Format { bits, fraction: fraction.unwrap_or(bits as i32 - integer) }
     }
 
-    /// The format of a tensor of `class`, unless `tensors` names it or its kind.
+    /// The format that `tensors` gives the tensor or its kind, or else the format of its `class`.
     pub fn format_of(&self, name: &str, class: Class) -> Format {
         let given = self.tensors.get(name).or_else(|| self.tensors.get(&kind_of(name)));
         given.copied().unwrap_or(self.format(class))
     }
 
-    /// The same widths with every binary point stated: `points` by tensor, beside those given already.
+    /// A copy with no bare width left. `points`, which are formats by tensor name, are added to `tensors`.
     pub fn with_points(&self, points: impl IntoIterator<Item = (String, Format)>) -> Self {
         let stated = |class| Precision::from(self.format(class));
         Self {

@@ -83,7 +83,6 @@ impl Model {
         components.flat_map(|component| [component.weight, component.bias]).flatten().collect()
     }
 
-    /// The number of values in all parameters.
     /// The module whose matrix gives the logits.
     pub(crate) fn head_module(&self) -> &'static str {
         if self.tie_embeddings { "token_embedding" } else { "head" }

@@ -54,8 +54,10 @@ pub fn edited_preset(name: &str, overrides: &[&str]) -> Result<String> {
     Ok(document.to_string())
 }
 
+/// Makes the same changes in `text`, a table of the commented preset, as lead from `before` to `after`.
 fn copy_changes(before: &Table, after: &Table, text: &mut Table) {
-    // A key whose value is "auto" is in neither table, and stays in the text.
+    // Remove the keys that an override has cleared. A key that the preset itself gives as "auto" is in neither
+    // `before` nor `after`, and stays.
     text.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
     for (key, item) in after {
         let old = before.get(key);

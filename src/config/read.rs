@@ -1,6 +1,6 @@
 //! Reads a config from a file, a preset and `--set`, remembering where each key was given.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use toml::{
@@ -13,6 +13,7 @@ use super::{
     data::check_data,
     preset_text,
     retired::RetiredKey,
+    suggest::unknown_key,
     value::{Setting, Table},
 };
 use crate::{
@@ -20,10 +21,11 @@ use crate::{
     text::{self, excerpt},
 };
 
-const FORMAT_VERSION: u64 = 1;
+pub(super) const FORMAT_VERSION: u64 = 1;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
-/// What a word processor or a web page puts in a line, which the parser's own message would not point to.
+/// Symbols that get pasted from a word processor, a web page or a Windows path, each with its advice. The TOML
+/// parser's own message would not name them.
 const PASTED_SYMBOLS: [(&[char], &str); 4] = [
     (&['“', '”', '‘', '’'], "use straight quotes, not curly ones"),
     (
@@ -73,39 +75,8 @@ impl Config {
         Reader { config: self.clone(), origins: Vec::new() }.finish(overrides)
     }
 
-    /// Every key that has a value, as TOML that reads back as this config.
-    pub fn to_toml(&self) -> String {
-        let mut config = self.clone();
-        config.data.files().for_each(|(_, file)| *file = PathBuf::from(&*file.to_string_lossy()));
-        let tables = toml::to_string(&config).expect("every value of a config has a form in TOML");
-        let mut tables: toml_edit::DocumentMut = tables.parse().expect("the `toml` crate writes TOML");
-        if self.train.epochs.is_some() {
-            // A file may not state both.
-            tables["train"]["steps"] = toml_edit::Item::None;
-        }
-        format!("format_version = {FORMAT_VERSION}\n\n{tables}")
-    }
-
-    /// A copy that names each data file without its folder, for a file that people may publish.
-    pub(crate) fn without_folders(&self) -> Self {
-        let mut config = self.clone();
-        config.data.files().for_each(|(_, file)| *file = file.file_name().unwrap_or_default().into());
-        config
-    }
-
-    /// [`Self::to_toml`] with every key, `"auto"` where it has no value.
-    pub(crate) fn to_full_toml(&self) -> String {
-        let mut document: toml_edit::DocumentMut = self.to_toml().parse().expect("`to_toml` writes TOML");
-        for (name, table) in self.clone().tables() {
-            // `train.steps` is missing only beside `train.epochs`, and has no "auto".
-            let is_missing = |key: &&&str| **key != "steps" && document[name].get(key).is_none();
-            let missing: Vec<_> = table.keys().iter().filter(is_missing).collect();
-            missing.into_iter().for_each(|key| document[name][key] = toml_edit::value("auto"));
-        }
-        document.to_string()
-    }
-
-    fn tables(&mut self) -> [(&'static str, &mut dyn Table); 6] {
+    /// Each table with its name.
+    pub(super) fn tables(&mut self) -> [(&'static str, &mut dyn Table); 6] {
         [
             ("model", &mut self.model),
             ("data", &mut self.data),
@@ -120,14 +91,15 @@ impl Config {
 /// Where a key got its value.
 struct Origin {
     key: String,
-    /// The file, the line and the line's text; or the flag.
+    /// How an error quotes the source: a file's name, line number and line, or the text of an override.
     place: String,
 }
 
+/// Builds a config by setting one key at a time.
 #[derive(Default)]
 struct Reader {
     config: Config,
-    /// In the order read.
+    /// The origin of each key that was set, in the order of reading.
     origins: Vec<Origin>,
 }
 
@@ -185,7 +157,7 @@ impl Reader {
         let Some((_, value)) = text.split_once('=') else {
             refuse!("{place}: write a setting as table.key=value, such as train.steps=2000");
         };
-        // Every type reads itself from text, so quotes are needed only for TOML's escapes.
+        // Every type of key can be read from a string, so a value is parsed as TOML only if it is in quotes.
         let quoted = value.trim().parse::<Value>().ok().filter(Value::is_str);
         let value = quoted.unwrap_or_else(|| value.trim().into());
         let key = key_of(text);
@@ -218,7 +190,10 @@ impl Reader {
             return Ok(());
         }
         let mut parts = key.splitn(3, '.');
-        let (table_name, field, entry) = (parts.next(), parts.next(), parts.next());
+        let table_name = parts.next();
+        let field = parts.next();
+        // A field that is itself a table, as `numerics.tensors` is, has entries whose names may have dots.
+        let entry = parts.next();
         let table = self.config.tables().into_iter().find(|(name, _)| Some(*name) == table_name);
         match (table, field) {
             (Some(_), None) if value.is_table() => Ok(()),
@@ -261,6 +236,7 @@ fn flatten(table: &DeTable<'_>, prefix: &str, entries: &mut Vec<(String, usize, 
     }
 }
 
+/// A parsed value without its place in the text.
 fn plain(value: &DeValue<'_>) -> Value {
     match value {
         DeValue::String(text) => Value::from(text.as_ref()),
@@ -271,61 +247,8 @@ fn plain(value: &DeValue<'_>) -> Value {
         DeValue::Float(number) => number.as_str().parse().unwrap_or(f64::NAN).into(),
         DeValue::Array(items) => Value::Array(items.iter().map(|item| plain(item.get_ref())).collect()),
         DeValue::Table(_) => Value::Table(toml::Table::new()),
-        // No key takes a date, so it only has to be refused.
+        // No key takes a date. It becomes NaN, which every key refuses.
         DeValue::Datetime(_) => f64::NAN.into(),
-    }
-}
-
-/// What other frameworks call a key, which spelling alone would not find.
-const OTHER_NAMES: [(&str, &str); 16] = [
-    ("lr", "learning_rate"),
-    ("n_embd", "width"),
-    ("d_model", "width"),
-    ("hidden_size", "width"),
-    ("n_head", "heads"),
-    ("n_layer", "layers"),
-    ("block_size", "context"),
-    ("d_ff", "mlp_width"),
-    ("num_train_epochs", "epochs"),
-    ("max_steps", "steps"),
-    ("max_iters", "steps"),
-    ("batch_size", "batch"),
-    ("vocab_size", "vocab"),
-    ("num_heads", "heads"),
-    ("num_layers", "layers"),
-    ("context_length", "context"),
-];
-
-/// The key that `word` is a slip for, or the start of. Of two that are as near, the first.
-fn near_key<'a>(word: &str, keys: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    const LETTERS_FOR_A_SLIP: usize = 4;
-    let word: String = word.to_lowercase().chars().take(64).collect();
-    let is_near = |&(slips, key): &(usize, &str)| {
-        slips <= key.len() / LETTERS_FOR_A_SLIP
-            || (word.len() >= LETTERS_FOR_A_SLIP && key.starts_with(&word))
-    };
-    let scored = keys.map(|key| (strsim::osa_distance(&word, key), key));
-    scored.filter(is_near).min_by_key(|(slips, _)| *slips).map(|(_, key)| key)
-}
-
-fn unknown_key(key: &str) -> String {
-    let tables = Config::default().tables().map(|(name, table)| (name, table.keys()));
-    let (table_name, field) = key.split_once('.').unwrap_or((key, key));
-    let field = OTHER_NAMES.iter().find(|(other, _)| *other == field).map_or(field, |(_, ours)| ours);
-    let own_table = tables.iter().find(|(name, _)| *name == table_name);
-    let full_name = |field: &str| {
-        let (name, _) = own_table.into_iter().chain(&tables).find(|(_, keys)| keys.contains(&field))?;
-        Some(format!("{name}.{field}"))
-    };
-    let problem = format!("there is no key {}", excerpt(key));
-    let keys = own_table.into_iter().chain(&tables).flat_map(|(_, keys)| keys.iter().copied());
-    let guess = near_key(field, keys).and_then(full_name);
-    match (guess, own_table) {
-        (Some(guess), _) if key != table_name || own_table.is_none() => {
-            format!("{problem}. Did you mean {guess}?")
-        }
-        (_, Some((name, keys))) => format!("{problem}. The keys of [{name}] are {}", keys.join(", ")),
-        _ => format!("{problem}. The tables are {}", tables.map(|(name, _)| name).join(", ")),
     }
 }
 
@@ -389,35 +312,6 @@ mod tests {
         let config = Config::parse(text, "dots.toml", &["numerics.tensors.e.f=Q2.6"]).unwrap();
         let expected = [("a.b", Format::q(4, 4)), ("c.d", Format::q(3, 5)), ("e.f", Format::q(2, 6))];
         assert_eq!(config.numerics.tensors, expected.map(|(name, format)| (name.to_string(), format)).into());
-    }
-
-    #[test]
-    fn a_key_is_suggested_only_if_it_is_near() {
-        for (typed, meant) in [
-            ("train.setps", "train.steps"),
-            ("train.learningrate", "train.learning_rate"),
-            ("train.warmup", "train.warmup_steps"),
-            ("train.batch_size", "train.batch"),
-            ("data.colum", "data.column"),
-            ("data.headers", "data.header"),
-            ("model.Layer", "model.layers"),
-            ("train.multipliers", "hardware.multipliers"),
-        ] {
-            assert!(
-                unknown_key(typed).ends_with(&format!("Did you mean {meant}?")),
-                "{}",
-                unknown_key(typed)
-            );
-        }
-        for typed in ["train.dropout", "model.dropout", "train.patience", "data.augment", "hardware.voltage"]
-        {
-            let table = typed.split('.').next().unwrap();
-            assert!(
-                unknown_key(typed).contains(&format!("The keys of [{table}] are")),
-                "{}",
-                unknown_key(typed)
-            );
-        }
     }
 
     #[test]

@@ -85,13 +85,13 @@ table!(Train {
     epochs: Option<f64> = None,
     batch: usize = 1,
     optimizer: Optimizer = Optimizer::Sgd,
-    /// Of the losses of a step's targets, which gives the loss that `learning_rate` and `clip` are for.
+    /// How the losses of a step's targets are combined. `learning_rate` and `clip` apply to the combined loss.
     reduction: Reduction = Reduction::Sum,
-    /// At the top of the schedule. Left out, it is filled in when the data is read.
+    /// The rate at the top of the schedule. When left out, it is chosen as the data is read.
     learning_rate: Option<f64> = None,
     schedule: Schedule = Schedule::Linear,
     warmup_steps: u64 = 0,
-    /// Decoupled, as in AdamW: a step takes `learning_rate * weight_decay` of each matrix.
+    /// Decoupled, as in AdamW: each step shrinks each matrix by the share `learning_rate * weight_decay`.
     weight_decay: f64 = 0.0,
     /// The largest norm of a step's gradient.
     clip: Option<f64> = None,
@@ -105,9 +105,9 @@ table!(Train {
     eval_every: Option<u64> = None,
     /// Patterns of the names of the weights that learn, or with LoRA of those that may get an adapter.
     trainable: Vec<String> = vec!["*".into()],
-    /// Zero for no LoRA.
+    /// The rank of LoRA's adapters, or zero for no LoRA.
     lora_rank: usize = 0,
-    /// An adapter is scaled by this over its rank.
+    /// An adapter's output is scaled by `lora_alpha / lora_rank`.
     lora_alpha: f64 = 16.0,
     /// The projections to adapt. PEFT's choice for the architecture when left out.
     lora_targets: Option<Vec<String>> = None,
@@ -125,15 +125,15 @@ table!(Hardware {
     memory: Memory = Memory::Sram,
     /// The on-chip RAMs that can be read at once, from 1 to 3. Chosen from `single_port` when left out.
     rams: Option<usize> = None,
-    /// On-chip RAM either reads or writes in a cycle.
+    /// Whether on-chip RAM can only read or write in a cycle, and not both.
     single_port: bool = false,
-    /// On-chip RAM is sized to the model when this is left out.
+    /// The size of the chip's memory. When it is left out, on-chip RAM is sized to the model.
     memory_bytes: Option<usize> = None,
     /// The on-chip RAM of a chip on AXI. Chosen from the lanes when left out.
     scratchpad_bytes: Option<usize> = None,
-    /// The width of its bus. 128, or what the lanes take in a cycle, when left out.
+    /// The width of the AXI bus. When left out it is 128, or what the lanes take in a cycle.
     bus_bits: Option<u32> = None,
-    /// The longest program. On-chip RAM that is sized to the model sizes this too.
+    /// The longest program. If on-chip RAM is sized to the model, the program's memory is too.
     instructions: Option<usize> = None,
     /// The side of a PSRAM chip's buffers: 4 or 8 elements.
     buffer_side: usize = 8,
@@ -143,11 +143,12 @@ table!(Hardware {
     max_dimension: usize = 511,
     /// Examples that the queue holds. Chosen from the memory and the batch when left out.
     queue: Option<usize> = None,
-    /// Left out, a chip that is sized to its model has this and the next two if the model needs them.
+    /// Whether the chip can compute GELU. When `gelu`, `adam` or `wide_ids` is left out, a chip that is sized to its
+    /// model has that feature only if the model needs it.
     gelu: Option<bool> = None,
     /// Full-word multipliers in the vector lanes, which momentum and Adam need.
     adam: Option<bool> = None,
-    /// Token ids of up to a word, for a vocabulary that an operand cannot count.
+    /// Token ids as wide as a word, for a vocabulary whose ids do not fit an operand.
     wide_ids: Option<bool> = None,
     /// Recompute attention scores in the backward pass. It changes the program, not the Verilog.
     recompute: bool = false,
@@ -159,7 +160,7 @@ table!(Tapeout {
     tiles: String = "8x2".into(),
     title: String = "tapegrad: a transformer trainer".into(),
     author: String = "tapegrad user".into(),
-    /// `tt_um_` and the hardware's name when left out.
+    /// The top module's name. When left out, it is `tt_um_` and `hardware.name`.
     top: Option<String> = None,
     shuttle: String = "ttsky26d".into(),
 });

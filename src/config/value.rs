@@ -12,10 +12,11 @@ pub(super) trait Table {
     fn set(&mut self, key: &str, value: &Value) -> Result<(), String>;
 }
 
-/// The type of a key. An error says what was expected; the caller adds where.
+/// A type that a key can have. An error says what was expected, and the caller adds where the value was given.
 pub(super) trait Setting: Sized {
     fn read(value: &Value) -> Result<Self, String>;
 
+    /// Applies a later value of the key. It replaces the earlier value, except that a map keeps its other entries.
     fn update(&mut self, value: &Value) -> Result<(), String> {
         *self = Self::read(value)?;
         Ok(())
@@ -30,7 +31,7 @@ pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Op
     scored.filter(|(score, _)| *score >= CLOSE).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
 }
 
-/// One of `choices`, whatever its case, hyphens and underscores.
+/// The choice that `value` names, ignoring case, spaces, hyphens and underscores.
 pub(super) fn choose<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, String> {
     let plain = |text: &str| text.to_lowercase().replace(['_', '-', ' '], "");
     let word = plain(value.as_str().unwrap_or_default());
@@ -113,7 +114,7 @@ impl Setting for Rounding {
 }
 
 impl Setting for Vec<String> {
-    /// A shell takes the quotes out of `--set key=["a","b"]`, so text is a list too.
+    /// A shell takes the quotes out of `--set key=["a","b"]`, so a string with commas is also read as a list.
     fn read(value: &Value) -> Result<Self, String> {
         const EXPECTED: &str = "it must be a list of names in quotes, such as [\"a\", \"b\"]";
         if let Some(text) = value.as_str() {
@@ -138,7 +139,7 @@ impl Setting for Vec<u32> {
 }
 
 impl<T: Setting> Setting for Option<T> {
-    /// `"auto"` takes back a value that a file or a preset gave.
+    /// `"auto"` clears the key, even if a file or a preset gave it a value.
     fn read(value: &Value) -> Result<Self, String> {
         if value.as_str() == Some("auto") { Ok(None) } else { T::read(value).map(Some) }
     }

@@ -12,18 +12,18 @@ use crate::{
     engine::Engine,
 };
 
-/// A gain over the frequencies counts if it is this many standard errors, which luck seldom gives.
+/// The model beats the frequencies if its loss is lower by this many standard errors, which luck seldom gives.
 const STANDARD_ERRORS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Assessment {
     /// Mean nats per target.
     pub loss: f64,
-    /// The same for [`Frequencies`].
+    /// The loss of [`Frequencies`] on the same examples.
     pub frequency_loss: f64,
     /// The standard error of the difference between the two losses.
     pub standard_error: f64,
-    /// For data with prompts.
+    /// Only data with prompts has an accuracy.
     pub accuracy: Option<Accuracy>,
 }
 
@@ -31,7 +31,7 @@ pub struct Assessment {
 #[derive(Clone, Copy, Debug)]
 pub struct Accuracy {
     pub of_model: f64,
-    /// By always giving the answer that is commonest in training.
+    /// The share for always giving the answer that is commonest in training.
     pub of_commonest: f64,
 }
 
@@ -53,7 +53,8 @@ impl Assessment {
         for example in examples {
             before_each(totals.examples)?;
             let frequency_loss = frequencies.loss(&example);
-            totals.commonest_answers += u64::from(commonest.is_some_and(|it| it == answer_of(&example)));
+            totals.commonest_answers +=
+                u64::from(commonest.is_some_and(|answer| answer == answer_of(&example)));
             let record = ScoredRecord { examples: vec![example], is_writable: true };
             let score = score_records(|tokens| engine.logits(tokens), std::iter::once(record), writer)?;
             let loss = score.loss * score.targets as f64;

@@ -1,4 +1,4 @@
-//! A few steps in lock-step, with every stored tensor compared.
+//! Takes a few steps on the RTL and on the golden model, and compares every tensor that the chip stores.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -20,7 +20,7 @@ pub struct Diff {
     pub bit_exact: bool,
     /// The steps that were asked for.
     pub steps: u64,
-    /// This and the next three are complete only if the run is bit-exact.
+    /// This count and the next three are complete only if the run is bit-exact.
     pub tokens: u64,
     pub cycles: u64,
     pub elements_compared: u64,
@@ -30,7 +30,7 @@ pub struct Diff {
     /// What went wrong, for people: the mismatch, or a hang, a fault or a breach of the memory's rules.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
-    /// By Verilog file, for a bit-exact run that measured coverage.
+    /// The coverage of each Verilog file, for a bit-exact run that measured coverage.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub coverage: BTreeMap<String, Coverage>,
     #[serde(skip)]
@@ -49,7 +49,7 @@ impl Diff {
 
 /// Takes the job's next `steps` steps on its chip and on the golden model.
 ///
-/// A chip that fails is no error here: see [`Diff::check`]. `wave` gets the waveform either way.
+/// A chip that fails is no error here: see [`Diff::check`]. The waveform is written to `wave` either way.
 pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Result<Diff> {
     diff_observed(job, steps, options, wave, &mut unobserved)
 }
@@ -80,7 +80,8 @@ pub fn diff_observed(
             diff.tokens += batches.iter().flatten().map(|example| example.tokens.len() as u64).sum::<u64>();
             diff.elements_compared += session.lock_step(&mut golden, first, &batches)?;
         }
-        (diff.cycles, diff.saturations) = (session.cycles, session.saturations);
+        diff.cycles = session.cycles;
+        diff.saturations = session.saturations;
         diff.profile = session.profile()?;
         Ok(())
     };

@@ -1,4 +1,4 @@
-//! Chooses an engine.
+//! The kinds of engine, and the runner that keeps a simulated chip in step with the golden model.
 
 use std::fmt;
 
@@ -17,7 +17,8 @@ use crate::{
     sim::{Mismatch, Options, Session},
 };
 
-/// The chip trains this long between comparisons, so that reading its weights back adds about 2%.
+/// Between comparisons, the chip trains for this many cycles for each of its weights. Reading the weights back then
+/// adds about 2% to the simulation.
 const CYCLES_FOR_A_WEIGHT: u64 = 250;
 
 /// What does the arithmetic.
@@ -59,6 +60,7 @@ pub struct Runner {
     pub rtl: Option<Session>,
     /// The chip's last step, if its weights have not been compared since.
     unchecked_step: Option<u64>,
+    /// The chip's count of cycles at the last comparison.
     checked_cycles: u64,
 }
 
@@ -103,6 +105,7 @@ impl Runner {
         Ok(())
     }
 
+    /// The trained tensors. A chip's are first compared with the golden model's.
     pub fn read(&mut self) -> Result<Tensors> {
         self.check()?;
         self.software.read()
@@ -120,17 +123,19 @@ impl Runner {
                 Err(error) => error,
             }
         })?;
-        (self.unchecked_step, self.checked_cycles) = (None, rtl.cycles);
+        self.unchecked_step = None;
+        self.checked_cycles = rtl.cycles;
         Ok(())
     }
 
-    /// One row of [`Self::logits`].
+    /// The row of [`Self::logits`] for one position.
     pub fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
         let expected = self.software.logits_at(tokens, position)?;
         self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.logits_at(tokens, position)?, &expected))?;
         Ok(expected)
     }
 
+    /// A row of logits for each token. A chip's must equal the golden model's.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
         let expected = self.software.logits(tokens)?;
         self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.logits(tokens)?, &expected))?;

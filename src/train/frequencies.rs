@@ -1,4 +1,4 @@
-//! The yardstick for `learnt`: a predictor that knows only how often each target occurs in training.
+//! A predictor that knows only how often each target occurs in training. A model has learnt if it beats this one.
 
 use std::collections::HashMap;
 
@@ -68,13 +68,13 @@ impl Frequencies {
         }
     }
 
-    /// The answer that training has most often, if the data has prompts. Of several, the first in token order.
+    /// The answer that training has most often, if the data has prompts. A tie goes to the first in token order.
     pub fn commonest_answer(&self) -> Option<&[u32]> {
         let ranked = self.answer_counts.iter().min_by_key(|&(answer, &count)| (u64::MAX - count, answer));
         ranked.map(|(answer, _)| answer.as_slice())
     }
 
-    /// Each token is counted once more than it occurred, so that none is impossible.
+    /// The probability of `token`. Each token is counted once more than it occurred, so that none is impossible.
     fn chance_of(&self, token: u32) -> f64 {
         let cases = self.target_count + self.token_counts.len() as u64;
         (self.token_counts[token as usize] + 1) as f64 / cases as f64

@@ -11,6 +11,7 @@ use crate::{
 
 /// The share of a tensor's results that may saturate before it is worth a warning.
 const HEAVY_SATURATION: f64 = 0.005;
+/// Warnings about saturation name at most this many tensors.
 const MOST_TENSORS_NAMED: usize = 3;
 
 /// How much a run has done.
@@ -43,20 +44,23 @@ fn saturated<'a>(
     })
 }
 
-/// The step by which each tensor first saturated at all, and by which it did heavily.
+/// When each tensor began to saturate.
 #[derive(Default)]
 pub struct Onsets {
+    /// The step by which each tensor first saturated at all.
     pub first_steps: BTreeMap<String, u64>,
-    steps: BTreeMap<String, u64>,
-    /// As they stood at the last update.
+    /// The step by which each tensor first saturated in more than [`HEAVY_SATURATION`] of its results.
+    heavy_steps: BTreeMap<String, u64>,
+    /// The run's saturations and work at the last update.
     saturations: Saturations,
     work: Work,
 }
 
 impl Onsets {
+    /// Notes the tensors that have begun to saturate since the last update. The arguments are the run's totals.
     pub fn update(&mut self, graph: &Graph, saturations: Saturations, work: Work, step: u64) {
-        let (earlier, earlier_work) = (std::mem::replace(&mut self.saturations, saturations), self.work);
-        self.work = work;
+        let earlier = std::mem::replace(&mut self.saturations, saturations);
+        let earlier_work = std::mem::replace(&mut self.work, work);
         if earlier.total == self.saturations.total {
             return;
         }
@@ -73,13 +77,13 @@ impl Onsets {
             }
             if (count(&self.saturations) - count(&earlier)) as f64 > HEAVY_SATURATION * since.results(tensor)
             {
-                self.steps.entry(tensor.name.clone()).or_insert(step);
+                self.heavy_steps.entry(tensor.name.clone()).or_insert(step);
             }
         }
     }
 }
 
-/// Of the tensors that saturated a good deal, names the one that began first.
+/// A sentence that names the first tensor to saturate heavily, which is the likeliest cause of a divergence.
 pub fn first_to_saturate(
     graph: &Graph,
     saturations: &Saturations,
@@ -89,9 +93,9 @@ pub fn first_to_saturate(
     let largest = saturated(graph, saturations, work).map(|(_, share)| share).fold(0.0, f64::max);
     let notable =
         saturated(graph, saturations, work).filter(|&(_, share)| share >= HEAVY_SATURATION.min(largest));
-    // Within a step, what is computed first comes first.
+    // Of tensors that began in the same step, the one that the graph computes first is named.
     let place = |tensor: &Tensor| graph.nodes().position(|node| graph[node.out].name == tensor.name);
-    let begun = notable.filter_map(|(tensor, _)| Some((*onsets.steps.get(&tensor.name)?, tensor)));
+    let begun = notable.filter_map(|(tensor, _)| Some((*onsets.heavy_steps.get(&tensor.name)?, tensor)));
     let (step, Tensor { name, format, .. }) = begun.min_by_key(|&(step, tensor)| (step, place(tensor)))?;
     Some(format!("The first tensor to saturate heavily was {name} ({format}), by step {step}"))
 }
@@ -144,7 +148,9 @@ pub fn clipping_notice(graph: &Graph, tensors: &Tensors) -> Option<String> {
     let loaded = graph.loaded().map(|id| &graph[id]).filter(|tensor| tensor.role != Role::OptimizerState);
     let clipped =
         loaded.filter_map(|tensor| Some((tensor, tensors.get(&tensor.name)?))).map(|(tensor, values)| {
-            let (near, unit) = (tensor.format.limit() / 2.0, tensor.format.unit());
+            // Smaller values cannot be clipped, which saves rounding nearly all of them.
+            let near = tensor.format.limit() / 2.0;
+            let unit = tensor.format.unit();
             let is_clipped = |&value: &f64| {
                 value.abs() > near && (tensor.value(tensor.quantize(value)) - value).abs() > unit
             };
@@ -163,35 +169,39 @@ pub fn clipping_notice(graph: &Graph, tensors: &Tensors) -> Option<String> {
 /// How the weights changed in a run.
 #[derive(Clone, Copy, Debug)]
 pub struct Movement {
-    /// Of the weights, those that are not as they were loaded.
+    /// The share of the weights that differ from their first values.
     pub changed_share: f64,
-    /// The length of the change, over that of the first weights.
+    /// The Euclidean norm of the change, divided by the norm of the first weights.
     pub distance: f64,
 }
 
 impl Movement {
+    /// Whether so few weights changed that the updates must have rounded to nothing.
     pub fn is_none(self) -> bool {
         self.changed_share < 0.1
     }
 
+    /// Whether the weights have moved far enough from their first values for the loss to be due to training.
     pub fn is_far(self) -> bool {
         self.distance > 0.2
     }
 }
 
 pub fn movement(graph: &Graph, before: &Tensors, after: &Tensors) -> Movement {
-    let (mut size, mut change, mut changed) = (0.0, 0.0, 0usize);
+    let mut squared_size = 0.0;
+    let mut squared_change = 0.0;
+    let mut changed = 0usize;
     for ((tensor, before), (_, after)) in weights(graph, before).zip(weights(graph, after)) {
         for (before, after) in before.iter().zip(after.iter()) {
-            size += before * before;
-            change += (after - before) * (after - before);
-            // Float loads a weight as it is, and fixed point rounds it.
+            squared_size += before * before;
+            squared_change += (after - before) * (after - before);
+            // Loading in fixed point rounds a weight, which does not count as a change.
             changed += usize::from(after != before && after != tensor.value(tensor.quantize(before)));
         }
     }
     Movement {
         changed_share: changed as f64 / graph.parameter_count() as f64,
-        distance: (change / size).sqrt(),
+        distance: (squared_change / squared_size).sqrt(),
     }
 }
 

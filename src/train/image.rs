@@ -1,4 +1,4 @@
-//! `image`: the golden model takes the whole run that a real chip is to take.
+//! Makes an image. The golden model takes the whole run first, to give the checksums that a real chip must match.
 
 use anyhow::Result;
 
@@ -24,9 +24,9 @@ pub struct Image {
     pub last_step: u64,
     /// How often the host fills the queue and starts the chip.
     pub refills: u64,
-    /// Of the files that a host reads. Zero if the run failed, so that none was written.
+    /// The size of the files that a host reads. Zero if the run failed, so that none was written.
     pub bytes: usize,
-    /// What the chip must end with.
+    /// The hash of the weights that the chip must end with.
     pub weights_sha256: String,
     pub heldout_loss: f64,
     pub verdict: Verdict,
@@ -43,17 +43,22 @@ impl Image {
     }
 }
 
-/// Writes nothing if the run diverges or stalls, since a chip would only repeat the failure.
+/// Takes the run and writes its image. It writes nothing if the run diverges or stalls, since
+/// a chip would only repeat the failure.
 pub fn write_image(job: &Job, out: &OutputDir, observer: &mut Observer<'_>) -> Result<Image> {
-    let (train, mut writer) = (&job.config.train, ImageWriter::new(job.workload(), job.first_step, out)?);
-    let (mut golden, mut monitor) = (Golden::new(&job.graph, train), Monitor::new(job));
+    let train = &job.config.train;
+    let mut writer = ImageWriter::new(job.workload(), job.first_step, out)?;
+    let mut golden = Golden::new(&job.graph, train);
+    let mut monitor = Monitor::new(job);
     golden.load(&job.tensors)?;
     let steps_in_a_refill = writer.steps_in_a_refill();
     for first_step in (job.first_step..train.steps).step_by(steps_in_a_refill as usize) {
         let end = train.steps.min(first_step + steps_in_a_refill);
-        let (batches, earlier) = (job.dataset.batches(train, first_step..end), golden.saturations().total);
+        let batches = job.dataset.batches(train, first_step..end);
+        let earlier_saturations = golden.saturations().total;
         batches.iter().try_for_each(|batch| monitor.step(job, &mut golden, batch))?;
-        let (saturations, last_loss) = (golden.saturations().total - earlier, golden.last_example_loss());
+        let saturations = golden.saturations().total - earlier_saturations;
+        let last_loss = golden.last_example_loss();
         writer.add(Refill { first_step, batches: &batches, saturations, last_loss });
         Stage::Training.report(end, train.steps, observer)?;
     }

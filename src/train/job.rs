@@ -1,4 +1,4 @@
-//! What to train, on what, and from where.
+//! A job: the model to train, its data, its first weights and its chip.
 
 use std::sync::Arc;
 
@@ -18,11 +18,11 @@ use crate::{
 };
 
 pub struct Job {
-    /// With `model.vocab` filled in.
+    /// The config as the data has completed it, with `model.vocab` filled in.
     pub config: Config,
     pub dataset: Arc<Dataset>,
     pub graph: Graph,
-    /// What to load before `first_step`.
+    /// The weights, and any optimizer state, that an engine loads before `first_step`.
     pub tensors: Tensors,
     /// Where the frozen weights of a LoRA run came from.
     pub base: Option<Base>,
@@ -36,14 +36,15 @@ pub struct Job {
 }
 
 impl Job {
+    /// A model with more weights than this takes seconds a step.
     pub(super) const MANY_WEIGHTS: u64 = 10_000_000;
 
-    /// From random weights. `dataset` was loaded for `config`.
+    /// A job that starts from random weights. `dataset` must have been loaded for `config`.
     pub fn fresh(config: Config, dataset: Dataset) -> Result<Self> {
         Self::new(config, dataset, Tensors::new())
     }
 
-    /// At step 0. A parameter that `tensors` lacks gets its first values.
+    /// A job at step 0. Each parameter that `tensors` lacks is initialised as its config says.
     pub(super) fn new(config: Config, dataset: Dataset, mut tensors: Tensors) -> Result<Self> {
         let graph = Graph::new(&config)?;
         if config.trainable_count() == 0 {
@@ -51,47 +52,45 @@ impl Job {
                 "nothing would learn: widen train.trainable, which with LoRA must match a matrix that is adapted"
             );
         }
-        // No engine takes less than the golden one.
+        // The engine is not chosen yet, so this checks for the golden one, which needs the least memory.
         super::footprint::require_to_train(&graph, EngineKind::Golden, &tensors)?;
         for parameter in &graph.parameters {
             tensors.entry(parameter.name.clone()).or_insert_with(|| initial_values(parameter, &config.train));
         }
-        let (dataset, points, earlier_log) = (dataset.into(), PointSource::Config, Vec::new());
         Ok(Self {
             config,
-            dataset,
+            dataset: dataset.into(),
             graph,
             tensors,
             base: None,
             first_step: 0,
             chip: None,
-            points,
-            earlier_log,
+            points: PointSource::Config,
+            earlier_log: Vec::new(),
         })
     }
 
-    /// The same data and first weights under another config, in software.
+    /// A job with the same data and first weights, another config, and no chip.
     pub(super) fn with_config(&self, config: Config) -> Result<Self> {
-        let (dataset, tensors, earlier_log) =
-            (self.dataset.clone(), self.tensors.clone(), self.earlier_log.clone());
         Ok(Self {
             graph: Graph::new(&config)?,
             config,
-            dataset,
-            tensors,
+            dataset: self.dataset.clone(),
+            tensors: self.tensors.clone(),
             base: self.base.clone(),
             chip: None,
-            earlier_log,
+            earlier_log: self.earlier_log.clone(),
             ..*self
         })
     }
 
-    /// The job with the rest of its schedule pressed into `steps` steps, and no scoring on the way.
+    /// The job with the rest of its schedule scaled to take `steps` steps, and without `train.eval_every`.
     pub(super) fn shortened(&self, steps: u64) -> Result<Self> {
         let train = &self.config.train;
         let scaled =
             |step: u64| (u128::from(step) * u128::from(steps) / u128::from(self.steps_left())) as u64;
-        let (first_step, warmup_steps) = (scaled(self.first_step), scaled(train.warmup_steps));
+        let first_step = scaled(self.first_step);
+        let warmup_steps = scaled(train.warmup_steps);
         let train = Train { steps: first_step + steps, warmup_steps, eval_every: None, ..train.clone() };
         let job = self.with_config(Config { train, ..self.config.clone() })?;
         Ok(Self { first_step, earlier_log: Vec::new(), ..job })
@@ -113,7 +112,7 @@ impl Job {
         Workload { config, dataset, graph, tensors, chip: chip.as_ref() }
     }
 
-    /// Whether a step takes seconds, so that none can be spared for a trial.
+    /// Whether the model is so large that a step takes seconds. Trials and probes are then cut short or left out.
     pub(super) fn is_large(&self) -> bool {
         self.config.model.parameter_count() > Self::MANY_WEIGHTS
     }
@@ -122,19 +121,21 @@ impl Job {
         self.config.train.steps - self.first_step
     }
 
-    /// How often the training data has been seen after `steps` steps.
+    /// How many passes over the training data have been made after `steps` steps.
     pub(super) fn passes(&self, steps: u64) -> f64 {
         self.dataset.passes(steps * self.config.train.batch as u64)
     }
 
-    /// The kind of machine of the chip that it runs on.
+    /// The kind of machine of the chip that the job runs on.
     pub fn memory(&self) -> &'static dyn machine::MachineKind {
         self.chip.as_ref().map_or_else(|| machine::of_config(&self.config), machine::of)
     }
 
-    /// A rough guess that follows from the job alone, good for telling minutes from hours.
+    /// A rough estimate of a step's time, good for telling minutes from hours. It is the same on every computer.
     pub fn seconds_per_step(&self, engine: EngineKind) -> f64 {
+        /// How many examples the multiply-adds are averaged over.
         const EXAMPLES: u64 = 16;
+        /// The cost of an example apart from its multiply-adds.
         const SECONDS_PER_EXAMPLE: f64 = 1.5e-5;
         let multiply_adds_per_second = match engine {
             EngineKind::Golden => 2e10,

@@ -1,4 +1,4 @@
-//! What the commands do with a model: train it, score it and sample from it. Nothing here prints.
+//! The parts of a run: its job, the training loop, scoring, sampling and the verdict. `api` puts them together.
 
 mod assessment;
 mod choice;

@@ -1,4 +1,6 @@
-//! Takes a run's steps on an engine in software, and keeps its log and what its verdict will need.
+//! Takes a run's steps on an engine in software, and keeps the run's log and the evidence for its verdict.
+//!
+//! A probe is the loss on the same few examples each time, so that a change in it comes from the weights alone.
 
 use std::{
     collections::BTreeMap,
@@ -15,24 +17,26 @@ use super::{
 };
 use crate::{data::Example, engine::Engine, graph::Rates};
 
-/// A longer run gives each row of its log several steps.
+/// In a run of more steps than this, each row of the log covers several steps.
 const MAX_LOG_ROWS: u64 = 1000;
-/// How often the held-out examples are probed in a run that may overfit.
+/// How many times the held-out examples are probed in a run that repeats its data, and so may overfit.
 const HELDOUT_PROBES: u64 = 8;
 
-/// Each method takes the job that it was made for.
+/// Every method must be given the same job that the monitor was made for.
 pub struct Monitor {
     /// The steps taken, by this run and before it.
     pub steps_taken: u64,
     pub work: Work,
     pub log: Vec<LogRow>,
-    /// The targets in the last row of the log, while it takes more steps.
+    /// How many targets the log's last row covers, or zero if that row is complete.
     open_targets: usize,
+    /// Whether a step has had a loss that is NaN or infinite.
     pub has_overflowed: bool,
-    /// The time that went on scoring, between steps.
+    /// The time spent on scoring between steps, which is not counted as training time.
     pub scoring: Duration,
+    /// The probe of the training examples before the first step.
     first_probe: f64,
-    /// By the steps before each.
+    /// Each probe of the held-out examples, by the count of steps taken before it.
     heldout_probes: BTreeMap<u64, f64>,
     pub(super) onsets: Onsets,
 }
@@ -54,7 +58,8 @@ impl Monitor {
 
     /// Takes the next step.
     pub fn step(&mut self, job: &Job, engine: &mut dyn Engine, batch: &[Example]) -> Result<()> {
-        let (step, train) = (self.steps_taken, &job.config.train);
+        let step = self.steps_taken;
+        let train = &job.config.train;
         self.probe(job, engine)?;
         let loss = engine.step(step, batch)?;
         self.has_overflowed |= !loss.is_finite();
@@ -67,6 +72,7 @@ impl Monitor {
         self.work.tokens += tokens;
         self.work.multiply_adds += lengths.map(|length| job.graph.useful_multiply_adds(length)).sum::<u64>();
 
+        // If the last row of the log is not complete, this step is merged into it.
         let open = self.log.pop_if(|_| self.open_targets > 0).unwrap_or_default();
         let targets = self.open_targets + batch.iter().map(Example::target_count).sum::<usize>();
         let is_scored = train.eval_every.is_some_and(|every| (step + 1) % every == 0);
@@ -86,6 +92,7 @@ impl Monitor {
         Ok(())
     }
 
+    /// Takes the probes that are due before the next step.
     fn probe(&mut self, job: &Job, engine: &mut dyn Engine) -> Result<()> {
         let step = self.steps_taken;
         if self.work.steps == 0 {
@@ -107,13 +114,13 @@ impl Monitor {
         result
     }
 
-    /// The training loss over the last twentieth of a run.
+    /// The mean training loss over the latest steps, as many as make a twentieth of the whole run.
     pub fn recent_loss(&self, job: &Job) -> f64 {
         let rows = job.config.train.steps.min(MAX_LOG_ROWS).div_ceil(20) as usize;
         LogRow::mean_loss(&self.log[self.log.len().saturating_sub(rows)..])
     }
 
-    /// What is known of the run so far. `engine` took its steps, and got `heldout` on the held-out examples.
+    /// The evidence for a verdict on the steps so far. `engine` took those steps, and `heldout` is its score.
     pub(super) fn evidence(
         &self,
         job: &Job,
@@ -146,7 +153,7 @@ pub(super) fn heldout_sample_loss(job: &Job, engine: &mut dyn Engine, targets: u
     loss_on_first(engine, job.dataset.heldout(), targets)
 }
 
-/// A probe scores the same few examples each time, so that a change in its loss is not the examples' noise.
+/// About how many targets a probe scores. A large model gets fewer, since it is slow.
 fn probe_targets(job: &Job) -> usize {
     if job.is_large() { 250 } else { 1000 }
 }

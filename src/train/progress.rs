@@ -1,4 +1,4 @@
-//! How long work tells its caller how far it has got, and how the caller stops it.
+//! Progress reports from a long call to its caller, who can cancel the call.
 
 use std::ops::ControlFlow;
 
@@ -12,7 +12,7 @@ use crate::error::Failure;
 pub enum Stage {
     /// Training in software first, to choose binary points. Counts steps.
     Rehearsing,
-    /// Counts steps, with those of a checkpoint that is continued.
+    /// Counts steps. A continued run starts from the steps that its checkpoint has taken.
     Training,
     /// Scoring examples that are not trained on. Counts examples.
     Scoring,
@@ -29,6 +29,7 @@ pub enum Stage {
 #[non_exhaustive]
 pub struct Progress {
     pub stage: Stage,
+    /// How many of the stage's items are finished. [`Stage`] says what an item is.
     pub done: u64,
     pub total: u64,
     /// The recent training loss, once a trainer has taken a step.
@@ -43,7 +44,7 @@ impl Progress {
     }
 }
 
-/// Hears of progress, and cancels the work by returning [`ControlFlow::Break`].
+/// A function that is given each report of progress. It cancels the work by returning [`ControlFlow::Break`].
 pub type Observer<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
 
 /// An observer that shows nothing and never cancels.

@@ -14,7 +14,7 @@ use crate::{
 
 const MAX_RECORD_BYTES: u64 = 64 << 20;
 
-/// The outcome of training.
+/// The outcome of training. It serialises as `tapegrad train --json` prints, without the samples and the path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -25,12 +25,12 @@ pub struct Summary {
     pub steps: u64,
     pub tokens: u64,
     pub parameters: u64,
-    /// At the top of the schedule. A record of an earlier release lacks it.
+    /// The rate at the top of the schedule. A record from an earlier release lacks it.
     #[serde(default)]
     pub learning_rate: Option<f64>,
-    /// Mean nats per target. `None` if the float engine overflowed.
+    /// The mean loss on the held-out data, in nats per target. `None` if the float engine overflowed.
     pub heldout_loss: Option<f64>,
-    /// The same on the held-out examples that are not also trained on, if many are.
+    /// The loss on those held-out examples that are not also in the training data. Given only if many are in both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_loss: Option<f64>,
     /// The held-out loss of a predictor that knows only how often each target occurs.
@@ -39,20 +39,20 @@ pub struct Summary {
     /// With prompts, the share of the held-out examples whose whole answer is right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heldout_accuracy: Option<f64>,
-    /// The same for always giving the answer that is commonest in training.
+    /// The accuracy of always giving the answer that is commonest in training.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commonest_accuracy: Option<f64>,
     #[serde(default)]
     pub verdict: Verdict,
     pub weights_sha256: String,
-    /// The steps alone.
+    /// The time that the steps took, without the rehearsal and the scoring.
     pub train_seconds: f64,
-    /// The results that did not fit their format.
+    /// How many results did not fit their format.
     pub saturations: u64,
     /// Whether `verdict` is [`Verdict::Diverged`].
     pub diverged: bool,
     pub warnings: Vec<String>,
-    /// For `rtl`, as are those below. A mismatch is an error, so this is never false.
+    /// Only the `rtl` engine gives this field and the three below it. A mismatch is an error, so it is never false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bit_exact: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,16 +75,16 @@ impl Summary {
     }
 }
 
-/// The steps since the row before, up to and including `step`.
+/// A row of `log.csv`. It covers the steps since the row before, up to and including `step`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogRow {
     pub step: u64,
     /// Mean nats per target, on the training examples before their update.
     pub loss: f64,
-    /// That of the last of these steps.
+    /// The rate of the last of these steps.
     pub learning_rate: f64,
     pub tokens: u64,
-    /// After this step, if `train.eval_every` asks for it.
+    /// The held-out loss after `step`, if `train.eval_every` asks for it.
     #[serde(default)]
     pub heldout_loss: Option<f64>,
 }
@@ -92,12 +92,13 @@ pub struct LogRow {
 impl LogRow {
     pub const FILE_NAME: &str = "log.csv";
 
+    /// The mean of the rows' losses, each weighted by its tokens.
     pub fn mean_loss(rows: &[Self]) -> f64 {
         let tokens: f64 = rows.iter().map(|row| row.tokens as f64).sum();
         rows.iter().map(|row| row.loss * row.tokens as f64).sum::<f64>() / tokens
     }
 
-    /// The log in a run's folder.
+    /// Reads the log in a run's folder.
     pub fn read(folder: &Path) -> Result<Vec<Self>> {
         files::read_csv(&folder.join(Self::FILE_NAME), MAX_RECORD_BYTES, "log")
     }
@@ -109,19 +110,20 @@ pub struct TensorRange {
     pub name: String,
     pub format: Format,
     pub largest: f64,
-    /// Over the whole run.
+    /// How many of the tensor's results saturated in the whole run.
     pub saturations: u64,
-    /// The step by which it first did.
+    /// The step by which the tensor first saturated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_saturated: Option<u64>,
 }
 
+/// The contents of `run.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub format_version: u32,
     pub tapegrad_version: String,
     pub summary: Summary,
-    /// The resolved TOML.
+    /// The run's config as TOML, with what the run chose filled in.
     pub config: String,
     /// The data's name.
     pub data: String,
@@ -133,7 +135,7 @@ impl Record {
     pub const FILE_NAME: &str = "run.json";
     pub const FORMAT_VERSION: u32 = 1;
 
-    /// The record in a run's folder.
+    /// Reads the record in a run's folder.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(Self::FILE_NAME);
         let damaged = |error| Failure::Input(format!("{} is damaged: {error}", path.display()));
@@ -151,7 +153,7 @@ impl Record {
     }
 }
 
-/// A record of version 0.1 gives its verdict only by how its last warning starts.
+/// The verdict of a record from release 0.1, which has no such field. It follows from how the last warning starts.
 fn verdict_in_warnings(summary: &Summary) -> Verdict {
     match summary.warnings.last() {
         _ if summary.diverged => Verdict::Diverged,

@@ -1,4 +1,4 @@
-//! The training loop. It prints nothing and writes nothing: its caller does, when it is called back.
+//! The training loop. It takes steps in stretches, and calls its caller back after each. It writes no file.
 
 use std::{
     ops::ControlFlow,
@@ -19,6 +19,11 @@ use crate::{
     sim::{ProfileRow, Session},
 };
 
+/// The counts of steps that a stretch may have, largest first. They are round, so that progress shows round steps.
+const STRETCH_LENGTHS: [usize; 5] = [50, 25, 10, 5, 2];
+/// The most time that a stretch of several steps should take, so that cancelling feels prompt.
+const STRETCH_SECONDS: f64 = 0.2;
+
 /// Runs the whole job, with no progress shown and no file written.
 pub fn train_quietly(job: Job, engine: EngineKind) -> Result<Summary> {
     let job = if engine == EngineKind::Float { job } else { job.with_points(&mut unobserved)? };
@@ -31,7 +36,7 @@ pub struct TrainingLoop {
     job: Job,
     engine: EngineKind,
     runner: Runner,
-    /// The examples of one stretch, reused.
+    /// A batch for each step of a stretch. Every stretch refills these buffers.
     batches: Vec<Vec<Example>>,
     monitor: Monitor,
     elapsed: Duration,
@@ -39,12 +44,10 @@ pub struct TrainingLoop {
 
 impl TrainingLoop {
     pub fn new(job: Job, engine: EngineKind) -> Result<Self> {
-        const STRETCHES: [usize; 5] = [50, 25, 10, 5, 2];
-        const STRETCH_SECONDS: f64 = 0.2;
         super::footprint::require_to_train(&job.graph, engine, &job.tensors)?;
-        // It follows from the job and not from the clock, so that a run's cycles are repeatable.
-        let stretch = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;
-        let stretch = STRETCHES.into_iter().find(|&round| round <= stretch).unwrap_or(1);
+        // The stretch comes from an estimate and not from the clock, so that a run's cycles are repeatable.
+        let most_steps = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;
+        let stretch = STRETCH_LENGTHS.into_iter().find(|&length| length <= most_steps).unwrap_or(1);
         Ok(Self {
             engine,
             runner: Runner::new(engine, &job.config, &job.graph, job.chip.as_ref(), &job.tensors)?,
@@ -68,8 +71,8 @@ impl TrainingLoop {
         &self.job
     }
 
-    /// Trains until the job is done or `on_progress` breaks. That is called after each stretch of steps: a
-    /// fraction of a second's worth, or one.
+    /// Trains until the job is done or `on_progress` breaks. `on_progress` is called after each stretch, which is
+    /// a fraction of a second's steps, or one step if steps are slow.
     pub fn run(&mut self, mut on_progress: impl FnMut(&mut Self) -> Result<ControlFlow<()>>) -> Result<()> {
         while !self.is_done() {
             self.advance()?;
@@ -80,8 +83,11 @@ impl TrainingLoop {
         Ok(())
     }
 
+    /// Takes one stretch of steps in software, and then on the chip if there is one.
     fn advance(&mut self) -> Result<()> {
-        let (start, first, train) = (Instant::now(), self.step(), &self.job.config.train);
+        let start = Instant::now();
+        let first = self.step();
+        let train = &self.job.config.train;
         self.batches.truncate((train.steps - first) as usize);
         for (step, batch) in (first..).zip(&mut self.batches) {
             self.job.dataset.fill_batch(train.seed, step, batch);
@@ -100,7 +106,7 @@ impl TrainingLoop {
         self.monitor.recent_loss(&self.job)
     }
 
-    /// What has gone wrong so far.
+    /// Warnings about what has gone wrong so far, in a run that is under way.
     pub fn warnings(&self) -> Vec<String> {
         early_warnings(&self.job, &self.monitor, &*self.runner.software)
     }
@@ -159,10 +165,11 @@ impl TrainingLoop {
         self.runner.rtl.as_mut().map(Session::profile).transpose()
     }
 
-    /// `summary`, with samples and each tensor's range. It comes last, since it adds to the engine's saturations.
+    /// The run's record: `summary`, some samples and each tensor's range. Call this last, since measuring the ranges
+    /// adds to the engine's count of saturations.
     pub fn record(&mut self, summary: Summary) -> Result<Record> {
         let Job { config, dataset, .. } = &self.job;
-        /// As much text as the usual length gives in characters.
+        /// This many subwords make about as much text as a sample of characters has.
         const SUBWORDS: usize = 40;
         let length = dataset.vocabulary.subwords().map(|_| SUBWORDS);
         let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
@@ -185,12 +192,16 @@ impl TrainingLoop {
         })
     }
 
-    /// Repeats the last stretch and takes it back, since tracking ranges would slow the run itself.
+    /// Measures each tensor's range by repeating the last stretch, and then restores the trained weights. Tracking
+    /// ranges all along would slow the run.
     fn ranges(&mut self) -> Result<Vec<TensorRange>> {
         const MOST_STEPS: usize = 16;
-        let (batches, step) = (&self.batches[..self.batches.len().min(MOST_STEPS)], self.step());
-        let (graph, software) = (&self.job.graph, &mut self.runner.software);
-        let (trained, saturations) = (software.read()?, software.saturations().by_tensor);
+        let batches = &self.batches[..self.batches.len().min(MOST_STEPS)];
+        let step = self.step();
+        let graph = &self.job.graph;
+        let software = &mut self.runner.software;
+        let trained = software.read()?;
+        let saturations = software.saturations().by_tensor;
         software.track_ranges();
         software.steps(step - batches.len() as u64, batches)?;
         software.load(&trained)?;

@@ -1,4 +1,5 @@
-//! Runs of a job that only answer a question about it: which binary points it needs, or why it failed.
+//! Extra runs of a job, whose weights are thrown away. A rehearsal shows which binary points the job needs, and
+//! a trial shows whether another setting mends a run that failed.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ use crate::{
 
 /// A rehearsal and its run are compared on about this many held-out targets.
 pub const COMPARED_TARGETS: usize = 20_000;
-/// A remedy is judged on about this many.
+/// The trial of a remedy is judged on about this many held-out targets.
 const JUDGED_TARGETS: usize = 2_000;
 /// A rehearsal has blown up if its last steps' loss is this many nats above that of guessing.
 const BLOWN_UP_NATS: f64 = 1.0;
@@ -24,9 +25,9 @@ const BLOWN_UP_NATS: f64 = 1.0;
 pub struct Rehearsal {
     /// How large each tensor got, by its name.
     pub usage: BTreeMap<String, Usage>,
-    /// If so, `usage` tells of the failure, and not of what a sound run needs.
+    /// Whether the loss blew up. `usage` then has the sizes of a failed run, and not those that a sound run needs.
     pub has_blown_up: bool,
-    /// On [`COMPARED_TARGETS`] targets, after a faithful rehearsal of a small model.
+    /// The loss on [`COMPARED_TARGETS`] held-out targets. Only a faithful rehearsal of a small model has one.
     pub heldout_loss: Option<f64>,
 }
 
@@ -36,7 +37,7 @@ pub fn rehearse(job: &Job, fidelity: Fidelity, observer: &mut Observer<'_>) -> R
     let steps = job.steps_left();
     let mut engine = elastic(job, fidelity)?;
     let mut batch = vec![Example::default(); train.batch];
-    // A model that starts worse than guessing has not blown up by staying so.
+    // The loss that counts as sound is that of guessing, or the first step's if the model starts worse than that.
     let mut sound_loss = job.guessing_loss();
     let mut late_loss = 0.0;
     let mut late_targets = 0.0;
@@ -67,7 +68,7 @@ pub fn rehearse(job: &Job, fidelity: Fidelity, observer: &mut Observer<'_>) -> R
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
     pub verdict: Verdict,
-    /// On [`JUDGED_TARGETS`] targets.
+    /// The loss on [`JUDGED_TARGETS`] held-out targets.
     pub heldout_loss: f64,
     /// Whether the trial had too few steps to be expected to learn.
     pub is_short: bool,

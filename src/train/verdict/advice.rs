@@ -16,9 +16,9 @@ use crate::{
 
 /// Narrow formats that cost more nats than this are worth a warning.
 const NOTABLE_COST: f64 = 0.035;
-/// A trial takes all the steps that fit in this time.
+/// A trial takes as many of the run's steps as fit in this time.
 const TRIAL_SECONDS: f64 = 5.0;
-/// A trial of a longer run takes one in this many of its steps.
+/// However long that takes, a trial has at least one step for every so many of the run's.
 const TRIAL_DIVISOR: u64 = 20;
 const FEWEST_TRIAL_STEPS: u64 = 16;
 const MOST_RATES_TRIED: usize = 8;
@@ -27,11 +27,11 @@ const RATE_FACTOR: f64 = 4.0;
 
 pub struct Conclusion {
     pub verdict: Verdict,
-    /// The gravest comes last.
+    /// The gravest warning comes last.
     pub warnings: Vec<String>,
 }
 
-/// Judges the steps that `monitor` has taken on `engine`, which is of `kind` and got `heldout`.
+/// Judges the steps that `monitor` has taken on `engine`, which is of `kind`. `heldout` is the engine's score.
 pub fn conclude(
     job: &Job,
     monitor: &Monitor,
@@ -86,6 +86,7 @@ pub fn early_warnings(job: &Job, monitor: &Monitor, engine: &dyn Engine) -> Vec<
     saturations.into_iter().filter(|_| !is_planned).chain(rise).collect()
 }
 
+/// A warning if the run's loss is notably above its rehearsal's. `cost` is the difference, in nats.
 fn cost_of_widths(job: &Job, cost: f64) -> Option<String> {
     (cost > NOTABLE_COST).then(|| {
         format!("the loss is {cost:.3} higher than in a rehearsal on wide formats. {}", better_formats(job))
@@ -171,7 +172,8 @@ fn best_rate(job: &Job, failure: Verdict, observer: &mut Observer<'_>) -> Result
     Ok(best_rate)
 }
 
-/// Whether a trial is free of the `failure`. A short trial cannot show a stall, so there it must have learnt.
+/// Whether a trial is free of the `failure`. A short trial cannot show a stall, so a stall counts as
+/// mended only if the trial has learnt.
 fn is_mended(failure: Verdict, trial: Outcome) -> bool {
     match trial.verdict {
         Verdict::Learnt | Verdict::Overfitted => true,

@@ -47,29 +47,31 @@ impl fmt::Display for Verdict {
     }
 }
 
+/// What a verdict is based on.
 pub(super) struct Evidence<'a> {
     pub log: &'a [LogRow],
     pub steps: u64,
-    /// Whether the first of `steps` were another run's.
+    /// Whether the run continued a checkpoint, whose steps `steps` includes.
     pub is_continued: bool,
-    /// Over the training data.
+    /// How many passes over the training data were made.
     pub passes: f64,
     /// The loss of giving every token the same chance.
     pub guessing: f64,
-    /// On the same few training examples, as is `loss_after`.
+    /// The loss on a few training examples, before this run's first step.
     pub loss_before: f64,
+    /// The loss on the same examples after the last step.
     pub loss_after: f64,
     pub heldout: Assessment,
-    /// On the same few held-out examples, by step.
+    /// The loss on a few held-out examples at several steps, by step.
     pub heldout_probes: BTreeMap<u64, f64>,
     pub movement: Movement,
 }
 
 pub(super) struct Finding {
     pub verdict: Verdict,
-    /// What shows it, for a verdict other than [`Verdict::Learnt`].
+    /// The fact that led to the verdict, as a clause. It is empty for [`Verdict::Learnt`].
     pub symptom: String,
-    /// For an overfitted run, the steps after which it was best, where that is known.
+    /// For an overfitted run, the step after which the held-out loss was lowest, if that is known.
     pub best_step: Option<u64>,
 }
 
@@ -113,7 +115,8 @@ impl Evidence<'_> {
             return Some(rise);
         }
         let is_settled = !self.is_short();
-        // The last steps of a run say little on their own: the log above has the whole of it.
+        // A short run's loss still swings, and a continued run's probes span only its last steps. Either must
+        // rise much further to count.
         let allowance = if is_settled && !self.is_continued { RISE } else { 10.0 * RISE };
         if after > before + allowance {
             return Some(format!("the loss rose from {before:.3} to {after:.3}"));
@@ -124,6 +127,7 @@ impl Evidence<'_> {
     }
 
     fn stall(&self) -> Option<String> {
+        /// A loss that is lower by less than this many nats has not fallen.
         const NO_PROGRESS: f64 = 0.01;
         let Self { loss_before: before, loss_after: after, guessing, .. } = *self;
         // The last steps of a schedule are small, so a continued run is judged by its loss alone.
@@ -162,23 +166,26 @@ impl Evidence<'_> {
     }
 }
 
-/// Says so if the log's last tenth is above its best earlier tenth by more than its noise explains.
+/// A symptom if the loss in the log's last tenth is above that of its best earlier tenth, by more than noise explains.
 fn lasting_rise(log: &[LogRow]) -> Option<String> {
     const STANDARD_ERRORS: f64 = 4.0;
     let window = log.len() / 10;
-    if window < 5 {
+    /// The noise cannot be estimated from fewer rows than this.
+    const FEWEST_ROWS: usize = 5;
+    if window < FEWEST_ROWS {
         return None;
     }
     let (earlier, recent) = log.split_at(log.len() - window);
     let windows = earlier.windows(window).step_by(window / 4);
     let best = windows.min_by(|one, other| LogRow::mean_loss(one).total_cmp(&LogRow::mean_loss(other)))?;
-    // Neighbouring rows differ by noise alone, however the loss moves over the run.
+    // The noise is estimated from the differences between neighbouring rows, which a trend hardly affects.
     let variance_of_mean = |rows: &[LogRow]| {
         let squares: f64 = rows.windows(2).map(|pair| (pair[1].loss - pair[0].loss).powi(2)).sum();
         squares / (2 * (window - 1) * window) as f64
     };
     let noise = (variance_of_mean(best) + variance_of_mean(recent)).sqrt();
-    let (lowest, last) = (LogRow::mean_loss(best), LogRow::mean_loss(recent));
+    let lowest = LogRow::mean_loss(best);
+    let last = LogRow::mean_loss(recent);
     (last > lowest + RISE.max(STANDARD_ERRORS * noise)).then(|| {
         format!(
             "the loss rose from {lowest:.3} around step {} to {last:.3}, and stayed up",
