@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::{cells::StandardCell, flow::read_text};
 use crate::{error::Failure, process::Cells};
 
-pub struct Library(BTreeMap<String, CellKind>);
+pub struct Library(BTreeMap<String, LibraryCell>);
 
 #[derive(Default)]
-struct CellKind {
+struct LibraryCell {
     area_um2: f64,
     /// The cell's ports as Verilog declares them, such as `input A`.
     ports: Vec<String>,
@@ -32,7 +32,7 @@ impl Library {
 
     /// Parses a Liberty file. It relies on there being one statement a line, as in the PDKs' files.
     pub fn parse(liberty: &str) -> Self {
-        let mut kinds = BTreeMap::<String, CellKind>::new();
+        let mut kinds = BTreeMap::<String, LibraryCell>::new();
         let mut cell = "";
         let mut pin = "";
         for line in liberty.lines() {
@@ -42,7 +42,7 @@ impl Library {
             match (key, kinds.get_mut(cell)) {
                 ("cell", _) => {
                     cell = name;
-                    kinds.insert(name.into(), CellKind::default());
+                    kinds.insert(name.into(), LibraryCell::default());
                 }
                 ("pin", _) => pin = name,
                 ("pg_pin", _) => pin = "",
@@ -92,7 +92,7 @@ impl Library {
         names.into_iter().map(model).collect()
     }
 
-    fn kind(&self, name: &str) -> Result<&CellKind> {
+    fn kind(&self, name: &str) -> Result<&LibraryCell> {
         self.0.get(name).ok_or_else(|| Failure::Tool(format!("the library has no cell {name}")).into())
     }
 }

@@ -23,7 +23,7 @@ pub struct Arguments {
     power: bool,
     /// With ecp5 or ice40, place and route for that FPGA to a bitstream instead
     #[arg(long, value_enum, ignore_case = true)]
-    target: Option<Target>,
+    target: Option<SynthTarget>,
     #[command(flatten)]
     out: OutFlag,
     #[command(flatten)]
@@ -33,7 +33,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Target {
+enum SynthTarget {
     Sky130,
     Ecp5,
     Ice40,
@@ -43,9 +43,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { config, power, target, out, json, board } = arguments;
     let job = config.inputs()?.job()?;
     let family: Option<(&str, &str, &dyn Family)> = match target {
-        Some(Target::Ecp5) => Some(("synth --target ecp5", "ecp5", &Ecp5)),
-        Some(Target::Ice40) => Some(("synth --target ice40", "ice40", &Ice40)),
-        Some(Target::Sky130) | None => None,
+        Some(SynthTarget::Ecp5) => Some(("synth --target ecp5", "ecp5", &Ecp5)),
+        Some(SynthTarget::Ice40) => Some(("synth --target ice40", "ice40", &Ice40)),
+        Some(SynthTarget::Sky130) | None => None,
     };
     if let Some((command, name, family)) = family {
         if power {

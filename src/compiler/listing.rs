@@ -6,8 +6,8 @@ use super::{Entry, Program};
 use crate::{
     graph::{Graph, Role},
     isa::{
-        AddendMode, AddressOffset, Capture, CausalMask, Compute, Direction, Finish, Half, Instruction,
-        LineTransfer, Loop, Pairing, Placement, Port, Term,
+        AddendMode, AddressOffset, Capture, CausalMask, Compute, Finish, Half, Instruction, LineTransfer,
+        Loop, Pairing, Placement, Port, Term, TransferDirection,
     },
 };
 
@@ -125,8 +125,8 @@ fn describe(instruction: &Instruction) -> String {
 fn describe_transfer(transfer: &LineTransfer) -> String {
     let LineTransfer { rows, panels, address, scratchpad, .. } = *transfer;
     let (verb, preposition) = match transfer.direction {
-        Direction::Load => ("load", "from"),
-        Direction::Store => ("store", "to"),
+        TransferDirection::Load => ("load", "from"),
+        TransferDirection::Store => ("store", "to"),
     };
     let offset = match transfer.offset {
         AddressOffset::None => "",

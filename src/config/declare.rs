@@ -28,7 +28,7 @@ macro_rules! table {
             }
         }
 
-        impl $crate::config::value::Table for $name {
+        impl $crate::config::value::ConfigTable for $name {
             fn keys(&self) -> &'static [&'static str] {
                 &[$(stringify!($key)),+]
             }

@@ -14,7 +14,7 @@ use super::{
     preset_text,
     retired::RetiredKey,
     suggest::unknown_key,
-    value::{Setting, Table},
+    value::{ConfigTable, Setting},
 };
 use crate::{
     error::{Failure, refuse},
@@ -76,7 +76,7 @@ impl Config {
     }
 
     /// Each table with its name.
-    pub(super) fn tables(&mut self) -> [(&'static str, &mut dyn Table); 6] {
+    pub(super) fn tables(&mut self) -> [(&'static str, &mut dyn ConfigTable); 6] {
         [
             ("model", &mut self.model),
             ("data", &mut self.data),

@@ -7,7 +7,7 @@ use toml::Value;
 use crate::numerics::{Format, Rounding};
 
 /// A table of the config, whose keys can be set by name.
-pub(super) trait Table {
+pub(super) trait ConfigTable {
     fn keys(&self) -> &'static [&'static str];
     fn set(&mut self, key: &str, value: &Value) -> Result<(), String>;
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use minijinja::{Environment, Error, ErrorKind, Value, syntax::SyntaxConfig};
 
-use super::{Role, Subwords, Turn, framing::Sequence};
+use super::{Speaker, Subwords, Turn, framing::Sequence};
 use crate::{config::DataFormat, error::refuse, text::excerpt};
 
 /// The template for a model that has none. It uses no special token but the end token, since a model that was not
@@ -78,7 +78,7 @@ impl<'a> ChatTemplate<'a> {
     /// The tokens of a conversation. The targets are what the assistant would have to generate: each of its turns,
     /// from the end of the generation prompt to the stop token.
     pub fn sequence(&self, turns: &[Turn]) -> Result<Sequence> {
-        let is_answer = |index: &usize| turns[*index].role == Role::Assistant;
+        let is_answer = |index: &usize| turns[*index].role == Speaker::Assistant;
         // An assistant's turn that opens the conversation answers nothing, and a template needs a turn to render.
         let answers = Vec::from_iter((1..turns.len()).filter(is_answer));
         let Some(&last_answer) = answers.last() else {

@@ -25,7 +25,7 @@ use crate::{
 
 /// The first key of each random generator, so that one seed gives independent numbers for each purpose.
 #[derive(Clone, Copy)]
-enum Purpose {
+enum RandomUse {
     Order = 1,
     TrainingMask,
     ScoringMask,
@@ -254,7 +254,7 @@ impl Dataset {
 
     /// An example of `part` as it is scored, with masks that follow from its number alone.
     fn scored(&self, part: &Part, number: usize) -> Example {
-        let mask_keys = [Purpose::ScoringMask as u64, number as u64];
+        let mask_keys = [RandomUse::ScoringMask as u64, number as u64];
         let mut example = Example::default();
         let start = part.start(number);
         match part.pieces.format {

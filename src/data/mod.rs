@@ -29,6 +29,6 @@ pub use example::{Example, ScoredRecord};
 pub use framing::Framing;
 pub use subwords::Subwords;
 pub use tokenizer_settings::TokenizerSettings;
-pub use turns::{Role, Turn};
+pub use turns::{Speaker, Turn};
 pub use vocabulary::Vocabulary;
 pub use windows::{prompt_excess, window_start};

@@ -2,7 +2,7 @@
 
 /// Who speaks in a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum Speaker {
     System,
     User,
     /// The model. Only its turns are scored.
@@ -11,7 +11,7 @@ pub enum Role {
     Tool,
 }
 
-impl Role {
+impl Speaker {
     /// The name that chat templates expect.
     pub fn name(self) -> &'static str {
         match self {
@@ -26,7 +26,7 @@ impl Role {
 /// One message of a conversation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Turn {
-    pub role: Role,
+    pub role: Speaker,
     pub content: String,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn prompts_and_completions(turns: &[Turn]) -> Vec<String> {
     let mut texts = Vec::new();
     let mut prompt: Vec<&str> = Vec::new();
     for turn in turns {
-        if turn.role == Role::Assistant {
+        if turn.role == Speaker::Assistant {
             texts.push(prompt.join("\n"));
             texts.push(turn.content.clone());
             prompt.clear();

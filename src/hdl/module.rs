@@ -5,7 +5,7 @@ use std::cell::{Ref, RefCell, RefMut};
 use super::check::{self, Error};
 use super::definition::{Definition, Direction};
 use super::instance::Instance;
-use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET, Stage};
+use super::netlist::{CLOCK, Id, Item, Netlist, Op, PipelineStage, RESET};
 use super::operators::Operand;
 use super::signal::Signal;
 use super::types::{BIT, Type};
@@ -162,7 +162,7 @@ impl Module {
         let enable = self.operand(enable, BIT, || format!("the enable of `{name}`"));
         let mut netlist = self.edit();
         netlist.check_new_name(name);
-        netlist.stages.push(Stage { name: name.into(), enable });
+        netlist.stages.push(PipelineStage { name: name.into(), enable });
     }
 
     /// The clock, as a signal.

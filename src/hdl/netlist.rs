@@ -70,7 +70,7 @@ pub(super) struct GenerateLoop {
 }
 
 /// A pipeline stage: the registers that load while `enable` is high.
-pub(super) struct Stage {
+pub(super) struct PipelineStage {
     pub name: String,
     pub enable: Id,
 }
@@ -91,7 +91,7 @@ pub(super) struct Netlist {
     pub ports: Vec<PortNode>,
     pub children: Vec<ChildInstance>,
     pub items: Vec<Item>,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<PipelineStage>,
     pub loops: Vec<GenerateLoop>,
     /// The loop whose body is being described.
     pub open_loop: Option<usize>,

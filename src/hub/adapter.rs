@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::{
     export::{Files, NamedTensor, for_pytorch, pretty},
-    names::Family,
+    names::Architecture,
 };
 use crate::{checkpoint::Checkpoint, config::Projection, error::refuse, numerics::Values};
 
 /// PEFT's prefix for the modules of the model that it wraps.
 const PREFIX: &str = "base_model.model.";
 
-pub fn files(checkpoint: &Checkpoint, family: Family) -> Result<Files> {
+pub fn files(checkpoint: &Checkpoint, family: Architecture) -> Result<Files> {
     let Some(base) = &checkpoint.base else {
         refuse!(
             "these adapters have no base but the weights in their own checkpoint: export both with --merge"
@@ -30,7 +30,7 @@ pub fn files(checkpoint: &Checkpoint, family: Family) -> Result<Files> {
         "lora_alpha": if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) },
         "lora_dropout": 0.0,
         "target_modules": target_modules(checkpoint, family),
-        "fan_in_fan_out": family == Family::Gpt2,
+        "fan_in_fan_out": family == Architecture::Gpt2,
         "bias": "none",
         "inference_mode": true,
     });
@@ -43,7 +43,7 @@ pub fn files(checkpoint: &Checkpoint, family: Family) -> Result<Files> {
 }
 
 /// The two matrices of each adapted module.
-fn lora_matrices(checkpoint: &Checkpoint, family: Family) -> Vec<NamedTensor> {
+fn lora_matrices(checkpoint: &Checkpoint, family: Architecture) -> Vec<NamedTensor> {
     let config = &checkpoint.config;
     let rank = config.train.lora_rank;
     let weight = |module: &str| checkpoint.tensors.get(&format!("{module}.weight")).map(Values::to_vec);
@@ -73,7 +73,7 @@ fn lora_matrices(checkpoint: &Checkpoint, family: Family) -> Vec<NamedTensor> {
 }
 
 /// The short names of the adapted projections if every layer has them, and otherwise each module's full name.
-fn target_modules(checkpoint: &Checkpoint, family: Family) -> Value {
+fn target_modules(checkpoint: &Checkpoint, family: Architecture) -> Value {
     let adapters = checkpoint.config.adapters();
     let modules =
         BTreeSet::from_iter(adapters.iter().map(|each| family.module(&each.projection.module(each.layer))));
@@ -91,7 +91,7 @@ fn target_modules(checkpoint: &Checkpoint, family: Family) -> Value {
 
 /// PEFT's `trainable_token_indices`, and the tensor of those tokens' rows. PEFT calls that tensor a delta, but it
 /// holds the whole rows.
-fn trained_rows(checkpoint: &Checkpoint, family: Family) -> Option<(Value, NamedTensor)> {
+fn trained_rows(checkpoint: &Checkpoint, family: Architecture) -> Option<(Value, NamedTensor)> {
     let model = &checkpoint.config.model;
     let rows = checkpoint.config.token_rows();
     if rows.is_empty() {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{adapter, names::Family, settings, tokenizer_files};
+use super::{adapter, names::Architecture, settings, tokenizer_files};
 use crate::{
     checkpoint::{Checkpoint, tensor_file},
     numerics::Values,
@@ -25,7 +25,7 @@ pub fn export(checkpoint: &Checkpoint) -> Result<Files> {
     Ok(files)
 }
 
-fn whole_model(checkpoint: &Checkpoint, family: Family) -> Files {
+fn whole_model(checkpoint: &Checkpoint, family: Architecture) -> Files {
     let vocabulary = &checkpoint.vocabulary;
     let mut model = checkpoint.config.model.clone();
     if vocabulary.subwords().is_none() {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use log::warn;
 
-use super::{defaults::reading_config, names::Family, settings, source::Source};
+use super::{defaults::reading_config, names::Architecture, settings, source::Source};
 use crate::{
     checkpoint::{
         Checkpoint,
@@ -51,7 +51,7 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
         Some(known) => known.clone(),
         None => vocabulary(tokenizer(source, wanted)?, &model, wanted)?,
     };
-    let family = Family::of(&model);
+    let family = Architecture::of(&model);
     let mut file = weights(source)?;
     // A file of the bare transformer, without a head, has no prefix in its names.
     let mut take = |name: &str| {

@@ -6,7 +6,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum Architecture {
     Gpt2,
     Llama,
 }
@@ -23,7 +23,7 @@ pub struct TensorMapping {
     is_transposed: bool,
 }
 
-impl Family {
+impl Architecture {
     pub fn of(model: &Model) -> Self {
         if model.positions == Positions::Rotary { Self::Llama } else { Self::Gpt2 }
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::names::Family;
+use super::names::Architecture;
 use crate::{
     config::{Activation, Model, ModelKind, Norm, Positions},
     error::refuse,
@@ -145,9 +145,9 @@ fn common_to_both_families() -> Model {
 }
 
 /// The family that can express `model`. If neither can, the refusal lists the settings that stand in the way.
-pub fn family_of(model: &Model) -> Result<Family> {
-    let family = Family::of(model);
-    let is_llama = family == Family::Llama;
+pub fn family_of(model: &Model) -> Result<Architecture> {
+    let family = Architecture::of(model);
+    let is_llama = family == Architecture::Llama;
     let needs = [
         (model.kind == ModelKind::Decoder, "model.kind = \"decoder\""),
         (is_llama || model.activation != Activation::Swiglu, "model.activation = \"gelu\""),
@@ -173,8 +173,8 @@ pub fn family_of(model: &Model) -> Result<Family> {
 
 /// The keys of a `config.json` that follow from the model.
 pub fn json_of(model: &Model) -> Value {
-    match Family::of(model) {
-        Family::Gpt2 => json!({
+    match Architecture::of(model) {
+        Architecture::Gpt2 => json!({
             "model_type": "gpt2",
             "architectures": ["GPT2LMHeadModel"],
             "vocab_size": model.vocab,
@@ -190,7 +190,7 @@ pub fn json_of(model: &Model) -> Value {
             "resid_pdrop": 0.0,
             "tie_word_embeddings": model.tie_embeddings,
         }),
-        Family::Llama => json!({
+        Architecture::Llama => json!({
             "model_type": "llama",
             "architectures": ["LlamaForCausalLM"],
             "vocab_size": model.vocab,

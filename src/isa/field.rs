@@ -1,6 +1,8 @@
 //! The fields of an instruction, and the number that each kind of instruction puts in each.
 
-use super::{AddressOffset, CausalMask, Compute, Direction, Instruction, LineTransfer, Loop, Port, Transfer};
+use super::{
+    AddressOffset, CausalMask, Compute, Instruction, LineTransfer, Loop, Port, Transfer, TransferDirection,
+};
 use crate::hdl::snake_case;
 
 /// [`Compute`] and [`LineTransfer`] say what the fields mean.
@@ -143,8 +145,8 @@ impl Field {
     fn value_in_transfer(self, transfer: &LineTransfer) -> i64 {
         match self {
             Self::Transfer => match transfer.direction {
-                Direction::Load => Transfer::Load as i64,
-                Direction::Store => Transfer::Store as i64,
+                TransferDirection::Load => Transfer::Load as i64,
+                TransferDirection::Store => Transfer::Store as i64,
             },
             Self::Start(Loop::Row) => transfer.rows.start as i64,
             Self::Last(Loop::Row) => transfer.rows.last as i64,

@@ -34,7 +34,7 @@ pub use pipeline::{Pipeline, WRITE_BACK_LATENCY};
 pub use placement::{Half, Placement, SLOT_LINES, SlotLine};
 pub use rules::{BUS_BITS, FEWEST_SCRATCHPAD_SQUARES, PSRAM_CYCLES_A_BYTE};
 pub use spec::{CoreSpec, MAX_SIDE, MIN_SIDE, MIN_SIDE_WITH_MACROS};
-pub use transfer::{AddressOffset, Direction, LineTransfer, OpenTransfers};
+pub use transfer::{AddressOffset, LineTransfer, OpenTransfers, TransferDirection};
 pub use walk::LaneGroup;
 
 pub use self::core::{ArrayOptions, Core, SequencerOptions, SumStorage, WriteBackOptions};

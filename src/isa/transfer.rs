@@ -5,7 +5,7 @@ use super::{LoopRange, Placement};
 /// Moves one half of each word, in some rows of some neighbouring panels of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LineTransfer {
-    pub direction: Direction,
+    pub direction: TransferDirection,
     /// The rows that move in each panel. The addresses below are those of the row `rows.start`.
     pub rows: LoopRange,
     pub panels: usize,
@@ -24,7 +24,7 @@ pub struct LineTransfer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
+pub enum TransferDirection {
     /// From the system's memory to the scratchpad.
     Load,
     Store,

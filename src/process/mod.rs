@@ -14,7 +14,7 @@ mod sky130;
 mod tiles;
 
 pub use floorplan::{Floorplan, MacroSite};
-pub use rams::{RamMacro, Rams, Tiling, Width};
+pub use rams::{MacroTiling, RamMacro, Rams, Width};
 pub use tiles::{ShuttleTiles, TileContents, other_costs};
 
 use crate::config::ProcessName;

@@ -40,7 +40,7 @@ pub struct RamMacro {
 /// A RAM made of macros of one kind. `wide` macros side by side make a word, and `deep` such rows hold all the
 /// words.
 #[derive(Clone, Copy, Debug)]
-pub struct Tiling {
+pub struct MacroTiling {
     pub kind: &'static RamMacro,
     pub deep: usize,
     pub wide: usize,
@@ -58,18 +58,18 @@ impl RamMacro {
 
 impl Rams {
     /// The arrangement of macros that holds `words` words of `bits` bits in the least area.
-    pub fn tiling(&self, words: usize, bits: u32) -> Tiling {
-        let tilings = self.macros.iter().map(|kind| Tiling {
+    pub fn tiling(&self, words: usize, bits: u32) -> MacroTiling {
+        let tilings = self.macros.iter().map(|kind| MacroTiling {
             kind,
             deep: words.div_ceil(kind.words),
             wide: bits.div_ceil(kind.bits) as usize,
         });
-        let area = |tiling: &Tiling| (tiling.count() as f64 * tiling.kind.area_um2()) as u64;
+        let area = |tiling: &MacroTiling| (tiling.count() as f64 * tiling.kind.area_um2()) as u64;
         tilings.min_by_key(area).expect("a process with RAMs has some")
     }
 }
 
-impl Tiling {
+impl MacroTiling {
     pub fn count(self) -> usize {
         self.deep * self.wide
     }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Sampling;
 use crate::{
     config::{Config, Data, DataFormat},
-    data::{Role, Subwords, Turn, Vocabulary, prompt_excess},
+    data::{Speaker, Subwords, Turn, Vocabulary, prompt_excess},
     error::refuse,
     text,
 };
@@ -42,7 +42,7 @@ impl Prompt {
             Turn { role, content: text::normal(content.into()) }
         };
         let turns = Vec::from_iter(
-            system.map(|system| turn(Role::System, system)).into_iter().chain([turn(Role::User, text)]),
+            system.map(|system| turn(Speaker::System, system)).into_iter().chain([turn(Speaker::User, text)]),
         );
 
         let mut prompt = match vocabulary.subwords() {

@@ -66,7 +66,7 @@ pub fn rehearse(job: &Job, fidelity: Fidelity, observer: &mut Observer<'_>) -> R
 
 /// How the trial of a remedy ended.
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct TrialResult {
     pub verdict: Verdict,
     /// The loss on [`JUDGED_TARGETS`] held-out targets.
     pub heldout_loss: f64,
@@ -75,12 +75,12 @@ pub struct Outcome {
 }
 
 /// Trains the job on formats that are wide enough to learn as float does.
-pub fn in_wide_formats(job: &Job, observer: &mut Observer<'_>) -> Result<Outcome> {
+pub fn in_wide_formats(job: &Job, observer: &mut Observer<'_>) -> Result<TrialResult> {
     judged_run(job, &mut elastic(job, Fidelity::Faithful)?, observer)
 }
 
 /// Trains the job on the formats of its config.
-pub fn in_own_formats(job: &Job, observer: &mut Observer<'_>) -> Result<Outcome> {
+pub fn in_own_formats(job: &Job, observer: &mut Observer<'_>) -> Result<TrialResult> {
     let mut golden = Golden::new(&job.graph, &job.config.train);
     golden.load(&job.tensors)?;
     judged_run(job, &mut golden, observer)
@@ -91,7 +91,7 @@ fn elastic(job: &Job, fidelity: Fidelity) -> Result<Elastic> {
     Elastic::new(&job.config, fidelity, &job.tensors, job.first_step, &first[0])
 }
 
-fn judged_run(job: &Job, engine: &mut dyn Engine, observer: &mut Observer<'_>) -> Result<Outcome> {
+fn judged_run(job: &Job, engine: &mut dyn Engine, observer: &mut Observer<'_>) -> Result<TrialResult> {
     let train = &job.config.train;
     let steps = job.steps_left();
     let mut monitor = Monitor::new(job);
@@ -105,7 +105,7 @@ fn judged_run(job: &Job, engine: &mut dyn Engine, observer: &mut Observer<'_>) -
     let may_stop = |_| Stage::TryingRemedy.report(steps, steps, observer);
     let heldout = Assessment::new(job, train.steps, engine, examples, may_stop)?;
     let evidence = monitor.evidence(job, engine, heldout)?;
-    Ok(Outcome {
+    Ok(TrialResult {
         verdict: evidence.judge().verdict,
         heldout_loss: heldout.loss,
         is_short: evidence.is_short(),

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     compiler::{Entry, Program},
     graph::Graph,
-    isa::{AddressOffset, Capture, Direction, Half, Instruction, Loop, Pipeline, Port},
+    isa::{AddressOffset, Capture, Half, Instruction, Loop, Pipeline, Port, TransferDirection},
 };
 
 /// The lines of one memory that an instruction reads or writes: `rows` lines in each of `panels` panels.
@@ -135,7 +135,7 @@ impl<'a> InFlight<'a> {
                 self.check_latencies(execution)?;
                 self.computations.push_back(started);
             }
-            Some(Direction::Load) => {
+            Some(TransferDirection::Load) => {
                 // A load waits for its stores in the queue of loads. That holds up later loads, and nothing else.
                 let awaited_earlier = self.loads.back().map_or(0, |load| load.finished_stores);
                 started.finished_stores = awaited_stores.max(awaited_earlier).max(self.finished_stores);
@@ -143,7 +143,7 @@ impl<'a> InFlight<'a> {
                 self.check_races(&started, self.computations.iter().chain(stores))?;
                 self.loads.push_back(started);
             }
-            Some(Direction::Store) => {
+            Some(TransferDirection::Store) => {
                 self.check_races(&started, self.computations.iter().chain(&self.loads))?;
                 self.stores.push_back(started);
             }
@@ -257,7 +257,7 @@ impl<'a> InFlight<'a> {
                 panels: transfer.panels,
                 pitch: placement.pitch,
                 half: placement.half,
-                is_write: transfer.direction == Direction::Load,
+                is_write: transfer.direction == TransferDirection::Load,
             };
             let system = LineAccess {
                 is_in_system: true,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::{Dataset, Purpose};
+use super::{Dataset, RandomUse};
 use crate::{
     config::{MAX_STEPS, Train},
     data::{Example, shuffle::permute},
@@ -40,11 +40,11 @@ impl Dataset {
         let count = self.training_count();
         let pass = number / count as u64;
         let mut index = (number % count as u64) as usize;
-        let mut random = Random::keyed(&[Purpose::Order as u64, seed, pass]);
+        let mut random = Random::keyed(&[RandomUse::Order as u64, seed, pass]);
         if self.is_shuffled {
             index = permute(index, count, random.word());
         }
-        let mask_keys = [Purpose::TrainingMask as u64, seed, number];
+        let mask_keys = [RandomUse::TrainingMask as u64, seed, number];
         if let Some(lines) = &self.training_lines {
             return self.fill_line(&self.pieces, lines.start(index), &mask_keys, example);
         }

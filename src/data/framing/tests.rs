@@ -1,7 +1,7 @@
 use serde_json::{Map, Value, json};
 
 use super::*;
-use crate::data::{Role, TokenizerSettings, Turn, chat_template::ChatTemplate};
+use crate::data::{Speaker, TokenizerSettings, Turn, chat_template::ChatTemplate};
 
 /// A tokenizer like Llama's: it puts `<s>` and a space before a text, and joins a space to the `a` after it.
 fn sentencepiece(framing: Framing, chat_template: Value) -> Subwords {
@@ -85,7 +85,7 @@ fn format_2_keeps_its_doubled_marks_and_its_answers_apart() {
 /// A conversation of a system's turn and two exchanges, through `template`.
 fn chat(template: impl Into<Value>) -> Result<String> {
     let subwords = sentencepiece(Framing::AsTokenizer, template.into());
-    let roles = [Role::System, Role::User, Role::Assistant, Role::User, Role::Assistant];
+    let roles = [Speaker::System, Speaker::User, Speaker::Assistant, Speaker::User, Speaker::Assistant];
     let turns = roles.into_iter().zip(["s", "q", "a", "r", "b"]);
     let turns = Vec::from_iter(turns.map(|(role, content)| Turn { role, content: content.into() }));
     let sequence = ChatTemplate::new(&subwords)?.sequence(&turns)?;

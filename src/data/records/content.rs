@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::Data,
-    data::{Role, Turn},
+    data::{Speaker, Turn},
     error::refuse,
     text,
 };
@@ -81,8 +81,8 @@ impl<'a> ContentReader<'a> {
             return Ok(RecordContent::Completion { prompt, completion });
         }
         Ok(RecordContent::Conversation(vec![
-            Turn { role: Role::User, content: prompt },
-            Turn { role: Role::Assistant, content: completion.into() },
+            Turn { role: Speaker::User, content: prompt },
+            Turn { role: Speaker::Assistant, content: completion.into() },
         ]))
     }
 
@@ -93,13 +93,13 @@ impl<'a> ContentReader<'a> {
             Ok(turns) => turns,
             Err(problem) => refuse!("{}:{}: {problem}", self.columns.file, row.line),
         };
-        let is_answer = |turn: &Turn| turn.role == Role::Assistant && !turn.content.trim().is_empty();
+        let is_answer = |turn: &Turn| turn.role == Speaker::Assistant && !turn.content.trim().is_empty();
         let Some(last_answer) = turns.iter().rposition(is_answer) else { return Ok(None) };
         turns.truncate(last_answer + 1);
         if let Some(column) = self.system_column.filter(|&column| !row.cell(column).is_empty())
-            && turns[0].role != Role::System
+            && turns[0].role != Speaker::System
         {
-            turns.insert(0, Turn { role: Role::System, content: self.text(row, column)?.into() });
+            turns.insert(0, Turn { role: Speaker::System, content: self.text(row, column)?.into() });
         }
         if self.data.trim {
             turns.iter_mut().for_each(|turn| turn.content = turn.content.trim().into());

@@ -3,7 +3,7 @@
 use serde_json::{Deserializer, Value};
 
 use crate::{
-    data::{Role, Turn},
+    data::{Speaker, Turn},
     text::{self, excerpt},
 };
 
@@ -12,11 +12,11 @@ const ROLE_KEYS: [&str; 2] = ["role", "from"];
 const CONTENT_KEYS: [&str; 2] = ["content", "value"];
 
 /// What chat files call each role.
-const ROLE_NAMES: [(Role, &[&str]); 4] = [
-    (Role::System, &["system", "developer"]),
-    (Role::User, &["user", "human"]),
-    (Role::Assistant, &["assistant", "gpt", "chatgpt", "bot", "model", "bing", "bard", "function_call"]),
-    (Role::Tool, &["tool", "function", "function_response", "observation", "ipython"]),
+const ROLE_NAMES: [(Speaker, &[&str]); 4] = [
+    (Speaker::System, &["system", "developer"]),
+    (Speaker::User, &["user", "human"]),
+    (Speaker::Assistant, &["assistant", "gpt", "chatgpt", "bot", "model", "bing", "bard", "function_call"]),
+    (Speaker::Tool, &["tool", "function", "function_response", "observation", "ipython"]),
 ];
 
 /// Whether `json` is a list whose first item names a speaker and has a text.

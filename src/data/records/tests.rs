@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     config::Config,
     data::{
-        Role,
+        Speaker,
         selection::{PROMPT_END, Selection, symbol_of},
     },
     numerics::random::Random,
@@ -271,11 +271,11 @@ fn every_form_of_a_chat_gives_the_same_turns_with_no_key_set() {
     let share_gpt = r#"{"id": "x", "system": "s", "conversations": [{"from": "human", "value": "q"},
         {"from": "gpt", "value": " a"}, {"from": "Human", "value": "r"}, {"from": "gpt", "value": "b"}]}"#;
     let expected = [
-        (Role::System, "s"),
-        (Role::User, "q"),
-        (Role::Assistant, " a"),
-        (Role::User, "r"),
-        (Role::Assistant, "b"),
+        (Speaker::System, "s"),
+        (Speaker::User, "q"),
+        (Speaker::Assistant, " a"),
+        (Speaker::User, "r"),
+        (Speaker::Assistant, "b"),
     ];
     for (name, text) in [
         ("chat.jsonl", format!(r#"{{"messages": {messages}}}"#)),
@@ -292,7 +292,7 @@ fn every_form_of_a_chat_gives_the_same_turns_with_no_key_set() {
     let pair = select("pair.csv", "q,a\nx,y", &["data.prompt_column=q", "data.chat=true"]).unwrap();
     assert_eq!(
         Vec::from_iter(pair.conversations[0].iter().map(|turn| turn.role)),
-        [Role::User, Role::Assistant]
+        [Speaker::User, Speaker::Assistant]
     );
 }
 

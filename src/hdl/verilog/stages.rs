@@ -51,7 +51,7 @@ impl Printer<'_> {
 enum Readers {
     None,
     /// Only the registers of this stage, so the node can be a variable of its task.
-    Stage(usize),
+    PipelineStage(usize),
     /// Anything else, so the node must be a wire of the module.
     Module,
 }
@@ -76,7 +76,8 @@ pub(super) fn find_stages(netlist: &Netlist, aliases: &[Option<Id>]) -> Vec<Opti
                 // `if`.
                 let is_first = !std::mem::replace(&mut is_set[update.register], true);
                 let stage = netlist.stages.iter().position(|stage| Some(stage.enable) == update.condition);
-                readers[update.value].add(stage.filter(|_| is_first).map_or(Readers::Module, Readers::Stage));
+                readers[update.value]
+                    .add(stage.filter(|_| is_first).map_or(Readers::Module, Readers::PipelineStage));
                 update.condition.into_iter().for_each(|id| readers[id] = Readers::Module);
             }
             // The loop below assumes that a node comes after its operands. A wire that was declared early may
@@ -109,5 +110,8 @@ pub(super) fn find_stages(netlist: &Netlist, aliases: &[Option<Id>]) -> Vec<Opti
     for (expression, alias) in aliases.iter().enumerate() {
         alias.iter().for_each(|&wire| readers[wire] = readers[expression]);
     }
-    readers.into_iter().map(|own| if let Readers::Stage(stage) = own { Some(stage) } else { None }).collect()
+    readers
+        .into_iter()
+        .map(|own| if let Readers::PipelineStage(stage) = own { Some(stage) } else { None })
+        .collect()
 }

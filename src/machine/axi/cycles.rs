@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     compiler::Entry,
-    isa::{Chip, Compute, Direction, Instruction, LineTransfer, Port},
+    isa::{Chip, Compute, Instruction, LineTransfer, Port, TransferDirection},
     machine::{Cycles, on_chip::WalkerModel},
 };
 
@@ -163,8 +163,8 @@ impl AxiModel<'_> {
         ready = ready.max(self.loads.down_to(transfer.open.loads));
         let (channel, latency, beats) = match transfer.direction {
             // A load waits for its stores in the queue, so the sequencer goes on meanwhile.
-            Direction::Load => (&mut self.loads, TYPICAL_LATENCY, data_beats),
-            Direction::Store => {
+            TransferDirection::Load => (&mut self.loads, TYPICAL_LATENCY, data_beats),
+            TransferDirection::Store => {
                 ready = ready.max(stores_done);
                 (&mut self.stores, 0, data_beats + bursts * STORE_GAP_CYCLES)
             }

@@ -18,8 +18,9 @@ use crate::{
     error::refuse,
     graph::{Role, TensorId},
     isa::{
-        AddressMap, AddressOffset, Capture, Compute, Direction, Elements, Extension, Field, Half,
-        Instruction, LineTransfer, Loop, LoopRange, OpenTransfers, Placement, Port, SlotLine, TileFields,
+        AddressMap, AddressOffset, Capture, Compute, Elements, Extension, Field, Half, Instruction,
+        LineTransfer, Loop, LoopRange, OpenTransfers, Placement, Port, SlotLine, TileFields,
+        TransferDirection,
         host::{PAGE_BITS, WordRegister},
     },
 };
@@ -138,14 +139,15 @@ impl<'a> Emitter<'a> {
         // But a store may wait for the load of a token's row before the same tile. The transfers there keep
         // the order in which they were scheduled, in which each follows all that it waits for.
         let waits_for_load = |one: &&Move| {
-            one.direction == Direction::Store
+            one.direction == TransferDirection::Store
                 && one.after.load.is_some_and(|load| load.before_tile == one.order.before_tile)
         };
         let in_order = BTreeSet::from_iter(
             schedule.moves.iter().filter(waits_for_load).map(|one| one.order.before_tile),
         );
         moves.sort_by_key(|one| {
-            let goes_last = one.direction == Direction::Load && !in_order.contains(&one.order.before_tile);
+            let goes_last =
+                one.direction == TransferDirection::Load && !in_order.contains(&one.order.before_tile);
             (one.order.before_tile, goes_last, one.order.number)
         });
         let mut moves = moves.into_iter().peekable();
@@ -164,7 +166,8 @@ impl<'a> Emitter<'a> {
             loop {
                 let tile = tiles.all.get(index).filter(|tile| tile.section == section);
                 let is_due = |one: &&Move| {
-                    one.order.before_tile == index && (tile.is_some() || one.direction == Direction::Store)
+                    one.order.before_tile == index
+                        && (tile.is_some() || one.direction == TransferDirection::Store)
                 };
                 while let Some(one) = moves.next_if(is_due) {
                     emitter.add_move(one, section, &tiles.all[one.serves]);
@@ -323,7 +326,8 @@ impl<'a> Emitter<'a> {
             };
             let source = serves.task().map(|task| task.source);
             self.entries.push(Entry { instruction: Instruction::Transfer(transfer), section, source });
-            let count = if one.direction == Direction::Load { &mut self.loads } else { &mut self.stores };
+            let count =
+                if one.direction == TransferDirection::Load { &mut self.loads } else { &mut self.stores };
             count.so_far += 1;
             count.after_move.insert(one.order, count.so_far);
         }

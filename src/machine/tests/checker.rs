@@ -4,7 +4,7 @@ use crate::{
     compiler::{Entry, Program, Rule, Section, check},
     config::{Config, PRESETS},
     graph::Graph,
-    isa::{Capture, Compute, Direction, Extension, Instruction, OpenTransfers, Pipeline, Port},
+    isa::{Capture, Compute, Extension, Instruction, OpenTransfers, Pipeline, Port, TransferDirection},
     machine::{compile, passes::PASSES},
 };
 
@@ -50,7 +50,7 @@ fn compute_at(entries: &mut [Entry], position: usize) -> &mut Compute {
 }
 
 fn is_store(entry: &Entry) -> bool {
-    entry.instruction.transfer().is_some_and(|transfer| transfer.direction == Direction::Store)
+    entry.instruction.transfer().is_some_and(|transfer| transfer.direction == TransferDirection::Store)
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::{
         Assessment, EngineKind, Job, Monitor, Observer, PointSource,
         health::{first_to_saturate, saturation_warnings},
         monitor::heldout_sample_loss,
-        trial::{self, COMPARED_TARGETS, Outcome},
+        trial::{self, COMPARED_TARGETS, TrialResult},
     },
 };
 
@@ -174,7 +174,7 @@ fn best_rate(job: &Job, failure: Verdict, observer: &mut Observer<'_>) -> Result
 
 /// Whether a trial is free of the `failure`. A short trial cannot show a stall, so a stall counts as
 /// mended only if the trial has learnt.
-fn is_mended(failure: Verdict, trial: Outcome) -> bool {
+fn is_mended(failure: Verdict, trial: TrialResult) -> bool {
     match trial.verdict {
         Verdict::Learnt | Verdict::Overfitted => true,
         Verdict::Undertrained => failure == Verdict::Diverged && trial.is_short,

@@ -20,7 +20,8 @@ use crate::{
     compiler::{Entry, Program},
     graph::{self, Axis, Graph, Node, Role, TensorId},
     isa::{
-        Compute, Direction, Instruction, LineTransfer, Loop, Operand, Placement, Port, SLOT_LINES, SlotLine,
+        Compute, Instruction, LineTransfer, Loop, Operand, Placement, Port, SLOT_LINES, SlotLine,
+        TransferDirection,
     },
 };
 
@@ -296,8 +297,11 @@ impl<'a> MemoryContents<'a> {
                 self.check_ram(line, transfer.rams)?;
                 let local = HalfLine::Local { line, half: local.half };
                 let system = HalfLine::System { address: first_address + row + (panel << system_pitch) };
-                let (from, to) =
-                    if transfer.direction == Direction::Load { (system, local) } else { (local, system) };
+                let (from, to) = if transfer.direction == TransferDirection::Load {
+                    (system, local)
+                } else {
+                    (local, system)
+                };
                 *self.memory.at(to)? = *self.memory.at(from)?;
             }
         }

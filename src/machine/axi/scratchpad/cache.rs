@@ -4,7 +4,7 @@ use super::{After, Move, MoveOrder, Schedule, WindowSite, slot_tensor, window::W
 use crate::{
     compiler::{Lowering, Section, Wish},
     graph::{Addend, Operand, Role},
-    isa::{Direction, Port, SLOT_LINES},
+    isa::{Port, SLOT_LINES, TransferDirection},
     machine::axi::{
         bus_bytes,
         region::Region,
@@ -159,7 +159,7 @@ impl<'a> Cache<'a> {
         // A token's tile only captures the token. The load that follows it writes the window.
         if let TileWork::Token { table, position, .. } = self.tiles.all[tile].work {
             let after = After { tile: Some(tile), ..After::default() };
-            let load = self.add_move(tile + 1, Direction::Load, written.clone(), tile, after);
+            let load = self.add_move(tile + 1, TransferDirection::Load, written.clone(), tile, after);
             self.schedule.moves[load.number].token = Some((table, position));
             for window in self.windows.iter_mut().filter(|window| window.last_write == Some(tile)) {
                 window.after.load = Some(load);
@@ -187,7 +187,7 @@ impl<'a> Cache<'a> {
             let site = window.site.clone();
             let after = After { tile: Some(writer), load: window.after.load, store: None };
             let before_tile = by_tile.min(writer + TILES_TO_TRANSFER);
-            let order = self.add_move(before_tile, Direction::Store, site.clone(), writer, after);
+            let order = self.add_move(before_tile, TransferDirection::Store, site.clone(), writer, after);
             self.stores[site.region.tensor.0].push((site.region, order));
             self.windows[index].is_dirty = false;
             self.windows[index].after.store = Some(order);
@@ -205,13 +205,13 @@ impl<'a> Cache<'a> {
     fn add_move(
         &mut self,
         before_tile: usize,
-        direction: Direction,
+        direction: TransferDirection,
         site: WindowSite,
         serves: usize,
         after: After,
     ) -> MoveOrder {
         let order = MoveOrder { before_tile, number: self.schedule.moves.len() };
-        if direction == Direction::Load {
+        if direction == TransferDirection::Load {
             self.earliest_load = before_tile;
         }
         self.schedule.moves.push(Move { order, direction, site, serves, after, token: None });
@@ -264,7 +264,8 @@ impl<'a> Cache<'a> {
                 [after.tile.map(|used| used + TILES_TO_TRANSFER), after.store.map(|store| store.before_tile)];
             let before_tile =
                 bounds.into_iter().flatten().fold(wished_load.max(self.earliest_load), usize::max);
-            let load = self.add_move(before_tile.min(tile), Direction::Load, site.clone(), tile, after);
+            let load =
+                self.add_move(before_tile.min(tile), TransferDirection::Load, site.clone(), tile, after);
             after = After { load: Some(load), ..After::default() };
         }
         self.windows.push(Window {

@@ -14,7 +14,7 @@ use super::{region::Region, tiles::Tiles};
 use crate::{
     compiler::{Footprint, Lowering, Section, Wish},
     graph::{Role, TensorId},
-    isa::Direction,
+    isa::TransferDirection,
 };
 
 /// Where a window lies in the scratchpad.
@@ -55,7 +55,7 @@ impl After {
 /// A load or a store of one window. It becomes one transfer for each plane.
 pub struct Move {
     pub order: MoveOrder,
-    pub direction: Direction,
+    pub direction: TransferDirection,
     pub site: WindowSite,
     /// The tile that reads the loaded window, or that wrote the stored one.
     pub serves: usize,

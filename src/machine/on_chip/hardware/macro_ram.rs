@@ -4,7 +4,7 @@ use super::RamCore;
 use super::ram::RamShape;
 use crate::{
     hdl::{BIT, Definition, Error, Module, bits_for, concat, ports, unsigned},
-    process::{Process, RamMacro, Rams, Tiling, Width},
+    process::{MacroTiling, Process, RamMacro, Rams, Width},
 };
 
 ports! {
@@ -30,7 +30,7 @@ fn process_of(chip: &RamCore) -> &'static Process {
 pub fn macro_ram(chip: &RamCore, shape: RamShape) -> Result<Unit, Error> {
     let RamShape { words, word_bits, parts } = shape;
     let rams = macros_of(chip);
-    let Tiling { kind, deep, wide } = rams.tiling(words, word_bits);
+    let MacroTiling { kind, deep, wide } = rams.tiling(words, word_bits);
     let m = Module::new(
         format!("{}_ram_{words}x{word_bits}", chip.name),
         format!(
