@@ -88,6 +88,7 @@ impl Model {
         if self.tie_embeddings { "token_embedding" } else { "head" }
     }
 
+    /// The number of values in all parameters.
     pub(crate) fn parameter_count(&self) -> u64 {
         self.parameters().iter().map(|parameter| parameter.len() as u64).sum()
     }

@@ -75,7 +75,7 @@ impl Monitor {
         // If the last row of the log is not complete, this step is merged into it.
         let open = self.log.pop_if(|_| self.open_targets > 0).unwrap_or_default();
         let targets = self.open_targets + batch.iter().map(Example::target_count).sum::<usize>();
-        let is_scored = train.eval_every.is_some_and(|every| (step + 1) % every == 0);
+        let is_scored = train.eval_every.is_some_and(|every| (step + 1).is_multiple_of(every));
         let heldout_loss = is_scored.then(|| self.timed(|| heldout_sample_loss(job, engine, usize::MAX)));
         self.log.push(LogRow {
             step: step + 1,
@@ -84,7 +84,7 @@ impl Monitor {
             tokens: open.tokens + tokens,
             heldout_loss: heldout_loss.transpose()?,
         });
-        let ends_row = (step + 1) % train.steps.div_ceil(MAX_LOG_ROWS) == 0;
+        let ends_row = (step + 1).is_multiple_of(train.steps.div_ceil(MAX_LOG_ROWS));
         self.open_targets = if ends_row || is_scored { 0 } else { targets };
         if ends_row {
             self.onsets.update(engine.graph(), engine.saturations(), self.work, step + 1);
