@@ -40,11 +40,7 @@ impl Dependence<'_> {
         if is_newest_only && self.reader.chain > 0 {
             return None;
         }
-        let ports =
-            Vec::from_iter(read_ports(&self.reader).filter(|&port| self.reads_results(port, context)));
-        if ports.is_empty() {
-            return None;
-        }
+        let ports = Vec::from_iter(ports_reading_results(&self.writer, &self.reader, context));
         (self.reader.chain + 1..=context).find(|&length| {
             let mut dependence = self.clone();
             if is_newest_only {
@@ -54,20 +50,6 @@ impl Dependence<'_> {
             }
             dependence.reads_early(&ports, length)
         })
-    }
-
-    /// Whether `port` reads any of the writer's results. Only operands with the same first line and pitch need
-    /// comparing: two different matrices that share elements break a rule of `contents`.
-    fn reads_results(&self, port: Port, context: usize) -> bool {
-        let read = self.reader.operand(port).placement;
-        let written = self.writer.operand(Port::Out).placement;
-        let whole = |instruction, port| reach(instruction, port, Loops::new(instruction, context));
-        // A capture writes back the value that was there.
-        self.writer.capture == Capture::None
-            && !self.writer.tile().pauses
-            && (read.line, read.pitch) == (written.line, written.pitch)
-            && halves_meet(read.half, written.half)
-            && whole(&self.reader, port).meets(&whole(&self.writer, Port::Out))
     }
 
     fn reads_early(&self, ports: &[Port], length: usize) -> bool {
@@ -185,6 +167,26 @@ impl Dependence<'_> {
     fn seek_cycles(&self, instruction: &Compute) -> i64 {
         if instruction.lookup { self.pipeline.seek_cycles() as i64 } else { 0 }
     }
+}
+
+/// The ports through which `reader` reads any of `writer`'s results. Only operands with the same first line and
+/// pitch need comparing: two different matrices that share elements break a rule of `contents`.
+pub fn ports_reading_results(
+    writer: &Compute,
+    reader: &Compute,
+    context: usize,
+) -> impl Iterator<Item = Port> {
+    let written = writer.operand(Port::Out).placement;
+    // A capture writes back the value that was there.
+    let has_results = writer.capture == Capture::None && !writer.tile().pauses;
+    let whole = move |instruction: &Compute, port| reach(instruction, port, Loops::new(instruction, context));
+    read_ports(reader).filter(move |&port| {
+        let read = reader.operand(port).placement;
+        has_results
+            && (read.line, read.pitch) == (written.line, written.pitch)
+            && halves_meet(read.half, written.half)
+            && whole(reader, port).meets(&whole(writer, Port::Out))
+    })
 }
 
 /// The elements that a part of an instruction reaches through `port`, whatever the example's tokens are.

@@ -11,7 +11,7 @@ use std::{
 use super::{
     Rule, Violation,
     addresses::first_address,
-    latency::Dependence,
+    latency::{Dependence, ports_reading_results},
     loops::{Loops, halves_meet, indices, ranges_meet, read_ports, token_count},
     trace::Execution,
 };
@@ -217,22 +217,24 @@ impl<'a> InFlight<'a> {
     /// Computations read and write in the program's order, so only a read that follows a write can be too early.
     fn check_latencies(&mut self, reader: Execution) -> Result<(), Violation> {
         let entries = &self.program.entries;
+        let context = self.graph.positions.end;
         let instruction = |position: usize| {
-            *entries[position].instruction.compute().expect("only computations are compared")
+            entries[position].instruction.compute().expect("only computations are compared")
         };
         for (index, writer) in self.computations.iter().enumerate() {
             let between = self.computations.range(index + 1..);
-            if self.checked.insert((writer.position, reader.position, between.len(), reader.is_newest_only)) {
+            let mut ports =
+                ports_reading_results(instruction(writer.position), instruction(reader.position), context);
+            let key = (writer.position, reader.position, between.len(), reader.is_newest_only);
+            if ports.next().is_some() && self.checked.insert(key) {
                 let dependence = Dependence {
                     chip: &self.program.chip,
                     pipeline: self.pipeline,
-                    writer: instruction(writer.position),
-                    between: between.map(|started| instruction(started.position)).collect(),
-                    reader: instruction(reader.position),
+                    writer: *instruction(writer.position),
+                    between: between.map(|started| *instruction(started.position)).collect(),
+                    reader: *instruction(reader.position),
                 };
-                if let Some(length) =
-                    dependence.length_with_early_read(self.graph.positions.end, reader.is_newest_only)
-                {
+                if let Some(length) = dependence.length_with_early_read(context, reader.is_newest_only) {
                     let message = format!(
                         "reads a result of instruction {} before it is written, in an example of {length} tokens",
                         writer.position
