@@ -197,8 +197,8 @@ impl<'a> Lowering<'a> {
     fn shares_a_line(&self, node: &Node) -> bool {
         let columns = node.columns;
         let side = self.chip.side;
-        let ends_inside = columns.end % side != 0 && columns.end < self.graph[node.out].columns.end;
-        self.chip.machine().has_planes() && (columns.start % side != 0 || ends_inside)
+        let ends_inside = !columns.end.is_multiple_of(side) && columns.end < self.graph[node.out].columns.end;
+        self.chip.machine().has_planes() && (!columns.start.is_multiple_of(side) || ends_inside)
     }
 
     /// Sets the shifts that bring the sum and the addend to the result's binary point.

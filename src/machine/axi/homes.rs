@@ -66,8 +66,7 @@ pub fn allocate(tiles: &Tiles, lowering: &Lowering) -> (MemoryMap, usize) {
     let is_wide =
         |id: TensorId| matches!(graph[id].role, Role::Input(_)) || graph[id].format.bits > chip.half_bits();
     let events = life_events(tiles, lowering);
-    let mut map = MemoryMap::default();
-    map.homes = vec![Home::default(); graph.tensors.len()];
+    let mut map = MemoryMap { homes: vec![Home::default(); graph.tensors.len()], ..MemoryMap::default() };
     let mut permanent_half_lines = 0;
     // Places the wide or the narrow tensors from the line `start` on, and gives the line after their last.
     let mut place = |wide: bool, start: usize| {
