@@ -80,7 +80,7 @@ struct Compilation<'a> {
     aliases: BTreeMap<TensorId, TensorId>,
     map: MemoryMap,
     entries: Vec<Entry>,
-    tiling: Option<axi::Tiling>,
+    tiling: Option<axi::ScheduledTiles>,
     program: Option<Program>,
 }
 

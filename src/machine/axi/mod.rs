@@ -171,7 +171,7 @@ impl Target for Axi {
 }
 
 /// The tiles of a program, and when their operands enter and leave the scratchpad.
-pub(super) struct Tiling {
+pub(super) struct ScheduledTiles {
     tiles: tiles::Tiles,
     schedule: scratchpad::Schedule,
 }
@@ -180,17 +180,22 @@ pub(super) struct Tiling {
 /// tiles need fewer transfers. Operands of a third of a RAM always fit together, wherever the others lie.
 const OPERAND_SIXTHS: [usize; 2] = [5, 2];
 
-pub(super) fn tile(tasks: &[Task], lowering: &Lowering) -> Result<Tiling> {
+pub(super) fn tile(tasks: &[Task], lowering: &Lowering) -> Result<ScheduledTiles> {
     let wishes = choose_rams(tasks, lowering);
     for sixths in OPERAND_SIXTHS {
         let tiles = tiles::cut(tasks, lowering, lowering.chip.rams()[0] * sixths / 6);
         if let Some(schedule) = scratchpad::schedule(&tiles, &wishes, lowering) {
-            return Ok(Tiling { tiles, schedule });
+            return Ok(ScheduledTiles { tiles, schedule });
         }
     }
     refuse!("the scratchpad cannot hold this model's tiles: raise hardware.scratchpad_bytes");
 }
 
-pub(super) fn emit(config: &Config, tiling: &Tiling, lowering: &Lowering, sizing: Sizing) -> Result<Program> {
+pub(super) fn emit(
+    config: &Config,
+    tiling: &ScheduledTiles,
+    lowering: &Lowering,
+    sizing: Sizing,
+) -> Result<Program> {
     emit::program(config, &tiling.tiles, &tiling.schedule, lowering, sizing)
 }
