@@ -153,7 +153,7 @@ def gradient_error(base: Path, folder: Path, rows: list[int] | None = None) -> f
 
     With `rows`, the step is one of LoRA, and only those tokens' rows of the head are compared.
     """
-    line, data = "kano lémi ru", folder / "line.txt"
+    line, data = "<s>kano lémi ru", folder / "line.txt"
     data.write_text(f"{line}\n{line}\n", "utf-8")
     settings = "optimizer=sgd reduction=sum learning_rate=1 steps=1".split()
     settings.append(f"trainable_tokens={rows}" if rows else "lora_rank=0")
