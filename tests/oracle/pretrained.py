@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Hugging Face's models, as transformers and PEFT compute them.
+"""Checks imports, training and exports against transformers and PEFT, on tiny random models.
 
     pretrained.py vectors DIR       write two tiny models, each with its logits and gradients
     pretrained.py check TAPEGRAD    import, adapt and export random shapes, and compare each stage
