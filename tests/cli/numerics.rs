@@ -1,6 +1,8 @@
 //! Fixed point against float over whole runs.
 
-use crate::sandbox::Sandbox;
+use std::fs;
+
+use crate::sandbox::{Sandbox, project_file};
 
 fn heldout_loss(sandbox: &Sandbox, arguments: &str) -> f64 {
     sandbox.json(&format!("train {arguments}"))["heldout_loss"].as_f64().unwrap()
@@ -26,6 +28,20 @@ fn eight_bits_go_on_learning_in_a_long_run() {
         heldout_loss(&sandbox, &format!("{preset} --engine golden --data words.txt --set train.steps=60000"))
     });
     assert!(narrow < wide + 0.06, "{narrow} against {wide}");
+}
+
+/// A model grows so sure of arithmetic that its tensors outgrow the formats that suit text.
+#[test]
+fn the_presets_learn_subtraction_as_float_does() {
+    /// From the same run with `--engine float`, which takes too long to repeat here.
+    const FLOAT_LOSS: f64 = 0.90;
+    let sandbox = Sandbox::new();
+    sandbox.write("differences.txt", fs::read(project_file("tests/fixtures/differences.txt")).unwrap());
+    let run = "--data differences.txt --set model.layers=2 --set train.learning_rate=0.02 --set train.steps=60000";
+    for (preset, tolerance) in [("microgpt", 0.03), ("int8", 0.06)] {
+        let loss = heldout_loss(&sandbox, &format!("{preset} --engine golden {run}"));
+        assert!(loss < FLOAT_LOSS + tolerance, "{preset}: {loss}");
+    }
 }
 
 #[test]

@@ -34,14 +34,60 @@ fn eight_bits_need_no_table_to_train_or_to_fine_tune() {
 }
 
 #[test]
-fn a_bare_width_leaves_the_other_classes_and_the_given_points_alone() {
+fn a_format_that_is_set_by_hand_applies_beside_automatic_ones() {
     let sandbox = Sandbox::new();
-    let settings = "--set numerics.activations=12 --set numerics.tensors.logits=Q7.5 --set train.steps=50";
-    sandbox.run(&format!("train microgpt --engine golden {settings} --out run")).expect(0);
-    let points = recorded(&sandbox, "run")["tensors"].as_table().unwrap().clone();
-    assert_eq!(points["logits"].as_str(), Some("Q7.5"));
-    assert!(points.contains_key("layers.0.mlp.up"));
-    assert!(!points.keys().any(|name| name.starts_with("gradient.") || name.ends_with(".weight")));
+    let settings = "--set numerics.gradients=Q6.10 --set numerics.tensors.logits=Q7.5 --set train.steps=50";
+    for bits in ["", "--set numerics.bits=12"] {
+        sandbox.run(&format!("train microgpt --engine golden {settings} {bits} --out run")).expect(0);
+        let numerics = recorded(&sandbox, "run");
+        let points = numerics["tensors"].as_table().unwrap();
+        assert_eq!(points["logits"].as_str(), Some("Q7.5"));
+        assert_eq!(numerics["gradients"].as_str(), Some("Q6.10"));
+        assert!(points.contains_key("layers.0.mlp.up"));
+        assert!(!points.keys().any(|name| name.starts_with("gradient.")));
+    }
+}
+
+#[test]
+fn a_table_of_points_applies_beside_bits_in_a_file_until_a_flag_replaces_both() {
+    let sandbox = Sandbox::new();
+    sandbox.write("both.toml", "[train]\nsteps = 5\n[numerics]\nbits = 8\n[numerics.tensors]\nlogits = \"Q1.7\"");
+    let logits = |flags: &str| {
+        sandbox.run(&format!("train both.toml --engine golden {flags} --out run")).expect(0);
+        recorded(&sandbox, "run")["tensors"]["logits"].as_str().unwrap().to_string()
+    };
+    assert_eq!(logits(""), "Q1.7");
+    assert_ne!(logits("--set numerics.bits=8"), "Q1.7");
+}
+
+#[test]
+fn headroom_is_the_integer_bits_that_are_kept_to_spare() {
+    let sandbox = Sandbox::new();
+    let integer_bits = |headroom: u32| {
+        let calibration = sandbox.json(&format!("calibrate int8 --set numerics.headroom={headroom}"));
+        ["logits", "mlp.up", "head.weight"].map(|kind| {
+            let format = calibration["tensors"][kind].as_str().unwrap();
+            format[1..].split_once('.').unwrap().0.parse::<i32>().unwrap()
+        })
+    };
+    assert_eq!(integer_bits(2), integer_bits(0).map(|bits| bits + 2));
+}
+
+#[test]
+fn automatic_points_hold_the_first_weights() {
+    let run = "train gpt2-mini --engine golden --set numerics.bits=8 --set train.steps=300";
+    let stderr = Sandbox::new().run(run).expect(0).stderr;
+    assert!(!stderr.contains("clips"), "{stderr}");
+}
+
+/// The points must not follow the sizes in a rehearsal that blew up, or they would hide what the run does.
+#[test]
+fn a_rehearsal_that_blows_up_still_gives_points_of_a_sound_run() {
+    let sandbox = Sandbox::new();
+    sandbox.run("train int8 --engine golden --set train.learning_rate=1 --out run").expect(1);
+    let points = &recorded(&sandbox, "run")["tensors"];
+    let (integer, _) = points["layers.0.mlp.up"].as_str().unwrap()[1..].split_once('.').unwrap();
+    assert!((3..=6).contains(&integer.parse::<i32>().unwrap()), "{points}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn edit(config: &str, diff: &str) -> String {
     diff.split("\n-").fold(config.into(), |config: String, change| {
         let (old, new) = change.trim_start_matches('-').trim_end().split_once("\n+").unwrap();
         assert!(config.lines().any(|line| line == old), "{CONFIG} has no line `{old}`");
-        config.replace(old, &new.replace("\n+", "\n"))
+        config.replace(&format!("\n{old}\n"), &format!("\n{}\n", new.replace("\n+", "\n")))
     })
 }
 

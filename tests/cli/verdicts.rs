@@ -19,7 +19,8 @@ fn advised(summary: &Value) -> String {
 /// Checks the verdict on `run`, and that its advice gives a run that learns. Gives the warnings.
 #[track_caller]
 fn mended(sandbox: &Sandbox, run: &str, verdict: &str) -> String {
-    let failed = sandbox.json(&format!("train {run}"));
+    let status = i32::from(["diverged", "stalled"].contains(&verdict));
+    let failed = sandbox.run(&format!("train {run} --json")).expect(status).json();
     assert_eq!(failed["verdict"], verdict, "{failed}");
     assert_eq!(failed["diverged"], verdict == "diverged");
     let mended = sandbox.json(&format!("train {run}{}", advised(&failed)));
@@ -40,15 +41,51 @@ fn a_rate_that_float_cannot_take_is_told_to_fall() {
     }
 }
 
-/// The rate is on the summed loss, so more targets in a step need a lower one.
+/// The rate is on the summed loss, so each of these makes a step far larger at the same rate.
 #[test]
-fn advice_mends_a_run_that_a_long_context_or_a_large_batch_broke() {
+fn the_automatic_rate_suits_changes_that_break_a_stated_one() {
     let sandbox = Sandbox::new();
-    let lines = project_file("tests/fixtures/long-lines.txt");
-    sandbox.write("long.txt", fs::read(lines).unwrap());
-    for change in ["--data long.txt --set model.context=128", "--set train.batch=16"] {
-        mended(&sandbox, &format!("microgpt --engine golden {change}"), "diverged");
+    sandbox.write("long.txt", fs::read(project_file("tests/fixtures/long-lines.txt")).unwrap());
+    for change in [
+        "--data long.txt --set model.context=128",
+        "--set train.batch=16",
+        "--set train.optimizer=momentum",
+        "--set model.layers=4 --set model.width=64 --set model.mlp_width=256",
+    ] {
+        let run = format!("microgpt --engine golden {change}");
+        assert_eq!(sandbox.json(&format!("train {run}"))["verdict"], "learnt", "{change}");
     }
+    mended(&sandbox, "microgpt --engine golden --set train.batch=16 --set train.learning_rate=0.05", "diverged");
+}
+
+#[test]
+fn a_short_run_is_undertrained_and_succeeds() {
+    for run in ["microgpt --set train.steps=1", "shakespeare --set train.steps=2 --set data.heldout_tokens=500"] {
+        let summary = Sandbox::new().json(&format!("train {run} --engine golden"));
+        assert_eq!(summary["verdict"], "undertrained", "{run}");
+    }
+}
+
+#[test]
+fn spelling_random_labels_is_not_learning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("labels.csv", fs::read(project_file("tests/fixtures/random-labels.csv")).unwrap());
+    let run = "train int8 --engine golden --data labels.csv --set data.prompt_column=x";
+    let summary = sandbox.json(run);
+    assert_ne!(summary["verdict"], "learnt");
+    let [accuracy, commonest] = ["heldout_accuracy", "commonest_accuracy"].map(|key| summary[key].as_f64().unwrap());
+    assert!((accuracy - commonest).abs() < 0.2 && commonest > 0.0, "{summary}");
+    assert!(sandbox.run(run).stdout.contains("the commonest answer scores"));
+}
+
+#[test]
+fn labels_that_follow_from_their_prompts_are_learnt() {
+    let sandbox = Sandbox::new();
+    let rows = (100..700).map(|number| format!("n{number},{}\n", if number % 10 < 5 { "low" } else { "high" }));
+    sandbox.write("labels.csv", format!("x,y\n{}", String::from_iter(rows.cycle().step_by(7).take(599))));
+    let summary = sandbox.json("train microgpt --engine golden --data labels.csv --set data.prompt_column=x");
+    assert_eq!(summary["verdict"], "learnt", "{summary}");
+    assert!(summary["heldout_accuracy"].as_f64() > Some(0.9), "{summary}");
 }
 
 #[test]
@@ -112,8 +149,10 @@ fn train_image_sweep_and_report_agree() {
     let sweep: Value = serde_json::from_str(&sandbox.read("sweep/sweep.json")).unwrap();
     for (point, (rate, verdict, status)) in sweep["points"].as_array().unwrap().iter().zip(rates) {
         let config = format!("tinytapeout --set train.steps=200 --set train.learning_rate={rate}");
-        let run = sandbox.json(&format!("train {config} --engine golden --out run"));
-        let image = sandbox.json(&format!("image {config}"));
+        let exit = i32::from(verdict != "learnt");
+        let run = sandbox.run(&format!("train {config} --engine golden --out run --json")).expect(exit).json();
+        let image = sandbox.run(&format!("image {config} --out {verdict} --json")).expect(exit).json();
+        assert_eq!(sandbox.path(&format!("{verdict}/image.json")).exists(), verdict == "learnt");
         assert_eq!([&run["verdict"], &image["verdict"], &point["status"]], [verdict, verdict, status]);
         assert_eq!([&image["heldout_loss"], &point["heldout_loss"]], [&run["heldout_loss"]; 2]);
         assert_eq!(point["pareto"], verdict == "learnt");
