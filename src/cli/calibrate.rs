@@ -22,7 +22,7 @@ pub struct Arguments {
     config: ConfigFlags,
     #[command(flatten)]
     from: FromFlags,
-    /// The length of the rehearsal [default: the whole run; on 16 bits or more, one step in 32]
+    /// The length of the rehearsal [default: the whole run; on 16 bits or more, one step in 64]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_STEPS))]
     steps: Option<u64>,
     #[command(flatten)]

@@ -48,13 +48,15 @@ pub enum Fidelity {
 }
 
 impl Fidelity {
-    /// How many more integer bits than it should have a format of `bits` bits may keep before the points move.
-    fn slack(self, bits: u32) -> i32 {
+    /// How many more integer bits than it should have the format of `tensor` may keep before the points move.
+    fn slack(self, tensor: &Tensor) -> i32 {
         /// With this much of a format's width in use, a tensor's peak is still a few units.
         const BITS_TO_MEASURE_A_PEAK: i32 = 5;
-        match self {
-            Self::Faithful => 2,
-            Self::Rough => bits as i32 - BITS_TO_MEASURE_A_PEAK,
+        match (self, tensor.keyed_class()) {
+            (Self::Faithful, _) => 2,
+            // A gradient that is below its unit rounds to one unit now and then, which is a safe bound on its peak.
+            (Self::Rough, Class::Gradients) => i32::MAX,
+            (Self::Rough, _) => tensor.format.bits as i32 - BITS_TO_MEASURE_A_PEAK,
         }
     }
 
@@ -156,7 +158,7 @@ impl Elastic {
 
             let integer = integer_bits(tensor, *level);
             let excess = tensor.format.integer() - integer;
-            must_move |= !(-1..=self.fidelity.slack(tensor.format.bits)).contains(&excess);
+            must_move |= !(-1..=self.fidelity.slack(tensor)).contains(&excess);
             let bits = self.config.numerics.precision(tensor.keyed_class()).bits;
             points.push((name.clone(), Format::q(integer, bits as i32 - integer)));
         }
@@ -234,7 +236,7 @@ impl Engine for Elastic {
             self.next_review = step + self.fidelity.steps_between_reviews(done);
         }
         let steps_between_samples = (total / SAMPLED_STEPS).max(FEWEST_STEPS_BETWEEN_SAMPLES);
-        if self.fidelity == Fidelity::Rough || done % steps_between_samples != 0 {
+        if self.fidelity == Fidelity::Rough || !done.is_multiple_of(steps_between_samples) {
             return self.golden.step(step, examples);
         }
         let (loss, magnitudes) = self.golden.sampled_step(step, examples)?;

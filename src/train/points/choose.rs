@@ -15,7 +15,14 @@ use crate::{
 };
 
 /// Formats by the name of their tensor.
-pub type Points = BTreeMap<String, Format>;
+type Points = BTreeMap<String, Format>;
+
+pub struct Chosen {
+    pub points: Points,
+    /// The config that states these points, and its graph.
+    pub config: Config,
+    pub graph: Graph,
+}
 
 /// A point for each tensor that `is_wanted`.
 pub fn choose(
@@ -24,7 +31,7 @@ pub fn choose(
     usage: &BTreeMap<String, Usage>,
     room: Room,
     is_wanted: impl Fn(&Tensor) -> bool,
-) -> Result<Points> {
+) -> Result<Chosen> {
     let wanted = graph.tensors.iter().filter(|tensor| tensor.kind.is_some() && is_wanted(tensor));
     let point = |tensor: &Tensor| {
         let current = config.numerics.format_of(&tensor.name, tensor.keyed_class());
@@ -38,14 +45,15 @@ pub fn choose(
 }
 
 /// Coarsens each result whose point lies further below its operands' points than a chip can shift.
-fn within_reach(config: &Config, graph: &Graph, mut points: Points) -> Result<Points> {
+fn within_reach(config: &Config, graph: &Graph, mut points: Points) -> Result<Chosen> {
     // The points must suit every chip, and the default one for these widths has the shortest shifter.
     let chip =
         machine::describe_for(&Config { hardware: Hardware::default(), ..config.clone() }, graph.needs())?;
     loop {
         let config = Config { numerics: config.numerics.with_points(points.clone()), ..config.clone() };
+        let graph = Graph::new(&config)?;
         let mut has_changed = false;
-        for name in too_fine(&config, &Graph::new(&config)?, &chip) {
+        for name in too_fine(&config, &graph, &chip) {
             let can_coarsen = |format: &&mut Format| format.fraction > -Format::MAX_OVERHANG;
             if let Some(format) = points.get_mut(&name).filter(can_coarsen) {
                 format.fraction -= 1;
@@ -53,7 +61,7 @@ fn within_reach(config: &Config, graph: &Graph, mut points: Points) -> Result<Po
             }
         }
         if !has_changed {
-            return Ok(points);
+            return Ok(Chosen { points, config, graph });
         }
     }
 }

@@ -8,7 +8,7 @@ mod room;
 
 use anyhow::Result;
 
-use self::{choose::choose, room::Room};
+use self::{choose::{Chosen, choose}, room::Room};
 pub use self::{
     proposal::{Proposal, propose},
     reading::for_reading,
@@ -26,7 +26,7 @@ use crate::{
 
 /// On formats of [`ELASTIC_BITS`] or more, one in this many steps is rehearsed. Such formats have bits to spare
 /// for the growth that a short rehearsal does not see.
-const REHEARSAL_DIVISOR: u64 = 32;
+const REHEARSAL_DIVISOR: u64 = 64;
 const FEWEST_REHEARSED_STEPS: u64 = 8;
 /// The same for a model whose steps take seconds.
 const FEWEST_LARGE_STEPS: u64 = 4;
@@ -80,12 +80,12 @@ impl Job {
         let Some(bits) = narrowest_bits(&self.config, &self.graph, is_wanted) else { return Ok(self) };
         let short = self.shortened(self.steps_to_rehearse(bits))?;
         let rehearsal = sound_rehearsal(&short, fidelity_for(bits), observer)?;
-        let points = choose(&self.config, &self.graph, &rehearsal.usage, room_of(&self.config), is_wanted)?;
+        let room = room_of(&self.config);
+        let Chosen { config, graph, .. } = choose(&self.config, &self.graph, &rehearsal.usage, room, is_wanted)?;
 
         let is_partial = self.graph.tensors.iter().any(|tensor| tensor.kind.is_some() && !is_wanted(tensor));
         let source = PointSource::Rehearsal { loss: rehearsal.heldout_loss, is_partial };
-        let config = Config { numerics: self.config.numerics.with_points(points), ..self.config };
-        Ok(Self { graph: Graph::new(&config)?, config, points: source, ..self })
+        Ok(Self { graph, config, points: source, ..self })
     }
 }
 

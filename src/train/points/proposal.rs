@@ -34,7 +34,7 @@ pub fn propose(job: &Job, steps: u64, observer: &mut Observer<'_>) -> Result<Vec
             "the run diverges in wide formats too, so no binary point can help: lower train.learning_rate"
         );
     }
-    let points = choose(&job.config, &job.graph, &usage, room_of(&job.config), |_| true)?;
+    let points = choose(&job.config, &job.graph, &usage, room_of(&job.config), |_| true)?.points;
     let proposals = job.graph.tensors.iter().filter_map(|tensor| {
         Some(Proposal {
             name: tensor.name.clone(),

@@ -43,8 +43,7 @@ pub fn for_reading(checkpoint: &Checkpoint) -> Result<Config> {
     let mut elastic = Elastic::new(&rehearsed, Fidelity::Faithful, &checkpoint.tensors, 0, &batch)?;
     elastic.step(0, &batch)?;
     let room = Room::Reading { is_pretrained: checkpoint.vocabulary.subwords().is_some() };
-    let points = choose(config, &graph, &elastic.into_usage()?, room, |tensor| is_automatic(config, tensor))?;
-    Ok(Config { numerics: config.numerics.with_points(points), ..config.clone() })
+    Ok(choose(config, &graph, &elastic.into_usage()?, room, |tensor| is_automatic(config, tensor))?.config)
 }
 
 fn random_examples(checkpoint: &Checkpoint) -> Vec<Example> {
