@@ -37,7 +37,8 @@ fn the_presets_learn_subtraction_as_float_does() {
     const FLOAT_LOSS: f64 = 0.90;
     let sandbox = Sandbox::new();
     sandbox.write("differences.txt", fs::read(project_file("tests/fixtures/differences.txt")).unwrap());
-    let run = "--data differences.txt --set model.layers=2 --set train.learning_rate=0.02 --set train.steps=60000";
+    let run =
+        "--data differences.txt --set model.layers=2 --set train.learning_rate=0.02 --set train.steps=60000";
     for (preset, tolerance) in [("microgpt", 0.03), ("int8", 0.06)] {
         let loss = heldout_loss(&sandbox, &format!("{preset} --engine golden {run}"));
         assert!(loss < FLOAT_LOSS + tolerance, "{preset}: {loss}");

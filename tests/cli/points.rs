@@ -51,7 +51,10 @@ fn a_format_that_is_set_by_hand_applies_beside_automatic_ones() {
 #[test]
 fn a_table_of_points_applies_beside_bits_in_a_file_until_a_flag_replaces_both() {
     let sandbox = Sandbox::new();
-    sandbox.write("both.toml", "[train]\nsteps = 5\n[numerics]\nbits = 8\n[numerics.tensors]\nlogits = \"Q1.7\"");
+    sandbox.write(
+        "both.toml",
+        "[train]\nsteps = 5\n[numerics]\nbits = 8\n[numerics.tensors]\nlogits = \"Q1.7\"",
+    );
     let logits = |flags: &str| {
         sandbox.run(&format!("train both.toml --engine golden {flags} --out run")).expect(0);
         recorded(&sandbox, "run")["tensors"]["logits"].as_str().unwrap().to_string()

@@ -55,12 +55,18 @@ fn the_automatic_rate_suits_changes_that_break_a_stated_one() {
         let run = format!("microgpt --engine golden {change}");
         assert_eq!(sandbox.json(&format!("train {run}"))["verdict"], "learnt", "{change}");
     }
-    mended(&sandbox, "microgpt --engine golden --set train.batch=16 --set train.learning_rate=0.05", "diverged");
+    mended(
+        &sandbox,
+        "microgpt --engine golden --set train.batch=16 --set train.learning_rate=0.05",
+        "diverged",
+    );
 }
 
 #[test]
 fn a_short_run_is_undertrained_and_succeeds() {
-    for run in ["microgpt --set train.steps=1", "shakespeare --set train.steps=2 --set data.heldout_tokens=500"] {
+    for run in
+        ["microgpt --set train.steps=1", "shakespeare --set train.steps=2 --set data.heldout_tokens=500"]
+    {
         let summary = Sandbox::new().json(&format!("train {run} --engine golden"));
         assert_eq!(summary["verdict"], "undertrained", "{run}");
     }
@@ -73,7 +79,8 @@ fn spelling_random_labels_is_not_learning() {
     let run = "train int8 --engine golden --data labels.csv --set data.prompt_column=x";
     let summary = sandbox.json(run);
     assert_ne!(summary["verdict"], "learnt");
-    let [accuracy, commonest] = ["heldout_accuracy", "commonest_accuracy"].map(|key| summary[key].as_f64().unwrap());
+    let [accuracy, commonest] =
+        ["heldout_accuracy", "commonest_accuracy"].map(|key| summary[key].as_f64().unwrap());
     assert!((accuracy - commonest).abs() < 0.2 && commonest > 0.0, "{summary}");
     assert!(sandbox.run(run).stdout.contains("the commonest answer scores"));
 }
@@ -81,7 +88,8 @@ fn spelling_random_labels_is_not_learning() {
 #[test]
 fn labels_that_follow_from_their_prompts_are_learnt() {
     let sandbox = Sandbox::new();
-    let rows = (100..700).map(|number| format!("n{number},{}\n", if number % 10 < 5 { "low" } else { "high" }));
+    let rows =
+        (100..700).map(|number| format!("n{number},{}\n", if number % 10 < 5 { "low" } else { "high" }));
     sandbox.write("labels.csv", format!("x,y\n{}", String::from_iter(rows.cycle().step_by(7).take(599))));
     let summary = sandbox.json("train microgpt --engine golden --data labels.csv --set data.prompt_column=x");
     assert_eq!(summary["verdict"], "learnt", "{summary}");
@@ -150,7 +158,8 @@ fn train_image_sweep_and_report_agree() {
     for (point, (rate, verdict, status)) in sweep["points"].as_array().unwrap().iter().zip(rates) {
         let config = format!("tinytapeout --set train.steps=200 --set train.learning_rate={rate}");
         let exit = i32::from(verdict != "learnt");
-        let run = sandbox.run(&format!("train {config} --engine golden --out run --json")).expect(exit).json();
+        let run =
+            sandbox.run(&format!("train {config} --engine golden --out run --json")).expect(exit).json();
         let image = sandbox.run(&format!("image {config} --out {verdict} --json")).expect(exit).json();
         assert_eq!(sandbox.path(&format!("{verdict}/image.json")).exists(), verdict == "learnt");
         assert_eq!([&run["verdict"], &image["verdict"], &point["status"]], [verdict, verdict, status]);

@@ -1,6 +1,7 @@
 //! Binary points that were chosen for one run, on a run with other data or a hundred times the steps.
 
 use rayon::prelude::*;
+use serde_json::Value;
 
 use crate::program::{DataFolder, loss};
 
@@ -38,9 +39,20 @@ const PAIRS: [Pair; 12] = [
     ["llama-mini", "", NAMES, "data.path=sums.txt train.steps=10000"],
 ];
 
+/// When a model grasps arithmetic is a matter of chance, which moves one run's loss by more than the bounds.
+const ARITHMETIC: [&str; 3] = ["sums", "differences", "products"];
+const ARITHMETIC_SEEDS: u64 = 3;
+
 /// Gives a line for each width at which the pair diverges or is outside its bound.
 fn failures(folder: &DataFolder, [preset, shared, first, second]: Pair) -> Vec<String> {
-    let float = loss(&folder.train(preset, "float", &format!("{shared} {second}")));
+    let seeds = if ARITHMETIC.iter().any(|task| second.contains(task)) { ARITHMETIC_SEEDS } else { 1 };
+    let train = |engine: &str, settings: &str| {
+        Vec::from_iter(
+            (0..seeds).map(|seed| folder.train(preset, engine, &format!("{settings} train.seed={seed}"))),
+        )
+    };
+    let mean_loss = |runs: &[Value]| runs.iter().map(loss).sum::<f64>() / seeds as f64;
+    let float = mean_loss(&train("float", &format!("{shared} {second}")));
     let mut failures = Vec::new();
     for (bits, bound) in BOUNDS {
         let width = if bits == 8 { format!("{shared} numerics.bits=8") } else { shared.to_string() };
@@ -49,14 +61,14 @@ fn failures(folder: &DataFolder, [preset, shared, first, second]: Pair) -> Vec<S
         let points: String = points
             .map(|(name, format)| format!(" numerics.tensors.{name}={}", format.as_str().unwrap()))
             .collect();
-        let run = folder.train(preset, "golden", &format!("{width} {second}{points}"));
-        let cost = loss(&run) - float;
+        let runs = train("golden", &format!("{width} {second}{points}"));
+        let cost = mean_loss(&runs) - float;
+        let diverged = runs.iter().filter(|run| run["verdict"] == "diverged").count();
         let line = format!(
-            "{bits} bits: float {float:.3}, {cost:+.3}, {} for {preset} {shared}: {first}, then {second}",
-            run["verdict"]
+            "{bits} bits: float {float:.3}, {cost:+.3}, {diverged} diverged, for {preset} {shared}: {first}, then {second}"
         );
         println!("{line}");
-        if cost > bound || run["verdict"] == "diverged" {
+        if cost > bound || diverged > 0 {
             failures.push(line);
         }
     }

@@ -8,7 +8,10 @@ mod room;
 
 use anyhow::Result;
 
-use self::{choose::{Chosen, choose}, room::Room};
+use self::{
+    choose::{Chosen, choose},
+    room::Room,
+};
 pub use self::{
     proposal::{Proposal, propose},
     reading::for_reading,
@@ -81,7 +84,8 @@ impl Job {
         let short = self.shortened(self.steps_to_rehearse(bits))?;
         let rehearsal = sound_rehearsal(&short, fidelity_for(bits), observer)?;
         let room = room_of(&self.config);
-        let Chosen { config, graph, .. } = choose(&self.config, &self.graph, &rehearsal.usage, room, is_wanted)?;
+        let Chosen { config, graph, .. } =
+            choose(&self.config, &self.graph, &rehearsal.usage, room, is_wanted)?;
 
         let is_partial = self.graph.tensors.iter().any(|tensor| tensor.kind.is_some() && !is_wanted(tensor));
         let source = PointSource::Rehearsal { loss: rehearsal.heldout_loss, is_partial };
