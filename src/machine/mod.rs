@@ -22,6 +22,7 @@ pub use cycles::Cycles;
 pub use describe::{describe, describe_for};
 pub use kind::{Device, MachineKind, Simulation};
 
+use self::passes::ProgramUse;
 use crate::{
     compiler::{Program, Sizing},
     config::{Config, Memory, ProcessName},
@@ -61,8 +62,22 @@ pub fn memory_for_tiny_tapeout(process: ProcessName) -> Memory {
     if has_ram_macros(process) { Memory::Sram } else { Memory::Psram }
 }
 
-/// Compiles for `existing`, or else for the chip that the config describes.
+/// Compiles for `existing`, or else for the chip that the config describes. The program has passed the checker.
 pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Result<Program> {
+    compile_for(ProgramUse::Run, config, graph, existing)
+}
+
+/// Gives the same program as [`compile`] without checking it, for a caller that only counts its cycles and its memory.
+pub fn compile_for_estimate(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Result<Program> {
+    compile_for(ProgramUse::Estimate, config, graph, existing)
+}
+
+fn compile_for(
+    program_use: ProgramUse,
+    config: &Config,
+    graph: &Graph,
+    existing: Option<&Chip>,
+) -> Result<Program> {
     let (chip, sizing) = match existing {
         Some(chip) => (chip.clone(), Sizing::Made),
         None if of_config(config).is_sized_to_model(&config.hardware) => {
@@ -70,7 +85,7 @@ pub fn compile(config: &Config, graph: &Graph, existing: Option<&Chip>) -> Resul
         }
         None => (describe_for(config, graph.needs())?, Sizing::Given),
     };
-    passes::run(config, graph, chip, sizing)
+    passes::run(config, graph, chip, sizing, program_use)
 }
 
 /// The name and the text of each file of the chip's Verilog, the top last.

@@ -41,12 +41,28 @@ pub const PASSES: [CompilerPass; 15] = [
     CompilerPass { name: "check", applies: always, run: check },
 ];
 
+/// What a program is compiled for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ProgramUse {
+    /// It will be simulated, or written out for a chip.
+    Run,
+    /// Only its cycles and its memory will be counted.
+    Estimate,
+}
+
 /// Compiles `graph` for `chip`.
-pub fn run(config: &Config, graph: &Graph, chip: Chip, sizing: Sizing) -> Result<Program> {
+pub fn run(
+    config: &Config,
+    graph: &Graph,
+    chip: Chip,
+    sizing: Sizing,
+    program_use: ProgramUse,
+) -> Result<Program> {
     let mut compilation = Compilation {
         config,
         source_graph: graph,
         sizing,
+        program_use,
         graph: graph.clone(),
         tasks: Task::all(graph),
         aliases: BTreeMap::new(),
@@ -73,6 +89,7 @@ struct Compilation<'a> {
     /// The chip before its memories are sized to the program.
     chip: Chip,
     sizing: Sizing,
+    program_use: ProgramUse,
     /// The same graph, with the tensors that passes have added.
     graph: Graph,
     tasks: Vec<Task>,
@@ -228,6 +245,10 @@ fn emit(state: &mut Compilation) -> Result<()> {
 
 /// Checks the program against the model's own graph, so that a mistake in a pass never reaches a chip.
 fn check(state: &mut Compilation) -> Result<()> {
+    // For a large model the check takes several times as long as the other passes, and a sweep estimates many.
+    if state.program_use == ProgramUse::Estimate {
+        return Ok(());
+    }
     let program = state.program.as_ref().expect("`size` or `emit` has made the program");
     let pipeline = program.chip.pipeline();
     compiler::check(program, state.source_graph, pipeline).map_err(|violation| {

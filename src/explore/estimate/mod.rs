@@ -15,7 +15,7 @@ use crate::{
     fpga,
     graph::Graph,
     isa::{Chip, Link},
-    machine::{self, Cycles, compile},
+    machine::{self, Cycles, compile_for_estimate},
     process::{self, RamMacro, ShuttleTiles, TileContents},
 };
 
@@ -87,7 +87,7 @@ impl Estimator {
     /// `dataset` must have been loaded for `config`.
     pub fn estimate(&self, config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
         let graph = Graph::new(config)?;
-        let program = compile(config, &graph, existing)?;
+        let program = compile_for_estimate(config, &graph, existing)?;
         let key = machine::to_toml(&program.chip)?;
         let known = || self.0.lock().expect("no holder of the lock panics");
         let parts = known().get(&key).cloned();
