@@ -1,4 +1,6 @@
 //! Writes and reads `chip.toml`.
+//!
+//! That file describes a generated chip, so that other models can later be compiled for it.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

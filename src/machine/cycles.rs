@@ -1,4 +1,4 @@
-//! What a cycle model gives.
+//! What a cycle model gives: the time that a program takes, without a simulation. The *array* is the multipliers.
 
 use std::{
     iter::Sum,

@@ -1,4 +1,7 @@
 //! From a config to the chip that it asks for.
+//!
+//! A chip is *equipped for* a model if it gets the optional units, such as GELU's, and the counter widths that this
+//! model needs. A *line* is the `side` elements that memory gives in one access.
 
 use anyhow::Result;
 
@@ -10,7 +13,7 @@ use crate::{
     isa::{AddressMap, Chip, CoreSpec},
 };
 
-/// The instructions of a chip that is not equipped for one model, if the config leaves them out.
+/// How many instructions a chip holds, if the config leaves that out and the chip is not equipped for one model.
 const USUAL_INSTRUCTIONS: usize = 4096;
 const FEWEST_INSTRUCTIONS: usize = 16;
 const SHORTEST_QUEUE: usize = 2;

@@ -1,4 +1,8 @@
 //! What each kind of machine must provide.
+//!
+//! A *machine* is a chip's kind of memory, with the units that reach it. The *core* is the part that all machines
+//! share: the sequencer, the *array* of multipliers and the rounding. A *word* is the widest value that memory holds,
+//! and a *line* is the elements that memory gives in one access.
 
 use anyhow::Result;
 
@@ -79,8 +83,8 @@ pub trait MachineKind: Target + Sync {
         self.simulation().device.is_some()
     }
 
-    /// Verilog that a bench includes to watch the chip. For each cycle it gives the `position` of the instruction in
-    /// the program and the `cause` that the cycle is counted under. It also prints each store to on-chip RAM.
+    /// Verilog that a testbench includes to watch the chip. For each cycle it gives the `position` of the instruction
+    /// in the program and the `cause` that the cycle is counted under. It also prints each store to on-chip RAM.
     fn probes(&self, chip: &Chip) -> String;
 }
 

@@ -1,5 +1,7 @@
 //! The kinds of machine. Each is one folder that implements [`MachineKind`], with its hardware, its address map,
 //! its own compiler passes and its cycle model. [`crate::isa::Machine`] holds each kind's options.
+//!
+//! A *machine* is a chip's kind of memory, with the units that reach it.
 
 mod axi;
 mod chip_file;
@@ -99,7 +101,7 @@ pub fn most_cycles(program: &Program, length: usize) -> u64 {
         of(&program.chip).simulation();
     let transfers = program.entries.iter().filter_map(|entry| entry.instruction.transfer());
     let half_lines: usize = transfers.map(|transfer| transfer.half_lines(length)).sum();
-    // On a slow bus, moving one half line may take as long as fetching an instruction.
+    // On a slow bus, one memory access of a load or a store may take as long as fetching an instruction.
     most_cycles_for_an_issue * program.issue_cycles(length)
         + most_cycles_for_an_instruction * (program.entries.len() + half_lines) as u64
 }

@@ -1,4 +1,9 @@
 //! The compiler's passes, in the order in which they run. No pass changes a bit of any result.
+//!
+//! A *node* of the graph computes one matrix of results. A *task* is a graph node, or a part of one, with the section
+//! of the program that it runs in. A *scratchpad* is an on-chip RAM that *transfers* load from the system's memory and
+//! store to it, and a *tile* is a part of a task that fits there. The *array* is the multipliers, a *lane* is a column
+//! of it, and a *line* is the elements that memory gives in one access.
 
 use std::collections::BTreeMap;
 

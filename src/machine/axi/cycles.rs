@@ -1,5 +1,10 @@
 //! The cycle model of a chip on AXI: the walker's model, beside a queue of loads and a queue of stores, on a memory
 //! of typical latency. Each time is the number of a cycle.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops. Loads and stores are *transfers* between the system's
+//! memory and the scratchpad, the chip's own RAM. A *line* is the words that the scratchpad gives in one access, and a
+//! *half line* is one half of each of them. An instruction sums products of the *factors* `a` and `b`, and adds an
+//! *addend*, such as a bias.
 
 use super::{
     TYPICAL_LATENCY, bus_bytes,

@@ -1,4 +1,11 @@
 //! Makes the program: each tile's instruction, the transfers that stand before it, and what each must wait for.
+//!
+//! A *tile* is the part of a graph node that one instruction computes. A *transfer* is a load into the scratchpad,
+//! which is the chip's own RAM, or a store from it to the system's memory. A *window* is the scratchpad's copy of a
+//! region of a tensor, and a *move* loads or stores one window. The system's memory has two *planes*, each with half a
+//! word of an element, and a move is one transfer for each plane that it uses. A *line* is the words that the
+//! scratchpad gives in one access, and a *half line* is one half of each of them. A *capture* copies a number, such as
+//! the example's length, from the example's *slot* in memory into a register.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,7 +32,7 @@ use crate::{
     },
 };
 
-/// A step starts behind the check of the ID.
+/// A training step starts at this instruction, after the one that checks the chip's ID.
 const STEP_START: usize = 1;
 
 pub fn program(

@@ -2,6 +2,10 @@
 //!
 //! That memory has two planes, and each holds half a word of an element. A narrow tensor uses only the first plane.
 //! The wide tensors come first, so that the second plane can end where they do.
+//!
+//! A *wide* element needs a whole word, and a *narrow* one fits in half. A *line* is `side` elements of a matrix's row,
+//! and a *half line* is one plane's part of it. A *panel* is the lines that hold `side` columns of a matrix, one line
+//! for each row. A *tile* is the part of a graph node that one instruction computes.
 
 use std::cmp::Reverse;
 

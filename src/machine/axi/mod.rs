@@ -1,5 +1,9 @@
 //! The machine that keeps its program and its data in the system's memory, behind an AXI master. The array computes
 //! one tile of a node at a time from a scratchpad, while transfers bring the operands of the next tiles.
+//!
+//! The *scratchpad* is the chip's own RAM, and a *tile* is the part of a graph node that one instruction computes. A
+//! *line* is the `side` elements that memory gives in one access, and a *square* is `side` consecutive lines. A *half
+//! line* is one half of each word of a line, where a *word* holds one element.
 
 mod cycles;
 mod emit;
@@ -164,7 +168,7 @@ impl MachineKind for Axi {
 }
 
 impl Target for Axi {
-    /// The map is not known until `emit`, since the data follows the program in the system's memory.
+    /// The address map is not known until `emit`, since the data follows the program in the system's memory.
     fn address_map(&self, _: &Chip) -> Option<AddressMap> {
         None
     }

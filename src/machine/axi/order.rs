@@ -1,4 +1,7 @@
 //! Orders the tasks so that few large tensors are alive at once.
+//!
+//! A *task* is a graph node, or a part of one, with the section of the program that it runs in. The *scratchpad* is the
+//! on-chip RAM that tensors are loaded into for computing.
 
 use crate::compiler::{Lowering, Section, Task};
 

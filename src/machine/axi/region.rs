@@ -1,4 +1,9 @@
 //! The parts of tensors that tiles use and that transfers move.
+//!
+//! A *tile* is the part of a graph node that one instruction computes. A *transfer* is a load into the scratchpad,
+//! which is the chip's own RAM, or a store from it to the system's memory. A *line* is the `side` elements that memory
+//! gives in one access, and a *square* is `side` consecutive lines. A *panel* is the lines that hold `side` columns of
+//! a matrix, one line for each row.
 
 use std::ops::Range;
 

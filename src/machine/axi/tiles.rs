@@ -1,5 +1,11 @@
 //! Cuts nodes into tiles whose operands fit the scratchpad. No result changes, since each sum is still exact and
 //! is rounded once.
+//!
+//! The *scratchpad* is the chip's own RAM. A *tile* is the part of a graph node that one instruction computes. A *task*
+//! is a graph node, or a part of one, with the section of the program that it runs in. A node's *depth* is the axis
+//! that it sums over. A *line* is the `side` elements that memory gives in one access, and a *square* is `side`
+//! consecutive lines. A *panel* is the lines that hold `side` columns of a matrix, one line for each row. A *slot* is
+//! one example's place in the queue of examples in memory.
 
 use super::region::Region;
 use crate::{
@@ -47,7 +53,7 @@ const SMALL_OPERANDS_A_RAM: usize = 3;
 /// An optimizer's operand takes up to this share of [`Tiles::small`]. An optimizer has many operands, and needs room
 /// for those of the next tile too.
 const OPTIMIZER_SHARES: usize = 2;
-/// In the two passes, a weight takes up to this share, so that its next parts can be loaded ahead.
+/// Outside the optimizer, a weight takes up to this share of `small`, so that its next parts can be loaded ahead.
 const WEIGHT_SHARES: usize = 3;
 
 impl Tiles {
@@ -60,7 +66,7 @@ impl Tiles {
         }
     }
 
-    /// The region to give a window when a tile needs `region`: the whole tensor, if that is small enough.
+    /// The region to keep in the scratchpad when a tile needs `region`: the whole tensor, if that is small enough.
     pub fn region_to_bring(&self, region: &Region, section: Section, graph: &Graph, side: usize) -> Region {
         let whole = Region::whole(region.tensor, graph, side);
         let fits = whole.footprint(graph, side).end(0) <= self.limit(region.tensor, section, graph);
@@ -128,7 +134,7 @@ pub fn cut(tasks: &[Task], lowering: &Lowering, large: usize) -> Tiles {
                     Tile { section: *section, work: TileWork::Token { task, table: sum.b.tensor, position } }
                 }));
             }
-            // The tokens have passed through the key's register, so the key is captured again.
+            // The tokens have passed through the register of the rounding noise's key, so that key is captured again.
             tiles.all.push(capture((Capture::Key, SlotLine::Key)));
             continue;
         }
@@ -159,7 +165,7 @@ fn fitting_steps(task: &Task, mut steps: Steps, tiles: &Tiles, lowering: &Loweri
     let node = &task.node;
     let graph = lowering.graph;
     let side = lowering.chip.side;
-    // The indices of the largest tile along an axis.
+    // How many indices the largest tile has along an axis.
     let count = |steps: Steps, axis: Axis| {
         let span = node.span(axis);
         steps[axis as usize].min(span.end - span.start / side * side)

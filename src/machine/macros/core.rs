@@ -1,4 +1,8 @@
 //! Joins the on-chip RAM's core to a fetcher and to the byte protocol.
+//!
+//! The *core* is the sequencer, the data memory and the arithmetic. The fetcher reads instructions from that
+//! memory. The *byte protocol* is how the host reads and writes the chip's registers over SPI, and a *frame*
+//! is one such access.
 
 use super::{
     fetcher::{self, fetcher},

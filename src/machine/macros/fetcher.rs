@@ -1,4 +1,7 @@
 //! Reads each instruction from the data memory, once the instruction before has written its last result.
+//!
+//! The sequencer has the program counter. The *walker* runs an instruction's row, lane and depth loops, and
+//! an *issue* is one iteration of them.
 
 use crate::{
     chip::{fields::instruction_type, link::registers::PHASE_NUMBER},

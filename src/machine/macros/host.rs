@@ -1,4 +1,8 @@
 //! The registers of the byte protocol, and the host's access to the memory while the chip is halted.
+//!
+//! The *byte protocol* is how the host reads and writes the chip's registers over SPI, and a *frame* is one
+//! such access. The *aids register* has settings and read-outs for bring-up. A *line* is the words that
+//! memory gives in one access.
 
 use super::address_map;
 use crate::{

@@ -2,6 +2,10 @@
 //!
 //! A macro as wide as an instruction would take as much area as the logic, so the program lies among the data,
 //! and each instruction is fetched when the one before has ended.
+//!
+//! A *macro* is a block of RAM that the foundry has laid out. A *word* holds one element. A *line* is the `side`
+//! elements that memory gives in one access, and a *square* is `side` consecutive lines. The *link* is the host's SPI
+//! connection. The *walker* runs an instruction's row, lane and depth loops.
 
 mod core;
 mod fetcher;
@@ -28,7 +32,7 @@ use crate::{
 /// The most RAM that the host's link can reach. The program's view takes half of the link's addresses, and an element
 /// may take up to twice its bytes in the other half.
 const MOST_BYTES: usize = 1 << (BYTE_ADDRESS_BITS - 2);
-/// The examples in the queue, if the config leaves that out. RAM on the die is dear, so the queue is short.
+/// How many examples the chip's queue holds, if the config leaves that out. It is few, since RAM on the die is dear.
 const USUAL_QUEUE: usize = 4;
 /// With two RAMs, the weights and the activations can be read in the same cycle. A third would add many macros.
 const USUAL_RAMS: usize = 2;

@@ -1,5 +1,10 @@
 //! The cycle model of a chip that reads on-chip RAM. It follows the walker, the drain of the array, the RAMs that
 //! they share, and the waits between instructions.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops, and an *issue* is one iteration of them. A *lane* is a
+//! column of the array of multipliers. A *set of sums* is the results that the array computes at once, and the *drain*
+//! takes them out, one row a cycle. An instruction sums products of the *factors* `a` and `b`, and adds an *addend*,
+//! such as a bias.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,6 @@
 //! The Verilog with which a bench watches the walker and the RAM inside a chip.
+//!
+//! A *bench* is a simulation's testbench, and the *walker* is the unit that runs an instruction's loops.
 
 use crate::isa::Chip;
 

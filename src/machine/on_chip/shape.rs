@@ -1,4 +1,8 @@
 //! Chooses the shape of the array, and the number of logarithm units below it.
+//!
+//! The *array* is the multipliers, in rows and *lanes* (columns). Each lane ends in a *write-back* unit, which rounds
+//! its sums. Two rows *fold* if they can work as one row of twice the lanes. An instruction sums products of the
+//! *factors* `a` and `b`, and adds an *addend*, such as a bias.
 
 use anyhow::Result;
 
@@ -9,7 +13,7 @@ use crate::{
     machine::kind::Plan,
 };
 
-/// The examples in the queue, if the config leaves that out.
+/// How many examples the chip's queue holds, if the config leaves that out.
 const USUAL_QUEUE: usize = 32;
 
 /// The lanes of an array of so many multipliers, if the config leaves them out. Each lane has its own write-back,

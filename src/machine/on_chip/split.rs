@@ -2,6 +2,9 @@
 //!
 //! For example, 88 by 88 results on 8 rows of 32 lanes are 33 sets of sums. If the last 24 columns are turned
 //! sideways, to lie along the array's rows, there are 31.
+//!
+//! The *array* is the multipliers, in rows and *lanes* (columns). A *set of sums* is the results that it computes at
+//! once. A *node* of the graph computes one matrix of results.
 
 use crate::{
     compiler::{Lowering, Task},

@@ -2,6 +2,13 @@
 //!
 //! Each byte of `b` or of the addend starts work for every index of the loops that it does not follow. So whether
 //! that work keeps up with the bus depends on which factor streams, and on which axis the row loop takes.
+//!
+//! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. Such a chip keeps
+//! `a` in latches, in *squares* of `side` lines of `side` bytes. `b` and the addend *stream*: each byte is used as it
+//! arrives from the PSRAM. A *form* is a choice of the factor that streams and of the row loop's axis. An operand
+//! *follows* a loop if that loop's index is one of its coordinates. An *issue* is one cycle of the multipliers, and a
+//! *segment* is the part of a loop that is worked on at once. An instruction's *rare bits* seldom change, and a *brief*
+//! fetch leaves them out.
 
 use super::cycles::{
     READ_OVERHEAD,

@@ -1,5 +1,8 @@
 //! The machine that keeps its program and its data in a QSPI PSRAM beside the chip. Bursts bring one square of each
 //! matrix at a time into latches, where the array reads it.
+//!
+//! The *array* is the multipliers. A *square* holds `side` by `side` elements of a matrix, as `side` *lines* of `side`
+//! columns. A *plane* is the part of the PSRAM that holds the same byte of every element.
 
 mod arrange;
 mod cycles;
@@ -20,7 +23,7 @@ use crate::{
     },
 };
 
-/// The PSRAM loses data if it is selected for longer.
+/// The PSRAM loses data if it is selected for longer than this.
 const MAX_BURST_MICROSECONDS: f64 = 8.0;
 /// Above this, the three cycles between bursts are under the 50 ns that some PSRAMs need.
 const HIGHEST_CLOCK_MHZ: f64 = 60.0;
@@ -28,7 +31,7 @@ const HIGHEST_CLOCK_MHZ: f64 = 60.0;
 /// An assumption: the PSRAM draws 7 mA at 3.3 V while it is selected.
 const ACTIVE_MILLIWATTS: f64 = 23.0;
 
-/// The examples in the queue, if the config leaves that out. The PSRAM has room for many, so the host is seldom needed.
+/// How many examples wait in memory, if the config leaves that out. With many, the host is seldom needed.
 const USUAL_QUEUE: usize = 1024;
 
 // The PSRAM's commands.

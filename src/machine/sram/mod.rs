@@ -1,4 +1,8 @@
 //! The machine that keeps its program and all of its data in on-chip RAM, behind a Wishbone port.
+//!
+//! A *line* is the `side` elements that memory gives in one access, and a *square* is `side` consecutive lines. The
+//! *array* is the multipliers, and `a` is the factor that it reads one element of for each row. It *folds* if it can
+//! use its first two rows as one row of twice the length.
 
 mod schedule;
 mod top;
@@ -27,7 +31,7 @@ impl MachineKind for Sram {
         let shared_logarithms = on_chip::shared_logarithms(hardware, spec)?;
         let lines =
             share_lines(spec, hardware.rams.unwrap_or(if hardware.single_port { 1 } else { MOST_RAMS }));
-        // With more than two rows, a run of `a` may cross squares, which the first RAM cannot serve if the array
+        // With more than two rows, one read of `a` may cross squares, which the first RAM cannot serve if the array
         // folds. Such an array folds only if it has two other RAMs for `a`.
         let folds = spec.can_fold()
             && lines[0].is_multiple_of(2 * spec.side)

@@ -1,4 +1,7 @@
 //! Orders instructions so that the pipeline stays full.
+//!
+//! A *node* of the graph computes one matrix of results, and becomes one instruction. A *section* is the prologue, the
+//! forward pass, the backward pass or the epilogue of a training step. An *issue* is one cycle of the multipliers.
 
 use crate::{
     compiler::{Lowering, Task},

@@ -1,4 +1,4 @@
-//! The top module, which joins the shared units to the program's RAM and the Wishbone port.
+//! The top module, which joins the sequencer, the memories and the arithmetic to the Wishbone port.
 
 use crate::{
     chip::{

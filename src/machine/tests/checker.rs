@@ -102,7 +102,8 @@ fn a_missing_wait_is_caught() {
     let first_of_forward = compiled.program.entries.iter().rposition(|entry| {
         entry.instruction.compute().is_some_and(|compute| compute.capture != Capture::None)
     });
-    // The first must wait for the captures, and the second for the one result of the instruction before it.
+    // The first of these two must wait for the instructions that copy the example's key, rate and length into
+    // registers. The second must wait for the one result of the instruction before it.
     for position in [first_of_forward.unwrap() + 1, compiled.position("softmax.probabilities")] {
         let rule = compiled.broken_rule(|entries| {
             compute_at(entries, position).wait = Instruction::MAX_WAIT;

@@ -38,7 +38,7 @@ fn temporaries_share_their_memory() {
     let elements = |rams| compiled(&config.with(&[rams]).unwrap(), None).unwrap().activation_bytes() / 2;
     let (in_one, in_three) = (elements("hardware.rams=1"), elements("hardware.rams=3"));
     assert!(3 * in_one < unshared, "{in_one} of {unshared}");
-    // Each RAM has a peak of its own.
+    // Three RAMs need more in all than one, since each is sized for its own fullest moment.
     assert!(2 * in_three < 3 * in_one, "{in_three} and {in_one}");
 }
 
@@ -143,7 +143,7 @@ fn with_a_megabyte(preset: &str) -> Chip {
     machine::describe(&config(preset, &["hardware.memory_bytes=1048576"])).unwrap()
 }
 
-/// Silicon cannot follow a change to this table.
+/// Chips that have been made depend on the order and the widths of an instruction's fields.
 #[test]
 fn the_encoding_of_instruction_set_two_never_changes() {
     insta::assert_snapshot!(

@@ -1,4 +1,4 @@
-//! Four-state benches and a proof for the units that face the pins, and for the latches.
+//! Four-state Verilog testbenches and a proof for the units that face the pins, and for the latches.
 
 use std::fs;
 

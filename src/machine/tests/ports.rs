@@ -1,4 +1,4 @@
-//! Each unit declares the conditions under which its ports exist, and `finish` refuses a unit or a parent
+//! Each hardware unit declares the conditions under which its ports exist, and `finish` refuses a unit or a parent
 //! that disagrees with them. So building a chip checks those conditions, and these tests build every sort of
 //! chip.
 

@@ -1,4 +1,9 @@
 //! Cuts a transfer into bursts, none of which crosses a boundary of 4 KB, as AXI requires.
+//!
+//! A *transfer* is a load into the scratchpad, which is the chip's own RAM, or a store from it to the
+//! system's memory. A *line* is the words that the scratchpad gives in one access, and a *half line* is one
+//! half of each of them. A *panel* is the lines that hold one group of a matrix's columns, one line for each
+//! row.
 
 use super::fifo::unpack;
 use crate::{

@@ -1,4 +1,8 @@
 //! The sequencer, the scratchpad and the arithmetic: every unit that does not touch a bus.
+//!
+//! The sequencer has the program counter. The *walker* runs an instruction's row, lane and depth loops. A
+//! *transfer* is a load into the scratchpad, which is the chip's own RAM, or a store from it to the system's
+//! memory. The *addend* is what an instruction adds to its sums, such as a bias.
 
 use crate::{
     chip::{

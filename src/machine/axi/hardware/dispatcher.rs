@@ -1,5 +1,9 @@
 //! Passes each instruction to the walker or to a queue of transfers, once the work that it depends on has
 //! finished.
+//!
+//! The *walker* runs the loops of an arithmetic instruction. A *transfer* is a load into the scratchpad,
+//! which is the chip's own RAM, or a store from it to the system's memory. The *reader* and the *writer* are
+//! the units that perform loads and stores on the bus.
 
 use super::{
     bursts::{address_type, transfer_type},
@@ -44,7 +48,7 @@ ports! {
     /// The address at which the chip's part of the system's memory starts.
     input base: AXI_ADDRESS;
     input slot: unsigned(chip.slot_bits());
-    /// The last value that was captured as the key. A lookup's transfer uses it as its token.
+    /// The sequencer's key register. For a load of a row of an embedding table, it holds the token.
     input key: KEY;
     input last_position: index_type(chip);
     /// The next load may start. `load` describes it.

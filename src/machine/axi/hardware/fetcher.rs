@@ -1,4 +1,6 @@
 //! Fetches the program ahead of the sequencer, several instructions in each burst.
+//!
+//! The sequencer is the unit with the program counter. Fetched instructions wait for it in a ring buffer.
 
 use super::beat_type;
 use crate::{

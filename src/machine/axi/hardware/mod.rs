@@ -2,6 +2,9 @@
 //!
 //! A *transfer* is an instruction that moves data between the system's memory and the scratchpad: a load or a
 //! store. It moves *half lines*: one half of each word of a line.
+//!
+//! The *scratchpad* is the chip's own RAM, and a *line* is the words that it gives in one access. The *core*
+//! is the sequencer, the scratchpad and the arithmetic.
 
 mod bursts;
 mod core;

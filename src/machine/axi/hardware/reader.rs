@@ -1,4 +1,7 @@
 //! The master's read channels: bursts for loads and for the program.
+//!
+//! A *load* copies data from the system's memory into the scratchpad, the chip's own RAM. A *line* is the
+//! words that the scratchpad gives in one access, and a *half line* is one half of each of them.
 
 use super::{
     NewBurst, OPEN_BURSTS, address_channel, beat_type,

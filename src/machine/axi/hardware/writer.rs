@@ -1,4 +1,9 @@
 //! The master's write channels: bursts for stores.
+//!
+//! A *store* copies data from the scratchpad, the chip's own RAM, to the system's memory. A *line* is the
+//! words that the scratchpad gives in one access, and a *half line* is one half of each of them. Stores
+//! borrow the read port of the *addend*, which is what an instruction adds to its sums. The *walker* is the
+//! unit that reads the multipliers' operands.
 
 use super::{
     NewBurst, OPEN_BURSTS, address_channel, beat_type,

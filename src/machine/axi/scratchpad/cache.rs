@@ -1,4 +1,10 @@
 //! Goes through the tiles in order, and keeps track of the windows in the scratchpad.
+//!
+//! A *tile* is the part of a graph node that one instruction computes. Its *ports* are its two factors, what it adds to
+//! their sum, and its result. A *window* is the copy of a region of a tensor in the scratchpad, the chip's own RAM. It
+//! is *dirty* if it has been written and not yet stored. A *move* loads or stores a window, and *stands before* a tile
+//! if it comes just before that tile in the program. A *line* is the elements that the scratchpad gives in one access.
+//! A *capture* is a tile that copies a number from the example into a register.
 
 use super::{After, Move, MoveOrder, Schedule, WindowSite, slot_tensor, window::Window};
 use crate::{

@@ -1,4 +1,9 @@
 //! Chooses the lines for a new window, by what it would cost to evict the windows that lie there.
+//!
+//! A *window* is the copy of a region of a tensor in the scratchpad, the chip's own RAM. It is *dirty* if it has been
+//! written and not yet stored. A *tile* is the part of a graph node that one instruction computes. A *line* is the
+//! `side` elements that memory gives in one access, and a *square* is `side` consecutive lines. A *footprint* is the
+//! shape of the lines that a window takes.
 
 use std::ops::Range;
 
@@ -32,7 +37,7 @@ struct EvictionCost {
 }
 
 impl Cache<'_> {
-    /// The cheapest place for a window that `tile` needs, in its wished RAM if any place there is possible.
+    /// The cheapest place for a window that `tile` needs, in its tensor's preferred RAM if any place there is possible.
     /// `wished_load` is the tile before which the window's load should stand, if the window is loaded.
     pub(super) fn choose_site(
         &self,

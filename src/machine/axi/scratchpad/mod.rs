@@ -4,6 +4,9 @@
 //! A *window* is the scratchpad's copy of a region of a tensor. A window is *dirty* if it has been written and not
 //! yet stored, and no other valid window then overlaps its region. A load is put well ahead of its reader, and a
 //! store right behind its writer, so that both run beside the arithmetic.
+//!
+//! The scratchpad is the chip's own RAM, and a *line* is the elements that it gives in one access. A *tile* is the part
+//! of a graph node that one instruction computes. Its *ports* are its operands and its result.
 
 mod cache;
 mod eviction;
@@ -52,7 +55,7 @@ impl After {
     }
 }
 
-/// A load or a store of one window. It becomes one transfer for each plane.
+/// A load or a store of one window. It becomes one transfer instruction for each half of a word that it moves.
 pub struct Move {
     pub order: MoveOrder,
     pub direction: TransferDirection,
@@ -90,7 +93,7 @@ pub fn schedule(tiles: &Tiles, wishes: &[Wish], lowering: &Lowering) -> Option<S
     Some(cache.schedule)
 }
 
-/// A slot is loaded whole, so the first input stands for all of its inputs.
+/// An example's inputs lie together in one slot of memory, which is loaded whole. So the first stands for them all.
 pub fn slot_tensor(lowering: &Lowering) -> TensorId {
     let graph = lowering.graph;
     graph.ids().find(|&id| matches!(graph[id].role, Role::Input(_))).expect("a model has an input")

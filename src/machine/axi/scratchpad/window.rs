@@ -1,4 +1,8 @@
 //! A window: the scratchpad's copy of a region of a tensor.
+//!
+//! The scratchpad is the chip's own RAM, and a *line* is the words that it gives in one access. A window takes the low
+//! half, the high half or the whole of each word of its lines. A *tile* is the part of a graph node that one
+//! instruction computes.
 
 use std::ops::Range;
 

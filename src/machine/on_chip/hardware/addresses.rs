@@ -1,6 +1,14 @@
 //! The address generators of the data memory's ports.
 //!
 //! The host, or on a scratchpad the transfers, share the addend's read port and the write port with the core.
+//!
+//! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. Each of
+//! these has a read port. A *line* is the `side` elements that memory gives in one access, and a *square* is
+//! `side` consecutive lines. The *walker* runs an instruction's row, lane and depth loops. The *drain* takes
+//! finished sums from the array of multipliers to *write-back*, which rounds them. A *lane* is a column of
+//! that array. A *folded* instruction uses the array's first two rows as one row of twice the lanes. A
+//! *scratchpad* is a data memory that *transfers* load and store over a bus, one half of each word of a line
+//! at a time.
 
 use super::banks::{HALF, HostAccess, LineMove, ReadRequest, line_type};
 use super::{RamCore, SideAccess};
@@ -28,7 +36,7 @@ ports! {
     /// The walker's instruction and indices, which address a and b.
     input instruction: instruction_type(chip);
     inputs indices: Indices(chip);
-    /// The queue's slot for a and b, for the addend, and for the result.
+    /// The example's slot in the queue of examples: for a and b, for the addend, and for the result.
     input slot: unsigned(chip.slot_bits());
     input next_slot: unsigned(chip.slot_bits());
     input drain_slot: unsigned(chip.slot_bits());

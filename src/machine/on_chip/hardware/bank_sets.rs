@@ -1,6 +1,10 @@
 //! The sets of banks that make up the data memory, and which set holds a line.
 //!
 //! A *square* is `side` consecutive lines, which start at a multiple of `side`.
+//!
+//! A *line* is the `side` elements that memory gives in one access, one from each *bank*. The read ports
+//! serve an instruction's factors `a` and `b`, and the *addend* that it adds to their sum. An array of
+//! multipliers *folds* if it can use its first two rows as one row of twice the length.
 
 use super::RamCore;
 use std::ops::Range;

@@ -2,6 +2,12 @@
 //!
 //! So `side` elements across a line touch every bank once, and so do `side` elements down a column. All three
 //! products of a linear layer can therefore read its weight matrix as it is stored.
+//!
+//! A *line* is `side` elements at one address, and a *square* is `side` lines that start at a multiple of
+//! `side`. An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias.
+//! Each of these has a read port. A *lane* is a column of the array of multipliers. A *lanewise* instruction
+//! uses only the array's first row. A *folded* instruction uses the array's first two rows as one row of
+//! twice the lanes. A chip *packs* if each half of a word can hold an element of its own.
 
 use super::RamCore;
 use super::{

@@ -1,4 +1,10 @@
 //! Takes finished sums out of the array, one row a cycle, while the array starts on the next sums.
+//!
+//! The *array* is the multipliers, in rows and *lanes* (columns). The *walker* runs an instruction's row,
+//! lane and depth loops, and an *issue* is one iteration of them. *Write-back* is the unit that rounds sums
+//! into results. The *addend* is what an instruction adds to its sums, such as a bias. A *slot* is one
+//! example's place in the queue of examples in memory. A *scatter* is the gradient of an embedding lookup. If
+//! the lanes share logarithm units, a row of logarithms goes through those in several *passes*.
 
 use super::RamCore;
 use super::{banks::rams_type, walker::reaches_end};
@@ -63,7 +69,7 @@ pub fn most_turns(chip: &RamCore) -> usize {
     chip.rows.max(chip.logarithm_passes())
 }
 
-/// The number of the instruction's last turn, in `bits` bits: [`crate::isa::Instruction::drain_cycles`] minus
+/// The number of the instruction's last turn, in `bits` bits: [`crate::isa::Compute::drain_cycles`] minus
 /// 1.
 pub fn last_turn<'m>(chip: &RamCore, fields: &Fields<'m>, bits: u32) -> Signal<'m> {
     let last = |turns: usize| fields.word.module().constant(unsigned(bits), turns as i128 - 1);

@@ -1,4 +1,9 @@
 //! Holds the token of a lookup. The token takes the place of a loop's index, so that the loop runs only once.
+//!
+//! A *lookup* reads the row of an embedding table that a token names, and a *scatter* is its gradient, which
+//! writes that row. The *walker* runs an instruction's row, lane and depth loops. Each row of results belongs
+//! to one position of the example. A *seek* reads that position's token through the data memory's read port
+//! `a`.
 
 use crate::{
     chip::{indices::index_type, pipeline::valid_delays},

@@ -1,4 +1,6 @@
 //! A single-port RAM of any size, made of the process's macros.
+//!
+//! A *macro* is a block of RAM that the foundry has laid out.
 
 use super::RamCore;
 use super::ram::RamShape;

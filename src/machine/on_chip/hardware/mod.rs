@@ -1,4 +1,4 @@
-//! The units that give the core its on-chip RAM.
+//! The hardware around on-chip RAM: its banks, the loops and addresses that read it, and the host's port to it.
 
 mod addresses;
 pub mod bank_sets;

@@ -1,5 +1,8 @@
 //! Places a RAM. It is made of the process's macros, or is a hand-written module that a user or an FPGA
 //! replaces.
+//!
+//! A *macro* is a block of RAM that the foundry has laid out. A *bank* is one of the RAMs that the data
+//! memory reads side by side.
 
 use super::RamCore;
 use super::macro_ram::macro_ram;

@@ -1,4 +1,8 @@
 //! The parameters of the units around on-chip RAM, which three kinds of machine share.
+//!
+//! Those are the machines in `sram`, `macros` and `axi`. A *line* is the words that memory gives in one
+//! access, and a *word* is the widest value that it holds. The *addend* is what an instruction adds to its
+//! sums, such as a bias.
 
 use std::ops::Deref;
 

@@ -1,4 +1,7 @@
 //! The units that compute on on-chip RAM, connected to each other and to the sequencer's outputs.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops. A *scratchpad* is a data memory that
+//! *transfers* load and store over a bus. They move *half lines*: one half of each word of one access.
 
 use super::{
     RamCore,
@@ -153,7 +156,7 @@ impl<'m> RamUnits<'m> {
         self.walker.connect(walker::Inputs {
             fetched: instruction,
             compute,
-            // A chip that does not keep its keys never runs a pass for the newest position alone.
+            // A chip that does not keep attention's keys never runs a forward pass for the newest position alone.
             newest: self.sequencer.newest.unwrap_or(compute.module().low()),
             retire: self.drain.retire,
             last_position: self.sequencer.last_position,

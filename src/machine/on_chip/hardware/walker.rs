@@ -1,4 +1,12 @@
 //! The loop nest for on-chip RAM: one issue a cycle, with no gap between instructions.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops. The *depth* is the axis that is summed over,
+//! and a *lane* is a column of the array of multipliers. An *issue* is one iteration, in which each
+//! multiplier takes one *term* of its sum. An instruction sums products of the *factors* `a` and `b`, and
+//! adds an *addend*, such as a bias. A *folded* instruction uses the array's first two rows as one row of
+//! twice the lanes. A *lookup* reads the row of an embedding table that a token names, and a *scatter* is its
+//! gradient, which writes that row. A *seek* reads the token. A *tile* is a part of a graph node that has an
+//! instruction of its own.
 
 use super::RamCore;
 use super::{

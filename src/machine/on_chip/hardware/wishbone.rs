@@ -1,4 +1,8 @@
 //! The host's port: a Wishbone B4 classic slave, 32 bits wide.
+//!
+//! Through it the host reaches the chip's registers and, unless the chip is a bus master, the RAMs of the
+//! program and the data. A *run* lasts from the host's start until the chip halts, and a *step* is one update
+//! of the weights.
 
 use super::{banks::HostAccess, program_memory::part_bits};
 use crate::{

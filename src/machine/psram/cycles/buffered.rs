@@ -1,4 +1,9 @@
 //! The cycles of a chip that buffers both factors. Its bus and its array take turns.
+//!
+//! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. The *walker* runs
+//! an instruction's row, lane and depth loops. It cuts each into *segments* of up to `side` indices. A segment of rows
+//! and one of lanes make a *square* of results, and with one of depth a *cube* of multiply-adds. A *line* is one row of
+//! a square. A *plane* is the part of the PSRAM that holds the same byte of every element.
 
 use super::{BEGIN_CYCLES, Cube, PHASE_OVERLAP, READ_OVERHEAD, Segments, WRITE_OVERHEAD, last_index};
 use crate::{

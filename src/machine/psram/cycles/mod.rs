@@ -2,6 +2,9 @@
 //!
 //! The walker cuts each loop into *segments* that end at multiples of the side. A segment of rows and a segment of
 //! lanes make a square of results, and with a segment of depth they make a cube of multiply-adds.
+//!
+//! The *walker* runs an instruction's loops over the rows and the *lanes* of its result, and over the *depth* that it
+//! sums. The *side* is the number of rows and of columns that a buffer holds.
 
 mod buffered;
 pub(super) mod streaming;
@@ -70,7 +73,7 @@ impl Segments {
     }
 }
 
-/// The indices of each loop in one cube.
+/// How many indices of each loop one cube has.
 #[derive(Clone, Copy)]
 struct Cube {
     rows: usize,
@@ -79,7 +82,7 @@ struct Cube {
 }
 
 impl Cube {
-    /// The values that a coordinate takes if it follows `axis`.
+    /// How many values a coordinate takes if it follows `axis`.
     fn along(self, axis: Option<Loop>) -> usize {
         match axis {
             None => 1,

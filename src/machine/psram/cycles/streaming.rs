@@ -1,4 +1,10 @@
 //! The cycles of a chip that streams: the bursts of each square of results, and the work that is left when they end.
+//!
+//! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. `a` is kept in
+//! latches, while `b` and the addend *stream*: each byte is used as it arrives. The row, lane and depth loops are cut
+//! into *segments*. A segment of rows and one of lanes make a *square* of results, and with one of depth a *cube* of
+//! multiply-adds. An *issue* is one cycle of the multipliers. A *wide* element has two bytes, each in its own *plane*
+//! of the PSRAM.
 
 use super::{BEGIN_CYCLES, Cube, PHASE_OVERLAP, READ_OVERHEAD, Segments, WRITE_OVERHEAD, last_index};
 use crate::{

@@ -1,4 +1,10 @@
 //! The exact sums of one tile of results, in latches.
+//!
+//! A *tile* is the results that the chip works on at once, and `row` and `lane` are a result's coordinates.
+//! The *array* is a column of multipliers, each of which has one *bank* of latches here, and an *issue* is
+//! one cycle of its work. A *lanewise* instruction uses only the array's first row. *Write-back* is the unit
+//! that rounds sums into results. A chip that *streams* multiplies bytes as they arrive from the bus, and
+//! keeps its results here until they are stored.
 
 use super::latch_file::{self, latch_file};
 use crate::{

@@ -1,5 +1,9 @@
 //! What both kinds of `bursts` module have: the request for the bus, and the latches of the fetched
 //! instruction.
+//!
+//! `blocks` and `streams` each have such a module, which asks for bursts to and from the PSRAM. A *plane* is
+//! the part of the PSRAM that holds the same byte of every element. A *brief* fetch leaves out an
+//! instruction's last bytes, and keeps those of an earlier one.
 
 use std::ops::Range;
 
@@ -126,7 +130,7 @@ impl<'m> Fetch<'m> {
     /// The flags `wide` and `cut` exist only for the operands that can have them set. For the others they are
     /// off.
     pub fn chosen(&self, chip: &Chip, port: Signal<'m>, field: fn(Port) -> Field) -> Signal<'m> {
-        // If any operand has the field, the result has it.
+        // If any operand has the field, `Port::Out` has it.
         if chip.encoding().place(field(Port::Out)).is_none() {
             return port.module().low();
         }

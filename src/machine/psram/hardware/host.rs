@@ -1,4 +1,8 @@
 //! The registers of the byte protocol, and the host's use of the PSRAM's bus while the chip is halted.
+//!
+//! The *byte protocol* is how the host reads and writes the chip's registers over SPI, and a *frame* is one
+//! such access. The *aids register* has settings and read-outs for bring-up. The *core* is the units that run
+//! the program. A *line* is one row of a buffer: `side` bytes.
 
 use super::{
     bus::BurstRequest,

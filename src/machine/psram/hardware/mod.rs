@@ -3,6 +3,11 @@
 //! The bus is slow, so the core works on one *tile* at a time: a part of the three loops' ranges whose
 //! operands fit its buffers. Identifiers in the Verilog call a tile a `block`. An operand's part of a tile is
 //! a *square* of `side` lines, and each byte of an element lies in its own *plane* of the PSRAM.
+//!
+//! The three loops are an instruction's rows, lanes and depth, and a *line* is `side` elements of one row of
+//! a matrix. *Write-back* is the unit that rounds sums into results. A *compact* chip is the smallest kind,
+//! with one multiplier. The *byte protocol* is how the host reads and writes the chip's registers over SPI,
+//! and a *frame* is one such access.
 
 mod accumulators;
 mod blocks;

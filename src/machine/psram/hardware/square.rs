@@ -1,4 +1,8 @@
 //! Where a byte lies in a square of the buffers, and how the array's rows read their bytes from it.
+//!
+//! A *square* holds `side` by `side` elements of a matrix, as `side` *lines* of `side` columns. The *array*
+//! is a column of multipliers, one in each row. The *addend* is what an instruction adds to its sums, such as
+//! a bias.
 
 use crate::{
     chip::{fields::Code, indices::Indices},

@@ -1,5 +1,10 @@
 //! What the rest of the core sees of the three units that work through the tiles: the walker, the bursts and
 //! the buffers. `blocks` and `streams` each have their own three.
+//!
+//! A *tile* is a part of the ranges of an instruction's row, lane and depth loops that the chip works on at
+//! once. The *walker* runs those loops, the *bursts* unit asks the bus for their operands, and the *buffers*
+//! hold them. A core that *streams* uses bytes as they arrive from the bus, and a *compact* one is the
+//! smallest such core.
 
 use super::{accumulators, bus::BurstRequest, host, qspi};
 use crate::{

@@ -2,6 +2,11 @@
 //!
 //! While products are summed, `a` and `b` each have their own squares. The addend is then loaded over them,
 //! and each result replaces its addend. So the addend and the results need no buffers of their own.
+//!
+//! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. A
+//! *square* holds `side` by `side` elements of a matrix, as `side` *lines* of `side` columns. A *plane* is
+//! the part of the PSRAM that holds the same byte of every element. *Write-back* is the unit that rounds sums
+//! into results.
 
 use crate::{
     chip::{

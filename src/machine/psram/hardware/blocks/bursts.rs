@@ -1,4 +1,9 @@
 //! Turns the walker's phases into bursts on the bus, and holds the instruction.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops. Its *phases* are the states of its state
+//! machine. A *tile* is the part of those loops that fits the buffers, and a *line* is `side` elements of one
+//! row of a matrix. A *plane* is the part of the PSRAM that holds the same byte of every element. An
+//! instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias.
 
 use crate::{
     chip::{

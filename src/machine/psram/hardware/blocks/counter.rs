@@ -1,4 +1,7 @@
 //! A loop's index, which the walker steps through a tile and from one tile to the next.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops. A *tile* of a loop is up to `side`
+//! consecutive indices, and ends at a multiple of `side`.
 
 use crate::{
     chip::{fields::Fields, indices::index_name},

@@ -1,5 +1,8 @@
 //! The units of a core that loads a square of each factor into buffers, and then multiplies them while the
 //! bus is idle. It works with operands of any width.
+//!
+//! The *factors* are the two matrices that an instruction multiplies, and a *square* is `side` by `side`
+//! elements of one.
 
 mod buffers;
 mod bursts;

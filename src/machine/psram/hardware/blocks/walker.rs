@@ -1,4 +1,10 @@
 //! The loop nest, in tiles that fit the buffers.
+//!
+//! The *walker* runs an instruction's loops over the rows and the *lanes* of its result, and over the *depth*
+//! that it sums. A *tile* is up to `side` indices of each loop, and an *issue* is one cycle of the
+//! multipliers. An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a
+//! bias. A *line* is `side` elements of one row of a matrix. *Write-back* is the unit that rounds sums into
+//! results.
 
 use super::counter::TileCounter;
 use crate::{

@@ -1,4 +1,8 @@
 //! The squares of `a` in latches, and a register for the byte that streams.
+//!
+//! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. A
+//! *square* holds `side` by `side` elements of a matrix, as `side` *lines* of `side` columns. `b` and the
+//! addend *stream*: each byte is used as it arrives from the bus.
 
 use crate::{
     chip::{

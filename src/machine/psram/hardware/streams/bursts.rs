@@ -1,4 +1,10 @@
 //! Turns the walker's phases into bursts on the bus, and holds the instruction.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops. Its *phases* are the states of its state
+//! machine, and a *tile* is the part of those loops that is worked on at once. An instruction sums products
+//! of the *factors* `a` and `b`, and adds an *addend*, such as a bias. `b` and the addend *stream*: each byte
+//! is used as it arrives. A *square* holds `side` by `side` elements of a matrix, as `side` *lines* of `side`
+//! columns. A *plane* is the part of the PSRAM that holds the same byte of every element.
 
 use super::SquareBounds;
 use crate::{

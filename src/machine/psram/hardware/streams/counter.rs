@@ -1,4 +1,7 @@
 //! A loop's current tile, the part of that tile which the loop covers, and the index that is being worked on.
+//!
+//! The *walker* runs an instruction's row, lane and depth loops. A *tile* of a loop is an aligned group of
+//! indices that are worked on together, and a *place* is an index's offset in its tile.
 
 use crate::{
     chip::{fields::Fields, indices::index_name},

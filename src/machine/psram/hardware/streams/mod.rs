@@ -2,6 +2,11 @@
 //!
 //! `b` and the addend *stream*: the core works on each of their bytes as it arrives from the bus. Each result
 //! takes the place of its sum in the accumulators.
+//!
+//! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. A *tile*
+//! is a part of the ranges of an instruction's row, lane and depth loops that the chip works on at once. An
+//! operand's part of it lies in a *square* of `side` by `side` elements. A *compact* core is the smallest
+//! kind, with one multiplier.
 
 mod buffers;
 mod bursts;

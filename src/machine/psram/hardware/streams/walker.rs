@@ -1,4 +1,11 @@
 //! The loop nest, in tiles that fit the accumulators.
+//!
+//! The *walker* runs an instruction's loops over the rows and the *lanes* of its result, and over the *depth*
+//! that it sums. A *tile* is the part of those loops that is worked on at once. An instruction sums products
+//! of the *factors* `a` and `b`, and adds an *addend*, such as a bias. A *square* holds `side` by `side`
+//! elements of a matrix, as `side` *lines* of `side` columns. `a` is kept in squares of latches, while `b`
+//! and the addend *stream*: each byte starts a *scan* of the products or results that need it. *Write-back*
+//! is the unit that rounds sums into results. A *compact* chip is the smallest kind, with one multiplier.
 
 use super::{SquareBounds, counter::TileRange};
 use crate::{
