@@ -1,6 +1,6 @@
 //! How often each net of a netlist switches while it trains, from samples of pairs of cycles.
 //!
-//! A waveform of a whole step would take gigabytes. The simulation has no delays, so glitches are missed.
+//! A waveform of a whole training step would take gigabytes. The simulation has no delays, so glitches are missed.
 
 use std::{fmt::Write, path::Path};
 
@@ -43,8 +43,8 @@ impl<'a> Probe<'a> {
         netlist.replacen("endmodule", &probe, 1)
     }
 
-    /// Turns the lines that the probe wrote into Tcl for OpenSTA. The Tcl sets how often each pin toggles in a
-    /// cycle, and the share of time in which it is high.
+    /// Turns the lines that the Verilog from `attach` wrote into Tcl for OpenSTA. The Tcl sets how often each pin
+    /// toggles in a cycle, and the share of time in which it is high.
     pub fn annotations(&self, samples: &str) -> Result<String> {
         // The simulator may have been stopped in the middle of its last line.
         let lines: Vec<&[u8]> =

@@ -1,4 +1,5 @@
-//! The standard cells of a netlist or a layout: their units, output nets and places.
+//! The standard cells of a netlist or a layout: their output nets, their places, and the unit of the design that each
+//! belongs to.
 
 use crate::process::Cells;
 
@@ -18,7 +19,7 @@ pub struct StandardCell<'a> {
 }
 
 impl StandardCell<'_> {
-    /// The cell's *unit*, which is the module instance directly under the core or the top module that holds it.
+    /// The cell's *unit*, which is the outermost module instance that holds it, not counting the instance `core`.
     /// Numbered instances, such as `lane_0` and `lane_1`, count as one unit.
     pub fn unit(&self) -> String {
         let path = self.name.strip_prefix("core.").unwrap_or(&self.name);

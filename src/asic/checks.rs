@@ -1,4 +1,5 @@
-//! The checks of a process's `signoff.json`, and the proof that their tools finished.
+//! The checks that a finished layout must pass, as a foundry process's `signoff.json` lists them. Each has proofs: text
+//! in LibreLane's files that shows that the check's tool finished.
 
 use std::fs;
 

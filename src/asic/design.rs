@@ -1,4 +1,7 @@
 //! A config's Verilog, with the settings that LibreLane builds it by.
+//!
+//! A shuttle is one manufacturing run of Tiny Tapeout, which sells its area in tiles. A submission is the project that
+//! a user sends to a shuttle.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -79,7 +82,7 @@ impl Design {
         sha256(self.sources.iter().map(|(_, text)| text.as_str()).collect::<String>())
     }
 
-    /// The config's tiles, unless the chip is not one for Tiny Tapeout.
+    /// The size that `tapeout.tiles` names. `None` if the chip is not one for Tiny Tapeout.
     pub fn tiles(&self) -> Option<ShuttleTiles> {
         self.tiles.filter(|_| self.chip.link() == Link::Spi)
     }

@@ -1,4 +1,4 @@
-//! Whether a chip fits its tiles, and what to do if not.
+//! Whether a chip fits the tiles of area that it buys from Tiny Tapeout, and what to do if not.
 
 use crate::process::{ShuttleTiles, TileContents};
 

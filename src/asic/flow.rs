@@ -1,4 +1,6 @@
 //! A LibreLane run in a folder of its own, which carries on from wherever an earlier one stopped.
+//!
+//! A step here is one of LibreLane's, such as synthesis or routing, and a tag is LibreLane's name for a run.
 
 use std::{
     fs::{self, File},
@@ -160,8 +162,8 @@ impl Flow {
         read_json(&self.steps_folder().join("resolved.json"))
     }
 
-    /// Runs LibreLane, and returns the state after the step `last`. If that step was reached, LibreLane's exit
-    /// status is ignored, because the sign-off judges the metrics more strictly.
+    /// Runs LibreLane, and returns the state after the step `last`. If that step was reached, LibreLane's exit status
+    /// is ignored, because `Signoff` judges the metrics more strictly.
     fn run(&self, tag: &str, settings: &FlowSettings, flags: &[String], last: &str) -> Result<State> {
         let config = self.folder.join(format!("{tag}.json"));
         let log = self.folder.join(format!("{tag}.log"));

@@ -1,4 +1,4 @@
-//! Trains a netlist against the golden model.
+//! Simulates training on a netlist, and compares it with the golden model, the bit-exact software reference.
 
 use std::{fs, path::Path};
 
@@ -98,8 +98,8 @@ fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simul
     })
 }
 
-/// Trains, and then compares only the final weights with the golden model's. The simulator cannot watch each write
-/// to an on-chip RAM, since its port has lost its name in the netlist.
+/// Trains, and then compares only the final weights with the golden model's. The simulator cannot watch each write to
+/// an on-chip RAM, since the RAM's port has lost its name in the netlist.
 fn read_back(job: &Job, steps: u64, options: &Options) -> Result<Diff> {
     let Job { config, dataset, graph, tensors, .. } = job;
     let batches = dataset.batches(&config.train, 0..steps);

@@ -1,4 +1,5 @@
-//! Finding and installing LibreLane and Tiny Tapeout's tile templates.
+//! Finding and installing LibreLane and Tiny Tapeout's tile templates, the DEF files that place the pins of a project
+//! of each size.
 
 use std::{
     env, fs,
@@ -17,7 +18,7 @@ use crate::{
     tools::{self, Child, Tool, cache_dir, cached, run},
 };
 
-/// The release that the default shuttle pins.
+/// The release that Tiny Tapeout requires for the default shuttle, or manufacturing run.
 const LIBRELANE_VERSION: &str = "3.0.14";
 const SUPPORT_TOOLS: &str = "https://github.com/TinyTapeout/tt-support-tools";
 
@@ -45,8 +46,8 @@ const PYTHON: Tool = Tool {
 };
 const GIT: Tool = for_layout("git", "fetching Tiny Tapeout's tile templates", Some("git"));
 
-/// Installs what is missing. LibreLane comes from PyPI, as in Tiny Tapeout's guide; it then runs its tools
-/// in Docker, and fetches their image and the PDK on its first run.
+/// Installs what is missing. LibreLane comes from PyPI, as in Tiny Tapeout's guide; it then runs its tools in Docker,
+/// and fetches their container image and the PDK on its first run.
 pub fn setup() -> Result<()> {
     tools::install(&tools::SIMULATION_TOOLS)?;
     let link = tools::private_prefix().join("bin/librelane");
@@ -68,7 +69,7 @@ pub fn setup() -> Result<()> {
     }
     if ["TT_DEF_DIR", "TT_TECH_DIR"].iter().all(|variable| env::var_os(variable).is_none()) {
         tools::install(&[GIT])?;
-        // Another process's templates are fetched when they are first needed.
+        // Another foundry process's templates are fetched when they are first needed.
         support_tools(process::of(ProcessName::default()).tiles.tools_commit)?;
     }
     LibreLane::find().map(drop)

@@ -1,4 +1,5 @@
-//! `harden`: from the Verilog to GDS, with a verdict, a gate-level test, power and a picture.
+//! `harden`: from the Verilog to GDS, with a verdict on the layout's checks (its sign-off), a gate-level test, power
+//! and a picture.
 
 use std::{collections::BTreeMap, fs};
 
@@ -57,10 +58,11 @@ pub struct Hardened {
     /// The area of the RAM macros, which `area_um2` leaves out.
     #[serde(default)]
     pub macro_area_um2: f64,
-    /// The share of the core that the cells and the well taps take. The macros' area is not counted as core.
+    /// The share of the core, the die inside its margins, that the cells and the well taps take. The macros' area is
+    /// not counted as core.
     pub utilization: Option<f64>,
-    /// How many steps the routed netlist trained bit-exact. Verilator trains the config's model, and Icarus a tiny
-    /// one.
+    /// How many training steps the routed netlist took with exactly the software reference's results. Verilator trains
+    /// the config's model, and Icarus a tiny one.
     pub verilator_steps: u64,
     pub icarus_steps: u64,
     /// This field and the next three are copied from [`PowerFigures`].

@@ -1,5 +1,5 @@
-//! Finds neighbouring cells that leave a notch in the npc layer. Tiny Tapeout's precheck rejects that, and Magic's
-//! DRC misses it.
+//! Finds neighbouring cells that leave a notch in the npc (nitride poly cut) layer. Tiny Tapeout's precheck rejects
+//! that, and Magic's DRC misses it.
 
 use super::cells::StandardCell;
 use crate::process::Cells;

@@ -1,4 +1,4 @@
-//! The layout as an SVG: every cell in its place, coloured by its unit.
+//! The layout as an SVG: every cell in its place, coloured by its unit, the main module of the chip that it belongs to.
 
 use std::{collections::BTreeMap, fmt::Write};
 
@@ -21,10 +21,11 @@ const MARGIN: f64 = 12.0;
 const LEGEND_COLUMNS: usize = 4;
 const LINE_HEIGHT: f64 = 28.0;
 
-/// Draws the layout. Cells are drawn in units of one placement site by one row, so their coordinates are short
-/// whole numbers.
+/// Draws the layout. Cells are drawn on a grid of one placement site by one row, so their coordinates are short whole
+/// numbers.
 ///
-/// `caption` is written unescaped, and must have no markup. So are the units' names, which are Verilog identifiers.
+/// `caption` is written unescaped, and must have no markup. The units' names are unescaped too, since they are Verilog
+/// identifiers.
 pub fn draw(
     cells: &[StandardCell],
     macros: &[((f64, f64), &RamMacro)],

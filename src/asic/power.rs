@@ -12,12 +12,12 @@ pub struct PowerFigures {
     pub power_mw: f64,
     pub energy_nj_per_step: f64,
     pub energy_nj_per_token: f64,
-    /// The cycles for a token in the steps whose activity was measured.
+    /// The cycles for a token in the training steps whose activity was measured.
     pub cycles_per_token: f64,
 }
 
 impl PowerFigures {
-    /// `analysis` is the state after a timing step that was given the switching activity of `trained`.
+    /// `analysis` is LibreLane's state after a timing analysis that was given the switching activity of `trained`.
     pub(super) fn new(analysis: &State, trained: &Diff, chip: &Chip) -> Result<Self> {
         let watts = analysis.metrics()["power__total"].as_f64();
         let power_mw = 1000.0 * watts.ok_or_else(|| Failure::Tool("OpenSTA reported no power".into()))?;

@@ -28,7 +28,8 @@ pub struct Signoff {
     pub antenna_violations: Option<u64>,
     pub setup_slack_ns: BTreeMap<String, Option<f64>>,
     pub hold_slack_ns: BTreeMap<String, Option<f64>>,
-    /// These three are reported, and do not fail the layout: timing already accounts for them.
+    /// The counts of slew, capacitance and fanout violations are reported, and do not fail the layout: timing already
+    /// accounts for them.
     pub slew_violations: Option<u64>,
     pub capacitance_violations: Option<u64>,
     pub fanout_violations: Option<u64>,

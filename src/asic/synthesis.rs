@@ -1,4 +1,5 @@
-//! `synth`: LibreLane's synthesis, with area by unit and a first figure for timing.
+//! `synth`: LibreLane's synthesis, with the area of each of the chip's main modules (its units) and a first figure for
+//! timing.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +20,7 @@ use crate::{
     train::Job,
 };
 
-/// The last of the checks on the synthesised netlist.
+/// LibreLane's last step that checks the synthesised netlist.
 pub(super) const LAST_STEP: &str = "Checker.NetlistAssignStatements";
 const TIMING_STEP: &str = "OpenROAD.STAPrePNR";
 

@@ -1,5 +1,5 @@
-//! The test vectors for the submitted project's cocotb test. They train a tiny model, and the golden engine gives
-//! the expected weights.
+//! The test vectors for the submitted project's cocotb test. They train a tiny model, and the golden engine, the
+//! bit-exact software reference, gives the expected weights.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +17,8 @@ use crate::{
     train::Job,
 };
 
-/// The tiny model's data. Three letters and the boundary token make four symbols, and the longest words fill its
-/// context of four.
+/// The tiny model's data. Three letters and the token that marks a word's boundary make four symbols, and the longest
+/// words fill its context of four.
 const WORDS: &str = "ada\ndab\nbad\nab\nadd\nbaa\n";
 
 /// Two steps of the smallest model worth testing, on the chip of `config`.
@@ -51,7 +51,8 @@ pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Res
 
     let mut expect = Vec::new();
     for id in graph.persistent() {
-        // The chip may write anything in the unused ends of a tensor's lines.
+        // Memory is written a line of several elements at a time, so the chip may write anything beyond a tensor's last
+        // column.
         let masks = program.tensor_blocks(&graph, id, &vec![-1; graph[id].len()]);
         let runs = program
             .value_blocks(&graph, id, &trained)?

@@ -1,4 +1,4 @@
-//! Keeps a folder to one run at a time.
+//! Keeps a folder to one run of tapegrad at a time.
 
 use std::{
     fs::{self, File, TryLockError},

@@ -11,7 +11,8 @@ use crate::error::refuse;
 /// A smaller need is not worth checking, which a sweep would do thousands of times.
 const NEGLIGIBLE_BYTES: u64 = 32 << 20;
 
-/// Refuses if the process cannot take `bytes` more than it holds now. `work` is the subject of the message.
+/// Refuses if the process cannot take `bytes` more than it holds now. The message starts with `work`, and ends with the
+/// advice in `fix`.
 pub fn require_memory(bytes: u64, work: &str, fix: &str) -> Result<()> {
     if bytes < NEGLIGIBLE_BYTES {
         return Ok(());

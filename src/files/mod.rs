@@ -1,4 +1,5 @@
-//! Reading within the limits of size and memory, and writing that leaves whole files and loses none.
+//! Reads files within limits on size and memory. Writes files so that none is left half written, and none of the user's
+//! is lost.
 
 mod kept;
 mod lock;

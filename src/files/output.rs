@@ -26,9 +26,9 @@ const WHOLE_FOLDER: &str = "folder";
 /// An output folder. A file in it is the command's *own* if that command wrote it, no other command has written the
 /// same file, and nobody has changed it since. Any other file is never replaced or removed.
 ///
-/// A hidden manifest lists each file's hash, command and name. The line is added before the file appears, so a kill
-/// cannot leave a file that the manifest lacks.
-/// The folder is locked from the first check or write until this is dropped, so a second run is refused.
+/// A hidden manifest lists each file's hash, command and name. A file's line is added before the file appears, so a
+/// kill cannot leave a file that the manifest lacks. The folder is locked from the first check or write until this is
+/// dropped, so a second run is refused.
 #[derive(Clone, Debug)]
 pub struct OutputDir {
     root: PathBuf,

@@ -54,8 +54,8 @@ impl BoardFlags {
         }
     }
 
-    /// The constraint file for nextpnr. It states only the oscillator's frequency, from which nextpnr works out
-    /// the PLL's.
+    /// The constraint file for nextpnr. It states only the oscillator's frequency, from which nextpnr works out the
+    /// PLL's output frequency.
     pub fn constraints(&self, family: &dyn Family, has_pmod: bool) -> Result<String> {
         let pins = match &self.pins {
             Some(path) => text::read(path, MAX_CONSTRAINT_BYTES, "constraint file")?,
@@ -81,8 +81,8 @@ fn words(constraints: &str) -> Vec<&str> {
     code.flat_map(str::split_whitespace).map(|word| word.trim_matches('"')).collect()
 }
 
-/// Those of [`PORTS_HELD_HIGH`] that the constraint file places. The top has no others, since nextpnr
-/// refuses a port that has no pin.
+/// Those of [`PORTS_HELD_HIGH`] that the constraint file places. The top module has no others, since nextpnr refuses a
+/// port that has no pin.
 pub(super) fn ports_held_high(family: &dyn Family, constraints: &str) -> Vec<&'static str> {
     let words = words(constraints);
     PORTS_HELD_HIGH.into_iter().filter(|port| family.locates(&words, port)).collect()

@@ -1,4 +1,4 @@
-//! What the flow needs to know about a family of FPGAs.
+//! What the flow from Verilog to a bitstream needs to know about a family of FPGAs.
 
 use anyhow::Result;
 
@@ -47,7 +47,7 @@ pub struct Facts {
     pub synthesis: &'static str,
     /// nextpnr's WebAssembly build from PyPI, and the name of its native program.
     pub nextpnr: (Tool, &'static str),
-    /// The same for the tool that packs a bitstream.
+    /// The WebAssembly build and the native program of the packer, which writes the bitstream.
     pub packer: (Tool, &'static str),
     /// nextpnr's flag for the file of the routed design.
     pub routed_flag: &'static str,

@@ -1,4 +1,6 @@
-//! Runs Yosys, nextpnr and the packer, and reads their reports.
+//! Runs Yosys, nextpnr and the packer that writes the bitstream, and reads their reports.
+//!
+//! The Pmod is a plug-in board with the external RAM that some chips use. That RAM sets a lowest clock.
 
 use std::{collections::BTreeMap, fs, ops::RangeInclusive, path::Path};
 
@@ -172,7 +174,8 @@ fn attempt(
             fs::remove_file(work.join(name))?;
         }
     }
-    // The WebAssembly tools cannot always read files above their working folder, so they get a copy of this one.
+    // The WebAssembly tools cannot always read files above their working folder, so they get a copy of the constraint
+    // file.
     fs::write(work.join(&pins), constraints)?;
     let run = |tool: Tool, arguments: &[&str]| tools::run(tool.command()?.current_dir(&work).args(arguments));
 

@@ -39,7 +39,8 @@ pub fn top_name(chip: &Chip) -> String {
 
 /// The name and the text of each Verilog file. The family's own RAMs replace the generated ones.
 ///
-/// The HDL has no tristate ports, so a chip with a Pmod gets a hand-written top around the generated one.
+/// The HDL has no tristate ports, so a chip with pins for a Pmod, the plug-in board of its external RAM, gets a
+/// hand-written top around the generated one.
 pub fn files(
     chip: &Chip,
     family: &dyn Family,
@@ -89,7 +90,7 @@ fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> 
     ports.busy.drive(core.busy);
     m.drive_optional(ports.uio_out, core.uio_out);
     m.drive_optional(ports.uio_oe, core.uio_oe);
-    // The board's pin file names these ports, so they cannot be declared above.
+    // The board's pin file names these ports, so they cannot be declared in `ports!`.
     for &port in ports_held_high {
         m.comment("The board needs this pin high.");
         m.output(port, m.high());

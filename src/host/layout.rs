@@ -1,5 +1,5 @@
-//! Where a matrix lies, in a host's byte addresses. An image stores these layouts, so that a host and `import` need
-//! no compiler.
+//! Where a matrix lies, in a host's byte addresses. An image, the folder that a host loads into a chip, stores these
+//! layouts, so that a host and `import` need no compiler.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,8 @@ use crate::{
     isa::{Placement, SlotLine},
 };
 
-/// A matrix is cut into panels of `side` columns, and each element is spread over one or more planes.
+/// A matrix is cut into panels of `side` columns, and each element is spread over one or more planes. A plane is a
+/// range of addresses that holds the same bytes of every element.
 ///
 /// In each plane, an element has `element_bytes` bytes, the lowest first, at
 /// `plane + column / side * panel_bytes + (row * side + column % side) * element_bytes`.
@@ -38,7 +39,7 @@ impl Program {
         self.layout_at(self.placement(id), graph[id].rows.end, graph[id].columns.end)
     }
 
-    /// One row of the queue's first slot.
+    /// One row of the first slot, which holds the first of the examples that are queued in the chip's memory.
     pub fn slot_layout(&self, line: SlotLine, columns: usize) -> Layout {
         self.layout_at(self.slot_line(line), 1, columns)
     }

@@ -1,5 +1,5 @@
-//! The host's side of the protocol: the bytes that a host loads and reads back, and the files with which a
-//! user's own board or SoC can be the host.
+//! The host is the computer that loads a chip and starts it. This is its side of their protocol: the bytes that a host
+//! loads and reads back, and the files with which a user's own board or SoC can be the host.
 
 mod generate;
 pub mod image;

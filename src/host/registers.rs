@@ -17,7 +17,7 @@ pub struct BitGroup {
     pub rows: Vec<TableRow>,
 }
 
-/// The registers and the bits of one of the two protocols.
+/// The registers and the bits of one of the host's two protocols: bytes over SPI or a UART, or words over Wishbone.
 pub struct RegisterMap {
     /// The heading of the registers' numbers.
     numbering: &'static str,

@@ -1,4 +1,7 @@
 //! One example with its step's rates, as a host puts it into the queue.
+//!
+//! The queue is the part of the chip's memory that holds the examples to come, each in a slot. The rates are the
+//! learning rate and the other numbers that the host works out for each step.
 
 use crate::{
     compiler::{SlotField, UsedField},
@@ -15,7 +18,7 @@ pub struct Slot<'a> {
     /// It may be empty if only the forward pass runs.
     pub targets: &'a [Option<u32>],
     pub rates: Rates,
-    /// The key of the rounding noise, from [`noise::key`].
+    /// The number that seeds this example's rounding noise, from [`noise::key`].
     pub key: u16,
     /// Whether this is the last example of its step.
     pub ends_step: bool,
@@ -42,7 +45,7 @@ impl<'a> Slot<'a> {
         steps.collect()
     }
 
-    /// The elements of one field, as the chip stores them.
+    /// The integers of one field of the slot, as the chip stores them.
     pub(super) fn elements(&self, graph: &Graph, UsedField { field, rounds_like }: UsedField) -> Vec<i32> {
         let round = |value| graph[rounds_like.expect("a field of real numbers has a tensor")].quantize(value);
         match field {

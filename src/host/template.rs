@@ -3,7 +3,7 @@
 use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, Value};
 
-/// The text, with one line break at its end. A name that `values` lacks is an error.
+/// The filled-in text, with one line break at its end. A name that `values` lacks is an error.
 pub fn render(template: &str, values: &Value) -> Result<String> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);

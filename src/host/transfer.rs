@@ -1,4 +1,8 @@
 //! Converts tensors and slots to the bytes that a host writes to the chip, and back, by the program's memory map.
+//!
+//! A slot holds one example, and the queue is the slots in the chip's memory. A block is bytes at consecutive
+//! addresses. A line is the `side` elements that memory gives in one access, and a panel is the lines that hold `side`
+//! columns of a matrix. A plane is a range of addresses that holds the same bytes of every element.
 
 use std::ops::Range;
 
@@ -82,8 +86,8 @@ impl Program {
     pub fn queue_blocks(&self, graph: &Graph, first: usize, slots: &[Slot]) -> Vec<HostBytes> {
         let rows = first * SLOT_LINES..(first + slots.len()) * SLOT_LINES;
         let longest = slots.iter().map(|slot| slot.tokens.len()).max().unwrap_or(0);
-        // The blocks cover the tokens' planes in every panel. A slot's single numbers, such as the key, may be wider
-        // than a token, so the blocks also cover their further planes, in the first panel only.
+        // The blocks cover the tokens' planes in every panel. A slot's single numbers, such as its noise key, may be
+        // wider than a token, so the blocks also cover their further planes, in the first panel only.
         let tokens = self.slot_line(SlotLine::Tokens);
         let wide = Placement { wide: self.slot_line(SlotLine::Key).wide, ..tokens };
         let mut blocks = self.blank_blocks(tokens, rows.clone(), longest);

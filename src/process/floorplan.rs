@@ -1,4 +1,4 @@
-//! Where RAM macros go in a tile.
+//! Where RAM macros go on the die of a Tiny Tapeout project. The core is the part of the die inside its margins.
 //!
 //! The power stripes run vertically from edge to edge, along the macros' own supply columns. So a macro cannot be
 //! rotated, and only a macro of the same width can be above it. Its pins must also face the logic. The macros
@@ -8,16 +8,17 @@ use super::{RamMacro, ShuttleTiles};
 
 /// The gap between neighbouring macros. It is too narrow for cells, which would have no power stripe there.
 const GAP_UM: f64 = 4.8;
-/// The core ends this many placement sites from the die's left and right edges, and one row from the other two.
+/// The core ends this many placement sites from the die's left and right edges, and one row of cells from the other
+/// two.
 const MARGIN_SITES: f64 = 6.0;
 /// LibreLane keeps cells this far from a macro.
 const HALO_UM: f64 = 10.0;
-/// The least height of the space in front of a macro's pins in which logic is placed. A lower space is kept for the
-/// pins' wires and buffers.
+/// The least height of the space in front of a macro's pins in which logic is placed. A space of less height is kept
+/// for the pins' wires and buffers.
 const ROOM_FOR_LOGIC_UM: f64 = 200.0;
-/// The least height of the space in front of a macro's pins that those wires need.
+/// The least height of the space in front of a macro's pins that the pins' wires need.
 const ROOM_FOR_WIRES_UM: f64 = 60.0;
-/// The tile's own pins take this much of its upper edge, from the left. No macro may hang there.
+/// The project's own pins take this much of the die's upper edge, from the left. No macro may hang there.
 const TILE_PINS_UM: f64 = 220.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +47,8 @@ impl Floorplan {
         let row = cells.row_height_um;
         let mut right = die_width - margin;
         let height = die_height - 2.0 * row;
-        // Rounds down to the grid, and then to 10 nm. The small addend keeps a value that is on the grid there.
+        // Rounds down to the grid, and then to 10 nm. The 1e-6 keeps a value that is already on the grid from dropping
+        // a whole pitch.
         let on_grid =
             |microns: f64, pitch: f64| ((microns / pitch + 1e-6).floor() * pitch * 100.0).round() / 100.0;
 

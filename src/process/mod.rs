@@ -1,4 +1,6 @@
-//! The processes that a chip can be made in. Each is one folder that fills in a [`Process`].
+//! The foundry processes that a chip can be made in. Each is one folder that fills in a [`Process`].
+//!
+//! A shuttle is one manufacturing run of Tiny Tapeout, which sells its area in tiles.
 
 /// The text of a file under `openlane/`.
 macro_rules! flow_file {
@@ -44,7 +46,7 @@ pub struct Process {
     pub typical_corner: &'static str,
     pub slow_corner: &'static str,
     pub tiles: TileGrid,
-    /// The area and the energy of each kind of part, for `estimate`, as TOML.
+    /// The area and the energy of each kind of one-bit part, such as a flip-flop, for `estimate`, as TOML.
     pub factors: &'static str,
     pub flow: FlowFiles,
 }
@@ -85,8 +87,8 @@ pub struct Cells {
 #[derive(Debug)]
 pub struct TileGrid {
     pub euros_a_tile: u32,
-    /// The share of the core that the cells may take after synthesis. Well taps, buffers and the clock tree add
-    /// more cells, and the router needs the rest of the core.
+    /// The share of the core, the die inside its margins, that the cells may take after synthesis. Well taps, buffers
+    /// and the clock tree add more cells, and the router needs the rest of the core.
     pub max_fill: f64,
     /// The commit of `tt-support-tools` from which to take the tiles' DEF templates.
     pub tools_commit: &'static str,
@@ -107,6 +109,6 @@ pub struct FlowFiles {
     pub files: &'static [(&'static str, &'static str)],
     /// Tcl that gives each net an estimated load, for timing and power before placement.
     pub wire_model: &'static str,
-    /// The checks of the sign-off, as JSON. The submission's workflow reads the same table.
+    /// The checks that a finished layout must pass, as JSON. The workflow of a submitted project reads the same table.
     pub signoff: &'static str,
 }

@@ -7,7 +7,8 @@ pub struct Rams {
     /// A Verilog model of the macros, with the placeholders `__NAME__`, `__ADDRESS_BITS__`, `__BITS__` and
     /// `__CELL_MACRO__`.
     pub model: &'static str,
-    /// The ports that the model uses: clock, enable, write, read, address, data in, mask and data out.
+    /// The names of the ports that the Verilog model uses: clock, enable, write, read, address, data in, mask and data
+    /// out.
     pub ports: [&'static str; 8],
     /// The ports that are tied to a constant. Each has its name, its level and its width.
     pub tied: &'static [(&'static str, bool, Width)],

@@ -1,4 +1,5 @@
-//! Tiny Tapeout's sizes: what each holds and costs.
+//! The sizes of a Tiny Tapeout project: what each holds and costs. A tile is Tiny Tapeout's unit of area and price, and
+//! a shuttle is one of its manufacturing runs.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! Puts a chip on its bench, with probes, and starts the simulator.
+//! Puts a chip in its test bench, and starts the simulator. The bench has probes, which read signals inside the chip to
+//! count each instruction's cycles. The harness is the code in the simulator that clocks the bench.
 
 use std::{fs, path::Path};
 
@@ -33,7 +34,8 @@ pub enum UnderTest {
     Generated,
     /// A copy of the generated Verilog, which may be edited but keeps its hierarchy.
     Copy(Sources),
-    /// Any module with the ports of the chip's top. The probes need the hierarchy, so a netlist has no profile.
+    /// Any module with the ports of the chip's top. The probes need the hierarchy, so a netlist gives no counts for
+    /// each instruction.
     Netlist(Sources),
 }
 

@@ -1,4 +1,4 @@
-//! Compiles a bench and its chip with Verilator or Icarus, through the build cache.
+//! Compiles a test bench and its chip with Verilator or Icarus, through the build cache.
 
 use std::{
     fs,
@@ -45,9 +45,9 @@ pub struct Build {
     pub bench: String,
     /// The name and text of each of the chip's files, in the order in which they are compiled.
     pub sources: Vec<(String, String)>,
-    /// The memory on the chip's pins.
+    /// The external memory on the chip's pins, if it has one.
     pub device: Option<&'static Device>,
-    /// Whether the bench has the model of the system's memory.
+    /// Whether the bench has a model of the system's memory, for a chip that is a bus master.
     pub has_dram: bool,
     pub wave: bool,
     pub coverage: bool,

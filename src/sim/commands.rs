@@ -1,4 +1,5 @@
-//! The commands that the host sends to a harness (`tb/harness.cpp`, `tb/harness.v`), and the harness's replies.
+//! The commands that tapegrad sends to a harness (`tb/harness.cpp`, `tb/harness.v`), and the harness's replies. The
+//! harness runs in the simulator, and clocks the test bench that holds the chip.
 //!
 //! A command is a line of one letter and two hexadecimal numbers. Commands go in batches, since a round trip
 //! through the pipes takes as long as a few hundred clock cycles.
@@ -50,7 +51,7 @@ impl Commands {
         self.push('m', watching.into(), 0)
     }
 
-    /// Asks for the profile's counters, which arrive as [`Event::Count`]s.
+    /// Asks for the bench's counts of each instruction's cycles, which arrive as [`Event::Count`]s.
     pub fn report(&mut self) -> &mut Self {
         self.push('d', 0, 0)
     }
@@ -60,7 +61,8 @@ impl Commands {
         self.push('p', address.into(), byte.into())
     }
 
-    /// Writes the model of the system's memory directly. The bytes follow the command's line as they are.
+    /// Writes directly to the model of the system's memory, which a chip reaches as a bus master. The bytes follow the
+    /// command's line as they are.
     pub fn load(&mut self, address: usize, bytes: &[u8]) -> &mut Self {
         self.push('l', address as u64, bytes.len() as u64).text.extend(bytes);
         self
@@ -103,14 +105,14 @@ impl Word {
     }
 }
 
-/// What a bench's probes report of their own accord, between the answers.
+/// What the monitors in the test bench report unasked, between the answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The chip wrote memory: a RAM word, or a byte of an external memory.
     Store { cycle: u64, address: Word, value: Word },
     /// The chip has read or written a run of an external memory's bytes.
     Burst { address: usize, bytes: u64 },
-    /// One counter of the profile.
+    /// One of the bench's counts of an instruction's cycles.
     Count { index: usize, count: u64 },
 }
 

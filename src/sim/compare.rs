@@ -1,4 +1,5 @@
-//! Compares the chip with the golden model: at every store, or at the end of a run.
+//! Compares the chip with the golden model, the bit-exact software reference: at every store to memory, or at the end
+//! of a run.
 
 use anyhow::Result;
 
@@ -14,7 +15,7 @@ use crate::{
 };
 
 impl Session {
-    /// Takes these steps on the chip and on `golden`, and gives the number of elements that were compared.
+    /// Takes these training steps on the chip and on `golden`, and gives the number of elements that were compared.
     ///
     /// The first difference is an error that holds a [`Mismatch`].
     pub fn lock_step(&mut self, golden: &mut Plain, first: u64, batches: &[Vec<Example>]) -> Result<u64> {

@@ -26,7 +26,7 @@ impl Default for Dram {
 }
 
 impl Dram {
-    /// The address of the memory on the bench. It is aligned to 4 KB and no further, which tests that the chip
+    /// The address of the memory in the test bench. It is aligned to 4 KB and no further, which tests that the chip
     /// needs no more alignment than that.
     pub const BASE: u32 = 0x4000_1000;
 

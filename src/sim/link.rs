@@ -1,4 +1,5 @@
-//! The host's side of the Wishbone and SPI protocols, as commands for a harness.
+//! The host's side of the Wishbone and SPI protocols, as commands for the harness, the code in the simulator that
+//! clocks the chip.
 
 use super::{
     commands::{Commands, Word},
@@ -19,9 +20,9 @@ pub enum Host {
     Wishbone,
     /// The SPI link, which takes over a hundred cycles for each byte.
     Link,
-    /// The SPI link for registers, and the model's own array for an external memory.
+    /// The SPI link for registers, and direct access to the simulation model of an external memory.
     LinkAndPreload,
-    /// Wishbone for registers, and the model's own array for the system's memory.
+    /// Wishbone for registers, and direct access to the simulation model of the system's memory.
     WishboneAndPreload,
 }
 
@@ -82,7 +83,7 @@ impl Host {
         }
     }
 
-    /// Starts a run of `steps` steps. `flags` are the control register's other bits.
+    /// Starts a run of `steps` training steps. `flags` are the control register's other bits.
     pub fn start(self, commands: &mut Commands, steps: u32, flags: u32) {
         let control = 1 << control::START | flags;
         if self.has_words() {
@@ -132,7 +133,7 @@ impl Host {
         answers: &mut impl Iterator<Item = Word>,
         part: fn(Word) -> u64,
     ) {
-        // The link's first answer is the byte that an earlier read fetched.
+        // Over SPI each read gives the byte that the read before it fetched, so the first answer is stale.
         let answers = answers.skip(usize::from(self == Self::Link));
         for (bytes, answer) in range.bytes.chunks_mut(self.access_bytes()).zip(answers) {
             bytes.copy_from_slice(&part(answer).to_le_bytes()[..bytes.len()]);

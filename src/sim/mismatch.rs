@@ -1,4 +1,4 @@
-//! The first difference between the chip and the golden model.
+//! The first difference between the chip and the golden model, the bit-exact software reference.
 
 use std::fmt;
 

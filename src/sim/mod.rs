@@ -1,6 +1,7 @@
-//! Runs a chip's Verilog in Verilator or Icarus, and compares it with the golden model.
+//! Runs a chip's Verilog in Verilator or Icarus, and compares it with the golden model, the bit-exact software
+//! reference.
 //!
-//! The simulator is a child process. Its harness (in `tb/`) clocks a bench that holds the chip, and takes
+//! The simulator is a child process. Its harness (in `tb/`) clocks a test bench that holds the chip, and takes
 //! [`commands`] in batches. A [`Session`] sends those commands, and plays the part of the chip's host.
 
 mod bench;

@@ -1,4 +1,5 @@
-//! A running simulator.
+//! A running simulator. Its harness, the code that clocks the chip, reads batches of commands from one pipe and writes
+//! its replies to another.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},

@@ -1,4 +1,8 @@
 //! Where the cycles of a run went, op by op.
+//!
+//! An op here is one node of the training step's graph, which computes one matrix of results. An entry is one
+//! instruction of the program. The probe is Verilog in the test bench that counts cycles, and the array is the chip's
+//! multipliers.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -36,7 +40,8 @@ const COUNTERS: usize = 8;
 /// One op over a whole run. `working` and the four waits add up to `cycles`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProfileRow {
-    /// The node's name, or `control` for the instructions that step through the queue.
+    /// The node's name, or `control` for the instructions that belong to no node, such as those that move on to the
+    /// next example.
     pub op: String,
     pub cycles: u64,
     /// The multiply-adds of matrix products, without padding and masked scores.
@@ -168,8 +173,8 @@ impl Profile {
         }
     }
 
-    /// The bytes that an entry moved through on-chip RAM's ports: the factors of `issues` cycles, the addends and
-    /// the results.
+    /// The bytes that an entry moved through on-chip RAM's ports: the multipliers' inputs in `issues` working cycles,
+    /// the values that are added to the sums, and the results.
     fn ram_bytes(&self, chip: &Chip, entry: &Entry, issues: u64) -> u64 {
         let Some(instruction) = entry.instruction.compute() else { return 0 };
         let factor_elements = |port| match instruction.operand(port) {
@@ -179,7 +184,8 @@ impl Profile {
             operand if operand.follows(Loop::Row) => instruction.rows_at_once(chip),
             _ => 1,
         };
-        // The number of a scatter's results depends on the tokens. This assumes that no token occurs twice.
+        // A scatter writes the rows that the tokens name, so the number of its results depends on the tokens. This
+        // assumes that no token occurs twice.
         let count = |length: usize| entry.results(&Vec::from_iter(0..length as u32)).count() as u64;
         let results: u64 = match entry.section {
             Section::Prologue | Section::Epilogue => self.steps * count(1),

@@ -1,4 +1,8 @@
 //! A simulated chip, and the host that feeds it.
+//!
+//! The queue is the part of the chip's memory that holds examples, each in a slot. A run lasts from one start of the
+//! chip until it halts. The harness is the code in the simulator that clocks the test bench. In a watched run it
+//! reports each store to memory, and each burst of an external memory.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -34,7 +38,8 @@ use crate::{
 
 /// While stores are watched, the clock runs this many cycles at a time, which limits the events that pile up.
 const WATCHED_CYCLES: u64 = 1000;
-/// Otherwise it runs this many at a time. A harness notices that its host has died only between two such runs.
+/// The cycles that one command clocks when stores are not watched. A harness notices that its host has died only
+/// between two such commands.
 const UNWATCHED_CYCLES: u64 = 1 << 20;
 
 pub struct Session {
@@ -51,8 +56,8 @@ pub struct Session {
     run: CurrentRun,
     /// Stores and bursts that [`Self::next_event`] has yet to give.
     events: VecDeque<Event>,
-    /// The tokens of the last forward pass, whose keys and values are still in the chip. Empty after a training
-    /// step.
+    /// The tokens of the last forward pass, whose attention keys and values are still in the chip. Empty after a
+    /// training step.
     cached_tokens: Vec<u32>,
     /// The number of calls of [`Self::logits_at`] so far.
     generated_tokens: u64,
@@ -112,7 +117,7 @@ impl Session {
         self.program.chip.multipliers()
     }
 
-    /// Powers the chip up, and loads the program and every persistent tensor. Call it once, first.
+    /// Powers the chip up, and loads the program, the weights and the optimizer's state. Call it once, first.
     pub fn load(&mut self, tensors: &Tensors) -> Result<()> {
         let mut commands = Commands::default();
         Host::power_up(&mut commands, &self.program.chip);
@@ -185,8 +190,7 @@ impl Session {
         self.program.chip.queue / self.train.batch
     }
 
-    /// Takes one step for each batch. The chip halts only when it has used up its queue, for the host to refill
-    /// that.
+    /// Takes one step for each batch. The chip halts only when it has used up its queue, which the host then refills.
     pub fn steps(&mut self, first: u64, batches: &[Vec<Example>]) -> Result<()> {
         let steps_in_a_run = self.steps_in_a_run();
         for (first, batches) in (first..).step_by(steps_in_a_run).zip(batches.chunks(steps_in_a_run)) {

@@ -11,7 +11,7 @@ use std::{
 
 use crate::{isa::Chip, machine, tools::Child};
 
-/// How long a harness may be silent before it counts as hung. That is far longer than the time between two signs of
+/// How long a simulator may be silent before it counts as hung. That is far longer than the time between two signs of
 /// life. A large chip gets more time, since its simulator is silent while it starts.
 pub fn patience_seconds(chip: &Chip) -> u64 {
     const LEAST_SECONDS: usize = 15;

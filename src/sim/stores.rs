@@ -1,8 +1,10 @@
-//! Follows a run store by store, and compares each with the golden model's result.
+//! Follows a simulated chip's writes to memory (its stores), and compares each with the result of the golden model, the
+//! bit-exact software reference.
 //!
 //! Instructions write in the program's order, but the results of one instruction may come in any order. On-chip RAM
-//! gets exactly one store for each result. A PSRAM is written in whole lines, so its stores cannot be matched to
-//! results one by one. There, an instruction's bytes are compared when the pins show the next fetch.
+//! gets exactly one store for each result. A PSRAM is written a whole line of neighbouring elements at a time, so its
+//! stores cannot be matched to results one by one. There, an instruction's bytes are compared when the chip's pins show
+//! that it fetches the next instruction.
 
 use std::collections::HashMap;
 
@@ -19,7 +21,7 @@ use crate::{
     isa::Port,
 };
 
-/// For each node's name, the golden model's whole output tensor just after that node ran.
+/// For the name of each node of the step's graph, the golden model's whole output tensor just after that node ran.
 pub type NodeOutputs = HashMap<String, Vec<i32>>;
 
 /// One example of a step.
@@ -112,8 +114,8 @@ impl Follower {
         let placement =
             entry.instruction.compute().expect("only a computation has results").operand(Port::Out).placement;
         let Some(source) = entry.source else {
-            // A capture stores one number of the queue again. It is not compared, since a wrong capture shows in
-            // the results that follow it.
+            // This instruction is a capture: it reads one of the example's numbers, such as its length, and stores it
+            // again. It is not compared, since a wrong capture shows in the results that follow it.
             return if chip.machine().has_planes() { Ok(()) } else { session.next_event().map(drop) };
         };
         let expect = |(row, column)| ExpectedStore {

@@ -1,4 +1,4 @@
-//! A cache of built folders, such as Verilator's models, each named by the hash of its inputs.
+//! A cache of built folders, such as the simulators that Verilator compiles, each named by the hash of its inputs.
 
 use std::{
     env,

@@ -1,4 +1,4 @@
-//! Installs missing tools with apt, or else from conda-forge into the cache.
+//! Installs missing tools with apt, or else from conda-forge into tapegrad's cache folder.
 
 use std::{
     io::{self, IsTerminal},
@@ -38,8 +38,8 @@ pub fn install(tools: &[Tool]) -> Result<()> {
         "could not install {}. Put micromamba on PATH and try again",
         missing().iter().map(|tool| tool.program).collect::<Vec<_>>().join(", ")
     );
-    // A tool with a defect is installed already, most likely by the package manager. Suggest that only for tools
-    // that are absent.
+    // A tool that is too old or broken is installed already, most likely by the package manager. Suggest the package
+    // manager only for tools that are absent.
     if defects.len() < missing().len() {
         message += &format!(
             ", or use your package manager, as in `sudo apt-get install {}`",

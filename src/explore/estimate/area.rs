@@ -16,7 +16,7 @@ use crate::{
     process::{Process, RamMacro},
 };
 
-/// The census of each unit of the chip. Units have the names that `synth` gives them.
+/// The census of each unit, or main module, of the chip. Units have the names that `synth` gives them.
 pub type UnitParts = BTreeMap<String, Census>;
 
 pub fn parts_by_unit(chip: &Chip) -> Result<UnitParts> {
@@ -55,7 +55,7 @@ pub struct Factors {
 struct Energies {
     /// For each flip-flop and clock gate, in every cycle.
     clocked: f64,
-    /// For each um^2 of logic, in a cycle in which the array works.
+    /// For each um^2 of logic, in a cycle in which the multipliers work.
     working_um2: f64,
     /// For each um^2 of RAM macros, in every cycle.
     #[serde(default)]

@@ -44,7 +44,7 @@ pub struct Estimate {
     /// The area of the logic, without RAM.
     pub area_um2: f64,
     pub units: BTreeMap<String, f64>,
-    /// What each unit is made of.
+    /// How many one-bit parts of each kind each of the chip's main modules has.
     pub parts: area::UnitParts,
     pub ram_bits: usize,
     /// The name of each RAM macro, if the process has macros.
@@ -69,7 +69,7 @@ pub struct Estimate {
     pub(crate) link: Link,
 }
 
-/// Which of the three uses of a cycle takes the largest share.
+/// Whether arithmetic, memory or latency takes the largest share of the cycles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Limit {
@@ -78,7 +78,7 @@ pub enum Limit {
     Latency,
 }
 
-/// Makes estimates. It caches each chip's census, since taking one is most of an estimate's work.
+/// Makes estimates. It caches each chip's counts of one-bit parts, since counting them is most of an estimate's work.
 #[derive(Default)]
 pub struct Estimator(Mutex<BTreeMap<String, area::UnitParts>>);
 

@@ -19,7 +19,7 @@ const HUGE: f64 = 1e30;
 const NEGLIGIBLE_SPREAD: f64 = 1e-6;
 /// A logarithmic axis that spans more than this ratio has ticks only at the powers of ten.
 const MOST_RATIO_WITH_FINE_TICKS: f64 = 2000.0;
-/// The space above the first row and below the last, in rows.
+/// On an axis of named rows, the space above the first row and below the last, in rows.
 const ROW_MARGIN: f64 = 0.6;
 
 #[derive(Clone)]

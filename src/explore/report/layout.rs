@@ -1,4 +1,4 @@
-//! A layout's page: its picture, area by unit and sign-off.
+//! The report's page for a chip's layout: its picture, the area of each main module, and the results of its checks.
 
 use std::path::Path;
 

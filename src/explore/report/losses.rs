@@ -19,7 +19,7 @@ use crate::{
 pub(super) struct RecordedRun {
     name: String,
     pub record: Record,
-    /// The rows whose loss is finite.
+    /// The rows of the run's log whose loss is finite.
     log: Vec<LogRow>,
 }
 
@@ -37,7 +37,8 @@ impl RecordedRun {
 
     /// The training loss as a moving average, whose window is about a twentieth of the log.
     fn smoothed(&self) -> Vec<Position> {
-        /// The window reaches one row to each side for this many rows of the log, up to `MOST_REACH` rows.
+        /// For every this many rows in the log, the window reaches one row further to each side, up to `MOST_REACH`
+        /// rows.
         const ROWS_PER_REACH: usize = 40;
         const MOST_REACH: usize = 100;
         let log = &self.log;

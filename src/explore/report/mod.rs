@@ -1,4 +1,4 @@
-//! `report`: one self-contained page for a run, a sweep or a layout.
+//! `report`: one self-contained page for a training run, a sweep over configs or a chip's layout.
 
 mod axis;
 mod layout;

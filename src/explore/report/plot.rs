@@ -32,7 +32,7 @@ const ROW_HEIGHT: u32 = 20;
 const FONT: (&str, u32) = ("sans-serif", 16);
 /// The pixels allowed for one letter. It is generous, since the reader's browser chooses the font.
 const LETTER_WIDTH: usize = 7;
-/// The height that the legend and the horizontal axis add to a plot of rows.
+/// The height that the legend and the horizontal axis add to a plot with a named row for each bar.
 const FRAME_HEIGHT: u32 = 100;
 /// Half the thickness of a bar, in rows.
 const HALF_BAR: f64 = 0.35;
@@ -62,7 +62,7 @@ pub(super) enum SeriesShape {
     Dots(Vec<Dot>),
     /// Dots with a line through them.
     Curve(Vec<Dot>),
-    /// Crosses, which mark the points that are not `ok`.
+    /// Crosses, which mark the configs of a sweep whose status is not `ok`.
     Crosses(Vec<Dot>),
     /// Horizontal bars. Each has its row, and the values at which it starts and ends.
     Bars(Vec<(usize, f64, f64)>),

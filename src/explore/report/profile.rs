@@ -1,4 +1,6 @@
 //! Where an RTL run's cycles went, and its roofline.
+//!
+//! An op here is one node of the training step's graph, which computes one matrix of results.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +16,7 @@ use super::{
 use crate::{config::Config, explore::rounded, machine, sim::ProfileRow, train::Summary};
 
 const MOST_BARS: usize = 30;
-/// A little over the square root of ten. Both axes of the roofline span at least its square, which makes them
+/// A little over the square root of ten. Both axes of the roofline span at least this factor squared, which makes them
 /// logarithmic.
 const HALF_DECADE: f64 = 3.2;
 /// What the multiplier array may be doing in a cycle, in the order of `by_cause`.

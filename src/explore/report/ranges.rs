@@ -1,4 +1,4 @@
-//! A run's tensors: how much of its format each used, and when it first saturated.
+//! A run's tensors: how much of its fixed-point format's range each used, and when it first saturated.
 
 use anyhow::Result;
 use indicatif::HumanCount;
@@ -27,7 +27,7 @@ pub(super) fn describe(page: &mut Page, record: &Record) -> Result<()> {
             None => families.push(TensorRange { name, ..*range }),
         }
     }
-    // The base-2 logarithms of a format's smallest step and of its limit.
+    // The base-2 logarithms of a format's smallest positive value and of its limit.
     let span = |range: &TensorRange| [-range.format.fraction, range.format.integer() - 1];
     let powers = families
         .iter()

@@ -1,4 +1,4 @@
-//! A run's page: its loss, samples, cycles and number ranges.
+//! The report's page for a training run: its loss, samples, cycles and number ranges.
 
 use std::path::Path;
 

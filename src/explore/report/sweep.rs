@@ -1,4 +1,5 @@
-//! A sweep's page: loss against each cost, and every point.
+//! A sweep's page: loss against each cost, and every point. A sweep trains a grid of configs, and a point is one of
+//! them.
 
 use std::path::Path;
 
@@ -51,7 +52,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     let legend = bars + "A cross on the top edge has a loss above it, or none.";
     for (number, group) in grid.groups().enumerate().filter(|(_, group)| group[0].values.len() > 1) {
         page.section(&format!("Loss against {}", group[0].key), &legend);
-        // The key becomes part of a file's name, and a user may have typed anything in it.
+        // The varied config key becomes part of a file's name, and a user may have typed anything in it.
         let name = group[0].key.replace(|symbol: char| !symbol.is_ascii_alphanumeric() && symbol != '_', "-");
         page.plot(&format!("by-{}", &name[..name.len().min(MOST_NAME_BYTES)]), &against_key(&sweep, number))?;
     }

@@ -1,4 +1,7 @@
 //! A sweep's plots: loss against each varied key, and against each cost.
+//!
+//! A sweep trains a grid of configs, and a point is one of them. The grid's axes are the config keys that vary, and a
+//! group is the axes that vary together.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +54,7 @@ fn is_sound(point: &Point) -> bool {
     point.status == Status::Ok && point.heldout_loss.is_some()
 }
 
-/// An axis that holds the losses of the `ok` points and their float baselines. A run that diverged is left out,
+/// A plot's axis that holds the losses of the `ok` points and their float baselines. A run that diverged is left out,
 /// since its loss would flatten the rest.
 fn loss_axis(sweep: &Sweep) -> PlotAxis {
     let has_sound = sweep.points.iter().any(is_sound);
@@ -63,7 +66,8 @@ fn loss_axis(sweep: &Sweep) -> PlotAxis {
     PlotAxis::around("held-out loss, nats", ends.flat_map(|(loss, spread)| [loss - spread, loss + spread]))
 }
 
-/// The point's settings, with each key's table left out. So is the group of axes whose index is `skipped`.
+/// The point's settings, each as `key=value` without the key's TOML table. The group of axes whose index is `skipped`
+/// is left out.
 fn label(sweep: &Sweep, point: &Point, skipped: Option<usize>) -> String {
     let places =
         sweep.plan.grid.places(point.point).enumerate().filter(|&(number, _)| Some(number) != skipped);

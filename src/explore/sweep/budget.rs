@@ -1,4 +1,4 @@
-//! The limits within which a sweep names its best point.
+//! The limits within which a sweep names its best point. A point is one of the configs that the sweep tries.
 
 use std::{fmt, str::FromStr};
 
@@ -19,7 +19,7 @@ pub struct Budget {
     text: String,
 }
 
-/// The number of tiles in a size such as `3x2`, or in a plain number such as `6`.
+/// The number of Tiny Tapeout's tiles in a size such as `3x2`, or in a plain number such as `6`.
 fn tile_count(size: &str) -> Option<f64> {
     size.split('x').map(|factor| factor.trim().parse::<u16>().ok().map(f64::from)).product()
 }

@@ -1,4 +1,7 @@
 //! A valid point of a sweep, and the work that can be done on it.
+//!
+//! A point is one of the configs that the sweep tries. The journal is the file that keeps finished results, each under
+//! a key that hashes its inputs.
 
 use std::{
     collections::BTreeMap,
@@ -79,8 +82,8 @@ impl<'a> Candidate<'a> {
         Ok(Self { point, config, chip, corpus, data_sha256: dataset.fingerprint() })
     }
 
-    /// The journal's key for training this point with `engine`, at its `train.seed` plus `seed_offset`. It leaves
-    /// out the hardware, on which the bits do not depend. For the float engine it also leaves out `[numerics]`.
+    /// The journal's key for training this point with `engine`, at its `train.seed` plus `seed_offset`. It leaves out
+    /// the hardware, on which the trained weights do not depend. For the float engine it also leaves out `[numerics]`.
     pub fn training_key(&self, (engine, seed_offset): (EngineKind, u64)) -> String {
         let mut config =
             Config { hardware: Default::default(), tapeout: Default::default(), ..self.config(engine) };

@@ -1,4 +1,4 @@
-//! The points of a sweep, and how shards share them.
+//! The configs that a sweep tries, which are its points, and how they are split into shards that run separately.
 
 use std::{fmt, str::FromStr};
 
@@ -10,12 +10,12 @@ use crate::{config::key_of, error::refuse, text::excerpt};
 const MOST_POINTS: usize = 10_000;
 const MOST_TRAININGS: usize = 100_000;
 
-/// A key, and the values to try.
+/// A key of the config, and the values to try.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GridAxis {
     pub key: String,
     pub values: Vec<String>,
-    /// The axis takes its first value when the axis before it does, and so on, as `--with` asks.
+    /// Whether this axis is tied to the one before it, so that both take their nth values together, as `--with` asks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_tied: bool,
 }
@@ -38,7 +38,7 @@ impl GridAxis {
         Ok(Self { key: key_of(text), values, is_tied })
     }
 
-    /// The key without its table.
+    /// The key without its TOML table.
     pub fn short_key(&self) -> &str {
         self.key.split_once('.').map_or(&self.key, |(_, key)| key)
     }
@@ -53,7 +53,8 @@ fn repeated<T: Ord + Clone>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.find(|item| !seen.insert(item.clone()))
 }
 
-/// Every combination of the values of the axes that are not tied. Points count from 0, and the last axis changes fastest.
+/// Every combination of the values of the axes that are not tied. Points count from 0, and the last axis
+/// changes fastest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     pub axes: Vec<GridAxis>,

@@ -1,6 +1,8 @@
 //! The journal of a sweep's finished tasks, which lets an interrupted or extended sweep skip them.
 //!
-//! Each line has a task's key and its result. The key is a hash of everything that the result depends on.
+//! A sweep tries a grid of configs, its points. A task is one training, RTL simulation or synthesis, and a setback is
+//! the reason why a task gave no result. Each line of the journal has a task's key and its result. The key is a hash of
+//! everything that the result depends on.
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +27,7 @@ use crate::{
 /// Each task's result or setback, by the task's key.
 pub(super) type Outcomes<R> = BTreeMap<String, Result<R, Setback>>;
 
-/// Is called with the number of a stage's tasks that are done, and the number in all.
+/// Is called with the number of tasks of the current kind that are done, and the number to do in all.
 pub type OnProgress<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 pub(super) struct Journal<'a> {
@@ -62,7 +64,7 @@ impl<'a> Journal<'a> {
         })
     }
 
-    /// Does the tasks that the journal lacks, on all cores. Returns every task's outcome by its key, and how many
+    /// Does the tasks that the journal lacks, on all CPU cores. Returns every task's outcome by its key, and how many
     /// were done now. Messages call the tasks `what`. A setback is not journaled, so the next run tries again.
     pub fn complete<T: Send, R: Serialize + DeserializeOwned + Send>(
         &self,

@@ -1,4 +1,8 @@
 //! `sweep`: a grid of configs, with the loss from the golden engine and the costs from the estimate.
+//!
+//! The golden engine trains in software, with the chip's exact arithmetic. A point is one config of the grid, and a
+//! candidate is a valid point. A shard is a part of the grid that runs separately. A task is one training, RTL
+//! simulation or synthesis, and the journal is the file that records finished tasks.
 
 mod budget;
 mod candidate;
@@ -99,7 +103,7 @@ pub fn sweep(request: &Request, out: &OutputDir, on_progress: OnProgress) -> Res
 
 /// Fills in each candidate's area after synthesis. Candidates with the same chip share one synthesis.
 fn synthesise(candidates: &mut [Candidate], journal: &Journal, out: &OutputDir) -> Result<()> {
-    /// A synthesis's folder is named by the start of its key.
+    /// A synthesis's folder is named by the start of its hash in the journal.
     const FOLDER_DIGITS: usize = 12;
     let keys = candidates.iter().map(Candidate::synthesis_key).collect::<Result<Vec<_>>>()?;
     let tasks =
@@ -149,7 +153,7 @@ fn prepare<'a>(request: &'a Request, corpora: &Corpora) -> Result<(Vec<Candidate
     let Request { grid, shard, cosim, synth, .. } = request;
     let estimator = Estimator::default();
     let candidate = |point| isolated(|| Candidate::new(point, request, corpora, &estimator));
-    // A misspelt key makes every point invalid. All shards look at the whole grid, so that they all refuse it.
+    // A misspelt config key makes every point invalid. All shards look at the whole grid, so that they all refuse it.
     if let Err(setback) = candidate(0)
         && setback.status == Status::Invalid
         && !(1..grid.size()).any(|point| candidate(point).is_ok())
@@ -177,7 +181,7 @@ fn mean_and_deviation(runs: &[&TrainedPoint]) -> [Option<f64>; 2] {
     [(count > 0.0).then_some(mean), (count > 1.0).then(|| (squares / (count - 1.0)).sqrt())]
 }
 
-/// Fills in the point's loss from its `runs`, one for each seed, and its status from their worst verdict.
+/// Fills in the point's loss from its `runs`, one for each seed, and its status from the run that ended worst.
 fn with_loss(mut point: Point, runs: &[&TrainedPoint]) -> Point {
     [point.heldout_loss, point.loss_deviation] = mean_and_deviation(runs);
     let gravest = [Verdict::Diverged, Verdict::Stalled, Verdict::Overfitted]

@@ -1,4 +1,7 @@
 //! A sweep's results: `sweep.json`, which a merge and a report read, and `sweep.csv`, for people.
+//!
+//! A sweep trains a grid of configs, and a point is one of them. A shard is a part of the grid that runs separately,
+//! and a merge joins the shards' results.
 
 use std::path::{Path, PathBuf};
 
@@ -41,7 +44,8 @@ pub enum Status {
     Ok,
     /// The config, its data or its chip was refused.
     Invalid,
-    /// This status and the ones after it, but for `Failed`, are the worst verdict among the point's seeds.
+    /// `Diverged`, `Stalled` and `Overfitted` say how the worst of the point's training runs ended. There is one run
+    /// for each seed.
     Diverged,
     Stalled,
     Overfitted,
@@ -61,7 +65,8 @@ pub struct Point {
     pub heldout_loss: Option<f64>,
     /// The sample standard deviation, given two seeds or more.
     pub loss_deviation: Option<f64>,
-    /// The mean and the deviation from the float engine. Only a sweep with `--float` has these columns.
+    /// The loss's mean and standard deviation when the point is trained in floating point. Only a sweep with `--float`
+    /// has these columns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub float_loss: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

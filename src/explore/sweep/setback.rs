@@ -1,4 +1,5 @@
-//! Confines an error or a panic to the point that met it, so that the rest of the sweep goes on.
+//! Confines an error or a panic to the point that met it, so that the rest of the sweep goes on. A point is one of the
+//! configs that a sweep tries.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -26,7 +27,8 @@ impl Setback {
     }
 }
 
-/// Runs `work`. A refusal makes the point invalid. A failed check, a broken tool or a panic makes it failed.
+/// Runs `work`. An error that blames the input makes the point invalid. A failed check, a broken tool or a panic makes
+/// it failed.
 pub(super) fn isolated<R>(work: impl FnOnce() -> Result<R>) -> Result<R, Setback> {
     // Points share only caches, which gain whole entries or none.
     match catch_unwind(AssertUnwindSafe(work)) {

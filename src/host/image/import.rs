@@ -1,5 +1,6 @@
-//! Turns a dump into a checkpoint. It reads the layouts from the image and compiles nothing, so it takes an image
-//! of any release.
+//! Turns a dump, the trained state that a driver read from a chip, into a checkpoint. The image is the folder that was
+//! loaded into that chip. The tensors' addresses (their layouts) come from the image and nothing is compiled, so an
+//! image from any release will do.
 
 use std::path::Path;
 
@@ -22,7 +23,7 @@ const ENGINE: &str = "chip";
 
 pub struct Imported {
     pub checkpoint: Checkpoint,
-    /// There is none if the host's own examples led to other weights than the image's examples do.
+    /// There is no comparison if the host's own examples led to other weights than the image's examples do.
     pub comparison: Option<Comparison>,
 }
 

@@ -1,7 +1,11 @@
-//! `latches.bin`, with which the driver names a faulty latch.
+//! `latches.bin`, with which a board's driver names a faulty latch.
 //!
-//! It tests the latches of the instruction. On a chip that streams it also tests the accumulators and the buffers of
-//! the squares, with tiny programs that each copy a square of patterns through those latches.
+//! It tests the latches that hold the current instruction. On a chip that streams, which multiplies its external
+//! memory's bytes as they arrive, it also tests the accumulators and the buffers of the squares, with tiny programs
+//! that each copy a square of patterns through those latches.
+//!
+//! A line is the `side` elements that memory gives in one access. A plane is the part of memory that holds the same
+//! byte of every element, and a square is `side` lines, which the chip buffers one plane at a time.
 
 use super::records::{Latches, Records};
 use crate::{
@@ -46,7 +50,7 @@ pub fn records(program: &Program) -> Records {
     let minus_ones = square(1, false);
     let out = square(2, true);
     let whole = LoopRange { last: chip.side - 1, ..LoopRange::default() };
-    // With this shift, a sum or an addend reaches the result unchanged.
+    // With this shift, a sum, or the addend that an instruction adds to it, reaches the result unchanged.
     let unit_shift = chip.lift_bits() - GUARD_BITS;
     let plain = Compute {
         rows: whole,
@@ -113,8 +117,8 @@ fn instruction_latches(program: &Program, records: &mut Records) {
     records.expect(&block, Some(Latches::Instruction { bits: encoding.bits() }));
 }
 
-/// Patterns with a byte for each of `words` words. Every word is all zeros in some pattern and all ones in another,
-/// and any two words differ in some pattern.
+/// Patterns with a byte for each of `words` words of latches. Every word is all zeros in some pattern and all ones in
+/// another, and any two words differ in some pattern.
 fn patterns(words: usize) -> Vec<Vec<u8>> {
     let pattern = |(bit, value): (u32, usize)| {
         (0..words).map(|word| if word >> bit & 1 == value { 0xff } else { 0 }).collect()

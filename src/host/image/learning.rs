@@ -1,4 +1,6 @@
 //! The part of `image.json` from which a host fills slots with examples of its own.
+//!
+//! A slot holds one example and its step's rates, as a few rows of fields. The queue is the slots in the chip's memory.
 
 use serde::Serialize;
 
@@ -13,14 +15,14 @@ use crate::{
 
 #[derive(Debug, Serialize)]
 pub struct Learning {
-    /// The examples of a step.
+    /// The number of examples in a step.
     pub batch: usize,
-    /// The examples that the queue holds.
+    /// The number of examples that the queue holds.
     pub queue: usize,
     pub optimizer: Optimizer,
     pub reduction: Reduction,
     pub learning_rate: f64,
-    /// The seed of the keys of the rounding noise.
+    /// The seed from which a host derives each example's key, which in turn seeds the rounding noise.
     pub seed: u64,
     pub rates: RateRecipe,
     /// Where each row of the queue's first slot lies. The next slot's rows follow them.
@@ -43,7 +45,7 @@ pub struct FieldDescription {
     pub name: SlotField,
     pub row: usize,
     pub column: usize,
-    /// A field of integers has none.
+    /// The field's fixed-point format. A field of integers has none.
     pub format: Option<FixedPoint>,
 }
 

@@ -1,4 +1,7 @@
 //! `image.json`, which has all that a host must know besides the records; and `tensors.json`.
+//!
+//! Both belong to an image, the folder that a host loads into a chip. The records are the commands in its binary files.
+//! A dump is the trained state that a host reads back, and an element is an integer as the chip stores it.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -29,7 +32,8 @@ pub const TENSORS: &str = "tensors.json";
 /// The description of the model for the C driver.
 pub const MODEL: &str = "model.bin";
 
-/// With short bursts, a PSRAM chip takes up to this many times its usual cycles. The drivers' time limits allow for that.
+/// When a slow clock makes it cut its bursts short, a chip that uses a PSRAM takes up to this many times its usual
+/// cycles. The drivers' time limits allow for that.
 pub const SHORT_BURSTS_SLOWDOWN: u32 = 3;
 const MAX_JSON_BYTES: u64 = 64 << 20;
 
@@ -41,7 +45,7 @@ pub struct Manifest {
     pub chip: TargetChip,
     pub first_step: u64,
     pub last_step: u64,
-    /// A chip that takes more cycles than this for one example hangs.
+    /// A chip that takes more cycles than this for one example has hung.
     pub most_cycles: u64,
     /// A position's loss in nats is `loss_offset + loss_unit * element`.
     pub loss: Layout,
@@ -49,7 +53,7 @@ pub struct Manifest {
     pub loss_unit: f64,
     pub sampling: ForwardPass,
     pub learning: Learning,
-    /// For `model.bin`. The Python driver finds the same regions in `check.bin`.
+    /// The parts of memory that a dump holds, for `model.bin`. The Python driver finds the same regions in `check.bin`.
     #[serde(skip)]
     pub dump_regions: Vec<DumpRegion>,
 }
@@ -85,7 +89,8 @@ pub struct ForwardPass {
     pub last_position: Layout,
     pub logits: Layout,
     pub logit_unit: f64,
-    /// Whether the chip can compute the newest position alone, from the keys and values of the last pass.
+    /// Whether the chip can compute the newest position alone, from attention's keys and values of the last forward
+    /// pass.
     pub keeps_keys: bool,
 }
 
@@ -166,7 +171,7 @@ impl ImageIdentity {
     }
 }
 
-/// `tensors.json`: each persistent tensor, by name.
+/// `tensors.json`: each tensor that lasts from step to step, by name.
 pub type StoredTensors = BTreeMap<String, StoredTensor>;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -11,6 +11,10 @@
 //!
 //! Stored files must still open, so new words go at the end of the appendix. The driver's template takes each
 //! word's place from [`template_values`].
+//!
+//! The file is part of an image, the folder that a host loads into a chip. A slot holds one example in the chip's
+//! memory, and a layout gives a matrix's addresses. A symbol is a character of the vocabulary. A dump is the trained
+//! state that a driver reads back.
 
 use minijinja::{Value, context};
 
@@ -24,7 +28,8 @@ const RATE_FRACTION_BITS: i32 = 48;
 const BETA_FRACTION_BITS: i32 = 32;
 const NAT_FRACTION_BITS: i32 = 16;
 const LOSS_UNIT_FRACTION_BITS: i32 = 30;
-/// An element has at most four bytes, and so at most four planes. A layout has a word for each.
+/// An element has at most four bytes, and so at most four planes, which are the parts of memory that its bytes are
+/// spread over. A layout has a word for each plane's address.
 const MOST_PLANES: usize = 4;
 /// A format is its fraction bits and its largest element.
 const FORMAT_WORDS: usize = 2;

@@ -1,4 +1,4 @@
-//! The files of the Python driver, which every image carries.
+//! The files of the Python driver, which every image carries. An image is the folder that a host loads into a chip.
 
 use anyhow::Result;
 
@@ -11,7 +11,7 @@ macro_rules! board_files {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../board/", $name)))),+] };
 }
 
-/// Any chip can be in an FPGA, behind a serial port, so every image has the link for one.
+/// Any chip can be in an FPGA, behind a serial port, so every image has the driver's code for a serial port.
 const FOR_EVERY_CHIP: [(&str, &str); 7] = board_files!(
     "driver.py",
     "chip.py",

@@ -1,8 +1,10 @@
-//! The binary files of an image, and dumps. Each is a header, and then records that a host obeys in order.
+//! The binary files of an image, and dumps. Each is a header, and then records that a host obeys in order. An image is
+//! the folder that a host loads into a chip, and a dump is the trained state that it reads back. A line is the elements
+//! that the chip's memory gives in one access.
 //!
-//! The header is `tapegrad`, the format's version and the image's ID. A record is five little-endian 32-bit
-//! numbers: a [`RecordKind`] and its four arguments. For some kinds, bytes follow. No record needs more than
-//! [`LONGEST_PAYLOAD`] bytes of a host's memory, except that a loss has one byte for each position.
+//! The header is `tapegrad`, the format's version and the image's ID. A record is five little-endian 32-bit numbers: a
+//! [`RecordKind`] and its four arguments. For some kinds, bytes follow. No record needs more than [`LONGEST_PAYLOAD`]
+//! bytes of a host's memory, except that a loss record has one byte for each position of its example.
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,7 +14,8 @@ pub const MAGIC: &str = "tapegrad";
 pub const FORMAT_VERSION: u32 = 1;
 /// The flag, in a dump's end record, of weights that were trained on the host's own examples.
 pub const OWN_EXAMPLES: u32 = 1;
-/// It is a multiple of every line's length, so that a record starts at the start of a line.
+/// The most bytes that one record writes or checks. It is a multiple of every line's length, so that a record starts at
+/// the start of a line.
 const LONGEST_PAYLOAD: usize = 1024;
 
 /// Each kind's comment lists its arguments.
@@ -23,15 +26,15 @@ pub enum RecordKind {
     End = 0,
     /// An address, a length, and the CRC-32 of the bytes, which follow.
     Write = 1,
-    /// The steps to take, the step then reached, the saturations to expect, and a time limit in milliseconds.
+    /// The training steps to take, the step then reached, the saturations to expect, and a time limit in milliseconds.
     Run = 2,
     /// The positions of the last example, and the sum to expect of its losses. A byte follows for each position,
     /// which is 1 if the position has a target.
     Loss = 3,
     /// An address, a length, the CRC-32 to expect, and how many bytes of each line count. The rest count as zeros.
     Read = 4,
-    /// The program counter to expect, the length of the instruction's name, and a time limit in milliseconds. The
-    /// name follows.
+    /// Runs a single instruction. The program counter to expect, the length of the instruction's name, and a time limit
+    /// in milliseconds. The name follows.
     Step = 5,
     /// An address, a length, and two numbers for the [`Latches`] under test, if any. The bytes to expect follow.
     Expect = 6,
@@ -40,11 +43,11 @@ pub enum RecordKind {
 /// The latches that an expect record tests, so that the driver can name a faulty one.
 #[derive(Clone, Copy)]
 pub enum Latches {
-    /// Those of the instruction, which has this many bits.
+    /// The latches that hold the current instruction, which has this many bits.
     Instruction { bits: u32 },
-    /// The accumulators, which hold this many rows of a square at a time.
+    /// The accumulators, which hold this many rows of a square matrix of results at a time.
     Accumulators { rows: usize },
-    /// The buffer of the square with this number.
+    /// The buffer with this number, among those that each hold a square block of a matrix.
     Square(usize),
 }
 

@@ -1,4 +1,7 @@
 //! The parts of a chip's memory that a dump holds: the weights that learn, and the optimizer's state.
+//!
+//! A dump is the file that a driver reads back from a trained chip. A line is the elements that memory gives in one
+//! access.
 
 use crate::{
     compiler::Program,
@@ -10,8 +13,9 @@ use crate::{
 pub struct DumpRegion {
     pub address: usize,
     pub bytes: usize,
-    /// The rest of each line lies beyond the tensor's last column. A chip that stores whole lines leaves
-    /// arbitrary values there, so a driver dumps zeros in their place.
+    /// The bytes at the start of each line that belong to the tensor. The rest of the line lies beyond the tensor's
+    /// last column. A chip that stores whole lines leaves arbitrary values there, so a driver dumps zeros in their
+    /// place.
     pub used_bytes_per_line: usize,
 }
 
@@ -28,7 +32,8 @@ pub fn of_tensor(graph: &Graph, program: &Program, id: TensorId) -> Vec<DumpRegi
     regions.collect()
 }
 
-/// The regions of all persistent tensors. Neighbours are joined, to keep the list in `model.bin` short.
+/// The regions of all tensors that last from step to step. Neighbours are joined, to keep the list in `model.bin`
+/// short.
 pub fn of_dump(graph: &Graph, program: &Program) -> Vec<DumpRegion> {
     let mut regions = Vec::from_iter(graph.persistent().flat_map(|id| of_tensor(graph, program, id)));
     regions.sort_by_key(|region| region.address);

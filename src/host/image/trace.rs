@@ -1,5 +1,8 @@
-//! `trace.bin`, with which the driver finds the first wrong instruction. It takes one short example in single
-//! steps, and lists the bytes that each instruction must store.
+//! `trace.bin`, with which a board's driver finds the first instruction that a real chip gets wrong. The file runs one
+//! short example an instruction at a time, and lists the bytes that each instruction must store.
+//!
+//! It is part of an image, the folder that a host loads into a chip. A record is one command to the driver. A line is
+//! the `side` elements that memory gives in one access.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,7 +20,7 @@ use crate::{
 /// A board would take too long to read back more than this, so a large model's trace stops early.
 const MOST_BYTES: usize = 1 << 20;
 
-/// The records for the first example of `step`, starting from the weights that the image loads.
+/// The records for the first example of training step `step`, starting from the weights that the image loads.
 pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
     let graph = job.graph;
     let chip = &program.chip;
@@ -49,7 +52,8 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
         let compute = entry.instruction.compute().expect("a chip with aids has no transfers");
         let placement = compute.operand(Port::Out).placement;
         let mut bytes = BTreeMap::new();
-        // A packed word holds two tensors. Only the bytes that lie wholly in this tensor's bits can be compared.
+        // A word of memory may hold an element of each of two tensors. Only the bytes that lie wholly in this tensor's
+        // bits can be compared.
         let own_bits = match placement.half {
             Half::Both => 0..32,
             Half::Low => 0..chip.half_bits(),

@@ -1,4 +1,8 @@
-//! Writes an image. The golden model has taken the same steps, and its results are what the chip must give.
+//! Writes an image, the folder that a host loads into a chip. The golden model, which is the bit-exact software
+//! reference, has taken the same training steps, and its results are what the chip must give.
+//!
+//! A record is one command to the host's driver. The queue is the part of the chip's memory that holds examples, each
+//! in a slot. A run lasts from one start of the chip until it halts.
 
 use anyhow::Result;
 
@@ -23,7 +27,7 @@ use crate::{
 };
 
 const RECORD_FILES: [&str; 4] = ["load.bin", "train.bin", "check.bin", "sample.bin"];
-/// The records for a Tiny Tapeout chip's aids for bring-up.
+/// The files that locate a fault in a Tiny Tapeout chip, by its debugging aids.
 const AID_FILES: [&str; 2] = ["latches.bin", "trace.bin"];
 const CHIP_FILE: &str = "chip.toml";
 /// `train.bin` is built in memory, so its examples have a limit.
@@ -149,7 +153,7 @@ fn blank_slot(job: Workload, program: &Program) -> Vec<HostBytes> {
     program.queue_blocks(job.graph, 0, &[slot])
 }
 
-/// The records that read each persistent tensor, and compare it with the golden model's.
+/// The records that read each tensor that lasts from step to step, and compare it with the golden model's.
 fn check_records(graph: &Graph, program: &Program, trained: &Tensors) -> Result<Records> {
     let mut records = Records::default();
     for id in graph.persistent() {

@@ -1,5 +1,5 @@
-//! The C driver's template, and the values that it takes from the slot's layout, the rates' recipe and the
-//! formats of an image's files.
+//! The C driver's template, and the values that it takes from the Rust code: how an example lies in the chip's memory,
+//! how each step's rates are computed, and the formats of the files that a host loads.
 
 use minijinja::{Value, context};
 

@@ -1,4 +1,5 @@
-//! The examples and the model that the self-checking bench trains. Both are small, to keep the bench short.
+//! The examples and the model that the self-checking test bench of `generate` trains. Both are small, to keep the bench
+//! short.
 
 use anyhow::Result;
 
@@ -17,9 +18,10 @@ use crate::{
 pub const STEPS: usize = 2;
 const MOST_EXAMPLES: usize = 2;
 const MOST_TOKENS: usize = 8;
-/// A larger model is replaced by a [`Miniature`], since each weight is two lines of the vectors.
+/// A larger model is replaced by a [`Miniature`], since each weight is two lines of text in the bench's vectors.
 const MOST_WEIGHTS: u64 = 1 << 18;
-/// A miniature's sizes are cut to a line of the chip's memory, but not to less than this.
+/// A miniature's sizes are cut to the length of a memory line, the elements that the chip reads in one access, but not
+/// to less than this.
 const SMALLEST_SIZE: usize = 16;
 
 pub fn batches(job: Workload, chip: &Chip) -> Vec<Vec<Example>> {
@@ -49,7 +51,7 @@ impl Miniature {
         if model.parameter_count() <= MOST_WEIGHTS {
             return Ok(None);
         }
-        // A size of a whole line uses every multiplier, and needs no instruction that the full model lacks.
+        // A size of a whole memory line uses every multiplier, and needs no instruction that the full model lacks.
         let cut = |size: usize| size.min(chip.side.max(SMALLEST_SIZE));
         let vocab = cut(model.vocab.unwrap_or(SMALLEST_SIZE));
         let [context, width, mlp_width] = [model.context, model.width, model.mlp_width].map(cut);

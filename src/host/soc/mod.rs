@@ -26,10 +26,10 @@ const PORTS_PAGE: &str = include_str!("../../../rtl-templates/soc/ports.md.jinja
 const BENCH: &str = include_str!("../../../rtl-templates/soc/bench.v.jinja");
 const FUSESOC_CORE: &str = include_str!("../../../rtl-templates/soc/fusesoc.core.jinja");
 
-/// The path and the text of each file. `core` is the design in `rtl/`.
+/// The path and the text of each file. `core` is the chip's own top module, whose Verilog is in `rtl/`.
 ///
-/// Every chip gets a C driver, a FuseSoC core and a page on its ports. A chip with a Wishbone port also gets tops
-/// for other buses, and a chip with on-chip RAM behind that port gets a bench and its vectors.
+/// Every chip gets a C driver, a FuseSoC `.core` file and a page on its ports. A chip with a Wishbone port also gets
+/// tops for other buses, and a chip with on-chip RAM behind that port gets a test bench and its vectors.
 pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<(String, String)>> {
     let name = &program.chip.name;
     let core_files = Vec::from_iter(crate::chip::files(core).into_iter().map(|(file, _)| file));

@@ -1,4 +1,5 @@
-//! The vectors of the self-checking bench. They try the corner cases of the Wishbone port, and then train a little.
+//! The vectors of the self-checking test bench that `generate` writes. They try the corner cases of the Wishbone port,
+//! and then train a little.
 //!
 //! The comment at the top of `bench.v.jinja` describes their format.
 
@@ -19,7 +20,7 @@ use crate::{
 };
 
 const FORMAT_VERSION: usize = 1;
-/// The control bits that start a run from the queue's first slot.
+/// The control bits that start a run from the first of the examples that are queued in the chip's memory.
 const RESTART: usize = 1 << control::START | 1 << control::REWIND;
 /// Far more cycles than a chip takes to refuse the first instruction of a program.
 const FAULT_CYCLES: usize = 100;
@@ -89,7 +90,8 @@ fn try_the_addresses(vectors: &mut Vectors, program: &Program) {
     probes.iter().for_each(|block| vectors.expect(block));
 }
 
-/// Such a program ends with a fault and raises `irq`. An acknowledgement then lowers `irq` and keeps the status.
+/// A program that was compiled for another chip ends with a fault and raises `irq`. An acknowledgement then lowers
+/// `irq` and keeps the status.
 fn try_a_program_for_another_chip(vectors: &mut Vectors, program: &Program) {
     let check_of_id = Instruction::CheckId(program.chip.id() ^ 1);
     let bytes = program.chip.encoding().encode(&check_of_id);

@@ -12,8 +12,8 @@ pub const SKY130: Process = Process {
         site_width_um: 0.46,
         longest_tabled_slew_ns: 1.5,
         output_pins: &["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"],
-        // The latch's model changes its output only when the latch closes. A transparent model with no delays would
-        // race the flip-flops that are clocked by the edge that opens it.
+        // The latch's simulation model changes its output only when the latch closes. A transparent model with no
+        // delays would race the flip-flops that are clocked by the edge that opens it.
         sequential_models: &[
             ("dfxtp_", "reg state; always @(posedge CLK) state <= D; assign Q = state;"),
             ("dlxtp_", "reg state; always @(negedge GATE) state <= D; assign Q = state;"),

@@ -1,4 +1,4 @@
-//! Tests both PSRAM models, with a bench whose pins the test sets directly.
+//! Tests the PSRAM's two simulation models, in C++ and in Verilog, with a test bench whose pins the test sets directly.
 
 use anyhow::Result;
 
