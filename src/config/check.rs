@@ -8,7 +8,8 @@ use crate::{graph::Class, numerics::Format};
 /// The largest vocabulary, context, width or MLP width.
 pub const MAX_DIMENSION: usize = 65_535;
 const MAX_LAYERS: usize = 256;
-/// Each head takes a dozen instructions, and a program has at most 65,536.
+/// Each attention head takes more than a dozen of the chip's instructions, and except on AXI a program has at most
+/// 65,536.
 const MAX_HEADS: u64 = 4096;
 const MAX_PARAMETERS: u64 = 200_000_000;
 const MAX_ACTIVATIONS: u64 = 250_000_000;
@@ -61,7 +62,8 @@ pub(super) fn check(config: &Config) -> Checked {
 fn check_model(model: &Model) -> Checked {
     let Model { context, width, heads, layers, mlp_width, .. } = *model;
     within("model.vocab", model.vocab, 2..=MAX_DIMENSION)?;
-    // An encoder's first token is the boundary, which is never masked.
+    // An encoder's first token is the boundary token that starts an example, which is never masked. It needs one
+    // more token to predict.
     within("model.context", context, 1 + usize::from(model.kind == ModelKind::Encoder)..=MAX_DIMENSION)?;
     within("model.width", width, 1..=MAX_DIMENSION)?;
     within("model.heads", heads, 1..=MAX_DIMENSION)?;

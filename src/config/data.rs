@@ -18,9 +18,10 @@ choices! {
 }
 
 table!(Data {
-    /// The file to learn from. Without one, the data is the built-in names.
+    /// The file to learn from. Without one, the data is the built-in list of names.
     path: Option<PathBuf> = None,
-    /// Records with prompts are always lines, so reading the config or the data may change this to `Lines`.
+    /// Whether each line or record is an example, or examples are windows of running text. Records with prompts are
+    /// always an example each, so reading the config or the data may change this to `Lines`.
     format: DataFormat = DataFormat::Lines,
     /// The kind of records in the file. If this is left out, the file's extension decides.
     records: Option<Records> = None,
@@ -28,14 +29,14 @@ table!(Data {
     field: Option<String> = None,
     /// The column to learn. If this is left out, it is the only column that does not hold numbers.
     column: Option<Column> = None,
-    /// Whether a table has a row of column names.
+    /// Whether a CSV or TSV file has a row of column names.
     header: bool = true,
     /// The columns that are read before `column` in each example, and are not scored. A name may list several with
     /// commas; only the file's header tells those from a name that has a comma.
     prompt_column: Option<Column> = None,
     /// Whether the records are conversations. Reading a chat file sets it, so that a checkpoint records it.
     chat: Option<bool> = None,
-    /// Whether to remove the blanks at the ends of prompts, completions and turns.
+    /// Whether to remove the blanks at the ends of prompts, completions and a conversation's turns.
     trim: bool = false,
     /// Whether each pass over the data has a new order. If not, every pass has the file's order.
     shuffle: bool = true,
@@ -88,7 +89,7 @@ impl Data {
     }
 }
 
-/// A column of a table, or a key of JSON, as a config names it.
+/// A column of a CSV or TSV file, or a key of JSON, as a config names it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Column {

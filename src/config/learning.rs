@@ -65,8 +65,8 @@ pub struct Adapter {
     pub up: String,
 }
 
-/// A token whose row of the frozen head learns beside the adapters, as with PEFT's `trainable_token_indices`.
-/// With tied embeddings that is its row of the embedding too.
+/// A token whose row of the frozen output head learns beside the adapters, as with PEFT's
+/// `trainable_token_indices`. With tied embeddings that is its row of the embedding too.
 #[derive(Clone, Debug)]
 pub struct TokenRow {
     pub token: u32,
@@ -156,7 +156,7 @@ impl Config {
     }
 
     /// Refuses a pattern, a token or a LoRA target that names nothing in the model. This is apart from the other
-    /// checks, since the data and the start model may still change `[model]` after those.
+    /// checks, since the data and the model that the run starts from may still change `[model]` after those.
     pub(crate) fn check_names(&self) -> Result<()> {
         let parameters = self.model.parameters();
         for pattern in &self.train.trainable {

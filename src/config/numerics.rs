@@ -1,4 +1,8 @@
 //! The `[numerics]` table: a width for each class of tensor, with or without its binary point.
+//!
+//! A *point* is a format's binary point. An automatic point is chosen by the *rehearsal*, which trains in software
+//! before a run to see how large each tensor gets. An *operand* is a multiplier's input. A tensor's *kind* is its
+//! name without layer and head numbers.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +32,8 @@ table!(Numerics {
     headroom: Option<u32> = None,
     update_rounding: Rounding = Rounding::Stochastic,
     gradient_rounding: Rounding = Rounding::Nearest,
-    /// Widths under 8 bits get multipliers that narrow, in each row of the array but the first.
+    /// Whether widths under 8 bits get multipliers that are just as narrow, in each row of the chip's array of
+    /// multipliers but the first.
     narrow_multipliers: bool = false,
     /// The formats of single tensors, or of one kind of tensor in every layer.
     tensors: BTreeMap<String, Format> = BTreeMap::new(),

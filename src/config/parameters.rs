@@ -36,7 +36,7 @@ pub enum Sublayer {
 /// What PyTorch calls a module: an embedding, a projection or a norm. A norm's weight is its gain.
 pub struct Component {
     pub name: String,
-    /// Only a norm can be without one.
+    /// Only a norm can be without a weight.
     pub weight: Option<Parameter>,
     pub bias: Option<Parameter>,
 }

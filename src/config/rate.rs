@@ -9,14 +9,14 @@ use super::{Config, Optimizer, Reduction, Schedule, Train};
 /// Stands in for an automatic rate while a chip is described without data. No run trains with it.
 const RATE_WITHOUT_DATA: f64 = 0.03125;
 
-/// The rates below are for a model of this width and one layer, as microgpt is.
+/// The rates below are for a model of this width and one layer, as the default preset, microgpt, is.
 const REFERENCE_WIDTH: f64 = 16.0;
 /// The rate falls as these powers of the width and of the number of layers.
 const WIDTH_EXPONENT: f64 = 0.8;
 const DEPTH_EXPONENT: f64 = 0.1;
 /// A model that is narrower than the reference gains little from a higher rate, and may diverge.
 const MOST_WIDTH_FACTOR: f64 = 1.4;
-/// The targets in a step of microgpt on names.
+/// The targets in a step of microgpt on the built-in list of names.
 const REFERENCE_TARGETS: f64 = 7.0;
 
 /// SGD's rate on the mean loss, in steps with very many targets.
@@ -27,7 +27,8 @@ const SGD_NOISY_TARGETS: f64 = 30.0;
 /// grows sure of its answers, and a rate that was sound at first then diverges.
 const SHORT_RUN_STEPS: f64 = 3000.0;
 const LENGTH_EXPONENT: f64 = 0.3;
-/// Momentum lengthens a step by `1 / (1 - momentum)`, and its smoothing allows a step this much longer than SGD's.
+/// Momentum enlarges an update by `1 / (1 - momentum)`, and its smoothing allows an update this much larger than
+/// SGD's.
 const MOMENTUM_ALLOWANCE: f64 = 1.4;
 
 /// Adam's rate in steps of [`REFERENCE_TARGETS`], and the power of the targets by which it rises.

@@ -143,7 +143,8 @@ impl Reader {
         self.config.numerics.apply_bits();
         others.iter().try_for_each(|text| self.read_override(text))?;
 
-        // Once a class differs from what `bits` gives, `bits` must go, or reading the config again would undo that.
+        // Once a class differs from what `bits` gives, `bits` must go, or reading the config again would undo the
+        // difference.
         let mut from_bits = self.config.numerics.clone();
         from_bits.apply_bits();
         if from_bits != self.config.numerics {

@@ -1,4 +1,7 @@
-//! The keys of a config, with their defaults. The defaults are microgpt.
+//! The keys of a config, with their defaults. The defaults are the preset `microgpt`.
+//!
+//! The chip's multipliers form an *array*, whose columns are its *lanes*. An *operand* is as wide as a multiplier's
+//! input, and a *word* is the widest value that memory holds.
 
 use serde::{Deserialize, Serialize};
 
@@ -111,14 +114,15 @@ table!(Train {
     lora_alpha: f64 = 16.0,
     /// The projections to adapt. PEFT's choice for the architecture when left out.
     lora_targets: Option<Vec<String>> = None,
-    /// With LoRA, the tokens whose rows of the head learn too. Left out, the stop tokens that the data has as targets.
+    /// With LoRA, the tokens whose rows of the output head learn too. Left out, the stop tokens that the data has
+    /// as targets.
     trainable_tokens: Option<Vec<u32>> = None,
 });
 
 table!(Hardware {
     name: String = "tapegrad".into(),
     multipliers: usize = 16,
-    /// Columns of the MAC array, a power of two. Chosen from `multipliers` when left out.
+    /// Columns of the array, a power of two. Chosen from `multipliers` when left out.
     lanes: Option<usize> = None,
     /// Logarithm units, a power of two that the lanes share. Chosen from the optimizer when left out.
     logarithms: Option<usize> = None,
@@ -135,18 +139,19 @@ table!(Hardware {
     bus_bits: Option<u32> = None,
     /// The longest program. If on-chip RAM is sized to the model, the program's memory is too.
     instructions: Option<usize> = None,
-    /// The side of a PSRAM chip's buffers: 4 or 8 elements.
+    /// The side of the square buffers of a chip with PSRAM: 4 or 8 elements.
     buffer_side: usize = 8,
-    /// A PSRAM chip of 8-bit operands with one buffer and a serial write-back: smaller, and a little slower.
+    /// For a chip with PSRAM and 8-bit operands: one buffer, and a serial unit for rounding and storing results. It
+    /// is smaller, and a little slower.
     compact: bool = false,
     /// The largest width, context, MLP width or vocabulary.
     max_dimension: usize = 511,
-    /// Examples that the queue holds. Chosen from the memory and the batch when left out.
+    /// The examples that can wait in the chip's memory. Chosen from the memory and the batch when left out.
     queue: Option<usize> = None,
     /// Whether the chip can compute GELU. When `gelu`, `adam` or `wide_ids` is left out, a chip that is sized to its
     /// model has that feature only if the model needs it.
     gelu: Option<bool> = None,
-    /// Full-word multipliers in the vector lanes, which momentum and Adam need.
+    /// Multipliers as wide as a word in the array's first row, which momentum and Adam need.
     adam: Option<bool> = None,
     /// Token ids as wide as a word, for a vocabulary whose ids do not fit an operand.
     wide_ids: Option<bool> = None,

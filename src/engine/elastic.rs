@@ -1,7 +1,12 @@
-//! The golden engine on wide formats whose binary points follow their tensors.
+//! The golden engine, which trains in fixed point, on wide formats whose binary *points* follow the sizes of their
+//! tensors.
 //!
-//! No chip runs this. It learns as float does, at nearly the golden engine's speed and with the same bits on
-//! every machine, and it notes how large each tensor gets.
+//! No chip runs this. It learns as float does, at nearly the golden engine's speed and with the same bits on every
+//! computer, and it notes how large each tensor gets.
+//!
+//! A tensor's *peak* is its largest magnitude, and its *level* is a slowly decaying maximum of its recent peaks.
+//! Between training steps, a *review* compares each level with its tensor's format, and moves the points if one no
+//! longer fits. A *unit* is the value of a fixed-point format's last bit.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +28,7 @@ pub const PERIODS: usize = 4;
 const SAMPLED_STEPS: u64 = 512;
 const FEWEST_STEPS_BETWEEN_SAMPLES: u64 = 8;
 const MOST_STEPS_BETWEEN_REVIEWS: u64 = 256;
-/// What a review keeps of a tensor's earlier level, so that one quiet step does not move its point.
+/// What a review keeps of a tensor's earlier level, so that one step with small values does not move its point.
 const LEVEL_KEPT: f64 = 0.875;
 /// A tensor whose peak is this share of its format's limit has saturated.
 const SATURATED_SHARE: f64 = 0.99;
@@ -48,7 +53,7 @@ pub enum Fidelity {
 }
 
 impl Fidelity {
-    /// How many more integer bits than it should have the format of `tensor` may keep before the points move.
+    /// The most surplus integer bits that the format of `tensor` may have before the points move.
     fn slack(self, tensor: &Tensor) -> i32 {
         /// With this much of a format's width in use, a tensor's peak is still a few units.
         const BITS_TO_MEASURE_A_PEAK: i32 = 5;
@@ -68,7 +73,7 @@ impl Fidelity {
 }
 
 pub struct Elastic {
-    /// The job's config, with the wide formats and their present points.
+    /// The run's config, with the wide formats and their present points.
     config: Config,
     fidelity: Fidelity,
     golden: Golden,

@@ -26,7 +26,7 @@ pub fn initial_values(parameter: &Parameter, train: &Train) -> Values {
 }
 
 /// An approximately normal number: the sum of twelve uniform numbers has variance 1 and mean 6. The usual methods
-/// need a logarithm or a cosine, whose last bits differ between machines.
+/// need a logarithm or a cosine, whose last bits differ between computers.
 fn nearly_normal(random: &mut Random) -> f64 {
     (0..12).map(|_| random.fraction()).sum::<f64>() - 6.0
 }

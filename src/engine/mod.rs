@@ -1,4 +1,5 @@
-//! The engines that run a step graph in software, and the trait that they share with the simulated chip.
+//! The engines that run the graph of a training step in software, and the trait that they share with the simulated
+//! chip.
 
 mod elastic;
 mod float;
@@ -37,7 +38,7 @@ pub trait Engine {
     /// `tensors` lacks becomes zero. A frozen weight that `tensors` lacks keeps its values.
     fn load(&mut self, tensors: &Tensors) -> Result<()>;
 
-    /// The exact value of every persistent tensor.
+    /// The exact value of every persistent tensor: the weights that learn, and the optimizer's state.
     fn read(&mut self) -> Result<Tensors>;
 
     /// Runs step number `step`, counted from zero. Gives its loss in nats, summed over the targets.

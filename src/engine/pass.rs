@@ -1,5 +1,8 @@
 //! What all engines share in a pass over one example: the bounds of a node's loops, the strides of its operands,
 //! and the values of the inputs.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. An
+//! *engine* runs nodes in software.
 
 use std::ops::Range;
 
@@ -9,7 +12,8 @@ use crate::{
     graph::{Axis, Causal, Graph, Input, Node, Operand, Rates},
 };
 
-/// The real value of an input tensor at `position`, which is 0 for a rate.
+/// The real value of an input tensor at `position`. For an input that holds rates, `position` is the rate's index
+/// in it.
 pub fn input_value(input: Input, position: usize, example: &Example, rates: &Rates) -> f64 {
     match input {
         Input::Tokens => example.tokens[position].into(),
@@ -62,7 +66,7 @@ impl CachedTokens {
         self.0.clear();
     }
 
-    /// Whether a step's prologue has run on the present weights.
+    /// Whether the present weights have been copied for the forward pass, by the nodes that start a step.
     pub fn has_weights(&self) -> bool {
         !self.0.is_empty()
     }

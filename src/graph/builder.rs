@@ -2,6 +2,9 @@
 //!
 //! Its methods are spread over this folder by subject: `inputs.rs` declares inputs, `weight.rs` registers
 //! parameters, `declare.rs` adds the other tensors, `draft.rs` adds nodes, and `gradients.rs` adds the backward pass.
+//!
+//! A *node* computes one matrix of results. An *op* is a layer, such as a norm, that adds a few nodes. The *host*
+//! is the computer that drives the chip.
 
 use std::{collections::BTreeMap, mem::take};
 
@@ -23,9 +26,9 @@ pub struct Builder {
     pub(super) tables: Tables,
     positions: Span,
     pub(super) tensors: Vec<Tensor>,
-    /// The nodes of the section that is being built.
+    /// The nodes of the section that is being built, such as the forward pass.
     pub(super) nodes: Vec<Node>,
-    /// The inputs, constants and patterns so far. Each is made once, and shared by all of its readers.
+    /// The inputs, constants and constant matrices so far. Each is made once, and shared by all of its readers.
     pub(super) shared_tensors: Vec<TensorId>,
     pub(super) inputs: DeclaredInputs,
     outputs: BTreeMap<String, TensorId>,

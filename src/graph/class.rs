@@ -1,4 +1,4 @@
-//! The two ways in which tensors are grouped to share a format: by class and by kind.
+//! The two ways in which tensors are grouped to share a fixed-point format: by class and by kind.
 
 /// What a tensor holds. A tensor has the format of its class, unless it was given a format of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,13 +30,13 @@ impl Class {
         Self::Variance,
     ];
 
-    /// Whether only the optimizer multiplies such tensors. They may be wider than an operand.
+    /// Whether only the optimizer multiplies such tensors. They may be wider than the other multipliers' inputs.
     pub(super) fn belongs_to_optimizer(self) -> bool {
         matches!(self, Self::WeightGradients | Self::Momentum | Self::Variance)
     }
 }
 
-/// The class's key in `[numerics]`. Checkpoints also have it in the names of the optimizer's state.
+/// The class's key in `[numerics]`. Checkpoints also have that key in the names of the optimizer's state.
 impl std::fmt::Display for Class {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.pad(match self {

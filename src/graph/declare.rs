@@ -1,7 +1,10 @@
 //! Adds tensors to a graph, and chooses their formats.
 //!
-//! A *keyed* tensor has the format of its class, unless the arithmetic gives one for its name or its kind.
-//! A *derived* tensor has a format that its op works out from other formats.
+//! A *keyed* tensor has the format of its class, unless the builder's `Arithmetic` gives one for its name or its
+//! kind, which is the name without layer and head numbers. A *derived* tensor has a format that its op works out
+//! from other formats.
+//!
+//! An *operand* is as wide as a multiplier's input, and a *word* is the widest value that memory holds.
 
 use anyhow::Result;
 
@@ -81,7 +84,7 @@ impl Builder {
         self.derived(name, shape, self.log_format(), Class::Activations)
     }
 
-    /// A derived tensor of values from 0 to 1. A value of exactly 1 saturates, by one unit.
+    /// A derived tensor of values from 0 to 1. A value of exactly 1 saturates to the largest value below 1.
     pub fn fractions(&mut self, name: &str, shape: Shape, bits: u32) -> TensorId {
         self.derived(name, shape, Format::q(1, bits as i32 - 1), Class::Activations)
     }

@@ -1,4 +1,7 @@
 //! Describes a node piece by piece, and adds it to the graph once it is validated.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*, plus
+//! an optional *addend*, such as a bias. The *finish* turns that total into the stored result.
 
 use anyhow::Result;
 
@@ -58,7 +61,7 @@ impl Draft<'_> {
         self
     }
 
-    /// With causal masking, skips the points where the `key` loop is beyond the `query` loop.
+    /// With causal masking, skips the iterations where the `key` loop is beyond the `query` loop.
     pub fn masked(mut self, masking: Masking, key: Axis, query: Axis) -> Self {
         self.node.causal = (masking == Masking::Causal).then_some(Causal { key, query });
         self
@@ -71,11 +74,12 @@ impl Draft<'_> {
 
     pub fn finished(mut self, finish: Finish) -> Self {
         self.node.finish = finish;
-        // A logarithm reads the total with its guard bits, so a rounding offset would only add an error.
+        // A logarithm reads the total with its extra low bits still on, so a rounding offset would only add an
+        // error.
         if matches!(finish, Finish::Log { .. }) { self.rounded(Rounding::Floor) } else { self }
     }
 
-    /// Leaves the node's saturations out of the count, because the op expects them.
+    /// Leaves the node's saturations out of the count that a run reports, because the op expects them.
     pub fn quiet(mut self) -> Self {
         self.node.quiet = true;
         self

@@ -1,10 +1,12 @@
-//! What the host supplies with each example: its tokens, its targets, and its step's rates.
+//! What the host, which is the computer that drives the chip, supplies with each example: its tokens, its targets,
+//! and its step's rates.
 
-/// The chip multiplies an update by `mantissa * 2^(MAX_RATE_EXPONENT - shift)`.
+/// The largest exponent of a learning rate. The chip multiplies an update by
+/// `mantissa * 2^(MAX_RATE_EXPONENT - shift)`.
 pub const MAX_RATE_EXPONENT: i32 = 4;
 
-/// The value of [`Rates::decay`] at the peak of the schedule. The logarithm of the schedule's factor is never
-/// positive, so this offset lets it use the upper half of the logarithms' format too.
+/// The value of [`Rates::decay`] at the peak of the learning rate's schedule. The logarithm of the schedule's
+/// factor is never positive, so this offset lets it use the upper half of the logarithms' format too.
 pub const PEAK_DECAY: i32 = 7;
 /// The constant in [`Rates::share`]. It keeps the share within the logarithms' format for any context.
 pub const SHARE_OFFSET: i32 = 3;
@@ -22,8 +24,8 @@ pub enum Input {
     Rate,
     /// [`Rates::decay`].
     Decay,
-    /// Two elements: [`Rates::decay`], and then [`Rates::share`]. They have one row of a slot between them, and a
-    /// tensor must start at the start of a row.
+    /// Two elements: [`Rates::decay`], and then [`Rates::share`]. The two lie in one row of the example's record in
+    /// the chip's memory, and a tensor must start at the start of a row.
     Share,
 }
 

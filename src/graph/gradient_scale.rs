@@ -1,5 +1,8 @@
 //! Scales all of a step's gradients by one factor before the optimizer reads them: to turn their sum into a
 //! mean, and to clip their norm.
+//!
+//! An *operand* is as wide as a multiplier's input, and a *word* is the widest value that memory holds. A *unit* is
+//! the value of a fixed-point format's last bit. An *octave* is a factor of two.
 
 use anyhow::Result;
 
@@ -25,10 +28,11 @@ pub(super) fn average_and_clip(graph: &mut Builder, gradients: Vec<TensorId>) ->
     }
 }
 
-/// Multiplies each gradient, in place, by the share that the host has worked out from the count of targets.
+/// Multiplies each gradient, in place, by the *share*: a factor that the host computer works out from the step's
+/// count of targets, and supplies as a logarithm.
 fn average(graph: &mut Builder, gradients: &[TensorId]) -> Result<()> {
-    // The share is the input's second element. An operand cannot have an offset, so a sum over that one
-    // element copies it to a scalar.
+    // The share is the input's second element. A node cannot read a tensor at a fixed offset, so a sum over that
+    // one element copies it to a scalar.
     let input = graph.input(Input::Share)?;
     let second_element = Span { start: 1, ..Span::fixed(2) };
     let copy = Sum::product(input.along(Depth), graph.constant(1.0)).over(second_element);
@@ -133,8 +137,9 @@ fn sum_format(graph: &Builder, limit: f64) -> Format {
 /// The format of single squares. At the limit, the mean square is the limit's square over the number of
 /// elements, and rounding must not lose a square of that size.
 fn square_format(graph: &Builder, gradients: &[TensorId], limit: f64) -> Format {
-    /// Stochastic rounding keeps the mean of values below the unit, as far down as the guard bits reach.
-    /// The lowest four of those are left to give such a value some precision.
+    /// Stochastic rounding keeps the mean of values below the unit, as far down as the guard bits reach, which are
+    /// the extra low bits of a result before rounding. The lowest four of those are left to give such a value some
+    /// precision.
     const OCTAVES_KEPT_BY_NOISE: i32 = GUARD_BITS as i32 - 4;
     let has_noise = graph.arithmetic.unbiased_rounding() == Rounding::Stochastic;
     let octaves_below_unit = if has_noise { OCTAVES_KEPT_BY_NOISE } else { 0 };

@@ -3,6 +3,9 @@
 //! Each op gives the builder a rule for its output's gradient. The backward pass is those rules, run in
 //! reverse order. An activation that several ops read gets a part of its gradient from each, and this file
 //! sums the parts.
+//!
+//! An *op* is a layer, such as a norm. It is made of *nodes*, which each compute one matrix: a sum, plus at most
+//! one *addend*, which is either added or masks the result.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

@@ -1,6 +1,9 @@
 //! Declares what a graph reads from each example, and under which names.
 //!
 //! An input gets its tensor when an op first reads it, so a host never fills an input that no node needs.
+//!
+//! An *op* is a layer of the model, and a *node* is one of its matrix operations. The *host* is the computer that
+//! drives the chip.
 
 use std::collections::HashMap;
 
@@ -40,7 +43,8 @@ struct Declaration {
 }
 
 impl DeclaredInputs {
-    /// Declares the step's rates, which every optimizer may read.
+    /// Declares the inputs that carry a step's learning rate, weight decay and averaging factor, which every
+    /// optimizer may read.
     pub fn with_rates(arithmetic: &Arithmetic, tables: &Tables) -> Self {
         let rates = [
             (Input::Rate, "rate", Span::ONE, Format::holding(1.0, arithmetic.operand_bits)),

@@ -1,4 +1,5 @@
-//! A training step as a graph of tensors and nodes. All three engines run this one graph.
+//! A training step as a graph of tensors and nodes. A node computes one matrix of results. The float engine, the
+//! fixed-point golden engine and the chip all run this one graph.
 //!
 //! A model is written with a [`Builder`] and the functions in [`ops`]. This folder knows no config and no
 //! particular model: `model/` builds the transformer with it.
@@ -61,7 +62,7 @@ pub struct Graph {
     pub positions: Span,
     /// Every token and every target is less than this.
     pub id_count: usize,
-    /// The tensors that a host may read after a forward pass, by name.
+    /// The tensors that a host, which is the computer that drives the chip, may read after a forward pass, by name.
     pub outputs: BTreeMap<String, TensorId>,
     /// The output that the loss compares with the targets. It has a row for each target.
     pub logits: TensorId,

@@ -5,9 +5,9 @@ use super::{Graph, Term};
 /// The default is the needs of no model at all.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ModelNeeds {
-    /// Whether a node reads GELU's tables.
+    /// Whether the model needs GELU's lookup tables.
     pub gelu: bool,
-    /// Whether there are more tokens or classes than an operand can tell apart.
+    /// Whether there are more tokens or classes than a multiplier's input can tell apart.
     pub wide_ids: bool,
     /// The most rows or columns that any tensor has, which is as far as a loop must count.
     pub largest_dimension: usize,

@@ -1,4 +1,4 @@
-//! The one kind of node, and its exact arithmetic.
+//! The one kind of node that a training step is made of, and its exact arithmetic. A node computes a matrix:
 //!
 //! ```text
 //! out[row, column] = finish(round(sum over depth of term(a, b) + addend))
@@ -12,6 +12,9 @@
 //! 4. A total outside `format.bits + G` bits saturates. The saturation is counted, unless the node is
 //!    `quiet` or step 5 gives zero by a ReLU or a mask.
 //! 5. The node's [`Finish`] turns the total into the result.
+//!
+//! The *log format* is the fixed-point format of base-2 logarithms, which runs from -8 to 8. A *unit* is the value
+//! of a fixed-point format's last bit. The lookup tables `exp2` and `log2` are in `numerics/tables.rs`.
 
 use std::fmt;
 
@@ -142,7 +145,7 @@ pub struct Sum {
     pub negate: bool,
     /// The sum is multiplied by `2^exponent`.
     pub exponent: i32,
-    /// The sum is also multiplied by 2 to the power of [`Rates::exponent`](super::Rates::exponent).
+    /// Whether the sum is also multiplied by 2 to the power of [`Rates::exponent`](super::Rates::exponent).
     pub by_rate: bool,
 }
 
@@ -170,10 +173,10 @@ pub enum Finish {
     Relu,
     /// `offset - power * log2(total)`, where the total has the format `input` and keeps its guard bits.
     ///
-    /// A total below 1 unit counts as 1. Let F be the log format's fraction bits, `top` the place of the total's
-    /// highest set bit, and `next` the F + 1 bits below that one. Then `log = (top << (F + 1)) + log2[next]`,
-    /// doubled for [`Power::One`]. The result is `(Node::log_offset - log) >> 2`. It saturates to the log
-    /// format, and that saturation is not counted.
+    /// The total is read as an integer, and one below 1 counts as 1. Let F be the log format's fraction bits, `top`
+    /// the place of the total's highest set bit, and `next` the F + 1 bits below that one. Then
+    /// `log = (top << (F + 1)) + log2[next]`, doubled for [`Power::One`]. The result is
+    /// `(Node::log_offset - log) >> 2`. It saturates to the log format, and that saturation is not counted.
     Log { input: Format, power: Power, offset: f64 },
 }
 
@@ -234,7 +237,7 @@ impl Sum {
         Self { by_rate: true, ..self }
     }
 
-    /// The fraction bits of the exact sum. They allow for `exponent`, but not for the rate.
+    /// The fraction bits of the exact sum. They allow for `exponent`, but not for the learning rate's exponent.
     pub fn fraction(&self, graph: &Graph) -> i32 {
         let a = graph[self.a.tensor].format.fraction;
         let b = graph[self.b.tensor].format.fraction;

@@ -1,6 +1,11 @@
-//! The two ends of a step. The prologue prepares each weight, and the epilogue updates it.
+//! The two ends of a training step. The prologue prepares each weight before the examples, and the epilogue applies
+//! weight decay, momentum or Adam after them.
 //!
 //! Every tensor here has the shape of its weight, but for the rates and the constants.
+//!
+//! The *master* is the precise copy of a weight, to which updates are added; the forward and backward passes may
+//! multiply a narrower copy. An *operand* is as wide as a multiplier's input. The *log format* is the fixed-point
+//! format of base-2 logarithms, which runs from -8 to 8.
 
 use anyhow::Result;
 
@@ -95,9 +100,9 @@ fn variance(graph: &mut Builder, master: TensorId, gradient: TensorId, beta: f64
     Ok(variance)
 }
 
-/// Gives `momentum / sqrt(variance)`, the direction of Adam's step.
+/// Gives `momentum / sqrt(variance)`, the direction of Adam's update.
 ///
-/// Both are decayed sums, where Adam's paper has decayed means. The host puts the difference into the
+/// Both are decayed sums, where Adam's paper has decayed means. The host computer puts the difference into the
 /// learning rate, together with the bias correction.
 fn adam(
     graph: &mut Builder,
@@ -117,8 +122,8 @@ fn adam(
     let offset = variance_format.integer().div_euclid(2) - SCALE_FRACTION_BITS as i32;
     let log_scale = graph.derived(&format!("adam.scale.{name}"), shape, graph.log_format(), Class::Variance);
     let finish = Finish::Log { input: variance_format, power: Power::HalfWithEpsilon, offset: offset.into() };
-    // A small variance often rounds to zero, and dividing by zero would give a step of the largest size.
-    // Half of the variance's unit is added in place of Adam's epsilon.
+    // A small variance often rounds to zero, and dividing by zero would give an update of the largest size. Half of
+    // the variance's unit is added in place of Adam's epsilon.
     let one = graph.constant(1.0);
     let half_unit = Sum::product(one, one).times_power_of_two(-variance_format.fraction - 1);
     graph.write(log_scale, half_unit).plus(variance.each()).finished(finish).add()?;

@@ -3,7 +3,7 @@
 /// A matrix or a vector of a model's weights.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parameter {
-    /// The name in a checkpoint, which is also the name in the reference model's `state_dict`.
+    /// The name in a checkpoint, which is also the name in the PyTorch reference model's `state_dict`.
     pub name: String,
     /// `[rows, columns]` for a matrix, and `[length]` for a bias or a gain. As in PyTorch, the matrix of a
     /// linear layer is `[outputs, inputs]`.

@@ -40,7 +40,7 @@ impl Pattern {
     }
 }
 
-/// The first pair of a head turns by one radian a position, and the last by little more than `1 / theta`.
+/// The first pair of a head turns by one radian a position, and the last pair by little more than `1 / theta`.
 fn rotary_angle(position: usize, feature: usize, head_width: usize, theta: f64) -> f64 {
     let pair = feature % (head_width / 2);
     position as f64 * libm::pow(theta, -2.0 * pair as f64 / head_width as f64)

@@ -1,4 +1,7 @@
 //! What a builder needs to know besides the model: the arithmetic, and how weights are updated.
+//!
+//! A *builder* assembles a training step from *ops*, which are layers, each made of *nodes*, which each compute one
+//! matrix. A *class* says what a tensor holds, such as activations or gradients.
 
 use std::collections::BTreeMap;
 
@@ -60,7 +63,7 @@ pub struct Training {
     pub gradient_total: GradientTotal,
     /// The largest norm of a step's gradient. Plain SGD stores no gradient, and so cannot clip.
     pub clip: Option<f64>,
-    /// The share of each matrix that weight decay takes in one step, at the peak of the schedule.
+    /// The share of each matrix that weight decay takes in one step, at the peak of the learning rate's schedule.
     pub peak_decay: Option<f64>,
 }
 

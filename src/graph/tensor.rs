@@ -1,4 +1,8 @@
 //! Tensors: named matrices, each with a format, a role and a purpose.
+//!
+//! A *node* computes one tensor in three nested loops: row, column and depth. A *master* weight is the precise copy
+//! that updates are added to, and its *multiplied copy* is what the forward and backward passes read. The *host* is
+//! the computer that drives the chip.
 
 use super::{Axis, Causal, Class, Init, Input, Operand, Pattern, Span};
 use crate::numerics::Format;
@@ -48,7 +52,7 @@ pub struct Tensor {
     /// be given for a kind. It is `None` for a tensor whose format its op derives from other formats.
     pub kind: Option<String>,
     pub class: Class,
-    /// The mask of the node that writes the tensor, if that leaves out some of its elements.
+    /// The causal mask of the node that writes the tensor, if that mask leaves some elements unwritten.
     pub causal: Option<Causal>,
     /// The real value of an element of zero units.
     ///
@@ -69,7 +73,7 @@ pub enum Role {
     OptimizerState,
     /// Lasts for one step: a weight's multiplied copy, or a weight's gradient.
     Step,
-    /// Lasts for one example, or for a part of the epilogue.
+    /// Lasts for one example, or for a part of the optimizer's work at the end of a step.
     Temporary,
     /// A temporary of queries by keys. The compiler may compute it again instead of keeping it.
     Scores,
@@ -96,7 +100,7 @@ pub enum Purpose {
     Logits,
     /// The sum to which each layer adds its result, and which therefore grows with the model's depth.
     Residual,
-    /// A weight with a row for each token or position: an embedding or the head.
+    /// A weight with a row for each token or position: an embedding or the output head.
     Vocabulary,
 }
 

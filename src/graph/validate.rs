@@ -2,6 +2,9 @@
 //!
 //! Neither the engines nor a chip check a node as they run it. One that broke a rule here would read another
 //! tensor's memory, or give different bits on different engines.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. Its
+//! *factors* are `a` and `b`. An *engine* runs a graph in software.
 
 use std::collections::HashSet;
 
@@ -45,7 +48,7 @@ pub(super) fn validate(graph: &Builder, node: &Node) -> Result<()> {
     Ok(())
 }
 
-/// Two nodes of one name would get the same rounding noise, and `diff` could not tell them apart.
+/// Two nodes of one name would get the same rounding noise, and the `diff` command could not tell them apart.
 fn check_name(graph: &Builder, node: &Node) -> NodeCheck {
     if graph.history.has_node(&node.name) {
         return Err("has the name of an earlier node: rename its tensor, or add a suffix with `part`".into());

@@ -1,4 +1,7 @@
 //! Registers a parameter: makes its tensors, and collects its gradient.
+//!
+//! The *master* is the precise copy of a weight, to which updates are added. *Ops*, which are the layers of a
+//! model, read its *multiplied copy*, which may be narrower. A *node* is one matrix operation.
 
 use anyhow::Result;
 
@@ -29,7 +32,7 @@ pub struct Weight {
 }
 
 impl Builder {
-    /// Registers a parameter. Unless it is frozen, each step ends by updating it.
+    /// Registers a parameter. Unless it is frozen, each training step updates it.
     pub fn parameter(&mut self, parameter: Parameter) -> Result<Weight> {
         let name = &parameter.name;
         let (rows, columns) = match parameter.shape[..] {

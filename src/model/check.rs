@@ -18,7 +18,8 @@ pub fn check_rate(train: &Train) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a key of `[numerics.tensors]` that is neither the name nor the kind of a tensor.
+/// Refuses a key of `[numerics.tensors]` that is neither a tensor's name nor its kind, which is the name without
+/// layer and head numbers.
 pub fn check_tensor_keys(numerics: &Numerics, graph: &Graph) -> Result<()> {
     let keyed = || graph.tensors.iter().filter_map(|tensor| Some((&*tensor.name, tensor.kind.as_deref()?)));
     let known: HashSet<&str> = keyed().flat_map(|(name, kind)| [name, kind]).collect();
@@ -38,7 +39,7 @@ pub fn check_tensor_keys(numerics: &Numerics, graph: &Graph) -> Result<()> {
 
 /// Whether any config has a tensor of this kind. Between them, the two models here use every option.
 fn is_kind_in_some_model(kind: &str) -> bool {
-    // Neither the width nor a head's width is a power of two, since that would save some tensors.
+    // Neither the width nor a head's width is a power of two, since the graph would then lack some tensors.
     let like_gpt2 = Model {
         vocab: Some(2),
         width: 6,

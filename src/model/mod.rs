@@ -1,4 +1,4 @@
-//! From a config to its graph, and to the rates of each step.
+//! From a config to the graph of its training step, and to the learning rate and related factors of each step.
 //!
 //! `graph/` knows no config, so this folder is where a config's keys become calls to the graph's builder.
 

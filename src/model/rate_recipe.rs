@@ -1,8 +1,9 @@
-//! How a step's learning rate becomes the numbers in a slot.
+//! How a step's learning rate becomes the numbers that the chip gets with each example.
 //!
-//! A host works those numbers out for each step, so the recipe is data. The engines and the simulator's host
-//! call [`RateRecipe::rates`], the Python driver reads the recipe from `image.json`, and the C driver is generated
-//! from its rules and constants. Neither driver knows an optimizer by name.
+//! A host, which is the computer that drives the chip, works those numbers out for each step, so the recipe is
+//! data. The software engines and the simulator's host call [`RateRecipe::rates`], the Python driver reads the
+//! recipe from `image.json`, and the C driver is generated from its rules and constants. Neither driver knows an
+//! optimizer by name.
 
 use serde::Serialize;
 

@@ -1,4 +1,5 @@
-//! The rates of each step, from the `[train]` table's schedule and optimizer.
+//! The rates of each training step, which are its learning rate and related factors, from the `[train]` table's
+//! schedule and optimizer.
 
 use super::RateRecipe;
 use crate::{

@@ -7,7 +7,7 @@ use crate::{
     graph::{Arithmetic, Builder, Class, GradientTotal, Training, UpdateRule},
 };
 
-/// An empty builder for any model that is trained with these two tables.
+/// An empty builder for any model that is trained with these two tables of a config.
 pub fn builder(context: usize, numerics: &Numerics, train: &Train) -> Result<Builder> {
     let classes = Class::KEYED.into_iter().chain([Class::MasterWeights]);
     let arithmetic = Arithmetic {

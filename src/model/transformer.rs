@@ -1,4 +1,4 @@
-//! Builds the transformer's graph, by applying the ops of each [`Sublayer`] in turn.
+//! Builds the transformer's graph, by applying the operations of each [`Sublayer`] in turn.
 //!
 //! Between sublayers, `x` is `[positions, width]`. Attention and the MLP each add their result to `x`.
 
@@ -215,8 +215,8 @@ impl Transformer<'_> {
 
     /// The linear layer of a projection, for the caller to apply to `x`.
     ///
-    /// If the projection has an adapter, that is applied now. Its result includes `residual`, and becomes the
-    /// layer's residual.
+    /// If the projection has an adapter, the adapter is applied now. The adapter's result includes `residual`, and
+    /// becomes the layer's residual.
     fn linear(
         &mut self,
         projection: &Component,

@@ -118,11 +118,12 @@ impl TryFrom<String> for Format {
     }
 }
 
-/// How a result is rounded: what is added to its guard bits before they are dropped.
+/// How a result is rounded: what is added to the guard bits, which are kept below its last bit, before they are
+/// dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Rounding {
-    /// Adds nothing. Only the graph's own nodes use this: a config cannot choose it.
+    /// Adds nothing. Only the code that builds a training step uses this: a config cannot choose it.
     #[serde(skip)]
     Floor,
     /// Adds half a unit, so ties round up.

@@ -22,12 +22,13 @@ pub const ROUNDS: usize = 4;
 pub const RIGHT: u32 = 7;
 pub const LEFT: u32 = 2;
 
-/// The key of one example of one step. It makes the noise differ from example to example.
+/// The key of one example of one training step. It makes the noise differ from example to example.
 pub fn key(seed: u64, step: u64, example: u64) -> u16 {
     (mix(mix(mix(seed) ^ step) ^ example) >> (64 - BITS)) as u16
 }
 
-/// The salt of the node called `name`. It makes the noise differ from node to node.
+/// The salt of the node called `name`, which is one matrix operation of a training step. The salt makes the noise
+/// differ from node to node.
 pub fn salt(name: &str) -> u16 {
     let digest = Sha256::digest(name.as_bytes());
     u16::from_le_bytes([digest[0], digest[1]])

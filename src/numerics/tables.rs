@@ -10,10 +10,10 @@ const GELU_INDEX_INTEGER_BITS: i32 = 3;
 const MIN_GELU_INDEX_FRACTION: i32 = 4;
 /// GELU's slope rises a little above 1, so an entry needs one integer bit besides its sign.
 const GELU_INTEGER_BITS: i32 = 2;
-/// The widest entry of GELU's tables. More bits would be lost in the error of the index's own steps.
+/// The widest entry of GELU's tables. More bits would be lost in the error of rounding the input to an index.
 const MAX_GELU_BITS: u32 = 12;
 
-/// The tables for one operand width. Wider operands get finer tables.
+/// The tables for one width of a multiplier's operands. Wider operands get finer tables.
 #[derive(Clone, Debug)]
 pub struct Tables {
     /// F, the fraction bits of a logarithm.

@@ -1,4 +1,4 @@
-//! The real values of a tensor, outside any engine.
+//! The real values of a tensor, as floating-point numbers that belong to no fixed-point format.
 
 use std::sync::Arc;
 

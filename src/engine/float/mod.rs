@@ -1,4 +1,6 @@
-//! The float engine: each node's formula in f64, with no rounding, saturation or table.
+//! The float engine: each node's formula in f64, with no rounding, saturation or lookup table.
+//!
+//! A *node* is one matrix operation of a training step.
 
 mod nodes;
 mod terms;
@@ -39,7 +41,8 @@ impl Float {
         let graph = &self.graph;
         let state = &mut self.state;
         let rates = Rates::unused(&self.train);
-        // Only training counts towards the ranges, so they are set aside during this pass.
+        // Only training counts towards the ranges, which are the tensors' largest magnitudes, so they are set aside
+        // during this pass.
         let ranges = std::mem::take(&mut state.ranges);
         state.feed(graph, &pass::without_targets(tokens), &rates);
         if !self.cached.has_weights() {

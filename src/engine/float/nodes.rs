@@ -1,4 +1,4 @@
-//! Runs nodes on the values of all tensors.
+//! Runs nodes, which each compute one matrix of a training step, on the `f64` values of all tensors.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::{
     graph::{Addend, Finish, Graph, Node, Power, Rates, Role},
 };
 
-/// A matrix product under a causal mask is computed this many rows at a time. The library multiplies whole
+/// A matrix product under a causal mask is computed this many rows at a time. `ndarray` multiplies whole
 /// rectangles, so fewer rows waste less work on masked results.
 const CAUSAL_BAND: usize = 32;
 
@@ -33,7 +33,7 @@ impl FloatState {
     }
 
     /// Runs `nodes` on an example of `positions.end` tokens. Results for the tokens before `positions.start` are
-    /// kept from the previous pass.
+    /// kept from the previous forward pass.
     pub fn run(&mut self, graph: &Graph, nodes: &[Node], positions: Range<usize>, rates: &Rates) {
         let length = positions.end;
         for node in nodes {

@@ -1,4 +1,6 @@
 //! Computes a node's sums. A matrix product goes to `ndarray`, and any other sum is computed row by row.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*.
 
 use std::ops::Range;
 

@@ -1,4 +1,6 @@
-//! The arithmetic of one result, in integers too wide to overflow. `graph::node` describes it.
+//! The arithmetic of one result, in integers too wide to overflow. `graph::node` describes it: a result is a sum of
+//! *terms*, such as `a * b`, over a loop called the *depth*. *Guard bits* are kept below a result's last bit until
+//! it is rounded.
 
 use crate::{
     graph::{Power, Term},

@@ -1,4 +1,5 @@
-//! The golden engine, in fixed point. It defines the bits that every chip must give.
+//! The golden engine, which runs a training step in software, in fixed point. It defines the bits that every chip
+//! must give.
 
 mod arithmetic;
 mod fast;

@@ -1,5 +1,9 @@
 //! The plain golden engine, which computes one result at a time. The fast engine and the chip are tested against
 //! it.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. A
+//! value *in units* is the integer that its fixed-point format stores. A training step's *prologue* prepares the
+//! weights before its examples, and its *epilogue* runs the optimizer after them.
 
 use anyhow::Result;
 

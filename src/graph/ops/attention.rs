@@ -15,6 +15,8 @@
 //!
 //! In exact arithmetic each row of `dS` sums to zero. Rounding leaves a remainder, which would make the queries
 //! and keys grow without end. So the backward pass measures each row's remainder, and takes it off.
+//!
+//! A *unit* is the value of a fixed-point format's last bit.
 
 use anyhow::Result;
 
@@ -153,8 +155,8 @@ impl SavedAttention {
 
     /// Gives `dS` for one head. `d_scaled` is the result of [`Self::times_mantissa`].
     fn scores_gradient(&self, graph: &mut Builder, head: &Head, d_scaled: TensorId) -> Result<TensorId> {
-        /// The baseline is an average of a row of `s * dO V^T`. The advantage is only each element's distance
-        /// from that average, and so may be much smaller.
+        /// The baseline, `row_sums(s * dO * O)`, is a weighted average of a row of `s * dO V^T`. The advantage is
+        /// only each element's distance from that average, and so may be much smaller.
         const EXTRA_BASELINE_BITS: i32 = 2;
         let name = &head.name;
         let probabilities = head.softmax.probabilities;
@@ -260,10 +262,10 @@ impl Head {
 
     /// Gives, for each query, a gradient that pulls its scores back from the limit of their format.
     ///
-    /// A saturated score no longer responds to its gradient, which would then push the weights further for
-    /// ever. The pull is the amount by which 4/3 of the row's largest score exceeds the format's range, found
-    /// by subtracting a saturated copy. So it is zero while that score is within three quarters of the range.
-    /// It is always zero in the float engine, where nothing saturates.
+    /// A saturated score no longer responds to its gradient, which would then push the weights further for ever.
+    /// The pull is the amount by which 4/3 of the row's largest score exceeds the format's range, found by
+    /// subtracting a saturated copy. So it is zero while that score is within three quarters of the range. It is
+    /// always zero in floating point, where nothing saturates.
     fn pull(&self, graph: &mut Builder) -> Result<TensorId> {
         /// A score at the very limit gets a pull of a third of 2 to this power.
         const STRENGTH_EXPONENT: i32 = -2;

@@ -9,8 +9,8 @@
 //! y[p] = token_table[tokens[p]] + position_table[p]
 //! ```
 //!
-//! The lookup is written as a product with the one-hot matrix of the tokens. The gradient is then an ordinary
-//! sum too, which is exact when a token occurs more than once. An engine or a chip may skip the zero terms.
+//! The lookup is written as a product with the one-hot matrix of the tokens. The gradient is then an ordinary sum
+//! too, which is exact when a token occurs more than once. Software or a chip may skip the zero terms.
 
 use anyhow::Result;
 

@@ -1,8 +1,8 @@
 //! Moves features from one column to another, a head at a time.
 //!
-//! An operand's column is a loop's index, with no offset, so no node can copy a column to another column.
-//! A move is therefore a product with a matrix of zeros and ones. Each head has a node of its own, so that
-//! the sum runs over only that head's columns.
+//! A node, which is one matrix operation, reads each input's column at a loop's index, with no offset. So no node
+//! can copy a column to another column. A move is therefore a product with a matrix of zeros and ones. Each head
+//! has a node of its own, so that the sum runs over only that head's columns.
 
 use anyhow::Result;
 

@@ -1,4 +1,5 @@
-//! A linear layer. A bias, a residual and a ReLU are optional, and join the node of the matrix product.
+//! A linear layer. A bias, a residual and a ReLU are optional, and are computed in the same node, or graph
+//! operation, as the matrix product.
 //!
 //! ```text
 //! x:           [rows, inputs]
@@ -63,8 +64,8 @@ impl Linear {
         Ok(y)
     }
 
-    /// What to add to the product. A node has only one addend, so a bias and a residual are first added to
-    /// each other by a node of their own.
+    /// What to add to the product. A node can add only one tensor to its sum, so a bias and a residual are first
+    /// added to each other by a node of their own.
     fn addend(self, graph: &mut Builder, y: TensorId) -> Result<Option<Operand>> {
         let bias = self.bias.map(|bias| bias.value.along(Column));
         let (Some(bias), Some(residual)) = (bias, self.residual) else {

@@ -12,6 +12,9 @@
 //! Rounded probabilities do not sum to exactly 1. The error would push all logits of a row the same way, step
 //! after step, until they saturate. So in place of the 1 in `one_hot`, the target's gradient has the actual
 //! sum of its row taken off, and each row of `dlogits` sums to exactly zero.
+//!
+//! The softmax works in base 2: `exponent + norm` is a probability's logarithm plus the constant `HEADROOM`. Over
+//! many classes it gives that for the probability's square root instead. `softmax.rs` has the formulas.
 
 use std::f64::consts::LN_2;
 
@@ -54,7 +57,8 @@ fn logits_gradient(graph: &mut Builder, logits: TensorId, probabilities: TensorI
     let rounding = graph.arithmetic().unbiased_rounding();
     graph.write(weighted, Sum::product(probabilities.each(), weights.along(Row))).rounded(rounding).add()?;
 
-    // `balance` is minus the sum of each row. It has the gradient's unit, so neither node below rounds.
+    // `balance` is minus the sum of each row. It has the gradient's binary point, so neither of the two results
+    // below is rounded.
     let format = Format { bits: graph.arithmetic().operand_bits, ..graph[d_logits].format };
     let balance = graph.derived("gradient.softmax.balance", (Span::ONE, rows), format, Class::Gradients);
     graph.write(balance, Sum::product(weighted.at(Column, Depth), one).over(classes).negated()).add()?;

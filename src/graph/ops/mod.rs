@@ -1,4 +1,4 @@
-//! The ops that models are made of.
+//! The ops that models are made of. An op is a layer, such as a norm, and a node is one of its matrix operations.
 //!
 //! An op adds the nodes of its forward pass, gives the builder a rule for its gradient, and returns its output.
 //! Each file starts with the op's formulas and shapes. There `dx` is the gradient of the loss with respect to
@@ -36,8 +36,8 @@ use crate::error::refuse;
 
 /// Ops add this to the base-2 logarithm of a fraction, such as a probability.
 ///
-/// Such a logarithm is never above 0, while the log format spans -8 to 8. With the headroom added, the format
-/// holds fractions from 1 down to 2^-15.
+/// Such a logarithm is never above 0, while the fixed-point format of logarithms spans -8 to 8. With the headroom
+/// added, the format holds fractions from 1 down to 2^-15.
 pub(super) const HEADROOM: i32 = 7;
 
 /// `value` as a mantissa from 1 to 2 and an exponent. A node applies the exponent as a shift, which is free,

@@ -13,6 +13,9 @@
 //! dy = dz * gain - mean(dz * gain)          the mean is for LayerNorm only
 //! dx = r * (dy - y * mean(dy * y))
 //! ```
+//!
+//! An *operand* is as wide as a multiplier's input, and a *word* is the widest value that memory holds. The *log
+//! format* is the fixed-point format of base-2 logarithms, which runs from -8 to 8.
 
 use anyhow::Result;
 
@@ -66,7 +69,7 @@ impl Normalization {
         }
         let centered = if self.kind == NormKind::Layer { subtract_mean(graph, name, x)? } else { x };
 
-        // The node takes the logarithm of `width * (mean + epsilon)`, and its offset makes up for the width.
+        // `finish` takes the logarithm of `width * (mean + epsilon)`, and its offset makes up for the width.
         let width = features.end as f64;
         let log_scale = graph.logarithms(&format!("{name}.scale"), (Span::ONE, rows));
         let shift = scale_shift(graph[centered].format);

@@ -10,8 +10,9 @@
 //! p        = 2^(exponent + norm - HEADROOM)
 //! ```
 //!
-//! The log format spans too few octaves for the small probabilities of a long row. For such a row, nearly the
-//! same steps give the square roots of the probabilities, which span half as many octaves:
+//! The log format, which is the fixed-point format of base-2 logarithms, runs from -8 to 8. That is too few octaves
+//! for the small probabilities of a long row. For such a row, nearly the same formulas give the square roots of the
+//! probabilities, which span half as many octaves:
 //!
 //! ```text
 //! exponent = c * x / 2 + peak                peak = HEADROOM - max(c * x / 2)
@@ -40,7 +41,7 @@ use crate::{
 /// would put `norm` below the log format's range.
 const SHORT_ROW_LIMIT: f64 = 256.0;
 
-/// The loss raises its exponents by this, which keeps `norm` below zero.
+/// The *lift*: the loss's softmax raises its exponents by this, which keeps `norm` below zero.
 ///
 /// The exponent of a very unlikely class saturates at the bottom of the log format. With a negative `norm`
 /// added it falls out of that format, so its probability is exactly zero. Otherwise the class would keep a
@@ -124,8 +125,8 @@ impl Softmax {
             SoftmaxOf::Logits => graph.arithmetic().operand_bits,
         };
         let probabilities = graph.fractions(&format!("{name}.probabilities"), shape, bits);
-        // Rounding to nearest turns every probability below half a unit into zero. The loss's gradient needs
-        // those small probabilities, and in a long row they are most of the total.
+        // Rounding to nearest turns every probability below half of its format's last bit into zero. The loss's
+        // gradient needs those small probabilities, and in a long row they are most of the total.
         let needs_small_ones = of == SoftmaxOf::Logits || !is_short || columns.end >= 1 << bits;
         let rounding =
             if needs_small_ones { graph.arithmetic().unbiased_rounding() } else { Rounding::Nearest };
@@ -172,8 +173,8 @@ impl Softmax {
 
     /// Whether the two factors of a square are computed twice, each with rounding noise of its own.
     ///
-    /// Squaring a rounded value adds the variance of its rounding error. With more classes than an operand
-    /// can count, that would outweigh the true square. Two independent errors add nothing on average.
+    /// Squaring a rounded value adds the variance of its rounding error. With more classes than a multiplier's
+    /// input can count, that would outweigh the true square. Two independent errors add nothing on average.
     fn rounds_factors_apart(&self, graph: &Builder) -> bool {
         self.of == SoftmaxOf::Logits && graph.arithmetic().needs_wide_ids(graph[self.exponent].columns.end)
     }
@@ -200,7 +201,8 @@ impl Softmax {
         Sum::of(Term::Exp, self.exponent.each(), self.norm.along(Row)).times_power_of_two(-HEADROOM)
     }
 
-    /// The node is quiet, because a fraction of exactly 1 saturates by one unit, which does no harm.
+    /// Saturations are not counted here: a fraction of exactly 1 saturates to the largest value below 1, which does
+    /// no harm.
     fn write_fractions(
         &self,
         graph: &mut Builder,

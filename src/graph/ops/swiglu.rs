@@ -9,7 +9,7 @@
 //! d_gate = dy * up * (sigmoid + silu * (1 - sigmoid))
 //! ```
 //!
-//! The sigmoid is computed as a softmax of two values, so that a chip needs no table for it:
+//! The sigmoid is computed as a softmax of two values, so that a chip needs no lookup table of its own for it:
 //!
 //! ```text
 //! half        = gate * log2(e) / 2

@@ -1,7 +1,8 @@
-//! Adds a change that learns to one token's row of a frozen table, as PEFT's trainable tokens do.
+//! Adds a change that learns to one token's row of a frozen embedding or output matrix, called the table, as PEFT's
+//! trainable tokens do.
 //!
 //! The table itself stays as it is. The change's effect is computed apart from it, and added to the result of each
-//! op that reads the table: the head, and with tied embeddings also the lookup.
+//! op that reads the table: the output head, and with tied embeddings also the embedding's lookup.
 //!
 //! ```text
 //! change:  [1, width]

@@ -1,4 +1,7 @@
 //! Any node that the builder accepts must give the same bits everywhere, whether or not an op has such a node.
+//!
+//! A *node* computes one matrix of results, and an *op* is a layer that is made of nodes. The *golden engines*
+//! compute in fixed point: the plain one is the reference for the fast one and for the chips.
 
 use super::{ON_AXI, builder, config, first_weights, random_weight, with_psram};
 use crate::{
@@ -14,8 +17,8 @@ use crate::{
     sim::{Options, Session},
 };
 
-/// The context, the vocabulary and the side of each matrix. It fills one vector of the fast engine, and a part
-/// of a second.
+/// The context, the vocabulary and the most rows or columns of a matrix. It fills one of the fast engine's vectors
+/// of eight, and a part of a second.
 const SIZE: usize = 11;
 const AXES: [Axis; 3] = [Axis::Row, Axis::Column, Axis::Depth];
 

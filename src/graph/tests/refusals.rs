@@ -16,7 +16,8 @@ const CONTEXT: usize = 5;
 const VOCABULARY: usize = 7;
 const WIDTH: usize = 6;
 
-/// A builder with operands of 8 bits and words of 16, and its embedding `x`, which is `[positions, WIDTH]`.
+/// A builder for 8-bit multipliers and stored values of up to 16 bits, and its embedding `x`, which is
+/// `[positions, WIDTH]`.
 fn started() -> (Builder, TensorId) {
     let mut graph = builder(CONTEXT, &config("numerics.bits=8"));
     let tokens = graph.token_input("tokens", VOCABULARY).unwrap();

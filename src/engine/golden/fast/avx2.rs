@@ -1,4 +1,5 @@
-//! The lane operations in AVX2.
+//! The vector operations of `lanes.rs`, in AVX2. A *lane* is one of a vector's eight integers, and a *pair* is two
+//! `i16` in one lane.
 //!
 //! An AVX2 intrinsic is unsafe because the processor might lack AVX2. The two types here are private to this file,
 //! and [`with_lanes`] uses them only after it has detected AVX2. The three functions that access memory through a

@@ -8,7 +8,7 @@ use super::{
     microkernel::{Dots16, Kernel16},
 };
 
-/// The 16-line kernel, if this processor can run it.
+/// The kernel that computes the dot products for an 8 by 16 block of results at once, if this processor can run it.
 pub fn kernel16() -> Option<Kernel16> {
     let is_present = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni");
     // SAFETY: `dots` needs only these two features, and the closure is returned only if the processor has both.

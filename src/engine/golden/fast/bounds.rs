@@ -1,4 +1,8 @@
 //! The shifts that align a node's sum and addend, and the bounds that tell whether its totals fit 32 or 64 bits.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*, plus
+//! an optional *addend*, such as a bias. That is its *total*. *Guard bits* are kept below a result's last bit until
+//! it is rounded. A *peak* is a bound on the magnitudes of a set of values.
 
 use super::plan::{Kernel, NodeLoop, SumPlan};
 use crate::{
@@ -17,7 +21,7 @@ pub enum AddendStage {
     /// Before the guard bits are dropped.
     Early,
     /// After the guard bits are dropped. That gives the same result when the addend has no bits below the result's
-    /// unit.
+    /// last bit.
     Late,
     Mask,
 }

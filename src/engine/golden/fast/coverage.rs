@@ -1,7 +1,11 @@
 //! Which nodes the vector kernels can run.
 //!
-//! The kernels cover every node of the transformer. A graph may have other valid nodes, and those are run one
+//! The kernels cover every node of the transformer. A graph may have other valid nodes, and those are computed one
 //! result at a time.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. A
+//! tensor is stored in vectors of eight integers: one coordinate runs across the *lanes* of the vectors, and the
+//! other counts *lines*. A *tile* is the part of the result that a kernel computes at once.
 
 use super::plan::{Kernel, NodeLoop, NodePlan, OperandPlan, SumPlan};
 use crate::graph::{Span, Tensor};

@@ -1,4 +1,6 @@
 //! The matrix kernels multiply 16-bit numbers. A larger operand is split into two *digits* that each fit 16 bits.
+//!
+//! An operand's *peak* is a bound on the magnitudes of its values.
 
 use super::lanes::Lanes;
 

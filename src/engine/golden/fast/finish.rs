@@ -1,5 +1,9 @@
 //! Turns a tile's sums into its results: adds the addend, rounds, saturates, and applies the ReLU, mask or
 //! logarithm.
+//!
+//! The *addend* is a value that is added to each sum, such as a bias. A tensor is stored in vectors of eight
+//! integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *tile* is a
+//! range of lines of eight lanes. A *peak* is a bound on the magnitudes of a set of values.
 
 use super::{
     bounds::AddendStage,
@@ -243,7 +247,7 @@ fn limits<V: Lanes>(summed: SummedTile) -> (V, V) {
     (V::splat(summed.work.plan.format.min() as i32), V::splat(summed.work.plan.format.max() as i32))
 }
 
-/// Finishes a node with [`Finish::Log`], one lane at a time.
+/// Finishes a tile with [`Finish::Log`], one lane at a time.
 #[inline(always)]
 fn logarithms<V: Lanes, T: Accumulator<V>>(summed: SummedTile) -> ResultStats {
     let plan = summed.work.plan;

@@ -1,4 +1,7 @@
 //! The formula of each kind of term, on eight lanes at a time.
+//!
+//! A *term* is what is summed to give a result, such as `a * b` or `a * 2^b`. A *lane* is one of a vector's eight
+//! integers. The *log format* is the fixed-point format of base-2 logarithms, which runs from -8 to 8.
 
 use super::{
     lanes::{Accumulator, Lanes},

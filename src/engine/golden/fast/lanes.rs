@@ -1,4 +1,5 @@
-//! Eight integers at a time: the operations that the kernels are written in.
+//! Eight integers at a time: the operations that the fast engine's kernels are written in. Each of the eight is a
+//! *lane*.
 //!
 //! Arithmetic wraps. A shift by the integer's width or more gives zero, or -1 for a negative value that is shifted
 //! to the right. A negative shift count acts as a count that is larger than the width.
@@ -7,15 +8,16 @@ use std::cell::Cell;
 
 pub const LANES: usize = 8;
 
-/// A vector of eight integers in memory. They are cells, so that a node can read the tensor that it writes.
+/// A vector of eight integers in memory. They are cells, so that a node, which is one matrix operation of a
+/// training step, can read the tensor that it writes.
 #[derive(Clone, Debug, Default)]
 #[repr(C, align(32))]
 pub struct Vector(pub [Cell<i32>; LANES]);
 
 // SAFETY: all threads share one array of these vectors. Atomic integers would make that safe, but cannot be loaded
 // as vectors. No thread writes a vector while another thread uses it: the tasks of a node write different tiles,
-// each replica and each thread has its own tensors and scratch, and `split::partition` gives no two threads a
-// tensor that one of them writes.
+// each example that runs in parallel has its own tensors, each thread has its own scratch, and `split::partition`
+// gives no two threads a tensor that one of them writes.
 unsafe impl Sync for Vector {}
 
 /// Eight `i32` in a register. A *mask* has -1 or 0 in each lane. A *pair* is two `i16` in one lane, with the first

@@ -3,6 +3,11 @@
 //! multiplied by it.
 //!
 //! The attention scores that a causal mask leaves out are stored as zeros, so they can be multiplied like the rest.
+//!
+//! In a product of `a` and `b`, the *depth* is the index that is summed over. A tensor is stored in vectors of
+//! eight integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel*
+//! is all the lines of eight lanes. A *pair* is two 16-bit values from neighbouring depths, packed into one lane. A
+//! value too large for 16 bits is split into two *digits*. A *task* is the work that a thread takes at a time.
 
 use std::ops::Range;
 
@@ -37,7 +42,7 @@ struct PackedPiece {
     /// The [`DigitProduct::chunk`] of each digit.
     chunks: [usize; MAX_DIGITS],
     /// A bound on the piece's sums. It is `i64::MAX` if `a` or `b` is split into digits, which need 64-bit sums. It
-    /// is zero if the node's own bound has already proved that the sums fit 32 bits.
+    /// is zero if the whole product's bound has already proved that the sums fit 32 bits.
     bound: i64,
 }
 
@@ -236,7 +241,7 @@ impl<'a> MatrixProduct<'a> {
 
 impl PackedPiece {
     /// Packs one piece of a panel of `a`, and works out how many of its pairs can be summed in 32 bits. It bounds a
-    /// sum by the sum of a lane's magnitudes, which is closer than the depth times the peak.
+    /// sum by the sum of a lane's magnitudes, which is closer than the depth times the largest magnitude.
     #[inline(always)]
     fn pack<V: Lanes>(job: &PackJob, a_peak: u32, b: Digits, packed: &[Vector], sizes: &TileSizes) -> Self {
         let digits = Digits::by_mean(job.try_whole::<V>(packed).min(a_peak));

@@ -1,4 +1,9 @@
 //! The engine's memory: the tensors that all threads share, each thread's scratch, and each replica's workspace.
+//!
+//! A *replica* runs one of the examples that are computed in parallel. A tensor is stored in vectors of eight
+//! integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel* is all
+//! the lines of eight lanes. `a` and `b` are the two factors of a sum, and a *plan* describes one matrix operation,
+//! or *node*.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -68,7 +73,7 @@ pub struct Scratch {
 /// What the engine has counted of one tensor.
 #[derive(Clone, Copy, Default)]
 pub struct TensorStats {
-    /// The largest magnitude that training has written to the tensor, in units.
+    /// The largest magnitude that training has written to the tensor, as the stored integer.
     pub range: u32,
     pub saturations: u64,
     /// The saturations in forward passes outside a training step.

@@ -1,5 +1,9 @@
 //! The inner loops of a matrix product. They multiply eight lanes of the packed `a` by four, eight or sixteen lines
 //! of the packed `b`.
+//!
+//! In a product of `a` and `b`, the *depth* is the index that is summed over. A *lane* of `a` and a *line* of `b`
+//! are each a row or a column along the depth, and their dot product is one result. A *pair* is two 16-bit values
+//! from neighbouring depths. A value too large for 16 bits is split into two *digits*.
 
 use std::ops::Range;
 

@@ -1,9 +1,14 @@
-//! The fast golden engine. It gives the same bits as the plain golden engine, and computes eight results at a time.
+//! The fast golden engine. It gives the same bits as the plain golden engine, which is the fixed-point reference,
+//! and computes eight results at a time.
 //!
-//! `place` says how tensors are stored, and defines lane, line and panel. `plan` translates each node into those
-//! terms once, and `replicas` holds the plans of a whole step. `run` picks a kernel for a plan: `small_run`,
+//! `place` says how tensors are stored, and defines lane, line and panel. `plan` translates each node into that
+//! layout once, and `replicas` holds the plans of a whole step. `run` picks a kernel for a plan: `small_run`,
 //! `matrix` or `sums` computes the sums, and `finish` rounds and stores them. Kernels are written in the operations
 //! of `lanes`, which `avx2` and `portable` implement.
+//!
+//! A *node* computes one matrix, each result a sum of *terms* such as `a * b`. A *replica* runs one of the examples
+//! that are computed in parallel. A training step's *prologue* prepares the weights before its examples, and its
+//! *epilogue* runs the optimizer after them.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -238,7 +243,7 @@ impl Golden {
         self.workspaces.iter().map(move |workspace| workspace.counts[id.0])
     }
 
-    /// One of the saturation counts, summed over the replicas.
+    /// One of the two saturation counts of `TensorStats`, summed over the replicas.
     fn summed(&self, count: fn(TensorStats) -> u64) -> Saturations {
         let by_tensor = Vec::from_iter(self.graph.ids().map(|id| self.counts(id).map(count).sum()));
         Saturations::new(&self.graph, &by_tensor)

@@ -1,6 +1,11 @@
 //! Packs the operands of a matrix product to 16 bits. A packed vector holds two neighbouring depths of eight lanes
 //! of `a`, or of eight lines of `b`. What it holds past the last lane or line is junk, and nothing reads those
 //! sums.
+//!
+//! In a product of `a` and `b`, the *depth* is the index that is summed over. A tensor is stored in vectors of
+//! eight integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel*
+//! is all the lines of eight lanes. A *pair* is two 16-bit values from neighbouring depths, packed into one lane. A
+//! value too large for 16 bits is split into two *digits*.
 
 use std::{cell::Cell, ops::Range};
 
@@ -53,8 +58,8 @@ impl PackJob<'_> {
         }
     }
 
-    /// Packs the values as one digit, and gives their peak. If the peak exceeds 16 bits, the caller must pack them
-    /// again as two digits.
+    /// Packs the values as one digit, and gives their largest magnitude. If that exceeds 16 bits, the caller must
+    /// pack them again as two digits.
     #[inline(always)]
     pub fn try_whole<V: Lanes>(&self, packed: &[Vector]) -> u32 {
         let peaks = Cell::new(V::splat(0));

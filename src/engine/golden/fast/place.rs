@@ -6,6 +6,9 @@
 //!
 //! A tensor with a row for each token has its tokens in the lanes. A sum over features then needs no shuffle, and a
 //! narrow attention head wastes no lane.
+//!
+//! A *node* is one matrix operation of a training step. A *replica* runs one of the examples that are computed in
+//! parallel.
 
 use std::{cell::Cell, collections::HashMap};
 
@@ -21,7 +24,7 @@ pub struct TensorPlace {
     pub first_vector: usize,
     pub lines: usize,
     pub panels: usize,
-    /// The index of the tensor's peak in [`TensorMemory`](super::memory::Memory).
+    /// The index of the bound on the tensor's magnitudes in [`TensorMemory`](super::memory::TensorMemory).
     pub slot: usize,
     /// Whether the rows run across the lanes, and not the columns.
     pub rows_in_lanes: bool,

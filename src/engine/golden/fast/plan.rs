@@ -1,4 +1,9 @@
 //! Translates a node, once, from rows and columns into the lanes and lines in which its tensors are stored.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*, plus
+//! an optional *addend*, such as a bias. A tensor is stored in vectors of eight integers: one coordinate runs
+//! across the *lanes* of the vectors, and the other counts *lines*. A *panel* is all the lines of eight lanes. A
+//! *pair* is two 16-bit values from neighbouring depths, packed into one lane.
 
 use std::ops::Range;
 
@@ -81,8 +86,8 @@ pub struct NodePlan {
     pub format: Format,
     pub log_offset: Option<i32>,
     pub salt: u16,
-    /// Whether the node writes only part of its tensor while the rest is still needed. The tensor's new peak must
-    /// then cover its old peak too.
+    /// Whether the node writes only part of its tensor while the rest is still needed. The tensor's new peak, which
+    /// bounds its magnitudes, must then cover its old peak too.
     pub keeps_peak: bool,
     /// Whether a vector kernel can run the node. If none can, its results are computed one at a time.
     pub has_kernel: bool,
@@ -189,7 +194,7 @@ impl NodePlan {
         self.shifts_by_rate.get((MAX_RATE_EXPONENT - rate_exponent) as usize).unwrap_or(&self.shifts)
     }
 
-    /// The panels that a pass writes.
+    /// The panels that the node writes in `pass`.
     #[inline]
     pub fn panels(&self, pass: Pass) -> Range<usize> {
         let first = if self.lanes.per_token { pass.first / LANES } else { 0 };

@@ -1,6 +1,6 @@
-//! The lane operations in plain Rust. They run on every processor, and the tests hold the AVX2 operations to them.
-//! The Rust compiler vectorises all of them but `multiply_pairs`, for which the `wide` crate has Neon and SSE2
-//! code.
+//! The vector operations of `lanes.rs`, in plain Rust. They run on every processor, and the tests hold the AVX2
+//! operations to them. The Rust compiler vectorises all of them but `multiply_pairs`, for which the `wide` crate
+//! has Neon and SSE2 code.
 
 use std::array::from_fn;
 

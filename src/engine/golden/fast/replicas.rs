@@ -1,5 +1,8 @@
 //! The plans of a whole step. Examples that run in parallel each get a *replica*: a copy of the plans, with its own
 //! inputs and activations. All replicas share the weights.
+//!
+//! A *plan* is what the kernels need to know of one *node*, which is one matrix operation. A training step's
+//! *prologue* prepares the weights before its examples, and its *epilogue* runs the optimizer after them.
 
 use super::{
     lanes::{Vector, VectorTask},
@@ -51,7 +54,7 @@ pub struct Replica {
     pub prologue: Vec<NodePlan>,
     pub epilogue: Vec<NodePlan>,
     /// `additions[other]` is this replica's share of the nodes that add replica `other`'s contributions to the
-    /// totals.
+    /// step's gradients, or with plain SGD to the weights.
     pub additions: Vec<Vec<NodePlan>>,
 }
 

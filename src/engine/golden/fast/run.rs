@@ -1,5 +1,11 @@
 //! Runs a list of nodes. A node's sums are computed in 32 bits if its operands' peaks prove that they fit,
 //! otherwise in 64 bits, and as a last resort in the plain engine's 128 bits.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. A
+//! *peak* is a bound on the magnitudes of a set of values. A tensor is stored in vectors of eight integers: one
+//! coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel* is all the lines of
+//! eight lanes. A *tile* is a range of lines of one panel of the result. A *task* is the work that a thread takes
+//! at a time.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -1,11 +1,16 @@
 //! The sizes into which the fast engine cuts its work. They change its speed, and never its results.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. A
+//! tensor is stored in vectors of eight integers: one coordinate runs across the *lanes* of the vectors, and the
+//! other counts *lines*. A *pair* is two 16-bit values from neighbouring depths, packed into one lane.
 
 /// The most lanes, lines and depths that the kernels for small nodes have scratch for.
 pub const MAX_SMALL_SIDE: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct TileSizes {
-    /// The lines of a matrix product that one task computes. A multiple of 16, the lines of the widest kernel.
+    /// The lines of a matrix product that a thread computes at a time. A multiple of 16, the lines of the widest
+    /// kernel.
     pub band: usize,
     /// The depths of a matrix product that are packed at a time. A multiple of 16, so that packing starts on a
     /// vector both in a tensor and in a tensor that is stored in pairs.
@@ -25,7 +30,8 @@ pub struct TileSizes {
 }
 
 impl TileSizes {
-    /// The product's sizes. One packed piece of a band takes 32 KB, which stays in a core's own cache.
+    /// The sizes that are used outside tests. One packed piece of a band takes 32 KB, which stays in a processor
+    /// core's own cache.
     pub const REAL: Self = Self {
         band: 64,
         piece: 256,

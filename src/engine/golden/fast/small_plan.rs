@@ -1,5 +1,10 @@
 //! The addresses that a small node reads and writes, worked out in advance for every length of example. Working
 //! them out at each step would take longer than the node's arithmetic.
+//!
+//! A node computes a matrix. Each result is a sum over a loop called the *depth*, from the operands `a` and `b`. A
+//! tensor is stored in vectors of eight integers: one coordinate runs across the *lanes* of the vectors, and the
+//! other counts *lines*. A *panel* is all the lines of eight lanes. A *pair* is two 16-bit values from neighbouring
+//! depths, packed into one lane.
 
 use std::ops::Range;
 

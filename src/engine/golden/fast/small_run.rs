@@ -1,4 +1,8 @@
 //! Runs a small node whose sums fit 32 bits, at the addresses that `small_plan` worked out.
+//!
+//! A node computes a matrix from the operands `a` and `b`. A tensor is stored in vectors of eight integers: one
+//! coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel* is all the lines of
+//! eight lanes. The *scratch* is a thread's working buffers.
 
 use super::{
     finish::{ResultStats, SummedTile, finish},

@@ -1,8 +1,9 @@
 //! Rewrites a graph so that the examples of a step can run on separate threads, with the same bits.
 //!
-//! The examples of a step interact only in nodes of the form `total = round(sum + total)`. The total is a whole
-//! number of units, so each example can compute its contribution, `round(sum)`, alone. The contributions are added
-//! to the total later, in the examples' order.
+//! The examples of a step interact only in nodes, or matrix operations, of the form `total = round(sum + total)`.
+//! The total is a weight's gradient, or with plain SGD the weight itself. It is already a rounded value, so each
+//! example can compute its contribution, `round(sum)`, alone. The contributions are added to the total later, in
+//! the examples' order.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 

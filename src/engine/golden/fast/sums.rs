@@ -1,4 +1,8 @@
 //! The kernels that compute a tile's sums, for every node but a matrix product.
+//!
+//! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. A
+//! tensor is stored in vectors of eight integers: one coordinate runs across the *lanes* of the vectors, and the
+//! other counts *lines*. A *tile* is a range of lines of eight lanes of the result.
 
 use super::{
     formulas::Formula,

@@ -193,7 +193,7 @@ impl VectorTask for Operations {
     }
 }
 
-/// The 16-line kernel in plain Rust, so that its callers are tested on processors without AVX-512.
+/// The AVX-512 kernel in plain Rust, so that its callers are tested on processors without AVX-512.
 fn plain_kernel16(a: &[Vector], b: [&[Vector]; 2]) -> Dots16 {
     let product =
         |a: i32, b: i32| ((a >> 16) * (b >> 16)).wrapping_add(i32::from(a as i16) * i32::from(b as i16));
@@ -241,7 +241,7 @@ fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads()
     }
 }
 
-/// The random configs fit in one tile of the real sizes. These models do not.
+/// The random configs fit in one tile of the sizes that are used outside tests. These models do not.
 #[test]
 fn models_larger_than_the_real_tiles_give_the_plain_bits() {
     let sizes = TileSizes::REAL;
@@ -251,8 +251,8 @@ fn models_larger_than_the_real_tiles_give_the_plain_bits() {
     assert!(mlp_width > sizes.lines);
     assert!(context.next_multiple_of(LANES) * width * mlp_width >= sizes.min_shared_matrix_terms);
 
-    // Small 16-bit values are summed in 32 bits, large ones in windows, and 24-bit values as two digits.
-    // Frozen weights are stored packed.
+    // Small 16-bit values are summed in 32 bits, large ones a few products at a time, and 24-bit values as two
+    // 16-bit digits. Frozen weights are stored packed.
     for (bits, init_deviation, lora_rank) in [(16, 0.02, 0), (16, 2.0, 2), (24, 0.3, 0)] {
         let model =
             Model { vocab: Some(11), context, width, heads: 2, layers: 1, mlp_width, ..Model::default() };

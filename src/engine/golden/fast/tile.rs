@@ -1,5 +1,9 @@
 //! A running node and its tiles. A *tile* is a range of lines of one panel of the result. This file also reads a
 //! tile's operands in the order that the tile needs them.
+//!
+//! A node computes a matrix, and each result is a sum over a loop called the *depth*. A tensor is stored in vectors
+//! of eight integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A
+//! *panel* is all the lines of eight lanes.
 
 use std::ops::Range;
 
@@ -14,7 +18,7 @@ use super::{
 };
 use crate::numerics::Tables;
 
-/// One run of a node on one example. All of the node's tasks share it.
+/// One run of a node on one example. All threads that work on the node share it.
 pub struct NodeRun<'a> {
     pub plan: &'a NodePlan,
     pub vectors: &'a [Vector],

@@ -84,8 +84,8 @@ fn part(config: &Config, prefix: &str) -> Graph {
     graph
 }
 
-/// Runs one token on both golden engines, checks that they agree, and gives the tensors and the count of
-/// saturations.
+/// Runs a step of one token on the plain and the fast fixed-point engine, checks that they agree, and gives the
+/// tensors and the count of saturations.
 fn run<const N: usize>(graph: &Graph, config: &Config, given: [(&str, Vec<f64>); N]) -> (Tensors, u64) {
     let given =
         given.into_iter().map(|(name, values)| (name.to_owned(), values.into_iter().collect())).collect();
