@@ -1,4 +1,6 @@
 //! A top that puts the chip behind an AXI4-Lite slave port.
+//!
+//! A *run* lasts from the host's start until the chip halts.
 
 use super::{
     bus_ports::{AXI_RESPONSE, AxiAddress, AxiReadAnswer, AxiWriteAnswer, AxiWriteData, BusWidths},

@@ -1,4 +1,6 @@
 //! The ports of a chip on an SoC's bus: a Wishbone slave, and on some chips an AXI4 master.
+//!
+//! A *run* lasts from the host's start until the chip halts.
 
 use super::ports::{Answer, Request};
 use crate::hdl::{BIT, Definition, Type, bundle, ports, unsigned};

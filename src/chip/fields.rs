@@ -1,4 +1,7 @@
 //! The fields of an instruction, as named wires of the module that reads them.
+//!
+//! A *lane* is a column of the array of multipliers. While it generates text, the host may ask for a forward
+//! pass for the *newest position*, the last token, alone.
 
 use super::{
     indices::index_name,
@@ -104,15 +107,16 @@ impl<'m> Fields<'m> {
         if let Some(wire) = m.find(&name) {
             return Some(wire);
         }
-        // A pending comment is about the logic that reads the field, and not about the field's own wire.
+        // A Verilog comment that waits to be printed is about the logic that reads the field, and not about
+        // the field's own wire.
         Some(m.before_comments(|| match self.delays.split_last() {
             Some((&enable, earlier)) => hold(name, enable, self.delayed(earlier).get(field)),
             None => m.wire(name, self.word.field(&format!("{}_at", field.name()), low, bits)),
         }))
     }
 
-    /// A field's value. Reading a field that this chip's instructions lack is a mistake, which `finish`
-    /// reports.
+    /// A field's value. Reading a field that this chip's instructions lack is a mistake, which the module's
+    /// `finish` reports.
     #[track_caller]
     pub fn get(&self, field: Field) -> Signal<'m> {
         if let Some(value) = self.find(field) {
@@ -143,7 +147,7 @@ impl<'m> Fields<'m> {
         })
     }
 
-    /// The instruction, rewritten for a pass that may compute the `newest` position alone.
+    /// The instruction, rewritten for a forward pass that may compute the `newest` position alone.
     ///
     /// In such a pass, a loop that is marked `over_queries` starts at `last_position`. In any other pass the
     /// marks are cleared. So the units that read the result need not know which kind of pass is running.

@@ -1,4 +1,8 @@
 //! The three loop indices, and the addresses and masks that follow from them.
+//!
+//! An instruction loops over *rows*, *lanes* and *depth*. A lane is a column of the array of multipliers, and
+//! sums run over the depth. A *line* is the `side` elements that memory gives in one access. The *queue*
+//! holds the examples in the chip's memory, each in a *slot*.
 
 use super::fields::{Code, Fields};
 use crate::{
@@ -161,8 +165,8 @@ impl<'m> LaneMasks<'m> {
         let in_example =
             m.wire("in_example", fields.get(Field::PerToken(Loop::Lane)).mux(in_example, self.all()));
         let visible = m.wire("visible", in_example & self.causal(fields, Loop::Row, row));
-        // The walker keeps a single lane inside its loop's range. A group of lanes may stick out at either
-        // end.
+        // The unit that runs the loops keeps a single lane inside its loop's range. A group of lanes may
+        // stick out at either end.
         if self.lanes == 1 {
             return visible;
         }

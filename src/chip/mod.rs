@@ -1,7 +1,9 @@
-//! The parts of a chip that every kind of machine shares, written in the HDL.
+//! The parts of a chip that every kind of machine shares, written in the HDL. A *machine* is a chip's kind of
+//! memory, with the units that reach it.
 //!
-//! `sequencer` and `datapath` are the core. Each kind of machine adds its storage, a walker that runs the loops in an
-//! order that suits that storage, and a port for the host. `link` and the tops connect a chip to pins or to a bus.
+//! `sequencer` and `datapath` are the core. Each kind of machine adds its storage, a walker that runs the
+//! loops in an order that suits that storage, and a port for the host. `link` and the top modules connect a
+//! chip to pins or to a bus.
 //!
 //! Each unit is one file: its `ports!`, and a function that describes its logic.
 

@@ -1,4 +1,8 @@
 //! The bundles of ports that join the units of a chip, and the types that several units share.
+//!
+//! The *sequencer* has the program counter, and *write-back* turns exact sums into stored results. A *lane*
+//! is a column of the array of multipliers. The *byte protocol* is how a host reaches the chip's registers
+//! over a serial link. Each access is a *frame*: a command byte that names a register, and a data byte.
 
 use super::indices::index_type;
 use crate::{
@@ -11,9 +15,10 @@ use crate::{
 };
 
 pub const BYTE: Type = unsigned(8);
-/// The bits of the control register that have a meaning.
+/// The bits of the control register that the sequencer reads.
 pub const CONTROL: Type = unsigned(4);
-/// The key or the salt of the rounding noise.
+/// An input of the hash that gives the noise for stochastic rounding: an example's key, or an instruction's
+/// salt.
 pub const KEY: Type = unsigned(noise::BITS);
 /// The learning rate's exponent, as a shift to the right.
 pub const RATE_SHIFT: Type = unsigned(bits_for(MAX_RATE_SHIFT as usize));

@@ -1,4 +1,8 @@
 //! The sequencer: the program counter, the loops over examples and steps, and the state that the host sees.
+//!
+//! A *step* is one update of the weights, from a batch of examples. A *run* lasts from the host's start until
+//! the chip halts. The *queue* holds the examples in the chip's memory, each in a *slot*. An instruction can
+//! *capture* a number from the slot, which loads it into a register here.
 
 use super::{
     fields::{Code, Fields, instruction_type},
@@ -76,8 +80,8 @@ pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     let done = m.register_reset("done", BIT, 0);
     let fault = m.register_reset("fault", BIT, 0);
     let counter_type = unsigned(chip.counter_bits());
-    // A chip that can single-step keeps its counter while it is halted. The others clear it then, so need no
-    // reset.
+    // A chip that can single-step keeps its counter while it is halted. Any other chip clears its counter
+    // while halted, so that counter needs no reset.
     let counter = match ports.single_steps {
         Some(_) => m.register_reset("counter", counter_type, 0),
         None => m.register("counter", counter_type),

@@ -1,5 +1,8 @@
 //! The `tt_um_` top: a core on Tiny Tapeout's pins, with an SPI link to the demo board and perhaps a QSPI
 //! bus.
+//!
+//! The *core* is the chip's logic without its pins and its SPI slave. The *demo board* is Tiny Tapeout's
+//! carrier, whose microcontroller is the host.
 
 use super::{link::spi, ports::BYTE};
 use crate::hdl::{BIT, Definition, Error, Module, bundle, concat, ports, unsigned};

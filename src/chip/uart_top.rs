@@ -1,4 +1,7 @@
 //! A chip behind a serial port, for an FPGA. It uses no part of any one vendor.
+//!
+//! The port carries the host's accesses to the chip's registers. The *Pmod* is Tiny Tapeout's plug-in memory
+//! board.
 
 use super::{
     bus_ports::{self, BusWidths},

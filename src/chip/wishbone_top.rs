@@ -1,4 +1,6 @@
 //! A top that adds byte selects to the chip's Wishbone port, as an SoC's bus expects.
+//!
+//! A *run* lasts from the host's start until the chip halts.
 
 use super::{
     bus_ports::{self, AxiAddress, AxiReadAnswer, AxiWriteAnswer, AxiWriteData, BusWidths},
@@ -65,7 +67,8 @@ pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
         write_answer: ports.write_answer,
         read_answer: ports.read_answer,
     };
-    // The Verilog of a chip with a master has the instance after the Wishbone outputs, next to the master's.
+    // An instance is printed where it is connected. For a chip with an AXI master, that is after the Wishbone
+    // outputs and next to the master's outputs.
     if !widths.has_master() {
         chip.connect(inputs);
     }

@@ -1,5 +1,8 @@
 //! Finds the weights that need no copy. A weight as multiplied is often just the top bits of its master weight.
 //! Some memories can give those bits alone: they are the master's first planes, or the high half of its words.
+//!
+//! A *master* weight is the wide value that training updates. A *plane* is a region of memory that holds the same
+//! part of every element, such as its top byte.
 
 use std::collections::BTreeMap;
 

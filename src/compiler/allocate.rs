@@ -1,4 +1,8 @@
 //! Gives each tensor its lines of memory. Temporaries share lines wherever their lifetimes allow.
+//!
+//! A *line* is the `side` elements that memory gives in one access. A *panel* is the lines that hold `side` columns
+//! of a matrix, one line for each row. The *queue* holds the examples in the chip's memory, each in a *slot*. A
+//! *task* is a node of the training step's graph, or a part of one, that is to become an instruction.
 
 use std::ops::Range;
 
@@ -20,13 +24,13 @@ use crate::{
 /// While RAMs may still grow, they are laid out this many lines apart, which is more than any of them can need.
 const ROOM: usize = 1 << 40;
 
-/// The smallest memory or RAM that the hardware can address, in squares of `side` lines.
+/// A RAM that is sized to the model gets at least this many squares. A square is `side` lines.
 const FEWEST_SQUARES: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct MemoryMap {
-    /// The home of each tensor. A tensor that is never stored whole, such as recomputed scores, has a meaningless
-    /// one.
+    /// The home of each tensor. A tensor that is never stored whole, such as attention scores that are recomputed in
+    /// chunks, has a meaningless one.
     pub homes: Vec<Home>,
     /// The home of the queue, which starts with the first line of its first slot.
     pub queue: Home,
@@ -38,7 +42,8 @@ pub struct MemoryMap {
     pub temporary_lines: usize,
     /// The lines that each on-chip RAM needs for this map.
     pub rams: Vec<usize>,
-    /// The lines of a slot whose numbers are wider than an operand, and so take all the planes of a word.
+    /// The lines of a slot whose numbers are wider than a multiplier's input. In a memory with a plane for each byte
+    /// of an element, they take all the planes.
     pub wide_lines: Vec<SlotLine>,
 }
 
@@ -48,7 +53,8 @@ pub struct Home {
     pub placement: Placement,
     /// One bit for each on-chip RAM that holds a part of the tensor.
     pub rams: u32,
-    /// Whether the tensor is placed so that a folded instruction can read two of its squares at once.
+    /// Whether the tensor is placed so that two of its squares can be read at once. A folded instruction, which uses
+    /// two rows of multipliers as one long row, needs that.
     pub is_paired: bool,
 }
 

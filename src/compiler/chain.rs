@@ -1,8 +1,11 @@
 //! Lets an instruction start right behind the instruction whose results it reads, without waiting for them.
 //!
-//! Only the writer's last few results are still in the pipeline, and the reader seldom needs those first. The pass
-//! works out when each is written and read if nothing stalls. A stall can only move a read further behind its
-//! write.
+//! Only the writer's last few results are still in the pipeline, and the reader seldom needs those first. This
+//! compiler pass works out when each is written and read if nothing stalls. A stall can only move a read further
+//! behind its write.
+//!
+//! An *issue* is one turn of an instruction's loops, in which each multiplier adds one term to its sum. A *lane* is a
+//! column of the array of multipliers. A *tile* here is the sums that the array computes at one time.
 
 use std::ops::Range;
 
@@ -15,7 +18,8 @@ const MOST_LANE_GROUPS: usize = 64;
 const LONGEST_CONTEXT: usize = 256;
 
 /// Chains each instruction that waits for the one just before it, where that is safe. `entries` has one instruction
-/// for each of `tasks`, in the same order, and control instructions and captures between them.
+/// for each of `tasks`, in the same order, and between them the instructions that jump or that load the sequencer's
+/// registers.
 pub fn chain(entries: &mut [Entry], tasks: &[Task], lowering: &Lowering) {
     let context = lowering.graph.positions.end;
     let positions = Vec::from_iter((0..entries.len()).filter(|&position| entries[position].source.is_some()));
@@ -101,8 +105,8 @@ fn tiles(
 fn last_groups(instruction: &Compute, chip: &Chip, length: usize) -> Vec<LaneGroup> {
     let mut groups = Vec::from_iter(instruction.lane_groups(chip, length));
     let at_once = instruction.rows_at_once(chip);
-    // Tiles complete at least their drain time apart, and so at least a cycle apart. No more tiles than this can be
-    // unwritten.
+    // Tiles complete no faster than their sums can leave the array, and so at least a cycle apart. No more tiles than
+    // this can be unwritten.
     let mut wanted = chip.pipeline().readable_after();
     for group in groups.iter_mut().rev() {
         let tiles = group.rows.len().div_ceil(at_once);

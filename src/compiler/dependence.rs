@@ -1,4 +1,7 @@
 //! Finds the nodes that must wait for other nodes.
+//!
+//! A *node* is one matrix of results in the graph of a training step. A *task* is a node, or a part of one, that is
+//! to become an instruction.
 
 use super::{Lowering, Task};
 use crate::{graph::Node, isa::Instruction};
@@ -21,8 +24,8 @@ impl Lowering<'_> {
         overwrites || self.reads_from(later, earlier) || self.reads_from(earlier, later)
     }
 
-    /// The value of [`Compute::wait`](crate::isa::Compute::wait) for `node`: how many instructions back the nearest writer of its operands
-    /// is. The last `skipped` tasks of `before` are not counted as writers.
+    /// The value of [`Compute::wait`](crate::isa::Compute::wait) for `node`: how many instructions back the nearest
+    /// writer of its operands is. The last `skipped` tasks of `before` are not counted as writers.
     pub(super) fn wait(&self, node: &Node, before: &[Task], skipped: usize) -> u32 {
         let recent = before.iter().rev().take(Instruction::MAX_WAIT as usize - 1).skip(skipped);
         (1 + skipped + recent.take_while(|earlier| !self.reads_from(node, &earlier.node)).count()) as u32

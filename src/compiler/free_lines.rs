@@ -1,4 +1,8 @@
 //! Keeps track of the free lines of a memory, for an allocator.
+//!
+//! A *line* is the `side` elements that memory gives in one access. A *panel* is the lines that hold `side` columns
+//! of a matrix, one line for each row. A memory that *packs* can give the low and the high half of its words to
+//! different matrices.
 
 use std::collections::BTreeMap;
 
@@ -22,8 +26,8 @@ impl Footprint {
             rows: count,
             panels: (columns.end - columns.start).div_ceil(side),
             pitch: count.max(side).next_power_of_two().ilog2(),
-            // A matrix starts at a square of `side` lines, because neither a PSRAM's burst nor a read down a column
-            // of the RAM's banks can leave its square. A vector may start anywhere.
+            // A matrix starts at a square, which is an aligned block of `side` lines, because neither a PSRAM's burst
+            // nor a read down a column of the RAM's banks can leave its square. A vector may start anywhere.
             alignment: if rows.end > 1 { side } else { 1 },
             half: Half::Both,
         }

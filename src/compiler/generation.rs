@@ -1,5 +1,7 @@
 //! Supports generating text. A forward pass can compute the newest position alone, using the keys and values that
 //! earlier passes left in memory.
+//!
+//! A *task* is a node of the training step's graph, or a part of one, that is to become an instruction.
 
 use super::{Section, Task};
 use crate::{
@@ -7,14 +9,14 @@ use crate::{
     isa::Chip,
 };
 
-/// The axis of a task that such a pass cuts down to the newest position. A task for a chunk of recomputed scores
-/// has none, and always runs whole.
+/// The axis of a task that such a pass cuts down to the newest position. A task that computes only some positions of
+/// attention's scores has none, and always runs whole.
 pub fn query_axis(task: &Task, graph: &Graph, chip: &Chip) -> Option<Axis> {
     let positions = graph.positions;
     queries(&task.node).filter(|&axis| applies(task, graph, chip) && task.node.span(axis) == positions)
 }
 
-/// The tensors from which the task reads earlier positions. They must keep their lines for the whole forward pass.
+/// The tensors from which the task reads earlier positions. They must keep their memory for the whole forward pass.
 pub fn kept(task: &Task, graph: &Graph, chip: &Chip) -> impl Iterator<Item = TensorId> {
     let is_kept = move |operand: &crate::graph::Operand| {
         applies(task, graph, chip)

@@ -50,7 +50,7 @@ impl Program {
         for id in graph.ids() {
             let tensor = &graph[id];
             let placement = self.placement(id);
-            // Recomputed scores are never stored whole.
+            // Attention scores that are recomputed in chunks are never stored whole.
             if placement.pitch == 0 {
                 continue;
             }
@@ -80,7 +80,7 @@ impl Program {
 }
 
 impl Entry {
-    /// The name of the entry's node. An entry with no node is named after what it does.
+    /// The name of the node of the graph that the entry computes. An entry with no node is named after what it does.
     pub fn name(&self, graph: &Graph) -> String {
         match (self.source, self.instruction) {
             (Some(source), _) => source.node(graph).name.clone(),

@@ -1,4 +1,10 @@
 //! Turns one node into one instruction: loops, operands and shifts.
+//!
+//! A *node* is one matrix of results in the graph of a training step. Each result is a sum of terms of `a` and `b`,
+//! plus an *addend* such as a bias. A *way* to run a node is how it lies on the array of multipliers, whose columns
+//! are *lanes*. A *folded* instruction uses the array's first two rows as one row of twice the lanes. A *line* is the
+//! `side` elements that memory gives in one access. A *square* is `side` consecutive lines, starting at a multiple of
+//! `side`.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +30,7 @@ use crate::{
 pub struct Lowering<'a> {
     pub graph: &'a Graph,
     pub chip: &'a Chip,
-    /// Each weight that needs no copy, and the master that it is read from.
+    /// Each weight that needs no copy, and the master weight whose top bits it is read from.
     pub(super) aliases: BTreeMap<TensorId, TensorId>,
     /// The lengths of example for which the ways to run a node are compared.
     typical_lengths: Vec<usize>,
@@ -94,8 +100,8 @@ impl<'a> Lowering<'a> {
                 // Folding a node with a single row of results would put its `b` there too, where it would make
                 // those layers wait.
                 true if self.graph[node.out].rows.end == 1 && self.chip.rows <= 4 => (3 * cycles, 2),
-                // A folded instruction's `b` must lie in the first RAM. If `a` lies there too, each issue takes two
-                // cycles.
+                // A folded instruction's `b` must lie in the first RAM. If `a` lies there too, each turn of the loops
+                // takes two cycles.
                 true => (cycles + cycles / 4, 2),
                 false => (cycles, 1),
             }
@@ -115,7 +121,8 @@ impl<'a> Lowering<'a> {
         self.lower_as(task, plan, |_, id| map.homes[id.0])
     }
 
-    /// The instruction for a task that runs in a given way. `home` says where each port finds its tensor.
+    /// The instruction for a task that runs in a given way. `home` says where each operand of the instruction finds
+    /// its tensor.
     pub fn lower_as(
         &self,
         task: &Task,

@@ -1,6 +1,9 @@
 //! The parts of the compiler that every kind of machine shares. They turn a graph into a program and a memory map.
 //!
 //! `machine/passes.rs` lists the passes in their order.
+//!
+//! A *machine* is a chip's kind of memory, with the units that reach it. The graph describes one training step, and
+//! each of its *nodes* computes one matrix of results.
 
 mod aliases;
 mod allocate;
@@ -47,7 +50,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Task {
     pub node: Node,
-    /// The section that the task runs in. Recomputed scores run in their reader's section, and not their source's.
+    /// The part of the step that the task runs in. Attention scores that are recomputed run in their reader's
+    /// section, and not in that of their `source`.
     pub section: Section,
     pub source: NodeId,
 }

@@ -1,4 +1,8 @@
 //! Lists the ways in which a node can lie on the array: which axis runs along the lanes, and how the rows are used.
+//!
+//! A *node* is one matrix of results in the graph of a training step. Each result is a sum, over the *depth* axis, of
+//! a *term* of `a` and `b`. The *array* of multipliers has rows and *lanes*, its columns. A *one-hot* term is
+//! `(a == index) * b`, where `a` is a token.
 
 use crate::{
     graph::{self, Axis, Graph, Node, Span},
@@ -53,7 +57,7 @@ impl Orientation {
         [self.row(), self.lane]
     }
 
-    /// The operands of the ports `a` and `b`.
+    /// The node's operands that become the instruction's `a` and `b`.
     pub fn factors(self, node: &Node) -> Option<[graph::Operand; 2]> {
         node.sum.map(|sum| if self.swapped { [sum.b, sum.a] } else { [sum.a, sum.b] })
     }
@@ -67,7 +71,7 @@ impl Orientation {
         let is_narrow = |operand: graph::Operand| graph[operand.tensor].format.bits <= chip.operand_bits;
         let commutes = node.sum.is_some_and(|sum| sum.term == graph::Term::Product && is_narrow(sum.a));
         // An example may end before a chunk of positions starts. The chip can mask lanes for that but not rows, so
-        // such a chunk must lie along the lanes. Only a chip with a scratchpad masks rows too.
+        // such a chunk must lie along the lanes. Only a chip that computes in a scratchpad RAM masks rows too.
         let row = node.span(self.row());
         let row_is_chunk = row.per_token && (row.start, row.end) != (0, graph.positions.end);
         (commutes || !self.swapped)

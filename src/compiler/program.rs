@@ -1,4 +1,10 @@
 //! The finished program: the graph's sections, and the instructions that loop over them.
+//!
+//! A training step has four *sections*: a prologue, each example's forward and backward passes, and an epilogue. A
+//! *task* is a node of the training step's graph, or a part of one, that is to become an instruction. Each example
+//! lies in a *slot*, which is a few *lines* of the chip's memory. A *capture* is an instruction that loads a number
+//! of the current example, such as its length, into a register. While it generates text, the host may ask for a
+//! forward pass for the *newest position*, the last token, alone.
 
 use std::collections::BTreeSet;
 
@@ -76,10 +82,10 @@ impl NodeId {
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub instruction: Instruction,
-    /// `Forward` and `Backward` run for each example, and the other sections once a step. The check of the ID and
-    /// the skip of the prologue count as prologue, but run only once a run.
+    /// `Forward` and `Backward` run for each example, and the other sections once a step. The check of the ID and the
+    /// skip of the prologue count as prologue, but run only once each time that the host starts the chip.
     pub section: Section,
-    /// The node that the instruction computes, in whole or in part, or that a transfer serves. Control instructions
+    /// The node that the instruction computes, in whole or in part, or whose data it transfers. Control instructions
     /// and captures have none.
     pub source: Option<NodeId>,
 }
@@ -135,7 +141,7 @@ pub struct Program {
 
 impl Program {
     pub fn new(addresses: AddressMap, chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
-        // The ID is known only once the memory is sized.
+        // The chip's ID is a hash of its sizes, so it is known only once the memory is sized.
         entries[0].instruction = Instruction::CheckId(chip.id());
         Self { addresses, chip, entries, map }
     }

@@ -1,6 +1,6 @@
 //! Chooses an on-chip RAM for each tensor, so that the tensors which one instruction reads lie in different RAMs.
 //!
-//! Any choice gives the right result. A bad choice makes the array wait.
+//! Any choice gives the right result. A bad choice makes the array of multipliers wait.
 
 use std::collections::BTreeMap;
 
@@ -11,25 +11,27 @@ use crate::{
     numerics::random::Random,
 };
 
-/// The search makes this many moves for each tensor, but no more than `MOST_MOVES` in all.
+/// A move tries one tensor in a random RAM. The search makes this many moves for each tensor, but no more than
+/// `MOST_MOVES` in all.
 const MOVES_A_TENSOR: usize = 400;
 const MOST_MOVES: usize = 500_000;
-/// Each move's tolerance is halved a random number of times below this, so that cheap conflicts are settled too.
+/// Each move's tolerance, the cost that it may add, is halved a random number of times below this, so that cheap
+/// conflicts are settled too.
 const TOLERANCE_SPREAD: usize = 8;
 
 /// Where a tensor should go.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Wish {
     pub ram: usize,
-    /// Whether a folded instruction reads the tensor. That reads two squares at once, which only the first RAM can
-    /// serve.
+    /// Whether a folded instruction reads the tensor. Such an instruction uses two rows of multipliers as one long
+    /// row. It reads two blocks of the tensor at once, which only the first RAM can serve.
     pub is_paired: bool,
 }
 
 /// For each tensor, the other tensors that it should not share a RAM with, and the cycles that sharing would cost.
 type Rivals = Vec<BTreeMap<usize, u64>>;
 
-/// The preferred RAM of each tensor. All inputs lie in the queue, so they all get the same one.
+/// The preferred RAM of each tensor. All inputs lie in the queue of examples, so they all get the same one.
 pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
     let graph = lowering.graph;
     let chip = lowering.chip;
@@ -68,7 +70,8 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
         }
     }
     if chip.machine().has_macros() {
-        // With macros only the first RAM is large enough for weights. A tensor with no rivals stays in that RAM.
+        // If the RAMs are a foundry's macros, only the first RAM is large enough for weights. A tensor with no rivals
+        // stays in that RAM.
         let is_large = |id: &TensorId| !matches!(graph[*id].role, Role::Temporary | Role::Scores);
         graph.ids().filter(is_large).for_each(|id| rivals[owner(id)].clear());
     }

@@ -2,6 +2,9 @@
 //!
 //! Each node that reads such scores runs in *chunks* of positions, and a chunk's scores are computed just before
 //! they are read. A chunk holds whole rows or whole columns of the scores, so no sum is split and no bit changes.
+//!
+//! A *node* is one matrix of results in the graph of a training step. A *task* is a node, or a part of one, that is
+//! to become an instruction.
 
 use std::collections::{HashMap, HashSet};
 

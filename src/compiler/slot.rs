@@ -1,4 +1,4 @@
-//! The layout of a slot, which is the part of the queue that holds one example.
+//! The layout of a slot, which holds one example. The host fills a queue of slots in the chip's memory.
 //!
 //! A slot is a few rows, and each number or vector that the host supplies is a field in one of them. This file
 //! alone says which field lies where. The simulator's host and the Python driver fill slots from
@@ -24,9 +24,10 @@ pub enum SlotField {
     TargetWeights,
     /// The example's length, less one.
     LastPosition,
-    /// The key of the example's rounding noise.
+    /// The key of the hash that gives the example's noise for stochastic rounding.
     Key,
-    /// The rate's shift, the bit that ends a step, and the mark of a filled slot.
+    /// The learning rate's exponent as a shift, the bit that marks a training step's last example, and a constant
+    /// that shows that the slot was filled.
     Control,
     /// [`Rates::mantissa`](crate::graph::Rates::mantissa).
     Rate,
@@ -56,7 +57,7 @@ impl SlotField {
         }
     }
 
-    /// The field's first column. The share follows the decay, since a slot has no row to spare.
+    /// The field's first column. `Share` follows `Decay` in one row, since a slot has no row to spare.
     pub fn column(self) -> usize {
         usize::from(self == Self::Share)
     }
@@ -66,7 +67,7 @@ impl SlotField {
         matches!(self, Self::TargetWeights | Self::Rate | Self::Decay | Self::Share)
     }
 
-    /// Whether the sequencer reads the field, as it does in every program.
+    /// Whether the sequencer, the chip's unit with the program counter, reads the field, as it does in every program.
     fn is_for_sequencer(self) -> bool {
         matches!(self, Self::LastPosition | Self::Key | Self::Control)
     }

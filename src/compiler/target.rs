@@ -1,4 +1,7 @@
 //! What the compiler needs to know of a kind of machine, and how far it may change the chip.
+//!
+//! A *machine* is a chip's kind of memory, with the units that reach it. A *line* is the elements that memory gives
+//! in one access.
 
 use crate::isa::{AddressMap, Chip};
 

@@ -81,7 +81,7 @@ macro_rules! __hdl_bundle {
     };
 }
 
-/// Gives the signal of the port that has a name, if there is one.
+/// Gives the signal of the port with the given name, if there is one.
 pub type ByName<'f, 'm> = &'f dyn Fn(&str) -> Option<Signal<'m>>;
 
 /// What one line of `ports!` carries: a signal, a bundle, or an `Option` of either.

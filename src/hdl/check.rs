@@ -1,4 +1,6 @@
 //! The checks that need the whole module.
+//!
+//! They look at each *node* of its netlist: a port, wire, register or expression.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;

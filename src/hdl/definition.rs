@@ -56,7 +56,7 @@ struct FinishedModule {
     ports: Vec<Port>,
 
     children: Vec<Definition>,
-    /// What a census counts. A hand-written module has none.
+    /// The netlist from which `census` counts gates, for an estimate of area. A hand-written module has none.
     logic: Option<Logic>,
 }
 

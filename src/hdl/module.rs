@@ -1,4 +1,6 @@
 //! The builder of one module: its ports, wires and registers.
+//!
+//! Each of those, and each expression, is a *node* of the module's netlist.
 
 use std::cell::{Ref, RefCell, RefMut};
 
@@ -107,7 +109,8 @@ impl Module {
         self.edit().comments.push(text.into());
     }
 
-    /// Runs `describe`, and keeps any pending comment for what is named after it.
+    /// Runs `describe`. A comment that waits to be printed skips what `describe` adds, and goes before
+    /// whatever is added next.
     pub(crate) fn before_comments<T>(&self, describe: impl FnOnce() -> T) -> T {
         let comments = std::mem::take(&mut self.edit().comments);
         let result = describe();

@@ -93,7 +93,7 @@ pub(super) struct Netlist {
     pub items: Vec<Item>,
     pub stages: Vec<PipelineStage>,
     pub loops: Vec<GenerateLoop>,
-    /// The loop whose body is being described.
+    /// The `generate` loop whose body is being described.
     pub open_loop: Option<usize>,
     /// The ports that `ports!` has declared, in order. An output joins `ports` when it is driven.
     pub declarations: Vec<PortDeclaration>,

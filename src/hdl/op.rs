@@ -1,4 +1,7 @@
 //! What a node of a netlist computes.
+//!
+//! A *node* is a port, wire, register or expression of a module. A *bus* is a vector with one equal part for
+//! each iteration of a `generate` loop.
 
 use super::netlist::Id;
 

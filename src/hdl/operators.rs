@@ -177,7 +177,7 @@ impl Signal<'_> {
         if self.bits() == 1 { self.as_unsigned() } else { self.derive(Op::Unary(kind, self.id), BIT) }
     }
 
-    /// The node of the right-hand operand, which must have this signal's type.
+    /// The netlist node of the right-hand operand, which must have this signal's type.
     #[track_caller]
     fn partner(self, kind: Binary, other: impl Operand) -> Id {
         let role = || format!("the other side of {} {}", self.describe(), kind.symbol());

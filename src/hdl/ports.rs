@@ -1,5 +1,8 @@
 //! Declares, drives, connects and checks typed ports. The code that [`ports!`](super::ports!) generates calls
 //! this.
+//!
+//! A *unit* is a hardware module whose ports that macro declares, and a *bundle* is a group of ports that is
+//! one Rust struct.
 
 use std::marker::PhantomData;
 
@@ -73,7 +76,8 @@ impl Module {
         }
         self.operand(signal, ty, || format!("the output `{name}`"));
 
-        // The port has its comment from its declaration, so a pending comment stays beside the `assign`.
+        // The port has its comment from its declaration, so a comment from `Module::comment` that waits to be
+        // printed stays beside the `assign`.
         let comments = std::mem::take(&mut self.edit().comments);
         self.edit().items.extend(comments.into_iter().map(Item::Comment));
         self.output(name, signal);

@@ -1,5 +1,5 @@
-//! The `ports!` macro, which turns a list of ports into Rust types. The `ports` module has the code that they
-//! call.
+//! The `ports!` macro, which turns a list of ports into Rust types. The `ports` module has the code that
+//! those types call. A *unit* is a hardware module whose ports are declared this way.
 
 /// Declares the ports of one unit, in the order in which its Verilog lists them.
 ///

@@ -1,4 +1,6 @@
 //! Removes the logic that no output depends on, so that a unit can describe logic that only some chips use.
+//!
+//! A *unit* is a hardware module. A *node* is a port, wire, register or expression of the module's netlist.
 
 use super::definition::Direction;
 use super::netlist::{CLOCK, Id, Item, Netlist, Op, RESET};

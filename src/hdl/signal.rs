@@ -271,8 +271,8 @@ impl<'m> Signal<'m> {
         }
     }
 
-    /// The concatenation of this signal and `low` as one node, if both are zero or they are neighbouring
-    /// slices.
+    /// The concatenation of this signal and `low` as one expression, if both are zero or they are
+    /// neighbouring slices.
     fn joined(self, low: Self) -> Option<Self> {
         let bits = self.bits() + low.bits();
         match (self.op(), low.op()) {

@@ -16,8 +16,8 @@ pub(crate) struct StateMachine<'m, S> {
 }
 
 impl Module {
-    /// Adds a register that holds one of `states`, and a wire `in_` and the state's name for each of them.
-    /// Reset chooses the first state.
+    /// Adds a register that holds one of `states`, and for each state a wire called `in_<state>`. Reset
+    /// chooses the first state.
     #[track_caller]
     pub(crate) fn state_machine<S: Copy + Debug + PartialEq>(
         &self,

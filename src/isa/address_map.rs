@@ -1,10 +1,13 @@
 //! Where the host finds a chip's program and data. All addresses count bytes.
+//!
+//! A *plane* is a region of memory that holds the same part of every element, such as its top byte. A *narrow*
+//! element is as wide as a multiplier's input, and a *wide* one has all the bits that memory can hold.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AddressMap {
     /// The address of the first instruction.
     pub program: usize,
-    /// The address of line 0.
+    /// The address of the data memory's first element.
     pub data: usize,
     /// How many addresses the data takes.
     pub data_bytes: usize,

@@ -1,4 +1,7 @@
 //! A chip: all that its Verilog depends on.
+//!
+//! Its *machine* is its kind of memory, with the units that reach it. Its *core* is the parameters of the units that
+//! all machines share. A *line* is the `side` elements that memory gives in one access.
 
 use std::ops::{Deref, Range};
 
@@ -98,7 +101,7 @@ impl Chip {
         line_ranges(&self.rams)
     }
 
-    /// The squares of `a` that a chip that streams can keep.
+    /// How many squares (`side` lines each) of the factor `a` a PSRAM chip that streams can keep in its latches.
     pub fn kept_squares(&self) -> usize {
         if self.machine.is_compact() { 1 } else { 2 }
     }
@@ -108,7 +111,7 @@ impl Chip {
         if self.machine.is_compact() { 2 } else { self.side }
     }
 
-    /// The cycles from one result to the next, in each lane of write-back.
+    /// The cycles from one result to the next, in each lane of write-back, the unit that rounds the sums.
     pub fn cycles_a_result(&self) -> usize {
         if self.machine.is_compact() { 4 } else { 1 }
     }
@@ -131,7 +134,7 @@ fn core_for(spec: CoreSpec, machine: &Machine, id: u16) -> Core {
     let sequencer = SequencerOptions {
         adds_steps: machine.link() == Link::Wishbone,
         single_steps: machine.has_aids(),
-        // A scratchpad starts each pass empty.
+        // A scratchpad RAM starts each forward pass empty, so it has no keys or values from the pass before.
         keeps_keys: !machine.has_scratchpad(),
         signals_jumps: machine.has_scratchpad(),
         takes_faults: machine.has_scratchpad(),
@@ -142,7 +145,8 @@ fn core_for(spec: CoreSpec, machine: &Machine, id: u16) -> Core {
     };
     let array = ArrayOptions {
         folds: machine.folds(),
-        // A tile's loops may start beyond the example's end, and each loop runs at least once.
+        // An instruction computes only a tile of a matrix there. Its loops may start beyond the example's end, and
+        // each loop runs at least once.
         voids_issues: machine.has_scratchpad(),
         sums: match machine {
             Machine::Psram { walker: PsramWalker::Buffered, .. } => SumStorage::OutsideBetweenRuns,

@@ -1,4 +1,7 @@
 //! The choices that an instruction's fields hold, each with its code.
+//!
+//! An instruction sums a *term* of its factors `a` and `b` over its depth loop. The unit called *write-back* then
+//! adds an *addend*, such as a bias, and rounds the *total*. A *lane* is a column of the array of multipliers.
 
 /// See [`super::Instruction`]. Codes 0 and 7 are what blank or missing memory reads as, and halt the chip with a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,8 +71,8 @@ pub enum AddendMode {
     Add = 1,
     /// The result is zero where the addend is zero. This is the gradient of a ReLU.
     Mask = 2,
-    /// The addend is the result's old value, and is loaded but not added. A memory that is written in whole lines
-    /// then gets back the columns that this instruction does not compute.
+    /// The addend is the result's old value, and is loaded but not added. A memory that is written in whole lines of
+    /// several elements then gets back the columns that this instruction does not compute.
     Keep = 3,
 }
 
@@ -106,7 +109,7 @@ pub enum Pairing {
     Squared = 2,
 }
 
-/// The register of the sequencer that also takes the result.
+/// The register of the sequencer, the unit with the program counter, that takes a copy of the instruction's result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Capture {
     #[default]
@@ -115,7 +118,7 @@ pub enum Capture {
     LastPosition = 1,
     /// The key of the rounding noise, or the token that a transfer looks up.
     Key = 2,
-    /// The rate's shift, and above it the bit that ends a step.
+    /// The learning rate's exponent as a shift, and above it the bit that marks a training step's last example.
     Control = 3,
 }
 

@@ -3,6 +3,12 @@
 //! ```text
 //! out[row, lane] = finish(round(sum over depth of term(a, b) + addend))
 //! ```
+//!
+//! `a` and `b` are the *factors*, and the *addend* is a bias, a residual or a weight that is being updated. The
+//! *finish* is nothing, a ReLU or a logarithm. The *array* of multipliers works on several rows and *lanes*, its
+//! columns, at once. An *issue* is one turn of an instruction's loops, in which each multiplier adds one term to its
+//! sum. While it generates text, the host may ask for a forward pass for the *newest position*, the last token,
+//! alone.
 
 use super::{AddendMode, Capture, Finish, Loop, OpenTransfers, Pairing, Placement, Port, RoundingMode, Term};
 
@@ -10,8 +16,8 @@ use super::{AddendMode, Capture, Finish, Loop, OpenTransfers, Pairing, Placement
 pub struct Compute {
     pub term: Term,
     pub array_use: ArrayUse,
-    /// For a one-hot term: the loop that the token is compared with does not run. Its index is the token at the row
-    /// loop's position.
+    /// For a one-hot term: the loop whose index would be compared with the token does not run. The token at the row
+    /// loop's position is used as that index.
     pub lookup: bool,
     pub rows: LoopRange,
     pub lanes: LoopRange,
@@ -31,9 +37,10 @@ pub struct Compute {
     pub addend_shift: u32,
     pub rounding: RoundingMode,
     pub finish: Finish,
-    /// The offset of a logarithm. For any other finish, the salt of the rounding noise.
+    /// The `offset` in a finish of `offset - log2(x)`. For any other finish, the salt of the hash that gives the
+    /// noise for stochastic rounding.
     pub immediate: i64,
-    /// The width that the total saturates to, without its guard bits.
+    /// The width that the sum plus the addend saturates to, without the guard bits that rounding drops.
     pub bits: u32,
     /// Saturation is expected here, and the chip does not count it.
     pub quiet: bool,
@@ -104,24 +111,28 @@ pub enum Extension {
     Tile(TileFields),
 }
 
-/// For a PSRAM chip that streams.
+/// For a PSRAM chip that streams: it keeps `a` in latches, and multiplies each byte of `b` as it leaves the bus.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StreamingFields {
     pub pairing: Pairing,
-    /// The fetch leaves out the rare bits, since the chip still holds the same ones from an earlier instruction.
+    /// The instruction's fetch leaves out its rare bits, those that seldom change, since the chip still holds the
+    /// same ones from an earlier instruction.
     pub is_brief: bool,
-    /// The squares of `a` that the instruction before left in the latches are this one's first squares too. The
-    /// chip uses them only if that instruction's rows all fitted the accumulators at once.
+    /// The squares (blocks of `side` by `side` elements) of `a` that the instruction before left in the latches are
+    /// this one's first squares too. The chip uses them only if that instruction's rows all fitted the accumulators
+    /// at once.
     pub inherits: bool,
     /// Each byte of `b` is a burst of its own, since it starts more work than its time on the bus allows.
     pub cuts_b: bool,
     /// The same for the addend.
     pub cuts_addend: bool,
-    /// Each line of results is a burst of its own, so that no burst overwrites the columns between them.
+    /// Each line (`side` elements) of results is a burst of its own, so that no burst overwrites the columns between
+    /// them.
     pub cuts_out: bool,
 }
 
-/// For a chip with a scratchpad, on which an instruction computes one tile of a node.
+/// For a chip that computes in a scratchpad RAM. An instruction then computes one tile: a part of a matrix of results
+/// that fits that RAM.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TileFields {
     pub open: OpenTransfers,

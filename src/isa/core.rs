@@ -2,6 +2,10 @@
 //!
 //! Those units take a [`Core`], from which neither the [`super::Chip`] nor its kind of machine can be reached. Each
 //! option here says what one unit does. `Chip::new` chooses the options that suit the machine.
+//!
+//! A *machine* is a chip's kind of memory, with the units that reach it. The *sequencer* has the program counter. The
+//! *array* of multipliers has rows and *lanes*, its columns. *Write-back* turns the array's exact sums into stored
+//! results. A *run* lasts from the host's start until the chip halts.
 
 use std::ops::Deref;
 
@@ -18,7 +22,7 @@ pub struct Core {
     /// read. So an instruction says what it must wait for, and each stage of the pipeline has its own copy of the
     /// fields that it reads.
     pub overlaps_instructions: bool,
-    /// Registers and tables rest while they are idle, which costs area and saves power.
+    /// Registers and lookup tables do not switch while they are idle, which costs area and saves power.
     pub gates_idle_logic: bool,
     pub sequencer: SequencerOptions,
     pub array: ArrayOptions,
@@ -45,7 +49,8 @@ pub struct SequencerOptions {
 pub struct ArrayOptions {
     /// The first two rows can also work side by side, as one row of twice the lanes.
     pub folds: bool,
-    /// The walker can mark an issue as void, and the array then leaves its products out.
+    /// The unit that runs the loops can mark one turn of them, an issue, as void, and the array then leaves its
+    /// products out.
     pub voids_issues: bool,
     pub sums: SumStorage,
 }
@@ -55,7 +60,7 @@ pub struct ArrayOptions {
 pub enum SumStorage {
     /// In the multiplier's own register until it is complete. Complete sums leave the array one row a cycle.
     InArray,
-    /// In that register for a run of products, and outside the array from one run to the next.
+    /// In that register for a series of products, and outside the array from one series to the next.
     OutsideBetweenRuns,
     /// Outside the array: each product is added to a sum that comes in, and goes straight out again.
     Outside,
@@ -113,15 +118,17 @@ impl Core {
         self.lanes / self.logarithms()
     }
 
-    /// One bit for each RAM in which a run of `a`, with one element for each row of the array, may go on from one
-    /// square of memory into the next. An attention head's features need that, since they start at any column.
+    /// One bit for each RAM in which one read of `a`, with one element for each row of the array, may go on from one
+    /// square (an aligned block of `side` by `side` elements) into the next. An attention head's features need that,
+    /// since they start at any column.
     pub fn crossing_rams(&self) -> u32 {
         const ALL: u32 = u32::MAX;
         const FIRST: u32 = 1;
         match (self.rows, self.array.folds) {
             // One element crosses nothing. Two rows seldom need to, and folding keeps them busy instead.
             (1, _) | (2, true) => 0,
-            // The first RAM of an array that folds is split by the parity of its squares, and cannot.
+            // The first RAM of an array that folds keeps its odd and its even squares apart, and cannot read across
+            // them.
             (_, true) => ALL & !FIRST,
             (_, false) => ALL,
         }

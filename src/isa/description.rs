@@ -1,4 +1,7 @@
 //! A chip in the flat form that `chip.toml` stores, the conversions to and from that form, and the ID.
+//!
+//! The *ID* is a 16-bit hash of the description, by which a chip refuses a program that was compiled for another. A
+//! *machine* is a chip's kind of memory, with the units that reach it.
 
 use std::ops::Not;
 
@@ -13,8 +16,8 @@ use crate::config::{Memory, ProcessName};
 /// The version of the instruction set, which `chip.toml` records and the ID covers.
 pub const ISA_VERSION: u32 = 2;
 
-/// The `[chip]` table of `chip.toml`. It has the keys of every kind of machine, so most of its values are no chip.
-/// [`CoreSpec`] and [`Machine`] say what each key means.
+/// The `[chip]` table of `chip.toml`. It has the keys of every kind of machine, so most combinations of values
+/// describe no chip. [`CoreSpec`] and [`Machine`] say what each key means.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Description {
@@ -117,8 +120,8 @@ impl Description {
     /// The chip that this describes. `process_has_macros` says whether on-chip RAM in its process is made of macros.
     pub fn to_chip(&self, process_has_macros: bool) -> Result<Chip, Impossible> {
         let chip = Chip::new(self.spec(), self.machine(process_has_macros)?, self.process, self.clock_mhz)?;
-        // A machine reads only its own keys, so any other key is lost on the way back. `top` may be edited freely,
-        // and means nothing to a chip on a bus.
+        // A machine reads only its own keys, so any other key is lost when the chip is described again. `top` may be
+        // edited freely, and means nothing to a chip on a bus.
         let top = self.top.clone().filter(|_| chip.link() == Link::Spi);
         if chip.description() != (Self { top, ..self.clone() }) {
             return Err(Impossible("a chip has only the options of its kind of machine"));
@@ -253,7 +256,7 @@ mod tests {
 
     use super::*;
 
-    /// It has every key, and so is no chip. The literal has no `..`, so a new key must be added here.
+    /// It has every key, and so describes no real chip. The literal has no `..`, so a new key must be added here.
     fn with_every_key() -> Description {
         Description {
             name: "name".into(),

@@ -1,4 +1,7 @@
 //! The bits of an instruction. The compiler packs them and the chip unpacks them by this one table.
+//!
+//! The *immediate* is the field that holds a constant. Some PSRAM chips have *brief* fetches, which leave out an
+//! instruction's *rare* bits, those that seldom change, and keep them from the instruction before.
 
 use std::ops::Range;
 
@@ -48,7 +51,7 @@ impl Encoding {
         }
         fields.extend([(Field::Causal, 2), (Field::CausalFrom, 1)]);
         for port in Port::ALL {
-            // The factors of a chip that streams are always one plane.
+            // On a chip that streams, `a` and `b` are always one byte wide, so they need no `Wide` field.
             let is_always_narrow = machine.streams() && [Port::A, Port::B].contains(&port);
             let may_be_wide =
                 machine.has_planes() && spec.word_bytes() > spec.operand_bytes() && !is_always_narrow;
@@ -64,7 +67,7 @@ impl Encoding {
         let rams = machine.rams(spec.lines).len() as u32;
         fields.extend([
             (Field::Negate, 1),
-            // The extra bit lets the shift be negative until the rate's shift is added to it.
+            // The extra bit lets the shift be negative until the learning rate's shift is added to it.
             (Field::SumShift, bits_to_count((spec.sum_bits() + spec.lift_bits()) as usize) + 1),
             (Field::ByRate, 1),
             (Field::AddendMode, 2),

@@ -1,4 +1,7 @@
 //! The fields of an instruction, and the number that each kind of instruction puts in each.
+//!
+//! A chip with *brief* fetches can leave an instruction's rare bits out of its fetch, and keep the ones that it has.
+//! A *transfer* moves data between the system's memory and the on-chip scratchpad RAM.
 
 use super::{
     AddressOffset, CausalMask, Compute, Instruction, LineTransfer, Loop, Port, Transfer, TransferDirection,
@@ -65,7 +68,8 @@ impl Field {
     }
 
     /// The field's bits from this one up are *rare*: they seldom change from one instruction to the next. The small
-    /// models that a chip with brief fetches runs have short loops and few lines, so the high bits of those are zero.
+    /// models that a chip with brief fetches runs have short loops and use little memory, so the high bits of their
+    /// bounds and addresses are zero.
     pub(super) fn first_rare_bit(self) -> u32 {
         match self {
             Self::Capture | Self::Queued(_) | Self::Start(Loop::Lane) => 0,
@@ -141,7 +145,8 @@ impl Field {
     }
 
     /// A transfer borrows the fields of a computation, so that it makes an instruction no wider: port A's for the
-    /// system's memory, the result's for the scratchpad, and the lane loop's for the panels.
+    /// system's memory, the result's for the scratchpad, and the lane loop's for the number of panels (strips of
+    /// `side` columns).
     fn value_in_transfer(self, transfer: &LineTransfer) -> i64 {
         match self {
             Self::Transfer => match transfer.direction {

@@ -3,6 +3,10 @@
 //! This file is the one table of those registers and their bits. The Verilog takes its numbers from here. The C
 //! header, the Python driver's `registers.py` and `ports.md` are generated from the [`TableRow`]s, and a test holds
 //! the manual's tables equal to them. So each doc comment on a register or a bit is also what users read.
+//!
+//! A *run* lasts from the host's start until the chip halts. A *step* is one update of the weights. The *queue* holds
+//! the examples in the chip's memory, each in a *slot*. The *aids* help to debug a new chip, and a *view* is one byte
+//! of its state that they can show.
 
 use crate::hdl::snake_case;
 

@@ -1,17 +1,21 @@
 //! The kinds of instruction.
+//!
+//! The *sequencer*, the unit with the program counter, runs the checks and jumps itself, and hands the others on. A
+//! *step* is one update of the weights, from a batch of examples. While it generates text, the host may ask for a
+//! forward pass for the *newest position*, the last token, alone.
 
 use super::{Compute, LineTransfer, Opcode};
 
 /// A jump's `target` is the index of an instruction in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Instruction {
-    /// Computes one node of the graph, or a part of one.
+    /// Computes one node of the step's graph, which is a matrix of results, or a part of one.
     Compute(Compute),
-    /// Moves lines between the system's memory and a scratchpad.
+    /// Moves data between the system's memory and the on-chip scratchpad RAM.
     Transfer(LineTransfer),
     /// Halts with a fault unless this is the chip's ID.
     CheckId(u16),
-    /// Jumps if the host asked for the newest position alone.
+    /// Jumps over the instructions that prepare a step, if the host asked for the newest position alone.
     SkipPrologue { target: usize },
     /// Halts if the host asked for the forward pass alone.
     EndForward,
@@ -22,7 +26,7 @@ pub enum Instruction {
 }
 
 impl Instruction {
-    /// The largest [`Compute::wait`], which waits for as little as the walker allows.
+    /// The largest [`Compute::wait`], with which an instruction waits least.
     pub const MAX_WAIT: u32 = 7;
     /// The largest [`Compute::chain`].
     pub const MAX_CHAIN: usize = 15;
@@ -71,8 +75,8 @@ impl Instruction {
         }
     }
 
-    /// Whether a chip that has brief fetches leaves out this instruction's rare bits. The sequencer's own
-    /// instructions use none of those bits.
+    /// Whether this instruction's fetch is brief, on a chip that allows that: it leaves out the bits that seldom
+    /// change. The sequencer's own instructions use none of those bits.
     pub fn is_brief(&self) -> bool {
         match self {
             Self::Compute(compute) => compute.streaming().is_brief,

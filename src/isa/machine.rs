@@ -1,4 +1,9 @@
 //! The kinds of machine, each with the options that only it has.
+//!
+//! A *machine* is a chip's kind of memory, with the units that reach it. A *line* is the `side` elements that memory
+//! gives in one access. A *square* is `side` consecutive lines, starting at a multiple of `side`. An *operand* is as
+//! wide as a multiplier's input, and a *word* is the widest element in memory. A *lane* is a column of the array of
+//! multipliers.
 
 use crate::config::Memory;
 
@@ -36,8 +41,8 @@ pub struct OnChipRams {
 pub enum RamPorts {
     /// Each RAM either reads or writes in a cycle.
     Single,
-    /// Each RAM reads and writes in the same cycle. With `folds`, the first RAM also gives two runs of `b` at
-    /// once, so the array's first two rows can work side by side as one row of twice the lanes.
+    /// Each RAM reads and writes in the same cycle. With `folds`, the first RAM also gives the `b` operands of two
+    /// rows of the array at once, so the array's first two rows can work side by side as one row of twice the lanes.
     Dual { folds: bool },
 }
 
@@ -46,7 +51,8 @@ pub enum RamPorts {
 pub enum PsramWalker {
     /// It loads a square of each factor into latches, and multiplies them while the bus rests.
     Buffered,
-    /// It keeps two squares of `a`. The bytes of `b` and of the addend go to the arithmetic as they leave the bus.
+    /// It keeps two squares of `a`. The bytes of `b` and of the addend (what is added to a sum) go to the arithmetic
+    /// as they leave the bus.
     Streaming,
     /// It streams with less hardware: it keeps one square of `a`, sums two rows of results at a time, and takes
     /// four cycles to round a result.
@@ -97,7 +103,7 @@ impl Machine {
     }
 
     /// Whether on-chip RAM is a scratchpad, which transfers fill from the system's memory. An instruction then
-    /// computes one tile of a node.
+    /// computes one tile: a part of a matrix of results that fits the scratchpad.
     pub fn has_scratchpad(&self) -> bool {
         matches!(self, Self::Axi { .. })
     }

@@ -3,8 +3,9 @@
 //! The chip has no interlock: the compiler decides how soon an instruction may read what another one wrote. So the
 //! hardware, the compiler and the cycle models must agree on every latency, and all of them take it from here.
 //!
-//! An *issue* is a cycle in which the walker starts one term of each sum in the array. With on-chip RAM, the cycles
-//! after the issue that completes a sum are these:
+//! An *issue* is a cycle in which the walker, the unit that runs an instruction's loops, starts one term of each sum
+//! in the array of multipliers. A term's operands are its *factors*. *Write-back* adds an *addend*, such as a bias,
+//! to each complete sum and rounds it. With on-chip RAM, the cycles after the issue that completes a sum are these:
 //!
 //! ```text
 //! 0  the issue
@@ -36,7 +37,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// The operands come from on-chip RAM. Registers follow the address, the RAM, the rotation of its banks, the
-    /// array's tables and the multipliers.
+    /// array's lookup tables and the multipliers.
     pub const FROM_RAM: Self = Self { address_latency: 1, read_latency: 3, accumulate_latency: 5 };
 
     /// The operands come from latches, as on a PSRAM chip. Registers follow the latches and the multipliers.
@@ -69,8 +70,9 @@ impl Pipeline {
         self.result_turn() - self.addend_turn()
     }
 
-    /// The cycles from asking memory for a lookup's token until the first issue that uses the token. The token
-    /// arrives like an operand, and then passes a register.
+    /// A lookup reads a token, and then goes to that token's row of an embedding. These are the cycles from asking
+    /// memory for the token until the first issue that uses it. The token arrives like an operand, and then passes a
+    /// register.
     pub const fn seek_cycles(self) -> usize {
         self.read_latency + 1
     }

@@ -2,6 +2,10 @@
 //!
 //! Memory is a sequence of *lines*, each `side` elements long. A matrix is cut into *panels* of `side` columns.
 //! A panel's rows are consecutive lines, and the next panel starts `2^pitch` lines later.
+//!
+//! The *queue* holds the examples in the chip's memory, each in a *slot*. An *operand* is as wide as a multiplier's
+//! input, and a *word* is the widest element in memory. A memory with *planes* keeps each byte of an element in a
+//! region of its own. A chip that *packs* can keep an operand in each half of a word.
 
 use super::Chip;
 
@@ -25,9 +29,11 @@ impl SlotLine {
         use SlotLine::*;
         [Tokens, Targets, TargetWeights, LastPosition, Key, Control, Rate, Decay]
     };
-    /// The bit of the `Control` line that is set in the last example of a step. The rate's shift lies below it.
+    /// The bit of the `Control` line that is set in the last example of a step. The learning rate's exponent, as a
+    /// shift, lies below it.
     pub const ENDS_STEP_BIT: u32 = 6;
-    /// The host writes this above that bit. Without it the chip faults, so it never trains on a slot that was not filled.
+    /// The host writes this into the `Control` line, above `ENDS_STEP_BIT`. Without it the chip faults, so it never
+    /// trains on a slot that was not filled.
     pub const MARK: u32 = 0x0b5;
     pub const MARK_AT: u32 = 7;
     pub const MARK_BITS: u32 = 9;

@@ -1,4 +1,8 @@
 //! The rules that a chip's numbers must keep. The types rule out the options that a kind of machine cannot have.
+//!
+//! A *machine* is a chip's kind of memory, with the units that reach it. A *line* is the `side` elements that memory
+//! gives in one access. A *square* is `side` consecutive lines, starting at a multiple of `side`. An *operand* is as
+//! wide as a multiplier's input, and a *word* is the widest element in memory.
 
 use std::fmt;
 
@@ -34,7 +38,8 @@ impl fmt::Display for Impossible {
 impl std::error::Error for Impossible {}
 
 impl CoreSpec {
-    /// Whether the array has the shape that [`super::RamPorts::Dual`] needs to fold.
+    /// Whether the array has the shape that [`super::RamPorts::Dual`] needs to fold, which is to use two rows of
+    /// multipliers as one long row.
     pub fn can_fold(&self) -> bool {
         self.rows > 1 && self.rows.is_power_of_two() && self.lanes == self.side
     }
@@ -44,8 +49,9 @@ impl CoreSpec {
         self.word_bits.is_multiple_of(2) && self.operand_bits <= self.half_bits()
     }
 
-    /// Whether a PSRAM chip can stream. A byte of `b` must be a whole factor, and its products with the rows of a
-    /// square must take no longer than the byte takes on the bus.
+    /// Whether a PSRAM chip can stream, which is to multiply each byte of the factor `b` as it arrives. A byte of `b`
+    /// must be a whole factor, and its products with the rows of a square must take no longer than the byte takes on
+    /// the bus.
     pub fn can_stream(&self) -> bool {
         let has_byte_factors = self.operand_bytes() == 1 && self.word_bytes() == 2 && !self.reads_words();
         has_byte_factors && self.side <= PSRAM_CYCLES_A_BYTE * self.rows

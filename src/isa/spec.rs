@@ -1,4 +1,9 @@
 //! The sizes and the arithmetic that every chip has, and the widths that follow from them.
+//!
+//! A *line* is the `side` elements that memory gives in one access. An *operand* is as wide as a multiplier's input,
+//! and a *word* is the widest element in memory. The *array* of multipliers has rows and *lanes*, its columns. The
+//! *queue* holds the examples in the chip's memory, each in a *slot*. *Write-back* adds an *addend*, such as a bias,
+//! to each exact sum and rounds it.
 
 use crate::numerics::{GUARD_BITS, LOG_INTEGER_BITS, Tables};
 
@@ -6,16 +11,16 @@ use crate::numerics::{GUARD_BITS, LOG_INTEGER_BITS, Tables};
 pub const MAX_SIDE: usize = 64;
 /// The shortest line of memory.
 pub const MIN_SIDE: usize = 4;
-/// Each bank takes at least one RAM macro, and a few large macros are smaller than many small ones. So a chip with
-/// macros may have shorter lines.
+/// On-chip RAM has a bank for each element of a line. Each bank takes at least one RAM macro, and a few large macros
+/// are smaller than many small ones. So a chip with macros may have shorter lines.
 pub const MIN_SIDE_WITH_MACROS: usize = 2;
 
-/// What a chip has whichever kind of machine it is.
+/// What a chip has whichever kind of memory it uses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CoreSpec {
     /// The prefix of every module's name.
     pub name: String,
-    /// The array of multipliers is `rows` by `lanes`. Its first row also does the vector work.
+    /// The array of multipliers is `rows` by `lanes`. Its first row also does all work that is no matrix product.
     pub rows: usize,
     pub lanes: usize,
     /// The elements in a line of memory. This is also the number of banks of on-chip RAM, and the side of a PSRAM
@@ -35,7 +40,7 @@ pub struct CoreSpec {
     pub word_bits: u32,
     /// With the Adam option, the first row multiplies a word by a factor of this many bits.
     pub adam_factor_bits: Option<u32>,
-    /// The first row has the tables for GELU and its slope.
+    /// The first row has the lookup tables for GELU and its slope.
     pub gelu: bool,
     pub stochastic_rounding: bool,
     /// The first row compares token ids as wide as a word, and not just as wide as an operand.
@@ -97,7 +102,8 @@ impl CoreSpec {
 
     /// The width of an operand's [`super::Placement::pitch`].
     pub fn pitch_bits(&self) -> u32 {
-        /// The queue's lines can outnumber a loop's indices. This many bits give it up to 32,768 lines.
+        /// The queue's lines can outnumber a loop's indices. A pitch of this many bits allows a queue of up to 32,768
+        /// lines.
         const LEAST_PITCH_BITS: u32 = 4;
         bits_to_count(self.index_bits() as usize + 1).max(LEAST_PITCH_BITS)
     }

@@ -1,4 +1,8 @@
 //! An instruction that moves lines between the system's memory and a scratchpad.
+//!
+//! The *scratchpad* is the on-chip RAM that the chip computes in. A *line* is the `side` words that it gives in one
+//! access, and a *half line* is the low or the high half of each of them. A *panel* is the lines that hold `side`
+//! columns of a matrix, one line for each row.
 
 use super::{LoopRange, Placement};
 
@@ -34,9 +38,10 @@ pub enum TransferDirection {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AddressOffset {
     None,
-    /// The lines of the queue's slots before the current one.
+    /// The offset of the current example's slot in the queue of examples.
     Slot,
-    /// The token that was last captured as the key. This reads one row of an embedding table.
+    /// The token that an earlier instruction loaded into the sequencer's `key` register. This reads one row of an
+    /// embedding table.
     Token,
 }
 

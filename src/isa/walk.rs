@@ -1,6 +1,10 @@
 //! How the array walks an instruction's loops: groups of lanes outermost, then rows, then depth.
 //!
 //! The array computes one *set of sums* at a time, with one sum in each multiplier that the instruction uses.
+//!
+//! A *lane* is a column of the array of multipliers. An *issue* is one turn of an instruction's loops, in which each
+//! multiplier adds one term to its sum. *Write-back* is the unit that turns exact sums into stored results. A
+//! *folded* instruction uses the array's first two rows as one row of twice the lanes.
 
 use std::ops::Range;
 
@@ -39,13 +43,13 @@ impl Compute {
         }
     }
 
-    /// Whether the rows of a set of sums may lie in two squares of memory.
+    /// Whether the rows of a set of sums may lie in two squares of memory, which are aligned blocks of `side` rows.
     pub fn may_cross_squares(&self, chip: &Chip) -> bool {
         let is_aligned = self.rows.start.is_multiple_of(chip.rows) && chip.rows.is_power_of_two();
         self.rows_at_once(chip) > 1 && !is_aligned
     }
 
-    /// The cycles before the first issue of each set of sums, in which a lookup reads its token.
+    /// The cycles before the first issue of each set of sums, in which an embedding's lookup reads its token.
     pub fn seek_cycles(&self, chip: &Chip) -> usize {
         if self.lookup { chip.pipeline().seek_cycles() } else { 0 }
     }
@@ -56,7 +60,8 @@ impl Compute {
         let lanes_at_once = self.lanes_at_once(chip);
         let first_lane = self.lanes.start / lanes_at_once * lanes_at_once;
         let last_lane = self.lanes.last_in(length).max(first_lane);
-        // Only the walker of on-chip RAM skips the indices that the mask hides from every lane of a group.
+        // Only a chip that computes from on-chip RAM skips the indices that the causal mask hides from every lane of
+        // a group.
         let skipped = if chip.machine().reads_ram() { self.causal } else { CausalMask::None };
         let Self { rows, depth, .. } = *self;
         (first_lane..=last_lane).step_by(lanes_at_once).map(move |lane| {

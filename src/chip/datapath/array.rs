@@ -1,5 +1,9 @@
 //! The MAC array. Row r and lane l sum `a[r] * b[l]`. A lanewise instruction sums `a[l] * b[l]` in the first
 //! row.
+//!
+//! A *lane* is a column of the array. An *issue* is one turn of an instruction's loops, in which each
+//! multiplier adds one term to its sum. A *term* is a product, or another function of `a` and `b` that is
+//! turned into one, such as `a * 2^b`. A *one-hot* term is `(a == index) * b`, where `a` is a token.
 
 use super::{
     cell::keeps_sums,

@@ -1,4 +1,7 @@
 //! One multiplier of the array, with its accumulator.
+//!
+//! Such a pair is a *cell*, and each product that it adds is a *term* of its sum. Write-back, the unit after
+//! the array, rounds the finished sum.
 
 use crate::{
     chip::pipeline::{hold, stage},
@@ -137,7 +140,8 @@ fn sum_or_largest<'m>(
     stays.mux(so_far, base + term)
 }
 
-/// `product * 2^octave`, without the fraction bits that the table's mantissa brought into the product.
+/// `product * 2^octave`, without the fraction bits that the mantissa from the lookup table of `2^x` brought
+/// into the product.
 fn scaled<'m>(chip: &Core, ports: Ports<'m>, product: Signal<'m>, octave: Signal<'m>) -> Signal<'m> {
     let m = product.module();
     let mantissa_fraction = chip.tables().exp2_fraction();

@@ -1,4 +1,8 @@
 //! One lane of the MAC array: its tables, and a multiplier for each row.
+//!
+//! A *lane* is a column of the array, and a *cell* is one multiplier with its accumulator. The *tables* are
+//! the lookup tables of `2^x` and GELU, which turn the first row's operands into the two factors of a
+//! product.
 
 use super::{
     cell::{self, CellKind, cell, keeps_sums},

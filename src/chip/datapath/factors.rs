@@ -1,5 +1,9 @@
 //! Turns the operands of any term into two factors and a shift, so that one multiplier serves every kind of
 //! term.
+//!
+//! A *term* is what an instruction sums: `a * b`, the one-hot `(a == index) * b`, the scale `a * 2^b`, the
+//! exp `2^(a + b)`, or `a` times a function of `b` for GELU. A lookup table gives a power of two's
+//! *mantissa*, and the shift is its *octave*.
 
 use super::{round::clamp, table::table};
 use crate::{
@@ -84,8 +88,8 @@ pub fn factors(chip: &Core) -> Result<Unit, Error> {
     let [log_a, log_b] = [a, b].map(|log| log.resize(log_bits).resize(log_bits + 1));
     let exponent = m.wire("exponent", is_exp.mux(log_a, 0) + log_b);
     let out_of_range = m.wire("out_of_range", exponent.msb() ^ exponent.bit(log_bits - 1));
-    // For a negative exponent these two are equal. The first leaves `out_of_range` with only the table as its
-    // reader, so that a simulator can skip it while the table is idle.
+    // For a negative exponent both branches below are equal. The first leaves `out_of_range` with only the
+    // table of `2^x` as its reader, so that a simulator can skip it while the table is idle.
     let is_too_low = if ports.is_power.is_some() { !exponent.bit(log_bits - 1) } else { out_of_range };
     let underflows = m.wire("underflows", is_too_low & exponent.msb());
     m.comment(

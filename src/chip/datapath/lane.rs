@@ -1,4 +1,8 @@
 //! One lane of write-back: from an exact sum to a stored result.
+//!
+//! A *lane* serves one column of the array of multipliers. It adds an *addend*, such as a bias, to the sum,
+//! which gives the *total*, and rounds that. *Guard bits* lie below a result's last bit, and are kept until
+//! it is rounded. The *noise* is the pseudo-random offset of stochastic rounding.
 
 use super::{
     logarithm::result_type,

@@ -1,4 +1,7 @@
 //! The base-2 logarithm. The chip divides and takes square roots by a logarithm followed by a power of two.
+//!
+//! The unit gives `offset - log2(total)`, where the *total* is a saturated sum and the *offset* a constant of
+//! the instruction. It is part of write-back, which turns exact sums into stored results.
 
 use super::{
     round::{clamp_and_extend, total_bits},
@@ -10,8 +13,8 @@ use crate::{
     numerics::Tables,
 };
 
-/// The subtraction keeps this many fraction bits more than its result: one for the finer table, and one for
-/// halving.
+/// The subtraction keeps this many fraction bits more than its result: one because the lookup table of `log2`
+/// has one more, and one for halving.
 const EXTRA_FRACTION_BITS: u32 = 2;
 /// The offset's integer bits, with its sign.
 const OFFSET_INTEGER_BITS: u32 = 8;

@@ -1,7 +1,7 @@
-//! The arithmetic, which is the same for every kind of machine. `graph::node` defines its bits.
+//! The arithmetic, which is the same for every kind of memory. `graph::node` defines its bits.
 //!
-//! The chip has no separate units for softmax, norms or weight updates. The array's first row and the
-//! write-back lanes do that work too.
+//! The chip has no separate units for softmax, norms or weight updates. The first row of the array of
+//! multipliers does that work too, with write-back, which rounds each sum into a result.
 
 pub mod array;
 mod cell;

@@ -1,4 +1,6 @@
 //! The hash behind stochastic rounding, which `numerics::noise` defines.
+//!
+//! Its output, the *noise*, is added below a result's last bit before those bits are dropped.
 
 use crate::{
     chip::{

@@ -1,4 +1,9 @@
 //! Aligns a sum and its addend, adds them with the rounding offset, and saturates.
+//!
+//! Each *lane*, or column of the array of multipliers, has one such unit. The *addend* is what is added to a
+//! sum, such as a bias or the weight that is being updated. *Guard bits* lie below a result's last bit, and
+//! are kept until it is rounded. The *window* is the low bits of the shifted sum, which are all that the
+//! shifter computes.
 
 use crate::{
     chip::pipeline::{hold, stage},

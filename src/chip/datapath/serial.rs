@@ -1,5 +1,9 @@
 //! Write-back for a compact chip: one shifter, one adder and one round of the noise, each used over several
 //! cycles.
+//!
+//! Write-back turns an exact sum into a stored result: it adds an *addend*, such as a bias, then rounds and
+//! saturates. A *compact* chip has one multiplier, and gives up speed for area. The *noise* is the
+//! pseudo-random offset of stochastic rounding. It comes from a hash of several rounds.
 
 use super::{
     logarithm::{self, logarithm, offset_bits},
@@ -21,7 +25,7 @@ use crate::{
 
 /// Counts the four cycles for which a result's inputs are held.
 pub const TURN: Type = unsigned(2);
-/// The turns in which the shifter aligns the sum, and the addend.
+/// Of those four cycles, the ones in which the shifter aligns the sum, and the addend.
 const SUM_TURN: u32 = 2;
 const ADDEND_TURN: u32 = 3;
 

@@ -1,4 +1,8 @@
 //! Write-back: in each cycle, one row of exact sums becomes one row of results.
+//!
+//! Each *lane*, or column of the array of multipliers, has one sum in the row. Write-back adds an *addend* to
+//! it, such as a bias, which gives its *total*. It rounds and saturates the total, and may apply a ReLU or a
+//! logarithm. The *noise* is the pseudo-random offset of stochastic rounding.
 
 use super::{
     lane::{self, LaneControl, lane},
@@ -17,7 +21,7 @@ use crate::{
     numerics::GUARD_BITS,
 };
 
-// The stages of the pipeline. The module's header says what happens in each.
+// The stages of the pipeline. The Verilog module's header, in `write_back`, says what happens in each.
 const ENTER: usize = 0;
 const ALIGN: usize = 1;
 const ADD: usize = 2;
@@ -124,8 +128,8 @@ pub fn write_back(chip: &Core) -> Result<Unit, Error> {
     ports.finish()
 }
 
-/// One coordinate of a lane's result. The first lane's index is a multiple of the lanes, so an OR adds the
-/// two.
+/// One coordinate of a lane's result. The first lane's index is a multiple of the number of lanes, so an OR
+/// adds the lane's number to it.
 fn lane_coordinate<'m>(of_first_lane: Signal<'m>, grows: Signal<'m>, lane_number: Signal<'m>) -> Signal<'m> {
     grows.mux(of_first_lane | lane_number, of_first_lane)
 }

@@ -1,5 +1,8 @@
 //! Serves the byte protocol for a chip that has a Wishbone port, by turning each frame into Wishbone
 //! accesses.
+//!
+//! The *byte protocol* is how a host reaches the chip's registers over a serial link. Each access is a
+//! *frame*: a command byte that names a register, and a data byte.
 
 use super::BYTE_ADDRESS_BITS;
 use crate::{

@@ -1,4 +1,7 @@
 //! The serial links that carry the byte protocol, and the registers that a host reaches through it.
+//!
+//! The *byte protocol* is how a host reaches the chip's registers over a serial link. Each access is a
+//! *frame*: a command byte that names a register, and a data byte.
 
 pub mod bridge;
 pub mod registers;

@@ -1,4 +1,9 @@
 //! The registers of the byte protocol that every chip on Tiny Tapeout's pins has.
+//!
+//! The *byte protocol* is how a host reaches the chip's registers over a serial link. Each access is a
+//! *frame*: a command byte that names a register, and a data byte. The *core* is the chip's logic behind that
+//! link. The *aids* register helps to debug a new chip: it shows one byte of the core's state, the *view*
+//! that the host has chosen.
 
 use crate::{
     chip::ports::{BYTE, CONTROL, Control, Frame, Progress, byte_register},
@@ -14,7 +19,8 @@ use crate::{
 
 /// The spare output pins, which show the low bits of the aids register.
 pub const VIEW: Type = unsigned(6);
-/// The number of the phase that the core is in. Each kind of machine numbers its own phases.
+/// The number of the phase that the core is in. The phases of an instruction, and their numbers, depend on
+/// the chip's kind of memory.
 pub const PHASE_NUMBER: Type = unsigned(4);
 
 bundle! {

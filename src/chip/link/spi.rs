@@ -1,4 +1,7 @@
 //! An SPI slave in mode 0, which the chip's own clock samples.
+//!
+//! It receives the host's accesses to the chip's registers. Each is a *frame*: a command byte and a data
+//! byte.
 
 use crate::{
     chip::ports::{BYTE, Frame, REGISTER},
@@ -51,8 +54,8 @@ pub fn spi(prefix: &str) -> Result<Unit, Error> {
     let read = m.register_reset("host_read", BIT, 0);
     read.next(rises & position.is("last_of_command", 7) & !is_write);
 
-    // Each of these shifts only during its own bits of the frame, so it holds its value until those bits come
-    // again.
+    // Each of the next two registers shifts only during its own bits of the frame, so it holds its value
+    // until those bits come again.
     let register = m.register("host_register", REGISTER);
     register.set_when(rises & !in_data & position.bit(2), shift_in(register, bit_in));
     let data = m.register("host_write_data", BYTE);

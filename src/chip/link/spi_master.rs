@@ -1,5 +1,8 @@
 //! Passes each frame of the byte protocol on over SPI, so that a serial port can drive a chip on Tiny
 //! Tapeout's pins.
+//!
+//! The *byte protocol* is how a host reaches the chip's registers over a serial link. Each access is a
+//! *frame*: a command byte that names a register, and a data byte.
 
 use crate::{
     chip::ports::{BYTE, REGISTER, UartFrame},

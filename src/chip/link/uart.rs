@@ -1,7 +1,8 @@
 //! A UART that carries the byte protocol: eight data bits, no parity, one stop bit.
 //!
-//! A frame is two bytes, as on SPI. A read's second byte is ignored, and the one byte of its answer follows
-//! it. An answer is therefore sent before the next frame has arrived, and the transmitter needs no queue.
+//! Each access of the host to a register is a frame of two bytes, a command and then data, as on SPI. A
+//! read's second byte is ignored, and the one byte of its answer follows it. An answer is therefore sent
+//! before the next frame has arrived, and the transmitter needs no queue.
 
 use crate::{
     chip::ports::{BYTE, REGISTER, UartFrame},

@@ -1,4 +1,5 @@
-//! Yosys proves that the rounding unit equals a plain specification, for every input.
+//! Yosys proves that the unit that aligns, rounds and saturates a sum equals a plain specification, for every
+//! input.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,8 @@
 //! The addresses that the chip works out from an instruction's fields.
+//!
+//! A *line* is the `side` elements that memory gives in one access. A *panel* is the lines that hold `side` columns
+//! of a matrix, one line for each row. The *queue* holds the examples in the chip's memory, each in a *slot*. A
+//! *transfer* moves lines between the system's memory and on-chip RAM.
 
 use std::ops::Range;
 
@@ -29,8 +33,8 @@ pub fn first_address(entry: &Entry, transfer: &LineTransfer, graph: &Graph, slot
     (transfer.address + offset) as i64
 }
 
-/// The token that the checker's example has at `position`. The tokens count down from the last of the vocabulary,
-/// so that they reach the end of a table and differ from one position to the next.
+/// The token that the checker's example has at `position`. The tokens count down from the last of the vocabulary, so
+/// that they reach the end of an embedding table and differ from one position to the next.
 pub fn token_at(position: usize, token_count: usize) -> usize {
     token_count - 1 - position % token_count
 }

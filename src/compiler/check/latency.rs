@@ -2,6 +2,10 @@
 //!
 //! All instructions are taken to run with no stall. That is the worst case: a stall can only move a read further
 //! behind the write that came before it. Cycle 0 is the writer's last issue.
+//!
+//! An *issue* is one turn of an instruction's loops, in which each multiplier adds one term to its sum. A *lane* is a
+//! column of the array of multipliers. An instruction's *ports* are its two factors `a` and `b`, the addend that is
+//! added to their sum, and the result. A *lookup* is a one-hot product that goes straight to its token's row.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -36,7 +40,8 @@ struct PendingWrite {
 impl Dependence<'_> {
     /// The length of an example, up to `context`, in which the reader would read a result before it is written.
     pub fn length_with_early_read(&self, context: usize, is_newest_only: bool) -> Option<usize> {
-        // `chain` makes the reader wait for everything in short examples, and in any pass for the newest position.
+        // The reader's `chain` field makes it wait for everything in short examples, and in any forward pass for the
+        // newest position alone.
         if is_newest_only && self.reader.chain > 0 {
             return None;
         }
@@ -169,15 +174,16 @@ impl Dependence<'_> {
     }
 }
 
-/// The ports through which `reader` reads any of `writer`'s results. Only operands with the same first line and
-/// pitch need comparing: two different matrices that share elements break a rule of `contents`.
+/// The ports through which `reader` reads any of `writer`'s results. Only operands with the same address and the same
+/// pitch between their panels of columns need comparing: two different matrices that share elements break a rule of
+/// `contents`.
 pub fn ports_reading_results(
     writer: &Compute,
     reader: &Compute,
     context: usize,
 ) -> impl Iterator<Item = Port> {
     let written = writer.operand(Port::Out).placement;
-    // A capture writes back the value that was there.
+    // An instruction that captures a number into a register writes back the value that was there.
     let has_results = writer.capture == Capture::None && !writer.tile().pauses;
     let whole = move |instruction: &Compute, port| reach(instruction, port, Loops::new(instruction, context));
     read_ports(reader).filter(move |&port| {

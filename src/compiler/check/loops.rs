@@ -1,4 +1,8 @@
 //! Which elements of its operands an instruction's loops reach.
+//!
+//! The three loops run over rows, *lanes* (the columns of the array of multipliers) and the *depth* of each sum. An
+//! instruction's *ports* are its two factors `a` and `b`, the addend that is added to their sum, and the result. A
+//! *lookup* is a one-hot product that goes straight to its token's row.
 
 use std::ops::Range;
 

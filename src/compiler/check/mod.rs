@@ -10,8 +10,8 @@
 //! - Every read comes at least the pipeline's latency after its write, and no transfer races with another
 //!   access (`overlap`, `latency`).
 //!
-//! The checker shares no code with the passes. It reads only the graph, the instructions, and the places where the
-//! host finds the tensors. It does not check arithmetic: shifts and rounding are left to the simulator.
+//! The checker shares no code with the compiler's passes. It reads only the graph, the instructions, and the places
+//! where the host finds the tensors. It does not check arithmetic: shifts and rounding are left to the simulator.
 
 mod addresses;
 mod contents;
@@ -37,7 +37,7 @@ use crate::{graph::Graph, isa::Pipeline};
 /// The rules that a program must keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    /// Jumps stay inside the program, and every run ends.
+    /// Jumps stay inside the program, and the program always halts.
     ControlFlow,
     /// An access stays inside its memory.
     Bounds,
@@ -47,7 +47,7 @@ pub enum Rule {
     Order,
     /// A read comes at least the pipeline's latency after its write.
     Latency,
-    /// A transfer does not run at the same time as a conflicting access.
+    /// A transfer to or from the system's memory does not run at the same time as a conflicting access.
     Race,
 }
 

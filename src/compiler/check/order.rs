@@ -1,4 +1,6 @@
 //! Checks that the program keeps the graph's order wherever one node writes what another reads or writes.
+//!
+//! A *node* is one matrix of results in the graph of a training step.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,7 +17,7 @@ pub struct TensorAccess {
     pub is_write: bool,
 }
 
-/// The accesses since the sequencer last jumped: by tensor, and then by node in the graph's order.
+/// The accesses since the program last went on to another example: by tensor, and then by node in the graph's order.
 #[derive(Default)]
 pub struct Order {
     accesses: HashMap<TensorId, BTreeMap<NodeId, Vec<TensorAccess>>>,
@@ -31,8 +33,8 @@ impl Order {
         accesses: Vec<TensorAccess>,
     ) -> Result<(), Violation> {
         let Some(source) = entry.source else { return Ok(()) };
-        // Scores may be computed again after their first readers. Only one node writes each tensor of scores, so
-        // it is enough that every read finds them in memory, which `contents` checks.
+        // Attention scores may be computed again after their first readers. Only one node writes each tensor of
+        // scores, so it is enough that every read finds them in memory, which `contents` checks.
         for access in accesses.into_iter().filter(|access| graph[access.tensor].role != Role::Scores) {
             let by_node = self.accesses.entry(access.tensor).or_default();
             let conflicts = |other: &TensorAccess| {

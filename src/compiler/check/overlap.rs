@@ -2,6 +2,11 @@
 //!
 //! The checker assumes the worst timing: an instruction counts as finished only once some wait has covered it.
 //! Computations finish in order, and so do loads, and so do stores.
+//!
+//! A *load* or a *store* is a *transfer* between the system's memory and on-chip RAM. A *capture* is an instruction
+//! that loads a number of the current example, such as its length, into a register. A *line* is the `side` elements
+//! that memory gives in one access. A *panel* is the lines that hold `side` columns of a matrix, one line for each
+//! row.
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -55,7 +60,7 @@ struct Started {
     position: usize,
     /// Only a chip with transfers needs these.
     accesses: Vec<LineAccess>,
-    /// For a load: how many of the run's stores have finished before it starts.
+    /// For a load: how many of all stores so far have finished before it starts.
     finished_stores: usize,
 }
 
@@ -136,7 +141,8 @@ impl<'a> InFlight<'a> {
                 self.computations.push_back(started);
             }
             Some(TransferDirection::Load) => {
-                // A load waits for its stores in the queue of loads. That holds up later loads, and nothing else.
+                // A load does its waiting for earlier stores inside the chip's queue of loads. That holds up later
+                // loads, and nothing else.
                 let awaited_earlier = self.loads.back().map_or(0, |load| load.finished_stores);
                 started.finished_stores = awaited_stores.max(awaited_earlier).max(self.finished_stores);
                 let stores = self.stores.iter().skip(started.finished_stores - self.finished_stores);
@@ -152,7 +158,7 @@ impl<'a> InFlight<'a> {
         Ok(())
     }
 
-    /// Records that the run's first `count` stores have finished.
+    /// Records that the first `count` of all stores have finished.
     fn finish_stores(&mut self, count: usize) {
         let newly_finished = count.saturating_sub(self.finished_stores);
         self.stores.drain(..newly_finished);
@@ -176,7 +182,7 @@ impl<'a> InFlight<'a> {
             Capture::None => false,
             _ if transfer.is_none() => capture_of(entry) == Capture::None,
             Capture::LastPosition => uses_length,
-            // The key's register also carries the token of a transfer that looks one up.
+            // The register for the key of the rounding noise also carries the token of a transfer that looks one up.
             Capture::Key => transfer.is_some_and(|transfer| transfer.offset == AddressOffset::Token),
             Capture::Control => false,
         };

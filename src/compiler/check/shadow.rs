@@ -1,4 +1,8 @@
 //! A shadow of the chip's memories, which records what each line holds in place of its numbers.
+//!
+//! A *line* is the `side` elements that memory gives in one access. A *half line* is the low or the high half of each
+//! of those elements. A *scratchpad* is on-chip RAM that *transfers* load from the system's memory and store back to
+//! it. The system's memory keeps the top halves and the remaining halves in two regions, called *planes*.
 
 use std::ops::Range;
 

@@ -1,4 +1,8 @@
 //! Follows a program's jumps as the sequencer would, through enough runs to take every jump.
+//!
+//! The *sequencer* is the chip's unit with the program counter. A *run* lasts from the host's start until the chip
+//! halts. The *queue* holds the examples in the chip's memory, each in a *slot*. While it generates text, the host
+//! may ask for a forward pass for the *newest position*, the last token, alone.
 
 use super::{Rule, Violation};
 use crate::{compiler::Program, graph::Graph, isa::Instruction};

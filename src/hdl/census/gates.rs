@@ -1,4 +1,6 @@
 //! One-bit gates. Constants are folded and equal gates shared, as any synthesis tool would.
+//!
+//! The census builds a design from these gates to count its parts, for an estimate of its area.
 
 use std::collections::HashMap;
 

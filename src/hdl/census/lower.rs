@@ -1,4 +1,7 @@
 //! Turns one module's expressions into one-bit gates.
+//!
+//! The gates are only counted, for an estimate of area. A *node* is a port, wire, register or expression of
+//! the module's netlist. A *child* is an instance inside the module.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,8 +14,8 @@ use crate::hdl::{
     netlist::{Binary, Id, Op, RESET, Shift, Unary},
 };
 
-/// A later stage of a shifter moves every bit out of any real signal. The limit keeps its distance from
-/// overflowing.
+/// A shifter's stage beyond this one moves every bit out of any real signal. The limit keeps its distance
+/// from overflowing.
 const LONGEST_SHIFT_STAGE: usize = 30;
 
 /// One module as gates, without its children.

@@ -18,7 +18,7 @@ use self::{
 };
 use super::{Definition, Direction};
 
-/// The kinds of logic that are counted. Each process has a measured area for each kind.
+/// The kinds of logic that are counted. Each manufacturing process has a measured area for each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogicPart {
@@ -54,7 +54,7 @@ pub struct Counted {
 /// An instance, with its links to the rest of the hierarchy.
 struct Placed {
     counted: Counted,
-    /// An index into the lowered modules.
+    /// An index into the list of modules that have been lowered, which is turned into gates.
     module: usize,
     /// The parent instance, and this one's place among its children.
     parent: Option<(usize, usize)>,

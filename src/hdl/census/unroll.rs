@@ -1,4 +1,7 @@
 //! A netlist with its loops written out, which is what a census counts.
+//!
+//! The loops are `generate` loops, and a *census* counts a design's gates and registers to estimate its area.
+//! A *node* is a port, wire, register or expression.
 
 use crate::hdl::{
     Type,
@@ -19,8 +22,8 @@ impl Logic {
     pub fn of(netlist: &Netlist) -> Self {
         let iterations =
             |loop_id: Option<usize>| 0..loop_id.map_or(1, |loop_id| netlist.loops[loop_id].count);
-        // An entry inside a loop becomes one entry for each iteration. This gives the new index of each first
-        // copy.
+        // A node or an instance inside a loop gets one copy for each iteration. This gives the new index of
+        // each first copy.
         let starts = |loops: &mut dyn Iterator<Item = Option<usize>>| -> Vec<usize> {
             loops
                 .scan(0, |next, loop_id| Some(std::mem::replace(next, *next + iterations(loop_id).len())))

@@ -1,4 +1,4 @@
-//! Tables and `case` statements.
+//! Constant lookup tables and `case` statements.
 //!
 //! Each gets an `always` block of its own. Verilator turns a `case` into a fast array lookup only if its
 //! block reads nothing but one narrow signal, and otherwise into branches.
@@ -54,7 +54,7 @@ impl Printer<'_> {
         self.blank_line(loop_id);
     }
 
-    /// Declares a `localparam`, and returns its name. One with no type is the position of a field.
+    /// Declares a `localparam`, and returns its name. One with no type is the bit position of a named slice.
     ///
     /// The positions are printed first, and the other constants then by width and value.
     pub(super) fn constant(&mut self, name: &str, ty: Option<Type>, value: i128) -> String {

@@ -5,7 +5,7 @@ use crate::hdl::netlist::{CLOCK, Id, Op, RESET, Update};
 
 /// The register assignments that share one `if`.
 pub(super) struct Group {
-    /// The condition's node and its Verilog, or `None` for assignments that happen in every cycle.
+    /// The condition's netlist node and its Verilog, or `None` for assignments that happen in every cycle.
     condition: Option<(Id, String)>,
     /// Each register, with its statement.
     assignments: Vec<(Id, String)>,
@@ -29,7 +29,8 @@ impl Printer<'_> {
         }
     }
 
-    /// Prints the `always` block of the module or of a loop. The reset values come last, so that they win.
+    /// Prints the `always` block of the module or of a `generate` loop. The reset values come last, so that
+    /// they win.
     pub(super) fn clocked_block(&mut self, loop_id: Option<usize>) {
         let mut groups = std::mem::take(&mut self.groups[usize::from(loop_id.is_some())]);
         let inner = depth(loop_id) + 1;

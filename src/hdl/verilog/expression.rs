@@ -4,6 +4,9 @@
 //! so Verilog never widens it. The exception is a product, which therefore gets an assignment of its own.
 //! Signedness matters only to ordering, products and `>>>`: their operands are cast as needed, and `>>>`
 //! also gets its own assignment, since an unsigned operand beside it would turn it into a logical shift.
+//!
+//! A *node* is a port, wire, register or expression of the module's netlist. A *helper wire* is one that the
+//! printer adds to hold a part of an expression.
 
 use super::{Printer, loops, text};
 use crate::hdl::{

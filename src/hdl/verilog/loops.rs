@@ -1,4 +1,6 @@
 //! `generate` loops, and the buses and arrays that go through them.
+//!
+//! A *bus* is a vector with one equal part for each iteration, the first lowest.
 
 use super::{Printer, depth, text};
 use crate::hdl::netlist::{GenerateLoop, Id, Op};

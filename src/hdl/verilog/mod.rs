@@ -1,4 +1,8 @@
 //! Prints a checked netlist as Verilog-2005.
+//!
+//! A *node* is a port, wire, register or expression of the module's netlist. A *helper wire* is one that the
+//! printer adds, and that the designer did not name. A *stage* is the registers that load under one named
+//! enable. The logic that feeds only them is printed as a Verilog `task`.
 
 mod cases;
 mod clocked;

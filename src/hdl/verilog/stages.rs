@@ -1,7 +1,10 @@
 //! A stage's logic as a task, which a simulator runs only while the stage is enabled.
 //!
 //! A named `begin` block would describe the same hardware. But Verilator stores such a block's variables in
-//! the model's state, and keeps a task's variables local, which is faster.
+//! the simulated design's state, and keeps a task's variables local, which is faster.
+//!
+//! A *stage* is the registers that load under one named enable, and a *task* is Verilog's. A *node* is a
+//! port, wire, register or expression of the module's netlist.
 
 use super::{Printer, text};
 use crate::hdl::netlist::{Id, Item, Netlist, Op};

@@ -45,8 +45,8 @@ pub fn comment(depth: usize, text: &str) -> String {
     let mut printed = String::new();
     for paragraph in text.lines() {
         let paragraph = paragraph.replace(char::is_control, " ");
-        // A line breaks before a directive's word only if it has no other place. A dash then disarms the
-        // word.
+        // A line breaks before a word such as `verilator` only if it has no other place. A dash before the
+        // word then keeps tools from taking it as a directive.
         let cost = |place: usize| usize::from(starts_like_a_directive(&paragraph[place..]));
         for line in wrap(&prefix, &prefix, &paragraph, cost).lines() {
             match line.strip_prefix(&prefix).filter(|words| starts_like_a_directive(words)) {

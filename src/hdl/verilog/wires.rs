@@ -1,12 +1,16 @@
 //! Which expressions get a wire, what it is called, and which of its bits are read.
+//!
+//! A *node* is a port, wire, register or expression of the module's netlist. A *helper wire* is one that the
+//! printer adds, and that the designer did not name. A *stage* is the registers that load under one named
+//! enable. The logic that feeds only them is printed as a Verilog `task`.
 
 use super::{Printer, text};
 use crate::hdl::netlist::{Id, Item, Netlist, Op};
 
 /// An expression that is used more than once gets a wire if it has more names and numbers than this.
 const MOST_WORDS_REPEATED: usize = 3;
-/// If a wider signal has unread bits, the wire `unused` names the whole signal. A list of all unread fields
-/// of an instruction would be long and tell the reader nothing.
+/// If a signal wider than this has unread bits, the wire `unused` names the whole signal. A list of all
+/// unread fields of an instruction would be long and tell the reader nothing.
 const WIDEST_LISTED_BY_BITS: u32 = 64;
 
 /// How many printed expressions use each node.

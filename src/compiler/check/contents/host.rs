@@ -1,4 +1,7 @@
 //! The host's accesses: it loads tensors and fills the queue before a run, and reads results after it.
+//!
+//! The *queue* holds the examples in the chip's memory, and a *run* lasts until the chip halts. A *line* is the
+//! elements that memory gives in one access.
 
 use super::{MemoryContents, TensorLines};
 use crate::{

@@ -3,6 +3,12 @@
 //! Each line of each tensor has a stamp for its newest value. A write makes a new stamp, and stores it both for the
 //! tensor and in the shadow memory. A read must find the tensor's stamp at the address that the instruction gives.
 //! Examples have the full length, because a shorter example touches only a part of the same lines.
+//!
+//! A *stamp* is a serial number that stands for a value, and the *shadow memory* has stamps where the chip's memory
+//! has numbers. A *line* is the `side` elements that memory gives in one access. A *panel* is the lines that hold
+//! `side` columns of a matrix, one line for each row. The *queue* holds the examples in the chip's memory, each in a
+//! *slot*. An instruction's *ports* are its two factors `a` and `b`, the addend that is added to their sum, and the
+//! result.
 
 mod host;
 
@@ -63,7 +69,8 @@ pub struct MemoryContents<'a> {
     last_stamp: Stamp,
     /// Every stamp up to this one was made before the current example.
     last_stamp_before_example: Stamp,
-    /// Each prologue node that copies a weight and has no instruction, as the copy and its master.
+    /// Each node that would copy a weight at the start of a step but has no instruction, as the copy and the master
+    /// weight that it comes from.
     omitted_copies: Vec<(TensorId, TensorId)>,
     /// The lines of each on-chip RAM.
     rams: Vec<Range<i64>>,
@@ -126,8 +133,9 @@ impl<'a> MemoryContents<'a> {
         let Some(source) = entry.source else { return self.capture(&computation).map(|()| Vec::new()) };
         let node = source.node(self.graph);
 
-        // In a pass for the newest position, recomputed scores still run for all positions. Their results for the
-        // earlier positions are never used, so the values that they read for those need not exist.
+        // In a forward pass for the newest position alone, recomputed attention scores still run for all positions.
+        // Their results for the earlier positions are never used, so the values that they read for those need not
+        // exist.
         let is_over_queries = instruction.rows.over_queries || instruction.lanes.over_queries;
         let checks_reads = is_over_queries || !execution.is_newest_only;
         let reads = if checks_reads { self.match_reads(&computation, node)? } else { Vec::new() };
@@ -176,7 +184,7 @@ impl<'a> MemoryContents<'a> {
                 reads.extend(exchanged);
             }
         }
-        // A sum that pauses takes its addend in the instruction that completes it.
+        // A sum that pauses, to go on in a later instruction, takes its addend in the instruction that completes it.
         if let Some(addend) = node.addend.filter(|_| !computation.instruction.tile().pauses) {
             self.read(computation, Port::Addend, addend.operand().tensor)?;
             reads.push((Port::Addend, addend.operand().tensor));
@@ -267,7 +275,8 @@ impl<'a> MemoryContents<'a> {
         written.start() <= read.end() && read.start() <= written.end()
     }
 
-    /// A capture copies a number of the current slot onto itself.
+    /// A capture copies a number of the current slot onto itself, so that a register of the chip can take it on the
+    /// way.
     fn capture(&mut self, computation: &Computation) -> Result<(), Violation> {
         for port in [Port::Addend, Port::Out] {
             let operand = computation.instruction.operand(port);
@@ -286,7 +295,8 @@ impl<'a> MemoryContents<'a> {
         Ok(())
     }
 
-    /// A transfer copies stamps whatever they are. If it copies the wrong ones, a later read fails.
+    /// A transfer, to or from the system's memory, copies stamps whatever they are. If it copies the wrong ones, a
+    /// later read fails.
     fn transfer(&mut self, entry: &Entry, transfer: &LineTransfer, slot: usize) -> Result<(), Violation> {
         let local = transfer.scratchpad;
         let system_pitch = transfer.system_pitch;
