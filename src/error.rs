@@ -5,8 +5,8 @@
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
-    /// The work ran, and its result is wrong: the chip and the golden model disagree, the chip hangs, a run diverges,
-    /// or a layout fails its sign-off.
+    /// The work ran, and its result is wrong: the chip disagrees with its model in software, the chip hangs, a run
+    /// diverges, or a layout fails its sign-off.
     #[error("{0}")]
     Check(String),
     /// The command line, the config or the data is at fault.

@@ -1,4 +1,7 @@
 //! A chip with the run that it is to take: its Verilog, its estimate and its image.
+//!
+//! The image is the files that a host computer loads into the chip for that run. The golden model is the fixed-point
+//! software that defines the bits which a chip must give.
 
 use std::{ops::ControlFlow, path::Path};
 
@@ -88,12 +91,12 @@ impl Chip {
         })
     }
 
-    /// Estimates cycles, memory, area, energy and tiles, with no outside tool.
+    /// Estimates cycles, memory, area, energy and Tiny Tapeout tiles, with no outside tool.
     pub fn estimate(&self) -> Result<Estimate> {
         self.estimate_with_config().map(|(estimate, _)| estimate)
     }
 
-    /// The estimate, and the config as the data and the start model have completed it.
+    /// The estimate, and the config as the data and the model that the run starts from have completed it.
     pub(crate) fn estimate_with_config(&self) -> Result<(Estimate, Config)> {
         let (config, dataset) = match self.inputs.start {
             // An estimate reads no weights, so it also serves a model that is too large to train here.

@@ -1,4 +1,6 @@
 //! Compares a chip's RTL with the golden model.
+//!
+//! The golden model is the fixed-point software that defines the bits which a chip must give.
 
 use std::{
     fs::File,
@@ -38,9 +40,9 @@ pub struct DiffOptions {
     pub over_link: bool,
     /// For a chip on AXI: the cycles from an address to its data.
     pub dram_latency: u64,
-    /// For a chip on AXI: the percentage of cycles in which its memory holds each channel up.
+    /// For a chip on AXI: the percentage of cycles in which its memory stalls each AXI channel.
     pub dram_stalls: u64,
-    /// The folder in which to write a passing run's `profile.csv`.
+    /// The folder in which to write a passing run's `profile.csv`, which has the cycles that each op took.
     pub profile_folder: Option<PathBuf>,
 }
 

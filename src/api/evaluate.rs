@@ -1,4 +1,6 @@
 //! A model's loss on all of a file.
+//!
+//! A target is a token that the model is scored on predicting.
 
 use std::{ops::ControlFlow, path::Path};
 
@@ -23,9 +25,9 @@ pub struct Evaluation {
     pub targets: u64,
     /// How many prompts were longer than the context, and so were shortened.
     pub shortened_prompts: usize,
-    /// How many of the file's symbols the model's vocabulary lacks. They are left out.
+    /// How many of the file's characters the model's vocabulary lacks. They are left out.
     pub unknown_symbols: usize,
-    /// How many results did not fit their format.
+    /// How many computed values did not fit their fixed-point format.
     pub saturations: u64,
     /// With prompts, the share of the examples whose whole answer is right.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,7 +35,7 @@ pub struct Evaluation {
     /// How many examples have every target right.
     #[serde(skip)]
     pub exact_examples: u64,
-    /// A sentence for each tensor that saturated often enough to change the loss.
+    /// A sentence for each of the few tensors that saturated most, if they did so often enough to change the loss.
     #[serde(skip)]
     pub warnings: Vec<String>,
 }

@@ -1,4 +1,7 @@
 //! What a trainer or a chip is made from: a config, the first weights, and perhaps a chip that exists.
+//!
+//! A job is the model to train, with its data and first weights. An adapter is what a LoRA run trains, and its base is
+//! the frozen model that it adapts. The hub is Hugging Face's.
 
 use std::path::{Path, PathBuf};
 
@@ -100,7 +103,8 @@ impl RunInputs {
         Ok(Job { earlier_log, chip: self.chip.clone(), ..job })
     }
 
-    /// Refuses a setting of the model's shape that the start model has overruled in the `settled` config.
+    /// Refuses a setting of the model's shape that the model which the run starts from has overruled in the `settled`
+    /// config.
     fn require_settings_kept(&self, settled: &Config) -> Result<()> {
         for setting in &self.settings {
             let key = key_of(setting);
@@ -147,7 +151,8 @@ pub(crate) fn read_chip_file(path: Option<&Path>, settings: &[String]) -> Result
     machine::from_toml(&text).with_context(|| path.display().to_string()).map(Some)
 }
 
-/// Makes the job ready for fixed point. If it has bare widths, a rehearsal chooses their binary points.
+/// Makes the job ready for fixed point. Where its config gives widths without binary points, a rehearsal, which is
+/// training in software, chooses them.
 pub(super) fn with_points(job: Job, observer: &mut Observer<'_>) -> Result<Job> {
     let steps = job.rehearsal_steps();
     if steps > 0 {

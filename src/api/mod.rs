@@ -1,6 +1,7 @@
 //! The library's public types: a [`Model`], a [`Trainer`] and a [`Chip`]. The command line is one caller of them.
 //!
-//! Nothing here prints. Progress goes to the caller's observer, and notices go to the `log` crate.
+//! Nothing here prints. Progress goes to a callback that the caller gives, and notices for the user go to the `log`
+//! crate.
 
 mod chip;
 mod diff;

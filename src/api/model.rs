@@ -1,4 +1,6 @@
 //! A model: opening it, saving it, exporting it and reading its weights.
+//!
+//! An adapter is what a LoRA run trains, and its base is the frozen model that it adapts. The hub is Hugging Face's.
 
 use std::{
     fmt,
@@ -51,9 +53,10 @@ pub struct ModelOptions {
     /// Changes to the model's config for evaluating and sampling, each `table.key=value`. Of `[model]`, only the
     /// context can change. For another program's weights, they also give what the file leaves unsaid.
     pub settings: Vec<String>,
-    /// The text whose symbols are the tokens, for another program's weights that come with no tokenizer.
+    /// The text whose characters are the tokens, for another program's weights that come with no tokenizer.
     pub data: Option<PathBuf>,
-    /// The default is golden, or float for a model that was trained in float.
+    /// What does the arithmetic. The default is golden, which is fixed point in software, or float for a model that was
+    /// trained in float.
     pub engine: Option<EngineKind>,
     /// The `chip.toml` of a chip that exists, in place of the config's `[hardware]`.
     pub chip_file: Option<PathBuf>,
@@ -104,7 +107,7 @@ impl Model {
         Self { context: checkpoint.config.model.context, checkpoint, options: ModelOptions::default() }
     }
 
-    /// The config that the model was trained with, with the rate and the binary points that the run chose.
+    /// The config that the model was trained with, with the learning rate and the binary points that the run chose.
     pub fn config(&self) -> &Config {
         &self.checkpoint.config
     }

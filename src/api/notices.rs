@@ -1,4 +1,5 @@
-//! Notices that several calls give. They go to the `log` crate, at its level `Warn`.
+//! Notices, which are messages for the user that stop nothing, that several of the library's calls give. They go to the
+//! `log` crate, at its level `Warn`.
 
 use crate::{
     config::{Config, Optimizer, key_of},
@@ -29,7 +30,8 @@ pub fn note_unused_rates(config: &Config, settings: &[String]) {
     }
 }
 
-/// Gives a notice if `out` has a report, since the results that were just written there make the report stale.
+/// Gives a notice if `out` has a page from `tapegrad report`, since the results that were just written there make the
+/// report stale.
 pub fn note_if_stale(out: &OutputDir) {
     if out.path().join(REPORT_NAME).exists() {
         let folder = shell_word(&out.path().to_string_lossy());

@@ -1,4 +1,7 @@
 //! Prepares a model to read text, for evaluating and sampling: its settings, its context and its engine.
+//!
+//! The settings are the user's `table.key=value` changes to the model's config. An engine does the model's arithmetic:
+//! in f64 (float), in fixed-point software (golden) or on a simulated chip (rtl).
 
 use anyhow::Result;
 
@@ -37,7 +40,7 @@ impl Model {
 
     /// The model's checkpoint with the settings applied, at the context that it is to read with.
     ///
-    /// A pretrained model knows a longer context than it is adapted at. Its context grows to the count of tokens
+    /// A pretrained model knows a longer context than it is fine-tuned at. Its context grows to the count of tokens
     /// that `needed_tokens` gives, so that it reads a long text whole, as it would in `transformers`.
     pub(super) fn checkpoint_for_reading(
         &self,

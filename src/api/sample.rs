@@ -1,4 +1,6 @@
 //! Text from a model.
+//!
+//! A model has learnt separate lines of text, a stream (running text), or prompts with their completions.
 
 use std::ops::ControlFlow;
 
@@ -48,7 +50,7 @@ pub struct Samples {
     pub samples: Vec<String>,
     /// 1 if the prompt was longer than the context and so was shortened, and otherwise 0.
     pub shortened_prompts: usize,
-    /// How many of the prompt's symbols the model's vocabulary lacks. They are left out.
+    /// How many of the prompt's characters the model's vocabulary lacks. They are left out.
     pub unknown_symbols: usize,
     /// Absent in software, and null for a chip that generated no token.
     #[serde(skip_serializing_if = "Option::is_none")]

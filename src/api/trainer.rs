@@ -1,4 +1,8 @@
 //! A whole training run: the rehearsal, the steps, the run's folder, and the verdict.
+//!
+//! A rehearsal is training in software before the run, to see how large each tensor gets and so choose its binary
+//! point. The verdict says whether the model has learnt. An observer is the caller's function that is given each report
+//! of progress, and may cancel.
 
 use std::{
     ops::ControlFlow,
@@ -54,7 +58,7 @@ pub enum Trained {
     Finished {
         model: Model,
         summary: Box<Summary>,
-        /// The samples in the run's record. A run that is not saved draws none.
+        /// The samples in the run's `run.json`. A run that is not saved draws none.
         samples: Vec<String>,
     },
     /// The observer cancelled `stage`, after the rehearsal. A [`Trainer`] that starts from `model` takes the steps
@@ -78,8 +82,8 @@ impl Trained {
 }
 
 impl Trainer {
-    /// Reads the config's data and the first weights. `chip_file` is the `chip.toml` of a chip that exists, in
-    /// place of the config's `[hardware]`. The engine is golden, and nothing is saved.
+    /// Reads the config's data and the first weights. `chip_file` is the `chip.toml` of a chip that exists, in place of
+    /// the config's `[hardware]`. The engine is golden, which is fixed point in software, and nothing is saved.
     pub fn new(config: &Config, start: Start, chip_file: Option<&Path>) -> Result<Self> {
         Self::of(&RunInputs::new(config, start, chip_file)?)
     }
@@ -106,7 +110,7 @@ impl Trainer {
         &self.job
     }
 
-    /// Rehearses if the config has bare widths, trains, scores the held-out data and judges the run.
+    /// Rehearses if the config gives widths without binary points, trains, scores the held-out data and judges the run.
     ///
     /// `observer` hears of each stage. If it cancels the rehearsal there is no model yet, so the error is
     /// [`Failure::Interrupted`]. If it cancels a later stage, the result is [`Trained::Cancelled`].

@@ -9,19 +9,19 @@ use crate::files;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Base {
-    /// A name on the hub, or for a local model its absolute path. A file stores only the [`Self::public_name`],
-    /// except one of format 2.
+    /// A name on the Hugging Face hub, or for a local model its absolute path. A checkpoint file stores only the
+    /// [`Self::public_name`], unless the file is of format 2.
     pub name: String,
     /// The [`weights_sha256`](super::weights_sha256) of all the base's weights.
     pub sha256: String,
-    /// In a file, for a local model: the key under which the user's machine remembers the model's path.
+    /// In a file, for a local model: the key under which the user's computer remembers the model's path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path_key: Option<String>,
 }
 
 impl Base {
-    /// The name on the hub, or the last part of a local path. People publish checkpoints and adapters, and a whole
-    /// path would tell of their machine.
+    /// The name on the hub, or the last part of a local path. People publish checkpoints and adapters, and a whole path
+    /// would reveal their computer's folders.
     pub fn public_name(&self) -> String {
         let mut path = Path::new(&self.name);
         if !path.is_absolute() {

@@ -1,4 +1,7 @@
 //! What a checkpoint holds, and how it is read and written. `docs/formats.md` describes the file.
+//!
+//! A base is the frozen model that a LoRA run adapts. A tokenizer's framing is the rules for which special tokens
+//! surround a text.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -38,7 +41,7 @@ pub struct Checkpoint {
     pub vocabulary: Vocabulary,
     /// The count of training steps taken.
     pub step: u64,
-    /// What trained the model: an engine, a real chip, or another program.
+    /// What trained the model: an engine (`float`, `golden` or `rtl`), a real chip, or another program.
     pub engine: String,
     /// The hash of the training data, by which a later run knows whether it continues this one.
     pub data_sha256: String,
@@ -248,7 +251,7 @@ pub(super) mod tests {
     use super::*;
     use crate::config::PRESETS;
 
-    /// Every value differs, and only those of one matrix need F64.
+    /// A small checkpoint in which every value differs, and only those of one matrix need F64.
     pub fn checkpoint(preset: &str) -> Checkpoint {
         let sizes = ["model.vocab=5", "model.width=8", "model.mlp_width=3", "model.context=2"];
         let config = Config::load(preset, &sizes).unwrap();

@@ -1,4 +1,4 @@
-//! Changes to a model that keep what it computes: another context, more tokens, adapters merged in.
+//! Changes to a model that keep what it computes: another context, more tokens, LoRA adapters merged in.
 
 use anyhow::Result;
 
@@ -38,7 +38,8 @@ impl Checkpoint {
         let all: Values = used.iter().chain(later.iter().flat_map(Values::iter)).collect();
         let length = context * self.config.model.width;
 
-        // Only the optimizer's state has such a name now. A position that comes back starts with none.
+        // The weight itself was removed above, so only its optimizer state still has a name that ends so. A position
+        // that comes back starts with a state of zero.
         for (_, state) in self.tensors.iter_mut().filter(|(name, _)| name.ends_with(POSITIONS)) {
             *state = state.iter().chain(std::iter::repeat(0.0)).take(length).collect();
         }
@@ -49,8 +50,9 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// Moves each token's rows to its place in `vocabulary`, and gives the model `vocab` rows. A new row is the
-    /// mean of the old ones, so its logit is the mean logit, and the new token takes little of the probability.
+    /// Moves each token's rows of the embedding and the head to its place in `vocabulary`, and gives the model `vocab`
+    /// rows. A new row is the mean of the old ones, so its logit is the mean logit, and the new token takes little of
+    /// the probability.
     pub fn grow(&mut self, vocabulary: &Vocabulary, vocab: usize) {
         self.keep_weights_only();
         let width = self.config.model.width;

@@ -1,4 +1,5 @@
-//! `tapegrad calibrate`: prints the binary points that a rehearsal chooses.
+//! `tapegrad calibrate`: prints the binary points that a rehearsal chooses. A rehearsal is training in software, to see
+//! how large each tensor gets.
 
 use anyhow::Result;
 use serde_json::{Map, json};
@@ -59,8 +60,9 @@ fn warn_of_narrow_gradients(numerics: &Numerics) {
     }
 }
 
-/// The entries of `[numerics.tensors]`. Each kind of tensor gets one entry, with a format that holds its largest
-/// tensor. Each tensor that needs another format than its kind's gets an entry of its own.
+/// The entries of `[numerics.tensors]`. A kind is the same tensor in every layer and head. Each kind gets one entry,
+/// with a format that holds its largest tensor. Each tensor that needs another format than its kind's gets an entry of
+/// its own.
 fn table(mut proposals: Vec<Proposal>) -> Vec<Proposal> {
     proposals.sort_by(|one, other| one.kind.cmp(&other.kind));
     let entries = |kind: &[Proposal]| {

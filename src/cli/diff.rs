@@ -1,4 +1,4 @@
-//! `tapegrad diff`: compares a chip's RTL with the golden model.
+//! `tapegrad diff`: compares a chip's RTL with the golden model, which is the same arithmetic in software.
 
 use std::path::PathBuf;
 

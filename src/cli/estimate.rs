@@ -33,7 +33,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let chip = Chip::of(arguments.config.inputs_with(&arguments.from, &arguments.chip)?);
     let (estimate, config) = chip.estimate_with_config()?;
     arguments.json.print(&estimate, || print(&config, &estimate))?;
-    // A chip that exists need not fit the tiles of this config.
+    // A chip that exists need not fit the Tiny Tapeout tiles that this config asks for.
     if let Some(problem) = estimate.misfit.filter(|_| arguments.chip.chip.is_none()) {
         note!("warning: by this estimate, {problem}");
     }

@@ -1,4 +1,4 @@
-//! `tapegrad harden`: lays a chip out, and prints its sign-off.
+//! `tapegrad harden`: lays a chip out, and prints the results of its sign-off checks.
 
 use anyhow::Result;
 

@@ -1,4 +1,4 @@
-//! `tapegrad image`: writes what a host loads into a real chip.
+//! `tapegrad image`: writes the files that a host computer loads into a real chip for one run.
 
 use anyhow::Result;
 use indicatif::HumanCount;

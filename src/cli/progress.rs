@@ -1,4 +1,7 @@
-//! Shows the library's progress on stderr: a bar in a terminal, and a line for each tenth in a terminal or a file.
+//! Shows the library's progress on stderr: a bar in a terminal, and a line of text for each tenth of the work in a
+//! terminal or a file.
+//!
+//! A stage is one part of a long call, such as training or scoring.
 
 use std::{ops::ControlFlow, time::Duration};
 
@@ -20,12 +23,12 @@ fn styled_bar(length: u64, template: &str) -> ProgressBar {
     BARS.add(ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
-/// An observer that shows each stage, and never cancels.
+/// A callback for the library that shows each stage, and never cancels.
 pub fn shown() -> impl FnMut(Progress) -> ControlFlow<()> {
     let mut current: Option<StageBar> = None;
     let mut has_announced_trials = false;
     move |progress| {
-        // Each trial of a remedy counts from zero again, and gets a new bar.
+        // After a failed run, each other setting that is tried counts from zero again, and gets a new bar.
         current.take_if(|shown| shown.stage != progress.stage || shown.bar.position() > progress.done);
         if progress.stage == Stage::TryingRemedy && !has_announced_trials {
             has_announced_trials = true;

@@ -1,4 +1,6 @@
 //! `tapegrad sweep`: trains and estimates a grid of configs, and prints the table.
+//!
+//! A point is one config of the grid.
 
 use std::{collections::BTreeSet, path::PathBuf};
 

@@ -105,7 +105,7 @@ fn print(synthesis: &Synthesis, design: &Design) {
     }
 }
 
-/// Prints each unit's area, the largest first, and then the total.
+/// Prints the area of each unit of the chip, the largest first, and then the total.
 pub fn print_units(units: &BTreeMap<String, f64>) {
     let mut rows: Vec<(&str, f64)> = units.iter().map(|(unit, &area)| (unit.as_str(), area)).collect();
     rows.sort_by(|left, right| right.1.total_cmp(&left.1));

@@ -12,8 +12,8 @@ use crate::{
     process::{TileContents, other_costs},
 };
 
-/// The estimate of a Tiny Tapeout chip's area may be too high by this share. A chip that is over by less may well
-/// fit, and is not refused.
+/// The estimate of a Tiny Tapeout chip's area may be too high by this share. A chip whose estimate exceeds its tiles'
+/// area by less may well fit, and is not refused.
 const AREA_ERROR: f64 = 0.03;
 
 /// Write a Tiny Tapeout project, ready to push
@@ -33,7 +33,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (config, dataset) = inputs.data()?;
     let design = Design::new(&config)?;
     let tiles = design.require_tiles()?;
-    // The project's config leaves `model.vocab` as the user did, so that it can learn other data too.
+    // The config that goes into the Tiny Tapeout project leaves `model.vocab` as the user did, so that it can learn
+    // other data too.
     let files = submission(&config, &inputs.config, &design)?;
     let estimate = Estimator::default().estimate(&config, &dataset, None)?;
     if let Some(problem) = estimate.misfit {

@@ -23,7 +23,7 @@ impl Subwords {
         if let Some(own) = self.own_chat_template() {
             return own.into();
         }
-        // `apply_chat_template` adds no special token itself, so the template must write the first ones.
+        // `apply_chat_template` adds no special token itself, so the template must write those that start a text.
         let first = self.first_tokens(DataFormat::Lines).iter().filter_map(|&token| self.name_of(token));
         match String::from_iter(first) {
             first if first.is_empty() => PLAIN_TEMPLATE.into(),

@@ -1,4 +1,6 @@
 //! Chooses the vocabulary in which a text is learnt.
+//!
+//! A symbol is a character that has a token of its own.
 
 use anyhow::Result;
 
@@ -7,8 +9,8 @@ use crate::{config::Config, error::refuse, text::excerpt};
 
 /// The vocabulary for `selection` and its `validation` file, and notices for the user. It fills in `model.vocab`.
 ///
-/// `given` is a tokenizer's or a trained model's vocabulary. One of characters gains the data's new symbols, if the
-/// run trains the rows that they need.
+/// `given` is a tokenizer's or a trained model's vocabulary. One of characters gains the data's new symbols, if the run
+/// trains the embedding and the head, in which they need rows.
 pub(super) fn choose_vocabulary(
     selection: &Selection,
     validation: Option<&Selection>,

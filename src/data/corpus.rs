@@ -12,9 +12,10 @@ const MAX_DATA_BYTES: u64 = 256 << 20;
 
 /// A whole data file as text.
 pub struct Corpus {
-    /// What messages call the file. Its extension tells whether the file holds records.
+    /// What messages call the file. Its extension tells whether the file is a table or JSON.
     pub name: String,
-    /// The text, with LF line ends and composed accents. The datasets of a sweep all share this one copy.
+    /// The text, with LF line ends and composed accents. When many configs are trained, their datasets share this one
+    /// copy.
     pub text: Arc<String>,
 }
 

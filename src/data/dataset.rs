@@ -1,4 +1,8 @@
 //! A corpus as training examples and held-out examples.
+//!
+//! A corpus is the text of a data file. In the data format `lines` each line is learnt by itself, and a stream is
+//! running text. The pieces are the text's lines, or a stream's characters or tokens. A window is as much of a stream
+//! or a long line as the context holds. A target is a token that the model is scored on predicting.
 
 mod order;
 mod repeats;
@@ -48,14 +52,15 @@ pub struct Dataset {
     has_prompts: bool,
     is_shuffled: bool,
     pieces: Arc<Pieces>,
-    /// The examples to train on, in `lines`. A stream's windows move in each pass, so they have no fixed starts.
+    /// The examples to train on, in `lines`. A stream's windows move in each pass over the data, so they have no fixed
+    /// starts.
     training_lines: Option<Part>,
     /// The validation file, or else a tenth of `pieces`.
     heldout: Part,
     has_validation_file: bool,
     /// How many held-out examples to score, if not all.
     most_scored: Option<usize>,
-    /// Whether each example of [`Self::heldout`] is also trained on. Empty if too few are to matter.
+    /// Whether each example of [`Self::heldout`] is also trained on. Empty if so few are that it does not matter.
     repeated: Vec<bool>,
     /// The lines whose completions had a symbol that the vocabulary lacks.
     unwritable_lines: BTreeSet<usize>,
@@ -252,7 +257,7 @@ impl Dataset {
         (targets.saturating_mul(measured_examples) / measured_targets).max(1)
     }
 
-    /// An example of `part` as it is scored, with masks that follow from its number alone.
+    /// An example of `part` as it is scored, in which the tokens masked for an encoder follow from its number alone.
     fn scored(&self, part: &Part, number: usize) -> Example {
         let mask_keys = [RandomUse::ScoringMask as u64, number as u64];
         let mut example = Example::default();

@@ -1,4 +1,8 @@
 //! All of a selection's text as a tokenizer's tokens.
+//!
+//! A selection is the part of a data file that becomes tokens: all of a plain text, or one line for each record of a
+//! table or JSON. In the data format `lines` each line is learnt by itself, and a stream is running text. A stream's
+//! last tenth may be held out of training.
 
 use std::ops::Range;
 
@@ -35,7 +39,7 @@ pub(super) struct Encoded {
 }
 
 impl Encoded {
-    /// If a stream `holds_out_a_tenth`, none of its tokens crosses into that tenth.
+    /// With `holds_out_a_tenth`, no token of a stream spans the start of its last tenth, which is held out.
     pub fn new(selection: &Selection, subwords: &Subwords, holds_out_a_tenth: bool) -> Result<Self> {
         if selection.text.len() >= SLOW_BYTES {
             info!("Tokenizing {} MiB of {}", selection.text.len() >> 20, selection.name);

@@ -1,4 +1,6 @@
-//! One example, and how a run of tokens becomes one for a decoder or an encoder.
+//! One example, and how a sequence of tokens becomes one for a decoder or an encoder.
+//!
+//! A symbol is a character's token, and a target is a token that the model is scored on predicting.
 
 use super::{Vocabulary, windows::MarkedToken};
 use crate::numerics::random::Random;
@@ -21,7 +23,7 @@ impl Example {
 
     /// Makes this an example of as much of `run` as the context holds. It allocates only the first time.
     ///
-    /// A vocabulary with a mask is an encoder's, and `mask_keys` then seed the choice of the symbols to mask.
+    /// A vocabulary with a mask token is an encoder's, and `mask_keys` then seed the choice of the symbols to mask.
     pub(super) fn fill(
         &mut self,
         run: impl Iterator<Item = MarkedToken> + Clone,

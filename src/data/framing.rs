@@ -1,5 +1,9 @@
 //! How a line, or a prompt with its answer, becomes a tokenizer's tokens: which special tokens surround the
 //! text, and how its parts are joined. Training, `eval`, `sample` and `export` all follow these rules.
+//!
+//! Such a set of rules is a framing. A line is a line of the data that is learnt by itself, and a stream is running
+//! text. A record is one row of a table, or one item of a JSON file. A target is a token that the model is scored on
+//! predicting.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,6 @@
 //! Finds the held-out lines and windows that the training text also has, by their hashes.
+//!
+//! A window is one example's part of a running text.
 
 use std::collections::HashSet;
 
@@ -56,7 +58,7 @@ struct BitFilter {
 }
 
 impl BitFilter {
-    /// With this many bits for each hash, about one other hash in as many passes the filter.
+    /// With this many bits for each hash, about one absent hash in this many passes the filter.
     const BITS_PER_HASH: usize = 32;
     const WORD_BITS: usize = u64::BITS as usize;
 

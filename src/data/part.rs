@@ -1,4 +1,7 @@
 //! Numbers the examples in a part of a text: all of it, its held-out tenth, or the nine tenths that are trained on.
+//!
+//! The text is either separate lines or a stream, which is running text. Its pieces are its lines, or a stream's
+//! characters or tokens. A window is as much of a stream or a long line as the context holds.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
 //! Finds a text's lines, characters or tokens by their number, without a second copy of the text.
+//!
+//! The text is a selection: all of a plain text, or one line for each record of a table or JSON. In the data format
+//! `lines` each line is learnt by itself, and a stream is running text. The boundary is the token that starts and ends
+//! a line in a vocabulary of characters. A landmark is an entry of a sparse index into the text.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -41,7 +45,7 @@ pub(super) struct Pieces {
 }
 
 impl Pieces {
-    /// If a stream `holds_out_a_tenth`, none of its tokens crosses into that tenth.
+    /// With `holds_out_a_tenth`, no token of a stream spans the start of its last tenth, which is held out.
     pub fn new(
         selection: &Selection,
         vocabulary: &Vocabulary,

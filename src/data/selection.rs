@@ -1,4 +1,7 @@
 //! The part of a corpus that becomes tokens: all of a plain text, or the chosen columns of records.
+//!
+//! That part is the selection. A corpus is the text of a data file. A record is one row of a table, or one item of a
+//! JSON file. In the data format `lines` each line is learnt by itself, and a stream is running text.
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
@@ -14,8 +17,8 @@ use crate::{
     error::refuse,
 };
 
-/// Stands between a prompt and its completion, and in a conversation between a completion and the next prompt.
-/// Data that holds this control code, or the next one, is refused as binary.
+/// Stands between a prompt and its completion, and in a conversation between a completion and the next prompt. Data
+/// that holds this control code, or `INNER_BREAK`, is refused as binary.
 pub(super) const PROMPT_END: char = '\u{1}';
 /// Stands for a line break inside a record, so that each record is one line of a selection.
 const INNER_BREAK: char = '\u{2}';
@@ -88,7 +91,7 @@ impl Selection {
         Ok(selection)
     }
 
-    /// The lines that become tokens, each after its line number in the file. A stream's lines keep their line breaks.
+    /// The lines that become tokens, each with its line number in the file. A stream's lines keep their line breaks.
     pub fn numbered_lines(&self) -> impl Iterator<Item = (u32, &str)> {
         let lines = self.text.split_inclusive('\n').map(|line| match self.format {
             DataFormat::Stream => line,
@@ -106,7 +109,7 @@ impl Selection {
         !self.file_lines.is_empty()
     }
 
-    /// A line to add to a refusal, for plain text that looks like records. Otherwise empty.
+    /// Advice to append to an error message, for plain text that looks like records. Otherwise empty.
     pub fn hint(&self) -> String {
         self.table_advice.as_ref().map_or(String::new(), |advice| format!("\n{advice}"))
     }

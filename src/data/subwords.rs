@@ -119,7 +119,7 @@ fn parse(json: &str, name: &str) -> Result<Tokenizer> {
         Ok(tokenizer) => tokenizer,
         Err(error) => refuse!("{name} is cut short, damaged, or not a tokenizer.json: {error}"),
     };
-    // A file may ask for truncation, which would cut a stream to its first few hundred tokens, or for padding.
+    // A file may ask for truncation, which would cut a long text to its first few hundred tokens, or for padding.
     tokenizer.with_truncation(None).map_err(anyhow::Error::msg)?.with_padding(None);
     Ok(tokenizer)
 }

@@ -1,4 +1,7 @@
 //! Counts the data's symbols, and finds those that a model lacks and those that seem a mistake.
+//!
+//! A symbol is a character that becomes a token. A selection is the part of a data file that becomes tokens: all of a
+//! plain text, or one line for each record of a table or JSON.
 
 use std::collections::BTreeMap;
 
@@ -194,7 +197,7 @@ fn list_with_lines(symbols: &[(char, Occurrences)]) -> String {
     Vec::from_iter(shown.chain(rest)).join(", ")
 }
 
-/// A symbol's kind: whether it is ASCII, a letter, a capital, a digit and a blank.
+/// A symbol's kind, as five flags: whether it is ASCII, a letter, a capital, a digit or whitespace.
 fn kind_of(symbol: char) -> [bool; 5] {
     [
         symbol.is_ascii(),

@@ -11,7 +11,7 @@ use crate::{files, text};
 
 const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
 
-/// The spellings to look for in a tokenizer whose files do not name these two tokens.
+/// The spellings to look for in a tokenizer whose files do not name its begin and end tokens.
 const USUAL_BEGIN_TOKENS: [&str; 5] = ["<s>", "<|begin_of_text|>", "<bos>", "[BOS]", "<|endoftext|>"];
 const USUAL_END_TOKENS: [&str; 5] = ["</s>", "<|end_of_text|>", "<eos>", "[EOS]", "<|endoftext|>"];
 
@@ -19,7 +19,7 @@ const USUAL_END_TOKENS: [&str; 5] = ["</s>", "<|end_of_text|>", "<eos>", "[EOS]"
 /// which of the two they write.
 const TOKEN_LISTS: [&str; 2] = ["additional_special_tokens", "extra_special_tokens"];
 
-/// A checkpoint stores this as JSON. One of format 2 has only `begin` and `end`.
+/// A checkpoint stores this as JSON. A checkpoint of file format 2 has only `begin` and `end`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TokenizerSettings {
@@ -72,7 +72,8 @@ impl TokenizerSettings {
         let begin = find("bos_token", USUAL_BEGIN_TOKENS);
         let tokenizer_end = find("eos_token", USUAL_END_TOKENS);
 
-        // `generate` stops only at the model's own stop tokens, so an adapter must learn to end with one of them.
+        // `generate` in `transformers` stops only at the model's own stop tokens, so a LoRA adapter must learn to end
+        // with one of them.
         let model_stops = numbered("eos_token_id");
         let end = tokenizer_end.filter(|end| model_stops.contains(end));
         let end = end.or(model_stops.first().copied()).or(tokenizer_end);

@@ -1,6 +1,7 @@
 //! A model's tokens: those of a tokenizer, or one for each character.
 //!
-//! Characters are numbered as follows: the boundary, the symbols in code-point order, and then an encoder's mask.
+//! Characters are numbered as follows: the boundary, which starts and ends a line of text; the symbols, which are the
+//! characters themselves, in code-point order; and then an encoder's mask token.
 
 use std::sync::Arc;
 
@@ -68,7 +69,7 @@ impl Vocabulary {
         self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.settings.begin)
     }
 
-    /// The token that ends a line, a prompt or a record.
+    /// The token that ends a line of text or an answer.
     pub fn end(&self) -> Option<u32> {
         self.subwords().map_or(Some(Self::BOUNDARY), |subwords| subwords.settings.end)
     }

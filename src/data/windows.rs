@@ -1,4 +1,5 @@
-//! How a model reads a line that is longer than its context.
+//! How a model reads a line of text that is longer than its context. A window is the part of the line that it reads at
+//! once, and a target is a token that it is scored on predicting.
 //!
 //! A decoder's window moves on by half the context at a time. Each target is scored in the first window that reaches
 //! it, so it is scored once, with at least half a context before it. A prompt that alone exceeds the context is
@@ -32,7 +33,7 @@ fn stride(context: usize) -> usize {
     context.div_ceil(2)
 }
 
-/// A token of a line or of a stream.
+/// A token of a line or of running text.
 #[derive(Clone, Copy)]
 pub(super) struct MarkedToken {
     pub id: u32,

@@ -89,8 +89,8 @@ fn target_modules(checkpoint: &Checkpoint, family: Architecture) -> Value {
     projections.into_iter().map(short_name).collect()
 }
 
-/// PEFT's `trainable_token_indices`, and the tensor of those tokens' rows. PEFT calls that tensor a delta, but it
-/// holds the whole rows.
+/// PEFT's `trainable_token_indices`, and the tensor of those tokens' trained rows of the head. PEFT calls that tensor a
+/// delta, but it holds the whole rows.
 fn trained_rows(checkpoint: &Checkpoint, family: Architecture) -> Option<(Value, NamedTensor)> {
     let model = &checkpoint.config.model;
     let rows = checkpoint.config.token_rows();

@@ -1,4 +1,5 @@
-//! Where an adapter's local base is. A checkpoint holds no path, so the user's machine remembers each one.
+//! Finds a LoRA adapter's base, which is the model that it adapts. A checkpoint holds no local path, so the user's
+//! computer remembers each base's path in a file, under a key that the checkpoint holds.
 
 use std::{
     env, fs,

@@ -11,10 +11,11 @@ pub const CONTEXT: usize = 64;
 const SETTINGS: [&str; 16] = [
     "data.format=stream",
     "train.trainable=",
-    // Nothing learns, but Adam's widths give the statistics of norms and softmaxes a word of 32 bits.
+    // Nothing learns, but with Adam the widest stored value has 32 bits, and the statistics of norms and softmaxes get
+    // that width.
     "train.optimizer=adam",
     "train.reduction=mean",
-    // These widths have no binary point, so each tensor gets its own.
+    // These widths have no binary point, so one is chosen for each tensor from its values.
     "numerics.master_weights=24",
     "numerics.weights=16",
     // A few features of a pretrained model are ten thousand times as large as the rest.

@@ -38,7 +38,7 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
         bail!("it has no config.json");
     };
     let mut model = settings::model_of(&text::read_json(&settings)?)?;
-    // A model past the limits is refused here, before its weights are downloaded.
+    // A model past a config's size limits is refused here, before its weights are downloaded.
     reading_config(&Model { context: 1, ..model.clone() })?;
     let weight_bytes = model.parameter_count() * size_of::<f32>() as u64;
     // The file's bytes and the values decoded from them are held together.
@@ -81,7 +81,8 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
             excerpt(name)
         );
     }
-    // If the config says that the two are tied and the file has two different tensors, the file is right.
+    // If the config says that the head and the embedding are tied and the file has two different tensors, the file is
+    // right.
     if let Some((_, head)) = head.filter(|(_, head)| *head != tensors["token_embedding.weight"]) {
         ensure!(
             head.len() == tensors["token_embedding.weight"].len(),
@@ -123,7 +124,8 @@ pub fn from_plain(path: &Path, wanted: &Config, known: Option<&Vocabulary>) -> R
 }
 
 fn checkpoint(model: Model, vocabulary: Vocabulary, tensors: Tensors, wanted: &Config) -> Result<Checkpoint> {
-    // The model's whole context may be past the limits. They are checked later, for the context that is used.
+    // The model's whole context may be past a config's size limits. They are checked later, for the context that is
+    // used.
     let mut config = reading_config(&Model { context: 2, ..model.clone() })?;
     config.model = model;
     if vocabulary.subwords().is_none() {

@@ -61,7 +61,7 @@ impl Architecture {
         format!("{}{}.{layer}.{part}", self.prefix(), choose("h", "layers"))
     }
 
-    /// Every tensor of `model`, which must have this family's shape.
+    /// Every tensor of `model`, which must have this architecture.
     pub fn mappings(self, model: &Model) -> Vec<TensorMapping> {
         let mut mappings: Vec<TensorMapping> = Vec::new();
         for parameter in model.parameters() {

@@ -1,4 +1,6 @@
 //! Opens whatever a user gives as a model: a checkpoint, an adapter with its base, or another program's weights.
+//!
+//! An adapter is what a LoRA run trains, and its base is the frozen model that it adapts. The hub is Hugging Face's.
 
 use std::{
     fs::File,

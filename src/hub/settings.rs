@@ -144,7 +144,8 @@ fn common_to_both_families() -> Model {
     Model { norm_affine: true, embedding_norm: false, final_norm: true, ..Model::default() }
 }
 
-/// The family that can express `model`. If neither can, the refusal lists the settings that stand in the way.
+/// The family, GPT-2 or Llama, that can express `model`. If neither can, the refusal lists the settings that stand in
+/// the way.
 pub fn family_of(model: &Model) -> Result<Architecture> {
     let family = Architecture::of(model);
     let is_llama = family == Architecture::Llama;

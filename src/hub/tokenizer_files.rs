@@ -1,4 +1,7 @@
 //! The files of an export that let `transformers` prompt a model as it was trained, and stop as it does.
+//!
+//! A model of characters has one token for each character. Its boundary is the token that starts and ends a line of
+//! text, and ends a prompt.
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
@@ -57,7 +60,7 @@ fn generation_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Valu
 
 fn tokenizer_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Value {
     let mut settings = json!({
-        // This class takes `tokenizer.json` as it stands. A family's own class may rebuild it with other rules.
+        // This class takes `tokenizer.json` as it stands. GPT-2's or Llama's own class may rebuild it with other rules.
         "tokenizer_class": "PreTrainedTokenizerFast",
         // Generation goes on from the right end of each text.
         "padding_side": "left",
@@ -107,7 +110,7 @@ fn character_tokenizer(vocabulary: &Vocabulary, data: &Data) -> Value {
     let mut texts = vocabulary.to_strings();
     texts[0] = BOUNDARY.into();
     let vocab: Map<String, Value> = texts.into_iter().zip((0..).map(Value::from)).collect();
-    // A model of lines has only ever seen text that follows a boundary, and a prompt ends in another.
+    // A model that learnt separate lines has only ever seen text that follows a boundary, and a prompt ends in another.
     let boundary = [(Vocabulary::BOUNDARY, BOUNDARY.into())];
     let after: &[_] = if data.has_prompts() { &boundary } else { &[] };
     json!({

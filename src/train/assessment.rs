@@ -1,4 +1,6 @@
 //! A model's score on held-out examples, beside the score that the targets' frequencies alone get.
+//!
+//! A target is a token that the model is scored on predicting.
 
 use anyhow::Result;
 

@@ -3,7 +3,7 @@
 
 use crate::{data::Vocabulary, numerics::random::Random};
 
-/// How a token is drawn. The three steps apply in this order, as in `transformers`.
+/// How a token is drawn. The three fields apply in this order, as in `transformers`.
 #[derive(Clone, Copy, Debug)]
 pub struct Choice {
     /// Divides the logits. Zero takes the likeliest token.
@@ -67,8 +67,8 @@ pub(super) fn likeliest(logits: &[f64]) -> u32 {
     (0..logits.len()).fold(0, better) as u32
 }
 
-/// The logits of the tokens that a model may write. An encoder's mask and the spare tokens of a large `model.vocab`
-/// are left out, since they have no text. Unless `may_stop`, the stop tokens get no chance.
+/// The logits of the tokens that a model may write. An encoder's mask token, and the tokens by which `model.vocab`
+/// exceeds the vocabulary, are left out, since they have no text. Unless `may_stop`, the stop tokens get no chance.
 pub(super) fn candidates(logits: &[f64], vocabulary: &Vocabulary, may_stop: bool) -> Vec<f64> {
     let count = vocabulary.mask().map_or(vocabulary.size(), |mask| mask as usize);
     let mut candidates = logits[..count].to_vec();

@@ -1,4 +1,6 @@
 //! Takes a few steps on the RTL and on the golden model, and compares every tensor that the chip stores.
+//!
+//! The golden model is the fixed-point software that defines the bits which a chip must give.
 
 use std::{collections::BTreeMap, path::Path};
 

@@ -1,4 +1,7 @@
-//! The kinds of engine, and the runner that keeps a simulated chip in step with the golden model.
+//! The kinds of engine, and the runner that has a simulated chip repeat the golden model's training steps.
+//!
+//! An engine does the model's arithmetic: in f64 (float), in fixed-point software (golden) or on a simulated chip
+//! (rtl). The golden model is the fixed-point software that defines the bits which a chip must give.
 
 use std::fmt;
 

@@ -1,4 +1,7 @@
 //! The folder of a run: its checkpoint, its log and its record. A run never removes another run's checkpoint.
+//!
+//! The log has the losses by step, and the record the run's summary. A simulated chip also leaves a profile, which says
+//! how many cycles each op took.
 
 use std::{
     fs,
@@ -45,7 +48,7 @@ impl<'a> RunFolder<'a> {
         Ok(Self { out, kept: if is_in_place { Kept::BeforeFineTuning } else { Kept::Previous } })
     }
 
-    /// Refuses to put an adapter in the place of its own base.
+    /// Refuses to put a LoRA adapter in the place of its base, the model that it adapts.
     pub fn require_base_kept(&self, job: &Job) -> Result<()> {
         if job.base.as_ref().is_some_and(|base| is_checkpoint_of(self.out, Path::new(&base.name))) {
             refuse!(
@@ -84,7 +87,7 @@ impl<'a> RunFolder<'a> {
             drop(reservation.take());
             self.save(&bytes, kept.take(), trainer)?;
             if !is_last {
-                // If the disk is full by now, the next save goes elsewhere.
+                // If the disk is full by now, the next save goes to the system's temporary folder.
                 reservation = self.out.reserve(room).ok();
             }
             saved = Instant::now();

@@ -1,4 +1,4 @@
-//! How much memory a model takes, worked out before any of it is allocated.
+//! How much of the computer's memory a model takes, worked out before any of it is allocated.
 
 use anyhow::Result;
 
@@ -36,8 +36,9 @@ fn engine_bytes(graph: &Graph, engine: EngineKind) -> u64 {
     let bytes_per_element = |tensor: &Tensor| match tensor.role {
         _ if engine == EngineKind::Float => size_of::<f64>(),
         Role::Frozen => size_of::<i16>(),
-        // The golden engine reuses the memory of dead temporaries. The forward pass's results, which are about
-        // half of an example's temporaries, stay alive. The optimizer's are dead at once.
+        // The golden (fixed-point) engine reuses the memory of temporaries that will not be read again. The forward
+        // pass's results, which are about half of an example's temporaries, stay alive. The optimizer's are dead at
+        // once.
         Role::Temporary | Role::Scores if tensor.rows.per_token => size_of::<i32>() / 2,
         Role::Temporary | Role::Scores => 0,
         _ => size_of::<i32>(),

@@ -1,4 +1,7 @@
 //! A predictor that knows only how often each target occurs in training. A model has learnt if it beats this one.
+//!
+//! A target is a token that the model is scored on predicting. In data with prompts, an example's answer is all its
+//! targets in order.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,7 @@
 //! What a run did to its tensors: which saturated and when, and how far the weights moved.
+//!
+//! A tensor's results are the values written to it, and one saturates if it is clipped to the limit of its fixed-point
+//! format. Tensors of one kind are the same tensor in different layers and heads.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! Makes an image. The golden model takes the whole run first, to give the checksums that a real chip must match.
+//! Makes an image: the files that a host computer loads into a chip for one run. The golden model, which is the chip's
+//! arithmetic in software, takes the whole run first, to give the checksums that a real chip must match.
 
 use anyhow::Result;
 
@@ -22,7 +23,7 @@ pub struct Image {
     pub(crate) link: Link,
     pub first_step: u64,
     pub last_step: u64,
-    /// How often the host fills the queue and starts the chip.
+    /// How many times the host fills the chip's queue of examples and starts the chip.
     pub refills: u64,
     /// The size of the files that a host reads. Zero if the run failed, so that none was written.
     pub bytes: usize,

@@ -52,7 +52,7 @@ impl Job {
                 "nothing would learn: widen train.trainable, which with LoRA must match a matrix that is adapted"
             );
         }
-        // The engine is not chosen yet, so this checks for the golden one, which needs the least memory.
+        // The engine is not chosen yet, so this checks for the fixed-point (golden) one, which needs the least memory.
         super::footprint::require_to_train(&graph, EngineKind::Golden, &tensors)?;
         for parameter in &graph.parameters {
             tensors.entry(parameter.name.clone()).or_insert_with(|| initial_values(parameter, &config.train));
@@ -112,7 +112,8 @@ impl Job {
         Workload { config, dataset, graph, tensors, chip: chip.as_ref() }
     }
 
-    /// Whether the model is so large that a step takes seconds. Trials and probes are then cut short or left out.
+    /// Whether the model is so large that a step takes seconds. Extra work, such as scoring between steps or trying
+    /// other settings after a failure, is then cut short or left out.
     pub(super) fn is_large(&self) -> bool {
         self.config.model.parameter_count() > Self::MANY_WEIGHTS
     }
@@ -126,7 +127,7 @@ impl Job {
         self.dataset.passes(steps * self.config.train.batch as u64)
     }
 
-    /// The kind of machine of the chip that the job runs on.
+    /// The kind of memory, with the units that reach it, of the chip that the job runs on.
     pub fn memory(&self) -> &'static dyn machine::MachineKind {
         self.chip.as_ref().map_or_else(|| machine::of_config(&self.config), machine::of)
     }

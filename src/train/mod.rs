@@ -1,4 +1,6 @@
 //! The parts of a run: its job, the training loop, scoring, sampling and the verdict. `api` puts them together.
+//!
+//! A job is the model to train, with its data and first weights. The verdict says whether the run has learnt.
 
 mod assessment;
 mod choice;

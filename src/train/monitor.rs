@@ -1,4 +1,5 @@
-//! Takes a run's steps on an engine in software, and keeps the run's log and the evidence for its verdict.
+//! Takes a run's steps on an engine in software, and keeps the run's log and the evidence for its verdict, which says
+//! whether the run has learnt. A target is a token that the model is scored on predicting.
 //!
 //! A probe is the loss on the same few examples each time, so that a change in it comes from the weights alone.
 

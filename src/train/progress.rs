@@ -1,4 +1,6 @@
 //! Progress reports from a long call to its caller, who can cancel the call.
+//!
+//! The golden model is the fixed-point software that defines the bits which a chip must give.
 
 use std::ops::ControlFlow;
 
@@ -16,7 +18,7 @@ pub enum Stage {
     Training,
     /// Scoring examples that are not trained on. Counts examples.
     Scoring,
-    /// Training again after a failed run, to find a setting that mends it. Counts the steps of one trial.
+    /// Training again after a failed run, to find a setting that mends it. Counts the steps with one setting.
     TryingRemedy,
     /// Generating text. Counts samples.
     Sampling,

@@ -1,4 +1,6 @@
 //! A user's prompt as the tokens that the model would have read for it in training.
+//!
+//! The boundary is the token that starts and ends a line in a vocabulary of characters.
 
 use anyhow::Result;
 

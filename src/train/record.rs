@@ -1,4 +1,6 @@
 //! What a run leaves beside its checkpoint: `log.csv` and `run.json`.
+//!
+//! The record is `run.json`. A target is a token that the model is scored on predicting.
 
 use std::path::Path;
 
@@ -25,7 +27,7 @@ pub struct Summary {
     pub steps: u64,
     pub tokens: u64,
     pub parameters: u64,
-    /// The rate at the top of the schedule. A record from an earlier release lacks it.
+    /// The learning rate at the top of the schedule. A record from an earlier release lacks it.
     #[serde(default)]
     pub learning_rate: Option<f64>,
     /// The mean loss on the held-out data, in nats per target. `None` if the float engine overflowed.
@@ -45,14 +47,15 @@ pub struct Summary {
     #[serde(default)]
     pub verdict: Verdict,
     pub weights_sha256: String,
-    /// The time that the steps took, without the rehearsal and the scoring.
+    /// The time that the steps took, without the scoring, and without the rehearsal that chose the binary points.
     pub train_seconds: f64,
-    /// How many results did not fit their format.
+    /// How many computed values did not fit their fixed-point format.
     pub saturations: u64,
     /// Whether `verdict` is [`Verdict::Diverged`].
     pub diverged: bool,
     pub warnings: Vec<String>,
-    /// Only the `rtl` engine gives this field and the three below it. A mismatch is an error, so it is never false.
+    /// Whether the simulated chip gave the same bits as the software. A mismatch is an error, so this is never false.
+    /// Only the `rtl` engine gives this field and the three below it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bit_exact: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,7 +84,7 @@ pub struct LogRow {
     pub step: u64,
     /// Mean nats per target, on the training examples before their update.
     pub loss: f64,
-    /// The rate of the last of these steps.
+    /// The learning rate of the last of these steps.
     pub learning_rate: f64,
     pub tokens: u64,
     /// The held-out loss after `step`, if `train.eval_every` asks for it.
@@ -104,7 +107,7 @@ impl LogRow {
     }
 }
 
-/// A tensor's largest magnitude, in a few steps from the trained weights.
+/// A tensor's largest magnitude, measured over a few extra steps that start from the trained weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TensorRange {
     pub name: String,

@@ -1,4 +1,8 @@
 //! Text from a model: a decoder continues or answers a prompt, and an encoder fills in its blanks.
+//!
+//! A model has learnt either separate lines of text or a stream, which is running text. The boundary is the token that
+//! starts and ends a line in a vocabulary of characters. The window is the part of the sample so far that the model
+//! reads, which is at most its context.
 
 use anyhow::Result;
 
@@ -156,8 +160,8 @@ impl<'a> Sampler<'a> {
         if self.vocabulary.subwords().is_none() {
             return length.saturating_sub(context);
         }
-        // Whenever the window moves, the engine must compute all its keys and values again. For a large model that
-        // is slow, so the window moves by half the context at a time.
+        // Whenever the window moves, the engine must compute all of attention's keys and values again. For a large
+        // model that is slow, so the window moves by half the context at a time.
         let first = prompt_length.saturating_sub(context);
         first + window_start(length - first, context)
     }

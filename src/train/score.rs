@@ -1,4 +1,7 @@
 //! The loss of a model on examples that it does not learn from, and how many of their answers it gets right.
+//!
+//! A target is a token that the model is scored on predicting. In data with prompts, a record is a prompt with its
+//! answer, or a conversation. A record that is longer than the context is read in several windows.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -145,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_completion_is_exact_if_each_token_is_the_likeliest() {
-        // Token 1 wins at the second place, and the boundary at the third. The first is a tie, which token 0 wins.
+        // Token 1 wins at the second place, and token 0 at the third. The first is a tie, which token 0 wins.
         let logits = |tokens: &[u32]| Ok([0.0, 0.0, 0.0, 1.0, 1.0, 0.0][..2 * tokens.len()].to_vec());
         let exact = |targets: &[Option<u32>]| {
             let example = Example { tokens: vec![0; targets.len()], targets: targets.into() };

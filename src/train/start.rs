@@ -1,4 +1,7 @@
 //! Where a job starts: from random weights, from a run that it continues, or from a model that it fine-tunes.
+//!
+//! A job is the model to train, with its data and first weights. The data's notices are messages for the user, which
+//! are shown before training.
 
 use std::collections::BTreeSet;
 
@@ -131,8 +134,9 @@ fn require_same_tokenizer(config: &Config, from: &Checkpoint) -> Result<()> {
     Ok(())
 }
 
-/// Lets the rows of the data's stop tokens learn. A model that never met its stop token in pretraining has nearly the
-/// same row for it as for every other unused token, and no adapter could then make it the likeliest.
+/// Lets the output head's rows for the data's stop tokens, which end a generated text, learn. A model that never met
+/// its stop token in pretraining has nearly the same row for it as for every other unused token, and no adapter could
+/// then make it the likeliest.
 fn train_stop_tokens(config: &mut Config, dataset: &Dataset) {
     let mut tokens = BTreeSet::from_iter(config.train.trainable_tokens.take().into_iter().flatten());
     if config.may_adapt_head() {
@@ -141,7 +145,8 @@ fn train_stop_tokens(config: &mut Config, dataset: &Dataset) {
     config.train.trainable_tokens = Some(tokens.into_iter().collect());
 }
 
-/// `one` may train more tokens' rows than `other`, since a new row starts unchanged.
+/// Whether the two configs have the same LoRA adapters. `one` may train the head's rows for more tokens than `other`,
+/// since a new row starts unchanged.
 fn has_same_adapters(one: &Config, other: &Config) -> bool {
     let names = |config: &Config| Vec::from_iter(config.adapters().into_iter().map(|adapter| adapter.up));
     let size = |config: &Config| (config.train.lora_rank, config.train.lora_alpha);

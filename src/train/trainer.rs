@@ -1,4 +1,6 @@
 //! The training loop. It takes steps in stretches, and calls its caller back after each. It writes no file.
+//!
+//! A stretch is a few training steps, which take a fraction of a second together, or one step if steps are slow.
 
 use std::{
     ops::ControlFlow,
@@ -45,7 +47,8 @@ pub struct TrainingLoop {
 impl TrainingLoop {
     pub fn new(job: Job, engine: EngineKind) -> Result<Self> {
         super::footprint::require_to_train(&job.graph, engine, &job.tensors)?;
-        // The stretch comes from an estimate and not from the clock, so that a run's cycles are repeatable.
+        // The stretch's length comes from an estimate and not from a timer, so that a simulated chip's count of cycles
+        // is repeatable.
         let most_steps = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;
         let stretch = STRETCH_LENGTHS.into_iter().find(|&length| length <= most_steps).unwrap_or(1);
         Ok(Self {
@@ -71,8 +74,7 @@ impl TrainingLoop {
         &self.job
     }
 
-    /// Trains until the job is done or `on_progress` breaks. `on_progress` is called after each stretch, which is
-    /// a fraction of a second's steps, or one step if steps are slow.
+    /// Trains until the job is done or `on_progress` breaks. `on_progress` is called after each stretch.
     pub fn run(&mut self, mut on_progress: impl FnMut(&mut Self) -> Result<ControlFlow<()>>) -> Result<()> {
         while !self.is_done() {
             self.advance()?;

@@ -1,5 +1,8 @@
-//! Extra runs of a job, whose weights are thrown away. A rehearsal shows which binary points the job needs, and
-//! a trial shows whether another setting mends a run that failed.
+//! Extra runs of a job, whose weights are thrown away. A job is the model to train, with its data and first weights. A
+//! rehearsal shows which binary points the job needs, and a trial shows whether another setting mends a run that
+//! failed.
+//!
+//! A target is a token that the model is scored on predicting. Guessing is giving every token the same chance.
 
 use std::collections::BTreeMap;
 
@@ -27,11 +30,12 @@ pub struct Rehearsal {
     pub usage: BTreeMap<String, Usage>,
     /// Whether the loss blew up. `usage` then has the sizes of a failed run, and not those that a sound run needs.
     pub has_blown_up: bool,
-    /// The loss on [`COMPARED_TARGETS`] held-out targets. Only a faithful rehearsal of a small model has one.
+    /// The loss on [`COMPARED_TARGETS`] held-out targets. Only a rehearsal of a small model at `Fidelity::Faithful` has
+    /// one.
     pub heldout_loss: Option<f64>,
 }
 
-/// Trains the job on wide formats whose points follow their tensors.
+/// Trains the job on wide formats whose binary points move as their tensors grow and shrink.
 pub fn rehearse(job: &Job, fidelity: Fidelity, observer: &mut Observer<'_>) -> Result<Rehearsal> {
     let train = &job.config.train;
     let steps = job.steps_left();

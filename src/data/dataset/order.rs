@@ -1,4 +1,7 @@
 //! The order of the training examples. Any step's examples follow from the seed and the step alone.
+//!
+//! A stream is running text, and its pieces are its characters or tokens. Each of its examples is a window, which is as
+//! many pieces as the context holds. A target is a token that the model is scored on predicting.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! Warns when held-out examples are also trained on, since the held-out loss then flatters the model.
+//!
+//! The text is either separate lines or a stream, which is running text. Its pieces are its lines, or a stream's
+//! characters or tokens. A window is as much of a stream or a long line as the context holds.
 
 use super::Dataset;
 use crate::{
@@ -25,7 +28,7 @@ impl Dataset {
         let count = repeated.iter().filter(|is_repeated| **is_repeated).count();
         let all = repeated.len();
         let passes = self.passes(train.steps * train.batch as u64);
-        // A run of less than one pass meets only that share of the repeats.
+        // A run that sees only a share of the training data meets only that share of the repeats.
         if count as f64 * passes.min(1.0) < NOTABLE_SHARE * all as f64 {
             return;
         }
@@ -43,7 +46,7 @@ impl Dataset {
     fn repeats_in_lines(&self) -> Vec<bool> {
         let is_trained = |number: usize| self.has_validation_file || !number.is_multiple_of(HOLD_OUT);
         let training = self.pieces.lines().enumerate().filter(|(number, _)| is_trained(*number));
-        // The windows of a long line follow each other, and share one answer.
+        // The windows of a long line follow each other, and are all repeats if that line is.
         let line_of_each_example = Vec::from_iter(self.scored_pieces());
         let runs = || line_of_each_example.chunk_by(|line, next| line == next);
         let heldout = runs().map(|run| self.heldout.pieces.line(run[0]));

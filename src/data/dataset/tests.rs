@@ -1,4 +1,7 @@
 //! The examples of a dataset: their order, their windows, and what is held out.
+//!
+//! A window is as much of a running text or a long line as the context holds. A target is a token that the model is
+//! scored on predicting. The boundary is the token that starts and ends a line in a vocabulary of characters.
 
 use std::ops::Range;
 

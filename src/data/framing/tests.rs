@@ -1,3 +1,6 @@
+//! Which special tokens surround a line, an answer or a chat, and which tokens are targets: those that the model is
+//! scored on predicting.
+
 use serde_json::{Map, Value, json};
 
 use super::*;

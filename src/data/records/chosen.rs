@@ -1,4 +1,4 @@
-//! Chooses the columns to read, from the config or else from what the file holds.
+//! Chooses which columns of a table or JSON file to read, from the config or else from what the file holds.
 
 use anyhow::Result;
 
@@ -37,7 +37,7 @@ impl ChosenColumns {
                 columns.in_use().filter(|&column| stated.is_none_or(|stated| stated == column));
             let mut conversations =
                 || candidates.find(|&column| columns.contents[column] == Contents::Conversations);
-            // Preference data has two, `chosen` and `rejected`, and the user must choose.
+            // Preference data has two columns of conversations, `chosen` and `rejected`, and the user must choose.
             if let (Some(learnt), None) = (conversations(), conversations()) {
                 return Ok(Self { prompt, learnt, is_chat: true });
             }

@@ -106,7 +106,7 @@ impl<'a> Columns<'a> {
         if is_unique && is_plain { name.clone() } else { (column + 1).to_string() }
     }
 
-    /// The flag that chooses a column as the one to learn.
+    /// The command-line flag that chooses a column as the one to learn.
     pub fn flag(&self, column: usize) -> String {
         format!("--set {}", shell_word(&format!("data.column={}", self.setting(column))))
     }

@@ -15,7 +15,7 @@ use crate::{
     text,
 };
 
-/// What one record gives a model to learn.
+/// What one record, which is a row of a table or an item of JSON, gives a model to learn.
 pub(in crate::data) enum RecordContent<'a> {
     /// Trimmed, and never empty.
     Text(&'a str),
@@ -86,7 +86,8 @@ impl<'a> ContentReader<'a> {
         ]))
     }
 
-    /// The row's turns up to the assistant's last. Later turns hold no target, and nothing that a target depends on.
+    /// The row's turns up to the assistant's last. The model learns only the assistant's turns, so later ones would
+    /// teach it nothing.
     fn conversation(&self, row: &Row) -> Result<Option<Vec<Turn>>> {
         let (Cell::Nested(json) | Cell::Text(json)) = row.cell(self.chosen.learnt);
         let mut turns = match conversation::turns(json) {

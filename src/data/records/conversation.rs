@@ -27,7 +27,8 @@ pub(super) fn is_conversation(json: &str) -> bool {
     member(&first, ROLE_KEYS).is_some() && member(&first, CONTENT_KEYS).is_some()
 }
 
-/// The turns that `json` lists. An error says what is wrong and how to mend it, and the caller adds the line.
+/// The turns that `json` lists. An error says what is wrong and how to mend it, and the caller adds the file's line
+/// number.
 pub(super) fn turns(json: &str) -> Result<Vec<Turn>, String> {
     let Ok(Value::Array(items)) = serde_json::from_str(json) else {
         return Err(format!(

@@ -1,4 +1,7 @@
 //! The rows of CSV and TSV, whichever separator they were saved with.
+//!
+//! A record is one row as the `csv` crate reads it, and may span several lines of the file. Its source is its text in
+//! the file.
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
@@ -52,7 +55,7 @@ pub(super) fn table(corpus: &Corpus, kind: Records) -> Table<'_> {
 
 /// The separator that splits most of the first rows into the same number of fields, if one does.
 pub(super) fn separator(text: &str) -> Option<u8> {
-    /// Enough for the rows of the sample, unless they are very long.
+    /// Enough for the `SAMPLE_ROWS` rows that are looked at, unless they are very long.
     const SAMPLE_BYTES: usize = 1 << 20;
     let sample = &text.as_bytes()[..text.len().min(SAMPLE_BYTES)];
     let fitting_rows = |separator: u8| {

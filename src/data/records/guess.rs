@@ -1,4 +1,5 @@
-//! Recognises a table or JSON in a file that is read as plain text, and finds the flags that read its records.
+//! Recognises a table or JSON in a file that is read as plain text, and finds the command-line flags that read its
+//! records.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,7 @@
 //! The rows of JSON and JSON Lines. A file of either extension may hold the other, since programs mix them up.
+//!
+//! A record is one item of the file's list, or one value of JSON Lines, and becomes one row. A value's source is its
+//! text in the file.
 
 use std::collections::HashMap;
 
@@ -130,7 +133,8 @@ fn list_of_records<'a>(file: &str, object: &'a str, field: Option<&str>) -> Resu
     )
 }
 
-/// The lists in `object` and in the objects inside it, each after its keys joined by dots. Empty lists are left out.
+/// The lists in `object` and in the objects inside it, each with its path, which is its keys joined by dots. Empty
+/// lists are left out.
 fn lists_in(object: &str) -> Result<Vec<(String, &str)>> {
     let mut lists = Vec::new();
     for (key, value) in json_source::members(object)? {

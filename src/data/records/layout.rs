@@ -1,4 +1,6 @@
 //! Finds the rows of a table that are not data: a title, the header, a second header, a footer or a total.
+//!
+//! A row's width is its count of cells, and a notice is a message for the user that stops nothing.
 
 use anyhow::Result;
 

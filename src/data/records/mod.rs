@@ -1,4 +1,6 @@
 //! Reads CSV, TSV and JSON as records: finds the header and the wanted columns, and gives each record's text.
+//!
+//! A record is one row of a table, or one item of a JSON file.
 
 mod chosen;
 mod columns;
@@ -36,7 +38,8 @@ const SAMPLE_ROWS: usize = 1000;
 pub(super) struct Findings {
     /// What the user should know, such as that a title was left out.
     pub notices: Vec<String>,
-    /// For a file of a known layout that the config did not describe, the column where its prompts start.
+    /// For a file with well-known column names, such as Alpaca's, that the config did not describe, the column where
+    /// its prompts start.
     pub prompt_column: Option<Column>,
 }
 

@@ -1,7 +1,8 @@
-//! The two requests that a download makes of the hub, and what the hub's refusals mean.
+//! The two requests that a download makes of the Hugging Face hub, for a file's metadata and for its bytes, and what
+//! the hub's refusals mean.
 //!
 //! The client in `hf-hub` 0.5 cannot make them. It has no time limit, ignores the system's certificates, drops the
-//! header that tells an absent file from a failed request, and passes the user's token on to the file servers.
+//! header that tells an absent file from a failed request, and passes the user's access token on to the file servers.
 
 use std::{io::Read, time::Duration};
 
@@ -198,7 +199,7 @@ impl Client {
             _ if is_busy || status.is_server_error() => {
                 transient(format!("the hub is busy or out of order ({answer})")).into()
             }
-            // The hub has just described this file, so a file server's 404 may pass.
+            // The hub has just described this file, so a file server's 404 may be temporary.
             None if status == StatusCode::NOT_FOUND => {
                 transient(format!("the hub answers {answer} for {file}")).into()
             }

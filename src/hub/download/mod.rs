@@ -111,7 +111,7 @@ impl Repository {
         Ok(commit)
     }
 
-    /// `None` if the model has no such file. Only the hub's own word for that is remembered in the cache.
+    /// `None` if the model has no such file. The cache remembers that only if the hub has stated it.
     fn look_up(&self, file: &str) -> Result<Option<Metadata>> {
         let mark = |commit: &str| self.folder.join(".no_exist").join(commit).join(file);
         if mark(&self.revision).exists() {
@@ -130,7 +130,8 @@ impl Repository {
                     "the hub answers 404 Not Found for {file}, and does not say why. Run the command again later"
                 )
             }
-            // Nothing is marked, so the next run asks again. If the weights are in shards, the index comes next.
+            // Nothing is marked, so the next run asks again. If the weights are in shards, their index file is asked
+            // for next.
             Lookup::Unexplained => Ok(None),
             Lookup::Found(metadata) => Ok(Some(metadata)),
             Lookup::Absent { commit: None } => Ok(None),
@@ -151,9 +152,9 @@ impl Repository {
         }
     }
 
-    /// Whether a model must not be read while it is unknown if it has this file, as it is offline or behind some
-    /// mirrors. Any other file then counts as absent, as in `transformers`. Most models lack some optional file,
-    /// and neither those mirrors nor `hf download` say which.
+    /// Whether a model cannot be read without knowing if it has this file. That is unknown offline, and behind some
+    /// mirrors. Any other file then counts as absent, as in `transformers`. Most models lack some optional file, and
+    /// neither those mirrors nor `hf download` say which.
     fn is_essential(&self, file: &str) -> bool {
         match file {
             "config.json" | "tokenizer.json" => true,

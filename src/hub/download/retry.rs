@@ -1,4 +1,4 @@
-//! Repeats a request to the hub after a failure that may pass.
+//! Repeats a request to the Hugging Face hub after a failure that may be temporary.
 
 use std::{thread, time::Duration};
 
@@ -18,8 +18,8 @@ pub struct Transient {
     pub cause: String,
     /// How long to wait, where that is known.
     pub wait: Option<Duration>,
-    /// The attempt got further than any before it. That restarts the count of retries, so that a large file
-    /// still arrives over a poor line.
+    /// The attempt got further than any before it. That restarts the count of retries, so that a large file still
+    /// arrives over a poor connection.
     pub made_progress: bool,
 }
 

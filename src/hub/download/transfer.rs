@@ -58,7 +58,7 @@ impl BlobTransfer<'_> {
         }
         fs::remove_file(&self.partial)?;
         let cause = format!("{} arrived damaged, with a size or hash that is not the hub's", self.file);
-        // Waiting would not mend it.
+        // Waiting would not mend a damaged file, so the retry starts at once.
         Err(Transient { wait: Some(Duration::ZERO), ..Transient::new(cause) }.into())
     }
 

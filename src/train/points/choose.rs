@@ -1,4 +1,5 @@
-//! Gives each tensor its binary point, from how large it got.
+//! Gives each tensor its binary point, from how large it got in a rehearsal, which is training in software before the
+//! run.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +36,8 @@ pub fn choose(
     let wanted = graph.tensors.iter().filter(|tensor| tensor.kind.is_some() && is_wanted(tensor));
     let point = |tensor: &Tensor| {
         let current = config.numerics.format_of(&tensor.name, tensor.keyed_class());
-        // A tensor that stayed zero showed no size, so it keeps the point of its class.
+        // A tensor that stayed zero showed no size, so it keeps the point that the config gives its class, such as
+        // activations.
         let usage = usage.get(&tensor.name).filter(|usage| usage.peak > 0.0);
         let integer =
             usage.map_or(current.integer(), |usage| integer_bits(config, tensor, current.bits, usage, room));
@@ -44,7 +46,7 @@ pub fn choose(
     within_reach(config, graph, wanted.map(point).collect())
 }
 
-/// Coarsens each result whose point lies further below its operands' points than a chip can shift.
+/// Takes fraction bits from each tensor whose binary point is further from those of its inputs than a chip can shift.
 fn within_reach(config: &Config, graph: &Graph, mut points: Points) -> Result<Chosen> {
     // The points must suit every chip, and the default one for these widths has the shortest shifter.
     let chip =

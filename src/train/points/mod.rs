@@ -1,5 +1,9 @@
-//! Automatic binary points. A rehearsal of the run shows how large each tensor gets. The run itself then has one
-//! fixed point for each tensor, which is written into its config and so into its checkpoint.
+//! Automatic binary points. A rehearsal, which is the run or a shortened copy trained in software on wide formats,
+//! shows how large each tensor gets. The run itself then has one unchanging binary point for each tensor, which is
+//! written into its config and so into its checkpoint.
+//!
+//! A bare width is a number format that the config gives as a count of bits, with no binary point. Only tensors of a
+//! bare width get automatic points. A rehearsal blows up if its loss ends far above that of a uniform guess.
 
 mod choose;
 mod proposal;
@@ -31,9 +35,9 @@ use crate::{
 /// for the growth that a short rehearsal does not see.
 const REHEARSAL_DIVISOR: u64 = 64;
 const FEWEST_REHEARSED_STEPS: u64 = 8;
-/// The same for a model whose steps take seconds.
+/// The fewest steps to rehearse for a model whose steps take seconds.
 const FEWEST_LARGE_STEPS: u64 = 4;
-/// A rehearsal that blows up is repeated at a rate this many times lower.
+/// A rehearsal that blows up is repeated at a learning rate this many times lower.
 const RATE_DIVISOR: f64 = 8.0;
 const MOST_REHEARSALS: usize = 8;
 

@@ -1,4 +1,6 @@
 //! `calibrate`: the binary points that a rehearsal gives, for the user to read and edit.
+//!
+//! A rehearsal is training in software, to see how large each tensor gets.
 
 use anyhow::Result;
 
@@ -25,7 +27,7 @@ pub struct Proposal {
     pub proposed: Format,
 }
 
-/// The point that each tensor would get if its width were bare, from a rehearsal of `steps` steps.
+/// The format that each tensor would get if the config gave only its width, from a rehearsal of `steps` steps.
 pub fn propose(job: &Job, steps: u64, observer: &mut Observer<'_>) -> Result<Vec<Proposal>> {
     let fidelity = narrowest_bits(&job.config, &job.graph, |_| true).map_or(Fidelity::Rough, fidelity_for);
     let Rehearsal { usage, has_blown_up, .. } = trial::rehearse(&job.shortened(steps)?, fidelity, observer)?;

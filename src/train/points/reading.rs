@@ -1,4 +1,7 @@
 //! Binary points for a model that is only to be scored or sampled, and whose checkpoint records none.
+//!
+//! They come from a rehearsal: a step in software that shows how large each tensor gets. A bare width is a number
+//! format that the config gives as a count of bits, with no binary point.
 
 use anyhow::Result;
 
@@ -13,7 +16,7 @@ use crate::{
     train::Job,
 };
 
-/// The examples that are rehearsed. A large model gets one, since each takes seconds.
+/// How many examples are rehearsed. A large model gets one, since each takes seconds.
 const EXAMPLES: usize = 16;
 /// The most tokens in an example for a pretrained model. Its context may be grown to fit a text, and its points
 /// must not depend on that.

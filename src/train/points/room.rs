@@ -1,8 +1,9 @@
-//! How many integer bits a tensor gets: those that its rehearsal needed, and room to grow.
+//! How many integer bits a tensor gets: those that it needed in the rehearsal, and room to grow. The rehearsal is
+//! training in software before the run. A format's unit is the value of its last bit.
 //!
-//! A chip in the field trains for longer than any rehearsal, and on other data. Tensors of one kind end such runs
-//! at much the same size, however small they start. So a tensor gets the integer bits that its kind grows to,
-//! as far as its width can spare them.
+//! A chip in the field trains for longer than any rehearsal, and on other data. Tensors of one kind, such as logits or
+//! gradients, end such runs at much the same size, however small they start. So a tensor gets the integer bits that its
+//! kind grows to, as far as its width can spare them.
 
 use crate::{
     config::Config,
@@ -80,7 +81,8 @@ fn fewest_bits(tensor: &Tensor) -> i32 {
     }
 }
 
-/// The rehearsal for reading runs on random tokens, and real text gives somewhat larger values.
+/// The spare bits for a model that is only scored or sampled. Its rehearsal runs on random tokens, and real text gives
+/// somewhat larger values.
 fn spare_for_reading(tensor: &Tensor, bits: u32, is_pretrained: bool) -> i32 {
     match bits {
         ..10 => 0,
@@ -145,10 +147,10 @@ impl Growth {
             (Class::Gradients, Purpose::Logits) => [Self::NONE; 2],
             // A gradient that saturates is merely clipped, while a coarse unit adds noise to every update.
             (Class::Gradients, _) => [new(1, 0, 4), new(6, 3, 11)],
-            // The optimizer's tensors are wider than operands, and may give up half of their bits.
+            // The optimizer's tensors are wider than a multiplier's inputs, and may give up half of their bits.
             (Class::WeightGradients, _) => [new(11, 3, bits / 2); 2],
             (Class::Momentum, _) => [new(13, 3, bits / 2); 2],
-            // A square grows twice as many bits as its gradient does.
+            // The variance is a squared gradient, so it grows by twice as many bits.
             (Class::Variance, _) => [new(20, 6, bits * 5 / 8); 2],
         }
     }

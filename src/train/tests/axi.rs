@@ -1,4 +1,7 @@
-//! Chips on AXI, against the model of the system's memory.
+//! Chips on AXI, against a simulation of the DRAM on their bus.
+//!
+//! The scratchpad is such a chip's own RAM, and a line is what that gives in one access. A tile is the part of a matrix
+//! product that is computed at once, and a window is a part of a tensor that the scratchpad holds.
 
 use super::lock_step::{TINY, generates, job};
 use crate::{
@@ -43,7 +46,7 @@ fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
     }
 }
 
-/// The last token's row has a window to itself, which is stored right after the load that fills it.
+/// The last token's row has a window to itself, which is stored to DRAM right after the load that fills it.
 #[test]
 fn a_store_may_wait_for_a_load_before_the_same_tile() {
     let chip = "hardware.memory=axi hardware.multipliers=16 hardware.lanes=8 hardware.scratchpad_bytes=4096";

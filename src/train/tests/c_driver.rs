@@ -21,7 +21,7 @@ use crate::{
 };
 
 const STEPS: u64 = 5;
-/// The driver's losses and logits are in these parts of a nat.
+/// The driver's losses and logits are integers, in which this stands for 1.
 const NAT: f64 = 65536.0;
 const FIRMWARE: [(&str, &str); 2] = [
     ("learner.c", include_str!("../../../tests/board/learner.c")),
@@ -45,7 +45,7 @@ struct Printed {
     saturations: u64,
 }
 
-/// Runs the firmware, and passes its accesses on to the simulation.
+/// Runs the firmware, and passes its bus accesses on to the simulation.
 fn serve(folder: &Path, session: &mut Session) -> Printed {
     let mut learner = Command::new(folder.join("learner"));
     let mut learner =
@@ -77,7 +77,8 @@ fn serve(folder: &Path, session: &mut Session) -> Printed {
     printed
 }
 
-/// `steps.txt`, with the rates of a linear schedule from 0.03.
+/// The text of `steps.txt`, from which the firmware reads each step's examples, with the learning rates of a linear
+/// schedule from 0.03.
 fn steps_as_text(batches: &[Vec<Example>]) -> String {
     let mut text = String::new();
     for (step, batch) in (0..).zip(batches) {
@@ -104,7 +105,8 @@ fn compile_firmware(folder: &Path, defines: &str) {
     assert!(Command::new("sh").args(["-c", &script]).current_dir(folder).status().unwrap().success());
 }
 
-/// The rate falls linearly, so that each step sets another. Gives the count of saturations.
+/// Asserts that the firmware trains the chip to the same bits as the golden model, which is the chip's arithmetic in
+/// software. The learning rate falls linearly, so that each step sets another. Gives the count of saturations.
 fn learns_as_golden_does(preset: &str, settings: &str, clocking: Clocking) -> u64 {
     let schedule = format!(
         "train.steps={STEPS} train.schedule=linear train.learning_rate=0.03 train.seed=5 hardware.queue=4"

@@ -7,7 +7,8 @@ pub enum ChipKind {
     OnChipRam,
     Psram,
     Axi,
-    /// A PSRAM chip with the narrow numbers that let it stream. Few draws of `Psram` have those.
+    /// A PSRAM chip with the narrow numbers that let it multiply one factor as it arrives from the PSRAM. Few draws of
+    /// `Psram` have those.
     StreamingPsram,
     Macros,
 }
@@ -78,7 +79,7 @@ impl Dice {
             ),
             ChipKind::Axi => {
                 let (rows, lanes) = self.pick(&[(1, 4), (2, 4), (3, 4), (4, 4), (2, 8)]);
-                // A beat of the bus may not be wider than half of each word of a line.
+                // The bus may not be wider than half of what the chip's own RAM gives in one access.
                 let allows_wide_bus = lanes == 8 || bits > 16;
                 format!(
                     "memory=axi multipliers={} lanes={lanes} scratchpad_bytes={} bus_bits={}",
@@ -102,7 +103,7 @@ impl Dice {
         }
     }
 
-    /// Formats for operands of `bits` bits, and the rounding modes.
+    /// Formats for multipliers with inputs of `bits` bits, and the rounding modes.
     fn numerics(&mut self, bits: i32) -> String {
         // Every format keeps at least two fraction bits.
         let format = |integer: i32, bits: i32| {
@@ -124,7 +125,7 @@ impl Dice {
         )
     }
 
-    /// The settings that only the program follows from. They ask for no unit that `chip` lacks.
+    /// The settings that change the chip's program and not its Verilog. They ask for no unit that `chip` lacks.
     pub fn model(&mut self, chip: &RandomChip) -> String {
         let heads = self.size(3);
         let positions = self.pick(&["learned", "rotary"]);
@@ -149,7 +150,8 @@ impl Dice {
         let optimizer = if chip.has_adam { self.pick(&["sgd", "momentum", "adam"]) } else { "sgd" };
         let lora_rank = self.pick(&[0, 0, 0, 3]);
         let lora_targets = self.pick(&["auto", "all-linear"]);
-        // The default adapters are on neither the keys nor the MLP, so that choice would leave nothing to learn.
+        // The default adapters are on neither the keys nor the MLP, so training only those two would leave nothing to
+        // learn.
         let may_choose_weights = lora_rank == 0 || lora_targets == "all-linear";
         let train = format!(
             "batch={} optimizer={optimizer} reduction={} clip={} weight_decay={} learning_rate={} init_deviation={} \

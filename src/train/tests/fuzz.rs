@@ -1,5 +1,5 @@
-//! Feeds seeded random bytes and mutations to every reader. Whatever a reader accepts must then train without a
-//! panic.
+//! Feeds seeded random bytes and mutations to the readers of configs, data and checkpoints. Whatever a reader accepts
+//! must then train without a panic.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

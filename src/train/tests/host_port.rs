@@ -1,5 +1,7 @@
 //! The Wishbone port's handling of an empty slot, of a queue that is refilled during a run, and of a refused
 //! access.
+//!
+//! The queue is the examples that the host has written into the chip's memory, each in a slot.
 
 use super::lock_step::{TINY, job};
 use crate::{

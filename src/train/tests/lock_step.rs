@@ -1,4 +1,6 @@
 //! Trains chips in lock-step with the golden model, and compares every result that they store.
+//!
+//! The golden model is the fixed-point software that defines the bits which a chip must give.
 
 use crate::{
     config::Config,
@@ -44,9 +46,9 @@ fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
     diff
 }
 
-/// Generates two texts token by token, and checks the chip's logits after each token. The second text starts with
-/// the first half of the first, so the chip must drop some of its keys and values and keep the others. Gives the
-/// mean cycles for a token.
+/// Generates two texts token by token, and checks the chip's logits after each token. The second text starts with the
+/// first half of the first, so the chip must drop some of attention's cached keys and values and keep the others. Gives
+/// the mean cycles for a token.
 pub fn generates(job: &Job, options: &Options) -> anyhow::Result<f64> {
     let Job { config, graph, tensors, chip, .. } = job;
     let mut session = Session::new(config, graph, compile(config, graph, chip.as_ref())?, options)?;

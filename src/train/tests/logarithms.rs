@@ -1,4 +1,8 @@
 //! The logarithm unit against the golden model, on totals that training hardly reaches.
+//!
+//! The golden model is the fixed-point software that defines the bits which a chip must give. A total is the exact sum
+//! whose logarithm is taken. The unit gives an offset less that logarithm, or less half of it: these are the two
+//! powers.
 
 use std::fs;
 
@@ -14,8 +18,8 @@ use crate::{
 
 const BENCH: &str = include_str!("../../../tb/units/logarithm_bench.v");
 
-/// The calls of the bench's `check` task. For each place of the total's top bit and for both powers, they try
-/// offsets that give a result near zero and offsets that saturate it.
+/// The calls of the Verilog task `check` in the testbench. For each place of the total's top bit and for both powers,
+/// they try offsets that give a result near zero and offsets that saturate it.
 fn checks(chip: &Chip) -> String {
     let tables = chip.tables();
     let mut random = Random::keyed(&[0]);

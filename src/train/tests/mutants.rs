@@ -1,4 +1,7 @@
 //! `diff` must fail when one operator of the Verilog is changed.
+//!
+//! `diff` trains a simulated chip, and compares all that it stores with a model in software. A mutant is one such
+//! change, and it is caught if that comparison fails. A unit is one Verilog file.
 
 use rayon::prelude::*;
 
@@ -27,7 +30,7 @@ const SWAPS: [(&str, &str); 13] = [
     (" >>> ", " << "),
 ];
 
-/// How often the model of the system's memory stalls, for every second model.
+/// The percentage of cycles in which the simulated DRAM stalls. Only every second job gets stalls.
 const STALLED_PERCENT: u64 = 30;
 
 /// One changed line of one Verilog file.
@@ -78,7 +81,8 @@ impl Subject {
         mutants
     }
 
-    /// Whether every model trains bit-exact and the first one generates, on the chip with `mutant` in it.
+    /// Whether every model trains bit-exact and the first one generates tokens with the right logits, on the chip with
+    /// `mutant` in it.
     fn passes(&self, mutant: Option<&Mutant>, simulator: Simulator, steps: u64) -> bool {
         let mut sources = self.sources.clone();
         if let Some(Mutant { file, line, changed }) = mutant {

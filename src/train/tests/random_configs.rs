@@ -1,4 +1,5 @@
-//! Random models on random chips: many are compiled and checked, and a few are also trained in lock-step.
+//! Random models on random chips: many are compiled and checked, and a few are also trained in a simulator and
+//! compared, bit for bit, with the same arithmetic in software.
 
 use super::{
     dice::{ChipKind, Dice, RandomChip},
@@ -19,7 +20,8 @@ const CASES_FOR_A_SIMULATED_CHIP: usize = 1666;
 const CASES_FOR_A_COMPILED_MODEL: usize = 20;
 const FEWEST_COMPILED_MODELS: usize = 200;
 
-/// Parts of the only refusals that a drawn config may get. The dice cannot foresee these without compiling.
+/// Parts of the only refusals that a drawn config may get. The code that draws configs cannot foresee these without
+/// compiling.
 const EXPECTED_REFUSALS: [&str; 2] =
     ["bytes of memory, and this chip has", "further apart than the chip can shift"];
 /// The largest share of one kind of chip's configs that may be refused.
@@ -33,8 +35,8 @@ fn dice() -> Dice {
     Dice(Random::keyed(&[soak_setting("SOAK_SEED") as u64]))
 }
 
-/// Draws a model for `chip` and compiles it, which includes the checker of programs. Gives the job with its
-/// settings, or `None` after an expected refusal. Any other error fails the test.
+/// Draws a model for `chip` and compiles it, which also checks the finished program. Gives the job with its settings,
+/// or `None` after an expected refusal. Any other error fails the test.
 fn compiled_job(dice: &mut Dice, chip: &RandomChip) -> Option<(Job, String)> {
     let settings = chip.settings.clone() + &dice.model(chip);
     let compiles = |job: Job| compile(&job.config, &job.graph, None).map(|_| job);

@@ -1,4 +1,5 @@
-//! Imported models against the vectors that `tests/oracle/pretrained.py` wrote.
+//! Imported models against the logits and gradients of Hugging Face `transformers`, which `tests/oracle/pretrained.py`
+//! wrote to files.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,8 @@
-//! What to tell the user at the end of a run. Advice on a rate or a format is tried before it is given.
+//! What to tell the user at the end of a run. Advice on a learning rate or a fixed-point format is tried before it is
+//! given.
+//!
+//! A trial is a shortened copy of the run with one such setting changed. Automatic points are binary points that were
+//! chosen by a rehearsal, which is training in software on wide formats before the run.
 
 use anyhow::Result;
 
@@ -95,7 +99,7 @@ fn cost_of_widths(job: &Job, cost: f64) -> Option<String> {
 
 /// Advises automatic points if the config set any by hand, and otherwise more bits.
 fn better_formats(job: &Job) -> String {
-    /// Widths are advised in steps of this many bits.
+    /// An advised width is a multiple of this many bits.
     const WIDTH_STEP: u32 = 4;
     let bits = job.config.numerics.operand_bits();
     if job.points.has_stated_points() {

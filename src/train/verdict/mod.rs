@@ -1,4 +1,8 @@
 //! Whether a run has learnt.
+//!
+//! A target is a token that the model is scored on predicting. A model has learnt if it beats a predictor that knows
+//! only how often each target occurs. Guessing is giving every token the same chance. A probe is the loss on the same
+//! few examples each time.
 
 mod advice;
 #[cfg(test)]
@@ -84,7 +88,7 @@ impl Evidence<'_> {
     pub fn judge(&self) -> Finding {
         let finding = |verdict, symptom| Finding { verdict, symptom, best_step: None };
         let diverged = || self.divergence().map(|symptom| finding(Verdict::Diverged, symptom));
-        // In a short run, or early in a warm-up, even a sound rate may change few weights.
+        // In a short run, or early in a warm-up, even a sound learning rate may change few weights.
         let stall_verdict = if self.is_short() { Verdict::Undertrained } else { Verdict::Stalled };
         let stalled = || self.stall().map(|symptom| finding(stall_verdict, symptom));
         let undertrained = || self.shortfall().map(|symptom| finding(Verdict::Undertrained, symptom));

@@ -3,7 +3,7 @@ use crate::numerics::random::Random;
 
 const GUESSING: f64 = 3.3;
 
-/// A thousand rows that follow `curve` from 0 to 1, each off by up to `noise`.
+/// A training log of a thousand rows, whose losses follow `curve` over the times 0 to 1, each off by up to `noise`.
 fn log(noise: f64, curve: impl Fn(f64) -> f64) -> Vec<LogRow> {
     let mut random = Random::keyed(&[]);
     let row = |step: u64| {
