@@ -32,7 +32,7 @@ pub fn shown() -> impl FnMut(Progress) -> ControlFlow<()> {
         current.take_if(|shown| shown.stage != progress.stage || shown.bar.position() > progress.done);
         if progress.stage == Stage::TryingRemedy && !has_announced_trials {
             has_announced_trials = true;
-            note!("The run failed. Trying other rates and formats, to say what mends it. Ctrl-C skips this");
+            note!("The run failed. Trying other rates and formats, to say what mends it. Ctrl-C stops");
         }
         // `diff` has said what it is doing, and takes only a few steps.
         if progress.stage != Stage::Comparing {

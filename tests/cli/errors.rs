@@ -46,7 +46,7 @@ fn a_bad_config_is_refused_with_file_line_cause_and_the_nearest_choice() {
         "[train]\nbeta2 = 1",
         "[numerics]\nweights = \"4.12\"",
         "[numerics]\nactivations = \"Q16.16\"",
-        "[numerics]\nweights = \"Q2.14\"",
+        "[numerics]\nmaster_weights = \"Q4.12\"\nweights = \"Q2.14\"",
         "[hardware]\nname = \"3 chips */\"",
         "[hardware]\nlanes = 6",
         "[tapeout]\ntiles = \"7x2\"",
@@ -73,7 +73,7 @@ fn bad_flags_are_refused() {
             "init gpt3",
             "train microgpt --set steps",
             "train microgpt --set train.lr=0.1",
-            "train microgpt --set data.shuffle=true",
+            "train microgpt --set data.augment=true",
             "train microgpt --set model.width=18",
             "train microgpt --chip chip.toml",
         ]
