@@ -131,17 +131,20 @@ impl Reader {
         entries.into_iter().try_for_each(|(key, offset, value)| self.set(&key, value, place(offset)))
     }
 
-    /// An override of `numerics.bits` replaces the file's formats, so it is read first, and the other overrides
-    /// then apply on top of it.
+    /// Reads the overrides in order. One of `numerics.bits` replaces all the formats that came before it, the file's
+    /// `[numerics.tensors]` too, and later overrides apply on top of it.
     fn read_overrides(&mut self, overrides: &[&str]) -> Result<()> {
-        let (widths, others): (Vec<&str>, _) =
-            overrides.iter().partition(|text| key_of(text) == "numerics.bits");
-        widths.iter().try_for_each(|text| self.read_override(text))?;
-        if !widths.is_empty() && self.config.numerics.bits.is_some() {
-            self.config.numerics.tensors.clear();
+        let is_of_bits = |text: &&str| key_of(text) == "numerics.bits";
+        if !overrides.iter().any(is_of_bits) {
+            self.config.numerics.apply_bits();
         }
-        self.config.numerics.apply_bits();
-        others.iter().try_for_each(|text| self.read_override(text))?;
+        for text in overrides {
+            self.read_override(text)?;
+            if is_of_bits(text) && self.config.numerics.bits.is_some() {
+                self.config.numerics.tensors.clear();
+                self.config.numerics.apply_bits();
+            }
+        }
 
         // Once a class differs from what `bits` gives, `bits` must go, or reading the config again would undo the
         // difference.

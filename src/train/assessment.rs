@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     Job, Writer,
     frequencies::{Frequencies, answer_of},
-    score_records,
+    score::score_record,
 };
 use crate::{
     data::{Example, ScoredRecord},
@@ -58,11 +58,11 @@ impl Assessment {
             totals.commonest_answers +=
                 u64::from(commonest.is_some_and(|answer| answer == answer_of(&example)));
             let record = ScoredRecord { examples: vec![example], is_writable: true };
-            let score = score_records(|tokens| engine.logits(tokens), std::iter::once(record), writer)?;
-            let loss = score.loss * score.targets as f64;
+            let score = score_record(|tokens| engine.logits(tokens), &record, writer)?;
+            let loss = score.summed_loss;
             totals.examples += 1;
             totals.targets += score.targets;
-            totals.right_answers += score.exact;
+            totals.right_answers += u64::from(score.is_exact);
             totals.loss += loss;
             totals.frequency_loss += frequency_loss;
             totals.squared_gains += (frequency_loss - loss).powi(2);

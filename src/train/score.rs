@@ -43,36 +43,57 @@ pub fn score_records(
     records: impl Iterator<Item = ScoredRecord>,
     writer: Option<Writer<'_>>,
 ) -> Result<Score> {
-    let mut score = Score { loss: 0.0, examples: 0, targets: 0, exact: 0 };
+    let mut total = Score { loss: 0.0, examples: 0, targets: 0, exact: 0 };
     for record in records {
-        // The first place where the model would write another token than the target, and that token.
-        let mut departure = None;
-        for example in &record.examples {
-            let logits = logits(&example.tokens)?;
-            for (position, row) in logits.chunks(logits.len() / example.tokens.len()).enumerate() {
-                let Some(target) = example.targets[position] else { continue };
-                score.loss += cross_entropy(row, target);
-                score.targets += 1;
-                if departure.is_none() {
-                    let other = match writer {
-                        Some(writer) => writer.other_than(target, row, example.tokens[position]),
-                        None => Some(likeliest(row)).filter(|&token| token != target),
-                    };
-                    departure = other.map(|token| (position, token));
-                }
+        let score = score_record(&mut logits, &record, writer)?;
+        total.loss += score.summed_loss;
+        total.targets += score.targets;
+        total.exact += u64::from(score.is_exact);
+        total.examples += 1;
+    }
+    Ok(Score { loss: total.loss / total.targets as f64, ..total })
+}
+
+/// What one record adds to a [`Score`].
+pub(super) struct RecordScore {
+    /// In nats, over all of the record's targets.
+    pub summed_loss: f64,
+    pub targets: u64,
+    pub is_exact: bool,
+}
+
+pub(super) fn score_record(
+    mut logits: impl FnMut(&[u32]) -> Result<Vec<f64>>,
+    record: &ScoredRecord,
+    writer: Option<Writer<'_>>,
+) -> Result<RecordScore> {
+    let mut summed_loss = 0.0;
+    let mut targets = 0;
+    // The first place where the model would write another token than the target, and that token.
+    let mut departure = None;
+    for example in &record.examples {
+        let logits = logits(&example.tokens)?;
+        for (position, row) in logits.chunks(logits.len() / example.tokens.len()).enumerate() {
+            let Some(target) = example.targets[position] else { continue };
+            summed_loss += cross_entropy(row, target);
+            targets += 1;
+            if departure.is_none() {
+                let other = match writer {
+                    Some(writer) => writer.other_than(target, row, example.tokens[position]),
+                    None => Some(likeliest(row)).filter(|&token| token != target),
+                };
+                departure = other.map(|token| (position, token));
             }
         }
-        let is_exact = match (departure, writer, &record.examples[..]) {
-            (None, ..) => true,
-            (Some((position, token)), Some(writer), [example]) => {
-                writer.spells_the_same(&mut logits, example, position, token)?
-            }
-            _ => false,
-        };
-        score.exact += u64::from(is_exact && record.is_writable);
-        score.examples += 1;
     }
-    Ok(Score { loss: score.loss / score.targets as f64, ..score })
+    let is_exact = match (departure, writer, &record.examples[..]) {
+        (None, ..) => true,
+        (Some((position, token)), Some(writer), [example]) => {
+            writer.spells_the_same(&mut logits, example, position, token)?
+        }
+        _ => false,
+    };
+    Ok(RecordScore { summed_loss, targets, is_exact: is_exact && record.is_writable })
 }
 
 fn cross_entropy(logits: &[f64], target: u32) -> f64 {

@@ -38,6 +38,10 @@ fn on_full_disk(sandbox: &Sandbox, line: &str) -> Outcome {
 fn an_interrupted_and_continued_run_equals_an_uninterrupted_one() {
     // A long warm-up makes the rate follow the step, wherever the run is to end.
     let adam = "--set train.optimizer=adam --set train.batch=2 --set train.schedule=constant --set train.warmup_steps=1e4";
+    // Automatic points would follow from `train.steps`, which differs between these runs.
+    let formats = "--set numerics.weights=Q4.12 --set numerics.activations=Q6.10 --set numerics.gradients=Q6.10 \
+                   --set numerics.weight_gradients=Q11.13 --set numerics.momentum=Q13.11 \
+                   --set numerics.variance=Q20.12";
     let runs = [
         ("encoder --engine golden", "INT"),
         ("microgpt --engine float", "TERM"),
@@ -45,8 +49,9 @@ fn an_interrupted_and_continued_run_equals_an_uninterrupted_one() {
     ];
     for (run, name) in runs {
         let sandbox = Sandbox::new();
-        let train =
-            |steps: u64, out: &str| format!("train {run} {adam} --set train.steps={steps} --out {out}");
+        let train = |steps: u64, out: &str| {
+            format!("train {run} {adam} {formats} --set train.steps={steps} --out {out}")
+        };
         let (mut child, stderr) = run_until(&mut sandbox.command(&train(1_000_000_000, "parts")), "step ");
         signal(&child, name);
         assert!(std::io::read_to_string(stderr).unwrap().contains("--from parts/model.safetensors"));

@@ -38,7 +38,7 @@ fn a_format_that_is_set_by_hand_applies_beside_automatic_ones() {
     let sandbox = Sandbox::new();
     let settings = "--set numerics.gradients=Q6.10 --set numerics.tensors.logits=Q7.5 --set train.steps=50";
     for bits in ["", "--set numerics.bits=12"] {
-        sandbox.run(&format!("train microgpt --engine golden {settings} {bits} --out run")).expect(0);
+        sandbox.run(&format!("train microgpt --engine golden {bits} {settings} --out run")).expect(0);
         let numerics = recorded(&sandbox, "run");
         let points = numerics["tensors"].as_table().unwrap();
         assert_eq!(points["logits"].as_str(), Some("Q7.5"));

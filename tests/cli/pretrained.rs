@@ -253,8 +253,9 @@ fn new_symbols_get_rows_and_the_old_ones_keep_theirs() {
         let train = format!("train {preset} --engine golden --set train.steps=400");
         sandbox.run(&format!("{train} --data text.txt --out old")).expect(0);
         let more = format!("{train} --data more.txt --from old --out new");
+        // At a rate of zero the run stalls, and still saves its model.
         assert!(
-            sandbox.run(&format!("{more} --set train.learning_rate=0")).expect(0).stderr.contains("aczé")
+            sandbox.run(&format!("{more} --set train.learning_rate=0")).expect(1).stderr.contains("aczé")
         );
         let [old, new] =
             ["old", "new"].map(|run| fs::read(sandbox.path(run).join("model.safetensors")).unwrap());

@@ -38,12 +38,15 @@ fn every_form_of_a_config_and_a_word_list_trains_the_same_weights() {
 }
 
 #[test]
-fn cut_lines_are_counted_in_a_notice() {
+fn lines_that_are_longer_than_the_context_are_scored_whole() {
     let sandbox = Sandbox::new();
     sandbox.write("words.txt", WORDS);
-    let outcome = sandbox
-        .run("train microgpt --engine golden --data words.txt --set model.context=4 --set train.steps=1");
-    assert!(outcome.expect(0).stderr.contains("2 of the 12 lines in words.txt are longer"));
+    let targets = |context: usize| {
+        let settings = format!("--set model.context={context} --set train.steps=1");
+        sandbox.run(&format!("train microgpt --engine golden --data words.txt {settings}")).expect(0);
+        sandbox.json("eval build/microgpt --data words.txt")["targets"].as_u64().unwrap()
+    };
+    assert_eq!(targets(2), targets(16));
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn heavy_saturation_names_a_tensor_and_a_setting_that_can_be_set() {
 #[test]
 fn weights_that_a_format_clips_on_loading_are_counted() {
     let sandbox = Sandbox::new();
-    let train = "train microgpt --engine golden --set train.steps=1";
+    let train = "train microgpt --engine golden --set train.steps=1 --set train.learning_rate=0";
     sandbox.run(&format!("{train} --set train.init_deviation=1 --out run")).expect(0);
     for command in ["sample run", &format!("{train} --from run")] {
         let clips = |flags| sandbox.run(&format!("{command} {flags}")).expect(0).stderr.contains("clips");

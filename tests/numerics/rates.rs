@@ -25,7 +25,7 @@ fn draw(dice: &mut Dice, folder: &DataFolder, multiply_adds: f64) -> (&'static s
         let file = dice.pick(&files);
         let is_stream = file == "text" || dice.below(4) == 0;
         let context = if is_stream { dice.pick(&[16, 32, 64, 128]) } else { dice.pick(&[12, 16, 32]) };
-        let width = dice.pick(&[16, 16, 24, 32, 48, 64, 96]);
+        let width: u64 = dice.pick(&[16, 16, 24, 32, 48, 64, 96]);
         let layers = dice.pick(&[1, 1, 2, 2, 3, 4, 6]);
         let batch = dice.pick(&[1, 1, 2, 4, 8, 16, 32]);
         let steps = dice.pick(&[300, 1000, 1000, 3000]);

@@ -34,6 +34,8 @@ use crate::{
 /// On formats of [`ELASTIC_BITS`] or more, one in this many steps is rehearsed. Such formats have bits to spare
 /// for the growth that a short rehearsal does not see.
 const REHEARSAL_DIVISOR: u64 = 64;
+/// More steps than this would show nothing that the room for growth does not cover.
+const MOST_REHEARSED_STEPS: u64 = 4096;
 const FEWEST_REHEARSED_STEPS: u64 = 8;
 /// The fewest steps to rehearse for a model whose steps take seconds.
 const FEWEST_LARGE_STEPS: u64 = 4;
@@ -78,7 +80,7 @@ impl Job {
             return self.steps_left();
         }
         let fewest = if self.is_large() { FEWEST_LARGE_STEPS } else { FEWEST_REHEARSED_STEPS };
-        (self.steps_left() / REHEARSAL_DIVISOR).max(fewest).min(self.steps_left())
+        (self.steps_left() / REHEARSAL_DIVISOR).clamp(fewest, MOST_REHEARSED_STEPS).min(self.steps_left())
     }
 
     /// The job with a point for every tensor of a bare width.

@@ -146,7 +146,7 @@ impl Growth {
             // A probability less its label is never above 1.
             (Class::Gradients, Purpose::Logits) => [Self::NONE; 2],
             // A gradient that saturates is merely clipped, while a coarse unit adds noise to every update.
-            (Class::Gradients, _) => [new(1, 0, 4), new(6, 3, 11)],
+            (Class::Gradients, _) => [new(1, 0, 4), new(5, 3, 11)],
             // The optimizer's tensors are wider than a multiplier's inputs, and may give up half of their bits.
             (Class::WeightGradients, _) => [new(11, 3, bits / 2); 2],
             (Class::Momentum, _) => [new(13, 3, bits / 2); 2],

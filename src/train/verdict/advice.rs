@@ -103,7 +103,7 @@ fn better_formats(job: &Job) -> String {
     const WIDTH_STEP: u32 = 4;
     let bits = job.config.numerics.operand_bits();
     if job.points.has_stated_points() {
-        format!("Set numerics.bits={bits}, which chooses every binary point and rounding")
+        format!("Set numerics.bits={bits} in place of the formats that are set by hand")
     } else {
         format!(
             "Set numerics.bits={}",
