@@ -40,7 +40,7 @@ use crate::{
 pub struct Model {
     /// All the weights. An adapter has the context of its base, if that is longer than its own.
     pub(super) checkpoint: Checkpoint,
-    /// The context that the model was last trained at, or for an imported model the default one.
+    /// The context that the model was last trained at, or tapegrad's default if another program trained it.
     pub(super) context: usize,
     pub(super) options: ModelOptions,
 }
@@ -51,14 +51,15 @@ pub struct ModelOptions {
     /// Where the base of an adapter is, if it has moved.
     pub base: Option<PathBuf>,
     /// Changes to the model's config for evaluating and sampling, each `table.key=value`. Of `[model]`, only the
-    /// context can change. For another program's weights, they also give what the file leaves unsaid.
+    /// context can change. For a bare file of weights from another program, they also give the model's
+    /// shape, which such a file does not record.
     pub settings: Vec<String>,
     /// The text whose characters are the tokens, for another program's weights that come with no tokenizer.
     pub data: Option<PathBuf>,
     /// What does the arithmetic. The default is golden, which is fixed point in software, or float for a model that was
     /// trained in float.
     pub engine: Option<EngineKind>,
-    /// The `chip.toml` of a chip that exists, in place of the config's `[hardware]`.
+    /// The `chip.toml` of a chip that was generated earlier, in place of the config's `[hardware]`.
     pub chip_file: Option<PathBuf>,
 }
 

@@ -11,7 +11,7 @@ use crate::{
     config::{self, Config, key_of},
     error::refuse,
     graph::Graph,
-    train::{EngineKind, Runner, clipping_notice, for_reading},
+    train::{EngineKind, Runner, clipping_notice, for_reading, without_overruled_points},
 };
 
 /// The memory for logits grows with the context, and is hundreds of megabytes at this one.
@@ -22,7 +22,9 @@ impl Model {
     pub(super) fn config_with_settings(&self) -> Result<Config> {
         let own = &self.checkpoint.config;
         let shape = config::Model { context: self.context, ..own.model.clone() };
-        let config = Config { model: shape.clone(), ..own.clone() }.with(&self.options.setting_texts())?;
+        let settings = self.options.setting_texts();
+        let stored = Config { model: shape.clone(), ..own.clone() };
+        let config = without_overruled_points(&stored, &settings)?.with(&settings)?;
         if (config::Model { context: self.context, ..config.model.clone() }) != shape {
             refuse!("--set cannot change the [model] table of a checkpoint, but for model.context");
         }

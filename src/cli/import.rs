@@ -20,7 +20,7 @@ use crate::{
 pub struct Arguments {
     /// The dump.bin that the driver wrote
     dump: PathBuf,
-    /// The folder from `image` that the chip ran
+    /// The folder that `tapegrad image` wrote, whose files were loaded into the chip
     #[arg(long, value_name = "DIR")]
     image: PathBuf,
     #[command(flatten)]

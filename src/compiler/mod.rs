@@ -2,7 +2,8 @@
 //!
 //! `machine/passes.rs` lists the passes in their order.
 //!
-//! A *machine* is a chip's kind of memory, with the units that reach it. The graph describes one training step, and
+//! A *machine* is a family of chips that share a kind of memory, and so the hardware that reads and writes
+//! it. The graph describes one training step, and
 //! each of its *nodes* computes one matrix of results.
 
 mod aliases;

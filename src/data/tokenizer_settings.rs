@@ -25,7 +25,7 @@ const TOKEN_LISTS: [&str; 2] = ["additional_special_tokens", "extra_special_toke
 pub struct TokenizerSettings {
     /// The token that an unprompted sample starts from.
     pub begin: Option<u32>,
-    /// The stop token that is added after each line, record and answer.
+    /// The stop token with which tapegrad ends each line of training text, and each answer to a prompt.
     pub end: Option<u32>,
     /// The other tokens at which generation stops.
     pub other_stops: Vec<u32>,

@@ -23,7 +23,8 @@ pub trait Family {
     /// The line that tells nextpnr the oscillator's frequency.
     fn frequency(&self, oscillator_mhz: f64) -> String;
 
-    /// For each of the family's own RAMs, the name of the generated file that it replaces, and its text.
+    /// The RAM modules that are written for this family's primitives. Each is the name of the generated Verilog
+    /// file to replace, and the text to put in its place.
     fn rams(&self, chip: &Chip) -> Vec<(String, String)>;
 
     /// nextpnr's flags for the device.

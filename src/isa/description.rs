@@ -120,8 +120,8 @@ impl Description {
     /// The chip that this describes. `process_has_macros` says whether on-chip RAM in its process is made of macros.
     pub fn to_chip(&self, process_has_macros: bool) -> Result<Chip, Impossible> {
         let chip = Chip::new(self.spec(), self.machine(process_has_macros)?, self.process, self.clock_mhz)?;
-        // A machine reads only its own keys, so any other key is lost when the chip is described again. `top` may be
-        // edited freely, and means nothing to a chip on a bus.
+        // A machine reads only its own keys, so any other key is lost when the chip is described again. `top` names
+        // Tiny Tapeout's top module, so it may be edited freely, and only a chip with an SPI link has one.
         let top = self.top.clone().filter(|_| chip.link() == Link::Spi);
         if chip.description() != (Self { top, ..self.clone() }) {
             return Err(Impossible("a chip has only the options of its kind of machine"));
@@ -175,8 +175,8 @@ impl Description {
         })
     }
 
-    /// A hash of every key that a program depends on. Chips have been submitted with these IDs, so the bytes that
-    /// are hashed must never change.
+    /// A hash of every key that a program depends on. A fabricated chip refuses a program with another ID, so the
+    /// bytes that are hashed must never change.
     pub(super) fn id(&self, has_macros: bool) -> u16 {
         // The pattern has no `..`, so a new key must be hashed, or left out here by name.
         let Self {

@@ -138,6 +138,7 @@ impl Monitor {
             log: &self.log,
             steps,
             is_continued: job.first_step > 0,
+            warmup_steps: job.config.train.warmup_steps,
             passes: job.passes(steps),
             guessing: job.guessing_loss(),
             loss_before: self.first_probe,

@@ -226,7 +226,8 @@ fn cell(source: &str) -> Result<Cell, String> {
         "null" | "NaN" => Ok(Cell::EMPTY),
         "Infinity" | "-Infinity" => Ok(Cell::Text(source.into())),
         _ => match serde_json::from_str(source) {
-            // An escape such as \r can spell what decoding the file would have normalised.
+            // The file's line ends and accents were normalised when it was read, but not those that are written
+            // as escapes, such as \r.
             Ok(Value::String(text)) => Ok(Cell::Text(text::normal(text))),
             Ok(number_or_boolean) => Ok(Cell::Text(number_or_boolean.to_string())),
             // The parser's line and column are within the value, so they would mislead.

@@ -10,7 +10,8 @@ use crate::{
 };
 
 const SLANG: &str = include_str!("../../../scripts/slang.py");
-/// What a foundry's flow rejects, what a constant should have folded away, and the printer's own names for wires.
+/// Text that the generated Verilog must not contain: constructs that a foundry's flow rejects, logic on constants that
+/// should have been folded away, and the made-up names that a wire gets when its unit gives it none.
 const BANNED: [&str; 11] = [
     "initial ",
     "$readmem",

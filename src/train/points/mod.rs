@@ -18,7 +18,7 @@ use self::{
 };
 pub use self::{
     proposal::{Proposal, propose},
-    reading::for_reading,
+    reading::{for_reading, without_overruled_points},
 };
 use super::{
     Job, Observer,

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{choose::choose, is_automatic, room::Room};
 use crate::{
     checkpoint::Checkpoint,
-    config::{Config, Optimizer, Reduction, Train},
+    config::{Config, Optimizer, Reduction, Train, key_of},
     data::Example,
     engine::{Elastic, Engine, Fidelity},
     graph::Graph,
@@ -47,6 +47,21 @@ pub fn for_reading(checkpoint: &Checkpoint) -> Result<Config> {
     elastic.step(0, &batch)?;
     let room = Room::Reading { is_pretrained: checkpoint.vocabulary.subwords().is_some() };
     Ok(choose(config, &graph, &elastic.into_usage()?, room, |tensor| is_automatic(config, tensor))?.config)
+}
+
+/// A checkpoint's config without the recorded points of each class that one of `settings` gives another format.
+/// Those points would win over the setting.
+pub fn without_overruled_points(config: &Config, settings: &[&str]) -> Result<Config> {
+    let keys = Vec::from_iter(settings.iter().map(|setting| key_of(setting)));
+    let mut config = config.clone();
+    if keys.iter().any(|key| key.starts_with("numerics.")) {
+        for tensor in &Graph::new(&config)?.tensors {
+            if keys.contains(&format!("numerics.{}", tensor.keyed_class())) {
+                config.numerics.tensors.remove(&tensor.name);
+            }
+        }
+    }
+    Ok(config)
 }
 
 fn random_examples(checkpoint: &Checkpoint) -> Vec<Example> {

@@ -57,6 +57,7 @@ pub(super) struct Evidence<'a> {
     pub steps: u64,
     /// Whether the run continued a checkpoint, whose steps `steps` includes.
     pub is_continued: bool,
+    pub warmup_steps: u64,
     /// How many passes over the training data were made.
     pub passes: f64,
     /// The loss of giving every token the same chance.
@@ -80,9 +81,9 @@ pub(super) struct Finding {
 }
 
 impl Evidence<'_> {
-    /// Whether the run has too few steps to be judged by its progress.
+    /// Whether the run has too few steps to be judged by its progress, or has not yet reached its full rate.
     pub fn is_short(&self) -> bool {
-        self.steps < SETTLING_STEPS
+        self.steps < SETTLING_STEPS.max(self.warmup_steps)
     }
 
     pub fn judge(&self) -> Finding {

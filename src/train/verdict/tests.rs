@@ -26,6 +26,7 @@ fn sound(log: &[LogRow]) -> Evidence<'_> {
         log,
         steps: 1000,
         is_continued: false,
+        warmup_steps: 0,
         passes: 3.0,
         guessing: GUESSING,
         loss_before: GUESSING,

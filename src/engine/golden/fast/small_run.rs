@@ -1,4 +1,5 @@
-//! Runs a small node whose sums fit 32 bits, at the addresses that `small_plan` worked out.
+//! Runs a small node whose sums fit 32 bits, at the addresses that `small_plan` worked out. A node is small if
+//! none of its dimensions is above `MAX_SMALL_SIDE`.
 //!
 //! A node computes a matrix from the operands `a` and `b`. A tensor is stored in vectors of eight integers: one
 //! coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel* is all the lines of
@@ -17,7 +18,7 @@ use super::{
     tile::{NodeRun, OperandValues, spread},
 };
 
-/// Eight packed lanes or lines.
+/// Eight lanes or lines of an operand, packed so that each 32-bit element holds the 16-bit values of two terms of a sum.
 type PackedGroup = [Vector; MAX_SMALL_SIDE / 2];
 
 /// Packs the `b` of a matrix product into the scratch. Both operands must fit 16 bits.
