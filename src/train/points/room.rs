@@ -120,14 +120,9 @@ impl Growth {
         let wider_by = (bits.min(WIDE_BITS) - NARROW_BITS) as i32;
         let between =
             |narrow: i32, wide: i32| narrow + (wide - narrow) * wider_by / (WIDE_BITS - NARROW_BITS) as i32;
-        let least_spare = between(narrow.least_spare, wide.least_spare);
-        // Short of the wide width, a gradient's further bits are better spent on a finer unit than on room.
-        if tensor.keyed_class() == Class::Gradients && bits < WIDE_BITS {
-            return Self { least_spare, ..narrow };
-        }
         Self {
             grown: between(narrow.grown, wide.grown),
-            least_spare,
+            least_spare: between(narrow.least_spare, wide.least_spare),
             most_spare: between(narrow.most_spare, wide.most_spare),
         }
     }
