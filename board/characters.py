@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 # Below this, exp() would underflow MicroPython's single-precision floats.
 LOWEST_EXPONENT = -80
-# Stands in for a temperature of zero, at which the likeliest token is always drawn.
+# Below this temperature the likeliest token is taken.
+# Of several that tie it is the first, as in `tapegrad sample`.
 LOWEST_TEMPERATURE = 1e-20
 
 
@@ -106,7 +107,9 @@ def _draw(
     end = len(host.image.facts["sampling"]["symbols"]) + 1
     logits = host.logits(tokens, position)[first:end]
     largest = max(logits)
-    scale = 1 / max(temperature, LOWEST_TEMPERATURE)
+    if temperature < LOWEST_TEMPERATURE:
+        return first + logits.index(largest)
+    scale = 1 / temperature
     weights = [math.exp(max((logit - largest) * scale, LOWEST_EXPONENT)) for logit in logits]
     left = random.random() * sum(weights)
     for token, weight in enumerate(weights):
