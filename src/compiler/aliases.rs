@@ -23,8 +23,8 @@ pub fn find_aliases(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> 
     };
     let copies = graph.prologue.iter().filter_map(|node| Some((node.out, node.addend?.operand().tensor)));
     let is_top_of = |copy: TensorId, master: TensorId| {
-        let copy = graph[copy].format;
-        let master = graph[master].format;
+        let copy = graph[copy].format();
+        let master = graph[master].format();
         copy.integer() == master.integer()
             && master.fraction - copy.fraction == low_bits as i32
             && master.bits > top_bits

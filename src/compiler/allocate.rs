@@ -173,7 +173,7 @@ pub fn allocate(
                 let skipped =
                     tensor.rows.start + ((tensor.columns.start / chip.side) << site.footprint.pitch);
                 home.placement.line -= skipped as i64;
-                home.placement.wide = chip.machine().has_planes() && tensor.format.bits > narrow_bits;
+                home.placement.wide = chip.machine().has_planes() && tensor.format().bits > narrow_bits;
                 if stored != id && chip.machine().packs() {
                     home.placement.half = Half::High;
                 }
@@ -237,7 +237,7 @@ fn find_sites(
         let is_private = matches!(graph[id].role, Role::Temporary | Role::Scores | Role::Step)
             && !graph.is_output(id)
             && id != graph.loss;
-        let packs = chip.machine().packs() && is_private && graph[id].format.bits <= chip.half_bits();
+        let packs = chip.machine().packs() && is_private && graph[id].format().bits <= chip.half_bits();
         take(free, footprint(id), wishes[id.0], if packs { &[Half::Low, Half::High] } else { &[Half::Both] })
     };
 

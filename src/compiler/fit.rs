@@ -36,7 +36,7 @@ pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) ->
         };
         refuse!("this chip multiplies {bits} bits, and the config {}: {fix}", numerics.operand_bits());
     }
-    if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.format.bits > chip.word_bits) {
+    if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.format().bits > chip.word_bits) {
         let is_named =
             matches!(tensor.role, Role::Parameter(_) | Role::Frozen | Role::OptimizerState | Role::Step);
         let setting = if is_named {

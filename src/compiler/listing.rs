@@ -70,7 +70,7 @@ impl Program {
                 text,
                 "{:<56} {role:<10} {shape:>11} {:>8} {:>11} {:>6} {address:>#10x}",
                 tensor.name,
-                tensor.format,
+                tensor.format(),
                 format!("{}{}", placement.line, half(placement)),
                 1 << placement.pitch
             );

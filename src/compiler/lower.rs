@@ -227,7 +227,7 @@ impl<'a> Lowering<'a> {
                 out.name,
                 node.rounded_format(graph),
                 operand.name,
-                operand.format,
+                operand.format(),
                 chip.operand_bits,
             )
         };
@@ -243,14 +243,14 @@ impl<'a> Lowering<'a> {
             instruction.by_rate = sum.by_rate;
             instruction.negate = sum.negate;
             if matches!(instruction.term, Term::Gelu | Term::GeluSlope) {
-                match graph[sum.b.tensor].format.fraction {
+                match graph[sum.b.tensor].format().fraction {
                     fraction @ 0..32 => instruction.gelu_shift = fraction as u32,
                     _ => return too_far(sum.b),
                 }
             }
         }
         if let Some(Addend::Add(addend)) = node.addend {
-            let format = graph[addend.tensor].format;
+            let format = graph[addend.tensor].format();
             let left = left_shift(format.fraction);
             if left > lift || format.bits as i32 + left > chip.aligned_bits() as i32 {
                 return too_far(addend);

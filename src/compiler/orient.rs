@@ -68,7 +68,7 @@ impl Orientation {
 
     fn is_possible(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
         let term = node.sum.map(|sum| sum.term);
-        let is_narrow = |operand: graph::Operand| graph[operand.tensor].format.bits <= chip.operand_bits;
+        let is_narrow = |operand: graph::Operand| graph[operand.tensor].format().bits <= chip.operand_bits;
         let commutes = node.sum.is_some_and(|sum| sum.term == graph::Term::Product && is_narrow(sum.a));
         // An example may end before a chunk of positions starts. The chip can mask lanes for that but not rows, so
         // such a chunk must lie along the lanes. Only a chip that computes in a scratchpad RAM masks rows too.
@@ -85,7 +85,7 @@ impl Orientation {
     /// Whether every row of the array can take part: `a` is the same along a row, and `b` down a lane.
     fn is_outer_product(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
         let (Some(sum), Some([a, b])) = (node.sum, self.factors(node)) else { return false };
-        let fits = |factor: graph::Operand, bits| graph[factor.tensor].format.bits <= bits;
+        let fits = |factor: graph::Operand, bits| graph[factor.tensor].format().bits <= bits;
         let a_fits = match sum.term {
             graph::Term::Product => fits(a, chip.factor_bits()),
             graph::Term::OneHot(_) => fits(a, chip.operand_bits) || self.lookup,
@@ -139,6 +139,7 @@ impl Orientation {
             graph::Term::Exp => Term::Exp,
             graph::Term::Gelu => Term::Gelu,
             graph::Term::GeluSlope => Term::GeluSlope,
+            _ => unreachable!("fixed point has no such term"),
         });
         let (rows, depth) = match term {
             Term::OneHotDepth if self.lookup => (range(self.row()), LoopRange::default()),

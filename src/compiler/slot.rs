@@ -81,6 +81,7 @@ impl SlotField {
             Input::Rate => &[Self::Rate],
             Input::Decay => &[Self::Decay],
             Input::Share => &[Self::Decay, Self::Share],
+            Input::Scored | Input::Factor(_) => unreachable!("only block-scaled arithmetic reads {input:?}"),
         }
     }
 }

@@ -8,13 +8,22 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{declare::table, value::Setting};
+use super::{
+    declare::{choices, table},
+    value::Setting,
+};
 use crate::{
     graph::{Class, kind_of},
-    numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding},
+    numerics::{Format, MIN_OPERAND_BITS, MIN_WORD_BITS, Rounding, mx::Element},
 };
 
+choices! {
+    NumberFormat { Fixed, MxInt8, MxFp8, MxFp4 }
+}
+
 table!(Numerics {
+    /// Fixed point, which the other keys describe, or a block-scaled format, which needs none of them.
+    format: NumberFormat = NumberFormat::Fixed,
     /// One width for every operand. [`Numerics::apply_bits`] sets the classes' keys from it.
     bits: Option<u32> = None,
     master_weights: Precision = Precision::width(16),
@@ -97,12 +106,23 @@ impl Setting for Precision {
 }
 
 impl Numerics {
+    /// The element of a block-scaled format, or `None` in fixed point.
+    pub fn element(&self) -> Option<Element> {
+        match self.format {
+            NumberFormat::Fixed => None,
+            NumberFormat::MxInt8 => Some(Element::Int8),
+            NumberFormat::MxFp8 => Some(Element::Fp8),
+            NumberFormat::MxFp4 => Some(Element::Fp4),
+        }
+    }
+
     /// Sets the widths and roundings from `bits`, if it is given. `tensors` and `headroom` still apply.
     pub(super) fn apply_bits(&mut self) {
         let Some(bits) = self.bits else { return };
         let defaults = Self::default();
         let operand = Precision::width(bits);
         *self = Self {
+            format: NumberFormat::Fixed,
             bits: self.bits,
             master_weights: Precision::width(bits.max(MIN_WORD_BITS)),
             weights: operand,

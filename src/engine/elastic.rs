@@ -61,7 +61,7 @@ impl Fidelity {
             (Self::Faithful, _) => 2,
             // A gradient that is below its unit rounds to one unit now and then, which is a safe bound on its peak.
             (Self::Rough, Class::Gradients) => i32::MAX,
-            (Self::Rough, _) => tensor.format.bits as i32 - BITS_TO_MEASURE_A_PEAK,
+            (Self::Rough, _) => tensor.format().bits as i32 - BITS_TO_MEASURE_A_PEAK,
         }
     }
 
@@ -157,12 +157,12 @@ impl Elastic {
             let peak = peaks[name];
             let usage = self.usage.entry(name.clone()).or_default();
             usage.peak = usage.peak.max(peak);
-            let has_saturated = peak >= SATURATED_SHARE * tensor.format.limit();
+            let has_saturated = peak >= SATURATED_SHARE * tensor.format().limit();
             let level = self.levels.entry(name.clone()).or_default();
             *level = (LEVEL_KEPT * *level).max(if has_saturated { SATURATED_GROWTH * peak } else { peak });
 
             let integer = integer_bits(tensor, *level);
-            let excess = tensor.format.integer() - integer;
+            let excess = tensor.format().integer() - integer;
             must_move |= !(-1..=self.fidelity.slack(tensor)).contains(&excess);
             let bits = self.config.numerics.precision(tensor.keyed_class()).bits;
             points.push((name.clone(), Format::q(integer, bits as i32 - integer)));
@@ -206,7 +206,7 @@ fn widened(numerics: &Numerics) -> Numerics {
 /// Enough integer bits for a tensor at `level` to grow severalfold before the next review.
 fn integer_bits(tensor: &Tensor, level: f64) -> i32 {
     if level == 0.0 {
-        return tensor.format.integer();
+        return tensor.format().integer();
     }
     // A weight's gradient jumps further from step to step than an activation does, and its square further still.
     let (spare, fewest) = match tensor.keyed_class() {
@@ -216,7 +216,7 @@ fn integer_bits(tensor: &Tensor, level: f64) -> i32 {
         Class::WeightGradients | Class::Momentum => (4, -Format::MAX_OVERHANG),
         Class::Variance => (5, -Format::MAX_OVERHANG),
     };
-    (Format::integer_bits_above(level) + spare).clamp(fewest, tensor.format.bits as i32 + MOST_OVERHANG)
+    (Format::integer_bits_above(level) + spare).clamp(fewest, tensor.format().bits as i32 + MOST_OVERHANG)
 }
 
 impl Engine for Elastic {

@@ -6,6 +6,7 @@ mod float;
 mod golden;
 mod init;
 mod magnitudes;
+pub mod mx;
 mod pass;
 #[cfg(test)]
 mod tests;

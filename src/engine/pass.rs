@@ -21,6 +21,8 @@ pub fn input_value(input: Input, position: usize, example: &Example, rates: &Rat
         Input::TargetWeights => example.targets[position].map_or(0.0, |_| rates.target_weight),
         Input::Rate => rates.mantissa,
         Input::Decay | Input::Share => [rates.decay, rates.share][position],
+        Input::Scored => example.targets[position].is_some().into(),
+        Input::Factor(factor) => rates.factor(factor),
     }
 }
 
@@ -86,6 +88,8 @@ pub(super) struct Strides {
     pub row: usize,
     pub column: usize,
     pub depth: usize,
+    /// [`Operand::shift`].
+    pub shift: isize,
 }
 
 impl Strides {
@@ -93,7 +97,12 @@ impl Strides {
     pub fn with_pitch(operand: Operand, pitch: usize) -> Self {
         let along =
             |axis| usize::from(operand.row == Some(axis)) * pitch + usize::from(operand.column == Some(axis));
-        Self { row: along(Axis::Row), column: along(Axis::Column), depth: along(Axis::Depth) }
+        Self {
+            row: along(Axis::Row),
+            column: along(Axis::Column),
+            depth: along(Axis::Depth),
+            shift: operand.shift,
+        }
     }
 
     /// For a tensor with no gap between its rows.
@@ -102,7 +111,7 @@ impl Strides {
     }
 
     pub fn offset(self, row: usize, column: usize, depth: usize) -> usize {
-        row * self.row + column * self.column + depth * self.depth
+        (row * self.row + column * self.column + depth * self.depth).wrapping_add_signed(self.shift)
     }
 }
 

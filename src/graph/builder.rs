@@ -11,10 +11,11 @@ use std::{collections::BTreeMap, mem::take};
 use anyhow::Result;
 
 use super::{
-    Arithmetic, Axis, Graph, Node, Parameter, Role, Shape, Span, Tensor, TensorId, Training, UpdateRule,
-    Weight, gradients::Gradients, inputs::DeclaredInputs, optimizer, validate::History, work::UsefulWork,
+    Arithmetic, Axis, FixedPoint, Graph, Node, Parameter, Role, Shape, Span, Sum, Tensor, TensorId, Term,
+    Training, UpdateRule, Weight, gradients::Gradients, inputs::DeclaredInputs, optimizer, validate::History,
+    work::UsefulWork,
 };
-use crate::{error::refuse, numerics::Tables};
+use crate::error::refuse;
 
 /// A graph under construction.
 ///
@@ -23,7 +24,6 @@ use crate::{error::refuse, numerics::Tables};
 pub struct Builder {
     pub(super) arithmetic: Arithmetic,
     pub(super) training: Training,
-    pub(super) tables: Tables,
     positions: Span,
     pub(super) tensors: Vec<Tensor>,
     /// The nodes of the section that is being built, such as the forward pass.
@@ -67,12 +67,10 @@ impl Builder {
         if training.clip.is_some() && training.rule == UpdateRule::Sgd {
             refuse!("plain SGD stores no gradient to clip: use momentum with a beta of 0");
         }
-        let tables = Tables::new(arithmetic.operand_bits);
         Ok(Self {
-            inputs: DeclaredInputs::with_rates(&arithmetic, &tables),
+            inputs: DeclaredInputs::with_rates(&arithmetic),
             arithmetic,
             training,
-            tables,
             positions: Span { start: 0, end: context, per_token: true },
             tensors: Vec::new(),
             nodes: Vec::new(),
@@ -88,6 +86,11 @@ impl Builder {
 
     pub fn arithmetic(&self) -> &Arithmetic {
         &self.arithmetic
+    }
+
+    /// The settings of fixed point, for an op's code that runs only in that arithmetic.
+    pub fn fixed(&self) -> &FixedPoint {
+        self.arithmetic.fixed()
     }
 
     /// The positions of an example, as the span of a tensor or of a loop.
@@ -135,7 +138,7 @@ impl Builder {
         optimizer::end_step(&mut self, &weights)?;
 
         Ok(Graph {
-            is_causal: !forward.iter().any(reads_later_positions),
+            is_causal: !forward.iter().any(|node| reads_later_positions(node, &self.arithmetic)),
             tensors: self.tensors,
             prologue,
             forward,
@@ -148,7 +151,6 @@ impl Builder {
             logits: loss.logits,
             loss: loss.values,
             training: self.training,
-            tables: self.tables,
             arithmetic: self.arithmetic,
             loss_scale: loss.scale,
             useful_work: self.useful_work,
@@ -156,10 +158,13 @@ impl Builder {
     }
 }
 
-/// Whether a node sums over positions with no causal mask to stop the sum at the result's own position.
-fn reads_later_positions(node: &Node) -> bool {
+/// Whether a node sums over positions with no causal mask to stop the sum at the result's own position, or
+/// cuts blocks across positions, whose scales would depend on the later ones.
+fn reads_later_positions(node: &Node, arithmetic: &Arithmetic) -> bool {
+    let finds_scales = |sum: Sum| sum.is_matrix_product() && sum.term == Term::Product;
+    let has_block_scales = !arithmetic.is_fixed() && node.sum.is_some_and(finds_scales);
     let is_masked = node.causal.is_some_and(|causal| causal.key == Axis::Depth);
-    node.span(Axis::Depth).per_token && !is_masked
+    node.span(Axis::Depth).per_token && (!is_masked || has_block_scales)
 }
 
 impl std::ops::Index<TensorId> for Builder {

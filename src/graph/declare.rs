@@ -1,6 +1,6 @@
-//! Adds tensors to a graph, and chooses their formats.
+//! Adds tensors to a graph, and chooses their encodings.
 //!
-//! A *keyed* tensor has the format of its class, unless the builder's `Arithmetic` gives one for its name or its
+//! In block-scaled arithmetic a tensor is BF16, unless it is declared as precise. In fixed point, a *keyed* tensor has the format of its class, unless the builder's `Arithmetic` gives one for its name or its
 //! kind, which is the name without layer and head numbers. A *derived* tensor has a format that its op works out
 //! from other formats.
 //!
@@ -8,10 +8,13 @@
 
 use anyhow::Result;
 
-use super::{Builder, Class, Operand, Pattern, Purpose, Role, Shape, Span, Tensor, TensorId, class::kind_of};
+use super::{
+    Arithmetic, Builder, Class, Operand, Pattern, Purpose, Role, Shape, Span, Tensor, TensorId,
+    class::kind_of,
+};
 use crate::{
     error::refuse,
-    numerics::{Format, MIN_OPERAND_BITS},
+    numerics::{Encoding, Format, MIN_OPERAND_BITS, mx::Storage},
 };
 
 /// The shape of a single number.
@@ -32,9 +35,13 @@ impl Builder {
     }
 
     pub(super) fn keyed(&mut self, name: &str, shape: Shape, class: Class) -> Result<TensorId> {
+        let Arithmetic::Fixed(fixed) = &self.arithmetic else {
+            let storage = if class.belongs_to_optimizer() { Storage::Float32 } else { Storage::Bf16 };
+            return Ok(self.derived(name, shape, storage, class));
+        };
         let kind = kind_of(name);
-        let formats = &self.arithmetic.tensor_formats;
-        let mut format = self.arithmetic.format(class);
+        let formats = &fixed.tensor_formats;
+        let mut format = fixed.format(class);
         if let Some((key, &given)) = formats.get_key_value(name).or(formats.get_key_value(&kind)) {
             if given.bits > format.bits {
                 refuse!(
@@ -52,13 +59,19 @@ impl Builder {
     }
 
     /// A derived tensor. `class` chooses its rounding, and is what a message about its format names.
-    pub fn derived(&mut self, name: &str, shape: Shape, format: Format, class: Class) -> TensorId {
+    pub fn derived(
+        &mut self,
+        name: &str,
+        shape: Shape,
+        encoding: impl Into<Encoding>,
+        class: Class,
+    ) -> TensorId {
         let (rows, columns) = shape;
         self.tensors.push(Tensor {
             name: name.to_owned(),
             rows,
             columns,
-            format,
+            encoding: encoding.into(),
             role: if rows.per_token && columns.per_token { Role::Scores } else { Role::Temporary },
             purpose: Purpose::General,
             kind: None,
@@ -69,14 +82,19 @@ impl Builder {
         TensorId(self.tensors.len() - 1)
     }
 
-    /// A derived tensor with the shape, the format and the class of `other`.
+    /// A derived tensor with the shape, the encoding and the class of `other`.
     pub fn like(&mut self, name: &str, other: TensorId) -> TensorId {
-        self.derived(name, self.shape(other), self[other].format, self[other].class)
+        self.derived(name, self.shape(other), self[other].encoding, self[other].class)
+    }
+
+    /// A tensor of `Float32`, in block-scaled arithmetic.
+    pub fn precise(&mut self, name: &str, shape: Shape, class: Class) -> TensorId {
+        self.derived(name, shape, Storage::Float32, class)
     }
 
     /// The format of a base-2 logarithm, which is called the log format.
     pub fn log_format(&self) -> Format {
-        self.tables.log_format()
+        self.fixed().tables.log_format()
     }
 
     /// A derived tensor of base-2 logarithms.
@@ -89,12 +107,13 @@ impl Builder {
         self.derived(name, shape, Format::q(1, bits as i32 - 1), Class::Activations)
     }
 
-    /// A derived vector with an element for each row of `matrix`, such as the row's mean. It has
-    /// `extra_integer_bits` more than `matrix`. It is a word wide, so it may be added but not multiplied.
+    /// A derived vector with an element for each row of `matrix`, such as the row's mean. In fixed point it has
+    /// `extra_integer_bits` more than `matrix`, and is a word wide, so it may be added but not multiplied.
     pub fn row_statistic(&mut self, name: &str, matrix: TensorId, extra_integer_bits: i32) -> TensorId {
-        let Tensor { rows, format, class, .. } = self[matrix];
+        let Tensor { rows, encoding, class, .. } = self[matrix];
+        let Encoding::Fixed(format) = encoding else { return self.precise(name, (Span::ONE, rows), class) };
         let integer = format.integer() + extra_integer_bits;
-        let format = Format::q(integer, self.arithmetic.word_bits as i32 - integer);
+        let format = Format::q(integer, self.fixed().word_bits as i32 - integer);
         self.derived(name, (Span::ONE, rows), format, class)
     }
 
@@ -105,8 +124,11 @@ impl Builder {
 
     /// A constant, as precise as an operand can hold it.
     pub fn constant(&mut self, value: f64) -> Operand {
+        let Arithmetic::Fixed(fixed) = &self.arithmetic else {
+            return self.constant_in(value, Storage::Factor);
+        };
         let magnitude = if value == 0.0 { 1.0 } else { value.abs() };
-        self.constant_in(value, Format::holding(magnitude, self.arithmetic.operand_bits))
+        self.constant_in(value, Format::holding(magnitude, fixed.operand_bits))
     }
 
     /// A constant in the log format.
@@ -114,35 +136,36 @@ impl Builder {
         self.constant_in(value, self.log_format())
     }
 
-    pub fn constant_in(&mut self, value: f64, format: Format) -> Operand {
-        self.shared(&format!("constant({value:.5})"), SCALAR, format, Role::Constant(value)).scalar()
+    pub fn constant_in(&mut self, value: f64, encoding: impl Into<Encoding>) -> Operand {
+        self.shared(&format!("constant({value:.5})"), SCALAR, encoding.into(), Role::Constant(value)).scalar()
     }
 
     /// A constant matrix of at least this shape.
     pub fn pattern(&mut self, name: &str, shape: Shape, pattern: Pattern) -> TensorId {
+        let Arithmetic::Fixed(fixed) = &self.arithmetic else {
+            return self.shared(name, shape, Storage::Bf16.into(), Role::Pattern(pattern));
+        };
         let format = match pattern {
             Pattern::Swap { .. } | Pattern::Repeat { .. } | Pattern::OneHot { .. } => WHOLE_NUMBERS,
-            Pattern::Cosines { .. } | Pattern::Sines { .. } => {
-                Format::holding(1.0, self.arithmetic.operand_bits)
-            }
+            Pattern::Cosines { .. } | Pattern::Sines { .. } => Format::holding(1.0, fixed.operand_bits),
         };
-        self.shared(name, shape, format, Role::Pattern(pattern))
+        self.shared(name, shape, format.into(), Role::Pattern(pattern))
     }
 
-    /// The tensor with this role and format, which is added unless the graph has it already. An element of
+    /// The tensor with this role and encoding, which is added unless the graph has it already. An element of
     /// such a tensor does not depend on the tensor's shape, so a larger tensor serves too.
-    pub(super) fn shared(&mut self, name: &str, shape: Shape, format: Format, role: Role) -> TensorId {
+    pub(super) fn shared(&mut self, name: &str, shape: Shape, encoding: Encoding, role: Role) -> TensorId {
         let (rows, columns) = shape;
         let serves = |tensor: &Tensor| {
             tensor.role == role
-                && tensor.format == format
+                && tensor.encoding == encoding
                 && tensor.rows.contains(rows)
                 && tensor.columns.contains(columns)
         };
         if let Some(&existing) = self.shared_tensors.iter().find(|&&id| serves(&self[id])) {
             return existing;
         }
-        let id = self.derived(name, shape, format, Class::Activations);
+        let id = self.derived(name, shape, encoding, Class::Activations);
         self.tensors[id.0].role = role;
         self.shared_tensors.push(id);
         id

@@ -27,6 +27,21 @@ pub enum Input {
     /// Two elements: [`Rates::decay`], and then [`Rates::share`]. The two lie in one row of the example's record in
     /// the chip's memory, and a tensor must start at the start of a row.
     Share,
+    /// 1 at each position with a target, and zero elsewhere. In block-scaled arithmetic, this and the next variant
+    /// take the place of the four before them.
+    Scored,
+    Factor(StepFactor),
+}
+
+/// A number by which a step in block-scaled arithmetic multiplies. It needs neither a shift nor a logarithm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StepFactor {
+    /// What the optimizer's update is multiplied by.
+    Rate,
+    /// [`Rates::schedule_factor`].
+    Schedule,
+    /// [`Rates::mean_factor`].
+    Mean,
 }
 
 /// The real numbers of one step. A fixed-point engine rounds each to the format of its input tensor.
@@ -43,11 +58,23 @@ pub struct Rates {
     /// The base-2 logarithm of the factor that turns the step's summed gradient into a scaled mean, plus
     /// [`SHARE_OFFSET`].
     pub share: f64,
+    /// The step's learning rate as a share of the peak, of which `decay` is the logarithm.
+    pub schedule_factor: f64,
+    /// The factor of which `share` is the logarithm.
+    pub mean_factor: f64,
     /// Adam's epsilon, scaled so that it can be added to the root of the decayed sum of squared gradients.
     pub adam_epsilon: f64,
 }
 
 impl Rates {
+    pub fn factor(&self, factor: StepFactor) -> f64 {
+        match factor {
+            StepFactor::Rate => libm::scalbn(self.mantissa, self.exponent),
+            StepFactor::Schedule => self.schedule_factor,
+            StepFactor::Mean => self.mean_factor,
+        }
+    }
+
     /// The right shift that the chip applies for `exponent`.
     pub fn shift(&self) -> u32 {
         (MAX_RATE_EXPONENT - self.exponent) as u32

@@ -9,10 +9,10 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::{Arithmetic, Builder, Input, Role, Span, TensorId};
+use super::{Arithmetic, Builder, Class, Input, Role, Span, StepFactor, Sum, TensorId, UpdateRule};
 use crate::{
     error::refuse,
-    numerics::{Format, Tables},
+    numerics::{Encoding, Format, mx::Storage},
 };
 
 /// The declared input of one token at each position. Each token is less than `count`.
@@ -39,20 +39,27 @@ pub(super) struct DeclaredInputs {
 struct Declaration {
     name: String,
     length: Span,
-    format: Format,
+    encoding: Encoding,
 }
 
 impl DeclaredInputs {
     /// Declares the inputs that carry a step's learning rate, weight decay and averaging factor, which every
     /// optimizer may read.
-    pub fn with_rates(arithmetic: &Arithmetic, tables: &Tables) -> Self {
-        let rates = [
-            (Input::Rate, "rate", Span::ONE, Format::holding(1.0, arithmetic.operand_bits)),
-            (Input::Decay, "decay", Span::ONE, tables.log_format()),
-            (Input::Share, "share", Span::fixed(2), tables.log_format()),
-        ];
-        let declared = rates
-            .map(|(input, name, length, format)| (input, Declaration { name: name.into(), length, format }));
+    pub fn with_rates(arithmetic: &Arithmetic) -> Self {
+        let rates: [(Input, &str, Span, Encoding); 3] = match arithmetic {
+            Arithmetic::Fixed(fixed) => [
+                (Input::Rate, "rate", Span::ONE, Format::holding(1.0, fixed.operand_bits).into()),
+                (Input::Decay, "decay", Span::ONE, fixed.tables.log_format().into()),
+                (Input::Share, "share", Span::fixed(2), fixed.tables.log_format().into()),
+            ],
+            Arithmetic::Mx(_) => {
+                [(StepFactor::Rate, "rate"), (StepFactor::Schedule, "schedule"), (StepFactor::Mean, "mean")]
+                    .map(|(factor, name)| (Input::Factor(factor), name, Span::ONE, Storage::Factor.into()))
+            }
+        };
+        let declared = rates.map(|(input, name, length, encoding)| {
+            (input, Declaration { name: name.into(), length, encoding })
+        });
         Self { declared: declared.into(), id_counts: HashMap::new() }
     }
 
@@ -78,17 +85,43 @@ impl Builder {
             refuse!("the input {name} has the rows {rows}: give a target for each position, or only one");
         }
         self.declare_ids(Input::Targets, name, rows, count)?;
-        let weight_format = Format::holding(1.0, self.arithmetic.operand_bits);
-        self.declare(Input::TargetWeights, "target_weights", rows, weight_format)?;
+        self.declare_target_weights(rows)?;
         Ok(Targets { count, rows })
+    }
+
+    /// The vector of what each target's loss is multiplied by, which is zero where there is no target. With plain
+    /// SGD it includes the learning rate: in fixed point the rate's mantissa, and otherwise all of it. A loss op
+    /// calls this once.
+    pub fn target_weights(&mut self) -> Result<TensorId> {
+        if self.arithmetic.is_fixed() {
+            return self.input(Input::TargetWeights);
+        }
+        let scored = self.input(Input::Scored)?;
+        if self.training.rule != UpdateRule::Sgd {
+            return Ok(scored);
+        }
+        let rate = self.input(Input::Factor(StepFactor::Rate))?;
+        let weights = self.precise("target_weights", self.shape(scored), Class::Gradients);
+        self.write(weights, Sum::product(scored.each(), rate.scalar())).add()?;
+        Ok(weights)
+    }
+
+    fn declare_target_weights(&mut self, rows: Span) -> Result<()> {
+        match &self.arithmetic {
+            Arithmetic::Fixed(fixed) => {
+                let format = Format::holding(1.0, fixed.operand_bits);
+                self.declare(Input::TargetWeights, "target_weights", rows, format.into())
+            }
+            Arithmetic::Mx(_) => self.declare(Input::Scored, "scored", rows, Storage::Factor.into()),
+        }
     }
 
     /// The vector that holds a declared input.
     pub fn input(&mut self, input: Input) -> Result<TensorId> {
-        let Some(Declaration { name, length, format }) = self.inputs.declared.get(&input).cloned() else {
+        let Some(Declaration { name, length, encoding }) = self.inputs.declared.get(&input).cloned() else {
             refuse!("an op reads the input {input:?}, which was not declared: declare it first");
         };
-        Ok(self.shared(&name, (Span::ONE, length), format, Role::Input(input)))
+        Ok(self.shared(&name, (Span::ONE, length), encoding, Role::Input(input)))
     }
 
     /// The number of different ids that `tensor` can hold, or `None` if it is not an input of ids.
@@ -98,14 +131,19 @@ impl Builder {
     }
 
     fn declare_ids(&mut self, input: Input, name: &str, length: Span, count: usize) -> Result<()> {
-        let Arithmetic { operand_bits, word_bits, .. } = self.arithmetic;
-        let bits = if self.arithmetic.needs_wide_ids(count) { word_bits } else { operand_bits };
+        let encoding = match &self.arithmetic {
+            Arithmetic::Fixed(fixed) => {
+                let bits = if fixed.needs_wide_ids(count) { fixed.word_bits } else { fixed.operand_bits };
+                Format { bits, fraction: 0 }.into()
+            }
+            Arithmetic::Mx(_) => Storage::Id.into(),
+        };
         self.inputs.id_counts.insert(input, count);
-        self.declare(input, name, length, Format { bits, fraction: 0 })
+        self.declare(input, name, length, encoding)
     }
 
-    fn declare(&mut self, input: Input, name: &str, length: Span, format: Format) -> Result<()> {
-        let declaration = Declaration { name: name.into(), length, format };
+    fn declare(&mut self, input: Input, name: &str, length: Span, encoding: Encoding) -> Result<()> {
+        let declaration = Declaration { name: name.into(), length, encoding };
         if let Some(earlier) = self.inputs.declared.insert(input, declaration) {
             refuse!("the inputs {} and {name} are both an example's {input:?}: declare one", earlier.name);
         }

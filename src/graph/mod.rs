@@ -1,5 +1,5 @@
 //! A training step as a graph of tensors and nodes. A node computes one matrix of results. The float engine, the
-//! fixed-point golden engine and the chip all run this one graph.
+//! golden engine and the chip all run this one graph.
 //!
 //! A model is written with a [`Builder`] and the functions in [`ops`]. This folder knows no config and no
 //! particular model: `model/` builds the transformer with it.
@@ -11,7 +11,6 @@ mod class;
 mod declare;
 mod draft;
 mod feed;
-mod gradient_scale;
 mod gradients;
 mod inputs;
 mod needs;
@@ -32,13 +31,13 @@ use std::{collections::BTreeMap, ops::Range};
 
 pub use builder::{Builder, Loss, LossScale};
 pub use class::{Class, kind_of};
-pub use feed::{Input, MAX_RATE_EXPONENT, PEAK_DECAY, Rates, SHARE_OFFSET};
+pub use feed::{Input, MAX_RATE_EXPONENT, PEAK_DECAY, Rates, SHARE_OFFSET, StepFactor};
 pub use inputs::{Targets, Tokens};
 pub use needs::ModelNeeds;
 pub use node::{Addend, Axis, Causal, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
 pub use parameter::{Init, Parameter};
 pub use pattern::Pattern;
-pub use settings::{Arithmetic, GradientTotal, Training, UpdateRule};
+pub use settings::{Arithmetic, FixedPoint, GradientTotal, Training, UpdateRule};
 pub use tensor::{Purpose, Role, Shape, Tensor, TensorId};
 pub use weight::{Weight, source_of};
 
@@ -69,16 +68,20 @@ pub struct Graph {
     /// A vector with an element for each row of `logits`. [`Graph::loss_in_nats`] converts an element.
     pub loss: TensorId,
     pub training: Training,
-    pub tables: Tables,
+    pub arithmetic: Arithmetic,
     /// Whether the results at each position depend on no later position. An engine may then keep them while
     /// a text grows.
     pub is_causal: bool,
-    arithmetic: Arithmetic,
     loss_scale: LossScale,
     useful_work: UsefulWork,
 }
 
 impl Graph {
+    /// The lookup tables of a graph in fixed point.
+    pub fn tables(&self) -> &Tables {
+        &self.arithmetic.fixed().tables
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = TensorId> + use<> {
         (0..self.tensors.len()).map(TensorId)
     }

@@ -19,7 +19,7 @@ impl Graph {
         let dimensions = self.tensors.iter().flat_map(|tensor| [tensor.rows.end, tensor.columns.end]);
         ModelNeeds {
             gelu: terms.any(|term| matches!(term, Term::Gelu | Term::GeluSlope)),
-            wide_ids: self.arithmetic.needs_wide_ids(self.id_count),
+            wide_ids: self.arithmetic.is_fixed() && self.arithmetic.fixed().needs_wide_ids(self.id_count),
             largest_dimension: dimensions.max().unwrap_or(0),
         }
     }

@@ -15,11 +15,27 @@
 //!
 //! The *log format* is the fixed-point format of base-2 logarithms, which runs from -8 to 8. A *unit* is the value
 //! of a fixed-point format's last bit. The lookup tables `exp2` and `log2` are in `numerics/tables.rs`.
+//!
+//! In block-scaled arithmetic, each addition is that of IEEE binary32, to nearest with ties to even:
+//!
+//! 1. A [matrix product](Sum::is_matrix_product) cuts each row of `a` and each column of `b` into blocks of 32, from
+//!    the start of the depth loop. An element beyond the loop's end, or behind the causal mask, is zero. A pair of
+//!    blocks gives one term, [`Block::dot`](mx::Block::dot).
+//! 2. In any other sum, `a` and `b` keep their leading 12 bits, so each term is exact.
+//! 3. The terms are added to zero in the order of the depth. The sum is negated if the node says so.
+//! 4. The addend is added last. So an example's part of a gradient does not depend on the total so far, and several
+//!    cores can each compute one.
+//! 5. A ReLU or a mask applies. A magnitude below 2^-50 then becomes +0, and one of 2^50 or more becomes
+//!    2^50, which is counted as a saturation.
+//! 6. A BF16 result is rounded to nearest, with ties to even.
+//!
+//! Within those limits no subnormal number, infinity or NaN can arise. `numerics/mx/` has the blocks and the
+//! functions. [`Node::rounding`], [`Node::quiet`] and a sum's powers of two belong to fixed point.
 
 use std::fmt;
 
 use super::{Graph, TensorId};
-use crate::numerics::{Format, GUARD_BITS, Rounding, SCALE_FRACTION_BITS};
+use crate::numerics::{Format, GUARD_BITS, Rounding, SCALE_FRACTION_BITS, mx};
 
 /// The fraction bits that [`Node::log_offset`] has beyond those of the log format.
 const LOG_OFFSET_EXTRA_BITS: u32 = 2;
@@ -87,9 +103,16 @@ pub struct Operand {
     pub tensor: TensorId,
     pub row: Option<Axis>,
     pub column: Option<Axis>,
+    /// What is added to the column. Only block-scaled arithmetic allows other than zero.
+    pub shift: isize,
 }
 
 impl Operand {
+    /// Reads the columns `from` where the loop runs over the columns `to`.
+    pub fn moved(self, from: Span, to: Span) -> Self {
+        Self { shift: from.start as isize - to.start as isize, ..self }
+    }
+
     /// Whether the element that is read changes along this loop.
     pub fn follows(self, axis: Axis) -> bool {
         self.row == Some(axis) || self.column == Some(axis)
@@ -120,7 +143,7 @@ pub enum Term {
     Product,
     /// `a * b`, but the node keeps the largest term instead of the sum.
     Max,
-    /// `b` where the id `a` equals this loop's index, and otherwise zero.
+    /// `b` where the id `a` equals this loop's index, and otherwise zero. It reads all bits of `b`.
     OneHot(Axis),
     /// `a * 2^b`, with `b` in the log format. Let F be that format's fraction bits, and let `u = b + (8 << F)`,
     /// which is never negative. The table `exp2` gives the power of `u`'s fraction, and the term is
@@ -133,6 +156,28 @@ pub enum Term {
     Gelu,
     /// `a * gelu'(b)`, by table.
     GeluSlope,
+    /// `a * function(b)`. In block-scaled arithmetic, this and the next two variants take the place of `Scale`,
+    /// `Exp` and [`Finish::Log`].
+    Times(mx::Function),
+    /// `a / sqrt(b)`, in Adam's node. The floor under the table's input serves as Adam's epsilon. To agree with
+    /// PyTorch, the float engine adds [`Rates::adam_epsilon`](super::Rates::adam_epsilon) to the root instead.
+    AdamQuotient,
+    /// `a * b` in a matrix product whose `b` is already within the range of a block's elements. Each block of `b`
+    /// has the scale 1, so that no element of `b` changes how another is rounded.
+    Prescaled,
+}
+
+impl Term {
+    /// In block-scaled arithmetic, the function of `b` by which `a` is multiplied.
+    pub fn function(self) -> Option<mx::Function> {
+        match self {
+            Self::Times(function) => Some(function),
+            Self::AdamQuotient => Some(mx::Function::InverseRoot),
+            Self::Gelu => Some(mx::Function::GeluGate),
+            Self::GeluSlope => Some(mx::Function::GeluSlope),
+            Self::Product | Self::Max | Self::OneHot(_) | Self::Scale | Self::Exp | Self::Prescaled => None,
+        }
+    }
 }
 
 /// The sum of a term over the depth loop.
@@ -220,6 +265,11 @@ impl Sum {
         Self::of(Term::Product, a, b)
     }
 
+    /// `a * function(b)`.
+    pub fn times(a: Operand, function: mx::Function, b: Operand) -> Self {
+        Self::of(Term::Times(function), a, b)
+    }
+
     pub fn over(self, depth: Span) -> Self {
         Self { depth, ..self }
     }
@@ -232,21 +282,25 @@ impl Sum {
         Self { exponent: self.exponent + exponent, ..self }
     }
 
-    /// The sum times the power of two in the step's learning rate.
-    pub(super) fn times_rate(self) -> Self {
-        Self { by_rate: true, ..self }
+    /// Whether `a` follows the row and the depth, and `b` the column and the depth.
+    pub fn is_matrix_product(&self) -> bool {
+        let spans = |operand: Operand, axis| operand.follows(axis) && operand.follows(Axis::Depth);
+        matches!(self.term, Term::Product | Term::Prescaled)
+            && spans(self.a, Axis::Row)
+            && spans(self.b, Axis::Column)
     }
 
-    /// The fraction bits of the exact sum. They allow for `exponent`, but not for the learning rate's exponent.
+    /// The fraction bits of the exact sum, in fixed point. They allow for `exponent`, but not for the learning rate's exponent.
     pub fn fraction(&self, graph: &Graph) -> i32 {
-        let a = graph[self.a.tensor].format.fraction;
-        let b = graph[self.b.tensor].format.fraction;
+        let a = graph[self.a.tensor].format().fraction;
+        let b = graph[self.b.tensor].format().fraction;
         let term = match self.term {
             Term::Product | Term::Max => a + b,
             Term::OneHot(_) => b,
             Term::Scale => a + SCALE_FRACTION_BITS as i32,
             Term::Exp => SCALE_FRACTION_BITS as i32,
-            Term::Gelu | Term::GeluSlope => a + graph.tables.gelu_format.fraction,
+            Term::Gelu | Term::GeluSlope => a + graph.tables().gelu_format.fraction,
+            term => unreachable!("fixed point has no term {term:?}"),
         };
         term - self.exponent
     }
@@ -257,7 +311,7 @@ impl Node {
     pub fn rounded_format(&self, graph: &Graph) -> Format {
         match self.finish {
             Finish::Log { input, .. } => input,
-            Finish::Plain | Finish::Relu => graph[self.out].format,
+            Finish::Plain | Finish::Relu => graph[self.out].format(),
         }
     }
 
@@ -270,7 +324,7 @@ impl Node {
         let power = if power == Power::One { 1.0 } else { 0.5 };
         let octaves = offset + power * f64::from(input.fraction + GUARD_BITS as i32);
         let result_unit = 1 << LOG_OFFSET_EXTRA_BITS;
-        let units = octaves * f64::from(result_unit << graph.tables.log_fraction);
+        let units = octaves * f64::from(result_unit << graph.tables().log_fraction);
         Some(units.round() as i32 + result_unit / 2)
     }
 

@@ -30,6 +30,10 @@ impl Parameter {
         Self { name: name.into(), shape: shape.into(), init, is_frozen: false }
     }
 
+    pub fn is_matrix(&self) -> bool {
+        self.shape.len() == 2
+    }
+
     /// The number of its values.
     pub fn len(&self) -> usize {
         self.shape.iter().product()

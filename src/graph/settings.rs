@@ -5,13 +5,53 @@
 
 use std::collections::BTreeMap;
 
-use crate::numerics::{Format, Rounding};
+use crate::numerics::{Format, Rounding, Tables, mx::Element};
 
 use super::Class;
 
+/// The arithmetic that a graph is built for. Most ops add the same nodes in both.
+#[derive(Clone, Debug)]
+pub enum Arithmetic {
+    Fixed(Box<FixedPoint>),
+    /// Block-scaled arithmetic, whose matrix products read blocks of this element. It has nothing else to set.
+    Mx(Element),
+}
+
+impl Arithmetic {
+    /// The settings of fixed point, for code that runs only in that arithmetic.
+    pub fn fixed(&self) -> &FixedPoint {
+        match self {
+            Self::Fixed(fixed) => fixed,
+            Self::Mx(_) => unreachable!("block-scaled arithmetic has no fixed-point formats"),
+        }
+    }
+
+    /// The blocks' element, or `None` in fixed point.
+    pub fn element(&self) -> Option<Element> {
+        match self {
+            Self::Fixed(_) => None,
+            Self::Mx(element) => Some(*element),
+        }
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        matches!(self, Self::Fixed(_))
+    }
+
+    /// How a node that writes a tensor of `class` rounds, unless its op chooses otherwise.
+    pub fn rounding(&self, class: Class) -> Rounding {
+        let Self::Fixed(fixed) = self else { return Rounding::Nearest };
+        match class {
+            Class::Activations | Class::Weights => Rounding::Nearest,
+            Class::Gradients | Class::WeightGradients => fixed.gradient_rounding,
+            Class::MasterWeights | Class::Momentum | Class::Variance => fixed.update_rounding,
+        }
+    }
+}
+
 /// The fixed-point formats and roundings of a graph. Ops get every width from here, through the builder.
 #[derive(Clone, Debug)]
-pub struct Arithmetic {
+pub struct FixedPoint {
     /// The format of each class. Every class must be present.
     pub class_formats: BTreeMap<Class, Format>,
     /// Formats that replace that of the class. A key is a tensor's name or its [kind](super::kind_of).
@@ -24,20 +64,13 @@ pub struct Arithmetic {
     pub update_rounding: Rounding,
     /// How the gradients of activations and of weights are rounded.
     pub gradient_rounding: Rounding,
+    /// The lookup tables for `operand_bits`.
+    pub tables: Tables,
 }
 
-impl Arithmetic {
+impl FixedPoint {
     pub fn format(&self, class: Class) -> Format {
         self.class_formats[&class]
-    }
-
-    /// How a node that writes a tensor of `class` rounds, unless its op chooses otherwise.
-    pub fn rounding(&self, class: Class) -> Rounding {
-        match class {
-            Class::Activations | Class::Weights => Rounding::Nearest,
-            Class::Gradients | Class::WeightGradients => self.gradient_rounding,
-            Class::MasterWeights | Class::Momentum | Class::Variance => self.update_rounding,
-        }
     }
 
     /// The rounding for results whose mean matters more than each one does. It is stochastic only if another

@@ -1,11 +1,11 @@
-//! Tensors: named matrices, each with a format, a role and a purpose.
+//! Tensors: named matrices, each with an encoding, a role and a purpose.
 //!
 //! A *node* computes one tensor in three nested loops: row, column and depth. A *master* weight is the precise copy
 //! that updates are added to, and its *multiplied copy* is what the forward and backward passes read. The *host* is
 //! the computer that drives the chip.
 
 use super::{Axis, Causal, Class, Init, Input, Operand, Pattern, Span};
-use crate::numerics::Format;
+use crate::numerics::{Encoding, Format, mx::Storage};
 
 /// A tensor's index in its graph. The methods here make an [`Operand`] of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,7 +14,7 @@ pub struct TensorId(pub usize);
 impl TensorId {
     /// Reads the element whose row and column are the indices of these two loops.
     pub fn at(self, row: Axis, column: Axis) -> Operand {
-        Operand { tensor: self, row: Some(row), column: Some(column) }
+        Operand { tensor: self, row: Some(row), column: Some(column), shift: 0 }
     }
 
     /// Reads the element with the same row and column as the result.
@@ -24,12 +24,12 @@ impl TensorId {
 
     /// Reads the element of a vector at the index of this loop.
     pub fn along(self, axis: Axis) -> Operand {
-        Operand { tensor: self, row: None, column: Some(axis) }
+        Operand { tensor: self, row: None, column: Some(axis), shift: 0 }
     }
 
     /// Reads the only element of a tensor of one row and one column.
     pub fn scalar(self) -> Operand {
-        Operand { tensor: self, row: None, column: None }
+        Operand { tensor: self, row: None, column: None, shift: 0 }
     }
 }
 
@@ -45,7 +45,7 @@ pub struct Tensor {
     pub name: String,
     pub rows: Span,
     pub columns: Span,
-    pub format: Format,
+    pub encoding: Encoding,
     pub role: Role,
     pub purpose: Purpose,
     /// The [kind](super::kind_of) that it shares with the same tensor of other layers and heads. A format can
@@ -105,6 +105,22 @@ pub enum Purpose {
 }
 
 impl Tensor {
+    /// The format of a tensor in fixed point.
+    pub fn format(&self) -> Format {
+        match self.encoding {
+            Encoding::Fixed(format) => format,
+            Encoding::Mx(_) => unreachable!("{} is not in fixed point", self.name),
+        }
+    }
+
+    /// The storage of a tensor in block-scaled arithmetic.
+    pub fn storage(&self) -> Storage {
+        match self.encoding {
+            Encoding::Mx(storage) => storage,
+            Encoding::Fixed(_) => unreachable!("{} is in fixed point", self.name),
+        }
+    }
+
     /// The number of its elements, for an example that fills the context.
     pub fn len(&self) -> usize {
         self.rows.end * self.columns.end
@@ -143,11 +159,19 @@ impl Tensor {
 
     /// The units that come nearest to a real value.
     pub fn quantize(&self, value: f64) -> i32 {
-        self.format.quantize(value - self.zero)
+        self.format().quantize(value - self.zero)
+    }
+
+    /// The stored value that comes nearest to a real one, in either arithmetic. The tensor must not be in blocks.
+    pub fn rounded(&self, value: f64) -> f64 {
+        match self.encoding {
+            Encoding::Fixed(_) => self.value(self.quantize(value)),
+            Encoding::Mx(storage) => storage.round(value).into(),
+        }
     }
 
     /// The real value of an element.
     pub fn value(&self, units: i32) -> f64 {
-        self.format.value(units) + self.zero
+        self.format().value(units) + self.zero
     }
 }

@@ -5,8 +5,13 @@
 
 use anyhow::Result;
 
-use super::{Builder, Class, Parameter, Purpose, Role, Span, Sum, TensorId, UpdateRule, draft::Draft};
-use crate::{error::refuse, numerics::Format};
+use super::{
+    Arithmetic, Builder, Class, Parameter, Purpose, Role, Span, Sum, TensorId, UpdateRule, draft::Draft,
+};
+use crate::{
+    error::refuse,
+    numerics::{Encoding, Format, mx::Storage},
+};
 
 /// The multiplied copy of a weight has this in front of the weight's name.
 const COPY_PREFIX: &str = "multiplied.";
@@ -49,6 +54,10 @@ impl Builder {
         let tensor = self.keyed(name, (Span::fixed(rows), Span::fixed(columns)), Class::Weights)?;
         let weight = if parameter.is_frozen {
             self.tensors[tensor.0].role = Role::Frozen;
+            if let Arithmetic::Mx(element) = self.arithmetic {
+                let storage = if parameter.is_matrix() { Storage::Blocks(element) } else { Storage::Float32 };
+                self.tensors[tensor.0].encoding = storage.into();
+            }
             Weight { master: tensor, value: tensor, gradient: None, learns: false, decays: false }
         } else {
             self.learning_weight(&parameter, tensor)?
@@ -57,28 +66,15 @@ impl Builder {
         Ok(weight)
     }
 
-    /// Turns `master`, which has the format of the weight as multiplied, into the master weight. Adds the
+    /// Turns `master`, which was declared as the weight that is multiplied, into the master weight. Adds the
     /// multiplied copy and the gradient, where they are needed.
     fn learning_weight(&mut self, parameter: &Parameter, master: TensorId) -> Result<Weight> {
         let name = &parameter.name;
         let shape = self.shape(master);
-        let multiplied_format = self[master].format;
-        // If this weight's binary point was moved from that of its class, the master's moves as far.
-        let moved_bits = self.arithmetic.format(Class::Weights).integer() - multiplied_format.integer();
-        let class_format = self.arithmetic.format(Class::MasterWeights);
-        let master_format = Format { fraction: class_format.fraction + moved_bits, ..class_format };
-
-        let tensor = &mut self.tensors[master.0];
-        tensor.class = Class::MasterWeights;
-        tensor.format = master_format;
-        tensor.role = Role::Parameter(parameter.init);
-        if master_format.fraction > multiplied_format.fraction {
-            tensor.zero = -multiplied_format.unit() / 2.0;
-        }
-
+        let multiplied = self.make_master(master, parameter);
         let mut value = master;
-        if master_format != multiplied_format || self.training.changes_weights_while_read() {
-            value = self.derived(&format!("{COPY_PREFIX}{name}"), shape, multiplied_format, Class::Weights);
+        if self[master].encoding != multiplied || self.training.changes_weights_while_read() {
+            value = self.derived(&format!("{COPY_PREFIX}{name}"), shape, multiplied, Class::Weights);
             self.tensors[value.0].role = Role::Step;
         }
         let mut gradient = None;
@@ -88,10 +84,45 @@ impl Builder {
             gradient = Some(total);
         }
 
-        let weight = Weight { master, value, gradient, learns: true, decays: parameter.shape.len() == 2 };
+        let weight = Weight { master, value, gradient, learns: true, decays: parameter.is_matrix() };
         self.gradients.require(value);
         self.learning_weights.push(weight);
         Ok(weight)
+    }
+
+    /// Gives `master` the encoding of a master weight, and returns the encoding of the weight as multiplied.
+    fn make_master(&mut self, master: TensorId, parameter: &Parameter) -> Encoding {
+        let tensor = &mut self.tensors[master.0];
+        tensor.class = Class::MasterWeights;
+        tensor.role = Role::Parameter(parameter.init);
+        let Arithmetic::Fixed(fixed) = &self.arithmetic else {
+            tensor.encoding = Storage::Float32.into();
+            // Blocks are cut from BF16. A gain lies near 1, where BF16's steps are too coarse for it.
+            return if parameter.is_matrix() { Storage::Bf16 } else { Storage::Float32 }.into();
+        };
+        let multiplied_format = tensor.format();
+        // If this weight's binary point was moved from that of its class, the master's moves as far.
+        let moved_bits = fixed.format(Class::Weights).integer() - multiplied_format.integer();
+        let class_format = fixed.format(Class::MasterWeights);
+        let master_format = Format { fraction: class_format.fraction + moved_bits, ..class_format };
+        tensor.encoding = master_format.into();
+        if master_format.fraction > multiplied_format.fraction {
+            tensor.zero = -multiplied_format.unit() / 2.0;
+        }
+        multiplied_format.into()
+    }
+
+    /// Stores a frozen matrix as BF16 and not in blocks. That suits a small one which no matrix product reads.
+    pub(super) fn keep_out_of_blocks(&mut self, weight: Weight) {
+        let encoding = &mut self.tensors[weight.value.0].encoding;
+        if matches!(encoding, Encoding::Mx(Storage::Blocks(_))) {
+            *encoding = Storage::Bf16.into();
+        }
+    }
+
+    /// `change` times the part of the learning rate that is a shift. Only fixed point splits the rate.
+    pub(super) fn times_rate_exponent(&self, change: Sum) -> Sum {
+        Sum { by_rate: self.arithmetic.is_fixed(), ..change }
     }
 }
 
@@ -114,7 +145,7 @@ impl Weight {
     pub fn add_gradient<'g>(self, graph: &'g mut Builder, suffix: &str, part: Sum) -> Draft<'g> {
         let (total, part) = match self.gradient {
             Some(gradient) => (gradient, part),
-            None => (self.master, part.negated().times_rate()),
+            None => (self.master, graph.times_rate_exponent(part.negated())),
         };
         // Several ops of one kind may share a weight, and their nodes need different names.
         let mut unique_suffix = suffix.to_owned();

@@ -101,12 +101,15 @@ impl RateRecipe {
         let lowest_exponent = self.max_exponent - self.max_shift;
         let exponent = (libm::log2(rate).ceil() as i32).clamp(lowest_exponent, self.max_exponent);
         let mantissa = libm::scalbn(rate, -exponent).min(1.0);
+        let mean_factor = self.gradient_scale / divisor;
         Rates {
             mantissa,
             exponent,
             target_weight: if self.rule.scales_loss { mantissa } else { 1.0 },
             decay: libm::log2(schedule_factor) + f64::from(self.decay_offset),
-            share: libm::log2(self.gradient_scale / divisor) + f64::from(self.share_offset),
+            share: libm::log2(mean_factor) + f64::from(self.share_offset),
+            schedule_factor,
+            mean_factor,
             adam_epsilon,
         }
     }

@@ -4,21 +4,30 @@ use anyhow::Result;
 
 use crate::{
     config::{Numerics, Optimizer, Reduction, Train},
-    graph::{Arithmetic, Builder, Class, GradientTotal, Training, UpdateRule},
+    graph::{Arithmetic, Builder, Class, FixedPoint, GradientTotal, Training, UpdateRule},
+    numerics::Tables,
 };
 
 /// An empty builder for any model that is trained with these two tables of a config.
 pub fn builder(context: usize, numerics: &Numerics, train: &Train) -> Result<Builder> {
+    let arithmetic = match numerics.element() {
+        Some(element) => Arithmetic::Mx(element),
+        None => Arithmetic::Fixed(fixed_point(numerics, train).into()),
+    };
+    Builder::new(context, arithmetic, Training::from(train))
+}
+
+fn fixed_point(numerics: &Numerics, train: &Train) -> FixedPoint {
     let classes = Class::KEYED.into_iter().chain([Class::MasterWeights]);
-    let arithmetic = Arithmetic {
+    FixedPoint {
         class_formats: classes.map(|class| (class, numerics.format(class))).collect(),
         tensor_formats: numerics.tensors.clone(),
         operand_bits: numerics.operand_bits(),
         word_bits: numerics.word_bits(train.optimizer != Optimizer::Sgd),
         update_rounding: numerics.update_rounding,
         gradient_rounding: numerics.gradient_rounding,
-    };
-    Builder::new(context, arithmetic, Training::from(train))
+        tables: Tables::new(numerics.operand_bits()),
+    }
 }
 
 impl From<&Train> for Training {

@@ -4,12 +4,15 @@
 //! No arithmetic of a training step is here. The golden model and the chip each have their own, so that one checks
 //! the other.
 
+mod encoding;
 mod format;
+pub mod mx;
 pub mod noise;
 pub mod random;
 mod tables;
 mod values;
 
+pub use encoding::Encoding;
 pub use format::{Format, Rounding};
 pub use tables::Tables;
 pub use values::Values;

@@ -12,7 +12,7 @@ use crate::{
     checkpoint::Checkpoint,
     config::Config,
     data::Example,
-    engine::{Engine, Float, Golden, Tensors},
+    engine::{Engine, Float, Golden, Tensors, mx},
     error::Failure,
     graph::Graph,
     isa::Chip,
@@ -46,7 +46,10 @@ impl EngineKind {
     pub(super) fn in_software(self, graph: &Graph, config: &Config) -> Box<dyn Engine> {
         match self {
             Self::Float => Box::new(Float::new(graph, &config.train)),
-            Self::Rtl | Self::Golden => Box::new(Golden::new(graph, &config.train)),
+            Self::Rtl | Self::Golden if graph.arithmetic.is_fixed() => {
+                Box::new(Golden::new(graph, &config.train))
+            }
+            Self::Rtl | Self::Golden => Box::new(mx::Plain::new(graph, &config.train)),
         }
     }
 }

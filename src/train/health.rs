@@ -99,8 +99,8 @@ pub fn first_to_saturate(
     // Of tensors that began in the same step, the one that the graph computes first is named.
     let place = |tensor: &Tensor| graph.nodes().position(|node| graph[node.out].name == tensor.name);
     let begun = notable.filter_map(|(tensor, _)| Some((*onsets.heavy_steps.get(&tensor.name)?, tensor)));
-    let (step, Tensor { name, format, .. }) = begun.min_by_key(|&(step, tensor)| (step, place(tensor)))?;
-    Some(format!("The first tensor to saturate heavily was {name} ({format}), by step {step}"))
+    let (step, Tensor { name, encoding, .. }) = begun.min_by_key(|&(step, tensor)| (step, place(tensor)))?;
+    Some(format!("The first tensor to saturate heavily was {name} ({encoding}), by step {step}"))
 }
 
 /// A warning for each of the kinds of tensor that saturated most in training.
@@ -133,13 +133,13 @@ pub fn heavy_saturations<'a>(
         saturated(graph, saturations, work).filter(|&(_, share)| share > HEAVY_SATURATION).collect();
     heavy.sort_by(|one, other| other.1.total_cmp(&one.1));
     let mut named: Vec<(&Tensor, String)> = Vec::new();
-    for (tensor @ Tensor { name, format, .. }, share) in heavy {
+    for (tensor @ Tensor { name, encoding, .. }, share) in heavy {
         let is_new =
             named.iter().all(|(other, _)| (&other.kind, other.class) != (&tensor.kind, tensor.class));
         if is_new && named.len() < MOST_TENSORS_NAMED {
             named.push((
                 tensor,
-                format!("{name} saturated {format} in about {:.1}% of its results", 100.0 * share),
+                format!("{name} saturated {encoding} in about {:.1}% of its results", 100.0 * share),
             ));
         }
     }
@@ -148,24 +148,27 @@ pub fn heavy_saturations<'a>(
 
 /// A notice if loading `tensors` into the graph's formats would clip weights.
 pub fn clipping_notice(graph: &Graph, tensors: &Tensors) -> Option<String> {
+    if !graph.arithmetic.is_fixed() {
+        return None;
+    }
     let loaded = graph.loaded().map(|id| &graph[id]).filter(|tensor| tensor.role != Role::OptimizerState);
     let clipped =
         loaded.filter_map(|tensor| Some((tensor, tensors.get(&tensor.name)?))).map(|(tensor, values)| {
             // Smaller values cannot be clipped, which saves rounding nearly all of them.
-            let near = tensor.format.limit() / 2.0;
-            let unit = tensor.format.unit();
+            let near = tensor.format().limit() / 2.0;
+            let unit = tensor.format().unit();
             let is_clipped = |&value: &f64| {
                 value.abs() > near && (tensor.value(tensor.quantize(value)) - value).abs() > unit
             };
             (values.iter().filter(is_clipped).count(), tensor)
         });
     let clipped: Vec<_> = clipped.filter(|&(count, _)| count > 0).collect();
-    let (_, Tensor { name, format, .. }) = clipped.iter().max_by_key(|(count, _)| count)?;
+    let (_, tensor @ Tensor { name, encoding, .. }) = clipped.iter().max_by_key(|(count, _)| count)?;
     let count: usize = clipped.iter().map(|(count, _)| count).sum();
     Some(format!(
-        "fixed point clips {count} of the starting weights, most of them in {name} ({format}). \
+        "fixed point clips {count} of the starting weights, most of them in {name} ({encoding}). \
          Set numerics.bits={} for automatic binary points, which hold them",
-        format.bits
+        tensor.format().bits
     ))
 }
 
@@ -198,8 +201,8 @@ pub fn movement(graph: &Graph, before: &Tensors, after: &Tensors) -> Movement {
         for (before, after) in before.iter().zip(after.iter()) {
             squared_size += before * before;
             squared_change += (after - before) * (after - before);
-            // Loading in fixed point rounds a weight, which does not count as a change.
-            changed += usize::from(after != before && after != tensor.value(tensor.quantize(before)));
+            // Loading rounds a weight, which does not count as a change.
+            changed += usize::from(after != before && after != tensor.rounded(before));
         }
     }
     Movement {

@@ -211,8 +211,8 @@ impl TrainingLoop {
         let ranges = graph.tensors.iter().filter_map(|tensor| {
             Some(TensorRange {
                 name: tensor.name.clone(),
-                format: tensor.format,
                 largest: *magnitudes.get(&tensor.name).filter(|largest| largest.is_finite())?,
+                format: tensor.format(),
                 saturations: saturations.get(&tensor.name).copied().unwrap_or(0),
                 first_saturated: saturations
                     .contains_key(&tensor.name)

@@ -42,7 +42,7 @@ impl FloatState {
             // In fixed point this node's sum stands in for Adam's epsilon. Here `finish_row` adds the true epsilon.
             let is_left_out = matches!(node.finish, Finish::Log { power: Power::HalfWithEpsilon, .. });
             let sum = node.sum.filter(|_| !is_left_out);
-            let is_matrix = sum.is_some_and(SumOperands::is_matrix_product);
+            let is_matrix = sum.is_some_and(|sum| sum.is_matrix_product());
             let band = match (is_matrix, node.causal) {
                 (false, _) => 1,
                 (true, Some(_)) => CAUSAL_BAND,
@@ -55,7 +55,7 @@ impl FloatState {
                 self.sums.resize(rows.len() * columns.len(), 0.0);
                 match sum.map(|sum| SumOperands::new(graph, node, sum, &self.values, length)) {
                     Some(operands) if is_matrix => operands.multiply(rows.clone(), &mut self.sums),
-                    Some(operands) => operands.sum_row(first, &mut self.sums),
+                    Some(operands) => operands.sum_row(first, rates, &mut self.sums),
                     None => {}
                 }
                 for row in rows {

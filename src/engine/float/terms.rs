@@ -8,7 +8,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, linalg::general_mat_mul};
 
 use crate::{
     engine::pass::{self, Strides},
-    graph::{Axis, Graph, Node, Operand, Sum, Term},
+    graph::{Axis, Graph, Node, Rates, Sum, Term},
     numerics::Tables,
 };
 
@@ -26,11 +26,6 @@ fn union(one: Range<usize>, other: Range<usize>) -> Range<usize> {
 }
 
 impl<'a> SumOperands<'a> {
-    pub fn is_matrix_product(sum: Sum) -> bool {
-        let spans = |operand: Operand, axis| operand.follows(axis) && operand.follows(Axis::Depth);
-        sum.term == Term::Product && spans(sum.a, Axis::Row) && spans(sum.b, Axis::Column)
-    }
-
     pub fn new(graph: &Graph, node: &'a Node, sum: Sum, values: &'a [Vec<f64>], length: usize) -> Self {
         let [a, b] =
             [sum.a, sum.b].map(|operand| (&values[operand.tensor.0][..], Strides::new(graph, operand)));
@@ -59,10 +54,10 @@ impl<'a> SumOperands<'a> {
         general_mat_mul(1.0, &a, &b, 0.0, &mut sums.expect("there is a sum for each result"));
     }
 
-    pub fn sum_row(&self, row: usize, sums: &mut [f64]) {
+    pub fn sum_row(&self, row: usize, rates: &Rates, sums: &mut [f64]) {
         let add = |total, term| total + term;
         match self.term {
-            Term::Product => self.fold(row, sums, add, |a, b| a * b),
+            Term::Product | Term::Prescaled => self.fold(row, sums, add, |a, b| a * b),
             Term::Max => {
                 sums.fill(f64::MIN);
                 self.fold(row, sums, f64::max, |a, b| a * b);
@@ -72,6 +67,8 @@ impl<'a> SumOperands<'a> {
             Term::Exp => self.fold(row, sums, add, |a, b| (a + b).exp2()),
             Term::Gelu => self.fold(row, sums, add, |a, b| a * Tables::exact_gelu_gate(b)),
             Term::GeluSlope => self.fold(row, sums, add, |a, b| a * Tables::exact_gelu_slope(b)),
+            Term::Times(function) => self.fold(row, sums, add, |a, b| a * function.exact(b)),
+            Term::AdamQuotient => self.fold(row, sums, add, |a, b| a / (b.sqrt() + rates.adam_epsilon)),
         }
     }
 

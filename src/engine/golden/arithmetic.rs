@@ -27,6 +27,7 @@ pub fn term(term: Term, a: i32, b: i32, b_format: Format, index: [usize; 3], tab
         Term::Exp => scale(1, (a + b).min(log_format.max().into()), tables),
         Term::Gelu => a * from_gelu_table(&tables.gelu_gate),
         Term::GeluSlope => a * from_gelu_table(&tables.gelu_slope),
+        _ => unreachable!("fixed point has no such term"),
     }
 }
 

@@ -205,8 +205,8 @@ pub(super) fn result(
         }
         let terms = depths.map(|depth| {
             let index = [row, column, depth];
-            let b_format = graph[sum.b.tensor].format;
-            term(sum.term, element(sum.a, index), element(sum.b, index), b_format, index, &graph.tables)
+            let b_format = graph[sum.b.tensor].format();
+            term(sum.term, element(sum.a, index), element(sum.b, index), b_format, index, graph.tables())
         });
         let exact = if sum.term == Term::Max { terms.max().unwrap_or(0) } else { terms.sum() };
         let rate = if sum.by_rate { pass.rate_exponent } else { 0 };
@@ -215,7 +215,7 @@ pub(super) fn result(
     match node.addend {
         Some(Addend::Add(addend)) => {
             total +=
-                shift_left(element(addend, here).into(), fraction - graph[addend.tensor].format.fraction);
+                shift_left(element(addend, here).into(), fraction - graph[addend.tensor].format().fraction);
         }
         Some(Addend::Mask(mask)) if element(mask, here) == 0 => return (0, false),
         _ => {}
@@ -224,7 +224,7 @@ pub(super) fn result(
     let held = saturate(total, format);
     let units = match (node.finish, node.log_offset(graph)) {
         (Finish::Relu, _) if total < 0 => return (0, false),
-        (Finish::Log { power, .. }, Some(offset)) => logarithm(held, power, offset, &graph.tables),
+        (Finish::Log { power, .. }, Some(offset)) => logarithm(held, power, offset, graph.tables()),
         _ => (held >> GUARD_BITS) as i32,
     };
     (units, i128::from(held) != total)

@@ -7,30 +7,17 @@
 //!
 //! S = Q K^T        P = softmax(s * S)        O = P V        s = 1 / sqrt(head_width)
 //!
-//! advantage = s * dO V^T - row_sums(s * dO * O)
+//! advantage = s * (dP - row_sums(dP * P))        dP = dO V^T
 //! dS = P * advantage        dQ = dS K        dK = dS^T Q        dV = P^T dO
 //! ```
-//!
-//! `row_sums(dO * O)` equals the usual `row_sums(dP * P)`, but sums over a head's width and not the context.
-//!
-//! In exact arithmetic each row of `dS` sums to zero. Rounding leaves a remainder, which would make the queries
-//! and keys grow without end. So the backward pass measures each row's remainder, and takes it off.
-//!
-//! A *unit* is the value of a fixed-point format's last bit.
 
 use anyhow::Result;
 
-use super::{
-    count_heads, require_shape,
-    softmax::{Softmax, SoftmaxOf},
-    split_power_of_two,
-};
-use crate::{
-    graph::{
-        Axis::{self, Column, Depth, Row},
-        Builder, Class, Masking, Span, Sum, TensorId,
-    },
-    numerics::{Format, Rounding},
+use super::{count_heads, fixed, mx, require_shape, split_power_of_two};
+use crate::graph::{
+    Arithmetic,
+    Axis::{self, Column, Depth, Row},
+    Builder, Masking, Span, Sum, TensorId,
 };
 
 #[derive(Clone, Copy)]
@@ -46,17 +33,28 @@ struct SavedAttention {
     query: TensorId,
     key: TensorId,
     value: TensorId,
-    heads: Vec<Head>,
+    heads: Vec<(Head, Attended)>,
     output: TensorId,
 }
 
-struct Head {
-    name: String,
+pub struct Head {
+    pub name: String,
     index: usize,
     /// The head's columns.
-    features: Span,
-    masking: Masking,
-    softmax: Softmax,
+    pub features: Span,
+    pub masking: Masking,
+    /// The mantissa of `s`, which the softmax applies.
+    pub mantissa: f64,
+    /// The exponent of `s`, which the stored scores include.
+    pub exponent: i32,
+}
+
+/// What a head's softmax leaves for the backward pass.
+#[derive(Clone, Copy)]
+pub struct Attended {
+    pub probabilities: TensorId,
+    /// In fixed point, each query's largest score.
+    pub largest: Option<TensorId>,
 }
 
 impl Attention {
@@ -74,7 +72,7 @@ impl Attention {
             require_shape(graph, name, input, (positions, width))?;
         }
         let head_count = count_heads(graph, query, head_width)?;
-        let (mantissa, exponent) = self.score_scale();
+        let (mantissa, exponent) = self.score_scale(graph);
 
         let output = graph.activation(&format!("{name}.mixed"), (positions, width))?;
         let mut heads = Vec::new();
@@ -85,11 +83,13 @@ impl Attention {
             let scores = graph.activation(&format!("{name}.scores"), (positions, positions))?;
             let product = Sum::product(query.at(Row, Depth), key.at(Column, Depth)).over(features);
             graph.write(scores, product.times_power_of_two(exponent)).masked(masking, Column, Row).add()?;
-            let softmax = Softmax::new(graph, &name, scores, mantissa, SoftmaxOf::Scores(masking))?;
 
-            let head = Head { name, index, features, masking, softmax };
-            head.sum_over_keys(graph, output, head.softmax.probabilities, value)?;
-            heads.push(head);
+            let head = Head { name, index, features, masking, mantissa, exponent };
+            let attended = match graph.arithmetic() {
+                Arithmetic::Fixed(_) => fixed::attention::attend(graph, &head, scores, value, output)?,
+                Arithmetic::Mx(_) => mx::attention::attend(graph, &head, scores, value, output)?,
+            };
+            heads.push((head, attended));
         }
         // The two products are `Q K^T` and `P V`.
         graph.count_work_for_pairs(masking, 2 * width.end);
@@ -99,10 +99,9 @@ impl Attention {
         Ok(output)
     }
 
-    /// `s`, as a mantissa and an exponent. The stored scores include the exponent, and the softmax applies the
-    /// mantissa.
-    fn score_scale(self) -> (f64, i32) {
-        split_power_of_two((self.head_width as f64).sqrt().recip())
+    /// `s`, as a mantissa and an exponent.
+    fn score_scale(self, graph: &Builder) -> (f64, i32) {
+        split_power_of_two(graph, (self.head_width as f64).sqrt().recip())
     }
 }
 
@@ -116,9 +115,18 @@ impl SavedAttention {
         let needs_d_scores = d_query.is_some() || d_key.is_some();
         let d_scaled = if needs_d_scores { Some(self.times_mantissa(graph, d_output)?) } else { None };
 
-        for head in &self.heads {
+        for (head, attended) in &self.heads {
             if let Some(d_scaled) = d_scaled {
-                let d_scores = self.scores_gradient(graph, head, d_scaled)?;
+                let d_scores = if graph.arithmetic().is_fixed() {
+                    fixed::attention::scores_gradient(
+                        graph,
+                        head,
+                        *attended,
+                        [d_scaled, self.value, self.output],
+                    )?
+                } else {
+                    mx::attention::scores_gradient(graph, head, attended.probabilities, d_scaled, self.value)?
+                };
                 if let Some(d_query) = d_query {
                     head.sum_over_keys(graph, d_query, d_scores, self.key)?;
                 }
@@ -127,7 +135,7 @@ impl SavedAttention {
                 }
             }
             if let Some(d_value) = d_value {
-                head.sum_over_queries(graph, d_value, head.softmax.probabilities, d_output)?;
+                head.sum_over_queries(graph, d_value, attended.probabilities, d_output)?;
             }
         }
         for (input, gradient) in [(self.query, d_query), (self.key, d_key), (self.value, d_value)] {
@@ -141,10 +149,10 @@ impl SavedAttention {
         Ok(())
     }
 
-    /// Gives `d_output` times the mantissa of `s`.
+    /// Gives `d_output` times the mantissa of `s`. Block-scaled arithmetic applies all of `s` later, at no cost.
     fn times_mantissa(&self, graph: &mut Builder, d_output: TensorId) -> Result<TensorId> {
-        let (mantissa, _) = self.options.score_scale();
-        if mantissa == 1.0 {
+        let (mantissa, _) = self.options.score_scale(graph);
+        if mantissa == 1.0 || !graph.arithmetic().is_fixed() {
             return Ok(d_output);
         }
         let d_scaled = graph.gradient(&format!("{}.scaled", self.name), graph.shape(d_output))?;
@@ -152,48 +160,23 @@ impl SavedAttention {
         graph.write(d_scaled, Sum::product(d_output.each(), mantissa)).add()?;
         Ok(d_scaled)
     }
-
-    /// Gives `dS` for one head. `d_scaled` is the result of [`Self::times_mantissa`].
-    fn scores_gradient(&self, graph: &mut Builder, head: &Head, d_scaled: TensorId) -> Result<TensorId> {
-        /// The baseline, `row_sums(s * dO * O)`, is a weighted average of a row of `s * dO V^T`. The advantage is
-        /// only each element's distance from that average, and so may be much smaller.
-        const EXTRA_BASELINE_BITS: i32 = 2;
-        let name = &head.name;
-        let probabilities = head.softmax.probabilities;
-        let shape = graph.shape(probabilities);
-        let (_, exponent) = self.options.score_scale();
-        let dot_product = |a, b| Sum::product(a, b).over(head.features).times_power_of_two(exponent);
-
-        let advantage = graph.gradient(&format!("{name}.advantage"), shape)?;
-        let minus_baseline =
-            graph.row_statistic(&format!("gradient.{name}.baseline"), advantage, EXTRA_BASELINE_BITS);
-        let baseline = dot_product(d_scaled.at(Column, Depth), self.output.at(Column, Depth));
-        graph.write(minus_baseline, baseline.negated()).add()?;
-        let d_probabilities = dot_product(d_scaled.at(Row, Depth), self.value.at(Column, Depth));
-        graph
-            .write(advantage, d_probabilities)
-            .plus(minus_baseline.along(Row))
-            .masked(head.masking, Column, Row)
-            .add()?;
-
-        let d_scores = graph.gradient(&format!("{name}.scores"), shape)?;
-        let correction = head.correction(graph, advantage, graph[d_scores].format)?;
-        let product = Sum::product(probabilities.each(), advantage.each());
-        graph.write(d_scores, product).plus(correction.each()).masked(head.masking, Column, Row).add()?;
-        Ok(d_scores)
-    }
 }
 
 impl Head {
     /// Writes this head's columns of `out = weights factor`, where `weights` is `[queries, keys]`.
-    fn sum_over_keys(
+    pub fn sum_over_keys(
         &self,
         graph: &mut Builder,
         out: TensorId,
         weights: TensorId,
         factor: TensorId,
     ) -> Result<()> {
-        self.write_product(graph, out, weights, factor, [Row, Depth])
+        self.write_product(
+            graph,
+            out,
+            Sum::product(weights.at(Row, Depth), factor.at(Depth, Column)),
+            [Row, Depth],
+        )
     }
 
     /// Writes this head's columns of `out = weights^T factor`, where `weights` is `[queries, keys]`.
@@ -204,87 +187,25 @@ impl Head {
         weights: TensorId,
         factor: TensorId,
     ) -> Result<()> {
-        self.write_product(graph, out, weights, factor, [Depth, Row])
+        self.write_product(
+            graph,
+            out,
+            Sum::product(weights.at(Depth, Row), factor.at(Depth, Column)),
+            [Depth, Row],
+        )
     }
 
-    /// `query` and `key` are the loops that run over the rows and the columns of `weights`.
-    fn write_product(
+    /// Writes this head's columns of `out`, summing `product` over the positions. `query` and `key` are the loops
+    /// that run over the rows and the columns of its `a`.
+    pub fn write_product(
         &self,
         graph: &mut Builder,
         out: TensorId,
-        weights: TensorId,
-        factor: TensorId,
+        product: Sum,
         [query, key]: [Axis; 2],
     ) -> Result<()> {
-        let product = Sum::product(weights.at(query, key), factor.at(Depth, Column)).over(graph.positions());
+        let product = product.over(graph.positions());
         let node = graph.write(out, product).only_columns(self.features).masked(self.masking, key, query);
         node.part(&format!("heads.{}", self.index)).add()
-    }
-
-    /// Gives what to add to `P * advantage` so that each row of `dS` sums to its [pull](Self::pull), which is
-    /// usually zero. A row's shortfall is shared among its keys in proportion to `P`.
-    fn correction(&self, graph: &mut Builder, advantage: TensorId, d_scores: Format) -> Result<TensorId> {
-        /// The correction is small, so its unit is this many bits finer than that of `dS`.
-        const EXTRA_FRACTION_BITS: i32 = 2;
-        let name = &self.name;
-        let positions = graph.positions();
-        let probabilities = self.softmax.probabilities;
-        let pull = self.pull(graph)?;
-
-        // A chip could not shift the pull left to a unit that is any finer than this limit.
-        let fraction = d_scores.fraction.min(graph.arithmetic().word_bits as i32) + EXTRA_FRACTION_BITS;
-        let format = Format { bits: graph.arithmetic().operand_bits, fraction };
-        let shortfall = graph.derived(
-            &format!("gradient.{name}.remainder"),
-            (Span::ONE, positions),
-            format,
-            Class::Gradients,
-        );
-        let correction = graph.derived(
-            &format!("gradient.{name}.correction"),
-            (positions, positions),
-            format,
-            Class::Gradients,
-        );
-
-        let row_sum =
-            Sum::product(probabilities.at(Column, Depth), advantage.at(Column, Depth)).over(positions);
-        graph
-            .write(shortfall, row_sum.negated())
-            .plus(pull.each())
-            .quiet()
-            .masked(self.masking, Depth, Column)
-            .add()?;
-        let shared = Sum::product(probabilities.each(), shortfall.along(Row));
-        graph.write(correction, shared).masked(self.masking, Column, Row).add()?;
-        Ok(correction)
-    }
-
-    /// Gives, for each query, a gradient that pulls its scores back from the limit of their format.
-    ///
-    /// A saturated score no longer responds to its gradient, which would then push the weights further for ever.
-    /// The pull is the amount by which 4/3 of the row's largest score exceeds the format's range, found by
-    /// subtracting a saturated copy. So it is zero while that score is within three quarters of the range. It is
-    /// always zero in floating point, where nothing saturates.
-    fn pull(&self, graph: &mut Builder) -> Result<TensorId> {
-        /// A score at the very limit gets a pull of a third of 2 to this power.
-        const STRENGTH_EXPONENT: i32 = -2;
-        let largest = self.softmax.largest.expect("a softmax of scores keeps each row's largest");
-        let shape = graph.shape(largest);
-        let format = graph[largest].format;
-        // This power of two takes the limit of the scores' format to `2^STRENGTH_EXPONENT`.
-        let exponent = STRENGTH_EXPONENT - (format.integer() - 1);
-        let stretched = Sum::product(largest.each(), graph.constant(4.0 / 3.0)).times_power_of_two(exponent);
-
-        let saturated_format = Format { fraction: format.fraction - exponent, ..format };
-        // The pull's unit is twice as large, so that the saturated copy's rounding error rounds to zero in it.
-        let pull_format = Format { fraction: saturated_format.fraction - 1, ..format };
-        let minus_saturated =
-            graph.derived(&format!("gradient.{}.held", self.name), shape, saturated_format, Class::Gradients);
-        let pull =
-            graph.derived(&format!("gradient.{}.pull", self.name), shape, pull_format, Class::Gradients);
-        graph.write(minus_saturated, stretched.negated()).rounded(Rounding::Nearest).quiet().add()?;
-        graph.write(pull, stretched).plus(minus_saturated.each()).rounded(Rounding::Nearest).add()?;
-        Ok(pull)
     }
 }

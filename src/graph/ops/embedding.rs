@@ -33,8 +33,10 @@ pub fn embedding(
     require_shape(graph, name, token_table.value, (vocabulary, width))?;
     if let Some(table) = position_table {
         require_shape(graph, name, table.value, (Span::fixed(positions.end), width))?;
+        graph.keep_out_of_blocks(table);
     }
 
+    let one_hot_name = format!("{name}.one_hot");
     let y = graph.activation(name, (positions, width))?;
     let ids = graph.input(Input::Tokens)?;
     let lookup = Sum::of(Term::OneHot(Depth), ids.along(Row), token_table.value.at(Depth, Column));
@@ -42,7 +44,15 @@ pub fn embedding(
 
     graph.on_backward(y, move |graph, dy| {
         if token_table.learns {
-            let scatter = Sum::of(Term::OneHot(Row), ids.along(Depth), dy.at(Depth, Column));
+            let scatter = if graph.arithmetic().is_fixed() {
+                Sum::of(Term::OneHot(Row), ids.along(Depth), dy.at(Depth, Column))
+            } else {
+                // Written out, the one-hot matrix makes this a matrix product, which a chip does fastest.
+                let one_hot = graph.activation(&one_hot_name, (positions, vocabulary))?;
+                let one = graph.constant(1.0);
+                graph.write(one_hot, Sum::of(Term::OneHot(Column), ids.along(Row), one)).add()?;
+                Sum::product(one_hot.at(Depth, Row), dy.at(Depth, Column))
+            };
             token_table.add_gradient(graph, "scatter", scatter.over(positions)).add()?;
         }
         if let Some(table) = position_table.filter(|table| table.learns) {

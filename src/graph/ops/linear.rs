@@ -72,7 +72,7 @@ impl Linear {
             return Ok(bias.or(self.residual.map(TensorId::each)));
         };
         let name = format!("{}.shortcut", graph[y].name);
-        let shortcut = graph.derived(&name, graph.shape(y), graph[y].format, Class::Activations);
+        let shortcut = graph.derived(&name, graph.shape(y), graph[y].encoding, Class::Activations);
         let one = graph.constant(1.0);
         graph.write(shortcut, Sum::product(residual.each(), one)).plus(bias).add()?;
         Ok(Some(shortcut.each()))

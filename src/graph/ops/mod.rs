@@ -3,17 +3,20 @@
 //! An op adds the nodes of its forward pass, gives the builder a rule for its gradient, and returns its output.
 //! Each file starts with the op's formulas and shapes. There `dx` is the gradient of the loss with respect to
 //! `x`, and `*` is the product of matching elements. `rows` is usually the example's positions.
+//!
+//! Most nodes are the same in both arithmetics. `fixed/` and `mx/` have those that are not.
 
 mod attention;
 mod embedding;
+mod fixed;
 mod gelu;
 mod heads;
 mod linear;
 mod loss;
+mod mx;
 mod norm;
 mod rotary;
 mod scale;
-mod softmax;
 mod swiglu;
 mod token_row;
 
@@ -21,6 +24,7 @@ use anyhow::Result;
 
 pub use attention::Attention;
 pub use embedding::embedding;
+pub(super) use fixed::HEADROOM;
 pub use gelu::gelu;
 pub use heads::repeat_heads;
 pub use linear::Linear;
@@ -34,15 +38,12 @@ pub use token_row::RowChange;
 use super::{Builder, Shape, TensorId, source_of};
 use crate::error::refuse;
 
-/// Ops add this to the base-2 logarithm of a fraction, such as a probability.
-///
-/// Such a logarithm is never above 0, while the fixed-point format of logarithms spans -8 to 8. With the headroom
-/// added, the format holds fractions from 1 down to 2^-15.
-pub(super) const HEADROOM: i32 = 7;
-
-/// `value` as a mantissa from 1 to 2 and an exponent. A node applies the exponent as a shift, which is free,
-/// so only a mantissa other than 1 needs a multiplication.
-fn split_power_of_two(value: f64) -> (f64, i32) {
+/// `value` as a mantissa and an exponent. In fixed point a node applies the exponent as a shift, which is free, so
+/// only a mantissa other than 1 needs a multiplication. Block-scaled arithmetic has no shifts, and so no exponent.
+fn split_power_of_two(graph: &Builder, value: f64) -> (f64, i32) {
+    if !graph.arithmetic().is_fixed() {
+        return (value, 0);
+    }
     let exponent = value.log2().floor();
     (value / exponent.exp2(), exponent as i32)
 }

@@ -6,27 +6,24 @@
 //! r:          [rows]
 //!
 //! x -= mean(x)                              LayerNorm only
-//! r  = 1 / sqrt(mean(x * x) + epsilon)      stored as a logarithm
+//! r  = 1 / sqrt(mean(x * x) + epsilon)
 //! y  = x * r
 //! z  = y * gain + bias
 //!
 //! dy = dz * gain - mean(dz * gain)          the mean is for LayerNorm only
 //! dx = r * (dy - y * mean(dy * y))
 //! ```
-//!
-//! An *operand* is as wide as a multiplier's input, and a *word* is the widest value that memory holds. The *log
-//! format* is the fixed-point format of base-2 logarithms, which runs from -8 to 8.
 
 use anyhow::Result;
 
-use super::{require_shape, split_power_of_two};
+use super::{fixed, mx, require_shape, split_power_of_two};
 use crate::{
     error::refuse,
     graph::{
+        Arithmetic,
         Axis::{Column, Depth, Row},
-        Builder, Finish, Power, Span, Sum, TensorId, Term, Weight,
+        Builder, Span, Sum, TensorId, Term, Weight,
     },
-    numerics::{Format, GUARD_BITS},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,16 +48,37 @@ struct SavedNorm {
     options: Normalization,
     x: TensorId,
     y: TensorId,
-    /// `log2(r) + shift`, for each row.
-    log_scale: TensorId,
-    shift: i32,
+    scale: RowScale,
+}
+
+/// `r` for each row, in a form that a node can multiply by.
+#[derive(Clone, Copy)]
+pub enum RowScale {
+    Plain(TensorId),
+    /// The tensor holds `log2(r) + shift`.
+    Logarithm {
+        tensor: TensorId,
+        shift: i32,
+    },
+}
+
+impl RowScale {
+    /// Each row of `x` times its `r`.
+    fn times(self, x: TensorId) -> Sum {
+        match self {
+            Self::Plain(tensor) => Sum::product(x.each(), tensor.along(Row)),
+            Self::Logarithm { tensor, shift } => {
+                Sum::of(Term::Scale, x.each(), tensor.along(Row)).times_power_of_two(-shift)
+            }
+        }
+    }
 }
 
 impl Normalization {
     /// The result is called `name` if there is a gain, and otherwise `name.normalized`.
     pub fn apply(self, graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
         let shape = graph.shape(x);
-        let (rows, features) = shape;
+        let (_, features) = shape;
         for weight in self.gain.into_iter().chain(self.bias) {
             require_shape(graph, name, weight.value, (Span::ONE, features))?;
         }
@@ -69,22 +87,12 @@ impl Normalization {
         }
         let centered = if self.kind == NormKind::Layer { subtract_mean(graph, name, x)? } else { x };
 
-        // `finish` takes the logarithm of `width * (mean + epsilon)`, and its offset makes up for the width.
-        let width = features.end as f64;
-        let log_scale = graph.logarithms(&format!("{name}.scale"), (Span::ONE, rows));
-        let shift = scale_shift(graph[centered].format);
-        let finish = Finish::Log {
-            input: sum_of_squares_format(graph[centered].format, features.end, graph.arithmetic().word_bits),
-            power: Power::Half,
-            offset: 0.5 * width.log2() + f64::from(shift),
+        let scale = match graph.arithmetic() {
+            Arithmetic::Fixed(_) => fixed::norm::row_scale(graph, name, centered, self.epsilon)?,
+            Arithmetic::Mx(_) => mx::norm::row_scale(graph, name, centered, self.epsilon)?,
         };
-        let epsilon = graph.constant(self.epsilon * width);
-        let squares = Sum::product(centered.at(Column, Depth), centered.at(Column, Depth)).over(features);
-        graph.write(log_scale, squares).plus(epsilon).finished(finish).add()?;
-
         let y = graph.activation(&format!("{name}.normalized"), shape)?;
-        let scaled = Sum::of(Term::Scale, centered.each(), log_scale.along(Row));
-        graph.write(y, scaled.times_power_of_two(-shift)).add()?;
+        graph.write(y, scale.times(centered)).add()?;
 
         let mut z = y;
         if let Some(gain) = self.gain {
@@ -92,7 +100,7 @@ impl Normalization {
             let bias = self.bias.map(|bias| bias.value.along(Column));
             graph.write(z, Sum::product(y.each(), gain.value.along(Column))).plus(bias).add()?;
         }
-        let saved = SavedNorm { name: name.into(), options: self, x, y, log_scale, shift };
+        let saved = SavedNorm { name: name.into(), options: self, x, y, scale };
         graph.on_backward(z, move |graph, dz| saved.backward(graph, dz));
         Ok(z)
     }
@@ -137,8 +145,7 @@ impl SavedNorm {
             self.minus_mean(graph, "radial", Sum::product(dy.at(Column, Depth), y.at(Column, Depth)))?;
         let tangent = graph.gradient(&format!("{}.tangent", self.name), graph.shape(y))?;
         graph.write(tangent, Sum::product(y.each(), minus_radial.along(Row))).plus(dy.each()).add()?;
-        let dx = Sum::of(Term::Scale, tangent.each(), self.log_scale.along(Row));
-        graph.add_gradient(self.x, dx.times_power_of_two(-self.shift))
+        graph.add_gradient(self.x, self.scale.times(tangent))
     }
 
     /// Gives `dy` of the formulas above. For RMSNorm with no gain, that is `dz` itself.
@@ -159,11 +166,11 @@ impl SavedNorm {
         Ok(dy)
     }
 
-    /// Gives minus the mean of `products` over the features, for each row. The result is no wider than an
-    /// operand, so that it can be multiplied.
+    /// Gives minus the mean of `products` over the features, for each row. The result is no wider than a
+    /// multiplier's input, so that it can be multiplied.
     fn minus_mean(&self, graph: &mut Builder, name: &str, products: Sum) -> Result<TensorId> {
         let (rows, features) = graph.shape(self.x);
-        let (mantissa, exponent) = split_power_of_two(1.0 / features.end as f64);
+        let (mantissa, exponent) = split_power_of_two(graph, 1.0 / features.end as f64);
         let mean = graph.gradient(&format!("{}.{name}", self.name), (Span::ONE, rows))?;
         graph.write(mean, products.over(features).negated().times_power_of_two(exponent)).add()?;
         if mantissa != 1.0 {
@@ -172,35 +179,4 @@ impl SavedNorm {
         }
         Ok(mean)
     }
-}
-
-/// What is added to `log2(r)` to keep it within the log format, for an input of this format.
-///
-/// The log format alone lets `r` be as small as 1/256, which is too large for a row of very large values.
-fn scale_shift(input: Format) -> i32 {
-    /// An input with up to this many integer bits needs no shift.
-    const MOST_UNSHIFTED_INTEGER_BITS: i32 = 11;
-    /// An input that is wider than this has its top integer bits for a few outliers, so the root mean square
-    /// of a row stays further below the format's limit.
-    const MOST_BITS_WITHOUT_OUTLIERS: u32 = 20;
-    const OUTLIER_BITS: i32 = 2;
-    let outlier_bits = if input.bits > MOST_BITS_WITHOUT_OUTLIERS { OUTLIER_BITS } else { 0 };
-    (input.integer() - outlier_bits - MOST_UNSHIFTED_INTEGER_BITS).max(0)
-}
-
-/// The format, `word_bits` wide, of the sum of the squares of `width` elements.
-///
-/// A short word cannot both hold the largest sum and resolve a small one. It then moves its binary point in
-/// favour of small sums, and saturates for a row whose elements are all near their limit.
-fn sum_of_squares_format(element: Format, width: usize, word_bits: u32) -> Format {
-    /// A word of at least this many bits keeps the whole range.
-    const LONG_WORD_BITS: u32 = 20;
-    const MOST_BITS_GIVEN_UP: i32 = 3;
-    /// The bits that a sum should have beyond its magnitude and its fraction: the sign, and two to spare.
-    const EXTRA_BITS: i32 = 3;
-    let log_largest_sum = 2 * (element.integer() - 1) + width.next_power_of_two().ilog2() as i32;
-    let needed_bits = log_largest_sum + 2 * element.fraction + EXTRA_BITS;
-    let missing_bits = needed_bits - (word_bits + GUARD_BITS) as i32;
-    let given_up = if word_bits < LONG_WORD_BITS { missing_bits.clamp(0, MOST_BITS_GIVEN_UP) } else { 0 };
-    Format { bits: word_bits, fraction: word_bits as i32 - 1 - log_largest_sum + given_up }
 }

@@ -10,10 +10,10 @@
 
 use anyhow::Result;
 
-use super::{heads::swap_halves, require_shape};
+use super::{count_heads, fixed, mx, require_shape};
 use crate::{
     error::refuse,
-    graph::{Builder, Pattern, Sum, TensorId},
+    graph::{Arithmetic, Builder, Pattern, Sum, TensorId},
 };
 
 #[derive(Clone, Copy)]
@@ -38,6 +38,7 @@ impl Rotary {
         if !self.head_width.is_multiple_of(2) {
             refuse!("{name} rotates pairs of features, so a head cannot have {}", self.head_width);
         }
+        count_heads(graph, x, self.head_width)?;
         let y = graph.activation(&name, graph.shape(x))?;
         self.rotate(graph, y, x, Rotation::Forwards)?;
 
@@ -56,12 +57,21 @@ impl Rotary {
         let cosines = graph.pattern("rotary.cosines", shape, Pattern::Cosines { head_width, theta });
         let sines = graph.pattern("rotary.sines", shape, Pattern::Sines { head_width, theta });
 
-        let swapped = swap_halves(graph, &format!("{name}.swapped"), input, head_width)?;
+        let times_sines = |x: TensorId| Sum {
+            negate: rotation == Rotation::Backwards,
+            ..Sum::product(x.each(), sines.each())
+        };
+        let swapped = match graph.arithmetic() {
+            Arithmetic::Fixed(_) => {
+                Some(fixed::heads::swap_halves(graph, &format!("{name}.swapped"), input, head_width)?)
+            }
+            Arithmetic::Mx(_) => None,
+        };
         let sine_part = graph.like(&format!("{name}.across"), input);
-        let product = Sum::product(swapped.each(), sines.each());
-        graph
-            .write(sine_part, if rotation == Rotation::Backwards { product.negated() } else { product })
-            .add()?;
+        match swapped {
+            Some(swapped) => graph.write(sine_part, times_sines(swapped)).add()?,
+            None => mx::heads::write_swapped(graph, sine_part, times_sines(input), head_width)?,
+        }
         graph.write(out, Sum::product(input.each(), cosines.each())).plus(sine_part.each()).add()
     }
 }

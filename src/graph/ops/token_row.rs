@@ -20,7 +20,7 @@ use crate::{
         Axis::{Column, Depth, Row},
         Builder, Class, Input, Pattern, Span, Sum, TensorId, Term, Tokens, Weight,
     },
-    numerics::Format,
+    numerics::Encoding::Fixed,
 };
 
 #[derive(Clone, Copy)]
@@ -44,9 +44,9 @@ impl RowChange {
         let vocabulary = Span::fixed(tokens.count);
         let one_hot = self.one_hot(graph, vocabulary);
 
-        let format = graph[one_hot].format;
+        let encoding = graph[one_hot].encoding;
         let is_token =
-            graph.derived(&format!("{name}.is_token"), (positions, Span::ONE), format, Class::Activations);
+            graph.derived(&format!("{name}.is_token"), (positions, Span::ONE), encoding, Class::Activations);
         let ids = graph.input(Input::Tokens)?;
         let lookup = Sum::of(Term::OneHot(Depth), ids.along(Row), one_hot.at(Depth, Column));
         graph.write(is_token, lookup.over(vocabulary)).add()?;
@@ -79,12 +79,17 @@ impl RowChange {
         let vocabulary = Span::fixed(tokens.count);
         let one_hot = self.one_hot(graph, vocabulary);
 
-        // Each column holds one change's logit or zero, so the coarser of the two formats holds the sum.
-        let formats = earlier.map(|earlier| graph[earlier].format);
-        let coarser = |one: Format, other: Format| if one.integer() >= other.integer() { one } else { other };
-        let format = formats.into_iter().fold(graph[logit].format, coarser);
-        let y =
-            graph.derived(&format!("{name}.spread"), (graph[x].rows, vocabulary), format, Class::Activations);
+        // Each column holds one change's logit or zero, so the coarser of two fixed-point formats holds the sum.
+        let encoding = match (graph[logit].encoding, earlier.map(|earlier| graph[earlier].encoding)) {
+            (Fixed(own), Some(Fixed(other))) if other.integer() > own.integer() => Fixed(other),
+            (own, _) => own,
+        };
+        let y = graph.derived(
+            &format!("{name}.spread"),
+            (graph[x].rows, vocabulary),
+            encoding,
+            Class::Activations,
+        );
         let spread = Sum::product(logit.at(Row, Depth), one_hot.at(Column, Depth));
         graph.write(y, spread).plus(earlier.map(TensorId::each)).add()?;
 

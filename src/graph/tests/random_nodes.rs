@@ -75,7 +75,7 @@ impl RandomNodes {
             for row in choices(self.graph[tensor].rows) {
                 let columns =
                     choices(self.graph[tensor].columns).filter(|&column| row.is_none() || column != row);
-                operands.extend(columns.map(|column| Operand { tensor, row, column }));
+                operands.extend(columns.map(|column| Operand { shift: 0, tensor, row, column }));
             }
         }
         self.pick(&operands)

@@ -69,7 +69,7 @@ impl Learning {
             name: field,
             row: field.row() as usize,
             column: field.column(),
-            format: rounds_like.map(|id| graph[id].format.into()),
+            format: rounds_like.map(|id| graph[id].format().into()),
         };
         let train = &config.train;
         let rates = RateRecipe::new(train);

@@ -129,7 +129,7 @@ impl Manifest {
                 tokens: program.slot_layout(SlotLine::Tokens, config.model.context),
                 last_position: program.slot_layout(SlotLine::LastPosition, 1),
                 logits: program.layout(graph, graph.logits),
-                logit_unit: graph[graph.logits].format.unit(),
+                logit_unit: graph[graph.logits].format().unit(),
                 keeps_keys: program.keeps_keys(graph),
             },
             learning: Learning::new(job, program),
@@ -186,7 +186,7 @@ pub fn stored_tensors(graph: &Graph, program: &Program) -> StoredTensors {
     let entries = graph.persistent().map(|id| {
         let tensor = &graph[id];
         let layout = program.layout(graph, id);
-        (tensor.name.clone(), StoredTensor { zero: tensor.zero, unit: tensor.format.unit(), layout })
+        (tensor.name.clone(), StoredTensor { zero: tensor.zero, unit: tensor.format().unit(), layout })
     });
     entries.collect()
 }

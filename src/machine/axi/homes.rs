@@ -68,7 +68,7 @@ fn life_events(tiles: &Tiles, lowering: &Lowering) -> Vec<LifeEvent> {
 pub fn allocate(tiles: &Tiles, lowering: &Lowering) -> (MemoryMap, usize) {
     let Lowering { graph, chip, .. } = *lowering;
     let is_wide =
-        |id: TensorId| matches!(graph[id].role, Role::Input(_)) || graph[id].format.bits > chip.half_bits();
+        |id: TensorId| matches!(graph[id].role, Role::Input(_)) || graph[id].format().bits > chip.half_bits();
     let events = life_events(tiles, lowering);
     let mut map = MemoryMap { homes: vec![Home::default(); graph.tensors.len()], ..MemoryMap::default() };
     let mut permanent_half_lines = 0;

@@ -94,7 +94,7 @@ pub fn gather_large_tables(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> 
         if let Some(sum) = task.node.sum.filter(is_large_lookup) {
             let mut rows = graph[task.node.out].clone();
             rows.name += GATHERED;
-            rows.format = graph[sum.b.tensor].format;
+            rows.encoding = graph[sum.b.tensor].format().into();
             graph.tensors.push(rows);
             let rows = TensorId(graph.tensors.len() - 1);
             prepared.push(Task { node: Node { out: rows, addend: None, ..task.node.clone() }, ..task });

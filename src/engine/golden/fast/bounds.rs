@@ -61,7 +61,7 @@ impl Shifts {
             None => (AddendStage::None, 0, 0),
             Some(Addend::Mask(_)) => (AddendStage::Mask, 0, 0),
             Some(Addend::Add(addend)) => {
-                let format = graph[addend.tensor].format;
+                let format = graph[addend.tensor].format();
                 let is_late = fraction >= format.fraction && !is_log;
                 (
                     if is_late { AddendStage::Late } else { AddendStage::Early },
@@ -111,6 +111,7 @@ pub fn largest_sum(terms: &SumPlan, peaks: [u32; 2], tables: &Tables, length: us
         }
         Term::Exp => 1 << (2 * SCALE_FRACTION_BITS),
         Term::Gelu | Term::GeluSlope => a << (tables.gelu_format.bits - 1),
+        _ => unreachable!("fixed point has no such term"),
     };
     term.saturating_mul(depth)
 }

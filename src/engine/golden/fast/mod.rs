@@ -303,7 +303,7 @@ impl Engine for Golden {
     fn ranges(&self) -> BTreeMap<String, f64> {
         let range = |id: TensorId| {
             let units = self.counts(id).map(|counts| counts.range).max();
-            f64::from(units.unwrap_or(0)) * self.graph[id].format.unit()
+            f64::from(units.unwrap_or(0)) * self.graph[id].format().unit()
         };
         ranges_by_name(&self.graph, self.graph.ids().filter(|_| self.tracks_ranges).map(range))
     }

@@ -120,7 +120,7 @@ impl TensorLayout {
         let is_temporary =
             |id: TensorId| matches!(graph[id].role, Role::Temporary | Role::Scores) && !is_kept[id.0];
         let mut last_use = vec![0; graph.tensors.len()];
-        let can_pack = |tensor: &Tensor| tensor.role == Role::Frozen && tensor.format.bits <= 16;
+        let can_pack = |tensor: &Tensor| tensor.role == Role::Frozen && tensor.format().bits <= 16;
         let mut is_packed = Vec::from_iter(graph.tensors.iter().map(can_pack));
         for (index, node) in graph.nodes().enumerate() {
             for id in node.tensors() {

@@ -107,7 +107,7 @@ impl NodePlan {
             Some(axis) if axis == lane_axis => NodeLoop::Lane,
             Some(_) => NodeLoop::Line,
         };
-        let source = |Operand { tensor, row, column }| {
+        let source = |Operand { tensor, row, column, .. }| {
             let (lane, line) = places[tensor.0].lane_and_line(to_loop(row), to_loop(column));
             OperandPlan { place: places[tensor.0], lane, line }
         };
@@ -148,8 +148,8 @@ impl NodePlan {
                 a: source(a),
                 b: source(b),
                 depth: sum.depth,
-                b_fraction: graph[b.tensor].format.fraction,
-                b_fits_i16: graph[b.tensor].format.bits <= 16,
+                b_fraction: graph[b.tensor].format().fraction,
+                b_fits_i16: graph[b.tensor].format().bits <= 16,
             }
         });
 

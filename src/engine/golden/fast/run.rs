@@ -55,7 +55,7 @@ impl VectorTask for NodeList<'_> {
             let Self { graph, memory, pass: pass @ Pass { length, key, .. }, kernels, .. } = self;
             let Some(plan) = self.plans.first() else { return };
             let vectors = &memory.vectors[..];
-            let tables = &graph.tables;
+            let tables = graph.tables();
             let shifts = plan.shifts(pass.rate_exponent);
             // One value is reused for all nodes, since a small node takes little longer than filling it in anew.
             let mut work = NodeRun {
@@ -237,7 +237,7 @@ fn count_magnitudes(
     if !is_operand && tensor.class != Class::Weights {
         return;
     }
-    let unit = tensor.format.unit();
+    let unit = tensor.format().unit();
     let magnitudes = &mut workspace.magnitudes[plan.tensor.0];
     for panel in plan.panels(pass) {
         for line in plan.lines_of(panel, pass.length) {

@@ -22,7 +22,7 @@ pub fn split_totals(graph: &mut Graph) -> Option<Vec<Node>> {
     let is_total = |tensor: &Tensor| matches!(tensor.role, Role::Step | Role::Parameter(_));
     let Graph { tensors, backward, .. } = graph;
     let mut totals = backward.iter().map(|node| &tensors[node.out.0]).filter(|tensor| is_total(tensor));
-    if totals.any(|total| total.format.bits + EXTRA_INTEGER_BITS > Format::MAX_BITS) {
+    if totals.any(|total| total.format().bits + EXTRA_INTEGER_BITS > Format::MAX_BITS) {
         return None;
     }
 
@@ -32,7 +32,7 @@ pub fn split_totals(graph: &mut Graph) -> Option<Vec<Node>> {
     tensors.push(Tensor {
         rows: Span::ONE,
         columns: Span::ONE,
-        format,
+        encoding: format.into(),
         role,
         zero: 0.0,
         ..tensors[0].clone()
@@ -44,8 +44,8 @@ pub fn split_totals(graph: &mut Graph) -> Option<Vec<Node>> {
         if !is_total(total) {
             continue;
         }
-        let format = Format { bits: total.format.bits + EXTRA_INTEGER_BITS, ..total.format };
-        tensors.push(Tensor { format, role: Role::Step, ..total.clone() });
+        let format = Format { bits: total.format().bits + EXTRA_INTEGER_BITS, ..total.format() };
+        tensors.push(Tensor { encoding: format.into(), role: Role::Step, ..total.clone() });
         let sum = Sum::of(Term::Product, contribution.each(), one.scalar());
         additions.push(Node { sum: Some(sum), rounding: Rounding::Floor, ..node.clone() });
         node.out = contribution;

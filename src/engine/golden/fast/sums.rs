@@ -34,6 +34,7 @@ macro_rules! with_formula {
                 let $formula = formulas::GeluFormula::new($tables, $terms);
                 $body
             }
+            _ => unreachable!("fixed point has no such term"),
         }
     }};
 }

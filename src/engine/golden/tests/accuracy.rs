@@ -155,7 +155,7 @@ fn the_longest_dot_product_of_extreme_values_is_exact() {
         graph.forward.truncate(1);
         let out = graph.forward[0].out;
         let result = Format::q(26, 6);
-        graph.tensors[out.0].format = result;
+        graph.tensors[out.0].encoding = result.into();
 
         for (a, b) in
             [(format.min(), format.min()), (format.min(), format.max()), (format.max(), format.max())]

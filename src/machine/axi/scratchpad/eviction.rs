@@ -47,7 +47,7 @@ impl Cache<'_> {
     ) -> Option<WindowSite> {
         let Lowering { graph, chip, .. } = *self.lowering;
         let tensor = &graph[region.tensor];
-        let is_narrow = !matches!(tensor.role, Role::Input(_)) && tensor.format.bits <= chip.half_bits();
+        let is_narrow = !matches!(tensor.role, Role::Input(_)) && tensor.format().bits <= chip.half_bits();
         let halves = if is_narrow { &[Half::Low, Half::High][..] } else { &[Half::Both] };
         let footprint = region.footprint(graph, chip.side);
         let mut rams = Vec::from_iter(chip.ram_lines());

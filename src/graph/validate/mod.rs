@@ -6,12 +6,15 @@
 //! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*. Its
 //! *factors* are `a` and `b`. An *engine* runs a graph in software.
 
+mod fixed;
+mod mx;
+
 use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Addend, Axis, Builder, Causal, Finish, Node, Operand, Role, Span, Sum, TensorId, Term};
-use crate::{error::refuse, numerics::Format};
+use super::{Addend, Arithmetic, Axis, Builder, Causal, Node, Operand, Role, Span, Sum, TensorId, Term};
+use crate::error::refuse;
 
 /// What the rules need to know of the parameters and the nodes that were added earlier.
 #[derive(Default)]
@@ -40,8 +43,16 @@ impl History {
 type NodeCheck = Result<(), String>;
 
 pub(super) fn validate(graph: &Builder, node: &Node) -> Result<()> {
-    let rules =
-        [check_name, check_loops, check_mask, check_result, check_reads, check_weights, check_formats];
+    let rules = [
+        check_name,
+        check_loops,
+        check_mask,
+        check_result,
+        check_reads,
+        check_weights,
+        check_one_hot,
+        check_arithmetic,
+    ];
     if let Err(fault) = rules.iter().try_for_each(|rule| rule(graph, node)) {
         refuse!("the node {} {fault}", node.name);
     }
@@ -150,18 +161,23 @@ fn check_bounds(graph: &Builder, node: &Node, operand: Operand) -> NodeCheck {
     if operand.row.is_some() && operand.row == operand.column {
         return Err(format!("gives one loop for both the rows and the columns of {}", tensor.name));
     }
-    for (side, size, axis) in
-        [("rows", tensor.rows, operand.row), ("columns", tensor.columns, operand.column)]
-    {
+    let sides =
+        [("rows", tensor.rows, operand.row, 0), ("columns", tensor.columns, operand.column, operand.shift)];
+    for (side, size, axis, shift) in sides {
+        let is_inside = |span: Span| {
+            let moved = span.start.checked_add_signed(shift).zip(span.end.checked_add_signed(shift));
+            let is_movable = shift == 0 || !span.per_token;
+            is_movable && moved.is_some_and(|(start, end)| size.contains(Span { start, end, ..span }))
+        };
         match axis {
-            Some(axis) if !size.contains(node.span(axis)) => {
+            Some(axis) if !is_inside(node.span(axis)) => {
                 let span = node.span(axis);
                 return Err(format!(
                     "runs its {axis} loop over {span}, but the {side} of {} are {size}",
                     tensor.name
                 ));
             }
-            None if size != Span::ONE => {
+            None if size != Span::ONE || shift != 0 => {
                 return Err(format!("gives no loop for the {side} of {}, which are {size}", tensor.name));
             }
             _ => {}
@@ -170,44 +186,17 @@ fn check_bounds(graph: &Builder, node: &Node, operand: Operand) -> NodeCheck {
     Ok(())
 }
 
-fn check_formats(graph: &Builder, node: &Node) -> NodeCheck {
-    let word_bits = graph.arithmetic.word_bits;
-    for tensor in node.tensors().map(|id| &graph[id]) {
-        if !(Format::MIN_BITS..=word_bits).contains(&tensor.format.bits) {
-            return Err(format!(
-                "uses {} in {}, but a tensor has from {} to {word_bits} bits",
-                tensor.name,
-                tensor.format,
-                Format::MIN_BITS
-            ));
-        }
+fn check_arithmetic(graph: &Builder, node: &Node) -> NodeCheck {
+    match graph.arithmetic {
+        Arithmetic::Fixed(_) => fixed::check(graph, node),
+        Arithmetic::Mx(_) => mx::check(graph, node),
     }
-    if matches!(node.finish, Finish::Log { .. }) {
-        check_logarithms(graph, node.out)?;
-    }
-    let Some(sum) = node.sum else { return Ok(()) };
-    match sum.term {
-        Term::Scale => {
-            check_logarithms(graph, sum.b.tensor)?;
-            if sum.depth != Span::ONE {
-                return Err(
-                    "sums several scaled terms, but an accumulator has room for one: store them first".into(),
-                );
-            }
-        }
-        Term::Exp => {
-            check_logarithms(graph, sum.a.tensor)?;
-            check_logarithms(graph, sum.b.tensor)?;
-        }
-        Term::OneHot(axis) => check_one_hot(graph, node, sum.a, axis)?,
-        Term::Product | Term::Max | Term::Gelu | Term::GeluSlope => {}
-    }
-    check_factor_widths(graph, sum)
 }
 
-/// A one-hot term compares each of `ids` with the index of the loop `axis`. Engines and chips go straight to the
+/// A one-hot term compares each id of `a` with the index of the loop `axis`. Engines and chips go straight to the
 /// index that matches, so there must be one.
-fn check_one_hot(graph: &Builder, node: &Node, ids: Operand, axis: Axis) -> NodeCheck {
+fn check_one_hot(graph: &Builder, node: &Node) -> NodeCheck {
+    let Some(Sum { term: Term::OneHot(axis), a: ids, .. }) = node.sum else { return Ok(()) };
     let name = &graph[ids.tensor].name;
     let Some(count) = graph.id_count_of(ids.tensor) else {
         return Err(format!("takes ids from {name}, which is neither the tokens nor the targets"));
@@ -219,34 +208,4 @@ fn check_one_hot(graph: &Builder, node: &Node, ids: Operand, axis: Axis) -> Node
         ));
     }
     Ok(())
-}
-
-fn check_logarithms(graph: &Builder, id: TensorId) -> NodeCheck {
-    let tensor = &graph[id];
-    if tensor.format != graph.log_format() {
-        return Err(format!(
-            "needs {} in the log format, {}, and not in {}: declare it with `logarithms` or `log_constant`",
-            tensor.name,
-            graph.log_format(),
-            tensor.format
-        ));
-    }
-    Ok(())
-}
-
-/// A chip has wider multipliers only for the optimizer, and wider comparisons only for ids.
-fn check_factor_widths(graph: &Builder, sum: Sum) -> NodeCheck {
-    let factors = [&graph[sum.a.tensor], &graph[sum.b.tensor]];
-    if factors.iter().any(|factor| factor.class.belongs_to_optimizer()) {
-        return Ok(());
-    }
-    let operand_bits = graph.arithmetic.operand_bits;
-    let multiplied = if matches!(sum.term, Term::OneHot(_)) { &factors[1..] } else { &factors[..] };
-    match multiplied.iter().find(|factor| factor.format.bits > operand_bits) {
-        Some(wide) => Err(format!(
-            "multiplies {}, which has {} bits, but an operand has {operand_bits}: narrow it, or make it the addend",
-            wide.name, wide.format.bits
-        )),
-        None => Ok(()),
-    }
 }

@@ -98,7 +98,7 @@ impl Softmax {
         let method = if is_short { Method::Direct } else { Method::ByRoots };
         let c = graph.constant(scale * LOG2_E / if is_short { 1.0 } else { 2.0 });
 
-        let peak = graph.row_statistic(&format!("{name}.peak"), x, extra_peak_bits(graph[x].format));
+        let peak = graph.row_statistic(&format!("{name}.peak"), x, extra_peak_bits(graph[x].format()));
         let largest_exponent = graph.log_constant(f64::from(HEADROOM) + if is_short { lift } else { 0.0 });
         let largest = match of {
             SoftmaxOf::Scores(masking) => Some(row_maxima(graph, name, x, masking)?),
@@ -121,15 +121,14 @@ impl Softmax {
 
         let norm = graph.logarithms(&format!("{name}.norm"), (Span::ONE, rows));
         let bits = match of {
-            SoftmaxOf::Scores(_) => graph.arithmetic().format(Class::Activations).bits,
-            SoftmaxOf::Logits => graph.arithmetic().operand_bits,
+            SoftmaxOf::Scores(_) => graph.fixed().format(Class::Activations).bits,
+            SoftmaxOf::Logits => graph.fixed().operand_bits,
         };
         let probabilities = graph.fractions(&format!("{name}.probabilities"), shape, bits);
         // Rounding to nearest turns every probability below half of its format's last bit into zero. The loss's
         // gradient needs those small probabilities, and in a long row they are most of the total.
         let needs_small_ones = of == SoftmaxOf::Logits || !is_short || columns.end >= 1 << bits;
-        let rounding =
-            if needs_small_ones { graph.arithmetic().unbiased_rounding() } else { Rounding::Nearest };
+        let rounding = if needs_small_ones { graph.fixed().unbiased_rounding() } else { Rounding::Nearest };
 
         let softmax = Self { name: name.into(), of, method, largest, exponent, norm, probabilities };
         match method {
@@ -155,7 +154,7 @@ impl Softmax {
     fn normalize_by_roots(&self, graph: &mut Builder, rounding: Rounding) -> Result<()> {
         let shape = graph.shape(self.exponent);
         let columns = graph[self.exponent].columns;
-        let bits = graph.arithmetic().operand_bits;
+        let bits = graph.fixed().operand_bits;
         let powers = graph.fractions(&format!("{}.powers", self.name), shape, bits);
         let roots = graph.fractions(&format!("{}.roots", self.name), shape, bits);
 
@@ -176,7 +175,7 @@ impl Softmax {
     /// Squaring a rounded value adds the variance of its rounding error. With more classes than a multiplier's
     /// input can count, that would outweigh the true square. Two independent errors add nothing on average.
     fn rounds_factors_apart(&self, graph: &Builder) -> bool {
-        self.of == SoftmaxOf::Logits && graph.arithmetic().needs_wide_ids(graph[self.exponent].columns.end)
+        self.of == SoftmaxOf::Logits && graph.fixed().needs_wide_ids(graph[self.exponent].columns.end)
     }
 
     /// Writes `value` to `first`, and gives the two tensors whose product is the square of `value`.
@@ -219,7 +218,7 @@ fn row_maxima(graph: &mut Builder, name: &str, x: TensorId, masking: Masking) ->
     let (rows, columns) = graph.shape(x);
     let maximum = Sum::of(Term::Max, x.at(Column, Depth), graph.constant(1.0)).over(columns);
     let largest =
-        graph.derived(&format!("{name}.largest"), (Span::ONE, rows), graph[x].format, Class::Activations);
+        graph.derived(&format!("{name}.largest"), (Span::ONE, rows), graph[x].format(), Class::Activations);
     graph.write(largest, maximum).masked(masking, Depth, Column).add()?;
     Ok(largest)
 }

@@ -1,36 +1,22 @@
-//! Scales all of a step's gradients by one factor before the optimizer reads them: to turn their sum into a
-//! mean, and to clip their norm.
+//! Scales all of a step's gradients by one factor, in fixed point: to turn their sum into a mean,
+//! and to clip their norm.
 //!
 //! An *operand* is as wide as a multiplier's input, and a *word* is the widest value that memory holds. A *unit* is
 //! the value of a fixed-point format's last bit. An *octave* is a factor of two.
 
 use anyhow::Result;
 
-use super::{
+use crate::graph::{
     Axis::{Column, Depth},
-    Builder, Class, Finish, GradientTotal, Input, Power, SHARE_OFFSET, Span, Sum, TensorId, Term,
+    Builder, Class, Finish, Input, Power, SHARE_OFFSET, Span, Sum, TensorId, Term,
     declare::{SCALAR, WHOLE_NUMBERS},
     ops::HEADROOM,
 };
 use crate::numerics::{Format, GUARD_BITS, Rounding};
 
-/// Takes the summed gradient of each weight, and gives the tensors that the optimizer should read instead.
-pub(super) fn average_and_clip(graph: &mut Builder, gradients: Vec<TensorId>) -> Result<Vec<TensorId>> {
-    if gradients.is_empty() {
-        return Ok(gradients);
-    }
-    if graph.training.gradient_total == GradientTotal::Mean {
-        average(graph, &gradients)?;
-    }
-    match graph.training.clip {
-        Some(clip) => clipped(graph, &gradients, clip * graph.training.gradient_scale()),
-        None => Ok(gradients),
-    }
-}
-
 /// Multiplies each gradient, in place, by the *share*: a factor that the host computer works out from the step's
 /// count of targets, and supplies as a logarithm.
-fn average(graph: &mut Builder, gradients: &[TensorId]) -> Result<()> {
+pub fn average(graph: &mut Builder, gradients: &[TensorId]) -> Result<()> {
     // The share is the input's second element. A node cannot read a tensor at a fixed offset, so a sum over that
     // one element copies it to a scalar.
     let input = graph.input(Input::Share)?;
@@ -46,13 +32,13 @@ fn average(graph: &mut Builder, gradients: &[TensorId]) -> Result<()> {
 }
 
 /// Gives `gradient * min(1, limit / norm)` for each gradient. The norm is that of all gradients together.
-fn clipped(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Result<Vec<TensorId>> {
+pub fn clipped(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Result<Vec<TensorId>> {
     /// The most fraction bits that a clipped gradient gains over the summed one.
     const MOST_EXTRA_FRACTION_BITS: i32 = 8;
     let log_factor = log_clip_factor(graph, gradients, limit)?;
     let clip = |&gradient: &TensorId| {
         // No clipped element is above the limit, so a finer format that holds twice the limit is enough.
-        let Format { bits, fraction } = graph[gradient].format;
+        let Format { bits, fraction } = graph[gradient].format();
         let finest = Format::holding(2.0 * limit, bits).fraction;
         let format = Format { bits, fraction: finest.clamp(fraction, fraction + MOST_EXTRA_FRACTION_BITS) };
         let name = format!("{}.clipped", graph[gradient].name);
@@ -70,7 +56,7 @@ fn log_clip_factor(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> R
     /// engine from taking the logarithm of zero.
     const TINY_OCTAVES: i32 = 64;
     let total = sum_of_squares(graph, gradients, limit)?;
-    let total_format = graph[total].format;
+    let total_format = graph[total].format();
     let one = graph.constant(1.0);
     let ratio = graph.logarithms("clip.ratio", SCALAR);
     let excess = graph.logarithms("clip.excess", SCALAR);
@@ -94,7 +80,7 @@ fn log_clip_factor(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> R
 /// The squares are stored before they are summed, because a chip's accumulator has room for only one product
 /// of two words. Each matrix is then summed down its columns, and that vector is added to the total.
 fn sum_of_squares(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Result<TensorId> {
-    let rounding = graph.arithmetic.unbiased_rounding();
+    let rounding = graph.fixed().unbiased_rounding();
     let sum_format = sum_format(graph, limit);
     let square_format = square_format(graph, gradients, limit);
     let whole_one = graph.constant_in(1.0, WHOLE_NUMBERS);
@@ -128,7 +114,7 @@ fn sum_of_squares(graph: &mut Builder, gradients: &[TensorId], limit: f64) -> Re
 fn sum_format(graph: &Builder, limit: f64) -> Format {
     /// The unit lies this many octaves below the limit's square, which leaves the norm within about 2%.
     const RESOLUTION_OCTAVES: i32 = 9;
-    let bits = graph.arithmetic.word_bits;
+    let bits = graph.fixed().word_bits;
     // A short word keeps more than half of its bits for totals above the limit.
     let resolution = RESOLUTION_OCTAVES.min(bits as i32 / 2 - 2);
     Format { bits, fraction: resolution - libm::ilogb(limit * limit) }
@@ -141,7 +127,7 @@ fn square_format(graph: &Builder, gradients: &[TensorId], limit: f64) -> Format 
     /// the extra low bits of a result before rounding. The lowest four of those are left to give such a value some
     /// precision.
     const OCTAVES_KEPT_BY_NOISE: i32 = GUARD_BITS as i32 - 4;
-    let has_noise = graph.arithmetic.unbiased_rounding() == Rounding::Stochastic;
+    let has_noise = graph.fixed().unbiased_rounding() == Rounding::Stochastic;
     let octaves_below_unit = if has_noise { OCTAVES_KEPT_BY_NOISE } else { 0 };
     let elements: usize = gradients.iter().map(|&gradient| graph[gradient].len()).sum();
     let needed_fraction = elements.ilog2() as i32 - octaves_below_unit - libm::ilogb(limit * limit);
