@@ -34,7 +34,7 @@ pub use class::{Class, kind_of};
 pub use feed::{Input, MAX_RATE_EXPONENT, PEAK_DECAY, Rates, SHARE_OFFSET, StepFactor};
 pub use inputs::{Targets, Tokens};
 pub use needs::ModelNeeds;
-pub use node::{Addend, Axis, Causal, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
+pub use node::{Addend, Axis, Causal, Cutting, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
 pub use parameter::{Init, Parameter};
 pub use pattern::Pattern;
 pub use settings::{Arithmetic, FixedPoint, GradientTotal, Training, UpdateRule};

@@ -19,8 +19,9 @@
 //! In block-scaled arithmetic, each addition is that of IEEE binary32, to nearest with ties to even:
 //!
 //! 1. A [matrix product](Sum::is_matrix_product) cuts each row of `a` and each column of `b` into blocks of 32, from
-//!    the start of the depth loop. An element beyond the loop's end, or behind the causal mask, is zero. A pair of
-//!    blocks gives one term, [`Block::dot`](mx::Block::dot).
+//!    the start of the depth loop. An element beyond the loop's end, or behind the causal mask, is zero. A
+//!    gradient is rounded with [noise](mx::dither), and all else to nearest. A pair of blocks gives one term,
+//!    [`Block::dot`](mx::Block::dot).
 //! 2. In any other sum, `a` and `b` keep their leading 12 bits, so each term is exact.
 //! 3. The terms are added to zero in the order of the depth. The sum is negated if the node says so.
 //! 4. The addend is added last. So an example's part of a gradient does not depend on the total so far, and several
@@ -34,7 +35,7 @@
 
 use std::fmt;
 
-use super::{Graph, TensorId};
+use super::{Class, Graph, TensorId};
 use crate::numerics::{Format, GUARD_BITS, Rounding, SCALE_FRACTION_BITS, mx};
 
 /// The fraction bits that [`Node::log_offset`] has beyond those of the log format.
@@ -194,6 +195,15 @@ pub struct Sum {
     pub by_rate: bool,
 }
 
+/// How a factor of a matrix product is cut into blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cutting {
+    Nearest,
+    Dithered,
+    /// To nearest, at the scale 1.
+    Prescaled,
+}
+
 /// A node's third operand, which is read once for each result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Addend {
@@ -288,6 +298,15 @@ impl Sum {
         matches!(self.term, Term::Product | Term::Prescaled)
             && spans(self.a, Axis::Row)
             && spans(self.b, Axis::Column)
+    }
+
+    /// How a matrix product in block-scaled arithmetic cuts `a`, and how it cuts `b`.
+    pub fn cutting(&self, graph: &Graph) -> [Cutting; 2] {
+        let by_class = |factor: Operand| match graph[factor.tensor].class {
+            Class::Gradients => Cutting::Dithered,
+            _ => Cutting::Nearest,
+        };
+        [by_class(self.a), if self.term == Term::Prescaled { Cutting::Prescaled } else { by_class(self.b) }]
     }
 
     /// The fraction bits of the exact sum, in fixed point. They allow for `exponent`, but not for the learning rate's exponent.

@@ -12,6 +12,7 @@ use crate::{
     data::Example,
     engine::{Engine, Saturations, Tensors, all_to_load, pass},
     graph::{Graph, Node, Rates, Role, Tensor, TensorId},
+    numerics::{mx::Dither, noise},
 };
 
 pub struct Plain {
@@ -64,9 +65,10 @@ impl Plain {
         for (index, example) in examples.iter().enumerate() {
             let prologue = if index == 0 { &graph.prologue[..] } else { &[] };
             let epilogue = if index + 1 == examples.len() { &graph.epilogue[..] } else { &[] };
+            let key = noise::key(self.train.seed, step, index as u64);
             state.feed(graph, example, &rates);
             for node in [prologue, &graph.forward, &graph.backward, epilogue].into_iter().flatten() {
-                state.saturations[node.out.0] += state.run(graph, node, example.tokens.len());
+                state.saturations[node.out.0] += state.run(graph, node, example.tokens.len(), key);
                 watch(node, index, &state.values[node.out.0]);
             }
             loss += pass::summed_loss(graph, example, |position| state.values[graph.loss.0][position].into());
@@ -103,7 +105,7 @@ impl Engine for Plain {
         let graph = &self.graph;
         self.state.feed(graph, &pass::without_targets(tokens), &Rates::unused(&self.train));
         for node in graph.prologue.iter().chain(&graph.forward) {
-            self.state.run(graph, node, tokens.len());
+            self.state.run(graph, node, tokens.len(), 0);
         }
         let count = graph.logit_rows(tokens.len()).len() * graph[graph.logits].columns.end;
         Ok(self.values(graph.logits)[..count].iter().map(|&logit| logit.into()).collect())
@@ -124,9 +126,11 @@ impl PlainState {
         }
     }
 
-    /// Runs one node on an example of `length` tokens, and gives the number of results that saturated.
-    fn run(&mut self, graph: &Graph, node: &Node, length: usize) -> u64 {
-        let results = Computation { graph, node, values: &self.values, length }.results();
+    /// Runs one node on an example of `length` tokens, whose noise has this `key`. Gives the number of results that
+    /// saturated.
+    fn run(&mut self, graph: &Graph, node: &Node, length: usize, key: u16) -> u64 {
+        let dither = Dither::new(key, &node.name);
+        let results = Computation { graph, node, values: &self.values, length, dither }.results();
         for ((row, column), result) in pass::results(node, length).zip(&results) {
             self.values[node.out.0][row * graph[node.out].columns.end + column] = result.value;
         }

@@ -4,8 +4,8 @@
 
 use crate::{
     engine::pass::{self, Strides},
-    graph::{Addend, Axis, Finish, Graph, Node, Operand, Sum, Term},
-    numerics::mx::{BLOCK_LENGTH, Block, LARGEST, factor},
+    graph::{Addend, Axis, Cutting, Finish, Graph, Node, Operand, Sum, Term},
+    numerics::mx::{BLOCK_LENGTH, Block, Dither, LARGEST, factor},
 };
 
 /// A node with the values that it reads, for an example of `length` tokens.
@@ -16,6 +16,8 @@ pub struct Computation<'a> {
     /// The values of each tensor, row after row.
     pub values: &'a [Vec<f32>],
     pub length: usize,
+    /// The node's phase for this example.
+    pub dither: Dither,
 }
 
 /// One element of a node's tensor.
@@ -54,22 +56,26 @@ impl Computation<'_> {
     }
 
     fn blocks_of_row(self, sum: Sum, row: usize) -> Vec<Block> {
-        let element = self.graph.arithmetic.element().expect("the arithmetic is block-scaled");
         let unmasked = pass::depths(self.node, self.length, row, 0);
         let value = |depth| if unmasked.contains(&depth) { self.read(sum.a, row, 0, depth) } else { 0.0 };
-        let values = Vec::from_iter(sum.depth.indices(self.length).map(value));
-        values.chunks(BLOCK_LENGTH).map(|values| Block::cut(element, values)).collect()
+        self.blocks(sum, sum.cutting(self.graph)[0], row, value)
     }
 
     fn blocks_of_column(self, sum: Sum, column: usize) -> Vec<Block> {
+        self.blocks(sum, sum.cutting(self.graph)[1], column, |depth| self.read(sum.b, 0, column, depth))
+    }
+
+    /// The blocks of the row or the column numbered `line`. `value` gives its element at a depth.
+    fn blocks(self, sum: Sum, cutting: Cutting, line: usize, value: impl Fn(usize) -> f32) -> Vec<Block> {
         let element = self.graph.arithmetic.element().expect("the arithmetic is block-scaled");
-        let values =
-            Vec::from_iter(sum.depth.indices(self.length).map(|depth| self.read(sum.b, 0, column, depth)));
-        let cut = |values| match sum.term {
-            Term::Prescaled => Block::with_scale(element, 0, values),
-            _ => Block::cut(element, values),
+        let depths = sum.depth.indices(self.length);
+        let values = Vec::from_iter(depths.clone().map(value));
+        let cut = |(first_depth, values)| match cutting {
+            Cutting::Nearest => Block::cut(element, values),
+            Cutting::Dithered => Block::dithered(element, values, self.dither.at(line, first_depth)),
+            Cutting::Prescaled => Block::with_scale(element, 0, values),
         };
-        values.chunks(BLOCK_LENGTH).map(cut).collect()
+        depths.step_by(BLOCK_LENGTH).zip(values.chunks(BLOCK_LENGTH)).map(cut).collect()
     }
 
     /// The sum of a node that is no matrix product, or its largest term.

@@ -1,6 +1,6 @@
 //! A block: 32 elements that share one power of two, which is called the block's scale.
 
-use super::{Element, power_of_two};
+use super::{Dither, Element, power_of_two};
 
 pub const BLOCK_LENGTH: usize = 32;
 /// A scale is stored as one byte, E8M0: its exponent plus this bias.
@@ -16,19 +16,34 @@ pub struct Block {
 }
 
 impl Block {
-    /// The block that stands for up to 32 `values`. Zeros fill a shorter one.
-    ///
-    /// Its scale is the smallest at which no value is beyond the largest element. The specification suggests
-    /// rounding the scale down instead, but that clips the largest values, and training can then diverge.
+    /// The block that is nearest to `values`, of which there are up to 32. Zeros fill a shorter one.
     pub fn cut(element: Element, values: &[f32]) -> Self {
+        Self::with_scale(element, Self::exponent_for(element, values), values)
+    }
+
+    /// [`Self::cut`], but rounded with noise. `dither` is the phase of the first value.
+    pub fn dithered(element: Element, values: &[f32], dither: Dither) -> Self {
+        let exponent = Self::exponent_for(element, values);
+        let mut units = [0; BLOCK_LENGTH];
+        for (depth, (units, &value)) in units.iter_mut().zip(values).enumerate() {
+            *units = element
+                .dithered_units(f64::from(value) * power_of_two(-exponent), dither.at(0, depth).noise());
+        }
+        Self { element, exponent, units }
+    }
+
+    /// The exponent of the smallest scale at which none of `values` is beyond the largest element.
+    ///
+    /// The specification suggests rounding the scale down instead, but that clips the largest values, and training
+    /// can then diverge.
+    fn exponent_for(element: Element, values: &[f32]) -> i32 {
         let peak = f64::from(values.iter().fold(0.0f32, |peak, value| peak.max(value.abs())));
         if peak == 0.0 {
-            return Self::with_scale(element, -SCALE_BIAS, values);
+            return -SCALE_BIAS;
         }
         let octaves = libm::ilogb(peak) - libm::ilogb(element.largest());
         let would_clip = peak > element.largest() * power_of_two(octaves);
-        let exponent = octaves + i32::from(would_clip);
-        Self::with_scale(element, exponent.clamp(-SCALE_BIAS, SCALE_BIAS), values)
+        (octaves + i32::from(would_clip)).clamp(-SCALE_BIAS, SCALE_BIAS)
     }
 
     /// The block with the scale `2^exponent` whose elements are nearest to `values`.

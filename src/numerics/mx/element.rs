@@ -61,10 +61,19 @@ impl Element {
     /// The element that is nearest to `value`, in units. A tie goes to the even element, and a value beyond the
     /// largest element saturates.
     pub fn nearest_units(self, value: f64) -> i32 {
-        let most = f64::from(self.most_units());
-        let units = (value * power_of_two(-self.unit_exponent())).clamp(-most, most);
-        let spacing = f64::from(1 << self.dropped_bits(units.abs() as u32));
-        ((units / spacing).round_ties_even() * spacing) as i32
+        self.rounded_units(value, f64::round_ties_even)
+    }
+
+    /// One of the two elements beside `value`, in units. `noise` is [`Dither::noise`](super::Dither::noise).
+    pub fn dithered_units(self, value: f64, noise: u8) -> i32 {
+        self.rounded_units(value, |magnitude| (magnitude + f64::from(noise) / 256.0).floor())
+    }
+
+    /// `round` gets the magnitude as a multiple of the distance between the elements around it.
+    fn rounded_units(self, value: f64, round: impl Fn(f64) -> f64) -> i32 {
+        let units = (value.abs() * power_of_two(-self.unit_exponent())).min(self.most_units().into());
+        let spacing = f64::from(1 << self.dropped_bits(units as u32));
+        (round(units / spacing) * spacing).copysign(value) as i32
     }
 
     /// The code of the element with so many units. Zero has the code 0.

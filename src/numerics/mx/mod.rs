@@ -4,6 +4,7 @@
 //! MX is the Open Compute Project's name for these formats, short for microscaling.
 
 mod block;
+pub mod dither;
 mod element;
 mod function;
 mod storage;
@@ -11,6 +12,7 @@ mod storage;
 mod tests;
 
 pub use block::{BLOCK_LENGTH, Block, SCALE_BIAS};
+pub use dither::Dither;
 pub use element::Element;
 pub use function::Function;
 pub use storage::{FACTOR_BITS, LARGEST, LIMIT_EXPONENT, SMALLEST, Storage, factor, limited};
