@@ -6,6 +6,7 @@ mod chip;
 mod codes;
 mod compute;
 mod core;
+pub mod dense;
 mod description;
 mod encoding;
 mod field;

@@ -6,6 +6,7 @@
 mod axi;
 mod chip_file;
 mod cycles;
+pub mod dense;
 mod describe;
 mod kind;
 mod macros;
