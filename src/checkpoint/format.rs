@@ -15,6 +15,7 @@ use serde_json::json;
 use super::{
     Base,
     hashes::{checksum, weights_sha256},
+    large_file,
     tensor_file::{self, TensorFile},
 };
 use crate::{
@@ -22,7 +23,7 @@ use crate::{
     data::{Framing, Subwords, Vocabulary},
     error::Failure,
     files,
-    numerics::Tensors,
+    numerics::{Tensors, Values},
     text::excerpt,
 };
 
@@ -78,12 +79,20 @@ impl Checkpoint {
             tensor_file::read_metadata(file)
                 .and_then(|metadata| check_format(&metadata))
                 .map_err(unusable)?;
+            if large_file::is_large(&path) {
+                return Ok(large_file::open(&path, |_| true)
+                    .and_then(Self::from_tensors)
+                    .map_err(unusable)?);
+            }
         }
         Ok(Self::from_bytes(&files::read(&path, Self::MAX_BYTES, "checkpoint")?).map_err(unusable)?)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let TensorFile { metadata, shapes, values } = tensor_file::decode(bytes, |_| true)?;
+        Self::from_tensors(tensor_file::decode(bytes, |_| true)?)
+    }
+
+    fn from_tensors(TensorFile { metadata, shapes, values }: TensorFile) -> Result<Self> {
         check_format(&metadata)?;
         let field = |key| field(&metadata, key);
         if let Some(stored) = metadata.get(CHECKSUM) {
@@ -172,7 +181,7 @@ impl Checkpoint {
 
     /// Whether every value is a finite number. A file with NaN or infinity could not be read back.
     pub fn is_finite(&self) -> bool {
-        self.tensors.values().all(|values| values.iter().all(f64::is_finite))
+        self.tensors.values().all(Values::is_finite)
     }
 
     /// Drops the optimizer's state.

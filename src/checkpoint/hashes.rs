@@ -35,8 +35,8 @@ pub(super) fn checksum<'a>(metadata: impl Iterator<Item = (&'a str, &'a str)>, t
 /// Calls `take` with the values as little-endian f64, a part at a time, so that a large tensor is never copied whole.
 fn for_bytes_of(values: &Values, mut take: impl FnMut(&[u8])) {
     const VALUES_AT_ONCE: usize = 1024;
-    for start in (0..values.len()).step_by(VALUES_AT_ONCE) {
-        let end = values.len().min(start + VALUES_AT_ONCE);
-        take(Vec::from_iter((start..end).map(|index| values.get(index).to_le_bytes())).as_flattened());
+    let mut values = values.iter().map(f64::to_le_bytes);
+    while values.len() > 0 {
+        take(Vec::from_iter(values.by_ref().take(VALUES_AT_ONCE)).as_flattened());
     }
 }

@@ -3,6 +3,7 @@
 mod base;
 mod format;
 mod hashes;
+pub mod large_file;
 mod reshape;
 pub mod tensor_file;
 

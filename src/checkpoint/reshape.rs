@@ -43,9 +43,9 @@ impl Checkpoint {
         for (_, state) in self.tensors.iter_mut().filter(|(name, _)| name.ends_with(POSITIONS)) {
             *state = state.iter().chain(std::iter::repeat(0.0)).take(length).collect();
         }
-        self.tensors.insert(POSITIONS.into(), all.picked(0..length));
+        self.tensors.insert(POSITIONS.into(), all.part(0..length));
         if length < all.len() {
-            self.tensors.insert(Self::LATER_POSITIONS.into(), all.picked(length..all.len()));
+            self.tensors.insert(Self::LATER_POSITIONS.into(), all.part(length..all.len()));
         }
         Ok(())
     }
@@ -60,14 +60,15 @@ impl Checkpoint {
         let mut old_tokens = vocabulary.tokens_in(&self.vocabulary);
         old_tokens.resize(vocab, None);
         for name in ["token_embedding.weight", "head.weight"] {
-            let Some(old) = self.tensors.get_mut(name) else { continue };
-            let column_sum = |column| (0..known).map(|row| old.get(row * width + column)).sum::<f64>();
+            let Some(matrix) = self.tensors.get_mut(name) else { continue };
+            let old = matrix.to_vec();
+            let column_sum = |column| (0..known).map(|row| old[row * width + column]).sum::<f64>();
             let mean = Vec::from_iter((0..width).map(|column| column_sum(column) / known as f64));
             let value = |index: usize| match old_tokens[index / width] {
-                Some(token) => old.get(token as usize * width + index % width),
+                Some(token) => old[token as usize * width + index % width],
                 None => mean[index % width],
             };
-            *old = (0..vocab * width).map(value).collect();
+            *matrix = (0..vocab * width).map(value).collect();
         }
         self.vocabulary = vocabulary.clone();
         self.config.model.vocab = Some(vocab);

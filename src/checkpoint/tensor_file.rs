@@ -8,12 +8,12 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16};
 use safetensors::{Dtype, SafeTensors};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, json};
 
 use crate::numerics::{Tensors, Values};
 
-const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
+pub(super) const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
 /// The limit that the safetensors format sets.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
@@ -61,19 +61,25 @@ pub fn encode<'a>(
     bytes
 }
 
-/// Reads the header, and none of the tensors.
-pub fn read_metadata(mut file: impl Read) -> Result<BTreeMap<String, String>> {
+/// Reads the metadata, and none of the tensors.
+pub fn read_metadata(file: impl Read) -> Result<BTreeMap<String, String>> {
     #[derive(Deserialize)]
     struct Header {
         #[serde(rename = "__metadata__")]
         metadata: Option<BTreeMap<String, String>>,
     }
-    let mut length = [0; 8];
+    let (header, _): (Header, _) = read_header(file)?;
+    Ok(header.metadata.unwrap_or_default())
+}
+
+/// The file's header, and the place where the bytes of its tensors start.
+pub(super) fn read_header<Header: DeserializeOwned>(mut file: impl Read) -> Result<(Header, u64)> {
+    let mut length = [0; size_of::<u64>()];
     file.read_exact(&mut length).ok().context(DAMAGED)?;
     let length = u64::from_le_bytes(length);
     ensure!(length <= MAX_HEADER_BYTES, DAMAGED);
-    let header: Header = serde_json::from_reader(BufReader::new(file.take(length))).ok().context(DAMAGED)?;
-    Ok(header.metadata.unwrap_or_default())
+    let header = serde_json::from_reader(BufReader::new(file.take(length))).ok().context(DAMAGED)?;
+    Ok((header, size_of::<u64>() as u64 + length))
 }
 
 /// Reads the metadata, and the tensors whose names `is_wanted` accepts.
@@ -83,22 +89,27 @@ pub fn decode(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<TensorFi
     for (name, view) in
         SafeTensors::deserialize(bytes).ok().context(DAMAGED)?.iter().filter(|(name, _)| is_wanted(name))
     {
-        let data = view.data();
-        let values: Values = match view.dtype() {
-            Dtype::F16 => as_f32(data, |bytes| f16::from_le_bytes(bytes).to_f32()),
-            Dtype::BF16 => as_f32(data, |bytes| bf16::from_le_bytes(bytes).to_f32()),
-            Dtype::F32 => as_f32(data, f32::from_le_bytes),
-            Dtype::F64 => data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
-            other => bail!("its tensor {name} is {other:?}, and only F16, BF16, F32 and F64 are read"),
-        };
-        ensure!(
-            values.iter().all(|value| value.is_finite()),
-            "its tensor {name} holds NaN or infinity: training diverged"
-        );
+        let values = values_of(name, view.dtype(), view.data())?;
+        ensure!(values.is_finite(), not_finite(name));
         file.shapes.insert(name.into(), view.shape().into());
         file.values.insert(name.into(), values);
     }
     Ok(file)
+}
+
+/// The values that `data` holds, which is all or a part of the tensor called `name`.
+pub(super) fn values_of(name: &str, dtype: Dtype, data: &[u8]) -> Result<Values> {
+    Ok(match dtype {
+        Dtype::F16 => as_f32(data, |bytes| f16::from_le_bytes(bytes).to_f32()),
+        Dtype::BF16 => as_f32(data, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+        Dtype::F32 => as_f32(data, f32::from_le_bytes),
+        Dtype::F64 => data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
+        other => bail!("its tensor {name} is {other:?}, and only F16, BF16, F32 and F64 are read"),
+    })
+}
+
+pub(super) fn not_finite(name: &str) -> String {
+    format!("its tensor {name} holds NaN or infinity: training diverged")
 }
 
 /// Converts elements of `BYTES` bytes each to f32.

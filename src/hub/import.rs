@@ -8,7 +8,7 @@ use log::warn;
 use super::{defaults::reading_config, names::Architecture, settings, source::Source};
 use crate::{
     checkpoint::{
-        Checkpoint,
+        Checkpoint, large_file,
         tensor_file::{self, TensorFile},
     },
     config::{Config, MAX_DIMENSION, Model},
@@ -40,10 +40,9 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
     let mut model = settings::model_of(&text::read_json(&settings)?)?;
     // A model past a config's size limits is refused here, before its weights are downloaded.
     reading_config(&Model { context: 1, ..model.clone() })?;
-    let weight_bytes = model.parameter_count() * size_of::<f32>() as u64;
-    // The file's bytes and the values decoded from them are held together.
+    // The weights stay in their file, but no engine takes less than a byte for each.
     files::require_memory(
-        2 * weight_bytes,
+        model.parameter_count(),
         "reading its weights",
         "Allow it more, or choose a smaller model",
     )?;
@@ -217,13 +216,17 @@ fn weights(source: &Source) -> Result<TensorFile> {
 }
 
 fn read_weights(path: &Path) -> Result<TensorFile> {
-    let bytes = files::read(path, Checkpoint::MAX_BYTES, "file of weights")?;
     let name = path.display();
-    ensure!(
-        !bytes.starts_with(b"version https://git-lfs"),
-        "{name} is a pointer of Git LFS: run `git lfs pull`"
-    );
     let is_weight = |name: &str| !BUFFERS.iter().any(|buffer| name.ends_with(buffer));
-    tensor_file::decode(&bytes, is_weight)
-        .with_context(|| format!("cannot read {name}, so remove it and fetch it again"))
+    let weights = if large_file::is_large(path) {
+        large_file::open(path, is_weight)
+    } else {
+        let bytes = files::read(path, Checkpoint::MAX_BYTES, "file of weights")?;
+        ensure!(
+            !bytes.starts_with(b"version https://git-lfs"),
+            "{name} is a pointer of Git LFS: run `git lfs pull`"
+        );
+        tensor_file::decode(&bytes, is_weight)
+    };
+    weights.with_context(|| format!("cannot read {name}, so remove it and fetch it again"))
 }

@@ -94,13 +94,8 @@ impl TensorMapping {
     pub fn split(&self, tensor: Values) -> impl Iterator<Item = (String, Values)> {
         let whole = if self.is_transposed { tensor.transposed(self.shape[1]) } else { tensor };
         let length = whole.len() / self.weights.len();
-        self.weights.iter().enumerate().map(move |(index, name)| {
-            let is_all = length == whole.len();
-            (
-                name.clone(),
-                if is_all { whole.clone() } else { whole.picked(index * length..(index + 1) * length) },
-            )
-        })
+        let names = self.weights.iter().cloned().enumerate();
+        names.map(move |(index, name)| (name, whole.part(index * length..(index + 1) * length)))
     }
 
     /// Joins the weights that `weight` gives by name into the Hugging Face tensor. Rows past its shape are dropped.

@@ -1,51 +1,128 @@
-//! The real values of a tensor, as floating-point numbers that belong to no fixed-point format.
+//! The real values of a tensor, as floating-point numbers that belong to neither arithmetic.
+//!
+//! A pretrained model has gigabytes of them, so they may be *deferred*: left in their file, and read from it a *chunk*
+//! at a time whenever they are needed.
 
-use std::sync::Arc;
+use std::{borrow::Cow, fmt, ops::Range, panic::RefUnwindSafe, sync::Arc};
 
-/// A tensor's values, row after row. Clones share one allocation, since a pretrained model has hundreds of
-/// megabytes.
+/// About how many values a chunk has. Its 4 MB are little beside a model, and make the cost of starting a read
+/// negligible.
+const CHUNK_LENGTH: usize = 1 << 20;
+
+/// A tensor's values, row after row. Clones share one allocation.
 #[derive(Clone, Debug)]
 pub enum Values {
     Single(Arc<Vec<f32>>),
     Double(Arc<Vec<f64>>),
+    Deferred(Deferred),
+}
+
+#[derive(Clone)]
+pub struct Deferred {
+    length: usize,
+    read: Arc<dyn Fn(Range<usize>) -> Vec<f32> + Send + Sync + RefUnwindSafe>,
 }
 
 impl Values {
+    /// So many values, of which `read` gives any range, and always the same finite numbers.
+    pub fn deferred(
+        length: usize,
+        read: impl Fn(Range<usize>) -> Vec<f32> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self::Deferred(Deferred { length, read: Arc::new(read) })
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Single(values) => values.len(),
             Self::Double(values) => values.len(),
+            Self::Deferred(values) => values.length,
         }
     }
 
+    /// One value. Each call may read a file, so a loop should use [`Self::iter`] or [`Self::chunks`].
     #[inline]
     pub fn get(&self, index: usize) -> f64 {
         match self {
             Self::Single(values) => values[index].into(),
             Self::Double(values) => values[index],
+            Self::Deferred(_) => self.read(index..index + 1)[0].into(),
         }
     }
 
+    /// The values in `range`, each rounded to an `f32`. Several threads may read at once.
+    pub fn read(&self, range: Range<usize>) -> Cow<'_, [f32]> {
+        match self {
+            Self::Single(values) => values[range].into(),
+            Self::Double(values) => values[range].iter().map(|&value| value as f32).collect(),
+            Self::Deferred(values) => {
+                assert!(range.end <= values.length, "{range:?} is beyond {} values", values.length);
+                (values.read)(range).into()
+            }
+        }
+    }
+
+    /// All values in order, each rounded to an `f32`, in chunks of a few megabytes. The length of every chunk but
+    /// the last is a multiple of `multiple`, so that a caller can ask for whole rows.
+    pub fn chunks(&self, multiple: usize) -> impl Iterator<Item = Cow<'_, [f32]>> {
+        let length = CHUNK_LENGTH.next_multiple_of(multiple);
+        (0..self.len()).step_by(length).map(move |start| self.read(start..self.len().min(start + length)))
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
-        (0..self.len()).map(|index| self.get(index))
+        // Deferred values are read ahead into `chunk`, whose first value has the index `start`.
+        let mut chunk = Vec::new();
+        let mut start = 0;
+        (0..self.len()).map(move |index| {
+            let Self::Deferred(values) = self else { return self.get(index) };
+            if index >= start + chunk.len() {
+                start = index;
+                chunk = (values.read)(index..values.length.min(index + CHUNK_LENGTH));
+            }
+            chunk[index - start].into()
+        })
     }
 
     pub fn to_vec(&self) -> Vec<f64> {
         self.iter().collect()
     }
 
-    /// The values at `indices`, in that order and at the same precision.
+    /// The values at `indices`, in that order, in memory and at the same precision.
     pub fn picked(&self, indices: impl Iterator<Item = usize>) -> Self {
-        match self {
-            Self::Single(values) => Vec::from_iter(indices.map(|index| values[index])).into(),
-            Self::Double(values) => indices.map(|index| values[index]).collect(),
+        if let Self::Double(values) = self {
+            return indices.map(|index| values[index]).collect();
+        }
+        let values = self.read(0..self.len());
+        Vec::from_iter(indices.map(|index| values[index])).into()
+    }
+
+    /// The values in `range`. Deferred ones stay deferred.
+    pub fn part(&self, range: Range<usize>) -> Self {
+        match self.clone() {
+            whole if range == (0..self.len()) => whole,
+            whole @ Self::Deferred(_) => Self::deferred(range.len(), move |wanted| {
+                whole.read(range.start + wanted.start..range.start + wanted.end).into()
+            }),
+            whole => whole.picked(range),
         }
     }
 
-    /// The transpose of a matrix with this many rows.
+    /// The transpose of a matrix with this many rows. Deferred values stay deferred.
     pub fn transposed(&self, rows: usize) -> Self {
         let columns = self.len() / rows;
-        self.picked((0..columns).flat_map(|column| (0..rows).map(move |row| row * columns + column)))
+        let Self::Deferred(_) = self else {
+            return self
+                .picked((0..columns).flat_map(|column| (0..rows).map(move |row| row * columns + column)));
+        };
+        let matrix = self.clone();
+        Self::deferred(self.len(), move |wanted| {
+            // The wanted values lie in these columns of the matrix. Each of its rows has them side by side.
+            let first = wanted.start / rows;
+            let end = wanted.end.div_ceil(rows);
+            let strips =
+                Vec::from_iter((0..rows).map(|row| matrix.read(row * columns + first..row * columns + end)));
+            wanted.map(|index| strips[index % rows][index / rows - first]).collect()
+        })
     }
 
     /// The largest magnitude.
@@ -55,7 +132,19 @@ impl Values {
 
     /// Whether an `f32` holds every value exactly.
     pub fn fits_single(&self) -> bool {
-        matches!(self, Self::Single(_)) || self.iter().all(|value| f64::from(value as f32) == value)
+        let Self::Double(values) = self else { return true };
+        values.iter().all(|&value| f64::from(value as f32) == value)
+    }
+
+    /// Whether no value is NaN or infinite. Deferred values are known to be finite, and are not read.
+    pub fn is_finite(&self) -> bool {
+        matches!(self, Self::Deferred(_)) || self.iter().all(f64::is_finite)
+    }
+}
+
+impl fmt::Debug for Deferred {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} values", self.length)
     }
 }
 
@@ -74,5 +163,27 @@ impl From<Vec<f32>> for Values {
 impl FromIterator<f64> for Values {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
         Self::Double(Vec::from_iter(values).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deferred_values_read_as_those_in_memory_do_across_chunks() {
+        const ROWS: usize = 1031;
+        const COLUMNS: usize = 1033;
+        let counted = |range: Range<usize>| Vec::from_iter(range.map(|index| index as f32));
+        let deferred = Values::deferred(ROWS * COLUMNS, counted);
+        let in_memory = Values::from(counted(0..ROWS * COLUMNS));
+        let chunks = Vec::from_iter(deferred.chunks(COLUMNS));
+        assert!(chunks.len() > 1 && chunks[0].len().is_multiple_of(COLUMNS));
+        assert!(Values::from(chunks.concat()) == in_memory && deferred == in_memory);
+
+        let view = |values: &Values| values.transposed(ROWS).part(5..ROWS * COLUMNS - 7);
+        assert!(matches!(view(&deferred), Values::Deferred(_)));
+        assert!(view(&deferred) == view(&in_memory));
+        assert_eq!(view(&deferred).get(0), 5.0 * COLUMNS as f64);
     }
 }
