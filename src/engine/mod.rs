@@ -22,6 +22,7 @@ pub use golden::logarithm;
 pub use golden::{Golden, Plain};
 pub use init::{initial_tensors, initial_values};
 pub use magnitudes::Magnitudes;
+pub use pass::{input_value, rates};
 
 pub use crate::numerics::Tensors;
 use crate::{

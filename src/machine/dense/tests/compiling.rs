@@ -1,0 +1,240 @@
+//! The compiler against the plain engine, through the interpreter.
+
+use crate::{
+    config::Config,
+    data::Example,
+    engine::{Engine, initial_tensors, input_value, mx::Plain, rates, values_to_load},
+    graph::{Graph, Rates, Role, TensorId},
+    isa::dense::{Command, DenseCore, RunMode, SlotHeader},
+    machine::dense::{DenseProgram, Part, check, compile, cycles, interpreter::Interpreter},
+    numerics::{noise, random::Random},
+};
+
+struct Interpreted {
+    program: DenseProgram,
+    commands: Vec<Command>,
+    interpreter: Interpreter,
+}
+
+impl Interpreted {
+    fn new(config: &Config, graph: &Graph, core: &DenseCore) -> Self {
+        let program = compile(graph, core, config.train.batch).unwrap();
+        check(&program).unwrap();
+        program.encode(0);
+        // Bytes of all ones are NaN, so a read of what nothing wrote shows.
+        let mut interpreter = Interpreter::new(*core, vec![u8::MAX; program.memory_bytes()]);
+        let weights = initial_tensors(config);
+        for id in graph.ids() {
+            let tensor = &graph[id];
+            let values = match tensor.role {
+                Role::Pattern(_) => tensor.constants().unwrap(),
+                Role::Parameter(_) | Role::OptimizerState | Role::Frozen => {
+                    values_to_load(tensor, &weights).unwrap().to_vec()
+                }
+                _ => continue,
+            };
+            let matrix = program.homes[id.0].unwrap().matrix;
+            let bytes = matrix.encode(&tensor.storage().round_all(values.into_iter(), matrix.columns));
+            interpreter.memory[matrix.address..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        Self { commands: program.entries.iter().map(|entry| entry.command).collect(), program, interpreter }
+    }
+
+    /// Fills the slot that is `ahead` of the current one.
+    fn fill(&mut self, ahead: usize, header: SlotHeader, example: &Example, rates: &Rates) {
+        let queue = self.program.queue;
+        let address = queue.address + (self.interpreter.slot + ahead) % queue.slots * queue.slot_bytes;
+        let slot = &mut self.interpreter.memory[address..];
+        slot[..SlotHeader::BYTES].copy_from_slice(&header.encode());
+        for (tensor, home) in self.program.graph.tensors.iter().zip(&self.program.homes) {
+            let (Role::Input(input), Some(home)) = (tensor.role, home) else { continue };
+            let values = tensor
+                .columns
+                .indices(header.length.into())
+                .map(|position| input_value(input, position, example, rates));
+            let bytes = home.matrix.encode(&tensor.storage().round_all(values, 1));
+            slot[home.matrix.address..][..bytes.len()].copy_from_slice(&bytes);
+        }
+    }
+
+    fn step(&mut self, config: &Config, step: u64, examples: &[Example]) {
+        for (index, example) in examples.iter().enumerate() {
+            let key = noise::key(config.train.seed, step, index as u64);
+            let header = SlotHeader {
+                length: example.tokens.len() as u16,
+                key,
+                ends_step: index + 1 == examples.len(),
+            };
+            self.fill(index, header, example, &rates(&config.train, step, examples));
+        }
+        self.interpreter.run(&self.commands, RunMode::Train, 1);
+    }
+
+    fn logits(&mut self, config: &Config, example: &Example, mode: RunMode) -> Vec<f64> {
+        let length = example.tokens.len();
+        self.fill(
+            0,
+            SlotHeader { length: length as u16, ..SlotHeader::default() },
+            example,
+            &Rates::unused(&config.train),
+        );
+        self.interpreter.run(&self.commands, mode, 1);
+        let graph = &self.program.graph;
+        let count = graph.logit_rows(length).len() * graph[graph.logits].columns.end;
+        self.read(graph.logits)[..count].into()
+    }
+
+    fn read(&self, id: TensorId) -> Vec<f64> {
+        let matrix = self.program.homes[id.0].unwrap().matrix;
+        matrix.decode(&self.interpreter.memory[matrix.address..]).into_iter().map(f64::from).collect()
+    }
+}
+
+fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
+    choices[random.below(choices.len())]
+}
+
+fn random_config(random: &mut Random) -> Config {
+    let heads = pick(random, &[1, 2, 4]);
+    let mut settings = vec![
+        format!("numerics.format={}", pick(random, &["mxint8", "mxint8", "mxfp8", "mxfp4"])),
+        format!("model.vocab={}", pick(random, &[3, 27, 70, 150])),
+        format!("model.context={}", pick(random, &[2, 9, 33, 70])),
+        format!("model.heads={heads}"),
+        format!("model.width={}", heads * pick(random, &[4, 8, 22, 36])),
+        format!("model.mlp_width={}", pick(random, &[5, 32, 140])),
+        format!("train.batch={}", pick(random, &[1, 1, 3])),
+        "train.learning_rate=0.01".into(),
+    ];
+    let options: [&[&str]; 9] = [
+        &["", "", "model.kind=encoder"],
+        &["", "model.activation=gelu", "model.activation=swiglu"],
+        &["", "model.norm=layernorm model.norm_affine=true model.bias=true model.final_norm=true"],
+        &["", "model.positions=rotary", "model.positions=rotary model.kv_heads=1"],
+        &["", "model.tie_embeddings=true"],
+        &["train.optimizer=sgd", "train.optimizer=momentum train.clip=0.5", "train.optimizer=adam"],
+        &["", "train.reduction=mean", "train.weight_decay=0.1"],
+        &["", "train.lora_rank=4"],
+        &["", "", "model.layers=2"],
+    ];
+    settings.extend(options.map(|choices| pick(random, choices).to_owned()));
+    Config::default()
+        .with(&Vec::from_iter(settings.iter().flat_map(|words| words.split_whitespace())))
+        .unwrap()
+}
+
+fn random_core(random: &mut Random, graph: &Graph) -> DenseCore {
+    let (cells, lanes) = pick(random, &[(1, 1), (2, 1), (3, 1), (4, 2), (8, 4), (8, 8), (32, 8), (128, 16)]);
+    let bytes =
+        pick(random, &[1, 1, 2, 5, 32]) * DenseCore::FEWEST_SCRATCHPAD_BYTES * usize::div_ceil(lanes, 8);
+    let element = graph.arithmetic.element().unwrap();
+    DenseCore {
+        element,
+        cells,
+        lanes,
+        lines: bytes / (8 * lanes),
+        bus_bits: pick(random, &[32, 64, 128, 256]),
+    }
+}
+
+fn random_example(random: &mut Random, graph: &Graph, length: usize) -> Example {
+    let mut token = || random.below(graph.id_count) as u32;
+    let tokens = (0..length).map(|_| token()).collect();
+    Example { tokens, targets: (0..length).map(|position| (position % 4 != 1).then(&mut token)).collect() }
+}
+
+#[test]
+fn random_programs_train_and_generate_as_the_plain_engine_does() {
+    let cases = std::env::var("DENSE_CASES").map_or(12, |cases| cases.parse().unwrap());
+    for seed in 0..cases {
+        let mut random = Random::keyed(&[seed]);
+        let config = random_config(&mut random);
+        let graph = Graph::new(&config).unwrap();
+        let core = random_core(&mut random, &graph);
+        eprintln!("seed {seed}: {core:?}");
+        let mut chip = Interpreted::new(&config, &graph, &core);
+        let mut plain = Plain::new(&graph, &config.train);
+        plain.load(&initial_tensors(&config)).unwrap();
+
+        let context = config.model.context;
+        for (step, length) in (0..).zip([1 + random.below(context), context]) {
+            let examples = Vec::from_iter(
+                (0..config.train.batch)
+                    .map(|index| random_example(&mut random, &graph, length.div_ceil(index + 1))),
+            );
+            plain.step(step, &examples).unwrap();
+            chip.step(&config, step, &examples);
+        }
+        let weights = plain.read().unwrap();
+        for id in graph.persistent() {
+            assert!(chip.read(id) == weights[&graph[id].name].to_vec(), "seed {seed}: {}", graph[id].name);
+        }
+
+        assert_eq!(chip.program.keeps_keys(), graph.is_causal, "seed {seed}");
+        let whole = random_example(&mut random, &graph, context);
+        for (length, mode) in [(context - 1, RunMode::Forward), (context, RunMode::Newest)] {
+            let example = Example { tokens: whole.tokens[..length].into(), targets: vec![None; length] };
+            assert!(
+                chip.logits(&config, &example, mode) == plain.logits(&example.tokens).unwrap(),
+                "seed {seed}: {mode:?}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore]
+fn probe() {
+    let gpt2 = "lora model.context=64 model.vocab=50257 model.width=768 model.heads=12 model.layers=6 model.mlp_width=3072 model.activation=gelu model.norm=layernorm model.norm_affine=true model.bias=true model.final_norm=true model.embedding_norm=false model.tie_embeddings=true";
+    let smol = "lora model.context=64 model.vocab=49152 model.width=576 model.heads=9 model.kv_heads=3 model.layers=30 model.mlp_width=1536 model.activation=swiglu model.positions=rotary model.norm_affine=true model.final_norm=true model.embedding_norm=false model.tie_embeddings=true";
+    let mini = "lora model.kind=encoder model.context=64 model.vocab=77 model.width=384 model.heads=12 model.layers=6 model.mlp_width=1536 model.activation=gelu model.norm=layernorm model.norm_affine=true model.bias=true";
+    let big = format!("{gpt2} model.context=256");
+    let cases = [
+        ("gpt2", gpt2, 8, 4, 256, 64),
+        ("smol", smol, 8, 4, 256, 64),
+        ("mini", mini, 8, 4, 256, 64),
+        ("big", &big, 32, 8, 1024, 256),
+        ("wide", "wide-dram model.vocab=66", 8, 8, 512, 128),
+    ];
+    for (name, settings, cells, lanes, kilobytes, bus_bits) in cases {
+        if std::env::var("ONLY").is_ok_and(|only| !only.contains(name)) {
+            continue;
+        }
+        let mut words = Vec::from_iter(settings.split_whitespace());
+        words.push("numerics.format=mxint8");
+        let config = Config::load(words[0], &words[1..]).unwrap();
+        let graph = Graph::new(&config).unwrap();
+        let core = DenseCore {
+            element: graph.arithmetic.element().unwrap(),
+            cells,
+            lanes,
+            lines: kilobytes * 1024 / (8 * lanes),
+            bus_bits,
+        };
+        let started = std::time::Instant::now();
+        let program = compile(&graph, &core, 8).unwrap();
+        let compiled = started.elapsed();
+        if name == "wide" {
+            check(&program).unwrap();
+        }
+        let length = config.model.context;
+        let [a, b, c] =
+            [Part::Prologue, Part::Example, Part::Epilogue].map(|part| cycles(&program, part, length));
+        let batch = config.train.batch as u64;
+        let per_token = (a.total + b.total * batch + c.total) / (batch * length as u64);
+        let useful = graph.useful_multiply_adds(length) / length as u64 / core.multipliers() as u64;
+        println!(
+            "{name}: {per_token} a token, {:.1}% busy; example {} {:?}; ends {} {}; {} instr, {} MB, {compiled:?}",
+            100.0 * useful as f64 / per_token as f64,
+            b.total / length as u64,
+            b.busy.map(|x| x / length as u64),
+            a.total,
+            c.total,
+            program.entries.len(),
+            program.memory_bytes() >> 20
+        );
+        if let Ok(path) = std::env::var("LISTING") {
+            std::fs::write(path, program.listing()).unwrap();
+        }
+    }
+}
