@@ -27,7 +27,7 @@ pub struct Evaluation {
     pub shortened_prompts: usize,
     /// How many of the file's characters the model's vocabulary lacks. They are left out.
     pub unknown_symbols: usize,
-    /// How many computed values did not fit their fixed-point format.
+    /// How many computed values did not fit their format.
     pub saturations: u64,
     /// With prompts, the share of the examples whose whole answer is right.
     #[serde(skip_serializing_if = "Option::is_none")]

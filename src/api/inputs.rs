@@ -151,8 +151,8 @@ pub(crate) fn read_chip_file(path: Option<&Path>, settings: &[String]) -> Result
     machine::from_toml(&text).with_context(|| path.display().to_string()).map(Some)
 }
 
-/// Makes the job ready for fixed point. Where its config gives widths without binary points, a rehearsal, which is
-/// training in software, chooses them.
+/// Makes the job ready for the golden engine. Where its config gives fixed-point widths without binary points, a
+/// rehearsal, which is training in software, chooses them.
 pub(super) fn with_points(job: Job, observer: &mut Observer<'_>) -> Result<Job> {
     let steps = job.rehearsal_steps();
     if steps > 0 {

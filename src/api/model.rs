@@ -56,8 +56,8 @@ pub struct ModelOptions {
     pub settings: Vec<String>,
     /// The text whose characters are the tokens, for another program's weights that come with no tokenizer.
     pub data: Option<PathBuf>,
-    /// What does the arithmetic. The default is golden, which is fixed point in software, or float for a model that was
-    /// trained in float.
+    /// What does the arithmetic. The default is golden, which is the chip's arithmetic in software, or float for a model
+    /// that was trained in float.
     pub engine: Option<EngineKind>,
     /// The `chip.toml` of a chip that was generated earlier, in place of the config's `[hardware]`.
     pub chip_file: Option<PathBuf>,
@@ -140,7 +140,7 @@ impl Model {
             checkpoint.set_context(self.context)?;
         }
         let out = OutputDir::new(folder.as_ref(), "train");
-        out.write_model(Checkpoint::FILE_NAME, &checkpoint.to_bytes(), Kept::Previous)
+        out.write_model(Checkpoint::FILE_NAME, checkpoint.encode(), Kept::Previous)
     }
 
     /// The whole model, with the adapters added to its weights. A model without adapters comes back unchanged.

@@ -1,7 +1,7 @@
 //! Prepares a model to read text, for evaluating and sampling: its settings, its context and its engine.
 //!
 //! The settings are the user's `table.key=value` changes to the model's config. An engine does the model's arithmetic:
-//! in f64 (float), in fixed-point software (golden) or on a simulated chip (rtl).
+//! in f64 (float), in the chip's formats in software (golden) or on a simulated chip (rtl).
 
 use anyhow::Result;
 
@@ -70,11 +70,11 @@ impl Model {
 
     /// The model's engine, loaded with what [`Self::checkpoint_for_reading`] gave.
     pub(super) fn runner(&self, checkpoint: &Checkpoint) -> Result<Runner> {
-        let is_fixed_point = self.engine() != EngineKind::Float;
-        let config = if is_fixed_point { for_reading(checkpoint)? } else { checkpoint.config.clone() };
+        let is_rounded = self.engine() != EngineKind::Float;
+        let config = if is_rounded { for_reading(checkpoint)? } else { checkpoint.config.clone() };
         let chip = read_chip_file(self.options.chip_file.as_deref(), &self.options.settings)?;
         let graph = Graph::new(&config)?;
-        if is_fixed_point && let Some(notice) = clipping_notice(&graph, &checkpoint.tensors) {
+        if is_rounded && let Some(notice) = clipping_notice(&graph, &checkpoint.tensors) {
             log::warn!("{notice}");
         }
         Runner::new(self.engine(), &config, &graph, chip.as_ref(), &checkpoint.tensors)

@@ -83,7 +83,8 @@ impl Trained {
 
 impl Trainer {
     /// Reads the config's data and the first weights. `chip_file` is the `chip.toml` of a chip that exists, in place of
-    /// the config's `[hardware]`. The engine is golden, which is fixed point in software, and nothing is saved.
+    /// the config's `[hardware]`. The engine is golden, which is the chip's arithmetic in software, and nothing is
+    /// saved.
     pub fn new(config: &Config, start: Start, chip_file: Option<&Path>) -> Result<Self> {
         Self::of(&RunInputs::new(config, start, chip_file)?)
     }

@@ -16,13 +16,14 @@ use super::{
     Base,
     hashes::{checksum, weights_sha256},
     large_file,
-    tensor_file::{self, TensorFile},
+    tensor_file::{self, EncodedFile, TensorFile},
 };
 use crate::{
-    config::{Config, ModelKind, Records},
+    config::{Config, ModelKind, Records, Train},
     data::{Framing, Subwords, Vocabulary},
     error::Failure,
     files,
+    graph::Parameter,
     numerics::{Tensors, Values},
     text::excerpt,
 };
@@ -55,7 +56,9 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub const FILE_NAME: &str = "model.safetensors";
     /// Room for the largest model that a config allows, in f64 and with Adam's state.
-    pub const MAX_BYTES: u64 = 5 << 30;
+    pub const MAX_BYTES: u64 = 24 << 30;
+    /// What comes through a pipe is all held in memory, and an endless one must be refused before that runs out.
+    const MAX_PIPED_BYTES: u64 = 5 << 30;
     /// The `engine` of a model that another program trained.
     pub const IMPORTED: &str = "imported";
     /// The tensor with the rows of a pretrained model's position embedding that lie past `model.context`. Training
@@ -85,7 +88,8 @@ impl Checkpoint {
                     .map_err(unusable)?);
             }
         }
-        Ok(Self::from_bytes(&files::read(&path, Self::MAX_BYTES, "checkpoint")?).map_err(unusable)?)
+        let limit = if path.is_file() { Self::MAX_BYTES } else { Self::MAX_PIPED_BYTES };
+        Ok(Self::from_bytes(&files::read(&path, limit, "checkpoint")?).map_err(unusable)?)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
@@ -132,6 +136,11 @@ impl Checkpoint {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
+        self.encode().to_vec()
+    }
+
+    /// The contents of the checkpoint's file.
+    pub fn encode(&self) -> EncodedFile {
         let subwords = self.vocabulary.subwords();
         let shapes = stored_shapes(&self.config, self.base.is_some(), &self.tensors);
         let mut metadata = vec![
@@ -182,6 +191,26 @@ impl Checkpoint {
     /// Whether every value is a finite number. A file with NaN or infinity could not be read back.
     pub fn is_finite(&self) -> bool {
         self.tensors.values().all(Values::is_finite)
+    }
+
+    /// Raises each of Adam's variances to the least that its momentum implies. Fixed point rounds a small variance to
+    /// zero, and floors it as it divides. An arithmetic without that floor would take a huge step there.
+    pub fn restore_small_variances(&mut self) {
+        let Train { beta1, beta2, .. } = self.config.train;
+        // Both are decayed sums of the same gradients, so by the Cauchy-Schwarz inequality
+        // `variance >= share * momentum^2`.
+        let share = 1.0 - beta1 * beta1 / beta2;
+        for Parameter { name, .. } in self.config.parameters() {
+            let [momentum, variance] =
+                ["momentum", "variance"].map(|state| format!("{OPTIMIZER_PREFIX}{state}.{name}"));
+            if let (Some(momenta), Some(variances)) =
+                (self.tensors.get(&momentum), self.tensors.get(&variance))
+            {
+                let raised =
+                    variances.iter().zip(momenta.iter()).map(|(old, sum)| old.max(share * sum * sum));
+                self.tensors.insert(variance, raised.collect());
+            }
+        }
     }
 
     /// Drops the optimizer's state.
@@ -316,7 +345,8 @@ pub(super) mod tests {
         let bytes = tensor_file::encode(
             &[("format", "pt".into())],
             [("a", &[2][..], &vec![1.0, 2.0].into())].into_iter(),
-        );
+        )
+        .to_vec();
         // Without its tensors, a reader of the whole file would call it damaged.
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, &bytes[..bytes.len() - 8]).unwrap();

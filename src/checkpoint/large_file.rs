@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use safetensors::{Dtype, tensor::Metadata};
 
-use super::tensor_file::{DAMAGED, TensorFile, not_finite, read_header, values_of};
+use super::tensor_file::{DAMAGED, TensorFile, element_bytes, not_finite, read_header, values_of};
 use crate::numerics::Values;
 
 /// A smaller file is simply read whole.
@@ -83,7 +83,7 @@ impl TensorInFile {
 
     fn read(&self, range: Range<usize>) -> Result<Values> {
         let OpenFile { file, modified, .. } = &*self.file;
-        let size = self.dtype.bitsize() / u8::BITS as usize;
+        let size = element_bytes(self.dtype);
         let mut bytes = vec![0; range.len() * size];
         let outcome = file.read_exact_at(&mut bytes, self.start + (range.start * size) as u64);
         ensure!(

@@ -1,5 +1,7 @@
 //! Changes to a model that keep what it computes: another context, more tokens, LoRA adapters merged in.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::Checkpoint;
@@ -103,13 +105,12 @@ impl Checkpoint {
         let name = format!("{}.weight", projection.module(layer));
         let [down, up] = [down, up].map(|module| self.tensors[&format!("{module}.weight")].to_vec());
         let inputs = down.len() / rank;
-        let merged = self.tensors[&name].iter().enumerate().map(|(index, weight)| {
+        let merged = self.tensors[&name].changed(move |index, weight| {
             let row_of_up = &up[index / inputs * rank..][..rank];
             let column_of_down = down[index % inputs..].iter().step_by(inputs);
             let product: f64 = row_of_up.iter().zip(column_of_down).map(|(up, down)| up * down).sum();
             (weight + scale * product) as f32
         });
-        let merged = Values::from(Vec::from_iter(merged));
         self.tensors.insert(name, merged);
     }
 
@@ -120,11 +121,10 @@ impl Checkpoint {
         }
         let width = self.config.model.width;
         let name = format!("{}.weight", self.config.model.head_module());
-        let mut head = Vec::from_iter(self.tensors[&name].iter().map(|value| value as f32));
-        for row in &rows {
-            let places = &mut head[row.token as usize * width..][..width];
-            places.iter_mut().zip(self.merged_row(row)).for_each(|(place, value)| *place = value as f32);
-        }
-        self.tensors.insert(name, head.into());
+        let rows = BTreeMap::from_iter(rows.iter().map(|row| (row.token as usize, self.merged_row(row))));
+        let head = self.tensors[&name].changed(move |index, value| {
+            rows.get(&(index / width)).map_or(value, |row| row[index % width]) as f32
+        });
+        self.tensors.insert(name, head);
     }
 }

@@ -1,6 +1,7 @@
 //! Reads and writes safetensors files without rounding any value.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     io::{BufReader, Read},
 };
@@ -11,7 +12,10 @@ use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, json};
 
-use crate::numerics::{Tensors, Values};
+use crate::{
+    files::Contents,
+    numerics::{Tensors, Values},
+};
 
 pub(super) const DAMAGED: &str = "it is cut short, damaged, or not a safetensors file";
 /// The limit that the safetensors format sets.
@@ -24,7 +28,52 @@ pub struct TensorFile {
     pub values: Tensors,
 }
 
-/// The bytes of a file of `tensors`, each a name, a shape and values. A tensor is F32 if that holds its values
+/// The contents of a file, whose tensors become bytes only as it is written.
+#[derive(Clone)]
+pub struct EncodedFile {
+    /// The bytes before the first tensor.
+    start: Vec<u8>,
+    /// Each tensor with its type, which is F32 or F64.
+    tensors: Vec<(Dtype, Values)>,
+}
+
+impl EncodedFile {
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.byte_count() as usize);
+        self.pieces().for_each(|piece| bytes.extend_from_slice(&piece));
+        bytes
+    }
+}
+
+/// A file of any other kind, which has no tensors.
+impl From<Vec<u8>> for EncodedFile {
+    fn from(start: Vec<u8>) -> Self {
+        Self { start, tensors: Vec::new() }
+    }
+}
+
+impl Contents for EncodedFile {
+    fn byte_count(&self) -> u64 {
+        let tensors = self.tensors.iter().map(|(dtype, values)| element_bytes(*dtype) * values.len());
+        (self.start.len() + tensors.sum::<usize>()) as u64
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let tensors = self.tensors.iter().flat_map(|(dtype, values)| {
+            values.chunk_ranges(1).map(move |range| match dtype {
+                Dtype::F32 => values.read(range).iter().flat_map(|value| value.to_le_bytes()).collect(),
+                _ => range.flat_map(|index| values.get(index).to_le_bytes()).collect(),
+            })
+        });
+        [Cow::from(&self.start)].into_iter().chain(tensors)
+    }
+}
+
+pub(super) fn element_bytes(dtype: Dtype) -> usize {
+    dtype.bitsize() / u8::BITS as usize
+}
+
+/// A file of `tensors`, each a name, a shape and values. A tensor is F32 if that holds its values
 /// exactly, and otherwise F64.
 ///
 /// The `safetensors` crate orders metadata at random. The header is written here so that equal checkpoints have
@@ -32,33 +81,27 @@ pub struct TensorFile {
 pub fn encode<'a>(
     metadata: &[(&str, String)],
     tensors: impl Iterator<Item = (&'a str, &'a [usize], &'a Values)>,
-) -> Vec<u8> {
-    let mut tensors: Vec<_> =
-        tensors.map(|(name, shape, values)| (values.fits_single(), name, shape, values)).collect();
+) -> EncodedFile {
+    let dtype_of = |values: &Values| if values.fits_single() { Dtype::F32 } else { Dtype::F64 };
+    let mut tensors =
+        Vec::from_iter(tensors.map(|(name, shape, values)| (dtype_of(values), name, shape, values)));
     // With the F64 tensors first, every tensor starts at a multiple of its element's size.
-    tensors.sort_by_key(|&(is_f32, name, ..)| (is_f32, name));
+    tensors.sort_by_key(|&(dtype, name, ..)| (dtype == Dtype::F32, name));
     let mut header = Map::new();
     header.insert("__metadata__".into(), metadata.iter().cloned().collect());
     let mut end = 0;
-    for &(is_f32, name, shape, values) in &tensors {
-        let (dtype, size) = if is_f32 { ("F32", 4) } else { ("F64", 8) };
-        let offsets = [end, end + size * values.len()];
+    for &(dtype, name, shape, values) in &tensors {
+        let offsets = [end, end + element_bytes(dtype) * values.len()];
         header.insert(name.into(), json!({ "dtype": dtype, "shape": shape, "data_offsets": offsets }));
         end = offsets[1];
     }
     let mut header = serde_json::Value::from(header).to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
 
-    let mut bytes = [&(header.len() as u64).to_le_bytes(), &header[..]].concat();
-    bytes.reserve_exact(end);
-    for (is_f32, _, _, values) in tensors {
-        if is_f32 {
-            bytes.extend(values.iter().flat_map(|value| (value as f32).to_le_bytes()));
-        } else {
-            bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
-        }
+    EncodedFile {
+        start: [&(header.len() as u64).to_le_bytes(), &header[..]].concat(),
+        tensors: tensors.into_iter().map(|(dtype, _, _, values)| (dtype, values.clone())).collect(),
     }
-    bytes
 }
 
 /// Reads the metadata, and none of the tensors.

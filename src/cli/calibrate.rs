@@ -16,7 +16,7 @@ use crate::{
     train::{Proposal, propose},
 };
 
-/// Print the binary points that bare widths would get, as a table to edit
+/// Print the binary points that fixed point's bare widths would get, as a table to edit
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -31,7 +31,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let job = RunInputs { start: arguments.from.start(), ..arguments.config.inputs()? }.job()?;
+    let inputs = RunInputs { start: arguments.from.start(), ..arguments.config.inputs()? };
+    if !inputs.config.numerics.is_fixed() {
+        let format = inputs.config.numerics.format;
+        return arguments.json.print(&json!({ "steps": 0, "tensors": {}, "peaks": {} }), || {
+            say!("# There is nothing to calibrate: {format} scales itself, and has no binary points.");
+        });
+    }
+    let job = inputs.job()?;
     warn_of_narrow_gradients(&job.config.numerics);
     let steps = arguments.steps.unwrap_or_else(|| job.calibration_steps());
     let entries = table(propose(&job, steps, &mut shown())?);

@@ -32,7 +32,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Imported { checkpoint, comparison } = import(&arguments.dump, &arguments.image)?;
     let out = arguments.out.folder("import", "imported");
-    let path = out.write_model(Checkpoint::FILE_NAME, &checkpoint.to_bytes(), Kept::Previous)?;
+    let path = out.write_model(Checkpoint::FILE_NAME, checkpoint.encode(), Kept::Previous)?;
     let compared = comparison.as_ref();
     let result = json!({
         "checkpoint": path.to_string_lossy(),

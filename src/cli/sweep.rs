@@ -13,8 +13,8 @@ use crate::{
         notices::{note_if_stale, note_unused_rates},
         read_chip_file,
     },
-    cli::console::say,
-    config::key_of,
+    cli::console::{note, say},
+    config::{key_of, replaces_numerics},
     error::Failure,
     explore::{Budget, Grid, Point, Request, Shard, Status, Sweep, sweep, sweep_table},
     text::{excerpt, shell_word},
@@ -78,6 +78,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let grid = Grid::new(&groups, seeds.into())?;
         let vary = groups.concat();
         let varies_optimizer = vary.iter().any(|axis| key_of(axis) == "train.optimizer");
+        note_replaced_numerics(&flags.set, &vary);
         let settings = [flags.set, vary].concat();
         if !varies_optimizer {
             note_unused_rates(&config, &settings);
@@ -139,6 +140,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
 }
 
+/// Gives a notice for each `--set` of `[numerics]` that is lost because a `--vary` replaces that table.
+fn note_replaced_numerics(set: &[String], vary: &[String]) {
+    let Some(varied) = vary.iter().map(|axis| key_of(axis)).find(|key| replaces_numerics(key)) else {
+        return;
+    };
+    for setting in set.iter().filter(|setting| key_of(setting).starts_with("numerics.")) {
+        note!(
+            "note: `{}` has no effect, since --vary {varied} replaces the [numerics] table. Give it to a later --vary",
+            excerpt(setting)
+        );
+    }
+}
+
 fn print_best(sweep: &Sweep, budgets: &[Budget], best: Option<&Point>) {
     let limits = Vec::from_iter(budgets.iter().map(Budget::to_string)).join(" and ");
     match best {
@@ -152,12 +166,12 @@ fn print_best(sweep: &Sweep, budgets: &[Budget], best: Option<&Point>) {
 }
 
 /// Prints every point of a small sweep. Of a large one, it prints the points of the Pareto front with the lowest
-/// loss.
+/// loss. A point that has no chip, and so no costs, competes by its loss alone.
 fn print_points(sweep: &Sweep) {
     const MOST_ROWS: usize = 24;
     let mut points = Vec::from_iter(&sweep.points);
     if points.len() > MOST_ROWS {
-        points.retain(|point| point.pareto);
+        points.retain(|point| point.pareto || point.lacks_chip());
         points.sort_by(|a, b| a.heldout_loss.unwrap_or(0.0).total_cmp(&b.heldout_loss.unwrap_or(0.0)));
         points.truncate(MOST_ROWS);
         say!("The {} points of the front with the lowest loss:", points.len());

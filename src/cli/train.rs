@@ -127,8 +127,11 @@ fn announce(job: &Job, engine: EngineKind) {
     let all = job.config.model.parameter_count();
     let learning = job.config.trainable_count();
     let frozen = if learning == all { String::new() } else { format!(" of a model of {}", HumanCount(all)) };
+    let numerics = &job.config.numerics;
+    let is_in_blocks = engine != EngineKind::Float && !numerics.is_fixed();
+    let format = if is_in_blocks { format!(" in {}", numerics.format) } else { String::new() };
     note!(
-        "Training {} weights{frozen} on {} ({} examples) at a rate of {}, with the {engine} engine",
+        "Training {} weights{frozen} on {} ({} examples) at a rate of {}, with the {engine} engine{format}",
         HumanCount(learning),
         job.dataset.name,
         HumanCount(job.dataset.training_count() as u64),

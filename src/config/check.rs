@@ -2,17 +2,17 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
-use super::{Config, Hardware, Model, ModelKind, Numerics, Optimizer, Positions, Precision, Tapeout, Train};
+use super::{
+    Config, Hardware, Model, ModelKind, Numerics, Optimizer, Positions, Precision, SizeLimits, Tapeout, Train,
+};
 use crate::{graph::Class, numerics::Format};
 
-/// The largest vocabulary, context, width or MLP width.
+/// The largest context, width or MLP width, and in fixed point the largest vocabulary.
 pub const MAX_DIMENSION: usize = 65_535;
 const MAX_LAYERS: usize = 256;
 /// Each attention head takes more than a dozen of the chip's instructions, and except on AXI a program has at most
 /// 65,536.
 const MAX_HEADS: u64 = 4096;
-const MAX_PARAMETERS: u64 = 200_000_000;
-const MAX_ACTIVATIONS: u64 = 250_000_000;
 pub const MAX_STEPS: u64 = 1_000_000_000;
 pub const MAX_RATE: f64 = 16.0;
 const MAX_BATCH: usize = 4096;
@@ -51,7 +51,13 @@ fn within<T: PartialOrd + Display>(
 }
 
 pub(super) fn check(config: &Config) -> Checked {
-    check_model(&config.model)?;
+    check_model(&config.model, SizeLimits::of(&config.numerics)).map_err(|mut fault| {
+        if check_model(&config.model, SizeLimits::MX).is_ok() {
+            fault.message +=
+                ". That limit is fixed point's: numerics.format = \"mxint8\" takes this model as it is";
+        }
+        fault
+    })?;
     check_train(&config.train)?;
     check_learning(config)?;
     check_numerics(&config.numerics)?;
@@ -59,9 +65,9 @@ pub(super) fn check(config: &Config) -> Checked {
     check_tapeout(&config.tapeout)
 }
 
-fn check_model(model: &Model) -> Checked {
+fn check_model(model: &Model, limits: SizeLimits) -> Checked {
     let Model { context, width, heads, layers, mlp_width, .. } = *model;
-    within("model.vocab", model.vocab, 2..=MAX_DIMENSION)?;
+    within("model.vocab", model.vocab, 2..=limits.tokens)?;
     // An encoder's first token is the boundary token that starts an example, which is never masked. It needs one
     // more token to predict.
     within("model.context", context, 1 + usize::from(model.kind == ModelKind::Encoder)..=MAX_DIMENSION)?;
@@ -104,12 +110,12 @@ fn check_model(model: &Model) -> Checked {
             format!("the model has {count} {what}, and the limit is {most}: shrink it")
         })
     };
-    limit(model.parameter_count(), MAX_PARAMETERS, "parameters")?;
+    limit(model.parameter_count(), limits.parameters, "parameters")?;
     limit((layers * heads) as u64, MAX_HEADS, "heads in all of its layers")?;
     // A rough count of one token's activations: the attention scores, about eight vectors of the model's width and
     // the MLP's hidden vector in each layer, and then the logits.
     let per_token = layers * (heads * context + 8 * width + mlp_width) + model.vocab.unwrap_or(0);
-    limit(context as u64 * per_token as u64, MAX_ACTIVATIONS, "activations in an example")
+    limit(context as u64 * per_token as u64, limits.activations, "activations in an example")
 }
 
 fn check_train(train: &Train) -> Checked {

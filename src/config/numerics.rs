@@ -1,10 +1,11 @@
-//! The `[numerics]` table: a width for each class of tensor, with or without its binary point.
+//! The `[numerics]` table: a block-scaled (MX) format, or in fixed point a width for each class of tensor, with or
+//! without its binary point.
 //!
 //! A *point* is a format's binary point. An automatic point is chosen by the *rehearsal*, which trains in software
 //! before a run to see how large each tensor gets. An *operand* is a multiplier's input. A tensor's *kind* is its
 //! name without layer and head numbers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +22,14 @@ choices! {
     NumberFormat { Fixed, MxInt8, MxFp8, MxFp4 }
 }
 
+impl fmt::Display for NumberFormat {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
 table!(Numerics {
-    /// Fixed point, which the other keys describe, or a block-scaled format, which needs none of them.
+    /// Fixed point, which the other keys describe, or a block-scaled format, which leaves them at their defaults.
     format: NumberFormat = NumberFormat::Fixed,
     /// One width for every operand. [`Numerics::apply_bits`] sets the classes' keys from it.
     bits: Option<u32> = None,
@@ -106,6 +113,15 @@ impl Setting for Precision {
 }
 
 impl Numerics {
+    /// The table that has this `format`, and no other key.
+    pub fn of(format: NumberFormat) -> Self {
+        Self { format, ..Self::default() }
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        self.format == NumberFormat::Fixed
+    }
+
     /// The element of a block-scaled format, or `None` in fixed point.
     pub fn element(&self) -> Option<Element> {
         match self.format {

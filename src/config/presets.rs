@@ -47,10 +47,18 @@ pub fn preset_text(name: &str) -> Result<&'static str> {
 /// The preset's text with `overrides` written into it, and its comments kept.
 pub fn edited_preset(name: &str, overrides: &[&str]) -> Result<String> {
     let text = preset_text(name)?;
-    let resolved =
-        |overrides| -> Result<DocumentMut> { Ok(Config::parse(text, name, overrides)?.to_toml().parse()?) };
+    let preset = Config::parse(text, name, &[])?;
+    let edited = Config::parse(text, name, overrides)?;
+    let before: DocumentMut = preset.to_toml().parse()?;
+    let after: DocumentMut = edited.to_toml().parse()?;
     let mut document: DocumentMut = text.parse()?;
-    copy_changes(resolved(&[])?.as_table(), resolved(overrides)?.as_table(), document.as_table_mut());
+    copy_changes(before.as_table(), after.as_table(), document.as_table_mut());
+    if preset.numerics.is_fixed() != edited.numerics.is_fixed()
+        && let Some(numerics) = document["numerics"].as_table_mut()
+    {
+        // The comment beside the table's name describes the other arithmetic.
+        numerics.decor_mut().set_suffix("");
+    }
     Ok(document.to_string())
 }
 

@@ -9,7 +9,7 @@ use toml::{
 };
 
 use super::{
-    Config, DataFormat, check,
+    Config, DataFormat, Numerics, check,
     data::check_data,
     preset_text,
     retired::RetiredKey,
@@ -23,6 +23,8 @@ use crate::{
 
 pub(super) const FORMAT_VERSION: u64 = 1;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
+const FORMAT_KEY: &str = "numerics.format";
+const BITS_KEY: &str = "numerics.bits";
 
 /// Symbols that get pasted from a word processor, a web page or a Windows path, each with its advice. The TOML
 /// parser's own message would not name them.
@@ -39,6 +41,11 @@ const PASTED_SYMBOLS: [(&[char], &str); 4] = [
 /// The key of a `--set` or a `--vary`.
 pub fn key_of(setting: &str) -> String {
     setting.split('=').next().unwrap_or_default().trim().replace('"', "")
+}
+
+/// Whether a `--set` or a `--vary` of this key replaces the config's whole `[numerics]` table.
+pub fn replaces_numerics(key: &str) -> bool {
+    [FORMAT_KEY, BITS_KEY].contains(&key)
 }
 
 impl Config {
@@ -95,6 +102,46 @@ struct Origin {
     place: String,
 }
 
+/// One `table.key=value`, as `--set` gives it.
+struct Override {
+    key: String,
+    value: Value,
+    /// How an error quotes it.
+    place: String,
+}
+
+impl Override {
+    fn parse(text: &str) -> Result<Self> {
+        let place = format!("`{}`", excerpt(text));
+        let Some((_, value)) = text.split_once('=') else {
+            refuse!("{place}: write a setting as table.key=value, such as train.steps=2000");
+        };
+        // Every type of key can be read from a string, so a value is parsed as TOML only if it is in quotes.
+        let quoted = value.trim().parse::<Value>().ok().filter(Value::is_str);
+        let value = quoted.unwrap_or_else(|| value.trim().into());
+        let key = key_of(text);
+        if let Some(retired) = RetiredKey::named(&key) {
+            retired.check_override(&value).map_err(|cause| Failure::Input(format!("{place}: {cause}")))?;
+        }
+        Ok(Self { key, value, place })
+    }
+
+    fn replaces_numerics(&self) -> bool {
+        replaces_numerics(&self.key) && !is_auto(&self.value)
+    }
+}
+
+fn is_auto(value: &Value) -> bool {
+    value.as_str() == Some("auto")
+}
+
+/// Whether this value of `key` states something that only fixed point has, such as a width or a rounding.
+fn describes_fixed_point(key: &str, value: &Value) -> bool {
+    // `flatten` leaves only an empty table as a value.
+    let is_stated = !is_auto(value) && !value.is_table();
+    is_stated && key.starts_with("numerics.") && key != FORMAT_KEY && RetiredKey::named(key).is_none()
+}
+
 /// Builds a config by setting one key at a time.
 #[derive(Default)]
 struct Reader {
@@ -122,27 +169,49 @@ impl Reader {
         flatten(document.get_ref(), "", &mut entries);
         // A later format may have keys that this release lacks, so its version is read first.
         entries.sort_by_key(|(key, offset, _)| (key != "format_version", *offset));
-        let stated = |wanted: &str| {
-            entries.iter().find(|(key, _, value)| key == wanted && value.as_str() != Some("auto"))
-        };
+        let stated = |wanted: &str| entries.iter().find(|(key, _, value)| key == wanted && !is_auto(value));
         if let (Some(_), Some((_, offset, _))) = (stated("train.steps"), stated("train.epochs")) {
             refuse!("{}: train.epochs stands in place of train.steps: delete one of them", place(*offset));
         }
-        entries.into_iter().try_for_each(|(key, offset, value)| self.set(&key, value, place(offset)))
+        let fixed_point = entries.iter().find(|(key, _, value)| describes_fixed_point(key, value));
+        let fixed_point = fixed_point.map(|(key, offset, _)| (key.clone(), place(*offset)));
+        entries.into_iter().try_for_each(|(key, offset, value)| self.set(&key, value, place(offset)))?;
+        fixed_point.map_or(Ok(()), |(key, place)| self.require_fixed_point(&key, &place))
     }
 
-    /// Reads the overrides in order. One of `numerics.bits` replaces all the formats that came before it, the file's
-    /// `[numerics.tensors]` too, and later overrides apply on top of it.
-    fn read_overrides(&mut self, overrides: &[&str]) -> Result<()> {
-        let is_of_bits = |text: &&str| key_of(text) == "numerics.bits";
-        if !overrides.iter().any(is_of_bits) {
+    /// Refuses `key`, which only fixed point has, if the format is block-scaled.
+    fn require_fixed_point(&self, key: &str, place: &str) -> Result<()> {
+        if !self.config.numerics.is_fixed() {
+            refuse!(
+                "{place}: {} is for fixed point, and numerics.format is \"{}\", which needs no other key. Leave it \
+                 out, or set numerics.format = \"fixed\"",
+                excerpt(key),
+                self.config.numerics.format
+            );
+        }
+        Ok(())
+    }
+
+    /// Reads the overrides in order. With one of `numerics.format` or `numerics.bits` among them, they start from an
+    /// empty `[numerics]` table and not from the file's. `numerics.bits` and a block-scaled format also replace the
+    /// formats of earlier overrides.
+    fn read_overrides(&mut self, texts: &[&str]) -> Result<()> {
+        let overrides = texts.iter().map(|text| Override::parse(text)).collect::<Result<Vec<_>>>()?;
+        if overrides.iter().any(Override::replaces_numerics) {
+            self.config.numerics = Numerics::default();
+        } else if overrides.iter().all(|each| each.key != BITS_KEY) {
             self.config.numerics.apply_bits();
         }
-        for text in overrides {
-            self.read_override(text)?;
-            if is_of_bits(text) && self.config.numerics.bits.is_some() {
-                self.config.numerics.tensors.clear();
-                self.config.numerics.apply_bits();
+        for each in overrides {
+            self.set(&each.key, each.value.clone(), each.place.clone())?;
+            let numerics = &mut self.config.numerics;
+            if each.key == FORMAT_KEY && !numerics.is_fixed() {
+                *numerics = Numerics::of(numerics.format);
+            } else if each.key == BITS_KEY && numerics.bits.is_some() {
+                numerics.tensors.clear();
+                numerics.apply_bits();
+            } else if describes_fixed_point(&each.key, &each.value) {
+                self.require_fixed_point(&each.key, &each.place)?;
             }
         }
 
@@ -154,21 +223,6 @@ impl Reader {
             self.config.numerics.bits = None;
         }
         Ok(())
-    }
-
-    fn read_override(&mut self, text: &str) -> Result<()> {
-        let place = format!("`{}`", excerpt(text));
-        let Some((_, value)) = text.split_once('=') else {
-            refuse!("{place}: write a setting as table.key=value, such as train.steps=2000");
-        };
-        // Every type of key can be read from a string, so a value is parsed as TOML only if it is in quotes.
-        let quoted = value.trim().parse::<Value>().ok().filter(Value::is_str);
-        let value = quoted.unwrap_or_else(|| value.trim().into());
-        let key = key_of(text);
-        if let Some(retired) = RetiredKey::named(&key) {
-            retired.check_override(&value).map_err(|cause| Failure::Input(format!("{place}: {cause}")))?;
-        }
-        self.set(&key, value, place)
     }
 
     fn set(&mut self, key: &str, value: Value, place: String) -> Result<()> {

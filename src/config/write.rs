@@ -16,6 +16,10 @@ impl Config {
             // A file may not state both `steps` and `epochs`.
             tables["train"]["steps"] = toml_edit::Item::None;
         }
+        if let Some(numerics) = tables["numerics"].as_table_mut().filter(|_| !self.numerics.is_fixed()) {
+            // The other keys describe fixed point, and are refused beside a block-scaled format.
+            numerics.retain(|key, _| key == "format");
+        }
         format!("format_version = {FORMAT_VERSION}\n\n{tables}")
     }
 
@@ -26,10 +30,13 @@ impl Config {
         config
     }
 
-    /// [`Self::to_toml`] with every key, `"auto"` where it has no value.
+    /// [`Self::to_toml`] with every key that applies, `"auto"` where it has no value.
     pub(crate) fn to_full_toml(&self) -> String {
         let mut document: toml_edit::DocumentMut = self.to_toml().parse().expect("`to_toml` writes TOML");
         for (name, table) in self.clone().tables() {
+            if name == "numerics" && !self.numerics.is_fixed() {
+                continue;
+            }
             // `train.steps` is missing only beside `train.epochs`, and has no "auto".
             let is_missing = |key: &&&str| **key != "steps" && document[name].get(key).is_none();
             let missing: Vec<_> = table.keys().iter().filter(is_missing).collect();

@@ -12,7 +12,7 @@ use super::{
     selection::{Selection, symbol_of},
 };
 use crate::{
-    config::{Config, DataFormat, MAX_DIMENSION, ModelKind},
+    config::{Config, DataFormat, ModelKind, SizeLimits},
     error::refuse,
     text::excerpt,
 };
@@ -78,7 +78,8 @@ impl<'a> Survey<'a> {
         }
         let vocabulary = Vocabulary::new(counts.keys().copied(), config.model.kind == ModelKind::Encoder);
         let needed = vocabulary.size();
-        let allowed = config.model.vocab.unwrap_or(MAX_DIMENSION);
+        let limit = SizeLimits::of(&config.numerics).tokens;
+        let allowed = config.model.vocab.unwrap_or(limit);
         if needed <= allowed {
             return Ok(vocabulary);
         }
@@ -86,7 +87,7 @@ impl<'a> Survey<'a> {
         rarest.sort_by_key(|&(_, count)| count);
         let shown = rarest.iter().take((needed - allowed).min(MOST_SHOWN));
         let shown = Vec::from_iter(shown.map(|(symbol, count)| format!("{symbol:?} ({count})")));
-        let fix = if needed > MAX_DIMENSION {
+        let fix = if needed > limit {
             "That is its limit, so".into()
         } else {
             format!("Set model.vocab = {needed}, leave it out, or")

@@ -20,7 +20,7 @@ pub use float::Float;
 #[cfg(test)]
 pub use golden::logarithm;
 pub use golden::{Golden, Plain};
-pub use init::{initial_tensors, initial_values};
+pub use init::{deferred_initial_values, initial_tensors, initial_values};
 pub use magnitudes::Magnitudes;
 pub use pass::{input_value, rates};
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 use log::warn;
 
-use super::OutputDir;
+use super::{Contents, OutputDir};
 
 const EXTENSION: &str = ".safetensors";
 
@@ -66,13 +66,13 @@ impl OutputDir {
 
     /// Writes a model, and returns its path. A different model that has the same name is renamed, and a notice
     /// says so. Renaming takes no space, and happens only once the new model is whole on the disk.
-    pub fn write_model(&self, name: &str, contents: &[u8], kept: Kept) -> Result<PathBuf> {
+    pub fn write_model(&self, name: &str, contents: impl Contents, kept: Kept) -> Result<PathBuf> {
         let folder = self.path();
-        if !folder.join(name).exists() || self.holds(name, contents) {
+        if !folder.join(name).exists() || self.holds(name, &contents) {
             return self.write(name, contents);
         }
         self.check_model(name)?;
-        let staged = self.stage(name, contents)?;
+        let staged = self.stage(name, &contents)?;
         let mut kept_name = kept.plain_name();
         if folder.join(&kept_name).exists() {
             match kept {

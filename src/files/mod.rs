@@ -1,6 +1,7 @@
 //! Reads files within limits on size and memory. Writes files so that none is left half written, and none of the user's
 //! is lost.
 
+mod contents;
 mod kept;
 mod lock;
 mod memory;
@@ -18,6 +19,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 pub use self::{
+    contents::Contents,
     kept::{Kept, kept_models},
     memory::require_memory,
     output::{OutputDir, Reservation},
@@ -87,8 +89,8 @@ pub fn hash_file(mut hash: impl Digest, path: &Path) -> io::Result<String> {
 }
 
 /// Replaces `path` all at once, so that a kill or a full disk leaves the old file or none.
-pub fn write_atomic(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    Staged::new(path, contents.as_ref())?.finish()
+pub fn write_atomic(path: &Path, contents: impl Contents) -> Result<()> {
+    Staged::new(path, &contents)?.finish()
 }
 
 /// A file that has been written under a hidden name. `finish` renames it to `path`, and dropping it removes it.
@@ -98,7 +100,7 @@ struct Staged {
 }
 
 impl Staged {
-    fn new(path: &Path, contents: &[u8]) -> Result<Self> {
+    fn new(path: &Path, contents: &impl Contents) -> Result<Self> {
         let write = || -> io::Result<_> {
             let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
             fs::create_dir_all(folder)?;
@@ -108,7 +110,7 @@ impl Staged {
                 // The umask then decides, as for any new file. A temporary file's default is private.
                 .permissions(fs::Permissions::from_mode(0o666))
                 .tempfile_in(folder)?;
-            file.as_file_mut().write_all(contents)?;
+            contents.pieces().try_for_each(|piece| file.as_file_mut().write_all(&piece))?;
             file.as_file().sync_data()?;
             Ok(Self { file: file.into_temp_path(), path: path.into() })
         };

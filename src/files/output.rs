@@ -15,7 +15,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{STAGED_PREFIX, STAGED_SUFFIX, Staged, file_sha256, lock::FolderLock, sha256};
+use super::{Contents, STAGED_PREFIX, STAGED_SUFFIX, Staged, file_sha256, lock::FolderLock};
 use crate::error::{Failure, refuse};
 
 const MANIFEST: &str = ".tapegrad-files";
@@ -93,28 +93,28 @@ impl OutputDir {
     }
 
     /// Writes one file atomically, and returns its path. `name` may hold folders, as in `rtl/top.v`.
-    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
+    pub fn write(&self, name: &str, contents: impl Contents) -> Result<PathBuf> {
         self.lock()?;
-        if self.holds(name, contents.as_ref()) {
-            self.share(name, contents.as_ref())?;
+        if self.holds(name, &contents) {
+            self.share(name, &contents)?;
         } else {
             self.check([name])?;
-            self.stage(name, contents.as_ref())?.finish()?;
+            self.stage(name, &contents)?.finish()?;
         }
         Ok(self.root.join(name))
     }
 
     /// Writes `files`, and removes the command's other files. If a file is in the way or the disk is full, the old
     /// files stay as they were. A kill may leave some files missing, but never mixes old and new ones.
-    pub fn write_all(&self, files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Result<()> {
+    pub fn write_all(&self, files: &[(impl AsRef<str>, impl Contents)]) -> Result<()> {
         self.lock()?;
-        let files = files.iter().map(|(name, contents)| (name.as_ref(), contents.as_ref()));
+        let files = files.iter().map(|(name, contents)| (name.as_ref(), contents));
         let (same, changed): (Vec<_>, Vec<_>) =
-            files.partition(|(name, contents)| self.holds(name, contents));
+            files.partition(|&(name, contents)| self.holds(name, contents));
         self.check(changed.iter().map(|(name, _)| name))?;
-        let staged = changed.iter().map(|(name, contents)| self.stage(name, contents));
+        let staged = changed.iter().map(|&(name, contents)| self.stage(name, contents));
         let staged = staged.collect::<Result<Vec<_>>>()?;
-        same.iter().try_for_each(|(name, contents)| self.share(name, contents))?;
+        same.iter().try_for_each(|&(name, contents)| self.share(name, contents))?;
         let old = BTreeSet::from_iter(self.manifest().into_iter().map(|entry| entry.name));
         for name in old.iter().filter(|name| same.iter().all(|(kept, _)| kept != name)) {
             self.remove(name)?;
@@ -154,10 +154,10 @@ impl OutputDir {
     }
 
     /// Whether the file `name` exists with exactly these contents.
-    pub fn holds(&self, name: &str, contents: &[u8]) -> bool {
+    pub fn holds(&self, name: &str, contents: &impl Contents) -> bool {
         let path = self.root.join(name);
-        path.metadata().is_ok_and(|old| old.is_file() && old.len() == contents.len() as u64)
-            && fs::read(&path).is_ok_and(|old| old == contents)
+        path.metadata().is_ok_and(|old| old.is_file() && old.len() == contents.byte_count())
+            && file_sha256(&path).is_ok_and(|old| old == contents.sha256())
     }
 
     fn lock(&self) -> Result<()> {
@@ -208,8 +208,8 @@ impl OutputDir {
 
     /// Records that this command also wrote a file that another command has written with the same contents. Neither
     /// may then replace the file, since the results of both depend on it.
-    fn share(&self, name: &str, contents: &[u8]) -> Result<()> {
-        let hash = sha256(contents);
+    fn share(&self, name: &str, contents: &impl Contents) -> Result<()> {
+        let hash = contents.sha256();
         let writers = self.writers(&hash, name);
         if writers.is_empty() || writers.iter().any(|command| command == self.command) {
             return Ok(());
@@ -217,8 +217,8 @@ impl OutputDir {
         self.record(&hash, name)
     }
 
-    pub(super) fn stage(&self, name: &str, contents: &[u8]) -> Result<Staged> {
-        self.record(&sha256(contents), name)?;
+    pub(super) fn stage(&self, name: &str, contents: &impl Contents) -> Result<Staged> {
+        self.record(&contents.sha256(), name)?;
         Staged::new(&self.root.join(name), contents)
     }
 

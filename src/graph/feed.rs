@@ -38,8 +38,8 @@ pub enum Input {
 pub enum StepFactor {
     /// What the optimizer's update is multiplied by.
     Rate,
-    /// [`Rates::schedule_factor`].
-    Schedule,
+    /// [`Rates::decay_factor`].
+    Decay,
     /// [`Rates::mean_factor`].
     Mean,
 }
@@ -58,8 +58,8 @@ pub struct Rates {
     /// The base-2 logarithm of the factor that turns the step's summed gradient into a scaled mean, plus
     /// [`SHARE_OFFSET`].
     pub share: f64,
-    /// The step's learning rate as a share of the peak, of which `decay` is the logarithm.
-    pub schedule_factor: f64,
+    /// The share of each matrix that weight decay takes in this step.
+    pub decay_factor: f64,
     /// The factor of which `share` is the logarithm.
     pub mean_factor: f64,
     /// Adam's epsilon, scaled so that it can be added to the root of the decayed sum of squared gradients.
@@ -70,7 +70,7 @@ impl Rates {
     pub fn factor(&self, factor: StepFactor) -> f64 {
         match factor {
             StepFactor::Rate => libm::scalbn(self.mantissa, self.exponent),
-            StepFactor::Schedule => self.schedule_factor,
+            StepFactor::Decay => self.decay_factor,
             StepFactor::Mean => self.mean_factor,
         }
     }

@@ -53,7 +53,7 @@ impl DeclaredInputs {
                 (Input::Share, "share", Span::fixed(2), fixed.tables.log_format().into()),
             ],
             Arithmetic::Mx(_) => {
-                [(StepFactor::Rate, "rate"), (StepFactor::Schedule, "schedule"), (StepFactor::Mean, "mean")]
+                [(StepFactor::Rate, "rate"), (StepFactor::Decay, "decay"), (StepFactor::Mean, "mean")]
                     .map(|(factor, name)| (Input::Factor(factor), name, Span::ONE, Storage::Factor.into()))
             }
         };

@@ -97,6 +97,7 @@ pub struct Training {
     /// The largest norm of a step's gradient. Plain SGD stores no gradient, and so cannot clip.
     pub clip: Option<f64>,
     /// The share of each matrix that weight decay takes in one step, at the peak of the learning rate's schedule.
+    /// Only fixed point builds this number into its nodes.
     pub peak_decay: Option<f64>,
 }
 

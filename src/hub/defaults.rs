@@ -32,7 +32,9 @@ const SETTINGS: [&str; 16] = [
     "hardware.scratchpad_bytes=393216",
 ];
 
-/// The config for reading `model`. A model that is past the limits of a config is refused.
+/// The config for reading `model`: in fixed point, whose wide formats are the more accurate, or past its limits in
+/// `mxint8`. A model that is past the limits of that too is refused.
 pub fn reading_config(model: &Model) -> Result<Config> {
-    Config { model: model.clone(), ..Config::default() }.with(&SETTINGS)
+    let config = Config { model: model.clone(), ..Config::default() };
+    config.with(&SETTINGS).or_else(|_| config.with(&[&SETTINGS[..], &["numerics.format=mxint8"]].concat()))
 }

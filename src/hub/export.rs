@@ -5,12 +5,15 @@ use serde_json::Value;
 
 use super::{adapter, names::Architecture, settings, tokenizer_files};
 use crate::{
-    checkpoint::{Checkpoint, tensor_file},
+    checkpoint::{
+        Checkpoint,
+        tensor_file::{self, EncodedFile},
+    },
     numerics::Values,
 };
 
 /// Each file's name and contents.
-pub type Files = Vec<(&'static str, Vec<u8>)>;
+pub type Files = Vec<(&'static str, EncodedFile)>;
 
 /// A tensor's name, shape and values.
 pub(super) type NamedTensor = (String, Vec<usize>, Values);
@@ -46,12 +49,12 @@ fn whole_model(checkpoint: &Checkpoint, family: Architecture) -> Files {
     vec![("config.json", pretty(config)), ("model.safetensors", for_pytorch(&tensors))]
 }
 
-pub(super) fn pretty(value: Value) -> Vec<u8> {
-    format!("{value:#}\n").into_bytes()
+pub(super) fn pretty(value: Value) -> EncodedFile {
+    format!("{value:#}\n").into_bytes().into()
 }
 
 /// A safetensors file with the metadata that `transformers` asks for.
-pub(super) fn for_pytorch(tensors: &[NamedTensor]) -> Vec<u8> {
+pub(super) fn for_pytorch(tensors: &[NamedTensor]) -> EncodedFile {
     let views = tensors.iter().map(|(name, shape, values)| (&**name, &**shape, values));
     tensor_file::encode(&[("format", "pt".into())], views)
 }
@@ -64,7 +67,7 @@ mod tests {
     #[test]
     fn query_key_and_value_are_joined_and_transposed() {
         let checkpoint = checkpoint("gpt2-mini");
-        let file = tensor_file::decode(&export(&checkpoint).unwrap()[1].1, |_| true).unwrap();
+        let file = tensor_file::decode(&export(&checkpoint).unwrap()[1].1.to_vec(), |_| true).unwrap();
         let joined = "transformer.h.1.attn.c_attn.weight";
         assert_eq!(file.shapes[joined], [8, 24]);
         let (input, output) = (3, 2);
@@ -76,9 +79,9 @@ mod tests {
     fn every_weight_is_exported_but_those_of_spare_tokens() {
         let checkpoint = checkpoint("gpt2-mini");
         let files = export(&checkpoint).unwrap();
-        let config: Value = serde_json::from_slice(&files[0].1).unwrap();
+        let config: Value = serde_json::from_slice(&files[0].1.to_vec()).unwrap();
         assert_eq!((checkpoint.config.model.vocab, config["vocab_size"].as_u64()), (Some(5), Some(4)));
-        let values = tensor_file::decode(&files[1].1, |_| true).unwrap().values;
+        let values = tensor_file::decode(&files[1].1.to_vec(), |_| true).unwrap().values;
         assert_eq!(
             values["transformer.wte.weight"],
             checkpoint.tensors["token_embedding.weight"].picked(0..32)

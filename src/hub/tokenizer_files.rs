@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::export::{Files, pretty};
 use crate::{
-    checkpoint::Checkpoint,
+    checkpoint::{Checkpoint, tensor_file::EncodedFile},
     config::{Data, DataFormat},
     data::{Subwords, Vocabulary},
 };
@@ -95,9 +95,9 @@ fn tokenizer_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Value
 
 /// The model's own `tokenizer.json`. If training put other special tokens around a text than that file does, the
 /// file is changed to put those.
-fn subword_tokenizer(subwords: &Subwords, format: DataFormat) -> Result<Vec<u8>> {
+fn subword_tokenizer(subwords: &Subwords, format: DataFormat) -> Result<EncodedFile> {
     if subwords.adds_own_marks(format) {
-        return Ok(subwords.json.clone().into());
+        return Ok(subwords.json.clone().into_bytes().into());
     }
     let first =
         subwords.first_tokens(format).iter().filter_map(|&token| Some((token, subwords.name_of(token)?)));

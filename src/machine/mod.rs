@@ -3,6 +3,7 @@
 //!
 //! A *machine* is a chip's kind of memory, with the units that reach it.
 
+mod arithmetic;
 mod axi;
 mod chip_file;
 mod cycles;
@@ -19,6 +20,7 @@ mod tests;
 
 use anyhow::Result;
 
+pub use arithmetic::require_arithmetic;
 pub use axi::TYPICAL_LATENCY;
 pub use chip_file::{from_toml, to_toml};
 pub use cycles::Cycles;
@@ -81,6 +83,7 @@ fn compile_for(
     graph: &Graph,
     existing: Option<&Chip>,
 ) -> Result<Program> {
+    require_arithmetic(config, existing)?;
     let (chip, sizing) = match existing {
         Some(chip) => (chip.clone(), Sizing::Made),
         None if of_config(config).is_sized_to_model(&config.hardware) => {

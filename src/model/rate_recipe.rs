@@ -50,6 +50,7 @@ pub struct RateRecipe {
     pub rule: RateRule,
     /// The learning rate at the top of the schedule.
     pub peak_rate: f64,
+    pub weight_decay: f64,
     pub beta1: f64,
     pub beta2: f64,
     /// Whether a step's loss is the mean over its targets, and not the sum.
@@ -69,6 +70,7 @@ impl RateRecipe {
         Self {
             rule: RateRule::of(train.optimizer),
             peak_rate: train.peak_rate(),
+            weight_decay: train.weight_decay,
             beta1: train.beta1,
             beta2: train.beta2,
             is_mean: train.reduction == Reduction::Mean,
@@ -108,7 +110,7 @@ impl RateRecipe {
             target_weight: if self.rule.scales_loss { mantissa } else { 1.0 },
             decay: libm::log2(schedule_factor) + f64::from(self.decay_offset),
             share: libm::log2(mean_factor) + f64::from(self.share_offset),
-            schedule_factor,
+            decay_factor: self.peak_rate * schedule_factor * self.weight_decay,
             mean_factor,
             adam_epsilon,
         }

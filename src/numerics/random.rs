@@ -23,6 +23,11 @@ impl Random {
         Self { state: keys.iter().fold(0, |state, key| mix(state ^ key)) }
     }
 
+    /// The sequence without its next `draws` numbers.
+    pub fn after(&self, draws: u64) -> Self {
+        Self { state: self.state.wrapping_add(INCREMENT.wrapping_mul(draws)) }
+    }
+
     pub fn word(&mut self) -> u64 {
         let word = mix(self.state);
         self.state = self.state.wrapping_add(INCREMENT);

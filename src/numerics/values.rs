@@ -1,7 +1,7 @@
 //! The real values of a tensor, as floating-point numbers that belong to neither arithmetic.
 //!
-//! A pretrained model has gigabytes of them, so they may be *deferred*: left in their file, and read from it a *chunk*
-//! at a time whenever they are needed.
+//! A pretrained model has gigabytes of them, so they may be *deferred*: read from their file, or worked out, a
+//! *chunk* at a time whenever they are needed.
 
 use std::{borrow::Cow, fmt, ops::Range, panic::RefUnwindSafe, sync::Arc};
 
@@ -62,11 +62,16 @@ impl Values {
         }
     }
 
-    /// All values in order, each rounded to an `f32`, in chunks of a few megabytes. The length of every chunk but
-    /// the last is a multiple of `multiple`, so that a caller can ask for whole rows.
+    /// All values in order, each rounded to an `f32`, in the [chunks](Self::chunk_ranges).
     pub fn chunks(&self, multiple: usize) -> impl Iterator<Item = Cow<'_, [f32]>> {
+        self.chunk_ranges(multiple).map(|range| self.read(range))
+    }
+
+    /// The indices of chunks of a few megabytes. The length of every chunk but the last is a multiple of `multiple`,
+    /// so that a caller can ask for whole rows.
+    pub fn chunk_ranges(&self, multiple: usize) -> impl Iterator<Item = Range<usize>> {
         let length = CHUNK_LENGTH.next_multiple_of(multiple);
-        (0..self.len()).step_by(length).map(move |start| self.read(start..self.len().min(start + length)))
+        (0..self.len()).step_by(length).map(move |start| start..self.len().min(start + length))
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
@@ -107,22 +112,32 @@ impl Values {
         }
     }
 
-    /// The transpose of a matrix with this many rows. Deferred values stay deferred.
+    /// The transpose of a matrix with this many rows. Deferred values stay deferred, and each read of them reads the
+    /// whole matrix.
     pub fn transposed(&self, rows: usize) -> Self {
         let columns = self.len() / rows;
-        let Self::Deferred(_) = self else {
-            return self
-                .picked((0..columns).flat_map(|column| (0..rows).map(move |row| row * columns + column)));
-        };
-        let matrix = self.clone();
-        Self::deferred(self.len(), move |wanted| {
-            // The wanted values lie in these columns of the matrix. Each of its rows has them side by side.
-            let first = wanted.start / rows;
-            let end = wanted.end.div_ceil(rows);
-            let strips =
-                Vec::from_iter((0..rows).map(|row| matrix.read(row * columns + first..row * columns + end)));
-            wanted.map(|index| strips[index % rows][index / rows - first]).collect()
-        })
+        let source_of = move |index: usize| index % rows * columns + index / rows;
+        match self.clone() {
+            matrix @ Self::Deferred(_) => Self::deferred(self.len(), move |wanted| {
+                let values = matrix.read(0..matrix.len());
+                wanted.map(|index| values[source_of(index)]).collect()
+            }),
+            matrix => matrix.picked((0..self.len()).map(source_of)),
+        }
+    }
+
+    /// What `change` makes of each index and value. Deferred values stay deferred.
+    pub fn changed(
+        &self,
+        change: impl Fn(usize, f64) -> f32 + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        match self.clone() {
+            old @ Self::Deferred(_) => Self::deferred(self.len(), move |wanted| {
+                let values = old.read(wanted.clone());
+                wanted.zip(&*values).map(|(index, &value)| change(index, value.into())).collect()
+            }),
+            old => Vec::from_iter(old.iter().enumerate().map(|(index, value)| change(index, value))).into(),
+        }
     }
 
     /// The largest magnitude.
@@ -181,7 +196,10 @@ mod tests {
         assert!(chunks.len() > 1 && chunks[0].len().is_multiple_of(COLUMNS));
         assert!(Values::from(chunks.concat()) == in_memory && deferred == in_memory);
 
-        let view = |values: &Values| values.transposed(ROWS).part(5..ROWS * COLUMNS - 7);
+        let view = |values: &Values| {
+            let part = values.transposed(ROWS).part(5..ROWS * COLUMNS - 7);
+            part.changed(|index, value| (value - index as f64) as f32)
+        };
         assert!(matches!(view(&deferred), Values::Deferred(_)));
         assert!(view(&deferred) == view(&in_memory));
         assert_eq!(view(&deferred).get(0), 5.0 * COLUMNS as f64);

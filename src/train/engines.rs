@@ -1,7 +1,7 @@
 //! The kinds of engine, and the runner that has a simulated chip repeat the golden model's training steps.
 //!
-//! An engine does the model's arithmetic: in f64 (float), in fixed-point software (golden) or on a simulated chip
-//! (rtl). The golden model is the fixed-point software that defines the bits which a chip must give.
+//! An engine does the model's arithmetic: in f64 (float), in the chip's formats in software (golden) or on a simulated
+//! chip (rtl). The golden model is the software that defines the bits which a chip must give.
 
 use std::fmt;
 
@@ -31,9 +31,9 @@ const CYCLES_FOR_A_WEIGHT: u64 = 250;
 pub enum EngineKind {
     /// The generated Verilog in Verilator, checked against the golden model as it runs
     Rtl,
-    /// Fixed point in software: the same bits as the chip, and much faster
+    /// The chip's arithmetic in software: the same bits, and much faster
     Golden,
-    /// f64, to show what fixed point costs
+    /// f64, to show what the chip's number formats cost
     Float,
 }
 

@@ -4,7 +4,6 @@
 //! how many cycles each op took.
 
 use std::{
-    fs,
     ops::ControlFlow,
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -14,9 +13,9 @@ use anyhow::{Context, Result};
 
 use super::{EngineKind, Job, LogRow, Record, TrainingLoop};
 use crate::{
-    checkpoint::Checkpoint,
+    checkpoint::{Checkpoint, tensor_file::EncodedFile},
     error::{Failure, refuse},
-    files::{self, Kept, OutputDir, Reservation},
+    files::{self, Contents, Kept, OutputDir, Reservation},
     sim::ProfileRow,
     text::shell_word,
 };
@@ -83,9 +82,8 @@ impl<'a> RunFolder<'a> {
                 has_overflowed = true;
                 return Ok(ControlFlow::Break(()));
             }
-            let bytes = checkpoint.to_bytes();
             drop(reservation.take());
-            self.save(&bytes, kept.take(), trainer)?;
+            self.save(checkpoint.encode(), kept.take(), trainer)?;
             if !is_last {
                 // If the disk is full by now, the next save goes to the system's temporary folder.
                 reservation = self.out.reserve(room).ok();
@@ -109,10 +107,10 @@ impl<'a> RunFolder<'a> {
         self.write_beside_model(Record::FILE_NAME, serde_json::to_string_pretty(record)? + "\n")
     }
 
-    fn save(&self, checkpoint: &[u8], kept: Option<Kept>, trainer: &TrainingLoop) -> Result<()> {
+    fn save(&self, checkpoint: EncodedFile, kept: Option<Kept>, trainer: &TrainingLoop) -> Result<()> {
         let written = match kept {
-            Some(kept) => self.out.write_model(Checkpoint::FILE_NAME, checkpoint, kept),
-            None => self.out.write(Checkpoint::FILE_NAME, checkpoint),
+            Some(kept) => self.out.write_model(Checkpoint::FILE_NAME, checkpoint.clone(), kept),
+            None => self.out.write(Checkpoint::FILE_NAME, checkpoint.clone()),
         };
         if let Err(error) = written {
             let outcome = match save_elsewhere(checkpoint) {
@@ -145,15 +143,15 @@ fn is_checkpoint_of(out: &OutputDir, model: &Path) -> bool {
 
 /// The size that the checkpoint's file will have after training.
 fn checkpoint_bytes(untrained: &Checkpoint) -> u64 {
-    let bytes = untrained.to_bytes().len() as u64;
+    let bytes = untrained.encode().byte_count();
     // Values that fit an f32, as first weights from a file and a new optimizer's zeros do, are stored in half the
     // space. Training in float makes them all f64.
     if EngineKind::of(untrained) == EngineKind::Float { 2 * bytes } else { bytes }
 }
 
 /// Saves a checkpoint in a new folder under the system's temporary one, which is often on another disk.
-fn save_elsewhere(checkpoint: &[u8]) -> Result<PathBuf> {
+fn save_elsewhere(checkpoint: EncodedFile) -> Result<PathBuf> {
     let folder = tempfile::Builder::new().prefix("tapegrad-rescued-").tempdir()?;
-    fs::write(folder.path().join(Checkpoint::FILE_NAME), checkpoint)?;
+    files::write_atomic(&folder.path().join(Checkpoint::FILE_NAME), checkpoint)?;
     Ok(folder.keep().join(Checkpoint::FILE_NAME))
 }

@@ -7,10 +7,17 @@ use crate::{
     engine::Tensors,
     files::require_memory,
     graph::{Graph, Role, Tensor},
+    numerics::{
+        Encoding,
+        mx::{BLOCK_LENGTH, Storage},
+    },
 };
 
 const FIX: &str = "Allow it more, or choose a smaller model or model.context. Adam takes more than twice as much \
                    as train.optimizer = \"sgd\", and LoRA takes far less than either";
+
+/// The golden engine holds an element as an i32 in fixed point, and otherwise as an f32.
+const GOLDEN_ELEMENT_BYTES: usize = 4;
 
 /// Refuses a model that `engine` has no memory to run.
 pub fn require_to_run(graph: &Graph, engine: EngineKind) -> Result<()> {
@@ -20,12 +27,17 @@ pub fn require_to_run(graph: &Graph, engine: EngineKind) -> Result<()> {
 /// Refuses a model that there is no memory to train and then save. `loaded` has the weights that exist already.
 pub fn require_to_train(graph: &Graph, engine: EngineKind, loaded: &Tensors) -> Result<()> {
     let double = size_of::<f64>();
-    let bytes_in_file = if engine == EngineKind::Float { double } else { size_of::<f32>() };
+    let is_in_double = engine == EngineKind::Float || graph.arithmetic.is_fixed();
+    let bytes_read_out = if is_in_double { double } else { size_of::<f32>() };
     let outside_engine = |tensor: &Tensor| {
-        let is_weight = matches!(tensor.role, Role::Parameter(_) | Role::Frozen);
-        let first_values = if is_weight && !loaded.contains_key(&tensor.name) { double } else { 0 };
-        // Saving reads a tensor out of the engine, and then encodes it.
-        let saving = if tensor.role.is_persistent() { double + bytes_in_file } else { 0 };
+        // In block-scaled arithmetic a frozen weight's first values are not kept.
+        let keeps_first_values = match tensor.role {
+            Role::Frozen => graph.arithmetic.is_fixed(),
+            role => matches!(role, Role::Parameter(_)),
+        };
+        let first_values = if keeps_first_values && !loaded.contains_key(&tensor.name) { double } else { 0 };
+        // Saving reads a tensor out of the engine, and the run's model is held while it is read again for the verdict.
+        let saving = if tensor.role.is_persistent() { 2 * bytes_read_out } else { 0 };
         (tensor.len() * (first_values + saving)) as u64
     };
     let bytes = engine_bytes(graph, engine) + graph.tensors.iter().map(outside_engine).sum::<u64>();
@@ -33,15 +45,19 @@ pub fn require_to_train(graph: &Graph, engine: EngineKind, loaded: &Tensors) -> 
 }
 
 fn engine_bytes(graph: &Graph, engine: EngineKind) -> u64 {
-    let bytes_per_element = |tensor: &Tensor| match tensor.role {
-        _ if engine == EngineKind::Float => size_of::<f64>(),
-        Role::Frozen => size_of::<i16>(),
-        // The golden (fixed-point) engine reuses the memory of temporaries that will not be read again. The forward
-        // pass's results, which are about half of an example's temporaries, stay alive. The optimizer's are dead at
-        // once.
-        Role::Temporary | Role::Scores if tensor.rows.per_token => size_of::<i32>() / 2,
-        Role::Temporary | Role::Scores => 0,
-        _ => size_of::<i32>(),
+    let bytes = |tensor: &Tensor| {
+        let length = tensor.len();
+        match (tensor.role, tensor.encoding) {
+            _ if engine == EngineKind::Float => length * size_of::<f64>(),
+            (Role::Frozen, Encoding::Fixed(_)) => length * size_of::<i16>(),
+            // A byte for each element, and one for each block's scale.
+            (_, Encoding::Mx(Storage::Blocks(_))) => length + length.div_ceil(BLOCK_LENGTH),
+            // The golden engine reuses the memory of temporaries that will not be read again. The forward pass's
+            // results, which are about half of an example's temporaries, stay alive. The optimizer's are dead at once.
+            (Role::Temporary | Role::Scores, _) if tensor.rows.per_token => length * GOLDEN_ELEMENT_BYTES / 2,
+            (Role::Temporary | Role::Scores, _) => 0,
+            _ => length * GOLDEN_ELEMENT_BYTES,
+        }
     };
-    graph.tensors.iter().map(|tensor| (tensor.len() * bytes_per_element(tensor)) as u64).sum()
+    graph.tensors.iter().map(|tensor| bytes(tensor) as u64).sum()
 }

@@ -1,6 +1,6 @@
 //! What a run did to its tensors: which saturated and when, and how far the weights moved.
 //!
-//! A tensor's results are the values written to it, and one saturates if it is clipped to the limit of its fixed-point
+//! A tensor's results are the values written to it, and one saturates if it is clipped to the limit of its
 //! format. Tensors of one kind are the same tensor in different layers and heads.
 
 use std::collections::BTreeMap;
@@ -107,6 +107,9 @@ pub fn first_to_saturate(
 pub fn saturation_warnings(job: &Job, saturations: &Saturations, work: Work) -> Vec<String> {
     let numerics = &job.config.numerics;
     let fix = |tensor: &Tensor| {
+        if !numerics.is_fixed() {
+            return ". Only a run that diverges has values so large: lower train.learning_rate".into();
+        }
         let format = numerics.format_of(&tensor.name, tensor.keyed_class());
         let wider = Format { fraction: format.fraction - 1, ..format };
         let is_named = numerics.tensors.contains_key(&tensor.name);

@@ -9,7 +9,7 @@ use crate::{
     checkpoint::{Base, Checkpoint},
     config::{Config, Train},
     data::{Dataset, Example},
-    engine::{Tensors, initial_values},
+    engine::{Tensors, deferred_initial_values, initial_values},
     error::refuse,
     graph::Graph,
     host::Workload,
@@ -52,10 +52,13 @@ impl Job {
                 "nothing would learn: widen train.trainable, which with LoRA must match a matrix that is adapted"
             );
         }
-        // The engine is not chosen yet, so this checks for the fixed-point (golden) one, which needs the least memory.
+        // The engine is not chosen yet, so this checks for the golden one, which needs the least memory.
         super::footprint::require_to_train(&graph, EngineKind::Golden, &tensors)?;
         for parameter in &graph.parameters {
-            tensors.entry(parameter.name.clone()).or_insert_with(|| initial_values(parameter, &config.train));
+            // Block-scaled arithmetic reads a weight as an f32, so it loses nothing by deferred values.
+            let is_deferred = parameter.is_frozen && !config.numerics.is_fixed();
+            let values = if is_deferred { deferred_initial_values } else { initial_values };
+            tensors.entry(parameter.name.clone()).or_insert_with(|| values(parameter, &config.train));
         }
         Ok(Self {
             config,

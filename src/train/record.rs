@@ -49,7 +49,7 @@ pub struct Summary {
     pub weights_sha256: String,
     /// The time that the steps took, without the scoring, and without the rehearsal that chose the binary points.
     pub train_seconds: f64,
-    /// How many computed values did not fit their fixed-point format.
+    /// How many computed values did not fit their format.
     pub saturations: u64,
     /// Whether `verdict` is [`Verdict::Diverged`].
     pub diverged: bool,
@@ -131,6 +131,7 @@ pub struct Record {
     /// The data's name.
     pub data: String,
     pub samples: Vec<String>,
+    /// Empty for a block-scaled format.
     pub ranges: Vec<TensorRange>,
 }
 

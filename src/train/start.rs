@@ -53,6 +53,9 @@ impl Job {
         let first_step = match why_anew(&config, &dataset, &from) {
             None => {
                 notices.push(format!("continuing from step {} to step {}", from.step, config.train.steps));
+                if from.config.numerics.is_fixed() && !config.numerics.is_fixed() {
+                    from.restore_small_variances();
+                }
                 from.step
             }
             Some(reason) => {

@@ -176,7 +176,8 @@ impl TrainingLoop {
         let length = dataset.vocabulary.subwords().map(|_| SUBWORDS);
         let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
         if self.job.is_large() {
-            log::info!("Drawing a sample, and measuring each tensor's range");
+            let ranges = if config.numerics.is_fixed() { ", and measuring each tensor's range" } else { "" };
+            log::info!("Drawing a sample{ranges}");
         }
         let mut sampler = Sampler::new(config, &dataset.vocabulary, sampling);
         Ok(Record {
@@ -195,9 +196,13 @@ impl TrainingLoop {
     }
 
     /// Measures each tensor's range by repeating the last stretch, and then restores the trained weights. Tracking
-    /// ranges all along would slow the run.
+    /// ranges all along would slow the run. A block-scaled format has no binary points to compare them with, and gives
+    /// none.
     fn ranges(&mut self) -> Result<Vec<TensorRange>> {
         const MOST_STEPS: usize = 16;
+        if !self.job.graph.arithmetic.is_fixed() {
+            return Ok(Vec::new());
+        }
         let batches = &self.batches[..self.batches.len().min(MOST_STEPS)];
         let step = self.step();
         let graph = &self.job.graph;

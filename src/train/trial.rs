@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{
-    Assessment, Job, Monitor, Observer, Stage, Verdict,
+    Assessment, EngineKind, Job, Monitor, Observer, Stage, Verdict,
     monitor::{first_examples, heldout_sample_loss},
 };
 use crate::{
+    config::{Config, NumberFormat, Numerics},
     data::Example,
-    engine::{Elastic, Engine, Fidelity, Golden, Usage},
+    engine::{Elastic, Engine, Fidelity, Usage},
 };
 
 /// A rehearsal and its run are compared on about this many held-out targets.
@@ -78,16 +79,23 @@ pub struct TrialResult {
     pub is_short: bool,
 }
 
-/// Trains the job on formats that are wide enough to learn as float does.
+/// The block-scaled format that learns as float does.
+pub const WIDEST_MX: NumberFormat = NumberFormat::MxInt8;
+
+/// Trains the job on formats of its arithmetic that are wide enough to learn as float does.
 pub fn in_wide_formats(job: &Job, observer: &mut Observer<'_>) -> Result<TrialResult> {
-    judged_run(job, &mut elastic(job, Fidelity::Faithful)?, observer)
+    if job.config.numerics.is_fixed() {
+        return judged_run(job, &mut elastic(job, Fidelity::Faithful)?, observer);
+    }
+    let config = Config { numerics: Numerics::of(WIDEST_MX), ..job.config.clone() };
+    in_own_formats(&job.with_config(config)?, observer)
 }
 
 /// Trains the job on the formats of its config.
 pub fn in_own_formats(job: &Job, observer: &mut Observer<'_>) -> Result<TrialResult> {
-    let mut golden = Golden::new(&job.graph, &job.config.train);
+    let mut golden = EngineKind::Golden.in_software(&job.graph, &job.config);
     golden.load(&job.tensors)?;
-    judged_run(job, &mut golden, observer)
+    judged_run(job, &mut *golden, observer)
 }
 
 fn elastic(job: &Job, fidelity: Fidelity) -> Result<Elastic> {

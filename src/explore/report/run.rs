@@ -22,7 +22,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     let summary = &record.summary;
     let config = Config::parse(&record.config, Record::FILE_NAME, &[])?;
     page.title(format!("Training on {}", record.data));
-    page.facts(facts(summary));
+    page.facts(facts(summary, &config));
     summary.warnings.iter().for_each(|warning| page.warning(warning));
 
     page.section("Loss", "Mean nats for each target. Training examples are scored before their own update.");
@@ -38,13 +38,15 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
             "No chip ran. Train with --engine rtl to get the cycle profile and the roofline.",
         );
     }
-    ranges::describe(page, record)?;
+    if config.numerics.is_fixed() {
+        ranges::describe(page, record)?;
+    }
     page.section("Config", &format!("As tapegrad {} resolved it.", record.tapegrad_version));
     page.listing("Every key", &record.config);
     Ok(())
 }
 
-fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
+fn facts(summary: &Summary, config: &Config) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("Held-out loss", summary.heldout_loss.map_or("overflowed".into(), |loss| format!("{loss:.4}"))),
         ("Verdict", summary.verdict.to_string()),
@@ -62,6 +64,7 @@ fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
         ("Against the golden model", if is_exact { "bit-exact" } else { "different" }.into())
     }));
     if summary.engine != EngineKind::Float {
+        facts.push(("Number format", config.numerics.format.to_string()));
         facts.push(("Saturations", HumanCount(summary.saturations).to_string()));
     }
     facts

@@ -31,7 +31,7 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
         ("Not ok", unsound.len().to_string()),
         (
             "Lowest loss",
-            front.first().map_or("none".into(), |best| format!("{:.3} (point {})", loss(best), best.point)),
+            sound.first().map_or("none".into(), |best| format!("{:.3} (point {})", loss(best), best.point)),
         ),
     ]);
     if sweep.shard != Shard::WHOLE {
@@ -56,7 +56,8 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
         let name = group[0].key.replace(|symbol: char| !symbol.is_ascii_alphanumeric() && symbol != '_', "-");
         page.plot(&format!("by-{}", &name[..name.len().min(MOST_NAME_BYTES)]), &against_key(&sweep, number))?;
     }
-    for cost in &COSTS {
+    let has_costs = points.iter().any(|point| point.area_um2.is_some());
+    for cost in COSTS.iter().filter(|_| has_costs) {
         page.section(cost.heading, &format!("{legend} Rest the pointer on a dot to see its settings."));
         page.plot(cost.file, &against_cost(&sweep, cost))?;
     }

@@ -109,15 +109,15 @@ pub(super) fn against_key(sweep: &Sweep, number: usize) -> Plot {
         let floats = Vec::from_iter(points.iter().filter_map(|point| Some((x_of(point), point.float_loss?))));
         let sound = points.iter().filter(|point| is_sound(point));
         let dots = sound.map(|point| dot(sweep, point, x_of(point), String::new())).collect();
-        let [fixed, float] = ["fixed point", "float"].map(|name| if index == 0 { name } else { "" });
+        let [golden, float] = ["golden engine", "float"].map(|name| if index == 0 { name } else { "" });
         match PALETTE.get(index).filter(|_| has_colours) {
             Some(&colour) => {
                 let name = Some(label(sweep, points[0], Some(number))).filter(|name| !name.is_empty());
                 plot.add(float, if name.is_some() { colour } else { INK }, SeriesShape::Dashes(floats));
-                plot.add(name.unwrap_or(fixed.into()), colour, SeriesShape::Curve(dots))
+                plot.add(name.unwrap_or(golden.into()), colour, SeriesShape::Curve(dots))
             }
             None => {
-                plot.add(float, GREY, SeriesShape::Dashes(floats)).add(fixed, BLUE, SeriesShape::Dots(dots))
+                plot.add(float, GREY, SeriesShape::Dashes(floats)).add(golden, BLUE, SeriesShape::Dots(dots))
             }
         };
     }

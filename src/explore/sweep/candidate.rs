@@ -15,12 +15,13 @@ use serde::{Deserialize, Serialize};
 use super::{Point, Request, journal::key};
 use crate::{
     asic::{Design, synthesise},
-    config::{Config, Numerics},
+    config::{Config, NumberFormat, Numerics},
     data::{Corpus, Dataset},
     error::Failure,
-    explore::Estimator,
+    explore::{Estimate, Estimator},
     files::OutputDir,
     isa::Chip,
+    machine::require_arithmetic,
     sim::Mismatch,
     train::{EngineKind, Job, Summary, Verdict, train_quietly},
 };
@@ -65,19 +66,16 @@ impl<'a> Candidate<'a> {
         let mut config = request.config.with(&Vec::from_iter(settings.iter().map(String::as_str)))?;
         let corpus = corpora.of(&config)?;
         let dataset = Dataset::for_training(&corpus, &mut config, None)?;
-        let estimate = estimator.estimate(&config, &dataset, chip)?;
-        let point = Point {
-            point,
-            parameters: Some(estimate.parameters),
-            memory_bytes: Some(estimate.memory_bytes),
-            cycles_per_token: Some(estimate.cycles_per_token),
-            tokens_per_second: Some(estimate.tokens_per_second),
-            area_um2: Some(estimate.area_um2),
-            ram_bits: Some(estimate.ram_bits),
-            energy_nj_per_token: Some(estimate.energy_nj_per_token),
-            tiles: estimate.tiles,
-            price_eur: estimate.price_eur,
-            ..Point::default()
+        let needs_chip = chip.is_some() || request.cosim || request.synth;
+        let point = match require_arithmetic(&config, chip) {
+            // The config's memory suits only one arithmetic, but a sweep can still compare the losses of both.
+            Err(refusal) if !needs_chip => Point {
+                point,
+                parameters: Some(config.model.parameter_count()),
+                reason: format!("it has no costs, since {refusal}"),
+                ..Point::default()
+            },
+            _ => Point { point, ..costs_of(estimator.estimate(&config, &dataset, chip)?) },
         };
         Ok(Self { point, config, chip, corpus, data_sha256: dataset.fingerprint() })
     }
@@ -93,12 +91,14 @@ impl<'a> Candidate<'a> {
         key(kind, &format!("{} {seed} {}", self.data_sha256, config.to_toml()))
     }
 
+    /// The float engine ignores `[numerics]`, so points that differ only there get one config and share its run.
     fn config(&self, engine: EngineKind) -> Config {
-        let mut config = self.config.clone();
-        if engine == EngineKind::Float {
-            config.numerics = Numerics::default();
+        if engine != EngineKind::Float {
+            return self.config.clone();
         }
-        config
+        let in_format = |format| Config { numerics: Numerics::of(format), ..self.config.clone() };
+        // The model may be past fixed point's limits.
+        in_format(NumberFormat::Fixed).with(&[]).unwrap_or_else(|_| in_format(NumberFormat::MxInt8))
     }
 
     pub fn train(&self, (engine, seed_offset): (EngineKind, u64)) -> Result<TrainedPoint> {
@@ -147,5 +147,21 @@ impl<'a> Candidate<'a> {
         config.train.seed = seed;
         let dataset = Dataset::for_training(&self.corpus, &mut config, None)?;
         train_quietly(Job { chip: self.chip.cloned(), ..Job::fresh(config, dataset)? }, engine)
+    }
+}
+
+/// A row of results with the estimated costs alone.
+fn costs_of(estimate: Estimate) -> Point {
+    Point {
+        parameters: Some(estimate.parameters),
+        memory_bytes: Some(estimate.memory_bytes),
+        cycles_per_token: Some(estimate.cycles_per_token),
+        tokens_per_second: Some(estimate.tokens_per_second),
+        area_um2: Some(estimate.area_um2),
+        ram_bits: Some(estimate.ram_bits),
+        energy_nj_per_token: Some(estimate.energy_nj_per_token),
+        tiles: estimate.tiles,
+        price_eur: estimate.price_eur,
+        ..Point::default()
     }
 }

@@ -148,7 +148,7 @@ fn check_folder(out: &OutputDir, shard: Shard) -> Result<()> {
     }
 }
 
-/// Splits the shard's points into those to train, with their estimates, and those that have no estimate.
+/// Splits the shard's points into those to train, with their estimates, and those that are invalid.
 fn prepare<'a>(request: &'a Request, corpora: &Corpora) -> Result<(Vec<Candidate<'a>>, Vec<Point>)> {
     let Request { grid, shard, cosim, synth, .. } = request;
     let estimator = Estimator::default();

@@ -87,6 +87,11 @@ pub struct Point {
 }
 
 impl Point {
+    /// Whether the point trained well in software, but its config describes no chip for its arithmetic.
+    pub fn lacks_chip(&self) -> bool {
+        self.status == Status::Ok && self.area_um2.is_none()
+    }
+
     /// The costs that decide the Pareto front, each signed so that less is better. `None` unless the point is `ok`.
     fn costs(&self) -> Option<Vec<f64>> {
         let ram_bits = self.ram_bits? as f64;

@@ -36,8 +36,7 @@ pub(super) fn end_step(graph: &mut Builder, weights: &[Weight]) -> Result<()> {
     let gradients = average_and_clip(graph, summed)?;
     for (index, &weight) in weights.iter().enumerate() {
         if let Some(peak_decay) = graph.training.peak_decay.filter(|_| weight.decays) {
-            let decay = if is_fixed { fixed::decay } else { mx::decay };
-            decay(graph, weight, peak_decay)?;
+            if is_fixed { fixed::decay(graph, weight, peak_decay) } else { mx::decay(graph, weight) }?;
         }
         let master = weight.master;
         let direction = match graph.training.rule {

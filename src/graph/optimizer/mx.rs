@@ -11,12 +11,10 @@ use crate::{
     numerics::mx::Function,
 };
 
-/// `master -= peak_decay * schedule's factor * weight`.
-pub fn decay(graph: &mut Builder, weight: Weight, peak_decay: f64) -> Result<()> {
-    let share = graph.precise(&format!("decay.{}", graph[weight.master].name), SCALAR, Class::Activations);
-    let schedule = graph.input(Input::Factor(StepFactor::Schedule))?;
-    let peak_decay = graph.constant(peak_decay);
-    graph.write(share, Sum::product(schedule.scalar(), peak_decay)).add()?;
+/// `master -= share * weight`. The share arrives with each step, since it follows the learning rate, and an automatic
+/// rate depends on the data and on the length of the run.
+pub fn decay(graph: &mut Builder, weight: Weight) -> Result<()> {
+    let share = graph.input(Input::Factor(StepFactor::Decay))?;
     let change = Sum::product(weight.value.each(), share.scalar()).negated();
     graph.write(weight.master, change).plus(weight.master.each()).part("decay").add()
 }

@@ -3,7 +3,8 @@
 //! written into its config and so into its checkpoint.
 //!
 //! A bare width is a number format that the config gives as a count of bits, with no binary point. Only tensors of a
-//! bare width get automatic points. A rehearsal blows up if its loss ends far above that of a uniform guess.
+//! bare width get automatic points, so a run in a block-scaled format is never rehearsed. A rehearsal blows up if its
+//! loss ends far above that of a uniform guess.
 
 mod choose;
 mod proposal;
@@ -46,7 +47,7 @@ const MOST_REHEARSALS: usize = 8;
 /// Where a job's binary points come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PointSource {
-    /// The config states them all.
+    /// The config states them all, or its arithmetic is block-scaled and has none.
     Config,
     Rehearsal {
         /// The rehearsal's loss on [`trial::COMPARED_TARGETS`] held-out targets, if it was of the whole run.
@@ -135,11 +136,12 @@ fn narrowest_bits(config: &Config, graph: &Graph, is_wanted: impl Fn(&Tensor) ->
     wanted.map(|tensor| config.numerics.precision(tensor.keyed_class()).bits).min()
 }
 
-/// Whether `tensor` has a format of its own, and the config states only its width.
+/// Whether `tensor` has a fixed-point format of its own, and the config states only its width.
 fn is_automatic(config: &Config, tensor: &Tensor) -> bool {
     let numerics = &config.numerics;
     let is_given = |key: &String| numerics.tensors.contains_key(key);
-    numerics.precision(tensor.keyed_class()).is_bare()
+    numerics.is_fixed()
+        && numerics.precision(tensor.keyed_class()).is_bare()
         && tensor.kind.as_ref().is_some_and(|kind| !is_given(kind) && !is_given(&tensor.name))
 }
 

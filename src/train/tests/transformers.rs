@@ -77,7 +77,7 @@ fn float_gives_transformers_gradients_which_export_puts_under_its_names() {
     for family in FAMILIES {
         let (model, example, expected) = case(family, "");
         let files = hub::export(&Checkpoint { tensors: gradients(&model, &example), ..model }).unwrap();
-        let actual = tensor_file::decode(&files[1].1, |_| true).unwrap().values;
+        let actual = tensor_file::decode(&files[1].1.to_vec(), |_| true).unwrap().values;
         // The gradients are sums over the targets. They are compared as means, which is the scale that the
         // tolerance is for.
         let of_mean =

@@ -1,4 +1,4 @@
-//! What to tell the user at the end of a run. Advice on a learning rate or a fixed-point format is tried before it is
+//! What to tell the user at the end of a run. Advice on a learning rate or a number format is tried before it is
 //! given.
 //!
 //! A trial is a shortened copy of the run with one such setting changed. Automatic points are binary points that were
@@ -14,7 +14,7 @@ use crate::{
         Assessment, EngineKind, Job, Monitor, Observer, PointSource,
         health::{first_to_saturate, saturation_warnings},
         monitor::heldout_sample_loss,
-        trial::{self, COMPARED_TARGETS, TrialResult},
+        trial::{self, COMPARED_TARGETS, TrialResult, WIDEST_MX},
     },
 };
 
@@ -97,10 +97,14 @@ fn cost_of_widths(job: &Job, cost: f64) -> Option<String> {
     })
 }
 
-/// Advises automatic points if the config set any by hand, and otherwise more bits.
+/// Advises the widest block-scaled format in place of another. In fixed point, advises automatic points if the config
+/// set any by hand, and otherwise more bits.
 fn better_formats(job: &Job) -> String {
     /// An advised width is a multiple of this many bits.
     const WIDTH_STEP: u32 = 4;
+    if !job.config.numerics.is_fixed() {
+        return format!("Set numerics.format={WIDEST_MX}");
+    }
     let bits = job.config.numerics.operand_bits();
     if job.points.has_stated_points() {
         format!("Set numerics.bits={bits} in place of the formats that are set by hand")
@@ -122,8 +126,8 @@ fn remedy(job: &Job, kind: EngineKind, verdict: Verdict, observer: &mut Observer
     }
     let trial = job.shortened(trial_steps(job))?;
     let rate = job.config.train.peak_rate();
-    let is_float = kind == EngineKind::Float;
-    if !is_float && is_mended(verdict, trial::in_wide_formats(&trial, observer)?) {
+    let has_wider_formats = kind != EngineKind::Float && job.config.numerics.format != WIDEST_MX;
+    if has_wider_formats && is_mended(verdict, trial::in_wide_formats(&trial, observer)?) {
         return Ok(format!(
             "The rate is sound, since the run learns in wide formats. {}",
             better_formats(job)
@@ -138,9 +142,9 @@ fn remedy(job: &Job, kind: EngineKind, verdict: Verdict, observer: &mut Observer
     let cause = if verdict == Verdict::Diverged { "too high" } else { "too low" };
     let mut advice =
         format!("The rate ({rate}) is {cause} for any format, float too. Set train.learning_rate={best}");
-    // Automatic points will be chosen anew for the new rate. Points set by hand may fail at that rate too.
-    let keeps_its_points = !is_float && job.points == PointSource::Config;
-    if keeps_its_points && !is_mended(verdict, trial::in_own_formats(&trial.at_rate(best)?, observer)?) {
+    // Automatic points will be chosen anew for the new rate. Any other formats may fail at that rate too.
+    let keeps_its_formats = has_wider_formats && job.points == PointSource::Config;
+    if keeps_its_formats && !is_mended(verdict, trial::in_own_formats(&trial.at_rate(best)?, observer)?) {
         advice += &format!(". {}", better_formats(job));
     }
     Ok(advice)
