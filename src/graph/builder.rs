@@ -139,6 +139,7 @@ impl Builder {
 
         Ok(Graph {
             is_causal: !forward.iter().any(|node| reads_later_positions(node, &self.arithmetic)),
+            has_exact_gelu: false,
             tensors: self.tensors,
             prologue,
             forward,

@@ -147,7 +147,7 @@ impl Builder {
         };
         let format = match pattern {
             Pattern::Swap { .. } | Pattern::Repeat { .. } | Pattern::OneHot { .. } => WHOLE_NUMBERS,
-            Pattern::Cosines { .. } | Pattern::Sines { .. } => Format::holding(1.0, fixed.operand_bits),
+            Pattern::Cosines(_) | Pattern::Sines(_) => Format::holding(1.0, fixed.operand_bits),
         };
         self.shared(name, shape, format.into(), Role::Pattern(pattern))
     }

@@ -36,7 +36,7 @@ pub use inputs::{Targets, Tokens};
 pub use needs::ModelNeeds;
 pub use node::{Addend, Axis, Causal, Cutting, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
 pub use parameter::{Init, Parameter};
-pub use pattern::Pattern;
+pub use pattern::{Frequencies, FrequencyScaling, Pattern};
 pub use settings::{Arithmetic, FixedPoint, GradientTotal, Training, UpdateRule};
 pub use tensor::{Purpose, Role, Shape, Tensor, TensorId};
 pub use weight::{Weight, source_of};
@@ -72,6 +72,9 @@ pub struct Graph {
     /// Whether the results at each position depend on no later position. An engine may then keep them while
     /// a text grows.
     pub is_causal: bool,
+    /// Whether the float engine computes GELU in its exact form, and not in its tanh form. The two differ by at most
+    /// 0.0005, so every other engine reads the same tables for both.
+    pub has_exact_gelu: bool,
     loss_scale: LossScale,
     useful_work: UsefulWork,
 }

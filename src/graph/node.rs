@@ -80,6 +80,11 @@ impl Span {
         Self { start: index * width, end: (index + 1) * width, per_token: false }
     }
 
+    /// The number of indices, for an example that fills the context.
+    pub const fn width(self) -> usize {
+        self.end - self.start
+    }
+
     /// Whether this span has every index of `other`, however short the example is.
     pub fn contains(self, other: Self) -> bool {
         self.start <= other.start && other.end <= self.end && (other.per_token || !self.per_token)

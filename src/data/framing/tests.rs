@@ -117,6 +117,14 @@ fn a_template_with_no_stop_token_gets_one_and_a_prompts_last_space_is_not_joined
 }
 
 #[test]
+fn a_template_may_skip_a_turn_with_continue_and_leave_a_loop_with_break() {
+    let template = "{% for m in messages %}{% if m.role == 'system' %}{% continue %}{% endif %}\
+        {% for letter in m.role %}{{ letter }}{% break %}{% endfor %}:{{ m.content }}<stop>{% endfor %}\
+        {% if add_generation_prompt %}a:{% endif %}";
+    assert_eq!(chat(template).unwrap(), "▁u:q<stop>▁a:[a<stop>]▁u:r<stop>▁a:[b<stop>]");
+}
+
+#[test]
 fn a_model_with_no_template_gets_the_plain_one() {
     assert_eq!(
         chat(Value::Null).unwrap(),

@@ -2,7 +2,10 @@
 //!
 //! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*.
 
-use std::ops::Range;
+use std::{
+    f64::consts::{SQRT_2, TAU},
+    ops::Range,
+};
 
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, linalg::general_mat_mul};
 
@@ -19,17 +22,27 @@ pub struct SumOperands<'a> {
     a: (&'a [f64], Strides),
     b: (&'a [f64], Strides),
     length: usize,
+    has_exact_gelu: bool,
 }
 
 fn union(one: Range<usize>, other: Range<usize>) -> Range<usize> {
     one.start.min(other.start)..one.end.max(other.end)
 }
 
+/// The chance that a standard normal number is below `x`. GELU in its exact form is `x` times this.
+fn normal_distribution(x: f64) -> f64 {
+    0.5 * libm::erfc(-x / SQRT_2)
+}
+
+fn normal_density(x: f64) -> f64 {
+    libm::exp(-0.5 * x * x) / TAU.sqrt()
+}
+
 impl<'a> SumOperands<'a> {
     pub fn new(graph: &Graph, node: &'a Node, sum: Sum, values: &'a [Vec<f64>], length: usize) -> Self {
         let [a, b] =
             [sum.a, sum.b].map(|operand| (&values[operand.tensor.0][..], Strides::new(graph, operand)));
-        Self { node, term: sum.term, a, b, length }
+        Self { node, term: sum.term, a, b, length, has_exact_gelu: graph.has_exact_gelu }
     }
 
     /// Computes some `rows` of a matrix product. The attention scores that a causal mask leaves out are never
@@ -65,6 +78,10 @@ impl<'a> SumOperands<'a> {
             Term::OneHot(axis) => self.one_hot(axis, row, sums),
             Term::Scale => self.fold(row, sums, add, |a, b| a * b.exp2()),
             Term::Exp => self.fold(row, sums, add, |a, b| (a + b).exp2()),
+            Term::Gelu if self.has_exact_gelu => self.fold(row, sums, add, |a, b| a * normal_distribution(b)),
+            Term::GeluSlope if self.has_exact_gelu => {
+                self.fold(row, sums, add, |a, b| a * (normal_distribution(b) + b * normal_density(b)));
+            }
             Term::Gelu => self.fold(row, sums, add, |a, b| a * Tables::exact_gelu_gate(b)),
             Term::GeluSlope => self.fold(row, sums, add, |a, b| a * Tables::exact_gelu_slope(b)),
             Term::Times(function) => self.fold(row, sums, add, |a, b| a * function.exact(b)),

@@ -1,4 +1,4 @@
-//! GELU, in its tanh form. A chip looks up `gate` and `slope` in two tables.
+//! GELU. A chip looks up `gate` and `slope` in two tables, which hold its tanh form.
 //!
 //! ```text
 //! x, y: [rows, columns]

@@ -10,6 +10,7 @@ mod attention;
 mod embedding;
 mod fixed;
 mod gelu;
+mod head_norm;
 mod heads;
 mod linear;
 mod loss;
@@ -18,7 +19,9 @@ mod norm;
 mod rotary;
 mod scale;
 mod swiglu;
+mod tanh;
 mod token_row;
+mod token_type;
 
 use anyhow::Result;
 
@@ -26,6 +29,7 @@ pub use attention::Attention;
 pub use embedding::embedding;
 pub(super) use fixed::HEADROOM;
 pub use gelu::gelu;
+pub use head_norm::HeadNorm;
 pub use heads::repeat_heads;
 pub use linear::Linear;
 pub use loss::cross_entropy;
@@ -33,7 +37,9 @@ pub use norm::{NormKind, Normalization};
 pub use rotary::Rotary;
 pub use scale::scale;
 pub use swiglu::swiglu;
+pub use tanh::tanh;
 pub use token_row::RowChange;
+pub use token_type::add_token_type;
 
 use super::{Builder, Shape, TensorId, source_of};
 use crate::error::refuse;

@@ -63,8 +63,16 @@ pub enum RowScale {
 }
 
 impl RowScale {
+    /// Adds the nodes that find `r` from the columns `features` of `x`.
+    pub(super) fn new(graph: &mut Builder, name: &str, x: TensorId, features: Span, epsilon: f64) -> Result<Self> {
+        match graph.arithmetic() {
+            Arithmetic::Fixed(_) => fixed::norm::row_scale(graph, name, x, features, epsilon),
+            Arithmetic::Mx(_) => mx::norm::row_scale(graph, name, x, features, epsilon),
+        }
+    }
+
     /// Each row of `x` times its `r`.
-    fn times(self, x: TensorId) -> Sum {
+    pub(super) fn times(self, x: TensorId) -> Sum {
         match self {
             Self::Plain(tensor) => Sum::product(x.each(), tensor.along(Row)),
             Self::Logarithm { tensor, shift } => {
@@ -87,10 +95,7 @@ impl Normalization {
         }
         let centered = if self.kind == NormKind::Layer { subtract_mean(graph, name, x)? } else { x };
 
-        let scale = match graph.arithmetic() {
-            Arithmetic::Fixed(_) => fixed::norm::row_scale(graph, name, centered, self.epsilon)?,
-            Arithmetic::Mx(_) => mx::norm::row_scale(graph, name, centered, self.epsilon)?,
-        };
+        let scale = RowScale::new(graph, name, centered, features, self.epsilon)?;
         let y = graph.activation(&format!("{name}.normalized"), shape)?;
         graph.write(y, scale.times(centered)).add()?;
 
@@ -166,17 +171,21 @@ impl SavedNorm {
         Ok(dy)
     }
 
-    /// Gives minus the mean of `products` over the features, for each row. The result is no wider than a
-    /// multiplier's input, so that it can be multiplied.
     fn minus_mean(&self, graph: &mut Builder, name: &str, products: Sum) -> Result<TensorId> {
         let (rows, features) = graph.shape(self.x);
-        let (mantissa, exponent) = split_power_of_two(graph, 1.0 / features.end as f64);
-        let mean = graph.gradient(&format!("{}.{name}", self.name), (Span::ONE, rows))?;
-        graph.write(mean, products.over(features).negated().times_power_of_two(exponent)).add()?;
-        if mantissa != 1.0 {
-            let mantissa = graph.constant(mantissa);
-            graph.write(mean, Sum::product(mean.each(), mantissa)).part("divide").add()?;
-        }
-        Ok(mean)
+        minus_mean(graph, &format!("{}.{name}", self.name), rows, products.over(features))
     }
+}
+
+/// Gives minus the mean of the terms of `sum`, for each of `rows`. The result is a gradient no wider than a
+/// multiplier's input, so that it can be multiplied.
+pub(super) fn minus_mean(graph: &mut Builder, name: &str, rows: Span, sum: Sum) -> Result<TensorId> {
+    let (mantissa, exponent) = split_power_of_two(graph, 1.0 / sum.depth.width() as f64);
+    let mean = graph.gradient(name, (Span::ONE, rows))?;
+    graph.write(mean, sum.negated().times_power_of_two(exponent)).add()?;
+    if mantissa != 1.0 {
+        let mantissa = graph.constant(mantissa);
+        graph.write(mean, Sum::product(mean.each(), mantissa)).part("divide").add()?;
+    }
+    Ok(mean)
 }

@@ -13,14 +13,12 @@ use anyhow::Result;
 use super::{count_heads, fixed, mx, require_shape};
 use crate::{
     error::refuse,
-    graph::{Arithmetic, Builder, Pattern, Sum, TensorId},
+    graph::{Arithmetic, Builder, Frequencies, Pattern, Sum, TensorId},
 };
 
 #[derive(Clone, Copy)]
 pub struct Rotary {
-    pub head_width: usize,
-    /// The base of the wavelengths, which Hugging Face calls `rope_theta`.
-    pub theta: f64,
+    pub frequencies: Frequencies,
 }
 
 /// The gradient of a rotation is the rotation in the opposite direction.
@@ -35,10 +33,11 @@ impl Rotary {
     pub fn apply(self, graph: &mut Builder, x: TensorId) -> Result<TensorId> {
         let name = format!("{}.rotated", graph[x].name);
         require_shape(graph, &name, x, (graph.positions(), graph[x].columns))?;
-        if !self.head_width.is_multiple_of(2) {
-            refuse!("{name} rotates pairs of features, so a head cannot have {}", self.head_width);
+        let head_width = self.frequencies.head_width;
+        if !head_width.is_multiple_of(2) {
+            refuse!("{name} rotates pairs of features, so a head cannot have {head_width}");
         }
-        count_heads(graph, x, self.head_width)?;
+        count_heads(graph, x, head_width)?;
         let y = graph.activation(&name, graph.shape(x))?;
         self.rotate(graph, y, x, Rotation::Forwards)?;
 
@@ -51,11 +50,11 @@ impl Rotary {
     }
 
     fn rotate(self, graph: &mut Builder, out: TensorId, input: TensorId, rotation: Rotation) -> Result<()> {
-        let Self { head_width, theta } = self;
+        let head_width = self.frequencies.head_width;
         let name = graph[out].name.clone();
         let shape = graph.shape(input);
-        let cosines = graph.pattern("rotary.cosines", shape, Pattern::Cosines { head_width, theta });
-        let sines = graph.pattern("rotary.sines", shape, Pattern::Sines { head_width, theta });
+        let cosines = graph.pattern("rotary.cosines", shape, Pattern::Cosines(self.frequencies));
+        let sines = graph.pattern("rotary.sines", shape, Pattern::Sines(self.frequencies));
 
         let times_sines = |x: TensorId| Sum {
             negate: rotation == Rotation::Backwards,

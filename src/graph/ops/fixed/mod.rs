@@ -6,6 +6,7 @@ pub mod heads;
 pub mod loss;
 pub mod norm;
 mod softmax;
+pub mod sigmoid;
 pub mod swiglu;
 
 /// Ops add this to the base-2 logarithm of a fraction, such as a probability.

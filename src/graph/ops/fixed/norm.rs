@@ -14,14 +14,14 @@ use crate::{
     numerics::{Format, GUARD_BITS},
 };
 
-pub fn row_scale(graph: &mut Builder, name: &str, x: TensorId, epsilon: f64) -> Result<RowScale> {
-    let (rows, features) = graph.shape(x);
+pub fn row_scale(graph: &mut Builder, name: &str, x: TensorId, features: Span, epsilon: f64) -> Result<RowScale> {
+    let rows = graph[x].rows;
     // `finish` takes the logarithm of `width * (mean + epsilon)`, and its offset makes up for the width.
-    let width = features.end as f64;
+    let width = features.width() as f64;
     let log_scale = graph.logarithms(&format!("{name}.scale"), (Span::ONE, rows));
     let shift = scale_shift(graph[x].format());
     let finish = Finish::Log {
-        input: sum_of_squares_format(graph[x].format(), features.end, graph.fixed().word_bits),
+        input: sum_of_squares_format(graph[x].format(), features.width(), graph.fixed().word_bits),
         power: Power::Half,
         offset: 0.5 * width.log2() + f64::from(shift),
     };

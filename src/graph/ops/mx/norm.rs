@@ -5,15 +5,14 @@ use anyhow::Result;
 use crate::{
     graph::{
         Axis::{Column, Depth},
-        Builder, Sum, TensorId,
+        Builder, Span, Sum, TensorId,
         ops::norm::RowScale,
     },
     numerics::mx::Function,
 };
 
-pub fn row_scale(graph: &mut Builder, name: &str, x: TensorId, epsilon: f64) -> Result<RowScale> {
-    let features = graph[x].columns;
-    let width = features.end as f64;
+pub fn row_scale(graph: &mut Builder, name: &str, x: TensorId, features: Span, epsilon: f64) -> Result<RowScale> {
+    let width = features.width() as f64;
     // `total` is `width * (mean + epsilon)`, and the root of the width makes up for that.
     let total = graph.row_statistic(&format!("{name}.squares"), x, 0);
     let squares = Sum::product(x.at(Column, Depth), x.at(Column, Depth)).over(features);
