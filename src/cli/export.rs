@@ -9,7 +9,7 @@ use super::{
 };
 use crate::api::ModelOptions;
 
-/// Write a GPT-2-shaped or Llama-shaped model for Hugging Face transformers, or a LoRA run as a PEFT adapter
+/// Write a model for Hugging Face transformers, or a LoRA run as a PEFT adapter
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]

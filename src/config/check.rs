@@ -75,7 +75,9 @@ fn check_model(model: &Model, limits: SizeLimits) -> Checked {
     within("model.heads", heads, 1..=MAX_DIMENSION)?;
     within("model.layers", layers, 1..=MAX_LAYERS)?;
     within("model.mlp_width", mlp_width, 1..=MAX_DIMENSION)?;
-    require(width % heads == 0, &["model.width", "model.heads"], || {
+    within("model.head_width", model.head_width, 1..=MAX_DIMENSION / heads)?;
+    within("model.token_types", model.token_types, 0..=MAX_DIMENSION)?;
+    require(model.head_width.is_some() || width % heads == 0, &["model.width", "model.heads"], || {
         let divisors = (1..=width).rev().filter(|count| width % count == 0);
         let nearest_heads = divisors.min_by_key(|count| count.abs_diff(heads)).unwrap_or(1);
         let nearest_width = ((width + heads / 2) / heads).max(1) * heads;
@@ -88,19 +90,7 @@ fn check_model(model: &Model, limits: SizeLimits) -> Checked {
     require(heads % model.kv_heads.unwrap_or(1) == 0, &["model.kv_heads", "model.heads"], || {
         format!("model.kv_heads must divide model.heads ({heads}). \"auto\" gives each head its own keys")
     })?;
-    let is_rotary = model.positions == Positions::Rotary;
-    require(
-        !is_rotary || model.head_width().is_multiple_of(2),
-        &["model.positions", "model.width", "model.heads"],
-        || {
-            format!(
-                "rotary positions turn pairs of features, and a head has {}. The nearest choice is model.width = {}",
-                model.head_width(),
-                width + heads
-            )
-        },
-    )?;
-    within("model.rope_theta", model.rope_theta, 1.0..=1e12)?;
+    check_rotary(model)?;
     within("model.norm_epsilon", model.norm_epsilon, 1e-12..=0.1)?;
 
     let sizes =
@@ -116,6 +106,26 @@ fn check_model(model: &Model, limits: SizeLimits) -> Checked {
     // the MLP's hidden vector in each layer, and then the logits.
     let per_token = layers * (heads * context + 8 * width + mlp_width) + model.vocab.unwrap_or(0);
     limit(context as u64 * per_token as u64, limits.activations, "activations in an example")
+}
+
+fn check_rotary(model: &Model) -> Checked {
+    let head_width = model.head_width();
+    let has_pairs = model.positions != Positions::Rotary || head_width.is_multiple_of(2);
+    require(has_pairs, &["model.positions", "model.width", "model.heads", "model.head_width"], || {
+        let nearest = match model.head_width {
+            Some(_) => format!("model.head_width = {}", head_width + 1),
+            None => format!("model.width = {}", model.width + model.heads),
+        };
+        format!(
+            "rotary positions turn pairs of features, and a head has {head_width}. The nearest choice is {nearest}"
+        )
+    })?;
+    within("model.rope_theta", model.rope_theta, 1.0..=1e12)?;
+    within("model.rope_factor", model.rope_factor, 1.0..=1e6)?;
+    let keys = ["model.rope_low_frequency_factor", "model.rope_high_frequency_factor"];
+    require(model.rope_low_frequency_factor < model.rope_high_frequency_factor, &keys, || {
+        keys.join(" must be below ")
+    })
 }
 
 fn check_train(train: &Train) -> Checked {

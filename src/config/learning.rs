@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use wildmatch::WildMatch;
 
-use super::{Config, Positions};
+use super::{Config, FAMILIES};
 use crate::{
     error::refuse,
     graph::{Init, Parameter},
@@ -28,30 +28,33 @@ impl Projection {
     pub const ALL: [Self; 7] =
         [Self::Query, Self::Key, Self::Value, Self::Output, Self::Gate, Self::Up, Self::Down];
 
-    /// The projection's name within a layer: in tapegrad, in Llama and in GPT-2.
-    pub fn names(self) -> [&'static str; 3] {
+    /// The projection's name within a layer.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Query => ["attention.query", "self_attn.q_proj", "attn.c_attn"],
-            Self::Key => ["attention.key", "self_attn.k_proj", "attn.c_attn"],
-            Self::Value => ["attention.value", "self_attn.v_proj", "attn.c_attn"],
-            Self::Output => ["attention.output", "self_attn.o_proj", "attn.c_proj"],
-            Self::Gate => ["mlp.gate", "mlp.gate_proj", "mlp.gate"],
-            Self::Up => ["mlp.up", "mlp.up_proj", "mlp.c_fc"],
-            Self::Down => ["mlp.down", "mlp.down_proj", "mlp.c_proj"],
+            Self::Query => "attention.query",
+            Self::Key => "attention.key",
+            Self::Value => "attention.value",
+            Self::Output => "attention.output",
+            Self::Gate => "mlp.gate",
+            Self::Up => "mlp.up",
+            Self::Down => "mlp.down",
         }
     }
 
     pub fn module(self, layer: usize) -> String {
-        format!("layers.{layer}.{}", self.names()[0])
+        format!("layers.{layer}.{}", self.name())
     }
 
-    /// Whether `target`, from `train.lora_targets`, names this projection. As in PEFT, a target may be the end
-    /// of a module's name.
+    /// Whether `target`, from `train.lora_targets`, names this projection, as tapegrad or any family does.
     fn is_named(self, target: &str) -> bool {
-        let ends =
-            |name: &&str| *name == target || name.split_once('.').is_some_and(|(_, last)| last == target);
-        target == "all-linear" || self.names().iter().any(ends)
+        let mut names = FAMILIES.iter().filter_map(|family| family.projection(self)).chain([self.name()]);
+        target == "all-linear" || names.any(|name| is_lora_target(name, target))
     }
+}
+
+/// PEFT's rule for whether a target names a module: it is the module's name, or the last words of that name.
+pub fn is_lora_target(module: &str, target: &str) -> bool {
+    module.strip_suffix(target).is_some_and(|start| start.is_empty() || start.ends_with('.'))
 }
 
 /// A LoRA adapter. The model uses `weight + lora_alpha / lora_rank * up * down` in place of the frozen weight.
@@ -117,7 +120,8 @@ impl Config {
     pub(crate) fn adapters(&self) -> Vec<Adapter> {
         let targets = self.lora_targets();
         let is_chosen = self.trainable_matcher();
-        let is_joined = self.joins_inputs();
+        // PEFT gives a module one adapter, even if that module is several projections.
+        let is_joined = self.model.nearest_family().joins_inputs();
         let mut adapters = Vec::new();
         for layer in (0..self.model.layers).filter(|_| self.train.lora_rank > 0) {
             for projection in Projection::ALL.into_iter().filter(|&each| self.model.shape_of(each).is_some())
@@ -182,24 +186,16 @@ impl Config {
                     "train.lora_targets has {:?}, which this model lacks. It has {}. PEFT's names for them will \
                      do, and so will all-linear",
                     excerpt(target),
-                    Vec::from_iter(existing().map(|projection| projection.names()[0])).join(", ")
+                    Vec::from_iter(existing().map(Projection::name)).join(", ")
                 );
             }
         }
         Ok(())
     }
 
-    /// GPT-2 computes queries, keys and values with one matrix, so PEFT gives the three one adapter.
-    fn joins_inputs(&self) -> bool {
-        self.model.positions == Positions::Learned
-    }
-
     fn lora_targets(&self) -> Vec<&str> {
-        match &self.train.lora_targets {
-            Some(targets) => targets.iter().map(String::as_str).collect(),
-            None if self.joins_inputs() => vec!["c_attn"],
-            None => vec!["q_proj", "v_proj"],
-        }
+        let targets = self.train.lora_targets.as_ref().unwrap_or(&self.model.nearest_family().lora_targets);
+        targets.iter().map(String::as_str).collect()
     }
 
     /// A function that tells whether `train.trainable` matches a weight's name.

@@ -3,6 +3,7 @@
 mod check;
 mod data;
 mod declare;
+mod families;
 mod learning;
 mod limits;
 mod numerics;
@@ -12,13 +13,15 @@ mod rate;
 mod read;
 mod retired;
 mod schema;
+mod shape;
 mod suggest;
 mod value;
 mod write;
 
 pub use check::{MAX_DIMENSION, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
-pub use learning::{Adapter, Projection, TokenRow};
+pub use families::{FAMILIES, Family, FamilyName, PoolerActivation};
+pub use learning::{Adapter, Projection, TokenRow, is_lora_target};
 pub use limits::SizeLimits;
 pub use numerics::{NumberFormat, Numerics, Precision};
 pub use parameters::{Component, Sublayer};

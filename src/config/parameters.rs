@@ -13,12 +13,16 @@ pub enum Sublayer {
         /// `None` with rotary positions.
         positions: Option<Component>,
     },
+    /// The embedding of token types, whose first row is added to every position.
+    TokenTypes(Component),
     Norm(Component),
     Attention {
         name: String,
         norm: Component,
         /// The projections that give the queries, the keys and the values.
         inputs: [Component; 3],
+        /// The norms of each head of the queries and of the keys.
+        head_norms: Option<Box<[Component; 2]>>,
         output: Component,
     },
     Mlp {
@@ -50,16 +54,22 @@ impl Model {
             tokens: matrix("token_embedding", [vocab, self.width]),
             positions: learns_positions.then(|| matrix("position_embedding", [self.context, self.width])),
         }];
+        if self.token_types > 0 {
+            sublayers
+                .push(Sublayer::TokenTypes(matrix("token_type_embedding", [self.token_types, self.width])));
+        }
         if self.embedding_norm {
             sublayers.push(Sublayer::Norm(self.norm("embedding_norm")));
         }
         for layer in 0..self.layers {
             let optional = |projection| self.projection(layer, projection);
             let required = |projection| optional(projection).expect("a layer can lack only the gate");
+            let head_norm = |input| self.head_norm(&format!("layers.{layer}.attention.{input}_norm"));
             sublayers.push(Sublayer::Attention {
                 name: format!("layers.{layer}.attention"),
                 norm: self.norm(&format!("layers.{layer}.attention_norm")),
                 inputs: [Projection::Query, Projection::Key, Projection::Value].map(required),
+                head_norms: self.qk_norm.then(|| ["query", "key"].map(head_norm).into()),
                 output: required(Projection::Output),
             });
             sublayers.push(Sublayer::Mlp {
@@ -96,7 +106,8 @@ impl Model {
     /// The `[outputs, inputs]` of a projection, or `None` if the model does not have it.
     pub(crate) fn shape_of(&self, projection: Projection) -> Option<[usize; 2]> {
         Some(match projection {
-            Projection::Query | Projection::Output => [self.width, self.width],
+            Projection::Query => [self.query_width(), self.width],
+            Projection::Output => [self.width, self.query_width()],
             Projection::Key | Projection::Value => [self.kv_width(), self.width],
             Projection::Gate if self.activation != Activation::Swiglu => return None,
             Projection::Gate | Projection::Up => [self.mlp_width, self.width],
@@ -107,7 +118,10 @@ impl Model {
     fn projection(&self, layer: usize, projection: Projection) -> Option<Component> {
         let [outputs, inputs] = self.shape_of(projection)?;
         let name = projection.module(layer);
-        Some(Component { bias: self.bias.then(|| bias(&name, outputs)), ..matrix(&name, [outputs, inputs]) })
+        Some(Component {
+            bias: self.has_bias(projection).then(|| bias(&name, outputs)),
+            ..matrix(&name, [outputs, inputs])
+        })
     }
 
     fn norm(&self, name: &str) -> Component {
@@ -118,15 +132,21 @@ impl Model {
             bias: has_bias.then(|| bias(name, self.width)),
         }
     }
+
+    fn head_norm(&self, name: &str) -> Component {
+        let gain = self.norm_affine.then(|| weight(name, &[self.head_width()], Init::Ones));
+        Component { name: name.into(), weight: gain, bias: None }
+    }
 }
 
 impl Sublayer {
     fn into_components(self) -> Vec<Component> {
         match self {
             Self::Embedding { tokens, positions } => [tokens].into_iter().chain(positions).collect(),
-            Self::Norm(norm) => vec![norm],
-            Self::Attention { norm, inputs, output, .. } => {
-                [norm].into_iter().chain(inputs).chain([output]).collect()
+            Self::TokenTypes(component) | Self::Norm(component) => vec![component],
+            Self::Attention { norm, inputs, head_norms, output, .. } => {
+                let head_norms = head_norms.into_iter().flat_map(|norms| *norms);
+                [norm].into_iter().chain(inputs).chain(head_norms).chain([output]).collect()
             }
             Self::Mlp { norm, gate, up, down, .. } => {
                 [norm].into_iter().chain(gate).chain([up, down]).collect()

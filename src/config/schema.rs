@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Data, Numerics,
+    Data, FamilyName, Numerics,
     declare::{choices, table},
     value::{Setting, choose},
 };
@@ -24,7 +24,7 @@ pub struct Config {
 
 choices! {
     ModelKind { Decoder, Encoder }
-    Activation { Relu, Gelu, Swiglu }
+    Activation { Relu, Gelu, ExactGelu, Swiglu }
     Positions { Learned, Rotary }
     Norm { RmsNorm, LayerNorm }
     Optimizer { Sgd, Momentum, Adam }
@@ -67,19 +67,38 @@ table!(Model {
     heads: usize = 4,
     /// Heads of keys and values, each shared by a group of queries. As many as `heads` when left out.
     kv_heads: Option<usize> = None,
+    /// The features of a head. When left out, the heads divide `width` among them.
+    head_width: Option<usize> = None,
     layers: usize = 1,
     mlp_width: usize = 64,
     activation: Activation = Activation::Relu,
     positions: Positions = Positions::Learned,
     /// The base of the wavelengths of rotary positions.
     rope_theta: f64 = 10_000.0,
+    /// Llama 3's scaling of rotary positions, which `graph::FrequencyScaling` describes. A factor of 1 is none.
+    rope_factor: f64 = 1.0,
+    rope_low_frequency_factor: f64 = 1.0,
+    rope_high_frequency_factor: f64 = 4.0,
+    rope_original_context: usize = 8192,
+    /// The rows of BERT's embedding of token types, or zero for no such embedding.
+    token_types: usize = 0,
     norm: Norm = Norm::RmsNorm,
     norm_epsilon: f64 = 1e-5,
     norm_affine: bool = false,
+    /// Whether a layer's norms come after attention and the MLP have added their results, and not before they read.
+    post_norm: bool = false,
+    /// Whether each head of the queries and of the keys has an RMSNorm.
+    qk_norm: bool = false,
     embedding_norm: bool = true,
     final_norm: bool = false,
     bias: bool = false,
+    /// Whether the projections to queries, keys and values have biases. As `bias` when left out.
+    qkv_bias: Option<bool> = None,
+    /// Whether the MLP's projections have biases. As `bias` when left out.
+    mlp_bias: Option<bool> = None,
     tie_embeddings: bool = false,
+    /// The family of the pretrained model. It gives a head its form, and an export its names.
+    family: Option<FamilyName> = None,
 });
 
 table!(Train {
@@ -189,17 +208,6 @@ impl Memory {
 impl std::fmt::Display for Memory {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-impl Model {
-    pub fn head_width(&self) -> usize {
-        self.width / self.heads
-    }
-
-    /// The width of the keys, and of the values.
-    pub fn kv_width(&self) -> usize {
-        self.head_width() * self.kv_heads.unwrap_or(self.heads)
     }
 }
 

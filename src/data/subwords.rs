@@ -42,7 +42,11 @@ impl Subwords {
         let Ok(json) = String::from_utf8(files::read(path, MAX_BYTES, "tokenizer")?) else {
             refuse!("{} is not a tokenizer.json, which is text in UTF-8", path.display());
         };
-        let json = json.trim_start_matches('\u{feff}');
+        Self::from_json(json.trim_start_matches('\u{feff}'), path)
+    }
+
+    /// The tokenizer whose `tokenizer.json` would be `json`, with the [`TokenizerSettings::FILES`] beside `path`.
+    pub fn from_json(json: &str, path: &Path) -> Result<Self> {
         let tokenizer = parse(json, &path.display().to_string())?;
         let settings = TokenizerSettings::read(path, &tokenizer)?;
         Self::assemble(json.into(), tokenizer, settings, Framing::AsTokenizer)

@@ -5,16 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{
-    export::{Files, NamedTensor, for_pytorch, pretty},
-    names::Architecture,
+use super::export::{Files, NamedTensor, for_pytorch, pretty};
+use crate::{
+    checkpoint::Checkpoint,
+    config::{Family, Projection, is_lora_target},
+    error::refuse,
+    numerics::Values,
 };
-use crate::{checkpoint::Checkpoint, config::Projection, error::refuse, numerics::Values};
 
 /// PEFT's prefix for the modules of the model that it wraps.
 const PREFIX: &str = "base_model.model.";
 
-pub fn files(checkpoint: &Checkpoint, family: Architecture) -> Result<Files> {
+pub fn files(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
     let Some(base) = &checkpoint.base else {
         refuse!(
             "these adapters have no base but the weights in their own checkpoint: export both with --merge"
@@ -30,7 +32,7 @@ pub fn files(checkpoint: &Checkpoint, family: Architecture) -> Result<Files> {
         "lora_alpha": if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) },
         "lora_dropout": 0.0,
         "target_modules": target_modules(checkpoint, family),
-        "fan_in_fan_out": family == Architecture::Gpt2,
+        "fan_in_fan_out": family.transposes_projections,
         "bias": "none",
         "inference_mode": true,
     });
@@ -43,7 +45,7 @@ pub fn files(checkpoint: &Checkpoint, family: Architecture) -> Result<Files> {
 }
 
 /// The two matrices of each adapted module.
-fn lora_matrices(checkpoint: &Checkpoint, family: Architecture) -> Vec<NamedTensor> {
+fn lora_matrices(checkpoint: &Checkpoint, family: &Family) -> Vec<NamedTensor> {
     let config = &checkpoint.config;
     let rank = config.train.lora_rank;
     let weight = |module: &str| checkpoint.tensors.get(&format!("{module}.weight")).map(Values::to_vec);
@@ -72,26 +74,31 @@ fn lora_matrices(checkpoint: &Checkpoint, family: Architecture) -> Vec<NamedTens
     tensors
 }
 
-/// The short names of the adapted projections if every layer has them, and otherwise each module's full name.
-fn target_modules(checkpoint: &Checkpoint, family: Architecture) -> Value {
+/// The short names of the adapted projections if every layer has them and each has such a name, and otherwise each
+/// module's full name.
+fn target_modules(checkpoint: &Checkpoint, family: &Family) -> Value {
     let adapters = checkpoint.config.adapters();
     let modules =
         BTreeSet::from_iter(adapters.iter().map(|each| family.module(&each.projection.module(each.layer))));
-    let projections = BTreeSet::from_iter(adapters.iter().map(|each| family.projection(each.projection)));
-    if modules.len() < projections.len() * checkpoint.config.model.layers {
-        return json!(modules);
-    }
-    // PEFT adapts every module whose name ends in a target. GPT-2 has a `c_proj` in both attention and the MLP.
-    let short_name = |projection: &'static str| match projection.split_once('.') {
-        Some((_, last_word)) if last_word != "c_proj" => last_word,
-        _ => projection,
+    let projections =
+        BTreeSet::from_iter(adapters.iter().filter_map(|each| family.projection(each.projection)));
+    let is_in_every_layer = modules.len() == projections.len() * checkpoint.config.model.layers;
+    let short_names: Option<Value> = projections.into_iter().map(|name| short_name(name, family)).collect();
+    short_names.filter(|_| is_in_every_layer).unwrap_or_else(|| json!(modules))
+}
+
+/// A target by which PEFT finds `projection` and no other module: its last word, or else its name within a layer.
+/// GPT-2 has a `c_proj` in both attention and the MLP, and BERT even has two modules that end in `output.dense`.
+fn short_name<'a>(projection: &'a str, family: &Family) -> Option<&'a str> {
+    let names_no_other = |target: &&str| {
+        family.layer.values().all(|module| module == projection || !is_lora_target(module, target))
     };
-    projections.into_iter().map(short_name).collect()
+    projection.rsplit('.').take(1).chain([projection]).find(names_no_other)
 }
 
 /// PEFT's `trainable_token_indices`, and the tensor of those tokens' trained rows of the head. PEFT calls that tensor a
 /// delta, but it holds the whole rows.
-fn trained_rows(checkpoint: &Checkpoint, family: Architecture) -> Option<(Value, NamedTensor)> {
+fn trained_rows(checkpoint: &Checkpoint, family: &Family) -> Option<(Value, NamedTensor)> {
     let model = &checkpoint.config.model;
     let rows = checkpoint.config.token_rows();
     if rows.is_empty() {

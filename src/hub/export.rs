@@ -3,12 +3,13 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{adapter, names::Architecture, settings, tokenizer_files};
+use super::{adapter, settings, tokenizer_files};
 use crate::{
     checkpoint::{
         Checkpoint,
         tensor_file::{self, EncodedFile},
     },
+    config::Family,
     numerics::Values,
 };
 
@@ -20,33 +21,36 @@ pub(super) type NamedTensor = (String, Vec<usize>, Values);
 
 /// A PEFT adapter if the checkpoint has LoRA, and otherwise the whole model. Either comes with its tokenizer.
 pub fn export(checkpoint: &Checkpoint) -> Result<Files> {
-    let family = settings::family_of(&checkpoint.config.model)?;
+    let family = checkpoint.config.model.nearest_family();
+    // This refuses a model that `transformers` cannot load, which is of no use as an adapter's base either.
+    settings::json_of(family, &checkpoint.config.model)?;
     let has_adapters = checkpoint.config.train.lora_rank > 0;
     let mut files =
-        if has_adapters { adapter::files(checkpoint, family)? } else { whole_model(checkpoint, family) };
+        if has_adapters { adapter::files(checkpoint, family)? } else { whole_model(checkpoint, family)? };
     files.extend(tokenizer_files::files(checkpoint)?);
     Ok(files)
 }
 
-fn whole_model(checkpoint: &Checkpoint, family: Architecture) -> Files {
+fn whole_model(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
     let vocabulary = &checkpoint.vocabulary;
     let mut model = checkpoint.config.model.clone();
     if vocabulary.subwords().is_none() {
         // The rows of a larger `model.vocab` are dropped, since the tokenizer could not spell their tokens.
         model.vocab = Some(vocabulary.size());
     }
-    let tensors = Vec::from_iter(family.mappings(&model).into_iter().map(|mapping| {
+    let tensors = Vec::from_iter(family.mappings(&model, 0).into_iter().map(|mapping| {
         let shape = mapping.hub_shape();
         let values = mapping.join(|name| &checkpoint.tensors[name]);
         (mapping.hub_name, shape, values)
     }));
     let fits_f32 = tensors.iter().all(|(_, _, values)| values.fits_single());
 
-    let mut config = settings::json_of(&model);
+    let mut config = settings::json_of(family, &model)?;
+    config["architectures"] = serde_json::json!([family.language_model]);
     config["bos_token_id"] = vocabulary.begin().into();
     config["eos_token_id"] = tokenizer_files::stop_ids(vocabulary);
     config["dtype"] = if fits_f32 { "float32" } else { "float64" }.into();
-    vec![("config.json", pretty(config)), ("model.safetensors", for_pytorch(&tensors))]
+    Ok(vec![("config.json", pretty(config)), ("model.safetensors", for_pytorch(&tensors))])
 }
 
 pub(super) fn pretty(value: Value) -> EncodedFile {

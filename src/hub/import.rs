@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use log::warn;
 
-use super::{defaults::reading_config, names::Architecture, settings, source::Source};
+use super::{config_json::ConfigJson, defaults::reading_config, settings, source::Source, word_pieces};
 use crate::{
     checkpoint::{
         Checkpoint, large_file,
         tensor_file::{self, TensorFile},
     },
-    config::{Config, MAX_DIMENSION, Model},
+    config::{Config, Family, MAX_DIMENSION, Model, ModelKind},
     data::{Dataset, Subwords, TokenizerSettings, Vocabulary},
     files,
     numerics::Tensors,
@@ -22,10 +22,12 @@ use crate::{
 const INDEX: &str = "model.safetensors.index.json";
 /// The ends of the names of tensors that older files hold beside the weights. They are constants that follow from
 /// the model's shape, so they are not read.
-const BUFFERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq"];
+const BUFFERS: [&str; 4] = [".position_ids", ".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq"];
 const HEAD: &str = "lm_head.weight";
+/// The `pad_token_id` of a RoBERTa that states none.
+const USUAL_PAD_TOKEN: u32 = 1;
 
-/// Reads a GPT-2 or a Llama from Hugging Face's files.
+/// Reads a model of any family from Hugging Face's files.
 ///
 /// Its vocabulary is the first of these that exists: the `known` one, the tokenizer that `wanted` names, the
 /// model's own tokenizer, and the characters of the data that `wanted` names.
@@ -37,9 +39,16 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
         );
         bail!("it has no config.json");
     };
-    let mut model = settings::model_of(&text::read_json(&settings)?)?;
+    let settings = text::read_json(&settings)?;
+    let settings = ConfigJson(&settings);
+    let family = settings::family_named(settings)?;
+    let mut model = settings::model_of(family, settings)?;
+    // Some older models of other families state -1.
+    let pad_token = settings.get("pad_token_id").ok().flatten().unwrap_or(USUAL_PAD_TOKEN);
+    let unused_positions = family.unused_positions(pad_token);
+    model.context = model.context.saturating_sub(unused_positions);
     // A model past a config's size limits is refused here, before its weights are downloaded.
-    reading_config(&Model { context: 1, ..model.clone() })?;
+    reading_config(&Model { context: 2, ..model.clone() })?;
     // The weights stay in their file, but no engine takes less than a byte for each.
     files::require_memory(
         model.parameter_count(),
@@ -48,19 +57,18 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
     )?;
     let vocabulary = match known {
         Some(known) => known.clone(),
-        None => vocabulary(tokenizer(source, wanted)?, &model, wanted)?,
+        None => vocabulary(tokenizer(source, &model, wanted)?, &model, wanted)?,
     };
-    let family = Architecture::of(&model);
-    let mut file = weights(source)?;
+    let mut file = weights(source, family)?;
     // A file of the bare transformer, without a head, has no prefix in its names.
     let mut take = |name: &str| {
-        let bare = name.strip_prefix(family.prefix()).unwrap_or(name);
+        let bare = name.strip_prefix(&family.prefix).unwrap_or(name);
         [name, bare].into_iter().find_map(|name| Some((file.shapes.remove(name)?, file.values.remove(name)?)))
     };
 
     let mut tensors = Tensors::new();
     let head = model.tie_embeddings.then(|| take(HEAD)).flatten();
-    for mapping in family.mappings(&model) {
+    for mapping in family.mappings(&model, unused_positions) {
         // A file may keep either one of two tied tensors.
         let tied = head.clone().filter(|_| mapping.weights[0] == "token_embedding.weight");
         let (shape, values) = take(&mapping.hub_name)
@@ -166,28 +174,52 @@ fn characters_of_data(rows: usize, model: &Model, wanted: &Config) -> Result<Voc
     Ok(dataset.vocabulary)
 }
 
-fn tokenizer(source: &Source, wanted: &Config) -> Result<Option<Subwords>> {
+fn tokenizer(source: &Source, model: &Model, wanted: &Config) -> Result<Option<Subwords>> {
     if let Some(path) = &wanted.data.tokenizer {
         return Subwords::read(path).map(Some);
     }
-    let Some(path) = source.file("tokenizer.json")? else {
-        for other in ["tokenizer.model", "vocab.json"] {
-            ensure!(
-                !source.has(other)?,
-                "it has a {other}, and only a tokenizer.json is read. AutoTokenizer's save_pretrained writes one"
-            );
-        }
-        return Ok(None);
-    };
-    // From the hub, this fetches the files that `Subwords::read` then finds beside the tokenizer.
-    for name in TokenizerSettings::FILES {
-        source.file(name)?;
+    // This comes first, since a model that has it can be read from a mirror that is silent about `tokenizer.json`.
+    let word_list = if model.kind == ModelKind::Encoder { source.file("vocab.txt")? } else { None };
+    // From the hub, this fetches the files that `Subwords` then finds beside the tokenizer.
+    let fetch_settings = || TokenizerSettings::FILES.iter().try_for_each(|name| source.file(name).map(drop));
+    if let Some(path) = source.file("tokenizer.json")? {
+        fetch_settings()?;
+        return Subwords::read(&path).map(Some);
     }
-    Subwords::read(&path).map(Some)
+    if let Some(path) = word_list {
+        fetch_settings()?;
+        let options = source.file("tokenizer_config.json")?.map(|path| text::read_json(&path)).transpose()?;
+        return word_pieces::read(&path, ConfigJson(&options.unwrap_or_default())).map(Some);
+    }
+    for other in ["tokenizer.model", "vocab.json"] {
+        ensure!(
+            !source.has(other)?,
+            "it has a {other}, and only a tokenizer.json is read. AutoTokenizer's save_pretrained writes one"
+        );
+    }
+    Ok(None)
+}
+
+/// The model's tensors under their present names, without those that only pretraining uses.
+fn weights(source: &Source, family: &Family) -> Result<TensorFile> {
+    let TensorFile { shapes, values, .. } = all_weights(source)?;
+    let mut file = TensorFile::default();
+    for ((name, shape), values) in shapes.into_iter().zip(values.into_values()) {
+        let bare = name.strip_prefix(&family.prefix).unwrap_or(&name);
+        if !family.pretraining_tensors.iter().any(|start| bare.starts_with(start)) {
+            // The first BERTs have TensorFlow's names for a norm's gain and bias.
+            let name = name
+                .replace("LayerNorm.gamma", "LayerNorm.weight")
+                .replace("LayerNorm.beta", "LayerNorm.bias");
+            file.shapes.insert(name.clone(), shape);
+            file.values.insert(name, values);
+        }
+    }
+    Ok(file)
 }
 
 /// The tensors of the model's one file, or of all its shards.
-fn weights(source: &Source) -> Result<TensorFile> {
+fn all_weights(source: &Source) -> Result<TensorFile> {
     if let Some(path) = source.file(Checkpoint::FILE_NAME)? {
         return read_weights(&path);
     }

@@ -1,15 +1,12 @@
 //! The names and layouts that `transformers` gives to a checkpoint's weights.
 
 use crate::{
-    config::{Model, Positions, Projection},
+    config::{Family, Model},
     numerics::Values,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Architecture {
-    Gpt2,
-    Llama,
-}
+/// The module of every language model that gives the logits.
+pub const LANGUAGE_HEAD: &str = "lm_head";
 
 /// One tensor of a Hugging Face model, and the weights of a checkpoint that it holds.
 pub struct TensorMapping {
@@ -21,48 +18,28 @@ pub struct TensorMapping {
     shape: Vec<usize>,
     /// GPT-2 stores a projection as inputs by outputs, and a checkpoint as outputs by inputs.
     is_transposed: bool,
+    /// The rows at the tensor's start that no text reads. An import drops them, and an export has zeros there.
+    unused_rows: usize,
 }
 
-impl Architecture {
-    pub fn of(model: &Model) -> Self {
-        if model.positions == Positions::Rotary { Self::Llama } else { Self::Gpt2 }
-    }
-
-    /// The start of every tensor's name, except the head's.
-    pub fn prefix(self) -> &'static str {
-        match self {
-            Self::Gpt2 => "transformer.",
-            Self::Llama => "model.",
+impl Family {
+    /// The name in `transformers` of the module that a checkpoint calls `name`.
+    pub(super) fn module(&self, name: &str) -> String {
+        let Self { prefix, layers, .. } = self;
+        match name.strip_prefix("layers.").and_then(|rest| rest.split_once('.')) {
+            Some((layer, part)) => format!("{prefix}{layers}.{layer}.{}", self.layer[part]),
+            None if name == "head" => LANGUAGE_HEAD.into(),
+            None => format!("{prefix}{}", self.modules[name]),
         }
     }
 
-    /// The name of a projection's module within a layer.
-    pub fn projection(self, projection: Projection) -> &'static str {
-        let [_, llama, gpt2] = projection.names();
-        if self == Self::Llama { llama } else { gpt2 }
+    /// The rows of the position embedding that come before the first position's, in a model with this pad token.
+    pub(super) fn unused_positions(&self, pad_token: u32) -> usize {
+        if self.counts_positions_from_pad { pad_token as usize + 1 } else { 0 }
     }
 
-    /// The name in `transformers` of the module that a checkpoint calls `name`.
-    pub fn module(self, name: &str) -> String {
-        let choose = |gpt2, llama| if self == Self::Llama { llama } else { gpt2 };
-        let Some((layer, part)) = name.strip_prefix("layers.").and_then(|rest| rest.split_once('.')) else {
-            return match name {
-                "head" => "lm_head".into(),
-                "token_embedding" => format!("{}{}", self.prefix(), choose("wte", "embed_tokens")),
-                "position_embedding" => format!("{}wpe", self.prefix()),
-                _ => format!("{}{}", self.prefix(), choose("ln_f", "norm")),
-            };
-        };
-        let part = match Projection::ALL.into_iter().find(|projection| projection.names()[0] == part) {
-            Some(projection) => self.projection(projection),
-            None if part == "attention_norm" => choose("ln_1", "input_layernorm"),
-            None => choose("ln_2", "post_attention_layernorm"),
-        };
-        format!("{}{}.{layer}.{part}", self.prefix(), choose("h", "layers"))
-    }
-
-    /// Every tensor of `model`, which must have this architecture.
-    pub fn mappings(self, model: &Model) -> Vec<TensorMapping> {
+    /// Every tensor of `model`, which this family must be able to express.
+    pub(super) fn mappings(&self, model: &Model, unused_positions: usize) -> Vec<TensorMapping> {
         let mut mappings: Vec<TensorMapping> = Vec::new();
         for parameter in model.parameters() {
             let (module, part) = parameter.name.rsplit_once('.').expect("a parameter is part of a module");
@@ -71,13 +48,16 @@ impl Architecture {
                 joined.shape[0] += parameter.shape[0];
                 joined.weights.push(parameter.name);
             } else {
-                let is_transposed =
-                    self == Self::Gpt2 && module.starts_with("layers.") && parameter.shape.len() == 2;
+                let is_transposed = self.transposes_projections
+                    && module.starts_with("layers.")
+                    && parameter.shape.len() == 2;
+                let unused_rows = if module == "position_embedding" { unused_positions } else { 0 };
                 mappings.push(TensorMapping {
                     hub_name,
                     weights: vec![parameter.name],
                     shape: parameter.shape,
                     is_transposed,
+                    unused_rows,
                 });
             }
         }
@@ -87,11 +67,22 @@ impl Architecture {
 
 impl TensorMapping {
     pub fn hub_shape(&self) -> Vec<usize> {
-        if self.is_transposed { self.shape.iter().rev().copied().collect() } else { self.shape.clone() }
+        let mut shape = self.shape.clone();
+        shape[0] += self.unused_rows;
+        if self.is_transposed {
+            shape.reverse();
+        }
+        shape
+    }
+
+    /// The count of the values in the unused rows.
+    fn unused_length(&self) -> usize {
+        self.unused_rows * self.shape[1..].iter().product::<usize>()
     }
 
     /// Cuts the Hugging Face `tensor` into the checkpoint's weights, each with its name.
     pub fn split(&self, tensor: Values) -> impl Iterator<Item = (String, Values)> {
+        let tensor = tensor.part(self.unused_length()..tensor.len());
         let whole = if self.is_transposed { tensor.transposed(self.shape[1]) } else { tensor };
         let length = whole.len() / self.weights.len();
         let names = self.weights.iter().cloned().enumerate();
@@ -100,10 +91,11 @@ impl TensorMapping {
 
     /// Joins the weights that `weight` gives by name into the Hugging Face tensor. Rows past its shape are dropped.
     pub fn join<'a>(&self, weight: impl Fn(&str) -> &'a Values) -> Values {
-        let length = self.shape.iter().product();
+        let length = self.unused_length() + self.shape.iter().product::<usize>();
+        let zeros = std::iter::repeat_n(0.0, self.unused_length());
         let whole = match &self.weights[..] {
             [only] if weight(only).len() == length => weight(only).clone(),
-            all => all.iter().flat_map(|name| weight(name).iter()).take(length).collect(),
+            all => zeros.chain(all.iter().flat_map(|name| weight(name).iter())).take(length).collect(),
         };
         if self.is_transposed { whole.transposed(self.shape[0]) } else { whole }
     }

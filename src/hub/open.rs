@@ -99,7 +99,11 @@ fn read_base(path: &Path, adapter: &Checkpoint, recorded: &Base) -> Result<Check
     let base = read(path, &adapter.config, Some(&adapter.vocabulary))
         .context("the adapter needs its base. If that has moved, give it with --base")?;
     let sha256 = weights_sha256(&base.tensors);
-    let expected_model = Model { context: base.config.model.context, ..adapter.config.model.clone() };
+    let expected_model = Model {
+        context: base.config.model.context,
+        family: base.config.model.family,
+        ..adapter.config.model.clone()
+    };
     if sha256 != recorded.sha256 || base.config.model != expected_model {
         refuse!(
             "{} is not the base that the adapter was trained on. That was {}, whose weights had the hash {}, and \

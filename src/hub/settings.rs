@@ -1,212 +1,119 @@
-//! Converts between Hugging Face's `config.json` and the `[model]` table.
+//! Converts between Hugging Face's `config.json` and the `[model]` table, as the model's family says.
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, de::DeserializeOwned};
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::names::Architecture;
+use super::{config_json::ConfigJson, rope};
 use crate::{
-    config::{Activation, Model, ModelKind, Norm, Positions},
+    config::{Activation, FAMILIES, Family, Model, Positions},
     error::refuse,
     text::excerpt,
 };
 
-/// Keys that change what a model computes, each with the one value that is implemented.
-const ONLY_VALUES: [(&str, &str); 10] = [
+/// Keys that change what a model of any family computes, each with the one value that is implemented.
+const ONLY_VALUES: [(&str, &str); 5] = [
     ("quantization_config", "null"),
     ("add_cross_attention", "false"),
     ("pruned_heads", "{}"),
-    ("scale_attn_weights", "true"),
-    ("scale_attn_by_inverse_layer_idx", "false"),
-    ("rope_interleaved", "false"),
-    ("partial_rotary_factor", "1"),
-    ("sliding_window", "null"),
     ("is_encoder_decoder", "false"),
     ("auto_map", "null"),
 ];
 
-/// The keys of a `config.json`, or of an object inside one.
-struct ConfigJson<'a>(&'a Value);
+/// The names of activations in `transformers`. An export has the first name of its activation.
+const ACTIVATIONS: [(&str, Activation); 7] = [
+    ("gelu_new", Activation::Gelu),
+    ("gelu_pytorch_tanh", Activation::Gelu),
+    ("gelu_fast", Activation::Gelu),
+    ("gelu", Activation::ExactGelu),
+    ("relu", Activation::Relu),
+    ("silu", Activation::Swiglu),
+    ("swish", Activation::Swiglu),
+];
 
-impl ConfigJson<'_> {
-    fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let value = &self.0[key];
-        Option::deserialize(value)
-            .with_context(|| format!("its {key} cannot be {}", excerpt(&value.to_string())))
-    }
+/// An MLP whose width is not stated is this many times as wide as the model.
+const USUAL_MLP_RATIO: usize = 4;
 
-    /// Callers give the `default` that `transformers` has for the key.
-    fn get<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<T> {
-        Ok(self.optional(key)?.unwrap_or(default))
-    }
-
-    fn require_implemented(&self) -> Result<()> {
-        for (key, only) in ONLY_VALUES {
-            let value = &self.0[key];
-            let is_usual = value.is_null() || value.to_string().trim_end_matches(".0") == only;
-            ensure!(is_usual, "its {key} is {}, and only {only} is implemented", excerpt(&value.to_string()));
-        }
-        Ok(())
-    }
+/// The family of a `config.json`.
+pub fn family_named(settings: ConfigJson) -> Result<&'static Family> {
+    let name: String = settings.get("model_type")?.unwrap_or("unstated".into());
+    FAMILIES.iter().find(|family| family.name.to_string() == name).with_context(|| {
+        let names = Vec::from_iter(FAMILIES.iter().map(|family| family.name.to_string()));
+        format!("its model_type is {}, and only these are implemented: {}", excerpt(&name), names.join(", "))
+    })
 }
 
 /// The model of a `config.json`, at its longest context.
-pub fn model_of(json: &Value) -> Result<Model> {
-    let settings = ConfigJson(json);
-    let model = match settings.get("model_type", String::from("unstated"))?.as_str() {
-        "gpt2" => gpt2(&settings)?,
-        "llama" => llama(&settings)?,
-        other => bail!("its model_type is {}, and only gpt2 and llama are implemented", excerpt(other)),
-    };
-    settings.require_implemented()?;
-    Ok(model)
-}
+pub fn model_of(family: &Family, settings: ConfigJson) -> Result<Model> {
+    let own_values = family.only.iter().map(|(key, only)| (&**key, &**only));
+    ONLY_VALUES.into_iter().chain(own_values).try_for_each(|(key, only)| settings.require_only(key, only))?;
 
-fn gpt2(settings: &ConfigJson) -> Result<Model> {
-    let activation = match settings.get("activation_function", String::from("gelu_new"))?.as_str() {
-        "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast" => Activation::Gelu,
-        "relu" => Activation::Relu,
-        other => {
-            bail!("its activation_function is {}, and only gelu_new and relu are implemented", excerpt(other))
+    let mut table = Value::from(family.model.clone());
+    for (key, meaning) in &family.keys {
+        let Some(mut value) = settings.get(key)?.or(meaning.default.clone()) else { continue };
+        if meaning.sets == "activation" {
+            value = json!(activation_named(family, key, &value)?);
         }
+        table[&meaning.sets] = value;
+        // The table is read after each key, so that a message can name the key that has the wrong type.
+        Model::deserialize(&table).with_context(|| settings.unusable(key))?;
+    }
+    let mut model = Model::deserialize(&table)?;
+    if table["mlp_width"].is_null() {
+        model.mlp_width = model.width.saturating_mul(USUAL_MLP_RATIO);
+    }
+    if model.positions == Positions::Rotary {
+        rope::read(settings, &mut model)?;
+    }
+    Ok(Model { family: Some(family.name), ..model.simplified() })
+}
+
+/// The activations that a model of `family` may have, with their names. Only SiLU is implemented in an MLP that has a
+/// gate, and only there.
+fn activations_of(family: &Family) -> impl Iterator<Item = (&'static str, Activation)> + use<> {
+    let has_gate = family.layer.contains_key("mlp.gate");
+    ACTIVATIONS.into_iter().filter(move |&(_, activation)| (activation == Activation::Swiglu) == has_gate)
+}
+
+fn activation_named(family: &Family, key: &str, name: &Value) -> Result<Activation> {
+    let Some((_, activation)) = activations_of(family).find(|(known, _)| name == known) else {
+        let names = Vec::from_iter(activations_of(family).map(|(name, _)| name));
+        bail!(
+            "its {key} is {}, and only these are implemented: {}",
+            excerpt(&name.to_string()),
+            names.join(", ")
+        );
     };
-    let width: usize = settings.get("n_embd", 768)?;
-    Ok(Model {
-        vocab: Some(settings.get("vocab_size", 50_257)?),
-        context: settings.get("n_positions", 1024)?,
-        width,
-        heads: settings.get("n_head", 12)?,
-        layers: settings.get("n_layer", 12)?,
-        mlp_width: settings.get("n_inner", width.saturating_mul(4))?,
-        activation,
-        norm: Norm::LayerNorm,
-        norm_epsilon: settings.get("layer_norm_epsilon", 1e-5)?,
-        bias: true,
-        tie_embeddings: settings.get("tie_word_embeddings", true)?,
-        ..common_to_both_families()
-    })
+    Ok(activation)
 }
 
-fn llama(settings: &ConfigJson) -> Result<Model> {
-    let activation = settings.get("hidden_act", String::from("silu"))?;
-    ensure!(
-        ["silu", "swish"].contains(&&*activation),
-        "its hidden_act is {:?}, and only silu is implemented",
-        excerpt(&activation)
-    );
-    let width: usize = settings.get("hidden_size", 4096)?;
-    let heads: usize = settings.get("num_attention_heads", 32)?;
-    let head_width: Option<usize> = settings.optional("head_dim")?;
-    ensure!(
-        head_width.is_none_or(|head_width| head_width.checked_mul(heads) == Some(width)),
-        "its head_dim is not hidden_size over num_attention_heads, which is not implemented"
-    );
-    let bias = settings.get("attention_bias", false)?;
-    ensure!(
-        bias == settings.get("mlp_bias", false)?,
-        "only one of its attention_bias and mlp_bias is set, which is not implemented"
-    );
-
-    let mut rope_theta = settings.get("rope_theta", 10_000.0)?;
-    // Version 4 of `transformers` has the first of these objects, and version 5 the second.
-    for key in ["rope_scaling", "rope_parameters"].into_iter().filter(|&key| !settings.0[key].is_null()) {
-        let rope = ConfigJson(&settings.0[key]);
-        let kind = rope.get("rope_type", rope.get("type", String::from("default"))?)?;
-        ensure!(
-            kind == "default",
-            "its {key} asks for {} scaling, and scaled RoPE is not implemented",
-            excerpt(&kind)
-        );
-        rope.require_implemented()?;
-        rope_theta = rope.get("rope_theta", rope_theta)?;
+/// The keys of a `config.json` that follow from the model. If the family cannot express the model, the refusal lists
+/// the settings that stand in the way.
+pub fn json_of(family: &Family, model: &Model) -> Result<Value> {
+    let table = json!(model.spelt_out());
+    let mut settings = Value::from(family.exported.clone());
+    settings["model_type"] = json!(family.name);
+    for (key, meaning) in &family.keys {
+        settings[key] = match &*meaning.sets {
+            "activation" => json!(
+                activations_of(family).find(|(_, each)| *each == model.activation).map(|(name, _)| name)
+            ),
+            other => table[other].clone(),
+        };
     }
-    Ok(Model {
-        vocab: Some(settings.get("vocab_size", 32_000)?),
-        context: settings.get("max_position_embeddings", 2048)?,
-        width,
-        heads,
-        kv_heads: settings.optional("num_key_value_heads")?.filter(|&shared| shared != heads),
-        layers: settings.get("num_hidden_layers", 32)?,
-        mlp_width: settings.get("intermediate_size", 11_008)?,
-        activation: Activation::Swiglu,
-        positions: Positions::Rotary,
-        rope_theta,
-        norm: Norm::RmsNorm,
-        norm_epsilon: settings.get("rms_norm_eps", 1e-6)?,
-        bias,
-        tie_embeddings: settings.get("tie_word_embeddings", false)?,
-        ..common_to_both_families()
-    })
-}
+    if model.positions == Positions::Rotary {
+        rope::write(model, &mut settings);
+    }
 
-/// GPT-2 and Llama both have norms with gains, one of them before the head, and none after the embedding.
-fn common_to_both_families() -> Model {
-    Model { norm_affine: true, embedding_norm: false, final_norm: true, ..Model::default() }
-}
-
-/// The family, GPT-2 or Llama, that can express `model`. If neither can, the refusal lists the settings that stand in
-/// the way.
-pub fn family_of(model: &Model) -> Result<Architecture> {
-    let family = Architecture::of(model);
-    let is_llama = family == Architecture::Llama;
-    let needs = [
-        (model.kind == ModelKind::Decoder, "model.kind = \"decoder\""),
-        (is_llama || model.activation != Activation::Swiglu, "model.activation = \"gelu\""),
-        (!is_llama || model.activation == Activation::Swiglu, "model.activation = \"swiglu\""),
-        (is_llama || model.norm == Norm::LayerNorm, "model.norm = \"layernorm\""),
-        (!is_llama || model.norm == Norm::RmsNorm, "model.norm = \"rmsnorm\""),
-        (model.norm_affine, "model.norm_affine = true"),
-        (!model.embedding_norm, "model.embedding_norm = false"),
-        (model.final_norm, "model.final_norm = true"),
-        (is_llama || model.bias, "model.bias = true"),
-        (is_llama || model.kv_width() == model.width, "model.kv_heads = \"auto\""),
-    ];
-    let unmet: Vec<&str> = needs.iter().filter(|(is_met, _)| !is_met).map(|(_, need)| *need).collect();
-    if !unmet.is_empty() {
+    let read_back = Model { family: model.family, ..model_of(family, ConfigJson(&settings))? };
+    let changes = model.simplified().changes_to(&read_back);
+    if !changes.is_empty() {
         refuse!(
-            "only a GPT-2-shaped or Llama-shaped model can be exported. Train one from the preset gpt2-mini or \
-             llama-mini, or with:\n  {}",
-            unmet.join("\n  ")
+            "only a model with the shape of a family of transformers can be exported, and the nearest is {}. Train one \
+             from the preset gpt2-mini or llama-mini, or with:\n  {}",
+            family.name,
+            changes.join("\n  ")
         );
     }
-    Ok(family)
-}
-
-/// The keys of a `config.json` that follow from the model.
-pub fn json_of(model: &Model) -> Value {
-    match Architecture::of(model) {
-        Architecture::Gpt2 => json!({
-            "model_type": "gpt2",
-            "architectures": ["GPT2LMHeadModel"],
-            "vocab_size": model.vocab,
-            "n_positions": model.context,
-            "n_embd": model.width,
-            "n_head": model.heads,
-            "n_layer": model.layers,
-            "n_inner": model.mlp_width,
-            "activation_function": if model.activation == Activation::Relu { "relu" } else { "gelu_new" },
-            "layer_norm_epsilon": model.norm_epsilon,
-            "attn_pdrop": 0.0,
-            "embd_pdrop": 0.0,
-            "resid_pdrop": 0.0,
-            "tie_word_embeddings": model.tie_embeddings,
-        }),
-        Architecture::Llama => json!({
-            "model_type": "llama",
-            "architectures": ["LlamaForCausalLM"],
-            "vocab_size": model.vocab,
-            "max_position_embeddings": model.context,
-            "hidden_size": model.width,
-            "num_attention_heads": model.heads,
-            "num_key_value_heads": model.kv_heads.unwrap_or(model.heads),
-            "num_hidden_layers": model.layers,
-            "intermediate_size": model.mlp_width,
-            "hidden_act": "silu",
-            "rope_theta": model.rope_theta,
-            "rms_norm_eps": model.norm_epsilon,
-            "attention_bias": model.bias,
-            "mlp_bias": model.bias,
-            "tie_word_embeddings": model.tie_embeddings,
-        }),
-    }
+    Ok(settings)
 }

@@ -49,6 +49,7 @@ fn is_kind_in_some_model(kind: &str) -> bool {
         norm_affine: true,
         final_norm: true,
         bias: true,
+        token_types: 1,
         ..Model::default()
     };
     let like_llama = Model {
@@ -56,6 +57,7 @@ fn is_kind_in_some_model(kind: &str) -> bool {
         positions: Positions::Rotary,
         width: 12,
         kv_heads: Some(1),
+        qk_norm: true,
         ..like_gpt2.clone()
     };
     let train = Train { optimizer: Optimizer::Adam, ..Train::default() };

@@ -10,7 +10,7 @@ use crate::{
     config::{Activation, Adapter, Component, Config, ModelKind, Norm, Positions, Sublayer},
     graph::{
         Builder, Graph, Masking, Parameter, Purpose, TensorId, Weight,
-        ops::{self, Attention, Linear, NormKind, Normalization, Rotary, RowChange},
+        ops::{self, Attention, HeadNorm, Linear, NormKind, Normalization, Rotary, RowChange},
     },
 };
 
@@ -35,7 +35,9 @@ pub fn build(config: &Config, vocab: usize) -> Result<Graph> {
     let mut graph = transformer.graph;
     graph.output("logits", logits)?;
     let targets = graph.target_input("targets", vocab, graph.positions())?;
-    graph.finish(|graph| ops::cross_entropy(graph, logits, targets))
+    let mut graph = graph.finish(|graph| ops::cross_entropy(graph, logits, targets))?;
+    graph.has_exact_gelu = config.model.activation == Activation::ExactGelu;
+    Ok(graph)
 }
 
 struct Transformer<'a> {
@@ -70,16 +72,20 @@ impl Transformer<'_> {
 
         for sublayer in layers {
             x = match sublayer {
+                Sublayer::TokenTypes(types) => {
+                    let table = self.table(types)?;
+                    ops::add_token_type(&mut self.graph, "embedding.typed", x, table)?
+                }
                 Sublayer::Norm(norm) => self.norm(norm, x)?,
-                Sublayer::Attention { name, norm, inputs, output } => {
-                    let normalized = self.norm(norm, x)?;
-                    let mixed = self.attention(name, inputs, normalized)?;
-                    self.add_to_residual(output, mixed, x)?
+                Sublayer::Attention { name, norm, inputs, head_norms, output } => {
+                    self.with_residual(norm, output, x, |this, input| {
+                        this.attention(name, inputs, head_norms.as_deref(), input)
+                    })?
                 }
                 Sublayer::Mlp { name, norm, gate, up, down } => {
-                    let normalized = self.norm(norm, x)?;
-                    let hidden = self.hidden_layer(name, gate.as_ref(), up, normalized)?;
-                    self.add_to_residual(down, hidden, x)?
+                    self.with_residual(norm, down, x, |this, input| {
+                        this.hidden_layer(name, gate.as_ref(), up, input)
+                    })?
                 }
                 Sublayer::Embedding { .. } | Sublayer::Head(_) => unreachable!("these come only at the ends"),
             };
@@ -103,24 +109,27 @@ impl Transformer<'_> {
         rows.collect()
     }
 
-    /// Gives the mix of the values, which is `[positions, width]`.
+    /// Gives the mix of the values, which is `[positions, heads * head_width]`.
     fn attention(
         &mut self,
         name: &str,
         [query, key, value]: &[Component; 3],
+        head_norms: Option<&[Component; 2]>,
         x: TensorId,
     ) -> Result<TensorId> {
         let model = &self.config.model;
         let queries = self.project(query, x, None)?;
+        let queries = self.head_norm(head_norms.map(|[norm, _]| norm), queries)?;
         let queries = self.rotated(queries)?;
 
         let mut key_layer = self.linear(key, x, None)?;
-        if model.positions != Positions::Rotary {
-            // Unless the keys are rotated, their bias adds the same amount to a whole row of scores, so its true
-            // gradient is zero. Adam would follow the rounding error in it at full speed, until scores saturate.
+        if model.positions != Positions::Rotary && !model.qk_norm {
+            // Unless the keys are rotated or normalized, their bias adds the same amount to a whole row of scores, so
+            // its true gradient is zero. Adam would follow the rounding error in it at full speed, until scores saturate.
             key_layer.bias = key_layer.bias.map(Weight::without_gradient);
         }
         let keys = key_layer.apply(&mut self.graph, &key.name, x)?;
+        let keys = self.head_norm(head_norms.map(|[_, norm]| norm), keys)?;
         let keys = self.rotated(keys)?;
         let keys = self.repeated(keys)?;
 
@@ -138,21 +147,31 @@ impl Transformer<'_> {
         )
     }
 
+    /// Normalizes each head of queries or keys, if the model has such a norm.
+    fn head_norm(&mut self, norm: Option<&Component>, x: TensorId) -> Result<TensorId> {
+        let Some(norm) = norm else { return Ok(x) };
+        let model = &self.config.model;
+        let gain = self.optional(&norm.weight)?;
+        HeadNorm { head_width: model.head_width(), epsilon: model.norm_epsilon, gain }.apply(
+            &mut self.graph,
+            &norm.name,
+            x,
+        )
+    }
+
     /// Rotates queries or keys, if the model has rotary positions.
     fn rotated(&mut self, x: TensorId) -> Result<TensorId> {
         let model = &self.config.model;
         match model.positions {
             Positions::Learned => Ok(x),
-            Positions::Rotary => {
-                Rotary { head_width: model.head_width(), theta: model.rope_theta }.apply(&mut self.graph, x)
-            }
+            Positions::Rotary => Rotary { frequencies: model.rotary_frequencies() }.apply(&mut self.graph, x),
         }
     }
 
     /// Repeats the heads of keys or values, if several query heads share each of them.
     fn repeated(&mut self, x: TensorId) -> Result<TensorId> {
         let model = &self.config.model;
-        match model.width / model.kv_width() {
+        match model.query_width() / model.kv_width() {
             1 => Ok(x),
             group => ops::repeat_heads(&mut self.graph, x, model.head_width(), group),
         }
@@ -168,7 +187,7 @@ impl Transformer<'_> {
     ) -> Result<TensorId> {
         match self.config.model.activation {
             Activation::Relu => self.linear(up, x, None)?.with_relu().apply(&mut self.graph, &up.name, x),
-            Activation::Gelu => {
+            Activation::Gelu | Activation::ExactGelu => {
                 let up = self.project(up, x, None)?;
                 ops::gelu(&mut self.graph, &format!("{name}.gelu"), up)
             }
@@ -201,16 +220,20 @@ impl Transformer<'_> {
         self.linear(projection, x, residual)?.apply(&mut self.graph, &projection.name, x)
     }
 
-    /// Gives `residual` plus the projection of `x`.
-    fn add_to_residual(
+    /// Gives `x + projection(branch(norm(x)))`, or with `model.post_norm` `norm(x + projection(branch(x)))`.
+    fn with_residual(
         &mut self,
+        norm: &Component,
         projection: &Component,
         x: TensorId,
-        residual: TensorId,
+        branch: impl FnOnce(&mut Self, TensorId) -> Result<TensorId>,
     ) -> Result<TensorId> {
-        let sum = self.project(projection, x, Some(residual))?;
+        let is_post_norm = self.config.model.post_norm;
+        let input = if is_post_norm { x } else { self.norm(norm, x)? };
+        let hidden = branch(self, input)?;
+        let sum = self.project(projection, hidden, Some(x))?;
         self.graph.set_purpose(sum, Purpose::Residual);
-        Ok(sum)
+        if is_post_norm { self.norm(norm, sum) } else { Ok(sum) }
     }
 
     /// The linear layer of a projection, for the caller to apply to `x`.

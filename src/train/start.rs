@@ -113,13 +113,7 @@ fn take_model(config: &mut Config, from: &mut Checkpoint) -> Result<Option<Strin
 }
 
 fn require_same_model(wanted: &Model, trained: &Model) -> Result<()> {
-    let wanted = toml::Table::try_from(wanted)?;
-    let trained = toml::Table::try_from(trained)?;
-    let differences = trained.iter().filter(|(key, value)| wanted.get(*key) != Some(value));
-    let unset =
-        wanted.keys().filter(|key| !trained.contains_key(*key)).map(|key| format!("model.{key} = \"auto\""));
-    let differences =
-        Vec::from_iter(differences.map(|(key, value)| format!("model.{key} = {value}")).chain(unset));
+    let differences = wanted.changes_to(trained);
     if !differences.is_empty() {
         refuse!("the checkpoint holds another model. To use it, set:\n  {}", differences.join("\n  "));
     }

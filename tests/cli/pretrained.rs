@@ -8,11 +8,11 @@ use crate::sandbox::{Sandbox, project_file};
 
 pub const LORA: &str = "train lora --data text.txt --engine golden --set train.learning_rate=0.005";
 
-/// A sandbox with the folders `gpt2` and `llama`, and `text.txt`.
+/// A sandbox with a folder for each of a few families, and `text.txt`.
 pub fn with_models() -> Sandbox {
     let (sandbox, root) = (Sandbox::new(), project_file("tests/oracle/hub"));
     sandbox.write("text.txt", fs::read(root.join("text.txt")).unwrap());
-    for family in ["gpt2", "llama"] {
+    for family in ["gpt2", "llama", "qwen3"] {
         for file in fs::read_dir(root.join(family)).unwrap().map(Result::unwrap) {
             sandbox
                 .write(&format!("{family}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
@@ -120,18 +120,20 @@ fn an_adapter_never_replaces_its_base() {
 #[test]
 fn what_is_not_implemented_is_refused_by_name() {
     for (family, key, value, cause) in [
-        ("llama", "model_type", json!("qwen2"), "model_type is qwen2"),
+        ("llama", "model_type", json!("gemma"), "model_type is gemma"),
         ("llama", "rope_scaling", json!({"type": "linear", "factor": 2}), "scaled RoPE"),
-        ("llama", "rope_parameters", json!({"rope_type": "llama3"}), "llama3"),
-        ("llama", "head_dim", json!(8), "head_dim"),
+        ("llama", "rope_parameters", json!({"rope_type": "llama3"}), "states no factor"),
+        ("llama", "rope_parameters", json!({"rope_type": "yarn"}), "yarn"),
+        ("qwen3", "use_sliding_window", json!(true), "use_sliding_window"),
+        ("llama", "head_dim", json!(8), "config.json needs"),
         ("llama", "hidden_act", json!("gelu"), "hidden_act"),
-        ("llama", "mlp_bias", json!(true), "mlp_bias"),
+        ("llama", "mlp_bias", json!(true), "lacks the tensor model.layers.0.mlp.gate_proj.bias"),
         ("llama", "quantization_config", json!({"bits": 4}), "quantization_config"),
         ("llama", "num_hidden_layers", json!(1), "layers.1."),
         ("llama", "intermediate_size", json!(21), "config.json needs"),
         ("llama", "vocab_size", json!(128_256), "model.vocab"),
         ("llama", "vocab_size", json!(30), "the tokenizer has 36 tokens, and the model only 30"),
-        ("gpt2", "activation_function", json!("gelu"), "activation_function"),
+        ("gpt2", "activation_function", json!("silu"), "activation_function"),
         ("gpt2", "scale_attn_by_inverse_layer_idx", json!(true), "scale_attn_by_inverse_layer_idx"),
         ("gpt2", "n_head", json!(0), "model.heads"),
         ("gpt2", "n_embd", json!("wide"), "n_embd"),

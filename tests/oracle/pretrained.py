@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks imports, training and exports against transformers and PEFT, on tiny random models.
 
-    pretrained.py vectors DIR       write two tiny models, each with its logits and gradients
+    pretrained.py vectors DIR       write tiny language models, each with its logits and gradients
     pretrained.py check TAPEGRAD    import, adapt and export random shapes, and compare each stage
 
 Needs torch, transformers and peft.
@@ -25,7 +25,17 @@ from torch.nn import functional as F
 END = "<|endoftext|>"
 CONTEXT = 12
 TOLERANCE = 1e-5
-SHAPES = 12
+FAMILIES = ["gpt2", "llama", "llama3", "qwen2", "qwen3"]
+SHAPES = 4 * len(FAMILIES)
+# With these, a head of 8 features has pairs that are slowed, pairs that are not, and pairs between.
+LLAMA3_ROPE = dict(
+    rope_type="llama3",
+    rope_theta=100.0,
+    factor=8.0,
+    low_freq_factor=0.5,
+    high_freq_factor=1.5,
+    original_max_position_embeddings=14,
+)
 
 
 def made_up_text() -> str:
@@ -64,8 +74,8 @@ def random_config(family: str, dice: random.Random) -> transformers.PretrainedCo
             layer_norm_epsilon=dice.choice([1e-5, 1e-3]),
             **common,
         )
-    heads, bias = shared_heads * dice.randint(1, 3), dice.random() < 0.3
-    return transformers.LlamaConfig(
+    heads = shared_heads * dice.randint(1, 3)
+    common |= dict(
         max_position_embeddings=16,
         hidden_size=heads * 2 * dice.randint(2, 4),
         num_attention_heads=heads,
@@ -74,18 +84,30 @@ def random_config(family: str, dice: random.Random) -> transformers.PretrainedCo
         intermediate_size=dice.randint(5, 20),
         rope_theta=dice.choice([100.0, 1e5]),
         rms_norm_eps=dice.choice([1e-6, 1e-3]),
-        attention_bias=bias,
-        mlp_bias=bias,
-        **common,
     )
+    if family == "qwen2":
+        return transformers.Qwen2Config(**common)
+    attention_bias = dice.random() < 0.4
+    if family == "qwen3":
+        head_dim = 2 * dice.randint(2, 6)
+        return transformers.Qwen3Config(head_dim=head_dim, attention_bias=attention_bias, **common)
+    if family == "llama3":
+        common |= dict(head_dim=8, rope_parameters=dict(LLAMA3_ROPE))
+    mlp_bias = dice.random() < 0.4
+    return transformers.LlamaConfig(attention_bias=attention_bias, mlp_bias=mlp_bias, **common)
+
+
+def randomize(model: nn.Module) -> None:
+    """Draws every weight, since `transformers` starts biases at zero and gains at one."""
+    for name, weight in model.named_parameters():
+        nn.init.normal_(weight, mean=float(weight.dim() == 1 and name.endswith("weight")), std=0.25)
 
 
 def save_random(
     config: transformers.PretrainedConfig, folder: Path, dtype: torch.dtype, shard_size: str
 ) -> None:
     model = transformers.AutoModelForCausalLM.from_config(config)
-    for name, weight in model.named_parameters():
-        nn.init.normal_(weight, mean=float(weight.dim() == 1 and name.endswith("weight")), std=0.25)
+    randomize(model)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
     tokenizer().save_pretrained(folder)
 
@@ -115,9 +137,24 @@ def write_vectors(root: Path) -> None:
         rms_norm_eps=1e-4,
         **sizes,
     )
+    sizes |= dict(
+        max_position_embeddings=16,
+        hidden_size=8,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        num_hidden_layers=2,
+        intermediate_size=6,
+        tie_word_embeddings=True,
+    )
+    llama3 = transformers.LlamaConfig(
+        head_dim=8, mlp_bias=True, rope_parameters=dict(LLAMA3_ROPE), **sizes
+    )
     for name, config, dtype, shard_size in [
         ("gpt2", gpt2, torch.float16, "1GB"),
         ("llama", llama, torch.bfloat16, "10KB"),
+        ("llama3", llama3, torch.bfloat16, "1GB"),
+        ("qwen2", transformers.Qwen2Config(**sizes), torch.bfloat16, "1GB"),
+        ("qwen3", transformers.Qwen3Config(head_dim=6, **sizes), torch.bfloat16, "1GB"),
     ]:
         save_random(config, root / name, dtype, shard_size)
         (root / name / "generation_config.json").unlink()
@@ -180,7 +217,7 @@ def gradient_error(base: Path, folder: Path, rows: list[int] | None = None) -> f
 
 
 def check_shape(number: int, folder: Path) -> None:
-    dice, family = random.Random(number), ["gpt2", "llama"][number % 2]
+    dice, family = random.Random(number), FAMILIES[number % len(FAMILIES)]
     torch.manual_seed(number)
     base, data, run = folder / "base", folder / "text.txt", folder / "run"
     data.write_text(made_up_text(), "utf-8")

@@ -10,12 +10,14 @@ use crate::{
 };
 
 /// Between them, these use every op and every optimizer. The context is longer than a block.
-const MODELS: [&str; 3] = [
+const MODELS: [&str; 4] = [
     "train.optimizer=sgd train.batch=2 train.weight_decay=0.1 train.learning_rate=0.01",
     "model.activation=gelu model.norm=layernorm model.norm_affine=true model.bias=true model.kind=encoder \
      train.optimizer=momentum train.reduction=mean train.clip=0.5 train.learning_rate=0.05",
     "model.activation=swiglu model.positions=rotary model.kv_heads=2 model.tie_embeddings=true \
      train.optimizer=adam train.learning_rate=0.003",
+    "model.activation=exactgelu model.post_norm=true model.token_types=2 model.qk_norm=true model.head_width=6 \
+     model.norm_affine=true model.qkv_bias=true train.optimizer=momentum train.learning_rate=0.01",
 ];
 const CONTEXT: usize = 40;
 const VOCABULARY: usize = 37;

@@ -68,7 +68,8 @@ impl HeadNorm {
             let dx = graph.gradient_part(x)?;
             for (part, features, scale) in scales {
                 let products = Sum::product(dy.at(Column, Depth), y.at(Column, Depth)).over(features);
-                let minus_radial = minus_mean(graph, &format!("{name}.{part}.radial"), graph[y].rows, products)?;
+                let minus_radial =
+                    minus_mean(graph, &format!("{name}.{part}.radial"), graph[y].rows, products)?;
                 let radial_part = Sum::product(y.each(), minus_radial.along(Row));
                 graph.write(tangent, radial_part).plus(dy.each()).only_columns(features).part(&part).add()?;
                 graph.write(dx, scale.times(tangent)).only_columns(features).part(&part).add()?;
@@ -81,7 +82,8 @@ impl HeadNorm {
 
 /// Gives an exact copy of a weight, which an op that takes only activations can read. Its gradient goes to the weight.
 fn as_activation(graph: &mut Builder, name: &str, weight: Weight) -> Result<TensorId> {
-    let copy = graph.derived(name, graph.shape(weight.value), graph[weight.value].encoding, Class::Activations);
+    let copy =
+        graph.derived(name, graph.shape(weight.value), graph[weight.value].encoding, Class::Activations);
     let one = graph.constant(1.0);
     graph.write(copy, Sum::product(weight.value.each(), one)).add()?;
     graph.on_backward(copy, move |graph, d_copy| {

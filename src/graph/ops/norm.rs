@@ -64,7 +64,13 @@ pub enum RowScale {
 
 impl RowScale {
     /// Adds the nodes that find `r` from the columns `features` of `x`.
-    pub(super) fn new(graph: &mut Builder, name: &str, x: TensorId, features: Span, epsilon: f64) -> Result<Self> {
+    pub(super) fn new(
+        graph: &mut Builder,
+        name: &str,
+        x: TensorId,
+        features: Span,
+        epsilon: f64,
+    ) -> Result<Self> {
         match graph.arithmetic() {
             Arithmetic::Fixed(_) => fixed::norm::row_scale(graph, name, x, features, epsilon),
             Arithmetic::Mx(_) => mx::norm::row_scale(graph, name, x, features, epsilon),

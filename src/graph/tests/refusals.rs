@@ -155,7 +155,10 @@ fn ops_check_their_shapes() {
     refused("the 6 columns of x do not divide into heads of 4", |graph, x, _| {
         Attention { head_width: 4, masking: Masking::None }.apply(graph, "attention", [x, x, x])
     });
-    refused("a head cannot have 3", |graph, x, _| Rotary { head_width: 3, theta: 100.0 }.apply(graph, x));
+    refused("a head cannot have 3", |graph, x, _| {
+        Rotary { frequencies: crate::graph::Frequencies { head_width: 3, theta: 100.0, scaling: None } }
+            .apply(graph, x)
+    });
     refused("norm has a bias but no gain", |graph, x, _| {
         let bias = Some(random_weight(graph, "b", &[WIDTH]));
         Normalization { kind: NormKind::Layer, epsilon: 1e-5, gain: None, bias }.apply(graph, "norm", x)

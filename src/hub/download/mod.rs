@@ -157,7 +157,8 @@ impl Repository {
     /// neither those mirrors nor `hf download` say which.
     fn is_essential(&self, file: &str) -> bool {
         match file {
-            "config.json" | "tokenizer.json" => true,
+            "config.json" => true,
+            "tokenizer.json" => self.cache.get("vocab.txt").is_none(),
             Checkpoint::FILE_NAME => self.cache.get("model.safetensors.index.json").is_none(),
             _ => file.ends_with(".safetensors"),
         }

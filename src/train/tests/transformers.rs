@@ -15,7 +15,7 @@ use crate::{
 
 /// `transformers` computes Llama's norms and rotations in f32.
 const TOLERANCE: f64 = 1e-5;
-const FAMILIES: [&str; 2] = ["gpt2", "llama"];
+const FAMILIES: [&str; 5] = ["gpt2", "llama", "llama3", "qwen2", "qwen3"];
 
 fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracle/hub").join(name)

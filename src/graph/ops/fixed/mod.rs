@@ -5,8 +5,8 @@ pub mod attention;
 pub mod heads;
 pub mod loss;
 pub mod norm;
-mod softmax;
 pub mod sigmoid;
+mod softmax;
 pub mod swiglu;
 
 /// Ops add this to the base-2 logarithm of a fraction, such as a probability.

@@ -14,7 +14,13 @@ use crate::{
     numerics::{Format, GUARD_BITS},
 };
 
-pub fn row_scale(graph: &mut Builder, name: &str, x: TensorId, features: Span, epsilon: f64) -> Result<RowScale> {
+pub fn row_scale(
+    graph: &mut Builder,
+    name: &str,
+    x: TensorId,
+    features: Span,
+    epsilon: f64,
+) -> Result<RowScale> {
     let rows = graph[x].rows;
     // `finish` takes the logarithm of `width * (mean + epsilon)`, and its offset makes up for the width.
     let width = features.width() as f64;

@@ -48,7 +48,11 @@ impl Sigmoid {
         let power = graph.derived(&format!("{name}.power"), shape, power_format, Class::Activations);
         graph.write(power, Sum::of(Term::Scale, one, minus_half.each())).add()?;
         let finish = Finish::Log { input: power_format, power: Power::One, offset: HEADROOM.into() };
-        graph.write(norm, Sum::of(Term::Scale, one, half.each())).plus(power.each()).finished(finish).add()?;
+        graph
+            .write(norm, Sum::of(Term::Scale, one, half.each()))
+            .plus(power.each())
+            .finished(finish)
+            .add()?;
         Ok(Self { value: normalized_power(graph, name, half, norm)?, minus_half, norm })
     }
 

@@ -42,7 +42,10 @@ impl SavedSwiglu {
         let one_minus_sigmoid = sigmoid.complement(graph)?;
         let slope_format = Format::holding(1.0, graph.fixed().operand_bits);
         let slope = graph.derived(&format!("{name}.silu.slope"), shape, slope_format, Class::Activations);
-        graph.write(slope, Sum::product(silu.each(), one_minus_sigmoid.each())).plus(sigmoid.value.each()).add()?;
+        graph
+            .write(slope, Sum::product(silu.each(), one_minus_sigmoid.each()))
+            .plus(sigmoid.value.each())
+            .add()?;
         let d_silu = graph.gradient(&format!("{name}.silu"), shape)?;
         graph.write(d_silu, Sum::product(dy.each(), up.each())).add()?;
         graph.add_gradient(gate, Sum::product(d_silu.each(), slope.each()))

@@ -11,7 +11,13 @@ use crate::{
     numerics::mx::Function,
 };
 
-pub fn row_scale(graph: &mut Builder, name: &str, x: TensorId, features: Span, epsilon: f64) -> Result<RowScale> {
+pub fn row_scale(
+    graph: &mut Builder,
+    name: &str,
+    x: TensorId,
+    features: Span,
+    epsilon: f64,
+) -> Result<RowScale> {
     let width = features.width() as f64;
     // `total` is `width * (mean + epsilon)`, and the root of the width makes up for that.
     let total = graph.row_statistic(&format!("{name}.squares"), x, 0);
