@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Model, notices::note_data};
 use crate::{
     checkpoint::Checkpoint,
-    data::{Corpus, Dataset},
+    data::{Corpus, Dataset, Example},
     train::{EngineKind, Progress, Stage, Work, Writer, heavy_saturations, score_records},
 };
 
@@ -68,12 +68,12 @@ impl Model {
         let mut observer = |progress| observer(Progress { context, ..progress });
         let total = dataset.all().len() as u64;
         let mut work = Work::default();
-        let logits = |tokens: &[u32]| {
+        let logits = |example: &Example| {
             // Judging an answer may take more forward passes than there are examples.
             Stage::Scoring.report(work.examples.min(total), total, &mut observer)?;
             work.examples += 1;
-            work.tokens += tokens.len() as u64;
-            runner.logits(tokens)
+            work.tokens += example.length() as u64;
+            runner.forward(example)
         };
         let writer = Writer { vocabulary: &checkpoint.vocabulary, context };
         let score = score_records(logits, dataset.all_records(), dataset.has_prompts().then_some(writer))?;

@@ -110,7 +110,7 @@ fn read_back(job: &Job, steps: u64, options: &Options) -> Result<Diff> {
     session.load(tensors)?;
     session.steps(0, &batches)?;
     let failure = session.compare_read_back(&mut golden, steps - 1).err().map(|error| error.to_string());
-    let tokens = batches.iter().flatten().map(|example| example.tokens.len() as u64).sum();
+    let tokens = batches.iter().flatten().map(|example| example.length() as u64).sum();
     Ok(Diff {
         bit_exact: failure.is_none(),
         steps,

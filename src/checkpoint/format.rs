@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     config::{Config, ModelKind, Records, Train},
-    data::{Framing, Subwords, Vocabulary},
+    data::{Framing, Schema, Subwords, Vocabulary},
     error::Failure,
     files,
     graph::Parameter,
@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// The format that is written. Format 2 added tokenizers and bases. Format 3 added a tokenizer's framing, stop
-/// tokens and chat template, and the rows of trainable tokens, and holds no local path.
+/// tokens and chat template, the rows of trainable tokens and a head's schema, and holds no local path.
 const FORMAT_VERSION: u32 = 3;
 /// The metadata key of the checksum, which covers all the other keys and the tensors.
 const CHECKSUM: &str = "checksum";
@@ -41,6 +41,8 @@ pub struct Checkpoint {
     /// The config of the run, with `model.vocab` filled in.
     pub config: Config,
     pub vocabulary: Vocabulary,
+    /// The classes, means and deviations of a model with a head.
+    pub schema: Schema,
     /// The count of training steps taken.
     pub step: u64,
     /// What trained the model: an engine (`float`, `golden` or `rtl`), a real chip, or another program.
@@ -108,14 +110,17 @@ impl Checkpoint {
             );
         }
         let config = stored_config(field("config")?, metadata.contains_key("tokenizer"))?;
-        let vocabulary = stored_vocabulary(&metadata)?;
+        let reads_numbers = config.model.inputs.is_some();
+        let vocabulary = if reads_numbers { Vocabulary::default() } else { stored_vocabulary(&metadata)? };
+        let schema = metadata.get("schema").map(|schema| serde_json::from_str(schema)).transpose();
+        let schema: Schema = schema.context("its schema is damaged")?.unwrap_or_default();
+        ensure!(schema.suits(&config.model), "its classes or channels do not suit its model");
         let base = metadata.get("base").map(|base| serde_json::from_str(base)).transpose();
         let base: Option<Base> = base.context("its base is damaged")?;
-        ensure!(
-            config.model.vocab.is_some_and(|vocab| vocab >= vocabulary.size())
-                && vocabulary.mask().is_some() == (config.model.kind == ModelKind::Encoder),
-            "its vocabulary does not suit its model"
-        );
+        let has_mask = config.model.kind == ModelKind::Encoder && vocabulary.subwords().is_none();
+        let has_tokens = config.model.vocab.is_some_and(|vocab| vocab >= vocabulary.size())
+            && vocabulary.mask().is_some() == has_mask;
+        ensure!(reads_numbers || has_tokens, "its vocabulary does not suit its model");
 
         let weights = stored_shapes(&config, base.is_some(), &values);
         for name in weights.keys().chain(shapes.keys()) {
@@ -127,6 +132,7 @@ impl Checkpoint {
         Ok(Self {
             config,
             vocabulary,
+            schema,
             step: field("step")?.parse().context("its step is damaged")?,
             engine: field("engine")?.clone(),
             data_sha256: field("data_sha256")?.clone(),
@@ -159,6 +165,7 @@ impl Checkpoint {
             metadata.push(("special_tokens", json!(subwords.settings).to_string()));
             metadata.push(("framing", json!(subwords.framing).to_string()));
         }
+        metadata.extend(self.config.model.task.map(|_| ("schema", json!(self.schema).to_string())));
         metadata.extend(self.base.as_ref().map(|base| ("base", json!(base.stored()).to_string())));
         let mut stored = self.tensors.clone();
         stored.retain(|name, _| shapes.contains_key(weight_of(name)));
@@ -301,9 +308,11 @@ pub(super) mod tests {
         let first = tensors.get_mut("layers.0.mlp.up.weight").unwrap();
         *first = first.iter().map(|value| value + 0.1).collect();
         let vocabulary = Vocabulary::new("a\"é".chars(), config.model.kind == ModelKind::Encoder);
+        let classes = config.model.task.map_or(Vec::new(), |_| vec!["no".into(), "yes".into()]);
         Checkpoint {
             config,
             vocabulary,
+            schema: Schema { classes, ..Schema::default() },
             step: 7,
             engine: "golden".into(),
             data_sha256: "00".into(),

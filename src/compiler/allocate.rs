@@ -9,11 +9,11 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::{
-    Lowering, Section, Sizing, Task,
+    FurtherInput, Lowering, Section, Sizing, Task,
     free_lines::{Footprint, FreeLines},
-    generation,
+    further_inputs, generation,
     rams::{self, Wish},
-    slot_line_of,
+    slot_columns, slot_line_of,
 };
 use crate::{
     error::refuse,
@@ -67,6 +67,13 @@ impl MemoryMap {
             wide: self.wide_lines.contains(&line),
             ..self.queue.placement
         }
+    }
+
+    /// A further input in the current example's slot, on a chip whose lines have `side` elements.
+    fn further_input(&self, input: &FurtherInput, side: usize) -> Placement {
+        let queue = self.queue.placement;
+        let offset = input.row + ((input.first_column / side) << queue.pitch);
+        Placement { line: queue.line + offset as i64, queued: true, wide: false, ..queue }
     }
 }
 
@@ -160,12 +167,17 @@ pub fn allocate(
             .map(|(line, _)| line)
             .collect(),
     };
+    let further = further_inputs(graph, chip.side);
     for id in graph.ids() {
         let tensor = &graph[id];
         let stored = lowering.stored_in(id);
         map.homes[id.0] = match (tensor.role, sites.by_tensor[stored.0]) {
             (Role::Input(input), _) => {
-                Home { placement: map.slot_line(slot_line_of(input)), is_paired: false, ..map.queue }
+                let placement = match further.iter().find(|each| each.tensor == id) {
+                    Some(further) => map.further_input(further, chip.side),
+                    None => map.slot_line(slot_line_of(input)),
+                };
+                Home { placement, is_paired: false, ..map.queue }
             }
             (_, None) => continue,
             (_, Some(site)) => {
@@ -242,7 +254,8 @@ fn find_sites(
     };
 
     let is_input = |id: &TensorId| matches!(graph[*id].role, Role::Input(_));
-    let slots = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), graph.positions, chip.side);
+    let columns = Span::fixed(slot_columns(graph, chip.side));
+    let slots = Footprint::new(Span::fixed(chip.queue * SLOT_LINES), columns, chip.side);
     let queue_wish = graph.ids().find(is_input).map_or(Wish::default(), |id| wishes[id.0]);
     let queue = take(&mut free, slots, queue_wish, &[Half::Both]);
     let mut sites = Sites { by_tensor: vec![None; graph.tensors.len()], queue, permanent_lines: 0 };

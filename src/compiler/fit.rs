@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use super::{MemoryMap, Sizing};
+use super::{MemoryMap, Sizing, slot_columns};
 use crate::{
     config::{Config, Optimizer},
     error::refuse,
@@ -21,6 +21,9 @@ pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) ->
         true => model.to_owned(),
         false => format!("set hardware.{hardware}, or {model}"),
     };
+    if config.model.task.is_some() && chip.machine().has_scratchpad() {
+        refuse!("a chip on AXI runs no head in fixed point: set hardware.memory to \"sram\" or \"psram\"");
+    }
     if needs.gelu && !chip.gelu {
         refuse!("this chip has no GELU unit: {}", either("gelu = true", "set model.activation = \"relu\""));
     }
@@ -115,7 +118,7 @@ fn check_memory(config: &Config, graph: &Graph, chip: &Chip, lines: usize, exist
     if lines > chip.lines {
         let is_largest = chip.memory_bytes() == chip.machine().memory().most_bytes()
             || chip.lines * chip.side == AddressMap::MOST_WORDS;
-        let queue_lines = chip.queue * SLOT_LINES * graph.positions.end.div_ceil(chip.side);
+        let queue_lines = chip.queue * SLOT_LINES * slot_columns(graph, chip.side).div_ceil(chip.side);
         refuse!(
             "the model needs {} bytes of memory, and this chip has {}: {}{}make the model smaller{}",
             chip.bytes_of(lines),

@@ -38,7 +38,7 @@ pub use orient::Orientation;
 pub use program::{CAPTURES, Entry, NodeId, Program, Section, assemble, capture, instruction_count};
 pub use rams::{Wish, choose as choose_rams};
 pub use recompute::recompute_scores;
-pub use slot::{SlotField, UsedField, slot_line_of};
+pub use slot::{FurtherInput, SlotField, UsedField, further_inputs, slot_columns, slot_line_of};
 pub use target::{Sizing, Target};
 
 use crate::{

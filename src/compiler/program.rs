@@ -12,6 +12,7 @@ use anyhow::Result;
 
 use super::{Task, allocate::MemoryMap, lower::Lowering};
 use crate::{
+    data::Example,
     graph::{Graph, Node, TensorId},
     isa::{
         AddendMode, AddressMap, ArrayUse, Capture, CausalMask, Chip, Compute, Instruction, Loop, Operand,
@@ -95,9 +96,9 @@ impl Entry {
         Self { instruction, section, source: None }
     }
 
-    /// The row and column of each result that the instruction writes for an example with these tokens.
-    pub fn results(&self, tokens: &[u32]) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let length = tokens.len();
+    /// The row and column of each result that the instruction writes for `example`.
+    pub fn results(&self, example: &Example) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let length = example.length();
         let writer = self.instruction.compute().filter(|compute| !compute.tile().pauses);
         let instruction = writer.copied().unwrap_or_default();
         let indices = move |axis: Loop| {
@@ -111,7 +112,9 @@ impl Entry {
         };
         let rows: BTreeSet<usize> = match instruction.term {
             _ if writer.is_none() => BTreeSet::new(),
-            Term::OneHotRow if instruction.lookup => tokens.iter().map(|&token| token as usize).collect(),
+            Term::OneHotRow if instruction.lookup => {
+                example.tokens.iter().map(|&token| token as usize).collect()
+            }
             _ => indices(Loop::Row).collect(),
         };
         let points = rows.into_iter().flat_map(move |row| indices(Loop::Lane).map(move |lane| (row, lane)));

@@ -2,14 +2,17 @@
 //!
 //! A slot is a few rows, and each number or vector that the host supplies is a field in one of them. This file
 //! alone says which field lies where. The simulator's host and the Python driver fill slots from
-//! [`Program::slot_fields`], and the C driver is generated from [`SlotField`]. A new kind of input is a new field.
+//! [`Program::slot_fields`], and the C driver is generated from [`SlotField`].
+//!
+//! The fields leave no row free. So the *further inputs* of a model with a head, which are its readings, its pooling's
+//! weights and a regression's number, lie to the right of the fields, one in each row and then again further right.
 
 use serde::Serialize;
 
 use super::Program;
 use crate::{
     graph::{Graph, Input, Role, TensorId},
-    isa::SlotLine,
+    isa::{SLOT_LINES, SlotLine},
 };
 
 /// Something that the host writes into a slot. `image.json` has these names, in snake case.
@@ -72,7 +75,7 @@ impl SlotField {
         matches!(self, Self::LastPosition | Self::Key | Self::Control)
     }
 
-    /// The fields that the tensor of a graph's input covers, from its first column on.
+    /// The fields that the tensor of a graph's input covers, from its first column on. A further input has none.
     fn of_input(input: Input) -> &'static [Self] {
         match input {
             Input::Tokens => &[Self::Tokens],
@@ -81,14 +84,50 @@ impl SlotField {
             Input::Rate => &[Self::Rate],
             Input::Decay => &[Self::Decay],
             Input::Share => &[Self::Decay, Self::Share],
+            Input::Readings | Input::Channel(_) | Input::Pooling(_) | Input::Number => &[],
             Input::Scored | Input::Factor(_) => unreachable!("only block-scaled arithmetic reads {input:?}"),
         }
     }
 }
 
-/// The row of a slot that holds the tensor of a graph's input.
+/// The row of a slot that holds the tensor of a graph's input, which must not be a further one.
 pub fn slot_line_of(input: Input) -> SlotLine {
     SlotField::of_input(input)[0].row()
+}
+
+/// Where a slot holds one of a graph's further inputs.
+#[derive(Clone, Copy, Debug)]
+pub struct FurtherInput {
+    pub tensor: TensorId,
+    pub input: Input,
+    pub row: usize,
+    /// A multiple of the chip's `side`, since a vector must start a line of memory.
+    pub first_column: usize,
+}
+
+/// The further inputs of `graph`, on a chip whose lines of memory have `side` elements.
+pub fn further_inputs(graph: &Graph, side: usize) -> Vec<FurtherInput> {
+    let inputs = Vec::from_iter(graph.ids().filter_map(|id| match graph[id].role {
+        Role::Input(input) if SlotField::of_input(input).is_empty() => Some((id, input)),
+        _ => None,
+    }));
+    let longest = inputs.iter().map(|&(id, _)| graph[id].columns.end).max().unwrap_or(0);
+    let end_of_fields = graph.positions.end.next_multiple_of(side);
+    let place = |(number, (tensor, input)): (usize, _)| FurtherInput {
+        tensor,
+        input,
+        row: number % SLOT_LINES,
+        first_column: end_of_fields + number / SLOT_LINES * longest.next_multiple_of(side),
+    };
+    inputs.into_iter().enumerate().map(place).collect()
+}
+
+/// The columns of a slot.
+pub fn slot_columns(graph: &Graph, side: usize) -> usize {
+    let ends = further_inputs(graph, side)
+        .into_iter()
+        .map(|each| each.first_column + graph[each.tensor].columns.end);
+    ends.max().unwrap_or(graph.positions.end)
 }
 
 /// A field that a program reads, and that a host must therefore fill.

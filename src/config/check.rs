@@ -70,7 +70,10 @@ fn check_model(model: &Model, limits: SizeLimits) -> Checked {
     within("model.vocab", model.vocab, 2..=limits.tokens)?;
     // An encoder's first token is the boundary token that starts an example, which is never masked. It needs one
     // more token to predict.
-    within("model.context", context, 1 + usize::from(model.kind == ModelKind::Encoder)..=MAX_DIMENSION)?;
+    let fills_blanks = model.kind == ModelKind::Encoder && model.task.is_none();
+    within("model.context", context, 1 + usize::from(fills_blanks)..=MAX_DIMENSION)?;
+    within("model.inputs", model.inputs, 1..=MAX_DIMENSION)?;
+    within("model.outputs", model.outputs, 2..=MAX_DIMENSION)?;
     within("model.width", width, 1..=MAX_DIMENSION)?;
     within("model.heads", heads, 1..=MAX_DIMENSION)?;
     within("model.layers", layers, 1..=MAX_LAYERS)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use super::{
-    Config, ModelKind,
+    Config, MAX_DIMENSION, ModelKind, Task,
     check::Fault,
     declare::{choices, table},
     value::Setting,
@@ -27,13 +27,20 @@ table!(Data {
     records: Option<Records> = None,
     /// In a JSON file that is one object, the keys that lead to the list of records, joined by dots.
     field: Option<String> = None,
-    /// The column to learn. If this is left out, it is the only column that does not hold numbers.
+    /// The column to learn. If this is left out, it is the only column that does not hold numbers. For a head, it is
+    /// the columns to read.
     column: Option<Column> = None,
     /// Whether a CSV or TSV file has a row of column names.
     header: bool = true,
     /// The columns that are read before `column` in each example, and are not scored. A name may list several with
     /// commas; only the file's header tells those from a name that has a comma.
     prompt_column: Option<Column> = None,
+    /// The column with each example's class or number. For a head it is the last column if this is left out.
+    label_column: Option<Column> = None,
+    /// All the classes, where the data does not have them all yet.
+    classes: Option<Vec<String>> = None,
+    /// The numbers at each position of numeric data.
+    channels: Option<usize> = None,
     /// Whether the records are conversations. Reading a chat file sets it, so that a checkpoint records it.
     chat: Option<bool> = None,
     /// Whether to remove the blanks at the ends of prompts, completions and a conversation's turns.
@@ -131,12 +138,34 @@ impl fmt::Display for Column {
 
 /// Checks the keys of `[data]` against each other and against the kind of model.
 pub(super) fn check_data(config: &Config) -> Result<(), Fault> {
-    let Data { records, prompt_column, chat, heldout_tokens, tokenizer, .. } = &config.data;
+    let Data { records, prompt_column, classes, channels, chat, heldout_tokens, tokenizer, .. } =
+        &config.data;
+    let task = config.model.task;
     let is_encoder = config.model.kind == ModelKind::Encoder;
     // Each rule has whether it is broken, the keys that take part in it, and the message.
-    let rules: [(bool, &[&str], &str); 5] = [
+    let rules: [(bool, &[&str], &str); 9] = [
         (
-            tokenizer.is_some() && is_encoder,
+            task.is_some() && (prompt_column.is_some() || *chat == Some(true)),
+            &["data.prompt_column", "data.chat", "data.label_column", "model.task"],
+            "a model with a head answers no prompt: name what it reads with data.column",
+        ),
+        (
+            classes.is_some() && task != Some(Task::Classify),
+            &["data.classes", "model.task"],
+            "data.classes needs model.task = \"classify\"",
+        ),
+        (
+            (channels.is_some() || config.model.inputs.is_some()) && task.is_none(),
+            &["data.channels", "model.inputs", "model.task"],
+            "a model that reads numbers needs a head: set model.task to \"classify\" or \"regress\"",
+        ),
+        (
+            channels.is_some_and(|channels| !(1..=MAX_DIMENSION).contains(&channels)),
+            &["data.channels"],
+            "data.channels must be from 1 to 65535",
+        ),
+        (
+            tokenizer.is_some() && is_encoder && task.is_none(),
             &["data.tokenizer", "model.kind"],
             "data.tokenizer needs model.kind = \"decoder\": an encoder reads characters",
         ),

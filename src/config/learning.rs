@@ -83,7 +83,10 @@ impl Config {
         let rank = self.train.lora_rank;
         let is_chosen = self.trainable_matcher();
         let mut all = self.model.parameters();
-        all.iter_mut().for_each(|parameter| parameter.is_frozen = rank > 0 || !is_chosen(&parameter.name));
+        let head = self.model.head_names();
+        for parameter in all.iter_mut().filter(|parameter| !head.contains(&parameter.name)) {
+            parameter.is_frozen = rank > 0 || !is_chosen(&parameter.name);
+        }
         let mut listed = HashSet::new();
         for Adapter { projection, down, up, .. } in self.adapters() {
             let [outputs, inputs] = self.model.shape_of(projection).expect("only what exists is adapted");
@@ -142,7 +145,8 @@ impl Config {
 
     /// The rows of the head that learn beside the adapters, in ascending order of their tokens.
     pub(crate) fn token_rows(&self) -> Vec<TokenRow> {
-        let tokens = self.train.trainable_tokens.iter().flatten().filter(|_| self.train.lora_rank > 0);
+        let has_rows = self.train.lora_rank > 0 && self.model.task.is_none();
+        let tokens = self.train.trainable_tokens.iter().flatten().filter(|_| has_rows);
         let row = |&token| TokenRow {
             token,
             parameter: format!("{}.lora_row.{token}.weight", self.model.head_module()),

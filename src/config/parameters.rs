@@ -3,7 +3,7 @@
 //! `model/` builds the graph by walking it. Checkpoints, imports, exports and the count of parameters use the
 //! flat list that is made from it.
 
-use super::{Activation, Model, Norm, Positions, Projection};
+use super::{Activation, Model, Norm, Positions, Projection, TaskHead};
 use crate::graph::{Init, Parameter};
 
 /// A stage of the forward pass, which reads the result of the stage before it.
@@ -11,6 +11,11 @@ pub enum Sublayer {
     Embedding {
         tokens: Component,
         /// `None` with rotary positions.
+        positions: Option<Component>,
+    },
+    /// Stands in place of the embedding in a model that reads numbers.
+    Readings {
+        projection: Component,
         positions: Option<Component>,
     },
     /// The embedding of token types, whose first row is added to every position.
@@ -35,6 +40,8 @@ pub enum Sublayer {
     },
     /// The projection to the logits. It is `None` if the token embedding's matrix serves for that too.
     Head(Option<Component>),
+    /// Stands in place of `Head` in a model that classifies or regresses.
+    TaskHead(TaskHead),
 }
 
 /// What PyTorch calls a module: an embedding, a projection or a norm. A norm's weight is its gain.
@@ -50,9 +57,14 @@ impl Model {
     pub(crate) fn sublayers(&self) -> Vec<Sublayer> {
         let vocab = self.vocab.unwrap_or(0);
         let learns_positions = self.positions == Positions::Learned;
-        let mut sublayers = vec![Sublayer::Embedding {
-            tokens: matrix("token_embedding", [vocab, self.width]),
-            positions: learns_positions.then(|| matrix("position_embedding", [self.context, self.width])),
+        let positions = learns_positions.then(|| matrix("position_embedding", [self.context, self.width]));
+        let mut sublayers = vec![match self.inputs {
+            None => Sublayer::Embedding { tokens: matrix("token_embedding", [vocab, self.width]), positions },
+            Some(channels) => {
+                let bias = self.bias.then(|| bias("input", self.width));
+                let projection = Component { bias, ..matrix("input", [self.width, channels]) };
+                Sublayer::Readings { projection, positions }
+            }
         }];
         if self.token_types > 0 {
             sublayers
@@ -83,7 +95,10 @@ impl Model {
         if self.final_norm {
             sublayers.push(Sublayer::Norm(self.norm("final_norm")));
         }
-        sublayers.push(Sublayer::Head((!self.tie_embeddings).then(|| matrix("head", [vocab, self.width]))));
+        sublayers.push(match self.task_head() {
+            None => Sublayer::Head((!self.tie_embeddings).then(|| matrix("head", [vocab, self.width]))),
+            Some(head) => Sublayer::TaskHead(head),
+        });
         sublayers
     }
 
@@ -143,6 +158,7 @@ impl Sublayer {
     fn into_components(self) -> Vec<Component> {
         match self {
             Self::Embedding { tokens, positions } => [tokens].into_iter().chain(positions).collect(),
+            Self::Readings { projection, positions } => [projection].into_iter().chain(positions).collect(),
             Self::TokenTypes(component) | Self::Norm(component) => vec![component],
             Self::Attention { norm, inputs, head_norms, output, .. } => {
                 let head_norms = head_norms.into_iter().flat_map(|norms| *norms);
@@ -152,12 +168,13 @@ impl Sublayer {
                 [norm].into_iter().chain(gate).chain([up, down]).collect()
             }
             Self::Head(head) => head.into_iter().collect(),
+            Self::TaskHead(head) => head.into_components(),
         }
     }
 }
 
 /// A component with a random matrix and no bias.
-fn matrix(name: &str, shape: [usize; 2]) -> Component {
+pub(super) fn matrix(name: &str, shape: [usize; 2]) -> Component {
     Component { name: name.into(), weight: Some(weight(name, &shape, Init::Normal)), bias: None }
 }
 
@@ -165,6 +182,6 @@ fn weight(component: &str, shape: &[usize], init: Init) -> Parameter {
     Parameter::new(format!("{component}.weight"), shape, init)
 }
 
-fn bias(component: &str, length: usize) -> Parameter {
+pub(super) fn bias(component: &str, length: usize) -> Parameter {
     Parameter::new(format!("{component}.bias"), &[length], Init::Zeros)
 }

@@ -9,7 +9,7 @@ use toml::{
 };
 
 use super::{
-    Config, DataFormat, Numerics, check,
+    Config, DataFormat, Numerics, Task, check,
     data::check_data,
     preset_text,
     retired::RetiredKey,
@@ -247,6 +247,12 @@ impl Reader {
         if RetiredKey::named(key).is_some() {
             return Ok(());
         }
+        if key == "model.context" {
+            self.config.has_automatic_context = value.as_str() == Some("auto");
+            if self.config.has_automatic_context {
+                return Ok(());
+            }
+        }
         let mut parts = key.splitn(3, '.');
         let table_name = parts.next();
         let field = parts.next();
@@ -272,6 +278,9 @@ impl Reader {
             self.config.tapeout.tiles.to_lowercase().replace('×', "x").replace(' ', "");
         if self.config.data.has_prompts() {
             self.config.data.format = DataFormat::Lines;
+        }
+        if self.config.data.label_column.is_some() {
+            self.config.model.task.get_or_insert(Task::Classify);
         }
         let checked = check::check(&self.config).and_then(|()| check_data(&self.config));
         let Err(fault) = checked else { return Ok(self.config) };

@@ -6,10 +6,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Data, FamilyName, Numerics,
+    Data, FamilyName, Numerics, Task,
     declare::{choices, table},
     value::{Setting, choose},
 };
+use crate::graph::Pooling;
 
 /// A model, how to train it, and the chip to train it on. Get one from [`Config::load`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -20,6 +21,9 @@ pub struct Config {
     pub(crate) numerics: Numerics,
     pub(crate) hardware: Hardware,
     pub(crate) tapeout: Tapeout,
+    /// Whether `model.context` was given as "auto". Reading the data then sets the context, and clears this.
+    #[serde(skip)]
+    pub(crate) has_automatic_context: bool,
 }
 
 choices! {
@@ -99,6 +103,14 @@ table!(Model {
     tie_embeddings: bool = false,
     /// The family of the pretrained model. It gives a head its form, and an export its names.
     family: Option<FamilyName> = None,
+    /// What a head predicts for a whole example. When left out, the model predicts tokens.
+    task: Option<Task> = None,
+    /// How a head pools the positions.
+    pooling: Option<Pooling> = None,
+    /// The numbers at each position of a model that reads no tokens. It is filled in from the data.
+    inputs: Option<usize> = None,
+    /// The count of a classifier's classes. It is filled in from the data.
+    outputs: Option<usize> = None,
 });
 
 table!(Train {
@@ -219,6 +231,8 @@ impl Config {
             ("model.width", self.model.width),
             ("model.mlp_width", self.model.mlp_width),
             ("model.vocab", self.model.vocab.unwrap_or(0)),
+            ("model.inputs", self.model.inputs.unwrap_or(0)),
+            ("model.outputs", self.model.outputs.unwrap_or(0)),
             ("train.lora_rank", self.train.lora_rank),
         ];
         dimensions.into_iter().find(|&(_, dimension)| dimension == size).map(|(key, _)| key)

@@ -122,7 +122,11 @@ impl Setting for Vec<String> {
             return Ok(words.filter(|word| !word.is_empty()).map(String::from).collect());
         }
         let items = value.as_array().ok_or(EXPECTED)?;
-        items.iter().map(|item| item.as_str().map(String::from).ok_or(EXPECTED.into())).collect()
+        // A class may be a whole number.
+        let name = |item: &Value| {
+            item.as_str().map(String::from).or(item.as_integer().map(|number| number.to_string()))
+        };
+        items.iter().map(|item| name(item).ok_or(EXPECTED.into())).collect()
     }
 }
 

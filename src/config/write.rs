@@ -20,6 +20,9 @@ impl Config {
             // The other keys describe fixed point, and are refused beside a block-scaled format.
             numerics.retain(|key, _| key == "format");
         }
+        if self.has_automatic_context {
+            tables["model"]["context"] = toml_edit::value("auto");
+        }
         format!("format_version = {FORMAT_VERSION}\n\n{tables}")
     }
 

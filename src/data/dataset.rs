@@ -14,7 +14,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use anyhow::Result;
 
 use super::{
-    Corpus, Example, ScoredRecord, Subwords, Vocabulary,
+    Corpus, Example, Schema, ScoredRecord, Subwords, Vocabulary,
     choice::choose_vocabulary,
     part::{ExampleStart, HOLD_OUT, Part},
     pieces::Pieces,
@@ -40,6 +40,7 @@ pub struct Dataset {
     /// What messages call the data.
     pub name: String,
     pub vocabulary: Vocabulary,
+    pub schema: Schema,
     /// The hash of the decoded text, or of the columns that are read from records.
     pub sha256: String,
     /// What the user should know, such as how many prompts were shortened.
@@ -149,6 +150,7 @@ impl Dataset {
         Self {
             name: selection.name.clone(),
             vocabulary,
+            schema: Schema::default(),
             sha256: files::sha256(selection.text.as_bytes()),
             notices: notices_of(selection, &pieces, config),
             shortened_prompts: contexts_needed_by_prompts(&pieces).count(),

@@ -13,7 +13,8 @@ use crate::error::refuse;
 /// How a checkpoint spells the mask. It is longer than one character, so that it cannot be taken for a symbol.
 const MASK_TEXT: &str = "[MASK]";
 
-#[derive(Clone, Debug, PartialEq)]
+/// The default is that of a model that reads numbers, and no tokens.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vocabulary {
     /// In code-point order. The symbol at index `n` is token `n + 1`.
     symbols: Vec<char>,

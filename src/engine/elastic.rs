@@ -252,7 +252,7 @@ impl Engine for Elastic {
         Ok(loss)
     }
 
-    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        self.golden.logits(tokens)
+    fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
+        self.golden.forward(example)
     }
 }

@@ -22,7 +22,7 @@ pub use golden::logarithm;
 pub use golden::{Golden, Plain};
 pub use init::{deferred_initial_values, initial_tensors, initial_values};
 pub use magnitudes::Magnitudes;
-pub use pass::{input_value, rates};
+pub use pass::{input_units, input_values, rates};
 
 pub use crate::numerics::Tensors;
 use crate::{
@@ -32,7 +32,8 @@ use crate::{
     numerics::Values,
 };
 
-/// An engine trains one graph. Each example must have from 1 to `context` tokens, all inside the vocabulary.
+/// An engine trains one graph. Each example must have from 1 to `context` positions, with tokens inside the
+/// vocabulary or with a reading for each channel.
 pub trait Engine {
     fn graph(&self) -> &Graph;
 
@@ -51,8 +52,14 @@ pub trait Engine {
         (first..).zip(batches).map(|(step, examples)| self.step(step, examples)).collect()
     }
 
-    /// The logits of `tokens`, with the shape [positions, vocabulary]. No weight changes.
-    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>>;
+    /// The logits of `example`, with the shape [positions, vocabulary], or one row for a task's head. No weight
+    /// changes.
+    fn forward(&mut self, example: &Example) -> Result<Vec<f64>>;
+
+    /// [`Engine::forward`] on `tokens`.
+    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+        self.forward(&Example::unscored(tokens))
+    }
 
     /// The logits at one position. An engine may reuse attention's keys and values from its previous call.
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
@@ -65,7 +72,7 @@ pub trait Engine {
         Saturations::default()
     }
 
-    /// The results that saturated in all calls of [`Engine::logits`] so far.
+    /// The results that saturated in all calls of [`Engine::forward`] so far.
     fn scoring_saturations(&self) -> Saturations {
         Saturations::default()
     }

@@ -8,22 +8,50 @@ use std::ops::Range;
 
 use crate::{
     config::Train,
-    data::Example,
-    graph::{Axis, Causal, Graph, Input, Node, Operand, Rates},
+    data::{Example, Readings, Standardizer},
+    graph::{Axis, Causal, Graph, Input, Node, Operand, Rates, Tensor},
 };
 
-/// The real value of an input tensor at `position`. For an input that holds rates, `position` is the rate's index
-/// in it.
-pub fn input_value(input: Input, position: usize, example: &Example, rates: &Rates) -> f64 {
-    match input {
-        Input::Tokens => example.tokens[position].into(),
-        Input::Targets => example.targets[position].unwrap_or(0).into(),
-        Input::TargetWeights => example.targets[position].map_or(0.0, |_| rates.target_weight),
+/// The real values of an input's `tensor`, row after row from its first element. An example that is shorter than the
+/// context has fewer values than the tensor has elements.
+pub fn input_values(
+    tensor: &Tensor,
+    input: Input,
+    example: &Example,
+    rates: &Rates,
+) -> impl Iterator<Item = f64> {
+    let length = example.length();
+    let Readings { channels, values: readings } = &example.readings;
+    let count = tensor.rows.indices(length).len() * tensor.columns.indices(length).len();
+    (0..count).map(move |index| match input {
+        Input::Tokens => example.tokens[index].into(),
+        Input::Readings => Standardizer::real(readings[index]),
+        Input::Channel(channel) => Standardizer::real(readings[index * channels + channel]),
+        Input::Pooling(pooling) => pooling.weight(index, length),
+        Input::Number => example.real_number().unwrap_or(0.0),
+        Input::Targets => example.target(index).unwrap_or(0).into(),
+        Input::TargetWeights if example.is_scored(index) => rates.target_weight,
+        Input::TargetWeights => 0.0,
         Input::Rate => rates.mantissa,
-        Input::Decay | Input::Share => [rates.decay, rates.share][position],
-        Input::Scored => example.targets[position].is_some().into(),
+        Input::Decay | Input::Share => [rates.decay, rates.share][index],
+        Input::Scored => example.is_scored(index).into(),
         Input::Factor(factor) => rates.factor(factor),
-    }
+    })
+}
+
+/// [`input_values`], as the integers that fixed point stores.
+pub fn input_units(
+    tensor: &Tensor,
+    input: Input,
+    example: &Example,
+    rates: &Rates,
+) -> impl Iterator<Item = i32> {
+    input_values(tensor, input, example, rates).enumerate().map(move |(index, value)| match input {
+        // Ids are stored as they are, so that no format can saturate them.
+        Input::Tokens | Input::Targets => value as i32,
+        Input::Pooling(pooling) => pooling.weight_in_units(index, example.length(), tensor.quantize(1.0)),
+        _ => tensor.quantize(value),
+    })
 }
 
 /// The row and column of each result that `node` writes for an example of `length` tokens.
@@ -58,26 +86,27 @@ pub(super) fn hot_depth(depths: Range<usize>, token: usize) -> Range<usize> {
     depths.start.max(token)..depths.end.min(token + 1)
 }
 
-/// The tokens of the last forward pass, whose keys and values are still in the engine's tensors. It is empty once
+/// The tokens of the last forward pass, whose keys and values are still in the engine's tensors. It is `None` once
 /// the weights have changed.
 #[derive(Default)]
-pub(super) struct CachedTokens(Vec<u32>);
+pub(super) struct CachedTokens(Option<Vec<u32>>);
 
 impl CachedTokens {
     pub fn forget(&mut self) {
-        self.0.clear();
+        self.0 = None;
     }
 
     /// Whether the present weights have been copied for the forward pass, by the nodes that start a step.
     pub fn has_weights(&self) -> bool {
-        !self.0.is_empty()
+        self.0.is_some()
     }
 
     /// Records `tokens`, and gives the first position that the forward pass must compute to have the logits from
     /// position `wanted` on. The results of earlier positions are left from the previous pass.
     pub fn replace(&mut self, graph: &Graph, tokens: &[u32], wanted: usize) -> usize {
-        let same = self.0.iter().zip(tokens).take_while(|(old, new)| old == new).count();
-        tokens.clone_into(&mut self.0);
+        let cached = self.0.get_or_insert_default();
+        let same = cached.iter().zip(tokens).take_while(|(old, new)| old == new).count();
+        tokens.clone_into(cached);
         if graph.is_causal { same.min(wanted) } else { 0 }
     }
 }
@@ -120,13 +149,8 @@ pub fn rates(train: &Train, step: u64, examples: &[Example]) -> Rates {
     Rates::new(train, step, examples.iter().map(Example::target_count).sum())
 }
 
-/// An example with no targets, for a forward pass alone.
-pub(super) fn without_targets(tokens: &[u32]) -> Example {
-    Example { tokens: tokens.to_vec(), targets: vec![None; tokens.len()] }
-}
-
 /// The loss of an example, from the real value of each element of [`Graph::loss`].
 pub(super) fn summed_loss(graph: &Graph, example: &Example, value: impl Fn(usize) -> f64) -> f64 {
-    let scored = example.targets.iter().enumerate().filter(|(_, target)| target.is_some());
-    scored.map(|(position, _)| graph.loss_in_nats(value(position))).sum()
+    let scored = (0..example.target_rows()).filter(|&row| example.is_scored(row));
+    scored.map(|row| graph.loss_in_nats(value(row))).sum()
 }

@@ -1,5 +1,7 @@
-//! What the host, which is the computer that drives the chip, supplies with each example: its tokens, its targets,
-//! and its step's rates.
+//! What the host, which is the computer that drives the chip, supplies with each example: its tokens or readings, its
+//! targets, and its step's rates. A reading is one number of one of a sensor's channels.
+
+use serde::{Deserialize, Serialize};
 
 /// The largest exponent of a learning rate. The chip multiplies an update by
 /// `mantissa * 2^(MAX_RATE_EXPONENT - shift)`.
@@ -11,11 +13,20 @@ pub const PEAK_DECAY: i32 = 7;
 /// The constant in [`Rates::share`]. It keeps the share within the logarithms' format for any context.
 pub const SHARE_OFFSET: i32 = 3;
 
-/// What an input tensor of a graph holds. Each is a vector.
+/// What an input tensor of a graph holds. Each is a vector, except as [`Input::Readings`] says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
     /// The token at each position. Tokens are unsigned, although the tensor's format is signed.
     Tokens,
+    /// All of the standardised readings, position after position. In block-scaled arithmetic they are a matrix of
+    /// positions by channels. Fixed point has this input only for a context of one position.
+    Readings,
+    /// One channel's standardised reading at each position, in fixed point.
+    Channel(usize),
+    /// The weight of each position in the pooled vector. The weights of an example add up to 1.
+    Pooling(Pooling),
+    /// The standardised number that a regression is to predict.
+    Number,
     /// The target at each position, or zero where there is none.
     Targets,
     /// [`Rates::target_weight`] at each position with a target, and zero elsewhere.
@@ -31,6 +42,38 @@ pub enum Input {
     /// take the place of the four before them.
     Scored,
     Factor(StepFactor),
+}
+
+/// How the vectors at an example's positions become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pooling {
+    Mean,
+    First,
+    Last,
+}
+
+impl Pooling {
+    /// The weight of `position` in an example of `length` positions.
+    pub fn weight(self, position: usize, length: usize) -> f64 {
+        match self {
+            Self::Mean => 1.0 / length as f64,
+            Self::First => f64::from(position == 0),
+            Self::Last => f64::from(position + 1 == length),
+        }
+    }
+
+    /// [`Pooling::weight`] in a fixed-point format that stores 1 as the integer `one`.
+    ///
+    /// Rounding each weight of a mean would scale the result, and in a long example would give zero. So the mean
+    /// shares out `one` as evenly as whole numbers allow.
+    pub fn weight_in_units(self, position: usize, length: usize, one: i32) -> i32 {
+        let total_before = |position: usize| (one as usize * position / length) as i32;
+        match self {
+            Self::Mean => total_before(position + 1) - total_before(position),
+            Self::First | Self::Last => one * self.weight(position, length) as i32,
+        }
+    }
 }
 
 /// A number by which a step in block-scaled arithmetic multiplies. It needs neither a shift nor a logarithm.

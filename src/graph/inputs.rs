@@ -9,7 +9,10 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::{Arithmetic, Builder, Class, Input, Role, Span, StepFactor, Sum, TensorId, UpdateRule};
+use super::{
+    Arithmetic, Axis, Builder, Class, Input, Pooling, Role, Shape, Span, StepFactor, Sum, TensorId,
+    UpdateRule, declare::WHOLE_NUMBERS,
+};
 use crate::{
     error::refuse,
     numerics::{Encoding, Format, mx::Storage},
@@ -34,11 +37,11 @@ pub(super) struct DeclaredInputs {
     id_counts: HashMap<Input, usize>,
 }
 
-/// The vector that holds an input.
+/// The tensor that holds an input.
 #[derive(Clone)]
 struct Declaration {
     name: String,
-    length: Span,
+    shape: Shape,
     encoding: Encoding,
 }
 
@@ -58,7 +61,7 @@ impl DeclaredInputs {
             }
         };
         let declared = rates.map(|(input, name, length, encoding)| {
-            (input, Declaration { name: name.into(), length, encoding })
+            (input, Declaration { name: name.into(), shape: (Span::ONE, length), encoding })
         });
         Self { declared: declared.into(), id_counts: HashMap::new() }
     }
@@ -89,6 +92,60 @@ impl Builder {
         Ok(Targets { count, rows })
     }
 
+    /// Declares an example's readings, and gives them as a matrix of positions by `channels`.
+    pub fn reading_input(&mut self, name: &str, channels: usize) -> Result<TensorId> {
+        let shape = (self.positions(), Span::fixed(channels));
+        if !self.arithmetic.is_fixed() {
+            self.declare(Input::Readings, name, shape, Storage::Bf16.into())?;
+            return self.input(Input::Readings);
+        }
+        // A fixed-point chip can read only vectors from its queue of examples, so nodes copy those into the matrix.
+        let format = self.standardized_format();
+        let matrix = self.derived(name, shape, format, Class::Activations);
+        let one = self.constant_in(1.0, WHOLE_NUMBERS);
+        if self.positions().end == 1 {
+            let all = self.vector_input(Input::Readings, &format!("{name}.all"), shape.1, format.into())?;
+            self.write(matrix, Sum::product(all.along(Axis::Column), one)).add()?;
+            return Ok(matrix);
+        }
+        for channel in 0..channels {
+            let part = format!("channel.{channel}");
+            let input = Input::Channel(channel);
+            let series = self.vector_input(input, &format!("{name}.{part}"), shape.0, format.into())?;
+            let copy = Sum::product(series.along(Axis::Row), one);
+            self.write(matrix, copy).only_columns(Span::part(channel, 1)).part(&part).add()?;
+        }
+        Ok(matrix)
+    }
+
+    /// Declares the one number that an example has as its target, and gives it as a scalar.
+    pub fn number_input(&mut self, name: &str) -> Result<TensorId> {
+        let is_fixed = self.arithmetic.is_fixed();
+        let encoding = if is_fixed { self.standardized_format().into() } else { Storage::Factor.into() };
+        self.declare_target_weights(Span::ONE)?;
+        self.vector_input(Input::Number, name, Span::ONE, encoding)
+    }
+
+    /// Declares the weight of each position in `pooling`, and gives the vector of those weights.
+    pub(super) fn pooling_input(&mut self, name: &str, pooling: Pooling) -> Result<TensorId> {
+        self.vector_input(Input::Pooling(pooling), name, self.positions(), self.weight_encoding())
+    }
+
+    /// The format of a standardised number, whose unit is the training data's deviation. No rehearsal chooses it,
+    /// since a device will meet readings that no rehearsal has seen: it gives half of its bits to their range.
+    fn standardized_format(&self) -> Format {
+        let bits = self.fixed().operand_bits;
+        Format { bits, fraction: bits as i32 / 2 }
+    }
+
+    /// The encoding of an input's factors from 0 to 1.
+    fn weight_encoding(&self) -> Encoding {
+        match &self.arithmetic {
+            Arithmetic::Fixed(fixed) => Format::holding(1.0, fixed.operand_bits).into(),
+            Arithmetic::Mx(_) => Storage::Factor.into(),
+        }
+    }
+
     /// The vector of what each target's loss is multiplied by, which is zero where there is no target. With plain
     /// SGD it includes the learning rate: in fixed point the rate's mantissa, and otherwise all of it. A loss op
     /// calls this once.
@@ -107,21 +164,30 @@ impl Builder {
     }
 
     fn declare_target_weights(&mut self, rows: Span) -> Result<()> {
-        match &self.arithmetic {
-            Arithmetic::Fixed(fixed) => {
-                let format = Format::holding(1.0, fixed.operand_bits);
-                self.declare(Input::TargetWeights, "target_weights", rows, format.into())
-            }
-            Arithmetic::Mx(_) => self.declare(Input::Scored, "scored", rows, Storage::Factor.into()),
-        }
+        let is_fixed = self.arithmetic.is_fixed();
+        let (input, name) =
+            if is_fixed { (Input::TargetWeights, "target_weights") } else { (Input::Scored, "scored") };
+        self.declare(input, name, (Span::ONE, rows), self.weight_encoding())
     }
 
-    /// The vector that holds a declared input.
+    /// The tensor that holds a declared input.
     pub fn input(&mut self, input: Input) -> Result<TensorId> {
-        let Some(Declaration { name, length, encoding }) = self.inputs.declared.get(&input).cloned() else {
+        let Some(Declaration { name, shape, encoding }) = self.inputs.declared.get(&input).cloned() else {
             refuse!("an op reads the input {input:?}, which was not declared: declare it first");
         };
-        Ok(self.shared(&name, (Span::ONE, length), encoding, Role::Input(input)))
+        Ok(self.shared(&name, shape, encoding, Role::Input(input)))
+    }
+
+    /// Declares a vector, and gives its tensor.
+    fn vector_input(
+        &mut self,
+        input: Input,
+        name: &str,
+        length: Span,
+        encoding: Encoding,
+    ) -> Result<TensorId> {
+        self.declare(input, name, (Span::ONE, length), encoding)?;
+        self.input(input)
     }
 
     /// The number of different ids that `tensor` can hold, or `None` if it is not an input of ids.
@@ -139,11 +205,11 @@ impl Builder {
             Arithmetic::Mx(_) => Storage::Id.into(),
         };
         self.inputs.id_counts.insert(input, count);
-        self.declare(input, name, length, encoding)
+        self.declare(input, name, (Span::ONE, length), encoding)
     }
 
-    fn declare(&mut self, input: Input, name: &str, length: Span, encoding: Encoding) -> Result<()> {
-        let declaration = Declaration { name: name.into(), length, encoding };
+    fn declare(&mut self, input: Input, name: &str, shape: Shape, encoding: Encoding) -> Result<()> {
+        let declaration = Declaration { name: name.into(), shape, encoding };
         if let Some(earlier) = self.inputs.declared.insert(input, declaration) {
             refuse!("the inputs {} and {name} are both an example's {input:?}: declare one", earlier.name);
         }

@@ -31,7 +31,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 pub use builder::{Builder, Loss, LossScale};
 pub use class::{Class, kind_of};
-pub use feed::{Input, MAX_RATE_EXPONENT, PEAK_DECAY, Rates, SHARE_OFFSET, StepFactor};
+pub use feed::{Input, MAX_RATE_EXPONENT, PEAK_DECAY, Pooling, Rates, SHARE_OFFSET, StepFactor};
 pub use inputs::{Targets, Tokens};
 pub use needs::ModelNeeds;
 pub use node::{Addend, Axis, Causal, Cutting, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
@@ -59,7 +59,7 @@ pub struct Graph {
     pub parameters: Vec<Parameter>,
     /// The positions of an example. `positions.end` is the context: the length of the longest example.
     pub positions: Span,
-    /// Every token and every target is less than this.
+    /// Every token and every target is less than this. It is zero if the graph reads neither.
     pub id_count: usize,
     /// The tensors that a host, which is the computer that drives the chip, may read after a forward pass, by name.
     pub outputs: BTreeMap<String, TensorId>,

@@ -14,9 +14,8 @@ use crate::{
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slot<'a> {
-    pub tokens: &'a [u32],
-    /// It may be empty if only the forward pass runs.
-    pub targets: &'a [Option<u32>],
+    /// It needs no targets if only the forward pass runs.
+    pub example: &'a Example,
     pub rates: Rates,
     /// The number that seeds this example's rounding noise, from [`noise::key`].
     pub key: u16,
@@ -35,8 +34,7 @@ impl<'a> Slot<'a> {
         let steps = (first..).zip(batches).flat_map(|(step, batch)| {
             let rates = Rates::new(train, step, batch.iter().map(Example::target_count).sum());
             batch.iter().enumerate().map(move |(index, example)| Self {
-                tokens: &example.tokens,
-                targets: &example.targets,
+                example,
                 rates,
                 key: noise::key(train.seed, step, index as u64),
                 ends_step: index + 1 == batch.len(),
@@ -45,17 +43,25 @@ impl<'a> Slot<'a> {
         steps.collect()
     }
 
+    /// A slot for a forward pass alone.
+    pub fn for_forward_pass(train: &Train, example: &'a Example) -> Self {
+        Self { example, rates: Rates::unused(train), key: 0, ends_step: true }
+    }
+
     /// The integers of one field of the slot, as the chip stores them.
     pub(super) fn elements(&self, graph: &Graph, UsedField { field, rounds_like }: UsedField) -> Vec<i32> {
         let round = |value| graph[rounds_like.expect("a field of real numbers has a tensor")].quantize(value);
+        let example = self.example;
         match field {
-            SlotField::Tokens => self.tokens.iter().map(|&token| token as i32).collect(),
-            SlotField::Targets => self.targets.iter().map(|target| target.unwrap_or(0) as i32).collect(),
+            SlotField::Tokens => example.tokens.iter().map(|&token| token as i32).collect(),
+            SlotField::Targets => example.targets.iter().map(|target| target.unwrap_or(0) as i32).collect(),
             SlotField::TargetWeights => {
                 let weight = round(self.rates.target_weight);
-                self.targets.iter().map(|target| if target.is_some() { weight } else { 0 }).collect()
+                (0..example.target_rows())
+                    .map(|row| if example.is_scored(row) { weight } else { 0 })
+                    .collect()
             }
-            SlotField::LastPosition => vec![self.tokens.len() as i32 - 1],
+            SlotField::LastPosition => vec![example.length() as i32 - 1],
             // The chip sign-extends the key as it does any element.
             SlotField::Key => vec![i32::from(self.key as i16)],
             SlotField::Control => {

@@ -10,8 +10,8 @@ use anyhow::Result;
 
 use super::Slot;
 use crate::{
-    compiler::Program,
-    engine::{Tensors, values_to_load},
+    compiler::{FurtherInput, Program, further_inputs},
+    engine::{Tensors, input_units, values_to_load},
     graph::{Graph, TensorId},
     isa::{HostBytes, Placement, SLOT_LINES, SlotLine},
 };
@@ -85,13 +85,23 @@ impl Program {
     /// The bytes that put `slots` into the queue, from slot `first` on. They must not run past the queue's end.
     pub fn queue_blocks(&self, graph: &Graph, first: usize, slots: &[Slot]) -> Vec<HostBytes> {
         let rows = first * SLOT_LINES..(first + slots.len()) * SLOT_LINES;
-        let longest = slots.iter().map(|slot| slot.tokens.len()).max().unwrap_or(0);
+        let longest = slots.iter().map(|slot| slot.example.length()).max().unwrap_or(0);
         // The blocks cover the tokens' planes in every panel. A slot's single numbers, such as its noise key, may be
         // wider than a token, so the blocks also cover their further planes, in the first panel only.
         let tokens = self.slot_line(SlotLine::Tokens);
         let wide = Placement { wide: self.slot_line(SlotLine::Key).wide, ..tokens };
         let mut blocks = self.blank_blocks(tokens, rows.clone(), longest);
-        blocks.extend(self.blank_blocks(wide, rows, 1));
+        blocks.extend(self.blank_blocks(wide, rows.clone(), 1));
+        let further = further_inputs(graph, self.chip.side);
+        for &FurtherInput { tensor, row, .. } in &further {
+            let own = self.placement(tensor);
+            let top_of_slot = Placement { line: own.line - row as i64, ..own };
+            blocks.extend(self.blank_blocks(
+                top_of_slot,
+                rows.clone(),
+                graph[tensor].columns.indices(longest).end,
+            ));
+        }
         blocks.sort_by_key(|block| block.address);
         blocks.dedup_by_key(|block| block.address);
 
@@ -102,6 +112,11 @@ impl Program {
                 let elements = columns.zip(slot.elements(graph, used));
                 let elements = elements.map(|(column, value)| (number * SLOT_LINES, column, value));
                 self.fill(&mut blocks, self.slot_line(used.field.row()), elements);
+            }
+            for &FurtherInput { tensor, input, .. } in &further {
+                let elements = input_units(&graph[tensor], input, slot.example, &slot.rates).enumerate();
+                let elements = elements.map(|(column, value)| (number * SLOT_LINES, column, value));
+                self.fill(&mut blocks, self.placement(tensor), elements);
             }
         }
         blocks

@@ -139,7 +139,16 @@ fn checkpoint(model: Model, vocabulary: Vocabulary, tensors: Tensors, wanted: &C
         config.data.format = wanted.data.format;
     }
     let engine = Checkpoint::IMPORTED.into();
-    Ok(Checkpoint { config, vocabulary, step: 0, engine, data_sha256: String::new(), tensors, base: None })
+    Ok(Checkpoint {
+        config,
+        vocabulary,
+        schema: Default::default(),
+        step: 0,
+        engine,
+        data_sha256: String::new(),
+        tensors,
+        base: None,
+    })
 }
 
 /// The tokenizer's vocabulary, or without one that of the data's characters.

@@ -102,7 +102,7 @@ fn read_base(path: &Path, adapter: &Checkpoint, recorded: &Base) -> Result<Check
     let expected_model = Model {
         context: base.config.model.context,
         family: base.config.model.family,
-        ..adapter.config.model.clone()
+        ..adapter.config.model.with_head_of(&base.config.model)
     };
     if sha256 != recorded.sha256 || base.config.model != expected_model {
         refuse!(

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use crate::{
-    config::{Activation, Config, Model, Norm, Numerics, Optimizer, Positions, Train},
+    config::{Activation, Config, Model, Norm, Numerics, Optimizer, Positions, Task, Train},
     error::refuse,
     graph::{Graph, MAX_RATE_EXPONENT},
 };
@@ -37,7 +37,7 @@ pub fn check_tensor_keys(numerics: &Numerics, graph: &Graph) -> Result<()> {
     Ok(())
 }
 
-/// Whether any config has a tensor of this kind. Between them, the two models here use every option.
+/// Whether any config has a tensor of this kind. Between them, the three models here use every option.
 fn is_kind_in_some_model(kind: &str) -> bool {
     // Neither the width nor a head's width is a power of two, since the graph would then lack some tensors.
     let like_gpt2 = Model {
@@ -60,8 +60,9 @@ fn is_kind_in_some_model(kind: &str) -> bool {
         qk_norm: true,
         ..like_gpt2.clone()
     };
+    let regression = Model { task: Some(Task::Regress), inputs: Some(1), ..like_gpt2.clone() };
     let train = Train { optimizer: Optimizer::Adam, ..Train::default() };
-    [like_gpt2, like_llama].into_iter().any(|model| {
+    [like_gpt2, like_llama, regression].into_iter().any(|model| {
         let graph = Graph::new(&Config { model, train: train.clone(), ..Config::default() });
         graph.is_ok_and(|graph| graph.tensors.iter().any(|tensor| tensor.kind.as_deref() == Some(kind)))
     })

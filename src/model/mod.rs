@@ -16,14 +16,14 @@ pub use settings::builder;
 use crate::{config::Config, error::refuse, graph::Graph};
 
 impl Graph {
-    /// The training step of a config's transformer. `model.vocab` must have been filled in.
+    /// The training step of a config's transformer. `model.vocab` or `model.inputs` must have been filled in.
     pub fn new(config: &Config) -> Result<Self> {
-        let Some(vocab) = config.model.vocab else {
+        if config.model.vocab.is_none() && config.model.inputs.is_none() {
             refuse!("the size of the vocabulary is not known: give --data, or set model.vocab");
-        };
+        }
         config.check_names()?;
         check::check_rate(&config.train)?;
-        let graph = transformer::build(config, vocab)?;
+        let graph = transformer::build(config)?;
         check::check_tensor_keys(&config.numerics, &graph)?;
         Ok(graph)
     }

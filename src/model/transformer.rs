@@ -2,6 +2,9 @@
 //!
 //! Between sublayers, `x` is `[positions, width]`. Attention and the MLP each add their result to `x`.
 
+mod head;
+mod input;
+
 use std::collections::HashMap;
 
 use anyhow::Result;
@@ -10,11 +13,11 @@ use crate::{
     config::{Activation, Adapter, Component, Config, ModelKind, Norm, Positions, Sublayer},
     graph::{
         Builder, Graph, Masking, Parameter, Purpose, TensorId, Weight,
-        ops::{self, Attention, HeadNorm, Linear, NormKind, Normalization, Rotary, RowChange},
+        ops::{self, Attention, HeadNorm, Linear, NormKind, Normalization, Rotary},
     },
 };
 
-pub fn build(config: &Config, vocab: usize) -> Result<Graph> {
+pub fn build(config: &Config) -> Result<Graph> {
     let mut transformer = Transformer {
         config,
         graph: super::builder(config.model.context, &config.numerics, &config.train)?,
@@ -30,12 +33,8 @@ pub fn build(config: &Config, vocab: usize) -> Result<Graph> {
             .collect(),
         adapter_inputs: HashMap::new(),
     };
-    let logits = transformer.forward(vocab)?;
-
-    let mut graph = transformer.graph;
-    graph.output("logits", logits)?;
-    let targets = graph.target_input("targets", vocab, graph.positions())?;
-    let mut graph = graph.finish(|graph| ops::cross_entropy(graph, logits, targets))?;
+    let logits = transformer.forward()?;
+    let mut graph = transformer.finish(logits)?;
     graph.has_exact_gelu = config.model.activation == Activation::ExactGelu;
     Ok(graph)
 }
@@ -54,21 +53,13 @@ struct Transformer<'a> {
 }
 
 impl Transformer<'_> {
-    /// Gives the logits, which are `[positions, vocab]`.
-    fn forward(&mut self, vocab: usize) -> Result<TensorId> {
+    /// Gives the logits, which are `[positions, vocab]`, or one row for a task's head.
+    fn forward(&mut self) -> Result<TensorId> {
         let sublayers = self.config.model.sublayers();
-        let [Sublayer::Embedding { tokens, positions }, layers @ .., Sublayer::Head(head)] = &sublayers[..]
-        else {
-            unreachable!("a transformer starts with its embedding and ends with its head");
+        let [input, layers @ .., head] = &sublayers[..] else {
+            unreachable!("a transformer starts with its input and ends with its head");
         };
-        let ids = self.graph.token_input("tokens", vocab)?;
-        let token_table = self.table(tokens)?;
-        let position_table = positions.as_ref().map(|table| self.table(table)).transpose()?;
-        let mut x = ops::embedding(&mut self.graph, "embedding", ids, token_table, position_table)?;
-        let row_changes = self.row_changes()?;
-        for row in row_changes.iter().filter(|_| self.config.model.tie_embeddings) {
-            x = row.add_to_lookup(&mut self.graph, &format!("embedding.lora_row.{}", row.token), ids, x)?;
-        }
+        let (mut x, lookup) = self.input(input)?;
 
         for sublayer in layers {
             x = match sublayer {
@@ -87,26 +78,15 @@ impl Transformer<'_> {
                         this.hidden_layer(name, gate.as_ref(), up, input)
                     })?
                 }
-                Sublayer::Embedding { .. } | Sublayer::Head(_) => unreachable!("these come only at the ends"),
+                Sublayer::Embedding { .. }
+                | Sublayer::Readings { .. }
+                | Sublayer::Head(_)
+                | Sublayer::TaskHead(_) => {
+                    unreachable!("these come only at the ends")
+                }
             };
         }
-
-        let head_matrix = head.as_ref().map_or(Ok(token_table), |head| self.table(head))?;
-        let mut changes = None;
-        for row in &row_changes {
-            let name = format!("head.lora_row.{}.logit", row.token);
-            changes = Some(row.add_to_head(&mut self.graph, &name, ids, x, changes)?);
-        }
-        Linear::new(head_matrix, None).with_residual(changes).apply(&mut self.graph, "logits", x)
-    }
-
-    /// Registers the change to the row of each of `train.trainable_tokens`.
-    fn row_changes(&mut self) -> Result<Vec<RowChange>> {
-        let rows = self.config.token_rows().into_iter().map(|row| {
-            let change = self.register(&row.parameter)?;
-            Ok(RowChange { token: row.token as usize, change })
-        });
-        rows.collect()
+        self.head(head, lookup, x)
     }
 
     /// Gives the mix of the values, which is `[positions, heads * head_width]`.

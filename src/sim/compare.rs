@@ -30,7 +30,7 @@ impl Session {
             self.finish_steps()?;
             let last_step = first + batches.len() as u64 - 1;
             self.compare_read_back(golden, last_step)?;
-            let length = batches.iter().flatten().next_back().map_or(0, |example| example.tokens.len());
+            let length = batches.iter().flatten().next_back().map_or(0, Example::length);
             self.compare_tensor(
                 self.graph.loss,
                 &golden.units(self.graph.loss)[self.graph.logit_rows(length)],
@@ -52,7 +52,7 @@ impl Session {
         let step_example = |example: usize| StepExample {
             step,
             example,
-            tokens: &batch[example].tokens,
+            contents: &batch[example],
             ends_step: example + 1 == batch.len(),
         };
         let mut outputs = NodeOutputs::new();

@@ -105,7 +105,7 @@ impl Profile {
     pub fn add_step(&mut self, batch: &[Example]) {
         self.steps += 1;
         for example in batch {
-            *self.lengths.entry(example.tokens.len()).or_default() += 1;
+            *self.lengths.entry(example.length()).or_default() += 1;
         }
     }
 
@@ -186,7 +186,9 @@ impl Profile {
         };
         // A scatter writes the rows that the tokens name, so the number of its results depends on the tokens. This
         // assumes that no token occurs twice.
-        let count = |length: usize| entry.results(&Vec::from_iter(0..length as u32)).count() as u64;
+        let count = |length: usize| {
+            entry.results(&Example::unscored(&Vec::from_iter(0..length as u32))).count() as u64
+        };
         let results: u64 = match entry.section {
             Section::Prologue | Section::Epilogue => self.steps * count(1),
             Section::Forward | Section::Backward => {

@@ -27,7 +27,7 @@ use crate::{
     data::Example,
     engine::Tensors,
     error::Failure,
-    graph::{Graph, Rates, TensorId},
+    graph::{Graph, TensorId},
     host::Slot,
     isa::{
         AddressMap, HostBytes, Link,
@@ -150,10 +150,10 @@ impl Session {
         Ok(units.into_iter().zip(unknown).map(|(units, unknown)| (unknown == 0).then_some(units)).collect())
     }
 
-    /// Runs the forward pass alone, and gives the logits with the shape [positions, vocabulary].
-    pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        self.forward(tokens, false)?;
-        self.logit_rows(self.graph.logit_rows(tokens.len()))
+    /// Runs the forward pass alone, and gives the logits as [`Engine::forward`](crate::engine::Engine::forward) does.
+    pub fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
+        self.run_forward(example, false)?;
+        self.logit_rows(self.graph.logit_rows(example.length()))
     }
 
     /// The logits at one position. If that is the last position, and the previous forward pass had the same tokens
@@ -162,7 +162,7 @@ impl Session {
         let follows = position + 1 == tokens.len()
             && !self.cached_tokens.is_empty()
             && self.cached_tokens.starts_with(&tokens[..position]);
-        self.forward(tokens, follows && self.program.keeps_keys(&self.graph))?;
+        self.run_forward(&Example::unscored(tokens), follows && self.program.keeps_keys(&self.graph))?;
         self.generated_tokens += 1;
         self.generating_cycles += self.run.cycle - self.run.first_cycle;
         self.logit_rows(position..position + 1)
@@ -173,15 +173,15 @@ impl Session {
         (self.generated_tokens > 0).then(|| self.generating_cycles as f64 / self.generated_tokens as f64)
     }
 
-    fn forward(&mut self, tokens: &[u32], is_newest_alone: bool) -> Result<()> {
-        let slot = Slot { tokens, targets: &[], rates: Rates::unused(&self.train), key: 0, ends_step: true };
+    fn run_forward(&mut self, example: &Example, is_newest_alone: bool) -> Result<()> {
+        let slot = Slot::for_forward_pass(&self.train, example);
         self.start(
             &[slot],
             1,
             1 << control::FORWARD_ONLY | u32::from(is_newest_alone) << control::NEWEST,
             false,
         )?;
-        tokens.clone_into(&mut self.cached_tokens);
+        example.tokens.clone_into(&mut self.cached_tokens);
         self.wait()
     }
 
@@ -282,7 +282,7 @@ impl Session {
             }
         }
         let first_cycle = self.exchange(Commands::default().cycles().watch(is_watched))?[0].bits;
-        let most_cycles = slots.iter().map(|slot| most_cycles(&self.program, slot.tokens.len())).sum();
+        let most_cycles = slots.iter().map(|slot| most_cycles(&self.program, slot.example.length())).sum();
         self.run = CurrentRun { is_busy: true, is_watched, first_cycle, cycle: first_cycle, most_cycles };
         let mut commands = Commands::default();
         self.host.start(&mut commands, steps, flags);

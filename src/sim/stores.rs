@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     compiler::{Entry, Section},
+    data::Example,
     error::Failure,
     isa::Port,
 };
@@ -29,7 +30,7 @@ pub type NodeOutputs = HashMap<String, Vec<i32>>;
 pub struct StepExample<'a> {
     pub step: u64,
     pub example: usize,
-    pub tokens: &'a [u32],
+    pub contents: &'a Example,
     pub ends_step: bool,
 }
 
@@ -123,7 +124,7 @@ impl Follower {
             row,
             column,
         };
-        let expected: Vec<_> = entry.results(step_example.tokens).map(expect).collect();
+        let expected: Vec<_> = entry.results(step_example.contents).map(expect).collect();
         let outcomes = match chip.machine().has_planes() {
             false => stored_in_words(session, &expected)?,
             true => self.stored_in_planes(session, position, placement.wide, &expected)?,

@@ -58,7 +58,7 @@ impl Assessment {
             totals.commonest_answers +=
                 u64::from(commonest.is_some_and(|answer| answer == answer_of(&example)));
             let record = ScoredRecord { examples: vec![example], is_writable: true };
-            let score = score_record(|tokens| engine.logits(tokens), &record, writer)?;
+            let score = score_record(|example| engine.forward(example), &record, writer)?;
             let loss = score.summed_loss;
             totals.examples += 1;
             totals.targets += score.targets;

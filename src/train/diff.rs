@@ -79,7 +79,7 @@ pub fn diff_observed(
             Stage::Comparing.report(first - first_step, steps, observer)?;
             let batches =
                 dataset.batches(&config.train, first..end.min(first + session.steps_in_a_run() as u64));
-            diff.tokens += batches.iter().flatten().map(|example| example.tokens.len() as u64).sum::<u64>();
+            diff.tokens += batches.iter().flatten().map(|example| example.length() as u64).sum::<u64>();
             diff.elements_compared += session.lock_step(&mut golden, first, &batches)?;
         }
         diff.cycles = session.cycles;

@@ -134,17 +134,17 @@ impl Runner {
         Ok(())
     }
 
-    /// The row of [`Self::logits`] for one position.
+    /// The row of [`Self::forward`] for one position.
     pub fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
         let expected = self.software.logits_at(tokens, position)?;
         self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.logits_at(tokens, position)?, &expected))?;
         Ok(expected)
     }
 
-    /// A row of logits for each token. A chip's must equal the golden model's.
-    pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        let expected = self.software.logits(tokens)?;
-        self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.logits(tokens)?, &expected))?;
+    /// The logits of `example`. A chip's must equal the golden model's.
+    pub fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
+        let expected = self.software.forward(example)?;
+        self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.forward(example)?, &expected))?;
         Ok(expected)
     }
 }

@@ -149,7 +149,7 @@ impl Job {
         let mut example = Example::default();
         let multiply_adds = (0..EXAMPLES).map(|number| {
             self.dataset.fill_training(0, number, &mut example);
-            self.graph.useful_multiply_adds(example.tokens.len()) as f64
+            self.graph.useful_multiply_adds(example.length()) as f64
         });
         let multiply_adds = multiply_adds.sum::<f64>() / EXAMPLES as f64;
         self.config.train.batch as f64 * (SECONDS_PER_EXAMPLE + multiply_adds / multiply_adds_per_second)
@@ -162,6 +162,7 @@ impl Job {
         Checkpoint {
             config: self.config.clone(),
             vocabulary: self.dataset.vocabulary.clone(),
+            schema: self.dataset.schema.clone(),
             step,
             engine: engine.into(),
             data_sha256: self.dataset.sha256.clone(),

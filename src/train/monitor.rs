@@ -65,7 +65,7 @@ impl Monitor {
         let loss = engine.step(step, batch)?;
         self.has_overflowed |= !loss.is_finite();
 
-        let lengths = batch.iter().map(|example| example.tokens.len());
+        let lengths = batch.iter().map(Example::length);
         let tokens = lengths.clone().sum::<usize>() as u64;
         self.steps_taken += 1;
         self.work.steps += 1;
@@ -174,7 +174,7 @@ fn loss_on_first(
     examples: impl Iterator<Item = Example>,
     targets: usize,
 ) -> Result<f64> {
-    Ok(score(|tokens| engine.logits(tokens), first_examples(examples, targets))?.loss)
+    Ok(score(|example| engine.forward(example), first_examples(examples, targets))?.loss)
 }
 
 /// The fewest of the first `examples` that have `targets` targets between them.

@@ -77,7 +77,7 @@ impl<'a> Sampler<'a> {
         if self.config.data.has_prompts() {
             let mut greedy =
                 Self::new(self.config, self.vocabulary, Sampling { choice: Choice::GREEDY, ..self.sampling });
-            let answered = |Example { tokens, targets }| {
+            let answered = |Example { tokens, targets, .. }| {
                 let prompt = &tokens[..=targets.iter().take_while(|target| target.is_none()).count()];
                 // A prompt may have several lines, and a chat's always does. It is shown on one.
                 let words = Vec::from_iter(self.spell(prompt)?.split_whitespace().map(String::from));

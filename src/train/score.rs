@@ -1,6 +1,6 @@
 //! The loss of a model on examples that it does not learn from, and how many of their answers it gets right.
 //!
-//! A target is a token that the model is scored on predicting. In data with prompts, a record is a prompt with its
+//! A target is a token, a class or a number that the model is scored on predicting. In data with prompts, a record is a prompt with its
 //! answer, or a conversation. A record that is longer than the context is read in several windows.
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use crate::data::{Example, ScoredRecord, Subwords, Vocabulary};
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Score {
-    /// Mean nats per target.
+    /// Mean nats per target, or for a regression the mean squared error of the standardised numbers.
     pub loss: f64,
     pub examples: u64,
     pub targets: u64,
@@ -28,18 +28,17 @@ pub struct Writer<'a> {
 
 /// `logits` is the engine's forward pass. The softmax over them is exact, so that engines compare fairly.
 pub fn score(
-    logits: impl FnMut(&[u32]) -> Result<Vec<f64>>,
+    logits: impl FnMut(&Example) -> Result<Vec<f64>>,
     examples: impl Iterator<Item = Example>,
 ) -> Result<Score> {
-    let records = examples.map(|example| ScoredRecord { examples: vec![example], is_writable: true });
-    score_records(logits, records, None)
+    score_records(logits, examples.map(ScoredRecord::from), None)
 }
 
 /// Like [`score`], but the windows of a record that is longer than the context count as one example.
 ///
 /// With a `writer`, a record is exact just if `sample` at a temperature of zero gives its answer.
 pub fn score_records(
-    mut logits: impl FnMut(&[u32]) -> Result<Vec<f64>>,
+    mut logits: impl FnMut(&Example) -> Result<Vec<f64>>,
     records: impl Iterator<Item = ScoredRecord>,
     writer: Option<Writer<'_>>,
 ) -> Result<Score> {
@@ -63,7 +62,7 @@ pub(super) struct RecordScore {
 }
 
 pub(super) fn score_record(
-    mut logits: impl FnMut(&[u32]) -> Result<Vec<f64>>,
+    mut logits: impl FnMut(&Example) -> Result<Vec<f64>>,
     record: &ScoredRecord,
     writer: Option<Writer<'_>>,
 ) -> Result<RecordScore> {
@@ -72,8 +71,15 @@ pub(super) fn score_record(
     // The first place where the model would write another token than the target, and that token.
     let mut departure = None;
     for example in &record.examples {
-        let logits = logits(&example.tokens)?;
-        for (position, row) in logits.chunks(logits.len() / example.tokens.len()).enumerate() {
+        let logits = logits(example)?;
+        if let Some(number) = example.real_number() {
+            return Ok(RecordScore {
+                summed_loss: (logits[0] - number).powi(2),
+                targets: 1,
+                is_exact: false,
+            });
+        }
+        for (position, row) in logits.chunks(logits.len() / example.targets.len()).enumerate() {
             let Some(target) = example.targets[position] else { continue };
             summed_loss += cross_entropy(row, target);
             targets += 1;
@@ -120,7 +126,7 @@ impl Writer<'_> {
     /// of the target. A tokenizer can spell one text in several ways.
     fn spells_the_same(
         self,
-        logits: &mut impl FnMut(&[u32]) -> Result<Vec<f64>>,
+        logits: &mut impl FnMut(&Example) -> Result<Vec<f64>>,
         example: &Example,
         position: usize,
         mut token: u32,
@@ -141,7 +147,7 @@ impl Writer<'_> {
             {
                 return Ok(false);
             }
-            let all = logits(&tokens)?;
+            let all = logits(&Example::unscored(&tokens))?;
             token = self.next_token(&all[all.len() - all.len() / tokens.len()..], token);
         }
         Ok(subwords.decode(&tokens)? == wanted)
@@ -161,8 +167,9 @@ mod tests {
 
     #[test]
     fn the_loss_is_the_mean_over_targets_alone() {
-        let example = Example { tokens: vec![0; 3], targets: vec![Some(1), None, Some(0)] };
-        let logits = |_: &[u32]| Ok(vec![1000.0, 1000.0 + 3f64.ln(), 50.0, 0.0, 0.0, 0.0]);
+        let example =
+            Example { tokens: vec![0; 3], targets: vec![Some(1), None, Some(0)], ..Example::default() };
+        let logits = |_: &Example| Ok(vec![1000.0, 1000.0 + 3f64.ln(), 50.0, 0.0, 0.0, 0.0]);
         let loss = score(logits, [example].into_iter()).unwrap().loss;
         assert!((loss - (0.75f64 * 0.5).ln() / -2.0).abs() < 1e-12);
     }
@@ -170,9 +177,10 @@ mod tests {
     #[test]
     fn a_completion_is_exact_if_each_token_is_the_likeliest() {
         // Token 1 wins at the second place, and token 0 at the third. The first is a tie, which token 0 wins.
-        let logits = |tokens: &[u32]| Ok([0.0, 0.0, 0.0, 1.0, 1.0, 0.0][..2 * tokens.len()].to_vec());
+        let logits = |example: &Example| Ok([0.0, 0.0, 0.0, 1.0, 1.0, 0.0][..2 * example.length()].to_vec());
         let exact = |targets: &[Option<u32>]| {
-            let example = Example { tokens: vec![0; targets.len()], targets: targets.into() };
+            let example =
+                Example { tokens: vec![0; targets.len()], targets: targets.into(), ..Example::default() };
             score(logits, [example].into_iter()).unwrap().exact
         };
         assert_eq!(exact(&[None, Some(1), Some(0)]), 1);
@@ -180,7 +188,8 @@ mod tests {
         assert_eq!(exact(&[Some(0), Some(1), Some(0)]), 1);
         assert_eq!(exact(&[Some(1), Some(1), Some(0)]), 0);
 
-        let window = |target| Example { tokens: vec![0; 2], targets: vec![None, Some(target)] };
+        let window =
+            |target| Example { tokens: vec![0; 2], targets: vec![None, Some(target)], ..Example::default() };
         let exact_record = |targets: [u32; 2], is_writable| {
             let record = ScoredRecord { examples: targets.map(window).into(), is_writable };
             score_records(logits, [record].into_iter(), None).unwrap().exact
@@ -194,9 +203,10 @@ mod tests {
     /// Whether a model that gives `row` for each token that it reads answers `prompt` with `answer`.
     fn is_exact(vocabulary: &Vocabulary, row: impl Fn(u32) -> Vec<f64>, prompt: u32, answer: &[u32]) -> bool {
         let tokens = [&[prompt], &answer[..answer.len() - 1]].concat();
-        let example = Example { tokens, targets: answer.iter().copied().map(Some).collect() };
+        let example =
+            Example { tokens, targets: answer.iter().copied().map(Some).collect(), ..Example::default() };
         let record = ScoredRecord { examples: vec![example], is_writable: true };
-        let logits = |tokens: &[u32]| Ok(tokens.iter().flat_map(|&token| row(token)).collect());
+        let logits = |example: &Example| Ok(example.tokens.iter().flat_map(|&token| row(token)).collect());
         score_records(logits, [record].into_iter(), Some(Writer { vocabulary, context: 8 })).unwrap().exact
             == 1
     }

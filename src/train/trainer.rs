@@ -128,9 +128,9 @@ impl TrainingLoop {
         let count = examples.len() as u64;
         let report = |done| Stage::Scoring.report(done, count, observer);
         let heldout = Assessment::new(job, monitor.steps_taken, software, examples, report)?;
-        let mut logits = |tokens: &[u32]| {
+        let mut logits = |example: &Example| {
             Stage::Scoring.report(count, count, observer)?;
-            software.logits(tokens)
+            software.forward(example)
         };
         let unseen = job.dataset.unseen().map(|examples| score(&mut logits, examples)).transpose()?;
         let Conclusion { verdict, warnings } =

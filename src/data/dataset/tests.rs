@@ -102,7 +102,7 @@ fn each_symbol_of_a_long_line_is_a_target_once_in_a_pass_and_once_in_scoring() {
 #[test]
 fn an_encoder_reads_each_symbol_of_a_long_line_once() {
     let data = dataset("abcdefghi\nabcdefg\n", &["model.kind=encoder", "model.context=4"]);
-    let unmasked = |Example { tokens, targets }| {
+    let unmasked = |Example { tokens, targets, .. }| {
         spelt(&data, tokens.into_iter().zip(targets).map(|(token, target)| target.unwrap_or(token)))
     };
     assert_eq!(Vec::from_iter(data.all().map(unmasked)), [".abc", "defg", "hi.", ".abc", "defg"]);

@@ -36,20 +36,20 @@ impl Float {
         Self { graph: graph.clone(), train: train.clone(), state, cached: CachedTokens::default() }
     }
 
-    /// Runs the forward pass on `tokens`, and gives the logits at `positions`.
-    fn forward(&mut self, tokens: &[u32], positions: Range<usize>) -> Vec<f64> {
+    /// Runs the forward pass on `example`, and gives the logits at `positions`.
+    fn logit_rows(&mut self, example: &Example, positions: Range<usize>) -> Vec<f64> {
         let graph = &self.graph;
         let state = &mut self.state;
         let rates = Rates::unused(&self.train);
         // Only training counts towards the ranges, which are the tensors' largest magnitudes, so they are set aside
         // during this pass.
         let ranges = std::mem::take(&mut state.ranges);
-        state.feed(graph, &pass::without_targets(tokens), &rates);
+        state.feed(graph, example, &rates);
         if !self.cached.has_weights() {
             state.run(graph, &graph.prologue, 0..0, &rates);
         }
-        let first = self.cached.replace(graph, tokens, positions.start);
-        state.run(graph, &graph.forward, first..tokens.len(), &rates);
+        let first = self.cached.replace(graph, &example.tokens, positions.start);
+        state.run(graph, &graph.forward, first..example.length(), &rates);
         state.ranges = ranges;
         let vocabulary = graph[graph.logits].columns.end;
         state.values[graph.logits.0][positions.start * vocabulary..positions.end * vocabulary].to_vec()
@@ -83,20 +83,20 @@ impl Engine for Float {
         state.run(graph, &graph.prologue, 0..0, &rates);
         for example in examples {
             state.feed(graph, example, &rates);
-            state.run(graph, &graph.forward, 0..example.tokens.len(), &rates);
-            state.run(graph, &graph.backward, 0..example.tokens.len(), &rates);
+            state.run(graph, &graph.forward, 0..example.length(), &rates);
+            state.run(graph, &graph.backward, 0..example.length(), &rates);
             loss += pass::summed_loss(graph, example, |position| state.values[graph.loss.0][position]);
         }
         state.run(graph, &graph.epilogue, 0..0, &rates);
         Ok(loss)
     }
 
-    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        Ok(self.forward(tokens, self.graph.logit_rows(tokens.len())))
+    fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
+        Ok(self.logit_rows(example, self.graph.logit_rows(example.length())))
     }
 
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
-        Ok(self.forward(tokens, position..position + 1))
+        Ok(self.logit_rows(&Example::unscored(tokens), position..position + 1))
     }
 
     fn track_ranges(&mut self) {

@@ -26,8 +26,8 @@ impl FloatState {
     pub fn feed(&mut self, graph: &Graph, example: &Example, rates: &Rates) {
         for (tensor, values) in graph.tensors.iter().zip(&mut self.values) {
             let Role::Input(input) = tensor.role else { continue };
-            for position in tensor.columns.indices(example.tokens.len()) {
-                values[position] = pass::input_value(input, position, example, rates);
+            for (element, value) in values.iter_mut().zip(pass::input_values(tensor, input, example, rates)) {
+                *element = value;
             }
         }
     }

@@ -15,7 +15,7 @@ use crate::{
         Engine, Saturations, Tensors, all_to_load,
         pass::{self, Strides},
     },
-    graph::{Addend, Axis, Finish, Graph, Input, Node, Operand, Rates, Role, Tensor, TensorId, Term},
+    graph::{Addend, Axis, Finish, Graph, Node, Operand, Rates, Role, TensorId, Term},
     numerics::{GUARD_BITS, noise},
 };
 
@@ -43,7 +43,7 @@ struct PlainState {
 /// What a node's results depend on in one pass over an example, besides the tensors.
 #[derive(Clone, Copy)]
 pub(super) struct Pass {
-    /// The example's number of tokens.
+    /// The example's number of positions.
     pub length: usize,
     /// The first token to compute. Results for earlier tokens may be kept from the previous pass.
     pub first: usize,
@@ -56,25 +56,13 @@ impl Pass {
     /// The pass over example number `index` of a step.
     pub fn new(train: &Train, rates: &Rates, step: u64, index: usize, example: &Example) -> Self {
         let key = noise::key(train.seed, step, index as u64);
-        Self { length: example.tokens.len(), first: 0, key, rate_exponent: rates.exponent }
+        Self { length: example.length(), first: 0, key, rate_exponent: rates.exponent }
     }
 
     /// A forward pass outside training. It has no learning rate, and uses the same noise each time.
-    pub fn forward(tokens: &[u32]) -> Self {
-        Self { length: tokens.len(), first: 0, key: 0, rate_exponent: 0 }
+    pub fn forward(example: &Example) -> Self {
+        Self { length: example.length(), first: 0, key: 0, rate_exponent: 0 }
     }
-}
-
-/// An element of an input tensor, in units. Token ids are stored as they are, so that no format can saturate them.
-pub(super) fn input_units(
-    tensor: &Tensor,
-    input: Input,
-    position: usize,
-    example: &Example,
-    rates: &Rates,
-) -> i32 {
-    let value = pass::input_value(input, position, example, rates);
-    if matches!(input, Input::Tokens | Input::Targets) { value as i32 } else { tensor.quantize(value) }
 }
 
 impl Plain {
@@ -144,13 +132,14 @@ impl Engine for Plain {
         Ok(self.watched_step(step, examples, |_| {}))
     }
 
-    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+    fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
         let graph = &self.graph;
-        self.state.feed(graph, &pass::without_targets(tokens), &Rates::unused(&self.train));
+        self.state.feed(graph, example, &Rates::unused(&self.train));
         for node in graph.prologue.iter().chain(&graph.forward) {
-            self.state.run(graph, node, Pass::forward(tokens));
+            self.state.run(graph, node, Pass::forward(example));
         }
-        Ok(self.values(graph.logits).take(tokens.len() * graph[graph.logits].columns.end).collect())
+        let count = graph.logit_rows(example.length()).len() * graph[graph.logits].columns.end;
+        Ok(self.values(graph.logits).take(count).collect())
     }
 
     fn saturations(&self) -> Saturations {
@@ -162,8 +151,8 @@ impl PlainState {
     fn feed(&mut self, graph: &Graph, example: &Example, rates: &Rates) {
         for (tensor, units) in graph.tensors.iter().zip(&mut self.units) {
             let Role::Input(input) = tensor.role else { continue };
-            for position in tensor.columns.indices(example.tokens.len()) {
-                units[position] = input_units(tensor, input, position, example, rates);
+            for (element, value) in units.iter_mut().zip(pass::input_units(tensor, input, example, rates)) {
+                *element = value;
             }
         }
     }

@@ -68,7 +68,7 @@ impl Plain {
             let key = noise::key(self.train.seed, step, index as u64);
             state.feed(graph, example, &rates);
             for node in [prologue, &graph.forward, &graph.backward, epilogue].into_iter().flatten() {
-                state.saturations[node.out.0] += state.run(graph, node, example.tokens.len(), key);
+                state.saturations[node.out.0] += state.run(graph, node, example.length(), key);
                 watch(node, index, &state.values[node.out.0]);
             }
             loss += pass::summed_loss(graph, example, |position| state.values[graph.loss.0][position].into());
@@ -101,13 +101,13 @@ impl Engine for Plain {
         Ok(self.watched_step(step, examples, |_, _, _| {}))
     }
 
-    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
+    fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
         let graph = &self.graph;
-        self.state.feed(graph, &pass::without_targets(tokens), &Rates::unused(&self.train));
+        self.state.feed(graph, example, &Rates::unused(&self.train));
         for node in graph.prologue.iter().chain(&graph.forward) {
-            self.state.run(graph, node, tokens.len(), 0);
+            self.state.run(graph, node, example.length(), 0);
         }
-        let count = graph.logit_rows(tokens.len()).len() * graph[graph.logits].columns.end;
+        let count = graph.logit_rows(example.length()).len() * graph[graph.logits].columns.end;
         Ok(self.values(graph.logits)[..count].iter().map(|&logit| logit.into()).collect())
     }
 
@@ -120,8 +120,8 @@ impl PlainState {
     fn feed(&mut self, graph: &Graph, example: &Example, rates: &Rates) {
         for (tensor, values) in graph.tensors.iter().zip(&mut self.values) {
             let Role::Input(input) = tensor.role else { continue };
-            for position in tensor.columns.indices(example.tokens.len()) {
-                values[position] = tensor.storage().round(pass::input_value(input, position, example, rates));
+            for (element, value) in values.iter_mut().zip(pass::input_values(tensor, input, example, rates)) {
+                *element = tensor.storage().round(value);
             }
         }
     }

@@ -32,7 +32,11 @@ fn config(format: &str, model: &str) -> Config {
 fn random_example(random: &mut Random, length: usize) -> Example {
     let mut token = || random.below(VOCABULARY) as u32;
     let tokens = (0..length).map(|_| token()).collect();
-    Example { tokens, targets: (0..length).map(|position| (position % 5 != 3).then(&mut token)).collect() }
+    Example {
+        tokens,
+        targets: (0..length).map(|position| (position % 5 != 3).then(&mut token)).collect(),
+        ..Example::default()
+    }
 }
 
 fn loaded<E: Engine>(new: fn(&Graph, &crate::config::Train) -> E, config: &Config) -> E {

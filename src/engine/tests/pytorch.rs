@@ -60,6 +60,7 @@ impl Reference {
         let examples = tokens.chunks(length).zip(targets.chunks(length)).map(|(tokens, targets)| Example {
             tokens: tokens.iter().map(|&token| token as u32).collect(),
             targets: targets.iter().map(|&target| (target >= 0.0).then_some(target as u32)).collect(),
+            ..Example::default()
         });
         examples.collect::<Vec<_>>().chunks(self.config.train.batch).map(<[_]>::to_vec).collect()
     }

@@ -167,7 +167,7 @@ fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
     let mut counts = BTreeMap::<usize, f64>::new();
     for number in 0..examples {
         dataset.fill_training(config.train.seed, number, &mut example);
-        *counts.entry(example.tokens.len()).or_default() += 1.0;
+        *counts.entry(example.length()).or_default() += 1.0;
     }
     counts.into_iter().map(|(length, count)| (length, count / examples as f64)).collect()
 }

@@ -32,8 +32,7 @@ pub fn embedding(
     let width = graph[token_table.value].columns;
     require_shape(graph, name, token_table.value, (vocabulary, width))?;
     if let Some(table) = position_table {
-        require_shape(graph, name, table.value, (Span::fixed(positions.end), width))?;
-        graph.keep_out_of_blocks(table);
+        prepare_positions(graph, name, table, width)?;
     }
 
     let one_hot_name = format!("{name}.one_hot");
@@ -55,11 +54,40 @@ pub fn embedding(
             };
             token_table.add_gradient(graph, "scatter", scatter.over(positions)).add()?;
         }
-        if let Some(table) = position_table.filter(|table| table.learns) {
-            let copy = Sum::product(dy.each(), graph.constant(1.0));
-            table.add_gradient(graph, "update", copy).only_rows(positions).add()?;
-        }
-        Ok(())
+        position_table.map_or(Ok(()), |table| add_position_gradient(graph, table, dy))
     });
     Ok(y)
+}
+
+/// `y[p] = x[p] + position_table[p]`, for an `x` that is no lookup of tokens.
+pub fn add_positions(
+    graph: &mut Builder,
+    name: &str,
+    x: TensorId,
+    position_table: Weight,
+) -> Result<TensorId> {
+    prepare_positions(graph, name, position_table, graph[x].columns)?;
+    let y = graph.activation(name, graph.shape(x))?;
+    let one = graph.constant(1.0);
+    graph.write(y, Sum::product(x.each(), one)).plus(position_table.value.each()).add()?;
+    graph.on_backward(y, move |graph, dy| {
+        graph.pass_gradient(x, dy)?;
+        add_position_gradient(graph, position_table, dy)
+    });
+    Ok(y)
+}
+
+fn prepare_positions(graph: &mut Builder, name: &str, table: Weight, width: Span) -> Result<()> {
+    require_shape(graph, name, table.value, (Span::fixed(graph.positions().end), width))?;
+    graph.keep_out_of_blocks(table);
+    Ok(())
+}
+
+fn add_position_gradient(graph: &mut Builder, table: Weight, dy: TensorId) -> Result<()> {
+    if !table.learns {
+        return Ok(());
+    }
+    let positions = graph.positions();
+    let copy = Sum::product(dy.each(), graph.constant(1.0));
+    table.add_gradient(graph, "update", copy).only_rows(positions).add()
 }

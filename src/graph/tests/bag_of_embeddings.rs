@@ -97,7 +97,7 @@ fn example(number: usize) -> Example {
     let tokens = (0..length).map(|_| word() as u32).collect();
     let mut targets = vec![None; length];
     targets[0] = Some(class as u32);
-    Example { tokens, targets }
+    Example { tokens, targets, ..Example::default() }
 }
 
 fn batches(steps: usize, batch: usize) -> Vec<Vec<Example>> {
@@ -108,7 +108,7 @@ fn batches(steps: usize, batch: usize) -> Vec<Vec<Example>> {
 fn heldout_loss(mut logits: impl FnMut(&[u32]) -> Result<Vec<f64>>) -> f64 {
     const FIRST: usize = 1_000_000;
     const COUNT: usize = 20;
-    let loss = |Example { tokens, targets }| {
+    let loss = |Example { tokens, targets, .. }| {
         let logits = logits(&tokens).unwrap();
         assert_eq!(logits.len(), CLASSES);
         logits.iter().map(|logit| logit.exp()).sum::<f64>().ln() - logits[targets[0].unwrap() as usize]
@@ -130,7 +130,7 @@ fn train_in_lock_step(graph: &Graph, config: &Config, steps: usize) -> (Session,
 
     // The output `embedded` is dead long before the forward pass ends, but for being an output.
     let tokens = example(0).tokens;
-    assert_eq!(chip.logits(&tokens).unwrap(), golden.logits(&tokens).unwrap());
+    assert_eq!(chip.forward(&example(0)).unwrap(), golden.logits(&tokens).unwrap());
     let embedded = graph.outputs["embedded"];
     let expected = Vec::from_iter(golden.units(embedded).iter().copied().map(Some));
     let written = tokens.len() * WIDTH;
@@ -180,7 +180,7 @@ fn it_trains_bit_exact_on_the_rtl_and_its_loss_falls() {
     let before = heldout_loss(|tokens| untrained.logits(tokens));
 
     let (mut chip, mut golden) = train_in_lock_step(&graph, &config, 100);
-    let after = heldout_loss(|tokens| chip.logits(tokens));
+    let after = heldout_loss(|tokens| chip.forward(&Example::unscored(tokens)));
     assert_eq!(after, heldout_loss(|tokens| golden.logits(tokens)));
     assert!(before > 1.0 && after < 0.2, "the loss went from {before} to {after}");
 }

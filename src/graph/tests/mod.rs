@@ -1,5 +1,6 @@
 mod bag_of_embeddings;
 mod finite_differences;
+mod heads;
 mod random_nodes;
 mod refusals;
 mod sharing;

@@ -157,6 +157,7 @@ fn batches() -> Vec<Vec<Example>> {
     let example = |length: usize| Example {
         tokens: (0..length).map(|position| (position * position % SIZE) as u32).collect(),
         targets: vec![None; length],
+        ..Example::default()
     };
     Vec::from([SIZE, 9, 3].map(|length| vec![example(length)]))
 }

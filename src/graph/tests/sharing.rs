@@ -55,8 +55,12 @@ fn model(mut graph: Builder, masking: Masking) -> Result<Graph> {
 
 fn batch() -> [Example; 2] {
     [
-        Example { tokens: vec![0, 3, 3, 6, 1], targets: vec![Some(3), None, Some(6), Some(1), Some(0)] },
-        Example { tokens: vec![2, 4, 5], targets: vec![Some(4), Some(5), Some(2)] },
+        Example {
+            tokens: vec![0, 3, 3, 6, 1],
+            targets: vec![Some(3), None, Some(6), Some(1), Some(0)],
+            ..Example::default()
+        },
+        Example { tokens: vec![2, 4, 5], targets: vec![Some(4), Some(5), Some(2)], ..Example::default() },
     ]
 }
 

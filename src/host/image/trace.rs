@@ -29,9 +29,7 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
     batches[0].truncate(1);
     // With two lines of tokens, the loops over positions reach a second line, and the trace is still short.
     let length = 2 * chip.side;
-    let example = &mut batches[0][0];
-    example.tokens.truncate(length);
-    example.targets.truncate(length);
+    batches[0][0].truncate(length);
 
     let mut golden = Plain::new(graph, train);
     let mut outputs = HashMap::new();
@@ -59,7 +57,7 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
             Half::Low => 0..chip.half_bits(),
             Half::High => chip.half_bits()..chip.word_bits,
         };
-        for (row, column) in entry.results(&batches[0][0].tokens) {
+        for (row, column) in entry.results(&batches[0][0]) {
             let units = outputs[&node.name][row * graph[node.out].columns.end + column];
             let places =
                 program.addresses.element_bytes(chip.element_index(placement, row, column), placement.wide);

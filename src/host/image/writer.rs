@@ -20,7 +20,7 @@ use crate::{
     engine::Tensors,
     error::refuse,
     files::OutputDir,
-    graph::{Graph, Rates},
+    graph::Graph,
     host::{Slot, Workload},
     isa::HostBytes,
     machine::{self, compile, most_cycles},
@@ -58,6 +58,11 @@ impl<'a> ImageWriter<'a> {
     /// Starts an image of the steps from `first_step` to `train.steps`. If the image would be too large, or could
     /// not be written to `out`, it is refused now and not after the training.
     pub fn new(job: Workload<'a>, first_step: u64, out: &OutputDir) -> Result<Self> {
+        if job.config.model.task.is_some() {
+            refuse!(
+                "an image cannot hold a model with a head, since its drivers take only tokens and their targets"
+            );
+        }
         let train = &job.config.train;
         let program = compile(job.config, job.graph, job.chip)?;
         let steps = train.steps - first_step;
@@ -99,7 +104,7 @@ impl<'a> ImageWriter<'a> {
         let saturations = u32::try_from(saturations).unwrap_or(u32::MAX);
         training.run(steps, first_step as u32 + steps, saturations, most_milliseconds);
 
-        let last_targets = slots[slots.len() - 1].targets;
+        let last_targets = &slots[slots.len() - 1].example.targets;
         let has_target = Vec::from_iter(last_targets.iter().map(|target| u8::from(target.is_some())));
         let target_count = last_targets.iter().flatten().count() as f64;
         let (offset, unit) = loss_scale(graph);
@@ -147,10 +152,8 @@ impl<'a> ImageWriter<'a> {
 
 /// The queue's first slot, with the longest example and no targets. A host then writes its own tokens into it.
 fn blank_slot(job: Workload, program: &Program) -> Vec<HostBytes> {
-    let tokens = vec![0; job.config.model.context];
-    let rates = Rates::unused(&job.config.train);
-    let slot = Slot { tokens: &tokens, targets: &[], rates, key: 0, ends_step: true };
-    program.queue_blocks(job.graph, 0, &[slot])
+    let example = Example::unscored(&vec![0; job.config.model.context]);
+    program.queue_blocks(job.graph, 0, &[Slot::for_forward_pass(&job.config.train, &example)])
 }
 
 /// The records that read each tensor that lasts from step to step, and compare it with the golden model's.

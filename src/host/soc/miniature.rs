@@ -29,8 +29,7 @@ pub fn batches(job: Workload, chip: &Chip) -> Vec<Vec<Example>> {
     for batch in &mut batches {
         batch.truncate(MOST_EXAMPLES.min(chip.queue / STEPS));
         for example in batch {
-            example.tokens.truncate(MOST_TOKENS);
-            example.targets.truncate(MOST_TOKENS);
+            example.truncate(MOST_TOKENS);
         }
     }
     batches

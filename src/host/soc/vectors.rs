@@ -37,7 +37,8 @@ pub fn vectors(job: Workload, program: &Program) -> Result<String> {
         None => (job.graph, program, job.tensors),
     };
     let slots = Slot::of_steps(train, 0, &batches);
-    let cycle_limit = slots.iter().map(|slot| most_cycles(program, slot.tokens.len())).sum::<u64>() as usize;
+    let cycle_limit =
+        slots.iter().map(|slot| most_cycles(program, slot.example.length())).sum::<u64>() as usize;
     let mut golden = Golden::new(graph, train);
     golden.load(tensors)?;
     golden.steps(0, &batches)?;

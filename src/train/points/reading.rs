@@ -74,7 +74,7 @@ fn random_examples(checkpoint: &Checkpoint) -> Vec<Example> {
     let example = |_| {
         let mut tokens = vec![vocabulary.begin().unwrap_or(0)];
         tokens.extend((1..length).map(|_| random.below(vocabulary.size()) as u32));
-        Example { targets: tokens.iter().copied().map(Some).collect(), tokens }
+        Example { targets: tokens.iter().copied().map(Some).collect(), tokens, ..Example::default() }
     };
     (0..count).map(example).collect()
 }

@@ -78,7 +78,10 @@ fn a_queue_that_is_refilled_during_a_run_trains_the_golden_weights() {
     let mut golden = Golden::new(&job.graph, &job.config.train);
     golden.load(&job.tensors).unwrap();
     golden.steps(0, &job.dataset.batches(&job.config.train, 0..4)).unwrap();
-    assert_eq!(session.logits(&[0, 1, 2]).unwrap(), golden.logits(&[0, 1, 2]).unwrap());
+    assert_eq!(
+        session.forward(&crate::data::Example::unscored(&[0, 1, 2])).unwrap(),
+        golden.logits(&[0, 1, 2]).unwrap()
+    );
 }
 
 #[test]

@@ -213,7 +213,7 @@ fn a_psram_chip_runs_the_forward_pass_between_steps() {
         dataset.fill_batch(0, step, &mut batch);
         runner.software.step(step, &batch).unwrap();
         runner.follow(step, &[batch]).unwrap();
-        assert_eq!(runner.logits(&[0, 2]).unwrap().len(), 2 * dataset.vocabulary.size());
+        assert_eq!(runner.forward(&Example::unscored(&[0, 2])).unwrap().len(), 2 * dataset.vocabulary.size());
     }
     assert_ne!(runner.read().unwrap(), tensors);
 }

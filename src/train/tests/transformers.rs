@@ -34,6 +34,7 @@ fn case(family: &str, settings: &str) -> (Checkpoint, Example, Tensors) {
     let example = Example {
         tokens: run[..run.len() - 1].into(),
         targets: run[1..].iter().copied().map(Some).collect(),
+        ..Example::default()
     };
     (model, example, expected)
 }

@@ -65,8 +65,7 @@ impl MemoryContents<'_> {
         let placement = self.host_placement(tensor);
         let TensorLines { rows, panels, .. } = self.tensors[tensor];
         let side = self.program.chip.side;
-        let width =
-            self.graph.tensors.get(tensor).map_or(self.graph.positions.end, |tensor| tensor.columns.end);
+        let width = self.graph.tensors.get(tensor).map_or(panels * side, |tensor| tensor.columns.end);
         (0..panels).flat_map(move |panel| {
             let columns = column_mask(0..width, panel, side);
             (0..rows).map(move |row| TouchedLine {

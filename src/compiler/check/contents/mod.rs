@@ -23,7 +23,7 @@ use super::{
     trace::Execution,
 };
 use crate::{
-    compiler::{Entry, Program},
+    compiler::{Entry, Program, slot_columns},
     graph::{self, Axis, Graph, Node, Role, TensorId},
     isa::{
         Compute, Instruction, LineTransfer, Loop, Operand, Placement, Port, SLOT_LINES, SlotLine,
@@ -81,7 +81,7 @@ impl<'a> MemoryContents<'a> {
     pub fn after_loading(program: &'a Program, graph: &'a Graph) -> Result<Self, Violation> {
         let chip = &program.chip;
         let shapes = graph.tensors.iter().map(|tensor| (tensor.rows.end, tensor.columns.end));
-        let shapes = shapes.chain([(chip.queue * SLOT_LINES, graph.positions.end)]);
+        let shapes = shapes.chain([(chip.queue * SLOT_LINES, slot_columns(graph, chip.side))]);
         let sources = program.entries.iter().filter_map(|entry| entry.source);
         let computed: HashSet<TensorId> = sources.map(|source| source.node(graph).out).collect();
         let omitted =
@@ -204,16 +204,18 @@ impl<'a> MemoryContents<'a> {
         let is_gathered = self.is_gathered(computation, operand, id);
         for touched in self.touched_lines(computation, operand) {
             self.check_ram(touched.line, operand.rams)?;
-            let (tensor, row) = match self.graph[id].role {
+            let (tensor, row, panel) = match self.graph[id].role {
                 Role::Input(_) => {
-                    let line_in_slot = self.program.placement(id).line - self.queue_placement().line;
-                    (self.queue(), computation.slot * SLOT_LINES + line_in_slot as usize)
+                    let queue = self.queue_placement();
+                    let offset = (self.program.placement(id).line - queue.line) as usize;
+                    let row = computation.slot * SLOT_LINES + offset % (1 << queue.pitch);
+                    (self.queue(), row, touched.panel + (offset >> queue.pitch))
                 }
-                _ if is_gathered => (id.0, token_at(touched.row, self.graph[id].rows.end)),
-                _ => (id.0, touched.row),
+                _ if is_gathered => (id.0, token_at(touched.row, self.graph[id].rows.end), touched.panel),
+                _ => (id.0, touched.row, touched.panel),
             };
             let parts = local_parts(touched.line, operand.placement.half);
-            self.expect(tensor, &TouchedLine { row, ..touched }, parts)?;
+            self.expect(tensor, &TouchedLine { row, panel, ..touched }, parts)?;
         }
         Ok(())
     }

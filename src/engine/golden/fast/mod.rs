@@ -171,17 +171,17 @@ impl Golden {
         }
     }
 
-    /// Runs the forward pass on `tokens`, and gives the logits at `positions`.
-    fn forward(&mut self, tokens: &[u32], positions: Range<usize>) -> Vec<f64> {
-        let pass = Pass::forward(tokens);
+    /// Runs the forward pass on `example`, and gives the logits at `positions`.
+    fn logit_rows(&mut self, example: &Example, positions: Range<usize>) -> Vec<f64> {
+        let pass = Pass::forward(example);
         if !self.cached.has_weights() {
             self.on_replicas(self.workspaces.len(), &|step_plan, _, runner| {
                 step_plan.run(&runner.replica.prologue, runner, pass, false)
             });
         }
-        let first = self.cached.replace(&self.graph, tokens, positions.start);
+        let first = self.cached.replace(&self.graph, &example.tokens, positions.start);
         self.on_replicas(1, &|step_plan, _, runner| {
-            step_plan.feed(runner.replica, &pass::without_targets(tokens), &Rates::unused(&step_plan.train));
+            step_plan.feed(runner.replica, example, &Rates::unused(&step_plan.train));
             step_plan.run(&runner.replica.forward, runner, Pass { first, ..pass }, false);
         });
         self.values(self.graph.logits, positions)
@@ -276,12 +276,12 @@ impl Engine for Golden {
         Ok(self.in_pool(|golden| golden.learn(step, examples)))
     }
 
-    fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f64>> {
-        Ok(self.in_pool(|golden| golden.forward(tokens, golden.graph.logit_rows(tokens.len()))))
+    fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
+        Ok(self.in_pool(|golden| golden.logit_rows(example, golden.graph.logit_rows(example.length()))))
     }
 
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
-        Ok(self.in_pool(|golden| golden.forward(tokens, position..position + 1)))
+        Ok(self.in_pool(|golden| golden.logit_rows(&Example::unscored(tokens), position..position + 1)))
     }
 
     fn saturations(&self) -> Saturations {

@@ -18,10 +18,7 @@ use super::{
 use crate::{
     config::Train,
     data::Example,
-    engine::{
-        golden::plain::{Pass, input_units},
-        pass,
-    },
+    engine::{golden::plain::Pass, pass},
     graph::{Graph, Input, Node, Rates, Role, TensorId},
 };
 
@@ -139,8 +136,7 @@ impl StepPlan {
     pub fn feed(&self, replica: &Replica, example: &Example, rates: &Rates) {
         for &(id, input) in &self.inputs {
             let tensor = &self.graph[id];
-            let positions = tensor.columns.indices(example.tokens.len());
-            let units = positions.map(|position| input_units(tensor, input, position, example, rates));
+            let units = pass::input_units(tensor, input, example, rates);
             self.memory.set(replica.places[id.0], tensor.columns.end, units);
         }
     }

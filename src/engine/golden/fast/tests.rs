@@ -112,6 +112,7 @@ fn random_example(random: &mut Random, model: &Model) -> Example {
     Example {
         tokens: (0..length).map(|_| random.below(vocab) as u32).collect(),
         targets: (0..length).map(|_| (random.below(4) > 0).then(|| random.below(vocab) as u32)).collect(),
+        ..Example::default()
     }
 }
 
@@ -270,6 +271,7 @@ fn models_larger_than_the_real_tiles_give_the_plain_bits() {
         let example = |length: usize| Example {
             tokens: (0..length as u32).map(|position| position * 7 % 11).collect(),
             targets: (0..length as u32).map(|position| Some(position * 3 % 11)).collect(),
+            ..Example::default()
         };
         let batches = [context, 9, 3].map(|length| vec![example(length)]);
         assert_plain_bits(&format!("{bits} bits, deviation {init_deviation}"), &config, &batches, &[sizes]);

@@ -93,7 +93,7 @@ fn run<const N: usize>(graph: &Graph, config: &Config, given: [(&str, Vec<f64>);
         [&mut Plain::new(graph, &config.train), &mut Golden::new(graph, &config.train)];
     let [plain, fast] = engines.map(|engine| {
         engine.load(&given).unwrap();
-        engine.step(0, &[Example { tokens: vec![0], targets: vec![None] }]).unwrap();
+        engine.step(0, &[Example { tokens: vec![0], targets: vec![None], ..Example::default() }]).unwrap();
         (engine.read().unwrap(), engine.saturations().total)
     });
     assert!(plain == fast);

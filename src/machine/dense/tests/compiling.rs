@@ -3,7 +3,7 @@
 use crate::{
     config::Config,
     data::Example,
-    engine::{Engine, initial_tensors, input_value, mx::Plain, rates, values_to_load},
+    engine::{Engine, initial_tensors, input_values, mx::Plain, rates, values_to_load},
     graph::{Graph, Rates, Role, TensorId},
     isa::dense::{Command, DenseCore, RunMode, SlotHeader},
     machine::dense::{DenseProgram, Part, check, compile, cycles, interpreter::Interpreter},
@@ -48,10 +48,7 @@ impl Interpreted {
         slot[..SlotHeader::BYTES].copy_from_slice(&header.encode());
         for (tensor, home) in self.program.graph.tensors.iter().zip(&self.program.homes) {
             let (Role::Input(input), Some(home)) = (tensor.role, home) else { continue };
-            let values = tensor
-                .columns
-                .indices(header.length.into())
-                .map(|position| input_value(input, position, example, rates));
+            let values = input_values(tensor, input, example, rates);
             let bytes = home.matrix.encode(&tensor.storage().round_all(values, 1));
             slot[home.matrix.address..][..bytes.len()].copy_from_slice(&bytes);
         }
@@ -60,18 +57,15 @@ impl Interpreted {
     fn step(&mut self, config: &Config, step: u64, examples: &[Example]) {
         for (index, example) in examples.iter().enumerate() {
             let key = noise::key(config.train.seed, step, index as u64);
-            let header = SlotHeader {
-                length: example.tokens.len() as u16,
-                key,
-                ends_step: index + 1 == examples.len(),
-            };
+            let header =
+                SlotHeader { length: example.length() as u16, key, ends_step: index + 1 == examples.len() };
             self.fill(index, header, example, &rates(&config.train, step, examples));
         }
         self.interpreter.run(&self.commands, RunMode::Train, 1);
     }
 
     fn logits(&mut self, config: &Config, example: &Example, mode: RunMode) -> Vec<f64> {
-        let length = example.tokens.len();
+        let length = example.length();
         self.fill(
             0,
             SlotHeader { length: length as u16, ..SlotHeader::default() },
@@ -140,7 +134,11 @@ fn random_core(random: &mut Random, graph: &Graph) -> DenseCore {
 fn random_example(random: &mut Random, graph: &Graph, length: usize) -> Example {
     let mut token = || random.below(graph.id_count) as u32;
     let tokens = (0..length).map(|_| token()).collect();
-    Example { tokens, targets: (0..length).map(|position| (position % 4 != 1).then(&mut token)).collect() }
+    Example {
+        tokens,
+        targets: (0..length).map(|position| (position % 4 != 1).then(&mut token)).collect(),
+        ..Example::default()
+    }
 }
 
 #[test]
@@ -173,7 +171,11 @@ fn random_programs_train_and_generate_as_the_plain_engine_does() {
         assert_eq!(chip.program.keeps_keys(), graph.is_causal, "seed {seed}");
         let whole = random_example(&mut random, &graph, context);
         for (length, mode) in [(context - 1, RunMode::Forward), (context, RunMode::Newest)] {
-            let example = Example { tokens: whole.tokens[..length].into(), targets: vec![None; length] };
+            let example = Example {
+                tokens: whole.tokens[..length].into(),
+                targets: vec![None; length],
+                ..Example::default()
+            };
             assert!(
                 chip.logits(&config, &example, mode) == plain.logits(&example.tokens).unwrap(),
                 "seed {seed}: {mode:?}"

@@ -1,0 +1,33 @@
+//! What a model with a head must remember of its training data, to read other data alike and to name its answers.
+
+use serde::{Deserialize, Serialize};
+
+use super::Standardizer;
+use crate::config::{Model, Task};
+
+/// A checkpoint stores this as JSON. It is empty for a model that predicts tokens.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Schema {
+    /// A classifier's classes, in the order of its logits.
+    pub classes: Vec<String>,
+    /// The standardiser of a regression's label.
+    pub label: Option<Standardizer>,
+    /// The standardiser of each channel of readings.
+    pub channels: Vec<Standardizer>,
+    /// The names of the columns that the model read, in order. Empty if the file did not name them all.
+    pub columns: Vec<String>,
+    /// The name of the labels' column, if it had one.
+    pub label_column: Option<String>,
+}
+
+impl Schema {
+    /// Whether it has all that `model` needs, and nothing else.
+    pub fn suits(&self, model: &Model) -> bool {
+        let classes = if model.task == Some(Task::Classify) { model.logit_count() } else { 0 };
+        self.classes.len() == classes
+            && self.label.is_some() == (model.task == Some(Task::Regress))
+            && self.channels.len() == model.inputs.unwrap_or(0)
+            && self.channels.iter().chain(&self.label).all(Standardizer::is_sound)
+    }
+}
