@@ -82,11 +82,16 @@ check-submission: tools
 
 # Checkpoints, imports and exports against PyTorch, transformers and PEFT, which are too large to install for `make test`.
 # MODELS are the folders or names on the hub whose adapters must answer in transformers as they do here.
+# ENCODERS are those whose loss with a head must be that in transformers.
+check-pytorch: ENCODERS ?= sentence-transformers/all-MiniLM-L6-v2 \
+	distilbert/distilbert-base-uncased-finetuned-sst-2-english FacebookAI/roberta-base
 check-pytorch: MODELS ?= distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct
 check-pytorch: tools
 	.venv/bin/python -m pip install --quiet torch safetensors transformers peft
 	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
 	.venv/bin/python tests/oracle/pretrained.py check "$(TEST_BINARY)"
+	.venv/bin/python tests/oracle/classifiers.py check "$(TEST_BINARY)"
+	.venv/bin/python tests/oracle/classifiers.py real "$(TEST_BINARY)" $(ENCODERS)
 	.venv/bin/python tests/oracle/answers.py "$(TEST_BINARY)" $(MODELS)
 
 # Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.

@@ -36,6 +36,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let folder = &export.folder;
         let how = match &export.base {
             Some(base) => format!("onto {base} with PeftModel.from_pretrained"),
+            None if model.config().model.task.is_some() => {
+                "with AutoModelForSequenceClassification.from_pretrained".into()
+            }
             None => "with AutoModelForCausalLM.from_pretrained".into(),
         };
         say!("Wrote {folder}. Load it {how}, and its tokenizer with AutoTokenizer.from_pretrained")

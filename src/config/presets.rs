@@ -13,13 +13,14 @@ macro_rules! presets {
 }
 
 /// Each preset's name and its commented TOML.
-pub const PRESETS: [(&str, &str); 14] = presets![
+pub const PRESETS: [(&str, &str); 15] = presets![
     "microgpt",
     "int8",
     "encoder",
     "gpt2-mini",
     "llama-mini",
     "lora",
+    "classifier",
     "shakespeare",
     "wide",
     "wide-dram",

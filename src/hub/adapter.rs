@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::export::{Files, NamedTensor, for_pytorch, pretty};
+use super::export::{Files, NamedTensor, for_pytorch, hub_tensors, pretty};
 use crate::{
     checkpoint::Checkpoint,
-    config::{Family, Projection, is_lora_target},
+    config::{Config, Family, Projection, is_lora_target},
     error::refuse,
     numerics::Values,
 };
@@ -22,11 +22,11 @@ pub fn files(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
             "these adapters have no base but the weights in their own checkpoint: export both with --merge"
         );
     };
-    let train = &checkpoint.config.train;
+    let Config { model, train, .. } = &checkpoint.config;
     let alpha = train.lora_alpha;
     let mut settings = json!({
         "peft_type": "LORA",
-        "task_type": "CAUSAL_LM",
+        "task_type": if model.task.is_some() { "SEQ_CLS" } else { "CAUSAL_LM" },
         "base_model_name_or_path": base.public_name(),
         "r": train.lora_rank,
         "lora_alpha": if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) },
@@ -41,7 +41,26 @@ pub fn files(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
         settings["trainable_token_indices"] = indices;
         tensors.push(rows);
     }
-    Ok(vec![("adapter_config.json", pretty(settings)), ("adapter_model.safetensors", for_pytorch(&tensors))])
+    if model.task.is_some() {
+        settings["modules_to_save"] = json!(head_modules(family));
+        let head = hub_tensors(checkpoint, family.mappings(model.head_parameters(), 0));
+        tensors
+            .extend(head.into_iter().map(|(name, shape, values)| (format!("{PREFIX}{name}"), shape, values)));
+    }
+    let mut files =
+        vec![("adapter_config.json", pretty(settings)), ("adapter_model.safetensors", for_pytorch(&tensors))];
+    // PEFT's files have no place for the names of the classes.
+    let classes = &checkpoint.schema.classes;
+    files.extend((!classes.is_empty()).then(|| ("classes.json", pretty(json!(classes)))));
+    Ok(files)
+}
+
+/// The modules that the adapter holds whole. BERT's pooler is frozen, and is among them since its base may lack it.
+fn head_modules(family: &Family) -> BTreeSet<&str> {
+    let pooler = family.head.pooler.iter().map(|pooler| &pooler.module);
+    // PEFT holds the whole of RoBERTa's `classifier`, and cannot hold a module within it as well.
+    let modules = pooler.chain([&family.head.module]);
+    modules.map(|module| if module.starts_with("classifier.") { "classifier" } else { module }).collect()
 }
 
 /// The two matrices of each adapted module.

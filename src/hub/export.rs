@@ -1,15 +1,16 @@
 //! A checkpoint as the files that Hugging Face `transformers` loads.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{adapter, settings, tokenizer_files};
+use super::{adapter, head, names::TensorMapping, settings, tokenizer_files};
 use crate::{
     checkpoint::{
         Checkpoint,
         tensor_file::{self, EncodedFile},
     },
     config::Family,
+    error::refuse,
     numerics::Values,
 };
 
@@ -21,7 +22,11 @@ pub(super) type NamedTensor = (String, Vec<usize>, Values);
 
 /// A PEFT adapter if the checkpoint has LoRA, and otherwise the whole model. Either comes with its tokenizer.
 pub fn export(checkpoint: &Checkpoint) -> Result<Files> {
+    let checkpoint = &head::for_export(checkpoint)?;
     let family = checkpoint.config.model.nearest_family();
+    if checkpoint.config.model.task.is_none() && family.language_model.is_none() {
+        refuse!("a model with the shape of {} can be exported only with a head", family.name);
+    }
     // This refuses a model that `transformers` cannot load, which is of no use as an adapter's base either.
     settings::json_of(family, &checkpoint.config.model)?;
     let has_adapters = checkpoint.config.train.lora_rank > 0;
@@ -38,19 +43,34 @@ fn whole_model(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
         // The rows of a larger `model.vocab` are dropped, since the tokenizer could not spell their tokens.
         model.vocab = Some(vocabulary.size());
     }
-    let tensors = Vec::from_iter(family.mappings(&model, 0).into_iter().map(|mapping| {
-        let shape = mapping.hub_shape();
-        let values = mapping.join(|name| &checkpoint.tensors[name]);
-        (mapping.hub_name, shape, values)
-    }));
+    let pad_token = tokenizer_files::pad_token(checkpoint);
+    let unused_positions = family.unused_positions(pad_token.unwrap_or_default());
+    let tensors = hub_tensors(checkpoint, family.mappings(model.parameters(), unused_positions));
     let fits_f32 = tensors.iter().all(|(_, _, values)| values.fits_single());
 
+    model.context += unused_positions;
     let mut config = settings::json_of(family, &model)?;
-    config["architectures"] = serde_json::json!([family.language_model]);
+    if model.task.is_some() {
+        config["architectures"] = json!([family.sequence_model]);
+        // A decoder finds the last token of each text in a batch by this, and RoBERTa its first position.
+        config["pad_token_id"] = pad_token.into();
+        head::write(checkpoint, &mut config);
+    } else {
+        config["architectures"] = json!([family.language_model]);
+    }
     config["bos_token_id"] = vocabulary.begin().into();
     config["eos_token_id"] = tokenizer_files::stop_ids(vocabulary);
     config["dtype"] = if fits_f32 { "float32" } else { "float64" }.into();
     Ok(vec![("config.json", pretty(config)), ("model.safetensors", for_pytorch(&tensors))])
+}
+
+pub(super) fn hub_tensors(checkpoint: &Checkpoint, mappings: Vec<TensorMapping>) -> Vec<NamedTensor> {
+    let tensor = |mapping: TensorMapping| {
+        let shape = mapping.hub_shape();
+        let values = mapping.join(|name| &checkpoint.tensors[name]);
+        (mapping.hub_name, shape, values)
+    };
+    mappings.into_iter().map(tensor).collect()
 }
 
 pub(super) fn pretty(value: Value) -> EncodedFile {

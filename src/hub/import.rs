@@ -5,14 +5,14 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use log::warn;
 
-use super::{config_json::ConfigJson, defaults::reading_config, settings, source::Source, word_pieces};
+use super::{config_json::ConfigJson, defaults::reading_config, head, settings, source::Source, word_pieces};
 use crate::{
     checkpoint::{
         Checkpoint, large_file,
         tensor_file::{self, TensorFile},
     },
-    config::{Config, Family, MAX_DIMENSION, Model, ModelKind},
-    data::{Dataset, Subwords, TokenizerSettings, Vocabulary},
+    config::{Config, DataFormat, Family, MAX_DIMENSION, Model, ModelKind, Task, TaskHead},
+    data::{Dataset, Schema, Subwords, TokenizerSettings, Vocabulary},
     files,
     numerics::Tensors,
     text::{self, excerpt},
@@ -43,6 +43,12 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
     let settings = ConfigJson(&settings);
     let family = settings::family_named(settings)?;
     let mut model = settings::model_of(family, settings)?;
+    let schema = head::read(family, settings, &mut model)?;
+    ensure!(
+        family.language_model.is_some() || model.task.or(wanted.model.task).is_some(),
+        "it is an encoder with no head, so it predicts neither tokens nor labels. `tapegrad train classifier --from` \
+         gives it one"
+    );
     // Some older models of other families state -1.
     let pad_token = settings.get("pad_token_id").ok().flatten().unwrap_or(USUAL_PAD_TOKEN);
     let unused_positions = family.unused_positions(pad_token);
@@ -59,16 +65,38 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
         Some(known) => known.clone(),
         None => vocabulary(tokenizer(source, &model, wanted)?, &model, wanted)?,
     };
-    let mut file = weights(source, family)?;
+    let tensors = named_for_checkpoint(weights(source, family)?, family, &mut model, unused_positions)?;
+    model.context = model.context.min(MAX_DIMENSION);
+    checkpoint(model, vocabulary, schema, tensors, wanted)
+}
+
+/// The tensors of `file` as a checkpoint's weights. If the file shows that the head is not tied to the embedding,
+/// `model` is changed to say so.
+fn named_for_checkpoint(
+    mut file: TensorFile,
+    family: &Family,
+    model: &mut Model,
+    unused_positions: usize,
+) -> Result<Tensors> {
+    let mut tensors = Tensors::new();
+    let mut parameters = model.parameters();
+    if family.has_pretrained_pooler() && model.task.is_none() {
+        // The model does not use its pooler yet, but the head that it gets will.
+        if file.shapes.keys().any(|name| name.contains("pooler.")) {
+            let head = Model { task: Some(Task::Classify), ..model.clone() }.head_parameters();
+            parameters.extend(head.into_iter().filter(|each| each.name.starts_with(TaskHead::POOLER)));
+        } else {
+            tensors = head::identity_pooler(model.width);
+        }
+    }
     // A file of the bare transformer, without a head, has no prefix in its names.
     let mut take = |name: &str| {
         let bare = name.strip_prefix(&family.prefix).unwrap_or(name);
         [name, bare].into_iter().find_map(|name| Some((file.shapes.remove(name)?, file.values.remove(name)?)))
     };
 
-    let mut tensors = Tensors::new();
     let head = model.tie_embeddings.then(|| take(HEAD)).flatten();
-    for mapping in family.mappings(&model, unused_positions) {
+    for mapping in family.mappings(parameters, unused_positions) {
         // A file may keep either one of two tied tensors.
         let tied = head.clone().filter(|_| mapping.weights[0] == "token_embedding.weight");
         let (shape, values) = take(&mapping.hub_name)
@@ -83,10 +111,7 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
         tensors.extend(mapping.split(values));
     }
     if let Some(name) = file.shapes.keys().next() {
-        bail!(
-            "it has the tensor {}, for which a language model of its config.json has no place",
-            excerpt(name)
-        );
+        bail!("it has the tensor {}, for which the model of its config.json has no place", excerpt(name));
     }
     // If the config says that the head and the embedding are tied and the file has two different tensors, the file is
     // right.
@@ -98,8 +123,7 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
         model.tie_embeddings = false;
         tensors.insert("head.weight".into(), head);
     }
-    model.context = model.context.min(MAX_DIMENSION);
-    checkpoint(model, vocabulary, tensors, wanted)
+    Ok(tensors)
 }
 
 /// Reads a safetensors file that has a checkpoint's tensor names and none of its metadata. The `[model]` table of
@@ -127,22 +151,30 @@ pub fn from_plain(path: &Path, wanted: &Config, known: Option<&Vocabulary>) -> R
     let own =
         || vocabulary(wanted.data.tokenizer.as_deref().map(Subwords::read).transpose()?, &model, wanted);
     let vocabulary = known.cloned().map_or_else(own, Ok)?;
-    checkpoint(model, vocabulary, values, wanted)
+    checkpoint(model, vocabulary, Schema::default(), values, wanted)
 }
 
-fn checkpoint(model: Model, vocabulary: Vocabulary, tensors: Tensors, wanted: &Config) -> Result<Checkpoint> {
+fn checkpoint(
+    model: Model,
+    vocabulary: Vocabulary,
+    schema: Schema,
+    tensors: Tensors,
+    wanted: &Config,
+) -> Result<Checkpoint> {
     // The model's whole context may be past a config's size limits. They are checked later, for the context that is
     // used.
     let mut config = reading_config(&Model { context: 2, ..model.clone() })?;
     config.model = model;
-    if vocabulary.subwords().is_none() {
+    if config.model.task.is_some() {
+        config.data.format = DataFormat::Lines;
+    } else if vocabulary.subwords().is_none() {
         config.data.format = wanted.data.format;
     }
     let engine = Checkpoint::IMPORTED.into();
     Ok(Checkpoint {
         config,
         vocabulary,
-        schema: Default::default(),
+        schema,
         step: 0,
         engine,
         data_sha256: String::new(),

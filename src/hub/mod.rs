@@ -6,6 +6,7 @@ mod config_json;
 mod defaults;
 mod download;
 mod export;
+mod head;
 mod import;
 mod names;
 mod open;

@@ -1,12 +1,10 @@
 //! The names and layouts that `transformers` gives to a checkpoint's weights.
 
 use crate::{
-    config::{Family, Model},
+    config::{Family, TaskHead},
+    graph::Parameter,
     numerics::Values,
 };
-
-/// The module of every language model that gives the logits.
-pub const LANGUAGE_HEAD: &str = "lm_head";
 
 /// One tensor of a Hugging Face model, and the weights of a checkpoint that it holds.
 pub struct TensorMapping {
@@ -28,8 +26,12 @@ impl Family {
         let Self { prefix, layers, .. } = self;
         match name.strip_prefix("layers.").and_then(|rest| rest.split_once('.')) {
             Some((layer, part)) => format!("{prefix}{layers}.{layer}.{}", self.layer[part]),
-            None if name == "head" => LANGUAGE_HEAD.into(),
-            None => format!("{prefix}{}", self.modules[name]),
+            None => match (name, &self.head.pooler) {
+                ("head", _) => "lm_head".into(),
+                (TaskHead::OUTPUT, _) => self.head.module.clone(),
+                (TaskHead::POOLER, Some(pooler)) => pooler.module.clone(),
+                _ => format!("{prefix}{}", self.modules[name]),
+            },
         }
     }
 
@@ -38,10 +40,10 @@ impl Family {
         if self.counts_positions_from_pad { pad_token as usize + 1 } else { 0 }
     }
 
-    /// Every tensor of `model`, which this family must be able to express.
-    pub(super) fn mappings(&self, model: &Model, unused_positions: usize) -> Vec<TensorMapping> {
+    /// The tensors that hold `parameters`, which must be those of a model that this family can express.
+    pub(super) fn mappings(&self, parameters: Vec<Parameter>, unused_positions: usize) -> Vec<TensorMapping> {
         let mut mappings: Vec<TensorMapping> = Vec::new();
-        for parameter in model.parameters() {
+        for parameter in parameters {
             let (module, part) = parameter.name.rsplit_once('.').expect("a parameter is part of a module");
             let hub_name = format!("{}.{part}", self.module(module));
             if let Some(joined) = mappings.iter_mut().rfind(|mapping| mapping.hub_name == hub_name) {

@@ -105,7 +105,12 @@ pub fn json_of(family: &Family, model: &Model) -> Result<Value> {
         rope::write(model, &mut settings);
     }
 
-    let read_back = Model { family: model.family, ..model_of(family, ConfigJson(&settings))? };
+    let mut read_back = model_of(family, ConfigJson(&settings))?.with_head_of(model);
+    read_back.family = model.family;
+    if model.task.is_some() {
+        // The key makes no difference to a model that predicts no tokens.
+        read_back.tie_embeddings = model.tie_embeddings;
+    }
     let changes = model.simplified().changes_to(&read_back);
     if !changes.is_empty() {
         refuse!(

@@ -28,11 +28,21 @@ pub fn files(checkpoint: &Checkpoint) -> Result<Files> {
         Some(subwords) => subword_tokenizer(subwords, config.data.format)?,
         None => pretty(character_tokenizer(vocabulary, &config.data)),
     };
-    Ok(vec![
-        ("tokenizer.json", tokenizer),
-        ("tokenizer_config.json", pretty(tokenizer_config(checkpoint))),
-        ("generation_config.json", pretty(generation_config(checkpoint))),
-    ])
+    let mut files =
+        vec![("tokenizer.json", tokenizer), ("tokenizer_config.json", pretty(tokenizer_config(checkpoint)))];
+    if config.model.task.is_none() {
+        files.push(("generation_config.json", pretty(generation_config(checkpoint))));
+    }
+    Ok(files)
+}
+
+/// The token that pads a batch: the one that the tokenizer's files name, or the family's, or else the end token.
+pub fn pad_token(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Option<u32> {
+    let by_name = vocabulary.subwords().and_then(|subwords| {
+        let own = subwords.settings.named.get("pad_token").and_then(Value::as_str);
+        subwords.token_of(own.or(config.model.nearest_family().pad_token.as_deref())?)
+    });
+    by_name.or(vocabulary.end())
 }
 
 /// The value of `eos_token_id`: one number, or a list if the model has several stop tokens.
@@ -41,13 +51,12 @@ pub fn stop_ids(vocabulary: &Vocabulary) -> Value {
     if stops.len() > 1 { stops.into() } else { stops.first().copied().into() }
 }
 
-fn generation_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Value {
-    let own_pad =
-        |subwords: &Subwords| subwords.token_of(subwords.settings.named.get("pad_token")?.as_str()?);
+fn generation_config(checkpoint: &Checkpoint) -> Value {
+    let Checkpoint { config, vocabulary, .. } = checkpoint;
     let mut settings = json!({
         "bos_token_id": vocabulary.begin(),
         "eos_token_id": stop_ids(vocabulary),
-        "pad_token_id": vocabulary.subwords().and_then(own_pad).or(vocabulary.end()),
+        "pad_token_id": pad_token(checkpoint),
         // The model has no position past its context, and `generate` does not know that by itself.
         "max_length": config.model.context,
     });
@@ -58,12 +67,13 @@ fn generation_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Valu
     settings
 }
 
-fn tokenizer_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Value {
+fn tokenizer_config(checkpoint: &Checkpoint) -> Value {
+    let Checkpoint { config, vocabulary, .. } = checkpoint;
     let mut settings = json!({
         // This class takes `tokenizer.json` as it stands. GPT-2's or Llama's own class may rebuild it with other rules.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        // Generation goes on from the right end of each text.
-        "padding_side": "left",
+        // Generation goes on from the right end of each text. A head needs each text to start at the first position.
+        "padding_side": if config.model.task.is_some() { "right" } else { "left" },
         "model_max_length": config.model.context,
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": false,
@@ -72,6 +82,10 @@ fn tokenizer_config(Checkpoint { config, vocabulary, .. }: &Checkpoint) -> Value
         Some(subwords) => {
             for (key, token) in &subwords.settings.named {
                 settings[key] = token.clone();
+            }
+            if config.model.task.is_some() {
+                settings["pad_token"] =
+                    pad_token(checkpoint).and_then(|token| subwords.name_of(token)).into();
             }
             if config.data.chat == Some(true) && subwords.own_chat_template().is_none() {
                 settings["chat_template"] = subwords.chat_template().into();

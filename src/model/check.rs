@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use crate::{
-    config::{Activation, Config, Model, Norm, Numerics, Optimizer, Positions, Task, Train},
+    config::{Activation, Config, FamilyName, Model, Norm, Numerics, Optimizer, Positions, Task, Train},
     error::refuse,
     graph::{Graph, MAX_RATE_EXPONENT},
 };
@@ -60,7 +60,12 @@ fn is_kind_in_some_model(kind: &str) -> bool {
         qk_norm: true,
         ..like_gpt2.clone()
     };
-    let regression = Model { task: Some(Task::Regress), inputs: Some(1), ..like_gpt2.clone() };
+    let regression = Model {
+        task: Some(Task::Regress),
+        inputs: Some(1),
+        family: Some(FamilyName::Bert),
+        ..like_gpt2.clone()
+    };
     let train = Train { optimizer: Optimizer::Adam, ..Train::default() };
     [like_gpt2, like_llama, regression].into_iter().any(|model| {
         let graph = Graph::new(&Config { model, train: train.clone(), ..Config::default() });

@@ -8,14 +8,19 @@ use crate::sandbox::{Sandbox, project_file};
 
 pub const LORA: &str = "train lora --data text.txt --engine golden --set train.learning_rate=0.005";
 
-/// A sandbox with a folder for each of a few families, and `text.txt`.
+/// A sandbox with a folder for each of a few language models, and `text.txt`.
 pub fn with_models() -> Sandbox {
+    with_folders(&["gpt2", "llama", "qwen3"])
+}
+
+/// A sandbox with these folders of `tests/oracle/hub/`, and `text.txt`.
+pub fn with_folders(folders: &[&str]) -> Sandbox {
     let (sandbox, root) = (Sandbox::new(), project_file("tests/oracle/hub"));
     sandbox.write("text.txt", fs::read(root.join("text.txt")).unwrap());
-    for family in ["gpt2", "llama", "qwen3"] {
-        for file in fs::read_dir(root.join(family)).unwrap().map(Result::unwrap) {
+    for folder in folders {
+        for file in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
             sandbox
-                .write(&format!("{family}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
+                .write(&format!("{folder}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
         }
     }
     sandbox
@@ -26,12 +31,12 @@ fn loss(sandbox: &Sandbox, model: &str) -> f64 {
 }
 
 #[track_caller]
-fn assert_refused(sandbox: &Sandbox, line: &str, cause: &str) {
+pub fn assert_refused(sandbox: &Sandbox, line: &str, cause: &str) {
     let message = sandbox.run(line).expect(2).stderr;
     assert!(message.contains(cause), "{message}");
 }
 
-fn edit_json(sandbox: &Sandbox, file: &str, key: &str, value: Value) {
+pub fn edit_json(sandbox: &Sandbox, file: &str, key: &str, value: Value) {
     let mut settings: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
     settings[key] = value;
     sandbox.write(file, settings.to_string());
@@ -40,7 +45,7 @@ fn edit_json(sandbox: &Sandbox, file: &str, key: &str, value: Value) {
 #[test]
 fn an_adapter_learns_as_in_float_and_its_merged_export_reads_back_with_the_same_loss() {
     let sandbox = with_models();
-    for family in ["gpt2", "llama"] {
+    for family in ["gpt2", "llama", "qwen3"] {
         let before = loss(&sandbox, family);
         assert!((before - loss(&sandbox, &format!("{family} --engine float"))).abs() < 0.005);
         let line = format!("{LORA} --from {family} --set model.context=16");

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Model, Positions, Projection, declare::choices};
+use crate::graph::Pooling;
 
 choices! {
     FamilyName { Gpt2, Llama, Qwen2, Qwen3, Bert, DistilBert, Roberta }
@@ -86,12 +87,10 @@ pub struct FamilyKey {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FamilyHead {
-    pub pooling: String,
+    pub pooling: Pooling,
     pub pooler: Option<Pooler>,
     /// The name of the projection to the logits.
     pub module: String,
-    #[serde(default)]
-    pub has_bias: bool,
 }
 
 /// A projection from width to width with a bias and an activation, between the pooling and the head's last projection.
@@ -135,6 +134,11 @@ impl Family {
     /// The name of a projection's module within a layer, if the family has that projection.
     pub fn projection(&self, projection: Projection) -> Option<&str> {
         self.layer.get(projection.name()).map(String::as_str)
+    }
+
+    /// Whether a model that has no head still has the pooler, which pretraining has then trained.
+    pub fn has_pretrained_pooler(&self) -> bool {
+        self.head.pooler.as_ref().is_some_and(|pooler| pooler.module.starts_with(&self.prefix))
     }
 
     /// Whether one module computes the queries, the keys and the values.

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::{Transformer, input::TokenLookup};
 use crate::{
-    config::{Component, Sublayer, Task, TaskHead},
+    config::{Component, PoolerActivation, Sublayer, Task, TaskHead},
     graph::{
         Graph, TensorId,
         ops::{self, Linear},
@@ -56,9 +56,30 @@ impl Transformer<'_> {
         Linear::new(matrix, None).with_residual(changes).apply(&mut self.graph, "logits", x)
     }
 
+    /// Gives `[1, width]`.
+    fn pooler(
+        &mut self,
+        projection: &Component,
+        activation: PoolerActivation,
+        x: TensorId,
+    ) -> Result<TensorId> {
+        let name = &projection.name;
+        let linear = self.linear(projection, x, None)?;
+        match activation {
+            PoolerActivation::Relu => linear.with_relu().apply(&mut self.graph, name, x),
+            PoolerActivation::Tanh => {
+                let projected = linear.apply(&mut self.graph, name, x)?;
+                ops::tanh(&mut self.graph, &format!("{name}.tanh"), projected)
+            }
+        }
+    }
+
     /// Gives `[1, classes]`, or `[1, 1]` for a number.
     fn task_head(&mut self, head: &TaskHead, x: TensorId) -> Result<TensorId> {
-        let pooled = ops::pool(&mut self.graph, "pooled", x, head.pooling)?;
+        let mut pooled = ops::pool(&mut self.graph, "pooled", x, head.pooling)?;
+        if let Some((projection, activation)) = &head.pooler {
+            pooled = self.pooler(projection, *activation, pooled)?;
+        }
         let matrix = self.table(&head.output)?;
         let bias = self.optional(&head.output.bias)?;
         Linear::new(matrix, bias).apply(&mut self.graph, "logits", pooled)

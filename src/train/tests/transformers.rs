@@ -1,5 +1,5 @@
-//! Imported models against the logits and gradients of Hugging Face `transformers`, which `tests/oracle/pretrained.py`
-//! wrote to files.
+//! Imported models against the logits and gradients of Hugging Face `transformers`, which `pretrained.py` and
+//! `classifiers.py` in `tests/oracle/` wrote to files.
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,10 @@ use crate::{
 /// `transformers` computes Llama's norms and rotations in f32.
 const TOLERANCE: f64 = 1e-5;
 const FAMILIES: [&str; 5] = ["gpt2", "llama", "llama3", "qwen2", "qwen3"];
+const CLASSIFIERS: [&str; 4] =
+    ["bert-classifier", "distilbert-classifier", "roberta-classifier", "gpt2-classifier"];
+/// The class of each classifier's example.
+const CLASS: u32 = 1;
 
 fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracle/hub").join(name)
@@ -31,10 +35,9 @@ fn case(family: &str, settings: &str) -> (Checkpoint, Example, Tensors) {
     let bytes = std::fs::read(file(&format!("{family}.safetensors"))).unwrap();
     let expected = tensor_file::decode(&bytes, |_| true).unwrap().values;
     let run = Vec::from_iter(expected["tokens"].iter().map(|token| token as u32));
-    let example = Example {
-        tokens: run[..run.len() - 1].into(),
-        targets: run[1..].iter().copied().map(Some).collect(),
-        ..Example::default()
+    let example = match model.config.model.task {
+        Some(_) => Example::of_tokens(run, vec![Some(CLASS)]),
+        None => Example::of_tokens(run[..run.len() - 1].into(), run[1..].iter().copied().map(Some).collect()),
     };
     (model, example, expected)
 }
@@ -74,9 +77,25 @@ fn float_gives_transformers_logits_at_once_and_token_by_token() {
 }
 
 #[test]
+fn a_classifier_has_transformers_tokens_classes_and_logits() {
+    for family in CLASSIFIERS {
+        let (model, Example { tokens, .. }, expected) = case(family, "");
+        assert_eq!(model.schema.classes, ["up", "down", "left"]);
+        let subwords = model.vocabulary.subwords().unwrap();
+        let own = subwords.encode("Kalé, ß minoru").unwrap();
+        // An encoder's text has a special token at each end.
+        let marks = usize::from(family != "gpt2-classifier");
+        assert_eq!(own.get_ids(), &tokens[marks..tokens.len() - marks], "{family}");
+        assert_close(family, &engine(&model).logits(&tokens).unwrap(), &expected["logits"].to_vec());
+    }
+}
+
+#[test]
 fn float_gives_transformers_gradients_which_export_puts_under_its_names() {
-    for family in FAMILIES {
-        let (model, example, expected) = case(family, "");
+    // The float engine runs the graph of either arithmetic in real numbers.
+    let in_both = |family| ["", "numerics.format=mxint8"].map(|settings| (family, settings));
+    for (family, settings) in FAMILIES.into_iter().chain(CLASSIFIERS).flat_map(in_both) {
+        let (model, example, expected) = case(family, settings);
         let files = hub::export(&Checkpoint { tensors: gradients(&model, &example), ..model }).unwrap();
         let actual = tensor_file::decode(&files[1].1.to_vec(), |_| true).unwrap().values;
         // The gradients are sums over the targets. They are compared as means, which is the scale that the
@@ -113,7 +132,7 @@ fn freezing_the_rest_leaves_a_weights_gradient_as_it_was_and_shortens_the_backwa
 #[test]
 fn an_adapters_gradient_is_that_of_the_merged_weight_by_the_chain_rule() {
     const RANK: usize = 3;
-    for family in FAMILIES {
+    for family in FAMILIES.into_iter().chain(CLASSIFIERS) {
         let (mut model, example, _) =
             case(family, "train.lora_rank=3 train.lora_alpha=2 train.lora_targets=all-linear");
         for (name, values) in
@@ -145,6 +164,9 @@ fn an_adapters_gradient_is_that_of_the_merged_weight_by_the_chain_rule() {
                 }
             }
         }
+        expected.extend(
+            model.config.model.head_names().into_iter().map(|name| (name.clone(), whole[&name].to_vec())),
+        );
         let actual = gradients(&model, &example);
         assert!(actual.keys().eq(expected.keys()));
         actual.iter().for_each(|(name, gradient)| assert_close(name, &gradient.to_vec(), &expected[name]));
