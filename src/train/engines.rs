@@ -49,7 +49,7 @@ impl EngineKind {
             Self::Rtl | Self::Golden if graph.arithmetic.is_fixed() => {
                 Box::new(Golden::new(graph, &config.train))
             }
-            Self::Rtl | Self::Golden => Box::new(mx::Plain::new(graph, &config.train)),
+            Self::Rtl | Self::Golden => Box::new(mx::Fast::new(graph, &config.train)),
         }
     }
 }

@@ -1,0 +1,152 @@
+//! Reads an operand as vectors of `f32`, whatever its storage and whichever way its loops run through it. `run.rs`
+//! says what a run and a point are.
+
+use pulp::Simd;
+
+use super::{
+    arena::ArenaView,
+    frozen::FrozenMatrix,
+    layout::{ElementWidth, OperandAddress},
+    run::{RUN_LENGTH, RunBuffer, VectorRun},
+    simd::{BF16_SHIFT, Bits8, LANES, Simd8},
+};
+
+#[derive(Clone, Copy)]
+pub struct OperandReader<'a> {
+    pub arena: ArenaView<'a>,
+    pub address: OperandAddress,
+    /// The tensor, if it is stored in blocks and so is in no arena.
+    pub frozen: Option<&'a FrozenMatrix>,
+}
+
+/// The vectors of a run. If they are all the same, the buffer holds only the first.
+pub struct Fetched<'a> {
+    buffer: &'a mut RunBuffer,
+    distinct: usize,
+    index_mask: usize,
+}
+
+impl<'a> Fetched<'a> {
+    #[inline(always)]
+    fn new(buffer: &'a mut RunBuffer, distinct: usize) -> Self {
+        Self { buffer, distinct, index_mask: if distinct == 1 { 0 } else { RUN_LENGTH - 1 } }
+    }
+
+    #[inline(always)]
+    pub fn zeros(buffer: &'a mut RunBuffer) -> Self {
+        buffer[0] = [0; LANES];
+        Self::new(buffer, 1)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, vector: usize) -> Bits8 {
+        self.buffer[vector & self.index_mask]
+    }
+
+    #[inline(always)]
+    pub fn distinct_lanes(&mut self) -> &mut [u32] {
+        self.buffer[..self.distinct].as_flattened_mut()
+    }
+}
+
+impl OperandReader<'_> {
+    #[inline(always)]
+    pub fn get(&self, point: [usize; 3]) -> f32 {
+        self.value_at(self.address.offset(point))
+    }
+
+    #[inline(always)]
+    fn value_at(&self, offset: usize) -> f32 {
+        match self.frozen {
+            Some(matrix) => matrix.value(offset),
+            None => self.arena.read_float(offset, self.address.width),
+        }
+    }
+
+    #[inline(always)]
+    pub fn fetch<'b, S: Simd8>(&self, simd: S, run: &VectorRun, buffer: &'b mut RunBuffer) -> Fetched<'b> {
+        let Self { arena, address, .. } = *self;
+        let first = address.offset(run.first);
+        let lane_stride = address.strides[run.across as usize];
+        let step = address.strides[run.along as usize] * run.step();
+        let count = if step == 0 { 1 } else { run.count };
+        let vectors = buffer[..count].iter_mut();
+        let mut offset = first;
+        match (address.width, lane_stride) {
+            (ElementWidth::Half, 2) => {
+                for vector in vectors {
+                    *vector = (simd.vector(simd.widen_halves(arena.read(offset))) << BF16_SHIFT).bits();
+                    offset = offset.wrapping_add(step);
+                }
+            }
+            (ElementWidth::Full, 4) => {
+                for vector in vectors {
+                    *vector = simd.vector(arena.read::<Bits8>(offset)).bits();
+                    offset = offset.wrapping_add(step);
+                }
+            }
+            (ElementWidth::Half | ElementWidth::Full, 0) => {
+                for vector in vectors {
+                    *vector = simd.vector(arena.read_float(offset, address.width)).bits();
+                    offset = offset.wrapping_add(step);
+                }
+            }
+            _ => {
+                // Lanes that are not in use repeat the last one that is, so that they stay inside the tensor.
+                let mut starts = [0; LANES];
+                for (lane, start) in starts.iter_mut().enumerate() {
+                    *start = first + lane.min(run.lanes - 1) * lane_stride;
+                }
+                if self.frozen.is_none() && step == address.width.bytes() {
+                    transpose(simd, arena, address.width, &starts, count, buffer);
+                } else {
+                    self.gather(&starts, step, &mut buffer[..count]);
+                }
+            }
+        }
+        Fetched::new(buffer, count)
+    }
+
+    /// Reads one element at a time. Each lane begins at its offset in `starts`.
+    fn gather(&self, starts: &[usize; LANES], step: usize, vectors: &mut [Bits8]) {
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            *vector = starts.map(|start| self.value_at(start + index * step).to_bits());
+        }
+    }
+}
+
+/// Reads `count` vectors, of which each lane's elements lie side by side from its offset in `starts`.
+#[inline(always)]
+fn transpose<S: Simd8>(
+    simd: S,
+    arena: ArenaView,
+    width: ElementWidth,
+    starts: &[usize; LANES],
+    count: usize,
+    buffer: &mut RunBuffer,
+) {
+    // A function of its own keeps this long body out of each kernel that reads an operand.
+    Simd::vectorize(
+        simd,
+        #[inline(always)]
+        move || {
+            for square in 0..(count * width.bytes()).div_ceil(size_of::<Bits8>()) {
+                let mut rows = [[0; LANES]; LANES];
+                for lane in 0..LANES {
+                    rows[lane] = arena.read(starts[lane].wrapping_add(square * size_of::<Bits8>()));
+                }
+                let columns = simd.transpose(rows);
+                if width == ElementWidth::Full {
+                    buffer.as_chunks_mut().0[square] = columns;
+                    continue;
+                }
+                let vectors: &mut [Bits8; 2 * LANES] = &mut buffer.as_chunks_mut().0[square];
+                for column in 0..LANES {
+                    let pairs = simd.vector(columns[column]);
+                    vectors[2 * column] = (pairs << BF16_SHIFT).bits();
+                    vectors[2 * column + 1] = (pairs & (u32::MAX << BF16_SHIFT)).bits();
+                }
+            }
+        },
+    )
+}

@@ -1,0 +1,62 @@
+//! [`Function::apply`] for many values, from tables of its results. A table is filled when it is first needed.
+
+use std::sync::OnceLock;
+
+use super::{
+    layout::ElementWidth,
+    simd::{BF16_SHIFT, FRACTION_BITS, LANES, SIGN},
+};
+use crate::numerics::mx::{FACTOR_BITS, Function, factor, limited, power_of_two};
+
+const BF16_COUNT: usize = 1 << u16::BITS;
+/// The number of factors from 1 up to 4.
+const TWO_OCTAVES: usize = 1 << FACTOR_BITS;
+/// The place of a factor's last bit in an `f32`.
+const FACTOR_SHIFT: u32 = f32::MANTISSA_DIGITS - FACTOR_BITS;
+const ONE: u32 = 1f32.to_bits();
+const FLOOR: u32 = (power_of_two(Function::FLOOR_EXPONENT) as f32).to_bits();
+
+/// Replaces each `f32` in `values` by the function of its factor. `width` is that of the tensor they came from.
+#[inline(always)]
+pub fn apply(function: Function, width: ElementWidth, values: &mut [u32]) {
+    match (width, function) {
+        (ElementWidth::Full, Function::InverseRoot) => apply_power(function, 1, values),
+        (ElementWidth::Full, Function::Reciprocal) => apply_power(function, 2, values),
+        (ElementWidth::Full, _) => values.iter_mut().for_each(|value| *value = result(function, *value)),
+        // Every value of a block is a BF16 too.
+        _ => apply_to_bf16(function, values),
+    }
+}
+
+/// A lane that is not in use may hold any bits, which `limited` turns into a number.
+fn result(function: Function, bits: u32) -> u32 {
+    function.apply(factor(limited(f32::from_bits(bits)))).to_bits()
+}
+
+fn table<const LENGTH: usize>(function: Function, argument: fn(u32) -> u32) -> Box<[u32; LENGTH]> {
+    let results = Vec::from_iter((0..LENGTH as u32).map(|index| result(function, argument(index))));
+    results.try_into().expect("there is a result for each index")
+}
+
+fn apply_to_bf16(function: Function, values: &mut [u32]) {
+    static TABLES: [OnceLock<Box<[u32; BF16_COUNT]>>; Function::ALL.len()] = [const { OnceLock::new() }; _];
+    let table = &**TABLES[function as usize].get_or_init(|| table(function, |index| index << BF16_SHIFT));
+    for vector in values.as_chunks_mut::<LANES>().0 {
+        for value in vector {
+            *value = table[(*value >> BF16_SHIFT) as usize];
+        }
+    }
+}
+
+/// For a function whose result falls by so many `octaves` whenever its argument grows fourfold.
+fn apply_power(function: Function, octaves: u32, values: &mut [u32]) {
+    static TABLES: [OnceLock<Box<[u32; TWO_OCTAVES]>>; Function::ALL.len()] = [const { OnceLock::new() }; _];
+    let table =
+        &**TABLES[function as usize].get_or_init(|| table(function, |index| ONE + (index << FACTOR_SHIFT)));
+    for value in values {
+        let above_one = (*value & !SIGN).max(FLOOR).wrapping_sub(ONE);
+        let fourfolds = (above_one as i32 >> (FRACTION_BITS + 1)) as u32;
+        let within_two_octaves = table[(above_one >> FACTOR_SHIFT) as usize % TWO_OCTAVES];
+        *value = within_two_octaves.wrapping_sub(fourfolds.wrapping_mul(octaves << FRACTION_BITS));
+    }
+}

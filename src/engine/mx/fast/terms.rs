@@ -1,0 +1,190 @@
+//! The nodes that are no matrix product. A vector's lanes are eight neighbouring columns of the result, so each sum
+//! still adds its terms in the order of the depth. `run.rs` says what a run is.
+
+use std::ops::Range;
+
+use super::{
+    context::{NodeContext, RunBuffers, ThreadBuffers, share},
+    plan::{NodeWork, PlannedNode, TermPlan},
+    processor::with_simd,
+    reader::OperandReader,
+    run::{RUN_LENGTH, RunBuffer, VectorRun, piece, pieces},
+    simd::{Bits8, LANES, Simd8},
+    tables,
+    writer::ResultWriter,
+};
+use crate::{
+    graph::{Axis, Causal, Term},
+    numerics::mx::FACTOR_BITS,
+};
+
+/// The bits of an `f32` that a factor keeps.
+const FACTOR_MASK: u32 = u32::MAX << (f32::MANTISSA_DIGITS - FACTOR_BITS);
+/// From this many columns on, a run follows a row, which suits the caches. Narrower results give longer runs down
+/// their columns.
+const WIDE: usize = 16 * LANES;
+/// Each thread takes several parts of a node, since a causal mask makes some parts much smaller than others.
+const PARTS_FOR_A_THREAD: usize = 4;
+
+pub fn run(context: &NodeContext, node: &PlannedNode, team: &mut [ThreadBuffers]) {
+    let [rows, columns, depths] = context.loops(node);
+    let terms = if matches!(node.work, NodeWork::Lookup { .. }) { 1 } else { depths.len() };
+    // A term takes about a cycle.
+    let team = context.team_for(rows.len() * columns.len() * terms, team);
+    let compute = |rows, columns, buffers: &mut ThreadBuffers| {
+        let loops = [rows, columns, depths.clone()];
+        with_simd!(context.processor(), |simd| compute(simd, context, node, loops, &mut buffers.runs))
+    };
+    if let [alone] = team {
+        return compute(rows, columns, alone);
+    }
+    let parts = PARTS_FOR_A_THREAD * team.len();
+    if rows.len() >= parts {
+        let size = rows.len().div_ceil(parts);
+        share(team, rows.len().div_ceil(size), &|part, buffers| {
+            compute(piece(&rows, size, part), columns.clone(), buffers)
+        });
+    } else {
+        let size = columns.len().div_ceil(parts).next_multiple_of(LANES);
+        share(team, columns.len().div_ceil(size), &|part, buffers| {
+            compute(rows.clone(), piece(&columns, size, part), buffers)
+        });
+    }
+}
+
+#[inline(always)]
+fn compute<S: Simd8>(
+    simd: S,
+    context: &NodeContext,
+    node: &PlannedNode,
+    [rows, columns, depths]: [Range<usize>; 3],
+    buffers: &mut RunBuffers,
+) {
+    let mut writer = ResultWriter::new(simd, context, node);
+    let runs_down = node.result_mask.is_some() || columns.len() < WIDE.min(LANES * rows.len());
+    for rows in pieces(rows, if runs_down { RUN_LENGTH } else { 1 }) {
+        let mut column = columns.start;
+        while column < columns.end {
+            let left = columns.end - column;
+            let mut run =
+                VectorRun::new(Axis::Column, column..column + left.min(LANES), Axis::Row, rows.clone());
+            if runs_down || left < LANES {
+                column += LANES;
+                run = run.part(run.partly_visible(node.result_mask));
+            } else {
+                run = VectorRun { along: Axis::Column, count: RUN_LENGTH.min(left / LANES), ..run };
+                column += run.count * LANES;
+            }
+            if run.count > 0 {
+                compute_sums(simd, context, node, &run, &depths, buffers);
+                writer.write(&run, &mut buffers.a, |vector| buffers.sums[vector % RUN_LENGTH]);
+            }
+        }
+    }
+    writer.finish();
+}
+
+/// Leaves the sums of a run of results in `buffers.sums`.
+#[inline(always)]
+fn compute_sums<S: Simd8>(
+    simd: S,
+    context: &NodeContext,
+    node: &PlannedNode,
+    run: &VectorRun,
+    depths: &Range<usize>,
+    buffers: &mut RunBuffers,
+) {
+    let RunBuffers { a, b, terms, sums } = buffers;
+    match &node.work {
+        NodeWork::Nothing => sums[..run.count].fill([0; LANES]),
+        NodeWork::StoredSum(sum) => _ = context.reader(sum).fetch(simd, run, sums),
+        NodeWork::Lookup { ids, table } => {
+            look_up(context.reader(ids), context.reader(table), run, depths, sums)
+        }
+        NodeWork::OneTerm(plan) => compute_terms(simd, context, plan, run, [a, b], sums),
+        NodeWork::Reduction(plan) => {
+            for (vector, sum) in sums[..run.count].iter_mut().enumerate() {
+                let [row, column, _] = run.part(vector..vector + 1).first;
+                let first = [row, column, depths.start];
+                let all = VectorRun { first, along: Axis::Depth, count: depths.len(), ..*run };
+                *sum = simd.vector(if plan.term == Term::Max { f32::MIN } else { 0.0 }).bits();
+                for depths in pieces(all.partly_visible(node.depth_mask), RUN_LENGTH) {
+                    let run = all.part(depths);
+                    compute_terms(simd, context, plan, &run, [&mut *a, &mut *b], terms);
+                    *sum = fold(simd, plan.term, node.depth_mask, &run, terms, *sum);
+                }
+            }
+        }
+        NodeWork::Product(_) => unreachable!("a matrix product has kernels of its own"),
+    }
+}
+
+#[inline(always)]
+fn compute_terms<S: Simd8>(
+    simd: S,
+    context: &NodeContext,
+    plan: &TermPlan,
+    run: &VectorRun,
+    [a, b]: [&mut RunBuffer; 2],
+    terms: &mut RunBuffer,
+) {
+    let a = context.reader(&plan.a).fetch(simd, run, a);
+    let mut b = context.reader(&plan.b).fetch(simd, run, b);
+    let terms = terms[..run.count].iter_mut().enumerate();
+    if let Term::OneHot(axis) = plan.term {
+        for (vector, term) in terms {
+            let is_hot = simd.vector(a.get(vector)).to_integers().equals(run.indices(simd, axis, vector));
+            *term = (is_hot & b.get(vector)).bits();
+        }
+        return;
+    }
+    if let Some(function) = plan.function {
+        tables::apply(function, plan.b.width, b.distinct_lanes());
+    }
+    let factor_mask = simd.vector(FACTOR_MASK);
+    for (vector, term) in terms {
+        *term = (factor_mask & a.get(vector)).multiply_floats(factor_mask & b.get(vector)).bits();
+    }
+}
+
+/// Adds the visible terms of a run along the depth to `sum`, or for [`Term::Max`] keeps the largest of them all.
+#[inline(always)]
+fn fold<S: Simd8>(
+    simd: S,
+    term: Term,
+    mask: Option<Causal>,
+    run: &VectorRun,
+    terms: &mut RunBuffer,
+    sum: Bits8,
+) -> Bits8 {
+    let terms = &mut terms[..run.count];
+    let is_max = term == Term::Max;
+    let neutral = simd.vector(if is_max { f32::MIN } else { 0.0 });
+    let whole = run.wholly_visible(mask);
+    for vector in (0..whole.start).chain(whole.end..run.count) {
+        terms[vector] =
+            run.visible_lanes(simd, mask, vector).select(simd.vector(terms[vector]), neutral).bits();
+    }
+    let mut sum = simd.vector(sum);
+    for &mut term in terms {
+        sum = if is_max { sum.max_floats(term) } else { sum.add_floats(term) };
+    }
+    sum.bits()
+}
+
+/// A one-hot sum along the depth has one term: that of `table` at the depth which `ids` names.
+fn look_up(
+    ids: OperandReader,
+    table: OperandReader,
+    run: &VectorRun,
+    depths: &Range<usize>,
+    sums: &mut RunBuffer,
+) {
+    for (vector, sums) in sums[..run.count].iter_mut().enumerate() {
+        let [row, first_column, _] = run.part(vector..vector + 1).first;
+        for (column, sum) in (first_column..).zip(&mut sums[..run.lanes]) {
+            let id = ids.get([row, column, 0]) as usize;
+            *sum = if depths.contains(&id) { table.get([row, column, id]).to_bits() } else { 0 };
+        }
+    }
+}
