@@ -323,7 +323,7 @@ fn plain(value: &DeValue<'_>) -> Value {
 mod tests {
     use super::*;
     use crate::{
-        config::{Norm, PRESETS},
+        config::{Norm, NumberFormat, PRESETS, edited_preset},
         numerics::Format,
     };
 
@@ -379,6 +379,69 @@ mod tests {
         let config = Config::parse(text, "dots.toml", &["numerics.tensors.e.f=Q2.6"]).unwrap();
         let expected = [("a.b", Format::q(4, 4)), ("c.d", Format::q(3, 5)), ("e.f", Format::q(2, 6))];
         assert_eq!(config.numerics.tensors, expected.map(|(name, format)| (name.to_string(), format)).into());
+    }
+
+    #[test]
+    fn a_key_of_fixed_point_beside_a_block_scaled_format_is_refused() {
+        for line in
+            ["bits = 8", "weights = 16", "gradients = \"Q4.4\"", "tensors.logits = \"Q8.8\"", "headroom = 1"]
+        {
+            for text in [format!("{line}\nformat = \"mxfp8\""), format!("format = \"mxfp8\"\n{line}")] {
+                let error =
+                    Config::parse(&format!("[numerics]\n{text}"), "both.toml", &[]).unwrap_err().to_string();
+                assert!(error.contains(line) && error.contains("is for fixed point"), "{error}");
+            }
+        }
+        assert!(Config::load("int8", &["numerics.format=mxint8", "numerics.weights=8"]).is_err());
+        let unstated = "[numerics]\nformat = \"mxfp8\"\nbits = \"auto\"\n[numerics.tensors]";
+        assert_eq!(
+            Config::parse(unstated, "mx.toml", &[]).unwrap().numerics,
+            Numerics::of(NumberFormat::MxFp8)
+        );
+    }
+
+    #[test]
+    fn a_format_or_a_width_on_the_command_line_replaces_the_files_whole_table() {
+        let numerics = |text: &str, overrides: &[&str]| {
+            Config::parse(&format!("[numerics]\n{text}"), "file.toml", overrides).unwrap().numerics
+        };
+        for file in ["bits = 6\nheadroom = 1\ntensors.logits = \"Q3.3\"", "format = \"mxfp4\""] {
+            assert_eq!(numerics(file, &["numerics.format=mxint8"]), Numerics::of(NumberFormat::MxInt8));
+            assert_eq!(numerics(file, &["numerics.format=fixed"]), Numerics::default());
+            assert_eq!(numerics(file, &["numerics.bits=8"]), numerics("bits = 8", &[]));
+            let narrow = numerics(file, &["numerics.weights=8", "numerics.format=fixed"]);
+            assert_eq!(narrow, numerics("weights = 8", &[]));
+        }
+    }
+
+    #[test]
+    fn a_block_scaled_config_is_written_with_its_format_alone() {
+        let overrides = ["numerics.format=mxfp4"];
+        for (name, _) in PRESETS {
+            let config = Config::load(name, &overrides).unwrap();
+            for text in [config.to_toml(), config.to_full_toml(), edited_preset(name, &overrides).unwrap()] {
+                assert_eq!(
+                    text.parse::<toml::Table>().unwrap()["numerics"].as_table().unwrap().len(),
+                    1,
+                    "{text}"
+                );
+                assert_eq!(Config::parse(&text, name, &[]).unwrap(), config);
+            }
+        }
+    }
+
+    #[test]
+    fn block_scaled_formats_take_larger_models_up_to_limits_of_their_own() {
+        let refusal = |settings: &str| {
+            let config = Config::default().with(&Vec::from_iter(settings.split_whitespace()));
+            config.err().map(|error| error.to_string()).unwrap_or_default()
+        };
+        let large = "model.vocab=262144 model.width=1800";
+        assert!(refusal(large).contains("\"mxint8\" takes this model"));
+        assert_eq!(refusal(&format!("{large} numerics.format=mxint8")), "");
+        assert!(refusal("numerics.format=mxint8 model.vocab=262145").ends_with("from 2 to 262144"));
+        let too_wide = refusal(&format!("{large} numerics.format=mxint8 model.width=1900"));
+        assert!(too_wide.ends_with("the limit is 1000000000: shrink it"), "{too_wide}");
     }
 
     #[test]

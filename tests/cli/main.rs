@@ -19,6 +19,7 @@ mod kept_files;
 mod kept_models;
 mod library;
 mod manual;
+mod mx;
 mod numerics;
 mod pretrained;
 mod prompts;

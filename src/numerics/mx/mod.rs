@@ -10,6 +10,8 @@ mod function;
 mod storage;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod witnesses;
 
 pub use block::{BLOCK_LENGTH, Block, SCALE_BIAS};
 pub use dither::Dither;

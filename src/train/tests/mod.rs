@@ -6,5 +6,6 @@ mod host_port;
 mod lock_step;
 mod logarithms;
 mod mutants;
+mod mx;
 mod random_configs;
 mod transformers;
