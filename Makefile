@@ -16,7 +16,7 @@ SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarit
 	hdl::tests::random_expressions hdl::tests::printing::unused_bits \
 	bag_of_embeddings::it_trains_bit_exact bag_of_embeddings::it_is_bit_exact random_nodes::a_chip
 
-.PHONY: check-soc check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
+.PHONY: check-soc check-formats check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
 .PHONY: run test test-quick bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
@@ -45,12 +45,17 @@ soak: tools
 	export $(WITH_TOOLS) SOAK_SEED=$${SOAK_SEED:-$$(date +%s)} SOAK_CASES=$(SOAK_CASES); echo "SOAK_SEED=$$SOAK_SEED"; \
 	cargo test --locked random -- --skip random_chips && cargo test --locked --lib random_chips -- --nocapture
 
-# These three train on made-up data, and on the word list NAMES and the running text TEXT.
+# These four train on made-up data, and on the word list NAMES and the running text TEXT.
 LONG_NUMERICS = NAMES="$(abspath $(NAMES))" TEXT="$(abspath $(TEXT))" cargo test --locked --test numerics -- --ignored --nocapture
 
 # Fixed point against float, on random configs. NUMERICS_SEED and NUMERICS_CASES draw others.
 check-numerics:
 	$(LONG_NUMERICS) widths::
+
+# The block-scaled formats against float, on random configs and on classifiers that meet new data. FORMATS names some
+# formats, CASES is a range such as 0..20, and PENDIGITS is a folder with the pen digits' train.csv and test.csv.
+check-formats:
+	FORMATS="$(FORMATS)" CASES="$(CASES)" PENDIGITS="$(abspath $(PENDIGITS))" $(LONG_NUMERICS) formats::
 
 # The automatic learning rate against the rates around it, on random changes to the presets.
 check-rates:

@@ -91,7 +91,7 @@ impl Case {
 }
 
 /// The optimizer's settings and its rate, for steps of about `targets` targets.
-fn training(dice: &mut Dice, steps: u64, targets: f64) -> (String, f64) {
+pub fn training(dice: &mut Dice, steps: u64, targets: f64) -> (String, f64) {
     let (optimizer, is_mean) = (dice.pick(&["sgd", "sgd", "momentum", "adam", "adam"]), dice.below(3) == 0);
     let of_the_mean = dice.between(0.04, 0.3) * if is_mean { 1.0 } else { targets.recip() };
     let rate = match optimizer {

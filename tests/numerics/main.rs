@@ -2,6 +2,7 @@
 
 mod cases;
 mod dice;
+mod formats;
 mod program;
 mod rates;
 mod tasks;
