@@ -61,7 +61,10 @@ impl Contents for EncodedFile {
     fn pieces(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
         let tensors = self.tensors.iter().flat_map(|(dtype, values)| {
             values.chunk_ranges(1).map(move |range| match dtype {
-                Dtype::F32 => values.read(range).iter().flat_map(|value| value.to_le_bytes()).collect(),
+                Dtype::F32 => {
+                    let elements = Vec::from_iter(values.read(range).iter().map(|value| value.to_le_bytes()));
+                    elements.into_flattened().into()
+                }
                 _ => range.flat_map(|index| values.get(index).to_le_bytes()).collect(),
             })
         });

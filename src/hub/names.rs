@@ -94,10 +94,13 @@ impl TensorMapping {
     /// Joins the weights that `weight` gives by name into the Hugging Face tensor. Rows past its shape are dropped.
     pub fn join<'a>(&self, weight: impl Fn(&str) -> &'a Values) -> Values {
         let length = self.unused_length() + self.shape.iter().product::<usize>();
-        let zeros = std::iter::repeat_n(0.0, self.unused_length());
+        let zeros = Values::from(vec![0.0; self.unused_length()]);
         let whole = match &self.weights[..] {
             [only] if weight(only).len() == length => weight(only).clone(),
-            all => zeros.chain(all.iter().flat_map(|name| weight(name).iter())).take(length).collect(),
+            all => {
+                let parts = [zeros].into_iter().chain(all.iter().map(|name| weight(name).clone()));
+                Values::joined(parts.collect()).part(0..length)
+            }
         };
         if self.is_transposed { whole.transposed(self.shape[0]) } else { whole }
     }

@@ -112,6 +112,27 @@ impl Values {
         }
     }
 
+    /// The values of each of `parts` in turn. They are deferred if any part is, unless that would round another.
+    pub fn joined(parts: Vec<Self>) -> Self {
+        let has_deferred = parts.iter().any(|part| matches!(part, Self::Deferred(_)));
+        if !has_deferred || !parts.iter().all(Self::fits_single) {
+            return parts.iter().flat_map(Self::iter).collect();
+        }
+        Self::deferred(parts.iter().map(Self::len).sum(), move |wanted| {
+            let mut values = Vec::with_capacity(wanted.len());
+            let mut start = 0;
+            for part in &parts {
+                let within_part = |index: usize| index.saturating_sub(start).min(part.len());
+                let range = within_part(wanted.start)..within_part(wanted.end);
+                if !range.is_empty() {
+                    values.extend_from_slice(&part.read(range));
+                }
+                start += part.len();
+            }
+            values
+        })
+    }
+
     /// The transpose of a matrix with this many rows. Deferred values stay deferred, and each read of them reads the
     /// whole matrix.
     pub fn transposed(&self, rows: usize) -> Self {
@@ -153,7 +174,11 @@ impl Values {
 
     /// Whether no value is NaN or infinite. Deferred values are known to be finite, and are not read.
     pub fn is_finite(&self) -> bool {
-        matches!(self, Self::Deferred(_)) || self.iter().all(f64::is_finite)
+        match self {
+            Self::Single(values) => values.iter().all(|value| value.is_finite()),
+            Self::Double(values) => values.iter().all(|value| value.is_finite()),
+            Self::Deferred(_) => true,
+        }
     }
 }
 
@@ -198,7 +223,8 @@ mod tests {
 
         let view = |values: &Values| {
             let part = values.transposed(ROWS).part(5..ROWS * COLUMNS - 7);
-            part.changed(|index, value| (value - index as f64) as f32)
+            let changed = part.changed(|index, value| (value - index as f64) as f32);
+            Values::joined(vec![changed, vec![0.5; 3].into(), values.part(0..COLUMNS)])
         };
         assert!(matches!(view(&deferred), Values::Deferred(_)));
         assert!(view(&deferred) == view(&in_memory));

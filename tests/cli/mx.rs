@@ -56,7 +56,7 @@ fn a_run_continues_to_the_same_bits_and_into_the_other_arithmetic() {
     assert!((number(&back, "heldout_loss") - number(&whole, "heldout_loss")).abs() < 0.01);
 }
 
-/// It is the first 40 of 60 steps of Adam, on `words.txt` of format 1.
+/// It is 40 steps of this recipe, on `words.txt` of format 1.
 #[test]
 fn the_kept_checkpoint_still_scores_and_continues() {
     let sandbox = Sandbox::new();
@@ -65,9 +65,11 @@ fn the_kept_checkpoint_still_scores_and_continues() {
     {
         sandbox.write(name, fs::read(project_file("tests/fixtures").join(fixture)).unwrap());
     }
-    assert_eq!(sandbox.json("eval kept.safetensors --data words.txt")["loss"], KEPT_LOSS);
+    let loss = number(&sandbox.json("eval kept.safetensors --data words.txt"), "loss");
+    assert!((loss - 2.511_699_712_141).abs() < 1e-9, "{loss}");
     let recipe = "--set model.width=8 --set model.mlp_width=8 --set train.optimizer=adam --set train.schedule=constant";
-    let line = format!("{TRAIN} {recipe} --data words.txt --set train.steps=60");
+    let line =
+        format!("{TRAIN} {recipe} --data words.txt --set train.learning_rate=0.0042 --set train.steps=60");
     let continued = sandbox.json(&format!("{line} --from kept.safetensors"));
     assert_eq!(continued["first_step"], 40);
     assert_eq!(continued["weights_sha256"], sandbox.json(&line)["weights_sha256"]);
