@@ -1,7 +1,8 @@
 //! Turns a TOML file into a chip that trains a transformer.
 //!
 //! Load a [`Config`], and give it to a [`Trainer`] or a [`Chip`]. A trainer gives back a [`Model`], which can be
-//! saved, exported, evaluated and sampled. To describe hardware of your own, see [`hdl`].
+//! saved, exported, evaluated and sampled, or with a head predict labels.
+//! To describe hardware of your own, see [`hdl`].
 //!
 //! ```
 //! use tapegrad::{Chip, Config, Start, Trainer, unobserved};
@@ -53,12 +54,13 @@ use std::path::Path;
 
 use anyhow::Result;
 pub use api::{
-    Chip, DiffOptions, Evaluation, Export, GeneratedChip, Model, ModelOptions, SampleOptions, Samples, Start,
-    Trained, Trainer, WeightTensor,
+    Chip, DiffOptions, Evaluation, Export, GeneratedChip, Model, ModelOptions, Predictions, Predictor,
+    SampleOptions, Samples, Start, Trained, Trainer, WeightTensor,
 };
 #[doc(hidden)]
 pub use cli::main;
 pub use config::Config;
+pub use data::{Label, Observation};
 pub use error::Failure;
 pub use explore::Estimate;
 pub use sim::Simulator;

@@ -79,6 +79,17 @@ pub fn shell_word(word: &str) -> String {
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
+/// Puts an apostrophe before text that a spreadsheet would otherwise run as a formula.
+pub fn inert(cell: String) -> String {
+    let is_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    if is_formula { format!("'{cell}") } else { cell }
+}
+
+/// A number in a user's own unit, which may be of any size, to four significant digits.
+pub fn significant(number: f64) -> String {
+    format!("{:?}", format!("{number:.3e}").parse().unwrap_or(number))
+}
+
 const DOS_END_OF_FILE: char = '\u{1a}';
 const BINARY: &str = "this is a binary file, or UTF-16 with no byte order mark. Save it as UTF-8 text";
 const BROKEN: &str = "this UTF-16 or UTF-32 text is damaged or cut short. Save it again as UTF-8";

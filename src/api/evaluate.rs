@@ -1,6 +1,6 @@
 //! A model's loss on all of a file.
 //!
-//! A target is a token that the model is scored on predicting.
+//! A target is a token, a class or a number that the model is scored on predicting.
 
 use std::{ops::ControlFlow, path::Path};
 
@@ -19,11 +19,12 @@ use crate::{
 #[non_exhaustive]
 pub struct Evaluation {
     pub engine: EngineKind,
-    /// Mean nats per target.
+    /// Mean nats per target. For a regression it is the mean squared error as a share of the variance of the labels
+    /// in training.
     pub loss: f64,
     pub examples: u64,
     pub targets: u64,
-    /// How many prompts were longer than the context, and so were shortened.
+    /// How many prompts, or examples of a model with a head, were longer than the context, and so were shortened.
     pub shortened_prompts: usize,
     /// How many of the file's characters the model's vocabulary lacks. They are left out.
     pub unknown_symbols: usize,
@@ -32,6 +33,12 @@ pub struct Evaluation {
     /// With prompts, the share of the examples whose whole answer is right.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exact_match: Option<f64>,
+    /// For a classifier, the share of the examples whose class is right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<f64>,
+    /// For a regression, the root of the mean squared error, in the label's own unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rmse: Option<f64>,
     /// How many examples have every target right.
     #[serde(skip)]
     pub exact_examples: u64,
@@ -56,8 +63,11 @@ impl Model {
         corpus: &Corpus,
         mut observer: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Evaluation> {
-        let dataset_for =
-            |checkpoint: &Checkpoint| Dataset::new(corpus, &checkpoint.config, checkpoint.vocabulary.clone());
+        let dataset_for = |Checkpoint { config, vocabulary, schema, .. }: &Checkpoint| match config.model.task
+        {
+            Some(_) => Dataset::labelled(corpus, config, vocabulary, schema),
+            None => Dataset::new(corpus, config, vocabulary.clone()),
+        };
         let checkpoint =
             self.checkpoint_for_reading(|checkpoint| Ok(dataset_for(checkpoint)?.longest_line()))?;
         let dataset = dataset_for(&checkpoint)?;
@@ -80,6 +90,7 @@ impl Model {
 
         let saturations = runner.software.scoring_saturations();
         let heavy = heavy_saturations(runner.software.graph(), &saturations, work);
+        let right_share = score.exact as f64 / score.examples as f64;
         Ok(Evaluation {
             engine: self.engine(),
             loss: score.loss,
@@ -88,7 +99,9 @@ impl Model {
             shortened_prompts: dataset.shortened_prompts,
             unknown_symbols: dataset.unknown_symbols,
             saturations: saturations.total,
-            exact_match: dataset.has_prompts().then(|| score.exact as f64 / score.examples as f64),
+            exact_match: dataset.has_prompts().then_some(right_share),
+            accuracy: (!self.classes().is_empty()).then_some(right_share),
+            rmse: checkpoint.schema.root_mean_square_error(score.loss),
             exact_examples: score.exact,
             warnings: heavy.into_iter().map(|(_, fact)| fact).collect(),
         })

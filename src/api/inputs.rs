@@ -109,7 +109,9 @@ impl RunInputs {
         for setting in &self.settings {
             let key = key_of(setting);
             let settled_value = model_value(settled, &key);
-            if key != "model.vocab" && settled_value != model_value(&self.config, &key) {
+            let is_open =
+                key == "model.vocab" || (key == "model.context" && self.config.has_automatic_context);
+            if !is_open && settled_value != model_value(&self.config, &key) {
                 refuse!(
                     "`{}` does not suit the model that --from names, which has {}: leave it out",
                     text::excerpt(setting),

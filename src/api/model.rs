@@ -13,6 +13,7 @@ use serde::Serialize;
 use crate::{
     checkpoint::Checkpoint,
     config::Config,
+    error::refuse,
     files::{Kept, OutputDir},
     hub::{self, Opened},
     train::EngineKind,
@@ -160,6 +161,11 @@ impl Model {
     /// Writes the model for Hugging Face `transformers`, or as a PEFT adapter if it has adapters. To write the
     /// whole of an adapted model, export [`Self::merged`].
     pub fn export(&self, folder: impl AsRef<Path>) -> Result<Export> {
+        if self.channels().is_some() {
+            refuse!(
+                "`transformers` has no model that reads numbers. The checkpoint is a safetensors file with PyTorch's layouts"
+            );
+        }
         let mut checkpoint = self.checkpoint.clone();
         checkpoint.set_context(checkpoint.known_context())?;
         let files = hub::export(&checkpoint)?;

@@ -1,4 +1,4 @@
-//! Prepares a model to read text, for evaluating and sampling: its settings, its context and its engine.
+//! Prepares a model to read text, for evaluating, predicting and sampling: its settings, its context and its engine.
 //!
 //! The settings are the user's `table.key=value` changes to the model's config. An engine does the model's arithmetic:
 //! in f64 (float), in the chip's formats in software (golden) or on a simulated chip (rtl).
@@ -43,7 +43,8 @@ impl Model {
     /// The model's checkpoint with the settings applied, at the context that it is to read with.
     ///
     /// A pretrained model knows a longer context than it is fine-tuned at. Its context grows to the count of tokens
-    /// that `needed_tokens` gives, so that it reads a long text whole, as it would in `transformers`.
+    /// that `needed_tokens` gives, so that it reads a long text whole, as it would in `transformers`. A model with a
+    /// head keeps its context, so that it reads a text as it did in training.
     pub(super) fn checkpoint_for_reading(
         &self,
         needed_tokens: impl FnOnce(&Checkpoint) -> Result<usize>,
@@ -55,6 +56,7 @@ impl Model {
             || self.options.settings.iter().any(|setting| key_of(setting) == "model.context");
         if longest > config.model.context
             && !is_context_stated
+            && config.model.task.is_none()
             && let Ok(grown) = config.with(&[&format!("model.context={longest}")])
         {
             let needed = needed_tokens(&Checkpoint { config: grown, ..checkpoint.clone() })?;

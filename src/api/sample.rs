@@ -83,6 +83,9 @@ impl Model {
         mut on_sample: impl FnMut(&str),
     ) -> Result<Samples> {
         options.check_ranges()?;
+        if self.checkpoint.config.model.task.is_some() {
+            refuse!("the model has a head, and writes no text: `tapegrad predict` gives its labels");
+        }
         let checkpoint = self.checkpoint_for_reading(|checkpoint| {
             let length = options.length.unwrap_or(Sampling::USUAL_LENGTH);
             Ok(options.prompt(checkpoint)?.tokens.len() + length)

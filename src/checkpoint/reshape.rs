@@ -1,4 +1,4 @@
-//! Changes to a model that keep what it computes: another context, more tokens, LoRA adapters merged in.
+//! Changes to a model that keep what it computes: another context, more tokens or classes, LoRA adapters merged in.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::Checkpoint;
 use crate::{
-    config::{Adapter, Positions, TokenRow},
-    data::Vocabulary,
+    config::{Adapter, Positions, TaskHead, TokenRow},
+    data::{Schema, Vocabulary},
     error::refuse,
     numerics::Values,
 };
@@ -57,23 +57,44 @@ impl Checkpoint {
     /// the probability.
     pub fn grow(&mut self, vocabulary: &Vocabulary, vocab: usize) {
         self.keep_weights_only();
-        let width = self.config.model.width;
-        let known = self.vocabulary.size();
         let mut old_tokens = vocabulary.tokens_in(&self.vocabulary);
         old_tokens.resize(vocab, None);
         for name in ["token_embedding.weight", "head.weight"] {
-            let Some(matrix) = self.tensors.get_mut(name) else { continue };
-            let old = matrix.to_vec();
-            let column_sum = |column| (0..known).map(|row| old[row * width + column]).sum::<f64>();
-            let mean = Vec::from_iter((0..width).map(|column| column_sum(column) / known as f64));
-            let value = |index: usize| match old_tokens[index / width] {
-                Some(token) => old[token as usize * width + index % width],
-                None => mean[index % width],
-            };
-            *matrix = (0..vocab * width).map(value).collect();
+            self.move_rows(name, self.config.model.width, self.vocabulary.size(), &old_tokens);
         }
         self.vocabulary = vocabulary.clone();
         self.config.model.vocab = Some(vocab);
+    }
+
+    /// Moves each class's row of the head to its place in `classes`. A new class's row is made as a new token's is.
+    pub fn set_classes(&mut self, classes: &[String]) {
+        self.keep_weights_only();
+        let old_classes = std::mem::replace(&mut self.schema.classes, classes.into());
+        let old_row = |class| old_classes.iter().position(|old| old == class).map(|row| row as u32);
+        let old_rows = Vec::from_iter(classes.iter().map(old_row));
+        for (part, width) in [("weight", self.config.model.width), ("bias", 1)] {
+            self.move_rows(&format!("{}.{part}", TaskHead::OUTPUT), width, old_classes.len(), &old_rows);
+        }
+        self.config.model.outputs = Some(classes.len());
+    }
+
+    /// Forgets the last projection of the head, and what it predicted.
+    pub fn remove_head(&mut self) {
+        self.tensors.retain(|name, _| !name.starts_with(TaskHead::OUTPUT));
+        self.schema = Schema { classes: Vec::new(), label: None, label_column: None, ..self.schema.clone() };
+    }
+
+    /// Gives the matrix `name`, if there is one, the `old_rows`. A new row is the mean of the first `known` rows.
+    fn move_rows(&mut self, name: &str, width: usize, known: usize, old_rows: &[Option<u32>]) {
+        let Some(matrix) = self.tensors.get_mut(name) else { return };
+        let old = matrix.to_vec();
+        let column_sum = |column| (0..known).map(|row| old[row * width + column]).sum::<f64>();
+        let mean = Vec::from_iter((0..width).map(|column| column_sum(column) / known as f64));
+        let value = |index: usize| match old_rows[index / width] {
+            Some(row) => old[row as usize * width + index % width],
+            None => mean[index % width],
+        };
+        *matrix = (0..old_rows.len() * width).map(value).collect();
     }
 
     /// Adds each adapter to the weight that it adapts, and leaves a model without LoRA. The sums are rounded to

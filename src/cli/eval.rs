@@ -11,9 +11,9 @@ use super::{
     model::CheckpointFlags,
     progress::shown,
 };
-use crate::{api::Evaluation, data::Corpus, train::EngineKind};
+use crate::{api::Evaluation, data::Corpus, text::significant, train::EngineKind};
 
-/// Give a model's loss on all of a file
+/// Give a model's loss on all of a file, and a classifier's accuracy
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -38,7 +38,20 @@ pub fn run(arguments: Arguments) -> Result<()> {
 fn print(evaluation: &Evaluation) {
     let targets = HumanCount(evaluation.targets);
     let examples = HumanCount(evaluation.examples);
-    say!("Loss {:.4} nats a target, over {targets} targets in {examples} examples", evaluation.loss);
+    let loss = evaluation.loss;
+    match evaluation.rmse {
+        Some(error) => {
+            say!("Error {} (RMSE), or a loss of {loss:.4}, over {examples} examples", significant(error))
+        }
+        None => say!("Loss {loss:.4} nats a target, over {targets} targets in {examples} examples"),
+    }
+    if let Some(accuracy) = evaluation.accuracy {
+        say!(
+            "Accuracy {:.1}%: {} of the {examples} examples",
+            100.0 * accuracy,
+            HumanCount(evaluation.exact_examples)
+        );
+    }
     if let Some(share) = evaluation.exact_match {
         let exact = HumanCount(evaluation.exact_examples);
         say!("Exactly right: {exact} of the {examples} completions, or {:.1}%", 100.0 * share);

@@ -20,7 +20,7 @@ pub struct ConfigFlags {
     /// Change one key of the config; may be repeated
     #[arg(long, value_name = "TABLE.KEY=VALUE")]
     pub set: Vec<String>,
-    /// The text to learn from, in place of data.path or the built-in list of first names
+    /// The text or readings to learn from, in place of data.path or the built-in data
     #[arg(long, value_name = "FILE")]
     pub data: Option<PathBuf>,
 }

@@ -15,6 +15,7 @@ mod image;
 mod import;
 mod init;
 mod model;
+mod predict;
 mod progress;
 mod report;
 mod sample;
@@ -64,6 +65,7 @@ commands! {
     Diff => diff,
     Sample => sample,
     Eval => eval,
+    Predict => predict,
     Image => image,
     Import => import,
     Export => export,

@@ -22,7 +22,7 @@ use crate::{
     api::{Trained, Trainer},
     checkpoint::Checkpoint,
     error::Failure,
-    text::shell_word,
+    text::{shell_word, significant},
     train::{EngineKind, Job, Stage, Summary, Verdict},
 };
 
@@ -187,8 +187,10 @@ fn print(report: &RunReport<'_>, guessing_loss: f64, clock_mhz: f64) {
             100.0 * commonest
         );
     }
+    summary.heldout_rmse.inspect(|&error| say!("Error          {} (RMSE)", significant(error)));
     say!("Verdict        {}", summary.verdict);
     match samples {
+        [] => {}
         [text] => say!("Sample         {}", text.replace('\n', "\n               ")),
         _ => say!("Samples        {}", samples.join(", ")),
     }

@@ -13,13 +13,14 @@ macro_rules! presets {
 }
 
 /// Each preset's name and its commented TOML.
-pub const PRESETS: [(&str, &str); 15] = presets![
+pub const PRESETS: [(&str, &str); 16] = presets![
     "microgpt",
     "int8",
     "encoder",
     "gpt2-mini",
     "llama-mini",
     "lora",
+    "sensor",
     "classifier",
     "shakespeare",
     "wide",

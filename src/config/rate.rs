@@ -4,7 +4,7 @@
 
 use libm::pow;
 
-use super::{Config, Optimizer, Reduction, Schedule, Train};
+use super::{Config, Optimizer, Reduction, Schedule, Task, Train};
 
 /// Stands in for an automatic rate while a chip is described without data. No run trains with it.
 const RATE_WITHOUT_DATA: f64 = 0.03125;
@@ -30,6 +30,9 @@ const LENGTH_EXPONENT: f64 = 0.3;
 /// Momentum enlarges an update by `1 / (1 - momentum)`, and its smoothing allows an update this much larger than
 /// SGD's.
 const MOMENTUM_ALLOWANCE: f64 = 1.4;
+
+/// A squared error is more sharply curved than a cross-entropy, so SGD and momentum take this share of their rate.
+const REGRESSION_SHARE: f64 = 0.25;
 
 /// Adam's rate in steps of [`REFERENCE_TARGETS`], and the power of the targets by which it rises.
 const ADAM_RATE: f64 = 0.0064;
@@ -62,7 +65,9 @@ impl Config {
         let depth_factor = pow(self.model.layers as f64, -DEPTH_EXPONENT);
         let schedule_factor =
             if train.schedule == Schedule::Constant { CONSTANT_SCHEDULE_SHARE } else { 1.0 };
-        with_two_digits(reference_rate * width_factor * depth_factor * schedule_factor)
+        let is_sharp = self.model.task == Some(Task::Regress) && train.optimizer != Optimizer::Adam;
+        let loss_factor = if is_sharp { REGRESSION_SHARE } else { 1.0 };
+        with_two_digits(reference_rate * width_factor * depth_factor * schedule_factor * loss_factor)
     }
 }
 

@@ -4,8 +4,17 @@
 
 use anyhow::Result;
 
-use super::{Vocabulary, selection::Selection, survey::Survey};
+use super::{Subwords, Vocabulary, selection::Selection, survey::Survey};
 use crate::{config::Config, error::refuse, text::excerpt};
+
+/// The vocabulary of the `trained` model, or else that of `data.tokenizer`. Without either, the data gives one.
+pub(super) fn given_vocabulary(config: &Config, trained: Option<&Vocabulary>) -> Result<Option<Vocabulary>> {
+    Ok(match (trained, &config.data.tokenizer) {
+        (Some(trained), _) => Some(trained.clone()),
+        (None, Some(path)) => Some(Subwords::read(path)?.for_new_model(&config.data).into()),
+        (None, None) => None,
+    })
+}
 
 /// The vocabulary for `selection` and its `validation` file, and notices for the user. It fills in `model.vocab`.
 ///

@@ -1,19 +1,25 @@
-//! The text that a model learns from: a file, or the built-in names.
+//! The text that a model learns from: a file, the built-in names, or made-up signals.
 
 use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 use fake::locales::{Data, EN};
 
-use crate::{files, text};
+use super::signals::made_up_signals;
+use crate::{
+    config::{Config, Records},
+    files, text,
+};
 
 /// A data file is held in memory whole, and its offsets are stored in 32 bits.
 const MAX_DATA_BYTES: u64 = 256 << 20;
 
 /// A whole data file as text.
 pub struct Corpus {
-    /// What messages call the file. Its extension tells whether the file is a table or JSON.
+    /// What messages call the file.
     pub name: String,
+    /// The extension of the file's name, in lower case. It tells whether the file is a table or JSON.
+    pub(super) extension: String,
     /// The text, with LF line ends and composed accents. When many configs are trained, their datasets share this one
     /// copy.
     pub text: Arc<String>,
@@ -21,7 +27,31 @@ pub struct Corpus {
 
 impl Corpus {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: Arc::new(text.into()) }
+        let name = name.into();
+        let extension = Path::new(&name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        Self { name, extension, text: Arc::new(text.into()) }
+    }
+
+    /// Reads the config's data. With no `data.path`, gives the built-in data that suits the model.
+    pub fn of(config: &Config) -> Result<Self> {
+        match (&config.data.path, config.model.task) {
+            (None, Some(task)) => {
+                let signals = Self::new("the built-in, made-up signals", made_up_signals(task));
+                Ok(Self { extension: "jsonl".into(), ..signals })
+            }
+            (path, _) => Self::load(path.as_deref()),
+        }
+    }
+
+    /// The kind of records that is `stated`, or else the kind that the file's extension stands for.
+    pub(super) fn kind(&self, stated: Option<Records>) -> Records {
+        stated.unwrap_or(match &*self.extension {
+            "csv" => Records::Csv,
+            "tsv" => Records::Tsv,
+            "json" => Records::Json,
+            "jsonl" | "ndjson" => Records::Jsonl,
+            _ => Records::None,
+        })
     }
 
     /// Reads the file at `path`. With no path, gives the built-in names.

@@ -2,14 +2,19 @@
 //!
 //! A file is read as a [`Corpus`]. Its `Selection` is the text that becomes tokens, which `Pieces` indexes. A `Part`
 //! numbers the examples among those pieces, and a [`Dataset`] gives the examples in their order.
+//!
+//! For a model with a head, the corpus is read as a `LabelledFile` of [`Observation`]s instead. A [`Schema`] says how
+//! their readings and labels become numbers.
 
 mod chat_template;
 mod choice;
+mod classes;
 mod corpus;
 mod dataset;
 mod encoded;
 mod example;
 mod framing;
+mod observation;
 mod overlap;
 mod part;
 mod pieces;
@@ -17,10 +22,12 @@ mod records;
 mod schema;
 mod selection;
 mod shuffle;
+mod signals;
 mod standardizer;
 mod subwords;
 mod survey;
 mod tokenizer_settings;
+mod ts_file;
 mod turns;
 mod vocabulary;
 mod windows;
@@ -29,6 +36,7 @@ pub use corpus::Corpus;
 pub use dataset::Dataset;
 pub use example::{Example, Readings, ScoredRecord};
 pub use framing::Framing;
+pub use observation::{Label, Observation};
 pub use schema::Schema;
 pub use standardizer::Standardizer;
 pub use subwords::Subwords;

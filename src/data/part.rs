@@ -80,20 +80,6 @@ impl Part {
             ..starts.partition_point(|start| start.piece <= line)
     }
 
-    /// The numbers of `wanted` examples: one from each of that many equal stretches of the part.
-    ///
-    /// An example's place in its stretch is random but fixed, so that data with a period is not always sampled at the
-    /// same phase.
-    pub fn spread(&self, wanted: usize) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let count = self.count;
-        let wanted = wanted.min(count);
-        (0..wanted).map(move |stretch| {
-            let start = stretch * count / wanted;
-            let end = (stretch + 1) * count / wanted;
-            start + Random::keyed(&[stretch as u64]).below(end - start)
-        })
-    }
-
     /// One example for each of `count` lines, or one for each window of a line that is longer than the context.
     fn lines(pieces: &Arc<Pieces>, starts: Starts, count: usize) -> Self {
         let lines = Self { pieces: pieces.clone(), starts, count };
@@ -118,4 +104,17 @@ impl Part {
         let count = (pieces.count() - 1).saturating_sub(first).div_ceil(context);
         Self { pieces: pieces.clone(), starts: Starts::Evenly { first, stride: context }, count }
     }
+}
+
+/// The numbers of `wanted` among `count` examples: one from each of that many equal stretches.
+///
+/// An example's place in its stretch is random but fixed, so that data with a period is not always sampled at the
+/// same phase.
+pub(super) fn spread(count: usize, wanted: usize) -> impl ExactSizeIterator<Item = usize> {
+    let wanted = wanted.min(count);
+    (0..wanted).map(move |stretch| {
+        let start = stretch * count / wanted;
+        let end = (stretch + 1) * count / wanted;
+        start + Random::keyed(&[stretch as u64]).below(end - start)
+    })
 }

@@ -22,6 +22,11 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// For a regression with this mean `loss`, the root of the mean squared error in the label's own unit.
+    pub fn root_mean_square_error(&self, loss: f64) -> Option<f64> {
+        Some(self.label?.deviation() * loss.sqrt()).filter(|error| error.is_finite())
+    }
+
     /// Whether it has all that `model` needs, and nothing else.
     pub fn suits(&self, model: &Model) -> bool {
         let classes = if model.task == Some(Task::Classify) { model.logit_count() } else { 0 };

@@ -3,13 +3,14 @@
 //! That part is the selection. A corpus is the text of a data file. A record is one row of a table, or one item of a
 //! JSON file. In the data format `lines` each line is learnt by itself, and a stream is running text.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 
 use super::{
     Corpus, Turn, Vocabulary,
-    records::{self, RecordContent, table_advice},
+    records::{self, HEAD_FLAGS, RecordContent, table_advice},
+    ts_file,
     turns::prompts_and_completions,
 };
 use crate::{
@@ -46,6 +47,8 @@ pub(super) struct Selection {
     /// Whether the blanks at the ends of a line are part of it. If not, they are still to be trimmed.
     pub keeps_blanks: bool,
     pub notices: Vec<String>,
+    /// For a file of readings with labels, how to learn it with a head. As text it would lose every number.
+    pub head_advice: Option<String>,
     /// For plain text that looks like records, how to read it as records.
     table_advice: Option<String>,
     /// For records, the line of the file that each line of `text` is from.
@@ -57,18 +60,8 @@ impl Selection {
         if corpus.text.trim().is_empty() {
             refuse!("{} is empty: it needs text to learn from, such as one word a line", corpus.name);
         }
-        let mut selection = Self {
-            name: corpus.name.clone(),
-            text: corpus.text.clone(),
-            format: config.data.format,
-            data: config.data.clone(),
-            conversations: Vec::new(),
-            keeps_blanks: false,
-            notices: Vec::new(),
-            table_advice: None,
-            file_lines: Vec::new(),
-        };
-        match kind_of(corpus, &config.data) {
+        let mut selection = Self::plain(&corpus.name, corpus.text.clone(), &config.data);
+        match corpus.kind(config.data.records) {
             Records::None => selection.check_plain_text(corpus)?,
             kind => selection.read_records(corpus, kind)?,
         }
@@ -89,6 +82,37 @@ impl Selection {
             selection.data.format = DataFormat::Lines;
         }
         Ok(selection)
+    }
+
+    /// One line for each of `texts`, which come with their lines in the file called `name`.
+    pub fn of_texts<'a>(name: &str, data: &Data, texts: impl Iterator<Item = (usize, &'a str)>) -> Self {
+        let mut lines = String::new();
+        let mut file_lines = Vec::new();
+        for (file_line, text) in texts {
+            push_line(&mut lines, &[text]);
+            file_lines.push(file_line as u32);
+        }
+        Self {
+            format: DataFormat::Lines,
+            keeps_blanks: true,
+            file_lines,
+            ..Self::plain(name, lines.into(), data)
+        }
+    }
+
+    fn plain(name: &str, text: Arc<String>, data: &Data) -> Self {
+        Self {
+            name: name.into(),
+            text,
+            format: data.format,
+            data: data.clone(),
+            conversations: Vec::new(),
+            keeps_blanks: false,
+            notices: Vec::new(),
+            head_advice: None,
+            table_advice: None,
+            file_lines: Vec::new(),
+        }
     }
 
     /// The lines that become tokens, each with its line number in the file. A stream's lines keep their line breaks.
@@ -151,6 +175,9 @@ impl Selection {
                 self.name
             );
         }
+        if ts_file::is_ts_file(corpus, &self.data) {
+            self.head_advice = Some(format!("{} holds series of readings. {HEAD_FLAGS}", self.name));
+        }
         self.table_advice = table_advice(corpus);
         if self.data.records.is_none() {
             self.notices.extend(self.table_advice.clone());
@@ -188,6 +215,7 @@ impl Selection {
         self.text = Arc::new(text);
         self.keeps_blanks = true;
         self.notices = findings.notices;
+        self.head_advice = findings.head_advice;
         self.data.prompt_column = self.data.prompt_column.take().or(findings.prompt_column);
         Ok(())
     }
@@ -202,16 +230,4 @@ fn push_line(text: &mut String, parts: &[&str]) {
         text.extend(part.chars().map(|symbol| if symbol == '\n' { INNER_BREAK } else { symbol }));
     }
     text.push('\n');
-}
-
-/// The kind of records that the config states, or else the kind that the file's extension stands for.
-fn kind_of(corpus: &Corpus, data: &Data) -> Records {
-    let extension = Path::new(&corpus.name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    data.records.unwrap_or(match &*extension {
-        "csv" => Records::Csv,
-        "tsv" => Records::Tsv,
-        "json" => Records::Json,
-        "jsonl" | "ndjson" => Records::Jsonl,
-        _ => Records::None,
-    })
 }

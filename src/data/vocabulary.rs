@@ -80,6 +80,28 @@ impl Vocabulary {
         self.subwords().map_or(vec![Self::BOUNDARY], |subwords| subwords.settings.stops())
     }
 
+    /// The tokens that a model with a head reads of `text`, and the context that would hold them all. A long text
+    /// keeps its start, and the special tokens at both ends, as in `transformers`. Unknown symbols are left out.
+    pub(super) fn tokens_for_head(&self, text: &str, context: usize) -> Result<(Vec<u32>, usize)> {
+        let (before, mut own, after) = match self.subwords() {
+            Some(subwords) => (&subwords.added_before[..], subwords.tokens(text)?, &subwords.added_after[..]),
+            None => (
+                &[Self::BOUNDARY][..],
+                text.chars().filter_map(|symbol| self.token(symbol)).collect(),
+                &[][..],
+            ),
+        };
+        let marks = before.len() + after.len();
+        if marks + own.len() == 0 {
+            // An example needs a position.
+            own.push(self.end().unwrap_or(0));
+        }
+        if context <= marks {
+            refuse!("model.context = {context} leaves no room for text beside the special tokens: raise it");
+        }
+        Ok(([before, &own[..own.len().min(context - marks)], after].concat(), marks + own.len()))
+    }
+
     /// For each token, the token of the same symbol in an `older` vocabulary of characters. A new symbol has none.
     pub fn tokens_in(&self, older: &Self) -> Vec<Option<u32>> {
         let symbols = self.symbols.iter().map(|&symbol| older.token(symbol));

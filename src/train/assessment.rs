@@ -1,11 +1,11 @@
 //! A model's score on held-out examples, beside the score that the targets' frequencies alone get.
 //!
-//! A target is a token that the model is scored on predicting.
+//! A target is a token, a class or a number that the model is scored on predicting.
 
 use anyhow::Result;
 
 use super::{
-    Job, Writer,
+    Confusion, Job, Observer, Stage, Writer,
     frequencies::{Frequencies, answer_of},
     score::score_record,
 };
@@ -25,7 +25,10 @@ pub struct Assessment {
     pub frequency_loss: f64,
     /// The standard error of the difference between the two losses.
     pub standard_error: f64,
-    /// Only data with prompts has an accuracy.
+    /// How far luck may move the loss of a model with a head, where one confident mistake outweighs many right
+    /// answers. It is zero for a model that predicts tokens.
+    pub noise: f64,
+    /// Only data with prompts or classes has an accuracy.
     pub accuracy: Option<Accuracy>,
 }
 
@@ -38,27 +41,45 @@ pub struct Accuracy {
 }
 
 impl Assessment {
-    /// Scores `examples` on `engine`, which has trained for `steps` steps of `job`. `before_each` is given the
-    /// number of examples that are done, and its error stops the scoring.
+    /// Scores all of the job's held-out data on `engine`. A classifier also gives which classes it confused.
+    pub fn of_heldout(
+        job: &Job,
+        engine: &mut dyn Engine,
+        observer: &mut Observer<'_>,
+    ) -> Result<(Self, Option<Confusion>)> {
+        let total = job.dataset.heldout().len() as u64;
+        let mut confusion = Confusion::of(&job.dataset.schema.classes);
+        let mut done = 0;
+        let logits = |example: &Example| {
+            // Judging an answer may take more forward passes than there are examples.
+            Stage::Scoring.report(done.min(total), total, observer)?;
+            done += 1;
+            let logits = engine.forward(example)?;
+            if let Some(confusion) = &mut confusion {
+                confusion.add(example, &logits);
+            }
+            Ok(logits)
+        };
+        let assessment = Self::new(job, logits, job.dataset.heldout_records())?;
+        Ok((assessment, confusion))
+    }
+
+    /// `logits` is the forward pass of the model that `job` has trained.
     pub fn new(
         job: &Job,
-        steps: u64,
-        engine: &mut dyn Engine,
-        examples: impl Iterator<Item = Example>,
-        mut before_each: impl FnMut(u64) -> Result<()>,
+        mut logits: impl FnMut(&Example) -> Result<Vec<f64>>,
+        records: impl Iterator<Item = ScoredRecord>,
     ) -> Result<Self> {
-        let frequencies = Frequencies::count(job, steps);
+        let frequencies = job.frequencies.get_or_init(|| Frequencies::count(job));
         let commonest = frequencies.commonest_answer();
         let writer = Writer { vocabulary: &job.dataset.vocabulary, context: job.config.model.context };
         let writer = job.dataset.has_prompts().then_some(writer);
         let mut totals = Totals::default();
-        for example in examples {
-            before_each(totals.examples)?;
-            let frequency_loss = frequencies.loss(&example);
-            totals.commonest_answers +=
-                u64::from(commonest.is_some_and(|answer| answer == answer_of(&example)));
-            let record = ScoredRecord { examples: vec![example], is_writable: true };
-            let score = score_record(|example| engine.forward(example), &record, writer)?;
+        for record in records {
+            let frequency_loss: f64 = record.examples.iter().map(|example| frequencies.loss(example)).sum();
+            let answer = Vec::from_iter(record.examples.iter().flat_map(answer_of));
+            totals.commonest_answers += u64::from(commonest == Some(&answer[..]));
+            let score = score_record(&mut logits, &record, writer)?;
             let loss = score.summed_loss;
             totals.examples += 1;
             totals.targets += score.targets;
@@ -68,10 +89,12 @@ impl Assessment {
             totals.squared_gains += (frequency_loss - loss).powi(2);
         }
         let share = |count: u64| count as f64 / totals.examples as f64;
+        let standard_error = totals.deviation_of_gain() / totals.targets as f64;
         Ok(Self {
             loss: totals.loss / totals.targets as f64,
             frequency_loss: totals.frequency_loss / totals.targets as f64,
-            standard_error: totals.deviation_of_gain() / totals.targets as f64,
+            standard_error,
+            noise: job.config.model.task.map_or(0.0, |_| STANDARD_ERRORS * standard_error),
             accuracy: commonest.map(|_| Accuracy {
                 of_model: share(totals.right_answers),
                 of_commonest: share(totals.commonest_answers),

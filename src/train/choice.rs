@@ -62,7 +62,7 @@ impl Choice {
 }
 
 /// The token with the largest logit. Fixed point often gives ties, and then the lowest token wins, as in PyTorch.
-pub(super) fn likeliest(logits: &[f64]) -> u32 {
+pub fn likeliest(logits: &[f64]) -> u32 {
     let better = |best: usize, token: usize| if logits[token] > logits[best] { token } else { best };
     (0..logits.len()).fold(0, better) as u32
 }

@@ -63,10 +63,7 @@ pub fn write_image(job: &Job, out: &OutputDir, observer: &mut Observer<'_>) -> R
         writer.add(Refill { first_step, batches: &batches, saturations, last_loss });
         Stage::Training.report(end, train.steps, observer)?;
     }
-    let examples = job.dataset.heldout();
-    let count = examples.len() as u64;
-    let report = |done| Stage::Scoring.report(done, count, observer);
-    let heldout = Assessment::new(job, train.steps, &mut golden, examples, report)?;
+    let (heldout, _) = Assessment::of_heldout(job, &mut golden, observer)?;
     let Conclusion { verdict, warnings } =
         conclude(job, &monitor, EngineKind::Golden, &mut golden, heldout, observer)?;
     let trained = job.checkpoint(train.steps, &EngineKind::Golden.to_string(), golden.read()?);

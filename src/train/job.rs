@@ -1,10 +1,10 @@
 //! A job: the model to train, its data, its first weights and its chip.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
-use super::{EngineKind, LogRow, PointSource};
+use super::{EngineKind, LogRow, PointSource, frequencies::Frequencies};
 use crate::{
     checkpoint::{Base, Checkpoint},
     config::{Config, Train},
@@ -21,7 +21,7 @@ pub struct Job {
     /// The config as the data has completed it, with `model.vocab` filled in.
     pub config: Config,
     pub dataset: Arc<Dataset>,
-    pub graph: Graph,
+    pub graph: Arc<Graph>,
     /// The weights, and any optimizer state, that an engine loads before `first_step`.
     pub tensors: Tensors,
     /// Where the frozen weights of a LoRA run came from.
@@ -33,6 +33,8 @@ pub struct Job {
     pub points: PointSource,
     /// The log of the steps before `first_step`, where it is known.
     pub earlier_log: Vec<LogRow>,
+    /// They are counted when first needed, and the job's trials share them.
+    pub frequencies: Arc<OnceLock<Frequencies>>,
 }
 
 impl Job {
@@ -63,40 +65,47 @@ impl Job {
         Ok(Self {
             config,
             dataset: dataset.into(),
-            graph,
+            graph: graph.into(),
             tensors,
             base: None,
             first_step: 0,
             chip: None,
             points: PointSource::Config,
             earlier_log: Vec::new(),
+            frequencies: Arc::default(),
         })
     }
 
     /// A job with the same data and first weights, another config, and no chip.
     pub(super) fn with_config(&self, config: Config) -> Result<Self> {
-        Ok(Self {
-            graph: Graph::new(&config)?,
+        Ok(self.with_graph(Graph::new(&config)?.into(), config))
+    }
+
+    fn with_graph(&self, graph: Arc<Graph>, config: Config) -> Self {
+        Self {
+            graph,
             config,
             dataset: self.dataset.clone(),
             tensors: self.tensors.clone(),
             base: self.base.clone(),
             chip: None,
             earlier_log: self.earlier_log.clone(),
+            frequencies: self.frequencies.clone(),
             ..*self
-        })
+        }
     }
 
     /// The job with the rest of its schedule scaled to take `steps` steps, and without `train.eval_every`.
-    pub(super) fn shortened(&self, steps: u64) -> Result<Self> {
+    pub(super) fn shortened(&self, steps: u64) -> Self {
         let train = &self.config.train;
         let scaled =
             |step: u64| (u128::from(step) * u128::from(steps) / u128::from(self.steps_left())) as u64;
         let first_step = scaled(self.first_step);
         let warmup_steps = scaled(train.warmup_steps);
         let train = Train { steps: first_step + steps, warmup_steps, eval_every: None, ..train.clone() };
-        let job = self.with_config(Config { train, ..self.config.clone() })?;
-        Ok(Self { first_step, earlier_log: Vec::new(), ..job })
+        // A step's graph does not depend on the schedule.
+        let job = self.with_graph(self.graph.clone(), Config { train, ..self.config.clone() });
+        Self { first_step, earlier_log: Vec::new(), ..job }
     }
 
     /// The job at another learning rate.
@@ -105,9 +114,8 @@ impl Job {
         self.with_config(Config { train, ..self.config.clone() })
     }
 
-    /// The loss of giving every token the same chance.
     pub fn guessing_loss(&self) -> f64 {
-        libm::log(self.config.model.vocab.unwrap_or(self.dataset.vocabulary.size()) as f64)
+        self.config.model.guessing_loss()
     }
 
     pub fn workload(&self) -> Workload<'_> {

@@ -4,6 +4,7 @@
 
 mod assessment;
 mod choice;
+mod confusion;
 mod diff;
 mod engines;
 mod folder;
@@ -27,7 +28,8 @@ mod trial;
 mod verdict;
 
 pub use assessment::Assessment;
-pub use choice::Choice;
+pub use choice::{Choice, likeliest};
+pub use confusion::Confusion;
 pub use diff::{Diff, diff, diff_observed};
 pub use engines::{EngineKind, Runner};
 pub use folder::{Ending, RunFolder};

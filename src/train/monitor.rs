@@ -121,6 +121,12 @@ impl Monitor {
         LogRow::mean_loss(&self.log[self.log.len().saturating_sub(rows)..])
     }
 
+    /// The log, if a rise in its loss would mean that the run is failing. A model with a head that learns in the file's
+    /// order may just have met new classes.
+    pub(super) fn log_to_judge(&self, job: &Job) -> &[LogRow] {
+        if job.config.model.task.is_some() && !job.config.data.shuffle { &[] } else { &self.log }
+    }
+
     /// The evidence for a verdict on the steps so far. `engine` took those steps, and `heldout` is its score.
     pub(super) fn evidence(
         &self,
@@ -135,7 +141,7 @@ impl Monitor {
         }
         let tensors = engine.read()?;
         Ok(Evidence {
-            log: &self.log,
+            log: self.log_to_judge(job),
             steps,
             is_continued: job.first_step > 0,
             warmup_steps: job.config.train.warmup_steps,
@@ -155,13 +161,18 @@ pub(super) fn heldout_sample_loss(job: &Job, engine: &mut dyn Engine, targets: u
     loss_on_first(engine, job.dataset.heldout(), targets)
 }
 
-/// About how many targets a probe scores. A large model gets fewer, since it is slow.
+/// About how many targets a probe scores. A large model gets fewer, since it is slow. So does a model with a head,
+/// whose examples have one target each.
 fn probe_targets(job: &Job) -> usize {
-    if job.is_large() { 250 } else { 1000 }
+    let targets = if job.is_large() { 250 } else { 1000 };
+    if job.config.model.task.is_some() { targets / 5 } else { targets }
 }
 
 fn training_probe(job: &Job, engine: &mut dyn Engine) -> Result<f64> {
-    let examples = (0..).map(|number| {
+    // A head's data may be sorted by class, so its probe is spread over all of it.
+    let stride =
+        job.config.model.task.map_or(1, |_| (job.dataset.training_count() / probe_targets(job)).max(1));
+    let examples = (0..).step_by(stride).map(|number| {
         let mut example = Example::default();
         job.dataset.fill_training(job.config.train.seed, number, &mut example);
         example

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{EngineKind, Verdict};
+use super::{Confusion, EngineKind, Verdict};
 use crate::{
     error::{Failure, refuse},
     files,
@@ -30,7 +30,8 @@ pub struct Summary {
     /// The learning rate at the top of the schedule. A record from an earlier release lacks it.
     #[serde(default)]
     pub learning_rate: Option<f64>,
-    /// The mean loss on the held-out data, in nats per target. `None` if the float engine overflowed.
+    /// The mean loss on the held-out data, in nats per target. For a regression it is the mean squared error as a
+    /// share of the labels' variance. `None` if the float engine overflowed.
     pub heldout_loss: Option<f64>,
     /// The loss on those held-out examples that are not also in the training data. Given only if many are in both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,12 +39,15 @@ pub struct Summary {
     /// The held-out loss of a predictor that knows only how often each target occurs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frequency_loss: Option<f64>,
-    /// With prompts, the share of the held-out examples whose whole answer is right.
+    /// The share of the held-out examples whose class is right, or with prompts whose whole answer is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heldout_accuracy: Option<f64>,
     /// The accuracy of always giving the answer that is commonest in training.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commonest_accuracy: Option<f64>,
+    /// For a regression, the root of the held-out mean squared error, in the label's own unit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heldout_rmse: Option<f64>,
     #[serde(default)]
     pub verdict: Verdict,
     pub weights_sha256: String,
@@ -130,6 +134,9 @@ pub struct Record {
     pub config: String,
     /// The data's name.
     pub data: String,
+    /// A classifier's predictions on the held-out examples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confusion: Option<Confusion>,
     pub samples: Vec<String>,
     /// Empty for a block-scaled format.
     pub ranges: Vec<TensorRange>,

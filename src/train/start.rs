@@ -13,6 +13,7 @@ use crate::{
     config::{Config, DataFormat, Model},
     data::{Corpus, Dataset, Subwords},
     error::refuse,
+    text::excerpt,
 };
 
 impl Job {
@@ -21,8 +22,10 @@ impl Job {
     /// The run of `from` is continued if it had the same data and optimizer, and has not reached `train.steps`.
     /// Otherwise `from` gives only the first weights, and the schedule starts anew.
     pub fn load(mut config: Config, from: Option<Checkpoint>) -> Result<Self> {
-        let corpus = Corpus::load(config.data.path.as_deref())?;
-        let is_built_in_stream = config.data.path.is_none() && config.data.format == DataFormat::Stream;
+        let corpus = Corpus::of(&config)?;
+        let is_built_in_stream = config.data.path.is_none()
+            && config.data.format == DataFormat::Stream
+            && config.model.task.is_none();
         let no_text = "no text was given with --data, so the built-in names serve as the stream";
         let mut notices = Vec::from_iter(is_built_in_stream.then(|| no_text.to_string()));
         let Some(mut from) = from else {
@@ -37,14 +40,17 @@ impl Job {
         if config.data.path.is_none() && !is_same_text && !from.is_imported() {
             let source = from.config.data.path.map_or("other data".into(), |path| path.display().to_string());
             refuse!(
-                "the checkpoint was trained on {source}, not the built-in names. Give the text to learn from with --data"
+                "the checkpoint was trained on {source}, not {}. Give the text to learn from with --data",
+                corpus.name
             );
         }
         // If the checkpoint learnt this file as plain text and not as a table of records, go on reading it so.
         config.data.records = config.data.records.or(from.config.data.records.filter(|_| is_same_text));
+        notices.extend(take_head(&mut config, &mut from));
         notices.extend(take_model(&mut config, &mut from)?);
         require_same_tokenizer(&config, &from)?;
-        let mut dataset = Dataset::for_training(&corpus, &mut config, Some(&from.vocabulary))?;
+        let mut dataset =
+            Dataset::for_training(&corpus, &mut config, Some((&from.vocabulary, &from.schema)))?;
 
         let has_automatic_tokens = config.train.trainable_tokens.is_none() && config.train.lora_rank > 0;
         if has_automatic_tokens {
@@ -78,6 +84,13 @@ impl Job {
         if dataset.vocabulary != from.vocabulary {
             from.grow(&dataset.vocabulary, config.model.vocab.unwrap_or(0));
         }
+        let classes = &dataset.schema.classes;
+        if !from.schema.classes.is_empty() && *classes != from.schema.classes {
+            let new =
+                Vec::from_iter(classes.iter().filter(|class| !from.schema.classes.contains(class)).cloned());
+            notices.push(format!("the head gets a row for each new class: {}", excerpt(&new.join(", "))));
+            from.set_classes(classes);
+        }
         dataset.notices.extend(notices);
         let inherited = if first_step > 0 { points::inherited(&config, &from.config)? } else { None };
         let points = if inherited.is_some() {
@@ -90,24 +103,46 @@ impl Job {
     }
 }
 
-/// Settles the config's `[model]`. If `from` is a pretrained model or LoRA is involved, its shape replaces that
+/// Gives the config the head and the context of `from`, where it leaves them open. Returns a notice if it asks for
+/// another task than the head of `from` has, which is then removed.
+fn take_head(config: &mut Config, from: &mut Checkpoint) -> Option<String> {
+    let trained = &from.config.model;
+    let model = &mut config.model;
+    model.task = model.task.or(trained.task);
+    model.pooling = model.pooling.or(trained.pooling);
+    // The data may bring more classes.
+    model.outputs = model.outputs.filter(|&outputs| Some(outputs) != trained.outputs);
+    if std::mem::take(&mut config.has_automatic_context) {
+        let longest = if trained.inputs.is_some() { usize::MAX } else { Dataset::LONGEST_AUTOMATIC_TEXT };
+        model.context = trained.context.min(longest);
+    }
+    (trained.task.is_some() && trained.task != model.task).then(|| {
+        from.remove_head();
+        "the checkpoint's head has another task, so the model gets a new head".into()
+    })
+}
+
+/// Settles the config's `[model]` but for its head. If `from` is a pretrained model or LoRA is involved, its shape replaces that
 /// table, apart from the context. Otherwise the two must match. Returns a notice if the user's table was overruled.
 fn take_model(config: &mut Config, from: &mut Checkpoint) -> Result<Option<String>> {
     let has_lora = config.train.lora_rank > 0 || from.config.train.lora_rank > 0;
     if !(has_lora || from.is_imported() || from.vocabulary.subwords().is_some()) {
         config.model.vocab = config.model.vocab.or(from.config.model.vocab);
-        return require_same_model(&config.model, &from.config.model).map(|()| None);
+        config.model.inputs = config.model.inputs.or(from.config.model.inputs);
+        return require_same_model(&config.model, &from.config.model.with_head_of(&config.model))
+            .map(|()| None);
     }
     let wanted = config.model.clone();
     let context = config.model.context.min(from.most_context());
     from.set_context(context)?;
-    config.model = from.config.model.clone();
+    config.model = from.config.model.with_head_of(&wanted);
     *config = config.with(&[])?;
-    let is_stated = wanted != Model { context: wanted.context, ..Model::default() };
+    let is_stated = wanted != Model { context: wanted.context, ..Model::default().with_head_of(&wanted) };
     Ok(if context < wanted.context {
         Some(format!("the model has learnt {context} positions, so model.context is {context}"))
     } else {
-        (is_stated && Model { vocab: config.model.vocab, ..wanted } != config.model)
+        (is_stated
+            && Model { vocab: config.model.vocab, inputs: config.model.inputs, ..wanted } != config.model)
             .then(|| "the model that --from names takes the place of the config's [model] table".into())
     })
 }
@@ -161,6 +196,10 @@ fn why_anew(config: &Config, dataset: &Dataset, from: &Checkpoint) -> Option<Str
     let reasons = [
         (dataset.sha256 != from.data_sha256, "the data is not the checkpoint's".into()),
         (dataset.vocabulary != from.vocabulary, "the symbols are not the checkpoint's".into()),
+        (
+            dataset.schema != from.schema || config.model.pooling != from.config.model.pooling,
+            "the head is not the checkpoint's".into(),
+        ),
         (train.optimizer != from.config.train.optimizer, "the optimizer is not the checkpoint's".into()),
         (!learns_the_same, "the weights that learn are not the checkpoint's".into()),
         (

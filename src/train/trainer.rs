@@ -11,8 +11,8 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Assessment, EngineKind, Job, LogRow, Monitor, Observer, Record, Runner, Sampler, Sampling, Stage,
-    Summary, TensorRange, Verdict, score, unobserved,
+    Assessment, Confusion, EngineKind, Job, LogRow, Monitor, Observer, Record, Runner, Sampler, Sampling,
+    Stage, Summary, TensorRange, Verdict, score, unobserved,
     verdict::{Conclusion, conclude, early_warnings},
 };
 use crate::{
@@ -42,6 +42,8 @@ pub struct TrainingLoop {
     batches: Vec<Vec<Example>>,
     monitor: Monitor,
     elapsed: Duration,
+    /// What a classifier predicted when the held-out examples were last scored.
+    confusion: Option<Confusion>,
 }
 
 impl TrainingLoop {
@@ -57,6 +59,7 @@ impl TrainingLoop {
             batches: vec![vec![Example::default(); job.config.train.batch]; stretch],
             monitor: Monitor::new(&job),
             elapsed: Duration::ZERO,
+            confusion: None,
             job,
         })
     }
@@ -124,10 +127,9 @@ impl TrainingLoop {
         let monitor = &self.monitor;
         let work = monitor.work;
         let software = &mut *self.runner.software;
-        let examples = job.dataset.heldout();
-        let count = examples.len() as u64;
-        let report = |done| Stage::Scoring.report(done, count, observer);
-        let heldout = Assessment::new(job, monitor.steps_taken, software, examples, report)?;
+        let heldout;
+        (heldout, self.confusion) = Assessment::of_heldout(job, software, observer)?;
+        let count = job.dataset.heldout().len() as u64;
         let mut logits = |example: &Example| {
             Stage::Scoring.report(count, count, observer)?;
             software.forward(example)
@@ -147,6 +149,7 @@ impl TrainingLoop {
             frequency_loss: Some(heldout.frequency_loss),
             heldout_accuracy: heldout.accuracy.map(|accuracy| accuracy.of_model),
             commonest_accuracy: heldout.accuracy.map(|accuracy| accuracy.of_commonest),
+            heldout_rmse: job.dataset.schema.root_mean_square_error(heldout.loss),
             unseen_loss: unseen.map(|score| score.loss).filter(|loss| loss.is_finite()),
             verdict,
             weights_sha256,
@@ -171,15 +174,6 @@ impl TrainingLoop {
     /// adds to the engine's count of saturations.
     pub fn record(&mut self, summary: Summary) -> Result<Record> {
         let Job { config, dataset, .. } = &self.job;
-        /// This many subwords make about as much text as a sample of characters has.
-        const SUBWORDS: usize = 40;
-        let length = dataset.vocabulary.subwords().map(|_| SUBWORDS);
-        let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
-        if self.job.is_large() {
-            let ranges = if config.numerics.is_fixed() { ", and measuring each tensor's range" } else { "" };
-            log::info!("Drawing a sample{ranges}");
-        }
-        let mut sampler = Sampler::new(config, &dataset.vocabulary, sampling);
         Ok(Record {
             format_version: Record::FORMAT_VERSION,
             tapegrad_version: env!("CARGO_PKG_VERSION").into(),
@@ -187,12 +181,30 @@ impl TrainingLoop {
             // People publish records and the reports made from them, so neither has a local path.
             config: config.without_folders().to_toml(),
             data: Path::new(&dataset.name).file_name().unwrap_or_default().to_string_lossy().into(),
-            samples: sampler.showcase(
-                &mut |tokens, position| self.runner.software.logits_at(tokens, position),
-                dataset.heldout(),
-            )?,
+            confusion: self.confusion.clone(),
+            samples: self.samples()?,
             ranges: self.ranges()?,
         })
+    }
+
+    /// A few texts from the trained model. A model with a head writes none.
+    fn samples(&mut self) -> Result<Vec<String>> {
+        /// This many subwords make about as much text as a sample of characters has.
+        const SUBWORDS: usize = 40;
+        let Job { config, dataset, .. } = &self.job;
+        if config.model.task.is_some() {
+            return Ok(Vec::new());
+        }
+        if self.job.is_large() {
+            let ranges = if config.numerics.is_fixed() { ", and measuring each tensor's range" } else { "" };
+            log::info!("Drawing a sample{ranges}");
+        }
+        let length = dataset.vocabulary.subwords().map(|_| SUBWORDS);
+        let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
+        Sampler::new(config, &dataset.vocabulary, sampling).showcase(
+            &mut |tokens, position| self.runner.software.logits_at(tokens, position),
+            dataset.heldout(),
+        )
     }
 
     /// Measures each tensor's range by repeating the last stretch, and then restores the trained weights. Tracking

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::{Config, NumberFormat, Numerics},
-    data::Example,
+    data::{Example, ScoredRecord},
     engine::{Elastic, Engine, Fidelity, Usage},
 };
 
@@ -114,8 +114,11 @@ fn judged_run(job: &Job, engine: &mut dyn Engine, observer: &mut Observer<'_>) -
         monitor.step(job, engine, &batch)?;
     }
     let examples = first_examples(job.dataset.heldout(), JUDGED_TARGETS);
-    let may_stop = |_| Stage::TryingRemedy.report(steps, steps, observer);
-    let heldout = Assessment::new(job, train.steps, engine, examples, may_stop)?;
+    let logits = |example: &Example| {
+        Stage::TryingRemedy.report(steps, steps, observer)?;
+        engine.forward(example)
+    };
+    let heldout = Assessment::new(job, logits, examples.map(ScoredRecord::from))?;
     let evidence = monitor.evidence(job, engine, heldout)?;
     Ok(TrialResult {
         verdict: evidence.judge().verdict,

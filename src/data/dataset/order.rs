@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::{Dataset, RandomUse};
+use super::{Dataset, Examples, RandomUse};
 use crate::{
     config::{MAX_STEPS, Train},
     data::{Example, shuffle::permute},
@@ -18,25 +18,31 @@ use crate::{
 impl Dataset {
     /// The count of examples in one pass over the training data.
     pub fn training_count(&self) -> usize {
-        match &self.training_lines {
+        let text = match &self.examples {
+            Examples::Labelled(labelled) => return labelled.kept.len(),
+            Examples::Text(text) => text,
+        };
+        match &text.training_lines {
             Some(lines) => lines.count,
-            None if self.is_shuffled => (self.stream_targets() / self.context).max(1),
+            None if self.is_shuffled => (text.stream_targets() / text.context).max(1),
             // Windows that never move need one more, to reach the targets after the last whole window.
-            None => self.stream_targets().div_ceil(self.context).max(1),
+            None => text.stream_targets().div_ceil(text.context).max(1),
         }
     }
 
     /// How many times the training data has been seen after this many examples.
     pub fn passes(&self, examples_seen: u64) -> f64 {
-        let examples_in_a_pass = match self.training_lines {
-            None if self.is_shuffled => (self.stream_targets() as f64 / self.context as f64).max(1.0),
+        let examples_in_a_pass = match self.text().filter(|text| text.training_lines.is_none()) {
+            Some(stream) if self.is_shuffled => {
+                (stream.stream_targets() as f64 / stream.context as f64).max(1.0)
+            }
             _ => self.training_count() as f64,
         };
         examples_seen as f64 / examples_in_a_pass
     }
 
     /// Fills `example` with the training example of this `number`, which is `step * batch` plus its place in the
-    /// batch. An `example` that is reused does not allocate.
+    /// batch. An `example` of text that is reused does not allocate.
     ///
     /// With `data.shuffle`, each pass over the data has a new order, and a stream's windows start at new offsets.
     pub fn fill_training(&self, seed: u64, number: u64, example: &mut Example) {
@@ -48,15 +54,12 @@ impl Dataset {
             index = permute(index, count, random.word());
         }
         let mask_keys = [RandomUse::TrainingMask as u64, seed, number];
-        if let Some(lines) = &self.training_lines {
-            return self.fill_line(&self.pieces, lines.start(index), &mask_keys, example);
+        match &self.examples {
+            Examples::Text(text) => {
+                text.fill_training(index, self.is_shuffled.then_some(random), &mask_keys, example)
+            }
+            Examples::Labelled(labelled) => example.clone_from(&labelled.kept[index]),
         }
-        let offset = if self.is_shuffled { random.below(self.context) } else { 0 };
-        let end = self.stream_end();
-        let last_start = end.saturating_sub(self.context + 1);
-        let start = (index * self.context + offset).min(last_start);
-        let tokens = self.pieces.stream_tokens(start, &self.vocabulary).take(end - start);
-        example.fill(tokens, &self.vocabulary, self.context, &mask_keys);
     }
 
     /// The mean number of targets in a training example. It is the same for every seed.
@@ -103,15 +106,5 @@ impl Dataset {
         }
         train.steps = steps as u64;
         Ok(())
-    }
-
-    /// The count of a stream's pieces that are trained on. They are its first.
-    pub(super) fn stream_end(&self) -> usize {
-        if self.has_validation_file { self.pieces.count() } else { self.pieces.tenth() }
-    }
-
-    /// Each piece that is trained on is a target, but for the first.
-    fn stream_targets(&self) -> usize {
-        self.stream_end() - 1
     }
 }

@@ -3,7 +3,7 @@
 //! The text is either separate lines or a stream, which is running text. Its pieces are its lines, or a stream's
 //! characters or tokens. A window is as much of a stream or a long line as the context holds.
 
-use super::Dataset;
+use super::{Dataset, TextExamples};
 use crate::{
     config::{DataFormat, Train},
     data::{
@@ -18,12 +18,13 @@ const NOTABLE_SHARE: f64 = 0.05;
 impl Dataset {
     /// If the run will train on a notable share of the held-out examples, marks those examples and adds a notice.
     pub(super) fn find_repeats(&mut self, train: &Train) {
-        let (repeated, unit) = match self.pieces.format {
-            DataFormat::Lines if self.heldout.pieces.long_lines.is_empty() => {
-                (self.repeats_in_lines(), "lines")
+        let Some(text) = self.text() else { return };
+        let (repeated, unit) = match text.pieces.format {
+            DataFormat::Lines if text.heldout.pieces.long_lines.is_empty() => {
+                (text.repeats_in_lines(), "lines")
             }
-            DataFormat::Lines => (self.repeats_in_lines(), "examples"),
-            DataFormat::Stream => (self.repeats_in_stream(), "windows"),
+            DataFormat::Lines => (text.repeats_in_lines(), "examples"),
+            DataFormat::Stream => (text.repeats_in_stream(), "windows"),
         };
         let count = repeated.iter().filter(|is_repeated| **is_repeated).count();
         let all = repeated.len();
@@ -41,7 +42,9 @@ impl Dataset {
             self.name,
         ));
     }
+}
 
+impl TextExamples {
     /// For each scored example, whether its line is also a training line.
     fn repeats_in_lines(&self) -> Vec<bool> {
         let is_trained = |number: usize| self.has_validation_file || !number.is_multiple_of(HOLD_OUT);

@@ -340,7 +340,7 @@ fn symbols_of_a_title_or_of_no_width_are_named_with_their_lines() {
 #[test]
 fn the_built_in_names_and_their_order_never_change() {
     let data = Dataset::load(&mut Config::default()).unwrap();
-    assert_eq!((data.pieces.count(), data.vocabulary.size()), (3007, 27));
+    assert_eq!((data.text().unwrap().pieces.count(), data.vocabulary.size()), (3007, 27));
     assert_eq!(
         spelt(&data, training(&data, 0, 0..4).into_iter().flat_map(|example| example.tokens)),
         ".aliya.vada.dallin.kenya"

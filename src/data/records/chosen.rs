@@ -1,8 +1,15 @@
 //! Chooses which columns of a table or JSON file to read, from the config or else from what the file holds.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
-use super::columns::{Columns, Contents, is_same_name};
+use super::{
+    HEAD_FLAGS,
+    columns::{Columns, Contents, is_same_name},
+    inputs::is_identifier,
+    table::Row,
+};
 use crate::{
     config::{Column, Data},
     error::refuse,
@@ -28,7 +35,7 @@ impl ChosenColumns {
     pub fn new(columns: &Columns<'_>, data: &Data) -> Result<Self> {
         let stated = data.column.as_ref().map(|column| columns.find("data.column", column)).transpose()?;
         let mut prompt = match &data.prompt_column {
-            Some(wanted) => find_several(columns, wanted)?,
+            Some(wanted) => find_several(columns, "data.prompt_column", wanted)?,
             None => Vec::new(),
         };
         let mut learnt = stated;
@@ -78,6 +85,29 @@ impl ChosenColumns {
         Ok(Self { prompt, learnt, is_chat: false })
     }
 
+    /// Advice for a table of numbers whose column of text, which the config did not name, has only a few values.
+    pub fn head_advice(&self, columns: &Columns<'_>, sample: &[Row], data: &Data) -> Option<String> {
+        /// A column holds labels if each of its values has at least this many rows, on average.
+        const ROWS_FOR_A_LABEL: usize = 4;
+        let values: HashSet<_> = sample.iter().map(|row| row.cell(self.learnt).trimmed()).collect();
+        let is_reading = |column: usize| {
+            column != self.learnt
+                && columns.contents[column] == Contents::Numbers
+                && !is_identifier(columns, sample, column)
+        };
+        let is_guessed = data.column.is_none() && self.prompt.is_empty() && !self.is_chat;
+        let has_labels = is_guessed && ROWS_FOR_A_LABEL * values.len() <= sample.len();
+        (has_labels && columns.in_use().any(is_reading)).then(|| {
+            format!(
+                "{} has columns of numbers, and labels in column {}. {HEAD_FLAGS}. To learn only the labels' \
+                 spelling, add {}",
+                columns.file,
+                columns.label(self.learnt),
+                columns.flag(self.learnt)
+            )
+        })
+    }
+
     /// Names a column of text that is neither prompt nor completion, unless the config lists the prompt's columns.
     pub fn unread_notice(&self, columns: &Columns<'_>, data: &Data) -> Option<String> {
         if self.prompt.is_empty() || data.lists_prompt_columns() {
@@ -97,12 +127,11 @@ impl ChosenColumns {
     }
 }
 
-/// The columns that `data.prompt_column` lists with commas between them.
+/// The columns that the config's `key` lists with commas between them. `first:last` stands for a range of columns.
 ///
 /// A column's own name may have commas, so each column takes as many of the listed words as still name one.
-fn find_several(columns: &Columns<'_>, wanted: &Column) -> Result<Vec<usize>> {
-    const KEY: &str = "data.prompt_column";
-    let Column::Name(list) = wanted else { return Ok(vec![columns.find(KEY, wanted)?]) };
+pub(super) fn find_several(columns: &Columns<'_>, key: &str, wanted: &Column) -> Result<Vec<usize>> {
+    let Column::Name(list) = wanted else { return Ok(vec![columns.find(key, wanted)?]) };
     let words = Vec::from_iter(list.split(','));
     let mut rest = &words[..];
     let mut found = Vec::new();
@@ -110,7 +139,14 @@ fn find_several(columns: &Columns<'_>, wanted: &Column) -> Result<Vec<usize>> {
         let first_words = |count: usize| Column::parse(&rest[..count].join(","));
         let longest = (1..=rest.len()).rev().find(|&count| !columns.matching(&first_words(count)).is_empty());
         let count = longest.unwrap_or(1);
-        found.push(columns.find(KEY, &first_words(count))?);
+        match rest[0].split_once(':').filter(|_| longest.is_none()) {
+            Some((first, last)) => {
+                let [first, last] = [first, last].map(|end| columns.find(key, &Column::parse(end)));
+                let (first, last) = (first?, last?);
+                found.extend(first.min(last)..=first.max(last));
+            }
+            None => found.push(columns.find(key, &first_words(count))?),
+        }
         rest = &rest[count..];
     }
     Ok(found)
@@ -131,8 +167,9 @@ fn only_text(columns: &Columns<'_>, prompt: &[usize]) -> Result<usize> {
         ([], [.., last]) => ("no column", last),
         ([first, ..], _) => ("several columns", first),
     };
+    let with_head = if texts.is_empty() { format!(". {HEAD_FLAGS}") } else { String::new() };
     refuse!(
-        "{} has {problem} of text to learn. Its columns are {}. Choose one with data.column, as in {}",
+        "{} has {problem} of text to learn. Its columns are {}. Choose one with data.column, as in {}{with_head}",
         columns.file,
         columns.list(),
         columns.flag(*example)

@@ -64,7 +64,7 @@ impl RecordedRun {
 
 pub(super) fn training_plot(run: &RecordedRun, config: &Config) -> Plot {
     let raw = Vec::from_iter(run.log.iter().map(|row| (row.step as f64, row.loss)));
-    let guessing = (config.model.vocab.unwrap_or(1) as f64).ln();
+    let guessing = config.model.guessing_loss();
     let scores = run.scores();
     let losses = raw.iter().chain(scores.iter().map(|dot| &dot.at)).map(|&(_, loss)| loss).chain([guessing]);
     let mut plot = Plot::new(PlotAxis::linear("step", 0.0, run.end()), PlotAxis::around("loss", losses));

@@ -1,6 +1,7 @@
 //! `report`: one self-contained page for a training run, a sweep over configs or a chip's layout.
 
 mod axis;
+mod confusion;
 mod layout;
 mod losses;
 mod page;

@@ -54,6 +54,11 @@ impl Page {
             .push(context! { kind => "table", caption => caption.unwrap_or_default(), content => rows });
     }
 
+    /// Adds a confusion matrix, with the fields that `page.html` reads.
+    pub fn matrix(&mut self, matrix: Value) {
+        self.add("matrix", matrix);
+    }
+
     pub fn plot(&mut self, name: &str, plot: &Plot) -> Result<()> {
         let svg = plot.to_svg()?;
         self.add("plot", Value::from_safe_string(svg.clone()));

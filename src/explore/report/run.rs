@@ -6,14 +6,16 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::{
+    confusion,
     losses::{self, RecordedRun},
     page::{Page, percent},
     profile, ranges,
 };
 use crate::{
-    config::Config,
+    config::{Config, Task},
     explore::rounded,
     sim::ProfileRow,
+    text::significant,
     train::{EngineKind, Record, Summary},
 };
 
@@ -25,11 +27,20 @@ pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     page.facts(facts(summary, &config));
     summary.warnings.iter().for_each(|warning| page.warning(warning));
 
-    page.section("Loss", "Mean nats for each target. Training examples are scored before their own update.");
+    let unit = match config.model.task {
+        Some(Task::Regress) => "The mean squared error, as a share of the labels' variance",
+        _ => "Mean nats for each target",
+    };
+    page.section("Loss", &format!("{unit}. Training examples are scored before their own update."));
     page.plot("loss", &losses::training_plot(run, &config))?;
     losses::describe_heldout(page, std::slice::from_ref(run))?;
-    page.section("Samples", "From the trained weights.");
-    page.samples(&record.samples);
+    if let Some(confusion) = &record.confusion {
+        confusion::describe(page, confusion);
+    }
+    if !record.samples.is_empty() {
+        page.section("Samples", "From the trained weights.");
+        page.samples(&record.samples);
+    }
     if folder.join(ProfileRow::FILE_NAME).exists() {
         profile::describe(page, &ProfileRow::read(folder)?, &config, summary)?;
     } else {
@@ -54,6 +65,9 @@ fn facts(summary: &Summary, config: &Config) -> Vec<(&'static str, String)> {
         ("Steps (tokens)", format!("{} ({})", HumanCount(summary.steps), HumanCount(summary.tokens))),
         ("Engine", summary.engine.to_string()),
     ];
+    let accuracy = summary.heldout_accuracy.map(|accuracy| ("Held-out accuracy", percent(accuracy)));
+    let error = summary.heldout_rmse.map(|error| ("Held-out error (RMSE)", significant(error)));
+    facts.splice(0..0, accuracy.into_iter().chain(error));
     if let (Some(cycles), Some(multipliers), Some(utilization)) =
         (summary.cycles, summary.multipliers, summary.utilization)
     {

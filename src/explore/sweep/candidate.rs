@@ -4,7 +4,7 @@
 //! a key that hashes its inputs.
 
 use std::{
-    collections::BTreeMap,
+    collections::HashMap,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Point, Request, journal::key};
 use crate::{
     asic::{Design, synthesise},
-    config::{Config, NumberFormat, Numerics},
+    config::{Config, NumberFormat, Numerics, Task},
     data::{Corpus, Dataset},
     error::Failure,
     explore::{Estimate, Estimator},
@@ -28,16 +28,19 @@ use crate::{
 
 /// A cache of the data files, so that each is read once for all points.
 #[derive(Default)]
-pub(super) struct Corpora(Mutex<BTreeMap<Option<PathBuf>, Arc<Corpus>>>);
+pub(super) struct Corpora(Mutex<HashMap<CorpusKey, Arc<Corpus>>>);
+
+/// The data's path, and the task, on which the built-in data depends.
+type CorpusKey = (Option<PathBuf>, Option<Task>);
 
 impl Corpora {
     pub fn of(&self, config: &Config) -> Result<Arc<Corpus>> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let path = &config.data.path;
-        if !known.contains_key(path) {
-            known.insert(path.clone(), Corpus::load(path.as_deref())?.into());
+        let key = (config.data.path.clone(), config.model.task);
+        if !known.contains_key(&key) {
+            known.insert(key.clone(), Corpus::of(config)?.into());
         }
-        Ok(known[path].clone())
+        Ok(known[&key].clone())
     }
 }
 
@@ -54,6 +57,7 @@ pub(super) struct Candidate<'a> {
 pub(super) struct TrainedPoint {
     pub seed: u64,
     pub heldout_loss: Option<f64>,
+    pub heldout_accuracy: Option<f64>,
     pub verdict: Verdict,
     /// The run's most serious warning, or empty.
     pub warning: String,
@@ -103,10 +107,11 @@ impl<'a> Candidate<'a> {
 
     pub fn train(&self, (engine, seed_offset): (EngineKind, u64)) -> Result<TrainedPoint> {
         let seed = self.config.train.seed + seed_offset;
-        let Summary { heldout_loss, verdict, warnings, .. } = self.run(seed, engine)?;
+        let Summary { heldout_loss, heldout_accuracy, verdict, warnings, .. } = self.run(seed, engine)?;
         Ok(TrainedPoint {
             seed,
             heldout_loss,
+            heldout_accuracy,
             verdict,
             warning: warnings.last().cloned().unwrap_or_default(),
         })

@@ -184,6 +184,8 @@ fn mean_and_deviation(runs: &[&TrainedPoint]) -> [Option<f64>; 2] {
 /// Fills in the point's loss from its `runs`, one for each seed, and its status from the run that ended worst.
 fn with_loss(mut point: Point, runs: &[&TrainedPoint]) -> Point {
     [point.heldout_loss, point.loss_deviation] = mean_and_deviation(runs);
+    let accuracies: Option<f64> = runs.iter().map(|run| run.heldout_accuracy).sum();
+    point.heldout_accuracy = accuracies.filter(|_| !runs.is_empty()).map(|total| total / runs.len() as f64);
     let gravest = [Verdict::Diverged, Verdict::Stalled, Verdict::Overfitted]
         .into_iter()
         .find_map(|verdict| runs.iter().find(|run| run.verdict == verdict));

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Grid, Shard};
-use crate::{error::refuse, explore::stored, files::OutputDir, train::Verdict};
+use crate::{error::refuse, explore::stored, files::OutputDir, text::inert, train::Verdict};
 
 /// All that the shards of a sweep have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +65,9 @@ pub struct Point {
     pub heldout_loss: Option<f64>,
     /// The sample standard deviation, given two seeds or more.
     pub loss_deviation: Option<f64>,
+    /// The mean over the seeds. Only a sweep of classifiers, or of models of prompts, has this column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heldout_accuracy: Option<f64>,
     /// The loss's mean and standard deviation when the point is trained in floating point. Only a sweep with `--float`
     /// has these columns.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -217,7 +220,9 @@ impl Sweep {
         };
         let keys = self.plan.grid.axes.iter().map(|axis| axis.key.clone()).collect();
         let float_loss = self.plan.float.then_some(0.0);
-        let columns = fields(&Point { float_loss, float_deviation: float_loss, ..Point::default() });
+        let heldout_accuracy = self.points.iter().find_map(|point| point.heldout_accuracy);
+        let columns =
+            fields(&Point { heldout_accuracy, float_loss, float_deviation: float_loss, ..Point::default() });
         write(columns.keys().cloned().collect(), keys)?;
         for point in &self.points {
             let mut fields = fields(point);
@@ -230,12 +235,6 @@ impl Sweep {
         }
         Ok(writer.into_inner()?)
     }
-}
-
-/// Puts an apostrophe before text that a spreadsheet would otherwise run as a formula.
-fn inert(cell: String) -> String {
-    let is_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
-    if is_formula { format!("'{cell}") } else { cell }
 }
 
 #[cfg(test)]

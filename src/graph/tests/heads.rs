@@ -16,7 +16,7 @@ use crate::{
 };
 
 const SMALL: &str = "model.width=8 model.heads=2 model.mlp_width=6 train.batch=2 train.init_deviation=0.3 \
-                     train.learning_rate=0.02";
+                     train.learning_rate=0.005";
 
 /// Between them, these use each task, pooling and kind of input. Nine channels take more than a slot's rows.
 const MODELS: [&str; 4] = [

@@ -88,7 +88,7 @@ impl Job {
     pub fn with_points(self, observer: &mut Observer<'_>) -> Result<Self> {
         let is_wanted = |tensor: &Tensor| is_automatic(&self.config, tensor);
         let Some(bits) = narrowest_bits(&self.config, &self.graph, is_wanted) else { return Ok(self) };
-        let short = self.shortened(self.steps_to_rehearse(bits))?;
+        let short = self.shortened(self.steps_to_rehearse(bits));
         let rehearsal = sound_rehearsal(&short, fidelity_for(bits), observer)?;
         let room = room_of(&self.config);
         let Chosen { config, graph, .. } =
@@ -96,7 +96,7 @@ impl Job {
 
         let is_partial = self.graph.tensors.iter().any(|tensor| tensor.kind.is_some() && !is_wanted(tensor));
         let source = PointSource::Rehearsal { loss: rehearsal.heldout_loss, is_partial };
-        Ok(Self { graph, config, points: source, ..self })
+        Ok(Self { graph: graph.into(), config, points: source, ..self })
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Proposal {
 /// The format that each tensor would get if the config gave only its width, from a rehearsal of `steps` steps.
 pub fn propose(job: &Job, steps: u64, observer: &mut Observer<'_>) -> Result<Vec<Proposal>> {
     let fidelity = narrowest_bits(&job.config, &job.graph, |_| true).map_or(Fidelity::Rough, fidelity_for);
-    let Rehearsal { usage, has_blown_up, .. } = trial::rehearse(&job.shortened(steps)?, fidelity, observer)?;
+    let Rehearsal { usage, has_blown_up, .. } = trial::rehearse(&job.shortened(steps), fidelity, observer)?;
     if has_blown_up {
         refuse!(
             "the run diverges in wide formats too, so no binary point can help: lower train.learning_rate"

@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::{choose::choose, is_automatic, room::Room};
 use crate::{
     checkpoint::Checkpoint,
-    config::{Config, Optimizer, Reduction, Train, key_of},
-    data::Example,
+    config::{Config, Model, Optimizer, Reduction, Task, Train, key_of},
+    data::{Example, Readings, Standardizer},
     engine::{Elastic, Engine, Fidelity},
     graph::Graph,
     numerics::random::Random,
@@ -72,9 +72,30 @@ fn random_examples(checkpoint: &Checkpoint) -> Vec<Example> {
         if vocabulary.subwords().is_some() { model.context.min(PRETRAINED_LENGTH) } else { model.context };
     let mut random = Random::keyed(&[]);
     let example = |_| {
+        if model.task.is_some() {
+            return random_labelled_example(model, length, &mut random);
+        }
         let mut tokens = vec![vocabulary.begin().unwrap_or(0)];
         tokens.extend((1..length).map(|_| random.below(vocabulary.size()) as u32));
         Example { targets: tokens.iter().copied().map(Some).collect(), tokens, ..Example::default() }
     };
     (0..count).map(example).collect()
+}
+
+/// An example of `length` positions for a model with a head. Its label is the first class, or the mean number.
+fn random_labelled_example(model: &Model, length: usize, random: &mut Random) -> Example {
+    /// The readings lie within this many deviations of the mean.
+    const REACH: f64 = 3.0;
+    let mut example = Example::default();
+    if let Some(channels) = model.inputs {
+        let reading = |_| (REACH * (2.0 * random.fraction() - 1.0) / Standardizer::real(1)) as i32;
+        example.readings = Readings { channels, values: (0..length * channels).map(reading).collect() };
+    } else {
+        example.tokens = (0..length).map(|_| random.below(model.vocab.unwrap_or(1)) as u32).collect();
+    }
+    match model.task {
+        Some(Task::Regress) => example.number = Some(0),
+        _ => example.targets.push(Some(0)),
+    }
+    example
 }

@@ -83,7 +83,8 @@ pub fn conclude(
 
 /// The warnings that the log and the saturation counts already give, in a run that is under way.
 pub fn early_warnings(job: &Job, monitor: &Monitor, engine: &dyn Engine) -> Vec<String> {
-    let rise = lasting_rise(&monitor.log).map(|symptom| format!("training seems to diverge: {symptom}"));
+    let rise = lasting_rise(monitor.log_to_judge(job))
+        .map(|symptom| format!("training seems to diverge: {symptom}"));
     // Automatic points let a few values saturate on purpose, which matters only if the loss rises.
     let is_planned = !job.points.has_stated_points() && rise.is_none();
     let saturations = saturation_warnings(job, &engine.saturations(), monitor.work);
@@ -124,7 +125,7 @@ fn remedy(job: &Job, kind: EngineKind, verdict: Verdict, observer: &mut Observer
             "The model is too large to try remedies on. The usual one is a {way} train.learning_rate"
         ));
     }
-    let trial = job.shortened(trial_steps(job))?;
+    let trial = job.shortened(trial_steps(job));
     let rate = job.config.train.peak_rate();
     let has_wider_formats = kind != EngineKind::Float && job.config.numerics.format != WIDEST_MX;
     if has_wider_formats && is_mended(verdict, trial::in_wide_formats(&trial, observer)?) {

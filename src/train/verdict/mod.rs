@@ -153,7 +153,7 @@ impl Evidence<'_> {
         let best = self.heldout_probes.iter().min_by(|one, other| one.1.total_cmp(other.1));
         let (&best_step, &best) = best?;
         let (_, &last) = self.heldout_probes.last_key_value()?;
-        let symptom = if last > best + RISE {
+        let symptom = if last > best + RISE + self.heldout.noise {
             format!(
                 "the training loss fell, but the held-out loss rose by {:.3} after step {best_step}",
                 last - best

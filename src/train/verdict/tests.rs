@@ -18,7 +18,7 @@ fn falling(time: f64) -> f64 {
 }
 
 fn scoring(loss: f64) -> Assessment {
-    Assessment { loss, frequency_loss: 2.82, standard_error: 0.01, accuracy: None }
+    Assessment { loss, frequency_loss: 2.82, standard_error: 0.01, ..Assessment::default() }
 }
 
 fn sound(log: &[LogRow]) -> Evidence<'_> {
