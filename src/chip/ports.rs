@@ -41,13 +41,13 @@ bundle! {
 
 bundle! {
     /// What the host can read of the sequencer's state.
-    Progress(chip: &Core) {
+    Progress(saturation_bits: u32) {
         /// From bit 0 up: busy, done, fault.
         status: unsigned(3);
         /// The training steps that are left in this run.
         steps: unsigned(STEP_BITS);
         /// How many results have saturated in this run.
-        saturations: unsigned(chip.sequencer.saturation_bits);
+        saturations: unsigned(saturation_bits);
     }
 }
 

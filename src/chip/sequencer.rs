@@ -55,7 +55,7 @@ ports! {
     input bus_fails: BIT, if chip.sequencer.takes_faults;
     /// The host starts a run in this cycle.
     output start: BIT, if chip.sequencer.signals_jumps;
-    outputs progress: Progress(chip);
+    outputs progress: Progress(chip.sequencer.saturation_bits);
     output running: BIT;
     /// The program counter.
     output counter: unsigned(chip.counter_bits());

@@ -20,6 +20,7 @@
 //! ```
 
 mod bundle;
+mod bundled;
 pub(crate) mod census;
 mod check;
 mod definition;
@@ -41,6 +42,7 @@ mod tests;
 mod types;
 mod verilog;
 
+pub(crate) use bundled::{Bundled, bundle_group};
 pub use check::Error;
 pub use definition::{Definition, Direction, Port};
 pub(crate) use generate::bus;

@@ -113,7 +113,7 @@ impl Netlist {
 /// One field of a bundle, as [`bundle!`](super::bundle!) declares it.
 #[derive(Clone)]
 pub struct BundleField {
-    name: &'static str,
+    name: String,
     ty: Type,
     comment: Option<String>,
 }
@@ -121,7 +121,12 @@ pub struct BundleField {
 impl BundleField {
     /// `doc` has the lines of the field's doc comment.
     pub fn new(name: &'static str, ty: Type, doc: &[&str]) -> Self {
-        Self { name, ty, comment: paragraph(doc) }
+        Self { name: name.into(), ty, comment: paragraph(doc) }
+    }
+
+    /// The fields of a bundle that is itself the field `outer` of another.
+    pub(crate) fn nested(outer: &str, fields: Vec<Self>) -> Vec<Self> {
+        fields.into_iter().map(|field| Self { name: format!("{outer}_{}", field.name), ..field }).collect()
     }
 }
 

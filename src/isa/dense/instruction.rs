@@ -102,7 +102,7 @@ pub enum ControlFlow {
     },
     /// Finds the current slot, and reads its header. The queue starts at the byte `queue`, and has `2^queue_bits`
     /// slots of `2^slot_bits` bytes. The slot's number is taken modulo that count. It faults if the header lacks the
-    /// mark, or if its length is zero or above `context`.
+    /// mark, or if its length is zero or above `context`. `queue` and a slot's size are multiples of 32.
     BeginExample {
         queue: usize,
         queue_bits: u32,

@@ -18,7 +18,8 @@ pub struct Multiply {
     pub mask: DepthMask,
     /// Which set of accumulators holds the sums. The vector unit must not read that set meanwhile.
     pub set: usize,
-    /// Whether the sums go on from what the accumulators hold. Otherwise they start from zero.
+    /// Whether the sums go on from what the accumulators hold. Otherwise they start from zero. The product that
+    /// they go on from must have had the same count of rows.
     pub accumulates: bool,
 }
 

@@ -17,6 +17,7 @@ mod encoding;
 mod instruction;
 mod layout;
 mod matrix;
+pub mod timing;
 mod transfer;
 mod vector;
 mod window;

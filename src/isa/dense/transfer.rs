@@ -27,7 +27,8 @@ pub struct Transfer {
     /// an id, and that id is the row which is read.
     pub ids: Option<usize>,
     /// For a load of blocks: the byte at which the scale of row 0 of the first panel lies. The scales' panels are a
-    /// 32nd of `pitch` apart. Each element becomes a BF16 value, which holds it exactly.
+    /// 32nd of `pitch` apart, which is a multiple of 32 too. Each element becomes a BF16 value, which must hold it
+    /// exactly and not be subnormal.
     pub scales: Option<usize>,
 }
 

@@ -11,7 +11,8 @@ pub struct Window {
     pub line: usize,
     /// The lines from one panel to the next.
     pub pitch: usize,
-    /// The halfwords before the first element in its panel's row. It is less than the number of banks.
+    /// The halfwords before the first element in its panel's row. It is less than the number of banks, and even
+    /// if the elements are wide.
     pub column: usize,
     /// How many banks the first row is rotated by. It is less than the number of banks.
     pub rotation: usize,

@@ -5,6 +5,7 @@ mod compiler;
 mod cycles;
 mod durations;
 mod footprint;
+pub mod hardware;
 #[cfg(test)]
 mod interpreter;
 mod listing;

@@ -26,7 +26,7 @@ ports! {
     parameters(chip: &Chip);
     /// A frame of the byte protocol, from the SPI link.
     inputs frame: Frame(), prefix "host_";
-    inputs progress: Progress(chip);
+    inputs progress: Progress(chip.sequencer.saturation_bits);
     /// The word that `data_read` asked for in the cycle before.
     input host_word: signed(chip.word_bits);
     outputs control: Control();

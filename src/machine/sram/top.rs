@@ -23,12 +23,10 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
             chip.id()
         ),
     );
-    let reach = wishbone::Reach::RegistersAndMemory;
-    let ports = Ports::declare(
-        &m,
-        BusWidths { address_bits: wishbone::address_bits(chip, reach), master_bits: None },
-    );
-    let host = wishbone::wishbone(chip, reach)?.place(&m, "host");
+    let reach = wishbone::Reach::RegistersAndMemory(chip);
+    let ports =
+        Ports::declare(&m, BusWidths { address_bits: wishbone::address_bits(reach), master_bits: None });
+    let host = wishbone::wishbone(&chip.name, chip.id(), reach)?.place(&m, "host");
     let program = program_memory::program_memory(&RamCore::new(chip))?.place(&m, "program_memory");
     let sequencer = sequencer(chip)?.place(&m, "sequencer");
     let core = RamUnits::place(&m, &RamCore::new(chip), sequencer)?;

@@ -49,7 +49,7 @@ ports! {
     output next_counter: unsigned(chip.counter_bits());
     output jumps: BIT;
     output start: BIT;
-    outputs progress: Progress(chip);
+    outputs progress: Progress(chip.sequencer.saturation_bits);
     output running: BIT;
     output counter: unsigned(chip.counter_bits());
     output slot: unsigned(chip.slot_bits());

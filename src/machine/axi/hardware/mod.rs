@@ -45,13 +45,13 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
         ),
     );
     let widths = BusWidths {
-        address_bits: wishbone::address_bits(chip, Reach::Registers),
+        address_bits: wishbone::address_bits(Reach::Registers),
         master_bits: Some(beat_type(chip).bits()),
     };
     let ports = Ports::declare(&m, widths);
     let (write_answer, read_answer) =
         ports.write_answer.zip(ports.read_answer).expect("the chip has a master");
-    let host = wishbone(chip, Reach::Registers)?.place(&m, "host");
+    let host = wishbone(&chip.name, chip.id(), Reach::Registers)?.place(&m, "host");
     let fetcher = fetcher::fetcher(chip)?.place(&m, "fetcher");
     let dispatcher = dispatcher::dispatcher(chip)?.place(&m, "dispatcher");
     let reader = reader::reader(chip)?.place(&m, "reader");

@@ -25,21 +25,34 @@ const PROGRAM_REGION: u32 = 1;
 const DATA_REGION: u32 = 2;
 
 /// What the host can address through the port.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
-    /// The registers, the program's RAM and the data's RAM.
-    RegistersAndMemory,
-    /// The registers alone, among them those of a bus master.
+#[derive(Clone, Copy)]
+pub enum Reach<'c> {
+    /// The registers, and this chip's RAMs of the program and of the data.
+    RegistersAndMemory(&'c Core),
+    /// The registers alone, among them those of a bus master that has no limit on its addresses.
     Registers,
+    /// Every register, and nothing else.
+    RegistersWithLimit,
 }
 
-impl Reach {
+impl<'c> Reach<'c> {
     fn has_memory(self) -> bool {
-        self == Self::RegistersAndMemory
+        matches!(self, Self::RegistersAndMemory(_))
+    }
+
+    fn has_limit(self) -> bool {
+        matches!(self, Self::RegistersWithLimit)
+    }
+
+    fn chip(self) -> &'c Core {
+        let Self::RegistersAndMemory(chip) = self else {
+            unreachable!("only the RAMs' ports ask for their chip")
+        };
+        chip
     }
 
     fn registers(self) -> &'static [WordRegister] {
-        WordRegister::all(self == Self::Registers)
+        if self.has_limit() { WordRegister::ALL } else { WordRegister::all(!self.has_memory()) }
     }
 }
 
@@ -55,22 +68,24 @@ bundle! {
 }
 
 ports! {
-    parameters(chip: &Core, reach: Reach);
-    inputs request: Request(address_bits(chip, reach));
-    inputs progress: Progress(chip);
+    parameters(reach: Reach);
+    inputs request: Request(address_bits(reach));
+    inputs progress: Progress(BUS_WORD.bits());
     /// What the program memory and the data memory have read for the host.
     input program_data: BUS_WORD, if reach.has_memory();
-    input host_word: signed(chip.word_bits), if reach.has_memory();
+    input host_word: signed(reach.chip().word_bits), if reach.has_memory();
     /// The core uses the data memory in this cycle, so a write by the host must wait.
     input is_occupied: BIT, if reach.has_memory();
     /// The host adds `steps_data` to the steps that are left.
     output adds_steps: BIT;
     outputs control: Control();
-    outputs program: ProgramAccess(chip), if reach.has_memory();
+    outputs program: ProgramAccess(reach.chip()), if reach.has_memory();
     /// The host's access to one element of the data memory. `data_word` also carries a write to the program.
-    outputs data: HostAccess(chip), prefix "data_", if reach.has_memory();
+    outputs data: HostAccess(reach.chip()), prefix "data_", if reach.has_memory();
     /// The address at which the chip's part of the system's memory starts.
     output base: AXI_ADDRESS, if !reach.has_memory();
+    /// The bytes of memory from `base` on that the host gives to the chip.
+    output limit: AXI_ADDRESS, if reach.has_limit();
     /// The address of this run's first error response, with bit 0 set. It is zero if there was none.
     input bus_error: AXI_ADDRESS, if !reach.has_memory();
     outputs answer: Answer();
@@ -78,14 +93,15 @@ ports! {
 }
 
 /// The width of the port's address, which counts words.
-pub fn address_bits(chip: &Core, reach: Reach) -> u32 {
+pub fn address_bits(reach: Reach) -> u32 {
     match reach.has_memory() {
-        true => address_map(chip).word_address_bits(),
-        false => reach.registers().len().ilog2(),
+        true => address_map(reach.chip()).word_address_bits(),
+        false => bits_for(reach.registers().len() - 1),
     }
 }
 
-pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
+/// `name` starts the module's name, and `id` is the chip's ID.
+pub fn wishbone(name: &str, id: u16, reach: Reach) -> Result<Unit, Error> {
     let about_memory = match reach.has_memory() {
         true => {
             "\nThe top two address bits choose the registers (0), the program (1) or the data (2). The port \
@@ -96,13 +112,13 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
         false => "",
     };
     let m = Module::new(
-        format!("{}_wishbone", chip.name),
+        format!("{name}_wishbone"),
         format!(
             "A Wishbone B4 classic slave with 32-bit data. It answers in the third cycle of an \
              access.{about_memory}"
         ),
     );
-    let ports = Ports::declare(&m, chip, reach);
+    let ports = Ports::declare(&m, reach);
     let Ports { request, progress, .. } = ports;
     let registers = reach.registers();
 
@@ -115,7 +131,7 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
     let data = m.delay_when("data", begins, request.wb_dat_i);
     let writes = m.delay_when("writes", begins, request.wb_we_i);
 
-    // What the address reaches. A port with no memory behind it has a register at every address.
+    // What the address reaches. A port with no memory behind it refuses nothing.
     let offset_bits = if reach.has_memory() { address.bits() - REGION_BITS } else { address.bits() };
     let region = reach.has_memory().then(|| m.wire("region", address.slice(offset_bits, REGION_BITS)));
     let offset = address.slice(0, offset_bits);
@@ -125,7 +141,7 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
     let refills = m.register_reset("refills", BIT, 0);
     let refused = m.register_reset("refused", BIT, 0);
     let target = match region {
-        Some(region) => Destination::decode(chip, region, offset, halted, refills & writes),
+        Some(region) => Destination::decode(reach.chip(), region, offset, halted, refills & writes),
         None => Destination { registers: m.high(), program: m.low(), data: m.low(), is_allowed: m.high() },
     };
 
@@ -157,6 +173,7 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
         steps_data: data.resize(STEP_BITS),
     });
     if let Some(port) = ports.program {
+        let chip = reach.chip();
         port.drive(ProgramAccess {
             program_read: reading & target.program,
             program_write: writing & target.program,
@@ -165,6 +182,7 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
         });
     }
     if let Some(port) = ports.data {
+        let chip = reach.chip();
         port.drive(HostAccess {
             read: reading & target.data,
             write: writing & target.data,
@@ -178,12 +196,15 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
         page.set_when(sets(WordRegister::Base) & halted, data.slice(PAGE_BITS, page.bits()));
         port.drive(page.shifted_up(PAGE_BITS))
     });
+    let limit = ports.limit.map(|port| {
+        let limit = m.register_reset("limit", AXI_ADDRESS, 0);
+        limit.set_when(sets(WordRegister::Limit) & halted, data);
+        port.drive(limit)
+    });
 
     // Reads.
-    let id = concat(&[
-        m.parameter("protocol", unsigned(8), PROTOCOL),
-        m.parameter("chip_id", unsigned(16), chip.id()),
-    ]);
+    let id =
+        concat(&[m.parameter("protocol", unsigned(8), PROTOCOL), m.parameter("chip_id", unsigned(16), id)]);
     let arm = |&register: &WordRegister| {
         let value = match register {
             WordRegister::Id => id,
@@ -194,6 +215,7 @@ pub fn wishbone(chip: &Core, reach: Reach) -> Result<Unit, Error> {
             WordRegister::MoreSteps => return None,
             WordRegister::Base => base?,
             WordRegister::BusError => ports.bus_error?,
+            WordRegister::Limit => limit?,
         };
         Some((word_register(number, register), value.resize(BUS_WORD.bits())))
     };
@@ -238,7 +260,7 @@ impl<'m> Destination<'m> {
             0 => offset.lt(m.parameter(name, offset.ty(), words as u64)),
             _ => m.high(),
         };
-        let register_words = Reach::RegistersAndMemory.registers().len();
+        let register_words = Reach::RegistersAndMemory(chip).registers().len();
         let registers = m.wire(
             "in_registers",
             region.is("region_registers", REGISTERS_REGION) & is_below("register_words", register_words),

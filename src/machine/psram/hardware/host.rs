@@ -28,7 +28,7 @@ ports! {
     parameters(chip: &Chip);
     /// A frame of the byte protocol, from the SPI link.
     inputs frame: Frame(), prefix "host_";
-    inputs progress: Progress(chip);
+    inputs progress: Progress(chip.sequencer.saturation_bits);
     /// The core's request for the bus, which is passed on unless the host has one.
     inputs burst: BurstRequest(chip), prefix "burst_";
     /// The bus controller has finished a request, the core's or the host's.

@@ -1,0 +1,110 @@
+//! The binary32 adder of a cell and of a lane.
+
+use super::{
+    super::Blueprint,
+    bits::leading_zeros,
+    float::{self, EXPONENT, FLOAT, FRACTION_BITS},
+    stages::Stages,
+};
+use crate::{
+    hdl::{BIT, Error, Signal, concat, ports, unsigned},
+    isa::dense::timing::{CELL_ADDER, LANE_ADDER},
+};
+
+/// The bits below a significand that decide its rounding. A third, the sticky bit, stands for all that lie lower.
+const GUARD_BITS: u32 = 2;
+/// A shift by the largest number of this many bits leaves only the sticky bit.
+const SHIFT_BITS: u32 = 5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum AdderUse {
+    /// It has more stages, and so shorter paths.
+    Cell,
+    /// It has few stages, since a sum loops through it, and it can take a maximum.
+    Lane,
+}
+
+ports! {
+    parameters(used: AdderUse);
+    input valid: BIT;
+    input x: FLOAT;
+    input y: FLOAT;
+    /// The result is the greater of the two, and not their sum.
+    input is_max: BIT, if used == AdderUse::Lane;
+    output total: FLOAT;
+}
+
+pub fn adder(plan: Blueprint, used: AdderUse) -> Result<Unit, Error> {
+    let (role, latency) = match used {
+        AdderUse::Cell => ("cell_adder", CELL_ADDER),
+        AdderUse::Lane => ("lane_adder", LANE_ADDER),
+    };
+    let m = plan.module(
+        role,
+        format!(
+            "Adds two binary32 numbers in {latency} cycles, to nearest with ties to even. It knows no subnormal \
+             number, infinity or NaN. A zero result is +0."
+        ),
+    );
+    let ports = Ports::declare(&m, used);
+    let Ports { x, y, .. } = ports;
+    let mut stages = Stages::new("valid", ports.valid);
+
+    m.comment("The operand of the larger magnitude leads. For a maximum the greater one leads, and the other is dropped.");
+    let is_y_larger = m.wire("is_y_larger", x.resize(31).lt(y.resize(31)));
+    let differs = m.wire("differs", x.msb() ^ y.msb());
+    let is_max = ports.is_max.unwrap_or(m.low());
+    let y_leads = m.wire("y_leads", is_max.mux(x.msb() ^ (is_y_larger & !differs), is_y_larger));
+    let full_significand =
+        |number| concat(&[!float::is_zero(number), float::fraction(number, FRACTION_BITS)]);
+    let x_significand = m.wire("x_significand", full_significand(x));
+    let y_significand = m.wire("y_significand", full_significand(y));
+    let sign = stages.carry("sign", y_leads.mux(y.msb(), x.msb()));
+    let exponent = stages.carry("exponent", y_leads.mux(float::exponent(y), float::exponent(x)));
+    let leader = stages.carry("leader", y_leads.mux(y_significand, x_significand));
+    let subtracts = stages.carry("subtracts", differs);
+    let follower = stages.register("follower", is_max.mux(0, y_leads.mux(x_significand, y_significand)));
+    let shift =
+        stages.register("shift", y_leads.mux(distance("y_above_x", y, x), distance("x_above_y", x, y)));
+    stages.advance();
+
+    m.comment(
+        "The follower is aligned, and added or subtracted. A bit below both sides brings the carry in.",
+    );
+    let extended = m.wire("extended", follower.shifted_up(GUARD_BITS));
+    let is_inexact = m.wire("is_inexact", (extended & !(!m.constant(extended.ty(), 0) << shift)).any());
+    let aligned = stages.carry("aligned", m.wire("aligned", concat(&[extended >> shift, is_inexact])));
+    if used == AdderUse::Cell {
+        stages.advance();
+    }
+    let subtracts = stages.take(&subtracts);
+    let aligned = stages.take(&aligned);
+    let bits = aligned.bits() + 1;
+    let augend = concat(&[stages.take(&leader).shifted_up(GUARD_BITS + 1).resize(bits), m.high()]);
+    let addend = concat(&[aligned.resize(bits) ^ subtracts.repeat(bits), subtracts]);
+    let sum = stages.carry("sum", m.wire("with_carry", augend + addend).slice(1, bits));
+    let top_exponent = stages.carry("top_exponent", stages.take(&exponent) + 1);
+    stages.advance();
+
+    let zeros = stages.carry("zeros", leading_zeros("zeros", stages.take(&sum)));
+    if used == AdderUse::Cell {
+        stages.advance();
+    }
+    let normal = stages.register("normal", stages.take(&sum) << stages.take(&zeros));
+    stages.advance();
+
+    let exponent =
+        m.wire("new_exponent", stages.take(&top_exponent) - stages.take(&zeros).resize(EXPONENT.bits()));
+    let total = normal.msb().mux(float::assembled(stages.take(&sign), exponent, normal), 0);
+    ports.total.drive(m.delay_when("total", stages.valid(), total));
+    assert_eq!(stages.stage() + 1, latency);
+    ports.finish()
+}
+
+/// How far `lower` must be shifted to align it with `upper`.
+fn distance<'m>(name: &str, upper: Signal<'m>, lower: Signal<'m>) -> Signal<'m> {
+    let m = upper.module();
+    let difference = m.wire(name, float::exponent(upper) - float::exponent(lower));
+    let is_far = difference.slice(SHIFT_BITS, EXPONENT.bits() - SHIFT_BITS).any();
+    is_far.mux(!m.constant(unsigned(SHIFT_BITS), 0), difference.resize(SHIFT_BITS))
+}

@@ -1,0 +1,154 @@
+//! Runs programs on the Verilog, through `tb/units/dense_bench.v`.
+
+use std::{fmt::Write, fs, process::Command as Process};
+
+use tempfile::TempDir;
+
+use super::super::top;
+use crate::{
+    isa::{
+        dense::{Command, DenseCore, RunMode},
+        host::{WordRegister, control},
+    },
+    tools::{self, ICARUS, VERILATOR, VVP},
+};
+
+pub const CHIP_ID: u16 = 0x7a31;
+/// Where the bench's memory starts on its bus.
+pub const BASE: u32 = 0x4000_3000;
+const MEMORY_BYTES: usize = 1 << 21;
+/// A run that takes longer has hung.
+const MOST_CYCLES: u32 = 3_000_000;
+const BENCH_FILES: [(&str, &str); 2] = [
+    ("dense_bench.v", include_str!("../../../../../tb/units/dense_bench.v")),
+    ("dram.v", include_str!("../../../../../tb/dram.v")),
+];
+
+/// One step of the host.
+#[derive(Clone, Copy)]
+pub enum HostStep {
+    Write(WordRegister, u32),
+    Read(WordRegister),
+    /// Waits for the end of the run.
+    Await,
+    Pause(u32),
+}
+
+impl HostStep {
+    /// Gives the chip so many bytes, and starts a run from the first slot.
+    pub fn start(bytes: usize, mode: RunMode, steps: u32) -> Vec<Self> {
+        let mode_bits = match mode {
+            RunMode::Train => 0,
+            RunMode::Forward => 1 << control::FORWARD_ONLY,
+            RunMode::Newest => 1 << control::FORWARD_ONLY | 1 << control::NEWEST,
+        };
+        vec![
+            Self::Write(WordRegister::Base, BASE),
+            Self::Write(WordRegister::Limit, bytes as u32),
+            Self::Write(WordRegister::Steps, steps),
+            Self::Write(WordRegister::Control, 1 << control::START | 1 << control::REWIND | mode_bits),
+        ]
+    }
+
+    fn encode(self) -> u64 {
+        let (command, register, number) = match self {
+            Self::Write(register, value) => (1, register as u64, value),
+            Self::Read(register) => (2, register as u64, 0),
+            Self::Await => (3, 0, MOST_CYCLES),
+            Self::Pause(cycles) => (4, 0, cycles),
+        };
+        command << 36 | register << 32 | u64::from(number)
+    }
+}
+
+/// What a simulation has left.
+pub struct BenchResult {
+    pub memory: Vec<u8>,
+    pub log: String,
+}
+
+impl BenchResult {
+    /// The numbers on each line of the log that starts with `word`.
+    pub fn lines(&self, word: &str) -> Vec<Vec<u32>> {
+        let numbers =
+            |rest: &str| rest.split_whitespace().map(|number| number.parse().expect(rest)).collect();
+        self.log.lines().filter_map(|line| line.strip_prefix(word)).map(numbers).collect()
+    }
+
+    /// What the host has read.
+    pub fn reads(&self) -> Vec<u32> {
+        self.lines("read ").concat()
+    }
+}
+
+/// A compiled simulation of one core.
+pub struct CoreBench {
+    folder: TempDir,
+    is_verilated: bool,
+}
+
+impl CoreBench {
+    /// Icarus starts at once, and shows any unknown bit that reaches a result.
+    pub fn icarus(core: &DenseCore) -> Self {
+        let mut command = ICARUS.command().unwrap();
+        command.args(["-g2005", "-o", "bench.vvp"]);
+        Self::build(core, command, false)
+    }
+
+    /// Verilator takes long to compile, and is then far faster. Every register and RAM starts at random.
+    pub fn verilator(core: &DenseCore) -> Self {
+        let mut command = VERILATOR.command().unwrap();
+        command.args(
+            "--binary --top-module bench -Wno-fatal -Wno-lint -Wno-style --x-initial unique".split(' '),
+        );
+        command.args(["-fno-dfg", "--output-split", "0", "-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0"]);
+        Self::build(core, command, true)
+    }
+
+    fn build(core: &DenseCore, mut compiler: Process, is_verilated: bool) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let bench_files = BENCH_FILES.map(|(name, text)| (name.to_owned(), text.to_owned()));
+        for (name, text) in bench_files.into_iter().chain(top("dense", CHIP_ID, core).unwrap().files()) {
+            fs::write(folder.path().join(&name), text).unwrap();
+            compiler.arg(name);
+        }
+        compiler.args([format!("-DBUS_BITS={}", core.bus_bits), format!("-DBYTES={MEMORY_BYTES}")]);
+        tools::run(compiler.current_dir(folder.path())).unwrap();
+        Self { folder, is_verilated }
+    }
+
+    /// `options` are the plusargs of the bench and of `tb/dram.v`, without their `+`.
+    pub fn run(&self, memory: &[u8], script: &[HostStep], options: &str) -> BenchResult {
+        let path = |name: &str| self.folder.path().join(name);
+        fs::write(path("memory.hex"), hex_lines(memory.iter().map(|&byte| byte.into()))).unwrap();
+        fs::write(path("script.hex"), hex_lines(script.iter().map(|step| step.encode()).chain([0]))).unwrap();
+        let mut command =
+            if self.is_verilated { Process::new(path("obj_dir/Vbench")) } else { VVP.command().unwrap() };
+        command.arg(if self.is_verilated { "+verilator+rand+reset+2" } else { "bench.vvp" });
+        command
+            .arg(format!("+bytes={}", memory.len()))
+            .args(options.split_whitespace().map(|each| format!("+{each}")));
+        let log = tools::run(command.current_dir(self.folder.path())).unwrap();
+        assert!(log.contains("cycles ") && !log.contains("breach"), "{options}: {log}");
+
+        let text = fs::read_to_string(path("result.hex")).unwrap();
+        let byte = |(address, line)| {
+            u8::from_str_radix(line, 16).unwrap_or_else(|_| panic!("byte {address} is {line}"))
+        };
+        let memory = text.lines().filter(|line| !line.starts_with("//")).enumerate().map(byte).collect();
+        BenchResult { memory, log }
+    }
+}
+
+fn hex_lines(numbers: impl Iterator<Item = u64>) -> String {
+    numbers.fold(String::new(), |mut text, number| {
+        writeln!(text, "{number:x}").unwrap();
+        text
+    })
+}
+
+/// Writes `program` at the start of `memory`.
+pub fn install(program: &[Command], memory: &mut [u8]) {
+    let bytes = Vec::from_iter(program.iter().flat_map(|command| command.encode(CHIP_ID)));
+    memory[..bytes.len()].copy_from_slice(&bytes);
+}

@@ -1,0 +1,7 @@
+//! The Verilog against the interpreter, and against each way in which a run can go wrong.
+
+mod bench;
+mod faults;
+mod lint;
+mod programs;
+mod random_program;
