@@ -76,9 +76,10 @@ impl DotKernel for PortableKernel {
 
     #[inline(always)]
     fn add(self, mut sums: Self::Sums, columns: &Self::Columns, rows: &[Bits8], row: usize) -> Self::Sums {
-        for (codes, element) in columns.iter().zip(rows[0][row].to_le_bytes()) {
-            for (sum, code) in sums.iter_mut().zip(codes) {
-                *sum = sum.wrapping_add(code.wrapping_mul((element as i8).into()).into());
+        for (depth, codes) in columns.iter().enumerate() {
+            let element = i16::from(rows[0][row].to_le_bytes()[depth] as i8);
+            for (column, sum) in sums.iter_mut().enumerate() {
+                *sum = sum.wrapping_add(codes[column].wrapping_mul(element).into());
             }
         }
         sums
@@ -109,9 +110,9 @@ impl<S: Simd8> DotKernel for Fp8Kernel<S> {
     #[inline(always)]
     fn unpack(self, quad: Quad) -> Self::Columns {
         let mut columns = Self::Columns::zeroed();
-        for (depth, halves) in (0..).zip(&mut columns) {
-            for (doubles, codes) in halves.iter_mut().zip(quad) {
-                let codes = (self.0.vector(codes) >> (depth * u8::BITS)) & u32::from(u8::MAX);
+        for (depth, halves) in columns.iter_mut().enumerate() {
+            for (half, doubles) in halves.iter_mut().enumerate() {
+                let codes = (self.0.vector(quad[half]) >> (depth as u32 * u8::BITS)) & u32::from(u8::MAX);
                 *doubles = self.0.integers_to_doubles(units_of_codes(Element::Fp8, codes).bits());
             }
         }
@@ -125,11 +126,11 @@ impl<S: Simd8> DotKernel for Fp8Kernel<S> {
 
     #[inline(always)]
     fn add(self, mut sums: Self::Sums, columns: &Self::Columns, rows: &[Bits8], row: usize) -> Self::Sums {
-        let rows: &[[[u8; size_of::<f64>()]; LANES]] = bytemuck::cast_slice(rows);
+        let rows = rows.as_flattened().as_chunks::<2>().0;
         for depth in 0..QUAD_DEPTH {
-            let element = self.0.splat_f64s(f64::from_ne_bytes(rows[depth][row]));
-            for (sum, &units) in sums.as_flattened_mut().iter_mut().zip(columns[depth].as_flattened()) {
-                *sum = self.0.mul_add_e_f64s(units, element, *sum);
+            let element = self.0.splat_f64s(cast!(rows[depth * LANES + row]));
+            for (quarter, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
+                *sum = self.0.mul_add_e_f64s(columns[depth].as_flattened()[quarter], element, *sum);
             }
         }
         sums
@@ -170,12 +171,12 @@ impl ProductBand<'_> {
             }
             Processor::Portable => self.multiply_with(Scalar256b, PortableKernel, totals),
             #[cfg(target_arch = "x86_64")]
-            Processor::Avx2(simd) => simd.vectorize(
+            Processor::Avx2(simd) => simd.run(
                 #[inline(always)]
                 || self.multiply_with(simd, simd, totals),
             ),
             #[cfg(target_arch = "x86_64")]
-            Processor::Vnni(simd, kernel) => kernel.features.vectorize(
+            Processor::Vnni(simd, kernel) => kernel.run(
                 #[inline(always)]
                 || self.multiply_with(simd, kernel, totals),
             ),
@@ -192,16 +193,19 @@ impl ProductBand<'_> {
         let Self { strips, tiles, depth, rows } = *self;
         let strip_vectors = K::PACKING.strip_vectors();
         let blocks = depth.div_ceil(BLOCK_LENGTH);
-        for (totals, rows) in totals.iter_mut().zip(rows) {
-            totals[..rows.end.next_multiple_of(K::GROUP)].fill([0.0; TILE_COLUMNS]);
+        for (panel, rows) in rows.iter().enumerate() {
+            for totals in &mut totals[panel][..rows.end.next_multiple_of(K::GROUP)] {
+                *totals = [0.0; TILE_COLUMNS];
+            }
         }
         let mut columns = [K::Columns::zeroed(); QUADS];
         for (block, depths) in pieces(0..depth, BLOCK_LENGTH).enumerate() {
             let columns = &mut columns[..depths.len().div_ceil(QUAD_DEPTH)];
-            for (panel, (totals, rows)) in totals.iter_mut().zip(rows).enumerate() {
+            for (panel, rows) in rows.iter().enumerate() {
+                let totals = &mut totals[panel];
                 let tile = &tiles[panel * blocks + block];
-                for (columns, &quad) in columns.iter_mut().zip(&tile.quads) {
-                    *columns = kernel.unpack(quad);
+                for (quad, columns) in columns.iter_mut().enumerate() {
+                    *columns = kernel.unpack(tile.quads[quad]);
                 }
                 let units = cast!([tile.units(simd, 0).bits(), tile.units(simd, 1).bits()]);
                 for group in rows.start / K::GROUP..rows.end.div_ceil(K::GROUP) {
@@ -241,7 +245,9 @@ fn add_dots<K: DotKernel>(
     for row in 0..count {
         sums[row] = kernel.start(strip[CORRECTIONS][first_lane + row]);
     }
-    for (columns, rows) in columns.iter().zip(strip[ELEMENTS..].chunks_exact(K::PACKING.quad_vectors())) {
+    let quad_vectors = K::PACKING.quad_vectors();
+    for (quad, columns) in columns.iter().enumerate() {
+        let rows = &strip[ELEMENTS + quad * quad_vectors..][..quad_vectors];
         for (row, sums) in sums[..count].iter_mut().enumerate() {
             *sums = kernel.add(*sums, columns, rows, first_lane + row);
         }

@@ -102,18 +102,18 @@ impl FrozenMatrix {
                         let tile = &self.tiles
                             [rows.start / TILE_COLUMNS * self.blocks() + columns.start / BLOCK_LENGTH];
                         let mut quads = [[0; LANES]; QUADS];
-                        for (codes, quad) in quads.iter_mut().zip(&tile.quads) {
-                            *codes = quad[group % 2];
+                        for (quad, codes) in quads.iter_mut().enumerate() {
+                            *codes = tile.quads[quad][group % 2];
                         }
                         let by_row: [Bits8; LANES] = simd.transpose(quads);
                         codes.as_chunks_mut::<LANES>().0[group] = cast!(by_row);
                         units[group] = tile.units(simd, group % 2).bits();
                     }
                 }
-                for ((values, codes), &unit) in buffer.iter_mut().zip(&codes).zip(units.as_flattened()) {
+                for (row, codes) in codes.iter().enumerate() {
                     let elements =
                         units_of_codes(self.element, simd.vector(simd.widen_bytes(codes[within_block])));
-                    *values = elements.to_floats().multiply_floats(unit).bits();
+                    buffer[row] = elements.to_floats().multiply_floats(units.as_flattened()[row]).bits();
                 }
                 let run = VectorRun::new(Axis::Column, columns, Axis::Depth, rows.clone());
                 tiles[half / 2 * blocks + block].set(

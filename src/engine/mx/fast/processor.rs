@@ -38,18 +38,18 @@ impl Processor {
 /// Evaluates `$body` with `$simd` as the processor's [`Simd8`](super::simd::Simd8). The body is compiled once for each.
 macro_rules! with_simd {
     ($processor:expr, |$simd:ident| $body:expr) => {{
-        use $crate::engine::mx::fast::processor::Processor;
+        use $crate::engine::mx::fast::{processor::Processor, simd::Simd8};
         match $processor {
             Processor::Portable => {
                 let $simd = pulp::Scalar256b;
-                pulp::Simd::vectorize(
+                Simd8::run(
                     $simd,
                     #[inline(never)]
                     || $body,
                 )
             }
             #[cfg(target_arch = "x86_64")]
-            Processor::Avx2($simd) | Processor::Vnni($simd, _) => pulp::Simd::vectorize(
+            Processor::Avx2($simd) | Processor::Vnni($simd, _) => Simd8::run(
                 $simd,
                 #[inline(always)]
                 || $body,

@@ -179,9 +179,9 @@ impl RunningProduct<'_> {
         runs: &mut RunBuffers,
     ) {
         let mut wanted = [const { 0..0 }; BAND_PANELS];
-        for (wanted, columns) in wanted.iter_mut().zip(pieces(columns.clone(), TILE_COLUMNS)) {
+        for (panel, columns) in pieces(columns.clone(), TILE_COLUMNS).enumerate() {
             let run = VectorRun::new(Axis::Column, columns, Axis::Row, rows.clone());
-            *wanted = run.partly_visible(self.node.result_mask);
+            wanted[panel] = run.partly_visible(self.node.result_mask);
         }
         let wanted = &wanted[..columns.len().div_ceil(TILE_COLUMNS)];
         let processor = self.context.processor();

@@ -1,8 +1,6 @@
 //! Reads an operand as vectors of `f32`, whatever its storage and whichever way its loops run through it. `run.rs`
 //! says what a run and a point are.
 
-use pulp::Simd;
-
 use super::{
     arena::ArenaView,
     frozen::FrozenMatrix,
@@ -126,8 +124,7 @@ fn transpose<S: Simd8>(
     buffer: &mut RunBuffer,
 ) {
     // A function of its own keeps this long body out of each kernel that reads an operand.
-    Simd::vectorize(
-        simd,
+    simd.run(
         #[inline(always)]
         move || {
             for square in 0..(count * width.bytes()).div_ceil(size_of::<Bits8>()) {

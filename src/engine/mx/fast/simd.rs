@@ -1,7 +1,8 @@
 //! The vectors in which the kernels are written: eight *lanes* of 32 bits, each an integer or an `f32`.
 //!
 //! A kernel gets a processor's instructions only if it is inlined into the closure of `with_simd!`. That is why
-//! kernels and all that they call are `#[inline(always)]`.
+//! kernels and all that they call are `#[inline(always)]`. Their loops use indices and not `zip`, whose methods the
+//! compiler does not always inline.
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Not, Shl, Shr, Sub};
 
@@ -21,6 +22,15 @@ pub const LANE_NUMBERS: Bits8 = [0, 1, 2, 3, 4, 5, 6, 7];
 
 /// The conversions that `pulp`'s own trait lacks. The bodies here are the portable ones.
 pub trait Simd8: Simd<u32s = u32x8, i32s = i32x8, m32s = m32x8, f32s = f32x8, f64s = f64x4> {
+    /// Compiles `kernel` with these instructions, and runs it.
+    ///
+    /// The bound `FnOnce` matters. A closure that is given straight to `pulp` becomes an `Fn`, and is then called
+    /// through a shim that is not inlined, which makes each vector instruction a call.
+    #[inline(always)]
+    fn run<R>(self, kernel: impl FnOnce() -> R) -> R {
+        self.vectorize(kernel)
+    }
+
     #[inline(always)]
     fn vector(self, lanes: impl IntoLanes<Self>) -> Vector8<Self> {
         Vector8 { simd: self, lanes: lanes.into_lanes(self) }

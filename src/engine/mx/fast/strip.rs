@@ -66,8 +66,8 @@ impl RowPacking {
                     }
                 }
                 Self::Doubles => {
-                    for (doubles, &units) in vectors.as_chunks_mut::<2>().0.iter_mut().zip(quad) {
-                        *doubles = cast!(simd.integers_to_doubles(units));
+                    for (depth, &units) in quad.iter().enumerate() {
+                        vectors.as_chunks_mut::<2>().0[depth] = cast!(simd.integers_to_doubles(units));
                     }
                 }
             }

@@ -182,7 +182,8 @@ fn look_up(
 ) {
     for (vector, sums) in sums[..run.count].iter_mut().enumerate() {
         let [row, first_column, _] = run.part(vector..vector + 1).first;
-        for (column, sum) in (first_column..).zip(&mut sums[..run.lanes]) {
+        for (lane, sum) in sums[..run.lanes].iter_mut().enumerate() {
+            let column = first_column + lane;
             let id = ids.get([row, column, 0]) as usize;
             *sum = if depths.contains(&id) { table.get([row, column, id]).to_bits() } else { 0 };
         }

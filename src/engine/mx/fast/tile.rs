@@ -56,11 +56,11 @@ impl ColumnTile {
     #[inline(always)]
     pub fn set<S: Simd8>(&mut self, simd: S, element: Element, half: usize, blocks: &CutBlocks<S>) {
         let exponents = simd.narrow_to_halves((blocks.units >> FRACTION_BITS).bits());
-        for (byte, exponent) in self.exponents[half].iter_mut().zip(exponents) {
-            *byte = exponent as u8;
+        for (lane, byte) in self.exponents[half].iter_mut().enumerate() {
+            *byte = exponents[lane] as u8;
         }
-        for (quad, units) in self.quads.iter_mut().zip(blocks.quads) {
-            quad[half] = if element == Element::Fp8 {
+        for (quad, units) in blocks.quads.iter().enumerate() {
+            self.quads[quad][half] = if element == Element::Fp8 {
                 let mut codes = *units;
                 for code in &mut codes {
                     *code = fp8_codes(simd.vector(*code)).bits();

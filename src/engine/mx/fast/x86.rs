@@ -143,13 +143,19 @@ pulp::simd_type!({
 /// The portable kernel, with one instruction in place of each of its loops over the columns.
 #[derive(Clone, Copy, Debug)]
 pub struct VnniKernel {
-    pub features: VnniFeatures,
+    features: VnniFeatures,
     simd: V4,
 }
 
 impl VnniKernel {
     pub fn try_new() -> Option<Self> {
         Some(Self { features: VnniFeatures::try_new()?, simd: V4::try_new()? })
+    }
+
+    /// [`Simd8::run`], with AVX-512 and VNNI.
+    #[inline(always)]
+    pub fn run(self, kernel: impl FnOnce()) {
+        self.features.vectorize(kernel)
     }
 }
 
