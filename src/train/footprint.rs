@@ -16,9 +16,6 @@ use crate::{
 const FIX: &str = "Allow it more, or choose a smaller model or model.context. Adam takes more than twice as much \
                    as train.optimizer = \"sgd\", and LoRA takes far less than either";
 
-/// The golden engine holds an element as an i32 in fixed point, and otherwise as an f32.
-const GOLDEN_ELEMENT_BYTES: usize = 4;
-
 /// Refuses a model that `engine` has no memory to run.
 pub fn require_to_run(graph: &Graph, engine: EngineKind) -> Result<()> {
     require_memory(engine_bytes(graph, engine), "running this model", FIX)
@@ -47,6 +44,9 @@ pub fn require_to_train(graph: &Graph, engine: EngineKind, loaded: &Tensors) -> 
 fn engine_bytes(graph: &Graph, engine: EngineKind) -> u64 {
     let bytes = |tensor: &Tensor| {
         let length = tensor.len();
+        // But for BF16, the golden engine holds an element as an i32 or an f32.
+        let is_bf16 = tensor.encoding == Encoding::Mx(Storage::Bf16);
+        let whole = length * if is_bf16 { size_of::<u16>() } else { size_of::<i32>() };
         match (tensor.role, tensor.encoding) {
             _ if engine == EngineKind::Float => length * size_of::<f64>(),
             (Role::Frozen, Encoding::Fixed(_)) => length * size_of::<i16>(),
@@ -54,9 +54,9 @@ fn engine_bytes(graph: &Graph, engine: EngineKind) -> u64 {
             (_, Encoding::Mx(Storage::Blocks(_))) => length + length.div_ceil(BLOCK_LENGTH),
             // The golden engine reuses the memory of temporaries that will not be read again. The forward pass's
             // results, which are about half of an example's temporaries, stay alive. The optimizer's are dead at once.
-            (Role::Temporary | Role::Scores, _) if tensor.rows.per_token => length * GOLDEN_ELEMENT_BYTES / 2,
+            (Role::Temporary | Role::Scores, _) if tensor.rows.per_token => whole / 2,
             (Role::Temporary | Role::Scores, _) => 0,
-            _ => length * GOLDEN_ELEMENT_BYTES,
+            _ => whole,
         }
     };
     graph.tensors.iter().map(|tensor| bytes(tensor) as u64).sum()
