@@ -27,6 +27,7 @@ impl Element {
     }
 
     /// The most significant bits that an element has.
+    #[inline]
     pub const fn precision(self) -> u32 {
         match self {
             Self::Int8 => 7,
@@ -36,6 +37,7 @@ impl Element {
     }
 
     /// The unit is 2 to this power.
+    #[inline]
     pub const fn unit_exponent(self) -> i32 {
         match self {
             Self::Int8 => -6,
@@ -45,6 +47,7 @@ impl Element {
     }
 
     /// The largest element, in units.
+    #[inline]
     pub const fn most_units(self) -> i32 {
         match self {
             Self::Int8 => 127,
@@ -54,6 +57,7 @@ impl Element {
     }
 
     /// The largest element.
+    #[inline]
     pub const fn largest(self) -> f64 {
         self.most_units() as f64 * power_of_two(self.unit_exponent())
     }

@@ -20,6 +20,7 @@ pub use function::Function;
 pub use storage::{FACTOR_BITS, LARGEST, LIMIT_EXPONENT, SMALLEST, Storage, factor, limited};
 
 /// `2^exponent`, for an exponent from -1022 to 1023.
+#[inline]
 pub const fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((f64::MAX_EXP - 1 + exponent) as u64) << (f64::MANTISSA_DIGITS - 1))
 }

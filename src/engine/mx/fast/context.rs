@@ -143,7 +143,7 @@ impl NodeContext<'_> {
     }
 
     #[inline(always)]
-    pub fn reader(&self, &address: &OperandAddress) -> OperandReader<'_> {
+    pub fn reader<'r>(&'r self, address: &'r OperandAddress) -> OperandReader<'r> {
         let memory = self.memory;
         let arena = if address.home == TensorHome::Own { &memory.own[self.pass.own] } else { &memory.shared };
         let frozen =

@@ -2,7 +2,7 @@
 //! and the vectors follow the depth, so that no step compares or moves values across lanes.
 
 use super::{
-    run::VectorRun,
+    run::{RunBuffer, VectorRun},
     simd::{Bits8, EXPONENT, FRACTION_BITS, LANES, SIGN, Simd8, Vector8},
 };
 use crate::{
@@ -52,12 +52,11 @@ pub struct CutBlocks<'a, S> {
 impl Cutter {
     /// `buffer` starts with the values of `run`, which goes along the depth of one block. Their elements replace them.
     #[inline(always)]
-    pub fn cut<'a, S: Simd8>(self, simd: S, run: &VectorRun, buffer: &'a mut [Bits8]) -> CutBlocks<'a, S> {
-        let values = &mut buffer[..run.count.next_multiple_of(QUAD_DEPTH)];
-        for padding in &mut values[run.count..] {
+    pub fn cut<'a, S: Simd8>(self, simd: S, run: &VectorRun, buffer: &'a mut RunBuffer) -> CutBlocks<'a, S> {
+        for padding in &mut buffer[run.count..][..QUAD_DEPTH - 1] {
             *padding = [0; LANES];
         }
-        let quads = values.as_chunks_mut().0;
+        let quads = &mut buffer.as_chunks_mut().0[..run.count.div_ceil(QUAD_DEPTH)];
         let mut peaks = simd.vector(0);
         for &mut [first, second, third, fourth] in &mut *quads {
             let earlier = simd.vector(first).magnitude().max(simd.vector(second).magnitude());

@@ -126,11 +126,14 @@ impl<S: Simd8> DotKernel for Fp8Kernel<S> {
 
     #[inline(always)]
     fn add(self, mut sums: Self::Sums, columns: &Self::Columns, rows: &[Bits8], row: usize) -> Self::Sums {
-        let rows = rows.as_flattened().as_chunks::<2>().0;
         for depth in 0..QUAD_DEPTH {
-            let element = self.0.splat_f64s(cast!(rows[depth * LANES + row]));
-            for (quarter, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
-                *sum = self.0.mul_add_e_f64s(columns[depth].as_flattened()[quarter], element, *sum);
+            // Each depth has two vectors, and each `f64` takes two lanes.
+            let halves = rows[2 * depth + row / (LANES / 2)].as_chunks::<2>().0[row % (LANES / 2)];
+            let element = self.0.splat_f64s(cast!(halves));
+            for half in 0..2 {
+                for (quarter, sum) in sums[half].iter_mut().enumerate() {
+                    *sum = self.0.mul_add_e_f64s(columns[depth][half][quarter], element, *sum);
+                }
             }
         }
         sums
@@ -143,6 +146,7 @@ impl<S: Simd8> DotKernel for Fp8Kernel<S> {
 }
 
 /// The strips that [`ProductBand::multiply`] needs.
+#[inline(always)]
 pub fn row_packing(processor: Processor, element: Element) -> RowPacking {
     match processor {
         _ if element == Element::Fp8 => Fp8Kernel::<Scalar256b>::PACKING,
@@ -158,6 +162,7 @@ pub struct ProductBand<'a> {
     /// The strips from the band's first row on, and the panels from its first column on.
     pub strips: &'a [Bits8],
     pub tiles: &'a [ColumnTile],
+    pub columns: usize,
     pub depth: usize,
     /// For each panel, the rows of the band whose totals are wanted.
     pub rows: &'a [Range<usize>],
@@ -190,7 +195,7 @@ impl ProductBand<'_> {
         kernel: K,
         totals: &mut [PanelTotals; BAND_PANELS],
     ) {
-        let Self { strips, tiles, depth, rows } = *self;
+        let Self { strips, tiles, depth, rows, .. } = *self;
         let strip_vectors = K::PACKING.strip_vectors();
         let blocks = depth.div_ceil(BLOCK_LENGTH);
         for (panel, rows) in rows.iter().enumerate() {
@@ -204,10 +209,13 @@ impl ProductBand<'_> {
             for (panel, rows) in rows.iter().enumerate() {
                 let totals = &mut totals[panel];
                 let tile = &tiles[panel * blocks + block];
+                let is_half_empty =
+                    K::Floats::F32_LANES == LANES && self.columns - panel * TILE_COLUMNS <= LANES;
                 for (quad, columns) in columns.iter_mut().enumerate() {
                     *columns = kernel.unpack(tile.quads[quad]);
                 }
-                let units = cast!([tile.units(simd, 0).bits(), tile.units(simd, 1).bits()]);
+                let units: [f32; TILE_COLUMNS] =
+                    cast!([tile.units(simd, 0).bits(), tile.units(simd, 1).bits()]);
                 for group in rows.start / K::GROUP..rows.end.div_ceil(K::GROUP) {
                     let row = group * K::GROUP;
                     let start =
@@ -216,11 +224,15 @@ impl ProductBand<'_> {
                     if strip[UNITS][0] == 0 {
                         continue;
                     }
-                    // Generating text has a single row, which should not cost as much as a group.
+                    let lane = row % LANES;
+                    let totals = &mut totals[row..];
+                    // Generating text has a single row, and a head or an adapter may have few columns.
                     if row + 1 == rows.end {
-                        add_dots(kernel, strip, row % LANES, columns, &units, &mut totals[row..][..1]);
+                        add_dots(kernel, strip, lane, columns, &units, &mut totals[..1]);
+                    } else if is_half_empty {
+                        add_dots(kernel, strip, lane, columns, &units[..LANES], &mut totals[..K::GROUP]);
                     } else {
-                        add_dots(kernel, strip, row % LANES, columns, &units, &mut totals[row..][..K::GROUP]);
+                        add_dots(kernel, strip, lane, columns, &units, &mut totals[..K::GROUP]);
                     }
                 }
             }
@@ -230,14 +242,15 @@ impl ProductBand<'_> {
 
 /// Adds one block's dot products to the `totals` of some rows, the first of which is in this lane of `strip`.
 ///
-/// Each caller gives `totals` a constant length, so that the sums stay in registers.
+/// Each caller gives `totals` and `column_units` constant lengths. The sums then stay in registers, and those of the
+/// columns that have no unit are never computed.
 #[inline(always)]
 fn add_dots<K: DotKernel>(
     kernel: K,
     strip: &[Bits8],
     first_lane: usize,
     columns: &[K::Columns],
-    column_units: &[f32; TILE_COLUMNS],
+    column_units: &[f32],
     totals: &mut [[f32; TILE_COLUMNS]],
 ) {
     let count = totals.len();
@@ -259,8 +272,10 @@ fn add_dots<K: DotKernel>(
         let row_unit = simd.splat_f32s(f32::from_bits(strip[UNITS][first_lane + row]));
         let dots = kernel.to_floats(sums[row]);
         let dots = K::Floats::as_simd_f32s(&dots).0;
-        for (index, total) in K::Floats::as_mut_simd_f32s(&mut totals[row]).0.iter_mut().enumerate() {
-            *total = simd.mul_add_e_f32s(simd.mul_f32s(dots[index], row_unit), column_units[index], *total);
+        let totals = K::Floats::as_mut_simd_f32s(&mut totals[row]).0;
+        for (index, &column_units) in column_units.iter().enumerate() {
+            totals[index] =
+                simd.mul_add_e_f32s(simd.mul_f32s(dots[index], row_unit), column_units, totals[index]);
         }
     }
 }

@@ -62,7 +62,7 @@ impl FrozenMatrix {
         let rows_at_once = VALUES_FOR_A_LOAD.div_ceil(columns).next_multiple_of(TILE_COLUMNS);
         let cutter = Cutter { element: self.element, cutting: Cutting::Nearest, dither: Dither(0) };
         let site = TensorSite { home: TensorHome::Own, width: ElementWidth::Full, start: 0, pitch: columns };
-        let address = site.address(TensorId(0).at(Axis::Column, Axis::Depth));
+        let address = &site.address(TensorId(0).at(Axis::Column, Axis::Depth));
         self.tiles.par_chunks_mut(tile_count(rows_at_once, columns)).enumerate().for_each(
             |(index, tiles)| {
                 let values = values.read(piece(&(0..values.len()), rows_at_once * columns, index));
@@ -113,7 +113,8 @@ impl FrozenMatrix {
                 for (row, codes) in codes.iter().enumerate() {
                     let elements =
                         units_of_codes(self.element, simd.vector(simd.widen_bytes(codes[within_block])));
-                    buffer[row] = elements.to_floats().multiply_floats(units.as_flattened()[row]).bits();
+                    buffer[row] =
+                        elements.to_floats().multiply_floats(units[row / LANES][row % LANES]).bits();
                 }
                 let run = VectorRun::new(Axis::Column, columns, Axis::Depth, rows.clone());
                 tiles[half / 2 * blocks + block].set(

@@ -185,7 +185,8 @@ impl RunningProduct<'_> {
         }
         let wanted = &wanted[..columns.len().div_ceil(TILE_COLUMNS)];
         let processor = self.context.processor();
-        let band = ProductBand { strips, tiles, depth: self.depths.len(), rows: wanted };
+        let band =
+            ProductBand { strips, tiles, columns: columns.len(), depth: self.depths.len(), rows: wanted };
         band.multiply(processor, self.context.memory.element, totals);
         with_simd!(processor, |simd| self.write_band(simd, [rows, columns], totals, &mut runs.a));
     }

@@ -12,7 +12,7 @@ use super::{
 #[derive(Clone, Copy)]
 pub struct OperandReader<'a> {
     pub arena: ArenaView<'a>,
-    pub address: OperandAddress,
+    pub address: &'a OperandAddress,
     /// The tensor, if it is stored in blocks and so is in no arena.
     pub frozen: Option<&'a FrozenMatrix>,
 }
@@ -42,8 +42,13 @@ impl<'a> Fetched<'a> {
     }
 
     #[inline(always)]
-    pub fn distinct_lanes(&mut self) -> &mut [u32] {
-        self.buffer[..self.distinct].as_flattened_mut()
+    pub fn is_constant(&self) -> bool {
+        self.distinct == 1
+    }
+
+    #[inline(always)]
+    pub fn distinct_vectors(&mut self) -> &mut [Bits8] {
+        &mut self.buffer[..self.distinct]
     }
 }
 
@@ -64,13 +69,14 @@ impl OperandReader<'_> {
     #[inline(always)]
     pub fn fetch<'b, S: Simd8>(&self, simd: S, run: &VectorRun, buffer: &'b mut RunBuffer) -> Fetched<'b> {
         let Self { arena, address, .. } = *self;
+        let width = address.width;
         let first = address.offset(run.first);
         let lane_stride = address.strides[run.across as usize];
         let step = address.strides[run.along as usize] * run.step();
         let count = if step == 0 { 1 } else { run.count };
         let vectors = buffer[..count].iter_mut();
         let mut offset = first;
-        match (address.width, lane_stride) {
+        match (width, lane_stride) {
             (ElementWidth::Half, 2) => {
                 for vector in vectors {
                     *vector = (simd.vector(simd.widen_halves(arena.read(offset))) << BF16_SHIFT).bits();
@@ -85,7 +91,7 @@ impl OperandReader<'_> {
             }
             (ElementWidth::Half | ElementWidth::Full, 0) => {
                 for vector in vectors {
-                    *vector = simd.vector(arena.read_float(offset, address.width)).bits();
+                    *vector = simd.vector(arena.read_float(offset, width)).bits();
                     offset = offset.wrapping_add(step);
                 }
             }
@@ -95,8 +101,8 @@ impl OperandReader<'_> {
                 for (lane, start) in starts.iter_mut().enumerate() {
                     *start = first + lane.min(run.lanes - 1) * lane_stride;
                 }
-                if self.frozen.is_none() && step == address.width.bytes() {
-                    transpose(simd, arena, address.width, &starts, count, buffer);
+                if self.frozen.is_none() && step == width.bytes() {
+                    transpose(simd, arena, width, &starts, count, buffer);
                 } else {
                     self.gather(&starts, step, &mut buffer[..count]);
                 }

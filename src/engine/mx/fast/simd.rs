@@ -46,10 +46,9 @@ pub trait Simd8: Simd<u32s = u32x8, i32s = i32x8, m32s = m32x8, f32s = f32x8, f6
         halves.map(u32::from)
     }
 
-    /// Each lane must fit 16 bits.
     #[inline(always)]
-    fn narrow_to_halves(self, lanes: Bits8) -> [u16; LANES] {
-        lanes.map(|lane| lane as u16)
+    fn high_halves(self, lanes: Bits8) -> [u16; LANES] {
+        lanes.map(|lane| (lane >> u16::BITS) as u16)
     }
 
     #[inline(always)]

@@ -38,6 +38,7 @@ pub enum RowPacking {
 }
 
 impl RowPacking {
+    #[inline(always)]
     pub const fn quad_vectors(self) -> usize {
         match self {
             Self::Bytes => 1,
@@ -46,6 +47,7 @@ impl RowPacking {
         }
     }
 
+    #[inline(always)]
     pub const fn strip_vectors(self) -> usize {
         ELEMENTS + QUADS * self.quad_vectors()
     }

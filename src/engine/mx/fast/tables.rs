@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::{
     layout::ElementWidth,
-    simd::{BF16_SHIFT, FRACTION_BITS, LANES, SIGN},
+    simd::{BF16_SHIFT, Bits8, FRACTION_BITS, SIGN},
 };
 use crate::numerics::mx::{FACTOR_BITS, Function, factor, limited, power_of_two};
 
@@ -16,15 +16,17 @@ const FACTOR_SHIFT: u32 = f32::MANTISSA_DIGITS - FACTOR_BITS;
 const ONE: u32 = 1f32.to_bits();
 const FLOOR: u32 = (power_of_two(Function::FLOOR_EXPONENT) as f32).to_bits();
 
-/// Replaces each `f32` in `values` by the function of its factor. `width` is that of the tensor they came from.
+/// Replaces each `f32` in `vectors` by the function of its factor. `width` is that of the tensor they came from.
 #[inline(always)]
-pub fn apply(function: Function, width: ElementWidth, values: &mut [u32]) {
+pub fn apply(function: Function, width: ElementWidth, vectors: &mut [Bits8]) {
     match (width, function) {
-        (ElementWidth::Full, Function::InverseRoot) => apply_power(function, 1, values),
-        (ElementWidth::Full, Function::Reciprocal) => apply_power(function, 2, values),
-        (ElementWidth::Full, _) => values.iter_mut().for_each(|value| *value = result(function, *value)),
+        (ElementWidth::Full, Function::InverseRoot) => apply_power(function, 1, vectors),
+        (ElementWidth::Full, Function::Reciprocal) => apply_power(function, 2, vectors),
+        (ElementWidth::Full, _) => {
+            vectors.iter_mut().flatten().for_each(|value| *value = result(function, *value))
+        }
         // Every value of a block is a BF16 too.
-        _ => apply_to_bf16(function, values),
+        _ => apply_to_bf16(function, vectors),
     }
 }
 
@@ -38,10 +40,10 @@ fn table<const LENGTH: usize>(function: Function, argument: fn(u32) -> u32) -> B
     results.try_into().expect("there is a result for each index")
 }
 
-fn apply_to_bf16(function: Function, values: &mut [u32]) {
+fn apply_to_bf16(function: Function, vectors: &mut [Bits8]) {
     static TABLES: [OnceLock<Box<[u32; BF16_COUNT]>>; Function::ALL.len()] = [const { OnceLock::new() }; _];
     let table = &**TABLES[function as usize].get_or_init(|| table(function, |index| index << BF16_SHIFT));
-    for vector in values.as_chunks_mut::<LANES>().0 {
+    for vector in vectors {
         for value in vector {
             *value = table[(*value >> BF16_SHIFT) as usize];
         }
@@ -49,11 +51,11 @@ fn apply_to_bf16(function: Function, values: &mut [u32]) {
 }
 
 /// For a function whose result falls by so many `octaves` whenever its argument grows fourfold.
-fn apply_power(function: Function, octaves: u32, values: &mut [u32]) {
+fn apply_power(function: Function, octaves: u32, vectors: &mut [Bits8]) {
     static TABLES: [OnceLock<Box<[u32; TWO_OCTAVES]>>; Function::ALL.len()] = [const { OnceLock::new() }; _];
     let table =
         &**TABLES[function as usize].get_or_init(|| table(function, |index| ONE + (index << FACTOR_SHIFT)));
-    for value in values {
+    for value in vectors.as_flattened_mut() {
         let above_one = (*value & !SIGN).max(FLOOR).wrapping_sub(ONE);
         let fourfolds = (above_one as i32 >> (FRACTION_BITS + 1)) as u32;
         let within_two_octaves = table[(above_one >> FACTOR_SHIFT) as usize % TWO_OCTAVES];

@@ -139,11 +139,19 @@ fn compute_terms<S: Simd8>(
         return;
     }
     if let Some(function) = plan.function {
-        tables::apply(function, plan.b.width, b.distinct_lanes());
+        tables::apply(function, plan.b.width, b.distinct_vectors());
     }
     let factor_mask = simd.vector(FACTOR_MASK);
-    for (vector, term) in terms {
-        *term = (factor_mask & a.get(vector)).multiply_floats(factor_mask & b.get(vector)).bits();
+    let (a, b) = if a.is_constant() { (b, a) } else { (a, b) };
+    if b.is_constant() {
+        let constant = factor_mask & b.get(0);
+        for (vector, term) in terms {
+            *term = constant.multiply_floats(factor_mask & a.get(vector)).bits();
+        }
+    } else {
+        for (vector, term) in terms {
+            *term = (factor_mask & a.get(vector)).multiply_floats(factor_mask & b.get(vector)).bits();
+        }
     }
 }
 
@@ -166,8 +174,14 @@ fn fold<S: Simd8>(
             run.visible_lanes(simd, mask, vector).select(simd.vector(terms[vector]), neutral).bits();
     }
     let mut sum = simd.vector(sum);
-    for &mut term in terms {
-        sum = if is_max { sum.max_floats(term) } else { sum.add_floats(term) };
+    if is_max {
+        for &mut term in terms {
+            sum = sum.max_floats(term);
+        }
+    } else {
+        for &mut term in terms {
+            sum = sum.add_floats(term);
+        }
     }
     sum.bits()
 }

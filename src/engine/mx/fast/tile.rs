@@ -46,16 +46,18 @@ impl ColumnTile {
     /// The real value of one element.
     #[inline(always)]
     pub fn value(&self, element: Element, column: usize, depth: usize) -> f32 {
-        let code = self.quads[depth / QUAD_DEPTH].as_flattened()[column].to_le_bytes()[depth % QUAD_DEPTH];
+        let half = column / LANES;
+        let lane = column % LANES;
+        let code = self.quads[depth / QUAD_DEPTH][half][lane].to_le_bytes()[depth % QUAD_DEPTH];
         let units =
             if element == Element::Fp8 { element.units(code) } else { i32::from(code) - CODE_OFFSET as i32 };
-        units as f32 * f32::from_bits(u32::from(self.exponents.as_flattened()[column]) << FRACTION_BITS)
+        units as f32 * f32::from_bits(u32::from(self.exponents[half][lane]) << FRACTION_BITS)
     }
 
     /// Stores eight blocks in one half of the tile.
     #[inline(always)]
     pub fn set<S: Simd8>(&mut self, simd: S, element: Element, half: usize, blocks: &CutBlocks<S>) {
-        let exponents = simd.narrow_to_halves((blocks.units >> FRACTION_BITS).bits());
+        let exponents = simd.high_halves((blocks.units >> (FRACTION_BITS - u16::BITS)).bits());
         for (lane, byte) in self.exponents[half].iter_mut().enumerate() {
             *byte = exponents[lane] as u8;
         }
@@ -108,6 +110,7 @@ pub fn units_of_codes<S: Simd8>(element: Element, codes: Vector8<S>) -> Vector8<
 }
 
 /// The number of tiles in the panels of so many columns and depths.
+#[inline(always)]
 pub fn tile_count(columns: usize, depths: usize) -> usize {
     columns.div_ceil(TILE_COLUMNS) * depths.div_ceil(BLOCK_LENGTH)
 }

@@ -1,5 +1,10 @@
 //! Turns a node's sums into its results and stores them: the sign of step 3 in `graph/node.rs`, and steps 4 to 6.
 //! `run.rs` says what a run is.
+//!
+//! Nearly all vectors are *ordinary*: every lane is written, none saturates, and the addend is no mask. They get a
+//! shorter loop than the rest.
+
+use std::ops::Range;
 
 use super::{
     arena::ArenaView,
@@ -12,20 +17,21 @@ use super::{
 };
 use crate::numerics::mx::{LARGEST, SMALLEST};
 
-/// The bounds of a node's results.
+/// The bounds of a result's *size*, which is its magnitude, or with a ReLU the result itself.
 #[derive(Clone, Copy)]
 pub struct ResultLimits {
-    lowest: f32,
-    highest: f32,
-    /// A smaller magnitude becomes zero.
+    /// The bits of a result that are its size.
+    size_mask: u32,
+    /// A smaller size becomes zero.
     smallest: f32,
+    largest: f32,
 }
 
 impl ResultLimits {
-    pub const SIGNED: Self = Self { lowest: -LARGEST, highest: LARGEST, smallest: SMALLEST };
-    pub const RECTIFIED: Self = Self { lowest: 0.0, ..Self::SIGNED };
+    pub const SIGNED: Self = Self { size_mask: !SIGN, smallest: SMALLEST, largest: LARGEST };
+    pub const RECTIFIED: Self = Self { size_mask: u32::MAX, ..Self::SIGNED };
     /// For a sum that is stored as it is, because a later node finishes it.
-    pub const NONE: Self = Self { lowest: f32::MIN, highest: f32::MAX, smallest: 0.0 };
+    pub const NONE: Self = Self { smallest: 0.0, largest: f32::MAX, ..Self::SIGNED };
 }
 
 pub struct ResultWriter<'a, S> {
@@ -34,7 +40,7 @@ pub struct ResultWriter<'a, S> {
     node: &'a PlannedNode,
     arena: ArenaView<'a>,
     addend: Option<OperandReader<'a>>,
-    /// Each lane's largest magnitude, and its number of saturations.
+    /// Each lane's largest size, and its number of saturations.
     peaks: Vector8<S>,
     saturations: Vector8<S>,
 }
@@ -55,47 +61,80 @@ impl<'a, S: Simd8> ResultWriter<'a, S> {
 
     /// Writes the results of a run whose lanes are columns. `sum` gives the sums of each of its vectors.
     #[inline(always)]
-    pub fn write(&mut self, run: &VectorRun, buffer: &mut RunBuffer, sum: impl Fn(usize) -> Bits8) {
-        let Self { simd, node, arena, mut peaks, mut saturations, .. } = *self;
-        let addends = match &self.addend {
-            Some(addend) => addend.fetch(simd, run, buffer),
+    pub fn write(&mut self, run: &VectorRun, buffer: &mut RunBuffer, sum: impl Fn(usize) -> Bits8 + Copy) {
+        let node = self.node;
+        let addends = &match &self.addend {
+            Some(addend) => addend.fetch(self.simd, run, buffer),
             None => Fetched::zeros(buffer),
         };
-        let PlannedNode { limits, addend_is_mask, result_mask, out, .. } = *node;
-        let sign = simd.vector(if node.negate { SIGN } else { 0 });
-        let whole = if run.lanes == LANES { run.wholly_visible(result_mask) } else { 0..0 };
-        let step = out.strides[run.along as usize] * run.step();
-        let mut offset = out.offset(run.first);
-        for vector in 0..run.count {
-            let sum = sign ^ sum(vector);
-            let addend = simd.vector(addends.get(vector));
-            let total =
-                if addend_is_mask { sum & !addend.magnitude().equals(0) } else { sum.add_floats(addend) };
-            let mut result = total.max_floats(limits.lowest).min_floats(limits.highest);
-            let mut visible = None;
-            if !whole.contains(&vector) {
-                result = result & *visible.insert(run.visible_lanes(simd, result_mask, vector));
+        let mut others = 0..run.count;
+        if run.lanes == LANES && !node.addend_is_mask {
+            let whole = run.wholly_visible(node.result_mask);
+            let rest = if whole.start == 0 { whole.end..run.count } else { 0..whole.start };
+            let peaks = match node.out.width {
+                ElementWidth::Half => {
+                    self.write_vectors::<true>(run, whole, ElementWidth::Half, addends, sum)
+                }
+                _ => self.write_vectors::<true>(run, whole, ElementWidth::Full, addends, sum),
+            };
+            // If a result should have saturated, all are written again, from the same sums and fetched addends.
+            if self.simd.vector(node.limits.largest).exceeds(peaks).bits() == [u32::MAX; LANES] {
+                self.peaks = self.peaks.max(peaks);
+                others = rest;
             }
-            let magnitude = result.magnitude();
-            peaks = peaks.max(magnitude);
-            // A mask's lane is -1 where it is set.
-            saturations = saturations - magnitude.equals(LARGEST);
-            let result = result & !simd.vector(limits.smallest).exceeds(magnitude);
-            store(simd, arena, offset, out.width, result, visible);
-            offset = offset.wrapping_add(step);
         }
-        self.peaks = peaks;
-        self.saturations = saturations;
+        if !others.is_empty() {
+            let peaks = self.write_vectors::<false>(run, others, node.out.width, addends, sum);
+            self.peaks = self.peaks.max(peaks);
+        }
     }
 
-    /// Adds what the results had of saturations and magnitudes to their tensor's counts.
+    /// Gives the largest size in each lane.
+    #[inline(always)]
+    fn write_vectors<const ARE_ORDINARY: bool>(
+        &mut self,
+        run: &VectorRun,
+        vectors: Range<usize>,
+        width: ElementWidth,
+        addends: &Fetched,
+        sum: impl Fn(usize) -> Bits8,
+    ) -> Vector8<S> {
+        let Self { simd, node, arena, .. } = *self;
+        let PlannedNode { limits, addend_is_mask, result_mask, .. } = *node;
+        let sign = simd.vector(if node.negate { -1.0 } else { 1.0 });
+        let step = node.out.strides[run.along as usize] * run.step();
+        let mut offset = node.out.offset(run.first) + vectors.start * step;
+        let mut peaks = simd.vector(0);
+        for vector in vectors {
+            let addend = simd.vector(addends.get(vector));
+            let mut result = sign.multiply_add(sum(vector), addend);
+            let mut visible = None;
+            if !ARE_ORDINARY {
+                if addend_is_mask {
+                    result = sign.multiply_floats(sum(vector)) & !addend.magnitude().equals(0);
+                }
+                result = result.max_floats(-limits.largest).min_floats(limits.largest);
+                result = result & *visible.insert(run.visible_lanes(simd, result_mask, vector));
+                // A comparison gives -1 where it holds.
+                self.saturations = self.saturations - (result & limits.size_mask).equals(limits.largest);
+            }
+            // As integers, the bits of negative floats are below those of all others.
+            let size = result & limits.size_mask;
+            peaks = peaks.max(size);
+            store(simd, arena, offset, width, result & !simd.vector(limits.smallest).exceeds(size), visible);
+            offset = offset.wrapping_add(step);
+        }
+        peaks
+    }
+
+    /// Adds the results' saturations and sizes to their tensor's counts.
     #[inline(always)]
     pub fn finish(self) {
         self.context.count(self.node, self.saturations.bits(), self.peaks.bits());
     }
 }
 
-/// Stores the `visible` lanes of `results`, or with `None` all of them. The other lanes must be zero.
+/// Stores the `visible` lanes of `results`, or with `None` all of them.
 #[inline(always)]
 fn store<S: Simd8>(
     simd: S,
@@ -107,16 +146,17 @@ fn store<S: Simd8>(
 ) {
     if width == ElementWidth::Half {
         // Adding just under half of the last place, and one more to an odd number, rounds ties to even.
-        results = (results + ((1 << (BF16_SHIFT - 1)) - 1) + ((results >> BF16_SHIFT) & 1)) >> BF16_SHIFT;
+        results = results + ((1 << (BF16_SHIFT - 1)) - 1) + ((results >> BF16_SHIFT) & 1);
         if let Some(visible) = visible {
-            results = results | (!visible & simd.widen_halves(arena.read(offset)));
+            results =
+                visible.select(results, simd.vector(simd.widen_halves(arena.read(offset))) << BF16_SHIFT);
         }
         // SAFETY: threads divide a node's results by rows or by whole vectors, a row has room for its last vector,
         // and a node reads its own tensor only at the result that it is computing.
-        unsafe { arena.write(offset, simd.narrow_to_halves(results.bits())) };
+        unsafe { arena.write(offset, simd.high_halves(results.bits())) };
     } else {
         if let Some(visible) = visible {
-            results = results | (!visible & arena.read::<Bits8>(offset));
+            results = visible.select(results, simd.vector(arena.read::<Bits8>(offset)));
         }
         // SAFETY: as above.
         unsafe { arena.write(offset, results.bits()) };

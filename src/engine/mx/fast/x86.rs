@@ -28,10 +28,11 @@ impl Simd8 for V3 {
     }
 
     #[inline(always)]
-    fn narrow_to_halves(self, lanes: Bits8) -> [u16; LANES] {
-        let low = self.avx._mm256_castsi256_si128(cast!(lanes));
-        let high = self.avx2._mm256_extracti128_si256::<1>(cast!(lanes));
-        cast!(self.sse4_1._mm_packus_epi32(low, high))
+    fn high_halves(self, lanes: Bits8) -> [u16; LANES] {
+        // The first shuffle stays within each 128 bits, and the second brings their results together.
+        let high_bytes = self.avx._mm256_set1_epi64x(i64::from_le_bytes([2, 3, 6, 7, 10, 11, 14, 15]));
+        let halves = self.avx2._mm256_shuffle_epi8(cast!(lanes), high_bytes);
+        cast!(self.avx._mm256_castsi256_si128(self.avx2._mm256_permute4x64_epi64::<0b1000>(halves)))
     }
 
     #[inline(always)]
