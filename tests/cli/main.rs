@@ -14,6 +14,7 @@ mod explore;
 mod faults;
 mod frame;
 mod generate;
+mod heads;
 mod hub;
 mod kept_files;
 mod kept_models;

@@ -12,7 +12,9 @@ fn page(name: &str) -> String {
 fn the_examples_of_commands_and_configs_run() {
     let binary_folder = Path::new(env!("CARGO_BIN_EXE_tapegrad")).parent().unwrap();
     let path = format!("{}:{}", binary_folder.display(), env::var("PATH").unwrap());
-    for name in ["commands.md", "config.md", "data.md", "exploring.md"] {
+    for name in
+        ["commands.md", "config.md", "data.md", "exploring.md", "labelled-data.md", "sensor-tutorial.md"]
+    {
         let (text, sandbox) = (page(name), Sandbox::new());
         let script: String =
             text.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
