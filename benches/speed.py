@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PRESETS = sorted(path.stem for path in (ROOT / "configs").glob("*.toml"))
 REPEATS = 3
 PRETRAINED = "distilbert/distilgpt2"
+IN_MXINT8 = ("--set", "numerics.format=mxint8")
 
 
 @dataclass(frozen=True)
@@ -85,16 +86,18 @@ class Bench:
         return measure([str(self.tapegrad), *arguments, "--json", "--out", out], variables)
 
     def train(
-        self, preset: str, engine: str, steps: int, data: Path | None, threads: int = 1
+        self, preset: str, engine: str, steps: int, data: Path | None, *more: str, threads: int = 1
     ) -> Run:
-        flags = ["--engine", engine, "--set", f"train.steps={steps}"]
+        flags = ["--engine", engine, "--set", f"train.steps={steps}", *more]
         flags += ["--data", str(data)] if data else []
         return self.run("train", preset, *flags, threads=threads)
 
-    def seconds_a_step(self, preset: str, engine: str, steps: int, data: Path | None) -> float:
+    def seconds_a_step(
+        self, preset: str, engine: str, steps: int, data: Path | None, *more: str
+    ) -> float:
         """CPU time, as for PyTorch. Subtracting a short run leaves out the loading and scoring."""
         short, long = (
-            min(self.train(preset, engine, count, data).cpu_seconds for _ in range(REPEATS))
+            min(self.train(preset, engine, count, data, *more).cpu_seconds for _ in range(REPEATS))
             for count in (steps // 10, steps // 10 + steps)
         )
         return (long - short) / steps
@@ -116,9 +119,14 @@ class Bench:
         ours = self.seconds_a_step("shakespeare", "golden", 100, self.text)
         value = f"{ours * 1e3:.1f} {beside}: {baseline / ours:.2f}x"
         show("shakespeare, golden: CPU time a step", value)
-        runs = [self.train("shakespeare", "golden", 100, self.text, n) for n in [1, 2] * REPEATS]
+        runs = [
+            self.train("shakespeare", "golden", 100, self.text, threads=n) for n in [1, 2] * REPEATS
+        ]
         one, two = (min(runs[n::2], key=lambda run: run["train_seconds"]) for n in (0, 1))
         self.show_threads("shakespeare, golden", one, two)
+        ours = self.seconds_a_step("shakespeare", "golden", 100, self.text, *IN_MXINT8)
+        value = f"{ours * 1e3:.1f} {beside}: {baseline / ours:.2f}x"
+        show("shakespeare, mxint8: CPU time a step", value)
         ours = self.seconds_a_step("shakespeare", "float", 20, self.text)
         value = f"{ours * 1e3:.1f} {beside}: {ours / baseline:.1f}x as long"
         show("shakespeare, float: CPU time a step", value)
@@ -128,11 +136,12 @@ class Bench:
         command = [sys.executable, str(ROOT / "tests/oracle/finetune.py"), "train"]
         baseline = float(measure([*command, PRETRAINED, text], {}).output.split()[-1])
         flags = ["--from", PRETRAINED, "--data", text, "--engine", "golden"]
-        one, two = (self.run("train", "lora", *flags, threads=threads) for threads in (1, 2))
-        ours = one["train_seconds"] / one["steps"]
-        value = f"{ours * 1e3:.0f} ms, PEFT {baseline * 1e3:.0f} ms: {baseline / ours:.2f}x"
-        show("distilgpt2 with LoRA, golden: a step", value)
-        self.show_threads("distilgpt2 with LoRA", one, two)
+        for name, more in [("golden", ()), ("mxint8", IN_MXINT8)]:
+            one, two = (self.run("train", "lora", *flags, *more, threads=n) for n in (1, 2))
+            ours = one["train_seconds"] / one["steps"]
+            value = f"{ours * 1e3:.0f} ms, PEFT {baseline * 1e3:.0f} ms: {baseline / ours:.2f}x"
+            show(f"distilgpt2 with LoRA, {name}: a step", value)
+            self.show_threads(f"LoRA, {name}", one, two)
 
     def scaling(self) -> None:
         word = "".join(chr(ord("a") + 7 * place % 26) for place in range(64))

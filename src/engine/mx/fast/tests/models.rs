@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::{FORMATS, bits, config, differs, fast_engines};
 use crate::{
-    config::Config,
-    data::Example,
+    config::{Config, Train},
+    data::{Example, Readings},
     engine::{
         Engine, initial_tensors,
         mx::{Fast, Plain},
     },
     graph::Graph,
-    numerics::random::Random,
+    numerics::{Values, random::Random},
 };
 
 /// A random config takes one setting from each line.
@@ -60,10 +60,33 @@ fn random_example(graph: &Graph, random: &mut Random, longest: usize) -> Example
     Example { targets: targets.collect(), ..Example::unscored(&random_tokens(graph, random, length)) }
 }
 
-fn loaded<E: Engine>(new: fn(&Graph, &crate::config::Train) -> E, config: &Config) -> E {
+fn loaded<E: Engine>(new: fn(&Graph, &Train) -> E, config: &Config) -> E {
     let mut engine = new(&Graph::new(config).unwrap(), &config.train);
     engine.load(&initial_tensors(config)).unwrap();
     engine
+}
+
+/// Trains on `batches`, and scores `scored` before and after, in the plain engine and in each fast one.
+fn assert_plain_bits(name: &str, config: &Config, batches: &[Vec<Example>], scored: &Example) {
+    let graph = Graph::new(config).unwrap();
+    let outcome = |engine: &mut dyn Engine| {
+        engine.load(&initial_tensors(config)).unwrap();
+        let mut numbers = engine.forward(scored).unwrap();
+        numbers.extend(engine.steps(0, batches).unwrap());
+        numbers.extend(engine.forward(scored).unwrap());
+        if graph.logit_rows(scored.length()).len() > 2 {
+            numbers.extend(engine.logits_at(&scored.tokens, 2).unwrap());
+        }
+        (bits(numbers), engine.read().unwrap())
+    };
+    let (numbers, weights) = outcome(&mut Plain::new(&graph, &config.train));
+    for mut fast in fast_engines(&graph, config) {
+        let (fast_numbers, fast_weights) = outcome(&mut fast);
+        let case = format!("{name}, {:?}", fast.memory.tuning);
+        assert_eq!(weights.keys().find(|name| differs(name, &weights, &fast_weights)), None, "{case}");
+        assert!(fast_numbers == numbers, "the losses or the logits differ: {case}");
+        assert_eq!(fast.parallel_examples, fast.team.len().min(config.train.batch), "{case}");
+    }
 }
 
 #[test]
@@ -75,23 +98,39 @@ fn random_models_train_and_score_to_the_plain_bits() {
         let context = graph.positions.end;
         let batch =
             |longest| (0..config.train.batch).map(|_| random_example(&graph, &mut random, longest)).collect();
-        let batches: [Vec<_>; 3] = [5, context, context / 2].map(batch);
-        let tokens = random_tokens(&graph, &mut random, context - 1);
-        let outcome = |engine: &mut dyn Engine| {
-            engine.load(&initial_tensors(&config)).unwrap();
-            let mut numbers = engine.logits(&tokens[..3]).unwrap();
-            numbers.extend(engine.steps(0, &batches).unwrap());
-            numbers.extend(engine.logits(&tokens).unwrap());
-            numbers.extend(engine.logits_at(&tokens, 2).unwrap());
-            (bits(numbers), engine.read().unwrap())
+        let batches = [5, context, context / 2].map(batch);
+        assert_plain_bits(
+            &name,
+            &config,
+            &batches,
+            &Example::unscored(&random_tokens(&graph, &mut random, context - 1)),
+        );
+    }
+}
+
+#[test]
+fn heads_on_readings_train_and_score_to_the_plain_bits() {
+    const CHANNELS: usize = 9;
+    let mut random = Random::keyed(&[15]);
+    for head in [
+        "model.task=classify model.outputs=3 model.pooling=mean model.kind=encoder",
+        "model.task=classify model.outputs=3 model.pooling=last",
+        "model.task=regress model.pooling=first model.kind=encoder",
+    ] {
+        let config =
+            config("mxint8", &format!("model.inputs={CHANNELS} model.context=35 train.batch=2 {head}"));
+        let mut example = |length: usize| {
+            let values = (0..length * CHANNELS).map(|_| random.below(1 << 13) as i32 - (1 << 12)).collect();
+            let unscored =
+                Example { readings: Readings { channels: CHANNELS, values }, ..Example::default() };
+            if head.contains("regress") {
+                Example { number: Some(1000), ..unscored }
+            } else {
+                Example { targets: vec![Some(length as u32 % 3)], ..unscored }
+            }
         };
-        let (numbers, weights) = outcome(&mut Plain::new(&graph, &config.train));
-        for mut fast in fast_engines(&graph, &config) {
-            let (fast_numbers, fast_weights) = outcome(&mut fast);
-            let case = format!("{name}, {:?}", fast.memory.tuning);
-            assert_eq!(weights.keys().find(|name| differs(name, &weights, &fast_weights)), None, "{case}");
-            assert!(fast_numbers == numbers, "the losses or the logits differ: {case}");
-        }
+        let batches = [vec![example(4), example(9)], vec![example(35), example(1)]];
+        assert_plain_bits(head, &config, &batches, &example(20));
     }
 }
 
@@ -137,9 +176,7 @@ fn ranges_are_the_largest_magnitudes_that_were_written() {
 fn saturations_in_scoring_are_counted_apart() {
     let config = config("mxint8", "model.vocab=37");
     let mut fast = loaded(Fast::new, &config);
-    let huge = |(name, values): (String, crate::numerics::Values)| {
-        (name, values.iter().map(|value| value * 1e14).collect())
-    };
+    let huge = |(name, values): (String, Values)| (name, values.iter().map(|value| value * 1e14).collect());
     fast.load(&initial_tensors(&config).into_iter().map(huge).collect()).unwrap();
     fast.logits(&[1, 2, 3]).unwrap();
     assert!(fast.scoring_saturations().total > 0);
