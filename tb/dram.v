@@ -8,7 +8,7 @@
 
 module dram #(
     parameter [31:0] BASE = 0,
-    parameter BYTES = 4096,
+    parameter [31:0] BYTES = 4096,
     parameter BITS = 32
 ) (
     input wire clk, reset,
@@ -24,7 +24,9 @@ module dram #(
     localparam BEAT = BITS / 8, OPEN = 16;
     localparam [1:0] OKAY = 0, SLVERR = 2, DECERR = 3, INCR = 1;
 
-    reg [7:0] bytes[0:BYTES-1] /* verilator public_flat_rw */;
+    // Each row holds 32 bytes, the first in its lowest bits. An array of single bytes would be slower, and would
+    // pass Verilator's limit on an array's length.
+    reg [255:0] rows[0:BYTES/32-1] /* verilator public_flat_rw */;
 
     integer latency, stalls, index;
     reg [31:0] error_offset, random;
@@ -100,7 +102,7 @@ module dram #(
             rvalid <= 0;
             if (reads_done != reads_asked && read_due[reads_done%OPEN] <= now && goes(0)) begin
                 address = read_address[reads_done%OPEN] + read_beat * BEAT;
-                for (index = 0; index < BEAT; index = index + 1) rdata[8*index+:8] <= bytes[(address - BASE + index) % BYTES];
+                rdata <= rows[(address - BASE) % BYTES / 32][8*address[4:0]+:BITS];
                 {rvalid, rresp, rlast} <= {1'b1, response(address), read_beat == read_length[reads_done%OPEN]};
                 read_beat = read_beat == read_length[reads_done%OPEN] ? 0 : read_beat + 1;
                 if (read_beat == 0) reads_done = reads_done + 1;
@@ -117,7 +119,8 @@ module dram #(
             address = write_address[writes_filled%OPEN] + write_beat * BEAT;
             if (wlast !== (write_beat == write_length[writes_filled%OPEN])) breach("wlast is not with a burst's last beat");
             if (response(address) != OKAY) write_response[writes_filled%OPEN] = response(address);
-            else for (index = 0; index < BEAT; index = index + 1) if (wstrb[index]) bytes[address-BASE+index] = wdata[8*index+:8];
+            else for (index = 0; index < BEAT; index = index + 1)
+                if (wstrb[index]) rows[(address - BASE) / 32][8*(address[4:0]+index)+:8] = wdata[8*index+:8];
             write_due[writes_filled%OPEN] = now + latency - 1;
             write_beat = wlast ? 0 : write_beat + 1;
             if (wlast) writes_filled = writes_filled + 1;

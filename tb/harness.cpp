@@ -4,6 +4,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "Vbench.h"
@@ -20,7 +21,8 @@
 
 #ifdef DRAM
 #include "Vbench___024root.h"
-#define DRAM_BYTES bench.rootp->bench__DOT__dram__DOT__bytes
+// Verilator keeps the words of each row in order, so on a little-endian computer the rows are an array of bytes.
+#define DRAM_BYTES reinterpret_cast<uint8_t*>(&bench.rootp->bench__DOT__dram__DOT__rows[0])
 #endif
 
 namespace {
@@ -87,7 +89,9 @@ public:
 #endif
 #ifdef DRAM
         case 'l': return std::fread(&DRAM_BYTES[first], 1, second, stdin) == second;
-        case 'g': return reply(DRAM_BYTES[first]);
+        case 'g':
+            std::memcpy(&second, &DRAM_BYTES[first], sizeof second);
+            return reply(second);
 #endif
         case 's':
             std::puts("sync");

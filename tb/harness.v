@@ -125,10 +125,10 @@ module harness;
 `endif
 `ifdef DRAM
                 "l": if ($fgetc(STDIN) == "\n") repeat (second) begin
-                    bench.dram.bytes[first] = $fgetc(STDIN);
+                    bench.dram.rows[first/32][8*(first%32)+:8] = $fgetc(STDIN);
                     first = first + 1;
                 end
-                "g": $display("value 'b%b", bench.dram.bytes[first]);
+                "g": $display("value 'b%b", bench.dram.rows[first/32][8*(first%32)+:64]);
 `endif
                 "s": begin
                     $display("sync");

@@ -1,5 +1,5 @@
     // Part of a bench: charges each busy cycle to an instruction and a cause (see src/sim/profile.rs).
-    localparam [2:0] WORKING = 0, RESULTS = 1, WRITE_BACK = 2, MEMORY = 3, INSTRUCTION = 4;
+    localparam [2:0] WORKING = 0, RESULTS = 1, WRITE_BACK = 2, MEMORY = 3, INSTRUCTION = 4, VECTOR = 5;
 __CAUSES__
     reg [63:0] counts [0:(8 << __COUNTER_BITS__) - 1];
     integer counter;

@@ -49,7 +49,7 @@ pub struct GeneratedChip {
     pub instructions: usize,
     /// How much of the chip's memory the program, the model and its examples need.
     pub memory_bytes: usize,
-    /// The rows of the array of multipliers.
+    /// The rows of a fixed-point chip's array of multipliers. It is zero for a chip on AXI, as are the next two.
     #[serde(skip)]
     pub rows: usize,
     /// The multipliers in each row.
@@ -58,6 +58,9 @@ pub struct GeneratedChip {
     /// The width of a multiplier's operands.
     #[serde(skip)]
     pub operand_bits: u32,
+    /// The chip's arithmetic units, in a few words.
+    #[serde(skip)]
+    pub summary: String,
 }
 
 impl Chip {
@@ -76,18 +79,20 @@ impl Chip {
         let job = self.inputs.job()?;
         let out = OutputDir::new(folder.as_ref(), "generate");
         let Generated { program, top, modules } = host::generate(job.workload(), &out)?;
-        let chip = &program.chip;
+        let chip = program.chip();
+        let fixed = chip.fixed();
         Ok(GeneratedChip {
             folder: out.path().to_string_lossy().into(),
             top,
             modules,
+            summary: chip.summary(),
             chip_id: chip.id(),
             multipliers: chip.multipliers(),
-            instructions: program.entries.len(),
+            instructions: program.instructions(),
             memory_bytes: program.memory_bytes(),
-            rows: chip.rows,
-            lanes: chip.lanes,
-            operand_bits: chip.operand_bits,
+            rows: fixed.map_or(0, |chip| chip.rows),
+            lanes: fixed.map_or(0, |chip| chip.lanes),
+            operand_bits: fixed.map_or(0, |chip| chip.operand_bits),
         })
     }
 

@@ -16,7 +16,7 @@ use crate::{
     error::refuse,
     files::{self, OutputDir},
     sim::{Dram, Options, ProfileRow, Simulator, UnderTest},
-    train::{self, Diff, Job, Progress},
+    train::{self, Compared, Diff, Job, Progress},
 };
 
 const DEFAULT_STEPS: u64 = 3;
@@ -27,6 +27,9 @@ const LONGEST_RETURN_DELAY_NS: f64 = 100.0;
 pub struct DiffOptions {
     /// The default is 3, or the steps that the run has left if those are fewer.
     pub steps: Option<u32>,
+    /// Whether to compare only the weights that the steps end with. That names no op, and is far quicker on a large
+    /// model.
+    pub weights_only: bool,
     /// Your own copy of the `rtl` folder that [`Chip::generate`] wrote, to simulate in its place.
     pub rtl: Option<PathBuf>,
     pub simulator: Simulator,
@@ -50,6 +53,7 @@ impl Default for DiffOptions {
     fn default() -> Self {
         Self {
             steps: None,
+            weights_only: false,
             rtl: None,
             simulator: Simulator::default(),
             wave: None,
@@ -84,7 +88,14 @@ impl Chip {
         }
 
         let steps = options.steps.map_or(DEFAULT_STEPS.min(job.steps_left()), u64::from);
-        log::info!("Comparing every stored tensor with the golden model, in {:?}", options.simulator);
+        let (compared, what) = match options.weights_only {
+            true => (Compared::Weights, "the weights"),
+            false => (Compared::EveryResult, "every stored tensor"),
+        };
+        log::info!("Comparing {what} with the golden model, in {:?}", options.simulator);
+        if job.is_large() && !options.weights_only {
+            log::info!("On so large a model that is slow. --weights-only is quicker, but names no op");
+        }
         let simulation = Options {
             simulator: options.simulator,
             coverage: options.coverage,
@@ -94,7 +105,8 @@ impl Chip {
             dram: options.dram(),
             ..Options::default()
         };
-        let diff = train::diff_observed(&job, steps, simulation, options.wave.as_deref(), &mut observer)?;
+        let diff =
+            train::diff_observed(&job, steps, compared, simulation, options.wave.as_deref(), &mut observer)?;
         if let Some(out) = out.filter(|_| diff.bit_exact) {
             out.write(ProfileRow::FILE_NAME, files::to_csv(&diff.profile)?)?;
         }
@@ -132,10 +144,10 @@ impl DiffOptions {
     /// Gives a notice for each option that will not do what it seems to ask for.
     fn note_unused(&self, job: &Job) {
         let sets_psram = self.over_link || self.return_delay_ns != Options::TYPICAL_RETURN_DELAY_NS;
-        if sets_psram && !job.memory().has_device() {
+        if sets_psram && !job.simulation().has_device() {
             log::warn!("--over-link and --return-delay have no effect, since this chip has no PSRAM");
         }
-        if self.dram() != Dram::default() && !job.memory().has_bus_master() {
+        if self.dram() != Dram::default() && !job.simulation().has_dram {
             log::warn!("--dram-latency and --dram-stalls have no effect, since this chip has no AXI master");
         }
         if self.wave.as_deref().and_then(Path::extension).is_some_and(|extension| extension == "fst") {

@@ -17,7 +17,7 @@ use crate::{
     config::{Config, key_of},
     data::Dataset,
     error::refuse,
-    hub, isa, machine, text,
+    hub, machine, text,
     train::{Job, LogRow, Observer, Stage, clipping_notice},
 };
 
@@ -70,7 +70,7 @@ pub(crate) struct RunInputs {
     pub settings: Vec<String>,
     pub start: Start,
     /// A chip that exists, in place of the one that the config describes.
-    pub chip: Option<isa::Chip>,
+    pub chip: Option<machine::Chip>,
 }
 
 impl RunInputs {
@@ -139,18 +139,23 @@ fn log_before(checkpoint: &Path, step: u64) -> Vec<LogRow> {
 }
 
 /// Reads a `chip.toml`, if there is one. Each of `settings` that asks for other hardware then gets a notice.
-pub(crate) fn read_chip_file(path: Option<&Path>, settings: &[String]) -> Result<Option<isa::Chip>> {
+pub(crate) fn read_chip_file(path: Option<&Path>, settings: &[String]) -> Result<Option<machine::Chip>> {
     const MAX_BYTES: u64 = 1 << 20;
     let Some(path) = path else { return Ok(None) };
+    let text = text::read(path, MAX_BYTES, "chip description")?;
+    let chip = machine::from_toml(&text).with_context(|| path.display().to_string())?;
+    // These keys change the program and not the chip.
+    let of_program = match chip.fixed() {
+        Some(_) => &["hardware.recompute"][..],
+        None => &["hardware.queue", "hardware.memory_bytes"],
+    };
     for setting in settings {
         let key = key_of(setting);
-        // `hardware.recompute` changes the program and not the chip.
-        if (key.starts_with("hardware.") && key != "hardware.recompute") || key == "tapeout.top" {
+        if (key.starts_with("hardware.") && !of_program.contains(&key.as_str())) || key == "tapeout.top" {
             log::warn!("`{}` has no effect, since --chip describes the hardware", text::excerpt(setting));
         }
     }
-    let text = text::read(path, MAX_BYTES, "chip description")?;
-    machine::from_toml(&text).with_context(|| path.display().to_string()).map(Some)
+    Ok(Some(chip))
 }
 
 /// Makes the job ready for the golden engine. Where its config gives fixed-point widths without binary points, a

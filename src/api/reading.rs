@@ -22,7 +22,14 @@ impl Model {
     pub(super) fn config_with_settings(&self) -> Result<Config> {
         let own = &self.checkpoint.config;
         let shape = config::Model { context: self.context, ..own.model.clone() };
-        let settings = self.options.setting_texts();
+        let mut settings = self.options.setting_texts();
+        // Another program's model is read in fixed point, but its chip is on AXI, since only DRAM holds any size.
+        let chooses_chip =
+            |setting: &&str| key_of(setting).starts_with("numerics.") || key_of(setting) == "hardware.memory";
+        let is_chip_chosen = self.options.chip_file.is_some() || settings.iter().any(chooses_chip);
+        if self.engine() == EngineKind::Rtl && self.checkpoint.is_imported() && !is_chip_chosen {
+            settings.push("numerics.format=mxint8");
+        }
         let stored = Config { model: shape.clone(), ..own.clone() };
         let config = without_overruled_points(&stored, &settings)?.with(&settings)?;
         if (config::Model { context: self.context, ..config.model.clone() }) != shape {

@@ -12,8 +12,8 @@ use crate::{
     error::{Failure, refuse},
     files::sha256,
     graph::Graph,
-    isa::{Chip, Link},
-    machine::{self, compile},
+    isa::Link,
+    machine::{self, Chip, compile},
     process::{self, Floorplan, MacroSite, Process, RamMacro, ShuttleTiles, TileContents},
 };
 
@@ -35,17 +35,17 @@ pub struct Design {
 impl Design {
     /// `config` must have `model.vocab` filled in.
     pub fn new(config: &Config) -> Result<Self> {
-        let chip = compile(config, &Graph::new(config)?, None)?.chip;
+        let chip = compile(config, &Graph::new(config)?, None)?.chip();
         let process = process::of(config.tapeout.process);
         let top = chip.top_name();
-        let sources = machine::verilog(&chip)?;
-        let macros = machine::macro_kinds(&chip);
+        let sources = chip.verilog()?;
+        let macros = chip.macro_kinds();
         let tiles = ShuttleTiles::named(process, &config.tapeout.tiles);
         Ok(Self { chip, process, top, sources, macros, tiles })
     }
 
     pub fn ram_bits(&self) -> usize {
-        machine::of(&self.chip).ram_bits(&self.chip)
+        self.chip.ram_bits()
     }
 
     /// The Verilog of each kind of macro, which a netlist needs to be simulated.
@@ -55,7 +55,7 @@ impl Design {
     }
 
     pub fn needs_pmod(&self) -> bool {
-        machine::of(&self.chip).has_device()
+        self.chip.simulation().has_device()
     }
 
     /// The tag of the shuttle to submit to. If the config has the default tag, which is Sky130's and which `init`
@@ -146,10 +146,10 @@ impl Design {
         for text in self.process.flow.settings.iter().chain([&SHUTTLE_SETTINGS]).chain(for_macros) {
             settings.extend(serde_json::from_str::<FlowSettings>(text)?);
         }
-        settings.insert("CLOCK_PERIOD".into(), (1000.0 / self.chip.clock_mhz).into());
+        settings.insert("CLOCK_PERIOD".into(), (1000.0 / self.chip.clock_mhz()).into());
         let Some(rams) = self.rams() else { return Ok(settings) };
         let mut kinds = json!({});
-        for (number, (path, kind)) in machine::of(&self.chip).macros(&self.chip).into_iter().enumerate() {
+        for (number, (path, kind)) in self.chip.macros().into_iter().enumerate() {
             if kinds[kind.name].is_null() {
                 let views = rams.views.replace("__PREFIX__", self.process.cells.prefix);
                 kinds[kind.name] = serde_json::from_str::<Value>(&views.replace("__NAME__", kind.name))?;

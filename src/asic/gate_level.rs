@@ -13,12 +13,10 @@ use super::{
     vectors::tiny_job,
 };
 use crate::{
-    engine::{Engine, Golden},
     error::Failure,
     isa::Link,
-    machine::compile,
-    sim::{self, Options, Session, Simulator},
-    train::{Diff, Job, diff},
+    sim::{self, Options, Simulator},
+    train::{Compared, Diff, Job, diff_observed, unobserved},
 };
 
 /// The second step reads the weights that the first one wrote.
@@ -86,37 +84,12 @@ fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simul
     let design = sim::UnderTest::Netlist(sources);
     let return_delay_ns = Options::TYPICAL_RETURN_DELAY_NS;
     let options = Options { design, simulator, return_delay_ns, ..Options::default() };
-    let trained = if job.memory().has_device() {
-        diff(job, steps, options, None)
-    } else {
-        read_back(job, steps, &options)
-    };
+    // The simulator cannot watch each write to an on-chip RAM, since the RAM's port has lost its name in the netlist.
+    let compared = if job.simulation().has_device() { Compared::EveryResult } else { Compared::Weights };
+    let trained = diff_observed(job, steps, compared, options, None, &mut unobserved);
     // A check may fail during the chip's power-up, before any step. That counts as failed training too.
     trained.or_else(|error| match error.downcast_ref() {
         Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),
         _ => Err(error),
-    })
-}
-
-/// Trains, and then compares only the final weights with the golden model's. The simulator cannot watch each write to
-/// an on-chip RAM, since the RAM's port has lost its name in the netlist.
-fn read_back(job: &Job, steps: u64, options: &Options) -> Result<Diff> {
-    let Job { config, dataset, graph, tensors, .. } = job;
-    let batches = dataset.batches(&config.train, 0..steps);
-    let mut golden = Golden::new(graph, &config.train);
-    let mut session = Session::new(config, graph, compile(config, graph, job.chip.as_ref())?, options)?;
-    golden.load(tensors)?;
-    golden.steps(0, &batches)?;
-    session.load(tensors)?;
-    session.steps(0, &batches)?;
-    let failure = session.compare_read_back(&mut golden, steps - 1).err().map(|error| error.to_string());
-    let tokens = batches.iter().flatten().map(|example| example.length() as u64).sum();
-    Ok(Diff {
-        bit_exact: failure.is_none(),
-        steps,
-        tokens,
-        cycles: session.cycles,
-        failure,
-        ..Diff::default()
     })
 }

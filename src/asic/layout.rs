@@ -145,7 +145,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         librelane_version: resolved["meta"]["librelane_version"].as_str().unwrap_or("unknown").into(),
         tiles: tiles.to_string(),
         price_eur: tiles.price_eur(),
-        clock_mhz: design.chip.clock_mhz,
+        clock_mhz: design.chip.clock_mhz(),
         gds: keep("gds", &gds)?,
         netlist: keep(if design.process.cells.models_have_supplies { "pnl" } else { "nl" }, &powered)?,
         picture: picture.display().to_string(),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::flow::State;
-use crate::{error::Failure, isa::Chip, train::Diff};
+use crate::{error::Failure, machine::Chip, train::Diff};
 
 /// Power and energy at the typical corner. They leave out the pads, and any memory but RAM macros.
 #[derive(Debug, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ impl PowerFigures {
     pub(super) fn new(analysis: &State, trained: &Diff, chip: &Chip) -> Result<Self> {
         let watts = analysis.metrics()["power__total"].as_f64();
         let power_mw = 1000.0 * watts.ok_or_else(|| Failure::Tool("OpenSTA reported no power".into()))?;
-        let energy_nj = power_mw * trained.cycles as f64 / chip.clock_mhz;
+        let energy_nj = power_mw * trained.cycles as f64 / chip.clock_mhz();
         Ok(Self {
             power_mw,
             energy_nj_per_step: energy_nj / trained.steps as f64,

@@ -44,7 +44,7 @@ const DEMO_BOARD_MAX_MHZ: f64 = 66.5;
 /// `stated` is the same config as the user gave it.
 pub fn submission(config: &Config, stated: &Config, design: &Design) -> Result<Vec<(String, String)>> {
     let tiles = design.require_tiles()?;
-    let chip = &design.chip;
+    let chip = design.chip.fixed().expect("only a fixed-point chip has Tiny Tapeout's pins");
     if chip.clock_mhz > DEMO_BOARD_MAX_MHZ {
         refuse!(
             "Tiny Tapeout's demo board cannot drive a clock of {} MHz: set hardware.clock_mhz to \
@@ -64,7 +64,7 @@ pub fn submission(config: &Config, stated: &Config, design: &Design) -> Result<V
                     .enumerate()
                     .map(move |(index, usage)| format!("  {bus}[{index}]: \"{usage}\""))
             });
-    let half_period_ps = chip.half_period_ps();
+    let half_period_ps = design.chip.half_period_ps();
     let multipliers = chip.multipliers();
     let pdk = process.pdk;
     let cell_models =
@@ -103,10 +103,10 @@ pub fn submission(config: &Config, stated: &Config, design: &Design) -> Result<V
     files.extend(COPIES.map(|(name, text)| (name.into(), text.into())));
     let model = machine::of(chip).simulation().device.as_ref().map(|device| device.verilog_model);
     files.extend(model.map(|(name, text)| (format!("test/{name}"), text.into())));
-    let vectors = cocotb_vectors(config, chip, 2 * half_period_ps)?;
+    let vectors = cocotb_vectors(config, &design.chip, 2 * half_period_ps)?;
     files.push(("test/vectors.json".into(), serde_json::to_string_pretty(&vectors)? + "\n"));
     files.push(("signoff/signoff.json".into(), design.process.flow.signoff.into()));
-    files.push(("chip.toml".into(), machine::to_toml(chip)?));
+    files.push(("chip.toml".into(), machine::to_toml(&design.chip)?));
     files.push(("config.toml".into(), published_config(stated)));
     files.push(("src/config.json".into(), serde_json::to_string_pretty(&design.project_settings()?)? + "\n"));
     files.extend(design.flow_files().into_iter().map(|(name, text)| (format!("src/{name}"), text)));

@@ -102,7 +102,7 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(ShuttleTiles::price_eur),
         fits: design.tiles().map(|tiles| tiles.holds(contents)),
-        clock_mhz: design.chip.clock_mhz,
+        clock_mhz: design.chip.clock_mhz(),
         setup_slack_ns: timing.metrics()[format!("timing__setup__ws__corner:{}", process.slow_corner)]
             .as_f64(),
         timing_report: timing.folder().join(process.slow_corner).join("max.rpt").display().to_string(),

@@ -12,8 +12,8 @@ use crate::{
     engine::{Engine, Golden},
     files::hex,
     host::Slot,
-    isa::{Chip, HostBytes},
-    machine::{self, compile},
+    isa::HostBytes,
+    machine::{Chip, compile_fixed},
     train::Job,
 };
 
@@ -39,7 +39,7 @@ pub fn tiny_job(config: &Config, chip: &Chip) -> Result<Job> {
 pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Result<Value> {
     let Job { config, dataset, graph, tensors, .. } = tiny_job(config, chip)?;
     let train = &config.train;
-    let program = compile(&config, &graph, Some(chip))?;
+    let program = compile_fixed(&config, &graph, Some(chip))?;
     let batches = dataset.batches(train, 0..train.steps);
 
     let mut golden = Golden::new(&graph, train);
@@ -68,7 +68,7 @@ pub fn cocotb_vectors(config: &Config, chip: &Chip, clock_period_ps: u64) -> Res
     Ok(json!({
         "format_version": 1,
         "chip_id": chip.id(),
-        "has_pmod": machine::of(chip).has_device(),
+        "has_pmod": chip.simulation().has_device(),
         "clock_period_ps": clock_period_ps,
         "steps": train.steps,
         "saturations": golden.saturations().total,

@@ -11,7 +11,7 @@ use crate::{
     hdl::{Signal, Type, concat, snake_case, unsigned},
     isa::{
         AddendMode, Capture, Core, Encoding, Field, Finish, Half, Loop, Opcode, Pairing, Port, RoundingMode,
-        Term, Transfer,
+        Term,
     },
 };
 
@@ -65,7 +65,6 @@ codes! {
     Port: "port",
     Half: "half",
     Pairing: "pairing",
-    Transfer: "transfer",
 }
 
 /// An encoded instruction. A field gets its wire when it is first read.
@@ -153,9 +152,6 @@ impl<'m> Fields<'m> {
     /// marks are cleared. So the units that read the result need not know which kind of pass is running.
     pub fn resolved(&self, newest: Signal<'m>, last_position: Signal<'m>) -> Signal<'m> {
         let m = self.word.module();
-        if self.encoding.place(Field::OverQueries(Loop::Row)).is_none() {
-            return self.word;
-        }
         let mut replacements = Vec::new();
         for axis in [Loop::Row, Loop::Lane] {
             let name = index_name(axis);

@@ -34,7 +34,7 @@ ports! {
     /// The program runs, or its last results are still being written.
     output busy: BIT;
     /// This run is a forward pass that computes only the example's last position.
-    output newest: BIT, if chip.sequencer.keeps_keys;
+    output newest: BIT;
     /// The current example's length in tokens, minus 1.
     output last_position: index_type(chip);
     /// The current example's key for the rounding noise.
@@ -49,12 +49,6 @@ ports! {
     input single_steps: BIT, if chip.sequencer.single_steps;
     /// The value that `counter` will have in the next cycle.
     output next_counter: unsigned(chip.counter_bits()), if !chip.sequencer.single_steps;
-    /// An example or a step ends, and `counter` jumps back.
-    output jumps: BIT, if chip.sequencer.signals_jumps;
-    /// The system's memory has answered with an error, which ends the run with a fault.
-    input bus_fails: BIT, if chip.sequencer.takes_faults;
-    /// The host starts a run in this cycle.
-    output start: BIT, if chip.sequencer.signals_jumps;
     outputs progress: Progress(chip.sequencer.saturation_bits);
     output running: BIT;
     /// The program counter.
@@ -99,7 +93,7 @@ pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     let wants_newest = wants_forward_only & command.field("control_newest", control::NEWEST, 1);
     let start = m.wire("start", control_write & wants_start & !busy);
     let forward_only = m.delay_when("forward_only", start, wants_forward_only);
-    let newest = ports.newest.map_or(m.low(), |port| port.drive(m.delay_when("newest", start, wants_newest)));
+    let newest = ports.newest.drive(m.delay_when("newest", start, wants_newest));
 
     let ends_step = capture_example(chip, ports);
 
@@ -110,7 +104,7 @@ pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     ports.compute.drive(current & is(Opcode::Compute));
     let is_own_program =
         m.wire("is_own_program", is(Opcode::CheckId) & immediate.resize(ID_BITS).is("chip_id", chip.id()));
-    let may_skip = ports.newest.map_or(m.low(), |_| m.wire("may_skip", is(Opcode::SkipPrologue)));
+    let may_skip = m.wire("may_skip", is(Opcode::SkipPrologue));
     m.comment(
         "This control instruction neither halts nor ends the example, so it need not wait for the pipeline.",
     );
@@ -169,16 +163,7 @@ pub fn sequencer(chip: &Core) -> Result<Unit, Error> {
     m.comment(
         "The host writes MARK into each slot that it fills. A slot without MARK ends the run with a fault.",
     );
-    let mut breaks = m.wire("slot_is_blank", running & captures_control & !mark.is("mark", SlotLine::MARK));
-    if let Some(port) = ports.jumps {
-        port.drive(jumps);
-    }
-    if let Some(bus_fails) = ports.bus_fails {
-        breaks = m.wire("breaks", breaks | bus_fails);
-    }
-    if let Some(port) = ports.start {
-        port.drive(start);
-    }
+    let breaks = m.wire("slot_is_blank", running & captures_control & !mark.is("mark", SlotLine::MARK));
     running.set_when(halts | pauses | breaks | (control_write & !wants_start), 0);
     running.set_when(start, 1);
     done.set_when(control_write, 0);

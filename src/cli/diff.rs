@@ -25,6 +25,9 @@ pub struct Arguments {
     /// How many steps [default: 3, or train.steps if that is less]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     steps: Option<u32>,
+    /// Compare only the weights that the steps end with: far quicker on a large model, but it names no op
+    #[arg(long)]
+    weights_only: bool,
     #[command(flatten)]
     from: FromFlags,
     /// Simulate your own copy of the rtl folder that `generate` wrote
@@ -61,6 +64,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let chip = Chip::of(arguments.config.inputs_with(&arguments.from, &arguments.chip)?);
     let options = DiffOptions {
         steps: arguments.steps,
+        weights_only: arguments.weights_only,
         rtl: arguments.rtl,
         simulator: arguments.simulator,
         wave: arguments.wave,

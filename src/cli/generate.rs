@@ -31,11 +31,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn print(generated: &GeneratedChip) {
-    let GeneratedChip { folder, top, modules, chip_id, rows, lanes, operand_bits, .. } = generated;
+    let GeneratedChip { folder, top, modules, chip_id, summary, .. } = generated;
     say!("Verilog  {folder}/rtl: {modules} modules under {top}, listed in files.f");
-    say!(
-        "Chip     {folder}/chip.toml: ID {chip_id:#06x}, a {rows} by {lanes} array of {operand_bits}-bit multipliers"
-    );
+    say!("Chip     {folder}/chip.toml: ID {chip_id:#06x}, {summary}");
     say!("Program  {folder}/program.txt: {} instructions", generated.instructions);
     say!("Memory   {folder}/memory-map.txt: {} bytes", HumanCount(generated.memory_bytes as u64));
 }

@@ -7,7 +7,7 @@ use crate::{
     cli::console::say,
     files::OutputDir,
     fpga::{BoardFlags, Family, Implementation, implement},
-    machine::compile,
+    machine::compile_fixed,
     train::Job,
 };
 
@@ -18,7 +18,7 @@ pub fn run(
     out: &OutputDir,
     json: &JsonFlag,
 ) -> Result<()> {
-    let program = compile(&job.config, &job.graph, job.chip.as_ref())?;
+    let program = compile_fixed(&job.config, &job.graph, job.chip.as_ref())?;
     let implementation = implement(&program.chip, family, board, out)?;
     json.print(&implementation, || print(&implementation))?;
     implementation.check()

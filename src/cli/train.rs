@@ -64,7 +64,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let job = trainer.job();
     announce(job, engine);
     let guessing_loss = job.guessing_loss();
-    let clock_mhz = job.chip.as_ref().map_or(job.config.hardware.clock_mhz, |chip| chip.clock_mhz);
+    let clock_mhz = job.chip.as_ref().map_or(job.config.hardware.clock_mhz, |chip| chip.clock_mhz());
     let path = folder.join(Checkpoint::FILE_NAME).display().to_string();
 
     match run_until_interrupted(trainer)? {

@@ -8,17 +8,15 @@ use std::collections::BTreeMap;
 
 use crate::{
     graph::{Graph, TensorId},
-    isa::Chip,
+    isa::FixedChip,
 };
 
 /// Each weight that can be read from the top bits of its master, with that master.
-pub fn find_aliases(graph: &Graph, chip: &Chip) -> BTreeMap<TensorId, TensorId> {
+pub fn find_aliases(graph: &Graph, chip: &FixedChip) -> BTreeMap<TensorId, TensorId> {
     let (top_bits, low_bits) = match chip.machine().has_planes() {
         _ if graph.training.changes_weights_while_read() => return BTreeMap::new(),
         true => (8 * chip.operand_bytes() as u32, 8 * (chip.word_bytes() - chip.operand_bytes()) as u32),
-        false if chip.machine().packs() && !chip.machine().has_scratchpad() => {
-            (chip.half_bits(), chip.half_bits())
-        }
+        false if chip.machine().packs() => (chip.half_bits(), chip.half_bits()),
         false => return BTreeMap::new(),
     };
     let copies = graph.prologue.iter().filter_map(|node| Some((node.out, node.addend?.operand().tensor)));

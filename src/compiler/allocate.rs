@@ -18,7 +18,7 @@ use super::{
 use crate::{
     error::refuse,
     graph::{Role, Span, TensorId},
-    isa::{Chip, Half, Placement, SLOT_LINES, SlotLine, line_ranges},
+    isa::{FixedChip, Half, Placement, SLOT_LINES, SlotLine, line_ranges},
 };
 
 /// While RAMs may still grow, they are laid out this many lines apart, which is more than any of them can need.
@@ -104,7 +104,7 @@ impl Sites {
     }
 
     /// Closes the gaps between RAMs that were laid out [`ROOM`] apart, and gives the size of each.
-    fn close_up(&mut self, chip: &Chip) -> Vec<usize> {
+    fn close_up(&mut self, chip: &FixedChip) -> Vec<usize> {
         let mut sizes = vec![FEWEST_SQUARES * chip.side; chip.rams().len()];
         for span in self.spans() {
             let size = &mut sizes[span.start / ROOM];
@@ -307,7 +307,7 @@ fn lifetimes(tasks: &[Task], lowering: &Lowering) -> Vec<(TensorId, usize, usize
     let forward_ends = [tasks.iter().position(is_forward), tasks.iter().rposition(is_forward)];
     for (time, task) in tasks.iter().enumerate() {
         task.node.tensors().for_each(|id| needed(id, time));
-        for id in generation::kept(task, lowering.graph, lowering.chip) {
+        for id in generation::kept(task, lowering.graph) {
             forward_ends.into_iter().flatten().for_each(|time| needed(id, time));
         }
     }

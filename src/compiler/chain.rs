@@ -10,7 +10,7 @@
 use std::ops::Range;
 
 use super::{Entry, Lowering, Task};
-use crate::isa::{Chip, Compute, Instruction, LaneGroup, Loop, Operand, Port, Term};
+use crate::isa::{Compute, FixedChip, Instruction, LaneGroup, Loop, Operand, Port, Term};
 
 /// For a writer with more groups of lanes, or a model with a longer context, the wait is too small a share of the
 /// time to be worth the search.
@@ -46,7 +46,12 @@ pub fn chain(entries: &mut [Entry], tasks: &[Task], lowering: &Lowering) {
 
 /// The value of [`Compute::chain`] for `reader`: in any longer example, it can follow `writer` without a wait.
 /// Gives `None` if too many lengths would need the wait.
-fn longest_unsafe_length(writer: &Compute, reader: &Compute, chip: &Chip, context: usize) -> Option<usize> {
+fn longest_unsafe_length(
+    writer: &Compute,
+    reader: &Compute,
+    chip: &FixedChip,
+    context: usize,
+) -> Option<usize> {
     if context > LONGEST_CONTEXT || writer.lane_groups(chip, context).nth(MOST_LANE_GROUPS).is_some() {
         return None;
     }
@@ -83,7 +88,7 @@ impl SumTile {
 /// The tiles of sums in these groups of lanes, in the order in which the array computes them.
 fn tiles(
     instruction: &Compute,
-    chip: &Chip,
+    chip: &FixedChip,
     groups: impl Iterator<Item = LaneGroup>,
 ) -> impl Iterator<Item = SumTile> {
     let at_once = instruction.rows_at_once(chip);
@@ -102,7 +107,7 @@ fn tiles(
 
 /// An instruction's groups of lanes, cut down to the last rows. The tiles that are left include all that can still
 /// be in the pipeline after the instruction's last issue.
-fn last_groups(instruction: &Compute, chip: &Chip, length: usize) -> Vec<LaneGroup> {
+fn last_groups(instruction: &Compute, chip: &FixedChip, length: usize) -> Vec<LaneGroup> {
     let mut groups = Vec::from_iter(instruction.lane_groups(chip, length));
     let at_once = instruction.rows_at_once(chip);
     // Tiles complete no faster than their sums can leave the array, and so at least a cycle apart. No more tiles than
@@ -117,7 +122,7 @@ fn last_groups(instruction: &Compute, chip: &Chip, length: usize) -> Vec<LaneGro
 }
 
 /// Whether `reader` would read a result of `writer` before it is written, in an example of `length` tokens.
-fn collides(writer: &Compute, reader: &Compute, chip: &Chip, length: usize) -> bool {
+fn collides(writer: &Compute, reader: &Compute, chip: &FixedChip, length: usize) -> bool {
     let out = writer.operand(Port::Out);
     let written = Vec::from_iter(tiles(writer, chip, last_groups(writer, chip, length).into_iter()));
     let reader_starts = written.last().map_or(0, |tile| tile.last_issue() + 1);

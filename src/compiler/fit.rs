@@ -5,15 +5,15 @@ use anyhow::Result;
 
 use super::{MemoryMap, Sizing, slot_columns};
 use crate::{
-    config::{Config, Optimizer},
+    config::{Config, MAX_INSTRUCTIONS, Optimizer},
     error::refuse,
     graph::{Graph, Role},
-    isa::{AddressMap, Chip, SLOT_LINES},
+    isa::{AddressMap, FixedChip, SLOT_LINES},
     numerics::Rounding,
 };
 
 /// Refuses a model that needs a unit, a width or a size that the chip lacks.
-pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) -> Result<()> {
+pub fn check_units(config: &Config, graph: &Graph, chip: &FixedChip, exists: bool) -> Result<()> {
     let numerics = &config.numerics;
     let optimizer = config.train.optimizer;
     let needs = graph.needs();
@@ -21,9 +21,6 @@ pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) ->
         true => model.to_owned(),
         false => format!("set hardware.{hardware}, or {model}"),
     };
-    if config.model.task.is_some() && chip.machine().has_scratchpad() {
-        refuse!("a chip on AXI runs no head in fixed point: set hardware.memory to \"sram\" or \"psram\"");
-    }
     if needs.gelu && !chip.gelu {
         refuse!("this chip has no GELU unit: {}", either("gelu = true", "set model.activation = \"relu\""));
     }
@@ -82,16 +79,12 @@ pub fn check_units(config: &Config, graph: &Graph, chip: &Chip, exists: bool) ->
 }
 
 /// Refuses a program with more instructions than the chip holds.
-pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<()> {
+pub fn check_program(chip: &FixedChip, instructions: usize, exists: bool) -> Result<()> {
     if instructions > chip.instructions {
         refuse!(
             "the program has {instructions} instructions, and this chip holds {}: {}use fewer layers or heads",
             chip.instructions,
-            if exists || instructions > chip.machine().memory().most_instructions() {
-                ""
-            } else {
-                "raise hardware.instructions, or "
-            }
+            if exists || instructions > MAX_INSTRUCTIONS { "" } else { "raise hardware.instructions, or " }
         );
     }
     Ok(())
@@ -101,11 +94,11 @@ pub fn check_program(chip: &Chip, instructions: usize, exists: bool) -> Result<(
 pub fn size_memories(
     config: &Config,
     graph: &Graph,
-    chip: &Chip,
+    chip: &FixedChip,
     map: &MemoryMap,
     instructions: usize,
     sizing: Sizing,
-) -> Result<Chip> {
+) -> Result<FixedChip> {
     let mut chip = chip.clone();
     if sizing == Sizing::ToModel && map.lines <= chip.lines {
         chip = chip.resized(&map.rams, config.hardware.instructions.unwrap_or(instructions))?;
@@ -114,7 +107,7 @@ pub fn size_memories(
     Ok(chip)
 }
 
-fn check_memory(config: &Config, graph: &Graph, chip: &Chip, lines: usize, exists: bool) -> Result<()> {
+fn check_memory(config: &Config, graph: &Graph, chip: &FixedChip, lines: usize, exists: bool) -> Result<()> {
     if lines > chip.lines {
         let is_largest = chip.memory_bytes() == chip.machine().memory().most_bytes()
             || chip.lines * chip.side == AddressMap::MOST_WORDS;

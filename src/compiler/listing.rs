@@ -2,16 +2,16 @@
 
 use std::fmt::Write;
 
-use super::{Entry, Program};
+use super::{Entry, FixedProgram};
 use crate::{
     graph::{Graph, Role},
     isa::{
-        AddendMode, AddressOffset, Capture, CausalMask, Compute, Finish, Half, Instruction, LineTransfer,
-        Loop, Pairing, Placement, Port, Term, TransferDirection,
+        AddendMode, Capture, CausalMask, Compute, Finish, Half, Instruction, Loop, Pairing, Placement, Port,
+        Term,
     },
 };
 
-impl Program {
+impl FixedProgram {
     pub fn listing(&self, graph: &Graph) -> String {
         let mut text = format!(
             "# The program for chip {:04x}. i runs along the array's rows, j along its lanes, k is summed over.\n\
@@ -84,7 +84,6 @@ impl Entry {
     pub fn name(&self, graph: &Graph) -> String {
         match (self.source, self.instruction) {
             (Some(source), _) => source.node(graph).name.clone(),
-            (None, Instruction::Transfer(_)) => "Slot".into(),
             (None, Instruction::Compute(compute)) if compute.capture != Capture::None => {
                 format!("Capture{:?}", compute.capture)
             }
@@ -112,7 +111,6 @@ fn index_name(axis: Loop) -> &'static str {
 fn describe(instruction: &Instruction) -> String {
     match instruction {
         Instruction::Compute(compute) => describe_compute(compute),
-        Instruction::Transfer(transfer) => describe_transfer(transfer),
         Instruction::CheckId(id) => format!("{id:04x}"),
         Instruction::SkipPrologue { target } => format!("go to {target} if newest only"),
         Instruction::EndForward => "halt if forward only".into(),
@@ -122,28 +120,6 @@ fn describe(instruction: &Instruction) -> String {
     }
 }
 
-fn describe_transfer(transfer: &LineTransfer) -> String {
-    let LineTransfer { rows, panels, address, scratchpad, .. } = *transfer;
-    let (verb, preposition) = match transfer.direction {
-        TransferDirection::Load => ("load", "from"),
-        TransferDirection::Store => ("store", "to"),
-    };
-    let offset = match transfer.offset {
-        AddressOffset::None => "",
-        AddressOffset::Slot => " + slot",
-        AddressOffset::Token => " + token",
-    };
-    let rows = match rows.per_token {
-        true => format!("rows {}..min(T,{})", rows.start, rows.last + 1),
-        false => format!("{} rows", rows.last + 1 - rows.start),
-    };
-    format!(
-        "{verb} @{}{} {preposition} {address}{offset}; {rows} of {panels} panels",
-        scratchpad.line,
-        half(scratchpad)
-    )
-}
-
 fn describe_compute(instruction: &Compute) -> String {
     let [a, b, addend, out] = Port::ALL.map(|port| {
         let operand = instruction.operand(port);
@@ -151,12 +127,12 @@ fn describe_compute(instruction: &Compute) -> String {
         let slot = if operand.placement.queued { "slot+" } else { "" };
         format!("@{slot}{}{}[{}]", operand.placement.line, half(operand.placement), indices.join(","))
     });
-    let (a, b) = match instruction.streaming().pairing {
+    let (a, b) = match instruction.streaming.pairing {
         Pairing::Plain => (&a, &b),
         Pairing::Exchanged => (&b, &a),
         Pairing::Squared => (&b, &b),
     };
-    let is_cut = |port| instruction.streaming().cuts(port);
+    let is_cut = |port| instruction.streaming.cuts(port);
     let term = match instruction.term {
         Term::Zero => "0".into(),
         Term::Product => format!("{a} * {b}"),
@@ -197,8 +173,6 @@ fn describe_compute(instruction: &Compute) -> String {
         (instruction.takes_turns, "in turns"),
         (is_cut(Port::B) || is_cut(Port::Addend), "read byte by byte"),
         (is_cut(Port::Out), "stored line by line"),
-        (instruction.tile().continues, "continued"),
-        (instruction.tile().pauses, "paused"),
     ];
     loops.extend(modes.into_iter().filter(|&(is_set, _)| is_set).map(|(_, name)| name.into()));
     loops.push(format!("{:?} to {} bits", instruction.rounding, instruction.bits).to_lowercase());

@@ -20,16 +20,13 @@ use crate::{
     config::{Config, DataFormat, Optimizer},
     error::refuse,
     graph::{self, Addend, Graph, MAX_RATE_EXPONENT, Node, TensorId},
-    isa::{
-        AddendMode, ArrayUse, Chip, Compute, Extension, Loop, Operand, Port, RoundingMode, StreamingFields,
-        Term,
-    },
+    isa::{AddendMode, ArrayUse, Compute, FixedChip, Loop, Operand, Port, RoundingMode, Term},
     numerics::{GUARD_BITS, MAX_RATE_SHIFT, Rounding, noise},
 };
 
 pub struct Lowering<'a> {
     pub graph: &'a Graph,
-    pub chip: &'a Chip,
+    pub chip: &'a FixedChip,
     /// Each weight that needs no copy, and the master weight whose top bits it is read from.
     pub(super) aliases: BTreeMap<TensorId, TensorId>,
     /// The lengths of example for which the ways to run a node are compared.
@@ -42,7 +39,7 @@ impl<'a> Lowering<'a> {
     pub fn new(
         config: &Config,
         graph: &'a Graph,
-        chip: &'a Chip,
+        chip: &'a FixedChip,
         aliases: BTreeMap<TensorId, TensorId>,
     ) -> Self {
         let train = &config.train;
@@ -151,11 +148,10 @@ impl<'a> Lowering<'a> {
             connect(Port::B, b, true);
         }
         if self.chip.machine().streams() {
-            let fields = StreamingFields { cuts_out: self.shares_a_line(node), ..StreamingFields::default() };
-            instruction.extension = Extension::Streaming(fields);
+            instruction.streaming.cuts_out = self.shares_a_line(node);
         }
         self.share_rams(&mut instruction);
-        match generation::query_axis(task, graph, self.chip).map(|axis| orientation.loop_of(axis)) {
+        match generation::query_axis(task, graph).map(|axis| orientation.loop_of(axis)) {
             Some(Loop::Row) => instruction.rows.over_queries = true,
             Some(_) => instruction.lanes.over_queries = true,
             None => {}

@@ -1,4 +1,4 @@
-//! The parts of the compiler that every kind of machine shares. They turn a graph into a program and a memory map.
+//! The parts of the compiler that every kind of fixed-point machine shares. They turn a graph into a program and a memory map.
 //!
 //! `machine/passes.rs` lists the passes in their order.
 //!
@@ -26,17 +26,14 @@ mod target;
 use std::collections::BTreeSet;
 
 pub use aliases::find_aliases;
-pub use allocate::{Home, MemoryMap, allocate};
+pub use allocate::{MemoryMap, allocate};
 pub use chain::chain;
 #[cfg(test)]
 pub use check::Rule;
 pub use check::check;
 pub use fit::{check_program, check_units, size_memories};
-pub use free_lines::{Footprint, FreeLines};
 pub use lower::Lowering;
-pub use orient::Orientation;
-pub use program::{CAPTURES, Entry, NodeId, Program, Section, assemble, capture, instruction_count};
-pub use rams::{Wish, choose as choose_rams};
+pub use program::{Entry, FixedProgram, NodeId, Section, assemble, instruction_count};
 pub use recompute::recompute_scores;
 pub use slot::{FurtherInput, SlotField, UsedField, further_inputs, slot_columns, slot_line_of};
 pub use target::{Sizing, Target};
@@ -44,7 +41,7 @@ pub use target::{Sizing, Target};
 use crate::{
     config::Config,
     graph::{Graph, Node},
-    isa::Chip,
+    isa::FixedChip,
 };
 
 /// A node to compile. Passes may make several tasks of one node of the graph, each for a part of its result.
@@ -69,7 +66,7 @@ impl Task {
 }
 
 /// The names of the results whose binary points are further from their operands' than the chip can shift.
-pub fn too_fine(config: &Config, graph: &Graph, chip: &Chip) -> BTreeSet<String> {
+pub fn too_fine(config: &Config, graph: &Graph, chip: &FixedChip) -> BTreeSet<String> {
     let lowering = Lowering::new(config, graph, chip, Default::default());
     graph.nodes().filter(|node| !lowering.can_align(node)).map(|node| graph[node.out].name.clone()).collect()
 }

@@ -6,7 +6,7 @@
 
 use crate::{
     graph::{self, Axis, Graph, Node, Span},
-    isa::{ArrayUse, CausalMask, Chip, Compute, Finish, Loop, LoopRange, Term},
+    isa::{ArrayUse, CausalMask, Compute, Finish, FixedChip, Loop, LoopRange, Term},
 };
 
 /// A way to lay a node on the array.
@@ -28,7 +28,7 @@ impl Orientation {
     pub fn all<'a>(
         node: &'a Node,
         graph: &'a Graph,
-        chip: &'a Chip,
+        chip: &'a FixedChip,
     ) -> impl Iterator<Item = (Self, Compute)> {
         let choices = |is_offered: bool| [false, true].into_iter().take(1 + usize::from(is_offered));
         let is_one_hot = node.sum.is_some_and(|sum| matches!(sum.term, graph::Term::OneHot(_)));
@@ -52,11 +52,6 @@ impl Orientation {
         }
     }
 
-    /// The axis that the row loop runs over, and the one along the lanes.
-    pub fn axes(self) -> [Axis; 2] {
-        [self.row(), self.lane]
-    }
-
     /// The node's operands that become the instruction's `a` and `b`.
     pub fn factors(self, node: &Node) -> Option<[graph::Operand; 2]> {
         node.sum.map(|sum| if self.swapped { [sum.b, sum.a] } else { [sum.a, sum.b] })
@@ -66,24 +61,24 @@ impl Orientation {
         if self.lane == Axis::Row { Axis::Column } else { Axis::Row }
     }
 
-    fn is_possible(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
+    fn is_possible(self, node: &Node, graph: &Graph, chip: &FixedChip) -> bool {
         let term = node.sum.map(|sum| sum.term);
         let is_narrow = |operand: graph::Operand| graph[operand.tensor].format().bits <= chip.operand_bits;
         let commutes = node.sum.is_some_and(|sum| sum.term == graph::Term::Product && is_narrow(sum.a));
         // An example may end before a chunk of positions starts. The chip can mask lanes for that but not rows, so
-        // such a chunk must lie along the lanes. Only a chip that computes in a scratchpad RAM masks rows too.
+        // such a chunk must lie along the lanes.
         let row = node.span(self.row());
         let row_is_chunk = row.per_token && (row.start, row.end) != (0, graph.positions.end);
         (commutes || !self.swapped)
             && term != Some(graph::Term::OneHot(self.lane))
             && node.causal.is_none_or(|causal| [causal.key, causal.query].contains(&self.lane))
-            && (!row_is_chunk || chip.machine().has_scratchpad())
+            && !row_is_chunk
             && (!self.folded || self.can_fold(node, graph, chip))
             && (!self.lookup || self.can_look_up(node, graph))
     }
 
     /// Whether every row of the array can take part: `a` is the same along a row, and `b` down a lane.
-    fn is_outer_product(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
+    fn is_outer_product(self, node: &Node, graph: &Graph, chip: &FixedChip) -> bool {
         let (Some(sum), Some([a, b])) = (node.sum, self.factors(node)) else { return false };
         let fits = |factor: graph::Operand, bits| graph[factor.tensor].format().bits <= bits;
         let a_fits = match sum.term {
@@ -100,7 +95,7 @@ impl Orientation {
             && !waits_for_logarithms
     }
 
-    fn can_fold(self, node: &Node, graph: &Graph, chip: &Chip) -> bool {
+    fn can_fold(self, node: &Node, graph: &Graph, chip: &FixedChip) -> bool {
         let is_whole_matrix = |[_, b]: [graph::Operand; 2]| {
             let tensor = &graph[b.tensor];
             b.follows(self.lane) && tensor.rows.end > 1 && (tensor.rows.start, tensor.columns.start) == (0, 0)
@@ -125,7 +120,7 @@ impl Orientation {
     }
 
     /// An instruction with the loops, the term and the mode for this way, and no operands yet.
-    pub fn loops(self, node: &Node, graph: &Graph, chip: &Chip) -> Compute {
+    pub fn loops(self, node: &Node, graph: &Graph, chip: &FixedChip) -> Compute {
         let range = |axis: Axis| {
             let Span { start, end, per_token } = node.span(axis);
             LoopRange { start, last: end - 1, per_token, over_queries: false }

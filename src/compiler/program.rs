@@ -15,15 +15,15 @@ use crate::{
     data::Example,
     graph::{Graph, Node, TensorId},
     isa::{
-        AddendMode, AddressMap, ArrayUse, Capture, CausalMask, Chip, Compute, Instruction, Loop, Operand,
-        Placement, Port, SlotLine, Term,
+        AddendMode, AddressMap, ArrayUse, Capture, CausalMask, Compute, FixedChip, Instruction, Loop,
+        Operand, Placement, Port, SlotLine, Term,
     },
     numerics::GUARD_BITS,
 };
 
 /// The registers that are captured at the start of each example, with the line of the slot that each comes from.
 /// The length comes first, so that it is ready when the first instruction of the forward pass is accepted.
-pub const CAPTURES: [(Capture, SlotLine); 3] = [
+const CAPTURES: [(Capture, SlotLine); 3] = [
     (Capture::LastPosition, SlotLine::LastPosition),
     (Capture::Key, SlotLine::Key),
     (Capture::Control, SlotLine::Control),
@@ -34,15 +34,15 @@ pub const CAPTURES: [(Capture, SlotLine); 3] = [
 const CONTROL_INSTRUCTIONS: usize = 1 + CAPTURES.len() + 3;
 
 /// The length of the program that [`assemble`] makes of `tasks`.
-pub fn instruction_count(tasks: &[Task], chip: &Chip) -> usize {
+pub fn instruction_count(tasks: &[Task], chip: &FixedChip) -> usize {
     tasks.len() + CONTROL_INSTRUCTIONS + usize::from(may_skip_prologue(tasks, chip))
 }
 
 /// Whether the program gets an instruction that skips the prologue in a pass for the newest position. It only saves
 /// time, so it is left out if the chip has no room for it.
-fn may_skip_prologue(tasks: &[Task], chip: &Chip) -> bool {
+fn may_skip_prologue(tasks: &[Task], chip: &FixedChip) -> bool {
     let has_room = tasks.len() + CONTROL_INSTRUCTIONS < chip.instructions;
-    chip.sequencer.keeps_keys && has_room && tasks.iter().any(|task| task.section == Section::Prologue)
+    has_room && tasks.iter().any(|task| task.section == Section::Prologue)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,8 +86,7 @@ pub struct Entry {
     /// `Forward` and `Backward` run for each example, and the other sections once a step. The check of the ID and the
     /// skip of the prologue count as prologue, but run only once each time that the host starts the chip.
     pub section: Section,
-    /// The node that the instruction computes, in whole or in part, or whose data it transfers. Control instructions
-    /// and captures have none.
+    /// The node that the instruction computes, in whole or in part. Control instructions and captures have none.
     pub source: Option<NodeId>,
 }
 
@@ -99,7 +98,7 @@ impl Entry {
     /// The row and column of each result that the instruction writes for `example`.
     pub fn results(&self, example: &Example) -> impl Iterator<Item = (usize, usize)> + use<> {
         let length = example.length();
-        let writer = self.instruction.compute().filter(|compute| !compute.tile().pauses);
+        let writer = self.instruction.compute();
         let instruction = writer.copied().unwrap_or_default();
         let indices = move |axis: Loop| {
             let range = instruction.range(axis);
@@ -135,15 +134,15 @@ impl Entry {
 }
 
 #[derive(Clone, Debug)]
-pub struct Program {
-    pub chip: Chip,
+pub struct FixedProgram {
+    pub chip: FixedChip,
     pub entries: Vec<Entry>,
     pub(super) map: MemoryMap,
     pub addresses: AddressMap,
 }
 
-impl Program {
-    pub fn new(addresses: AddressMap, chip: Chip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
+impl FixedProgram {
+    pub fn new(addresses: AddressMap, chip: FixedChip, mut entries: Vec<Entry>, map: MemoryMap) -> Self {
         // The chip's ID is a hash of its sizes, so it is known only once the memory is sized.
         entries[0].instruction = Instruction::CheckId(chip.id());
         Self { addresses, chip, entries, map }
@@ -151,11 +150,6 @@ impl Program {
 
     pub fn placement(&self, tensor: TensorId) -> Placement {
         self.map.homes[tensor.0].placement
-    }
-
-    /// Whether a forward pass can be for the newest position alone.
-    pub fn keeps_keys(&self, graph: &Graph) -> bool {
-        self.chip.sequencer.keeps_keys && graph.is_causal
     }
 
     /// The entries that run in every step.
@@ -234,7 +228,7 @@ pub fn assemble(tasks: &[Task], lowering: &Lowering, map: &MemoryMap) -> Result<
 
 /// An instruction that copies a number of the example's slot onto itself. The sequencer takes the number into a
 /// register as it is written.
-pub fn capture(capture: Capture, placement: Placement, rams: u32, chip: &Chip) -> Compute {
+fn capture(capture: Capture, placement: Placement, rams: u32, chip: &FixedChip) -> Compute {
     Compute {
         capture,
         operands: [0, 0, rams, rams].map(|rams| Operand { placement, row: None, column: None, rams }),

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::{Lowering, Task};
 use crate::{
     graph::{Addend, Role, TensorId},
-    isa::{Chip, MOST_RAMS},
+    isa::{FixedChip, MOST_RAMS},
     numerics::random::Random,
 };
 
@@ -81,7 +81,7 @@ pub fn choose(tasks: &[Task], lowering: &Lowering) -> Vec<Wish> {
 
 /// Simulated annealing: a greedy first choice, and then random moves, of which fewer and fewer may raise the cost.
 /// It uses no floating point, so that every computer makes the same chip.
-fn anneal(wishes: &mut [Wish], rivals: &Rivals, chip: &Chip) {
+fn anneal(wishes: &mut [Wish], rivals: &Rivals, chip: &FixedChip) {
     let rivals = Vec::from_iter(rivals.iter().map(|rivals| Vec::from_iter(rivals.clone())));
     let costs = |rams: &[usize], tensor: usize| {
         let mut costs = [0; MOST_RAMS + 1];

@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use super::Task;
 use crate::{
     graph::{Addend, Axis, Graph, Node, Operand, Role, Span, TensorId},
-    isa::Chip,
+    isa::FixedChip,
 };
 
 /// The most positions in a chunk. With a limit, the memory for scores grows only linearly with the context.
@@ -19,7 +19,7 @@ const LARGEST_CHUNK: usize = 32;
 /// A short context is cut into about this many chunks.
 const FEWEST_CHUNKS: usize = 4;
 
-pub fn recompute_scores(tasks: Vec<Task>, graph: &mut Graph, chip: &Chip) -> Vec<Task> {
+pub fn recompute_scores(tasks: Vec<Task>, graph: &mut Graph, chip: &FixedChip) -> Vec<Task> {
     let context = graph.positions.end;
     let size = (context.next_power_of_two() / FEWEST_CHUNKS).min(LARGEST_CHUNK).max(chip.side);
     let is_scores = |task: &Task| graph[task.node.out].role == Role::Scores;

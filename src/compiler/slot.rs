@@ -2,14 +2,14 @@
 //!
 //! A slot is a few rows, and each number or vector that the host supplies is a field in one of them. This file
 //! alone says which field lies where. The simulator's host and the Python driver fill slots from
-//! [`Program::slot_fields`], and the C driver is generated from [`SlotField`].
+//! [`FixedProgram::slot_fields`], and the C driver is generated from [`SlotField`].
 //!
 //! The fields leave no row free. So the *further inputs* of a model with a head, which are its readings, its pooling's
 //! weights and a regression's number, lie to the right of the fields, one in each row and then again further right.
 
 use serde::Serialize;
 
-use super::Program;
+use super::FixedProgram;
 use crate::{
     graph::{Graph, Input, Role, TensorId},
     isa::{SLOT_LINES, SlotLine},
@@ -138,7 +138,7 @@ pub struct UsedField {
     pub rounds_like: Option<TensorId>,
 }
 
-impl Program {
+impl FixedProgram {
     /// The fields that this program reads, in the order of their places.
     pub fn slot_fields(&self, graph: &Graph) -> Vec<UsedField> {
         let used = |field: SlotField| {

@@ -3,17 +3,17 @@
 //! A *machine* is a chip's kind of memory, with the units that reach it. A *line* is the elements that memory gives
 //! in one access.
 
-use crate::isa::{AddressMap, Chip};
+use crate::isa::{AddressMap, FixedChip};
 
 pub trait Target {
     /// The lines that so many instructions take at the start of the data's memory. It is zero if the program is
     /// stored elsewhere.
-    fn program_lines(&self, _: &Chip, _instructions: usize) -> usize {
+    fn program_lines(&self, _: &FixedChip, _instructions: usize) -> usize {
         0
     }
 
-    /// Where the host finds the program and the data. It is `None` if that depends on the program.
-    fn address_map(&self, chip: &Chip) -> Option<AddressMap>;
+    /// Where the host finds the program and the data.
+    fn address_map(&self, chip: &FixedChip) -> AddressMap;
 }
 
 /// Where the sizes of the chip's memories come from.

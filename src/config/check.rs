@@ -3,7 +3,8 @@
 use std::{fmt::Display, ops::RangeInclusive};
 
 use super::{
-    Config, Hardware, Model, ModelKind, Numerics, Optimizer, Positions, Precision, SizeLimits, Tapeout, Train,
+    Config, Hardware, Memory, Model, ModelKind, Numerics, Optimizer, Positions, Precision, SizeLimits,
+    Tapeout, Train,
 };
 use crate::{graph::Class, numerics::Format};
 
@@ -15,6 +16,10 @@ const MAX_LAYERS: usize = 256;
 const MAX_HEADS: u64 = 4096;
 pub const MAX_STEPS: u64 = 1_000_000_000;
 pub const MAX_RATE: f64 = 16.0;
+/// The longest program of a fixed-point chip.
+pub const MAX_INSTRUCTIONS: usize = 1 << 16;
+/// A stored config for a chip on AXI may have this `hardware.instructions`, and must still open.
+const MAX_STORED_INSTRUCTIONS: usize = 1 << 22;
 const MAX_BATCH: usize = 4096;
 const MAX_MULTIPLIERS: usize = 4096;
 pub const MAX_OPERAND_BITS: u32 = 24;
@@ -234,7 +239,9 @@ fn check_hardware(hardware: &Hardware) -> Checked {
     within("hardware.logarithms", hardware.logarithms, 1..=64)?;
     within("hardware.rams", hardware.rams, 1..=3)?;
     within("hardware.memory_bytes", hardware.memory_bytes, 1..=hardware.memory.most_bytes())?;
-    within("hardware.instructions", hardware.instructions, 16..=hardware.memory.most_instructions())?;
+    let most_instructions =
+        if hardware.memory == Memory::Axi { MAX_STORED_INSTRUCTIONS } else { MAX_INSTRUCTIONS };
+    within("hardware.instructions", hardware.instructions, 16..=most_instructions)?;
     within("hardware.scratchpad_bytes", hardware.scratchpad_bytes, 1..=64 << 20)?;
     within("hardware.max_dimension", hardware.max_dimension, 7..=MAX_DIMENSION)?;
     within("hardware.queue", hardware.queue, 2..=MAX_BATCH)?;

@@ -153,7 +153,7 @@ table!(Train {
 table!(Hardware {
     name: String = "tapegrad".into(),
     multipliers: usize = 16,
-    /// Columns of the array, a power of two. Chosen from `multipliers` when left out.
+    /// Columns of the array, or on AXI the vector unit's lanes: a power of two. Chosen from `multipliers` when left out.
     lanes: Option<usize> = None,
     /// Logarithm units, a power of two that the lanes share. Chosen from the optimizer when left out.
     logarithms: Option<usize> = None,
@@ -164,9 +164,9 @@ table!(Hardware {
     single_port: bool = false,
     /// The size of the chip's memory. When it is left out, on-chip RAM is sized to the model.
     memory_bytes: Option<usize> = None,
-    /// The on-chip RAM of a chip on AXI. Chosen from the lanes when left out.
+    /// The on-chip RAM of a chip on AXI. Chosen from `multipliers` when left out.
     scratchpad_bytes: Option<usize> = None,
-    /// The width of the AXI bus. When left out it is 128, or what the lanes take in a cycle.
+    /// The width of the AXI bus. Chosen from `multipliers` when left out.
     bus_bits: Option<u32> = None,
     /// The longest program. If on-chip RAM is sized to the model, the program's memory is too.
     instructions: Option<usize> = None,
@@ -209,11 +209,6 @@ impl Memory {
             Self::Psram => 8 << 20,
             Self::Axi => 2 << 30,
         }
-    }
-
-    /// The limit of `hardware.instructions`.
-    pub fn most_instructions(self) -> usize {
-        if self == Self::Axi { 1 << 22 } else { 1 << 16 }
     }
 }
 

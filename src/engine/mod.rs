@@ -22,7 +22,7 @@ pub use golden::logarithm;
 pub use golden::{Golden, Plain};
 pub use init::{deferred_initial_values, initial_tensors, initial_values};
 pub use magnitudes::Magnitudes;
-pub use pass::{input_units, input_values, rates};
+pub use pass::{input_units, input_values};
 
 pub use crate::numerics::Tensors;
 use crate::{

@@ -11,7 +11,7 @@ use super::{BoardFlags, Family, board::ports_held_high, family::Clock, top};
 use crate::{
     error::{Failure, refuse},
     files::OutputDir,
-    isa::{Chip, Link, host::BAUD},
+    isa::{FixedChip, Link, host::BAUD},
     machine,
     tools::{self, Tool, YOSYS},
 };
@@ -83,18 +83,13 @@ struct Frequency {
 
 /// Writes the Verilog, `chip.toml` and, if timing is met, the bitstream.
 pub fn implement(
-    chip: &Chip,
+    chip: &FixedChip,
     family: &dyn Family,
     flags: &BoardFlags,
     out: &OutputDir,
 ) -> Result<Implementation> {
     let board = flags.board(family);
     let first_clock_mhz = family.facts().first_clock_mhz;
-    if chip.machine().has_scratchpad() {
-        refuse!(
-            "a chip on AXI needs an SoC with a DRAM controller: `tapegrad generate` writes the core for one"
-        );
-    }
     family.check(chip, &board)?;
     let lowest_mhz = machine::of(chip).lowest_clock_mhz(chip);
     let clock_up_to = |mhz: f64| family.clock(&chip.name, board.oscillator_mhz, mhz);
@@ -141,7 +136,7 @@ pub fn implement(
 
 /// Builds the design once, for one clock.
 fn attempt(
-    chip: &Chip,
+    chip: &FixedChip,
     family: &dyn Family,
     flags: &BoardFlags,
     clock: &Clock,
@@ -157,7 +152,7 @@ fn attempt(
         .collect();
     let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
     let pins = format!("pins.{}", facts.constraints);
-    let description = machine::to_toml(&chip.with_clock(clock.mhz))?;
+    let description = machine::to_toml(&chip.with_clock(clock.mhz).into())?;
     files.extend([(pins.clone(), constraints.clone()), ("chip.toml".into(), description)]);
     out.check([facts.bitstream, SUMMARY])?;
     out.write_all(&files)?;

@@ -16,10 +16,10 @@ pub use flow::{Implementation, implement};
 pub use ice40::Ice40;
 
 use self::board::Board;
-use crate::isa::Chip;
+use crate::isa::FixedChip;
 
 /// The smallest device that has enough RAM for the chip. The chip's logic may still be too large for that device.
-pub fn smallest_for_ram(chip: &Chip) -> Option<&'static str> {
+pub fn smallest_for_ram(chip: &FixedChip) -> Option<&'static str> {
     let devices: [(_, &dyn Family, _); 4] = [
         ("iCE40UP5K", &Ice40, "up5k"),
         ("ECP5-25F", &Ecp5, "25k"),

@@ -15,7 +15,7 @@ use crate::{
         uart_top::{self, cycles_per_bit, uart_top},
     },
     hdl::{BIT, Definition, Module, ports},
-    isa::{Chip, Link, host::BAUD},
+    isa::{FixedChip, Link, host::BAUD},
     machine,
 };
 
@@ -33,7 +33,7 @@ ports! {
     output uio_oe: BYTE, if has_pmod_pins;
 }
 
-pub fn top_name(chip: &Chip) -> String {
+pub fn top_name(chip: &FixedChip) -> String {
     format!("{}_fpga", chip.name)
 }
 
@@ -42,7 +42,7 @@ pub fn top_name(chip: &Chip) -> String {
 /// The HDL has no tristate ports, so a chip with pins for a Pmod, the plug-in board of its external RAM, gets a
 /// hand-written top around the generated one.
 pub fn files(
-    chip: &Chip,
+    chip: &FixedChip,
     family: &dyn Family,
     clock: &Clock,
     ports_held_high: &[&str],
@@ -66,7 +66,7 @@ pub fn files(
 }
 
 /// The chip behind its UART, with its clock and its reset.
-fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> Result<Definition> {
+fn clocked(name: &str, chip: &FixedChip, clock: &Clock, ports_held_high: &[&str]) -> Result<Definition> {
     let cycles_per_bit = cycles_per_bit(clock.mhz).context("the PLL's clock cannot time the UART")?;
     let m =
         Module::new(name, format!("The chip with a {:.3} MHz clock, and a UART at {BAUD} baud.", clock.mhz));

@@ -133,6 +133,16 @@ impl Definition {
         &self.module.ports
     }
 
+    /// The value that this instance of a hand-written module gives to the Verilog parameter of this name.
+    pub(crate) fn parameter(&self, name: &str) -> Option<i64> {
+        self.parameters.iter().find(|(own, _)| own == name).map(|&(_, value)| value)
+    }
+
+    /// The modules directly inside this one, once for each instance.
+    pub(crate) fn instances(&self) -> impl Iterator<Item = &Self> {
+        self.logic().into_iter().flat_map(|logic| &logic.children).map(|child| &child.definition)
+    }
+
     /// The width of the port of this name, if the module has one.
     pub(crate) fn port_bits(&self, name: &str) -> Option<u32> {
         self.ports().iter().find(|port| port.name == name).map(|port| port.ty.bits())

@@ -3,14 +3,12 @@
 use anyhow::Result;
 
 use crate::{
-    compiler::Program,
     config::Config,
     data::Dataset,
     engine::Tensors,
     files::OutputDir,
     graph::Graph,
-    isa::Chip,
-    machine::{self, compile},
+    machine::{self, Chip, Program, compile},
 };
 
 /// A model with its data and first weights, and the chip that is to train it.
@@ -35,16 +33,17 @@ pub struct Generated {
 /// Writes the Verilog, `chip.toml`, the program's listing, the memory map, and what an SoC's designer needs.
 pub fn generate(job: Workload, out: &OutputDir) -> Result<Generated> {
     let program = compile(job.config, job.graph, job.chip)?;
-    let core = machine::of(&program.chip).build(&program.chip)?;
+    let chip = program.chip();
+    let core = chip.build()?;
     let sources = crate::chip::files(&core);
     let file_list: String = sources.iter().map(|(name, _)| format!("{name}\n")).collect();
-    let top = program.chip.top_name();
+    let top = chip.top_name();
     let modules = sources.len();
 
     let mut files: Vec<_> = sources.into_iter().map(|(name, text)| (format!("rtl/{name}"), text)).collect();
     files.extend([
         ("rtl/files.f".into(), file_list),
-        ("chip.toml".into(), machine::to_toml(&program.chip)?),
+        ("chip.toml".into(), machine::to_toml(&chip)?),
         ("program.txt".into(), program.listing(job.graph)),
         ("memory-map.txt".into(), program.memory_map(job.graph)),
     ]);

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    compiler::Program,
+    compiler::FixedProgram,
     graph::{Graph, TensorId},
     isa::{Placement, SlotLine},
 };
@@ -34,7 +34,7 @@ impl Layout {
     }
 }
 
-impl Program {
+impl FixedProgram {
     pub fn layout(&self, graph: &Graph, id: TensorId) -> Layout {
         self.layout_at(self.placement(id), graph[id].rows.end, graph[id].columns.end)
     }

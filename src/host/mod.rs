@@ -1,6 +1,9 @@
 //! The host is the computer that loads a chip and starts it. This is its side of their protocol: the bytes that a host
 //! loads and reads back, and the files with which a user's own board or SoC can be the host.
 
+mod dense;
+pub mod dram;
+mod fixed;
 mod generate;
 pub mod image;
 mod layout;
@@ -13,3 +16,4 @@ mod transfer;
 pub use generate::{Generated, Workload, generate};
 pub use layout::Layout;
 pub use slot::Slot;
+pub use transfer::{float_units, units_of, value_of};

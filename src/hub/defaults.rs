@@ -8,7 +8,7 @@ use crate::config::{Config, Model};
 /// for logits grows with it.
 pub const CONTEXT: usize = 64;
 
-const SETTINGS: [&str; 16] = [
+const SETTINGS: [&str; 15] = [
     "data.format=stream",
     "train.trainable=",
     // Nothing learns, but with Adam the widest stored value has 32 bits, and the statistics of norms and softmaxes get
@@ -28,8 +28,7 @@ const SETTINGS: [&str; 16] = [
     "numerics.gradient_rounding=stochastic",
     // For `--engine rtl`: only DRAM holds a model of any size.
     "hardware.memory=axi",
-    "hardware.multipliers=64",
-    "hardware.scratchpad_bytes=393216",
+    "hardware.multipliers=256",
 ];
 
 /// The config for reading `model`: in fixed point, whose wide formats are the more accurate, or past its limits in

@@ -53,7 +53,7 @@ impl AddressMap {
         }
     }
 
-    /// For each byte of the element at [`super::Chip::element_index`], gives the byte's address and the
+    /// For each byte of the element at [`super::FixedChip::element_index`], gives the byte's address and the
     /// place of its lowest bit in the element.
     pub fn element_bytes(&self, index: usize, is_wide: bool) -> impl Iterator<Item = (usize, u32)> + use<> {
         let bytes = self.element_stride();

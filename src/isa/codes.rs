@@ -116,16 +116,8 @@ pub enum Capture {
     None = 0,
     /// The example's length, less one.
     LastPosition = 1,
-    /// The key of the rounding noise, or the token that a transfer looks up.
+    /// The key of the rounding noise.
     Key = 2,
     /// The learning rate's exponent as a shift, and above it the bit that marks a training step's last example.
     Control = 3,
-}
-
-/// Whether an instruction computes, or is a [`super::LineTransfer`] in one direction or the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transfer {
-    None = 0,
-    Load = 1,
-    Store = 2,
 }

@@ -10,7 +10,7 @@
 //! sum. While it generates text, the host may ask for a forward pass for the *newest position*, the last token,
 //! alone.
 
-use super::{AddendMode, Capture, Finish, Loop, OpenTransfers, Pairing, Placement, Port, RoundingMode, Term};
+use super::{AddendMode, Capture, Finish, Loop, Pairing, Placement, Port, RoundingMode, Term};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Compute {
@@ -55,7 +55,8 @@ pub struct Compute {
     pub chain: usize,
     /// `a` and `b` lie in the same RAM, so each issue takes two cycles.
     pub takes_turns: bool,
-    pub extension: Extension,
+    /// A chip that does not stream has none of these fields.
+    pub streaming: StreamingFields,
 }
 
 /// The rows of the array that an instruction uses.
@@ -102,15 +103,6 @@ pub struct Operand {
     pub rams: u32,
 }
 
-/// The fields that only one kind of machine has. With `None`, such a machine gets their defaults.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Extension {
-    #[default]
-    None,
-    Streaming(StreamingFields),
-    Tile(TileFields),
-}
-
 /// For a PSRAM chip that streams: it keeps `a` in latches, and multiplies each byte of `b` as it leaves the bus.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StreamingFields {
@@ -129,17 +121,6 @@ pub struct StreamingFields {
     /// Each line (`side` elements) of results is a burst of its own, so that no burst overwrites the columns between
     /// them.
     pub cuts_out: bool,
-}
-
-/// For a chip that computes in a scratchpad RAM. An instruction then computes one tile: a part of a matrix of results
-/// that fits that RAM.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TileFields {
-    pub open: OpenTransfers,
-    /// The sums go on from where the instruction before paused.
-    pub continues: bool,
-    /// The sums stay in the array for the next instruction, and no result is written.
-    pub pauses: bool,
 }
 
 impl CausalMask {
@@ -205,19 +186,5 @@ impl Compute {
 
     pub fn takes_log(&self) -> bool {
         matches!(self.finish, Finish::Log | Finish::HalfLog)
-    }
-
-    pub fn streaming(&self) -> StreamingFields {
-        match self.extension {
-            Extension::Streaming(fields) => fields,
-            _ => StreamingFields::default(),
-        }
-    }
-
-    pub fn tile(&self) -> TileFields {
-        match self.extension {
-            Extension::Tile(fields) => fields,
-            _ => TileFields::default(),
-        }
     }
 }

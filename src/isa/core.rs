@@ -1,7 +1,7 @@
 //! The parameters of the units that every kind of machine shares: the sequencer, the array and write-back.
 //!
-//! Those units take a [`Core`], from which neither the [`super::Chip`] nor its kind of machine can be reached. Each
-//! option here says what one unit does. `Chip::new` chooses the options that suit the machine.
+//! Those units take a [`Core`], from which neither the [`super::FixedChip`] nor its kind of machine can be reached. Each
+//! option here says what one unit does. `FixedChip::new` chooses the options that suit the machine.
 //!
 //! A *machine* is a chip's kind of memory, with the units that reach it. The *sequencer* has the program counter. The
 //! *array* of multipliers has rows and *lanes*, its columns. *Write-back* turns the array's exact sums into stored
@@ -35,12 +35,6 @@ pub struct SequencerOptions {
     pub adds_steps: bool,
     /// The host can run one instruction at a time, and the program counter stays where the chip halted.
     pub single_steps: bool,
-    /// A forward pass can compute the last position alone, from the keys and values that earlier passes left.
-    pub keeps_keys: bool,
-    /// The sequencer signals each start and each jump, for a unit that fetches instructions ahead of it.
-    pub signals_jumps: bool,
-    /// Another unit can end the run with a fault.
-    pub takes_faults: bool,
     /// The width of the count of saturations.
     pub saturation_bits: u32,
 }
@@ -49,9 +43,6 @@ pub struct SequencerOptions {
 pub struct ArrayOptions {
     /// The first two rows can also work side by side, as one row of twice the lanes.
     pub folds: bool,
-    /// The unit that runs the loops can mark one turn of them, an issue, as void, and the array then leaves its
-    /// products out.
-    pub voids_issues: bool,
     pub sums: SumStorage,
 }
 

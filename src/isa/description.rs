@@ -1,4 +1,4 @@
-//! A chip in the flat form that `chip.toml` stores, the conversions to and from that form, and the ID.
+//! A fixed-point chip in the flat form that `chip.toml` stores, the conversions to and from that form, and the ID.
 //!
 //! The *ID* is a 16-bit hash of the description, by which a chip refuses a program that was compiled for another. A
 //! *machine* is a chip's kind of memory, with the units that reach it.
@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Chip, CoreSpec, Link, Machine, OnChipRams, PsramWalker, RamPorts, rules::Impossible, spec::index_bits_for,
+    CoreSpec, FixedChip, Link, Machine, OnChipRams, PsramWalker, RamPorts, rules::Impossible,
+    spec::index_bits_for,
 };
 use crate::config::{Memory, ProcessName};
 
-/// The version of the instruction set, which `chip.toml` records and the ID covers.
+/// The version of the fixed-point instruction set, which `chip.toml` records and the ID covers.
 pub const ISA_VERSION: u32 = 2;
 
 /// The `[chip]` table of `chip.toml`. It has the keys of every kind of machine, so most combinations of values
@@ -54,8 +55,6 @@ pub struct Description {
     single_port: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     packs: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    bus_bits: Option<u32>,
     #[serde(default, skip_serializing_if = "Not::not")]
     streams: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -104,10 +103,9 @@ impl Description {
             narrow_bits,
             shared_logarithms: machine.shared_logarithms(),
             folds: machine.folds(),
-            rams: machine.rams(lines),
+            rams: machine.rams(),
             single_port: machine.has_single_ports(),
             packs: machine.packs(),
-            bus_bits: machine.bus_bits(),
             streams: machine.streams(),
             compact: machine.is_compact(),
         }
@@ -118,8 +116,9 @@ impl Description {
     }
 
     /// The chip that this describes. `process_has_macros` says whether on-chip RAM in its process is made of macros.
-    pub fn to_chip(&self, process_has_macros: bool) -> Result<Chip, Impossible> {
-        let chip = Chip::new(self.spec(), self.machine(process_has_macros)?, self.process, self.clock_mhz)?;
+    pub fn to_chip(&self, process_has_macros: bool) -> Result<FixedChip, Impossible> {
+        let chip =
+            FixedChip::new(self.spec(), self.machine(process_has_macros)?, self.process, self.clock_mhz)?;
         // A machine reads only its own keys, so any other key is lost when the chip is described again. `top` names
         // Tiny Tapeout's top module, so it may be edited freely, and only a chip with an SPI link has one.
         let top = self.top.clone().filter(|_| chip.link() == Link::Spi);
@@ -168,10 +167,7 @@ impl Description {
                 };
                 Machine::Psram { walker, top }
             }
-            Memory::Axi => {
-                let bus_bits = self.bus_bits.ok_or(Impossible("a chip on AXI has a bus"))?;
-                Machine::Axi { bus_bits, shared_logarithms }
-            }
+            Memory::Axi => return Err(Impossible("a chip on AXI does not compute in fixed point")),
         })
     }
 
@@ -206,7 +202,6 @@ impl Description {
             ref rams,
             single_port,
             packs,
-            bus_bits,
             streams,
             compact,
         } = *self;
@@ -238,16 +233,20 @@ impl Description {
             flag("packs", packs),
             flag("streams", streams),
             flag("compact", compact),
-            bus_bits.map(|bits| format!("bus_bits {bits}")),
             flag("program_in_data", has_macros),
         ];
         let rams = rams.iter().map(|lines| format!("ram {lines}"));
         let options = Vec::from_iter(options.into_iter().flatten().chain(rams)).join(", ");
         let numbers = numbers.map(|number| (number as u64).to_le_bytes());
         let digest = Sha256::new().chain_update(numbers.as_flattened()).chain_update(options).finalize();
-        // All zeros and all ones are what a host reads when no chip answers.
-        u16::from_le_bytes([digest[0], digest[1]]).clamp(1, u16::MAX - 1)
+        id_from(&digest)
     }
+}
+
+/// The ID of a chip whose description has this hash.
+pub(super) fn id_from(digest: &[u8]) -> u16 {
+    // All zeros and all ones are what a host reads when no chip answers.
+    u16::from_le_bytes([digest[0], digest[1]]).clamp(1, u16::MAX - 1)
 }
 
 #[cfg(test)]
@@ -283,7 +282,6 @@ mod tests {
             rams: vec![64, 32],
             single_port: true,
             packs: true,
-            bus_bits: Some(32),
             streams: true,
             compact: true,
         }
@@ -333,12 +331,8 @@ mod tests {
         };
         let sram = "memory = 'sram'\nlanes = 4\nrams = [96]";
         let psram = "memory = 'psram'\nlanes = 1";
-        let axi = "memory = 'axi'\nlanes = 4\nrams = [32, 32, 32]\npacks = true\nbus_bits = 32";
         for (own_keys, foreign_keys) in [
-            (
-                sram,
-                &["streams = true", "compact = true", "bus_bits = 32", "single_port = true\nfolds = true"][..],
-            ),
+            (sram, &["streams = true", "compact = true", "single_port = true\nfolds = true"][..]),
             (
                 psram,
                 &[
@@ -349,7 +343,6 @@ mod tests {
                     "compact = true",
                 ],
             ),
-            (axi, &["folds = true", "single_port = true", "streams = true"]),
         ] {
             chip(&[own_keys]).unwrap();
             for foreign in foreign_keys {

@@ -12,8 +12,6 @@ use crate::numerics::Tables;
 const LEAST_IMMEDIATE_BITS: u32 = 16;
 /// The integer bits of a logarithm's offset, which the immediate also holds.
 const LOG_OFFSET_INTEGER_BITS: u32 = 10;
-/// The width of a byte's address in the system's memory.
-const SYSTEM_ADDRESS_BITS: u32 = 32;
 
 /// The fields that one chip has, from the lowest bit up, with their widths.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,12 +20,7 @@ pub struct Encoding {
 }
 
 impl Encoding {
-    pub(super) fn new(
-        spec: &CoreSpec,
-        machine: &Machine,
-        overlaps_instructions: bool,
-        keeps_keys: bool,
-    ) -> Self {
+    pub(super) fn new(spec: &CoreSpec, machine: &Machine, overlaps_instructions: bool) -> Self {
         // A field of no bits is one that the chip lacks.
         let only = |is_present: bool, bits: u32| if is_present { bits } else { 0 };
         let has_brief_fetches = machine.streams() && !machine.is_compact();
@@ -64,7 +57,7 @@ impl Encoding {
                 (Field::Wide(port), only(may_be_wide, 1)),
             ]);
         }
-        let rams = machine.rams(spec.lines).len() as u32;
+        let rams = machine.rams().len() as u32;
         fields.extend([
             (Field::Negate, 1),
             // The extra bit lets the shift be negative until the learning rate's shift is added to it.
@@ -78,8 +71,8 @@ impl Encoding {
             (Field::Quiet, 1),
             (Field::Capture, 2),
             (Field::GeluShift, only(spec.gelu, 5)),
-            (Field::OverQueries(Loop::Row), only(keeps_keys, 1)),
-            (Field::OverQueries(Loop::Lane), only(keeps_keys, 1)),
+            (Field::OverQueries(Loop::Row), 1),
+            (Field::OverQueries(Loop::Lane), 1),
             (Field::Folded, only(machine.folds(), 1)),
             (Field::Lookup, only(machine.reads_ram(), 1)),
             (Field::Chain, only(overlaps_instructions, bits_to_count(Instruction::MAX_CHAIN + 1))),
@@ -89,17 +82,6 @@ impl Encoding {
             (Field::Rams(Port::Out), only(machine.has_single_ports(), rams)),
         ]);
         fields.extend(Port::ALL.map(|port| (Field::Half(port), only(machine.packs(), 2))));
-        if machine.has_scratchpad() {
-            let open_bits = bits_to_count(Instruction::MAX_OPEN + 1);
-            fields.extend([
-                (Field::Transfer, 2),
-                (Field::Address, SYSTEM_ADDRESS_BITS - spec.half_line_bytes().ilog2()),
-                (Field::OpenLoads, open_bits),
-                (Field::OpenStores, open_bits),
-                (Field::Continues, 1),
-                (Field::Pauses, 1),
-            ]);
-        }
         if machine.streams() {
             fields.extend([(Field::Inherits, only(!machine.is_compact(), 1)), (Field::Pairing, 2)]);
             fields.extend([Port::B, Port::Addend, Port::Out].map(|port| (Field::Cut(port), 1)));

@@ -1,14 +1,11 @@
 //! The fields of an instruction, and the number that each kind of instruction puts in each.
 //!
 //! A chip with *brief* fetches can leave an instruction's rare bits out of its fetch, and keep the ones that it has.
-//! A *transfer* moves data between the system's memory and the on-chip scratchpad RAM.
 
-use super::{
-    AddressOffset, CausalMask, Compute, Instruction, LineTransfer, Loop, Port, Transfer, TransferDirection,
-};
+use super::{CausalMask, Compute, Instruction, Loop, Port};
 use crate::hdl::snake_case;
 
-/// [`Compute`] and [`LineTransfer`] say what the fields mean.
+/// [`Compute`] says what the fields mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
     Opcode,
@@ -47,12 +44,6 @@ pub enum Field {
     FactorRams,
     Rams(Port),
     Half(Port),
-    Transfer,
-    Address,
-    OpenLoads,
-    OpenStores,
-    Continues,
-    Pauses,
     Pairing,
     Cut(Port),
     Brief,
@@ -87,7 +78,6 @@ impl Field {
             (Self::Opcode, _) => instruction.opcode() as i64,
             (Self::Brief, _) => instruction.is_brief().into(),
             (_, Instruction::Compute(compute)) => self.value_in_compute(compute),
-            (_, Instruction::Transfer(transfer)) => self.value_in_transfer(transfer),
             (Self::Immediate, &Instruction::CheckId(id)) => id.into(),
             (Self::Immediate, _) => instruction.jump_target().unwrap_or(0) as i64,
             _ => 0,
@@ -132,44 +122,9 @@ impl Field {
             Self::FactorRams => compute.factor_rams().into(),
             Self::Rams(port) => compute.operand(port).rams.into(),
             Self::Half(port) => compute.operand(port).placement.half as i64,
-            Self::Transfer => Transfer::None as i64,
-            Self::Address => 0,
-            Self::OpenLoads => compute.tile().open.loads as i64,
-            Self::OpenStores => compute.tile().open.stores as i64,
-            Self::Continues => compute.tile().continues.into(),
-            Self::Pauses => compute.tile().pauses.into(),
-            Self::Pairing => compute.streaming().pairing as i64,
-            Self::Inherits => compute.streaming().inherits.into(),
-            Self::Cut(port) => compute.streaming().cuts(port).into(),
-        }
-    }
-
-    /// A transfer borrows the fields of a computation, so that it makes an instruction no wider: port A's for the
-    /// system's memory, the result's for the scratchpad, and the lane loop's for the number of panels (strips of
-    /// `side` columns).
-    fn value_in_transfer(self, transfer: &LineTransfer) -> i64 {
-        match self {
-            Self::Transfer => match transfer.direction {
-                TransferDirection::Load => Transfer::Load as i64,
-                TransferDirection::Store => Transfer::Store as i64,
-            },
-            Self::Start(Loop::Row) => transfer.rows.start as i64,
-            Self::Last(Loop::Row) => transfer.rows.last as i64,
-            Self::PerToken(Loop::Row) => transfer.rows.per_token.into(),
-            Self::Last(Loop::Lane) => transfer.panels as i64 - 1,
-            Self::Address => transfer.address as i64,
-            Self::Queued(Port::A) => (transfer.offset == AddressOffset::Slot).into(),
-            Self::Lookup => (transfer.offset == AddressOffset::Token).into(),
-            Self::Pitch(Port::A) => transfer.system_pitch.into(),
-            Self::Line(Port::Out) => transfer.scratchpad.line,
-            Self::Pitch(Port::Out) => transfer.scratchpad.pitch.into(),
-            Self::Half(Port::Out) => transfer.scratchpad.half as i64,
-            // A store reads the scratchpad through the addend's port.
-            Self::Rams(Port::Addend) => transfer.rams.into(),
-            Self::Wait => transfer.wait.into(),
-            Self::OpenLoads => transfer.open.loads as i64,
-            Self::OpenStores => transfer.open.stores as i64,
-            _ => 0,
+            Self::Pairing => compute.streaming.pairing as i64,
+            Self::Inherits => compute.streaming.inherits.into(),
+            Self::Cut(port) => compute.streaming.cuts(port).into(),
         }
     }
 }

@@ -163,16 +163,16 @@ numbered! {
         /// On AXI only, and read only: the address of the last run's first error response, with bit 0 set. It is
         /// zero if there was none.
         BusError = 7,
-        /// On a dense core only: the bytes of memory from `base` on that the chip may reach. An access at or beyond
+        /// On AXI only: the bytes of memory from `base` on that the chip may reach. An access at or beyond
         /// it is not made, and ends the run with a fault. A reset clears it.
         Limit = 8,
     }
 }
 
 impl WordRegister {
-    /// The registers that a fixed-point chip has. Only a chip on AXI has those from [`Self::Base`] on.
+    /// The registers that a chip has. Only a chip on AXI has those from [`Self::Base`] on.
     pub fn all(has_bus_master: bool) -> &'static [Self] {
-        &Self::ALL[..if has_bus_master { Self::Limit } else { Self::Base } as usize]
+        if has_bus_master { Self::ALL } else { &Self::ALL[..Self::Base as usize] }
     }
 }
 

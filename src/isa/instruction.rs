@@ -4,15 +4,13 @@
 //! *step* is one update of the weights, from a batch of examples. While it generates text, the host may ask for a
 //! forward pass for the *newest position*, the last token, alone.
 
-use super::{Compute, LineTransfer, Opcode};
+use super::{Compute, Opcode};
 
 /// A jump's `target` is the index of an instruction in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Instruction {
     /// Computes one node of the step's graph, which is a matrix of results, or a part of one.
     Compute(Compute),
-    /// Moves data between the system's memory and the on-chip scratchpad RAM.
-    Transfer(LineTransfer),
     /// Halts with a fault unless this is the chip's ID.
     CheckId(u16),
     /// Jumps over the instructions that prepare a step, if the host asked for the newest position alone.
@@ -30,13 +28,10 @@ impl Instruction {
     pub const MAX_WAIT: u32 = 7;
     /// The largest [`Compute::chain`].
     pub const MAX_CHAIN: usize = 15;
-    /// The most transfers of one direction that are ever unfinished.
-    pub const MAX_OPEN: usize = 31;
 
     pub fn opcode(&self) -> Opcode {
         match self {
-            // The sequencer hands both on alike, and the field `transfer` tells them apart.
-            Self::Compute(_) | Self::Transfer(_) => Opcode::Compute,
+            Self::Compute(_) => Opcode::Compute,
             Self::CheckId(_) => Opcode::CheckId,
             Self::SkipPrologue { .. } => Opcode::SkipPrologue,
             Self::EndForward => Opcode::EndForward,
@@ -59,13 +54,6 @@ impl Instruction {
         }
     }
 
-    pub fn transfer(&self) -> Option<&LineTransfer> {
-        match self {
-            Self::Transfer(transfer) => Some(transfer),
-            _ => None,
-        }
-    }
-
     pub fn jump_target(&self) -> Option<usize> {
         match *self {
             Self::SkipPrologue { target } | Self::EndExample { target } | Self::EndStep { target } => {
@@ -79,8 +67,7 @@ impl Instruction {
     /// change. The sequencer's own instructions use none of those bits.
     pub fn is_brief(&self) -> bool {
         match self {
-            Self::Compute(compute) => compute.streaming().is_brief,
-            Self::Transfer(_) => false,
+            Self::Compute(compute) => compute.streaming.is_brief,
             _ => true,
         }
     }

@@ -1,4 +1,4 @@
-//! The kinds of machine, each with the options that only it has.
+//! The kinds of fixed-point machine, each with the options that only it has.
 //!
 //! A *machine* is a chip's kind of memory, with the units that reach it. A *line* is the `side` elements that memory
 //! gives in one access. A *square* is `side` consecutive lines, starting at a multiple of `side`. An *operand* is as
@@ -23,9 +23,6 @@ pub enum Machine {
     Macros { rams: OnChipRams, shared_logarithms: Option<usize>, top: Option<String> },
     /// A PSRAM beside the chip, behind Tiny Tapeout's pins.
     Psram { walker: PsramWalker, top: Option<String> },
-    /// The system's memory, which an AXI master with `bus_bits` of data moves to and from a scratchpad. The
-    /// scratchpad is always [`MOST_RAMS`] equal RAMs that have two ports and pack.
-    Axi { bus_bits: u32, shared_logarithms: Option<usize> },
 }
 
 /// The RAMs that hold a chip's data.
@@ -75,13 +72,12 @@ impl Machine {
         match self {
             Self::Sram { .. } | Self::Macros { .. } => Memory::Sram,
             Self::Psram { .. } => Memory::Psram,
-            Self::Axi { .. } => Memory::Axi,
         }
     }
 
     pub fn link(&self) -> Link {
         match self {
-            Self::Sram { .. } | Self::Axi { .. } => Link::Wishbone,
+            Self::Sram { .. } => Link::Wishbone,
             Self::Macros { .. } | Self::Psram { .. } => Link::Spi,
         }
     }
@@ -102,12 +98,6 @@ impl Machine {
         matches!(self, Self::Macros { .. })
     }
 
-    /// Whether on-chip RAM is a scratchpad, which transfers fill from the system's memory. An instruction then
-    /// computes one tile: a part of a matrix of results that fits the scratchpad.
-    pub fn has_scratchpad(&self) -> bool {
-        matches!(self, Self::Axi { .. })
-    }
-
     /// Whether each byte of an element lies in a plane of its own, and memory is written in whole lines.
     pub fn has_planes(&self) -> bool {
         matches!(self, Self::Psram { .. })
@@ -118,7 +108,6 @@ impl Machine {
         match self {
             Self::Sram { rams, .. } | Self::Macros { rams, .. } => rams.packs,
             Self::Psram { .. } => false,
-            Self::Axi { .. } => true,
         }
     }
 
@@ -142,18 +131,11 @@ impl Machine {
         matches!(self, Self::Psram { walker: PsramWalker::Compact, .. })
     }
 
-    pub fn bus_bits(&self) -> Option<u32> {
-        match *self {
-            Self::Axi { bus_bits, .. } => Some(bus_bits),
-            _ => None,
-        }
-    }
-
     pub(super) fn shared_logarithms(&self) -> Option<usize> {
         match *self {
-            Self::Sram { shared_logarithms, .. }
-            | Self::Macros { shared_logarithms, .. }
-            | Self::Axi { shared_logarithms, .. } => shared_logarithms,
+            Self::Sram { shared_logarithms, .. } | Self::Macros { shared_logarithms, .. } => {
+                shared_logarithms
+            }
             Self::Psram { .. } => None,
         }
     }
@@ -161,16 +143,15 @@ impl Machine {
     pub(super) fn top(&self) -> Option<&str> {
         match self {
             Self::Macros { top, .. } | Self::Psram { top, .. } => top.as_deref(),
-            Self::Sram { .. } | Self::Axi { .. } => None,
+            Self::Sram { .. } => None,
         }
     }
 
-    /// The lines of each on-chip RAM, for a data memory of `lines` in all.
-    pub(super) fn rams(&self, lines: usize) -> Vec<usize> {
+    /// The lines of each on-chip RAM.
+    pub(super) fn rams(&self) -> Vec<usize> {
         match self {
             Self::Sram { rams, .. } | Self::Macros { rams, .. } => rams.lines.clone(),
             Self::Psram { .. } => Vec::new(),
-            Self::Axi { .. } => vec![lines / MOST_RAMS; MOST_RAMS],
         }
     }
 }

@@ -7,7 +7,7 @@
 //! input, and a *word* is the widest element in memory. A memory with *planes* keeps each byte of an element in a
 //! region of its own. A chip that *packs* can keep an operand in each half of a word.
 
-use super::Chip;
+use super::FixedChip;
 
 /// Each example in the queue has this many lines, in the order of [`SlotLine`].
 pub const SLOT_LINES: usize = 8;
@@ -62,7 +62,7 @@ pub enum Half {
     High = 2,
 }
 
-impl Chip {
+impl FixedChip {
     /// Whether an operand takes fewer planes than a word.
     pub fn has_narrow_planes(&self) -> bool {
         self.machine().has_planes() && self.word_bytes() > self.operand_bytes()

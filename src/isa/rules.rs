@@ -14,10 +14,6 @@ use crate::{
     numerics::{MIN_OPERAND_BITS, MIN_WORD_BITS},
 };
 
-/// The widths that an AXI master's data may have.
-pub const BUS_BITS: [u32; 4] = [32, 64, 128, 256];
-/// Each RAM of a scratchpad holds at least so many squares of `side` lines.
-pub const FEWEST_SCRATCHPAD_SQUARES: usize = 8;
 /// The clock cycles that a byte takes on a PSRAM's bus, which has four wires and half the chip's clock.
 pub const PSRAM_CYCLES_A_BYTE: usize = 4;
 /// A word must fit the host's 32-bit port.
@@ -62,7 +58,7 @@ impl CoreSpec {
     }
 }
 
-fn require(holds: bool, rule: &'static str) -> Result<(), Impossible> {
+pub(super) fn require(holds: bool, rule: &'static str) -> Result<(), Impossible> {
     if holds { Ok(()) } else { Err(Impossible(rule)) }
 }
 
@@ -77,7 +73,6 @@ pub(super) fn check(spec: &CoreSpec, machine: &Machine) -> Result<(), Impossible
     match machine {
         Machine::Sram { rams, .. } | Machine::Macros { rams, .. } => check_rams(spec, rams, machine.folds()),
         Machine::Psram { walker, .. } => check_psram(spec, *walker),
-        Machine::Axi { bus_bits, .. } => check_scratchpad(spec, *bus_bits),
     }
 }
 
@@ -148,18 +143,4 @@ fn check_psram(spec: &CoreSpec, walker: PsramWalker) -> Result<(), Impossible> {
         }
         PsramWalker::Compact => require(spec.can_be_compact(), "a compact chip streams, with one multiplier"),
     }
-}
-
-fn check_scratchpad(spec: &CoreSpec, bus_bits: u32) -> Result<(), Impossible> {
-    require(spec.lanes == spec.side, "a chip on AXI has as many lanes as the side")?;
-    require(spec.word_bits.is_multiple_of(16), "each half of a word is whole bytes")?;
-    require(
-        BUS_BITS.contains(&bus_bits) && bus_bits as usize <= 8 * spec.half_line_bytes(),
-        "the bus is a power of two, and no wider than half a line",
-    )?;
-    require(
-        spec.lines.is_multiple_of(MOST_RAMS * spec.side)
-            && spec.lines >= MOST_RAMS * FEWEST_SCRATCHPAD_SQUARES * spec.side,
-        "a scratchpad is three equal RAMs of enough whole squares",
-    )
 }

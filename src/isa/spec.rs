@@ -145,11 +145,6 @@ impl CoreSpec {
         self.word_bits / 2
     }
 
-    /// The bytes in one half of each word of a line. A transfer counts in this unit.
-    pub fn half_line_bytes(&self) -> usize {
-        self.side * self.half_bits() as usize / 8
-    }
-
     /// The bits that an element takes in a memory that has a plane for each byte. The number of planes is a power
     /// of two, so that the top bits of an address choose the plane.
     pub fn planar_element_bits(&self) -> usize {

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use super::{ArrayUse, CausalMask, Chip, Compute, Loop};
+use super::{ArrayUse, CausalMask, Compute, FixedChip, Loop};
 
 /// A folded instruction uses this many rows of the array for one row of results.
 const FOLDED_ROWS: usize = 2;
@@ -23,17 +23,17 @@ pub struct LaneGroup {
 
 impl Compute {
     /// The rows of results in a set of sums.
-    pub fn rows_at_once(&self, chip: &Chip) -> usize {
+    pub fn rows_at_once(&self, chip: &FixedChip) -> usize {
         if self.array_use == ArrayUse::AllRows { chip.rows } else { 1 }
     }
 
     /// The lanes of results in a set of sums.
-    pub fn lanes_at_once(&self, chip: &Chip) -> usize {
+    pub fn lanes_at_once(&self, chip: &FixedChip) -> usize {
         if self.is_folded() { FOLDED_ROWS * chip.lanes } else { chip.lanes }
     }
 
     /// The cycles that a set of sums takes to enter write-back.
-    pub fn drain_cycles(&self, chip: &Chip) -> usize {
+    pub fn drain_cycles(&self, chip: &FixedChip) -> usize {
         match self.array_use {
             _ if !chip.array.drains_rows() => 1,
             ArrayUse::Lanewise if self.takes_log() => chip.logarithm_passes(),
@@ -44,19 +44,19 @@ impl Compute {
     }
 
     /// Whether the rows of a set of sums may lie in two squares of memory, which are aligned blocks of `side` rows.
-    pub fn may_cross_squares(&self, chip: &Chip) -> bool {
+    pub fn may_cross_squares(&self, chip: &FixedChip) -> bool {
         let is_aligned = self.rows.start.is_multiple_of(chip.rows) && chip.rows.is_power_of_two();
         self.rows_at_once(chip) > 1 && !is_aligned
     }
 
     /// The cycles before the first issue of each set of sums, in which an embedding's lookup reads its token.
-    pub fn seek_cycles(&self, chip: &Chip) -> usize {
+    pub fn seek_cycles(&self, chip: &FixedChip) -> usize {
         if self.lookup { chip.pipeline().seek_cycles() } else { 0 }
     }
 
     /// The groups of lanes for an example of `length` tokens. The chip runs every loop at least once, even one that
     /// starts beyond the example's end.
-    pub fn lane_groups(&self, chip: &Chip, length: usize) -> impl Iterator<Item = LaneGroup> + use<> {
+    pub fn lane_groups(&self, chip: &FixedChip, length: usize) -> impl Iterator<Item = LaneGroup> + use<> {
         let lanes_at_once = self.lanes_at_once(chip);
         let first_lane = self.lanes.start / lanes_at_once * lanes_at_once;
         let last_lane = self.lanes.last_in(length).max(first_lane);
@@ -81,13 +81,13 @@ impl Compute {
     }
 
     /// The cycles in which write-back takes a row of sums.
-    pub fn drained_rows(&self, chip: &Chip, length: usize) -> u64 {
+    pub fn drained_rows(&self, chip: &FixedChip, length: usize) -> u64 {
         let sets = |group: LaneGroup| group.rows.len().div_ceil(self.rows_at_once(chip));
         (self.lane_groups(chip, length).map(sets).sum::<usize>() * self.drain_cycles(chip)) as u64
     }
 
     /// The cycles that the array spends, without any wait for memory or for another instruction.
-    pub fn issue_cycles(&self, chip: &Chip, length: usize) -> u64 {
+    pub fn issue_cycles(&self, chip: &FixedChip, length: usize) -> u64 {
         let rows_at_once = self.rows_at_once(chip);
         let drain_cycles = self.drain_cycles(chip);
         let cycles = |LaneGroup { rows, depth, .. }| {

@@ -1,4 +1,4 @@
-//! What each kind of machine must provide.
+//! What each kind of fixed-point machine must provide.
 //!
 //! A *machine* is a chip's kind of memory, with the units that reach it. The *core* is the part that all machines
 //! share: the sequencer, the *array* of multipliers and the rounding. A *word* is the widest value that memory holds,
@@ -11,7 +11,7 @@ use crate::{
     compiler::{Entry, Target},
     config::{Config, Hardware},
     hdl::{Definition, Error},
-    isa::{Chip, CoreSpec, Machine, host::ByteRegister},
+    isa::{CoreSpec, FixedChip, Machine, host::ByteRegister},
     process::RamMacro,
 };
 
@@ -27,65 +27,52 @@ pub trait MachineKind: Target + Sync {
     /// Chooses this kind's own options for a core. It may round the core's word and lines to what it can hold.
     fn equip(&self, config: &Config, spec: &mut CoreSpec) -> Result<Machine>;
 
-    /// Whether the compiler shrinks the chip's memories to what the model needs.
+    /// Whether the compiler shrinks the chip's memories to what the model needs. Such a chip also gets the units and
+    /// the counters that the model needs, unless the config says otherwise.
     fn is_sized_to_model(&self, hardware: &Hardware) -> bool;
 
-    /// Whether the chip gets the units and the counters that the model needs, unless the config says otherwise.
-    fn is_equipped_for_model(&self, hardware: &Hardware) -> bool {
-        self.is_sized_to_model(hardware)
-    }
-
     /// Refuses a size or a clock that cannot work.
-    fn check(&self, chip: &Chip) -> Result<()>;
+    fn check(&self, chip: &FixedChip) -> Result<()>;
 
     /// The slowest clock at which the chip works. It is zero if any slow clock will do.
-    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
+    fn lowest_clock_mhz(&self, _: &FixedChip) -> f64 {
         0.0
     }
 
     /// Below this clock, the host must tell the chip to cut its bursts short.
-    fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
+    fn whole_bursts_mhz(&self, chip: &FixedChip) -> f64 {
         self.lowest_clock_mhz(chip)
     }
 
     /// The chip's top module, with all modules below it.
-    fn build(&self, chip: &Chip) -> Result<Definition, Error>;
+    fn build(&self, chip: &FixedChip) -> Result<Definition, Error>;
 
     /// The bits of RAM on the die. The estimate of the logic's area does not include them.
-    fn ram_bits(&self, chip: &Chip) -> usize;
+    fn ram_bits(&self, chip: &FixedChip) -> usize;
 
     /// The instance path and the kind of each RAM macro in the chip.
-    fn macros(&self, _: &Chip) -> Vec<(String, &'static RamMacro)> {
+    fn macros(&self, _: &FixedChip) -> Vec<(String, &'static RamMacro)> {
         Vec::new()
     }
 
     /// The cycles for an example of `length` tokens, from the first of `entries` until the last of them, which is a
     /// jump, has been taken.
-    fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles;
+    fn cycles(&self, chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles;
 
     /// Roughly the energy that a memory outside the chip takes during these cycles, if there is such a memory.
-    fn external_energy_nj(&self, _: &Chip, _: Cycles) -> Option<f64> {
+    fn external_energy_nj(&self, _: &FixedChip, _: Cycles) -> Option<f64> {
         None
     }
 
     /// The most bytes that the memory can move in a cycle.
-    fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64;
+    fn peak_bytes_per_cycle(&self, chip: &FixedChip) -> f64;
 
     fn simulation(&self) -> &'static Simulation;
 
-    /// Whether the chip is a master on the system's bus, so that a simulation needs a model of DRAM.
-    fn has_bus_master(&self) -> bool {
-        false
-    }
+    fn pace(&self) -> Pace;
 
-    /// Whether the chip's memory is a [`Device`] on the chip's pins.
-    fn has_device(&self) -> bool {
-        self.simulation().device.is_some()
-    }
-
-    /// Verilog that a testbench includes to watch the chip. For each cycle it gives the `position` of the instruction
-    /// in the program and the `cause` that the cycle is counted under. It also prints each store to on-chip RAM.
-    fn probes(&self, chip: &Chip) -> String;
+    /// See [`super::Chip::probes`].
+    fn probes(&self, chip: &FixedChip) -> String;
 }
 
 /// The sizes that a kind chooses before the widths are known. [`CoreSpec`] says what they mean.
@@ -101,13 +88,26 @@ pub struct Plan {
 /// What a simulator must know of a kind of machine.
 pub struct Simulation {
     pub device: Option<Device>,
-    /// Roughly how many cycles the chip takes for each cycle in which its array works.
-    pub cycles_for_an_issue: u64,
-    /// These two are generous limits, from which [`super::most_cycles`] tells a chip that has hung.
-    pub most_cycles_for_an_issue: u64,
-    pub most_cycles_for_an_instruction: u64,
+    /// Whether the chip is a master on the system's bus, so that a simulation needs a model of DRAM.
+    pub has_dram: bool,
     /// Roughly Verilator's speed on this kind, for telling the user how long a run will take.
     pub multiply_adds_per_second: f64,
+}
+
+impl Simulation {
+    /// Whether the chip's memory is a [`Device`] on the chip's pins.
+    pub fn has_device(&self) -> bool {
+        self.device.is_some()
+    }
+}
+
+/// How many cycles a kind of machine takes, without its cycle model.
+pub struct Pace {
+    /// Roughly how many cycles the chip takes for each cycle in which its array works.
+    pub cycles_for_an_issue: u64,
+    /// These two are generous limits, from which [`super::Program::most_cycles`] tells a chip that has hung.
+    pub most_cycles_for_an_issue: u64,
+    pub most_cycles_for_an_instruction: u64,
 }
 
 /// A memory outside the chip.

@@ -1,48 +1,42 @@
-//! The compiler's passes, in the order in which they run. No pass changes a bit of any result.
+//! The fixed-point compiler's passes, in the order in which they run. No pass changes a bit of any result.
 //!
 //! A *node* of the graph computes one matrix of results. A *task* is a graph node, or a part of one, with the section
-//! of the program that it runs in. A *scratchpad* is an on-chip RAM that *transfers* load from the system's memory and
-//! store to it, and a *tile* is a part of a task that fits there. The *array* is the multipliers, a *lane* is a column
-//! of it, and a *line* is the elements that memory gives in one access.
+//! of the program that it runs in. The *array* is the multipliers, a *lane* is a column of it, and a *line* is the
+//! elements that memory gives in one access.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{axi, of, on_chip, psram, sram};
+use super::{of, on_chip, psram, sram};
 use crate::{
-    compiler::{self, Entry, Lowering, MemoryMap, Program, Section, Sizing, Task},
+    compiler::{self, Entry, FixedProgram, Lowering, MemoryMap, Sizing, Task},
     config::Config,
     error::Failure,
     graph::{Graph, TensorId},
-    isa::{Chip, LoopRange},
+    isa::{FixedChip, LoopRange},
 };
 
 pub struct CompilerPass {
     pub name: &'static str,
     /// Whether a chip needs the pass.
-    pub applies: fn(&Chip) -> bool,
+    pub applies: fn(&FixedChip) -> bool,
     run: fn(&mut Compilation) -> Result<()>,
 }
 
-pub const PASSES: [CompilerPass; 15] = [
+pub const PASSES: [CompilerPass; 11] = [
     CompilerPass { name: "validate", applies: always, run: validate },
     // These passes decide which tasks there are, and in which order they run.
     CompilerPass { name: "alias", applies: always, run: alias },
     CompilerPass { name: "recompute", applies: always, run: recompute },
-    CompilerPass { name: "gather", applies: has_scratchpad, run: gather },
-    CompilerPass { name: "reorder", applies: has_scratchpad, run: reorder },
     CompilerPass { name: "split", applies: computes_on_ram, run: split },
-    CompilerPass { name: "schedule", applies: overlaps_in_place, run: schedule },
-    // A chip that computes on whole tensors gets one instruction for each task.
-    CompilerPass { name: "allocate", applies: computes_in_place, run: allocate },
-    CompilerPass { name: "lower", applies: computes_in_place, run: lower },
-    CompilerPass { name: "chain", applies: overlaps_in_place, run: chain },
-    CompilerPass { name: "size", applies: computes_in_place, run: size },
+    CompilerPass { name: "schedule", applies: overlaps_instructions, run: schedule },
+    // These passes make one instruction of each task.
+    CompilerPass { name: "allocate", applies: always, run: allocate },
+    CompilerPass { name: "lower", applies: always, run: lower },
+    CompilerPass { name: "chain", applies: overlaps_instructions, run: chain },
+    CompilerPass { name: "size", applies: always, run: size },
     CompilerPass { name: "arrange", applies: streams, run: arrange },
-    // A chip with a scratchpad gets one instruction for each tile, and transfers between them.
-    CompilerPass { name: "tile", applies: has_scratchpad, run: tile },
-    CompilerPass { name: "emit", applies: has_scratchpad, run: emit },
     CompilerPass { name: "check", applies: always, run: check },
 ];
 
@@ -59,10 +53,10 @@ pub enum ProgramUse {
 pub fn run(
     config: &Config,
     graph: &Graph,
-    chip: Chip,
+    chip: FixedChip,
     sizing: Sizing,
     program_use: ProgramUse,
-) -> Result<Program> {
+) -> Result<FixedProgram> {
     let mut compilation = Compilation {
         config,
         source_graph: graph,
@@ -73,7 +67,6 @@ pub fn run(
         aliases: BTreeMap::new(),
         map: MemoryMap::default(),
         entries: Vec::new(),
-        tiling: None,
         program: None,
         chip,
     };
@@ -83,7 +76,7 @@ pub fn run(
             (pass.run)(&mut compilation)?;
         }
     }
-    Ok(compilation.program.expect("`size` or `emit` has made the program"))
+    Ok(compilation.program.expect("`size` has made the program"))
 }
 
 /// What the passes hand on to each other.
@@ -92,7 +85,7 @@ struct Compilation<'a> {
     /// The graph as the model gave it.
     source_graph: &'a Graph,
     /// The chip before its memories are sized to the program.
-    chip: Chip,
+    chip: FixedChip,
     sizing: Sizing,
     program_use: ProgramUse,
     /// The same graph, with the tensors that passes have added.
@@ -102,8 +95,7 @@ struct Compilation<'a> {
     aliases: BTreeMap<TensorId, TensorId>,
     map: MemoryMap,
     entries: Vec<Entry>,
-    tiling: Option<axi::ScheduledTiles>,
-    program: Option<Program>,
+    program: Option<FixedProgram>,
 }
 
 impl Compilation<'_> {
@@ -116,32 +108,22 @@ impl Compilation<'_> {
     }
 }
 
-fn always(_: &Chip) -> bool {
+fn always(_: &FixedChip) -> bool {
     true
 }
 
-/// The chip is on AXI, and transfers bring tiles of the tensors into its scratchpad.
-fn has_scratchpad(chip: &Chip) -> bool {
-    chip.machine().has_scratchpad()
-}
-
-/// Instructions address whole tensors, in on-chip RAM or in a PSRAM.
-fn computes_in_place(chip: &Chip) -> bool {
-    !has_scratchpad(chip)
-}
-
 /// The array reads on-chip RAM, so it is the array's own cycles that set the speed.
-fn computes_on_ram(chip: &Chip) -> bool {
+fn computes_on_ram(chip: &FixedChip) -> bool {
     chip.machine().reads_ram()
 }
 
-/// The chip computes in place, and starts an instruction before the previous one has ended.
-fn overlaps_in_place(chip: &Chip) -> bool {
-    computes_in_place(chip) && chip.overlaps_instructions
+/// The chip starts an instruction before the previous one has ended.
+fn overlaps_instructions(chip: &FixedChip) -> bool {
+    chip.overlaps_instructions
 }
 
 /// The chip multiplies a PSRAM's bytes as they arrive.
-fn streams(chip: &Chip) -> bool {
+fn streams(chip: &FixedChip) -> bool {
     chip.machine().streams()
 }
 
@@ -165,25 +147,9 @@ fn recompute(state: &mut Compilation) -> Result<()> {
     Ok(())
 }
 
-/// Fetches the rows of an embedding table token by token, if the table is too tall for the scratchpad.
-fn gather(state: &mut Compilation) -> Result<()> {
-    state.tasks = axi::gather_large_tables(state.take_tasks(), &mut state.graph, &state.chip);
-    Ok(())
-}
-
-/// Delays the weights' gradients, so that fewer large tensors are alive at once.
-fn reorder(state: &mut Compilation) -> Result<()> {
-    state.tasks = axi::for_locality(state.take_tasks(), &state.lowering());
-    Ok(())
-}
-
 /// Gives the ragged edge of a result its own task, if it fills more lanes when it is transposed.
 fn split(state: &mut Compilation) -> Result<()> {
-    // With a scratchpad, the optimizer's nodes must keep one shape, so that they can go through each tile together.
-    let stays_whole = |task: &Task| has_scratchpad(&state.chip) && task.section == Section::Epilogue;
-    let (whole, others): (Vec<_>, Vec<_>) =
-        std::mem::take(&mut state.tasks).into_iter().partition(stays_whole);
-    state.tasks = [on_chip::without_padding(others, &state.lowering()), whole].concat();
+    state.tasks = on_chip::without_padding(state.take_tasks(), &state.lowering());
     Ok(())
 }
 
@@ -222,8 +188,8 @@ fn size(state: &mut Compilation) -> Result<()> {
     let map = std::mem::take(&mut state.map);
     let chip =
         compiler::size_memories(state.config, &state.graph, &state.chip, &map, entries.len(), state.sizing)?;
-    let addresses = of(&chip).address_map(&chip).expect("a chip that computes in place has fixed addresses");
-    state.program = Some(Program::new(addresses, chip, entries, map));
+    let addresses = of(&chip).address_map(&chip);
+    state.program = Some(FixedProgram::new(addresses, chip, entries, map));
     Ok(())
 }
 
@@ -235,26 +201,13 @@ fn arrange(state: &mut Compilation) -> Result<()> {
     Ok(())
 }
 
-/// Cuts the tasks into tiles, and decides when each tile's operands enter and leave the scratchpad.
-fn tile(state: &mut Compilation) -> Result<()> {
-    state.tiling = Some(axi::tile(&state.tasks, &state.lowering())?);
-    Ok(())
-}
-
-/// Places the tensors in the system's memory, and makes the instructions of the tiles and the transfers.
-fn emit(state: &mut Compilation) -> Result<()> {
-    let tiling = state.tiling.take().expect("`tile` has cut the tasks");
-    state.program = Some(axi::emit(state.config, &tiling, &state.lowering(), state.sizing)?);
-    Ok(())
-}
-
 /// Checks the program against the model's own graph, so that a mistake in a pass never reaches a chip.
 fn check(state: &mut Compilation) -> Result<()> {
     // For a large model the check takes several times as long as the other passes, and a sweep estimates many.
     if state.program_use == ProgramUse::Estimate {
         return Ok(());
     }
-    let program = state.program.as_ref().expect("`size` or `emit` has made the program");
+    let program = state.program.as_ref().expect("`size` has made the program");
     let pipeline = program.chip.pipeline();
     compiler::check(program, state.source_graph, pipeline).map_err(|violation| {
         let problem = format!("the compiler made a wrong program: {violation}");

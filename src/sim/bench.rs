@@ -7,16 +7,16 @@ use anyhow::{Context, Result};
 
 use super::{
     build::{Build, Simulator},
-    dram::{self, Dram},
+    dram::Dram,
     process::SimulatorProcess,
     profile, stall,
 };
-use crate::{compiler::Program, config::Config, error::refuse, isa::Link, machine, text};
+use crate::{config::Config, error::refuse, host::dram, isa::Link, machine::Program, text};
 
 const WISHBONE_BENCH: &str = include_str!("../../tb/wishbone_bench.v");
 const PINS_BENCH: &str = include_str!("../../tb/pins_bench.v");
 
-/// A run is long if its cycles times its multipliers exceed this. For a shorter run, optimising the simulator's C++
+/// A run is long if its [work](Program::simulation_work) exceeds this. For a shorter run, optimising the simulator's C++
 /// takes longer than it saves.
 const LONG_RUN: u64 = 2_000_000;
 /// The cycles between a harness's signs of life. Icarus runs far fewer cycles in a second than Verilator does.
@@ -97,10 +97,10 @@ pub(super) fn start(
     program: &Program,
     options: &Options,
 ) -> Result<SimulatorProcess> {
-    let chip = &program.chip;
+    let chip = &program.chip();
     let top = chip.top_name();
     let sources = match &options.design {
-        UnderTest::Generated => machine::verilog(chip)?,
+        UnderTest::Generated => chip.verilog()?,
         UnderTest::Copy(sources) | UnderTest::Netlist(sources) => sources.clone(),
     };
     if !sources.iter().any(|(_, text)| text.contains(&top)) {
@@ -112,26 +112,26 @@ pub(super) fn start(
         UnderTest::Netlist(_) => String::new(),
         _ => profile::probe(program),
     };
-    let [memory, memory_ports] = dram::instance(program);
+    let simulation = chip.simulation();
+    let memory = chip.bus_bits().map(|bits| dram::wiring("dram", "chip_reset", bits, program.memory_bytes()));
+    let memory = memory.transpose()?.unwrap_or_default();
     let bench = if chip.link() == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }
-        .replace("__ADDRESS_BITS__", &program.addresses.word_address_bits().to_string())
+        .replace("__ADDRESS_BITS__", &program.word_address_bits().to_string())
         .replace("__PROBES__", &probes)
-        .replace("__MEMORY__", &memory)
-        .replace("__MEMORY_PORTS__", &memory_ports)
+        .replace("__MEMORY__", &memory.instance)
+        .replace("__MEMORY_PORTS__", &memory.chip_ports)
         .replace("__TOP__", &top)
-        + if memory.is_empty() { "" } else { dram::MODEL };
-    let simulation = machine::of(chip).simulation();
-    let cycles = program.issue_cycles(context.div_ceil(2)) * simulation.cycles_for_an_issue;
+        + if simulation.has_dram { dram::MODEL } else { "" };
     // A chip of RAM macros has no memory model to fill directly. Its whole program and all its weights go over the
     // link, at over a hundred cycles a byte, which makes even one step a long run.
     let is_loaded_slowly = chip.link() == Link::Spi && simulation.device.is_none();
-    let optimise =
-        is_loaded_slowly || options.examples.saturating_mul(cycles * chip.multipliers() as u64) > LONG_RUN;
+    let optimise = is_loaded_slowly
+        || options.examples.saturating_mul(program.simulation_work(context.div_ceil(2))) > LONG_RUN;
 
     let Options { simulator, wave, coverage, return_delay_ns, .. } = *options;
     let device = simulation.device.as_ref();
     let mut command =
-        Build { simulator, bench, sources, device, has_dram: !memory.is_empty(), wave, coverage, optimise }
+        Build { simulator, bench, sources, device, has_dram: simulation.has_dram, wave, coverage, optimise }
             .command()?;
     command.args(options.dram.arguments());
     command.args([

@@ -68,7 +68,8 @@ impl Commands {
         self
     }
 
-    /// Answers with one byte of the PSRAM's model, or of the model of the system's memory.
+    /// Answers with one byte of the PSRAM's model, or with eight of the model of the system's memory. Their address is
+    /// then a multiple of eight.
     pub fn peek(&mut self, address: u32) -> &mut Self {
         self.push('g', address.into(), 0)
     }

@@ -1,25 +1,29 @@
 //! Compares the chip with the golden model, the bit-exact software reference: at every store to memory, or at the end
 //! of a run.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::{
     mismatch::{Mismatch, Moment},
+    plain::PlainEngine,
     session::Session,
     stores::{Follower, NodeOutputs, StepExample},
 };
-use crate::{
-    data::Example,
-    engine::{Engine, Plain},
-    graph::TensorId,
-};
+use crate::{data::Example, engine::Engine, graph::TensorId, host::units_of};
 
 impl Session {
     /// Takes these training steps on the chip and on `golden`, and gives the number of elements that were compared.
     ///
     /// The first difference is an error that holds a [`Mismatch`].
-    pub fn lock_step(&mut self, golden: &mut Plain, first: u64, batches: &[Vec<Example>]) -> Result<u64> {
-        let mut follower = Follower::new(self);
+    pub fn lock_step(
+        &mut self,
+        golden: &mut dyn PlainEngine,
+        first: u64,
+        batches: &[Vec<Example>],
+    ) -> Result<u64> {
+        let mut follower = Follower::new(Arc::clone(&self.program));
         let steps_in_a_run = self.steps_in_a_run();
         for (first, batches) in (first..).step_by(steps_in_a_run).zip(batches.chunks(steps_in_a_run)) {
             self.start_steps(first, batches, true)?;
@@ -33,7 +37,7 @@ impl Session {
             let length = batches.iter().flatten().next_back().map_or(0, Example::length);
             self.compare_tensor(
                 self.graph.loss,
-                &golden.units(self.graph.loss)[self.graph.logit_rows(length)],
+                &golden.present_units(self.graph.loss)[self.graph.logit_rows(length)],
                 last_step,
             )?;
         }
@@ -45,7 +49,7 @@ impl Session {
     fn follow_step(
         &mut self,
         follower: &mut Follower,
-        golden: &mut Plain,
+        golden: &mut dyn PlainEngine,
         step: u64,
         batch: &[Example],
     ) -> Result<()> {
@@ -58,12 +62,12 @@ impl Session {
         let mut outputs = NodeOutputs::new();
         let mut example = 0;
         let mut verdict = Ok(());
-        golden.watched_step(step, batch, |written| {
-            if written.example != example && verdict.is_ok() {
+        golden.watch_step(step, batch, &mut |node, index, units| {
+            if index != example && verdict.is_ok() {
                 verdict = follower.follow(self, step_example(example), &outputs);
             }
-            example = written.example;
-            outputs.insert(written.node.name.clone(), written.units.to_vec());
+            example = index;
+            outputs.insert(node.name.clone(), units);
         });
         verdict.and_then(|()| follower.follow(self, step_example(example), &outputs))
     }
@@ -74,7 +78,7 @@ impl Session {
         let tensors = golden.read()?;
         for id in golden.graph().persistent() {
             let tensor = &golden.graph()[id];
-            let units: Vec<_> = tensors[&tensor.name].iter().map(|value| tensor.quantize(value)).collect();
+            let units: Vec<_> = tensors[&tensor.name].iter().map(|value| units_of(tensor, value)).collect();
             self.compare_tensor(id, &units, step)?;
         }
         let expected = golden.saturations().total;

@@ -1,15 +1,15 @@
 //! The host's side of the Wishbone and SPI protocols, as commands for the harness, the code in the simulator that
 //! clocks the chip.
 
-use super::{
-    commands::{Commands, Word},
-    dram::Dram,
+use super::commands::{Commands, Word};
+use crate::{
+    host::dram,
+    isa::{
+        AddressMap, HostBytes,
+        host::{ByteRegister, WordRegister, control},
+    },
+    machine::Program,
 };
-use crate::isa::{
-    AddressMap, Chip, HostBytes,
-    host::{ByteRegister, WordRegister, control},
-};
-use crate::machine;
 
 /// The cycles from the end of the write that starts the chip until the chip shows `busy`.
 const START_CYCLES: u64 = 4;
@@ -27,14 +27,16 @@ pub enum Host {
 }
 
 impl Host {
-    /// Resets the chip, and brings up its external memory.
-    pub fn power_up(commands: &mut Commands, chip: &Chip) {
+    /// Resets the chip, and brings up its external memory or tells it its part of the system's.
+    pub fn power_up(commands: &mut Commands, program: &Program) {
         commands.reset();
-        if chip.machine().has_scratchpad() {
-            commands.write(WordRegister::Base as u32, Dram::BASE);
+        if let Program::Dense(_, program) = program {
+            commands.write(WordRegister::Base as u32, dram::BASE);
+            commands.write(WordRegister::Limit as u32, program.memory_bytes() as u32);
         }
-        if let Some(device) = &machine::of(chip).simulation().device {
-            commands.idle((device.power_up_microseconds * chip.clock_mhz).ceil() as u64);
+        let chip = program.chip();
+        if let Some(device) = &chip.simulation().device {
+            commands.idle((device.power_up_microseconds * chip.clock_mhz()).ceil() as u64);
             for &(register, value) in device.wake_up {
                 commands.write(register as u32, value.into());
             }
@@ -152,12 +154,23 @@ impl Host {
     }
 
     fn access_bytes(self) -> usize {
-        if self == Self::Wishbone { AddressMap::WORD_BYTES } else { 1 }
+        match self {
+            Self::Wishbone => AddressMap::WORD_BYTES,
+            Self::WishboneAndPreload => size_of::<u64>(),
+            Self::Link | Self::LinkAndPreload => 1,
+        }
     }
 
     /// The address and the bytes of each access to `range`.
     fn accesses(self, range: &HostBytes) -> impl Iterator<Item = (u32, &[u8])> {
-        let address = move |index| if self == Self::Link { ByteRegister::Data as u32 } else { index as u32 };
-        (range.address / self.access_bytes()..).map(address).zip(range.bytes.chunks(self.access_bytes()))
+        let address = move |byte: usize| match self {
+            Self::Link => ByteRegister::Data as u32,
+            Self::Wishbone => (byte / AddressMap::WORD_BYTES) as u32,
+            Self::LinkAndPreload | Self::WishboneAndPreload => byte as u32,
+        };
+        (range.address..)
+            .step_by(self.access_bytes())
+            .map(address)
+            .zip(range.bytes.chunks(self.access_bytes()))
     }
 }

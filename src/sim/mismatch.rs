@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::graph::Tensor;
+use crate::{graph::Tensor, host::value_of};
 
 /// The moment of a run at which a value was seen.
 #[derive(Clone, Debug, Serialize)]
@@ -27,7 +27,8 @@ pub struct Mismatch {
     pub index: usize,
     pub row: usize,
     pub column: usize,
-    /// The golden model's value, in units of the tensor's last bit.
+    /// The golden model's value, in units of the tensor's last bit. In block-scaled arithmetic it is the bits of an
+    /// `f32`.
     pub expected: i64,
     /// The chip's value. It is `None` if the value is unknown (X) or was never stored.
     pub actual: Option<i64>,
@@ -57,8 +58,8 @@ impl Mismatch {
             column: index % tensor.columns.end,
             expected: expected.into(),
             actual: actual.map(i64::from),
-            expected_value: tensor.value(expected),
-            actual_value: actual.map(|units| tensor.value(units)),
+            expected_value: value_of(tensor, expected),
+            actual_value: actual.map(|units| value_of(tensor, units)),
             cause: cause.into(),
         }
     }

@@ -9,6 +9,7 @@ use std::{
     fs,
     ops::Range,
     path::Path,
+    sync::Arc,
 };
 
 use anyhow::Result;
@@ -22,18 +23,17 @@ use super::{
     profile::Profile,
 };
 use crate::{
-    compiler::Program,
     config::{Config, Train},
     data::Example,
     engine::Tensors,
     error::Failure,
     graph::{Graph, TensorId},
-    host::Slot,
+    host::{Slot, value_of},
     isa::{
         AddressMap, HostBytes, Link,
         host::{PROTOCOL, control, status},
     },
-    machine::{self, most_cycles},
+    machine::{Chip, Program},
 };
 
 /// While stores are watched, the clock runs this many cycles at a time, which limits the events that pile up.
@@ -43,7 +43,8 @@ const WATCHED_CYCLES: u64 = 1000;
 const UNWATCHED_CYCLES: u64 = 1 << 20;
 
 pub struct Session {
-    pub(super) program: Program,
+    pub(super) program: Arc<Program>,
+    chip: Chip,
     pub(super) graph: Graph,
     train: Train,
     process: SimulatorProcess,
@@ -51,6 +52,10 @@ pub struct Session {
     profile: Profile,
     /// The slot of the chip's next example. It is `None` until the first run, which rewinds the queue.
     next_slot: Option<usize>,
+    /// The slot of the example that ran last.
+    last_slot: usize,
+    /// At most how many times longer than usual the simulated memory makes a run.
+    slowdown: u64,
     /// The words that the host has written to the queue of a chip with on-chip RAM, by address.
     queue_words: HashMap<usize, [u8; AddressMap::WORD_BYTES]>,
     run: CurrentRun,
@@ -86,21 +91,25 @@ struct CurrentRun {
 impl Session {
     /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
-        let has_device = machine::of(&program.chip).has_device();
-        let host = match program.chip.link() {
-            Link::Wishbone if program.chip.machine().has_scratchpad() => Host::WishboneAndPreload,
+        let chip = program.chip();
+        let simulation = chip.simulation();
+        let host = match chip.link() {
+            Link::Wishbone if simulation.has_dram => Host::WishboneAndPreload,
             Link::Wishbone => Host::Wishbone,
-            Link::Spi if options.load_over_link || !has_device => Host::Link,
+            Link::Spi if options.load_over_link || !simulation.has_device() => Host::Link,
             Link::Spi => Host::LinkAndPreload,
         };
         Ok(Self {
             process: bench::start(config, graph.positions.end, &program, options)?,
             profile: Profile::new(&program),
-            program,
+            program: program.into(),
+            chip,
             graph: graph.clone(),
             train: config.train.clone(),
             host,
             next_slot: None,
+            last_slot: 0,
+            slowdown: if simulation.has_dram { options.dram.slowdown() } else { 1 },
             queue_words: HashMap::new(),
             run: CurrentRun::default(),
             events: VecDeque::new(),
@@ -114,15 +123,16 @@ impl Session {
     }
 
     pub fn multipliers(&self) -> usize {
-        self.program.chip.multipliers()
+        self.chip.multipliers()
     }
 
-    /// Powers the chip up, and loads the program, the weights and the optimizer's state. Call it once, first.
+    /// Powers the chip up, and loads the program, the weights and the optimizer's state. Call it first.
     pub fn load(&mut self, tensors: &Tensors) -> Result<()> {
         let mut commands = Commands::default();
-        Host::power_up(&mut commands, &self.program.chip);
+        Host::power_up(&mut commands, &self.program);
         self.exchange(&mut commands)?;
-        let expected = u64::from(PROTOCOL) << 16 | u64::from(self.program.chip.id());
+        self.next_slot = None;
+        let expected = u64::from(PROTOCOL) << 16 | u64::from(self.chip.id());
         let found = self.register(Host::ask_id, "ID")?;
         if found != expected {
             let ids = format!(
@@ -130,20 +140,27 @@ impl Session {
             );
             return Err(Failure::Check(format!("{ids}: is the Verilog that of another config?")).into());
         }
-        self.write(&self.program.load_blocks(&self.graph, tensors)?)
+        // Each block is sent alone, so that a large model is not held twice.
+        let blocks = self.program.load_blocks(&self.graph, tensors)?;
+        blocks.into_iter().try_for_each(|block| self.write(&[block]))
     }
 
-    /// A tensor as the host reads it back, row after row. An element with an unknown bit is `None`.
+    /// A tensor's [units](crate::host::units_of) as the host reads them back, row after row. An element with an unknown
+    /// bit is `None`.
     pub fn units(&mut self, id: TensorId) -> Result<Vec<Option<i32>>> {
+        self.units_of_rows(id, 0..self.graph[id].rows.end)
+    }
+
+    fn units_of_rows(&mut self, id: TensorId, rows: Range<usize>) -> Result<Vec<Option<i32>>> {
         let host = self.host;
         let mut commands = Commands::default();
-        let mut ranges = self.program.blank_tensor_blocks(&self.graph, id);
+        let mut ranges = self.program.blank_row_blocks(&self.graph, id, rows.clone(), self.last_slot);
         ranges.iter().for_each(|range| host.read(&mut commands, range));
         let answers = self.exchange(&mut commands)?;
         let mut decode = |part| {
             let mut answers = answers.iter().copied();
             ranges.iter_mut().for_each(|range| host.fill(range, &mut answers, part));
-            self.program.read_tensor(&self.graph, id, &ranges)
+            self.program.read_rows(&self.graph, id, rows.clone(), &ranges)
         };
         let units = decode(|word| word.bits);
         let unknown = decode(|word| word.unknown);
@@ -187,7 +204,7 @@ impl Session {
 
     /// The number of steps whose examples fit in the queue together.
     pub fn steps_in_a_run(&self) -> usize {
-        self.program.chip.queue / self.train.batch
+        self.program.queue_slots() / self.train.batch
     }
 
     /// Takes one step for each batch. The chip halts only when it has used up its queue, which the host then refills.
@@ -212,7 +229,7 @@ impl Session {
         self.cached_tokens.clear();
         batches.iter().for_each(|batch| self.profile.add_step(batch));
         self.start(&slots, batches.len() as u32, 0, is_watched)?;
-        self.next_slot = self.next_slot.map(|slot| (slot + slots.len()) % self.program.chip.queue);
+        self.next_slot = self.next_slot.map(|slot| (slot + slots.len()) % self.program.queue_slots());
         Ok(())
     }
 
@@ -230,7 +247,7 @@ impl Session {
         self.run.first_cycle = self.run.cycle;
         let saturations = self.register(Host::ask_saturations, "saturation count")?;
         self.saturations += saturations;
-        self.saturations_overflowed |= saturations == (1 << self.program.chip.sequencer.saturation_bits) - 1;
+        self.saturations_overflowed |= saturations == self.chip.most_saturations();
         Ok(())
     }
 
@@ -275,14 +292,16 @@ impl Session {
     fn start(&mut self, slots: &[Slot], steps: u32, flags: u32, is_watched: bool) -> Result<()> {
         let flags = flags | u32::from(self.next_slot.is_none()) << control::REWIND;
         let first = *self.next_slot.get_or_insert(0);
-        let (before_end, wrapped) = slots.split_at(slots.len().min(self.program.chip.queue - first));
+        let (before_end, wrapped) = slots.split_at(slots.len().min(self.program.queue_slots() - first));
         for (first, slots) in [(first, before_end), (0, wrapped)] {
             if !slots.is_empty() {
                 self.refill(self.program.queue_blocks(&self.graph, first, slots))?;
             }
         }
         let first_cycle = self.exchange(Commands::default().cycles().watch(is_watched))?[0].bits;
-        let most_cycles = slots.iter().map(|slot| most_cycles(&self.program, slot.example.length())).sum();
+        let longest = slots.iter().map(|slot| slot.example.length()).max().unwrap_or(1);
+        let most_cycles = self.slowdown * self.program.most_cycles(longest) * slots.len() as u64;
+        self.last_slot = (first + slots.len() - 1) % self.program.queue_slots();
         self.run = CurrentRun { is_busy: true, is_watched, first_cycle, cycle: first_cycle, most_cycles };
         let mut commands = Commands::default();
         self.host.start(&mut commands, steps, flags);
@@ -315,7 +334,7 @@ impl Session {
         let problem = match self.register(Host::ask_status, "status")? {
             status if status == 1 << status::DONE => return Ok(()),
             status if status & 1 << status::FAULT != 0 => {
-                let error = if self.program.chip.machine().has_scratchpad() {
+                let error = if self.chip.simulation().has_dram {
                     self.register(Host::ask_bus_error, "bus error")?
                 } else {
                     0
@@ -333,10 +352,9 @@ impl Session {
     }
 
     fn logit_rows(&mut self, rows: Range<usize>) -> Result<Vec<f64>> {
-        let units = self.units(self.graph.logits)?;
+        let units = self.units_of_rows(self.graph.logits, rows)?;
         let tensor = &self.graph[self.graph.logits];
-        let units = &units[rows.start * tensor.columns.end..rows.end * tensor.columns.end];
-        let values: Option<_> = units.iter().map(|&units| Some(tensor.value(units?))).collect();
+        let values: Option<_> = units.iter().map(|&units| Some(value_of(tensor, units?))).collect();
         values.ok_or_else(|| unknown(&tensor.name))
     }
 

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{isa::Chip, machine, tools::Child};
+use crate::{machine::Chip, tools::Child};
 
 /// How long a simulator may be silent before it counts as hung. That is far longer than the time between two signs of
 /// life. A large chip gets more time, since its simulator is silent while it starts.
@@ -17,7 +17,7 @@ pub fn patience_seconds(chip: &Chip) -> u64 {
     const LEAST_SECONDS: usize = 15;
     const MULTIPLIERS_A_SECOND: usize = 8;
     const RAM_BITS_A_SECOND: usize = 1 << 24;
-    let ram_bits = machine::of(chip).ram_bits(chip);
+    let ram_bits = chip.ram_bits();
     (LEAST_SECONDS + chip.multipliers() / MULTIPLIERS_A_SECOND + ram_bits / RAM_BITS_A_SECOND) as u64
 }
 

@@ -7,12 +7,13 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::{Job, Observer, Stage, unobserved};
+use super::{EngineKind, Job, Observer, Stage};
 use crate::{
-    engine::{Engine, Plain},
+    data::Example,
+    engine::Engine,
     error::Failure,
     machine::compile,
-    sim::{Coverage, Mismatch, Options, ProfileRow, Session},
+    sim::{Coverage, Mismatch, Options, PlainEngine, ProfileRow, Session, plain_engine},
 };
 
 /// How a chip compared with the golden model. It serialises as `tapegrad diff --json` prints.
@@ -49,25 +50,39 @@ impl Diff {
     }
 }
 
-/// Takes the job's next `steps` steps on its chip and on the golden model.
-///
-/// A chip that fails is no error here: see [`Diff::check`]. The waveform is written to `wave` either way.
-pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Result<Diff> {
-    diff_observed(job, steps, options, wave, &mut unobserved)
+/// What a diff compares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compared {
+    /// Each result as the chip stores it, with the plain engine's. The first difference names its op.
+    EveryResult,
+    /// The weights and the optimizer's state after the steps, with the fast engine's.
+    Weights,
 }
 
-/// [`diff`], which tells `observer` of its progress.
+/// [`diff_observed`] of every result, with no observer.
+#[cfg(test)]
+pub fn diff(job: &Job, steps: u64, options: Options, wave: Option<&Path>) -> Result<Diff> {
+    diff_observed(job, steps, Compared::EveryResult, options, wave, &mut super::unobserved)
+}
+
+/// Takes the job's next `steps` steps on its chip and on the golden model, and tells `observer` of its progress.
+///
+/// A chip that fails is no error here: see [`Diff::check`]. The waveform is written to `wave` either way.
 pub fn diff_observed(
     job: &Job,
     steps: u64,
+    compared: Compared,
     options: Options,
     wave: Option<&Path>,
     observer: &mut Observer<'_>,
 ) -> Result<Diff> {
     let Job { config, dataset, graph, tensors, first_step, chip, .. } = job;
     let program = compile(config, graph, chip.as_ref())?;
-    let mut golden = Plain::new(graph, &config.train);
-    golden.load(tensors)?;
+    let mut golden = match compared {
+        Compared::EveryResult => Reference::Plain(plain_engine(graph, &config.train)),
+        Compared::Weights => Reference::Fast(EngineKind::Golden.in_software(graph, config)),
+    };
+    golden.engine().load(tensors)?;
     let options = Options { wave: wave.is_some(), examples: steps * config.train.batch as u64, ..options };
     let mut session = Session::new(config, graph, program, &options)?;
 
@@ -80,7 +95,7 @@ pub fn diff_observed(
             let batches =
                 dataset.batches(&config.train, first..end.min(first + session.steps_in_a_run() as u64));
             diff.tokens += batches.iter().flatten().map(|example| example.length() as u64).sum::<u64>();
-            diff.elements_compared += session.lock_step(&mut golden, first, &batches)?;
+            diff.elements_compared += golden.compare(&mut session, first, &batches)?;
         }
         diff.cycles = session.cycles;
         diff.saturations = session.saturations;
@@ -104,4 +119,33 @@ pub fn diff_observed(
             .with_context(|| format!("cannot write the waveform {}", path.display()))?;
     }
     Ok(diff)
+}
+
+/// The engine that the chip is compared with.
+enum Reference {
+    Plain(Box<dyn PlainEngine>),
+    Fast(Box<dyn Engine>),
+}
+
+impl Reference {
+    fn engine(&mut self) -> &mut dyn Engine {
+        match self {
+            Self::Plain(engine) => &mut **engine,
+            Self::Fast(engine) => &mut **engine,
+        }
+    }
+
+    /// Takes these steps here and on the chip, and gives the number of elements that were compared.
+    fn compare(&mut self, session: &mut Session, first: u64, batches: &[Vec<Example>]) -> Result<u64> {
+        match self {
+            Self::Plain(engine) => session.lock_step(&mut **engine, first, batches),
+            Self::Fast(engine) => {
+                engine.steps(first, batches)?;
+                session.steps(first, batches)?;
+                session.compare_read_back(&mut **engine, first + batches.len() as u64 - 1)?;
+                let graph = engine.graph();
+                Ok(graph.persistent().map(|id| graph[id].len() as u64).sum())
+            }
+        }
+    }
 }

@@ -15,8 +15,7 @@ use crate::{
     engine::{Engine, Float, Golden, Tensors, mx},
     error::Failure,
     graph::Graph,
-    isa::Chip,
-    machine::compile,
+    machine::{Chip, compile},
     sim::{Mismatch, Options, Session},
 };
 

@@ -13,8 +13,7 @@ use crate::{
     error::refuse,
     graph::Graph,
     host::Workload,
-    isa::Chip,
-    machine,
+    machine::{self, Chip, Simulation},
 };
 
 pub struct Job {
@@ -125,7 +124,7 @@ impl Job {
 
     /// Whether the model is so large that a step takes seconds. Extra work, such as scoring between steps or trying
     /// other settings after a failure, is then cut short or left out.
-    pub(super) fn is_large(&self) -> bool {
+    pub fn is_large(&self) -> bool {
         self.config.model.parameter_count() > Self::MANY_WEIGHTS
     }
 
@@ -138,9 +137,10 @@ impl Job {
         self.dataset.passes(steps * self.config.train.batch as u64)
     }
 
-    /// The kind of memory, with the units that reach it, of the chip that the job runs on.
-    pub fn memory(&self) -> &'static dyn machine::MachineKind {
-        self.chip.as_ref().map_or_else(|| machine::of_config(&self.config), machine::of)
+    /// What a simulator must know of the chip that the job runs on.
+    pub fn simulation(&self) -> &'static Simulation {
+        let of_config = || machine::simulation(self.config.hardware.memory, self.config.tapeout.process);
+        self.chip.as_ref().map_or_else(of_config, Chip::simulation)
     }
 
     /// A rough estimate of a step's time, good for telling minutes from hours. It is the same on every computer.
@@ -152,7 +152,7 @@ impl Job {
         let multiply_adds_per_second = match engine {
             EngineKind::Golden => 2e10,
             EngineKind::Float => 5e8,
-            EngineKind::Rtl => self.memory().simulation().multiply_adds_per_second,
+            EngineKind::Rtl => self.simulation().multiply_adds_per_second,
         };
         let mut example = Example::default();
         let multiply_adds = (0..EXAMPLES).map(|number| {

@@ -30,7 +30,9 @@ mod verdict;
 pub use assessment::Assessment;
 pub use choice::{Choice, likeliest};
 pub use confusion::Confusion;
-pub use diff::{Diff, diff, diff_observed};
+#[cfg(test)]
+pub use diff::diff;
+pub use diff::{Compared, Diff, diff_observed};
 pub use engines::{EngineKind, Runner};
 pub use folder::{Ending, RunFolder};
 pub use health::{Work, clipping_notice, heavy_saturations};

@@ -149,11 +149,19 @@ fn only_the_config_the_isa_and_the_machines_name_a_kind_of_machine() {
 
 #[test]
 fn the_shared_units_have_no_way_to_ask_which_machine_they_are_in() {
-    assert_unnamed(&["Chip", "Machine", "Memory"], |path| path.starts_with("chip/"), "chip/mod.rs");
+    assert_unnamed(
+        &["Chip", "FixedChip", "Machine", "Memory"],
+        |path| path.starts_with("chip/"),
+        "chip/mod.rs",
+    );
     // `ram_core.rs` turns a chip into the parameters of the units around on-chip RAM.
     let is_ram_unit =
         |path: &str| path.starts_with("machine/on_chip/hardware/") && !path.ends_with("/ram_core.rs");
-    assert_unnamed(&["Chip", "Machine", "Memory"], is_ram_unit, "machine/on_chip/hardware/walker.rs");
+    assert_unnamed(
+        &["Chip", "FixedChip", "Machine", "Memory"],
+        is_ram_unit,
+        "machine/on_chip/hardware/walker.rs",
+    );
 }
 
 #[test]

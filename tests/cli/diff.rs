@@ -167,14 +167,3 @@ fn what_yosys_makes_of_a_chip_with_on_chip_ram_trains_from_unknown_values() {
     let report = sandbox.json(&format!("diff {config} --rtl netlist --simulator icarus --steps 1"));
     assert_eq!(report["bit_exact"], true);
 }
-
-#[test]
-fn a_tile_of_a_lookup_that_starts_after_the_examples_end_writes_nothing() {
-    let sandbox = Sandbox::new();
-    sandbox.write("words.txt", "ab\nba\nabb\nb\ncab\nabcabcabcab\nc\nbb\nca\nac\nbca\n");
-    let settings = "hardware.memory=axi hardware.lanes=4 hardware.scratchpad_bytes=48000 hardware.bus_bits=32 \
-        numerics.weights=Q3.17 numerics.master_weights=Q3.25 numerics.activations=Q5.15 numerics.gradients=Q4.16 \
-        model.context=10 model.width=1 model.heads=1 model.mlp_width=1 model.vocab=262 train.batch=2";
-    let flags = settings.split_whitespace().map(|setting| format!(" --set {setting}")).collect::<String>();
-    assert_eq!(sandbox.json(&format!("diff microgpt --data words.txt --steps 2{flags}"))["bit_exact"], true);
-}

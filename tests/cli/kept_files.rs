@@ -85,15 +85,14 @@ fn the_kept_descriptions_of_chips_that_are_still_generated_open_with_their_ids()
     let chips = fs::read_dir(project_file("tests/fixtures/instruction-set-2/chips")).unwrap();
     let chips = Vec::from_iter(chips.map(Result::unwrap));
     assert_eq!(chips.len(), 7);
-    for chip in chips {
+    for chip in chips.iter().filter(|chip| chip.file_name() != "int8-on-axi") {
         let sandbox = Sandbox::new();
         let name = chip.file_name().into_string().unwrap();
         let kept = fs::read_to_string(chip.path().join("chip.toml")).unwrap();
         sandbox.write("chip.toml", &kept);
         let small_model =
             "--set model.context=4 --set model.width=4 --set model.heads=1 --set model.mlp_width=4";
-        let preset = name.trim_end_matches("-on-axi");
-        sandbox.run(&format!("generate {preset} {small_model} --chip chip.toml --out again")).expect(0);
+        sandbox.run(&format!("generate {name} {small_model} --chip chip.toml --out again")).expect(0);
         let keys = |text: &str| text.parse::<toml::Table>().unwrap();
         assert_eq!(keys(&sandbox.read("again/chip.toml")), keys(&kept), "{name}");
     }
@@ -108,12 +107,38 @@ fn a_chip_that_is_no_longer_generated_is_told_the_release_that_compiles_for_it()
         ("format-1/image/chip.toml", first_release),
         ("sized-chip/chip.toml", first_release),
         ("format-2/wide-ids.toml", "use release 0.2 (commit fe4b51d)"),
+        ("instruction-set-2/chips/int8-on-axi/chip.toml", "use release 0.2 (commit fe4b51d)"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write("chip.toml", fs::read(project_file("tests/fixtures").join(description)).unwrap());
         let error = sandbox.run("generate int8 --chip chip.toml").expect(2).stderr;
         assert!(error.contains(advice), "{description}: {error}");
     }
+}
+
+#[test]
+fn the_kept_description_of_a_dense_core_opens_with_its_id() {
+    let sandbox = Sandbox::new();
+    let kept = fs::read_to_string(project_file("tests/fixtures/instruction-set-3/chip.toml")).unwrap();
+    sandbox.write("chip.toml", &kept);
+    sandbox.run("generate microgpt --set numerics.format=mxint8 --chip chip.toml --out again").expect(0);
+    assert_eq!(sandbox.read("again/chip.toml").parse::<toml::Table>(), kept.parse());
+}
+
+#[test]
+fn a_config_for_the_fixed_point_chip_on_axi_still_trains_and_is_told_the_line_to_change() {
+    let sandbox = Sandbox::new();
+    let hardware = "[hardware]\nmultipliers = 64\nmemory = \"axi\"\nscratchpad_bytes = 393216\ngelu = true\n";
+    sandbox.write(
+        "old.toml",
+        format!("format_version = 1\n[train]\nsteps = 2\n[numerics]\nbits = 16\n{hardware}"),
+    );
+    sandbox.run("train old.toml --engine golden").expect(0);
+    for command in ["generate", "estimate", "train"] {
+        let error = sandbox.run(&format!("{command} old.toml")).expect(2).stderr;
+        assert!(error.contains("--set numerics.format=mxint8"), "{error}");
+    }
+    sandbox.run("estimate old.toml --set numerics.format=mxint8").expect(0);
 }
 
 /// Its config has `numerics.guards`, which is retired.

@@ -5,6 +5,10 @@ use std::process::Command;
 use crate::sandbox::{Outcome, Sandbox, project_file};
 
 const TINY: &str = "--set model.width=6 --set model.heads=2 --set model.mlp_width=5 --set model.context=4";
+/// The smallest chip on AXI, with a model that Icarus can train in seconds.
+const ON_AXI: &str = "--set numerics.format=mxint8 --set hardware.memory=axi --set hardware.multipliers=32 \
+    --set hardware.scratchpad_bytes=8192 --set model.width=2 --set model.heads=1 --set model.mlp_width=2 \
+    --set model.context=2";
 const VECTORS: &str =
     "+left_vectors=left/bench/left_vectors.txt +right_vectors=right/bench/right_vectors.txt";
 
@@ -67,24 +71,33 @@ fn the_uart_top_is_clean_under_verilator_s_lint() {
 fn the_axi_ports_keep_to_the_protocol_of_cocotbext_axi_under_random_stalls() {
     let sandbox = Sandbox::new();
     sandbox.write("words.txt", "ab\nba\nabb\nb\ncab\n");
-    for memory in ["axi", "sram"] {
-        let job = format!(
-            "microgpt {TINY} --data words.txt --set hardware.multipliers=4 --set hardware.memory={memory} --set train.steps=2"
-        );
-        sandbox.run(&format!("generate {job} --out {memory}")).expect(0);
-        sandbox.run(&format!("image {job} --out image")).expect(0);
-        shell(&sandbox, &format!("verilator --lint-only -Wall {memory}/bus/*.v {memory}/rtl/*.v")).expect(0);
+    let job = format!("microgpt {TINY} --data words.txt --set hardware.multipliers=4 --set train.steps=2");
+    sandbox.run(&format!("generate {job} --out sram")).expect(0);
+    sandbox.run(&format!("image {job} --out image")).expect(0);
+    sandbox.run(&format!("generate microgpt {ON_AXI} --data words.txt --out axi")).expect(0);
+    for (chip, image) in [("sram", "image"), ("axi", "")] {
+        shell(&sandbox, &format!("verilator --lint-only -Wall {chip}/bus/*.v {chip}/rtl/*.v")).expect(0);
         let script = project_file("tests/board/axi_buses.py");
-        shell(&sandbox, &format!("python3 -B '{}' {memory} image", script.display())).expect(0);
+        shell(&sandbox, &format!("python3 -B '{}' {chip} {image}", script.display())).expect(0);
     }
+}
+
+#[test]
+fn a_chip_on_axi_passes_its_bench_and_has_no_image() {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.txt", "ab\nba\nabb\nb\ncab\n");
+    sandbox.run(&format!("generate microgpt {ON_AXI} --data words.txt --out axi")).expect(0);
+    let bench =
+        shell(&sandbox, "cd axi/bench && iverilog -o bench.vvp *.v ../rtl/*.v && vvp bench.vvp").expect(0);
+    assert!(bench.stdout.contains("PASSED"), "{}", bench.stdout);
+    assert!(sandbox.run(&format!("image microgpt {ON_AXI}")).expect(2).stderr.contains("only fixed point"));
 }
 
 /// The AXI specification forbids such a path in section A3.1.1.
 #[test]
 fn no_output_of_the_axi_lite_top_follows_an_input_within_a_cycle() {
     let sandbox = Sandbox::new();
-    for memory in ["axi", "sram"] {
-        let settings = format!("{TINY} --set hardware.multipliers=4 --set hardware.memory={memory}");
+    for (memory, settings) in [("axi", ON_AXI), ("sram", &format!("{TINY} --set hardware.multipliers=4"))] {
         sandbox.run(&format!("generate microgpt {settings} --out {memory}")).expect(0);
         // `%co*` follows the inputs through every cell but the flip-flops.
         let script = format!(

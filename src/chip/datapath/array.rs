@@ -35,8 +35,6 @@ ports! {
     input b: bus(chip.lanes, signed(chip.vector_bits().1));
     /// The second row's `b` operands. A folded instruction uses both rows for one row of results.
     input next_b: bus(chip.lanes, signed(chip.factor_bits())), if chip.array.folds;
-    /// The depth index is beyond the example's end, so this issue adds nothing.
-    input is_void: BIT, if chip.array.voids_issues;
     /// New sums start from `partials`. Both inputs are due in the cycle in which the term is added.
     input resume: BIT, if chip.array.resumes_sums();
     /// Copies the finished sums of every row but the first into holding registers.
@@ -76,7 +74,7 @@ pub fn mac_array(chip: &Core) -> Result<Unit, Error> {
     let is = |stage: usize, term: Term| stages[stage].is(Field::Term, term);
 
     let visible = LaneMasks::new(chip, indices.lane).causal(&issued, Loop::Depth, indices.depth);
-    let adds_nothing = is(0, Term::Zero) | ports.is_void.unwrap_or(m.low());
+    let adds_nothing = is(0, Term::Zero);
     m.comment("The lanes whose product counts. The causal mask leaves out the others.");
     let enable = delayed("enable", adds_nothing.mux(0, visible), &valid[..add - 1]);
     let first = ports.first.map(|first| delayed("first", first, &valid[..add]));

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use crate::{
     chip::datapath::round::round,
     config::{Config, PRESETS},
-    isa::Chip,
+    isa::FixedChip,
     machine,
     numerics::GUARD_BITS,
     tools,
@@ -15,7 +15,7 @@ use crate::{
 const SPECIFICATION: &str = include_str!("../../../tb/units/round_specification.v");
 
 /// Runs the proof on `verilog`, which is a rounding unit with the widths of `chip`.
-fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
+fn prove(chip: &FixedChip, verilog: &str) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let widths = [
         ("SUM", chip.sum_bits()),
@@ -36,8 +36,12 @@ fn prove(chip: &Chip, verilog: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn unit(preset: &str) -> (Chip, String) {
-    let chip = machine::describe(&Config::load(preset, &["hardware.name=tapegrad"]).unwrap()).unwrap();
+fn unit(preset: &str) -> (FixedChip, String) {
+    let chip = machine::describe_fixed(
+        &Config::load(preset, &["hardware.name=tapegrad"]).unwrap(),
+        Default::default(),
+    )
+    .unwrap();
     let verilog = round(&chip).unwrap().files().remove(0).1;
     (chip, verilog)
 }

@@ -1,17 +1,11 @@
 //! The addresses that the chip works out from an instruction's fields.
 //!
 //! A *line* is the `side` elements that memory gives in one access. A *panel* is the lines that hold `side` columns
-//! of a matrix, one line for each row. The *queue* holds the examples in the chip's memory, each in a *slot*. A
-//! *transfer* moves lines between the system's memory and on-chip RAM.
+//! of a matrix, one line for each row. The *queue* holds the examples in the chip's memory, each in a *slot*.
 
 use std::ops::Range;
 
-use super::loops::token_count;
-use crate::{
-    compiler::Entry,
-    graph::Graph,
-    isa::{AddressOffset, LineTransfer, Placement, SLOT_LINES},
-};
+use crate::isa::{Placement, SLOT_LINES};
 
 /// One line that an operand touches.
 pub struct TouchedLine {
@@ -21,22 +15,6 @@ pub struct TouchedLine {
     pub columns: u64,
     /// The line's number in memory.
     pub line: i64,
-}
-
-/// The address in the system's memory at which a transfer starts.
-pub fn first_address(entry: &Entry, transfer: &LineTransfer, graph: &Graph, slot: usize) -> i64 {
-    let offset = match transfer.offset {
-        AddressOffset::Slot => slot * SLOT_LINES,
-        AddressOffset::Token => token_at(transfer.rows.start, token_count(entry, graph)),
-        AddressOffset::None => 0,
-    };
-    (transfer.address + offset) as i64
-}
-
-/// The token that the checker's example has at `position`. The tokens count down from the last of the vocabulary, so
-/// that they reach the end of an embedding table and differ from one position to the next.
-pub fn token_at(position: usize, token_count: usize) -> usize {
-    token_count - 1 - position % token_count
 }
 
 /// The line that holds one row of one panel. For an operand in the queue, the slot takes the place of the row.

@@ -10,12 +10,12 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::loops::{Loops, Rectangle, for_newest_position, halves_meet, indices, read_ports};
-use crate::isa::{Capture, Chip, Compute, LaneGroup, Pipeline, Port};
+use crate::isa::{Capture, Compute, FixedChip, LaneGroup, Pipeline, Port};
 
 /// Two computations, of which `reader` may start while `writer` still has results in the pipeline.
 #[derive(Clone)]
 pub struct Dependence<'a> {
-    pub chip: &'a Chip,
+    pub chip: &'a FixedChip,
     pub pipeline: Pipeline,
     pub writer: Compute,
     /// The computations that run after the writer and before the reader.
@@ -184,7 +184,7 @@ pub fn ports_reading_results(
 ) -> impl Iterator<Item = Port> {
     let written = writer.operand(Port::Out).placement;
     // An instruction that captures a number into a register writes back the value that was there.
-    let has_results = writer.capture == Capture::None && !writer.tile().pauses;
+    let has_results = writer.capture == Capture::None;
     let whole = move |instruction: &Compute, port| reach(instruction, port, Loops::new(instruction, context));
     read_ports(reader).filter(move |&port| {
         let read = reader.operand(port).placement;

@@ -4,11 +4,10 @@
 //! The checker walks through the program as the chip would, and proves these rules:
 //!
 //! - Every access stays inside its memory (`contents`).
-//! - Every read finds the newest value of the tensor that the graph says it reads. So no two live tensors overlap,
-//!   and no copy in a scratchpad is stale (`contents`).
+//! - Every read finds the newest value of the tensor that the graph says it reads. So no two live tensors overlap
+//!   (`contents`).
 //! - Nodes that depend on each other keep the graph's order (`order`).
-//! - Every read comes at least the pipeline's latency after its write, and no transfer races with another
-//!   access (`overlap`, `latency`).
+//! - Every read comes at least the pipeline's latency after its write (`overlap`, `latency`).
 //!
 //! The checker shares no code with the compiler's passes. It reads only the graph, the instructions, and the places
 //! where the host finds the tensors. It does not check arithmetic: shifts and rounding are left to the simulator.
@@ -31,7 +30,7 @@ use self::{
     shadow::Stamp,
     trace::{TraceEvent, trace},
 };
-use super::Program;
+use super::FixedProgram;
 use crate::{graph::Graph, isa::Pipeline};
 
 /// The rules that a program must keep.
@@ -47,8 +46,6 @@ pub enum Rule {
     Order,
     /// A read comes at least the pipeline's latency after its write.
     Latency,
-    /// A transfer to or from the system's memory does not run at the same time as a conflicting access.
-    Race,
 }
 
 /// The first place where a program breaks a rule.
@@ -78,7 +75,7 @@ impl fmt::Display for Violation {
 }
 
 /// Checks `program` against the `graph` that it was compiled from, for a chip whose latencies are `pipeline`.
-pub fn check(program: &Program, graph: &Graph, pipeline: Pipeline) -> Result<(), Violation> {
+pub fn check(program: &FixedProgram, graph: &Graph, pipeline: Pipeline) -> Result<(), Violation> {
     let mut contents = MemoryContents::after_loading(program, graph)?;
     walk(program, graph, pipeline, &mut contents).map_err(|mut violation| {
         if let Some(found) = violation.found {
@@ -89,7 +86,7 @@ pub fn check(program: &Program, graph: &Graph, pipeline: Pipeline) -> Result<(),
 }
 
 fn walk(
-    program: &Program,
+    program: &FixedProgram,
     graph: &Graph,
     pipeline: Pipeline,
     contents: &mut MemoryContents,

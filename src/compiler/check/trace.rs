@@ -5,9 +5,9 @@
 //! may ask for a forward pass for the *newest position*, the last token, alone.
 
 use super::{Rule, Violation};
-use crate::{compiler::Program, graph::Graph, isa::Instruction};
+use crate::{compiler::FixedProgram, graph::Graph, isa::Instruction};
 
-/// One execution of an instruction that computes or transfers.
+/// One execution of an instruction that computes.
 #[derive(Clone, Copy)]
 pub struct Execution {
     /// The instruction's index in the program.
@@ -42,20 +42,20 @@ enum HostRequest<'a> {
 }
 
 /// The events of two training steps, then a forward pass, and then a pass for the newest position alone if the
-/// program has one. A third example or step would only repeat the jumps that these have taken.
-pub fn trace(program: &Program, graph: &Graph) -> Result<Vec<TraceEvent>, Violation> {
+/// graph is causal. A third example or step would only repeat the jumps that these have taken.
+pub fn trace(program: &FixedProgram, graph: &Graph) -> Result<Vec<TraceEvent>, Violation> {
     // Starting at the last slot tests both ends of the queue.
     let mut sequencer = Sequencer { program, slot: program.chip.queue - 1, events: Vec::new() };
     sequencer.run(HostRequest::Train(&[graph.training.batch.min(2), 1]))?;
     sequencer.run(HostRequest::Forward)?;
-    if program.keeps_keys(graph) {
+    if graph.is_causal {
         sequencer.run(HostRequest::NewestOnly)?;
     }
     Ok(sequencer.events)
 }
 
 struct Sequencer<'a> {
-    program: &'a Program,
+    program: &'a FixedProgram,
     slot: usize,
     events: Vec<TraceEvent>,
 }
@@ -74,7 +74,7 @@ impl Sequencer<'_> {
             let entry =
                 self.program.entries.get(position).ok_or_else(|| broken("is past the program's end"))?;
             position = match entry.instruction {
-                Instruction::Compute(_) | Instruction::Transfer(_) => {
+                Instruction::Compute(_) => {
                     let execution = Execution { position, slot: self.slot, is_newest_only };
                     self.events.push(TraceEvent::Instruction(execution));
                     position + 1

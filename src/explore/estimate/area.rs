@@ -11,8 +11,7 @@ use crate::{
         Definition,
         census::{Census, Counted, LogicPart, census},
     },
-    isa::Chip,
-    machine::{self, Cycles},
+    machine::{Chip, Cycles},
     process::{Process, RamMacro},
 };
 
@@ -21,7 +20,7 @@ pub type UnitParts = BTreeMap<String, Census>;
 
 pub fn parts_by_unit(chip: &Chip) -> Result<UnitParts> {
     let mut units = UnitParts::new();
-    for Counted { path, definition, parts } in census(&machine::of(chip).build(chip)?) {
+    for Counted { path, definition, parts } in census(&chip.build()?) {
         let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
         for (part, count) in parts.unwrap_or_else(|| hand_written(&definition)) {
             *units.entry(unit.into()).or_default().entry(part).or_default() += count;

@@ -9,13 +9,12 @@ use serde::Serialize;
 
 use crate::{
     asic::misfit,
-    compiler::{Entry, Program, Section},
     config::{Config, ProcessName},
     data::{Dataset, Example},
     fpga,
     graph::Graph,
-    isa::{Chip, Link},
-    machine::{self, Cycles, compile_for_estimate},
+    isa::Link,
+    machine::{self, Chip, Cycles, Program, compile_for_estimate},
     process::{self, RamMacro, ShuttleTiles, TileContents},
 };
 
@@ -88,10 +87,11 @@ impl Estimator {
     pub fn estimate(&self, config: &Config, dataset: &Dataset, existing: Option<&Chip>) -> Result<Estimate> {
         let graph = Graph::new(config)?;
         let program = compile_for_estimate(config, &graph, existing)?;
-        let key = machine::to_toml(&program.chip)?;
+        let chip = program.chip();
+        let key = machine::to_toml(&chip)?;
         let known = || self.0.lock().expect("no holder of the lock panics");
         let parts = known().get(&key).cloned();
-        let parts = parts.map_or_else(|| area::parts_by_unit(&program.chip), Ok)?;
+        let parts = parts.map_or_else(|| area::parts_by_unit(&chip), Ok)?;
         known().insert(key, parts.clone());
         Ok(estimate(config, dataset, &graph, &program, parts))
     }
@@ -104,9 +104,9 @@ fn estimate(
     program: &Program,
     parts: area::UnitParts,
 ) -> Estimate {
-    let chip = &program.chip;
+    let chip = &program.chip();
     let batch = config.train.batch;
-    let process = process::of(program.chip.process());
+    let process = process::of(chip.process());
     let lengths = length_shares(config, dataset);
     let mean =
         |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
@@ -114,16 +114,16 @@ fn estimate(
     let multiply_adds = mean(&|length| graph.useful_multiply_adds(length) as f64) / tokens_per_example;
 
     let per_step: Cycles =
-        lengths.iter().map(|&(length, share)| step_cycles(program, length, batch) * share).sum();
+        lengths.iter().map(|&(length, share)| program.step_cycles(length, batch) * share).sum();
     let per_token = per_step * (1.0 / (tokens_per_example * batch as f64));
     let cycles_per_token = per_token.total();
-    let hertz = chip.clock_mhz * 1e6;
+    let hertz = chip.clock_mhz() * 1e6;
 
     let factors = area::Factors::of(process);
     let units: BTreeMap<_, _> =
         parts.iter().map(|(unit, parts)| (unit.clone(), factors.area_um2(parts))).collect();
     let area_um2 = units.values().sum();
-    let macros = machine::macro_kinds(chip);
+    let macros = chip.macro_kinds();
     let energy_nj_per_token = factors.energy_nj(&parts, &macros, per_token);
     let contents = TileContents { logic_um2: area_um2, macros: &macros };
     let has_pins = chip.link() == Link::Spi;
@@ -133,7 +133,7 @@ fn estimate(
         parameters: config.model.parameter_count(),
         memory_bytes: program.memory_bytes(),
         multipliers: chip.multipliers(),
-        clock_mhz: chip.clock_mhz,
+        clock_mhz: chip.clock_mhz(),
         cycles_per_token,
         cycle_shares: per_token * (1.0 / cycles_per_token),
         limit: Limit::of(per_token),
@@ -144,14 +144,14 @@ fn estimate(
         area_um2,
         units,
         parts,
-        ram_bits: machine::of(chip).ram_bits(chip),
+        ram_bits: chip.ram_bits(),
         macros: macros.iter().map(|kind| kind.name).collect(),
         macro_area_um2: RamMacro::total_um2(&macros),
-        fpga_for_ram: fpga::smallest_for_ram(chip),
+        fpga_for_ram: chip.fixed().and_then(fpga::smallest_for_ram),
         energy_nj_per_token,
-        power_mw: energy_nj_per_token * chip.clock_mhz / cycles_per_token,
+        power_mw: energy_nj_per_token * chip.clock_mhz() / cycles_per_token,
         energy_includes_memory: !macros.is_empty(),
-        external_energy_nj_per_token: machine::of(chip).external_energy_nj(chip, per_token),
+        external_energy_nj_per_token: chip.external_energy_nj(per_token),
         tiles: tiles.map(|tiles| tiles.to_string()),
         price_eur: tiles.map(ShuttleTiles::price_eur),
         misfit: given.and_then(|given| misfit(contents, given)),
@@ -170,20 +170,6 @@ fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
         *counts.entry(example.length()).or_default() += 1.0;
     }
     counts.into_iter().map(|(length, count)| (length, count / examples as f64)).collect()
-}
-
-/// The cycles of a step of `batch` examples, each of `length` tokens.
-fn step_cycles(program: &Program, length: usize, batch: usize) -> Cycles {
-    let cycles = |entries| machine::of(&program.chip).cycles(&program.chip, entries, length);
-    // The whole program runs once. Each further example repeats only the forward and backward passes.
-    let whole = cycles(program.step_entries());
-    if batch == 1 {
-        return whole;
-    }
-    let is_example = |entry: &Entry| matches!(entry.section, Section::Forward | Section::Backward);
-    let first = program.entries.iter().position(is_example).unwrap_or(0);
-    let count = program.entries.iter().filter(|entry| is_example(entry)).count();
-    whole + cycles(&program.entries[first..first + count]) * (batch - 1) as f64
 }
 
 impl Limit {

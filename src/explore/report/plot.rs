@@ -19,10 +19,11 @@ pub(super) const PALE_BLUE: Colour = RGBColor(0xbc, 0xd4, 0xec);
 pub(super) const ORANGE: Colour = RGBColor(0xe6, 0x86, 0x1f);
 pub(super) const RED: Colour = RGBColor(0xc9, 0x3a, 0x3a);
 pub(super) const GREEN: Colour = RGBColor(0x3f, 0x9a, 0x6b);
+pub(super) const PURPLE: Colour = RGBColor(0x84, 0x5e, 0xc2);
 pub(super) const GREY: Colour = RGBColor(0xa0, 0xa8, 0xb3);
 /// The colours of series that stand for runs or settings, in order.
 pub(super) const PALETTE: [Colour; 6] =
-    [BLUE, ORANGE, GREEN, RGBColor(0x84, 0x5e, 0xc2), RGBColor(0x8c, 0x5a, 0x3c), RGBColor(0x1b, 0xa8, 0xb8)];
+    [BLUE, ORANGE, GREEN, PURPLE, RGBColor(0x8c, 0x5a, 0x3c), RGBColor(0x1b, 0xa8, 0xb8)];
 pub(super) const INK: Colour = RGBColor(0x33, 0x3b, 0x47);
 const GRID: Colour = RGBColor(0xe8, 0xeb, 0xef);
 

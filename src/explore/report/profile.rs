@@ -11,7 +11,7 @@ use super::{
     axis::PlotAxis,
     family,
     page::{Page, row},
-    plot::{BLUE, Colour, Dot, GREEN, GREY, ORANGE, Plot, RED, SeriesShape},
+    plot::{BLUE, Colour, Dot, GREEN, GREY, ORANGE, PURPLE, Plot, RED, SeriesShape},
 };
 use crate::{config::Config, explore::rounded, machine, sim::ProfileRow, train::Summary};
 
@@ -20,8 +20,9 @@ const MOST_BARS: usize = 30;
 /// logarithmic.
 const HALF_DECADE: f64 = 3.2;
 /// What the multiplier array may be doing in a cycle, in the order of `by_cause`.
-const CAUSES: [(&str, Colour); 5] = [
+const CAUSES: [(&str, Colour); 6] = [
     ("working", BLUE),
+    ("vector unit alone", PURPLE),
     ("wait: memory", ORANGE),
     ("wait: results", RED),
     ("wait: write-back", GREEN),
@@ -56,6 +57,7 @@ impl OpCost {
 fn by_cause(row: &ProfileRow) -> [u64; CAUSES.len()] {
     [
         row.working,
+        row.vector_working,
         row.waiting_for_memory,
         row.waiting_for_results,
         row.waiting_for_write_back,
@@ -108,12 +110,7 @@ pub(super) fn describe(
     let peak = summary.multipliers.unwrap_or(1) as f64;
     page.plot(
         "roofline",
-        &roofline(
-            &ops,
-            OpCost::of(rows, summary.tokens),
-            peak,
-            chip.map(|chip| machine::of(&chip).peak_bytes_per_cycle(&chip)),
-        ),
+        &roofline(&ops, OpCost::of(rows, summary.tokens), peak, chip.map(|chip| chip.peak_bytes_per_cycle())),
     )
 }
 
@@ -126,7 +123,9 @@ fn cycles_plot(ops: &[(String, OpCost)]) -> Plot {
             let start: f64 = cost.by_cause[..cause].iter().sum();
             (row, start, start + cost.by_cause[cause])
         };
-        plot.add(name, colour, SeriesShape::Bars(ops.iter().enumerate().map(bar).collect()));
+        if ops.iter().any(|(_, cost)| cost.by_cause[cause] > 0.0) {
+            plot.add(name, colour, SeriesShape::Bars(ops.iter().enumerate().map(bar).collect()));
+        }
     }
     plot
 }

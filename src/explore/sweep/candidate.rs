@@ -20,8 +20,7 @@ use crate::{
     error::Failure,
     explore::{Estimate, Estimator},
     files::OutputDir,
-    isa::Chip,
-    machine::require_arithmetic,
+    machine::{Chip, require_arithmetic},
     sim::Mismatch,
     train::{EngineKind, Job, Summary, Verdict, train_quietly},
 };
@@ -137,7 +136,7 @@ impl<'a> Candidate<'a> {
 
     pub fn synthesis_key(&self) -> Result<String> {
         let design = Design::new(&self.config)?;
-        Ok(key("synthesis", &format!("{} {}", design.verilog_sha256(), design.chip.clock_mhz)))
+        Ok(key("synthesis", &format!("{} {}", design.verilog_sha256(), design.chip.clock_mhz())))
     }
 
     /// Synthesises the chip, and returns its area in µm².

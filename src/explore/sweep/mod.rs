@@ -32,7 +32,7 @@ use crate::{
     config::Config,
     error::refuse,
     files::OutputDir,
-    isa::Chip,
+    machine::Chip,
     train::{EngineKind, Verdict},
 };
 

@@ -9,7 +9,7 @@ use super::{
     board::Board,
     family::{Clock, Facts, Family, from_pypi},
 };
-use crate::{chip::uart_top::cycles_per_bit, error::refuse, isa::Chip, machine};
+use crate::{chip::uart_top::cycles_per_bit, error::refuse, isa::FixedChip, machine};
 
 const DEVICES: [&str; 10] =
     ["12k", "25k", "45k", "85k", "um-25k", "um-45k", "um-85k", "um5g-25k", "um5g-45k", "um5g-85k"];
@@ -50,7 +50,7 @@ impl Family for Ecp5 {
         &FACTS
     }
 
-    fn check(&self, chip: &Chip, board: &Board) -> Result<()> {
+    fn check(&self, chip: &FixedChip, board: &Board) -> Result<()> {
         board.check_names(&DEVICES, &PACKAGES)?;
         let needed = machine::of(chip).ram_bits(chip);
         let available = block_ram_bits(board.device);
@@ -90,7 +90,7 @@ impl Family for Ecp5 {
     }
 
     /// Yosys maps the generated RAMs to block RAM, so none is replaced.
-    fn rams(&self, _: &Chip) -> Vec<(String, String)> {
+    fn rams(&self, _: &FixedChip) -> Vec<(String, String)> {
         Vec::new()
     }
 

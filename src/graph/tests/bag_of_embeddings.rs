@@ -19,7 +19,7 @@ use crate::{
     },
     machine::compile,
     numerics::random::Random,
-    sim::{Options, Session},
+    sim::{Options, PlainEngine, Session, plain_engine},
 };
 
 /// Longer than the context of the config's unused `[model]` table, so that reading that table would show.
@@ -118,21 +118,21 @@ fn heldout_loss(mut logits: impl FnMut(&[u32]) -> Result<Vec<f64>>) -> f64 {
 
 /// Trains on the RTL, and compares each result that the chip stores with the plain golden engine's.
 /// Gives the two, trained.
-fn train_in_lock_step(graph: &Graph, config: &Config, steps: usize) -> (Session, Plain) {
+fn train_in_lock_step(graph: &Graph, config: &Config, steps: usize) -> (Session, Box<dyn PlainEngine>) {
     let weights = first_weights(graph, config);
     let program = compile(config, graph, None).unwrap();
     let mut chip = Session::new(config, graph, program, &Options::default()).unwrap();
-    let mut golden = Plain::new(graph, &config.train);
+    let mut golden = plain_engine(graph, &config.train);
     chip.load(&weights).unwrap();
     golden.load(&weights).unwrap();
-    let compared = chip.lock_step(&mut golden, 0, &batches(steps, config.train.batch)).unwrap();
+    let compared = chip.lock_step(&mut *golden, 0, &batches(steps, config.train.batch)).unwrap();
     assert!(compared > (steps * graph.parameter_count()) as u64);
 
     // The output `embedded` is dead long before the forward pass ends, but for being an output.
     let tokens = example(0).tokens;
     assert_eq!(chip.forward(&example(0)).unwrap(), golden.logits(&tokens).unwrap());
     let embedded = graph.outputs["embedded"];
-    let expected = Vec::from_iter(golden.units(embedded).iter().copied().map(Some));
+    let expected = Vec::from_iter(golden.present_units(embedded).into_iter().map(Some));
     let written = tokens.len() * WIDTH;
     assert_eq!(chip.units(embedded).unwrap()[..written], expected[..written]);
     (chip, golden)

@@ -12,7 +12,7 @@ use crate::{
     graph::{Graph, Pooling},
     machine::compile,
     numerics::random::Random,
-    sim::{Options, Session},
+    sim::{Options, Session, plain_engine},
 };
 
 const SMALL: &str = "model.width=8 model.heads=2 model.mlp_width=6 train.batch=2 train.init_deviation=0.3 \
@@ -106,6 +106,7 @@ fn heads_are_bit_exact_on_each_kind_of_chip() {
         ("tinytapeout-small", ""),
         ("tinytapeout-ihp", ""),
         ("microgpt", "hardware.multipliers=4 hardware.memory_bytes=65536"),
+        ("microgpt", super::ON_AXI),
     ];
     for (preset, hardware) in chips {
         for model in MODELS {
@@ -115,11 +116,11 @@ fn heads_are_bit_exact_on_each_kind_of_chip() {
             let weights = first_weights(&graph, &config);
             let program = compile(&config, &graph, None).unwrap();
             let mut chip = Session::new(&config, &graph, program, &Options::default()).unwrap();
-            let mut golden = Plain::new(&graph, &config.train);
+            let mut golden = plain_engine(&graph, &config.train);
             chip.load(&weights).unwrap();
             golden.load(&weights).unwrap();
             let batches = batches(&config, 3);
-            let compared = chip.lock_step(&mut golden, 0, &batches).unwrap();
+            let compared = chip.lock_step(&mut *golden, 0, &batches).unwrap();
             assert!(compared > 3 * graph.parameter_count() as u64, "{preset} {model}");
             let example = &batches[0][0];
             assert_eq!(chip.forward(example).unwrap(), golden.forward(example).unwrap(), "{preset} {model}");

@@ -14,7 +14,7 @@ use crate::{
 
 /// A small chip on AXI, which other tests build too.
 const ON_AXI: &str =
-    "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=2112";
+    "numerics.format=mxint8 hardware.memory=axi hardware.multipliers=32 hardware.scratchpad_bytes=8192";
 
 /// A small chip with PSRAM, and its 8-bit arithmetic.
 fn with_psram() -> Config {

@@ -3,7 +3,7 @@
 //! A *node* computes one matrix of results, and an *op* is a layer that is made of nodes. The *golden engines*
 //! compute in fixed point: the plain one is the reference for the fast one and for the chips.
 
-use super::{ON_AXI, builder, config, first_weights, random_weight, with_psram};
+use super::{builder, config, first_weights, random_weight, with_psram};
 use crate::{
     config::Config,
     data::Example,
@@ -204,11 +204,6 @@ fn a_chip_with_on_chip_ram_agrees_with_the_plain_golden_engine() {
         &config("hardware.multipliers=16 hardware.memory_bytes=65536 hardware.instructions=512"),
         400,
     );
-}
-
-#[test]
-fn a_chip_on_axi_agrees_with_the_plain_golden_engine() {
-    check_on_rtl(&config(ON_AXI), 200);
 }
 
 #[test]

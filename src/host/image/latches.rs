@@ -9,10 +9,10 @@
 
 use super::records::{Latches, Records};
 use crate::{
-    compiler::Program,
+    compiler::FixedProgram,
     isa::{
-        AddendMode, ArrayUse, Compute, Extension, HostBytes, Instruction, Loop, LoopRange, Operand, Pairing,
-        Placement, StreamingFields, Term,
+        AddendMode, ArrayUse, Compute, HostBytes, Instruction, Loop, LoopRange, Operand, Pairing, Placement,
+        StreamingFields, Term,
     },
     numerics::GUARD_BITS,
 };
@@ -25,7 +25,7 @@ const PROGRAM_INSTRUCTIONS: usize = 4;
 const INVALID_OPCODE: u8 = 0b111;
 
 /// Each test relies only on latches that earlier tests have checked, so a failure points at the latches under test.
-pub fn records(program: &Program) -> Records {
+pub fn records(program: &FixedProgram) -> Records {
     let chip = &program.chip;
     let mut records = Records::default();
     instruction_latches(program, &mut records);
@@ -71,10 +71,7 @@ pub fn records(program: &Program) -> Records {
     // accumulator's top byte, which a copy never shows, into the result.
     let zeros = |negate| Compute {
         term: Term::Product,
-        extension: Extension::Streaming(StreamingFields {
-            pairing: Pairing::Squared,
-            ..StreamingFields::default()
-        }),
+        streaming: StreamingFields { pairing: Pairing::Squared, ..StreamingFields::default() },
         negate,
         sum_shift: plain.sum_shift + 8,
         operands: [given, given, Operand::default(), out],
@@ -109,7 +106,7 @@ pub fn records(program: &Program) -> Records {
 }
 
 /// The host flips each bit of an invalid instruction in turn, and the parity that the chip shows must flip too.
-fn instruction_latches(program: &Program, records: &mut Records) {
+fn instruction_latches(program: &FixedProgram, records: &mut Records) {
     let encoding = program.chip.encoding();
     let mut bytes = vec![0; encoding.stride()];
     bytes[0] = INVALID_OPCODE;

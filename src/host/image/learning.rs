@@ -5,7 +5,7 @@
 use serde::Serialize;
 
 use crate::{
-    compiler::{Program, SlotField, UsedField},
+    compiler::{FixedProgram, SlotField, UsedField},
     config::{Optimizer, Reduction},
     host::{Layout, Slot, Workload},
     isa::SlotLine,
@@ -64,7 +64,7 @@ impl From<Format> for FixedPoint {
 }
 
 impl Learning {
-    pub fn new(Workload { config, graph, .. }: Workload, program: &Program) -> Self {
+    pub fn new(Workload { config, graph, .. }: Workload, program: &FixedProgram) -> Self {
         let describe = |UsedField { field, rounds_like }| FieldDescription {
             name: field,
             row: field.row() as usize,

@@ -14,14 +14,13 @@ use super::{
     regions::{self, DumpRegion},
 };
 use crate::{
-    compiler::Program,
+    compiler::FixedProgram,
     config::{DataFormat, Memory},
     error::refuse,
     graph::Graph,
     host::{Layout, Workload},
     isa::SlotLine,
-    machine::{self, most_cycles},
-    text,
+    machine, text,
 };
 
 pub const MANIFEST: &str = "image.json";
@@ -95,7 +94,7 @@ pub struct ForwardPass {
 }
 
 impl Manifest {
-    pub fn new(job: Workload, program: &Program, first_step: u64, image_id: u32) -> Self {
+    pub fn new(job: Workload, program: &FixedProgram, first_step: u64, image_id: u32) -> Self {
         let Workload { config, graph, dataset, .. } = job;
         let chip = &program.chip;
         let has_aids = chip.machine().has_aids();
@@ -118,7 +117,7 @@ impl Manifest {
             },
             first_step,
             last_step: config.train.steps,
-            most_cycles: most_cycles(program, config.model.context),
+            most_cycles: program.most_cycles(config.model.context),
             loss: program.layout(graph, graph.loss),
             loss_offset,
             loss_unit,
@@ -130,7 +129,7 @@ impl Manifest {
                 last_position: program.slot_layout(SlotLine::LastPosition, 1),
                 logits: program.layout(graph, graph.logits),
                 logit_unit: graph[graph.logits].format().unit(),
-                keeps_keys: program.keeps_keys(graph),
+                keeps_keys: graph.is_causal,
             },
             learning: Learning::new(job, program),
             dump_regions: regions::of_dump(graph, program),
@@ -182,7 +181,7 @@ pub struct StoredTensor {
     pub layout: Layout,
 }
 
-pub fn stored_tensors(graph: &Graph, program: &Program) -> StoredTensors {
+pub fn stored_tensors(graph: &Graph, program: &FixedProgram) -> StoredTensors {
     let entries = graph.persistent().map(|id| {
         let tensor = &graph[id];
         let layout = program.layout(graph, id);

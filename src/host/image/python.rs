@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     host::{registers::RegisterMap, template::render},
-    isa::{Chip, Link},
+    isa::{FixedChip, Link},
 };
 
 macro_rules! board_files {
@@ -25,7 +25,7 @@ const FOR_TINY_TAPEOUT: [(&str, &str); 2] = board_files!("demo_board.py", "aids.
 const REGISTERS: &str = include_str!("../../../board/registers.py.jinja");
 
 /// The name and the text of each file.
-pub fn files(chip: &Chip) -> Result<Vec<(&'static str, String)>> {
+pub fn files(chip: &FixedChip) -> Result<Vec<(&'static str, String)>> {
     let mut copies = Vec::from(FOR_EVERY_CHIP);
     if chip.link() == Link::Spi {
         copies.extend(FOR_TINY_TAPEOUT);

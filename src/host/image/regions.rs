@@ -4,7 +4,7 @@
 //! access.
 
 use crate::{
-    compiler::Program,
+    compiler::FixedProgram,
     graph::{Graph, TensorId},
 };
 
@@ -19,8 +19,8 @@ pub struct DumpRegion {
     pub used_bytes_per_line: usize,
 }
 
-/// One region for each block of [`Program::tensor_blocks`], in the same order.
-pub fn of_tensor(graph: &Graph, program: &Program, id: TensorId) -> Vec<DumpRegion> {
+/// One region for each block of [`FixedProgram::tensor_blocks`], in the same order.
+pub fn of_tensor(graph: &Graph, program: &FixedProgram, id: TensorId) -> Vec<DumpRegion> {
     let line_bytes = program.chip.side * program.addresses.element_stride();
     // Every byte of an element of -1 is all ones, and the bytes beyond the last column stay zero.
     let masks = program.tensor_blocks(graph, id, &vec![-1; graph[id].len()]);
@@ -34,7 +34,7 @@ pub fn of_tensor(graph: &Graph, program: &Program, id: TensorId) -> Vec<DumpRegi
 
 /// The regions of all tensors that last from step to step. Neighbours are joined, to keep the list in `model.bin`
 /// short.
-pub fn of_dump(graph: &Graph, program: &Program) -> Vec<DumpRegion> {
+pub fn of_dump(graph: &Graph, program: &FixedProgram) -> Vec<DumpRegion> {
     let mut regions = Vec::from_iter(graph.persistent().flat_map(|id| of_tensor(graph, program, id)));
     regions.sort_by_key(|region| region.address);
     regions.dedup_by(|next, previous| {

@@ -10,18 +10,17 @@ use anyhow::Result;
 
 use super::records::Records;
 use crate::{
-    compiler::Program,
+    compiler::FixedProgram,
     engine::{Engine, Plain},
     host::{Slot, Workload},
     isa::{Half, HostBytes, Port},
-    machine::most_cycles,
 };
 
 /// A board would take too long to read back more than this, so a large model's trace stops early.
 const MOST_BYTES: usize = 1 << 20;
 
 /// The records for the first example of training step `step`, starting from the weights that the image loads.
-pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
+pub fn records(job: Workload, program: &FixedProgram, step: u64) -> Result<Records> {
     let graph = job.graph;
     let chip = &program.chip;
     let train = &job.config.train;
@@ -40,14 +39,14 @@ pub fn records(job: Workload, program: &Program, step: u64) -> Result<Records> {
 
     let mut records = Records::default();
     records.write(&program.queue_blocks(graph, 0, &Slot::of_steps(train, step, &batches)));
-    let most_milliseconds = (most_cycles(program, length) as f64 / (1e3 * chip.clock_mhz)).ceil() as u32;
+    let most_milliseconds = (program.most_cycles(length) as f64 / (1e3 * chip.clock_mhz)).ceil() as u32;
     for (position, entry) in program.entries.iter().enumerate() {
         if records.body().len() > MOST_BYTES {
             break;
         }
         records.step(position, &entry.name(graph), most_milliseconds);
         let Some(node) = entry.source.map(|source| source.node(graph)) else { continue };
-        let compute = entry.instruction.compute().expect("a chip with aids has no transfers");
+        let compute = entry.instruction.compute().expect("an instruction with a node computes");
         let placement = compute.operand(Port::Out).placement;
         let mut bytes = BTreeMap::new();
         // A word of memory may hold an element of each of two tensors. Only the bytes that lie wholly in this tensor's

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     checkpoint::Checkpoint,
-    compiler::Program,
+    compiler::FixedProgram,
     data::Example,
     engine::Tensors,
     error::refuse,
@@ -23,7 +23,7 @@ use crate::{
     graph::Graph,
     host::{Slot, Workload},
     isa::HostBytes,
-    machine::{self, compile, most_cycles},
+    machine::{self, compile_fixed},
 };
 
 const RECORD_FILES: [&str; 4] = ["load.bin", "train.bin", "check.bin", "sample.bin"];
@@ -38,7 +38,7 @@ const LOSS_READINGS: u64 = 200;
 
 pub struct ImageWriter<'a> {
     job: Workload<'a>,
-    pub program: Program,
+    pub program: FixedProgram,
     first_step: u64,
     last_step: u32,
     /// The records of `train.bin` so far.
@@ -63,8 +63,13 @@ impl<'a> ImageWriter<'a> {
                 "an image cannot hold a model with a head, since its drivers take only tokens and their targets"
             );
         }
+        if !job.config.numerics.is_fixed() {
+            refuse!(
+                "an image cannot hold a model for a chip on AXI, since its drivers know only fixed point"
+            );
+        }
         let train = &job.config.train;
-        let program = compile(job.config, job.graph, job.chip)?;
+        let program = compile_fixed(job.config, job.graph, job.chip)?;
         let steps = train.steps - first_step;
         let slot_bytes: u64 = blank_slot(job, &program).iter().map(|block| block.bytes.len() as u64).sum();
         let most_steps = MAX_TRAINING_BYTES / (slot_bytes * train.batch as u64);
@@ -98,7 +103,7 @@ impl<'a> ImageWriter<'a> {
         training.write(&program.queue_blocks(graph, 0, &slots));
 
         let example_milliseconds =
-            most_cycles(program, config.model.context) as f64 / (1e3 * program.chip.clock_mhz);
+            program.most_cycles(config.model.context) as f64 / (1e3 * program.chip.clock_mhz);
         let most_milliseconds = (example_milliseconds * slots.len() as f64).ceil() as u32;
         let steps = batches.len() as u32;
         let saturations = u32::try_from(saturations).unwrap_or(u32::MAX);
@@ -143,7 +148,7 @@ impl<'a> ImageWriter<'a> {
         files.extend([
             (TENSORS, serde_json::to_vec(&stored_tensors(graph, &program))?),
             (EXPECTED, trained.to_bytes()),
-            (CHIP_FILE, machine::to_toml(&program.chip)?.into()),
+            (CHIP_FILE, machine::to_toml(&program.chip.clone().into())?.into()),
         ]);
         out.write_all(&files)?;
         Ok(bytes_for_host)
@@ -151,13 +156,13 @@ impl<'a> ImageWriter<'a> {
 }
 
 /// The queue's first slot, with the longest example and no targets. A host then writes its own tokens into it.
-fn blank_slot(job: Workload, program: &Program) -> Vec<HostBytes> {
+fn blank_slot(job: Workload, program: &FixedProgram) -> Vec<HostBytes> {
     let example = Example::unscored(&vec![0; job.config.model.context]);
     program.queue_blocks(job.graph, 0, &[Slot::for_forward_pass(&job.config.train, &example)])
 }
 
 /// The records that read each tensor that lasts from step to step, and compare it with the golden model's.
-fn check_records(graph: &Graph, program: &Program, trained: &Tensors) -> Result<Records> {
+fn check_records(graph: &Graph, program: &FixedProgram, trained: &Tensors) -> Result<Records> {
     let mut records = Records::default();
     for id in graph.persistent() {
         let blocks = program.value_blocks(graph, id, trained)?;

@@ -1,13 +1,16 @@
 //! The files that `generate` writes for someone who puts the chip in a design of their own.
 
 mod c_driver;
+mod dense_vectors;
+mod fixed_vectors;
 mod miniature;
 mod vectors;
 
 use anyhow::Result;
 use minijinja::{Value, context};
 
-use super::{Workload, image::hertz, registers::RegisterMap, template::render};
+use self::miniature::BenchRun;
+use super::{Workload, dram, image::hertz, registers::RegisterMap, template::render};
 use crate::{
     chip::{
         axi_lite_top::axi_lite_top,
@@ -15,10 +18,10 @@ use crate::{
         uart_top::{cycles_per_bit, uart_top},
         wishbone_top::wishbone_top,
     },
-    compiler::Program,
+    compiler::FixedProgram,
     hdl::Definition,
-    isa::{Link, host::WordRegister},
-    machine,
+    isa::{Link, dense::INSTRUCTION_BYTES, host::WordRegister},
+    machine::{self, Chip, Program, dense::DenseProgram},
 };
 
 const REGISTERS_HEADER: &str = include_str!("../../../rtl-templates/soc/registers.h.jinja");
@@ -28,10 +31,12 @@ const FUSESOC_CORE: &str = include_str!("../../../rtl-templates/soc/fusesoc.core
 
 /// The path and the text of each file. `core` is the chip's own top module, whose Verilog is in `rtl/`.
 ///
-/// Every chip gets a C driver, a FuseSoC `.core` file and a page on its ports. A chip with a Wishbone port also gets
-/// tops for other buses, and a chip with on-chip RAM behind that port gets a test bench and its vectors.
+/// Every chip gets a C header, a FuseSoC `.core` file and a page on its ports, and a fixed-point chip a C driver. A chip
+/// with a Wishbone port also gets tops for other buses, and a test bench with its vectors.
 pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<(String, String)>> {
-    let name = &program.chip.name;
+    let chip = program.chip();
+    let name = chip.name();
+    let has_wishbone = chip.link() == Link::Wishbone;
     let core_files = Vec::from_iter(crate::chip::files(core).into_iter().map(|(file, _)| file));
     // The files of a top around the core, without those that are in `rtl/` already.
     let wrapper_files = |folder: &str, top: &Definition| {
@@ -40,72 +45,115 @@ pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<
     };
 
     let mut files = Vec::new();
-    if program.chip.link() == Link::Wishbone {
+    if has_wishbone {
         files.extend(wrapper_files("bus", &axi_lite_top(name, &wishbone_top(name, core)?)?.into()));
     }
     let mut sources = Vec::from_iter(core_files.iter().map(|file| format!("rtl/{file}")));
     sources.extend(files.iter().map(|(file, _)| file.clone()));
-    let values = context! { sources, top => core.name(), ..template_values(program) };
-
-    for (file, template) in [
+    let mut values = context! { sources, top => core.name(), ..template_values(&chip, program) };
+    let mut templates = vec![
         (format!("{name}.h"), REGISTERS_HEADER),
-        (format!("{name}_driver.h"), c_driver::HEADER),
-        (format!("{name}_driver.c"), c_driver::SOURCE),
         (format!("{name}.core"), FUSESOC_CORE),
         ("ports.md".into(), PORTS_PAGE),
-    ] {
+    ];
+    match program {
+        Program::Fixed(program) => {
+            values = context! { ..values, ..fixed_values(program) };
+            templates.push((format!("{name}_driver.h"), c_driver::HEADER));
+            templates.push((format!("{name}_driver.c"), c_driver::SOURCE));
+            if let Some(cycles_per_bit) = uart_cycles_per_bit(program) {
+                files.extend(wrapper_files("uart", &uart_top(name, core, cycles_per_bit)?.into()));
+            }
+        }
+        Program::Dense(_, program) => values = context! { ..values, ..dense_values(program) },
+    }
+    for (file, template) in templates {
         files.push((file, render(template, &values)?));
     }
-    if has_ram_behind_wishbone(program) {
-        files.push((format!("bench/{name}_bench.v"), render(BENCH, &values)?));
-        files.push((format!("bench/{name}_vectors.txt"), vectors::vectors(job, program)?));
-    }
-    if let Some(cycles_per_bit) = uart_cycles_per_bit(program) {
-        files.extend(wrapper_files("uart", &uart_top(name, core, cycles_per_bit)?.into()));
+    if has_wishbone {
+        files.extend(bench_files(job, program, values)?);
     }
     Ok(files)
 }
 
-/// Whether the program and the data are in RAMs on the chip, which its Wishbone port reaches.
-fn has_ram_behind_wishbone(program: &Program) -> bool {
-    program.chip.link() == Link::Wishbone && !program.chip.machine().has_scratchpad()
+/// The bench, its vectors, and for a chip on AXI the model of its memory.
+fn bench_files(job: Workload, program: &Program, values: Value) -> Result<Vec<(String, String)>> {
+    let chip = program.chip();
+    let name = chip.name();
+    let run = BenchRun::new(job, program)?;
+    let mut files = Vec::new();
+    let mut wiring = dram::Wiring::default();
+    let vectors = match &run.program {
+        Program::Fixed(program) => fixed_vectors::vectors(&run, program)?,
+        Program::Dense(chip, program) => {
+            let module = format!("{name}_dram");
+            wiring = dram::wiring(&module, "reset", chip.core().bus_bits, program.memory_bytes())?;
+            files.push((format!("bench/{module}.v"), standalone_dram(&module)));
+            dense_vectors::vectors(&run, chip.id(), program)?
+        }
+    };
+    let values = context! { dram => wiring.instance, dram_ports => wiring.chip_ports, ..values };
+    files.push((format!("bench/{name}_bench.v"), render(BENCH, &values)?));
+    files.push((format!("bench/{name}_vectors.txt"), vectors));
+    Ok(files)
+}
+
+/// The model of the system's memory, as the `module` of a bench that runs without tapegrad. Like the chip's files it
+/// sets no timescale, and a breach of the protocol is an error.
+fn standalone_dram(module: &str) -> String {
+    dram::MODEL
+        .replace("`timescale 1ps / 1ps", "// verilator lint_off TIMESCALEMOD\n// verilator lint_off WIDTH")
+        .replace("module dram", &format!("module {module}"))
+        .replace("$finish", "$fatal(1)")
 }
 
 /// A chip gets a UART top only if its clock suits the baud rate, and the UART's addresses reach all of its memory.
-fn uart_cycles_per_bit(program: &Program) -> Option<usize> {
-    let is_in_reach = has_ram_behind_wishbone(program) && program.addresses.bits <= BYTE_ADDRESS_BITS;
+fn uart_cycles_per_bit(program: &FixedProgram) -> Option<usize> {
+    let is_in_reach = program.chip.link() == Link::Wishbone && program.addresses.bits <= BYTE_ADDRESS_BITS;
     cycles_per_bit(program.chip.clock_mhz).filter(|_| is_in_reach)
 }
 
-fn template_values(program: &Program) -> Value {
-    let Program { chip, addresses, .. } = program;
-    let kind = machine::of(chip);
+fn hex(number: usize) -> String {
+    format!("0x{number:X}")
+}
+
+/// The values that every kind of chip has.
+fn template_values(chip: &Chip, program: &Program) -> Value {
     let has_spi = chip.link() == Link::Spi;
     let registers = if has_spi {
         RegisterMap::of_bytes()
     } else {
-        RegisterMap::of_words(WordRegister::all(chip.machine().has_scratchpad()))
+        RegisterMap::of_words(WordRegister::all(chip.bus_bits().is_some()))
     };
-    let has_program_ram = has_ram_behind_wishbone(program);
-    // In any other memory, the data starts where this model's program ends.
-    let instructions = if has_program_ram { chip.instructions } else { program.entries.len() };
-    let instruction_bytes = chip.encoding().stride();
-    let hex = |number: usize| format!("0x{number:X}");
     let of_chip = context! {
-        name => chip.name.clone(),
-        prefix => chip.name.to_uppercase(),
+        name => chip.name(),
+        prefix => chip.name().to_uppercase(),
         id => format!("0x{:04X}", chip.id()),
         has_spi,
-        has_pmod => kind.has_device(),
+        has_pmod => chip.simulation().has_device(),
+        has_bench => !has_spi,
+        address_bits => program.word_address_bits(),
+        bus_bits => chip.bus_bits(),
+        instruction_bytes => program.instruction_bytes(),
+        queue => program.queue_slots(),
+        most_saturations => chip.most_saturations(),
+        clock_mhz => chip.clock_mhz().to_string(),
+    };
+    context! { ..of_chip, ..registers.template_values() }
+}
+
+fn fixed_values(program: &FixedProgram) -> Value {
+    let FixedProgram { chip, addresses, .. } = program;
+    let kind = machine::of(chip);
+    let has_program_ram = chip.link() == Link::Wishbone;
+    // In any other memory, the data starts where this model's program ends.
+    let instructions = if has_program_ram { chip.instructions } else { program.entries.len() };
+    let of_chip = context! {
         has_program_ram,
-        has_bench => has_program_ram,
         has_uart => uart_cycles_per_bit(program).is_some(),
-        address_bits => addresses.word_address_bits(),
-        bus_bits => chip.machine().bus_bits(),
         program_address => hex(addresses.program),
-        program_bytes => hex(instructions * instruction_bytes),
+        program_bytes => hex(instructions * chip.encoding().stride()),
         instructions,
-        instruction_bytes,
         data_address => hex(addresses.data),
         data_bytes => hex(addresses.data_bytes),
         memory_bytes => hex(addresses.data + addresses.data_bytes),
@@ -113,13 +161,20 @@ fn template_values(program: &Program) -> Value {
         side => chip.side,
         element_bytes => addresses.element_stride(),
         lines => chip.lines,
-        queue => chip.queue,
-        most_saturations => (1u64 << chip.sequencer.saturation_bits) - 1,
-        clock_mhz => chip.clock_mhz.to_string(),
         lowest_clock_mhz => kind.lowest_clock_mhz(chip).to_string(),
         lowest_clock_hz => hertz(kind.lowest_clock_mhz(chip)),
         whole_bursts_mhz => kind.whole_bursts_mhz(chip).to_string(),
         whole_bursts_hz => hertz(kind.whole_bursts_mhz(chip)),
     };
-    context! { ..of_chip, ..registers.template_values(), ..c_driver::template_values() }
+    context! { ..of_chip, ..c_driver::template_values() }
+}
+
+fn dense_values(program: &DenseProgram) -> Value {
+    context! {
+        program_address => hex(0),
+        program_bytes => hex(program.entries.len() * INSTRUCTION_BYTES),
+        data_address => hex(program.queue.address),
+        data_bytes => hex(program.memory_bytes() - program.queue.address),
+        memory_bytes => hex(program.memory_bytes()),
+    }
 }

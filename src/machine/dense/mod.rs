@@ -2,13 +2,16 @@
 
 mod check;
 mod compiler;
+mod costs;
 mod cycles;
+mod describe;
 mod durations;
 mod footprint;
 pub mod hardware;
 #[cfg(test)]
 mod interpreter;
 mod listing;
+mod probes;
 mod program;
 #[cfg(test)]
 mod tests;
@@ -16,6 +19,10 @@ mod tests;
 pub use self::{
     check::check,
     compiler::compile,
+    costs::DRAM_NANOJOULES_A_BYTE,
     cycles::{DenseCycles, cycles},
+    describe::{describe, queue_slots},
+    durations::{ROUND_TRIP, transfer_bytes},
+    probes::probes,
     program::{DenseEntry, DenseProgram, Home, Part, Queue, Tile},
 };

@@ -45,6 +45,8 @@ pub struct DenseEntry {
     /// The tiles that it reads, as indices of [`DenseProgram::tiles`]: those of `a`, `b` and `c`, or that of a store.
     pub reads: [Option<usize>; 3],
     pub writes: Option<usize>,
+    /// For the vector unit: the row and the column of its first result, in the tensor that it writes.
+    pub first_result: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

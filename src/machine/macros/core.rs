@@ -15,8 +15,8 @@ use crate::{
         sequencer::{self, sequencer},
     },
     hdl::{BIT, Error, Module, ports},
-    isa::Chip,
-    machine::on_chip::hardware::{MemoryClient, RamCore, RamUnits},
+    isa::FixedChip,
+    machine::on_chip::hardware::{RamCore, RamUnits},
 };
 
 ports! {
@@ -29,7 +29,7 @@ ports! {
     output busy: BIT;
 }
 
-pub fn core(chip: &Chip) -> Result<Unit, Error> {
+pub fn core(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_core", chip.name),
         format!(
@@ -49,11 +49,10 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
     let sequencer = sequencer(chip)?.place(&m, "sequencer");
     let core = RamUnits::place(&m, &RamCore::new(chip), sequencer)?;
 
-    let read_word = core.memory.host_word.expect("the memory is no scratchpad");
     host.connect(host::Inputs {
         frame: ports.frame,
         progress: sequencer.progress,
-        host_word: read_word,
+        host_word: core.memory.host_word,
         core: CoreState {
             counter: sequencer.counter,
             phase_number: fetcher.phase_number,
@@ -67,9 +66,9 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
         active: core.walker.active,
         working: core.walker.working,
         counter: sequencer.counter,
-        read_word,
+        read_word: core.memory.host_word,
     });
-    core.connect_addresses(MemoryClient::Host(fetcher.data));
+    core.connect_addresses(fetcher.data);
     sequencer.connect(sequencer::Inputs {
         control: host.control,
         adds_steps: None,
@@ -80,9 +79,8 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
         active: None,
         feedback: core.write_back.feedback,
         single_steps: Some(host.single_steps),
-        bus_fails: None,
     });
-    core.connect_walker(fetcher.instruction, sequencer.compute, None);
+    core.connect_walker(fetcher.instruction, sequencer.compute);
 
     ports.host_read_data.drive(host.host_read_data);
     ports.view.drive(host.view);

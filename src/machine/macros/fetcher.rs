@@ -6,7 +6,7 @@
 use crate::{
     chip::{fields::instruction_type, link::registers::PHASE_NUMBER},
     hdl::{BIT, Error, Module, concat, ports, signed, unsigned},
-    isa::Chip,
+    isa::FixedChip,
     machine::on_chip::hardware::banks::HostAccess,
 };
 
@@ -14,12 +14,12 @@ use crate::{
 pub const PART_BITS: u32 = 16;
 
 /// How many words an instruction takes.
-pub fn parts(chip: &Chip) -> usize {
+pub fn parts(chip: &FixedChip) -> usize {
     chip.encoding().bits().div_ceil(PART_BITS) as usize
 }
 
 /// The distance in words from one instruction to the next.
-pub fn stride(chip: &Chip) -> usize {
+pub fn stride(chip: &FixedChip) -> usize {
     8 * chip.encoding().stride() / PART_BITS as usize
 }
 
@@ -33,7 +33,7 @@ enum FetcherPhase {
 }
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     /// The host's access to the memory, which is passed on in cycles with no fetch.
     inputs host: HostAccess(chip), prefix "host_";
     input running: BIT;
@@ -57,7 +57,7 @@ ports! {
     output phase_number: PHASE_NUMBER;
 }
 
-pub fn fetcher(chip: &Chip) -> Result<Unit, Error> {
+pub fn fetcher(chip: &FixedChip) -> Result<Unit, Error> {
     let bits = chip.encoding().bits();
     let parts = parts(chip);
     let m = Module::new(

@@ -13,7 +13,7 @@ use crate::{
     },
     hdl::{BIT, Error, Module, concat, ports, signed, unsigned},
     isa::{
-        Chip,
+        FixedChip,
         host::{ByteRegister, aids},
     },
     machine::on_chip::hardware::banks::HostAccess,
@@ -23,7 +23,7 @@ use crate::{
 const PROGRAM_BYTE_BITS: u32 = 1;
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     /// A frame of the byte protocol, from the SPI link.
     inputs frame: Frame(), prefix "host_";
     inputs progress: Progress(chip.sequencer.saturation_bits);
@@ -40,7 +40,7 @@ ports! {
     output host_read_data: BYTE;
 }
 
-pub fn host(chip: &Chip) -> Result<Unit, Error> {
+pub fn host(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_host", chip.name),
         "The host's registers. An access to the data register reads the word of memory that holds the \

@@ -24,8 +24,13 @@ use crate::{
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, CoreSpec, Elements, Instruction, MIN_SIDE_WITH_MACROS, Machine, OnChipRams},
-    machine::{Cycles, MachineKind, Simulation, kind::Plan},
+    isa::{
+        AddressMap, CoreSpec, Elements, FixedChip, Instruction, MIN_SIDE_WITH_MACROS, Machine, OnChipRams,
+    },
+    machine::{
+        Cycles, MachineKind, Simulation,
+        kind::{Pace, Plan},
+    },
     process::RamMacro,
 };
 
@@ -73,7 +78,7 @@ impl MachineKind for Macros {
         hardware.memory_bytes.is_none()
     }
 
-    fn check(&self, chip: &Chip) -> Result<()> {
+    fn check(&self, chip: &FixedChip) -> Result<()> {
         if address_map(chip).bits > BYTE_ADDRESS_BITS {
             refuse!(
                 "the host's link cannot reach so much RAM: set hardware.memory_bytes to {MOST_BYTES} or less"
@@ -82,15 +87,15 @@ impl MachineKind for Macros {
         Ok(())
     }
 
-    fn build(&self, chip: &Chip) -> Result<Definition, Error> {
+    fn build(&self, chip: &FixedChip) -> Result<Definition, Error> {
         tiny_tapeout::top(&chip.top_name(), &chip.name, &core::core(chip)?.into())
     }
 
-    fn ram_bits(&self, chip: &Chip) -> usize {
+    fn ram_bits(&self, chip: &FixedChip) -> usize {
         8 * chip.memory_bytes()
     }
 
-    fn macros(&self, chip: &Chip) -> Vec<(String, &'static RamMacro)> {
+    fn macros(&self, chip: &FixedChip) -> Vec<(String, &'static RamMacro)> {
         let chip = &RamCore::new(chip);
         let mut instances = Vec::new();
         for set in bank_sets(chip) {
@@ -103,7 +108,7 @@ impl MachineKind for Macros {
         instances
     }
 
-    fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+    fn cycles(&self, chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles {
         // The fetcher reads one word a cycle, and the last word takes a cycle to arrive.
         let fetch_cycles = fetcher::parts(chip) as u64 + 1;
         let mut walker = WalkerModel::default();
@@ -119,38 +124,36 @@ impl MachineKind for Macros {
         walker.spent(walker.offered)
     }
 
-    fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64 {
+    fn peak_bytes_per_cycle(&self, chip: &FixedChip) -> f64 {
         on_chip::peak_bytes_per_cycle(chip)
     }
 
     fn simulation(&self) -> &'static Simulation {
-        &Simulation {
-            device: None,
-            cycles_for_an_issue: 2,
-            most_cycles_for_an_issue: 12,
-            most_cycles_for_an_instruction: 128,
-            multiply_adds_per_second: 3e6,
-        }
+        &Simulation { device: None, has_dram: false, multiply_adds_per_second: 3e6 }
     }
 
-    fn probes(&self, chip: &Chip) -> String {
+    fn pace(&self) -> Pace {
+        Pace { cycles_for_an_issue: 2, most_cycles_for_an_issue: 12, most_cycles_for_an_instruction: 128 }
+    }
+
+    fn probes(&self, chip: &FixedChip) -> String {
         on_chip::probes(chip).replace("chip.", "chip.core.")
     }
 }
 
 impl Target for Macros {
-    fn program_lines(&self, chip: &Chip, instructions: usize) -> usize {
+    fn program_lines(&self, chip: &FixedChip, instructions: usize) -> usize {
         (instructions * fetcher::stride(chip)).div_ceil(chip.side)
     }
 
-    fn address_map(&self, chip: &Chip) -> Option<AddressMap> {
-        Some(address_map(chip))
+    fn address_map(&self, chip: &FixedChip) -> AddressMap {
+        address_map(chip)
     }
 }
 
 /// The host sees the same RAM twice. The lower half of its addresses reaches two bytes of each word, which is how the
 /// program is stored. The upper half reaches whole words, for the data.
-fn address_map(chip: &Chip) -> AddressMap {
+fn address_map(chip: &FixedChip) -> AddressMap {
     let bytes = chip.word_bytes().next_power_of_two();
     let half = (bytes * chip.side) << chip.line_bits();
     AddressMap {

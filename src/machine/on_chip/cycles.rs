@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 use crate::{
     compiler::Entry,
-    isa::{Chip, Compute, Instruction, LaneGroup, Port},
+    isa::{Compute, FixedChip, Instruction, LaneGroup, Port},
     machine::Cycles,
 };
 
@@ -41,7 +41,7 @@ pub struct WalkerModel {
 }
 
 /// The cycles from the first of `entries` until the last of them, which is a jump, has been taken.
-pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+pub fn cycles(chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles {
     let mut walker = WalkerModel::default();
     for Entry { instruction, .. } in &entries[..entries.len() - 1] {
         match instruction {
@@ -72,7 +72,7 @@ impl WalkerModel {
     }
 
     /// Runs one instruction on an example of `length` tokens, as far as its last issue.
-    pub fn compute(&mut self, chip: &Chip, instruction: &Compute, length: usize) {
+    pub fn compute(&mut self, chip: &FixedChip, instruction: &Compute, length: usize) {
         let wait = if length <= instruction.chain { 1 } else { instruction.wait };
         self.now = self.offered.max(self.now).max(self.end_of_wait(wait));
         self.offered = self.now + 1;
@@ -93,7 +93,7 @@ impl WalkerModel {
         self.retired.push(self.now + (chip.pipeline().result_turn() + last_drain_cycles - 1) as u64);
     }
 
-    fn full_sets(&mut self, chip: &Chip, instruction: &Compute, depth: u64, count: usize) {
+    fn full_sets(&mut self, chip: &FixedChip, instruction: &Compute, depth: u64, count: usize) {
         let mut steady_from = 0;
         let mut waits_before_steady = 0;
         for set in 0..count.min(FOLLOWED_SETS) {
@@ -112,7 +112,7 @@ impl WalkerModel {
     }
 
     /// Issues the `depth` terms of one set of sums, which then takes `drain_cycles` to leave the array.
-    fn set_of_sums(&mut self, chip: &Chip, instruction: &Compute, depth: u64, drain_cycles: usize) {
+    fn set_of_sums(&mut self, chip: &FixedChip, instruction: &Compute, depth: u64, drain_cycles: usize) {
         let pipeline = chip.pipeline();
         let has_single_ports = chip.machine().has_single_ports();
         let factor_rams = instruction.factor_rams();
@@ -166,7 +166,7 @@ impl WalkerModel {
     }
 
     /// Moves the walker and all that is in its pipeline so many cycles later.
-    pub fn delay(&mut self, cycles: u64) {
+    fn delay(&mut self, cycles: u64) {
         let taken = self.taken.iter_mut().map(|(time, _)| time);
         taken.chain([&mut self.now, &mut self.drained, &mut self.written]).for_each(|time| *time += cycles);
     }

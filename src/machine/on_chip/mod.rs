@@ -13,13 +13,8 @@ mod split;
 
 pub use self::{
     cycles::WalkerModel,
-    hardware::{
-        IN_FLIGHT, MemoryClient, RamCore, RamUnits,
-        banks::{HALF, LineMove},
-        ram::{RamAccess, ram},
-        wishbone,
-    },
-    probes::{probes, store_probe},
+    hardware::{RamCore, wishbone},
+    probes::probes,
     shape::{peak_bytes_per_cycle, plan, shared_logarithms},
     split::without_padding,
 };

@@ -2,14 +2,14 @@
 //!
 //! A *bench* is a simulation's testbench, and the *walker* is the unit that runs an instruction's loops.
 
-use crate::isa::Chip;
+use crate::isa::FixedChip;
 
-pub fn probes(chip: &Chip) -> String {
-    include_str!("probe.v").to_owned() + &store_probe(chip, "1'b1")
+pub fn probes(chip: &FixedChip) -> String {
+    include_str!("probe.v").to_owned() + &store_probe(chip)
 }
 
-/// Verilog that prints each element that reaches the RAM's write port while the expression `is_result` is true.
-pub fn store_probe(chip: &Chip, is_result: &str) -> String {
+/// Verilog that prints each element that reaches the RAM's write port.
+fn store_probe(chip: &FixedChip) -> String {
     let side = chip.side;
     let bits = chip.word_bits;
     let lane = |lane| {
@@ -21,7 +21,7 @@ pub fn store_probe(chip: &Chip, is_result: &str) -> String {
     };
     format!(
         "    reg [31:0] first_element, lane_step;\n    \
-         always @(posedge clk) if (watching && counting && {is_result}) begin\n        \
+         always @(posedge clk) if (watching && counting) begin\n        \
          first_element = chip.memory.write_line * {side} + chip.memory.write_column;\n        \
          lane_step = chip.memory.write_down ? {side} : 1;\n{}    end\n",
         (0..chip.lanes).map(lane).collect::<String>()

@@ -17,7 +17,7 @@ use super::cycles::{
 use crate::{
     compiler::Entry,
     isa::{
-        AddendMode, ArrayUse, CausalMask, Chip, Compute, Extension, Instruction, Loop, LoopRange, Operand,
+        AddendMode, ArrayUse, CausalMask, Compute, FixedChip, Instruction, Loop, LoopRange, Operand,
         PSRAM_CYCLES_A_BYTE, Pairing, Port, StreamingFields, Term,
     },
 };
@@ -28,7 +28,7 @@ const CONTEXT_DIVISORS: [usize; 3] = [4, 2, 1];
 const MOST_WORK_OF_A_BYTE: usize = READ_OVERHEAD + 1;
 
 /// `positions` is the range of the positions of a whole context.
-pub fn arrange(entries: &mut [Entry], chip: &Chip, positions: LoopRange) {
+pub fn arrange(entries: &mut [Entry], chip: &FixedChip, positions: LoopRange) {
     let encoding = chip.encoding();
     let jump_targets = Vec::from_iter(entries.iter().filter_map(|entry| entry.instruction.jump_target()));
     // The rare bits of the last instruction that was fetched whole, which are still in the chip's latches.
@@ -46,22 +46,27 @@ pub fn arrange(entries: &mut [Entry], chip: &Chip, positions: LoopRange) {
         };
         let form = fastest(*compute, previous, chip, positions);
         let rare_bits = Some(encoding.encode(&Instruction::Compute(form)).split_off(encoding.brief_bytes()));
-        *compute = with(form, StreamingFields { is_brief: rare_bits == held_rare_bits, ..form.streaming() });
+        *compute = with(form, StreamingFields { is_brief: rare_bits == held_rare_bits, ..form.streaming });
         held_rare_bits = rare_bits;
         previous = Some(form);
     }
 }
 
 fn with(instruction: Compute, fields: StreamingFields) -> Compute {
-    Compute { extension: Extension::Streaming(fields), ..instruction }
+    Compute { streaming: fields, ..instruction }
 }
 
-fn fastest(instruction: Compute, previous: Option<Compute>, chip: &Chip, positions: LoopRange) -> Compute {
+fn fastest(
+    instruction: Compute,
+    previous: Option<Compute>,
+    chip: &FixedChip,
+    positions: LoopRange,
+) -> Compute {
     let orientations = [Some(instruction), transposed(instruction, positions)].into_iter().flatten();
     let forms = orientations.flat_map(|form| [Some(form), exchanged(form)]).flatten();
     let forms = forms.filter_map(|form| paced(form, chip)).map(|form| {
         let inherits = previous.is_some_and(|previous| may_inherit(&previous, &form, chip));
-        with(form, StreamingFields { inherits, ..form.streaming() })
+        with(form, StreamingFields { inherits, ..form.streaming })
     });
     let cost = |form: &Compute| {
         let lengths = CONTEXT_DIVISORS.map(|divisor| (positions.last + 1).div_ceil(divisor));
@@ -74,8 +79,8 @@ fn fastest(instruction: Compute, previous: Option<Compute>, chip: &Chip, positio
 
 /// Whether `next` reads `a` from the squares that `previous` loaded. Both may read them in the same way, or one may
 /// read them transposed, as a layer's gradient and then its update do.
-fn may_inherit(previous: &Compute, next: &Compute, chip: &Chip) -> bool {
-    let loads_a = |each: &Compute| each.term != Term::Zero && each.streaming().pairing != Pairing::Squared;
+fn may_inherit(previous: &Compute, next: &Compute, chip: &FixedChip) -> bool {
+    let loads_a = |each: &Compute| each.term != Term::Zero && each.streaming.pairing != Pairing::Squared;
     let [a, next_a] = [previous, next].map(|each| *each.operand(Port::A));
     let is_alike = a == next_a
         && (previous.rows, previous.depth) == (next.rows, next.depth)
@@ -125,23 +130,22 @@ fn exchanged(mut instruction: Compute) -> Option<Compute> {
         Term::Zero => None,
         // A product is the same either way round.
         Term::Product => Some(instruction),
-        _ => Some(with(
-            instruction,
-            StreamingFields { pairing: Pairing::Exchanged, ..instruction.streaming() },
-        )),
+        _ => {
+            Some(with(instruction, StreamingFields { pairing: Pairing::Exchanged, ..instruction.streaming }))
+        }
     }
 }
 
 /// Uses all rows of the array where it can, and cuts the bursts whose work cannot keep up with the bus.
 /// Gives `None` if the work cannot keep up even then.
-fn paced(mut instruction: Compute, chip: &Chip) -> Option<Compute> {
+fn paced(mut instruction: Compute, chip: &FixedChip) -> Option<Compute> {
     if instruction.addend_mode == AddendMode::None {
         let unused = &mut instruction.operands[Port::Addend as usize];
         unused.row = None;
         unused.column = None;
     }
     let Compute { operands: [a, b, addend, out], term, .. } = instruction;
-    let mut fields = instruction.streaming();
+    let mut fields = instruction.streaming;
 
     let is_outer_product = matches!(term, Term::Product | Term::OneHotRow | Term::OneHotDepth)
         && a != b

@@ -11,7 +11,10 @@ pub(super) mod hardware;
 use anyhow::Result;
 
 pub(super) use self::arrange::arrange;
-use super::{Cycles, Device, MachineKind, Simulation, kind::Plan};
+use super::{
+    Cycles, Device, MachineKind, Simulation,
+    kind::{Pace, Plan},
+};
 use crate::{
     chip::tiny_tapeout,
     compiler::{Entry, Target},
@@ -19,7 +22,8 @@ use crate::{
     error::refuse,
     hdl::{Definition, Error},
     isa::{
-        AddressMap, Chip, CoreSpec, Elements, Machine, PSRAM_CYCLES_A_BYTE, PsramWalker, host::ByteRegister,
+        AddressMap, CoreSpec, Elements, FixedChip, Machine, PSRAM_CYCLES_A_BYTE, PsramWalker,
+        host::ByteRegister,
     },
 };
 
@@ -68,7 +72,7 @@ fn clock_for_burst(bytes: usize) -> f64 {
 }
 
 /// Whether the clock that the chip was made for is too slow for whole bursts.
-fn has_short_bursts(chip: &Chip) -> bool {
+fn has_short_bursts(chip: &FixedChip) -> bool {
     chip.clock_mhz < Psram.whole_bursts_mhz(chip)
 }
 
@@ -122,7 +126,7 @@ impl MachineKind for Psram {
         false
     }
 
-    fn check(&self, chip: &Chip) -> Result<()> {
+    fn check(&self, chip: &FixedChip) -> Result<()> {
         let most_bytes = chip.machine().memory().most_bytes();
         let lowest_clock_mhz = self.lowest_clock_mhz(chip);
         if !chip.lines.is_power_of_two() || chip.memory_bytes() > most_bytes {
@@ -143,46 +147,44 @@ impl MachineKind for Psram {
         Ok(())
     }
 
-    fn lowest_clock_mhz(&self, _: &Chip) -> f64 {
+    fn lowest_clock_mhz(&self, _: &FixedChip) -> f64 {
         clock_for_burst(SHORT_BURST_BYTES)
     }
 
-    fn whole_bursts_mhz(&self, chip: &Chip) -> f64 {
+    fn whole_bursts_mhz(&self, chip: &FixedChip) -> f64 {
         // The longest burst is a square or an instruction.
         clock_for_burst((chip.side * chip.side).max(chip.encoding().bytes()))
     }
 
-    fn build(&self, chip: &Chip) -> Result<Definition, Error> {
+    fn build(&self, chip: &FixedChip) -> Result<Definition, Error> {
         tiny_tapeout::top(&chip.top_name(), &chip.name, &hardware::core(chip)?.into())
     }
 
-    fn ram_bits(&self, _: &Chip) -> usize {
+    fn ram_bits(&self, _: &FixedChip) -> usize {
         0
     }
 
-    fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+    fn cycles(&self, chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles {
         cycles::cycles(chip, entries, length)
     }
 
-    fn external_energy_nj(&self, chip: &Chip, cycles: Cycles) -> Option<f64> {
+    fn external_energy_nj(&self, chip: &FixedChip, cycles: Cycles) -> Option<f64> {
         Some(ACTIVE_MILLIWATTS * cycles.memory / chip.clock_mhz)
     }
 
-    fn peak_bytes_per_cycle(&self, _: &Chip) -> f64 {
+    fn peak_bytes_per_cycle(&self, _: &FixedChip) -> f64 {
         1.0 / PSRAM_CYCLES_A_BYTE as f64
     }
 
     fn simulation(&self) -> &'static Simulation {
-        &Simulation {
-            device: Some(DEVICE),
-            cycles_for_an_issue: 8,
-            most_cycles_for_an_issue: 200,
-            most_cycles_for_an_instruction: 5000,
-            multiply_adds_per_second: 1e6,
-        }
+        &Simulation { device: Some(DEVICE), has_dram: false, multiply_adds_per_second: 1e6 }
     }
 
-    fn probes(&self, chip: &Chip) -> String {
+    fn pace(&self) -> Pace {
+        Pace { cycles_for_an_issue: 8, most_cycles_for_an_issue: 200, most_cycles_for_an_instruction: 5000 }
+    }
+
+    fn probes(&self, chip: &FixedChip) -> String {
         if chip.machine().streams() {
             include_str!("hardware/streams/probe.v")
         } else {
@@ -193,17 +195,17 @@ impl MachineKind for Psram {
 }
 
 impl Target for Psram {
-    fn program_lines(&self, chip: &Chip, instructions: usize) -> usize {
+    fn program_lines(&self, chip: &FixedChip, instructions: usize) -> usize {
         (instructions * chip.encoding().stride()).div_ceil(chip.side)
     }
 
-    fn address_map(&self, chip: &Chip) -> Option<AddressMap> {
-        Some(address_map(chip))
+    fn address_map(&self, chip: &FixedChip) -> AddressMap {
+        address_map(chip)
     }
 }
 
 /// The program takes the first lines of the first plane, so it has the same address as the data's line 0.
-fn address_map(chip: &Chip) -> AddressMap {
+fn address_map(chip: &FixedChip) -> AddressMap {
     let data_bytes = chip.memory_bytes();
     let elements = Elements::Planes {
         stride: chip.lines * chip.side,

@@ -10,13 +10,17 @@ mod top;
 use anyhow::Result;
 
 pub(super) use self::schedule::hide_latency;
-use super::{Cycles, MachineKind, Simulation, kind::Plan, on_chip};
+use super::{
+    Cycles, MachineKind, Simulation,
+    kind::{Pace, Plan},
+    on_chip,
+};
 use crate::{
     compiler::{Entry, Target},
     config::{Config, Hardware},
     error::refuse,
     hdl::{Definition, Error},
-    isa::{AddressMap, Chip, CoreSpec, MOST_RAMS, Machine, OnChipRams, RamPorts},
+    isa::{AddressMap, CoreSpec, FixedChip, MOST_RAMS, Machine, OnChipRams, RamPorts},
 };
 
 pub struct Sram;
@@ -44,7 +48,7 @@ impl MachineKind for Sram {
         hardware.memory_bytes.is_none()
     }
 
-    fn check(&self, chip: &Chip) -> Result<()> {
+    fn check(&self, chip: &FixedChip) -> Result<()> {
         let most = chip.bytes_of(AddressMap::MOST_WORDS / chip.side);
         if chip.memory_bytes() > most {
             refuse!(
@@ -55,34 +59,32 @@ impl MachineKind for Sram {
         Ok(())
     }
 
-    fn build(&self, chip: &Chip) -> Result<Definition, Error> {
+    fn build(&self, chip: &FixedChip) -> Result<Definition, Error> {
         top::top(chip)
     }
 
     /// The data's RAM and the program's.
-    fn ram_bits(&self, chip: &Chip) -> usize {
+    fn ram_bits(&self, chip: &FixedChip) -> usize {
         8 * chip.memory_bytes() + chip.instructions * chip.encoding().bits() as usize
     }
 
-    fn cycles(&self, chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+    fn cycles(&self, chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles {
         on_chip::cycles::cycles(chip, entries, length)
     }
 
-    fn peak_bytes_per_cycle(&self, chip: &Chip) -> f64 {
+    fn peak_bytes_per_cycle(&self, chip: &FixedChip) -> f64 {
         on_chip::peak_bytes_per_cycle(chip)
     }
 
     fn simulation(&self) -> &'static Simulation {
-        &Simulation {
-            device: None,
-            cycles_for_an_issue: 1,
-            most_cycles_for_an_issue: 12,
-            most_cycles_for_an_instruction: 64,
-            multiply_adds_per_second: 1.5e7,
-        }
+        &Simulation { device: None, has_dram: false, multiply_adds_per_second: 1.5e7 }
     }
 
-    fn probes(&self, chip: &Chip) -> String {
+    fn pace(&self) -> Pace {
+        Pace { cycles_for_an_issue: 1, most_cycles_for_an_issue: 12, most_cycles_for_an_instruction: 64 }
+    }
+
+    fn probes(&self, chip: &FixedChip) -> String {
         on_chip::probes(chip)
     }
 }
@@ -101,7 +103,7 @@ fn share_lines(spec: &CoreSpec, count: usize) -> Vec<usize> {
 }
 
 impl Target for Sram {
-    fn address_map(&self, chip: &Chip) -> Option<AddressMap> {
-        Some(on_chip::regions::address_map(chip))
+    fn address_map(&self, chip: &FixedChip) -> AddressMap {
+        on_chip::regions::address_map(chip)
     }
 }

@@ -6,11 +6,11 @@ use crate::{
         sequencer::{self, sequencer},
     },
     hdl::{Definition, Error, Module},
-    isa::Chip,
-    machine::on_chip::hardware::{MemoryClient, RamCore, RamUnits, program_memory, wishbone},
+    isa::FixedChip,
+    machine::on_chip::hardware::{RamCore, RamUnits, program_memory, wishbone},
 };
 
-pub fn top(chip: &Chip) -> Result<Definition, Error> {
+pub fn top(chip: &FixedChip) -> Result<Definition, Error> {
     let m = Module::new(
         format!("{}_top", chip.name),
         format!(
@@ -42,13 +42,13 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
         host_part: program_access.host_part,
         host_data: host_access.word,
     });
-    core.connect_addresses(MemoryClient::Host(host_access));
-    core.connect_walker(program.instruction, sequencer.compute, None);
+    core.connect_addresses(host_access);
+    core.connect_walker(program.instruction, sequencer.compute);
     host.connect(wishbone::Inputs {
         request: ports.request,
         progress: sequencer.progress,
         program_data: Some(program.program_data),
-        host_word: core.memory.host_word,
+        host_word: Some(core.memory.host_word),
         is_occupied: core.addresses.is_occupied,
         bus_error: None,
     });
@@ -62,7 +62,6 @@ pub fn top(chip: &Chip) -> Result<Definition, Error> {
         active: Some(core.walker.active),
         feedback: core.write_back.feedback,
         single_steps: None,
-        bus_fails: None,
     });
 
     ports.answer.drive(host.answer);

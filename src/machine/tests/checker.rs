@@ -1,18 +1,16 @@
-//! The checker of programs: it accepts what the compiler makes, and refuses each kind of broken program.
+//! The checker of fixed-point programs: it accepts what the compiler makes, and refuses each kind of broken program.
 
 use crate::{
-    compiler::{Entry, Program, Rule, Section, check},
+    compiler::{Entry, FixedProgram, Rule, Section, check},
     config::{Config, PRESETS},
     graph::Graph,
-    isa::{Capture, Compute, Extension, Instruction, OpenTransfers, Pipeline, Port, TransferDirection},
-    machine::{compile, passes::PASSES},
+    isa::{Capture, Compute, Instruction, Pipeline, Port},
+    machine::{compile_fixed, passes::PASSES},
 };
-
-const ON_AXI: &str = "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=2112 model.context=6";
 
 #[derive(Clone)]
 struct Compiled {
-    program: Program,
+    program: FixedProgram,
     graph: Graph,
 }
 
@@ -22,7 +20,8 @@ impl Compiled {
         let settings = Vec::from_iter(["model.vocab=27"].into_iter().chain(settings.split_whitespace()));
         let config = Config::load(preset, &settings).unwrap();
         let graph = Graph::new(&config).unwrap();
-        let program = compile(&config, &graph, None).unwrap_or_else(|error| panic!("{preset}: {error:#}"));
+        let program =
+            compile_fixed(&config, &graph, None).unwrap_or_else(|error| panic!("{preset}: {error:#}"));
         Self { program, graph }
     }
 
@@ -49,15 +48,9 @@ fn compute_at(entries: &mut [Entry], position: usize) -> &mut Compute {
     entries[position].instruction.compute_mut().unwrap()
 }
 
-fn is_store(entry: &Entry) -> bool {
-    entry.instruction.transfer().is_some_and(|transfer| transfer.direction == TransferDirection::Store)
-}
-
 #[test]
 fn every_chip_is_validated_first_and_its_program_is_checked_last() {
-    for (preset, settings) in
-        [("microgpt", ""), ("tinytapeout", ""), ("tinytapeout-ihp", ""), ("microgpt", ON_AXI)]
-    {
+    for (preset, settings) in [("microgpt", ""), ("tinytapeout", ""), ("tinytapeout-ihp", "")] {
         let chip = Compiled::new(preset, settings).program.chip;
         let names = Vec::from_iter(PASSES.iter().filter(|pass| (pass.applies)(&chip)).map(|pass| pass.name));
         assert_eq!([names[0], names[names.len() - 1]], ["validate", "check"], "{preset}");
@@ -66,7 +59,8 @@ fn every_chip_is_validated_first_and_its_program_is_checked_last() {
 
 #[test]
 fn every_preset_passes() {
-    for (preset, _) in PRESETS {
+    let is_fixed = |preset: &&str| Config::load(preset, &[]).unwrap().numerics.is_fixed();
+    for preset in PRESETS.map(|(preset, _)| preset).into_iter().filter(is_fixed) {
         let compiled = Compiled::new(preset, "");
         assert_eq!(compiled.broken_rule(|_| ()), None, "{preset}");
     }
@@ -75,10 +69,10 @@ fn every_preset_passes() {
 #[test]
 fn arrays_of_1024_and_4096_multipliers_pass() {
     for multipliers in [1024, 4096] {
-        for (preset, memory) in [("wide", ""), ("gpt2-mini", ""), ("wide", "hardware.memory=axi")] {
-            let compiled = Compiled::new(preset, &format!("hardware.multipliers={multipliers} {memory}"));
+        for preset in ["wide", "gpt2-mini"] {
+            let compiled = Compiled::new(preset, &format!("hardware.multipliers={multipliers}"));
             assert_eq!(compiled.program.chip.multipliers(), multipliers);
-            assert_eq!(compiled.broken_rule(|_| ()), None, "{preset} {memory}");
+            assert_eq!(compiled.broken_rule(|_| ()), None, "{preset}");
         }
     }
 }
@@ -141,9 +135,7 @@ fn two_live_tensors_that_overlap_are_caught() {
 
 #[test]
 fn an_access_outside_the_memory_or_inside_the_program_is_caught() {
-    for (preset, settings) in
-        [("microgpt", ""), ("tinytapeout", ""), ("tinytapeout-ihp", ""), ("microgpt", ON_AXI)]
-    {
+    for (preset, settings) in [("microgpt", ""), ("tinytapeout", ""), ("tinytapeout-ihp", "")] {
         let compiled = Compiled::new(preset, settings);
         let chip = &compiled.program.chip;
         let position = compiled.position("layers.0.mlp.up");
@@ -157,18 +149,6 @@ fn an_access_outside_the_memory_or_inside_the_program_is_caught() {
             assert_eq!(rule, Some(Rule::Bounds), "{preset} {settings}, line {line}");
         }
     }
-    let compiled = Compiled::new("microgpt", ON_AXI);
-    let store = compiled.program.entries.iter().position(is_store).unwrap();
-    for address in [0, 1 << 24] {
-        assert_eq!(
-            compiled.broken_rule(|entries| {
-                if let Instruction::Transfer(transfer) = &mut entries[store].instruction {
-                    transfer.address = address;
-                }
-            }),
-            Some(Rule::Bounds)
-        );
-    }
 }
 
 #[test]
@@ -178,27 +158,4 @@ fn two_dependent_nodes_in_the_wrong_order_are_caught() {
     let first = compiled.program.entries.iter().position(is_in_epilogue).unwrap();
     // The optimizer's first two nodes both write the momentum, so each finds a value there in either order.
     assert_eq!(compiled.broken_rule(|entries| entries.swap(first, first + 1)), Some(Rule::Order));
-}
-
-#[test]
-fn a_transfer_that_is_missing_or_not_waited_for_is_caught() {
-    let compiled =
-        Compiled::new("microgpt", &format!("{ON_AXI} model.width=8 model.mlp_width=8 model.heads=1"));
-    let entries = &compiled.program.entries;
-    let last_store = entries.iter().rposition(is_store).unwrap();
-    let rule = compiled.broken_rule(|entries| entries[last_store] = entries[0].clone());
-    assert_eq!(rule, Some(Rule::Contents));
-
-    let without_waits = |edit: fn(&mut OpenTransfers)| {
-        let edit_entry = |entry: &mut Entry| match &mut entry.instruction {
-            Instruction::Compute(Compute { extension: Extension::Tile(fields), .. }) => {
-                edit(&mut fields.open)
-            }
-            Instruction::Transfer(transfer) => edit(&mut transfer.open),
-            _ => {}
-        };
-        compiled.broken_rule(|entries| entries.iter_mut().for_each(edit_entry))
-    };
-    assert_eq!(without_waits(|open| open.loads += 1), Some(Rule::Race));
-    assert_eq!(without_waits(|open| open.stores += 1), Some(Rule::Race));
 }

@@ -1,9 +1,9 @@
 use crate::{
-    compiler::{Entry, Program, Section},
+    compiler::{Entry, FixedProgram, Section},
     config::Config,
     graph::Graph,
-    isa::Chip,
-    machine::{self, compile},
+    isa::FixedChip,
+    machine::{self, Chip, compile_fixed},
 };
 
 fn config(preset: &str, settings: &[&str]) -> Config {
@@ -11,11 +11,11 @@ fn config(preset: &str, settings: &[&str]) -> Config {
     Config::load(preset, &[&[vocab], settings].concat()).unwrap()
 }
 
-fn compiled(config: &Config, chip: Option<&Chip>) -> anyhow::Result<Program> {
-    compile(config, &Graph::new(config)?, chip)
+fn compiled(config: &Config, chip: Option<&FixedChip>) -> anyhow::Result<FixedProgram> {
+    compile_fixed(config, &Graph::new(config)?, chip.cloned().map(Chip::from).as_ref())
 }
 
-fn refusal(preset: &str, settings: &[&str], chip: Option<&Chip>) -> String {
+fn refusal(preset: &str, settings: &[&str], chip: Option<&FixedChip>) -> String {
     compiled(&config(preset, settings), chip).unwrap_err().to_string()
 }
 
@@ -124,23 +124,31 @@ fn a_chip_that_is_sized_to_its_model_gets_the_units_that_the_model_needs() {
 
 #[test]
 fn a_chip_description_reads_back_whole_and_refuses_edits_and_newer_versions() {
-    for preset in ["microgpt", "tinytapeout", "gpt2-mini"] {
-        let chip = compiled(&config(preset, &[]), None).unwrap().chip;
+    let rounding = ["stochastic_rounding = true", "stochastic_rounding = false"];
+    for (preset, [own, edited]) in [
+        ("microgpt", rounding),
+        ("tinytapeout", rounding),
+        ("gpt2-mini", rounding),
+        ("lora", ["bus_bits = 64", "bus_bits = 32"]),
+        ("lora", ["lanes = 4", "lanes = 3"]),
+    ] {
+        let config = config(preset, &[]);
+        let chip = machine::compile(&config, &Graph::new(&config).unwrap(), None).unwrap().chip();
         let text = machine::to_toml(&chip).unwrap();
         assert_eq!(machine::from_toml(&text).unwrap(), chip);
         let error = |from, to| machine::from_toml(&text.replace(from, to)).unwrap_err().to_string();
-        assert!(error("stochastic_rounding = true", "stochastic_rounding = false").contains("was edited"));
-        assert!(error("isa_version = 2", "isa_version = 3").contains("install a newer one"));
+        assert!(error(own, edited).contains("was edited"));
+        assert!(error("isa_version = ", "isa_version = 1").contains("install a newer one"));
     }
 }
 
-fn layout(chip: &Chip) -> String {
+fn layout(chip: &FixedChip) -> String {
     let fields = &chip.encoding().fields;
     fields.iter().map(|(field, bits)| format!("{}:{bits}", field.name())).collect::<Vec<_>>().join(" ")
 }
 
-fn with_a_megabyte(preset: &str) -> Chip {
-    machine::describe(&config(preset, &["hardware.memory_bytes=1048576"])).unwrap()
+fn with_a_megabyte(preset: &str) -> FixedChip {
+    machine::describe_fixed(&config(preset, &["hardware.memory_bytes=1048576"]), Default::default()).unwrap()
 }
 
 /// Chips that have been made depend on the order and the widths of an instruction's fields.

@@ -31,7 +31,7 @@ fn every_preset_is_lint_clean_and_accepted_by_icarus_yosys_and_slang() {
     for (preset, _) in PRESETS {
         let config = Config::load(preset, &["model.vocab=27"]).unwrap();
         let program = compile(&config, &Graph::new(&config).unwrap(), None).unwrap();
-        let top = crate::machine::of(&program.chip).build(&program.chip).unwrap();
+        let top = program.chip().build().unwrap();
         let folder = tempfile::tempdir().unwrap();
         let mut files = Vec::new();
         for (name, text) in crate::chip::files(&top) {

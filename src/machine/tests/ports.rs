@@ -6,20 +6,20 @@ use crate::{
     chip::fields::{Fields, instruction_type},
     config::ProcessName,
     hdl::Module,
-    isa::{Chip, CoreSpec, Field, MOST_RAMS, Machine, OnChipRams, PsramWalker, RamPorts},
+    isa::{CoreSpec, Field, FixedChip, MOST_RAMS, Machine, OnChipRams, PsramWalker, RamPorts},
     machine,
     numerics::random::Random,
 };
 
 const CHIPS_OF_EACH_MACHINE: usize = 12;
-const MACHINES: usize = 8;
+const MACHINES: usize = 7;
 
 fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
     choices[random.below(choices.len())]
 }
 
 /// A chip of machine number `kind` with random options, if such a chip is possible.
-fn random_chip(random: &mut Random, kind: usize) -> Option<Chip> {
+fn random_chip(random: &mut Random, kind: usize) -> Option<FixedChip> {
     let side = pick(random, &[2, 4, 8]);
     let ram_lines = 16 * side;
     let ram_count = pick(random, &[1, 2, MOST_RAMS]);
@@ -31,9 +31,8 @@ fn random_chip(random: &mut Random, kind: usize) -> Option<Chip> {
         1 => Machine::Sram { rams, ports: RamPorts::Dual { folds: false }, shared_logarithms },
         2 => Machine::Sram { rams, ports: RamPorts::Dual { folds: true }, shared_logarithms },
         3 => Machine::Macros { rams, shared_logarithms, top: None },
-        4 => Machine::Axi { bus_bits: pick(random, &[32, 64]), shared_logarithms },
-        5 => psram(PsramWalker::Buffered),
-        6 => psram(PsramWalker::Streaming),
+        4 => psram(PsramWalker::Buffered),
+        5 => psram(PsramWalker::Streaming),
         _ => psram(PsramWalker::Compact),
     };
     let (operand_bits, word_bits) = pick(random, &[(8, 16), (8, 12), (12, 16), (16, 16), (8, 32)]);
@@ -55,10 +54,10 @@ fn random_chip(random: &mut Random, kind: usize) -> Option<Chip> {
         narrow_bits: pick(random, &[None, Some(4)]),
     };
     let process = if machine.has_macros() { ProcessName::IhpSg13g2 } else { ProcessName::default() };
-    Chip::new(spec, machine, process, 50.0).ok()
+    FixedChip::new(spec, machine, process, 50.0).ok()
 }
 
-fn random_chips(kind: usize) -> impl Iterator<Item = Chip> {
+fn random_chips(kind: usize) -> impl Iterator<Item = FixedChip> {
     let mut random = Random::keyed(&[kind as u64]);
     std::iter::repeat_with(move || random_chip(&mut random, kind)).flatten()
 }
@@ -77,11 +76,11 @@ fn reading_a_field_that_the_instructions_lack_is_an_error() {
     let chip = random_chips(0).next().unwrap();
     let m = Module::new("unit", "");
     let fields = Fields::new(&chip, m.input("instruction", instruction_type(&chip)), "");
-    assert!(fields.find(Field::Opcode).is_some() && fields.find(Field::Transfer).is_none());
-    m.output("is_off", fields.get_or_off(Field::Transfer));
+    assert!(fields.find(Field::Opcode).is_some() && fields.find(Field::Pairing).is_none());
+    m.output("is_off", fields.get_or_off(Field::Pairing));
     assert!(m.finish().is_ok());
 
-    m.output("transfer", fields.get(Field::Transfer));
+    m.output("pairing", fields.get(Field::Pairing));
     let error = m.finish().unwrap_err().to_string();
-    assert!(error.contains("this chip's instructions have no field `transfer`"), "{error}");
+    assert!(error.contains("this chip's instructions have no field `pairing`"), "{error}");
 }

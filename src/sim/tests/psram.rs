@@ -104,7 +104,11 @@ fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &m
         simulator,
         bench,
         sources,
-        device: machine::of_config(&Config::load("tinytapeout", &[]).unwrap()).simulation().device.as_ref(),
+        device: machine::describe(&Config::load("tinytapeout", &[]).unwrap())
+            .unwrap()
+            .simulation()
+            .device
+            .as_ref(),
         wave: false,
         coverage: false,
         optimise: false,

@@ -50,7 +50,7 @@ pub fn choose(
 fn within_reach(config: &Config, graph: &Graph, mut points: Points) -> Result<Chosen> {
     // The points must suit every chip, and the default one for these widths has the shortest shifter.
     let chip =
-        machine::describe_for(&Config { hardware: Hardware::default(), ..config.clone() }, graph.needs())?;
+        machine::describe_fixed(&Config { hardware: Hardware::default(), ..config.clone() }, graph.needs())?;
     loop {
         let config = Config { numerics: config.numerics.with_points(points.clone()), ..config.clone() };
         let graph = Graph::new(&config)?;

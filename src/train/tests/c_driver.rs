@@ -16,7 +16,7 @@ use crate::{
     files::OutputDir,
     host::{generate, image::import},
     isa::Link,
-    sim::{Commands, Dram, Options, Session, UnderTest},
+    sim::{Commands, Options, Session, UnderTest},
     train::write_image,
 };
 
@@ -114,15 +114,14 @@ fn learns_as_golden_does(preset: &str, settings: &str, clocking: Clocking) -> u6
     let job = job(preset, &[TINY, &schedule, settings]);
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
-    let mut program =
-        generate(job.workload(), &OutputDir::new(folder.join("chip"), "generate")).unwrap().program;
+    let generated = generate(job.workload(), &OutputDir::new(folder.join("chip"), "generate")).unwrap();
+    let mut program = generated.program.fixed().unwrap().clone();
     write_image(&job, &OutputDir::new(folder, "image"), &mut crate::train::unobserved).unwrap();
     let batches = job.dataset.batches(&job.config.train, 0..STEPS);
     fs::write(folder.join("steps.txt"), steps_as_text(&batches)).unwrap();
     let defines = match program.chip.link() {
         Link::Spi if clocking.tells_clock => format!("-DSPI -DCLOCK_HZ={}", 1e6 * program.chip.clock_mhz),
         Link::Spi => "-DSPI".into(),
-        Link::Wishbone if program.chip.machine().has_scratchpad() => format!("-DBASE={}", Dram::BASE),
         Link::Wishbone => String::new(),
     };
     compile_firmware(folder, &defines);
@@ -130,7 +129,7 @@ fn learns_as_golden_does(preset: &str, settings: &str, clocking: Clocking) -> u6
     // The Verilog is that for the config's clock, whatever clock the simulation gives it.
     let options = Options { design: UnderTest::read(&folder.join("chip")).unwrap(), ..Options::default() };
     program.chip = program.chip.with_clock(clocking.clock_mhz.unwrap_or(program.chip.clock_mhz));
-    let mut session = Session::new(&job.config, &job.graph, program, &options).unwrap();
+    let mut session = Session::new(&job.config, &job.graph, program.into(), &options).unwrap();
     let Printed { results, saturations } = serve(folder, &mut session);
 
     let mut golden = Golden::new(&job.graph, &job.config.train);
@@ -169,12 +168,6 @@ fn with_on_chip_ram_it_trains_with_every_optimizer() {
 fn it_reports_the_saturations_that_the_golden_model_counts() {
     let settings = format!("{ON_CHIP_RAM} numerics.activations=Q2.14");
     assert!(learns_as_golden_does("microgpt", &settings, Clocking::default()) > 0);
-}
-
-#[test]
-fn on_axi_it_trains_in_the_systems_memory() {
-    let chip = "hardware.memory=axi hardware.multipliers=4 hardware.scratchpad_bytes=2112";
-    learns_as_golden_does("microgpt", chip, Clocking::default());
 }
 
 #[test]

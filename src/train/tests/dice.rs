@@ -1,12 +1,12 @@
 //! Draws the settings of random chips, and of random models that suit them.
 
-use crate::numerics::random::Random;
+use crate::numerics::{mx::BLOCK_LENGTH, random::Random};
 
+/// The kinds of fixed-point chip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChipKind {
     OnChipRam,
     Psram,
-    Axi,
     /// A PSRAM chip with the narrow numbers that let it multiply one factor as it arrives from the PSRAM. Few draws of
     /// `Psram` have those.
     StreamingPsram,
@@ -14,7 +14,7 @@ pub enum ChipKind {
 }
 
 impl ChipKind {
-    pub const ALL: [Self; 5] = [Self::OnChipRam, Self::Psram, Self::Axi, Self::StreamingPsram, Self::Macros];
+    pub const ALL: [Self; 4] = [Self::OnChipRam, Self::Psram, Self::StreamingPsram, Self::Macros];
 }
 
 pub struct RandomChip {
@@ -24,6 +24,8 @@ pub struct RandomChip {
     has_adam: bool,
     /// Whether the chip can hold more than 256 different tokens.
     has_large_ids: bool,
+    /// How many times larger its models may be, so that they cross the edges of its tiles.
+    scale: usize,
 }
 
 pub struct Dice(pub Random);
@@ -51,16 +53,30 @@ impl Dice {
         let bits = self.pick(if streams { &[4, 6, 8][..] } else { &[4, 6, 8, 9, 12, 16, 20, 24] });
         let hardware = format!(
             "{} gelu={has_gelu} adam={has_adam} wide_ids={has_wide_ids} queue={}",
-            self.array_and_memory(kind, bits),
+            self.array_and_memory(kind),
             self.pick(&[4, 32])
         );
         let process = if kind == ChipKind::Macros { "tapeout.process=ihp-sg13g2 " } else { "" };
         let settings =
             in_table("hardware", &hardware) + process + &in_table("numerics", &self.numerics(bits));
-        RandomChip { settings, has_gelu, has_adam, has_large_ids: has_wide_ids || bits > 8 }
+        RandomChip { settings, has_gelu, has_adam, has_large_ids: has_wide_ids || bits > 8, scale: 1 }
     }
 
-    fn array_and_memory(&mut self, kind: ChipKind, bits: i32) -> String {
+    /// A chip on AXI in this format, whose matrix unit has so many cells.
+    pub fn dense_chip(&mut self, format: &str, cells: usize) -> RandomChip {
+        let lanes = self.pick(&[1, 2, 4, 8, 16]).min(1 << cells.trailing_zeros());
+        let hardware = format!(
+            "memory=axi multipliers={} lanes={lanes} scratchpad_bytes={} bus_bits={} queue={}",
+            cells * BLOCK_LENGTH,
+            self.pick(&[8192, 8192, 12_000, 32_768, 131_072]) * usize::div_ceil(lanes, 8),
+            self.pick(&[32, 64, 128, 256]),
+            self.pick(&[4, 32])
+        );
+        let settings = format!("numerics.format={format} ") + &in_table("hardware", &hardware);
+        RandomChip { settings, has_gelu: true, has_adam: true, has_large_ids: true, scale: 4 }
+    }
+
+    fn array_and_memory(&mut self, kind: ChipKind) -> String {
         match kind {
             ChipKind::StreamingPsram => {
                 let array = self.pick(&[
@@ -77,17 +93,6 @@ impl Dice {
                 self.pick(&[4, 8]),
                 self.pick(&[50, 50, 10])
             ),
-            ChipKind::Axi => {
-                let (rows, lanes) = self.pick(&[(1, 4), (2, 4), (3, 4), (4, 4), (2, 8)]);
-                // The bus may not be wider than half of what the chip's own RAM gives in one access.
-                let allows_wide_bus = lanes == 8 || bits > 16;
-                format!(
-                    "memory=axi multipliers={} lanes={lanes} scratchpad_bytes={} bus_bits={}",
-                    rows * lanes,
-                    self.pick(&[100, 130, 400, 3000]) * lanes * lanes,
-                    if allows_wide_bus { self.pick(&[32, 64]) } else { 32 }
-                )
-            }
             ChipKind::OnChipRam | ChipKind::Macros => {
                 let rows = self.pick(&[1, 2, 2, 2, 3, 4, 5]);
                 let lanes = self.pick(&[1, 2, 4, 4, 8]);
@@ -129,16 +134,17 @@ impl Dice {
     pub fn model(&mut self, chip: &RandomChip) -> String {
         let heads = self.size(3);
         let positions = self.pick(&["learned", "rotary"]);
-        let head_width = self.size(6).next_multiple_of(if positions == "rotary" { 2 } else { 1 });
+        let head_width =
+            self.size(6 * chip.scale).next_multiple_of(if positions == "rotary" { 2 } else { 1 });
         let large_vocabulary = if chip.has_large_ids { 260 } else { 235 };
         let mut model = format!(
             "kind={} context={} width={} heads={heads} layers={} mlp_width={} vocab={} activation={} norm={} \
              positions={positions} kv_heads={}",
             self.pick(&["decoder", "decoder", "encoder"]),
-            1 + self.size(10),
+            1 + self.size(10 * chip.scale),
             heads * head_width,
             self.size(2),
-            self.size(18),
+            self.size(18 * chip.scale),
             self.pick(&[6, 6, 6, 6, 235, large_vocabulary]) + self.size(9),
             self.pick(if chip.has_gelu { &["relu", "gelu", "swiglu"][..] } else { &["relu", "swiglu"] }),
             self.pick(&["rmsnorm", "layernorm"]),

@@ -5,9 +5,8 @@
 use crate::{
     config::Config,
     data::{Corpus, Dataset, Example},
-    engine::{Engine, Plain},
     machine::compile,
-    sim::{Options, Session, Simulator},
+    sim::{Options, Session, Simulator, plain_engine},
     train::{Diff, EngineKind, Job, Runner, diff},
 };
 
@@ -39,7 +38,7 @@ pub fn job(preset: &str, settings: &[&str]) -> Job {
 
 /// Asserts that `steps` steps are bit-exact, and that more elements were compared than the weights' updates alone.
 #[track_caller]
-fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
+pub fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
     let diff = diff(job, steps, options, None).unwrap();
     diff.check().unwrap();
     assert!(diff.bit_exact && diff.elements_compared > steps * job.config.trainable_count());
@@ -52,7 +51,7 @@ fn bit_exact(job: &Job, steps: u64, options: Options) -> Diff {
 pub fn generates(job: &Job, options: &Options) -> anyhow::Result<f64> {
     let Job { config, graph, tensors, chip, .. } = job;
     let mut session = Session::new(config, graph, compile(config, graph, chip.as_ref())?, options)?;
-    let mut golden = Plain::new(graph, &config.train);
+    let mut golden = plain_engine(graph, &config.train);
     session.load(tensors)?;
     golden.load(tensors)?;
     let context = config.model.context;
@@ -183,7 +182,7 @@ fn the_psram_presets_train_through_the_pins_at_any_return_delay() {
 #[test]
 fn the_chip_of_ram_macros_trains_and_generates_microgpt_and_models_of_two_layers() {
     let first = job("tinytapeout-ihp", &["model.vocab=27"]);
-    let chip = compile(&first.config, &first.graph, None).unwrap().chip;
+    let chip = compile(&first.config, &first.graph, None).unwrap().chip();
     let on_it = |settings| Job { chip: Some(chip.clone()), ..job("tinytapeout-ihp", &[settings]) };
     for model in ["model.vocab=27", "model.layers=2 model.width=8 model.mlp_width=32", ODD_SIZES] {
         bit_exact(&on_it(model), 1, Options::default());
@@ -198,9 +197,9 @@ fn the_chip_of_ram_macros_trains_and_generates_microgpt_and_models_of_two_layers
 #[test]
 fn a_psram_chip_trains_a_deeper_model_than_it_was_made_for() {
     let first = job("tinytapeout", &[]);
-    let chip = compile(&first.config, &first.graph, None).unwrap().chip;
+    let chip = compile(&first.config, &first.graph, None).unwrap().chip();
     let deeper = job("tinytapeout", &[ODD_SIZES, "model.norm=layernorm"]);
-    assert_eq!(compile(&deeper.config, &deeper.graph, None).unwrap().chip, chip);
+    assert_eq!(compile(&deeper.config, &deeper.graph, None).unwrap().chip(), chip);
     bit_exact(&Job { chip: Some(chip), ..deeper }, 1, Options::default());
 }
 

@@ -10,7 +10,7 @@ use crate::{
     config::Config,
     engine::logarithm,
     graph::Power,
-    isa::Chip,
+    isa::FixedChip,
     machine,
     numerics::{GUARD_BITS, random::Random},
     tools::{ICARUS, VVP, run},
@@ -20,7 +20,7 @@ const BENCH: &str = include_str!("../../../tb/units/logarithm_bench.v");
 
 /// The calls of the Verilog task `check` in the testbench. For each place of the total's top bit and for both powers,
 /// they try offsets that give a result near zero and offsets that saturate it.
-fn checks(chip: &Chip) -> String {
+fn checks(chip: &FixedChip) -> String {
     let tables = chip.tables();
     let mut random = Random::keyed(&[0]);
     let octave = 4 << tables.log_fraction;
@@ -40,8 +40,8 @@ fn checks(chip: &Chip) -> String {
 
 /// Simulates the preset's logarithm unit, with `edit` applied to its Verilog.
 fn simulate(preset: &str, edit: impl Fn(&str) -> String) -> anyhow::Result<String> {
-    let chip = machine::describe(&Config::load(preset, &[])?)?;
-    let sources = machine::verilog(&chip)?;
+    let chip = machine::describe_fixed(&Config::load(preset, &[])?, Default::default())?;
+    let sources = machine::Chip::from(chip.clone()).verilog()?;
     let unit: String =
         sources.into_iter().filter(|(name, _)| name.contains("_log")).map(|(_, text)| text).collect();
     let folder = tempfile::tempdir()?;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::lock_step::{TINY, generates, job};
 use crate::{
-    machine::{self, compile},
+    machine::compile,
     numerics::random::Random,
     sim::{Dram, Options, Simulator, UnderTest},
     train::{Job, diff},
@@ -51,9 +51,9 @@ impl Subject {
     fn new(preset: &str, hardware: &str, models: &[&str]) -> Self {
         let jobs: Vec<_> = models.iter().map(|model| job(preset, &[hardware, model])).collect();
         let chips: Vec<_> =
-            jobs.iter().map(|job| compile(&job.config, &job.graph, None).unwrap().chip).collect();
+            jobs.iter().map(|job| compile(&job.config, &job.graph, None).unwrap().chip()).collect();
         assert!(chips.iter().all(|chip| *chip == chips[0]));
-        Self { sources: machine::verilog(&chips[0]).unwrap(), jobs }
+        Self { sources: chips[0].verilog().unwrap(), jobs }
     }
 
     fn mutants(&self, file: usize) -> Vec<Mutant> {
@@ -163,11 +163,9 @@ fn diff_catches_a_broken_operator_in_any_unit_of_a_psram_chip() {
     assert_each_unit_is_observed(&Subject::new("tinytapeout-small", "", &[TINY]));
 }
 
-/// Prints how many mutants of each unit are caught, and each mutant that survives.
 #[test]
 #[ignore = "builds a hundred chips: `make mutants`"]
 fn diff_catches_95_of_100_mutants() {
-    const MUTANTS: usize = 100;
     let model = "model.context=9 model.width=9 model.heads=3 model.layers=1 model.mlp_width=10 train.batch=2 \
         train.init_deviation=0.9 train.learning_rate=0.2";
     let extreme = format!("{TINY} model.kind=encoder model.norm=layernorm train.init_deviation=8");
@@ -180,25 +178,52 @@ fn diff_catches_95_of_100_mutants() {
     let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true hardware.gelu=true \
         hardware.memory_bytes=200000 hardware.instructions=1000";
     let given = "hardware.memory_bytes=60000 hardware.instructions=1000";
-    let on_axi = "hardware.memory=axi hardware.multipliers=8 hardware.lanes=4 hardware.scratchpad_bytes=2112";
     let subjects = [
         Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream, &sparse]),
         Subject::new("int8", &format!("{given} hardware.multipliers=8"), &models),
         Subject::new("icebreaker", "hardware.instructions=1000", &models),
         Subject::new("tinytapeout", "", &models),
         Subject::new("tinytapeout-ihp", "", &models),
-        Subject::new("microgpt", on_axi, &models),
     ];
+    assert_few_mutants_survive(&subjects);
+}
+
+/// The models cross the edges of tiles and of blocks, and between them have every op.
+#[test]
+#[ignore = "builds a hundred chips: `make mutants`"]
+fn diff_catches_95_of_100_mutants_of_the_dense_core() {
+    let models = [
+        "model.context=9 model.width=34 model.heads=2 model.mlp_width=70 model.activation=gelu model.norm=layernorm \
+         model.bias=true train.batch=2 train.optimizer=adam train.init_deviation=0.4",
+        "data.format=stream model.context=35 model.width=8 model.heads=2 model.kv_heads=1 model.mlp_width=5 \
+         model.positions=rotary model.activation=swiglu model.vocab=70 train.lora_rank=2",
+        "model.context=3 model.width=4 model.heads=1 model.kind=encoder train.optimizer=momentum train.clip=0.1 \
+         train.init_deviation=16 train.learning_rate=16",
+    ];
+    let chip = |format: &str, sizes: &str| {
+        Subject::new("microgpt", &format!("numerics.format={format} hardware.memory=axi {sizes}"), &models)
+    };
+    assert_few_mutants_survive(&[
+        chip("mxint8", "hardware.multipliers=128 hardware.scratchpad_bytes=16384 hardware.bus_bits=64"),
+        chip("mxfp8", "hardware.multipliers=32 hardware.scratchpad_bytes=8192 hardware.bus_bits=32"),
+    ]);
+}
+
+/// Prints how many mutants of each unit are caught, and each mutant that survives. `MUTANTS` says how many to draw.
+fn assert_few_mutants_survive(subjects: &[Subject]) {
+    let setting =
+        |name, default: usize| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    let count = setting("MUTANTS", 100);
     let mut units = Vec::new();
-    for subject in &subjects {
+    for subject in subjects {
         assert!(subject.passes(None, Simulator::Verilator, 3));
         units.extend((0..subject.sources.len()).map(|file| (subject, subject.mutants(file))));
     }
-    let mut random = Random::keyed(&[std::env::var("SOAK_SEED").map_or(0, |seed| seed.parse().unwrap())]);
+    let mut random = Random::keyed(&[setting("SOAK_SEED", 0) as u64]);
     let mut drawn = Vec::new();
     for unit in (0..units.len()).cycle() {
         let (subject, mutants) = &mut units[unit];
-        if drawn.len() == MUTANTS {
+        if drawn.len() == count {
             break;
         } else if !mutants.is_empty() {
             drawn.push((unit, *subject, mutants.swap_remove(random.below(mutants.len()))));
@@ -219,5 +244,5 @@ fn diff_catches_95_of_100_mutants() {
             .for_each(|mutant| println!("    line {}: {}", mutant.line + 1, mutant.changed.trim()));
         survivors += survived.len();
     }
-    assert!(survivors <= MUTANTS / 20, "{survivors} of {MUTANTS} survived");
+    assert!(survivors <= count / 20, "{survivors} of {count} survived");
 }

@@ -19,6 +19,10 @@ const CASES_FOR_A_SIMULATED_CHIP: usize = 1666;
 /// A model that is only compiled counts as this many.
 const CASES_FOR_A_COMPILED_MODEL: usize = 20;
 const FEWEST_COMPILED_MODELS: usize = 200;
+/// The same two counts for the dense core, which has tests of its own.
+const CASES_FOR_A_SIMULATED_DENSE_CHIP: usize = 1000;
+const CASES_FOR_A_COMPILED_DENSE_MODEL: usize = 50;
+const MX_FORMATS: [&str; 3] = ["mxint8", "mxfp8", "mxfp4"];
 
 /// Parts of the only refusals that a drawn config may get. The code that draws configs cannot foresee these without
 /// compiling.
@@ -68,6 +72,18 @@ fn random_programs_pass_the_checker_and_few_are_refused() {
     }
 }
 
+/// A dense core refuses none of the models that are drawn.
+#[test]
+fn random_programs_for_dense_cores_pass_the_checker() {
+    let mut dice = dice();
+    for _ in 0..(soak_setting("SOAK_CASES") / CASES_FOR_A_COMPILED_DENSE_MODEL).max(FEWEST_COMPILED_MODELS) {
+        let format = dice.pick(&MX_FORMATS);
+        let cells = dice.pick(&[1, 1, 2, 3, 4, 6, 8, 16, 32, 48, 127, 128]);
+        let chip = dice.dense_chip(format, cells);
+        assert!(compiled_job(&mut dice, &chip).is_some());
+    }
+}
+
 /// Draws a chip, and models that fit it.
 fn jobs_on_one_chip(dice: &mut Dice, kind: ChipKind) -> Vec<(Job, String)> {
     // Some chips refuse most models, because their formats lie far apart.
@@ -85,6 +101,30 @@ fn jobs_on_one_chip(dice: &mut Dice, kind: ChipKind) -> Vec<(Job, String)> {
     panic!("{CHIPS_TO_TRY} chips of the kind {kind:?} each refused most of {MODELS_TO_TRY} models");
 }
 
+/// Compares two steps and some generated tokens with the golden model's, with a memory of random timing.
+fn trains_and_generates(dice: &mut Dice, job: &Job) -> anyhow::Result<()> {
+    let dram = Dram { latency: dice.size(80) as u64, stalls: dice.pick(&[0, 10, 60]), error: None };
+    let options = Options { return_delay_ns: dice.0.below(31) as f64, dram, ..Options::default() };
+    diff(job, 2, options.clone(), None)?.check()?;
+    generates(job, &options).map(drop)
+}
+
+#[test]
+fn random_chips_on_axi_train_random_models_bit_exact() {
+    /// The chip after the first of each format has 1,024 multipliers, which only `make soak` has time for.
+    const LARGE: (usize, usize) = (MX_FORMATS.len(), 32);
+    let chips = (soak_setting("SOAK_CASES") / CASES_FOR_A_SIMULATED_DENSE_CHIP).max(MX_FORMATS.len());
+    let mut dice = dice();
+    for (number, format) in (0..chips).zip(MX_FORMATS.into_iter().cycle()) {
+        let choices: &[usize] = if number < LARGE.0 { &[1, 2] } else { &[1, 2, 3, 4, 6, 8] };
+        let cells = if number == LARGE.0 { LARGE.1 } else { dice.pick(choices) };
+        let chip = dice.dense_chip(format, cells);
+        let (job, settings) = compiled_job(&mut dice, &chip).expect("a dense core takes every model");
+        trains_and_generates(&mut dice, &job).unwrap_or_else(|error| panic!("{settings}\n{error:#}"));
+        println!("chip {number} is bit-exact: {}", chip.settings);
+    }
+}
+
 #[test]
 fn random_chips_train_random_models_bit_exact() {
     let chips = (soak_setting("SOAK_CASES") / CASES_FOR_A_SIMULATED_CHIP).max(ChipKind::ALL.len());
@@ -92,10 +132,7 @@ fn random_chips_train_random_models_bit_exact() {
     let mut failures = Vec::new();
     for (number, kind) in (0..chips).zip(ChipKind::ALL.into_iter().cycle()) {
         for (job, settings) in jobs_on_one_chip(&mut dice, kind) {
-            let dram = Dram { latency: dice.size(80) as u64, stalls: dice.pick(&[0, 10, 60]), error: None };
-            let options = Options { return_delay_ns: dice.0.below(31) as f64, dram, ..Options::default() };
-            let trains = diff(&job, 2, options.clone(), None).and_then(|diff| diff.check());
-            if let Err(error) = trains.and_then(|()| generates(&job, &options)) {
+            if let Err(error) = trains_and_generates(&mut dice, &job) {
                 eprintln!("chip {number}: {settings}\n{error:#}");
                 failures.push(number);
             }

@@ -8,6 +8,7 @@ use crate::{
     compiler::check::{
         Violation,
         addresses::{TouchedLine, column_mask, line_of},
+        shadow::half_lines,
     },
     graph::{Role, TensorId},
     isa::Placement,
@@ -21,7 +22,7 @@ impl MemoryContents<'_> {
             for (index, touched) in self.host_lines(tensor).enumerate() {
                 let stamp = self.new_stamp();
                 self.tensors[tensor].stamps[index] = stamp;
-                let parts = self.memory.host_parts(touched.line, placement.half, placement.wide);
+                let parts = half_lines(touched.line, placement.half);
                 self.memory.store(parts, stamp).map_err(by_host)?;
             }
         }
@@ -46,7 +47,7 @@ impl MemoryContents<'_> {
     fn check_host_read(&mut self, tensor: usize, first_row: usize) -> Result<(), Violation> {
         let placement = self.host_placement(tensor);
         for touched in self.host_lines(tensor).filter(|touched| touched.row >= first_row) {
-            let parts = self.memory.host_parts(touched.line, placement.half, placement.wide);
+            let parts = half_lines(touched.line, placement.half);
             self.expect(tensor, &touched, parts).map_err(by_host)?;
         }
         Ok(())

@@ -16,19 +16,16 @@ use std::{collections::HashSet, ops::Range};
 
 use super::{
     Rule, Violation,
-    addresses::{TouchedLine, column_mask, first_address, line_of, token_at},
-    loops::{Loops, for_newest_position, indices, read_ports, token_count},
+    addresses::{TouchedLine, column_mask, line_of},
+    loops::{Loops, for_newest_position, read_ports, token_count},
     order::TensorAccess,
-    shadow::{HalfLine, PARTS, ShadowMemory, Stamp, UNWRITTEN, local_parts},
+    shadow::{HalfLine, PARTS, ShadowMemory, Stamp, UNWRITTEN, half_lines},
     trace::Execution,
 };
 use crate::{
-    compiler::{Entry, Program, slot_columns},
-    graph::{self, Axis, Graph, Node, Role, TensorId},
-    isa::{
-        Compute, Instruction, LineTransfer, Loop, Operand, Placement, Port, SLOT_LINES, SlotLine,
-        TransferDirection,
-    },
+    compiler::{FixedProgram, slot_columns},
+    graph::{Graph, Node, Role, TensorId},
+    isa::{Compute, Operand, Placement, Port, SLOT_LINES, SlotLine},
 };
 
 /// The newest values of one tensor, or of the queue. Both vectors have an entry for each row of each panel.
@@ -53,15 +50,14 @@ impl TensorLines {
 }
 
 /// An instruction that computes, as it runs on one example.
-struct Computation<'a> {
-    entry: &'a Entry,
+struct Computation {
     instruction: Compute,
     loops: Loops,
     slot: usize,
 }
 
 pub struct MemoryContents<'a> {
-    program: &'a Program,
+    program: &'a FixedProgram,
     graph: &'a Graph,
     memory: ShadowMemory,
     /// By tensor, with the queue last. The graph's inputs are rows of the queue.
@@ -78,7 +74,7 @@ pub struct MemoryContents<'a> {
 
 impl<'a> MemoryContents<'a> {
     /// The state after the host has loaded the weights and the constants, and has filled the whole queue.
-    pub fn after_loading(program: &'a Program, graph: &'a Graph) -> Result<Self, Violation> {
+    pub fn after_loading(program: &'a FixedProgram, graph: &'a Graph) -> Result<Self, Violation> {
         let chip = &program.chip;
         let shapes = graph.tensors.iter().map(|tensor| (tensor.rows.end, tensor.columns.end));
         let shapes = shapes.chain([(chip.queue * SLOT_LINES, slot_columns(graph, chip.side))]);
@@ -117,19 +113,13 @@ impl<'a> MemoryContents<'a> {
     pub fn execute(&mut self, execution: Execution) -> Result<Vec<TensorAccess>, Violation> {
         let entry = &self.program.entries[execution.position];
         let length = self.graph.positions.end;
-        let mut instruction = match &entry.instruction {
-            Instruction::Compute(compute) => *compute,
-            Instruction::Transfer(transfer) => {
-                return self.transfer(entry, transfer, execution.slot).map(|()| Vec::new());
-            }
-            _ => return Ok(Vec::new()),
-        };
+        let Some(mut instruction) = entry.instruction.compute().copied() else { return Ok(Vec::new()) };
         if execution.is_newest_only {
             instruction = for_newest_position(instruction, length);
         }
         let loops =
             Loops::new(&instruction, length).with_any_token(&instruction, token_count(entry, self.graph));
-        let computation = Computation { entry, instruction, loops, slot: execution.slot };
+        let computation = Computation { instruction, loops, slot: execution.slot };
         let Some(source) = entry.source else { return self.capture(&computation).map(|()| Vec::new()) };
         let node = source.node(self.graph);
 
@@ -140,10 +130,8 @@ impl<'a> MemoryContents<'a> {
         let checks_reads = is_over_queries || !execution.is_newest_only;
         let reads = if checks_reads { self.match_reads(&computation, node)? } else { Vec::new() };
         let mut ports = reads.clone();
-        if !instruction.tile().pauses {
-            self.write(&computation, node.out)?;
-            ports.push((Port::Out, node.out));
-        }
+        self.write(&computation, node.out)?;
+        ports.push((Port::Out, node.out));
         // Results are written while operands are still being read, so the write must leave the operands in place.
         for &(port, tensor) in &reads {
             if self.may_overwrite(&computation, port) {
@@ -184,8 +172,7 @@ impl<'a> MemoryContents<'a> {
                 reads.extend(exchanged);
             }
         }
-        // A sum that pauses, to go on in a later instruction, takes its addend in the instruction that completes it.
-        if let Some(addend) = node.addend.filter(|_| !computation.instruction.tile().pauses) {
+        if let Some(addend) = node.addend {
             self.read(computation, Port::Addend, addend.operand().tensor)?;
             reads.push((Port::Addend, addend.operand().tensor));
         }
@@ -201,7 +188,6 @@ impl<'a> MemoryContents<'a> {
     /// Checks that `port` finds the newest values of `id`.
     fn read(&mut self, computation: &Computation, port: Port, id: TensorId) -> Result<(), Violation> {
         let operand = computation.instruction.operand(port);
-        let is_gathered = self.is_gathered(computation, operand, id);
         for touched in self.touched_lines(computation, operand) {
             self.check_ram(touched.line, operand.rams)?;
             let (tensor, row, panel) = match self.graph[id].role {
@@ -211,24 +197,12 @@ impl<'a> MemoryContents<'a> {
                     let row = computation.slot * SLOT_LINES + offset % (1 << queue.pitch);
                     (self.queue(), row, touched.panel + (offset >> queue.pitch))
                 }
-                _ if is_gathered => (id.0, token_at(touched.row, self.graph[id].rows.end), touched.panel),
                 _ => (id.0, touched.row, touched.panel),
             };
-            let parts = local_parts(touched.line, operand.placement.half);
+            let parts = half_lines(touched.line, operand.placement.half);
             self.expect(tensor, &TouchedLine { row, panel, ..touched }, parts)?;
         }
         Ok(())
-    }
-
-    /// Whether `operand` holds rows of the embedding table `id` that transfers have fetched, one for each position.
-    fn is_gathered(&self, computation: &Computation, operand: &Operand, id: TensorId) -> bool {
-        let sum = computation.entry.source.and_then(|source| source.node(self.graph).sum);
-        let is_table = |sum: graph::Sum| {
-            sum.term == graph::Term::OneHot(Axis::Depth) && sum.b == id.at(Axis::Depth, Axis::Column)
-        };
-        self.program.chip.machine().has_scratchpad()
-            && sum.is_some_and(is_table)
-            && !operand.follows(Loop::Depth)
     }
 
     fn write(&mut self, computation: &Computation, id: TensorId) -> Result<(), Violation> {
@@ -236,7 +210,7 @@ impl<'a> MemoryContents<'a> {
         for TouchedLine { row, panel, columns, line } in self.touched_lines(computation, operand) {
             self.check_ram(line, operand.rams)?;
             let index = self.index(id.0, row, panel)?;
-            let parts = local_parts(line, operand.placement.half);
+            let parts = half_lines(line, operand.placement.half);
             let old_stamp = self.tensors[id.0].stamps[index];
             // Scores that are computed again in the same example have the same value, and both copies are good.
             let is_recomputed =
@@ -286,35 +260,12 @@ impl<'a> MemoryContents<'a> {
                 self.check_ram(touched.line, operand.rams)?;
                 let first = self.index(self.queue(), computation.slot * SLOT_LINES, touched.panel)?;
                 let slot_stamps = &self.tensors[self.queue()].stamps[first..first + SLOT_LINES];
-                let [top, _] = local_parts(touched.line, operand.placement.half);
+                let [top, _] = half_lines(touched.line, operand.placement.half);
                 let found = *self.memory.at(top.expect("every value has top bits"))?;
                 if !slot_stamps.contains(&found) {
                     let message = format!("captures line {} in place of the current slot", touched.line);
                     return Err(Violation { rule: Rule::Contents, message, found: Some(found) });
                 }
-            }
-        }
-        Ok(())
-    }
-
-    /// A transfer, to or from the system's memory, copies stamps whatever they are. If it copies the wrong ones, a
-    /// later read fails.
-    fn transfer(&mut self, entry: &Entry, transfer: &LineTransfer, slot: usize) -> Result<(), Violation> {
-        let local = transfer.scratchpad;
-        let system_pitch = transfer.system_pitch;
-        let first_address = first_address(entry, transfer, self.graph, slot);
-        for panel in 0..transfer.panels as i64 {
-            for row in 0..indices(transfer.rows, self.graph.positions.end).len() as i64 {
-                let line = local.line + row + (panel << local.pitch);
-                self.check_ram(line, transfer.rams)?;
-                let local = HalfLine::Local { line, half: local.half };
-                let system = HalfLine::System { address: first_address + row + (panel << system_pitch) };
-                let (from, to) = if transfer.direction == TransferDirection::Load {
-                    (system, local)
-                } else {
-                    (local, system)
-                };
-                *self.memory.at(to)? = *self.memory.at(from)?;
             }
         }
         Ok(())

@@ -97,7 +97,7 @@ pub fn program(
 
 fn control(part: Part, flow: ControlFlow) -> DenseEntry {
     let command = Command { operation: Operation::Control(flow), waits: Waits::NONE };
-    DenseEntry { command, part, source: None, reads: [None; 3], writes: None }
+    DenseEntry { command, part, source: None, reads: [None; 3], writes: None, first_result: None }
 }
 
 struct Emitter<'a> {
@@ -129,15 +129,26 @@ impl Emitter<'_> {
                     self.spill_transfer(&self.tiles[tile], line, address)
                 })
             };
-            let (operation, reads, writes) = match each.action {
-                Action::Load { tile, line } => (Operation::Load(transfer(tile, line)), [None; 3], Some(tile)),
-                Action::Store { tile, line } => {
-                    (Operation::Store(transfer(tile, line)), [Some(tile), None, None], None)
+            let (operation, reads, writes, first_result) = match each.action {
+                Action::Load { tile, line } => {
+                    (Operation::Load(transfer(tile, line)), [None; 3], Some(tile), None)
                 }
-                Action::Compute { operation, reads, writes } => (operation, reads, writes),
+                Action::Store { tile, line } => {
+                    (Operation::Store(transfer(tile, line)), [Some(tile), None, None], None, None)
+                }
+                Action::Compute { operation, reads, writes, first_result } => {
+                    (operation, reads, writes, first_result)
+                }
             };
             let command = Command { operation, waits: Waits::NONE };
-            self.entries.push(DenseEntry { command, part, source: Some(each.source), reads, writes });
+            self.entries.push(DenseEntry {
+                command,
+                part,
+                source: Some(each.source),
+                reads,
+                writes,
+                first_result,
+            });
         }
         self.spill_end = self.spill_end.max(free_list.end);
     }

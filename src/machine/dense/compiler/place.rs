@@ -33,9 +33,20 @@ pub struct Placed {
 }
 
 pub enum Action {
-    Load { tile: usize, line: usize },
-    Store { tile: usize, line: usize },
-    Compute { operation: Operation, reads: [Option<usize>; 3], writes: Option<usize> },
+    Load {
+        tile: usize,
+        line: usize,
+    },
+    Store {
+        tile: usize,
+        line: usize,
+    },
+    Compute {
+        operation: Operation,
+        reads: [Option<usize>; 3],
+        writes: Option<usize>,
+        first_result: Option<(usize, usize)>,
+    },
 }
 
 pub fn place(
@@ -246,8 +257,9 @@ impl<'a> Placer<'a> {
         let operation = task.placed(|tile| self.states[&tile].line.expect("the turn is prepared"));
         let reads = task.reads.each_ref().map(|access| access.as_ref().map(|access| access.tile));
         let writes = task.writes.as_ref().map(|access| access.tile);
-        self.turns[now]
-            .push(Placed { action: Action::Compute { operation, reads, writes }, source: task.source });
+        let first_result = task.writes.as_ref().map(|access| (access.rows.start, access.columns.start));
+        let action = Action::Compute { operation, reads, writes, first_result };
+        self.turns[now].push(Placed { action, source: task.source });
         if let Some(tile) = writes {
             self.state(tile).last_write = Some(now);
         }

@@ -59,7 +59,7 @@ pub fn top(name: &str, id: u16, core: &DenseCore) -> Result<Definition, Error> {
             core.scratchpad_bytes(),
         ),
     );
-    let reach = Reach::RegistersWithLimit;
+    let reach = Reach::Registers;
     let widths = BusWidths { address_bits: wishbone::address_bits(reach), master_bits: Some(core.bus_bits) };
     let ports = Ports::declare(&m, widths);
     let host = wishbone(name, id, reach)?.place(&m, "host");

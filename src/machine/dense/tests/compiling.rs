@@ -3,11 +3,15 @@
 use crate::{
     config::Config,
     data::Example,
-    engine::{Engine, initial_tensors, input_values, mx::Plain, rates, values_to_load},
-    graph::{Graph, Rates, Role, TensorId},
-    isa::dense::{Command, DenseCore, RunMode, SlotHeader},
+    engine::{Engine, initial_tensors, mx::Plain},
+    graph::{Graph, TensorId},
+    host::Slot,
+    isa::{
+        HostBytes,
+        dense::{Command, DenseCore, RunMode},
+    },
     machine::dense::{DenseProgram, Part, check, compile, cycles, interpreter::Interpreter},
-    numerics::{noise, random::Random},
+    numerics::random::Random,
 };
 
 struct Interpreted {
@@ -20,58 +24,34 @@ impl Interpreted {
     fn new(config: &Config, graph: &Graph, core: &DenseCore) -> Self {
         let program = compile(graph, core, config.train.batch).unwrap();
         check(&program).unwrap();
-        program.encode(0);
+        let loaded = program.load_blocks(0, &initial_tensors(config)).unwrap();
         // Bytes of all ones are NaN, so a read of what nothing wrote shows.
-        let mut interpreter = Interpreter::new(*core, vec![u8::MAX; program.memory_bytes()]);
-        let weights = initial_tensors(config);
-        for id in graph.ids() {
-            let tensor = &graph[id];
-            let values = match tensor.role {
-                Role::Pattern(_) => tensor.constants().unwrap(),
-                Role::Parameter(_) | Role::OptimizerState | Role::Frozen => {
-                    values_to_load(tensor, &weights).unwrap().to_vec()
-                }
-                _ => continue,
-            };
-            let matrix = program.homes[id.0].unwrap().matrix;
-            let bytes = matrix.encode(&tensor.storage().round_all(values.into_iter(), matrix.columns));
-            interpreter.memory[matrix.address..][..bytes.len()].copy_from_slice(&bytes);
-        }
-        Self { commands: program.entries.iter().map(|entry| entry.command).collect(), program, interpreter }
+        let interpreter = Interpreter::new(*core, vec![u8::MAX; program.memory_bytes()]);
+        let commands = program.entries.iter().map(|entry| entry.command).collect();
+        let mut chip = Self { commands, program, interpreter };
+        chip.write(loaded);
+        chip
     }
 
-    /// Fills the slot that is `ahead` of the current one.
-    fn fill(&mut self, ahead: usize, header: SlotHeader, example: &Example, rates: &Rates) {
-        let queue = self.program.queue;
-        let address = queue.address + (self.interpreter.slot + ahead) % queue.slots * queue.slot_bytes;
-        let slot = &mut self.interpreter.memory[address..];
-        slot[..SlotHeader::BYTES].copy_from_slice(&header.encode());
-        for (tensor, home) in self.program.graph.tensors.iter().zip(&self.program.homes) {
-            let (Role::Input(input), Some(home)) = (tensor.role, home) else { continue };
-            let values = input_values(tensor, input, example, rates);
-            let bytes = home.matrix.encode(&tensor.storage().round_all(values, 1));
-            slot[home.matrix.address..][..bytes.len()].copy_from_slice(&bytes);
+    fn write(&mut self, blocks: Vec<HostBytes>) {
+        for HostBytes { address, bytes } in blocks {
+            self.interpreter.memory[address..][..bytes.len()].copy_from_slice(&bytes);
         }
+    }
+
+    /// Fills the queue from the current slot on.
+    fn fill(&mut self, slots: &[Slot]) {
+        self.write(self.program.queue_blocks(self.interpreter.slot, slots));
     }
 
     fn step(&mut self, config: &Config, step: u64, examples: &[Example]) {
-        for (index, example) in examples.iter().enumerate() {
-            let key = noise::key(config.train.seed, step, index as u64);
-            let header =
-                SlotHeader { length: example.length() as u16, key, ends_step: index + 1 == examples.len() };
-            self.fill(index, header, example, &rates(&config.train, step, examples));
-        }
+        self.fill(&Slot::of_steps(&config.train, step, &[examples.into()]));
         self.interpreter.run(&self.commands, RunMode::Train, 1);
     }
 
     fn logits(&mut self, config: &Config, example: &Example, mode: RunMode) -> Vec<f64> {
         let length = example.length();
-        self.fill(
-            0,
-            SlotHeader { length: length as u16, ..SlotHeader::default() },
-            example,
-            &Rates::unused(&config.train),
-        );
+        self.fill(&[Slot::for_forward_pass(&config.train, example)]);
         self.interpreter.run(&self.commands, mode, 1);
         let graph = &self.program.graph;
         let count = graph.logit_rows(length).len() * graph[graph.logits].columns.end;

@@ -1,17 +1,15 @@
 //! The address generators of the data memory's ports.
 //!
-//! The host, or on a scratchpad the transfers, share the addend's read port and the write port with the core.
+//! The host shares the addend's read port and the write port with the core.
 //!
 //! An instruction sums products of the *factors* `a` and `b`, and adds an *addend*, such as a bias. Each of
 //! these has a read port. A *line* is the `side` elements that memory gives in one access, and a *square* is
 //! `side` consecutive lines. The *walker* runs an instruction's row, lane and depth loops. The *drain* takes
 //! finished sums from the array of multipliers to *write-back*, which rounds them. A *lane* is a column of
-//! that array. A *folded* instruction uses the array's first two rows as one row of twice the lanes. A
-//! *scratchpad* is a data memory that *transfers* load and store over a bus, one half of each word of a line
-//! at a time.
+//! that array. A *folded* instruction uses the array's first two rows as one row of twice the lanes.
 
-use super::banks::{HALF, HostAccess, LineMove, ReadRequest, line_type};
-use super::{RamCore, SideAccess};
+use super::RamCore;
+use super::banks::{HALF, HostAccess, ReadRequest, line_type};
 use crate::{
     chip::{
         fields::{Fields, instruction_type},
@@ -19,17 +17,9 @@ use crate::{
         pipeline::{delayed, enables, valid_delays},
         ports::ResultRow,
     },
-    hdl::{BIT, Error, Module, OutputPort, Signal, bundle, bus, concat, ports, snake_case, unsigned},
-    isa::{AddendMode, Core, Field, Loop, Port, WRITE_BACK_LATENCY},
+    hdl::{BIT, Error, Module, OutputPort, Signal, bus, concat, ports, snake_case, unsigned},
+    isa::{AddendMode, Field, Loop, Port, WRITE_BACK_LATENCY},
 };
-
-bundle! {
-    /// The data that a scratchpad's write port chooses from.
-    WriteSources(chip: &Core) {
-        results: bus(chip.lanes, unsigned(chip.word_bits));
-        load_data: bus(chip.lanes, unsigned(chip.half_bits()));
-    }
-}
 
 ports! {
     parameters(chip: &RamCore);
@@ -41,7 +31,7 @@ ports! {
     input next_slot: unsigned(chip.slot_bits());
     input drain_slot: unsigned(chip.slot_bits());
     /// The host reads through the addend's port, and writes while no result does.
-    inputs host: HostAccess(chip), prefix "host_", if !chip.moves_half_lines();
+    inputs host: HostAccess(chip), prefix "host_";
     input reads_a: BIT;
     outputs read_a: ReadRequest(chip), prefix "read_a_";
     input reads_b: BIT;
@@ -56,24 +46,18 @@ ports! {
     input next_row: index_type(chip);
     input next_lane: index_type(chip);
     input next_valid: BIT;
-    /// A store asks to read half a line through the addend's port. It is granted in a cycle with no addend.
-    inputs store: LineMove(chip), prefix "store_", if chip.moves_half_lines();
-    output store_granted: BIT, if chip.moves_half_lines();
     outputs read_addend: ReadRequest(chip), prefix "read_addend_";
     /// The row that enters write-back, which addresses the results.
     input drain_instruction: instruction_type(chip);
     inputs drain: ResultRow(chip), prefix "drain_";
     /// The core needs the write port in this cycle, so nothing else can write.
-    output is_occupied: BIT, if chip.side_access != SideAccess::ElementsWhileIdle;
-    /// A load asks to write half a line.
-    inputs load: LineMove(chip), prefix "load_", if chip.moves_half_lines();
-    inputs write_sources: WriteSources(chip), if chip.moves_half_lines();
+    output is_occupied: BIT, if chip.takes_refills;
     output write_mask: unsigned(chip.lanes as u32);
     output write_line: line_type(chip);
     output write_column: unsigned(chip.side_bits());
     output write_down: BIT;
     output write_half: HALF, if chip.packs;
-    input results: bus(chip.lanes, unsigned(chip.word_bits)), if !chip.moves_half_lines();
+    input results: bus(chip.lanes, unsigned(chip.word_bits));
     output write_data: bus(chip.lanes, unsigned(chip.word_bits));
 }
 
@@ -156,7 +140,7 @@ fn read_addend<'m>(chip: &RamCore, ports: Ports<'m>) -> Signal<'m> {
     let indices = Indices::of_result(ports.next_row, ports.next_lane);
     let ElementAddress { line, column } =
         OperandFields::of(&fields, Port::Addend).locate(chip, "addend", indices, ports.next_slot);
-    let mut own = ReadRequest {
+    let own = ReadRequest {
         line,
         column,
         down: fields.is(Field::RowLoop(Port::Addend), Loop::Lane),
@@ -164,41 +148,17 @@ fn read_addend<'m>(chip: &RamCore, ports: Ports<'m>) -> Signal<'m> {
         enable: ports.next_valid & !fields.is(Field::AddendMode, AddendMode::None),
         half: half(&fields, Port::Addend),
     };
-    if let Some((store, granted)) = ports.store.zip(ports.store_granted) {
-        own = share_with_stores(own, store, granted);
-    }
     let own = registered_request(chip, "addend", own);
-    ports.read_addend.drive(match ports.host {
-        Some(host) => ReadRequest {
-            enable: own.enable | host.read,
-            line: own.enable.mux(own.line, host.line),
-            column: own.enable.mux(own.column, host.column),
-            down: own.enable & own.down,
-            across: own.enable & own.across,
-            half: own.enable.mux(own.half, 0),
-        },
-        None => own,
+    let host = ports.host;
+    ports.read_addend.drive(ReadRequest {
+        enable: own.enable | host.read,
+        line: own.enable.mux(own.line, host.line),
+        column: own.enable.mux(own.column, host.column),
+        down: own.enable & own.down,
+        across: own.enable & own.across,
+        half: own.enable.mux(own.half, 0),
     });
     own.enable
-}
-
-/// Lets a store read a line through the addend's port, in any cycle in which no addend needs that port.
-fn share_with_stores<'m>(
-    addend: ReadRequest<'m>,
-    store: LineMove<'m>,
-    granted: OutputPort<'m>,
-) -> ReadRequest<'m> {
-    let m = addend.enable.module();
-    let is_addend = m.wire("reads_addend", addend.enable);
-    granted.drive(store.asks & !is_addend);
-    ReadRequest {
-        enable: m.wire("uses_addend_port", is_addend | store.asks),
-        line: is_addend.mux(addend.line, store.line),
-        column: is_addend.mux(addend.column, 0),
-        down: is_addend & addend.down,
-        across: !is_addend | addend.across,
-        half: is_addend.mux(addend.half, store.half),
-    }
 }
 
 /// Drives the write port. A row's address waits here while the row is in write-back.
@@ -220,53 +180,22 @@ fn write<'m>(chip: &RamCore, ports: Ports<'m>, reads: [Signal<'m>; 3]) {
         port.drive(if chip.single_port { writing | concat(&reads).any() } else { writing });
     }
 
-    // What is written in a cycle that has no results: half a line of a load, or one element from the host.
-    let word = unsigned(chip.word_bits);
-    let other = match (ports.load.zip(ports.write_sources), ports.host.zip(ports.results)) {
-        (Some((load, WriteSources { results, load_data })), _) => {
-            let loaded = m.generate("lanes", "n", chip.lanes, |lane| {
-                lane.gather("loaded", lane.part(load_data, unsigned(chip.half_bits())).resize(word.bits()))
-            });
-            OtherWrite {
-                mask: load.asks.repeat(mask.bits()),
-                line: load.line,
-                column: m.constant(result.column.ty(), 0),
-                half: load.half,
-                chosen_data: writing.mux(results, loaded),
-            }
-        }
-        (None, Some((host, results))) => OtherWrite {
-            mask: host.write.resize(mask.bits()),
-            line: host.line,
-            column: host.column,
-            half: m.constant(HALF, 0),
-            chosen_data: results
-                .with_low_bits(writing.mux(results.resize(word.bits()), host.word.resize(word.bits()))),
-        },
-        (None, None) => unreachable!("either the host or the loads fill the memory"),
-    };
+    // In a cycle that has no results, the host may write one element. It needs only the first lane.
+    let Ports { host, results, .. } = ports;
+    let host_mask = host.write.resize(mask.bits());
+    let first_word = writing.mux(results.resize(chip.word_bits), host.word.resize(chip.word_bits));
+    let data = results.with_low_bits(first_word);
 
     let enables = enables(chip, &valid[..WRITE_BACK_LATENCY]);
     let late = |name: &str, signal| delayed(name, signal, &enables);
-    ports.write_mask.drive(writing.mux(late("mask", mask), other.mask));
-    ports.write_line.drive(writing.mux(late("line", result.line), other.line));
-    ports.write_column.drive(writing.mux(late("column", result.column), other.column));
+    ports.write_mask.drive(writing.mux(late("mask", mask), host_mask));
+    ports.write_line.drive(writing.mux(late("line", result.line), host.line));
+    ports.write_column.drive(writing.mux(late("column", result.column), host.column));
     ports.write_down.drive(writing & late("down", fields.is(Field::RowLoop(Port::Out), Loop::Lane)));
     if let Some(port) = ports.write_half {
-        port.drive(writing.mux(late("half", half(&fields, Port::Out)), other.half));
+        port.drive(writing.mux(late("half", half(&fields, Port::Out)), m.constant(HALF, 0)));
     }
-    ports.write_data.drive(other.chosen_data);
-}
-
-/// The write of the host or of a load.
-struct OtherWrite<'m> {
-    mask: Signal<'m>,
-    line: Signal<'m>,
-    column: Signal<'m>,
-    half: Signal<'m>,
-    /// The write port's data, already chosen between this write and the results. The host needs only the
-    /// first lane.
-    chosen_data: Signal<'m>,
+    ports.write_data.drive(data);
 }
 
 /// The distance in lines from the request's square to the next square in the direction of its elements.

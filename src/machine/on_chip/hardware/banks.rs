@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The code of a [`Half`].
-pub const HALF: Type = unsigned(2);
+pub(super) const HALF: Type = unsigned(2);
 
 pub fn line_type(chip: &Core) -> Type {
     unsigned(chip.line_bits())
@@ -87,15 +87,6 @@ bundle! {
     }
 }
 
-bundle! {
-    /// A transfer's access to one half of each word of a line.
-    LineMove(chip: &Core) {
-        asks: BIT;
-        line: line_type(chip);
-        half: HALF;
-    }
-}
-
 ports! {
     parameters(chip: &RamCore);
     /// A write enable for each element of `write_data`.
@@ -118,7 +109,7 @@ ports! {
     output a: data_type(chip, ReadPort::A);
     output b: data_type(chip, ReadPort::B);
     /// The first element of the addend's port, one cycle after its address.
-    output host_word: signed(chip.word_bits), if !chip.moves_half_lines();
+    output host_word: signed(chip.word_bits);
     output addend: data_type(chip, ReadPort::Addend);
     output next_b: data_type(chip, ReadPort::NextB), if chip.array.folds;
 }
@@ -218,8 +209,8 @@ pub fn banks(chip: &RamCore) -> Result<Unit, Error> {
         let arrived = m.delay(format!("{name}_arrived"), read.enable);
         m.stage(&format!("rotating_{name}"), arrived);
         let in_order = rotate(name, by_bank, unsigned(bits), first_bank).resize(data_bits);
-        if let Some(host_word) = ports.host_word.filter(|_| port == ReadPort::Addend) {
-            host_word.drive(select_part("host_words", by_bank, bits, first_bank).as_signed());
+        if port == ReadPort::Addend {
+            ports.host_word.drive(select_part("host_words", by_bank, bits, first_bank).as_signed());
         }
         let first_repeated = in_order.slice(0, bits).repeat(data_bits / bits);
         let elements = is_run.map_or(in_order, |is_run| is_run.mux(in_order, first_repeated));

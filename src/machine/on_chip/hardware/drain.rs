@@ -17,7 +17,7 @@ use crate::{
         ports::ResultRow,
     },
     hdl::{BIT, Error, Module, Signal, bits_for, bundle, ports, unsigned},
-    isa::{Core, Field, Loop, Port, Term},
+    isa::{Core, Field, Loop, Port},
 };
 
 bundle! {
@@ -152,13 +152,6 @@ pub fn drain(chip: &RamCore) -> Result<Unit, Error> {
         mask = mask & m.wire("in_pass", fields.takes_log().mux(of_pass, !m.constant(mask.ty(), 0)));
     }
     mask = (ports.repeats & fields.get(Field::Lookup)).mux(0, mask);
-    if chip.runs_parts {
-        // A tile's rows can lie beyond the example's end. That test is not for a scatter, whose row is a
-        // token.
-        let scatters = fields.get(Field::Lookup) & fields.is(Field::Term, Term::OneHotRow);
-        let is_past = fields.get(Field::PerToken(Loop::Row)) & row.gt(last_position) & !scatters;
-        mask = m.wire("writes_nothing", fields.get(Field::Pauses) | is_past).mux(0, mask);
-    }
 
     // The row waits for its addend, and then enters write-back.
     let to_write_back = pipeline.accumulate_latency - pipeline.addend_turn();

@@ -13,8 +13,4 @@ mod ram_units;
 mod walker;
 pub mod wishbone;
 
-pub use self::{
-    ram_core::{RamCore, SideAccess},
-    ram_units::{MemoryClient, RamUnits},
-    walker::IN_FLIGHT,
-};
+pub use self::{ram_core::RamCore, ram_units::RamUnits};

@@ -1,12 +1,11 @@
 //! The units that compute on on-chip RAM, connected to each other and to the sequencer's outputs.
 //!
-//! The *walker* runs an instruction's row, lane and depth loops. A *scratchpad* is a data memory that
-//! *transfers* load and store over a bus. They move *half lines*: one half of each word of one access.
+//! The *walker* runs an instruction's row, lane and depth loops.
 
 use super::{
     RamCore,
-    addresses::{self, WriteSources, addresses},
-    banks::{self, BankRead, HostAccess, LineMove, banks},
+    addresses::{self, addresses},
+    banks::{self, BankRead, HostAccess, banks},
     drain::{self, Issued, drain},
     lookup::id_type,
     walker::{self, walker},
@@ -33,14 +32,6 @@ pub struct RamUnits<'m> {
     sequencer: sequencer::Instance<'m>,
     /// The token that a lookup has read through port `a`.
     token_id: Signal<'m>,
-}
-
-/// Who else uses the data memory.
-pub enum MemoryClient<'m> {
-    /// The host reads and writes single elements.
-    Host(HostAccess<'m>),
-    /// The memory is a scratchpad, and transfers load and store half lines.
-    Transfers { store: LineMove<'m>, load: LineMove<'m>, load_data: Signal<'m> },
 }
 
 impl<'m> RamUnits<'m> {
@@ -74,7 +65,6 @@ impl<'m> RamUnits<'m> {
             a: memory.a,
             b: memory.b,
             next_b: memory.next_b,
-            is_void: walker.is_void,
             resume: None,
             copies: drain.copies,
             chosen_row: drain.chosen_row,
@@ -109,58 +99,37 @@ impl<'m> RamUnits<'m> {
         Ok(Self { walker, addresses, memory, write_back, drain, sequencer, token_id })
     }
 
-    pub fn connect_addresses(&self, client: MemoryClient<'m>) {
+    /// `host` is the host's access to single elements of the data memory.
+    pub fn connect_addresses(&self, host: HostAccess<'m>) {
         let Self { walker, drain, .. } = self;
-        let results = self.write_back.results;
-        let unshared = addresses::Inputs {
+        self.addresses.connect(addresses::Inputs {
             instruction: walker.instruction,
             indices: walker.indices,
             slot: self.sequencer.slot,
             next_slot: drain.next_slot,
             drain_slot: drain.slot,
-            host: None,
+            host,
             reads_a: walker.reads_a,
             reads_b: walker.reads_b,
             next_instruction: drain.next_instruction,
             next_row: drain.next_row,
             next_lane: drain.next_lane,
             next_valid: drain.next_valid,
-            store: None,
             drain_instruction: drain.instruction,
             drain: drain.results,
-            load: None,
-            write_sources: None,
-            results: None,
-        };
-        self.addresses.connect(match client {
-            MemoryClient::Host(host) => {
-                addresses::Inputs { host: Some(host), results: Some(results), ..unshared }
-            }
-            MemoryClient::Transfers { store, load, load_data } => addresses::Inputs {
-                store: Some(store),
-                load: Some(load),
-                write_sources: Some(WriteSources { results, load_data }),
-                ..unshared
-            },
+            results: self.write_back.results,
         });
     }
 
-    /// `compute` offers `instruction` to the walker. `rams_of_stores` marks the RAMs that a transfer reads.
-    pub fn connect_walker(
-        &self,
-        instruction: Signal<'m>,
-        compute: Signal<'m>,
-        rams_of_stores: Option<Signal<'m>>,
-    ) {
-        let rams_taken = self.drain.rams_taken;
+    /// `compute` offers `instruction` to the walker.
+    pub fn connect_walker(&self, instruction: Signal<'m>, compute: Signal<'m>) {
         self.walker.connect(walker::Inputs {
             fetched: instruction,
             compute,
-            // A chip that does not keep attention's keys never runs a forward pass for the newest position alone.
-            newest: self.sequencer.newest.unwrap_or(compute.module().low()),
+            newest: self.sequencer.newest,
             retire: self.drain.retire,
             last_position: self.sequencer.last_position,
-            rams_taken: rams_of_stores.map_or(rams_taken, |more| rams_taken | more),
+            rams_taken: self.drain.rams_taken,
             id: self.token_id,
         });
     }

@@ -5,8 +5,7 @@
 //! multiplier takes one *term* of its sum. An instruction sums products of the *factors* `a` and `b`, and
 //! adds an *addend*, such as a bias. A *folded* instruction uses the array's first two rows as one row of
 //! twice the lanes. A *lookup* reads the row of an embedding table that a token names, and a *scatter* is its
-//! gradient, which writes that row. A *seek* reads the token. A *tile* is a part of a graph node that has an
-//! instruction of its own.
+//! gradient, which writes that row. A *seek* reads the token.
 
 use super::RamCore;
 use super::{
@@ -25,7 +24,7 @@ use crate::{
 };
 
 /// Counts the instructions that have been accepted and still have results to write.
-pub const IN_FLIGHT: Type = unsigned(bits_for(Instruction::MAX_WAIT as usize));
+const IN_FLIGHT: Type = unsigned(bits_for(Instruction::MAX_WAIT as usize));
 
 ports! {
     parameters(chip: &RamCore);
@@ -63,10 +62,6 @@ ports! {
     output first: BIT;
     /// The instruction has issues left.
     output active: BIT;
-    /// How many accepted instructions have results still to write.
-    output unwritten: IN_FLIGHT, if chip.runs_parts;
-    /// The depth index is beyond the example's end. A tile of a node can start there.
-    output is_void: BIT, if chip.runs_parts;
     outputs indices: Indices(chip);
 }
 
@@ -185,18 +180,12 @@ pub fn walker(chip: &RamCore) -> Result<Unit, Error> {
     depth.set_when(accept, start_index(chip, &offered, Loop::Depth, first_lane));
     row.set_when(accept, start_index(chip, &offered, Loop::Row, first_lane));
     lane.set_when(accept, first_lane);
-    first.set_when(accept, !fetched.get_or_off(Field::Continues));
+    first.set_when(accept, 1);
     active.set_when(accept, 1);
 
     ports.instruction.drive(fields.word);
     ports.first.drive(first);
     ports.active.drive(active);
-    if let Some(port) = ports.unwritten {
-        port.drive(unwritten);
-    }
-    if let Some(port) = ports.is_void {
-        port.drive(fields.get(Field::PerToken(Loop::Depth)) & depth.gt(last_position));
-    }
     ports.indices.drive(indices);
     ports.finish()
 }
@@ -214,9 +203,8 @@ fn last_lane_offset<'m>(chip: &RamCore, fields: &Fields<'m>) -> Signal<'m> {
 /// the loop at the lane's index, which skips what it hides from every lane.
 fn start_index<'m>(chip: &RamCore, fields: &Fields<'m>, axis: Loop, lane: Signal<'m>) -> Signal<'m> {
     let start = fields.get(Field::Start(axis));
-    // The loop's own start can lie beyond the lane's index: in a tile of a node, or at the newest position.
-    let own_start_is_later =
-        if chip.runs_parts { start.gt(lane) } else { fields.get_or_off(Field::OverQueries(axis)) };
+    // At the newest position, the loop's own start can lie beyond the lane's index.
+    let own_start_is_later = fields.get_or_off(Field::OverQueries(axis));
     let mut follows_lane = fields.starts_at_lane(axis) & !own_start_is_later;
     if !chip.overlaps_instructions {
         // The offered instruction is also the running one, so the two calls for each loop share one wire.

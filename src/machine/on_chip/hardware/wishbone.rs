@@ -29,19 +29,13 @@ const DATA_REGION: u32 = 2;
 pub enum Reach<'c> {
     /// The registers, and this chip's RAMs of the program and of the data.
     RegistersAndMemory(&'c Core),
-    /// The registers alone, among them those of a bus master that has no limit on its addresses.
+    /// The registers alone, among them those of a bus master.
     Registers,
-    /// Every register, and nothing else.
-    RegistersWithLimit,
 }
 
 impl<'c> Reach<'c> {
     fn has_memory(self) -> bool {
         matches!(self, Self::RegistersAndMemory(_))
-    }
-
-    fn has_limit(self) -> bool {
-        matches!(self, Self::RegistersWithLimit)
     }
 
     fn chip(self) -> &'c Core {
@@ -52,7 +46,7 @@ impl<'c> Reach<'c> {
     }
 
     fn registers(self) -> &'static [WordRegister] {
-        if self.has_limit() { WordRegister::ALL } else { WordRegister::all(!self.has_memory()) }
+        WordRegister::all(!self.has_memory())
     }
 }
 
@@ -85,7 +79,7 @@ ports! {
     /// The address at which the chip's part of the system's memory starts.
     output base: AXI_ADDRESS, if !reach.has_memory();
     /// The bytes of memory from `base` on that the host gives to the chip.
-    output limit: AXI_ADDRESS, if reach.has_limit();
+    output limit: AXI_ADDRESS, if !reach.has_memory();
     /// The address of this run's first error response, with bit 0 set. It is zero if there was none.
     input bus_error: AXI_ADDRESS, if !reach.has_memory();
     outputs answer: Answer();

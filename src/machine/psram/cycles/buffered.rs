@@ -7,17 +7,17 @@
 
 use super::{BEGIN_CYCLES, Cube, PHASE_OVERLAP, READ_OVERHEAD, Segments, WRITE_OVERHEAD, last_index};
 use crate::{
-    isa::{AddendMode, CausalMask, Chip, Compute, Loop, PSRAM_CYCLES_A_BYTE, Port, Term},
+    isa::{AddendMode, CausalMask, Compute, FixedChip, Loop, PSRAM_CYCLES_A_BYTE, Port, Term},
     machine::{Cycles, psram::has_short_bursts},
 };
 
-pub fn cycles(chip: &Chip, instruction: &Compute, length: usize) -> Cycles {
+pub fn cycles(chip: &FixedChip, instruction: &Compute, length: usize) -> Cycles {
     BufferedRun { chip, instruction, length }.cycles()
 }
 
 /// One instruction, on an example of `length` tokens.
 struct BufferedRun<'a> {
-    chip: &'a Chip,
+    chip: &'a FixedChip,
     instruction: &'a Compute,
     length: usize,
 }

@@ -12,7 +12,7 @@ pub(super) mod streaming;
 use super::{SHORT_BURST_BYTES, has_short_bursts};
 use crate::{
     compiler::Entry,
-    isa::{Chip, Compute, Instruction, Loop, LoopRange, PSRAM_CYCLES_A_BYTE},
+    isa::{Compute, FixedChip, Instruction, Loop, LoopRange, PSRAM_CYCLES_A_BYTE},
     machine::Cycles,
 };
 
@@ -28,7 +28,7 @@ const PHASE_OVERLAP: usize = 1;
 const BEGIN_CYCLES: Cycles = Cycles { arithmetic: 0.0, memory: 0.0, latency: 1.0, bus_bytes: 0.0 };
 
 /// The cycles of `entries`, one after another, for an example of `length` tokens.
-pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
+pub fn cycles(chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles {
     let encoding = chip.encoding();
     let brief_fetch = fetch_cycles(chip, encoding.brief_bytes());
     let whole_fetch = fetch_cycles(chip, encoding.bytes());
@@ -44,7 +44,7 @@ pub fn cycles(chip: &Chip, entries: &[Entry], length: usize) -> Cycles {
     Cycles { memory: fetches as f64, ..Cycles::default() } + computing
 }
 
-fn fetch_cycles(chip: &Chip, bytes: usize) -> usize {
+fn fetch_cycles(chip: &FixedChip, bytes: usize) -> usize {
     let bursts = if has_short_bursts(chip) { bytes.div_ceil(SHORT_BURST_BYTES) } else { 1 };
     READ_OVERHEAD * bursts + PSRAM_CYCLES_A_BYTE * bytes
 }

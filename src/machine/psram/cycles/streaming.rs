@@ -8,7 +8,9 @@
 
 use super::{BEGIN_CYCLES, Cube, PHASE_OVERLAP, READ_OVERHEAD, Segments, WRITE_OVERHEAD, last_index};
 use crate::{
-    isa::{AddendMode, CausalMask, Chip, Compute, Loop, Operand, PSRAM_CYCLES_A_BYTE, Pairing, Port, Term},
+    isa::{
+        AddendMode, CausalMask, Compute, FixedChip, Loop, Operand, PSRAM_CYCLES_A_BYTE, Pairing, Port, Term,
+    },
     machine::{Cycles, psram::has_short_bursts},
 };
 
@@ -26,7 +28,7 @@ pub fn work_of_a_byte(operand: &Operand, row_turns: usize, lanes: usize) -> usiz
 }
 
 /// `kept` is what the instruction before left, and becomes what this one leaves.
-pub fn cycles(chip: &Chip, instruction: &Compute, length: usize, kept: &mut KeptSquares) -> Cycles {
+pub fn cycles(chip: &FixedChip, instruction: &Compute, length: usize, kept: &mut KeptSquares) -> Cycles {
     let run = StreamingRun { chip, instruction, length };
     let mut cycles = BEGIN_CYCLES;
     for (row_segment, rows) in run.segments(Loop::Row, run.last(Loop::Row)) {
@@ -37,7 +39,7 @@ pub fn cycles(chip: &Chip, instruction: &Compute, length: usize, kept: &mut Kept
             last_lane = last_lane.min(first_row.max(instruction.lanes.start) | (chip.side - 1));
         }
         // Each segment of rows has its own part of `a`, and only the first can take over the last instruction's.
-        *kept = kept.map(|is_kept| is_kept && rows.is_first && instruction.streaming().inherits);
+        *kept = kept.map(|is_kept| is_kept && rows.is_first && instruction.streaming.inherits);
         for (lane_segment, lanes) in run.segments(Loop::Lane, last_lane) {
             let square = run.square(rows.indices, lanes.indices, lane_segment, kept);
             cycles = cycles + square * (rows.count * lanes.count) as f64;
@@ -49,7 +51,7 @@ pub fn cycles(chip: &Chip, instruction: &Compute, length: usize, kept: &mut Kept
 
 /// One instruction, on an example of `length` tokens.
 struct StreamingRun<'a> {
-    chip: &'a Chip,
+    chip: &'a FixedChip,
     instruction: &'a Compute,
     length: usize,
 }
@@ -96,7 +98,7 @@ impl StreamingRun<'_> {
                 |port| self.bus_cycles(port, READ_OVERHEAD, Cube { rows, lanes, depth: depth.indices });
             let spared =
                 (depth_segments..squares.min(depth_segments + depth.count)).filter(|&square| kept[square]);
-            let loads_of_a = match instruction.streaming().pairing {
+            let loads_of_a = match instruction.streaming.pairing {
                 Pairing::Squared => 0,
                 _ => depth.count - spared.count(),
             };
@@ -146,7 +148,7 @@ impl StreamingRun<'_> {
             // One burst runs from the first byte that counts to the last.
             false => overhead + PSRAM_CYCLES_A_BYTE * ((lines - 1) * self.chip.side + columns),
         };
-        let last_plane = match (self.instruction.streaming().cuts(port), port) {
+        let last_plane = match (self.instruction.streaming.cuts(port), port) {
             (false, _) => uncut,
             (true, Port::Out) => by_lines,
             (true, _) => by_bytes,

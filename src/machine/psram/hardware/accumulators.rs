@@ -15,14 +15,14 @@ use crate::{
         ports::BYTE,
     },
     hdl::{BIT, Error, Module, Signal, bus, concat, ports, unsigned},
-    isa::{Chip, Field, Term, WRITE_BACK_LATENCY},
+    isa::{Field, FixedChip, Term, WRITE_BACK_LATENCY},
 };
 
 /// A chip that streams stores each result as two bytes.
 const STORED_RESULT_BITS: u32 = 16;
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     input instruction: instruction_type(chip);
     /// The array issues a product after which the sums at `row` and `lane` are to be written here.
     input completes: BIT;
@@ -72,7 +72,7 @@ struct LatchWrite<'m> {
     data_is_single: Signal<'m>,
 }
 
-pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
+pub fn accumulators(chip: &FixedChip) -> Result<Unit, Error> {
     let about_use = match chip.machine().streams() {
         true => {
             "The array writes a sum here after each product, and resumes from it for the next. Write-back \
@@ -177,7 +177,7 @@ pub fn accumulators(chip: &Chip) -> Result<Unit, Error> {
 /// Adds the writes of `results` to those of the array's `sums`. `index` is the place that `row` and `lane`
 /// name.
 fn with_results<'m>(
-    chip: &Chip,
+    chip: &FixedChip,
     ports: Ports<'m>,
     sums: LatchWrite<'m>,
     index: Signal<'m>,

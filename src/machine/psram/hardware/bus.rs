@@ -15,13 +15,13 @@ use crate::{
         ports::BYTE,
     },
     hdl::{BIT, OutputPort, Signal, Type, bits_for, bundle, concat, unsigned},
-    isa::{Chip, Encoding, Field, Port},
+    isa::{Encoding, Field, FixedChip, Port},
     machine::psram::SHORT_BURST_BYTES,
 };
 
 bundle! {
     /// The core's request for a burst on the bus.
-    BurstRequest(chip: &Chip) {
+    BurstRequest(chip: &FixedChip) {
         request: BIT;
         write: BIT;
         /// The current byte is the burst's last.
@@ -32,7 +32,7 @@ bundle! {
 
 bundle! {
     /// The inputs from which the instruction is made.
-    FetchInputs(chip: &Chip) {
+    FetchInputs(chip: &FixedChip) {
         /// The byte that the bus has read, one cycle after `byte_moves`.
         read_data: BYTE;
         /// This run is a forward pass that computes only the position `last_position`.
@@ -43,7 +43,7 @@ bundle! {
 
 bundle! {
     /// The instruction that has been fetched.
-    FetchOutputs(chip: &Chip) {
+    FetchOutputs(chip: &FixedChip) {
         instruction: instruction_type(chip);
         /// The host reads this during bring-up, to test the instruction's latches.
         instruction_parity: BIT;
@@ -51,17 +51,17 @@ bundle! {
 }
 
 /// The address of a byte in the PSRAM.
-pub fn address_type(chip: &Chip) -> Type {
+pub fn address_type(chip: &FixedChip) -> Type {
     unsigned(chip.memory_bytes().ilog2())
 }
 
 /// The number of a plane. Plane 0 has the top byte of each element.
-pub fn plane_type(chip: &Chip) -> Type {
+pub fn plane_type(chip: &FixedChip) -> Type {
     unsigned(bits_for(chip.word_bytes() - 1))
 }
 
 /// The width of a byte's number within an instruction.
-pub fn fetch_bits(chip: &Chip) -> u32 {
+pub fn fetch_bits(chip: &FixedChip) -> u32 {
     chip.encoding().stride().ilog2()
 }
 
@@ -91,7 +91,7 @@ pub struct Fetch<'m> {
 impl<'m> Fetch<'m> {
     /// Places the instruction's latches, and drives `outputs` from them.
     pub fn new(
-        chip: &Chip,
+        chip: &FixedChip,
         position: FetchPosition<'m>,
         inputs: FetchInputs<'m>,
         outputs: OutputPort<'m, FetchOutputs<'m>>,
@@ -129,7 +129,7 @@ impl<'m> Fetch<'m> {
     ///
     /// The flags `wide` and `cut` exist only for the operands that can have them set. For the others they are
     /// off.
-    pub fn chosen(&self, chip: &Chip, port: Signal<'m>, field: fn(Port) -> Field) -> Signal<'m> {
+    pub fn chosen(&self, chip: &FixedChip, port: Signal<'m>, field: fn(Port) -> Field) -> Signal<'m> {
         // If any operand has the field, `Port::Out` has it.
         if chip.encoding().place(field(Port::Out)).is_none() {
             return port.module().low();

@@ -15,7 +15,7 @@ use crate::{
     },
     hdl::{BIT, Error, Module, ports},
     isa::{
-        Chip,
+        FixedChip,
         host::{ByteRegister, aids},
     },
     machine::psram::has_short_bursts,
@@ -25,7 +25,7 @@ use crate::{
 pub const FIRST_READ_DELAY: u8 = 1;
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     /// A frame of the byte protocol, from the SPI link.
     inputs frame: Frame(), prefix "host_";
     inputs progress: Progress(chip.sequencer.saturation_bits);
@@ -52,7 +52,7 @@ ports! {
     output host_read_data: BYTE;
 }
 
-pub fn host(chip: &Chip) -> Result<Unit, Error> {
+pub fn host(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_host", chip.name),
         "The host's registers. An access to the data register is a burst of one byte on the PSRAM's bus, \

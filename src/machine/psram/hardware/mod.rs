@@ -35,7 +35,7 @@ use crate::{
         tiny_tapeout::QspiPins,
     },
     hdl::{BIT, Error, Module, Signal, ports, unsigned},
-    isa::Chip,
+    isa::FixedChip,
 };
 
 ports! {
@@ -51,7 +51,7 @@ ports! {
     outputs qspi: QspiPins();
 }
 
-pub fn core(chip: &Chip) -> Result<Unit, Error> {
+pub fn core(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_core", chip.name),
         format!(
@@ -106,7 +106,6 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
         active: None,
         feedback: write_back.feedback(),
         single_steps: Some(host.single_steps),
-        bus_fails: None,
     });
     tiling.connect_bursts(shared);
     ports.view.drive(host.view);
@@ -119,7 +118,6 @@ pub fn core(chip: &Chip) -> Result<Unit, Error> {
         a: tile.a,
         b: tile.b,
         next_b: None,
-        is_void: None,
         resume: Some(accumulators.resume),
         copies: None,
         chosen_row: None,
@@ -177,7 +175,7 @@ impl<'m> WriteBack<'m> {
         if let Self::Serial(unit) = self { Some(unit) } else { None }
     }
 
-    fn connect(self, chip: &Chip, tile: TilingOutputs<'m>, shared: SharedUnits<'m>) {
+    fn connect(self, chip: &FixedChip, tile: TilingOutputs<'m>, shared: SharedUnits<'m>) {
         let TilingOutputs { instruction, valid, mask, .. } = tile;
         let for_noise = |signal| chip.stochastic_rounding.then_some(signal);
         let row = for_noise(tile.indices.row);

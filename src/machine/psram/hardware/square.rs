@@ -7,7 +7,7 @@
 use crate::{
     chip::{fields::Code, indices::Indices},
     hdl::{Signal, concat},
-    isa::{Chip, Loop},
+    isa::{FixedChip, Loop},
 };
 
 /// The codes of the loops that an operand's lines and columns follow.
@@ -30,7 +30,12 @@ impl<'m> BytePlace<'m> {
     ///
     /// Results overwrite the addend in its square. So a vector is kept in the last line, and a scalar in the
     /// last byte, which are the last that results overwrite.
-    pub fn of(chip: &Chip, name: &str, indices: Indices<'m>, loops: OperandLoops<'m>) -> (Self, Signal<'m>) {
+    pub fn of(
+        chip: &FixedChip,
+        name: &str,
+        indices: Indices<'m>,
+        loops: OperandLoops<'m>,
+    ) -> (Self, Signal<'m>) {
         let m = loops.line.module();
         let in_tile = indices.low_bits(chip.side_bits());
         let last = chip.side as u32 - 1;
@@ -62,7 +67,12 @@ pub struct RowReader<'m> {
 
 impl<'m> RowReader<'m> {
     /// The first row's byte is at `place`. While `all_rows` is low, every row gets that same byte.
-    pub fn new(chip: &Chip, place: BytePlace<'m>, all_rows: Signal<'m>, loops: OperandLoops<'m>) -> Self {
+    pub fn new(
+        chip: &FixedChip,
+        place: BytePlace<'m>,
+        all_rows: Signal<'m>,
+        loops: OperandLoops<'m>,
+    ) -> Self {
         let m = all_rows.module();
         let bank_bits = chip.rows.ilog2();
         m.comment(

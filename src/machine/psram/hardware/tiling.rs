@@ -10,18 +10,18 @@ use super::{accumulators, bus::BurstRequest, host, qspi};
 use crate::{
     chip::{indices::Indices, sequencer},
     hdl::Signal,
-    isa::Chip,
+    isa::FixedChip,
 };
 
 /// A walker, its bursts and its buffers, placed in the core.
 pub trait TilingUnits<'m> {
     fn outputs(&self) -> TilingOutputs<'m>;
 
-    fn connect_walker(&self, chip: &Chip, shared: SharedUnits<'m>);
+    fn connect_walker(&self, chip: &FixedChip, shared: SharedUnits<'m>);
 
     fn connect_bursts(&self, shared: SharedUnits<'m>);
 
-    fn connect_buffers(&self, chip: &Chip, shared: SharedUnits<'m>);
+    fn connect_buffers(&self, chip: &FixedChip, shared: SharedUnits<'m>);
 }
 
 /// The units that every PSRAM core has, whose outputs the tiling units read.

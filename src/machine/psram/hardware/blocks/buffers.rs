@@ -16,7 +16,7 @@ use crate::{
         ports::BYTE,
     },
     hdl::{BIT, Error, Module, Signal, bus, concat, ports, unsigned},
-    isa::{Chip, Field, Port, WRITE_BACK_LATENCY},
+    isa::{Field, FixedChip, Port, WRITE_BACK_LATENCY},
     machine::psram::hardware::{
         bus::plane_type,
         latch_file::{self, latch_file},
@@ -25,7 +25,7 @@ use crate::{
 };
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     input instruction: instruction_type(chip);
     inputs indices: Indices(chip);
     /// The array reads a and b at these indices.
@@ -58,11 +58,11 @@ ports! {
 }
 
 /// How many squares `a` has. `b` has as many, after them.
-fn factor_squares(chip: &Chip) -> usize {
+fn factor_squares(chip: &FixedChip) -> usize {
     if chip.reads_words() { chip.word_bytes() } else { chip.operand_bytes() }
 }
 
-pub fn buffers(chip: &Chip) -> Result<Unit, Error> {
+pub fn buffers(chip: &FixedChip) -> Result<Unit, Error> {
     let factor_squares = factor_squares(chip);
     let m = Module::new(
         format!("{}_buffers", chip.name),
@@ -171,7 +171,7 @@ struct SquareWrites<'m> {
 
 impl<'m> SquareWrites<'m> {
     /// The inputs of the latches of square `number`.
-    fn to_square(&self, chip: &Chip, number: usize) -> latch_file::Inputs<'m> {
+    fn to_square(&self, chip: &FixedChip, number: usize) -> latch_file::Inputs<'m> {
         let Ports { plane, byte_loads, read_data, result, .. } = self.ports;
         let m = plane.module();
         // Whether the plane on the bus goes to this square, for an operand that has these squares.

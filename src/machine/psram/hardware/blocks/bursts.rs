@@ -11,14 +11,14 @@ use crate::{
         indices::{Indices, OperandFields},
     },
     hdl::{BIT, Error, Module, concat, ports, unsigned},
-    isa::{Chip, Field},
+    isa::{Field, FixedChip},
     machine::psram::hardware::bus::{
         BurstRequest, Fetch, FetchInputs, FetchOutputs, FetchPosition, fetch_bits, plane_type,
     },
 };
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     /// The walker wants the next instruction, a load of an operand, or a store of the results.
     input fetching: BIT;
     input loading: BIT;
@@ -55,7 +55,7 @@ ports! {
     output column_loop: LOOP_CODE;
 }
 
-pub fn bursts(chip: &Chip) -> Result<Unit, Error> {
+pub fn bursts(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_bursts", chip.name),
         "Asks the bus for an instruction, or for the lines that one operand has in the current tile. Each \

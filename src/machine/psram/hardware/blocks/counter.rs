@@ -6,7 +6,7 @@
 use crate::{
     chip::{fields::Fields, indices::index_name},
     hdl::{BIT, Module, Signal, concat, unsigned},
-    isa::{Chip, Field, Loop},
+    isa::{Field, FixedChip, Loop},
 };
 
 /// The registers of one loop's index: the number of the tile, and the offset within that tile.
@@ -29,7 +29,7 @@ pub struct LoopEnds<'m> {
 }
 
 impl<'m> TileCounter<'m> {
-    pub fn new(m: &'m Module, chip: &Chip, fields: &Fields<'m>, axis: Loop) -> Self {
+    pub fn new(m: &'m Module, chip: &FixedChip, fields: &Fields<'m>, axis: Loop) -> Self {
         let name = index_name(axis);
         Self {
             axis,

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     hdl::{Error, Module},
-    isa::Chip,
+    isa::FixedChip,
 };
 
 /// The path of the data, for the header of the core's Verilog.
@@ -28,7 +28,7 @@ pub struct BufferingUnits<'m> {
 }
 
 impl<'m> BufferingUnits<'m> {
-    pub fn place(m: &'m Module, chip: &Chip) -> Result<Self, Error> {
+    pub fn place(m: &'m Module, chip: &FixedChip) -> Result<Self, Error> {
         Ok(Self {
             walker: walker::walker(chip)?.place(m, "walker"),
             bursts: bursts::bursts(chip)?.place(m, "bursts"),
@@ -65,7 +65,7 @@ impl<'m> TilingUnits<'m> for BufferingUnits<'m> {
         }
     }
 
-    fn connect_walker(&self, _: &Chip, SharedUnits { sequencer, accumulators, .. }: SharedUnits<'m>) {
+    fn connect_walker(&self, _: &FixedChip, SharedUnits { sequencer, accumulators, .. }: SharedUnits<'m>) {
         let Self { walker, bursts, .. } = self;
         walker.connect(walker::Inputs {
             instruction: bursts.fetched.instruction,
@@ -95,14 +95,14 @@ impl<'m> TilingUnits<'m> for BufferingUnits<'m> {
             short_bursts: host.short_bursts,
             fetch: FetchInputs {
                 read_data: qspi.read_data,
-                newest: sequencer.newest.expect("a PSRAM chip keeps its keys"),
+                newest: sequencer.newest,
                 last_position: sequencer.last_position,
             },
             counter: sequencer.counter,
         });
     }
 
-    fn connect_buffers(&self, chip: &Chip, SharedUnits { qspi, results, .. }: SharedUnits<'m>) {
+    fn connect_buffers(&self, chip: &FixedChip, SharedUnits { qspi, results, .. }: SharedUnits<'m>) {
         let Self { walker, bursts, buffers } = self;
         buffers.connect(buffers::Inputs {
             instruction: bursts.fetched.instruction,

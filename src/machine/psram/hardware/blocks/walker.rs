@@ -14,7 +14,7 @@ use crate::{
         link::registers::PHASE_NUMBER,
     },
     hdl::{BIT, Error, Module, concat, ports},
-    isa::{AddendMode, Chip, Field, Loop, Port, Term},
+    isa::{AddendMode, Field, FixedChip, Loop, Port, Term},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +41,7 @@ const PHASES: [BufferingPhase; 11] =
     [Idle, Fetch, Decode, Begin, LoadA, LoadB, Multiply, Settle, LoadAddend, WriteBack, Store];
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     input instruction: instruction_type(chip);
     input running: BIT;
     /// `instruction` is a compute instruction, which the walker is to run.
@@ -88,7 +88,7 @@ ports! {
     output mask: BIT;
 }
 
-pub fn walker(chip: &Chip) -> Result<Unit, Error> {
+pub fn walker(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
         format!(

@@ -11,7 +11,7 @@ use crate::{
         ports::BYTE,
     },
     hdl::{BIT, Error, Module, bus, concat, ports, unsigned},
-    isa::{Chip, Field, Pairing, Port},
+    isa::{Field, FixedChip, Pairing, Port},
     machine::psram::hardware::{
         latch_file::{self, latch_file},
         square::{BytePlace, OperandLoops, RowReader},
@@ -19,7 +19,7 @@ use crate::{
 };
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     input instruction: instruction_type(chip);
     inputs indices: Indices(chip);
     /// The current operand: 0 a, 1 b, 2 the addend, 3 the result.
@@ -42,7 +42,7 @@ ports! {
     output addend: unsigned(chip.word_bits);
 }
 
-pub fn buffers(chip: &Chip) -> Result<Unit, Error> {
+pub fn buffers(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_buffers", chip.name),
         format!(

@@ -13,14 +13,14 @@ use crate::{
         indices::{Indices, OperandFields},
     },
     hdl::{BIT, Error, Module, concat, ports, unsigned},
-    isa::{Chip, Field},
+    isa::{Field, FixedChip},
     machine::psram::hardware::bus::{
         BurstRequest, Fetch, FetchInputs, FetchOutputs, FetchPosition, fetch_bits,
     },
 };
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     /// The walker wants the next instruction, a load of a, a stream of b or of the addend, or a store of the
     /// results.
     input fetching: BIT;
@@ -61,7 +61,7 @@ ports! {
     output column_loop: LOOP_CODE;
 }
 
-pub fn bursts(chip: &Chip) -> Result<Unit, Error> {
+pub fn bursts(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_bursts", chip.name),
         "Asks the bus for an instruction, or for the bytes that one operand has in the current tile. Each \

@@ -6,7 +6,7 @@
 use crate::{
     chip::{fields::Fields, indices::index_name},
     hdl::{BIT, Signal, concat, unsigned},
-    isa::{Chip, Field, Loop},
+    isa::{Field, FixedChip, Loop},
 };
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub struct TileRange<'m> {
 }
 
 impl<'m> TileRange<'m> {
-    pub fn new(chip: &Chip, fields: &Fields<'m>, axis: Loop, last_position: Signal<'m>) -> Self {
+    pub fn new(chip: &FixedChip, fields: &Fields<'m>, axis: Loop, last_position: Signal<'m>) -> Self {
         let m = last_position.module();
         let offset_bits = if axis == Loop::Row { chip.accumulator_rows() } else { chip.side }.ilog2();
         let name = |part: &str| format!("{}_{part}", index_name(axis));

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     hdl::{Error, Module, bundle, unsigned},
-    isa::Chip,
+    isa::FixedChip,
 };
 
 /// The path of the data, for the header of the core's Verilog.
@@ -28,7 +28,7 @@ pub const DATA_FLOW: &str =
 
 bundle! {
     /// The part of its square that the operand on the bus has in the current tile.
-    SquareBounds(chip: &Chip) {
+    SquareBounds(chip: &FixedChip) {
         first_line: unsigned(chip.side_bits());
         last_line: unsigned(chip.side_bits());
         first_column: unsigned(chip.side_bits());
@@ -43,7 +43,7 @@ pub struct StreamingUnits<'m> {
 }
 
 impl<'m> StreamingUnits<'m> {
-    pub fn place(m: &'m Module, chip: &Chip) -> Result<Self, Error> {
+    pub fn place(m: &'m Module, chip: &FixedChip) -> Result<Self, Error> {
         Ok(Self {
             walker: walker::walker(chip)?.place(m, "walker"),
             bursts: bursts::bursts(chip)?.place(m, "bursts"),
@@ -85,7 +85,7 @@ impl<'m> TilingUnits<'m> for StreamingUnits<'m> {
 
     fn connect_walker(
         &self,
-        chip: &Chip,
+        chip: &FixedChip,
         SharedUnits { qspi, sequencer, accumulators, .. }: SharedUnits<'m>,
     ) {
         let Self { walker, bursts, .. } = self;
@@ -122,14 +122,14 @@ impl<'m> TilingUnits<'m> for StreamingUnits<'m> {
             short_bursts: host.short_bursts,
             fetch: FetchInputs {
                 read_data: qspi.read_data,
-                newest: sequencer.newest.expect("a PSRAM chip keeps its keys"),
+                newest: sequencer.newest,
                 last_position: sequencer.last_position,
             },
             counter: sequencer.counter,
         });
     }
 
-    fn connect_buffers(&self, _: &Chip, SharedUnits { qspi, .. }: SharedUnits<'m>) {
+    fn connect_buffers(&self, _: &FixedChip, SharedUnits { qspi, .. }: SharedUnits<'m>) {
         let Self { walker, bursts, buffers } = self;
         buffers.connect(buffers::Inputs {
             instruction: bursts.fetched.instruction,

@@ -16,7 +16,7 @@ use crate::{
         link::registers::PHASE_NUMBER,
     },
     hdl::{BIT, Error, Module, Signal, concat, ports, unsigned},
-    isa::{AddendMode, Chip, Field, Loop, Pairing, Port, Term},
+    isa::{AddendMode, Field, FixedChip, Loop, Pairing, Port, Term},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +46,7 @@ const PHASES: [StreamingPhase; 11] =
     [Idle, Fetch, Decode, Begin, LoadA, StreamB, Multiply, Settle, StreamAddend, WriteBack, Store];
 
 ports! {
-    parameters(chip: &Chip);
+    parameters(chip: &FixedChip);
     input instruction: instruction_type(chip);
     input running: BIT;
     /// `instruction` is a compute instruction, which the walker is to run.
@@ -112,7 +112,7 @@ impl<'m> Instance<'m> {
     }
 }
 
-pub fn walker(chip: &Chip) -> Result<Unit, Error> {
+pub fn walker(chip: &FixedChip) -> Result<Unit, Error> {
     let m = Module::new(
         format!("{}_walker", chip.name),
         format!(
@@ -253,7 +253,7 @@ fn for_each_loop<'m>(
 /// Between two scans, the offsets follow the byte on the bus. Returns whether the next cycle has no work
 /// left.
 fn scan<'m>(
-    chip: &Chip,
+    chip: &FixedChip,
     ports: Ports<'m>,
     fields: &Fields<'m>,
     ranges: [TileRange<'m>; 3],

@@ -1,4 +1,4 @@
-//! A chip: all that its Verilog depends on.
+//! A chip that computes in fixed point: all that its Verilog depends on.
 //!
 //! Its *machine* is its kind of memory, with the units that reach it. Its *core* is the parameters of the units that
 //! all machines share. A *line* is the `side` elements that memory gives in one access.
@@ -12,11 +12,11 @@ use super::{
 };
 use crate::config::ProcessName;
 
-/// A chip that can be built. [`Chip::new`] is the only way to make one, and only its clock can change afterwards.
+/// A chip that can be built. [`FixedChip::new`] is the only way to make one, and only its clock can change afterwards.
 ///
-/// It dereferences to its [`Core`], so a `&Chip` can be given to a shared unit, which then sees the core alone.
+/// It dereferences to its [`Core`], so a `&FixedChip` can be given to a shared unit, which then sees the core alone.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Chip {
+pub struct FixedChip {
     core: Core,
     machine: Machine,
     /// The lines of each on-chip RAM, which follow from the two fields above.
@@ -25,7 +25,7 @@ pub struct Chip {
     pub clock_mhz: f64,
 }
 
-impl Deref for Chip {
+impl Deref for FixedChip {
     type Target = Core;
 
     fn deref(&self) -> &Core {
@@ -33,7 +33,7 @@ impl Deref for Chip {
     }
 }
 
-impl Chip {
+impl FixedChip {
     pub fn new(
         spec: CoreSpec,
         machine: Machine,
@@ -42,7 +42,7 @@ impl Chip {
     ) -> Result<Self, Impossible> {
         rules::check(&spec, &machine)?;
         let id = Description::new(&spec, &machine, process, clock_mhz).id(machine.has_macros());
-        let rams = machine.rams(spec.lines);
+        let rams = machine.rams();
         Ok(Self { core: core_for(spec, &machine, id), machine, rams, process, clock_mhz })
     }
 
@@ -75,12 +75,6 @@ impl Chip {
 
     pub fn description(&self) -> Description {
         Description::new(&self.core.spec, &self.machine, self.process, self.clock_mhz)
-    }
-
-    /// Rounded up, so that a simulated clock is never faster than the chip's.
-    pub fn half_period_ps(&self) -> u64 {
-        const PS_IN_HALF_A_MICROSECOND: f64 = 500_000.0;
-        (PS_IN_HALF_A_MICROSECOND / self.clock_mhz).ceil() as u64
     }
 
     /// The name of the top module.
@@ -134,10 +128,6 @@ fn core_for(spec: CoreSpec, machine: &Machine, id: u16) -> Core {
     let sequencer = SequencerOptions {
         adds_steps: machine.link() == Link::Wishbone,
         single_steps: machine.has_aids(),
-        // A scratchpad RAM starts each forward pass empty, so it has no keys or values from the pass before.
-        keeps_keys: !machine.has_scratchpad(),
-        signals_jumps: machine.has_scratchpad(),
-        takes_faults: machine.has_scratchpad(),
         saturation_bits: match machine.link() {
             Link::Wishbone => 32,
             Link::Spi => 16,
@@ -145,9 +135,6 @@ fn core_for(spec: CoreSpec, machine: &Machine, id: u16) -> Core {
     };
     let array = ArrayOptions {
         folds: machine.folds(),
-        // An instruction computes only a tile of a matrix there. Its loops may start beyond the example's end, and
-        // each loop runs at least once.
-        voids_issues: machine.has_scratchpad(),
         sums: match machine {
             Machine::Psram { walker: PsramWalker::Buffered, .. } => SumStorage::OutsideBetweenRuns,
             Machine::Psram { .. } => SumStorage::Outside,
@@ -159,7 +146,7 @@ fn core_for(spec: CoreSpec, machine: &Machine, id: u16) -> Core {
         pipelines_logarithm: is_pipelined,
     };
     Core {
-        encoding: Encoding::new(&spec, machine, overlaps_instructions, sequencer.keeps_keys),
+        encoding: Encoding::new(&spec, machine, overlaps_instructions),
         spec,
         id,
         pipeline: if is_pipelined { Pipeline::FROM_RAM } else { Pipeline::FROM_LATCHES },
