@@ -23,6 +23,7 @@ mod manual;
 mod mx;
 mod numerics;
 mod pretrained;
+mod pretrained_heads;
 mod prompts;
 mod results;
 mod saved_files;

@@ -136,7 +136,7 @@ fn what_is_not_implemented_is_refused_by_name() {
         ("llama", "quantization_config", json!({"bits": 4}), "quantization_config"),
         ("llama", "num_hidden_layers", json!(1), "layers.1."),
         ("llama", "intermediate_size", json!(21), "config.json needs"),
-        ("llama", "vocab_size", json!(128_256), "model.vocab"),
+        ("llama", "vocab_size", json!(300_000), "model.vocab"),
         ("llama", "vocab_size", json!(30), "the tokenizer has 36 tokens, and the model only 30"),
         ("gpt2", "activation_function", json!("silu"), "activation_function"),
         ("gpt2", "scale_attn_by_inverse_layer_idx", json!(true), "scale_attn_by_inverse_layer_idx"),
