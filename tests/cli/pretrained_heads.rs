@@ -10,8 +10,9 @@ use crate::{
     sandbox::Sandbox,
 };
 
-const TRAIN: &str = "train classifier --data rows.csv --engine golden --set model.context=8 --set train.steps=80 \
-    --set train.learning_rate=0.02";
+/// These models are only a few features wide, so they need more adapters and a larger head than the preset's.
+const TRAIN: &str = "train classifier --data rows.csv --engine golden --set model.context=8 --set train.steps=150 \
+    --set train.learning_rate=0.01 --set train.init_deviation=0.3 --set train.lora_targets=all-linear";
 
 /// A sandbox with `folders`, and two made-up tables. A word's first syllable gives its class in `rows.csv`, and its
 /// number in `numbers.csv`.

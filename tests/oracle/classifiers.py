@@ -18,7 +18,7 @@ import peft
 import pretrained
 import torch
 import transformers
-from pretrained import TOLERANCE, tapegrad
+from pretrained import RATE, TOLERANCE, tapegrad
 from safetensors.torch import load_file, save_file
 from tokenizers import processors
 from torch import Tensor, nn
@@ -158,18 +158,20 @@ def train(base: Path, table: Path, run: Path, engine: str, settings: str) -> Non
 
 
 def gradient_error(base: Path, folder: Path) -> float:
-    """One step of plain SGD at a rate of 1, on one example, takes the gradient from each weight."""
+    """One step of plain SGD on one example takes `RATE` times the gradient from each weight."""
     text, label = made_up_rows()[1]
     table = write_table(folder / "one.csv", [(text, label)] * 2)
-    settings = "optimizer=sgd learning_rate=1 steps=1 batch=1 lora_rank=0".split()
+    settings = f"optimizer=sgd learning_rate={RATE} steps=1 batch=1 lora_rank=0".split()
     train(base, table, folder / "step", "float", " ".join(f"train.{each}" for each in settings))
     tapegrad("export", folder / "step", "--out", folder / "stepped")
     model, stepped = load(base), load_file(folder / "stepped/model.safetensors")
     backward(model, tokens_of(base, [text])[0], label)
-    errors = [
-        (weight - stepped[name] - weight.grad).abs() for name, weight in model.named_parameters()
-    ]
-    error = max(each.max().item() for each in errors)
+    error = 0.0
+    for name, weight in model.named_parameters():
+        errors = (weight - stepped[name]) / RATE - weight.grad
+        # An export has zeros in the rows before RoBERTa's first position, which no text reads.
+        first_row = 2 if name.startswith("roberta.embeddings.position") else 0
+        error = max(error, errors[first_row:].abs().max().item())
     assert error < TOLERANCE, error
     return error
 

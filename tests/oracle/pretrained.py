@@ -25,6 +25,8 @@ from torch.nn import functional as F
 END = "<|endoftext|>"
 CONTEXT = 12
 TOLERANCE = 1e-5
+# The rate of the step that shows a gradient. A much larger one would count as a divergence.
+RATE = 1 / 32
 FAMILIES = ["gpt2", "llama", "llama3", "qwen2", "qwen3"]
 SHAPES = 4 * len(FAMILIES)
 # With these, a head of 8 features has pairs that are slowed, pairs that are not, and pairs between.
@@ -186,13 +188,13 @@ def require_same_loss(model: nn.Module, ours: Path, data: Path, *flags: str) -> 
 
 
 def gradient_error(base: Path, folder: Path, rows: list[int] | None = None) -> float:
-    """One step of plain SGD at a rate of 1, on one line, takes the gradient from each weight.
+    """One step of plain SGD on one line takes `RATE` times the gradient from each weight.
 
     With `rows`, the step is one of LoRA, and only those tokens' rows of the head are compared.
     """
     line, data = "<s>kano lémi ru", folder / "line.txt"
     data.write_text(f"{line}\n{line}\n", "utf-8")
-    settings = "optimizer=sgd reduction=sum learning_rate=1 steps=1".split()
+    settings = f"optimizer=sgd reduction=sum learning_rate={RATE} steps=1".split()
     settings.append(f"trainable_tokens={rows}" if rows else "lora_rank=0")
     flags = [f"--set=train.{setting}" for setting in settings] + ["--set=data.format=lines"]
     tapegrad(
@@ -208,7 +210,7 @@ def gradient_error(base: Path, folder: Path, rows: list[int] | None = None) -> f
     model, stepped = load(base), load_file(folder / "stepped/model.safetensors")
     summed_loss(model, torch.tensor([*tokenizer()(line).input_ids, 1])).backward()
     errors = [
-        (weight - stepped[name] - weight.grad)[rows or ...].abs().max()
+        ((weight - stepped[name]) / RATE - weight.grad)[rows or ...].abs().max()
         for name, weight in model.named_parameters()
         if not rows or weight is model.lm_head.weight
     ]
