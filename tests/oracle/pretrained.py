@@ -60,7 +60,7 @@ def tokenizer() -> transformers.PreTrainedTokenizerFast:
 
 def random_config(family: str, dice: random.Random) -> transformers.PretrainedConfig:
     shared_heads, layers = dice.randint(1, 2), dice.randint(1, 3)
-    common = dict(
+    common: dict[str, object] = dict(
         vocab_size=dice.randint(36, 40),
         bos_token_id=0,
         eos_token_id=1,
