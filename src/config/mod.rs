@@ -21,7 +21,7 @@ mod write;
 
 pub use check::{MAX_DIMENSION, MAX_INSTRUCTIONS, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
-pub use families::{FAMILIES, Family, FamilyName, PoolerActivation};
+pub use families::{FAMILIES, FamilyName, ModelFamily, PoolerActivation};
 pub use head::{Task, TaskHead};
 pub use learning::{Adapter, Projection, TokenRow, is_lora_target};
 pub use limits::SizeLimits;

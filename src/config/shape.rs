@@ -1,7 +1,7 @@
 //! What follows from the keys of `[model]` that may be left out, and how two such tables compare.
 
 use super::{Model, Positions, Projection};
-use crate::graph::{Frequencies, FrequencyScaling};
+use crate::graph::{FrequencyScaling, RotaryFrequencies};
 
 impl Model {
     pub fn head_width(&self) -> usize {
@@ -27,14 +27,14 @@ impl Model {
         stated.unwrap_or(self.bias)
     }
 
-    pub(crate) fn rotary_frequencies(&self) -> Frequencies {
+    pub(crate) fn rotary_frequencies(&self) -> RotaryFrequencies {
         let scaling = FrequencyScaling {
             factor: self.rope_factor,
             few_turns: self.rope_low_frequency_factor,
             many_turns: self.rope_high_frequency_factor,
             original_context: self.rope_original_context,
         };
-        Frequencies {
+        RotaryFrequencies {
             head_width: self.head_width(),
             theta: self.rope_theta,
             scaling: (self.rope_factor != 1.0).then_some(scaling),

@@ -36,7 +36,7 @@ pub use inputs::{Targets, Tokens};
 pub use needs::ModelNeeds;
 pub use node::{Addend, Axis, Causal, Cutting, Finish, Masking, Node, Operand, Power, Span, Sum, Term};
 pub use parameter::{Init, Parameter};
-pub use pattern::{Frequencies, FrequencyScaling, Pattern};
+pub use pattern::{FrequencyScaling, Pattern, RotaryFrequencies};
 pub use settings::{Arithmetic, FixedPoint, GradientTotal, Training, UpdateRule};
 pub use tensor::{Purpose, Role, Shape, Tensor, TensorId};
 pub use weight::{Weight, source_of};

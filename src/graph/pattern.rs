@@ -7,9 +7,9 @@ use std::f64::consts::TAU;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pattern {
     /// `[positions, features]`: the cosine of the angle by which the feature's pair turns at that position.
-    Cosines(Frequencies),
+    Cosines(RotaryFrequencies),
     /// `[positions, features]`: the sine of that angle, negated in the first half of each head.
-    Sines(Frequencies),
+    Sines(RotaryFrequencies),
     /// `[features, features]`: 1 where the row and the column are a pair, and otherwise 0. A product with it
     /// swaps the two halves of each head.
     Swap { head_width: usize },
@@ -22,7 +22,7 @@ pub enum Pattern {
 
 /// How fast rotary positions turn each pair of a head's features.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Frequencies {
+pub struct RotaryFrequencies {
     pub head_width: usize,
     /// The base of the wavelengths, which Hugging Face calls `rope_theta`.
     pub theta: f64,
@@ -63,7 +63,7 @@ impl Pattern {
     }
 }
 
-impl Frequencies {
+impl RotaryFrequencies {
     /// The radians that the pair of `feature` turns by at each position. Unscaled, that is 1 for the first pair of a
     /// head, and little more than `1 / theta` for the last.
     fn of(self, feature: usize) -> f64 {

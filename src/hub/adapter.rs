@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::export::{Files, NamedTensor, for_pytorch, hub_tensors, pretty};
 use crate::{
     checkpoint::Checkpoint,
-    config::{Config, Family, Projection, is_lora_target},
+    config::{Config, ModelFamily, Projection, is_lora_target},
     error::refuse,
     numerics::Values,
 };
@@ -16,7 +16,7 @@ use crate::{
 /// PEFT's prefix for the modules of the model that it wraps.
 const PREFIX: &str = "base_model.model.";
 
-pub fn files(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
+pub fn files(checkpoint: &Checkpoint, family: &ModelFamily) -> Result<Files> {
     let Some(base) = &checkpoint.base else {
         refuse!(
             "these adapters have no base but the weights in their own checkpoint: export both with --merge"
@@ -56,7 +56,7 @@ pub fn files(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
 }
 
 /// The modules that the adapter holds whole. BERT's pooler is frozen, and is among them since its base may lack it.
-fn head_modules(family: &Family) -> BTreeSet<&str> {
+fn head_modules(family: &ModelFamily) -> BTreeSet<&str> {
     let pooler = family.head.pooler.iter().map(|pooler| &pooler.module);
     // PEFT holds the whole of RoBERTa's `classifier`, and cannot hold a module within it as well.
     let modules = pooler.chain([&family.head.module]);
@@ -64,7 +64,7 @@ fn head_modules(family: &Family) -> BTreeSet<&str> {
 }
 
 /// The two matrices of each adapted module.
-fn lora_matrices(checkpoint: &Checkpoint, family: &Family) -> Vec<NamedTensor> {
+fn lora_matrices(checkpoint: &Checkpoint, family: &ModelFamily) -> Vec<NamedTensor> {
     let config = &checkpoint.config;
     let rank = config.train.lora_rank;
     let weight = |module: &str| checkpoint.tensors.get(&format!("{module}.weight")).map(Values::to_vec);
@@ -95,7 +95,7 @@ fn lora_matrices(checkpoint: &Checkpoint, family: &Family) -> Vec<NamedTensor> {
 
 /// The short names of the adapted projections if every layer has them and each has such a name, and otherwise each
 /// module's full name.
-fn target_modules(checkpoint: &Checkpoint, family: &Family) -> Value {
+fn target_modules(checkpoint: &Checkpoint, family: &ModelFamily) -> Value {
     let adapters = checkpoint.config.adapters();
     let modules =
         BTreeSet::from_iter(adapters.iter().map(|each| family.module(&each.projection.module(each.layer))));
@@ -108,7 +108,7 @@ fn target_modules(checkpoint: &Checkpoint, family: &Family) -> Value {
 
 /// A target by which PEFT finds `projection` and no other module: its last word, or else its name within a layer.
 /// GPT-2 has a `c_proj` in both attention and the MLP, and BERT even has two modules that end in `output.dense`.
-fn short_name<'a>(projection: &'a str, family: &Family) -> Option<&'a str> {
+fn short_name<'a>(projection: &'a str, family: &ModelFamily) -> Option<&'a str> {
     let names_no_other = |target: &&str| {
         family.layer.values().all(|module| module == projection || !is_lora_target(module, target))
     };
@@ -117,7 +117,7 @@ fn short_name<'a>(projection: &'a str, family: &Family) -> Option<&'a str> {
 
 /// PEFT's `trainable_token_indices`, and the tensor of those tokens' trained rows of the head. PEFT calls that tensor a
 /// delta, but it holds the whole rows.
-fn trained_rows(checkpoint: &Checkpoint, family: &Family) -> Option<(Value, NamedTensor)> {
+fn trained_rows(checkpoint: &Checkpoint, family: &ModelFamily) -> Option<(Value, NamedTensor)> {
     let model = &checkpoint.config.model;
     let rows = checkpoint.config.token_rows();
     if rows.is_empty() {

@@ -9,7 +9,7 @@ use crate::{
         Checkpoint,
         tensor_file::{self, EncodedFile},
     },
-    config::Family,
+    config::ModelFamily,
     error::refuse,
     numerics::Values,
 };
@@ -36,7 +36,7 @@ pub fn export(checkpoint: &Checkpoint) -> Result<Files> {
     Ok(files)
 }
 
-fn whole_model(checkpoint: &Checkpoint, family: &Family) -> Result<Files> {
+fn whole_model(checkpoint: &Checkpoint, family: &ModelFamily) -> Result<Files> {
     let vocabulary = &checkpoint.vocabulary;
     let mut model = checkpoint.config.model.clone();
     if vocabulary.subwords().is_none() {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::config_json::ConfigJson;
 use crate::{
     checkpoint::Checkpoint,
-    config::{Family, Model, Task, TaskHead},
+    config::{Model, ModelFamily, Task, TaskHead},
     data::{Schema, Standardizer},
     error::refuse,
     numerics::Tensors,
@@ -18,7 +18,7 @@ use crate::{
 const USUAL_CLASSES: usize = 2;
 
 /// Gives `model` the head that `settings` describe, if they describe one, and returns what its outputs mean.
-pub fn read(family: &Family, settings: ConfigJson, model: &mut Model) -> Result<Schema> {
+pub fn read(family: &ModelFamily, settings: ConfigJson, model: &mut Model) -> Result<Schema> {
     let architectures: Vec<String> = settings.get("architectures")?.unwrap_or_default();
     if !architectures.contains(&family.sequence_model) {
         return Ok(Schema::default());

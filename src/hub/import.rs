@@ -11,7 +11,7 @@ use crate::{
         Checkpoint, large_file,
         tensor_file::{self, TensorFile},
     },
-    config::{Config, DataFormat, Family, MAX_DIMENSION, Model, ModelKind, Task, TaskHead},
+    config::{Config, DataFormat, MAX_DIMENSION, Model, ModelFamily, ModelKind, Task, TaskHead},
     data::{Dataset, Schema, Subwords, TokenizerSettings, Vocabulary},
     files,
     numerics::Tensors,
@@ -74,7 +74,7 @@ pub fn from_folder(source: &Source, wanted: &Config, known: Option<&Vocabulary>)
 /// `model` is changed to say so.
 fn named_for_checkpoint(
     mut file: TensorFile,
-    family: &Family,
+    family: &ModelFamily,
     model: &mut Model,
     unused_positions: usize,
 ) -> Result<Tensors> {
@@ -242,7 +242,7 @@ fn tokenizer(source: &Source, model: &Model, wanted: &Config) -> Result<Option<S
 }
 
 /// The model's tensors under their present names, without those that only pretraining uses.
-fn weights(source: &Source, family: &Family) -> Result<TensorFile> {
+fn weights(source: &Source, family: &ModelFamily) -> Result<TensorFile> {
     let TensorFile { shapes, values, .. } = all_weights(source)?;
     let mut file = TensorFile::default();
     for ((name, shape), values) in shapes.into_iter().zip(values.into_values()) {

@@ -1,7 +1,7 @@
 //! The names and layouts that `transformers` gives to a checkpoint's weights.
 
 use crate::{
-    config::{Family, TaskHead},
+    config::{ModelFamily, TaskHead},
     graph::Parameter,
     numerics::Values,
 };
@@ -20,7 +20,7 @@ pub struct TensorMapping {
     unused_rows: usize,
 }
 
-impl Family {
+impl ModelFamily {
     /// The name in `transformers` of the module that a checkpoint calls `name`.
     pub(super) fn module(&self, name: &str) -> String {
         let Self { prefix, layers, .. } = self;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{config_json::ConfigJson, rope};
 use crate::{
-    config::{Activation, FAMILIES, Family, Model, Positions},
+    config::{Activation, FAMILIES, Model, ModelFamily, Positions},
     error::refuse,
     text::excerpt,
 };
@@ -35,7 +35,7 @@ const ACTIVATIONS: [(&str, Activation); 7] = [
 const USUAL_MLP_RATIO: usize = 4;
 
 /// The family of a `config.json`.
-pub fn family_named(settings: ConfigJson) -> Result<&'static Family> {
+pub fn family_named(settings: ConfigJson) -> Result<&'static ModelFamily> {
     let name: String = settings.get("model_type")?.unwrap_or("unstated".into());
     FAMILIES.iter().find(|family| family.name.to_string() == name).with_context(|| {
         let names = Vec::from_iter(FAMILIES.iter().map(|family| family.name.to_string()));
@@ -44,7 +44,7 @@ pub fn family_named(settings: ConfigJson) -> Result<&'static Family> {
 }
 
 /// The model of a `config.json`, at its longest context.
-pub fn model_of(family: &Family, settings: ConfigJson) -> Result<Model> {
+pub fn model_of(family: &ModelFamily, settings: ConfigJson) -> Result<Model> {
     let own_values = family.only.iter().map(|(key, only)| (&**key, &**only));
     ONLY_VALUES.into_iter().chain(own_values).try_for_each(|(key, only)| settings.require_only(key, only))?;
 
@@ -70,12 +70,12 @@ pub fn model_of(family: &Family, settings: ConfigJson) -> Result<Model> {
 
 /// The activations that a model of `family` may have, with their names. Only SiLU is implemented in an MLP that has a
 /// gate, and only there.
-fn activations_of(family: &Family) -> impl Iterator<Item = (&'static str, Activation)> + use<> {
+fn activations_of(family: &ModelFamily) -> impl Iterator<Item = (&'static str, Activation)> + use<> {
     let has_gate = family.layer.contains_key("mlp.gate");
     ACTIVATIONS.into_iter().filter(move |&(_, activation)| (activation == Activation::Swiglu) == has_gate)
 }
 
-fn activation_named(family: &Family, key: &str, name: &Value) -> Result<Activation> {
+fn activation_named(family: &ModelFamily, key: &str, name: &Value) -> Result<Activation> {
     let Some((_, activation)) = activations_of(family).find(|(known, _)| name == known) else {
         let names = Vec::from_iter(activations_of(family).map(|(name, _)| name));
         bail!(
@@ -89,7 +89,7 @@ fn activation_named(family: &Family, key: &str, name: &Value) -> Result<Activati
 
 /// The keys of a `config.json` that follow from the model. If the family cannot express the model, the refusal lists
 /// the settings that stand in the way.
-pub fn json_of(family: &Family, model: &Model) -> Result<Value> {
+pub fn json_of(family: &ModelFamily, model: &Model) -> Result<Value> {
     let table = json!(model.spelt_out());
     let mut settings = Value::from(family.exported.clone());
     settings["model_type"] = json!(family.name);

@@ -1,7 +1,7 @@
 //! The families of pretrained models. A family is one architecture of Hugging Face `transformers`, and the TOML file of
 //! its name in this folder describes it, for both import and export.
 //!
-//! A file has the fields of [`Family`]. With `like = "llama"`, it takes each field that it lacks from that file.
+//! A file has the fields of [`ModelFamily`]. With `like = "llama"`, it takes each field that it lacks from that file.
 //! A *module* is what PyTorch calls so: an embedding, a projection or a norm.
 
 use std::{collections::BTreeMap, sync::LazyLock};
@@ -26,13 +26,14 @@ const FILES: [(FamilyName, &str); 7] = [
     (FamilyName::Roberta, include_str!("roberta.toml")),
 ];
 
-pub static FAMILIES: LazyLock<[Family; FILES.len()]> = LazyLock::new(|| {
-    FILES.map(|(name, _)| fields_of(name).try_into().expect("a family's file has the fields of `Family`"))
+pub static FAMILIES: LazyLock<[ModelFamily; FILES.len()]> = LazyLock::new(|| {
+    FILES
+        .map(|(name, _)| fields_of(name).try_into().expect("a family's file has the fields of `ModelFamily`"))
 });
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Family {
+pub struct ModelFamily {
     /// The `model_type` of its `config.json`.
     pub name: FamilyName,
     /// Its class that predicts the next token. An encoder has none.
@@ -83,7 +84,7 @@ pub struct FamilyKey {
     pub default: Option<Value>,
 }
 
-/// The head of [`Family::sequence_model`].
+/// The head of [`ModelFamily::sequence_model`].
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FamilyHead {
@@ -119,7 +120,7 @@ fn fields_of(name: FamilyName) -> toml::Table {
 }
 
 impl FamilyName {
-    pub fn family(self) -> &'static Family {
+    pub fn family(self) -> &'static ModelFamily {
         FAMILIES.iter().find(|family| family.name == self).expect("every family has a file")
     }
 }
@@ -130,7 +131,7 @@ impl std::fmt::Display for FamilyName {
     }
 }
 
-impl Family {
+impl ModelFamily {
     /// The name of a projection's module within a layer, if the family has that projection.
     pub fn projection(&self, projection: Projection) -> Option<&str> {
         self.layer.get(projection.name()).map(String::as_str)
@@ -149,7 +150,7 @@ impl Family {
 
 impl Model {
     /// The family that `model.family` names, or else the one that the model's shape is nearest to.
-    pub(crate) fn nearest_family(&self) -> &'static Family {
+    pub(crate) fn nearest_family(&self) -> &'static ModelFamily {
         let nearest = match self.positions {
             Positions::Rotary if self.qk_norm => FamilyName::Qwen3,
             Positions::Rotary if self.has_bias(Projection::Query) && !self.bias => FamilyName::Qwen2,

@@ -13,12 +13,12 @@ use anyhow::Result;
 use super::{count_heads, fixed, mx, require_shape};
 use crate::{
     error::refuse,
-    graph::{Arithmetic, Builder, Frequencies, Pattern, Sum, TensorId},
+    graph::{Arithmetic, Builder, Pattern, RotaryFrequencies, Sum, TensorId},
 };
 
 #[derive(Clone, Copy)]
 pub struct Rotary {
-    pub frequencies: Frequencies,
+    pub frequencies: RotaryFrequencies,
 }
 
 /// The gradient of a rotation is the rotation in the opposite direction.

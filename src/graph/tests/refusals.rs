@@ -156,7 +156,7 @@ fn ops_check_their_shapes() {
         Attention { head_width: 4, masking: Masking::None }.apply(graph, "attention", [x, x, x])
     });
     refused("a head cannot have 3", |graph, x, _| {
-        Rotary { frequencies: crate::graph::Frequencies { head_width: 3, theta: 100.0, scaling: None } }
+        Rotary { frequencies: crate::graph::RotaryFrequencies { head_width: 3, theta: 100.0, scaling: None } }
             .apply(graph, x)
     });
     refused("norm has a bias but no gain", |graph, x, _| {

@@ -35,7 +35,7 @@ fn model(mut graph: Builder, masking: Masking) -> Result<Graph> {
     for layer in 0..2 {
         let name = |part: &str| format!("layers.{layer}.{part}");
         let rectified = Linear::new(mixer, bias).with_relu().apply(&mut graph, &name("rectified"), x)?;
-        let frequencies = crate::graph::Frequencies { head_width: 2, theta: 100.0, scaling: None };
+        let frequencies = crate::graph::RotaryFrequencies { head_width: 2, theta: 100.0, scaling: None };
         let query = Rotary { frequencies }.apply(&mut graph, rectified)?;
         let attention = Attention { head_width: 2, masking };
         let mixed = attention.apply(&mut graph, &name("attention"), [query, x, x])?;
