@@ -16,7 +16,7 @@ SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarit
 	hdl::tests::random_expressions hdl::tests::printing::unused_bits \
 	bag_of_embeddings::it_trains_bit_exact bag_of_embeddings::it_is_bit_exact random_nodes::a_chip
 
-.PHONY: check-soc check-formats check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
+.PHONY: check-dense check-soc check-formats check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
 .PHONY: run test test-quick bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
@@ -77,6 +77,10 @@ gds:
 # Needs LibreLane: see `tapegrad setup asic`.
 check-synthesis: tools
 	scripts/check-synthesis "$(TEST_BINARY)"
+
+# Random programs on six shapes of the dense core, and its speed against isa/dense/timing.rs. It takes ten minutes.
+check-dense: tools
+	cargo test --lib machine::dense::hardware -- --ignored
 
 # `make test` uses the machine's own Verilator. This needs micromamba.
 check-verilator: tools

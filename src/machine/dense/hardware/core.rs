@@ -174,6 +174,7 @@ pub fn core(plan: Blueprint) -> Result<Unit, Error> {
         matrix_read: matrix.read,
         store_read: store.read,
         vector_read: vector.read,
+        vector_will_write: vector.will_write,
         vector_write: vector.write,
         load_write: load.write,
     });

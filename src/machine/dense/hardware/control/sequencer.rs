@@ -99,7 +99,8 @@ pub fn sequencer(plan: Blueprint) -> Result<Unit, Error> {
     m.comment("The next run cannot start until the units have been reset.");
     let busy = m.wire("busy", !state.is(Idle) | !is_idle);
 
-    let Control { control_write, control: command, .. } = ports.control;
+    let control_write = pulse("has_command", ports.control.control_write);
+    let command = m.delay("command", ports.control.control);
     let wants_start = command.field("control_start", control::START, 1);
     let starts = m.wire("starts", control_write & wants_start & !busy);
     let is_halted = m.wire("is_halted", control_write & !wants_start);
@@ -132,8 +133,7 @@ pub fn sequencer(plan: Blueprint) -> Result<Unit, Error> {
     ports.target.drive(named("jump_", instruction, flow::TARGET));
     let acts = m.wire("acts", state.is(Draining) & ports.is_drained);
     let has_ended_step = pulse("has_ended_step", acts & is(Opcode::EndStep));
-    let steps = count_steps(ports, has_ended_step);
-    let is_last_step = m.wire("is_last_step", has_ended_step & steps.eq(1) & !ports.adds_steps);
+    let (steps, is_last_step) = count_steps(ports, has_ended_step);
     let halts = m.wire("halts", (acts & is(Opcode::Halt)) | is_last_step);
 
     let slot = m.register_reset("slot", GRANULE_NUMBER, 0);
@@ -191,7 +191,7 @@ pub fn sequencer(plan: Blueprint) -> Result<Unit, Error> {
     done.set_when(clears_status, 0);
     fault.set_when(clears_status, 0);
     ports.progress.drive(Progress {
-        status: concat(&[fault, done & !busy, busy]),
+        status: concat(&[fault, done & !busy & !control_write, busy]),
         steps,
         saturations: count_saturations(ports.saturated, starts, !is_idle),
     });
@@ -213,14 +213,16 @@ fn reachable(ports: Ports<'_>) -> Signal<'_> {
     m.delay("span_limit", wraps.mux(-granule_of(ports.base), granule_of(ports.limit)))
 }
 
-fn count_steps<'m>(ports: Ports<'m>, has_ended_step: Signal<'m>) -> Signal<'m> {
+/// The steps that are left, and whether the step that has ended is the run's last.
+fn count_steps<'m>(ports: Ports<'m>, has_ended_step: Signal<'m>) -> (Signal<'m>, Signal<'m>) {
     let m = has_ended_step.module();
-    let Control { steps_write, steps_data, .. } = ports.control;
     let steps = m.register_reset("steps", unsigned(STEP_BITS), 0);
+    let data = m.delay("steps_operand", ports.control.steps_data);
+    let adds = pulse("is_adding_steps", ports.adds_steps);
     let fewer = m.wire("steps_left", steps - has_ended_step.resize(STEP_BITS));
-    steps.next(fewer + ports.adds_steps.mux(steps_data, 0));
-    steps.set_when(steps_write.any(), steps_data);
-    steps
+    steps.next(fewer + adds.mux(data, 0));
+    steps.set_when(pulse("is_setting_steps", ports.control.steps_write.any()), data);
+    (steps, m.wire("is_last_step", has_ended_step & steps.eq(1) & !adds))
 }
 
 /// A register that adds up `saturated` during a run, and stops at its largest value.

@@ -22,7 +22,7 @@ use crate::{
     isa::dense::{
         DenseCore, DepthMask,
         fields::{extent, factor, multiply},
-        timing::SCRATCHPAD_READ,
+        timing::EARLY_SCRATCHPAD_READ,
     },
     numerics::mx::{BLOCK_LENGTH, Element, dither::DEPTH_STEP},
 };
@@ -224,7 +224,7 @@ fn read_piece<'m>(ports: Ports<'m>, stages: &mut Stages<'m>, width: usize) -> Si
         m.wire("up_to_row", is_variant!(mask, "mask", DepthMask::UpToRow).mux(mask_up_to(lead, width), all));
     let kept =
         stages.carry("kept", m.wire("within_depth", mask_up_to(last_place, width)) & from_row & up_to_row);
-    stages.advance_to(SCRATCHPAD_READ);
+    stages.advance_to(EARLY_SCRATCHPAD_READ);
 
     let halves = ports.line.parts(bus(width, HALFWORD));
     let is_second = stages.take(&is_second);

@@ -70,7 +70,7 @@ pub fn feeder(plan: Blueprint) -> Result<Unit, Error> {
     );
     let ports = Ports::declare(&m, core);
     let Ports { has_block, role, .. } = ports;
-    let shape = FifoShape { depth: PLANNED_PASSES, lag: 0, is_published: true };
+    let shape = FifoShape { depth: PLANNED_PASSES, lag: 1, is_published: true };
     let passes = Fifo::place(plan, "next_pass", shape, ports.pass)?;
     let pass = passes.head;
 

@@ -31,6 +31,9 @@ use crate::{
 /// The slices whose rows the feeder can hold.
 pub const ROW_BUFFERS: usize = 2;
 
+/// The blocks that may end between a look at the free columns and the piece that it allows.
+const COLUMN_LAG: usize = 2;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum ProductState {
     Idle,
@@ -98,14 +101,17 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
     let is_short = m.wire("is_short", divided(depth_after, BLOCK_LENGTH).eq(0));
     let is_last_slice = m.delay_when("is_last_slice", is_slicing, is_short);
     let place_bits = BLOCK_LENGTH.ilog2();
-    let last_place = depth_after.resize(place_bits) | (!is_short).repeat(place_bits);
-    let last_place = m.delay_when("last_place", is_slicing, last_place);
+    let new_last_place =
+        m.wire("new_last_place", depth_after.resize(place_bits) | (!is_short).repeat(place_bits));
+    let last_place = m.delay_when("last_place", is_slicing, new_last_place);
 
     m.comment("These describe the current block.");
     let block = a.registered("block", is_slicing);
     let lead = m.delay_when("lead", is_slicing, slice_lead);
     let blocks_left = m.delay_when("blocks_left", is_slicing, rows);
     let is_last_block = m.delay_when("is_last_block", is_slicing, rows.eq(1));
+    let is_column = m.delay_when("is_column", is_slicing, m.low());
+    is_column.set_when(is_turning, 1);
     block.load_when(is_turning, b);
     blocks_left.set_when(is_turning, columns);
     is_last_block.set_when(is_turning, columns.eq(1));
@@ -114,12 +120,20 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
     let column_blocks = core.column_blocks();
     let free_columns = m.register_reset("free_columns", index_of(column_blocks + 1), column_blocks as i128);
     let takes_buffer = m.wire("takes_buffer", is_slicing & free_buffers.any());
-    let walks_column = m.wire("walks_column", state.is(Columns) & free_columns.any() & ports.has_room);
-    let walks = m.wire("walks", state.is(Rows) | walks_column);
+    m.comment("A piece is walked in this cycle. It is a register, since it enables many others.");
+    let walks = m.register_reset("walks", BIT, 0);
     let number = WrappingCounter::new(&m, "number", BLOCK_LENGTH / core.cutter_width());
-    let is_last_piece = m.wire("is_last_piece", number.value.eq(divided(last_place, core.cutter_width())));
+    let last_number = divided(last_place, core.cutter_width());
+    let is_last_piece =
+        m.delay_when("is_last_piece", is_slicing, divided(new_last_place, core.cutter_width()).eq(0));
+    is_last_piece.set_when(walks, is_last_piece.mux(last_number.eq(0), (number.value + 1).eq(last_number)));
     let ends_block = m.wire("ends_block", walks & is_last_piece);
-    let ends_column = m.wire("ends_column", walks_column & is_last_piece);
+    let ends_column = m.wire("ends_column", ends_block & is_column);
+    let ends_factor = m.wire("ends_factor", ends_block & is_last_block);
+    let has_free_columns = m.delay("has_free_columns", free_columns.gt(COLUMN_LAG));
+    let walks_row = takes_buffer | (state.is(Rows) & !ends_factor);
+    let wants_column = is_turning | (state.is(Columns) & !ends_factor);
+    walks.next(walks_row | (wants_column & has_free_columns & ports.has_room));
     number.step_when(walks);
     number.clear_when(ends_block);
     count_up_and_down(free_buffers, ports.frees_rows, takes_buffer);
@@ -130,10 +144,10 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
     blocks_left.set_when(ends_block, blocks_left - 1);
     is_last_block.set_when(ends_block, blocks_left.eq(2));
 
-    m.comment("Each factor moves on to the next slice once its start has been copied.");
-    for (start, is_copied) in [(a, takes_buffer), (b, is_turning)] {
-        start.at.load_when(is_copied, start.at.moved(start.at.is_down, BLOCK_LENGTH));
-        start.phase.set_when(is_copied, start.phase + DEPTH_STEP.wrapping_mul(BLOCK_LENGTH as u16));
+    m.comment("Once both factors' starts have been copied, they move on to the next slice.");
+    for start in [a, b] {
+        start.at.load_when(is_turning, start.at.moved(start.at.is_down, BLOCK_LENGTH));
+        start.phase.set_when(is_turning, start.phase + DEPTH_STEP.wrapping_mul(BLOCK_LENGTH as u16));
     }
     slice_lead.set_when(is_turning, slice_lead - BLOCK_LENGTH);
     depth_after.set_when(is_turning, depth_after - BLOCK_LENGTH);
@@ -178,17 +192,13 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
         is_last: is_last_piece,
         last_place,
         lead,
-        mask: state.is(Rows).mux(named("depth_", instruction, multiply::MASK), 0),
+        mask: is_column.mux(0, named("depth_", instruction, multiply::MASK)),
         rounding: BlockSettings { cutting: block.cutting, phase: block.phase },
-        role: BlockRole {
-            is_column: state.is(Columns),
-            is_last: state.is(Columns).mux(ends_group, is_last_block),
-        },
+        role: BlockRole { is_column, is_last: is_column.mux(ends_group, is_last_block) },
     };
     ports.has_piece.drive(pulse("has_piece", walks));
     ports.piece.drive(piece.registered("piece", walks));
 
-    let ends_factor = m.wire("ends_factor", ends_block & is_last_block);
     is_from_zero.set_when(ends_column & is_last_block, 0);
     state.transitions(|from| match from {
         Idle => vec![(ports.job.valid, Slicing)],

@@ -1,5 +1,7 @@
 //! The binary32 adder of a cell and of a lane.
 
+use std::ops::Range;
+
 use super::{
     super::Blueprint,
     bits::leading_zeros,
@@ -35,9 +37,10 @@ ports! {
 }
 
 pub fn adder(plan: Blueprint, used: AdderUse) -> Result<Unit, Error> {
-    let (role, latency) = match used {
-        AdderUse::Cell => ("cell_adder", CELL_ADDER),
-        AdderUse::Lane => ("lane_adder", LANE_ADDER),
+    // So many low bits of the normalising shift are left to the last stage, to even out the stages.
+    let (role, latency, late_bits) = match used {
+        AdderUse::Cell => ("cell_adder", CELL_ADDER, 0),
+        AdderUse::Lane => ("lane_adder", LANE_ADDER, 2),
     };
     let m = plan.module(
         role,
@@ -64,8 +67,9 @@ pub fn adder(plan: Blueprint, used: AdderUse) -> Result<Unit, Error> {
     let leader = stages.carry("leader", y_leads.mux(y_significand, x_significand));
     let subtracts = stages.carry("subtracts", differs);
     let follower = stages.register("follower", is_max.mux(0, y_leads.mux(x_significand, y_significand)));
-    let shift =
-        stages.register("shift", y_leads.mux(distance("y_above_x", y, x), distance("x_above_y", x, y)));
+    let is_y_higher = m.wire("is_y_higher", float::exponent(x).lt(float::exponent(y)));
+    let shift = is_y_higher.mux(distance("y_above_x", y, x), distance("x_above_y", x, y));
+    let shift = stages.register("shift", shift);
     stages.advance();
 
     m.comment(
@@ -90,8 +94,11 @@ pub fn adder(plan: Blueprint, used: AdderUse) -> Result<Unit, Error> {
     if used == AdderUse::Cell {
         stages.advance();
     }
-    let normal = stages.register("normal", stages.take(&sum) << stages.take(&zeros));
+    let shifted = shifted_left(stages.take(&sum), stages.take(&zeros), late_bits..SHIFT_BITS);
+    let shifted = stages.register("shifted", shifted);
     stages.advance();
+
+    let normal = shifted_left(shifted, stages.take(&zeros), 0..late_bits);
 
     let exponent =
         m.wire("new_exponent", stages.take(&top_exponent) - stages.take(&zeros).resize(EXPONENT.bits()));
@@ -99,6 +106,14 @@ pub fn adder(plan: Blueprint, used: AdderUse) -> Result<Unit, Error> {
     ports.total.drive(m.delay_when("total", stages.valid(), total));
     assert_eq!(stages.stage() + 1, latency);
     ports.finish()
+}
+
+/// `value` shifted by some `bits` of `amount`. The highest goes first, since a count of zeros gives it first.
+fn shifted_left<'m>(value: Signal<'m>, amount: Signal<'m>, bits: Range<u32>) -> Signal<'m> {
+    bits.rev().fold(value, |value, bit| {
+        let places = 1u32 << bit;
+        value.module().wire(format!("after_shift_{places}"), amount.bit(bit).mux(value << places, value))
+    })
 }
 
 /// How far `lower` must be shifted to align it with `upper`.

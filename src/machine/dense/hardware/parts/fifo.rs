@@ -1,6 +1,6 @@
 //! A queue, whose outputs all come from registers.
 
-use super::{super::Blueprint, ram};
+use super::{super::Blueprint, bits::index_of, counters::count_up_and_down, ram};
 use crate::hdl::{BIT, Bundled, Error, Signal, ports, unsigned};
 
 #[derive(Clone, Copy)]
@@ -44,23 +44,24 @@ fn fifo(plan: Blueprint, role: &str, shape: FifoShape, bits: u32) -> Result<Unit
         ),
     );
     let ports = Ports::declare(&m, shape, bits);
-    let place_bits = shape.depth.ilog2();
-    let counter = |name: &str| m.register_reset(name, unsigned(place_bits + 1), 0);
-    m.comment("Each counter has a bit more than an address, which tells a full RAM from an empty one.");
-    let written = counter("written");
-    let fetched = counter("fetched");
+    let written = m.register_reset("written", index_of(shape.depth), 0);
+    let fetched = m.register_reset("fetched", written.ty(), 0);
+    m.comment("The words in the RAM.");
+    let stored = m.register_reset("stored", index_of(shape.depth + 1), 0);
+    m.comment("The RAM has a word that may go on to the head.");
+    let has_next = m.register_reset("has_next", BIT, 0);
+    let has_head = m.register_reset("has_head", BIT, 0);
+    let fetches = m.wire("fetches", has_next & (!has_head | ports.pop));
     written.set_when(ports.push, written + 1);
-    let visible = ports.publish.map_or(written, |publish| {
-        let published = counter("published");
-        published.set_when(publish, published + 1);
+    fetched.set_when(fetches, fetched + 1);
+    count_up_and_down(stored, ports.push, fetches);
+    let visible = ports.publish.map_or(stored, |publish| {
+        let published = m.register_reset("published", stored.ty(), 0);
+        count_up_and_down(published, publish, fetches);
         published
     });
-
-    let has_head = m.register_reset("has_head", BIT, 0);
-    let fetches = m.wire("fetches", visible.ne(fetched) & (!has_head | ports.pop));
-    fetched.set_when(fetches, fetched + 1);
+    has_next.next(ports.publish.unwrap_or(ports.push) | (has_next & !(fetches & visible.eq(1))));
     has_head.next(fetches | (has_head & !ports.pop));
-    let stored = m.wire("stored", written - fetched);
     let most_stored = shape.depth - shape.lag - 1;
     let has_room = m.register_reset("has_room", BIT, 0);
     has_room.next(ports.push.mux(stored.lt(most_stored), stored.le(most_stored)));
@@ -68,10 +69,10 @@ fn fifo(plan: Blueprint, role: &str, shape: FifoShape, bits: u32) -> Result<Unit
     let words = ram::queue_ram(plan, shape.depth, bits).place(&m, "storage").connect(ram::Inputs {
         clk: m.clock(),
         write: ports.push,
-        write_address: written.resize(place_bits),
+        write_address: written,
         write_data: ports.word,
         read: fetches,
-        read_address: fetched.resize(place_bits),
+        read_address: fetched,
     });
     ports.head.drive(words.read_data);
     ports.has_head.drive(has_head);

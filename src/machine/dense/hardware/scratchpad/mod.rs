@@ -19,6 +19,8 @@ ports! {
     inputs matrix_read: LineRead(core), prefix "matrix_read_";
     inputs store_read: LineRead(core), prefix "store_read_";
     inputs vector_read: LineRead(core), prefix "vector_read_";
+    /// The vector unit will write in the next cycle.
+    input vector_will_write: BIT;
     /// The two units that write. The first is always granted.
     inputs vector_write: LineWrite(core), prefix "vector_write_";
     inputs load_write: LineWrite(core), prefix "load_write_";
@@ -41,21 +43,24 @@ pub fn scratchpad(plan: Blueprint) -> Result<Unit, Error> {
         "scratchpad",
         format!(
             "The core's own RAM: {banks} banks of {} halfwords. In each cycle it takes one read and one write of up \
-             to {banks} neighbouring halfwords of a matrix, along a row or down a column. A read's data comes \
-             {SCRATCHPAD_READ} cycles after its grant. A read sees every write that was granted in an earlier cycle.",
+             to {banks} neighbouring halfwords of a matrix, along a row or down a column. The data of the \
+             vector unit's read comes {SCRATCHPAD_READ} cycles after its grant, and that of the others a cycle later. \
+             A read sees every write that was granted in an earlier cycle.",
             plan.core.lines
         ),
     );
     let ports = Ports::declare(&m, plan.core);
     let Ports { matrix_read, store_read, vector_read, vector_write, load_write, .. } = ports;
+    m.comment("Each grant comes straight from a register, since it must reach a unit that may lie far away.");
     ports.grants_store.drive(!matrix_read.valid);
-    ports.grants_vector.drive(!matrix_read.valid & !store_read.valid);
-    ports.grants_load.drive(!vector_write.valid);
+    let mut early = Stages::new("reads_early", m.wire("reads_early", matrix_read.valid | store_read.valid));
+    let early_place = early.register("early", matrix_read.at.chosen_when(matrix_read.valid, store_read.at));
+    early.advance();
+    ports.grants_vector.drive(!early.valid());
+    ports.grants_load.drive(m.delay("grants_load", !ports.vector_will_write));
 
-    let mut reads =
-        Stages::new("reads", m.wire("reads", matrix_read.valid | store_read.valid | vector_read.valid));
-    let lower_read = store_read.at.chosen_when(store_read.valid, vector_read.at);
-    let read_place = reads.register("read", matrix_read.at.chosen_when(matrix_read.valid, lower_read));
+    let mut reads = Stages::new("reads", m.wire("reads", early.valid() | vector_read.valid));
+    let read_place = reads.register("read", early_place.chosen_when(early.valid(), vector_read.at));
     reads.advance();
     let read = LineRead { valid: reads.valid(), at: read_place };
     let first_bank = reads.carry("first_bank", read_place.bank);

@@ -5,3 +5,4 @@ mod faults;
 mod lint;
 mod programs;
 mod random_program;
+mod speed;

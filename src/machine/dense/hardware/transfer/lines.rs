@@ -59,6 +59,9 @@ pub fn lines(plan: Blueprint) -> Result<Unit, Error> {
     let valid = m.register_reset("valid", BIT, 0);
     let begins = m.wire("begins", panels.has_head & !valid);
     let part = WrappingCounter::new(&m, "part", PANEL_HALFWORDS / halfwords);
+    let pitch = m.delay_when("pitch", begins, panel.at.pitch);
+    let row_banks = m.delay_when("row_banks", begins, panel.at.element_banks());
+    let is_last_panel = m.delay_when("is_last_panel", begins, panel.ends_instruction);
     let row_line = m.delay_when("row_line", begins, panel.at.line);
     let line = m.delay_when("line", begins, panel.at.line);
     let bank = m.delay_when("bank", begins, panel.at.bank);
@@ -69,14 +72,14 @@ pub fn lines(plan: Blueprint) -> Result<Unit, Error> {
     let ends_row = m.wire("ends_row", ports.steps & part.is_last);
     let next_row_line = m.wire("next_row_line", row_line + 1);
     part.step_when(ports.steps);
-    line.set_when(ports.steps, part.is_last.mux(next_row_line, line + panel.at.pitch));
+    line.set_when(ports.steps, part.is_last.mux(next_row_line, line + pitch));
     row_line.set_when(ends_row, next_row_line);
-    bank.set_when(ends_row, bank + panel.at.element_banks());
+    bank.set_when(ends_row, bank + row_banks);
     rows_after.set_when(ends_row, rows_after - 1);
     is_last_row.set_when(ends_row, rows_after.eq(1));
     let ends_panel = m.wire("ends_panel", ends_row & is_last_row);
     valid.next(begins | (valid & !ends_panel));
-    panels.connect(ports.notes, ends_panel);
+    panels.connect(ports.notes, begins);
 
     ports.has_room.drive(panels.has_room);
     ports.valid.drive(valid);
@@ -91,6 +94,6 @@ pub fn lines(plan: Blueprint) -> Result<Unit, Error> {
         is_wide: m.low(),
     });
     ports.mask.drive(part_at(row_mask, halfwords as u32, part.value));
-    ports.ends_instruction.drive(panel.ends_instruction & is_last_row & part.is_last);
+    ports.ends_instruction.drive(is_last_panel & is_last_row & part.is_last);
     ports.finish()
 }

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     hdl::{BIT, Error, ports, unsigned},
-    isa::dense::{DenseCore, Unit::Store, fields::transfer, timing::SCRATCHPAD_READ},
+    isa::dense::{DenseCore, Unit::Store, fields::transfer, timing::EARLY_SCRATCHPAD_READ},
 };
 
 ports! {
@@ -76,7 +76,7 @@ pub fn store_unit(plan: Blueprint) -> Result<Unit, Error> {
     let reads = m.declare("reads", BIT);
     let mut stages = Stages::new("reads", reads);
     let mask = stages.carry("mask", lines.mask);
-    stages.advance_to(SCRATCHPAD_READ);
+    stages.advance_to(EARLY_SCRATCHPAD_READ);
     let halfwords = ports.line.parts(HALFWORD).into_iter().zip(stages.take(&mask).parts(BIT));
     let masked =
         stages.register("masked", join(halfwords.map(|(halfword, is_kept)| is_kept.mux(halfword, 0))));

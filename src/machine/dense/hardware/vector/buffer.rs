@@ -71,7 +71,7 @@ pub fn buffer(plan: Blueprint) -> Result<Unit, Error> {
     let elements = Vec::from_iter(
         elements.enumerate().map(|(lane, value)| stages.register(&format!("lane{lane}"), value)),
     );
-    let elements = join(elements);
+    let elements = m.wire("elements", join(elements));
     stages.advance();
 
     let shared = part_at(elements, FLOAT.bits(), stages.take(&element));

@@ -23,6 +23,7 @@ ports! {
     inputs result: BeatResult(core), prefix "result_";
     input values: bus(core.lanes, FLOAT);
     input saturates: bus(core.lanes, BIT);
+    output will_write: BIT;
     outputs write: LineWrite(core), prefix "write_";
     output saturated: index_of(core.lanes + 1);
     output is_finished: BIT;
@@ -40,6 +41,7 @@ pub fn collector(plan: Blueprint) -> Result<Unit, Error> {
     let narrow = m.wire("narrow", join(values.parts(FLOAT).into_iter().map(float::upper_half)));
     let half = m.wire("half", is_wide.mux(values, narrow.repeat(2)));
     let wide_mask = join(result.written.parts(BIT).into_iter().map(|is_written| is_written.repeat(2)));
+    let wide_mask = m.wire("wide_mask", wide_mask);
     let half_mask = m.wire("half_mask", is_wide.mux(wide_mask, result.written.repeat(2)));
     let starts_line = m.wire("starts_line", valid & !result.number.bit(0) & (is_wide | !result.number.msb()));
 
@@ -60,7 +62,7 @@ pub fn collector(plan: Blueprint) -> Result<Unit, Error> {
             )
         })
         .unzip();
-    let ends_line = m.wire("ends_line", valid & result.ends_line);
+    let ends_line = ports.will_write.drive(valid & result.ends_line);
     ports.write.drive(LineWrite {
         valid: pulse("write_valid", ends_line),
         mask: join(masks),

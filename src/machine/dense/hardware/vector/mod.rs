@@ -28,7 +28,7 @@ use super::{
     Blueprint,
     control::{JobReport, UnitJob},
     matrix::SumsRead,
-    parts::{bits::index_of, counters::delayed, fields::is_variant, float::FLOAT, stages::Stages},
+    parts::{bits::index_of, counters::pulse, fields::is_variant, float::FLOAT, stages::Stages},
     scratchpad::{LineRead, LineWrite, line_type},
 };
 use crate::{
@@ -41,7 +41,11 @@ use crate::{
 };
 
 /// The cycles from a turn's credit to the earliest read of the scratchpad that the credit allows.
-const CREDIT_TO_READ: usize = 4;
+const CREDIT_TO_READ: usize = 7;
+
+// A turn's `a` and `c` are read only as its function's result nears, which is after its credit has gone back. The
+// lines of the turn that takes the credit must not reach the buffers before that.
+const _: () = assert!(CREDIT_TO_READ + SCRATCHPAD_READ > FUNCTION);
 
 ports! {
     parameters(core: &DenseCore);
@@ -52,7 +56,8 @@ ports! {
     input line: line_type(core);
     outputs drain: SumsRead(core), prefix "drain_";
     input sums: bus(core.lanes, FLOAT);
-    /// It is always granted.
+    /// There will be a write in the next cycle. It is always granted.
+    output will_write: BIT;
     outputs write: LineWrite(core), prefix "write_";
     /// How many results saturate in this cycle.
     output saturated: index_of(core.lanes + 1);
@@ -75,12 +80,8 @@ pub fn vector_unit(plan: Blueprint) -> Result<Unit, Error> {
     let walker = walker::walker(plan)?.place(&m, "walker");
     let requester = requester::requester(plan)?.place(&m, "requester");
     let issuer = issuer::issuer(plan)?.place(&m, "issuer");
-    // `a` and `c` are read as the function's result nears. The reads of a new turn must not overwrite them before.
-    let credit_delay = (FUNCTION + 2).saturating_sub(CREDIT_TO_READ + SCRATCHPAD_READ).max(2);
-    walker.connect(walker::Inputs {
-        job: ports.job,
-        frees_turn: delayed("freed_turns", issuer.ends_turn, credit_delay),
-    });
+    let frees_turn = pulse("frees_turn", issuer.ends_turn);
+    walker.connect(walker::Inputs { job: ports.job, frees_turn });
     requester.connect(requester::Inputs {
         emits: walker.emits,
         reads: walker.reads,
@@ -162,6 +163,7 @@ pub fn vector_unit(plan: Blueprint) -> Result<Unit, Error> {
     let inputs = collector::Inputs { valid: stages.valid(), result: stages.take(&result), values, saturates };
     let collector = collector::collector(plan)?.place(&m, "collector").connect(inputs);
     ports.read.drive(requester.read);
+    ports.will_write.drive(collector.will_write);
     ports.write.drive(collector.write);
     ports.saturated.drive(collector.saturated);
     ports.report.drive(JobReport { releases: walker.releases, is_finished: collector.is_finished });

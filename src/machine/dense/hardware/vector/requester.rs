@@ -9,13 +9,13 @@ use super::{
             fifo::{Fifo, FifoShape},
             stages::Stages,
         },
-        scratchpad::LineRead,
+        scratchpad::{LinePlace, LineRead},
     },
     buffer::BUFFER_ADDRESS,
     turn::TurnReads,
 };
 use crate::{
-    hdl::{BIT, Bundled, Error, bus, concat, ports},
+    hdl::{BIT, Bundled, Error, bundle_group, bus, concat, ports},
     isa::dense::{
         DenseCore,
         timing::{OPEN_TURNS, SCRATCHPAD_READ},
@@ -26,6 +26,21 @@ const OPERANDS: usize = 3;
 /// The cycles from `has_operands` to the turn's first read of a buffer, less the cycle that the last line takes to be
 /// written there.
 const ISSUE_LAG: usize = 2;
+
+/// Enough for a request in every cycle.
+const REQUESTS: usize = 4;
+
+bundle_group! {
+    LineRequest(core: &DenseCore) {
+        /// A turn that needs no line has one request, which reads nothing.
+        is_read: BIT;
+        ends_turn: BIT;
+        /// The buffer that gets the line, and where.
+        fills: bus(OPERANDS, BIT);
+        address: BUFFER_ADDRESS;
+        ..at: LinePlace(core);
+    }
+}
 
 ports! {
     parameters(core: &DenseCore);
@@ -48,36 +63,55 @@ pub fn requester(plan: Blueprint) -> Result<Unit, Error> {
     let ports = Ports::declare(&m, plan.core);
     let turns =
         Fifo::place(plan, "unread", FifoShape { depth: OPEN_TURNS, ..FifoShape::SHORT }, ports.reads)?;
-    let TurnReads { a, b, c } = turns.head;
+    let is_free = m.declare("is_free", BIT);
+    m.comment(
+        "The current turn's next line, and its later ones. Each operand has a bit for each of its two lines.",
+    );
+    let next = m.register_reset("next", bus(2 * OPERANDS, BIT), 0);
+    let later = m.register("later", next.ty());
+    let has_later = m.register_reset("has_later", BIT, 0);
+    let has_turn = m.register_reset("has_turn", BIT, 0);
+    let takes_turn = m.wire("takes_turn", is_free & !has_later & turns.has_head);
+    let TurnReads { a, b, c } = turns.head.registered("current", takes_turn);
+    turns.connect(ports.emits, takes_turn);
 
-    m.comment("These have two bits for each operand, one for each line.");
-    let asked = m.register_reset("asked", bus(2 * OPERANDS, BIT), 0);
-    let remaining = m.wire("remaining", join([a.wanted, b.wanted, c.wanted]) & !asked);
+    let wanted = join([turns.head.a, turns.head.b, turns.head.c].map(|operand| operand.wanted));
+    let remaining = m.wire("remaining", has_later.mux(later, turns.has_head.mux(wanted, 0)));
     let has_earlier =
         (0..remaining.bits()).map(|bit| if bit == 0 { m.low() } else { remaining.resize(bit).any() });
-    let later = m.wire("later", remaining & join(has_earlier));
-    let next = m.wire("next", remaining & !later);
-    let operands = m.wire("operands", join(next.parts(bus(2, BIT)).into_iter().map(|lines| lines.any())));
-    let is_second =
-        m.wire("is_second", join(next.parts(bus(2, BIT)).into_iter().map(|lines| lines.msb())).any());
-    let operand = a.chosen_when(operands.bit(0), b.chosen_when(operands.bit(1), c)).wires("operand");
+    let postponed = m.wire("postponed", remaining & join(has_earlier));
+    next.set_when(is_free, remaining & !postponed);
+    later.set_when(is_free, postponed);
+    has_later.set_when(is_free, postponed.any());
+    has_turn.set_when(is_free, has_later | turns.has_head);
 
-    let valid = m.register_reset("read_valid", BIT, 0);
-    let is_free = m.wire("is_free", !valid | ports.is_granted);
-    let asks = m.wire("asks", turns.has_head & is_free);
-    let ends_turn = m.wire("ends_turn", asks & later.eq(0));
-    asked.set_when(asks, asked | next);
-    asked.set_when(ends_turn, 0);
-    turns.connect(ports.emits, ends_turn);
-    valid.set_when(is_free, turns.has_head & remaining.any());
-    ports.read.drive(LineRead { valid, at: operand.lines.half(is_second).registered("read_at", asks) });
-    let is_last_read = m.register_reset("is_last_read", BIT, 0);
-    is_last_read.set_when(is_free, ends_turn);
-    ports.has_operands.drive(delayed("read_turns", is_last_read & is_free, SCRATCHPAD_READ - ISSUE_LAG));
+    let pairs = next.parts(bus(2, BIT));
+    let fills = m.wire("operands", join(pairs.iter().map(|lines| lines.any())));
+    let is_second = m.wire("is_second", join(pairs.iter().map(|lines| lines.msb())).any());
+    let operand = a.chosen_when(fills.bit(0), b.chosen_when(fills.bit(1), c)).wires("operand");
+    let request = LineRequest {
+        is_read: next.any(),
+        ends_turn: !has_later,
+        fills,
+        address: concat(&[operand.pair, is_second]),
+        at: operand.lines.half(is_second),
+    };
+    m.comment("This queue keeps the scratchpad's grant from reaching the logic above in the same cycle.");
+    let requests = Fifo::place(plan, "request", FifoShape { depth: REQUESTS, ..FifoShape::SHORT }, request)?;
+    let request = requests.head;
+    is_free.drive(requests.has_room);
+    let is_served = m.wire("is_served", requests.has_head & ports.is_granted);
+    requests.connect(has_turn & is_free, is_served);
+    ports.read.drive(LineRead { valid: requests.has_head & request.is_read, at: request.at });
+    ports.has_operands.drive(delayed(
+        "read_turns",
+        is_served & request.ends_turn,
+        SCRATCHPAD_READ - ISSUE_LAG,
+    ));
 
-    let mut stages = Stages::new("is_read", m.wire("is_read", valid & ports.is_granted));
-    let target = stages.carry("target", m.delay_when("target", asks, operands));
-    let address = stages.carry("address", m.delay_when("address", asks, concat(&[operand.pair, is_second])));
+    let mut stages = Stages::new("is_served", is_served);
+    let target = stages.carry("target", request.fills);
+    let address = stages.carry("address", request.address);
     stages.advance_to(SCRATCHPAD_READ);
     ports.fills.drive(stages.valid().mux(stages.take(&target), 0));
     ports.fill_address.drive(stages.take(&address));

@@ -71,7 +71,9 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
     let is_placing = state.is(Placing);
     let is_measuring = state.is(Measuring);
     let credits = m.register_reset("credits", index_of(OPEN_TURNS + 1), OPEN_TURNS as i128);
-    let emits = ports.emits.drive(state.is(Offering) & credits.any());
+    let emits = m.register_reset("emits", BIT, 0);
+    emits.next((is_measuring | (state.is(Offering) & !emits)) & credits.any());
+    ports.emits.drive(emits);
     count_up_and_down(credits, ports.frees_turn, emits);
 
     m.comment("These describe a strip's first turn. `lead` is the outer loop's index, less that of the first element.");
