@@ -80,7 +80,7 @@ pub enum Precision {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
-    /// It is within the limits of a stored value.
+    /// As `a` or `b`, it is within the limits of a stored value.
     Constant(f32),
     Scratchpad(Strided),
     /// Only for the `b` of `Copy` with `Combine::Each`: the sums in this set of accumulators. The outer loop is their

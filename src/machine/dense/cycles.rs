@@ -1,56 +1,166 @@
-//! The cycle model: it follows each instruction through the sequencer, its queue, its waits and its unit.
+//! The cycle model. It follows each instruction through the dispatcher, its queue, its waits and its unit.
+//!
+//! Between two events, such as an instruction's start, each unit works at a steady pace: its full one, or as much of
+//! that as the units before it leave of the scratchpad's ports.
+
+use std::collections::VecDeque;
 
 use super::{
-    DenseProgram, Part,
+    DenseEntry, DenseProgram, Part,
     durations::{Timing, transfer_bytes},
 };
 use crate::isa::dense::{DenseCore, INSTRUCTION_BYTES, Operation, Unit};
+
+const UNITS: usize = Unit::ALL.len();
+/// The units from the highest priority at the scratchpad's ports down.
+const BY_PRIORITY: [Unit; UNITS] = [Unit::Matrix, Unit::Store, Unit::Vector, Unit::Load];
+/// Less work than this is none. It absorbs the rounding of the times.
+const NEGLIGIBLE: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DenseCycles {
     pub total: u64,
     /// The cycles in which each unit works.
-    pub busy: [u64; Unit::ALL.len()],
+    pub busy: [u64; UNITS],
     pub bus_bytes: u64,
 }
 
 /// The cycles of one part of a program, for an example of `length` tokens.
 pub fn cycles(program: &DenseProgram, part: Part, length: usize) -> DenseCycles {
-    let core = &program.core;
-    let mut cycles = DenseCycles::default();
-    let mut starts: [Vec<u64>; 4] = Default::default();
-    let mut finishes: [Vec<u64>; 4] = Default::default();
-    let mut free_at = [0; 4];
-    let mut dispatched = 0;
-    let fetch = (INSTRUCTION_BYTES / core.bus_bytes()) as u64;
-    for entry in program.part(part) {
-        let operation = &entry.command.operation;
-        let timing = Timing::of(core, operation, length);
-        dispatched += fetch.max(8);
-        free_at[0] += fetch;
-        cycles.bus_bytes += INSTRUCTION_BYTES as u64;
-        let Some(unit) = operation.unit() else {
-            dispatched = dispatched.max(cycles.total) + timing.busy;
-            cycles.total = dispatched;
-            continue;
+    let entries = program.part(part);
+    let mut model = Model {
+        core: &program.core,
+        length,
+        entries,
+        units: Default::default(),
+        now: 0.0,
+        dispatches_at: 0.0,
+    };
+    while !model.entries.is_empty() || !model.is_idle() {
+        model.dispatch();
+        model.start();
+        model.advance();
+    }
+    let moved = entries.iter().map(|entry| match &entry.command.operation {
+        Operation::Load(transfer) | Operation::Store(transfer) => transfer_bytes(transfer, length),
+        _ => 0,
+    });
+    DenseCycles {
+        total: model.now.max(model.dispatches_at) as u64,
+        busy: model.units.map(|unit| unit.busy),
+        bus_bytes: (entries.len() * INSTRUCTION_BYTES + moved.sum::<usize>()) as u64,
+    }
+}
+
+struct Model<'a> {
+    core: &'a DenseCore,
+    length: usize,
+    /// The instructions that are still to be dispatched.
+    entries: &'a [DenseEntry],
+    units: [UnitState; UNITS],
+    now: f64,
+    /// When the dispatcher has the next instruction.
+    dispatches_at: f64,
+}
+
+#[derive(Default)]
+struct UnitState {
+    /// Each instruction that has not started, with how many of each unit's must have finished before it can.
+    queue: VecDeque<(Timing, [usize; UNITS])>,
+    /// The instruction that it works on, with the cycles of work that are left of it.
+    working: Option<(Timing, f64)>,
+    /// When each instruction that is in its pipeline will finish.
+    finishing: VecDeque<f64>,
+    dispatched: usize,
+    finished: usize,
+    busy: u64,
+}
+
+impl Model<'_> {
+    fn is_idle(&self) -> bool {
+        self.units.iter().all(|unit| unit.finished == unit.dispatched)
+    }
+
+    /// Whether the next instruction has room in its queue. A control instruction needs every unit to be idle.
+    fn can_dispatch(&self) -> bool {
+        self.entries.first().is_some_and(|entry| match entry.command.operation.unit() {
+            Some(unit) => self.units[unit as usize].queue.len() < DenseCore::QUEUE_LENGTH,
+            None => self.is_idle(),
+        })
+    }
+
+    fn dispatch(&mut self) {
+        if self.now < self.dispatches_at || !self.can_dispatch() {
+            return;
+        }
+        let command = self.entries[0].command;
+        self.entries = &self.entries[1..];
+        let timing = Timing::of(self.core, &command.operation, self.length);
+        let Some(unit) = command.operation.unit() else {
+            self.dispatches_at = self.now + timing.busy as f64;
+            return;
         };
-        let unit = unit as usize;
-        let back = |times: &Vec<u64>, count: usize| {
-            times.len().checked_sub(count + 1).map_or(0, |index| times[index])
-        };
-        dispatched = dispatched.max(back(&starts[unit], DenseCore::QUEUE_LENGTH - 1));
-        let waited =
-            finishes.iter().zip(entry.command.waits.0).map(|(times, count)| back(times, count.into()));
-        let start = waited.fold(dispatched.max(free_at[unit]), u64::max);
-        free_at[unit] = start + timing.busy;
-        let finish = (free_at[unit] + timing.latency).max(back(&finishes[unit], 0));
-        starts[unit].push(start);
-        finishes[unit].push(finish);
-        cycles.total = cycles.total.max(finish);
-        cycles.busy[unit] += timing.busy;
-        if let Operation::Load(transfer) | Operation::Store(transfer) = operation {
-            cycles.bus_bytes += transfer_bytes(transfer, length) as u64;
+        let needed = std::array::from_fn(|other| {
+            self.units[other].dispatched.saturating_sub(command.waits.0[other].into())
+        });
+        self.units[unit as usize].queue.push_back((timing, needed));
+        self.units[unit as usize].dispatched += 1;
+        self.dispatches_at =
+            self.now + f64::from(u8::BITS * INSTRUCTION_BYTES as u32 / self.core.dispatch_bits());
+        // Instructions come by the same channel as loads.
+        if let Some((_, left)) = &mut self.units[Unit::Load as usize].working {
+            *left += (INSTRUCTION_BYTES / self.core.bus_bytes()) as f64;
         }
     }
-    cycles
+
+    fn start(&mut self) {
+        let finished = self.units.each_ref().map(|unit| unit.finished);
+        for unit in self.units.iter_mut().filter(|unit| unit.working.is_none()) {
+            let Some(&(timing, needed)) = unit.queue.front() else { continue };
+            if finished.iter().zip(needed).all(|(&finished, needed)| finished >= needed) {
+                unit.queue.pop_front();
+                unit.working = Some((timing, timing.busy as f64));
+                unit.busy += timing.busy;
+            }
+        }
+    }
+
+    /// Each unit's share of its full pace.
+    fn paces(&self) -> [f64; UNITS] {
+        let mut free_ports = [1.0; 2];
+        let mut paces = [0.0; UNITS];
+        for unit in BY_PRIORITY {
+            let Some((timing, _)) = self.units[unit as usize].working else { continue };
+            let demands = [timing.reads, timing.writes].map(|uses| uses as f64 / timing.busy as f64);
+            let used = free_ports.iter().zip(demands).filter(|&(_, demand)| demand > 0.0);
+            let pace = used.fold(1.0, |pace: f64, (free, demand)| pace.min(free / demand)).max(0.0);
+            free_ports = std::array::from_fn(|port| free_ports[port] - pace * demands[port]);
+            paces[unit as usize] = pace;
+        }
+        paces
+    }
+
+    /// Moves on to the next event.
+    fn advance(&mut self) {
+        let paces = self.paces();
+        let work_ends =
+            self.units.iter().zip(paces).filter_map(|(unit, pace)| Some(self.now + unit.working?.1 / pace));
+        let finishes = self.units.iter().filter_map(|unit| unit.finishing.front().copied());
+        let dispatch = self.can_dispatch().then_some(self.dispatches_at.max(self.now));
+        let Some(next) = work_ends.chain(finishes).chain(dispatch).reduce(f64::min) else { return };
+        for (unit, pace) in self.units.iter_mut().zip(paces) {
+            if let Some((timing, left)) = &mut unit.working {
+                *left -= pace * (next - self.now);
+                if *left < NEGLIGIBLE {
+                    unit.finishing.push_back(next + timing.latency as f64);
+                    unit.working = None;
+                }
+            }
+            while unit.finishing.front().is_some_and(|&finish| finish <= next) {
+                unit.finishing.pop_front();
+                unit.finished += 1;
+            }
+        }
+        self.now = next;
+    }
 }

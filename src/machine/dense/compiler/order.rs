@@ -2,7 +2,9 @@
 //!
 //! It simulates the two units, as if every tile were in the scratchpad. Each takes the first task in the
 //! [fused order](Precedence::fused_order) that it can start at once. A task's *rank* is its place in that order. A
-//! *chain* is the tasks that give one tile of a matrix product, and holds a set of accumulators while it runs.
+//! *chain* is the tasks that give one tile of a matrix product, and holds a set of accumulators while it runs. Its
+//! last task, the *drain*, frees that set. A *filler* is a chain whose results no task needs, such as a weight's
+//! gradient. It is kept back for a while, to give the matrix unit work while the vector unit has the most to do.
 
 use std::collections::BTreeSet;
 
@@ -13,6 +15,8 @@ use crate::{isa::dense::DenseCore, machine::dense::durations::Timing};
 const CHOICES: usize = 8;
 /// The vector unit runs ahead of the first task that is still open by at most so many ranks.
 const MOST_RANKS_AHEAD: usize = 64;
+/// A filler gives way to the chains of so many later ranks. Its factors must last that much longer.
+const FILLER_DELAY: usize = 64;
 
 /// A task, with the cycles in which it is expected to start and to finish.
 #[derive(Clone, Copy)]
@@ -44,13 +48,16 @@ struct Scheduler<'a> {
     /// For each task, how many that it needs are not scheduled yet, and when those that are will have finished.
     unmet: Vec<usize>,
     ready_at: Vec<u64>,
+    /// The ranks of the tasks that are not scheduled yet, but for those of fillers.
     open_ranks: BTreeSet<usize>,
-    /// The ranks of the tasks that need nothing more: those of no chain, those that start one, and those that go on
-    /// with one.
+    /// The ranks of the tasks that need nothing more: those of no chain, those that start a filler or another
+    /// chain, and those that go on with one.
     free: BTreeSet<usize>,
+    fillers: BTreeSet<usize>,
     starting: BTreeSet<usize>,
     continuing: BTreeSet<usize>,
     chains: Vec<ChainState>,
+    /// The chains that are not drained yet, but for the fillers.
     open_chains: BTreeSet<usize>,
     /// When each set of accumulators becomes free, or `None` while a chain has it.
     sets: [Option<u64>; DenseCore::ACCUMULATOR_SETS],
@@ -61,6 +68,7 @@ struct Scheduler<'a> {
 #[derive(Clone, Copy, Default)]
 struct ChainState {
     set: Option<usize>,
+    is_filler: bool,
     /// How many tasks outside the chain it still needs.
     unmet: usize,
 }
@@ -72,12 +80,18 @@ impl<'a> Scheduler<'a> {
         let mut ranks = vec![0; count];
         by_rank.iter().enumerate().for_each(|(rank, &task)| ranks[task] = rank);
         let mut chains = vec![ChainState::default(); list.chains];
-        for (task, before) in list.tasks.iter().zip(&precedence.before) {
+        for (index, task) in list.tasks.iter().enumerate() {
             if let Some(chain) = task.chain {
-                chains[chain].unmet +=
-                    before.iter().filter(|&&other| list.tasks[other].chain != task.chain).count();
+                let others =
+                    precedence.before[index].iter().filter(|&&other| list.tasks[other].chain != task.chain);
+                chains[chain].unmet += others.count();
+                // The drain is the chain's last task, so it decides.
+                chains[chain].is_filler = precedence.after[index].is_empty();
             }
         }
+        let is_filler = |task: usize| list.tasks[task].chain.is_some_and(|chain| chains[chain].is_filler);
+        let open_ranks = (0..count).filter(|&rank| !is_filler(by_rank[rank])).collect();
+        let open_chains = (0..list.chains).filter(|&chain| !chains[chain].is_filler).collect();
         let mut scheduler = Self {
             list,
             precedence,
@@ -86,12 +100,13 @@ impl<'a> Scheduler<'a> {
             ranks,
             unmet: precedence.before.iter().map(Vec::len).collect(),
             ready_at: vec![0; count],
-            open_ranks: (0..count).collect(),
+            open_ranks,
             free: BTreeSet::new(),
+            fillers: BTreeSet::new(),
             starting: BTreeSet::new(),
             continuing: BTreeSet::new(),
             chains,
-            open_chains: (0..list.chains).collect(),
+            open_chains,
             sets: [Some(0); DenseCore::ACCUMULATOR_SETS],
             matrix_free_at: 0,
             vector_free_at: 0,
@@ -103,8 +118,9 @@ impl<'a> Scheduler<'a> {
     fn offer(&mut self, task: usize) {
         let ready = match self.list.tasks[task].chain {
             None => &mut self.free,
-            Some(chain) if self.chains[chain].set.is_none() => &mut self.starting,
-            Some(_) => &mut self.continuing,
+            Some(chain) if self.chains[chain].set.is_some() => &mut self.continuing,
+            Some(chain) if self.chains[chain].is_filler => &mut self.fillers,
+            Some(_) => &mut self.starting,
         };
         ready.insert(self.ranks[task]);
     }
@@ -121,31 +137,52 @@ impl<'a> Scheduler<'a> {
             || self.open_chains.iter().take(self.sets.len()).any(|&open| open == chain)
     }
 
-    /// The task that can start first, with that cycle. Of several, it is the one of the lowest rank.
+    /// The first cycle in which a task could start, and its rank. Of several tasks that can start together, a drain
+    /// goes first, since the matrix unit waits for its set, and then the task of the lowest rank.
     fn choose(&self) -> (u64, usize) {
-        let start_of = |rank: usize, not_before: u64| {
+        let choice = |rank: usize, not_before: u64, urgency: usize| {
             let task = self.by_rank[rank];
-            let unit_free_at =
-                if self.list.tasks[task].is_multiply() { self.matrix_free_at } else { self.vector_free_at };
-            (self.ready_at[task].max(unit_free_at).max(not_before), rank)
+            let is_multiply = self.list.tasks[task].is_multiply();
+            let unit_free_at = if is_multiply { self.matrix_free_at } else { self.vector_free_at };
+            (self.ready_at[task].max(unit_free_at).max(not_before), urgency, rank)
         };
-        let last_rank = self.open_ranks.first().expect("a task is left") + MOST_RANKS_AHEAD;
-        let free = self.free.range(..=last_rank).take(CHOICES);
-        let running = free.chain(&self.continuing).map(|&rank| start_of(rank, 0));
-        let may_start = |rank: &&usize| {
-            self.list.tasks[self.by_rank[**rank]].chain.is_some_and(|chain| self.may_start(chain))
-        };
-        let starting = self.free_set().into_iter().flat_map(|(free_at, _)| {
-            self.starting.iter().take(CHOICES).filter(may_start).map(move |&rank| start_of(rank, free_at))
+        let last_rank = self.open_ranks.first().map_or(0, |first| first + MOST_RANKS_AHEAD);
+        let free = self.free.range(..=last_rank).take(CHOICES).map(|&rank| choice(rank, 0, rank));
+        let continuing = self.continuing.iter().map(|&rank| {
+            let is_drain = !self.list.tasks[self.by_rank[rank]].is_multiply();
+            choice(rank, 0, if is_drain { 0 } else { rank })
         });
-        running.chain(starting).min().expect("the first open task, or a chain that is in its way, can run")
+        let mut choices = Vec::from_iter(free.chain(continuing));
+        if let Some((free_at, _)) = self.free_set() {
+            for (ranks, delay) in [(&self.starting, 0), (&self.fillers, FILLER_DELAY)] {
+                let may_start = |rank: &&usize| {
+                    self.list.tasks[self.by_rank[**rank]].chain.is_some_and(|chain| self.may_start(chain))
+                };
+                choices.extend(
+                    ranks
+                        .iter()
+                        .take(CHOICES)
+                        .filter(may_start)
+                        .map(|&rank| choice(rank, free_at, rank + delay)),
+                );
+            }
+        }
+        let (start, _, rank) =
+            choices.into_iter().min().expect("the first open task, or a chain in its way, can run");
+        (start, rank)
     }
 
     fn take_next(&mut self) -> Timed {
         let (start, rank) = self.choose();
         let index = self.by_rank[rank];
         let task = &self.list.tasks[index];
-        for ranks in [&mut self.open_ranks, &mut self.free, &mut self.starting, &mut self.continuing] {
+        for ranks in [
+            &mut self.open_ranks,
+            &mut self.free,
+            &mut self.fillers,
+            &mut self.starting,
+            &mut self.continuing,
+        ] {
             ranks.remove(&rank);
         }
         let timing = Timing::of(self.core, &task.operation, usize::MAX);
