@@ -1,7 +1,8 @@
 // Runs a dense core by a script, with tb/dram.v as its memory. BUS_BITS and BYTES are macros.
 //
-// It reads memory.hex and script.hex, and writes result.hex. Each word of the script has a command in bits 39:36, a
-// register's number in bits 35:32, and a number below them. With +trace, it prints each start and each finish.
+// It reads script.hex and +rows rows of memory.hex, and writes those rows to result.hex. Each word of the script has
+// a command in bits 39:36, a register's number in bits 35:32, and a number below them. With +trace, it prints each
+// start and each finish of an instruction.
 
 `timescale 1ps / 1ps
 `default_nettype none
@@ -18,15 +19,15 @@ module bench;
     reg [39:0] script[0:255];
     reg [7:0] line = 0;
     reg [31:0] waited = 0, cycle = 0, limit = 0, work = 0, open = 0;
-    integer length, unit;
+    integer rows, unit;
     reg traces;
     wire [3:0] command = script[line][39:36], register = script[line][35:32];
     wire [31:0] number = script[line][31:0];
     initial begin
-        if (!$value$plusargs("bytes=%d", length)) length = `BYTES;
+        if (!$value$plusargs("rows=%d", rows)) rows = `BYTES / 32;
         traces = $test$plusargs("trace");
         $readmemh("script.hex", script);
-        $readmemh("memory.hex", memory.bytes, 0, length - 1);
+        $readmemh("memory.hex", memory.rows, 0, rows - 1);
     end
 
     wire accesses = !reset && (command == WRITE || command == READ);
@@ -85,7 +86,7 @@ module bench;
             waited <= 0;
         end
         if (command == END) begin
-            $writememh("result.hex", memory.bytes, 0, length - 1);
+            $writememh("result.hex", memory.rows, 0, rows - 1);
             $display("cycles %0d", cycle);
             $finish;
         end

@@ -1,6 +1,6 @@
 //! Runs programs on the Verilog, through `tb/units/dense_bench.v`.
 
-use std::{fmt::Write, fs, process::Command as Process};
+use std::{fs, process::Command as Process};
 
 use tempfile::TempDir;
 
@@ -17,6 +17,8 @@ pub const CHIP_ID: u16 = 0x7a31;
 /// Where the bench's memory starts on its bus.
 pub const BASE: u32 = 0x4000_3000;
 const MEMORY_BYTES: usize = 1 << 21;
+/// The bytes in a row of `tb/dram.v`.
+const ROW_BYTES: usize = 32;
 /// A run that takes longer has hung.
 const MOST_CYCLES: u32 = 3_000_000;
 const BENCH_FILES: [(&str, &str); 2] = [
@@ -120,31 +122,30 @@ impl CoreBench {
     /// `options` are the plusargs of the bench and of `tb/dram.v`, without their `+`.
     pub fn run(&self, memory: &[u8], script: &[HostStep], options: &str) -> BenchResult {
         let path = |name: &str| self.folder.path().join(name);
-        fs::write(path("memory.hex"), hex_lines(memory.iter().map(|&byte| byte.into()))).unwrap();
-        fs::write(path("script.hex"), hex_lines(script.iter().map(|step| step.encode()).chain([0]))).unwrap();
+        let rows =
+            memory.chunks(ROW_BYTES).map(|row| row.iter().rev().map(|byte| format!("{byte:02x}")).collect());
+        fs::write(path("memory.hex"), Vec::<String>::from_iter(rows).join("\n") + "\n").unwrap();
+        let words = script.iter().map(|step| step.encode()).chain([0]).map(|word| format!("{word:x}"));
+        fs::write(path("script.hex"), Vec::from_iter(words).join("\n") + "\n").unwrap();
         let mut command =
             if self.is_verilated { Process::new(path("obj_dir/Vbench")) } else { VVP.command().unwrap() };
         command.arg(if self.is_verilated { "+verilator+rand+reset+2" } else { "bench.vvp" });
         command
-            .arg(format!("+bytes={}", memory.len()))
+            .arg(format!("+rows={}", memory.len() / ROW_BYTES))
             .args(options.split_whitespace().map(|each| format!("+{each}")));
         let log = tools::run(command.current_dir(self.folder.path())).unwrap();
         assert!(log.contains("cycles ") && !log.contains("breach"), "{options}: {log}");
 
         let text = fs::read_to_string(path("result.hex")).unwrap();
-        let byte = |(address, line)| {
-            u8::from_str_radix(line, 16).unwrap_or_else(|_| panic!("byte {address} is {line}"))
+        let digits = text
+            .lines()
+            .filter(|line| !line.starts_with("//"))
+            .flat_map(|row| (0..ROW_BYTES).rev().map(move |place| &row[2 * place..][..2]));
+        let byte = |(address, digits)| {
+            u8::from_str_radix(digits, 16).unwrap_or_else(|_| panic!("byte {address} is {digits}"))
         };
-        let memory = text.lines().filter(|line| !line.starts_with("//")).enumerate().map(byte).collect();
-        BenchResult { memory, log }
+        BenchResult { memory: digits.enumerate().map(byte).collect(), log }
     }
-}
-
-fn hex_lines(numbers: impl Iterator<Item = u64>) -> String {
-    numbers.fold(String::new(), |mut text, number| {
-        writeln!(text, "{number:x}").unwrap();
-        text
-    })
 }
 
 /// Writes `program` at the start of `memory`.
