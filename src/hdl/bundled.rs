@@ -80,6 +80,7 @@ macro_rules! bundle_group {
             $(pub $inner: $bundle<'m>,)+
         }
 
+        #[allow(dead_code)]
         impl $name<'_> {
             pub fn fields($($parameter: $kind),*) -> Vec<$crate::hdl::generated::BundleField> {
                 use $crate::hdl::generated::BundleField;

@@ -3,7 +3,7 @@
 use super::{
     Blueprint,
     bus::{reader, writer},
-    control::{dispatcher, fetcher, sequencer, unit_queue},
+    control::{UNITS, dispatcher, fetcher, sequencer, unit_queue},
     matrix, scratchpad,
     transfer::{load, store},
     vector,
@@ -16,8 +16,6 @@ use crate::{
     hdl::{BIT, Error, Signal, bus, concat, ports, snake_case},
     isa::dense::{self, DenseCore},
 };
-
-const UNITS: usize = dense::Unit::ALL.len();
 
 ports! {
     parameters(core: &DenseCore);

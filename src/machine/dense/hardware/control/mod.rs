@@ -11,7 +11,7 @@ use crate::{
     isa::dense::{BitField, Unit, fields},
 };
 
-const UNITS: usize = Unit::ALL.len();
+pub const UNITS: usize = Unit::ALL.len();
 /// A count of a unit's instructions, which wraps. `unit_queue.rs` says why that is safe.
 const SERIAL: Type = unsigned(12);
 /// The bits of an instruction that hold fields. The vector unit's instruction is the longest.

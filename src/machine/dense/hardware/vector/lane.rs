@@ -10,7 +10,7 @@ use super::{
             stages::Stages,
         },
     },
-    turn::{INDEX, LaneSettings, Term},
+    turn::{INDEX, LaneSettings, TermCode},
 };
 use crate::{
     hdl::{BIT, Error, Signal, concat, ports},
@@ -53,8 +53,8 @@ pub fn lane(plan: Blueprint) -> Result<Unit, Error> {
     let Ports { settings, a, b, c, .. } = ports;
     m.leave_unread(settings.function);
     let mut stages = Stages::new("valid", ports.valid);
-    let is_selected = m.wire("is_selected", is_variant!(settings.term, "term", Term::Select));
-    let copies = m.wire("copies", is_selected | is_variant!(settings.term, "term", Term::Copy));
+    let is_selected = m.wire("is_selected", is_variant!(settings.term, "term", TermCode::Select));
+    let copies = m.wire("copies", is_selected | is_variant!(settings.term, "term", TermCode::Copy));
     let has_zero_factor = m.wire("has_zero_factor", !copies & (float::is_zero(a) | float::is_zero(b)));
     let is_passed_over = m.wire("is_passed_over", is_selected & a.ne(ports.index.resize(a.bits())));
     let is_masked = m.wire("is_masked", settings.is_masked_by_c & float::is_zero(c));

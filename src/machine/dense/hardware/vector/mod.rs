@@ -22,7 +22,7 @@ mod walker;
 
 use self::{
     buffer::BUFFER_STAGES,
-    turn::{INDEX, Term},
+    turn::{INDEX, TermCode},
 };
 use super::{
     Blueprint,
@@ -118,7 +118,7 @@ pub fn vector_unit(plan: Blueprint) -> Result<Unit, Error> {
 
     let has_b = stages.valid();
     let function_settings = stages.take(&settings);
-    let is_applied = m.wire("is_applied", is_variant!(function_settings.term, "term", Term::Times));
+    let is_applied = m.wire("is_applied", is_variant!(function_settings.term, "term", TermCode::Times));
     stages.advance_to(lane_stage - ACCUMULATOR_READ);
 
     let drain = stages.take(&drain);

@@ -24,7 +24,7 @@ pub const PAIR: Type = unsigned(OPEN_TURNS.ilog2());
 
 /// The codes of the field `TERM`.
 #[derive(Clone, Copy, Debug)]
-pub enum Term {
+pub enum TermCode {
     Times = 1,
     Copy,
     Select,
