@@ -63,6 +63,7 @@ pub use config::Config;
 pub use data::{Label, Observation};
 pub use error::Failure;
 pub use explore::Estimate;
+pub use fpga::Resources;
 pub use sim::Simulator;
 pub use train::{Diff, EngineKind, Image, Progress, Stage, Summary, Verdict, unobserved};
 

@@ -16,6 +16,8 @@ use crate::{
     machine, process,
 };
 
+const NO_FPGA: &str = "No FPGA that tapegrad builds for holds all of it";
+
 /// Estimate cycles, memory, area, energy and tiles at once, with no outside tool
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -81,20 +83,21 @@ fn print(config: &Config, estimate: &Estimate) {
         _ if estimate.link == Link::Spi => say!("Tiles      no size is large enough"),
         (_, _, bits) => {
             say!("RAM        {} bits on the chip, apart from that area", HumanCount(bits as u64));
-            match estimate.fpga_for_ram {
-                Some(device) => say!("           An {device} has that much"),
-                None => say!(
-                    "           No FPGA or die that tapegrad builds for could hold that: {}",
-                    match estimate.external_energy_nj_per_token {
-                        Some(_) => "lower hardware.scratchpad_bytes",
-                        None => "try hardware.memory = \"axi\"",
-                    }
-                ),
-            }
             say!(
                 "Tiles      none: Tiny Tapeout needs hardware.memory = \"{}\"",
                 machine::memory_for_tiny_tapeout(estimate.process)
             );
+        }
+    }
+    let [luts, dsps, block_rams] =
+        [estimate.on_ecp5.luts, estimate.on_ecp5.dsps, estimate.on_ecp5.block_rams]
+            .map(|count| HumanCount(count as u64));
+    say!("FPGA       {luts} LUTs, {dsps} DSPs and {block_rams} block RAMs of an ECP5");
+    match (estimate.fpga, estimate.external_energy_nj_per_token) {
+        (Some(device), _) => say!("           An {device} holds all of it"),
+        (None, Some(_)) => say!("           {NO_FPGA}: lower hardware.multipliers or scratchpad_bytes"),
+        (None, None) => {
+            say!("           {NO_FPGA}: lower hardware.multipliers, or try hardware.memory = \"axi\"")
         }
     }
     say!(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::flags::{ConfigFlags, JsonFlag, OutFlag};
+use super::flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag};
 use crate::{
     asic::{Design, Synthesis, misfit, synthesise},
     cli::console::{note, say},
@@ -18,6 +18,8 @@ use crate::{
 pub struct Arguments {
     #[command(flatten)]
     config: ConfigFlags,
+    #[command(flatten)]
+    from: FromFlags,
     /// Also train two steps on the netlist, and give power and energy from their activity
     #[arg(long)]
     power: bool,
@@ -40,8 +42,8 @@ enum SynthTarget {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, power, target, out, json, board } = arguments;
-    let job = config.inputs()?.job()?;
+    let Arguments { config, from, power, target, out, json, board } = arguments;
+    let job = config.inputs_with(&from, &ChipFlag { chip: None })?.job()?;
     let family: Option<(&str, &str, &dyn Family)> = match target {
         Some(SynthTarget::Ecp5) => Some(("synth --target ecp5", "ecp5", &Ecp5)),
         Some(SynthTarget::Ice40) => Some(("synth --target ice40", "ice40", &Ice40)),

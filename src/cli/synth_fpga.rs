@@ -7,7 +7,7 @@ use crate::{
     cli::console::say,
     files::OutputDir,
     fpga::{BoardFlags, Family, Implementation, implement},
-    machine::compile_fixed,
+    machine::compile_for_estimate,
     train::Job,
 };
 
@@ -18,8 +18,8 @@ pub fn run(
     out: &OutputDir,
     json: &JsonFlag,
 ) -> Result<()> {
-    let program = compile_fixed(&job.config, &job.graph, job.chip.as_ref())?;
-    let implementation = implement(&program.chip, family, board, out)?;
+    let program = compile_for_estimate(&job.config, &job.graph, job.chip.as_ref())?;
+    let implementation = implement(&program.chip(), family, board, out)?;
     json.print(&implementation, || print(&implementation))?;
     implementation.check()
 }

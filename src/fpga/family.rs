@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use super::{board::Board, pll_ports};
-use crate::{isa::FixedChip, tools::Tool};
+use crate::{machine::Chip, tools::Tool};
 
 pub trait Family {
     fn facts(&self) -> &'static Facts;
 
     /// Refuses a device or a package that does not exist, and a chip whose RAM the device cannot hold.
-    fn check(&self, chip: &FixedChip, board: &Board) -> Result<()>;
+    fn check(&self, chip: &Chip, board: &Board) -> Result<()>;
 
     /// The fastest clock that does not exceed `wanted_mhz` and can time the UART.
     fn clock(&self, prefix: &str, oscillator_mhz: f64, wanted_mhz: f64) -> Result<Option<Clock>>;
@@ -25,7 +25,7 @@ pub trait Family {
 
     /// The RAM modules that are written for this family's primitives. Each is the name of the generated Verilog
     /// file to replace, and the text to put in its place.
-    fn rams(&self, chip: &FixedChip) -> Vec<(String, String)>;
+    fn rams(&self, chip: &Chip) -> Vec<(String, String)>;
 
     /// nextpnr's flags for the device.
     fn device_flags(&self, board: &Board) -> String;

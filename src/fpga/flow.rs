@@ -11,8 +11,8 @@ use super::{BoardFlags, Family, board::ports_held_high, family::Clock, top};
 use crate::{
     error::{Failure, refuse},
     files::OutputDir,
-    isa::{FixedChip, Link, host::BAUD},
-    machine,
+    isa::{Link, host::BAUD},
+    machine::{self, Chip},
     tools::{self, Tool, YOSYS},
 };
 
@@ -48,7 +48,7 @@ pub struct Implementation {
     pub clock_mhz: f64,
     /// The fastest clock at which the routed design meets timing.
     pub max_clock_mhz: f64,
-    /// The bitstream's path. There is no bitstream if timing fails.
+    /// The bitstream's path. There is no bitstream if timing fails, or for a chip on AXI, which needs an SoC.
     pub bitstream: Option<String>,
     /// nextpnr's log, which ends with the critical path.
     pub log: String,
@@ -57,8 +57,12 @@ pub struct Implementation {
 }
 
 impl Implementation {
+    fn meets_timing(&self) -> bool {
+        self.max_clock_mhz >= self.clock_mhz
+    }
+
     pub fn check(&self) -> Result<()> {
-        if self.bitstream.is_some() {
+        if self.meets_timing() {
             return Ok(());
         }
         Err(Failure::Check(format!(
@@ -83,7 +87,7 @@ struct Frequency {
 
 /// Writes the Verilog, `chip.toml` and, if timing is met, the bitstream.
 pub fn implement(
-    chip: &FixedChip,
+    chip: &Chip,
     family: &dyn Family,
     flags: &BoardFlags,
     out: &OutputDir,
@@ -91,16 +95,16 @@ pub fn implement(
     let board = flags.board(family);
     let first_clock_mhz = family.facts().first_clock_mhz;
     family.check(chip, &board)?;
-    let lowest_mhz = machine::of(chip).lowest_clock_mhz(chip);
-    let clock_up_to = |mhz: f64| family.clock(&chip.name, board.oscillator_mhz, mhz);
+    let lowest_mhz = chip.lowest_clock_mhz();
+    let clock_up_to = |mhz: f64| family.clock(chip.name(), board.oscillator_mhz, mhz);
     // The PLL rounds down, so the first try stays 1 MHz above the lowest clock that the Pmod's RAM allows.
     let highest_first_try_mhz = first_clock_mhz.unwrap_or(f64::MAX).max(lowest_mhz + 1.0);
-    let Some(mut clock) = clock_up_to(chip.clock_mhz.min(highest_first_try_mhz))? else {
+    let Some(mut clock) = clock_up_to(chip.clock_mhz().min(highest_first_try_mhz))? else {
         let slowest =
             SUGGESTED_MHZ.into_iter().find(|&mhz| clock_up_to(mhz.into()).is_ok_and(|clock| clock.is_some()));
         refuse!(
             "{} MHz cannot time a UART at {BAUD} baud: {}",
-            chip.clock_mhz,
+            chip.clock_mhz(),
             slowest.map_or("check --oscillator-mhz".into(), |mhz| format!(
                 "set hardware.clock_mhz to {mhz} or more"
             ))
@@ -115,7 +119,7 @@ pub fn implement(
     loop {
         let implementation = attempt(chip, family, flags, &clock, out)?;
         let reached_mhz = implementation.max_clock_mhz;
-        if implementation.bitstream.is_some() || first_clock_mhz.is_none() {
+        if implementation.meets_timing() || first_clock_mhz.is_none() {
             return Ok(implementation);
         }
         // If the clock with a margin is too slow for the Pmod's RAM, the next try goes without the margin.
@@ -136,7 +140,7 @@ pub fn implement(
 
 /// Builds the design once, for one clock.
 fn attempt(
-    chip: &FixedChip,
+    chip: &Chip,
     family: &dyn Family,
     flags: &BoardFlags,
     clock: &Clock,
@@ -152,7 +156,7 @@ fn attempt(
         .collect();
     let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
     let pins = format!("pins.{}", facts.constraints);
-    let description = machine::to_toml(&chip.with_clock(clock.mhz).into())?;
+    let description = machine::to_toml(&chip.with_clock(clock.mhz))?;
     files.extend([(pins.clone(), constraints.clone()), ("chip.toml".into(), description)]);
     out.check([facts.bitstream, SUMMARY])?;
     out.write_all(&files)?;
@@ -207,7 +211,7 @@ fn attempt(
         .ok_or_else(|| missing("a clock"))?;
 
     let mut bitstream = None;
-    if max_clock_mhz >= clock.mhz {
+    if max_clock_mhz >= clock.mhz && chip.bus_bits().is_none() {
         run(packer, &[facts.packer_flags, &["routed.config", "packed.bit"]].concat())?;
         bitstream =
             Some(out.write(facts.bitstream, fs::read(work.join("packed.bit"))?)?.display().to_string());

@@ -9,7 +9,11 @@ use super::{
     family::{Clock, Facts, Family, from_pypi},
     pll_ports,
 };
-use crate::{chip::uart_top::cycles_per_bit, error::refuse, isa::FixedChip, machine};
+use crate::{
+    chip::uart_top::cycles_per_bit,
+    error::refuse,
+    machine::{self, Chip},
+};
 
 const PLL: &str = include_str!("../../rtl-templates/fpga/ice40_pll.v");
 const BANK_RAM: &str = include_str!("../../rtl-templates/fpga/ice40_bank_ram.v");
@@ -55,8 +59,11 @@ impl Family for Ice40 {
         &FACTS
     }
 
-    fn check(&self, chip: &FixedChip, board: &Board) -> Result<()> {
+    fn check(&self, chip: &Chip, board: &Board) -> Result<()> {
         board.check_names(&["up5k"], &["sg48", "uwg30"])?;
+        let Some(chip) = chip.fixed() else {
+            refuse!("a chip on AXI is larger than a UP5K: use --target ecp5");
+        };
         let sprams = chip.rams().len() * chip.side * chip.word_bits.div_ceil(SPRAM_WORD_BITS) as usize;
         let bits = machine::of(chip).ram_bits(chip);
         let advice = "start from the preset icebreaker, or from tinytapeout-small";
@@ -123,8 +130,8 @@ impl Family for Ice40 {
         format!("set_frequency oscillator {oscillator_mhz}")
     }
 
-    fn rams(&self, chip: &FixedChip) -> Vec<(String, String)> {
-        let name = format!("{}_bank_ram", chip.name);
+    fn rams(&self, chip: &Chip) -> Vec<(String, String)> {
+        let name = format!("{}_bank_ram", chip.name());
         vec![(format!("{name}.v"), BANK_RAM.replace("__NAME__", &name))]
     }
 

@@ -1,9 +1,11 @@
 //! The FPGA's top module: the PLL, a reset that ends once the PLL locks, and the chip behind its UART.
+//! A chip on AXI has no UART, and is built alone.
 
 use anyhow::{Context, Result};
 use minijinja::{Environment, context};
 
 use super::{
+    alone::{self, alone},
     family::{Clock, Family},
     pll_ports,
     power_on::{self, power_on_reset},
@@ -15,8 +17,8 @@ use crate::{
         uart_top::{self, cycles_per_bit, uart_top},
     },
     hdl::{BIT, Definition, Module, ports},
-    isa::{FixedChip, Link, host::BAUD},
-    machine,
+    isa::{Link, host::BAUD},
+    machine::Chip,
 };
 
 const PADS: &str = include_str!("../../rtl-templates/fpga/pmod_pads.v.jinja");
@@ -33,8 +35,8 @@ ports! {
     output uio_oe: BYTE, if has_pmod_pins;
 }
 
-pub fn top_name(chip: &FixedChip) -> String {
-    format!("{}_fpga", chip.name)
+pub fn top_name(chip: &Chip) -> String {
+    format!("{}_fpga", chip.name())
 }
 
 /// The name and the text of each Verilog file. The family's own RAMs replace the generated ones.
@@ -42,14 +44,14 @@ pub fn top_name(chip: &FixedChip) -> String {
 /// The HDL has no tristate ports, so a chip with pins for a Pmod, the plug-in board of its external RAM, gets a
 /// hand-written top around the generated one.
 pub fn files(
-    chip: &FixedChip,
+    chip: &Chip,
     family: &dyn Family,
     clock: &Clock,
     ports_held_high: &[&str],
 ) -> Result<Vec<(String, String)>> {
     let top = top_name(chip);
     let has_pmod = chip.link() == Link::Spi;
-    let inner = if has_pmod { format!("{}_clocked", chip.name) } else { top.clone() };
+    let inner = if has_pmod { format!("{}_clocked", chip.name()) } else { top.clone() };
     let mut files = crate::chip::files(&clocked(&inner, chip, clock, ports_held_high)?);
     if has_pmod {
         let ports_held_high = Vec::from_iter(ports_held_high.iter().map(|&port| port.to_owned()));
@@ -66,10 +68,11 @@ pub fn files(
 }
 
 /// The chip behind its UART, with its clock and its reset.
-fn clocked(name: &str, chip: &FixedChip, clock: &Clock, ports_held_high: &[&str]) -> Result<Definition> {
+fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> Result<Definition> {
     let cycles_per_bit = cycles_per_bit(clock.mhz).context("the PLL's clock cannot time the UART")?;
-    let m =
-        Module::new(name, format!("The chip with a {:.3} MHz clock, and a UART at {BAUD} baud.", clock.mhz));
+    let is_alone = chip.bus_bits().is_some();
+    let uart = if is_alone { String::new() } else { format!(", and a UART at {BAUD} baud") };
+    let m = Module::new(name, format!("The chip with a {:.3} MHz clock{uart}.", clock.mhz));
     let ports = Ports::declare(&m, chip.link() == Link::Spi);
     let (fast, locked) = match &clock.pll {
         Some(pll) => {
@@ -78,18 +81,26 @@ fn clocked(name: &str, chip: &FixedChip, clock: &Clock, ports_held_high: &[&str]
         }
         None => (ports.oscillator, m.high()),
     };
-    let reset = power_on_reset(&chip.name)?.place(&m, "power_on");
+    let reset = power_on_reset(chip.name())?.place(&m, "power_on");
     reset.connect_clock(fast);
     reset.connect(power_on::Inputs { locked });
-    let core = uart_top(&chip.name, &machine::of(chip).build(chip)?, cycles_per_bit)?.place(&m, "uart_top");
-    core.connect_clock(fast);
-    core.connect_reset(reset.resetting);
-    core.connect(uart_top::Inputs { rx: ports.rx, uio_in: ports.uio_in });
-
-    ports.tx.drive(core.tx);
-    ports.busy.drive(core.busy);
-    m.drive_optional(ports.uio_out, core.uio_out);
-    m.drive_optional(ports.uio_oe, core.uio_oe);
+    let (tx, busy) = if is_alone {
+        let core = alone(chip.name(), &chip.build()?)?.place(&m, "alone");
+        core.connect_clock(fast);
+        core.connect_reset(reset.resetting);
+        core.connect(alone::Inputs { rx: ports.rx });
+        (core.tx, core.busy)
+    } else {
+        let core = uart_top(chip.name(), &chip.build()?, cycles_per_bit)?.place(&m, "uart_top");
+        core.connect_clock(fast);
+        core.connect_reset(reset.resetting);
+        core.connect(uart_top::Inputs { rx: ports.rx, uio_in: ports.uio_in });
+        m.drive_optional(ports.uio_out, core.uio_out);
+        m.drive_optional(ports.uio_oe, core.uio_oe);
+        (core.tx, core.busy)
+    };
+    ports.tx.drive(tx);
+    ports.busy.drive(busy);
     // The board's pin file names these ports, so they cannot be declared in `ports!`.
     for &port in ports_held_high {
         m.comment("The board needs this pin high.");

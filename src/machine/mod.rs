@@ -30,7 +30,7 @@ pub use cycles::Cycles;
 pub use describe::describe_fixed;
 pub use kind::{Device, MachineKind, Simulation};
 pub use program::Program;
-pub use rams::rams;
+pub use rams::{RamInstance, rams};
 
 use self::passes::ProgramUse;
 use crate::{

@@ -132,6 +132,14 @@ fn the_ulx3s_gets_its_pmod_s_rows_and_a_high_wifi_gpio0_and_another_board_no_suc
 }
 
 #[test]
+fn a_chip_on_axi_gets_an_fpga_top_with_four_pins() {
+    let sandbox = Sandbox::new();
+    Outcome::of(sandbox.command("synth --target ecp5 sensor --out alone").env("PATH", "")).expect(3);
+    shell(&sandbox, "verilator --lint-only -Wall -y alone/rtl alone/rtl/tapegrad_alone.v").expect(0);
+    assert!(!sandbox.read("alone/rtl/tapegrad_fpga.v").contains("m_axi"));
+}
+
+#[test]
 fn the_verilog_is_clean_beside_files_with_a_timescale_or_without() {
     let sandbox = two_cores();
     sandbox.run("generate tinytapeout-small --out tile").expect(0);
@@ -265,6 +273,7 @@ fn an_fpga_build_that_cannot_work_is_refused_before_any_tool_runs() {
         ("icebreaker --set hardware.memory_bytes=200000", "SPRAMs hold 131072"),
         ("icebreaker --set hardware.clock_mhz=10", "set hardware.clock_mhz to 12 or more"),
         ("icebreaker --pins pins.pcf", "does not place the port rx"),
+        ("lora", "use --target ecp5"),
     ];
     for (arguments, message) in refusals {
         let outcome = sandbox.run(&format!("synth --target ice40 {arguments}")).expect(2);

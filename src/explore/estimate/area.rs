@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::{
+    fpga::Resources,
     hdl::{
         Definition,
         census::{Census, Counted, LogicPart, census},
@@ -18,15 +19,24 @@ use crate::{
 /// The census of each unit, or main module, of the chip. Units have the names that `synth` gives them.
 pub type UnitParts = BTreeMap<String, Census>;
 
-pub fn parts_by_unit(chip: &Chip) -> Result<UnitParts> {
+/// What a chip is made of.
+#[derive(Clone)]
+pub struct ChipParts {
+    pub units: UnitParts,
+    pub on_ecp5: Resources,
+}
+
+pub fn count_parts(chip: &Chip) -> Result<ChipParts> {
+    let top = chip.build()?;
+    let mut instances = census(&top);
     let mut units = UnitParts::new();
-    for Counted { path, definition, parts } in census(&chip.build()?) {
+    for Counted { path, definition, parts, .. } in &mut instances {
         let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
-        for (part, count) in parts.unwrap_or_else(|| hand_written(&definition)) {
+        for (&part, count) in parts.get_or_insert_with(|| hand_written(definition)).iter() {
             *units.entry(unit.into()).or_default().entry(part).or_default() += count;
         }
     }
-    Ok(units)
+    Ok(ChipParts { units, on_ecp5: Resources::estimate(&top, &instances) })
 }
 
 /// The census of a module that is written in Verilog by hand. A latch file has one latch for each bit of its

@@ -11,7 +11,7 @@ use crate::{
     asic::misfit,
     config::{Config, ProcessName},
     data::{Dataset, Example},
-    fpga,
+    fpga::Resources,
     graph::Graph,
     isa::Link,
     machine::{self, Chip, Cycles, Program, compile_for_estimate},
@@ -49,7 +49,12 @@ pub struct Estimate {
     /// The name of each RAM macro, if the process has macros.
     pub macros: Vec<&'static str>,
     pub macro_area_um2: f64,
-    /// The smallest FPGA that `synth` knows whose block RAM holds `ram_bits`, if there is one.
+    /// What the chip takes of an ECP5 after synthesis.
+    #[serde(flatten)]
+    pub on_ecp5: Resources,
+    /// The smallest FPGA that `synth` knows and that holds all of the chip, if there is one.
+    pub fpga: Option<&'static str>,
+    /// The same as `fpga`.
     pub fpga_for_ram: Option<&'static str>,
     pub energy_nj_per_token: f64,
     pub power_mw: f64,
@@ -79,7 +84,7 @@ pub enum Limit {
 
 /// Makes estimates. It caches each chip's counts of one-bit parts, since counting them is most of an estimate's work.
 #[derive(Default)]
-pub struct Estimator(Mutex<BTreeMap<String, area::UnitParts>>);
+pub struct Estimator(Mutex<BTreeMap<String, area::ChipParts>>);
 
 impl Estimator {
     /// Estimates `config`'s training run on the `existing` chip, or else on the chip that the config describes.
@@ -91,7 +96,7 @@ impl Estimator {
         let key = machine::to_toml(&chip)?;
         let known = || self.0.lock().expect("no holder of the lock panics");
         let parts = known().get(&key).cloned();
-        let parts = parts.map_or_else(|| area::parts_by_unit(&chip), Ok)?;
+        let parts = parts.map_or_else(|| area::count_parts(&chip), Ok)?;
         known().insert(key, parts.clone());
         Ok(estimate(config, dataset, &graph, &program, parts))
     }
@@ -102,7 +107,7 @@ fn estimate(
     dataset: &Dataset,
     graph: &Graph,
     program: &Program,
-    parts: area::UnitParts,
+    area::ChipParts { units: parts, on_ecp5 }: area::ChipParts,
 ) -> Estimate {
     let chip = &program.chip();
     let batch = config.train.batch;
@@ -129,6 +134,7 @@ fn estimate(
     let has_pins = chip.link() == Link::Spi;
     let given = ShuttleTiles::named(process, &config.tapeout.tiles).filter(|_| has_pins);
     let tiles = ShuttleTiles::smallest_for(process, contents).filter(|_| has_pins);
+    let fpga = on_ecp5.smallest_device(chip);
     Estimate {
         parameters: config.model.parameter_count(),
         memory_bytes: program.memory_bytes(),
@@ -147,7 +153,9 @@ fn estimate(
         ram_bits: chip.ram_bits(),
         macros: macros.iter().map(|kind| kind.name).collect(),
         macro_area_um2: RamMacro::total_um2(&macros),
-        fpga_for_ram: chip.fixed().and_then(fpga::smallest_for_ram),
+        on_ecp5,
+        fpga,
+        fpga_for_ram: fpga,
         energy_nj_per_token,
         power_mw: energy_nj_per_token * chip.clock_mhz() / cycles_per_token,
         energy_includes_memory: !macros.is_empty(),

@@ -18,6 +18,8 @@ pub(super) struct Gate {
     /// The kind of part that the gate counts as, and how many of them. A mere connection has `None`.
     pub cost: Option<(LogicPart, u32)>,
     pub inputs: Vec<Bit>,
+    /// For a multiplier, the bits of its two factors.
+    pub factor_bits: Option<[u32; 2]>,
 }
 
 pub(super) struct Gates {
@@ -28,12 +30,19 @@ pub(super) struct Gates {
 
 impl Gates {
     pub fn new() -> Self {
-        Self { all: vec![Gate { cost: None, inputs: Vec::new() }], known: HashMap::new() }
+        Self { all: vec![Gate { cost: None, inputs: Vec::new(), factor_bits: None }], known: HashMap::new() }
     }
 
     pub fn add(&mut self, cost: Option<(LogicPart, u32)>, inputs: Vec<Bit>) -> Bit {
-        self.all.push(Gate { cost, inputs });
+        self.all.push(Gate { cost, inputs, factor_bits: None });
         2 * (self.all.len() as Bit - 1)
+    }
+
+    /// A multiplier, as one gate that stands for every bit of its product.
+    pub fn multiplier(&mut self, factor_bits: [u32; 2], inputs: Vec<Bit>) -> Bit {
+        let product = self.add(Some((LogicPart::MultiplierBits, factor_bits.iter().product())), inputs);
+        self.all[product as usize / 2].factor_bits = Some(factor_bits);
+        product
     }
 
     /// Gives a register or a wire an input that was not known when it was added.

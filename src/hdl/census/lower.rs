@@ -197,8 +197,7 @@ impl Lowered {
                 // Zeros and the copies of a sign bit add no partial products.
                 let distinct =
                     |bits: &[Bit]| BTreeSet::from_iter(bits.iter().filter(|&&bit| bit != LOW)).len() as u32;
-                let product =
-                    gates.add(Some((LogicPart::MultiplierBits, distinct(a) * distinct(b))), [a, b].concat());
+                let product = gates.multiplier([distinct(a), distinct(b)], [a, b].concat());
                 (0..width).map(|_| gates.add(None, vec![product])).collect()
             }
         }

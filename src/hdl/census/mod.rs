@@ -49,6 +49,8 @@ pub struct Counted {
     pub definition: Definition,
     /// The instance's own parts, without those of its children. A hand-written module has `None`.
     pub parts: Option<Census>,
+    /// The bits of the two factors of each of its own multipliers.
+    pub multipliers: Vec<[u32; 2]>,
 }
 
 /// An instance, with its links to the rest of the hierarchy.
@@ -91,6 +93,7 @@ pub fn census(top: &Definition) -> Vec<Counted> {
             }
             _ => {}
         }
+        instances[instance].counted.multipliers.extend(gate.factor_bits);
         if let (Some((part, count)), Some(parts)) = (gate.cost, &mut instances[instance].counted.parts) {
             *parts.entry(part).or_default() += u64::from(count);
         }
@@ -114,8 +117,12 @@ fn place<'d>(
     });
     let instance = instances.len();
     let logic = definition.logic();
-    let counted =
-        Counted { path: path.clone(), definition: definition.clone(), parts: logic.map(|_| Census::new()) };
+    let counted = Counted {
+        path: path.clone(),
+        definition: definition.clone(),
+        parts: logic.map(|_| Census::new()),
+        multipliers: Vec::new(),
+    };
     instances.push(Placed { counted, module, parent, children: Vec::new() });
     for (number, child) in logic.iter().flat_map(|logic| &logic.children).enumerate() {
         let path = path.iter().chain([&child.name]).cloned().collect();
