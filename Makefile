@@ -65,7 +65,7 @@ check-rates:
 check-transfer:
 	$(LONG_NUMERICS) transfer::
 
-# How many single-operator faults in the Verilog `diff` catches, by unit.
+# How many single-operator faults in the Verilog `diff` catches, by unit. MUTANTS is how many to try in each arithmetic.
 mutants: tools
 	$(WITH_TOOLS) cargo test --locked --lib diff_catches -- --ignored --nocapture
 

@@ -20,6 +20,7 @@ PRESETS = sorted(path.stem for path in (ROOT / "configs").glob("*.toml"))
 REPEATS = 3
 PRETRAINED = "distilbert/distilgpt2"
 IN_MXINT8 = ("--set", "numerics.format=mxint8")
+IN_FIXED_POINT = ("--set", "numerics.bits=24", "--set", "numerics.weights=16")
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ class Bench:
         command = [sys.executable, str(ROOT / "tests/oracle/finetune.py"), "train"]
         baseline = float(measure([*command, PRETRAINED, text], {}).output.split()[-1])
         flags = ["--from", PRETRAINED, "--data", text, "--engine", "golden"]
-        for name, more in [("golden", ()), ("mxint8", IN_MXINT8)]:
+        for name, more in [("golden", IN_FIXED_POINT), ("mxint8", ())]:
             one, two = (self.run("train", "lora", *flags, *more, threads=n) for n in (1, 2))
             ours = one["train_seconds"] / one["steps"]
             value = f"{ours * 1e3:.0f} ms, PEFT {baseline * 1e3:.0f} ms: {baseline / ours:.2f}x"

@@ -6,7 +6,7 @@ import math
 import subprocess
 import sys
 
-KIBIBYTES = [128, 256, 540, 1024, 2048]
+KIBIBYTES = [128, 256, 512, 1024, 2048]
 COLOURS = {32: "#999999", 64: "#e69f00", 128: "#0072b2", 256: "#009e73"}
 LEFT, TOP, WIDTH, HEIGHT = 60, 15, 480, 250
 

@@ -78,13 +78,14 @@ fn an_estimate_needs_no_tool_and_tells_the_two_memories_apart() {
 }
 
 #[test]
-fn an_estimate_says_whether_any_device_has_the_ram_and_narrower_numbers_cost_less() {
+fn an_estimate_says_whether_any_device_holds_the_chip_and_narrower_numbers_cost_less() {
     let sandbox = Sandbox::new();
     let printed = |preset: &str| sandbox.run(&format!("estimate {preset}")).expect(0).stdout;
     assert!(
-        printed("icebreaker").contains("An iCE40UP5K has") && printed("microgpt").contains("An ECP5-25F has")
+        printed("icebreaker").contains("An iCE40UP5K holds")
+            && printed("microgpt").contains("An ECP5-25F holds")
     );
-    assert!(printed("wide").contains("No FPGA or die"));
+    assert!(printed("wide").contains("No FPGA that"));
     for preset in ["int8", "tinytapeout"] {
         let area = |bits| {
             number(&sandbox.json(&format!("estimate {preset} --set numerics.bits={bits}"))["area_um2"])

@@ -70,11 +70,7 @@ fn an_adapter_learns_as_in_float_and_its_merged_export_reads_back_with_the_same_
 #[test]
 fn a_lora_checkpoint_holds_no_frozen_weight_and_continues_to_the_same_bits() {
     let sandbox = with_models();
-    // Given points, since those of a rehearsal depend on the length of the run.
-    let points = "master_weights=Q4.20 weights=Q4.12 activations=Q8.16 gradients=Q8.16 weight_gradients=Q8.16 \
-        momentum=Q10.14 variance=Q14.18";
-    let points = String::from_iter(points.split_whitespace().map(|point| format!(" --set numerics.{point}")));
-    let hash = |flags: &str| sandbox.json(&format!("{LORA} {points} {flags}"))["weights_sha256"].clone();
+    let hash = |flags: &str| sandbox.json(&format!("{LORA} {flags}"))["weights_sha256"].clone();
     hash("--from llama --set train.steps=4 --out half");
     assert_eq!(
         hash("--from llama --from half --set train.steps=8"),
@@ -88,9 +84,10 @@ fn a_lora_checkpoint_holds_no_frozen_weight_and_continues_to_the_same_bits() {
 #[test]
 fn an_adapter_is_bit_exact_on_the_rtl_and_has_an_estimate_and_an_image() {
     let sandbox = with_models();
-    let run = "lora --from llama --data text.txt --set model.context=4 --set train.steps=2 --set hardware.multipliers=4";
+    let run = "lora --from llama --data text.txt --set model.context=4 --set train.steps=2 --set hardware.multipliers=32";
     assert_eq!(sandbox.json(&format!("diff {run}"))["bit_exact"], true);
     assert_eq!(sandbox.json(&format!("estimate {run}"))["parameters"], 8280);
+    let run = format!("{run} --set numerics.bits=24 --set hardware.memory=sram");
     let trained = sandbox.json(&format!("train {run} --engine golden"));
     assert_eq!(sandbox.json(&format!("image {run}"))["weights_sha256"], trained["weights_sha256"]);
 }

@@ -132,6 +132,6 @@ fn the_options_of_bert_and_qwen3_are_bit_exact_on_the_rtl() {
     let model = String::from_iter(model.split_whitespace().map(|setting| format!(" --set model.{setting}")));
     let train =
         "--set train.lora_rank=0 --set train.batch=2 --set train.steps=2 --set train.init_deviation=0.3";
-    let line = format!("diff classifier --data rows.csv {model} {train} --set hardware.multipliers=4");
+    let line = format!("diff classifier --data rows.csv {model} {train} --set hardware.multipliers=32");
     assert_eq!(sandbox.json(&line)["bit_exact"], true);
 }

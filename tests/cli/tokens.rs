@@ -148,7 +148,7 @@ fn trained_rows_merge_into_a_tied_or_untied_head_and_are_bit_exact_on_the_rtl() 
         // The prompts have token 15, so with tied embeddings its row is looked up too.
         let run = format!(
             "lora --from {family} --data pairs.jsonl {PAIRS} --set model.context=4 --set train.steps=4 \
-             --set train.learning_rate=0.05 --set train.trainable_tokens=1,15 --set hardware.multipliers=4"
+             --set train.learning_rate=0.05 --set train.trainable_tokens=1,15 --set hardware.multipliers=32"
         );
         sandbox.run(&format!("train {run} --engine float --out run")).expect(0);
         sandbox.run("export run --merge --out merged").expect(0);

@@ -49,7 +49,8 @@ fn unit(preset: &str) -> (FixedChip, String) {
 #[test]
 fn rounding_and_saturation_equal_their_specification_at_every_presets_widths() {
     let mut proven = BTreeSet::new();
-    for (chip, verilog) in PRESETS.iter().map(|(name, _)| unit(name)) {
+    let is_fixed = |preset: &&str| Config::load(preset, &[]).unwrap().numerics.is_fixed();
+    for (chip, verilog) in PRESETS.map(|(name, _)| name).into_iter().filter(is_fixed).map(unit) {
         if proven.insert(verilog.clone()) {
             prove(&chip, &verilog).unwrap();
         }
