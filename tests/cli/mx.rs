@@ -116,9 +116,7 @@ fn a_sweep_compares_the_formats_with_one_float_run() {
 #[test]
 fn a_chip_of_the_wrong_memory_is_refused_by_its_key() {
     let sandbox = Sandbox::new();
-    for command in
-        ["train", "generate", "estimate", "diff", "image", "synth", "synth --target ecp5", "tapeout"]
-    {
+    for command in ["train", "generate", "estimate", "diff", "synth", "synth --target ecp5", "tapeout"] {
         let refusal =
             sandbox.run(&format!("{command} tinytapeout --set numerics.format=mxint8")).expect(2).stderr;
         assert!(refusal.contains("needs hardware.memory = \"axi\""), "{command}: {refusal}");

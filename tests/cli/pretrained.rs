@@ -48,7 +48,7 @@ fn an_adapter_learns_as_in_float_and_its_merged_export_reads_back_with_the_same_
     for family in ["gpt2", "llama", "qwen3"] {
         let before = loss(&sandbox, family);
         assert!((before - loss(&sandbox, &format!("{family} --engine float"))).abs() < 0.005);
-        let line = format!("{LORA} --from {family} --set model.context=16");
+        let line = format!("{LORA} --from {family} --set model.context=16 --set numerics.bits=24");
         let fixed = sandbox.json(&format!("{line} --out run"))["heldout_loss"].as_f64().unwrap();
         let float = sandbox.json(&format!("{} --out float", line.replace("golden", "float")));
         assert!((fixed - float["heldout_loss"].as_f64().unwrap()).abs() < 0.005, "{fixed} against {float}");

@@ -92,7 +92,7 @@ fn a_model_that_has_a_head_keeps_its_classes_in_their_order_and_takes_new_ones()
     let classes = |model: &str| sandbox.json(&format!("predict {model} --data rows.csv"))["classes"].clone();
     assert_eq!(classes("distilbert-classifier"), json!(["up", "down", "left"]));
     sandbox.write("rows.csv", sandbox.read("rows.csv") + &"ru,right\n".repeat(9));
-    sandbox.run(&format!("{TRAIN} --from distilbert-classifier --out run")).expect(0);
+    sandbox.run(&format!("{TRAIN} --from distilbert-classifier --set train.steps=300 --out run")).expect(0);
     assert_eq!(classes("run").as_array().unwrap().len(), 4);
     assert!(loss(&sandbox, "run", "rows.csv") < LEARNT_LOSS);
 

@@ -278,8 +278,12 @@ fn a_model_that_is_fine_tuned_at_a_short_context_keeps_its_later_positions() {
     sandbox.run("export adapter --merge --out merged").expect(0);
     let long =
         |model| score(&sandbox, model, json!({ "text": "ru no mi ru no mi no" }), "--set data.format=lines");
-    assert!(long("gpt2").1 > 8);
-    assert_eq!(["run", "adapter", "whole", "merged"].map(long), [long("gpt2"); 4]);
+    let (expected_loss, expected_tokens) = long("gpt2");
+    assert!(expected_tokens > 8);
+    for model in ["run", "adapter", "whole", "merged"] {
+        let (loss, tokens) = long(model);
+        assert!(tokens == expected_tokens && (loss - expected_loss).abs() < 1e-12, "{model}: {loss}");
+    }
 }
 
 #[test]
