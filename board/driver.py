@@ -7,6 +7,7 @@ one for an FPGA. A host's own program imports all that it needs from here.
 from binascii import crc32
 
 import characters
+import heads
 import power_up
 from chip import ADDRESS, ID, SATURATIONS, STEPS, Chip, Link, Problem, signed  # noqa: F401
 from records import (  # noqa: F401
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from heads import Labelled
     from slots import Example
 
 # The byte protocol's count of saturations stops here.
@@ -64,6 +66,8 @@ class Driver:
         self.link = link
         self.chip = Chip(link)
         self.image = image
+        # The classes and the standardisers of a model with a head, and otherwise None.
+        self.head = image.facts.get("head")
         self.has_psram = image.chip["memory"] == "psram"
         self.has_aids = "whole_bursts_hz" in image.chip
         # The PSRAM's read delay, once `start` has found it.
@@ -90,7 +94,7 @@ class Driver:
         self.load()
         departure = self.train()
         is_exact = self.dump(dump or self.image.path("dump.bin"))
-        if self.image.facts["sampling"]["mask_token"] is None:
+        if self.head is None and self.image.facts["sampling"]["mask_token"] is None:
             for _ in range(5 if self.image.facts["sampling"]["format"] == "lines" else 1):
                 print("sample:", self.sample())
         if departure is not None or not is_exact:
@@ -287,24 +291,51 @@ class Driver:
             raise Problem(f"a rate must be above 0 and at most {highest}")
         self.rate = rate
 
-    def queue(self, batch: "list[Example]") -> None:
-        """Queues one step. An example is its tokens, and for each the token to predict or None."""
+    def queue(self, batch: "list[Example] | list[Labelled]") -> None:
+        """Queues one step. An example is its tokens, and for each the token to predict or None.
+
+        With a head, it is its raw readings or its tokens, and a class's name or a raw number.
+        """
         learning = self.image.facts["learning"]
         if len(batch) != learning["batch"]:
             raise Problem(f"a step of this model has {learning['batch']} examples")
         if self.queued + len(batch) > learning["queue"]:
             raise Problem("the queue is full: call take_steps()")
-        for tokens, targets in batch:
-            self._check_tokens(tokens)
-            if len(targets) != len(tokens):
-                raise Problem("each token needs a target, or None")
-            self._check_tokens([target or 0 for target in targets])
-        for rows in slots(learning, batch, self.step, self.rate):
-            for layout, row in zip(learning["rows"], rows):  # noqa: B905
-                self.chip.write_row(layout, row, self.queued * len(rows))
+        examples = [self._checked(values, wanted) for values, wanted in batch]
+        for index, rows in enumerate(slots(learning, examples, self.step, self.rate)):
+            self._write_slot(self.queued, rows, *batch[index])
             self.queued += 1
         self.step += 1
-        self.targets = batch[-1][1]
+        self.targets = examples[-1][1]
+
+    def _checked(self, values: "list[int]", wanted: "Any") -> "Example":  # noqa: ANN401
+        """The tokens and the targets of an example of `queue`."""
+        if self.head is not None:
+            if wanted is None:
+                raise Problem("each example needs a label")
+            return heads.as_tokens(self.image.facts, values, wanted)
+        self._check_tokens(values)
+        if len(wanted) != len(values):
+            raise Problem("each token needs a target, or None")
+        self._check_tokens([target or 0 for target in wanted])
+        return values, wanted
+
+    def _write_slot(
+        self,
+        slot: int,
+        rows: "list[list[int]]",
+        values: "list[int]",
+        label: "Any",  # noqa: ANN401
+    ) -> None:
+        """Writes the rows of a slot's fields, and the inputs that a head adds."""
+        learning = self.image.facts["learning"]
+        first_row = slot * len(rows)
+        for layout, row in zip(learning["rows"], rows):  # noqa: B905
+            self.chip.write_row(layout, row, first_row)
+        if self.head is not None:
+            for description in learning["inputs"]:
+                elements = heads.elements(self.head, description, values, label)
+                self.chip.write_row(description["layout"], elements, first_row)
 
     def take_steps(self) -> int:
         """Trains on the examples in the queue. Gives `saturations()`."""
@@ -330,6 +361,7 @@ class Driver:
 
     def learn(self, text: str) -> float:
         """Goes once through a text's lines, or its windows if it is a stream. Gives `loss()`."""
+        self._refuse_head()
         learning = self.image.facts["learning"]
         examples = characters.examples(self.image.facts["sampling"], text)
         size = learning["batch"]
@@ -347,11 +379,10 @@ class Driver:
     def logits(self, tokens: "list[int]", position: int = -1) -> "list[float]":
         """Runs the forward pass, and gives one position's logits."""
         sampling = self.image.facts["sampling"]
+        self._refuse_head()
         self._check_tokens(tokens)
         position %= len(tokens)
-        if self.queued:
-            raise Problem("the queue is in use: call take_steps()")
-        self._prepare()
+        self._prepare_forward_pass()
         if not self.seen:
             for kind, address, _, _, _, data in self.image.records("sample.bin"):
                 if kind == WRITE:
@@ -364,6 +395,30 @@ class Driver:
         # A forward pass changes no weight, so the steps register stays at zero.
         self._run(0, flags, self._example_milliseconds())
         self.seen = tokens[:]
+        return self._read_logits(position)
+
+    def predict(self, values: "list[int]") -> "str | float":
+        """Gives a head's answer for raw readings or tokens: a class's name, or a raw number."""
+        if self.head is None:
+            raise Problem("this model has no head: call logits() or sample()")
+        example = heads.as_tokens(self.image.facts, values, None)
+        self._prepare_forward_pass()
+        rows = slots(self.image.facts["learning"], [example], self.step, self.rate)[0]
+        self._write_slot(0, rows, values, None)
+        self._run(0, FORWARD_ONLY, self._example_milliseconds())
+        return heads.answer(self.head, self._read_logits(0))
+
+    def _refuse_head(self) -> None:
+        if self.head is not None:
+            raise Problem("this model has a head: call queue(), take_steps() and predict()")
+
+    def _prepare_forward_pass(self) -> None:
+        if self.queued:
+            raise Problem("the queue is in use: call take_steps()")
+        self._prepare()
+
+    def _read_logits(self, position: int) -> "list[float]":
+        sampling = self.image.facts["sampling"]
         row = self.chip.read_row(sampling["logits"], position, sampling["logits"]["columns"])
         return [logit * sampling["logit_unit"] for logit in row]
 
@@ -376,5 +431,6 @@ class Driver:
 
     def sample(self, prompt: str = "", temperature: float = 0.7, length: int = 80) -> str:
         """A decoder continues the prompt, and an encoder fills in each `_` of it."""
+        self._refuse_head()
         self.seen = []
         return characters.sample(self, prompt, temperature, length)

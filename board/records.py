@@ -11,7 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-FORMAT_VERSION = 1
+# The newest format that this driver knows.
+FORMAT_VERSION = 2
 MAGIC = b"tapegrad"
 # The kinds of record. A record is five 32-bit numbers: its kind and four arguments.
 END, WRITE, RUN, LOSS, READ, STEP, EXPECT = range(7)
@@ -33,10 +34,11 @@ class Image:
                 self.facts = json.load(file)
         except (OSError, ValueError):
             raise Problem(f"{folder} has no image: write one with `tapegrad image`")  # noqa: B904
-        if self.facts["format_version"] != FORMAT_VERSION:
+        version = self.facts["format_version"]
+        if not 1 <= version <= FORMAT_VERSION:
             raise Problem("this image has another format: use the driver in its own folder")
         self.chip = self.facts["chip"]
-        self.header = MAGIC + struct.pack("<II", FORMAT_VERSION, self.facts["image_id"])
+        self.header = MAGIC + struct.pack("<II", version, self.facts["image_id"])
 
     def path(self, name: str) -> str:
         return self.folder + "/" + name

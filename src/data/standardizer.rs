@@ -36,6 +36,10 @@ pub struct Standardizer {
 }
 
 impl Standardizer {
+    /// The two constants of [`Self::of_raw`] that a driver needs.
+    pub const FRACTION_BITS: i32 = FRACTION_BITS;
+    pub const MOST_DISTANCE: i64 = MOST_DISTANCE;
+
     /// For these finite numbers, of which there is at least one. If all are equal, their size is the deviation.
     pub fn fit(values: impl Iterator<Item = f64> + Clone) -> Self {
         let peak = values.clone().map(f64::abs).fold(0.0, f64::max);

@@ -77,6 +77,11 @@ pub trait Engine {
         Saturations::default()
     }
 
+    /// The loss of the last step's last example, in nats and summed over its targets, if the engine keeps it.
+    fn last_example_loss(&self) -> Option<f64> {
+        None
+    }
+
     /// Clears [`Engine::ranges`] and starts recording them, which may slow later steps.
     fn track_ranges(&mut self) {}
 

@@ -82,7 +82,7 @@ impl DenseProgram {
         self.queue.address + number % self.queue.slots * self.queue.slot_bytes
     }
 
-    fn home(&self, id: TensorId) -> Home {
+    pub(super) fn home(&self, id: TensorId) -> Home {
         self.homes[id.0].expect("a tensor that the host reads or writes has a home")
     }
 

@@ -7,6 +7,7 @@ use crate::{
     compiler::FixedProgram,
     graph::{Graph, TensorId},
     isa::{Placement, SlotLine},
+    machine::{Program, dense::Home},
 };
 
 /// A matrix is cut into panels of `side` columns, and each element is spread over one or more planes. A plane is a
@@ -31,6 +32,25 @@ impl Layout {
         let offset = column / self.side * self.panel_bytes
             + (row * self.side + column % self.side) * self.element_bytes;
         self.planes.iter().flat_map(move |plane| (plane + offset..plane + offset + self.element_bytes).rev())
+    }
+}
+
+impl Program {
+    /// Where a tensor lies. For one that each slot of the queue has, it is that of the first slot.
+    pub fn layout(&self, graph: &Graph, id: TensorId) -> Layout {
+        let program = match self {
+            Self::Fixed(program) => return program.layout(graph, id),
+            Self::Dense(_, program) => program,
+        };
+        let Home { matrix, is_in_slot } = program.home(id);
+        Layout {
+            rows: matrix.rows,
+            columns: matrix.columns,
+            planes: vec![matrix.address + if is_in_slot { program.queue.address } else { 0 }],
+            element_bytes: matrix.element_bytes(),
+            side: matrix.panel_columns(),
+            panel_bytes: matrix.pitch(),
+        }
     }
 }
 

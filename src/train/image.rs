@@ -6,7 +6,6 @@ use anyhow::Result;
 use super::{Assessment, Conclusion, EngineKind, Job, Monitor, Observer, Stage, Verdict, conclude};
 use crate::{
     config::Memory,
-    engine::{Engine, Golden},
     error::Failure,
     files::OutputDir,
     host::image::{ImageWriter, Refill},
@@ -49,7 +48,7 @@ impl Image {
 pub fn write_image(job: &Job, out: &OutputDir, observer: &mut Observer<'_>) -> Result<Image> {
     let train = &job.config.train;
     let mut writer = ImageWriter::new(job.workload(), job.first_step, out)?;
-    let mut golden = Golden::new(&job.graph, train);
+    let mut golden = EngineKind::Golden.in_software(&job.graph, &job.config);
     let mut monitor = Monitor::new(job);
     golden.load(&job.tensors)?;
     let steps_in_a_refill = writer.steps_in_a_refill();
@@ -57,20 +56,20 @@ pub fn write_image(job: &Job, out: &OutputDir, observer: &mut Observer<'_>) -> R
         let end = train.steps.min(first_step + steps_in_a_refill);
         let batches = job.dataset.batches(train, first_step..end);
         let earlier_saturations = golden.saturations().total;
-        batches.iter().try_for_each(|batch| monitor.step(job, &mut golden, batch))?;
+        batches.iter().try_for_each(|batch| monitor.step(job, &mut *golden, batch))?;
         let saturations = golden.saturations().total - earlier_saturations;
         let last_loss = golden.last_example_loss();
         writer.add(Refill { first_step, batches: &batches, saturations, last_loss });
         Stage::Training.report(end, train.steps, observer)?;
     }
-    let (heldout, _) = Assessment::of_heldout(job, &mut golden, observer)?;
+    let (heldout, _) = Assessment::of_heldout(job, &mut *golden, observer)?;
     let Conclusion { verdict, warnings } =
-        conclude(job, &monitor, EngineKind::Golden, &mut golden, heldout, observer)?;
+        conclude(job, &monitor, EngineKind::Golden, &mut *golden, heldout, observer)?;
     let trained = job.checkpoint(train.steps, &EngineKind::Golden.to_string(), golden.read()?);
-    let chip = writer.program.chip.clone();
+    let chip = writer.program.chip();
     Ok(Image {
         chip_id: chip.id(),
-        memory: chip.machine().memory(),
+        memory: chip.memory(),
         link: chip.link(),
         first_step: job.first_step,
         last_step: train.steps,

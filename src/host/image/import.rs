@@ -71,21 +71,24 @@ pub fn import(dump_path: &Path, image: &Path) -> Result<Imported> {
     let frozen = Checkpoint::unchanged_names(&checkpoint.config);
     for (name, tensor) in checkpoint.tensors.iter_mut().filter(|(name, _)| !frozen.contains(*name)) {
         let stored = stored_tensors.get(name).filter(|stored| is_plausible(&stored.layout, tensor.len()));
-        let Some(StoredTensor { zero, unit, layout }) = stored else {
+        let Some(StoredTensor { zero, unit, is_float, layout }) = stored else {
             refuse!("the image's {TENSORS} does not describe {name}: write it again with `tapegrad image`");
         };
         let mut values = tensor.to_vec();
         for (position, value) in values.iter_mut().enumerate() {
             let index = [position / layout.columns, position % layout.columns];
             let units = element(&dump, layout, index).with_context(|| format!("it lacks part of {name}"));
-            let actual = f64::from(units.map_err(unusable)?) * unit + zero;
+            let actual = number(units.map_err(unusable)?, *is_float, layout) * unit + zero;
             comparison.add(name, index, *value, actual);
             *value = actual;
         }
         *tensor = values.into_iter().collect();
     }
     if !checkpoint.is_finite() {
-        refuse!("the image's {TENSORS} is damaged: write it again with `tapegrad image`");
+        refuse!(
+            "some weights are no numbers: the image's {TENSORS} is damaged, or the chip was dumped before it was loaded. \
+             Write it again with `tapegrad image`, or dump again"
+        );
     }
     // A host's own examples may be the image's, as in a test. Otherwise a difference is no fault of the chip.
     let is_comparable = !dump.has_own_examples || (is_at_last_step && comparison.differences == 0);
@@ -117,7 +120,16 @@ fn is_plausible(layout: &Layout, length: usize) -> bool {
         && planes.iter().chain([panel_bytes]).all(is_address)
 }
 
-/// A signed element of a matrix, or `None` if the dump lacks one of its bytes.
+/// The number that an element's bits stand for. A BF16 is the upper half of an `f32`.
+fn number(bits: i32, is_float: bool, layout: &Layout) -> f64 {
+    if !is_float {
+        return bits.into();
+    }
+    let missing_bits = 8 * (size_of::<f32>() - layout.element_bytes);
+    f32::from_bits((bits as u32) << missing_bits).into()
+}
+
+/// The bits of an element of a matrix, as a signed integer, or `None` if the dump lacks one of its bytes.
 fn element(dump: &Dump, layout: &Layout, [row, column]: [usize; 2]) -> Option<i32> {
     let mut bytes = layout.addresses(row, column).map(|address| dump.byte(address));
     let top_byte = i32::from(bytes.next()?? as i8);

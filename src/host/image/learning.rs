@@ -1,14 +1,17 @@
 //! The part of `image.json` from which a host fills slots with examples of its own.
 //!
-//! A slot holds one example and its step's rates, as a few rows of fields. The queue is the slots in the chip's memory.
+//! A slot holds one example and its step's rates. The queue is the slots in the chip's memory.
 
 use serde::Serialize;
 
+use super::inputs::{self, InputDescription};
 use crate::{
     compiler::{FixedProgram, SlotField, UsedField},
     config::{Optimizer, Reduction},
+    graph::Graph,
     host::{Layout, Slot, Workload},
     isa::SlotLine,
+    machine::Program,
     model::RateRecipe,
     numerics::Format,
 };
@@ -25,9 +28,22 @@ pub struct Learning {
     /// The seed from which a host derives each example's key, which in turn seeds the rounding noise.
     pub seed: u64,
     pub rates: RateRecipe,
-    /// Where each row of the queue's first slot lies. The next slot's rows follow them.
-    pub rows: Vec<Layout>,
-    pub slot: SlotDescription,
+    #[serde(flatten)]
+    pub slots: SlotPlaces,
+    pub inputs: Vec<InputDescription>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum SlotPlaces {
+    /// A slot is a few rows of fields.
+    Fixed {
+        /// Where each row of the queue's first slot lies. The next slot's rows follow them.
+        rows: Vec<Layout>,
+        slot: SlotDescription,
+    },
+    /// A slot is a header, and then the inputs and the loss.
+    Dense { queue_address: usize, slot_bytes: usize },
 }
 
 #[derive(Debug, Serialize)]
@@ -64,35 +80,47 @@ impl From<Format> for FixedPoint {
 }
 
 impl Learning {
-    pub fn new(Workload { config, graph, .. }: Workload, program: &FixedProgram) -> Self {
+    pub fn new(Workload { config, graph, .. }: Workload, program: &Program) -> Self {
+        let train = &config.train;
+        let rates = RateRecipe::new(train);
+        let slots = match program {
+            Program::Fixed(program) => SlotPlaces::Fixed {
+                rows: SlotLine::ALL.map(|line| program.slot_layout(line, config.model.context)).into(),
+                slot: SlotDescription::new(graph, program),
+            },
+            Program::Dense(_, program) => SlotPlaces::Dense {
+                queue_address: program.queue.address,
+                slot_bytes: program.queue.slot_bytes,
+            },
+        };
+        Self {
+            batch: train.batch,
+            queue: program.queue_slots(),
+            optimizer: train.optimizer,
+            reduction: train.reduction,
+            learning_rate: rates.peak_rate,
+            seed: train.seed,
+            rates,
+            slots,
+            inputs: inputs::describe(graph, program),
+        }
+    }
+}
+
+impl SlotDescription {
+    fn new(graph: &Graph, program: &FixedProgram) -> Self {
         let describe = |UsedField { field, rounds_like }| FieldDescription {
             name: field,
             row: field.row() as usize,
             column: field.column(),
             format: rounds_like.map(|id| graph[id].format().into()),
         };
-        let train = &config.train;
-        let rates = RateRecipe::new(train);
-        Self {
-            batch: train.batch,
-            queue: program.chip.queue,
-            optimizer: train.optimizer,
-            reduction: train.reduction,
-            learning_rate: rates.peak_rate,
-            seed: train.seed,
-            rates,
-            rows: SlotLine::ALL.map(|line| program.slot_layout(line, config.model.context)).into(),
-            slot: SlotDescription {
-                fields: program.slot_fields(graph).into_iter().map(describe).collect(),
-                ends_step: Slot::ENDS_STEP,
-                mark: Slot::MARK,
-            },
-        }
+        let fields = program.slot_fields(graph).into_iter().map(describe).collect();
+        Self { fields, ends_step: Slot::ENDS_STEP, mark: Slot::MARK }
     }
 
-    /// The format of a field of real numbers. It is all zeros if the model does not read the field.
-    pub fn format_of(&self, name: SlotField) -> FixedPoint {
-        let field = self.slot.fields.iter().find(|field| field.name == name);
-        field.and_then(|field| field.format).unwrap_or_default()
+    /// The format of a field of real numbers, if the model reads the field.
+    pub fn format_of(&self, name: SlotField) -> Option<FixedPoint> {
+        self.fields.iter().find(|field| field.name == name)?.format
     }
 }

@@ -1,7 +1,8 @@
 //! `image.json`, which has all that a host must know besides the records; and `tensors.json`.
 //!
 //! Both belong to an image, the folder that a host loads into a chip. The records are the commands in its binary files.
-//! A dump is the trained state that a host reads back, and an element is an integer as the chip stores it.
+//! A dump is the trained state that a host reads back, and an element is a number as the chip stores it: an
+//! integer in fixed point, and a BF16 or an `f32` on a dense core.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -10,17 +11,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     learning::Learning,
-    records::FORMAT_VERSION,
+    records::{FORMAT_VERSION, FileHeader},
     regions::{self, DumpRegion},
 };
 use crate::{
-    compiler::FixedProgram,
-    config::{DataFormat, Memory},
+    config::{DataFormat, Memory, Task},
+    data::Schema,
     error::refuse,
-    graph::Graph,
+    graph::{Graph, Tensor},
     host::{Layout, Workload},
     isa::SlotLine,
-    machine, text,
+    machine::{self, Program},
+    numerics::Encoding,
+    text,
 };
 
 pub const MANIFEST: &str = "image.json";
@@ -38,9 +41,8 @@ const MAX_JSON_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Serialize)]
 pub struct Manifest {
-    pub format_version: u32,
-    /// The checksum of the image's records. Each of its binary files carries this ID, and so does a dump.
-    pub image_id: u32,
+    #[serde(flatten)]
+    pub header: FileHeader,
     pub chip: TargetChip,
     pub first_step: u64,
     pub last_step: u64,
@@ -52,6 +54,7 @@ pub struct Manifest {
     pub loss_unit: f64,
     pub sampling: ForwardPass,
     pub learning: Learning,
+    pub head: Option<HeadDescription>,
     /// The parts of memory that a dump holds, for `model.bin`. The Python driver finds the same regions in `check.bin`.
     #[serde(skip)]
     pub dump_regions: Vec<DumpRegion>,
@@ -72,9 +75,20 @@ pub struct TargetChip {
     /// The first address of the data memory.
     pub memory_address: usize,
     pub memory_bytes: usize,
-    pub word_bits: u32,
+    /// Only a fixed-point chip has this key and the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub word_bits: Option<u32>,
     /// The bytes from one element to the next.
-    pub element_bytes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub element_bytes: Option<usize>,
+}
+
+/// What a host needs to give a model with a head its examples, and to name its answers.
+#[derive(Debug, Serialize)]
+pub struct HeadDescription {
+    pub task: Task,
+    #[serde(flatten)]
+    pub schema: Schema,
 }
 
 /// What a host needs to run the forward pass.
@@ -84,8 +98,14 @@ pub struct ForwardPass {
     /// Token `n + 1` is the `n`th character.
     pub symbols: String,
     pub mask_token: Option<u32>,
-    pub tokens: Layout,
-    pub last_position: Layout,
+    pub context: usize,
+    /// Every token is less than this. It is zero for a model of readings.
+    pub vocab: usize,
+    /// Only a fixed-point chip has this key and the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Layout>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_position: Option<Layout>,
     pub logits: Layout,
     pub logit_unit: f64,
     /// Whether the chip can compute the newest position alone, from attention's keys and values of the last forward
@@ -94,30 +114,16 @@ pub struct ForwardPass {
 }
 
 impl Manifest {
-    pub fn new(job: Workload, program: &FixedProgram, first_step: u64, image_id: u32) -> Self {
+    pub fn new(job: Workload, program: &Program, first_step: u64, header: FileHeader) -> Self {
         let Workload { config, graph, dataset, .. } = job;
-        let chip = &program.chip;
-        let has_aids = chip.machine().has_aids();
+        let model = &config.model;
         let (loss_offset, loss_unit) = loss_scale(graph);
         Self {
-            format_version: FORMAT_VERSION,
-            image_id,
-            chip: TargetChip {
-                id: chip.id(),
-                top: chip.top_name(),
-                memory: chip.machine().memory(),
-                clock_hz: hertz(chip.clock_mhz),
-                lowest_clock_hz: hertz(machine::of(chip).lowest_clock_mhz(chip)),
-                whole_bursts_hz: has_aids.then(|| hertz(machine::of(chip).whole_bursts_mhz(chip))),
-                short_bursts_slowdown: SHORT_BURSTS_SLOWDOWN,
-                memory_address: program.addresses.data,
-                memory_bytes: program.addresses.data_bytes,
-                word_bits: chip.word_bits,
-                element_bytes: program.addresses.element_stride(),
-            },
+            header,
+            chip: TargetChip::new(program),
             first_step,
             last_step: config.train.steps,
-            most_cycles: program.most_cycles(config.model.context),
+            most_cycles: program.most_cycles(model.context),
             loss: program.layout(graph, graph.loss),
             loss_offset,
             loss_unit,
@@ -125,14 +131,38 @@ impl Manifest {
                 format: config.data.format,
                 symbols: dataset.vocabulary.symbols().iter().collect(),
                 mask_token: dataset.vocabulary.mask(),
-                tokens: program.slot_layout(SlotLine::Tokens, config.model.context),
-                last_position: program.slot_layout(SlotLine::LastPosition, 1),
+                context: model.context,
+                vocab: if model.inputs.is_some() { 0 } else { model.vocab },
+                tokens: program.fixed().map(|program| program.slot_layout(SlotLine::Tokens, model.context)),
+                last_position: program.fixed().map(|program| program.slot_layout(SlotLine::LastPosition, 1)),
                 logits: program.layout(graph, graph.logits),
-                logit_unit: graph[graph.logits].format().unit(),
-                keeps_keys: graph.is_causal,
+                logit_unit: unit(&graph[graph.logits]),
+                keeps_keys: program.keeps_keys(graph),
             },
             learning: Learning::new(job, program),
+            head: model.task.map(|task| HeadDescription { task, schema: dataset.schema.clone() }),
             dump_regions: regions::of_dump(graph, program),
+        }
+    }
+}
+
+impl TargetChip {
+    fn new(program: &Program) -> Self {
+        let chip = program.chip();
+        let addresses = program.fixed().map(|program| &program.addresses);
+        let with_aids = chip.fixed().filter(|chip| chip.machine().has_aids());
+        Self {
+            id: chip.id(),
+            top: chip.top_name(),
+            memory: chip.memory(),
+            clock_hz: hertz(chip.clock_mhz()),
+            lowest_clock_hz: hertz(chip.lowest_clock_mhz()),
+            whole_bursts_hz: with_aids.map(|chip| hertz(machine::of(chip).whole_bursts_mhz(chip))),
+            short_bursts_slowdown: SHORT_BURSTS_SLOWDOWN,
+            memory_address: addresses.map_or(0, |addresses| addresses.data),
+            memory_bytes: addresses.map_or(program.memory_bytes(), |addresses| addresses.data_bytes),
+            word_bits: chip.fixed().map(|chip| chip.word_bits),
+            element_bytes: addresses.map(|addresses| addresses.element_stride()),
         }
     }
 }
@@ -143,8 +173,17 @@ pub fn hertz(megahertz: f64) -> u64 {
 
 /// The loss in nats that an element of zero stands for, and what each unit of the element adds to it.
 pub fn loss_scale(graph: &Graph) -> (f64, f64) {
-    let nats = |units| graph.loss_in_nats(graph[graph.loss].value(units));
-    (nats(0), nats(1) - nats(0))
+    let loss = &graph[graph.loss];
+    let offset = graph.loss_in_nats(loss.zero);
+    (offset, graph.loss_in_nats(loss.zero + unit(loss)) - offset)
+}
+
+/// What an element of 1 adds to a value of `tensor`.
+fn unit(tensor: &Tensor) -> f64 {
+    match tensor.encoding {
+        Encoding::Fixed(format) => format.unit(),
+        Encoding::Mx(_) => 1.0,
+    }
 }
 
 /// The keys of `image.json` that `import` reads. The images of every release have them.
@@ -178,14 +217,18 @@ pub struct StoredTensor {
     /// A value is `zero + unit * element`.
     pub zero: f64,
     pub unit: f64,
+    /// Whether an element is a BF16 or an `f32`, as its size says, and not an integer.
+    #[serde(default)]
+    pub is_float: bool,
     pub layout: Layout,
 }
 
-pub fn stored_tensors(graph: &Graph, program: &FixedProgram) -> StoredTensors {
+pub fn stored_tensors(graph: &Graph, program: &Program) -> StoredTensors {
     let entries = graph.persistent().map(|id| {
         let tensor = &graph[id];
         let layout = program.layout(graph, id);
-        (tensor.name.clone(), StoredTensor { zero: tensor.zero, unit: tensor.format().unit(), layout })
+        let is_float = program.fixed().is_none();
+        (tensor.name.clone(), StoredTensor { zero: tensor.zero, unit: unit(tensor), is_float, layout })
     });
     entries.collect()
 }

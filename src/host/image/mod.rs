@@ -2,6 +2,7 @@
 //! to a checkpoint.
 
 mod import;
+mod inputs;
 mod latches;
 mod learning;
 mod manifest;
@@ -13,5 +14,6 @@ mod trace;
 mod writer;
 
 pub use import::{Comparison, Imported, import};
+pub(super) use inputs::InputKind;
 pub(super) use manifest::{SHORT_BURSTS_SLOWDOWN, hertz};
 pub use writer::{ImageWriter, Refill};

@@ -3,13 +3,15 @@
 //! After the header of every image file come little-endian 32-bit words, in this order:
 //!
 //! 1. the numbers of [`HEAD`];
-//! 2. the format of each field of a slot that holds real numbers;
-//! 3. the layout of each row of a slot, of the losses, and of the logits;
+//! 2. in fixed point, the format of each field of a slot that holds real numbers, and the layout of each of its rows;
+//! 3. the layouts of the losses and of the logits;
 //! 4. the count of the symbols, and each symbol;
 //! 5. the numbers of [`APPENDIX`], and the regions that a dump holds;
-//! 6. the CRC-32 of all that precedes it.
+//! 6. the numbers of [`SUPPLEMENT`], the inputs, the standardisers of the channels and of a regression's label, the
+//!    place in the file of each class's name, and those names, in UTF-8 with a zero after each;
+//! 7. the CRC-32 of all that precedes it.
 //!
-//! Stored files must still open, so new words go at the end of the appendix. The driver's template takes each
+//! Stored files must still open, so new words go at the end. The driver's template takes each
 //! word's place from [`template_values`].
 //!
 //! The file is part of an image, the folder that a host loads into a chip. A slot holds one example in the chip's
@@ -18,14 +20,24 @@
 
 use minijinja::{Value, context};
 
-use super::{manifest::Manifest, records::header};
-use crate::{compiler::SlotField, config::Optimizer, hdl::snake_case};
+use super::{
+    learning::{FixedPoint, SlotPlaces},
+    manifest::Manifest,
+};
+use crate::{
+    compiler::SlotField,
+    config::{Optimizer, Task},
+    data::{Schema, Standardizer},
+    hdl::snake_case,
+    host::Layout,
+};
 
 /// The optimizers, in the order of their numbers in the file.
 pub const OPTIMIZERS: [Optimizer; 3] = [Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam];
 /// The C driver has no floating point. These are the fraction bits of its numbers.
 const RATE_FRACTION_BITS: i32 = 48;
 const BETA_FRACTION_BITS: i32 = 32;
+const LONG_BETA_FRACTION_BITS: i32 = 62;
 const NAT_FRACTION_BITS: i32 = 16;
 const LOSS_UNIT_FRACTION_BITS: i32 = 30;
 /// An element has at most four bytes, and so at most four planes, which are the parts of memory that its bytes are
@@ -54,8 +66,8 @@ const HEAD: [Number; 15] = [
     word("CHIP_ID", "The chip that the image is for.", |image| image.chip.id.into()),
     word("FIRST_STEP", "The steps that the weights of load.bin have taken.", |image| image.first_step as i64),
     word("BATCH", "The examples of a step.", |image| image.learning.batch as i64),
-    word("CONTEXT", "The most tokens of an example.", |image| image.sampling.tokens.columns as i64),
-    word("VOCAB", "The size of the vocabulary.", |image| image.sampling.logits.columns as i64),
+    word("CONTEXT", "The most tokens of an example.", |image| image.sampling.context as i64),
+    word("VOCAB", "The size of the vocabulary.", |image| image.sampling.vocab as i64),
     word("OPTIMIZER", "An index into rate_rules.", |image| optimizer_number(image.learning.optimizer)),
     word("IS_MEAN", "Whether a step's loss is a mean, and not a sum.", |image| {
         image.learning.rates.is_mean.into()
@@ -88,6 +100,41 @@ const APPENDIX: [Number; 3] = [
     word("REGION_COUNT", "How many regions follow.", |image| image.dump_regions.len() as i64),
 ];
 
+const SUPPLEMENT: [Number; 10] = [
+    two_words("LONG_BETA_1", "Adam's first beta, with BETA_FRACTION_BITS.", |image| {
+        fixed(image.learning.rates.beta1, LONG_BETA_FRACTION_BITS)
+    }),
+    two_words("LONG_BETA_2", "Adam's second beta, likewise.", |image| {
+        fixed(image.learning.rates.beta2, LONG_BETA_FRACTION_BITS)
+    }),
+    two_words("WEIGHT_DECAY", "The config's weight decay, with RATE_FRACTION_BITS.", |image| {
+        fixed(image.learning.rates.weight_decay, RATE_FRACTION_BITS)
+    }),
+    word("QUEUE_SLOTS", "The examples that the queue holds.", |image| image.learning.queue as i64),
+    word("QUEUE_ADDRESS", "On AXI, where the first slot starts.", |image| match image.learning.slots {
+        SlotPlaces::Fixed { .. } => 0,
+        SlotPlaces::Dense { queue_address, .. } => queue_address as i64,
+    }),
+    word("SLOT_BYTES", "On AXI, the bytes from one slot to the next.", |image| match image.learning.slots {
+        SlotPlaces::Fixed { .. } => 0,
+        SlotPlaces::Dense { slot_bytes, .. } => slot_bytes as i64,
+    }),
+    word("TASK", "0 if the model predicts tokens, 1 if a class, and 2 if a number.", |image| {
+        match image.head.as_ref().map(|head| head.task) {
+            None => 0,
+            Some(Task::Classify) => 1,
+            Some(Task::Regress) => 2,
+        }
+    }),
+    word("CHANNELS", "The readings at each position.", |image| {
+        image.head.as_ref().map_or(0, |head| head.schema.channels.len() as i64)
+    }),
+    word("CLASSES", "A classifier's classes.", |image| {
+        image.head.as_ref().map_or(0, |head| head.schema.classes.len() as i64)
+    }),
+    word("INPUT_COUNT", "How many inputs follow.", |image| image.learning.inputs.len() as i64),
+];
+
 fn optimizer_number(optimizer: Optimizer) -> i64 {
     OPTIMIZERS.iter().position(|&listed| listed == optimizer).expect("every optimizer is listed") as i64
 }
@@ -106,31 +153,76 @@ fn real_fields() -> impl Iterator<Item = SlotField> {
 }
 
 pub(super) fn bytes(image: &Manifest) -> Vec<u8> {
-    let words_of = |number: &Number| {
-        let value = (number.value)(image);
-        [value as u32, (value >> 32) as u32].into_iter().take(number.words)
-    };
+    let words_of = |number: &Number| long_words((number.value)(image)).into_iter().take(number.words);
     let mut words = Vec::from_iter(HEAD.iter().flat_map(words_of));
-    for format in real_fields().map(|field| image.learning.format_of(field)) {
-        words.extend([format.fraction_bits as u32, format.largest as u32]);
+    if let SlotPlaces::Fixed { rows, slot } = &image.learning.slots {
+        words.extend(real_fields().flat_map(|field| format_words(slot.format_of(field))));
+        words.extend(rows.iter().flat_map(|row| layout_words(image, row)));
     }
-    for layout in image.learning.rows.iter().chain([&image.loss, &image.sampling.logits]) {
-        words.extend([layout.panel_bytes as u32, layout.planes.len() as u32]);
-        words.extend(
-            (0..MOST_PLANES).map(|plane| layout.planes.get(plane).map_or(0, |&address| address as u32)),
-        );
-    }
+    words.extend(
+        [&image.loss, &image.sampling.logits].into_iter().flat_map(|layout| layout_words(image, layout)),
+    );
     words.push(image.sampling.symbols.chars().count() as u32);
     words.extend(image.sampling.symbols.chars().map(u32::from));
     words.extend(APPENDIX.iter().flat_map(words_of));
     for region in &image.dump_regions {
         words.extend([region.address, region.bytes, region.used_bytes_per_line].map(|word| word as u32));
     }
+    words.extend(SUPPLEMENT.iter().flat_map(words_of));
+    for input in &image.learning.inputs {
+        words.extend([input.name as u32, input.channel.unwrap_or(0) as u32]);
+        words.extend(format_words(input.format));
+        words.extend(layout_words(image, &input.layout));
+    }
 
-    let mut bytes = header(image.image_id);
+    let mut bytes = image.header.bytes();
     bytes.extend(words.into_iter().flat_map(u32::to_le_bytes));
+    if let Some(head) = &image.head {
+        append_schema(&mut bytes, &head.schema);
+    }
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes
+}
+
+fn long_words(value: i64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
+
+/// Both words are zero where there is no format.
+fn format_words(format: Option<FixedPoint>) -> [u32; FORMAT_WORDS] {
+    let FixedPoint { fraction_bits, largest } = format.unwrap_or_default();
+    [fraction_bits as u32, largest as u32]
+}
+
+/// A fixed-point chip's matrices differ in their planes, and a dense core's in the size of their elements.
+fn layout_words(image: &Manifest, layout: &Layout) -> Vec<u32> {
+    let Layout { planes, element_bytes, panel_bytes, .. } = layout;
+    let mut words = vec![*panel_bytes];
+    match image.learning.slots {
+        SlotPlaces::Fixed { .. } => {
+            words.push(planes.len());
+            words.extend((0..MOST_PLANES).map(|plane| planes.get(plane).unwrap_or(&0)));
+        }
+        SlotPlaces::Dense { .. } => words.extend([*element_bytes, planes[0]]),
+    }
+    words.into_iter().map(|word| word as u32).collect()
+}
+
+/// Adds the standardisers and the classes to the `file` so far.
+fn append_schema(file: &mut Vec<u8>, Schema { channels, label, classes, .. }: &Schema) {
+    for &Standardizer { decimals, origin, multiplier, bias, shift } in channels.iter().chain(label) {
+        let words =
+            long_words(origin).into_iter().chain([multiplier as u32, bias as u32, shift, decimals as u32]);
+        file.extend(words.flat_map(u32::to_le_bytes));
+    }
+    let first_name = file.len() + classes.len() * size_of::<u32>();
+    let mut names = Vec::new();
+    for class in classes {
+        file.extend(((first_name + names.len()) as u32).to_le_bytes());
+        names.extend(class.bytes().chain([0]));
+    }
+    names.resize(names.len().next_multiple_of(size_of::<u32>()), 0);
+    file.extend(names);
 }
 
 /// Each number's name, meaning and offset in words; and the words that they take in all.
@@ -148,16 +240,21 @@ fn offsets(numbers: &[Number]) -> (Vec<Value>, usize) {
 pub fn template_values() -> Value {
     let (model_head, head_words) = offsets(&HEAD);
     let (model_appendix, appendix_words) = offsets(&APPENDIX);
+    let (model_supplement, supplement_words) = offsets(&SUPPLEMENT);
     let model_formats = Vec::from_iter(real_fields().enumerate().map(|(index, field)| {
         let name = format!("{}_FORMAT", snake_case(&field).to_uppercase());
         context! { name, offset => head_words + index * FORMAT_WORDS }
     }));
     context! {
         model_head,
+        head_words,
         model_layouts => head_words + model_formats.len() * FORMAT_WORDS,
         model_formats,
         model_appendix,
         model_regions => appendix_words,
+        model_supplement,
+        supplement_words,
+        beta_fraction_bits => LONG_BETA_FRACTION_BITS,
         most_planes => MOST_PLANES,
         rate_fraction_bits => RATE_FRACTION_BITS,
         nat_fraction_bits => NAT_FRACTION_BITS,

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     host::{registers::RegisterMap, template::render},
-    isa::{FixedChip, Link},
+    isa::Link,
 };
 
 macro_rules! board_files {
@@ -12,22 +12,23 @@ macro_rules! board_files {
 }
 
 /// Any chip can be in an FPGA, behind a serial port, so every image has the driver's code for a serial port.
-const FOR_EVERY_CHIP: [(&str, &str); 7] = board_files!(
+const FOR_EVERY_CHIP: [(&str, &str); 8] = board_files!(
     "driver.py",
     "chip.py",
     "records.py",
     "slots.py",
     "power_up.py",
     "characters.py",
+    "heads.py",
     "serial_port.py"
 );
 const FOR_TINY_TAPEOUT: [(&str, &str); 2] = board_files!("demo_board.py", "aids.py");
 const REGISTERS: &str = include_str!("../../../board/registers.py.jinja");
 
 /// The name and the text of each file.
-pub fn files(chip: &FixedChip) -> Result<Vec<(&'static str, String)>> {
+pub fn files(link: Link) -> Result<Vec<(&'static str, String)>> {
     let mut copies = Vec::from(FOR_EVERY_CHIP);
-    if chip.link() == Link::Spi {
+    if link == Link::Spi {
         copies.extend(FOR_TINY_TAPEOUT);
     }
     let mut files = Vec::from_iter(copies.into_iter().map(|(name, text)| (name, text.to_owned())));

@@ -7,11 +7,15 @@
 //! bytes of a host's memory, except that a loss record has one byte for each position of its example.
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 
 use crate::isa::HostBytes;
 
 pub const MAGIC: &str = "tapegrad";
-pub const FORMAT_VERSION: u32 = 1;
+/// The newest format, which an image has if its model has a head or its chip is on AXI.
+pub const FORMAT_VERSION: u32 = 2;
+/// The format of every other image, so that firmware with a driver that knows only this one still takes it.
+pub const FIRST_FORMAT_VERSION: u32 = 1;
 /// The flag, in a dump's end record, of weights that were trained on the host's own examples.
 pub const OWN_EXAMPLES: u32 = 1;
 /// The most bytes that one record writes or checks. It is a multiple of every line's length, so that a record starts at
@@ -114,8 +118,8 @@ impl Records {
         &self.bytes
     }
 
-    pub fn into_file(mut self, image_id: u32, step_reached: u32) -> Vec<u8> {
-        self.bytes.splice(..0, header(image_id));
+    pub fn into_file(mut self, header: FileHeader, step_reached: u32) -> Vec<u8> {
+        self.bytes.splice(..0, header.bytes());
         let flags = 0;
         self.push_numbers(&[RecordKind::End as u32, step_reached, flags]);
         let checksum = crc32fast::hash(&self.bytes);
@@ -124,8 +128,18 @@ impl Records {
     }
 }
 
-pub fn header(image_id: u32) -> Vec<u8> {
-    [MAGIC.as_bytes(), &FORMAT_VERSION.to_le_bytes(), &image_id.to_le_bytes()].concat()
+/// What all files of one image start with.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct FileHeader {
+    pub format_version: u32,
+    /// The checksum of the image's records. A dump carries it too.
+    pub image_id: u32,
+}
+
+impl FileHeader {
+    pub fn bytes(self) -> Vec<u8> {
+        [MAGIC.as_bytes(), &self.format_version.to_le_bytes(), &self.image_id.to_le_bytes()].concat()
+    }
 }
 
 /// Cuts a block into the payloads of records, each with its address.
@@ -150,7 +164,7 @@ impl Dump {
         let mut rest = file.strip_prefix(MAGIC.as_bytes()).context(NOT_A_DUMP)?;
         let [version, image_id] = take_numbers(&mut rest)?;
         ensure!(
-            version == FORMAT_VERSION,
+            (FIRST_FORMAT_VERSION..=FORMAT_VERSION).contains(&version),
             "its format is {version}, and this tapegrad knows {FORMAT_VERSION}"
         );
         let mut blocks: Vec<HostBytes> = Vec::new();
@@ -198,7 +212,7 @@ mod tests {
         let mut records = Records::default();
         let bytes: Vec<u8> = (0..1500).map(|index| (index % 251) as u8).collect();
         records.write(&[HostBytes { address: 64, bytes }]);
-        let file = records.into_file(7, 9);
+        let file = records.into_file(FileHeader { format_version: FORMAT_VERSION, image_id: 7 }, 9);
         let dump = Dump::parse(&file).unwrap();
         assert_eq!((dump.image_id, dump.step), (7, 9));
         assert_eq!([63, 65, 1563, 1564].map(|address| dump.byte(address)), [None, Some(1), Some(244), None]);

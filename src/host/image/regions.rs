@@ -1,11 +1,13 @@
 //! The parts of a chip's memory that a dump holds: the weights that learn, and the optimizer's state.
 //!
 //! A dump is the file that a driver reads back from a trained chip. A line is the elements that memory gives in one
-//! access.
+//! access, or on a dense core one row of a panel of columns.
 
 use crate::{
     compiler::FixedProgram,
     graph::{Graph, TensorId},
+    isa::dense::{MemoryMatrix, PANEL_BYTES},
+    machine::Program,
 };
 
 /// Whole lines at consecutive addresses.
@@ -19,8 +21,26 @@ pub struct DumpRegion {
     pub used_bytes_per_line: usize,
 }
 
-/// One region for each block of [`FixedProgram::tensor_blocks`], in the same order.
-pub fn of_tensor(graph: &Graph, program: &FixedProgram, id: TensorId) -> Vec<DumpRegion> {
+/// In the order of their addresses.
+pub fn of_tensor(graph: &Graph, program: &Program, id: TensorId) -> Vec<DumpRegion> {
+    match program {
+        Program::Fixed(program) => of_fixed_tensor(graph, program, id),
+        Program::Dense(_, program) => of_panels(program.home(id).matrix),
+    }
+}
+
+fn of_panels(matrix: MemoryMatrix) -> Vec<DumpRegion> {
+    let width = matrix.panel_columns();
+    let panel = |column| DumpRegion {
+        address: matrix.address + matrix.offset(0, column),
+        bytes: matrix.rows * PANEL_BYTES,
+        used_bytes_per_line: width.min(matrix.columns - column) * matrix.element_bytes(),
+    };
+    (0..matrix.columns).step_by(width).map(panel).collect()
+}
+
+/// One region for each block of [`FixedProgram::tensor_blocks`].
+fn of_fixed_tensor(graph: &Graph, program: &FixedProgram, id: TensorId) -> Vec<DumpRegion> {
     let line_bytes = program.chip.side * program.addresses.element_stride();
     // Every byte of an element of -1 is all ones, and the bytes beyond the last column stay zero.
     let masks = program.tensor_blocks(graph, id, &vec![-1; graph[id].len()]);
@@ -34,7 +54,7 @@ pub fn of_tensor(graph: &Graph, program: &FixedProgram, id: TensorId) -> Vec<Dum
 
 /// The regions of all tensors that last from step to step. Neighbours are joined, to keep the list in `model.bin`
 /// short.
-pub fn of_dump(graph: &Graph, program: &FixedProgram) -> Vec<DumpRegion> {
+pub fn of_dump(graph: &Graph, program: &Program) -> Vec<DumpRegion> {
     let mut regions = Vec::from_iter(graph.persistent().flat_map(|id| of_tensor(graph, program, id)));
     regions.sort_by_key(|region| region.address);
     regions.dedup_by(|next, previous| {

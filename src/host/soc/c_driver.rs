@@ -5,29 +5,35 @@ use minijinja::{Value, context};
 
 use crate::{
     compiler::SlotField,
+    data::Standardizer,
     graph::{MAX_RATE_EXPONENT, PEAK_DECAY, SHARE_OFFSET, Training},
     hdl::snake_case,
     host::{
         Slot,
         image::{
-            SHORT_BURSTS_SLOWDOWN, model_file,
+            InputKind, SHORT_BURSTS_SLOWDOWN, model_file,
             records::{FORMAT_VERSION, MAGIC, OWN_EXAMPLES, RecordKind},
         },
     },
-    isa::SlotLine,
+    isa::{
+        SlotLine,
+        dense::{PANEL_BYTES, SlotHeader},
+    },
     model::RateRule,
+    numerics::mx::{FACTOR_BITS, LIMIT_EXPONENT},
 };
 
 pub const HEADER: &str = include_str!("../../../rtl-templates/soc/driver.h.jinja");
-/// Users get one C file. Each part uses only the parts before it.
-pub const SOURCE: &str = concat!(
-    include_str!("../../../rtl-templates/soc/driver/model.c.jinja"),
-    include_str!("../../../rtl-templates/soc/driver/port.c.jinja"),
-    include_str!("../../../rtl-templates/soc/driver/matrices.c.jinja"),
-    include_str!("../../../rtl-templates/soc/driver/rates.c.jinja"),
-    include_str!("../../../rtl-templates/soc/driver/records.c.jinja"),
-    include_str!("../../../rtl-templates/soc/driver/calls.c.jinja"),
-);
+/// Users get one C file. Each part uses only the parts before it, and `$slots` is the part for one arithmetic.
+macro_rules! source {
+    ($slots:literal) => { source!("model", "port", "rates", "examples", $slots, "records", "calls") };
+    ($($part:literal),+) => {
+        concat!($(include_str!(concat!("../../../rtl-templates/soc/driver/", $part, ".c.jinja"))),+)
+    };
+}
+
+pub const FIXED_SOURCE: &str = source!("fixed_slots");
+pub const DENSE_SOURCE: &str = source!("dense_slots");
 
 /// The values that are the same for every chip.
 pub fn template_values() -> Value {
@@ -45,6 +51,13 @@ pub fn template_values() -> Value {
         slot_fields => Vec::from(slot_fields),
         slot_mark => format!("0x{:X}", Slot::MARK),
         ends_step => format!("0x{:X}", Slot::ENDS_STEP),
+        input_kinds => Vec::from(InputKind::ALL.map(capitals)),
+        panel_row_bytes => PANEL_BYTES,
+        header_mark => format!("0x{:X}", SlotHeader::MARK),
+        factor_bits => FACTOR_BITS,
+        limit_exponent => LIMIT_EXPONENT,
+        standardized_fraction_bits => Standardizer::FRACTION_BITS,
+        most_distance_bits => Standardizer::MOST_DISTANCE.ilog2(),
         rate_rules => Vec::from(rate_rules),
         max_rate_exponent => MAX_RATE_EXPONENT,
         decay_offset => PEAK_DECAY,

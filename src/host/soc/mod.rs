@@ -31,7 +31,7 @@ const FUSESOC_CORE: &str = include_str!("../../../rtl-templates/soc/fusesoc.core
 
 /// The path and the text of each file. `core` is the chip's own top module, whose Verilog is in `rtl/`.
 ///
-/// Every chip gets a C header, a FuseSoC `.core` file and a page on its ports, and a fixed-point chip a C driver. A chip
+/// Every chip gets a C header, a C driver, a FuseSoC `.core` file and a page on its ports. A chip
 /// with a Wishbone port also gets tops for other buses, and a test bench with its vectors.
 pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<(String, String)>> {
     let chip = program.chip();
@@ -53,19 +53,22 @@ pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<
     let mut values = context! { sources, top => core.name(), ..template_values(&chip, program) };
     let mut templates = vec![
         (format!("{name}.h"), REGISTERS_HEADER),
+        (format!("{name}_driver.h"), c_driver::HEADER),
         (format!("{name}.core"), FUSESOC_CORE),
         ("ports.md".into(), PORTS_PAGE),
     ];
     match program {
         Program::Fixed(program) => {
             values = context! { ..values, ..fixed_values(program) };
-            templates.push((format!("{name}_driver.h"), c_driver::HEADER));
-            templates.push((format!("{name}_driver.c"), c_driver::SOURCE));
+            templates.push((format!("{name}_driver.c"), c_driver::FIXED_SOURCE));
             if let Some(cycles_per_bit) = uart_cycles_per_bit(program) {
                 files.extend(wrapper_files("uart", &uart_top(name, core, cycles_per_bit)?.into()));
             }
         }
-        Program::Dense(_, program) => values = context! { ..values, ..dense_values(program) },
+        Program::Dense(_, program) => {
+            values = context! { ..values, ..dense_values(program) };
+            templates.push((format!("{name}_driver.c"), c_driver::DENSE_SOURCE));
+        }
     }
     for (file, template) in templates {
         files.push((file, render(template, &values)?));
@@ -139,7 +142,7 @@ fn template_values(chip: &Chip, program: &Program) -> Value {
         most_saturations => chip.most_saturations(),
         clock_mhz => chip.clock_mhz().to_string(),
     };
-    context! { ..of_chip, ..registers.template_values() }
+    context! { ..of_chip, ..registers.template_values(), ..c_driver::template_values() }
 }
 
 fn fixed_values(program: &FixedProgram) -> Value {
@@ -148,7 +151,7 @@ fn fixed_values(program: &FixedProgram) -> Value {
     let has_program_ram = chip.link() == Link::Wishbone;
     // In any other memory, the data starts where this model's program ends.
     let instructions = if has_program_ram { chip.instructions } else { program.entries.len() };
-    let of_chip = context! {
+    context! {
         has_program_ram,
         has_uart => uart_cycles_per_bit(program).is_some(),
         program_address => hex(addresses.program),
@@ -165,12 +168,12 @@ fn fixed_values(program: &FixedProgram) -> Value {
         lowest_clock_hz => hertz(kind.lowest_clock_mhz(chip)),
         whole_bursts_mhz => kind.whole_bursts_mhz(chip).to_string(),
         whole_bursts_hz => hertz(kind.whole_bursts_mhz(chip)),
-    };
-    context! { ..of_chip, ..c_driver::template_values() }
+    }
 }
 
 fn dense_values(program: &DenseProgram) -> Value {
     context! {
+        has_program_ram => false,
         program_address => hex(0),
         program_bytes => hex(program.entries.len() * INSTRUCTION_BYTES),
         data_address => hex(program.queue.address),

@@ -126,11 +126,6 @@ impl Golden {
         }
     }
 
-    /// The loss of the last example of the last step. A chip holds only that example's loss after a step.
-    pub fn last_example_loss(&self) -> f64 {
-        self.last_example_loss
-    }
-
     /// Runs [`Engine::step`], and also gives a histogram of the magnitudes of each tensor that is multiplied.
     /// Counting makes the step slower.
     pub(in crate::engine) fn sampled_step(
@@ -282,6 +277,10 @@ impl Engine for Golden {
 
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
         Ok(self.in_pool(|golden| golden.logit_rows(&Example::unscored(tokens), position..position + 1)))
+    }
+
+    fn last_example_loss(&self) -> Option<f64> {
+        Some(self.last_example_loss)
     }
 
     fn saturations(&self) -> Saturations {
