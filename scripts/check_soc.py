@@ -5,6 +5,7 @@ model sees those words, and which weights it ends with.
 """
 
 import json
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -30,21 +31,20 @@ def weights_hash(*line: object) -> str:
 
 
 def words_in_order() -> list[str]:
-    """Each run of the second image has one example, whose tokens are the first row of a slot."""
+    """Each run of the second image has one example, in the queue's first slot."""
     import driver
 
     image, memory, words = driver.Image(str(WORK / "typed")), bytearray(1 << 20), []
-    tokens, symbols = (image.facts["sampling"][key] for key in ("tokens", "symbols"))
+    learning, symbols = image.facts["learning"], image.facts["sampling"]["symbols"]
+    tokens = next(each["layout"] for each in learning["inputs"] if each["name"] == "tokens")
     for kind, address, _, _, _, data in image.records("train.bin"):
         if kind == driver.WRITE:
             memory[address : address + len(data)] = data
-        elif kind == driver.LOSS:
-            side, size = tokens["side"], tokens["element_bytes"]
-            places = [
-                at // side * tokens["panel_bytes"] + at % side * size for at in range(address)
-            ]
-            ids = [memory[tokens["planes"][-1] + place] for place in places[1:]]
-            words.append("".join(symbols[token - 1] for token in ids))
+        elif kind == driver.RUN:
+            # A slot starts with its example's length.
+            (length,) = struct.unpack_from("<H", memory, learning["queue_address"])
+            ids = struct.unpack_from(f"<{length}I", memory, tokens["planes"][0])
+            words.append("".join(symbols[token - 1] for token in ids[1:]))
     return words
 
 

@@ -58,7 +58,7 @@ static void learn(trainer_core *core, const char *word, uint32_t length) {
         if (!targets[place]) return print("a letter is not in the vocabulary\n");
     }
     targets[length] = 0;
-    trainer_example example = {tokens, targets, length < core->context ? length + 1 : core->context};
+    trainer_example example = {.tokens = tokens, .targets = targets, .length = length < core->context ? length + 1 : core->context};
     if (trainer_queue(core, &example) || trainer_train(core)) return print("the chip failed\n");
     uint32_t thousandths = (uint32_t)((int64_t)trainer_loss(core) * 1000 / TRAINER_NAT);
     print("loss ");

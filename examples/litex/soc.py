@@ -44,11 +44,11 @@ def add_trainer(soc: SoCCore) -> None:
     master = axi.AXIInterface(data_width=port.data_width, address_width=32, id_width=1)
     soc.trainer_dram = LiteDRAMAXI2Native(master, port, base_address=soc.mem_map["main_ram"])
     slave = wishbone.Interface(data_width=32, address_width=32, addressing="word")
-    soc.bus.add_slave("trainer", slave, SoCRegion(origin=REGISTERS, size=32, cached=False))
+    soc.bus.add_slave("trainer", slave, SoCRegion(origin=REGISTERS, size=64, cached=False))
 
     ports = {"i_clk": ClockSignal(), "i_reset": ResetSignal()}
     ports |= {f"i_wb_{name}_i": getattr(slave, name) for name in ("cyc", "stb", "we", "sel")}
-    ports |= {"i_wb_adr_i": slave.adr[:3], "i_wb_dat_i": slave.dat_w, "o_wb_dat_o": slave.dat_r}
+    ports |= {"i_wb_adr_i": slave.adr[:4], "i_wb_dat_i": slave.dat_w, "o_wb_dat_o": slave.dat_r}
     ports |= {"o_wb_ack_o": slave.ack, "o_wb_err_o": slave.err}
     for channel, names in CHANNELS.items():
         for name in names.split():

@@ -3,6 +3,7 @@
 With a clock, the board has a UART. Without one it is the demo board.
 """
 
+import json
 import os
 import sys
 
@@ -130,6 +131,26 @@ def recover_from_mishaps(host: driver.Driver) -> None:
     print("exact" if host.dump(host.image.path("dump.bin")) else "departed")
 
 
+def learn_labels(host: driver.Driver) -> None:
+    """Learns the steps of steps.json, and after each predicts the label of its first example."""
+    host.load()
+    with open(host.image.path("steps.json")) as file:
+        steps = json.load(file)
+    readings, label = steps[0][0]
+    expect_problem("an example has 1 to", host.predict, readings[1:])
+    expect_problem("readings and tokens are integers", host.predict, [0.5, 1])
+    expect_problem("this model has a head", host.sample)
+    refusal = "a label is an integer" if isinstance(label, int) else "other is not one of"
+    expect_problem(refusal, host.queue, [(readings, "other")] * len(steps[0]))
+    for batch in steps:
+        host.queue(batch)
+        host.take_steps()
+        assert host.loss() >= 0
+        answer = host.predict(batch[0][0])
+    print("exact" if host.dump(host.image.path("dump.bin")) else "departed")
+    print(answer)
+
+
 def after_power_up(host: driver.Driver) -> None:
     host.start()
     if SCENARIO == "run":
@@ -142,6 +163,8 @@ def after_power_up(host: driver.Driver) -> None:
         print("loss", host.learn("abb\r\n" * 10))
         print("exact" if host.dump("dump.bin") else "departed")
         host.learn("abc")
+    elif SCENARIO == "labels":
+        learn_labels(host)
     elif SCENARIO == "mishaps":
         recover_from_mishaps(host)
     elif SCENARIO == "saturations":

@@ -196,6 +196,54 @@ fn the_driver_learns_a_text_to_the_weights_that_the_golden_model_gets_from_it() 
 }
 
 #[test]
+fn the_driver_learns_classes_and_numbers_from_raw_readings_to_the_golden_weights() {
+    const STEPS: usize = 3;
+    const BATCH: usize = 2;
+    // Three positions of a converter's counts and of a channel with two decimals.
+    let raw_readings = |row: usize| Vec::from_iter((0..6).map(|at| ((row * 37 + at * 101) % 59) as i64 - 20));
+    let in_file_units = |row: usize| {
+        let raw = raw_readings(row);
+        Vec::from_iter(raw.chunks(2).map(|pair| format!("{},{}", pair[0], pair[1] as f64 / 100.0))).join(",")
+    };
+    for task in ["classify", "regress"] {
+        let label = |row: usize| match task {
+            "classify" => serde_json::json!(["lift", "push", "rest"][row % 3]),
+            _ => serde_json::json!(row * 131 % 700),
+        };
+        let sandbox = DEMO_BOARD.sandbox();
+        let columns = "x1,y1,x2,y2,x3,y3";
+        let rows = (0..24).map(|row| format!("{},{}\n", in_file_units(row), label(row)));
+        sandbox.write("rows.csv", format!("{columns},answer\n{}", String::from_iter(rows)));
+        // Without a shuffle, and with a file of held-out rows, the examples come in the file's order.
+        sandbox
+            .run(&format!(
+                "image {TINY_TAPEOUT} {TINY} --set model.task={task} --data rows.csv --set data.channels=2 \
+                 --set data.shuffle=false --set data.validation=rows.csv --set train.steps={STEPS} \
+                 --set train.batch={BATCH} --set train.schedule=constant --chip chip.toml --out image"
+            ))
+            .expect(0);
+        let printed = DEMO_BOARD.drive(&sandbox, "long_wires");
+        assert!(printed.contains("bit-exact: every checksum"), "{printed}");
+
+        let examples = Vec::from_iter((0..STEPS * BATCH).map(|row| (raw_readings(row), label(row))));
+        sandbox
+            .write("image/steps.json", serde_json::to_vec(&Vec::from_iter(examples.chunks(BATCH))).unwrap());
+        let printed = DEMO_BOARD.drive(&sandbox, "labels");
+        let answer = printed.split_once("\nexact\n").expect(&printed).1.trim();
+        assert_eq!(sandbox.json("import image/dump.bin --image image --out learnt")["bit_exact"], true);
+        sandbox.write("new.csv", format!("{columns}\n{}\n", in_file_units((STEPS - 1) * BATCH)));
+        let predicted = sandbox.run("predict learnt --data new.csv --engine golden").expect(0).stdout;
+        let expected = predicted.lines().last().unwrap().split([',', ' ', '\t']).next().unwrap();
+        match answer.parse::<f64>() {
+            Ok(number) => {
+                assert!((number - expected.parse::<f64>().unwrap()).abs() < 0.01, "{answer}, {predicted}")
+            }
+            Err(_) => assert_eq!(answer, expected),
+        }
+    }
+}
+
+#[test]
 fn the_driver_reports_the_saturations_that_the_golden_model_counts() {
     let sandbox = FPGA_BOARD.sandbox();
     sandbox.write("words.txt", "ab\nba\nabb\nb\n");

@@ -132,7 +132,7 @@ impl Manifest {
                 symbols: dataset.vocabulary.symbols().iter().collect(),
                 mask_token: dataset.vocabulary.mask(),
                 context: model.context,
-                vocab: if model.inputs.is_some() { 0 } else { model.vocab },
+                vocab: model.vocab.filter(|_| model.inputs.is_none()).unwrap_or(0),
                 tokens: program.fixed().map(|program| program.slot_layout(SlotLine::Tokens, model.context)),
                 last_position: program.fixed().map(|program| program.slot_layout(SlotLine::LastPosition, 1)),
                 logits: program.layout(graph, graph.logits),

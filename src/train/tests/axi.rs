@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The chip of all these tests, so that they share one build. Its scratchpad holds only four tiles.
-const SMALL: &str =
+pub const SMALL: &str =
     "numerics.format=mxint8 hardware.memory=axi hardware.multipliers=32 hardware.scratchpad_bytes=8192";
 
 fn with(dram: Dram) -> Options {
