@@ -45,7 +45,9 @@ def _target(head: "dict[str, Any]", label: "str | int") -> int:
     """The number of a class. A regression's label is an input instead, and its target is 0."""
     if head["task"] == "regress":
         if not isinstance(label, int):
-            raise Problem(f"a label is an integer: the number times 10 ** {head['label']['decimals']}")
+            raise Problem(
+                f"a label is an integer: the number times 10 ** {head['label']['decimals']}"
+            )
         return 0
     if str(label) not in head["classes"]:
         raise Problem(f"{label} is not one of the classes: " + ", ".join(head["classes"]))

@@ -8,7 +8,7 @@ use super::{
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
     progress::shown,
 };
-use crate::{api::Chip, config::Memory, isa::Link, text::shell_word};
+use crate::{api::Chip, isa::Link, text::shell_word};
 
 /// Write all that a host loads into a real chip, with the checksums to expect and a driver
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             Link::Spi => {
                 say!("Run it   mpremote mount {folder} exec \"import demo_board; demo_board.run()\"")
             }
-            Link::Wishbone if image.memory == Memory::Axi => {
+            Link::Wishbone if image.is_on_axi => {
                 say!(
                     "Run it   with the C driver from `tapegrad generate`, which takes model.bin and load.bin"
                 )

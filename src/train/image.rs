@@ -20,6 +20,8 @@ pub struct Image {
     pub memory: Memory,
     #[serde(skip)]
     pub(crate) link: Link,
+    #[serde(skip)]
+    pub(crate) is_on_axi: bool,
     pub first_step: u64,
     pub last_step: u64,
     /// How many times the host fills the chip's queue of examples and starts the chip.
@@ -71,6 +73,7 @@ pub fn write_image(job: &Job, out: &OutputDir, observer: &mut Observer<'_>) -> R
         chip_id: chip.id(),
         memory: chip.memory(),
         link: chip.link(),
+        is_on_axi: chip.bus_bits().is_some(),
         first_step: job.first_step,
         last_step: train.steps,
         refills: job.steps_left().div_ceil(steps_in_a_refill),

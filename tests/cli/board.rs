@@ -219,7 +219,8 @@ fn the_driver_learns_classes_and_numbers_from_raw_readings_to_the_golden_weights
             .run(&format!(
                 "image {TINY_TAPEOUT} {TINY} --set model.task={task} --data rows.csv --set data.channels=2 \
                  --set data.shuffle=false --set data.validation=rows.csv --set train.steps={STEPS} \
-                 --set train.batch={BATCH} --set train.schedule=constant --chip chip.toml --out image"
+                 --set train.batch={BATCH} --set train.schedule=constant --set train.init_deviation=0.1 \
+                 --chip chip.toml --out image"
             ))
             .expect(0);
         let printed = DEMO_BOARD.drive(&sandbox, "long_wires");

@@ -69,6 +69,22 @@ fn the_kept_images_still_import_their_dumps() {
     }
 }
 
+/// The dump is from the C driver, which trained a simulated dense core on made-up readings.
+#[test]
+fn the_kept_image_of_a_classifier_on_axi_still_imports_and_its_checkpoint_still_predicts() {
+    let sandbox = Sandbox::new();
+    copy_results(&sandbox, "image-2", "image");
+    let imported = sandbox.json("import image/dump.bin --image image --out imported");
+    assert_eq!(imported["bit_exact"], true);
+    assert_eq!(imported["weights_sha256"], sandbox.read("image/weights-sha256.txt").trim());
+
+    sandbox.write("new.jsonl", r#"{"readings": [[-50, 900000004.0], [-41, 900000008.41]]}"#);
+    let predicted = sandbox.json("predict image/expected.safetensors --data new.jsonl --engine golden");
+    assert_eq!(predicted["classes"], serde_json::json!(["lift", "push", "rüttle"]));
+    let kept: serde_json::Value = serde_json::from_str(&sandbox.read("image/predicted.json")).unwrap();
+    assert_eq!(predicted["probabilities"], kept["probabilities"]);
+}
+
 /// Someone may have submitted this Verilog to a shuttle, so today's programs must run on it.
 #[test]
 fn the_kept_verilog_of_tinytapeout_mini_trains_its_preset() {

@@ -17,7 +17,7 @@ use crate::{
 /// goes last.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum InputKind {
+pub enum SlotInput {
     Readings,
     Channel,
     MeanPooling,
@@ -32,9 +32,9 @@ pub enum InputKind {
     Mean,
 }
 
-impl InputKind {
+impl SlotInput {
     pub const ALL: [Self; 12] = {
-        use InputKind::*;
+        use SlotInput::*;
         [
             Readings,
             Channel,
@@ -74,7 +74,7 @@ impl InputKind {
 
 #[derive(Debug, Serialize)]
 pub struct InputDescription {
-    pub name: InputKind,
+    pub name: SlotInput,
     /// Which channel, for an input of one channel's readings.
     pub channel: Option<usize>,
     /// A dense core's inputs have none.
@@ -98,7 +98,7 @@ pub fn describe(graph: &Graph, program: &Program) -> Vec<InputDescription> {
         }
     };
     let description = |(id, input): (TensorId, Input)| InputDescription {
-        name: InputKind::of(input),
+        name: SlotInput::of(input),
         channel: if let Input::Channel(channel) = input { Some(channel) } else { None },
         format: program.fixed().map(|_| graph[id].format().into()),
         layout: program.layout(graph, id),

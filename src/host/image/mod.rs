@@ -14,6 +14,6 @@ mod trace;
 mod writer;
 
 pub use import::{Comparison, Imported, import};
-pub(super) use inputs::InputKind;
+pub(super) use inputs::SlotInput;
 pub(super) use manifest::{SHORT_BURSTS_SLOWDOWN, hertz};
 pub use writer::{ImageWriter, Refill};

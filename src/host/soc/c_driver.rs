@@ -11,7 +11,7 @@ use crate::{
     host::{
         Slot,
         image::{
-            InputKind, SHORT_BURSTS_SLOWDOWN, model_file,
+            SHORT_BURSTS_SLOWDOWN, SlotInput, model_file,
             records::{FORMAT_VERSION, MAGIC, OWN_EXAMPLES, RecordKind},
         },
     },
@@ -51,7 +51,7 @@ pub fn template_values() -> Value {
         slot_fields => Vec::from(slot_fields),
         slot_mark => format!("0x{:X}", Slot::MARK),
         ends_step => format!("0x{:X}", Slot::ENDS_STEP),
-        input_kinds => Vec::from(InputKind::ALL.map(capitals)),
+        input_kinds => Vec::from(SlotInput::ALL.map(capitals)),
         panel_row_bytes => PANEL_BYTES,
         header_mark => format!("0x{:X}", SlotHeader::MARK),
         factor_bits => FACTOR_BITS,
