@@ -47,6 +47,13 @@ pub const OPEN_LOAD_BEATS: usize = 128;
 /// The instructions that may have been asked for, and not yet have reached the dispatcher.
 pub const FETCHED_AHEAD: usize = 8;
 
+/// A vector instruction's work, and the cycles in which it uses each of the scratchpad's ports.
+pub struct VectorWork {
+    pub cycles: usize,
+    pub reads: usize,
+    pub writes: usize,
+}
+
 impl DenseCore {
     /// The halfwords that a transfer or the cutter moves in one access of the scratchpad.
     pub fn access_halfwords(&self) -> usize {
@@ -86,11 +93,11 @@ impl DenseCore {
 
     /// The work of a vector instruction with no empty loop. It is the most of what the lanes, the scratchpad's read
     /// port and the walker need. The inner loop is cut into strips of as many elements as there are banks.
-    pub fn vector_work(&self, vector: &Vector, length: usize) -> usize {
+    pub fn vector_work(&self, vector: &Vector, length: usize) -> VectorWork {
         let banks = self.banks();
         let inner = vector.inner.turns(length);
         let mut outer = vector.outer.start..vector.outer.start + vector.outer.turns(length);
-        let [mut beats, mut reads, mut all_turns] = [0; 3];
+        let [mut beats, mut reads, mut writes, mut all_turns] = [0; 4];
         for first in (0..inner).step_by(banks) {
             let elements = banks.min(inner - first);
             let index = vector.inner.start + first;
@@ -112,6 +119,8 @@ impl DenseCore {
                     [false, false] => 1,
                 };
             }
+            let results = if vector.combine == Combine::Each { turns } else { 1 };
+            writes += results * (elements * vector.out.window.halfwords()).div_ceil(banks);
             all_turns += turns;
             if vector.key == Some(VectorLoop::Inner) && outer.start <= index && outer.len() > banks {
                 outer.start += banks;
@@ -119,7 +128,7 @@ impl DenseCore {
         }
         // The walker takes two cycles for a turn, one more for a strip, and three more for an instruction.
         let walk = 2 * all_turns + inner.div_ceil(banks) + 3;
-        beats.max(reads).max(walk)
+        VectorWork { cycles: beats.max(reads).max(walk), reads, writes }
     }
 
     /// The bits of an instruction that the dispatcher takes in a cycle.

@@ -136,7 +136,7 @@ fn expected(operation: Operation) -> (usize, usize) {
         Operation::Load(load) => (CORE.transfer_work(&load, 0), LOAD_LATENCY + BUS_LATENCY),
         Operation::Store(store) => (CORE.transfer_work(&store, 0), STORE_LATENCY + BUS_LATENCY),
         Operation::Multiply(multiply) => CORE.product_cycles(&multiply, 0),
-        Operation::Vector(vector) => (CORE.vector_work(&vector, 0), VECTOR_LATENCY),
+        Operation::Vector(vector) => (CORE.vector_work(&vector, 0).cycles, VECTOR_LATENCY),
         Operation::Control(_) => unreachable!("it has no unit"),
     }
 }
