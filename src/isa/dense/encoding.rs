@@ -102,6 +102,13 @@ pub mod fields {
     }
 }
 
+// No instruction's fields reach its checksum.
+const _: () = {
+    let bits = u8::BITS * CHECKED_BYTES as u32;
+    assert!(fields::transfer::END <= bits && fields::multiply::END <= bits);
+    assert!(fields::vector::END <= bits && fields::control::END <= bits);
+};
+
 /// A field with its value.
 type Setting = (BitField, u64);
 

@@ -39,12 +39,19 @@ impl Timing {
         if loops.iter().any(|each| each.turns(length) == 0) {
             return Self::new(SKIP, 0, 0, 0);
         }
-        let accesses = |transfer: &Transfer| transfer.rows.turns(length) * transfer.halfwords.div_ceil(core.access_halfwords());
+        let accesses = |transfer: &Transfer| {
+            transfer.rows.turns(length) * transfer.halfwords.div_ceil(core.access_halfwords())
+        };
         match operation {
             Operation::Load(load) => {
                 let latency = round_trip + LOAD_LATENCY;
                 let requests_for_ids = load.ids.map_or(0, |_| load.rows.turns(length).div_ceil(IDS_AT_ONCE));
-                Self::new(core.transfer_work(load, length) + requests_for_ids * latency, latency, 0, accesses(load))
+                Self::new(
+                    core.transfer_work(load, length) + requests_for_ids * latency,
+                    latency,
+                    0,
+                    accesses(load),
+                )
             }
             Operation::Store(store) => {
                 Self::new(core.transfer_work(store, length), round_trip + STORE_LATENCY, accesses(store), 0)
@@ -63,7 +70,12 @@ impl Timing {
     }
 
     fn new(busy: usize, latency: usize, reads: usize, writes: usize) -> Self {
-        Self { busy: busy as u64, latency: (latency + WAIT) as u64, reads: reads as u64, writes: writes as u64 }
+        Self {
+            busy: busy as u64,
+            latency: (latency + WAIT) as u64,
+            reads: reads as u64,
+            writes: writes as u64,
+        }
     }
 }
 
@@ -76,6 +88,7 @@ pub fn transfer_bytes(transfer: &Transfer, length: usize) -> usize {
 
 /// The cutter reads each block of both factors, a line at a time.
 fn cutter_reads(core: &DenseCore, multiply: &Multiply, length: usize) -> usize {
-    let [rows, columns, depth] = [multiply.rows, multiply.columns, multiply.depth].map(|each| each.turns(length));
+    let [rows, columns, depth] =
+        [multiply.rows, multiply.columns, multiply.depth].map(|each| each.turns(length));
     (rows + columns) * depth.div_ceil(core.access_halfwords())
 }

@@ -10,9 +10,13 @@ use crate::{
         HostBytes,
         dense::{Command, DenseCore, RunMode},
     },
-    machine::dense::{DenseProgram, Part, check, compile, cycles, interpreter::Interpreter},
+    machine::dense::{DenseProgram, check, compile, interpreter::Interpreter},
     numerics::random::Random,
 };
+
+const CASES: u64 = 12;
+/// One case here takes as long as so many of `make soak`'s others.
+const SOAK_CASES_EACH: u64 = 100;
 
 struct Interpreted {
     program: DenseProgram,
@@ -123,7 +127,8 @@ fn random_example(random: &mut Random, graph: &Graph, length: usize) -> Example 
 
 #[test]
 fn random_programs_train_and_generate_as_the_plain_engine_does() {
-    let cases = std::env::var("DENSE_CASES").map_or(12, |cases| cases.parse().unwrap());
+    let cases =
+        std::env::var("SOAK_CASES").map_or(CASES, |cases| cases.parse::<u64>().unwrap() / SOAK_CASES_EACH);
     for seed in 0..cases {
         let mut random = Random::keyed(&[seed]);
         let config = random_config(&mut random);
@@ -160,63 +165,6 @@ fn random_programs_train_and_generate_as_the_plain_engine_does() {
                 chip.logits(&config, &example, mode) == plain.logits(&example.tokens).unwrap(),
                 "seed {seed}: {mode:?}"
             );
-        }
-    }
-}
-
-#[test]
-#[ignore]
-fn probe() {
-    let gpt2 = "lora model.context=64 model.vocab=50257 model.width=768 model.heads=12 model.layers=6 model.mlp_width=3072 model.activation=gelu model.norm=layernorm model.norm_affine=true model.bias=true model.final_norm=true model.embedding_norm=false model.tie_embeddings=true";
-    let smol = "lora model.context=64 model.vocab=49152 model.width=576 model.heads=9 model.kv_heads=3 model.layers=30 model.mlp_width=1536 model.activation=swiglu model.positions=rotary model.norm_affine=true model.final_norm=true model.embedding_norm=false model.tie_embeddings=true";
-    let mini = "lora model.kind=encoder model.context=64 model.vocab=77 model.width=384 model.heads=12 model.layers=6 model.mlp_width=1536 model.activation=gelu model.norm=layernorm model.norm_affine=true model.bias=true";
-    let big = format!("{gpt2} model.context=256");
-    let cases = [
-        ("gpt2", gpt2, 8, 4, 256, 64),
-        ("smol", smol, 8, 4, 256, 64),
-        ("mini", mini, 8, 4, 256, 64),
-        ("big", &big, 32, 8, 1024, 256),
-        ("wide", "wide-dram model.vocab=66", 8, 8, 512, 128),
-    ];
-    for (name, settings, cells, lanes, kilobytes, bus_bits) in cases {
-        if std::env::var("ONLY").is_ok_and(|only| !only.contains(name)) {
-            continue;
-        }
-        let mut words = Vec::from_iter(settings.split_whitespace());
-        words.push("numerics.format=mxint8");
-        let config = Config::load(words[0], &words[1..]).unwrap();
-        let graph = Graph::new(&config).unwrap();
-        let core = DenseCore {
-            element: graph.arithmetic.element().unwrap(),
-            cells,
-            lanes,
-            lines: kilobytes * 1024 / (8 * lanes),
-            bus_bits,
-        };
-        let started = std::time::Instant::now();
-        let program = compile(&graph, &core, 8).unwrap();
-        let compiled = started.elapsed();
-        if name == "wide" {
-            check(&program).unwrap();
-        }
-        let length = config.model.context;
-        let [a, b, c] =
-            [Part::Prologue, Part::Example, Part::Epilogue].map(|part| cycles(&program, part, length));
-        let batch = config.train.batch as u64;
-        let per_token = (a.total + b.total * batch + c.total) / (batch * length as u64);
-        let useful = graph.useful_multiply_adds(length) / length as u64 / core.multipliers() as u64;
-        println!(
-            "{name}: {per_token} a token, {:.1}% busy; example {} {:?}; ends {} {}; {} instr, {} MB, {compiled:?}",
-            100.0 * useful as f64 / per_token as f64,
-            b.total / length as u64,
-            b.busy.map(|x| x / length as u64),
-            a.total,
-            c.total,
-            program.entries.len(),
-            program.memory_bytes() >> 20
-        );
-        if let Ok(path) = std::env::var("LISTING") {
-            std::fs::write(path, program.listing()).unwrap();
         }
     }
 }
