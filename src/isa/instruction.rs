@@ -8,6 +8,7 @@ use super::{Compute, Opcode};
 
 /// A jump's `target` is the index of an instruction in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "nearly all instructions compute, so a box would save nothing")]
 pub enum Instruction {
     /// Computes one node of the step's graph, which is a matrix of results, or a part of one.
     Compute(Compute),

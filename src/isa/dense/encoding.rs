@@ -105,8 +105,10 @@ pub mod fields {
 // No instruction's fields reach its checksum.
 const _: () = {
     let bits = u8::BITS * CHECKED_BYTES as u32;
-    assert!(fields::transfer::END <= bits && fields::multiply::END <= bits);
-    assert!(fields::vector::END <= bits && fields::control::END <= bits);
+    assert!(fields::transfer::END <= bits);
+    assert!(fields::multiply::END <= bits);
+    assert!(fields::vector::END <= bits);
+    assert!(fields::control::END <= bits);
 };
 
 /// A field with its value.

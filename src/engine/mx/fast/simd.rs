@@ -126,6 +126,7 @@ macro_rules! binary_methods {
     ($($(#[$comment:meta])* $name:ident = $operation:ident;)*) => {$(
         $(#[$comment])*
         #[inline(always)]
+        #[allow(clippy::useless_transmute, reason = "only some of the operations take lanes of another type")]
         pub fn $name(self, other: impl IntoLanes<S>) -> Self {
             let other = other.into_lanes(self.simd);
             Self { lanes: cast!(self.simd.$operation(cast!(self.lanes), cast!(other))), ..self }

@@ -22,6 +22,9 @@ use crate::{
 /// A factor can stay in the scratchpad while the other one passes, if it takes at most this many eighths of it.
 const RESIDENT_EIGHTHS: usize = 3;
 
+/// The rows and the columns of one chain's results.
+type Results = (Range<usize>, Range<usize>);
+
 impl NodeCutter<'_> {
     pub fn matrix_product(&mut self, node: &Node, sum: Sum) -> Result<()> {
         let sum = Sum {
@@ -40,7 +43,7 @@ impl NodeCutter<'_> {
         let depths = self.pieces(node, Axis::Depth);
 
         let (results, at_once) = self.order_of_results(sum, &all_rows, &all_columns);
-        let chain = |(rows, columns): (Range<usize>, Range<usize>)| {
+        let chain = |(rows, columns): Results| {
             let pieces = depths.iter().map(|depth| Piece {
                 rows: rows.clone(),
                 columns: columns.clone(),
@@ -71,7 +74,7 @@ impl NodeCutter<'_> {
         sum: Sum,
         all_rows: &[Range<usize>],
         all_columns: &[Range<usize>],
-    ) -> (Vec<(Range<usize>, Range<usize>)>, usize) {
+    ) -> (Vec<Results>, usize) {
         let depth = sum.depth.end - sum.depth.start;
         let room = RESIDENT_EIGHTHS * self.core.lines * self.core.banks() / 8;
         let stays = |lines: usize| lines * depth <= room;

@@ -32,6 +32,7 @@ pub struct Placed {
     pub source: NodeId,
 }
 
+#[expect(clippy::large_enum_variant, reason = "most actions compute, so a box would save little")]
 pub enum Action {
     Load {
         tile: usize,

@@ -41,7 +41,7 @@ impl NodeDealer {
         {
             let mut weight = |kind, is_frozen| {
                 let parameter =
-                    Parameter::new(&format!("{kind}.{number}"), &[shape.0.end, shape.1.end], Init::Normal);
+                    Parameter::new(format!("{kind}.{number}"), &[shape.0.end, shape.1.end], Init::Normal);
                 graph.parameter(Parameter { is_frozen, ..parameter }).unwrap()
             };
             let [learning, frozen] = [weight("learning", false), weight("frozen", true)];
