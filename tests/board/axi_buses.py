@@ -9,12 +9,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import cocotb
 from cocotb.clock import Clock
 from cocotb.handle import ArrayObject, HierarchyArrayObject, HierarchyObject
 from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
-from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam, AxiResp
 
@@ -130,4 +130,6 @@ if __name__ == "__main__":
         seed=1,
         extra_env={"SOURCE": str(source), "COCOTB_LOG_LEVEL": "ERROR"},
     )
-    sys.exit(get_results(results) != (1, 0))
+    # A test that passed has no element that says `skipped` or `failure`.
+    passed = [case for case in ElementTree.parse(results).iter("testcase") if len(case) == 0]
+    sys.exit(len(passed) != 1)

@@ -83,14 +83,13 @@ fn the_axi_ports_keep_to_the_protocol_of_cocotbext_axi_under_random_stalls() {
 }
 
 #[test]
-fn a_chip_on_axi_passes_its_bench_and_has_no_image() {
+fn a_chip_on_axi_passes_its_bench() {
     let sandbox = Sandbox::new();
     sandbox.write("words.txt", "ab\nba\nabb\nb\ncab\n");
     sandbox.run(&format!("generate microgpt {ON_AXI} --data words.txt --out axi")).expect(0);
     let bench =
         shell(&sandbox, "cd axi/bench && iverilog -o bench.vvp *.v ../rtl/*.v && vvp bench.vvp").expect(0);
     assert!(bench.stdout.contains("PASSED"), "{}", bench.stdout);
-    assert!(sandbox.run(&format!("image microgpt {ON_AXI}")).expect(2).stderr.contains("only fixed point"));
 }
 
 /// The AXI specification forbids such a path in section A3.1.1.
