@@ -64,12 +64,7 @@ impl DenseCore {
     /// waits for the bus before each eight ids.
     pub fn transfer_work(&self, transfer: &Transfer, length: usize) -> usize {
         let rows = transfer.rows.turns(length);
-        let scale_granules = match (transfer.scales, transfer.ids) {
-            (None, _) => 0,
-            (Some(_), Some(_)) => rows,
-            (Some(_), None) => (transfer.rows.start % BLOCK_LENGTH + rows).div_ceil(BLOCK_LENGTH),
-        };
-        let beats = (rows * transfer.row_bytes() + scale_granules * BLOCK_LENGTH) / self.bus_bytes();
+        let beats = transfer.panel_bytes(length) / self.bus_bytes();
         let accesses = rows * BLOCK_LENGTH / self.access_halfwords() + 1;
         // An address channel takes a burst in every third cycle.
         transfer.panels() * beats.max(accesses).max(3)

@@ -37,6 +37,22 @@ impl Transfer {
         self.halfwords.div_ceil(PANEL_HALFWORDS)
     }
 
+    /// The bytes that cross the bus, for an example of `length` tokens.
+    pub fn bus_bytes(&self, length: usize) -> usize {
+        self.panels() * self.panel_bytes(length)
+    }
+
+    /// The part of [`Self::bus_bytes`] that belongs to one panel. Scales are read 32 at a time.
+    pub fn panel_bytes(&self, length: usize) -> usize {
+        let rows = self.rows.turns(length);
+        let scale_reads = match (self.scales, self.ids) {
+            (None, _) => 0,
+            (Some(_), Some(_)) => rows,
+            (Some(_), None) => (self.rows.start % BLOCK_LENGTH + rows).div_ceil(BLOCK_LENGTH),
+        };
+        rows * self.row_bytes() + scale_reads * BLOCK_LENGTH
+    }
+
     /// The bytes of one row of a panel, in memory.
     pub fn row_bytes(&self) -> usize {
         if self.scales.is_some() { BLOCK_LENGTH } else { PANEL_BYTES }

@@ -5,10 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::{
-    DenseEntry, DenseProgram, Part,
-    durations::{Timing, transfer_bytes},
-};
+use super::{DenseEntry, DenseProgram, Part, durations::Timing};
 use crate::isa::dense::{DenseCore, INSTRUCTION_BYTES, Operation, Unit};
 
 const UNITS: usize = Unit::ALL.len();
@@ -42,7 +39,7 @@ pub fn cycles(program: &DenseProgram, part: Part, length: usize) -> DenseCycles 
         model.advance();
     }
     let moved = entries.iter().map(|entry| match &entry.command.operation {
-        Operation::Load(transfer) | Operation::Store(transfer) => transfer_bytes(transfer, length),
+        Operation::Load(transfer) | Operation::Store(transfer) => transfer.bus_bytes(length),
         _ => 0,
     });
     DenseCycles {

@@ -1,11 +1,8 @@
 //! How long each instruction takes when it has the scratchpad's ports to itself, and how much it uses them.
 
-use crate::{
-    isa::dense::{
-        DenseCore, Multiply, Operation, Transfer,
-        timing::{LOAD_LATENCY, STORE_LATENCY, VECTOR_LATENCY, WAIT},
-    },
-    numerics::mx::BLOCK_LENGTH,
+use crate::isa::dense::{
+    DenseCore, Multiply, Operation, Transfer,
+    timing::{LOAD_LATENCY, STORE_LATENCY, VECTOR_LATENCY, WAIT},
 };
 
 /// The cycles from a request on the bus to its data, which `estimate` assumes.
@@ -77,13 +74,6 @@ impl Timing {
             writes: writes as u64,
         }
     }
-}
-
-/// The bytes that cross the bus. Scales are read 32 at a time.
-pub fn transfer_bytes(transfer: &Transfer, length: usize) -> usize {
-    let rows = transfer.rows.turns(length);
-    let scale_reads = if transfer.ids.is_some() { rows } else { rows.div_ceil(BLOCK_LENGTH) };
-    transfer.panels() * transfer.row_bytes() * (rows + transfer.scales.map_or(0, |_| scale_reads))
 }
 
 /// The cutter reads each block of both factors, a line at a time.

@@ -22,7 +22,7 @@ pub use self::{
     costs::DRAM_NANOJOULES_A_BYTE,
     cycles::{DenseCycles, cycles},
     describe::{describe, queue_slots},
-    durations::{ROUND_TRIP, transfer_bytes},
+    durations::ROUND_TRIP,
     probes::probes,
     program::{DenseEntry, DenseProgram, Home, Part, Queue, Tile},
 };

@@ -4,7 +4,7 @@ use super::{EntryWork, Profile};
 use crate::{
     graph::{Axis, Node},
     isa::dense::{INSTRUCTION_BYTES, Multiply, Operation},
-    machine::dense::{DenseProgram, Part, transfer_bytes},
+    machine::dense::{DenseProgram, Part},
 };
 
 impl Profile {
@@ -24,7 +24,7 @@ impl Profile {
         };
         let bytes = |length| match operation {
             Operation::Load(transfer) | Operation::Store(transfer) => {
-                (INSTRUCTION_BYTES + transfer_bytes(transfer, length)) as u64
+                (INSTRUCTION_BYTES + transfer.bus_bytes(length)) as u64
             }
             _ => INSTRUCTION_BYTES as u64,
         };
