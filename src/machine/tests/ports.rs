@@ -14,17 +14,13 @@ use crate::{
 const CHIPS_OF_EACH_MACHINE: usize = 12;
 const MACHINES: usize = 7;
 
-fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
-    choices[random.below(choices.len())]
-}
-
 /// A chip of machine number `kind` with random options, if such a chip is possible.
 fn random_chip(random: &mut Random, kind: usize) -> Option<FixedChip> {
-    let side = pick(random, &[2, 4, 8]);
+    let side = random.pick(&[2, 4, 8]);
     let ram_lines = 16 * side;
-    let ram_count = pick(random, &[1, 2, MOST_RAMS]);
-    let rams = OnChipRams { lines: vec![ram_lines; ram_count], packs: pick(random, &[false, true]) };
-    let shared_logarithms = pick(random, &[None, None, Some(1), Some(2)]);
+    let ram_count = random.pick(&[1, 2, MOST_RAMS]);
+    let rams = OnChipRams { lines: vec![ram_lines; ram_count], packs: random.pick(&[false, true]) };
+    let shared_logarithms = random.pick(&[None, None, Some(1), Some(2)]);
     let psram = |walker| Machine::Psram { walker, top: None };
     let machine = match kind {
         0 => Machine::Sram { rams, ports: RamPorts::Single, shared_logarithms },
@@ -35,11 +31,11 @@ fn random_chip(random: &mut Random, kind: usize) -> Option<FixedChip> {
         5 => psram(PsramWalker::Streaming),
         _ => psram(PsramWalker::Compact),
     };
-    let (operand_bits, word_bits) = pick(random, &[(8, 16), (8, 12), (12, 16), (16, 16), (8, 32)]);
+    let (operand_bits, word_bits) = random.pick(&[(8, 16), (8, 12), (12, 16), (16, 16), (8, 32)]);
     let spec = CoreSpec {
         name: "unit".into(),
-        rows: pick(random, &[1, 2, 3, 4]),
-        lanes: pick(random, &[1, 2, 4, 8]),
+        rows: random.pick(&[1, 2, 3, 4]),
+        lanes: random.pick(&[1, 2, 4, 8]),
         side,
         lines: if machine.has_planes() { 1 << 12 } else { ram_lines * ram_count },
         instructions: 32,
@@ -47,11 +43,11 @@ fn random_chip(random: &mut Random, kind: usize) -> Option<FixedChip> {
         max_dimension: 63,
         operand_bits,
         word_bits,
-        adam_factor_bits: pick(random, &[None, Some(operand_bits)]),
-        gelu: pick(random, &[false, true]),
-        stochastic_rounding: pick(random, &[false, true]),
-        wide_ids: pick(random, &[false, true]),
-        narrow_bits: pick(random, &[None, Some(4)]),
+        adam_factor_bits: random.pick(&[None, Some(operand_bits)]),
+        gelu: random.pick(&[false, true]),
+        stochastic_rounding: random.pick(&[false, true]),
+        wide_ids: random.pick(&[false, true]),
+        narrow_bits: random.pick(&[None, Some(4)]),
     };
     let process = if machine.has_macros() { ProcessName::IhpSg13g2 } else { ProcessName::default() };
     FixedChip::new(spec, machine, process, 50.0).ok()

@@ -24,16 +24,12 @@ use crate::{
     numerics::{Format, Rounding, random::Random},
 };
 
-fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
-    choices[random.below(choices.len())]
-}
-
 /// A format near `usual`, or any format at all if `is_wild`.
 fn random_format(random: &mut Random, usual: Format, most_bits: i32, is_wild: bool) -> Precision {
     let bits = if is_wild {
         4 + random.below(most_bits as usize - 3) as i32
     } else {
-        pick(random, &[8, 12, 16, most_bits])
+        random.pick(&[8, 12, 16, most_bits])
     };
     let integer = if is_wild {
         random.below(bits as usize + 17) as i32 - 8
@@ -47,21 +43,21 @@ fn random_config(random: &mut Random) -> Config {
     let heads = 1 + random.below(3);
     let is_wild = random.below(3) == 0;
     let usual = Numerics::default();
-    let positions = pick(random, &[Positions::Learned, Positions::Rotary]);
+    let positions = random.pick(&[Positions::Learned, Positions::Rotary]);
     let head_width =
         (1 + random.below(10)).next_multiple_of(if positions == Positions::Rotary { 2 } else { 1 });
     let model = Model {
-        kind: pick(random, &[ModelKind::Decoder, ModelKind::Decoder, ModelKind::Encoder]),
-        vocab: Some(pick(random, &[2, 2, 2, 2, 240]) + random.below(15)),
+        kind: random.pick(&[ModelKind::Decoder, ModelKind::Decoder, ModelKind::Encoder]),
+        vocab: Some(random.pick(&[2, 2, 2, 2, 240]) + random.below(15)),
         context: 1 + random.below(20),
         width: heads * head_width,
         heads,
-        kv_heads: pick(random, &[None, Some(1)]),
+        kv_heads: random.pick(&[None, Some(1)]),
         positions,
         layers: 1 + random.below(2),
         mlp_width: 1 + random.below(30),
-        activation: pick(random, &[Activation::Relu, Activation::Gelu, Activation::Swiglu]),
-        norm: pick(random, &[Norm::RmsNorm, Norm::LayerNorm]),
+        activation: random.pick(&[Activation::Relu, Activation::Gelu, Activation::Swiglu]),
+        norm: random.pick(&[Norm::RmsNorm, Norm::LayerNorm]),
         norm_affine: random.below(2) == 0,
         embedding_norm: random.below(2) == 0,
         final_norm: random.below(2) == 0,
@@ -69,25 +65,25 @@ fn random_config(random: &mut Random) -> Config {
         tie_embeddings: random.below(2) == 0,
         ..Model::default()
     };
-    let optimizer = pick(random, &[Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam]);
+    let optimizer = random.pick(&[Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam]);
     let train = Train {
         steps: 3,
         batch: 1 + random.below(4),
         optimizer,
-        reduction: pick(random, &[Reduction::Sum, Reduction::Mean]),
-        clip: pick(random, &[None, None, Some(0.1), Some(30.0)]).filter(|_| optimizer != Optimizer::Sgd),
-        learning_rate: Some(pick(random, &[1e-9, 0.003, 0.03, 0.3, 16.0])),
-        weight_decay: pick(random, &[0.0, 0.05]),
-        init_deviation: pick(random, &[0.02, 0.3, 10.0]),
+        reduction: random.pick(&[Reduction::Sum, Reduction::Mean]),
+        clip: random.pick(&[None, None, Some(0.1), Some(30.0)]).filter(|_| optimizer != Optimizer::Sgd),
+        learning_rate: Some(random.pick(&[1e-9, 0.003, 0.03, 0.3, 16.0])),
+        weight_decay: random.pick(&[0.0, 0.05]),
+        init_deviation: random.pick(&[0.02, 0.3, 10.0]),
         seed: random.word(),
-        trainable: vec![pick(random, &["*", "*", "*", "*.value.*", "*.mlp.up.*"]).into()],
-        lora_rank: pick(random, &[0, 0, 0, 1, 9]),
+        trainable: vec![random.pick(&["*", "*", "*", "*.value.*", "*.mlp.up.*"]).into()],
+        lora_rank: random.pick(&[0, 0, 0, 1, 9]),
         lora_targets: Some(vec!["all-linear".into()]),
         ..Train::default()
     };
-    let operand_bits = pick(random, &[16, 24]);
+    let operand_bits = random.pick(&[16, 24]);
     let weights = random_format(random, usual.format(Class::Weights), operand_bits, is_wild);
-    let finer = pick(random, &[0, 4, 8]);
+    let finer = random.pick(&[0, 4, 8]);
     let numerics = Numerics {
         master_weights: Precision {
             bits: weights.bits + finer,
@@ -99,8 +95,8 @@ fn random_config(random: &mut Random) -> Config {
         weight_gradients: random_format(random, usual.format(Class::WeightGradients), 24, is_wild),
         momentum: random_format(random, usual.format(Class::Momentum), 24, is_wild),
         variance: random_format(random, usual.format(Class::Variance), 32, is_wild),
-        update_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
-        gradient_rounding: pick(random, &[Rounding::Nearest, Rounding::Stochastic]),
+        update_rounding: random.pick(&[Rounding::Nearest, Rounding::Stochastic]),
+        gradient_rounding: random.pick(&[Rounding::Nearest, Rounding::Stochastic]),
         ..usual
     };
     Config { model, train, numerics, ..Config::default() }

@@ -68,20 +68,16 @@ impl Interpreted {
     }
 }
 
-fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
-    choices[random.below(choices.len())]
-}
-
 fn random_config(random: &mut Random) -> Config {
-    let heads = pick(random, &[1, 2, 4]);
+    let heads = random.pick(&[1, 2, 4]);
     let mut settings = vec![
-        format!("numerics.format={}", pick(random, &["mxint8", "mxint8", "mxfp8", "mxfp4"])),
-        format!("model.vocab={}", pick(random, &[3, 27, 70, 150])),
-        format!("model.context={}", pick(random, &[2, 9, 33, 70])),
+        format!("numerics.format={}", random.pick(&["mxint8", "mxint8", "mxfp8", "mxfp4"])),
+        format!("model.vocab={}", random.pick(&[3, 27, 70, 150])),
+        format!("model.context={}", random.pick(&[2, 9, 33, 70])),
         format!("model.heads={heads}"),
-        format!("model.width={}", heads * pick(random, &[4, 8, 22, 36])),
-        format!("model.mlp_width={}", pick(random, &[5, 32, 140])),
-        format!("train.batch={}", pick(random, &[1, 1, 3])),
+        format!("model.width={}", heads * random.pick(&[4, 8, 22, 36])),
+        format!("model.mlp_width={}", random.pick(&[5, 32, 140])),
+        format!("train.batch={}", random.pick(&[1, 1, 3])),
         "train.learning_rate=0.01".into(),
     ];
     let options: [&[&str]; 9] = [
@@ -95,23 +91,23 @@ fn random_config(random: &mut Random) -> Config {
         &["", "train.lora_rank=4"],
         &["", "", "model.layers=2"],
     ];
-    settings.extend(options.map(|choices| pick(random, choices).to_owned()));
+    settings.extend(options.map(|choices| random.pick(choices).to_owned()));
     Config::default()
         .with(&Vec::from_iter(settings.iter().flat_map(|words| words.split_whitespace())))
         .unwrap()
 }
 
 fn random_core(random: &mut Random, graph: &Graph) -> DenseCore {
-    let (cells, lanes) = pick(random, &[(1, 1), (2, 1), (3, 1), (4, 2), (8, 4), (8, 8), (32, 8), (128, 16)]);
+    let (cells, lanes) = random.pick(&[(1, 1), (2, 1), (3, 1), (4, 2), (8, 4), (8, 8), (32, 8), (128, 16)]);
     let bytes =
-        pick(random, &[1, 1, 2, 5, 32]) * DenseCore::FEWEST_SCRATCHPAD_BYTES * usize::div_ceil(lanes, 8);
+        random.pick(&[1, 1, 2, 5, 32]) * DenseCore::FEWEST_SCRATCHPAD_BYTES * usize::div_ceil(lanes, 8);
     let element = graph.arithmetic.element().unwrap();
     DenseCore {
         element,
         cells,
         lanes,
         lines: bytes / (8 * lanes),
-        bus_bits: pick(random, &[32, 64, 128, 256]),
+        bus_bits: random.pick(&[32, 64, 128, 256]),
     }
 }
 
