@@ -47,7 +47,7 @@ macro_rules! __hdl_bundle {
             pub $field: $crate::hdl::ports!(@optional_type $crate::hdl::Signal<'m>, $($condition)?),)+
         }
 
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "a bundle that is only a group of wires never becomes ports")]
         impl $name<'_> {
             /// The fields that exist with these parameters. `ports!` makes a port of each.
             pub fn fields($($parameter: $kind),*) -> Vec<$crate::hdl::generated::BundleField> {

@@ -80,7 +80,7 @@ macro_rules! bundle_group {
             $(pub $inner: $bundle<'m>,)+
         }
 
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "a bundle that is only a group of wires never becomes ports")]
         impl $name<'_> {
             pub fn fields($($parameter: $kind),*) -> Vec<$crate::hdl::generated::BundleField> {
                 use $crate::hdl::generated::BundleField;

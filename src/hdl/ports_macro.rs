@@ -175,7 +175,7 @@ macro_rules! __hdl_ports {
     ) => {
         /// The unit's ports, as its own logic sees them.
         #[derive(Clone, Copy)]
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "not every unit uses all that this macro defines")]
         pub struct Ports<'m> {
             // `module` and `instance` are Verilog keywords, so no port has either name.
             module: &'m $crate::hdl::Module,
@@ -186,7 +186,7 @@ macro_rules! __hdl_ports {
 
         /// The signals that a parent connects to the unit's inputs.
         #[derive(Clone, Copy)]
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "not every unit uses all that this macro defines")]
         pub struct Inputs<'m> {
             $($(#[doc = $input_doc])*
             pub $input: $crate::hdl::ports!(@optional_type $input_value, $($input_condition)?),)*
@@ -194,7 +194,7 @@ macro_rules! __hdl_ports {
 
         /// The unit inside a parent, with the signals of its outputs.
         #[derive(Clone, Copy)]
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "not every unit uses all that this macro defines")]
         pub struct Instance<'m> {
             instance: $crate::hdl::Instance<'m>,
             $($(#[doc = $output_doc])*
@@ -203,10 +203,10 @@ macro_rules! __hdl_ports {
 
         /// The finished unit.
         #[derive(Clone, Debug)]
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "not every unit uses all that this macro defines")]
         pub struct Unit($crate::hdl::Definition);
 
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "not every unit uses all that this macro defines")]
         impl<'m> Ports<'m> {
             /// Gives `module` these ports.
             #[track_caller]
@@ -236,7 +236,7 @@ macro_rules! __hdl_ports {
             }
         }
 
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "not every unit uses all that this macro defines")]
         impl Unit {
             /// Wraps a hand-written module that has these ports, with values for its Verilog parameters.
             pub fn external(
@@ -257,7 +257,7 @@ macro_rules! __hdl_ports {
             }
         }
 
-        #[allow(dead_code)]
+        #[allow(dead_code, reason = "not every unit uses all that this macro defines")]
         impl<'m> Instance<'m> {
             /// Connects all inputs. The Verilog has the instance at this place among the parent's statements.
             #[track_caller]

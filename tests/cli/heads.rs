@@ -7,8 +7,10 @@ const TRAIN: &str = "train sensor --engine golden --set data.channels=2 --set tr
 /// A table of two positions of two channels, with large offsets. The first channel's level tells the label.
 fn readings(labels: &[&str]) -> String {
     let row = |number: usize| {
-        let (level, noise) = (number % labels.len(), number * 7 % 11);
-        let (x, y) = (9000 + 100 * level + noise, number * 5 % 13);
+        let level = number % labels.len();
+        let noise = number * 7 % 11;
+        let x = 9000 + 100 * level + noise;
+        let y = number * 5 % 13;
         format!("{x},0.{y:02},{},0.{noise:02},{}\n", x + y, labels[level])
     };
     "x1,y1,x2,y2,answer\n".to_owned() + &(0..200).map(row).collect::<String>()

@@ -141,8 +141,8 @@ pub(super) fn find_several(columns: &Columns<'_>, key: &str, wanted: &Column) ->
         let count = longest.unwrap_or(1);
         match rest[0].split_once(':').filter(|_| longest.is_none()) {
             Some((first, last)) => {
-                let [first, last] = [first, last].map(|end| columns.find(key, &Column::parse(end)));
-                let (first, last) = (first?, last?);
+                let first = columns.find(key, &Column::parse(first))?;
+                let last = columns.find(key, &Column::parse(last))?;
                 found.extend(first.min(last)..=first.max(last));
             }
             None => found.push(columns.find(key, &first_words(count))?),

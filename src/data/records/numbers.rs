@@ -23,7 +23,8 @@ impl DecimalMark {
     /// `None` for a number with no point or comma, and for one such as `1,234`, which either mark would suit.
     fn shown_by(number: &str) -> Option<Self> {
         let at = number.rfind(['.', ','])?;
-        let (before, after) = (number[..at].trim_start_matches(['+', '-', '−']), &number[at + 1..]);
+        let before = number[..at].trim_start_matches(['+', '-', '−']);
+        let after = &number[at + 1..];
         let (last, other) = if number[at..].starts_with('.') {
             (Self::Point, Self::Comma)
         } else {

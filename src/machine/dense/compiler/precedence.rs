@@ -4,6 +4,9 @@ use std::{collections::HashMap, ops::Range};
 
 use super::task::{Access, TaskList};
 
+/// More readers than the nodes of an optimizer have for one tile.
+const FEW_READERS: usize = 4;
+
 pub struct Precedence {
     /// For each task, the tasks that must come before it.
     pub before: Vec<Vec<usize>>,
@@ -106,6 +109,3 @@ impl Precedence {
         order
     }
 }
-
-/// More readers than the nodes of an optimizer have for one tile.
-const FEW_READERS: usize = 4;
