@@ -45,6 +45,8 @@ pub struct DiffOptions {
     pub dram_latency: u64,
     /// For a chip on AXI: the percentage of cycles in which its memory stalls each AXI channel.
     pub dram_stalls: u64,
+    /// For a chip with several cores: whether they share one bus. Otherwise each has its own.
+    pub dram_shared: bool,
     /// The folder in which to write a passing run's `profile.csv`, which has the cycles that each op took.
     pub profile_folder: Option<PathBuf>,
 }
@@ -62,6 +64,7 @@ impl Default for DiffOptions {
             over_link: false,
             dram_latency: Dram::default().latency,
             dram_stalls: Dram::default().stalls,
+            dram_shared: false,
             profile_folder: None,
         }
     }
@@ -138,7 +141,12 @@ impl DiffOptions {
     }
 
     fn dram(&self) -> Dram {
-        Dram { latency: self.dram_latency, stalls: self.dram_stalls, ..Dram::default() }
+        Dram {
+            latency: self.dram_latency,
+            stalls: self.dram_stalls,
+            is_shared: self.dram_shared,
+            error: None,
+        }
     }
 
     /// Gives a notice for each option that will not do what it seems to ask for.
@@ -148,7 +156,9 @@ impl DiffOptions {
             log::warn!("--over-link and --return-delay have no effect, since this chip has no PSRAM");
         }
         if self.dram() != Dram::default() && !job.simulation().has_dram {
-            log::warn!("--dram-latency and --dram-stalls have no effect, since this chip has no AXI master");
+            log::warn!(
+                "--dram-latency, --dram-stalls and --dram-shared have no effect, since this chip has no AXI master"
+            );
         }
         if self.wave.as_deref().and_then(Path::extension).is_some_and(|extension| extension == "fst") {
             log::warn!("the waveform is a VCD, whatever its name. GTKWave's vcd2fst converts it");

@@ -3,7 +3,7 @@
 //! A *run* lasts from the host's start until the chip halts.
 
 use super::{
-    bus_ports::{AXI_RESPONSE, AxiAddress, AxiReadAnswer, AxiWriteAnswer, AxiWriteData, BusWidths},
+    bus_ports::{AXI_RESPONSE, address_bits_of, masters_of},
     ports::{Answer, BUS_WORD, Request},
     wishbone_top,
 };
@@ -42,25 +42,17 @@ bundle! {
 }
 
 ports! {
-    parameters(widths: BusWidths);
+    parameters(address_bits: u32);
     input clk: BIT;
     /// Synchronous, and active high.
     input reset: BIT;
     /// The AXI4-Lite slave. Its addresses count bytes.
-    inputs request: LiteRequest(widths.address_bits + BYTE_IN_WORD_BITS), prefix "s_axi_";
+    inputs request: LiteRequest(address_bits + BYTE_IN_WORD_BITS), prefix "s_axi_";
     outputs answer: LiteAnswer(), prefix "s_axi_";
-    /// The inputs of the AXI4 master.
-    inputs write_answer: AxiWriteAnswer(), prefix "m_axi_", if widths.has_master();
-    inputs read_answer: AxiReadAnswer(widths.data_bits()), prefix "m_axi_", if widths.has_master();
     /// High from the end of a run until the next write to the control register.
     output irq: BIT;
     /// High during a run.
     output busy: BIT;
-    /// The outputs of the AXI4 master.
-    outputs write_address: AxiAddress(), prefix "m_axi_aw", if widths.has_master();
-    outputs write_data: AxiWriteData(widths.data_bits()), prefix "m_axi_", if widths.has_master();
-    outputs read_address: AxiAddress(), prefix "m_axi_ar", if widths.has_master();
-    output m_axi_rready: BIT, if widths.has_master();
 }
 
 pub fn axi_lite_top(prefix: &str, chip: &wishbone_top::Unit) -> Result<Unit, Error> {
@@ -69,9 +61,10 @@ pub fn axi_lite_top(prefix: &str, chip: &wishbone_top::Unit) -> Result<Unit, Err
         "The chip behind an AXI4-Lite slave port, which serves one access at a time. If a read and a write \
          are both waiting, they take turns. An access that the chip refuses gets the response SLVERR.",
     );
-    let widths = BusWidths::of(chip).expect("the chip has a Wishbone port");
-    let ports = Ports::declare(&m, widths);
-    describe_clock_and_reset_to_vivado(&m, ports, widths);
+    let masters = masters_of(chip);
+    let address_bits = address_bits_of(chip).expect("the chip has a Wishbone port");
+    let ports = Ports::declare(&m, address_bits);
+    describe_clock_and_reset_to_vivado(&m, ports, &masters);
     let request = ports.request;
     let chip = chip.place(&m, "chip");
 
@@ -97,7 +90,7 @@ pub fn axi_lite_top(prefix: &str, chip: &wishbone_top::Unit) -> Result<Unit, Err
     accepting.next(ends);
     answering.next(accepting | (answering & !writes.mux(request.bready, request.rready)));
     let [write_word, read_word] =
-        [request.awaddr, request.araddr].map(|address| address.slice(BYTE_IN_WORD_BITS, widths.address_bits));
+        [request.awaddr, request.araddr].map(|address| address.slice(BYTE_IN_WORD_BITS, address_bits));
     chip.connect(wishbone_top::Inputs {
         request: Request {
             wb_cyc_i: accessing,
@@ -107,8 +100,6 @@ pub fn axi_lite_top(prefix: &str, chip: &wishbone_top::Unit) -> Result<Unit, Err
             wb_dat_i: request.wdata,
         },
         wb_sel_i: request.wstrb,
-        write_answer: ports.write_answer,
-        read_answer: ports.read_answer,
     });
 
     let response = m.wire("response", m.delay_when("failed", ends, wb_err_o).shifted_up(1));
@@ -124,21 +115,16 @@ pub fn axi_lite_top(prefix: &str, chip: &wishbone_top::Unit) -> Result<Unit, Err
     });
     ports.irq.drive(chip.irq);
     ports.busy.drive(chip.busy);
-    m.drive_optional(ports.write_address, chip.write_address);
-    m.drive_optional(ports.write_data, chip.write_data);
-    m.drive_optional(ports.read_address, chip.read_address);
-    m.drive_optional(ports.m_axi_rready, chip.m_axi_rready);
+    masters.iter().for_each(|prefix| chip.pass_through(prefix));
     ports.finish()
 }
 
 /// Gives `clk` and `reset` the attributes that Vivado's block designs read. AXI's own reset is active low, so
 /// Vivado must be told that this one is active high.
-fn describe_clock_and_reset_to_vivado<'m>(m: &'m Module, ports: Ports<'m>, widths: BusWidths) {
-    let clocked_buses = if widths.has_master() {
-        "ASSOCIATED_BUSIF s_axi:m_axi, ASSOCIATED_RESET reset"
-    } else {
-        "ASSOCIATED_BUSIF s_axi, ASSOCIATED_RESET reset"
-    };
+fn describe_clock_and_reset_to_vivado<'m>(m: &'m Module, ports: Ports<'m>, masters: &[String]) {
+    let masters =
+        String::from_iter(masters.iter().map(|prefix| format!(":{}", prefix.trim_end_matches('_'))));
+    let clocked_buses = &format!("ASSOCIATED_BUSIF s_axi{masters}, ASSOCIATED_RESET reset");
     m.attribute(ports.clk, "X_INTERFACE_INFO", "xilinx.com:signal:clock:1.0 clk CLK");
     m.attribute(ports.clk, "X_INTERFACE_PARAMETER", clocked_buses);
     m.attribute(ports.reset, "X_INTERFACE_INFO", "xilinx.com:signal:reset:1.0 reset RST");

@@ -1,4 +1,4 @@
-//! The ports of a chip on an SoC's bus: a Wishbone slave, and on some chips an AXI4 master.
+//! The ports of a chip on an SoC's bus: a Wishbone slave, and on some chips an AXI4 master for each core.
 //!
 //! A *run* lasts from the host's start until the chip halts.
 
@@ -59,45 +59,29 @@ bundle! {
     }
 }
 
-/// The widths that vary among chips on a bus.
-#[derive(Clone, Copy)]
-pub struct BusWidths {
-    /// The width of the Wishbone port's address.
-    pub address_bits: u32,
-    /// The width of the AXI4 master's data, if the chip has a master.
-    pub master_bits: Option<u32>,
+/// What the ports of each AXI4 master start with, on a chip with so many cores.
+pub fn master_prefixes(cores: usize) -> Vec<String> {
+    if cores == 1 { vec!["m_axi_".into()] } else { (0..cores).map(|core| format!("m{core}_axi_")).collect() }
 }
 
-impl BusWidths {
-    /// Reads the widths from a module that has a Wishbone slave port. Any other module gives `None`.
-    pub fn of(chip: &Definition) -> Option<Self> {
-        Some(Self { address_bits: chip.port_bits("wb_adr_i")?, master_bits: chip.port_bits("m_axi_rdata") })
-    }
-
-    pub fn has_master(self) -> bool {
-        self.master_bits.is_some()
-    }
-
-    /// # Panics
-    /// If the chip has no master.
-    pub fn data_bits(self) -> u32 {
-        self.master_bits.expect("only a chip with a master declares the master's ports")
-    }
+/// The [`master_prefixes`] of a finished chip. It is empty if the chip has no master.
+pub fn masters_of(chip: &Definition) -> Vec<String> {
+    let prefixes = chip.ports().iter().filter_map(|port| port.name.strip_suffix("arvalid"));
+    prefixes.filter(|prefix| prefix.starts_with('m')).map(String::from).collect()
 }
 
+/// The width of a chip's Wishbone address, if it has such a port.
+pub fn address_bits_of(chip: &Definition) -> Option<u32> {
+    chip.port_bits("wb_adr_i")
+}
+
+// The masters are not in this list, since their number varies.
 ports! {
-    parameters(widths: BusWidths);
-    inputs request: Request(widths.address_bits);
+    parameters(address_bits: u32);
+    inputs request: Request(address_bits);
     outputs answer: Answer();
     /// High from the end of a run until the next write to the control register.
     output irq: BIT;
     /// High during a run.
     output busy: BIT;
-    /// The AXI4 master.
-    inputs write_answer: AxiWriteAnswer(), prefix "m_axi_", if widths.has_master();
-    outputs write_address: AxiAddress(), prefix "m_axi_aw", if widths.has_master();
-    outputs write_data: AxiWriteData(widths.data_bits()), prefix "m_axi_", if widths.has_master();
-    inputs read_answer: AxiReadAnswer(widths.data_bits()), prefix "m_axi_", if widths.has_master();
-    outputs read_address: AxiAddress(), prefix "m_axi_ar", if widths.has_master();
-    output m_axi_rready: BIT, if widths.has_master();
 }

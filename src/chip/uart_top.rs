@@ -4,7 +4,7 @@
 //! board.
 
 use super::{
-    bus_ports::{self, BusWidths},
+    bus_ports::{self, address_bits_of},
     link::{bridge, spi_master, uart},
     ports::BYTE,
     tiny_tapeout,
@@ -49,11 +49,11 @@ pub fn uart_top(prefix: &str, chip: &Definition, cycles_per_bit: usize) -> Resul
          chip.\n\n\
          \x20 rx, tx <-> link <-> bridge <-> chip",
     );
-    let widths = BusWidths::of(chip);
-    let ports = Ports::declare(&m, widths.is_none());
+    let address_bits = address_bits_of(chip);
+    let ports = Ports::declare(&m, address_bits.is_none());
     let link = uart::uart(prefix, cycles_per_bit)?.place(&m, "link");
-    match widths {
-        Some(widths) => join_by_wishbone(prefix, ports, link, chip, widths)?,
+    match address_bits {
+        Some(bits) => join_by_wishbone(prefix, ports, link, chip, bits)?,
         None => join_by_spi(prefix, ports, link, chip)?,
     }
     ports.finish()
@@ -64,15 +64,15 @@ fn join_by_wishbone<'m>(
     ports: Ports<'m>,
     link: uart::Instance<'m>,
     chip: &Definition,
-    widths: BusWidths,
+    address_bits: u32,
 ) -> Result<(), Error> {
     let m = ports.rx.module();
-    let bridge = bridge::bridge(prefix, widths.address_bits)?.place(m, "bridge");
+    let bridge = bridge::bridge(prefix, address_bits)?.place(m, "bridge");
     let chip = bus_ports::Unit::from(chip.clone()).place(m, "chip");
     link.connect(uart::Inputs { rx: ports.rx, answer: bridge.answer, host_read_data: bridge.host_read_data });
     ports.tx.drive(link.tx);
     bridge.connect(bridge::Inputs { frame: link.frame, bus: chip.answer });
-    chip.connect(bus_ports::Inputs { request: bridge.request, write_answer: None, read_answer: None });
+    chip.connect(bus_ports::Inputs { request: bridge.request });
     ports.busy.drive(chip.busy);
     Ok(())
 }

@@ -3,7 +3,7 @@
 //! A *run* lasts from the host's start until the chip halts.
 
 use super::{
-    bus_ports::{self, AxiAddress, AxiReadAnswer, AxiWriteAnswer, AxiWriteData, BusWidths},
+    bus_ports::{self, address_bits_of, masters_of},
     ports::{Answer, Request},
 };
 use crate::{
@@ -12,22 +12,14 @@ use crate::{
 };
 
 ports! {
-    parameters(widths: BusWidths);
-    inputs request: Request(widths.address_bits);
+    parameters(address_bits: u32);
+    inputs request: Request(address_bits);
     input wb_sel_i: unsigned(4);
     outputs answer: Answer();
-    /// The inputs of the AXI4 master.
-    inputs write_answer: AxiWriteAnswer(), prefix "m_axi_", if widths.has_master();
-    inputs read_answer: AxiReadAnswer(widths.data_bits()), prefix "m_axi_", if widths.has_master();
     /// High from the end of a run until the next write to the control register.
     output irq: BIT;
     /// High during a run.
     output busy: BIT;
-    /// The outputs of the AXI4 master.
-    outputs write_address: AxiAddress(), prefix "m_axi_aw", if widths.has_master();
-    outputs write_data: AxiWriteData(widths.data_bits()), prefix "m_axi_", if widths.has_master();
-    outputs read_address: AxiAddress(), prefix "m_axi_ar", if widths.has_master();
-    output m_axi_rready: BIT, if widths.has_master();
 }
 
 /// `chip` has the ports of [`bus_ports`].
@@ -38,8 +30,9 @@ pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
          write of part of a word first reads the word, and takes twice as long. A write to the control \
          register that does not select its low byte does nothing.",
     );
-    let widths = BusWidths::of(chip).expect("the chip has a Wishbone port");
-    let ports = Ports::declare(&m, widths);
+    let masters = masters_of(chip);
+    let address_bits = address_bits_of(chip).expect("the chip has a Wishbone port");
+    let ports = Ports::declare(&m, address_bits);
     let request = ports.request;
     let selects = ports.wb_sel_i;
     let chip = bus_ports::Unit::from(chip.clone()).place(&m, "chip");
@@ -64,24 +57,12 @@ pub fn wishbone_top(prefix: &str, chip: &Definition) -> Result<Unit, Error> {
             wb_dat_i: m.wire("merged", concat(&[3, 2, 1, 0].map(merged_byte))),
             ..request
         },
-        write_answer: ports.write_answer,
-        read_answer: ports.read_answer,
     };
-    // An instance is printed where it is connected. For a chip with an AXI master, that is after the Wishbone
-    // outputs and next to the master's outputs.
-    if !widths.has_master() {
-        chip.connect(inputs);
-    }
+    chip.connect(inputs);
 
     ports.answer.drive(Answer { wb_ack_o: answer.wb_ack_o & !reads_first, ..answer });
-    if widths.has_master() {
-        chip.connect(inputs);
-    }
     ports.irq.drive(chip.irq);
     ports.busy.drive(chip.busy);
-    m.drive_optional(ports.write_address, chip.write_address);
-    m.drive_optional(ports.write_data, chip.write_data);
-    m.drive_optional(ports.read_address, chip.read_address);
-    m.drive_optional(ports.m_axi_rready, chip.m_axi_rready);
+    masters.iter().for_each(|prefix| chip.pass_through(prefix));
     ports.finish()
 }

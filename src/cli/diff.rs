@@ -53,6 +53,9 @@ pub struct Arguments {
     /// For a chip on AXI: how often its memory holds each channel up
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u64).range(0..=DiffOptions::MOST_DRAM_STALLS))]
     dram_stalls: u64,
+    /// For a chip with several cores: let them share one bus
+    #[arg(long)]
+    dram_shared: bool,
     /// Write the cycle profile of a passing run to profile.csv in this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -73,6 +76,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         over_link: arguments.over_link,
         dram_latency: arguments.dram_latency,
         dram_stalls: arguments.dram_stalls,
+        dram_shared: arguments.dram_shared,
         profile_folder: arguments.out,
     };
     let diff = chip.diff(&options, shown())?;

@@ -57,6 +57,16 @@ fn print(config: &Config, estimate: &Estimate) {
         rounded(estimate.cycles_per_token),
         percent(estimate.utilization)
     );
+    if let Some(on_one_bus) = estimate.cycles_per_token_on_one_bus {
+        let cores = estimate.cores;
+        say!(
+            "           That is with a bus for each of {cores} cores; {} if they share one",
+            rounded(on_one_bus)
+        );
+        if config.train.batch < cores {
+            say!("           Some cores get no example: raise train.batch to {cores}");
+        }
+    }
     say!(
         "Limit      {limit} (arithmetic {}, memory {}, latency {})",
         percent(shares.arithmetic),

@@ -21,6 +21,8 @@ pub const MAX_INSTRUCTIONS: usize = 1 << 16;
 /// A stored config for a chip on AXI may have this `hardware.instructions`, and must still open.
 const MAX_STORED_INSTRUCTIONS: usize = 1 << 22;
 const MAX_BATCH: usize = 4096;
+/// An instruction names a core in four bits.
+pub const MAX_CORES: usize = 16;
 const MAX_MULTIPLIERS: usize = 4096;
 pub const MAX_OPERAND_BITS: u32 = 24;
 const MAX_NAME_LENGTH: usize = 64;
@@ -236,6 +238,12 @@ fn check_hardware(hardware: &Hardware) -> Checked {
             )
         })?;
     }
+    within("hardware.cores", hardware.cores, 1..=MAX_CORES)?;
+    require(hardware.cores == 1 || hardware.memory == Memory::Axi, &["hardware.cores"], || {
+        "only a chip on AXI can have several cores: leave hardware.cores out, or set hardware.memory = \"axi\" and \
+         numerics.format = \"mxint8\""
+            .into()
+    })?;
     within("hardware.logarithms", hardware.logarithms, 1..=64)?;
     within("hardware.rams", hardware.rams, 1..=3)?;
     within("hardware.memory_bytes", hardware.memory_bytes, 1..=hardware.memory.most_bytes())?;

@@ -19,7 +19,7 @@ mod suggest;
 mod value;
 mod write;
 
-pub use check::{MAX_DIMENSION, MAX_INSTRUCTIONS, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
+pub use check::{MAX_CORES, MAX_DIMENSION, MAX_INSTRUCTIONS, MAX_OPERAND_BITS, MAX_RATE, MAX_STEPS, TILES};
 pub use data::*;
 pub use families::{FAMILIES, FamilyName, ModelFamily, PoolerActivation};
 pub use head::{Task, TaskHead};

@@ -153,6 +153,8 @@ table!(Train {
 table!(Hardware {
     name: String = "tapegrad".into(),
     multipliers: usize = 16,
+    /// On AXI: the cores that share a step's examples. Each has `multipliers`, and an AXI master of its own.
+    cores: usize = 1,
     /// Columns of the array, or on AXI the vector unit's lanes: a power of two. Chosen from `multipliers` when left out.
     lanes: Option<usize> = None,
     /// Logarithm units, a power of two that the lanes share. Chosen from the optimizer when left out.

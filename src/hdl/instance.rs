@@ -73,6 +73,18 @@ impl<'m> Instance<'m> {
         self
     }
 
+    /// Makes each port whose name starts with `prefix` a port of the parent too, under the same name.
+    #[track_caller]
+    pub fn pass_through(self, prefix: &str) {
+        for port in self.definition().ports().iter().filter(|port| port.name.starts_with(prefix)) {
+            if port.direction == Direction::Input {
+                self.connect(&port.name, self.module.input(&port.name, port.ty));
+            } else {
+                self.module.output(&port.name, self.output(&port.name));
+            }
+        }
+    }
+
     /// An output, which may be used before the inputs are connected.
     #[track_caller]
     pub fn output(self, port: impl AsRef<str>) -> Signal<'m> {

@@ -61,11 +61,11 @@ impl Module {
 
     /// Puts the Verilog attribute `(* name = "value" *)` on a port, for a vendor's tools to read.
     #[track_caller]
-    pub(crate) fn attribute(&self, port: Signal<'_>, name: &'static str, value: &'static str) {
+    pub(crate) fn attribute(&self, port: Signal<'_>, name: &'static str, value: &str) {
         let id = self.own(port);
         let mut netlist = self.edit();
         match netlist.ports.iter_mut().find(|port| port.id == id) {
-            Some(port) => port.attributes.push((name, value)),
+            Some(port) => port.attributes.push((name, value.into())),
             None => netlist.report(format!("the attribute {name} is on a signal that is no port")),
         }
     }

@@ -80,7 +80,7 @@ pub(super) struct PortNode {
     pub direction: Direction,
     pub comments: Vec<String>,
     /// The name and the value of each Verilog attribute.
-    pub attributes: Vec<(&'static str, &'static str)>,
+    pub attributes: Vec<(&'static str, String)>,
 }
 
 #[derive(Default)]

@@ -50,6 +50,21 @@ impl Module {
         netlist.left_unread.insert(id, newest_node);
     }
 
+    /// Adds an input for each of a bundle's `fields`, where `ports!` cannot know the prefix.
+    #[track_caller]
+    pub(crate) fn bundle_inputs<'m, T: Signals<'m>>(&'m self, prefix: &str, fields: Vec<BundleField>) -> T {
+        declare(self, PortDeclaration::of(Direction::Input, prefix, &[], fields));
+        inputs(self, prefix)
+    }
+
+    /// Adds an output for each field of `bundle`, where `ports!` cannot know the prefix.
+    #[track_caller]
+    pub(crate) fn bundle_outputs<'m>(&'m self, prefix: &str, bundle: impl Signals<'m>) {
+        for (name, signal) in bundle.list(prefix) {
+            self.output(name, signal);
+        }
+    }
+
     /// Drives an optional output from an optional value. It is a mistake if only one of the two exists.
     #[track_caller]
     pub fn drive_optional<'m, T: Signals<'m>>(&self, port: Option<OutputPort<'m, T>>, value: Option<T>) {

@@ -266,6 +266,12 @@ macro_rules! __hdl_ports {
                 self
             }
 
+            /// Makes each port whose name starts with `prefix` a port of the parent too, under the same name.
+            #[track_caller]
+            pub fn pass_through(self, prefix: &str) {
+                self.instance.pass_through(prefix);
+            }
+
             /// Connects the instance's `clk` to another signal than the parent's clock.
             #[track_caller]
             pub fn connect_clock(self, clock: $crate::hdl::Signal<'m>) {

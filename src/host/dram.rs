@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::error::refuse;
+use crate::{chip::bus_ports::master_prefixes, error::refuse};
 
 /// Its module is named `dram`.
 pub const MODEL: &str = include_str!("../../tb/dram.v");
@@ -28,29 +28,36 @@ pub struct Wiring {
     pub chip_ports: String,
 }
 
-/// Connects a memory of at least `bytes` to a bus of `bits`. The model is `module`, and `reset` names its reset.
-pub fn wiring(module: &str, reset: &str, bits: u32, bytes: usize) -> Result<Wiring> {
+/// Connects a memory of at least `bytes` to a bus of `bits` for each of so many `cores`.
+/// The model is `module`, and `reset` names its reset.
+pub fn wiring(module: &str, reset: &str, bits: u32, cores: usize, bytes: usize) -> Result<Wiring> {
     if bytes > MOST_BYTES {
         refuse!(
             "the model needs {bytes} bytes of memory, and a simulated DRAM holds {MOST_BYTES}: lower model.context, or \
              use --engine golden"
         );
     }
+    let prefixes = master_prefixes(cores);
     let mut wires = String::new();
     let mut model_ports = String::new();
-    let mut chip_ports = "\n        .m_axi_rid(1'b0), .m_axi_bid(1'b0),".to_owned();
+    let mut chip_ports = String::new();
     for (name, width) in PORTS.split_whitespace().filter_map(|port| port.split_once(':')) {
         let of_bus = if name == "wstrb" { bits / 8 } else { bits };
-        let width = width.parse().ok().filter(|&width| width > 0).unwrap_or(of_bus);
-        wires += &format!("    wire [{}:0] {name};\n", width - 1);
+        let width = width.parse().ok().filter(|&width| width > 0).unwrap_or(of_bus) as usize;
+        wires += &format!("    wire [{}:0] {name};\n", cores * width - 1);
         model_ports += &format!(",\n        .{name}({name})");
-        chip_ports += &format!("\n        .m_axi_{name}({name}),");
+        for (core, prefix) in prefixes.iter().enumerate() {
+            chip_ports += &format!("\n        .{prefix}{name}({name}[{}+:{width}]),", core * width);
+        }
     }
-    for unused in ["arid", "arlock", "arcache", "arprot", "awid", "awlock", "awcache", "awprot"] {
-        chip_ports += &format!("\n        .m_axi_{unused}(),");
+    for prefix in prefixes {
+        chip_ports += &format!("\n        .{prefix}rid(1'b0), .{prefix}bid(1'b0),");
+        for unused in ["arid", "arlock", "arcache", "arprot", "awid", "awlock", "awcache", "awprot"] {
+            chip_ports += &format!("\n        .{prefix}{unused}(),");
+        }
     }
     let bytes = bytes.max(FEWEST_BYTES).next_power_of_two();
-    let parameters = format!(".BASE(32'h{BASE:x}), .BYTES(32'h{bytes:x}), .BITS({bits})");
+    let parameters = format!(".BASE(32'h{BASE:x}), .BYTES(32'h{bytes:x}), .BITS({bits}), .PORTS({cores})");
     let instance = format!(
         "{wires}    {module} #({parameters}) dram (\n        .clk(clk), .reset({reset}){model_ports}\n    );"
     );

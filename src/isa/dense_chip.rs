@@ -1,4 +1,4 @@
-//! A chip with a dense core: all that its Verilog depends on, and the form in which `chip.toml` stores it.
+//! A chip with dense cores: all that its Verilog depends on, and the form in which `chip.toml` stores it.
 //!
 //! The *ID* is a 16-bit hash of the core's sizes, by which a chip refuses a program that was compiled for another.
 
@@ -11,7 +11,7 @@ use super::{
     rules::{Impossible, require},
 };
 use crate::{
-    config::{Memory, NumberFormat, Numerics, ProcessName},
+    config::{MAX_CORES, Memory, NumberFormat, Numerics, ProcessName},
     numerics::mx::{BLOCK_LENGTH, Element},
 };
 
@@ -40,14 +40,29 @@ pub struct DenseDescription {
     pub lanes: usize,
     pub scratchpad_bytes: usize,
     pub bus_bits: u32,
+    #[serde(default = "one_core", skip_serializing_if = "is_one_core")]
+    pub cores: usize,
+}
+
+fn one_core() -> usize {
+    1
+}
+
+fn is_one_core(cores: &usize) -> bool {
+    *cores == 1
 }
 
 impl DenseChip {
     /// The widths that the AXI master's data may have.
     pub const BUS_BITS: [u32; 4] = [32, 64, 128, 256];
 
+    /// The sizes of each core.
     pub fn core(&self) -> &DenseCore {
         &self.core
+    }
+
+    pub fn cores(&self) -> usize {
+        self.description.cores
     }
 
     pub fn description(&self) -> &DenseDescription {
@@ -64,7 +79,8 @@ impl DenseChip {
         // The pattern has no `..`, so a new size of the core must be hashed too.
         let DenseCore { element, cells, lanes, lines, bus_bits } = self.core;
         let numbers = [DENSE_ISA_VERSION as usize, element as usize, cells, lanes, lines, bus_bits as usize];
-        id_from(&Sha256::digest(numbers.map(|number| (number as u64).to_le_bytes()).as_flattened()))
+        let one_core = numbers.map(|number| (number as u64).to_le_bytes());
+        id_from(&Sha256::digest(one_core.as_flattened().repeat(self.cores())))
     }
 
     /// The bytes of one line of the scratchpad, on a core with so many lanes.
@@ -97,6 +113,7 @@ impl DenseDescription {
             "the scratchpad is whole lines, within their limits",
         )?;
         require(DenseChip::BUS_BITS.contains(&bus_bits), "the bus has one of the known widths")?;
+        require((1..=MAX_CORES).contains(&self.cores), "the cores are within their limit")?;
         Ok(DenseChip {
             description: self.clone(),
             core: DenseCore { element, cells, lanes, lines, bus_bits },
@@ -114,7 +131,7 @@ mod tests {
     fn the_id_covers_every_key_but_the_name_the_process_and_the_clock() {
         let table: Table =
             "name = 'x'\nmemory = 'axi'\nprocess = 'ihp-sg13g2'\nclock_mhz = 50.0\nformat = 'mxint8'\n\
-                            multipliers = 256\nlanes = 4\nscratchpad_bytes = 65536\nbus_bits = 64"
+                            multipliers = 256\nlanes = 4\nscratchpad_bytes = 65536\nbus_bits = 64\ncores = 2"
                 .parse()
                 .unwrap();
         let chip = |table: &Table| table.clone().try_into::<DenseDescription>().unwrap().to_chip();

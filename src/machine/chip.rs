@@ -55,11 +55,18 @@ impl Chip {
         self.fixed().map_or_else(|| format!("{}_top", self.name()), FixedChip::top_name)
     }
 
-    /// The multiply-adds of a cycle.
+    pub fn cores(&self) -> usize {
+        match self {
+            Self::Fixed(_) => 1,
+            Self::Dense(chip) => chip.cores(),
+        }
+    }
+
+    /// The multiply-adds of a cycle, in all cores together.
     pub fn multipliers(&self) -> usize {
         match self {
             Self::Fixed(chip) => chip.multipliers(),
-            Self::Dense(chip) => chip.core().multipliers(),
+            Self::Dense(chip) => chip.cores() * chip.core().multipliers(),
         }
     }
 
@@ -71,8 +78,13 @@ impl Chip {
             }
             Self::Dense(chip) => {
                 let sizes = chip.description();
+                let cores = if sizes.cores > 1 {
+                    format!("{} cores, each with ", sizes.cores)
+                } else {
+                    String::new()
+                };
                 format!(
-                    "{} {} multipliers, a vector unit {} wide, {} KiB of scratchpad and a {}-bit bus",
+                    "{cores}{} {} multipliers, a vector unit {} wide, {} KiB of scratchpad and a {}-bit bus",
                     sizes.multipliers,
                     sizes.format,
                     sizes.lanes,
@@ -141,7 +153,7 @@ impl Chip {
     pub fn build(&self) -> Result<Definition> {
         Ok(match self {
             Self::Fixed(chip) => of(chip).build(chip)?,
-            Self::Dense(chip) => dense::hardware::top(self.name(), chip.id(), chip.core())?,
+            Self::Dense(chip) => dense::hardware::top(self.name(), chip.id(), chip.core(), chip.cores())?,
         })
     }
 
@@ -184,7 +196,7 @@ impl Chip {
         match self {
             Self::Fixed(chip) => of(chip).peak_bytes_per_cycle(chip),
             // Reads and writes have a channel each.
-            Self::Dense(chip) => 2.0 * chip.core().bus_bytes() as f64,
+            Self::Dense(chip) => 2.0 * (chip.cores() * chip.core().bus_bytes()) as f64,
         }
     }
 
@@ -198,7 +210,7 @@ impl Chip {
     pub fn probes(&self) -> String {
         match self {
             Self::Fixed(chip) => of(chip).probes(chip),
-            Self::Dense(chip) => dense::probes(chip.core()),
+            Self::Dense(chip) => dense::probes(chip),
         }
     }
 }

@@ -128,7 +128,7 @@ fn compile_dense(
     graph: &Graph,
     chip: DenseChip,
 ) -> Result<Program> {
-    let program = dense::compile(graph, chip.core(), dense::queue_slots(config)?)?;
+    let program = dense::compile(graph, chip.core(), chip.cores(), dense::queue_slots(config)?)?;
     if let Some(most) = config.hardware.memory_bytes.filter(|&most| program.memory_bytes() > most) {
         refuse!(
             "the model needs {} bytes of memory, and hardware.memory_bytes is {most}: raise it, leave it out, or make \

@@ -1,6 +1,13 @@
 //! A compiled program of either arithmetic, for the callers that need not know which.
 
-use super::{Chip, Cycles, dense::DenseProgram, kind::Pace, of};
+use std::collections::BTreeMap;
+
+use super::{
+    Chip, Cycles,
+    dense::{Buses, DenseProgram},
+    kind::Pace,
+    of,
+};
 use crate::{
     compiler::{Entry, FixedProgram, Section},
     graph::Graph,
@@ -97,11 +104,17 @@ impl Program {
         }
     }
 
-    /// The cycles of a step of `batch` examples, each of `length` tokens.
-    pub fn step_cycles(&self, length: usize, batch: usize) -> Cycles {
+    /// The mean cycles of a step. `lengths` has the tokens of each example of some steps, `batch` to a step.
+    pub fn mean_step_cycles(&self, lengths: &[usize], batch: usize, buses: Buses) -> Cycles {
         match self {
-            Self::Fixed(program) => program.step_cycles(length, batch),
-            Self::Dense(_, program) => program.step_cycles(length, batch),
+            Self::Fixed(program) => {
+                let mut counts = BTreeMap::<usize, f64>::new();
+                lengths.iter().for_each(|&length| *counts.entry(length).or_default() += 1.0);
+                let weighted =
+                    |(length, count)| program.step_cycles(length, batch) * (count / lengths.len() as f64);
+                counts.into_iter().map(weighted).sum()
+            }
+            Self::Dense(_, program) => program.mean_step_cycles(lengths, batch, buses),
         }
     }
 
@@ -113,7 +126,11 @@ impl Program {
         const FEWEST: u64 = 10_000;
         match self {
             Self::Fixed(program) => program.most_cycles(length),
-            Self::Dense(_, program) => FEWEST + MARGIN * program.step_cycles(length, 1).total() as u64,
+            Self::Dense(_, program) => {
+                // Several cores may have one bus between them, and then gain nothing from each other.
+                let cycles = program.mean_step_cycles(&[length], 1, Buses::OneShared).total() as u64;
+                FEWEST * program.cores as u64 + MARGIN * cycles
+            }
         }
     }
 
@@ -128,7 +145,8 @@ impl Program {
             Self::Dense(chip, program) => {
                 /// A cell of 32 multipliers is one small loop to a simulator, but it takes long to compile.
                 const MULTIPLIERS_A_CELL: u64 = 4;
-                program.step_cycles(length, 1).total() as u64 * chip.core().cells as u64 * MULTIPLIERS_A_CELL
+                let cycles = program.mean_step_cycles(&[length], 1, Buses::OneEach).total() as u64;
+                cycles * chip.core().cells as u64 * MULTIPLIERS_A_CELL
             }
         }
     }

@@ -113,7 +113,9 @@ pub(super) fn start(
         _ => profile::probe(program),
     };
     let simulation = chip.simulation();
-    let memory = chip.bus_bits().map(|bits| dram::wiring("dram", "chip_reset", bits, program.memory_bytes()));
+    let memory = chip
+        .bus_bits()
+        .map(|bits| dram::wiring("dram", "chip_reset", bits, chip.cores(), program.memory_bytes()));
     let memory = memory.transpose()?.unwrap_or_default();
     let bench = if chip.link() == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }
         .replace("__ADDRESS_BITS__", &program.word_address_bits().to_string())

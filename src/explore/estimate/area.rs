@@ -31,7 +31,7 @@ pub fn count_parts(chip: &Chip) -> Result<ChipParts> {
     let mut instances = census(&top);
     let mut units = UnitParts::new();
     for Counted { path, definition, parts, .. } in &mut instances {
-        let unit = path.iter().find(|name| *name != "core").map_or("glue", String::as_str);
+        let unit = path.iter().find(|name| !name.starts_with("core")).map_or("glue", String::as_str);
         for (&part, count) in parts.get_or_insert_with(|| hand_written(definition)).iter() {
             *units.entry(unit.into()).or_default().entry(part).or_default() += count;
         }

@@ -14,7 +14,7 @@ use crate::{
     fpga::Resources,
     graph::Graph,
     isa::Link,
-    machine::{self, Chip, Cycles, Program, compile_for_estimate},
+    machine::{self, Chip, Cycles, Program, compile_for_estimate, dense::Buses},
     process::{self, RamMacro, ShuttleTiles, TileContents},
 };
 
@@ -28,9 +28,14 @@ pub struct Estimate {
     pub parameters: u64,
     /// How much of the chip's memory the program, the model and its examples need.
     pub memory_bytes: usize,
+    /// Those of all cores together.
     pub multipliers: usize,
+    pub cores: usize,
     pub clock_mhz: f64,
+    /// Several cores each have a bus of their own here.
     pub cycles_per_token: f64,
+    /// With several cores: the same if they share one bus.
+    pub cycles_per_token_on_one_bus: Option<f64>,
     /// The shares of `cycles_per_token` that go to arithmetic, memory and latency.
     pub cycle_shares: Cycles,
     pub limit: Limit,
@@ -112,15 +117,19 @@ fn estimate(
     let chip = &program.chip();
     let batch = config.train.batch;
     let process = process::of(chip.process());
-    let lengths = length_shares(config, dataset);
-    let mean =
-        |of: &dyn Fn(usize) -> f64| lengths.iter().map(|&(length, share)| share * of(length)).sum::<f64>();
-    let tokens_per_example = mean(&|length| length as f64);
-    let multiply_adds = mean(&|length| graph.useful_multiply_adds(length) as f64) / tokens_per_example;
+    let lengths = first_lengths(config, dataset);
+    let tokens = lengths.iter().sum::<usize>() as f64;
+    let tokens_per_example = tokens / lengths.len() as f64;
+    let mut of_length = BTreeMap::new();
+    let useful = |&length: &usize| {
+        *of_length.entry(length).or_insert_with(|| graph.useful_multiply_adds(length) as f64)
+    };
+    let multiply_adds = lengths.iter().map(useful).sum::<f64>() / tokens;
 
-    let per_step: Cycles =
-        lengths.iter().map(|&(length, share)| program.step_cycles(length, batch) * share).sum();
-    let per_token = per_step * (1.0 / (tokens_per_example * batch as f64));
+    let tokens_per_step = tokens_per_example * batch as f64;
+    let per_step = program.mean_step_cycles(&lengths, batch, Buses::OneEach);
+    let on_one_bus = (chip.cores() > 1).then(|| program.mean_step_cycles(&lengths, batch, Buses::OneShared));
+    let per_token = per_step * (1.0 / tokens_per_step);
     let cycles_per_token = per_token.total();
     let hertz = chip.clock_mhz() * 1e6;
 
@@ -139,8 +148,10 @@ fn estimate(
         parameters: config.model.parameter_count(),
         memory_bytes: program.memory_bytes(),
         multipliers: chip.multipliers(),
+        cores: chip.cores(),
         clock_mhz: chip.clock_mhz(),
         cycles_per_token,
+        cycles_per_token_on_one_bus: on_one_bus.map(|step| step.total() / tokens_per_step),
         cycle_shares: per_token * (1.0 / cycles_per_token),
         limit: Limit::of(per_token),
         utilization: multiply_adds / (cycles_per_token * chip.multipliers() as f64),
@@ -168,16 +179,16 @@ fn estimate(
     }
 }
 
-/// Each length that the run's examples have, with the share of examples that have it.
-fn length_shares(config: &Config, dataset: &Dataset) -> Vec<(usize, f64)> {
-    let examples = (config.train.steps * config.train.batch as u64).min(MOST_EXAMPLES);
+/// The length of each example of the run's first steps.
+fn first_lengths(config: &Config, dataset: &Dataset) -> Vec<usize> {
+    let batch = config.train.batch as u64;
+    let steps = config.train.steps.min(MOST_EXAMPLES / batch).max(1);
     let mut example = Example::default();
-    let mut counts = BTreeMap::<usize, f64>::new();
-    for number in 0..examples {
+    let length = |number| {
         dataset.fill_training(config.train.seed, number, &mut example);
-        *counts.entry(example.length()).or_default() += 1.0;
-    }
-    counts.into_iter().map(|(length, count)| (length, count / examples as f64)).collect()
+        example.length()
+    };
+    (0..steps * batch).map(length).collect()
 }
 
 impl Limit {

@@ -90,7 +90,8 @@ fn bench_files(job: Workload, program: &Program, values: Value) -> Result<Vec<(S
         Program::Fixed(program) => fixed_vectors::vectors(&run, program)?,
         Program::Dense(chip, program) => {
             let module = format!("{name}_dram");
-            wiring = dram::wiring(&module, "reset", chip.core().bus_bits, program.memory_bytes())?;
+            wiring =
+                dram::wiring(&module, "reset", chip.core().bus_bits, chip.cores(), program.memory_bytes())?;
             files.push((format!("bench/{module}.v"), standalone_dram(&module)));
             dense_vectors::vectors(&run, chip.id(), program)?
         }
@@ -106,7 +107,8 @@ fn bench_files(job: Workload, program: &Program, values: Value) -> Result<Vec<(S
 fn standalone_dram(module: &str) -> String {
     dram::MODEL
         .replace("`timescale 1ps / 1ps", "// verilator lint_off TIMESCALEMOD\n// verilator lint_off WIDTH")
-        .replace("module dram", &format!("module {module}"))
+        .replace("module dram #", &format!("module {module} #"))
+        .replace("dram_port", &format!("{module}_port"))
         .replace("$finish", "$fatal(1)")
 }
 
@@ -137,6 +139,7 @@ fn template_values(chip: &Chip, program: &Program) -> Value {
         has_bench => !has_spi,
         address_bits => program.word_address_bits(),
         bus_bits => chip.bus_bits(),
+        cores => chip.cores(),
         instruction_bytes => program.instruction_bytes(),
         queue => program.queue_slots(),
         most_saturations => chip.most_saturations(),

@@ -53,8 +53,13 @@ impl DenseCore {
         }
     }
 
+    /// The scratchpad's size.
+    pub fn halfwords(&self) -> usize {
+        self.banks() * self.lines
+    }
+
     pub fn scratchpad_bytes(&self) -> usize {
-        2 * self.banks() * self.lines
+        2 * self.halfwords()
     }
 
     pub fn bus_bytes(&self) -> usize {

@@ -7,8 +7,8 @@
 //! A field that holds a Rust enum has the number of its variant, counted from zero.
 
 use super::{
-    Command, ControlFlow, Extent, Factor, Multiply, Operation, Source, Strided, Transfer, Vector, VectorLoop,
-    VectorTerm, Window,
+    Command, ControlFlow, Coordination, Extent, Factor, Multiply, Operation, Source, Strided, Transfer,
+    Vector, VectorLoop, VectorTerm, Window,
 };
 
 pub const INSTRUCTION_BYTES: usize = 64;
@@ -34,6 +34,12 @@ pub enum Opcode {
     EndExample,
     EndStep,
     Halt,
+    // Only a chip with several cores knows the rest.
+    JumpUnlessCore,
+    JumpUnlessTurn,
+    MoveSpill,
+    Barrier,
+    AwaitStores,
 }
 
 /// Declares a module with a constant for each field, packed from the bit `$low` on, and `END`, the bit after them.
@@ -85,6 +91,10 @@ pub mod fields {
         IS_AT_LAST_POSITION: 1, HAS_IDS: 1, IDS: 32, HAS_SCALES: 1, SCALES: 32,
     }
     layout! {
+        /// What only a chip with several cores reads of a transfer.
+        shared_transfer from super::transfer::END; IS_SPILL: 1,
+    }
+    layout! {
         multiply from super::header::END;
         A: super::factor::END, B: super::factor::END, ROWS: super::extent::END, COLUMNS: super::extent::END,
         DEPTH: super::extent::END, MASK: 2, SET: 1, ACCUMULATES: 1,
@@ -100,15 +110,16 @@ pub mod fields {
         control from super::header::END;
         TARGET: 26, MODE: 2, QUEUE: 32, QUEUE_BITS: 5, SLOT_BITS: 5, CONTEXT: 16,
     }
+    layout! { coordination from super::control::END; CORE: 4, OFFSET: 32, STORES: super::control::TARGET.bits, }
 }
 
 // No instruction's fields reach its checksum.
 const _: () = {
     let bits = u8::BITS * CHECKED_BYTES as u32;
-    assert!(fields::transfer::END <= bits);
+    assert!(fields::shared_transfer::END <= bits);
     assert!(fields::multiply::END <= bits);
     assert!(fields::vector::END <= bits);
-    assert!(fields::control::END <= bits);
+    assert!(fields::coordination::END <= bits);
 };
 
 /// A field with its value.
@@ -210,6 +221,7 @@ fn transfer(transfer: &Transfer) -> Vec<Setting> {
         set(IDS, transfer.ids.unwrap_or(0)),
         set(HAS_SCALES, transfer.scales.is_some()),
         set(SCALES, transfer.scales.unwrap_or(0)),
+        set(fields::shared_transfer::IS_SPILL, transfer.is_spill),
     ]
 }
 
@@ -270,5 +282,19 @@ fn control(flow: ControlFlow) -> (Opcode, Vec<Setting>) {
         ControlFlow::EndExample { target } => (Opcode::EndExample, vec![set(TARGET, target)]),
         ControlFlow::EndStep { target } => (Opcode::EndStep, vec![set(TARGET, target)]),
         ControlFlow::Halt => (Opcode::Halt, Vec::new()),
+        ControlFlow::Coordinate(coordination) => coordinate(coordination),
+    }
+}
+
+fn coordinate(coordination: Coordination) -> (Opcode, Vec<Setting>) {
+    use fields::{control::TARGET, coordination::*};
+    match coordination {
+        Coordination::JumpUnlessCore { core, target } => {
+            (Opcode::JumpUnlessCore, vec![set(CORE, core), set(TARGET, target)])
+        }
+        Coordination::JumpUnlessTurn { target } => (Opcode::JumpUnlessTurn, vec![set(TARGET, target)]),
+        Coordination::MoveSpill { offset } => (Opcode::MoveSpill, vec![set(OFFSET, offset)]),
+        Coordination::Barrier => (Opcode::Barrier, Vec::new()),
+        Coordination::AwaitStores { count } => (Opcode::AwaitStores, vec![set(STORES, count)]),
     }
 }

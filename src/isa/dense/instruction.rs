@@ -3,7 +3,7 @@
 //! The host writes each example into a *slot* of a queue in the chip's memory. The sequencer keeps the number of the
 //! current slot, and the [`SlotHeader`] that it last read.
 
-use super::{Multiply, Transfer, Vector};
+use super::{Coordination, Multiply, Transfer, Vector};
 
 /// One instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +43,18 @@ impl Operation {
             Self::Vector(_) => Some(Unit::Vector),
             Self::Control(_) => None,
         }
+    }
+
+    /// The count of a [`Coordination::AwaitStores`].
+    pub fn awaited_stores(&self) -> Option<usize> {
+        match *self {
+            Self::Control(ControlFlow::Coordinate(Coordination::AwaitStores { count })) => Some(count),
+            _ => None,
+        }
+    }
+
+    pub fn is_barrier(&self) -> bool {
+        *self == Self::Control(ControlFlow::Coordinate(Coordination::Barrier))
     }
 }
 
@@ -118,6 +130,7 @@ pub enum ControlFlow {
         target: usize,
     },
     Halt,
+    Coordinate(Coordination),
 }
 
 /// The first eight bytes of a slot: four numbers of 16 bits, of which the last is [`Self::MARK`].

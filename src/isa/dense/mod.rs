@@ -12,6 +12,7 @@
 //! The sequencer fetches instructions in order, and puts each in the queue of its unit. A unit starts and finishes
 //! its own instructions in order. Nothing else orders them but their [`Waits`], which the compiler works out.
 
+mod coordination;
 mod core;
 mod encoding;
 mod instruction;
@@ -23,6 +24,7 @@ mod vector;
 mod window;
 
 pub use self::{
+    coordination::Coordination,
     core::DenseCore,
     encoding::{BitField, INSTRUCTION_BYTES, Opcode, fields},
     instruction::{Command, ControlFlow, Extent, Operation, RunMode, SlotHeader, Unit, Waits},

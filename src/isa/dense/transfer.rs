@@ -21,6 +21,8 @@ pub struct Transfer {
     pub pitch: usize,
     /// Whether `address` counts from the current slot, and not from the start of the chip's memory.
     pub is_in_slot: bool,
+    /// Whether the bytes are among those of which each core has its own. `address` is then that of core 0.
+    pub is_spill: bool,
     /// Whether the example's last position is added to each row's index.
     pub is_at_last_position: bool,
     /// For a load from a table: where an array of 32-bit ids lies in the current slot. The row's index then chooses

@@ -37,6 +37,7 @@ pub fn describe(config: &Config) -> Result<DenseChip> {
         lanes,
         scratchpad_bytes: scratchpad_bytes(hardware, cells, lanes)?,
         bus_bits: bus_bits(hardware, cells)?,
+        cores: hardware.cores,
     };
     Ok(description.to_chip().map_err(|impossible| Failure::Input(impossible.to_string()))?)
 }

@@ -7,6 +7,8 @@ use crate::isa::dense::{
 
 /// The cycles from a request on the bus to its data, which `estimate` assumes.
 pub const ROUND_TRIP: u64 = 40;
+/// A control instruction reads a slot's header, or the instruction that it jumps to.
+pub const CONTROL_CYCLES: usize = ROUND_TRIP as usize + LOAD_LATENCY;
 /// The cycles that an instruction with an empty loop spends at the head of its queue.
 const SKIP: usize = 2;
 /// A load from a table reads so many ids in one request.
@@ -61,8 +63,7 @@ impl Timing {
                 let work = core.vector_work(vector, length);
                 Self::new(work.cycles, VECTOR_LATENCY, work.reads, work.writes)
             }
-            // It reads a slot's header, or the instruction that it jumps to.
-            Operation::Control(_) => Self::new(round_trip + LOAD_LATENCY, 0, 0, 0),
+            Operation::Control(_) => Self::new(CONTROL_CYCLES, 0, 0, 0),
         }
     }
 

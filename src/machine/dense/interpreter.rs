@@ -27,6 +27,15 @@ pub struct Interpreter {
     pub saturations: u64,
 }
 
+/// How far a run has come.
+pub struct Run {
+    /// The index of the next instruction.
+    pub counter: usize,
+    pub mode: RunMode,
+    /// The steps that are left.
+    pub steps: u64,
+}
+
 impl Interpreter {
     /// The scratchpad and the accumulators start as NaN, so that a read of what nothing wrote shows in the results.
     pub fn new(core: DenseCore, memory: Vec<u8>) -> Self {
@@ -43,45 +52,45 @@ impl Interpreter {
     }
 
     /// Runs `program` from its start until it halts. It panics where a chip would fault.
-    pub fn run(&mut self, program: &[Command], mode: RunMode, mut steps: u64) {
-        let mut counter = 0;
-        loop {
-            let operation = program[counter].operation;
-            counter += 1;
-            match operation {
-                Operation::Load(transfer) => self.load(&transfer),
-                Operation::Store(transfer) => self.store(&transfer),
-                Operation::Multiply(multiply) => self.multiply(&multiply),
-                Operation::Vector(vector) => self.vector(&vector),
-                Operation::Control(ControlFlow::Jump { mode: wanted, target }) if wanted == mode => {
-                    counter = target
-                }
-                Operation::Control(ControlFlow::BeginExample { queue, queue_bits, slot_bits, context }) => {
-                    self.slot_address = queue + ((self.slot % (1 << queue_bits)) << slot_bits);
-                    let [length, key, ends_step, mark] =
-                        [0, 2, 4, 6].map(|byte| self.halfword(self.slot_address + byte));
-                    assert!(
-                        mark == SlotHeader::MARK && (1..=context).contains(&length.into()),
-                        "a blank slot"
-                    );
-                    self.header = SlotHeader { length, key, ends_step: ends_step % 2 == 1 };
-                }
-                Operation::Control(ControlFlow::EndExample { target }) if !self.header.ends_step => {
-                    self.slot += 1;
-                    counter = target;
-                }
-                Operation::Control(ControlFlow::EndStep { target }) => {
-                    self.slot += 1;
-                    steps -= 1;
-                    if steps == 0 {
-                        return;
-                    }
-                    counter = target;
-                }
-                Operation::Control(ControlFlow::Halt) => return,
-                Operation::Control(ControlFlow::Jump { .. } | ControlFlow::EndExample { .. }) => {}
+    pub fn run(&mut self, program: &[Command], mode: RunMode, steps: u64) {
+        let mut run = Run { counter: 0, mode, steps };
+        while self.execute(program[run.counter].operation, &mut run) {}
+    }
+
+    /// Carries out one instruction, and gives whether the run goes on. What involves other cores is left to the caller.
+    pub fn execute(&mut self, operation: Operation, run: &mut Run) -> bool {
+        run.counter += 1;
+        match operation {
+            Operation::Load(transfer) => self.load(&transfer),
+            Operation::Store(transfer) => self.store(&transfer),
+            Operation::Multiply(multiply) => self.multiply(&multiply),
+            Operation::Vector(vector) => self.vector(&vector),
+            Operation::Control(ControlFlow::Jump { mode, target }) if mode == run.mode => {
+                run.counter = target
             }
+            Operation::Control(ControlFlow::BeginExample { queue, queue_bits, slot_bits, context }) => {
+                self.slot_address = queue + ((self.slot % (1 << queue_bits)) << slot_bits);
+                let [length, key, ends_step, mark] =
+                    [0, 2, 4, 6].map(|byte| self.halfword(self.slot_address + byte));
+                assert!(mark == SlotHeader::MARK && (1..=context).contains(&length.into()), "a blank slot");
+                self.header = SlotHeader { length, key, ends_step: ends_step % 2 == 1 };
+            }
+            Operation::Control(ControlFlow::EndExample { target }) if !self.header.ends_step => {
+                self.slot += 1;
+                run.counter = target;
+            }
+            Operation::Control(ControlFlow::EndStep { target }) => {
+                self.slot += 1;
+                run.steps -= 1;
+                run.counter = target;
+                return run.steps > 0;
+            }
+            Operation::Control(ControlFlow::Halt) => return false,
+            Operation::Control(
+                ControlFlow::Jump { .. } | ControlFlow::EndExample { .. } | ControlFlow::Coordinate(_),
+            ) => {}
         }
+        true
     }
 
     fn length(&self) -> usize {

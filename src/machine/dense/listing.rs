@@ -6,7 +6,8 @@ use super::{DenseEntry, DenseProgram, Home};
 use crate::{
     graph::TensorId,
     isa::dense::{
-        Addition, Combine, Extent, INSTRUCTION_BYTES, Operation, Source, Unit, Vector, VectorTerm, Waits,
+        Addition, Combine, ControlFlow, Extent, INSTRUCTION_BYTES, Operation, Source, Unit, Vector,
+        VectorTerm, Waits,
     },
 };
 
@@ -104,6 +105,7 @@ impl DenseProgram {
                 indices(vector.outer),
                 indices(vector.inner)
             ),
+            Operation::Control(ControlFlow::Coordinate(coordination)) => format!("{coordination:?}"),
             Operation::Control(flow) => format!("{flow:?}"),
         }
     }

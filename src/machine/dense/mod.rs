@@ -19,8 +19,7 @@ mod tests;
 pub use self::{
     check::check,
     compiler::compile,
-    costs::DRAM_NANOJOULES_A_BYTE,
-    cycles::{DenseCycles, cycles},
+    costs::{Buses, DRAM_NANOJOULES_A_BYTE},
     describe::{describe, queue_slots},
     durations::ROUND_TRIP,
     probes::probes,

@@ -1,3 +1,4 @@
+    // Of several cores, the first one's cycles are counted.
     // The four units work at once. A cycle counts for the oldest unfinished instruction of the first that works: the
     // matrix unit, the vector unit, the load unit or the store unit.
     localparam LOAD = 0, STORE = 1, MATRIX = 2, LANES = 3;
@@ -13,24 +14,24 @@
         {next, has_jumped} <= 0;
         for (unit = 0; unit < 4; unit = unit + 1) {oldest[unit], unstarted[unit], newest[unit]} <= 0;
     end else begin
-        if (chip.core.sequencer.jumps) has_jumped <= 1;
-        if (chip.core.sequencer.ends_control) begin
-            next <= has_jumped || chip.core.sequencer.jumps ? chip.core.sequencer.target : next + 1;
+        if (chip.__CORE__.sequencer.jumps) has_jumped <= 1;
+        if (chip.__CORE__.sequencer.ends_control) begin
+            next <= has_jumped || chip.__CORE__.sequencer.jumps ? chip.__CORE__.sequencer.target : next + 1;
             has_jumped <= 0;
         end
         for (unit = 0; unit < 4; unit = unit + 1) begin
-            if (chip.core.dispatcher.pushes[unit]) begin
+            if (chip.__CORE__.dispatcher.pushes[unit]) begin
                 unfinished[64*unit+newest[unit]] <= next;
                 newest[unit] <= newest[unit] + 1;
                 next <= next + 1;
             end
-            if (chip.core.starts[unit]) unstarted[unit] <= unstarted[unit] + 1;
-            if (chip.core.finishes[unit]) oldest[unit] <= oldest[unit] + 1;
+            if (chip.__CORE__.starts[unit]) unstarted[unit] <= unstarted[unit] + 1;
+            if (chip.__CORE__.finishes[unit]) oldest[unit] <= oldest[unit] + 1;
         end
     end
     wire [3:0] is_open = {oldest[3] != newest[3], oldest[2] != newest[2], oldest[1] != newest[1], oldest[0] != newest[0]};
     wire [3:0] works = is_open & {
-        chip.core.vector_unit.issuer.has_beat, chip.core.cells_work,
+        chip.__CORE__.vector_unit.issuer.has_beat, chip.__CORE__.cells_work,
         oldest[STORE] != unstarted[STORE], oldest[LOAD] != unstarted[LOAD]
     };
     // With no unit at work, the cycle counts for an instruction that waits for results or is on its way to them.
@@ -38,11 +39,3 @@
         : is_open[MATRIX] ? MATRIX : is_open[LANES] ? LANES : is_open[LOAD] ? LOAD : STORE;
     wire [__COUNTER_BITS__-1:0] position = |is_open ? unfinished[{charged, oldest[charged]}] : next;
     wire [2:0] cause = works[MATRIX] ? WORKING : works[LANES] ? VECTOR : |works ? MEMORY : |is_open ? RESULTS : INSTRUCTION;
-
-    // A write reaches the banks three cycles after its request. Loads write there too, and are not printed.
-    reg [2:0] vector_writes = 0;
-    always @(posedge clk) begin
-        vector_writes <= {vector_writes[1:0], chip.core.scratchpad.vector_write_valid};
-        if (watching && counting && vector_writes[2]) begin
-__STORES__        end
-    end

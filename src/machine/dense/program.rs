@@ -11,6 +11,9 @@
 //! forward:  BeginExample, the weights' copies, the forward pass, Halt
 //! newest:   BeginExample, the forward pass for the last position, Halt
 //! ```
+//!
+//! Several cores all run this program. Each jumps over the other cores' examples, and over their shares of the
+//! prologue and the epilogue. A barrier lies on each side of the examples. Core 0 runs a forward pass alone.
 
 use std::ops::Range;
 
@@ -23,6 +26,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct DenseProgram {
     pub core: DenseCore,
+    pub cores: usize,
     /// The graph, with the compiler's own tensors after the original ones.
     pub graph: Graph,
     pub entries: Vec<DenseEntry>,
@@ -31,7 +35,7 @@ pub struct DenseProgram {
     /// slot, where it then finds the loss. It reads the outputs after a forward pass.
     pub homes: Vec<Option<Home>>,
     pub queue: Queue,
-    /// The bytes in which tiles wait, which end the chip's memory.
+    /// The bytes in which tiles wait, which end the chip's memory. Each core has an equal piece of them.
     pub spill: Range<usize>,
 }
 
@@ -40,6 +44,8 @@ pub struct DenseProgram {
 pub struct DenseEntry {
     pub command: Command,
     pub part: Part,
+    /// The core whose share of a prologue or an epilogue it is in, if there are several cores.
+    pub core: Option<usize>,
     /// The node that the instruction computes a piece of, or for which it moves a tile.
     pub source: Option<NodeId>,
     /// The tiles that it reads, as indices of [`DenseProgram::tiles`]: those of `a`, `b` and `c`, or that of a store.
@@ -115,6 +121,11 @@ impl DenseProgram {
         let start = self.entries.iter().position(|entry| entry.part == part).unwrap_or(0);
         let count = self.entries[start..].iter().take_while(|entry| entry.part == part).count();
         &self.entries[start..][..count]
+    }
+
+    /// The entries of one part, from each barrier to the next.
+    pub fn phases(&self, part: Part) -> impl Iterator<Item = &[DenseEntry]> {
+        self.part(part).split_inclusive(|entry| entry.command.operation.is_barrier())
     }
 
     /// Whether a forward pass for the newest position computes only that one. Otherwise it computes all of them.

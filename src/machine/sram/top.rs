@@ -2,7 +2,7 @@
 
 use crate::{
     chip::{
-        bus_ports::{BusWidths, Ports},
+        bus_ports::Ports,
         sequencer::{self, sequencer},
     },
     hdl::{Definition, Error, Module},
@@ -24,8 +24,7 @@ pub fn top(chip: &FixedChip) -> Result<Definition, Error> {
         ),
     );
     let reach = wishbone::Reach::RegistersAndMemory(chip);
-    let ports =
-        Ports::declare(&m, BusWidths { address_bits: wishbone::address_bits(reach), master_bits: None });
+    let ports = Ports::declare(&m, wishbone::address_bits(reach));
     let host = wishbone::wishbone(&chip.name, chip.id(), reach)?.place(&m, "host");
     let program = program_memory::program_memory(&RamCore::new(chip))?.place(&m, "program_memory");
     let sequencer = sequencer(chip)?.place(&m, "sequencer");

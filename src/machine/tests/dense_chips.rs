@@ -71,6 +71,7 @@ fn a_chip_that_cannot_be_built_is_told_what_to_change() {
         ("hardware.lanes=16", "at most hardware.lanes = 8"),
         ("hardware.scratchpad_bytes=8191", "from 8192 to 2097152"),
         ("hardware.multipliers=512 hardware.lanes=16 hardware.scratchpad_bytes=8192", "at least 16384"),
+        ("hardware.cores=17", "from 1 to 16"),
         ("hardware.bus_bits=48", "try 64"),
         ("hardware.queue=2 train.batch=3", "set hardware.queue = 4"),
         ("hardware.memory_bytes=4096", "raise it"),
@@ -155,4 +156,18 @@ fn a_load_of_a_tile_that_was_changed_and_not_stored_is_caught() {
         entries.iter_mut().for_each(|entry| entry.command.waits = Waits([0; Unit::ALL.len()]));
     });
     assert!(message.contains("never stored") || message.contains("tile in Bytes"), "{message}");
+}
+
+#[test]
+fn cores_that_could_race_for_memory_are_caught() {
+    let settings = format!("{CRAMPED} hardware.cores=2 train.batch=2 train.optimizer=adam train.clip=1");
+    let Program::Dense(_, program) = compiled(&settings).unwrap() else { unreachable!() };
+    let message = fault(&program, |entries| {
+        let last_barrier = entries.iter().rposition(|entry| entry.command.operation.is_barrier()).unwrap();
+        entries.remove(last_barrier);
+    });
+    assert!(message.contains("no barrier between them"), "{message}");
+    let message =
+        fault(&program, |entries| entries.retain(|entry| entry.command.operation.awaited_stores().is_none()));
+    assert!(message.contains("before the previous core has stored it"), "{message}");
 }

@@ -3,12 +3,15 @@
 
 use anyhow::Result;
 
-use super::{ExpectedStore, Follower, NodeOutputs, StepExample, stored_in_words};
+use super::{ExpectedStore, Follower, NodeOutputs, StepExample, next_event, stored_in_words};
 use crate::{
     compiler::Section,
     isa::dense::{Combine, Operation, Vector},
     machine::dense::{DenseProgram, Part},
-    sim::{commands::Word, session::Session},
+    sim::{
+        commands::{Event, Word},
+        session::Session,
+    },
 };
 
 /// The parts of a program that a training step runs, each with a section of the graph that it holds.
@@ -38,7 +41,9 @@ impl Follower {
             // A BF16 value is the high half of an `f32`.
             let shift = if vector.out.window.is_wide { 0 } else { u16::BITS };
             let units = |word: Word| word.known().map(|bits| (bits << shift) as i32);
-            let outcomes = stored_in_words(session, &expected, banks, units)?;
+            let core = entry.core.unwrap_or(step_example.example % program.cores);
+            let of_core = |session: &mut Session| self.next_event_of(session, core, program.core.halfwords());
+            let outcomes = stored_in_words(session, of_core, &expected, banks, units)?;
 
             let node = source.node(&program.graph);
             let written = program.tiles[tile].tensor;
@@ -47,6 +52,29 @@ impl Follower {
             self.compare(node, &program.graph[written], golden, outcomes, step_example)?;
         }
         Ok(())
+    }
+
+    /// [`next_event`], but the stores of other cores are put aside. Each core's scratchpad has so many `halfwords`, and
+    /// a store's address then counts from the start of its own.
+    fn next_event_of(
+        &mut self,
+        session: &mut Session,
+        core: usize,
+        halfwords: usize,
+    ) -> Result<Result<Event, String>> {
+        loop {
+            if let Some(event) = self.backlogs[core].pop_front() {
+                return Ok(Ok(event));
+            }
+            match next_event(session)? {
+                Ok(Event::Store { cycle, address, value }) if address.known().is_some() => {
+                    let own = Word { bits: address.bits % halfwords as u64, ..address };
+                    let storing_core = (address.bits as usize / halfwords).min(self.backlogs.len() - 1);
+                    self.backlogs[storing_core].push_back(Event::Store { cycle, address: own, value });
+                }
+                other => return Ok(other),
+            }
+        }
     }
 }
 

@@ -48,7 +48,9 @@ impl Follower {
             };
             let expected = Vec::from_iter(entry.results(step_example.contents).map(expect));
             let outcomes = match chip.machine().has_planes() {
-                false => stored_in_words(session, &expected, chip.side, |word| signed(word, chip.word_bits))?,
+                false => stored_in_words(session, next_event, &expected, chip.side, |word| {
+                    signed(word, chip.word_bits)
+                })?,
                 true => self.stored_in_planes(session, program, position, placement.wide, &expected)?,
             };
             let node = source.node(&session.graph);

@@ -6,7 +6,10 @@
 mod dense;
 mod fixed;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use anyhow::Result;
 
@@ -68,11 +71,14 @@ pub struct Follower {
     program: Arc<Program>,
     /// The instruction that the chip fetched last over its pins.
     fetched: Option<usize>,
+    /// For each core, the stores that it made while another core was being followed.
+    backlogs: Vec<VecDeque<Event>>,
 }
 
 impl Follower {
     pub fn new(program: Arc<Program>) -> Self {
-        Self { compared: 0, program, fetched: None }
+        let backlogs = vec![VecDeque::new(); program.chip().cores()];
+        Self { compared: 0, program, fetched: None, backlogs }
     }
 
     /// Follows the chip through one example. A difference is an error that holds a [`Mismatch`].
@@ -91,7 +97,10 @@ impl Follower {
     /// After its last instruction the chip must store nothing more.
     pub fn expect_halt(&mut self, session: &mut Session) -> Result<()> {
         self.fetched = None;
-        while let Some(event) = session.next_event()? {
+        let mut backlog = self.backlogs.iter_mut().find_map(VecDeque::pop_front);
+        while let Some(event) =
+            backlog.take().map_or_else(|| session.next_event(), |event| Ok(Some(event)))?
+        {
             if let Event::Store { cycle, .. } = event {
                 let cycle = session.training_cycle(cycle);
                 return Err(
@@ -138,6 +147,7 @@ impl Follower {
 /// store to an unexpected address. `units` converts what was stored for a result.
 fn stored_in_words(
     session: &mut Session,
+    mut next_event: impl FnMut(&mut Session) -> Result<Result<Event, String>>,
     expected: &[ExpectedStore],
     line_length: usize,
     units: impl Fn(Word) -> Option<i32>,

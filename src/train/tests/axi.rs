@@ -36,7 +36,7 @@ fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
         "data.format=stream model.context=34 model.width=4 model.heads=1 model.mlp_width=4 train.batch=2";
     for (model, latency, stalls) in [(deep, 1, 0), (adapted, 100, 0), (long, 7, 50)] {
         let job = job("microgpt", &[SMALL, model]);
-        let options = with(Dram { latency, stalls, error: None });
+        let options = with(Dram { latency, stalls, ..Dram::default() });
         bit_exact(&job, 3, options.clone());
         if model != long {
             generates(&job, &options).expect(model);
@@ -44,11 +44,46 @@ fn tiles_of_every_kind_are_bit_exact_whatever_the_memorys_timing() {
     }
 }
 
+/// The tests of several cores share one build.
+const THREE_CORES: &str = "hardware.cores=3 model.context=3 model.width=4 model.heads=1 model.mlp_width=70";
+
+#[test]
+fn three_cores_are_bit_exact_on_batches_that_they_do_not_divide() {
+    let tied =
+        "model.tie_embeddings=true train.batch=4 train.optimizer=adam train.clip=0.5 train.reduction=mean";
+    let plain_sgd = "train.batch=7 train.optimizer=sgd train.weight_decay=0.1";
+    let idle_core = "train.batch=2 train.optimizer=momentum";
+    for (model, latency, stalls, is_shared) in
+        [(tied, 1, 0, false), (plain_sgd, 7, 50, false), (idle_core, 40, 0, true)]
+    {
+        let job = job("microgpt", &[SMALL, THREE_CORES, model]);
+        let options = with(Dram { latency, stalls, is_shared, error: None });
+        bit_exact(&job, 2, options.clone());
+        generates(&job, &options).expect(model);
+    }
+}
+
+#[test]
+fn a_fault_in_one_core_stops_them_all() {
+    let job = job("microgpt", &[SMALL, THREE_CORES, "train.batch=3"]);
+    let Program::Dense(_, program) = compile(&job.config, &job.graph, None).unwrap() else { unreachable!() };
+    let mut last_share = program.entries.iter().filter(|entry| entry.core == Some(2));
+    let of_last_core = last_share.find_map(|entry| match entry.command.operation {
+        Operation::Store(store) => Some(store.address),
+        _ => None,
+    });
+    let of_last_core = of_last_core.unwrap();
+    let options = with(Dram { error: Some(of_last_core), ..Dram::default() });
+    let error = diff(&job, 1, options, None).and_then(|diff| diff.check()).unwrap_err();
+    let expected = format!("its memory gave an error at {:#x}", dram::BASE as usize + of_last_core);
+    assert!(format!("{error:#}").contains(&expected), "{error:#}");
+}
+
 #[test]
 fn no_unknown_bit_reaches_a_result() {
     let smallest = "model.context=2 model.width=2 model.heads=1 model.mlp_width=2";
     let options =
-        Options { simulator: Simulator::Icarus, ..with(Dram { latency: 5, stalls: 20, error: None }) };
+        Options { simulator: Simulator::Icarus, ..with(Dram { latency: 5, stalls: 20, ..Dram::default() }) };
     bit_exact(&job("microgpt", &[SMALL, smallest]), 1, options);
 }
 

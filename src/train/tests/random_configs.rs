@@ -103,7 +103,7 @@ fn jobs_on_one_chip(dice: &mut Dice, kind: ChipKind) -> Vec<(Job, String)> {
 
 /// Compares two steps and some generated tokens with the golden model's, with a memory of random timing.
 fn trains_and_generates(dice: &mut Dice, job: &Job) -> anyhow::Result<()> {
-    let dram = Dram { latency: dice.size(80) as u64, stalls: dice.pick(&[0, 10, 60]), error: None };
+    let dram = Dram { latency: dice.size(80) as u64, stalls: dice.pick(&[0, 10, 60]), ..Dram::default() };
     let options = Options { return_delay_ns: dice.0.below(31) as f64, dram, ..Options::default() };
     diff(job, 2, options.clone(), None)?.check()?;
     generates(job, &options).map(drop)

@@ -15,14 +15,17 @@ mod place;
 mod precedence;
 mod scratchpad;
 mod segments;
+mod shares;
 mod task;
+mod transfers;
+mod turns;
 mod vector_tasks;
 mod waits;
 
 use anyhow::Result;
 
 use self::{grid::Grid, homes::MemoryMap, precedence::Precedence, segments::Segments, task::TaskList};
-use super::DenseProgram;
+use super::{DenseProgram, Part};
 use crate::{error::refuse, graph::Graph, isa::dense::DenseCore};
 
 /// A length and an index of an instruction have so many values.
@@ -30,19 +33,23 @@ const MOST_POSITIONS: usize = u16::MAX as usize;
 const MOST_INDICES: usize = 1 << crate::isa::dense::fields::extent::START.bits;
 
 /// `slots` is the length of the queue of examples, which is rounded up to a power of two.
-pub fn compile(graph: &Graph, core: &DenseCore, slots: usize) -> Result<DenseProgram> {
+pub fn compile(graph: &Graph, core: &DenseCore, cores: usize, slots: usize) -> Result<DenseProgram> {
     validate(graph, core)?;
-    let mut segments = Segments::new(graph);
+    let mut segments = Segments::new(graph, cores);
     let mut grid = Grid::new(core)?;
     let mut placed = Vec::new();
     for (liveness, segment) in segments.liveness().iter().zip(&segments.list) {
         let mut tasks = TaskList::cut(&mut segments.graph, &mut grid, core, &segment.nodes)?;
         let precedence = Precedence::new(&tasks);
         let order = order::schedule(&mut tasks, &precedence, core);
-        placed.push(place::place(&tasks, &order, &grid.tiles, liveness, core));
+        let mut instructions = place::place(&tasks, &order, &grid.tiles, liveness, core);
+        if cores > 1 && segment.part == Part::Example {
+            instructions = turns::await_previous_core(&segments.graph, &grid.tiles, instructions);
+        }
+        placed.push(instructions);
     }
-    let map = MemoryMap::new(&segments, emit::instruction_count(&placed), slots);
-    let mut program = emit::program(segments, grid.tiles, placed, map, core)?;
+    let map = MemoryMap::new(&segments, emit::instruction_count(&placed, cores), slots);
+    let mut program = emit::program(segments, grid.tiles, placed, map, core, cores)?;
     waits::add(&mut program);
     Ok(program)
 }

@@ -13,7 +13,7 @@ use crate::{isa::dense::DenseCore, machine::dense::durations::Timing};
 
 /// A unit chooses among so many tasks. More would scatter its work over more tiles than the scratchpad holds.
 const CHOICES: usize = 8;
-/// The vector unit runs ahead of the first task that is still open by at most so many ranks.
+/// No task but a filler runs ahead of the first task that is still open by more than so many ranks.
 const MOST_RANKS_AHEAD: usize = 64;
 /// A filler gives way to the chains of so many later ranks. Its factors must last that much longer.
 const FILLER_DELAY: usize = 64;
@@ -154,16 +154,14 @@ impl<'a> Scheduler<'a> {
         });
         let mut choices = Vec::from_iter(free.chain(continuing));
         if let Some((free_at, _)) = self.free_set() {
-            for (ranks, delay) in [(&self.starting, 0), (&self.fillers, FILLER_DELAY)] {
+            for (ranks, delay) in
+                [(self.starting.range(..=last_rank), 0), (self.fillers.range(..), FILLER_DELAY)]
+            {
                 let may_start = |rank: &&usize| {
                     self.list.tasks[self.by_rank[**rank]].chain.is_some_and(|chain| self.may_start(chain))
                 };
                 choices.extend(
-                    ranks
-                        .iter()
-                        .take(CHOICES)
-                        .filter(may_start)
-                        .map(|&rank| choice(rank, free_at, rank + delay)),
+                    ranks.take(CHOICES).filter(may_start).map(|&rank| choice(rank, free_at, rank + delay)),
                 );
             }
         }

@@ -42,6 +42,9 @@ pub enum Action {
         tile: usize,
         line: usize,
     },
+    AwaitStores {
+        count: usize,
+    },
     Compute {
         operation: Operation,
         reads: [Option<usize>; 3],

@@ -3,7 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::newest;
+use super::{
+    newest,
+    shares::{self, Share},
+    turns,
+};
 use crate::{
     compiler::{NodeId, Section},
     graph::{Axis, Graph, Node, Role, Span, Sum, Tensor, TensorId, Term},
@@ -25,6 +29,8 @@ pub struct Segments {
 
 pub struct Segment {
     pub part: Part,
+    /// Which of several cores runs it, if only one does.
+    pub share: Option<Share>,
     pub nodes: Vec<SourcedNode>,
 }
 
@@ -52,12 +58,12 @@ pub fn add_tensor(graph: &mut Graph, tensor: Tensor) -> TensorId {
     TensorId(graph.tensors.len() - 1)
 }
 
-fn is_temporary(tensor: &Tensor) -> bool {
+pub fn is_temporary(tensor: &Tensor) -> bool {
     matches!(tensor.role, Role::Temporary | Role::Scores)
 }
 
 impl Segments {
-    pub fn new(graph: &Graph) -> Self {
+    pub fn new(graph: &Graph, cores: usize) -> Self {
         let mut segments =
             Self { graph: graph.clone(), list: Vec::new(), views: HashMap::new(), kept: HashSet::new() };
         let [prologue, forward, backward, epilogue] = Section::ALL.map(|section| {
@@ -68,7 +74,10 @@ impl Segments {
         let copies = prologue.iter().filter(|(_, node)| node.addend.is_some()).cloned().collect();
         let newest = newest::derive(&mut segments, &forward).unwrap_or_default();
 
-        let example = forward.iter().cloned().chain(backward).collect();
+        let mut example = Vec::from_iter(forward.iter().cloned().chain(backward));
+        if cores > 1 {
+            turns::gather_additions(&segments.graph, &mut example);
+        }
         let parts = [
             (Part::Prologue, prologue),
             (Part::Example, example),
@@ -77,7 +86,18 @@ impl Segments {
             (Part::Forward, forward),
         ];
         let parts = parts.into_iter().chain(newest.into_iter().map(|nodes| (Part::Newest, nodes)));
-        segments.list = parts.map(|(part, nodes)| Segment { part, nodes }).collect();
+        for (part, nodes) in parts {
+            if cores > 1 && matches!(part, Part::Prologue | Part::Epilogue) {
+                let shares = shares::divide(&segments.graph, nodes, cores).into_iter();
+                segments.list.extend(shares.map(|(share, nodes)| Segment {
+                    part,
+                    share: Some(share),
+                    nodes,
+                }));
+            } else {
+                segments.list.push(Segment { part, share: None, nodes });
+            }
+        }
         segments
     }
 
@@ -114,17 +134,18 @@ impl Segments {
     pub fn with_homes(&self) -> HashSet<TensorId> {
         let mut housed = HashSet::from_iter(self.graph.ids().filter(|&id| !is_temporary(&self.graph[id])));
         housed.extend(self.graph.outputs.values().chain(&self.kept).chain([&self.graph.loss]));
-        housed.extend(self.between_newest_segments());
+        housed.extend(self.between_segments(Part::Epilogue));
+        housed.extend(self.between_segments(Part::Newest));
         housed
             .retain(|id| !self.views.contains_key(id) && !matches!(self.graph[*id].role, Role::Constant(_)));
         housed
     }
 
-    /// The tensors that one segment for the newest position writes, and a later one uses.
-    fn between_newest_segments(&self) -> HashSet<TensorId> {
+    /// The tensors that one segment of a part writes, and a later one uses.
+    fn between_segments(&self, part: Part) -> HashSet<TensorId> {
         let mut written = HashSet::new();
         let mut crossing = HashSet::new();
-        for segment in self.list.iter().filter(|segment| segment.part == Part::Newest) {
+        for segment in self.list.iter().filter(|segment| segment.part == part) {
             let used = segment.nodes.iter().flat_map(|(_, node)| node.tensors());
             crossing.extend(used.filter(|id| written.contains(id)));
             written.extend(segment.nodes.iter().map(|(_, node)| node.out));
@@ -134,7 +155,8 @@ impl Segments {
 
     /// The liveness of each segment.
     pub fn liveness(&self) -> Vec<Liveness> {
-        let crossing = self.between_newest_segments();
+        let crossing_epilogue = self.between_segments(Part::Epilogue);
+        let crossing_newest = self.between_segments(Part::Newest);
         let mut written_in_part = HashSet::new();
         let mut all = Vec::new();
         for (index, segment) in self.list.iter().enumerate() {
@@ -145,8 +167,9 @@ impl Segments {
             let is_result = |id: &TensorId| match segment.part {
                 Part::Example => *id == self.graph.loss,
                 Part::Forward => self.graph.is_output(*id) || self.kept.contains(id),
-                Part::Newest => self.views.contains_key(id) || crossing.contains(id),
-                Part::Start | Part::Prologue | Part::Epilogue => false,
+                Part::Newest => self.views.contains_key(id) || crossing_newest.contains(id),
+                Part::Epilogue => crossing_epilogue.contains(id),
+                Part::Start | Part::Prologue => false,
             };
             // The epilogue is the last to read what lasts for a step, such as a weight's gradient.
             let outlasts = |id: &TensorId| match self.graph[*id].role {

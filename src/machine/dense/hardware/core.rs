@@ -3,7 +3,11 @@
 use super::{
     Blueprint,
     bus::{reader, writer},
-    control::{UNITS, dispatcher, fetcher, sequencer, unit_queue},
+    control::{
+        UNITS,
+        coordinator::{self, PeerReport, Peers},
+        dispatcher, fetcher, sequencer, unit_queue,
+    },
     matrix, scratchpad,
     transfer::{load, store},
     vector,
@@ -18,7 +22,7 @@ use crate::{
 };
 
 ports! {
-    parameters(core: &DenseCore);
+    parameters(core: &DenseCore, cores: usize);
     inputs control: Control();
     /// The host adds `steps_data` to the steps that are left.
     input adds_steps: BIT;
@@ -28,6 +32,8 @@ ports! {
     outputs progress: Progress(BUS_WORD.bits());
     /// The address of the first burst of this run that got an error response, with bit 0 set, or else zero.
     output bus_error: AXI_ADDRESS;
+    inputs peers: Peers(cores), prefix "peers_", if cores > 1;
+    outputs to_peers: PeerReport(), prefix "peers_", if cores > 1;
     /// For a test bench: the load, store, matrix and vector unit, from bit 0 up, start an instruction in this cycle.
     output starts: bus(UNITS, BIT);
     /// For a test bench: they finish one. An instruction with an empty loop starts and finishes too.
@@ -50,7 +56,7 @@ pub fn core(plan: Blueprint) -> Result<Unit, Error> {
          \x20 reader -> load_unit -> scratchpad -> store_unit -> writer\n\
          \x20 scratchpad -> matrix_unit -> vector_unit -> scratchpad",
     );
-    let ports = Ports::declare(&m, plan.core);
+    let ports = Ports::declare(&m, plan.core, plan.cores);
     let sequencer = sequencer::sequencer(plan)?.place(&m, "sequencer");
     let fetcher = fetcher::fetcher(plan)?.place(&m, "fetcher");
     let dispatcher = dispatcher::dispatcher(plan)?.place(&m, "dispatcher");
@@ -71,7 +77,18 @@ pub fn core(plan: Blueprint) -> Result<Unit, Error> {
     let resets_bus = m.wire("resets_bus", m.reset() | is_idle);
     let finished = m.wire("finished", of_queues(&queues, |queue| queue.finished));
 
+    let mut guidance = None;
+    let mut own_transfer = dispatcher.instruction;
+    if let (Some(peers), Some(phase)) = (ports.peers, sequencer.phase) {
+        let coordinator = coordinator::coordinator(plan)?.place(&m, "coordinator");
+        coordinator.connect_reset(is_idle);
+        coordinator.connect(coordinator::Inputs { peers, phase, instruction: dispatcher.instruction });
+        m.drive_optional(ports.to_peers, Some(coordinator.report));
+        guidance = Some(coordinator.guidance);
+        own_transfer = coordinator.own_transfer;
+    }
     sequencer.connect(sequencer::Inputs {
+        guidance,
         control: ports.control,
         adds_steps: ports.adds_steps,
         base: ports.base,
@@ -106,10 +123,11 @@ pub fn core(plan: Blueprint) -> Result<Unit, Error> {
     });
     let reports = [load.report, store.report, matrix.report, vector.report];
     for (number, (queue, report)) in queues.iter().zip(reports).enumerate() {
+        let is_transfer = matches!(dense::Unit::ALL[number], dense::Unit::Load | dense::Unit::Store);
         queue.connect_reset(is_idle);
         queue.connect(unit_queue::Inputs {
             push: dispatcher.pushes.bit(number as u32),
-            dispatched: dispatcher.instruction,
+            dispatched: if is_transfer { own_transfer } else { dispatcher.instruction },
             thresholds: dispatcher.thresholds,
             length: sequencer.length,
             all_finished: finished,

@@ -1,5 +1,6 @@
 //! The compiler against the plain engine, through the interpreter.
 
+use super::cores;
 use crate::{
     config::Config,
     data::Example,
@@ -21,42 +22,44 @@ const SOAK_CASES_EACH: u64 = 100;
 struct Interpreted {
     program: DenseProgram,
     commands: Vec<Command>,
-    interpreter: Interpreter,
+    cores: Vec<Interpreter>,
+    memory: Vec<u8>,
 }
 
 impl Interpreted {
-    fn new(config: &Config, graph: &Graph, core: &DenseCore) -> Self {
-        let program = compile(graph, core, config.train.batch).unwrap();
+    fn new(config: &Config, graph: &Graph, core: &DenseCore, cores: usize) -> Self {
+        let program = compile(graph, core, cores, config.train.batch).unwrap();
         check(&program).unwrap();
         let loaded = program.load_blocks(0, &initial_tensors(config)).unwrap();
         // Bytes of all ones are NaN, so a read of what nothing wrote shows.
-        let interpreter = Interpreter::new(*core, vec![u8::MAX; program.memory_bytes()]);
+        let memory = vec![u8::MAX; program.memory_bytes()];
+        let cores = (0..cores).map(|_| Interpreter::new(*core, Vec::new())).collect();
         let commands = program.entries.iter().map(|entry| entry.command).collect();
-        let mut chip = Self { commands, program, interpreter };
+        let mut chip = Self { commands, program, cores, memory };
         chip.write(loaded);
         chip
     }
 
     fn write(&mut self, blocks: Vec<HostBytes>) {
         for HostBytes { address, bytes } in blocks {
-            self.interpreter.memory[address..][..bytes.len()].copy_from_slice(&bytes);
+            self.memory[address..][..bytes.len()].copy_from_slice(&bytes);
         }
     }
 
     /// Fills the queue from the current slot on.
     fn fill(&mut self, slots: &[Slot]) {
-        self.write(self.program.queue_blocks(self.interpreter.slot, slots));
+        self.write(self.program.queue_blocks(self.cores[0].slot, slots));
     }
 
     fn step(&mut self, config: &Config, step: u64, examples: &[Example]) {
         self.fill(&Slot::of_steps(&config.train, step, &[examples.into()]));
-        self.interpreter.run(&self.commands, RunMode::Train, 1);
+        cores::run(&mut self.cores, &mut self.memory, &self.commands, RunMode::Train);
     }
 
     fn logits(&mut self, config: &Config, example: &Example, mode: RunMode) -> Vec<f64> {
         let length = example.length();
         self.fill(&[Slot::for_forward_pass(&config.train, example)]);
-        self.interpreter.run(&self.commands, mode, 1);
+        cores::run(&mut self.cores, &mut self.memory, &self.commands, mode);
         let graph = &self.program.graph;
         let count = graph.logit_rows(length).len() * graph[graph.logits].columns.end;
         self.read(graph.logits)[..count].into()
@@ -64,7 +67,7 @@ impl Interpreted {
 
     fn read(&self, id: TensorId) -> Vec<f64> {
         let matrix = self.program.homes[id.0].unwrap().matrix;
-        matrix.decode(&self.interpreter.memory[matrix.address..]).into_iter().map(f64::from).collect()
+        matrix.decode(&self.memory[matrix.address..]).into_iter().map(f64::from).collect()
     }
 }
 
@@ -130,8 +133,10 @@ fn random_programs_train_and_generate_as_the_plain_engine_does() {
         let config = random_config(&mut random);
         let graph = Graph::new(&config).unwrap();
         let core = random_core(&mut random, &graph);
-        eprintln!("seed {seed}: {core:?}");
-        let mut chip = Interpreted::new(&config, &graph, &core);
+        let cores =
+            if config.train.batch > 1 { random.pick(&[1, 2, 2, 3, 4]) } else { random.pick(&[1, 1, 2]) };
+        eprintln!("seed {seed}: {cores} of {core:?}");
+        let mut chip = Interpreted::new(&config, &graph, &core, cores);
         let mut plain = Plain::new(&graph, &config.train);
         plain.load(&initial_tensors(&config)).unwrap();
 

@@ -1,1 +1,2 @@
 mod compiling;
+mod cores;

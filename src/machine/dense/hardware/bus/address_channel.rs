@@ -24,6 +24,8 @@ use crate::{
 const INCREMENTING: i128 = 1;
 /// AXI's code for normal memory that is not cached, and whose accesses may be buffered.
 const BUFFERABLE: i128 = 0b0011;
+/// The same, but only the memory itself may answer a write. Another core's read then finds what was written.
+const UNBUFFERED: i128 = 0b0010;
 
 ports! {
     parameters(core: &DenseCore, tag_bits: u32);
@@ -86,7 +88,7 @@ pub fn address_channel(plan: Blueprint, role: &str, tag_bits: u32) -> Result<Uni
         size: m.constant(unsigned(3), plan.core.bus_bytes().ilog2().into()),
         burst: m.constant(unsigned(2), INCREMENTING),
         lock: m.low(),
-        cache: m.constant(unsigned(4), BUFFERABLE),
+        cache: m.constant(unsigned(4), if plan.has_peers() { UNBUFFERED } else { BUFFERABLE }),
         prot: m.constant(unsigned(3), 0),
     });
     ports.is_ready.drive(!is_held);

@@ -85,7 +85,8 @@ pub fn dispatcher(plan: Blueprint) -> Result<Unit, Error> {
     let was_lost = m.delay_when("was_lost", ends, is_lost | is_word_lost);
 
     let opcode = named("", instruction, header::OPCODE);
-    let is_known = opcode.any() & opcode.le(Opcode::Halt as u8);
+    let last_opcode = if plan.has_peers() { Opcode::AwaitStores } else { Opcode::Halt };
+    let is_known = opcode.any() & opcode.le(last_opcode as u8);
     let is_intact = m.delay("is_intact", !was_lost & residue.is("crc_residue", RESIDUE) & is_known);
     let opcodes = [Opcode::Load, Opcode::Store, Opcode::Multiply, Opcode::Vector];
     let units = m.delay("units", join(opcodes.map(|unit| is_variant!(opcode, "opcode", unit))));

@@ -1,5 +1,6 @@
 //! The way of an instruction from memory to its unit, and the sequencer, which starts and ends a run.
 
+pub mod coordinator;
 pub mod dispatcher;
 pub mod fetcher;
 pub mod sequencer;

@@ -15,6 +15,7 @@ use super::{
         },
     },
     COUNTER, CurrentExample, HEADER_NUMBER, INSTRUCTION,
+    coordinator::{ControlPhase, Guidance},
 };
 use crate::{
     chip::{
@@ -52,7 +53,7 @@ enum SequencerState {
 }
 
 ports! {
-    parameters(core: &DenseCore);
+    parameters(core: &DenseCore, has_peers: bool);
     inputs control: Control();
     input adds_steps: BIT;
     input base: AXI_ADDRESS;
@@ -69,6 +70,8 @@ ports! {
     input is_damaged: BIT;
     input is_drained: BIT;
     output ends_control: BIT;
+    inputs guidance: Guidance(), prefix "coordinator_", if has_peers;
+    outputs phase: ControlPhase(), prefix "coordinator_", if has_peers;
     /// The fetcher goes to `target`. That does not wait for the units, so the two waits overlap.
     output jumps: BIT;
     output target: COUNTER;
@@ -89,8 +92,8 @@ pub fn sequencer(plan: Blueprint) -> Result<Unit, Error> {
         "Starts and ends a run, and carries out the control instructions. However a run ends, no further burst \
          starts, the open ones are completed, and only then does the host see that the chip is no longer busy.",
     );
-    let ports = Ports::declare(&m, plan.core);
-    let Ports { instruction, reads, writes, beat, .. } = ports;
+    let ports = Ports::declare(&m, plan.core, plan.has_peers());
+    let Ports { instruction, guidance, reads, writes, beat, .. } = ports;
     [beat.first_scale, beat.is_error].into_iter().for_each(|input| m.leave_unread(input));
     let states = [Idle, Running, Draining, Shifting, Placing, Asking, Awaiting, Checking, Leaving, Stopping];
     let state = m.state_machine("state", &states);
@@ -98,11 +101,12 @@ pub fn sequencer(plan: Blueprint) -> Result<Unit, Error> {
     is_idle.next(state.is(Idle));
     m.comment("The next run cannot start until the units have been reset.");
     let busy = m.wire("busy", !state.is(Idle) | !is_idle);
+    let any_busy = guidance.map_or(busy, |guidance| guidance.any_busy);
 
     let control_write = pulse("has_command", ports.control.control_write);
     let command = m.delay("command", ports.control.control);
     let wants_start = command.field("control_start", control::START, 1);
-    let starts = m.wire("starts", control_write & wants_start & !busy);
+    let starts = m.wire("starts", control_write & wants_start & !any_busy);
     let is_halted = m.wire("is_halted", control_write & !wants_start);
     let mode_code = |mode: RunMode| m.constant(unsigned(flow::MODE.bits), mode as i128);
     let forward_mode = command
@@ -129,16 +133,19 @@ pub fn sequencer(plan: Blueprint) -> Result<Unit, Error> {
     let leaves_example =
         m.wire("leaves_example", is(Opcode::EndStep) | (is(Opcode::EndExample) & !ends_step));
     let is_taken = leaves_example | (is(Opcode::Jump) & named("jump_", instruction, flow::MODE).eq(run_mode));
+    let is_taken = guidance.map_or(is_taken, |guidance| is_taken | guidance.jumps);
     ports.jumps.drive(pulse("jumps", state.is(Running) & ports.has_control & is_taken));
     ports.target.drive(named("jump_", instruction, flow::TARGET));
-    let acts = m.wire("acts", state.is(Draining) & ports.is_drained);
+    let is_drained = guidance.map_or(ports.is_drained, |guidance| ports.is_drained | guidance.skips_draining);
+    let is_ready = state.is(Draining) & is_drained;
+    let acts = m.wire("acts", guidance.map_or(is_ready, |guidance| is_ready & !guidance.holds));
     let has_ended_step = pulse("has_ended_step", acts & is(Opcode::EndStep));
     let (steps, is_last_step) = count_steps(ports, has_ended_step);
     let halts = m.wire("halts", (acts & is(Opcode::Halt)) | is_last_step);
 
     let slot = m.register_reset("slot", GRANULE_NUMBER, 0);
     slot.set_when(pulse("has_left_example", acts & leaves_example), slot + 1);
-    slot.set_when(control_write & command.field("control_rewind", control::REWIND, 1) & !busy, 0);
+    slot.set_when(control_write & command.field("control_rewind", control::REWIND, 1) & !any_busy, 0);
     let slot_mask =
         !(!m.constant(slot.ty(), 0) << m.wire("log2_slots", field(instruction, flow::QUEUE_BITS)));
     let in_queue = m.delay_when("slot_in_queue", state.is(Draining), slot & slot_mask);
@@ -159,7 +166,13 @@ pub fn sequencer(plan: Blueprint) -> Result<Unit, Error> {
     m.comment("A damaged instruction that follows the run's last is no fault.");
     let is_damaged = m.wire("reaches_damage", state.is(Running) & ports.is_damaged);
     let is_blank = m.wire("is_blank", state.is(Checking) & !is_filled);
-    let fails = pulse("fails", !state.is(Idle) & (is_damaged | is_blank | reads.fails | writes.fails));
+    let has_fault = is_damaged | is_blank | reads.fails | writes.fails;
+    m.drive_optional(
+        ports.phase,
+        guidance.map(|_| ControlPhase { is_ready, acts, fails: !state.is(Idle) & has_fault }),
+    );
+    let any_fault = guidance.map_or(has_fault, |guidance| has_fault | guidance.any_fails);
+    let fails = pulse("fails", !state.is(Idle) & any_fault);
     let stops = m.wire("stops", fails | halts | is_halted);
     let is_quiet = m.wire("is_quiet", reads.is_quiet & writes.is_quiet);
     let is_closed = pulse("span_is_closed", state.is(Stopping) | fails);

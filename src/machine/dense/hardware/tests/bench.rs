@@ -110,7 +110,7 @@ impl CoreBench {
     fn build(core: &DenseCore, mut compiler: Process, is_verilated: bool) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let bench_files = BENCH_FILES.map(|(name, text)| (name.to_owned(), text.to_owned()));
-        for (name, text) in bench_files.into_iter().chain(top("dense", CHIP_ID, core).unwrap().files()) {
+        for (name, text) in bench_files.into_iter().chain(top("dense", CHIP_ID, core, 1).unwrap().files()) {
             fs::write(folder.path().join(&name), text).unwrap();
             compiler.arg(name);
         }

@@ -18,7 +18,7 @@ fn the_smallest_and_the_largest_cores_are_lint_clean() {
     for (element, cells, lanes, lines, bus_bits) in cores {
         let core = DenseCore { element, cells, lanes, lines, bus_bits };
         let folder = tempfile::tempdir().unwrap();
-        let files = top("dense", CHIP_ID, &core).unwrap().files();
+        let files = top("dense", CHIP_ID, &core, 1).unwrap().files();
         for (name, text) in &files {
             for banned in BANNED {
                 assert!(!text.contains(banned), "{name} of {core:?} has {banned}");
@@ -49,7 +49,7 @@ fn every_size_takes_every_bus() {
         ] {
             let fewest_lines = DenseCore::FEWEST_SCRATCHPAD_BYTES / (8 * lanes);
             let lines = if bus_bits == 64 { DenseCore::MOST_LINES } else { fewest_lines };
-            top("dense", CHIP_ID, &DenseCore { element, cells, lanes, lines, bus_bits }).unwrap();
+            top("dense", CHIP_ID, &DenseCore { element, cells, lanes, lines, bus_bits }, 1).unwrap();
         }
     }
 }

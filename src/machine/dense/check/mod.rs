@@ -6,9 +6,11 @@
 //! - each read finds the tile that it is meant to, and a load finds that tile's latest values;
 //! - the waits put any two accesses of which one writes in the program's order.
 
+mod cores;
+
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::{
     DenseEntry, DenseProgram,
@@ -23,7 +25,8 @@ pub fn check(program: &DenseProgram) -> Result<()> {
             bail!("the compiler made a wrong program, which is a bug: instruction {index} {fault}");
         }
     }
-    Ok(())
+    cores::check(program)
+        .map_err(|fault| anyhow!("the compiler made a wrong program, which is a bug: {fault}"))
 }
 
 /// For each unit, a number of its instructions from the program's start.
@@ -76,6 +79,9 @@ impl<'a> Checker<'a> {
 
     fn follow(&mut self, entry: &DenseEntry) -> Result<()> {
         let operation = &entry.command.operation;
+        if operation.awaited_stores().is_some() {
+            return Ok(());
+        }
         let Some(unit) = operation.unit() else {
             // Every unit is idle here, and what follows may be reached by a jump.
             self.finished = [self.issued; Unit::ALL.len()];
