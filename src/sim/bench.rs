@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result};
 
 use super::{
-    build::{Build, Simulator},
+    build::{Build, Optimisation, Simulator},
     dram::Dram,
     process::SimulatorProcess,
     profile, stall,
@@ -16,9 +16,10 @@ use crate::{config::Config, error::refuse, host::dram, isa::Link, machine::Progr
 const WISHBONE_BENCH: &str = include_str!("../../tb/wishbone_bench.v");
 const PINS_BENCH: &str = include_str!("../../tb/pins_bench.v");
 
-/// A run is long if its [work](Program::simulation_work) exceeds this. For a shorter run, optimising the simulator's C++
-/// takes longer than it saves.
-const LONG_RUN: u64 = 2_000_000;
+/// The least [work](Program::simulation_work) of a run that repays the time to optimise the simulator's C++, quickly
+/// and fully.
+const WORK_FOR_QUICK_OPTIMISATION: u64 = 2_000_000;
+const WORK_FOR_FULL_OPTIMISATION: u64 = 50_000_000;
 /// The cycles between a harness's signs of life. Icarus runs far fewer cycles in a second than Verilator does.
 const ICARUS_PULSE_CYCLES: u32 = 4;
 const VERILATOR_PULSE_CYCLES: u32 = 256;
@@ -127,14 +128,25 @@ pub(super) fn start(
     // A chip of RAM macros has no memory model to fill directly. Its whole program and all its weights go over the
     // link, at over a hundred cycles a byte, which makes even one step a long run.
     let is_loaded_slowly = chip.link() == Link::Spi && simulation.device.is_none();
-    let optimise = is_loaded_slowly
-        || options.examples.saturating_mul(program.simulation_work(context.div_ceil(2))) > LONG_RUN;
+    let optimisation = match options.examples.saturating_mul(program.simulation_work(context.div_ceil(2))) {
+        WORK_FOR_FULL_OPTIMISATION.. => Optimisation::Full,
+        work if work >= WORK_FOR_QUICK_OPTIMISATION || is_loaded_slowly => Optimisation::Quick,
+        _ => Optimisation::None,
+    };
 
     let Options { simulator, wave, coverage, return_delay_ns, .. } = *options;
     let device = simulation.device.as_ref();
-    let mut command =
-        Build { simulator, bench, sources, device, has_dram: simulation.has_dram, wave, coverage, optimise }
-            .command()?;
+    let mut command = Build {
+        simulator,
+        bench,
+        sources,
+        device,
+        has_dram: simulation.has_dram,
+        wave,
+        coverage,
+        optimisation,
+    }
+    .command()?;
     command.args(options.dram.arguments());
     command.args([
         format!("+half_period_ps={}", chip.half_period_ps()),

@@ -28,6 +28,8 @@ const VERILATOR_FLAGS: &str = "--cc --exe harness.cpp --top-module bench --Mdir 
     --x-initial unique --no-timing --timescale 1ps/1ps -Wno-fatal -Wno-lint -Wno-style --output-split 12000 \
     -fno-dfg";
 const MAKE_FLAGS: &str = "-f harness.mk OPT_SLOW=-O0 OPT_GLOBAL=-O1";
+/// About how much C++ is compiled together. Less would spend most of the time on Verilator's headers.
+const GROUP_BYTES: u64 = 2 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Simulator {
@@ -36,6 +38,16 @@ pub enum Simulator {
     Verilator,
     /// Slow; everything starts unknown (X)
     Icarus,
+}
+
+/// How hard the C++ compiler optimises Verilator's model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Optimisation {
+    None,
+    /// The model runs three times as fast as with none, and takes about twice as long to compile.
+    Quick,
+    /// The model runs another tenth faster, and again takes twice as long to compile.
+    Full,
 }
 
 /// All that goes into a simulation's executable.
@@ -51,15 +63,14 @@ pub struct Build {
     pub has_dram: bool,
     pub wave: bool,
     pub coverage: bool,
-    /// Whether the run is long enough to repay the C++ compiler's optimiser.
-    pub optimise: bool,
+    pub optimisation: Optimisation,
 }
 
 impl Build {
     /// The command that starts the simulation, which is compiled first unless it is cached.
     pub fn command(&self) -> Result<Command> {
         match self.simulator {
-            Simulator::Verilator => Ok(Command::new(self.verilate()?.join("Vbench"))),
+            Simulator::Verilator => Ok(Command::new(self.verilate()?.join("simulator"))),
             Simulator::Icarus => {
                 let mut command = VVP.command()?;
                 command.arg("-n").arg(self.compile_for_icarus()?.join("bench.vvp"));
@@ -124,16 +135,18 @@ impl Build {
         arguments.extend(words(if self.wave { "--trace" } else { "" }));
         arguments.extend(words(if self.coverage { "--coverage-line" } else { "" }));
         arguments.extend(self.arguments());
-        // Without optimisation, most of a C++ file's compile time goes to Verilator's headers. So all the files are
-        // then compiled as one.
-        let optimiser = if self.optimise { "OPT_FAST=-O2" } else { "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0" };
+        let optimiser = match self.optimisation {
+            Optimisation::None => "OPT_FAST=-O0",
+            Optimisation::Quick => "OPT_FAST=-O1",
+            Optimisation::Full => "OPT_FAST=-O2",
+        };
         let toolchain = [&VERILATOR.version()?, &CXX.version()?, VERILATOR_FLAGS, MAKE_FLAGS].join("\n");
         let harness =
             Vec::from_iter(VERILATOR_FILES.into_iter().chain(self.device.map(|device| device.cpp_model)));
-        self.cached("Vbench", &harness, &[&toolchain, optimiser, &arguments.join(" ")], |folder| {
+        self.cached("simulator", &harness, &[&toolchain, optimiser, &arguments.join(" ")], |folder| {
             tools::run(VERILATOR.command()?.current_dir(folder).args(&arguments))?;
             self.add_runtime(folder, &toolchain)?;
-            make(folder, optimiser)
+            make(folder, &["simulator", optimiser, &fast_groups(folder)?])
         })
     }
 
@@ -152,19 +165,37 @@ impl Build {
         };
         let features = format!("{} {}", self.wave, self.coverage);
         let runtime = tools::cached("verilator-runtime", &[toolchain, &features], |entry| {
-            make(folder, "runtime")?;
+            make(folder, &["runtime"])?;
             copy_objects(folder, entry)
         })?;
         copy_objects(&runtime, folder)
     }
 }
 
-fn make(folder: &Path, arguments: &str) -> Result<()> {
-    let jobs = format!("-j{}", thread::available_parallelism().map_or(1, usize::from));
+/// The setting of `tb/harness.mk` that shares the C++ files in `folder` among the cores, as far as that saves time.
+fn fast_groups(folder: &Path) -> Result<String> {
+    let mut bytes = 0;
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        if file.path().extension() == Some("cpp".as_ref()) {
+            bytes += file.metadata()?.len();
+        }
+    }
+    let groups = (bytes / GROUP_BYTES).clamp(1, cores() as u64);
+    let numbers = Vec::from_iter((0..groups).map(|group| group.to_string()));
+    Ok(format!("FAST_GROUPS={}", numbers.join(" ")))
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn make(folder: &Path, arguments: &[&str]) -> Result<()> {
+    let jobs = format!("-j{}", cores());
     let mut make = MAKE.command()?;
     // Verilator's makefile names the compiler that came with it, which is on Verilator's PATH.
     make.envs(VERILATOR.command()?.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    tools::run(make.current_dir(folder).args(words(MAKE_FLAGS)).args(words(arguments)).arg(jobs)).map(drop)
+    tools::run(make.current_dir(folder).args(words(MAKE_FLAGS)).args(arguments).arg(jobs)).map(drop)
 }
 
 fn words(text: &str) -> Vec<String> {

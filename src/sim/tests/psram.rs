@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::sim::{
-    build::{Build, Simulator},
+    build::{Build, Optimisation, Simulator},
     commands::{Commands, Word},
     process::SimulatorProcess,
 };
@@ -111,7 +111,7 @@ fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &m
             .as_ref(),
         wave: false,
         coverage: false,
-        optimise: false,
+        optimisation: Optimisation::None,
     };
     let mut command = build.command()?;
     command.args([format!("+half_period_ps={HALF_PERIOD_PS}"), format!("+return_delay_ps={delay_ns}000")]);
