@@ -23,6 +23,7 @@ mod setup;
 mod sweep;
 mod synth;
 mod synth_fpga;
+mod synth_xc7;
 mod tapeout;
 mod train;
 

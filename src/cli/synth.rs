@@ -23,7 +23,8 @@ pub struct Arguments {
     /// Also train two steps on the netlist, and give power and energy from their activity
     #[arg(long)]
     power: bool,
-    /// With ecp5 or ice40, place and route for that FPGA to a bitstream instead
+    /// With ecp5 or ice40, place and route for that FPGA to a bitstream instead. With xc7, count a Xilinx
+    /// 7-series's cells, and write a script that packages the chip for Vivado
     #[arg(long, value_enum, ignore_case = true)]
     target: Option<SynthTarget>,
     #[command(flatten)]
@@ -39,6 +40,7 @@ enum SynthTarget {
     Sky130,
     Ecp5,
     Ice40,
+    Xc7,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -47,12 +49,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let family: Option<(&str, &str, &dyn Family)> = match target {
         Some(SynthTarget::Ecp5) => Some(("synth --target ecp5", "ecp5", &Ecp5)),
         Some(SynthTarget::Ice40) => Some(("synth --target ice40", "ice40", &Ice40)),
-        Some(SynthTarget::Sky130) | None => None,
+        Some(SynthTarget::Sky130 | SynthTarget::Xc7) | None => None,
     };
+    if power && target.is_some_and(|target| target != SynthTarget::Sky130) {
+        refuse!("--power is not for an FPGA: leave it out");
+    }
+    if target == Some(SynthTarget::Xc7) {
+        let out = out.folder("synth --target xc7", config.name().join("xc7"));
+        return super::synth_xc7::run(&job, &board, &out, &json);
+    }
     if let Some((command, name, family)) = family {
-        if power {
-            refuse!("--power is not for an FPGA: leave it out");
-        }
         return super::synth_fpga::run(
             &job,
             family,

@@ -20,7 +20,7 @@ pub struct BoardFlags {
     /// The board's oscillator [default: 25, or 12]
     #[arg(long, value_name = "MHZ", requires = "target")]
     oscillator_mhz: Option<f64>,
-    /// The device, as nextpnr names it [default: 85k, or up5k]
+    /// The device, as nextpnr names it [default: 85k, or up5k], or a 7-series part [default: xc7a100t]
     #[arg(long, requires = "target")]
     device: Option<String>,
     /// Its package, as nextpnr names it [default: CABGA381, or sg48]
@@ -52,6 +52,14 @@ impl BoardFlags {
             package: self.package.as_deref().unwrap_or(usual.package),
             speed: self.speed,
         }
+    }
+
+    /// `--device`, for a target that only counts cells, and so has no board.
+    pub(super) fn device_without_board(&self) -> Result<Option<&str>> {
+        if self.pins.is_some() || self.oscillator_mhz.is_some() || self.package.is_some() {
+            refuse!("this target places nothing: leave out --pins, --oscillator-mhz and --package");
+        }
+        Ok(self.device.as_deref())
     }
 
     /// The constraint file for nextpnr. It states only the oscillator's frequency, from which nextpnr works out the

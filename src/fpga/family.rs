@@ -1,5 +1,7 @@
 //! What the flow from Verilog to a bitstream needs to know about a family of FPGAs.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::{board::Board, pll_ports};
@@ -27,6 +29,11 @@ pub trait Family {
     /// file to replace, and the text to put in its place.
     fn rams(&self, chip: &Chip) -> Vec<(String, String)>;
 
+    /// May fix some cells to their sites, in Yosys's netlist. Returns the flags with which nextpnr places the rest.
+    fn floorplan(&self, _netlist: &Path, _top: &str, _: &Board) -> Result<&'static [&'static str]> {
+        Ok(&[])
+    }
+
     /// nextpnr's flags for the device.
     fn device_flags(&self, board: &Board) -> String;
 
@@ -46,6 +53,8 @@ pub struct Facts {
     pub constraints: &'static str,
     /// Yosys's command.
     pub synthesis: &'static str,
+    /// Yosys's commands that come before it for a dense core.
+    pub dense_settings: &'static str,
     /// nextpnr's WebAssembly build from PyPI, and the name of its native program.
     pub nextpnr: (Tool, &'static str),
     /// The WebAssembly build and the native program of the packer, which writes the bitstream.

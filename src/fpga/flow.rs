@@ -182,12 +182,14 @@ fn attempt(
     // `-run :check` leaves out the last part of Yosys's script. That part only renames the cells, and in some
     // releases of Yosys takes the longest.
     let script = format!(
-        "read_verilog {}; {} -top {} -run :check; stat; blackbox =A:whitebox; write_json netlist.json",
+        "read_verilog {}; {}{} -top {} -run :check; stat; blackbox =A:whitebox; write_json netlist.json",
         sources.join(" "),
+        if chip.bus_bits().is_some() { facts.dense_settings } else { "" },
         facts.synthesis,
         top::top_name(chip)
     );
     run(YOSYS, &["-q", "-l", "yosys.log", "-p", &script])?;
+    let placer_flags = family.floorplan(&work.join("netlist.json"), &top::top_name(chip), &board)?;
     let log = work.join("nextpnr.log");
     log::info!("placing and routing, which takes minutes: see {}", log.display());
     let arguments = format!(
@@ -198,7 +200,8 @@ fn attempt(
         facts.routed_flag,
         flags.seed
     );
-    run(nextpnr, &Vec::from_iter(arguments.split(' '))).map_err(|error| overfull(&log).unwrap_or(error))?;
+    let arguments = Vec::from_iter(arguments.split(' ').chain(placer_flags.iter().copied()));
+    run(nextpnr, &arguments).map_err(|error| overfull(&log).unwrap_or(error))?;
     let report: NextpnrReport = serde_json::from_slice(&fs::read(work.join("report.json"))?)
         .map_err(|error| Failure::Tool(format!("cannot understand nextpnr's report: {error}")))?;
     let missing = |what: &str| Failure::Tool(format!("nextpnr's report lacks {what}"));

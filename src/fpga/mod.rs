@@ -10,6 +10,7 @@ mod pll_ports;
 mod power_on;
 mod resources;
 mod top;
+mod xc7;
 
 pub use board::BoardFlags;
 pub use ecp5::Ecp5;
@@ -17,5 +18,6 @@ pub use family::Family;
 pub use flow::{Implementation, implement};
 pub use ice40::Ice40;
 pub use resources::Resources;
+pub use xc7::{Xc7Counts, count_for_xc7};
 
 use self::board::Board;

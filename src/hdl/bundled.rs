@@ -2,7 +2,9 @@
 
 use super::{
     bundle::Signals,
+    ports::BundleField,
     signal::{Signal, concat},
+    types::{Type, unsigned},
 };
 
 /// A signal or a bundle. Each wire or register that is made for a field is called `<name>_<field>`.
@@ -63,9 +65,24 @@ pub(crate) trait Bundled<'m>: Signals<'m> {
             word.module.wire(name, word.slice(end - like.bits(), like.bits()).cast(like.ty()))
         })
     }
+
+    /// As [`Self::unpacked`], for a module that has only the word. `fields` are those of this kind of bundle.
+    fn from_word(name: &str, word: Signal<'m>, fields: &[BundleField]) -> Self {
+        let of_its_type = |wanted: &str| {
+            let (_, ty) =
+                fields.iter().map(BundleField::name_and_type).find(|&(field, _)| field == wanted)?;
+            Some(word.module.constant(ty, 0))
+        };
+        Self::find("", &of_its_type, &|_| None).expect("the fields are this bundle's").unpacked(name, word)
+    }
 }
 
 impl<'m, T: Signals<'m>> Bundled<'m> for T {}
+
+/// The type of a bundle with these fields, once it is [packed](Bundled::packed).
+pub(crate) fn word_of(fields: &[BundleField]) -> Type {
+    unsigned(fields.iter().map(|field| field.name_and_type().1.bits()).sum())
+}
 
 /// Like [`bundle!`](super::bundle!), but its last fields are themselves bundles. Each of those starts with `..`.
 macro_rules! bundle_group {

@@ -3,7 +3,7 @@
 use super::module::Module;
 use super::netlist::{GenerateLoop, Item, Op};
 use super::signal::{Signal, concat};
-use super::types::{Type, unsigned};
+use super::types::{Type, bits_for, unsigned};
 
 /// The iteration of a `generate` loop, as the loop's body sees it. The body is described once, for all
 /// iterations.
@@ -93,6 +93,15 @@ impl<'m> Iteration<'m> {
         let op = Op::LoopArray { first: first.id, value: value.id, loop_id };
         let array = self.module.named(name.into(), op, value.ty(), Item::Define).id;
         index.derive(Op::Element { array, index: index.id }, value.ty())
+    }
+
+    /// What this iteration gets from the one before it, which gives `passed_on`. The first iteration gets `first`.
+    #[track_caller]
+    pub fn chain(self, name: &str, first: Signal<'m>, passed_on: Signal<'m>) -> Signal<'m> {
+        match self.loop_id {
+            Some(_) => self.select(name, self.number(unsigned(bits_for(self.count))), first, passed_on),
+            None => first,
+        }
     }
 }
 

@@ -42,7 +42,7 @@ mod tests;
 mod types;
 mod verilog;
 
-pub(crate) use bundled::{Bundled, bundle_group};
+pub(crate) use bundled::{Bundled, bundle_group, word_of};
 pub use check::Error;
 pub use definition::{Definition, Direction, Port};
 pub(crate) use generate::bus;

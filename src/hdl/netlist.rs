@@ -209,7 +209,7 @@ impl Netlist {
     /// The name that the designer gave the node, or `instance.port` for an instance's output.
     pub fn label(&self, id: Id) -> Option<String> {
         match self.nodes[id].op {
-            Op::InstanceOutput { instance, port } => {
+            Op::InstanceOutput { instance, port } if self.nodes[id].name.is_none() => {
                 let child = &self.children[instance];
                 Some(format!("{}.{}", child.name, child.definition.ports()[port].name))
             }

@@ -34,6 +34,26 @@ impl<'m, T: Signals<'m>> OutputPort<'m, T> {
         }
         T::find(self.name, &|name| self.module.find(name), &|_| None).unwrap_or(value)
     }
+
+    /// Like [`Self::drive`], for an instance's outputs. The instance drives the port itself, with no wire between.
+    #[track_caller]
+    pub(crate) fn forward(self, value: T) {
+        for (name, signal) in value.list(self.name) {
+            let id = self.module.own(signal);
+            let mut netlist = self.module.edit();
+            let node = &netlist.nodes[id];
+            if !matches!(node.op, Op::InstanceOutput { .. }) || node.name.is_some() || node.loop_id.is_some()
+            {
+                netlist
+                    .report(format!("the output `{name}` needs an instance's output of its own to forward"));
+                continue;
+            }
+            netlist.check_new_name(&name);
+            netlist.nodes[id].name = Some(name.clone());
+            netlist.named.insert(name, id);
+        }
+        self.drive(value);
+    }
 }
 
 impl Module {
@@ -137,6 +157,10 @@ impl BundleField {
     /// `doc` has the lines of the field's doc comment.
     pub fn new(name: &'static str, ty: Type, doc: &[&str]) -> Self {
         Self { name: name.into(), ty, comment: paragraph(doc) }
+    }
+
+    pub(crate) fn name_and_type(&self) -> (&str, Type) {
+        (&self.name, self.ty)
     }
 
     /// The fields of a bundle that is itself the field `outer` of another.

@@ -32,3 +32,4 @@ mod tokens;
 mod train;
 mod tutorial;
 mod verdicts;
+mod xc7;

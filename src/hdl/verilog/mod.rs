@@ -239,7 +239,10 @@ impl<'n> Printer<'n> {
     fn child_outputs(&mut self, index: usize) {
         let child = &self.netlist.children[index];
         for (port, id) in child.definition.ports().iter().zip(&child.connections) {
-            if let (Direction::Output, &Some(id)) = (port.direction, id) {
+            // An output that is forwarded has its name already, and is declared as a port.
+            if let (Direction::Output, &Some(id)) = (port.direction, id)
+                && !self.is_port[id]
+            {
                 self.names[id] = Some(self.fresh_name(&format!("{}_{}", child.name, port.name)));
                 self.declare(id);
             }

@@ -14,13 +14,14 @@
         {next, has_jumped} <= 0;
         for (unit = 0; unit < 4; unit = unit + 1) {oldest[unit], unstarted[unit], newest[unit]} <= 0;
     end else begin
-        if (chip.__CORE__.sequencer.jumps) has_jumped <= 1;
-        if (chip.__CORE__.sequencer.ends_control) begin
-            next <= has_jumped || chip.__CORE__.sequencer.jumps ? chip.__CORE__.sequencer.target : next + 1;
+        if (chip.__CORE__.control_unit.sequencer.jumps) has_jumped <= 1;
+        if (chip.__CORE__.control_unit.sequencer.ends_control) begin
+            next <= has_jumped || chip.__CORE__.control_unit.sequencer.jumps
+                ? chip.__CORE__.control_unit.sequencer.target : next + 1;
             has_jumped <= 0;
         end
         for (unit = 0; unit < 4; unit = unit + 1) begin
-            if (chip.__CORE__.dispatcher.pushes[unit]) begin
+            if (chip.__CORE__.control_unit.dispatcher.pushes[unit]) begin
                 unfinished[64*unit+newest[unit]] <= next;
                 newest[unit] <= newest[unit] + 1;
                 next <= next + 1;

@@ -27,10 +27,6 @@ const BANNED: [&str; 11] = [
 ];
 
 const MOST_LINES: usize = 500;
-/// The dense core's files that are longer than that, each with a length that it must not outgrow. All but the cutter
-/// are mostly the port lists of their instances.
-const LONG_DENSE_FILES: [(&str, usize); 4] =
-    [("_core.v", 740), ("_vector_unit.v", 870), ("_matrix_unit.v", 570), ("_cutter.v", 550)];
 
 #[test]
 fn every_preset_is_lint_clean_and_accepted_by_icarus_yosys_and_slang() {
@@ -46,11 +42,8 @@ fn every_preset_is_lint_clean_and_accepted_by_icarus_yosys_and_slang() {
                 assert!(!code.contains(banned), "{name} of {preset} has {banned}");
             }
             assert!(text.starts_with("// SPDX"), "{name} of {preset} has no header");
-            let is_dense = config.numerics.element().is_some();
-            let long_file = LONG_DENSE_FILES.iter().find(|(ending, _)| is_dense && name.ends_with(ending));
-            let most_lines = long_file.map_or(MOST_LINES, |&(_, lines)| lines);
             assert!(
-                text.lines().count() <= most_lines || name.ends_with("_table.v"),
+                text.lines().count() <= MOST_LINES || name.ends_with("_table.v"),
                 "{name} of {preset} is too long"
             );
             std::fs::write(folder.path().join(&name), text).unwrap();

@@ -2,14 +2,12 @@
 
 use super::{
     Blueprint,
-    bus::{reader, writer},
     control::{
-        UNITS,
-        coordinator::{self, PeerReport, Peers},
-        dispatcher, fetcher, sequencer, unit_queue,
+        self, UNITS,
+        coordinator::{PeerReport, Peers},
     },
     matrix, scratchpad,
-    transfer::{load, store},
+    transfer::transfers,
     vector,
 };
 use crate::{
@@ -17,8 +15,8 @@ use crate::{
         bus_ports::{AXI_ADDRESS, AxiAddress, AxiReadAnswer, AxiWriteAnswer, AxiWriteData},
         ports::{BUS_WORD, Control, Progress},
     },
-    hdl::{BIT, Error, Signal, bus, concat, ports, snake_case},
-    isa::dense::{self, DenseCore},
+    hdl::{BIT, Error, bus, ports},
+    isa::dense::DenseCore,
 };
 
 ports! {
@@ -52,165 +50,81 @@ pub fn core(plan: Blueprint) -> Result<Unit, Error> {
     let m = plan.module(
         "core",
         "One core. Every unit but the sequencer is held in reset between runs.\n\n\
-         \x20 reader -> fetcher -> dispatcher -> the four queues, the sequencer\n\
-         \x20 reader -> load_unit -> scratchpad -> store_unit -> writer\n\
+         \x20 transfers -> control_unit -> the jobs of the other units\n\
+         \x20 transfers <-> scratchpad\n\
          \x20 scratchpad -> matrix_unit -> vector_unit -> scratchpad",
     );
     let ports = Ports::declare(&m, plan.core, plan.cores);
-    let sequencer = sequencer::sequencer(plan)?.place(&m, "sequencer");
-    let fetcher = fetcher::fetcher(plan)?.place(&m, "fetcher");
-    let dispatcher = dispatcher::dispatcher(plan)?.place(&m, "dispatcher");
-    let mut queues = Vec::new();
-    for unit in dense::Unit::ALL {
-        queues.push(unit_queue::unit_queue(plan, unit)?.place(&m, format!("{}_queue", snake_case(&unit))));
-    }
-    let reader = reader::reader(plan)?.place(&m, "reader");
-    let writer = writer::writer(plan)?.place(&m, "writer");
-    let load = load::load_unit(plan)?.place(&m, "load_unit");
-    let store = store::store_unit(plan)?.place(&m, "store_unit");
+    let control = control::unit::control_unit(plan)?.place(&m, "control_unit");
+    let transfers = transfers::transfers(plan)?.place(&m, "transfers");
     let matrix = matrix::matrix_unit(plan)?.place(&m, "matrix_unit");
     let vector = vector::vector_unit(plan)?.place(&m, "vector_unit");
     let scratchpad = scratchpad::scratchpad(plan)?.place(&m, "scratchpad");
 
-    let is_idle = sequencer.is_idle;
-    m.comment("The bus sees a reset at once, and not a cycle later.");
-    let resets_bus = m.wire("resets_bus", m.reset() | is_idle);
-    let finished = m.wire("finished", of_queues(&queues, |queue| queue.finished));
-
-    let mut guidance = None;
-    let mut own_transfer = dispatcher.instruction;
-    if let (Some(peers), Some(phase)) = (ports.peers, sequencer.phase) {
-        let coordinator = coordinator::coordinator(plan)?.place(&m, "coordinator");
-        coordinator.connect_reset(is_idle);
-        coordinator.connect(coordinator::Inputs { peers, phase, instruction: dispatcher.instruction });
-        m.drive_optional(ports.to_peers, Some(coordinator.report));
-        guidance = Some(coordinator.guidance);
-        own_transfer = coordinator.own_transfer;
-    }
-    sequencer.connect(sequencer::Inputs {
-        guidance,
+    control.connect(control::unit::Inputs {
         control: ports.control,
         adds_steps: ports.adds_steps,
         base: ports.base,
         limit: ports.limit,
-        instruction: dispatcher.instruction,
-        has_control: dispatcher.has_control,
-        is_damaged: dispatcher.is_damaged,
-        is_drained: dispatcher.is_drained,
-        takes_header: reader.takes_header,
-        beat: reader.beat,
-        reads: reader.state,
-        writes: writer.state,
+        peers: ports.peers,
+        takes_header: transfers.takes_header,
+        takes_fetch: transfers.takes_fetch,
+        beat: transfers.beat,
+        reads: transfers.reads,
+        writes: transfers.writes,
+        load_report: transfers.load_report,
+        store_report: transfers.store_report,
+        matrix_report: matrix.report,
+        vector_report: vector.report,
         saturated: vector.saturated,
     });
-    fetcher.connect_reset(is_idle);
-    fetcher.connect(fetcher::Inputs {
-        limit: sequencer.span.limit,
-        jumps: sequencer.jumps,
-        target: sequencer.target,
-        takes_burst: reader.takes_fetch,
-        beat: reader.beat,
-        takes_word: dispatcher.takes_word,
-    });
-    dispatcher.connect_reset(is_idle);
-    dispatcher.connect(dispatcher::Inputs {
-        word: fetcher.word,
-        is_flushing: fetcher.is_flushing,
-        ends_control: sequencer.ends_control,
-        has_room: of_queues(&queues, |queue| queue.has_room),
-        is_overtaken: of_queues(&queues, |queue| queue.is_overtaken),
-        finished,
-    });
-    let reports = [load.report, store.report, matrix.report, vector.report];
-    for (number, (queue, report)) in queues.iter().zip(reports).enumerate() {
-        let is_transfer = matches!(dense::Unit::ALL[number], dense::Unit::Load | dense::Unit::Store);
-        queue.connect_reset(is_idle);
-        queue.connect(unit_queue::Inputs {
-            push: dispatcher.pushes.bit(number as u32),
-            dispatched: if is_transfer { own_transfer } else { dispatcher.instruction },
-            thresholds: dispatcher.thresholds,
-            length: sequencer.length,
-            all_finished: finished,
-            report,
-        });
-    }
-    let job = |unit: dense::Unit| queues[unit as usize].job;
-
-    reader.connect_reset(resets_bus);
-    reader.connect(reader::Inputs {
-        span: sequencer.span,
-        header: sequencer.header,
-        fetch: fetcher.burst,
-        load: load.burst,
-        load_has_room: load.has_room,
-        answer: ports.read_answer,
-    });
-    writer.connect_reset(resets_bus);
-    writer.connect(writer::Inputs {
-        span: sequencer.span,
-        burst: store.burst,
-        has_beat: store.has_beat,
-        beat: store.beat,
-        answer: ports.write_answer,
-    });
-    load.connect_reset(is_idle);
-    load.connect(load::Inputs {
-        job: job(dense::Unit::Load),
-        example: sequencer.example,
-        takes_burst: reader.takes_load,
-        beat: reader.beat,
-        is_granted: scratchpad.grants_load,
-    });
-    store.connect_reset(is_idle);
-    store.connect(store::Inputs {
-        job: job(dense::Unit::Store),
-        example: sequencer.example,
-        takes_burst: writer.takes_burst,
-        takes_beat: writer.takes_beat,
-        is_stored: writer.is_stored,
-        is_granted: scratchpad.grants_store,
+    transfers.connect(transfers::Inputs {
+        is_idle: control.is_idle,
+        span: control.span,
+        header: control.header,
+        fetch: control.fetch,
+        example: control.example,
+        load_job: control.load_job,
+        store_job: control.store_job,
+        grants_load: scratchpad.grants_load,
+        grants_store: scratchpad.grants_store,
         line: scratchpad.read_data,
+        write_answer: ports.write_answer,
+        read_answer: ports.read_answer,
     });
-    matrix.connect_reset(is_idle);
+    matrix.connect_reset(control.is_idle);
     matrix.connect(matrix::Inputs {
-        job: job(dense::Unit::Matrix),
-        key: sequencer.key,
+        job: control.matrix_job,
+        key: control.key,
         line: scratchpad.read_data,
         drain: vector.drain,
     });
-    vector.connect_reset(is_idle);
+    vector.connect_reset(control.is_idle);
     vector.connect(vector::Inputs {
-        job: job(dense::Unit::Vector),
+        job: control.vector_job,
         is_granted: scratchpad.grants_vector,
         line: scratchpad.read_data,
         sums: matrix.sums,
     });
-    scratchpad.connect_reset(is_idle);
+    scratchpad.connect_reset(control.is_idle);
     scratchpad.connect(scratchpad::Inputs {
         matrix_read: matrix.read,
-        store_read: store.read,
+        store_read: transfers.store_read,
         vector_read: vector.read,
         vector_will_write: vector.will_write,
         vector_write: vector.write,
-        load_write: load.write,
+        load_write: transfers.load_write,
     });
 
-    ports.progress.drive(sequencer.progress);
-    ports.bus_error.drive(sequencer.bus_error);
-    ports.starts.drive(of_queues(&queues, |queue| queue.starts));
-    ports.finishes.drive(of_queues(&queues, |queue| queue.finishes));
-    ports.cells_work.drive(matrix.cells_work);
-    ports.write_address.drive(writer.address);
-    ports.write_data.drive(writer.data);
-    ports.read_address.drive(reader.address);
-    ports.m_axi_rready.drive(reader.m_axi_rready);
+    ports.progress.forward(control.progress);
+    ports.bus_error.forward(control.bus_error);
+    m.drive_optional(ports.to_peers, control.to_peers);
+    ports.starts.forward(control.starts);
+    ports.finishes.forward(control.finishes);
+    ports.cells_work.forward(matrix.cells_work);
+    ports.write_address.forward(transfers.write_address);
+    ports.write_data.forward(transfers.write_data);
+    ports.read_address.forward(transfers.read_address);
+    ports.m_axi_rready.forward(transfers.m_axi_rready);
     ports.finish()
-}
-
-/// One output of every queue, with the first unit's in the lowest bits.
-fn of_queues<'m>(
-    queues: &[unit_queue::Instance<'m>],
-    output: impl Fn(&unit_queue::Instance<'m>) -> Signal<'m>,
-) -> Signal<'m> {
-    concat(&Vec::from_iter(queues.iter().rev().map(output)))
 }

@@ -4,6 +4,7 @@ pub mod coordinator;
 pub mod dispatcher;
 pub mod fetcher;
 pub mod sequencer;
+pub mod unit;
 pub mod unit_queue;
 
 use super::{bus::ADDRESS, parts::fields::TURNS};

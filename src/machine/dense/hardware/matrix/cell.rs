@@ -17,7 +17,7 @@ use super::{
     dot::{self, DOT_STAGES},
 };
 use crate::{
-    hdl::{BIT, Bundled, Error, bundle, bundle_group, ports},
+    hdl::{BIT, Bundled, Error, bundle, bundle_group, bus, ports},
     isa::dense::{
         DenseCore,
         timing::{CELL, CELL_ADDER},
@@ -27,8 +27,6 @@ use crate::{
 bundle! {
     /// What a cell does with a row's block.
     RowWork(core: &DenseCore) {
-        /// The row is its pass's first, so the cell takes a new column.
-        is_first: BIT;
         /// How many further cells have a column in this pass.
         cells_after: index_of(core.cells);
         entry: ENTRY;
@@ -41,6 +39,8 @@ bundle! {
 bundle_group! {
     RowBlock(core: &DenseCore) {
         valid: BIT;
+        /// The row is valid and is its pass's first, so the cell takes a new column.
+        starts_pass: BIT;
         ..work: RowWork(core);
         ..block: CutBlock(core);
     }
@@ -52,9 +52,8 @@ ports! {
     inputs column: CutBlock(core), prefix "column_";
     /// `row` a cycle later, for the next cell.
     outputs next_row: RowBlock(core), prefix "next_row_";
-    /// The vector unit reads an accumulator, of a set that no product is using.
-    input drains: BIT;
-    input drain_set: BIT;
+    /// A bit for each set: the vector unit reads one of its accumulators. No product is using that set.
+    input drains: bus(2, BIT);
     input drain_entry: ENTRY;
     /// It comes three cycles after `drains`.
     output drained: FLOAT;
@@ -74,10 +73,12 @@ pub fn cell(plan: Blueprint) -> Result<Unit, Error> {
     let row = ports.row;
     let mut stages = Stages::new("valid", row.valid);
     let a = row.block.registered("a", row.valid);
-    let b = ports.column.registered("b", m.wire("takes_column", row.valid & row.work.is_first));
+    let b = ports.column.registered("b", row.starts_pass);
     let work = RowWork { cells_after: row.work.cells_after - 1, ..row.work }.registered("work", row.valid);
-    let is_passed_on = pulse("is_passed_on", row.valid & row.work.cells_after.any());
-    ports.next_row.drive(RowBlock { valid: is_passed_on, work, block: a });
+    let goes_on = m.wire("goes_on", row.work.cells_after.any());
+    let valid = pulse("is_passed_on", row.valid & goes_on);
+    let starts_pass = pulse("is_start_passed_on", row.starts_pass & goes_on);
+    ports.next_row.drive(RowBlock { valid, starts_pass, work, block: a });
     stages.advance();
 
     let entry = stages.carry("entry", work.entry);
@@ -107,7 +108,7 @@ pub fn cell(plan: Blueprint) -> Result<Unit, Error> {
     let sets = [0, 1].map(|number| {
         let sums =
             ram::ram(plan, DenseCore::ACCUMULATORS, FLOAT.bits()).place(&m, format!("set_{number}_sums"));
-        let is_drained = m.wire(format!("drains_set_{number}"), ports.drains & ports.drain_set.eq(number));
+        let is_drained = ports.drains.bit(number);
         let is_read = m.wire(format!("reads_set_{number}"), is_drained | (reads & read_set.eq(number)));
         let has_sum = pulse(&format!("has_read_set_{number}"), is_read);
         let sum = m.delay_when(format!("sum_of_set_{number}"), has_sum, sums.read_data);
@@ -134,8 +135,8 @@ pub fn cell(plan: Blueprint) -> Result<Unit, Error> {
         });
     }
 
-    let mut drains = Stages::new("drains", ports.drains);
-    let drain_set = drains.carry("drain_set", ports.drain_set);
+    let mut drains = Stages::new("drains", ports.drains.any());
+    let drain_set = drains.carry("drain_set", ports.drains.msb());
     drains.advance_to(2);
     ports.drained.drive(m.delay_when("drained", drains.valid(), drains.take(&drain_set).select(&sums)));
     ports.finish()

@@ -13,18 +13,18 @@ use super::{
         },
         scratchpad::line_type,
     },
-    CutBlock, PHASE, block_sum,
+    CutBlock, PHASE, assembler,
     rounder::{self, ROUNDER_STAGES, reach},
 };
 use crate::{
     graph::Cutting,
-    hdl::{BIT, Bundled, Error, Signal, Type, bundle, bundle_group, bus, ports, signed, unsigned},
+    hdl::{BIT, Error, Signal, Type, bundle, bundle_group, bus, ports, signed, unsigned},
     isa::dense::{
         DenseCore, DepthMask,
         fields::{extent, factor, multiply},
         timing::EARLY_SCRATCHPAD_READ,
     },
-    numerics::mx::{BLOCK_LENGTH, Element, dither::DEPTH_STEP},
+    numerics::mx::{BLOCK_LENGTH, dither::DEPTH_STEP},
 };
 
 /// The difference of two loops' indices. An index has one bit more than a loop's start.
@@ -172,32 +172,17 @@ pub fn cutter(plan: Blueprint) -> Result<Unit, Error> {
     });
     rounding.advance_to(1 + ROUNDER_STAGES);
 
-    let carried_codes = rounding.carry("codes", codes);
-    let piece_correction = (core.element == Element::Int8).then(|| correction(&mut rounding, codes));
-    let codes = rounding.take(&carried_codes);
-    let number = rounding.take(&number);
-    let is_first = m.wire("is_first_piece", number.eq(0));
-    m.comment("A block's first piece clears the others, which a short block lacks.");
-    let slots = (0..pieces).map(|slot| {
-        let register = m.delay_when(format!("slot_{slot}"), rounding.valid() & number.eq(slot), codes);
-        if slot > 0 {
-            register.set_when(rounding.valid() & is_first, 0);
-        }
-        register
-    });
-    let codes = join(slots);
-    let correction = piece_correction.map(|part| {
-        let total = m.register("block_correction", part.ty());
-        total.set_when(rounding.valid(), is_first.mux(0, total) + part);
-        total
-    });
-    ports.block.drive(CutBlock {
+    let assembler = assembler::assembler(plan)?.place(&m, "assembler").connect(assembler::Inputs {
+        valid: rounding.valid(),
         codes,
-        top: m.delay_when("block_top", rounding.valid(), rounding.take(&top)),
-        correction,
+        number: rounding.take(&number),
+        is_last: rounding.take(&is_last),
+        top: rounding.take(&top),
+        role: rounding.take(&role),
     });
-    ports.role.drive(rounding.take(&role).registered("role", rounding.valid()));
-    ports.has_block.drive(pulse("has_block", rounding.valid() & rounding.take(&is_last)));
+    ports.has_block.forward(assembler.has_block);
+    ports.block.forward(assembler.block);
+    ports.role.forward(assembler.block_role);
     ports.finish()
 }
 
@@ -236,16 +221,4 @@ fn read_piece<'m>(ports: Ports<'m>, stages: &mut Stages<'m>, width: usize) -> Si
     let values = stages.register("masked", join(values.map(|(value, is_kept)| is_kept.mux(value, 0))));
     stages.advance();
     values
-}
-
-/// A piece's share of [`CutBlock::correction`], some stages later.
-fn correction<'m>(stages: &mut Stages<'m>, codes: Signal<'m>) -> Signal<'m> {
-    let codes = codes.parts(signed(Element::Int8.bits()));
-    let pairs = codes.chunks(2).enumerate();
-    let products =
-        pairs.map(|(pair, two)| stages.register(&format!("pair{pair}"), two[0] * two[1])).collect();
-    stages.advance();
-    let widened = |value: Signal<'m>| value.resize(value.bits() + 1);
-    let sum = stages.reduce("pairs", products, |left, right| widened(left) + widened(right));
-    sum.resize(block_sum(Element::Int8).bits())
 }

@@ -5,7 +5,7 @@ use super::{
         Blueprint,
         parts::{
             bits::index_of,
-            counters::{WrappingCounter, pulse},
+            counters::{WrappingCounter, delayed, pulse},
             fifo::{Fifo, FifoShape},
             ram,
             stages::Stages,
@@ -23,6 +23,8 @@ use crate::{
 
 /// The passes that can be planned ahead. With one cell, each block of a column is a pass.
 const PLANNED_PASSES: usize = 32;
+/// The cycles from a row's turn in its pass to its block at the first cell.
+const ROW_STAGES: usize = 3;
 
 bundle! {
     CellPass(core: &DenseCore) {
@@ -70,7 +72,7 @@ pub fn feeder(plan: Blueprint) -> Result<Unit, Error> {
     );
     let ports = Ports::declare(&m, core);
     let Ports { has_block, role, .. } = ports;
-    let shape = FifoShape { depth: PLANNED_PASSES, lag: 1, is_published: true };
+    let shape = FifoShape { depth: PLANNED_PASSES, lag: 2, is_published: true };
     let passes = Fifo::place(plan, "next_pass", shape, ports.pass)?;
     let pass = passes.head;
 
@@ -86,7 +88,8 @@ pub fn feeder(plan: Blueprint) -> Result<Unit, Error> {
 
     let turn = WrappingCounter::new(&m, "turn", core.most_rows());
     let buffer = WrappingCounter::new(&m, "buffer", ROW_BUFFERS);
-    let ends_pass = m.wire("ends_pass", passes.has_head & turn.value.eq(pass.last_turn));
+    m.comment("A pass has several cycles, so its end is found a cycle ahead.");
+    let ends_pass = pulse("ends_pass", passes.has_head & (turn.value + 1).eq(pass.last_turn));
     turn.step_when(passes.has_head);
     turn.clear_when(ends_pass);
     buffer.step_when(ends_pass & pass.ends_slice);
@@ -98,13 +101,13 @@ pub fn feeder(plan: Blueprint) -> Result<Unit, Error> {
     let mut columns = Stages::new("reads_column", m.wire("reads_column", reads_column));
     let row_address = rows.register("row_address", concat(&[buffer.value, turn]));
     let work = RowWork {
-        is_first: turn.eq(0),
         cells_after: pass.last_cell,
         entry: pass.entry + turn.resize(ENTRY.bits()),
         set: pass.set,
         is_from_zero: pass.is_from_zero,
     };
     let work = rows.carry("work", work);
+    let starts_pass = delayed("pass_starts", passes.has_head & turn.eq(0), ROW_STAGES);
     let is_final = rows.carry("is_final", pass.ends_instruction & turn.eq(pass.last_row));
     rows.advance();
     columns.advance();
@@ -137,8 +140,10 @@ pub fn feeder(plan: Blueprint) -> Result<Unit, Error> {
     ports.frees_column.drive(columns.valid());
     rows.advance();
 
+    assert_eq!(rows.stage(), ROW_STAGES);
     ports.row.drive(RowBlock {
         valid: rows.valid(),
+        starts_pass,
         work: rows.take(&work),
         block: ports.block.unpacked("row_3", row),
     });

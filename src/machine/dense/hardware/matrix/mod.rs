@@ -8,6 +8,7 @@
 //! each column of `b`. In a *pass*, each cell holds the block of one column, while those of all rows go by. A *piece*
 //! is the part of a block that the cutter handles in a cycle.
 
+mod assembler;
 mod cell;
 mod cutter;
 mod dot;
@@ -19,8 +20,8 @@ use super::{
     Blueprint,
     control::{HEADER_NUMBER, JobReport, UnitJob},
     parts::{
-        bits::{index_of, join},
-        counters::delayed,
+        bits::index_of,
+        counters::{delayed, pulse},
         float::{EXPONENT, FLOAT},
         minifloat::unit_bits,
         stages::Stages,
@@ -28,7 +29,7 @@ use super::{
     scratchpad::{LineRead, line_type},
 };
 use crate::{
-    hdl::{BIT, Error, Type, bundle, bus, ports, signed, unsigned},
+    hdl::{BIT, Bundled, Error, Type, bundle, bus, concat, ports, signed, unsigned},
     isa::dense::{
         DenseCore,
         Unit::Matrix,
@@ -88,7 +89,7 @@ pub fn matrix_unit(plan: Blueprint) -> Result<Unit, Error> {
         format!(
             "Multiplies matrices in {} cells, each of which keeps the sums of its own columns. The blocks of the rows \
              move on by one cell in each cycle. `sums` answers a drain after {ACCUMULATOR_READ} cycles.\n\n\
-             \x20 walker -> the scratchpad -> cutter -> feeder -> cell_0 -> cell_1 -> ...",
+             \x20 walker -> the scratchpad -> cutter -> feeder -> cells[0] -> cells[1] -> ...",
             core.cells
         ),
     );
@@ -114,27 +115,28 @@ pub fn matrix_unit(plan: Blueprint) -> Result<Unit, Error> {
 
     let mut drains = Stages::new("drains", ports.drain.valid);
     let group = drains.carry("drain_group", ports.drain.group);
-    let drain_set = drains.register("drain_set", ports.drain.set);
+    let drained_sets =
+        pulse("drained_sets", ports.drain.valid.mux(concat(&[ports.drain.set, !ports.drain.set]), 0));
     let drain_entry = drains.register("drain_entry", ports.drain.entry);
     drains.advance();
     let cell = cell::cell(plan)?;
-    let mut row = feeder.row;
-    let mut drained = Vec::new();
-    for number in 0..core.cells {
-        let inputs =
-            cell::Inputs { row, column: feeder.column, drains: drains.valid(), drain_set, drain_entry };
-        let cell = cell.place(&m, format!("cell_{number}")).connect(inputs);
-        row = cell.next_row;
-        drained.push(cell.drained);
-    }
+    let drained = m.generate("cells", "number", core.cells, |each| {
+        let cell = cell.place(&m, "matrix_cell");
+        let mut passed_on = cell.next_row.signals().into_iter();
+        let row = feeder.row.map_fields("chained", |name, first| {
+            each.chain(&name, first, passed_on.next().expect("both have the same fields"))
+        });
+        cell.connect(cell::Inputs { row, column: feeder.column, drains: drained_sets, drain_entry });
+        each.gather("drained", cell.drained)
+    });
     drains.advance_to(ACCUMULATOR_READ - 1);
-    let groups = Vec::from_iter(drained.chunks(core.lanes).map(|cells| join(cells.iter().copied())));
+    let groups = drained.parts(bus(core.lanes, FLOAT));
     m.leave_unread(ports.drain.group);
     ports.sums.drive(m.delay_when("sums", drains.valid(), drains.take(&group).select(&groups)));
 
     let is_finished = delayed("endings", feeder.ends_instruction, core.cells - 1 + CELL);
     ports.report.drive(JobReport { releases: walker.releases, is_finished });
-    ports.read.drive(walker.read);
+    ports.read.forward(walker.read);
     ports.cells_work.drive(feeder.row.valid);
     ports.finish()
 }

@@ -166,7 +166,8 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
 
     let cell = WrappingCounter::new(&m, "cell_number", core.cells);
     let ends_group = m.wire("ends_group", cell.is_last | is_last_block);
-    let plans_pass = ports.plans_pass.drive(ends_column & ends_group);
+    let plans_pass = m.wire("ends_pass", ends_column & ends_group);
+    ports.plans_pass.drive(pulse("plans_pass", plans_pass));
     cell.step_when(ends_column);
     cell.clear_when(is_turning);
     let entry = m.delay_when("entry", is_turning, m.constant(ENTRY, 0));
@@ -176,7 +177,7 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
     );
     let last_row = m.delay_when("last_row", begins, (rows - 1).resize(index_of(core.most_rows()).bits()));
     let last_turn = last_row.lt(core.shortest_pass()).mux(core.shortest_pass() - 1, last_row);
-    ports.pass.drive(CellPass {
+    let pass = CellPass {
         last_row,
         last_cell: cell.value,
         last_turn: m.delay_when("last_turn", is_turning, last_turn),
@@ -185,7 +186,8 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
         is_from_zero,
         ends_slice: is_last_block,
         ends_instruction: is_last_block & is_last_slice,
-    });
+    };
+    ports.pass.drive(pass.registered("pass", walks));
 
     let piece = BlockPiece {
         number: number.value,
@@ -199,7 +201,8 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
     ports.has_piece.drive(pulse("has_piece", walks));
     ports.piece.drive(piece.registered("piece", walks));
 
-    is_from_zero.set_when(ends_column & is_last_block, 0);
+    let ends_slice = m.wire("ends_slice", ends_column & is_last_block);
+    is_from_zero.set_when(ends_slice, 0);
     state.transitions(|from| match from {
         Idle => vec![(ports.job.valid, Slicing)],
         Slicing => vec![(takes_buffer, Rows)],
@@ -208,7 +211,7 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
         Columns => vec![(ends_factor & is_last_slice, Leaving), (ends_factor, Slicing)],
         Leaving => vec![(m.high(), Idle)],
     });
-    ports.releases.drive(state.is(Leaving));
+    ports.releases.drive(pulse("releases", ends_slice & is_last_slice));
     ports.finish()
 }
 

@@ -40,7 +40,7 @@ pub fn adder(plan: Blueprint, used: AdderUse) -> Result<Unit, Error> {
     // So many low bits of the normalising shift are left to the last stage, to even out the stages.
     let (role, latency, late_bits) = match used {
         AdderUse::Cell => ("cell_adder", CELL_ADDER, 0),
-        AdderUse::Lane => ("lane_adder", LANE_ADDER, 2),
+        AdderUse::Lane => ("lane_adder", LANE_ADDER, 3),
     };
     let m = plan.module(
         role,
@@ -66,18 +66,21 @@ pub fn adder(plan: Blueprint, used: AdderUse) -> Result<Unit, Error> {
     let exponent = stages.carry("exponent", y_leads.mux(float::exponent(y), float::exponent(x)));
     let leader = stages.carry("leader", y_leads.mux(y_significand, x_significand));
     let subtracts = stages.carry("subtracts", differs);
-    let follower = stages.register("follower", is_max.mux(0, y_leads.mux(x_significand, y_significand)));
+    m.comment("An odd distance is known at once, so the follower moves by that one place already.");
+    let is_odd = m.wire("is_odd_distance", float::exponent(x).bit(0) ^ float::exponent(y).bit(0));
+    let x_follower = m.wire("x_follower", x_significand.shifted_up(GUARD_BITS) >> is_odd);
+    let y_follower = m.wire("y_follower", y_significand.shifted_up(GUARD_BITS) >> is_odd);
+    let follower = stages.register("follower", is_max.mux(0, y_leads.mux(x_follower, y_follower)));
     let is_y_higher = m.wire("is_y_higher", float::exponent(x).lt(float::exponent(y)));
-    let shift = is_y_higher.mux(distance("y_above_x", y, x), distance("x_above_y", x, y));
-    let shift = stages.register("shift", shift);
+    let shift = is_y_higher.mux(half_distance("y_above_x", y, x), half_distance("x_above_y", x, y));
+    let shift = stages.register("half_shift", shift).shifted_up(1);
     stages.advance();
 
     m.comment(
         "The follower is aligned, and added or subtracted. A bit below both sides brings the carry in.",
     );
-    let extended = m.wire("extended", follower.shifted_up(GUARD_BITS));
-    let is_inexact = m.wire("is_inexact", (extended & !(!m.constant(extended.ty(), 0) << shift)).any());
-    let aligned = stages.carry("aligned", m.wire("aligned", concat(&[extended >> shift, is_inexact])));
+    let is_inexact = m.wire("is_inexact", (follower & !(!m.constant(follower.ty(), 0) << shift)).any());
+    let aligned = stages.carry("aligned", m.wire("aligned", concat(&[follower >> shift, is_inexact])));
     if used == AdderUse::Cell {
         stages.advance();
     }
@@ -116,10 +119,10 @@ fn shifted_left<'m>(value: Signal<'m>, amount: Signal<'m>, bits: Range<u32>) -> 
     })
 }
 
-/// How far `lower` must be shifted to align it with `upper`.
-fn distance<'m>(name: &str, upper: Signal<'m>, lower: Signal<'m>) -> Signal<'m> {
+/// Half of how far `lower` must be shifted to align it with `upper`, rounded down.
+fn half_distance<'m>(name: &str, upper: Signal<'m>, lower: Signal<'m>) -> Signal<'m> {
     let m = upper.module();
     let difference = m.wire(name, float::exponent(upper) - float::exponent(lower));
     let is_far = difference.slice(SHIFT_BITS, EXPONENT.bits() - SHIFT_BITS).any();
-    is_far.mux(!m.constant(unsigned(SHIFT_BITS), 0), difference.resize(SHIFT_BITS))
+    is_far.mux(!m.constant(unsigned(SHIFT_BITS - 1), 0), difference.slice(1, SHIFT_BITS - 1))
 }

@@ -13,11 +13,12 @@
 mod decoder;
 mod expander;
 mod lines;
-pub mod load;
+mod load;
 mod panels;
 mod row_finder;
 mod splitter;
-pub mod store;
+mod store;
+pub mod transfers;
 
 use super::{
     bus::GRANULE_BYTES,

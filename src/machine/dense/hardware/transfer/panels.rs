@@ -10,6 +10,7 @@ use super::{
         control::UnitJob,
         parts::{
             bits::{divided, index_of},
+            counters::pulse,
             fields::{TURNS, named},
         },
         scratchpad::LinePlace,
@@ -140,7 +141,7 @@ pub fn panels(plan: Blueprint, unit: dense::Unit) -> Result<Unit, Error> {
             Leaving => vec![(m.high(), Idle)],
         }
     });
-    ports.ends_run.drive(state.is(Leaving));
+    ports.ends_run.drive(pulse("ends_run", gives_values & ends_run & !has_more_blocks));
     ports.finish()
 }
 

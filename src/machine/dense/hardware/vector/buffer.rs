@@ -50,7 +50,7 @@ pub fn buffer(plan: Blueprint) -> Result<Unit, Error> {
         write: ports.fills,
         write_address: ports.fill_address,
         write_data: ports.line,
-        read: ports.valid & !operand.is_constant,
+        read: ports.valid,
         read_address: concat(&[operand.pair, operand.is_wide & operand.element.msb()]),
     });
     let beat = divided(operand.element, lanes);

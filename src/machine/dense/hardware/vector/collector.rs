@@ -13,14 +13,15 @@ use super::{
     turn::{BEATS, BeatResult},
 };
 use crate::{
-    hdl::{BIT, Bundled, Error, bus, ports},
+    hdl::{BIT, Bundled, Error, bus, ports, word_of},
     isa::dense::DenseCore,
 };
 
 ports! {
     parameters(core: &DenseCore);
     input valid: BIT;
-    inputs result: BeatResult(core), prefix "result_";
+    /// What becomes of `values`.
+    input result: word_of(&BeatResult::fields(core));
     input values: bus(core.lanes, FLOAT);
     input saturates: bus(core.lanes, BIT);
     output will_write: BIT;
@@ -36,7 +37,8 @@ pub fn collector(plan: Blueprint) -> Result<Unit, Error> {
         "Gathers results into a line. A beat of BF16 results fills a quarter of it, and one of 32-bit results a half.",
     );
     let ports = Ports::declare(&m, plan.core);
-    let Ports { valid, result, values, .. } = ports;
+    let Ports { valid, values, .. } = ports;
+    let result = BeatResult::from_word("result", ports.result, &BeatResult::fields(plan.core));
     let is_wide = result.at.is_wide;
     let narrow = m.wire("narrow", join(values.parts(FLOAT).into_iter().map(float::upper_half)));
     let half = m.wire("half", is_wide.mux(values, narrow.repeat(2)));

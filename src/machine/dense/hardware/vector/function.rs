@@ -25,9 +25,10 @@ const EXP2_BITS: u32 = Function::EXP2_OCTAVES.ilog2();
 
 ports! {
     parameters();
-    input valid: BIT;
-    /// Without it, `value` is all of `argument`.
-    input is_applied: BIT;
+    /// The function is applied to `argument`.
+    input applies: BIT;
+    /// All of `argument` goes on to `value`, unchanged.
+    input passes: BIT;
     input kind: index_of(Function::ALL.len());
     input argument: FLOAT;
     output value: FLOAT;
@@ -50,11 +51,11 @@ pub fn function_unit(plan: Blueprint) -> Result<Unit, Error> {
         ),
     );
     let ports = Ports::declare(&m);
-    let mut bypass = Stages::new("passes", m.wire("passes", ports.valid & !ports.is_applied));
+    let mut bypass = Stages::new("passes", ports.passes);
     let unchanged = bypass.carry("unchanged", ports.argument);
     bypass.advance_to(FUNCTION - 1);
 
-    let mut stages = Stages::new("applies", m.wire("applies", ports.valid & ports.is_applied));
+    let mut stages = Stages::new("applies", ports.applies);
     let kind = stages.carry("kind", ports.kind);
     let is_logarithm = stages.carry("is_logarithm", is_variant!(ports.kind, "function", Function::Log2));
     let located = locate(&mut stages, &kind, ports.argument);

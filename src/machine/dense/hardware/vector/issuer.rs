@@ -13,7 +13,7 @@ use super::{
     turn::{BEAT, BEATS, BeatResult, BeatTerms, OperandUse, VectorBeat, VectorTurn},
 };
 use crate::{
-    hdl::{BIT, Bundled, Error, Signal, ports},
+    hdl::{BIT, Bundled, Error, Signal, ports, word_of},
     isa::dense::{
         DenseCore,
         timing::{LANE_ADDER, OPEN_TURNS},
@@ -26,7 +26,7 @@ const _: () = assert!(LANE_ADDER == BEATS);
 ports! {
     parameters(core: &DenseCore);
     input emits: BIT;
-    inputs turn: VectorTurn(core), prefix "turn_";
+    input turn: word_of(&VectorTurn::fields(core));
     input has_operands: BIT;
     output ends_turn: BIT;
     output has_beat: BIT;
@@ -43,17 +43,21 @@ pub fn issuer(plan: Blueprint) -> Result<Unit, Error> {
     let ports = Ports::declare(&m, core);
     let turns = Fifo::place(
         plan,
-        "current",
+        "open_turn",
         FifoShape { depth: OPEN_TURNS, lag: 0, is_published: true },
         ports.turn,
     )?;
-    let turn = turns.head;
+    let turn = VectorTurn::from_word("current", turns.head, &VectorTurn::fields(core));
     let number = m.register_reset("number", BEAT, 0);
     let has_totals = m.register_reset("has_totals", BIT, 0);
     let is_idling = m.register_reset("is_idling", BIT, 0);
     let is_real = m.wire("is_real", turns.has_head & !is_idling);
     let issues = m.wire("issues", is_real | has_totals);
-    let ends_turn = ports.ends_turn.drive(is_real & number.eq(turn.last_beat));
+    m.comment(
+        "The end of a turn enables the queue's wide head, so it is found a cycle ahead where it can be.",
+    );
+    let reaches_last_beat = pulse("reaches_last_beat", is_real & (number + 1).eq(turn.last_beat));
+    let ends_turn = ports.ends_turn.drive(reaches_last_beat | (is_real & turn.last_beat.eq(0)));
     number.set_when(issues, ends_turn.mux(0, number + 1));
     is_idling.next(has_totals & !is_real & !number.all());
     has_totals.set_when(ends_turn, turn.is_continued);

@@ -15,20 +15,17 @@ mod cursor;
 mod function;
 mod issuer;
 mod lane;
+mod pipeline;
 mod requester;
 mod table;
 mod turn;
 mod walker;
 
-use self::{
-    buffer::BUFFER_STAGES,
-    turn::{INDEX, TermCode},
-};
 use super::{
     Blueprint,
     control::{JobReport, UnitJob},
     matrix::SumsRead,
-    parts::{bits::index_of, counters::pulse, fields::is_variant, float::FLOAT, stages::Stages},
+    parts::{bits::index_of, counters::pulse, float::FLOAT},
     scratchpad::{LineRead, LineWrite, line_type},
 };
 use crate::{
@@ -36,7 +33,7 @@ use crate::{
     isa::dense::{
         DenseCore,
         Unit::Vector,
-        timing::{ACCUMULATOR_READ, FUNCTION, LANE, SCRATCHPAD_READ},
+        timing::{FUNCTION, SCRATCHPAD_READ},
     },
 };
 
@@ -70,9 +67,8 @@ pub fn vector_unit(plan: Blueprint) -> Result<Unit, Error> {
         format!(
             "Computes {} results in a cycle. The walker runs ahead, also into the next instruction, so the operands \
              are in their buffers before the issuer needs them. From the issuer on, nothing stalls.\n\n\
-             \x20 walker -> requester -> the scratchpad -> a_buffer, b_buffer, c_buffer\n\
-             \x20 walker -> issuer -> b_buffer -> function_unit -> lane -> collector -> the scratchpad\n\
-             \x20                     a_buffer, c_buffer ---------^",
+             \x20 walker -> requester -> the scratchpad -> pipeline\n\
+             \x20 walker -> issuer -> pipeline -> the scratchpad",
             core.lanes
         ),
     );
@@ -93,79 +89,20 @@ pub fn vector_unit(plan: Blueprint) -> Result<Unit, Error> {
         has_operands: requester.has_operands,
     });
 
-    let buffer = buffer::buffer(plan)?;
-    let read_buffer = |name: &str, number: u32, valid, operand| {
-        let inputs = buffer::Inputs {
-            fills: requester.fills.bit(number),
-            fill_address: requester.fill_address,
-            line: ports.line,
-            valid,
-            operand,
-        };
-        buffer.place(&m, name).connect(inputs).values
-    };
-    let beat = issuer.beat;
-    let mut stages = Stages::new("valid", issuer.has_beat);
-    let a = stages.carry("a", beat.a);
-    let c = stages.carry("c", beat.c);
-    let settings = stages.carry("settings", beat.settings);
-    let terms = stages.carry("terms", beat.terms);
-    let drain = stages.carry("drain", beat.drain);
-    let result = stages.carry("result", beat.result);
-    let b = read_buffer("b_buffer", 1, stages.valid(), beat.b);
-    let lane_stage = BUFFER_STAGES + FUNCTION;
-    stages.advance_to(BUFFER_STAGES);
-
-    let has_b = stages.valid();
-    let function_settings = stages.take(&settings);
-    let is_applied = m.wire("is_applied", is_variant!(function_settings.term, "term", TermCode::Times));
-    stages.advance_to(lane_stage - ACCUMULATOR_READ);
-
-    let drain = stages.take(&drain);
-    ports.drain.drive(SumsRead { valid: stages.valid() & drain.valid, ..drain });
-    stages.advance_to(lane_stage - BUFFER_STAGES);
-
-    let a = read_buffer("a_buffer", 0, stages.valid(), stages.take(&a));
-    let c = read_buffer("c_buffer", 2, stages.valid(), stages.take(&c));
-    stages.advance_to(lane_stage - 1);
-
-    let has_index = stages.valid();
-    let early_terms = stages.take(&terms);
-    stages.advance();
-
-    let terms = stages.take(&terms);
-    let settings = stages.take(&settings);
-    let function = function::function_unit(plan)?;
-    let lane = lane::lane(plan)?;
-    let (values, saturates) = m.generate("lanes", "number", core.lanes, |each| {
-        let function = function.place(&m, "function_unit").connect(function::Inputs {
-            valid: has_b,
-            is_applied,
-            kind: function_settings.function,
-            argument: each.part(b, FLOAT),
-        });
-        let index = early_terms.index + early_terms.is_index_inner.mux(each.number(INDEX), 0);
-        let lane = lane.place(&m, "lane").connect(lane::Inputs {
-            valid: stages.valid(),
-            settings,
-            is_kept: each.part(terms.kept, BIT),
-            continues: terms.continues,
-            index: m.delay_when("index", has_index, index),
-            a: each.part(a, FLOAT),
-            b: function.value,
-            c: each.part(c, FLOAT),
-            sum: each.part(ports.sums, FLOAT),
-        });
-        (each.gather("values", lane.value), each.gather("saturates", lane.saturates))
+    let pipeline = pipeline::pipeline(plan)?.place(&m, "pipeline").connect(pipeline::Inputs {
+        fills: requester.fills,
+        fill_address: requester.fill_address,
+        line: ports.line,
+        has_beat: issuer.has_beat,
+        beat: issuer.beat,
+        sums: ports.sums,
     });
-    stages.advance_to(lane_stage + LANE);
 
-    let inputs = collector::Inputs { valid: stages.valid(), result: stages.take(&result), values, saturates };
-    let collector = collector::collector(plan)?.place(&m, "collector").connect(inputs);
-    ports.read.drive(requester.read);
-    ports.will_write.drive(collector.will_write);
-    ports.write.drive(collector.write);
-    ports.saturated.drive(collector.saturated);
-    ports.report.drive(JobReport { releases: walker.releases, is_finished: collector.is_finished });
+    ports.read.forward(requester.read);
+    ports.drain.forward(pipeline.drain);
+    ports.will_write.forward(pipeline.will_write);
+    ports.write.forward(pipeline.write);
+    ports.saturated.forward(pipeline.saturated);
+    ports.report.forward(JobReport { releases: walker.releases, is_finished: pipeline.is_finished });
     ports.finish()
 }

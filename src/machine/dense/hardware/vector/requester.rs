@@ -15,14 +15,14 @@ use super::{
     turn::TurnReads,
 };
 use crate::{
-    hdl::{BIT, Bundled, Error, bundle_group, bus, concat, ports},
+    hdl::{BIT, Bundled, Error, bundle_group, bus, concat, ports, word_of},
     isa::dense::{
         DenseCore,
         timing::{OPEN_TURNS, SCRATCHPAD_READ},
     },
 };
 
-const OPERANDS: usize = 3;
+pub const OPERANDS: usize = 3;
 /// The cycles from `has_operands` to the turn's first read of a buffer, less the cycle that the last line takes to be
 /// written there.
 const ISSUE_LAG: usize = 2;
@@ -45,7 +45,7 @@ bundle_group! {
 ports! {
     parameters(core: &DenseCore);
     input emits: BIT;
-    inputs reads: TurnReads(core), prefix "reads_";
+    input reads: word_of(&TurnReads::fields(core));
     outputs read: LineRead(core), prefix "read_";
     input is_granted: BIT;
     /// The scratchpad's data is for the buffer of `a`, `b` or `c`, from bit 0 up.
@@ -63,6 +63,7 @@ pub fn requester(plan: Blueprint) -> Result<Unit, Error> {
     let ports = Ports::declare(&m, plan.core);
     let turns =
         Fifo::place(plan, "unread", FifoShape { depth: OPEN_TURNS, ..FifoShape::SHORT }, ports.reads)?;
+    let turn = TurnReads::from_word("unread", turns.head, &TurnReads::fields(plan.core));
     let is_free = m.declare("is_free", BIT);
     m.comment(
         "The current turn's next line, and its later ones. Each operand has a bit for each of its two lines.",
@@ -72,10 +73,10 @@ pub fn requester(plan: Blueprint) -> Result<Unit, Error> {
     let has_later = m.register_reset("has_later", BIT, 0);
     let has_turn = m.register_reset("has_turn", BIT, 0);
     let takes_turn = m.wire("takes_turn", is_free & !has_later & turns.has_head);
-    let TurnReads { a, b, c } = turns.head.registered("current", takes_turn);
+    let TurnReads { a, b, c } = turn.registered("current", takes_turn);
     turns.connect(ports.emits, takes_turn);
 
-    let wanted = join([turns.head.a, turns.head.b, turns.head.c].map(|operand| operand.wanted));
+    let wanted = join([turn.a, turn.b, turn.c].map(|operand| operand.wanted));
     let remaining = m.wire("remaining", has_later.mux(later, turns.has_head.mux(wanted, 0)));
     let has_earlier =
         (0..remaining.bits()).map(|bit| if bit == 0 { m.low() } else { remaining.resize(bit).any() });

@@ -7,7 +7,7 @@ use super::{
         matrix::{ENTRY, SumsRead},
         parts::{
             bits::{divided, index_of, mask_from, mask_up_to},
-            counters::count_up_and_down,
+            counters::{count_up_and_down, pulse},
             fields::{field, is_variant, named},
         },
     },
@@ -15,7 +15,7 @@ use super::{
     turn::{BEATS, INDEX, LaneSettings, TurnReads, VectorTurn},
 };
 use crate::{
-    hdl::{BIT, Error, Signal, bus, ports},
+    hdl::{BIT, Bundled, Error, Signal, bus, ports, word_of},
     isa::dense::{
         Combine, DenseCore,
         Unit::Vector,
@@ -41,8 +41,9 @@ ports! {
     output releases: BIT;
     /// A turn goes to the requester and to the issuer, which have room for it.
     output emits: BIT;
-    outputs reads: TurnReads(core), prefix "reads_";
-    outputs turn: VectorTurn(core), prefix "turn_";
+    /// What each of the two needs to know of the turn, as one word for its queue.
+    output reads: word_of(&TurnReads::fields(core));
+    output turn: word_of(&VectorTurn::fields(core));
     /// The oldest open turn needs its operands no more.
     input frees_turn: BIT;
 }
@@ -121,7 +122,7 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
         Offering => vec![(ends_strip & is_last_strip, Leaving), (ends_strip, Placing), (emits, Measuring)],
         Leaving => vec![(m.high(), Idle)],
     });
-    ports.releases.drive(state.is(Leaving));
+    ports.releases.drive(pulse("releases", ends_strip & is_last_strip));
 
     let steps = WalkSteps {
         begins,
@@ -139,7 +140,7 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
         let inputs = cursor::Inputs { source: field(instruction, wanted), steps };
         cursor.place(&m, format!("{}_cursor", wanted.name.to_lowercase())).connect(inputs)
     });
-    ports.reads.drive(TurnReads { a: a.read, b: b.read, c: c.read });
+    ports.reads.drive(TurnReads { a: a.read, b: b.read, c: c.read }.packed());
 
     let combine = named("", instruction, vector::COMBINE);
     let is_each = m.wire("is_each", is_variant!(combine, "combine", Combine::Each));
@@ -147,7 +148,7 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
     let column_entries =
         named("outer_", field(instruction, vector::OUTER), extent::COUNT).resize(ENTRY.bits());
     let drain = walk_accumulators(core, field(instruction, vector::B), column_entries, steps);
-    ports.turn.drive(VectorTurn {
+    let turn = VectorTurn {
         kept,
         written: is_each.mux(kept, is_last_turn.mux(present, 0)),
         last_beat: is_continued.mux(BEATS - 1, divided(last_element, core.lanes)),
@@ -172,7 +173,8 @@ pub fn walker(plan: Blueprint) -> Result<Unit, Error> {
         b: b.operand,
         c: c.operand,
         out: out.read.lines,
-    });
+    };
+    ports.turn.drive(turn.packed());
     ports.finish()
 }
 
