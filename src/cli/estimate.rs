@@ -93,6 +93,12 @@ fn print(config: &Config, estimate: &Estimate) {
         _ if estimate.link == Link::Spi => say!("Tiles      no size is large enough"),
         (_, _, bits) => {
             say!("RAM        {} bits on the chip, apart from that area", HumanCount(bits as u64));
+            if estimate.queue_area_um2 > 0.0 {
+                say!(
+                    "           Its short queues would add {} um^2 as flip-flops",
+                    rounded(estimate.queue_area_um2)
+                );
+            }
             say!(
                 "Tiles      none: Tiny Tapeout needs hardware.memory = \"{}\"",
                 machine::memory_for_tiny_tapeout(estimate.process)

@@ -51,8 +51,11 @@ module bench;
         .m_axi_bready(bready), .m_axi_bresp(bresp), .m_axi_bid(1'b0)
     );
     dram #(.BASE(BASE), .BYTES(`BYTES), .BITS(BITS)) memory (
-        clk, reset, arvalid, arready, araddr, arlen, arsize, arburst, rvalid, rready, rdata, rresp, rlast,
-        awvalid, awready, awaddr, awlen, awsize, awburst, wvalid, wready, wdata, wstrb, wlast, bvalid, bready, bresp
+        .clk(clk), .reset(reset), .arvalid(arvalid), .arready(arready), .araddr(araddr), .arlen(arlen),
+        .arsize(arsize), .arburst(arburst), .rvalid(rvalid), .rready(rready), .rdata(rdata), .rresp(rresp),
+        .rlast(rlast), .awvalid(awvalid), .awready(awready), .awaddr(awaddr), .awlen(awlen), .awsize(awsize),
+        .awburst(awburst), .wvalid(wvalid), .wready(wready), .wdata(wdata), .wstrb(wstrb), .wlast(wlast),
+        .bvalid(bvalid), .bready(bready), .bresp(bresp)
     );
 
     task breach(input [8*48-1:0] rule);

@@ -12,7 +12,7 @@ use crate::{
         Definition,
         census::{Census, Counted, LogicPart, census},
     },
-    machine::{Chip, Cycles},
+    machine::{Chip, Cycles, RamInstance, rams},
     process::{Process, RamMacro},
 };
 
@@ -23,6 +23,8 @@ pub type UnitParts = BTreeMap<String, Census>;
 #[derive(Clone)]
 pub struct ChipParts {
     pub units: UnitParts,
+    /// The RAMs of a dense core's short queues, if they are made of flip-flops. `units` leaves them out.
+    pub queue_rams: Census,
     pub on_ecp5: Resources,
 }
 
@@ -36,7 +38,19 @@ pub fn count_parts(chip: &Chip) -> Result<ChipParts> {
             *units.entry(unit.into()).or_default().entry(part).or_default() += count;
         }
     }
-    Ok(ChipParts { units, on_ecp5: Resources::estimate(&top, &instances) })
+    Ok(ChipParts { units, queue_rams: queue_rams(&top), on_ecp5: Resources::estimate(&top, &instances) })
+}
+
+/// Each bit of a queue's RAM, and of its output, is a flip-flop with an enable. A tree of multiplexers picks a word.
+fn queue_rams(top: &Definition) -> Census {
+    let mut census = Census::new();
+    for RamInstance { words, word_bits, .. } in rams(top).into_iter().filter(|ram| ram.is_queue) {
+        let registers = [(LogicPart::FlipFlops, words + 1), (LogicPart::Muxes, words + 1)];
+        for (part, per_bit) in registers.into_iter().chain([(LogicPart::SelectorMuxes, words - 1)]) {
+            *census.entry(part).or_default() += (per_bit * word_bits) as u64;
+        }
+    }
+    census
 }
 
 /// The census of a module that is written in Verilog by hand. A latch file has one latch for each bit of its

@@ -51,6 +51,9 @@ pub struct Estimate {
     /// How many one-bit parts of each kind each of the chip's main modules has.
     pub parts: area::UnitParts,
     pub ram_bits: usize,
+    /// What the RAMs of a dense core's short queues would add to `area_um2` as flip-flops. They are a part of
+    /// `ram_bits` that is too small for a process's macros.
+    pub queue_area_um2: f64,
     /// The name of each RAM macro, if the process has macros.
     pub macros: Vec<&'static str>,
     pub macro_area_um2: f64,
@@ -112,7 +115,7 @@ fn estimate(
     dataset: &Dataset,
     graph: &Graph,
     program: &Program,
-    area::ChipParts { units: parts, on_ecp5 }: area::ChipParts,
+    area::ChipParts { units: parts, queue_rams, on_ecp5 }: area::ChipParts,
 ) -> Estimate {
     let chip = &program.chip();
     let batch = config.train.batch;
@@ -162,6 +165,7 @@ fn estimate(
         units,
         parts,
         ram_bits: chip.ram_bits(),
+        queue_area_um2: factors.area_um2(&queue_rams),
         macros: macros.iter().map(|kind| kind.name).collect(),
         macro_area_um2: RamMacro::total_um2(&macros),
         on_ecp5,

@@ -1,8 +1,7 @@
 //! Writes the Tcl script that packages a chip as IP for Vivado's block designs.
 
 use anyhow::{Context, Result};
-use minijinja::{Environment, context};
-use serde::Serialize;
+use minijinja::{Environment, Value, context};
 
 use crate::{
     hdl::{Definition, Direction},
@@ -14,18 +13,6 @@ const SCRIPT: &str = include_str!("../../../rtl-templates/fpga/package_ip.tcl.ji
 /// A slave gets at least one page of addresses, as Vivado's own packager gives it.
 const SMALLEST_RANGE_BYTES: u64 = 4096;
 
-/// The ports of one AXI master or slave.
-#[derive(Serialize)]
-struct AxiInterface<'a> {
-    /// What its ports' names start with, such as `m_axi`.
-    name: &'a str,
-    is_master: bool,
-    /// What its ports' names end with, such as `awvalid`.
-    signals: Vec<&'a str>,
-    range_bytes: u64,
-    data_bits: u32,
-}
-
 /// `top` is the chip behind its AXI4-Lite port. `sources` are its files, from the script's folder. `part` is the part
 /// for which the script packages it, unless it is given another.
 pub fn script(chip: &Chip, top: &Definition, sources: &[&str], part: &str) -> Result<String> {
@@ -36,26 +23,27 @@ pub fn script(chip: &Chip, top: &Definition, sources: &[&str], part: &str) -> Re
         buses => interfaces(top)?,
         open_bursts => OPEN_BURSTS,
         longest_burst => LONGEST_BURST,
-        sources,
+        sources => Vec::from_iter(sources.iter().map(|&path| path.to_owned())),
         part,
     };
     Ok(Environment::new().render_str(SCRIPT, values)? + "\n")
 }
 
-/// Every AXI interface has a port that ends in `_awvalid`, which is an output of a master.
-fn interfaces(top: &Definition) -> Result<Vec<AxiInterface<'_>>> {
+/// Each AXI interface, with what its ports' names start with (such as `m_axi`) and end with (such as `awvalid`).
+/// It is a master if its `awvalid` is an output.
+fn interfaces(top: &Definition) -> Result<Vec<Value>> {
     let mut found = Vec::new();
     for port in top.ports() {
         let Some(name) = port.name.strip_suffix("_awvalid") else { continue };
         let bits =
             |signal: &str| top.port_bits(&format!("{name}_{signal}")).context("an AXI port is missing");
         let signals = top.ports().iter().filter_map(|port| port.name.strip_prefix(name)?.strip_prefix('_'));
-        found.push(AxiInterface {
+        found.push(context! {
             name,
-            is_master: port.direction == Direction::Output,
-            signals: signals.collect(),
-            range_bytes: SMALLEST_RANGE_BYTES.max(1 << bits("awaddr")?),
-            data_bits: bits("wdata")?,
+            is_master => port.direction == Direction::Output,
+            signals => Vec::from_iter(signals.map(String::from)),
+            range_bytes => SMALLEST_RANGE_BYTES.max(1 << bits("awaddr")?),
+            data_bits => bits("wdata")?,
         });
     }
     Ok(found)
