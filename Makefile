@@ -5,7 +5,13 @@ export TAPEGRAD_CACHE
 # Python's tools come first; the simulators that `tapegrad setup` put in the cache come last.
 WITH_TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH:$(TAPEGRAD_CACHE)/tools/bin"
 TAPEGRAD = cargo run --locked --release --quiet --
-TEST_BINARY = $(or $(CARGO_TARGET_DIR),target)/debug/tapegrad
+TEST_BUILD = $(or $(CARGO_TARGET_DIR),target)/debug
+TEST_BINARY = $(TEST_BUILD)/tapegrad
+# With the whole workspace, the tests and the Python extension ask the same features of each crate, and share its build.
+CARGO_TEST = cargo test --locked --workspace
+# The extension gets Python's functions from the interpreter that loads it.
+export PYO3_BUILD_EXTENSION_MODULE = 1
+WITH_PACKAGE = $(WITH_TOOLS) PYTHONPATH="$(CURDIR)/python"
 CONFIG ?= tinytapeout-small
 PROCESS ?= sky130
 SOAK_CASES ?= 100000
@@ -17,6 +23,7 @@ SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarit
 	bag_of_embeddings::it_trains_bit_exact bag_of_embeddings::it_is_bit_exact random_nodes::a_chip
 
 .PHONY: check-dense check-soc check-formats check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
+.PHONY: check-python extension
 .PHONY: run test test-quick bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
 # Trains microgpt on the generated chip.
@@ -26,16 +33,16 @@ run:
 	$(TAPEGRAD) train microgpt
 
 test: tools
-	$(WITH_TOOLS) cargo test --locked
+	$(WITH_TOOLS) $(CARGO_TEST)
 
 # The unit tests that need no simulator, Yosys or Python, with a tenth of the random cases. A new unit test runs here
 # unless its name contains one of SLOW_TESTS.
 test-quick:
-	SOAK_CASES=300 cargo test --locked --lib -- $(addprefix --skip ,$(SLOW_TESTS))
+	SOAK_CASES=300 $(CARGO_TEST) --lib -- $(addprefix --skip ,$(SLOW_TESTS))
 
 lint: .venv/ready
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
@@ -43,10 +50,10 @@ lint: .venv/ready
 # The tests with `random` in their names, on many more cases and a new seed. SOAK_SEED repeats a run.
 soak: tools
 	export $(WITH_TOOLS) SOAK_SEED=$${SOAK_SEED:-$$(date +%s)} SOAK_CASES=$(SOAK_CASES); echo "SOAK_SEED=$$SOAK_SEED"; \
-	cargo test --locked random -- --skip random_chips && cargo test --locked --lib random_chips -- --nocapture
+	$(CARGO_TEST) random -- --skip random_chips && $(CARGO_TEST) --lib random_chips -- --nocapture
 
 # These four train on made-up data, and on the word list NAMES and the running text TEXT.
-LONG_NUMERICS = NAMES="$(abspath $(NAMES))" TEXT="$(abspath $(TEXT))" cargo test --locked --test numerics -- --ignored --nocapture
+LONG_NUMERICS = NAMES="$(abspath $(NAMES))" TEXT="$(abspath $(TEXT))" $(CARGO_TEST) --test numerics -- --ignored --nocapture
 
 # Fixed point against float, on random configs. NUMERICS_SEED and NUMERICS_CASES draw others.
 check-numerics:
@@ -67,7 +74,7 @@ check-transfer:
 
 # How many single-operator faults in the Verilog `diff` catches, by unit. MUTANTS is how many to try in each arithmetic.
 mutants: tools
-	$(WITH_TOOLS) cargo test --locked --lib diff_catches -- --ignored --nocapture
+	$(WITH_TOOLS) $(CARGO_TEST) --lib diff_catches -- --ignored --nocapture
 
 # Lays CONFIG out for Tiny Tapeout, under build/.
 gds:
@@ -80,7 +87,7 @@ check-synthesis: tools
 
 # Random programs on six shapes of the dense core, and its speed against isa/dense/timing.rs. It takes ten minutes.
 check-dense: tools
-	cargo test --lib machine::dense::hardware -- --ignored
+	$(CARGO_TEST) --lib machine::dense::hardware -- --ignored
 
 # `make test` uses the machine's own Verilator. This needs micromamba.
 check-verilator: tools
@@ -95,13 +102,14 @@ check-submission: tools
 check-pytorch: ENCODERS ?= sentence-transformers/all-MiniLM-L6-v2 \
 	distilbert/distilbert-base-uncased-finetuned-sst-2-english FacebookAI/roberta-base
 check-pytorch: MODELS ?= distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct
-check-pytorch: tools
+check-pytorch: extension
 	.venv/bin/python -m pip install --quiet torch safetensors transformers peft
 	.venv/bin/python tests/oracle/check_files.py "$(TEST_BINARY)"
 	.venv/bin/python tests/oracle/pretrained.py check "$(TEST_BINARY)"
 	.venv/bin/python tests/oracle/classifiers.py check "$(TEST_BINARY)"
 	.venv/bin/python tests/oracle/classifiers.py real "$(TEST_BINARY)" $(ENCODERS)
 	.venv/bin/python tests/oracle/answers.py "$(TEST_BINARY)" $(MODELS)
+	$(WITH_PACKAGE) pytest --quiet python/tests/check_transformers.py
 
 # Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
 bench: .venv/ready
@@ -139,13 +147,25 @@ check-soc: tools
 	.venv/bin/python -m pip install --quiet -r examples/litex/requirements.txt
 	$(WITH_TOOLS) python scripts/check_soc.py "$(TEST_BINARY)"
 
-# Installs from the packaged crate, and trains in an empty folder.
+# The Python package's tests, and its notebook.
+check-python: extension
+	$(WITH_PACKAGE) pytest --quiet python/tests
+	$(WITH_PACKAGE) jupyter execute python/arrays-to-verilog.ipynb
+
+# The package's extension, from the crates of the tests' own build.
+extension: tools
+	.venv/bin/python -m pip install --quiet --no-compile --requirement python/requirements.txt
+	$(WITH_TOOLS) cargo build --locked --workspace --lib --tests
+	ln -sf "$(abspath $(TEST_BUILD))/libtapegrad_python.so" python/tapegrad/_native.so
+
+# Installs from the packaged crate, and the Python package from a wheel and from git. Each trains in an empty folder.
 check-package: tools
 	scripts/check-package
+	$(WITH_TOOLS) scripts/check-python-package
 
 # The tests' own build gives the binary, which spares compiling it twice.
 tools: .venv/ready
-	cargo test --locked --no-run
+	$(CARGO_TEST) --no-run
 	"$(TEST_BINARY)" setup sim
 
 .venv/ready: requirements.txt scripts/make-venv

@@ -54,13 +54,13 @@ use std::path::Path;
 
 use anyhow::Result;
 pub use api::{
-    Chip, DiffOptions, Evaluation, Export, GeneratedChip, Model, ModelOptions, Predictions, Predictor,
-    SampleOptions, Samples, Start, Trained, Trainer, WeightTensor,
+    Chip, DiffOptions, Evaluation, Export, GeneratedChip, Learner, Model, ModelOptions, Predictions,
+    Predictor, RunInputs, SampleOptions, Samples, Start, Trained, Trainer, WeightTensor,
 };
 #[doc(hidden)]
-pub use cli::main;
-pub use config::Config;
-pub use data::{Label, Observation};
+pub use cli::{main, run_command};
+pub use config::{Config, Task};
+pub use data::{InMemoryData, Label, Observation};
 pub use error::Failure;
 pub use explore::Estimate;
 pub use fpga::Resources;

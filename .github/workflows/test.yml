@@ -16,3 +16,4 @@ jobs:
       - uses: actions/checkout@v4
       - run: make lint
       - run: make test
+      - run: make check-python

@@ -8,13 +8,15 @@ use std::{ops::ControlFlow, path::Path};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{RunInputs, Start, inputs::with_points};
+use super::{Model, RunInputs, Start, inputs::with_points};
 use crate::{
+    checkpoint::Checkpoint,
     config::Config,
+    data::Dataset,
     explore::{Estimate, Estimator},
     files::OutputDir,
     host::{self, Generated},
-    train::{Image, Progress, write_image},
+    train::{Image, Job, Progress, random_examples, write_image},
 };
 
 /// A chip, with the training run that it is to take. Each call reads the run's data and first weights anew.
@@ -31,7 +33,14 @@ use crate::{
 /// ```
 #[derive(Clone, Debug)]
 pub struct Chip {
-    pub(super) inputs: RunInputs,
+    source: ChipSource,
+}
+
+#[derive(Clone, Debug)]
+enum ChipSource {
+    Run(Box<RunInputs>),
+    /// A model whose config has the chip's hardware.
+    Trained(Box<Model>),
 }
 
 /// What [`Chip::generate`] wrote. It serialises as `tapegrad generate --json` prints.
@@ -63,20 +72,53 @@ pub struct GeneratedChip {
     pub summary: String,
 }
 
+impl Model {
+    /// The chip that the `[hardware]` and `[tapeout]` tables of `hardware` describe, with a new run of this model from
+    /// its present weights. The run is on the data that the model has just been trained on. A model that was opened
+    /// has none, and gets made-up examples that fill its context.
+    pub fn chip(&self, hardware: &Config) -> Chip {
+        let mut model = self.clone();
+        model.checkpoint.config.hardware = hardware.hardware.clone();
+        model.checkpoint.config.tapeout = hardware.tapeout.clone();
+        Chip { source: ChipSource::Trained(model.into()) }
+    }
+
+    /// A new run from the model's weights.
+    fn job(&self) -> Result<Job> {
+        let mut checkpoint = self.checkpoint_for_reading(|_| Ok(0))?;
+        checkpoint.keep_weights_only();
+        let Checkpoint { config, vocabulary, schema, .. } = &checkpoint;
+        let made_up = || {
+            Dataset::of_examples("made-up examples", random_examples(&checkpoint), config, vocabulary, schema)
+                .into()
+        };
+        let dataset = self.dataset.clone().unwrap_or_else(made_up);
+        Ok(Job { base: checkpoint.base, ..Job::new(checkpoint.config, dataset, checkpoint.tensors)? })
+    }
+}
+
 impl Chip {
     /// The chip that the config describes, or the one in `chip_file`, which is the `chip.toml` of a chip that exists.
     pub fn new(config: &Config, start: Start, chip_file: Option<&Path>) -> Result<Self> {
         RunInputs::new(config, start, chip_file).map(Self::of)
     }
 
-    pub(crate) fn of(inputs: RunInputs) -> Self {
-        Self { inputs }
+    /// [`Self::new`], for inputs that may have data in memory.
+    pub fn of(inputs: RunInputs) -> Self {
+        Self { source: ChipSource::Run(inputs.into()) }
+    }
+
+    pub(super) fn job(&self) -> Result<Job> {
+        match &self.source {
+            ChipSource::Run(inputs) => inputs.job(),
+            ChipSource::Trained(model) => model.job(),
+        }
     }
 
     /// Writes the chip's Verilog and `chip.toml`, and the program's listing and memory map. It replaces no file that
     /// tapegrad did not write.
     pub fn generate(&self, folder: impl AsRef<Path>) -> Result<GeneratedChip> {
-        let job = self.inputs.job()?;
+        let job = self.job()?;
         let out = OutputDir::new(folder.as_ref(), "generate");
         let Generated { program, top, modules } = host::generate(job.workload(), &out)?;
         let chip = program.chip();
@@ -103,12 +145,14 @@ impl Chip {
 
     /// The estimate, and the config as the data and the model that the run starts from have completed it.
     pub(crate) fn estimate_with_config(&self) -> Result<(Estimate, Config)> {
-        let (config, dataset) = match self.inputs.start {
+        let (config, dataset, chip) = match &self.source {
             // An estimate reads no weights, so it also serves a model that is too large to train here.
-            Start::Random => self.inputs.data().map(|(config, dataset)| (config, dataset.into()))?,
-            _ => self.inputs.job().map(|job| (job.config, job.dataset))?,
+            ChipSource::Run(inputs) if matches!(inputs.start, Start::Random) => {
+                inputs.data().map(|(config, dataset)| (config, dataset.into(), inputs.chip.clone()))?
+            }
+            _ => self.job().map(|job| (job.config, job.dataset, job.chip))?,
         };
-        let estimate = Estimator::default().estimate(&config, &dataset, self.inputs.chip.as_ref())?;
+        let estimate = Estimator::default().estimate(&config, &dataset, chip.as_ref())?;
         Ok((estimate, config))
     }
 
@@ -119,7 +163,7 @@ impl Chip {
         folder: impl AsRef<Path>,
         mut observer: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Image> {
-        let job = with_points(self.inputs.job()?, &mut observer)?;
+        let job = with_points(self.job()?, &mut observer)?;
         write_image(&job, &OutputDir::new(folder.as_ref(), "image"), &mut observer)
     }
 }

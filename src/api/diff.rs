@@ -79,7 +79,7 @@ impl Chip {
         mut observer: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Diff> {
         options.check()?;
-        let job = with_points(self.inputs.job()?, &mut observer)?;
+        let job = with_points(self.job()?, &mut observer)?;
         options.note_unused(&job);
         let design = options.rtl.as_deref().map_or(Ok(UnderTest::Generated), UnderTest::read)?;
         if let Some(wave) = &options.wave {

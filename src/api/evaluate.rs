@@ -1,4 +1,4 @@
-//! A model's loss on all of a file.
+//! A model's loss on all of a file, or of data in memory.
 //!
 //! A target is a token, a class or a number that the model is scored on predicting.
 
@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Model, notices::note_data};
 use crate::{
     checkpoint::Checkpoint,
-    data::{Corpus, Dataset, Example},
+    data::{Corpus, Dataset, Example, InMemoryData},
     train::{EngineKind, Progress, Stage, Work, Writer, heavy_saturations, score_records},
 };
 
@@ -56,6 +56,15 @@ impl Model {
         observer: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Evaluation> {
         self.evaluate_corpus(&Corpus::load(Some(file.as_ref()))?, observer)
+    }
+
+    /// [`Self::evaluate`], for data in memory.
+    pub fn evaluate_data(
+        &self,
+        data: InMemoryData,
+        observer: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Evaluation> {
+        self.evaluate_corpus(&Corpus::in_memory(data.into(), self.config())?, observer)
     }
 
     pub(crate) fn evaluate_corpus(

@@ -1,9 +1,12 @@
-//! What a trainer or a chip is made from: a config, the first weights, and perhaps a chip that exists.
+//! What a trainer or a chip is made from: a config, the first weights, the data, and perhaps a chip that exists.
 //!
 //! A job is the model to train, with its data and first weights. An adapter is what a LoRA run trains, and its base is
 //! the frozen model that it adapts. The hub is Hugging Face's.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use indicatif::HumanCount;
@@ -14,8 +17,8 @@ use super::{
 };
 use crate::{
     checkpoint::Checkpoint,
-    config::{Config, key_of},
-    data::Dataset,
+    config::{Config, Task, key_of},
+    data::{Corpus, Dataset, InMemoryData},
     error::refuse,
     hub, machine, text,
     train::{Job, LogRow, Observer, Stage, clipping_notice},
@@ -63,39 +66,72 @@ impl From<Model> for Start {
     }
 }
 
+/// All that a run is made from, for [`Trainer::of`](crate::Trainer::of), [`Chip::of`](crate::Chip::of) and
+/// [`Learner::start`](crate::Learner::start). From a config alone, it has random weights and the config's own data.
 #[derive(Clone, Debug)]
-pub(crate) struct RunInputs {
-    pub config: Config,
-    /// The `table.key=value` settings that were applied to `config`. One that has no effect is reported.
-    pub settings: Vec<String>,
-    pub start: Start,
+pub struct RunInputs {
+    pub(crate) config: Config,
+    pub(crate) settings: Vec<String>,
+    pub(crate) start: Start,
+    pub(crate) in_memory: Option<Arc<InMemoryData>>,
     /// A chip that exists, in place of the one that the config describes.
-    pub chip: Option<machine::Chip>,
+    pub(crate) chip: Option<machine::Chip>,
+}
+
+impl From<Config> for RunInputs {
+    fn from(config: Config) -> Self {
+        Self { config, settings: Vec::new(), start: Start::Random, in_memory: None, chip: None }
+    }
 }
 
 impl RunInputs {
     pub(super) fn new(config: &Config, start: Start, chip_file: Option<&Path>) -> Result<Self> {
         let chip = read_chip_file(chip_file, &[])?;
-        Ok(Self { config: config.clone(), settings: Vec::new(), start, chip })
+        Ok(Self { start, chip, ..config.clone().into() })
+    }
+
+    /// Tells which `table.key=value` settings the config was loaded with, so that one which has no effect is reported.
+    pub fn with_settings(self, settings: Vec<String>) -> Self {
+        Self { settings, ..self }
+    }
+
+    pub fn with_start(self, start: Start) -> Self {
+        Self { start, ..self }
+    }
+
+    /// Learns `data` in place of `data.path`, and holds none of it out.
+    pub fn with_data(mut self, data: InMemoryData) -> Self {
+        self.config.data.path = None;
+        if data.has_labels() {
+            self.config.model.task.get_or_insert(Task::Classify);
+        }
+        Self { in_memory: Some(data.into()), ..self }
+    }
+
+    fn corpus(&self) -> Result<Corpus> {
+        match &self.in_memory {
+            Some(data) => Corpus::in_memory(data.clone(), &self.config),
+            None => Corpus::of(&self.config),
+        }
     }
 
     /// Reads the data, and returns it with the config that it completes. No weights are made or read.
-    pub fn data(&self) -> Result<(Config, Dataset)> {
+    pub(crate) fn data(&self) -> Result<(Config, Dataset)> {
         let mut config = self.config.clone();
         note_unused_rates(&config, &self.settings);
-        let dataset = Dataset::load(&mut config)?;
+        let dataset = Dataset::for_training(&self.corpus()?, &mut config, None)?;
         note_data(&dataset);
         Ok((config, dataset))
     }
 
     /// Reads the data and the first weights.
-    pub fn job(&self) -> Result<Job> {
+    pub(crate) fn job(&self) -> Result<Job> {
         let checkpoint = match &self.start {
             Start::Random => None,
             Start::Saved { path, base } => Some(hub::open(path, base.as_deref(), &self.config)?.checkpoint),
             Start::Model(model) => Some(model.checkpoint.clone()),
         };
-        let job = Job::load(self.config.clone(), checkpoint)?;
+        let job = Job::of_corpus(self.corpus()?, self.config.clone(), checkpoint)?;
         self.require_settings_kept(&job.config)?;
         note_unused_rates(&job.config, &self.settings);
         note_data(&job.dataset);
@@ -120,6 +156,18 @@ impl RunInputs {
             }
         }
         Ok(())
+    }
+}
+
+impl Config {
+    /// What the model's head predicts, if the config gives it one.
+    pub fn task(&self) -> Option<Task> {
+        self.model.task
+    }
+
+    /// The learning rate at the top of the schedule, unless it is left to the data.
+    pub fn learning_rate(&self) -> Option<f64> {
+        self.train.learning_rate
     }
 }
 

@@ -1,12 +1,15 @@
-//! The library's public types: a [`Model`], a [`Trainer`] and a [`Chip`]. The command line is one caller of them.
+//! The library's public types: a [`Model`], a [`Trainer`], a [`Learner`] and a [`Chip`]. The command line and the
+//! Python package are callers of them.
 //!
 //! Nothing here prints. Progress goes to a callback that the caller gives, and notices for the user go to the `log`
 //! crate.
 
+mod bytes;
 mod chip;
 mod diff;
 mod evaluate;
 mod inputs;
+mod learner;
 mod model;
 pub(crate) mod notices;
 mod predict;
@@ -17,8 +20,9 @@ mod trainer;
 pub use chip::{Chip, GeneratedChip};
 pub use diff::DiffOptions;
 pub use evaluate::Evaluation;
-pub use inputs::Start;
-pub(crate) use inputs::{RunInputs, read_chip_file};
+pub(crate) use inputs::read_chip_file;
+pub use inputs::{RunInputs, Start};
+pub use learner::Learner;
 pub use model::{Export, Model, ModelOptions, WeightTensor};
 pub use predict::{Predictions, Predictor};
 pub use sample::{SampleOptions, Samples};

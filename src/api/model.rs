@@ -5,6 +5,7 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use crate::{
     checkpoint::Checkpoint,
     config::Config,
+    data::Dataset,
     error::refuse,
     files::{Kept, OutputDir},
     hub::{self, Opened},
@@ -44,6 +46,8 @@ pub struct Model {
     /// The context that the model was last trained at, or tapegrad's default if another program trained it.
     pub(super) context: usize,
     pub(super) options: ModelOptions,
+    /// What the model has just been trained on, for [`Model::chip`]. A model that was opened has none.
+    pub(super) dataset: Option<Arc<Dataset>>,
 }
 
 /// How [`Model::open_with`] opens a model, and how the model then evaluates and samples.
@@ -98,20 +102,54 @@ impl Model {
         wanted.data.path = wanted.data.path.or(options.data.clone());
         wanted.train.lora_rank = 0;
         let Opened { checkpoint, context } = hub::open(path.as_ref(), options.base.as_deref(), &wanted)?;
-        let model = Self { checkpoint, context, options };
+        let model = Self { checkpoint, context, options, dataset: None };
         if !model.options.settings.is_empty() {
             model.config_with_settings()?;
         }
         Ok(model)
     }
 
-    pub(super) fn trained(checkpoint: Checkpoint) -> Self {
-        Self { context: checkpoint.config.model.context, checkpoint, options: ModelOptions::default() }
+    /// Opens a model for a run of `config` to start from, as [`Start::Model`](crate::Start::Model). Unlike
+    /// [`Self::open`] it takes an encoder that has no head yet. Nothing refers to `path` afterwards, so it may be
+    /// a temporary folder.
+    pub fn open_as_start(path: impl AsRef<Path>, config: &Config) -> Result<Self> {
+        let mut wanted = config.clone();
+        wanted.train.lora_rank = 0;
+        let Opened { checkpoint, context } = hub::open(path.as_ref(), None, &wanted)?;
+        Ok(Self { checkpoint, context, options: ModelOptions::default(), dataset: None })
+    }
+
+    pub(super) fn trained(checkpoint: Checkpoint, dataset: Arc<Dataset>) -> Self {
+        let context = checkpoint.config.model.context;
+        Self { checkpoint, context, options: ModelOptions::default(), dataset: Some(dataset) }
+    }
+
+    /// Chooses what does the model's arithmetic from now on.
+    pub fn on_engine(mut self, engine: EngineKind) -> Self {
+        self.options.engine = Some(engine);
+        self
     }
 
     /// The config that the model was trained with, with the learning rate and the binary points that the run chose.
     pub fn config(&self) -> &Config {
         &self.checkpoint.config
+    }
+
+    /// A config that trains such a model again, on other data: [`Self::config`] without the data's files and sizes.
+    pub fn recipe(&self) -> Config {
+        let mut config = self.checkpoint.config.clone();
+        config.data.path = None;
+        config.data.validation = None;
+        config.model.context = self.context;
+        config.model.vocab = None;
+        config.model.inputs = None;
+        config.model.outputs = None;
+        config
+    }
+
+    /// For an adapter, the path of its base or its name on the hub. `None` if the model holds all its weights itself.
+    pub fn base(&self) -> Option<&str> {
+        self.checkpoint.base.as_ref().map(|base| base.name.as_str())
     }
 
     /// How many steps the model's last run has taken.
@@ -171,10 +209,7 @@ impl Model {
         let files = hub::export(&checkpoint)?;
         let out = OutputDir::new(folder.as_ref(), "export");
         out.write_all(&files)?;
-        Ok(Export {
-            folder: out.path().to_string_lossy().into(),
-            base: checkpoint.base.map(|base| base.name),
-        })
+        Ok(Export { folder: out.path().to_string_lossy().into(), base: self.base().map(String::from) })
     }
 }
 

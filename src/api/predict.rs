@@ -8,9 +8,10 @@ use serde::Serialize;
 use super::{Model, notices::note_data};
 use crate::{
     checkpoint::Checkpoint,
-    data::{Corpus, Dataset, Label, Observation},
+    config::DataFormat,
+    data::{Corpus, Dataset, InMemoryData, Label, Observation},
     error::refuse,
-    train::{Observer, Progress, Runner, Stage, likeliest},
+    train::{Progress, Runner, Stage, likeliest},
 };
 
 /// What a model predicted. It serialises as `tapegrad predict --json` prints.
@@ -39,14 +40,29 @@ pub struct Predictions {
 /// # Ok::<(), anyhow::Error>(())
 /// ```
 pub struct Predictor {
-    checkpoint: Checkpoint,
-    runner: Runner,
+    pub(super) checkpoint: Checkpoint,
+    pub(super) runner: Runner,
 }
 
 impl Model {
     /// A classifier's classes, in the order of its probabilities. Any other model has none.
     pub fn classes(&self) -> &[String] {
         &self.checkpoint.schema.classes
+    }
+
+    /// What [`InMemoryData::with_class_type`] said of the classes in training.
+    pub fn class_type(&self) -> Option<&str> {
+        self.checkpoint.schema.class_type.as_deref()
+    }
+
+    /// The names of the columns that the model was trained on, if they had names.
+    pub fn columns(&self) -> &[String] {
+        &self.checkpoint.schema.columns
+    }
+
+    /// The numbers in each of [`InMemoryData::rows`], for a model that reads numbers.
+    pub fn row_length(&self) -> Option<usize> {
+        self.checkpoint.schema.row_length(self.context, self.config().data.format == DataFormat::Stream)
     }
 
     /// The numbers at each position, for a model that reads numbers.
@@ -56,13 +72,18 @@ impl Model {
 
     /// Loads the model into its engine. A model without a head is refused.
     pub fn predictor(&self) -> Result<Predictor> {
+        self.require_head()?;
+        let checkpoint = self.checkpoint_for_reading(|_| Ok(0))?;
+        Ok(Predictor { runner: self.runner(&checkpoint)?, checkpoint })
+    }
+
+    pub(super) fn require_head(&self) -> Result<()> {
         if self.checkpoint.config.model.task.is_none() {
             refuse!(
                 "the model has no head, and predicts only tokens: use `tapegrad sample`, or train it with model.task"
             );
         }
-        let checkpoint = self.checkpoint_for_reading(|_| Ok(0))?;
-        Ok(Predictor { runner: self.runner(&checkpoint)?, checkpoint })
+        Ok(())
     }
 
     /// [`Predictor::predict`], for a caller that predicts once.
@@ -80,11 +101,18 @@ impl Predictor {
     pub fn predict(
         &mut self,
         observations: &[Observation],
-        mut observer: impl FnMut(Progress) -> ControlFlow<()>,
+        observer: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Predictions> {
-        let Checkpoint { config, vocabulary, schema, .. } = &self.checkpoint;
-        let dataset = Dataset::of_observations(observations, config, vocabulary, schema)?;
-        self.predict_dataset(&dataset, &mut observer)
+        self.predict_data(InMemoryData::new(observations.iter().cloned()), observer)
+    }
+
+    /// Predicts each example of `data`, whose labels are not read.
+    pub fn predict_data(
+        &mut self,
+        data: InMemoryData,
+        observer: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Predictions> {
+        self.predict_corpus(&Corpus::in_memory(data.into(), &self.checkpoint.config)?, observer)
     }
 
     /// Predicts each example of `file`, which is read as the training data was, but needs no labels.
@@ -103,18 +131,13 @@ impl Predictor {
     ) -> Result<Predictions> {
         let Checkpoint { config, vocabulary, schema, .. } = &self.checkpoint;
         let dataset = Dataset::unlabelled(corpus, config, vocabulary, schema)?;
-        self.predict_dataset(&dataset, &mut observer)
-    }
-
-    fn predict_dataset(&mut self, dataset: &Dataset, observer: &mut Observer<'_>) -> Result<Predictions> {
-        note_data(dataset);
-        let schema = &dataset.schema;
+        note_data(&dataset);
         let mut predictions =
             Predictions { labels: Vec::new(), classes: schema.classes.clone(), probabilities: Vec::new() };
         let examples = dataset.all();
         let total = examples.len() as u64;
         for (done, example) in (0..).zip(examples) {
-            Stage::Scoring.report(done, total, observer)?;
+            Stage::Scoring.report(done, total, &mut observer)?;
             let logits = self.runner.forward(&example)?;
             if let Some(standardizer) = schema.label {
                 predictions.labels.push(Label::Number(standardizer.restored(logits[0])));

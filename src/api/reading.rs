@@ -73,7 +73,8 @@ impl Model {
         Ok(Checkpoint { config, ..checkpoint })
     }
 
-    pub(super) fn engine(&self) -> EngineKind {
+    /// What does the model's arithmetic.
+    pub fn engine(&self) -> EngineKind {
         self.options.engine.unwrap_or(EngineKind::of(&self.checkpoint))
     }
 

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Model;
+use super::{Model, Predictor};
 use crate::{
     checkpoint::Checkpoint,
     config::{Config, DataFormat},
@@ -79,6 +79,17 @@ impl Model {
     pub(crate) fn sample_each(
         &self,
         options: &SampleOptions,
+        observer: impl FnMut(Progress) -> ControlFlow<()>,
+        on_sample: impl FnMut(&str),
+    ) -> Result<Samples> {
+        self.sample_on(&mut None, options, observer, on_sample)
+    }
+
+    /// [`Self::sample_each`] on the engine that an earlier call left in `kept`, if that suits. The engine is left there.
+    pub(super) fn sample_on(
+        &self,
+        kept: &mut Option<Predictor>,
+        options: &SampleOptions,
         mut observer: impl FnMut(Progress) -> ControlFlow<()>,
         mut on_sample: impl FnMut(&str),
     ) -> Result<Samples> {
@@ -95,7 +106,13 @@ impl Model {
         options.note_unused_options(&checkpoint);
         note_changes(&prompt, config);
 
-        let mut runner = self.runner(&checkpoint)?;
+        kept.take_if(|kept| !gives_same_logits(&kept.checkpoint.config, config));
+        let Predictor { runner, .. } = match kept {
+            Some(kept) => kept,
+            None => {
+                kept.insert(Predictor { runner: self.runner(&checkpoint)?, checkpoint: checkpoint.clone() })
+            }
+        };
         let mut sampler = Sampler::new(config, &checkpoint.vocabulary, options.sampling(config));
         let count = u64::from(options.count(config));
         let mut samples = Vec::new();
@@ -170,6 +187,13 @@ impl SampleOptions {
             log::warn!("--blank has no effect: it is for an encoder");
         }
     }
+}
+
+/// Whether an engine that was `loaded` at one context can stand in for one at the `wanted` context. In fixed point
+/// another context may bring other binary points.
+fn gives_same_logits(loaded: &Config, wanted: &Config) -> bool {
+    let is_longer = loaded.model.context > wanted.model.context;
+    loaded.model.context == wanted.model.context || (is_longer && !wanted.numerics.is_fixed())
 }
 
 /// Tells how the prompt that the model reads differs from the one that was given.

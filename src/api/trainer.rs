@@ -89,7 +89,8 @@ impl Trainer {
         Self::of(&RunInputs::new(config, start, chip_file)?)
     }
 
-    pub(crate) fn of(inputs: &RunInputs) -> Result<Self> {
+    /// [`Self::new`], for inputs that may have data in memory.
+    pub fn of(inputs: &RunInputs) -> Result<Self> {
         let start_path = inputs.start.path().map(PathBuf::from);
         Ok(Self { job: inputs.job()?, engine: EngineKind::Golden, start_path, out: None })
     }
@@ -125,18 +126,18 @@ impl Trainer {
 
         let ending = take_steps(&mut training, folder.as_ref(), &mut observer)?;
         if ending == Ending::Overflowed {
-            return Ok(Trained::Overflowed { summary: training.summary(&mut unobserved)?.into() });
+            return Ok(Trained::Overflowed { summary: summary_of(&mut training, &mut unobserved)?.into() });
         }
         if let Some(out) = &out {
             note_if_stale(out);
         }
-        let model = Model::trained(training.checkpoint()?);
+        let model = Model::trained(training.checkpoint()?, training.job().dataset.clone());
         if ending == Ending::Stopped {
             return Ok(Trained::Cancelled { model, stage: Stage::Training });
         }
 
         let mut stage = Stage::Scoring;
-        let summary = training.summary(&mut |progress| {
+        let summary = summary_of(&mut training, &mut |progress| {
             stage = progress.stage;
             observer(progress)
         });
@@ -154,6 +155,24 @@ impl Trainer {
         folder.write_record(&record)?;
         Ok(Trained::Finished { model, summary: record.summary.into(), samples: record.samples })
     }
+}
+
+/// The run's summary. A run that holds nothing out is judged on examples that it has trained on. Their scores would
+/// flatter the model, and are left out.
+fn summary_of(training: &mut TrainingLoop, observer: &mut Observer<'_>) -> Result<Summary> {
+    let summary = training.summary(observer)?;
+    if !training.job().dataset.holds_nothing_out {
+        return Ok(summary);
+    }
+    Ok(Summary {
+        heldout_loss: None,
+        frequency_loss: None,
+        heldout_accuracy: None,
+        commonest_accuracy: None,
+        heldout_rmse: None,
+        warnings: summary.warnings.iter().map(|warning| warning.replace("held-out loss", "loss")).collect(),
+        ..summary
+    })
 }
 
 /// Trains until the job is done or `observer` cancels. With a `folder`, it saves along the way.

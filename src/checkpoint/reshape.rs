@@ -81,7 +81,13 @@ impl Checkpoint {
     /// Forgets the last projection of the head, and what it predicted.
     pub fn remove_head(&mut self) {
         self.tensors.retain(|name, _| !name.starts_with(TaskHead::OUTPUT));
-        self.schema = Schema { classes: Vec::new(), label: None, label_column: None, ..self.schema.clone() };
+        self.schema = Schema {
+            classes: Vec::new(),
+            label: None,
+            label_column: None,
+            class_type: None,
+            ..self.schema.clone()
+        };
     }
 
     /// Gives the matrix `name`, if there is one, the `old_rows`. A new row is the mean of the first `known` rows.

@@ -35,7 +35,7 @@ impl ConfigFlags {
 
     /// What the flags describe, from random weights and on the config's own chip.
     pub fn inputs(&self) -> Result<RunInputs> {
-        Ok(RunInputs { config: self.config()?, settings: self.set.clone(), start: Start::Random, chip: None })
+        Ok(RunInputs::from(self.config()?).with_settings(self.set.clone()))
     }
 
     /// What the flags describe, with the first weights that `from` names, and on the chip that `chip` names.

@@ -27,7 +27,7 @@ mod synth_xc7;
 mod tapeout;
 mod train;
 
-use std::process::ExitCode;
+use std::{env, ffi::OsString, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -84,14 +84,20 @@ commands! {
 
 /// Runs the `tapegrad` program.
 pub fn main() -> ExitCode {
+    run_command(env::args_os().collect()).into()
+}
+
+/// Runs the program with these arguments, of which the first is its name, and gives its exit status. `--help` and a
+/// mistake in the arguments end the process.
+pub fn run_command(arguments: Vec<OsString>) -> u8 {
     console::print_log();
-    let outcome = Cli::parse().command.run().and_then(|()| match stdout_error() {
+    let outcome = Cli::parse_from(arguments).command.run().and_then(|()| match stdout_error() {
         Some(error) => anyhow::bail!("cannot write to stdout: {error}"),
         None => Ok(()),
     });
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else { return 0 };
     note!("error: {error:#}");
     // An error that is not a `Failure` comes from a file that could not be read or written. The user can mend that,
     // so it gets the status of bad input.
-    error.downcast_ref().map_or(2, Failure::exit_status).into()
+    error.downcast_ref().map_or(2, Failure::exit_status)
 }

@@ -71,7 +71,7 @@ impl Config {
     }
 
     /// Reads and checks TOML text, which errors call `name`.
-    pub(crate) fn parse(text: &str, name: &str, overrides: &[&str]) -> Result<Self> {
+    pub fn parse(text: &str, name: &str, overrides: &[&str]) -> Result<Self> {
         let mut reader = Reader::default();
         reader.read_document(text, name)?;
         reader.finish(overrides)
@@ -116,8 +116,11 @@ impl Override {
         let Some((_, value)) = text.split_once('=') else {
             refuse!("{place}: write a setting as table.key=value, such as train.steps=2000");
         };
-        // Every type of key can be read from a string, so a value is parsed as TOML only if it is in quotes.
-        let quoted = value.trim().parse::<Value>().ok().filter(Value::is_str);
+        // Every type of key can be read from a string, so a value is parsed as TOML only if it is in quotes, or
+        // is a list of such values.
+        let is_quoted =
+            |value: &Value| value.as_array().map_or(value.is_str(), |items| items.iter().all(Value::is_str));
+        let quoted = value.trim().parse::<Value>().ok().filter(is_quoted);
         let value = quoted.unwrap_or_else(|| value.trim().into());
         let key = key_of(text);
         if let Some(retired) = RetiredKey::named(&key) {

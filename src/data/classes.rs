@@ -26,6 +26,13 @@ pub(super) fn choose_classes(file: &LabelledFile, data: &Data, trained: &[String
         None => classes_in(file)?,
     };
     classes.extend(trained.iter().cloned());
+    if classes.len() < 2 && file.is_in_memory {
+        refuse!(
+            "a classifier needs two classes or more, but the labels have one class, {:?}. List all the classes that \
+             are to come, or give examples of them",
+            excerpt(&String::from_iter(classes))
+        );
+    }
     if classes.len() < 2 {
         refuse!(
             "a classifier needs two classes or more, but has only {:?}. List those to come in data.classes, or give \

@@ -1,11 +1,11 @@
-//! The text that a model learns from: a file, the built-in names, or made-up signals.
+//! The text that a model learns from: a file, data in memory, the built-in names, or made-up signals.
 
 use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 use fake::locales::{Data, EN};
 
-use super::signals::made_up_signals;
+use super::{InMemoryData, signals::made_up_signals};
 use crate::{
     config::{Config, Records},
     files, text,
@@ -23,13 +23,31 @@ pub struct Corpus {
     /// The text, with LF line ends and composed accents. When many configs are trained, their datasets share this one
     /// copy.
     pub text: Arc<String>,
+    /// The data, if it is from no file. `text` is then empty for a model with a head.
+    pub(super) in_memory: Option<Arc<InMemoryData>>,
 }
 
 impl Corpus {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         let name = name.into();
         let extension = Path::new(&name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        Self { name, extension, text: Arc::new(text.into()) }
+        Self { name, extension, text: Arc::new(text.into()), in_memory: None }
+    }
+
+    /// The corpus that `data` is to the config's model.
+    pub fn in_memory(data: Arc<InMemoryData>, config: &Config) -> Result<Self> {
+        let text = if config.model.task.is_none() { data.as_file()? } else { String::new() };
+        let extension = if data.is_json_lines() { "jsonl" } else { "" };
+        Ok(Self {
+            name: data.name.clone(),
+            extension: extension.into(),
+            text: text.into(),
+            in_memory: Some(data),
+        })
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.in_memory.is_some()
     }
 
     /// Reads the config's data. With no `data.path`, gives the built-in data that suits the model.
@@ -43,9 +61,10 @@ impl Corpus {
         }
     }
 
-    /// The kind of records that is `stated`, or else the kind that the file's extension stands for.
+    /// The kind of records that is `stated`, or else the kind that the file's extension stands for. Data in
+    /// memory has its own kind.
     pub(super) fn kind(&self, stated: Option<Records>) -> Records {
-        stated.unwrap_or(match &*self.extension {
+        stated.filter(|_| !self.is_in_memory()).unwrap_or(match &*self.extension {
             "csv" => Records::Csv,
             "tsv" => Records::Tsv,
             "json" => Records::Json,
@@ -74,6 +93,9 @@ impl Corpus {
     }
 
     pub fn sha256(&self) -> String {
-        files::sha256(self.text.as_bytes())
+        match &self.in_memory {
+            Some(data) if self.text.is_empty() => data.sha256(),
+            _ => files::sha256(self.text.as_bytes()),
+        }
     }
 }

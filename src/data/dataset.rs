@@ -38,6 +38,9 @@ pub struct Dataset {
     pub shortened_prompts: usize,
     /// How many of the data's symbols the vocabulary lacks. They are left out. Data to train on has none.
     pub unknown_symbols: usize,
+    /// Whether the run trains on all the data, and has no validation file. [`Self::heldout`] then gives some of the
+    /// training examples, which still show whether the run has failed.
+    pub holds_nothing_out: bool,
     validation_sha256: Option<String>,
     is_shuffled: bool,
     /// Whether each example of [`Self::heldout`] is also trained on. Empty if so few are that it does not matter.
@@ -81,6 +84,20 @@ impl Dataset {
         dataset.find_repeats(&config.train);
         *config = config.with(&[])?;
         Ok(dataset)
+    }
+
+    /// Prepares a corpus for a model to go on learning from, by [`Self::in_order`]. Nothing of the model changes, so a
+    /// class or a symbol to predict that it lacks is refused.
+    pub fn for_more_training(
+        corpus: &Corpus,
+        config: &Config,
+        vocabulary: &Vocabulary,
+        schema: &Schema,
+    ) -> Result<Self> {
+        match config.model.task {
+            Some(_) => Self::labelled(corpus, config, vocabulary, schema),
+            None => Self::of_more_text(corpus, config, vocabulary),
+        }
     }
 
     fn text(&self) -> Option<&TextExamples> {

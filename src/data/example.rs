@@ -3,6 +3,8 @@
 //! A symbol is a character's token, and a target is a token, a class or a number that the model is scored on
 //! predicting. A reading is one number of one of a sensor's channels.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Standardizer, Vocabulary, windows::MarkedToken};
 use crate::numerics::random::Random;
 
@@ -10,7 +12,9 @@ use crate::numerics::random::Random;
 pub(super) const MASK_PROBABILITY: f64 = 0.15;
 
 /// What the model reads and what it should predict. It has either tokens or readings, at 1 to `context` positions.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+///
+/// A learner's bytes store it as JSON, so the names of its fields are part of that format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Example {
     pub tokens: Vec<u32>,
     pub readings: Readings,
@@ -22,7 +26,7 @@ pub struct Example {
 }
 
 /// A series of readings, as a [`Standardizer`] gives them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Readings {
     pub channels: usize,
     /// Position after position.

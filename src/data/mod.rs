@@ -4,7 +4,7 @@
 //! numbers the examples among those pieces, and a [`Dataset`] gives the examples in their order.
 //!
 //! For a model with a head, the corpus is read as a `LabelledFile` of [`Observation`]s instead. A [`Schema`] says how
-//! their readings and labels become numbers.
+//! their readings and labels become numbers. A corpus may also stand for [`InMemoryData`], in place of a file.
 
 mod chat_template;
 mod choice;
@@ -14,6 +14,7 @@ mod dataset;
 mod encoded;
 mod example;
 mod framing;
+mod in_memory;
 mod observation;
 mod overlap;
 mod part;
@@ -36,6 +37,7 @@ pub use corpus::Corpus;
 pub use dataset::Dataset;
 pub use example::{Example, Readings, ScoredRecord};
 pub use framing::Framing;
+pub use in_memory::InMemoryData;
 pub use observation::{Label, Observation};
 pub use schema::Schema;
 pub use standardizer::Standardizer;

@@ -69,7 +69,7 @@ impl ReadingPlan<'_> {
 }
 
 pub(super) struct LabelledRecord {
-    /// The line of the file on which it starts.
+    /// The line of the file on which it starts. In memory it is the record's number, from 1.
     pub line: usize,
     pub observation: Observation,
     pub label: Option<Label>,
@@ -84,9 +84,13 @@ pub(super) struct LabelledFile {
     pub channels: usize,
     /// Whether each row was a moment, and not an example.
     pub is_log: bool,
-    /// These two are as in [`Schema`].
+    /// Whether the records are from no file, so that no message may advise on its columns.
+    pub is_in_memory: bool,
+    /// These four are as in [`Schema`].
     pub columns: Vec<String>,
     pub label_column: Option<String>,
+    pub row_length: Option<usize>,
+    pub class_type: Option<String>,
     /// The classes that the file's header lists, if it does.
     pub declared_classes: Vec<String>,
     pub notices: Vec<String>,
@@ -95,6 +99,10 @@ pub(super) struct LabelledFile {
 impl LabelledFile {
     /// If the plan needs labels, each of the records has one, and there is at least one record.
     pub fn read(corpus: &Corpus, plan: &ReadingPlan<'_>) -> Result<Self> {
+        if let Some(data) = &corpus.in_memory {
+            let file = data.as_labelled(plan)?;
+            return file.check_kind(plan).map(|()| file);
+        }
         let name = &corpus.name;
         if corpus.text.trim().is_empty() {
             refuse!("{name} is empty: it needs a row for each example");
@@ -104,7 +112,12 @@ impl LabelledFile {
             Records::None if plan.input_kind() == Some(InputKind::Text) && !plan.needs_labels => {
                 let lines =
                     (1..).zip(corpus.text.lines().map(str::trim)).filter(|(_, text)| !text.is_empty());
-                Self::unlabelled(name, lines.map(|(line, text)| (line, Observation::Text(text.into()))), 0)
+                let unlabelled = |(line, text): (usize, &str)| LabelledRecord {
+                    line,
+                    observation: Observation::Text(text.into()),
+                    label: None,
+                };
+                Self { name: name.clone(), records: lines.map(unlabelled).collect(), ..Self::default() }
             }
             Records::None => refuse!(
                 "a head needs a table, JSON or a .ts file, but {name} is read as plain text. If it is {}",
@@ -124,17 +137,6 @@ impl LabelledFile {
             file.leave_out_unlabelled()?;
         }
         Ok(file)
-    }
-
-    /// Observations with their line numbers. Readings have so many `channels`, and texts have none.
-    pub fn unlabelled(
-        name: &str,
-        observations: impl Iterator<Item = (usize, Observation)>,
-        channels: usize,
-    ) -> Self {
-        let records =
-            observations.map(|(line, observation)| LabelledRecord { line, observation, label: None });
-        Self { name: name.into(), records: records.collect(), channels, ..Self::default() }
     }
 
     /// The file's texts, for a survey of their symbols.

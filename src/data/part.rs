@@ -106,6 +106,13 @@ impl Part {
     }
 }
 
+/// How many of `count` training examples a run that holds nothing out is judged on.
+pub(super) fn judged_count(count: usize) -> usize {
+    /// On fewer examples than this, a model that has learnt could not be told from a lucky one.
+    const FEWEST: usize = 100;
+    count.div_ceil(HOLD_OUT).max(FEWEST)
+}
+
 /// The numbers of `wanted` among `count` examples: one from each of that many equal stretches.
 ///
 /// An example's place in its stretch is random but fixed, so that data with a period is not always sampled at the

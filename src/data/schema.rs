@@ -19,12 +19,32 @@ pub struct Schema {
     pub columns: Vec<String>,
     /// The name of the labels' column, if it had one.
     pub label_column: Option<String>,
+    /// The numbers in each row, if the data was a table in memory, whose columns may have no names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub row_length: Option<usize>,
+    /// NumPy's name for the type that the classes had, if they were given in memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class_type: Option<String>,
 }
 
 impl Schema {
     /// For a regression with this mean `loss`, the root of the mean squared error in the label's own unit.
     pub fn root_mean_square_error(&self, loss: f64) -> Option<f64> {
         Some(self.label?.deviation() * loss.sqrt()).filter(|error| error.is_finite())
+    }
+
+    /// The numbers that a row of a table must have: as many as in training, or else those of a series that fills the
+    /// `context`. The columns of a log, which has a row for each moment, are no example. `None` without channels.
+    pub fn row_length(&self, context: usize, is_log: bool) -> Option<usize> {
+        let channels = Some(self.channels.len()).filter(|&channels| channels > 0)?;
+        let named =
+            Some(self.columns.len()).filter(|&count| count > 0 && count.is_multiple_of(channels) && !is_log);
+        Some(self.row_length.or(named).unwrap_or(context * channels))
+    }
+
+    /// Whether the model has learnt series of one channel, and no table. Any row of numbers is such a series.
+    pub fn takes_rows_of_any_length(&self) -> bool {
+        self.channels.len() == 1 && self.row_length.is_none() && self.columns.len() <= 1
     }
 
     /// Whether it has all that `model` needs, and nothing else.

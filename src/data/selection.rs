@@ -60,7 +60,12 @@ impl Selection {
         if corpus.text.trim().is_empty() {
             refuse!("{} is empty: it needs text to learn from, such as one word a line", corpus.name);
         }
-        let mut selection = Self::plain(&corpus.name, corpus.text.clone(), &config.data);
+        let mut selection = match corpus.in_memory.as_ref().and_then(|data| data.numbered_texts()) {
+            Some(texts) if config.data.format == DataFormat::Lines => {
+                Self::of_texts(&corpus.name, &config.data, texts)
+            }
+            _ => Self::plain(&corpus.name, corpus.text.clone(), &config.data),
+        };
         match corpus.kind(config.data.records) {
             Records::None => selection.check_plain_text(corpus)?,
             kind => selection.read_records(corpus, kind)?,

@@ -34,7 +34,7 @@ use crate::{
 
 /// An engine trains one graph. Each example must have from 1 to `context` positions, with tokens inside the
 /// vocabulary or with a reading for each channel.
-pub trait Engine {
+pub trait Engine: Send {
     fn graph(&self) -> &Graph;
 
     /// Sets the weights and the optimizer's state, rounding each value to its tensor's format. Optimizer state that

@@ -46,7 +46,7 @@ impl Job {
     }
 
     /// A job at step 0. Each parameter that `tensors` lacks is initialised as its config says.
-    pub(super) fn new(config: Config, dataset: Dataset, mut tensors: Tensors) -> Result<Self> {
+    pub fn new(config: Config, dataset: impl Into<Arc<Dataset>>, mut tensors: Tensors) -> Result<Self> {
         let graph = Graph::new(&config)?;
         if config.trainable_count() == 0 {
             refuse!(

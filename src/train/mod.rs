@@ -39,7 +39,7 @@ pub use health::{Work, clipping_notice, heavy_saturations};
 pub use image::{Image, write_image};
 pub use job::Job;
 pub use monitor::Monitor;
-pub use points::{PointSource, Proposal, for_reading, propose, without_overruled_points};
+pub use points::{PointSource, Proposal, for_reading, propose, random_examples, without_overruled_points};
 pub use progress::{Observer, Progress, Stage, unobserved};
 pub use prompt::Prompt;
 pub use record::{LogRow, Record, Summary, TensorRange};

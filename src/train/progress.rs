@@ -65,14 +65,18 @@ impl Stage {
 
     /// The error of a call that was cancelled in this stage.
     pub(crate) fn interruption(self) -> Failure {
-        let activity = match self {
+        Failure::Interrupted(format!("interrupted while {}", self.activity()))
+    }
+
+    /// What the call is doing, such as "training".
+    pub fn activity(self) -> &'static str {
+        match self {
             Self::Rehearsing => "rehearsing",
             Self::Training => "training",
             Self::Scoring => "scoring",
             Self::TryingRemedy => "looking for a remedy",
             Self::Sampling => "sampling",
             Self::Comparing => "comparing",
-        };
-        Failure::Interrupted(format!("interrupted while {activity}"))
+        }
     }
 }

@@ -31,7 +31,7 @@ pub struct Summary {
     #[serde(default)]
     pub learning_rate: Option<f64>,
     /// The mean loss on the held-out data, in nats per target. For a regression it is the mean squared error as a
-    /// share of the labels' variance. `None` if the float engine overflowed.
+    /// share of the labels' variance. `None` if the float engine overflowed, or if nothing was held out.
     pub heldout_loss: Option<f64>,
     /// The loss on those held-out examples that are not also in the training data. Given only if many are in both.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -17,15 +17,20 @@ use crate::{
 };
 
 impl Job {
-    /// Reads the config's data, and prepares the job. What the user should know is added to the dataset's notices.
+    /// [`Self::of_corpus`], on the config's own data.
+    #[cfg(test)]
+    pub fn load(config: Config, from: Option<Checkpoint>) -> Result<Self> {
+        Self::of_corpus(Corpus::of(&config)?, config, from)
+    }
+
+    /// Prepares the job of learning `corpus`. What the user should know is added to the dataset's notices.
     ///
     /// The run of `from` is continued if it had the same data and optimizer, and has not reached `train.steps`.
     /// Otherwise `from` gives only the first weights, and the schedule starts anew.
-    pub fn load(mut config: Config, from: Option<Checkpoint>) -> Result<Self> {
-        let corpus = Corpus::of(&config)?;
-        let is_built_in_stream = config.data.path.is_none()
-            && config.data.format == DataFormat::Stream
-            && config.model.task.is_none();
+    pub fn of_corpus(corpus: Corpus, mut config: Config, from: Option<Checkpoint>) -> Result<Self> {
+        let is_built_in = config.data.path.is_none() && !corpus.is_in_memory();
+        let is_built_in_stream =
+            is_built_in && config.data.format == DataFormat::Stream && config.model.task.is_none();
         let no_text = "no text was given with --data, so the built-in names serve as the stream";
         let mut notices = Vec::from_iter(is_built_in_stream.then(|| no_text.to_string()));
         let Some(mut from) = from else {
@@ -37,7 +42,7 @@ impl Job {
             return Self::fresh(config, dataset);
         };
         let is_same_text = corpus.sha256() == from.data_sha256;
-        if config.data.path.is_none() && !is_same_text && !from.is_imported() {
+        if is_built_in && !is_same_text && !from.is_imported() {
             let source = from.config.data.path.map_or("other data".into(), |path| path.display().to_string());
             refuse!(
                 "the checkpoint was trained on {source}, not {}. Give the text to learn from with --data",

@@ -18,7 +18,7 @@ use crate::{
         choice::{choose_vocabulary, given_vocabulary},
         classes::{choose_classes, twin_notice},
         observation::{LabelledFile, LabelledRecord, ReadingPlan},
-        part::{HOLD_OUT, spread},
+        part::{HOLD_OUT, judged_count, spread},
         survey::Survey,
     },
     error::refuse,
@@ -83,6 +83,11 @@ impl Dataset {
         }
         if let Some(file) = validation_file {
             examples.heldout = dataset.encode(file, context)?;
+        } else if corpus.is_in_memory() {
+            dataset.holds_nothing_out = true;
+            let count = examples.kept.len();
+            examples.heldout =
+                spread(count, judged_count(count)).map(|number| examples.kept[number].clone()).collect();
         }
         if is_automatic {
             config.model.context =
@@ -126,38 +131,19 @@ impl Dataset {
         Self::for_reading(file, config, vocabulary, schema)
     }
 
-    /// [`Self::unlabelled`], for observations in memory.
-    pub fn of_observations(
-        observations: &[Observation],
+    /// A dataset of `examples` that are already tokens or standardised readings. It holds nothing out.
+    pub fn of_examples(
+        name: &str,
+        examples: Vec<Example>,
         config: &Config,
         vocabulary: &Vocabulary,
         schema: &Schema,
-    ) -> Result<Self> {
-        let channels = schema.channels.len();
-        for (index, observation) in observations.iter().enumerate() {
-            match observation {
-                Observation::Text(_) if channels == 0 => {}
-                Observation::Text(_) => refuse!("observation {index} is a text, but the model reads numbers"),
-                Observation::Readings(_) if channels == 0 => {
-                    refuse!("observation {index} is readings, but the model reads text")
-                }
-                Observation::Readings(values)
-                    if values.is_empty() || !values.len().is_multiple_of(channels) =>
-                {
-                    refuse!(
-                        "observation {index} has {} readings, which are not whole positions of {channels} channels",
-                        values.len()
-                    )
-                }
-                Observation::Readings(values) if !values.iter().all(|value| value.is_finite()) => {
-                    refuse!("observation {index} has a reading that is NaN or infinite")
-                }
-                Observation::Readings(_) => {}
-            }
+    ) -> Self {
+        Self {
+            holds_nothing_out: true,
+            examples: Examples::Labelled(LabelledExamples { heldout: examples.clone(), kept: examples }),
+            ..Self::without_examples(name, vocabulary.clone(), schema.clone(), config)
         }
-        let file =
-            LabelledFile::unlabelled("the observations", (1..).zip(observations.iter().cloned()), channels);
-        Self::for_reading(file, config, vocabulary, schema)
     }
 
     fn for_reading(
@@ -187,6 +173,7 @@ impl Dataset {
             notices: Vec::new(),
             shortened_prompts: 0,
             unknown_symbols: 0,
+            holds_nothing_out: false,
             validation_sha256: None,
             is_shuffled: config.data.shuffle,
             repeated: Vec::new(),
@@ -277,12 +264,12 @@ fn plan_for<'a>(config: &'a Config, schema: &'a Schema) -> ReadingPlan<'a> {
     }
 }
 
-/// Whether each record is held out. Without a validation file, one of every ten is, at a place that no period of the
-/// classes can match.
+/// Whether each record is held out. Without a validation file, one of every ten in a file is, at a place that no
+/// period of the classes can match.
 fn held_out(file: &LabelledFile, config: &Config) -> Result<Vec<bool>> {
     let count = file.records.len();
     let mut is_held_out = vec![false; count];
-    if config.data.validation.is_none() {
+    if config.data.validation.is_none() && !file.is_in_memory {
         if count < 2 {
             refuse!("{} is too small to train on and hold some out: it has one example", file.name);
         }
@@ -298,8 +285,13 @@ fn fit_schema(
     config: &Config,
     trained: &Schema,
 ) -> Result<Schema> {
-    let mut schema =
-        Schema { columns: file.columns.clone(), label_column: file.label_column.clone(), ..trained.clone() };
+    let mut schema = Schema {
+        columns: file.columns.clone(),
+        label_column: file.label_column.clone(),
+        row_length: file.row_length,
+        class_type: file.class_type.clone(),
+        ..trained.clone()
+    };
     let kept = file
         .records
         .iter()
@@ -315,10 +307,11 @@ fn fit_schema(
             if let Some(Label::Number(number)) = record.label { Some(number) } else { None }
         });
         if is_constant(numbers.clone()) {
-            refuse!(
-                "all labels of {} are the same number: give their column in data.label_column",
-                file.name
-            );
+            let fix = match file.is_in_memory {
+                true => "a regression cannot learn their scale from one sample. Give it two that differ",
+                false => "give their column in data.label_column",
+            };
+            refuse!("all labels of {} are the same number: {fix}", file.name);
         }
         schema.label = Some(Standardizer::fit(numbers));
     }

@@ -18,13 +18,17 @@ use crate::{
 impl Dataset {
     /// The count of examples in one pass over the training data.
     pub fn training_count(&self) -> usize {
+        self.count_in_a_pass(self.is_shuffled)
+    }
+
+    fn count_in_a_pass(&self, is_shuffled: bool) -> usize {
         let text = match &self.examples {
             Examples::Labelled(labelled) => return labelled.kept.len(),
             Examples::Text(text) => text,
         };
         match &text.training_lines {
             Some(lines) => lines.count,
-            None if self.is_shuffled => (text.stream_targets() / text.context).max(1),
+            None if is_shuffled => (text.stream_targets() / text.context).max(1),
             // Windows that never move need one more, to reach the targets after the last whole window.
             None => text.stream_targets().div_ceil(text.context).max(1),
         }
@@ -53,11 +57,24 @@ impl Dataset {
         if self.is_shuffled {
             index = permute(index, count, random.word());
         }
+        self.fill_at(index, self.is_shuffled.then_some(random), seed, number, example);
+    }
+
+    /// One pass over the training examples in the data's own order, for a run that has had `first_number` examples.
+    pub fn in_order(&self, seed: u64, first_number: u64) -> impl Iterator<Item = Example> {
+        (0..self.count_in_a_pass(false)).map(move |index| {
+            let mut example = Example::default();
+            self.fill_at(index, None, seed, first_number + index as u64, &mut example);
+            example
+        })
+    }
+
+    /// Fills `example` with the one at `index` in the data. `random` moves a stream's windows, if they move. An
+    /// encoder's masks follow from the `seed` and the example's `number` in the run.
+    fn fill_at(&self, index: usize, random: Option<Random>, seed: u64, number: u64, example: &mut Example) {
         let mask_keys = [RandomUse::TrainingMask as u64, seed, number];
         match &self.examples {
-            Examples::Text(text) => {
-                text.fill_training(index, self.is_shuffled.then_some(random), &mask_keys, example)
-            }
+            Examples::Text(text) => text.fill_training(index, random, &mask_keys, example),
             Examples::Labelled(labelled) => example.clone_from(&labelled.kept[index]),
         }
     }

@@ -18,7 +18,7 @@ const NOTABLE_SHARE: f64 = 0.05;
 impl Dataset {
     /// If the run will train on a notable share of the held-out examples, marks those examples and adds a notice.
     pub(super) fn find_repeats(&mut self, train: &Train) {
-        let Some(text) = self.text() else { return };
+        let Some(text) = self.text().filter(|_| !self.holds_nothing_out) else { return };
         let (repeated, unit) = match text.pieces.format {
             DataFormat::Lines if text.heldout.pieces.long_lines.is_empty() => {
                 (text.repeats_in_lines(), "lines")
@@ -47,7 +47,7 @@ impl Dataset {
 impl TextExamples {
     /// For each scored example, whether its line is also a training line.
     fn repeats_in_lines(&self) -> Vec<bool> {
-        let is_trained = |number: usize| self.has_validation_file || !number.is_multiple_of(HOLD_OUT);
+        let is_trained = |number: usize| self.trains_on_all || !number.is_multiple_of(HOLD_OUT);
         let training = self.pieces.lines().enumerate().filter(|(number, _)| is_trained(*number));
         // The windows of a long line follow each other, and are all repeats if that line is.
         let line_of_each_example = Vec::from_iter(self.scored_pieces());
@@ -63,8 +63,7 @@ impl TextExamples {
     /// For each scored window, whether the training part of the stream has the text with which it starts.
     fn repeats_in_stream(&self) -> Vec<bool> {
         let text = self.pieces.text();
-        let heldout_bytes =
-            if self.has_validation_file { 0 } else { self.pieces.rest(self.stream_end()).len() };
+        let heldout_bytes = if self.trains_on_all { 0 } else { self.pieces.rest(self.stream_end()).len() };
         let heldout = self.scored_pieces().map(|piece| self.heldout.pieces.rest(piece));
         repeated_windows(heldout, &text[..text.len() - heldout_bytes])
     }

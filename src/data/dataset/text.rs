@@ -14,7 +14,7 @@ use crate::{
     data::{
         Corpus, Example, Schema, ScoredRecord, Vocabulary,
         choice::{choose_vocabulary, given_vocabulary},
-        part::{ExampleStart, HOLD_OUT, Part, spread},
+        part::{ExampleStart, HOLD_OUT, Part, judged_count, spread},
         pieces::Pieces,
         selection::Selection,
         survey::Survey,
@@ -33,9 +33,10 @@ pub(super) struct TextExamples {
     /// The examples to train on, in `lines`. A stream's windows move in each pass over the data, so they have no fixed
     /// starts.
     pub training_lines: Option<Part>,
-    /// The validation file, or else a tenth of `pieces`.
+    /// The validation file, or else a tenth of `pieces`. If nothing is held out, it is all of `pieces`.
     pub heldout: Part,
-    pub has_validation_file: bool,
+    /// Whether no tenth of `pieces` is held out.
+    pub trains_on_all: bool,
     /// How many held-out examples to score, if not all.
     most_scored: Option<usize>,
     /// The lines whose completions had a symbol that the vocabulary lacks.
@@ -61,20 +62,36 @@ impl Dataset {
         };
         let (vocabulary, choice_notices) = choose_vocabulary(&selection, validation.as_ref(), config, given)?;
 
-        let pieces =
-            Arc::new(Pieces::new(&selection, &vocabulary, config.model.context, validation.is_none())?);
+        let holds_nothing_out = validation.is_none() && corpus.is_in_memory();
+        let holds_out_a_tenth = validation.is_none() && !holds_nothing_out;
+        let pieces = Arc::new(Pieces::new(&selection, &vocabulary, config.model.context, holds_out_a_tenth)?);
         let mut text = TextExamples::new(&selection, pieces, config, vocabulary);
         let mut validation_notices = Vec::new();
         match &validation {
             Some(validation) => validation_notices = text.hold_out_file(&selection, validation, config)?,
+            None if holds_nothing_out => text.hold_nothing_out(),
             None => require_a_tenth(&selection, &text.pieces)?,
         }
-        text.most_scored = config.data.heldout_tokens.map(|targets| text.examples_with(targets));
+        if let Some(targets) = config.data.heldout_tokens {
+            text.most_scored = Some(text.examples_with(targets));
+        }
 
-        let mut dataset = Self::of_text(&selection, text, config);
+        let mut dataset = Self { holds_nothing_out, ..Self::of_text(&selection, text, config) };
         dataset.notices.extend(choice_notices.into_iter().chain(validation_notices));
         dataset.validation_sha256 = validation.map(|validation| files::sha256(validation.text.as_bytes()));
         Ok(dataset)
+    }
+
+    /// The part of [`Self::for_more_training`] that is particular to text.
+    pub(super) fn of_more_text(corpus: &Corpus, config: &Config, vocabulary: &Vocabulary) -> Result<Self> {
+        let selection = Selection::new(corpus, config)?;
+        if vocabulary.subwords().is_none() {
+            Survey::new(&selection).require_known(vocabulary)?;
+        }
+        let pieces = Arc::new(Pieces::new(&selection, vocabulary, config.model.context, false)?);
+        let mut text = TextExamples::new(&selection, pieces, config, vocabulary.clone());
+        text.train_on_all();
+        Ok(Self::of_text(&selection, text, config))
     }
 
     /// Prepares a corpus for scoring by a trained model that predicts tokens. It has at least one example.
@@ -108,6 +125,7 @@ impl Dataset {
             notices: notices_of(selection, &text.pieces, config),
             shortened_prompts: contexts_needed_by_prompts(&text.pieces).count(),
             unknown_symbols: 0,
+            holds_nothing_out: false,
             validation_sha256: None,
             is_shuffled: config.data.shuffle,
             repeated: Vec::new(),
@@ -126,7 +144,7 @@ impl TextExamples {
             has_prompts: selection.data.has_prompts(),
             training_lines: (pieces.format == DataFormat::Lines).then(|| Part::other_lines(&pieces)),
             heldout: Part::tenth(&pieces, context),
-            has_validation_file: false,
+            trains_on_all: false,
             pieces,
             most_scored: None,
             unwritable_lines: BTreeSet::new(),
@@ -149,11 +167,22 @@ impl TextExamples {
         }
         let pieces = Arc::new(Pieces::new(validation, &self.vocabulary, self.context, false)?);
         self.heldout = Part::whole(&pieces, self.context);
-        self.has_validation_file = true;
+        self.train_on_all();
+        Ok(notices_of(validation, &pieces, config))
+    }
+
+    /// Trains on all of the text, and has some of the same examples scored.
+    fn hold_nothing_out(&mut self) {
+        self.train_on_all();
+        self.heldout = Part::whole(&self.pieces, self.context);
+        self.most_scored = Some(judged_count(self.heldout.count));
+    }
+
+    fn train_on_all(&mut self) {
+        self.trains_on_all = true;
         if self.training_lines.is_some() {
             self.training_lines = Some(Part::whole(&self.pieces, self.context));
         }
-        Ok(notices_of(validation, &pieces, config))
     }
 
     /// Characters have no stop tokens.
@@ -221,7 +250,7 @@ impl TextExamples {
 
     /// The count of a stream's pieces that are trained on. They are its first.
     pub fn stream_end(&self) -> usize {
-        if self.has_validation_file { self.pieces.count() } else { self.pieces.tenth() }
+        if self.trains_on_all { self.pieces.count() } else { self.pieces.tenth() }
     }
 
     /// Each piece that is trained on is a target, but for the first.

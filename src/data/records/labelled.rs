@@ -94,8 +94,8 @@ pub(in crate::data) fn read_labelled(
             .collect::<Option<_>>()
             .unwrap_or_default(),
         label_column: label.and_then(name_of),
-        declared_classes: Vec::new(),
         notices,
+        ..LabelledFile::default()
     })
 }
 

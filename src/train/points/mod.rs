@@ -19,7 +19,7 @@ use self::{
 };
 pub use self::{
     proposal::{Proposal, propose},
-    reading::{for_reading, without_overruled_points},
+    reading::{for_reading, random_examples, without_overruled_points},
 };
 use super::{
     Job, Observer,

@@ -64,7 +64,8 @@ pub fn without_overruled_points(config: &Config, settings: &[&str]) -> Result<Co
     Ok(config)
 }
 
-fn random_examples(checkpoint: &Checkpoint) -> Vec<Example> {
+/// A few made-up examples of the form that the model reads.
+pub fn random_examples(checkpoint: &Checkpoint) -> Vec<Example> {
     let model = &checkpoint.config.model;
     let vocabulary = &checkpoint.vocabulary;
     let count = if model.parameter_count() > Job::MANY_WEIGHTS { 1 } else { EXAMPLES };
