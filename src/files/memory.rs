@@ -14,17 +14,23 @@ const NEGLIGIBLE_BYTES: u64 = 32 << 20;
 /// Refuses if the process cannot take `bytes` more than it holds now. The message starts with `work`, and ends with the
 /// advice in `fix`.
 pub fn require_memory(bytes: u64, work: &str, fix: &str) -> Result<()> {
-    if bytes < NEGLIGIBLE_BYTES {
-        return Ok(());
-    }
-    let total = bytes + resident_bytes().unwrap_or(0);
-    if !can_allocate(bytes) || cgroup_limit().is_some_and(|limit| total > limit) {
+    if !has_memory(bytes) {
         refuse!(
             "{work} needs about {} of memory, which is more than this process may use. {fix}",
-            HumanBytes(total)
+            HumanBytes(with_resident(bytes))
         );
     }
     Ok(())
+}
+
+/// Whether the process can take `bytes` more than it holds now.
+pub fn has_memory(bytes: u64) -> bool {
+    bytes < NEGLIGIBLE_BYTES
+        || can_allocate(bytes) && cgroup_limit().is_none_or(|limit| with_resident(bytes) <= limit)
+}
+
+fn with_resident(bytes: u64) -> u64 {
+    bytes + resident_bytes().unwrap_or(0)
 }
 
 /// Fails beyond `ulimit -v` or `-d`, and beyond the machine's memory and swap. No page is touched, so it is quick.

@@ -21,7 +21,7 @@ use sha2::{Digest, Sha256};
 pub use self::{
     contents::Contents,
     kept::{Kept, kept_models},
-    memory::require_memory,
+    memory::{has_memory, require_memory},
     output::{OutputDir, Reservation},
 };
 use crate::error::{Failure, refuse};

@@ -25,6 +25,14 @@ impl Program {
         }
     }
 
+    /// One of the tensors of [`Self::load_blocks`].
+    pub fn value_blocks(&self, graph: &Graph, id: TensorId, tensors: &Tensors) -> Result<Vec<HostBytes>> {
+        match self {
+            Self::Fixed(program) => program.value_blocks(graph, id, tensors),
+            Self::Dense(_, program) => Ok(vec![program.value_block(id, tensors)?]),
+        }
+    }
+
     /// The bytes that put `slots` into the queue, from slot `first` on. They must not run past the queue's end.
     pub fn queue_blocks(&self, graph: &Graph, first: usize, slots: &[Slot]) -> Vec<HostBytes> {
         match self {

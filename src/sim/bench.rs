@@ -1,7 +1,12 @@
 //! Puts a chip in its test bench, and starts the simulator. The bench has probes, which read signals inside the chip to
 //! count each instruction's cycles. The harness is the code in the simulator that clocks the bench.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use anyhow::{Context, Result};
 
@@ -11,7 +16,14 @@ use super::{
     process::SimulatorProcess,
     profile, stall,
 };
-use crate::{config::Config, error::refuse, host::dram, isa::Link, machine::Program, text};
+use crate::{
+    config::Config,
+    error::refuse,
+    host::dram,
+    isa::Link,
+    machine::{Chip, Program},
+    text,
+};
 
 const WISHBONE_BENCH: &str = include_str!("../../tb/wishbone_bench.v");
 const PINS_BENCH: &str = include_str!("../../tb/pins_bench.v");
@@ -57,6 +69,8 @@ pub struct Options {
     pub coverage: bool,
     /// About how many examples will run, which decides how hard the simulation is optimised.
     pub examples: u64,
+    /// Another thread sets this to make the simulation stop soon, with an error.
+    pub stop: Arc<AtomicBool>,
 }
 
 impl Options {
@@ -92,12 +106,14 @@ impl UnderTest {
     }
 }
 
+/// Starts `count` simulators, which are all alike.
 pub(super) fn start(
+    count: usize,
     config: &Config,
     context: usize,
     program: &Program,
     options: &Options,
-) -> Result<SimulatorProcess> {
+) -> Result<Vec<SimulatorProcess>> {
     let chip = &program.chip();
     let top = chip.top_name();
     let sources = match &options.design {
@@ -134,23 +150,18 @@ pub(super) fn start(
         _ => Optimisation::None,
     };
 
-    let Options { simulator, wave, coverage, return_delay_ns, .. } = *options;
+    let Options { simulator, wave, coverage, .. } = *options;
     let device = simulation.device.as_ref();
-    let mut command = Build {
-        simulator,
-        bench,
-        sources,
-        device,
-        has_dram: simulation.has_dram,
-        wave,
-        coverage,
-        optimisation,
-    }
-    .command()?;
+    let has_dram = simulation.has_dram;
+    let build = Build { simulator, bench, sources, device, has_dram, wave, coverage, optimisation };
+    (0..count).map(|_| spawn(build.command()?, config, chip, options)).collect()
+}
+
+fn spawn(mut command: Command, config: &Config, chip: &Chip, options: &Options) -> Result<SimulatorProcess> {
     command.args(options.dram.arguments());
     command.args([
         format!("+half_period_ps={}", chip.half_period_ps()),
-        format!("+return_delay_ps={:.0}", 1e3 * return_delay_ns),
+        format!("+return_delay_ps={:.0}", 1e3 * options.return_delay_ns),
         format!("+seed={}", config.train.seed),
     ]);
     // Only Verilog that a user may have edited can have a loop that never ends, so only that is watched for one.
@@ -158,7 +169,7 @@ pub(super) fn start(
         return SimulatorProcess::spawn(command);
     }
     let pulse_cycles =
-        if simulator == Simulator::Icarus { ICARUS_PULSE_CYCLES } else { VERILATOR_PULSE_CYCLES };
+        if options.simulator == Simulator::Icarus { ICARUS_PULSE_CYCLES } else { VERILATOR_PULSE_CYCLES };
     command.arg(format!("+pulse={pulse_cycles}"));
     Ok(SimulatorProcess::spawn(command)?.with_patience(stall::patience_seconds(chip)))
 }

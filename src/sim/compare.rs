@@ -11,7 +11,7 @@ use super::{
     session::Session,
     stores::{Follower, NodeOutputs, StepExample},
 };
-use crate::{data::Example, engine::Engine, graph::TensorId, host::units_of};
+use crate::{data::Example, engine::Engine, graph::Tensor, host::units_of};
 
 impl Session {
     /// Takes these training steps on the chip and on `golden`, and gives the number of elements that were compared.
@@ -35,10 +35,14 @@ impl Session {
             let last_step = first + batches.len() as u64 - 1;
             self.compare_read_back(golden, last_step)?;
             let length = batches.iter().flatten().next_back().map_or(0, Example::length);
-            self.compare_tensor(
-                self.graph.loss,
-                &golden.present_units(self.graph.loss)[self.graph.logit_rows(length)],
-                last_step,
+            let loss = self.graph.loss;
+            let expected = &golden.present_units(loss)[self.graph.logit_rows(length)];
+            let actual = self.units(loss)?;
+            compare_tensor(
+                &self.graph[loss],
+                expected.iter().copied(),
+                &actual,
+                &Moment::after(last_step, self.cycles),
             )?;
         }
         Ok(follower.compared)
@@ -75,35 +79,64 @@ impl Session {
     /// Compares the weights, the optimizer's state and the saturation count. The chip and `golden` must both have
     /// just taken step number `step`.
     pub fn compare_read_back(&mut self, golden: &mut dyn Engine, step: u64) -> Result<()> {
+        self.read_back()?.compare(golden, step, EarlierSteps::default())
+    }
+
+    pub fn read_back(&mut self) -> Result<ReadBack> {
+        let ids = Vec::from_iter(self.graph.persistent());
+        Ok(ReadBack {
+            units: ids.into_iter().map(|id| self.units(id)).collect::<Result<_>>()?,
+            cycles: self.cycles,
+            saturations: self.saturations,
+            saturations_overflowed: self.saturations_overflowed,
+        })
+    }
+}
+
+/// What a host reads from a chip between two training steps.
+pub struct ReadBack {
+    /// The [units](Session::units) of each persistent tensor, in the graph's order.
+    units: Vec<Vec<Option<i32>>>,
+    cycles: u64,
+    saturations: u64,
+    saturations_overflowed: bool,
+}
+
+/// The counts of a run's steps before those that a chip has taken.
+#[derive(Clone, Copy, Default)]
+pub struct EarlierSteps {
+    pub cycles: u64,
+    pub saturations: u64,
+}
+
+impl ReadBack {
+    /// `golden` must have just taken step number `step`, as the chip had.
+    pub fn compare(&self, golden: &mut dyn Engine, step: u64, earlier: EarlierSteps) -> Result<()> {
+        let moment = Moment::after(step, earlier.cycles + self.cycles);
         let tensors = golden.read()?;
-        for id in golden.graph().persistent() {
+        for (id, actual) in golden.graph().persistent().zip(&self.units) {
             let tensor = &golden.graph()[id];
-            let units: Vec<_> = tensors[&tensor.name].iter().map(|value| units_of(tensor, value)).collect();
-            self.compare_tensor(id, &units, step)?;
+            let expected = tensors[&tensor.name].iter().map(|value| units_of(tensor, value));
+            compare_tensor(tensor, expected, actual, &moment)?;
         }
         let expected = golden.saturations().total;
-        if expected < self.saturations || (expected > self.saturations && !self.saturations_overflowed) {
-            return Err(Mismatch::of_saturations(self.after(step), expected, self.saturations).into());
+        let actual = earlier.saturations + self.saturations;
+        if expected < actual || (expected > actual && !self.saturations_overflowed) {
+            return Err(Mismatch::of_saturations(moment, expected, actual).into());
         }
         Ok(())
     }
+}
 
-    fn compare_tensor(&mut self, id: TensorId, expected: &[i32], step: u64) -> Result<()> {
-        let actual = self.units(id)?;
-        match (0..expected.len()).find(|&index| actual[index] != Some(expected[index])) {
-            Some(index) => Err(Mismatch::of_element(
-                self.after(step),
-                &self.graph[id],
-                index,
-                expected[index],
-                actual[index],
-            )
-            .into()),
-            None => Ok(()),
-        }
-    }
-
-    fn after(&self, step: u64) -> Moment {
-        Moment { step, example: None, op: None, cycle: self.cycles }
-    }
+fn compare_tensor(
+    tensor: &Tensor,
+    expected: impl Iterator<Item = i32>,
+    actual: &[Option<i32>],
+    moment: &Moment,
+) -> Result<()> {
+    let Some((index, expected)) = expected.enumerate().find(|&(index, units)| actual[index] != Some(units))
+    else {
+        return Ok(());
+    };
+    Err(Mismatch::of_element(moment.clone(), tensor, index, expected, actual[index]).into())
 }

@@ -5,10 +5,10 @@ use super::commands::{Commands, Word};
 use crate::{
     host::dram,
     isa::{
-        AddressMap, HostBytes,
+        AddressMap, HostBytes, Link,
         host::{ByteRegister, WordRegister, control},
     },
-    machine::Program,
+    machine::{Chip, Program},
 };
 
 /// The cycles from the end of the write that starts the chip until the chip shows `busy`.
@@ -26,7 +26,32 @@ pub enum Host {
     WishboneAndPreload,
 }
 
+/// About how many of the chip's cycles a simulator could run in the time that it takes to load one weight and to read it
+/// back.
+pub fn transfer_cycles(chip: &Chip) -> u64 {
+    match Host::of(chip, false) {
+        // Five cycles for each access.
+        Host::Wishbone => 10,
+        // Two bytes each way, at 140 cycles a byte.
+        Host::Link => 560,
+        // These two clock nothing. The time goes to a command for each byte, or for many bytes.
+        Host::LinkAndPreload => 10,
+        Host::WishboneAndPreload => 2,
+    }
+}
+
 impl Host {
+    /// `load_over_link` is that of [`super::Options`].
+    pub fn of(chip: &Chip, load_over_link: bool) -> Self {
+        let simulation = chip.simulation();
+        match chip.link() {
+            Link::Wishbone if simulation.has_dram => Self::WishboneAndPreload,
+            Link::Wishbone => Self::Wishbone,
+            Link::Spi if load_over_link || !simulation.has_device() => Self::Link,
+            Link::Spi => Self::LinkAndPreload,
+        }
+    }
+
     /// Resets the chip, and brings up its external memory or tells it its part of the system's.
     pub fn power_up(commands: &mut Commands, program: &Program) {
         commands.reset();

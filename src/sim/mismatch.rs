@@ -18,6 +18,13 @@ pub struct Moment {
     pub cycle: u64,
 }
 
+impl Moment {
+    /// The moment at which the host reads the chip, after `step`.
+    pub fn after(step: u64, cycle: u64) -> Self {
+        Self { step, example: None, op: None, cycle }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Mismatch {
     #[serde(flatten)]

@@ -25,8 +25,10 @@ pub use bench::{Options, UnderTest};
 pub use build::Simulator;
 #[cfg(test)]
 pub(crate) use commands::Commands;
+pub use compare::{EarlierSteps, ReadBack};
 pub use coverage::Coverage;
 pub use dram::Dram;
+pub use link::transfer_cycles;
 pub use mismatch::Mismatch;
 pub use plain::{PlainEngine, plain_engine};
 pub use profile::ProfileRow;

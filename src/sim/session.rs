@@ -9,7 +9,10 @@ use std::{
     fs,
     ops::Range,
     path::Path,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::Result;
@@ -30,7 +33,7 @@ use crate::{
     graph::{Graph, TensorId},
     host::{Slot, value_of},
     isa::{
-        AddressMap, HostBytes, Link,
+        AddressMap, HostBytes,
         host::{PROTOCOL, control, status},
     },
     machine::{Chip, Program},
@@ -38,9 +41,9 @@ use crate::{
 
 /// While stores are watched, the clock runs this many cycles at a time, which limits the events that pile up.
 const WATCHED_CYCLES: u64 = 1000;
-/// The cycles that one command clocks when stores are not watched. A harness notices that its host has died only
-/// between two such commands.
-const UNWATCHED_CYCLES: u64 = 1 << 20;
+/// The cycles that one command clocks when stores are not watched. A run is stopped, and a harness notices that its
+/// host has died, only between two such commands.
+const UNWATCHED_CYCLES: u64 = 1 << 17;
 
 pub struct Session {
     pub(super) program: Arc<Program>,
@@ -49,6 +52,8 @@ pub struct Session {
     train: Train,
     process: SimulatorProcess,
     host: Host,
+    /// See [`Options::stop`].
+    stop: Arc<AtomicBool>,
     profile: Profile,
     /// The slot of the chip's next example. It is `None` until the first run, which rewinds the queue.
     next_slot: Option<usize>,
@@ -91,25 +96,32 @@ struct CurrentRun {
 impl Session {
     /// Builds the simulation unless it is cached, and starts it.
     pub fn new(config: &Config, graph: &Graph, program: Program, options: &Options) -> Result<Self> {
+        Ok(Self::several(1, config, graph, program, options)?.remove(0))
+    }
+
+    /// Starts `count` simulations of the same chip.
+    pub fn several(
+        count: usize,
+        config: &Config,
+        graph: &Graph,
+        program: Program,
+        options: &Options,
+    ) -> Result<Vec<Self>> {
+        let processes = bench::start(count, config, graph.positions.end, &program, options)?;
         let chip = program.chip();
-        let simulation = chip.simulation();
-        let host = match chip.link() {
-            Link::Wishbone if simulation.has_dram => Host::WishboneAndPreload,
-            Link::Wishbone => Host::Wishbone,
-            Link::Spi if options.load_over_link || !simulation.has_device() => Host::Link,
-            Link::Spi => Host::LinkAndPreload,
-        };
-        Ok(Self {
-            process: bench::start(config, graph.positions.end, &program, options)?,
+        let program = Arc::new(program);
+        let session = |process| Self {
+            process,
             profile: Profile::new(&program),
-            program: program.into(),
-            chip,
+            program: Arc::clone(&program),
+            chip: chip.clone(),
             graph: graph.clone(),
             train: config.train.clone(),
-            host,
+            host: Host::of(&chip, options.load_over_link),
+            stop: Arc::clone(&options.stop),
             next_slot: None,
             last_slot: 0,
-            slowdown: if simulation.has_dram { options.dram.slowdown() } else { 1 },
+            slowdown: if chip.simulation().has_dram { options.dram.slowdown() } else { 1 },
             queue_words: HashMap::new(),
             run: CurrentRun::default(),
             events: VecDeque::new(),
@@ -119,11 +131,8 @@ impl Session {
             cycles: 0,
             saturations: 0,
             saturations_overflowed: false,
-        })
-    }
-
-    pub fn multipliers(&self) -> usize {
-        self.chip.multipliers()
+        };
+        Ok(processes.into_iter().map(session).collect())
     }
 
     /// Powers the chip up, and loads the program, the weights and the optimizer's state. Call it first.
@@ -143,6 +152,19 @@ impl Session {
         // Each block is sent alone, so that a large model is not held twice.
         let blocks = self.program.load_blocks(&self.graph, tensors)?;
         blocks.into_iter().try_for_each(|block| self.write(&[block]))
+    }
+
+    /// Replaces the weights that learn and the optimizer's state. The queue, and the counts of cycles and saturations,
+    /// start anew.
+    pub fn reload(&mut self, tensors: &Tensors) -> Result<()> {
+        for id in Vec::from_iter(self.graph.persistent()) {
+            self.write(&self.program.value_blocks(&self.graph, id, tensors)?)?;
+        }
+        self.next_slot = None;
+        self.cycles = 0;
+        self.saturations = 0;
+        self.saturations_overflowed = false;
+        Ok(())
     }
 
     /// A tensor's [units](crate::host::units_of) as the host reads them back, row after row. An element with an unknown
@@ -265,8 +287,19 @@ impl Session {
     /// Where the cycles of the training steps went. Call it before any forward pass alone, whose cycles would count
     /// too.
     pub fn profile(&mut self) -> Result<Vec<super::ProfileRow>> {
-        self.exchange(Commands::default().report())?;
-        Ok(self.profile.rows(&self.program, &self.graph))
+        Self::joint_profile(std::slice::from_mut(self))
+    }
+
+    /// The [profile](Self::profile) of a run whose steps were shared among `sessions`.
+    pub fn joint_profile(sessions: &mut [Self]) -> Result<Vec<super::ProfileRow>> {
+        let Some(first) = sessions.first() else { return Ok(Vec::new()) };
+        let mut profile = Profile::new(&first.program);
+        // A chip that was never loaded has never been reset, so its counts mean nothing.
+        for session in sessions.iter_mut().filter(|session| session.next_slot.is_some()) {
+            session.exchange(Commands::default().report())?;
+            profile.add(&session.profile);
+        }
+        Ok(profile.rows(&sessions[0].program, &sessions[0].graph))
     }
 
     /// Ends a simulation that was started with [`Options::wave`], and saves its waveform. Gives `false` if there is
@@ -309,6 +342,9 @@ impl Session {
     }
 
     fn clock(&mut self, cycles: u64) -> Result<()> {
+        if self.stop.load(Ordering::Relaxed) {
+            return Err(Failure::Interrupted("the simulation was stopped".into()).into());
+        }
         let CurrentRun { first_cycle, cycle, most_cycles, .. } = self.run;
         if cycle - first_cycle >= most_cycles {
             return Err(Failure::Check(format!(

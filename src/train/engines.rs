@@ -59,7 +59,8 @@ impl fmt::Display for EngineKind {
     }
 }
 
-/// An engine with its weights loaded. For `rtl`, it is the chip and the golden model side by side.
+/// An engine with its weights loaded. For `rtl`, it is the chip and the golden model side by side. It serves calls
+/// that come one at a time. A whole run's steps are known beforehand, so `simulators/` shares those among the cores.
 pub struct Runner {
     pub software: Box<dyn Engine>,
     pub rtl: Option<Session>,
@@ -80,17 +81,10 @@ impl Runner {
         // Software needs no program, but a model that the given chip cannot run is still refused.
         let program =
             (kind == EngineKind::Rtl || chip.is_some()).then(|| compile(config, graph, chip)).transpose()?;
-        super::footprint::require_to_run(graph, kind)?;
-        let mut software = kind.in_software(graph, config);
-        software.load(tensors)?;
+        let software = loaded_engine(kind, config, graph, tensors)?;
         let mut rtl = None;
         if let (EngineKind::Rtl, Some(program)) = (kind, program) {
-            let options = Options {
-                return_delay_ns: Options::TYPICAL_RETURN_DELAY_NS,
-                examples: config.train.steps.saturating_mul(config.train.batch as u64),
-                ..Options::default()
-            };
-            rtl.insert(Session::new(config, graph, program, &options)?).load(tensors)?;
+            rtl.insert(Session::new(config, graph, program, &training_options(config))?).load(tensors)?;
         }
         Ok(Self { software, rtl, unchecked_step: None, checked_cycles: 0 })
     }
@@ -118,16 +112,7 @@ impl Runner {
 
     fn check(&mut self) -> Result<()> {
         let (Some(rtl), Some(step)) = (&mut self.rtl, self.unchecked_step) else { return Ok(()) };
-        rtl.compare_read_back(&mut *self.software, step).map_err(|error| {
-            match error.downcast::<Mismatch>() {
-                Ok(mismatch) => {
-                    let advice =
-                        format!("`tapegrad diff --steps {}` finds the first op that differs", step + 1);
-                    Failure::Check(format!("{mismatch}\n{advice}")).into()
-                }
-                Err(error) => error,
-            }
-        })?;
+        rtl.compare_read_back(&mut *self.software, step).map_err(with_advice)?;
         self.unchecked_step = None;
         self.checked_cycles = rtl.cycles;
         Ok(())
@@ -146,6 +131,36 @@ impl Runner {
         self.rtl.as_mut().map_or(Ok(()), |rtl| check_logits(&rtl.forward(example)?, &expected))?;
         Ok(expected)
     }
+}
+
+/// The engine in software for `kind`, with `tensors` loaded.
+pub(super) fn loaded_engine(
+    kind: EngineKind,
+    config: &Config,
+    graph: &Graph,
+    tensors: &Tensors,
+) -> Result<Box<dyn Engine>> {
+    super::footprint::require_to_run(graph, kind)?;
+    let mut engine = kind.in_software(graph, config);
+    engine.load(tensors)?;
+    Ok(engine)
+}
+
+/// How a chip is simulated for the config's run.
+pub(super) fn training_options(config: &Config) -> Options {
+    Options {
+        return_delay_ns: Options::TYPICAL_RETURN_DELAY_NS,
+        examples: config.train.steps.saturating_mul(config.train.batch as u64),
+        ..Options::default()
+    }
+}
+
+/// Turns a [`Mismatch`] of trained weights into a failed check that says how to find its op.
+pub(super) fn with_advice(error: anyhow::Error) -> anyhow::Error {
+    let Some(mismatch) = error.downcast_ref::<Mismatch>() else { return error };
+    let advice =
+        format!("`tapegrad diff --steps {}` finds the first op that differs", mismatch.place.step + 1);
+    Failure::Check(format!("{mismatch}\n{advice}")).into()
 }
 
 fn check_logits(of_chip: &[f64], expected: &[f64]) -> Result<()> {

@@ -5,8 +5,9 @@ use anyhow::Result;
 use super::EngineKind;
 use crate::{
     engine::Tensors,
-    files::require_memory,
+    files::{has_memory, require_memory},
     graph::{Graph, Role, Tensor},
+    machine::Program,
     numerics::{
         Encoding,
         mx::{BLOCK_LENGTH, Storage},
@@ -39,6 +40,17 @@ pub fn require_to_train(graph: &Graph, engine: EngineKind, loaded: &Tensors) -> 
     };
     let bytes = engine_bytes(graph, engine) + graph.tensors.iter().map(outside_engine).sum::<u64>();
     require_memory(bytes, "training this model", FIX)
+}
+
+/// How many of the `wanted` simulators of `program` fit in half of the memory that the process may take, and at least
+/// one. Each comes with `copies` of the trained tensors as it is given them, and as many as it gives back.
+pub fn simulators_that_fit(graph: &Graph, program: &Program, copies: usize, wanted: usize) -> usize {
+    let elements: usize = graph.persistent().map(|id| graph[id].len()).sum();
+    let tensor_bytes = copies * elements * (size_of::<f64>() + size_of::<Option<i32>>());
+    // A simulated memory's size is a power of two. The host also holds its contents while it loads them.
+    let memory_bytes = program.memory_bytes().next_power_of_two() + program.memory_bytes();
+    let fits = |count: usize| has_memory((2 * count * (tensor_bytes + memory_bytes)) as u64);
+    (2..=wanted).rev().find(|&count| fits(count)).unwrap_or(1)
 }
 
 fn engine_bytes(graph: &Graph, engine: EngineKind) -> u64 {

@@ -20,6 +20,7 @@ mod prompt;
 mod record;
 mod sample;
 mod score;
+mod simulators;
 mod start;
 #[cfg(test)]
 mod tests;

@@ -11,14 +11,20 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Assessment, Confusion, EngineKind, Job, LogRow, Monitor, Observer, Record, Runner, Sampler, Sampling,
-    Stage, Summary, TensorRange, Verdict, score, unobserved,
+    Assessment, Confusion, EngineKind, Job, LogRow, Monitor, Observer, Record, Sampler, Sampling, Stage,
+    Summary, TensorRange, Verdict,
+    engines::loaded_engine,
+    score,
+    simulators::Simulators,
+    unobserved,
     verdict::{Conclusion, conclude, early_warnings},
 };
 use crate::{
     checkpoint::{Checkpoint, weights_sha256},
     data::Example,
-    sim::{ProfileRow, Session},
+    engine::{Engine, Tensors},
+    machine::compile,
+    sim::ProfileRow,
 };
 
 /// The counts of steps that a stretch may have, largest first. They are round, so that progress shows round steps.
@@ -26,10 +32,11 @@ const STRETCH_LENGTHS: [usize; 5] = [50, 25, 10, 5, 2];
 /// The most time that a stretch of several steps should take, so that cancelling feels prompt.
 const STRETCH_SECONDS: f64 = 0.2;
 
-/// Runs the whole job, with no progress shown and no file written.
+/// Runs the whole job, with no progress shown and no file written. It uses at most one simulator, since a sweep runs
+/// such a job on each core.
 pub fn train_quietly(job: Job, engine: EngineKind) -> Result<Summary> {
     let job = if engine == EngineKind::Float { job } else { job.with_points(&mut unobserved)? };
-    let mut trainer = TrainingLoop::new(job, engine)?;
+    let mut trainer = TrainingLoop::with_simulators(job, engine, 1)?;
     trainer.run(|_| Ok(ControlFlow::Continue(())))?;
     trainer.summary(&mut unobserved)
 }
@@ -37,7 +44,9 @@ pub fn train_quietly(job: Job, engine: EngineKind) -> Result<Summary> {
 pub struct TrainingLoop {
     job: Job,
     engine: EngineKind,
-    runner: Runner,
+    software: Box<dyn Engine>,
+    /// For the `rtl` engine: the chips that repeat the steps of `software`.
+    simulators: Option<Simulators>,
     /// A batch for each step of a stretch. Every stretch refills these buffers.
     batches: Vec<Vec<Example>>,
     monitor: Monitor,
@@ -48,14 +57,25 @@ pub struct TrainingLoop {
 
 impl TrainingLoop {
     pub fn new(job: Job, engine: EngineKind) -> Result<Self> {
+        Self::with_simulators(job, engine, rayon::current_num_threads())
+    }
+
+    /// The `rtl` engine uses at most `most_simulators`. Their number changes no result.
+    pub(super) fn with_simulators(job: Job, engine: EngineKind, most_simulators: usize) -> Result<Self> {
         super::footprint::require_to_train(&job.graph, engine, &job.tensors)?;
         // The stretch's length comes from an estimate and not from a timer, so that a simulated chip's count of cycles
         // is repeatable.
         let most_steps = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;
         let stretch = STRETCH_LENGTHS.into_iter().find(|&length| length <= most_steps).unwrap_or(1);
+        let is_rtl = engine == EngineKind::Rtl;
+        // Software needs no program, but a model that the given chip cannot run is still refused.
+        if !is_rtl && job.chip.is_some() {
+            compile(&job.config, &job.graph, job.chip.as_ref())?;
+        }
         Ok(Self {
             engine,
-            runner: Runner::new(engine, &job.config, &job.graph, job.chip.as_ref(), &job.tensors)?,
+            software: loaded_engine(engine, &job.config, &job.graph, &job.tensors)?,
+            simulators: is_rtl.then(|| Simulators::new(&job, stretch as u64, most_simulators)).transpose()?,
             batches: vec![vec![Example::default(); job.config.train.batch]; stretch],
             monitor: Monitor::new(&job),
             elapsed: Duration::ZERO,
@@ -88,7 +108,7 @@ impl TrainingLoop {
         Ok(())
     }
 
-    /// Takes one stretch of steps in software, and then on the chip if there is one.
+    /// Takes one stretch of steps in software, and waits for the chip if there is one.
     fn advance(&mut self) -> Result<()> {
         let start = Instant::now();
         let first = self.step();
@@ -96,9 +116,11 @@ impl TrainingLoop {
         self.batches.truncate((train.steps - first) as usize);
         for (step, batch) in (first..).zip(&mut self.batches) {
             self.job.dataset.fill_batch(train.seed, step, batch);
-            self.monitor.step(&self.job, &mut *self.runner.software, batch)?;
+            self.monitor.step(&self.job, &mut *self.software, batch)?;
         }
-        self.runner.follow(first, &self.batches)?;
+        if let Some(simulators) = &mut self.simulators {
+            simulators.follow(&mut *self.software)?;
+        }
         self.elapsed += start.elapsed();
         Ok(())
     }
@@ -113,20 +135,27 @@ impl TrainingLoop {
 
     /// Warnings about what has gone wrong so far, in a run that is under way.
     pub fn warnings(&self) -> Vec<String> {
-        early_warnings(&self.job, &self.monitor, &*self.runner.software)
+        early_warnings(&self.job, &self.monitor, &*self.software)
     }
 
     pub fn checkpoint(&mut self) -> Result<Checkpoint> {
-        Ok(self.job.checkpoint(self.step(), &self.engine.to_string(), self.runner.read()?))
+        let trained = self.read()?;
+        Ok(self.job.checkpoint(self.step(), &self.engine.to_string(), trained))
+    }
+
+    /// The trained tensors. A chip's are first compared with the golden model's.
+    fn read(&mut self) -> Result<Tensors> {
+        self.simulators.as_mut().map_or(Ok(()), Simulators::check)?;
+        self.software.read()
     }
 
     /// Scores the held-out examples in software, and judges the run.
     pub fn summary(&mut self, observer: &mut Observer<'_>) -> Result<Summary> {
-        let weights_sha256 = weights_sha256(&self.runner.read()?);
+        let weights_sha256 = weights_sha256(&self.read()?);
         let job = &self.job;
         let monitor = &self.monitor;
         let work = monitor.work;
-        let software = &mut *self.runner.software;
+        let software = &mut *self.software;
         let heldout;
         (heldout, self.confusion) = Assessment::of_heldout(job, software, observer)?;
         let count = job.dataset.heldout().len() as u64;
@@ -137,7 +166,7 @@ impl TrainingLoop {
         let unseen = job.dataset.unseen().map(|examples| score(&mut logits, examples)).transpose()?;
         let Conclusion { verdict, warnings } =
             conclude(job, monitor, self.engine, software, heldout, observer)?;
-        let rtl = self.runner.rtl.as_ref();
+        let rtl = self.simulators.as_ref();
         Ok(Summary {
             engine: self.engine,
             first_step: self.job.first_step,
@@ -154,20 +183,20 @@ impl TrainingLoop {
             verdict,
             weights_sha256,
             train_seconds: self.elapsed.saturating_sub(self.monitor.scoring).as_secs_f64(),
-            saturations: self.runner.software.saturations().total,
+            saturations: self.software.saturations().total,
             diverged: verdict == Verdict::Diverged,
             warnings,
             bit_exact: rtl.map(|_| true),
             cycles: rtl.map(|rtl| rtl.cycles),
-            multipliers: rtl.map(Session::multipliers),
+            multipliers: rtl.map(|rtl| rtl.multipliers),
             utilization: rtl
-                .map(|rtl| work.multiply_adds as f64 / (rtl.cycles as f64 * rtl.multipliers() as f64)),
+                .map(|rtl| work.multiply_adds as f64 / (rtl.cycles as f64 * rtl.multipliers as f64)),
         })
     }
 
-    /// Where the chip's cycles went, if a chip ran.
+    /// Where the chip's cycles went, if a chip ran. Call it after the last step.
     pub fn profile(&mut self) -> Result<Option<Vec<ProfileRow>>> {
-        self.runner.rtl.as_mut().map(Session::profile).transpose()
+        self.simulators.as_mut().map(Simulators::profile).transpose()
     }
 
     /// The run's record: `summary`, some samples and each tensor's range. Call this last, since measuring the ranges
@@ -201,10 +230,8 @@ impl TrainingLoop {
         }
         let length = dataset.vocabulary.subwords().map(|_| SUBWORDS);
         let sampling = Sampling { seed: config.train.seed, length, ..Sampling::DEFAULT };
-        Sampler::new(config, &dataset.vocabulary, sampling).showcase(
-            &mut |tokens, position| self.runner.software.logits_at(tokens, position),
-            dataset.heldout(),
-        )
+        Sampler::new(config, &dataset.vocabulary, sampling)
+            .showcase(&mut |tokens, position| self.software.logits_at(tokens, position), dataset.heldout())
     }
 
     /// Measures each tensor's range by repeating the last stretch, and then restores the trained weights. Tracking
@@ -218,7 +245,7 @@ impl TrainingLoop {
         let batches = &self.batches[..self.batches.len().min(MOST_STEPS)];
         let step = self.step();
         let graph = &self.job.graph;
-        let software = &mut self.runner.software;
+        let software = &mut self.software;
         let trained = software.read()?;
         let saturations = software.saturations().by_tensor;
         software.track_ranges();

@@ -112,6 +112,16 @@ impl Profile {
         }
     }
 
+    /// Adds the steps of another simulation of the same program.
+    pub fn add(&mut self, other: &Self) {
+        let counts = self.counts.iter_mut().flatten().zip(other.counts.iter().flatten());
+        counts.chain(self.bus_bytes.iter_mut().zip(&other.bus_bytes)).for_each(|(sum, more)| *sum += more);
+        self.steps += other.steps;
+        for (&length, examples) in &other.lengths {
+            *self.lengths.entry(length).or_default() += examples;
+        }
+    }
+
     pub fn observe(&mut self, event: Event, is_running: bool) {
         match event {
             Event::Count { index, count } => {

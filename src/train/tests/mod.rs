@@ -8,4 +8,5 @@ mod logarithms;
 mod mutants;
 mod mx;
 mod random_configs;
+mod simulators;
 mod transformers;
