@@ -17,7 +17,7 @@ PROCESS ?= sky130
 SOAK_CASES ?= 100000
 VERILATOR_VERSION ?= 5.052
 # The unit tests that run an outside tool.
-SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarithms mutants random_configs::random_chips) \
+SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarithms mutants random_configs::random_chips simulators) \
 	sim::tests:: chip::tests::proof machine::tests::lint machine::tests::periphery \
 	hdl::tests::random_expressions hdl::tests::printing::unused_bits \
 	bag_of_embeddings::it_trains_bit_exact bag_of_embeddings::it_is_bit_exact random_nodes::a_chip

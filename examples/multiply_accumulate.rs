@@ -1,7 +1,9 @@
 //! Builds a saturating multiply-accumulate unit with `tapegrad::hdl`, prints its Verilog, and checks it in
 //! Icarus against plain Rust: `cargo run --example multiply_accumulate`.
 
-use std::{fmt::Write, fs, path::Path, process::Command};
+mod icarus;
+
+use std::fmt::Write;
 
 use anyhow::{Context, Result, ensure};
 use tapegrad::hdl::{self, BIT, Module, ports, signed};
@@ -50,25 +52,10 @@ fn bench(factors: &[(i32, i32)]) -> Result<String> {
     Ok(text + "end endmodule\n")
 }
 
-fn run(folder: &Path, program: &str, arguments: &[&str]) -> Result<String> {
-    let output = Command::new(program).args(arguments).current_dir(folder).output();
-    let output = output.with_context(|| format!("cannot run {program}: install Icarus Verilog"))?;
-    ensure!(output.status.success(), "{program} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
-}
-
 fn main() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    for (name, verilog) in unit()?.files() {
-        println!("{verilog}");
-        fs::write(folder.path().join(name), verilog)?;
-    }
-
     let range = -(1 << (FACTOR_BITS - 1))..1 << (FACTOR_BITS - 1);
     let factors: Vec<_> = range.clone().flat_map(|a| range.clone().map(move |b| (a, b))).collect();
-    fs::write(folder.path().join("bench.v"), bench(&factors)?)?;
-    run(folder.path(), "iverilog", &["-o", "bench.vvp", "bench.v", "multiply_accumulate.v"])?;
-    let printed = run(folder.path(), "vvp", &["bench.vvp"])?;
+    let printed = icarus::simulate(unit()?.files(), &bench(&factors)?)?;
 
     let mut expected = 0;
     let mut sums = printed.lines();

@@ -2,7 +2,7 @@
 //!
 //! Load a [`Config`], and give it to a [`Trainer`] or a [`Chip`]. A trainer gives back a [`Model`], which can be
 //! saved, exported, evaluated and sampled, or with a head predict labels.
-//! To describe hardware of your own, see [`hdl`].
+//! For a model or an op of your own, see [`graph`] and [`Network`]. To describe hardware of your own, see [`hdl`].
 //!
 //! ```
 //! use tapegrad::{Chip, Config, Start, Trainer, unobserved};
@@ -36,7 +36,7 @@ mod error;
 mod explore;
 mod files;
 mod fpga;
-mod graph;
+pub mod graph;
 pub mod hdl;
 mod host;
 mod hub;
@@ -54,8 +54,9 @@ use std::path::Path;
 
 use anyhow::Result;
 pub use api::{
-    Chip, DiffOptions, Evaluation, Export, GeneratedChip, Learner, Model, ModelOptions, Predictions,
-    Predictor, RunInputs, SampleOptions, Samples, Start, Trained, Trainer, WeightTensor,
+    Chip, DiffOptions, Evaluation, Export, GeneratedChip, Learner, Model, ModelOptions, Network,
+    NetworkExample, NetworkTrainer, Predictions, Predictor, RunInputs, SampleOptions, Samples, Start,
+    Trained, Trainer, WeightTensor,
 };
 #[doc(hidden)]
 pub use cli::{main, run_command};

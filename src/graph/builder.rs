@@ -40,14 +40,14 @@ pub struct Builder {
     pub(super) useful_work: UsefulWork,
 }
 
-/// What a loss op gives to [`Builder::finish`].
+/// What a loss, such as [`cross_entropy`](super::ops::cross_entropy), gives to [`Builder::finish`].
 #[derive(Clone, Copy, Debug)]
 pub struct Loss {
     /// The output that the op compared with the targets, and whose gradient it wrote.
-    pub logits: TensorId,
+    pub(crate) logits: TensorId,
     /// A vector with an element for each row of `logits`.
-    pub values: TensorId,
-    pub scale: LossScale,
+    pub(crate) values: TensorId,
+    pub(crate) scale: LossScale,
 }
 
 /// An element of [`Loss::values`] stands for the loss `(origin - element) * factor`. The host does this last
@@ -60,7 +60,7 @@ pub struct LossScale {
 
 impl Builder {
     /// Starts a graph for examples of 1 to `context` positions.
-    pub fn new(context: usize, arithmetic: Arithmetic, training: Training) -> Result<Self> {
+    pub(crate) fn new(context: usize, arithmetic: Arithmetic, training: Training) -> Result<Self> {
         if context == 0 || training.batch == 0 {
             refuse!("a graph needs a context and a batch of at least 1");
         }
@@ -84,12 +84,12 @@ impl Builder {
         })
     }
 
-    pub fn arithmetic(&self) -> &Arithmetic {
+    pub(crate) fn arithmetic(&self) -> &Arithmetic {
         &self.arithmetic
     }
 
     /// The settings of fixed point, for an op's code that runs only in that arithmetic.
-    pub fn fixed(&self) -> &FixedPoint {
+    pub(crate) fn fixed(&self) -> &FixedPoint {
         self.arithmetic.fixed()
     }
 
@@ -98,12 +98,18 @@ impl Builder {
         self.positions
     }
 
+    /// Whether the graph computes in fixed point, and not in a block-scaled format.
+    pub fn is_fixed_point(&self) -> bool {
+        self.arithmetic.is_fixed()
+    }
+
+    /// A tensor's rows and columns.
     pub fn shape(&self, id: TensorId) -> Shape {
         (self[id].rows, self[id].columns)
     }
 
-    /// Names a result of the forward pass that a host may read. The compiler then keeps it in memory until
-    /// that pass ends.
+    /// Names a result of the forward pass that a host may read, as it must the one that the loss reads. The compiler
+    /// then keeps it in memory until that pass ends.
     pub fn output(&mut self, name: &str, tensor: TensorId) -> Result<()> {
         if self[tensor].role != Role::Temporary || !self.history.has_written(tensor) {
             refuse!(
@@ -148,6 +154,7 @@ impl Builder {
             parameters: self.parameters,
             positions: self.positions,
             id_count: self.inputs.id_count(),
+            example_form: self.inputs.form,
             outputs: self.outputs,
             logits: loss.logits,
             loss: loss.values,
@@ -168,6 +175,7 @@ fn reads_later_positions(node: &Node, arithmetic: &Arithmetic) -> bool {
     node.span(Axis::Depth).per_token && (!is_masked || has_block_scales)
 }
 
+#[doc(hidden)]
 impl std::ops::Index<TensorId> for Builder {
     type Output = Tensor;
 

@@ -24,12 +24,13 @@ pub(super) const SCALAR: Shape = (Span::ONE, Span::ONE);
 pub(super) const WHOLE_NUMBERS: Format = Format::q(MIN_OPERAND_BITS as i32, 0);
 
 impl Builder {
-    /// A keyed tensor of the forward pass.
+    /// A new tensor of the forward pass. In fixed point it has the format that `[numerics.tensors]` gives for `name`,
+    /// or else that of `numerics.activations`.
     pub fn activation(&mut self, name: &str, shape: Shape) -> Result<TensorId> {
         self.keyed(name, shape, Class::Activations)
     }
 
-    /// A keyed tensor of the backward pass. Its name is `name` with `gradient.` in front.
+    /// A new tensor of the backward pass, in the format of gradients. Its name is `name` with `gradient.` in front.
     pub fn gradient(&mut self, name: &str, shape: Shape) -> Result<TensorId> {
         self.keyed(&format!("gradient.{name}"), shape, Class::Gradients)
     }
@@ -59,7 +60,7 @@ impl Builder {
     }
 
     /// A derived tensor. `class` chooses its rounding, and is what a message about its format names.
-    pub fn derived(
+    pub(crate) fn derived(
         &mut self,
         name: &str,
         shape: Shape,
@@ -83,33 +84,38 @@ impl Builder {
     }
 
     /// A derived tensor with the shape, the encoding and the class of `other`.
-    pub fn like(&mut self, name: &str, other: TensorId) -> TensorId {
+    pub(crate) fn like(&mut self, name: &str, other: TensorId) -> TensorId {
         self.derived(name, self.shape(other), self[other].encoding, self[other].class)
     }
 
     /// A tensor of `Float32`, in block-scaled arithmetic.
-    pub fn precise(&mut self, name: &str, shape: Shape, class: Class) -> TensorId {
+    pub(crate) fn precise(&mut self, name: &str, shape: Shape, class: Class) -> TensorId {
         self.derived(name, shape, Storage::Float32, class)
     }
 
     /// The format of a base-2 logarithm, which is called the log format.
-    pub fn log_format(&self) -> Format {
+    pub(crate) fn log_format(&self) -> Format {
         self.fixed().tables.log_format()
     }
 
     /// A derived tensor of base-2 logarithms.
-    pub fn logarithms(&mut self, name: &str, shape: Shape) -> TensorId {
+    pub(crate) fn logarithms(&mut self, name: &str, shape: Shape) -> TensorId {
         self.derived(name, shape, self.log_format(), Class::Activations)
     }
 
     /// A derived tensor of values from 0 to 1. A value of exactly 1 saturates to the largest value below 1.
-    pub fn fractions(&mut self, name: &str, shape: Shape, bits: u32) -> TensorId {
+    pub(crate) fn fractions(&mut self, name: &str, shape: Shape, bits: u32) -> TensorId {
         self.derived(name, shape, Format::q(1, bits as i32 - 1), Class::Activations)
     }
 
     /// A derived vector with an element for each row of `matrix`, such as the row's mean. In fixed point it has
     /// `extra_integer_bits` more than `matrix`, and is a word wide, so it may be added but not multiplied.
-    pub fn row_statistic(&mut self, name: &str, matrix: TensorId, extra_integer_bits: i32) -> TensorId {
+    pub(crate) fn row_statistic(
+        &mut self,
+        name: &str,
+        matrix: TensorId,
+        extra_integer_bits: i32,
+    ) -> TensorId {
         let Tensor { rows, encoding, class, .. } = self[matrix];
         let Encoding::Fixed(format) = encoding else { return self.precise(name, (Span::ONE, rows), class) };
         let integer = format.integer() + extra_integer_bits;
@@ -118,11 +124,11 @@ impl Builder {
     }
 
     /// Says what a tensor is for. Its gradient gets the same purpose.
-    pub fn set_purpose(&mut self, tensor: TensorId, purpose: Purpose) {
+    pub(crate) fn set_purpose(&mut self, tensor: TensorId, purpose: Purpose) {
         self.tensors[tensor.0].purpose = purpose;
     }
 
-    /// A constant, as precise as an operand can hold it.
+    /// A constant, as precise as a multiplier's input can hold it.
     pub fn constant(&mut self, value: f64) -> Operand {
         let Arithmetic::Fixed(fixed) = &self.arithmetic else {
             return self.constant_in(value, Storage::Factor);
@@ -132,16 +138,16 @@ impl Builder {
     }
 
     /// A constant in the log format.
-    pub fn log_constant(&mut self, value: f64) -> Operand {
+    pub(crate) fn log_constant(&mut self, value: f64) -> Operand {
         self.constant_in(value, self.log_format())
     }
 
-    pub fn constant_in(&mut self, value: f64, encoding: impl Into<Encoding>) -> Operand {
+    pub(crate) fn constant_in(&mut self, value: f64, encoding: impl Into<Encoding>) -> Operand {
         self.shared(&format!("constant({value:.5})"), SCALAR, encoding.into(), Role::Constant(value)).scalar()
     }
 
     /// A constant matrix of at least this shape.
-    pub fn pattern(&mut self, name: &str, shape: Shape, pattern: Pattern) -> TensorId {
+    pub(crate) fn pattern(&mut self, name: &str, shape: Shape, pattern: Pattern) -> TensorId {
         let Arithmetic::Fixed(fixed) = &self.arithmetic else {
             return self.shared(name, shape, Storage::Bf16.into(), Role::Pattern(pattern));
         };

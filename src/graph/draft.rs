@@ -18,8 +18,8 @@ pub struct Draft<'a> {
 }
 
 impl Builder {
-    /// Starts a node that writes `sum` to all of `out`. The node is named after `out`, and rounds as that
-    /// class of tensor does. With no sum and no addend, it writes zeros.
+    /// Starts a node that writes `sum` to all of `out`. The node is named after `out`. With no sum and no addend, it
+    /// writes zeros.
     pub fn write(&mut self, out: TensorId, sum: impl Into<Option<Sum>>) -> Draft<'_> {
         let tensor = &self[out];
         let node = Node {
@@ -44,35 +44,35 @@ impl Draft<'_> {
         self.with_addend(addend.into().map(Addend::Add))
     }
 
-    pub fn with_addend(mut self, addend: Option<Addend>) -> Self {
+    pub(crate) fn with_addend(mut self, addend: Option<Addend>) -> Self {
         self.node.addend = addend;
         self
     }
 
     /// Writes only these rows of the result.
-    pub fn only_rows(mut self, rows: Span) -> Self {
+    pub(crate) fn only_rows(mut self, rows: Span) -> Self {
         self.node.rows = rows;
         self
     }
 
     /// Writes only these columns of the result.
-    pub fn only_columns(mut self, columns: Span) -> Self {
+    pub(crate) fn only_columns(mut self, columns: Span) -> Self {
         self.node.columns = columns;
         self
     }
 
     /// With causal masking, skips the iterations where the `key` loop is beyond the `query` loop.
-    pub fn masked(mut self, masking: Masking, key: Axis, query: Axis) -> Self {
+    pub(crate) fn masked(mut self, masking: Masking, key: Axis, query: Axis) -> Self {
         self.node.causal = (masking == Masking::Causal).then_some(Causal { key, query });
         self
     }
 
-    pub fn rounded(mut self, rounding: Rounding) -> Self {
+    pub(crate) fn rounded(mut self, rounding: Rounding) -> Self {
         self.node.rounding = rounding;
         self
     }
 
-    pub fn finished(mut self, finish: Finish) -> Self {
+    pub(crate) fn finished(mut self, finish: Finish) -> Self {
         self.node.finish = finish;
         // A logarithm reads the total with its extra low bits still on, so a rounding offset would only add an
         // error.
@@ -80,7 +80,7 @@ impl Draft<'_> {
     }
 
     /// Leaves the node's saturations out of the count that a run reports, because the op expects them.
-    pub fn quiet(mut self) -> Self {
+    pub(crate) fn quiet(mut self) -> Self {
         self.node.quiet = true;
         self
     }

@@ -47,6 +47,7 @@ pub enum Input {
 /// How the vectors at an example's positions become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Pooling {
     Mean,
     First,
@@ -55,7 +56,7 @@ pub enum Pooling {
 
 impl Pooling {
     /// The weight of `position` in an example of `length` positions.
-    pub fn weight(self, position: usize, length: usize) -> f64 {
+    pub(crate) fn weight(self, position: usize, length: usize) -> f64 {
         match self {
             Self::Mean => 1.0 / length as f64,
             Self::First => f64::from(position == 0),
@@ -67,7 +68,7 @@ impl Pooling {
     ///
     /// Rounding each weight of a mean would scale the result, and in a long example would give zero. So the mean
     /// shares out `one` as evenly as whole numbers allow.
-    pub fn weight_in_units(self, position: usize, length: usize, one: i32) -> i32 {
+    pub(crate) fn weight_in_units(self, position: usize, length: usize, one: i32) -> i32 {
         let total_before = |position: usize| (one as usize * position / length) as i32;
         match self {
             Self::Mean => total_before(position + 1) - total_before(position),

@@ -88,7 +88,7 @@ impl Builder {
 
     /// A new tensor for a part of the gradient of `activation`. It is for a rule that needs several nodes to
     /// write the part, and that then calls [`Builder::pass_gradient`].
-    pub fn gradient_part(&mut self, activation: TensorId) -> Result<TensorId> {
+    pub(crate) fn gradient_part(&mut self, activation: TensorId) -> Result<TensorId> {
         let name = self.next_part_name(activation);
         self.gradient_shaped_like(activation, &name)
     }

@@ -21,20 +21,31 @@ use crate::{
 /// The declared input of one token at each position. Each token is less than `count`.
 #[derive(Clone, Copy, Debug)]
 pub struct Tokens {
-    pub(super) count: usize,
+    pub(crate) count: usize,
 }
 
 /// The declared input of one target for each of `rows`. Each target is less than `count`.
 #[derive(Clone, Copy, Debug)]
 pub struct Targets {
-    pub(super) count: usize,
-    pub(super) rows: Span,
+    pub(crate) count: usize,
+    pub(crate) rows: Span,
 }
 
 pub(super) struct DeclaredInputs {
     declared: HashMap<Input, Declaration>,
     /// The `count` of the tokens and that of the targets.
     id_counts: HashMap<Input, usize>,
+    pub form: ExampleForm,
+}
+
+/// What each example of a graph has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExampleForm {
+    pub tokens: Option<Tokens>,
+    /// The readings at each position.
+    pub channels: Option<usize>,
+    pub targets: Option<Targets>,
+    pub has_number: bool,
 }
 
 /// The tensor that holds an input.
@@ -63,7 +74,7 @@ impl DeclaredInputs {
         let declared = rates.map(|(input, name, length, encoding)| {
             (input, Declaration { name: name.into(), shape: (Span::ONE, length), encoding })
         });
-        Self { declared: declared.into(), id_counts: HashMap::new() }
+        Self { declared: declared.into(), id_counts: HashMap::new(), form: ExampleForm::default() }
     }
 
     /// Every token and every target is less than this.
@@ -76,24 +87,25 @@ impl Builder {
     /// Declares an example's tokens, from a vocabulary of `count`.
     pub fn token_input(&mut self, name: &str, count: usize) -> Result<Tokens> {
         self.declare_ids(Input::Tokens, name, self.positions(), count)?;
-        Ok(Tokens { count })
+        Ok(*self.inputs.form.tokens.insert(Tokens { count }))
     }
 
     /// Declares an example's targets, from `count` classes.
     ///
     /// `rows` is [`Builder::positions`] for a target at each position. It is [`Span::ONE`] for one target for
-    /// the whole example, which the example gives at its first position.
+    /// the whole example.
     pub fn target_input(&mut self, name: &str, count: usize, rows: Span) -> Result<Targets> {
         if rows != self.positions() && rows != Span::ONE {
             refuse!("the input {name} has the rows {rows}: give a target for each position, or only one");
         }
         self.declare_ids(Input::Targets, name, rows, count)?;
         self.declare_target_weights(rows)?;
-        Ok(Targets { count, rows })
+        Ok(*self.inputs.form.targets.insert(Targets { count, rows }))
     }
 
     /// Declares an example's readings, and gives them as a matrix of positions by `channels`.
     pub fn reading_input(&mut self, name: &str, channels: usize) -> Result<TensorId> {
+        self.inputs.form.channels = Some(channels);
         let shape = (self.positions(), Span::fixed(channels));
         if !self.arithmetic.is_fixed() {
             self.declare(Input::Readings, name, shape, Storage::Bf16.into())?;
@@ -120,6 +132,7 @@ impl Builder {
 
     /// Declares the one number that an example has as its target, and gives it as a scalar.
     pub fn number_input(&mut self, name: &str) -> Result<TensorId> {
+        self.inputs.form.has_number = true;
         let is_fixed = self.arithmetic.is_fixed();
         let encoding = if is_fixed { self.standardized_format().into() } else { Storage::Factor.into() };
         self.declare_target_weights(Span::ONE)?;
@@ -149,7 +162,7 @@ impl Builder {
     /// The vector of what each target's loss is multiplied by, which is zero where there is no target. With plain
     /// SGD it includes the learning rate: in fixed point the rate's mantissa, and otherwise all of it. A loss op
     /// calls this once.
-    pub fn target_weights(&mut self) -> Result<TensorId> {
+    pub(crate) fn target_weights(&mut self) -> Result<TensorId> {
         if self.arithmetic.is_fixed() {
             return self.input(Input::TargetWeights);
         }
@@ -171,7 +184,7 @@ impl Builder {
     }
 
     /// The tensor that holds a declared input.
-    pub fn input(&mut self, input: Input) -> Result<TensorId> {
+    pub(crate) fn input(&mut self, input: Input) -> Result<TensorId> {
         let Some(Declaration { name, shape, encoding }) = self.inputs.declared.get(&input).cloned() else {
             refuse!("an op reads the input {input:?}, which was not declared: declare it first");
         };

@@ -14,7 +14,7 @@ pub struct ModelNeeds {
 }
 
 impl Graph {
-    pub fn needs(&self) -> ModelNeeds {
+    pub(crate) fn needs(&self) -> ModelNeeds {
         let mut terms = self.nodes().filter_map(|node| Some(node.sum?.term));
         let dimensions = self.tensors.iter().flat_map(|tensor| [tensor.rows.end, tensor.columns.end]);
         ModelNeeds {

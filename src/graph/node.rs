@@ -59,24 +59,27 @@ impl fmt::Display for Axis {
     }
 }
 
-/// The indices `start..end` of a loop, or of a tensor's rows or columns.
+/// The indices of a loop, or of a tensor's rows or columns: a fixed range, or an example's
+/// [positions](super::Builder::positions).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
-    pub start: usize,
-    pub end: usize,
+    pub(crate) start: usize,
+    pub(crate) end: usize,
     /// The indices are positions, so those at or beyond the example's length are left out.
-    pub per_token: bool,
+    pub(crate) per_token: bool,
 }
 
 impl Span {
+    /// The one row of a vector.
     pub const ONE: Self = Self::fixed(1);
 
+    /// The indices `0..end`.
     pub const fn fixed(end: usize) -> Self {
         Self { start: 0, end, per_token: false }
     }
 
     /// Part number `index`, where each part has `width` indices. A head's columns are such a part.
-    pub const fn part(index: usize, width: usize) -> Self {
+    pub(crate) const fn part(index: usize, width: usize) -> Self {
         Self { start: index * width, end: (index + 1) * width, per_token: false }
     }
 
@@ -86,12 +89,12 @@ impl Span {
     }
 
     /// Whether this span has every index of `other`, however short the example is.
-    pub fn contains(self, other: Self) -> bool {
+    pub(crate) fn contains(self, other: Self) -> bool {
         self.start <= other.start && other.end <= self.end && (other.per_token || !self.per_token)
     }
 
     /// The indices for an example of `length` tokens.
-    pub fn indices(self, length: usize) -> std::ops::Range<usize> {
+    pub(crate) fn indices(self, length: usize) -> std::ops::Range<usize> {
         self.start..if self.per_token { self.end.min(length).max(self.start) } else { self.end }
     }
 }
@@ -106,27 +109,28 @@ impl fmt::Display for Span {
 /// A tensor, and the loops whose indices are its row and its column. With no loop, that coordinate is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operand {
-    pub tensor: TensorId,
-    pub row: Option<Axis>,
-    pub column: Option<Axis>,
+    pub(crate) tensor: TensorId,
+    pub(crate) row: Option<Axis>,
+    pub(crate) column: Option<Axis>,
     /// What is added to the column. Only block-scaled arithmetic allows other than zero.
-    pub shift: isize,
+    pub(crate) shift: isize,
 }
 
 impl Operand {
     /// Reads the columns `from` where the loop runs over the columns `to`.
-    pub fn moved(self, from: Span, to: Span) -> Self {
+    pub(crate) fn moved(self, from: Span, to: Span) -> Self {
         Self { shift: from.start as isize - to.start as isize, ..self }
     }
 
     /// Whether the element that is read changes along this loop.
-    pub fn follows(self, axis: Axis) -> bool {
+    pub(crate) fn follows(self, axis: Axis) -> bool {
         self.row == Some(axis) || self.column == Some(axis)
     }
 }
 
 /// Which keys a query sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Masking {
     /// The keys at its own position and at earlier ones, as in a decoder.
     Causal,
@@ -189,15 +193,15 @@ impl Term {
 /// The sum of a term over the depth loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sum {
-    pub term: Term,
-    pub a: Operand,
-    pub b: Operand,
-    pub depth: Span,
-    pub negate: bool,
+    pub(crate) term: Term,
+    pub(crate) a: Operand,
+    pub(crate) b: Operand,
+    pub(crate) depth: Span,
+    pub(crate) negate: bool,
     /// The sum is multiplied by `2^exponent`.
-    pub exponent: i32,
+    pub(crate) exponent: i32,
     /// Whether the sum is also multiplied by 2 to the power of [`Rates::exponent`](super::Rates::exponent).
-    pub by_rate: bool,
+    pub(crate) by_rate: bool,
 }
 
 /// How a factor of a matrix product is cut into blocks.
@@ -272,33 +276,36 @@ pub struct Node {
 
 impl Sum {
     /// A single term. [`Sum::over`] gives it a depth loop.
-    pub fn of(term: Term, a: Operand, b: Operand) -> Self {
+    pub(crate) fn of(term: Term, a: Operand, b: Operand) -> Self {
         Self { term, a, b, depth: Span::ONE, negate: false, exponent: 0, by_rate: false }
     }
 
+    /// `a * b`. [`Sum::over`] sums it over a depth loop.
     pub fn product(a: Operand, b: Operand) -> Self {
         Self::of(Term::Product, a, b)
     }
 
-    /// `a * function(b)`.
+    /// `a * function(b)`. Only the block-scaled formats have this term.
     pub fn times(a: Operand, function: mx::Function, b: Operand) -> Self {
         Self::of(Term::Times(function), a, b)
     }
 
+    /// Sums the term over these indices of [`Axis::Depth`].
     pub fn over(self, depth: Span) -> Self {
         Self { depth, ..self }
     }
 
+    /// The sum with the opposite sign.
     pub fn negated(self) -> Self {
         Self { negate: !self.negate, ..self }
     }
 
-    pub fn times_power_of_two(self, exponent: i32) -> Self {
+    pub(crate) fn times_power_of_two(self, exponent: i32) -> Self {
         Self { exponent: self.exponent + exponent, ..self }
     }
 
     /// Whether `a` follows the row and the depth, and `b` the column and the depth.
-    pub fn is_matrix_product(&self) -> bool {
+    pub(crate) fn is_matrix_product(&self) -> bool {
         let spans = |operand: Operand, axis| operand.follows(axis) && operand.follows(Axis::Depth);
         matches!(self.term, Term::Product | Term::Prescaled)
             && spans(self.a, Axis::Row)
@@ -306,7 +313,7 @@ impl Sum {
     }
 
     /// How a matrix product in block-scaled arithmetic cuts `a`, and how it cuts `b`.
-    pub fn cutting(&self, graph: &Graph) -> [Cutting; 2] {
+    pub(crate) fn cutting(&self, graph: &Graph) -> [Cutting; 2] {
         let by_class = |factor: Operand| match graph[factor.tensor].class {
             Class::Gradients => Cutting::Dithered,
             _ => Cutting::Nearest,
@@ -315,7 +322,7 @@ impl Sum {
     }
 
     /// The fraction bits of the exact sum, in fixed point. They allow for `exponent`, but not for the learning rate's exponent.
-    pub fn fraction(&self, graph: &Graph) -> i32 {
+    pub(crate) fn fraction(&self, graph: &Graph) -> i32 {
         let a = graph[self.a.tensor].format().fraction;
         let b = graph[self.b.tensor].format().fraction;
         let term = match self.term {

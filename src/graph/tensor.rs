@@ -7,9 +7,9 @@
 use super::{Axis, Causal, Class, Init, Input, Operand, Pattern, Span};
 use crate::numerics::{Encoding, Format, mx::Storage};
 
-/// A tensor's index in its graph. The methods here make an [`Operand`] of it.
+/// A tensor of a [`Builder`](super::Builder), which is a matrix. The methods here make an [`Operand`] of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TensorId(pub usize);
+pub struct TensorId(pub(crate) usize);
 
 impl TensorId {
     /// Reads the element whose row and column are the indices of these two loops.
@@ -42,23 +42,23 @@ pub type Shape = (Span, Span);
 #[derive(Clone, Debug)]
 pub struct Tensor {
     /// A checkpoint stores a persistent tensor under this name.
-    pub name: String,
-    pub rows: Span,
-    pub columns: Span,
-    pub encoding: Encoding,
-    pub role: Role,
-    pub purpose: Purpose,
+    pub(crate) name: String,
+    pub(crate) rows: Span,
+    pub(crate) columns: Span,
+    pub(crate) encoding: Encoding,
+    pub(crate) role: Role,
+    pub(crate) purpose: Purpose,
     /// The [kind](super::kind_of) that it shares with the same tensor of other layers and heads. A format can
     /// be given for a kind. It is `None` for a tensor whose format its op derives from other formats.
-    pub kind: Option<String>,
-    pub class: Class,
+    pub(crate) kind: Option<String>,
+    pub(crate) class: Class,
     /// The causal mask of the node that writes the tensor, if that mask leaves some elements unwritten.
-    pub causal: Option<Causal>,
+    pub(crate) causal: Option<Causal>,
     /// The real value of an element of zero units.
     ///
     /// This is 0 except in a master weight that is finer than its multiplied copy. Such a master is stored
     /// with half of the copy's unit added, so that dropping its low bits rounds it to nearest.
-    pub zero: f64,
+    pub(crate) zero: f64,
 }
 
 /// Where a tensor's values come from, and how long they must be kept. The compiler places tensors by this.
@@ -106,7 +106,7 @@ pub enum Purpose {
 
 impl Tensor {
     /// The format of a tensor in fixed point.
-    pub fn format(&self) -> Format {
+    pub(crate) fn format(&self) -> Format {
         match self.encoding {
             Encoding::Fixed(format) => format,
             Encoding::Mx(_) => unreachable!("{} is not in fixed point", self.name),
@@ -114,7 +114,7 @@ impl Tensor {
     }
 
     /// The storage of a tensor in block-scaled arithmetic.
-    pub fn storage(&self) -> Storage {
+    pub(crate) fn storage(&self) -> Storage {
         match self.encoding {
             Encoding::Mx(storage) => storage,
             Encoding::Fixed(_) => unreachable!("{} is in fixed point", self.name),
@@ -122,26 +122,26 @@ impl Tensor {
     }
 
     /// The number of its elements, for an example that fills the context.
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.rows.end * self.columns.end
     }
 
     /// The class whose format is replaced when this tensor is given a format by name or by kind. For a master
     /// weight that is [`Class::Weights`], since the given format is that of the weight as multiplied.
-    pub fn keyed_class(&self) -> Class {
+    pub(crate) fn keyed_class(&self) -> Class {
         if self.class == Class::MasterWeights { Class::Weights } else { self.class }
     }
 
     /// The mask that a node needs if it reads this tensor as `operand`, so as to skip the elements that were
     /// never written.
-    pub fn mask_for(&self, operand: Operand) -> Option<Causal> {
+    pub(crate) fn mask_for(&self, operand: Operand) -> Option<Causal> {
         let Causal { key, query } = self.causal?;
         let loop_of = |side| if side == Axis::Row { operand.row } else { operand.column };
         Some(Causal { key: loop_of(key)?, query: loop_of(query)? })
     }
 
     /// The real values of a constant or a pattern, row after row. `None` for any other tensor.
-    pub fn constants(&self) -> Option<Vec<f64>> {
+    pub(crate) fn constants(&self) -> Option<Vec<f64>> {
         let columns = self.columns.end;
         match self.role {
             Role::Constant(value) => Some(vec![value]),
@@ -153,17 +153,17 @@ impl Tensor {
     }
 
     /// [`Tensor::constants`], in units.
-    pub fn constant_units(&self) -> Option<Vec<i32>> {
+    pub(crate) fn constant_units(&self) -> Option<Vec<i32>> {
         Some(self.constants()?.into_iter().map(|value| self.quantize(value)).collect())
     }
 
     /// The units that come nearest to a real value.
-    pub fn quantize(&self, value: f64) -> i32 {
+    pub(crate) fn quantize(&self, value: f64) -> i32 {
         self.format().quantize(value - self.zero)
     }
 
     /// The stored value that comes nearest to a real one, in either arithmetic. The tensor must not be in blocks.
-    pub fn rounded(&self, value: f64) -> f64 {
+    pub(crate) fn rounded(&self, value: f64) -> f64 {
         match self.encoding {
             Encoding::Fixed(_) => self.value(self.quantize(value)),
             Encoding::Mx(storage) => storage.round(value).into(),
@@ -171,7 +171,7 @@ impl Tensor {
     }
 
     /// The real value of an element.
-    pub fn value(&self, units: i32) -> f64 {
+    pub(crate) fn value(&self, units: i32) -> f64 {
         self.format().value(units) + self.zero
     }
 }

@@ -26,18 +26,18 @@ pub fn source_of(name: &str) -> &str {
 pub struct Weight {
     /// The tensor that updates are added to, and that a checkpoint holds.
     pub(super) master: TensorId,
-    /// The tensor that ops read: a copy that each step makes at its start, or `master` if no copy is needed.
+    /// The tensor that ops read. It may be a copy of the weight, which each step makes at its start.
     pub value: TensorId,
     /// The gradient, summed over a step. Plain SGD has none, and adds each example's part straight to `master`.
     pub(super) gradient: Option<TensorId>,
     /// Whether an op's gradient rule should call [`Weight::add_gradient`].
-    pub learns: bool,
+    pub(crate) learns: bool,
     /// Whether weight decay applies. It applies to matrices, and not to biases and gains.
     pub(super) decays: bool,
 }
 
 impl Builder {
-    /// Registers a parameter. Unless it is frozen, each training step updates it.
+    /// Registers a parameter, which the optimizer then updates in each step.
     pub fn parameter(&mut self, parameter: Parameter) -> Result<Weight> {
         let name = &parameter.name;
         let (rows, columns) = match parameter.shape[..] {
@@ -128,12 +128,12 @@ impl Builder {
 
 impl Weight {
     /// The same weight, for an op that should give it no gradient.
-    pub fn without_gradient(self) -> Self {
+    pub(crate) fn without_gradient(self) -> Self {
         Self { learns: false, ..self }
     }
 
     /// Says what the weight is for. Its gradient and the optimizer's state get the same purpose.
-    pub fn set_purpose(self, graph: &mut Builder, purpose: Purpose) {
+    pub(crate) fn set_purpose(self, graph: &mut Builder, purpose: Purpose) {
         for tensor in [self.master, self.value].into_iter().chain(self.gradient) {
             graph.set_purpose(tensor, purpose);
         }

@@ -27,7 +27,7 @@ impl UsefulWork {
 
 impl Builder {
     /// Counts `multiply_adds` for each of `rows`.
-    pub fn count_work_for_rows(&mut self, rows: Span, multiply_adds: usize) {
+    pub(crate) fn count_work_for_rows(&mut self, rows: Span, multiply_adds: usize) {
         if rows.per_token {
             self.useful_work.for_each_position += multiply_adds;
         } else {
@@ -36,7 +36,7 @@ impl Builder {
     }
 
     /// Counts `multiply_adds` for each pair of a query and a key that the query sees.
-    pub fn count_work_for_pairs(&mut self, masking: Masking, multiply_adds: usize) {
+    pub(crate) fn count_work_for_pairs(&mut self, masking: Masking, multiply_adds: usize) {
         match masking {
             Masking::Causal => self.useful_work.for_each_causal_pair += multiply_adds,
             Masking::None => self.useful_work.for_each_pair += multiply_adds,

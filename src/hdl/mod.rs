@@ -3,6 +3,7 @@
 //! A [`Module`] hands out [`Signal`]s, and Rust's operators combine them. Nothing widens, narrows or
 //! changes sign by itself. Mistakes are collected, and [`Module::finish`] reports them together.
 //! [`ports!`] declares a unit's ports as Rust types, so that the compiler checks their names.
+//! [`Module::state_machine`] and [`Module::ram`] add the two parts that most units need besides.
 //!
 //! ```
 //! use tapegrad::hdl::{BIT, Module, unsigned};
@@ -35,6 +36,7 @@ mod operators;
 mod ports;
 mod ports_macro;
 mod prune;
+mod ram;
 mod signal;
 mod state_machine;
 #[cfg(test)]
@@ -51,7 +53,10 @@ pub use module::Module;
 pub(crate) use named::snake_case;
 pub use operators::Operand;
 pub use ports::OutputPort;
+pub use ram::RamAccess;
+pub(crate) use ram::RamShape;
 pub use signal::{Signal, concat};
+pub use state_machine::StateMachine;
 pub use types::{BIT, Type, bits_for, signed, unsigned};
 
 #[doc(inline)]

@@ -7,7 +7,28 @@ use super::named::snake_case;
 use super::signal::Signal;
 use super::types::{bits_for, unsigned};
 
-pub(crate) struct StateMachine<'m, S> {
+/// A state machine, from [`Module::state_machine`]. Its states are the variants of an enum, and are printed as
+/// `localparam`s.
+///
+/// ```
+/// use tapegrad::hdl::{BIT, Module};
+///
+/// #[derive(Clone, Copy, Debug, PartialEq)]
+/// enum Door { Shut, Open }
+///
+/// let m = Module::new("door", "Opens at a push, and shuts at a pull.");
+/// let push = m.input("push", BIT);
+/// let pull = m.input("pull", BIT);
+/// let door = m.state_machine("state", &[Door::Shut, Door::Open]);
+/// door.transitions(|state| match state {
+///     Door::Shut => vec![(push, Door::Open)],
+///     Door::Open => vec![(pull, Door::Shut)],
+/// });
+/// m.output("is_open", door.is(Door::Open));
+/// assert!(m.finish()?.files()[0].1.contains("case (state)"));
+/// # Ok::<(), tapegrad::hdl::Error>(())
+/// ```
+pub struct StateMachine<'m, S> {
     name: String,
     register: Signal<'m>,
     states: Vec<S>,
@@ -18,12 +39,17 @@ pub(crate) struct StateMachine<'m, S> {
 impl Module {
     /// Adds a register that holds one of `states`, and for each state a wire called `in_<state>`. Reset
     /// chooses the first state.
+    ///
+    /// # Panics
+    ///
+    /// If `states` is empty.
     #[track_caller]
-    pub(crate) fn state_machine<S: Copy + Debug + PartialEq>(
+    pub fn state_machine<S: Copy + Debug + PartialEq>(
         &self,
         name: &str,
         states: &[S],
     ) -> StateMachine<'_, S> {
+        assert!(!states.is_empty(), "the state machine `{name}` has no states");
         let register = self.register(name, unsigned(bits_for(states.len() - 1)));
         let mut machine =
             StateMachine { name: name.into(), register, states: states.into(), decoded: Vec::new() };
@@ -38,6 +64,7 @@ impl Module {
 
 impl<'m, S: Copy + Debug + PartialEq> StateMachine<'m, S> {
     /// Whether the machine is in `state`.
+    #[track_caller]
     pub fn is(&self, state: S) -> Signal<'m> {
         self.decoded[self.position(state)]
     }
@@ -61,12 +88,19 @@ impl<'m, S: Copy + Debug + PartialEq> StateMachine<'m, S> {
     }
 
     /// The current state's position in the list of states.
-    pub fn number(&self) -> Signal<'m> {
+    pub(crate) fn number(&self) -> Signal<'m> {
         self.register
     }
 
+    #[track_caller]
     fn position(&self, state: S) -> usize {
-        self.states.iter().position(|&known| known == state).expect("the machine has every state")
+        let position = self.states.iter().position(|&known| known == state);
+        if position.is_none() {
+            self.register
+                .module
+                .report(format!("{state:?} is not in the list of the states of `{}`", self.name));
+        }
+        position.unwrap_or(0)
     }
 
     /// The `localparam` of a state.

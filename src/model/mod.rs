@@ -17,7 +17,7 @@ use crate::{config::Config, error::refuse, graph::Graph};
 
 impl Graph {
     /// The training step of a config's transformer. `model.vocab` or `model.inputs` must have been filled in.
-    pub fn new(config: &Config) -> Result<Self> {
+    pub(crate) fn new(config: &Config) -> Result<Self> {
         if config.model.vocab.is_none() && config.model.inputs.is_none() {
             refuse!("the size of the vocabulary is not known: give --data, or set model.vocab");
         }
@@ -27,4 +27,10 @@ impl Graph {
         check::check_tensor_keys(&config.numerics, &graph)?;
         Ok(graph)
     }
+}
+
+/// Refuses a config that does not suit `graph`, which is that of a model other than the transformer.
+pub fn check_config(config: &Config, graph: &Graph) -> Result<()> {
+    check::check_rate(&config.train)?;
+    check::check_tensor_keys(&config.numerics, graph)
 }

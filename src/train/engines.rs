@@ -147,7 +147,7 @@ pub(super) fn loaded_engine(
 }
 
 /// How a chip is simulated for the config's run.
-pub(super) fn training_options(config: &Config) -> Options {
+pub fn training_options(config: &Config) -> Options {
     Options {
         return_delay_ns: Options::TYPICAL_RETURN_DELAY_NS,
         examples: config.train.steps.saturating_mul(config.train.batch as u64),

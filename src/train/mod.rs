@@ -10,6 +10,7 @@ mod engines;
 mod folder;
 mod footprint;
 mod frequencies;
+mod gradients;
 mod health;
 mod image;
 mod job;
@@ -34,8 +35,9 @@ pub use confusion::Confusion;
 #[cfg(test)]
 pub use diff::diff;
 pub use diff::{Compared, Diff, diff_observed};
-pub use engines::{EngineKind, Runner};
+pub use engines::{EngineKind, Runner, training_options};
 pub use folder::{Ending, RunFolder};
+pub use gradients::{GradientProbe, check_gradients};
 pub use health::{Work, clipping_notice, heavy_saturations};
 pub use image::{Image, write_image};
 pub use job::Job;

@@ -20,10 +20,12 @@ use crate::graph::{
     Builder, Masking, Span, Sum, TensorId,
 };
 
+/// Multi-head attention, from queries, keys and values to the mix of the values. All four are
+/// `[positions, heads * head_width]`.
 #[derive(Clone, Copy)]
 pub struct Attention {
-    pub head_width: usize,
-    pub masking: Masking,
+    pub(crate) head_width: usize,
+    pub(crate) masking: Masking,
 }
 
 /// The tensors of the forward pass that the backward pass reads.
@@ -58,6 +60,10 @@ pub struct Attended {
 }
 
 impl Attention {
+    pub fn new(head_width: usize, masking: Masking) -> Self {
+        Self { head_width, masking }
+    }
+
     /// The names of the op's tensors start with `name`, and its result is `name.mixed`.
     pub fn apply(
         self,

@@ -20,6 +20,7 @@ use crate::graph::{
     Builder, Input, Span, Sum, TensorId, Term, Tokens, Weight,
 };
 
+/// `y[p] = token_table[tokens[p]] + position_table[p]`. The tables are `[vocabulary, width]` and `[context, width]`.
 pub fn embedding(
     graph: &mut Builder,
     name: &str,

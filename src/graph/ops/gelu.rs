@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use crate::graph::{Builder, Sum, TensorId, Term};
 
+/// GELU of each element, in its tanh form.
 pub fn gelu(graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
     let y = graph.activation(name, graph.shape(x))?;
     graph.write(y, Sum::of(Term::Gelu, x.each(), x.each())).add()?;

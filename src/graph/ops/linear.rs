@@ -22,27 +22,32 @@ use crate::graph::{
     Builder, Class, Finish, Operand, Span, Sum, TensorId, Weight,
 };
 
+/// A linear layer: `y = x weight^T + bias`.
 #[derive(Clone, Copy)]
 pub struct Linear {
-    pub weight: Weight,
-    pub bias: Option<Weight>,
+    pub(crate) weight: Weight,
+    pub(crate) bias: Option<Weight>,
     residual: Option<TensorId>,
     finish: Finish,
 }
 
 impl Linear {
+    /// As in PyTorch, `weight` is `[outputs, inputs]` and `bias` is `[outputs]`.
     pub fn new(weight: Weight, bias: Option<Weight>) -> Self {
         Self { weight, bias, residual: None, finish: Finish::Plain }
     }
 
+    /// Also adds a tensor of the result's shape.
     pub fn with_residual(self, residual: Option<TensorId>) -> Self {
         Self { residual, ..self }
     }
 
+    /// Ends in a ReLU, which takes no node of its own.
     pub fn with_relu(self) -> Self {
         Self { finish: Finish::Relu, ..self }
     }
 
+    /// Takes `[rows, inputs]` to `[rows, outputs]`.
     pub fn apply(self, graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
         let weight = self.weight.value;
         let (rows, inputs) = graph.shape(x);

@@ -14,7 +14,8 @@ use anyhow::Result;
 use super::{fixed, mx, require_shape};
 use crate::graph::{Arithmetic, Builder, Loss, Purpose, Span, Targets, TensorId};
 
-/// Starts the backward pass at `logits`. It is meant for [`Builder::finish`].
+/// Softmax cross-entropy of `logits`, which has a row for each target and a column for each class.
+/// It is meant for [`Builder::finish`].
 pub fn cross_entropy(graph: &mut Builder, logits: TensorId, targets: Targets) -> Result<Loss> {
     require_shape(graph, "the loss", logits, (targets.rows, Span::fixed(targets.count)))?;
     graph.set_purpose(logits, Purpose::Logits);

@@ -1,10 +1,11 @@
 //! The ops that models are made of. An op is a layer, such as a norm, and a node is one of its matrix operations.
 //!
-//! An op adds the nodes of its forward pass, gives the builder a rule for its gradient, and returns its output.
-//! Each file starts with the op's formulas and shapes. There `dx` is the gradient of the loss with respect to
-//! `x`, and `*` is the product of matching elements. `rows` is usually the example's positions.
-//!
-//! Most nodes are the same in both arithmetics. `fixed/` and `mx/` have those that are not.
+//! An op adds the nodes of its forward pass, gives the builder a rule for its gradient, and returns its output. That
+//! output is called `name`, unless the op says otherwise, and the names of the op's other tensors start with it. In a
+//! shape, `rows` is usually the example's positions. Every op here works in both arithmetics.
+
+// Each file starts with the op's formulas and shapes. There `dx` is the gradient of the loss with respect to `x`, and `*`
+// is the product of matching elements. `fixed/` and `mx/` have the nodes that differ between the arithmetics.
 
 mod attention;
 mod embedding;
@@ -31,19 +32,19 @@ pub use attention::Attention;
 pub use embedding::{add_positions, embedding};
 pub(super) use fixed::HEADROOM;
 pub use gelu::gelu;
-pub use head_norm::HeadNorm;
-pub use heads::repeat_heads;
+pub(crate) use head_norm::HeadNorm;
+pub(crate) use heads::repeat_heads;
 pub use linear::Linear;
 pub use loss::cross_entropy;
 pub use norm::{NormKind, Normalization};
 pub use pool::pool;
-pub use rotary::Rotary;
+pub(crate) use rotary::Rotary;
 pub use scale::scale;
 pub use squared_error::squared_error;
 pub use swiglu::swiglu;
 pub use tanh::tanh;
-pub use token_row::RowChange;
-pub use token_type::add_token_type;
+pub(crate) use token_row::RowChange;
+pub(crate) use token_type::add_token_type;
 
 use super::{Builder, Shape, TensorId, source_of};
 use crate::error::refuse;

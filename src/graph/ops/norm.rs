@@ -26,20 +26,23 @@ use crate::{
     },
 };
 
+/// RMSNorm or LayerNorm.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum NormKind {
     Rms,
     /// Subtracts each row's mean first.
     Layer,
 }
 
+/// Normalizes each row of a `[rows, width]` tensor. A gain and a bias are `[width]`.
 #[derive(Clone, Copy)]
 pub struct Normalization {
-    pub kind: NormKind,
-    pub epsilon: f64,
-    pub gain: Option<Weight>,
+    pub(crate) kind: NormKind,
+    pub(crate) epsilon: f64,
+    pub(crate) gain: Option<Weight>,
     /// Needs a gain.
-    pub bias: Option<Weight>,
+    pub(crate) bias: Option<Weight>,
 }
 
 /// The tensors of the forward pass that the backward pass reads.
@@ -89,6 +92,11 @@ impl RowScale {
 }
 
 impl Normalization {
+    /// `epsilon` is added to the mean of the squares, before its root is taken.
+    pub fn new(kind: NormKind, epsilon: f64, gain: Option<Weight>, bias: Option<Weight>) -> Self {
+        Self { kind, epsilon, gain, bias }
+    }
+
     /// The result is called `name` if there is a gain, and otherwise `name.normalized`.
     pub fn apply(self, graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
         let shape = graph.shape(x);

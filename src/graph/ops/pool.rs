@@ -19,6 +19,7 @@ use crate::graph::{
     Builder, Pooling, Span, Sum, TensorId,
 };
 
+/// Takes `[positions, width]` to `[1, width]`: the mean of the rows, the first or the last.
 pub fn pool(graph: &mut Builder, name: &str, x: TensorId, pooling: Pooling) -> Result<TensorId> {
     let positions = graph.positions();
     let width = graph[x].columns;

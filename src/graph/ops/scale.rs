@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use crate::graph::{Builder, Sum, TensorId};
 
-/// The result is named after `x`.
+/// Multiplies each element by `factor`. The result is named after `x`.
 pub fn scale(graph: &mut Builder, x: TensorId, factor: f64) -> Result<TensorId> {
     let y = graph.activation(&format!("{}.scaled", graph[x].name), graph.shape(x))?;
     let factor = graph.constant(factor);

@@ -19,7 +19,8 @@ use crate::{
 /// In fixed point the stored loss stops at the square of an error of 16 deviations. No gradient depends on it.
 const LOSS_INTEGER_BITS: i32 = 9;
 
-/// Starts the backward pass at `prediction`. It is meant for [`Builder::finish`], and `target` comes from
+/// The squared error of a `[1, 1]` prediction.
+/// It is meant for [`Builder::finish`], and `target` comes from
 /// [`Builder::number_input`].
 pub fn squared_error(graph: &mut Builder, prediction: TensorId, target: TensorId) -> Result<Loss> {
     require_shape(graph, "the loss", prediction, SCALAR)?;

@@ -14,7 +14,7 @@ use anyhow::Result;
 use super::{fixed, mx, require_shape};
 use crate::graph::{Arithmetic, Builder, TensorId};
 
-/// The names of the op's tensors start with `name`, and its result is `name.swiglu`.
+/// `gate * sigmoid(gate) * up`, element by element. The result is called `name.swiglu`.
 pub fn swiglu(graph: &mut Builder, name: &str, gate: TensorId, up: TensorId) -> Result<TensorId> {
     require_shape(graph, name, up, graph.shape(gate))?;
     match graph.arithmetic() {

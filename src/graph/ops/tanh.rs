@@ -15,6 +15,7 @@ use crate::{
     numerics::mx::Function,
 };
 
+/// The hyperbolic tangent of each element.
 pub fn tanh(graph: &mut Builder, name: &str, x: TensorId) -> Result<TensorId> {
     let shape = graph.shape(x);
     let two = graph.constant(2.0);

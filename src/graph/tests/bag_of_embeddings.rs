@@ -1,5 +1,5 @@
 //! A classifier that is no transformer, written with the builder alone: it sums the embeddings of an example's
-//! tokens, and gives the sum to a perceptron. `docs/extending.md` walks through it.
+//! tokens, and gives the sum to a perceptron.
 
 use anyhow::Result;
 

@@ -1,6 +1,8 @@
 //! The wording of every mistake.
 
-use crate::hdl::{BIT, Definition, Module, signed, unsigned};
+use std::cmp::Ordering;
+
+use crate::hdl::{BIT, Definition, Module, RamAccess, signed, unsigned};
 
 /// The mistakes that `finish` reports after `build`, without the line numbers that they name.
 fn problems(build: impl Fn(&Module)) -> Vec<String> {
@@ -18,6 +20,29 @@ fn child(header: &str) -> Definition {
     m.output("through", !value);
     m.output("later", m.delay("later", value));
     m.finish().unwrap()
+}
+
+#[test]
+fn a_ram_takes_no_wider_address_and_a_machine_no_unlisted_state() {
+    let found = problems(|m| {
+        let address = m.input("address", unsigned(3));
+        let [write, read] = [m.high(); 2];
+        let write_address = address.resize(2);
+        m.output(
+            "word",
+            m.ram(
+                "words",
+                4,
+                RamAccess { write, write_address, write_data: address, read, read_address: address },
+            ),
+        );
+        m.state_machine("state", &[Ordering::Less]).transitions(|_| vec![(write, Ordering::Greater)]);
+    });
+    assert_eq!(
+        found[0],
+        "`read_address` of the RAM `words` must be unsigned(2), but `address` is unsigned(3)"
+    );
+    assert!(found[1].starts_with("Greater is not in the list of the states of `state`"), "{found:?}");
 }
 
 #[test]

@@ -13,7 +13,9 @@ use std::sync::LazyLock;
 use super::{factor, power_of_two};
 use crate::numerics::Tables;
 
+/// A function that the block-scaled formats have a table for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Function {
     /// `2^x`. It is zero below -32, and stops growing at 32.
     Exp2,
@@ -38,24 +40,24 @@ static KNOTS: LazyLock<[[i32; Function::SEGMENTS + 1]; Function::ALL.len()]> =
     LazyLock::new(|| Function::ALL.map(|function| std::array::from_fn(|index| function.knot(index))));
 
 impl Function {
-    pub const ALL: [Self; 8] = {
+    pub(crate) const ALL: [Self; 8] = {
         use Function::*;
         [Exp2, Log2, Reciprocal, InverseRoot, GeluGate, GeluSlope, Sigmoid, SiluSlope]
     };
-    pub const POSITION_BITS: u32 = 12;
+    pub(crate) const POSITION_BITS: u32 = 12;
     /// The low bits of a position, which say how far it lies between two knots.
-    pub const BETWEEN_BITS: u32 = 6;
+    pub(crate) const BETWEEN_BITS: u32 = 6;
     /// The straight lines of a table.
-    pub const SEGMENTS: usize = 1 << (Self::POSITION_BITS - Self::BETWEEN_BITS);
-    pub const KNOT_FRACTION_BITS: u32 = 15;
+    pub(crate) const SEGMENTS: usize = 1 << (Self::POSITION_BITS - Self::BETWEEN_BITS);
+    pub(crate) const KNOT_FRACTION_BITS: u32 = 15;
     /// [`Self::Exp2`] covers the exponents from minus this up to this.
-    pub const EXP2_OCTAVES: i32 = 32;
+    pub(crate) const EXP2_OCTAVES: i32 = 32;
     /// The functions of a magnitude read none as less than 2 to this power. That serves as Adam's epsilon. It is
     /// above the smallest stored magnitude, so a variance that underflows cannot make an update too large.
-    pub const FLOOR_EXPONENT: i32 = -44;
+    pub(crate) const FLOOR_EXPONENT: i32 = -44;
 
     /// The function in real numbers, with no floor and no end to its range.
-    pub fn exact(self, x: f64) -> f64 {
+    pub(crate) fn exact(self, x: f64) -> f64 {
         let sigmoid = |x: f64| 1.0 / (1.0 + libm::exp(-x));
         match self {
             Self::Exp2 => libm::exp2(x),
@@ -71,7 +73,7 @@ impl Function {
     }
 
     /// The function as a chip computes it. `x` must be a factor: it has at most 12 significant bits.
-    pub fn apply(self, x: f32) -> f32 {
+    pub(crate) fn apply(self, x: f32) -> f32 {
         let Some((position, octaves)) = self.locate(x) else { return 0.0 };
         let value = f64::from(self.interpolate(position)) * power_of_two(-(Self::KNOT_FRACTION_BITS as i32));
         let result =
@@ -80,7 +82,7 @@ impl Function {
     }
 
     /// For an activation, the table covers the inputs from `-2^n` to `2^n`. This gives that `n`.
-    pub const fn range_exponent(self) -> Option<i32> {
+    pub(crate) const fn range_exponent(self) -> Option<i32> {
         match self {
             Self::GeluGate | Self::GeluSlope => Some(2),
             Self::Sigmoid | Self::SiluSlope => Some(3),
@@ -89,7 +91,7 @@ impl Function {
     }
 
     /// The position and the octaves of `x`, or `None` where `2^x` underflows.
-    pub fn locate(self, x: f32) -> Option<(u32, i32)> {
+    pub(crate) fn locate(self, x: f32) -> Option<(u32, i32)> {
         let positions = 1 << Self::POSITION_BITS;
         // `x` with so many fraction bits, rounded towards zero.
         let fixed = |fraction_bits: i32| (f64::from(x) * power_of_two(fraction_bits)) as i32;
@@ -115,7 +117,7 @@ impl Function {
     }
 
     /// The table's value at a position, rounded to nearest, with ties upwards.
-    pub fn interpolate(self, position: u32) -> i32 {
+    pub(crate) fn interpolate(self, position: u32) -> i32 {
         let knots = self.knots();
         let segment = (position >> Self::BETWEEN_BITS) as usize;
         let between = (position % (1 << Self::BETWEEN_BITS)) as i32;
@@ -124,7 +126,7 @@ impl Function {
     }
 
     /// The table: the value at the start of each segment, and at the end of the last.
-    pub fn knots(self) -> &'static [i32; Self::SEGMENTS + 1] {
+    pub(crate) fn knots(self) -> &'static [i32; Self::SEGMENTS + 1] {
         &KNOTS[self as usize]
     }
 

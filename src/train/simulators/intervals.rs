@@ -5,7 +5,11 @@
 
 use std::ops::Range;
 
-use crate::{machine::Program, sim, train::Job};
+use crate::{
+    machine::{Program, dense::Buses},
+    sim,
+    train::Job,
+};
 
 /// An interval takes at least this many times as long as it does to load its weights and to read them back.
 const TRAINING_TO_TRANSFER: u64 = 12;
@@ -23,8 +27,9 @@ impl Intervals {
         let graph = &job.graph;
         let elements: usize = graph.persistent().map(|id| graph[id].len()).sum();
         let least_cycles = TRAINING_TO_TRANSFER * elements as u64 * sim::transfer_cycles(&program.chip());
-        let step_cycles =
-            program.step_cycles(graph.positions.end.div_ceil(2), job.config.train.batch).total();
+        let step_cycles = program
+            .mean_step_cycles(&[graph.positions.end.div_ceil(2)], job.config.train.batch, Buses::OneEach)
+            .total();
         let most = step_cycles * job.steps_left() as f64 / least_cycles as f64;
         Self::new(job.first_step..job.config.train.steps, stretch, most as u64)
     }

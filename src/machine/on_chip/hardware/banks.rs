@@ -12,11 +12,11 @@
 use super::RamCore;
 use super::{
     bank_sets::{BankSet, ReadPort, bank_sets},
-    ram::{RamAccess, ram},
+    ram::ram,
 };
 use crate::{
     chip::{fields::Code, ports::BUS_WORD},
-    hdl::{BIT, Error, Module, Signal, Type, bundle, bus, concat, ports, signed, unsigned},
+    hdl::{BIT, Error, Module, RamAccess, Signal, Type, bundle, bus, concat, ports, signed, unsigned},
     isa::{Core, Half},
 };
 

@@ -3,9 +3,8 @@
 //! A *macro* is a block of RAM that the foundry has laid out.
 
 use super::RamCore;
-use super::ram::RamShape;
 use crate::{
-    hdl::{BIT, Definition, Error, Module, bits_for, concat, ports, unsigned},
+    hdl::{BIT, Definition, Error, Module, RamShape, bits_for, concat, ports, unsigned},
     process::{MacroTiling, Process, RamMacro, Rams, Width},
 };
 

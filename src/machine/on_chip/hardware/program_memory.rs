@@ -1,10 +1,10 @@
 //! The program's RAM: a whole instruction a cycle for the sequencer, and 32 bits at a time for the host.
 
 use super::RamCore;
-use super::ram::{RamAccess, ram};
+use super::ram::ram;
 use crate::{
     chip::{fields::instruction_type, ports::BUS_WORD},
-    hdl::{BIT, Error, Module, concat, ports, unsigned},
+    hdl::{BIT, Error, Module, RamAccess, concat, ports, unsigned},
     isa::{AddressMap, Core},
 };
 
