@@ -64,10 +64,16 @@ def of_table(table: Any, has_head: bool) -> Examples:
     # A table with one column may hold a text or a whole series in each cell.
     holds_objects = len(names) == 1 and np.asarray(table).dtype.kind == "O"
     cells = list(np.asarray(table)[:, 0]) if holds_objects else []
-    has_nested_cells = any(isinstance(cell, str) or np.ndim(cell) > 0 for cell in cells)
-    examples = of_list(cells, has_head) if has_nested_cells else of_array(table)
+    if any(isinstance(cell, str) or np.ndim(cell) > 0 for cell in cells):
+        examples = of_list(cells, has_head)
+    else:
+        try:
+            examples = of_array(table)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"X must be columns of numbers, or one of texts: {error}") from None
     if all(isinstance(name, str) for name in names):
-        examples.columns = names
+        # The command line looks for these names in a file's header, which it trims.
+        examples.columns = [name.strip() for name in names]
     return examples
 
 

@@ -349,7 +349,9 @@ class Model(BaseEstimator):
         return self._learner
 
     def _check_columns(self, X: Any) -> None:
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+        if not (hasattr(X, "columns") and hasattr(self, "feature_names_in_")):
+            return
+        if [str(name).strip() for name in X.columns] != self.feature_names_in_.tolist():
             validate_data(self, X, reset=False, skip_check_array=True)
 
     def _examples(self, X: Any) -> Examples:

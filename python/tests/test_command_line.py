@@ -48,7 +48,7 @@ def test_series_give_the_same_weights_and_predictions(task: str, engine: str) ->
 def test_every_form_of_the_same_numbers_gives_the_same_weights() -> None:
     X, y = signals()
     rows = X.reshape(len(X), -1)
-    table = pd.DataFrame(rows, columns=[f"reading{index}" for index in range(8)])
+    table = pd.DataFrame(rows, columns=[f" reading {index}" for index in range(8)])
     table.assign(label=y).to_csv("table.csv", index=False)
     tables: dict[str, Any] = {"model": TINY, "data": {"channels": 2}, "train": SHORT}
     expected = hash_of_run("sensor", "table.csv", **tables)
@@ -56,6 +56,7 @@ def test_every_form_of_the_same_numbers_gives_the_same_weights() -> None:
     for form in X, np.asfortranarray(X), list(X), X.tolist(), iter(X), cells, rows, table:
         model = Model("sensor", **tables).fit(form, pd.Series(y))
         assert model.weights_sha256 == expected
+    assert np.array_equal(tapegrad.load("run").predict_proba(table), model.predict_proba(table))
     model.save("saved")
     labels = printed("predict", "saved", "--data", "table.csv")["labels"]
     assert [int(label) for label in labels] == model.predict(table).tolist()

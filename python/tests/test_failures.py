@@ -50,7 +50,8 @@ def model() -> Model:
         (["a"] * 47 + [None], "index 47 is None"),
         (["a"] * 47 + ["\x01"], "control code|reads numbers"),
         ("readings.csv", "is one str"),
-        (pd.DataFrame({"a": y, "b": "text"}), "could not convert"),
+        (pd.DataFrame({"a": y, "b": "text"}), "columns of numbers.*'text'"),
+        (pd.DataFrame({"a": y, "b": pd.Timestamp(0)}), "columns of numbers"),
     ],
 )
 def test_bad_examples_are_refused(model: Model, method: str, bad: Any, message: str) -> None:
