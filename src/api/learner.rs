@@ -87,7 +87,7 @@ impl Learner {
         Ok(learner)
     }
 
-    /// Learns each example of `data` once, in its order. A class or a symbol that the model lacks is refused.
+    /// Learns each example of `data` once, in its order. A class, or a symbol to predict, that the model lacks is refused.
     pub fn learn(
         &mut self,
         data: InMemoryData,
