@@ -111,11 +111,11 @@ check-pytorch: extension
 	.venv/bin/python tests/oracle/answers.py "$(TEST_BINARY)" $(MODELS)
 	$(WITH_PACKAGE) pytest --quiet python/tests/check_transformers.py
 
-# Speed beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
+# The time of every command and Python call, beside PyTorch's. NAMES and TEXT are data files, and ONLY picks parts; see benches/speed.py.
 bench: .venv/ready
-	.venv/bin/python -m pip install --quiet torch safetensors transformers peft
+	.venv/bin/python -m pip install --quiet torch safetensors transformers peft ./python
 	$(TAPEGRAD) setup sim
-	$(WITH_TOOLS) python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" \
+	$(WITH_TOOLS) env -u PYTHONPATH python benches/speed.py "$${CARGO_TARGET_DIR:-target}/release/tapegrad" \
 		$(if $(NAMES),--names "$(NAMES)") $(if $(TEXT),--text "$(TEXT)") $(if $(ONLY),--only $(ONLY))
 
 # Fits the factors of `estimate` to real synthesis, and checks it on other configs. Both need LibreLane. PROCESS may be ihp.

@@ -3,15 +3,20 @@
 import itertools
 import json
 import math
+import os
 import random
+import shutil
 import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
-# The commonest word's share falls off by Zipf's law, as in a real text.
+# The words of the text. Their shares follow Zipf's law, as in a real one.
 VOCABULARY = 3000
+# The kind of a dump's last record, and its flag for weights that `import` must not compare.
+END_RECORD = 0
+OWN_EXAMPLES = 1
 
 
 def words(seed: int) -> Iterator[str]:
@@ -57,9 +62,15 @@ def write_dump(path: Path, image: Path) -> None:
 
     A dump has the form of the image's `load.bin`, but for the flags in its last record.
     """
-    end_record, own_examples = 0, 1
     step = json.loads((image / "image.json").read_text())["first_step"]
-    records = (image / "load.bin").read_bytes()[: -struct.calcsize("<5I")]
-    records += struct.pack("<3I", end_record, step, own_examples)
-    checksum = zlib.crc32(records)
-    path.write_bytes(records + struct.pack("<2I", checksum, checksum ^ 0xFFFFFFFF))
+    shutil.copyfile(image / "load.bin", path)
+    with path.open("r+b") as file:
+        file.truncate(path.stat().st_size - struct.calcsize("<5I"))
+        file.seek(0, os.SEEK_END)
+        file.write(struct.pack("<3I", END_RECORD, step, OWN_EXAMPLES))
+        file.seek(0)
+        # The file is never whole in memory, since a child's peak memory starts at this process's.
+        checksum = 0
+        while piece := file.read(1 << 16):
+            checksum = zlib.crc32(piece, checksum)
+        file.write(struct.pack("<2I", checksum, checksum ^ 0xFFFFFFFF))

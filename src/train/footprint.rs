@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::EngineKind;
 use crate::{
+    data::{Dataset, Example},
     engine::Tensors,
     files::{has_memory, require_memory},
     graph::{Graph, Role, Tensor},
@@ -17,13 +18,24 @@ use crate::{
 const FIX: &str = "Allow it more, or choose a smaller model or model.context. Adam takes more than twice as much \
                    as train.optimizer = \"sgd\", and LoRA takes far less than either";
 
+/// The engines make room for the longest example so far. Before any is known, it is taken to have at most this many
+/// positions.
+const ASSUMED_LENGTH: usize = 512;
+/// The length of a run's longest example is judged from this many of its first ones.
+const SAMPLED_EXAMPLES: u64 = 64;
+
 /// Refuses a model that `engine` has no memory to run.
 pub fn require_to_run(graph: &Graph, engine: EngineKind) -> Result<()> {
-    require_memory(engine_bytes(graph, engine), "running this model", FIX)
+    require_memory(engine_bytes(graph, engine, ASSUMED_LENGTH), "running this model", FIX)
 }
 
 /// Refuses a model that there is no memory to train and then save. `loaded` has the weights that exist already.
-pub fn require_to_train(graph: &Graph, engine: EngineKind, loaded: &Tensors) -> Result<()> {
+pub fn require_to_train(
+    graph: &Graph,
+    dataset: &Dataset,
+    engine: EngineKind,
+    loaded: &Tensors,
+) -> Result<()> {
     let double = size_of::<f64>();
     let is_in_double = engine == EngineKind::Float || graph.arithmetic.is_fixed();
     let bytes_read_out = if is_in_double { double } else { size_of::<f32>() };
@@ -38,7 +50,8 @@ pub fn require_to_train(graph: &Graph, engine: EngineKind, loaded: &Tensors) -> 
         let saving = if tensor.role.is_persistent() { 2 * bytes_read_out } else { 0 };
         (tensor.len() * (first_values + saving)) as u64
     };
-    let bytes = engine_bytes(graph, engine) + graph.tensors.iter().map(outside_engine).sum::<u64>();
+    let bytes = engine_bytes(graph, engine, longest_example(dataset))
+        + graph.tensors.iter().map(outside_engine).sum::<u64>();
     require_memory(bytes, "training this model", FIX)
 }
 
@@ -53,9 +66,21 @@ pub fn simulators_that_fit(graph: &Graph, program: &Program, copies: usize, want
     (2..=wanted).rev().find(|&count| fits(count)).unwrap_or(1)
 }
 
-fn engine_bytes(graph: &Graph, engine: EngineKind) -> u64 {
+/// About how many positions an engine makes room for on this data, which is a power of two.
+fn longest_example(dataset: &Dataset) -> usize {
+    let mut example = Example::default();
+    let length = |number| {
+        dataset.fill_training(0, number, &mut example);
+        example.length()
+    };
+    let sampled = SAMPLED_EXAMPLES.min(dataset.training_count() as u64);
+    (0..sampled).map(length).max().unwrap_or(1).next_power_of_two()
+}
+
+/// For examples of at most `positions`.
+fn engine_bytes(graph: &Graph, engine: EngineKind, positions: usize) -> u64 {
     let bytes = |tensor: &Tensor| {
-        let length = tensor.len();
+        let length = tensor.rows.indices(positions).end * tensor.columns.indices(positions).end;
         // But for BF16, the golden engine holds an element as an i32 or an f32.
         let is_bf16 = tensor.encoding == Encoding::Mx(Storage::Bf16);
         let whole = length * if is_bf16 { size_of::<u16>() } else { size_of::<i32>() };

@@ -47,6 +47,7 @@ impl Job {
 
     /// A job at step 0. Each parameter that `tensors` lacks is initialised as its config says.
     pub fn new(config: Config, dataset: impl Into<Arc<Dataset>>, mut tensors: Tensors) -> Result<Self> {
+        let dataset = dataset.into();
         let graph = Graph::new(&config)?;
         if config.trainable_count() == 0 {
             refuse!(
@@ -54,7 +55,7 @@ impl Job {
             );
         }
         // The engine is not chosen yet, so this checks for the golden one, which needs the least memory.
-        super::footprint::require_to_train(&graph, EngineKind::Golden, &tensors)?;
+        super::footprint::require_to_train(&graph, &dataset, EngineKind::Golden, &tensors)?;
         for parameter in &graph.parameters {
             // Block-scaled arithmetic reads a weight as an f32, so it loses nothing by deferred values.
             let is_deferred = parameter.is_frozen && !config.numerics.is_fixed();
@@ -63,7 +64,7 @@ impl Job {
         }
         Ok(Self {
             config,
-            dataset: dataset.into(),
+            dataset,
             graph: graph.into(),
             tensors,
             base: None,

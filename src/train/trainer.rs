@@ -62,7 +62,7 @@ impl TrainingLoop {
 
     /// The `rtl` engine uses at most `most_simulators`. Their number changes no result.
     pub(super) fn with_simulators(job: Job, engine: EngineKind, most_simulators: usize) -> Result<Self> {
-        super::footprint::require_to_train(&job.graph, engine, &job.tensors)?;
+        super::footprint::require_to_train(&job.graph, &job.dataset, engine, &job.tensors)?;
         // The stretch's length comes from an estimate and not from a timer, so that a simulated chip's count of cycles
         // is repeatable.
         let most_steps = (STRETCH_SECONDS / job.seconds_per_step(engine)) as usize;

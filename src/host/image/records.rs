@@ -177,7 +177,11 @@ impl Dump {
             let [address, length, checksum, _] = take_numbers(&mut rest)?;
             let bytes = take(&mut rest, length as usize)?;
             ensure!(crc32fast::hash(bytes) == checksum, DAMAGED);
-            blocks.push(HostBytes { address: address as usize, bytes: bytes.into() });
+            // Records that follow each other are joined, so that `byte` has few blocks to search.
+            match blocks.last_mut().filter(|last| last.address + last.bytes.len() == address as usize) {
+                Some(last) => last.bytes.extend(bytes),
+                None => blocks.push(HostBytes { address: address as usize, bytes: bytes.into() }),
+            }
         }
         let [step, flags] = take_numbers(&mut rest)?;
         let checksum = crc32fast::hash(&file[..file.len() - rest.len()]);

@@ -18,6 +18,10 @@ use crate::{
 
 /// How many examples are rehearsed. A large model gets one, since each takes seconds.
 const EXAMPLES: usize = 16;
+/// The most tokens in all of them together. More would seldom show a larger value, and would delay the first result.
+const MOST_TOKENS: usize = 1024;
+/// The most tokens in one of them, since attention's time and memory grow with the square of that.
+const MOST_LENGTH: usize = 512;
 /// The most tokens in an example for a pretrained model. Its context may be grown to fit a text, and its points
 /// must not depend on that.
 const PRETRAINED_LENGTH: usize = 64;
@@ -30,7 +34,9 @@ pub fn for_reading(checkpoint: &Checkpoint) -> Result<Config> {
     if !graph.tensors.iter().any(|tensor| is_automatic(config, tensor)) {
         return Ok(config.clone());
     }
-    let batch = random_examples(checkpoint);
+    let mut batch = random_examples(checkpoint);
+    batch.iter_mut().for_each(|example| example.truncate(MOST_LENGTH));
+    batch.truncate(MOST_TOKENS / batch[0].length());
     // A step that changes no weight.
     let train = Train {
         steps: 1,

@@ -8,7 +8,7 @@
 
 mod cores;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
@@ -46,8 +46,10 @@ struct Checker<'a> {
     program: &'a DenseProgram,
     lines: Vec<Cell>,
     sets: Vec<Cell>,
-    /// Only the rows of memory that the program stores to, by their number.
-    stored_rows: HashMap<usize, Cell>,
+    /// Only the rows of memory that the program stores to, in order.
+    stored_rows: Vec<Cell>,
+    /// For each row of memory and for its end, how many of `stored_rows` lie before it.
+    stored_before: Vec<u32>,
     issued: Progress,
     /// For each unit, the instructions that are known to have finished when its latest one starts.
     finished: [Progress; Unit::ALL.len()],
@@ -66,11 +68,21 @@ impl<'a> Checker<'a> {
             Region::Bytes(bytes) => bytes.start / PANEL_BYTES..bytes.end / PANEL_BYTES,
             _ => 0..0,
         });
+        // A store beyond the memory is reported when its instruction is followed.
+        let mut is_stored = vec![false; program.memory_bytes().div_ceil(PANEL_BYTES)];
+        rows.filter(|&row| row * PANEL_BYTES < program.memory_bytes()).for_each(|row| is_stored[row] = true);
+        let mut stored_before = vec![0];
+        let mut count = 0;
+        for is_stored in is_stored {
+            count += u32::from(is_stored);
+            stored_before.push(count);
+        }
         Self {
             program,
             lines: vec![Cell::default(); program.core.lines],
             sets: vec![Cell::default(); DenseCore::ACCUMULATOR_SETS],
-            stored_rows: rows.map(|row| (row, Cell::default())).collect(),
+            stored_rows: vec![Cell::default(); count as usize],
+            stored_before,
             issued: Progress::default(),
             finished: Default::default(),
             changed: HashSet::new(),
@@ -126,7 +138,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Calls `visit` on each cell of a region.
-    fn each_cell(&mut self, region: &Region, mut visit: impl FnMut(&mut Cell) -> Result<()>) -> Result<()> {
+    fn each_cell(&mut self, region: &Region, visit: impl FnMut(&mut Cell) -> Result<()>) -> Result<()> {
         let cells = match region {
             Region::Lines(lines) => self.lines.get_mut(lines.clone()),
             Region::Accumulators(set) => self.sets.get_mut(*set..=*set),
@@ -136,10 +148,9 @@ impl<'a> Checker<'a> {
                     data.start <= bytes.start && bytes.end <= data.end,
                     "reaches the bytes {bytes:?}, outside the data"
                 );
-                let rows = bytes.start / PANEL_BYTES..bytes.end.div_ceil(PANEL_BYTES);
-                return rows
-                    .into_iter()
-                    .try_for_each(|row| self.stored_rows.get_mut(&row).map_or(Ok(()), &mut visit));
+                let first = self.stored_before[bytes.start / PANEL_BYTES];
+                let end = self.stored_before[bytes.end.div_ceil(PANEL_BYTES)];
+                self.stored_rows.get_mut(first as usize..end as usize)
             }
         };
         let Some(cells) = cells else { bail!("reaches {region:?}, which the core does not have") };
@@ -181,10 +192,13 @@ impl<'a> Checker<'a> {
         let written =
             Cell { tile, writer: Some((unit, self.issued[unit as usize])), readers: Progress::default() };
         self.each_cell(region, |cell| {
-            let readers = Unit::ALL.into_iter().zip(cell.readers);
-            for (other, number) in readers.chain(cell.writer).filter(|&(other, _)| other != unit) {
+            let mut last_uses = cell.readers;
+            if let Some((writer, write)) = cell.writer {
+                last_uses[writer as usize] = last_uses[writer as usize].max(write);
+            }
+            for other in Unit::ALL {
                 ensure!(
-                    number <= finished[other as usize],
+                    other == unit || last_uses[other as usize] <= finished[other as usize],
                     "writes {region:?} while the {other:?} unit may still use it"
                 );
             }
