@@ -47,6 +47,8 @@ fn the_script_for_vivado_names_every_interface_of_a_chip() {
     ] {
         assert!(on_axi.lines().any(|line| line == declared), "{declared}: {on_axi}");
     }
+    let two_cores = packaged("sensor --set hardware.cores=2");
+    assert!(two_cores.contains("ASSOCIATED_BUSIF value s_axi:m0_axi:m1_axi\n"), "{two_cores}");
     assert!(!packaged("microgpt").contains("m_axi"));
 }
 

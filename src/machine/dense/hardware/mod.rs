@@ -5,7 +5,7 @@
 //!      └─ core ─┬─ control/     the sequencer, the fetcher, the dispatcher and each unit's queue; with several cores,
 //!               │               the coordinator
 //!               ├─ bus/         the AXI master's two directions
-//!               ├─ transfer/    the load unit and the store unit
+//!               ├─ transfer/    the load unit and the store unit, and the module that joins them to the bus
 //!               ├─ scratchpad/
 //!               ├─ matrix/
 //!               └─ vector/

@@ -5,6 +5,8 @@
 //!         └─► issuer ──────────────────────────┘
 //! ```
 //!
+//! The parts from the operand buffers to the collector make up the *pipeline*.
+//!
 //! The inner loop is cut into *strips* of as many elements as the scratchpad has banks. A *turn* is one index of the
 //! outer loop in one strip, and each strip takes all its turns before the next. A *beat* is the part of a turn that the
 //! lanes take in a cycle, so a whole turn has four.
