@@ -152,10 +152,10 @@ check-python: extension
 	$(WITH_PACKAGE) pytest --quiet python/tests
 	$(WITH_PACKAGE) jupyter execute python/arrays-to-verilog.ipynb
 
-# The package's extension, from the crates of the tests' own build.
+# The package's extension, from the crates of the tests' own build. Naming a test gives them the same features.
 extension: tools
 	.venv/bin/python -m pip install --quiet --no-compile --requirement python/requirements.txt
-	$(WITH_TOOLS) cargo build --locked --workspace --lib --tests
+	$(WITH_TOOLS) cargo build --locked --workspace --lib --test cli
 	ln -sf "$(abspath $(TEST_BUILD))/libtapegrad_python.so" python/tapegrad/_native.so
 
 # Installs from the packaged crate, and the Python package from a wheel and from git. Each trains in an empty folder.
