@@ -4,6 +4,7 @@
 //! Nothing here prints. Progress goes to a callback that the caller gives, and notices for the user go to the `log`
 //! crate.
 
+mod board;
 mod bytes;
 mod chip;
 mod diff;
@@ -18,6 +19,7 @@ mod reading;
 mod sample;
 mod trainer;
 
+pub(crate) use board::{BoardAccess, BoardLesson};
 pub use chip::{Chip, GeneratedChip};
 pub use diff::DiffOptions;
 pub use evaluate::Evaluation;

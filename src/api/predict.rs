@@ -150,7 +150,7 @@ impl Predictor {
     }
 }
 
-fn softmax(logits: &[f64]) -> Vec<f64> {
+pub(super) fn softmax(logits: &[f64]) -> Vec<f64> {
     let largest = logits.iter().copied().fold(f64::MIN, f64::max);
     let powers = logits.iter().map(|logit| (logit - largest).exp());
     let total: f64 = powers.clone().sum();

@@ -13,7 +13,7 @@ use crate::{
     config::{Config, DataFormat},
     error::refuse,
     text::excerpt,
-    train::{Choice, EngineKind, Progress, Prompt, Sampler, Sampling, Stage},
+    train::{Choice, EngineKind, Observer, Progress, Prompt, Sampler, Sampling, Stage},
 };
 
 /// Lines are short, so several are drawn.
@@ -91,7 +91,7 @@ impl Model {
         kept: &mut Option<Predictor>,
         options: &SampleOptions,
         mut observer: impl FnMut(Progress) -> ControlFlow<()>,
-        mut on_sample: impl FnMut(&str),
+        on_sample: impl FnMut(&str),
     ) -> Result<Samples> {
         options.check_ranges()?;
         if self.checkpoint.config.model.task.is_some() {
@@ -101,30 +101,17 @@ impl Model {
             let length = options.length.unwrap_or(Sampling::USUAL_LENGTH);
             Ok(options.prompt(checkpoint)?.tokens.len() + length)
         })?;
-        let config = &checkpoint.config;
-        let prompt = options.prompt(&checkpoint)?;
-        options.note_unused_options(&checkpoint);
-        note_changes(&prompt, config);
+        let prompt = options.noted_prompt(&checkpoint)?;
 
-        kept.take_if(|kept| !gives_same_logits(&kept.checkpoint.config, config));
+        kept.take_if(|kept| !gives_same_logits(&kept.checkpoint.config, &checkpoint.config));
         let Predictor { runner, .. } = match kept {
             Some(kept) => kept,
             None => {
                 kept.insert(Predictor { runner: self.runner(&checkpoint)?, checkpoint: checkpoint.clone() })
             }
         };
-        let mut sampler = Sampler::new(config, &checkpoint.vocabulary, options.sampling(config));
-        let count = u64::from(options.count(config));
-        let mut samples = Vec::new();
-        for done in 0..count {
-            let mut logits = |tokens: &[u32], position| {
-                Stage::Sampling.report(done, count, &mut observer)?;
-                runner.logits_at(tokens, position)
-            };
-            let sample = sampler.sample(&mut logits, &prompt.tokens)?;
-            on_sample(&sample);
-            samples.push(sample);
-        }
+        let logits = |tokens: &[u32], position| runner.logits_at(tokens, position);
+        let samples = options.draw(&checkpoint, &prompt, logits, &mut observer, on_sample)?;
         Ok(Samples {
             engine: self.engine(),
             samples,
@@ -150,6 +137,38 @@ impl SampleOptions {
             refuse!("--top-p must be from 0 to 1, such as 0.9");
         }
         Ok(())
+    }
+
+    /// The prompt that the model reads. The user is told of whatever was changed or has no effect.
+    pub(super) fn noted_prompt(&self, checkpoint: &Checkpoint) -> Result<Prompt> {
+        let prompt = self.prompt(checkpoint)?;
+        self.note_unused_options(checkpoint);
+        note_changes(&prompt, &checkpoint.config);
+        Ok(prompt)
+    }
+
+    /// Draws the samples. `logits_at` runs the model on some tokens, and gives the logits at one of their positions.
+    pub(super) fn draw(
+        &self,
+        Checkpoint { config, vocabulary, .. }: &Checkpoint,
+        prompt: &Prompt,
+        mut logits_at: impl FnMut(&[u32], usize) -> Result<Vec<f64>>,
+        observer: &mut Observer<'_>,
+        mut on_sample: impl FnMut(&str),
+    ) -> Result<Vec<String>> {
+        let mut sampler = Sampler::new(config, vocabulary, self.sampling(config));
+        let count = u64::from(self.count(config));
+        let mut samples = Vec::new();
+        for done in 0..count {
+            let mut logits = |tokens: &[u32], position| {
+                Stage::Sampling.report(done, count, observer)?;
+                logits_at(tokens, position)
+            };
+            let sample = sampler.sample(&mut logits, &prompt.tokens)?;
+            on_sample(&sample);
+            samples.push(sample);
+        }
+        Ok(samples)
     }
 
     fn count(&self, config: &Config) -> u32 {

@@ -15,7 +15,7 @@ use crate::{
     config::ProcessName,
     error::Failure,
     process::{self, Process, ShuttleTiles},
-    tools::{self, Child, Tool, cache_dir, cached, run},
+    tools::{self, Child, PYTHON, Tool, cache_dir, cached, run},
 };
 
 /// The release that Tiny Tapeout requires for the default shuttle, or manufacturing run.
@@ -37,13 +37,6 @@ const fn for_layout(program: &'static str, purpose: &'static str, apt_package: O
 /// The settings in `openlane/` use variables that LibreLane has had since 3.0.
 pub const LIBRELANE: Tool =
     Tool { oldest_version: Some("3.0"), ..for_layout("librelane", "synthesis and layout", None) };
-/// Debian's `python3` cannot make an environment until `python3-venv` gives it `ensurepip`.
-const PYTHON: Tool = Tool {
-    version_arguments: &["-c", "import ensurepip, platform; print(platform.python_version())"],
-    oldest_version: Some("3.10"),
-    conda_package: Some("python=3.12"),
-    ..for_layout("python3", "installing LibreLane", Some("python3-venv"))
-};
 const GIT: Tool = for_layout("git", "fetching Tiny Tapeout's tile templates", Some("git"));
 
 /// Installs what is missing. LibreLane comes from PyPI, as in Tiny Tapeout's guide; it then runs its tools in Docker,
@@ -62,10 +55,7 @@ pub fn setup() -> Result<()> {
         log::info!("installing {requirement} in {}", environment.display());
         run(PYTHON.command()?.args(["-m", "venv", "--clear"]).arg(&environment))?;
         run(Command::new(environment.join("bin/python")).args(["-m", "pip", "install", &requirement]))?;
-        fs::create_dir_all(tools::private_prefix().join("bin"))?;
-        // A link whose target has been deleted may be in the way.
-        fs::remove_file(&link).ok();
-        std::os::unix::fs::symlink(environment.join("bin/librelane"), link)?;
+        tools::expose(&environment.join("bin"), LIBRELANE.program)?;
     }
     if ["TT_DEF_DIR", "TT_TECH_DIR"].iter().all(|variable| env::var_os(variable).is_none()) {
         tools::install(&[GIT])?;

@@ -56,9 +56,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
                 say!("Run it   mpremote mount {folder} exec \"import demo_board; demo_board.run()\"")
             }
             Link::Wishbone if image.is_on_axi => {
-                say!(
-                    "Run it   with the C driver from `tapegrad generate`, which takes model.bin and load.bin"
-                )
+                say!("Run it   with `tapegrad board load`, or with the C driver from `tapegrad generate`")
             }
             Link::Wishbone => say!("Run it   python3 {folder}/serial_port.py /dev/ttyUSB0"),
         }

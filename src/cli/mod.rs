@@ -1,5 +1,6 @@
 //! The command line, which parses flags and prints results. Each command has a file of its own.
 
+mod board;
 mod calibrate;
 mod completions;
 mod console;
@@ -68,6 +69,7 @@ commands! {
     Eval => eval,
     Predict => predict,
     Image => image,
+    Board => board,
     Import => import,
     Export => export,
     Calibrate => calibrate,

@@ -32,7 +32,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     arguments.json.print(&predictions, || say!("{}", table.trim_end()))
 }
 
-fn to_csv(Predictions { labels, classes, probabilities }: &Predictions) -> Result<String> {
+pub fn to_csv(Predictions { labels, classes, probabilities }: &Predictions) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(["label".into()].into_iter().chain(classes.iter().cloned().map(inert)))?;
     for (index, label) in labels.iter().enumerate() {

@@ -10,6 +10,14 @@ use crate::{api::SampleOptions, train::unobserved};
 pub struct Arguments {
     #[command(flatten)]
     checkpoint: CheckpointFlags,
+    #[command(flatten)]
+    sample: SampleFlags,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+#[derive(clap::Args)]
+pub struct SampleFlags {
     /// How many samples [default: 10 lines, 1 stream, or 1 completion of a prompt]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(SampleOptions::MOST)))]
     count: Option<u32>,
@@ -43,22 +51,26 @@ pub struct Arguments {
     /// Another seed gives other samples
     #[arg(long, default_value_t = SampleOptions::default().seed)]
     seed: u64,
-    #[command(flatten)]
-    json: JsonFlag,
+}
+
+impl SampleFlags {
+    pub fn options(self) -> SampleOptions {
+        SampleOptions {
+            count: self.count,
+            prompt: self.prompt,
+            system: self.system,
+            temperature: self.temperature,
+            top_k: self.top_k,
+            top_p: self.top_p,
+            length: self.length.map(|length| length as usize),
+            blank: self.blank,
+            seed: self.seed,
+        }
+    }
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let options = SampleOptions {
-        count: arguments.count,
-        prompt: arguments.prompt,
-        system: arguments.system,
-        temperature: arguments.temperature,
-        top_k: arguments.top_k,
-        top_p: arguments.top_p,
-        length: arguments.length.map(|length| length as usize),
-        blank: arguments.blank,
-        seed: arguments.seed,
-    };
+    let options = arguments.sample.options();
     // Opening a model may download it, so a slip in the flags is refused first.
     options.check_ranges()?;
     let samples = arguments.checkpoint.open(None)?.sample_each(&options, unobserved, |sample| {

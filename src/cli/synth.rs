@@ -9,7 +9,7 @@ use crate::{
     asic::{Design, Synthesis, misfit, synthesise},
     cli::console::{note, say},
     error::refuse,
-    fpga::{BoardFlags, Ecp5, Family, Ice40},
+    fpga::{BoardFlags, Ecp5, Family, Ice40, SocFlags},
     process::{TileContents, other_costs},
 };
 
@@ -33,6 +33,8 @@ pub struct Arguments {
     json: JsonFlag,
     #[command(flatten)]
     board: BoardFlags,
+    #[command(flatten)]
+    soc: SocFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -44,8 +46,16 @@ enum SynthTarget {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { config, from, power, target, out, json, board } = arguments;
+    let Arguments { config, from, power, target, out, json, board, soc } = arguments;
+    if soc.board.is_some() && (target != Some(SynthTarget::Ecp5) || power) {
+        refuse!("--board is for --target ecp5, and takes no --power");
+    }
     let job = config.inputs_with(&from, &ChipFlag { chip: None })?.job()?;
+    if let Some(name) = soc.board {
+        let folder = if soc.simulate { format!("{}-simulator", name.key()) } else { name.key() };
+        let out = out.folder("synth --board", config.name().join(folder));
+        return super::synth_fpga::run_soc(&job, &soc, &board, &out, &json);
+    }
     let family: Option<(&str, &str, &dyn Family)> = match target {
         Some(SynthTarget::Ecp5) => Some(("synth --target ecp5", "ecp5", &Ecp5)),
         Some(SynthTarget::Ice40) => Some(("synth --target ice40", "ice40", &Ice40)),

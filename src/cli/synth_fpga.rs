@@ -6,7 +6,7 @@ use super::flags::JsonFlag;
 use crate::{
     cli::console::say,
     files::OutputDir,
-    fpga::{BoardFlags, Family, Implementation, implement},
+    fpga::{BoardFlags, Family, Implementation, SocFlags, SocPlan, implement},
     machine::compile_for_estimate,
     train::Job,
 };
@@ -20,6 +20,25 @@ pub fn run(
 ) -> Result<()> {
     let program = compile_for_estimate(&job.config, &job.graph, job.chip.as_ref())?;
     let implementation = implement(&program.chip(), family, board, out)?;
+    json.print(&implementation, || print(&implementation))?;
+    implementation.check()
+}
+
+/// `synth --board`.
+pub fn run_soc(
+    job: &Job,
+    soc: &SocFlags,
+    board: &BoardFlags,
+    out: &OutputDir,
+    json: &JsonFlag,
+) -> Result<()> {
+    let program = compile_for_estimate(&job.config, &job.graph, job.chip.as_ref())?;
+    let plan = SocPlan::new(&program, &job.graph, soc, board)?;
+    if soc.simulate {
+        let simulated = plan.simulate(out)?;
+        return json.print(&simulated, || say!("Simulator   {}", simulated.simulator));
+    }
+    let implementation = plan.implement(out)?;
     json.print(&implementation, || print(&implementation))?;
     implementation.check()
 }

@@ -97,6 +97,16 @@ impl Standardizer {
         self.of_raw(raw as i64).saturating_add(rest as i32)
     }
 
+    /// The raw number that is nearest to a number as a file has it.
+    pub fn raw(&self, value: f64) -> i64 {
+        (value * power_of_ten(self.decimals)).round() as i64
+    }
+
+    /// A raw number, which may have a fraction, in the file's unit.
+    pub fn value_of_raw(&self, raw: f64) -> f64 {
+        raw / power_of_ten(self.decimals)
+    }
+
     /// The real value of a standardised number, in deviations from the mean.
     pub fn real(standardized: i32) -> f64 {
         f64::from(standardized) / f64::from(1 << FRACTION_BITS)

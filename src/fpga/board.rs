@@ -22,7 +22,7 @@ pub struct BoardFlags {
     oscillator_mhz: Option<f64>,
     /// The device, as nextpnr names it [default: 85k, or up5k], or a 7-series part [default: xc7a100t]
     #[arg(long, requires = "target")]
-    device: Option<String>,
+    pub(super) device: Option<String>,
     /// Its package, as nextpnr names it [default: CABGA381, or sg48]
     #[arg(long, requires = "target")]
     package: Option<String>,

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fs, ops::RangeInclusive, path::Path};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{BoardFlags, Family, board::ports_held_high, family::Clock, top};
+use super::{Board, BoardFlags, Family, board::ports_held_high, family::Clock, top};
 use crate::{
     error::{Failure, refuse},
     files::OutputDir,
@@ -54,16 +54,27 @@ pub struct Implementation {
     pub log: String,
     /// The versions of Yosys and nextpnr.
     tools: [String; 2],
+    /// A clock of an SoC, other than the chip's, that misses its frequency.
+    #[serde(skip)]
+    slow_clock: Option<(String, Frequency)>,
 }
 
 impl Implementation {
     fn meets_timing(&self) -> bool {
-        self.max_clock_mhz >= self.clock_mhz
+        self.max_clock_mhz >= self.clock_mhz && self.slow_clock.is_none()
     }
 
     pub fn check(&self) -> Result<()> {
         if self.meets_timing() {
             return Ok(());
+        }
+        if let Some((name, Frequency { achieved, constraint })) = &self.slow_clock {
+            return Err(Failure::Check(format!(
+                "the SoC's clock {name} reaches {achieved:.1} MHz, and needs {constraint:.1}: try another --seed, or \
+                 lower hardware.multipliers. The critical path is in {}",
+                self.log
+            ))
+            .into());
         }
         Err(Failure::Check(format!(
             "the design reaches {:.1} MHz, and its clock is {:.1}: lower hardware.clock_mhz. The critical path is in {}",
@@ -80,9 +91,27 @@ struct NextpnrReport {
     fmax: BTreeMap<String, Frequency>,
 }
 
-#[derive(Deserialize)]
+/// In MHz.
+#[derive(Debug, Deserialize)]
 struct Frequency {
     achieved: f64,
+    constraint: f64,
+}
+
+/// A design whose sources are in the output folder.
+pub(super) struct Placement<'a> {
+    pub family: &'a dyn Family,
+    pub board: Board<'a>,
+    pub seed: u32,
+    pub top: &'a str,
+    /// The path of each Verilog file in the output folder.
+    pub sources: &'a [String],
+    pub constraints: &'a str,
+    /// The chip's clock.
+    pub clock_mhz: f64,
+    /// In a design with other clocks too, a part of the name of the chip's.
+    pub chip_clock: Option<&'a str>,
+    pub wants_bitstream: bool,
 }
 
 /// Writes the Verilog, `chip.toml` and, if timing is met, the bitstream.
@@ -147,19 +176,39 @@ fn attempt(
     out: &OutputDir,
 ) -> Result<Implementation> {
     let facts = family.facts();
-    let board = flags.board(family);
     let constraints = flags.constraints(family, chip.link() == Link::Spi)?;
 
     let mut files: Vec<_> = top::files(chip, family, clock, &ports_held_high(family, &constraints))?
         .into_iter()
         .map(|(name, text)| (format!("rtl/{name}"), text))
         .collect();
-    let sources: Vec<_> = files.iter().map(|(name, _)| format!("../{name}")).collect();
+    let sources: Vec<_> = files.iter().map(|(name, _)| name.clone()).collect();
     let pins = format!("pins.{}", facts.constraints);
     let description = machine::to_toml(&chip.with_clock(clock.mhz))?;
-    files.extend([(pins.clone(), constraints.clone()), ("chip.toml".into(), description)]);
+    files.extend([(pins, constraints.clone()), ("chip.toml".into(), description)]);
     out.check([facts.bitstream, SUMMARY])?;
     out.write_all(&files)?;
+    let placement = Placement {
+        family,
+        board: flags.board(family),
+        seed: flags.seed,
+        top: &top::top_name(chip),
+        sources: &sources,
+        constraints: &constraints,
+        clock_mhz: clock.mhz,
+        chip_clock: None,
+        wants_bitstream: chip.bus_bits().is_none(),
+    };
+    run_tools(&placement, out)
+}
+
+/// Synthesises, places and routes a design. It writes the summary and, if timing is met, the bitstream.
+pub(super) fn run_tools(placement: &Placement<'_>, out: &OutputDir) -> Result<Implementation> {
+    let &Placement { family, board, constraints, clock_mhz, .. } = placement;
+    let facts = family.facts();
+    let pins = format!("pins.{}", facts.constraints);
+    let sources = Vec::from_iter(placement.sources.iter().map(|name| format!("../{name}")));
+    out.check([facts.bitstream, SUMMARY])?;
 
     // The tools are looked for only now, so that a user who lacks them still gets the sources.
     let nextpnr = installed(facts.nextpnr);
@@ -186,7 +235,7 @@ fn attempt(
         sources.join(" "),
         if chip.bus_bits().is_some() { facts.dense_settings } else { "" },
         facts.synthesis,
-        top::top_name(chip)
+        placement.top
     );
     run(YOSYS, &["-q", "-l", "yosys.log", "-p", &script])?;
     let placer_flags = family.floorplan(&work.join("netlist.json"), &top::top_name(chip), &board)?;
@@ -198,7 +247,7 @@ fn attempt(
         family.device_flags(&board),
         facts.constraints,
         facts.routed_flag,
-        flags.seed
+        placement.seed
     );
     let arguments = Vec::from_iter(arguments.split(' ').chain(placer_flags.iter().copied()));
     run(nextpnr, &arguments).map_err(|error| overfull(&log).unwrap_or(error))?;
@@ -206,15 +255,19 @@ fn attempt(
         .map_err(|error| Failure::Tool(format!("cannot understand nextpnr's report: {error}")))?;
     let missing = |what: &str| Failure::Tool(format!("nextpnr's report lacks {what}"));
     let usage = |cell: &str| report.utilization.get(cell).copied().with_context(|| missing(cell));
-    let max_clock_mhz = report
+    let (chip_clocks, other_clocks): (Vec<_>, Vec<_>) = report
         .fmax
-        .values()
-        .map(|clock| clock.achieved)
+        .into_iter()
+        .partition(|(name, _)| name.contains(placement.chip_clock.unwrap_or_default()));
+    let max_clock_mhz = chip_clocks
+        .iter()
+        .map(|(_, clock)| clock.achieved)
         .reduce(f64::min)
         .ok_or_else(|| missing("a clock"))?;
+    let slow_clock = other_clocks.into_iter().find(|(_, clock)| clock.achieved < clock.constraint);
 
     let mut bitstream = None;
-    if max_clock_mhz >= clock.mhz && chip.bus_bits().is_none() {
+    if max_clock_mhz >= clock_mhz && slow_clock.is_none() && placement.wants_bitstream {
         run(packer, &[facts.packer_flags, &["routed.config", "packed.bit"]].concat())?;
         bitstream =
             Some(out.write(facts.bitstream, fs::read(work.join("packed.bit"))?)?.display().to_string());
@@ -228,11 +281,12 @@ fn attempt(
         dsps: dsps?,
         block_rams: block_rams?,
         large_rams: facts.large_ram_cell.map(usage).transpose()?,
-        clock_mhz: clock.mhz,
+        clock_mhz,
         max_clock_mhz,
         bitstream,
         log: log.display().to_string(),
         tools: versions,
+        slow_clock,
     };
     out.write(SUMMARY, serde_json::to_string_pretty(&implementation)?)?;
     Ok(implementation)

@@ -9,6 +9,7 @@ mod ice40;
 mod pll_ports;
 mod power_on;
 mod resources;
+mod soc;
 mod top;
 mod xc7;
 
@@ -18,6 +19,7 @@ pub use family::Family;
 pub use flow::{Implementation, implement};
 pub use ice40::Ice40;
 pub use resources::Resources;
+pub use soc::{SocFlags, SocPlan};
 pub use xc7::{Xc7Counts, count_for_xc7};
 
 use self::board::Board;

@@ -132,11 +132,11 @@ impl Resources {
     }
 }
 
-/// The block RAMs of an ECP5 whose name for nextpnr is `device`. The 12F is the same die as the 25F.
-pub(super) fn ecp5_block_rams(device: &str) -> usize {
+/// What an ECP5 has, whose name for nextpnr is `device`. The 12F is the same die as the 25F.
+pub(super) fn ecp5_resources(device: &str) -> Resources {
     let size = device.rsplit('-').next().unwrap_or(device).replace('k', "F");
     let (_, resources) = ECP5S.into_iter().find(|(name, _)| name.ends_with(&size)).unwrap_or(ECP5S[0]);
-    resources.block_rams
+    resources
 }
 
 #[cfg(test)]

@@ -3,9 +3,11 @@
 mod cache;
 mod child;
 mod install;
+mod python;
 mod tool;
 
 pub use cache::{cache_dir, cached, is_plain};
 pub use child::{Child, run, tail};
 pub use install::install;
+pub use python::{PYTHON, expose, python_environment};
 pub use tool::*;

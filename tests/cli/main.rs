@@ -28,6 +28,7 @@ mod prompts;
 mod results;
 mod saved_files;
 mod soc;
+mod soc_boards;
 mod tokens;
 mod train;
 mod tutorial;

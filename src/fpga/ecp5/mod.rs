@@ -11,7 +11,7 @@ use self::pll::{OSCILLATOR_MHZ, Pll};
 use super::{
     board::Board,
     family::{Clock, Facts, Family, from_pypi},
-    resources::ecp5_block_rams,
+    resources::ecp5_resources,
 };
 use crate::{chip::uart_top::cycles_per_bit, error::refuse, machine::Chip};
 
@@ -51,7 +51,7 @@ impl Family for Ecp5 {
     fn check(&self, chip: &Chip, board: &Board) -> Result<()> {
         board.check_names(&DEVICES, &PACKAGES)?;
         let needed = chip.ram_bits();
-        let available = ecp5_block_rams(board.device) * BLOCK_RAM_BITS;
+        let available = ecp5_resources(board.device).block_rams * BLOCK_RAM_BITS;
         if needed > available {
             refuse!(
                 "the chip has {} kbit of RAM, and an ECP5 {} has {}: {}",

@@ -10,14 +10,8 @@ use super::{
     manifest::{EXPECTED, ImageIdentity, StoredTensor, StoredTensors, TENSORS, read_json},
     records::Dump,
 };
-use crate::{
-    checkpoint::Checkpoint,
-    error::{Failure, refuse},
-    files,
-    host::Layout,
-};
+use crate::{checkpoint::Checkpoint, error::refuse, host::Layout};
 
-const MAX_DUMP_BYTES: u64 = 2 << 30;
 /// The `engine` of a checkpoint that a real chip trained.
 const ENGINE: &str = "chip";
 
@@ -48,8 +42,8 @@ pub fn import(dump_path: &Path, image: &Path) -> Result<Imported> {
     let identity = ImageIdentity::read(image)?;
     let stored_tensors: StoredTensors = read_json(&image.join(TENSORS))?;
     let mut checkpoint = Checkpoint { engine: ENGINE.into(), ..Checkpoint::read(&image.join(EXPECTED))? };
-    let unusable = |error| Failure::Input(format!("cannot use the dump {}: {error:#}", dump_path.display()));
-    let dump = Dump::parse(&files::read(dump_path, MAX_DUMP_BYTES, "dump")?).map_err(unusable)?;
+    let unusable = |error| Dump::unusable(dump_path, error);
+    let dump = Dump::read(dump_path)?;
     if dump.image_id != identity.image_id {
         refuse!(
             "{} was made with another image than {}: give --image the one that the chip ran",

@@ -31,6 +31,8 @@ pub const MANIFEST: &str = "image.json";
 pub const EXPECTED: &str = "expected.safetensors";
 /// Where each weight lies. Only `import` needs that, so it is kept out of a microcontroller's RAM.
 pub const TENSORS: &str = "tensors.json";
+/// The program and the first weights.
+pub const FIRST_WEIGHTS: &str = "load.bin";
 /// The description of the model for the C driver.
 pub const MODEL: &str = "model.bin";
 
@@ -75,6 +77,9 @@ pub struct TargetChip {
     /// The first address of the data memory.
     pub memory_address: usize,
     pub memory_bytes: usize,
+    /// The size of the C driver's dump. Only a chip on AXI has this key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump_bytes: Option<usize>,
     /// Only a fixed-point chip has this key and the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub word_bits: Option<u32>,
@@ -120,7 +125,7 @@ impl Manifest {
         let (loss_offset, loss_unit) = loss_scale(graph);
         Self {
             header,
-            chip: TargetChip::new(program),
+            chip: TargetChip::new(graph, program),
             first_step,
             last_step: config.train.steps,
             most_cycles: program.most_cycles(model.context),
@@ -147,7 +152,7 @@ impl Manifest {
 }
 
 impl TargetChip {
-    fn new(program: &Program) -> Self {
+    fn new(graph: &Graph, program: &Program) -> Self {
         let chip = program.chip();
         let addresses = program.fixed().map(|program| &program.addresses);
         let with_aids = chip.fixed().filter(|chip| chip.machine().has_aids());
@@ -161,6 +166,7 @@ impl TargetChip {
             short_bursts_slowdown: SHORT_BURSTS_SLOWDOWN,
             memory_address: addresses.map_or(0, |addresses| addresses.data),
             memory_bytes: addresses.map_or(program.memory_bytes(), |addresses| addresses.data_bytes),
+            dump_bytes: chip.bus_bits().map(|_| regions::dump_bytes(graph, program)),
             word_bits: chip.fixed().map(|chip| chip.word_bits),
             element_bytes: addresses.map(|addresses| addresses.element_stride()),
         }

@@ -35,10 +35,10 @@ use crate::{
 /// The optimizers, in the order of their numbers in the file.
 pub const OPTIMIZERS: [Optimizer; 3] = [Optimizer::Sgd, Optimizer::Momentum, Optimizer::Adam];
 /// The C driver has no floating point. These are the fraction bits of its numbers.
-const RATE_FRACTION_BITS: i32 = 48;
+pub const RATE_FRACTION_BITS: i32 = 48;
 const BETA_FRACTION_BITS: i32 = 32;
 const LONG_BETA_FRACTION_BITS: i32 = 62;
-const NAT_FRACTION_BITS: i32 = 16;
+pub const NAT_FRACTION_BITS: i32 = 16;
 const LOSS_UNIT_FRACTION_BITS: i32 = 30;
 /// An element has at most four bytes, and so at most four planes, which are the parts of memory that its bytes are
 /// spread over. A layout has a word for each plane's address.

@@ -6,10 +6,12 @@
 //! [`RecordKind`] and its four arguments. For some kinds, bytes follow. No record needs more than [`LONGEST_PAYLOAD`]
 //! bytes of a host's memory, except that a loss record has one byte for each position of its example.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use crate::isa::HostBytes;
+use crate::{error::Failure, files, isa::HostBytes};
 
 pub const MAGIC: &str = "tapegrad";
 /// The newest format, which an image has if its model has a head or its chip is on AXI.
@@ -21,6 +23,12 @@ pub const OWN_EXAMPLES: u32 = 1;
 /// The most bytes that one record writes or checks. It is a multiple of every line's length, so that a record starts at
 /// the start of a line.
 const LONGEST_PAYLOAD: usize = 1024;
+/// The most bytes that one record of the C driver's dump writes.
+pub const DUMP_RECORD_BYTES: usize = 256;
+/// The size of a file's header, and of a record without its bytes.
+pub const HEADER_BYTES: usize = MAGIC.len() + 2 * size_of::<u32>();
+pub const RECORD_BYTES: usize = 5 * size_of::<u32>();
+const MAX_DUMP_BYTES: u64 = 2 << 30;
 
 /// Each kind's comment lists its arguments.
 #[derive(Clone, Copy)]
@@ -154,10 +162,19 @@ pub struct Dump {
     /// Whether the host trained the chip on examples of its own, and not on those of the image.
     pub has_own_examples: bool,
     /// In the order of their addresses.
-    blocks: Vec<HostBytes>,
+    pub(super) blocks: Vec<HostBytes>,
 }
 
 impl Dump {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self::parse(&files::read(path, MAX_DUMP_BYTES, "dump")?)
+            .map_err(|error| Self::unusable(path, error))?)
+    }
+
+    pub(super) fn unusable(path: &Path, error: anyhow::Error) -> Failure {
+        Failure::Input(format!("cannot use the dump {}: {error:#}", path.display()))
+    }
+
     pub fn parse(file: &[u8]) -> Result<Self> {
         const NOT_A_DUMP: &str = "it is not a dump, such as the driver writes";
         const DAMAGED: &str = "it is damaged: copy it from the board again";
@@ -190,6 +207,18 @@ impl Dump {
         ensure!(has_no_checksum || stated == [checksum, !checksum], DAMAGED);
         blocks.sort_by_key(|block| block.address);
         Ok(Self { image_id, step, has_own_examples: flags & OWN_EXAMPLES != 0, blocks })
+    }
+
+    /// Its bytes, with each run of neighbouring blocks as one.
+    pub fn into_joined_blocks(mut self) -> Vec<HostBytes> {
+        self.blocks.dedup_by(|next, previous| {
+            let continues = previous.address + previous.bytes.len() == next.address;
+            if continues {
+                previous.bytes.append(&mut next.bytes);
+            }
+            continues
+        });
+        self.blocks
     }
 
     pub fn byte(&self, address: usize) -> Option<u8> {

@@ -3,6 +3,7 @@
 //! A dump is the file that a driver reads back from a trained chip. A line is the elements that memory gives in one
 //! access, or on a dense core one row of a panel of columns.
 
+use super::records::{DUMP_RECORD_BYTES, HEADER_BYTES, RECORD_BYTES};
 use crate::{
     compiler::FixedProgram,
     graph::{Graph, TensorId},
@@ -50,6 +51,13 @@ fn of_fixed_tensor(graph: &Graph, program: &FixedProgram, id: TensorId) -> Vec<D
         used_bytes_per_line: mask.bytes[..line_bytes].iter().filter(|&&byte| byte != 0).count(),
     });
     regions.collect()
+}
+
+/// The size of the file that the C driver dumps.
+pub fn dump_bytes(graph: &Graph, program: &Program) -> usize {
+    let with_records =
+        |region: &DumpRegion| region.bytes + region.bytes.div_ceil(DUMP_RECORD_BYTES) * RECORD_BYTES;
+    HEADER_BYTES + of_dump(graph, program).iter().map(with_records).sum::<usize>() + RECORD_BYTES
 }
 
 /// The regions of all tensors that last from step to step. Neighbours are joined, to keep the list in `model.bin`

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::{
     latches,
-    manifest::{EXPECTED, MANIFEST, MODEL, Manifest, TENSORS, loss_scale, stored_tensors},
+    manifest::{EXPECTED, FIRST_WEIGHTS, MANIFEST, MODEL, Manifest, TENSORS, loss_scale, stored_tensors},
     model_file, python,
     records::{FIRST_FORMAT_VERSION, FORMAT_VERSION, FileHeader, Records},
     regions, trace,
@@ -26,7 +26,7 @@ use crate::{
     machine::{self, Program, compile},
 };
 
-const RECORD_FILES: [&str; 4] = ["load.bin", "train.bin", "check.bin", "sample.bin"];
+const RECORD_FILES: [&str; 4] = [FIRST_WEIGHTS, "train.bin", "check.bin", "sample.bin"];
 /// The files that locate a fault in a Tiny Tapeout chip, by its debugging aids.
 const AID_FILES: [&str; 2] = ["latches.bin", "trace.bin"];
 const CHIP_FILE: &str = "chip.toml";

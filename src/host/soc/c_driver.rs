@@ -12,7 +12,7 @@ use crate::{
         Slot,
         image::{
             SHORT_BURSTS_SLOWDOWN, SlotInput, model_file,
-            records::{FORMAT_VERSION, MAGIC, OWN_EXAMPLES, RecordKind},
+            records::{DUMP_RECORD_BYTES, FORMAT_VERSION, MAGIC, OWN_EXAMPLES, RecordKind},
         },
     },
     isa::{
@@ -68,12 +68,13 @@ pub fn template_values() -> Value {
         format_version => FORMAT_VERSION,
         end_record => RecordKind::End as u32,
         write_record => RecordKind::Write as u32,
+        dump_record_bytes => DUMP_RECORD_BYTES,
         own_examples => OWN_EXAMPLES,
         ..model_file::template_values()
     }
 }
 
 /// A variant's name, as a C constant has it.
-fn capitals(variant: impl std::fmt::Debug) -> String {
+pub fn capitals(variant: impl std::fmt::Debug) -> String {
     snake_case(&variant).to_uppercase()
 }

@@ -9,6 +9,7 @@ mod vectors;
 use anyhow::Result;
 use minijinja::{Value, context};
 
+pub(super) use self::c_driver::capitals;
 use self::miniature::BenchRun;
 use super::{Workload, dram, image::hertz, registers::RegisterMap, template::render};
 use crate::{
@@ -21,7 +22,7 @@ use crate::{
     compiler::FixedProgram,
     hdl::Definition,
     isa::{Link, dense::INSTRUCTION_BYTES, host::WordRegister},
-    machine::{self, Chip, Program, dense::DenseProgram},
+    machine::{self, Program, dense::DenseProgram},
 };
 
 const REGISTERS_HEADER: &str = include_str!("../../../rtl-templates/soc/registers.h.jinja");
@@ -50,33 +51,29 @@ pub fn files(job: Workload, program: &Program, core: &Definition) -> Result<Vec<
     }
     let mut sources = Vec::from_iter(core_files.iter().map(|file| format!("rtl/{file}")));
     sources.extend(files.iter().map(|(file, _)| file.clone()));
-    let mut values = context! { sources, top => core.name(), ..template_values(&chip, program) };
-    let mut templates = vec![
-        (format!("{name}.h"), REGISTERS_HEADER),
-        (format!("{name}_driver.h"), c_driver::HEADER),
-        (format!("{name}.core"), FUSESOC_CORE),
-        ("ports.md".into(), PORTS_PAGE),
-    ];
-    match program {
-        Program::Fixed(program) => {
-            values = context! { ..values, ..fixed_values(program) };
-            templates.push((format!("{name}_driver.c"), c_driver::FIXED_SOURCE));
-            if let Some(cycles_per_bit) = uart_cycles_per_bit(program) {
-                files.extend(wrapper_files("uart", &uart_top(name, core, cycles_per_bit)?.into()));
-            }
-        }
-        Program::Dense(_, program) => {
-            values = context! { ..values, ..dense_values(program) };
-            templates.push((format!("{name}_driver.c"), c_driver::DENSE_SOURCE));
-        }
+    if let Some(cycles_per_bit) = program.fixed().and_then(uart_cycles_per_bit) {
+        files.extend(wrapper_files("uart", &uart_top(name, core, cycles_per_bit)?.into()));
     }
-    for (file, template) in templates {
+    files.extend(driver_files(program, name)?);
+    let values = context! { sources, ..template_values(program, name) };
+    for (file, template) in [(format!("{name}.core"), FUSESOC_CORE), ("ports.md".into(), PORTS_PAGE)] {
         files.push((file, render(template, &values)?));
     }
     if has_wishbone {
         files.extend(bench_files(job, program, values)?);
     }
     Ok(files)
+}
+
+/// The name and the text of the C driver and its two headers. Their identifiers start with `name`.
+pub fn driver_files(program: &Program, name: &str) -> Result<Vec<(String, String)>> {
+    let source = if program.fixed().is_some() { c_driver::FIXED_SOURCE } else { c_driver::DENSE_SOURCE };
+    let values = template_values(program, name);
+    let templates = [(".h", REGISTERS_HEADER), ("_driver.h", c_driver::HEADER), ("_driver.c", source)];
+    templates
+        .into_iter()
+        .map(|(ending, template)| Ok((format!("{name}{ending}"), render(template, &values)?)))
+        .collect()
 }
 
 /// The bench, its vectors, and for a chip on AXI the model of its memory.
@@ -122,8 +119,9 @@ fn hex(number: usize) -> String {
     format!("0x{number:X}")
 }
 
-/// The values that every kind of chip has.
-fn template_values(chip: &Chip, program: &Program) -> Value {
+/// The values for the templates, in which identifiers start with `name`.
+fn template_values(program: &Program, name: &str) -> Value {
+    let chip = program.chip();
     let has_spi = chip.link() == Link::Spi;
     let registers = if has_spi {
         RegisterMap::of_bytes()
@@ -131,8 +129,9 @@ fn template_values(chip: &Chip, program: &Program) -> Value {
         RegisterMap::of_words(WordRegister::all(chip.bus_bits().is_some()))
     };
     let of_chip = context! {
-        name => chip.name(),
-        prefix => chip.name().to_uppercase(),
+        name,
+        prefix => name.to_uppercase(),
+        top => chip.top_name(),
         id => format!("0x{:04X}", chip.id()),
         has_spi,
         has_pmod => chip.simulation().has_device(),
@@ -145,7 +144,11 @@ fn template_values(chip: &Chip, program: &Program) -> Value {
         most_saturations => chip.most_saturations(),
         clock_mhz => chip.clock_mhz().to_string(),
     };
-    context! { ..of_chip, ..registers.template_values(), ..c_driver::template_values() }
+    let of_kind = match program {
+        Program::Fixed(program) => fixed_values(program),
+        Program::Dense(_, program) => dense_values(program),
+    };
+    context! { ..of_chip, ..of_kind, ..registers.template_values(), ..c_driver::template_values() }
 }
 
 fn fixed_values(program: &FixedProgram) -> Value {

@@ -1,0 +1,2 @@
+/* LiteDRAM's code includes this header, and needs only these definitions. */
+#include <stddef.h>

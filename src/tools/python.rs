@@ -1,0 +1,56 @@
+//! Python, and environments in the cache for the tools that come from PyPI.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use super::{Tool, cache_dir, install, private_prefix, run};
+use crate::files;
+
+/// Debian's `python3` cannot make an environment until `python3-venv` gives it `ensurepip`.
+pub const PYTHON: Tool = Tool {
+    program: "python3",
+    purpose: "installing tools from PyPI",
+    version_arguments: &["-c", "import ensurepip, platform; print(platform.python_version())"],
+    oldest_version: Some("3.10"),
+    setup: "tapegrad setup asic",
+    apt_package: Some("python3-venv"),
+    conda_package: Some("python=3.12"),
+};
+
+/// Gives the `bin` folder of an environment that `pip install` has filled with these `arguments`. It is made first,
+/// unless an earlier run has finished it. An environment holds its own path, so [`super::cached`] cannot build it.
+pub fn python_environment(name: &str, arguments: &[&str]) -> Result<PathBuf> {
+    /// The digits of the arguments' hash in the folder's name.
+    const HASH_DIGITS: usize = 16;
+    let folder = cache_dir().join(format!("{name}-{}", &files::sha256(arguments.join(" "))[..HASH_DIGITS]));
+    let bin = folder.join("bin");
+    let finished = folder.join("finished");
+    let unusable =
+        || format!("cannot use the cache {}; set TAPEGRAD_CACHE to another folder", folder.display());
+    fs::create_dir_all(cache_dir()).with_context(unusable)?;
+    let lock = File::create(folder.with_extension("lock")).with_context(unusable)?;
+    lock.lock().with_context(unusable)?;
+    // The environment's Python is a link, which breaks if the system's is removed.
+    if !(finished.exists() && bin.join("python").exists()) {
+        install(&[PYTHON])?;
+        log::info!("installing {name} in {}", folder.display());
+        run(PYTHON.command()?.args(["-m", "venv", "--clear"]).arg(&folder))?;
+        run(Command::new(bin.join("python")).args(["-m", "pip", "install"]).args(arguments))?;
+        fs::write(finished, "")?;
+    }
+    Ok(bin)
+}
+
+/// Puts a `program` of an environment's `bin` folder where [`Tool::find`] looks.
+pub fn expose(bin: &Path, program: &str) -> Result<()> {
+    let links = private_prefix().join("bin");
+    fs::create_dir_all(&links)?;
+    // A link whose target has been deleted may be in the way.
+    fs::remove_file(links.join(program)).ok();
+    Ok(std::os::unix::fs::symlink(bin.join(program), links.join(program))?)
+}
