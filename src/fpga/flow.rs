@@ -111,6 +111,7 @@ pub(super) struct Placement<'a> {
     pub clock_mhz: f64,
     /// In a design with other clocks too, a part of the name of the chip's.
     pub chip_clock: Option<&'a str>,
+    pub has_dense_core: bool,
     pub wants_bitstream: bool,
 }
 
@@ -197,6 +198,7 @@ fn attempt(
         constraints: &constraints,
         clock_mhz: clock.mhz,
         chip_clock: None,
+        has_dense_core: chip.bus_bits().is_some(),
         wants_bitstream: chip.bus_bits().is_none(),
     };
     run_tools(&placement, out)
@@ -233,12 +235,12 @@ pub(super) fn run_tools(placement: &Placement<'_>, out: &OutputDir) -> Result<Im
     let script = format!(
         "read_verilog {}; {}{} -top {} -run :check; stat; blackbox =A:whitebox; write_json netlist.json",
         sources.join(" "),
-        if chip.bus_bits().is_some() { facts.dense_settings } else { "" },
+        if placement.has_dense_core { facts.dense_settings } else { "" },
         facts.synthesis,
         placement.top
     );
     run(YOSYS, &["-q", "-l", "yosys.log", "-p", &script])?;
-    let placer_flags = family.floorplan(&work.join("netlist.json"), &top::top_name(chip), &board)?;
+    let placer_flags = family.floorplan(&work.join("netlist.json"), placement.top, &board)?;
     let log = work.join("nextpnr.log");
     log::info!("placing and routing, which takes minutes: see {}", log.display());
     let arguments = format!(

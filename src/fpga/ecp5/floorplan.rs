@@ -101,12 +101,13 @@ fn plan_rams(mut blocks: Vec<&str>) -> Option<SitePlan<'_>> {
     feeder.sort_by_key(|name| numbers_in(name));
 
     let (top_banks, other_banks) = banks.split_at(banks.len().min(2 * ROW_SITES));
-    // What is left belongs to an SoC around the core.
+    // What is left belongs to an SoC around the core. In the middle, it moves no accumulator far from its cell.
     let (lowest_rest, other_rest) =
         blocks.split_at(blocks.len().min(ROW_SITES.checked_sub(accumulators.len())?));
-    let mut plan = spread(&[&accumulators, lowest_rest].concat(), &sites(&RAM_ROWS[..1], RAM_SITES))?;
+    let (left, right) = accumulators.split_at(accumulators.len() / 2);
+    let mut plan = spread(&[left, lowest_rest, right].concat(), &sites(&RAM_ROWS[..1], RAM_SITES))?;
     plan.extend(spread(
-        &[&feeder, &tables, other_banks, other_rest].concat(),
+        &[&feeder, &tables, other_rest, other_banks].concat(),
         &sites(&RAM_ROWS[1..2], RAM_SITES),
     )?);
     plan.extend(spread(top_banks, &sites(&RAM_ROWS[2..], RAM_SITES))?);

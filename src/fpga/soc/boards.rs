@@ -26,7 +26,7 @@ pub struct SocBoard {
     pub fpga: Board<'static>,
     /// The devices that it is sold with, as nextpnr names them. The first is the default.
     devices: &'static [&'static str],
-    /// The clock of the CPU and of the DRAM's controller. It is litex-boards' default.
+    /// The clock of the CPU and of the DRAM's controller. It leaves a margin in a device that is nearly full.
     pub system_mhz: u32,
     pub dram_bytes: usize,
     pub has_ethernet: bool,
@@ -41,7 +41,7 @@ const ECPIX5: SocBoard = SocBoard {
     name: SocBoardName::Ecpix5,
     fpga: Board { oscillator_mhz: 100.0, device: "um5g-85k", package: "CABGA554", speed: 8 },
     devices: &["um5g-85k", "um5g-45k"],
-    system_mhz: 75,
+    system_mhz: 60,
     dram_bytes: 512 << 20,
     has_ethernet: true,
     beside_chip: Resources { luts: 11_500, flip_flops: 6000, dsps: 4, block_rams: 26 },

@@ -97,6 +97,7 @@ impl<'a> SocPlan<'a> {
             constraints: &sources.constraints,
             clock_mhz: sources.core_mhz,
             chip_clock: Some(CORE_CLOCK),
+            has_dense_core: true,
             wants_bitstream: true,
         };
         run_tools(&placement, out)
