@@ -21,7 +21,6 @@ from litex_boards.platforms import radiona_ulx3s as ulx3s_pins
 from litex_boards.targets import lambdaconcept_ecpix5 as ecpix5_target
 from litex_boards.targets import radiona_ulx3s as ulx3s_target
 from migen import Cat, ClockDomain, ClockSignal, Constant, Instance, Module, Record, Signal
-
 from soc_settings import Settings
 
 LIGHTS = 3
@@ -146,7 +145,10 @@ class SimulatedLink(LiteXModule):
         if has_ethernet:
             self.cd_eth_rx = ClockDomain("eth_rx")
             self.cd_eth_tx = ClockDomain("eth_tx")
-            self.comb += [self.cd_eth_rx.clk.eq(ClockSignal()), self.cd_eth_tx.clk.eq(ClockSignal())]
+            self.comb += [
+                self.cd_eth_rx.clk.eq(ClockSignal()),
+                self.cd_eth_tx.clk.eq(ClockSignal()),
+            ]
 
 
 def simulated(board: Parts) -> Parts:
@@ -154,11 +156,14 @@ def simulated(board: Parts) -> Parts:
     single_pins = ["system_clock", "core_clock", "power_on", "button", "wakes_core"]
     byte = [("valid", 1), ("last", 1), ("data", 8)]
     records = {"to_board": [*byte, ("ready", 1)], "from_board": byte}
-    pins = [(name, 0, Pins(1)) for name in single_pins] + [("lights", 0, Pins(LIGHTS))]
+    pins: list[tuple[object, ...]] = [(name, 0, Pins(1)) for name in single_pins]
+    pins.append(("lights", 0, Pins(LIGHTS)))
     for name, fields in records.items():
         pins.append((name, 0, *(Subsignal(each, Pins(bits)) for each, bits in fields)))
     platform = SimPlatform("SIM", pins)
     request = platform.request
+    # The model has the PHY's latencies, but no delays for the firmware to calibrate.
+    board.dram_phy.settings.read_leveling = False
     return Parts(
         platform=platform,
         crg=SimulatedCrg(request("system_clock"), request("power_on")),

@@ -4,6 +4,8 @@ The reset button restarts the CPU and the core. The DRAM's controller and the li
 so the DRAM keeps its contents.
 """
 
+from board_parts import LIGHTS, Parts
+from core_bridges import REGISTER_BITS, MasterBridge, RegisterBridge
 from liteeth.mac.crc import LiteEthMACCRC32, LiteEthMACCRCEngine
 from litex.gen import LiteXModule
 from litex.soc.cores.uart import UART
@@ -12,9 +14,6 @@ from litex.soc.integration.soc_core import SoCCore
 from litex.soc.interconnect.csr import CSRStorage
 from migen import Cat, ClockDomain, ClockSignal, If, Instance, ResetInserter, ResetSignal, Signal
 from migen.genlib.cdc import MultiReg
-
-from board_parts import LIGHTS, Parts
-from core_bridges import REGISTER_BITS, MasterBridge, RegisterBridge
 from soc_settings import Settings
 
 # A block RAM holds 2 KB, and a large core leaves few. The ROM shrinks to fit the firmware.

@@ -13,11 +13,10 @@ import sys
 from pathlib import Path
 
 import litex.soc
+from board_parts import BOARDS, simulated
 from litedram.init import get_sdram_phy_c_header
 from litex.soc.integration import export
 from litex.soc.integration.common import get_mem_data
-
-from board_parts import BOARDS, simulated
 from soc_design import Soc
 from soc_settings import Settings
 
