@@ -30,7 +30,8 @@ class CoreClock(LiteXModule):
     """The core's clock, from a PLL of its own."""
 
     def __init__(self, pll: str, oscillator: Signal) -> None:
-        self.clock = Signal()
+        # nextpnr reports a clock by any one of its names, and tapegrad looks for "core_clk" in it.
+        self.clock = Signal(name="core_clk_from_pll")
         self.is_stable = Signal()
         ports = {"i_oscillator": oscillator, "o_fast": self.clock, "o_locked": self.is_stable}
         self.specials += Instance(pll, **ports)

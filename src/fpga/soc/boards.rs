@@ -56,7 +56,7 @@ const ULX3S: SocBoard = SocBoard {
     system_mhz: 50,
     dram_bytes: 32 << 20,
     has_ethernet: false,
-    beside_chip: Resources { luts: 6000, flip_flops: 3500, dsps: 4, block_rams: 20 },
+    beside_chip: Resources { luts: 7500, flip_flops: 4000, dsps: 4, block_rams: 21 },
     luts_a_master: 1000,
 };
 
