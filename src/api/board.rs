@@ -17,7 +17,7 @@ use crate::{
         image::BoardImage,
     },
     text::excerpt,
-    train::{Observer, Progress, Stage},
+    train::{Observer, Progress, Stage, likeliest},
 };
 
 /// The keys that only the host reads. The rest are compiled into the image's program.
@@ -104,11 +104,13 @@ impl BoardAccess {
         let answers = self.open_loaded()?.predict(&examples, schema.classes.len(), report)?;
         let mut predictions =
             Predictions { labels: Vec::new(), classes: schema.classes, probabilities: Vec::new() };
-        for BoardPrediction { label, logits } in answers {
+        for BoardPrediction { raw_number, logits } in answers {
             if let Some(standardizer) = schema.label {
-                predictions.labels.push(Label::Number(standardizer.value_of_raw(label)));
+                predictions.labels.push(Label::Number(standardizer.value_of_raw(raw_number)));
             } else {
-                predictions.labels.push(Label::Class(predictions.classes[label as usize].clone()));
+                predictions
+                    .labels
+                    .push(Label::Class(predictions.classes[likeliest(&logits) as usize].clone()));
                 predictions.probabilities.push(softmax(&logits));
             }
         }

@@ -47,8 +47,9 @@ pub struct Learnt {
 }
 
 pub struct BoardPrediction {
-    /// The likeliest class, or the raw number.
-    pub label: f64,
+    /// What a regression predicts.
+    pub raw_number: f64,
+    /// A classifier's.
     pub logits: Vec<f64>,
 }
 
@@ -167,7 +168,7 @@ impl RemoteBoard {
             predictions.extend(self.read(OUTBOX.offset, count * words)?.chunks(words).map(|result| {
                 let whole = i64::from(result[1] as i32) << u32::BITS | i64::from(result[0]);
                 let logits = result[PREDICTION_WORDS..].iter().copied().map(real).collect();
-                BoardPrediction { label: whole as f64 + real(result[2]), logits }
+                BoardPrediction { raw_number: whole as f64 + real(result[2]), logits }
             }));
         }
         Ok(predictions)
