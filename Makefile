@@ -22,7 +22,7 @@ SLOW_TESTS = $(addprefix train::tests::,axi c_driver host_port lock_step logarit
 	hdl::tests::random_expressions hdl::tests::printing::unused_bits \
 	bag_of_embeddings::it_trains_bit_exact bag_of_embeddings::it_is_bit_exact random_nodes::a_chip
 
-.PHONY: check-dense check-soc check-formats check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
+.PHONY: check-dense check-proofs check-soc check-formats check-numerics check-rates check-transfer check-verilator calibrate-estimate check-estimate figures
 .PHONY: check-python extension
 .PHONY: run test test-quick bench lint soak mutants check-pytorch check-fpga check-package tools gds check-synthesis check-submission
 
@@ -72,9 +72,9 @@ check-rates:
 check-transfer:
 	$(LONG_NUMERICS) transfer::
 
-# How many single-operator faults in the Verilog `diff` catches, by unit. MUTANTS is how many to try in each arithmetic.
+# How many single-operator faults in the Verilog the tests catch. MUTANTS is how many to try in each arithmetic.
 mutants: tools
-	$(WITH_TOOLS) $(CARGO_TEST) --lib diff_catches -- --ignored --nocapture
+	$(WITH_TOOLS) $(CARGO_TEST) --lib train::tests::mutants -- --ignored --nocapture
 
 # Lays CONFIG out for Tiny Tapeout, under build/.
 gds:
@@ -88,6 +88,11 @@ check-synthesis: tools
 # Random programs on six shapes of the dense core, and its speed against isa/dense/timing.rs. It takes ten minutes.
 check-dense: tools
 	$(CARGO_TEST) --lib machine::dense::hardware -- --ignored
+
+# Proves the buses' rules, and that no queue of the dense core overflows. It needs micromamba. CHIP is a preset or a file
+# whose chip is proved in place of the usual ones.
+check-proofs: tools
+	scripts/check-proofs "$(TEST_BINARY)" $(if $(CHIP),--chip "$(CHIP)")
 
 # `make test` uses the machine's own Verilator. This needs micromamba.
 check-verilator: tools
