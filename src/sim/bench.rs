@@ -71,6 +71,12 @@ pub struct Options {
     pub examples: u64,
     /// Another thread sets this to make the simulation stop soon, with an error.
     pub stop: Arc<AtomicBool>,
+    /// Overrules `examples`, so that a test's many short runs share one build.
+    #[cfg(test)]
+    pub optimisation: Option<Optimisation>,
+    /// The number of the mutant that is active, if a test has planted some in the Verilog.
+    #[cfg(test)]
+    pub mutant: usize,
 }
 
 impl Options {
@@ -149,6 +155,8 @@ pub(super) fn start(
         work if work >= WORK_FOR_QUICK_OPTIMISATION || is_loaded_slowly => Optimisation::Quick,
         _ => Optimisation::None,
     };
+    #[cfg(test)]
+    let optimisation = options.optimisation.unwrap_or(optimisation);
 
     let Options { simulator, wave, coverage, .. } = *options;
     let device = simulation.device.as_ref();
@@ -159,6 +167,8 @@ pub(super) fn start(
 
 fn spawn(mut command: Command, config: &Config, chip: &Chip, options: &Options) -> Result<SimulatorProcess> {
     command.args(options.dram.arguments());
+    #[cfg(test)]
+    command.arg(format!("+mutant={}", options.mutant));
     command.args([
         format!("+half_period_ps={}", chip.half_period_ps()),
         format!("+return_delay_ps={:.0}", 1e3 * options.return_delay_ns),

@@ -22,6 +22,8 @@ mod stores;
 mod tests;
 
 pub use bench::{Options, UnderTest};
+#[cfg(test)]
+pub(crate) use build::Optimisation;
 pub use build::Simulator;
 #[cfg(test)]
 pub(crate) use commands::Commands;

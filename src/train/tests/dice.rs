@@ -62,11 +62,11 @@ impl Dice {
         RandomChip { settings, has_gelu, has_adam, has_large_ids: has_wide_ids || bits > 8, scale: 1 }
     }
 
-    /// A chip on AXI in this format, whose matrix unit has so many cells.
-    pub fn dense_chip(&mut self, format: &str, cells: usize) -> RandomChip {
+    /// A chip on AXI in this format, whose `cores` each have so many `cells`.
+    pub fn dense_chip(&mut self, format: &str, cells: usize, cores: usize) -> RandomChip {
         let lanes = self.pick(&[1, 2, 4, 8, 16]).min(1 << cells.trailing_zeros());
         let hardware = format!(
-            "memory=axi multipliers={} lanes={lanes} scratchpad_bytes={} bus_bits={} queue={}",
+            "memory=axi cores={cores} multipliers={} lanes={lanes} scratchpad_bytes={} bus_bits={} queue={}",
             cells * BLOCK_LENGTH,
             self.pick(&[8192, 8192, 12_000, 32_768, 131_072]) * usize::div_ceil(lanes, 8),
             self.pick(&[32, 64, 128, 256]),

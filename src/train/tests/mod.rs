@@ -6,6 +6,7 @@ mod host_port;
 mod lock_step;
 mod logarithms;
 mod mutants;
+mod mutation;
 mod mx;
 mod random_configs;
 mod simulators;

@@ -1,49 +1,31 @@
-//! `diff` must fail when one operator of the Verilog is changed.
+//! The tests must fail when one operator of the Verilog is changed.
 //!
 //! `diff` trains a simulated chip, and compares all that it stores with a model in software. A mutant is one such
 //! change, and it is caught if that comparison fails. A unit is one Verilog file.
 
 use rayon::prelude::*;
 
-use super::lock_step::{TINY, generates, job};
+use super::{
+    lock_step::{TINY, generates, job},
+    mutation::{Files, Mutant, planted},
+};
 use crate::{
-    machine::compile,
+    isa::dense::DenseCore,
+    machine::{Chip, compile, dense::hardware::tests::MutantBench},
     numerics::random::Random,
-    sim::{Dram, Options, Simulator, UnderTest},
+    sim::{Dram, Optimisation, Options, Simulator, UnderTest},
     train::{Job, diff},
 };
 
-/// Each operator that is mutated, and the operator that replaces it.
-const SWAPS: [(&str, &str); 13] = [
-    (" + ", " - "),
-    (" - ", " + "),
-    (" * ", " + "),
-    (" & ", " | "),
-    (" | ", " & "),
-    (" ^ ", " | "),
-    (" == ", " != "),
-    (" != ", " == "),
-    (" < ", " >= "),
-    (" >= ", " < "),
-    (" > ", " < "),
-    (" << ", " >> "),
-    (" >>> ", " << "),
-];
-
 /// The percentage of cycles in which the simulated DRAM stalls. Only every second job gets stalls.
 const STALLED_PERCENT: u64 = 30;
-
-/// One changed line of one Verilog file.
-#[derive(Clone)]
-struct Mutant {
-    file: usize,
-    line: usize,
-    changed: String,
-}
+/// The number that chooses no mutant.
+const ORIGINAL: usize = 0;
 
 /// A chip, and the models that it is tried with.
 struct Subject {
     jobs: Vec<Job>,
+    chip: Chip,
     sources: Vec<(String, String)>,
 }
 
@@ -53,52 +35,62 @@ impl Subject {
         let chips: Vec<_> =
             jobs.iter().map(|job| compile(&job.config, &job.graph, None).unwrap().chip()).collect();
         assert!(chips.iter().all(|chip| *chip == chips[0]));
-        Self { sources: chips[0].verilog().unwrap(), jobs }
+        Self { sources: chips[0].verilog().unwrap(), chip: chips[0].clone(), jobs }
     }
 
-    fn mutants(&self, file: usize) -> Vec<Mutant> {
-        let mut mutants = Vec::new();
-        // Code under `ifdef SCL_` instantiates the PDK's own cells. Only a layout compiles it, so it is not
-        // mutated.
-        let mut is_simulated = true;
-        for (line, text) in self.sources[file].1.lines().enumerate() {
-            if text.starts_with('`') {
-                is_simulated = !text.starts_with("`ifdef SCL_");
-            }
-            let code = text.split("//").next().filter(|_| is_simulated).unwrap_or_default();
-            for (operator, other) in SWAPS {
-                // A loop that counts away from its end describes no circuit.
-                if operator == " + " && code.contains("for (") {
-                    continue;
-                }
-                mutants.extend(code.match_indices(operator).map(|(start, _)| Mutant {
-                    file,
-                    line,
-                    changed: format!("{}{other}{}", &text[..start], &text[start + operator.len()..]),
-                }));
-            }
-        }
-        mutants
-    }
-
-    /// Whether every model trains bit-exact and the first one generates tokens with the right logits, on the chip with
-    /// `mutant` in it.
-    fn passes(&self, mutant: Option<&Mutant>, simulator: Simulator, steps: u64) -> bool {
-        let mut sources = self.sources.clone();
-        if let Some(Mutant { file, line, changed }) = mutant {
-            let mut lines: Vec<_> = sources[*file].1.lines().collect();
-            lines[*line] = changed;
-            sources[*file].1 = lines.join("\n") + "\n";
-        }
-        let options = Options { simulator, design: UnderTest::Copy(sources), ..Options::default() };
-        self.jobs.iter().enumerate().all(|(number, job)| {
+    /// Whether every model trains bit-exact and generates tokens with the right logits, on `sources` with the mutant of
+    /// this number.
+    fn passes(&self, sources: &Files, mutant: usize, simulator: Simulator, steps: u64) -> bool {
+        let design = UnderTest::Copy(sources.to_vec());
+        let optimisation = Some(Optimisation::Quick);
+        let options = Options { simulator, design, mutant, optimisation, ..Options::default() };
+        let trains = |(number, job)| {
             // Loading over the host's link is slow, so only the second model is loaded that way.
             let load_over_link = number == 1;
             let dram = Dram { stalls: if number % 2 == 1 { STALLED_PERCENT } else { 0 }, ..options.dram };
-            let options = Options { load_over_link, dram, ..options.clone() };
-            diff(job, steps, options.clone(), None).unwrap().bit_exact
-                && (number > 0 || generates(job, &options).is_ok())
-        })
+            diff(job, steps, Options { load_over_link, dram, ..options.clone() }, None).unwrap().bit_exact
+        };
+        self.jobs.iter().enumerate().all(trains)
+            && self.jobs.iter().all(|job| generates(job, &options).is_ok())
+    }
+
+    fn print(&self, mutant: &Mutant) {
+        println!("    {}: {}", mutant.unit, mutant.line(&self.sources));
+    }
+
+    /// Whether one step in Icarus catches `mutant`.
+    fn catches(&self, mutant: &Mutant) -> bool {
+        !self.passes(&planted(&self.sources, [(1, mutant.clone())]), 1, Simulator::Icarus, 1)
+    }
+
+    /// Those of `mutants` that no test catches.
+    fn survivors(&self, mutants: &[Mutant]) -> Vec<Mutant> {
+        let sources = planted(&self.sources, (1..).zip(mutants.to_vec()));
+        let passes = |number| self.passes(&sources, number, Simulator::Verilator, 3);
+        assert!(passes(ORIGINAL));
+        let survivors =
+            (1..).zip(mutants).filter(|&(number, _)| passes(number)).map(|(_, mutant)| mutant.clone());
+        let survivors = Vec::from_iter(survivors);
+        match &self.chip {
+            Chip::Dense(chip) if !survivors.is_empty() => self.survivors_of_programs(*chip.core(), survivors),
+            _ => survivors,
+        }
+    }
+
+    /// No model provokes a fault, and the compiler uses only some forms of each instruction. So a dense core's mutants
+    /// also meet the random programs and the faults of its own tests.
+    fn survivors_of_programs(&self, core: DenseCore, mut mutants: Vec<Mutant>) -> Vec<Mutant> {
+        println!("{} mutants pass `diff`, and go on to the random programs and the faults:", mutants.len());
+        mutants.iter().for_each(|mutant| self.print(mutant));
+        let bench = MutantBench::new(core, |files| {
+            let moved =
+                |(number, mutant): (usize, &Mutant)| Some((number, mutant.moved(&self.sources, files)?));
+            planted(files, (1..).zip(&mutants).filter_map(moved))
+        });
+        assert!(bench.passes(ORIGINAL));
+        let mut numbers = 1..;
+        mutants.retain(|_| numbers.next().is_some_and(|number| bench.passes(number)));
+        mutants
     }
 }
 
@@ -106,15 +98,14 @@ impl Subject {
 /// model never meets, so each unit has up to three tries.
 fn assert_each_unit_is_observed(subject: &Subject) {
     const TRIES: usize = 3;
-    assert!(subject.passes(None, Simulator::Icarus, 1));
-    let all_mutants = (0..subject.sources.len()).map(|file| subject.mutants(file));
-    let units = Vec::from_iter(all_mutants.filter(|mutants| !mutants.is_empty()));
+    assert!(subject.passes(&subject.sources, ORIGINAL, Simulator::Icarus, 1));
+    let units =
+        Vec::from_iter(subject.sources.iter().map(Mutant::all_of).filter(|mutants| !mutants.is_empty()));
     // A few units only connect others, and have no operator to change. Most must have one.
     assert!(2 * units.len() > subject.sources.len(), "only {} units have mutants", units.len());
     units.into_par_iter().for_each(|mutants| {
         let mut tries = mutants.iter().rev().step_by(mutants.len() / TRIES + 1);
-        let is_caught = tries.any(|mutant| !subject.passes(Some(mutant), Simulator::Icarus, 1));
-        assert!(is_caught, "{}", subject.sources[mutants[0].file].0);
+        assert!(tries.any(|mutant| subject.catches(mutant)), "{}", mutants[0].unit);
     });
 }
 
@@ -129,19 +120,18 @@ fn a_broken_operator_in_any_unit_is_caught() {
 fn a_broken_operator_in_a_psram_chips_own_units_is_caught() {
     let smallest = "model.context=2 model.width=2 model.heads=1 model.mlp_width=2";
     let subject = Subject::new("tinytapeout-small", "", &[smallest]);
-    assert!(subject.passes(None, Simulator::Icarus, 1));
-    for (unit, original, broken) in [
-        ("_walker.v", "resumes = ~(depth_in_first_block &", "resumes = ~(depth_in_first_block |"),
-        ("_bursts.v", "burst_line == last_line", "burst_line != last_line"),
-        ("_buffers.v", "a = (pairing ==", "a = (pairing !="),
-        ("_accumulators.v", "(term == TERM_ZERO) ?", "(term != TERM_ZERO) ?"),
-        ("_qspi.v", "read_delay + HIGH_NIBBLE", "read_delay - HIGH_NIBBLE"),
+    assert!(subject.passes(&subject.sources, ORIGINAL, Simulator::Icarus, 1));
+    for (unit, broken) in [
+        ("_walker.v", "resumes = ~(depth_in_first_block |"),
+        ("_bursts.v", "burst_line != last_line"),
+        ("_buffers.v", "a = (pairing !="),
+        ("_accumulators.v", "(term != TERM_ZERO) ?"),
+        ("_qspi.v", "read_delay - HIGH_NIBBLE"),
     ] {
-        let file = subject.sources.iter().position(|(name, _)| name.ends_with(unit)).expect(unit);
-        let mut lines = subject.sources[file].1.lines().enumerate();
-        let (line, text) = lines.find(|(_, text)| text.contains(original)).expect(original);
-        let mutant = Mutant { file, line, changed: text.replace(original, broken) };
-        assert!(!subject.passes(Some(&mutant), Simulator::Icarus, 1), "{unit}");
+        let file = subject.sources.iter().find(|(name, _)| name.ends_with(unit)).expect(unit);
+        let is_wanted = |mutant: &Mutant| mutant.line(&subject.sources).contains(broken);
+        let mutant = Mutant::all_of(file).into_iter().find(is_wanted).expect(broken);
+        assert!(subject.catches(&mutant), "{unit}");
     }
 }
 
@@ -151,9 +141,10 @@ fn a_host_port_that_errs_or_answers_unasked_is_caught() {
     let file = subject.sources.iter().position(|(name, _)| name.ends_with("_wishbone.v")).unwrap();
     for (port, value) in [("wb_err_o", "acknowledge"), ("wb_ack_o", "acknowledge | ~requested")] {
         let assignment = format!("assign {port} = ");
-        let line = subject.sources[file].1.lines().position(|line| line.contains(&assignment)).unwrap();
-        let mutant = Mutant { file, line, changed: format!("{assignment}{value};") };
-        assert!(!subject.passes(Some(&mutant), Simulator::Icarus, 1), "{port}");
+        let mut sources = subject.sources.clone();
+        let line = subject.sources[file].1.lines().find(|line| line.contains(&assignment)).unwrap();
+        sources[file].1 = sources[file].1.replace(line, &format!("{assignment}{value};"));
+        assert!(!subject.passes(&sources, ORIGINAL, Simulator::Icarus, 1), "{port}");
     }
 }
 
@@ -164,7 +155,7 @@ fn diff_catches_a_broken_operator_in_any_unit_of_a_psram_chip() {
 }
 
 #[test]
-#[ignore = "builds a hundred chips: `make mutants`"]
+#[ignore = "takes minutes: `make mutants`"]
 fn diff_catches_95_of_100_mutants() {
     let model = "model.context=9 model.width=9 model.heads=3 model.layers=1 model.mlp_width=10 train.batch=2 \
         train.init_deviation=0.9 train.learning_rate=0.2";
@@ -188,61 +179,65 @@ fn diff_catches_95_of_100_mutants() {
     assert_few_mutants_survive(&subjects);
 }
 
-/// The models cross the edges of tiles and of blocks, and between them have every op.
+/// The models cross the edges of tiles and of blocks, and between them have every op. The smallest comes first, since a
+/// mutant that hangs runs several times as long as its model should.
 #[test]
-#[ignore = "builds a hundred chips: `make mutants`"]
-fn diff_catches_95_of_100_mutants_of_the_dense_core() {
+#[ignore = "takes minutes: `make mutants`"]
+fn the_tests_catch_95_of_100_mutants_of_the_dense_core() {
     let models = [
+        "model.context=3 model.width=4 model.heads=1 model.mlp_width=5 model.kind=encoder train.optimizer=momentum \
+         train.clip=0.1 train.init_deviation=16 train.learning_rate=16",
         "model.context=9 model.width=34 model.heads=2 model.mlp_width=70 model.activation=gelu model.norm=layernorm \
-         model.bias=true train.batch=2 train.optimizer=adam train.init_deviation=0.4",
+         model.bias=true train.batch=3 train.optimizer=adam train.init_deviation=0.4",
         "data.format=stream model.context=35 model.width=8 model.heads=2 model.kv_heads=1 model.mlp_width=5 \
          model.positions=rotary model.activation=swiglu model.vocab=70 train.lora_rank=2",
-        "model.context=3 model.width=4 model.heads=1 model.kind=encoder train.optimizer=momentum train.clip=0.1 \
-         train.init_deviation=16 train.learning_rate=16",
     ];
     let chip = |format: &str, sizes: &str| {
-        Subject::new("microgpt", &format!("numerics.format={format} hardware.memory=axi {sizes}"), &models)
+        let hardware = format!(
+            "numerics.format={format} hardware.memory=axi hardware.name={} {sizes}",
+            MutantBench::NAME
+        );
+        Subject::new("microgpt", &hardware, &models)
     };
     assert_few_mutants_survive(&[
         chip("mxint8", "hardware.multipliers=128 hardware.scratchpad_bytes=16384 hardware.bus_bits=64"),
-        chip("mxfp8", "hardware.multipliers=32 hardware.scratchpad_bytes=8192 hardware.bus_bits=32"),
+        chip(
+            "mxfp8",
+            "hardware.multipliers=32 hardware.scratchpad_bytes=8192 hardware.bus_bits=32 hardware.cores=2",
+        ),
     ]);
 }
 
-/// Prints how many mutants of each unit are caught, and each mutant that survives. `MUTANTS` says how many to draw.
+/// Draws `count` mutants in all, as a list for each subject. Each unit gives one before any gives another.
+fn draw(subjects: &[Subject], count: usize, mut random: Random) -> Vec<Vec<Mutant>> {
+    let mut units = Vec::new();
+    for (number, subject) in subjects.iter().enumerate() {
+        units.extend(subject.sources.iter().map(|file| (number, Mutant::all_of(file))));
+    }
+    let mut drawn = vec![Vec::new(); subjects.len()];
+    let mut waiting = Vec::new();
+    for _ in 0..count {
+        if waiting.is_empty() {
+            waiting.extend((0..units.len()).filter(|&unit| !units[unit].1.is_empty()));
+        }
+        let (subject, mutants) = &mut units[waiting.swap_remove(random.below(waiting.len()))];
+        drawn[*subject].push(mutants.swap_remove(random.below(mutants.len())));
+    }
+    drawn
+}
+
+/// Prints how many mutants of each chip are caught, and each mutant that survives. `MUTANTS` says how many to draw.
 fn assert_few_mutants_survive(subjects: &[Subject]) {
     let setting =
         |name, default: usize| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let count = setting("MUTANTS", 100);
-    let mut units = Vec::new();
-    for subject in subjects {
-        assert!(subject.passes(None, Simulator::Verilator, 3));
-        units.extend((0..subject.sources.len()).map(|file| (subject, subject.mutants(file))));
+    let drawn = draw(subjects, count, Random::keyed(&[setting("SOAK_SEED", 0) as u64]));
+    let mut survived = 0;
+    for (number, (subject, mutants)) in subjects.iter().zip(drawn).enumerate() {
+        let survivors = subject.survivors(&mutants);
+        println!("chip {number}: {} of {} caught", mutants.len() - survivors.len(), mutants.len());
+        survivors.iter().for_each(|mutant| subject.print(mutant));
+        survived += survivors.len();
     }
-    let mut random = Random::keyed(&[setting("SOAK_SEED", 0) as u64]);
-    let mut drawn = Vec::new();
-    for unit in (0..units.len()).cycle() {
-        let (subject, mutants) = &mut units[unit];
-        if drawn.len() == count {
-            break;
-        } else if !mutants.is_empty() {
-            drawn.push((unit, *subject, mutants.swap_remove(random.below(mutants.len()))));
-        }
-    }
-    drawn.sort_by_key(|&(unit, ..)| unit);
-
-    let mut survivors = 0;
-    for unit in drawn.chunk_by(|one, other| one.0 == other.0) {
-        let (_, subject, first) = &unit[0];
-        let survives = |mutant: &&Mutant| subject.passes(Some(mutant), Simulator::Verilator, 3);
-        let survived: Vec<_> = unit.iter().map(|(.., mutant)| mutant).filter(survives).collect();
-        let memory = subject.jobs[0].config.hardware.memory;
-        let name = &subject.sources[first.file].0;
-        println!("{memory:?} {name}: {} of {} caught", unit.len() - survived.len(), unit.len());
-        survived
-            .iter()
-            .for_each(|mutant| println!("    line {}: {}", mutant.line + 1, mutant.changed.trim()));
-        survivors += survived.len();
-    }
-    assert!(survivors <= count / 20, "{survivors} of {count} survived");
+    assert!(survived <= count / 20, "{survived} of {count} survived");
 }

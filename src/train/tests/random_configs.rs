@@ -79,7 +79,8 @@ fn random_programs_for_dense_cores_pass_the_checker() {
     for _ in 0..(soak_setting("SOAK_CASES") / CASES_FOR_A_COMPILED_DENSE_MODEL).max(FEWEST_COMPILED_MODELS) {
         let format = dice.pick(&MX_FORMATS);
         let cells = dice.pick(&[1, 1, 2, 3, 4, 6, 8, 16, 32, 48, 127, 128]);
-        let chip = dice.dense_chip(format, cells);
+        let cores = dice.pick(&[1, 1, 1, 1, 2, 3, 4]);
+        let chip = dice.dense_chip(format, cells, cores);
         assert!(compiled_job(&mut dice, &chip).is_some());
     }
 }
@@ -103,9 +104,12 @@ fn jobs_on_one_chip(dice: &mut Dice, kind: ChipKind) -> Vec<(Job, String)> {
 
 /// Compares two steps and some generated tokens with the golden model's, with a memory of random timing.
 fn trains_and_generates(dice: &mut Dice, job: &Job) -> anyhow::Result<()> {
+    const STEPS: u64 = 2;
     let dram = Dram { latency: dice.size(80) as u64, stalls: dice.pick(&[0, 10, 60]), ..Dram::default() };
-    let options = Options { return_delay_ns: dice.0.below(31) as f64, dram, ..Options::default() };
-    diff(job, 2, options.clone(), None)?.check()?;
+    // With the count of examples that `diff` works out, both runs share one build.
+    let examples = STEPS * job.config.train.batch as u64;
+    let options = Options { return_delay_ns: dice.0.below(31) as f64, dram, examples, ..Options::default() };
+    diff(job, STEPS, options.clone(), None)?.check()?;
     generates(job, &options).map(drop)
 }
 
@@ -115,14 +119,23 @@ fn random_chips_on_axi_train_random_models_bit_exact() {
     const LARGE: (usize, usize) = (MX_FORMATS.len(), 32);
     let chips = (soak_setting("SOAK_CASES") / CASES_FOR_A_SIMULATED_DENSE_CHIP).max(MX_FORMATS.len());
     let mut dice = dice();
+    let mut failures = Vec::new();
     for (number, format) in (0..chips).zip(MX_FORMATS.into_iter().cycle()) {
-        let choices: &[usize] = if number < LARGE.0 { &[1, 2] } else { &[1, 2, 3, 4, 6, 8] };
+        let cores = if number > LARGE.0 { dice.pick(&[1, 1, 1, 1, 1, 1, 1, 2, 3, 4]) } else { 1 };
+        // A simulator's build grows with the cells of all cores.
+        let choices: &[usize] = if number < LARGE.0 || cores > 1 { &[1, 2] } else { &[1, 2, 3, 4, 6, 8] };
         let cells = if number == LARGE.0 { LARGE.1 } else { dice.pick(choices) };
-        let chip = dice.dense_chip(format, cells);
+        let chip = dice.dense_chip(format, cells, cores);
         let (job, settings) = compiled_job(&mut dice, &chip).expect("a dense core takes every model");
-        trains_and_generates(&mut dice, &job).unwrap_or_else(|error| panic!("{settings}\n{error:#}"));
-        println!("chip {number} is bit-exact: {}", chip.settings);
+        match trains_and_generates(&mut dice, &job) {
+            Ok(()) => println!("chip {number} is bit-exact: {}", chip.settings),
+            Err(error) => {
+                eprintln!("chip {number}: {settings}\n{error:#}");
+                failures.push(number);
+            }
+        }
     }
+    assert!(failures.is_empty(), "of {chips} chips, these failed: {failures:?}");
 }
 
 #[test]

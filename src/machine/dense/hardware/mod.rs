@@ -20,7 +20,7 @@ mod matrix;
 mod parts;
 mod scratchpad;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod top;
 mod transfer;
 mod vector;

@@ -1,6 +1,6 @@
 //! Runs programs on the Verilog, through `tb/units/dense_bench.v`.
 
-use std::{fs, process::Command as Process};
+use std::{cell::Cell, fs, process::Command as Process};
 
 use tempfile::TempDir;
 
@@ -10,9 +10,10 @@ use crate::{
         dense::{Command, DenseCore, RunMode},
         host::{WordRegister, control},
     },
-    tools::{self, ICARUS, VERILATOR, VVP},
+    tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP},
 };
 
+pub const CHIP_NAME: &str = "dense";
 pub const CHIP_ID: u16 = 0x7a31;
 /// Where the bench's memory starts on its bus.
 pub const BASE: u32 = 0x4000_3000;
@@ -25,6 +26,10 @@ const BENCH_FILES: [(&str, &str); 2] = [
     ("dense_bench.v", include_str!("../../../../../tb/units/dense_bench.v")),
     ("dram.v", include_str!("../../../../../tb/dram.v")),
 ];
+const VERILATOR_FLAGS: &str = "--cc --exe --main --timing --Mdir . --top-module bench -Wno-fatal -Wno-lint -Wno-style \
+    --x-initial unique -fno-dfg --output-split 12000";
+/// The objects of Verilator's own library.
+const RUNTIME: [&str; 3] = ["verilated.o", "verilated_threads.o", "verilated_timing.o"];
 
 /// One step of the host.
 #[derive(Clone, Copy)]
@@ -83,10 +88,17 @@ impl BenchResult {
     }
 }
 
+/// The name and the text of each of a core's Verilog files.
+pub fn files_of(core: &DenseCore) -> Vec<(String, String)> {
+    top(CHIP_NAME, CHIP_ID, core, 1).unwrap().files()
+}
+
 /// A compiled simulation of one core.
 pub struct CoreBench {
     folder: TempDir,
     is_verilated: bool,
+    /// The number of the mutant that is active, if the Verilog has mutants.
+    pub mutant: Cell<usize>,
 }
 
 impl CoreBench {
@@ -94,29 +106,40 @@ impl CoreBench {
     pub fn icarus(core: &DenseCore) -> Self {
         let mut command = ICARUS.command().unwrap();
         command.args(["-g2005", "-o", "bench.vvp"]);
-        Self::build(core, command, false)
+        Self { folder: compile(core, files_of(core), command), is_verilated: false, mutant: Cell::new(0) }
     }
 
     /// Verilator takes long to compile, and is then far faster. Every register and RAM starts at random.
     pub fn verilator(core: &DenseCore) -> Self {
-        let mut command = VERILATOR.command().unwrap();
-        command.args(
-            "--binary --top-module bench -Wno-fatal -Wno-lint -Wno-style --x-initial unique".split(' '),
-        );
-        command.args(["-fno-dfg", "--output-split", "0", "-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0"]);
-        Self::build(core, command, true)
+        Self::verilator_with(core, files_of(core), false)
     }
 
-    fn build(core: &DenseCore, mut compiler: Process, is_verilated: bool) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let bench_files = BENCH_FILES.map(|(name, text)| (name.to_owned(), text.to_owned()));
-        for (name, text) in bench_files.into_iter().chain(top("dense", CHIP_ID, core, 1).unwrap().files()) {
-            fs::write(folder.path().join(&name), text).unwrap();
-            compiler.arg(name);
+    /// The same for a changed copy of the core's files. Optimising the C++ pays only for hundreds of runs.
+    pub fn verilator_with(core: &DenseCore, files: Vec<(String, String)>, is_optimised: bool) -> Self {
+        let mut command = VERILATOR.command().unwrap();
+        command.args(VERILATOR_FLAGS.split_whitespace());
+        let folder = compile(core, files, command);
+        let make = |arguments: &[&str]| {
+            let mut make = MAKE.command()?;
+            // Verilator's makefile names the compiler that came with it, which is on Verilator's PATH.
+            make.envs(VERILATOR.command()?.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            tools::run(make.current_dir(&folder).args(["-f", "Vbench.mk", "OPT_GLOBAL=-O1"]).args(arguments))
+        };
+        // Verilator's own library takes as long to compile as a core, so the cache keeps it.
+        let toolchain = [&VERILATOR.version().unwrap(), &CXX.version().unwrap(), VERILATOR_FLAGS];
+        let runtime = tools::cached("verilator-timing-runtime", &toolchain, |entry| {
+            make(&RUNTIME)?;
+            RUNTIME
+                .iter()
+                .try_for_each(|name| Ok(fs::copy(folder.path().join(name), entry.join(name)).map(drop)?))
+        });
+        let runtime = runtime.unwrap();
+        for name in RUNTIME {
+            // `fs::copy` may keep the old modification time, and make would then rebuild the object.
+            fs::write(folder.path().join(name), fs::read(runtime.join(name)).unwrap()).unwrap();
         }
-        compiler.args([format!("-DBUS_BITS={}", core.bus_bits), format!("-DBYTES={MEMORY_BYTES}")]);
-        tools::run(compiler.current_dir(folder.path())).unwrap();
-        Self { folder, is_verilated }
+        make(&["VM_PARALLEL_BUILDS=0", if is_optimised { "OPT_FAST=-O1" } else { "OPT_FAST=-O0" }]).unwrap();
+        Self { folder, is_verilated: true, mutant: Cell::new(0) }
     }
 
     /// `options` are the plusargs of the bench and of `tb/dram.v`, without their `+`.
@@ -128,10 +151,10 @@ impl CoreBench {
         let words = script.iter().map(|step| step.encode()).chain([0]).map(|word| format!("{word:x}"));
         fs::write(path("script.hex"), Vec::from_iter(words).join("\n") + "\n").unwrap();
         let mut command =
-            if self.is_verilated { Process::new(path("obj_dir/Vbench")) } else { VVP.command().unwrap() };
+            if self.is_verilated { Process::new(path("Vbench")) } else { VVP.command().unwrap() };
         command.arg(if self.is_verilated { "+verilator+rand+reset+2" } else { "bench.vvp" });
         command
-            .arg(format!("+rows={}", memory.len() / ROW_BYTES))
+            .args([format!("+rows={}", memory.len() / ROW_BYTES), format!("+mutant={}", self.mutant.get())])
             .args(options.split_whitespace().map(|each| format!("+{each}")));
         let log = tools::run(command.current_dir(self.folder.path())).unwrap();
         assert!(log.contains("cycles ") && !log.contains("breach"), "{options}: {log}");
@@ -146,6 +169,19 @@ impl CoreBench {
         };
         BenchResult { memory: digits.enumerate().map(byte).collect(), log }
     }
+}
+
+/// Runs `compiler` on the bench and on the core's `files`, in a new folder.
+fn compile(core: &DenseCore, files: Vec<(String, String)>, mut compiler: Process) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let bench_files = BENCH_FILES.map(|(name, text)| (name.to_owned(), text.to_owned()));
+    for (name, text) in bench_files.into_iter().chain(files) {
+        fs::write(folder.path().join(&name), text).unwrap();
+        compiler.arg(name);
+    }
+    compiler.args([format!("-DBUS_BITS={}", core.bus_bits), format!("-DBYTES={MEMORY_BYTES}")]);
+    tools::run(compiler.current_dir(folder.path())).unwrap();
+    folder
 }
 
 /// Writes `program` at the start of `memory`.

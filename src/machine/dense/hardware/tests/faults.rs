@@ -23,6 +23,9 @@ const COPY: usize = SOURCE + ROWS * PANEL_BYTES;
 const END: usize = COPY + ROWS * PANEL_BYTES;
 const CONTEXT: usize = 8;
 
+/// The body of each test.
+pub const ALL: [fn(&CoreBench); 4] = [try_damage, try_limits, try_error_responses, try_halts];
+
 fn bench(bus_bits: u32) -> CoreBench {
     CoreBench::icarus(&core_for(Element::Int8, 1, 1, bus_bits, 32))
 }
@@ -87,50 +90,50 @@ fn assert_faults_unchanged(bench: &CoreBench, memory: &[u8], limit: usize) {
     assert_eq!(result.memory, memory);
 }
 
-#[test]
-fn a_damaged_instruction_or_a_blank_slot_faults_before_it_has_an_effect() {
-    let bench = bench(32);
-    let result = run(&bench, &plain_copy(), END, "");
+fn try_damage(bench: &CoreBench) {
+    let result = run(bench, &plain_copy(), END, "");
     assert!(result.reads() == [DONE, 0] && has_copied(&result));
 
     let store = 2 * INSTRUCTION_BYTES;
     for byte in [0, 11, 45, INSTRUCTION_BYTES - 1] {
         let mut memory = plain_copy();
         memory[store + byte] ^= 0x10;
-        assert_faults_unchanged(&bench, &memory, END);
+        assert_faults_unchanged(bench, &memory, END);
     }
     let mut for_another_chip = plain_copy();
     let foreign = after_all(Operation::Store(rows_at(COPY))).encode(CHIP_ID + 1);
     for_another_chip[store..][..INSTRUCTION_BYTES].copy_from_slice(&foreign);
-    assert_faults_unchanged(&bench, &for_another_chip, END);
-    assert_faults_unchanged(&bench, &[0; END], END);
+    assert_faults_unchanged(bench, &for_another_chip, END);
+    assert_faults_unchanged(bench, &[0; END], END);
 
     // A length of zero, a length above the context, and a wrong mark.
     for (byte, value) in [(0, 0), (0, CONTEXT as u8 + 1), (SlotHeader::BYTES - 1, 0)] {
         let mut memory = plain_copy();
         memory[SLOT + byte] = value;
-        assert_faults_unchanged(&bench, &memory, END);
+        assert_faults_unchanged(bench, &memory, END);
     }
 }
 
-#[test]
-fn no_access_reaches_the_limit() {
-    let bench = bench(128);
+fn try_limits(bench: &CoreBench) {
     // These limits cut off the first instruction, the header, the load and the store.
-    for limit in [0, INSTRUCTION_BYTES - 1, SLOT, COPY - 1, END - 1] {
-        assert_faults_unchanged(&bench, &plain_copy(), limit);
+    for limit in [0, INSTRUCTION_BYTES - 1, SLOT, COPY - 1, COPY + 2 * PANEL_BYTES - 1] {
+        assert_faults_unchanged(bench, &plain_copy(), limit);
     }
-    assert_faults_unchanged(&bench, &copying(rows_at(u32::MAX as usize - 63), ControlFlow::Halt), END);
+    // On a narrow bus the store has several bursts, and only the last one, of at least two rows, reaches this limit.
+    let result = run(bench, &plain_copy(), END - 1, "");
+    assert_eq!(result.reads(), [FAULT, 0]);
+    assert_eq!(result.memory[END - 2 * PANEL_BYTES..], [0; 2 * PANEL_BYTES]);
+    assert_faults_unchanged(bench, &copying(rows_at(u32::MAX as usize - 63), ControlFlow::Halt), END);
 
     // The address of this id's row is that of row 0, but for a carry out of its 32 bits.
     let mut memory = copying(Transfer { ids: Some(IDS), ..rows_at(SOURCE) }, ControlFlow::Halt);
-    assert_eq!(run(&bench, &memory, END, "").reads(), [DONE, 0]);
+    assert_eq!(run(bench, &memory, END, "").reads(), [DONE, 0]);
     memory[SLOT + IDS..][..4].copy_from_slice(&(1u32 << 26).to_le_bytes());
-    assert_faults_unchanged(&bench, &memory, END);
+    assert_faults_unchanged(bench, &memory, END);
 
     let jumps_out =
         copying(rows_at(SOURCE), ControlFlow::Jump { mode: RunMode::Train, target: END / INSTRUCTION_BYTES });
-    let result = run(&bench, &jumps_out, END, "");
+    let result = run(bench, &jumps_out, END, "");
     assert!(result.reads() == [FAULT, 0] && has_copied(&result));
 
     let never_given = [HostStep::Write(WordRegister::Control, 1 << control::START), HostStep::Await];
@@ -140,30 +143,26 @@ fn no_access_reaches_the_limit() {
     assert_eq!(bench.run(&plain_copy(), &script, "").reads(), [FAULT, 0]);
 }
 
-#[test]
-fn an_error_response_faults_unless_it_is_for_an_instruction_that_is_never_reached() {
-    let bench = bench(64);
+fn try_error_responses(bench: &CoreBench) {
     for (byte, burst) in [
         (2 * INSTRUCTION_BYTES + 40, 2 * INSTRUCTION_BYTES),
         (SLOT, SLOT),
         (SOURCE + 8, SOURCE),
         (COPY + 8, COPY),
     ] {
-        let result = run(&bench, &plain_copy(), END, &format!("dram_error={byte}"));
+        let result = run(bench, &plain_copy(), END, &format!("dram_error={byte}"));
         assert_eq!(result.reads(), [FAULT, BASE + burst as u32 + 1]);
         assert!(burst == COPY || result.memory == plain_copy());
     }
-    let result = run(&bench, &plain_copy(), END, &format!("dram_error={}", 4 * INSTRUCTION_BYTES));
+    let result = run(bench, &plain_copy(), END, &format!("dram_error={}", 4 * INSTRUCTION_BYTES));
     assert!(result.reads()[0] == DONE && has_copied(&result));
 
     let mut ends_at_limit = vec![0; END];
     install(&[flow(ControlFlow::Halt)], &mut ends_at_limit);
-    assert_eq!(run(&bench, &ends_at_limit, INSTRUCTION_BYTES, "").reads(), [DONE, 0]);
+    assert_eq!(run(bench, &ends_at_limit, INSTRUCTION_BYTES, "").reads(), [DONE, 0]);
 }
 
-#[test]
-fn the_host_can_halt_a_run_at_any_time_and_start_another() {
-    let bench = bench(64);
+fn try_halts(bench: &CoreBench) {
     let memory = copying(rows_at(SOURCE), ControlFlow::EndStep { target: 0 });
     let mut script = Vec::new();
     for cycles in (0..400).step_by(23) {
@@ -183,4 +182,24 @@ fn the_host_can_halt_a_run_at_any_time_and_start_another() {
     let (halts, last_run) = reads.split_at(reads.len() - 3);
     assert!(halts.iter().all(|&status| status == 0), "{halts:?}");
     assert!(last_run == [3, DONE, 0] && has_copied(&result), "{last_run:?}");
+}
+
+#[test]
+fn a_damaged_instruction_or_a_blank_slot_faults_before_it_has_an_effect() {
+    try_damage(&bench(32));
+}
+
+#[test]
+fn no_access_reaches_the_limit() {
+    try_limits(&bench(128));
+}
+
+#[test]
+fn an_error_response_faults_unless_it_is_for_an_instruction_that_is_never_reached() {
+    try_error_responses(&bench(64));
+}
+
+#[test]
+fn the_host_can_halt_a_run_at_any_time_and_start_another() {
+    try_halts(&bench(64));
 }

@@ -3,6 +3,9 @@
 mod bench;
 mod faults;
 mod lint;
+mod mutant_bench;
 mod programs;
 mod random_program;
 mod speed;
+
+pub use mutant_bench::MutantBench;

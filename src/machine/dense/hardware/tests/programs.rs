@@ -18,7 +18,7 @@ pub fn core_for(element: Element, cells: usize, lanes: usize, bus_bits: u32, siz
     DenseCore { element, cells, lanes, lines: lines_for(lanes, size), bus_bits }
 }
 
-fn assert_agrees(bench: &CoreBench, core: DenseCore, seed: u64, operations: usize, size: usize) {
+pub fn assert_agrees(bench: &CoreBench, core: DenseCore, seed: u64, operations: usize, size: usize) {
     let program = RandomProgram::new(core, seed, operations, size);
     let (mode, steps) =
         [(RunMode::Forward, 1), (RunMode::Train, 1), (RunMode::Forward, 1), (RunMode::Newest, 2)]
