@@ -7,6 +7,7 @@ of a few tries. The data is made up. No figure is checked, since timings depend 
 
 import argparse
 import itertools
+import logging
 import os
 import pickle
 import resource
@@ -214,6 +215,7 @@ def main() -> None:
     torch.set_num_threads(1)
     # These runs are too short to learn.
     warnings.simplefilter("ignore", UserWarning)
+    logging.getLogger("tapegrad").setLevel(logging.ERROR)
     for part in parser.parse_args().only:
         for measure in parts[part]:
             measure()
