@@ -170,7 +170,7 @@ impl Elastic {
         if must_move {
             let tensors = self.golden.read()?;
             self.config.numerics.tensors.extend(points);
-            self.golden.move_points(&Graph::new(&self.config)?, &self.config.train);
+            self.golden.move_points(Graph::new(&self.config)?);
             self.golden.load(&tensors)?;
         }
         self.golden.track_ranges();

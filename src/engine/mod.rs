@@ -2,6 +2,7 @@
 //! chip.
 
 mod elastic;
+mod fast;
 mod float;
 mod golden;
 mod init;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use crate::{
     config::Train,
     data::{Example, Readings, Standardizer},
-    graph::{Axis, Causal, Graph, Input, Node, Operand, Rates, Tensor},
+    graph::{Axis, Causal, Graph, Input, Node, Operand, Rates, Role, Span, Tensor},
 };
 
 /// The real values of an input's `tensor`, row after row from its first element. An example that is shorter than the
@@ -58,6 +58,32 @@ pub fn input_units(
 pub fn results(node: &Node, length: usize) -> impl Iterator<Item = (usize, usize)> {
     let rows = node.rows.indices(length);
     rows.flat_map(move |row| columns(node, length, row).map(move |column| (row, column)))
+}
+
+/// The node's causal mask, if it leaves some results unwritten.
+pub(super) fn result_mask(node: &Node) -> Option<Causal> {
+    node.causal.filter(|causal| causal.key != Axis::Depth && causal.query != Axis::Depth)
+}
+
+/// The *capacity* for an example of `length` tokens: the number of positions that an engine makes room for. It
+/// doubles, so that an engine lays its memory out only a few times as the examples grow.
+pub(super) fn capacity_for(graph: &Graph, length: usize) -> usize {
+    /// Laying memory out for a short example and soon again for a longer one would cost more than this many positions.
+    const LEAST_CAPACITY: usize = 32;
+    length.max(LEAST_CAPACITY).next_power_of_two().min(graph.positions.end)
+}
+
+/// The real values of a constant or a pattern at the first `capacity` positions, row after row.
+pub(super) fn constants(tensor: &Tensor, capacity: usize) -> Option<Vec<f64>> {
+    matches!(tensor.role, Role::Constant(_) | Role::Pattern(_))
+        .then(|| shortened(tensor, capacity).constants())?
+}
+
+/// `tensor` without its positions from `capacity` on.
+pub(super) fn shortened(tensor: &Tensor, capacity: usize) -> Tensor {
+    let [rows, columns] =
+        [tensor.rows, tensor.columns].map(|span| Span { end: span.indices(capacity).end, ..span });
+    Tensor { rows, columns, ..tensor.clone() }
 }
 
 /// The columns that `node` writes in one row.

@@ -84,6 +84,7 @@ impl Span {
     }
 
     /// The number of indices, for an example that fills the context.
+    #[inline]
     pub const fn width(self) -> usize {
         self.end - self.start
     }
@@ -94,6 +95,7 @@ impl Span {
     }
 
     /// The indices for an example of `length` tokens.
+    #[inline]
     pub(crate) fn indices(self, length: usize) -> std::ops::Range<usize> {
         self.start..if self.per_token { self.end.min(length).max(self.start) } else { self.end }
     }

@@ -69,6 +69,7 @@ impl Tables {
     }
 
     /// Fraction bits of the entries of `exp2`.
+    #[inline]
     pub fn exp2_fraction(&self) -> u32 {
         self.log_fraction + 2
     }

@@ -18,27 +18,58 @@ use super::{
 use crate::{
     config::Train,
     data::Example,
-    graph::{Graph, Rates},
+    graph::{Graph, Rates, Role, Tensor},
 };
 
 pub struct Float {
     graph: Graph,
+    /// `graph`, with its tensors as they are stored: many have room for only `capacity` positions.
+    shortened: Graph,
+    capacity: usize,
     train: Train,
     state: FloatState,
     cached: CachedTokens,
 }
 
+/// Whether a tensor holds nothing from one step to the next, so that it can be made anew for longer examples.
+fn follows_capacity(tensor: &Tensor) -> bool {
+    !tensor.role.is_persistent() && !matches!(tensor.role, Role::Frozen | Role::Step)
+}
+
 impl Float {
     pub fn new(graph: &Graph, train: &Train) -> Self {
         let values =
-            graph.tensors.iter().map(|tensor| tensor.constants().unwrap_or_else(|| vec![0.0; tensor.len()]));
-        let state = FloatState { values: values.collect(), ..FloatState::default() };
-        Self { graph: graph.clone(), train: train.clone(), state, cached: CachedTokens::default() }
+            |tensor: &Tensor| if follows_capacity(tensor) { Vec::new() } else { vec![0.0; tensor.len()] };
+        Self {
+            graph: graph.clone(),
+            shortened: graph.clone(),
+            capacity: 0,
+            train: train.clone(),
+            state: FloatState { values: graph.tensors.iter().map(values).collect(), ..FloatState::default() },
+            cached: CachedTokens::default(),
+        }
+    }
+
+    /// Makes room for an example of `length` tokens.
+    fn make_room(&mut self, length: usize) {
+        if length <= self.capacity {
+            return;
+        }
+        self.capacity = pass::capacity_for(&self.graph, length);
+        for (index, whole) in
+            self.graph.tensors.iter().enumerate().filter(|(_, whole)| follows_capacity(whole))
+        {
+            let tensor = pass::shortened(whole, self.capacity);
+            self.state.values[index] = tensor.constants().unwrap_or_else(|| vec![0.0; tensor.len()]);
+            self.shortened.tensors[index] = tensor;
+        }
+        self.cached.forget();
     }
 
     /// Runs the forward pass on `example`, and gives the logits at `positions`.
     fn logit_rows(&mut self, example: &Example, positions: Range<usize>) -> Vec<f64> {
-        let graph = &self.graph;
+        self.make_room(example.length());
+        let graph = &self.shortened;
         let state = &mut self.state;
         let rates = Rates::unused(&self.train);
         // Only training counts towards the ranges, which are the tensors' largest magnitudes, so they are set aside
@@ -75,7 +106,8 @@ impl Engine for Float {
     }
 
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
-        let graph = &self.graph;
+        self.make_room(examples.iter().map(Example::length).max().unwrap_or(1));
+        let graph = &self.shortened;
         let state = &mut self.state;
         let rates = pass::rates(&self.train, step, examples);
         let mut loss = 0.0;

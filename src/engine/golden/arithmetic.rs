@@ -74,23 +74,12 @@ pub fn saturate(total: i128, format: Format) -> i64 {
 
 /// The result of `Finish::Log`, where `offset` is `Node::log_offset`.
 pub fn logarithm(total: i64, power: Power, offset: i32, tables: &Tables) -> i32 {
-    logarithm_by(power, offset, tables)(total)
-}
-
-/// [`logarithm`] as a function of the total alone, so that a loop prepares its constants once.
-#[inline(always)]
-pub fn logarithm_by(power: Power, offset: i32, tables: &Tables) -> impl Fn(i64) -> i32 {
     let index_bits = tables.log_fraction + 1;
-    let table = &tables.log2[..];
     let format = tables.log_format();
     let factor = if power == Power::One { 2 } else { 1 };
-    let least = format.min();
-    let most = format.max();
-    move |total| {
-        let total = total.max(1);
-        let top = total.ilog2();
-        let next = (total << index_bits >> top) as usize % (1 << index_bits);
-        let log = (i64::from(top) << index_bits) + i64::from(table[next]);
-        ((i64::from(offset) - factor * log) >> 2).max(least).min(most) as i32
-    }
+    let total = total.max(1);
+    let top = total.ilog2();
+    let next = (total << index_bits >> top) as usize % (1 << index_bits);
+    let log = (i64::from(top) << index_bits) + i64::from(tables.log2[next]);
+    ((i64::from(offset) - factor * log) >> 2).clamp(format.min(), format.max()) as i32
 }

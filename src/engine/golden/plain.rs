@@ -54,8 +54,8 @@ pub(super) struct Pass {
 
 impl Pass {
     /// The pass over example number `index` of a step.
-    pub fn new(train: &Train, rates: &Rates, step: u64, index: usize, example: &Example) -> Self {
-        let key = noise::key(train.seed, step, index as u64);
+    pub fn new(seed: u64, rates: &Rates, step: u64, index: usize, example: &Example) -> Self {
+        let key = noise::key(seed, step, index as u64);
         Self { length: example.length(), first: 0, key, rate_exponent: rates.exponent }
     }
 
@@ -88,7 +88,7 @@ impl Plain {
         let rates = pass::rates(&self.train, step, examples);
         let mut loss = 0.0;
         for (index, example) in examples.iter().enumerate() {
-            let pass = Pass::new(&self.train, &rates, step, index, example);
+            let pass = Pass::new(self.train.seed, &rates, step, index, example);
             let prologue = if index == 0 { &graph.prologue[..] } else { &[] };
             let epilogue = if index + 1 == examples.len() { &graph.epilogue[..] } else { &[] };
             state.feed(graph, example, &rates);

@@ -1,279 +1,291 @@
-//! Turns a tile's sums into its results: adds the addend, rounds, saturates, and applies the ReLU, mask or
-//! logarithm.
-//!
-//! The *addend* is a value that is added to each sum, such as a bias. A tensor is stored in vectors of eight
-//! integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *tile* is a
-//! range of lines of eight lanes. A *peak* is a bound on the magnitudes of a set of values.
+//! Turns the sums of a tile into its results, and stores them: steps 1 to 5 of fixed point in `graph/node.rs`.
+//! `tile.rs` says what a tile is, and `bounds.rs` what a total and its guard bits are.
+
+use std::ops::Range;
 
 use super::{
+    accumulator::Accumulator,
     bounds::AddendStage,
-    lanes::{Accumulator, LANES, Lanes, Vector, kernel},
-    plan::NodeLoop,
-    tile::NodeRun,
+    plan::{LogPlan, NodeLoop},
+    tile::{
+        LaneEnds, NodeRun, TileBuffer, TilePosition, TileValues, cells_from, for_each_vector, lanes_of,
+        unrolled,
+    },
 };
 use crate::{
-    engine::golden::arithmetic::logarithm_by,
-    graph::Finish,
-    numerics::{GUARD_BITS, Rounding, noise},
+    engine::fast::{instructions::InstructionSet, vector::SimdVector},
+    numerics::noise,
 };
 
-/// The peak of some results, and how many of them saturated.
+/// The largest magnitude among some results, and how many of them saturated.
 #[derive(Clone, Copy, Default)]
 pub struct ResultStats {
     pub peak: u32,
     pub saturations: u64,
 }
 
-impl std::ops::AddAssign for ResultStats {
-    #[inline(always)]
-    fn add_assign(&mut self, other: Self) {
-        *self = Self { peak: self.peak.max(other.peak), saturations: self.saturations + other.saturations };
-    }
-}
-
 impl ResultStats {
-    /// Counts the lanes that saturated. `unchanged` is -1 in each lane that did not, and 0 in each lane that did.
     #[inline(always)]
-    fn count<V: Lanes>(&mut self, unchanged: V) {
-        self.saturations += (LANES as i32 + unchanged.to_array().into_iter().sum::<i32>()) as u64;
+    pub fn include(&mut self, other: Self) {
+        self.peak = self.peak.max(other.peak);
+        self.saturations = self.saturations.wrapping_add(other.saturations);
     }
 }
 
-/// A tile whose sums are complete.
-#[derive(Clone, Copy)]
-pub struct SummedTile<'a> {
-    pub work: &'a NodeRun<'a>,
-    pub first_lane: usize,
-    pub first_line: usize,
-    pub results: &'a [Vector],
-    pub sums: &'a [Vector],
-    pub addends: &'a [Vector],
-    /// The buffer for the tile's rounding noise.
-    pub offsets: &'a [Vector],
+pub struct TileWriter<'a, S: InstructionSet> {
+    run: &'a NodeRun<'a, S>,
+    /// For the addend.
+    buffer: &'a TileBuffer<S>,
+    panel: usize,
+    /// A mask of the panel's lanes that have results.
+    in_use: SimdVector<S>,
+    ends: LaneEnds<S>,
+    peaks: SimdVector<S>,
+    saturations: u64,
 }
 
-#[inline(always)]
-pub fn finish<V: Lanes, T: Accumulator<V>>(summed: SummedTile) -> ResultStats {
-    let plan = summed.work.plan;
-    let guard = summed.work.shifts.guard;
-    if plan.log_offset.is_some() {
-        return kernel!(V, move logarithms::<V, T>(summed));
+impl<'a, S: InstructionSet> TileWriter<'a, S> {
+    #[inline(always)]
+    pub fn new(run: &'a NodeRun<'a, S>, buffer: &'a TileBuffer<S>) -> Self {
+        let zero = run.simd.vector(0);
+        let ends = run.lane_ends(NodeLoop::Line, 0, 0);
+        Self { run, buffer, panel: 0, in_use: zero, ends, peaks: zero, saturations: 0 }
     }
-    let stats = if plan.rounding == Rounding::Stochastic && guard > 0 {
-        match plan.out.rows_in_lanes {
-            true => fill_noise::<V, true>(summed, guard as u32),
-            false => fill_noise::<V, false>(summed, guard as u32),
+
+    /// Moves to `panel`, and gives its lines.
+    #[inline(always)]
+    pub fn start_panel(&mut self, panel: usize) -> Range<usize> {
+        let run = self.run;
+        let lines = run.lines_of(panel);
+        let lanes = SimdVector::counting_from(run.simd, lanes_of::<S>(panel).start);
+        self.panel = panel;
+        self.in_use = run.simd.vector(run.lanes.end as u32).exceeds(lanes);
+        self.ends = run.lane_ends(NodeLoop::Line, lines.end, panel);
+        lines
+    }
+
+    #[inline(always)]
+    pub fn finish(self) -> ResultStats {
+        ResultStats { peak: self.peaks.largest_lane(), saturations: self.saturations }
+    }
+
+    /// The addend or the mask at `lines`. A kernel reads it before it fills the registers with sums.
+    #[inline(always)]
+    pub fn addends<const N: usize>(&self, lines: &Range<usize>) -> TileValues<'a, S, N> {
+        let Some(addend) = &self.run.plan.addend else { return TileValues::Same(&self.buffer[0]) };
+        let tile =
+            TilePosition { panel: self.panel, inner: NodeLoop::Line, iterations: lines.clone(), line: 0 };
+        self.run.read(addend, &tile, self.buffer)
+    }
+
+    /// Stores the results of `lines`, of which there are at most `N`. A lane that has no result gets zero.
+    #[inline(always)]
+    pub fn write<T: Accumulator<S>, const N: usize>(
+        &mut self,
+        lines: &Range<usize>,
+        mut totals: [T; N],
+        addends: TileValues<S, N>,
+    ) {
+        let NodeRun { simd, plan, shifts, ref memory, .. } = *self.run;
+        if shifts.needs_aligning {
+            self.align(&mut totals, addends);
         }
-        let noise = &summed.offsets[..summed.results.len()];
-        round::<V, T>(
-            summed,
-            #[inline(always)]
-            |iteration| V::read(&noise[iteration]),
-        )
-    } else {
-        let offset = V::splat(summed.work.shifts.offset);
-        round::<V, T>(
-            summed,
-            #[inline(always)]
-            |_| offset,
-        )
-    };
-    if T::IS_I32 && stats.peak >> (plan.format.bits - 1) > 0 {
-        return kernel!(V, move saturate::<V>(summed));
-    }
-    stats
-}
-
-/// Writes the top `guard` bits of each result's noise to `summed.offsets`. The hash works on 16 bits, so one vector
-/// hashes two lines at once, one in each half of a lane.
-#[inline(always)]
-fn fill_noise<V: Lanes, const ROWS_IN_LANES: bool>(summed: SummedTile, guard: u32) {
-    let key = V::splat(summed.work.key.into());
-    let salt = V::splat(summed.work.plan.salt.into());
-    let key = key.pair_with(key);
-    let salt = salt.pair_with(salt);
-    let lanes = V::counting_from(summed.first_lane);
-    let lanes = lanes.pair_with(lanes);
-    let first = summed.first_line as i32;
-    let mut lines = V::splat(first).pair_with(V::splat(first + 1));
-    let two = V::splat(2).pair_with(V::splat(2));
-    let kept = V::splat((1 << guard) - 1);
-    for [even, odd] in &summed.offsets.as_chunks().0[..summed.results.len().div_ceil(2)] {
-        let (row, column) = if ROWS_IN_LANES { (lanes, lines) } else { (lines, lanes) };
-        let mut x = column.xor(key);
-        let mut y = row.xor(salt);
-        for _ in 0..noise::ROUNDS {
-            x = x.rotate_halves_left(noise::BITS - noise::RIGHT).add_halves(y).xor(key);
-            y = y.rotate_halves_left(noise::LEFT).xor(x);
+        match &plan.log {
+            Some(log) if N == 1 => totals[0] = T::widen(self.logarithms(log, lines.start, totals[0])),
+            _ => self.round(lines.start, &mut totals, addends),
         }
-        x.shr_all(16 - guard).and(kept).write(even);
-        x.shr_all(32 - guard).and(kept).write(odd);
-        lines = lines.add_halves(two);
-    }
-}
 
-/// Shifts `total` to the left, or to the right if `shift` is negative.
-#[inline(always)]
-fn shifted<V: Lanes, T: Accumulator<V>>(total: T, shift: i32) -> T {
-    match shift {
-        0 => total,
-        1.. => total.shl_all(shift as u32),
-        _ => total.shr_all(shift.unsigned_abs()),
-    }
-}
-
-/// Rounds and stores a tile's results. `offset` gives what rounding adds on each line.
-#[inline(always)]
-fn round<V: Lanes, T: Accumulator<V>>(summed: SummedTile, offset: impl Fn(usize) -> V) -> ResultStats {
-    let shifts = summed.work.shifts;
-    let all = V::splat(-1);
-    // A shift to the left is rare, so it has a loop of its own and costs the main loop nothing.
-    if shifts.sum > 0 {
-        for sum in summed.sums[..summed.results.len() * T::VECTORS].chunks_exact(T::VECTORS) {
-            T::load(sum).shl_all(shifts.sum as u32).store(sum);
+        let mut results = [simd.vector(0); N];
+        unrolled!(N, |index| results[index] = totals[index].narrowed().0 & self.in_use);
+        if shifts.addend_stage == AddendStage::Mask {
+            for_each_vector!(simd, addends, |index, mask| results[index] = results[index] & !mask.equals(0));
         }
-    }
-    let right = shifts.right;
-    let guard = shifts.guard as u32;
-    let sign = V::splat(shifts.sign);
-    let left = shifts.addend;
-    /// Compiles a separate loop for each way of adding the addend. `$rounded` gives the result and its mask.
-    macro_rules! results {
-        (|$total:ident, $addend:pat_param| $rounded:expr) => {
-            write::<V, T>(
-                summed,
-                #[inline(always)]
-                |iteration, sum, $addend| {
-                    let $total = sum.signed(sign).shr_all(right).add(T::widen(offset(iteration)));
-                    $rounded
-                },
-            )
-        };
-    }
-    match shifts.addend_stage {
-        AddendStage::None => results!(|total, _| (total.shr_all(guard), all)),
-        AddendStage::Early => results!(|total, addend| (
-            total
-                .add(T::widen(addend).shl_all(left.max(0) as u32).shr_all((-left).max(0) as u32))
-                .shr_all(guard),
-            all
-        )),
-        AddendStage::Late if left == 0 => {
-            results!(|total, addend| (total.shr_all(guard).add(T::widen(addend)), all))
+        if plan.is_relu {
+            unrolled!(N, |index| results[index] = results[index].max(0));
         }
-        AddendStage::Late => {
-            results!(|total, addend| (total.shr_all(guard).add(T::widen(addend).shl_all(left as u32)), all))
+        let left = self.ends.within(lines.start, N);
+        if let Some(left) = left {
+            unrolled!(N, |index| results[index] = results[index] & left.exceeds(index as u32));
         }
-        AddendStage::Mask => results!(|total, mask| (total.shr_all(guard), mask.equal(V::splat(0)).xor(all))),
-    }
-}
+        self.saturate(&mut results, &totals);
 
-/// Stores the results. `rounded(iteration, sum, addend)` gives a line's results and a mask. Zero is stored where the
-/// mask is clear, and where no result exists. 32-bit results are not saturated here: their peak usually shows that
-/// none needs it, and [`saturate`] runs only if one does.
-#[inline(always)]
-fn write<V: Lanes, T: Accumulator<V>>(
-    summed: SummedTile,
-    rounded: impl Fn(usize, T, V) -> (T, V),
-) -> ResultStats {
-    let plan = summed.work.plan;
-    let results = summed.results;
-    let zero = V::splat(0);
-    let sums = &summed.sums[..results.len() * T::VECTORS];
-    let addends = &summed.addends[..results.len()];
-    let lanes = V::counting_from(summed.first_lane);
-    let is_present = V::splat(summed.work.lane_count as i32).greater(lanes);
-    let mut peaks = zero;
-    if T::IS_I32 && !plan.zeroes_some {
-        for (iteration, ((result, sum), addend)) in results.iter().zip(sums).zip(addends).enumerate() {
-            let (total, _) = rounded(iteration, T::widen(V::read(sum)), V::read(addend));
-            let units = total.wrapped().and(is_present);
-            units.write(result);
-            peaks = peaks.max_abs(units);
-        }
-        return ResultStats { peak: peaks.max_lane(), saturations: 0 };
-    }
-
-    let is_relu = plan.finish == Finish::Relu;
-    let bits = plan.format.bits;
-    let least = V::splat(if is_relu { 0 } else { i32::MIN });
-
-    // The number of lines that each lane still has results for. The causal mask ends a lane at its own position.
-    let is_causal = plan.causal == Some((NodeLoop::Line, NodeLoop::Lane));
-    let ends = if is_causal { lanes.add(V::splat(1 - summed.first_line as i32)) } else { V::splat(i32::MAX) };
-    let mut remaining = ends.and(is_present);
-
-    let mut stats = ResultStats::default();
-    for (iteration, sum) in (0..results.len()).zip(sums.chunks_exact(T::VECTORS)) {
-        let (total, mask) = rounded(iteration, T::load(sum), V::read(&addends[iteration]));
-        let exists = remaining.greater(zero).and(mask);
-        let units = if T::IS_I32 || total.fits(bits) {
-            total.wrapped().max(least).and(exists)
+        let cells = cells_from::<_, N>(memory.vectors, plan.out.vector(self.panel, lines.start));
+        if N == 1 || left.is_none() || plan.is_square {
+            unrolled!(N, |index| cells[index].set(results[index].register));
         } else {
-            let (low, high) = limits::<V>(summed);
-            let zero = T::widen(zero);
-            let (units, unchanged) =
-                T::select(exists, if is_relu { total.max(zero) } else { total }, zero).saturate(low, high);
-            stats.count(unchanged);
-            units
-        };
-        units.write(&results[iteration]);
-        peaks = peaks.max_abs(units);
-        remaining = remaining.add(V::splat(-1));
-    }
-    ResultStats { peak: peaks.max_lane(), ..stats }
-}
-
-/// Saturates the stored results of a tile to their format.
-#[inline(always)]
-fn saturate<V: Lanes>(summed: SummedTile) -> ResultStats {
-    let (low, high) = limits::<V>(summed);
-    let mut peaks = V::splat(0);
-    let mut stats = ResultStats::default();
-    for result in summed.results {
-        let (units, unchanged) = V::read(result).saturate(low, high);
-        units.write(result);
-        peaks = peaks.max_abs(units);
-        if !summed.work.plan.quiet {
-            stats.count(unchanged);
+            let count = lines.end.wrapping_sub(lines.start);
+            unrolled!(N, |index| if index < count {
+                cells[index].set(results[index].register)
+            });
         }
     }
-    ResultStats { peak: peaks.max_lane(), ..stats }
-}
 
-/// The least and the greatest value of the result's format, in all lanes.
-#[inline(always)]
-fn limits<V: Lanes>(summed: SummedTile) -> (V, V) {
-    (V::splat(summed.work.plan.format.min() as i32), V::splat(summed.work.plan.format.max() as i32))
-}
-
-/// Finishes a tile with [`Finish::Log`], one lane at a time.
-#[inline(always)]
-fn logarithms<V: Lanes, T: Accumulator<V>>(summed: SummedTile) -> ResultStats {
-    let plan = summed.work.plan;
-    let shifts = summed.work.shifts;
-    let mut stats = ResultStats::default();
-    let (Finish::Log { power, .. }, Some(offset)) = (plan.finish, plan.log_offset) else { return stats };
-    debug_assert!(plan.rounding == Rounding::Floor);
-    let limit = 1 << (plan.format.bits + GUARD_BITS - 1);
-    let lanes = LANES.min(summed.work.lane_count - summed.first_lane);
-    let logarithm = logarithm_by(power, offset, summed.work.tables);
-
-    for (iteration, (result, sum)) in
-        summed.results.iter().zip(summed.sums.chunks_exact(T::VECTORS)).enumerate()
-    {
-        let sum = T::load(sum);
-        let mut totals = shifted(sum.signed(V::splat(shifts.sign)), shifts.sum);
-        if plan.addend.is_some() {
-            totals = totals.add(shifted(T::widen(V::read(&summed.addends[iteration])), shifts.addend));
+    /// Gives the sums their sign and their guard bits, and adds an addend that has bits among those.
+    #[inline(always)]
+    fn align<T: Accumulator<S>, const N: usize>(&self, totals: &mut [T; N], addends: TileValues<S, N>) {
+        let NodeRun { simd, shifts, .. } = *self.run;
+        if shifts.negates {
+            unrolled!(N, |index| totals[index] = totals[index].negative());
         }
-        V::splat(0).write(result);
-        for (&total, cell) in totals.to_integers()[..lanes].iter().zip(&result.0) {
-            let held = total.max(-limit).min(limit - 1);
-            cell.set(logarithm(held));
-            stats.peak = stats.peak.max(cell.get().unsigned_abs());
-            stats.saturations += u64::from(held != total);
+        let shift = simd.vector(shifts.sum.unsigned_abs());
+        if shifts.sum > 0 {
+            unrolled!(N, |index| totals[index] = totals[index].shifted_left(shift));
+        } else {
+            unrolled!(N, |index| totals[index] = totals[index].shifted_right(shift));
+        }
+        if shifts.addend_stage == AddendStage::Early {
+            let left = simd.vector(shifts.addend).max(0);
+            let right = left - shifts.addend;
+            for_each_vector!(simd, addends, |index, addend| {
+                totals[index] = totals[index].plus(T::widen(addend).shifted_left(left).shifted_right(right))
+            });
         }
     }
-    stats
+
+    /// Drops the guard bits, and adds an addend that has no bits among them.
+    #[inline(always)]
+    fn round<T: Accumulator<S>, const N: usize>(
+        &self,
+        line: usize,
+        totals: &mut [T; N],
+        addends: TileValues<S, N>,
+    ) {
+        let NodeRun { simd, shifts, .. } = *self.run;
+        let guard = simd.vector(shifts.guard);
+        if shifts.adds_noise {
+            self.add_noise(line, totals);
+            unrolled!(N, |index| totals[index] = totals[index].shifted_right(guard));
+        } else if shifts.guard > 0 {
+            let offset = T::widen(simd.vector(shifts.offset));
+            unrolled!(N, |index| totals[index] = totals[index].plus(offset).shifted_right(guard));
+        }
+        if shifts.addend_stage == AddendStage::Late {
+            let left = simd.vector(shifts.addend);
+            for_each_vector!(simd, addends, |index, addend| {
+                totals[index] = totals[index].plus(T::widen(addend).shifted_left(left))
+            });
+        }
+    }
+
+    /// Adds the top bits of each result's [`noise`] to its guard bits. The hash works on 16 bits, so one vector hashes
+    /// two lines at once, one in each half of a lane.
+    #[inline(always)]
+    fn add_noise<T: Accumulator<S>, const N: usize>(&self, first_line: usize, totals: &mut [T; N]) {
+        let NodeRun { simd, plan, shifts, keys, .. } = *self.run;
+        let key = simd.vector(keys);
+        let lanes = twice(SimdVector::counting_from(simd, lanes_of::<S>(self.panel).start));
+        let lines = twice(simd.vector(first_line as u32));
+        let dropped = simd.vector(u32::BITS) - shifts.guard;
+        let mut hash = simd.vector(0);
+        // With a loop for each order of the coordinates, what follows from the lanes alone is computed once.
+        macro_rules! add {
+            (|$lines:ident| $row:expr, $column:expr) => {
+                unrolled!(N, |index| if index.is_multiple_of(2) {
+                    let $lines =
+                        lines.add_16(simd.vector(index as u32).pair_with(simd.vector(index as u32 + 1)));
+                    hash = noise_hash($column ^ key, $row ^ plan.salts, key);
+                    totals[index] = totals[index].plus(T::widen(hash << u16::BITS >> dropped));
+                } else {
+                    totals[index] = totals[index].plus(T::widen(hash >> dropped));
+                })
+            };
+        }
+        if plan.out.rows_in_lanes { add!(|pair| lanes, pair) } else { add!(|pair| pair, lanes) }
+    }
+
+    /// [`Finish::Log`](crate::graph::Finish::Log). An `f32` holds the place of a total's highest bit, followed by the
+    /// bits below that one.
+    #[inline(always)]
+    fn logarithms<T: Accumulator<S>>(&mut self, log: &LogPlan, line: usize, total: T) -> SimdVector<S> {
+        const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
+        const BIAS: u32 = 1f32.to_bits() >> FRACTION_BITS;
+        /// A total that no `f32` holds exactly loses this many bits, once or twice. More remain than the table reads.
+        const DROPPED_BITS: u32 = 12;
+        let NodeRun { simd, tables, .. } = *self.run;
+        let mut value = total.narrowed().0.max(1);
+        let mut octaves = simd.vector(BIAS).negated();
+        for dropped in [DROPPED_BITS, 2 * DROPPED_BITS] {
+            let is_inexact = value.exceeds(1 << f32::MANTISSA_DIGITS);
+            value = is_inexact.select(total.shifted_right(simd.vector(dropped)).narrowed().0, value);
+            octaves = octaves + (is_inexact & DROPPED_BITS);
+        }
+        let index_bits = simd.vector(tables.log_fraction) + 1;
+        let floats = value.to_floats() + (octaves << FRACTION_BITS);
+        let highest = (simd.vector(log.input_bits) << FRACTION_BITS) - 1;
+        let index = floats.min(highest) >> (simd.vector(FRACTION_BITS) - index_bits);
+        let logarithms = (index >> index_bits << index_bits) + simd.look_up(&tables.log2, index);
+
+        let excess = total.shifted_right(simd.vector(log.input_bits)).narrowed().0;
+        let exists = self.in_use & self.ends.within(line, 1).unwrap_or(simd.vector(1)).exceeds(0);
+        self.count(exists & !(excess.equals(0) | excess.equals(-1)));
+        let largest = simd.vector(self.run.plan.largest);
+        (simd.vector(log.offset) - logarithms * log.factor).shift_right_signed(2).max(!largest).min(largest)
+    }
+
+    /// Holds the results within their format, and notes their peak. That peak usually shows that none is outside.
+    #[inline(always)]
+    fn saturate<T: Accumulator<S>, const N: usize>(
+        &mut self,
+        results: &mut [SimdVector<S>; N],
+        totals: &[T; N],
+    ) {
+        let NodeRun { simd, plan, .. } = *self.run;
+        let largest = simd.vector(plan.largest);
+        // Saturation is common in a quiet node, where a test for it would often be mispredicted.
+        if plan.quiet {
+            unrolled!(N, |index| results[index] = results[index].max(!largest).min(largest));
+        }
+        let mut peaks = peaks_of(results);
+        if !plan.quiet && !simd.is_zero(peaks.max_unsigned(largest).equals(peaks)) {
+            unrolled!(N, |index| {
+                let held = results[index].max(!largest).min(largest);
+                let fits_32_bits = totals[index].narrowed().1 | held.equals(0);
+                self.count(!(held.equals(results[index]) & fits_32_bits));
+                results[index] = held;
+            });
+            peaks = peaks_of(results);
+        }
+        self.peaks = self.peaks.max_unsigned(peaks);
+    }
+
+    /// Counts the lanes of a mask as saturations.
+    #[inline(always)]
+    fn count(&mut self, mask: SimdVector<S>) {
+        self.saturations = self.saturations.wrapping_add(mask.simd.count_lanes(mask).into());
+    }
+}
+
+/// The largest magnitude in each lane.
+#[inline(always)]
+fn peaks_of<S: InstructionSet, const N: usize>(results: &[SimdVector<S>; N]) -> SimdVector<S> {
+    let mut peaks = results[0].simd.vector(0);
+    unrolled!(N, |index| peaks = peaks.max_unsigned(results[index].abs()));
+    peaks
+}
+
+/// The rounds of [`noise`], in each half of each lane.
+#[inline(always)]
+fn noise_hash<S: InstructionSet>(
+    mut x: SimdVector<S>,
+    mut y: SimdVector<S>,
+    key: SimdVector<S>,
+) -> SimdVector<S> {
+    for _ in 0..noise::ROUNDS {
+        x = rotate_16_left(x, noise::BITS - noise::RIGHT).add_16(y) ^ key;
+        y = rotate_16_left(y, noise::LEFT) ^ x;
+    }
+    x
+}
+
+/// The low half of each lane, in both halves.
+#[inline(always)]
+fn twice<S: InstructionSet>(values: SimdVector<S>) -> SimdVector<S> {
+    values.pair_with(values)
+}
+
+/// Rotates each half of each lane. The compiler turns these multiplications into shifts.
+#[inline(always)]
+fn rotate_16_left<S: InstructionSet>(values: SimdVector<S>, bits: u32) -> SimdVector<S> {
+    let power = twice(values.simd.vector(1 << bits));
+    values.multiply_16(power) | values.multiply_high_16(power)
 }

@@ -1,268 +1,175 @@
-//! Matrix products. All of `a` is packed first. Then each task takes a *band* of lines, and goes through the depth
-//! one *piece* at a time. It packs that piece of `b`, which stays in the cache while every panel of `a` is
-//! multiplied by it.
+//! Matrix products. All of `a` is packed first. Then each thread takes a *band* of the result's lines at a time, packs
+//! that part of `b`, and multiplies every panel of `a` by it. `pack.rs` says what groups, pairs and digits are.
 //!
 //! The attention scores that a causal mask leaves out are stored as zeros, so they can be multiplied like the rest.
-//!
-//! In a product of `a` and `b`, the *depth* is the index that is summed over. A tensor is stored in vectors of
-//! eight integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel*
-//! is all the lines of eight lanes. A *pair* is two 16-bit values from neighbouring depths, packed into one lane. A
-//! value too large for 16 bits is split into two *digits*. A *task* is the work that a thread takes at a time.
 
 use std::ops::Range;
 
 use super::{
+    accumulator::{Accumulator, LongSums},
     bounds::I32_LIMIT,
-    digits::{Digits, I16_PEAK, MAX_DIGITS},
-    finish::ResultStats,
-    lanes::{LANES, Lanes, Vector, kernel},
-    memory::Scratch,
-    microkernel::{self, DigitProduct},
-    pack::{PackJob, largest_lane},
-    plan::{NodeLoop, NodePlan, SumPlan, pair_count},
-    sizes::TileSizes,
-    tile::NodeRun,
+    finish::{ResultStats, TileWriter},
+    pack::{Digits, FactorSource, PackedFactor, WINDOW, is_within},
+    plan::SumPlan,
+    run::{KernelScratch, share_results},
+    tile::{NodeRun, OperandBuffers, TILE, lanes_of, unrolled},
+};
+use crate::engine::fast::{
+    instructions::{Bits8, InstructionSet, OCTET},
+    pieces,
+    processor::kernel,
+    vector::SimdVector,
 };
 
-/// The vectors that one piece of a band's packed `b` can take.
-pub fn band_vectors(sizes: &TileSizes) -> usize {
-    MAX_DIGITS * (sizes.band / LANES) * (sizes.piece / 2)
-}
+/// The lines of a band. Packed, they stay in a processor core's own caches.
+pub const BAND: usize = 64;
 
-/// The vectors that one panel's sums take in a band, if each sum has 64 bits and so takes two vectors.
-fn sum_vectors(sizes: &TileSizes) -> usize {
-    2 * sizes.band
-}
-
-/// One packed piece of one panel of `a`. Each piece is split into digits on its own, so that a few large values
-/// slow only the piece that they are in.
-#[derive(Clone, Copy, Default)]
-struct PackedPiece {
-    digits: Digits,
-    /// The [`DigitProduct::chunk`] of each digit.
-    chunks: [usize; MAX_DIGITS],
-    /// A bound on the piece's sums. It is `i64::MAX` if `a` or `b` is split into digits, which need 64-bit sums. It
-    /// is zero if the whole product's bound has already proved that the sums fit 32 bits.
-    bound: i64,
-}
-
-/// The packed `a`.
-#[derive(Clone)]
-pub struct PackedA {
-    vectors: Vec<Vector>,
-    packed_pieces: Vec<PackedPiece>,
-}
-
-impl PackedA {
-    /// A buffer that is large enough for every one of `plans`, and the number of vectors that their sums need.
-    pub fn new<'a>(plans: impl Iterator<Item = &'a NodePlan>, sizes: &TileSizes) -> (Self, usize) {
-        let mut packed_pieces = 0;
-        let mut vectors = 0;
-        let mut sums = sum_vectors(sizes);
-        for (plan, terms) in plans.filter_map(|plan| Some((plan, plan.matrix()?))) {
-            let panels = plan.lanes.end.div_ceil(LANES);
-            let depth = terms.depth.end - terms.depth.start;
-            let pieces = depth.div_ceil(sizes.piece);
-            packed_pieces = packed_pieces.max(panels * pieces);
-            vectors = vectors.max(panels * pieces * MAX_DIGITS * pair_count(depth.min(sizes.piece)));
-            // With several pieces, every panel's sums are kept from one piece to the next.
-            sums = sums.max(if pieces > 1 { panels * sum_vectors(sizes) } else { 0 });
-        }
-        (
-            Self {
-                vectors: vec![Vector::default(); vectors],
-                packed_pieces: vec![PackedPiece::default(); packed_pieces],
-            },
-            sums,
-        )
-    }
-}
-
-/// A matrix product whose `a` is packed. Threads share it, and each computes whole bands.
-pub struct MatrixProduct<'a> {
-    work: &'a NodeRun<'a>,
-    terms: &'a SumPlan,
-    a: &'a PackedA,
-    b: Digits,
-    depths: Range<usize>,
-    pieces: usize,
-    /// The vectors that one digit of one piece takes, for a panel of `a` and likewise for eight lines of `b`.
-    stride: usize,
-}
-
-fn overlap(one: &Range<usize>, other: &Range<usize>) -> Range<usize> {
-    one.start.max(other.start)..one.end.min(other.end)
-}
-
-/// Part `number` of a range that is cut into parts of `size`.
-fn part(whole: &Range<usize>, size: usize, number: usize) -> Range<usize> {
-    whole.start + number * size..whole.end.min(whole.start + (number + 1) * size)
-}
-
-impl<'a> MatrixProduct<'a> {
-    /// Packs `a`.
-    #[inline(always)]
-    pub fn new<V: Lanes>(
-        work: &'a NodeRun,
-        terms: &'a SumPlan,
-        [a_peak, b_peak]: [u32; 2],
-        a: &'a mut PackedA,
-    ) -> Self {
-        let depths = terms.depth.indices(work.length);
-        let sizes = &work.kernels.sizes;
-        let pieces = depths.len().div_ceil(sizes.piece);
-        let stride = pair_count(depths.len().min(sizes.piece));
-        let b = if terms.b_fits_i16 { Digits::whole(b_peak) } else { Digits::by_peak(b_peak) };
-        let is_plain = a_peak <= I16_PEAK && b.count() == 1 && work.bound <= work.shifts.max_i32_sum;
-        for (number, panel) in work.panels.clone().enumerate() {
-            let own_depths = work.plan.depths_of(panel, work.length);
-            for piece in 0..pieces {
-                let depths = overlap(&part(&depths, sizes.piece, piece), &own_depths);
-                let index = number * pieces + piece;
-                let packed = &a.vectors[index * MAX_DIGITS * stride..];
-                let pairs = depths.len().div_ceil(2);
-                let job = PackJob {
-                    vectors: work.vectors,
-                    source: &terms.a,
-                    first: panel * LANES,
-                    count: 1,
-                    stride,
-                    depths,
-                };
-                a.packed_pieces[index] = PackedPiece::default();
-                if pairs > 0 && is_plain {
-                    job.pack::<V>(Digits::default(), packed);
-                } else if pairs > 0 {
-                    a.packed_pieces[index] =
-                        kernel!(V, PackedPiece::pack::<V>(&job, a_peak, b, packed, sizes));
-                }
+/// `peaks` are those of `a` and `b`, and `bound` is the largest sum that they allow.
+#[inline(always)]
+pub fn multiply<S: InstructionSet>(
+    run: &NodeRun<S>,
+    sum: &SumPlan,
+    (peaks, bound): ([u32; 2], i64),
+    a: &mut PackedFactor,
+    scratches: &mut [KernelScratch],
+) -> ResultStats {
+    let digits = [Digits::new(peaks[0], false), Digits::new(peaks[1], sum.b_format.bits <= u16::BITS)];
+    let has_one_digit = digits[0].count() == 1 && digits[1].count() == 1;
+    let needs_squares = !has_one_digit || bound > run.shifts.max_i32_sum;
+    let panels = run.panels();
+    let lanes = lanes_of::<S>(panels.start).start..lanes_of::<S>(panels.end).start;
+    a.pack(run, &FactorSource { operand: &sum.a, digits: digits[0], is_a: true, needs_squares }, lanes);
+    let a = &*a;
+    let source = &FactorSource { operand: &sum.b, digits: digits[1], is_a: false, needs_squares };
+    share_results(
+        scratches,
+        &run.lines,
+        BAND,
+        #[inline(always)]
+        |lines, KernelScratch { buffers, packed_b: b, .. }| {
+            let mut stats = ResultStats::default();
+            for lines in pieces(lines, BAND) {
+                b.pack(run, source, lines.clone());
+                let fits_32_bits = !needs_squares
+                    || has_one_digit
+                        && is_within(a.squares[0].whole, b.squares[0].whole, run.shifts.max_i32_sum);
+                let band = &PackedBand { run, digits: &digits, a, b, lines };
+                let buffers = &mut *buffers;
+                stats.include(match fits_32_bits {
+                    true => kernel!(run.simd, move band.multiply::<SimdVector<S>>(buffers)),
+                    false => kernel!(run.simd, move band.multiply::<LongSums<S>>(buffers)),
+                });
             }
-        }
-        Self { work, terms, a, b, depths, pieces, stride }
-    }
+            stats
+        },
+    )
+}
 
-    pub fn bands(&self) -> usize {
-        self.work.plan.lines.indices(self.work.length).len().div_ceil(self.work.kernels.sizes.band)
-    }
+struct PackedBand<'a, S: InstructionSet> {
+    run: &'a NodeRun<'a, S>,
+    /// Those of `a` and of `b`.
+    digits: &'a [Digits; 2],
+    a: &'a PackedFactor,
+    b: &'a PackedFactor,
+    lines: Range<usize>,
+}
 
-    /// Computes and stores the results of band `number`.
+impl<S: InstructionSet> PackedBand<'_, S> {
     #[inline(always)]
-    pub fn band<V: Lanes>(&self, number: usize, scratch: &Scratch) -> ResultStats {
-        let work @ &NodeRun { plan, length, .. } = self.work;
-        let mut stats = ResultStats::default();
-        let sizes = &work.kernels.sizes;
-        let band = part(&plan.lines.indices(length), sizes.band, number);
-        for piece in 0..self.pieces {
-            let depths = part(&self.depths, sizes.piece, piece);
-            let (b, b_stride) = self.pack_band::<V>(&band, &depths, scratch);
-            for (number, index) in work.panels.clone().enumerate() {
-                let lines = overlap(&band, &plan.lines_of(index, length));
-                let own_depths = plan.depths_of(index, length);
-                let Range { start, end } = overlap(&depths, &own_depths);
-                if lines.is_empty() || start >= end {
-                    continue;
-                }
-                let first = number * self.pieces;
-                let sums = &scratch.sums[if self.pieces > 1 { number * sum_vectors(sizes) } else { 0 }..];
-                let part = DigitProduct {
-                    a: &self.a.vectors[(first + piece) * MAX_DIGITS * self.stride..]
-                        [..(end - start).div_ceil(2)],
-                    b: &b[(start - depths.start) / 2..],
-                    stride: b_stride,
-                    lines: lines.len(),
-                    chunk: sizes.piece,
-                    shift: 0,
-                    adds: start > own_depths.start,
-                    kernels: work.kernels,
-                };
-                let bounds = self.a.packed_pieces[first..][..self.pieces]
-                    .iter()
-                    .map(|packed_piece| packed_piece.bound);
-                let fits_i32 = bounds.fold(0, i64::saturating_add) <= work.shifts.max_i32_sum;
-                if fits_i32 {
-                    kernel!(V, microkernel::multiply::<V, V>(&part, sums));
+    fn multiply<T: Accumulator<S>>(&self, buffers: &mut OperandBuffers) -> ResultStats {
+        let Self { run, digits: [a_digits, b_digits], a, b, .. } = *self;
+        let simd = run.simd;
+        let mut writer = TileWriter::new(run, &buffers.cells::<S>()[2]);
+        let mut a_first = 0;
+        for panel in run.panels() {
+            let lines = self.lines.start..self.lines.end.min(writer.start_panel(panel).end);
+            let depths = run.depths_of(panel);
+            let pairs = depths.end.wrapping_sub(depths.start).wrapping_add(1) / 2;
+            // The causal mask may hide the first pairs of `b` from the whole panel.
+            let mut b_first = depths.start.wrapping_sub(run.depths.start) / 2;
+            let lanes = self.lanes(a_first, pairs);
+            for lines in pieces(lines, TILE) {
+                let addends = writer.addends(&lines);
+                let mut sums = [T::widen(simd.vector(0)); TILE];
+                if T::BITS == i32::BITS {
+                    add_dots(simd, &mut sums, lanes, b.octets(b_first, pairs), 0);
                 } else {
-                    self.by_digits::<V>(part, first + piece, band.len().div_ceil(LANES), sums);
+                    for a_digit in 0..a_digits.count() {
+                        for b_digit in 0..b_digits.count() {
+                            let shift =
+                                a_digits.shift_and_peak(a_digit).0 + b_digits.shift_and_peak(b_digit).0;
+                            let a_first = a_first + a_digit * a.digit_size;
+                            let b_first = b_first + b_digit * b.digit_size;
+                            for part in pieces(0..pairs, self.pairs_in_32_bits(a_digit, b_digit)) {
+                                let lanes = self.lanes(a_first + part.start, part.len());
+                                add_dots(
+                                    simd,
+                                    &mut sums,
+                                    lanes,
+                                    b.octets(b_first + part.start, part.len()),
+                                    shift,
+                                );
+                            }
+                        }
+                    }
                 }
-                if end == own_depths.end {
-                    let tile = work.tile(index, lines, scratch, sums);
-                    stats += if fits_i32 { tile.finish::<V, V>() } else { tile.finish::<V, V::I64>() };
-                }
+                writer.write(&lines, sums, addends);
+                b_first = b_first.wrapping_add(b.group_size);
             }
+            a_first += S::LANES / OCTET * a.group_size;
         }
-        stats
+        writer.finish()
     }
 
-    /// Packs one piece of one band of `b`, unless `b` is stored packed that way. Gives the packed pairs, and the
-    /// distance from one group of eight lines to the next.
+    /// How many pairs of two digits can be summed in 32 bits at a time.
     #[inline(always)]
-    fn pack_band<V: Lanes>(
-        &self,
-        band: &Range<usize>,
-        depths: &Range<usize>,
-        scratch: &'a Scratch,
-    ) -> (&'a [Vector], usize) {
-        let vectors = self.work.vectors;
-        let source = &self.terms.b;
-        let place = self.terms.b.place;
-        let first = band.start;
-        let count = band.len().div_ceil(LANES);
-        let depths = depths.clone();
-        let job = PackJob { vectors, source, first, count, stride: self.stride, depths };
-        match (place.is_packed, source.line) {
-            (true, NodeLoop::Depth) => {
-                return (&vectors[place.address(first / LANES, job.depths.start / 2)..], place.lines);
-            }
-            (true, _) => kernel!(V, job.transpose_packed::<V>(&scratch.band)),
-            (false, _) => job.pack::<V>(self.b, &scratch.band),
+    fn pairs_in_32_bits(&self, a_digit: usize, b_digit: usize) -> usize {
+        let a = self.a.squares[a_digit];
+        let b = self.b.squares[b_digit];
+        // A panel that skips pairs of `b` has windows that each span two of those of `b`.
+        if is_within(a.whole, b.whole, I32_LIMIT) {
+            self.a.group_size
+        } else if is_within(a.window, 2.0 * b.window, I32_LIMIT) {
+            WINDOW
+        } else {
+            let largest_pair =
+                2 * self.digits[0].shift_and_peak(a_digit).1 * self.digits[1].shift_and_peak(b_digit).1;
+            (i32::MAX as u32 / largest_pair.max(1)) as usize
         }
-        (&scratch.band, self.stride)
     }
 
-    /// Multiplies each digit of `a` by each digit of `b`, and adds the products in 64 bits.
+    /// So many `pairs` of the first and of the last group of a panel of `a`, from octet number `first` on. A panel of
+    /// eight lanes has only one group.
     #[inline(always)]
-    fn by_digits<V: Lanes>(&self, whole: DigitProduct, packed_piece: usize, groups: usize, sums: &[Vector]) {
-        let PackedPiece { digits, chunks, .. } = self.a.packed_pieces[packed_piece];
-        for (a, chunk) in chunks.into_iter().enumerate().take(digits.count()) {
-            for b in 0..self.b.count() {
-                let part = DigitProduct {
-                    a: &self.a.vectors[(MAX_DIGITS * packed_piece + a) * self.stride..][..whole.a.len()],
-                    b: &whole.b[b * groups * self.stride..],
-                    chunk,
-                    shift: digits.digit(a).shift + self.b.digit(b).shift,
-                    adds: whole.adds || a + b > 0,
-                    ..whole
-                };
-                kernel!(V, microkernel::multiply::<V, V::I64>(&part, sums));
-            }
-        }
+    fn lanes(&self, first: usize, pairs: usize) -> [&[Bits8]; 2] {
+        [
+            self.a.octets(first, pairs),
+            self.a.octets(first + (S::LANES / OCTET - 1) * self.a.group_size, pairs),
+        ]
     }
 }
 
-impl PackedPiece {
-    /// Packs one piece of a panel of `a`, and works out how many of its pairs can be summed in 32 bits. It bounds a
-    /// sum by the sum of a lane's magnitudes, which is closer than the depth times the largest magnitude.
-    #[inline(always)]
-    fn pack<V: Lanes>(job: &PackJob, a_peak: u32, b: Digits, packed: &[Vector], sizes: &TileSizes) -> Self {
-        let digits = Digits::by_mean(job.try_whole::<V>(packed).min(a_peak));
-        if digits.count() > 1 {
-            job.pack::<V>(digits, packed);
-        }
-        let b_peak = i64::from((0..b.count()).map(|number| b.digit(number).peak).max().unwrap_or(0));
-        let mut packed_piece = Self { digits, chunks: [0; MAX_DIGITS], bound: i64::MAX };
-        for number in 0..digits.count() {
-            let packed = &packed[number * job.stride..][..job.depths.len().div_ceil(2)];
-            let [window, whole] = largest_lane::<V>(packed, sizes.window).map(|sum| i64::from(sum) * b_peak);
-            packed_piece.chunks[number] = match (whole, window) {
-                (..=I32_LIMIT, _) => sizes.piece,
-                (_, ..=I32_LIMIT) => sizes.window,
-                // As many pairs as fit when both products of every pair are at their peak.
-                _ => (I32_LIMIT / (2 * i64::from(digits.digit(number).peak) * b_peak).max(1)) as usize,
-            };
-            if digits.count() * b.count() == 1 {
-                packed_piece.bound = whole;
-            }
-        }
-        packed_piece
+/// Adds `2^shift` times the dot products of a panel of `a` with a group of `b` to the sums of a tile.
+#[inline(always)]
+#[allow(
+    clippy::needless_range_loop,
+    reason = "with an iterator the loop counts twice, and is a tenth slower"
+)]
+fn add_dots<S: InstructionSet, T: Accumulator<S>>(
+    simd: S,
+    sums: &mut [T; TILE],
+    a: [&[Bits8]; 2],
+    b: &[Bits8],
+    shift: u32,
+) {
+    let mut dots = [simd.vector(0); TILE];
+    let a = [&a[0][..b.len()], &a[1][..b.len()]];
+    for pair in 0..b.len() {
+        let mut lanes = simd.vector(0);
+        lanes.set_octet(0, a[0][pair]);
+        lanes.set_octet(S::LANES / OCTET - 1, a[1][pair]);
+        unrolled!(TILE, |line| dots[line] =
+            simd.add_pair_products(dots[line], lanes, simd.vector(b[pair][line])));
     }
+    unrolled!(TILE, |line| sums[line] = sums[line].plus(T::product(dots[line], simd.vector(1) << shift)));
 }

@@ -1,178 +1,214 @@
-//! Packs the operands of a matrix product to 16 bits. A packed vector holds two neighbouring depths of eight lanes
-//! of `a`, or of eight lines of `b`. What it holds past the last lane or line is junk, and nothing reads those
-//! sums.
+//! Packs a factor of a matrix product to 16 bits. `layout.rs` says what lanes and lines are.
 //!
-//! In a product of `a` and `b`, the *depth* is the index that is summed over. A tensor is stored in vectors of
-//! eight integers: one coordinate runs across the *lanes* of the vectors, and the other counts *lines*. A *panel*
-//! is all the lines of eight lanes. A *pair* is two 16-bit values from neighbouring depths, packed into one lane. A
-//! value too large for 16 bits is split into two *digits*.
+//! A *group* is eight of the result's lanes for `a`, or eight of its lines for `b`. A packed octet holds a *pair* of
+//! neighbouring depths for each member of a group. What it holds beyond the last member is of no use, and harms nothing.
+//! A factor that is too large for 16 bits is split into two *digits*. A *peak* is a bound on magnitudes.
 
-use std::{cell::Cell, ops::Range};
+use std::ops::Range;
 
 use super::{
-    digits::{Digits, MAX_DIGITS},
-    lanes::{LANES, Lanes, Vector, kernel},
+    layout::TensorPlace,
     plan::{NodeLoop, OperandPlan},
-    tile::read_eight,
+    tile::{NodeRun, read_octets, unrolled},
+};
+use crate::engine::fast::{
+    first_of,
+    instructions::{Bits8, InstructionSet, OCTET, Simd8},
+    pieces,
+    processor::kernel,
+    vector::SimdVector,
 };
 
-/// The eight depths of one panel make four pairs.
-const PAIRS_PER_PANEL: usize = LANES / 2;
+/// Eight depths are packed at a time.
+const PAIRS_AT_ONCE: usize = OCTET / 2;
+/// The pairs that are summed in 32 bits at a time, if the whole sum might overflow and such a window cannot.
+pub const WINDOW: usize = 32;
+/// Both digits of a factor up to this peak fit 16 bits.
+pub const LARGEST_PEAK: u32 = 1 << 28;
 
-/// What to pack: the `depths` of `count` groups of eight lanes or lines of `source`, from number `first` on. The
-/// packed groups are written `stride` vectors apart.
-pub struct PackJob<'a> {
-    pub vectors: &'a [Vector],
-    pub source: &'a OperandPlan,
-    pub first: usize,
-    pub count: usize,
-    pub stride: usize,
-    pub depths: Range<usize>,
+/// How a factor is split: it equals `low + (high << shift)`, with both digits signed. A shift of zero means that the
+/// factor is its own only digit.
+#[derive(Clone, Copy)]
+pub struct Digits {
+    shift: u32,
+    peak: u32,
 }
 
-impl PackJob<'_> {
-    /// Packs all groups of the high digit, and then all groups of the low digit if there is one.
+impl Digits {
+    /// Most values lie far below their peak, so the low digit gets less than half of the bits where it can.
     #[inline(always)]
-    pub fn pack<V: Lanes>(&self, digits: Digits, packed: &[Vector]) {
-        if digits.count() == 1 {
-            return kernel!(
-                V,
-                self.pack_with::<V>(
-                    packed,
-                    #[inline(always)]
-                    |whole| whole
-                )
-            );
+    pub fn new(peak: u32, fits_16_bits: bool) -> Self {
+        /// The highest bit that a high digit may start with, so that it still fits after it is rounded up.
+        const TOP_BIT: u32 = 13;
+        if fits_16_bits || peak <= i16::MAX as u32 {
+            return Self { shift: 0, peak };
         }
-        for number in 0..MAX_DIGITS {
-            let digit = digits.digit(number);
-            let packed = &packed[number * self.count * self.stride..];
-            kernel!(
-                V,
-                self.pack_with::<V>(
-                    packed,
-                    #[inline(always)]
-                    |values| digit.of(values)
-                )
-            );
-        }
-    }
-
-    /// Packs the values as one digit, and gives their largest magnitude. If that exceeds 16 bits, the caller must
-    /// pack them again as two digits.
-    #[inline(always)]
-    pub fn try_whole<V: Lanes>(&self, packed: &[Vector]) -> u32 {
-        let peaks = Cell::new(V::splat(0));
-        self.pack_with::<V>(
-            packed,
-            #[inline(always)]
-            |whole| {
-                peaks.set(peaks.get().max_abs(whole));
-                whole
-            },
-        );
-        peaks.get().max_lane()
+        Self { shift: (peak.ilog2() / 2).max(peak.ilog2() - TOP_BIT), peak }
     }
 
     #[inline(always)]
-    fn pack_with<V: Lanes>(&self, packed: &[Vector], digit: impl Fn(V) -> V + Copy) {
-        let place = &self.source.place;
-        let depths = &self.depths;
-        for group in 0..self.count {
-            let first = self.first + group * LANES;
-            let packed = &packed[group * self.stride..];
-            if self.source.line == NodeLoop::Depth {
-                debug_assert!(first.is_multiple_of(LANES));
-                let lines = &self.vectors[place.address(first / LANES, 0)..][depths.clone()];
-                pair_lines(lines, packed, digit);
-            } else {
-                let start = place.address(self.panels().start, first);
-                let packed = &packed[..PAIRS_PER_PANEL * self.panels().len()];
-                transpose_runs(self.vectors, start, place.lines, packed, digit);
+    pub fn count(self) -> usize {
+        1 + usize::from(self.shift > 0)
+    }
+
+    /// The power of two by which a digit counts, and the digit's peak. The high digit is number 0.
+    #[inline(always)]
+    pub fn shift_and_peak(self, digit: usize) -> (u32, u32) {
+        let half = 1 << self.shift >> 1;
+        if digit == 0 { (self.shift, (self.peak + half) >> self.shift) } else { (0, half) }
+    }
+
+    #[inline(always)]
+    fn of<E: Simd8>(self, digit: usize, values: SimdVector<E>) -> SimdVector<E> {
+        let high = (values + (1 << self.shift >> 1)).shift_right_signed(self.shift);
+        if digit == 0 { high } else { values - (high << self.shift) }
+    }
+}
+
+/// All of `a`, or some lines of `b`: each digit in turn, and in it each group in turn.
+#[derive(Default)]
+pub struct PackedFactor {
+    octets: Vec<Bits8>,
+    /// The octets of one group, and those of one digit.
+    pub group_size: usize,
+    pub digit_size: usize,
+    /// For each digit, if they were asked for.
+    pub squares: [SquareSums; 2],
+}
+
+/// One factor of a running product.
+pub struct FactorSource<'a> {
+    pub operand: &'a OperandPlan,
+    pub digits: Digits,
+    /// Whether this is `a`, of which each panel needs only the depths that the causal mask leaves.
+    pub is_a: bool,
+    pub needs_squares: bool,
+}
+
+impl PackedFactor {
+    /// The octets from number `first` on.
+    #[inline(always)]
+    pub fn octets(&self, first: usize, count: usize) -> &[Bits8] {
+        &self.octets[first..][..count]
+    }
+
+    /// Packs some `members` of a factor.
+    #[inline(always)]
+    pub fn pack<S: InstructionSet>(
+        &mut self,
+        run: &NodeRun<S>,
+        source: &FactorSource,
+        members: Range<usize>,
+    ) {
+        let FactorSource { operand, digits, .. } = *source;
+        self.group_size = run.depths.len().wrapping_add(OCTET - 1) / OCTET * PAIRS_AT_ONCE;
+        self.digit_size = (members.len().wrapping_add(OCTET - 1) / OCTET).wrapping_mul(self.group_size);
+        first_of(&mut self.octets, digits.count().wrapping_mul(self.digit_size));
+        let simd = run.simd;
+        match (digits.count() == 1 && !operand.place.is_narrow, operand.lane == NodeLoop::Depth) {
+            (true, true) => kernel!(simd, move self.pack_digit::<S, true>(run, source, members, true, 0)),
+            (true, false) => kernel!(simd, move self.pack_digit::<S, true>(run, source, members, false, 0)),
+            (false, is_transposed) => kernel!(simd, move for digit in 0..source.digits.count() {
+                self.pack_digit::<S, false>(run, source, members.clone(), is_transposed, digit)
+            }),
+        }
+    }
+
+    /// With `IS_PLAIN`, the factor is stored in 32 bits and has one digit. It `is_transposed` if its depth runs across
+    /// its lanes.
+    #[inline(always)]
+    fn pack_digit<S: InstructionSet, const IS_PLAIN: bool>(
+        &mut self,
+        run: &NodeRun<S>,
+        source: &FactorSource,
+        members: Range<usize>,
+        is_transposed: bool,
+        digit: usize,
+    ) {
+        let eight = run.simd.eight();
+        let place = source.operand.place;
+        let mut largest_squares = [eight.vector(0); 2];
+        let mut first = digit * self.digit_size;
+        for group in pieces(members, OCTET) {
+            let depths = if source.is_a { run.depths_of(group.start / S::LANES) } else { run.depths.clone() };
+            let packed = &mut self.octets[first..];
+            first = first.wrapping_add(self.group_size);
+            let mut unfilled = packed.as_chunks_mut::<PAIRS_AT_ONCE>().0.iter_mut();
+            for depths in pieces(depths.clone(), OCTET) {
+                let (lane, line) =
+                    if is_transposed { (depths.start, group.start) } else { (group.start, depths.start) };
+                let mut rows = [[0; OCTET]; OCTET];
+                if IS_PLAIN || !place.is_narrow {
+                    let element = TensorPlace { is_narrow: false, ..place }.element(S::LANES, lane, line);
+                    rows = read_octets::<S, _>(run.memory.octets, element);
+                } else {
+                    let halves =
+                        read_octets::<S, _>(run.memory.narrow_octets, place.element(S::LANES, lane, line));
+                    unrolled!(OCTET, |row| {
+                        let raised = eight.vector(eight.widen_halves(halves[row])) << u16::BITS;
+                        rows[row] = raised.shift_right_signed(u16::BITS).bits()
+                    });
+                }
+                if !IS_PLAIN && source.digits.count() > 1 {
+                    unrolled!(OCTET, |row| rows[row] =
+                        source.digits.of(digit, eight.vector(rows[row])).bits());
+                }
+                let pairs = unfilled.next().expect("a group has room for all depths");
+                if is_transposed {
+                    *pairs = eight.transpose_into_pairs(rows);
+                } else {
+                    unrolled!(PAIRS_AT_ONCE, |pair| {
+                        pairs[pair] =
+                            eight.vector(rows[2 * pair]).pair_with(eight.vector(rows[2 * pair + 1])).bits()
+                    });
+                }
+            }
+            let count = depths.end.wrapping_sub(depths.start);
+            if count % 2 == 1 {
+                packed[count / 2] = (eight.vector(packed[count / 2]) & u32::from(u16::MAX)).bits();
+            }
+            if source.needs_squares {
+                include_squares(&mut largest_squares, &packed[..count.div_ceil(2)]);
             }
         }
-    }
-
-    /// Packs a frozen matrix for the backward pass. The matrix is stored packed for the forward pass, and the
-    /// backward pass reads it transposed.
-    #[inline(always)]
-    pub fn transpose_packed<V: Lanes>(&self, packed: &[Vector]) {
-        for (number, panel) in self.panels().enumerate() {
-            let stored = &self.vectors[self.source.place.address(panel, self.first / 2)..];
-            for (group, [a, b, c, d]) in stored.as_chunks().0[..self.count].iter().enumerate() {
-                let transposed = V::transpose_pairs([V::read(a), V::read(b), V::read(c), V::read(d)]);
-                write_four(
-                    transposed,
-                    &packed[group * self.stride + PAIRS_PER_PANEL * number..].as_chunks().0[0],
-                );
-            }
+        if source.needs_squares {
+            let whole = f32::from_bits(largest_squares[0].largest_lane());
+            self.squares[digit] =
+                SquareSums { whole, window: f32::from_bits(largest_squares[1].largest_lane()) };
         }
     }
-
-    /// The panels that hold `depths`, for an operand whose depth runs across its lanes.
-    #[inline(always)]
-    fn panels(&self) -> Range<usize> {
-        debug_assert!(self.depths.start.is_multiple_of(LANES));
-        self.depths.start / LANES..self.depths.end.div_ceil(LANES)
-    }
 }
 
-/// Packs an operand whose depth runs along its lines, by pairing each even line with the next.
-#[inline(always)]
-pub fn pair_lines<V: Lanes>(lines: &[Vector], packed: &[Vector], digit: impl Fn(V) -> V) {
-    let (pairs, odd) = lines.as_chunks();
-    for ([even, odd], pair) in pairs.iter().zip(&packed[..pairs.len()]) {
-        digit(V::read(even)).pair_with(digit(V::read(odd))).write(pair);
-    }
-    if let [last] = odd {
-        digit(V::read(last)).pair_with(V::splat(0)).write(&packed[pairs.len()]);
-    }
+/// Bounds on the sum of any member's squares along the depth: over all of it, and over any [`WINDOW`]. By the
+/// Cauchy-Schwarz inequality, the product of two factors' sums of squares bounds the square of their dot product. That
+/// bound is several times closer than the depth times the two peaks.
+#[derive(Clone, Copy, Default)]
+pub struct SquareSums {
+    pub whole: f32,
+    pub window: f32,
 }
 
-/// Packs an operand whose depth runs across its lanes, by transposing runs of eight vectors that lie `step` apart.
+/// Raises the two [`SquareSums`] of each lane to those of a packed group.
 #[inline(always)]
-pub fn transpose_runs<V: Lanes>(
-    vectors: &[Vector],
-    mut start: usize,
-    step: usize,
-    packed: &[Vector],
-    digit: impl Fn(V) -> V,
-) {
-    for packed in packed.as_chunks::<PAIRS_PER_PANEL>().0 {
-        let mut eight = read_eight(&vectors[start..start + LANES]);
-        for values in &mut eight {
-            *values = digit(*values);
-        }
-        write_four(V::transpose_into_pairs(eight), packed);
-        start += step;
-    }
-}
-
-#[inline(always)]
-fn write_four<V: Lanes>(values: [V; PAIRS_PER_PANEL], vectors: &[Vector; PAIRS_PER_PANEL]) {
-    for index in 0..PAIRS_PER_PANEL {
-        values[index].write(&vectors[index]);
-    }
-}
-
-/// Bounds the sum of a lane's magnitudes, for the lane where it is largest. The first bound is over any one run of
-/// `window` pairs, and the second is over all pairs.
-#[inline(always)]
-pub fn largest_lane<V: Lanes>(packed: &[Vector], window: usize) -> [u32; 2] {
-    let zero = V::splat(0);
-    let ones = V::splat(1);
-    let mut largest_window = zero;
+fn include_squares<E: Simd8>([whole, window]: &mut [SimdVector<E>; 2], group: &[Bits8]) {
+    let zero = whole.simd.vector(0);
     let mut total = zero;
-    for window in packed.chunks(window) {
-        let mut sums = zero;
-        for pair in window {
-            let pair = V::read(pair);
-            // The shift extracts a pair's second half. As a pair `ones` is (1, 0), so the product extracts the
-            // first.
-            sums = sums.add(zero.max_abs(pair.shr_all(16))).add(zero.max_abs(pair.multiply_pairs(ones)));
+    for pairs in pieces(0..group.len(), WINDOW) {
+        let mut sum = zero;
+        for &pair in &group[pairs] {
+            // Two squares of -32768 wrap to the lowest integer, whose magnitude is right.
+            sum = sum.add_floats(zero.simd.vector(pair).multiply_pairs(pair).to_floats().magnitude());
         }
-        largest_window = largest_window.max(sums);
-        total = total.add(sums);
+        *window = window.max(sum);
+        total = total.add_floats(sum);
     }
-    [largest_window.max_lane(), total.max_lane()]
+    *whole = whole.max(total);
+}
+
+/// Whether every dot product of two factors with these sums of squares is at most `limit`.
+#[inline(always)]
+pub fn is_within(a: f32, b: f32, limit: i64) -> bool {
+    /// This covers the rounding errors of the sums up to a depth of millions.
+    const MARGIN: f32 = 1.05;
+    (a * b).sqrt() * MARGIN <= limit as f32
 }

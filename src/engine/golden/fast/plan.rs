@@ -1,20 +1,16 @@
-//! Translates a node, once, from rows and columns into the lanes and lines in which its tensors are stored.
+//! Translates a node, once, from rows and columns into the lanes and lines of `layout.rs`, and chooses its kernel.
 //!
 //! A node computes a matrix. Each result is a sum of *terms*, such as `a * b`, over a loop called the *depth*, plus
-//! an optional *addend*, such as a bias. A tensor is stored in vectors of eight integers: one coordinate runs
-//! across the *lanes* of the vectors, and the other counts *lines*. A *panel* is all the lines of eight lanes. A
-//! *pair* is two 16-bit values from neighbouring depths, packed into one lane.
+//! an optional *addend*, such as a bias. A kernel reads an operand along an *inner loop*, which is the depth of a
+//! reduction or of a matrix product, and otherwise the lines of the result.
 
-use std::ops::Range;
-
-use super::{
-    bounds::Shifts, coverage::has_kernel, lanes::LANES, place::TensorPlace, sizes::TileSizes,
-    small_plan::SmallPlan,
-};
+use super::{bounds::Shifts, layout::TensorPlace};
 use crate::{
-    engine::golden::plain::Pass,
-    graph::{Addend, Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Role, Span, TensorId, Term},
-    numerics::{Format, MAX_RATE_SHIFT, Rounding, noise},
+    engine::{fast::instructions::OCTET, pass},
+    graph::{
+        Addend, Axis, Finish, Graph, MAX_RATE_EXPONENT, Node, Operand, Power, Role, Span, Sum, TensorId, Term,
+    },
+    numerics::{Format, GUARD_BITS, MAX_RATE_SHIFT, Rounding, noise},
 };
 
 /// A loop of a node. The row and column loops are named after the way that the node's result is stored.
@@ -27,219 +23,274 @@ pub enum NodeLoop {
     None,
 }
 
+/// How a kernel gets an operand's vector for each iteration of the inner loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OperandAccess {
+    /// The vectors are stored in that order.
+    InOrder,
+    /// One stored vector serves all iterations.
+    Repeated,
+    /// As `Repeated`, but in a reduction whose lines each have such a vector.
+    OnLine,
+    /// One element serves all lanes and iterations.
+    Scalar,
+    /// Each iteration has one element for all lanes, and those elements lie side by side.
+    Row,
+    /// Each iteration has one element for all lanes, anywhere in its tensor.
+    Elements,
+    /// The operand's lines are the result's lanes, and its lanes are the iterations.
+    Transposed,
+    /// No vector kernel can read it.
+    Impossible,
+}
+
 /// Where an operand is stored, and which of the node's loops gives its lane and which its line.
 #[derive(Clone, Copy, Debug)]
 pub struct OperandPlan {
     pub place: TensorPlace,
     pub lane: NodeLoop,
     pub line: NodeLoop,
+    pub access: OperandAccess,
+}
+
+impl OperandPlan {
+    pub fn follows(&self, which: NodeLoop) -> bool {
+        self.lane == which || self.line == which
+    }
 }
 
 /// The kernel that computes a node's sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kernel {
-    /// One term for each result.
+pub enum SumKernel {
+    /// One term for each result, or none.
     Elementwise,
-    /// A sum or maximum over the depth that is not a matrix product.
+    /// The same with one vector at a time, for a node that has one line or takes logarithms.
+    LineByLine,
+    /// A sum or maximum over the depth that is none of those below.
     Reduction,
     /// A matrix product: `a` follows the lanes and the depth, and `b` follows the lines and the depth.
     Matrix,
-    /// A one-hot term, whose token is compared with the index of this loop.
-    OneHot(NodeLoop),
+    /// A one-hot sum in which each lane's token is a depth, as in an embedding.
+    Lookup,
+    /// A one-hot sum in which each depth's token is a line, as in the gradient of an embedding.
+    Scatter,
+    /// The plain engine's arithmetic, for one result at a time. No node of a transformer needs it.
+    OneByOne,
 }
 
-/// The plan of a node's sum.
 #[derive(Clone, Copy, Debug)]
 pub struct SumPlan {
-    pub kernel: Kernel,
     pub term: Term,
     pub a: OperandPlan,
     pub b: OperandPlan,
-    pub depth: Span,
-    pub b_fraction: i32,
-    /// Whether the format of `b` fits an `i16`.
-    pub b_fits_i16: bool,
+    pub b_format: Format,
+}
+
+/// The constants of [`Finish::Log`].
+#[derive(Clone, Copy, Debug)]
+pub struct LogPlan {
+    pub offset: i32,
+    /// What the table's logarithm is multiplied by.
+    pub factor: i32,
+    /// The bits of a total that has not saturated, without its sign.
+    pub input_bits: u32,
+}
+
+impl LogPlan {
+    fn new(graph: &Graph, node: &Node) -> Option<Self> {
+        let Finish::Log { input, power, .. } = node.finish else { return None };
+        let factor = if power == Power::One { 2 } else { 1 };
+        Some(Self { offset: node.log_offset(graph)?, factor, input_bits: input.bits + GUARD_BITS - 1 })
+    }
 }
 
 /// All that the kernels need to know of one node.
 #[derive(Clone, Debug)]
 pub struct NodePlan {
     pub node: Box<Node>,
+    pub kernel: SumKernel,
     pub tensor: TensorId,
-    pub rounding: Rounding,
-    pub finish: Finish,
-    pub quiet: bool,
     pub out: TensorPlace,
     pub lanes: Span,
     pub lines: Span,
-    /// The loops that are the key and the query of the causal mask.
-    pub causal: Option<(NodeLoop, NodeLoop)>,
-    /// Whether a ReLU, a mask or the causal mask may zero a result.
-    pub zeroes_some: bool,
-    pub terms: Option<SumPlan>,
+    pub depths: Span,
+    /// The loop that is the key of the causal mask, or `NodeLoop::None`. The query is the lanes or, if they are the
+    /// key, the depth.
+    pub key_loop: NodeLoop,
+    pub sum: Option<SumPlan>,
     /// The addend or the mask.
     pub addend: Option<OperandPlan>,
     /// If the learning rate scales the sum, the shifts for each [`Rates::shift`](crate::graph::Rates::shift).
     /// Otherwise this is empty, and `shifts` applies.
-    shifts_by_rate: Vec<Shifts>,
+    shifts_by_rate: Box<[Shifts]>,
     shifts: Shifts,
-    pub format: Format,
-    pub log_offset: Option<i32>,
-    pub salt: u16,
-    /// Whether the node writes only part of its tensor while the rest is still needed. The tensor's new peak, which
-    /// bounds its magnitudes, must then cover its old peak too.
+    pub log: Option<LogPlan>,
+    /// The largest value of the result's format.
+    pub largest: i32,
+    /// The [salt](noise::salt), in both halves.
+    pub salts: u32,
+    pub is_relu: bool,
+    pub quiet: bool,
+    /// Whether both sides of the tensor run over positions. Zeros may then be written beyond its last line.
+    pub is_square: bool,
+    /// Whether the node writes only part of its tensor while the rest is still needed. The tensor's new peak must then
+    /// cover its old peak too.
     pub keeps_peak: bool,
-    /// Whether a vector kernel can run the node. If none can, its results are computed one at a time.
-    pub has_kernel: bool,
-    /// For a small node, a plan for each length of example from 1 up. Empty for other nodes.
-    pub small_plans: Vec<SmallPlan>,
 }
 
-impl NodePlan {
-    pub fn new(graph: &Graph, places: &[TensorPlace], node: &Node, sizes: &TileSizes) -> Self {
-        let out = places[node.out.0];
-        let tensor = &graph[node.out];
-        let format = node.rounded_format(graph);
-        let (lane_axis, _) = out.lane_and_line(Axis::Row, Axis::Column);
-        let to_loop = |axis| match axis {
+pub fn in_both_halves(half: u16) -> u32 {
+    u32::from(half) << u16::BITS | u32::from(half)
+}
+
+/// A node, with the way that its tensors are stored.
+struct PlacedNode<'a> {
+    graph: &'a Graph,
+    places: &'a [TensorPlace],
+    node: &'a Node,
+}
+
+impl PlacedNode<'_> {
+    fn to_loop(&self, axis: Option<Axis>) -> NodeLoop {
+        let (lane_axis, _) = self.places[self.node.out.0].lane_and_line(Axis::Row, Axis::Column);
+        match axis {
             None => NodeLoop::None,
             Some(Axis::Depth) => NodeLoop::Depth,
             Some(axis) if axis == lane_axis => NodeLoop::Lane,
             Some(_) => NodeLoop::Line,
-        };
-        let source = |Operand { tensor, row, column, .. }| {
-            let (lane, line) = places[tensor.0].lane_and_line(to_loop(row), to_loop(column));
-            OperandPlan { place: places[tensor.0], lane, line }
-        };
-        let terms = node.sum.map(|sum| {
-            let spans = |operand: Operand, other| {
-                source(operand).follows(NodeLoop::Depth) && source(operand).follows(other)
-            };
-            let is_matrix =
-                |a, b| sum.term == Term::Product && spans(a, NodeLoop::Lane) && spans(b, NodeLoop::Line);
-            let (a, b) = if is_matrix(sum.b, sum.a) { (sum.b, sum.a) } else { (sum.a, sum.b) };
-            // Packing reads whole vectors, so it cannot serve a narrow attention head that starts inside a vector.
-            let starts_a_vector = |operand: Operand| {
-                let (across_lanes, _) = places[operand.tensor.0].lane_and_line(operand.row, operand.column);
-                across_lanes.is_none_or(|axis| node.span(axis).start.is_multiple_of(LANES))
-            };
-            // Packing also reads past the end of the depth, so one operand must be zero there.
-            let ends_in_zeros = |operand: Operand| {
-                let tensor = &graph[operand.tensor];
-                let (all_lanes, _) = places[operand.tensor.0].lane_and_line(tensor.rows, tensor.columns);
-                let is_cleared =
-                    !all_lanes.per_token || matches!(tensor.role, Role::Temporary | Role::Scores);
-                source(operand).line == NodeLoop::Depth || (sum.depth == all_lanes && is_cleared)
-            };
-            let can_pack = starts_a_vector(a) && starts_a_vector(b) && (ends_in_zeros(a) || ends_in_zeros(b));
-            // The matrix kernel applies no mask to the depth. It relies on `a` being zero where the mask is.
-            let masks_depth =
-                node.causal.is_some_and(|causal| [causal.key, causal.query].contains(&Axis::Depth));
-            let needs_mask = masks_depth && graph[a.tensor].mask_for(a) != node.causal;
-            let kernel = match sum.term {
-                Term::OneHot(axis) => Kernel::OneHot(to_loop(Some(axis))),
-                _ if is_matrix(a, b) && can_pack && !needs_mask => Kernel::Matrix,
-                _ if a.follows(Axis::Depth) || b.follows(Axis::Depth) => Kernel::Reduction,
-                _ => Kernel::Elementwise,
-            };
-            SumPlan {
-                kernel,
-                term: sum.term,
-                a: source(a),
-                b: source(b),
-                depth: sum.depth,
-                b_fraction: graph[b.tensor].format().fraction,
-                b_fits_i16: graph[b.tensor].format().bits <= 16,
-            }
-        });
+        }
+    }
 
+    fn follows(&self, operand: Operand, which: NodeLoop) -> bool {
+        self.to_loop(operand.row) == which || self.to_loop(operand.column) == which
+    }
+
+    /// Packing and transposing read whole octets of lanes, so they cannot serve a head that starts inside one.
+    fn starts_an_octet(&self, operand: Operand) -> bool {
+        let (across_lanes, _) = self.places[operand.tensor.0].lane_and_line(operand.row, operand.column);
+        across_lanes.is_none_or(|axis| self.node.span(axis).start.is_multiple_of(OCTET))
+    }
+
+    fn operand(&self, operand: Operand, inner: NodeLoop) -> OperandPlan {
+        let place = self.places[operand.tensor.0];
+        let (lane, line) = place.lane_and_line(self.to_loop(operand.row), self.to_loop(operand.column));
+        let access = match (lane, line) {
+            _ if place.is_narrow => OperandAccess::Impossible,
+            (NodeLoop::Lane, _) if line == inner => OperandAccess::InOrder,
+            (NodeLoop::Lane, NodeLoop::Line) => OperandAccess::OnLine,
+            (NodeLoop::Lane, _) => OperandAccess::Repeated,
+            (_, NodeLoop::Lane) if lane == inner && self.starts_an_octet(operand) => {
+                OperandAccess::Transposed
+            }
+            (_, NodeLoop::Lane) => OperandAccess::Impossible,
+            (NodeLoop::None, NodeLoop::None) => OperandAccess::Scalar,
+            _ if lane == inner && place.lines == 1 => OperandAccess::Row,
+            _ => OperandAccess::Elements,
+        };
+        OperandPlan { place, lane, line, access }
+    }
+
+    /// The factors of a sum, in the order in which the matrix kernel can multiply them, if it can.
+    fn matrix_factors(&self, sum: Sum) -> Option<[Operand; 2]> {
+        let can_pack = |factor, other| {
+            self.follows(factor, NodeLoop::Depth)
+                && self.follows(factor, other)
+                && self.starts_an_octet(factor)
+        };
+        // The kernel applies no mask to the depth. It relies on `a` being zero where the mask is.
+        let masks_depth = self.node.causal != pass::result_mask(self.node);
+        let is_masked = |a: Operand| !masks_depth || self.graph[a.tensor].mask_for(a) == self.node.causal;
+        let suits = |&[a, b]: &[Operand; 2]| {
+            can_pack(a, NodeLoop::Lane) && can_pack(b, NodeLoop::Line) && is_masked(a)
+        };
+        [[sum.a, sum.b], [sum.b, sum.a]].into_iter().find(suits).filter(|_| sum.term == Term::Product)
+    }
+
+    fn sum(&self, sum: Sum) -> (SumKernel, SumPlan) {
+        let factors = self.matrix_factors(sum);
+        let [a, b] = factors.unwrap_or([sum.a, sum.b]);
+        let inner = if sum.depth == Span::ONE { NodeLoop::Line } else { NodeLoop::Depth };
+        let b_format = self.graph[b.tensor].format();
+        let [a, b] = [a, b].map(|operand| self.operand(operand, inner));
+        let can_read = |operand: OperandPlan| operand.access != OperandAccess::Impossible;
+        let hot = if let Term::OneHot(axis) = sum.term { Some(self.to_loop(Some(axis))) } else { None };
+        let kernel = match (hot, a.lane, inner) {
+            _ if factors.is_some() => SumKernel::Matrix,
+            (Some(NodeLoop::Depth), NodeLoop::Lane, _) => SumKernel::Lookup,
+            (Some(NodeLoop::Line), NodeLoop::Depth, NodeLoop::Depth)
+                if can_read(b) && !b.follows(NodeLoop::Line) =>
+            {
+                SumKernel::Scatter
+            }
+            _ if !can_read(a) || !can_read(b) || hot.is_some_and(|hot| hot != inner) => SumKernel::OneByOne,
+            (.., NodeLoop::Line) => SumKernel::Elementwise,
+            _ => SumKernel::Reduction,
+        };
+        (kernel, SumPlan { term: sum.term, a, b, b_format })
+    }
+}
+
+impl NodePlan {
+    pub fn new(graph: &Graph, places: &[TensorPlace], node: &Node) -> Self {
+        let placed = PlacedNode { graph, places, node };
+        let tensor = &graph[node.out];
+        let out = places[node.out.0];
         let (lanes, lines) = out.lane_and_line(node.rows, node.columns);
-        let causal = node.causal.map(|causal| (to_loop(Some(causal.key)), to_loop(Some(causal.query))));
-        let is_partial = (node.rows, node.columns) != (tensor.rows, tensor.columns);
+        let (all_lanes, all_lines) = out.lane_and_line(tensor.rows, tensor.columns);
+        let (kernel, sum) = node.sum.map(|sum| placed.sum(sum)).unzip();
+        let log = LogPlan::new(graph, node);
+        let kernel = match kernel.unwrap_or(SumKernel::Elementwise) {
+            SumKernel::Elementwise if lines.width() == 1 || log.is_some() => SumKernel::LineByLine,
+            kernel => kernel,
+        };
+        let addend = node.addend.map(|addend| placed.operand(addend.operand(), NodeLoop::Line));
+
+        let causal =
+            node.causal.map(|causal| (placed.to_loop(Some(causal.key)), placed.to_loop(Some(causal.query))));
+        let knows_mask = causal.is_none_or(|mask| {
+            mask.1 == NodeLoop::Lane
+                || (mask == (NodeLoop::Lane, NodeLoop::Depth) && kernel == SumKernel::Matrix)
+        });
+        let is_usual_log = |log: LogPlan| {
+            matches!(kernel, SumKernel::LineByLine | SumKernel::Reduction)
+                && node.rounding == Rounding::Floor
+                && !matches!(node.addend, Some(Addend::Mask(_)))
+                && log.input_bits > graph.tables().log_fraction + 1
+        };
+        let has_kernel = kernel != SumKernel::OneByOne
+            && lanes == all_lanes
+            && knows_mask
+            && log.is_none_or(is_usual_log)
+            && addend.is_none_or(|addend| addend.access != OperandAccess::Impossible);
+
+        let is_first_part = lanes == all_lanes && lines.start == 0 && tensor.role == Role::Temporary;
         let rates = (0..=MAX_RATE_SHIFT as i32).filter(|_| node.sum.is_some_and(|sum| sum.by_rate));
-        let addend = node.addend.map(|addend| source(addend.operand()));
-        let plan = Self {
-            has_kernel: true,
-            small_plans: Vec::new(),
+        Self {
             node: Box::new(node.clone()),
+            kernel: if has_kernel { kernel } else { SumKernel::OneByOne },
             tensor: node.out,
-            rounding: node.rounding,
-            finish: node.finish,
-            quiet: node.quiet,
             out,
             lanes,
             lines,
-            causal,
-            zeroes_some: node.finish == Finish::Relu
-                || matches!(node.addend, Some(Addend::Mask(_)))
-                || causal == Some((NodeLoop::Line, NodeLoop::Lane)),
-            terms,
+            depths: node.span(Axis::Depth),
+            key_loop: causal.filter(|_| has_kernel).map_or(NodeLoop::None, |(key, _)| key),
+            sum,
             addend,
             shifts_by_rate: rates.map(|shift| Shifts::new(graph, node, MAX_RATE_EXPONENT - shift)).collect(),
             shifts: Shifts::new(graph, node, 0),
-            format,
-            log_offset: node.log_offset(graph),
-            salt: noise::salt(&node.name),
-            keeps_peak: is_partial && (lines.start > 0 || tensor.role != Role::Temporary),
-        };
-        if !has_kernel(&plan, tensor) {
-            // With no mask in the plan, every result is visited. The node's own mask then skips those it should.
-            return Self { has_kernel: false, causal: None, keeps_peak: is_partial, ..plan };
+            log,
+            largest: tensor.format().max() as i32,
+            salts: in_both_halves(noise::salt(&node.name)),
+            is_relu: node.finish == Finish::Relu,
+            quiet: node.quiet,
+            is_square: all_lines.per_token && lines == all_lines,
+            keeps_peak: (lanes, lines) != (all_lanes, all_lines) && !is_first_part,
         }
-        Self { small_plans: SmallPlan::all(&plan, graph.positions.end, sizes), ..plan }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn shifts(&self, rate_exponent: i32) -> &Shifts {
-        self.shifts_by_rate.get((MAX_RATE_EXPONENT - rate_exponent) as usize).unwrap_or(&self.shifts)
-    }
-
-    /// The panels that the node writes in `pass`.
-    #[inline]
-    pub fn panels(&self, pass: Pass) -> Range<usize> {
-        let first = if self.lanes.per_token { pass.first / LANES } else { 0 };
-        first..self.lanes.indices(pass.length).end.div_ceil(LANES)
-    }
-
-    /// The lines that any lane of `panel` writes.
-    #[inline]
-    pub fn lines_of(&self, panel: usize, length: usize) -> Range<usize> {
-        self.masked(NodeLoop::Line, self.lines.indices(length), panel)
-    }
-
-    /// The depths that any lane of `panel` sums over.
-    #[inline]
-    pub fn depths_of(&self, panel: usize, length: usize) -> Range<usize> {
-        self.masked(
-            NodeLoop::Depth,
-            self.terms.as_ref().map_or(0..1, |terms| terms.depth.indices(length)),
-            panel,
-        )
-    }
-
-    /// The indices among `all` of the loop `which` that the causal mask leaves for any lane of `panel`.
-    #[inline]
-    fn masked(&self, which: NodeLoop, all: Range<usize>, panel: usize) -> Range<usize> {
-        match self.causal {
-            Some((key, _)) if key == which => all.start..all.end.min((panel + 1) * LANES),
-            Some((_, query)) if query == which => panel * LANES..all.end,
-            _ => all,
-        }
-    }
-
-    #[inline]
-    pub fn matrix(&self) -> Option<&SumPlan> {
-        self.terms.as_ref().filter(|terms| terms.kernel == Kernel::Matrix)
-    }
-}
-
-/// The number of pairs that `depth` values are packed into, after padding `depth` to a multiple of eight.
-pub fn pair_count(depth: usize) -> usize {
-    depth.next_multiple_of(LANES) / 2
-}
-
-impl OperandPlan {
-    pub fn follows(&self, which: NodeLoop) -> bool {
-        self.lane == which || self.line == which
+        self.shifts_by_rate
+            .get(MAX_RATE_EXPONENT.wrapping_sub(rate_exponent) as usize)
+            .unwrap_or(&self.shifts)
     }
 }

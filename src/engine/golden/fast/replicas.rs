@@ -5,48 +5,28 @@
 //! *prologue* prepares the weights before its examples, and its *epilogue* runs the optimizer after them.
 
 use super::{
-    lanes::{Vector, VectorTask},
-    memory::{Scratch, TensorMemory, Workspace},
-    microkernel::Kernel16,
-    place::{TensorLayout, TensorPlace},
+    layout::{TensorLayout, TensorPlace},
+    memory::TensorMemory,
     plan::NodePlan,
-    portable::Portable,
-    run::NodeList,
-    sizes::TileSizes,
     split::{partition, split_totals},
 };
 use crate::{
-    config::Train,
     data::Example,
-    engine::{golden::plain::Pass, pass},
+    engine::{
+        fast::placement::{are_shared, can_split},
+        pass,
+    },
     graph::{Graph, Input, Node, Rates, Role, TensorId},
 };
 
 /// The most memory that all replicas but the first may take together for their own tensors.
 const MAX_REPLICA_BYTES: usize = 160 << 20;
 
-/// Which vector instructions the kernels use, and the sizes of their tiles.
-#[derive(Clone, Copy)]
-pub struct Kernels {
-    pub is_portable: bool,
-    pub kernel16: Option<Kernel16>,
-    pub sizes: TileSizes,
-}
-
-impl Kernels {
-    pub fn fastest() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        return Self { is_portable: false, kernel16: super::avx512::kernel16(), sizes: TileSizes::REAL };
-        #[cfg(not(target_arch = "x86_64"))]
-        Self { is_portable: true, kernel16: None, sizes: TileSizes::REAL }
-    }
-}
-
 /// The plans that run one example at a time, on the replica's own activations.
 pub struct Replica {
     pub places: Vec<TensorPlace>,
     pub forward: Vec<NodePlan>,
-    backward: Vec<NodePlan>,
+    pub backward: Vec<NodePlan>,
     /// The replica's share of the prologue's nodes and, below, of the epilogue's nodes.
     pub prologue: Vec<NodePlan>,
     pub epilogue: Vec<NodePlan>,
@@ -55,41 +35,42 @@ pub struct Replica {
     pub additions: Vec<Vec<NodePlan>>,
 }
 
-/// The replicas of a graph, and the memory that they run in.
 pub struct StepPlan {
-    graph: Graph,
-    pub train: Train,
+    /// The engine's graph, with any tensors that splitting it among the replicas has added.
+    pub graph: Graph,
+    /// The most positions that an example may have.
+    pub capacity: usize,
     pub replicas: Vec<Replica>,
-    pub memory: TensorMemory,
+    layout: TensorLayout,
     inputs: Vec<(TensorId, Input)>,
-    kernels: Kernels,
 }
 
-/// A replica, with the workspace and the threads' scratches that it runs in.
-pub struct ReplicaRunner<'a> {
-    pub replica: &'a Replica,
-    pub workspace: &'a mut Workspace,
-    pub scratches: &'a [Scratch],
+/// The tensors whose values outlast a change of plan.
+#[derive(Clone, Copy)]
+pub enum KeptTensors {
+    None,
+    Frozen,
+    Shared,
 }
 
 impl StepPlan {
-    /// The memory starts with `first_vectors`. The rest of it is zeros, except for the constants.
-    pub fn new(
-        whole: &Graph,
-        train: &Train,
-        threads: usize,
-        kernels: Kernels,
-        first_vectors: Vec<Vector>,
-    ) -> Self {
+    /// A plan with up to `replicas` replicas, for vectors of so many `lanes`.
+    pub fn new(whole: &Graph, capacity: usize, replicas: usize, lanes: usize) -> Self {
         let mut graph = whole.clone();
-        let replicas = threads.min(train.batch);
-        let additions = if replicas > 1 { split_totals(&mut graph) } else { None };
-        let layout = TensorLayout::new(&graph, whole.tensors.len());
-        let replicas = additions
-            .as_ref()
-            .map_or(1, |_| replicas.min(1 + MAX_REPLICA_BYTES / (layout.own_vectors * size_of::<Vector>())));
+        let mut is_shared = are_shared(whole);
+        let additions =
+            if replicas > 1 && can_split(whole, &is_shared) { split_totals(&mut graph) } else { None };
+        is_shared.resize(graph.tensors.len(), false);
+        // A pattern has a row for each position, so like an activation it follows the capacity.
+        for (tensor, is_shared) in graph.tensors.iter().zip(&mut is_shared) {
+            *is_shared &= !matches!(tensor.role, Role::Constant(_) | Role::Pattern(_));
+        }
+        let layout = TensorLayout::new(&graph, &is_shared, capacity, lanes);
+        let vector_bytes = lanes * size_of::<i32>();
+        let fitting = 1 + MAX_REPLICA_BYTES / (layout.own_vectors * vector_bytes);
+        let replicas = if additions.is_some() { replicas.min(fitting) } else { 1 };
         if replicas == 1 && additions.is_some() {
-            return Self::new(whole, train, 1, kernels, first_vectors);
+            return Self::new(whole, capacity, 1, lanes);
         }
 
         let places = Vec::from_iter((0..replicas).map(|replica| layout.places(replica)));
@@ -97,7 +78,7 @@ impl StepPlan {
         let [prologues, additions, epilogues] =
             [&graph.prologue, &additions, &graph.epilogue].map(|nodes| partition(nodes, replicas));
         let plan = |replica: usize, nodes: &[&Node]| {
-            nodes.iter().map(|node| NodePlan::new(&graph, &places[replica], node, &kernels.sizes)).collect()
+            nodes.iter().map(|node| NodePlan::new(&graph, &places[replica], node)).collect()
         };
         let replica = |replica: usize| Replica {
             places: places[replica].clone(),
@@ -107,63 +88,44 @@ impl StepPlan {
             epilogue: plan(replica, &epilogues[replica]),
             additions: (0..replicas).map(|other| plan(other, &additions[replica])).collect(),
         };
-        let memory =
-            TensorMemory::new(first_vectors, layout.vectors(replicas), replicas * graph.tensors.len());
-        for id in graph.ids() {
-            if let Some(units) = graph[id].constant_units() {
-                places.iter().for_each(|places| {
-                    memory.set(places[id.0], graph[id].columns.end, units.iter().copied())
-                });
-            }
-        }
         let input = |id| if let Role::Input(input) = graph[id].role { Some((id, input)) } else { None };
         Self {
             inputs: graph.ids().filter_map(input).collect(),
             replicas: (0..replicas).map(replica).collect(),
-            train: train.clone(),
             graph,
-            memory,
-            kernels,
+            capacity,
+            layout,
         }
     }
 
-    pub fn workspace(&self) -> (Workspace, Scratch) {
-        let Replica { places, forward, backward, .. } = &self.replicas[0];
-        Workspace::with_scratch(places, forward.iter().chain(backward), &self.kernels.sizes)
+    /// Gives `memory` the size that this plan needs, and its constants. All else that is not `kept` becomes zero.
+    pub fn prepare(&self, memory: &mut TensorMemory, kept: KeptTensors) {
+        let Self { graph, layout, replicas, .. } = self;
+        let kept = match kept {
+            KeptTensors::None => 0,
+            KeptTensors::Frozen => layout.frozen_vectors,
+            KeptTensors::Shared => layout.shared_vectors,
+        };
+        let vectors = layout.shared_vectors + replicas.len() * layout.own_vectors;
+        memory.resize(kept, vectors, replicas.len() * graph.tensors.len());
+        for (index, tensor) in graph.tensors.iter().enumerate() {
+            let Some(values) = pass::constants(tensor, self.capacity) else { continue };
+            for replica in replicas {
+                let units = values.iter().map(|&value| tensor.quantize(value));
+                memory.fill(&replica.places[index], tensor.columns.indices(self.capacity).end, units);
+            }
+        }
     }
 
     /// Writes an example and its step's rates to a replica's input tensors.
-    pub fn feed(&self, replica: &Replica, example: &Example, rates: &Rates) {
+    pub fn feed(&self, memory: &TensorMemory, replica: &Replica, example: &Example, rates: &Rates) {
         for &(id, input) in &self.inputs {
             let tensor = &self.graph[id];
-            let units = pass::input_units(tensor, input, example, rates);
-            self.memory.set(replica.places[id.0], tensor.columns.end, units);
+            memory.fill(
+                &replica.places[id.0],
+                tensor.columns.end,
+                pass::input_units(tensor, input, example, rates),
+            );
         }
-    }
-
-    pub fn run(&self, plans: &[NodePlan], runner: &mut ReplicaRunner, pass: Pass, is_training: bool) {
-        let Self { graph, memory, kernels, .. } = self;
-        let ReplicaRunner { replica, workspace, scratches } = runner;
-        let places = &replica.places;
-        let nodes =
-            NodeList { graph, places, plans, memory, workspace, scratches, kernels, pass, is_training };
-        if kernels.is_portable {
-            return nodes.run::<Portable>();
-        }
-        #[cfg(target_arch = "x86_64")]
-        let Err(nodes) = super::avx2::with_lanes(nodes) else { return };
-        nodes.run::<Portable>();
-    }
-
-    /// Runs the forward and backward passes of one example, and leaves its loss in the workspace.
-    pub fn learn(&self, runner: &mut ReplicaRunner, example: &Example, rates: &Rates, pass: Pass) {
-        let replica = runner.replica;
-        let loss = self.graph.loss;
-        self.feed(replica, example, rates);
-        self.run(&replica.forward, runner, pass, true);
-        self.run(&replica.backward, runner, pass, true);
-        let value =
-            |position| self.graph[loss].value(replica.places[loss.0].get(&self.memory.vectors, 0, position));
-        runner.workspace.loss = pass::summed_loss(&self.graph, example, value);
     }
 }

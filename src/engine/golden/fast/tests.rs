@@ -1,17 +1,11 @@
-//! The fast engine against the plain one, and the vector operations against the portable ones.
-
-use std::{array::from_fn, cell::Cell};
-
-use proptest::prelude::*;
+//! The fast engine against the plain one, with every instruction set that this processor has.
 
 use super::{
-    Golden, Kernels,
-    lanes::{Accumulator, LANES, Lanes, Vector, VectorTask},
-    microkernel::Dots16,
-    place::TensorLayout,
-    plan::NodePlan,
-    portable::Portable,
-    sizes::TileSizes,
+    Golden,
+    matrix::BAND,
+    pack::WINDOW,
+    plan::SumKernel,
+    run::{CompiledKernels, kernels_for},
 };
 use crate::{
     config::{
@@ -19,7 +13,11 @@ use crate::{
         Train,
     },
     data::Example,
-    engine::{Engine, Plain, initial_tensors},
+    engine::{
+        Engine, Plain,
+        fast::{processor::Processor, threads::Threads},
+        initial_tensors,
+    },
     graph::{Class, Graph},
     numerics::{Format, Rounding, random::Random},
 };
@@ -113,7 +111,7 @@ fn random_example(random: &mut Random, model: &Model) -> Example {
 }
 
 /// The logits, losses, weights and saturations of an engine over a short run.
-fn outcome(mut engine: Box<dyn Engine>, config: &Config, batches: &[Vec<Example>]) -> impl PartialEq {
+fn outcome(engine: &mut dyn Engine, config: &Config, batches: &[Vec<Example>]) -> impl PartialEq + use<> {
     engine.load(&initial_tensors(config)).unwrap();
     let before = engine.logits(&batches[1][0].tokens).unwrap();
     let losses = engine.steps(0, batches).unwrap();
@@ -137,90 +135,33 @@ fn outcome(mut engine: Box<dyn Engine>, config: &Config, batches: &[Vec<Example>
     )
 }
 
-/// A task that gives the result of every vector operation on these values.
-#[derive(Clone, Copy)]
-struct Operations([[i32; LANES]; LANES]);
-
-impl VectorTask for Operations {
-    type Output = Vec<[i64; LANES]>;
-
-    fn run<V: Lanes>(self) -> Self::Output {
-        fn of_totals<V: Lanes, T: Accumulator<V>>([a, b, c, d, e, ..]: [V; LANES]) -> Vec<[i64; LANES]> {
-            let x = T::product(a, b);
-            let y = T::widen(c);
-            let buffer = [Vector::default(), Vector::default()];
-            let mask = d.greater(e);
-            let count = d.and(V::splat(127)).add(V::splat(-2));
-            let bits = count.to_array()[0].unsigned_abs();
-            let shifted = x.shr_all(d.to_array()[1] as u32 % 64);
-            let (held, unchanged) = x.shr_each(count).saturate(d.min(e), d.max(e));
-            x.store(&buffer);
-            let moved = [
-                x.negated(),
-                x.signed(V::splat(1)),
-                x.signed(V::splat(-1)),
-                x.shl_all(bits),
-                x.shr_all(bits),
-                T::widen(V::splat(shifted.fits(1 + bits % 32).into())),
-                x.shl_each(count),
-                x.shr_each(count),
-                T::load(&buffer),
-                T::widen(x.wrapped()),
-            ];
-            let mixed =
-                [x, y, x.add(y), x.max(y), T::select(mask, x, y), T::widen(held), T::widen(unchanged)];
-            moved.into_iter().chain(mixed).map(T::to_integers).collect()
-        }
-        let values @ [a, b, ..] = self.0.map(V::from_array);
-        let compared =
-            [a.and(b), a.xor(b), a.min(b), a.equal(b), a.greater(b), a.max_abs(b), a.look_up(&self.0[2])];
-        let paired = [a.pair_with(b), a.multiply_pairs(b), a.add_halves(b), a.rotate_halves_left(9)];
-        let largest = [V::splat(a.max_lane() as i32)];
-        let all = compared
-            .into_iter()
-            .chain(paired)
-            .chain(largest)
-            .chain(V::transpose(values))
-            .chain(V::transpose_into_pairs(values))
-            .chain(V::transpose_pairs([a, b, values[2], values[3]]));
-        all.map(V::to_integers)
-            .chain(of_totals::<V, V>(values))
-            .chain(of_totals::<V, V::I64>(values))
-            .collect()
-    }
+/// An engine that divides even the smallest nodes among its threads.
+fn engine_with(config: &Config, threads: usize, kernels: Box<dyn CompiledKernels>) -> Golden {
+    let threads = Threads { count: threads, cycles_for_a_thread: 1 };
+    Golden::with(&Graph::new(config).unwrap(), &config.train, threads, kernels)
 }
 
-/// The AVX-512 kernel in plain Rust, so that its callers are tested on processors without AVX-512.
-fn plain_kernel16(a: &[Vector], b: [&[Vector]; 2]) -> Dots16 {
-    let product =
-        |a: i32, b: i32| ((a >> 16) * (b >> 16)).wrapping_add(i32::from(a as i16) * i32::from(b as i16));
-    let dot = |lane: usize, group: usize, line: usize| {
-        let products = a.iter().zip(b[group]).map(|(a, b)| product(a.0[lane].get(), b.0[line].get()));
-        products.fold(0, i32::wrapping_add)
-    };
-    from_fn(|lane| from_fn(|group| from_fn(|line| dot(lane, group, line))))
-}
+/// Checks the fast engine against the plain one: with each instruction set and with sixteen portable lanes on one
+/// thread, and with the fastest set on three.
+fn assert_plain_bits(case: &str, config: &Config, batches: &[Vec<Example>]) {
+    let expected = outcome(&mut Plain::new(&Graph::new(config).unwrap(), &config.train), config, batches);
+    let mut choices =
+        Vec::from_iter(Processor::available().into_iter().map(|processor| (1, kernels_for(processor))));
+    choices.push((1, Box::new(pulp::Scalar512b)));
+    choices.push((3, kernels_for(Processor::fastest())));
+    for (choice, (threads, kernels)) in choices.into_iter().enumerate() {
+        let mut engine = engine_with(config, threads, kernels);
+        let found = outcome(&mut engine, config, batches);
+        assert!(found == expected, "case {case}, engine {choice}\n{}", config.to_toml());
 
-/// Checks the fast engine against the plain one: with each set of kernels, and on one thread and on three.
-fn assert_plain_bits(case: &str, config: &Config, batches: &[Vec<Example>], tile_sizes: &[TileSizes]) {
-    let graph = Graph::new(config).unwrap();
-    let places = TensorLayout::new(&graph, graph.tensors.len()).places(0);
-    let slow = graph.nodes().find(|node| !NodePlan::new(&graph, &places, node, &TileSizes::REAL).has_kernel);
-    assert_eq!(slow, None, "case {case}: every node of a transformer should have a vector kernel");
-    let expected = outcome(Box::new(Plain::new(&graph, &config.train)), config, batches);
-    for &sizes in tile_sizes {
-        let fastest = Kernels { sizes, ..Kernels::fastest() };
-        let eight_lanes = Kernels { kernel16: None, ..fastest };
-        let portable = Kernels { is_portable: true, kernel16: Some(plain_kernel16), sizes };
-        for (threads, kernels) in [(1, eight_lanes), (1, portable), (3, fastest)] {
-            let engine = Golden::with(&graph, &config.train, threads, kernels, Vec::new());
-            assert!(
-                outcome(Box::new(engine), config, batches) == expected,
-                "case {case}, {threads} threads, portable: {}, {sizes:?}\n{}",
-                kernels.is_portable,
-                config.to_toml()
-            );
-        }
+        let replica = &engine.plan.replicas[0];
+        let sections = [&replica.prologue, &replica.forward, &replica.backward, &replica.epilogue];
+        let slow = sections.into_iter().flatten().find(|plan| plan.kernel == SumKernel::OneByOne);
+        assert_eq!(
+            slow.map(|plan| &plan.node),
+            None,
+            "case {case}: each node of a transformer needs a kernel"
+        );
     }
 }
 
@@ -234,22 +175,19 @@ fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads()
         let train = &config.train;
         let batch = |_| (0..train.batch).map(|_| random_example(random, &config.model)).collect();
         let batches = Vec::from_iter((0..train.steps).map(batch));
-        assert_plain_bits(&case.to_string(), &config, &batches, &[TileSizes::SMALL, TileSizes::REAL]);
+        assert_plain_bits(&case.to_string(), &config, &batches);
     }
 }
 
-/// The random configs fit in one tile of the sizes that are used outside tests. These models do not.
+/// The random configs fit in one window of pairs, and in the least capacity. These models do not.
 #[test]
-fn models_larger_than_the_real_tiles_give_the_plain_bits() {
-    let sizes = TileSizes::REAL;
-    let context = sizes.band + 3;
+fn larger_models_give_the_plain_bits() {
+    let context = BAND + 3;
     let width = 56;
-    let mlp_width = sizes.piece + 19;
-    assert!(mlp_width > sizes.lines);
-    assert!(context.next_multiple_of(LANES) * width * mlp_width >= sizes.min_shared_matrix_terms);
+    let mlp_width = 8 * WINDOW + 19;
 
     // Small 16-bit values are summed in 32 bits, large ones a few products at a time, and 24-bit values as two
-    // 16-bit digits. Frozen weights are stored packed.
+    // 16-bit digits. Frozen weights are stored in 16 bits.
     for (bits, init_deviation, lora_rank) in [(16, 0.02, 0), (16, 2.0, 2), (24, 0.3, 0)] {
         let model =
             Model { vocab: Some(11), context, width, heads: 2, layers: 1, mlp_width, ..Model::default() };
@@ -269,43 +207,29 @@ fn models_larger_than_the_real_tiles_give_the_plain_bits() {
             targets: (0..length as u32).map(|position| Some(position * 3 % 11)).collect(),
             ..Example::default()
         };
-        let batches = [context, 9, 3].map(|length| vec![example(length)]);
-        assert_plain_bits(&format!("{bits} bits, deviation {init_deviation}"), &config, &batches, &[sizes]);
+        // The last step outgrows the capacity, with weights that the others have trained.
+        let batches = [9, 3, context].map(|length| vec![example(length)]);
+        assert_plain_bits(&format!("{bits} bits, deviation {init_deviation}"), &config, &batches);
     }
 }
 
 #[test]
-fn a_step_allocates_nothing() {
+fn a_step_allocates_nothing_once_the_buffers_have_grown() {
     for preset in ["microgpt", "int8", "shakespeare"] {
         let config = Config::load(preset, &["model.vocab=27", "model.layers=1"]).unwrap();
-        let mut engine =
-            Golden::with(&Graph::new(&config).unwrap(), &config.train, 1, Kernels::fastest(), Vec::new());
+        let mut engine = engine_with(&config, 1, kernels_for(Processor::fastest()));
         engine.load(&initial_tensors(&config)).unwrap();
         let batch = vec![random_example(&mut Random::keyed(&[1]), &config.model); config.train.batch];
-        let allocations = allocation_counter::measure(|| assert!(engine.step(0, &batch).unwrap() > 0.0));
+        engine.step(0, &batch).unwrap();
+        let allocations = allocation_counter::measure(|| assert!(engine.step(1, &batch).unwrap() > 0.0));
         assert_eq!(allocations.count_total, 0, "{preset}");
     }
 }
 
-proptest! {
-    #[cfg(target_arch = "x86_64")]
-    #[test]
-    fn each_vector_operation_equals_its_portable_twin(
-        values in prop::array::uniform8(prop::array::uniform8(prop_oneof![
-            any::<i32>(),
-            -40_000..40_000,
-            prop::sample::select(&[i32::MIN, i32::MAX, -32_768, 32_767, -0x7fff_8000, -1, 0, 1]),
-        ]))
-    ) {
-        let vectors = values.map(|vector| Vector(vector.map(Cell::new)));
-        let a = &vectors[..2];
-        let b = [&vectors[2..4], &vectors[4..6]];
-        if let Some(kernel16) = super::avx512::kernel16() {
-            prop_assert_eq!(kernel16(a, b), plain_kernel16(a, b));
-        }
-        // Without AVX2 these operations never run, and there is nothing to compare.
-        if let Ok(results) = super::avx2::with_lanes(Operations(values)) {
-            prop_assert_eq!(results, Operations(values).run::<Portable>());
-        }
+#[test]
+fn the_examples_of_a_batch_get_a_replica_each() {
+    for optimizer in ["train.optimizer=sgd", "train.optimizer=adam"] {
+        let config = Config::load("shakespeare", &["model.vocab=27", "model.layers=1", optimizer]).unwrap();
+        assert_eq!(engine_with(&config, 3, kernels_for(Processor::fastest())).plan.replicas.len(), 3);
     }
 }

@@ -1,11 +1,6 @@
-//! What a node needs to run: the example that it runs for, and a *team* of threads, each with its buffers.
+//! What a node needs to run: the example that it runs for, and a *scratch* of buffers for each thread.
 
-use std::{
-    ops::Range,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-};
-
-use rayon::prelude::*;
+use std::ops::Range;
 
 use super::{
     demand::Demand,
@@ -13,15 +8,14 @@ use super::{
     layout::{OperandAddress, TensorHome},
     memory::EngineMemory,
     plan::{ColumnSource, NodeWork, PlannedNode},
-    processor::Processor,
     product::{self, RowStrips},
     reader::OperandReader,
     run::{RUN_LENGTH, RunBuffer},
-    simd::{Bits8, LANES},
+    simd::{Bits8, LANES, Simd8, SimdVector},
     terms,
     tile::{ColumnTile, TILE_COLUMNS},
 };
-use crate::numerics::mx::Dither;
+use crate::{engine::fast::processor::Processor, numerics::mx::Dither};
 
 #[repr(C, align(64))]
 pub struct RunBuffers {
@@ -33,15 +27,15 @@ pub struct RunBuffers {
 
 /// One thread's buffers. Those that are vectors grow to what the largest node needs, and then stay.
 #[repr(C)]
-pub struct ThreadBuffers {
+pub struct ThreadScratch {
     pub runs: RunBuffers,
     pub totals: [PanelTotals; BAND_PANELS],
     pub tiles: Vec<ColumnTile>,
-    /// A team uses those of its first thread.
+    /// The threads that share a node use those of the first.
     pub strips: RowStrips,
 }
 
-impl Default for ThreadBuffers {
+impl Default for ThreadScratch {
     fn default() -> Self {
         let zeros = [[0; LANES]; RUN_LENGTH];
         Self {
@@ -51,18 +45,6 @@ impl Default for ThreadBuffers {
             strips: RowStrips::default(),
         }
     }
-}
-
-/// Runs `work` once for each number below `tasks`. Each thread takes the next task as soon as it is free.
-pub fn share(team: &mut [ThreadBuffers], tasks: usize, work: &(dyn Fn(usize, &mut ThreadBuffers) + Sync)) {
-    if team.len() == 1 || tasks == 1 {
-        return (0..tasks).for_each(|task| work(task, &mut team[0]));
-    }
-    let next = AtomicUsize::new(0);
-    team.par_iter_mut().for_each(|buffers| {
-        let claimed = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        claimed.take_while(|&task| task < tasks).for_each(|task| work(task, buffers));
-    });
 }
 
 /// One pass over one example.
@@ -92,11 +74,11 @@ pub struct NodeContext<'a> {
 }
 
 impl NodeContext<'_> {
-    pub fn run(&self, nodes: &[PlannedNode], team: &mut [ThreadBuffers]) {
+    pub fn run(&self, nodes: &[PlannedNode], scratches: &mut [ThreadScratch]) {
         for node in nodes {
             match &node.work {
-                NodeWork::Product(plan) => product::run(self, node, plan, team),
-                _ => terms::run(self, node, team),
+                NodeWork::Product(plan) => product::run(self, node, plan, scratches),
+                _ => terms::run(self, node, scratches),
             }
         }
     }
@@ -105,7 +87,7 @@ impl NodeContext<'_> {
     pub fn cut_weights(
         &self,
         nodes: &[PlannedNode],
-        buffers: &mut ThreadBuffers,
+        buffers: &mut ThreadScratch,
         kept_tiles: &mut Vec<Vec<ColumnTile>>,
     ) {
         for node in nodes {
@@ -121,13 +103,6 @@ impl NodeContext<'_> {
     #[inline(always)]
     pub fn processor(&self) -> Processor {
         self.memory.tuning.processor
-    }
-
-    /// As many of `team` as are worth waking for work of about so many cycles.
-    #[inline(always)]
-    pub fn team_for<'t>(&self, cycles: usize, team: &'t mut [ThreadBuffers]) -> &'t mut [ThreadBuffers] {
-        let threads = (cycles / self.memory.tuning.cycles_for_a_thread).clamp(1, team.len());
-        &mut team[..threads]
     }
 
     /// The rows, the columns and the depths that a node must run over.
@@ -159,16 +134,12 @@ impl NodeContext<'_> {
 
     /// Counts some of a node's results, from the saturations and the largest magnitude in each lane.
     #[inline(always)]
-    pub fn count(&self, node: &PlannedNode, saturations: Bits8, peaks: Bits8) {
+    pub fn count<S: Simd8>(&self, node: &PlannedNode, saturations: Bits8, peaks: SimdVector<S>) {
         let Some(id) = node.counted else { return };
-        let counts = &self.memory.counts[id.0];
         let is_training = self.pass.scoring.is_none();
         if saturations != [0; LANES] {
-            let count = if is_training { &counts.saturations } else { &counts.scoring_saturations };
-            count.fetch_add(saturations.into_iter().map(u64::from).sum(), Relaxed);
+            self.memory.counts.add_saturations(id, is_training, saturations.into_iter().map(u64::from).sum());
         }
-        if self.memory.tracks_ranges && is_training {
-            counts.peak.fetch_max(peaks.into_iter().fold(0, u32::max), Relaxed);
-        }
+        self.memory.counts.add_peak(id, is_training, peaks.largest_lane());
     }
 }

@@ -3,7 +3,7 @@
 
 use super::{
     run::{RunBuffer, VectorRun},
-    simd::{Bits8, EXPONENT, FRACTION_BITS, LANES, SIGN, Simd8, Vector8},
+    simd::{Bits8, EXPONENT, FRACTION_BITS, LANES, SIGN, Simd8, SimdVector},
 };
 use crate::{
     graph::{Axis, Cutting},
@@ -41,11 +41,11 @@ pub struct Cutter {
 }
 
 /// Eight blocks.
-pub struct CutBlocks<'a, S> {
+pub struct CutBlocks<'a, S: Simd8> {
     /// The elements as integers, in units. Zeros fill the last quad.
     pub quads: &'a [[Bits8; QUAD_DEPTH]],
     /// The real value of each block's unit.
-    pub units: Vector8<S>,
+    pub units: SimdVector<S>,
     pub are_zero: bool,
 }
 
@@ -90,7 +90,7 @@ impl Cutter {
         self,
         simd: S,
         run: &VectorRun,
-        inverses: Vector8<S>,
+        inverses: SimdVector<S>,
         quads: &mut [[Bits8; QUAD_DEPTH]],
     ) {
         let first_phase = self.dither.at(run.first[run.across as usize], run.first[Axis::Depth as usize]);

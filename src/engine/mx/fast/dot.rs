@@ -11,13 +11,18 @@ use pulp::{Scalar256b, Simd, cast, f64x4};
 
 use super::{
     cut::QUAD_DEPTH,
-    processor::{Processor, with_simd},
-    run::{RUN_LENGTH, pieces},
+    run::RUN_LENGTH,
     simd::{Bits8, LANES, Simd8},
     strip::{CORRECTIONS, ELEMENTS, RowPacking, UNITS},
-    tile::{ColumnTile, QUADS, Quad, TILE_COLUMNS, units_of_codes},
+    tile::{QUADS, Quad, StoredPanels, TILE_COLUMNS, units_of_codes},
 };
-use crate::numerics::mx::{BLOCK_LENGTH, Element};
+use crate::{
+    engine::fast::{
+        pieces,
+        processor::{Processor, kernel, with_simd},
+    },
+    numerics::mx::{BLOCK_LENGTH, Element},
+};
 
 /// A band's totals, and one block of each of its rows, fit the first cache together.
 pub const BAND_ROWS: usize = RUN_LENGTH;
@@ -154,14 +159,14 @@ pub fn row_packing(processor: Processor, element: Element) -> RowPacking {
         #[cfg(target_arch = "x86_64")]
         Processor::Avx2(_) => pulp::x86::V3::PACKING,
         #[cfg(target_arch = "x86_64")]
-        Processor::Vnni(..) => super::x86::VnniKernel::PACKING,
+        Processor::Avx512(..) => crate::engine::fast::x86::Avx512::PACKING,
     }
 }
 
 pub struct ProductBand<'a> {
     /// The strips from the band's first row on, and the panels from its first column on.
     pub strips: &'a [Bits8],
-    pub tiles: &'a [ColumnTile],
+    pub panels: StoredPanels<'a>,
     pub columns: usize,
     pub depth: usize,
     /// For each panel, the rows of the band whose totals are wanted.
@@ -174,17 +179,13 @@ impl ProductBand<'_> {
             _ if element == Element::Fp8 => {
                 with_simd!(processor, |simd| self.multiply_with(simd, Fp8Kernel(simd), totals))
             }
-            Processor::Portable => self.multiply_with(Scalar256b, PortableKernel, totals),
+            Processor::Portable => {
+                kernel!(Scalar256b, self.multiply_with(Scalar256b, PortableKernel, totals))
+            }
             #[cfg(target_arch = "x86_64")]
-            Processor::Avx2(simd) => simd.run(
-                #[inline(always)]
-                || self.multiply_with(simd, simd, totals),
-            ),
+            Processor::Avx2(simd) => kernel!(simd, self.multiply_with(simd, simd, totals)),
             #[cfg(target_arch = "x86_64")]
-            Processor::Vnni(simd, kernel) => kernel.run(
-                #[inline(always)]
-                || self.multiply_with(simd, kernel, totals),
-            ),
+            Processor::Avx512(simd, wide) => kernel!(wide, self.multiply_with(simd, wide, totals)),
         }
     }
 
@@ -195,7 +196,7 @@ impl ProductBand<'_> {
         kernel: K,
         totals: &mut [PanelTotals; BAND_PANELS],
     ) {
-        let Self { strips, tiles, depth, rows, .. } = *self;
+        let Self { strips, panels, depth, rows, .. } = *self;
         let strip_vectors = K::PACKING.strip_vectors();
         let blocks = depth.div_ceil(BLOCK_LENGTH);
         for (panel, rows) in rows.iter().enumerate() {
@@ -208,11 +209,15 @@ impl ProductBand<'_> {
             let columns = &mut columns[..depths.len().div_ceil(QUAD_DEPTH)];
             for (panel, rows) in rows.iter().enumerate() {
                 let totals = &mut totals[panel];
-                let tile = &tiles[panel * blocks + block];
+                let tile = &panels.tiles[panel * panels.panel_tiles + block];
                 let is_half_empty =
                     K::Floats::F32_LANES == LANES && self.columns - panel * TILE_COLUMNS <= LANES;
-                for (quad, columns) in columns.iter_mut().enumerate() {
-                    *columns = kernel.unpack(tile.quads[quad]);
+                // Generating text has a single row, which uses each quad only once.
+                let is_one_row = rows.end == 1;
+                if !is_one_row {
+                    for (quad, columns) in columns.iter_mut().enumerate() {
+                        *columns = kernel.unpack(tile.quads[quad]);
+                    }
                 }
                 let units: [f32; TILE_COLUMNS] =
                     cast!([tile.units(simd, 0).bits(), tile.units(simd, 1).bits()]);
@@ -226,18 +231,27 @@ impl ProductBand<'_> {
                     }
                     let lane = row % LANES;
                     let totals = &mut totals[row..];
-                    // Generating text has a single row, and a head or an adapter may have few columns.
-                    if row + 1 == rows.end {
-                        add_dots(kernel, strip, lane, columns, &units, &mut totals[..1]);
+                    let unpacked = BlockColumns::Unpacked(columns);
+                    if is_one_row {
+                        let packed = BlockColumns::Packed(&tile.quads[..columns.len()]);
+                        add_dots(kernel, strip, lane, packed, &units, &mut totals[..1]);
                     } else if is_half_empty {
-                        add_dots(kernel, strip, lane, columns, &units[..LANES], &mut totals[..K::GROUP]);
+                        // A head or an adapter may have few columns.
+                        add_dots(kernel, strip, lane, unpacked, &units[..LANES], &mut totals[..K::GROUP]);
                     } else {
-                        add_dots(kernel, strip, lane, columns, &units, &mut totals[..K::GROUP]);
+                        add_dots(kernel, strip, lane, unpacked, &units, &mut totals[..K::GROUP]);
                     }
                 }
             }
         }
     }
+}
+
+/// The quads of a tile, as they are stored or as a kernel has unpacked them.
+#[derive(Clone, Copy)]
+enum BlockColumns<'a, K: DotKernel> {
+    Packed(&'a [Quad]),
+    Unpacked(&'a [K::Columns]),
 }
 
 /// Adds one block's dot products to the `totals` of some rows, the first of which is in this lane of `strip`.
@@ -249,7 +263,7 @@ fn add_dots<K: DotKernel>(
     kernel: K,
     strip: &[Bits8],
     first_lane: usize,
-    columns: &[K::Columns],
+    columns: BlockColumns<K>,
     column_units: &[f32],
     totals: &mut [[f32; TILE_COLUMNS]],
 ) {
@@ -259,7 +273,15 @@ fn add_dots<K: DotKernel>(
         sums[row] = kernel.start(strip[CORRECTIONS][first_lane + row]);
     }
     let quad_vectors = K::PACKING.quad_vectors();
-    for (quad, columns) in columns.iter().enumerate() {
+    let quads = match columns {
+        BlockColumns::Packed(quads) => quads.len(),
+        BlockColumns::Unpacked(quads) => quads.len(),
+    };
+    for quad in 0..quads {
+        let columns = &match columns {
+            BlockColumns::Packed(quads) => kernel.unpack(quads[quad]),
+            BlockColumns::Unpacked(quads) => quads[quad],
+        };
         let rows = &strip[ELEMENTS + quad * quad_vectors..][..quad_vectors];
         for (row, sums) in sums[..count].iter_mut().enumerate() {
             *sums = kernel.add(*sums, columns, rows, first_lane + row);

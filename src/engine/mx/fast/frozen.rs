@@ -9,16 +9,19 @@ use pulp::cast;
 use rayon::prelude::*;
 
 use super::{
-    arena::Arena,
     cut::Cutter,
     layout::{ElementWidth, TensorHome, TensorSite},
-    processor::{Processor, with_simd},
     reader::OperandReader,
-    run::{RUN_LENGTH, RunBuffer, VectorRun, piece, pieces},
+    run::{RUN_LENGTH, RunBuffer, VectorRun},
     simd::{Bits8, LANES, Simd8},
     tile::{ColumnTile, QUADS, TILE_COLUMNS, cut_columns, tile_count, units_of_codes},
 };
 use crate::{
+    engine::fast::{
+        arena::Arena,
+        piece, pieces,
+        processor::{Processor, with_simd},
+    },
     graph::{Axis, Cutting, Tensor, TensorId},
     numerics::{
         Values,
@@ -62,6 +65,7 @@ impl FrozenMatrix {
         let rows_at_once = VALUES_FOR_A_LOAD.div_ceil(columns).next_multiple_of(TILE_COLUMNS);
         let cutter = Cutter { element: self.element, cutting: Cutting::Nearest, dither: Dither(0) };
         let site = TensorSite { home: TensorHome::Own, width: ElementWidth::Full, start: 0, pitch: columns };
+        let panel_tiles = self.blocks();
         let address = &site.address(TensorId(0).at(Axis::Column, Axis::Depth));
         self.tiles.par_chunks_mut(tile_count(rows_at_once, columns)).enumerate().for_each(
             |(index, tiles)| {
@@ -73,7 +77,15 @@ impl FrozenMatrix {
                 let reader = OperandReader { arena: arena.view(), address, frozen: None };
                 let loops = [0..values.len() / columns, 0..columns];
                 let buffer = &mut [[0; LANES]; RUN_LENGTH];
-                with_simd!(processor, |simd| cut_columns(simd, cutter, &reader, loops, buffer, tiles));
+                with_simd!(processor, |simd| cut_columns(
+                    simd,
+                    cutter,
+                    &reader,
+                    loops,
+                    buffer,
+                    tiles,
+                    panel_tiles
+                ));
             },
         );
     }

@@ -4,15 +4,15 @@
 //! own arena, where temporaries that are never live together have the same bytes. That arena is laid out for a
 //! *capacity*: a number of positions that no example so far has exceeded.
 
-use std::ops::Range;
-
-use super::{
-    arena::{ALIGNMENT, LARGEST_ACCESS},
-    plan::result_mask,
-    simd::LANES,
-};
+use super::simd::{BF16_SHIFT, LANES};
 use crate::{
-    engine::pass::Strides,
+    engine::{
+        fast::{
+            arena::{ALIGNMENT, ArenaView, LARGEST_ACCESS},
+            placement::{are_shared, own_offsets},
+        },
+        pass::Strides,
+    },
     graph::{Graph, Node, Operand, Role, Tensor, TensorId},
     numerics::mx::Storage,
 };
@@ -31,6 +31,15 @@ impl ElementWidth {
     #[inline(always)]
     pub fn bytes(self) -> usize {
         self as usize
+    }
+
+    /// The value of the element at `offset`, which is not in a block.
+    #[inline(always)]
+    pub fn read(self, arena: ArenaView, offset: usize) -> f32 {
+        match self {
+            Self::Half => f32::from_bits(u32::from(arena.read::<u16>(offset)) << BF16_SHIFT),
+            _ => arena.read(offset),
+        }
     }
 }
 
@@ -103,13 +112,11 @@ impl TensorSite {
 
 /// The site of each tensor that all examples share, and the size of their arena.
 pub fn shared_sites(graph: &Graph) -> (Vec<Option<TensorSite>>, usize) {
-    let is_read_unwritten = are_read_unwritten(graph);
     let mut arena_size = 0;
     let mut frozen_count = 0;
-    let site = |(tensor, is_read_unwritten): (&Tensor, bool)| match (tensor.role, tensor.storage()) {
-        (Role::Input(_), _) => None,
-        (Role::Temporary | Role::Scores, _) if !is_read_unwritten => None,
-        (_, Storage::Blocks(_)) => {
+    let site = |(tensor, is_shared): (&Tensor, bool)| match tensor.storage() {
+        _ if !is_shared => None,
+        Storage::Blocks(_) => {
             let home = TensorHome::Frozen(frozen_count);
             frozen_count += 1;
             Some(TensorSite { home, width: ElementWidth::Byte, start: 0, pitch: tensor.columns.end })
@@ -120,33 +127,7 @@ pub fn shared_sites(graph: &Graph) -> (Vec<Option<TensorSite>>, usize) {
             Some(TensorSite { start: arena_size - size, ..site })
         }
     };
-    (graph.tensors.iter().zip(is_read_unwritten).map(site).collect(), arena_size)
-}
-
-/// For each tensor, whether a node may read an element that its own section of the step has not yet written. Such a
-/// temporary must keep its zeros or its earlier values, and so needs bytes of its own. No op makes one.
-fn are_read_unwritten(graph: &Graph) -> Vec<bool> {
-    let mut are_read_unwritten = vec![false; graph.tensors.len()];
-    let sections: [[&[Node]; 2]; 3] =
-        [[&graph.prologue, &[]], [&graph.forward, &graph.backward], [&graph.epilogue, &[]]];
-    for section in sections {
-        // How many of each tensor's first columns have been written, in all of its rows.
-        let mut written = vec![0; graph.tensors.len()];
-        for node in section.into_iter().flatten() {
-            for Operand { tensor, column, shift, .. } in node.operands() {
-                let end = column.map_or(1, |axis| node.span(axis).end).wrapping_add_signed(shift);
-                are_read_unwritten[tensor.0] |= end > written[tensor.0];
-            }
-            let out = &graph[node.out];
-            let fills_its_columns = node.rows == out.rows
-                && node.columns.per_token == out.columns.per_token
-                && result_mask(node).is_none_or(|mask| out.causal == Some(mask));
-            if fills_its_columns && node.columns.start <= written[node.out.0] {
-                written[node.out.0] = written[node.out.0].max(node.columns.end);
-            }
-        }
-    }
-    are_read_unwritten
+    (graph.tensors.iter().zip(are_shared(graph)).map(site).collect(), arena_size)
 }
 
 /// The site of every tensor that `nodes` use, and the size of an example's own arena. The inputs and the tensors in
@@ -158,70 +139,17 @@ pub fn all_sites(
     lasting: &[TensorId],
     capacity: usize,
 ) -> (Vec<Option<TensorSite>>, usize) {
-    let mut sites = shared.to_vec();
-    sites.resize(tensors.len(), None);
-    let mut space = FreeSpace::default();
-    let mut place = |id: TensorId, space: &mut FreeSpace| {
-        sites[id.0].is_none().then(|| {
-            let (site, size) = TensorSite::new(&tensors[id.0], TensorHome::Own, capacity);
-            let bytes = space.take(size);
-            sites[id.0] = Some(TensorSite { start: bytes.start, ..site });
-            bytes
-        })
+    let unplaced = |(index, tensor)| match shared.get(index) {
+        Some(Some(_)) => None,
+        _ => Some(TensorSite::new(tensor, TensorHome::Own, capacity)),
     };
+    let own = Vec::from_iter(tensors.iter().enumerate().map(unplaced));
+    let sizes = Vec::from_iter(own.iter().map(|own| own.map(|(_, size)| size)));
     let inputs = (0..tensors.len()).map(TensorId).filter(|id| matches!(tensors[id.0].role, Role::Input(_)));
-    for id in inputs.chain(lasting.iter().copied()) {
-        place(id, &mut space);
-    }
-
-    let mut last_uses = vec![0; tensors.len()];
-    for (index, node) in nodes.iter().enumerate() {
-        node.tensors().for_each(|id| last_uses[id.0] = index);
-    }
-    let mut borrowed = vec![None; tensors.len()];
-    for (index, node) in nodes.iter().enumerate() {
-        if let Some(bytes) = place(node.out, &mut space) {
-            borrowed[node.out.0] = Some(bytes);
-        }
-        let ended = node.tensors().filter(|id| last_uses[id.0] == index);
-        ended.filter_map(|id| borrowed[id.0].take()).for_each(|bytes| space.give_back(bytes));
-    }
-    (sites, space.end)
-}
-
-/// The bytes of an arena that no live tensor has.
-#[derive(Default)]
-struct FreeSpace {
-    /// In ascending order, and never adjacent.
-    gaps: Vec<Range<usize>>,
-    end: usize,
-}
-
-impl FreeSpace {
-    /// Takes the smallest gap that is large enough, or else makes the arena longer.
-    fn take(&mut self, size: usize) -> Range<usize> {
-        let fitting = self.gaps.iter_mut().filter(|gap| gap.len() >= size).min_by_key(|gap| gap.len());
-        let start = if let Some(gap) = fitting {
-            gap.start += size;
-            gap.start - size
-        } else {
-            let start = self.gaps.pop_if(|gap| gap.end == self.end).map_or(self.end, |gap| gap.start);
-            self.end = start + size;
-            start
-        };
-        self.gaps.retain(|gap| !gap.is_empty());
-        start..start + size
-    }
-
-    fn give_back(&mut self, mut bytes: Range<usize>) {
-        let mut index = self.gaps.partition_point(|gap| gap.start < bytes.start);
-        if self.gaps.get(index).is_some_and(|next| next.start == bytes.end) {
-            bytes.end = self.gaps.remove(index).end;
-        }
-        if index > 0 && self.gaps[index - 1].end == bytes.start {
-            index -= 1;
-            bytes.start = self.gaps.remove(index).start;
-        }
-        self.gaps.insert(index, bytes);
-    }
+    let (offsets, size) = own_offsets(&sizes, &Vec::from_iter(inputs.chain(lasting.iter().copied())), nodes);
+    let site = |index: usize| match own[index] {
+        Some((site, _)) => offsets[index].map(|start| TensorSite { start, ..site }),
+        None => shared[index],
+    };
+    ((0..tensors.len()).map(site).collect(), size)
 }

@@ -1,13 +1,9 @@
 //! The engine's tensors, and how the host sets and reads them. `layout.rs` says where each one lies.
 
-use std::{
-    ops::Range,
-    sync::atomic::{AtomicU32, AtomicU64},
-};
+use std::ops::Range;
 
 use super::{
     EngineTuning,
-    arena::Arena,
     frozen::FrozenMatrix,
     layout::{ElementWidth, TensorHome, TensorSite, shared_sites},
     schedule::NodeSchedule,
@@ -15,23 +11,16 @@ use super::{
 };
 use crate::{
     data::Example,
-    engine::pass,
+    engine::{
+        fast::{arena::Arena, counts::ResultCounts},
+        pass,
+    },
     graph::{Graph, Rates, Role, Tensor, TensorId},
     numerics::{
         Values,
         mx::{Element, Storage},
     },
 };
-
-/// What the engine has counted of one tensor.
-#[derive(Default)]
-pub struct TensorCounts {
-    pub saturations: AtomicU64,
-    /// The saturations in forward passes outside a training step.
-    pub scoring_saturations: AtomicU64,
-    /// The bits of the largest magnitude that training has given the tensor, before it was rounded.
-    pub peak: AtomicU32,
-}
 
 pub struct EngineMemory {
     pub tuning: EngineTuning,
@@ -42,8 +31,7 @@ pub struct EngineMemory {
     pub frozen: Vec<FrozenMatrix>,
     /// An arena for each of the examples that run at once.
     pub own: Vec<Arena>,
-    pub counts: Vec<TensorCounts>,
-    pub tracks_ranges: bool,
+    pub counts: ResultCounts,
     /// The patterns have their values at this many positions.
     pattern_positions: usize,
 }
@@ -60,8 +48,7 @@ impl EngineMemory {
             shared: Arena::new(size),
             frozen: in_blocks.map(|tensor| FrozenMatrix::new(tensor, element)).collect(),
             own: Vec::new(),
-            counts: graph.ids().map(|_| TensorCounts::default()).collect(),
-            tracks_ranges: false,
+            counts: ResultCounts::new(graph),
             pattern_positions: 0,
         }
     }
@@ -133,7 +120,7 @@ impl EngineMemory {
     #[inline(always)]
     pub fn get(&self, site: TensorSite, own: usize, [row, column]: [usize; 2]) -> f32 {
         let arena = if site.home == TensorHome::Own { self.own[own].view() } else { self.shared.view() };
-        arena.read_float(site.offset(row, column), site.width)
+        site.width.read(arena, site.offset(row, column))
     }
 
     /// Some rows of a tensor that is shared, or that lies in the first own arena.

@@ -3,25 +3,24 @@
 //!
 //! - Once: `layout` gives each tensor its place, `plan` translates each node, and `schedule` lists the plans of a
 //!   step, or those that `demand` finds a forward pass to need.
-//! - A matrix product: `product` has `cut` make blocks of `a` (`strip`) and of `b` (`tile`, `frozen`), which `dot`
-//!   multiplies.
+//! - A matrix product: `product` has `cut` make blocks of `a` (`strip`) and of `b` (`tile`, `frozen`, `growing`),
+//!   which `dot` multiplies.
 //! - Any other node: `terms` computes it, with the functions of `tables`.
 //! - Both get their operands from `reader` and give their sums to `writer`, one `run` of vectors at a time.
-//! - The kernels are written in the vectors of `simd`. Only `x86` has instructions of a particular processor.
+//! - The kernels are written in the vectors of `engine/fast/`. `x86` has the dot products of particular processors.
 //!
 //! A training step's *prologue* prepares the weights before its examples, and its *epilogue* runs the optimizer after
 //! them.
 
-mod arena;
 mod context;
 mod cut;
 mod demand;
 mod dot;
 mod frozen;
+mod growing;
 mod layout;
 mod memory;
 mod plan;
-mod processor;
 mod product;
 mod reader;
 mod run;
@@ -37,21 +36,15 @@ mod writer;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    slice,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::{collections::BTreeMap, ops::Range, slice};
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use self::{
-    context::{ExamplePass, NodeContext, ScoredPositions, ThreadBuffers, share},
-    memory::{EngineMemory, TensorCounts},
-    processor::Processor,
-    schedule::{NodeSchedule, can_split},
+    context::{ExamplePass, NodeContext, ScoredPositions, ThreadScratch},
+    memory::EngineMemory,
+    schedule::NodeSchedule,
     tile::ColumnTile,
 };
 use crate::{
@@ -59,28 +52,27 @@ use crate::{
     data::Example,
     engine::{
         Engine, Saturations, Tensors, all_to_load,
+        fast::{
+            pieces,
+            placement::{are_shared, can_split},
+            processor::Processor,
+            threads::{Threads, share},
+        },
         pass::{self, CachedTokens},
-        ranges_by_name,
     },
     graph::{Graph, Rates, TensorId},
     numerics::noise,
 };
 
-/// A model with fewer useful multiply-adds in an example ends it before a second thread has woken.
-const MIN_MULTIPLY_ADDS_FOR_THREADS: u64 = 4_000_000;
 /// Each example that runs on a thread of its own holds a copy of the gradients. With more weights than this, those
 /// copies would be large, and so are the nodes, which the threads then share instead.
 const MAX_WEIGHTS_FOR_COPIES: usize = 1 << 23;
-/// Planning for a short example and soon again for a longer one would cost more than this many positions' memory.
-const MIN_CAPACITY: usize = 32;
 
 /// The choices that change the engine's speed, and none of its bits.
 #[derive(Clone, Copy, Debug)]
 struct EngineTuning {
     processor: Processor,
-    threads: usize,
-    /// A node gets a thread for each so many cycles of work, which is several times what handing it over takes.
-    cycles_for_a_thread: usize,
+    threads: Threads,
     /// A matrix product cuts about this many elements of `a` at a time, at most.
     slab_elements: usize,
 }
@@ -95,7 +87,7 @@ pub struct Fast {
     scoring: NodeSchedule,
     /// The cuts of the weights that learn, as of the last prologue.
     kept_tiles: Vec<Vec<ColumnTile>>,
-    team: Vec<ThreadBuffers>,
+    scratches: Vec<ThreadScratch>,
     cached: CachedTokens,
 }
 
@@ -103,11 +95,9 @@ impl Fast {
     /// A large model runs on rayon's threads. The examples of a batch get a thread each, and threads that are left
     /// over share the large nodes of an example.
     pub fn new(graph: &Graph, train: &Train) -> Self {
-        let is_large = graph.useful_multiply_adds(graph.positions.end) >= MIN_MULTIPLY_ADDS_FOR_THREADS;
         let tuning = EngineTuning {
             processor: Processor::fastest(),
-            threads: if is_large { rayon::current_num_threads() } else { 1 },
-            cycles_for_a_thread: 20_000,
+            threads: Threads::for_graph(graph),
             slab_elements: 1 << 23,
         };
         Self::tuned(graph, train, tuning)
@@ -115,28 +105,19 @@ impl Fast {
 
     fn tuned(graph: &Graph, train: &Train, tuning: EngineTuning) -> Self {
         let memory = EngineMemory::new(graph, tuning);
-        let splits = graph.parameter_count() <= MAX_WEIGHTS_FOR_COPIES && can_split(graph, &memory.sites);
+        let splits =
+            graph.parameter_count() <= MAX_WEIGHTS_FOR_COPIES && can_split(graph, &are_shared(graph));
         Self {
             graph: graph.clone(),
             train: train.clone(),
             memory,
-            parallel_examples: if splits { tuning.threads.min(train.batch) } else { 1 },
+            parallel_examples: if splits { tuning.threads.count.min(train.batch) } else { 1 },
             training: NodeSchedule::default(),
             scoring: NodeSchedule::default(),
             kept_tiles: Vec::new(),
-            team: (0..tuning.threads).map(|_| ThreadBuffers::default()).collect(),
+            scratches: (0..tuning.threads.count).map(|_| ThreadScratch::default()).collect(),
             cached: CachedTokens::default(),
         }
-    }
-
-    /// Runs `work` inside rayon's pool if there are several threads, since its own threads hand tasks over sooner.
-    fn in_pool<R: Send>(&mut self, work: impl FnOnce(&mut Self) -> R + Send) -> R {
-        if self.team.len() > 1 { rayon::scope(|_| work(self)) } else { work(self) }
-    }
-
-    /// The positions to plan for. They double, so that a growing text is planned only a few times.
-    fn capacity_for(&self, length: usize) -> usize {
-        length.max(MIN_CAPACITY).next_power_of_two().min(self.graph.positions.end)
     }
 
     /// Runs one step, and gives its loss. The examples run in rounds, each with an own arena.
@@ -145,12 +126,12 @@ impl Fast {
         let Some(longest) = examples.iter().map(Example::length).max() else { return 0.0 };
         let at_once = self.parallel_examples;
         if longest > self.training.capacity {
-            let capacity = self.capacity_for(longest);
+            let capacity = pass::capacity_for(&self.graph, longest);
             self.training =
                 NodeSchedule::for_training(&self.graph, &self.memory.sites, capacity, at_once > 1);
             self.memory.prepare(&self.graph, &self.training, at_once);
         }
-        let Self { graph, train, memory, training: schedule, kept_tiles, team, .. } = self;
+        let Self { graph, train, memory, training: schedule, kept_tiles, scratches, .. } = self;
         let rates = &pass::rates(train, step, examples);
         let pass = |index: usize| ExamplePass {
             own: index % at_once,
@@ -159,25 +140,25 @@ impl Fast {
             scoring: None,
         };
         let mut loss = 0.0;
-        for round in run::pieces(0..examples.len(), at_once) {
+        for round in pieces(0..examples.len(), at_once) {
             round
                 .clone()
                 .for_each(|index| memory.feed(graph, schedule, index % at_once, &examples[index], rates));
             if round.start == 0 {
-                run_prologue(memory, schedule, &pass(0), team, kept_tiles);
+                run_prologue(memory, schedule, &pass(0), scratches, kept_tiles);
             }
-            let run = |nodes, index, team: &mut [ThreadBuffers]| {
-                NodeContext { memory, kept_tiles, pass: &pass(index) }.run(nodes, team)
+            let run = |nodes, index, scratches: &mut [ThreadScratch]| {
+                NodeContext { memory, kept_tiles, pass: &pass(index) }.run(nodes, scratches)
             };
             if round.len() == 1 {
-                run(&schedule.example, round.start, team);
+                run(&schedule.example, round.start, scratches);
             } else {
-                let team_size = team.len() / round.len();
-                let teams = team.par_chunks_mut(team_size).zip(round.clone());
-                teams.for_each(|(team, index)| run(&schedule.example, index, team));
+                let threads = scratches.len() / round.len();
+                let shares = scratches.par_chunks_mut(threads).zip(round.clone());
+                shares.for_each(|(scratches, index)| run(&schedule.example, index, scratches));
             }
             if !schedule.additions.is_empty() {
-                share(team, schedule.additions.len(), &|total, buffers| {
+                share(scratches, schedule.additions.len(), |total, buffers| {
                     round
                         .clone()
                         .for_each(|index| run(&schedule.additions[total], index, slice::from_mut(buffers)))
@@ -189,7 +170,7 @@ impl Fast {
                 loss += pass::summed_loss(graph, &examples[index], value);
             }
             if round.end == examples.len() {
-                run(&schedule.epilogue, round.end - 1, team);
+                run(&schedule.epilogue, round.end - 1, scratches);
             }
         }
         loss
@@ -199,12 +180,15 @@ impl Fast {
     fn score(&mut self, example: &Example, wanted: Range<usize>) -> Vec<f64> {
         let length = example.length();
         if length > self.scoring.capacity {
-            self.scoring =
-                NodeSchedule::for_logits(&self.graph, &self.memory.sites, self.capacity_for(length));
+            self.scoring = NodeSchedule::for_logits(
+                &self.graph,
+                &self.memory.sites,
+                pass::capacity_for(&self.graph, length),
+            );
             self.memory.prepare(&self.graph, &self.scoring, 1);
             self.cached.forget();
         }
-        let Self { graph, train, memory, scoring: schedule, kept_tiles, team, cached, .. } = self;
+        let Self { graph, train, memory, scoring: schedule, kept_tiles, scratches, cached, .. } = self;
         memory.feed(graph, schedule, 0, example, &Rates::unused(train));
         let has_weights = cached.has_weights();
         let first =
@@ -212,15 +196,10 @@ impl Fast {
         let scoring = Some(ScoredPositions { wanted: wanted.clone(), new: first..length });
         let pass = &ExamplePass { own: 0, length, key: 0, scoring };
         if !has_weights {
-            run_prologue(memory, schedule, pass, team, kept_tiles);
+            run_prologue(memory, schedule, pass, scratches, kept_tiles);
         }
-        NodeContext { memory, kept_tiles, pass }.run(&schedule.example, team);
+        NodeContext { memory, kept_tiles, pass }.run(&schedule.example, scratches);
         memory.rows(&graph[graph.logits], schedule.site(graph.logits), wanted)
-    }
-
-    fn counted(&self, count: fn(&TensorCounts) -> &AtomicU64) -> Saturations {
-        let counts = self.memory.counts.iter().map(|counts| count(counts).load(Relaxed));
-        Saturations::new(&self.graph, &Vec::from_iter(counts))
     }
 }
 
@@ -229,12 +208,12 @@ fn run_prologue(
     memory: &EngineMemory,
     schedule: &NodeSchedule,
     pass: &ExamplePass,
-    team: &mut [ThreadBuffers],
+    scratches: &mut [ThreadScratch],
     kept_tiles: &mut Vec<Vec<ColumnTile>>,
 ) {
     let context = NodeContext { memory, kept_tiles: &[], pass };
-    context.run(&schedule.prologue, team);
-    context.cut_weights(&schedule.example, &mut team[0], kept_tiles);
+    context.run(&schedule.prologue, scratches);
+    context.cut_weights(&schedule.example, &mut scratches[0], kept_tiles);
 }
 
 impl Engine for Fast {
@@ -256,35 +235,33 @@ impl Engine for Fast {
     }
 
     fn step(&mut self, step: u64, examples: &[Example]) -> Result<f64> {
-        Ok(self.in_pool(|engine| engine.learn(step, examples)))
+        Ok(self.memory.tuning.threads.run(|| self.learn(step, examples)))
     }
 
     fn forward(&mut self, example: &Example) -> Result<Vec<f64>> {
-        Ok(self.in_pool(|engine| engine.score(example, engine.graph.logit_rows(example.length()))))
+        Ok(self.memory.tuning.threads.run(|| self.score(example, self.graph.logit_rows(example.length()))))
     }
 
     fn logits_at(&mut self, tokens: &[u32], position: usize) -> Result<Vec<f64>> {
-        Ok(self.in_pool(|engine| engine.score(&Example::unscored(tokens), position..position + 1)))
+        Ok(self.memory.tuning.threads.run(|| self.score(&Example::unscored(tokens), position..position + 1)))
     }
 
     fn saturations(&self) -> Saturations {
-        self.counted(|counts| &counts.saturations)
+        self.memory.counts.saturations(&self.graph, true)
     }
 
     fn scoring_saturations(&self) -> Saturations {
-        self.counted(|counts| &counts.scoring_saturations)
+        self.memory.counts.saturations(&self.graph, false)
     }
 
     fn track_ranges(&mut self) {
-        self.memory.tracks_ranges = true;
-        self.memory.counts.iter_mut().for_each(|counts| *counts.peak.get_mut() = 0);
+        self.memory.counts.track_ranges();
     }
 
     fn ranges(&self) -> BTreeMap<String, f64> {
-        let range = |id: TensorId| match f32::from_bits(self.memory.counts[id.0].peak.load(Relaxed)) {
+        self.memory.counts.ranges(&self.graph, |tensor, peak| match f32::from_bits(peak) {
             0.0 => 0.0,
-            peak => self.graph[id].rounded(peak.into()),
-        };
-        ranges_by_name(&self.graph, self.graph.ids().filter(|_| self.memory.tracks_ranges).map(range))
+            peak => tensor.rounded(peak.into()),
+        })
     }
 }

@@ -1,11 +1,15 @@
 //! Translates a node into what the kernels need: its operands' addresses, and the kind of work that it is.
 
+use std::sync::Mutex;
+
 use super::{
     demand::Demand,
+    growing::GrowingCut,
     layout::{OperandAddress, TensorSite},
     writer::ResultLimits,
 };
 use crate::{
+    engine::pass::result_mask,
     graph::{Addend, Axis, Causal, Cutting, Finish, Graph, Node, Operand, Role, Span, Sum, TensorId, Term},
     numerics::{
         mx::{Function, Storage},
@@ -66,7 +70,6 @@ pub struct ProductPlan {
 }
 
 /// Where the blocks of a matrix product's `b` come from.
-#[derive(Clone, Copy)]
 pub enum ColumnSource {
     /// They are a frozen matrix's own.
     Frozen,
@@ -74,12 +77,9 @@ pub enum ColumnSource {
     FrozenAcross,
     /// `b` is a weight that learns, and is cut once after each prologue. This is the index of that cut.
     Kept(usize),
+    /// `b` lasts from one forward pass to the next, and gains a position with each token. Only one thread locks it.
+    Growing(Mutex<GrowingCut>),
     Cut,
-}
-
-/// The node's causal mask, if it leaves some results unwritten.
-pub fn result_mask(node: &Node) -> Option<Causal> {
-    node.causal.filter(|causal| causal.key != Axis::Depth && causal.query != Axis::Depth)
 }
 
 /// Plans the nodes of one section of a step, in their order.
@@ -89,6 +89,8 @@ pub struct NodePlanner<'a> {
     /// For each tensor, whether it stays the same throughout the section, so that its cuts may be kept.
     is_steady: Vec<bool>,
     kept_count: usize,
+    /// The tensors that last from one forward pass to the next, and the most positions that they have.
+    growing: (&'a [TensorId], usize),
     /// The `a` and the depths of the last matrix product, while its blocks are still right for them.
     previous_a: Option<(Operand, Span)>,
 }
@@ -96,7 +98,14 @@ pub struct NodePlanner<'a> {
 impl<'a> NodePlanner<'a> {
     /// A planner that keeps no cuts.
     pub fn new(graph: &'a Graph, sites: &'a [Option<TensorSite>]) -> Self {
-        Self { graph, sites, is_steady: vec![false; graph.tensors.len()], kept_count: 0, previous_a: None }
+        Self {
+            graph,
+            sites,
+            is_steady: vec![false; graph.tensors.len()],
+            kept_count: 0,
+            growing: (&[], 0),
+            previous_a: None,
+        }
     }
 
     /// A planner for the forward and backward passes.
@@ -105,6 +114,11 @@ impl<'a> NodePlanner<'a> {
         let mut is_steady = Vec::from_iter(graph.ids().map(is_weight));
         graph.forward.iter().chain(&graph.backward).for_each(|node| is_steady[node.out.0] = false);
         Self { is_steady, ..Self::new(graph, sites) }
+    }
+
+    /// Keeps the cuts of the tensors in `growing`, which have room for `capacity` positions.
+    pub fn with_growing(self, growing: &'a [TensorId], capacity: usize) -> Self {
+        Self { growing: (growing, capacity), ..self }
     }
 
     pub fn address(&self, operand: Operand) -> OperandAddress {
@@ -158,6 +172,16 @@ impl<'a> NodePlanner<'a> {
 
     fn column_source(&mut self, node: &Node, sum: Sum, cutting: Cutting) -> ColumnSource {
         let tensor = &self.graph[sum.b.tensor];
+        let (growing, capacity) = self.growing;
+        if let Some(along) = sum.b.row.filter(|_| tensor.rows.per_token && !tensor.columns.per_token)
+            && node.span(along) == self.graph.positions
+            && (along == Axis::Depth || self.graph[node.out].rows.per_token)
+            && cutting != Cutting::Dithered
+            && growing.contains(&sum.b.tensor)
+        {
+            let most = [node.columns, sum.depth].map(|span| span.indices(capacity).len());
+            return ColumnSource::Growing(Mutex::new(GrowingCut::new(along, most)));
+        }
         if cutting != Cutting::Nearest || node.columns.per_token || sum.depth.per_token {
             return ColumnSource::Cut;
         }

@@ -2,12 +2,12 @@
 //! says what a run and a point are.
 
 use super::{
-    arena::ArenaView,
     frozen::FrozenMatrix,
     layout::{ElementWidth, OperandAddress},
     run::{RUN_LENGTH, RunBuffer, VectorRun},
     simd::{BF16_SHIFT, Bits8, LANES, Simd8},
 };
+use crate::engine::fast::arena::ArenaView;
 
 #[derive(Clone, Copy)]
 pub struct OperandReader<'a> {
@@ -42,11 +42,6 @@ impl<'a> Fetched<'a> {
     }
 
     #[inline(always)]
-    pub fn is_constant(&self) -> bool {
-        self.distinct == 1
-    }
-
-    #[inline(always)]
     pub fn distinct_vectors(&mut self) -> &mut [Bits8] {
         &mut self.buffer[..self.distinct]
     }
@@ -62,7 +57,7 @@ impl OperandReader<'_> {
     fn value_at(&self, offset: usize) -> f32 {
         match self.frozen {
             Some(matrix) => matrix.value(offset),
-            None => self.arena.read_float(offset, self.address.width),
+            None => self.address.width.read(self.arena, offset),
         }
     }
 
@@ -91,7 +86,7 @@ impl OperandReader<'_> {
             }
             (ElementWidth::Half | ElementWidth::Full, 0) => {
                 for vector in vectors {
-                    *vector = simd.vector(arena.read_float(offset, width)).bits();
+                    *vector = simd.vector(width.read(arena, offset)).bits();
                     offset = offset.wrapping_add(step);
                 }
             }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::simd::{Bits8, LANE_NUMBERS, LANES, Simd8, Vector8};
+use super::simd::{Bits8, LANE_NUMBERS, LANES, Simd8, SimdVector};
 use crate::graph::{Axis, Causal};
 
 /// The most vectors in a run that is read or written. A few such runs fit the first cache together.
@@ -59,14 +59,14 @@ impl VectorRun {
 
     /// The index of one loop in each lane of a vector.
     #[inline(always)]
-    pub fn indices<S: Simd8>(&self, simd: S, axis: Axis, vector: usize) -> Vector8<S> {
+    pub fn indices<S: Simd8>(&self, simd: S, axis: Axis, vector: usize) -> SimdVector<S> {
         let first = simd.vector(self.index(axis, vector) as u32);
         if axis == self.across { first + LANE_NUMBERS } else { first }
     }
 
     /// The lanes of a vector that are in use, and that `causal` does not hide.
     #[inline(always)]
-    pub fn visible_lanes<S: Simd8>(&self, simd: S, causal: Option<Causal>, vector: usize) -> Vector8<S> {
+    pub fn visible_lanes<S: Simd8>(&self, simd: S, causal: Option<Causal>, vector: usize) -> SimdVector<S> {
         let in_use = simd.vector(self.lanes as u32).exceeds(LANE_NUMBERS);
         let Some(Causal { key, query }) = causal else { return in_use };
         in_use & !self.indices(simd, key, vector).exceeds(self.indices(simd, query, vector))
@@ -98,17 +98,4 @@ impl VectorRun {
             0..if first_key <= first_query { self.count } else { 0 }
         }
     }
-}
-
-/// Piece number `index` of `whole`, where each piece but the last has `size` indices.
-#[inline(always)]
-pub fn piece(whole: &Range<usize>, size: usize, index: usize) -> Range<usize> {
-    let start = whole.start + index * size;
-    start..whole.end.min(start + size)
-}
-
-/// Every [`piece`] of `whole`, in order.
-#[inline(always)]
-pub fn pieces(whole: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..whole.len().div_ceil(size)).map(move |index| piece(&whole, size, index))
 }

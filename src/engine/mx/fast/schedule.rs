@@ -13,7 +13,7 @@ use super::{
     writer::ResultLimits,
 };
 use crate::{
-    graph::{Addend, Graph, Input, Node, Role, Span, Tensor, TensorId},
+    graph::{Graph, Input, Node, Role, Span, Tensor, TensorId},
     numerics::mx::Storage,
 };
 
@@ -32,18 +32,6 @@ pub struct NodeSchedule {
     pub epilogue: Vec<PlannedNode>,
     /// Whether a forward pass leaves what the next one needs of its positions.
     pub can_resume: bool,
-}
-
-/// Whether every node of an example that writes a shared tensor only adds to it, and no other node reads it.
-pub fn can_split(graph: &Graph, shared: &[Option<TensorSite>]) -> bool {
-    let nodes = || graph.forward.iter().chain(&graph.backward);
-    let mut is_total = vec![false; graph.tensors.len()];
-    nodes().for_each(|node| is_total[node.out.0] = shared[node.out.0].is_some());
-    nodes().all(|node| {
-        let totals_read = node.operands().filter(|operand| is_total[operand.tensor.0]).count();
-        let adds_to_itself = node.addend == Some(Addend::Add(node.out.each()));
-        if is_total[node.out.0] { adds_to_itself && totals_read == 1 } else { totals_read == 0 }
-    })
 }
 
 impl NodeSchedule {
@@ -124,7 +112,9 @@ impl NodeSchedule {
             nodes.iter().map(plan).collect()
         };
         let prologue = plan(NodePlanner::new(graph, &schedule.sites), &needed.prologue);
-        let example = plan(NodePlanner::for_examples(graph, &schedule.sites), &needed.forward);
+        let growing = needed.kept.as_deref().unwrap_or_default();
+        let planner = NodePlanner::for_examples(graph, &schedule.sites).with_growing(growing, capacity);
+        let example = plan(planner, &needed.forward);
         Self { prologue, example, can_resume: needed.kept.is_some(), ..schedule }
     }
 }

@@ -10,11 +10,12 @@ use pulp::cast;
 use super::{
     cut::{CutBlocks, Cutter, QUAD_DEPTH},
     reader::OperandReader,
-    run::{RunBuffer, VectorRun, pieces},
+    run::{RunBuffer, VectorRun},
     simd::{Bits8, LANES, Simd8},
     tile::{CODE_OFFSET, CODE_OFFSETS, QUADS, join_bytes},
 };
 use crate::{
+    engine::fast::pieces,
     graph::{Axis, Causal},
     numerics::mx::BLOCK_LENGTH,
 };

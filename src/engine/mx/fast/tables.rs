@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::{
     layout::ElementWidth,
-    simd::{BF16_SHIFT, Bits8, FRACTION_BITS, SIGN},
+    simd::{BF16_SHIFT, Bits8, FRACTION_BITS, Simd8},
 };
 use crate::numerics::mx::{FACTOR_BITS, Function, factor, limited, power_of_two};
 
@@ -18,10 +18,10 @@ const FLOOR: u32 = (power_of_two(Function::FLOOR_EXPONENT) as f32).to_bits();
 
 /// Replaces each `f32` in `vectors` by the function of its factor. `width` is that of the tensor they came from.
 #[inline(always)]
-pub fn apply(function: Function, width: ElementWidth, vectors: &mut [Bits8]) {
+pub fn apply<S: Simd8>(simd: S, function: Function, width: ElementWidth, vectors: &mut [Bits8]) {
     match (width, function) {
-        (ElementWidth::Full, Function::InverseRoot) => apply_power(function, 1, vectors),
-        (ElementWidth::Full, Function::Reciprocal) => apply_power(function, 2, vectors),
+        (ElementWidth::Full, Function::InverseRoot) => apply_power(simd, function, 1, vectors),
+        (ElementWidth::Full, Function::Reciprocal) => apply_power(simd, function, 2, vectors),
         (ElementWidth::Full, _) => {
             vectors.iter_mut().flatten().for_each(|value| *value = result(function, *value))
         }
@@ -51,14 +51,18 @@ fn apply_to_bf16(function: Function, vectors: &mut [Bits8]) {
 }
 
 /// For a function whose result falls by so many `octaves` whenever its argument grows fourfold.
-fn apply_power(function: Function, octaves: u32, vectors: &mut [Bits8]) {
-    static TABLES: [OnceLock<Box<[u32; TWO_OCTAVES]>>; Function::ALL.len()] = [const { OnceLock::new() }; _];
-    let table =
-        &**TABLES[function as usize].get_or_init(|| table(function, |index| ONE + (index << FACTOR_SHIFT)));
-    for value in vectors.as_flattened_mut() {
-        let above_one = (*value & !SIGN).max(FLOOR).wrapping_sub(ONE);
-        let fourfolds = (above_one as i32 >> (FRACTION_BITS + 1)) as u32;
-        let within_two_octaves = table[(above_one >> FACTOR_SHIFT) as usize % TWO_OCTAVES];
-        *value = within_two_octaves.wrapping_sub(fourfolds.wrapping_mul(octaves << FRACTION_BITS));
+#[inline(always)]
+fn apply_power<S: Simd8>(simd: S, function: Function, octaves: u32, vectors: &mut [Bits8]) {
+    let table = bytemuck::cast_slice(power_table(function));
+    for vector in vectors {
+        let above_one = simd.vector(*vector).magnitude().max(FLOOR) - ONE;
+        let fourfolds = above_one.shift_right_signed(FRACTION_BITS + 1);
+        *vector =
+            (simd.look_up(table, above_one >> FACTOR_SHIFT) - fourfolds * (octaves << FRACTION_BITS)).bits();
     }
+}
+
+fn power_table(function: Function) -> &'static [u32; TWO_OCTAVES] {
+    static TABLES: [OnceLock<Box<[u32; TWO_OCTAVES]>>; Function::ALL.len()] = [const { OnceLock::new() }; _];
+    TABLES[function as usize].get_or_init(|| table(function, |index| ONE + (index << FACTOR_SHIFT)))
 }

@@ -4,16 +4,16 @@
 use std::ops::Range;
 
 use super::{
-    context::{NodeContext, RunBuffers, ThreadBuffers, share},
+    context::{NodeContext, RunBuffers, ThreadScratch},
     plan::{NodeWork, PlannedNode, TermPlan},
-    processor::with_simd,
-    reader::OperandReader,
-    run::{RUN_LENGTH, RunBuffer, VectorRun, piece, pieces},
+    reader::{Fetched, OperandReader},
+    run::{RUN_LENGTH, RunBuffer, VectorRun},
     simd::{Bits8, LANES, Simd8},
     tables,
     writer::ResultWriter,
 };
 use crate::{
+    engine::fast::{piece, pieces, processor::with_simd, threads::share},
     graph::{Axis, Causal, Term},
     numerics::mx::FACTOR_BITS,
 };
@@ -26,27 +26,27 @@ const WIDE: usize = 16 * LANES;
 /// Each thread takes several parts of a node, since a causal mask makes some parts much smaller than others.
 const PARTS_FOR_A_THREAD: usize = 4;
 
-pub fn run(context: &NodeContext, node: &PlannedNode, team: &mut [ThreadBuffers]) {
+pub fn run(context: &NodeContext, node: &PlannedNode, scratches: &mut [ThreadScratch]) {
     let [rows, columns, depths] = context.loops(node);
     let terms = if matches!(node.work, NodeWork::Lookup { .. }) { 1 } else { depths.len() };
     // A term takes about a cycle.
-    let team = context.team_for(rows.len() * columns.len() * terms, team);
-    let compute = |rows, columns, buffers: &mut ThreadBuffers| {
+    let scratches = context.memory.tuning.threads.worth(|| rows.len() * columns.len() * terms, scratches);
+    let compute = |rows, columns, buffers: &mut ThreadScratch| {
         let loops = [rows, columns, depths.clone()];
         with_simd!(context.processor(), |simd| compute(simd, context, node, loops, &mut buffers.runs))
     };
-    if let [alone] = team {
+    if let [alone] = scratches {
         return compute(rows, columns, alone);
     }
-    let parts = PARTS_FOR_A_THREAD * team.len();
+    let parts = PARTS_FOR_A_THREAD * scratches.len();
     if rows.len() >= parts {
         let size = rows.len().div_ceil(parts);
-        share(team, rows.len().div_ceil(size), &|part, buffers| {
+        share(scratches, rows.len().div_ceil(size), |part, buffers| {
             compute(piece(&rows, size, part), columns.clone(), buffers)
         });
     } else {
         let size = columns.len().div_ceil(parts).next_multiple_of(LANES);
-        share(team, columns.len().div_ceil(size), &|part, buffers| {
+        share(scratches, columns.len().div_ceil(size), |part, buffers| {
             compute(rows.clone(), piece(&columns, size, part), buffers)
         });
     }
@@ -75,9 +75,22 @@ fn compute<S: Simd8>(
                 run = VectorRun { along: Axis::Column, count: RUN_LENGTH.min(left / LANES), ..run };
                 column += run.count * LANES;
             }
-            if run.count > 0 {
-                compute_sums(simd, context, node, &run, &depths, buffers);
-                writer.write(&run, &mut buffers.a, |vector| buffers.sums[vector % RUN_LENGTH]);
+            match &node.work {
+                _ if run.count == 0 => {}
+                // The commonest node has its terms computed as they are written, which spares it a pass over the run.
+                NodeWork::OneTerm(plan) if !matches!(plan.term, Term::OneHot(_)) => {
+                    let [a, b] = fetch_factors(simd, context, plan, &run, [&mut buffers.a, &mut buffers.b]);
+                    writer.write(
+                        &run,
+                        &mut buffers.terms,
+                        #[inline(always)]
+                        |vector| product(simd, a.get(vector), b.get(vector)),
+                    );
+                }
+                _ => {
+                    compute_sums(simd, context, node, &run, &depths, buffers);
+                    writer.write(&run, &mut buffers.a, |vector| buffers.sums[vector % RUN_LENGTH]);
+                }
             }
         }
     }
@@ -119,38 +132,47 @@ fn compute_sums<S: Simd8>(
     }
 }
 
+/// Gives `a`, and `b` after the term's function.
+#[inline(always)]
+fn fetch_factors<'b, S: Simd8>(
+    simd: S,
+    context: &NodeContext,
+    plan: &TermPlan,
+    run: &VectorRun,
+    [a, b]: [&'b mut RunBuffer; 2],
+) -> [Fetched<'b>; 2] {
+    let a = context.reader(&plan.a).fetch(simd, run, a);
+    let mut b = context.reader(&plan.b).fetch(simd, run, b);
+    if let Some(function) = plan.function {
+        tables::apply(simd, function, plan.b.width, b.distinct_vectors());
+    }
+    [a, b]
+}
+
+#[inline(always)]
+fn product<S: Simd8>(simd: S, a: Bits8, b: Bits8) -> Bits8 {
+    (simd.vector(a) & FACTOR_MASK).multiply_floats(simd.vector(b) & FACTOR_MASK).bits()
+}
+
 #[inline(always)]
 fn compute_terms<S: Simd8>(
     simd: S,
     context: &NodeContext,
     plan: &TermPlan,
     run: &VectorRun,
-    [a, b]: [&mut RunBuffer; 2],
+    buffers: [&mut RunBuffer; 2],
     terms: &mut RunBuffer,
 ) {
-    let a = context.reader(&plan.a).fetch(simd, run, a);
-    let mut b = context.reader(&plan.b).fetch(simd, run, b);
+    let [a, b] = fetch_factors(simd, context, plan, run, buffers);
     let terms = terms[..run.count].iter_mut().enumerate();
     if let Term::OneHot(axis) = plan.term {
         for (vector, term) in terms {
             let is_hot = simd.vector(a.get(vector)).to_integers().equals(run.indices(simd, axis, vector));
             *term = (is_hot & b.get(vector)).bits();
         }
-        return;
-    }
-    if let Some(function) = plan.function {
-        tables::apply(function, plan.b.width, b.distinct_vectors());
-    }
-    let factor_mask = simd.vector(FACTOR_MASK);
-    let (a, b) = if a.is_constant() { (b, a) } else { (a, b) };
-    if b.is_constant() {
-        let constant = factor_mask & b.get(0);
-        for (vector, term) in terms {
-            *term = constant.multiply_floats(factor_mask & a.get(vector)).bits();
-        }
     } else {
         for (vector, term) in terms {
-            *term = (factor_mask & a.get(vector)).multiply_floats(factor_mask & b.get(vector)).bits();
+            *term = product(simd, a.get(vector), b.get(vector));
         }
     }
 }

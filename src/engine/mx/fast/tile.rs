@@ -8,10 +8,11 @@ use std::ops::Range;
 use super::{
     cut::{CutBlocks, Cutter, QUAD_DEPTH},
     reader::OperandReader,
-    run::{RunBuffer, VectorRun, pieces},
-    simd::{Bits8, FRACTION_BITS, LANES, Simd8, Vector8},
+    run::{RunBuffer, VectorRun},
+    simd::{Bits8, FRACTION_BITS, LANES, Simd8, SimdVector},
 };
 use crate::{
+    engine::fast::pieces,
     graph::Axis,
     numerics::mx::{BLOCK_LENGTH, Element},
 };
@@ -36,10 +37,17 @@ pub struct ColumnTile {
     exponents: [[u8; LANES]; 2],
 }
 
+#[derive(Clone, Copy)]
+pub struct StoredPanels<'a> {
+    pub tiles: &'a [ColumnTile],
+    /// The tiles from the start of one panel to the start of the next.
+    pub panel_tiles: usize,
+}
+
 impl ColumnTile {
     /// The real value of the unit of each block in one half of the tile.
     #[inline(always)]
-    pub fn units<S: Simd8>(&self, simd: S, half: usize) -> Vector8<S> {
+    pub fn units<S: Simd8>(&self, simd: S, half: usize) -> SimdVector<S> {
         simd.vector(simd.widen_bytes(self.exponents[half])) << FRACTION_BITS
     }
 
@@ -77,7 +85,7 @@ impl ColumnTile {
 
 /// The sum of four integers in each lane, each moved one byte higher than the one before.
 #[inline(always)]
-pub fn join_bytes<S: Simd8>(simd: S, &[first, second, third, fourth]: &[Bits8; QUAD_DEPTH]) -> Vector8<S> {
+pub fn join_bytes<S: Simd8>(simd: S, &[first, second, third, fourth]: &[Bits8; QUAD_DEPTH]) -> SimdVector<S> {
     let low = (simd.vector(second) << u8::BITS) + first;
     let high = (simd.vector(fourth) << u8::BITS) + third;
     (high << u16::BITS) + low
@@ -85,7 +93,7 @@ pub fn join_bytes<S: Simd8>(simd: S, &[first, second, third, fourth]: &[Bits8; Q
 
 /// [`Element::code`] for Fp8.
 #[inline(always)]
-fn fp8_codes<S: Simd8>(units: Vector8<S>) -> Vector8<S> {
+fn fp8_codes<S: Simd8>(units: SimdVector<S>) -> SimdVector<S> {
     // A normal element's code is the leading bits of its `f32`, with another bias. A subnormal one's is its units.
     const FIRST_NORMAL: u32 = 1 << FP8_FRACTION_BITS;
     const DROPPED_BITS: u32 = FRACTION_BITS - FP8_FRACTION_BITS;
@@ -98,7 +106,7 @@ fn fp8_codes<S: Simd8>(units: Vector8<S>) -> Vector8<S> {
 
 /// The units of the elements with these codes, as integers.
 #[inline(always)]
-pub fn units_of_codes<S: Simd8>(element: Element, codes: Vector8<S>) -> Vector8<S> {
+pub fn units_of_codes<S: Simd8>(element: Element, codes: SimdVector<S>) -> SimdVector<S> {
     if element != Element::Fp8 {
         return codes - CODE_OFFSET;
     }
@@ -115,7 +123,7 @@ pub fn tile_count(columns: usize, depths: usize) -> usize {
     columns.div_ceil(TILE_COLUMNS) * depths.div_ceil(BLOCK_LENGTH)
 }
 
-/// Cuts some columns of `b` into the panels `tiles`.
+/// Cuts some columns of `b` into the panels `tiles`, which start `panel_tiles` apart.
 #[inline(always)]
 pub fn cut_columns<S: Simd8>(
     simd: S,
@@ -124,13 +132,13 @@ pub fn cut_columns<S: Simd8>(
     [columns, depths]: [Range<usize>; 2],
     buffer: &mut RunBuffer,
     tiles: &mut [ColumnTile],
+    panel_tiles: usize,
 ) {
-    let blocks = depths.len().div_ceil(BLOCK_LENGTH);
     for (block, depths) in pieces(depths, BLOCK_LENGTH).enumerate() {
         for (half, columns) in pieces(columns.clone(), LANES).enumerate() {
             let run = VectorRun::new(Axis::Column, columns, Axis::Depth, depths.clone());
             b.fetch(simd, &run, buffer);
-            tiles[half / 2 * blocks + block].set(
+            tiles[half / 2 * panel_tiles + block].set(
                 simd,
                 cutter.element,
                 half % 2,

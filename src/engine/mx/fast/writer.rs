@@ -7,15 +7,17 @@
 use std::ops::Range;
 
 use super::{
-    arena::ArenaView,
     context::NodeContext,
     layout::ElementWidth,
     plan::PlannedNode,
     reader::{Fetched, OperandReader},
     run::{RunBuffer, VectorRun},
-    simd::{BF16_SHIFT, Bits8, LANES, SIGN, Simd8, Vector8},
+    simd::{BF16_SHIFT, Bits8, LANES, SIGN, Simd8, SimdVector},
 };
-use crate::numerics::mx::{LARGEST, SMALLEST};
+use crate::{
+    engine::fast::arena::ArenaView,
+    numerics::mx::{LARGEST, SMALLEST},
+};
 
 /// The bounds of a result's *size*, which is its magnitude, or with a ReLU the result itself.
 #[derive(Clone, Copy)]
@@ -34,15 +36,15 @@ impl ResultLimits {
     pub const NONE: Self = Self { smallest: 0.0, largest: f32::MAX, ..Self::SIGNED };
 }
 
-pub struct ResultWriter<'a, S> {
+pub struct ResultWriter<'a, S: Simd8> {
     simd: S,
     context: &'a NodeContext<'a>,
     node: &'a PlannedNode,
     arena: ArenaView<'a>,
     addend: Option<OperandReader<'a>>,
     /// Each lane's largest size, and its number of saturations.
-    peaks: Vector8<S>,
-    saturations: Vector8<S>,
+    peaks: SimdVector<S>,
+    saturations: SimdVector<S>,
 }
 
 impl<'a, S: Simd8> ResultWriter<'a, S> {
@@ -98,7 +100,7 @@ impl<'a, S: Simd8> ResultWriter<'a, S> {
         width: ElementWidth,
         addends: &Fetched,
         sum: impl Fn(usize) -> Bits8,
-    ) -> Vector8<S> {
+    ) -> SimdVector<S> {
         let Self { simd, node, arena, .. } = *self;
         let PlannedNode { limits, addend_is_mask, result_mask, .. } = *node;
         let sign = simd.vector(if node.negate { -1.0 } else { 1.0 });
@@ -130,7 +132,7 @@ impl<'a, S: Simd8> ResultWriter<'a, S> {
     /// Adds the results' saturations and sizes to their tensor's counts.
     #[inline(always)]
     pub fn finish(self) {
-        self.context.count(self.node, self.saturations.bits(), self.peaks.bits());
+        self.context.count(self.node, self.saturations.bits(), self.peaks);
     }
 }
 
@@ -141,8 +143,8 @@ fn store<S: Simd8>(
     arena: ArenaView,
     offset: usize,
     width: ElementWidth,
-    mut results: Vector8<S>,
-    visible: Option<Vector8<S>>,
+    mut results: SimdVector<S>,
+    visible: Option<SimdVector<S>>,
 ) {
     if width == ElementWidth::Half {
         // Adding just under half of the last place, and one more to an odd number, rounds ties to even.

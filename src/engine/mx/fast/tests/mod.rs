@@ -3,8 +3,15 @@
 mod models;
 mod nodes;
 
-use super::{EngineTuning, Fast, Processor};
-use crate::{config::Config, engine::Tensors, graph::Graph};
+use super::{EngineTuning, Fast};
+use crate::{
+    config::Config,
+    engine::{
+        Tensors,
+        fast::{processor::Processor, threads::Threads},
+    },
+    graph::Graph,
+};
 
 const FORMATS: [&str; 3] = ["mxint8", "mxfp8", "mxfp4"];
 
@@ -19,7 +26,8 @@ fn fast_engines(graph: &Graph, config: &Config) -> Vec<Fast> {
     let on_one_thread = Processor::available().into_iter().map(|processor| (processor, 1));
     let engine = |(processor, threads)| {
         let slab_elements = if threads == 2 { 1 } else { usize::MAX / 2 };
-        let tuning = EngineTuning { processor, threads, cycles_for_a_thread: 1, slab_elements };
+        let threads = Threads { count: threads, cycles_for_a_thread: 1 };
+        let tuning = EngineTuning { processor, threads, slab_elements };
         Fast::tuned(graph, &config.train, tuning)
     };
     on_one_thread.chain([2, 5].map(|threads| (Processor::fastest(), threads))).map(engine).collect()

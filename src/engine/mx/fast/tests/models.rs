@@ -8,7 +8,10 @@ use crate::{
     data::{Example, Readings},
     engine::{
         Engine, initial_tensors,
-        mx::{Fast, Plain},
+        mx::{
+            Fast, Plain,
+            fast::plan::{ColumnSource, NodeWork, PlannedNode, ProductPlan},
+        },
     },
     graph::Graph,
     numerics::{Values, random::Random},
@@ -85,7 +88,7 @@ fn assert_plain_bits(name: &str, config: &Config, batches: &[Vec<Example>], scor
         let case = format!("{name}, {:?}", fast.memory.tuning);
         assert_eq!(weights.keys().find(|name| differs(name, &weights, &fast_weights)), None, "{case}");
         assert!(fast_numbers == numbers, "the losses or the logits differ: {case}");
-        assert_eq!(fast.parallel_examples, fast.team.len().min(config.train.batch), "{case}");
+        assert_eq!(fast.parallel_examples, fast.scratches.len().min(config.train.batch), "{case}");
     }
 }
 
@@ -149,7 +152,12 @@ fn a_growing_text_gets_the_logits_of_a_whole_pass() {
             assert_eq!(fast.logits_at(&tokens[..=position], position).unwrap(), expected, "at {position}");
         }
     }
-    assert!(fast.scoring.can_resume);
+    let is_growing = |node: &PlannedNode| {
+        matches!(node.work, NodeWork::Product(ProductPlan { source: ColumnSource::Growing(_), .. }))
+    };
+    // The keys and the values of each head.
+    let expected = 2 * config.model.layers * config.model.heads;
+    assert_eq!(fast.scoring.example.iter().filter(|node| is_growing(node)).count(), expected);
 }
 
 #[test]

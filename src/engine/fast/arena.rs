@@ -1,10 +1,8 @@
 //! Memory that holds many tensors, and that several threads read and write at once.
 
-use std::marker::PhantomData;
+use std::{cell::Cell, marker::PhantomData, slice};
 
 use bytemuck::Pod;
-
-use super::{layout::ElementWidth, simd::BF16_SHIFT};
 
 /// The most bytes that one access moves: a vector.
 pub const LARGEST_ACCESS: usize = 32;
@@ -13,23 +11,26 @@ pub const ALIGNMENT: usize = 64;
 
 /// Bytes that start as zeros. The operating system gives a page no memory until it is first written.
 pub struct Arena {
-    /// Owns the bytes, which are reached only through `start`.
-    _bytes: Vec<u8>,
+    /// Owns the bytes, which kernels reach only through `start`.
+    bytes: Vec<u8>,
     start: *mut u8,
     size: usize,
 }
 
-// SAFETY: the arena owns its bytes, and the contract of `ArenaView::write` rules out races.
+// SAFETY: the arena owns its bytes, and the contracts of `ArenaView::write` and `Arena::cells` rule out races.
 unsafe impl Send for Arena {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Arena {}
 
 impl Arena {
     pub fn new(size: usize) -> Self {
-        let mut bytes = vec![0u8; ALIGNMENT + size + LARGEST_ACCESS];
+        Self::in_bytes(vec![0; ALIGNMENT + size + LARGEST_ACCESS], size)
+    }
+
+    fn in_bytes(mut bytes: Vec<u8>, size: usize) -> Self {
         let unaligned = bytes.as_mut_ptr();
         let start = unaligned.wrapping_add(unaligned.addr().wrapping_neg() % ALIGNMENT);
-        Self { _bytes: bytes, start, size }
+        Self { bytes, start, size }
     }
 
     /// Makes room for `size` bytes. If the arena must grow, its contents are lost.
@@ -37,6 +38,39 @@ impl Arena {
         if size > self.size {
             *self = Self::new(size);
         }
+    }
+
+    /// The number of bytes that lie before `start`.
+    fn skipped(&self) -> usize {
+        self.start.addr() - self.bytes.as_ptr().addr()
+    }
+
+    /// Gives the arena `size` bytes: the first `kept` of its present ones, and then zeros. A large arena is not copied,
+    /// since the allocator moves its pages.
+    pub fn resize(&mut self, kept: usize, size: usize) {
+        let old_start = self.skipped();
+        let mut bytes = std::mem::take(&mut self.bytes);
+        let length = ALIGNMENT + size + LARGEST_ACCESS;
+        bytes.reserve_exact(length.saturating_sub(bytes.len()));
+        bytes.resize(length, 0);
+        let start = bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        if start != old_start {
+            bytes.copy_within(old_start..old_start + kept, start);
+        }
+        bytes[start + kept..].fill(0);
+        *self = Self::in_bytes(bytes, size);
+    }
+
+    /// The whole arena, as cells of any plain type.
+    ///
+    /// # Safety
+    ///
+    /// No thread may set a cell while another thread uses any of its bytes.
+    #[inline(always)]
+    pub unsafe fn cells<T: Pod>(&self) -> &[Cell<T>] {
+        const { assert!(align_of::<T>() <= ALIGNMENT) };
+        // SAFETY: the cells are aligned and inside the arena, and any bytes are a `T`.
+        unsafe { slice::from_raw_parts(self.start.cast(), self.size / size_of::<T>()) }
     }
 
     #[inline(always)]
@@ -74,14 +108,6 @@ impl ArenaView<'_> {
     pub fn read<T: Pod>(self, offset: usize) -> T {
         // SAFETY: the arena has `LARGEST_ACCESS` bytes beyond any offset that `pointer` allows, and any bytes are a `T`.
         unsafe { (*self.pointer(offset)).0 }
-    }
-
-    #[inline(always)]
-    pub fn read_float(self, offset: usize, width: ElementWidth) -> f32 {
-        match width {
-            ElementWidth::Half => f32::from_bits(u32::from(self.read::<u16>(offset)) << BF16_SHIFT),
-            _ => self.read(offset),
-        }
     }
 
     /// # Safety
