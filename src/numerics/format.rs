@@ -67,7 +67,10 @@ impl Format {
 
     /// Rounds a real value to the nearest whole number of units, and saturates it.
     pub fn quantize(self, value: f64) -> i32 {
-        ((value / self.unit()).round() as i64).clamp(self.min(), self.max()) as i32
+        // This rounds exactly as `f64::round` does, which on x86 is a call and takes most of the time of a large load.
+        const ALMOST_HALF: f64 = 0.5f64.next_down();
+        let units = value / self.unit();
+        ((units + ALMOST_HALF.copysign(units)) as i64).clamp(self.min(), self.max()) as i32
     }
 
     /// The real value of so many units.

@@ -38,6 +38,14 @@ pub trait InstructionSet: Copy + Send + Sync + 'static {
         kernel()
     }
 
+    /// Runs one operation of a [`SimdVector`]. With debug assertions `pulp`'s portable operations are long, and
+    /// inlining thousands of them would take the compiler minutes.
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn operation<R>(self, operation: impl FnOnce() -> R) -> R {
+        operation()
+    }
+
     #[inline(always)]
     fn vector(self, lanes: impl IntoLanes<Self>) -> SimdVector<Self> {
         SimdVector::new(self, lanes.into_lanes(self))
@@ -55,7 +63,7 @@ pub trait InstructionSet: Copy + Send + Sync + 'static {
     }
 
     /// `table[index % table.len()]` in each lane. The table's length must be a power of two.
-    #[inline(always)]
+    #[inline]
     fn look_up(self, table: &[i32], mut indices: SimdVector<Self>) -> SimdVector<Self> {
         for lane in indices.lanes_mut() {
             *lane = table[*lane as usize & (table.len() - 1)] as u32;
@@ -69,7 +77,7 @@ pub trait InstructionSet: Copy + Send + Sync + 'static {
     }
 
     /// The number of lanes that a mask has set.
-    #[inline(always)]
+    #[inline]
     fn count_lanes(self, mask: SimdVector<Self>) -> u32 {
         mask.lanes().iter().map(|lane| lane & 1).sum()
     }

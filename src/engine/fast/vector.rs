@@ -59,13 +59,29 @@ macro_rules! numbers_for_all_lanes {
         impl<S: InstructionSet> IntoLanes<S> for $number {
             #[inline(always)]
             fn into_lanes(self, simd: S) -> Register<S> {
-                simd.pulp().splat_u32s(u32::from_ne_bytes(self.to_ne_bytes()))
+                let bits = u32::from_ne_bytes(self.to_ne_bytes());
+                simd.operation(
+                    #[inline(always)]
+                    move || simd.pulp().splat_u32s(bits),
+                )
             }
         }
     )*};
 }
 
 numbers_for_all_lanes!(u32, i32, f32);
+
+/// The vector whose lanes `$lanes` computes with `$pulp`, which is the instruction set of `$simd`.
+macro_rules! operation {
+    ($simd:expr, |$pulp:ident| $lanes:expr) => {{
+        let $pulp = $simd.pulp();
+        let register = $simd.operation(
+            #[inline(always)]
+            move || cast($lanes),
+        );
+        SimdVector::new($simd, register)
+    }};
+}
 
 /// Defines methods of two operands, each as an operation of `pulp` or of [`LaneOperations`].
 macro_rules! methods {
@@ -74,7 +90,7 @@ macro_rules! methods {
         #[inline(always)]
         pub fn $name(self, other: impl IntoLanes<S>) -> Self {
             let other = other.into_lanes(self.simd);
-            Self::new(self.simd, cast(self.simd.pulp().$operation(cast(self.register), cast(other))))
+            operation!(self.simd, |pulp| pulp.$operation(cast(self.register), cast(other)))
         }
     )*};
 }
@@ -86,7 +102,8 @@ macro_rules! operators {
 
             #[inline(always)]
             fn $name(self, other: Other) -> Self {
-                Self::new(self.simd, self.simd.pulp().$operation(self.register, other.into_lanes(self.simd)))
+                let other = other.into_lanes(self.simd);
+                operation!(self.simd, |pulp| pulp.$operation(self.register, other))
             }
         }
     )*};
@@ -159,29 +176,24 @@ impl<S: InstructionSet> SimdVector<S> {
 
     #[inline(always)]
     pub fn max_64(self, other: Self) -> Self {
-        let pulp = self.simd.pulp();
-        let is_larger = pulp.greater_than_i64s(cast(self.register), cast(other.register));
-        Self::new(self.simd, cast(pulp.select_u64s(is_larger, cast(self.register), cast(other.register))))
+        operation!(self.simd, |pulp| {
+            let is_larger = pulp.greater_than_i64s(cast(self.register), cast(other.register));
+            pulp.select_u64s(is_larger, cast(self.register), cast(other.register))
+        })
     }
 
     /// A mask of the lanes that are greater than those of `other`, as signed integers.
     #[inline(always)]
     pub fn exceeds(self, other: impl IntoLanes<S>) -> Self {
         let other = other.into_lanes(self.simd);
-        self.mask(self.simd.pulp().greater_than_i32s(cast(self.register), cast(other)))
+        operation!(self.simd, |pulp| mask(pulp, pulp.greater_than_i32s(cast(self.register), cast(other))))
     }
 
     /// A mask of the lanes that equal those of `other`.
     #[inline(always)]
     pub fn equals(self, other: impl IntoLanes<S>) -> Self {
-        self.mask(self.simd.pulp().equal_u32s(self.register, other.into_lanes(self.simd)))
-    }
-
-    /// AVX-512 compares into one bit for each lane, so `pulp`'s masks are not always vectors.
-    #[inline(always)]
-    fn mask(self, holds: <S::Pulp as Simd>::m32s) -> Self {
-        let pulp = self.simd.pulp();
-        Self::new(self.simd, pulp.select_u32s(holds, pulp.splat_u32s(u32::MAX), pulp.splat_u32s(0)))
+        let other = other.into_lanes(self.simd);
+        operation!(self.simd, |pulp| mask(pulp, pulp.equal_u32s(self.register, other)))
     }
 
     /// For a mask: `chosen` in the lanes that it has set, and `otherwise` in the rest.
@@ -235,6 +247,12 @@ impl<S: InstructionSet> SimdVector<S> {
     pub fn set_octet(&mut self, index: usize, octet: Bits8) {
         bytemuck::cast_slice_mut(slice::from_mut(&mut self.register))[index] = octet;
     }
+}
+
+/// AVX-512 compares into one bit for each lane, so `pulp`'s own masks are not always vectors.
+#[inline(always)]
+fn mask<P: Simd>(pulp: P, holds: P::m32s) -> P::u32s {
+    pulp.select_u32s(holds, pulp.splat_u32s(u32::MAX), pulp.splat_u32s(0))
 }
 
 /// Room for a vector of any width.

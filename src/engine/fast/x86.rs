@@ -33,6 +33,11 @@ impl InstructionSet for V3 {
     }
 
     #[inline(always)]
+    fn operation<R>(self, operation: impl FnOnce() -> R) -> R {
+        operation()
+    }
+
+    #[inline(always)]
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R {
         Simd::vectorize(self, kernel)
     }
@@ -190,6 +195,11 @@ impl InstructionSet for Avx512 {
     #[inline(always)]
     fn eight(self) -> V3 {
         *self.simd
+    }
+
+    #[inline(always)]
+    fn operation<R>(self, operation: impl FnOnce() -> R) -> R {
+        operation()
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::terms::SumOperands;
+use super::terms::{SumOperands, new_columns};
 use crate::{
     data::Example,
     engine::pass::{self, Strides},
@@ -53,13 +53,13 @@ impl FloatState {
                 let rows = first..rows.end.min(first + band);
                 self.sums.clear();
                 self.sums.resize(rows.len() * columns.len(), 0.0);
-                match sum.map(|sum| SumOperands::new(graph, node, sum, &self.values, length)) {
+                match sum.map(|sum| SumOperands::new(graph, node, sum, &self.values, &positions)) {
                     Some(operands) if is_matrix => operands.multiply(rows.clone(), &mut self.sums),
                     Some(operands) => operands.sum_row(first, rates, &mut self.sums),
                     None => {}
                 }
                 for row in rows {
-                    let own = pass::columns(node, length, row);
+                    let own = new_columns(node, &positions, row);
                     let start = (row - first) * columns.len() + own.start - columns.start;
                     self.finish_row(graph, node, rates, row, own, start);
                 }

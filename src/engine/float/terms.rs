@@ -21,8 +21,17 @@ pub struct SumOperands<'a> {
     term: Term,
     a: (&'a [f64], Strides),
     b: (&'a [f64], Strides),
+    /// The first position to compute.
+    first: usize,
     length: usize,
     has_exact_gelu: bool,
+}
+
+/// The columns that `node` computes in `row`, if the results before `positions` are left from the previous pass. A
+/// vector with an element for each position, such as a softmax's sums, has them in its columns.
+pub fn new_columns(node: &Node, positions: &Range<usize>, row: usize) -> Range<usize> {
+    let columns = pass::columns(node, positions.end, row);
+    if node.columns.per_token && !node.rows.per_token { positions.start..columns.end } else { columns }
 }
 
 fn union(one: Range<usize>, other: Range<usize>) -> Range<usize> {
@@ -39,10 +48,24 @@ fn normal_density(x: f64) -> f64 {
 }
 
 impl<'a> SumOperands<'a> {
-    pub fn new(graph: &Graph, node: &'a Node, sum: Sum, values: &'a [Vec<f64>], length: usize) -> Self {
+    pub fn new(
+        graph: &Graph,
+        node: &'a Node,
+        sum: Sum,
+        values: &'a [Vec<f64>],
+        positions: &Range<usize>,
+    ) -> Self {
         let [a, b] =
             [sum.a, sum.b].map(|operand| (&values[operand.tensor.0][..], Strides::new(graph, operand)));
-        Self { node, term: sum.term, a, b, length, has_exact_gelu: graph.has_exact_gelu }
+        Self {
+            node,
+            term: sum.term,
+            a,
+            b,
+            first: positions.start,
+            length: positions.end,
+            has_exact_gelu: graph.has_exact_gelu,
+        }
     }
 
     /// Computes some `rows` of a matrix product. The attention scores that a causal mask leaves out are never
@@ -91,7 +114,7 @@ impl<'a> SumOperands<'a> {
 
     /// The columns that the node writes in `row`, and the part of `sums` that belongs to them.
     fn own<'s>(&self, row: usize, sums: &'s mut [f64]) -> (Range<usize>, &'s mut [f64]) {
-        let columns = pass::columns(self.node, self.length, row);
+        let columns = new_columns(self.node, &(self.first..self.length), row);
         (columns.clone(), &mut sums[columns.start - self.node.columns.start..][..columns.len()])
     }
 
