@@ -24,6 +24,7 @@ pub trait InstructionSet: Copy + Send + Sync + 'static {
     /// The instructions that work on one octet.
     type Eight: Simd8;
     const LANES: usize = Self::Pulp::U32_LANES;
+    const IS_PORTABLE: bool = true;
 
     fn pulp(self) -> Self::Pulp;
     fn eight(self) -> Self::Eight;

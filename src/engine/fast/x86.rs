@@ -21,6 +21,7 @@ fn inside<S: InstructionSet>(table: &[i32], indices: SimdVector<S>) -> SimdVecto
 impl InstructionSet for V3 {
     type Pulp = Self;
     type Eight = Self;
+    const IS_PORTABLE: bool = false;
 
     #[inline(always)]
     fn pulp(self) -> Self {
@@ -186,6 +187,7 @@ impl Avx512 {
 impl InstructionSet for Avx512 {
     type Pulp = V4;
     type Eight = V3;
+    const IS_PORTABLE: bool = false;
 
     #[inline(always)]
     fn pulp(self) -> V4 {

@@ -22,18 +22,26 @@ use crate::{
 /// The iterations of a whole tile.
 pub const TILE: usize = OCTET;
 
-/// Runs `$body` for each `$index` below `$count`, which is at most [`TILE`]. Where the compiler leaves a loop, the
-/// arrays that it indexes cannot stay in registers, so this repeats the body.
+/// Runs `$body` for each `$index` below `$count`, which is at most [`TILE`], in a kernel for the instruction set `S`.
+/// Where the compiler leaves a loop, the arrays that it indexes cannot stay in registers, so this repeats the body.
+/// Portable kernels keep the loop, since their long bodies would be slow to compile.
 macro_rules! unrolled {
     ($count:expr, |$index:ident| $body:expr) => {
         unrolled!($count, $index, $body, 0 1 2 3 4 5 6 7)
     };
-    ($count:expr, $index:ident, $body:expr, $($number:literal)*) => {{$(
-        if const { $number < $count } {
-            let $index: usize = $number % $count;
-            $body;
-        }
-    )*}};
+    ($count:expr, $index:ident, $body:expr, $($number:literal)*) => {
+        if const { S::IS_PORTABLE } {
+            #[allow(clippy::needless_range_loop, reason = "the body is the same as where it is repeated")]
+            for $index in 0..$count {
+                $body;
+            }
+        } else {$(
+            if const { $number < $count } {
+                let $index: usize = $number % $count;
+                $body;
+            }
+        )*}
+    };
 }
 pub(super) use unrolled;
 
