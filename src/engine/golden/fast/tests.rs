@@ -141,14 +141,16 @@ fn engine_with(config: &Config, threads: usize, kernels: Box<dyn CompiledKernels
     Golden::with(&Graph::new(config).unwrap(), &config.train, threads, kernels)
 }
 
-/// Checks the fast engine against the plain one: with each instruction set and with sixteen portable lanes on one
-/// thread, and with the fastest set on three.
-fn assert_plain_bits(case: &str, config: &Config, batches: &[Vec<Example>]) {
+/// Checks the fast engine against the plain one: with the fastest instructions on one thread and on three, and if
+/// `tries_all_sets`, with each slower set and with sixteen portable lanes.
+fn assert_plain_bits(case: &str, config: &Config, batches: &[Vec<Example>], tries_all_sets: bool) {
     let expected = outcome(&mut Plain::new(&Graph::new(config).unwrap(), &config.train), config, batches);
-    let mut choices =
-        Vec::from_iter(Processor::available().into_iter().map(|processor| (1, kernels_for(processor))));
-    choices.push((1, Box::new(pulp::Scalar512b)));
-    choices.push((3, kernels_for(Processor::fastest())));
+    let mut choices = Vec::from([1, 3].map(|threads| (threads, kernels_for(Processor::fastest()))));
+    if tries_all_sets {
+        let slower = Processor::available().into_iter().rev().skip(1);
+        choices.extend(slower.map(|processor| (1, kernels_for(processor))));
+        choices.push((1, Box::new(pulp::Scalar512b)));
+    }
     for (choice, (threads, kernels)) in choices.into_iter().enumerate() {
         let mut engine = engine_with(config, threads, kernels);
         let found = outcome(&mut engine, config, batches);
@@ -175,7 +177,8 @@ fn random_configs_give_the_plain_bits_with_every_kernel_and_on_several_threads()
         let train = &config.train;
         let batch = |_| (0..train.batch).map(|_| random_example(random, &config.model)).collect();
         let batches = Vec::from_iter((0..train.steps).map(batch));
-        assert_plain_bits(&case.to_string(), &config, &batches);
+        // The portable kernels are slow in a build with debug assertions.
+        assert_plain_bits(&case.to_string(), &config, &batches, case.is_multiple_of(4));
     }
 }
 
@@ -209,7 +212,7 @@ fn larger_models_give_the_plain_bits() {
         };
         // The last step outgrows the capacity, with weights that the others have trained.
         let batches = [9, 3, context].map(|length| vec![example(length)]);
-        assert_plain_bits(&format!("{bits} bits, deviation {init_deviation}"), &config, &batches);
+        assert_plain_bits(&format!("{bits} bits, deviation {init_deviation}"), &config, &batches, true);
     }
 }
 
