@@ -200,6 +200,7 @@ def search(proof: Proof, chip: Chip, out: Path) -> str:
         "simplemap t:$ff",
         "bmuxmap",
         "bwmuxmap",
+        "demuxmap",
         "pmuxtree",
         "aigmap",
         "write_aiger -I -B -zinit -ywmap design.json design.aig",
