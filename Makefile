@@ -127,7 +127,7 @@ bench: .venv/ready
 calibrate-estimate check-estimate: tools
 	$(WITH_TOOLS) python scripts/calibrate_estimate.py $(@:-estimate=) "$(TEST_BINARY)" --process $(PROCESS)
 
-# The plots and the waveform in docs/images. NAMES is their word list.
+# The plots and the waveform in docs/images. NAMES is their word list, and TEXT their running text.
 figures: tools
 	"$(TEST_BINARY)" train microgpt $(if $(NAMES),--data "$(NAMES)") --out build/figures
 	"$(TEST_BINARY)" report build/figures
@@ -139,8 +139,9 @@ figures: tools
 	"$(TEST_BINARY)" diff microgpt --steps 1 --wave build/figures/step.vcd
 	.venv/bin/python scripts/draw_waveform.py build/figures/step.vcd build/figures/program.txt > build/figures/step.svg
 	cp build/figures/step.svg docs/images/waveform.svg
-	.venv/bin/python scripts/draw_utilization.py "$(TEST_BINARY)" > build/figures/utilization.svg
-	cp build/figures/utilization.svg docs/images/utilization.svg
+	.venv/bin/python -m pip install --quiet matplotlib
+	.venv/bin/python scripts/draw_plots.py "$(TEST_BINARY)" build/plots $(if $(TEXT),--text "$(TEXT)")
+	cp build/plots/*.svg docs/images
 
 # microgpt's LUTs, and bitstreams for an ECP5-25F and an iCE40UP5K, which take too long for `make test`.
 check-fpga: tools
