@@ -21,7 +21,7 @@ pub fn script(chip: &Chip, top: &Definition, sources: &[&str], part: &str) -> Re
         id => format!("{:04x}", chip.id()),
         top => top.name(),
         buses => interfaces(top)?,
-        open_bursts => OPEN_BURSTS,
+        open_bursts => OPEN_BURSTS + 1,
         longest_burst => LONGEST_BURST,
         sources => Vec::from_iter(sources.iter().map(|&path| path.to_owned())),
         part,

@@ -37,7 +37,7 @@ pub const CELL_ADDER: usize = 6;
 pub const CELL: usize = 12 + CELL_ADDER;
 /// The cycles from a read of the accumulators by the vector unit to its data.
 pub const ACCUMULATOR_READ: usize = 5;
-/// The bursts that may be open in each direction.
+/// The depth of the queue of open bursts, in each direction. One more burst can be open, at the queue's head.
 pub const OPEN_BURSTS: usize = 16;
 /// The most beats of a burst. Bursts are cut at multiples of so many beats.
 pub const LONGEST_BURST: usize = 32;

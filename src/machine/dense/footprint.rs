@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::isa::dense::{DenseCore, Factor, Operation, Source, Strided, Transfer, Vector, Window};
+use crate::isa::dense::{
+    DenseCore, Factor, Operation, PANEL_BYTES, Source, Strided, Transfer, Vector, Window,
+};
 
 /// Some lines of the scratchpad, one set of accumulators, or some bytes of the chip's memory.
 #[derive(Clone, Debug)]
@@ -11,6 +13,16 @@ pub enum Region {
     Accumulators(usize),
     /// The bytes in a slot count as if the slot were the first of the queue.
     Bytes(Range<usize>),
+}
+
+impl Region {
+    /// The rows of the chip's memory that the region touches. A row is 64 bytes of a panel, the least that a store writes.
+    pub fn memory_rows(&self) -> Range<usize> {
+        match self {
+            Self::Bytes(bytes) => bytes.start / PANEL_BYTES..bytes.end.div_ceil(PANEL_BYTES),
+            Self::Lines(_) | Self::Accumulators(_) => 0..0,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -33,11 +33,7 @@ fn shared_rows(program: &DenseProgram, entry: &DenseEntry) -> Vec<usize> {
     }
     let Footprint { reads: [reads, ..], writes } =
         Footprint::of(operation, &program.core, program.queue.address);
-    let rows = reads.into_iter().chain(writes).flat_map(|region| match region {
-        Region::Bytes(bytes) => bytes.start / PANEL_BYTES..bytes.end.div_ceil(PANEL_BYTES),
-        Region::Lines(_) | Region::Accumulators(_) => 0..0,
-    });
-    rows.collect()
+    reads.iter().chain(&writes).flat_map(Region::memory_rows).collect()
 }
 
 fn is_store(entry: &DenseEntry) -> bool {

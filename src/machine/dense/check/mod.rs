@@ -64,10 +64,7 @@ impl<'a> Checker<'a> {
         let regions = stores.flat_map(|entry| {
             Footprint::of(&entry.command.operation, &program.core, program.queue.address).writes
         });
-        let rows = regions.flat_map(|region| match region {
-            Region::Bytes(bytes) => bytes.start / PANEL_BYTES..bytes.end / PANEL_BYTES,
-            _ => 0..0,
-        });
+        let rows = regions.flat_map(|region| region.memory_rows());
         // A store beyond the memory is reported when its instruction is followed.
         let mut is_stored = vec![false; program.memory_bytes().div_ceil(PANEL_BYTES)];
         rows.filter(|&row| row * PANEL_BYTES < program.memory_bytes()).for_each(|row| is_stored[row] = true);
@@ -148,8 +145,9 @@ impl<'a> Checker<'a> {
                     data.start <= bytes.start && bytes.end <= data.end,
                     "reaches the bytes {bytes:?}, outside the data"
                 );
-                let first = self.stored_before[bytes.start / PANEL_BYTES];
-                let end = self.stored_before[bytes.end.div_ceil(PANEL_BYTES)];
+                let rows = region.memory_rows();
+                let first = self.stored_before[rows.start];
+                let end = self.stored_before[rows.end];
                 self.stored_rows.get_mut(first as usize..end as usize)
             }
         };

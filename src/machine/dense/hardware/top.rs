@@ -6,7 +6,7 @@ use super::{
     core,
     parts::{
         bits::{index_of, join},
-        counters::pulse,
+        counters::{pulse, saturating_sum},
     },
 };
 use crate::{
@@ -106,11 +106,8 @@ fn joint_progress<'m>(m: &'m Module, cores: &[core::Instance<'m>]) -> Progress<'
         concat(&[of_all(status::FAULT).any(), of_all(status::DONE).all(), of_all(status::BUSY).any()]);
     let mut saturations = cores[0].progress.saturations;
     for (number, core) in cores.iter().enumerate().skip(1) {
-        let bits = saturations.bits();
-        let sum = saturations.resize(bits + 1) + core.progress.saturations.resize(bits + 1);
-        let sum = m.wire(format!("sum_up_to_core_{number}"), sum);
-        saturations =
-            m.delay(format!("saturations_up_to_core_{number}"), sum.resize(bits) | sum.msb().repeat(bits));
+        let sum = saturating_sum(&format!("sum_up_to_core_{number}"), saturations, core.progress.saturations);
+        saturations = m.delay(format!("saturations_up_to_core_{number}"), sum);
     }
     Progress { status: m.wire("status", status), steps: cores[0].progress.steps, saturations }
 }

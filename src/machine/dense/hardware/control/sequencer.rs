@@ -9,7 +9,7 @@ use super::{
         },
         parts::{
             bits::index_of,
-            counters::pulse,
+            counters::{pulse, saturating_sum},
             fields::{field, is_variant, named},
             gearbox::gathered,
         },
@@ -241,10 +241,8 @@ fn count_steps<'m>(ports: Ports<'m>, has_ended_step: Signal<'m>) -> (Signal<'m>,
 /// A register that adds up `saturated` during a run, and stops at its largest value.
 fn count_saturations<'m>(saturated: Signal<'m>, starts: Signal<'m>, is_running: Signal<'m>) -> Signal<'m> {
     let m = starts.module();
-    let bits = BUS_WORD.bits();
     let saturations = m.register_reset("saturations", BUS_WORD, 0);
-    let count = m.wire("count", saturations.resize(bits + 1) + saturated.resize(bits + 1));
-    saturations.set_when(is_running, count.resize(bits) | count.msb().repeat(bits));
+    saturations.set_when(is_running, saturating_sum("count", saturations, saturated));
     saturations.set_when(starts, 0);
     saturations
 }

@@ -57,3 +57,10 @@ pub fn pulse<'m>(name: &str, bit: Signal<'m>) -> Signal<'m> {
     register.next(bit);
     register
 }
+
+/// `total + more`, or else the largest value that `total` can have. The wire `name` has the whole sum.
+pub fn saturating_sum<'m>(name: &str, total: Signal<'m>, more: Signal<'m>) -> Signal<'m> {
+    let bits = total.bits();
+    let sum = total.module().wire(name, total.resize(bits + 1) + more.resize(bits + 1));
+    sum.resize(bits) | sum.msb().repeat(bits)
+}

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::super::top;
 use crate::{
     isa::{
-        dense::{Command, DenseCore, RunMode},
+        dense::{Command, DenseCore, Operation, RunMode, Unit, Waits},
         host::{WordRegister, control},
     },
     tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP},
@@ -182,6 +182,11 @@ fn compile(core: &DenseCore, files: Vec<(String, String)>, mut compiler: Process
     compiler.args([format!("-DBUS_BITS={}", core.bus_bits), format!("-DBYTES={MEMORY_BYTES}")]);
     tools::run(compiler.current_dir(folder.path())).unwrap();
     folder
+}
+
+/// An instruction that waits for all those before it.
+pub fn after_all(operation: Operation) -> Command {
+    Command { operation, waits: Waits([0; Unit::ALL.len()]) }
 }
 
 /// Writes `program` at the start of `memory`.

@@ -1,7 +1,7 @@
 //! Each way in which a run ends early. The bench fails if a burst passes the limit, or is left open.
 
 use super::{
-    bench::{BASE, BenchResult, CHIP_ID, CoreBench, HostStep, install},
+    bench::{BASE, BenchResult, CHIP_ID, CoreBench, HostStep, after_all, install},
     programs::core_for,
 };
 use crate::{
@@ -28,10 +28,6 @@ pub const ALL: [fn(&CoreBench); 4] = [try_damage, try_limits, try_error_response
 
 fn bench(bus_bits: u32) -> CoreBench {
     CoreBench::icarus(&core_for(Element::Int8, 1, 1, bus_bits, 32))
-}
-
-fn after_all(operation: Operation) -> Command {
-    Command { operation, waits: Waits([0; Unit::ALL.len()]) }
 }
 
 fn flow(flow: ControlFlow) -> Command {

@@ -1,9 +1,10 @@
-//! Runs the tests of random programs and of faults on Verilog that has mutants in it.
+//! Runs the tests of random programs, of cancelling sums and of faults on Verilog that has mutants in it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{
     bench::{self, CoreBench},
+    cancelling::assert_sums_cancel,
     faults,
     programs::{assert_agrees, core_for},
 };
@@ -34,6 +35,7 @@ impl MutantBench {
         self.bench.mutant.set(mutant);
         let tests = || {
             faults::ALL.iter().for_each(|test| test(&self.bench));
+            assert_sums_cancel(&self.bench, &self.core);
             (0..PROGRAMS).for_each(|seed| assert_agrees(&self.bench, self.core, seed, OPERATIONS, SIZE));
         };
         catch_unwind(AssertUnwindSafe(tests)).is_ok()
