@@ -10,7 +10,11 @@ set_clock_transition 0.15 clk
 set_timing_derate -early 0.95
 set_timing_derate -late 1.05
 set_max_fanout $::env(MAX_FANOUT_CONSTRAINT) [current_design]
-set_max_transition $::env(MAX_TRANSITION_CONSTRAINT) [current_design]
+# The repairs aim for a slew well inside the cells' timing tables. The sign-off has no such target, so its only limits
+# are the library's own, at the ends of those tables.
+if {![string match OpenROAD.STAPostPNR* $step]} {
+    set_max_transition $::env(MAX_TRANSITION_CONSTRAINT) [current_design]
+}
 set_load 0.0334 [all_outputs]
 
 set inputs [all_inputs -no_clocks]

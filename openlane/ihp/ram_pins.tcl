@@ -32,6 +32,13 @@ if {$step eq "OpenROAD.RepairDesignPostGPL" && [[ord::get_db_block] findInst ram
     }
 }
 
+# Once those buffers have legal places they are fixed there. Refining the placement would slide them along their wires.
+if {$step eq "OpenROAD.CTS"} {
+    foreach cell [[ord::get_db_block] getInsts] {
+        if {[string match ram_pin_* [$cell getName]]} { $cell setPlacementStatus FIRM }
+    }
+}
+
 # The clock's wires to the macros go round them, and so are slower than the resizer estimates.
 if {$step eq "OpenROAD.ResizerTimingPostCTS"} {
     foreach pin [get_pins -quiet */A_CLK] { set_clock_uncertainty -hold 0.25 $pin }

@@ -80,11 +80,6 @@ impl Flow {
         &self.folder
     }
 
-    /// The value of a setting, or null if LibreLane's default applies.
-    pub fn setting(&self, key: &str) -> &Value {
-        self.settings.get(key).unwrap_or(&Value::Null)
-    }
-
     /// Where LibreLane keeps each step's logs and reports.
     pub fn steps_folder(&self) -> PathBuf {
         self.run_folder(MAIN_RUN)

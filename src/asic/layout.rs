@@ -48,7 +48,7 @@ pub struct Hardened {
     pub reports: String,
     #[serde(flatten)]
     pub signoff: Signoff,
-    /// The violations of slew, capacitance and fanout, grouped by why they do not fail the layout.
+    /// The violations of slew, capacitance and fanout, each summed over its pins.
     #[serde(default)]
     pub violations: Vec<Reason>,
     pub synthesised_area_um2: f64,

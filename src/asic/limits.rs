@@ -1,5 +1,7 @@
-//! The pins of a layout that exceed their limits of slew, capacitance or fanout, and why each does not fail the
-//! layout.
+//! The pins of a layout that exceed their limits of slew, capacitance or fanout.
+//!
+//! At sign-off the limits of slew and capacitance are the ends of each pin's timing tables. `signoff.json` fails a
+//! layout that exceeds one, and this module names the pins.
 
 use std::{collections::BTreeMap, fs};
 
@@ -29,25 +31,13 @@ pub struct Reason {
     pub reason: String,
 }
 
-/// Two limits on slew: the target that the flow's settings give, and the slowest that the cells' timing tables
-/// cover.
-#[derive(Clone, Copy)]
-struct Slews {
-    target_ns: f64,
-    tabled_ns: f64,
-}
-
 pub fn excesses(flow: &Flow) -> Result<Vec<Excess>> {
     let mut worst = BTreeMap::<_, Excess>::new();
-    let slews = Slews {
-        target_ns: flow.setting("MAX_TRANSITION_CONSTRAINT").as_f64().unwrap_or_default(),
-        tabled_ns: flow.process.cells.longest_tabled_slew_ns,
-    };
     for corner in Checks::load(flow.process)?.corners() {
         let path =
             flow.step_folder("openroad-stapostpnr").map(|folder| folder.join(&corner).join("checks.rpt"));
         let report = path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
-        for excess in parse(&report, &corner, slews) {
+        for excess in parse(&report, &corner) {
             let key = (excess.check, excess.pin.clone());
             if worst.get(&key).is_none_or(|known| known.ratio() < excess.ratio()) {
                 worst.insert(key, excess);
@@ -86,7 +76,7 @@ impl Excess {
 
 /// Reads the violations from OpenSTA's report. It has a table for each kind of limit, under a heading such as `max
 /// slew`.
-fn parse(report: &str, corner: &str, slews: Slews) -> Vec<Excess> {
+fn parse(report: &str, corner: &str) -> Vec<Excess> {
     let mut check = None;
     let row = |line: &str| {
         let words = Vec::from_iter(line.split_whitespace());
@@ -98,18 +88,8 @@ fn parse(report: &str, corner: &str, slews: Slews) -> Vec<Excess> {
         let limit = limit.parse().ok()?;
         let value = value.parse().ok()?;
         let reason = match check {
-            // If a pin's limit is below the flow's target, the limit is the end of that pin's own timing tables, as
-            // on a RAM macro.
-            "slew" if value <= slews.tabled_ns && limit >= slews.target_ns => {
-                "over the flow's own target, but within the cells' tables, so the slack includes it"
-            }
-            "slew" => {
-                "beyond the pin's tables, so the delay is extrapolated: rely on it only with slack to spare"
-            }
-            "capacitance" => {
-                "more load than the driver's table covers, so its delay is extrapolated: rely on it only with slack to spare"
-            }
-            _ => "over a target that only steers buffering: slew and capacitance check the real load",
+            "fanout" => "over a target that only steers buffering: slew and capacitance check the real load",
+            _ => "beyond the pin's timing tables, so its delay is unknown",
         };
         Some(Excess { check, pin: pin.into(), corner: corner.into(), limit, value, reason })
     };
@@ -121,18 +101,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_pin_gets_the_reason_of_its_table_and_its_value() {
+    fn the_pins_of_each_table_are_summed_apart() {
         let report = "max slew\n\nPin  Limit  Slew  Slack\n-----\n\
-            core.a/Y  1.0  1.75  -0.75 (VIOLATED)\ncore.b/A  1.0  1.25  -0.25 (VIOLATED)\n\
-            core.c/A  1.0  1.125  -0.125 (VIOLATED)\ncore.ram/A_DIN  0.5  0.75  -0.25 (VIOLATED)\n\n\
+            core.a/Y  1.5  1.875  -0.375 (VIOLATED)\ncore.ram/A_DIN  0.5  0.75  -0.25 (VIOLATED)\n\n\
             max fanout\n\ncore.d/Q  24  25  (VIOLATED)\n\n\
             max capacitance\n\ncore.a/Y  0.25  0.5  -0.25 (VIOLATED)\n";
-        let reasons = reasons(&parse(report, "slow", Slews { target_ns: 1.0, tabled_ns: 1.5 }));
+        let reasons = reasons(&parse(report, "slow"));
         let found = Vec::from_iter(reasons.iter().map(|each| (&*each.check, each.pins, each.worst_ratio)));
-        assert_eq!(
-            found,
-            [("capacitance", 1, 2.0), ("fanout", 1, 25.0 / 24.0), ("slew", 2, 1.75), ("slew", 2, 1.25)]
-        );
-        assert!(reasons[2].reason.starts_with("beyond") && reasons[3].reason.contains("within"));
+        assert_eq!(found, [("capacitance", 1, 2.0), ("fanout", 1, 25.0 / 24.0), ("slew", 2, 1.5)]);
+        let is_beyond = Vec::from_iter(reasons.iter().map(|each| each.reason.starts_with("beyond")));
+        assert_eq!(is_beyond, [true, false, true]);
     }
 }

@@ -28,10 +28,10 @@ pub struct Signoff {
     pub antenna_violations: Option<u64>,
     pub setup_slack_ns: BTreeMap<String, Option<f64>>,
     pub hold_slack_ns: BTreeMap<String, Option<f64>>,
-    /// The counts of slew, capacitance and fanout violations are reported, and do not fail the layout: timing already
-    /// accounts for them.
+    /// This count and the next are of the pins beyond their timing tables. Any such pin fails the layout.
     pub slew_violations: Option<u64>,
     pub capacitance_violations: Option<u64>,
+    /// Fanout only steers buffering, so it does not fail the layout.
     pub fanout_violations: Option<u64>,
     pub not_run: Vec<String>,
     /// LibreLane's steps that reported a passing figure, but whose files do not show that their tool finished.
@@ -68,9 +68,8 @@ impl Signoff {
         }
         verdict.setup_slack_ns = slacks["setup"].clone();
         verdict.hold_slack_ns = slacks["hold"].clone();
-        verdict.slew_violations = verdict.note("slew", count("design__max_slew_violation__count"));
-        verdict.capacitance_violations =
-            verdict.note("capacitance", count("design__max_cap_violation__count"));
+        verdict.slew_violations = counts["slew beyond the timing tables"];
+        verdict.capacitance_violations = counts["capacitance beyond the timing tables"];
         verdict.fanout_violations = verdict.note("fanout", count("design__max_fanout_violation__count"));
         verdict.not_run.extend(checks.not_run.iter().cloned());
         verdict.not_run.push("Tiny Tapeout's precheck".into());

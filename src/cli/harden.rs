@@ -57,10 +57,10 @@ fn print(layout: &Hardened, needs_pmod: bool) {
     say!("\nTiles      {}, EUR {}{fill}", layout.tiles, layout.price_eur);
     say!("Also       {}", other_costs(needs_pmod));
     let [drc, lvs, antenna] = [signoff.drc_errors, signoff.lvs_errors, signoff.antenna_violations].map(count);
-    say!("Errors     DRC {drc}, LVS {lvs}, antenna {antenna}");
     let [slew, capacitance, fanout] =
         [signoff.slew_violations, signoff.capacitance_violations, signoff.fanout_violations].map(count);
-    say!("Warnings   slew {slew}, capacitance {capacitance}, fanout {fanout}");
+    say!("Errors     DRC {drc}, LVS {lvs}, antenna {antenna}, slew {slew}, capacitance {capacitance}");
+    say!("Warnings   fanout {fanout}");
     for each in &layout.violations {
         say!(
             "           {} at {} pins, up to {:.2} times the limit: {}",

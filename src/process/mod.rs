@@ -67,8 +67,6 @@ pub struct Cells {
     pub prefix: &'static str,
     pub row_height_um: f64,
     pub site_width_um: f64,
-    /// The slowest input slew that the cells' timing tables cover.
-    pub longest_tabled_slew_ns: f64,
     pub output_pins: &'static [&'static str],
     /// A Verilog model without delays for each family of flip-flops, latches or clock gates, with the start of the
     /// family's names.

@@ -55,7 +55,6 @@ const CELLS: Cells = Cells {
     prefix: "",
     row_height_um: 3.78,
     site_width_um: 0.48,
-    longest_tabled_slew_ns: 2.5,
     output_pins: &["X", "Y", "Q", "Q_N", "GCLK"],
     // The latch's model changes its output only when the latch closes. A transparent model with no delays would
     // race the flip-flops that are clocked by the edge that opens it.
@@ -77,6 +76,7 @@ const FILES: &[(&str, &str)] = &[
     ("constraints.sdc", flow_file!("ihp/constraints.sdc")),
     ("timing.sdc", flow_file!("timing.sdc")),
     ("placement.tcl", flow_file!("placement.tcl")),
+    ("routing.tcl", flow_file!("routing.tcl")),
     ("ram_pins.tcl", flow_file!("ihp/ram_pins.tcl")),
 ];
 

@@ -10,7 +10,6 @@ pub const SKY130: Process = Process {
         prefix: "sky130_fd_sc_hd__",
         row_height_um: 2.72,
         site_width_um: 0.46,
-        longest_tabled_slew_ns: 1.5,
         output_pins: &["X", "Y", "Q", "Q_N", "SUM", "COUT", "GCLK"],
         // The latch's simulation model changes its output only when the latch closes. A transparent model with no
         // delays would race the flip-flops that are clocked by the edge that opens it.
@@ -49,6 +48,7 @@ pub const SKY130: Process = Process {
             ("constraints.sdc", flow_file!("sky130/constraints.sdc")),
             ("timing.sdc", flow_file!("timing.sdc")),
             ("placement.tcl", flow_file!("placement.tcl")),
+            ("routing.tcl", flow_file!("routing.tcl")),
             ("excluded_cells.txt", flow_file!("sky130/excluded_cells.txt")),
         ],
         wire_model: flow_file!("before_placement.tcl"),

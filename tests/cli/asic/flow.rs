@@ -9,7 +9,7 @@ fn a_check_that_did_not_run_has_no_count() {
     let result = run(&sandbox, HARDEN).expect(1).json();
     assert_eq!(
         [&result["lvs_errors"], &result["drc_errors"], &result["slew_violations"]],
-        [&Value::Null, &json!(0), &json!(7)]
+        [&Value::Null, &json!(0), &json!(0)]
     );
     for check in ["LVS", "KLayout DRC", "fanout", "gate-level training", "power"] {
         assert!(result["not_run"].as_array().unwrap().contains(&json!(check)), "{check}");

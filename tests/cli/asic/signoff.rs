@@ -41,7 +41,7 @@ fn failures(sandbox: &Sandbox) -> Vec<String> {
 #[test]
 fn the_workflow_passes_a_clean_layout() {
     let printed = workflow_step(&with_results(&clean_metrics(), 100)).expect(0).stdout;
-    assert!(printed.contains("passes all 27 checks"), "{printed}");
+    assert!(printed.contains("passes all 29 checks"), "{printed}");
 }
 
 #[test]
@@ -59,6 +59,8 @@ fn each_bad_or_missing_figure_fails_the_layout_and_is_named() {
         ("magic__drc_error__count", json!(2), "Magic DRC: 2 violations"),
         ("route__drc_errors", json!(3), "routing DRC: 3 violations"),
         ("design__lvs_error__count", json!(4), "LVS: 4 violations"),
+        ("design__max_slew_violation__count", json!(5), "slew beyond the timing tables: 5 violations"),
+        ("design__max_cap_violation__count", json!(1), "capacitance beyond the timing tables: 1 violation"),
         ("design__power_grid_violation__count", Value::Null, "power grid: not run"),
     ] {
         assert_eq!(failures(&with_results(&metrics_with(key, value), 100)), [failure]);

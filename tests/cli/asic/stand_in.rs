@@ -65,6 +65,7 @@ fn clean_files() -> Vec<(String, String)> {
         add(&format!("54-openroad-rcx/{wires}/rcx.log"), "[INFO RCX-0443] 498 nets finished\n");
         let folder = format!("55-openroad-stapostpnr/{corner}");
         add(&format!("{folder}/sta.log"), "Reading top-level design parasitics for the corner…\n");
+        add(&format!("{folder}/checks.rpt"), "max slew violation count 0\nmax cap violation count 0\n");
         for bound in ["max", "min"] {
             add(&format!("{folder}/ws.{bound}.rpt"), &format!("Worst Slack\n{corner}: 0.25\n"));
         }
@@ -81,7 +82,8 @@ pub fn clean_metrics() -> Value {
         "design__power_grid_violation__count": 0,
         "design__lvs_error__count": 0,
         "antenna__violating__nets": 0,
-        "design__max_slew_violation__count": 7,
+        "design__max_slew_violation__count": 0,
+        "design__max_cap_violation__count": 0,
     });
     for kind in ["setup", "hold"] {
         for (_, corner) in corners() {
