@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     os::unix::fs::PermissionsExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{self, Command},
     sync::atomic::{AtomicU32, Ordering},
     time::{SystemTime, UNIX_EPOCH},
@@ -17,6 +17,7 @@ use crate::{
 };
 
 const WRAPPER: &str = include_str!("../../openlane/container_engine.sh");
+const LAUNCHER: &str = include_str!("../../openlane/container_tool.sh");
 /// The environment variables by which LibreLane lets a user choose the container engine. The first that is set
 /// counts.
 const ENGINE_VARIABLES: [&str; 2] = ["LIBRELANE_CONTAINER_ENGINE", "OPENLANE_CONTAINER_ENGINE"];
@@ -43,17 +44,13 @@ impl ContainerEngine {
         Err(Failure::Tool(first_problem.unwrap_or(missing.into())).into())
     }
 
-    /// Starts LibreLane so that its container ends when the returned child process does.
+    /// Starts LibreLane, or a program that uses [`launchers`], so that its containers end when the returned child process does.
     ///
     /// A signal cannot end the container. LibreLane is process 1 in it and so ignores SIGTERM, and SIGKILL reaches
     /// only Docker's client. So the container gets a label, by which a cleanup command finds and removes it.
     pub fn spawn(&self, librelane: &mut Command) -> Result<Child> {
         static RUNS: AtomicU32 = AtomicU32::new(0);
-        let folder = tools::cached("container-engine", &[WRAPPER], |folder| {
-            fs::write(folder.join("engine"), WRAPPER)?;
-            Ok(fs::set_permissions(folder.join("engine"), fs::Permissions::from_mode(0o755))?)
-        })?;
-        let wrapper = folder.join("engine");
+        let wrapper = scripts(&["engine"], WRAPPER)?.join("engine");
         let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
         let label =
             format!("tapegrad={}-{}-{}", process::id(), now.as_secs(), RUNS.fetch_add(1, Ordering::Relaxed));
@@ -65,8 +62,27 @@ impl ContainerEngine {
     }
 }
 
+/// Gives a folder of scripts that run the `programs` of the container image of this LibreLane version. They work for
+/// `command`, once [`ContainerEngine::spawn`] starts it, and can reach the PDK, the current folder and `work`.
+pub fn launchers(command: &mut Command, programs: &[&str], version: &str, work: &Path) -> Result<PathBuf> {
+    let image =
+        env::var("LIBRELANE_IMAGE_OVERRIDE").unwrap_or(format!("ghcr.io/librelane/librelane:{version}"));
+    command.env("TAPEGRAD_CONTAINER_IMAGE", image).env("TAPEGRAD_WORK_FOLDER", work);
+    scripts(programs, LAUNCHER)
+}
+
+/// A folder in which each of `names` is a script with this text.
+fn scripts(names: &[&str], text: &str) -> Result<PathBuf> {
+    tools::cached("container-scripts", &[names, &[text]].concat(), |folder| {
+        names.iter().try_for_each(|name| {
+            fs::write(folder.join(name), text)?;
+            Ok(fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o755))?)
+        })
+    })
+}
+
 /// What to do about an engine whose `info` failed with this message.
-fn advice(program: &std::path::Path, message: &str) -> String {
+fn advice(program: &Path, message: &str) -> String {
     let fix = if !program.ends_with("docker") {
         "Mend that, or install Docker"
     } else if message.to_lowercase().contains("permission denied") {

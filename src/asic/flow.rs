@@ -11,9 +11,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::install::LibreLane;
+use super::librelane::LibreLane;
 use crate::{
     error::{Failure, refuse},
     files::{OutputDir, sha256, write_atomic},
@@ -25,11 +26,10 @@ pub type FlowSettings = Map<String, Value>;
 
 /// The tag of the run that goes from the sources to the layout.
 const MAIN_RUN: &str = "main";
-const INPUTS_HASH: &str = "inputs.sha256";
 
 pub struct Flow {
     pub process: &'static Process,
-    librelane: LibreLane,
+    pub librelane: LibreLane,
     folder: PathBuf,
     settings: FlowSettings,
     _lock: File,
@@ -50,7 +50,7 @@ impl Flow {
         settings: FlowSettings,
         files: &[(String, String)],
     ) -> Result<Self> {
-        let librelane = LibreLane::find()?;
+        let librelane = LibreLane::find(process)?;
         let mut home = out.work_folder("flow")?.canonicalize()?;
         if !tools::is_plain(&home) {
             // LibreLane's scripts break on spaces in a path.
@@ -65,15 +65,28 @@ impl Flow {
             );
         }
         let folder = home.join("design");
-        let hash = sha256(serde_json::to_string(&(folder.to_string_lossy(), &settings, files))?);
-        if fs::read_to_string(folder.join(INPUTS_HASH)).ok().as_ref() != Some(&hash) {
-            remove_folder(&folder)?;
-            for (name, contents) in files {
-                write_atomic(&folder.join(name), contents)?;
-            }
-            write_atomic(&folder.join(INPUTS_HASH), hash)?;
+        let flow = Self { process, librelane, folder, settings, _lock: lock };
+        if !flow.has_run_with(files) {
+            remove_folder(&flow.folder)?;
+            files.iter().try_for_each(|(name, contents)| write_atomic(&flow.folder.join(name), contents))?;
         }
-        Ok(Self { process, librelane, folder, settings, _lock: lock })
+        Ok(flow)
+    }
+
+    /// Whether the folder has a run of these settings, in any order, and these files. A run that has been moved does
+    /// not count, since LibreLane's states hold absolute paths.
+    fn has_run_with(&self, files: &[(String, String)]) -> bool {
+        let settings = read_json(&self.config_path(MAIN_RUN));
+        let has_file = |(name, contents): &(String, String)| {
+            fs::read_to_string(self.folder.join(name)).is_ok_and(|found| found == *contents)
+        };
+        let is_here = |resolved: Value| {
+            let design_folder = resolved["DESIGN_DIR"].as_str().and_then(|path| fs::canonicalize(path).ok());
+            design_folder.is_some() && design_folder == self.folder.canonicalize().ok()
+        };
+        settings.is_ok_and(|settings| settings.as_object() == Some(&self.settings))
+            && files.iter().all(has_file)
+            && self.resolved().is_ok_and(is_here)
     }
 
     pub fn folder(&self) -> &Path {
@@ -157,10 +170,38 @@ impl Flow {
         read_json(&self.steps_folder().join("resolved.json"))
     }
 
+    pub fn librelane_version(&self) -> Result<String> {
+        Ok(self.resolved()?["meta"]["librelane_version"].as_str().unwrap_or("unknown").into())
+    }
+
+    /// The folder that holds the PDK which LibreLane used. If it fetched the PDK, that is below the user's `PDK_ROOT`.
+    pub fn pdk_root(&self) -> Result<PathBuf> {
+        let root = self.resolved()?["PDK_ROOT"].as_str().map(PathBuf::from);
+        root.ok_or_else(|| Failure::Tool("LibreLane's settings name no PDK_ROOT".into()).into())
+    }
+
+    /// Gives what an earlier run kept under this `name` for the same `inputs`, or else does the `work`. Its result is
+    /// kept unless it is an error.
+    pub fn remembered<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        inputs: &str,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let hash = sha256(format!("{} {inputs}", env!("CARGO_PKG_VERSION")));
+        let path = self.folder.join("passed").join(format!("{name}-{hash}.json"));
+        if let Some(result) = read_json(&path).ok().and_then(|kept| serde_json::from_value(kept).ok()) {
+            return Ok(result);
+        }
+        let result = work()?;
+        write_atomic(&path, serde_json::to_string(&result)?)?;
+        Ok(result)
+    }
+
     /// Runs LibreLane, and returns the state after the step `last`. If that step was reached, LibreLane's exit status
     /// is ignored, because `Signoff` judges the metrics more strictly.
     fn run(&self, tag: &str, settings: &FlowSettings, flags: &[String], last: &str) -> Result<State> {
-        let config = self.folder.join(format!("{tag}.json"));
+        let config = self.config_path(tag);
         let log = self.folder.join(format!("{tag}.log"));
         write_atomic(&config, serde_json::to_string_pretty(settings)?)?;
         let output = File::create(&log)?;
@@ -169,15 +210,14 @@ impl Flow {
         let newest = || steps(&self.run_folder(tag)).pop();
         let started = Instant::now();
         let mut shown = newest().map(|step| step.folder);
-        let mut child = self.librelane.spawn(self.process, |command| {
+        let mut child = self.librelane.spawn(|command| {
             command.args(["--condensed", "--hide-progress-bar", "--run-tag", tag]).args(flags).arg(config);
             command.current_dir(&self.folder).stdin(Stdio::null()).stdout(output).stderr(errors);
         })?;
         while child.try_wait()?.is_none() {
             thread::sleep(Duration::from_millis(200));
             if let Some(step) = newest().filter(|step| Some(&step.folder) != shown.as_ref()) {
-                let seconds = started.elapsed().as_secs();
-                log::info!("{:3}:{:02}  {}", seconds / 60, seconds % 60, step.id);
+                log_progress(started, &step.id);
                 shown = Some(step.folder);
             }
         }
@@ -195,6 +235,10 @@ impl Flow {
         let Some(step) = steps(&self.run_folder(tag)).into_iter().rfind(is_it) else { return Ok(None) };
         let path = step.folder.join("state_out.json");
         Ok(Some(State { contents: read_json(&path)?, path }))
+    }
+
+    fn config_path(&self, tag: &str) -> PathBuf {
+        self.folder.join(format!("{tag}.json"))
     }
 
     fn run_folder(&self, tag: &str) -> PathBuf {
@@ -248,6 +292,12 @@ fn steps(run: &Path) -> Vec<Step> {
     steps.into_iter().map(|(_, step)| step).collect()
 }
 
+/// Shows a line of progress, with the minutes and seconds since the work `started`.
+pub fn log_progress(started: Instant, line: &str) {
+    let seconds = started.elapsed().as_secs();
+    log::info!("{:3}:{:02}  {line}", seconds / 60, seconds % 60);
+}
+
 /// A text file that LibreLane wrote or named.
 pub fn read_text(path: &Path) -> Result<String> {
     fs::read_to_string(path)
@@ -262,7 +312,7 @@ fn read_json(path: &Path) -> Result<Value> {
     serde_json::from_str(&text).map_err(|error| Failure::Tool(format!("{}: {error}", path.display())).into())
 }
 
-fn remove_folder(folder: &Path) -> Result<()> {
+pub fn remove_folder(folder: &Path) -> Result<()> {
     if folder.exists() {
         fs::remove_dir_all(folder).with_context(|| format!("cannot clear {}", folder.display()))?;
     }

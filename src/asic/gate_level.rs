@@ -1,6 +1,15 @@
 //! Simulates training on a netlist, and compares it with the golden model, the bit-exact software reference.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    sync::{
+        Arc,
+        atomic::Ordering,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 
@@ -8,14 +17,16 @@ use super::{
     activity::Probe,
     cells::netlist_cells,
     design::Design,
-    flow::{Flow, read_text},
+    flow::{Flow, log_progress, read_text},
     library::Library,
     vectors::tiny_job,
 };
 use crate::{
-    error::Failure,
     isa::Link,
+    machine::{compile, dense::Buses},
+    process::Process,
     sim::{self, Options, Simulator},
+    tools::{ICARUS, Tool},
     train::{Compared, Diff, Job, diff_observed, unobserved},
 };
 
@@ -25,11 +36,23 @@ const STEPS: u64 = 2;
 /// step than one with a bus port, and so needs fewer samples.
 const SPI_SAMPLE_PERIOD: u32 = 251;
 const BUS_SAMPLE_PERIOD: u32 = 7;
+const PROGRESS_PERIOD: Duration = Duration::from_secs(20);
+
+/// The Icarus that can run the process's cell models. Debian and Ubuntu have no package of the newest.
+pub fn icarus_for(process: &Process) -> Tool {
+    let Some(oldest) = process.cells.oldest_icarus else { return ICARUS };
+    Tool {
+        version_arguments: ICARUS.version_arguments,
+        oldest_version: Some(oldest),
+        conda_package: Some("iverilog=13.0"),
+        ..Tool::for_layout(ICARUS.program, "the foundry's cell models")
+    }
+}
 
 /// A netlist of standard cells, from synthesis or after routing.
 pub struct CellNetlist<'a> {
-    flow: &'a Flow,
-    design: &'a Design,
+    pub flow: &'a Flow,
+    pub design: &'a Design,
     library: &'a Library,
     text: &'a str,
 }
@@ -39,8 +62,14 @@ impl<'a> CellNetlist<'a> {
         Self { flow, design, library, text }
     }
 
-    /// Trains the job's first steps on the netlist. Also returns the Tcl that gives OpenSTA their switching
-    /// activity, which is empty unless the steps were bit-exact.
+    /// Text that differs whenever the netlist or the job's first steps do.
+    pub fn training_inputs(&self, job: &Job) -> String {
+        let batches = job.dataset.batches(&job.config.train, 0..STEPS);
+        format!("{} {} {batches:?}", self.text, job.config.to_toml())
+    }
+
+    /// Trains the job's first steps on the netlist, and fails unless they are bit-exact. Also returns the Tcl that
+    /// gives OpenSTA their switching activity.
     pub fn train_in_verilator(&self, job: &Job) -> Result<(Diff, String)> {
         log::info!("Training {STEPS} steps on the netlist, in Verilator");
         let samples = self.flow.folder().join("activity.txt");
@@ -57,39 +86,88 @@ impl<'a> CellNetlist<'a> {
             ("netlist.v".into(), probed),
         ];
         sources.extend(self.design.ram_sources().chain(self.design.macro_models()).cloned());
-        let trained = train(job, STEPS, sources, Simulator::Verilator)?;
-        let activity =
-            if trained.bit_exact { probe.annotations(&read_text(&samples)?)? } else { String::new() };
+        let trained = self.train(job, STEPS, sources, Simulator::Verilator)?;
+        let activity = probe.annotations(&read_text(&samples)?)?;
         fs::remove_file(samples).ok();
         Ok((trained, activity))
     }
 
-    /// Trains one step of a tiny model, with the PDK's own cell models. Icarus starts every register as X, so this
-    /// finds a missing reset.
-    pub fn train_in_icarus(&self, job: &Job) -> Result<Diff> {
-        log::info!("Training a tiny model on the netlist, in Icarus");
+    /// The Verilog models of the cells in the PDK that LibreLane used, with a delay in each that holds state.
+    pub fn pdk_models(&self) -> Result<String> {
+        let Process { pdk, cells, .. } = self.design.process;
+        let folder = self.flow.pdk_root()?.join(pdk);
+        let primitives = cells.primitives.filter(|file| folder.join(file).exists());
         let mut models = String::from("`define FUNCTIONAL\n`define UNIT_DELAY #1\n");
-        let resolved = self.flow.resolved()?;
-        let files = resolved["CELL_VERILOG_MODELS"].as_array();
-        for file in files.ok_or_else(|| Failure::Tool("LibreLane's settings name no cell models".into()))? {
-            models += &read_text(Path::new(file.as_str().unwrap_or_default()))?;
+        for file in primitives.iter().chain(cells.models) {
+            for line in read_text(&folder.join(file))?.split_inclusive('\n') {
+                let needs_delay =
+                    cells.undelayed_primitives.iter().any(|name| line.trim_start().starts_with(name));
+                models += &if needs_delay { line.replacen('(', "#1 (", 1) } else { line.into() };
+            }
         }
-        let mut sources = vec![("cells.v".into(), models), ("netlist.v".into(), self.text.into())];
+        Ok(models)
+    }
+
+    /// Trains one step of a tiny model with these cell `models`, and fails unless it is bit-exact. Icarus starts every
+    /// register as X, so this finds a missing reset.
+    pub fn train_in_icarus(&self, job: &Job, models: &str) -> Result<Diff> {
+        log::info!("Training a tiny model on the netlist, in Icarus");
+        let mut sources = vec![("cells.v".into(), models.into()), ("netlist.v".into(), self.text.into())];
         sources.extend(self.design.macro_models().cloned());
-        train(&tiny_job(&job.config, &self.design.chip)?, 1, sources, Simulator::Icarus)
+        self.train(&tiny_job(&job.config, &self.design.chip)?, 1, sources, Simulator::Icarus)
+    }
+
+    fn train(
+        &self,
+        job: &Job,
+        steps: u64,
+        sources: Vec<(String, String)>,
+        simulator: Simulator,
+    ) -> Result<Diff> {
+        let options = Options {
+            design: sim::UnderTest::Netlist(sources),
+            simulator,
+            icarus: Some(icarus_for(self.design.process)),
+            return_delay_ns: Options::TYPICAL_RETURN_DELAY_NS,
+            ..Options::default()
+        };
+        // The simulator cannot watch each write to an on-chip RAM, since the RAM's port has lost its name in the
+        // netlist.
+        let compared = if job.simulation().has_device() { Compared::EveryResult } else { Compared::Weights };
+        let clocked_cycles = Arc::clone(&options.clocked_cycles);
+        let expected = expected_cycles(job, steps)?;
+        let progress = || match clocked_cycles.load(Ordering::Relaxed) {
+            0 => "compiling the netlist, and loading the model".into(),
+            cycles => format!("trained for {cycles} of about {expected:.0} cycles"),
+        };
+        let trained =
+            with_progress(progress, || diff_observed(job, steps, compared, options, None, &mut unobserved))?;
+        trained.check()?;
+        Ok(trained)
     }
 }
 
-fn train(job: &Job, steps: u64, sources: Vec<(String, String)>, simulator: Simulator) -> Result<Diff> {
-    let design = sim::UnderTest::Netlist(sources);
-    let return_delay_ns = Options::TYPICAL_RETURN_DELAY_NS;
-    let options = Options { design, simulator, return_delay_ns, ..Options::default() };
-    // The simulator cannot watch each write to an on-chip RAM, since the RAM's port has lost its name in the netlist.
-    let compared = if job.simulation().has_device() { Compared::EveryResult } else { Compared::Weights };
-    let trained = diff_observed(job, steps, compared, options, None, &mut unobserved);
-    // A check may fail during the chip's power-up, before any step. That counts as failed training too.
-    trained.or_else(|error| match error.downcast_ref() {
-        Some(Failure::Check(failure)) => Ok(Diff { failure: Some(failure.clone()), ..Diff::default() }),
-        _ => Err(error),
+/// The cycles of the job's first steps, by the chip's cycle model.
+fn expected_cycles(job: &Job, steps: u64) -> Result<f64> {
+    let train = &job.config.train;
+    let batches = job.dataset.batches(train, 0..steps);
+    let lengths = Vec::from_iter(batches.iter().flatten().map(|example| example.length()));
+    let program = compile(&job.config, &job.graph, job.chip.as_ref())?;
+    Ok(steps as f64 * program.mean_step_cycles(&lengths, train.batch, Buses::OneEach).total())
+}
+
+/// Does the `work`, and meanwhile shows the line that `progress` gives, once in each period.
+fn with_progress<T>(progress: impl Fn() -> String + Send, work: impl FnOnce() -> T) -> T {
+    let started = Instant::now();
+    let (working, ended) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(PROGRESS_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                log_progress(started, &progress());
+            }
+        });
+        // Dropping the sender ends the thread, even if the work panics.
+        let _working = working;
+        work()
     })
 }

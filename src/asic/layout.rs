@@ -10,15 +10,17 @@ use super::{
     cells::{layout_cells, netlist_cells},
     design::Design,
     fit::misfit,
-    flow::{Flow, read_text},
-    gate_level::CellNetlist,
-    install::{LibreLane, tile_template},
+    flow::{Flow, State, read_text},
+    gate_level::{CellNetlist, icarus_for},
     library::Library,
+    librelane::LibreLane,
     limits::{self, Reason},
     notches::notches,
     picture::draw,
     power::PowerFigures,
+    precheck::Precheck,
     signoff::Signoff,
+    support_tools::tile_template,
     synthesis,
 };
 use crate::{
@@ -26,7 +28,7 @@ use crate::{
     files::OutputDir,
     process::{RamMacro, TileContents},
     tools,
-    train::{Diff, Job},
+    train::Job,
 };
 
 const LAST_STEP: &str = "Misc.ReportManufacturability";
@@ -92,17 +94,19 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         &lef,
         &powered,
     ])?;
-    LibreLane::find()?;
+    let precheck = Precheck::find(design.process, &LibreLane::find(design.process)?);
     // The simulators are needed only after the layout, which takes an hour. Report a missing one now.
-    [tools::VERILATOR, tools::MAKE, tools::CXX, tools::ICARUS, tools::VVP]
+    [tools::VERILATOR, tools::MAKE, tools::CXX, icarus_for(design.process), tools::VVP]
         .iter()
         .try_for_each(|tool| tool.find().map(drop))?;
+    if let Err(missing) = &precheck {
+        log::warn!("KLayout's DRC and the precheck will not run: {missing}");
+    }
     let (settings, files) = design.layout_inputs(tile_template(tiles)?)?;
     let flow = Flow::open(design.process, out, settings, &files)?;
 
     let synthesised = read_text(&flow.run_to(synthesis::LAST_STEP)?.view("nl")?)?;
-    let resolved = flow.resolved()?;
-    let library = Library::of_run(&resolved)?;
+    let library = Library::of_run(&flow.resolved()?)?;
     let synthesised_area_um2 =
         library.area_by_unit(&netlist_cells(&design.process.cells, &synthesised))?.values().sum();
     let macros = &design.macros;
@@ -123,6 +127,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         Ok(out.write(name, bytes)?.display().to_string())
     };
     keep("lef", &lef)?;
+    let netlist_view = if design.process.cells.models_have_supplies { "pnl" } else { "nl" };
     let def = read_text(&state.view("def")?)?;
     let (cells, placed_macros): (Vec<_>, Vec<_>) =
         layout_cells(&def).into_iter().partition(|cell| cell.kind.starts_with(design.process.cells.prefix));
@@ -142,12 +147,12 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         format_version: 1,
         top: design.top.clone(),
         verilog_sha256: design.verilog_sha256(),
-        librelane_version: resolved["meta"]["librelane_version"].as_str().unwrap_or("unknown").into(),
+        librelane_version: flow.librelane_version()?,
         tiles: tiles.to_string(),
         price_eur: tiles.price_eur(),
         clock_mhz: design.chip.clock_mhz(),
         gds: keep("gds", &gds)?,
-        netlist: keep(if design.process.cells.models_have_supplies { "pnl" } else { "nl" }, &powered)?,
+        netlist: keep(netlist_view, &powered)?,
         picture: picture.display().to_string(),
         reports: flow.steps_folder().display().to_string(),
         signoff: Signoff::judge(&flow, &design.top, state.metrics())?,
@@ -168,21 +173,18 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         layout.signoff.fail(format!("{} is cut short, or places no cells", state.view("def")?.display()));
     }
     notches(&design.process.cells, &cells).into_iter().for_each(|reason| layout.signoff.fail(reason));
+
+    // The remaining checks are slow, and are left out for a layout that has failed already.
+    match precheck {
+        Ok(precheck) if layout.signoff.passed => {
+            let [gds, lef, netlist] = [state.view("gds")?, state.view("lef")?, state.view(netlist_view)?];
+            layout.signoff.add_precheck(precheck.run(&flow, design, [&gds, &lef, &netlist])?);
+        }
+        precheck => layout.signoff.skip_precheck(precheck.err().map(|missing| missing.to_string())),
+    }
     if layout.signoff.passed {
         let text = read_text(&state.view("nl")?)?;
-        let netlist = CellNetlist::new(&flow, design, &library, &text);
-        let (trained, activity) = netlist.train_in_verilator(job)?;
-        layout.verilator_steps = exact_steps(&trained, "Verilator", &mut layout.signoff);
-        if trained.bit_exact {
-            let analysis =
-                flow.analyse("power", TIMING_STEP, &state, design.process.typical_corner, &activity)?;
-            let power = PowerFigures::new(&analysis, &trained, &design.chip)?;
-            layout.power_mw = Some(power.power_mw);
-            layout.cycles_per_token = Some(power.cycles_per_token);
-            layout.energy_nj_per_step = Some(power.energy_nj_per_step);
-            layout.energy_nj_per_token = Some(power.energy_nj_per_token);
-        }
-        layout.icarus_steps = exact_steps(&netlist.train_in_icarus(job)?, "Icarus", &mut layout.signoff);
+        train_netlist(&mut layout, &CellNetlist::new(&flow, design, &library, &text), job, &state)?;
     } else {
         layout.signoff.not_run.push("gate-level training".into());
     }
@@ -191,9 +193,38 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
     Ok(layout)
 }
 
-fn exact_steps(trained: &Diff, simulator: &str, signoff: &mut Signoff) -> u64 {
-    if let Some(failure) = &trained.failure {
-        signoff.fail(format!("gate-level training in {simulator}: {failure}"));
+/// Trains on the routed netlist in both simulators, and measures its power. A run that an earlier `harden` has passed
+/// is not repeated.
+fn train_netlist(layout: &mut Hardened, netlist: &CellNetlist, job: &Job, state: &State) -> Result<()> {
+    let CellNetlist { flow, design, .. } = netlist;
+    // The metrics stand for the wires, on which the power depends.
+    let inputs = format!("{} {}", netlist.training_inputs(job), state.metrics());
+    let in_verilator = flow.remembered("verilator", &inputs, || {
+        let (trained, activity) = netlist.train_in_verilator(job)?;
+        let analysis = flow.analyse("power", TIMING_STEP, state, design.process.typical_corner, &activity)?;
+        Ok((trained.steps, PowerFigures::new(&analysis, &trained, &design.chip)?))
+    });
+    if let Some((steps, power)) = passed_in("Verilator", in_verilator, &mut layout.signoff)? {
+        layout.verilator_steps = steps;
+        layout.power_mw = Some(power.power_mw);
+        layout.cycles_per_token = Some(power.cycles_per_token);
+        layout.energy_nj_per_step = Some(power.energy_nj_per_step);
+        layout.energy_nj_per_token = Some(power.energy_nj_per_token);
     }
-    if trained.bit_exact { trained.steps } else { 0 }
+    let models = netlist.pdk_models()?;
+    let in_icarus =
+        flow.remembered("icarus", &(inputs + &models), || Ok(netlist.train_in_icarus(job, &models)?.steps));
+    layout.icarus_steps = passed_in("Icarus", in_icarus, &mut layout.signoff)?.unwrap_or(0);
+    Ok(())
+}
+
+/// The result of training in `simulator`. If the netlist failed, that fails the sign-off instead.
+fn passed_in<T>(simulator: &str, result: Result<T>, signoff: &mut Signoff) -> Result<Option<T>> {
+    match result.as_ref().map_err(anyhow::Error::downcast_ref) {
+        Err(Some(Failure::Check(failure))) => {
+            signoff.fail(format!("gate-level training in {simulator}: {failure}"));
+            Ok(None)
+        }
+        _ => result.map(Some),
+    }
 }

@@ -21,7 +21,8 @@ struct LibraryCell {
 impl Library {
     /// Reads the typical corner's file, which LibreLane's resolved settings name.
     pub fn of_run(resolved: &Value) -> Result<Self> {
-        let mut corners = resolved["LIB"].as_object().into_iter().flatten();
+        // LibreLane 3.1 has renamed LIB.
+        let mut corners = ["CELL_LIBS", "LIB"].iter().filter_map(|key| resolved[key].as_object()).flatten();
         let path = corners
             .find(|(corner, _)| ["_tt_", "_typ_"].iter().any(|typical| corner.contains(typical)))
             .and_then(|(_, files)| files[0].as_str());

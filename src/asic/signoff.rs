@@ -10,11 +10,14 @@ use serde_json::Value;
 use super::{
     checks::{Check, Checks, Unfinished},
     flow::Flow,
+    precheck::{PrecheckResult, RuleCounts},
 };
 
 /// OpenSTA reports a huge slack when it found no path to time. A slack above this counts as a check that did not
 /// run.
 const LARGEST_SLACK_NS: f64 = 1e6;
+const KLAYOUT_DRC: &str = "KLayout DRC";
+const PRECHECK: &str = "Tiny Tapeout's precheck";
 
 /// A figure is `None` if its check did not run, or did not finish.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +27,14 @@ pub struct Signoff {
     pub failures: Vec<String>,
     /// The router's DRC errors, plus Magic's and KLayout's if those tools ran.
     pub drc_errors: Option<u64>,
+    /// The violations of the foundry's rules that KLayout found outside the foundry's own RAM macros.
+    pub klayout_drc_errors: Option<u64>,
+    /// Those inside the macros, by rule. No layout can mend them, so they do not fail it.
+    #[serde(default)]
+    pub macro_drc_errors: BTreeMap<String, u64>,
+    /// Whether each of the precheck's checks passed.
+    #[serde(default)]
+    pub precheck: BTreeMap<String, bool>,
     pub lvs_errors: Option<u64>,
     pub antenna_violations: Option<u64>,
     pub setup_slack_ns: BTreeMap<String, Option<f64>>,
@@ -34,6 +45,8 @@ pub struct Signoff {
     /// Fanout only steers buffering, so it does not fail the layout.
     pub fanout_violations: Option<u64>,
     pub not_run: Vec<String>,
+    /// If a check did not run for want of a tool: which tool, and the command that installs it.
+    pub missing_tool: Option<String>,
     /// LibreLane's steps that reported a passing figure, but whose files do not show that their tool finished.
     #[serde(skip)]
     pub unfinished_steps: Vec<String>,
@@ -50,12 +63,8 @@ impl Signoff {
             let unfinished = || check.unfinished(flow, top, "");
             counts.insert(check.name.as_str(), verdict.require(&check.name, figure, violations, unfinished));
         }
-        let klayout = verdict.note("KLayout DRC", count("klayout__drc_error__count"));
-        if let Some(problem) = klayout.and_then(violations) {
-            verdict.fail(format!("KLayout DRC: {problem}"));
-        }
         let drc = counts["routing DRC"].zip(counts.get("Magic DRC").copied().unwrap_or(Some(0)));
-        verdict.drc_errors = drc.map(|(routing, magic)| routing + magic + klayout.unwrap_or(0));
+        verdict.drc_errors = drc.map(|(routing, magic)| routing + magic);
         verdict.lvs_errors = counts["LVS"];
         verdict.antenna_violations = counts["antenna"];
 
@@ -72,9 +81,38 @@ impl Signoff {
         verdict.capacitance_violations = counts["capacitance beyond the timing tables"];
         verdict.fanout_violations = verdict.note("fanout", count("design__max_fanout_violation__count"));
         verdict.not_run.extend(checks.not_run.iter().cloned());
-        verdict.not_run.push("Tiny Tapeout's precheck".into());
         verdict.passed = verdict.failures.is_empty();
         Ok(verdict)
+    }
+
+    pub(super) fn add_precheck(&mut self, result: PrecheckResult) {
+        match result.violations {
+            Some(RuleCounts { outside_macros, in_macros }) => {
+                let count = outside_macros.values().sum();
+                if let Some(problem) = violations(count) {
+                    let rules = Vec::from_iter(outside_macros.into_keys()).join(", ");
+                    self.fail(format!("{KLAYOUT_DRC}: {problem}, of {rules}"));
+                }
+                self.drc_errors = self.drc_errors.map(|others| others + count);
+                self.klayout_drc_errors = Some(count);
+                self.macro_drc_errors = in_macros;
+            }
+            None => {
+                self.fail(format!("{KLAYOUT_DRC}: did not finish"));
+                self.not_run.push(KLAYOUT_DRC.into());
+            }
+        }
+        for check in result.checks {
+            if let Some(failure) = &check.failure {
+                self.fail(format!("{PRECHECK}: {}: {failure}", check.name));
+            }
+            self.precheck.insert(check.name, check.failure.is_none());
+        }
+    }
+
+    pub(super) fn skip_precheck(&mut self, missing_tool: Option<String>) {
+        self.not_run.extend([KLAYOUT_DRC, PRECHECK].map(String::from));
+        self.missing_tool = missing_tool;
     }
 
     pub fn fail(&mut self, reason: String) {

@@ -1,5 +1,7 @@
 //! The files of a Tiny Tapeout project, ready to push.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, context, syntax::SyntaxConfig};
 
@@ -10,6 +12,7 @@ use crate::{
     error::refuse,
     isa::host::PROTOCOL,
     machine,
+    process::{Process, RamMacro},
 };
 
 macro_rules! templates {
@@ -67,9 +70,6 @@ pub fn submission(config: &Config, stated: &Config, design: &Design) -> Result<V
     let half_period_ps = design.chip.half_period_ps();
     let multipliers = chip.multipliers();
     let pdk = process.pdk;
-    let cell_models =
-        Vec::from_iter(process.cells.models.iter().map(|file| format!("$(PDK_ROOT)/{pdk}/{file}")));
-    let macro_models = Vec::from_iter(design.macro_models().map(|(name, _)| format!("../src/{name}")));
     let values = context! {
         title => yaml_string(&config.tapeout.title),
         author => yaml_string(&config.tapeout.author),
@@ -80,7 +80,8 @@ pub fn submission(config: &Config, stated: &Config, design: &Design) -> Result<V
         sources => names,
         pinout => Vec::from_iter(pins),
         needs_pmod,
-        models => [cell_models, macro_models].concat(),
+        models => foundry_models(design),
+        undelayed_primitives => process.cells.undelayed_primitives.join("|"),
         has_supplies => process.cells.models_have_supplies,
         clock_hz => format!("{:.0}", chip.clock_mhz * 1e6),
         clock_mhz => chip.clock_mhz.to_string(),
@@ -111,6 +112,21 @@ pub fn submission(config: &Config, stated: &Config, design: &Design) -> Result<V
     files.push(("src/config.json".into(), serde_json::to_string_pretty(&design.project_settings()?)? + "\n"));
     files.extend(design.flow_files().into_iter().map(|(name, text)| (format!("src/{name}"), text)));
     Ok(files)
+}
+
+/// The foundry's models of the design's cells and macros, as a Makefile names them.
+fn foundry_models(design: &Design) -> Vec<String> {
+    let Process { pdk, cells, rams, .. } = design.process;
+    let in_pdk = |file: &str| format!("$(PDK_ROOT)/{pdk}/{file}");
+    let mut models = Vec::from_iter(cells.primitives.map(|file| format!("$(wildcard {})", in_pdk(file))));
+    models.extend(cells.models.iter().copied().map(in_pdk));
+    for file in rams.iter().flat_map(|rams| rams.foundry_models) {
+        let of_kind = |kind: &&RamMacro| {
+            in_pdk(file).replace("__PREFIX__", cells.prefix).replace("__NAME__", kind.name)
+        };
+        models.extend(BTreeSet::from_iter(design.macros.iter().map(of_kind)));
+    }
+    models
 }
 
 /// The config that `image` needs to train the user's model on the chip. The project becomes a public repository,

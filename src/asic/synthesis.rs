@@ -65,8 +65,7 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
     out.check([Synthesis::FILE_NAME])?;
     let flow = Flow::open(process, out, design.synthesis_settings()?, &design.flow_files())?;
     let state = flow.run_to(LAST_STEP)?;
-    let resolved = flow.resolved()?;
-    let library = Library::of_run(&resolved)?;
+    let library = Library::of_run(&flow.resolved()?)?;
     let text = read_text(&state.view("nl")?)?;
     let cells = netlist_cells(&process.cells, &text);
     let units = library.area_by_unit(&cells)?;
@@ -78,7 +77,6 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
     let timing = flow.analyse("timing", TIMING_STEP, &logic, process.slow_corner, wire_model)?;
     let power = power_job.map(|job| {
         let (trained, activity) = CellNetlist::new(&flow, design, &library, &text).train_in_verilator(job)?;
-        trained.check()?;
         let script = activity + wire_model;
         PowerFigures::new(
             &flow.analyse("power", TIMING_STEP, &logic, process.typical_corner, &script)?,
@@ -93,7 +91,7 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
         format_version: 1,
         top: design.top.clone(),
         verilog_sha256: design.verilog_sha256(),
-        librelane_version: resolved["meta"]["librelane_version"].as_str().unwrap_or("unknown").into(),
+        librelane_version: flow.librelane_version()?,
         area_um2,
         cells: cells.len(),
         units,

@@ -24,31 +24,21 @@ const REQUIRED: [Tool; 3] = [tools::VERILATOR, tools::MAKE, tools::CXX];
 /// What was found out about one tool. It has either a version or a problem.
 #[derive(Serialize)]
 struct ToolStatus {
-    name: &'static str,
+    name: String,
     path: Option<String>,
     version: Option<String>,
     problem: Option<String>,
 }
 
-fn examine(tool: &Tool) -> ToolStatus {
-    let version = tool.version().and_then(|version| {
-        // LibreLane also needs a way to run its own tools, and finding it checks that.
-        if tool.program == asic::LIBRELANE.program {
-            asic::LibreLane::find()?;
-        }
-        Ok(version)
-    });
-    ToolStatus {
-        name: tool.program,
-        path: tool.find().ok().map(|path| path.display().to_string()),
-        problem: version.as_ref().err().map(|error| format!("{error:#}")),
-        version: version.ok(),
-    }
+fn status((name, finding): asic::ToolFinding) -> ToolStatus {
+    let problem = finding.as_ref().err().map(|error| format!("{error:#}"));
+    let (path, version) = finding.ok().map(|(path, version)| (path.display().to_string(), version)).unzip();
+    ToolStatus { name, path, version, problem }
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let statuses: Vec<ToolStatus> =
-        tools::SIMULATION_TOOLS.iter().chain([&asic::LIBRELANE]).map(examine).collect();
+    let for_simulation = tools::SIMULATION_TOOLS.map(|tool| (tool.program.into(), tool.path_and_version()));
+    let statuses = Vec::from_iter(for_simulation.into_iter().chain(asic::find_tools()).map(status));
     let cache = tools::cache_dir().display().to_string();
     arguments.json.print(&json!({ "tools": statuses, "cache": cache }), || {
         for ToolStatus { name, path, version, problem } in &statuses {

@@ -82,7 +82,24 @@ fn print(layout: &Hardened, needs_pmod: bool) {
         say!("Power      {power:.2} mW while training, without the pads{memory}");
         say!("Energy     {token:.0} nJ a token, {step:.0} nJ a step");
     }
-    say!("Not run    {}", signoff.not_run.join(", "));
+    if !signoff.precheck.is_empty() {
+        let passed = signoff.precheck.values().filter(|&&has_passed| has_passed).count();
+        say!("Precheck   {passed} of {} checks passed", signoff.precheck.len());
+    }
+    if !signoff.macro_drc_errors.is_empty() {
+        let rules =
+            Vec::from_iter(signoff.macro_drc_errors.iter().map(|(rule, count)| format!("{rule} {count}")));
+        say!(
+            "In macros  {}. These are the foundry's, but the shuttle's precheck counts them",
+            rules.join(", ")
+        );
+    }
+    if !signoff.not_run.is_empty() {
+        say!("Not run    {}", signoff.not_run.join(", "));
+    }
+    if let Some(missing) = &signoff.missing_tool {
+        say!("           {missing}");
+    }
     say!("GDS        {}\nPicture    {}", layout.gds, layout.picture);
     say!("Sign-off   {}", if signoff.passed { "passed" } else { "FAILED" });
 }

@@ -15,7 +15,7 @@ pub struct Arguments {
 enum ToolSet {
     /// Verilator, Icarus and Yosys, by apt or from conda-forge
     Sim,
-    /// The simulation tools, and LibreLane from PyPI, which runs its own tools in Docker
+    /// The simulation tools, Tiny Tapeout's precheck, and LibreLane from PyPI, which runs its own tools in Docker
     Asic,
 }
 

@@ -178,6 +178,11 @@ impl Chip {
         self.fixed().map_or(Vec::new(), |chip| of(chip).macros(chip))
     }
 
+    /// Verilog by which a test bench reaches a byte of the RAM macros of the chip's netlist, if it has any.
+    pub fn back_door(&self) -> Option<String> {
+        self.fixed().and_then(|chip| of(chip).back_door(chip))
+    }
+
     /// The kind of each RAM macro in the chip, once for each instance.
     pub fn macro_kinds(&self) -> Vec<&'static RamMacro> {
         self.macros().into_iter().map(|(_, kind)| kind).collect()

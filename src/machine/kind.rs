@@ -55,6 +55,11 @@ pub trait MachineKind: Target + Sync {
         Vec::new()
     }
 
+    /// See [`super::Chip::back_door`].
+    fn back_door(&self, _: &FixedChip) -> Option<String> {
+        None
+    }
+
     /// The cycles for an example of `length` tokens, from the first of `entries` until the last of them, which is a
     /// jump, has been taken.
     fn cycles(&self, chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles;

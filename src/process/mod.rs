@@ -36,6 +36,7 @@ pub struct Process {
     /// The PDK's name in LibreLane and in Tiny Tapeout's tools.
     pub pdk: &'static str,
     pub shuttles: Shuttles,
+    pub librelane: LibreLaneVersions,
     pub cells: Cells,
     /// The process's RAM macros, if Tiny Tapeout accepts any.
     pub rams: Option<Rams>,
@@ -61,6 +62,14 @@ pub struct Shuttles {
     pub closed: &'static str,
 }
 
+#[derive(Debug)]
+pub struct LibreLaneVersions {
+    /// The release that the process's newest shuttle is reported to use, which `setup asic` installs.
+    pub pinned: &'static str,
+    /// The first release that can fetch the process's PDK.
+    pub oldest: &'static str,
+}
+
 /// The standard cells.
 #[derive(Debug)]
 pub struct Cells {
@@ -73,6 +82,13 @@ pub struct Cells {
     pub sequential_models: &'static [(&'static str, &'static str)],
     /// The paths of the cells' Verilog models, within the PDK's folder.
     pub models: &'static [&'static str],
+    /// The path of the primitives that those models use. Some releases of the PDK have them among the models instead.
+    pub primitives: Option<&'static str>,
+    /// The starts of the names of the primitives that hold state, if the models give them no delay. A simulation adds
+    /// one. Without it, data overtakes the clock wherever a branch of the clock tree has more buffers than another.
+    pub undelayed_primitives: &'static [&'static str],
+    /// The oldest Icarus that can run the models, if they need a newer one than tapegrad's own Verilog does.
+    pub oldest_icarus: Option<&'static str>,
     /// Whether Tiny Tapeout's gate-level test connects the models' supply pins.
     pub models_have_supplies: bool,
     /// The tie cell's name, and its width in µm.
@@ -109,4 +125,6 @@ pub struct FlowFiles {
     pub wire_model: &'static str,
     /// The checks that a finished layout must pass, as JSON. The workflow of a submitted project reads the same table.
     pub signoff: &'static str,
+    /// Whether Tiny Tapeout's precheck runs Magic's DRC, beside KLayout's.
+    pub has_magic_in_precheck: bool,
 }

@@ -7,6 +7,8 @@ pub struct Rams {
     /// A Verilog model of the macros, with the placeholders `__NAME__`, `__ADDRESS_BITS__`, `__BITS__` and
     /// `__CELL_MACRO__`.
     pub model: &'static str,
+    /// The paths of the foundry's own models within the PDK's folder, with the placeholders `__PREFIX__` and `__NAME__`.
+    pub foundry_models: &'static [&'static str],
     /// The names of the ports that the Verilog model uses: clock, enable, write, read, address, data in, mask and data
     /// out.
     pub ports: [&'static str; 8],

@@ -5,7 +5,10 @@ use std::{
     fs,
     path::Path,
     process::Command,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64},
+    },
 };
 
 use anyhow::{Context, Result};
@@ -23,6 +26,7 @@ use crate::{
     isa::Link,
     machine::{Chip, Program},
     text,
+    tools::{ICARUS, Tool},
 };
 
 const WISHBONE_BENCH: &str = include_str!("../../tb/wishbone_bench.v");
@@ -71,6 +75,10 @@ pub struct Options {
     pub examples: u64,
     /// Another thread sets this to make the simulation stop soon, with an error.
     pub stop: Arc<AtomicBool>,
+    /// The cycles of training so far, which another thread may read to show progress.
+    pub clocked_cycles: Arc<AtomicU64>,
+    /// The Icarus that the Verilog needs, if the usual one will not do.
+    pub icarus: Option<Tool>,
     /// Overrules `examples`, so that a test's many short runs share one build.
     #[cfg(test)]
     pub optimisation: Option<Optimisation>,
@@ -131,9 +139,9 @@ pub(super) fn start(
             "the Verilog has no module {top}, which is this config's top: generate it from the same config"
         );
     }
-    let probes = match options.design {
-        UnderTest::Netlist(_) => String::new(),
-        _ => profile::probe(program),
+    let (probes, back_door) = match options.design {
+        UnderTest::Netlist(_) => (String::new(), chip.back_door().unwrap_or_default()),
+        _ => (profile::probe(program), String::new()),
     };
     let simulation = chip.simulation();
     let memory = chip
@@ -143,6 +151,7 @@ pub(super) fn start(
     let bench = if chip.link() == Link::Spi { PINS_BENCH } else { WISHBONE_BENCH }
         .replace("__ADDRESS_BITS__", &program.word_address_bits().to_string())
         .replace("__PROBES__", &probes)
+        .replace("__BACK_DOOR__", &back_door)
         .replace("__MEMORY__", &memory.instance)
         .replace("__MEMORY_PORTS__", &memory.chip_ports)
         .replace("__TOP__", &top)
@@ -161,7 +170,8 @@ pub(super) fn start(
     let Options { simulator, wave, coverage, .. } = *options;
     let device = simulation.device.as_ref();
     let has_dram = simulation.has_dram;
-    let build = Build { simulator, bench, sources, device, has_dram, wave, coverage, optimisation };
+    let icarus = options.icarus.unwrap_or(ICARUS);
+    let build = Build { simulator, icarus, bench, sources, device, has_dram, wave, coverage, optimisation };
     (0..count).map(|_| spawn(build.command()?, config, chip, options)).collect()
 }
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use crate::{
     machine::Device,
-    tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP},
+    tools::{self, CXX, MAKE, Tool, VERILATOR, VVP},
 };
 
 macro_rules! bench_files {
@@ -53,6 +53,7 @@ pub enum Optimisation {
 /// All that goes into a simulation's executable.
 pub struct Build {
     pub simulator: Simulator,
+    pub icarus: Tool,
     /// The text of the module `bench`.
     pub bench: String,
     /// The name and text of each of the chip's files, in the order in which they are compiled.
@@ -72,7 +73,7 @@ impl Build {
         match self.simulator {
             Simulator::Verilator => Ok(Command::new(self.verilate()?.join("simulator"))),
             Simulator::Icarus => {
-                let mut command = VVP.command()?;
+                let mut command = Tool { oldest_version: self.icarus.oldest_version, ..VVP }.command()?;
                 command.arg("-n").arg(self.compile_for_icarus()?.join("bench.vvp"));
                 command.args(self.wave.then_some("+wave"));
                 Ok(command)
@@ -123,8 +124,8 @@ impl Build {
         arguments.extend(self.has_dram.then(|| "-DDRAM".into()));
         let harness = Vec::from_iter(ICARUS_FILES.into_iter().chain(model));
         arguments.extend(self.arguments());
-        self.cached("bench.vvp", &harness, &[&ICARUS.version()?, &arguments.join(" ")], |folder| {
-            tools::run(ICARUS.command()?.current_dir(folder).args(&arguments)).map(drop)
+        self.cached("bench.vvp", &harness, &[&self.icarus.version()?, &arguments.join(" ")], |folder| {
+            tools::run(self.icarus.command()?.current_dir(folder).args(&arguments)).map(drop)
         })
     }
 

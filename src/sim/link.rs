@@ -13,6 +13,8 @@ use crate::{
 
 /// The cycles from the end of the write that starts the chip until the chip shows `busy`.
 const START_CYCLES: u64 = 4;
+/// The bit of an address that makes `tb/pins_bench.v` reach a RAM macro directly.
+const BACK_DOOR: u32 = 1 << 31;
 
 /// How the host reaches the chip and its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +24,8 @@ pub enum Host {
     Link,
     /// The SPI link for registers, and direct access to the simulation model of an external memory.
     LinkAndPreload,
+    /// The SPI link for registers, and direct access to the simulation models of a netlist's RAM macros.
+    LinkAndBackDoor,
     /// Wishbone for registers, and direct access to the simulation model of the system's memory.
     WishboneAndPreload,
 }
@@ -34,8 +38,8 @@ pub fn transfer_cycles(chip: &Chip) -> u64 {
         Host::Wishbone => 10,
         // Two bytes each way, at 140 cycles a byte.
         Host::Link => 560,
-        // These two clock nothing. The time goes to a command for each byte, or for many bytes.
-        Host::LinkAndPreload => 10,
+        // These clock next to nothing. The time goes to a command for each byte, or for many bytes.
+        Host::LinkAndPreload | Host::LinkAndBackDoor => 10,
         Host::WishboneAndPreload => 2,
     }
 }
@@ -50,6 +54,11 @@ impl Host {
             Link::Spi if load_over_link || !simulation.has_device() => Self::Link,
             Link::Spi => Self::LinkAndPreload,
         }
+    }
+
+    /// The host for a few bytes. These take the link, so that a netlist's own path to its macros is tested too.
+    pub fn for_few_bytes(self) -> Self {
+        if self == Self::LinkAndBackDoor { Self::Link } else { self }
     }
 
     /// Resets the chip, and brings up its external memory or tells it its part of the system's.
@@ -132,7 +141,7 @@ impl Host {
         for (address, bytes) in self.accesses(range) {
             let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
             match self {
-                Self::Wishbone | Self::Link => commands.write(address, value),
+                Self::Wishbone | Self::Link | Self::LinkAndBackDoor => commands.write(address, value),
                 _ => commands.poke(address, value as u8),
             };
         }
@@ -146,7 +155,7 @@ impl Host {
         }
         for (address, _) in self.accesses(range) {
             match self {
-                Self::Wishbone | Self::Link => commands.read(address),
+                Self::Wishbone | Self::Link | Self::LinkAndBackDoor => commands.read(address),
                 _ => commands.peek(address),
             };
         }
@@ -182,7 +191,7 @@ impl Host {
         match self {
             Self::Wishbone => AddressMap::WORD_BYTES,
             Self::WishboneAndPreload => size_of::<u64>(),
-            Self::Link | Self::LinkAndPreload => 1,
+            Self::Link | Self::LinkAndPreload | Self::LinkAndBackDoor => 1,
         }
     }
 
@@ -190,6 +199,7 @@ impl Host {
     fn accesses(self, range: &HostBytes) -> impl Iterator<Item = (u32, &[u8])> {
         let address = move |byte: usize| match self {
             Self::Link => ByteRegister::Data as u32,
+            Self::LinkAndBackDoor => BACK_DOOR | byte as u32,
             Self::Wishbone => (byte / AddressMap::WORD_BYTES) as u32,
             Self::LinkAndPreload | Self::WishboneAndPreload => byte as u32,
         };

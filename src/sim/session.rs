@@ -11,14 +11,14 @@ use std::{
     path::Path,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
 use anyhow::Result;
 
 use super::{
-    bench::{self, Options},
+    bench::{self, Options, UnderTest},
     commands::{Commands, Event, Word},
     coverage::{self, Coverage},
     link::Host,
@@ -44,6 +44,10 @@ const WATCHED_CYCLES: u64 = 1000;
 /// The cycles that one command clocks when stores are not watched. A run is stopped, and a harness notices that its
 /// host has died, only between two such commands.
 const UNWATCHED_CYCLES: u64 = 1 << 17;
+/// The same for a netlist, which is a hundred times slower.
+const UNWATCHED_NETLIST_CYCLES: u64 = 1000;
+/// A tensor of at most so many elements is read as [`Host::for_few_bytes`] says.
+const FEW_ELEMENTS: usize = 16;
 
 pub struct Session {
     pub(super) program: Arc<Program>,
@@ -54,6 +58,9 @@ pub struct Session {
     host: Host,
     /// See [`Options::stop`].
     stop: Arc<AtomicBool>,
+    /// See [`Options::clocked_cycles`].
+    clocked_cycles: Arc<AtomicU64>,
+    unwatched_cycles: u64,
     profile: Profile,
     /// The slot of the chip's next example. It is `None` until the first run, which rewinds the queue.
     next_slot: Option<usize>,
@@ -110,6 +117,11 @@ impl Session {
         let processes = bench::start(count, config, graph.positions.end, &program, options)?;
         let chip = program.chip();
         let program = Arc::new(program);
+        let is_netlist = matches!(options.design, UnderTest::Netlist(_));
+        let host = match Host::of(&chip, options.load_over_link) {
+            Host::Link if is_netlist && !options.load_over_link => Host::LinkAndBackDoor,
+            host => host,
+        };
         let session = |process| Self {
             process,
             profile: Profile::new(&program),
@@ -117,7 +129,9 @@ impl Session {
             chip: chip.clone(),
             graph: graph.clone(),
             train: config.train.clone(),
-            host: Host::of(&chip, options.load_over_link),
+            host,
+            clocked_cycles: Arc::clone(&options.clocked_cycles),
+            unwatched_cycles: if is_netlist { UNWATCHED_NETLIST_CYCLES } else { UNWATCHED_CYCLES },
             stop: Arc::clone(&options.stop),
             next_slot: None,
             last_slot: 0,
@@ -174,7 +188,7 @@ impl Session {
     }
 
     fn units_of_rows(&mut self, id: TensorId, rows: Range<usize>) -> Result<Vec<Option<i32>>> {
-        let host = self.host;
+        let host = if self.graph[id].len() <= FEW_ELEMENTS { self.host.for_few_bytes() } else { self.host };
         let mut commands = Commands::default();
         let mut ranges = self.program.blank_row_blocks(&self.graph, id, rows.clone(), self.last_slot);
         ranges.iter().for_each(|range| host.read(&mut commands, range));
@@ -356,6 +370,7 @@ impl Session {
         let busy = answers[0].known().ok_or_else(|| unknown("`busy` pin"))?;
         self.run.is_busy = busy != 0;
         self.run.cycle = answers[1].bits;
+        self.clocked_cycles.store(self.latest_cycle(), Ordering::Relaxed);
         Ok(())
     }
 
@@ -365,7 +380,7 @@ impl Session {
         self.events.clear();
         self.exchange(Commands::default().watch(false))?;
         while self.run.is_busy {
-            self.clock(self.run.most_cycles.min(UNWATCHED_CYCLES))?;
+            self.clock(self.run.most_cycles.min(self.unwatched_cycles))?;
         }
         let problem = match self.register(Host::ask_status, "status")? {
             status if status == 1 << status::DONE => return Ok(()),
@@ -404,7 +419,7 @@ impl Session {
     /// the same and each word takes five simulated cycles.
     fn refill(&mut self, ranges: Vec<HostBytes>) -> Result<()> {
         if self.host != Host::Wishbone {
-            return self.write(&ranges);
+            return self.write_as(self.host.for_few_bytes(), &ranges);
         }
         let mut changed = Vec::new();
         for HostBytes { address, bytes } in ranges {
@@ -418,8 +433,12 @@ impl Session {
     }
 
     fn write(&mut self, ranges: &[HostBytes]) -> Result<()> {
+        self.write_as(self.host, ranges)
+    }
+
+    fn write_as(&mut self, host: Host, ranges: &[HostBytes]) -> Result<()> {
         let mut commands = Commands::default();
-        ranges.iter().for_each(|range| self.host.write(&mut commands, range));
+        ranges.iter().for_each(|range| host.write(&mut commands, range));
         self.exchange(&mut commands).map(drop)
     }
 

@@ -34,17 +34,26 @@ pub fn cached(
     cached_in(&cache_dir().join(kind), inputs, build)
 }
 
-fn cached_in(
-    shelf: &Path,
-    inputs: &[impl AsRef<[u8]>],
-    build: impl FnOnce(&Path) -> Result<()>,
-) -> Result<PathBuf> {
+/// The folder that [`cached`] has built for these `inputs`, if it has.
+pub fn find_cached(kind: &str, inputs: &[impl AsRef<[u8]>]) -> Option<PathBuf> {
+    Some(cache_dir().join(kind).join(key_of(inputs))).filter(|entry| entry.is_dir())
+}
+
+fn key_of(inputs: &[impl AsRef<[u8]>]) -> String {
     let mut hash = Sha256::new();
     for input in inputs {
         hash.update((input.as_ref().len() as u64).to_le_bytes());
         hash.update(input);
     }
-    let key = hex(&hash.finalize()[..16]);
+    hex(&hash.finalize()[..16])
+}
+
+fn cached_in(
+    shelf: &Path,
+    inputs: &[impl AsRef<[u8]>],
+    build: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let key = key_of(inputs);
     let entry = shelf.join(&key);
     if entry.is_dir() {
         return Ok(entry);

@@ -40,7 +40,7 @@ pub fn install(tools: &[Tool]) -> Result<()> {
     );
     // A tool that is too old or broken is installed already, most likely by the package manager. Suggest the package
     // manager only for tools that are absent.
-    if defects.len() < missing().len() {
+    if defects.len() < missing().len() && !packages(apt).is_empty() {
         message += &format!(
             ", or use your package manager, as in `sudo apt-get install {}`",
             packages(apt).join(" ")

@@ -6,8 +6,8 @@ mod install;
 mod python;
 mod tool;
 
-pub use cache::{cache_dir, cached, is_plain};
+pub use cache::{cache_dir, cached, find_cached, is_plain};
 pub use child::{Child, run, tail};
 pub use install::install;
-pub use python::{PYTHON, expose, python_environment};
+pub use python::{expose, installed_environment, python_environment};
 pub use tool::*;

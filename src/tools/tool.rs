@@ -72,6 +72,16 @@ pub fn private_prefix() -> PathBuf {
 static VERSIONS: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
 
 impl Tool {
+    /// A tool of `setup asic`, with no package yet.
+    pub const fn for_layout(program: &'static str, purpose: &'static str) -> Self {
+        Self {
+            setup: "tapegrad setup asic",
+            apt_package: None,
+            conda_package: None,
+            ..packaged(program, "", purpose)
+        }
+    }
+
     /// The path of the first usable copy on PATH, or else of the copy that `setup` installed.
     pub fn find(&self) -> Result<PathBuf> {
         if let Some(copy) =
@@ -111,6 +121,10 @@ impl Tool {
         self.version_of(&self.find()?).map_err(|defect| Failure::Tool(defect).into())
     }
 
+    pub fn path_and_version(&self) -> Result<(PathBuf, String)> {
+        Ok((self.find()?, self.version()?))
+    }
+
     /// The version line of one copy. The error says why that copy is unusable.
     fn version_of(&self, copy: &Path) -> Result<String, String> {
         let known = || VERSIONS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -133,7 +147,8 @@ impl Tool {
     }
 }
 
-fn command_for(program: &Path) -> Command {
+/// As [`Tool::command`], for a program that has been found.
+pub fn command_for(program: &Path) -> Command {
     // A tool from conda calls the compiler and the helper programs of its own environment, so that environment's
     // `bin` goes first on PATH.
     let beside = program.canonicalize().ok().and_then(|real| real.parent().map(PathBuf::from));
@@ -153,7 +168,7 @@ fn command_for(program: &Path) -> Command {
 
 /// Compares the first dotted number in each text. A line with no such number may come from a development build, and
 /// does not count as older.
-pub fn is_older(version_line: &str, than: &str) -> bool {
+fn is_older(version_line: &str, than: &str) -> bool {
     let numbers = |text: &str| {
         let mut words = text.split(|symbol: char| !symbol.is_ascii_digit() && symbol != '.');
         words.find_map(|word| {

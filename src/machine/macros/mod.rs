@@ -7,6 +7,7 @@
 //! elements that memory gives in one access, and a *square* is `side` consecutive lines. The *link* is the host's SPI
 //! connection. The *walker* runs an instruction's row, lane and depth loops.
 
+mod back_door;
 mod core;
 mod fetcher;
 mod host;
@@ -101,11 +102,15 @@ impl MachineKind for Macros {
         for set in bank_sets(chip) {
             let tiling = macros_of(chip).tiling(set.words(), chip.word_bits);
             for bank in 0..chip.side {
-                let path = |number| format!("core.memory.banks[{bank}].{}.macro_{number}", set.name);
+                let path = |number| macro_path(bank, &set.name, number);
                 instances.extend((0..tiling.count()).map(|number| (path(number), tiling.kind)));
             }
         }
         instances
+    }
+
+    fn back_door(&self, chip: &FixedChip) -> Option<String> {
+        Some(back_door::back_door(chip))
     }
 
     fn cycles(&self, chip: &FixedChip, entries: &[Entry], length: usize) -> Cycles {
@@ -149,6 +154,11 @@ impl Target for Macros {
     fn address_map(&self, chip: &FixedChip) -> AddressMap {
         address_map(chip)
     }
+}
+
+/// The instance path of a macro of one bank of the RAM `set`.
+fn macro_path(bank: usize, set: &str, number: usize) -> String {
+    format!("core.memory.banks[{bank}].{set}.macro_{number}")
 }
 
 /// The host sees the same RAM twice. The lower half of its addresses reaches two bytes of each word, which is how the

@@ -2,18 +2,20 @@
 
 mod rams;
 
-use super::{Cells, FlowFiles, Process, Shuttles, TileGrid};
+use super::{Cells, FlowFiles, LibreLaneVersions, Process, Shuttles, TileGrid};
 
 /// One of IHP's processes. The names of its cells and its libraries start with `$stem`.
 macro_rules! ihp {
-    ($name:literal, $stem:literal, $newest:literal, $top_layer:literal, $tools_commit:literal) => {
+    ($name:literal, $stem:literal, $newest:literal, $top_layer:literal, $tools_commit:literal, $librelane:expr) => {
         Process {
             name: $name,
             pdk: concat!("ihp-", $stem),
             shuttles: Shuttles { prefix: "ttihp", newest: $newest, closed: "ttihp26b" },
+            librelane: $librelane,
             cells: Cells {
                 prefix: concat!($stem, "_"),
                 models: &[concat!("libs.ref/", $stem, "_stdcell/verilog/", $stem, "_stdcell.v")],
+                primitives: Some(concat!("libs.ref/", $stem, "_stdcell/verilog/", $stem, "_udp.v")),
                 ..CELLS
             },
             rams: Some(rams::rams(&[
@@ -41,15 +43,28 @@ macro_rules! ihp {
                 files: FILES,
                 wire_model: flow_file!("before_placement.tcl"),
                 signoff: flow_file!("ihp/signoff.json"),
+                has_magic_in_precheck: false,
             },
         }
     };
 }
 
-pub const SG13CMOS5L: Process =
-    ihp!("IHP SG13CMOS5L", "sg13cmos5l", "ttihp27a", "Metal4", "da63c9927411e3aca350977d653d24bbf5bca972");
-pub const SG13G2: Process =
-    ihp!("IHP SG13G2", "sg13g2", "ttihp26b", "TopMetal1", "dfa73d614c6e8f7e55b860a743016d58cfe428e8");
+pub const SG13CMOS5L: Process = ihp!(
+    "IHP SG13CMOS5L",
+    "sg13cmos5l",
+    "ttihp27a",
+    "Metal4",
+    "2278ea867ee20d53d316531128e6e91f714a2788",
+    LibreLaneVersions { pinned: "3.1.0.dev4", oldest: "3.1" }
+);
+pub const SG13G2: Process = ihp!(
+    "IHP SG13G2",
+    "sg13g2",
+    "ttihp26b",
+    "TopMetal1",
+    "dfa73d614c6e8f7e55b860a743016d58cfe428e8",
+    LibreLaneVersions { pinned: "3.0.14", oldest: "3.0" }
+);
 
 const CELLS: Cells = Cells {
     prefix: "",
@@ -67,6 +82,11 @@ const CELLS: Cells = Cells {
         ("lgcp_", "reg state; always @(negedge CLK) state <= GATE; assign GCLK = CLK & state;"),
     ],
     models: &[],
+    primitives: None,
+    undelayed_primitives: &["ihp_dff", "ihp_latch"],
+    // The flip-flops' models take their inputs from the delayed signals of `$setuphold`, which an older Icarus leaves
+    // undriven.
+    oldest_icarus: Some("13.0"),
     models_have_supplies: false,
     tie: ("tiehi", 1.92),
     clashing: &[],

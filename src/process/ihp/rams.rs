@@ -33,6 +33,10 @@ pub const fn rams(settings: &'static [&'static str]) -> Rams {
     Rams {
         macros: MACROS,
         model: include_str!("ram.v"),
+        foundry_models: &[
+            "libs.ref/__PREFIX__sram/verilog/RM_IHPSG13_1P_core_behavioral_bm_bist.v",
+            "libs.ref/__PREFIX__sram/verilog/__NAME__.v",
+        ],
         ports: ["A_CLK", "A_MEN", "A_WEN", "A_REN", "A_ADDR", "A_DIN", "A_BM", "A_DOUT"],
         // The macros' datasheets require A_DLY to be high. The built-in self-test is not used.
         tied: &[

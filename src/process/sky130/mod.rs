@@ -1,11 +1,12 @@
 //! SkyWater's 130 nm process, with its high-density cells.
 
-use super::{Cells, FlowFiles, Process, Shuttles, TileGrid};
+use super::{Cells, FlowFiles, LibreLaneVersions, Process, Shuttles, TileGrid};
 
 pub const SKY130: Process = Process {
     name: "Sky130",
     pdk: "sky130A",
     shuttles: Shuttles { prefix: "ttsky", newest: "ttsky26d", closed: "ttsky26d" },
+    librelane: LibreLaneVersions { pinned: "3.0.14", oldest: "3.0" },
     cells: Cells {
         prefix: "sky130_fd_sc_hd__",
         row_height_um: 2.72,
@@ -22,6 +23,9 @@ pub const SKY130: Process = Process {
             "libs.ref/sky130_fd_sc_hd/verilog/primitives.v",
             "libs.ref/sky130_fd_sc_hd/verilog/sky130_fd_sc_hd.v",
         ],
+        primitives: None,
+        undelayed_primitives: &[],
+        oldest_icarus: None,
         models_have_supplies: true,
         // A tie cell beside one of the `clashing` cells breaks the design rule npc.2. Other cells would clash too,
         // but the PDK excludes them from use.
@@ -53,6 +57,7 @@ pub const SKY130: Process = Process {
         ],
         wire_model: flow_file!("before_placement.tcl"),
         signoff: flow_file!("sky130/signoff.json"),
+        has_magic_in_precheck: true,
     },
 };
 

@@ -102,6 +102,7 @@ fn simulate(simulator: Simulator, delay_ns: u32, script: impl Fn(&mut Bus) -> &m
     let build = Build {
         has_dram: false,
         simulator,
+        icarus: crate::tools::ICARUS,
         bench,
         sources,
         device: machine::describe(&Config::load("tinytapeout", &[]).unwrap())

@@ -1,3 +1,5 @@
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use super::stand_in::{HARDEN, SLOW_SETUP, clean_metrics, command, metrics_with, run, with_results};
@@ -14,6 +16,7 @@ fn a_check_that_did_not_run_has_no_count() {
     for check in ["LVS", "KLayout DRC", "fanout", "gate-level training", "power"] {
         assert!(result["not_run"].as_array().unwrap().contains(&json!(check)), "{check}");
     }
+    assert!(result["missing_tool"].as_str().unwrap().contains("`tapegrad setup asic`"));
     assert_eq!(result["units"], json!({ "clock tree": 100.0, "walker": 100.0 }));
     assert!(sandbox.read(result["picture"].as_str().unwrap()).contains("walker: 100 µm²"));
 }
@@ -24,6 +27,21 @@ fn clean_metrics_do_not_pass_a_netlist_that_cannot_train() {
     let failures = result["failures"].as_array().unwrap().iter().map(|failure| failure.as_str().unwrap());
     let checks: Vec<_> = failures.map(|failure| failure.split(':').next().unwrap()).collect();
     assert_eq!(checks, ["gate-level training in Verilator", "gate-level training in Icarus"]);
+}
+
+/// Yosys flattens the Verilog into a netlist that has no cells, and has its macros under their usual names.
+#[test]
+fn a_netlist_with_macros_is_loaded_directly_and_trains() {
+    let sandbox = with_results(&metrics_with("power__total", json!(0.01)), 100);
+    let config = "tinytapeout-ihp --set hardware.multipliers=1 --set model.width=8 --set model.heads=1";
+    run(&sandbox, &format!("generate {config} --out chip")).expect(0);
+    let script = "read_verilog -DSCL_sg13cmos5l_stdcell *.v; hierarchy -top tt_um_tapegrad; proc; flatten; opt -fast; \
+                  write_verilog -noattr ../../netlist.v";
+    Outcome::of(Command::new("yosys").args(["-q", "-p", script]).current_dir(sandbox.path("chip/rtl")))
+        .expect(0);
+    sandbox.write("pdk/ihp-sg13cmos5l/SOURCES", "");
+    let mut synth = command(&sandbox, &format!("synth {config} --power --json"));
+    assert_eq!(Outcome::of(synth.env("PDK_ROOT", "pdk")).expect(0).json()["power_mw"], 10.0);
 }
 
 #[test]

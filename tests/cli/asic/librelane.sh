@@ -3,11 +3,16 @@
 # It logs its arguments there, and dies in detailed routing if a file named `interrupt` is there too.
 # A whole layout also goes through the steps in $FAKE_FLOW/steps, whose folders are named as LibreLane's.
 set -eu
+version=3.0.14
 if [ "$1" = --version ]; then
-    echo "LibreLane v3.0.14"
+    echo "LibreLane v$version"
     exit
 fi
 echo "$* ${PDK-}${STD_CELL_LIBRARY-}" >> "$FAKE_FLOW/calls"
+case "$version $*" in
+    *--manual-pdk*) ;;
+    3.0*ihp-sg13cmos5l*) echo "Could not find a PDK family for 'ihp-sg13cmos5l'."; exit 1 ;;
+esac
 while [ $# -gt 1 ]; do
     case $1 in
         --dockerized) "$LIBRELANE_CONTAINER_ENGINE" run --rm --name librelane image ;;
@@ -35,4 +40,5 @@ if [ "$last" = Misc.ReportManufacturability ]; then
 fi
 begin "$last"
 cp "$FAKE_FLOW/state.json" "$step/state_out.json"
-cp "$FAKE_FLOW/resolved.json" "$run"
+case $version in 3.0*) libraries=LIB ;; *) libraries=CELL_LIBS ;; esac
+sed "s|__HERE__|$PWD|; s|__VERSION__|$version|; s|\"LIB\"|\"$libraries\"|" "$FAKE_FLOW/resolved.json" > "$run/resolved.json"

@@ -5,12 +5,15 @@ use std::{fs, io, os::unix::fs::symlink, process::Command};
 use super::stand_in::{clean_metrics, command, with_results, write_program};
 use crate::sandbox::{Outcome, Sandbox};
 
-/// It can make an environment only once `apt-get` has run, and pip then installs the stand-in for LibreLane.
+/// It can make an environment only once `apt-get` has run. Pip then installs the stand-in for LibreLane, in the version
+/// that was asked for. A script is left to the real Python.
 const PYTHON: &str = r#"#!/bin/sh
 case $1$2 in
     -c*) [ -f "$FAKE_FLOW/installed" ] && echo 3.11.2 && exit; echo "No module named 'ensurepip'"; exit 1 ;;
     -mvenv) mkdir -p "$4/bin"; cp "$0" "$4/bin/python" ;;
-    -mpip) echo "$*" >> "$FAKE_FLOW/calls"; cp "$FAKE_FLOW/package" "${0%/*}/librelane" ;;
+    -mpip) echo "$*" >> "$FAKE_FLOW/calls"; sed "s/^version=.*/version=${4#*==}/" "$FAKE_FLOW/package" > "${0%/*}/librelane"
+        chmod +x "${0%/*}/librelane" ;;
+    -B*) exec "$FAKE_FLOW/real-python" "$@" ;;
 esac
 "#;
 const APT_GET: &str = "#!/bin/sh\necho \"$*\" >> \"$FAKE_FLOW/installed\"\n";
@@ -26,7 +29,7 @@ esac
 "#;
 
 /// Only stand-ins, and the few programs that they call, are on PATH.
-fn bare_machine() -> Sandbox {
+pub fn bare_machine() -> Sandbox {
     let sandbox = with_results(&clean_metrics(), 100);
     let package = sandbox.read("bin/librelane").replacen('\n', "\n# from librelane.__main__ import cli\n", 1);
     fs::remove_file(sandbox.path("bin/librelane")).unwrap();
@@ -37,9 +40,10 @@ fn bare_machine() -> Sandbox {
     for program in ["verilator", "make", "g++", "iverilog", "vvp", "yosys"] {
         write_program(&sandbox, &format!("bin/{program}"), "#!/bin/sh\n");
     }
-    for program in ["cat", "cp", "env", "ls", "mkdir", "rm", "sleep", "tr", "wc"] {
+    for program in ["cat", "chmod", "cp", "env", "ls", "mkdir", "rm", "sed", "sleep", "tr", "wc"] {
         symlink(which::which(program).unwrap(), sandbox.path("bin").join(program)).unwrap();
     }
+    symlink(which::which("python3").unwrap(), sandbox.path("real-python")).unwrap();
     sandbox
 }
 
@@ -49,7 +53,7 @@ fn on(machine: &Sandbox, line: &str) -> Command {
     command
 }
 
-fn run(machine: &Sandbox, line: &str) -> Outcome {
+pub fn run(machine: &Sandbox, line: &str) -> Outcome {
     Outcome::of(&mut on(machine, line))
 }
 
@@ -65,21 +69,72 @@ fn setup_installs_python_s_venv_and_the_pinned_package_which_then_runs_in_docker
     let machine = bare_machine();
     assert!(run(&machine, "setup asic").expect(3).stderr.contains("needs Docker"));
     assert!(machine.read("installed").ends_with("python3-venv\n"));
-    assert_eq!(machine.read("calls"), "-m pip install librelane==3.0.14\n");
+    assert_eq!(
+        machine.read("calls"),
+        "-m pip install librelane==3.0.14\n-m pip install librelane==3.1.0.dev4\n"
+    );
 
     write_program(&machine, "bin/docker", DOCKER);
     run(&machine, "setup asic").expect(0);
     run(&machine, "synth tinytapeout-small").expect(0);
     assert!(machine.read("calls").contains("--docker-no-tty --dockerized --pdk sky130A"));
-    assert_eq!(machine.read("calls").matches("pip install").count(), 1);
+    assert_eq!(machine.read("calls").matches("pip install librelane").count(), 2);
 }
 
 #[test]
-fn setup_brings_its_own_older_librelane_up_to_the_pin() {
-    let (machine, program) = (machine_with_docker(), "cache/librelane/bin/librelane");
-    machine.write(program, machine.read(program).replace("v3.0.14", "v3.0.3"));
+fn each_process_gets_a_librelane_that_knows_its_pdk() {
+    let machine = machine_with_docker();
+    // The user's own is used where it will do.
+    write_program(&machine, "bin/librelane", &machine.read("package").replace("=3.0.14", "=3.0.3"));
+    for (arguments, version) in [
+        ("tinytapeout-small", "3.0.3"),
+        ("tinytapeout-ihp --set tapeout.process=ihp-sg13g2", "3.0.3"),
+        ("tinytapeout-ihp", "3.1.0.dev4"),
+    ] {
+        let synthesis = run(&machine, &format!("synth {arguments} --json")).expect(0).json();
+        assert_eq!(synthesis["librelane_version"], version);
+    }
+    let doctor = run(&machine, "doctor").expect(0).stdout;
+    assert!(doctor.contains("librelane (ihp-sg13cmos5l) LibreLane v3.1.0.dev4"), "{doctor}");
+
+    fs::remove_dir_all(machine.path("cache")).unwrap();
+    let refusal = run(&machine, "synth tinytapeout-ihp").expect(3).stderr;
+    assert!(refusal.contains("needs 3.1 or newer") && refusal.contains("`tapegrad setup asic`"), "{refusal}");
+    machine.write("pdk/ihp-sg13cmos5l/SOURCES", "");
+    Outcome::of(on(&machine, "synth tinytapeout-ihp").env("PDK_ROOT", "pdk")).expect(0);
+}
+
+#[test]
+fn setup_fetches_the_pinned_support_tools_of_each_process_once() {
+    let machine = bare_machine();
+    write_program(&machine, "bin/docker", DOCKER);
+    write_program(
+        &machine,
+        "bin/git",
+        "#!/bin/sh\nif [ $1 = fetch ]; then echo $5 >> \"$FAKE_FLOW/fetched\"; fi\n",
+    );
+    for _ in 0..2 {
+        Outcome::of(on(&machine, "setup asic").env_remove("TT_SUPPORT_TOOLS")).expect(0);
+    }
+    // The second is for CMOS5L. Its older commits have no template of 8x4 tiles, and refuse the macros' layers.
+    assert_eq!(
+        Vec::from_iter(machine.read("fetched").lines().map(|commit| &commit[..7])),
+        ["dfa73d6", "2278ea8"]
+    );
+}
+
+#[test]
+fn ihp_s_cell_models_need_icarus_13_which_is_asked_for_before_the_layout() {
+    let machine = machine_with_docker();
+    write_program(&machine, "bin/iverilog", "#!/bin/sh\necho 'Icarus Verilog version 12.0 (stable)'\n");
+    let refusal = run(&machine, "harden tinytapeout-ihp").expect(3).stderr;
+    assert!(refusal.contains("needs 13.0 or newer") && !machine.read("calls").contains("--pdk"), "{refusal}");
+    let warning = run(&machine, "setup asic").expect(0).stderr;
+    assert!(warning.contains("for IHP SG13G2: could not install iverilog"), "{warning}");
+
+    write_program(&machine, "bin/micromamba", "#!/bin/sh\necho \"$9\" > \"$FAKE_FLOW/from-conda\"\n");
     run(&machine, "setup asic").expect(0);
-    assert!(run(&machine, "doctor").expect(0).stdout.contains("LibreLane v3.0.14"));
+    assert_eq!(machine.read("from-conda"), "iverilog=13.0\n");
 }
 
 #[test]

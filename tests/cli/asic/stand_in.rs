@@ -113,17 +113,28 @@ pub fn with_results(metrics: &Value, area_um2: u32) -> Sandbox {
         "cells.lib",
         format!("cell (\"sky130_fd_sc_hd__inv_1\") {{\narea : {area_um2};\n{pins}\n}}\n"),
     );
-    sandbox.write("cells.v", "module sky130_fd_sc_hd__inv_1 (input A, output Y); assign Y = !A; endmodule\n");
+    let models = "pdk/sky130A/libs.ref/sky130_fd_sc_hd/verilog";
+    sandbox.write(&format!("{models}/primitives.v"), "");
+    sandbox.write(
+        &format!("{models}/sky130_fd_sc_hd.v"),
+        "module sky130_fd_sc_hd__inv_1 (input A, output Y); assign Y = !A; endmodule\n",
+    );
     clean_files().into_iter().for_each(|(name, text)| sandbox.write(&format!("steps/{name}"), text));
     sandbox.write("netlist.v", NETLIST);
     sandbox.write("chip.def", DEF);
     sandbox.write("tt_block_3x2_pg.def", "");
-    let [netlist, def, library, models] =
-        ["netlist.v", "chip.def", "cells.lib", "cells.v"].map(|name| sandbox.path(name));
+    let [netlist, def, library, pdk_root] =
+        ["netlist.v", "chip.def", "cells.lib", "pdk"].map(|name| sandbox.path(name));
     let state =
         json!({ "nl": netlist, "pnl": netlist, "def": def, "gds": def, "lef": def, "metrics": metrics });
     sandbox.write("state.json", state.to_string());
-    let resolved = json!({ "DESIGN_NAME": "tt_um_tapegrad", "LIB": { "*_tt_025C_1v80": [library] }, "CELL_VERILOG_MODELS": [models] });
+    let resolved = json!({
+        "DESIGN_NAME": "tt_um_tapegrad",
+        "DESIGN_DIR": "__HERE__",
+        "PDK_ROOT": pdk_root,
+        "LIB": { "*_tt_025C_1v80": [library] },
+        "meta": { "librelane_version": "__VERSION__" },
+    });
     sandbox.write("resolved.json", resolved.to_string());
     sandbox
 }
@@ -132,6 +143,7 @@ pub fn command(sandbox: &Sandbox, line: &str) -> Command {
     let (mut command, folder) = (sandbox.command(line), sandbox.path(""));
     command.env("PATH", format!("{}:{}", sandbox.path("bin").display(), env::var("PATH").unwrap()));
     command.env("FAKE_FLOW", &folder).env("TT_DEF_DIR", &folder).env_remove("PDK_ROOT");
+    command.env("TT_SUPPORT_TOOLS", sandbox.path("support-tools")).env_remove("LIBRELANE_IMAGE_OVERRIDE");
     command.env_remove("LIBRELANE_CONTAINER_ENGINE").env_remove("OPENLANE_CONTAINER_ENGINE");
     command
 }

@@ -50,6 +50,13 @@ fn an_ihp_project_places_the_macros_that_its_verilog_has_and_needs_no_pmod() {
         );
 
         let settings: Value = serde_json::from_str(&read("src/config.json")).unwrap();
+        // The precheck wants power stripes of 2.1 um, and CMOS5L's are 1.0 by default.
+        assert_eq!(settings["FP_PDN_VWIDTH"], 2.2);
+        let makefile = read("test/Makefile");
+        for model in [&format!("{stem}_udp.v)"), "core_behavioral_bm_bist.v", "verilog/RM_IHPSG13_1P_4096x16"]
+        {
+            assert_eq!(makefile.matches(model).count(), 1, "{makefile}");
+        }
         let mut placed = Vec::new();
         for (kind, entry) in settings["MACROS"].as_object().unwrap() {
             assert!(entry["lef"][0].as_str().unwrap().ends_with(&format!("{stem}_sram/lef/{kind}.lef")));
@@ -68,6 +75,9 @@ fn an_ihp_project_places_the_macros_that_its_verilog_has_and_needs_no_pmod() {
         found.sort();
         assert_eq!((placed.len(), placed), (4, found));
     }
+    let without_macros = "tinytapeout-small --set tapeout.process=ihp-sg13cmos5l --set tapeout.tiles=8x2";
+    sandbox.run(&format!("tapeout {without_macros} --out psram")).expect(0);
+    assert!(sandbox.read("psram/src/config.json").contains("\"FP_PDN_VWIDTH\": 2.2"));
     let wrong = sandbox.run("tapeout tinytapeout-ihp --set tapeout.shuttle=ttsky27a").expect(2).stderr;
     assert!(wrong.contains("such as ttihp27a"), "{wrong}");
     let cramped = sandbox.run("tapeout tinytapeout-ihp --set tapeout.tiles=8x2").expect(1).stderr;

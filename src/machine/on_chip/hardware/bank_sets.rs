@@ -38,7 +38,7 @@ impl ReadPort {
 /// RAM.
 pub struct BankSet {
     pub name: String,
-    lines: Range<usize>,
+    pub lines: Range<usize>,
     /// For half a RAM: whether it holds the squares whose numbers have an odd count of one bits, or the
     /// others. Two squares whose numbers differ in one bit then lie in different halves, and can be read at
     /// once.

@@ -1,0 +1,51 @@
+//! Installs the layout tools of every foundry process, and says which of them are there.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::Result;
+
+use super::{gate_level::icarus_for, librelane::LibreLane, precheck::Precheck, support_tools};
+use crate::{config::ProcessName, process, tools};
+
+/// Installs what is missing.
+pub fn setup() -> Result<()> {
+    let processes = ProcessName::ALL.map(process::of);
+    tools::install(&tools::SIMULATION_TOOLS)?;
+    // A LibreLane that `setup` once linked here would pass for the user's own, and hide the pinned ones.
+    fs::remove_file(tools::private_prefix().join("bin/librelane")).ok();
+    for process in processes {
+        LibreLane::install(process)?;
+        support_tools::install(process)?;
+    }
+    for process in processes {
+        let librelane = LibreLane::find(process)?;
+        // A user needs one process only, so a tool that is missing for another must not end the setup.
+        let outcomes = [Precheck::install(process, &librelane), tools::install(&[icarus_for(process)])];
+        for error in outcomes.into_iter().filter_map(Result::err) {
+            log::warn!("for {}: {error:#}", process.name);
+        }
+    }
+    Ok(())
+}
+
+/// A tool for `doctor` to report: its name, and its path and version or why it cannot be used.
+pub type ToolFinding = (String, Result<(PathBuf, String)>);
+
+/// Looks for the layout tools. The name of one for another process than the default has that process's PDK after it.
+pub fn find_tools() -> Vec<ToolFinding> {
+    let mut findings = Vec::new();
+    for process_name in ProcessName::ALL {
+        let process = process::of(process_name);
+        let is_default = process_name == ProcessName::default();
+        let name = |tool: &str| if is_default { tool.into() } else { format!("{tool} ({})", process.pdk) };
+        let librelane = LibreLane::find(process);
+        let precheck = librelane.as_ref().ok().map(|librelane| Precheck::find(process, librelane));
+        let precheck = precheck.map(|found| found.map(|found| (found.folder, "tt-support-tools".into())));
+        findings.push((name("librelane"), librelane.map(|found| (found.program, found.version))));
+        findings.extend(precheck.map(|finding| (name("precheck"), finding)));
+        if process.cells.oldest_icarus.is_some() {
+            findings.push((name("iverilog"), icarus_for(process).path_and_version()));
+        }
+    }
+    findings
+}
