@@ -128,7 +128,9 @@ impl Tool {
     /// The version line of one copy. The error says why that copy is unusable.
     fn version_of(&self, copy: &Path) -> Result<String, String> {
         let known = || VERSIONS.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(version) = known().get(copy) {
+        let unmet = |version: &str| self.oldest_version.filter(|oldest| is_older(version, oldest));
+        // A copy that is new enough for one purpose may be too old for another.
+        if let Some(version) = known().get(copy).filter(|version| unmet(version).is_none()) {
             return Ok(version.clone());
         }
         let output = run(command_for(copy).args(self.version_arguments)).map_err(|error| {
@@ -136,7 +138,7 @@ impl Tool {
             format!("{} does not work ({last_line})", copy.display())
         })?;
         let version = output.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim();
-        if let Some(oldest) = self.oldest_version.filter(|oldest| is_older(version, oldest)) {
+        if let Some(oldest) = unmet(version) {
             return Err(format!(
                 "{} is too old: it is {version}, and tapegrad needs {oldest} or newer",
                 copy.display()

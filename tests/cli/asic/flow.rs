@@ -33,7 +33,7 @@ fn clean_metrics_do_not_pass_a_netlist_that_cannot_train() {
 #[test]
 fn a_netlist_with_macros_is_loaded_directly_and_trains() {
     let sandbox = with_results(&metrics_with("power__total", json!(0.01)), 100);
-    let config = "tinytapeout-ihp --set hardware.multipliers=1 --set model.width=8 --set model.heads=1";
+    let config = "tinytapeout-ihp --set hardware.multipliers=2 --set model.width=8 --set model.heads=1";
     run(&sandbox, &format!("generate {config} --out chip")).expect(0);
     let script = "read_verilog -DSCL_sg13cmos5l_stdcell *.v; hierarchy -top tt_um_tapegrad; proc; flatten; opt -fast; \
                   write_verilog -noattr ../../netlist.v";
