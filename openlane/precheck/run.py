@@ -84,7 +84,7 @@ def run_precheck(folder: Path, gds: Path, rules: DesignRules) -> None:
         if name in SKY130_RUNS + IHP_RUNS:
             rules.check(name, script, variables)
         else:
-            rules.say(f"The precheck's script {name}")
+            rules.say(f"KLayout's check {name}")
             run_script(name, script, variables, report_variables)
 
     vars(precheck).update(klayout_custom_drc=run_script_or_deck, REPORTS_PATH=str(rules.reports))

@@ -27,7 +27,7 @@ pub struct LibreLane {
     pub version: String,
     /// Whether it is too old to fetch the process's PDK, and must take the one under `PDK_ROOT`.
     is_pdk_manual: bool,
-    /// The container engine. It is needed only by LibreLane from PyPI, when OpenROAD is not on PATH.
+    /// The container engine. It is needed only by LibreLane from PyPI, when its tools are not on PATH.
     pub(super) engine: Option<ContainerEngine>,
 }
 
@@ -46,7 +46,9 @@ impl LibreLane {
             _ if has_pdk => (OWN.find()?, OWN.version()?, true),
             (Err(missing), None) => return Err(missing),
         };
-        let is_bare = is_python_entry_point(&program) && which::which("openroad").is_err();
+        // Beside a LibreLane of the user's own, the tools on PATH are those of its version.
+        let has_tools = which::which("openroad").is_ok() && OWN.find().ok().is_none_or(|own| own == program);
+        let is_bare = is_python_entry_point(&program) && !has_tools;
         let engine = is_bare.then(ContainerEngine::find).transpose()?;
         Ok(Self { process, program, version, is_pdk_manual, engine })
     }

@@ -5,27 +5,38 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 
 use super::{gate_level::icarus_for, librelane::LibreLane, precheck::Precheck, support_tools};
-use crate::{config::ProcessName, process, tools};
+use crate::{
+    config::ProcessName,
+    process::{self, Process},
+    tools,
+};
 
-/// Installs what is missing.
-pub fn setup() -> Result<()> {
-    let processes = ProcessName::ALL.map(process::of);
+/// Installs what is missing, and gives the names of the processes whose tools are all there. A user needs only one
+/// process, so a tool that cannot be installed is an error only if that leaves none.
+pub fn setup() -> Result<Vec<&'static str>> {
     tools::install(&tools::SIMULATION_TOOLS)?;
     // A LibreLane that `setup` once linked here would pass for the user's own, and hide the pinned ones.
     fs::remove_file(tools::private_prefix().join("bin/librelane")).ok();
-    for process in processes {
-        LibreLane::install(process)?;
-        support_tools::install(process)?;
-    }
-    for process in processes {
-        let librelane = LibreLane::find(process)?;
-        // A user needs one process only, so a tool that is missing for another must not end the setup.
-        let outcomes = [Precheck::install(process, &librelane), tools::install(&[icarus_for(process)])];
-        for error in outcomes.into_iter().filter_map(Result::err) {
-            log::warn!("for {}: {error:#}", process.name);
+    let mut ready = Vec::new();
+    let mut failures = Vec::new();
+    for process in ProcessName::ALL.map(process::of) {
+        match install_for(process) {
+            Ok(()) => ready.push(process.name),
+            Err(error) => failures.push((process.name, error)),
         }
     }
-    Ok(())
+    if ready.is_empty() {
+        return Err(failures.remove(0).1);
+    }
+    failures.iter().for_each(|(name, error)| log::warn!("for {name}: {error:#}"));
+    Ok(ready)
+}
+
+fn install_for(process: &'static Process) -> Result<()> {
+    LibreLane::install(process)?;
+    support_tools::install(process)?;
+    Precheck::install(process, &LibreLane::find(process)?)?;
+    tools::install(&[icarus_for(process)])
 }
 
 /// A tool for `doctor` to report: its name, and its path and version or why it cannot be used.

@@ -26,8 +26,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
             say!("The simulation tools are installed.");
         }
         ToolSet::Asic => {
-            asic::setup()?;
-            say!("The layout tools are installed.");
+            let processes = asic::setup()?;
+            say!("The layout tools are installed for {}.", processes.join(", "));
         }
     }
     Ok(())

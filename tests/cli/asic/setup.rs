@@ -86,6 +86,7 @@ fn each_process_gets_a_librelane_that_knows_its_pdk() {
     let machine = machine_with_docker();
     // The user's own is used where it will do.
     write_program(&machine, "bin/librelane", &machine.read("package").replace("=3.0.14", "=3.0.3"));
+    write_program(&machine, "bin/openroad", "#!/bin/sh\n");
     for (arguments, version) in [
         ("tinytapeout-small", "3.0.3"),
         ("tinytapeout-ihp --set tapeout.process=ihp-sg13g2", "3.0.3"),
@@ -93,6 +94,7 @@ fn each_process_gets_a_librelane_that_knows_its_pdk() {
     ] {
         let synthesis = run(&machine, &format!("synth {arguments} --json")).expect(0).json();
         assert_eq!(synthesis["librelane_version"], version);
+        assert_eq!(machine.read("calls").contains("--dockerized"), version != "3.0.3");
     }
     let doctor = run(&machine, "doctor").expect(0).stdout;
     assert!(doctor.contains("librelane (ihp-sg13cmos5l) LibreLane v3.1.0.dev4"), "{doctor}");
@@ -129,8 +131,9 @@ fn ihp_s_cell_models_need_icarus_13_which_is_asked_for_before_the_layout() {
     write_program(&machine, "bin/iverilog", "#!/bin/sh\necho 'Icarus Verilog version 12.0 (stable)'\n");
     let refusal = run(&machine, "harden tinytapeout-ihp").expect(3).stderr;
     assert!(refusal.contains("needs 13.0 or newer") && !machine.read("calls").contains("--pdk"), "{refusal}");
-    let warning = run(&machine, "setup asic").expect(0).stderr;
-    assert!(warning.contains("for IHP SG13G2: could not install iverilog"), "{warning}");
+    let setup = run(&machine, "setup asic").expect(0);
+    assert_eq!(setup.stdout, "The layout tools are installed for Sky130.\n");
+    assert!(setup.stderr.contains("for IHP SG13G2: could not install iverilog"), "{}", setup.stderr);
 
     write_program(&machine, "bin/micromamba", "#!/bin/sh\necho \"$9\" > \"$FAKE_FLOW/from-conda\"\n");
     run(&machine, "setup asic").expect(0);

@@ -57,6 +57,7 @@ fn an_ihp_project_places_the_macros_that_its_verilog_has_and_needs_no_pmod() {
         {
             assert_eq!(makefile.matches(model).count(), 1, "{makefile}");
         }
+        assert!(makefile.contains("(ihp_dff|ihp_latch)"), "{makefile}");
         let mut placed = Vec::new();
         for (kind, entry) in settings["MACROS"].as_object().unwrap() {
             assert!(entry["lef"][0].as_str().unwrap().ends_with(&format!("{stem}_sram/lef/{kind}.lef")));
