@@ -156,9 +156,9 @@ pub(super) fn start(
         .replace("__MEMORY_PORTS__", &memory.chip_ports)
         .replace("__TOP__", &top)
         + if simulation.has_dram { dram::MODEL } else { "" };
-    // A chip of RAM macros has no memory model to fill directly. Its whole program and all its weights go over the
-    // link, at over a hundred cycles a byte, which makes even one step a long run.
-    let is_loaded_slowly = chip.link() == Link::Spi && simulation.device.is_none();
+    // Without a back door, a chip of RAM macros has no memory model to fill directly. Its whole program and all its
+    // weights go over the link, at over a hundred cycles a byte, which makes even one step a long run.
+    let is_loaded_slowly = chip.link() == Link::Spi && simulation.device.is_none() && back_door.is_empty();
     let optimisation = match options.examples.saturating_mul(program.simulation_work(context.div_ceil(2))) {
         WORK_FOR_FULL_OPTIMISATION.. => Optimisation::Full,
         work if work >= WORK_FOR_QUICK_OPTIMISATION || is_loaded_slowly => Optimisation::Quick,
