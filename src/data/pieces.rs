@@ -36,6 +36,8 @@ pub(super) struct Pieces {
     /// See [`Selection::keeps_blanks`].
     keeps_blanks: bool,
     has_prompts: bool,
+    /// Whether each line of the text is a piece, since none is blank. A piece is then found by counting line ends.
+    is_each_line_a_piece: bool,
     landmarks: Vec<Landmark>,
     count: usize,
     /// The text's tokens, if there is a tokenizer. Characters become tokens only when an example needs them.
@@ -91,8 +93,17 @@ impl Pieces {
             }
             DataFormat::Stream => text.char_indices().for_each(|(offset, _)| add(offset)),
         }
-        let long_lines = BTreeMap::new();
-        Self { format, text, keeps_blanks, has_prompts: false, landmarks, count, encoded: None, long_lines }
+        Self {
+            is_each_line_a_piece: format == DataFormat::Lines && text.split_terminator('\n').count() == count,
+            format,
+            text,
+            keeps_blanks,
+            has_prompts: false,
+            landmarks,
+            count,
+            encoded: None,
+            long_lines: BTreeMap::new(),
+        }
     }
 
     /// The first piece of a stream's last tenth.
@@ -114,6 +125,8 @@ impl Pieces {
 
     pub fn line(&self, number: usize) -> &str {
         let (text, skipped) = self.text_at_landmark_before(number);
+        let (text, skipped) =
+            if self.is_each_line_a_piece { (after_lines(text, skipped), 0) } else { (text, skipped) };
         lines(text, self.keeps_blanks).nth(skipped).unwrap_or_default()
     }
 
@@ -193,6 +206,26 @@ fn lines(text: &str, keeps_blanks: bool) -> impl Iterator<Item = &str> {
         .filter(|line| !line.is_empty())
 }
 
+/// What follows the first `count` lines of `text`. Splitting off each of them would take a tenth of a small model's step.
+fn after_lines(text: &str, mut count: usize) -> &str {
+    /// The compiler compares this many bytes in one vector.
+    const BYTES_AT_ONCE: usize = 16;
+    let mut start = 0;
+    for bytes in text.as_bytes().as_chunks::<BYTES_AT_ONCE>().0 {
+        let ends = usize::from(bytes.iter().map(|&byte| u8::from(byte == b'\n')).sum::<u8>());
+        if ends >= count {
+            break;
+        }
+        count -= ends;
+        start += BYTES_AT_ONCE;
+    }
+    while count > 0 && start < text.len() {
+        count -= usize::from(text.as_bytes()[start] == b'\n');
+        start += 1;
+    }
+    &text[start..]
+}
+
 /// The token of a character of a selection. The vocabulary has every symbol, so only [`PROMPT_END`] gives a boundary.
 fn token_of(character: char, vocabulary: &Vocabulary) -> u32 {
     symbol_of(character).and_then(|symbol| vocabulary.token(symbol)).unwrap_or(Vocabulary::BOUNDARY)
@@ -204,12 +237,17 @@ mod tests {
 
     #[test]
     fn every_piece_is_found_whatever_the_lengths_around_it() {
-        let line =
-            |number: usize| format!("{} é{} \n", "\n".repeat(number % 3 * 150), "𝒳a".repeat(number % 70));
-        let text = Arc::new((0..200).map(line).collect::<String>());
-        let by_line = Pieces::indexed(text.clone(), DataFormat::Lines, false);
-        assert!((0..by_line.count()).map(|number| by_line.line(number)).eq(text.split_whitespace()));
-        let stream = Pieces::indexed(text.clone(), DataFormat::Stream, false);
-        assert!((0..stream.count()).filter_map(|first| stream.rest(first).chars().next()).eq(text.chars()));
+        for blank_lines in [0, 150] {
+            let line = |number: usize| {
+                format!("{} é{} \n", "\n".repeat(number % 3 * blank_lines), "𝒳a".repeat(number % 70))
+            };
+            let text = Arc::new((0..200).map(line).collect::<String>());
+            let by_line = Pieces::indexed(text.clone(), DataFormat::Lines, false);
+            assert!((0..by_line.count()).map(|number| by_line.line(number)).eq(text.split_whitespace()));
+            let stream = Pieces::indexed(text.clone(), DataFormat::Stream, false);
+            assert!(
+                (0..stream.count()).filter_map(|first| stream.rest(first).chars().next()).eq(text.chars())
+            );
+        }
     }
 }
