@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{
     engine::pass::result_mask,
-    graph::{Addend, Graph, Node, Operand, Role, Tensor, TensorId},
+    graph::{Addend, Axis, Graph, Node, Operand, Role, Tensor, TensorId},
 };
 
 /// For each tensor, whether it lasts beyond one example.
@@ -54,6 +54,19 @@ pub fn can_split(graph: &Graph, is_shared: &[bool]) -> bool {
         let adds_to_itself = node.addend == Some(Addend::Add(node.out.each()));
         if is_total[node.out.0] { adds_to_itself && totals_read == 1 } else { totals_read == 0 }
     })
+}
+
+/// The tensors that must outlast their last reader in an example.
+pub fn lasting_tensors(graph: &Graph) -> Vec<TensorId> {
+    let is_temporary = |id: &TensorId| matches!(graph[*id].role, Role::Temporary | Role::Scores);
+    let mut lasting = Vec::from_iter(graph.ids().filter(|id| !is_temporary(id)));
+    lasting.extend(graph.outputs.values().chain([&graph.loss]));
+    // Where a token reads the rows of other tokens, as of attention's keys, a pass over a longer text reads them again.
+    let operands = graph.forward.iter().filter(|node| node.rows.per_token).flat_map(Node::operands);
+    let of_others =
+        operands.filter(|operand| graph[operand.tensor].rows.per_token && operand.row != Some(Axis::Row));
+    lasting.extend(of_others.map(|operand| operand.tensor));
+    lasting
 }
 
 /// Gives an offset to each tensor in `lasting` and each that `nodes` write, and the size of the memory that holds them.

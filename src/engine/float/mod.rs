@@ -2,6 +2,7 @@
 //!
 //! A *node* is one matrix operation of a training step.
 
+mod memory;
 mod nodes;
 mod terms;
 
@@ -9,7 +10,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::Result;
 
-use self::nodes::FloatState;
+use self::{memory::FloatMemory, nodes::FloatState};
 use super::{
     Engine, Tensors, all_to_load,
     pass::{self, CachedTokens},
@@ -38,14 +39,16 @@ fn follows_capacity(tensor: &Tensor) -> bool {
 
 impl Float {
     pub fn new(graph: &Graph, train: &Train) -> Self {
-        let values =
-            |tensor: &Tensor| if follows_capacity(tensor) { Vec::new() } else { vec![0.0; tensor.len()] };
+        let mut values = FloatMemory::new(graph);
+        for id in graph.ids().filter(|&id| !follows_capacity(&graph[id])) {
+            values[id] = vec![0.0; graph[id].len()];
+        }
         Self {
             graph: graph.clone(),
             shortened: graph.clone(),
             capacity: 0,
             train: train.clone(),
-            state: FloatState { values: graph.tensors.iter().map(values).collect(), ..FloatState::default() },
+            state: FloatState { values, ranges: Vec::new(), sums: Vec::new() },
             cached: CachedTokens::default(),
         }
     }
@@ -56,12 +59,10 @@ impl Float {
             return;
         }
         self.capacity = pass::capacity_for(&self.graph, length);
-        for (index, whole) in
-            self.graph.tensors.iter().enumerate().filter(|(_, whole)| follows_capacity(whole))
-        {
-            let tensor = pass::shortened(whole, self.capacity);
-            self.state.values[index] = tensor.constants().unwrap_or_else(|| vec![0.0; tensor.len()]);
-            self.shortened.tensors[index] = tensor;
+        for id in self.graph.ids().filter(|&id| follows_capacity(&self.graph[id])) {
+            let tensor = pass::shortened(&self.graph[id], self.capacity);
+            self.state.values[id] = tensor.constants().unwrap_or_else(|| vec![0.0; tensor.len()]);
+            self.shortened.tensors[id.0] = tensor;
         }
         self.cached.forget();
     }
@@ -83,7 +84,7 @@ impl Float {
         state.run(graph, &graph.forward, first..example.length(), &rates);
         state.ranges = ranges;
         let vocabulary = graph[graph.logits].columns.end;
-        state.values[graph.logits.0][positions.start * vocabulary..positions.end * vocabulary].to_vec()
+        state.values[graph.logits][positions.start * vocabulary..positions.end * vocabulary].to_vec()
     }
 }
 
@@ -95,13 +96,13 @@ impl Engine for Float {
     fn load(&mut self, tensors: &Tensors) -> Result<()> {
         self.cached.forget();
         for (id, values) in all_to_load(&self.graph, tensors)? {
-            self.state.values[id.0] = values.to_vec();
+            self.state.values[id] = values.to_vec();
         }
         Ok(())
     }
 
     fn read(&mut self) -> Result<Tensors> {
-        let named = |id| (self.graph[id].name.clone(), self.state.values[id.0].iter().copied().collect());
+        let named = |id| (self.graph[id].name.clone(), self.state.values[id].iter().copied().collect());
         Ok(self.graph.persistent().map(named).collect())
     }
 
@@ -117,7 +118,7 @@ impl Engine for Float {
             state.feed(graph, example, &rates);
             state.run(graph, &graph.forward, 0..example.length(), &rates);
             state.run(graph, &graph.backward, 0..example.length(), &rates);
-            loss += pass::summed_loss(graph, example, |position| state.values[graph.loss.0][position]);
+            loss += pass::summed_loss(graph, example, |position| state.values[graph.loss][position]);
         }
         state.run(graph, &graph.epilogue, 0..0, &rates);
         Ok(loss)

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::terms::{SumOperands, new_columns};
+use super::{
+    memory::FloatMemory,
+    terms::{SumOperands, new_columns},
+};
 use crate::{
     data::Example,
     engine::pass::{self, Strides},
@@ -13,9 +16,8 @@ use crate::{
 /// rectangles, so fewer rows waste less work on masked results.
 const CAUSAL_BAND: usize = 32;
 
-#[derive(Default)]
 pub struct FloatState {
-    pub values: Vec<Vec<f64>>,
+    pub values: FloatMemory,
     /// The largest magnitude written to each tensor. Empty when ranges are not tracked.
     pub ranges: Vec<f64>,
     /// The sums of the rows that are being computed.
@@ -24,9 +26,12 @@ pub struct FloatState {
 
 impl FloatState {
     pub fn feed(&mut self, graph: &Graph, example: &Example, rates: &Rates) {
-        for (tensor, values) in graph.tensors.iter().zip(&mut self.values) {
+        for id in graph.ids() {
+            let tensor = &graph[id];
             let Role::Input(input) = tensor.role else { continue };
-            for (element, value) in values.iter_mut().zip(pass::input_values(tensor, input, example, rates)) {
+            for (element, value) in
+                self.values[id].iter_mut().zip(pass::input_values(tensor, input, example, rates))
+            {
                 *element = value;
             }
         }
@@ -81,11 +86,13 @@ impl FloatState {
         if let Some(sum) = node.sum {
             let magnitude = 2f64.powi(sum.exponent + if sum.by_rate { rates.exponent } else { 0 });
             let factor = if sum.negate { -magnitude } else { magnitude };
-            totals.iter_mut().for_each(|total| *total *= factor);
+            if factor != 1.0 {
+                totals.iter_mut().for_each(|total| *total *= factor);
+            }
         }
         if let Some(addend) = node.addend {
             let strides = Strides::new(graph, addend.operand());
-            let values = &self.values[addend.operand().tensor.0][strides.offset(row, columns.start, 0)..];
+            let values = &self.values[addend.operand().tensor][strides.offset(row, columns.start, 0)..];
             let join = |(total, &value): (&mut f64, &f64)| match addend {
                 Addend::Add(_) => *total += value,
                 Addend::Mask(_) => *total = if value == 0.0 { 0.0 } else { *total },
@@ -96,7 +103,7 @@ impl FloatState {
                 step => totals.iter_mut().zip(values.iter().step_by(step)).for_each(join),
             }
         }
-        let out = &mut self.values[node.out.0][row * graph[node.out].columns.end..][columns];
+        let out = &mut self.values[node.out][row * graph[node.out].columns.end..][columns];
         out.copy_from_slice(totals);
         let each = out.iter_mut();
         match node.finish {

@@ -7,8 +7,12 @@ use std::{
     ops::Range,
 };
 
-use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, linalg::general_mat_mul};
+use ndarray::{
+    ArrayView2, ArrayViewMut2, ShapeBuilder,
+    linalg::{general_mat_mul, general_mat_vec_mul},
+};
 
+use super::memory::FloatMemory;
 use crate::{
     engine::pass::{self, Strides},
     graph::{Axis, Graph, Node, Rates, Sum, Term},
@@ -52,11 +56,11 @@ impl<'a> SumOperands<'a> {
         graph: &Graph,
         node: &'a Node,
         sum: Sum,
-        values: &'a [Vec<f64>],
+        values: &'a FloatMemory,
         positions: &Range<usize>,
     ) -> Self {
         let [a, b] =
-            [sum.a, sum.b].map(|operand| (&values[operand.tensor.0][..], Strides::new(graph, operand)));
+            [sum.a, sum.b].map(|operand| (&values[operand.tensor][..], Strides::new(graph, operand)));
         Self {
             node,
             term: sum.term,
@@ -86,8 +90,14 @@ impl<'a> SumOperands<'a> {
         let a = view(a, (rows.len(), depths.len()), (a_strides.row, a_strides.depth));
         let b = view(b, (depths.len(), columns.len()), (b_strides.depth, b_strides.column));
         let shape = (rows.len(), columns.len()).strides((all.len(), 1));
-        let sums = ArrayViewMut2::from_shape(shape, &mut sums[columns.start - all.start..]);
-        general_mat_mul(1.0, &a, &b, 0.0, &mut sums.expect("there is a sum for each result"));
+        let mut sums = ArrayViewMut2::from_shape(shape, &mut sums[columns.start - all.start..])
+            .expect("there is a sum for each result");
+        if self.first > 0 && rows.len() == 1 {
+            // A text that grows has a single new row, for which packing `b` would take most of the time.
+            general_mat_vec_mul(1.0, &b.t(), &a.row(0), 0.0, &mut sums.row_mut(0));
+        } else {
+            general_mat_mul(1.0, &a, &b, 0.0, &mut sums);
+        }
     }
 
     pub fn sum_row(&self, row: usize, rates: &Rates, sums: &mut [f64]) {

@@ -11,7 +11,10 @@
 //! have room for a *capacity*: a number of positions that no example so far has exceeded.
 
 use crate::{
-    engine::fast::{instructions::OCTET, placement::own_offsets},
+    engine::fast::{
+        instructions::OCTET,
+        placement::{lasting_tensors, own_offsets},
+    },
     graph::{Axis, Graph, Node, Role, Tensor, TensorId, Term},
 };
 
@@ -75,19 +78,6 @@ fn can_read_narrow(node: &Node, id: TensorId) -> bool {
         && sum.a == sum.a.tensor.at(Row, Depth)
         && [id.at(Column, Depth), id.at(Depth, Column)].contains(&sum.b);
     is_lookup || is_linear
-}
-
-/// The tensors that must outlast their last reader in an example.
-fn lasting_tensors(graph: &Graph) -> Vec<TensorId> {
-    let is_temporary = |id: &TensorId| matches!(graph[*id].role, Role::Temporary | Role::Scores);
-    let mut lasting = Vec::from_iter(graph.ids().filter(|id| !is_temporary(id)));
-    lasting.extend(graph.outputs.values().chain([&graph.loss]));
-    // Where a token reads the rows of other tokens, as of attention's keys, a pass over a longer text reads them again.
-    let operands = graph.forward.iter().filter(|node| node.rows.per_token).flat_map(Node::operands);
-    let of_others =
-        operands.filter(|operand| graph[operand.tensor].rows.per_token && operand.row != Some(Axis::Row));
-    lasting.extend(of_others.map(|operand| operand.tensor));
-    lasting
 }
 
 /// The places of all tensors. The frozen weights come first, so that their places depend on no other tensor. Then come
