@@ -1,10 +1,12 @@
 //! Reads an operand as vectors of `f32`, whatever its storage and whichever way its loops run through it. `run.rs`
 //! says what a run and a point are.
 
+use std::ops::Range;
+
 use super::{
     frozen::FrozenMatrix,
     layout::{ElementWidth, OperandAddress},
-    run::{RUN_LENGTH, RunBuffer, VectorRun},
+    run::{RunBuffer, VectorRun},
     simd::{BF16_SHIFT, Bits8, LANES, Simd8},
 };
 use crate::engine::fast::arena::ArenaView;
@@ -15,36 +17,6 @@ pub struct OperandReader<'a> {
     pub address: &'a OperandAddress,
     /// The tensor, if it is stored in blocks and so is in no arena.
     pub frozen: Option<&'a FrozenMatrix>,
-}
-
-/// The vectors of a run. If they are all the same, the buffer holds only the first.
-pub struct Fetched<'a> {
-    buffer: &'a mut RunBuffer,
-    distinct: usize,
-    index_mask: usize,
-}
-
-impl<'a> Fetched<'a> {
-    #[inline(always)]
-    fn new(buffer: &'a mut RunBuffer, distinct: usize) -> Self {
-        Self { buffer, distinct, index_mask: if distinct == 1 { 0 } else { RUN_LENGTH - 1 } }
-    }
-
-    #[inline(always)]
-    pub fn zeros(buffer: &'a mut RunBuffer) -> Self {
-        buffer[0] = [0; LANES];
-        Self::new(buffer, 1)
-    }
-
-    #[inline(always)]
-    pub fn get(&self, vector: usize) -> Bits8 {
-        self.buffer[vector & self.index_mask]
-    }
-
-    #[inline(always)]
-    pub fn distinct_vectors(&mut self) -> &mut [Bits8] {
-        &mut self.buffer[..self.distinct]
-    }
 }
 
 impl OperandReader<'_> {
@@ -61,8 +33,16 @@ impl OperandReader<'_> {
         }
     }
 
+    /// Reads the vectors of `run` into `buffer`.
     #[inline(always)]
-    pub fn fetch<'b, S: Simd8>(&self, simd: S, run: &VectorRun, buffer: &'b mut RunBuffer) -> Fetched<'b> {
+    pub fn fetch<S: Simd8>(&self, simd: S, run: &VectorRun, buffer: &mut RunBuffer) {
+        let distinct = self.fetch_distinct(simd, run, buffer);
+        repeat_first(simd, buffer, distinct..run.count);
+    }
+
+    /// [`Self::fetch`], but if the vectors are all the same, it reads only the first. Gives how many it has read.
+    #[inline(always)]
+    pub fn fetch_distinct<S: Simd8>(&self, simd: S, run: &VectorRun, buffer: &mut RunBuffer) -> usize {
         let Self { arena, address, .. } = *self;
         let width = address.width;
         let first = address.offset(run.first);
@@ -84,9 +64,15 @@ impl OperandReader<'_> {
                     offset = offset.wrapping_add(step);
                 }
             }
-            (ElementWidth::Half | ElementWidth::Full, 0) => {
+            (ElementWidth::Half, 0) => {
                 for vector in vectors {
-                    *vector = simd.vector(width.read(arena, offset)).bits();
+                    *vector = simd.vector(ElementWidth::Half.read(arena, offset)).bits();
+                    offset = offset.wrapping_add(step);
+                }
+            }
+            (ElementWidth::Full, 0) => {
+                for vector in vectors {
+                    *vector = simd.vector(ElementWidth::Full.read(arena, offset)).bits();
                     offset = offset.wrapping_add(step);
                 }
             }
@@ -103,7 +89,7 @@ impl OperandReader<'_> {
                 }
             }
         }
-        Fetched::new(buffer, count)
+        count
     }
 
     /// Reads one element at a time. Each lane begins at its offset in `starts`.
@@ -111,6 +97,15 @@ impl OperandReader<'_> {
         for (index, vector) in vectors.iter_mut().enumerate() {
             *vector = starts.map(|start| self.value_at(start + index * step).to_bits());
         }
+    }
+}
+
+/// Copies the buffer's first vector to `others`. That costs less than a kernel's asking which vector to read.
+#[inline(always)]
+pub fn repeat_first<S: Simd8>(simd: S, buffer: &mut RunBuffer, others: Range<usize>) {
+    let first = simd.vector(buffer[0]);
+    for vector in &mut buffer[others] {
+        *vector = first.bits();
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{
     context::{NodeContext, RunBuffers, ThreadScratch},
     plan::{NodeWork, PlannedNode, TermPlan},
-    reader::{Fetched, OperandReader},
+    reader::{OperandReader, repeat_first},
     run::{RUN_LENGTH, RunBuffer, VectorRun},
     simd::{Bits8, LANES, Simd8},
     tables,
@@ -75,22 +75,9 @@ fn compute<S: Simd8>(
                 run = VectorRun { along: Axis::Column, count: RUN_LENGTH.min(left / LANES), ..run };
                 column += run.count * LANES;
             }
-            match &node.work {
-                _ if run.count == 0 => {}
-                // The commonest node has its terms computed as they are written, which spares it a pass over the run.
-                NodeWork::OneTerm(plan) if !matches!(plan.term, Term::OneHot(_)) => {
-                    let [a, b] = fetch_factors(simd, context, plan, &run, [&mut buffers.a, &mut buffers.b]);
-                    writer.write(
-                        &run,
-                        &mut buffers.terms,
-                        #[inline(always)]
-                        |vector| product(simd, a.get(vector), b.get(vector)),
-                    );
-                }
-                _ => {
-                    compute_sums(simd, context, node, &run, &depths, buffers);
-                    writer.write(&run, &mut buffers.a, |vector| buffers.sums[vector % RUN_LENGTH]);
-                }
+            if run.count > 0 {
+                compute_sums(simd, context, node, &run, &depths, buffers);
+                writer.write(&run, &mut buffers.a, |vector| buffers.sums[vector % RUN_LENGTH]);
             }
         }
     }
@@ -110,7 +97,7 @@ fn compute_sums<S: Simd8>(
     let RunBuffers { a, b, terms, sums } = buffers;
     match &node.work {
         NodeWork::Nothing => sums[..run.count].fill([0; LANES]),
-        NodeWork::StoredSum(sum) => _ = context.reader(sum).fetch(simd, run, sums),
+        NodeWork::StoredSum(sum) => context.reader(sum).fetch(simd, run, sums),
         NodeWork::Lookup { ids, table } => {
             look_up(context.reader(ids), context.reader(table), run, depths, sums)
         }
@@ -132,47 +119,32 @@ fn compute_sums<S: Simd8>(
     }
 }
 
-/// Gives `a`, and `b` after the term's function.
-#[inline(always)]
-fn fetch_factors<'b, S: Simd8>(
-    simd: S,
-    context: &NodeContext,
-    plan: &TermPlan,
-    run: &VectorRun,
-    [a, b]: [&'b mut RunBuffer; 2],
-) -> [Fetched<'b>; 2] {
-    let a = context.reader(&plan.a).fetch(simd, run, a);
-    let mut b = context.reader(&plan.b).fetch(simd, run, b);
-    if let Some(function) = plan.function {
-        tables::apply(simd, function, plan.b.width, b.distinct_vectors());
-    }
-    [a, b]
-}
-
-#[inline(always)]
-fn product<S: Simd8>(simd: S, a: Bits8, b: Bits8) -> Bits8 {
-    (simd.vector(a) & FACTOR_MASK).multiply_floats(simd.vector(b) & FACTOR_MASK).bits()
-}
-
 #[inline(always)]
 fn compute_terms<S: Simd8>(
     simd: S,
     context: &NodeContext,
     plan: &TermPlan,
     run: &VectorRun,
-    buffers: [&mut RunBuffer; 2],
+    [a, b]: [&mut RunBuffer; 2],
     terms: &mut RunBuffer,
 ) {
-    let [a, b] = fetch_factors(simd, context, plan, run, buffers);
+    context.reader(&plan.a).fetch(simd, run, a);
+    let distinct = context.reader(&plan.b).fetch_distinct(simd, run, b);
+    if let Some(function) = plan.function {
+        tables::apply(simd, function, plan.b.width, &mut b[..distinct]);
+    }
+    repeat_first(simd, b, distinct..run.count);
     let terms = terms[..run.count].iter_mut().enumerate();
     if let Term::OneHot(axis) = plan.term {
         for (vector, term) in terms {
-            let is_hot = simd.vector(a.get(vector)).to_integers().equals(run.indices(simd, axis, vector));
-            *term = (is_hot & b.get(vector)).bits();
+            let is_hot = simd.vector(a[vector]).to_integers().equals(run.indices(simd, axis, vector));
+            *term = (is_hot & b[vector]).bits();
         }
     } else {
         for (vector, term) in terms {
-            *term = product(simd, a.get(vector), b.get(vector));
+            *term = (simd.vector(a[vector]) & FACTOR_MASK)
+                .multiply_floats(simd.vector(b[vector]) & FACTOR_MASK)
+                .bits();
         }
     }
 }

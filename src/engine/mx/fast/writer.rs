@@ -10,14 +10,17 @@ use super::{
     context::NodeContext,
     layout::ElementWidth,
     plan::PlannedNode,
-    reader::{Fetched, OperandReader},
-    run::{RunBuffer, VectorRun},
+    reader::OperandReader,
+    run::{RUN_LENGTH, RunBuffer, VectorRun},
     simd::{BF16_SHIFT, Bits8, LANES, SIGN, Simd8, SimdVector},
 };
 use crate::{
     engine::fast::arena::ArenaView,
     numerics::mx::{LARGEST, SMALLEST},
 };
+
+/// The addends of a node that has none.
+static ZEROS: RunBuffer = [[0; LANES]; RUN_LENGTH];
 
 /// The bounds of a result's *size*, which is its magnitude, or with a ReLU the result itself.
 #[derive(Clone, Copy)]
@@ -65,9 +68,12 @@ impl<'a, S: Simd8> ResultWriter<'a, S> {
     #[inline(always)]
     pub fn write(&mut self, run: &VectorRun, buffer: &mut RunBuffer, sum: impl Fn(usize) -> Bits8 + Copy) {
         let node = self.node;
-        let addends = &match &self.addend {
-            Some(addend) => addend.fetch(self.simd, run, buffer),
-            None => Fetched::zeros(buffer),
+        let addends = match &self.addend {
+            Some(addend) => {
+                addend.fetch(self.simd, run, buffer);
+                &*buffer
+            }
+            None => &ZEROS,
         };
         let mut others = 0..run.count;
         if run.lanes == LANES && !node.addend_is_mask {
@@ -98,7 +104,7 @@ impl<'a, S: Simd8> ResultWriter<'a, S> {
         run: &VectorRun,
         vectors: Range<usize>,
         width: ElementWidth,
-        addends: &Fetched,
+        addends: &RunBuffer,
         sum: impl Fn(usize) -> Bits8,
     ) -> SimdVector<S> {
         let Self { simd, node, arena, .. } = *self;
@@ -108,7 +114,7 @@ impl<'a, S: Simd8> ResultWriter<'a, S> {
         let mut offset = node.out.offset(run.first) + vectors.start * step;
         let mut peaks = simd.vector(0);
         for vector in vectors {
-            let addend = simd.vector(addends.get(vector));
+            let addend = simd.vector(addends[vector % RUN_LENGTH]);
             let mut result = sign.multiply_add(sum(vector), addend);
             let mut visible = None;
             if !ARE_ORDINARY {
