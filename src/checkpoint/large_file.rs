@@ -82,16 +82,26 @@ impl TensorInFile {
     }
 
     fn read(&self, range: Range<usize>) -> Result<Values> {
+        if self.dtype == Dtype::F32 && cfg!(target_endian = "little") {
+            // These need no conversion, and a second buffer would double the time of a read.
+            let mut values = vec![0f32; range.len()];
+            self.read_bytes(range.start, bytemuck::cast_slice_mut(&mut values))?;
+            return Ok(values.into());
+        }
+        let mut bytes = vec![0; range.len() * element_bytes(self.dtype)];
+        self.read_bytes(range.start, &mut bytes)?;
+        values_of(&self.name, self.dtype, &bytes)
+    }
+
+    /// Fills `bytes` with the values from index `first` on.
+    fn read_bytes(&self, first: usize, bytes: &mut [u8]) -> Result<()> {
         let OpenFile { file, modified, .. } = &*self.file;
-        let size = element_bytes(self.dtype);
-        let mut bytes = vec![0; range.len() * size];
-        let outcome = file.read_exact_at(&mut bytes, self.start + (range.start * size) as u64);
+        let outcome = file.read_exact_at(bytes, self.start + (first * element_bytes(self.dtype)) as u64);
         ensure!(
             file.metadata()?.modified()? == *modified,
             "another program has changed it since it was opened"
         );
-        outcome?;
-        values_of(&self.name, self.dtype, &bytes)
+        Ok(outcome?)
     }
 }
 

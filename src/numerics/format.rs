@@ -39,6 +39,7 @@ impl Format {
     }
 
     /// The real value of the lowest bit.
+    #[inline]
     pub fn unit(self) -> f64 {
         // This builds the power of two from its exponent's bits. `powi` would be too slow, since loading a large
         // model calls this once for each weight.
@@ -66,10 +67,12 @@ impl Format {
     }
 
     /// Rounds a real value to the nearest whole number of units, and saturates it.
+    #[inline]
     pub fn quantize(self, value: f64) -> i32 {
         // This rounds exactly as `f64::round` does, which on x86 is a call and takes most of the time of a large load.
         const ALMOST_HALF: f64 = 0.5f64.next_down();
-        let units = value / self.unit();
+        // The reciprocal of a power of two is exact, and a loop over values computes it once.
+        let units = value * self.unit().recip();
         ((units + ALMOST_HALF.copysign(units)) as i64).clamp(self.min(), self.max()) as i32
     }
 

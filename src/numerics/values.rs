@@ -3,7 +3,13 @@
 //! A pretrained model has gigabytes of them, so they may be *deferred*: read from their file, or worked out, a
 //! *chunk* at a time whenever they are needed.
 
-use std::{borrow::Cow, fmt, ops::Range, panic::RefUnwindSafe, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt,
+    ops::Range,
+    panic::RefUnwindSafe,
+    sync::{Arc, OnceLock},
+};
 
 /// About how many values a chunk has. Its 4 MB are little beside a model, and make the cost of starting a read
 /// negligible.
@@ -21,6 +27,8 @@ pub enum Values {
 pub struct Deferred {
     length: usize,
     read: Arc<dyn Fn(Range<usize>) -> Vec<f32> + Send + Sync + RefUnwindSafe>,
+    /// [`Values::peak`], once it has been found.
+    peak: Arc<OnceLock<f32>>,
 }
 
 impl Values {
@@ -29,7 +37,7 @@ impl Values {
         length: usize,
         read: impl Fn(Range<usize>) -> Vec<f32> + Send + Sync + RefUnwindSafe + 'static,
     ) -> Self {
-        Self::Deferred(Deferred { length, read: Arc::new(read) })
+        Self::Deferred(Deferred { length, read: Arc::new(read), peak: Arc::default() })
     }
 
     pub fn len(&self) -> usize {
@@ -88,6 +96,21 @@ impl Values {
         })
     }
 
+    /// Gives `visit` the exact values of each row in turn. It is several times as fast as [`Self::iter`].
+    pub fn for_each_row(&self, columns: usize, mut visit: impl FnMut(&[f64])) {
+        if let Self::Double(values) = self {
+            return values.chunks(columns).for_each(visit);
+        }
+        let mut doubles = Vec::with_capacity(columns);
+        for chunk in self.chunks(columns) {
+            for row in chunk.chunks(columns) {
+                doubles.clear();
+                doubles.extend(row.iter().copied().map(f64::from));
+                visit(&doubles);
+            }
+        }
+    }
+
     pub fn to_vec(&self) -> Vec<f64> {
         self.iter().collect()
     }
@@ -137,13 +160,16 @@ impl Values {
     /// whole matrix.
     pub fn transposed(&self, rows: usize) -> Self {
         let columns = self.len() / rows;
-        let source_of = move |index: usize| index % rows * columns + index / rows;
         match self.clone() {
             matrix @ Self::Deferred(_) => Self::deferred(self.len(), move |wanted| {
-                let values = matrix.read(0..matrix.len());
-                wanted.map(|index| values[source_of(index)]).collect()
+                let wanted_columns = wanted.start / rows..wanted.end.div_ceil(rows);
+                let mut values = columns_of(&matrix.read(0..matrix.len()), rows, wanted_columns);
+                values.drain(..wanted.start % rows);
+                values.truncate(wanted.len());
+                values
             }),
-            matrix => matrix.picked((0..self.len()).map(source_of)),
+            Self::Single(values) => columns_of(&values, rows, 0..columns).into(),
+            Self::Double(values) => Self::Double(columns_of(&values, rows, 0..columns).into()),
         }
     }
 
@@ -163,7 +189,14 @@ impl Values {
 
     /// The largest magnitude.
     pub fn peak(&self) -> f64 {
-        self.iter().fold(0.0, |peak, value| if value.abs() > peak { value.abs() } else { peak })
+        // The bits of finite magnitudes are in the same order as the magnitudes, and the compiler vectorises integers.
+        let bits_of_peak =
+            |chunk: Cow<[f32]>| chunk.iter().map(|value| value.abs().to_bits() as i32).fold(0, i32::max);
+        let find = || f32::from_bits(self.chunks(1).map(bits_of_peak).fold(0, i32::max) as u32);
+        match self {
+            Self::Deferred(values) => (*values.peak.get_or_init(find)).into(),
+            _ => self.iter().fold(0.0, |peak, value| if value.abs() > peak { value.abs() } else { peak }),
+        }
     }
 
     /// Whether an `f32` holds every value exactly.
@@ -175,11 +208,31 @@ impl Values {
     /// Whether no value is NaN or infinite. Deferred values are known to be finite, and are not read.
     pub fn is_finite(&self) -> bool {
         match self {
-            Self::Single(values) => values.iter().all(|value| value.is_finite()),
+            // A loop that never ends early is vectorised.
+            Self::Single(values) => {
+                values.iter().fold(true, |are_finite, value| are_finite & value.is_finite())
+            }
             Self::Double(values) => values.iter().all(|value| value.is_finite()),
             Self::Deferred(_) => true,
         }
     }
+}
+
+/// Some columns of a matrix with this many rows, one column after another.
+fn columns_of<T: Copy + Default>(matrix: &[T], rows: usize, wanted: Range<usize>) -> Vec<T> {
+    /// So many rows are copied together, so that a cache line of the result is written at once.
+    const ROWS_AT_ONCE: usize = 16;
+    let columns = matrix.len() / rows;
+    let mut result = vec![T::default(); wanted.len() * rows];
+    for (index, band) in matrix.chunks(ROWS_AT_ONCE * columns).enumerate() {
+        let band_rows = band.len() / columns;
+        for (column, result) in wanted.clone().zip(result.chunks_mut(rows)) {
+            for (row, value) in result[index * ROWS_AT_ONCE..][..band_rows].iter_mut().enumerate() {
+                *value = band[row * columns + column];
+            }
+        }
+    }
+    result
 }
 
 impl fmt::Debug for Deferred {
@@ -229,5 +282,6 @@ mod tests {
         assert!(matches!(view(&deferred), Values::Deferred(_)));
         assert!(view(&deferred) == view(&in_memory));
         assert_eq!(view(&deferred).get(0), 5.0 * COLUMNS as f64);
+        assert_eq!(deferred.changed(|_, value| -value as f32).peak(), (ROWS * COLUMNS - 1) as f64);
     }
 }

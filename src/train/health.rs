@@ -157,13 +157,12 @@ pub fn clipping_notice(graph: &Graph, tensors: &Tensors) -> Option<String> {
     let loaded = graph.loaded().map(|id| &graph[id]).filter(|tensor| tensor.role != Role::OptimizerState);
     let clipped =
         loaded.filter_map(|tensor| Some((tensor, tensors.get(&tensor.name)?))).map(|(tensor, values)| {
-            // Smaller values cannot be clipped, which saves rounding nearly all of them.
-            let near = tensor.format().limit() / 2.0;
             let unit = tensor.format().unit();
-            let is_clipped = |&value: &f64| {
-                value.abs() > near && (tensor.value(tensor.quantize(value)) - value).abs() > unit
-            };
-            (values.iter().filter(is_clipped).count(), tensor)
+            let is_clipped = |&value: &f64| (tensor.value(tensor.quantize(value)) - value).abs() > unit;
+            // The peak usually spares a large model another pass over its weights.
+            let peak = values.peak();
+            let may_clip = [-peak, peak].iter().any(is_clipped);
+            (if may_clip { values.iter().filter(is_clipped).count() } else { 0 }, tensor)
         });
     let clipped: Vec<_> = clipped.filter(|&(count, _)| count > 0).collect();
     let (_, tensor @ Tensor { name, encoding, .. }) = clipped.iter().max_by_key(|(count, _)| count)?;

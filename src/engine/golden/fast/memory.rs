@@ -10,9 +10,13 @@ use std::{
 use bytemuck::Pod;
 
 use super::layout::TensorPlace;
-use crate::engine::fast::{
-    arena::Arena,
-    instructions::{Bits8, InstructionSet, OCTET, Register},
+use crate::{
+    engine::fast::{
+        arena::Arena,
+        instructions::{Bits8, InstructionSet, OCTET, Register},
+    },
+    graph::Tensor,
+    numerics::Values,
 };
 
 pub struct TensorMemory {
@@ -94,6 +98,34 @@ impl TensorMemory {
         let (lane, line) = place.lane_and_line(row, column);
         let index = place.element(self.lanes, lane, line);
         if place.is_narrow { self.cells()[index].set(units as i16) } else { self.cells()[index].set(units) }
+    }
+
+    /// Sets a whole tensor to the units that are nearest to `values`, and its peak.
+    pub fn load(&self, place: &TensorPlace, tensor: &Tensor, values: &Values) {
+        let format = tensor.format();
+        let zero = tensor.zero;
+        let mut row = 0;
+        let mut peak = 0;
+        values.for_each_row(tensor.columns.end, |values| {
+            let units = values.iter().map(|value| format.quantize(value - zero));
+            peak = peak.max(self.set_row(*place, row, units));
+            row += 1;
+        });
+        self.set_peak(place, peak);
+    }
+
+    /// Gives the row's peak.
+    fn set_row(&self, place: TensorPlace, row: usize, units: impl Iterator<Item = i32>) -> u32 {
+        let mut peak = 0;
+        let units = units.inspect(|units| peak = units.unsigned_abs().max(peak));
+        if place.is_narrow {
+            // Nearly all of a pretrained model is narrow. Its rows are in the lanes, so its columns are a vector apart.
+            let cells = self.cells::<i16>()[place.element(self.lanes, row, 0)..].chunks(self.lanes);
+            units.zip(cells).for_each(|(units, cells)| cells[0].set(units as i16));
+        } else {
+            units.enumerate().for_each(|(column, units)| self.set(&place, row, column, units));
+        }
+        peak
     }
 
     /// Sets a tensor's first elements, row after row, and its peak.

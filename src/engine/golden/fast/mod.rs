@@ -259,9 +259,7 @@ impl Engine for Golden {
     fn load(&mut self, tensors: &Tensors) -> Result<()> {
         self.cached.forget();
         for (id, values) in all_to_load(&self.graph, tensors)? {
-            let tensor = &self.graph[id];
-            let units = values.iter().map(|value| tensor.quantize(value));
-            self.memory.fill(&self.plan.replicas[0].places[id.0], tensor.columns.end, units);
+            self.memory.load(&self.plan.replicas[0].places[id.0], &self.graph[id], &values);
         }
         Ok(())
     }
