@@ -1,11 +1,14 @@
-"""The software engines' training steps on the presets, beside PyTorch's."""
+"""The software engines' training steps and generated tokens, beside PyTorch's."""
 
+import json
 import os
 from pathlib import Path
 
 from measure import PRETRAINED, REPEATS, ROOT, Bench, Run, python, pytorch_seconds_a_step, show
 
+GENERATOR = "HuggingFaceTB/SmolLM2-135M"
 IN_MXINT8 = ("--set", "numerics.format=mxint8")
+FEW_SCORED = ("--set", "data.heldout_tokens=128")
 IN_FIXED_POINT = ("--set", "numerics.bits=24", "--set", "numerics.weights=16")
 
 
@@ -13,11 +16,14 @@ def seconds_a_step(
     bench: Bench, preset: str, engine: str, steps: int, data: Path | None, *more: str
 ) -> float:
     """CPU time, as for PyTorch. Subtracting a short run leaves out the loading and scoring."""
-    short, long = (
-        min(bench.train(preset, engine, count, data, *more).cpu_seconds for _ in range(REPEATS))
-        for count in (steps // 10, steps // 10 + steps)
-    )
-    return (long - short) / steps
+
+    def seconds(count: int) -> float:
+        runs = (
+            bench.train(preset, engine, count, data, *FEW_SCORED, *more) for _ in range(REPEATS)
+        )
+        return min(run.cpu_seconds for run in runs)
+
+    return (seconds(steps // 10 + steps) - seconds(steps // 10)) / steps
 
 
 def show_threads(figure: str, one: Run, two: Run) -> None:
@@ -39,11 +45,6 @@ def shakespeare(bench: Bench) -> None:
     ours = seconds_a_step(bench, "shakespeare", "golden", 100, bench.text)
     value = f"{ours * 1e3:.1f} {beside}: {baseline / ours:.2f}x"
     show("shakespeare, golden: CPU time a step", value)
-    runs = [
-        bench.train("shakespeare", "golden", 100, bench.text, threads=n) for n in [1, 2] * REPEATS
-    ]
-    one, two = (min(runs[n::2], key=lambda run: run["train_seconds"]) for n in (0, 1))
-    show_threads("shakespeare, golden", one, two)
     ours = seconds_a_step(bench, "shakespeare", "golden", 100, bench.text, *IN_MXINT8)
     value = f"{ours * 1e3:.1f} {beside}: {baseline / ours:.2f}x"
     show("shakespeare, mxint8: CPU time a step", value)
@@ -52,17 +53,49 @@ def shakespeare(bench: Bench) -> None:
     show("shakespeare, float: CPU time a step", value)
 
 
+def threads(bench: Bench) -> None:
+    runs = [
+        bench.train("shakespeare", "golden", 50, bench.text, *FEW_SCORED, threads=n)
+        for n in [1, 2] * REPEATS
+    ]
+    one, two = (min(runs[n::2], key=lambda run: run["train_seconds"]) for n in (0, 1))
+    show_threads("shakespeare, golden", one, two)
+
+
 def lora(bench: Bench) -> None:
     text = str(bench.text or ROOT / "docs/numerics.md")
     peft = python("tests/oracle/finetune.py", "train", PRETRAINED, text)
     baseline = float(peft.output.split()[-1])
-    flags = ["--from", PRETRAINED, "--data", text, "--engine", "golden"]
+    flags = ["--from", PRETRAINED, "--data", text, "--engine", "golden", *FEW_SCORED]
     for name, more in [("golden", IN_FIXED_POINT), ("mxint8", ())]:
-        one, two = (bench.run("train", "lora", *flags, *more, threads=n) for n in (1, 2))
-        ours = one["train_seconds"] / one["steps"]
+        short, one, two = (
+            bench.run("train", "lora", *flags, *more, "--set", f"train.steps={steps}", threads=n)
+            for steps, n in [(4, 1), (20, 1), (8, 2)]
+        )
+        ours = (one.cpu_seconds - short.cpu_seconds) / (one["steps"] - short["steps"])
         value = f"{ours * 1e3:.0f} ms, PEFT {baseline * 1e3:.0f} ms: {baseline / ours:.2f}x"
-        show(f"distilgpt2 with LoRA, {name}: a step", value)
+        show(f"distilgpt2 with LoRA, {name}: CPU time a step", value)
         show_threads(f"LoRA, {name}", one, two)
+
+
+def generation(bench: Bench) -> None:
+    """Subtracting a short text leaves out the loading. The likeliest tokens do not end the text."""
+    prompt = "Once upon a time"
+    lengths = (8, 72)
+
+    def seconds_a_token(short: float, long: float) -> float:
+        return (long - short) / (lengths[1] - lengths[0])
+
+    line = ["sample", GENERATOR, "--prompt", prompt, "--temperature", "0", *IN_MXINT8]
+    runs = (bench.command(*line, "--length", str(length)) for length in lengths)
+    ours = seconds_a_token(*(run.cpu_seconds for run in runs))
+    for dtype in "float32", "bfloat16":
+        # The first job warms the file's pages and PyTorch's kernels.
+        jobs = [("sample", GENERATOR, prompt, length, dtype) for length in (1, *lengths)]
+        times = json.loads(python("benches/peers.py", json.dumps(jobs)).output)
+        baseline = seconds_a_token(*times[1:])
+        value = f"{ours * 1e3:.1f} ms, {dtype} {baseline * 1e3:.1f} ms: {baseline / ours:.2f}x"
+        show("SmolLM2-135M, mxint8: CPU time a token, and transformers'", value)
 
 
 def scaling(bench: Bench) -> None:

@@ -27,8 +27,8 @@ TOKENS_AT_ONCE = 2048
 TEXTS_AT_ONCE = 32
 
 
-def language_model(name: str) -> nn.Module:
-    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+def language_model(name: str, dtype: str = "float32") -> nn.Module:
+    return AutoModelForCausalLM.from_pretrained(name, dtype=dtype).eval()
 
 
 def windows(name: str, path: str, context: int, most_characters: int | None = None) -> Tensor:
@@ -66,9 +66,9 @@ def evaluate(name: str, path: str, context: int) -> None:
 
 
 @torch.inference_mode()
-def sample(name: str, prompt: str, tokens: int) -> None:
+def sample(name: str, prompt: str, tokens: int, dtype: str = "float32") -> None:
     inputs = AutoTokenizer.from_pretrained(name)(prompt, return_tensors="pt")
-    model = language_model(name)
+    model = language_model(name, dtype)
     model.generate(**inputs, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=True)
 
 

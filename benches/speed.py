@@ -26,7 +26,9 @@ def python_calls(_: Bench) -> None:
 PARTS: dict[str, Callable[[Bench], None]] = {
     "microgpt": engines.microgpt,
     "shakespeare": engines.shakespeare,
+    "threads": engines.threads,
     "lora": engines.lora,
+    "generation": engines.generation,
     "scaling": engines.scaling,
     "sweep": engines.sweep,
     "chip": simulation.microgpt,
