@@ -84,7 +84,7 @@ impl Example {
     /// A vocabulary with a mask token is an encoder's, and `mask_keys` then seed the choice of the symbols to mask.
     pub(super) fn fill(
         &mut self,
-        run: impl Iterator<Item = MarkedToken> + Clone,
+        mut run: impl Iterator<Item = MarkedToken>,
         vocabulary: &Vocabulary,
         context: usize,
         mask_keys: &[u64],
@@ -97,9 +97,12 @@ impl Example {
             self.tokens.extend(run.take(context).map(|token| token.id));
             return self.mask_symbols(mask, Random::keyed(mask_keys));
         }
-        let next_tokens = run.clone().skip(1).take(context);
-        self.targets.extend(next_tokens.map(|token| token.is_target.then_some(token.id)));
-        self.tokens.extend(run.take(self.targets.len()).map(|token| token.id));
+        let Some(mut token) = run.next() else { return };
+        for next in run.take(context) {
+            self.tokens.push(token.id);
+            self.targets.push(next.is_target.then_some(next.id));
+            token = next;
+        }
     }
 
     /// Replaces some symbols by `mask`, and makes them the targets. There is always at least one.
