@@ -57,11 +57,13 @@ impl Format {
     }
 
     /// The least value, in units.
+    #[inline]
     pub fn min(self) -> i64 {
         -(1 << (self.bits - 1))
     }
 
     /// The greatest value, in units.
+    #[inline]
     pub fn max(self) -> i64 {
         (1 << (self.bits - 1)) - 1
     }

@@ -13,7 +13,7 @@ use super::{
     },
 };
 use crate::{
-    engine::fast::{instructions::InstructionSet, vector::SimdVector},
+    engine::fast::{instructions::InstructionSet, processor::rare, vector::SimdVector},
     numerics::noise,
 };
 
@@ -39,6 +39,8 @@ pub struct TileWriter<'a, S: InstructionSet> {
     panel: usize,
     /// A mask of the panel's lanes that have results.
     in_use: SimdVector<S>,
+    /// Whether the panel starts with lanes that an earlier pass over the same text has written, and that are needed.
+    keeps_earlier_lanes: bool,
     ends: LaneEnds<S>,
     peaks: SimdVector<S>,
     saturations: u64,
@@ -49,7 +51,16 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
     pub fn new(run: &'a NodeRun<'a, S>, buffer: &'a TileBuffer<S>) -> Self {
         let zero = run.simd.vector(0);
         let ends = run.lane_ends(NodeLoop::Line, 0, 0);
-        Self { run, buffer, panel: 0, in_use: zero, ends, peaks: zero, saturations: 0 }
+        Self {
+            run,
+            buffer,
+            panel: 0,
+            in_use: zero,
+            keeps_earlier_lanes: false,
+            ends,
+            peaks: zero,
+            saturations: 0,
+        }
     }
 
     /// Moves to `panel`, and gives its lines.
@@ -60,8 +71,22 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
         let lanes = SimdVector::counting_from(run.simd, lanes_of::<S>(panel).start);
         self.panel = panel;
         self.in_use = run.simd.vector(run.lanes.end as u32).exceeds(lanes);
+        self.keeps_earlier_lanes = false;
+        if run.lanes.start > lanes_of::<S>(panel).start {
+            rare();
+            self.in_use = self.in_use & !self.earlier_lanes();
+            self.keeps_earlier_lanes = run.plan.out.is_lasting;
+        }
         self.ends = run.lane_ends(NodeLoop::Line, lines.end, panel);
         lines
+    }
+
+    /// A mask of the panel's lanes that come before the node's first.
+    #[inline(always)]
+    fn earlier_lanes(&self) -> SimdVector<S> {
+        let simd = self.run.simd;
+        simd.vector(self.run.lanes.start as u32)
+            .exceeds(SimdVector::counting_from(simd, lanes_of::<S>(self.panel).start))
     }
 
     #[inline(always)]
@@ -78,7 +103,8 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
         self.run.read(addend, &tile, self.buffer)
     }
 
-    /// Stores the results of `lines`, of which there are at most `N`. A lane that has no result gets zero.
+    /// Stores the results of `lines`, of which there are at most `N`. A lane that has no result gets zero, unless it
+    /// is kept from an earlier pass.
     #[inline(always)]
     pub fn write<T: Accumulator<S>, const N: usize>(
         &mut self,
@@ -110,6 +136,12 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
         self.saturate(&mut results, &totals);
 
         let cells = cells_from::<_, N>(memory.vectors, plan.out.vector(self.panel, lines.start));
+        if self.keeps_earlier_lanes {
+            rare();
+            let earlier = self.earlier_lanes();
+            unrolled!(N, |index| results[index] =
+                results[index] | (earlier & SimdVector::new(simd, cells[index].get())));
+        }
         if N == 1 || left.is_none() || plan.is_square {
             unrolled!(N, |index| cells[index].set(results[index].register));
         } else {

@@ -30,6 +30,8 @@ pub struct TensorPlace {
     pub rows_in_lanes: bool,
     /// Whether an element takes 16 bits and not 32. A frozen matrix is stored so.
     pub is_narrow: bool,
+    /// Whether the tensor is one of the [`lasting_tensors`].
+    pub is_lasting: bool,
 }
 
 impl TensorPlace {
@@ -105,8 +107,9 @@ impl TensorLayout {
         let (mut places, sizes): (Vec<_>, Vec<_>) = graph.ids().map(unplaced).unzip();
 
         let own_sizes = Vec::from_iter(graph.ids().map(|id| (!is_shared[id.0]).then_some(sizes[id.0])));
-        let (offsets, own_vectors) =
-            own_offsets(&own_sizes, &lasting_tensors(graph), &Vec::from_iter(graph.nodes()));
+        let lasting = lasting_tensors(graph);
+        lasting.iter().for_each(|id| places[id.0].is_lasting = true);
+        let (offsets, own_vectors) = own_offsets(&own_sizes, &lasting, &Vec::from_iter(graph.nodes()));
         let mut order = Vec::from_iter(graph.ids());
         order.sort_by_key(|&id| (!is_shared[id.0], graph[id].role != Role::Frozen));
         let mut frozen_vectors = 0;

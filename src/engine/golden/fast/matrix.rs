@@ -80,6 +80,7 @@ impl<S: InstructionSet> PackedBand<'_, S> {
         let Self { run, digits: [a_digits, b_digits], a, b, .. } = *self;
         let simd = run.simd;
         let mut writer = TileWriter::new(run, &buffers.cells::<S>()[2]);
+        let only_lane = (run.lanes.len() == 1).then_some(run.lanes.start % S::LANES);
         let mut a_first = 0;
         for panel in run.panels() {
             let lines = self.lines.start..self.lines.end.min(writer.start_panel(panel).end);
@@ -92,7 +93,7 @@ impl<S: InstructionSet> PackedBand<'_, S> {
                 let addends = writer.addends(&lines);
                 let mut sums = [T::widen(simd.vector(0)); TILE];
                 if T::BITS == i32::BITS {
-                    add_dots(simd, &mut sums, lanes, b.octets(b_first, pairs), 0);
+                    add_dots(simd, &mut sums, dots(simd, lanes, b.octets(b_first, pairs)), 0);
                 } else {
                     for a_digit in 0..a_digits.count() {
                         for b_digit in 0..b_digits.count() {
@@ -102,13 +103,12 @@ impl<S: InstructionSet> PackedBand<'_, S> {
                             let b_first = b_first + b_digit * b.digit_size;
                             for part in pieces(0..pairs, self.pairs_in_32_bits(a_digit, b_digit)) {
                                 let lanes = self.lanes(a_first + part.start, part.len());
-                                add_dots(
-                                    simd,
-                                    &mut sums,
-                                    lanes,
-                                    b.octets(b_first + part.start, part.len()),
-                                    shift,
-                                );
+                                let lines = b.octets(b_first + part.start, part.len());
+                                let dots = match only_lane {
+                                    Some(lane) => dots_of_lane(simd, lanes, lines, lane),
+                                    None => dots(simd, lanes, lines),
+                                };
+                                add_dots(simd, &mut sums, dots, shift);
                             }
                         }
                     }
@@ -149,19 +149,13 @@ impl<S: InstructionSet> PackedBand<'_, S> {
     }
 }
 
-/// Adds `2^shift` times the dot products of a panel of `a` with a group of `b` to the sums of a tile.
+/// The dot products of a panel of `a` with a group of `b`.
 #[inline(always)]
 #[allow(
     clippy::needless_range_loop,
     reason = "with an iterator the loop counts twice, and is a tenth slower"
 )]
-fn add_dots<S: InstructionSet, T: Accumulator<S>>(
-    simd: S,
-    sums: &mut [T; TILE],
-    a: [&[Bits8]; 2],
-    b: &[Bits8],
-    shift: u32,
-) {
+fn dots<S: InstructionSet>(simd: S, a: [&[Bits8]; 2], b: &[Bits8]) -> [SimdVector<S>; TILE] {
     let mut dots = [simd.vector(0); TILE];
     let a = [&a[0][..b.len()], &a[1][..b.len()]];
     for pair in 0..b.len() {
@@ -171,5 +165,37 @@ fn add_dots<S: InstructionSet, T: Accumulator<S>>(
         unrolled!(TILE, |line| dots[line] =
             simd.add_pair_products(dots[line], lanes, simd.vector(b[pair][line])));
     }
+    dots
+}
+
+/// [`dots`] with an eighth of the multiplications, where only one lane has results, as when text is generated. Every
+/// lane gets those of `lane`.
+#[inline(always)]
+fn dots_of_lane<S: InstructionSet>(
+    simd: S,
+    a: [&[Bits8]; 2],
+    b: &[Bits8],
+    lane: usize,
+) -> [SimdVector<S>; TILE] {
+    let eight = simd.eight();
+    let a = &a[lane / OCTET][..b.len()];
+    let mut lines = eight.vector(0);
+    for pair in 0..b.len() {
+        lines = lines + eight.vector(b[pair]).multiply_pairs(a[pair][lane % OCTET]);
+    }
+    let lines = lines.bits();
+    let mut dots = [simd.vector(0); TILE];
+    unrolled!(TILE, |line| dots[line] = simd.vector(lines[line]));
+    dots
+}
+
+/// Adds `2^shift` times `dots` to the sums of a tile.
+#[inline(always)]
+fn add_dots<S: InstructionSet, T: Accumulator<S>>(
+    simd: S,
+    sums: &mut [T; TILE],
+    dots: [SimdVector<S>; TILE],
+    shift: u32,
+) {
     unrolled!(TILE, |line| sums[line] = sums[line].plus(T::product(dots[line], simd.vector(1) << shift)));
 }

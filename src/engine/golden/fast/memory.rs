@@ -107,7 +107,7 @@ impl TensorMemory {
         let mut row = 0;
         let mut peak = 0;
         values.for_each_row(tensor.columns.end, |values| {
-            let units = values.iter().map(|value| format.quantize(value - zero));
+            let units = values.iter().map(move |value| format.quantize(value - zero));
             peak = peak.max(self.set_row(*place, row, units));
             row += 1;
         });
@@ -117,13 +117,17 @@ impl TensorMemory {
     /// Gives the row's peak.
     fn set_row(&self, place: TensorPlace, row: usize, units: impl Iterator<Item = i32>) -> u32 {
         let mut peak = 0;
-        let units = units.inspect(|units| peak = units.unsigned_abs().max(peak));
-        if place.is_narrow {
-            // Nearly all of a pretrained model is narrow. Its rows are in the lanes, so its columns are a vector apart.
-            let cells = self.cells::<i16>()[place.element(self.lanes, row, 0)..].chunks(self.lanes);
-            units.zip(cells).for_each(|(units, cells)| cells[0].set(units as i16));
-        } else {
-            units.enumerate().for_each(|(column, units)| self.set(&place, row, column, units));
+        let narrow = self.cells::<i16>();
+        let lanes = self.lanes;
+        let first = place.element(lanes, row, 0);
+        for (column, units) in units.enumerate() {
+            peak = units.unsigned_abs().max(peak);
+            if place.is_narrow {
+                // Nearly all of a pretrained model is narrow. Its rows are in the lanes, so its columns are a vector apart.
+                narrow[first + column * lanes].set(units as i16);
+            } else {
+                self.set(&place, row, column, units);
+            }
         }
         peak
     }

@@ -232,8 +232,7 @@ fn one_by_one<S: InstructionSet>(
         memory.get(&places[operand.tensor.0], row, column)
     };
     let mut stats = ResultStats::default();
-    let first_lane = plan.lanes.start.max(lanes_of::<S>(run.panels().start).start);
-    for lane in first_lane..run.lanes.end {
+    for lane in run.lanes.clone() {
         for line in run.lines_of(lane / S::LANES) {
             let (row, column) = plan.out.lane_and_line(lane, line);
             let exists = pass::columns(node, pass.length, row).contains(&column);
