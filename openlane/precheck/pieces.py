@@ -1,4 +1,4 @@
-"""Runs every rule of IHP's deck on a layout, a piece at a time, which is much faster than at once.
+"""Runs every rule of IHP's deck on a layout, a piece at a time, since it is slow on a whole one.
 
 A macro's *interior* is all of it but a thin edge, where the layout's wires meet its pins. There
 are three kinds of piece:

@@ -44,7 +44,8 @@ impl ContainerEngine {
         Err(Failure::Tool(first_problem.unwrap_or(missing.into())).into())
     }
 
-    /// Starts LibreLane, or a program that uses [`launchers`], so that its containers end when the returned child process does.
+    /// Starts LibreLane, or a program that uses [`launchers`], so that its containers end when the returned child
+    /// process does.
     ///
     /// A signal cannot end the container. LibreLane is process 1 in it and so ignores SIGTERM, and SIGKILL reaches
     /// only Docker's client. So the container gets a label, by which a cleanup command finds and removes it.
