@@ -64,6 +64,13 @@ fn three_cores_are_bit_exact_on_batches_that_they_do_not_divide() {
 }
 
 #[test]
+fn the_host_reads_the_saturations_of_all_cores_together() {
+    let exploding = "train.batch=3 train.init_deviation=16 train.learning_rate=16";
+    let diff = bit_exact(&job("microgpt", &[SMALL, THREE_CORES, exploding]), 2, Options::default());
+    assert!(diff.saturations > 0);
+}
+
+#[test]
 fn a_fault_in_one_core_stops_them_all() {
     let job = job("microgpt", &[SMALL, THREE_CORES, "train.batch=3"]);
     let Program::Dense(_, program) = compile(&job.config, &job.graph, None).unwrap() else { unreachable!() };

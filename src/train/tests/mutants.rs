@@ -179,8 +179,8 @@ fn diff_catches_95_of_100_mutants() {
     assert_few_mutants_survive(&subjects);
 }
 
-/// The models cross the edges of tiles and of blocks, and between them have every op. The smallest comes first, since a
-/// mutant that hangs runs several times as long as its model should.
+/// The models cross the edges of tiles and of blocks, and between them have every op. The last saturates in every core.
+/// The smallest comes first, since a mutant that hangs runs several times as long as its model should.
 #[test]
 #[ignore = "takes minutes: `make mutants`"]
 fn the_tests_catch_95_of_100_mutants_of_the_dense_core() {
@@ -191,6 +191,8 @@ fn the_tests_catch_95_of_100_mutants_of_the_dense_core() {
          model.bias=true train.batch=3 train.optimizer=adam train.init_deviation=0.4",
         "data.format=stream model.context=35 model.width=8 model.heads=2 model.kv_heads=1 model.mlp_width=5 \
          model.positions=rotary model.activation=swiglu model.vocab=70 train.lora_rank=2",
+        "model.context=3 model.width=4 model.heads=1 model.mlp_width=70 train.batch=3 train.init_deviation=16 \
+         train.learning_rate=16",
     ];
     let chip = |format: &str, sizes: &str| {
         let hardware = format!(

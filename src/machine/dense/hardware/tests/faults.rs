@@ -121,6 +121,15 @@ fn try_limits(bench: &CoreBench) {
     assert_eq!(result.memory[END - 2 * PANEL_BYTES..], [0; 2 * PANEL_BYTES]);
     assert_faults_unchanged(bench, &copying(rows_at(u32::MAX as usize - 63), ControlFlow::Halt), END);
 
+    // In the slot, this address is within the memory, but for a carry out of its 32 bits.
+    let wrapping = Transfer { is_in_slot: true, ..rows_at((1 << 32) - SLOT / 2) };
+    for operation in [Operation::Load(wrapping), Operation::Store(wrapping)] {
+        let mut memory = plain_copy();
+        memory[2 * INSTRUCTION_BYTES..][..INSTRUCTION_BYTES]
+            .copy_from_slice(&after_all(operation).encode(CHIP_ID));
+        assert_faults_unchanged(bench, &memory, END);
+    }
+
     // The address of this id's row is that of row 0, but for a carry out of its 32 bits.
     let mut memory = copying(Transfer { ids: Some(IDS), ..rows_at(SOURCE) }, ControlFlow::Halt);
     assert_eq!(run(bench, &memory, END, "").reads(), [DONE, 0]);
