@@ -85,6 +85,11 @@ pub fn inert(cell: String) -> String {
     if is_formula { format!("'{cell}") } else { cell }
 }
 
+/// Such as "1 DSP" or "1,200 LUTs". The plural of `noun` must end in a plain "s".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
 /// A number in a user's own unit, which may be of any size, to four significant digits.
 pub fn significant(number: f64) -> String {
     format!("{:?}", format!("{number:.3e}").parse().unwrap_or(number))

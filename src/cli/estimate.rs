@@ -14,6 +14,7 @@ use crate::{
     explore::{Estimate, rounded},
     isa::Link,
     machine, process,
+    text::counted,
 };
 
 const NO_FPGA: &str = "No FPGA that tapegrad builds for holds all of it";
@@ -45,7 +46,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 fn print(config: &Config, estimate: &Estimate) {
     let Estimate { cycle_shares: shares, limit, multipliers, clock_mhz, .. } = estimate;
     let percent = |share: f64| format!("{:.0}%", 100.0 * share);
-    let examples = if config.data.format == DataFormat::Lines { "lines" } else { "windows" };
+    let examples = if config.data.format == DataFormat::Lines { "examples" } else { "windows" };
     print_units(&estimate.units);
     say!(
         "Model      {} weights, in {} of memory",
@@ -105,10 +106,10 @@ fn print(config: &Config, estimate: &Estimate) {
             );
         }
     }
-    let [luts, dsps, block_rams] =
-        [estimate.on_ecp5.luts, estimate.on_ecp5.dsps, estimate.on_ecp5.block_rams]
-            .map(|count| HumanCount(count as u64));
-    say!("FPGA       {luts} LUTs, {dsps} DSPs and {block_rams} block RAMs of an ECP5");
+    let luts = counted(estimate.on_ecp5.luts as u64, "LUT");
+    let dsps = counted(estimate.on_ecp5.dsps as u64, "DSP");
+    let block_rams = counted(estimate.on_ecp5.block_rams as u64, "block RAM");
+    say!("FPGA       {luts}, {dsps} and {block_rams} of an ECP5");
     match (estimate.fpga, estimate.external_energy_nj_per_token) {
         (Some(device), _) => say!("           An {device} holds all of it"),
         (None, Some(_)) => say!("           {NO_FPGA}: lower hardware.multipliers or scratchpad_bytes"),
@@ -117,10 +118,10 @@ fn print(config: &Config, estimate: &Estimate) {
         }
     }
     say!(
-        "Energy     {} nJ a token, {} mW, without {}the pads and the clock tree",
+        "Energy     {} nJ a token, {} mW, without {}the pads",
         rounded(estimate.energy_nj_per_token),
         rounded(estimate.power_mw),
-        if estimate.energy_includes_memory { "" } else { "the memory, " }
+        if estimate.energy_includes_memory { "" } else { "the memory and " }
     );
     if let Some(energy) = estimate.external_energy_nj_per_token {
         say!("           Roughly {} nJ a token more in the external memory", rounded(energy));

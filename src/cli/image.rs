@@ -8,7 +8,11 @@ use super::{
     flags::{ChipFlag, ConfigFlags, FromFlags, JsonFlag, OutFlag},
     progress::shown,
 };
-use crate::{api::Chip, isa::Link, text::shell_word};
+use crate::{
+    api::Chip,
+    isa::Link,
+    text::{counted, shell_word},
+};
 
 /// Write all that a host loads into a real chip, with the checksums to expect and a driver
 #[derive(clap::Args)]
@@ -42,10 +46,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
             image.chip_id
         );
         say!(
-            "Steps    {} to {}, in {} refills of the queue",
+            "Steps    {} to {}, in {} of the queue",
             image.first_step,
             image.last_step,
-            image.refills
+            counted(image.refills, "refill")
         );
         say!("Weights  will end with the hash {}", image.weights_sha256);
         say!("Loss     will be {:.4} on the held-out data", image.heldout_loss);
