@@ -6,6 +6,9 @@
 if {$step eq "OpenROAD.RepairDesignPostGRT"} {
     rename repair_design repair_design_once
     proc repair_design {args} {
+        # A cell that repairs hold is slow on purpose, and the repair would replace it with a fast buffer.
+        set hold_cells [get_cells -quiet hold*]
+        foreach cell $hold_cells { set_dont_touch $cell }
         foreach pass {1 2 3} {
             repair_design_once {*}$args
             global_route -start_incremental -allow_congestion
@@ -14,5 +17,6 @@ if {$step eq "OpenROAD.RepairDesignPostGRT"} {
             global_route -end_incremental -allow_congestion
             estimate_parasitics -global_routing
         }
+        foreach cell $hold_cells { unset_dont_touch $cell }
     }
 }
