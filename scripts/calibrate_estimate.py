@@ -1,10 +1,11 @@
-"""Fits `tapegrad estimate` to real synthesis, or checks it on configs that took no part in the fit.
+"""Fits `tapegrad estimate` to real synthesis and layout, or checks it on other configs.
 
 Measurements are kept in the work folder, and made again when the design's census changes.
 """
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -17,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CASES = ROOT / "scripts/estimate-cases.toml"
 # The steps to measure cycles over. `synth --power` trains the same number.
 STEPS = 2
-TOLERANCES = {"cycles": 0.05, "area": 0.15}
+TOLERANCES = {"cycles": 0.05, "area": 0.15, "energy": 0.25}
 # The area in um^2 of the plainest Sky130 cell for each part. A factor stays near its cell's area
 # where the measurements say little about it.
 CELL_AREAS = {
@@ -49,7 +50,10 @@ class Case:
     binary: str
     folder: Path
     config: str
+    # Whether the netlist trains after synthesis, for its power.
     power: bool
+    # Whether the chip is laid out.
+    is_laid_out: bool
 
     def run(self, command: str, *flags: str) -> Json:
         preset, *keys = self.config.split()
@@ -77,6 +81,19 @@ class Case:
             "synthesis", [estimate["parts"], self.power], lambda: self.run("synth", *flags)
         )
 
+    def layout(self, estimate: Json) -> Json:
+        """The result of `harden`, with the milliwatts of each of OpenSTA's groups of cells."""
+
+        def measure() -> Json:
+            layout = self.run("harden", "--out", str(self.folder / "harden"))
+            (report,) = Path(layout["reports"]).parent.glob("power/*/*/power.rpt")
+            rows = re.findall(
+                r"^(Clock|Macro) +\S+ +\S+ +\S+ +(\S+)", report.read_text(), re.MULTILINE
+            )
+            return layout | {"groups_mw": {group: 1000 * float(watts) for group, watts in rows}}
+
+        return self.kept("layout", estimate["parts"], measure)
+
     def cycles_per_token(self, estimate: Json) -> float:
         diff = self.kept(
             "diff", [estimate["parts"], estimate["cycles_per_token"]], lambda: self.run("diff")
@@ -100,7 +117,8 @@ def total(counts: dict[str, float], factors: dict[str, float]) -> float:
     return sum(count * factors[name] for name, count in counts.items())
 
 
-def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> Sample:
+def energy_counts(estimate: Json, areas: dict[str, float]) -> dict[str, float]:
+    """What each factor of a netlist's energy multiplies."""
     units = estimate["parts"].values()
     counts = {
         "clocked": sum(parts.get("flip_flops", 0) + parts.get("clock_gates", 0) for parts in units),
@@ -109,11 +127,35 @@ def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> S
     }
     if estimate["macros"]:
         counts["macro_um2"] = estimate["macro_area_um2"]
+    return counts
+
+
+def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> Sample:
     femtojoules = 1e6 * synthesis["energy_nj_per_token"] / synthesis["cycles_per_token"]
-    return counts, femtojoules, femtojoules**-2
+    return energy_counts(estimate, areas), femtojoules, femtojoules**-2
+
+
+def layout_factors(
+    case: Case, areas: dict[str, float], energies: dict[str, float]
+) -> dict[str, float]:
+    """What the layout of one chip adds to the energy of its netlist."""
+    estimate = case.run("estimate")
+    layout = case.layout(estimate)
+    femtojoules_a_milliwatt = 1e6 / layout["clock_mhz"]
+    clock_tree = femtojoules_a_milliwatt * layout["groups_mw"]["Clock"]
+    macros = femtojoules_a_milliwatt * layout["groups_mw"]["Macro"]
+    logic = femtojoules_a_milliwatt * layout["power_mw"] - clock_tree - macros
+    counts = energy_counts(estimate, areas)
+    counts.pop("macro_um2", None)
+    return {
+        "clock_tree_fj": clock_tree / counts["clocked"],
+        "wires": logic / total(counts, energies),
+    }
 
 
 def fit(cases: list[Case], process: str) -> None:
+    (laid_out,) = [case for case in cases if case.is_laid_out]
+    cases = [case for case in cases if not case.is_laid_out]
     estimates = [case.run("estimate") for case in cases]
     pairs = [
         (estimate, case.synthesis(estimate))
@@ -131,7 +173,12 @@ def fit(cases: list[Case], process: str) -> None:
         ]
     areas = least_squares(samples, list(CELL_AREAS))
     powered = [energy_sample(*pair, areas) for pair in pairs if "energy_nj_per_token" in pair[1]]
-    tables = {"area_um2": areas, "energy_fj": least_squares(powered, list(powered[0][0]))}
+    energies = least_squares(powered, list(powered[0][0]))
+    tables = {
+        "area_um2": areas,
+        "energy_fj": energies,
+        "layout": layout_factors(laid_out, areas, energies),
+    }
     version = pairs[0][1]["librelane_version"]
     text = f"# Written by `make calibrate-estimate`, with LibreLane {version}.\n"
     for table, factors in tables.items():
@@ -151,8 +198,9 @@ def check(cases: list[Case], figures: list[str]) -> None:
         if "area" in figures:
             synthesis = case.synthesis(estimate)
             pairs["area"] = estimate["area_um2"], synthesis["area_um2"]
-            if case.power:
-                pairs["energy"] = estimate["energy_nj_per_token"], synthesis["energy_nj_per_token"]
+        if "energy" in figures and case.is_laid_out:
+            measured = case.layout(estimate)["energy_nj_per_token"]
+            pairs["energy"] = estimate["energy_nj_per_token"], measured
         errors = {
             figure: estimated / measured - 1 for figure, (estimated, measured) in pairs.items()
         }
@@ -179,6 +227,7 @@ def main() -> None:
             arguments.folder / case["name"],
             case["config"],
             case.get("power", False),
+            case.get("layout", False),
         )
         for case in tomllib.loads(CASES.read_text())[arguments.task]
         if case.get("process", "sky130") == arguments.process

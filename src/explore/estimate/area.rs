@@ -70,9 +70,10 @@ fn hand_written(definition: &Definition) -> Census {
 pub struct Factors {
     area_um2: BTreeMap<LogicPart, f64>,
     energy_fj: Energies,
+    layout: LayoutFactors,
 }
 
-/// The factors for energy, in femtojoules a cycle.
+/// The factors for the energy of a netlist that has no layout yet, in femtojoules a cycle.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Energies {
@@ -83,6 +84,16 @@ struct Energies {
     /// For each um^2 of RAM macros, in every cycle.
     #[serde(default)]
     macro_um2: f64,
+}
+
+/// What a layout adds to that energy.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LayoutFactors {
+    /// The clock tree's femtojoules in every cycle, for each flip-flop and clock gate that it reaches.
+    clock_tree_fj: f64,
+    /// The logic's energy with its routed wires and their buffers, as a multiple of its energy without them.
+    wires: f64,
 }
 
 impl Factors {
@@ -101,8 +112,10 @@ impl Factors {
             .filter(|(part, _)| matches!(part, LogicPart::FlipFlops | LogicPart::ClockGates));
         let clocked: u64 = clocked.map(|(_, count)| count).sum();
         let area_um2: f64 = units.values().map(|parts| self.area_um2(parts)).sum();
-        let in_macros = self.energy_fj.macro_um2 * RamMacro::total_um2(macros);
-        let always = (self.energy_fj.clocked * clocked as f64 + in_macros) * cycles.total();
-        (always + self.energy_fj.working_um2 * area_um2 * cycles.arithmetic) / 1e6
+        let flip_flops = self.energy_fj.clocked * clocked as f64 * cycles.total();
+        let gates = self.energy_fj.working_um2 * area_um2 * cycles.arithmetic;
+        let clock_tree = self.layout.clock_tree_fj * clocked as f64 * cycles.total();
+        let in_macros = self.energy_fj.macro_um2 * RamMacro::total_um2(macros) * cycles.total();
+        (self.layout.wires * (flip_flops + gates) + clock_tree + in_macros) / 1e6
     }
 }
