@@ -8,7 +8,7 @@ use super::{
     bounds::AddendStage,
     plan::{LogPlan, NodeLoop},
     tile::{
-        LaneEnds, NodeRun, TileBuffer, TilePosition, TileValues, cells_from, for_each_vector, lanes_of,
+        LaneEnds, NodeRun, TILE, TileBuffer, TilePosition, TileValues, cells_from, for_each_vector, lanes_of,
         unrolled,
     },
 };
@@ -34,8 +34,9 @@ impl ResultStats {
 
 pub struct TileWriter<'a, S: InstructionSet> {
     run: &'a NodeRun<'a, S>,
-    /// For the addend.
-    buffer: &'a TileBuffer<S>,
+    addend_buffer: &'a TileBuffer<S>,
+    /// The hashes that [`Self::start_tile`] has drawn, for two lines in each vector.
+    noise: &'a TileBuffer<S>,
     panel: usize,
     /// A mask of the panel's lanes that have results.
     in_use: SimdVector<S>,
@@ -48,12 +49,13 @@ pub struct TileWriter<'a, S: InstructionSet> {
 
 impl<'a, S: InstructionSet> TileWriter<'a, S> {
     #[inline(always)]
-    pub fn new(run: &'a NodeRun<'a, S>, buffer: &'a TileBuffer<S>) -> Self {
+    pub fn new(run: &'a NodeRun<'a, S>, [.., addend_buffer, noise]: &'a [TileBuffer<S>; 4]) -> Self {
         let zero = run.simd.vector(0);
         let ends = run.lane_ends(NodeLoop::Line, 0, 0);
         Self {
             run,
-            buffer,
+            addend_buffer,
+            noise,
             panel: 0,
             in_use: zero,
             keeps_earlier_lanes: false,
@@ -94,13 +96,17 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
         ResultStats { peak: self.peaks.largest_lane(), saturations: self.saturations }
     }
 
-    /// The addend or the mask at `lines`. A kernel reads it before it fills the registers with sums.
+    /// Draws the noise at `lines`, and gives the addend or the mask there. A kernel calls this before it fills the
+    /// registers with sums, since both jobs need registers.
     #[inline(always)]
-    pub fn addends<const N: usize>(&self, lines: &Range<usize>) -> TileValues<'a, S, N> {
-        let Some(addend) = &self.run.plan.addend else { return TileValues::Same(&self.buffer[0]) };
+    pub fn start_tile<const N: usize>(&self, lines: &Range<usize>) -> TileValues<'a, S, N> {
+        if self.run.shifts.adds_noise {
+            self.draw_noise::<N>(lines.start);
+        }
+        let Some(addend) = &self.run.plan.addend else { return TileValues::Same(&self.addend_buffer[0]) };
         let tile =
             TilePosition { panel: self.panel, inner: NodeLoop::Line, iterations: lines.clone(), line: 0 };
-        self.run.read(addend, &tile, self.buffer)
+        self.run.read(addend, &tile, self.addend_buffer)
     }
 
     /// Stores the results of `lines`, of which there are at most `N`. A lane that has no result gets zero, unless it
@@ -118,7 +124,7 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
         }
         match &plan.log {
             Some(log) if N == 1 => totals[0] = T::widen(self.logarithms(log, lines.start, totals[0])),
-            _ => self.round(lines.start, &mut totals, addends),
+            _ => self.round(&mut totals, addends),
         }
 
         let mut results = [simd.vector(0); N];
@@ -176,16 +182,11 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
 
     /// Drops the guard bits, and adds an addend that has no bits among them.
     #[inline(always)]
-    fn round<T: Accumulator<S>, const N: usize>(
-        &self,
-        line: usize,
-        totals: &mut [T; N],
-        addends: TileValues<S, N>,
-    ) {
+    fn round<T: Accumulator<S>, const N: usize>(&self, totals: &mut [T; N], addends: TileValues<S, N>) {
         let NodeRun { simd, shifts, .. } = *self.run;
         let guard = simd.vector(shifts.guard);
         if shifts.adds_noise {
-            self.add_noise(line, totals);
+            self.add_noise(totals);
             unrolled!(N, |index| totals[index] = totals[index].shifted_right(guard));
         } else if shifts.guard > 0 {
             let offset = T::widen(simd.vector(shifts.offset));
@@ -199,30 +200,34 @@ impl<'a, S: InstructionSet> TileWriter<'a, S> {
         }
     }
 
-    /// Adds the top bits of each result's [`noise`] to its guard bits. The hash works on 16 bits, so one vector hashes
-    /// two lines at once, one in each half of a lane.
+    /// Hashes the [`noise`] of `N` lines. The hash works on 16 bits, so one vector hashes two lines at once, one in each
+    /// half of a lane.
     #[inline(always)]
-    fn add_noise<T: Accumulator<S>, const N: usize>(&self, first_line: usize, totals: &mut [T; N]) {
-        let NodeRun { simd, plan, shifts, keys, .. } = *self.run;
+    fn draw_noise<const N: usize>(&self, first_line: usize) {
+        let NodeRun { simd, plan, keys, .. } = *self.run;
         let key = simd.vector(keys);
-        let lanes = twice(SimdVector::counting_from(simd, lanes_of::<S>(self.panel).start));
-        let lines = twice(simd.vector(first_line as u32));
+        let lanes = [twice(SimdVector::counting_from(simd, lanes_of::<S>(self.panel).start)); TILE / 2];
+        let mut lines = [twice(simd.vector(first_line as u32)); TILE / 2];
+        unrolled!(TILE / 2, |pair| lines[pair] =
+            lines[pair].add_16(simd.vector(2 * pair as u32).pair_with(simd.vector(2 * pair as u32 + 1))));
+        // With a call for each order of the coordinates, what follows from the lanes alone is computed once.
+        let hashes = match plan.out.rows_in_lanes {
+            true => noise_hashes(lanes, lines, key, plan.salts),
+            false => noise_hashes(lines, lanes, key, plan.salts),
+        };
+        unrolled!(N.div_ceil(2), |pair| self.noise[pair].set(hashes[pair].register));
+    }
+
+    /// Adds the top bits of each result's noise to its guard bits.
+    #[inline(always)]
+    fn add_noise<T: Accumulator<S>, const N: usize>(&self, totals: &mut [T; N]) {
+        let NodeRun { simd, shifts, .. } = *self.run;
         let dropped = simd.vector(u32::BITS) - shifts.guard;
-        let mut hash = simd.vector(0);
-        // With a loop for each order of the coordinates, what follows from the lanes alone is computed once.
-        macro_rules! add {
-            (|$lines:ident| $row:expr, $column:expr) => {
-                unrolled!(N, |index| if index.is_multiple_of(2) {
-                    let $lines =
-                        lines.add_16(simd.vector(index as u32).pair_with(simd.vector(index as u32 + 1)));
-                    hash = noise_hash($column ^ key, $row ^ plan.salts, key);
-                    totals[index] = totals[index].plus(T::widen(hash << u16::BITS >> dropped));
-                } else {
-                    totals[index] = totals[index].plus(T::widen(hash >> dropped));
-                })
-            };
-        }
-        if plan.out.rows_in_lanes { add!(|pair| lanes, pair) } else { add!(|pair| pair, lanes) }
+        unrolled!(N, |index| {
+            let pair = SimdVector::new(simd, self.noise[index / 2].get());
+            let hash = if index.is_multiple_of(2) { pair << u16::BITS } else { pair };
+            totals[index] = totals[index].plus(T::widen(hash >> dropped))
+        });
     }
 
     /// [`Finish::Log`](crate::graph::Finish::Log). An `f32` holds the place of a total's highest bit, followed by the
@@ -295,16 +300,23 @@ fn peaks_of<S: InstructionSet, const N: usize>(results: &[SimdVector<S>; N]) -> 
     peaks
 }
 
-/// The rounds of [`noise`], in each half of each lane.
+/// The rounds of [`noise`], in each half of each lane. Each operation of a hash waits for the one before it, so the
+/// hashes take turns.
 #[inline(always)]
-fn noise_hash<S: InstructionSet>(
-    mut x: SimdVector<S>,
-    mut y: SimdVector<S>,
+fn noise_hashes<S: InstructionSet, const N: usize>(
+    rows: [SimdVector<S>; N],
+    columns: [SimdVector<S>; N],
     key: SimdVector<S>,
-) -> SimdVector<S> {
+    salts: u32,
+) -> [SimdVector<S>; N] {
+    let mut x = columns;
+    let mut y = rows;
+    unrolled!(N, |index| x[index] = x[index] ^ key);
+    unrolled!(N, |index| y[index] = y[index] ^ salts);
     for _ in 0..noise::ROUNDS {
-        x = rotate_16_left(x, noise::BITS - noise::RIGHT).add_16(y) ^ key;
-        y = rotate_16_left(y, noise::LEFT) ^ x;
+        unrolled!(N, |index| x[index] = rotate_16_left(x[index], noise::BITS - noise::RIGHT));
+        unrolled!(N, |index| x[index] = x[index].add_16(y[index]) ^ key);
+        unrolled!(N, |index| y[index] = rotate_16_left(y[index], noise::LEFT) ^ x[index]);
     }
     x
 }

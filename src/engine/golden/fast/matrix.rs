@@ -79,7 +79,7 @@ impl<S: InstructionSet> PackedBand<'_, S> {
     fn multiply<T: Accumulator<S>>(&self, buffers: &mut OperandBuffers) -> ResultStats {
         let Self { run, digits: [a_digits, b_digits], a, b, .. } = *self;
         let simd = run.simd;
-        let mut writer = TileWriter::new(run, &buffers.cells::<S>()[2]);
+        let mut writer = TileWriter::new(run, buffers.cells::<S>());
         let only_lane = (run.lanes.len() == 1).then_some(run.lanes.start % S::LANES);
         let mut a_first = 0;
         for panel in run.panels() {
@@ -90,7 +90,7 @@ impl<S: InstructionSet> PackedBand<'_, S> {
             let mut b_first = depths.start.wrapping_sub(run.depths.start) / 2;
             let lanes = self.lanes(a_first, pairs);
             for lines in pieces(lines, TILE) {
-                let addends = writer.addends(&lines);
+                let addends = writer.start_tile(&lines);
                 let mut sums = [T::widen(simd.vector(0)); TILE];
                 if T::BITS == i32::BITS {
                     add_dots(simd, &mut sums, dots(simd, lanes, b.octets(b_first, pairs)), 0);

@@ -52,12 +52,12 @@ pub fn compute<S: InstructionSet, T: Accumulator<S>>(
 fn elementwise<S: InstructionSet, T: Accumulator<S>, const N: usize>(
     run: &NodeRun<S>,
     panels: Range<usize>,
-    buffers: &[TileBuffer<S>; 3],
+    buffers: &[TileBuffer<S>; 4],
 ) -> ResultStats {
-    let mut writer = TileWriter::new(run, &buffers[2]);
+    let mut writer = TileWriter::new(run, buffers);
     for panel in panels {
         for lines in pieces(writer.start_panel(panel), N) {
-            let addends = writer.addends(&lines);
+            let addends = writer.start_tile(&lines);
             let tile = TilePosition { panel, inner: NodeLoop::Line, iterations: lines.clone(), line: 0 };
             let sums = match &run.plan.sum {
                 Some(sum) => terms::<S, T, N>(run, sum, &tile, buffers),
@@ -77,13 +77,13 @@ fn reduce<S: InstructionSet, T: Accumulator<S>>(
     run: &NodeRun<S>,
     sum: &SumPlan,
     panels: Range<usize>,
-    buffers: &[TileBuffer<S>; 3],
+    buffers: &[TileBuffer<S>; 4],
 ) -> ResultStats {
     let simd = run.simd;
     let is_max = sum.term == Term::Max;
     // The lowest number for a maximum, and zero for a sum.
     let neutral = T::widen(simd.vector(u32::from(is_max))).shifted_left(simd.vector(T::BITS - 1));
-    let mut writer = TileWriter::new(run, &buffers[2]);
+    let mut writer = TileWriter::new(run, buffers);
     for panel in panels {
         let depths = run.depths_of(panel);
         let ends = run.lane_ends(NodeLoop::Depth, depths.end, panel);
@@ -102,7 +102,7 @@ fn reduce<S: InstructionSet, T: Accumulator<S>>(
                     unrolled!(TILE, |index| total = total.plus(terms[index]));
                 }
             }
-            writer.write(&lines, [total], writer.addends(&lines));
+            writer.write(&lines, [total], writer.start_tile(&lines));
         }
     }
     writer.finish()
@@ -114,7 +114,7 @@ fn terms<S: InstructionSet, T: Accumulator<S>, const N: usize>(
     run: &NodeRun<S>,
     sum: &SumPlan,
     tile: &TilePosition,
-    buffers: &[TileBuffer<S>; 3],
+    buffers: &[TileBuffer<S>; 4],
 ) -> [T; N] {
     let NodeRun { simd, tables, .. } = *run;
     let a_cells = run.read_each::<N>(&sum.a, tile, &buffers[0]);
@@ -178,7 +178,7 @@ fn one_hot<S: InstructionSet, T: Accumulator<S>>(
     let NodeRun { simd, ref memory, .. } = *run;
     let all_sums = first_of(&mut scratch.one_hot_sums, run.lines.end + TILE);
     let buffers = scratch.buffers.cells::<S>();
-    let mut writer = TileWriter::new(run, &buffers[2]);
+    let mut writer = TileWriter::new(run, buffers);
     for panel in panels {
         if run.plan.kernel == SumKernel::Lookup {
             for lane in lanes_of::<S>(panel).start..lanes_of::<S>(panel).end.min(run.lanes.end) {
@@ -210,7 +210,7 @@ fn one_hot<S: InstructionSet, T: Accumulator<S>>(
             }
         }
         for lines in pieces(writer.start_panel(panel), TILE) {
-            let addends = writer.addends(&lines);
+            let addends = writer.start_tile(&lines);
             let stored = cells_from::<_, TILE>(all_sums, lines.start);
             let mut sums = [T::widen(simd.vector(0)); TILE];
             unrolled!(TILE, |index| sums[index] = T::widen(stored[index].load(simd)));

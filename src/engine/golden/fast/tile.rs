@@ -154,14 +154,14 @@ pub fn cells_from<T, const N: usize>(cells: &[T], first: usize) -> &[T; N] {
 /// Holds a tile of an operand that is not stored in the tile's order.
 pub type TileBuffer<S> = [Cell<Register<S>>; TILE];
 
-/// The bytes of three such buffers at the widest vectors: for `a`, for `b` and for the addend.
+/// The bytes of four such buffers at the widest vectors: for `a`, for `b`, for the addend and for the noise.
 #[derive(Default)]
 #[repr(align(64))]
-pub struct OperandBuffers([[[u32; MOST_LANES]; TILE]; 3]);
+pub struct OperandBuffers([[[u32; MOST_LANES]; TILE]; 4]);
 
 impl OperandBuffers {
     #[inline(always)]
-    pub fn cells<S: InstructionSet>(&mut self) -> &[TileBuffer<S>; 3] {
+    pub fn cells<S: InstructionSet>(&mut self) -> &[TileBuffer<S>; 4] {
         let cells = Cell::from_mut(bytemuck::cast_slice_mut(&mut self.0)).as_slice_of_cells();
         cells_from(cells.as_chunks().0, 0)
     }
