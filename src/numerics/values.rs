@@ -26,6 +26,8 @@ pub enum Values {
 #[derive(Clone)]
 pub struct Deferred {
     length: usize,
+    /// How many values to read at once.
+    chunk_length: usize,
     read: Arc<dyn Fn(Range<usize>) -> Vec<f32> + Send + Sync + RefUnwindSafe>,
     /// [`Values::peak`], once it has been found.
     peak: Arc<OnceLock<f32>>,
@@ -37,7 +39,19 @@ impl Values {
         length: usize,
         read: impl Fn(Range<usize>) -> Vec<f32> + Send + Sync + RefUnwindSafe + 'static,
     ) -> Self {
-        Self::Deferred(Deferred { length, read: Arc::new(read), peak: Arc::default() })
+        Self::deferred_in_chunks(length, CHUNK_LENGTH, read)
+    }
+
+    fn deferred_in_chunks(
+        length: usize,
+        chunk_length: usize,
+        read: impl Fn(Range<usize>) -> Vec<f32> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self::Deferred(Deferred { length, chunk_length, read: Arc::new(read), peak: Arc::default() })
+    }
+
+    fn chunk_length(&self) -> usize {
+        if let Self::Deferred(values) = self { values.chunk_length } else { CHUNK_LENGTH }
     }
 
     pub fn len(&self) -> usize {
@@ -75,10 +89,10 @@ impl Values {
         self.chunk_ranges(multiple).map(|range| self.read(range))
     }
 
-    /// The indices of chunks of a few megabytes. The length of every chunk but the last is a multiple of `multiple`,
-    /// so that a caller can ask for whole rows.
+    /// The indices of the chunks. The length of every chunk but the last is a multiple of `multiple`, so that a caller
+    /// can ask for whole rows.
     pub fn chunk_ranges(&self, multiple: usize) -> impl Iterator<Item = Range<usize>> {
-        let length = CHUNK_LENGTH.next_multiple_of(multiple);
+        let length = self.chunk_length().next_multiple_of(multiple);
         (0..self.len()).step_by(length).map(move |start| start..self.len().min(start + length))
     }
 
@@ -90,7 +104,7 @@ impl Values {
             let Self::Deferred(values) = self else { return self.get(index) };
             if index >= start + chunk.len() {
                 start = index;
-                chunk = (values.read)(index..values.length.min(index + CHUNK_LENGTH));
+                chunk = (values.read)(index..values.length.min(index + values.chunk_length));
             }
             chunk[index - start].into()
         })
@@ -128,9 +142,11 @@ impl Values {
     pub fn part(&self, range: Range<usize>) -> Self {
         match self.clone() {
             whole if range == (0..self.len()) => whole,
-            whole @ Self::Deferred(_) => Self::deferred(range.len(), move |wanted| {
-                whole.read(range.start + wanted.start..range.start + wanted.end).into()
-            }),
+            whole @ Self::Deferred(_) => {
+                Self::deferred_in_chunks(range.len(), self.chunk_length(), move |wanted| {
+                    whole.read(range.start + wanted.start..range.start + wanted.end).into()
+                })
+            }
             whole => whole.picked(range),
         }
     }
@@ -141,7 +157,8 @@ impl Values {
         if !has_deferred || !parts.iter().all(Self::fits_single) {
             return parts.iter().flat_map(Self::iter).collect();
         }
-        Self::deferred(parts.iter().map(Self::len).sum(), move |wanted| {
+        let chunk_length = parts.iter().map(Self::chunk_length).fold(CHUNK_LENGTH, usize::max);
+        Self::deferred_in_chunks(parts.iter().map(Self::len).sum(), chunk_length, move |wanted| {
             let mut values = Vec::with_capacity(wanted.len());
             let mut start = 0;
             for part in &parts {
@@ -156,12 +173,12 @@ impl Values {
         })
     }
 
-    /// The transpose of a matrix with this many rows. Deferred values stay deferred, and each read of them reads the
-    /// whole matrix.
+    /// The transpose of a matrix with this many rows. Deferred values stay deferred. Each read of them reads the whole
+    /// matrix, so they are one chunk.
     pub fn transposed(&self, rows: usize) -> Self {
         let columns = self.len() / rows;
         match self.clone() {
-            matrix @ Self::Deferred(_) => Self::deferred(self.len(), move |wanted| {
+            matrix @ Self::Deferred(_) => Self::deferred_in_chunks(self.len(), self.len(), move |wanted| {
                 let wanted_columns = wanted.start / rows..wanted.end.div_ceil(rows);
                 let mut values = columns_of(&matrix.read(0..matrix.len()), rows, wanted_columns);
                 values.drain(..wanted.start % rows);
@@ -179,10 +196,12 @@ impl Values {
         change: impl Fn(usize, f64) -> f32 + Send + Sync + RefUnwindSafe + 'static,
     ) -> Self {
         match self.clone() {
-            old @ Self::Deferred(_) => Self::deferred(self.len(), move |wanted| {
-                let values = old.read(wanted.clone());
-                wanted.zip(&*values).map(|(index, &value)| change(index, value.into())).collect()
-            }),
+            old @ Self::Deferred(_) => {
+                Self::deferred_in_chunks(self.len(), self.chunk_length(), move |wanted| {
+                    let values = old.read(wanted.clone());
+                    wanted.zip(&*values).map(|(index, &value)| change(index, value.into())).collect()
+                })
+            }
             old => Vec::from_iter(old.iter().enumerate().map(|(index, value)| change(index, value))).into(),
         }
     }
@@ -280,6 +299,7 @@ mod tests {
             Values::joined(vec![changed, vec![0.5; 3].into(), values.part(0..COLUMNS)])
         };
         assert!(matches!(view(&deferred), Values::Deferred(_)));
+        assert_eq!(deferred.transposed(ROWS).changed(|_, value| value as f32).chunks(1).count(), 1);
         assert!(view(&deferred) == view(&in_memory));
         assert_eq!(view(&deferred).get(0), 5.0 * COLUMNS as f64);
         assert_eq!(deferred.changed(|_, value| -value as f32).peak(), (ROWS * COLUMNS - 1) as f64);
