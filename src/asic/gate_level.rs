@@ -22,6 +22,7 @@ use super::{
     vectors::tiny_job,
 };
 use crate::{
+    checkpoint,
     isa::Link,
     machine::{compile, dense::Buses},
     process::Process,
@@ -65,7 +66,8 @@ impl<'a> CellNetlist<'a> {
     /// Text that differs whenever the netlist or the job's first steps do.
     pub fn training_inputs(&self, job: &Job) -> String {
         let batches = job.dataset.batches(&job.config.train, 0..STEPS);
-        format!("{} {} {batches:?}", self.text, job.config.to_toml())
+        let weights = checkpoint::weights_sha256(&job.tensors);
+        format!("{} {} {weights} {} {batches:?}", self.text, job.config.to_toml(), job.first_step)
     }
 
     /// Trains the job's first steps on the netlist, and fails unless they are bit-exact. Also returns the Tcl that
