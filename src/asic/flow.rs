@@ -222,11 +222,8 @@ impl Flow {
             }
         }
         self.state_after(tag, last)?.ok_or_else(|| {
-            let text = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
             let place = newest().map_or("at its start".into(), |step| format!("in {}", step.id));
-            let message =
-                format!("LibreLane failed {place}. The end of {}:\n{}", log.display(), tools::tail(&text));
-            Failure::Tool(message).into()
+            Failure::Tool(format!("LibreLane failed {place}. {}", end_of_log(&log))).into()
         })
     }
 
@@ -296,6 +293,12 @@ fn steps(run: &Path) -> Vec<Step> {
 pub fn log_progress(started: Instant, line: &str) {
     let seconds = started.elapsed().as_secs();
     log::info!("{:3}:{:02}  {line}", seconds / 60, seconds % 60);
+}
+
+/// The last lines of a tool's log, under its path, for an error message.
+pub fn end_of_log(log: &Path) -> String {
+    let bytes = fs::read(log).unwrap_or_default();
+    format!("The end of {}:\n{}", log.display(), tools::tail(&String::from_utf8_lossy(&bytes)))
 }
 
 /// A text file that LibreLane wrote or named.

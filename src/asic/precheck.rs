@@ -18,7 +18,7 @@ use serde_json::json;
 use super::{
     container,
     design::Design,
-    flow::{Flow, log_progress, read_text, remove_folder},
+    flow::{Flow, end_of_log, log_progress, read_text, remove_folder},
     librelane::LibreLane,
     support_tools,
 };
@@ -128,11 +128,8 @@ impl Precheck {
             log_progress(started, &line?);
         }
         child.wait()?;
-        read_result().map_err(|_| {
-            let text = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
-            let end = tools::tail(&text);
-            Failure::Tool(format!("the precheck did not finish. The end of {}:\n{end}", log.display())).into()
-        })
+        read_result()
+            .map_err(|_| Failure::Tool(format!("the precheck did not finish. {}", end_of_log(&log))).into())
     }
 
     /// Fills the folder `work` as the precheck expects. Earlier results are kept only if they are of the same inputs.

@@ -1,6 +1,6 @@
 //! Installs the layout tools of every foundry process, and says which of them are there.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -15,8 +15,6 @@ use crate::{
 /// process, so a tool that cannot be installed is an error only if that leaves none.
 pub fn setup() -> Result<Vec<&'static str>> {
     tools::install(&tools::SIMULATION_TOOLS)?;
-    // A LibreLane that `setup` once linked here would pass for the user's own, and hide the pinned ones.
-    fs::remove_file(tools::private_prefix().join("bin/librelane")).ok();
     let mut ready = Vec::new();
     let mut failures = Vec::new();
     for process in ProcessName::ALL.map(process::of) {

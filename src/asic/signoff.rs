@@ -12,6 +12,7 @@ use super::{
     flow::Flow,
     precheck::{PrecheckResult, RuleCounts},
 };
+use crate::text::counted;
 
 /// OpenSTA reports a huge slack when it found no path to time. A slack above this counts as a check that did not
 /// run.
@@ -167,5 +168,5 @@ impl Signoff {
 }
 
 fn violations(count: u64) -> Option<String> {
-    (count > 0).then(|| format!("{count} violation{}", if count == 1 { "" } else { "s" }))
+    (count > 0).then(|| counted(count, "violation"))
 }
