@@ -118,10 +118,10 @@ fn print(config: &Config, estimate: &Estimate) {
         }
     }
     say!(
-        "Energy     {} nJ a token, {} mW, without {}the pads and the clock tree",
+        "Energy     {} nJ a token, {} mW, without {}the pads",
         rounded(estimate.energy_nj_per_token),
         rounded(estimate.power_mw),
-        if estimate.energy_includes_memory { "" } else { "the memory, " }
+        if estimate.energy_includes_memory { "" } else { "the memory and " }
     );
     if let Some(energy) = estimate.external_energy_nj_per_token {
         say!("           Roughly {} nJ a token more in the external memory", rounded(energy));
