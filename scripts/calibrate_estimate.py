@@ -16,8 +16,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = ROOT / "scripts/estimate-cases.toml"
-# The steps to measure cycles over. `synth --power` trains the same number.
-STEPS = 2
+# The steps to measure cycles over. `synth --power` and `harden` train the same two.
+FIRST_STEPS = "--set=train.steps=2"
 TOLERANCES = {"cycles": 0.05, "area": 0.15, "energy": 0.25}
 # The area in um^2 of the plainest Sky130 cell for each part. A factor stays near its cell's area
 # where the measurements say little about it.
@@ -57,13 +57,16 @@ class Case:
 
     def run(self, command: str, *flags: str) -> Json:
         preset, *keys = self.config.split()
-        settings = [f"--set={key}" for key in [*keys, f"train.steps={STEPS}"]]
+        settings = [f"--set={key}" for key in keys]
         line = [self.binary, command, preset, *settings, *flags, "--json"]
         done = subprocess.run(line, capture_output=True, text=True, check=False)
         if done.returncode:
             sys.exit(f"{' '.join(line)}\n{done.stderr}")
         result: Json = json.loads(done.stdout)
         return result
+
+    def estimate(self) -> Json:
+        return self.run("estimate", FIRST_STEPS)
 
     def kept(self, name: str, key: object, measure: Callable[[], Json]) -> Json:
         path = self.folder / f"{name}.json"
@@ -95,9 +98,8 @@ class Case:
         return self.kept("layout", estimate["parts"], measure)
 
     def cycles_per_token(self, estimate: Json) -> float:
-        diff = self.kept(
-            "diff", [estimate["parts"], estimate["cycles_per_token"]], lambda: self.run("diff")
-        )
+        key = [estimate["parts"], estimate["cycles_per_token"]]
+        diff = self.kept("diff", key, lambda: self.run("diff", FIRST_STEPS))
         return float(diff["cycles"] / diff["tokens"])
 
 
@@ -139,7 +141,7 @@ def layout_factors(
     case: Case, areas: dict[str, float], energies: dict[str, float]
 ) -> dict[str, float]:
     """What the layout of one chip adds to the energy of its netlist."""
-    estimate = case.run("estimate")
+    estimate = case.estimate()
     layout = case.layout(estimate)
     femtojoules_a_milliwatt = 1e6 / layout["clock_mhz"]
     clock_tree = femtojoules_a_milliwatt * layout["groups_mw"]["Clock"]
@@ -156,7 +158,7 @@ def layout_factors(
 def fit(cases: list[Case], process: str) -> None:
     (laid_out,) = [case for case in cases if case.is_laid_out]
     cases = [case for case in cases if not case.is_laid_out]
-    estimates = [case.run("estimate") for case in cases]
+    estimates = [case.estimate() for case in cases]
     pairs = [
         (estimate, case.synthesis(estimate))
         for case, estimate in zip(cases, estimates, strict=True)
@@ -192,7 +194,7 @@ def fit(cases: list[Case], process: str) -> None:
 def check(cases: list[Case], figures: list[str]) -> None:
     misses = 0
     for case in cases:
-        estimate, pairs = case.run("estimate"), {}
+        estimate, pairs = case.estimate(), {}
         if "cycles" in figures:
             pairs["cycles"] = estimate["cycles_per_token"], case.cycles_per_token(estimate)
         if "area" in figures:
