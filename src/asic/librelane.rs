@@ -33,24 +33,33 @@ pub struct LibreLane {
 
 impl LibreLane {
     /// Takes the first of these: the user's own, if it can fetch the process's PDK; the one that [`Self::install`]
-    /// made; the user's own with the PDK under `PDK_ROOT`.
+    /// made, if its container can run; the user's own with the PDK under `PDK_ROOT`.
     pub fn find(process: &'static Process) -> Result<Self> {
         let fitting = own_for(process);
         let pinned = tools::installed_environment(OWN.program, &[&requirement(process)]);
-        let has_pdk = pdk_root().is_some_and(|root| root.join(process.pdk).is_dir());
-        let (program, version, is_pdk_manual) = match (fitting.find(), pinned) {
-            (Ok(program), _) => (program, fitting.version()?, false),
+        let installed = match (fitting.find(), pinned) {
+            (Ok(program), _) => return Self::new(process, program, fitting.version()?),
             (_, Some(bin)) => {
-                (bin.join(OWN.program), format!("LibreLane v{}", process.librelane.pinned), false)
+                Self::new(process, bin.join(OWN.program), format!("LibreLane v{}", process.librelane.pinned))
             }
-            _ if has_pdk => (OWN.find()?, OWN.version()?, true),
-            (Err(missing), None) => return Err(missing),
+            (Err(missing), None) => Err(missing),
         };
+        let has_pdk = pdk_root().is_some_and(|root| root.join(process.pdk).is_dir());
+        match OWN.find() {
+            Ok(older) if installed.is_err() && has_pdk => {
+                Ok(Self { is_pdk_manual: true, ..Self::new(process, older, OWN.version()?)? })
+            }
+            _ => installed,
+        }
+    }
+
+    /// Fails if the program needs a container engine, and none can run.
+    fn new(process: &'static Process, program: PathBuf, version: String) -> Result<Self> {
         // Beside a LibreLane of the user's own, the tools on PATH are those of its version.
         let has_tools = which::which("openroad").is_ok() && OWN.find().ok().is_none_or(|own| own == program);
         let is_bare = is_python_entry_point(&program) && !has_tools;
         let engine = is_bare.then(ContainerEngine::find).transpose()?;
-        Ok(Self { process, program, version, is_pdk_manual, engine })
+        Ok(Self { process, program, version, is_pdk_manual: false, engine })
     }
 
     /// Installs the process's release from PyPI, as Tiny Tapeout's guide does, unless the user's own will do. It runs

@@ -99,11 +99,21 @@ fn each_process_gets_a_librelane_that_knows_its_pdk() {
     let doctor = run(&machine, "doctor").expect(0).stdout;
     assert!(doctor.contains("librelane (ihp-sg13cmos5l) LibreLane v3.1.0.dev4"), "{doctor}");
 
+    // With the PDK at hand, the user's own also serves where the installed one cannot run, or there is none.
+    machine.write("pdk/ihp-sg13cmos5l/SOURCES", "");
+    let version_with_pdk = || {
+        let mut synth = on(&machine, "synth tinytapeout-ihp --json");
+        Outcome::of(synth.env("PDK_ROOT", "pdk")).expect(0).json()["librelane_version"].clone()
+    };
+    assert_eq!(version_with_pdk(), "3.1.0.dev4");
+    fs::remove_file(machine.path("bin/docker")).unwrap();
+    assert!(run(&machine, "synth tinytapeout-ihp").expect(3).stderr.contains("needs Docker"));
+    assert_eq!(version_with_pdk(), "3.0.3");
+
     fs::remove_dir_all(machine.path("cache")).unwrap();
     let refusal = run(&machine, "synth tinytapeout-ihp").expect(3).stderr;
     assert!(refusal.contains("needs 3.1 or newer") && refusal.contains("`tapegrad setup asic`"), "{refusal}");
-    machine.write("pdk/ihp-sg13cmos5l/SOURCES", "");
-    Outcome::of(on(&machine, "synth tinytapeout-ihp").env("PDK_ROOT", "pdk")).expect(0);
+    assert_eq!(version_with_pdk(), "3.0.3");
 }
 
 #[test]
