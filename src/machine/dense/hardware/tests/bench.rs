@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::super::top;
 use crate::{
     isa::{
-        dense::{Command, DenseCore, Operation, RunMode, Unit, Waits},
+        dense::{Command, DenseCore, Extent, Operation, RunMode, Unit, Waits},
         host::{WordRegister, control},
     },
     tools::{self, CXX, ICARUS, MAKE, VERILATOR, VVP},
@@ -193,4 +193,9 @@ pub fn after_all(operation: Operation) -> Command {
 pub fn install(program: &[Command], memory: &mut [u8]) {
     let bytes = Vec::from_iter(program.iter().flat_map(|command| command.encode(CHIP_ID)));
     memory[..bytes.len()].copy_from_slice(&bytes);
+}
+
+/// A loop of `count` turns from zero, whatever the example's length.
+pub fn extent(count: usize) -> Extent {
+    Extent { count, ..Extent::ONE }
 }

@@ -1,7 +1,7 @@
 //! Sums that cancel their leading bits, which random values hardly ever do.
 
 use super::{
-    bench::{CoreBench, HostStep, after_all, install},
+    bench::{CoreBench, HostStep, after_all, extent, install},
     programs::core_for,
 };
 use crate::{
@@ -49,10 +49,6 @@ impl Operand {
         let window = self.window.moved(0, column, core.banks());
         Factor { window, is_transposed: false, cutting: Cutting::Nearest, dither: Dither(0) }
     }
-}
-
-fn extent(count: usize) -> Extent {
-    Extent { count, ..Extent::ONE }
 }
 
 /// Asserts that the cells work out `(1 + small) - 1` as binary32 does.

@@ -1,6 +1,6 @@
 //! The core of 256 multiply-adds keeps its cells busy, and takes the cycles that `isa/dense/timing.rs` says.
 
-use super::bench::{BenchResult, CoreBench, HostStep, install};
+use super::bench::{BenchResult, CoreBench, HostStep, extent, install};
 use crate::{
     graph::Cutting,
     isa::dense::{
@@ -21,15 +21,11 @@ fn window(number: usize) -> Window {
     Window { line: number * SIDE * SIDE / CORE.banks(), pitch: SIDE, ..Window::default() }
 }
 
-fn count(count: usize) -> Extent {
-    Extent { count, ..Extent::ONE }
-}
-
 fn transfer(matrix: usize, rows: usize, halfwords: usize) -> Transfer {
     let pitch = SIDE * PANEL_BYTES;
     Transfer {
         window: window(matrix),
-        rows: count(rows),
+        rows: extent(rows),
         halfwords,
         address: DATA,
         pitch,
@@ -44,7 +40,7 @@ fn product(rows: usize, columns: usize, depth: usize, set: usize) -> Multiply {
         cutting: Cutting::Nearest,
         dither: Dither(0),
     };
-    let [rows, columns, depth] = [rows, columns, depth].map(count);
+    let [rows, columns, depth] = [rows, columns, depth].map(extent);
     Multiply {
         a: factor(0),
         b: factor(1),
@@ -64,8 +60,8 @@ fn matrix(number: usize) -> Strided {
 /// `a * gelu_gate(b) + c`, in which `c` has one row.
 fn gating(outer: usize, inner: usize) -> Vector {
     Vector {
-        outer: count(outer),
-        inner: count(inner),
+        outer: extent(outer),
+        inner: extent(inner),
         key: None,
         term: VectorTerm::Times(Function::GeluGate),
         negates: false,
