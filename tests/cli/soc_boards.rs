@@ -148,6 +148,7 @@ fn image_and_mock() -> (Sandbox, MockFirmware) {
     sandbox.write("readings.csv", format!("x,class\n{rows}"));
     let image = sandbox.json(&format!("image {TINY} --set train.steps=1 --out image"));
     let chip_id = image["chip_id"].as_u64().unwrap() as u32;
+    assert!(!sandbox.path("image/driver.py").exists(), "the Python driver cannot reach a chip on AXI");
     (sandbox, MockFirmware { chip_id, dram: vec![0xAA; DRAM_BYTES], ..MockFirmware::default() })
 }
 

@@ -1,17 +1,18 @@
-//! The files of the Python driver, which every image carries. An image is the folder that a host loads into a chip.
+//! The files of the Python driver, which the image of a fixed-point chip carries. An image is the folder that a host loads into a chip.
 
 use anyhow::Result;
 
 use crate::{
     host::{registers::RegisterMap, template::render},
     isa::Link,
+    machine::Chip,
 };
 
 macro_rules! board_files {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../board/", $name)))),+] };
 }
 
-/// Any chip can be in an FPGA, behind a serial port, so every image has the driver's code for a serial port.
+/// Any fixed-point chip can be in an FPGA, behind a serial port, so each gets the driver's code for a serial port.
 const FOR_EVERY_CHIP: [(&str, &str); 8] = board_files!(
     "driver.py",
     "chip.py",
@@ -25,10 +26,13 @@ const FOR_EVERY_CHIP: [(&str, &str); 8] = board_files!(
 const FOR_TINY_TAPEOUT: [(&str, &str); 2] = board_files!("demo_board.py", "aids.py");
 const REGISTERS: &str = include_str!("../../../board/registers.py.jinja");
 
-/// The name and the text of each file.
-pub fn files(link: Link) -> Result<Vec<(&'static str, String)>> {
+/// The name and the text of each file. A chip on AXI gets none, since its registers do not reach its memory.
+pub fn files(chip: &Chip) -> Result<Vec<(&'static str, String)>> {
+    if chip.bus_bits().is_some() {
+        return Ok(Vec::new());
+    }
     let mut copies = Vec::from(FOR_EVERY_CHIP);
-    if link == Link::Spi {
+    if chip.link() == Link::Spi {
         copies.extend(FOR_TINY_TAPEOUT);
     }
     let mut files = Vec::from_iter(copies.into_iter().map(|(name, text)| (name, text.to_owned())));

@@ -75,7 +75,7 @@ impl<'a> ImageWriter<'a> {
         if with_aids(&program).is_some() {
             names.extend(AID_FILES);
         }
-        names.extend(python::files(program.chip().link())?.into_iter().map(|(name, _)| name));
+        names.extend(python::files(&program.chip())?.into_iter().map(|(name, _)| name));
         out.check(names)?;
         Ok(Self { job, program, first_step, last_step, training: Records::default() })
     }
@@ -136,9 +136,7 @@ impl<'a> ImageWriter<'a> {
             let aids = [latches::records(program), trace::records(job, program, first_step)?];
             files.extend(AID_FILES.into_iter().zip(aids.map(|records| records.into_file(header, 0))));
         }
-        files.extend(
-            python::files(program.chip().link())?.into_iter().map(|(name, text)| (name, text.into())),
-        );
+        files.extend(python::files(&program.chip())?.into_iter().map(|(name, text)| (name, text.into())));
         files.push((MODEL, model_file::bytes(&manifest)));
         files.push((MANIFEST, serde_json::to_vec_pretty(&manifest)?));
         let bytes_for_host = files.iter().map(|(_, bytes)| bytes.len()).sum();
