@@ -74,10 +74,9 @@ const CELLS: Cells = Cells {
     // The latch's model changes its output only when the latch closes. A transparent model with no delays would
     // race the flip-flops that are clocked by the edge that opens it.
     sequential_models: &[
-        (
-            "dfrbpq_",
-            "reg state; always @(posedge CLK or negedge RESET_B) state <= RESET_B ? D : 1'b0; assign Q = state;",
-        ),
+        // Each flip-flop's reset has a tie cell of its own. In the list of edges, each would be one more clock for
+        // Verilator to test.
+        ("dfrbpq_", "reg state; always @(posedge CLK) state <= D & RESET_B; assign Q = state & RESET_B;"),
         ("dlhq_", "reg state; always @(negedge GATE) state <= D; assign Q = state;"),
         ("lgcp_", "reg state; always @(negedge CLK) state <= GATE; assign GCLK = CLK & state;"),
     ],
