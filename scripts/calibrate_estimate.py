@@ -85,17 +85,8 @@ class Case:
         )
 
     def layout(self, estimate: Json) -> Json:
-        """The result of `harden`, with the milliwatts of each of OpenSTA's groups of cells."""
-
-        def measure() -> Json:
-            layout = self.run("harden", "--out", str(self.folder / "harden"))
-            (report,) = Path(layout["reports"]).parent.glob("power/*/*/power.rpt")
-            rows = re.findall(
-                r"^(Clock|Macro) +\S+ +\S+ +\S+ +(\S+)", report.read_text(), re.MULTILINE
-            )
-            return layout | {"groups_mw": {group: 1000 * float(watts) for group, watts in rows}}
-
-        return self.kept("layout", estimate["parts"], measure)
+        flags = ["--out", str(self.folder / "harden")]
+        return self.kept("layout", estimate["parts"], lambda: self.run("harden", *flags))
 
     def cycles_per_token(self, estimate: Json) -> float:
         key = [estimate["parts"], estimate["cycles_per_token"]]
@@ -119,22 +110,40 @@ def total(counts: dict[str, float], factors: dict[str, float]) -> float:
     return sum(count * factors[name] for name, count in counts.items())
 
 
-def energy_counts(estimate: Json, areas: dict[str, float]) -> dict[str, float]:
-    """What each factor of a netlist's energy multiplies."""
+def femtojoules_a_cycle(result: Json) -> dict[str, float]:
+    """The energy of the `clock_tree`, the `macros` and the `logic`, from OpenSTA's report."""
+    report_path = Path(result.get("reports") or result["timing_report"])
+    runs = next(folder for folder in report_path.parents if folder.name == "runs")
+    (report,) = runs.glob("power/*/*/power.rpt")
+    rows = re.findall(r"^(Clock|Macro|Total) +\S+ +\S+ +\S+ +(\S+)", report.read_text(), re.M)
+    groups = {group: 1e9 * float(watts) / result["clock_mhz"] for group, watts in rows}
+    # Before the layout there is no clock tree, and that group has only the latches' clock gates.
+    clock_tree = groups["Clock"] if "gds" in result else 0.0
+    logic = groups["Total"] - clock_tree - groups["Macro"]
+    return {"clock_tree": clock_tree, "macros": groups["Macro"], "logic": logic}
+
+
+def logic_counts(estimate: Json, areas: dict[str, float]) -> dict[str, float]:
+    """What each factor of the logic's energy multiplies."""
     units = estimate["parts"].values()
-    counts = {
+    return {
         "clocked": sum(parts.get("flip_flops", 0) + parts.get("clock_gates", 0) for parts in units),
         "working_um2": sum(total(parts, areas) for parts in units)
         * estimate["cycle_shares"]["arithmetic"],
     }
-    if estimate["macros"]:
-        counts["macro_um2"] = estimate["macro_area_um2"]
-    return counts
 
 
-def energy_sample(estimate: Json, synthesis: Json, areas: dict[str, float]) -> Sample:
-    femtojoules = 1e6 * synthesis["energy_nj_per_token"] / synthesis["cycles_per_token"]
-    return energy_counts(estimate, areas), femtojoules, femtojoules**-2
+def energy_factors(pairs: list[tuple[Json, Json]], areas: dict[str, float]) -> dict[str, float]:
+    """Fits the logic and the macros apart, since the macros' errors would swamp the logic."""
+    samples: list[Sample] = []
+    for estimate, synthesis in pairs:
+        energy = femtojoules_a_cycle(synthesis)
+        samples.append((logic_counts(estimate, areas), energy["logic"], energy["logic"] ** -2))
+        if estimate["macros"]:
+            counts = {"macro_um2": estimate["macro_area_um2"]}
+            samples.append((counts, energy["macros"], energy["macros"] ** -2))
+    names = dict.fromkeys(name for counts, _, _ in samples for name in counts)
+    return least_squares(samples, list(names))
 
 
 def layout_factors(
@@ -142,16 +151,11 @@ def layout_factors(
 ) -> dict[str, float]:
     """What the layout of one chip adds to the energy of its netlist."""
     estimate = case.estimate()
-    layout = case.layout(estimate)
-    femtojoules_a_milliwatt = 1e6 / layout["clock_mhz"]
-    clock_tree = femtojoules_a_milliwatt * layout["groups_mw"]["Clock"]
-    macros = femtojoules_a_milliwatt * layout["groups_mw"]["Macro"]
-    logic = femtojoules_a_milliwatt * layout["power_mw"] - clock_tree - macros
-    counts = energy_counts(estimate, areas)
-    counts.pop("macro_um2", None)
+    energy = femtojoules_a_cycle(case.layout(estimate))
+    counts = logic_counts(estimate, areas)
     return {
-        "clock_tree_fj": clock_tree / counts["clocked"],
-        "wires": logic / total(counts, energies),
+        "clock_tree_fj": energy["clock_tree"] / counts["clocked"],
+        "wires": energy["logic"] / total(counts, energies),
     }
 
 
@@ -174,8 +178,7 @@ def fit(cases: list[Case], process: str) -> None:
             for unit, area in synthesis["units"].items()
         ]
     areas = least_squares(samples, list(CELL_AREAS))
-    powered = [energy_sample(*pair, areas) for pair in pairs if "energy_nj_per_token" in pair[1]]
-    energies = least_squares(powered, list(powered[0][0]))
+    energies = energy_factors([pair for pair in pairs if "power_mw" in pair[1]], areas)
     tables = {
         "area_um2": areas,
         "energy_fj": energies,
