@@ -101,19 +101,20 @@ fn each_process_gets_a_librelane_that_knows_its_pdk() {
 
     // With the PDK at hand, the user's own also serves where the installed one cannot run, or there is none.
     machine.write("pdk/ihp-sg13cmos5l/SOURCES", "");
-    let version_with_pdk = || {
-        let mut synth = on(&machine, "synth tinytapeout-ihp --json");
+    // Each run has a folder of its own, since a finished one would be kept with its version.
+    let version_with_pdk = |folder: &str| {
+        let mut synth = on(&machine, &format!("synth tinytapeout-ihp --json --out {folder}"));
         Outcome::of(synth.env("PDK_ROOT", "pdk")).expect(0).json()["librelane_version"].clone()
     };
-    assert_eq!(version_with_pdk(), "3.1.0.dev4");
+    assert_eq!(version_with_pdk("with-docker"), "3.1.0.dev4");
     fs::remove_file(machine.path("bin/docker")).unwrap();
     assert!(run(&machine, "synth tinytapeout-ihp").expect(3).stderr.contains("needs Docker"));
-    assert_eq!(version_with_pdk(), "3.0.3");
+    assert_eq!(version_with_pdk("without-docker"), "3.0.3");
 
     fs::remove_dir_all(machine.path("cache")).unwrap();
     let refusal = run(&machine, "synth tinytapeout-ihp").expect(3).stderr;
     assert!(refusal.contains("needs 3.1 or newer") && refusal.contains("`tapegrad setup asic`"), "{refusal}");
-    assert_eq!(version_with_pdk(), "3.0.3");
+    assert_eq!(version_with_pdk("own-alone"), "3.0.3");
 }
 
 #[test]
