@@ -110,17 +110,14 @@ def total(counts: dict[str, float], factors: dict[str, float]) -> float:
     return sum(count * factors[name] for name, count in counts.items())
 
 
-def femtojoules_a_cycle(result: Json) -> dict[str, float]:
-    """The energy of the `clock_tree`, the `macros` and the `logic`, from OpenSTA's report."""
-    report_path = Path(result.get("reports") or result["timing_report"])
-    runs = next(folder for folder in report_path.parents if folder.name == "runs")
+def femtojoules_a_cycle(reports: str, clock_mhz: float) -> dict[str, float]:
+    """The energy of the `clock`, the `macros` and the `rest`. `reports` is in a LibreLane run."""
+    runs = next(folder for folder in Path(reports).parents if folder.name == "runs")
     (report,) = runs.glob("power/*/*/power.rpt")
     rows = re.findall(r"^(Clock|Macro|Total) +\S+ +\S+ +\S+ +(\S+)", report.read_text(), re.M)
-    groups = {group: 1e9 * float(watts) / result["clock_mhz"] for group, watts in rows}
-    # Before the layout there is no clock tree, and that group has only the latches' clock gates.
-    clock_tree = groups["Clock"] if "gds" in result else 0.0
-    logic = groups["Total"] - clock_tree - groups["Macro"]
-    return {"clock_tree": clock_tree, "macros": groups["Macro"], "logic": logic}
+    groups = {group: 1e9 * float(watts) / clock_mhz for group, watts in rows}
+    rest = groups["Total"] - groups["Clock"] - groups["Macro"]
+    return {"clock": groups["Clock"], "macros": groups["Macro"], "rest": rest}
 
 
 def logic_counts(estimate: Json, areas: dict[str, float]) -> dict[str, float]:
@@ -137,8 +134,10 @@ def energy_factors(pairs: list[tuple[Json, Json]], areas: dict[str, float]) -> d
     """Fits the logic and the macros apart, since the macros' errors would swamp the logic."""
     samples: list[Sample] = []
     for estimate, synthesis in pairs:
-        energy = femtojoules_a_cycle(synthesis)
-        samples.append((logic_counts(estimate, areas), energy["logic"], energy["logic"] ** -2))
+        energy = femtojoules_a_cycle(synthesis["timing_report"], synthesis["clock_mhz"])
+        # Before the layout there is no clock tree: that group has only the latches' clock gates.
+        logic = energy["rest"] + energy["clock"]
+        samples.append((logic_counts(estimate, areas), logic, logic**-2))
         if estimate["macros"]:
             counts = {"macro_um2": estimate["macro_area_um2"]}
             samples.append((counts, energy["macros"], energy["macros"] ** -2))
@@ -151,11 +150,12 @@ def layout_factors(
 ) -> dict[str, float]:
     """What the layout of one chip adds to the energy of its netlist."""
     estimate = case.estimate()
-    energy = femtojoules_a_cycle(case.layout(estimate))
+    layout = case.layout(estimate)
+    energy = femtojoules_a_cycle(layout["reports"], layout["clock_mhz"])
     counts = logic_counts(estimate, areas)
     return {
-        "clock_tree_fj": energy["clock_tree"] / counts["clocked"],
-        "wires": energy["logic"] / total(counts, energies),
+        "clock_tree_fj": energy["clock"] / counts["clocked"],
+        "wires": energy["rest"] / total(counts, energies),
     }
 
 

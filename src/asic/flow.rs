@@ -46,11 +46,11 @@ impl Flow {
     /// settings and files were the same.
     pub fn open(
         process: &'static Process,
+        librelane: LibreLane,
         out: &OutputDir,
         settings: FlowSettings,
         files: &[(String, String)],
     ) -> Result<Self> {
-        let librelane = LibreLane::find(process)?;
         let mut home = out.work_folder("flow")?.canonicalize()?;
         if !tools::is_plain(&home) {
             // LibreLane's scripts break on spaces in a path.

@@ -94,7 +94,8 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         &lef,
         &powered,
     ])?;
-    let precheck = Precheck::find(design.process, &LibreLane::find(design.process)?);
+    let librelane = LibreLane::find(design.process)?;
+    let precheck = Precheck::find(design.process, &librelane);
     // The simulators are needed only after the layout, which takes an hour. Report a missing one now.
     [tools::VERILATOR, tools::MAKE, tools::CXX, icarus_for(design.process), tools::VVP]
         .iter()
@@ -103,7 +104,7 @@ pub fn harden(job: &Job, design: &Design, out: &OutputDir) -> Result<Hardened> {
         log::warn!("KLayout's DRC and the precheck will not run: {missing}");
     }
     let (settings, files) = design.layout_inputs(tile_template(tiles)?)?;
-    let flow = Flow::open(design.process, out, settings, &files)?;
+    let flow = Flow::open(design.process, librelane, out, settings, &files)?;
 
     let synthesised = read_text(&flow.run_to(synthesis::LAST_STEP)?.view("nl")?)?;
     let library = Library::of_run(&flow.resolved()?)?;

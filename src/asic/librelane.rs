@@ -44,13 +44,21 @@ impl LibreLane {
             }
             (Err(missing), None) => Err(missing),
         };
+        installed.or_else(|problem| Self::older_with_pdk(process, problem))
+    }
+
+    /// The user's own, if the process's PDK is at hand. `problem` is why no newer one will serve.
+    fn older_with_pdk(process: &'static Process, problem: anyhow::Error) -> Result<Self> {
         let has_pdk = pdk_root().is_some_and(|root| root.join(process.pdk).is_dir());
-        match OWN.find() {
-            Ok(older) if installed.is_err() && has_pdk => {
-                Ok(Self { is_pdk_manual: true, ..Self::new(process, older, OWN.version()?)? })
-            }
-            _ => installed,
-        }
+        let Some(program) = OWN.find().ok().filter(|_| has_pdk) else {
+            return Err(problem);
+        };
+        let older = Self::new(process, program, OWN.version()?)?;
+        log::warn!(
+            "using {} with the PDK under PDK_ROOT, in place of a newer one: {problem:#}",
+            older.version
+        );
+        Ok(Self { is_pdk_manual: true, ..older })
     }
 
     /// Fails if the program needs a container engine, and none can run.

@@ -12,6 +12,7 @@ use super::{
     flow::{Flow, read_text},
     gate_level::CellNetlist,
     library::Library,
+    librelane::LibreLane,
     power::PowerFigures,
 };
 use crate::{
@@ -63,7 +64,8 @@ pub fn synthesise(design: &Design, out: &OutputDir, power_job: Option<&Job>) -> 
     let process = design.process;
     let wire_model = design.process.flow.wire_model;
     out.check([Synthesis::FILE_NAME])?;
-    let flow = Flow::open(process, out, design.synthesis_settings()?, &design.flow_files())?;
+    let librelane = LibreLane::find(process)?;
+    let flow = Flow::open(process, librelane, out, design.synthesis_settings()?, &design.flow_files())?;
     let state = flow.run_to(LAST_STEP)?;
     let library = Library::of_run(&flow.resolved()?)?;
     let text = read_text(&state.view("nl")?)?;

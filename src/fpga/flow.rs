@@ -198,8 +198,8 @@ fn attempt(
         constraints: &constraints,
         clock_mhz: clock.mhz,
         chip_clock: None,
-        has_dense_core: chip.bus_bits().is_some(),
-        wants_bitstream: chip.bus_bits().is_none(),
+        has_dense_core: chip.is_on_axi(),
+        wants_bitstream: !chip.is_on_axi(),
     };
     run_tools(&placement, out)
 }

@@ -70,7 +70,7 @@ pub fn files(
 /// The chip behind its UART, with its clock and its reset.
 fn clocked(name: &str, chip: &Chip, clock: &Clock, ports_held_high: &[&str]) -> Result<Definition> {
     let cycles_per_bit = cycles_per_bit(clock.mhz).context("the PLL's clock cannot time the UART")?;
-    let is_alone = chip.bus_bits().is_some();
+    let is_alone = chip.is_on_axi();
     let uart = if is_alone { String::new() } else { format!(", and a UART at {BAUD} baud") };
     let m = Module::new(name, format!("The chip with a {:.3} MHz clock{uart}.", clock.mhz));
     let ports = Ports::declare(&m, chip.link() == Link::Spi);

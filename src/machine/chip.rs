@@ -136,6 +136,11 @@ impl Chip {
         self.fixed().map_or(Link::Wishbone, FixedChip::link)
     }
 
+    /// Whether the chip keeps its program and its model in the system's memory, which it reaches as an AXI master.
+    pub fn is_on_axi(&self) -> bool {
+        matches!(self, Self::Dense(_))
+    }
+
     /// The width of the AXI master's data, if the chip has one.
     pub fn bus_bits(&self) -> Option<u32> {
         match self {

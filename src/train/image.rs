@@ -73,7 +73,7 @@ pub fn write_image(job: &Job, out: &OutputDir, observer: &mut Observer<'_>) -> R
         chip_id: chip.id(),
         memory: chip.memory(),
         link: chip.link(),
-        is_on_axi: chip.bus_bits().is_some(),
+        is_on_axi: chip.is_on_axi(),
         first_step: job.first_step,
         last_step: train.steps,
         refills: job.steps_left().div_ceil(steps_in_a_refill),

@@ -347,13 +347,19 @@ fn a_layouts_page_shows_what_failed_and_what_did_not_run() {
     let layout = r#"{
         "format_version": 1, "top": "<script>", "verilog_sha256": "", "librelane_version": "", "tiles": "3x2",
         "price_eur": 420, "clock_mhz": 50, "gds": "", "netlist": "", "picture": "", "reports": "",
-        "passed": false, "failures": ["setup"], "not_run": ["LVS"], "drc_errors": 0,
+        "passed": false, "failures": ["setup"], "not_run": ["LVS"], "drc_errors": 0, "slew_violations": 22,
         "setup_slack_ns": {"slow": -0.25}, "hold_slack_ns": {"slow": 0.1},
         "synthesised_area_um2": 3, "area_um2": 4, "units": {"walker": 4}, "verilator_steps": 0, "icarus_steps": 0
     }"#;
     sandbox.write("die/harden.json", layout);
     let page = page(&sandbox, "die", &["units"]).replace("</td><td>", "|");
-    for row in ["DRC errors|0|clean", "LVS errors||not run", "slow|-0.250|+0.100|failed"] {
+    for row in [
+        "DRC errors|0|clean",
+        "LVS errors||not run",
+        "Slew violations|22|beyond the timing tables",
+        "Precheck||not run",
+        "slow|-0.250|+0.100|failed",
+    ] {
         assert!(page.contains(row), "{row}");
     }
 

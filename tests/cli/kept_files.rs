@@ -200,3 +200,21 @@ fn the_kept_results_still_get_their_reports() {
         assert_eq!(sandbox.read("merged/sweep.csv"), sandbox.read("sweep/sweep.csv"));
     }
 }
+
+#[test]
+fn the_kept_layout_still_gets_its_report() {
+    let sandbox = Sandbox::new();
+    sandbox.write("die/harden.json", fs::read(project_file("tests/fixtures/layout-1/harden.json")).unwrap());
+    sandbox.write("die/layout.svg", "<svg xmlns=\"http://www.w3.org/2000/svg\"/>");
+    sandbox.run("report die").expect(0);
+    let page = sandbox.read("die/report.html").replace("</td><td>", "|");
+    for row in [
+        "outside the macros|0|clean",
+        "macros|16|reported",
+        "Precheck: Pin check||passed",
+        "Fanout violations|119|reported",
+        "nom_slow_1p08V_125C|+4.742|+0.339|met",
+    ] {
+        assert!(page.contains(row), "{row}");
+    }
+}

@@ -16,6 +16,7 @@ use crate::{
 };
 
 const NOT_RUN: &str = "not run";
+const BEYOND_TABLES: &str = "beyond the timing tables";
 
 pub(super) fn describe(page: &mut Page, folder: &Path) -> Result<()> {
     let layout: Hardened = stored::read(&folder.join(Hardened::FILE_NAME), "layout's result")?;
@@ -65,10 +66,11 @@ fn describe_signoff(page: &mut Page, layout: &Hardened) {
     let signoff = &layout.signoff;
     let counts = [
         ("DRC errors", signoff.drc_errors, "failed"),
+        ("KLayout's DRC errors, outside the macros", signoff.klayout_drc_errors, "failed"),
         ("LVS errors", signoff.lvs_errors, "failed"),
         ("Antenna violations", signoff.antenna_violations, "failed"),
-        ("Slew violations", signoff.slew_violations, "reported"),
-        ("Capacitance violations", signoff.capacitance_violations, "reported"),
+        ("Slew violations", signoff.slew_violations, BEYOND_TABLES),
+        ("Capacitance violations", signoff.capacitance_violations, BEYOND_TABLES),
         ("Fanout violations", signoff.fanout_violations, "reported"),
     ];
     let mut checks = vec![row!["check", "count", "verdict"]];
@@ -76,6 +78,15 @@ fn describe_signoff(page: &mut Page, layout: &Hardened) {
         Some(count) => row![check, count, if count == 0 { "clean" } else { otherwise }],
         None => row![check, "", NOT_RUN],
     }));
+    for (rule, count) in &signoff.macro_drc_errors {
+        checks.push(row![format!("{rule}, inside the foundry's macros"), count, "reported"]);
+    }
+    for (check, &has_passed) in &signoff.precheck {
+        checks.push(row![format!("Precheck: {check}"), "", if has_passed { "passed" } else { "failed" }]);
+    }
+    if signoff.precheck.is_empty() {
+        checks.push(row!["Precheck", "", NOT_RUN]);
+    }
     for (simulator, steps) in [("Verilator", layout.verilator_steps), ("Icarus", layout.icarus_steps)] {
         checks.push(row![
             format!("Gate-level steps in {simulator}"),

@@ -58,7 +58,7 @@ impl Family for Ecp5 {
                 needed >> 10,
                 board.device,
                 available >> 10,
-                if chip.fixed().is_some() {
+                if !chip.is_on_axi() {
                     "make the model or hardware.queue smaller"
                 } else {
                     "lower hardware.scratchpad_bytes"

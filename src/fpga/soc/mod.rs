@@ -63,7 +63,7 @@ impl<'a> SocPlan<'a> {
     /// Refuses at once whatever the board cannot hold.
     pub fn new(program: &'a Program, graph: &Graph, soc: &SocFlags, flags: &BoardFlags) -> Result<Self> {
         let chip = program.chip();
-        if chip.bus_bits().is_none() {
+        if !chip.is_on_axi() {
             refuse!(
                 "--board is for a chip on AXI, such as those of the presets sensor and lora. Leave it out, and this chip \
                  gets a bitstream with a serial port"

@@ -1,4 +1,5 @@
-//! The files of the Python driver, which the image of a fixed-point chip carries. An image is the folder that a host loads into a chip.
+//! The files of the Python driver, which the image of a fixed-point chip carries. An image is the folder that a host
+//! loads into a chip.
 
 use anyhow::Result;
 
@@ -13,7 +14,7 @@ macro_rules! board_files {
 }
 
 /// Any fixed-point chip can be in an FPGA, behind a serial port, so each gets the driver's code for a serial port.
-const FOR_EVERY_CHIP: [(&str, &str); 8] = board_files!(
+const FOR_FIXED_POINT: [(&str, &str); 8] = board_files!(
     "driver.py",
     "chip.py",
     "records.py",
@@ -28,10 +29,10 @@ const REGISTERS: &str = include_str!("../../../board/registers.py.jinja");
 
 /// The name and the text of each file. A chip on AXI gets none, since its registers do not reach its memory.
 pub fn files(chip: &Chip) -> Result<Vec<(&'static str, String)>> {
-    if chip.bus_bits().is_some() {
+    if chip.is_on_axi() {
         return Ok(Vec::new());
     }
-    let mut copies = Vec::from(FOR_EVERY_CHIP);
+    let mut copies = Vec::from(FOR_FIXED_POINT);
     if chip.link() == Link::Spi {
         copies.extend(FOR_TINY_TAPEOUT);
     }

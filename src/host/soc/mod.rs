@@ -126,7 +126,7 @@ fn template_values(program: &Program, name: &str) -> Value {
     let registers = if has_spi {
         RegisterMap::of_bytes()
     } else {
-        RegisterMap::of_words(WordRegister::all(chip.bus_bits().is_some()))
+        RegisterMap::of_words(WordRegister::all(chip.is_on_axi()))
     };
     let of_chip = context! {
         name,

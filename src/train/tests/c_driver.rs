@@ -133,7 +133,7 @@ fn run_firmware(job: &Job, folder: &Path, source: &str, clocking: Clocking) -> P
     let defines = match chip.link() {
         Link::Spi if clocking.tells_clock => format!("-DSPI -DCLOCK_HZ={}", 1e6 * chip.clock_mhz()),
         Link::Spi => "-DSPI".into(),
-        Link::Wishbone if chip.bus_bits().is_some() => format!("-DBASE={}", dram::BASE),
+        Link::Wishbone if chip.is_on_axi() => format!("-DBASE={}", dram::BASE),
         Link::Wishbone => String::new(),
     };
     compile_firmware(folder, &format!("{defines} {source} tapegrad_driver.c"));

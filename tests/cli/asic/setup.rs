@@ -104,7 +104,15 @@ fn each_process_gets_a_librelane_that_knows_its_pdk() {
     // Each run has a folder of its own, since a finished one would be kept with its version.
     let version_with_pdk = |folder: &str| {
         let mut synth = on(&machine, &format!("synth tinytapeout-ihp --json --out {folder}"));
-        Outcome::of(synth.env("PDK_ROOT", "pdk")).expect(0).json()["librelane_version"].clone()
+        let outcome = Outcome::of(synth.env("PDK_ROOT", "pdk")).expect(0);
+        let version = outcome.json()["librelane_version"].clone();
+        assert_eq!(
+            outcome.stderr.contains("in place of a newer one"),
+            version == "3.0.3",
+            "{}",
+            outcome.stderr
+        );
+        version
     };
     assert_eq!(version_with_pdk("with-docker"), "3.1.0.dev4");
     fs::remove_file(machine.path("bin/docker")).unwrap();

@@ -1,7 +1,7 @@
 //! Each way in which a run ends early. The bench fails if a burst passes the limit, or is left open.
 
 use super::{
-    bench::{BASE, BenchResult, CHIP_ID, CoreBench, HostStep, after_all, install},
+    bench::{BASE, BenchResult, CHIP_ID, CoreBench, HostStep, after_all, extent, install},
     programs::core_for,
 };
 use crate::{
@@ -37,7 +37,7 @@ fn flow(flow: ControlFlow) -> Command {
 fn rows_at(address: usize) -> Transfer {
     Transfer {
         window: Window { pitch: ROWS, ..Window::default() },
-        rows: Extent { count: ROWS, ..Extent::ONE },
+        rows: extent(ROWS),
         halfwords: PANEL_HALFWORDS,
         address,
         ..Transfer::default()

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::bench::install;
+use super::bench::{extent, install};
 use crate::{
     graph::Cutting,
     isa::dense::*,
@@ -215,7 +215,7 @@ impl RandomProgram {
     fn whole_transfer(held: PlotMatrix, matrix: MemoryMatrix) -> Transfer {
         Transfer {
             window: held.window,
-            rows: Extent { count: held.rows, ..Extent::ONE },
+            rows: extent(held.rows),
             halfwords: held.columns * held.window.halfwords(),
             address: matrix.address,
             pitch: matrix.pitch(),
