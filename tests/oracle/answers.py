@@ -3,17 +3,20 @@
 
     answers.py TAPEGRAD MODEL...
 
-Each MODEL is a folder or a name on the hub. It is adapted for a few steps, once on prompts with
-their answers and once on chats. The adapter and the merged model must then give tapegrad's loss
-and its greedy answers, with the exported tokenizer or its chat template called plainly.
+Each MODEL is a folder or a name on the hub. It is adapted for a few steps in each of ARITHMETICS,
+once on prompts with their answers and once on chats. The adapter and the merged model must then
+give tapegrad's loss and its greedy answers, with the exported tokenizer or its chat template called
+plainly.
 
 Needs torch, transformers and peft.
 """
 
+import itertools
 import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import peft
@@ -31,10 +34,26 @@ PAIRS = [(f"What is a {name}?", kind) for kind, names in THINGS.items() for name
 PROMPTS = ["What is a plum?", "What is a goat?", "What is a hammer?", "Once upon a time"]
 SETTINGS = ["train.steps=24", "train.learning_rate=0.003", "data.heldout_tokens=4"]
 MOST_TOKENS = 12
-# In nats a target. tapegrad computes in fixed point, and transformers in float32.
-LOSS_TOLERANCE = 0.01
-# Two logits that are closer than this in float32 may change places in fixed point.
-NEAR_TIE = 0.01
+
+
+@dataclass
+class Arithmetic:
+    """How a model is trained, and how near to `engine` its exports must be in float32."""
+
+    name: str
+    settings: list[str]
+    engine: str
+    # In nats a target.
+    loss_tolerance: float
+    # Two logits that are closer than this in transformers may change places in the engine.
+    near_tie: float
+
+
+ARITHMETICS = [
+    Arithmetic("fixed point", ["numerics.bits=24", "numerics.weights=16"], "golden", 0.01, 0.01),
+    # An export has the weights before they are rounded to 8 bits, and so has the float engine.
+    Arithmetic("mxint8", [], "float", 0.001, 0.0),
+]
 
 
 def tapegrad(*arguments: object) -> dict:
@@ -119,40 +138,52 @@ def sample(run: Path, prompt: str, engine: str) -> str:
     return tapegrad("sample", run, *flags)["samples"][0]
 
 
-def count_near_ties(model: nn.Module, prompter: Prompter, run: Path, expected: list[str]) -> int:
+def count_near_ties(
+    model: nn.Module, prompter: Prompter, run: Path, expected: list[str], near_tie: float
+) -> int:
     """Compares the answers. One may differ only by a near tie, and not in the float engine."""
     count = 0
-    for prompt, in_fixed_point in zip(PROMPTS, expected, strict=True):
+    for prompt, in_tapegrad in zip(PROMPTS, expected, strict=True):
         answer, margin = greedy_answer(model, prompter, prompt)
-        if answer != in_fixed_point:
-            assert margin < NEAR_TIE, (prompt, answer, in_fixed_point, margin)
+        if answer != in_tapegrad:
+            assert margin < near_tie, (prompt, answer, in_tapegrad, margin)
             assert answer == sample(run, prompt, "float"), (prompt, answer)
             count += 1
     return count
 
 
-def check(name: str, is_chat: bool, folder: Path) -> None:
+def results_in(engine: str, run: Path, scored: Path) -> tuple[list[str], dict]:
+    """The answers to PROMPTS, and what `eval` says of the file `scored`."""
+    answers = [sample(run, prompt, engine) for prompt in PROMPTS]
+    evaluation = tapegrad("eval", run, f"--data={scored}", f"--engine={engine}")
+    print(f"  {engine} engine: loss {evaluation['loss']:.4f}, answers {answers}")
+    return answers, evaluation
+
+
+def check(name: str, arithmetic: Arithmetic, is_chat: bool, folder: Path) -> None:
+    print(f"{name} in {arithmetic.name}, on {'chats' if is_chat else 'prompts'}")
     data, scored, run = folder / "data.jsonl", folder / "scored.jsonl", folder / "run"
     write_records(data, PAIRS, is_chat)
     write_records(scored, PAIRS[::4], is_chat)
     columns = [] if is_chat else ["data.prompt_column=q", "data.column=a"]
-    flags = [f"--set={setting}" for setting in SETTINGS + columns]
+    flags = [f"--set={setting}" for setting in SETTINGS + arithmetic.settings + columns]
     flags += [f"--from={name}", f"--data={data}", "--engine=golden", f"--out={run}"]
     tapegrad("train", "lora", *flags)
-    expected_score = tapegrad("eval", run, f"--data={scored}")
-    expected = [sample(run, prompt, "golden") for prompt in PROMPTS]
-    print(f"{name}, on {'chats' if is_chat else 'prompts'}: tapegrad answers {expected}")
+    expected, expected_score = results_in(arithmetic.engine, run, scored)
+    if arithmetic.engine != "golden":
+        # Printed to show how far the chip's own arithmetic is from its export.
+        results_in("golden", run, scored)
 
     for kind, flags in [("adapter", []), ("merged", ["--merge"])]:
         export = folder / kind
         tapegrad("export", run, *flags, f"--out={export}")
         model = load(export) if flags else peft.PeftModel.from_pretrained(load(name), export).eval()
         prompter = Prompter(export, is_chat)
-        near_ties = count_near_ties(model, prompter, run, expected)
+        near_ties = count_near_ties(model, prompter, run, expected, arithmetic.near_tie)
         loss, targets = score(model, prompter, PAIRS[::4])
         difference = abs(loss - expected_score["loss"])
         assert targets == expected_score["targets"], (targets, expected_score)
-        assert difference < LOSS_TOLERANCE, (loss, expected_score)
+        assert difference < arithmetic.loss_tolerance, (loss, expected_score)
         print(
             f"  {kind}: {len(PROMPTS) - near_ties} answers are the same, {near_ties} differ by a "
             f"near tie, and the loss is within {difference:.1e}"
@@ -164,10 +195,9 @@ def main() -> None:
         sys.exit(__doc__)
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
-    for name in sys.argv[2:]:
-        for is_chat in (False, True):
-            with tempfile.TemporaryDirectory() as folder:
-                check(name, is_chat, Path(folder))
+    for name, arithmetic, is_chat in itertools.product(sys.argv[2:], ARITHMETICS, (False, True)):
+        with tempfile.TemporaryDirectory() as folder:
+            check(name, arithmetic, is_chat, Path(folder))
 
 
 if __name__ == "__main__":
