@@ -9,7 +9,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use indicatif::HumanCount;
 
 use super::{
     Model,
@@ -211,7 +210,7 @@ pub(crate) fn read_chip_file(path: Option<&Path>, settings: &[String]) -> Result
 pub(super) fn with_points(job: Job, observer: &mut Observer<'_>) -> Result<Job> {
     let steps = job.rehearsal_steps();
     if steps > 0 {
-        log::info!("Choosing binary points from a rehearsal of {} steps", HumanCount(steps));
+        log::info!("Choosing binary points from a rehearsal of {}", text::counted(steps, "step"));
     }
     let job = job.with_points(observer)?;
     if steps > 0 {

@@ -13,6 +13,7 @@ use crate::{
     error::Failure,
     files::Kept,
     host::image::{Comparison, Imported, import},
+    text::counted,
 };
 
 /// Turn a chip's memory into a checkpoint, and compare it with the golden model
@@ -43,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "first_difference": compared.and_then(|comparison| comparison.first_difference.as_ref()),
     });
     arguments.json.print(&result, || {
-        say!("Checkpoint  {}, after {} steps", path.display(), checkpoint.step);
+        say!("Checkpoint  {}, after {}", path.display(), counted(checkpoint.step, "step"));
         match compared {
             None => say!("Verdict     not compared: the chip learnt from its host's own examples"),
             Some(&Comparison { values, differences: 0, .. }) => {

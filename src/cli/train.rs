@@ -22,7 +22,7 @@ use crate::{
     api::{Trained, Trainer},
     checkpoint::Checkpoint,
     error::Failure,
-    text::{shell_word, significant},
+    text::{counted, shell_word, significant},
     train::{EngineKind, Job, Stage, Summary, Verdict},
 };
 
@@ -169,9 +169,9 @@ fn watch_for_interruption() -> Result<()> {
 
 fn print(report: &RunReport<'_>, guessing_loss: f64, clock_mhz: f64) {
     let RunReport { summary, samples, checkpoint } = report;
-    let steps = HumanCount(summary.steps);
-    let tokens = HumanCount(summary.tokens);
-    say!("Trained        {steps} steps, {tokens} tokens, in {:.2} s", summary.train_seconds);
+    let steps = counted(summary.steps, "step");
+    let tokens = counted(summary.tokens, "token");
+    say!("Trained        {steps}, {tokens}, in {:.2} s", summary.train_seconds);
     say!(
         "Held-out loss  {:.4} (guessing scores {guessing_loss:.4}, and the targets' frequencies {:.4})",
         summary.heldout_loss.unwrap_or(f64::NAN),
@@ -189,11 +189,7 @@ fn print(report: &RunReport<'_>, guessing_loss: f64, clock_mhz: f64) {
     }
     summary.heldout_rmse.inspect(|&error| say!("Error          {} (RMSE)", significant(error)));
     say!("Verdict        {}", summary.verdict);
-    match samples {
-        [] => {}
-        [text] => say!("Sample         {}", text.replace('\n', "\n               ")),
-        _ => say!("Samples        {}", samples.join(", ")),
-    }
+    print_samples(samples);
     if let (Some(cycles), Some(multipliers), Some(utilization)) =
         (summary.cycles, summary.multipliers, summary.utilization)
     {
@@ -210,4 +206,15 @@ fn print(report: &RunReport<'_>, guessing_loss: f64, clock_mhz: f64) {
         say!("Saturations    {}", HumanCount(summary.saturations));
     }
     checkpoint.inspect(|checkpoint| say!("Checkpoint     {checkpoint}"));
+}
+
+fn print_samples(samples: &[String]) {
+    const NEXT_LINE: &str = "\n               ";
+    // Commas would not show where one sentence ends and the next starts.
+    let are_phrases = samples.iter().any(|sample| sample.contains([' ', ',']));
+    match samples {
+        [] => {}
+        [text] => say!("Sample         {}", text.replace('\n', NEXT_LINE)),
+        _ => say!("Samples        {}", samples.join(if are_phrases { NEXT_LINE } else { ", " })),
+    }
 }

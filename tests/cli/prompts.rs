@@ -59,6 +59,13 @@ fn sample_gives_the_answers_that_eval_counts() {
     let first = &labelled(0..1)[0].0;
     assert_eq!(summary["samples"][0], format!("{first} -> {}", answer(first).trim_end()));
     assert!(sandbox.run("sample run").expect(2).stderr.contains("--prompt"));
+
+    // Each answered prompt has a line of its own.
+    let printed = sandbox.run(&format!("{train} --set train.steps=150")).expect(0).stdout;
+    assert_eq!(
+        printed.lines().filter(|line| line.contains(" -> ")).count(),
+        summary["samples"].as_array().unwrap().len()
+    );
 }
 
 #[test]
