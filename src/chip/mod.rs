@@ -17,7 +17,7 @@ pub mod pipeline;
 pub mod ports;
 pub mod sequencer;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod tiny_tapeout;
 pub mod uart_top;
 pub mod wishbone_top;

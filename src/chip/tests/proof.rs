@@ -15,7 +15,7 @@ use crate::{
 const SPECIFICATION: &str = include_str!("../../../tb/units/round_specification.v");
 
 /// Runs the proof on `verilog`, which is a rounding unit with the widths of `chip`.
-fn prove(chip: &FixedChip, verilog: &str) -> anyhow::Result<()> {
+pub fn prove(chip: &FixedChip, verilog: &str) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let widths = [
         ("SUM", chip.sum_bits()),

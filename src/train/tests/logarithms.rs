@@ -6,6 +6,7 @@
 
 use std::fs;
 
+use super::mutation::Files;
 use crate::{
     config::Config,
     engine::logarithm,
@@ -38,29 +39,39 @@ fn checks(chip: &FixedChip) -> String {
     checks
 }
 
-/// Simulates the preset's logarithm unit, with `edit` applied to its Verilog.
-fn simulate(preset: &str, edit: impl Fn(&str) -> String) -> anyhow::Result<String> {
-    let chip = machine::describe_fixed(&Config::load(preset, &[])?, Default::default())?;
-    let sources = machine::Chip::from(chip.clone()).verilog()?;
-    let unit: String =
-        sources.into_iter().filter(|(name, _)| name.contains("_log")).map(|(_, text)| text).collect();
+/// Whether the Verilog file of this name is a part of the logarithm unit.
+pub fn is_of_logarithm(file_name: &str) -> bool {
+    file_name.contains("_log")
+}
+
+/// Simulates the logarithm unit among `sources`, which are the Verilog of `chip`. It fails if a result is wrong.
+pub fn simulate(chip: &FixedChip, sources: &Files) -> anyhow::Result<String> {
+    let parts = sources.iter().filter(|(name, _)| is_of_logarithm(name));
+    let unit: String = parts.map(|(_, text)| text.as_str()).collect();
     let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join("checks.vh"), checks(&chip))?;
-    fs::write(folder.path().join("bench.v"), BENCH.to_owned() + &edit(&unit))?;
+    fs::write(folder.path().join("checks.vh"), checks(chip))?;
+    fs::write(folder.path().join("bench.v"), BENCH.to_owned() + &unit)?;
     run(ICARUS.command()?.current_dir(&folder).args(["-g2012", "bench.v"]))?;
     run(VVP.command()?.current_dir(&folder).arg("a.out"))
+}
+
+/// Simulates the preset's logarithm unit, with `edit` applied to its Verilog.
+fn simulate_preset(preset: &str, edit: impl Fn(&str) -> String) -> anyhow::Result<String> {
+    let chip = machine::describe_fixed(&Config::load(preset, &[])?, Default::default())?;
+    let sources = machine::Chip::from(chip.clone()).verilog()?;
+    simulate(&chip, &Vec::from_iter(sources.into_iter().map(|(name, text)| (name, edit(&text)))))
 }
 
 #[test]
 fn the_logarithm_equals_the_golden_models_for_every_place_of_the_top_bit() {
     for preset in ["microgpt", "int8", "shakespeare", "tinytapeout"] {
-        assert!(simulate(preset, str::to_owned).unwrap().contains("passed"), "{preset}");
+        assert!(simulate_preset(preset, str::to_owned).unwrap().contains("passed"), "{preset}");
     }
 }
 
 #[test]
 fn a_wrong_shift_for_the_largest_totals_is_caught() {
-    let error =
-        simulate("shakespeare", |unit| unit.replace("magnitude << 16", "magnitude >> 16")).unwrap_err();
+    let error = simulate_preset("shakespeare", |unit| unit.replace("magnitude << 16", "magnitude >> 16"))
+        .unwrap_err();
     assert!(format!("{error:#}").contains("log2 of"), "{error:#}");
 }

@@ -7,10 +7,13 @@ use rayon::prelude::*;
 
 use super::{
     lock_step::{TINY, generates, job},
+    logarithms::{self, is_of_logarithm},
     mutation::{Files, Mutant, planted},
 };
 use crate::{
-    isa::dense::DenseCore,
+    chip::tests::proof::prove,
+    config::Memory,
+    isa::{FixedChip, dense::DenseCore},
     machine::{Chip, compile, dense::hardware::tests::MutantBench},
     numerics::random::Random,
     sim::{Dram, Optimisation, Options, Simulator, UnderTest},
@@ -72,9 +75,33 @@ impl Subject {
             (1..).zip(mutants).filter(|&(number, _)| passes(number)).map(|(_, mutant)| mutant.clone());
         let survivors = Vec::from_iter(survivors);
         match &self.chip {
-            Chip::Dense(chip) if !survivors.is_empty() => self.survivors_of_programs(*chip.core(), survivors),
-            _ => survivors,
+            _ if survivors.is_empty() => survivors,
+            Chip::Dense(chip) => self.survivors_of_programs(*chip.core(), survivors),
+            Chip::Fixed(chip) => self.survivors_of_unit_tests(chip, survivors),
         }
+    }
+
+    /// Training hardly reaches the largest sums. So the mutants of a fixed-point chip's rounding unit also meet its
+    /// proof, and those of its logarithm meet that unit's own bench.
+    fn survivors_of_unit_tests(&self, chip: &FixedChip, mut mutants: Vec<Mutant>) -> Vec<Mutant> {
+        println!("{} mutants pass `diff`, and go on to the tests of single units:", mutants.len());
+        mutants.iter().for_each(|mutant| self.print(mutant));
+        let passes = |unit: &str, sources: &Files| match sources.iter().find(|(name, _)| name == unit) {
+            Some((_, text)) if unit.ends_with("_round.v") => prove(chip, text).is_ok(),
+            _ if is_of_logarithm(unit) => logarithms::simulate(chip, sources).is_ok(),
+            _ => true,
+        };
+        mutants.retain(|mutant| {
+            assert!(passes(&mutant.unit, &self.sources), "{} fails unchanged", mutant.unit);
+            passes(&mutant.unit, &mutant.applied(&self.sources))
+        });
+        mutants
+    }
+
+    /// Whether some model has a product whose factors lie in one RAM, and so are read in turns.
+    fn reads_in_turns(&self) -> bool {
+        let listing = |job: &Job| compile(&job.config, &job.graph, None).unwrap().listing(&job.graph);
+        self.jobs.iter().any(|job| listing(job).contains("in turns"))
     }
 
     /// No model provokes a fault, and the compiler uses only some forms of each instruction. So a dense core's mutants
@@ -156,7 +183,7 @@ fn diff_catches_a_broken_operator_in_any_unit_of_a_psram_chip() {
 
 #[test]
 #[ignore = "takes minutes: `make mutants`"]
-fn diff_catches_95_of_100_mutants() {
+fn the_tests_catch_95_of_100_mutants_of_the_fixed_point_chips() {
     let model = "model.context=9 model.width=9 model.heads=3 model.layers=1 model.mlp_width=10 train.batch=2 \
         train.init_deviation=0.9 train.learning_rate=0.2";
     let extreme = format!("{TINY} model.kind=encoder model.norm=layernorm train.init_deviation=8");
@@ -165,17 +192,21 @@ fn diff_catches_95_of_100_mutants() {
     let adam = format!("{model} train.optimizer=adam");
     // The compiler scatters the embedding's gradient only if there are far more tokens than positions.
     let sparse = format!("{TINY} model.vocab=100");
-    let models = [model, &extreme, stream, &sparse];
+    // At this size, the two factors of some products share a RAM even on a chip that has three.
+    let crowded = format!("{model} model.vocab=27");
+    let models = [model, &extreme, stream, &sparse, &crowded];
     let on_chip = "hardware.multipliers=6 hardware.lanes=2 hardware.adam=true hardware.gelu=true \
         hardware.memory_bytes=200000 hardware.instructions=1000";
     let given = "hardware.memory_bytes=60000 hardware.instructions=1000";
     let subjects = [
-        Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream, &sparse]),
+        Subject::new("gpt2-mini", on_chip, &[&adam, &extreme, stream, &sparse, &crowded]),
         Subject::new("int8", &format!("{given} hardware.multipliers=8"), &models),
         Subject::new("icebreaker", "hardware.instructions=1000", &models),
         Subject::new("tinytapeout", "", &models),
         Subject::new("tinytapeout-ihp", "", &models),
     ];
+    let mut with_rams = subjects.iter().filter(|subject| subject.chip.memory() != Memory::Psram);
+    assert!(with_rams.all(Subject::reads_in_turns));
     assert_few_mutants_survive(&subjects);
 }
 

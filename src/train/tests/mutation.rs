@@ -90,6 +90,15 @@ impl Mutant {
         self.changed(text, start..end).trim().into()
     }
 
+    /// A copy of `files` that always has this change.
+    pub fn applied(&self, files: &Files) -> Vec<(String, String)> {
+        let apply = |(unit, text): &(String, String)| {
+            let text = if *unit == self.unit { self.changed(text, 0..text.len()) } else { text.clone() };
+            (unit.clone(), text)
+        };
+        files.iter().map(apply).collect()
+    }
+
     fn changed(&self, text: &str, span: Range<usize>) -> String {
         [&text[span.start..self.operator.start], self.replacement, &text[self.operator.end..span.end]]
             .concat()
