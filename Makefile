@@ -164,7 +164,7 @@ extension: tools
 	$(WITH_TOOLS) cargo build --locked --workspace --lib --test cli
 	ln -sf "$(abspath $(TEST_BUILD))/libtapegrad_python.so" python/tapegrad/_native.so
 
-# Installs from the packaged crate, and the Python package from a wheel and from git. Each trains in an empty folder.
+# Installs the program from its crate, the Python package from a wheel, and both from git. Each trains in an empty folder.
 check-package: tools
 	scripts/check-package
 	$(WITH_TOOLS) scripts/check-python-package
