@@ -13,7 +13,7 @@ use crate::{
     config::{Config, DataFormat, Model},
     data::{Corpus, Dataset, Subwords},
     error::refuse,
-    text::excerpt,
+    text::{counted, excerpt},
 };
 
 impl Job {
@@ -70,8 +70,10 @@ impl Job {
                 from.step
             }
             Some(reason) => {
-                let notice =
-                    format!("{reason}: fine-tuning its weights for {} new steps", config.train.steps);
+                let notice = format!(
+                    "{reason}: fine-tuning its weights for {}",
+                    counted(config.train.steps, "new step")
+                );
                 notices.extend((!from.is_imported()).then_some(notice));
                 from.keep_weights_only();
                 if has_automatic_tokens {

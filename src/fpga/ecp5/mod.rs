@@ -58,10 +58,10 @@ impl Family for Ecp5 {
                 needed >> 10,
                 board.device,
                 available >> 10,
-                if !chip.is_on_axi() {
-                    "make the model or hardware.queue smaller"
-                } else {
+                if chip.is_on_axi() {
                     "lower hardware.scratchpad_bytes"
+                } else {
+                    "make the model or hardware.queue smaller"
                 }
             );
         }
